@@ -1,0 +1,20 @@
+"""Names for the array types in signatures, and the one way of cutting rows into batches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+Texts = NDArray[np.str_]
+
+
+def batches(n_rows: int, size: int) -> Iterator[slice]:
+    """Consecutive slices of at most `size` rows (and at least one) that cover `n_rows`."""
+    size = max(size, 1)
+    for start in range(0, n_rows, size):
+        yield slice(start, min(start + size, n_rows))
