@@ -1,0 +1,1 @@
+"""Compiled solvers. Import each from its own module: Numba is slow to load."""

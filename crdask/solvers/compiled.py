@@ -1,0 +1,34 @@
+"""The one way of compiling a function."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, overload
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Lets sums vectorise and multiply-adds fuse. Unlike `fastmath=True` it keeps infinities and NaN.
+REORDER = {"reassoc", "contract"}
+
+
+@overload
+def kernel(function: F, /) -> F: ...
+@overload
+def kernel(**options: Any) -> Callable[[F], F]: ...
+def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
+    """Compile with Numba: no GIL, NumPy's rules for division by zero, cached on disk.
+
+    Use as `@kernel`, or with the options of `numba.njit` as `@kernel(fastmath=REORDER)`.
+    Numba's cache does not notice a change in another file, so kernels that call each other
+    must share one.
+    """
+    # Left unset, fastmath is inherited from whichever caller happens to compile first.
+    settings = {"nogil": True, "error_model": "numpy", "fastmath": False} | options
+
+    def decorate(plain: F) -> F:
+        try:
+            return cast(F, numba.njit(cache=True, **settings)(plain))
+        except RuntimeError:  # Numba found no writable folder: compile once per process.
+            return cast(F, numba.njit(**settings)(plain))
+
+    return decorate if function is None else decorate(function)
