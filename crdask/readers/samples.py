@@ -26,11 +26,16 @@ class Rows(Protocol):
 
 @dataclass(frozen=True)
 class Layout:
-    """What the features are, so that other files can be matched to the training file."""
+    """What the features are, so that other files can be matched to the training file.
+
+    `label_column` is a table's, and `first_index` says whether a LIBSVM file counts from 0 or 1.
+    """
 
     n_features: int
     feature_names: tuple[str, ...] | None = None
     image_shape: tuple[int, ...] | None = None
+    label_column: str | None = None
+    first_index: int | None = None
 
 
 @dataclass(frozen=True)

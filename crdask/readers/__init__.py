@@ -1,0 +1,5 @@
+"""Users' files as samples. Importing this loads no format's library."""
+
+from crdask.readers.dataset import read_dataset, read_unlabelled
+
+__all__ = ["read_dataset", "read_unlabelled"]

@@ -1,0 +1,107 @@
+"""A data set from its sources: each part read, matched to the training part and grouped."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from crdask.errors import InputError
+from crdask.readers.files import File
+from crdask.readers.formats import read_file
+from crdask.readers.groups import note_shared_groups, with_groups
+from crdask.readers.matching import check_matches, padded
+from crdask.readers.memory import read_memory
+from crdask.readers.options import ReadOptions
+from crdask.readers.request import Part, Parts, Request
+from crdask.readers.samples import Dataset, Layout, Samples
+
+Source = str | os.PathLike[str] | tuple[Any, Any]
+
+
+def read_dataset(
+    train: Source | None,
+    validation: Source | None,
+    test: Source | None,
+    options: ReadOptions,
+    *,
+    test_width: int | None = None,
+) -> Dataset:
+    """The labelled parts, each from a path, an s3:// URL or a pair (X, y).
+
+    A training file's own validation and test parts stand in for those not given.
+    `test_width` says that the test samples are measurements of that width, not features.
+    """
+    if train is None:
+        raise InputError("there is no training data; give it with --train")
+    sources: dict[Part, Source | None] = {"validation": validation, "test": test}
+    given = {part: source for part, source in sources.items() if source is not None}
+    parts = _read(train, Request(options, elsewhere=frozenset(given)))
+    parts["train"] = _pick(parts, "train")
+    _check_flags_apply(parts, set(given), options)
+    measured = {"test": Layout(test_width)} if test_width else {}
+    for part, source in given.items():
+        layout = measured.get(part, parts["train"].layout)
+        parts[part] = _pick(_read(source, Request(options, part, layout)), part)
+
+    width = max(samples.layout.n_features for p, samples in parts.items() if p not in measured)
+    training = with_groups(padded(parts.pop("train"), width), Request(options))
+    for part, samples in parts.items():
+        layout = measured.get(part, training.layout)
+        samples = padded(samples, layout.n_features)
+        check_matches(samples, layout)
+        samples = note_shared_groups(with_groups(samples, Request(options, part)), training)
+        notes = tuple(note for note in samples.notes if note not in training.notes)
+        parts[part] = replace(samples, notes=notes)
+    return Dataset(_name(train), training, parts.get("validation"), parts.get("test"))
+
+
+def read_unlabelled(source: Any, options: ReadOptions, layout: Layout) -> Samples:
+    """Samples to label, from a path, a URL or an array, with the features that `layout` names."""
+    parts = _read(source, Request(options, "test", layout, labelled=False))
+    samples = padded(_pick(parts, "test"), layout.n_features)
+    check_matches(samples, layout)
+    return replace(samples, labels=None, groups=None)
+
+
+def _read(source: Any, request: Request) -> Parts:
+    if isinstance(source, str | os.PathLike):
+        return read_file(File.at(os.fspath(source), request.options.size_limit), request)
+    return {request.part: read_memory(source, request)}
+
+
+def _pick(parts: Parts, part: Part) -> Samples:
+    """The part wanted, from a source that may carry several."""
+    if part not in parts:
+        source = next(iter(parts.values())).source
+        raise InputError(
+            f"{source} has no {part} part, only {' and '.join(parts)}; give another file"
+        )
+    samples = parts[part]
+    if part == "train" or len(parts) == 1:
+        return samples
+    return replace(samples, notes=(*samples.notes, f"{samples.source}: took its {part} part."))
+
+
+def _check_flags_apply(parts: Parts, given: set[Part], options: ReadOptions) -> None:
+    """A flag that changes nothing is a mistake that would otherwise pass for a result."""
+    train = parts["train"]
+    if options.resize and not train.layout.image_shape:
+        raise InputError(f"{train.source} holds vectors, not images; leave out --resize")
+    if options.ignore and not train.layout.feature_names:
+        raise InputError(f"{train.source} is not a table with columns; leave out --ignore")
+    for part in {"validation", "test"} - given - set(parts):
+        for option in ("features", "label", "label_file"):
+            if value := getattr(options, f"{part}_{option}"):
+                raise InputError(
+                    f"{train.source} has no {part} part for --{part}-{option.replace('_', '-')} "
+                    f"{value}; check the name, or give the samples with --{part}"
+                )
+
+
+def _name(source: Source) -> str:
+    """A short name for the run's folder."""
+    if not isinstance(source, str | os.PathLike):
+        return "arrays"
+    base = Path(source).resolve().name
+    return re.sub(r"[^\w-]+", "-", base.lstrip(".").partition(".")[0]).strip("-") or "data"

@@ -1,0 +1,205 @@
+"""A user's file or folder, local or on S3, packed or not, and the limit on what it unpacks to."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from crdask.errors import InputError
+from crdask.readers import s3
+from crdask.readers.names import listing
+
+DEFAULT_LIMIT = 4000
+MEGABYTE = 10**6
+
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_IMPOSTORS = {
+    rb"\s*\Z": "is empty; download or save it again",
+    rb"version https://git-lfs": "is a Git LFS pointer, not the data; run `git lfs pull`",
+    rb"(?is)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)?<(!doctype html|html|head|body|\?xml)": (
+        "is an HTML or XML page, not the data; download it again from the file's direct link"
+    ),
+    rb"\x80[\x02-\x05]": "is a pickle, which could run code and is never opened; "
+    "save the arrays with numpy.savez",
+}
+
+
+def check_size(what: str, n_bytes: int, limit: int | None) -> None:
+    """Refuse `what` if it needs more than `limit` megabytes."""
+    limit = limit or DEFAULT_LIMIT
+    if n_bytes > limit * MEGABYTE:
+        raise InputError(
+            f"{what} claims {-(-n_bytes // MEGABYTE):,} MB, over the size limit of {limit:,} MB; "
+            "if that is right, raise --size-limit"
+        )
+
+
+@dataclass(frozen=True)
+class File:
+    """`name` is as the user typed it, for messages; `path` is absolute, or a URL."""
+
+    name: str
+    path: str
+    limit: int | None = None
+
+    @classmethod
+    def at(cls, name: str, limit: int | None = None) -> "File":
+        if "://" in name and not name.startswith("s3://"):
+            raise InputError(f"{name}: only paths and s3:// URLs are read; download it first")
+        path = name.rstrip("/") if "://" in name else str(Path(name).expanduser().absolute())
+        return cls(name, path, limit)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __truediv__(self, child: str) -> "File":
+        return replace(self, name=f"{self.name.rstrip('/')}/{child}", path=f"{self.path}/{child}")
+
+    def beside(self, base: str) -> "File":
+        name, path = (whole.removesuffix(self.base) + base for whole in (self.name, self.path))
+        return replace(self, name=name, path=path)
+
+    @property
+    def remote(self) -> bool:
+        return self.path.startswith("s3://")
+
+    @property
+    def base(self) -> str:
+        return PurePosixPath(self.path).name
+
+    @property
+    def packing(self) -> str:
+        suffix = PurePosixPath(self.base.lower()).suffix
+        return suffix if suffix in (*_UNPACKERS, ".zip") else ""
+
+    @property
+    def suffix(self) -> str:
+        """The format's suffix: `.csv` for `mice.CSV.gz`, and for an archive of `mice.csv`."""
+        if self.packing == ".zip":
+            with self.reading("a zip archive"), self.raw() as raw, zipfile.ZipFile(raw) as archive:
+                return PurePosixPath(self._only_member(archive).filename.lower()).suffix
+        return PurePosixPath(self.base.lower().removesuffix(self.packing)).suffix
+
+    def is_file(self) -> bool:
+        with self.reading():
+            return s3.is_file(self.path) if self.remote else Path(self.path).is_file()
+
+    def is_folder(self) -> bool:
+        with self.reading():
+            return s3.is_folder(self.path) if self.remote else Path(self.path).is_dir()
+
+    def contents(self) -> list[str]:
+        """Every file below this folder, by relative path."""
+        with self.reading():
+            return s3.contents(self.path) if self.remote else list(_walk(Path(self.path), ()))
+
+    def raw(self) -> IO[bytes]:
+        """The bytes as they are stored."""
+        return s3.open_file(self.path) if self.remote else Path(self.path).open("rb")
+
+    def open(self) -> IO[bytes]:
+        """The unpacked bytes, cheap to seek in."""
+        return io.BytesIO(self.read()) if self.packing else self.raw()
+
+    def head(self, size: int = 4096) -> bytes:
+        with self._unpacked() as stream:
+            return stream.read(size)
+
+    def read(self) -> bytes:
+        with self._unpacked() as stream:
+            if self.packing in _UNPACKERS:
+                self._check_unpacked_size(stream)
+            elif not self.packing:
+                self.check_size(stream.seek(0, io.SEEK_END))
+            stream.seek(0)
+            return stream.read()
+
+    def check_size(self, n_bytes: int, what: str = "") -> None:
+        check_size(f"{self}: {what}" if what else self.name, n_bytes, self.limit)
+
+    def check_is_data(self) -> None:
+        """Refuse what a failed download leaves under the data's name."""
+        with self.reading(), self.raw() as raw:
+            self._check_start(raw.read(4096))
+        if self.packing:
+            self._check_start(self.head())
+
+    @contextmanager
+    def reading(self, kind: str = "data") -> Iterator[None]:
+        """Name the file in whatever a library raises: each has its own errors for bad bytes."""
+        try:
+            yield
+        except InputError:
+            raise
+        except FileNotFoundError as error:
+            raise InputError(f"{self} does not exist here; check the path {self.path}") from error
+        except PermissionError as error:
+            raise InputError(f"{self} may not be read; check its permissions") from error
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+            if s3.is_fault(error):
+                raise InputError(
+                    f"{self} cannot be fetched ({cause}); check the URL and the AWS_* variables"
+                ) from error
+            raise InputError(
+                f"{self} is truncated or damaged, or is not {kind} ({cause}); "
+                "download or save it again"
+            ) from error
+
+    @contextmanager
+    def _unpacked(self) -> Iterator[IO[bytes]]:
+        with self.reading(f"a {self.packing} file" if self.packing else "data"), self.raw() as raw:
+            if self.packing == ".zip":
+                archive = zipfile.ZipFile(raw)
+                member = self._only_member(archive)
+                self.check_size(member.file_size)
+                yield archive.open(member)
+            else:
+                yield _UNPACKERS[self.packing](raw) if self.packing else raw
+
+    def _only_member(self, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+        members = [m for m in archive.infolist() if not m.is_dir() and not is_hidden(m.filename)]
+        if len(members) != 1:
+            held = listing((member.filename for member in members), 3) or "nothing"
+            raise InputError(f"{self} holds {held}, not one data file; unpack it first")
+        return members[0]
+
+    def _check_unpacked_size(self, stream: IO[bytes]) -> None:
+        # These formats state no size that can be trusted; seeking unpacks and keeps nothing.
+        limit = self.limit or DEFAULT_LIMIT
+        if stream.seek(limit * MEGABYTE + 1) > limit * MEGABYTE:
+            raise InputError(
+                f"{self} unpacks to more than the size limit of {limit:,} MB; "
+                "if that is right, raise --size-limit"
+            )
+
+    def _check_start(self, start: bytes) -> None:
+        for pattern, verdict in _IMPOSTORS.items():
+            if re.match(pattern, start):
+                raise InputError(f"{self} {verdict}")
+
+
+def is_hidden(path: str) -> bool:
+    return any(step.startswith(".") or step == "__MACOSX" for step in path.split("/"))
+
+
+def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[str]:
+    """Follows links, as data sets are often assembled from them, but not round a loop."""
+    if (real := folder.resolve()) in ancestors:
+        return
+    for entry in folder.iterdir():
+        if entry.is_dir():
+            yield from (f"{entry.name}/{below}" for below in _walk(entry, (*ancestors, real)))
+        else:
+            yield entry.name

@@ -1,0 +1,74 @@
+"""Samples that are already in memory, in rows as in scikit-learn."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from crdask.arrays import Texts
+from crdask.errors import InputError
+from crdask.readers.containers import as_rows
+from crdask.readers.files import File
+from crdask.readers.labels import as_labels
+from crdask.readers.names import by
+from crdask.readers.request import Request
+from crdask.readers.rows import Arrangement
+from crdask.readers.samples import Layout, Samples
+from crdask.readers.variables import Variable
+
+
+def read_memory(source: Any, request: Request) -> Samples:
+    """`source` is (X, y) or, where no labels are needed, X alone."""
+    place = f"the {request.part} data" if request.labelled else "the data"
+    is_pair = isinstance(source, tuple) or (isinstance(source, list) and request.labelled)
+    if is_pair and len(source) == 2:
+        features, classes = source
+    elif request.labelled:
+        raise InputError(f"{place} is a {type(source).__name__}; give a path or a pair (X, y)")
+    else:
+        features, classes = source, None
+    labels = _labels(classes, place) if request.labelled else None
+    file = File(place, place, request.options.size_limit)
+    if hasattr(features, "columns"):
+        from crdask.readers.cells import frame_table
+        from crdask.readers.tables import read_table
+
+        _check_lengths(place, features.shape, labels)
+        return read_table(frame_table(file, features), request, labels)
+    variable = Variable.holding(file, "X", _numbers(features, place))
+    _check_lengths(place, variable.shape, labels)
+    arrangement = replace(Arrangement.along(0, variable.shape), size=request.image_size)
+    layout = Layout(arrangement.n_features, image_shape=arrangement.image_shape)
+    return Samples(place, as_rows(variable, arrangement), layout, labels)
+
+
+def _labels(classes: Any, place: str) -> Texts:
+    if classes is None:
+        raise InputError(f"{place} has no labels; give a pair (X, y)")
+    if hasattr(classes, "isna") and np.asarray(classes.isna()).any():
+        classes = classes.astype(object).where(classes.notna(), None)
+    values = classes.toarray() if hasattr(classes, "toarray") else np.asarray(classes)
+    return as_labels(values, f"{place}: y")
+
+
+def _numbers(features: Any, place: str) -> Any:
+    if hasattr(features, "tocsr"):
+        return features
+    try:
+        values = np.asarray(features)
+        if values.dtype.kind == "c":
+            raise TypeError("it is complex")
+        return values if values.dtype.kind in "biuf" else values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{place}: X is not an array of real numbers ({error}); give one row per sample"
+        ) from error
+
+
+def _check_lengths(place: str, shape: tuple[int, ...], labels: Texts | None) -> None:
+    if len(shape) < 2 or 0 in shape:
+        raise InputError(f"{place}: X has shape {shape}; give a matrix with one row per sample")
+    if labels is not None and len(labels) != shape[0]:
+        raise InputError(
+            f"{place}: X is {by(shape)} but y has {len(labels):,} labels; give one row per label"
+        )

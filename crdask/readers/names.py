@@ -1,0 +1,77 @@
+"""What the names of columns, variables and folders conventionally mean, and how to print them."""
+
+import re
+from collections.abc import Iterable
+
+from crdask.readers.request import Part
+
+_PART_WORDS: dict[Part, str] = {
+    "train": "training|train|trn|tr",
+    "validation": "validation|valid|val|dev",
+    "test": "testing|test|tst|te|tt|ts",
+}
+_LABEL = "labels?|lbls?|class(es)?|targets?|gnd|gt|groundtruth"
+_POSITIONS = "idx|inds?|index(es)?|indices|mask"
+_GLUED = f"x|y|new|data|dat|set|fea|features?|images?|samples?|{_LABEL}|{_POSITIONS}"
+_SUBJECT = "sample|subject|patient|participant|record|row|case|specimen|serial|image|obs"
+
+
+def words(name: str) -> list[str]:
+    """`NewTrain_DAT` is new, train, dat."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def split_part(name: str) -> tuple[Part | None, str]:
+    """The part that a name speaks of, and the rest of it: `testlabels` is test, labels."""
+    found = words(name)
+    for part, spellings in _PART_WORDS.items():
+        pattern = f"(?P<before>{_GLUED})?(?:{spellings})(?P<after>{_GLUED})?"
+        for at, word in enumerate(found):
+            if match := re.fullmatch(pattern, word):
+                rest = [*found[:at], match["before"], match["after"], *found[at + 1 :]]
+                return part, " ".join(filter(None, rest))
+    return None, " ".join(found)
+
+
+def part_named(name: str) -> Part | None:
+    """The part that a folder, a sheet or a cell stands for, if it says nothing else."""
+    part, rest = split_part(name)
+    return part if rest in ("", "set", "data", "images") else None
+
+
+def is_label(name: str) -> bool:
+    return bool(re.fullmatch(f"(true|class)?({_LABEL})|y", "".join(words(name))))
+
+
+def mentions_label(name: str) -> bool:
+    return any(re.fullmatch(f"{_LABEL}|y", word) for word in words(name))
+
+
+def mentions_positions(name: str) -> bool:
+    return any(re.fullmatch(_POSITIONS, word) for word in words(name))
+
+
+def is_id(name: str) -> bool:
+    """Whether this is what people, pandas or R call a saved index or an identifier."""
+    found = words(name)
+    whole = (
+        r"|unnamed\d+|index(level\d+)?|level\d|idx|no|nr|uu?id|(file)?(name|path)s?|files?|rownames"
+        rf"|({_SUBJECT})(code)?(s|id|no|nr|num|number|index|name)?"
+    )
+    return bool(re.fullmatch(whole, "".join(found))) or bool({"id", "ids"} & set(found))
+
+
+def listing(names: Iterable[str], most: int = 6) -> str:
+    """The first few names, and how many more there are."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def by(shape: tuple[int, ...]) -> str:
+    """A shape as people write it: 112x92."""
+    return "x".join(map(str, shape)) or "1"

@@ -1,0 +1,60 @@
+"""The named arrays of a file, known by shape and type before any is loaded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from crdask.arrays import Array
+from crdask.readers.files import File
+from crdask.readers.names import by
+from crdask.readers.rows import BlockReader
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """`load` gives a NumPy or a SciPy sparse array. One with `read_block` can be streamed."""
+
+    file: File
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    load: Callable[[], Any]
+    read_block: BlockReader | None = None
+    sparse: bool = False
+
+    @classmethod
+    def holding(cls, file: File, name: str, values: Any) -> "Variable":
+        sparse = not isinstance(values, np.ndarray)
+        return cls(file, name, values.shape, values.dtype, lambda: values, sparse=sparse)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({by(self.shape)})"
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}: {self.name}"
+
+    @property
+    def numeric(self) -> bool:
+        return self.dtype.kind in "biuf"
+
+    @cached_property
+    def values(self) -> Array:
+        """The whole array, dense."""
+        self.file.check_size(prod(self.shape) * self.dtype.itemsize, str(self))
+        return np.asarray(self.load().toarray() if self.sparse else self.load())
+
+
+def compressed_sparse(
+    values: Array, indices: Array, starts: Array, shape: tuple[int, ...], *, by_column: bool
+) -> Any:
+    """A sparse array from a file's three vectors, checked, as SciPy trusts its indices."""
+    from scipy.sparse import csc_array, csr_array
+
+    matrix = (csc_array if by_column else csr_array)((values, indices, starts), shape=shape)
+    matrix.check_format()
+    return matrix
