@@ -32,3 +32,13 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
             return cast(F, numba.njit(**settings)(plain))
 
     return decorate if function is None else decorate(function)
+
+
+def inner(function: F) -> F:
+    """Compile a step that only other kernels call, and that allocates nothing.
+
+    It counts no references, which would otherwise cost an atomic operation for every slice.
+    """
+    return kernel(fastmath=REORDER, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)(
+        function
+    )

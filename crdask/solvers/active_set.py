@@ -1,0 +1,504 @@
+"""The compiled lasso: an active-set method that adds violating atoms until none is left.
+
+A query z of unit length gets the code s that minimises
+
+    ½‖z − Ψs‖² + ½ Σ ridgeⱼ sⱼ² + level · Σ weightⱼ |sⱼ|.
+
+An atom violates optimality by |ψⱼᵀr| − level · weightⱼ, with r = z − Ψs. Letting one in lowers
+the objective, so no support comes twice, whatever the ties. Single precision only ever proposes
+atoms: the code is computed, and certified, in double precision.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from crdask.arrays import Bools, Floats, Ints
+from crdask.solvers.compiled import inner, kernel
+
+DOUBLE = 2.0**-52
+SINGLE = 2.0**-23
+# One pass over the atoms nominates this many, which then enter while they still violate
+# by a fair share of the worst violation.
+NOMINEES = 32
+FAIR_SHARE = 0.3
+# The homotopy lowers the level by this factor at a time, and is lax on the way.
+STRIDE = 4.0
+LAXITY = 1.3
+
+
+class Problem(NamedTuple):
+    """Atoms (n, d), scaled so that ‖ψⱼ‖² + ridgeⱼ = 1, their penalties (n,), and a support's limit."""
+
+    atoms: Floats
+    ridge: Floats
+    weight: Floats
+    capacity: int
+
+
+class Support(NamedTuple):
+    """The first size[0] entries of each array describe the atoms in use.
+
+    factor is upper triangular, with factorᵀ·factor = ΨᵀΨ + diag(ridge) over those atoms.
+    """
+
+    size: Ints
+    index: Ints
+    sign: Floats
+    value: Floats
+    factor: Floats
+    column: Floats
+    direction: Floats
+    residual: Floats
+    in_use: Bools
+
+
+class Ballot(NamedTuple):
+    """Scratch space for choosing atoms: their correlations and violations, and the nominees."""
+
+    correlations: Floats
+    violations: Floats
+    nominees: Ints
+
+
+class Codes(NamedTuple):
+    """Row i has value[i, :size[i]] at the atoms index[i, :size[i]]."""
+
+    size: Ints
+    index: Ints
+    value: Floats
+
+
+@inner
+def _dot(a: Floats, b: Floats, n: int) -> float:
+    total = 0.0
+    for i in range(n):
+        total += a[i] * b[i]
+    return total
+
+
+@inner
+def _copy(source: Floats | Ints, target: Floats | Ints, n: int) -> None:
+    for i in range(n):
+        target[i] = source[i]
+
+
+@inner
+def _correlate(table: Floats, rows: Ints, n: int, vector: Floats, out: Floats) -> None:
+    """out[:n] = table[rows[:n]] @ vector. Taking four rows at once saves most of the loads."""
+    for i in range(0, n - 3, 4):
+        a, b, c, d = table[rows[i]], table[rows[i + 1]], table[rows[i + 2]], table[rows[i + 3]]
+        p = q = r = s = 0.0
+        for j in range(len(vector)):
+            p += a[j] * vector[j]
+            q += b[j] * vector[j]
+            r += c[j] * vector[j]
+            s += d[j] * vector[j]
+        out[i], out[i + 1], out[i + 2], out[i + 3] = p, q, r, s
+    for i in range(n - n % 4, n):
+        out[i] = _dot(table[rows[i]], vector, len(vector))
+
+
+@inner
+def _deduct(start: Floats, table: Floats, support: Support, out: Floats) -> None:
+    """out = start − code @ table, in the precision of the table."""
+    n, rows, code, real = support.size[0], support.index, support.value, out.dtype.type
+    _copy(start, out, len(out))
+    for i in range(0, n - 3, 4):
+        a, b, c, d = table[rows[i]], table[rows[i + 1]], table[rows[i + 2]], table[rows[i + 3]]
+        p, q, r, s = real(code[i]), real(code[i + 1]), real(code[i + 2]), real(code[i + 3])
+        for j in range(len(out)):
+            out[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
+    for i in range(n - n % 4, n):
+        a, p = table[rows[i]], real(code[i])
+        for j in range(len(out)):
+            out[j] -= p * a[j]
+
+
+@inner
+def _solve_lower(factor: Floats, x: Floats, n: int) -> None:
+    """x ← factor⁻ᵀx."""
+    for i in range(n):
+        x[i] = p = x[i] / factor[i, i]
+        for j in range(np.uintp(i + 1), np.uintp(n)):
+            x[j] -= p * factor[i, j]
+
+
+@inner
+def _solve_upper(factor: Floats, x: Floats, n: int, out: Floats) -> None:
+    """out = factor⁻¹x."""
+    for i in range(n - 1, -1, -1):
+        p = x[i]
+        for j in range(np.uintp(i + 1), np.uintp(n)):
+            p -= factor[i, j] * out[j]
+        out[i] = p / factor[i, i]
+
+
+@inner
+def _append(support: Support, atom: int, sign: float, value: float, pivot: float) -> None:
+    """Add an atom whose column of the factor is support.column, above the square root of pivot."""
+    n = support.size[0]
+    for i in range(n):
+        support.factor[i, n] = support.column[i]
+    support.factor[n, n] = np.sqrt(pivot)
+    support.index[n], support.sign[n], support.value[n] = atom, sign, value
+    support.size[0], support.in_use[atom] = n + 1, True
+
+
+@inner
+def _remove(support: Support, place: int) -> None:
+    """Drop an atom, and rotate the factor back to a triangle, and support.column with it."""
+    factor, column, carry = support.factor, support.column, support.direction
+    support.size[0] = n = support.size[0] - 1
+    support.in_use[support.index[place]] = False
+    for i in range(place + 1):
+        row = factor[i]
+        _copy(row[place + 1 :], row[place:] if i < place else carry[place:], n - place)
+    for i in range(place, n):
+        upper, lower = factor[i, i + 1 :], factor[i + 1, i + 2 :]
+        factor[i, i] = length = np.sqrt(carry[i] ** 2 + factor[i + 1, i + 1] ** 2)
+        cos, sin, rest = carry[i] / length, factor[i + 1, i + 1] / length, carry[i + 1 :]
+        for j in range(n - i - 1):
+            upper[j], rest[j] = cos * rest[j] + sin * lower[j], cos * lower[j] - sin * rest[j]
+        p, q = column[i], column[i + 1]
+        column[i], column[i + 1] = cos * p + sin * q, cos * q - sin * p
+        support.index[i] = support.index[i + 1]
+        support.sign[i] = support.sign[i + 1]
+        support.value[i] = support.value[i + 1]
+
+
+@inner
+def _first_zero(support: Support, step: float) -> tuple[float, int]:
+    """The share of step · direction that takes a coefficient to zero, and its place; or 1, −1."""
+    share, blocker = 1.0, -1
+    for i in range(support.size[0]):
+        room = max(support.sign[i] * support.value[i], 0.0)
+        fall = -step * support.sign[i] * support.direction[i]
+        if room < share * fall:
+            share, blocker = room / fall, i
+    return share, blocker
+
+
+@inner
+def _move(support: Support, step: float) -> None:
+    for i in range(support.size[0]):
+        support.value[i] += step * support.direction[i]
+
+
+@inner
+def _enter(problem: Problem, support: Support, atom: int, sign: float, violation: float) -> None:
+    """Grow an atom's coefficient until its violation is gone, keeping the support optimal.
+
+    An atom in the span of the support has no pivot, so it grows until it has pushed another out.
+    """
+    n, column, direction = support.size[0], support.column, support.direction
+    _correlate(problem.atoms, support.index, n, problem.atoms[atom], column)
+    _solve_lower(support.factor, column, n)
+    value = 0.0
+    while True:
+        _solve_upper(support.factor, column, n, direction)
+        pivot = max(1 - _dot(column, column, n), DOUBLE * (1 + _dot(direction, direction, n)))
+        step = violation / (pivot if n < problem.capacity else DOUBLE**2)
+        share, blocker = _first_zero(support, -sign * step)
+        if blocker < 0:
+            break
+        _move(support, -sign * share * step)
+        _remove(support, blocker)
+        n, value, violation = n - 1, value + share * step, (1 - share) * violation
+    if n < problem.capacity:
+        _move(support, -sign * step)
+        _append(support, atom, sign, sign * (value + step), pivot)
+
+
+@inner
+def _settle(support: Support) -> None:
+    """Cancel the gradient held in support.column by Newton steps, dropping atoms at zero."""
+    _solve_lower(support.factor, support.column, support.size[0])
+    while True:
+        _solve_upper(support.factor, support.column, support.size[0], support.direction)
+        share, blocker = _first_zero(support, 1.0)
+        _move(support, share)
+        if blocker < 0:
+            return
+        _remove(support, blocker)
+        for i in range(support.size[0]):
+            support.column[i] *= 1 - share
+
+
+@inner
+def _refactor(problem: Problem, support: Support) -> None:
+    n, support.size[0] = support.size[0], 0
+    for i in range(n):
+        atom = support.index[i]
+        _correlate(problem.atoms, support.index, i, problem.atoms[atom], support.column)
+        _solve_lower(support.factor, support.column, i)
+        pivot = max(1 - _dot(support.column, support.column, i), DOUBLE * (i + 1))
+        _append(support, atom, support.sign[i], support.value[i], pivot)
+
+
+@inner
+def _magnitude(support: Support) -> float:
+    """‖z‖ + ‖s‖₁, to which the rounding error of a correlation is proportional."""
+    return 1 + abs(_dot(support.sign, support.value, support.size[0]))
+
+
+@inner
+def _imbalance(problem: Problem, support: Support, level: float) -> float:
+    """Put the support's optimality errors in support.column, and return the largest."""
+    worst, errors = 0.0, support.column
+    _correlate(problem.atoms, support.index, support.size[0], support.residual, errors)
+    for i in range(support.size[0]):
+        atom = support.index[i]
+        errors[i] -= problem.ridge[atom] * support.value[i]
+        errors[i] -= level * problem.weight[atom] * support.sign[i]
+        worst = max(worst, abs(errors[i]))
+    return worst
+
+
+@inner
+def _nominate(ballot: Ballot, n: int) -> int:
+    """Deal n atoms into NOMINEES hands and nominate each hand's worst violator.
+
+    Positive floats sort like their bits, so a nominee is a violation's bits with the atom's place
+    in the lowest ones, and an integer maximum, which vectorises, finds both. Returns the mask.
+    """
+    mask, nominees = NOMINEES - 1, ballot.nominees
+    while mask < n:
+        mask = 2 * mask + 1
+    for i in range(NOMINEES):
+        nominees[i], ballot.violations[n + i] = 0, 0.0
+    for first in range(0, n, NOMINEES):
+        hand = ballot.violations[first:]
+        for i in range(NOMINEES):
+            bits = np.float32(hand[i]).view(np.int32)
+            nominees[i] = max(nominees[i], np.int32(bits & ~mask | first + i))
+    return mask
+
+
+@inner
+def _next_nominee(ballot: Ballot, mask: int, bar: float) -> int:
+    """The place of the worst violator left among the nominees, or −1 if it is not above bar."""
+    best = np.int32(0)
+    for i in range(NOMINEES):
+        best = max(best, ballot.nominees[i])
+    place = np.int64(best) & mask
+    ballot.nominees[place % NOMINEES] = 0
+    return place if best > mask and ballot.violations[place] > bar else -1
+
+
+@inner
+def _admit(
+    problem: Problem,
+    support: Support,
+    ballot: Ballot,
+    query: Floats,
+    level: float,
+    pool: Ints,
+    tolerance: float,
+) -> bool:
+    """Let in some of the pool's worst violators. False if there is none."""
+    _correlate(problem.atoms, pool, len(pool), support.residual, ballot.correlations)
+    for i in range(len(pool)):
+        violation = abs(ballot.correlations[i]) - level * problem.weight[pool[i]]
+        ballot.violations[i] = 0.0 if support.in_use[pool[i]] else violation - tolerance
+    mask, bar = _nominate(ballot, len(pool)), 0.0
+    for _ in range(NOMINEES):
+        place = _next_nominee(ballot, mask, bar)
+        if place < 0:
+            break
+        atom, bar = pool[place], max(bar, FAIR_SHARE * ballot.violations[place])
+        correlation = _dot(problem.atoms[atom], support.residual, len(query))
+        violation = abs(correlation) - level * problem.weight[atom]
+        if violation > bar:
+            _enter(problem, support, atom, np.sign(correlation), violation)
+            _deduct(query, problem.atoms, support, support.residual)
+    return bar > 0
+
+
+@inner
+def _descend(
+    problem: Problem, support: Support, ballot: Ballot, query: Floats, level: float, pool: Ints
+) -> None:
+    """From any code, reach the one that is optimal over the pool, to within rounding.
+
+    support.residual must match the code, and still does afterwards. Only rounding can keep this
+    going for long, so the tolerance doubles, and the factor is renewed, when it does.
+    """
+    slack, rounds = 4 * DOUBLE, 0
+    while True:
+        tolerance = slack * _magnitude(support)
+        if _imbalance(problem, support, level) > tolerance:
+            _settle(support)
+            _deduct(query, problem.atoms, support, support.residual)
+        elif not _admit(problem, support, ballot, query, level, pool, tolerance):
+            return
+        rounds += 1
+        if rounds > 64 + 4 * support.size[0]:
+            slack, rounds = 2 * slack, 0
+            _refactor(problem, support)
+
+
+class Sketch(NamedTuple):
+    """In single precision: ΨᵀΨ, the weights, Ψᵀz, and room for Ψᵀr."""
+
+    gram: Floats
+    weight: Floats
+    start: Floats
+    correlations: Floats
+
+
+@inner
+def _survey(sketch: Sketch, support: Support, ballot: Ballot, level: float) -> None:
+    """Estimate every atom's violation."""
+    _deduct(sketch.start, sketch.gram, support, sketch.correlations)
+    for j in range(len(sketch.start)):
+        ballot.violations[j] = abs(sketch.correlations[j]) - np.float32(level) * sketch.weight[j]
+    for i in range(support.size[0]):
+        ballot.violations[support.index[i]] = 0.0
+
+
+@inner
+def _admit_on_trust(
+    problem: Problem, sketch: Sketch, support: Support, ballot: Ballot, level: float
+) -> bool:
+    """Let in some of the atoms that the sketch shows as violators. False if there is none."""
+    mask, bar = _nominate(ballot, len(sketch.start)), 8 * SINGLE * _magnitude(support)
+    admitted = False
+    for _ in range(NOMINEES):
+        atom = _next_nominee(ballot, mask, bar)
+        if atom < 0:
+            break
+        bar = max(bar, FAIR_SHARE * ballot.violations[atom])
+        correlation = np.float64(sketch.start[atom])
+        for i in range(support.size[0]):
+            correlation -= support.value[i] * sketch.gram[support.index[i], atom]
+        violation = abs(correlation) - level * problem.weight[atom]
+        if violation > bar:
+            _enter(problem, support, atom, np.sign(correlation), violation)
+            admitted = True
+    return admitted
+
+
+@inner
+def _sprint(
+    problem: Problem, sketch: Sketch, support: Support, ballot: Ballot, level: float, laxity: float
+) -> None:
+    """Admit atoms until the sketch shows none beyond laxity · level; end on a fresh survey."""
+    _survey(sketch, support, ballot, laxity * level)
+    for _ in range(64 + 4 * problem.capacity):
+        if not _admit_on_trust(problem, sketch, support, ballot, level):
+            return
+        _survey(sketch, support, ballot, laxity * level)
+
+
+@inner
+def _lower(problem: Problem, support: Support, drop: float) -> None:
+    """Move the code to where the support is optimal at a level lower by drop."""
+    for i in range(support.size[0]):
+        support.column[i] = drop * problem.weight[support.index[i]] * support.sign[i]
+    _settle(support)
+
+
+@inner
+def _certify(
+    problem: Problem,
+    support: Support,
+    ballot: Ballot,
+    query: Floats,
+    level: float,
+    pool: Ints,
+    before: Floats,
+) -> None:
+    """Finish a sprint in double precision.
+
+    An atom that was clear of the level by more than the sketch's worst error, plus the distance
+    that the residual then moves, is still clear. Only the others need an exact look.
+    """
+    error = (len(query) + support.size[0] + 8) * SINGLE * _magnitude(support)
+    n, suspects = len(pool), 0
+    for j in range(n):
+        if not ballot.violations[j] < -2 * error:
+            pool[suspects], suspects = j, suspects + 1
+    _deduct(query, problem.atoms, support, support.residual)
+    _copy(support.residual, before, len(query))
+    _descend(problem, support, ballot, query, level, pool[:suspects])
+    for i in range(len(query)):
+        before[i] -= support.residual[i]
+    if _dot(before, before, len(query)) > error**2:
+        for j in range(n):
+            pool[j] = j
+        _descend(problem, support, ballot, query, level, pool)
+
+
+@kernel
+def _workspace(problem: Problem, n_pool: int) -> tuple[Support, Ballot]:
+    (n, d), k = problem.atoms.shape, problem.capacity
+    # An odd width keeps a column of the factor from crowding into one set of the cache.
+    support = Support(
+        np.zeros(1, np.int64),
+        np.empty(k, np.int64),
+        np.empty(k),
+        np.empty(k),
+        np.empty((k, k | 1)),
+        np.zeros(k),
+        np.empty(k),
+        np.empty(d),
+        np.zeros(n, np.bool_),
+    )
+    violations = np.empty(n_pool + NOMINEES, np.float32)
+    return support, Ballot(np.empty(n_pool), violations, np.empty(NOMINEES, np.int32))
+
+
+@kernel
+def follow_paths(
+    problem: Problem,
+    gram: Floats,
+    weight: Floats,
+    queries: Floats,
+    starts: Floats,
+    levels: Floats,
+    codes: Codes,
+) -> None:
+    """Code each query at each of its levels (q, n_levels), which fall, by one homotopy.
+
+    gram, weight and starts (q, n) are as in Sketch. Level l of query i goes to row l·q + i.
+    """
+    n, d = problem.atoms.shape
+    support, ballot = _workspace(problem, n)
+    pool, before, correlations = np.empty(n, np.int64), np.empty(d), np.empty(n, np.float32)
+    for i in range(len(queries)):
+        sketch = Sketch(gram, weight, starts[i], correlations)
+        level = 1.0
+        for stop in range(levels.shape[1]):
+            target = levels[i, stop]
+            while True:
+                lower = level / STRIDE if level > 2 * STRIDE * max(target, SINGLE) else target
+                _lower(problem, support, level - lower)
+                level = lower
+                _sprint(problem, sketch, support, ballot, level, LAXITY if level > target else 1.0)
+                if level == target:
+                    break
+            _certify(problem, support, ballot, queries[i], target, pool, before)
+            row, size = stop * len(queries) + i, support.size[0]
+            codes.size[row] = size
+            _copy(support.index, codes.index[row], size)
+            _copy(support.value, codes.value[row], size)
+        for place in range(support.size[0]):
+            support.in_use[support.index[place]] = False
+        support.size[0] = 0
+
+
+@kernel
+def improve(
+    problem: Problem, query: Floats, level: float, pool: Ints, index: Ints, value: Floats
+) -> tuple[Ints, Floats, Floats]:
+    """From the code (index, value) to the optimal one over the pool: index, value, residual."""
+    support, ballot = _workspace(problem, len(pool))
+    support.size[0] = len(index)
+    for i in range(len(index)):
+        support.index[i], support.value[i] = index[i], value[i]
+        support.sign[i] = 1.0 if value[i] > 0 else -1.0
+    _refactor(problem, support)
+    _deduct(query, problem.atoms, support, support.residual)
+    _descend(problem, support, ballot, query, level, pool)
+    return support.index[: support.size[0]], support.value[: support.size[0]], support.residual

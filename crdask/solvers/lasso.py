@@ -1,0 +1,102 @@
+"""The lasso and the elastic net."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from crdask.arrays import Array, Floats, batches
+from crdask.solvers.active_set import Codes, Problem, follow_paths
+from crdask.solvers.rows import (
+    MAX_GRAM_ATOMS,
+    as_penalties,
+    as_rows,
+    fingerprints,
+    merge_twins,
+    sparse_rows,
+    squared_lengths,
+    unit_rows,
+)
+from crdask.solvers.working_sets import WorkingSets
+
+# Where ties leave many optimal codes, penalties that differ by this share leave one.
+TIE_BREAK = 1e-8
+
+
+class Lasso:
+    """Codes that minimise ‖z − Ψs‖² + Σ l2ⱼ sⱼ² + eps‖s‖₁.
+
+    atoms : (n, d), the columns of Ψ.
+    l2 : one number, or (n,).
+
+    Every code meets its optimality conditions to within 1e-6 · eps, unless that is below the
+    rounding error of the conditions themselves. Equal atoms share their coefficient equally.
+    """
+
+    def __init__(self, atoms: Array, l2: float | Array = 0.0) -> None:
+        atoms = as_rows(atoms, "atoms")
+        self.n_atoms, self.n_features = atoms.shape
+        penalties = np.broadcast_to(as_penalties(l2, "l2"), self.n_atoms)
+        distinct, shares = merge_twins(atoms, penalties)
+        ridge = penalties[distinct] / np.diff(shares.indptr)
+        problem, lengths, self._longest = _scaled_problem(atoms[distinct], ridge)
+        shares.data /= np.repeat(lengths, np.diff(shares.indptr))
+        self._shares = shares
+        self._method = (GramPaths if len(distinct) <= MAX_GRAM_ATOMS else WorkingSets)(problem)
+
+    def solve(self, queries: Array, eps: Sequence[float]) -> list[csr_array]:
+        """The codes (q, n) of queries (q, d), for each eps."""
+        queries = as_rows(queries, "queries", self.n_features)
+        rising, places = np.unique(as_penalties(eps, "eps"), return_inverse=True)
+        if not (len(queries) and len(places) and self._shares.nnz):
+            return [csr_array((len(queries), self.n_atoms)) for _ in places]
+        parts = [
+            self._solve_batch(queries[rows], rising[::-1])
+            for rows in batches(len(queries), self._method.batch_size)
+        ]
+        return [self._join([part[-1 - place] for part in parts]) for place in places]
+
+    def _solve_batch(self, queries: Floats, falling: Floats) -> list[csr_array]:
+        units, lengths = unit_rows(queries)
+        # Every code is zero from level 1 up.
+        levels = np.minimum(falling / (2 * self._longest * lengths[:, None]), 2.0)
+        codes = self._method.solve(units, levels)
+        codes.data *= np.repeat(np.tile(lengths, len(falling)), np.diff(codes.indptr))
+        return [codes[rows] for rows in batches(codes.shape[0], len(queries))]
+
+    def _join(self, parts: list[csr_array]) -> csr_array:
+        codes = vstack(parts, format="csr") @ self._shares
+        codes.sort_indices()
+        return codes
+
+
+class GramPaths:
+    """The lasso on a dictionary whose Gram matrix fits in memory."""
+
+    batch_size = 512
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.atoms = problem.atoms.astype(np.float32)
+        self.weight = problem.weight.astype(np.float32)
+        self.gram = self.atoms @ self.atoms.T
+
+    def solve(self, queries: Floats, levels: Floats) -> csr_array:
+        """Codes of unit queries at their falling levels (q, n_levels), level after level."""
+        shape = (levels.size, self.problem.capacity)
+        codes = Codes(np.empty(levels.size, np.int64), np.empty(shape, np.int64), np.empty(shape))
+        starts = queries.astype(np.float32) @ self.atoms.T
+        follow_paths(self.problem, self.gram, self.weight, queries, starts, levels, codes)
+        return sparse_rows(*codes, len(self.atoms))
+
+
+def _scaled_problem(atoms: Floats, ridge: Floats) -> tuple[Problem, Floats, float]:
+    """The problem over atoms of unit length and weights of at least 1, and the lengths."""
+    lengths = np.sqrt(squared_lengths(atoms) + ridge)
+    longest = lengths.max(initial=0.0)
+    atoms /= lengths[:, None]
+    # A function of the atom alone, so that the order of the atoms decides nothing.
+    jitter = np.sin(1000 * np.abs(fingerprints(atoms)))
+    weight = np.minimum(longest / lengths, 1e30) * (1 + TIE_BREAK * jitter)
+    capacity = min(len(atoms), atoms.shape[1] + int(np.count_nonzero(ridge)))
+    return Problem(atoms, ridge / lengths**2, weight, capacity), lengths, longest

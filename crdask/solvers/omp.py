@@ -1,0 +1,228 @@
+"""Orthogonal matching pursuit.
+
+Single precision estimates every atom's correlation with the residual. The atoms that its error
+bound leaves in the running are compared in double precision, so the choice is exact.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from crdask.arrays import Array, Bools, Floats, Ints, batches
+from crdask.solvers.compiled import inner, kernel
+from crdask.solvers.rows import MAX_GRAM_ATOMS, as_rows, sparse_rows, unit_rows
+
+SINGLE = 2.0**-23
+# For a query of unit length: correlations this close are tied, and this small are zero.
+TIED = 1e-14
+NEGLIGIBLE = 1e-13
+
+
+class Pursuits(NamedTuple):
+    """Query i has chosen the atoms index[i, :size[i]], which equal factor[i] @ basis[i].
+
+    basis[i] has orthonormal rows, factor[i] is lower triangular, and the query is
+    coordinates[i] @ basis[i] + residual[i].
+    """
+
+    size: Ints
+    index: Ints
+    basis: Floats
+    factor: Floats
+    coordinates: Floats
+    residual: Floats
+
+
+class OMP:
+    """Codes built one atom at a time: take the atom at the smallest angle to the residual, refit.
+
+    atoms : (n, d), of any length. Of tied atoms the first is taken. A pursuit stops early when
+    no atom can shorten the residual.
+    """
+
+    def __init__(self, atoms: Array) -> None:
+        self._atoms, self._lengths = unit_rows(as_rows(atoms, "atoms"))
+        self._rough = self._atoms.astype(np.float32)
+        self._gram = self._rough @ self._rough.T if len(self._atoms) <= MAX_GRAM_ATOMS else None
+
+    def solve(self, queries: Array, n_atoms: Sequence[int]) -> list[csr_array]:
+        """The codes (q, n) of queries (q, d), for each limit on the number of atoms."""
+        n, d = self._atoms.shape
+        queries = as_rows(queries, "queries", d)
+        if min(n_atoms, default=0) < 0:
+            raise ValueError("n_atoms must not be negative")
+        depth = min(max(n_atoms, default=0), n, d)
+        if not (len(queries) and depth):
+            return [csr_array((len(queries), n)) for _ in n_atoms]
+        batch_size = min(256, 2**21 // (depth * d), max(16, 2**23 // n))
+        scratch = _allocate(min(max(batch_size, 1), len(queries)), depth, d)
+        parts: list[list[csr_array]] = [[] for _ in n_atoms]
+        for rows in batches(len(queries), batch_size):
+            units, lengths = unit_rows(queries[rows])
+            pursuits = Pursuits(*(array[: len(units)] for array in scratch))
+            self._pursue(units, pursuits)
+            for part, limit in zip(parts, n_atoms, strict=True):
+                part.append(self._codes(pursuits, min(limit, depth), lengths))
+        return [vstack(part, format="csr") for part in parts]
+
+    def _pursue(self, queries: Floats, pursuits: Pursuits) -> None:
+        pursuits.size[:], pursuits.residual[:] = 0, queries
+        if self._gram is not None:
+            starts = queries.astype(np.float32) @ self._rough.T
+            _pursue_by_gram(self._atoms, self._gram, starts, pursuits)
+            return
+        going = np.ones(len(queries), bool)
+        correlations = np.empty((len(queries), len(self._atoms)), np.float32)
+        while going.any():
+            np.matmul(pursuits.residual.astype(np.float32), self._rough.T, out=correlations)
+            _step_all(self._atoms, correlations, pursuits, going)
+
+    def _codes(self, pursuits: Pursuits, limit: int, lengths: Floats) -> csr_array:
+        sizes, value = np.minimum(pursuits.size, limit), np.empty(pursuits.index.shape)
+        _refit_all(pursuits, sizes, value)
+        codes = sparse_rows(sizes, pursuits.index, value, len(self._atoms))
+        codes.data *= np.repeat(lengths, sizes) / self._lengths[codes.indices]
+        codes.sort_indices()
+        return codes
+
+
+def _allocate(q: int, depth: int, d: int) -> Pursuits:
+    return Pursuits(
+        size=np.empty(q, np.int64),
+        index=np.empty((q, depth), np.int64),
+        basis=np.empty((q, depth, d)),
+        factor=np.empty((q, depth, depth)),
+        coordinates=np.empty((q, depth)),
+        residual=np.empty((q, d)),
+    )
+
+
+@inner
+def _dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@inner
+def _project_out(unit: Floats, vector: Floats) -> float:
+    coordinate = _dot(unit, vector)
+    for j in range(len(unit)):
+        vector[j] -= coordinate * unit[j]
+    return coordinate
+
+
+@inner
+def _bits(value: float) -> np.int32:
+    """An integer that sorts like |value|: integer maxima vectorise, floating ones do not."""
+    return np.int32(np.float32(value).view(np.int32) & 0x7FFFFFFF)
+
+
+@inner
+def _choose(atoms: Floats, residual: Floats, estimates: Floats, error: float) -> int:
+    """The atom most correlated with the residual, or −1 if all are orthogonal to it."""
+    top = np.int32(0)
+    for j in range(len(estimates)):
+        top = max(top, _bits(estimates[j]))
+    cut = np.float32(np.int32(top).view(np.float32) - 2 * error - TIED)
+    chosen, best = -1, NEGLIGIBLE + 1e-9 * np.sqrt(_dot(residual, residual))
+    for j in range(len(estimates)):
+        if abs(estimates[j]) >= cut:
+            correlation = abs(_dot(atoms[j], residual))
+            if correlation > best + TIED:
+                chosen, best = j, correlation
+    return chosen
+
+
+@inner
+def _orthonormalise(basis: Floats, k: int, coordinates: Floats) -> None:
+    """Gram–Schmidt on row k, repeated if the first pass cancelled nearly all of it."""
+    vector = basis[k]
+    for m in range(k):
+        coordinates[m] = _project_out(basis[m], vector)
+    if _dot(vector, vector) < 0.01:
+        for m in range(k):
+            coordinates[m] += _project_out(basis[m], vector)
+    coordinates[k] = np.sqrt(_dot(vector, vector))
+    scale = 1 / coordinates[k]
+    for j in range(len(vector)):
+        vector[j] *= scale
+
+
+@inner
+def _step(atoms: Floats, estimates: Floats, error: float, pursuits: Pursuits, i: int) -> bool:
+    """Give query i one more atom, and say whether it may take another."""
+    k, basis, residual = pursuits.size[i], pursuits.basis[i], pursuits.residual[i]
+    atom = _choose(atoms, residual, estimates, error)
+    if atom < 0:
+        return False
+    for j in range(len(residual)):
+        basis[k, j] = atoms[atom, j]
+    _orthonormalise(basis, k, pursuits.factor[i, k])
+    pursuits.coordinates[i, k] = _project_out(basis[k], residual)
+    pursuits.index[i, k], pursuits.size[i] = atom, k + 1
+    return bool(k + 1 < len(basis))
+
+
+@inner
+def _refit(pursuits: Pursuits, i: int, size: int, code: Floats) -> None:
+    """The least-squares code of query i over its first atoms."""
+    for m in range(size):
+        code[m] = pursuits.coordinates[i, m]
+    for k in range(size - 1, -1, -1):
+        row = pursuits.factor[i, k]
+        code[k] = value = code[k] / row[k]
+        for m in range(k):
+            code[m] -= value * row[m]
+
+
+@inner
+def _estimate(gram: Floats, start: Floats, rows: Ints, code: Floats, out: Floats) -> None:
+    """out = start − code @ gram[rows]. Taking four rows at once saves most of the stores."""
+    n, real = len(code), np.float32
+    for j in range(len(out)):
+        out[j] = start[j]
+    for k in range(0, n - 3, 4):
+        a, b, c, d = gram[rows[k]], gram[rows[k + 1]], gram[rows[k + 2]], gram[rows[k + 3]]
+        p, q, r, s = real(code[k]), real(code[k + 1]), real(code[k + 2]), real(code[k + 3])
+        for j in range(len(out)):
+            out[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
+    for k in range(n - n % 4, n):
+        a, p = gram[rows[k]], real(code[k])
+        for j in range(len(out)):
+            out[j] -= p * a[j]
+
+
+@kernel
+def _pursue_by_gram(atoms: Floats, gram: Floats, starts: Floats, pursuits: Pursuits) -> None:
+    estimates, code = np.empty(len(atoms), np.float32), np.empty(pursuits.index.shape[1])
+    for i in range(len(starts)):
+        going = True
+        while going:
+            k, magnitude = pursuits.size[i], 1.0
+            _refit(pursuits, i, k, code)
+            _estimate(gram, starts[i], pursuits.index[i], code[:k], estimates)
+            for m in range(k):
+                magnitude += abs(code[m])
+            going = _step(
+                atoms, estimates, (atoms.shape[1] + k + 8) * SINGLE * magnitude, pursuits, i
+            )
+
+
+@kernel
+def _step_all(atoms: Floats, estimates: Floats, pursuits: Pursuits, going: Bools) -> None:
+    for i in range(len(going)):
+        if going[i]:
+            length = np.sqrt(_dot(pursuits.residual[i], pursuits.residual[i]))
+            going[i] = _step(
+                atoms, estimates[i], (atoms.shape[1] + 8) * SINGLE * length, pursuits, i
+            )
+
+
+@kernel
+def _refit_all(pursuits: Pursuits, sizes: Ints, codes: Floats) -> None:
+    for i in range(len(sizes)):
+        _refit(pursuits, i, sizes[i], codes[i])

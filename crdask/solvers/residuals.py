@@ -1,0 +1,64 @@
+"""Each class's residual, from sparse codes."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from crdask.arrays import Array, Floats, Ints
+from crdask.solvers.compiled import REORDER, kernel
+from crdask.solvers.rows import as_bounds, as_layout
+
+
+def class_residuals(atoms: Array, bounds: Array, queries: Array, codes: csr_array) -> Floats:
+    """‖z − Ψᵢsᵢ‖² for each query and class, (q, K).
+
+    atoms : (n, d), sorted by class; class i is bounds[i]:bounds[i + 1].
+    queries : (q, d).
+    codes : (q, n).
+    """
+    atoms, queries, codes = as_layout(atoms), as_layout(queries), csr_array(codes)
+    if codes.shape != (len(queries), len(atoms)) or atoms.shape[1:] != queries.shape[1:]:
+        raise ValueError(
+            f"codes {codes.shape} do not fit queries {queries.shape} and atoms {atoms.shape}"
+        )
+    if not codes.has_sorted_indices:
+        codes = codes.sorted_indices()
+    bounds = as_bounds(bounds, len(atoms))
+    residuals = np.empty((len(queries), len(bounds) - 1))
+    starts, index = codes.indptr.astype(np.int64), codes.indices.astype(np.int64)
+    _fill(atoms, bounds, queries, starts, index, as_layout(codes.data), residuals)
+    return residuals
+
+
+@kernel(fastmath=REORDER)
+def _fill(
+    atoms: Floats,
+    bounds: Ints,
+    queries: Floats,
+    starts: Ints,
+    index: Ints,
+    value: Floats,
+    out: Floats,
+) -> None:
+    d = atoms.shape[1]
+    residual = np.empty(d)
+    for i in range(len(queries)):
+        entry, end, unexplained = starts[i], starts[i + 1], _squared_length(queries[i])
+        for label in range(out.shape[1]):
+            if entry == end or index[entry] >= bounds[label + 1]:
+                out[i, label] = unexplained
+                continue
+            for j in range(d):
+                residual[j] = queries[i, j]
+            while entry < end and index[entry] < bounds[label + 1]:
+                atom, coefficient, entry = index[entry], value[entry], entry + 1
+                for j in range(d):
+                    residual[j] -= coefficient * atoms[atom, j]
+            out[i, label] = _squared_length(residual)
+
+
+@kernel(fastmath=REORDER)
+def _squared_length(vector: Floats) -> float:
+    total = 0.0
+    for j in range(len(vector)):
+        total += vector[j] * vector[j]
+    return total

@@ -1,0 +1,90 @@
+"""What the solvers share: checked input, scaled rows and repeated rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from crdask.arrays import Array, Floats, Ints
+
+# The Gram matrix of this many atoms takes 144 MB.
+MAX_GRAM_ATOMS = 6000
+# Copies of one sample can come out of a matrix product this far apart, for their length.
+TWIN_GAP = 4e-15
+
+
+def as_layout(array: Array) -> Floats:
+    """The one layout that the kernels are compiled for: float64, C order, aligned and writable."""
+    return np.require(array, np.float64, ["C", "A", "W", "E"])
+
+
+def as_rows(samples: Array, name: str, width: int | None = None) -> Floats:
+    rows = as_layout(samples)
+    if rows.ndim != 2 or width not in (None, rows.shape[1]):
+        raise ValueError(f"{name} must have shape (n, {width or 'd'}), not {rows.shape}")
+    if not np.isfinite(rows).all():
+        raise ValueError(f"{name} must be finite")
+    return rows
+
+
+def as_penalties(penalties: float | Sequence[float] | Array, name: str) -> Floats:
+    values = np.array(penalties, np.float64, ndmin=1)
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(f"{name} must be finite and not negative")
+    return values
+
+
+def as_bounds(bounds: Array, n_atoms: int) -> Ints:
+    edges = np.array(bounds, np.int64, ndmin=1)
+    if not len(edges) or edges[0] != 0 or edges[-1] != n_atoms or (np.diff(edges) < 0).any():
+        raise ValueError(f"bounds must rise from 0 to the number of atoms, {n_atoms}")
+    return edges
+
+
+def squared_lengths(rows: Floats) -> Floats:
+    squares: Floats = np.einsum("ij,ij->i", rows, rows)
+    return squares
+
+
+def unit_rows(rows: Floats) -> tuple[Floats, Floats]:
+    """The rows at unit length, and what each was divided by: 1 for a row of zeros."""
+    lengths = np.sqrt(squared_lengths(rows))
+    lengths[lengths == 0] = 1.0
+    return rows / lengths[:, None], lengths
+
+
+def fingerprints(rows: Floats) -> Floats:
+    """One linear function of each row, generic enough that unequal rows differ in it."""
+    return rows @ np.random.RandomState(0).standard_normal(rows.shape[1])
+
+
+def merge_twins(atoms: Floats, l2: Floats) -> tuple[Ints, csr_array]:
+    """One of each set of atoms that are equal but for sign and rounding, and have the same l2.
+
+    Returns their m indices, and the (m, n) matrix that shares a coefficient among each set.
+    Atoms of zeros are in no set.
+    """
+    keys, squares = fingerprints(atoms), squared_lengths(atoms)
+    order = np.lexsort((np.abs(keys), l2))
+    order = order[squares[order] > 0]
+    signs = np.where(keys < 0, -1.0, 1.0)
+    twins = np.flatnonzero(
+        (np.diff(np.abs(keys[order])) ** 2 <= 1e-20 * squares[order[1:]])
+        & (np.diff(l2[order]) == 0)
+    )
+    left, right = order[twins], order[twins + 1]
+    gaps = squared_lengths(atoms[left] * signs[left, None] - atoms[right] * signs[right, None])
+    starts_set = np.ones(len(order), bool)
+    starts_set[twins[gaps <= TWIN_GAP**2 * squares[left]] + 1] = False
+    sets, firsts = np.cumsum(starts_set) - 1, order[starts_set]
+    shares = signs[order] * signs[firsts][sets] / np.bincount(sets)[sets]
+    return firsts, csr_array((shares, (sets, order)), shape=(len(firsts), len(atoms)))
+
+
+def sparse_rows(sizes: Ints, index: Ints, value: Floats, width: int) -> csr_array:
+    """The matrix whose row i has value[i, :sizes[i]] in the columns index[i, :sizes[i]]."""
+    longest = sizes.max(initial=0)
+    held = np.arange(longest) < sizes[:, None]
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    entries = (value[:, :longest][held], index[:, :longest][held], starts)
+    return csr_array(entries, shape=(len(sizes), width))

@@ -1,0 +1,21 @@
+"""Sums of squares over runs of columns."""
+
+import numpy as np
+
+from crdask.arrays import Floats, Ints
+from crdask.solvers.compiled import REORDER, kernel
+
+
+@kernel(fastmath=REORDER)
+def segment_energies(rows: Floats, weights: Floats, starts: Ints, stops: Ints) -> Floats:
+    """Σ weightⱼ·xⱼ² over each segment starts[i]:stops[i] of each row: (n_rows, n_segments)."""
+    energies = np.empty((len(rows), len(starts)))
+    for row in range(len(rows)):
+        for segment in range(len(starts)):
+            values = rows[row, starts[segment] : stops[segment]]
+            factors = weights[starts[segment] : stops[segment]]
+            total = 0.0
+            for column in range(len(values)):
+                total += factors[column] * values[column] ** 2
+            energies[row, segment] = total
+    return energies
