@@ -18,6 +18,10 @@ from crdask.readers.names import listing
 
 DEFAULT_LIMIT = 4000
 MEGABYTE = 10**6
+IMAGE_SUFFIXES = (
+    ".pgm", ".ppm", ".pbm", ".pnm", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif",
+    ".webp",
+)  # fmt: skip
 
 _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
@@ -66,9 +70,10 @@ class File:
     def __truediv__(self, child: str) -> "File":
         return replace(self, name=f"{self.name.rstrip('/')}/{child}", path=f"{self.path}/{child}")
 
-    def beside(self, base: str) -> "File":
-        name, path = (whole.removesuffix(self.base) + base for whole in (self.name, self.path))
-        return replace(self, name=name, path=path)
+    @property
+    def parent(self) -> "File":
+        name = self.name.rpartition("/")[0] if "/" in self.name else "."
+        return replace(self, name=name, path=self.path.rpartition("/")[0])
 
     @property
     def remote(self) -> bool:

@@ -11,7 +11,7 @@ from crdask.errors import InputError
 from crdask.readers.request import Request
 from crdask.readers.samples import Samples
 
-# An ID's start up to its last separator, or up to its first. Neither crosses into a folder's name.
+# An ID's start up to its last separator, or up to its first.
 _PREFIXES = ("^(.+)_", "^(.+)-", "^([^_]+)_", "^([^-]+)-", r"^(.+)\.\d+$")
 
 

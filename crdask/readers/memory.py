@@ -7,14 +7,14 @@ import numpy as np
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
-from crdask.readers.containers import as_rows
+from crdask.readers.arrayfiles.containers import as_rows
+from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels
 from crdask.readers.names import by
 from crdask.readers.request import Request
 from crdask.readers.rows import Arrangement
 from crdask.readers.samples import Layout, Samples
-from crdask.readers.variables import Variable
 
 
 def read_memory(source: Any, request: Request) -> Samples:
@@ -30,11 +30,11 @@ def read_memory(source: Any, request: Request) -> Samples:
     labels = _labels(classes, place) if request.labelled else None
     file = File(place, place, request.options.size_limit)
     if hasattr(features, "columns"):
-        from crdask.readers.cells import frame_table
-        from crdask.readers.tables import read_table
+        from crdask.readers.tables.frames import frame_table
+        from crdask.readers.tables.reading import read_table
 
         _check_lengths(place, features.shape, labels)
-        return read_table(frame_table(file, features), request, labels)
+        return read_table(frame_table(file, features, request), request, labels)[request.part]
     variable = Variable.holding(file, "X", _numbers(features, place))
     _check_lengths(place, variable.shape, labels)
     arrangement = replace(Arrangement.along(0, variable.shape), size=request.image_size)

@@ -1,6 +1,6 @@
 """What a format's reader is asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from crdask.readers.options import ReadOptions
@@ -43,6 +43,13 @@ class Request:
             return None
         height, width = self.options.resize.split("x")
         return int(height), int(width)
+
+    def for_part(self, part: Part, layout: Layout | None) -> "Request":
+        """The request for another part of the same file."""
+        return replace(self, part=part, layout=layout or self.layout)
+
+    def with_options(self, **changes: str | None) -> "Request":
+        return replace(self, options=self.options.model_copy(update=changes))
 
     def own(self, option: str) -> str | None:
         """The value of this part's own flag: `--test-label` for the test part's "label"."""

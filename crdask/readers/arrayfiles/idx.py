@@ -6,9 +6,9 @@ from math import prod
 import idx2numpy
 import numpy as np
 
+from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.names import by
-from crdask.readers.variables import Variable
 
 
 def idx_variables(file: File) -> list[Variable]:
@@ -24,5 +24,5 @@ def labels_beside(images: File) -> File | None:
     """`train-labels-idx1-ubyte` for `train-images-idx3-ubyte`, packed or not."""
     unpacked = images.base.removesuffix(images.packing)
     base = re.sub(r"idx\d", "idx1", unpacked.replace("images", "labels"))
-    choices = [images.beside(base + packing) for packing in (images.packing, "", ".gz")]
+    choices = [images.parent / (base + packing) for packing in (images.packing, "", ".gz")]
     return next((file for file in choices if base != unpacked and file.is_file()), None)

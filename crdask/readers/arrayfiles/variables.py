@@ -1,7 +1,7 @@
 """The named arrays of a file, known by shape and type before any is loaded."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -25,6 +25,7 @@ class Variable:
     load: Callable[[], Any]
     read_block: BlockReader | None = None
     sparse: bool = False
+    remark: str = ""
 
     @classmethod
     def holding(cls, file: File, name: str, values: Any) -> "Variable":
@@ -32,7 +33,7 @@ class Variable:
         return cls(file, name, values.shape, values.dtype, lambda: values, sparse=sparse)
 
     def __str__(self) -> str:
-        return f"{self.name} ({by(self.shape)})"
+        return f"{self.name} ({self.remark or by(self.shape)})"
 
     @property
     def place(self) -> str:
@@ -45,7 +46,7 @@ class Variable:
     @cached_property
     def values(self) -> Array:
         """The whole array, dense."""
-        self.file.check_size(prod(self.shape) * self.dtype.itemsize, str(self))
+        self.file.check_size(prod(self.shape) * (self.dtype.itemsize or 8), str(self))
         return np.asarray(self.load().toarray() if self.sparse else self.load())
 
 
@@ -58,3 +59,18 @@ def compressed_sparse(
     matrix = (csc_array if by_column else csr_array)((values, indices, starts), shape=shape)
     matrix.check_format()
     return matrix
+
+
+def opaque(file: File, name: str, kind: str) -> Variable:
+    """A MATLAB object, whose format is undocumented: it can only be listed."""
+    remark = f"a MATLAB {kind}, which only MATLAB reads; save it with cellstr or double"
+    return replace(Variable.holding(file, name, np.empty(0)), remark=remark)
+
+
+def cell_values(cells: list[Array]) -> Array:
+    """A MATLAB cell array of names, numbers or equal images as one array; otherwise nothing."""
+    if cells and all(cell.dtype.kind == "U" and cell.size <= 1 for cell in cells):
+        return np.array(["".join(cell.ravel()) for cell in cells])
+    if len({cell.shape for cell in cells}) == 1 and all(c.dtype.kind in "biuf" for c in cells):
+        return np.array([cell.squeeze() for cell in cells])
+    return np.empty(0)

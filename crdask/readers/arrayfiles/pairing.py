@@ -5,13 +5,14 @@ from math import prod
 
 import numpy as np
 
-from crdask.arrays import Array
+from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.labels import is_one_hot, is_vector, is_whole
-from crdask.readers.request import Request
+from crdask.readers.arrayfiles.variables import Variable
+from crdask.readers.files import File
+from crdask.readers.labels import as_labels, is_one_hot, is_vector, is_whole
+from crdask.readers.request import Part, Request
 from crdask.readers.rows import Arrangement
-from crdask.readers.variables import Variable
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,42 @@ def role(variable: Variable) -> str:
     return names.split_part(variable.name.rpartition("/")[2])[1]
 
 
+def part_of(variable: Variable) -> Part | None:
+    return names.split_part(variable.name)[0]
+
+
+def candidates(option: str, variables: list[Variable], request: Request) -> list[Variable]:
+    """The variable that --features or --label names, or else those of this part or of none."""
+    own = [variable for variable in variables if part_of(variable) == request.part]
+    shared = [variable for variable in variables if part_of(variable) is None]
+    name = getattr(request, option)
+    if name is None:
+        return own + shared or variables
+    for scope in [variables, own] if request.own(option) else [own, variables]:
+        if found := named(name, scope):
+            return [found]
+    if len(variables) == 1 and (request.label_file or not request.own(option)):
+        return variables
+    raise InputError(
+        f"{variables[0].file} has no variable {name!r}: it holds {inventory(variables)}; "
+        f"choose one with {request.flag(option)}"
+    )
+
+
+def label_vector(file: File, variables: list[Variable], n_samples: int, request: Request) -> Texts:
+    """The labels, among a label file's variables, of samples that are not in an array."""
+    samples = Variable.holding(file, "the samples", np.empty((n_samples, 0)))
+    rows = request.with_options(orientation="rows")
+    labels = candidates("label", variables, request) if variables else []
+    readings = labelled_readings([samples], labels, rows)
+    if not readings:
+        raise InputError(
+            f"{file} holds {inventory(variables)}, but there are {n_samples:,} samples; "
+            "give one label for each"
+        )
+    return as_labels(choose(readings, variables, request).label_values(), file.name)
+
+
 def could_be_samples(variable: Variable) -> bool:
     return variable.numeric and len(variable.shape) > 1 and 0 not in variable.shape
 
@@ -60,17 +97,14 @@ def could_be_samples(variable: Variable) -> bool:
 def arrangements(features: Variable, request: Request) -> list[Arrangement]:
     """Samples first or last and, for three axes, the pixels of a cube with bands last or first."""
     shape = features.shape
-    axes = {"auto": [0, len(shape) - 1], "rows": [0], "columns": [len(shape) - 1]}
-    found = [Arrangement.along(axis, shape) for axis in axes[request.options.orientation]]
+    ways = {
+        "rows": [Arrangement.along(0, shape)],
+        "columns": [Arrangement.along(len(shape) - 1, shape)],
+    }
     if len(shape) == 3:
-        cubes = {
-            "rows": Arrangement(shape, (0, 1, 2), 2),
-            "columns": Arrangement(shape, (1, 2, 0), 2),
-        }
-        found += [
-            cube for way, cube in cubes.items() if request.options.orientation in ("auto", way)
-        ]
-    return found
+        ways["rows"].append(Arrangement(shape, (0, 1, 2), n_sample_axes=2))
+        ways["columns"].append(Arrangement(shape, (1, 2, 0), n_sample_axes=2))
+    return ways.get(request.options.orientation, ways["rows"] + ways["columns"])
 
 
 def labelled_readings(

@@ -1,5 +1,6 @@
 """Samples from any file of named arrays: its own parts, index lists, cubes, IDs and groups."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
@@ -8,42 +9,52 @@ import numpy as np
 from crdask.arrays import Ints, Texts
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.files import File
-from crdask.readers.labels import as_labels, as_text, is_vector, is_whole
-from crdask.readers.pairing import (
+from crdask.readers.arrayfiles.pairing import (
     Reading,
     arrangements,
+    candidates,
     choose,
     could_be_samples,
     inventory,
     labelled_readings,
     named,
+    part_of,
     role,
 )
+from crdask.readers.arrayfiles.variables import Variable
+from crdask.readers.files import File
+from crdask.readers.labels import as_labels, as_text, is_vector, is_whole
 from crdask.readers.request import PARTS, Part, Parts, Request
 from crdask.readers.rows import Arrangement, SparseRows, StreamedRows, subset
 from crdask.readers.samples import Layout, Rows, Samples
-from crdask.readers.variables import Variable
 
 
-def read_variables(file: File, variables: list[Variable], request: Request) -> Parts:
+def read_variables(
+    file: File,
+    held: list[Variable],
+    request: Request,
+    label_file: Callable[[Request], list[Variable]],
+) -> Parts:
     """The part asked for and, from a training file, the other parts that it carries.
 
-    `variables` includes those of any label file, which are never taken as samples.
+    label_file : gives the variables of a part's label file, if it has one.
     """
-    lists = {part: v for v in variables if (part := _part_listed(v))}
-    variables = [variable for variable in variables if variable not in lists.values()]
+    if not held:
+        raise InputError(f"{file} holds no arrays; save the samples as a numeric array")
+    lists = {part: variable for variable in held if (part := _part_listed(variable))}
+    held = [variable for variable in held if variable not in lists.values()]
+    variables = held + label_file(request)
     reading = _reading(file, variables, request)
     samples = _samples(reading, variables, request)
-    if lists and _part(reading.features) is None:
+    if lists and part_of(reading.features) is None:
         return _split(samples, lists, request, matlab=file.suffix == ".mat")
     parts = {request.part: samples}
-    if request.part == "train":
-        for part in PARTS[1:]:
-            other = replace(request, part=part, layout=samples.layout)
-            if part not in request.elsewhere and _carries(file, variables, other, reading):
-                second = _reading(file, variables, other, like=reading)
-                parts[part] = _samples(second, variables, other)
+    for part in PARTS[1:] if request.part == "train" else ():
+        other = request.for_part(part, samples.layout)
+        if part not in request.elsewhere:
+            known = held + label_file(other) if other.label_file else variables
+            if _carries(file, known, other, reading):
+                parts[part] = _samples(_reading(file, known, other, like=reading), known, other)
     return parts
 
 
@@ -60,52 +71,31 @@ def as_rows(features: Variable, arrangement: Arrangement) -> Rows:
     return arrangement.rows(features.load())
 
 
-def _part(variable: Variable) -> Part | None:
-    return names.split_part(variable.name)[0]
-
-
 def _part_listed(variable: Variable) -> Part | None:
     """The part whose positions this variable lists, as `trainIdx` does."""
-    return _part(variable) if names.mentions_positions(role(variable)) else None
+    is_list = is_vector(variable.shape) or 0 in variable.shape
+    return part_of(variable) if is_list and names.mentions_positions(role(variable)) else None
 
 
 def _carries(file: File, variables: list[Variable], request: Request, train: Reading) -> bool:
     """Whether the training file also holds the part requested, with its labels."""
     if request.own("features"):
         return named(request.own("features") or "", variables) is not None
-    own = [v for v in variables if _part(v) == request.part and prod(v.shape) > 1]
+    own = [v for v in variables if part_of(v) == request.part and prod(v.shape) > 1]
     own = [variable for variable in own if variable not in (train.features, train.labels)]
-    if train.is_cube and _part(train.features) is None:
-        return bool(own) or named(request.own("label") or "", variables) is not None
+    if train.is_cube and part_of(train.features) is None:
+        return (
+            bool(own or request.label_file)
+            or named(request.own("label") or "", variables) is not None
+        )
     has_samples = any(variable.file == file and could_be_samples(variable) for variable in own)
     return has_samples and (len(own) > 1 or bool(request.own("label") or request.label_file))
-
-
-def _candidates(option: str, variables: list[Variable], request: Request) -> list[Variable]:
-    """The variable that a flag names, or else those that speak of this part or of none."""
-    own = [variable for variable in variables if _part(variable) == request.part]
-    shared = [variable for variable in variables if _part(variable) is None]
-    name = getattr(request, option)
-    if name is None:
-        return own + shared or variables
-    scopes = [variables, own] if request.own(option) else [own, variables]
-    for scope in scopes:
-        if found := named(name, scope):
-            return [found]
-    if len(variables) == 1 and not request.own(option):
-        return variables
-    raise InputError(
-        f"{variables[0].file} has no variable {name!r}: it holds {inventory(variables)}; "
-        f"choose one with {request.flag(option)}"
-    )
 
 
 def _reading(
     file: File, variables: list[Variable], request: Request, like: Reading | None = None
 ) -> Reading:
     held = [variable for variable in variables if variable.file == file]
-    if not held:
-        raise InputError(f"{file} holds no arrays; save the samples as a numeric array")
     features = _sample_candidates(held, request)
     if not features:
         raise InputError(
@@ -120,13 +110,13 @@ def _reading(
 
 
 def _sample_candidates(held: list[Variable], request: Request) -> list[Variable]:
-    found = [v for v in _candidates("features", held, request) if could_be_samples(v)]
+    found = [v for v in candidates("features", held, request) if could_be_samples(v)]
     found = [v for v in found if not names.is_label(role(v))] or found
     found = [v for v in found if not is_vector(v.shape)] or found
     if not request.labelled and not found:
         found = [v for v in held if v.numeric and len(v.shape) == 1]
         return [Variable.holding(v.file, v.name, v.values[np.newaxis]) for v in found]
-    own = [v for v in found if _part(v) == request.part]
+    own = [v for v in found if part_of(v) == request.part]
     # Maps named train and test share one cube.
     cubes = [v for v in found if len(v.shape) == 3 and own and own[0].shape == v.shape[:2]]
     return cubes or own or found
@@ -137,8 +127,8 @@ def _with_labels(
 ) -> list[Reading]:
     file = features[0].file
     pool = [variable for variable in variables if variable.file != file] or variables
-    labels = _candidates("label", pool, request)
-    own = [variable for variable in labels if _part(variable) == request.part]
+    labels = candidates("label", pool, request)
+    own = [variable for variable in labels if part_of(variable) == request.part]
     for scope in (own, labels):
         if readings := labelled_readings(features, scope, request):
             return readings
@@ -220,7 +210,7 @@ def _describe(reading: Reading) -> str:
     way = "columns" if reading.arrangement.axes[0] else "rows"
     kind = "pixels" if reading.is_cube else "images" if reading.arrangement.image_shape else way
     labels = f", labelled by {reading.labels}" if reading.labels else ""
-    return f"{reading.features.file}: the samples are the {kind} of {reading.features}{labels}."
+    return f"{reading.features.file}: read {reading.features} as {kind}{labels}."
 
 
 def _labelled_pixels(cube: Samples, ground_truth: Variable, grid: tuple[int, ...]) -> Samples:
@@ -269,7 +259,7 @@ def _aligned(reading: Reading, variables: list[Variable], request: Request) -> l
     return [
         variable
         for variable in variables
-        if _part(variable) in (request.part, _part(reading.features), None)
+        if part_of(variable) in (request.part, part_of(reading.features), None)
         and (
             variable.shape == grid
             or (is_vector(variable.shape) and (prod(variable.shape),) == grid)

@@ -11,9 +11,9 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.errors import InputError
+from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.names import by
-from crdask.readers.variables import Variable
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,65 @@
+"""MATLAB files: v4 to v7 through SciPy, and v7.3 as the HDF5 that it is."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from math import prod
+from typing import IO, Any
+
+import numpy as np
+from scipy.io import loadmat, matlab, whosmat
+from scipy.sparse import issparse
+
+from crdask.readers.arrayfiles.variables import Variable, cell_values, opaque
+from crdask.readers.files import File
+
+_NARROW = {"logical": 1, "int8": 1, "uint8": 1, "char": 4, "int16": 2, "uint16": 2, "single": 4}
+
+
+def matlab_variables(file: File) -> list[Variable]:
+    with file.reading("a MATLAB file"), file.open() as stream:
+        if matlab.matfile_version(stream)[0] == 2:
+            from crdask.readers.arrayfiles.hdf5 import hdf5_variables
+
+            return hdf5_variables(file)
+        file.check_size(_claimed_bytes(stream))
+        with warnings.catch_warnings():
+            # SciPy gives every object the same name, and warns of it.
+            warnings.simplefilter("ignore", matlab.MatReadWarning)
+            contents = loadmat(stream)
+        return [
+            variable
+            for name, value in contents.items()
+            if not name.startswith("__")
+            for variable in _variables(file, name, value)
+        ]
+
+
+def _claimed_bytes(stream: IO[bytes]) -> int:
+    # whosmat cannot list a file that holds an object, such as a string array; loadmat can read it.
+    with suppress(TypeError):
+        dense = (entry for entry in whosmat(stream) if entry[2] != "sparse")
+        return sum(prod(map(int, shape)) * _NARROW.get(kind, 8) for _, shape, kind in dense)
+    return 0
+
+
+def _variables(file: File, name: str, value: Any) -> Iterator[Variable]:
+    """A structure's fields are variables too, as `data/X`."""
+    if issparse(value):
+        if value.format == "csc":
+            value.check_format()
+        yield Variable.holding(file, name, value)
+    elif isinstance(value, matlab.MatlabOpaque):
+        if "s0" in (value.dtype.names or ()):
+            name = value["s0"].item().decode()
+        yield opaque(file, name, "object")
+    elif type(value) is not np.ndarray:
+        yield opaque(file, name, "object")
+    elif value.dtype.names:
+        for field in value.dtype.names:
+            inner = value[field].item() if value.size == 1 else value[field]
+            yield from _variables(file, f"{name}/{field}", inner)
+    elif value.dtype.hasobject:
+        yield Variable.holding(file, name, cell_values([np.asarray(c) for c in value.ravel()]))
+    else:
+        yield Variable.holding(file, name, value)

@@ -1,0 +1,1 @@
+"""Tables: one module per format gives the cells, and the rest say what each column is."""

@@ -1,0 +1,108 @@
+"""CSV, TSV and columns of text. CleverCSV finds the dialect and Arrow reads the cells."""
+
+import csv
+import io
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from clevercsv import Detector
+
+from crdask.errors import InputError
+from crdask.readers.files import File
+from crdask.readers.request import Request
+from crdask.readers.tables.heading import HEAD_ROWS, Heading, find_heading
+from crdask.readers.tables.table import Table
+
+_SEPARATORS = [",", ";", "\t", "|", " "]
+_SPELLINGS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_SNIFFED_CHARACTERS = 8000
+
+
+def delimited_table(file: File, text: bytes, request: Request) -> Table:
+    with file.reading("a table"):
+        separator, quote = _dialect(text, request.options.separator)
+        if separator == " ":
+            text = b"\n".join(b" ".join(line.split()) for line in text.splitlines())
+        reader = csv.reader(_lines(text), delimiter=separator, quotechar=quote)
+        head, ends = [], [0]
+        for row in islice(reader, HEAD_ROWS):
+            head.append(row)
+            ends.append(reader.line_num)
+        heading = find_heading(file, head, request)
+        skipped = sum(len(line.encode()) for line in islice(_lines(text), ends[heading.start]))
+        cells, lines = _cells(file, memoryview(text)[skipped:], separator, quote, heading)
+    return Table.of(file, heading.names, cells, lines, request.options.decimal, heading.notes)
+
+
+def _lines(text: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
+
+
+def _dialect(text: bytes, chosen: str | None) -> tuple[str, str]:
+    """The separator and the quote, judged on rows that lie below any title."""
+    if chosen is not None:
+        if len(separator := _SPELLINGS.get(chosen, chosen)) != 1:
+            raise InputError(f"--separator {chosen!r} is not one character, 'tab' or 'space'")
+        return separator, '"'
+    lines = [line.strip("\r\n") for line in islice(_lines(text), HEAD_ROWS) if line.strip()]
+    lines = lines[len(lines) // 2 :]
+    longest = max(map(len, lines), default=1)
+    sample = "\n".join(lines[: max(_SNIFFED_CHARACTERS // longest, 2)])
+    dialect = Detector().detect(sample, delimiters=_SEPARATORS)
+    if dialect is None:
+        return ",", '"'
+    return dialect.delimiter or ",", "'" if dialect.quotechar == "'" else '"'
+
+
+def _cells(
+    file: File, body: memoryview, separator: str, quote: str, heading: Heading
+) -> tuple[list[Any], Any]:
+    """Every cell as text, since only the column's role says whether 007 is a number."""
+    keys = [str(at) for at in range(heading.width)]
+    blank: list[int] = []
+    ragged: list[Any] = []
+
+    def skip_if_blank(row: Any) -> str:
+        if row.text.strip(f"{separator}{quote} \t\x1a"):
+            ragged.append(row)
+            return "error"
+        blank.append(row.number - 1)
+        return "skip"
+
+    if not body:
+        raise InputError(f"{file} has a header but no rows of data; save it again")
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(body),
+            # Rows are numbered only on one thread.
+            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**24),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                quote_char=quote,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise _ragged(file, ragged[0], heading) if ragged else error from None
+    lines = np.delete(np.arange(table.num_rows + len(blank)), blank) + heading.start + 1
+    return table.columns, lines
+
+
+def _ragged(file: File, row: Any, heading: Heading) -> InputError:
+    short = row.actual_columns < heading.width
+    mend = "the file may be truncated" if short else "a cell may hold an unquoted separator"
+    return InputError(
+        f"{file}, row {row.number + heading.start} has {row.actual_columns:,} cells but the others "
+        f"have {heading.width:,} (it starts {row.text[:30]!r}); {mend}; correct or remove that row"
+    )

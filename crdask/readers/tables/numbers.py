@@ -1,0 +1,120 @@
+"""Cells as numbers: decimal marks, digit groups, and the ways of writing that there is none."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from crdask.arrays import Array
+from crdask.readers.labels import is_whole
+
+Mark = Literal[".", ","]
+
+MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "–", ".")
+# A number, well formed or not, perhaps with a currency, a percent sign or a unit.
+NUMBER_LIKE = (
+    r"^[^\w.,]{0,3}[.,]?\d[\d,' \xa0]*(\.[\d,]*)?(\.\d{3}(,\d+)?)*([eE][+-]?\d+)?"
+    r"( ?[^\w]{1,2}| [^\d ]{1,4})?$"
+)
+_SAMPLED_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """NaN stands for an empty cell, and for those at the positions `unreadable`."""
+
+    values: Array
+    unreadable: tuple[int, ...] = ()
+
+
+def looks_numeric(cell: str) -> bool:
+    return bool(re.match(NUMBER_LIKE, cell))
+
+
+def decimal_mark(columns: list[Any], choice: str) -> Mark | None:
+    """The mark that more cells can only be read with: 0,25 and 1,5 can, but 1,250 cannot.
+
+    With None, a point is a decimal mark and a comma is an error.
+    """
+    if choice != "auto":
+        return "," if choice == "comma" else "."
+    heads = [
+        chunk
+        for column in columns
+        if pa.types.is_string(column.type)
+        for chunk in column.slice(0, _SAMPLED_ROWS).chunks
+    ]
+    cells = pa.chunked_array(heads, pa.string())
+    if not pc.any(pc.match_substring(cells, ",")).as_py():
+        return None
+    points, commas = (_count(cells, _only_with(mark)) for mark in ".,")
+    return "," if commas > points else "." if points else None
+
+
+def read_numbers(cells: Any, mark: Mark | None) -> Numbers | None:
+    """None if the column is text. Typed columns keep their type, and integers get a small one."""
+    if not pa.types.is_string(cells.type):
+        values = (cells.cast(pa.uint8()) if pa.types.is_boolean(cells.type) else cells).to_numpy()
+        return Numbers(values)
+    try:
+        return Numbers(_narrowed(_plain(cells, mark).cast(pa.float64()).to_numpy()))
+    except pa.ArrowInvalid:
+        return _untidy(cells, mark)
+
+
+def _only_with(mark: str) -> str:
+    """Numbers in which `mark` cannot be separating thousands."""
+    this, other = re.escape(mark), "," if mark == "." else r"\."
+    whole = rf"0?|\d{{4,}}|\d{{1,3}}([{other} '\xa0\x{{202f}}]\d{{3}})+"
+    return rf"^\s*[+−-]?(({whole}){this}\d+|\d+{this}(\d{{1,2}}|\d{{4,}}|\d+[eE][+-]?\d+))\s*$"
+
+
+def _count(cells: Any, pattern: str) -> int:
+    return int(pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0)
+
+
+def _plain(cells: Any, mark: Mark | None) -> Any:
+    """With a decimal point, if that is all they need; a point among decimal commas is spoilt."""
+    if mark != ",":
+        return cells
+    return pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+
+
+def _untidy(cells: Any, mark: Mark | None) -> Numbers | None:
+    """Works on the distinct cells, which are few in a column of text."""
+    encoded = pc.utf8_trim_whitespace(cells.fill_null("")).combine_chunks().dictionary_encode()
+    distinct, codes = pc.utf8_lower(encoded.dictionary), encoded.indices.to_numpy()
+    tidy = _plain(_ungrouped(pc.replace_substring(distinct, "−", "-"), mark), mark)
+    for word, digit in (("true", "1"), ("false", "0")):
+        tidy = pc.if_else(pc.equal(tidy, word), digit, tidy)
+    valid = _flags(pc.match_substring_regex(tidy, r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)$"))
+    filled = ~_flags(pc.is_in(distinct, pa.array(MISSING)))
+    meant = valid | _flags(pc.match_substring_regex(distinct, NUMBER_LIKE))
+    if 2 * meant.sum() < filled.sum() and 2 * meant[codes].sum() < filled[codes].sum():
+        return None
+    values = pc.if_else(valid, tidy, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    unreadable = np.flatnonzero((filled & ~valid)[codes])
+    return Numbers(_narrowed(values[codes]), tuple(unreadable.tolist()))
+
+
+def _ungrouped(cells: Any, mark: Mark | None) -> Any:
+    gap = r"[ '’\xa0\x{202f}" + {".": ",", ",": ".", None: ""}[mark] + "]"
+    grouped = pc.match_substring_regex(
+        cells, rf"^[+-]?[1-9]\d?\d?({gap}\d{{3}})+(\{mark or '.'}\d*)?$"
+    )
+    return pc.if_else(grouped, pc.replace_substring_regex(cells, gap, ""), cells)
+
+
+def _flags(booleans: Any) -> Array:
+    return np.asarray(booleans.to_numpy(zero_copy_only=False))
+
+
+def _narrowed(values: Array) -> Array:
+    """Text has no type of its own, and pixels as bytes take an eighth of the memory."""
+    low, high = values.min(), values.max()
+    if low >= 0 and high <= 255 and is_whole(values):
+        return values.astype(np.uint8)
+    return values

@@ -1,0 +1,163 @@
+"""A table's cells, whatever format they came from, and their reading as numbers or as text."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from crdask.arrays import Array, Ints, Texts
+from crdask.errors import InputError
+from crdask.readers.files import File
+from crdask.readers.labels import as_text, is_whole
+from crdask.readers.names import listing
+from crdask.readers.tables.numbers import Mark, Numbers, decimal_mark, read_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`cells` is an Arrow array. `is_index` marks an unnamed column, or a data frame's index."""
+
+    name: str
+    number: int
+    cells: Any
+    mark: Mark | None
+    is_index: bool
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def parsed(self) -> Numbers | None:
+        """None for a column of text."""
+        return read_numbers(self.cells, self.mark)
+
+    @property
+    def numbers(self) -> Array:
+        assert self.parsed is not None
+        return self.parsed.values
+
+    @cached_property
+    def text(self) -> Texts:
+        """The cells as they were typed, "" where empty."""
+        if pa.types.is_floating(self.cells.type):
+            return as_text(self.cells.to_numpy())
+        return as_text(np.array(self.cells.to_pylist(), dtype=object))
+
+    @cached_property
+    def is_integer(self) -> bool:
+        return self.parsed is not None and not self.parsed.unreadable and is_whole(self.numbers)
+
+    @cached_property
+    def counts(self) -> Ints:
+        """How often each distinct value occurs, empty cells aside."""
+        if not self.is_integer:
+            return np.unique(self.text[self.text != ""], return_counts=True)[1]
+        if self.numbers.dtype == np.uint8:
+            counts = np.bincount(self.numbers)
+            return counts[counts > 0]
+        return np.unique(self.numbers[~np.isnan(self.numbers)], return_counts=True)[1]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`lines` holds each row's number in the file, from 1, for messages."""
+
+    file: File
+    columns: list[Column]
+    lines: Ints
+    headed: bool
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        file: File,
+        names: list[str] | None,
+        cells: list[Any],
+        lines: Ints,
+        decimal: str,
+        notes: tuple[str, ...] = (),
+    ) -> "Table":
+        """Without its empty rows, and its columns that have neither name nor content."""
+        filled = _filled_rows(cells, len(lines))
+        if not filled.any():
+            raise InputError(f"{file} has no rows of data; save it again")
+        if not filled.all():
+            cells, lines = [column.filter(filled) for column in cells], lines[filled]
+        mark = decimal_mark(cells, decimal)
+        titles = [title.strip() for title in names or [""] * len(cells)]
+        columns = [
+            Column(name, at + 1, column, mark, is_index=bool(names) and not title)
+            for at, (title, name, column) in enumerate(
+                zip(titles, _distinct(titles), cells, strict=True)
+            )
+            if title or column.null_count < len(column)
+        ]
+        return cls(file, columns, lines, names is not None, notes)
+
+    def noting(self, *notes: str) -> "Table":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def place(self, row: int, column: Column) -> str:
+        name = f"column {column.name!r}" if self.headed else column.name
+        return f"{self.file}, row {self.lines[row]}, {name}"
+
+    def find(self, name: str) -> Column | None:
+        """The column of this name, whatever its case."""
+        exact, folded = self._by_name
+        return exact.get(name) or folded.get(name.casefold())
+
+    def select(self, wanted: str) -> list[Column]:
+        """The columns that a flag means: a name, a number from 1, first, last, or a glob."""
+        if column := self.find(wanted.strip()):
+            return [column]
+        if wanted in ("first", "last", "-1"):
+            return [self.columns[0 if wanted == "first" else -1]]
+        return [c for c in self.columns if wanted == str(c.number) or fnmatchcase(c.name, wanted)]
+
+    def require(self, wanted: str, flag: str) -> list[Column]:
+        if columns := self.select(wanted):
+            return columns
+        if not self.headed:
+            last = self.columns[-1].number
+            mend = f"it has no header, so give a number from 1 to {last}, or --header yes"
+        elif close := get_close_matches(wanted, [column.name for column in self.columns], n=1):
+            mend = f"did you mean {close[0]!r}?"
+        else:
+            mend = f"its columns are {listing(map(str, self.columns), 12)}"
+        raise InputError(f"{self.file} has no column {wanted!r} for {flag}; {mend}")
+
+    @cached_property
+    def _by_name(self) -> tuple[dict[str, Column], dict[str, Column]]:
+        spellings = Counter(column.name.casefold() for column in self.columns)
+        folded = {c.name.casefold(): c for c in self.columns if spellings[c.name.casefold()] == 1}
+        return {column.name: column for column in self.columns}, folded
+
+
+def _filled_rows(cells: list[Any], n_rows: int) -> Array:
+    filled = np.zeros(n_rows, dtype=bool)
+    for column in cells:
+        present = column.is_valid().to_numpy()
+        if pa.types.is_string(column.type):
+            present &= ~pc.utf8_is_space(column).fill_null(True).to_numpy()
+        filled |= present
+        if filled.all():
+            break
+    return filled
+
+
+def _distinct(titles: list[str]) -> list[str]:
+    """A name for every column: its position if it has none, and a count if it repeats one."""
+    seen: Counter[str] = Counter()
+    names = []
+    for at, title in enumerate(titles):
+        seen[title] += 1
+        repeat = f" ({seen[title]})" if seen[title] > 1 else ""
+        names.append(title + repeat if title else f"column {at + 1}")
+    return names
