@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from crdask.errors import InputError
-from crdask.readers.files import File
-from crdask.readers.formats import read_file
 from crdask.readers.groups import note_shared_groups, with_groups
 from crdask.readers.matching import check_matches, padded
-from crdask.readers.memory import read_memory
 from crdask.readers.options import ReadOptions
 from crdask.readers.request import Part, Parts, Request
 from crdask.readers.samples import Dataset, Layout, Samples
+from crdask.readers.sources import read_source
 
 Source = str | os.PathLike[str] | tuple[Any, Any]
 
@@ -36,13 +34,13 @@ def read_dataset(
         raise InputError("there is no training data; give it with --train")
     sources: dict[Part, Source | None] = {"validation": validation, "test": test}
     given = {part: source for part, source in sources.items() if source is not None}
-    parts = _read(train, Request(options, elsewhere=frozenset(given)))
+    parts = read_source(train, Request(options, elsewhere=frozenset(given)))
     parts["train"] = _pick(parts, "train")
     _check_flags_apply(parts, set(given), options)
     measured = {"test": Layout(test_width)} if test_width else {}
     for part, source in given.items():
         layout = measured.get(part, parts["train"].layout)
-        parts[part] = _pick(_read(source, Request(options, part, layout)), part)
+        parts[part] = _pick(read_source(source, Request(options, part, layout)), part)
 
     width = max(samples.layout.n_features for p, samples in parts.items() if p not in measured)
     training = with_groups(padded(parts.pop("train"), width), Request(options))
@@ -58,16 +56,10 @@ def read_dataset(
 
 def read_unlabelled(source: Any, options: ReadOptions, layout: Layout) -> Samples:
     """Samples to label, from a path, a URL or an array, with the features that `layout` names."""
-    parts = _read(source, Request(options, "test", layout, labelled=False))
+    parts = read_source(source, Request(options, "test", layout, labelled=False))
     samples = padded(_pick(parts, "test"), layout.n_features)
     check_matches(samples, layout)
     return replace(samples, labels=None, groups=None)
-
-
-def _read(source: Any, request: Request) -> Parts:
-    if isinstance(source, str | os.PathLike):
-        return read_file(File.at(os.fspath(source), request.options.size_limit), request)
-    return {request.part: read_memory(source, request)}
 
 
 def _pick(parts: Parts, part: Part) -> Samples:

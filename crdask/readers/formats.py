@@ -1,18 +1,13 @@
-"""Which reader a file goes to. Each format's library is imported only when it is needed."""
+"""Which format a file is in, and its arrays or tables. Libraries are imported only when needed."""
 
 import re
-from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from crdask.arrays import Texts
 from crdask.errors import InputError
-from crdask.readers.arrayfiles.containers import read_variables
-from crdask.readers.arrayfiles.pairing import label_vector
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import IMAGE_SUFFIXES, File
-from crdask.readers.request import Part, Parts, Request
+from crdask.readers.request import Part, Request
 
 if TYPE_CHECKING:
     from crdask.readers.tables.table import Table
@@ -43,9 +38,7 @@ _UNREAD = {
     (".tar", ".tgz", ".7z", ".rar", ".zst"): "unpack it first",
     (".arff", ".json", ".jsonl", ".rds", ".rdata", ".sav", ".dta", ".feather"): "save it as .csv",
 }
-_LIBSVM_LINE = re.compile(
-    rb"(?m)(^|\r)[ \t]*([^\s,;:#]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+(\s|$)"
-)
+_LIBSVM_LINE = r"(?m)(^|\r)[ \t]*([^\s,;:#]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+(\s+\d+:|\s*$)"
 
 
 def format_of(file: File) -> str:
@@ -54,13 +47,17 @@ def format_of(file: File) -> str:
         is_zarr = any((file / key).is_file() for key in ("zarr.json", ".zarray", ".zgroup"))
         return "zarr" if is_zarr else "folder"
     file.check_is_data()
-    head, suffix = file.head(), file.suffix
+    head, suffix = file.head(2**16), file.suffix
     for suffixes, mend in _UNREAD.items():
         if suffix in suffixes:
             raise InputError(f"{file}: {suffix} files are not read; {mend}")
     signed = (name for name, signature in _SIGNATURES.items() if re.match(signature, head))
     named = (name for name, suffixes in _SUFFIXES.items() if suffix in suffixes)
-    return next(signed, None) or next(named, "text")
+    return (
+        next(signed, None)
+        or next(named, None)
+        or ("libsvm" if _is_libsvm(head, suffix) else "text")
+    )
 
 
 def array_variables(file: File, kind: str) -> list[Variable] | None:
@@ -72,9 +69,8 @@ def array_variables(file: File, kind: str) -> list[Variable] | None:
     return variables
 
 
-def tables(
-    file: File, kind: str, request: Request, text: bytes | None = None
-) -> dict[Part, "Table"]:
+def tables(file: File, kind: str, request: Request) -> dict[Part, "Table"]:
+    """The table of the part asked for, and of any other that a workbook carries."""
     if kind == "parquet":
         from crdask.readers.tables.frames import parquet_table
 
@@ -83,91 +79,14 @@ def tables(
         from crdask.readers.tables.workbook import workbook_tables
 
         return workbook_tables(file, request)
-    if kind != "text":
-        raise InputError(f"{file} is no table or file of arrays; give a .csv, .npy or .mat file")
-    from crdask.readers.tables.delimited import delimited_table
+    if kind == "text":
+        from crdask.readers.tables.delimited import delimited_table
 
-    return {request.part: delimited_table(file, text or _text(file, request), request)}
-
-
-def read_file(file: File, request: Request) -> Parts:
-    kind = format_of(file)
-    if (variables := array_variables(file, kind)) is not None:
-        return read_variables(file, variables, request, partial(_label_variables, kind, variables))
-    if kind in ("folder", "image"):
-        from crdask.readers.images import read_folder, read_single
-
-        return (
-            read_folder(file, request) if kind == "folder" else {"test": read_single(file, request)}
-        )
-    text = _text(file, request) if kind == "text" else None
-    if text and file.suffix not in (".csv", ".tsv") and _LIBSVM_LINE.search(text, 0, 2**16):
-        from crdask.readers.libsvm import read_libsvm
-
-        samples = read_libsvm(file, text, request)
-        if request.label_file:
-            samples = replace(samples, labels=read_labels(request, samples.rows.shape[0], None))
-        return {request.part: samples}
-    return _table_parts(tables(file, kind, request, text), request)
+        return {request.part: delimited_table(file, request)}
+    raise InputError(f"{file} is no table or file of arrays; give a .csv, .npy or .mat file")
 
 
-def read_labels(request: Request, n_samples: int, ids: Texts | None) -> Texts:
-    """The labels of a table's, a folder's or a LIBSVM file's samples, from the label file."""
-    file = File.at(request.label_file or "", request.options.size_limit)
-    return label_vector(file, _read_label_file(file, request, {n_samples}, ids), n_samples, request)
-
-
-def _text(file: File, request: Request) -> bytes:
-    from crdask.readers.text import read_text
-
-    return read_text(file, request.options.encoding)
-
-
-def _table_parts(found: dict[Part, "Table"], request: Request) -> Parts:
-    from crdask.readers.tables.reading import read_table
-
-    parts = read_table(found.pop(request.part), request)
-    for part in found.keys() - request.elsewhere:
-        parts |= read_table(found[part], request.for_part(part, parts["train"].layout))
-    return parts
-
-
-def _label_variables(kind: str, held: list[Variable], request: Request) -> list[Variable]:
-    """What the label file adds to the variables `held` by the samples' own file."""
-    file = source = held[0].file
-    if request.label_file:
-        file = File.at(request.label_file, source.limit)
-    elif request.labelled and kind == "idx":
-        from crdask.readers.arrayfiles.idx import labels_beside
-
-        file = labels_beside(source) or source
-    lengths = {length for variable in held for length in variable.shape}
-    return [] if file.path == source.path else _read_label_file(file, request, lengths, None)
-
-
-def _read_label_file(
-    file: File, request: Request, lengths: set[int], ids: Texts | None
-) -> list[Variable]:
-    kind = format_of(file)
-    if (variables := array_variables(file, kind)) is not None:
-        return variables
-    if kind == "image":
-        from crdask.readers.images import read_map
-
-        return [Variable.holding(file, "labels", read_map(file))]
-    from crdask.readers.tables.label_files import table_labels
-
-    # The flags for the samples' table need not suit this one.
-    text = _text(file, request) if kind == "text" else None
-    separator = "tab" if text and _one_label_per_line(text) else None
-    plain = request.with_options(header="auto", separator=separator, sheet=None)
-    table = tables(file, kind, plain, text)[request.part]
-    return [Variable.holding(file, "labels", table_labels(table, request, lengths, ids))]
-
-
-def _one_label_per_line(text: bytes) -> bool:
-    """Whether its spaces belong to names such as `big cat`, and separate nothing."""
-    return (
-        not re.search(rb"[,;\t|]|\d +\S|\S +\d", text[: 2**16])
-        and len(text.strip().splitlines()) > 1
-    )
+def _is_libsvm(head: bytes, suffix: str) -> bool:
+    # Its syntax is ASCII, which is all that is left of UTF-16 without the zeros and the mark.
+    start = head.replace(b"\0", b"").decode("ascii", "ignore")
+    return suffix not in (".csv", ".tsv") and bool(re.search(_LIBSVM_LINE, start))

@@ -16,7 +16,7 @@ _PREFIXES = ("^(.+)_", "^(.+)-", "^([^_]+)_", "^([^-]+)-", r"^(.+)\.\d+$")
 
 
 def with_groups(samples: Samples, request: Request) -> Samples:
-    """Apply --group-pattern, refuse groups that hold nothing together, and point out likely ones."""
+    """Apply --group-pattern, refuse groups of one, and point out likely groups."""
     options = request.options
     if not (options.group or options.group_pattern):
         hint = _prefix_hint(samples.ids, samples.labels) if request.part == "train" else None

@@ -4,13 +4,14 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from math import prod
 from pathlib import PurePosixPath
 
 import numpy as np
 from natsort import natsorted, ns
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError, unknown
@@ -33,10 +34,11 @@ def read_folder(folder: File, request: Request) -> Parts:
     if len(own) < len(tops) or not all("/" in path for path in paths):
         return {request.part: _samples(folder, paths, request, notes)}
     parts: Parts = {}
-    for part in _wanted(own, request):
+    for part in _wanted(folder, own, request):
         below = [path.partition("/")[2] for path in paths if path.startswith(f"{own[part]}/")]
         asked = request.for_part(part, parts["train"].layout if "train" in parts else None)
-        if part != request.part and not asked.label_file and not any("/" in p for p in below):
+        is_labelled = asked.label_file or any("/" in path for path in below)
+        if part != request.part and not is_labelled:
             continue
         took = () if part == "train" else (f"{folder}: took its {own[part]} folder.",)
         parts[part] = _samples(folder / own[part], below, asked, notes + took)
@@ -46,7 +48,7 @@ def read_folder(folder: File, request: Request) -> Parts:
 def read_single(file: File, request: Request) -> Samples:
     if request.labelled:
         raise InputError(f"{file} is one image; give a folder with a subfolder for each class")
-    return _samples(file.parent, [file.base], request, ())
+    return replace(_samples(file.parent, [file.base], request, ()), source=file.name)
 
 
 def read_image(file: File) -> Array:
@@ -78,10 +80,10 @@ def resized(image: Array, size: tuple[int, int]) -> Array:
     return np.asarray(plane.resize(size[::-1], Image.Resampling.BILINEAR))
 
 
-def _wanted(own: dict[Part, str], request: Request) -> list[Part]:
+def _wanted(folder: File, own: dict[Part, str], request: Request) -> list[Part]:
     if request.part not in own:
         raise InputError(
-            f"there is no {request.part} folder beside {listing(own.values())}; "
+            f"{folder} has no {request.part} folder, only {listing(sorted(own.values()))}; "
             "give the folder that holds the classes"
         )
     others = own.keys() - request.elsewhere - {"train"} if request.part == "train" else set()
@@ -117,9 +119,9 @@ def _reason_to_skip(path: str, exclude: tuple[str, ...]) -> str | None:
 
 def _samples(folder: File, paths: list[str], request: Request, notes: tuple[str, ...]) -> Samples:
     ids = np.array(paths, dtype=np.str_)
-    labels = _labels(folder, ids, request) if request.labelled else None
+    labels = _labels(folder, ids, request) if request.labelled and not request.label_file else None
     groups = _groups(paths, request) if request.labelled else None
-    stack = _stack([folder / path for path in paths], request)
+    stack = _stack(folder, paths, request)
     layout = Layout(prod(stack.shape[1:]), image_shape=stack.shape[1:])
     return Samples(
         folder.name, stack.reshape(len(paths), -1), layout, labels, ids, groups, notes=notes
@@ -127,14 +129,10 @@ def _samples(folder: File, paths: list[str], request: Request, notes: tuple[str,
 
 
 def _labels(folder: File, paths: Texts, request: Request) -> Texts:
-    if request.label_file:
-        from crdask.readers.formats import read_labels
-
-        return read_labels(request, len(paths), paths)
     if loose := [path for path in paths if "/" not in path]:
         raise InputError(
-            f"{folder / loose[0]} is in no class's subfolder ({counted(len(loose), 'such image')}); "
-            f"move or --exclude it, or list each file's label in {request.flag('label_file')}"
+            f"{folder / loose[0]} is not in a class's subfolder; move or --exclude it, "
+            f"or list each file's label in {request.flag('label_file')}"
         )
     return as_labels(np.array([path.partition("/")[0] for path in paths]), folder.name)
 
@@ -159,25 +157,24 @@ def _opened(file: File) -> Iterator[Image.Image]:
             image = Image.open(stream, formats=_FORMATS)
         except Image.DecompressionBombError as error:
             raise InputError(f"{file} claims a size over the limit: {error}") from error
-        except Image.UnidentifiedImageError as error:
+        except UnidentifiedImageError as error:
             raise ValueError("no image header") from error
         file.check_size(image.height * image.width * len(image.getbands()))
         yield image
 
 
-def _stack(files: list[File], request: Request) -> Array:
+def _stack(folder: File, paths: list[str], request: Request) -> Array:
     """(image, height, width[, 3]). Grey images among colour ones get three equal channels."""
+    files = [folder / path for path in paths]
     size = request.image_size or _common_size(files)
-    cell = np.dtype(np.float32 if request.image_size else np.uint8).itemsize
-    whole = files[0].parent.parent
-    whole.check_size(len(files) * prod(size) * cell, f"a stack of {len(files):,} {by(size)} images")
-    images, depths, held = [], [], 0
+    what = f"a stack of {len(files):,} {by(size)} images"
+    folder.check_size(len(files) * prod(size) * (4 if request.image_size else 1), what)
+    images, depths = [], []
     for file in files:
         image = read_image(file)
         depths.append(f"{image.itemsize * 8}-bit")
         images.append(resized(image, size) if request.image_size else image)
-        held += images[-1].nbytes
-        whole.check_size(held, f"a stack of {len(images):,} {by(size)} images")
+        folder.check_size(len(files) * images[-1].nbytes, what)
     _check_alike(files, depths, "convert it, or use --exclude")
     trained = request.layout.image_shape if request.layout else None
     if any(image.ndim == 3 for image in images) or (trained and trained[2:] == (3,)):

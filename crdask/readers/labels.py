@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from crdask.arrays import Array, Texts
+from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
 from crdask.readers.names import by
 
@@ -16,27 +16,24 @@ _NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)([.,]\d+([eE][+-]\d\d)?)?")
 
 def as_text(values: Array) -> Texts:
     """One string per value: 1.0 is "1", text loses its padding, and a missing value is ""."""
-    if values.dtype.kind in "OT":
-        values = np.array([_spell(value) for value in values.tolist()], dtype=np.str_)
-    distinct, inverse = np.unique(values, return_inverse=True)
-    return np.array([_spell(value) for value in distinct], dtype=np.str_)[inverse]
+    distinct, codes = _encoded(values)
+    return distinct[codes]
 
 
 def as_labels(values: Array, place: str) -> Texts:
     """Labels from a vector, a row, a column or a (sample, class) one-hot matrix."""
-    if not is_vector(values.shape):
+    if values.size > 1 and not is_vector(values.shape):
         if not is_one_hot(values):
             raise InputError(
                 f"{place} is {by(values.shape)}, neither a vector nor one-hot; "
                 "give each sample exactly one label"
             )
         values = values.argmax(axis=1)
-    distinct, inverse = np.unique(as_text(values.ravel()), return_inverse=True)
+    distinct, codes = _encoded(values.ravel())
     if "" in distinct:
-        raise InputError(
-            f"{place} has no label for sample {np.argmin(inverse) + 1}; label or remove that sample"
-        )
-    return _without_formatting(distinct)[inverse]
+        sample = np.argmax((distinct == "")[codes]) + 1
+        raise InputError(f"{place} has no label for sample {sample}; label or remove that sample")
+    return _without_formatting(distinct)[codes]
 
 
 def is_vector(shape: tuple[int, ...]) -> bool:
@@ -56,6 +53,14 @@ def is_whole(values: Array) -> bool:
     if values.dtype.kind != "f":
         return values.dtype.kind in "biu"
     return bool(((values == np.rint(values)) | np.isnan(values)).all())
+
+
+def _encoded(values: Array) -> tuple[Texts, Ints]:
+    """The distinct values as text, and each value's position among them."""
+    if values.dtype.kind in "OT":
+        values = np.array([_spell(value) for value in values.tolist()], dtype=np.str_)
+    distinct, codes = np.unique(values, return_inverse=True)
+    return np.array([_spell(value) for value in distinct], dtype=np.str_), codes
 
 
 def _spell(value: object) -> str:

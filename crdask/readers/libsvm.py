@@ -13,12 +13,13 @@ from crdask.readers.names import counted
 from crdask.readers.request import Request
 from crdask.readers.rows import SparseRows
 from crdask.readers.samples import Layout, Samples
+from crdask.readers.text import read_text
 
 
-def read_libsvm(file: File, text: bytes, request: Request) -> Samples:
+def read_libsvm(file: File, request: Request) -> Samples:
     """The matrix is as wide as its last feature; the parts are padded to one width afterwards."""
-    lines = text.splitlines()
-    if not request.labelled:
+    lines = read_text(file, request.options.encoding).splitlines()
+    if request.label_file or not request.labelled:
         lines = [b"0 " + line if b":" in b"".join(line.split()[:1]) else line for line in lines]
     matrix, classes = _parse(file, lines)
     layout = request.layout
@@ -31,7 +32,8 @@ def read_libsvm(file: File, text: bytes, request: Request) -> Samples:
             f"{file} has a feature 0, but the training data's features count from 1; "
             "write both files with the same first index"
         )
-    matrix, notes = matrix[:, first:], ()
+    matrix = matrix[:, first:]
+    notes: tuple[str, ...] = ()
     if not request.labelled and layout and layout.first_index is not None:
         matrix, notes = _trimmed(matrix, layout.n_features)
     return Samples(

@@ -29,7 +29,7 @@ def read_matrix(path: str | os.PathLike[str]) -> NDArray[np.float64]:
 
 
 def _only_array(file: File, variables: list[Variable]) -> Array:
-    arrays = [v for v in variables if v.numeric and len(v.shape) in (1, 2) and prod(v.shape)]
+    arrays = [v for v in variables if v.numeric and len(v.shape) in (1, 2) and 0 not in v.shape]
     arrays = [variable for variable in arrays if prod(variable.shape) > 1] or arrays
     arrays = [variable for variable in arrays if variable.name.lower() == "phi"] or arrays
     if len(arrays) != 1:
@@ -41,7 +41,7 @@ def _only_array(file: File, variables: list[Variable]) -> Array:
 
 
 def _from_table(file: File, kind: str) -> Array:
-    from crdask.readers.tables.reading import matrix
+    from crdask.readers.tables.features import matrix
 
     table = tables(file, kind, Request(ReadOptions()))["train"]
     columns = [column for column in table.columns if not column.is_index]

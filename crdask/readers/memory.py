@@ -12,12 +12,12 @@ from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels
 from crdask.readers.names import by
-from crdask.readers.request import Request
+from crdask.readers.request import Parts, Request
 from crdask.readers.rows import Arrangement
 from crdask.readers.samples import Layout, Samples
 
 
-def read_memory(source: Any, request: Request) -> Samples:
+def read_memory(source: Any, request: Request) -> Parts:
     """`source` is (X, y) or, where no labels are needed, X alone."""
     place = f"the {request.part} data" if request.labelled else "the data"
     is_pair = isinstance(source, tuple) or (isinstance(source, list) and request.labelled)
@@ -34,12 +34,13 @@ def read_memory(source: Any, request: Request) -> Samples:
         from crdask.readers.tables.reading import read_table
 
         _check_lengths(place, features.shape, labels)
-        return read_table(frame_table(file, features, request), request, labels)[request.part]
+        table = frame_table(file, features, request)
+        return read_table(table, request, None if labels is None else lambda *_: labels)
     variable = Variable.holding(file, "X", _numbers(features, place))
     _check_lengths(place, variable.shape, labels)
     arrangement = replace(Arrangement.along(0, variable.shape), size=request.image_size)
     layout = Layout(arrangement.n_features, image_shape=arrangement.image_shape)
-    return Samples(place, as_rows(variable, arrangement), layout, labels)
+    return {request.part: Samples(place, as_rows(variable, arrangement), layout, labels)}
 
 
 def _labels(classes: Any, place: str) -> Texts:

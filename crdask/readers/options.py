@@ -14,72 +14,80 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     label: str | None = Field(
-        None,
+        default=None,
         description="The column or variable that holds the labels. "
         "A column may also be given by its number from 1, or as 'first' or 'last'.",
     )
-    features: str | None = Field(None, description="The variable that holds the samples.")
-    label_file: str | None = Field(None, description="A separate file of training labels.")
+    features: str | None = Field(default=None, description="The variable that holds the samples.")
+    label_file: str | None = Field(default=None, description="A separate file of training labels.")
     validation_label: str | None = Field(
-        None, description="The validation labels' column or variable, if not --label."
+        default=None, description="The validation labels' column or variable, if not --label."
     )
     validation_features: str | None = Field(
-        None, description="The validation samples' variable, if not --features."
+        default=None, description="The validation samples' variable, if not --features."
     )
     validation_label_file: str | None = Field(
-        None, description="A separate file of validation labels."
+        default=None, description="A separate file of validation labels."
     )
     test_label: str | None = Field(
-        None, description="The test labels' column or variable, if not --label."
+        default=None, description="The test labels' column or variable, if not --label."
     )
     test_features: str | None = Field(
-        None, description="The test samples' variable, if not --features."
+        default=None, description="The test samples' variable, if not --features."
     )
-    test_label_file: str | None = Field(None, description="A separate file of test labels.")
+    test_label_file: str | None = Field(default=None, description="A separate file of test labels.")
     orientation: Literal["auto", "rows", "columns"] = Field(
-        "auto",
+        default="auto",
         description="Whether samples run along an array's first axis (rows) or its last "
         "(columns). By default the number of labels settles it.",
     )
     ignore: tuple[str, ...] = Field(
-        (), description="A column that is not a feature: a name, a number or a glob."
+        default=(), description="A column that is not a feature: a name, a number or a glob."
     )
     keep: tuple[str, ...] = Field(
-        (),
+        default=(),
         description="A column that is a feature although it looks like an ID or a copy of the "
         "label: a name, a number or a glob.",
     )
-    id: str | None = Field(None, description="The column or variable that names each sample.")
+    id: str | None = Field(
+        default=None, description="The column or variable that names each sample."
+    )
     group: str | None = Field(
-        None,
+        default=None,
         description="The column or variable that names each sample's subject, whose samples stay "
         "on one side of every split. For images: name, folder or path.",
     )
     group_pattern: str | None = Field(
-        None,
+        default=None,
         description="A regular expression whose first parentheses pick the subject out of the "
         "--group value, the ID or the file name: '^(.+)_' takes 309 from 309_1.",
     )
     impute: bool = Field(
-        False, description="Fill a table's empty cells from the training samples alone."
+        default=False, description="Fill a table's empty cells from the training samples alone."
     )
     header: Literal["auto", "yes", "no"] = Field(
-        "auto", description="Whether a table's first row names its columns."
+        default="auto", description="Whether a table's first row names its columns."
     )
     separator: str | None = Field(
-        None, description="The character between a table's cells, or 'tab' or 'space'."
+        default=None, description="The character between a table's cells, or 'tab' or 'space'."
     )
     decimal: Literal["auto", "point", "comma"] = Field(
-        "auto", description="A table's decimal mark."
+        default="auto", description="A table's decimal mark."
     )
-    encoding: str | None = Field(None, description="A text file's encoding, such as cp1251.")
-    sheet: str | None = Field(None, description="The workbook's sheet that holds the table.")
+    encoding: str | None = Field(
+        default=None, description="A text file's encoding, such as cp1251."
+    )
+    sheet: str | None = Field(
+        default=None, description="The workbook's sheet that holds the table."
+    )
     exclude: tuple[str, ...] = Field(
-        (), description="A glob of files or folders to leave out of an image folder."
+        default=(), description="A glob of files or folders to leave out of an image folder."
     )
-    resize: str | None = Field(None, description="Resize images to HEIGHTxWIDTH, such as 32x28.")
+    resize: str | None = Field(
+        default=None, description="Resize images to HEIGHTxWIDTH, such as 32x28."
+    )
     size_limit: int | None = Field(
-        None,
+        default=None,
         gt=0,
         description="The most megabytes that one input may unpack to in memory; 4000 if not given.",
     )

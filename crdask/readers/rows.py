@@ -114,7 +114,8 @@ class SparseRows:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.matrix.dtype)
+        dtype: np.dtype[Any] = self.matrix.dtype
+        return dtype
 
     def __getitem__(self, rows: slice, /) -> Array:
         return np.asarray(self.matrix[rows].toarray())

@@ -1,7 +1,7 @@
 """HDF5 files, MATLAB's v7.3 among them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from math import prod
 from typing import Any
@@ -24,14 +24,10 @@ def hdf5_variables(file: File) -> list[Variable]:
 
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
-    with file.reading("an HDF5 file"):
-        if file.remote or file.packing:
-            with file.open() as stream, h5py.File(stream) as root:
-                yield root
-        else:
-            # Cluster file systems often have no locks, and a reader needs none.
-            with h5py.File(file.path, locking=False) as root:
-                yield root
+    with file.reading("an HDF5 file"), ExitStack() as stack:
+        # HDF5 reads a path of its own faster than a Python file.
+        source = stack.enter_context(file.open()) if file.remote or file.packing else file.path
+        yield stack.enter_context(h5py.File(source, "r"))
 
 
 def _variables(file: File, group: Any, ancestors: tuple[Any, ...]) -> Iterator[Variable]:

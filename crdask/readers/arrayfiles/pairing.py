@@ -129,14 +129,11 @@ def labelled_readings(
 def choose(readings: list[Reading], variables: list[Variable], request: Request) -> Reading:
     """The only reading, or the error that names the flag which would leave one."""
     first = readings[0]
-    flags = [
-        f"{request.flag(option)} NAME"
-        for option, choices in [
-            ("features", {reading.features for reading in readings}),
-            ("label", {reading.labels for reading in readings}),
-        ]
-        if len(choices) > 1
-    ]
+    rivals = {
+        "features": any(reading.features is not first.features for reading in readings),
+        "label": any(reading.labels is not first.labels for reading in readings),
+    }
+    flags = [f"{request.flag(option)} NAME" for option, differ in rivals.items() if differ]
     if flags:
         raise InputError(
             f"{first.features.file} can be read in more than one way: it holds "

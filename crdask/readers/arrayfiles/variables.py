@@ -10,6 +10,7 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.readers.files import File
+from crdask.readers.labels import is_vector
 from crdask.readers.names import by
 from crdask.readers.rows import BlockReader
 
@@ -46,7 +47,9 @@ class Variable:
     @cached_property
     def values(self) -> Array:
         """The whole array, dense."""
-        self.file.check_size(prod(self.shape) * (self.dtype.itemsize or 8), str(self))
+        # Labels, however small in the file, become text and 64-bit codes.
+        itemsize = max(self.dtype.itemsize, 16 if is_vector(self.shape) else 1)
+        self.file.check_size(prod(self.shape) * itemsize, str(self))
         return np.asarray(self.load().toarray() if self.sparse else self.load())
 
 

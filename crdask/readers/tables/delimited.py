@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from itertools import islice
 from typing import Any
 
@@ -15,13 +16,15 @@ from crdask.readers.files import File
 from crdask.readers.request import Request
 from crdask.readers.tables.heading import HEAD_ROWS, Heading, find_heading
 from crdask.readers.tables.table import Table
+from crdask.readers.text import read_text
 
 _SEPARATORS = [",", ";", "\t", "|", " "]
 _SPELLINGS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SNIFFED_CHARACTERS = 8000
 
 
-def delimited_table(file: File, text: bytes, request: Request) -> Table:
+def delimited_table(file: File, request: Request) -> Table:
+    text = read_text(file, request.options.encoding)
     with file.reading("a table"):
         separator, quote = _dialect(text, request.options.separator)
         if separator == " ":
@@ -51,10 +54,11 @@ def _dialect(text: bytes, chosen: str | None) -> tuple[str, str]:
     lines = lines[len(lines) // 2 :]
     longest = max(map(len, lines), default=1)
     sample = "\n".join(lines[: max(_SNIFFED_CHARACTERS // longest, 2)])
-    dialect = Detector().detect(sample, delimiters=_SEPARATORS)
-    if dialect is None:
-        return ",", '"'
-    return dialect.delimiter or ",", "'" if dialect.quotechar == "'" else '"'
+    # Decimal commas split rows as evenly as a separator does, so these two come first.
+    sure = [mark for mark in ";\t" if all(re.search(rf'\d"? *{mark}', line) for line in lines)]
+    dialect = Detector().detect(sample, delimiters=sure or _SEPARATORS)
+    found, quote = (dialect.delimiter, dialect.quotechar) if dialect else ("", "")
+    return found or [*sure, ","][0], "'" if quote == "'" else '"'
 
 
 def _cells(

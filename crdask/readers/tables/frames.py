@@ -31,13 +31,16 @@ def parquet_table(file: File, request: Request) -> Table:
 
 def frame_table(file: File, frame: Any, request: Request) -> Table:
     """From pandas, or any library whose frames Arrow takes."""
-    if not hasattr(frame, "iloc"):
+    if hasattr(frame, "iloc"):
+        keys = frame.index
+        columns = [(str(name), _from_pandas(series)) for name, series in frame.items()]
+    else:
         arrow = pa.table(frame)
-        return _table(file, [], list(zip(arrow.column_names, arrow.columns, strict=True)), request)
+        keys, columns = range(len(arrow)), list(zip(arrow.column_names, arrow.columns, strict=True))
     # The index also keeps a row whose cells are all empty in step with its label.
-    index = [("", pa.chunked_array([[str(key) for key in frame.index]], pa.string()))]
-    columns = [(str(name), _from_pandas(series)) for name, series in frame.items()]
-    return _table(file, index, columns, request)
+    index = ("the index", pa.chunked_array([[str(key) for key in keys]], pa.string()))
+    table = _table(file, [index], columns, request)
+    return replace(table, columns=[replace(c, number=c.number - 1) for c in table.columns])
 
 
 def _from_pandas(series: Any) -> Any:

@@ -13,9 +13,24 @@ from crdask.readers.labels import is_whole
 
 Mark = Literal[".", ","]
 
-MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "–", ".")
+_MISSING = (
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "<na>",
+    "nan",
+    "null",
+    "none",
+    "?",
+    "-",
+    "--",
+    "–",
+    ".",
+)
 # A number, well formed or not, perhaps with a currency, a percent sign or a unit.
-NUMBER_LIKE = (
+_NUMBER_LIKE = (
     r"^[^\w.,]{0,3}[.,]?\d[\d,' \xa0]*(\.[\d,]*)?(\.\d{3}(,\d+)?)*([eE][+-]?\d+)?"
     r"( ?[^\w]{1,2}| [^\d ]{1,4})?$"
 )
@@ -31,7 +46,14 @@ class Numbers:
 
 
 def looks_numeric(cell: str) -> bool:
-    return bool(re.match(NUMBER_LIKE, cell))
+    return bool(re.match(_NUMBER_LIKE, cell))
+
+
+def is_word(cell: str) -> bool:
+    """Neither a number nor a way of leaving one out."""
+    return cell.lower() not in (*_MISSING, "true", "false", "inf", "-inf") and not looks_numeric(
+        cell
+    )
 
 
 def decimal_mark(columns: list[Any], choice: str) -> Mark | None:
@@ -55,7 +77,7 @@ def decimal_mark(columns: list[Any], choice: str) -> Mark | None:
 
 
 def read_numbers(cells: Any, mark: Mark | None) -> Numbers | None:
-    """None if the column is text. Typed columns keep their type, and integers get a small one."""
+    """None if the column is text. A typed column keeps its type."""
     if not pa.types.is_string(cells.type):
         values = (cells.cast(pa.uint8()) if pa.types.is_boolean(cells.type) else cells).to_numpy()
         return Numbers(values)
@@ -86,14 +108,16 @@ def _plain(cells: Any, mark: Mark | None) -> Any:
 def _untidy(cells: Any, mark: Mark | None) -> Numbers | None:
     """Works on the distinct cells, which are few in a column of text."""
     encoded = pc.utf8_trim_whitespace(cells.fill_null("")).combine_chunks().dictionary_encode()
-    distinct, codes = pc.utf8_lower(encoded.dictionary), encoded.indices.to_numpy()
+    distinct = pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKC"))
+    codes = encoded.indices.to_numpy()
     tidy = _plain(_ungrouped(pc.replace_substring(distinct, "−", "-"), mark), mark)
     for word, digit in (("true", "1"), ("false", "0")):
         tidy = pc.if_else(pc.equal(tidy, word), digit, tidy)
     valid = _flags(pc.match_substring_regex(tidy, r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)$"))
-    filled = ~_flags(pc.is_in(distinct, pa.array(MISSING)))
-    meant = valid | _flags(pc.match_substring_regex(distinct, NUMBER_LIKE))
-    if 2 * meant.sum() < filled.sum() and 2 * meant[codes].sum() < filled[codes].sum():
+    filled = ~_flags(pc.is_in(distinct, pa.array(_MISSING)))
+    meant = valid | _flags(pc.match_substring_regex(distinct, _NUMBER_LIKE))
+    mostly = 2 * meant.sum() > filled.sum() or 2 * meant[codes].sum() > filled[codes].sum()
+    if filled.any() and not mostly:
         return None
     values = pc.if_else(valid, tidy, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
     unreadable = np.flatnonzero((filled & ~valid)[codes])
@@ -101,7 +125,7 @@ def _untidy(cells: Any, mark: Mark | None) -> Numbers | None:
 
 
 def _ungrouped(cells: Any, mark: Mark | None) -> Any:
-    gap = r"[ '’\xa0\x{202f}" + {".": ",", ",": ".", None: ""}[mark] + "]"
+    gap = "[ '’" + {".": ",", ",": ".", None: ""}[mark] + "]"
     grouped = pc.match_substring_regex(
         cells, rf"^[+-]?[1-9]\d?\d?({gap}\d{{3}})+(\{mark or '.'}\d*)?$"
     )

@@ -1,11 +1,13 @@
 """A table's cells, whatever format they came from, and their reading as numbers or as text."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +18,16 @@ from crdask.errors import InputError
 from crdask.readers.files import File
 from crdask.readers.labels import as_text, is_whole
 from crdask.readers.names import listing
+from crdask.readers.samples import Layout
 from crdask.readers.tables.numbers import Mark, Numbers, decimal_mark, read_numbers
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`cells` is an Arrow array. `is_index` marks an unnamed column, or a data frame's index."""
+    """`cells` is an Arrow array. `is_index` marks an unnamed column or a saved index.
+
+    `number` counts from 1; a data frame's own index is number 0.
+    """
 
     name: str
     number: int
@@ -63,6 +69,10 @@ class Column:
             return counts[counts > 0]
         return np.unique(self.numbers[~np.isnan(self.numbers)], return_counts=True)[1]
 
+    @property
+    def is_unique(self) -> bool:
+        return len(self.counts) == len(self.cells)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -91,7 +101,7 @@ class Table:
         if not filled.all():
             cells, lines = [column.filter(filled) for column in cells], lines[filled]
         mark = decimal_mark(cells, decimal)
-        titles = [title.strip() for title in names or [""] * len(cells)]
+        titles = [normalize("NFC", title.strip()) for title in names or [""] * len(cells)]
         columns = [
             Column(name, at + 1, column, mark, is_index=bool(names) and not title)
             for at, (title, name, column) in enumerate(
@@ -108,36 +118,53 @@ class Table:
         name = f"column {column.name!r}" if self.headed else column.name
         return f"{self.file}, row {self.lines[row]}, {name}"
 
+    def title(self, column: Column) -> str:
+        return f"the column {column.name!r}" if self.headed else f"{column} (there is no header)"
+
     def find(self, name: str) -> Column | None:
         """The column of this name, whatever its case."""
         exact, folded = self._by_name
         return exact.get(name) or folded.get(name.casefold())
 
-    def select(self, wanted: str) -> list[Column]:
-        """The columns that a flag means: a name, a number from 1, first, last, or a glob."""
+    def select(self, wanted: str, flag: str = "", *, strict: bool = False) -> list[Column]:
+        """The columns that `flag` means: a name, a number from 1, first, last, or a glob."""
         if column := self.find(wanted.strip()):
             return [column]
         if wanted in ("first", "last", "-1"):
             return [self.columns[0 if wanted == "first" else -1]]
-        return [c for c in self.columns if wanted == str(c.number) or fnmatchcase(c.name, wanted)]
+        found = [c for c in self.columns if wanted == str(c.number) or fnmatchcase(c.name, wanted)]
+        if strict and not found:
+            raise InputError(
+                f"{self.file} has no column {wanted!r} for {flag}; {self._mend(wanted)}"
+            )
+        return found
 
-    def require(self, wanted: str, flag: str) -> list[Column]:
-        if columns := self.select(wanted):
-            return columns
+    def one(self, wanted: str | None, flag: str, *, strict: bool = False) -> Column | None:
+        found = self.select(wanted, flag, strict=strict) if wanted else []
+        if len(found) > 1:
+            raise InputError(
+                f"{self.file}: {flag} {wanted} matches {listing(map(str, found))}; name one"
+            )
+        return found[0] if found else None
+
+    def _mend(self, wanted: str) -> str:
         if not self.headed:
             last = self.columns[-1].number
-            mend = f"it has no header, so give a number from 1 to {last}, or --header yes"
-        elif close := get_close_matches(wanted, [column.name for column in self.columns], n=1):
-            mend = f"did you mean {close[0]!r}?"
-        else:
-            mend = f"its columns are {listing(map(str, self.columns), 12)}"
-        raise InputError(f"{self.file} has no column {wanted!r} for {flag}; {mend}")
+            return f"it has no header, so give a number from 1 to {last}, or --header yes"
+        known = [column.name for column in self.columns]
+        close = get_close_matches(wanted, known, n=1)
+        return f"did you mean {close[0]!r}?" if close else f"its columns are {listing(known, 12)}"
 
     @cached_property
     def _by_name(self) -> tuple[dict[str, Column], dict[str, Column]]:
         spellings = Counter(column.name.casefold() for column in self.columns)
         folded = {c.name.casefold(): c for c in self.columns if spellings[c.name.casefold()] == 1}
         return {column.name: column for column in self.columns}, folded
+
+
+def is_headed(layout: Layout) -> bool:
+    """Whether the features came with names, and were not just numbered by `_distinct`."""
+    return not all(re.fullmatch(r"column \d+", name) for name in layout.feature_names or ())
 
 
 def _filled_rows(cells: list[Any], n_rows: int) -> Array:

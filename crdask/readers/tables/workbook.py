@@ -24,12 +24,13 @@ def workbook_tables(file: File, request: Request) -> dict[Part, Table]:
         wanted = own if request.part == "train" else {request.part: own[request.part]}
     else:
         wanted = {request.part: _only_table(file, sheets)}
-    return {
-        part: _table(file, sheets[name], request).noting(
-            *[f"{file}: read the sheet {name!r}."] * (len(sheets) > 1)
+    found = {}
+    for part, name in wanted.items():
+        table = _table(file, sheets[name], request)
+        found[part] = (
+            table.noting(f"{file}: read the sheet {name!r}.") if len(sheets) > 1 else table
         )
-        for part, name in wanted.items()
-    }
+    return found
 
 
 def _sheets(file: File, chosen: str | None) -> dict[str, list[Row]]:
@@ -45,7 +46,7 @@ def _sheets(file: File, chosen: str | None) -> dict[str, list[Row]]:
         ]
         if not sheets:
             raise InputError(
-                f"{file} has no sheet {chosen!r}; give --sheet one of {listing(book.sheetnames, 20)}"
+                f"{file} has no sheet {chosen!r}; give --sheet one of {listing(book.sheetnames)}"
             )
         return {sheet.title: _rows(file, sheet) for sheet in sheets}
 
@@ -54,15 +55,16 @@ def _rows(file: File, sheet: Any) -> list[Row]:
     """As text, which keeps every digit, so that a sheet is read as its CSV would be."""
     # The stated range is often wrong, or spans every cell that was ever formatted.
     sheet.reset_dimensions()
-    rows: list[Row] = []
+    filled: dict[int, Row] = {}
     width = 0
-    for values in sheet.iter_rows(values_only=True):
+    for at, values in enumerate(sheet.iter_rows(values_only=True)):
         row = ["" if value is None else str(value) for value in values]
         while row and not row[-1]:
             row.pop()
-        rows.append(row)
-        width = max(width, len(row))
-        file.check_size(8 * width * len(rows), f"the sheet {sheet.title!r}")
+        if row:
+            filled[at], width = row, max(width, len(row))
+            file.check_size(8 * width * (at + 1), f"the sheet {sheet.title!r}")
+    rows = (filled.get(at, []) for at in range(max(filled, default=-1) + 1))
     return [row + [""] * (width - len(row)) for row in rows]
 
 

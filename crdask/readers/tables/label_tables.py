@@ -7,9 +7,10 @@ import numpy as np
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.readers.labels import is_one_hot
-from crdask.readers.names import is_label
+from crdask.readers.names import is_id, is_label
 from crdask.readers.request import Request
-from crdask.readers.tables.roles import guess_label, identifiers
+from crdask.readers.tables.label_column import guess_label
+from crdask.readers.tables.leaks import identifiers
 from crdask.readers.tables.table import Column, Table
 
 
@@ -39,8 +40,8 @@ def table_labels(table: Table, request: Request, lengths: set[int], ids: Texts |
 
 def _label_column(table: Table, key: Column | None, request: Request) -> Column:
     flag = request.flag("label")
-    if request.label:
-        return table.require(request.label, flag)[0]
+    if named := table.one(request.label, flag, strict=True):
+        return named
     rest = [column for column in table.columns if column is not key]
     ids = identifiers(rest)
     rest = [column for column in rest if column not in ids or is_label(column.name)] or rest
@@ -51,7 +52,7 @@ def _join(table: Table, ids: Texts) -> tuple[Column | None, Array | slice]:
     """The column that lists the IDs, as paths, names or stems, and each sample's row in it."""
     paths = [PurePosixPath(name) for name in ids.tolist()]
     spellings = [ids.tolist(), [path.name for path in paths], [path.stem for path in paths]]
-    unlisted = None
+    unlisted = []
     for column in table.columns:
         rows = {name: row for row, name in enumerate(column.text.tolist())}
         if len(rows) < len(table.lines):
@@ -60,8 +61,11 @@ def _join(table: Table, ids: Texts) -> tuple[Column | None, Array | slice]:
             absent = [key for key in keys if key not in rows]
             if not absent and len(set(keys)) == len(keys):
                 return column, np.array([rows[key] for key in keys])
-            if absent and len(absent) <= len(keys) / 2:
-                unlisted = absent[0]
+            lists_ids = len(absent) <= len(keys) / 2 or is_id(column.name)
+            if absent and lists_ids and not column.is_index:
+                unlisted.append(absent)
     if unlisted:
-        raise InputError(f"{table.file} has no row for {unlisted!r}; add its label")
+        raise InputError(
+            f"{table.file} has no row for {min(unlisted, key=len)[0]!r}; add its label"
+        )
     return None, slice(None)

@@ -1,0 +1,162 @@
+"""Which column holds the labels. A guess is made only where there is no second candidate."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from crdask.arrays import Texts
+from crdask.errors import InputError
+from crdask.readers import names
+from crdask.readers.labels import as_labels, is_whole
+from crdask.readers.request import Request
+from crdask.readers.samples import Layout
+from crdask.readers.tables.leaks import identifiers
+from crdask.readers.tables.table import Column, Table, is_headed
+
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+
+
+def label_column(table: Table, free: list[Column], request: Request) -> Column | None:
+    """The training table's, or else the one that a flag names, or else a guess among `free`."""
+    layout, flag = request.layout, request.flag("label")
+    if layout and not request.labelled:
+        return _unwanted_label(table, free, layout, request)
+    alike = layout is not None and table.headed == is_headed(layout)
+    trained = table.find(layout.label_column or "") if layout and alike else None
+    if trained and not request.own("label"):
+        return trained
+    if request.label:
+        return table.one(request.label, flag, strict=True)
+    if layout and alike and table.headed:
+        free = [column for column in free if column.name not in (layout.feature_names or ())]
+        if layout.label_column and not _named_as_label(free):
+            raise InputError(
+                f"{table.file} has no label column {layout.label_column!r}; name its own with "
+                f"{flag}, give {flag}-file, or label these samples with `predict`"
+            )
+    return guess_label(table, free, flag)
+
+
+def column_labels(table: Table, column: Column, request: Request) -> Texts:
+    text = column.text
+    if _ends_in_summary(column) or _ends_in_summary(table.columns[0]):
+        raise InputError(f"{table.file}, row {table.lines[-1]} sums up the others; remove it")
+    if (text == "").any():
+        place = table.place(int(np.argmax(text == "")), column)
+        raise InputError(f"{place} has no label; label or remove that row")
+    if not table.headed and request.options.header == "auto" and _starts_with_heading(column):
+        raise InputError(
+            f"{table.place(0, column)}: {str(text[0])!r} could be a heading or a class with one "
+            "sample; use --header yes or --header no"
+        )
+    if (
+        column.parsed
+        and not is_whole(column.numbers)
+        and len(column.counts) > max(len(text) / 2, 9)
+    ):
+        raise InputError(
+            f"{table.file}: {table.title(column)} holds measurements, not classes; "
+            f"choose another with {request.flag('label')}"
+        )
+    return as_labels(text, table.file.name)
+
+
+def guess_label(table: Table, columns: list[Column], flag: str) -> Column:
+    """The column that is named like a label or, failing that, the only one that looks like one."""
+    found = _named_as_label(columns) or _shaped_like_label(table, columns)
+    if len(found) > 1 and all(_same_classes(found[0], other) for other in found[1:]):
+        return min(found, key=lambda column: column.parsed is not None)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"{table.file}: the label could be {names.listing(map(str, found))}; "
+            f"choose with {flag} and a column's name or number"
+        )
+    raise InputError(
+        f"{table.file}: no column among {names.listing(map(str, columns))} is clearly the label; "
+        f"give its name or number with {flag}, or the labels' file with {flag}-file"
+    )
+
+
+def _unwanted_label(
+    table: Table, free: list[Column], layout: Layout, request: Request
+) -> Column | None:
+    """In samples to predict, a label matters only if it could be taken for a feature."""
+    trained = table.find(layout.label_column or "")
+    if table.headed and is_headed(layout):
+        return trained
+    ids = identifiers(free)
+    n_numeric = sum(column.parsed is not None and column not in ids for column in free)
+    if len(free) == layout.n_features or n_numeric <= layout.n_features:
+        return None
+    return table.one(request.label, "--label") or trained or guess_label(table, free, "--label")
+
+
+def _ends_in_summary(column: Column) -> bool:
+    if column.parsed and not column.parsed.unreadable:
+        return False
+    last = column.text[-1]
+    return last.lower() in _SUMMARIES and last not in column.text[:-1] and len(column.text) >= 10
+
+
+def _starts_with_heading(column: Column) -> bool:
+    """Whether the first row alone has a label of its own, as a header of wavelengths would."""
+    if column.parsed or len(column.text) < 10:
+        return False
+    return column.text[0] not in column.text[1:] and np.count_nonzero(column.counts == 1) == 1
+
+
+def _named_as_label(columns: list[Column]) -> list[Column]:
+    pattern = "(class|label|target)(id|name|code|no|idx|index)"
+    named = [
+        column
+        for column in columns
+        if names.is_label(column.name) or re.fullmatch(pattern, "".join(names.words(column.name)))
+    ]
+    coordinates = any(column.name.lower() == "x" for column in columns)
+    plain = [column for column in named if column.name.lower() != "y"]
+    return plain or [column for column in named if _has_classes(column) and not coordinates]
+
+
+def _shaped_like_label(table: Table, columns: list[Column]) -> list[Column]:
+    ids = identifiers(columns)
+    columns = [column for column in columns if column not in ids]
+    found = [column for column in columns if _has_classes(column)]
+    edges = [column for column in found if column in (columns[0], columns[-1])]
+    text = [column for column in found if column.parsed is None]
+    stems = Counter(map(_stem, columns))
+    apart = [column for column in found if stems[_stem(column)] < 3]
+    if table.headed and apart:
+        found = apart + [c for c in edges if c not in apart and len(found) < len(columns) / 2]
+    elif text:
+        found = text
+    elif len(found) > len(columns) / 2:
+        # Pixels and counts look like classes too, but a label is not found among them.
+        found = edges
+    if len(found) == 1 and found[0].parsed and not (found[0] in edges and _is_balanced(found[0])):
+        return []
+    return found
+
+
+def _stem(column: Column) -> str:
+    """What pixel1 and pixel2 share."""
+    return re.sub(r"\d+", "#", column.name)
+
+
+def _has_classes(column: Column) -> bool:
+    discrete = column.parsed is None or column.is_integer or bool(column.parsed.unreadable)
+    return discrete and 2 <= len(column.counts) <= column.counts.sum() / 2
+
+
+def _is_balanced(column: Column) -> bool:
+    """Unlike a corner pixel, or a measurement that happens to be whole."""
+    counts = column.counts
+    mostly_one = len(counts) > 2 and counts.max() > 0.9 * counts.sum()
+    return not mostly_one and (counts == 1).sum() <= max(len(counts) / 10, 1)
+
+
+def _same_classes(one: Column, other: Column) -> bool:
+    pairs = set(zip(one.text.tolist(), other.text.tolist(), strict=True))
+    return len(pairs) == len(one.counts) == len(other.counts)

@@ -1,0 +1,70 @@
+"""Columns that would pass for features, yet only tell a row's position or its label."""
+
+import numpy as np
+
+from crdask.arrays import Texts
+from crdask.readers import names
+from crdask.readers.tables.table import Column
+
+# A column can be constant by chance within a class smaller than this.
+_TELLING_CLASS = 5
+
+
+def identifiers(columns: list[Column]) -> list[Column]:
+    """Saved indices and IDs, known by their name or because they count the rows."""
+    counters = [column for column in columns if _counts_rows(column)]
+    if len(counters) > 2:
+        counters = []
+    if columns and not counters and _is_serial_number(columns[0], columns[1:]):
+        counters = columns[:1]
+    return [
+        column
+        for column in columns
+        if column.is_index
+        or column in counters
+        or (names.is_id(column.name) and (column.parsed is None or _is_code(column)))
+    ]
+
+
+def giveaways(columns: list[Column], labels: Texts) -> list[Column]:
+    """Numeric columns that are constant within every class: the label, or part of it, recoded."""
+    order = np.argsort(labels, kind="stable")
+    _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
+
+    def gives_away(column: Column) -> bool:
+        values = column.numbers[order]
+        low, high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+        telling = low if names.mentions_label(column.name) else low[sizes >= _TELLING_CLASS]
+        varies = len(np.unique(telling[~np.isnan(telling)])) > 1
+        return varies and np.array_equal(low, high, equal_nan=True)
+
+    return [column for column in columns if gives_away(column)]
+
+
+def _is_code(column: Column) -> bool:
+    """`NO` and `index` may be measurements, if they have fractions; `ID` may run 1.1, 1.2."""
+    assert column.parsed is not None
+    return column.is_integer or bool(column.parsed.unreadable) or "id" in names.words(column.name)
+
+
+def _counts_rows(column: Column) -> bool:
+    """Whether it runs 1, 2, 3, perhaps starting again, or shuffled."""
+    if not column.is_integer or len(values := column.numbers) < 4:
+        return False
+    steps = np.count_nonzero(values[1:] == values[:-1] + 1)
+    if len(values) < 10:
+        return column.number == 1 and values[0] in (0, 1) and steps == len(values) - 1
+    spans_rows = float(values.max()) - float(values.min()) == len(values) - 1
+    restarts = steps >= 0.8 * len(values) and len(column.counts) > 4 and column.number == 1
+    return restarts or (spans_rows and len(column.counts) == len(values))
+
+
+def _is_serial_number(first: Column, rest: list[Column]) -> bool:
+    """A first column of integers that never repeat, and that is unlike the others."""
+    if not first.is_integer or not 20 <= len(first.counts) == len(first.numbers):
+        return False
+    rising = bool((first.numbers[1:] > first.numbers[:-1]).all())
+    alike = (c for c in rest if c.is_integer and len(c.counts) > len(first.counts) / 2)
+    if rising:
+        return not any((c.numbers[1:] > c.numbers[:-1]).all() for c in alike)
+    return next(alike, None) is None

@@ -1,0 +1,46 @@
+import pickle
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import zarr
+from PIL import Image
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def uploaded(bucket, images, y):
+    """The URL of a folder that holds the same samples in several formats."""
+    store = pytest.importorskip("obstore.store").S3Store.from_url(f"{bucket}/readers")
+    X = images.reshape(30, -1)[:, :12]
+    np.savez("a.npz", X=X, y=y)
+    np.save("columns.npy", np.ascontiguousarray(X.T))
+    np.save("y.npy", y)
+    scipy.io.savemat("a.mat", {"X": X, "y": y})
+    with h5py.File("a.h5", "w") as file:
+        file.update(X=X, y=y)
+    zarr.save_group("a.zarr", X=X, y=y)
+    frame = pd.DataFrame(X).add_prefix("p").assign(label=y)
+    frame.to_csv("a.csv.gz")
+    frame.to_parquet("a.parquet")
+    frame.to_excel("a.xlsx")
+    for at, label in enumerate(y):
+        Path(f"faces/{label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(X[at].reshape(4, 3)).save(f"faces/{label}/{at}.png")
+    for path in filter(Path.is_file, Path().rglob("*")):
+        store.put(path.as_posix(), path)
+    return f"{bucket}/readers"
+
+
+def test_every_format_reads_from_s3_as_from_disk(uploaded, read, refusal, assert_holds):
+    for name in "a.npz", "a.mat", "a.h5", "a.zarr", "a.csv.gz", "a.parquet", "a.xlsx", "faces":
+        local, remote = read(name).train, read(f"{uploaded}/{name}").train
+        assert_holds(pickle.loads(pickle.dumps(remote)), local.rows[:], local.labels)
+        assert remote.streamed == local.streamed
+    columns = read(f"{uploaded}/columns.npy", label_file=f"{uploaded}/y.npy").train
+    np.testing.assert_array_equal(columns.rows[4:9], read("a.npz").train.rows[4:9])
+    assert "does not exist" in refusal(f"{uploaded}/absent.csv")
