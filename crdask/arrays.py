@@ -1,4 +1,4 @@
-"""Names for the array types in signatures, and the one way of cutting rows into batches."""
+"""Names for the array types in signatures, and two small operations that every layer uses."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,3 +18,9 @@ def batches(n_rows: int, size: int) -> Iterator[slice]:
     size = max(size, 1)
     for start in range(0, n_rows, size):
         yield slice(start, min(start + size, n_rows))
+
+
+def shares(parts: Floats | float, wholes: Floats) -> Floats:
+    """parts / wholes, with 0 where the whole is 0."""
+    zeros = np.zeros(np.broadcast(parts, wholes).shape)
+    return np.divide(parts, wholes, out=zeros, where=wholes > 0)

@@ -1,0 +1,199 @@
+"""The Python functions. Keywords are the flags' names; each job loads its libraries when called."""
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from crdask.arrays import Floats
+from crdask.errors import InputError
+from crdask.methods.base import Shape
+from crdask.methods.coding import Codes, Coding
+from crdask.methods.dictionary import Dictionary, Queries
+from crdask.methods.pool import Log, Pool
+from crdask.methods.registry import Candidate, matrices_in, parse_candidates
+from crdask.methods.spelling import validated
+from crdask.pipeline.job import Choosing, Placement, PredictJob, ReduceJob, load_job
+
+if TYPE_CHECKING:
+    from crdask.pipeline.results import Run
+
+Location = str | os.PathLike[str]
+
+
+def residuals(
+    X_train: ArrayLike,
+    y_train: ArrayLike,
+    X: Any,
+    candidates: str | Iterable[str],
+    matrices: dict[str, Floats] | None = None,
+) -> Any:
+    """Each candidate's scores as (sample, candidate, class), with the classes sorted.
+
+    Samples are rows, and no projection or scaling is applied. For a Dask array `X` the result is
+    a lazy Dask array. `matrices` holds the weights that spellings name, as in `ridge:omega=cov`.
+    """
+    samples, labels = _matrix(X_train, "X_train"), np.asarray(y_train)
+    if labels.shape not in ((len(samples),), (len(samples), 1)):
+        raise InputError(f"X_train has {len(samples)} rows but y_train has shape {labels.shape}")
+    if (labels != labels).any():
+        raise InputError("y_train holds NaN")
+    classes, codes = np.unique(labels.ravel(), return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("y_train has only one class; classifying needs at least two")
+    parsed, log = parse_candidates(candidates, matrices_in(matrices)), Log()
+    dictionary = Dictionary.of(samples, codes, len(classes))
+    _check(parsed, dictionary)
+    lazy = hasattr(X, "map_blocks")
+    if lazy:
+        _check_width(X.shape, "X", samples.shape[1])
+    queries = X if lazy else _matrix(X, "X", samples.shape[1])
+    pool = Pool.fitted(parsed, dictionary, log)
+    log.raise_first()
+    if not lazy:
+        return _scores(queries, pool)
+    from dask.delayed import delayed
+
+    return X.rechunk({1: -1}).map_blocks(
+        _scores,
+        delayed(pool, pure=False, traverse=False),
+        chunks=(X.chunks[0], (len(parsed),), (len(classes),)),
+        new_axis=2,
+        meta=np.empty((0, 0, 0)),
+    )
+
+
+def encode(
+    X_train: ArrayLike,
+    X: ArrayLike,
+    candidate: str,
+    y_train: ArrayLike | None = None,
+    matrices: dict[str, Floats] | None = None,
+) -> Codes:
+    """One candidate's codes as (sample, atom); a SciPy CSR array if the method is sparse.
+
+    Methods that use the classes, such as the group lasso, need `y_train`.
+    """
+    samples, parsed = (
+        _matrix(X_train, "X_train"),
+        parse_candidates(candidate, matrices_in(matrices)),
+    )
+    method = parsed[0].method
+    if len(parsed) > 1 or not isinstance(method, Coding):
+        raise InputError(f"encode takes one candidate that has a code, which {candidate} is not")
+    if y_train is None and method.uses_classes:
+        raise InputError(f"{candidate} uses the classes; pass y_train")
+    labels = np.zeros(len(samples)) if y_train is None else np.ravel(y_train)
+    if len(labels) != len(samples):
+        raise InputError(f"X_train has {len(samples)} rows but y_train has {len(labels)}")
+    classes, codes = np.unique(labels, return_inverse=True)
+    dictionary = Dictionary.of(samples, codes, len(classes))
+    _check(parsed, dictionary)
+    found = method.coder(method.space(dictionary))(Queries.of(_matrix(X, "X", samples.shape[1])))
+    return found if y_train is None else found[:, np.argsort(dictionary.rows)]
+
+
+def sweep(job: Location | None = None, /, **flags: Any) -> "Run":
+    """Run a sweep, from a job file if one is given, and return its results.
+
+    `train`, `validation` and `test` may be `(X, y)` pairs, and `scheduler` a `Client`.
+    """
+    from crdask.pipeline.sweep import Sweep
+
+    options = load_job(job, flags)
+    if options.dry_run:
+        raise InputError("dry_run belongs to the command line")
+    return Sweep.prepare(options).run(_report)
+
+
+def reduce(run: Location, /, **flags: Any) -> "Run":
+    """Learn weights and write the outputs again, from the store alone."""
+    from crdask.pipeline.reducer import reduce_run
+
+    return reduce_run(run, validated(ReduceJob, flags, ""), _report)
+
+
+def open_run(path: Location) -> "Run":
+    """The results in a run's folder."""
+    from crdask.pipeline.results import Run
+
+    return Run.open(path)
+
+
+def status(run: Location, /, **flags: Any) -> dict[str, Any]:
+    """What is done, missing, damaged or failed, and the size on disk."""
+    from crdask.pipeline.status import run_status
+
+    return run_status(run, validated(Placement, flags, ""))
+
+
+def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, int]:
+    """Label `data` with a run's model or an exported one, into the file or folder `out`."""
+    from crdask.pipeline.predict import predict_labels
+
+    source = os.fspath(data) if isinstance(data, os.PathLike) else data
+    return predict_labels(run, source, validated(PredictJob, flags, ""))
+
+
+def export(run: Location, /, out: Location, **flags: Any) -> str:
+    """Write a run's model to the folder `out`, and return its description."""
+    from crdask.pipeline.selection import open_model
+    from crdask.store.exported import save_model
+    from crdask.store.folder import open_folder
+
+    model = open_model(run, validated(Choosing, flags, ""))
+    save_model(open_folder(out), model.card, model.load())
+    return model.card.description
+
+
+def _report(run: "Run") -> Sequence[str]:
+    from crdask.report import write_report
+
+    return write_report(run)
+
+
+def _matrix(values: Any, name: str, width: int | None = None) -> Floats:
+    dense = values.toarray() if scipy.sparse.issparse(values) else values
+    try:
+        if np.iscomplexobj(dense):
+            raise TypeError("they are complex")
+        matrix = np.ascontiguousarray(dense, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold real numbers: {error}") from None
+    _check_width(matrix.shape, name, width)
+    if width is None and not matrix.size:
+        raise InputError(f"{name} is empty")
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0].tolist()
+        raise InputError(
+            f"{name}[{row}, {column}] is {'NaN' if np.isnan(matrix[row, column]) else 'infinite'}"
+        )
+    return matrix
+
+
+def _check_width(shape: tuple[int, ...], name: str, width: int | None) -> None:
+    if len(shape) != 2:
+        raise InputError(f"{name} has shape {shape}; it needs one row for each sample")
+    if width not in (None, shape[1]):
+        raise InputError(f"{name} has {shape[1]} features but X_train has {width}")
+
+
+def _check(candidates: Sequence[Candidate], dictionary: Dictionary) -> None:
+    """The distance to a subspace that fills the space is well defined, so here it only warns."""
+    shape = Shape.of(dictionary.atoms.shape[1], np.diff(dictionary.bounds))
+    for candidate in candidates:
+        if objection := candidate.method.objection(shape):
+            if candidate.method.name != "nsc" or candidate.method.given:
+                raise InputError(f"candidate {candidate.spelling}: {objection}")
+            warnings.warn(f"candidate {candidate.spelling}: {objection}", stacklevel=3)
+
+
+def _scores(queries: Any, pool: Pool) -> Floats:
+    log = Log()
+    scores = pool.score(_matrix(queries, "X", queries.shape[1]), log)
+    log.raise_first()
+    return scores

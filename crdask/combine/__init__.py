@@ -1,0 +1,1 @@
+"""Combiners: they read validation scores and labels, and nothing else."""

@@ -1,0 +1,99 @@
+"""What a combiner learns from, and what it learns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import scipy
+
+from crdask.arrays import Bools, Floats, Ints, shares
+
+Metric = Literal["accuracy", "balanced"]
+Domain = Literal["scores", "shares", "votes"]
+
+
+def sample_weights(labels: Ints, metric: Metric) -> Floats:
+    """Weights that sum to 1, under which the share of right answers is the metric."""
+    weights = 1 / np.bincount(labels)[labels] if metric == "balanced" else np.ones(len(labels))
+    return np.asarray(weights / (weights.sum() or 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Validation scores (n_samples, n_candidates, n_classes), with each sample's label and fold."""
+
+    scores: Floats
+    labels: Ints
+    folds: Ints
+    metric: Metric = "accuracy"
+
+    @property
+    def weights(self) -> Floats:
+        return sample_weights(self.labels, self.metric)
+
+    def where(self, rows: Bools | Ints) -> "Evidence":
+        return Evidence(self.scores[rows], self.labels[rows], self.folds[rows], self.metric)
+
+    def of_known_classes(self) -> "Evidence":
+        """Without the samples whose label training never saw, which no weights can mend."""
+        known = self.labels < self.scores.shape[2]
+        return self if known.all() else self.where(known)
+
+    def mistakes(self) -> Bools:
+        """(n_candidates, n_samples): where each candidate on its own is wrong."""
+        return np.ascontiguousarray(self.labels != self.scores.argmin(axis=2).T)
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        return cls(
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.folds for part in parts]),
+            parts[0].metric,
+        )
+
+
+def in_domain(scores: Floats, domain: Domain) -> Floats:
+    """The scores as they are, as shares of each sample's total, or as 0 for the winner, else 1."""
+    if domain == "votes":
+        return np.asarray(scores.argmin(axis=2)[..., None] != np.arange(scores.shape[2]), float)
+    if domain == "shares":
+        totals = np.abs(scores).sum(axis=2, keepdims=True)
+        return shares(scores, totals)
+    return scores
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A weighted sum of the candidates' scores, plus an intercept for each class.
+
+    weights : (n_candidates,), non-negative, summing to 1.
+    sharpness : the factor that turns blended scores into negative log-odds, once it is learned.
+    """
+
+    weights: Floats
+    intercepts: Floats | None = None
+    domain: Domain = "scores"
+    sharpness: float | None = None
+
+    @classmethod
+    def single(cls, index: int, n_candidates: int) -> "Blend":
+        return cls(np.eye(n_candidates)[index])
+
+    def __call__(self, scores: Floats) -> Floats:
+        """(n_samples, n_candidates, n_classes) to (n_samples, n_classes)."""
+        used = np.flatnonzero(self.weights)
+        blended = self.weights[used] @ in_domain(scores[:, used], self.domain)
+        return blended if self.intercepts is None else blended + self.intercepts
+
+    def predict(self, scores: Floats) -> Ints:
+        return np.asarray(self(scores).argmin(axis=1))
+
+    def logits(self, scores: Floats) -> Floats:
+        if self.sharpness is None:
+            raise ValueError("this blend has not been calibrated")
+        return -self.sharpness * self(scores)
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return np.asarray(scipy.special.softmax(self.logits(scores), axis=1))

@@ -1,0 +1,18 @@
+"""The commands: arguments in, one call, a table out."""
+
+
+def main() -> None:
+    """`crdask JOB ...`, which is `python -m crdask.jobs.JOB ...`."""
+    import sys
+    from importlib import import_module
+
+    import click
+
+    from crdask.jobs.command_line import launch
+    from crdask.version import __version__
+
+    sys.path.insert(0, "")  # as `python -m` does, so that a user's own candidate is found
+    names = ("sweep", "reduce", "status", "predict", "export")
+    commands = [import_module(f"crdask.jobs.{name}").command for name in names]
+    group = click.Group("crdask", commands, help="Classify by collaborative representations.")
+    launch(click.version_option(__version__)(group))

@@ -1,0 +1,148 @@
+"""Flags made from a job's fields, and one way of ending: with a message, never a traceback."""
+
+import logging
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+import click
+from click.core import ParameterSource
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from crdask.errors import InputError, RunError
+
+_METAVARS = {"candidate": "SPEC", "baseline": "SPEC", "combiner": "SPEC", "compare": "A B"}
+_PATHS = ("train", "validation", "test", "out", "phi", "data_dir")
+
+
+def _option(name: str, field: FieldInfo) -> click.Option:
+    flag, kind = "--" + name.replace("_", "-"), field.annotation
+    text = field.description or ""
+    if kind is bool:
+        return click.Option([f"{flag}/--no-{flag[2:]}", name], help=text, default=None)
+    metavar = _METAVARS.get(name, "PATH" if name in _PATHS or name.endswith("_file") else "VALUE")
+    if get_origin(kind) is Literal:
+        metavar = "|".join(get_args(kind))
+    repeats = get_origin(kind) is tuple
+    if field.default not in (None, ()):
+        text += f" [{field.default}]"
+    return click.Option(
+        [flag, name],
+        metavar=metavar + " +" * repeats,
+        help=text,
+        multiple=repeats,
+        nargs=1 + (name == "compare"),
+    )
+
+
+class JobCommand(click.Command):
+    """A command whose flags are the fields of `sections`, each under its docstring in the help."""
+
+    def __init__(
+        self,
+        name: str,
+        action: Callable[..., None],
+        arguments: Sequence[click.Parameter],
+        sections: Sequence[type[BaseModel]],
+        glossary: Sequence[tuple[str, str]] = (),
+    ) -> None:
+        self.sections = {
+            _title(section): [_option(*item) for item in section.model_fields.items()]
+            for section in sections
+        }
+        self.glossary = glossary
+        options = [option for found in self.sections.values() for option in found]
+        settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+        super().__init__(name, settings, action, [*arguments, *options], action.__doc__)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Pass on only what was typed, so that a job file's keys and the defaults fill the rest."""
+        ctx.params = {
+            name: value
+            for name, value in ctx.params.items()
+            if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        }
+        return super().invoke(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        grouped = [option for found in self.sections.values() for option in found]
+        rest = [param for param in self.get_params(ctx) if param not in grouped]
+        sections: dict[str, Sequence[click.Parameter]] = {**self.sections, "Other": rest}
+        for title, options in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [row for option in options if (row := option.get_help_record(ctx))]
+                )
+        if self.glossary:
+            with formatter.section("Candidates"):
+                formatter.write_dl(self.glossary)
+
+
+def _title(section: type[BaseModel]) -> str:
+    if section.__name__ == "ReadOptions":
+        return "How files are read"
+    return (section.__doc__ or "").partition(".")[0]
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+def _terminate(number: int, frame: FrameType | None) -> NoReturn:
+    raise _Terminated
+
+
+class _Console(logging.Handler):
+    """Notes go to standard output and warnings to standard error, clear of the progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
+        tqdm.write(printable(record.getMessage()), file=stream)
+        stream.flush()
+
+
+def printable(text: str) -> str:
+    """With control characters escaped, since users' labels and file names reach the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def _leave(message: str, status: int) -> NoReturn:
+    """Exit without waiting for running tasks. Blocks are written whole or not at all."""
+    click.echo(printable(message), err=True)
+    sys.stdout.flush()
+    os._exit(status)
+
+
+def launch(command: click.Command) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    logger = logging.getLogger("crdask")
+    logger.addHandler(_Console())
+    logger.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        command.main(standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        _leave(error.format_message(), 2)
+    except click.ClickException as error:
+        _leave(f"error: {error.format_message()}", 2)
+    except InputError as error:
+        _leave(f"error: {error}", 2)
+    except RunError as error:
+        _leave(f"error: {error}\nFinished blocks are kept; the same command resumes.", 1)
+    except MemoryError:
+        _leave("error: out of memory; use fewer --workers. Finished blocks are kept.", 1)
+    except click.Abort as stop:
+        number = signal.SIGTERM if isinstance(stop.__cause__, _Terminated) else signal.SIGINT
+        again = shlex.join(sys.orig_argv)
+        _leave(
+            f"Stopped. Finished blocks are kept; to resume, run the same command:\n  {again}",
+            128 + number,
+        )

@@ -1,0 +1,22 @@
+"""`python -m crdask.jobs.reduce`"""
+
+from typing import Any
+
+import click
+
+from crdask import api
+from crdask.jobs.command_line import JobCommand, launch
+from crdask.pipeline.job import Placement, Reducing, Rereducing
+
+
+def reduce(run: str, **flags: Any) -> None:
+    """Learn weights and write the tables and the report again, from RUN's store alone."""
+    from crdask.jobs.display import show_run
+
+    show_run(api.reduce(run, **flags))
+
+
+command = JobCommand("reduce", reduce, [click.Argument(["run"])], [Rereducing, Reducing, Placement])
+
+if __name__ == "__main__":
+    launch(command)

@@ -1,0 +1,29 @@
+"""`python -m crdask.jobs.status`"""
+
+import json
+import logging
+from typing import Any
+
+import click
+
+from crdask import api
+from crdask.jobs.command_line import JobCommand, launch
+from crdask.pipeline.job import Placement
+
+
+def status(run: str, as_json: bool = False, **flags: Any) -> None:
+    """Say which of RUN's blocks are done, missing, damaged or failed, and its size on disk."""
+    from crdask.jobs.display import show_status
+
+    if as_json:
+        logging.getLogger("crdask").setLevel(logging.WARNING)
+        click.echo(json.dumps(api.status(run, **flags), indent=1))
+    else:
+        show_status(api.status(run, **flags))
+
+
+_JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print it all as JSON.")
+command = JobCommand("status", status, [click.Argument(["run"]), _JSON], [Placement])
+
+if __name__ == "__main__":
+    launch(command)

@@ -1,0 +1,39 @@
+"""`python -m crdask.jobs.sweep`"""
+
+from typing import Any
+
+import click
+
+from crdask import api
+from crdask.jobs.command_line import JobCommand, launch
+from crdask.methods.registry import METHODS
+from crdask.pipeline.job import Placement, Reducing, Study, load_job
+from crdask.readers.options import ReadOptions
+
+
+def sweep(job: str | None = None, **flags: Any) -> None:
+    """Score candidates over settings and realizations, store the residuals, and learn blends.
+
+    JOB is a TOML file whose keys are these flags' names; a flag overrides it. A flag marked + may
+    be repeated, and the sweep covers every combination. With no arguments, a demo runs.
+    """
+    if load_job(job, flags).dry_run:
+        from crdask.pipeline.sweep import Sweep
+
+        click.echo(Sweep.prepare(load_job(job, flags)).rehearse())
+        return
+    from crdask.jobs.display import show_run
+
+    show_run(api.sweep(job, **flags))
+
+
+command = JobCommand(
+    "sweep",
+    sweep,
+    [click.Argument(["job"], required=False)],
+    [Study, Reducing, Placement, ReadOptions],
+    [(name, (method.__doc__ or "").partition("\n")[0]) for name, method in METHODS.items()],
+)
+
+if __name__ == "__main__":
+    launch(command)

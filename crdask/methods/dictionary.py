@@ -1,0 +1,149 @@
+"""The dictionary and the queries, each with a memo through which candidates share work."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from crdask.arrays import Floats, Ints
+from crdask.methods.axes import Axes, exact_axes, quick_axes
+
+T = TypeVar("T")
+
+
+def squared_norms(rows: Floats) -> Floats:
+    return cast(Floats, np.einsum("ij,ij->i", rows, rows))
+
+
+def squared_distances(left: Floats, right: Floats) -> Floats:
+    distances = left @ (-2 * right.T)
+    distances += squared_norms(left)[:, None]
+    distances += squared_norms(right)
+    return np.maximum(distances, 0, out=distances)
+
+
+def _remembered(memo: dict[Hashable, Any], key: Hashable, build: Callable[[], T]) -> T:
+    if key not in memo:
+        memo[key] = build()
+    return cast(T, memo[key])
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """A batch of queries.
+
+    features : (n_queries, n_features)
+    energy : (n_queries,), each query's squared length, counting any part that lies outside the
+        coordinates in `features`.
+    full : the samples before projection, for candidates that measure residuals there.
+    """
+
+    features: Floats
+    energy: Floats
+    full: Floats | None = None
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, features: Floats, full: Floats | None = None) -> "Queries":
+        return cls(features, squared_norms(features), full)
+
+    @property
+    def outside(self) -> Floats:
+        """The squared length of what `features` leaves out, as a column."""
+        return np.maximum(self.energy - squared_norms(self.features), 0)[:, None]
+
+    def shared(self, key: Hashable, build: Callable[[], T]) -> T:
+        return _remembered(self.memo, key, build)
+
+
+class Lens:
+    """Carries the caller's queries into a derived dictionary's coordinates, once per batch.
+
+    This base class is the identity.
+    """
+
+    def __call__(self, queries: Queries) -> Queries:
+        return queries.shared(self, lambda: self.apply(queries))
+
+    def apply(self, queries: Queries) -> Queries:
+        return replace(queries, memo={})
+
+
+@dataclass(frozen=True, eq=False)
+class Dictionary:
+    """Training samples in rows, sorted by class.
+
+    atoms : (n_atoms, n_features)
+    bounds : (n_classes + 1,); class i is atoms[bounds[i]:bounds[i + 1]].
+    rows : (n_atoms,), each atom's row in the training data, which indexes per-sample weights.
+    full : the atoms before projection, for candidates that measure residuals there.
+    """
+
+    atoms: Floats
+    bounds: Ints
+    rows: Ints
+    full: Floats | None = None
+    lens: Lens = field(default_factory=Lens)
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        samples: Floats,
+        labels: Ints,
+        n_classes: int,
+        rows: Ints | None = None,
+        full: Floats | None = None,
+    ) -> "Dictionary":
+        """Sort samples by their labels, which count from 0."""
+        order = np.argsort(labels, kind="stable")
+        bounds = np.searchsorted(labels[order], np.arange(n_classes + 1))
+        return cls(
+            np.ascontiguousarray(samples[order], dtype=float),
+            bounds,
+            order if rows is None else rows[order],
+            None if full is None else full[order],
+        )
+
+    @property
+    def classes(self) -> list[slice]:
+        return [slice(start, stop) for start, stop in pairwise(self.bounds.tolist())]
+
+    @property
+    def labels(self) -> Ints:
+        return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
+
+    def shared(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Build something once per fit. Derived dictionaries use one memo, emptied afterwards."""
+        return _remembered(self.memo, (self, key), build)
+
+    def axes(self, eps: float = 0.0) -> Axes:
+        """The whole dictionary's axes, accurate enough to invert after adding `eps`."""
+        quick = self.shared("quick axes", lambda: quick_axes(self.atoms))
+        if quick.resolves(eps=eps):
+            return quick
+        return self.shared("exact axes", lambda: exact_axes(self.atoms))
+
+    def class_axes(self, rank: int | None = None, eps: float = 0.0) -> tuple[Axes, ...]:
+        """Each class's axes, accurate down to `rank`, or to values small beside `eps`."""
+
+        def by_class(decompose: Callable[[Floats], Axes]) -> tuple[Axes, ...]:
+            return self.shared(
+                decompose, lambda: tuple(decompose(self.atoms[part]) for part in self.classes)
+            )
+
+        quick = by_class(quick_axes)
+        return quick if all(axes.resolves(rank, eps) for axes in quick) else by_class(exact_axes)
+
+    def before_projection(self) -> "Dictionary":
+        full = self.full
+        if full is None:
+            return self
+        return self.shared("full", lambda: replace(self, atoms=full, full=None, lens=_FullLens()))
+
+
+class _FullLens(Lens):
+    def apply(self, queries: Queries) -> Queries:
+        return Queries.of(queries.features if queries.full is None else queries.full)

@@ -1,0 +1,143 @@
+"""Candidates that users write themselves, named as `package.module:Class`."""
+
+import ast
+import hashlib
+import importlib
+import inspect
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
+
+import cloudpickle
+import numpy as np
+from pydantic import Field
+
+from crdask.arrays import Floats, Ints
+from crdask.errors import InputError
+from crdask.methods.base import Method, Scorer
+from crdask.methods.baselines import ClassifierScorer
+from crdask.methods.dictionary import Dictionary, Queries
+
+
+class UserCandidate(Protocol):
+    """What a user's class provides. Its options arrive as keyword arguments to `__init__`."""
+
+    def fit(self, dictionary: Floats, labels: Ints) -> object:
+        """Learn from (n_atoms, n_features) rows, sorted by `labels`, which count from 0."""
+
+    def score(self, queries: Floats) -> Floats:
+        """Return (n_queries, n_classes) scores; the least wins. Threads may call it at once."""
+
+
+def is_target(name: str) -> bool:
+    return ":" in name
+
+
+def import_class(target: str) -> type:
+    module, _, name = target.partition(":")
+    found = getattr(importlib.import_module(module), name)
+    if not inspect.isclass(found):
+        raise TypeError(f"{name} is not a class")
+    return found
+
+
+@cache
+def source_digest(found: type) -> str:
+    """A hash of the source of the class's whole top-level package.
+
+    It is cached with the class, so that it goes on describing the code that is loaded when the
+    files are edited under a running interpreter.
+    """
+    package = sys.modules[found.__module__.partition(".")[0]]
+    if package.__name__ == "sklearn":
+        return f"scikit-learn {package.__version__}"
+    files = [file for root in getattr(package, "__path__", ()) for file in Path(root).rglob("*.py")]
+    digest = hashlib.sha256()
+    for file in sorted(files) or [Path(inspect.getfile(found))]:
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def by_value(found: type) -> bytes | None:
+    """The class with its package's code, for workers that lack it or hold an older copy."""
+    package = sys.modules[found.__module__.partition(".")[0]]
+    if "site-packages" in Path(inspect.getfile(found)).parts:
+        return None
+    cloudpickle.register_pickle_by_value(package)
+    try:
+        return bytes(cloudpickle.dumps(found))
+    except Exception:  # such a class still runs wherever it can be imported
+        return None
+    finally:
+        cloudpickle.unregister_pickle_by_value(package)
+
+
+def literal(text: str) -> Any:
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text)
+    return {"true": True, "false": False}.get(text, text)
+
+
+@dataclass(frozen=True, eq=False)
+class UserScorer:
+    candidate: UserCandidate
+
+    def __call__(self, queries: Queries) -> Floats:
+        return np.asarray(self.candidate.score(queries.features.copy()), dtype=float)
+
+
+class External(Method):
+    """A user's own class, or any scikit-learn classifier."""
+
+    name: ClassVar[str] = "external"
+
+    target: str
+    options: tuple[tuple[str, str], ...]
+    source: str
+    code: bytes | None = Field(repr=False)
+
+    @classmethod
+    def imported(cls, target: str, options: dict[str, str]) -> Self:
+        try:
+            found = import_class(target)
+            method = cls(
+                target=target,
+                options=tuple(sorted(options.items())),
+                source=source_digest(found),
+                code=by_value(found),
+            )
+            instance = method._instance()
+        except Exception as error:
+            raise InputError(f"cannot load {target}: {type(error).__name__}: {error}") from error
+        if not hasattr(instance, "fit") or not any(
+            hasattr(instance, m) for m in ("score", "predict")
+        ):
+            raise InputError(f"{target} needs fit(dictionary, labels) and score(queries)")
+        return method
+
+    def identity(self) -> dict[str, Any]:
+        options = {key: repr(literal(value)) for key, value in self.options}
+        return {"name": self.target, "revision": self.source, "options": options}
+
+    def fit(self, dictionary: Dictionary) -> Scorer:
+        instance = self._instance()
+        is_classifier = hasattr(instance, "predict") and hasattr(instance, "get_params")
+        if is_classifier and instance.get_params().get("random_state", 0) is None:
+            instance.set_params(random_state=0)
+        # A copy, since other candidates share the atoms and this code may change them.
+        instance.fit(dictionary.atoms.copy(), dictionary.labels)
+        return ClassifierScorer(instance) if is_classifier else UserScorer(instance)
+
+    def _instance(self) -> Any:
+        return self._class()(**{key: literal(value) for key, value in self.options})
+
+    def _class(self) -> Any:
+        with suppress(ImportError, AttributeError):
+            if source_digest(found := import_class(self.target)) == self.source:
+                return found
+        if self.code is None:
+            raise ImportError(f"this worker lacks {self.target} or has another version of it")
+        return cloudpickle.loads(self.code)

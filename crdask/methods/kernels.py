@@ -1,0 +1,180 @@
+"""Kernels, and the coordinates in which a kernel method is the linear one."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, cast
+
+import numpy as np
+
+from crdask.arrays import Floats, Ints, batches
+from crdask.methods.axes import descending_eigh, exact_axes
+from crdask.methods.dictionary import Dictionary, Lens, Queries, squared_distances, squared_norms
+
+KernelName = Literal["rbf", "laplacian", "poly", "linear"]
+
+MAX_EXACT_ATOMS = 4000  # a Gram matrix of 128 MB
+MAX_LANDMARKS = 1500
+MIN_LANDMARKS = 128
+MAX_FEATURE_CELLS = 2**26  # 512 MB of coordinates
+SPAN_CUTOFF = 1e-12
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """k(x, y), with `gamma` already divided by the data's own scale."""
+
+    name: KernelName
+    gamma: float = 1.0
+    degree: int = 2
+
+    @classmethod
+    def fitted(
+        cls, dictionary: Dictionary, name: KernelName, gamma: float, degree: int
+    ) -> "Kernel":
+        if name == "linear":
+            return cls(name)
+        if name == "poly":
+            return cls(name, gamma / (float(squared_norms(dictionary.atoms).mean()) or 1), degree)
+        median = dictionary.shared("median", lambda: median_squared_distance(dictionary.atoms))
+        return cls(name, gamma / (median if name == "rbf" else median**0.5))
+
+    @property
+    def radial(self) -> bool:
+        return self.name in ("rbf", "laplacian")
+
+    def of(self, base: Floats) -> Floats:
+        """The kernel's values from squared distances if it is radial, else from products."""
+        if self.name == "linear":
+            return base
+        if self.name == "poly":
+            return (self.gamma * base + 1) ** self.degree
+        exponent = -self.gamma * (base if self.name == "rbf" else np.sqrt(base))
+        return np.exp(exponent, out=exponent)
+
+    def base(self, left: Floats, right: Floats) -> Floats:
+        return squared_distances(left, right) if self.radial else left @ right.T
+
+    def __call__(self, left: Floats, right: Floats) -> Floats:
+        return self.of(self.base(left, right))
+
+
+def median_squared_distance(atoms: Floats) -> float:
+    """The median over pairs of distinct atoms, of at most 1,000 evenly spaced ones."""
+    some = atoms[evenly(len(atoms), 1000)]
+    pairs = squared_distances(some, some)[np.triu_indices(len(some), 1)]
+    pairs = pairs[pairs > 1e-12 * squared_norms(some).max()]
+    return float(np.median(pairs)) if len(pairs) else 1.0
+
+
+def evenly(n_rows: int, count: int) -> Ints:
+    count = min(count, n_rows)
+    return np.arange(count) * n_rows // max(count, 1)
+
+
+def count_landmarks(n_atoms: int, asked: int | None) -> int:
+    """How many atoms span a kernel's space: all of them while their Gram matrix is small."""
+    if asked is not None:
+        return min(asked, n_atoms)
+    if n_atoms <= MAX_EXACT_ATOMS:
+        return n_atoms
+    return int(np.clip(MAX_FEATURE_CELLS // n_atoms, MIN_LANDMARKS, MAX_LANDMARKS))
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """The atoms that queries are compared with. Kernels of any width share the comparison."""
+
+    lens: Lens
+    points: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Products(Lens):
+    """A query becomes its kernel values with the anchors, and its energy k(z, z)."""
+
+    anchors: Anchors
+    kernel: Kernel
+
+    @classmethod
+    def of(cls, dictionary: Dictionary, kernel: Kernel, chosen: Ints) -> "Products":
+        anchors = dictionary.shared(
+            ("anchors", chosen.tobytes()),
+            lambda: Anchors(dictionary.lens, dictionary.atoms[chosen]),
+        )
+        return dictionary.shared((anchors, kernel), lambda: cls(anchors, kernel))
+
+    def apply(self, queries: Queries) -> Queries:
+        seen, kernel = self.anchors.lens(queries), self.kernel
+        base = queries.shared(
+            (self.anchors, kernel.radial), lambda: kernel.base(seen.features, self.anchors.points)
+        )
+        own = np.zeros_like(seen.energy) if kernel.radial else seen.energy
+        return Queries(kernel.of(base), kernel.of(own))
+
+
+@dataclass(frozen=True, eq=False)
+class Rotation(Lens):
+    """Coordinates in an orthonormal basis of a subspace. The energy is kept."""
+
+    lens: Lens
+    basis: Floats
+
+    def apply(self, queries: Queries) -> Queries:
+        seen = self.lens(queries)
+        return Queries(seen.features @ self.basis, seen.energy)
+
+
+def gram_matrix(dictionary: Dictionary, kernel: Kernel) -> Floats:
+    atoms = dictionary.atoms
+    base = dictionary.shared(("base", kernel.radial), lambda: kernel.base(atoms, atoms))
+    return kernel.of(base)
+
+
+def span_basis(gram: Floats) -> tuple[Floats, Floats]:
+    """A Gram matrix's eigenvalues, and the W for which k(z)W is orthonormal coordinates."""
+    axes = descending_eigh(gram)
+    kept = axes.values > SPAN_CUTOFF * axes.values.max(initial=0)
+    return axes.values[kept], axes.vectors[:, kept] / np.sqrt(axes.values[kept])
+
+
+def coordinates(rows: Floats, kernel: Kernel, landmarks: Floats, basis: Floats) -> Floats:
+    found = np.empty((len(rows), basis.shape[1]))
+    for part in batches(len(rows), 2048):
+        found[part] = kernel(rows[part], landmarks) @ basis
+    return found
+
+
+def in_kernel_space(dictionary: Dictionary, kernel: Kernel, asked: int | None) -> Dictionary:
+    """The dictionary in orthonormal coordinates of its landmarks' span (Nyström's method).
+
+    With every atom a landmark nothing is approximated.
+    """
+    n_atoms = len(dictionary.atoms)
+    chosen = evenly(n_atoms, count_landmarks(n_atoms, asked))
+
+    def build() -> Dictionary:
+        landmarks = dictionary.atoms[chosen]
+        _, basis = span_basis(kernel(landmarks, landmarks))
+        lens = Rotation(Products.of(dictionary, kernel, chosen), basis)
+        atoms = coordinates(dictionary.atoms, kernel, landmarks, basis)
+        return replace(dictionary, atoms=atoms, lens=lens)
+
+    return dictionary.shared((kernel, len(chosen)), build)
+
+
+def in_own_span(dictionary: Dictionary) -> Dictionary:
+    """The dictionary with no more coordinates than atoms."""
+    atoms = dictionary.atoms
+    if atoms.shape[1] <= len(atoms):
+        return dictionary
+
+    def build() -> Dictionary:
+        dual = descending_eigh(atoms @ atoms.T)
+        if not dual.resolves():
+            basis = exact_axes(atoms).vectors
+            return replace(dictionary, atoms=atoms @ basis, lens=Rotation(dictionary.lens, basis))
+        lengths = cast(Floats, np.sqrt(dual.values))
+        products = Products(Anchors(dictionary.lens, atoms), Kernel("linear"))
+        lens = Rotation(products, dual.vectors / lengths)
+        return replace(dictionary, atoms=dual.vectors * lengths, lens=lens)
+
+    return dictionary.shared("span", build)

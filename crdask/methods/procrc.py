@@ -1,0 +1,66 @@
+"""Probabilistic collaborative representation (Cai et al. 2016)."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from crdask.arrays import Floats
+from crdask.methods.base import Scorer
+from crdask.methods.coding import Coder, Coding, LinearCoder, class_residuals
+from crdask.methods.dictionary import Dictionary, Queries
+from crdask.methods.kernels import in_own_span
+
+
+@dataclass(frozen=True, eq=False)
+class Disagreement:
+    """‖Ψs − Ψᵢsᵢ‖²: how far each class's part is from the whole reconstruction."""
+
+    coder: Coder
+    space: Dictionary
+
+    def __call__(self, queries: Queries) -> Floats:
+        codes = self.coder(queries)
+        return class_residuals(self.space, Queries.of(codes @ self.space.atoms), codes)
+
+
+class ProCRC(Coding):
+    """Ridge with a further penalty g·Σᵢ‖Ψs − Ψᵢsᵢ‖², scored by that penalty's terms."""
+
+    name: ClassVar[str] = "procrc"
+
+    eps: PositiveFloat = 0.01
+    g: NonNegativeFloat = 0.001
+    rule: Literal["residual"] = "residual"
+    residual: Literal["features"] = "features"
+
+    @property
+    def uses_classes(self) -> bool:
+        return True
+
+    def space(self, dictionary: Dictionary) -> Dictionary:
+        return in_own_span(super().space(dictionary))
+
+    def coder(self, space: Dictionary) -> Coder:
+        """s = (cG + D)⁻¹Ψᵀz with D block-diagonal, which is D⁻¹Ψᵀ(cΨD⁻¹Ψᵀ + I)⁻¹z."""
+        damped = np.vstack(
+            [
+                space.atoms[part]
+                @ (axes.vectors / (self.g * axes.values + self.eps))
+                @ axes.vectors.T
+                for part, axes in zip(space.classes, space.class_axes(eps=self.eps), strict=True)
+            ]
+        )
+        coupling = 1 + self.g * (len(space.classes) - 2)
+        system = coupling * space.atoms.T @ damped + np.eye(space.atoms.shape[1])
+        return LinearCoder(space.lens, np.linalg.solve(system, damped.T))
+
+    def fit(self, dictionary: Dictionary) -> Scorer:
+        # The scores depend on a class only through ΨᵢΨᵢᵀ, so its scaled axes can stand in for it.
+        space = self.space(dictionary)
+        factors = [(a.vectors * np.sqrt(a.values)).T for a in space.class_axes(eps=self.eps)]
+        compact = replace(
+            space, atoms=np.vstack(factors), bounds=np.cumsum([0, *map(len, factors)])
+        )
+        return Disagreement(self.coder(compact), compact)

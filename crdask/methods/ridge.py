@@ -1,0 +1,211 @@
+"""Least squares and ridge codes, with sample weights that may adapt to the query."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import scipy
+from pydantic import PositiveFloat, model_validator
+
+from crdask.arrays import Floats, Ints
+from crdask.methods.base import Scorer, Shape
+from crdask.methods.coding import Coder, Coding, LinearCoder, Rule, apply_rule, class_sums
+from crdask.methods.dictionary import Dictionary, Lens, Queries
+from crdask.methods.kernels import Products, count_landmarks, gram_matrix, in_own_span
+from crdask.methods.reweighted import AdaptiveCoder
+from crdask.methods.subspace import SubspaceDistance, Subspaces
+from crdask.methods.weights import Given, SampleWeights, penalty_matrix
+
+
+def inverse_moment(space: Dictionary, eps: float) -> Floats:
+    """M = (ΨΨᵀ + eps·I)⁻¹ on the dictionary's span; the pseudo-inverse if eps is 0."""
+    axes = space.axes(eps)
+    return (axes.vectors / (axes.values + eps)) @ axes.vectors.T
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeResiduals:
+    """Ridge residuals at a cost per query that does not grow with the number of atoms.
+
+    With ΨᵢΨᵢᵀ = BᵢLᵢBᵢᵀ, the residual ‖z − ΨᵢΨᵢᵀMz‖² is the distance to the class's span plus
+    ‖(Bᵢ − MBᵢLᵢ)ᵀz‖². `operators` holds those matrices side by side, cut at `edges`.
+    """
+
+    to_span: SubspaceDistance
+    operators: Floats
+    edges: Ints
+
+    @classmethod
+    def fitted(cls, space: Dictionary, eps: float) -> "RidgeResiduals":
+        subspaces = Subspaces.linear(space, eps=eps)
+        bases = np.hstack([axes.vectors for axes in subspaces.axes])
+        values = np.concatenate([axes.values for axes in subspaces.axes])
+        edges = np.cumsum([0, *(len(axes.values) for axes in subspaces.axes)])
+        whole = space.axes(eps)
+        # Applying M factor by factor keeps its large entries from meeting the large values.
+        within = (whole.vectors.T @ bases) * values / (whole.values + eps)[:, None]
+        return cls(subspaces.distance(), bases - whole.vectors @ within, edges)
+
+    def __call__(self, queries: Queries) -> Floats:
+        from crdask.solvers.segments import segment_energies
+
+        gaps = self.to_span.subspaces.lens(queries).features @ self.operators
+        within = segment_energies(gaps, np.ones(gaps.shape[1]), self.edges[:-1], self.edges[1:])
+        return self.to_span(queries) + within
+
+
+@dataclass(frozen=True, eq=False)
+class SumScorer:
+    """1 − Σsᵢ for a linear code, which is itself linear: `matrix` is (n_features, n_classes)."""
+
+    lens: Lens
+    matrix: Floats
+
+    def __call__(self, queries: Queries) -> Floats:
+        return 1 - self.lens(queries).features @ self.matrix
+
+
+@dataclass(frozen=True, eq=False)
+class KernelRidge:
+    """s = (K + eps·I)⁻¹k(z), scored by k(z,z) − 2sᵢᵀkᵢ(z) + sᵢᵀKᵢᵢsᵢ."""
+
+    products: Products
+    inverse: Floats
+    class_grams: list[Floats]
+    bounds: Ints
+    rule: Rule
+
+    def __call__(self, queries: Queries) -> Floats:
+        seen = self.products(queries)
+        codes = queries.shared(id(self.inverse), lambda: seen.features @ self.inverse)
+
+        def residuals() -> Floats:
+            cuts = self.bounds[1:-1]
+            parts = np.split(codes, cuts, axis=1), np.split(seen.features, cuts, axis=1)
+            columns = [
+                np.einsum("ij,ij->i", code, code @ gram - 2 * products)
+                for code, products, gram in zip(*parts, self.class_grams, strict=True)
+            ]
+            return np.asarray(np.maximum(seen.energy[:, None] + np.column_stack(columns), 0))
+
+        return apply_rule(self.rule, codes, self.bounds, residuals)
+
+
+def fit_linear(space: Dictionary, eps: float, rule: Rule) -> Scorer:
+    if rule == "sum":
+        sums = class_sums(space.atoms.T, space.bounds)
+        return SumScorer(space.lens, inverse_moment(space, eps) @ sums)
+    return RidgeResiduals.fitted(space, eps)
+
+
+class LeastSquares(Coding):
+    """The least-squares code s = Ψ⁺z."""
+
+    name: ClassVar[str] = "ls"
+
+    def space(self, dictionary: Dictionary) -> Dictionary:
+        return in_own_span(super().space(dictionary))
+
+    def coder(self, space: Dictionary) -> Coder:
+        axes = space.axes()
+        left = space.atoms @ (axes.vectors / axes.values)
+        return LinearCoder(space.lens, axes.vectors @ left.T)
+
+    def fit(self, dictionary: Dictionary) -> Scorer:
+        if self.rule == "residual" and not self.needs_full:
+            space = self.space(dictionary)
+            # The classes' shares lose digits as the square of the condition number.
+            if space.axes().resolves():
+                return RidgeResiduals.fitted(space, 0.0)
+        return super().fit(dictionary)
+
+
+class Ridge(Coding):
+    """Minimise ‖z − Ψs‖² + eps‖Γs‖² (CRC-RLS).
+
+    `tikhonov` is Γ. With `adaptive` = κ, atom j's penalty is multiplied by 1 + κ‖z − ψⱼ‖².
+    """
+
+    name: ClassVar[str] = "ridge"
+
+    eps: PositiveFloat = 0.001
+    tikhonov: SampleWeights | None = None
+    adaptive: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _refuse_unusable_weights(self) -> Self:
+        if isinstance(self.tikhonov, Given) and self.adaptive and not self._penalises_singly:
+            raise ValueError("adaptive needs a diagonal tikhonov with no zero on it")
+        return self
+
+    @property
+    def _penalises_singly(self) -> bool:
+        """Whether ΓᵀΓ is a positive diagonal, which only rescales the atoms."""
+        given = self.tikhonov
+        return not isinstance(given, Given) or (given.values.ndim == 1 and bool(given.values.all()))
+
+    @property
+    def _skips_codes(self) -> bool:
+        plain = not self.adaptive and not self.needs_full and self._penalises_singly
+        return plain and (self.rule == "residual" or (self.rule == "sum" and not self.tikhonov))
+
+    def width(self, shape: Shape) -> int:
+        if not self._skips_codes:
+            return shape.n_atoms
+        depth = count_landmarks(shape.n_atoms, self.landmarks) if self.kernel else shape.n_features
+        return depth if self.rule == "sum" else sum(min(n, depth) for n in shape.class_sizes)
+
+    def space(self, dictionary: Dictionary) -> Dictionary:
+        return in_own_span(super().space(dictionary))
+
+    def fit(self, dictionary: Dictionary) -> Scorer:
+        n_atoms = len(dictionary.atoms)
+        exact = self.kernel and count_landmarks(n_atoms, self.landmarks) == n_atoms
+        if exact and not self.tikhonov and not self.adaptive:
+            return self._fit_on_gram(self.weighted(dictionary))
+        if not self._skips_codes:
+            return super().fit(dictionary)
+        space = self.space(dictionary)
+        if self.tikhonov:
+            space = self._rescaled(space)[0]
+        return fit_linear(space, self.eps, self.rule)
+
+    def coder(self, space: Dictionary) -> Coder:
+        penalty = self.eps * penalty_matrix(space, self.tikhonov, self.eps)
+        if self.adaptive:
+            return AdaptiveCoder(space, penalty, self.adaptive)
+        if not self._penalises_singly:
+            normal = space.atoms @ space.atoms.T + (
+                np.diag(penalty) if penalty.ndim == 1 else penalty
+            )
+            return LinearCoder(space.lens, (scipy.linalg.pinvh(normal) @ space.atoms).T)
+        rescaled, lengths = self._rescaled(space) if self.tikhonov else (space, np.ones(1))
+        axes = rescaled.axes(self.eps)
+        left = rescaled.atoms @ (axes.vectors / (axes.values + self.eps))
+        return LinearCoder(space.lens, axes.vectors @ left.T / lengths)
+
+    def _rescaled(self, space: Dictionary) -> tuple[Dictionary, Floats]:
+        """Atoms divided by Γ's diagonal, which makes the penalty plain; and that diagonal."""
+        lengths = np.sqrt(penalty_matrix(space, self.tikhonov, self.eps))
+        return replace(space, atoms=space.atoms / lengths[:, None]), lengths
+
+    def _fit_on_gram(self, space: Dictionary) -> Scorer:
+        kernel, n_atoms = self.fit_kernel(space), len(space.atoms)
+        products = Products.of(space, kernel, np.arange(n_atoms))
+
+        def factorise() -> Floats:
+            shifted = gram_matrix(space, kernel) + self.eps * np.eye(n_atoms)
+            return np.asarray(scipy.linalg.cholesky(shifted.T, True, True, check_finite=False))
+
+        factor = space.shared((kernel, self.eps), factorise)
+        if self.rule == "sum":
+            members = np.eye(len(space.classes))[space.labels]
+            return SumScorer(products, scipy.linalg.cho_solve((factor, True), members))
+        inverse = space.shared((kernel, self.eps, "inverse"), lambda: cholesky_inverse(factor))
+        grams = [kernel(space.atoms[part], space.atoms[part]) for part in space.classes]
+        return KernelRidge(products, inverse, grams, space.bounds, self.rule)
+
+
+def cholesky_inverse(lower: Floats) -> Floats:
+    triangle, _ = scipy.linalg.lapack.dpotri(lower, lower=True)
+    return np.asarray(triangle + np.tril(triangle, -1).T)

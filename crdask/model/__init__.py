@@ -1,0 +1,1 @@
+"""Splits, features and fitted models, shared by the sweep, `predict` and the estimators."""

@@ -1,0 +1,86 @@
+"""What is known of every sample apart from its features: class, source and what it repeats."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import scipy
+import xxhash
+
+from crdask.arrays import Array, Ints, Texts, batches
+
+Role = Literal["train", "validation", "test"]
+ROLES: tuple[Role, ...] = ("train", "validation", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """The samples of the training, validation and test files, numbered in that order.
+
+    labels : indices into `names`, of which the first `n_classes` occur in the training file.
+    units : samples that share a number must stay on one side of every split and fold.
+    counts : how many samples each file holds.
+    """
+
+    labels: Ints
+    units: Ints
+    names: tuple[str, ...]
+    n_classes: int
+    counts: dict[Role, int]
+    grouped: bool = False
+
+    def rows_of(self, source: Role) -> Ints:
+        start = sum(self.counts[role] for role in ROLES[: ROLES.index(source)])
+        return np.arange(start, start + self.counts[source])
+
+    def class_sizes(self, rows: Ints) -> Ints:
+        return np.bincount(self.labels[rows], minlength=self.n_classes)[: self.n_classes]
+
+
+def row_hashes(rows: Array) -> Ints:
+    """A 64-bit hash of each row's values, whatever type they are held in."""
+    hashes = np.empty(len(rows), dtype=np.uint64)
+    for part in batches(len(rows), 2**18 // rows.shape[1]):
+        values = np.add(rows[part], 0.0, dtype="<f8", order="C")  # adding 0 turns −0 into 0
+        values[np.isnan(values)] = np.nan
+        hashes[part] = [xxhash.xxh3_64_intdigest(row) for row in values]
+    return hashes
+
+
+def units_of(hashes: Ints, groups: Array | None = None) -> Ints:
+    """Number samples so that repeated rows, and members of one group, share a number.
+
+    A unit's number is its first row, so no unit is renumbered by what later rows hold.
+    """
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    if groups is None:
+        return first[inverse]
+    _, leader, group = np.unique(groups, return_index=True, return_inverse=True)
+    rows = np.arange(len(hashes))
+    links = (np.tile(rows, 2), np.concatenate([first[inverse], leader[group]]))
+    graph = scipy.sparse.coo_array((np.ones(2 * len(rows)), links), shape=(len(rows),) * 2)
+    _, component = scipy.sparse.csgraph.connected_components(graph, directed=False)
+    return np.asarray(np.unique(component, return_index=True)[1][component])
+
+
+def sorted_names(labels: Texts) -> list[str]:
+    """The distinct labels, by value if all are numbers and otherwise as text."""
+    names: list[str] = np.unique(labels).tolist()
+    try:
+        return sorted(names, key=float)
+    except ValueError:
+        return names
+
+
+def encode_labels(labels: Texts, names: list[str]) -> Ints:
+    distinct, inverse = np.unique(labels, return_inverse=True)
+    places = {name: place for place, name in enumerate(names)}
+    return np.array([places[name] for name in distinct.tolist()], dtype=np.int32)[inverse]
+
+
+def typed_classes(names: Sequence[str]) -> Array:
+    """Class names as whole numbers if all are written as such, and otherwise as text."""
+    whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name, re.ASCII) for name in names)
+    return np.array(names).astype(np.int64) if whole else np.array(names)

@@ -1,0 +1,78 @@
+"""Measurement matrices Φ, (dim, n_features): drawn at random, or learned from training samples."""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy
+
+from crdask.arrays import Array, Floats, Ints, batches
+from crdask.methods.axes import Axes, descending_eigh
+from crdask.model.streams import stream
+
+Draw = Callable[[np.random.RandomState, int, int], Floats]
+LDA_SHRINKAGE = 0.1
+
+# Every random row has unit expected squared length.
+RANDOM: dict[str, Draw] = {
+    "gaussian": lambda random, d, m: random.standard_normal((d, m)) / np.sqrt(m),
+    "uniform": lambda random, d, m: random.uniform(-1, 1, (d, m)) * np.sqrt(3 / m),
+    "sign": lambda random, d, m: np.where(random.random_sample((d, m)) < 0.5, -1, 1) / np.sqrt(m),
+    "binary": lambda random, d, m: (random.random_sample((d, m)) < 0.5) * np.sqrt(2 / m),
+    "pixels": lambda random, d, m: 1.0 * (random.permutation(m)[:d, None] == np.arange(m)),
+}
+LEARNED = ("pca", "lda")
+PROJECTIONS = (*RANDOM, *LEARNED, "file", "none")
+
+
+def random_phi(seed: int, projection: str, dim: int, realization: int, n_features: int) -> Floats:
+    """Rounded to float32's precision, so that platforms whose `log` differs draw the same Φ."""
+    drawn = RANDOM[projection](stream(seed, projection, dim, realization), dim, n_features)
+    return drawn.astype(np.float32).astype(float)
+
+
+def leading_axes(samples: Array, prepare: Callable[[Array], Floats], count: int) -> Axes:
+    """At most `count` principal axes of the prepared samples, without any that are rounding."""
+    if len(samples) < samples.shape[1]:
+        rows = prepare(samples)
+        dual = _leading(descending_eigh(rows @ rows.T), count)
+        return Axes(dual.values, rows.T @ (dual.vectors / np.sqrt(dual.values)))
+    moment = np.zeros((samples.shape[1],) * 2)
+    for part in batches(len(samples), 4096):
+        rows = prepare(samples[part])
+        moment += rows.T @ rows
+    return _leading(descending_eigh(moment), count)
+
+
+def _leading(axes: Axes, count: int) -> Axes:
+    count = min(count, int((axes.values > 1e-13 * axes.values[0]).sum()))
+    return Axes(axes.values[:count], axes.vectors[:, :count])
+
+
+def pca_phi(samples: Array, prepare: Callable[[Array], Floats], dim: int) -> Floats:
+    return _as_rows(leading_axes(samples, prepare, dim).vectors, dim)
+
+
+def lda_phi(samples: Array, centred: Callable[[Array], Floats], labels: Ints, dim: int) -> Floats:
+    """Fisher's directions, with the within-class scatter shrunk towards a sphere."""
+    total = leading_axes(samples, centred, len(samples))
+    if not len(total.values):
+        return np.zeros((dim, samples.shape[1]))
+    means = [
+        centred(samples[labels == label]).mean(axis=0) * np.sqrt(size)
+        for label, size in zip(*np.unique(labels, return_counts=True), strict=True)
+    ]
+    offsets = np.array(means) @ total.vectors
+    between = offsets.T @ offsets
+    within = np.diag(total.values) - between
+    sphere = LDA_SHRINKAGE * max(np.trace(within), 1e-6 * total.values.sum()) / len(within)
+    _, vectors = scipy.linalg.eigh(between, within + sphere * np.eye(len(within)))
+    directions = total.vectors @ vectors[:, ::-1][:, :dim]
+    return _as_rows(directions / np.sqrt((directions**2).sum(axis=0).mean()), dim)
+
+
+def _as_rows(columns: Floats, dim: int) -> Floats:
+    """Exactly `dim` rows, each with its largest entry positive, so that no solver picks signs."""
+    phi = np.zeros((dim, len(columns)))
+    largest = np.take_along_axis(columns, np.abs(columns).argmax(axis=0)[None], axis=0)
+    phi[: columns.shape[1]] = (columns * np.sign(largest)).T
+    return phi

@@ -1,0 +1,92 @@
+"""Turning measurements into features of unit length, and choosing how."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crdask.arrays import Array, Floats, shares
+from crdask.methods.dictionary import squared_norms
+from crdask.methods.kernels import evenly
+
+CENTRED = ("centre", "standard")
+SCALINGS = ("auto", "unit", "zero-mean", *CENTRED, "none")
+
+SCALING_ROWS = 1000
+UNLIKE_RANGES = 4.0
+FEW_DIMENSIONS = 10
+FEW_CHANNELS = 32
+
+
+def inverse_spreads(rows: Array) -> Floats:
+    """1 over each column's standard deviation; 0 for a column that is constant."""
+    spreads = rows.std(axis=0, dtype=float)
+    varies = spreads > 1e-12 * np.abs(rows.mean(axis=0, dtype=float))
+    return shares(1, spreads * varies)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The step after projection.
+
+    Linear residuals score z and −z alike, and centring puts two classes opposite each other. So
+    centred features gain a constant coordinate, which also keeps what their length says when
+    they are then scaled to unit length.
+    """
+
+    name: str
+    centre: Floats | None = None
+    gain: Floats | None = None
+
+    @classmethod
+    def fitted(cls, name: str, measurements: Floats, by_column: bool) -> "Scaling":
+        if name not in CENTRED:
+            return cls(name)
+        gain = inverse_spreads(measurements) if by_column else np.ones(measurements.shape[1])
+        typical = np.sqrt(measurements.var(axis=0) @ gain**2)
+        return cls(name, measurements.mean(axis=0), gain / (typical or 1))
+
+    def __call__(self, measurements: Floats) -> tuple[Floats, Floats]:
+        """The features, and the factor by which each row was brought to unit length."""
+        features = measurements
+        if self.name == "none":
+            return features, np.ones(len(features))
+        if self.name == "zero-mean":
+            features = features - features.mean(axis=1, keepdims=True)
+        elif self.centre is not None and self.gain is not None:
+            features = np.column_stack(
+                [(features - self.centre) * self.gain, np.ones(len(features))]
+            )
+        factors = shares(1, np.sqrt(squared_norms(features)))
+        return features * factors[:, None], factors
+
+
+def choose_scaling(samples: Array, dim: int, images: bool, projection: str) -> tuple[str, str]:
+    """A scaling for these training samples, and the reason. It never looks at labels."""
+    rows = np.asarray(samples[evenly(len(samples), SCALING_ROWS)], dtype=float)
+    roomy = dim >= FEW_DIMENSIONS and projection != "lda"
+    lengths = np.sqrt(squared_norms(rows))
+    if roomy and np.allclose(lengths[lengths != 0], 1, atol=1e-3):
+        return "unit", "the samples already have unit length"
+    ranges = np.fmax.reduce(rows) - np.fmin.reduce(rows)
+    ranges = ranges[ranges > 0]
+    if not images and len(ranges) and _unlike(ranges):
+        return "standard", "the columns have unlike scales"
+    intensities = np.fmin.reduce(rows, axis=None) >= 0 and rows.shape[1] >= FEW_CHANNELS
+    if roomy and intensities and (images or _reach_zero(rows)):
+        return "unit", "the features are non-negative and on one scale, as intensities are"
+    return "centre", "the columns are on one scale, and a sample's length may matter"
+
+
+def _unlike(ranges: Floats) -> bool:
+    """Whether a few columns dwarf the rest, or many are dwarfed. An image's dark rim is neither."""
+    low, middle, top = np.quantile(ranges, [0.25, 0.5, 1.0])
+    few = len(ranges) < FEW_CHANNELS
+    return bool(
+        top > UNLIKE_RANGES * (ranges.min() if few else middle) or middle > UNLIKE_RANGES * low
+    )
+
+
+def _reach_zero(rows: Floats) -> bool:
+    """Whether the values vary by a good part of their size, so that their directions differ."""
+    known = np.nan_to_num(rows - np.fmin.reduce(rows))
+    return bool(squared_norms(known).sum() > 0.25 * squared_norms(np.nan_to_num(rows)).sum())

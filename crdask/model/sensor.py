@@ -1,0 +1,171 @@
+"""From samples to measurements: imputation, Φ, and a real sensor's noise and quantisation."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crdask.arrays import Array, Floats, Ints, batches
+from crdask.errors import InputError
+from crdask.model.projections import LEARNED, RANDOM, lda_phi, pca_phi
+from crdask.model.scaling import CENTRED, inverse_spreads
+from crdask.model.streams import stream
+
+REVISION = 1  # raise it when the same setting gives other features
+BATCH_CELLS = 2**18  # converted to float64 while they still fit the processor's cache
+NOISE_PAGE = 256
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Everything but the split that turns samples into features."""
+
+    scale: str = "unit"
+    projection: str = "none"
+    dim: int | None = None
+    noise: str | None = None
+    bits: int | None = None
+    impute: bool = False
+
+    @property
+    def random(self) -> bool:
+        return self.projection in RANDOM
+
+    @property
+    def standardises_samples(self) -> bool:
+        """A user's own Φ is applied as it is, so there `standard` acts on the measurements."""
+        return self.scale == "standard" and self.projection not in ("file", "none")
+
+    @property
+    def learns_to_measure(self) -> bool:
+        return self.impute or self.standardises_samples or self.projection in LEARNED
+
+    def n_features(self, n_raw_features: int) -> int:
+        return (self.dim or n_raw_features) + (self.scale in CENTRED)
+
+
+def check_dimension(setting: Setting, n_features: int, n_samples: int, n_classes: int) -> None:
+    limits = {
+        "pixels": {"features": n_features},
+        "pca": {"features": n_features, "training samples": n_samples},
+        "lda": {
+            "features": n_features,
+            "Fisher directions (one fewer than classes)": n_classes - 1,
+        },
+    }
+    for what, limit in limits.get(setting.projection, {}).items():
+        if (setting.dim or 0) > limit:
+            raise InputError(
+                f"projection {setting.projection} cannot give dim {setting.dim}: "
+                f"there are only {limit} {what}"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A setting with one realization of Φ. `phi` is the random or the user's own matrix."""
+
+    setting: Setting
+    seed: int = 0
+    realization: int = 0
+    phi: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sensor:
+    """y ↦ Φy, with any standardising of columns folded into Φ, after empty cells take `fill`."""
+
+    phi: Floats | None = None
+    fill: Floats | None = None
+
+    @classmethod
+    def fitted(cls, recipe: Recipe, samples: Array, labels: Ints) -> "Sensor":
+        setting, sensor = recipe.setting, cls()
+        if setting.impute:
+            known = ~np.isnan(samples)
+            totals = np.sum(samples, axis=0, where=known, dtype=float)
+            sensor = cls(fill=totals / np.maximum(known.sum(axis=0), 1))
+            samples = sensor.filled(samples)
+        if setting.dim is None:
+            return sensor
+        factors = inverse_spreads(samples) if setting.standardises_samples else np.ones(1)
+        if recipe.phi is not None:
+            return replace(sensor, phi=recipe.phi * factors)
+        centred = setting.scale in CENTRED or setting.projection == "lda"
+        origin = samples.mean(axis=0, dtype=float) if centred else np.zeros(1)
+
+        def prepare(rows: Array) -> Floats:
+            return np.asarray((rows - origin) * factors)
+
+        if setting.projection == "pca":
+            return replace(sensor, phi=pca_phi(samples, prepare, setting.dim) * factors)
+        return replace(sensor, phi=lda_phi(samples, prepare, labels, setting.dim) * factors)
+
+    def filled(self, samples: Array) -> Floats:
+        values = np.asarray(samples, dtype=float)
+        return values if self.fill is None else np.where(np.isnan(values), self.fill, values)
+
+    def __call__(self, samples: Array) -> Floats:
+        if self.phi is None:
+            return self.filled(samples)
+        measurements = np.empty((len(samples), len(self.phi)))
+        for part in batches(len(samples), max(BATCH_CELLS // samples.shape[1], 256)):
+            np.matmul(self.filled(samples[part]), self.phi.T, out=measurements[part])
+        return measurements
+
+
+def noise_level(text: str) -> str | None:
+    """One spelling for each level: a standard deviation such as `0.1`, or an SNR such as `20dB`."""
+    number, in_decibels = re.subn(r"\s*db$", "", text.strip(), flags=re.IGNORECASE)
+    try:
+        value = float(number)
+    except ValueError:
+        value = np.nan
+    if not (abs(value) <= 300 if in_decibels else 0 <= value < np.inf):
+        raise InputError(f"noise {text!r} is neither a standard deviation (0.1) nor an SNR (20dB)")
+    return f"{value:.12g}dB" if in_decibels else f"{value:.12g}" if value else None
+
+
+@dataclass(frozen=True, eq=False)
+class Distortion:
+    """What a real sensor does to validation and test measurements.
+
+    deviation : of the Gaussian noise; an SNR is against the training measurements' mean square.
+    span : (2, dim), the training measurements' range, which the quantiser's levels divide evenly.
+    """
+
+    recipe: Recipe
+    deviation: float
+    span: Floats
+
+    @classmethod
+    def fitted(cls, recipe: Recipe, measurements: Floats) -> "Distortion | None":
+        noise = recipe.setting.noise or "0"
+        if noise == "0" and not recipe.setting.bits:
+            return None
+        deviation = float(noise.removesuffix("dB"))
+        if noise.endswith("dB"):
+            deviation = float(np.sqrt(np.mean(measurements**2) / 10 ** (deviation / 10)))
+        return cls(
+            recipe, deviation, np.array([measurements.min(axis=0), measurements.max(axis=0)])
+        )
+
+    def __call__(self, measurements: Floats, purpose: str, places: Ints) -> Floats:
+        """`places` number the samples within `purpose`, so that batching changes no one's noise."""
+        if self.deviation:
+            measurements = measurements + self.deviation * self._noise(purpose, places)
+        if not (bits := self.recipe.setting.bits):
+            return measurements
+        low, step = self.span[0], (self.span[1] - self.span[0]) / 2**bits
+        levels = np.clip((measurements - low) // np.where(step > 0, step, 1), 0, 2**bits - 1)
+        return np.asarray(low + (levels + 0.5) * step)
+
+    def _noise(self, purpose: str, places: Ints) -> Floats:
+        recipe, dim = self.recipe, self.span.shape[1]
+        noise = np.empty((len(places), dim))
+        pages, lines = np.divmod(places, NOISE_PAGE)
+        for page in np.unique(pages).tolist():
+            names = (recipe.setting.projection, dim, recipe.realization, purpose, page)
+            drawn = stream(recipe.seed, "noise", *names).standard_normal((NOISE_PAGE, dim))
+            noise[pages == page] = drawn[lines[pages == page]]
+        return noise

@@ -1,0 +1,1 @@
+"""Planning a sweep, computing its missing blocks on Dask, and reducing them."""

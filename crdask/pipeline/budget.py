@@ -1,0 +1,94 @@
+"""What a sweep will take, and the refusal of one that cannot fit."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm import tqdm
+
+from crdask.errors import InputError
+from crdask.methods.base import Shape
+from crdask.methods.pool import BATCH_CELLS
+from crdask.methods.registry import Candidate
+from crdask.model.projections import LEARNED
+from crdask.model.splits import max_evidence_rows
+from crdask.pipeline.graph import Batch
+from crdask.pipeline.plan import Cell
+from crdask.pipeline.survey import State, Survey
+
+WORKING_ARRAYS = 8
+
+
+def in_bytes(count: float) -> str:
+    return str(tqdm.format_sizeof(count, "B")).replace(" ", "")
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Estimates. The samples are counted at their full size, though they are stored compressed."""
+
+    tasks: int
+    blocks_to_compute: int
+    blocks_done: int
+    task_memory: int
+    score_bytes: int
+    sample_bytes: int
+
+    @classmethod
+    def of(
+        cls,
+        survey: Survey,
+        planned: Iterable[Batch],
+        shapes: Sequence[Shape],
+        candidates: Mapping[str, Candidate],
+    ) -> "Budget":
+        sources = survey.store.identity.sources
+        sizes = {role: s.n_features * np.dtype(s.dtype).itemsize for role, s in sources.items()}
+        cells = zip(survey.plan.cells, shapes, strict=True)
+        return cls(
+            tasks=sum(batch.n_tasks() for batch in planned),
+            blocks_to_compute=survey.count(State.MISSING, State.DAMAGED, State.FAILED),
+            blocks_done=survey.count(State.DONE),
+            task_memory=max(
+                _task_memory(c, shape, candidates, sizes["train"]) for c, shape in cells
+            ),
+            score_bytes=survey.lacking_bytes(),
+            sample_bytes=sum(sources[role].n_rows * size for role, size in sizes.items()),
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"{self.blocks_to_compute:,} blocks to compute in {self.tasks:,} tasks; "
+            f"{self.blocks_done:,} are done.\n"
+            f"Memory per worker: about {in_bytes(self.task_memory)} for each thread.\n"
+            f"Store size: {in_bytes(self.score_bytes)} more of scores, and at most "
+            f"{in_bytes(self.sample_bytes)} of samples."
+        )
+
+    def check(self, memory: int | None, disk: int | None) -> None:
+        if self.blocks_to_compute and memory is not None and self.task_memory > memory:
+            raise InputError(
+                f"a task needs about {in_bytes(self.task_memory)} of memory but a worker's thread "
+                f"has {in_bytes(memory)}; use fewer workers or training samples, or a --dim"
+            )
+        if disk is not None and self.score_bytes > disk:
+            raise InputError(
+                f"the scores need {in_bytes(self.score_bytes)} but the disk has only "
+                f"{in_bytes(disk)} free; free some space, or use another --out"
+            )
+
+
+def _task_memory(
+    cell: Cell, shape: Shape, candidates: Mapping[str, Candidate], row_bytes: int
+) -> int:
+    n_atoms, n_classes, setting = shape.n_atoms, len(shape.class_sizes), cell.setting
+    numbers = 3 * n_atoms * shape.n_features + WORKING_ARRAYS * BATCH_CELLS
+    numbers += 2 * (setting.dim or 0) * shape.n_raw_features
+    if setting.learns_to_measure:
+        numbers += n_atoms * shape.n_raw_features
+    if setting.projection in LEARNED:
+        numbers += 4 * min(n_atoms, shape.n_raw_features) ** 2
+    numbers += sum(candidates[entry.spelling].method.footprint(shape) for entry in cell.entries)
+    evidence = min(cell.split.counts["validation"][0], max_evidence_rows(n_classes))
+    numbers += 3 * evidence * len(cell.entries) * n_classes
+    return 8 * numbers + n_atoms * row_bytes

@@ -1,0 +1,180 @@
+"""Taking in a data set: checking it, knowing it by its content, and copying it into the store."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from crdask.arrays import Array, Ints, Texts, batches
+from crdask.errors import InputError
+from crdask.model.census import (
+    ROLES,
+    Census,
+    Role,
+    encode_labels,
+    row_hashes,
+    sorted_names,
+    units_of,
+)
+from crdask.readers.samples import Dataset, Samples
+from crdask.store.records import digest
+from crdask.store.run import Identity, RunStore, Source
+
+PAGE_BYTES = 2**20
+READ_BYTES = 2**23
+MAX_MAGNITUDE = 1e100  # squares, and sums of squares, must stay finite
+
+
+def rows_in(samples: Samples, n_bytes: int) -> int:
+    return max(n_bytes // (samples.rows.shape[1] * samples.rows.dtype.itemsize), 1)
+
+
+def pages(samples: Samples, n_rows: int | None = None) -> Iterator[tuple[slice, Array]]:
+    for part in batches(samples.rows.shape[0], n_rows or rows_in(samples, READ_BYTES)):
+        yield part, np.asarray(samples.rows[part])
+
+
+def check_values(source: str, start: int, rows: Array, impute: bool) -> None:
+    if rows.dtype.kind != "f":
+        return
+    bad = ~(np.abs(rows) <= np.float64(MAX_MAGNITUDE))
+    if impute:
+        bad &= ~np.isnan(rows)
+    if bad.any():
+        row, column = np.argwhere(bad)[0].tolist()
+        value = rows[row, column]
+        what, mend = ("NaN", "use --impute") if np.isnan(value) else (value, "rescale it")
+        raise InputError(
+            f"{source}: sample {start + row + 1}, feature {column + 1} is {what}; "
+            f"mend the value, or {mend}"
+        )
+
+
+def content_hashes(samples: Samples, impute: bool) -> Ints:
+    hashes = np.empty(samples.rows.shape[0], dtype="<u8")
+    for part, rows in pages(samples):
+        check_values(samples.source, part.start, rows, impute)
+        hashes[part] = row_hashes(rows)
+    return hashes
+
+
+def _text_digest(texts: Texts) -> str:
+    names = np.unique(texts).tolist()
+    codes = encode_labels(texts, names).astype("<i4")
+    return digest([names, hashlib.sha256(codes.data).hexdigest()])
+
+
+@dataclass(frozen=True, eq=False)
+class Intake:
+    """A data set that has been read through once. `hashes` has one entry for every sample."""
+
+    name: str
+    parts: dict[Role, Samples]
+    hashes: Ints
+    census: Census
+    identity: Identity
+
+    @classmethod
+    def of(cls, dataset: Dataset, seed: int, impute: bool) -> "Intake":
+        parts = {role: part for role in ROLES if (part := getattr(dataset, role)) is not None}
+        names = sorted_names(_labels(dataset.train))
+        _check_classes(dataset.train, names)
+        others = {name for part in parts.values() for name in np.unique(_labels(part)).tolist()}
+        every = names + sorted(others - set(names))
+        hashes = {role: content_hashes(part, impute) for role, part in parts.items()}
+        sources = {role: _source(part, hashes[role]) for role, part in parts.items()}
+        joined = np.concatenate(list(hashes.values()))
+        census = Census(
+            labels=np.concatenate([encode_labels(_labels(part), every) for part in parts.values()]),
+            units=units_of(joined, _groups(parts)),
+            names=tuple(every),
+            n_classes=len(names),
+            counts={role: len(hashes.get(role, ())) for role in ROLES},
+            grouped=dataset.train.groups is not None,
+        )
+        identity = Identity(seed=seed, sources=sources, names=census.names, n_classes=len(names))
+        return cls(dataset.name, parts, joined, census, identity)
+
+    def training_samples(self, rows: Ints) -> Array:
+        """The training file's samples with these ascending numbers."""
+        train = self.parts["train"]
+        size = rows_in(train, READ_BYTES)
+        groups = np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1)
+        return np.concatenate([train.rows[int(g[0]) : int(g[-1]) + 1][g - g[0]] for g in groups])
+
+    def repeats(self, rows: Ints, among: Ints) -> int:
+        """How many of `rows` have the very features of one of `among`."""
+        return int(np.isin(self.hashes[rows], self.hashes[among]).sum())
+
+    def copy_into(self, store: RunStore) -> None:
+        """Store the pages that are missing or damaged, so that workers need only the run."""
+        store.save_census(self.census)
+        for role, part in self.parts.items():
+            source, array = store.identity.sources[role], store.samples(role)
+            array.describe({f"{role}_row": source.n_rows, f"{role}_feature": source.n_features})
+            hashes = self.hashes[self.census.rows_of(role)]
+            for page, rows in enumerate(batches(source.n_rows, source.page_rows)):
+                if not array.holds((page, 0)):
+                    values = np.asarray(part.rows[rows])
+                    if not np.array_equal(row_hashes(values), hashes[rows]):
+                        raise InputError(f"{part.source} changed while it was being read")
+                    array.write((page, 0), values)
+
+    def description(self) -> Iterator[str]:
+        for role, part in self.parts.items():
+            labels = self.census.labels[self.census.rows_of(role)]
+            sizes = np.bincount(labels)
+            present = np.flatnonzero(sizes)
+            least, most = present[sizes[present].argmin()], present[sizes[present].argmax()]
+            names = self.census.names
+            yield (
+                f"{role.capitalize()}: {part.source}: {len(labels):,} samples, "
+                f"{part.rows.shape[1]:,} features, {len(present):,} classes "
+                f"(smallest {names[least]!r} with {sizes[least]:,}, "
+                f"largest {names[most]!r} with {sizes[most]:,})."
+            )
+            yield from (f"  {note}" for note in part.notes)
+            if unseen := [repr(names[i]) for i in present if i >= self.census.n_classes]:
+                yield (
+                    f"  {int(sizes[self.census.n_classes :].sum()):,} samples have a label that "
+                    f"training never saw ({', '.join(unseen[:5])}); they count as wrong."
+                )
+
+
+def _labels(samples: Samples) -> Texts:
+    if samples.labels is None:
+        raise InputError(f"{samples.source} has no labels")
+    return samples.labels
+
+
+def _check_classes(train: Samples, names: list[str]) -> None:
+    if len(names) < 2:
+        found = f"only one class, {names[0]!r}" if names else "no samples"
+        raise InputError(f"{train.source} has {found}; classifying needs at least two classes")
+
+
+def _groups(parts: dict[Role, Samples]) -> Array | None:
+    """Every sample's group; in a file without groups, each sample is its own."""
+    if all(part.groups is None for part in parts.values()):
+        return None
+    named = [
+        np.char.add(f"\n{role}", np.arange(part.rows.shape[0]).astype(str))
+        if part.groups is None
+        else part.groups
+        for role, part in parts.items()
+    ]
+    return np.concatenate(named)
+
+
+def _source(samples: Samples, hashes: Ints) -> Source:
+    dtype = samples.rows.dtype
+    return Source(
+        n_rows=len(hashes),
+        n_features=samples.rows.shape[1],
+        samples=hashlib.sha256(hashes.tobytes()).hexdigest()[:16],
+        labels=_text_digest(_labels(samples)),
+        groups=None if samples.groups is None else _text_digest(samples.groups),
+        dtype="float64" if dtype.itemsize > 8 else "uint8" if dtype.kind == "b" else dtype.name,
+        page_rows=min(rows_in(samples, PAGE_BYTES), len(hashes)),
+    )

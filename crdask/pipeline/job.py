@@ -1,0 +1,301 @@
+"""A sweep's options. Each field is a flag, a key of a job file and a keyword of `crdask.sweep`."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    model_validator,
+)
+
+from crdask.errors import InputError, unknown
+from crdask.methods.spelling import validated
+from crdask.model.projections import PROJECTIONS
+from crdask.model.scaling import SCALINGS
+from crdask.model.sensor import noise_level
+from crdask.readers.options import PATH_FIELDS, ReadOptions
+
+DATA_FIELDS = ("train", "validation", "test", "phi", *PATH_FIELDS)
+MAX_DRAWS = 100_000
+
+
+def _listed(value: Any) -> Any:
+    many = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(value) if many else () if value is None else (value,)
+
+
+def _pathlike(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _size(value: Any) -> int | float:
+    number = float(value)
+    if 0 < number < 1:
+        return number
+    if number >= 1 and number.is_integer():
+        return int(number)
+    raise ValueError("a size is a whole number of samples, or a share between 0 and 1")
+
+
+def _one_of(kind: str, names: tuple[str, ...]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in names:
+            raise unknown(kind, name, names)
+        return name
+
+    return AfterValidator(check)
+
+
+Many = BeforeValidator(_listed)
+Location = Annotated[Any, BeforeValidator(_pathlike)]
+Size = Annotated[int | float, BeforeValidator(_size)]
+
+
+class Placement(BaseModel):
+    """Where the work runs."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    workers: PositiveInt | None = Field(
+        None, description="How many local threads or processes; all usable cores by default."
+    )
+    scheduler: Location = Field(
+        "threads",
+        description="threads, processes, sync, a Dask scheduler's address or its scheduler file.",
+    )
+    wait: float = Field(120, ge=0, description="Seconds to wait for a cluster that has no workers.")
+    quiet: bool = Field(False, description="Show no progress bar.")
+
+
+class Reducing(BaseModel):
+    """What is learned from stored scores."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    combiner: Annotated[tuple[str, ...], Many] = Field(
+        (),
+        description="tuned, croc, adaboost, crboost, crboost-t or stack, with options as in "
+        "stack:weights=pooled. All by default.",
+    )
+    metric: Literal["accuracy", "balanced"] = Field(
+        "accuracy", description="What the weights, λ and the choice of model aim at."
+    )
+    target_accuracy: float | None = Field(
+        None, gt=0, le=1, description="Name the fewest measurements that reach this, as in 0.9."
+    )
+    report: bool = Field(True, description="Write report.html and its figures.")
+
+
+class Study(BaseModel):
+    """What is computed."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+    train: Location = Field(None, description="Labelled training data; a demo if left out.")
+    validation: Location = Field(
+        None, description="Labelled data to learn the weights on; otherwise they are cross-fitted."
+    )
+    test: Location = Field(
+        None,
+        description="Labelled test data; otherwise what the sizes leave over or, with no size, "
+        "30% of each class.",
+    )
+    data_dir: Location = Field(
+        None, description="Where a job file's relative data paths start; its own folder by default."
+    )
+    out: Location = Field(
+        None, description="The run's folder, local or s3://; runs/<data>-<fingerprint> by default."
+    )
+    train_per_class: Annotated[tuple[Size, ...], Many] = Field(
+        (), description="Training samples of each class, or their share. Sizes are nested."
+    )
+    validation_per_class: Size | None = Field(
+        None, description="Validation samples of each class, or their share."
+    )
+    test_per_class: Size | None = Field(
+        None, description="Test samples of each class, or their share."
+    )
+    order: Literal["first", "random"] = Field(
+        "random", description="Take each class's samples in the file's order, or at random."
+    )
+    resamples: PositiveInt | None = Field(
+        None,
+        le=MAX_DRAWS,
+        description="Draws of the split: 1, or 5 for up to 3,000 samples with no test file.",
+    )
+    folds: int | None = Field(
+        None, ge=2, le=MAX_DRAWS, description="Test by k-fold evaluation; --resamples repeats it."
+    )
+    seed: int = Field(0, description="Decides the splits, every Φ and the noise.")
+    scale: Annotated[str, _one_of("scaling", SCALINGS)] = Field(
+        "auto", description=f"One of {', '.join(SCALINGS)}."
+    )
+    projection: Annotated[tuple[Annotated[str, _one_of("projection", PROJECTIONS)], ...], Many] = (
+        Field((), description=f"One of {', '.join(PROJECTIONS)}; gaussian if there is a --dim.")
+    )
+    dim: Annotated[tuple[PositiveInt, ...], Many] = Field(
+        (), description="The number of measurements."
+    )
+    realizations: PositiveInt = Field(10, le=MAX_DRAWS, description="Draws of a random Φ.")
+    phi: Location = Field(None, description="Your own Φ, with one row for each measurement.")
+    measured: bool = Field(False, description="The test file holds measurements Φy under --phi.")
+    noise: Annotated[tuple[Annotated[str, AfterValidator(noise_level)], ...], Many] = Field(
+        (),
+        description="Noise on validation and test measurements: a standard deviation (0.1), an "
+        "SNR (20dB), or 0.",
+    )
+    bits: Annotated[tuple[Annotated[int, Field(ge=0, le=32)], ...], Many] = Field(
+        (), description="Quantise validation and test measurements to so many bits; 0 for none."
+    )
+    candidate: Annotated[tuple[str, ...], Many] = Field(
+        (),
+        description="name:key=value,... or package.module:Class; several values make several "
+        "candidates. By default, a pool that suits the data.",
+    )
+    baseline: Annotated[tuple[str, ...], Many] = Field(
+        (), description="Like --candidate, but kept out of the blend."
+    )
+    refit: bool = Field(
+        False, description="Score the test samples on the training and validation samples together."
+    )
+    dry_run: bool = Field(False, description="Say what the sweep would take, and write nothing.")
+
+
+class Job(ReadOptions, Placement, Reducing, Study):
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        projections = set(self.projections)
+        sized = projections - {"none", "file"}
+        if self.train is None and (self.test is not None or self.validation is not None):
+            raise ValueError("--validation and --test need --train")
+        if ("file" in projections) != (self.phi is not None):
+            raise ValueError("--projection file and --phi go together")
+        if self.measured and projections != {"file"}:
+            raise ValueError("--measured needs the --phi that measured, and no other projection")
+        if self.dim and not sized:
+            raise ValueError(f"--projection {min(projections)} takes no --dim")
+        if not self.dim and sized - {"lda"}:
+            raise ValueError(f"--projection {min(sized - {'lda'})} needs --dim")
+        if self.order == "first" and (self.resamples or 1) > 1:
+            raise ValueError("--order first gives one split, so it takes no --resamples")
+        if self.folds and self.test_per_class:
+            raise ValueError("--folds tests on every sample, so it takes no --test-per-class")
+        return self
+
+    @property
+    def projections(self) -> tuple[str, ...]:
+        implied = ("gaussian",) * bool(self.dim) + ("file",) * (self.phi is not None)
+        return self.projection or implied or ("none",)
+
+    def in_words(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as a job file would hold them."""
+        changed: dict[str, Any] = {}
+        for key, value in self:
+            if key in (*DATA_FIELDS, "scheduler") and not isinstance(value, str | None):
+                changed[key] = "(an object in memory)"
+            elif value != Job.model_fields[key].default:
+                changed[key] = [each or 0 for each in value] if isinstance(value, tuple) else value
+        return changed
+
+
+class Rereducing(BaseModel):
+    """What is reduced."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    candidate: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A stored candidate to blend; those of the last sweep by default."
+    )
+    baseline: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A stored candidate to show but keep out of the blend."
+    )
+    compare: tuple[str, str] | tuple[()] = Field((), description="Two methods for a paired test.")
+    out: Location = Field(None, description="Where the outputs go; the run's folder by default.")
+
+
+class ReduceJob(Placement, Reducing, Rereducing):
+    pass
+
+
+class Choosing(BaseModel):
+    """Which of a run's models is meant. By default, the one that validation chose."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    method: str | None = Field(
+        None, description="A candidate or combiner, as results.csv spells it."
+    )
+    setting: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A column of the setting and its value, as in dim=80."
+    )
+    realization: int | None = Field(
+        None, ge=0, description="Which Φ; the best on validation by default."
+    )
+    fuse: int | None = Field(None, ge=2, description="Average the scores of so many Φ.")
+    rows: Literal["all", "split"] = Field(
+        "all",
+        description="Refit on every row of the training file, or on the split's training samples.",
+    )
+    trust: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A package.module:Class that the model may import."
+    )
+
+
+class Labelling(BaseModel):
+    """What is written."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    out: Location = Field(
+        "labels.csv", description="A .csv file or a .zarr folder, local or s3://."
+    )
+    probabilities: bool = Field(False, description="Write every class's probability too.")
+    reject_confidence: float | None = Field(
+        None, ge=0, le=1, description="Mark as rejected the samples with less confidence than this."
+    )
+    reject_concentration: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="Mark as rejected the samples with less sparsity concentration than this.",
+    )
+    measured: bool = Field(False, description="The data holds measurements Φy under the model's Φ.")
+
+
+class PredictJob(ReadOptions, Placement, Choosing, Labelling):
+    pass
+
+
+def load_job(path: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Job:
+    """The job in a TOML file, if there is one, with `flags` taking the place of its keys."""
+    if path is None:
+        return validated(Job, dict(flags), "")
+    try:
+        keys = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the job file {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not a job file in TOML and UTF-8: {error}") from None
+    options = {key.replace("-", "_"): value for key, value in keys.items()}
+    if len(options) < len(keys):
+        raise InputError(f"{path} gives one key twice, once with dashes and once with underscores")
+    own_dir = _under(str(Path(path).parent), str(options.get("data_dir", "")))
+    data_dir = os.fspath(flags.get("data_dir") or own_dir)
+    for key in DATA_FIELDS:
+        if isinstance(options.get(key), str):
+            options[key] = _under(data_dir, options[key])
+    return validated(Job, {**options, **flags, "data_dir": data_dir}, f"{path}: ", "key")
+
+
+def _under(folder: str, path: str) -> str:
+    if "://" in path or Path(path).expanduser().is_absolute():
+        return path
+    return f"{folder.rstrip('/')}/{path}" if "://" in folder else str(Path(folder, path))

@@ -1,0 +1,49 @@
+"""What a run's store holds, and what it lacks."""
+
+import os
+from typing import Any
+
+from crdask.pipeline.engine import start_engine
+from crdask.pipeline.job import Placement
+from crdask.pipeline.plan import SCORED, Plan
+from crdask.pipeline.survey import State, damaged_among, read_history, take_survey
+from crdask.store.folder import open_folder
+from crdask.store.run import RunStore
+
+PAGE_BYTES = 2**20
+
+
+def run_status(location: str | os.PathLike[str], placement: Placement) -> dict[str, Any]:
+    """Verify every chunk of the last sweep's plan. Nothing is written."""
+    folder = open_folder(location)
+    store = RunStore.open(folder)
+    plan = Plan.load(store)
+    splits = {
+        store.split_array(cell.split.key, name).key((resample, 0))
+        for cell in plan.cells
+        for resample in range(cell.n_resamples)
+        for name in ("roles", "folds")
+    }
+    with start_engine(placement) as engine:
+        engine.watch(store)
+        survey = take_survey(store, plan, engine)
+        lost_data = damaged_among(store, [*store.data_keys(), *sorted(splits)], PAGE_BYTES, engine)
+    counts, failures = survey.counts(), read_history(store)["failures"]
+    return {
+        "run": str(folder),
+        "format": store.identity.format,
+        "complete": counts["done"] == sum(counts.values()) and not lost_data,
+        "blocks": counts,
+        "bytes": sum(folder.sizes().values()),
+        "settings": len(plan.cells),
+        "candidates": list(dict.fromkeys(e.spelling for cell in plan.cells for e in cell.entries)),
+        "missing": list(survey.keys(State.MISSING)),
+        "damaged": [*survey.keys(State.DAMAGED), *lost_data],
+        "failures": {
+            entry.spelling: failures[path]
+            for cell in plan.cells
+            for entry in cell.entries
+            for role in SCORED
+            if (path := cell.array(store, entry, role).path) in failures
+        },
+    }

@@ -1,0 +1,189 @@
+"""The sweep: read, plan, compute the blocks that are missing, reduce."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from crdask.combine.registry import parse_combiners
+from crdask.errors import InputError, RunError
+from crdask.pipeline.budget import Budget
+from crdask.pipeline.engine import Engine, LocalEngine, start_engine, usable_memory
+from crdask.pipeline.graph import Batch, plan_batches, waves_of
+from crdask.pipeline.intake import Intake
+from crdask.pipeline.job import Job
+from crdask.pipeline.plan import SCORED, Plan
+from crdask.pipeline.planning import Planner, Request
+from crdask.pipeline.progress import progress_bar, timed
+from crdask.pipeline.reducer import Publisher, check_combiners
+from crdask.pipeline.results import Run
+from crdask.pipeline.survey import State, Survey, read_history, take_survey
+from crdask.pipeline.tasks import Receipt
+from crdask.readers import read_dataset
+from crdask.readers.samples import Dataset, Layout, Samples
+from crdask.store.folder import Folder, open_folder
+from crdask.store.run import RunStore
+from crdask.store.scores import Described, describe_scores
+
+log = logging.getLogger("crdask")
+
+
+def demo_job(job: Job) -> Job:
+    """Fifty digits of each class under a few Φ, in whatever respect the flags are silent."""
+    given = job.model_fields_set
+    demo: dict[str, Any] = {"realizations": 3}
+    if not given & {"projection", "phi"}:
+        demo["dim"] = (32,)
+    if "folds" not in given:
+        demo |= {"train_per_class": (50,), "resamples": 1}
+    return job.model_copy(update={key: value for key, value in demo.items() if key not in given})
+
+
+def demo_digits() -> Dataset:
+    from sklearn.datasets import load_digits
+
+    images, labels = load_digits(return_X_y=True)
+    layout = Layout(images.shape[1], image_shape=(8, 8))
+    return Dataset("digits", Samples("scikit-learn's digits", images, layout, labels.astype(str)))
+
+
+@dataclass
+class Sweep:
+    """A job whose data has been read and whose plan is sound. Nothing has been written yet."""
+
+    job: Job
+    folder: Folder
+    planner: Planner
+    plan: Plan
+    timings: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def prepare(cls, job: Job) -> "Sweep":
+        start = time.perf_counter()
+        if job.train is None:
+            job = demo_job(job)
+        request = Request.of(job)
+        parse_combiners(job.combiner)
+        width = len(request.phi) if job.measured and request.phi is not None else None
+        if job.train is None:
+            dataset = demo_digits()
+        else:
+            dataset = read_dataset(job.train, job.validation, job.test, job, test_width=width)
+        intake = Intake.of(dataset, job.seed, job.impute)
+        folder = open_folder(job.out or f"runs/{intake.name}-{intake.identity.fingerprint[:8]}")
+        planner = Planner(request, intake, RunStore.claim(folder, intake.identity))
+        plan = planner.plan()
+        check_combiners(plan, job.combiner)
+        for note in plan.notes:
+            log.info(note)
+        return cls(job, folder, planner, plan, {"read": time.perf_counter() - start})
+
+    @property
+    def store(self) -> RunStore:
+        return self.planner.store
+
+    def rehearse(self) -> str:
+        """What the sweep would take, and whether it would be refused."""
+        with start_engine(self.job) as engine:
+            budget = self._budget(take_survey(self.store, self.plan, engine), engine)
+            try:
+                self._make_room(budget, engine)
+            except InputError as error:
+                raise InputError(f"{error}\n{budget}") from None
+        return f"{budget}\nNothing was written; the run would go to {self.folder}."
+
+    def run(self, report: Callable[[Run], Sequence[str]]) -> Run:
+        with start_engine(self.job) as engine:
+            if self.store.is_there():
+                engine.watch(self.store)
+            with timed(self.timings, "survey"):
+                survey = take_survey(self.store, self.plan, engine)
+                self._make_room(self._budget(survey, engine), engine)
+            with self.folder.locked():
+                log.info(f"Run: {self.folder}")
+                with timed(self.timings, "store"):
+                    self._lay_out()
+                    engine.watch(self.store)
+                with timed(self.timings, "compute"):
+                    blocks = self._compute(survey, engine)
+                publisher = Publisher(self.job, self.folder, report)
+                return publisher.publish(
+                    survey, engine, blocks, self.timings, keep=not blocks["computed"]
+                )
+
+    def _batches(self, survey: Survey, engine: Engine) -> Iterator[Batch]:
+        return plan_batches(survey, self.planner.candidates, engine.n_threads, engine.wave_size)
+
+    def _budget(self, survey: Survey, engine: Engine) -> Budget:
+        planned = self._batches(survey, engine)
+        return Budget.of(survey, planned, self.planner.shapes, self.planner.candidates)
+
+    def _make_room(self, budget: Budget, engine: Engine) -> None:
+        if isinstance(engine, LocalEngine) and self.job.workers is None:
+            engine.workers = max(min(engine.workers, usable_memory() // budget.task_memory), 1)
+        budget.check(engine.memory_per_thread(), self.folder.free_bytes())
+
+    def _lay_out(self) -> None:
+        """Write all that tasks read, and all metadata, so that tasks write nothing but chunks."""
+        store, cells = self.store, self.plan.cells
+        store.create()
+        self.planner.intake.copy_into(store)
+        for name, values in self.planner.request.matrices().items():
+            store.save_matrix(name, values)
+        for split in {cell.split.key: cell.split for cell in cells}.values():
+            store.write(
+                f"splits/{split.key}", {**asdict(split.recipe), "block_rows": split.block_rows}
+            )
+            for resample, drawn in enumerate(self.planner.splits(split.recipe)):
+                store.save_split(split.key, resample, drawn)
+        for cell in cells:
+            if cell.setting.random:
+                store.expect_phi(cell.phi_name, cell.n_realizations)
+        describe_scores(store, list(self._described()))
+        self.plan.save(store)
+
+    def _described(self) -> Iterator[Described]:
+        for cell in self.plan.cells:
+            for role in SCORED:
+                shape = (cell.n_resamples, cell.n_realizations, max(cell.split.counts[role]))
+                for entry in cell.entries:
+                    array = cell.array(self.store, entry, role)
+                    yield Described(array, role, shape, cell.attributes(entry, role))
+
+    def _compute(self, survey: Survey, engine: Engine) -> dict[str, int]:
+        before, total = survey.counts(), Receipt()
+        for key in survey.keys(State.DAMAGED):
+            log.warning(f"{key} is damaged and will be computed again.")
+        lacking = sum(before.values()) - before["done"]
+        with progress_bar(lacking, "block", self.job.quiet) as bar:
+
+            def take(receipt: Receipt) -> None:
+                total.add(receipt)
+                bar.update(receipt.computed + receipt.failed)
+
+            engine.run(waves_of(self._batches(survey, engine), engine.wave_size), take)
+        if total.computed + total.failed != lacking:
+            raise RunError(f"only {total.computed} of {lacking} blocks were written")
+        if lacking:
+            self._record(survey, total)
+        return {"computed": total.computed, "reused": before["done"], "failed": total.failed}
+
+    def _record(self, survey: Survey, total: Receipt) -> None:
+        """Bring the stored history, and the survey, up to date."""
+        history = read_history(self.store)
+        for place, cell in enumerate(self.plan.cells):
+            for role in SCORED:
+                lacking, states = survey.lacking(place, role), survey.states[place][role]
+                for index, array in enumerate(cell.arrays(self.store, role)):
+                    done = lacking[..., index]
+                    history["failures"].pop(array.path, None)
+                    states[..., index][done] = (
+                        State.FAILED if array.path in total.errors else State.DONE
+                    )
+                    if done.any():
+                        blocks_each = (states[..., index] != State.NONE).sum() / done[..., 0].size
+                        spent = total.seconds.get(array.path, 0.0)
+                        history["seconds"][array.path] = float(spent / done.sum() * blocks_each)
+        history["failures"] |= total.errors
+        self.store.write("history", history)

@@ -1,0 +1,105 @@
+"""The reducer's second half: test scores become counts that add up, one block at a time."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import scipy
+
+from crdask.arrays import Floats, Ints
+from crdask.combine.blend import Blend, sample_weights
+from crdask.combine.croc import GRID, grid_counts, pairs_of
+from crdask.pipeline.learning import METRICS, Topic
+
+
+@dataclass(frozen=True, eq=False)
+class Exam:
+    """One block of test samples, for every realization of a topic.
+
+    blends : by realization, one for each combiner.
+    fusions : by the number of realizations fused, the blends learned for it.
+    confused : the method whose confusion matrix is wanted, if any.
+    """
+
+    topic: Topic
+    block: int
+    blends: list[list[Blend]]
+    fusions: dict[int, list[Blend]]
+    confused: int | None
+
+
+@dataclass(eq=False)
+class Tally:
+    """Sums over test samples. Hits are weighted by METRICS, so those of all blocks sum to accuracy.
+
+    hits : (n_realizations, n_methods, 2)
+    fused_hits : (n_fusions, n_candidates + fusing combiners, 2)
+    class_hits : (n_methods, n_labels), summed over realizations.
+    paths : (n_realizations, n_pairs, 101), counts.
+    confusion : (n_labels, n_classes), summed over realizations; empty if it was not wanted.
+    units : Σ vvᵀ as `unit_covariance` takes it or, where samples are grouped, each group's v.
+    """
+
+    hits: Floats
+    fused_hits: Floats
+    class_hits: Floats
+    paths: Ints
+    confusion: Ints
+    units: Floats
+
+    def __iadd__(self, other: "Tally") -> "Tally":
+        for each in fields(self):
+            total = getattr(self, each.name)
+            total += getattr(other, each.name)
+        return self
+
+
+def predictions(scores: Floats, blends: list[Blend]) -> Ints:
+    """(n_methods, n_samples): the candidates' and then the blends'."""
+    return np.vstack([scores.argmin(axis=2).T, *(blend.predict(scores) for blend in blends)])
+
+
+def sit(exam: Exam) -> Tally:
+    topic, draw = exam.topic, exam.topic.open()
+    identity, pairs = draw.store.identity, pairs_of(topic.cell.members)
+    rows, part = draw.split().rows("test"), draw.blocks("test")[exam.block]
+    every_label = draw.store.labels()[rows]
+    labels = every_label[part]
+    weights = np.column_stack([sample_weights(every_label, metric)[part] for metric in METRICS])
+    hits, fused_hits, count = [], [], len(topic.realizations)
+    paths = np.zeros((count, len(pairs), len(GRID)), dtype=np.int32)
+    confusion = np.zeros(
+        (0 if exam.confused is None else len(identity.names), identity.n_classes), int
+    )
+    times_right, total = np.zeros((len(topic.methods), len(labels))), np.zeros(1)
+    for place, (realization, blends) in enumerate(
+        zip(topic.realizations, exam.blends, strict=True)
+    ):
+        scores = draw.read("test", realization, exam.block)
+        predicted = predictions(scores, blends)
+        right = predicted == labels
+        hits.append(right @ weights)
+        times_right += right
+        if len(pairs):
+            paths[place] = grid_counts(scores, labels, pairs)
+        if exam.confused is not None:
+            np.add.at(confusion, (labels, predicted[exam.confused]), 1)
+        if exam.fusions:
+            total = total + scores
+        if place + 1 in exam.fusions:
+            fused = predictions(total / (place + 1), exam.fusions[place + 1])
+            fused_hits.append((fused == labels) @ weights)
+    outcomes = np.vstack([times_right / count, np.ones(len(labels))])
+    outcomes *= weights[:, METRICS.index(topic.metric)]
+    if identity.grouped:
+        names, groups = np.unique(draw.store.units()[rows], return_inverse=True)
+        units = _summed_by(outcomes, groups[part], len(names)).T
+    else:
+        units = outcomes @ outcomes.T
+    class_hits = _summed_by(times_right, labels, len(identity.names))
+    return Tally(np.array(hits), np.array(fused_hits), class_hits, paths, confusion, units)
+
+
+def _summed_by(values: Floats, keys: Ints, n_keys: int) -> Floats:
+    """Sum the columns that share a key."""
+    entries = np.ones(len(keys)), (np.arange(len(keys)), keys)
+    return np.asarray(values @ scipy.sparse.csc_array(entries, shape=(len(keys), n_keys)))

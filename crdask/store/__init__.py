@@ -1,0 +1,1 @@
+"""The format of a run, and of an exported model."""

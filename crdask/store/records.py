@@ -1,0 +1,30 @@
+"""Small JSON records, each kept with its hash as the attributes of a Zarr group."""
+
+import hashlib
+import json
+from typing import Any
+
+from crdask.store.chunks import METADATA, group_metadata, read_metadata
+from crdask.store.folder import Folder
+
+
+def digest(value: Any, length: int = 16) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def sealed(record: dict[str, Any]) -> bytes:
+    return group_metadata({**record, "sha256": digest(record)})
+
+
+def write_record(folder: Folder, path: str, record: dict[str, Any]) -> None:
+    key, content = f"{path}/{METADATA}".lstrip("/"), sealed(record)
+    if folder.get(key) != content:
+        folder.put(key, content)
+
+
+def read_record(folder: Folder, path: str) -> dict[str, Any] | None:
+    """The record, or None if it is missing or damaged."""
+    record = (read_metadata(folder, path) or {}).get("attributes")
+    if not isinstance(record, dict) or record.pop("sha256", None) != digest(record):
+        return None
+    return record

@@ -1,0 +1,244 @@
+"""A run's store: whose it is, which format it has, and the copy of the data that it holds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from crdask.arrays import Array, Floats, Ints
+from crdask.errors import InputError, RunError
+from crdask.model.census import ROLES, Census, Role
+from crdask.model.splits import Split
+from crdask.store.chunks import METADATA, ChunkedArray, array_files, read_metadata, unreadable
+from crdask.store.folder import Folder
+from crdask.store.records import digest, read_record, sealed, write_record
+
+FORMAT = 1
+STORE = "residuals.zarr"
+
+
+class Source(BaseModel):
+    """One input file's samples, known by their content."""
+
+    model_config = ConfigDict(frozen=True)
+
+    n_rows: int
+    n_features: int
+    samples: str
+    labels: str
+    groups: str | None
+    dtype: str
+    page_rows: int
+
+    @property
+    def n_pages(self) -> int:
+        return -(-self.n_rows // self.page_rows)
+
+
+class Identity(BaseModel):
+    """What a run belongs to, and what never changes in it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    seed: int
+    sources: dict[Role, Source]
+    names: tuple[str, ...]
+    n_classes: int
+
+    def content(self) -> dict[str, Any]:
+        """By the words in which a difference is reported."""
+        words = {"train": "training", "validation": "validation", "test": "test"}
+        parts = {
+            f"{words[role]} {aspect}": getattr(source, aspect)
+            for role, source in self.sources.items()
+            for aspect in ("samples", "labels", "groups")
+        }
+        return {"seed": self.seed, **parts}
+
+    @property
+    def grouped(self) -> bool:
+        return any(source.groups for source in self.sources.values())
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.content())
+
+    def differences(self, other: "Identity") -> list[str]:
+        mine, theirs = self.content(), other.content()
+        found = [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
+        return [f"seed ({self.seed}, not {other.seed})" if key == "seed" else key for key in found]
+
+
+def stored_identity(run: Folder) -> Identity | None:
+    """The identity of the run in this folder, or None if there is no run."""
+    store = run / STORE
+    if store.get(METADATA) is None:
+        return None
+    attributes = (read_metadata(store, "") or {}).get("attributes")
+    version = attributes.get("format") if isinstance(attributes, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
+            f"{run} has store format {version}, newer than the format {FORMAT} that this crdask "
+            "reads; upgrade crdask"
+        )
+    record = read_record(store, "")
+    if record is None:
+        raise InputError(f"{store}/{METADATA} is damaged or is not crdask's; use another --out")
+    return Identity.model_validate(record)
+
+
+@dataclass(frozen=True)
+class RunStore:
+    """`residuals.zarr`. It holds no open handle, so tasks can be given it."""
+
+    folder: Folder
+    identity: Identity
+
+    @classmethod
+    def open(cls, run: Folder) -> "RunStore":
+        identity = stored_identity(run)
+        if identity is None:
+            raise InputError(f"{run} is not a run's folder: it has no {STORE}")
+        return cls(run / STORE, identity)
+
+    @classmethod
+    def claim(cls, run: Folder, identity: Identity) -> "RunStore":
+        """The store for this data in `run`, which may not exist yet. Nothing is written."""
+        found = stored_identity(run)
+        if found is None:
+            others = run.holds_others_files((STORE,)) or (run / STORE).holds_others_files()
+            if others:
+                raise InputError(
+                    f"{run} holds other files ({', '.join(others[:3])}) and no run; "
+                    "give --out a new or empty folder"
+                )
+        elif differences := found.differences(identity):
+            raise InputError(
+                f"{run} holds the run of another data set or seed, which differs in its "
+                f"{' and '.join(differences)}; use another --out"
+            )
+        return cls(run / STORE, found or identity)
+
+    def create(self) -> None:
+        """Write the identity and the class names. A rival with other data that came first wins."""
+        self.folder.put_new(METADATA, sealed(self.identity.model_dump(mode="json")))
+        if not self.is_there():
+            raise InputError(f"another sweep has just started a run in {self.folder}")
+        names = np.array(self.identity.names[: self.identity.n_classes], np.dtypes.StringDType())
+        for key, content in array_files(data=names, dimension_names=["class"]).items():
+            if self.folder.get(f"class/{key}") != content:
+                self.folder.put(f"class/{key}", content)
+        for group in ("data", "splits", "matrices", "phi"):
+            self.write(group, {})
+
+    def is_there(self) -> bool:
+        record = read_record(self.folder, "")
+        return record is not None and Identity.model_validate(record) == self.identity
+
+    def write(self, path: str, record: dict[str, Any]) -> None:
+        write_record(self.folder, path, record)
+
+    def read(self, path: str) -> dict[str, Any] | None:
+        return read_record(self.folder, path)
+
+    # The data
+
+    @property
+    def n_samples(self) -> int:
+        return sum(source.n_rows for source in self.identity.sources.values())
+
+    def samples(self, role: Role) -> ChunkedArray:
+        source = self.identity.sources[role]
+        chunks = (source.page_rows, source.n_features)
+        return ChunkedArray(self.folder, f"data/{role}", chunks, source.dtype, compressed=True)
+
+    def take(self, rows: Ints) -> Array:
+        """The samples with these ascending numbers, which must be of one width."""
+        return np.concatenate(list(self._pieces(rows)))
+
+    def _pieces(self, rows: Ints) -> Iterator[Array]:
+        for role in ROLES:
+            if source := self.identity.sources.get(role):
+                pages, lines = np.divmod(rows[rows < source.n_rows], source.page_rows)
+                found, starts = np.unique(pages, return_index=True)
+                for page, wanted in zip(found.tolist(), np.split(lines, starts)[1:], strict=True):
+                    yield self.samples(role).read((page, 0))[wanted]
+                rows = rows[rows >= source.n_rows] - source.n_rows
+
+    def _column(self, name: str) -> ChunkedArray:
+        return ChunkedArray(self.folder, f"data/{name}", (self.n_samples,), "int32", True)
+
+    def save_census(self, census: Census) -> None:
+        for name, values in (("labels", census.labels), ("units", census.units)):
+            self._column(name).describe({"sample": self.n_samples})
+            self._column(name).keep((0,), values)
+
+    def labels(self) -> Ints:
+        return self._column("labels").read((0,))
+
+    def units(self) -> Ints:
+        return self._column("units").read((0,))
+
+    def data_keys(self) -> list[str]:
+        pages = [
+            self.samples(role).key((page, 0))
+            for role, source in self.identity.sources.items()
+            for page in range(source.n_pages)
+        ]
+        return [*pages, self._column("labels").key((0,)), self._column("units").key((0,))]
+
+    # Splits
+
+    def split_array(self, key: str, name: str) -> ChunkedArray:
+        return ChunkedArray(self.folder, f"splits/{key}/{name}", (1, self.n_samples), "int8", True)
+
+    def save_split(self, key: str, resample: int, split: Split) -> None:
+        for name, values in (("roles", split.roles), ("folds", split.folds)):
+            array = self.split_array(key, name)
+            array.keep((resample, 0), values)
+            self._cover(array, {"draw": resample + 1, "sample": self.n_samples})
+
+    def split(self, key: str, resample: int) -> Split:
+        roles, folds = (self.split_array(key, n).read((resample, 0))[0] for n in ("roles", "folds"))
+        return Split(roles, folds)
+
+    def _cover(self, array: ChunkedArray, sizes: dict[str, int]) -> None:
+        """Describe the array unless its first dimension is already this long."""
+        shape = (read_metadata(self.folder, array.path) or {}).get("shape") or [0]
+        if shape[0] < next(iter(sizes.values())):
+            array.describe(sizes)
+
+    # Users' matrices and the hashes of Φ
+
+    def save_matrix(self, name: str, values: Floats) -> None:
+        array = ChunkedArray(self.folder, f"matrices/{name}", values.shape, "float64", True)
+        array.describe({f"{name}_{axis}": size for axis, size in enumerate(values.shape)})
+        array.keep((0,) * values.ndim, values)
+
+    def matrix(self, name: str) -> Floats:
+        path = f"matrices/{name}"
+        shape = tuple((read_metadata(self.folder, path) or {}).get("shape", ()))
+        if not shape:
+            raise unreadable(self.folder, path, "missing")
+        return ChunkedArray(self.folder, path, shape, "float64", True).read((0,) * len(shape))
+
+    def _phi_hashes(self, name: str) -> ChunkedArray:
+        return ChunkedArray(self.folder, f"phi/{name}", (1,), "uint64")
+
+    def expect_phi(self, name: str, n_realizations: int) -> None:
+        self._cover(self._phi_hashes(name), {f"{name}_realization": n_realizations})
+
+    def check_phi(self, name: str, realization: int, phi_hash: int, record: bool = True) -> None:
+        """Refuse a Φ other than the one that this run's scores were computed with."""
+        hashes = self._phi_hashes(name)
+        if not hashes.holds((realization,)):
+            if record:
+                hashes.write((realization,), np.array([phi_hash], dtype=np.uint64))
+        elif int(hashes.read((realization,))[0]) != phi_hash:
+            raise RunError(
+                f"this machine draws another Φ ({name}, realization {realization}) than the one "
+                f"that {self.folder} was computed with; use the same NumPy, or another --out"
+            )

@@ -1,0 +1,18 @@
+"""Tables as CSV that spreadsheets, too, read as they were written."""
+
+import re
+
+import pandas as pd
+
+_FORMULA = re.compile(r"\s*[=+\-@].*\w", re.DOTALL)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+
+
+def as_text(cell: str) -> str:
+    """The cell, behind an apostrophe if a spreadsheet would run it as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def csv_bytes(table: pd.DataFrame, header: bool = True) -> bytes:
+    """Any column of users' text must have been through `as_text`."""
+    return str(table.to_csv(index=False, header=header, lineterminator="\n")).encode()
