@@ -9,6 +9,7 @@ the objective, so no support comes twice, whatever the ties. Single precision on
 atoms: the code is computed, and certified, in double precision.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,10 @@ from crdask.solvers.compiled import inner, kernel
 
 DOUBLE = 2.0**-52
 SINGLE = 2.0**-23
+# Past this ‖s‖₁ the atoms are too nearly dependent for a factor of ΨᵀΨ.
+MAX_MAGNITUDE = 1e5
+# The size recorded for a code that could not be certified.
+FAILED = -1
 # One pass over the atoms nominates this many, which then enter while they still violate
 # by a fair share of the worst violation.
 NOMINEES = 32
@@ -28,7 +33,7 @@ LAXITY = 1.3
 
 
 class Problem(NamedTuple):
-    """Atoms (n, d), scaled so that ‖ψⱼ‖² + ridgeⱼ = 1, their penalties (n,), and a support's limit."""
+    """Atoms (n, d) with ‖ψⱼ‖² + ridgeⱼ = 1, their penalties (n,), and the largest support."""
 
     atoms: Floats
     ridge: Floats
@@ -40,6 +45,7 @@ class Support(NamedTuple):
     """The first size[0] entries of each array describe the atoms in use.
 
     factor is upper triangular, with factorᵀ·factor = ΨᵀΨ + diag(ridge) over those atoms.
+    Its diagonal is stored inverted.
     """
 
     size: Ints
@@ -54,11 +60,22 @@ class Support(NamedTuple):
 
 
 class Ballot(NamedTuple):
-    """Scratch space for choosing atoms: their correlations and violations, and the nominees."""
+    """Scratch space for choosing atoms."""
 
+    pool: Ints
     correlations: Floats
     violations: Floats
     nominees: Ints
+    last_residual: Floats
+
+
+class Sketch(NamedTuple):
+    """In single precision: ΨᵀΨ, the weights, Ψᵀz, and room for Ψᵀr."""
+
+    gram: Floats
+    weight: Floats
+    start: Floats
+    correlations: Floats
 
 
 class Codes(NamedTuple):
@@ -117,21 +134,42 @@ def _deduct(start: Floats, table: Floats, support: Support, out: Floats) -> None
 
 @inner
 def _solve_lower(factor: Floats, x: Floats, n: int) -> None:
-    """x ← factor⁻ᵀx."""
-    for i in range(n):
-        x[i] = p = x[i] / factor[i, i]
-        for j in range(np.uintp(i + 1), np.uintp(n)):
-            x[j] -= p * factor[i, j]
+    """x ← factor⁻ᵀx, four rows at a time."""
+    for i in range(0, n - 3, 4):
+        a, b, c, d = factor[i, i:], factor[i + 1, i:], factor[i + 2, i:], factor[i + 3, i:]
+        y = x[i:]
+        y[0] = p = y[0] * a[0]
+        y[1] = q = (y[1] - p * a[1]) * b[1]
+        y[2] = r = (y[2] - p * a[2] - q * b[2]) * c[2]
+        y[3] = s = (y[3] - p * a[3] - q * b[3] - r * c[3]) * d[3]
+        for j in range(np.uintp(4), np.uintp(n - i)):
+            y[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
+    for i in range(n - n % 4, n):
+        x[i] *= factor[i, i]
+        for j in range(i + 1, n):
+            x[j] -= x[i] * factor[i, j]
 
 
 @inner
 def _solve_upper(factor: Floats, x: Floats, n: int, out: Floats) -> None:
-    """out = factor⁻¹x."""
-    for i in range(n - 1, -1, -1):
-        p = x[i]
-        for j in range(np.uintp(i + 1), np.uintp(n)):
-            p -= factor[i, j] * out[j]
-        out[i] = p / factor[i, i]
+    """out = factor⁻¹x, four rows at a time."""
+    for i in range(n - 4, -1, -4):
+        a, b, c, d = factor[i, i:], factor[i + 1, i:], factor[i + 2, i:], factor[i + 3, i:]
+        y, p, q, r, s = out[i:], x[i], x[i + 1], x[i + 2], x[i + 3]
+        for j in range(np.uintp(4), np.uintp(n - i)):
+            p, q, r, s = p - a[j] * y[j], q - b[j] * y[j], r - c[j] * y[j], s - d[j] * y[j]
+        y[3] = s = s * d[3]
+        y[2] = r = (r - s * c[3]) * c[2]
+        y[1] = q = (q - s * b[3] - r * b[2]) * b[1]
+        y[0] = (p - s * a[3] - r * a[2] - q * a[1]) * a[0]
+    for i in range(n % 4 - 1, -1, -1):
+        out[i] = (x[i] - _dot(factor[i, i + 1 :], out[i + 1 :], n - i - 1)) * factor[i, i]
+
+
+@inner
+def _pivot(column: Floats, n: int) -> float:
+    """An atom's squared distance from the support's span, erring upward so as not to overshoot."""
+    return max(1 - _dot(column, column, n), 0.0) + 2 * DOUBLE
 
 
 @inner
@@ -140,7 +178,7 @@ def _append(support: Support, atom: int, sign: float, value: float, pivot: float
     n = support.size[0]
     for i in range(n):
         support.factor[i, n] = support.column[i]
-    support.factor[n, n] = np.sqrt(pivot)
+    support.factor[n, n] = 1 / math.sqrt(pivot)
     support.index[n], support.sign[n], support.value[n] = atom, sign, value
     support.size[0], support.in_use[atom] = n + 1, True
 
@@ -151,13 +189,16 @@ def _remove(support: Support, place: int) -> None:
     factor, column, carry = support.factor, support.column, support.direction
     support.size[0] = n = support.size[0] - 1
     support.in_use[support.index[place]] = False
-    for i in range(place + 1):
-        row = factor[i]
-        _copy(row[place + 1 :], row[place:] if i < place else carry[place:], n - place)
+    _copy(factor[place, place + 1 :], carry[place:], n - place)
+    for i in range(place):
+        row = factor[i, place:]
+        for j in range(n - place):
+            row[j] = row[j + 1]
     for i in range(place, n):
         upper, lower = factor[i, i + 1 :], factor[i + 1, i + 2 :]
-        factor[i, i] = length = np.sqrt(carry[i] ** 2 + factor[i + 1, i + 1] ** 2)
-        cos, sin, rest = carry[i] / length, factor[i + 1, i + 1] / length, carry[i + 1 :]
+        below = 1 / factor[i + 1, i + 1]
+        factor[i, i] = scale = 1 / math.sqrt(carry[i] ** 2 + below**2)
+        cos, sin, rest = carry[i] * scale, below * scale, carry[i + 1 :]
         for j in range(n - i - 1):
             upper[j], rest[j] = cos * rest[j] + sin * lower[j], cos * lower[j] - sin * rest[j]
         p, q = column[i], column[i + 1]
@@ -197,7 +238,7 @@ def _enter(problem: Problem, support: Support, atom: int, sign: float, violation
     value = 0.0
     while True:
         _solve_upper(support.factor, column, n, direction)
-        pivot = max(1 - _dot(column, column, n), DOUBLE * (1 + _dot(direction, direction, n)))
+        pivot = _pivot(column, n)
         step = violation / (pivot if n < problem.capacity else DOUBLE**2)
         share, blocker = _first_zero(support, -sign * step)
         if blocker < 0:
@@ -232,8 +273,7 @@ def _refactor(problem: Problem, support: Support) -> None:
         atom = support.index[i]
         _correlate(problem.atoms, support.index, i, problem.atoms[atom], support.column)
         _solve_lower(support.factor, support.column, i)
-        pivot = max(1 - _dot(support.column, support.column, i), DOUBLE * (i + 1))
-        _append(support, atom, support.sign[i], support.value[i], pivot)
+        _append(support, atom, support.sign[i], support.value[i], _pivot(support.column, i))
 
 
 @inner
@@ -318,33 +358,26 @@ def _admit(
 @inner
 def _descend(
     problem: Problem, support: Support, ballot: Ballot, query: Floats, level: float, pool: Ints
-) -> None:
-    """From any code, reach the one that is optimal over the pool, to within rounding.
+) -> bool:
+    """From any code, reach the one that is optimal over the pool to within rounding, or say no.
 
-    support.residual must match the code, and still does afterwards. Only rounding can keep this
-    going for long, so the tolerance doubles, and the factor is renewed, when it does.
+    support.residual must match the code, and still does afterwards. Only rounding can keep a
+    descent going for long, so each new attempt has a fresh factor and twice the tolerance.
     """
-    slack, rounds = 4 * DOUBLE, 0
-    while True:
-        tolerance = slack * _magnitude(support)
-        if _imbalance(problem, support, level) > tolerance:
-            _settle(support)
-            _deduct(query, problem.atoms, support, support.residual)
-        elif not _admit(problem, support, ballot, query, level, pool, tolerance):
-            return
-        rounds += 1
-        if rounds > 64 + 4 * support.size[0]:
-            slack, rounds = 2 * slack, 0
-            _refactor(problem, support)
-
-
-class Sketch(NamedTuple):
-    """In single precision: ΨᵀΨ, the weights, Ψᵀz, and room for Ψᵀr."""
-
-    gram: Floats
-    weight: Floats
-    start: Floats
-    correlations: Floats
+    for attempt in range(4):
+        rounds = 0
+        while rounds < 64 + 4 * support.size[0]:
+            rounds, magnitude = rounds + 1, _magnitude(support)
+            tolerance = (4 << attempt) * DOUBLE * magnitude
+            if not magnitude < MAX_MAGNITUDE:
+                return False
+            if _imbalance(problem, support, level) > tolerance:
+                _settle(support)
+                _deduct(query, problem.atoms, support, support.residual)
+            elif not _admit(problem, support, ballot, query, level, pool, tolerance):
+                return True
+        _refactor(problem, support)
+    return False
 
 
 @inner
@@ -381,118 +414,106 @@ def _admit_on_trust(
 
 @inner
 def _sprint(
-    problem: Problem, sketch: Sketch, support: Support, ballot: Ballot, level: float, laxity: float
+    problem: Problem, sketch: Sketch, support: Support, ballot: Ballot, level: float, target: float
 ) -> None:
-    """Admit atoms until the sketch shows none beyond laxity · level; end on a fresh survey."""
-    _survey(sketch, support, ballot, laxity * level)
-    for _ in range(64 + 4 * problem.capacity):
-        if not _admit_on_trust(problem, sketch, support, ballot, level):
+    """Follow the homotopy from level down to target on the sketch alone, ending with a survey."""
+    while True:
+        is_last = level <= 3 * STRIDE * max(target, SINGLE)
+        drop, level = (
+            (level - target, target) if is_last else (level - level / STRIDE, level / STRIDE)
+        )
+        for i in range(support.size[0]):
+            support.column[i] = drop * problem.weight[support.index[i]] * support.sign[i]
+        _settle(support)
+        for rounds_left in range(64 + 4 * problem.capacity, -1, -1):
+            _survey(sketch, support, ballot, level if is_last else LAXITY * level)
+            if not (rounds_left and _admit_on_trust(problem, sketch, support, ballot, level)):
+                break
+        if is_last:
             return
-        _survey(sketch, support, ballot, laxity * level)
-
-
-@inner
-def _lower(problem: Problem, support: Support, drop: float) -> None:
-    """Move the code to where the support is optimal at a level lower by drop."""
-    for i in range(support.size[0]):
-        support.column[i] = drop * problem.weight[support.index[i]] * support.sign[i]
-    _settle(support)
 
 
 @inner
 def _certify(
-    problem: Problem,
-    support: Support,
-    ballot: Ballot,
-    query: Floats,
-    level: float,
-    pool: Ints,
-    before: Floats,
-) -> None:
+    problem: Problem, support: Support, ballot: Ballot, query: Floats, level: float
+) -> bool:
     """Finish a sprint in double precision.
 
     An atom that was clear of the level by more than the sketch's worst error, plus the distance
     that the residual then moves, is still clear. Only the others need an exact look.
     """
     error = (len(query) + support.size[0] + 8) * SINGLE * _magnitude(support)
-    n, suspects = len(pool), 0
-    for j in range(n):
-        if not ballot.violations[j] < -2 * error:
+    pool, before, suspects = ballot.pool, ballot.last_residual, 0
+    for j in range(len(pool)):
+        if not ballot.violations[j] < np.float32(-2 * error):
             pool[suspects], suspects = j, suspects + 1
     _deduct(query, problem.atoms, support, support.residual)
     _copy(support.residual, before, len(query))
-    _descend(problem, support, ballot, query, level, pool[:suspects])
+    if not _descend(problem, support, ballot, query, level, pool[:suspects]):
+        return False
     for i in range(len(query)):
         before[i] -= support.residual[i]
-    if _dot(before, before, len(query)) > error**2:
-        for j in range(n):
-            pool[j] = j
-        _descend(problem, support, ballot, query, level, pool)
+    if _dot(before, before, len(query)) <= error**2:
+        return True
+    for j in range(len(pool)):
+        pool[j] = j
+    return _descend(problem, support, ballot, query, level, pool)
+
+
+@inner
+def _clear(support: Support) -> None:
+    for i in range(support.size[0]):
+        support.in_use[support.index[i]] = False
+    support.size[0] = 0
 
 
 @kernel
 def _workspace(problem: Problem, n_pool: int) -> tuple[Support, Ballot]:
     (n, d), k = problem.atoms.shape, problem.capacity
+    size, index, in_use = np.zeros(1, np.int64), np.empty(k, np.int64), np.zeros(n, np.bool_)
+    sign, value, column, direction = np.empty(k), np.empty(k), np.zeros(k), np.empty(k)
     # An odd width keeps a column of the factor from crowding into one set of the cache.
-    support = Support(
-        np.zeros(1, np.int64),
-        np.empty(k, np.int64),
-        np.empty(k),
-        np.empty(k),
-        np.empty((k, k | 1)),
-        np.zeros(k),
-        np.empty(k),
-        np.empty(d),
-        np.zeros(n, np.bool_),
+    factor, pool = np.empty((k, k | 1)), np.empty(n_pool, np.int64)
+    violations, nominees = np.empty(n_pool + NOMINEES, np.float32), np.empty(NOMINEES, np.int32)
+    return (
+        Support(size, index, sign, value, factor, column, direction, np.empty(d), in_use),
+        Ballot(pool, np.empty(n_pool), violations, nominees, np.empty(d)),
     )
-    violations = np.empty(n_pool + NOMINEES, np.float32)
-    return support, Ballot(np.empty(n_pool), violations, np.empty(NOMINEES, np.int32))
 
 
 @kernel
 def follow_paths(
-    problem: Problem,
-    gram: Floats,
-    weight: Floats,
-    queries: Floats,
-    starts: Floats,
-    levels: Floats,
-    codes: Codes,
+    problem: Problem, gram: Floats, starts: Floats, queries: Floats, levels: Floats, codes: Codes
 ) -> None:
-    """Code each query at each of its levels (q, n_levels), which fall, by one homotopy.
+    """Code each query at each of its levels (q, n_levels), which fall, along one homotopy.
 
-    gram, weight and starts (q, n) are as in Sketch. Level l of query i goes to row l·q + i.
+    gram is ΨᵀΨ and starts (q, n) is Ψᵀz, in single precision. Query i at level l is row l·q + i.
     """
-    n, d = problem.atoms.shape
-    support, ballot = _workspace(problem, n)
-    pool, before, correlations = np.empty(n, np.int64), np.empty(d), np.empty(n, np.float32)
+    support, ballot = _workspace(problem, len(gram))
+    weight, correlations = problem.weight.astype(np.float32), np.empty(len(gram), np.float32)
     for i in range(len(queries)):
-        sketch = Sketch(gram, weight, starts[i], correlations)
-        level = 1.0
+        sketch, level = Sketch(gram, weight, starts[i], correlations), 1.0
         for stop in range(levels.shape[1]):
-            target = levels[i, stop]
-            while True:
-                lower = level / STRIDE if level > 2 * STRIDE * max(target, SINGLE) else target
-                _lower(problem, support, level - lower)
-                level = lower
-                _sprint(problem, sketch, support, ballot, level, LAXITY if level > target else 1.0)
-                if level == target:
-                    break
-            _certify(problem, support, ballot, queries[i], target, pool, before)
-            row, size = stop * len(queries) + i, support.size[0]
-            codes.size[row] = size
-            _copy(support.index, codes.index[row], size)
-            _copy(support.value, codes.value[row], size)
-        for place in range(support.size[0]):
-            support.in_use[support.index[place]] = False
-        support.size[0] = 0
+            row, target = stop * len(queries) + i, levels[i, stop]
+            _sprint(problem, sketch, support, ballot, level, target)
+            if _certify(problem, support, ballot, queries[i], target):
+                codes.size[row], level = support.size[0], target
+                _copy(support.index, codes.index[row], support.size[0])
+                _copy(support.value, codes.value[row], support.size[0])
+            else:
+                codes.size[row], level = FAILED, 1.0
+                _clear(support)
+        _clear(support)
 
 
 @kernel
 def improve(
     problem: Problem, query: Floats, level: float, pool: Ints, index: Ints, value: Floats
-) -> tuple[Ints, Floats, Floats]:
-    """From the code (index, value) to the optimal one over the pool: index, value, residual."""
+) -> tuple[bool, Ints, Floats, Floats]:
+    """From the code (index, value) to the one that is optimal over the pool.
+
+    Returns whether it got there, then the new index, value and residual.
+    """
     support, ballot = _workspace(problem, len(pool))
     support.size[0] = len(index)
     for i in range(len(index)):
@@ -500,5 +521,5 @@ def improve(
         support.sign[i] = 1.0 if value[i] > 0 else -1.0
     _refactor(problem, support)
     _deduct(query, problem.atoms, support, support.residual)
-    _descend(problem, support, ballot, query, level, pool)
-    return support.index[: support.size[0]], support.value[: support.size[0]], support.residual
+    solved, size = _descend(problem, support, ballot, query, level, pool), support.size[0]
+    return solved, support.index[:size], support.value[:size], support.residual

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from crdask.arrays import Array, Floats, batches
-from crdask.solvers.active_set import Codes, Problem, follow_paths
+from crdask.solvers.active_set import FAILED, Codes, Problem, follow_paths
+from crdask.solvers.least_distance import solve_stably
 from crdask.solvers.rows import (
     MAX_GRAM_ATOMS,
     as_penalties,
@@ -78,25 +79,29 @@ class GramPaths:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.atoms = problem.atoms.astype(np.float32)
-        self.weight = problem.weight.astype(np.float32)
         self.gram = self.atoms @ self.atoms.T
 
     def solve(self, queries: Floats, levels: Floats) -> csr_array:
         """Codes of unit queries at their falling levels (q, n_levels), level after level."""
-        shape = (levels.size, self.problem.capacity)
+        shape = (levels.size, self.problem.capacity + 1)
         codes = Codes(np.empty(levels.size, np.int64), np.empty(shape, np.int64), np.empty(shape))
         starts = queries.astype(np.float32) @ self.atoms.T
-        follow_paths(self.problem, self.gram, self.weight, queries, starts, levels, codes)
+        follow_paths(self.problem, self.gram, starts, queries, levels, codes)
+        for row in np.flatnonzero(codes.size == FAILED):
+            stop, i = divmod(row, len(queries))
+            index, value = solve_stably(self.problem, queries[i], levels[i, stop])
+            codes.size[row] = size = len(index)
+            codes.index[row, :size], codes.value[row, :size] = index, value
         return sparse_rows(*codes, len(self.atoms))
 
 
 def _scaled_problem(atoms: Floats, ridge: Floats) -> tuple[Problem, Floats, float]:
-    """The problem over atoms of unit length and weights of at least 1, and the lengths."""
+    """The problem over atoms of unit length and weights of 1 or more; the lengths; the longest."""
+    capacity = min(len(atoms), atoms.shape[1] + int(np.count_nonzero(ridge)))
     lengths = np.sqrt(squared_lengths(atoms) + ridge)
     longest = lengths.max(initial=0.0)
     atoms /= lengths[:, None]
     # A function of the atom alone, so that the order of the atoms decides nothing.
     jitter = np.sin(1000 * np.abs(fingerprints(atoms)))
     weight = np.minimum(longest / lengths, 1e30) * (1 + TIE_BREAK * jitter)
-    capacity = min(len(atoms), atoms.shape[1] + int(np.count_nonzero(ridge)))
     return Problem(atoms, ridge / lengths**2, weight, capacity), lengths, longest

@@ -18,6 +18,8 @@ SINGLE = 2.0**-23
 # For a query of unit length: correlations this close are tied, and this small are zero.
 TIED = 1e-14
 NEGLIGIBLE = 1e-13
+# Estimates are passed over this many at a time when none of them is in the running.
+BLOCK = 64
 
 
 class Pursuits(NamedTuple):
@@ -108,32 +110,49 @@ def _dot(a: Floats, b: Floats) -> float:
 
 
 @inner
-def _project_out(unit: Floats, vector: Floats) -> float:
-    coordinate = _dot(unit, vector)
-    for j in range(len(unit)):
-        vector[j] -= coordinate * unit[j]
-    return coordinate
+def _project_out(units: Floats, vector: Floats, coordinates: Floats) -> None:
+    """Take a vector's parts along orthonormal rows out of it, and add them to its coordinates."""
+    n = len(units)
+    for k in range(0, n - 3, 4):
+        a, b, c, d = units[k], units[k + 1], units[k + 2], units[k + 3]
+        p = q = r = s = 0.0
+        for j in range(len(vector)):
+            x = vector[j]
+            p, q, r, s = p + a[j] * x, q + b[j] * x, r + c[j] * x, s + d[j] * x
+        for j in range(len(vector)):
+            vector[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
+        for m, part in enumerate((p, q, r, s)):
+            coordinates[k + m] += part
+    for k in range(n - n % 4, n):
+        a, p = units[k], _dot(units[k], vector)
+        for j in range(len(vector)):
+            vector[j] -= p * a[j]
+        coordinates[k] += p
 
 
 @inner
-def _bits(value: float) -> np.int32:
-    """An integer that sorts like |value|: integer maxima vectorise, floating ones do not."""
-    return np.int32(np.float32(value).view(np.int32) & 0x7FFFFFFF)
+def _peak(values: Floats) -> float:
+    """The largest magnitude, found among the bits: integer maxima vectorise, and floats' do not."""
+    top = np.int32(0)
+    for j in range(len(values)):
+        top = max(top, np.int32(np.float32(values[j]).view(np.int32) & 0x7FFFFFFF))
+    return float(np.int32(top).view(np.float32))
 
 
 @inner
 def _choose(atoms: Floats, residual: Floats, estimates: Floats, error: float) -> int:
     """The atom most correlated with the residual, or −1 if all are orthogonal to it."""
-    top = np.int32(0)
-    for j in range(len(estimates)):
-        top = max(top, _bits(estimates[j]))
-    cut = np.float32(np.int32(top).view(np.float32) - 2 * error - TIED)
+    cut = np.float32(_peak(estimates) - 2 * error - TIED)
     chosen, best = -1, NEGLIGIBLE + 1e-9 * np.sqrt(_dot(residual, residual))
-    for j in range(len(estimates)):
-        if abs(estimates[j]) >= cut:
-            correlation = abs(_dot(atoms[j], residual))
-            if correlation > best + TIED:
-                chosen, best = j, correlation
+    for first in range(0, len(estimates), BLOCK):
+        block = estimates[first : first + BLOCK]
+        if _peak(block) < cut:
+            continue
+        for j in range(len(block)):
+            if abs(block[j]) >= cut:
+                correlation = abs(_dot(atoms[first + j], residual))
+                if correlation > best + TIED:
+                    chosen, best = first + j, correlation
     return chosen
 
 
@@ -142,10 +161,10 @@ def _orthonormalise(basis: Floats, k: int, coordinates: Floats) -> None:
     """Gram–Schmidt on row k, repeated if the first pass cancelled nearly all of it."""
     vector = basis[k]
     for m in range(k):
-        coordinates[m] = _project_out(basis[m], vector)
+        coordinates[m] = 0.0
+    _project_out(basis[:k], vector, coordinates)
     if _dot(vector, vector) < 0.01:
-        for m in range(k):
-            coordinates[m] += _project_out(basis[m], vector)
+        _project_out(basis[:k], vector, coordinates)
     coordinates[k] = np.sqrt(_dot(vector, vector))
     scale = 1 / coordinates[k]
     for j in range(len(vector)):
@@ -162,7 +181,8 @@ def _step(atoms: Floats, estimates: Floats, error: float, pursuits: Pursuits, i:
     for j in range(len(residual)):
         basis[k, j] = atoms[atom, j]
     _orthonormalise(basis, k, pursuits.factor[i, k])
-    pursuits.coordinates[i, k] = _project_out(basis[k], residual)
+    pursuits.coordinates[i, k] = 0.0
+    _project_out(basis[k : k + 1], residual, pursuits.coordinates[i, k:])
     pursuits.index[i, k], pursuits.size[i] = atom, k + 1
     return bool(k + 1 < len(basis))
 

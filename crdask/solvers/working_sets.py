@@ -7,16 +7,17 @@ batch of queries against every atom, and picks their next pools.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from crdask.arrays import Floats, Ints
 from crdask.solvers.active_set import DOUBLE, SINGLE, Problem, improve
 from crdask.solvers.compiled import kernel
+from crdask.solvers.least_distance import solve_stably
 
 # A pool takes about h·ln(h) atoms, where h, the number of hands, is at least this.
 MIN_HANDS = 47
-# After this many rounds a pool takes every atom, which ends the search for certain.
-MAX_ROUNDS = 100
+# Far more than a search needs unless rounding has the upper hand.
+MAX_ROUNDS = 200
 
 
 @dataclass
@@ -27,9 +28,14 @@ class Search:
     index: Ints
     value: Floats
     residual: Floats
+    level: float = 1.0
+    rounds: int = 0
+    is_optimal: bool = False
 
 
 class WorkingSets:
+    """The lasso in memory proportional to the dictionary's own."""
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.atoms = problem.atoms.astype(np.float32)
@@ -40,42 +46,45 @@ class WorkingSets:
         """Codes of unit queries at their falling levels (q, n_levels), level after level."""
         searches = [Search(query, np.empty(0, np.int64), np.empty(0), query) for query in queries]
         correlations = np.empty((len(queries), len(self.atoms)), np.float32)
-        codes = []
+        codes: list[tuple[Ints, Floats]] = []
         for stop in levels.T:
-            self._converge(list(zip(searches, stop, strict=True)), correlations)
-            codes.append(self._gather(searches))
-        return vstack(codes, format="csr")
+            for search, level in zip(searches, stop, strict=True):
+                search.level, search.rounds, search.is_optimal = level, 0, False
+            self._run(searches, correlations)
+            codes += [self._code(search) for search in searches]
+        indices, values = zip(*codes, strict=True)
+        starts = np.cumsum([0, *map(len, indices)])
+        entries = (np.concatenate(values), np.concatenate(indices), starts)
+        return csr_array(entries, shape=(len(codes), len(self.atoms)))
 
-    def _converge(self, pending: list[tuple[Search, float]], correlations: Floats) -> None:
-        rounds = 0
-        while pending:
-            residuals = np.array([search.residual for search, _ in pending], np.float32)
-            rows = np.matmul(residuals, self.atoms.T, out=correlations[: len(pending)])
-            rounds += 1
-            pending = [
-                (search, level)
-                for (search, level), row in zip(pending, rows, strict=True)
-                if not self._advance(search, level, row, rounds > MAX_ROUNDS)
-            ]
+    def _run(self, searches: list[Search], correlations: Floats) -> None:
+        while searches := [s for s in searches if not s.is_optimal and s.rounds < MAX_ROUNDS]:
+            residuals = np.array([search.residual for search in searches], np.float32)
+            rows = np.matmul(residuals, self.atoms.T, out=correlations[: len(searches)])
+            for search, row in zip(searches, rows, strict=True):
+                self._advance(search, row)
 
-    def _advance(self, search: Search, level: float, correlations: Floats, last: bool) -> bool:
-        """Solve over a new pool, and say whether every atom outside it is sure to be optimal."""
+    def _advance(self, search: Search, correlations: Floats) -> None:
+        """Solve over a new pool, and see whether every atom outside it is sure to be optimal."""
         before = search.residual
         error = (len(before) + 8) * SINGLE * np.sqrt(before @ before) + 1024 * DOUBLE
-        margin = np.inf if last else 2 * error
-        pool, cut = _shortlist(correlations, self.weight, level, search.index, margin)
+        pool, cut = _shortlist(correlations, self.weight, search.level, search.index, 2 * error)
         problem = self.problem._replace(capacity=min(self.problem.capacity, len(pool)))
-        search.index, search.value, search.residual = improve(
-            problem, search.query, level, pool, search.index, search.value
+        solved, index, value, residual = improve(
+            problem, search.query, search.level, pool, search.index, search.value
         )
+        if not solved:
+            search.rounds = MAX_ROUNDS
+            return
+        search.index, search.value, search.residual = index, value, residual
         moved = np.linalg.norm(search.residual - before)
-        return bool(cut + error + moved <= 0 or len(pool) == len(correlations))
+        search.is_optimal = bool(cut + error + moved <= 0 or len(pool) == len(correlations))
+        search.rounds += 1
 
-    def _gather(self, searches: list[Search]) -> csr_array:
-        starts = np.cumsum([0] + [len(search.index) for search in searches])
-        index = np.concatenate([search.index for search in searches])
-        value = np.concatenate([search.value for search in searches])
-        return csr_array((value, index, starts), shape=(len(searches), len(self.atoms)))
+    def _code(self, search: Search) -> tuple[Ints, Floats]:
+        if search.is_optimal:
+            return search.index, search.value
+        return solve_stably(self.problem, search.query, search.level)
 
 
 @kernel

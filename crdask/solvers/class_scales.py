@@ -1,0 +1,283 @@
+"""The group lasso, as a smooth problem with one unknown per class.
+
+With λ = eps/2 and Cᵢ = ΨᵢΨᵢᵀ, the optimal code is sᵢ = ηᵢΨᵢᵀr, where r = (I + ΣηᵢCᵢ)⁻¹z is its
+residual and the scales η ≥ 0 minimise the convex function zᵀr + λ²Σηᵢ. The gradient of that
+function is λ² − ‖Ψᵢᵀr‖², so its optimality conditions are the group lasso's own.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from crdask.arrays import Floats, Ints
+from crdask.solvers.compiled import REORDER, kernel
+
+DOUBLE = 2.0**-52
+# The error sought in the optimality conditions, as a share of λ.
+TARGET = 1e-9
+MAX_STEPS = 500
+
+
+class Classes(NamedTuple):
+    """Class i as rows[bounds[i]:bounds[i + 1]], which have the same moment Cᵢ as its atoms.
+
+    moments is (K, r·r), or has no rows where it would be too large.
+    """
+
+    rows: Floats
+    bounds: Ints
+    moments: Floats
+
+
+class Point(NamedTuple):
+    """Scales η, and what follows from them.
+
+    factor is the Cholesky factor of I + ΣηᵢCᵢ = I + WᵀW. When W has few rows it is kept as `thin`,
+    and factor is that of I + WWᵀ. pull is rows @ r, and strength its length in each class.
+    error is the largest in the optimality conditions, as a share of λ.
+    """
+
+    scales: Floats
+    thin: Floats
+    factor: Floats
+    code: Floats
+    pull: Floats
+    strength: Floats
+    objective: float
+    error: float
+
+
+@kernel(fastmath=REORDER)
+def _add(target: Floats, scale: float, source: Floats) -> None:
+    for j in range(len(target)):
+        target[j] += scale * source[j]
+
+
+@kernel(fastmath=REORDER)
+def _dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@kernel
+def _length(vector: Floats) -> float:
+    return math.sqrt(_dot(vector, vector))
+
+
+@kernel
+def _cholesky(matrix: Floats, shift: float) -> Floats:
+    """Factor matrix + shift·I, with the diagonal raised as far as it takes to outweigh rounding."""
+    boost = 4 * DOUBLE
+    while boost < len(matrix):
+        for j in range(len(matrix)):
+            matrix[j, j] += boost * abs(matrix[j, j]) + shift
+        try:
+            return np.ascontiguousarray(np.linalg.cholesky(matrix))
+        except Exception:  # Numba catches nothing narrower.
+            boost, shift = 16 * boost, 0.0
+    return np.eye(len(matrix))
+
+
+@kernel(fastmath=REORDER)
+def _substitute(factor: Floats, x: Floats) -> None:
+    """x ← (factor·factorᵀ)⁻¹x."""
+    for i in range(len(x)):
+        total = x[i]
+        for j in range(i):
+            total -= factor[i, j] * x[j]
+        x[i] = total / factor[i, i]
+    for i in range(len(x) - 1, -1, -1):
+        x[i] = value = x[i] / factor[i, i]
+        for j in range(i):
+            x[j] -= value * factor[i, j]
+
+
+@kernel
+def _factorise(classes: Classes, scales: Floats) -> tuple[Floats, Floats]:
+    """The fields `thin` and `factor` of a Point."""
+    rows, bounds, moments = classes
+    r, used = rows.shape[1], 0
+    for i in range(len(scales)):
+        used += bounds[i + 1] - bounds[i] if scales[i] > 0 else 0
+    if used == 0:
+        return rows[:0], np.eye(r)
+    # The thin form subtracts nearly equal vectors, which huge scales cannot bear.
+    is_thin = 2 * used <= r and scales.max() < 1e9
+    if len(moments) and not is_thin:
+        return rows[:0], _cholesky((scales @ moments).reshape(r, r), 1.0)
+    weighted, used = np.zeros((used, r)), 0
+    for i in range(len(scales)):
+        for j in range(bounds[i], bounds[i + 1] if scales[i] > 0 else 0):
+            _add(weighted[used], np.sqrt(scales[i]), rows[j])
+            used += 1
+    if is_thin:
+        return weighted, _cholesky(weighted @ weighted.T, 1.0)
+    return rows[:0], _cholesky(weighted.T @ weighted, 1.0)
+
+
+@kernel
+def _divide(thin: Floats, factor: Floats, vector: Floats) -> Floats:
+    """(I + ΣηᵢCᵢ)⁻¹ vector."""
+    quotient = vector.copy()
+    if len(thin):
+        inside = thin @ vector
+        _substitute(factor, inside)
+        _add(quotient, -1.0, inside @ thin)
+    else:
+        _substitute(factor, quotient)
+    return quotient
+
+
+@kernel
+def _fit(
+    classes: Classes, query: Floats, scales: Floats, thin: Floats, factor: Floats, tolerance: float
+) -> tuple[Floats, Floats, Floats, float]:
+    """The code, the residual r, its pull, and how far r is from being that code's residual.
+
+    Large scales magnify the error in r. Refining the code along with r takes that back out.
+    """
+    rows, bounds = classes.rows, classes.bounds
+    code, pull, residual = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(query))
+    defect = query.copy()
+    for _ in range(8):
+        correction = _divide(thin, factor, defect)
+        change = rows @ correction
+        _add(residual, 1.0, correction)
+        _add(pull, 1.0, change)
+        for i in range(len(scales)):
+            _add(code[bounds[i] : bounds[i + 1]], scales[i], change[bounds[i] : bounds[i + 1]])
+        defect = query - residual - code @ rows
+        if _length(defect) <= max(tolerance, DOUBLE * (1 + _length(code))):
+            break
+    return code, residual, pull, _length(defect)
+
+
+@kernel
+def _evaluate(classes: Classes, query: Floats, level: float, scales: Floats) -> Point:
+    thin, factor = _factorise(classes, scales)
+    code, residual, pull, defect = _fit(classes, query, scales, thin, factor, TARGET * level / 8)
+    strength, objective, error = np.empty(len(scales)), _dot(query, residual), defect / level
+    for i in range(len(scales)):
+        strength[i] = _length(pull[classes.bounds[i] : classes.bounds[i + 1]])
+        excess = strength[i] / level - 1
+        error = max(error, abs(excess) if scales[i] > 0 else excess)
+        objective += level**2 * scales[i]
+    return Point(scales, thin, factor, code, pull, strength, objective, error)
+
+
+@kernel
+def _free_classes(point: Point, level: float) -> Ints:
+    """The classes in use, and up to as many again of the worst violators."""
+    free, excess = np.empty(len(point.scales), np.int64), point.strength - level
+    n = 0
+    for i in range(len(free)):
+        if point.scales[i] > 0:
+            free[n], excess[i], n = i, 0.0, n + 1
+    for _ in range(max(n, 10)):
+        worst = excess.argmax()
+        if excess[worst] > 0:
+            free[n], excess[worst], n = worst, 0.0, n + 1
+    return free[:n]
+
+
+@kernel
+def _curvature(classes: Classes, point: Point, level: float, free: Ints) -> Floats:
+    """The Hessian 2(Cᵢr)ᵀ(I + ΣηC)⁻¹(Cⱼr), rescaled so that a lone atom takes a single step.
+
+    The rescaling vanishes at the optimum, and spares the many short steps that Newton's method
+    takes on a function shaped like 1/η.
+    """
+    shape = (len(free), classes.rows.shape[1])
+    forces, responses = np.zeros(shape), np.zeros(shape)
+    for place in range(len(free)):
+        i = free[place]
+        ratio = max(point.strength[i] / level, 0.1)
+        for j in range(classes.bounds[i], classes.bounds[i + 1]):
+            _add(forces[place], point.pull[j] * np.sqrt(ratio + 1) / ratio, classes.rows[j])
+        _add(responses[place], 1.0, _divide(point.thin, point.factor, forces[place]))
+    hessian: Floats = forces @ responses.T
+    return hessian
+
+
+@kernel
+def _direction(hessian: Floats, gradient: Floats, moving: Ints) -> Floats:
+    """Newton's direction when only some scales may move."""
+    n = len(moving)
+    block, direction = np.empty((n, n)), np.empty(n)
+    for a in range(n):
+        direction[a] = -gradient[moving[a]]
+        for b in range(a + 1):
+            block[a, b] = block[b, a] = hessian[moving[a], moving[b]]
+        block[a, a] *= 1 + 1e-9  # More classes than dimensions make the Hessian singular.
+    _substitute(_cholesky(block, 1e-100), direction)
+    return direction
+
+
+@kernel
+def _newton_step(hessian: Floats, gradient: Floats, scales: Floats) -> Floats:
+    """Lower the quadratic model from the scales, holding each at zero once it gets there."""
+    target, moving, remaining = scales.copy(), np.arange(len(scales)), 1.0
+    while len(moving) and remaining > 0:
+        direction, share, kept = _direction(hessian, gradient, moving), remaining, 0
+        for a, i in enumerate(moving):
+            if direction[a] < 0:
+                share = min(share, -target[i] / direction[a])
+        for a, i in enumerate(moving):
+            if direction[a] < 0 and -target[i] / direction[a] <= share:
+                target[i] = 0.0
+            else:
+                target[i] = max(target[i] + share * direction[a], 0.0)
+                moving[kept], kept = i, kept + 1
+        moving, remaining = moving[:kept], remaining - share
+    return target - scales
+
+
+@kernel
+def _improve(classes: Classes, query: Floats, level: float, point: Point, record: float) -> Point:
+    """One damped Newton step, or the same point if rounding leaves none.
+
+    Near the optimum the objective's fall is lost in rounding, so a step is also taken if it halves
+    the record, the smallest error so far.
+    """
+    free = _free_classes(point, level)
+    gradient, scales = np.empty(len(free)), np.empty(len(free))
+    for a in range(len(free)):
+        gradient[a], scales[a] = level**2 - point.strength[free[a]] ** 2, point.scales[free[a]]
+    step = _newton_step(_curvature(classes, point, level, free), gradient, scales)
+    share = 1.0
+    while share > 1e-12:
+        moved = point.scales.copy()
+        for a in range(len(free)):
+            moved[free[a]] = max(scales[a] + share * step[a], 0.0)
+        trial, slope = _evaluate(classes, query, level, moved), 0.0
+        for a in range(len(free)):
+            slope += (level**2 - trial.strength[free[a]] ** 2) * step[a]
+        fell = trial.objective < point.objective + 1e-4 * share * _dot(gradient, step)
+        if fell or slope < 0 or trial.error < record / 2:
+            return trial
+        share /= 3
+    return point
+
+
+@kernel
+def _solve(classes: Classes, query: Floats, level: float) -> Floats:
+    point = best = _evaluate(classes, query, level, np.zeros(len(classes.bounds) - 1))
+    for _ in range(MAX_STEPS):
+        if best.error <= max(TARGET, 4 * DOUBLE * (1 + _length(best.code)) / level):
+            break
+        previous, point = point, _improve(classes, query, level, point, best.error)
+        if point.error == previous.error and point.objective == previous.objective:
+            break
+        if point.error < best.error:
+            best = point
+    return best.code
+
+
+@kernel
+def solve_all(classes: Classes, axes: Floats, queries: Floats, levels: Floats, out: Floats) -> None:
+    """Add to out[i] the code over classes.rows of axes @ queries[i], at λ = levels[i]."""
+    for i in range(len(queries)):
+        _add(out[i], 1.0, _solve(classes, axes @ queries[i], levels[i]))
