@@ -190,6 +190,7 @@ class Publisher:
             "warnings": warnings,
             "job": record["job"],
             "reducing": asked,
+            "compared": list(self.compare),
             "key": digest(
                 [record["cells"], record["notes"], asked, warnings, self.compare, versions()]
             ),
