@@ -15,6 +15,8 @@ SCALING_ROWS = 1000
 UNLIKE_RANGES = 4.0
 FEW_DIMENSIONS = 10
 FEW_CHANNELS = 32
+MANY_CHANNELS = 256
+SPARSE = 0.3
 
 
 def inverse_spreads(rows: Array) -> Floats:
@@ -71,8 +73,7 @@ def choose_scaling(samples: Array, dim: int, images: bool, projection: str) -> t
     ranges = ranges[ranges > 0]
     if not images and len(ranges) and _unlike(ranges):
         return "standard", "the columns have unlike scales"
-    intensities = np.fmin.reduce(rows, axis=None) >= 0 and rows.shape[1] >= FEW_CHANNELS
-    if roomy and intensities and (images or _reach_zero(rows)):
+    if roomy and np.fmin.reduce(rows, axis=None) >= 0 and (images or _like_images(rows)):
         return "unit", "the features are non-negative and on one scale, as intensities are"
     return "centre", "the columns are on one scale, and a sample's length may matter"
 
@@ -86,7 +87,14 @@ def _unlike(ranges: Floats) -> bool:
     )
 
 
-def _reach_zero(rows: Floats) -> bool:
-    """Whether the values vary by a good part of their size, so that their directions differ."""
-    known = np.nan_to_num(rows - np.fmin.reduce(rows))
-    return bool(squared_norms(known).sum() > 0.25 * squared_norms(np.nan_to_num(rows)).sum())
+def _like_images(rows: Floats) -> bool:
+    """Whether direction says more than length, as in counts and pixels, but not in spectra.
+
+    Such data is wide, and is either often zero or varies by a good part of its size.
+    """
+    if rows.shape[1] >= FEW_CHANNELS and np.mean(rows == 0) >= SPARSE:
+        return True
+    varying, whole = (
+        squared_norms(np.nan_to_num(x)).sum() for x in (rows - np.fmin.reduce(rows), rows)
+    )
+    return rows.shape[1] >= MANY_CHANNELS and bool(varying > 0.25 * whole)

@@ -97,7 +97,6 @@ class Run:
                 converters={"train_size": _size},
                 keep_default_na=False,
                 na_values=[""],
-                float_precision="round_trip",
             )
         return self._tables[name]
 

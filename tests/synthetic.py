@@ -1,0 +1,25 @@
+"""Small made-up data sets."""
+
+import numpy as np
+
+
+def subspace_data(sizes, n_features=24, noise=0.6, seed=0, rank=3):
+    """Shuffled samples whose classes lie near subspaces. The subspaces are the same for any seed."""
+    bases = np.random.RandomState(99).standard_normal((len(sizes), rank, n_features))
+    random = np.random.RandomState(seed)
+    labels = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    samples = np.einsum("nr,nrd->nd", random.standard_normal((len(labels), rank)), bases[labels])
+    return samples + noise * np.sqrt(rank) * random.standard_normal(samples.shape), labels
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def noisy_scores(n_samples, n_candidates, n_classes, seed):
+    """Scores of unequal worth and scale, and their labels."""
+    random = np.random.RandomState(seed)
+    labels = random.randint(n_classes, size=n_samples)
+    scores = 3 + random.standard_normal((n_samples, n_candidates, n_classes))
+    scores[np.arange(n_samples), :, labels] -= random.uniform(1.5, 2.5, n_candidates)
+    return scores * random.uniform(0.3, 3, (n_candidates, 1)), labels
