@@ -159,7 +159,7 @@ def elastic_net() -> Iterator[Row]:
 
 
 def omp() -> Iterator[Row]:
-    """For as many atoms SPAMS leaves a shorter residual, so crdask is also given enough to match."""
+    """SPAMS leaves a shorter residual with as many atoms, so crdask also takes enough to match."""
     atoms, queries = _digits(1000)
 
     def pursuit(count: int) -> Work:

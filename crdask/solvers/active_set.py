@@ -33,12 +33,16 @@ LAXITY = 1.3
 
 
 class Problem(NamedTuple):
-    """Atoms (n, d) with ‖ψⱼ‖² + ridgeⱼ = 1, their penalties (n,), and the largest support."""
+    """Atoms (n, d) with ‖ψⱼ‖² + ridgeⱼ = 1, and their penalties (n,).
+
+    No support is larger than `capacity`, and the method gives up on one larger than `limit`.
+    """
 
     atoms: Floats
     ridge: Floats
     weight: Floats
     capacity: int
+    limit: int
 
 
 class Support(NamedTuple):
@@ -49,7 +53,7 @@ class Support(NamedTuple):
     """
 
     size: Ints
-    index: Ints
+    members: Ints
     sign: Floats
     value: Floats
     factor: Floats
@@ -79,10 +83,10 @@ class Sketch(NamedTuple):
 
 
 class Codes(NamedTuple):
-    """Row i has value[i, :size[i]] at the atoms index[i, :size[i]]."""
+    """Row i has value[i, :size[i]] at the atoms members[i, :size[i]]."""
 
     size: Ints
-    index: Ints
+    members: Ints
     value: Floats
 
 
@@ -119,7 +123,7 @@ def _correlate(table: Floats, rows: Ints, n: int, vector: Floats, out: Floats) -
 @inner
 def _deduct(start: Floats, table: Floats, support: Support, out: Floats) -> None:
     """out = start − code @ table, in the precision of the table."""
-    n, rows, code, real = support.size[0], support.index, support.value, out.dtype.type
+    n, rows, code, real = support.size[0], support.members, support.value, out.dtype.type
     _copy(start, out, len(out))
     for i in range(0, n - 3, 4):
         a, b, c, d = table[rows[i]], table[rows[i + 1]], table[rows[i + 2]], table[rows[i + 3]]
@@ -179,7 +183,7 @@ def _append(support: Support, atom: int, sign: float, value: float, pivot: float
     for i in range(n):
         support.factor[i, n] = support.column[i]
     support.factor[n, n] = 1 / math.sqrt(pivot)
-    support.index[n], support.sign[n], support.value[n] = atom, sign, value
+    support.members[n], support.sign[n], support.value[n] = atom, sign, value
     support.size[0], support.in_use[atom] = n + 1, True
 
 
@@ -188,7 +192,7 @@ def _remove(support: Support, place: int) -> None:
     """Drop an atom, and rotate the factor back to a triangle, and support.column with it."""
     factor, column, carry = support.factor, support.column, support.direction
     support.size[0] = n = support.size[0] - 1
-    support.in_use[support.index[place]] = False
+    support.in_use[support.members[place]] = False
     _copy(factor[place, place + 1 :], carry[place:], n - place)
     for i in range(place):
         row = factor[i, place:]
@@ -203,7 +207,7 @@ def _remove(support: Support, place: int) -> None:
             upper[j], rest[j] = cos * rest[j] + sin * lower[j], cos * lower[j] - sin * rest[j]
         p, q = column[i], column[i + 1]
         column[i], column[i + 1] = cos * p + sin * q, cos * q - sin * p
-        support.index[i] = support.index[i + 1]
+        support.members[i] = support.members[i + 1]
         support.sign[i] = support.sign[i + 1]
         support.value[i] = support.value[i + 1]
 
@@ -233,7 +237,7 @@ def _enter(problem: Problem, support: Support, atom: int, sign: float, violation
     An atom in the span of the support has no pivot, so it grows until it has pushed another out.
     """
     n, column, direction = support.size[0], support.column, support.direction
-    _correlate(problem.atoms, support.index, n, problem.atoms[atom], column)
+    _correlate(problem.atoms, support.members, n, problem.atoms[atom], column)
     _solve_lower(support.factor, column, n)
     value = 0.0
     while True:
@@ -270,8 +274,8 @@ def _settle(support: Support) -> None:
 def _refactor(problem: Problem, support: Support) -> None:
     n, support.size[0] = support.size[0], 0
     for i in range(n):
-        atom = support.index[i]
-        _correlate(problem.atoms, support.index, i, problem.atoms[atom], support.column)
+        atom = support.members[i]
+        _correlate(problem.atoms, support.members, i, problem.atoms[atom], support.column)
         _solve_lower(support.factor, support.column, i)
         _append(support, atom, support.sign[i], support.value[i], _pivot(support.column, i))
 
@@ -286,9 +290,9 @@ def _magnitude(support: Support) -> float:
 def _imbalance(problem: Problem, support: Support, level: float) -> float:
     """Put the support's optimality errors in support.column, and return the largest."""
     worst, errors = 0.0, support.column
-    _correlate(problem.atoms, support.index, support.size[0], support.residual, errors)
+    _correlate(problem.atoms, support.members, support.size[0], support.residual, errors)
     for i in range(support.size[0]):
-        atom = support.index[i]
+        atom = support.members[i]
         errors[i] -= problem.ridge[atom] * support.value[i]
         errors[i] -= level * problem.weight[atom] * support.sign[i]
         worst = max(worst, abs(errors[i]))
@@ -321,7 +325,7 @@ def _next_nominee(ballot: Ballot, mask: int, bar: float) -> int:
     best = np.int32(0)
     for i in range(NOMINEES):
         best = max(best, ballot.nominees[i])
-    place = np.int64(best) & mask
+    place = int(np.int64(best)) & mask
     ballot.nominees[place % NOMINEES] = 0
     return place if best > mask and ballot.violations[place] > bar else -1
 
@@ -369,7 +373,7 @@ def _descend(
         while rounds < 64 + 4 * support.size[0]:
             rounds, magnitude = rounds + 1, _magnitude(support)
             tolerance = (4 << attempt) * DOUBLE * magnitude
-            if not magnitude < MAX_MAGNITUDE:
+            if support.size[0] > problem.limit or not magnitude < MAX_MAGNITUDE:
                 return False
             if _imbalance(problem, support, level) > tolerance:
                 _settle(support)
@@ -387,7 +391,7 @@ def _survey(sketch: Sketch, support: Support, ballot: Ballot, level: float) -> N
     for j in range(len(sketch.start)):
         ballot.violations[j] = abs(sketch.correlations[j]) - np.float32(level) * sketch.weight[j]
     for i in range(support.size[0]):
-        ballot.violations[support.index[i]] = 0.0
+        ballot.violations[support.members[i]] = 0.0
 
 
 @inner
@@ -404,12 +408,20 @@ def _admit_on_trust(
         bar = max(bar, FAIR_SHARE * ballot.violations[atom])
         correlation = np.float64(sketch.start[atom])
         for i in range(support.size[0]):
-            correlation -= support.value[i] * sketch.gram[support.index[i], atom]
+            correlation -= support.value[i] * sketch.gram[support.members[i], atom]
         violation = abs(correlation) - level * problem.weight[atom]
         if violation > bar:
             _enter(problem, support, atom, np.sign(correlation), violation)
             admitted = True
     return admitted
+
+
+@inner
+def _lower(problem: Problem, support: Support, drop: float) -> None:
+    """Move the code to where its support is optimal at a level lower by drop."""
+    for i in range(support.size[0]):
+        support.column[i] = drop * problem.weight[support.members[i]] * support.sign[i]
+    _settle(support)
 
 
 @inner
@@ -419,14 +431,12 @@ def _sprint(
     """Follow the homotopy from level down to target on the sketch alone, ending with a survey."""
     while True:
         is_last = level <= 3 * STRIDE * max(target, SINGLE)
-        drop, level = (
-            (level - target, target) if is_last else (level - level / STRIDE, level / STRIDE)
-        )
-        for i in range(support.size[0]):
-            support.column[i] = drop * problem.weight[support.index[i]] * support.sign[i]
-        _settle(support)
+        previous, level = level, target if is_last else level / STRIDE
+        _lower(problem, support, previous - level)
         for rounds_left in range(64 + 4 * problem.capacity, -1, -1):
             _survey(sketch, support, ballot, level if is_last else LAXITY * level)
+            if support.size[0] > problem.limit:
+                return
             if not (rounds_left and _admit_on_trust(problem, sketch, support, ballot, level)):
                 break
         if is_last:
@@ -463,20 +473,20 @@ def _certify(
 @inner
 def _clear(support: Support) -> None:
     for i in range(support.size[0]):
-        support.in_use[support.index[i]] = False
+        support.in_use[support.members[i]] = False
     support.size[0] = 0
 
 
 @kernel
 def _workspace(problem: Problem, n_pool: int) -> tuple[Support, Ballot]:
     (n, d), k = problem.atoms.shape, problem.capacity
-    size, index, in_use = np.zeros(1, np.int64), np.empty(k, np.int64), np.zeros(n, np.bool_)
+    size, members, in_use = np.zeros(1, np.int64), np.empty(k, np.int64), np.zeros(n, np.bool_)
     sign, value, column, direction = np.empty(k), np.empty(k), np.zeros(k), np.empty(k)
     # An odd width keeps a column of the factor from crowding into one set of the cache.
     factor, pool = np.empty((k, k | 1)), np.empty(n_pool, np.int64)
     violations, nominees = np.empty(n_pool + NOMINEES, np.float32), np.empty(NOMINEES, np.int32)
     return (
-        Support(size, index, sign, value, factor, column, direction, np.empty(d), in_use),
+        Support(size, members, sign, value, factor, column, direction, np.empty(d), in_use),
         Ballot(pool, np.empty(n_pool), violations, nominees, np.empty(d)),
     )
 
@@ -498,7 +508,7 @@ def follow_paths(
             _sprint(problem, sketch, support, ballot, level, target)
             if _certify(problem, support, ballot, queries[i], target):
                 codes.size[row], level = support.size[0], target
-                _copy(support.index, codes.index[row], support.size[0])
+                _copy(support.members, codes.members[row], support.size[0])
                 _copy(support.value, codes.value[row], support.size[0])
             else:
                 codes.size[row], level = FAILED, 1.0
@@ -508,18 +518,18 @@ def follow_paths(
 
 @kernel
 def improve(
-    problem: Problem, query: Floats, level: float, pool: Ints, index: Ints, value: Floats
+    problem: Problem, query: Floats, level: float, pool: Ints, members: Ints, value: Floats
 ) -> tuple[bool, Ints, Floats, Floats]:
-    """From the code (index, value) to the one that is optimal over the pool.
+    """From the code (members, value) to the one that is optimal over the pool.
 
-    Returns whether it got there, then the new index, value and residual.
+    Returns whether it got there, then the new members, value and residual.
     """
     support, ballot = _workspace(problem, len(pool))
-    support.size[0] = len(index)
-    for i in range(len(index)):
-        support.index[i], support.value[i] = index[i], value[i]
+    support.size[0] = len(members)
+    for i in range(len(members)):
+        support.members[i], support.value[i] = members[i], value[i]
         support.sign[i] = 1.0 if value[i] > 0 else -1.0
     _refactor(problem, support)
     _deduct(query, problem.atoms, support, support.residual)
     solved, size = _descend(problem, support, ballot, query, level, pool), support.size[0]
-    return solved, support.index[:size], support.value[:size], support.residual
+    return solved, support.members[:size], support.value[:size], support.residual

@@ -23,7 +23,7 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
     must share one.
     """
     # Left unset, fastmath is inherited from whichever caller happens to compile first.
-    settings = {"nogil": True, "error_model": "numpy", "fastmath": False} | options
+    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False} | options
 
     def decorate(plain: F) -> F:
         try:

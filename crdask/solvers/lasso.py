@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from crdask.arrays import Array, Floats, batches
-from crdask.solvers.active_set import FAILED, Codes, Problem, follow_paths
-from crdask.solvers.least_distance import solve_stably
+from crdask.solvers.active_set import FAILED, NOMINEES, Codes, Problem, follow_paths
+from crdask.solvers.last_resorts import finish
 from crdask.solvers.rows import (
     MAX_GRAM_ATOMS,
     as_penalties,
@@ -16,6 +16,7 @@ from crdask.solvers.rows import (
     merge_twins,
     sparse_rows,
     squared_lengths,
+    stacked_rows,
     unit_rows,
 )
 from crdask.solvers.working_sets import WorkingSets
@@ -83,25 +84,33 @@ class GramPaths:
 
     def solve(self, queries: Floats, levels: Floats) -> csr_array:
         """Codes of unit queries at their falling levels (q, n_levels), level after level."""
-        shape = (levels.size, self.problem.capacity + 1)
+        shape = (levels.size, self.problem.capacity)
         codes = Codes(np.empty(levels.size, np.int64), np.empty(shape, np.int64), np.empty(shape))
         starts = queries.astype(np.float32) @ self.atoms.T
         follow_paths(self.problem, self.gram, starts, queries, levels, codes)
-        for row in np.flatnonzero(codes.size == FAILED):
-            stop, i = divmod(row, len(queries))
-            index, value = solve_stably(self.problem, queries[i], levels[i, stop])
-            codes.size[row] = size = len(index)
-            codes.index[row, :size], codes.value[row, :size] = index, value
-        return sparse_rows(*codes, len(self.atoms))
+        if FAILED not in codes.size:
+            return sparse_rows(*codes, len(self.atoms))
+        rows = [
+            finish(self.problem, queries[row % len(queries)], float(level))
+            if size == FAILED
+            else (members[:size], value[:size])
+            for row, (level, size, members, value) in enumerate(
+                zip(levels.T.flat, *codes, strict=True)
+            )
+        ]
+        return stacked_rows(rows, len(self.atoms))
 
 
 def _scaled_problem(atoms: Floats, ridge: Floats) -> tuple[Problem, Floats, float]:
     """The problem over atoms of unit length and weights of 1 or more; the lengths; the longest."""
-    capacity = min(len(atoms), atoms.shape[1] + int(np.count_nonzero(ridge)))
+    n, d = atoms.shape
+    # A step costs the square of the support's size, and one of Newton's method only the size.
+    limit = max(4 * d, 200) if ridge.all() else n
+    capacity = min(n, d + int(np.count_nonzero(ridge)), limit + NOMINEES + 1)
     lengths = np.sqrt(squared_lengths(atoms) + ridge)
     longest = lengths.max(initial=0.0)
     atoms /= lengths[:, None]
     # A function of the atom alone, so that the order of the atoms decides nothing.
     jitter = np.sin(1000 * np.abs(fingerprints(atoms)))
     weight = np.minimum(longest / lengths, 1e30) * (1 + TIE_BREAK * jitter)
-    return Problem(atoms, ridge / lengths**2, weight, capacity), lengths, longest
+    return Problem(atoms, ridge / lengths**2, weight, capacity, limit), lengths, longest

@@ -23,14 +23,14 @@ BLOCK = 64
 
 
 class Pursuits(NamedTuple):
-    """Query i has chosen the atoms index[i, :size[i]], which equal factor[i] @ basis[i].
+    """Query i has the atoms chosen[i, :size[i]], which equal factor[i] @ basis[i].
 
     basis[i] has orthonormal rows, factor[i] is lower triangular, and the query is
     coordinates[i] @ basis[i] + residual[i].
     """
 
     size: Ints
-    index: Ints
+    chosen: Ints
     basis: Floats
     factor: Floats
     coordinates: Floats
@@ -63,7 +63,7 @@ class OMP:
         parts: list[list[csr_array]] = [[] for _ in n_atoms]
         for rows in batches(len(queries), batch_size):
             units, lengths = unit_rows(queries[rows])
-            pursuits = Pursuits(*(array[: len(units)] for array in scratch))
+            pursuits = Pursuits._make(array[: len(units)] for array in scratch)
             self._pursue(units, pursuits)
             for part, limit in zip(parts, n_atoms, strict=True):
                 part.append(self._codes(pursuits, min(limit, depth), lengths))
@@ -82,9 +82,9 @@ class OMP:
             _step_all(self._atoms, correlations, pursuits, going)
 
     def _codes(self, pursuits: Pursuits, limit: int, lengths: Floats) -> csr_array:
-        sizes, value = np.minimum(pursuits.size, limit), np.empty(pursuits.index.shape)
+        sizes, value = np.minimum(pursuits.size, limit), np.empty(pursuits.chosen.shape)
         _refit_all(pursuits, sizes, value)
-        codes = sparse_rows(sizes, pursuits.index, value, len(self._atoms))
+        codes = sparse_rows(sizes, pursuits.chosen, value, len(self._atoms))
         codes.data *= np.repeat(lengths, sizes) / self._lengths[codes.indices]
         codes.sort_indices()
         return codes
@@ -93,7 +93,7 @@ class OMP:
 def _allocate(q: int, depth: int, d: int) -> Pursuits:
     return Pursuits(
         size=np.empty(q, np.int64),
-        index=np.empty((q, depth), np.int64),
+        chosen=np.empty((q, depth), np.int64),
         basis=np.empty((q, depth, d)),
         factor=np.empty((q, depth, depth)),
         coordinates=np.empty((q, depth)),
@@ -183,7 +183,7 @@ def _step(atoms: Floats, estimates: Floats, error: float, pursuits: Pursuits, i:
     _orthonormalise(basis, k, pursuits.factor[i, k])
     pursuits.coordinates[i, k] = 0.0
     _project_out(basis[k : k + 1], residual, pursuits.coordinates[i, k:])
-    pursuits.index[i, k], pursuits.size[i] = atom, k + 1
+    pursuits.chosen[i, k], pursuits.size[i] = atom, k + 1
     return bool(k + 1 < len(basis))
 
 
@@ -218,13 +218,13 @@ def _estimate(gram: Floats, start: Floats, rows: Ints, code: Floats, out: Floats
 
 @kernel
 def _pursue_by_gram(atoms: Floats, gram: Floats, starts: Floats, pursuits: Pursuits) -> None:
-    estimates, code = np.empty(len(atoms), np.float32), np.empty(pursuits.index.shape[1])
+    estimates, code = np.empty(len(atoms), np.float32), np.empty(pursuits.chosen.shape[1])
     for i in range(len(starts)):
         going = True
         while going:
             k, magnitude = pursuits.size[i], 1.0
             _refit(pursuits, i, k, code)
-            _estimate(gram, starts[i], pursuits.index[i], code[:k], estimates)
+            _estimate(gram, starts[i], pursuits.chosen[i], code[:k], estimates)
             for m in range(k):
                 magnitude += abs(code[m])
             going = _step(

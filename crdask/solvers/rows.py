@@ -7,8 +7,8 @@ from scipy.sparse import csr_array
 
 from crdask.arrays import Array, Floats, Ints
 
-# The Gram matrix of this many atoms takes 144 MB.
-MAX_GRAM_ATOMS = 6000
+# The Gram matrix of this many atoms takes 100 MB.
+MAX_GRAM_ATOMS = 5000
 # Copies of one sample can come out of a matrix product this far apart, for their length.
 TWIN_GAP = 4e-15
 
@@ -88,3 +88,11 @@ def sparse_rows(sizes: Ints, index: Ints, value: Floats, width: int) -> csr_arra
     starts = np.concatenate([[0], np.cumsum(sizes)])
     entries = (value[:, :longest][held], index[:, :longest][held], starts)
     return csr_array(entries, shape=(len(sizes), width))
+
+
+def stacked_rows(rows: Sequence[tuple[Ints, Floats]], width: int) -> csr_array:
+    """The matrix with these rows, each given as its columns and their values."""
+    columns, values = zip(*rows, strict=True)
+    starts = np.cumsum([0, *map(len, columns)])
+    entries = (np.concatenate(values), np.concatenate(columns), starts)
+    return csr_array(entries, shape=(len(rows), width))

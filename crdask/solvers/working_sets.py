@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 from crdask.arrays import Floats, Ints
 from crdask.solvers.active_set import DOUBLE, SINGLE, Problem, improve
 from crdask.solvers.compiled import kernel
-from crdask.solvers.least_distance import solve_stably
+from crdask.solvers.last_resorts import finish
+from crdask.solvers.rows import stacked_rows
 
 # A pool takes about h·ln(h) atoms, where h, the number of hands, is at least this.
 MIN_HANDS = 47
@@ -25,7 +26,7 @@ class Search:
     """A query, its code so far, and that code's residual."""
 
     query: Floats
-    index: Ints
+    members: Ints
     value: Floats
     residual: Floats
     level: float = 1.0
@@ -52,10 +53,7 @@ class WorkingSets:
                 search.level, search.rounds, search.is_optimal = level, 0, False
             self._run(searches, correlations)
             codes += [self._code(search) for search in searches]
-        indices, values = zip(*codes, strict=True)
-        starts = np.cumsum([0, *map(len, indices)])
-        entries = (np.concatenate(values), np.concatenate(indices), starts)
-        return csr_array(entries, shape=(len(codes), len(self.atoms)))
+        return stacked_rows(codes, len(self.atoms))
 
     def _run(self, searches: list[Search], correlations: Floats) -> None:
         while searches := [s for s in searches if not s.is_optimal and s.rounds < MAX_ROUNDS]:
@@ -67,24 +65,24 @@ class WorkingSets:
     def _advance(self, search: Search, correlations: Floats) -> None:
         """Solve over a new pool, and see whether every atom outside it is sure to be optimal."""
         before = search.residual
-        error = (len(before) + 8) * SINGLE * np.sqrt(before @ before) + 1024 * DOUBLE
-        pool, cut = _shortlist(correlations, self.weight, search.level, search.index, 2 * error)
+        error = (len(before) + 8) * SINGLE * float(np.linalg.norm(before)) + 1024 * DOUBLE
+        pool, cut = _shortlist(correlations, self.weight, search.level, search.members, 2 * error)
         problem = self.problem._replace(capacity=min(self.problem.capacity, len(pool)))
-        solved, index, value, residual = improve(
-            problem, search.query, search.level, pool, search.index, search.value
+        solved, members, value, residual = improve(
+            problem, search.query, search.level, pool, search.members, search.value
         )
         if not solved:
             search.rounds = MAX_ROUNDS
             return
-        search.index, search.value, search.residual = index, value, residual
+        search.members, search.value, search.residual = members, value, residual
         moved = np.linalg.norm(search.residual - before)
         search.is_optimal = bool(cut + error + moved <= 0 or len(pool) == len(correlations))
         search.rounds += 1
 
     def _code(self, search: Search) -> tuple[Ints, Floats]:
         if search.is_optimal:
-            return search.index, search.value
-        return solve_stably(self.problem, search.query, search.level)
+            return search.members, search.value
+        return finish(self.problem, search.query, search.level)
 
 
 @kernel

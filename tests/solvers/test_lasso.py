@@ -10,7 +10,7 @@ from sklearn.linear_model import ElasticNet
 
 from crdask.solvers.active_set import Problem
 from crdask.solvers.lasso import Lasso
-from crdask.solvers.least_distance import solve_stably
+from crdask.solvers.last_resorts import by_least_distance, by_newton
 from crdask.solvers.rows import MAX_GRAM_ATOMS
 
 EPS = [0.02, 1.0, 0.002, 0.2]
@@ -151,15 +151,21 @@ def test_atoms_dependent_to_eight_digits_still_lower_the_objective(large):
     assert np.abs(queries - codes @ atoms).max() < 0.01
 
 
-@pytest.mark.parametrize("l2", [0.0, 0.1])
-def test_the_last_resort_is_optimal_by_itself(awkward, l2):
+@pytest.mark.parametrize(
+    ("method", "l2"), [(by_least_distance, 0.0), (by_least_distance, 0.1), (by_newton, 0.01)]
+)
+def test_each_last_resort_is_optimal_by_itself(awkward, method, l2):
     atoms, queries = awkward
-    problem = Problem(atoms, np.full(len(atoms), l2), np.ones(len(atoms)), len(atoms))
-    codes = np.zeros((len(queries), len(atoms)))
-    for code, query in zip(codes, queries, strict=True):
-        index, value = solve_stably(problem, query, 0.01)
-        code[index] = value
+    n = len(atoms)
+    problem = Problem(atoms, np.full(n, l2), np.ones(n), n, n)
+    codes = np.array([method(problem, query, 0.01) for query in queries])
     assert errors(atoms, queries, codes, 0.02, l2).max() <= 1e-6 * 0.02
+
+
+def test_a_path_can_pass_from_sparse_codes_to_dense_ones():
+    rows = np.random.default_rng(0).normal(size=(1005, 10)) / 3
+    assert np.count_nonzero(solve(rows[:-5], rows[-5:], 0.002, 1.0), axis=1).min() > 400
+    assert_optimal(rows[:-5], rows[-5:], [*EPS, 0.0001], 1.0)
 
 
 @pytest.mark.parametrize("scale", [1e-60, 1e60])
