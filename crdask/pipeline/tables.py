@@ -16,6 +16,8 @@ from crdask.store.tables import as_text
 Row = dict[str, Any]
 Part = Callable[[Group], Iterator[Row]]
 
+SINGLE_PATHS = 10
+
 
 def _accuracies(validation: Floats, test: Floats) -> Row:
     """From arrays whose last axis runs over METRICS."""
@@ -100,6 +102,26 @@ def paths(group: Group) -> Iterator[Row]:
         }
 
 
+def single_paths(group: Group) -> Iterator[Row]:
+    """The test paths of a few single draws, for the two pairs that validate best."""
+    pairs, counts = pairs_of(group.cell.members), group.cell.split.counts["test"]
+    draws = [(o, place) for o in group.outcomes for place in range(len(o.lessons))]
+    if len(draws) < 2:
+        return
+    validation = np.mean([o.lessons[place].paths for o, place in draws], axis=0).round(12)
+    for pair in np.argsort(-validation.max(axis=1), kind="stable")[:2]:
+        for outcome, place in draws[:: -(-len(draws) // SINGLE_PATHS)]:
+            topic = outcome.topic
+            yield {
+                "resample": topic.resample,
+                "realization": topic.realizations[place],
+                "subspace": group.methods[pairs[pair, 0]],
+                "collaborative": group.methods[pairs[pair, 1]],
+                "lambda": GRID,
+                "test_accuracy": outcome.tally.paths[place, pair] / counts[topic.resample],
+            }
+
+
 def weights(group: Group) -> Iterator[Row]:
     members = group.cell.members
     for outcome in group.outcomes:
@@ -172,7 +194,17 @@ def confusion(group: Group) -> Iterator[Row]:
         }
 
 
-PARTS: tuple[Part, ...] = (results, methods, paths, weights, best_phi, fusion, boosting, confusion)
+PARTS: tuple[Part, ...] = (
+    results,
+    methods,
+    paths,
+    single_paths,
+    weights,
+    best_phi,
+    fusion,
+    boosting,
+    confusion,
+)
 
 
 def tables_of(reduction: Reduction) -> dict[str, pd.DataFrame]:

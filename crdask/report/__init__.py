@@ -1,5 +1,45 @@
+"""A run as one page that opens offline, with its figures and main table as files of their own."""
+
 from crdask.pipeline.results import Run
+from crdask.report.answer import answer_of
+from crdask.report.canvas import house_style
+from crdask.report.classes import classes_section
+from crdask.report.document import Chart
+from crdask.report.findings import Findings
+from crdask.report.markup import as_html, as_latex, as_markdown
+from crdask.report.methods import main_table, methods_section
+from crdask.report.paths import paths_section
+from crdask.report.provenance import costs_section, repeat_section
+from crdask.report.rescued import rescued_section
+from crdask.report.trends import trends_section
+from crdask.report.weights import boosting_section, weights_section
+
+SECTIONS = (
+    methods_section,
+    paths_section,
+    trends_section,
+    weights_section,
+    boosting_section,
+    classes_section,
+    rescued_section,
+    costs_section,
+    repeat_section,
+)
 
 
 def write_report(run: Run) -> list[str]:
-    return []
+    """Write `report.html`, `methods.tex`, `methods.md` and `figures/`, and return their names."""
+    findings = Findings(run)
+    with house_style():
+        sections = [section for make in SECTIONS if (section := make(findings))]
+    table = main_table(findings)
+    files = {
+        "report.html": as_html(run.summary["name"], answer_of(findings), sections).encode(),
+        "methods.tex": as_latex(table).encode(),
+        "methods.md": as_markdown(table).encode(),
+    }
+    for chart in (b for section in sections for b in section.blocks if isinstance(b, Chart)):
+        files |= {f"figures/{chart.name}.pdf": chart.pdf, f"figures/{chart.name}.png": chart.png}
+    for name, content in files.items():
+        run.folder.put(name, content)
+    return list(files)

@@ -1,0 +1,70 @@
+"""What a report is made of. All of its text is plain; `markup` escapes it for each format."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+MISSING = "–"
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `n_names` columns are names, and the rest numbers.
+
+    marked : the row to stress.
+    bars : for each row, the length of a bar beside it, from 0 to 1.
+    """
+
+    name: str
+    caption: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    n_names: int = 1
+    marked: int | None = None
+    bars: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    caption: str
+    png: bytes
+    pdf: bytes
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    text: str
+
+
+Block = str | Table | Chart | Listing
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The top of the page."""
+
+    method: str
+    setting: str
+    metric: str
+    test: str
+    interval: str
+    verdict: str
+    remarks: Sequence[str]
+    warnings: Sequence[str]
+
+
+def percent(share: float | None, digits: int = 2) -> str:
+    return MISSING if share is None or math.isnan(share) else f"{100 * share:.{digits}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -1,0 +1,71 @@
+"""A run's tables, seen from the setting that validation chose."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from crdask.pipeline.plan import Cell
+from crdask.pipeline.results import Run, rows_of
+from crdask.report.document import counted
+
+Setting = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Findings:
+    run: Run
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        return dict(self.run.summary["chosen"])
+
+    @property
+    def setting(self) -> Setting:
+        return dict(self.chosen["setting"])
+
+    @property
+    def settings(self) -> list[Setting]:
+        return list(self.run.summary["settings"])
+
+    @cached_property
+    def cell(self) -> Cell:
+        return self.run.cells(**self.setting)[0]
+
+    @property
+    def metric(self) -> str:
+        return "balanced accuracy" if self.run.summary["metric"] == "balanced" else "accuracy"
+
+    def rows(self, table: str, setting: Setting | None = None) -> pd.DataFrame:
+        """A table's rows for one setting; by default the chosen one."""
+        return rows_of(self.run.table(table), setting or self.setting)
+
+    def methods_in(self, setting: Setting) -> pd.DataFrame:
+        """By method, with the columns `validation` and `test` in the run's metric."""
+        table, (validation, test) = self.rows("methods", setting), self.run.metric_columns
+        return table.assign(validation=table[validation], test=table[test]).set_index("method")
+
+    @cached_property
+    def methods(self) -> pd.DataFrame:
+        return self.methods_in(self.setting)
+
+    @property
+    def n_draws(self) -> int:
+        return int(self.methods["n_draws"].iloc[0])
+
+    @property
+    def draws(self) -> str:
+        """What the means are over, as in `5 splits × 10 Φ`."""
+        n_splits = int(self.methods["n_resamples"].iloc[0])
+        splits = counted(n_splits, "split")
+        return splits if self.n_draws == n_splits else f"{splits} × {self.n_draws / n_splits:.4g} Φ"
+
+
+def by_validation(methods: pd.DataFrame) -> pd.DataFrame:
+    """The best first; of any that tie, the simplest."""
+    return methods.sort_values("validation", ascending=False, kind="stable")
+
+
+def of_kind(methods: pd.DataFrame, *kinds: str) -> pd.DataFrame:
+    return methods[methods["kind"].isin(kinds)]

@@ -1,0 +1,187 @@
+"""Test samples that a blend gets right and its candidates do not: Chi and Porikli's Fig. 5."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from crdask.arrays import Bools, Floats, Ints, shares
+from crdask.combine.blend import Blend
+from crdask.pipeline.job import Choosing
+from crdask.pipeline.selection import Choice, choose
+from crdask.report import canvas
+from crdask.report.classes import figure_names
+from crdask.report.document import Block, Chart, Section, counted
+from crdask.report.findings import Findings, by_validation, of_kind
+
+MOST_BLOCKS = 3
+MOST_SAMPLES = 3
+MOST_CLASSES = 5
+MOST_TRIED = 3
+PICTURE = 0.85  # inches
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A few blocks of one draw's test samples, under two candidates and their blend.
+
+    methods : the candidate that validates best, the blend's heaviest other one, and the blend.
+    scores : (n_samples, 3, n_classes)
+    """
+
+    methods: list[str]
+    rows: Ints
+    labels: Ints
+    scores: Floats
+
+    @property
+    def right(self) -> Bools:
+        """(3, n_samples)"""
+        return np.asarray(self.labels == self.scores.argmin(axis=2).T)
+
+    def examples(self) -> list[int]:
+        """Samples that the blend rescues from both candidates or from either, of unlike classes."""
+        first, second, blend = self.right
+        kinds = [blend & ~first & ~second, blend & ~first & second, blend & first & ~second]
+        places: list[int] = []
+        for kind in kinds * MOST_SAMPLES:
+            left = [place for place in np.flatnonzero(kind).tolist() if place not in places]
+            fresh = [place for place in left if self.labels[place] not in self.labels[places]]
+            places += (fresh or left)[:1]
+        return places[:MOST_SAMPLES]
+
+
+def rescued_section(findings: Findings) -> Section | None:
+    found = next(_blends(findings), None) if findings.chosen["validation"] is not None else None
+    if found is None:
+        return None
+    trial = _trial(findings, *found)
+    single, _, blend = trial.right
+    blocks: list[Block] = [
+        f"Among {counted(len(blend), 'test sample')} of one draw, {trial.methods[2]} is right on "
+        f"{(blend & ~single).sum():,} that {trial.methods[0]} gets wrong, and wrong on "
+        f"{(single & ~blend).sum():,} that it gets right."
+    ]
+    if places := trial.examples():
+        blocks.append(_figure(findings, trial, places))
+    return Section("rescued", "Samples that the blend rescues", blocks)
+
+
+def _blends(findings: Findings) -> Iterator[tuple[Choice, Blend]]:
+    """The combiners that really mix candidates, from the one that validates best."""
+    names = by_validation(of_kind(findings.methods, "combiner")).index
+    setting = tuple(f"{key}={value}" for key, value in findings.setting.items())
+    for name in [name for name in names if not name.startswith(("tuned", "adaboost"))][:MOST_TRIED]:
+        choice = choose(findings.run, Choosing(method=name, setting=setting))
+        blend = choice.blend()
+        if np.count_nonzero(blend.weights) > 1:
+            yield choice, blend
+
+
+def _trial(findings: Findings, choice: Choice, blend: Blend) -> Trial:
+    draw, spellings = choice.topic.open(), [entry.spelling for entry in findings.cell.entries]
+    best = spellings.index(findings.chosen["best_candidate"])
+    other = next(place for place in np.argsort(-blend.weights).tolist() if place != best)
+    blocks, tested = draw.blocks("test"), draw.split().rows("test")
+    read = np.linspace(0, len(blocks) - 1, min(len(blocks), MOST_BLOCKS)).astype(int).tolist()
+    scores = np.concatenate([draw.read("test", choice.realizations[0], block) for block in read])
+    rows = np.concatenate([tested[blocks[block]] for block in read])
+    return Trial(
+        [spellings[best], spellings[other], choice.method],
+        rows,
+        draw.store.labels()[rows],
+        np.stack([scores[:, best], scores[:, other], blend(scores)], axis=1),
+    )
+
+
+def _picture(findings: Findings, row: int) -> Floats | None:
+    """The sample in grey or RGB from 0 to 1, if it is an image."""
+    shape = findings.run.plan.layout.get("image_shape")
+    if not shape or findings.cell.measured:
+        return None
+    pixels = np.nan_to_num(findings.run.store.take(np.array([row]))[0].astype(float))
+    pixels = pixels.reshape(*shape[:2], -1)
+    pixels = pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels.mean(axis=2)
+    return shares(pixels - pixels.min(), np.ptp(pixels))
+
+
+def _origin(findings: Findings, row: int) -> str:
+    sources = findings.run.store.identity.sources
+    start = findings.run.store.n_samples - sources["test"].n_rows if "test" in sources else 0
+    return f"sample {row - start + 1:,}"
+
+
+def _contenders(scores: Floats, label: int) -> list[int]:
+    """The true class, each method's answer, and the blend's runners-up, in the classes' order."""
+    classes = [label, *scores.argmin(axis=1).tolist(), *np.argsort(scores[-1]).tolist()]
+    return sorted(list(dict.fromkeys(classes))[:MOST_CLASSES])
+
+
+def _figure(findings: Findings, trial: Trial, places: list[int]) -> Chart:
+    names = figure_names(findings.run.summary["labels"])
+    classes = [_contenders(trial.scores[place], trial.labels[place]) for place in places]
+    pictures = [_picture(findings, trial.rows[place]) for place in places]
+    left = PICTURE + 0.2 + canvas.room_for(names[each] for some in classes for each in some)
+    across = (canvas.WIDTH - left) / len(trial.methods)
+    down = max(len(classes[0]) * canvas.LINE, PICTURE + canvas.LINE) + 0.2
+    figure = canvas.sheet(0.45 + len(places) * down)
+    page = _in_inches(figure)
+    for column, method in enumerate(trial.methods):
+        page.text(left + column * across, 0.33, _wrapped(method, int(across * 14)), va="bottom")
+    for index, (place, shown, picture) in enumerate(zip(places, classes, pictures, strict=True)):
+        top = 0.45 + index * down
+        page.hlines(top - 0.07, 0.1, canvas.WIDTH - 0.1, canvas.FAINT, linewidth=0.8)
+        page.text(0.1, top + 0.1, _origin(findings, trial.rows[place]), fontsize=7)
+        if picture is not None:
+            _draw_picture(page, picture, top + canvas.LINE)
+        heights = top + (np.arange(len(shown)) + 0.6) * canvas.LINE
+        for height, each in zip(heights, shown, strict=True):
+            page.text(left - 0.06, height, names[each], ha="right", va="center_baseline")
+        for column, scores in enumerate(trial.scores[place][:, shown]):
+            span = (left + column * across, across - 0.75)
+            _draw_scores(page, span, heights, scores, shown.index(trial.labels[place]))
+    caption = (
+        "Each method's residuals for the classes that come closest; the shortest bar wins. The "
+        "true class is blue, and a wrong answer is orange with a cross. Samples are numbered from "
+        "1 in their file, and were picked for being rescued, so they are not typical."
+    )
+    return canvas.chart("rescued", caption, figure)
+
+
+def _in_inches(figure: Figure) -> Axes:
+    """One pair of hidden axes for the whole figure, as a dozen real ones are slow to draw."""
+    page = canvas.place(figure, 0, 0, canvas.WIDTH, figure.get_figheight())
+    page.set(xlim=(0, canvas.WIDTH), ylim=(figure.get_figheight(), 0))
+    page.set_axis_off()
+    return page
+
+
+def _wrapped(spelling: str, width: int) -> str:
+    name = canvas.shortened(spelling, 2 * width - 2)
+    if len(name) <= width:
+        return name
+    cut = max(name.rfind(mark, len(name) - width - 1, width) for mark in ":,") + 1 or width
+    return f"{name[:cut]}\n{name[cut:]}"
+
+
+def _draw_picture(page: Axes, picture: Floats, top: float) -> None:
+    height, width = PICTURE * np.array(picture.shape[:2]) / max(picture.shape[:2])
+    extent = (0.1, 0.1 + width, top + height, top)
+    page.imshow(picture, "gray", vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="none")
+
+
+def _draw_scores(
+    page: Axes, span: tuple[float, float], heights: Floats, scores: Floats, true: int
+) -> None:
+    """`span` is the bars' left end and greatest length."""
+    lengths = scores - min(1.1 * scores.min(), 0)
+    ends = span[0] + span[1] * shares(lengths, lengths.max())
+    answer, colours = int(scores.argmin()), ["#C8C8C8"] * len(scores)
+    colours[answer], colours[true] = canvas.ORANGE, canvas.BLUE
+    page.hlines(heights, span[0], ends, colours, linewidth=8)
+    for place, (end, height, score) in enumerate(zip(ends, heights, scores, strict=True)):
+        if place in (true, answer):
+            mark = (" ✓" if answer == true else " ✗") * (place == answer)
+            page.text(end + 0.04, height, f"{score:.3g}{mark}", va="center_baseline", fontsize=7)

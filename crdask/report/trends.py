@@ -1,0 +1,149 @@
+"""Accuracy against whatever the sweep varied, and against the number of Φ that are fused."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from crdask.pipeline.results import setting_in_words
+from crdask.report import canvas
+from crdask.report.document import Block, Chart, Section, Table, percent
+from crdask.report.findings import Findings, Setting, by_validation, of_kind
+
+AXES = {
+    "dim": "measurements",
+    "train_size": "training samples per class",
+    "noise": "noise",
+    "bits": "bits",
+}
+MOST_LABELS = 7
+
+
+def trends_section(findings: Findings) -> Section | None:
+    blocks: list[Block] = [*_figures(findings), *_settings(findings), *_fusion(findings)]
+    return Section("trends", "Measurements, training size and noise", blocks) if blocks else None
+
+
+def _followed(findings: Findings) -> list[str]:
+    """The chosen method and the best of each sort, then the best of the other candidates."""
+    table = by_validation(findings.methods)
+    families = {entry.spelling: entry.family for entry in findings.cell.entries if entry.blended}
+    sorts = [families.get(name, kind) for name, kind in table["kind"].items()]
+    names = [
+        findings.chosen["method"],
+        *table.groupby(sorts).head(1).index,
+        *table.index.intersection(["croc"]),
+        *of_kind(table, "candidate").index,
+    ]
+    return list(dict.fromkeys(names))[: len(canvas.COLOURS)]
+
+
+def _series(findings: Findings, axis: str) -> Iterator[list[Setting]]:
+    """For each projection, the settings that differ from the chosen one in `axis` alone."""
+    rest = [key for key in AXES if key != axis]
+    held = findings.setting
+    for projection in dict.fromkeys(setting["projection"] for setting in findings.settings):
+        own = [setting for setting in findings.settings if setting["projection"] == projection]
+        anchor = max(own, key=lambda setting: sum(setting[key] == held[key] for key in rest))
+        series = [setting for setting in own if all(setting[key] == anchor[key] for key in rest)]
+        if len(series) > 1:
+            yield sorted(series, key=lambda setting: _rank(axis, setting[axis]))
+
+
+def _rank(axis: str, value: Any) -> tuple[int, float]:
+    """Sizes and bits rise, noise grows, and unlike units stay apart."""
+    if axis == "noise":
+        return (1, -float(value[:-2])) if value.endswith("dB") else (0, float(value))
+    return (1, 0.0) if value in ("all", 0) else (0, float(value))
+
+
+def _tick(axis: str, value: Any) -> str:
+    if isinstance(value, float):
+        return f"{100 * value:g}%"
+    return {("noise", "0"): "none", ("bits", 0): "exact"}.get((axis, value), str(value))
+
+
+def _figures(findings: Findings) -> Iterator[Chart]:
+    methods = _followed(findings)
+    for axis, words in AXES.items():
+        if not (every := list(_series(findings, axis))):
+            continue
+        figure, grid = canvas.panels(len(every), -(-len(methods) // 2))
+        entries: dict[str, Artist] = {}
+        for axes, series in zip(grid, every, strict=True):
+            entries |= _draw(axes, [findings.methods_in(setting) for setting in series], methods)
+            every_so_often = slice(None, None, -(-len(series) // MOST_LABELS))
+            ticks = [_tick(axis, setting[axis]) for setting in series]
+            axes.set_xticks(range(len(series))[every_so_often], ticks[every_so_often])
+            axes.set_xlabel(words)
+            axes.set_title(_in_common(series))
+        grid[0].set_ylabel(f"test {findings.metric} (%)")
+        canvas.add_legend(figure, entries, 2)
+        caption = (
+            f"Test {findings.metric} against {words}, for the leading methods, with 95% intervals. "
+            "The settings are spaced evenly."
+        )
+        yield canvas.chart(axis.replace("_", "-"), caption, figure)
+
+
+def _in_common(series: list[Setting]) -> str:
+    first, *others = (setting_in_words(setting).split(", ") for setting in series)
+    shared = [words for words in first if all(words in other for other in others)]
+    return ", ".join(shared if first[0] in shared else [series[0]["projection"], *shared])
+
+
+def _draw(axes: Axes, tables: list[pd.DataFrame], methods: list[str]) -> dict[str, Artist]:
+    values = 100 * np.array([t.reindex(methods)[["test", "low", "high"]] for t in tables])
+    entries: dict[str, Artist] = {}
+    for series, (test, low, high) in enumerate(values.transpose(1, 2, 0)):
+        # A small step aside keeps the intervals from hiding one another.
+        places = np.arange(len(tables)) + 0.006 * len(tables) * (series - (len(methods) - 1) / 2)
+        colour = canvas.COLOURS[series]
+        axes.vlines(places, low, high, colour, linewidth=0.7)
+        (entries[canvas.shortened(methods[series], 46)],) = axes.plot(
+            places, test, color=colour, marker=canvas.MARKERS[series], zorder=3 - series / 10
+        )
+    return entries
+
+
+def _settings(findings: Findings) -> Iterator[Table]:
+    def row(setting: Setting) -> list[str]:
+        table = by_validation(findings.methods_in(setting))
+        best, single = (
+            of_kind(table, *kinds).iloc[0] for kinds in (("candidate", "combiner"), ("candidate",))
+        )
+        figures = (best["validation"], best["test"], single["test"])
+        return [setting_in_words(setting), str(best.name), *map(percent, figures)]
+
+    if len(findings.settings) > 1:
+        yield Table(
+            "settings",
+            f"{findings.metric.capitalize()} in percent of what validation picks in each setting, "
+            "and the test figure of the single candidate that it picks.",
+            ["Setting", "Best on validation", "Validation", "Test", "Single candidate"],
+            [row(setting) for setting in findings.settings],
+            n_names=2,
+            marked=findings.settings.index(findings.setting),
+        )
+
+
+def _fusion(findings: Findings) -> Iterator[Table]:
+    table = findings.rows("fusion")
+    if table.empty:
+        return
+    methods = list(dict.fromkeys([findings.chosen["best_candidate"], table["method"].iloc[-1]]))
+    means = table.pivot_table(findings.run.metric_columns[1], ["fused", "measurements"], "method")
+    yield Table(
+        "fusion",
+        f"Test {findings.metric} in percent when the scores of several Φ are averaged. Each "
+        "further Φ takes its own measurements.",
+        ["Φ fused", "Measurements", *methods],
+        [
+            [f"{count:,}", f"{measurements:,}", *map(percent, row[methods])]
+            for (count, measurements), row in means.iterrows()
+        ],
+        n_names=0,
+    )
