@@ -152,13 +152,14 @@ class File:
         except PermissionError as error:
             raise InputError(f"{self} may not be read; check its permissions") from error
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
             if s3.is_fault(error):
+                cause = cause.rpartition(" - ")[2][:200]
                 raise InputError(
                     f"{self} cannot be fetched ({cause}); check the URL and the AWS_* variables"
                 ) from error
             raise InputError(
-                f"{self} is truncated or damaged, or is not {kind} ({cause}); "
+                f"{self} is truncated or damaged, or is not {kind} ({cause[:200]}); "
                 "download or save it again"
             ) from error
 

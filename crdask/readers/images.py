@@ -31,6 +31,11 @@ def read_folder(folder: File, request: Request) -> Parts:
     paths, notes = _select(folder, request.options.exclude)
     tops = {path.partition("/")[0] for path in paths}
     own = {part: top for top in tops if (part := part_named(top))}
+    if {"train", "test"} <= own.keys() and (others := sorted(tops - set(own.values()))):
+        raise InputError(
+            f"{folder} holds {listing(others)} beside {own['train']} and {own['test']}; "
+            f"--exclude that, or give {folder / own['train']} and {folder / own['test']} separately"
+        )
     if len(own) < len(tops) or not all("/" in path for path in paths):
         return {request.part: _samples(folder, paths, request, notes)}
     parts: Parts = {}

@@ -45,10 +45,13 @@ def read_memory(source: Any, request: Request) -> Parts:
 
 def _labels(classes: Any, place: str) -> Texts:
     if classes is None:
-        raise InputError(f"{place} has no labels; give a pair (X, y)")
+        raise InputError(f"{place}: y is None; give a pair (X, y)")
     if hasattr(classes, "isna") and np.asarray(classes.isna()).any():
         classes = classes.astype(object).where(classes.notna(), None)
-    values = classes.toarray() if hasattr(classes, "toarray") else np.asarray(classes)
+    try:
+        values = classes.toarray() if hasattr(classes, "toarray") else np.asarray(classes)
+    except ValueError as error:
+        raise InputError(f"{place}: y is ragged; give each sample exactly one label") from error
     return as_labels(values, f"{place}: y")
 
 
@@ -56,7 +59,8 @@ def _numbers(features: Any, place: str) -> Any:
     if hasattr(features, "tocsr"):
         return features
     try:
-        values = np.asarray(features)
+        masked = np.ma.is_masked(features)
+        values = np.asarray(features.astype(np.float64).filled(np.nan) if masked else features)
         if values.dtype.kind == "c":
             raise TypeError("it is complex")
         return values if values.dtype.kind in "biuf" else values.astype(np.float64)

@@ -19,6 +19,8 @@ def read_text(file: File, encoding: str | None) -> bytes:
             f"{file} is not text, and its name shows no other format that crdask reads; "
             "give it its format's suffix, or name its --encoding"
         )
+    if found == "ascii" and not encoding:
+        return data
     try:
         return data.decode(found).removeprefix("\ufeff").encode()
     except (UnicodeError, LookupError) as error:

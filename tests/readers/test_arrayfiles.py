@@ -122,6 +122,15 @@ def test_training_and_test_maps_share_one_cube(read, assert_holds):
     assert_holds(data.test, cube[2:].reshape(10, 3), truth[2:].ravel())
 
 
+def test_masks_split_a_cubes_labelled_pixels(read, assert_holds):
+    cube = np.random.RandomState(0).rand(4, 5, 3)
+    truth = np.arange(20).reshape(4, 5) % 3
+    top = np.arange(20).reshape(4, 5) < 10
+    data = read(npz(cube=cube, gt=truth, train_mask=top))
+    assert_holds(data.train, cube[top & (truth > 0)], truth[top & (truth > 0)])
+    assert_holds(data.test, cube[~top & (truth > 0)], truth[~top & (truth > 0)])
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("name", ["labels", "H"])
 def test_labels_may_be_one_hot(read, assert_holds, X, y, transposed, name):
@@ -159,6 +168,7 @@ def test_feature_names_and_scalars_are_not_labels(read, assert_holds, X, y):
 
 def test_labels_of_the_wrong_length_are_refused(refusal, X, y):
     assert "no labels fit the samples among X (30x4), y (29)" in refusal(npz(X=X, y=y[1:]))
+    assert "no labels fit" in refusal(npz(data=X, labels=y[1:], session=y % 2))
 
 
 def test_a_missing_label_is_named(refusal, X, y):
@@ -171,6 +181,7 @@ def test_a_missing_label_is_named(refusal, X, y):
         ("a.mat", {"trainIdx": np.arange(1, 21), "testIdx": np.arange(21, 31)}),
         ("a.mat", {"trainIdx": np.arange(1, 21)}),
         ("a.npz", {"test_indices": np.arange(20, 30)}),
+        ("a.npz", {"is_train": np.arange(30) < 20}),
         ("a.npz", {"train_mask": np.arange(30) < 20}),
     ],
 )
@@ -183,6 +194,7 @@ def test_lists_of_positions_make_parts(read, assert_holds, X, y, path, lists):
 
 def test_a_position_out_of_range_is_refused(refusal, X, y):
     assert "positions from 0 to 29" in refusal(npz(X=X, y=y, train_idx=[0, 1, 99]))
+    assert "several splits" in refusal(npz(X=X, y=y, train_idx=[[0, 1], [2, 3]]))
 
 
 def test_a_part_given_explicitly_replaces_the_files_own(read, assert_holds, X, y):
@@ -190,6 +202,11 @@ def test_a_part_given_explicitly_replaces_the_files_own(read, assert_holds, X, y
     data = read(path, (X[20:], y[20:]))
     assert_holds(data.validation, X[9:15], y[9:15])
     assert_holds(data.test, X[20:], y[20:])
+
+
+def test_a_test_part_without_labels_is_skipped_and_said_to_be(read, X, y):
+    data = read(npz(X_train=X, y_train=y, X_test=X[:9]))
+    assert (data.test, data.train.notes[-1]) == (None, "Skipped X_test (9x4), which has no labels.")
 
 
 def test_parts_with_any_names_can_be_chosen(read, refusal, assert_holds, X, y):

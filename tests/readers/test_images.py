@@ -104,6 +104,12 @@ def test_train_and_test_folders_are_parts_not_classes(read, unlabelled, assert_h
     assert_holds(unlabelled("set", data.train.layout), images[21:].reshape(9, -1))
 
 
+def test_a_third_folder_does_not_turn_parts_into_classes(refusal, images):
+    for folder in "train", "test", "spare":
+        save_folder(images[:3], f"set/{folder}")
+    assert refusal("set").startswith("set holds spare beside train and test; --exclude")
+
+
 def test_a_flat_folder_takes_its_labels_from_a_table(read, refusal, assert_holds, images):
     for at in range(4):
         save(f"flat/im{at}.png", images[at])

@@ -80,9 +80,10 @@ def test_sheets_are_chosen_by_flag_or_named_for_their_parts(read, refusal, frame
     "title",
     ["Mice\n\n", "Mice,,,,\n,,,,\n", "sep=,\n", "# made, by, hand\n", "2024\nSamples:,30\n"],
 )
-def test_titles_and_empty_rows_are_passed_over(read, assert_holds, frame, X, title):
+@pytest.mark.parametrize("units", ["mm,cm,g,,", "-,-,-,-,"])
+def test_titles_and_empty_rows_are_passed_over(read, assert_holds, frame, X, title, units):
     header, *rows = frame.to_csv(index=False).splitlines()
-    body = "\n".join([header, "mm,cm,g,,", *rows[:9], "", ",,,,", "  ", *rows[9:], "", ""])
+    body = "\n".join([header, units, *rows[:9], "", ",,,,", "  ", *rows[9:], "", ""])
     train = read(text(title + body)).train
     assert_holds(train, X, CLASSES)
     assert train.layout.feature_names == ("length", "Größe", "mass", "pH")
@@ -181,6 +182,7 @@ def test_a_row_of_totals_is_not_a_class(refusal, frame):
         ("n", np.arange(30) * 7 % 30),
         ("n", np.arange(30) % 15),
         ("code", np.arange(30) * 7919 % 10007),
+        ("time", np.arange(30) ** 2 + 10**9),
         ("copy", [10, 30, 20] * 10),
         ("treated", [0, 0, 1] * 10),
         ("remark", ["fine", "odd"] * 15),
@@ -207,6 +209,15 @@ def test_the_label_is_not_guessed_between_rivals(read, refusal, frame, X, y):
     np.savetxt("b.csv", np.c_[X[:, :2], y, X[:, 2:], y % 2 == np.arange(30) % 2], delimiter=",")
     assert "could be column 3, column 6" in refusal("b.csv")
     assert read("b.csv", label=3).train.labels[:3].tolist() == ["0", "1", "2"]
+
+
+def test_text_does_not_outrank_a_last_column_of_classes(refusal, frame):
+    frame = frame[frame.columns[::-1]].assign(rings=np.arange(30) % 5)
+    assert "could be column 1, column 6" in refusal(csv(frame, header=False))
+
+
+def test_an_unclosed_quote_does_not_swallow_the_rows_below(refusal):
+    assert "row 3: a quotation mark" in refusal(text('a,class\n1,x\n3,"y\n5,x\n7,y\n'))
 
 
 def test_a_table_without_classes_is_refused(refusal, frame):

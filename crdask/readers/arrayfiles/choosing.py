@@ -1,5 +1,6 @@
 """The one reading of a file that its names, the flags and the training part leave."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
@@ -15,6 +16,7 @@ from crdask.readers.arrayfiles.pairing import (
     could_be_samples,
     inventory,
     labelled_readings,
+    named,
     part_of,
     role,
 )
@@ -61,6 +63,8 @@ def _with_labels(
     file = features[0].file
     pool = [variable for variable in variables if variable.file != file] or variables
     labels = candidates("label", pool, request)
+    if not request.label:
+        labels = _without_rivals(labels, request)
     own = [variable for variable in labels if part_of(variable) == request.part]
     for scope in (own, labels):
         if readings := labelled_readings(features, scope, request):
@@ -70,6 +74,16 @@ def _with_labels(
         "a one-hot matrix with one entry per sample, or a cube's map; name them with "
         f"{request.flag('label')}, or their file with {request.flag('label_file')}"
     )
+
+
+def _without_rivals(labels: list[Variable], request: Request) -> list[Variable]:
+    """A variable called `labels` that does not fit is an error, not a reason to take another."""
+    # `classes` as often lists the classes' names.
+    called = [v for v in labels if names.is_label(role(v)) and role(v) != "classes"]
+    if any(prod(variable.shape) > 1 for variable in called):
+        return [v for v in labels if names.mentions_label(role(v)) or not role(v)]
+    taken = [named(name, labels) for name in (request.options.group, request.options.id) if name]
+    return [variable for variable in labels if variable not in taken]
 
 
 def _without_labels(
@@ -90,9 +104,9 @@ def _without_labels(
             f"{width:,} features; give data like the training data"
         )
     shape = request.layout.image_shape
-    readings = [r for r in readings if r.arrangement.image_shape == shape] or readings
     lengths = {(prod(v.shape),) for v in variables if is_vector(v.shape)}
-    return [reading for reading in readings if reading.arrangement.grid in lengths] or readings
+    readings = _prefer(readings, lambda r: r.arrangement.image_shape == shape)
+    return _prefer(readings, lambda r: r.arrangement.grid in lengths)
 
 
 def _with_single_image(variable: Variable, request: Request) -> list[Arrangement]:
@@ -105,12 +119,14 @@ def _with_single_image(variable: Variable, request: Request) -> list[Arrangement
 def _likeliest(readings: list[Reading], request: Request, like: Reading | None) -> list[Reading]:
     """Narrow by the training part's width, names and orientation, and by `X` being in rows."""
     if layout := request.layout:
-        readings = [
-            r for r in readings if r.arrangement.n_features == layout.n_features
-        ] or readings
+        readings = _prefer(readings, lambda r: r.arrangement.n_features == layout.n_features)
     if like:
-        readings = [r for r in readings if role(r.features) == role(like.features)] or readings
-        readings = [r for r in readings if r.arrangement.axes == like.arrangement.axes] or readings
+        readings = _prefer(readings, lambda r: role(r.features) == role(like.features))
+        readings = _prefer(readings, lambda r: r.arrangement.axes == like.arrangement.axes)
     if all(r.features.name == "X" and r.features.file.suffix == ".npz" for r in readings):
-        readings = [r for r in readings if r.arrangement.axes[0] == 0] or readings
+        readings = _prefer(readings, lambda r: r.arrangement.axes[0] == 0)
     return readings
+
+
+def _prefer(readings: list[Reading], test: Callable[[Reading], bool]) -> list[Reading]:
+    return list(filter(test, readings)) or readings

@@ -10,7 +10,7 @@ from crdask.arrays import Texts
 from crdask.errors import InputError
 from crdask.readers import names
 from crdask.readers.arrayfiles.choosing import find_reading
-from crdask.readers.arrayfiles.index_lists import part_listed, split
+from crdask.readers.arrayfiles.index_lists import over_labelled_pixels, part_listed, split
 from crdask.readers.arrayfiles.pairing import (
     Reading,
     could_be_samples,
@@ -22,7 +22,7 @@ from crdask.readers.arrayfiles.pairing import (
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels, as_text, is_vector
-from crdask.readers.request import PARTS, Parts, Request
+from crdask.readers.request import PARTS, Part, Parts, Request
 from crdask.readers.rows import Arrangement, SparseRows, StreamedRows, subset
 from crdask.readers.samples import Layout, Rows, Samples
 
@@ -44,15 +44,22 @@ def read_variables(
     variables = held + label_file(request)
     reading = find_reading(file, variables, request)
     samples = _samples(reading, variables, request)
+    if reading.is_cube:
+        truth = reading.labels
+        lists = {p: over_labelled_pixels(v, truth) for p, v in lists.items()} if truth else {}
     if lists and part_of(reading.features) is None:
         return split(samples, lists, request, matlab=file.suffix == ".mat")
     parts = {request.part: samples}
-    for part in PARTS[1:] if request.part == "train" else ():
+    if request.part != "train":
+        return parts
+    for part in [part for part in PARTS[1:] if part not in request.elsewhere]:
         other = request.for_part(part, samples.layout)
-        if part not in request.elsewhere:
-            known = held + label_file(other) if other.label_file else variables
-            if _carries(file, known, other, reading):
-                parts[part] = _samples(find_reading(file, known, other, like=reading), known, other)
+        known = held + label_file(other) if other.label_file else variables
+        if _carries(file, known, other, reading):
+            parts[part] = _samples(find_reading(file, known, other, like=reading), known, other)
+        elif unused := [v for v in _of_part(held, part, reading) if could_be_samples(v)]:
+            note = f"Skipped {inventory(unused)}, which has no labels."
+            parts["train"] = replace(parts["train"], notes=(*parts["train"].notes, note))
     return parts
 
 
@@ -69,19 +76,22 @@ def as_rows(features: Variable, arrangement: Arrangement) -> Rows:
     return arrangement.rows(features.load())
 
 
+def _of_part(variables: list[Variable], part: Part, train: Reading) -> list[Variable]:
+    unused = (v for v in variables if v not in (train.features, train.labels))
+    return [v for v in unused if part_of(v) == part and prod(v.shape) > 1]
+
+
 def _carries(file: File, variables: list[Variable], request: Request, train: Reading) -> bool:
     """Whether the training file also holds the part requested, with its labels."""
-    if request.own("features"):
-        return named(request.own("features") or "", variables) is not None
-    own = [v for v in variables if part_of(v) == request.part and prod(v.shape) > 1]
-    own = [variable for variable in own if variable not in (train.features, train.labels)]
+    if name := request.own("features"):
+        return named(name, variables) is not None
+    own = _of_part(variables, request.part, train)
+    label = request.own("label")
+    has_labels = bool(request.label_file or (label and named(label, variables)))
     if train.is_cube and part_of(train.features) is None:
-        return (
-            bool(own or request.label_file)
-            or named(request.own("label") or "", variables) is not None
-        )
+        return has_labels or bool(own)
     has_samples = any(variable.file == file and could_be_samples(variable) for variable in own)
-    return has_samples and (len(own) > 1 or bool(request.own("label") or request.label_file))
+    return has_samples and (has_labels or len(own) > 1)
 
 
 def _samples(reading: Reading, variables: list[Variable], request: Request) -> Samples:
@@ -158,13 +168,10 @@ def _per_sample(
 
 
 def _aligned(reading: Reading, variables: list[Variable], request: Request) -> list[Variable]:
-    grid = reading.arrangement.grid
-    return [
-        variable
-        for variable in variables
-        if part_of(variable) in (request.part, part_of(reading.features), None)
-        and (
-            variable.shape == grid
-            or (is_vector(variable.shape) and (prod(variable.shape),) == grid)
-        )
-    ]
+    """This part's variables that have one entry per sample."""
+    parts = (request.part, part_of(reading.features), None)
+    return [v for v in variables if part_of(v) in parts and _grid(v) == reading.arrangement.grid]
+
+
+def _grid(variable: Variable) -> tuple[int, ...]:
+    return (prod(variable.shape),) if is_vector(variable.shape) else variable.shape

@@ -38,11 +38,11 @@ def _variables(file: File, group: Any, ancestors: tuple[Any, ...]) -> Iterator[V
         name = f"{group.name}/{key}".strip("/")
         if isinstance(node, h5py.Dataset):
             yield _dataset(file, name, node)
-        elif node is None or node in ancestors:
+        elif not isinstance(node, h5py.Group) or node in (*ancestors, group):
             continue
         elif "MATLAB_sparse" in node.attrs or {"data", "indices", "indptr"} <= set(node):
             yield _sparse(file, name, node)
-        elif isinstance(node, h5py.Group):
+        else:
             yield from _variables(file, node, (*ancestors, group))
 
 

@@ -1,6 +1,7 @@
 """Parts given as lists of positions or as masks, such as `trainIdx` and `testIdx`."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -20,9 +21,25 @@ from crdask.readers.samples import Samples
 
 
 def part_listed(variable: Variable) -> Part | None:
-    """The part whose positions this variable lists, as `trainIdx` does."""
-    is_list = variable.numeric and (is_vector(variable.shape) or 0 in variable.shape)
-    return part_of(variable) if is_list and names.mentions_positions(role(variable)) else None
+    """The part whose positions this variable gives, as `trainIdx` and `is_test` do."""
+    if not (variable.numeric and part_of(variable)):
+        return None
+    if is_vector(variable.shape) or 0 in variable.shape:
+        is_list = role(variable) in ("", "is") or names.mentions_positions(role(variable))
+    elif role(variable) == "mask":
+        is_list = len(variable.shape) == 2 and _is_mask(variable, prod(variable.shape))
+    else:
+        is_list = names.mentions_positions(role(variable))
+    return part_of(variable) if is_list else None
+
+
+def over_labelled_pixels(mask: Variable, ground_truth: Variable) -> Variable:
+    """A mask of a cube's map as a mask of its samples."""
+    if mask.shape != ground_truth.shape:
+        raise InputError(
+            f"{mask.file}: {mask} is not a mask of {ground_truth}; make it one, or remove it"
+        )
+    return Variable.holding(mask.file, mask.name, mask.values[ground_truth.values > 0])
 
 
 def split(
@@ -51,6 +68,8 @@ def _positions(variable: Variable, n_rows: int, first: int) -> Ints:
     values = variable.values.ravel()
     if _is_mask(variable, n_rows):
         return np.flatnonzero(values)
+    if values.size and not is_vector(variable.shape):
+        raise InputError(f"{variable.file}: {variable} holds several splits; keep one, or none")
     if not (is_whole(values) and ((values >= first) & (values < n_rows + first)).all()):
         raise InputError(
             f"{variable.file}: {variable} is not a list of positions from {first} to "

@@ -54,10 +54,13 @@ def npz_variables(file: File) -> list[Variable]:
         file.check_size(prod(header.shape) * header.dtype.itemsize, f"{name} ({by(header.shape)})")
     if {"format", "shape", "data"} <= headers.keys():
         return [Variable.holding(file, "X", _load_sparse(file))]
-    return [
-        Variable(file, name, header.shape, header.dtype, partial(_load_member, file, name, header))
-        for name, header in headers.items()
-    ]
+    return [_member(file, name, header) for name, header in headers.items()]
+
+
+def _member(file: File, name: str, header: _Header) -> Variable:
+    load = partial(_load_member, file, name, header)
+    remark = "pickled objects, which are never opened" if header.dtype.hasobject else ""
+    return Variable(file, name, header.shape, header.dtype, load, remark=remark)
 
 
 def _refuse_objects(place: str, header: _Header) -> None:

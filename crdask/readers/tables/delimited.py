@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 from clevercsv import Detector
 
+from crdask.arrays import Ints
 from crdask.errors import InputError
 from crdask.readers.files import File
 from crdask.readers.request import Request
@@ -21,6 +24,7 @@ from crdask.readers.text import read_text
 _SEPARATORS = [",", ";", "\t", "|", " "]
 _SPELLINGS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SNIFFED_CHARACTERS = 8000
+_FILLED = re.compile(rb'[^\s,;|"\x1a]')
 
 
 def delimited_table(file: File, request: Request) -> Table:
@@ -36,7 +40,13 @@ def delimited_table(file: File, request: Request) -> Table:
             ends.append(reader.line_num)
         heading = find_heading(file, head, request)
         skipped = sum(len(line.encode()) for line in islice(_lines(text), ends[heading.start]))
+        if not _FILLED.search(text, skipped):
+            raise InputError(f"{file} has a header but no rows of data; save it again")
+        n_rows = text.count(b"\n") or text.count(b"\r")
+        file.check_size(8 * n_rows * heading.width, f"a table of {n_rows:,} rows")
         cells, lines = _cells(file, memoryview(text)[skipped:], separator, quote, heading)
+    if "\n" in (cells[-1][-1].as_py() or "") and not text.rstrip().endswith(quote.encode()):
+        raise InputError(f"{file}, row {lines[-1]}: a quotation mark is never closed; correct it")
     return Table.of(file, heading.names, cells, lines, request.options.decimal, heading.notes)
 
 
@@ -63,9 +73,8 @@ def _dialect(text: bytes, chosen: str | None) -> tuple[str, str]:
 
 def _cells(
     file: File, body: memoryview, separator: str, quote: str, heading: Heading
-) -> tuple[list[Any], Any]:
-    """Every cell as text, since only the column's role says whether 007 is a number."""
-    keys = [str(at) for at in range(heading.width)]
+) -> tuple[list[Any], Ints]:
+    """The columns, and each row's number in the file."""
     blank: list[int] = []
     ragged: list[Any] = []
 
@@ -76,31 +85,40 @@ def _cells(
         blank.append(row.number - 1)
         return "skip"
 
-    if not body:
-        raise InputError(f"{file} has a header but no rows of data; save it again")
+    parse = partial(_parse, body, separator, quote, heading.width)
     try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(body),
-            # Rows are numbered only on one thread.
-            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**24),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                quote_char=quote,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=skip_if_blank,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(keys, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        raise _ragged(file, ragged[0], heading) if ragged else error from None
-    lines = np.delete(np.arange(table.num_rows + len(blank)), blank) + heading.start + 1
-    return table.columns, lines
+        table = parse(None)
+    except pa.ArrowInvalid:
+        try:
+            table = parse(skip_if_blank)
+        except pa.ArrowInvalid as error:
+            raise _ragged(file, ragged[0], heading) if ragged else error from None
+    return table.columns, np.delete(np.arange(len(table) + len(blank)), blank) + heading.start + 1
+
+
+def _parse(
+    body: memoryview, separator: str, quote: str, width: int, on_odd_row: Callable[..., str] | None
+) -> Any:
+    """Every cell as text, since only its column's role says whether 007 is a number."""
+    keys = [str(at) for at in range(width)]
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(body),
+        # Arrow numbers the odd rows only when it reads on one thread.
+        pyarrow.csv.ReadOptions(column_names=keys, use_threads=not on_odd_row, block_size=2**23),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            quote_char=quote,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_odd_row,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(keys, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
 
 
 def _ragged(file: File, row: Any, heading: Heading) -> InputError:

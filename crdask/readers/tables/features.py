@@ -95,7 +95,7 @@ def _check_numeric(table: Table, column: Column) -> None:
         return
     row = column.parsed.unreadable[0] if column.parsed else int(np.argmax(column.text != ""))
     cell = str(column.text[row])
-    if column.mark is None and cell.lstrip("+-").replace(",", "").isdigit():
+    if table.mark is None and cell.lstrip("+-").replace(",", "").isdigit():
         cause = "could have a decimal comma or a thousands separator; use --decimal comma or point"
     else:
         cause = "is not a number; correct or empty it, or --ignore the column"

@@ -44,7 +44,7 @@ def frame_table(file: File, frame: Any, request: Request) -> Table:
 
 
 def _from_pandas(series: Any) -> Any:
-    if series.dtype == object:
+    if series.dtype == object or series.dtype.kind == "c":
         series = series.map(str, na_action="ignore")
     elif hasattr(series, "sparse"):
         series = series.sparse.to_dense()
@@ -80,5 +80,8 @@ def _flattened(file: File, name: str, cells: Any) -> Iterator[tuple[str, Any]]:
     elif pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         yield name, cells
     else:
-        with file.reading(f"a table of numbers and text, in its column {name!r}"):
-            yield name, cells.cast(pa.string())
+        try:
+            text = cells.cast(pa.string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            text = pc.if_else(cells.is_valid(), f"({kind})", None)
+        yield name, text

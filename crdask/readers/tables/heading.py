@@ -1,5 +1,6 @@
 """Where a sheet's or a text file's table starts, and whether a row names its columns."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,6 +75,10 @@ class _Body:
         n_numbers, n_words = self.tally(row)
         return n_words > n_numbers
 
+    def is_caption(self, row: Row) -> bool:
+        """Names, or units, which are dashes where there are none."""
+        return self.is_wordy(row) or set(row) == {"", "-"}
+
     def is_header(self, row: Row) -> bool:
         """Words above numbers; over a saved index, pandas leaves a blank."""
         unnamed_index = self.numeric == [0] and not row[0] and bool(self.new_words(row))
@@ -100,9 +105,9 @@ def _locate(rows: dict[int, Row], body: _Body, request: Request) -> tuple[int | 
     top = next((at for at, row in rows.items() if body.is_wide(row)), min(rows))
     if choice != "no" and body.is_header(rows[top]):
         # A long title, a row of groups and a row of units may lie beside the header.
-        start = next((at for at in rows if at > top and not body.is_wordy(rows[at])), top + 1)
+        start = next((at for at in rows if at > top and not body.is_caption(rows[at])), top + 1)
         above = [at for at in rows if top <= at < start]
-        return max(above, key=lambda at: min(_filled(rows[at]), body.n_used)), start
+        return max(above, key=lambda at: min(len(set(rows[at]) - {""}), body.n_used)), start
     if choice == "yes" or (choice == "auto" and _is_numeric_header(rows[top], body, request)):
         return top, top + 1
     gappy = (at for at, row in rows.items() if _is_gappy_data(row, body))
@@ -124,7 +129,8 @@ def _is_numeric_header(row: Row, body: _Body, request: Request) -> bool:
     words = body.new_words(row)
     if any(word in known or _is_role(word) for word in words):
         return True
-    if any(row[at] in words and row[at].isalpha() for at in body.numeric if at < len(row)):
+    ends = {0, len(row) - 1} & set(body.numeric)
+    if any(row[at] in words and re.fullmatch(r"[^\W\d]+( [^\W\d]+)*", row[at]) for at in ends):
         return True
     numbers = [cell for cell in row if looks_numeric(cell)]
     if layout and layout.feature_names and set(layout.feature_names) <= set(numbers):

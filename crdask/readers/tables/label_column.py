@@ -69,6 +69,9 @@ def guess_label(table: Table, columns: list[Column], flag: str) -> Column:
         return min(found, key=lambda column: column.parsed is not None)
     if len(found) == 1:
         return found[0]
+    if len(table.lines) == 1 and not table.headed:
+        start = " ".join(column.text[0] for column in table.columns)[:60]
+        raise InputError(f"{table.file} holds only the line {start!r}; download or save it again")
     if found:
         raise InputError(
             f"{table.file}: the label could be {names.listing(map(str, found))}; "
@@ -103,7 +106,9 @@ def _ends_in_summary(column: Column) -> bool:
 
 def _starts_with_heading(column: Column) -> bool:
     """Whether the first row alone has a label of its own, as a header of wavelengths would."""
-    if column.parsed or len(column.text) < 10:
+    if column.parsed:
+        return column.parsed.unreadable == (0,)
+    if len(column.text) < 10:
         return False
     return column.text[0] not in column.text[1:] and np.count_nonzero(column.counts == 1) == 1
 
@@ -123,21 +128,27 @@ def _named_as_label(columns: list[Column]) -> list[Column]:
 def _shaped_like_label(table: Table, columns: list[Column]) -> list[Column]:
     ids = identifiers(columns)
     columns = [column for column in columns if column not in ids]
-    found = [column for column in columns if _has_classes(column)]
-    edges = [column for column in found if column in (columns[0], columns[-1])]
-    text = [column for column in found if column.parsed is None]
-    stems = Counter(map(_stem, columns))
-    apart = [column for column in found if stems[_stem(column)] < 3]
-    if table.headed and apart:
-        found = apart + [c for c in edges if c not in apart and len(found) < len(columns) / 2]
-    elif text:
-        found = text
-    elif len(found) > len(columns) / 2:
-        # Pixels and counts look like classes too, but a label is not found among them.
-        found = edges
-    if len(found) == 1 and found[0].parsed and not (found[0] in edges and _is_balanced(found[0])):
-        return []
-    return found
+    ends = columns[:1] + columns[-1:]
+    discrete = [column for column in columns if _has_classes(column)]
+    # Pixels and counts look like classes too, but a label is not found in their midst.
+    if len(discrete) > len(columns) / 2:
+        stems = Counter(map(_stem, columns))
+        discrete = [c for c in discrete if c in ends or not c.parsed or stems[_stem(c)] < 3]
+        if table.headed:
+            discrete = [c for c in discrete if stems[_stem(c)] < 3] or discrete
+    text = [column for column in columns if not column.parsed and _repeats(column)]
+    numeric = [c for c in discrete if c.parsed and (c in ends or _is_balanced(c))]
+    if not table.headed and text == columns[-1:] and set(text) <= set(discrete):
+        return text
+    found = [column for column in columns if column in text + numeric]
+    if len(found) != 1:
+        return found
+    convincing = found[0] in discrete if text else found[0] in ends and _is_balanced(found[0])
+    return found if convincing else []
+
+
+def _repeats(column: Column) -> bool:
+    return 1 < len(column.counts) < column.counts.sum()
 
 
 def _stem(column: Column) -> str:

@@ -6,22 +6,25 @@ from crdask.arrays import Texts
 from crdask.readers import names
 from crdask.readers.tables.table import Column
 
-# A column can be constant by chance within a class smaller than this.
+# With fewer rows than these, a column can be constant within a class, or rise, by chance.
 _TELLING_CLASS = 5
+_TELLING_RUN = 20
 
 
 def identifiers(columns: list[Column]) -> list[Column]:
     """Saved indices and IDs, known by their name or because they count the rows."""
     counters = [column for column in columns if _counts_rows(column)]
-    if len(counters) > 2:
-        counters = []
-    if columns and not counters and _is_serial_number(columns[0], columns[1:]):
-        counters = columns[:1]
+    rising = [column for column in columns if _only_rises(column)]
+    # Where many columns do so, that is the nature of the data.
+    most = 2 if len(columns) > 3 else 1
+    serial = [c for found in (counters, rising) if len(found) <= most for c in found]
+    if columns and _is_serial_number(columns[0], columns[1:]):
+        serial.append(columns[0])
     return [
         column
         for column in columns
         if column.is_index
-        or column in counters
+        or column in serial
         or (names.is_id(column.name) and (column.parsed is None or _is_code(column)))
     ]
 
@@ -59,12 +62,16 @@ def _counts_rows(column: Column) -> bool:
     return restarts or (spans_rows and len(column.counts) == len(values))
 
 
+def _only_rises(column: Column) -> bool:
+    """As a record number or a time stamp does, which in a sorted table tells the class."""
+    if not column.is_integer or len(values := column.numbers) < _TELLING_RUN:
+        return False
+    return bool((values[1:] > values[:-1]).all())
+
+
 def _is_serial_number(first: Column, rest: list[Column]) -> bool:
     """A first column of integers that never repeat, and that is unlike the others."""
-    if not first.is_integer or not 20 <= len(first.counts) == len(first.numbers):
+    if not (first.is_integer and first.is_unique and len(first.cells) >= _TELLING_RUN):
         return False
-    rising = bool((first.numbers[1:] > first.numbers[:-1]).all())
-    alike = (c for c in rest if c.is_integer and len(c.counts) > len(first.counts) / 2)
-    if rising:
-        return not any((c.numbers[1:] > c.numbers[:-1]).all() for c in alike)
-    return next(alike, None) is None
+    n_alike = sum(c.is_integer and len(c.counts) > len(first.counts) / 2 for c in rest)
+    return n_alike <= len(rest) / 4

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crdask.arrays import Array
-from crdask.readers.labels import is_whole
 
 Mark = Literal[".", ","]
 
@@ -138,7 +137,6 @@ def _flags(booleans: Any) -> Array:
 
 def _narrowed(values: Array) -> Array:
     """Text has no type of its own, and pixels as bytes take an eighth of the memory."""
-    low, high = values.min(), values.max()
-    if low >= 0 and high <= 255 and is_whole(values):
-        return values.astype(np.uint8)
-    return values
+    with np.errstate(invalid="ignore"):
+        narrow = values.astype(np.uint8)
+    return narrow if np.array_equal(narrow, values) else values

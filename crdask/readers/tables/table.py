@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from unicodedata import normalize
 
@@ -24,24 +25,22 @@ from crdask.readers.tables.numbers import Mark, Numbers, decimal_mark, read_numb
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`cells` is an Arrow array. `is_index` marks an unnamed column or a saved index.
+    """One column of a table.
 
-    `number` counts from 1; a data frame's own index is number 0.
+    number : its position from 1; a data frame's own index is 0.
+    cells : an Arrow array.
+    parsed : None for a column of text.
+    is_index : whether it is a saved index, or has no name in the header.
     """
 
     name: str
     number: int
     cells: Any
-    mark: Mark | None
+    parsed: Numbers | None
     is_index: bool
 
     def __str__(self) -> str:
         return self.name
-
-    @cached_property
-    def parsed(self) -> Numbers | None:
-        """None for a column of text."""
-        return read_numbers(self.cells, self.mark)
 
     @property
     def numbers(self) -> Array:
@@ -53,7 +52,10 @@ class Column:
         """The cells as they were typed, "" where empty."""
         if pa.types.is_floating(self.cells.type):
             return as_text(self.cells.to_numpy())
-        return as_text(np.array(self.cells.to_pylist(), dtype=object))
+        encoded = self.cells.combine_chunks().dictionary_encode(null_encoding="encode")
+        distinct = as_text(np.array(encoded.dictionary.to_pylist(), dtype=object))
+        codes: Ints = encoded.indices.to_numpy()
+        return distinct[codes]
 
     @cached_property
     def is_integer(self) -> bool:
@@ -82,6 +84,7 @@ class Table:
     columns: list[Column]
     lines: Ints
     headed: bool
+    mark: Mark | None
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -94,22 +97,24 @@ class Table:
         decimal: str,
         notes: tuple[str, ...] = (),
     ) -> "Table":
-        """Without its empty rows, and its columns that have neither name nor content."""
+        """Without its empty rows, its margins, and blank columns between named ones."""
         filled = _filled_rows(cells, len(lines))
         if not filled.any():
             raise InputError(f"{file} has no rows of data; save it again")
         if not filled.all():
             cells, lines = [column.filter(filled) for column in cells], lines[filled]
         mark = decimal_mark(cells, decimal)
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            parsed = list(pool.map(partial(read_numbers, mark=mark), cells))
         titles = [normalize("NFC", title.strip()) for title in names or [""] * len(cells)]
+        used = [at for at, column in enumerate(cells) if column.null_count < len(lines)]
         columns = [
-            Column(name, at + 1, column, mark, is_index=bool(names) and not title)
-            for at, (title, name, column) in enumerate(
-                zip(titles, _distinct(titles), cells, strict=True)
-            )
-            if title or column.null_count < len(column)
+            Column(name, at + 1, cells[at], parsed[at], is_index=bool(names) and not titles[at])
+            for at, name in enumerate(_distinct(titles))
+            if titles[at]
+            or (cells[at].null_count < len(lines) if names else used[0] <= at <= used[-1])
         ]
-        return cls(file, columns, lines, names is not None, notes)
+        return cls(file, columns, lines, names is not None, mark, notes)
 
     def noting(self, *notes: str) -> "Table":
         return replace(self, notes=(*self.notes, *notes))
