@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from processes import Processes, start_s3
 
+pytest.register_assert_rewrite("runs")
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -14,6 +16,25 @@ def real_data():
     if not folder:
         pytest.skip("CRDASK_DATA does not name the folder of real data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    from runs import Study
+
+    return Study.written_to(tmp_path_factory.mktemp("study"))
+
+
+@pytest.fixture(scope="session")
+def undisturbed(study, tmp_path_factory):
+    """The folder of the study's finished run, which no test may change."""
+    return Path(study.sweep(tmp_path_factory.mktemp("undisturbed"), scheduler="sync").path)
+
+
+@pytest.fixture
+def finished(undisturbed, tmp_path):
+    """A copy of that run, which the test may change."""
+    return shutil.copytree(undisturbed, tmp_path / "finished")
 
 
 @pytest.fixture

@@ -201,6 +201,7 @@ def start_s3(processes):
         *("weed", "server", f"-dir={processes.folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
         *("-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-s3", "-s3.port.iceberg=0"),
         *("-volume.max=100", "-volume.preStopSeconds=0", "-volume.minFreeSpace=0"),
+        *("-master.raftHashicorp", "-master.electionTimeout=1s"),  # or it takes 15 s to start
         *(f"-{name}={port}" for name, port in ports.items()),
         **settings,
     )

@@ -7,6 +7,7 @@ from crdask.pipeline.engine import start_engine
 from crdask.pipeline.job import Placement
 from crdask.pipeline.plan import SCORED, Plan
 from crdask.pipeline.survey import State, damaged_among, read_history, take_survey
+from crdask.store.chunks import METADATA, read_metadata
 from crdask.store.folder import open_folder
 from crdask.store.run import RunStore
 
@@ -28,6 +29,7 @@ def run_status(location: str | os.PathLike[str], placement: Placement) -> dict[s
         engine.watch(store)
         survey = take_survey(store, plan, engine)
         lost_data = damaged_among(store, [*store.data_keys(), *sorted(splits)], PAGE_BYTES, engine)
+    lost_data += _lost_metadata(store, plan)
     counts, failures = survey.counts(), read_history(store)["failures"]
     return {
         "run": str(folder),
@@ -47,3 +49,11 @@ def run_status(location: str | os.PathLike[str], placement: Placement) -> dict[s
             if (path := cell.array(store, entry, role).path) in failures
         },
     }
+
+
+def _lost_metadata(store: RunStore, plan: Plan) -> list[str]:
+    """crdask can do without these files, but other Zarr readers cannot."""
+    arrays = [array for cell in plan.cells for role in SCORED for array in cell.arrays(store, role)]
+    lost = [array.path for array in arrays if read_metadata(store.folder, array.path) is None]
+    lost += [group for group in ("", "data") if store.read(group) is None]
+    return [f"{path}/{METADATA}".lstrip("/") for path in lost]

@@ -29,7 +29,7 @@ class Unreadable(RunError):
 
 
 def unreadable(folder: Folder, key: str, state: str) -> Unreadable:
-    return Unreadable(f"{folder}/{key} is {state}; run the same command again to restore it")
+    return Unreadable(f"{folder}/{key} is {state}; run the sweep again to restore it")
 
 
 def _checked(stored: bytes) -> Any | None:

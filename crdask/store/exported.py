@@ -81,17 +81,20 @@ def _arrays(model: Model) -> dict[str, Array]:
 
 
 def save_model(folder: Folder, card: Card, model: Model) -> None:
-    """Write the card last. An earlier export in the folder is replaced; nothing else is."""
+    """An earlier export in the folder is replaced; nothing else is.
+
+    The card goes first, so that an export cut short is known as ours, and by its hashes as unfit.
+    """
     earlier = Exported.open(folder).card.files if CARD in folder.children() else {}
     if others := folder.holds_others_files((CARD, *earlier)):
         raise InputError(f"{folder} holds other files ({others[0]}); give --out a new folder")
     files = {f"{name}.npy": _npy(values) for name, values in _arrays(model).items()}
-    for name, content in files.items():
-        folder.put(name, content)
-    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    folder.put(CARD, card.model_copy(update={"files": hashes}).model_dump_json(indent=1).encode())
     for name in set(earlier) & set(folder.children()) - set(files):
         folder.delete(name)
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    folder.put(CARD, card.model_copy(update={"files": hashes}).model_dump_json(indent=1).encode())
+    for name, content in files.items():
+        folder.put(name, content)
 
 
 @dataclass(frozen=True, eq=False)

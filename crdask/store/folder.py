@@ -3,10 +3,12 @@
 import errno
 import os
 import shutil
+import threading
+import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
@@ -17,8 +19,10 @@ from urllib.request import url2pathname
 
 from crdask.errors import InputError, RunError
 
-LOCK = ".lock"
+LEASE = ".lease"
 PARTIAL = ".partial"
+RENEW_SECONDS = 1
+EXPIRE_SECONDS = 6
 
 _CAUSES = {
     errno.ENOSPC: "the disk is full",
@@ -46,7 +50,12 @@ class Folder(ABC):
         """The file's content, or None if there is no such file."""
 
     @abstractmethod
-    def put(self, key: str, content: bytes) -> None: ...
+    def beginning(self, key: str) -> bytes:
+        """The first bytes of a file that exists: at least a hundred, if it has them."""
+
+    @abstractmethod
+    def put(self, key: str, content: bytes | Iterable[bytes]) -> None:
+        """Content that comes in pieces is never held whole."""
 
     @abstractmethod
     def put_new(self, key: str, content: bytes) -> None:
@@ -72,8 +81,43 @@ class Folder(ABC):
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep a second driver out, where the folder can. Where it cannot, both end right."""
-        yield
+        """Keep a second driver out, by a lease: a file that its holder keeps changing.
+
+        No clocks are compared. Should a stalled holder lose its lease, both write the same blocks.
+        """
+        self._take_lease()
+        ended = threading.Event()
+        renewing = threading.Thread(target=self._renew_lease, args=(ended,), daemon=True)
+        renewing.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            renewing.join()
+            with suppress(RunError):
+                self.delete(LEASE)
+
+    def _take_lease(self) -> None:
+        ours, deadline = uuid.uuid4().bytes, time.monotonic() + EXPIRE_SECONDS
+        self.put_new(LEASE, ours)
+        first = self.get(LEASE)
+        while first != ours and time.monotonic() < deadline:
+            time.sleep(RENEW_SECONDS / 4)
+            self.put_new(LEASE, ours)
+            if (now := self.get(LEASE)) == ours:
+                return
+            if now not in (first, None):
+                raise self._occupied()
+        if first != ours:
+            self.put(LEASE, ours)
+
+    def _renew_lease(self, ended: threading.Event) -> None:
+        while not ended.wait(RENEW_SECONDS):
+            with suppress(RunError):  # the job's own writes will name the cause
+                self.put(LEASE, uuid.uuid4().bytes)
+
+    def _occupied(self) -> InputError:
+        return InputError(f"another job is at work in {self}; wait for it to end")
 
     def holds_others_files(self, own: tuple[str, ...] = ()) -> list[str]:
         """The names inside, apart from `own`, hidden files and what a killed writer left."""
@@ -93,36 +137,55 @@ def writing(place: object) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path, overwrite: bool = True) -> Iterator[Path]:
-    """A scratch path whose content takes the place of `path` if nothing goes wrong."""
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:12]}{PARTIAL}")
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"cannot read {path}: {error.strerror}") from error
+
+
+@contextmanager
+def _drafted(path: Path, content: bytes | Iterable[bytes]) -> Iterator[Path]:
+    """The content in a file beside `path`, which is removed unless it has been renamed."""
+    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex[:12]}{PARTIAL}")
     with writing(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            yield partial
-            if overwrite or not path.exists():
-                partial.replace(path)
+            with draft.open("wb") as file:
+                file.writelines([content] if isinstance(content, bytes) else content)
+            yield draft
         finally:
             with suppress(OSError):
-                partial.unlink()
+                draft.unlink()
 
 
 class LocalFolder(Folder):
     def get(self, key: str) -> bytes | None:
-        try:
-            return Path(self.location, key).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise RunError(f"cannot read {self}/{key}: {error.strerror}") from error
+        path = Path(self.location, key)
+        with _reading(path), suppress(FileNotFoundError, NotADirectoryError):
+            return path.read_bytes()
+        return None
 
-    def put(self, key: str, content: bytes) -> None:
-        with replacing(Path(self.location, key)) as partial:
-            partial.write_bytes(content)
+    def beginning(self, key: str) -> bytes:
+        path = Path(self.location, key)
+        with _reading(path), path.open("rb") as file:
+            return file.read(100)
+
+    def put(self, key: str, content: bytes | Iterable[bytes]) -> None:
+        path = Path(self.location, key)
+        with _drafted(path, content) as draft:
+            draft.replace(path)
 
     def put_new(self, key: str, content: bytes) -> None:
-        with replacing(Path(self.location, key), overwrite=False) as partial:
-            partial.write_bytes(content)
+        path = Path(self.location, key)
+        if path.exists():
+            return
+        with _drafted(path, content) as draft:
+            try:
+                path.hardlink_to(draft)
+            except OSError:  # a rival came first, or the file system has no hard links
+                if not path.exists():
+                    draft.replace(path)
 
     def delete(self, key: str) -> None:
         path = Path(self.location, key)
@@ -133,9 +196,10 @@ class LocalFolder(Folder):
 
     def children(self, under: str = "") -> list[str]:
         path = Path(self.location, under)
-        if path.is_file():
-            raise InputError(f"{path} is a file, not a folder")
-        return sorted(child.name for child in path.iterdir()) if path.is_dir() else []
+        with _reading(path):
+            if path.is_file():
+                raise InputError(f"{path} is a file, not a folder")
+            return sorted(child.name for child in path.iterdir()) if path.is_dir() else []
 
     def sizes(self, under: str = "") -> dict[str, int]:
         root, found = Path(self.location, under), {}
@@ -155,21 +219,26 @@ class LocalFolder(Folder):
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        import filelock
-
-        lock = filelock.FileLock(Path(self.location, LOCK), timeout=2)
+        """The system's own lock ends with its holder, so after a kill nothing has to expire."""
         with writing(self):
             Path(self.location).mkdir(parents=True, exist_ok=True)
+        with ExitStack() as held:
             try:
-                lock.acquire()
-            except filelock.Timeout:
-                raise InputError(f"another job is at work in {self}; wait for it to end") from None
-            except NotImplementedError:  # a file system without locks
-                pass
-        try:
+                self._take_lock(held)
+            except (ImportError, OSError):  # Windows and NFS lock no folders
+                held.enter_context(super().locked())
             yield
-        finally:
-            lock.release()
+
+    def _take_lock(self, held: ExitStack) -> None:
+        import fcntl
+
+        descriptor = os.open(self.location, os.O_RDONLY)
+        held.callback(os.close, descriptor)
+        for _ in range(8):  # a job that has just been killed may take a moment to let go
+            with suppress(BlockingIOError):
+                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.25)
+        raise self._occupied()
 
 
 @lru_cache(maxsize=64)
@@ -203,7 +272,11 @@ class BucketFolder(Folder):
             return bytes(store.get(key).bytes())
         return None
 
-    def put(self, key: str, content: bytes) -> None:
+    def beginning(self, key: str) -> bytes:
+        with self._reaching() as store:
+            return bytes(next(iter(store.get(key).stream(100)), b""))
+
+    def put(self, key: str, content: bytes | Iterable[bytes]) -> None:
         with self._reaching() as store:
             store.put(key, content)
 

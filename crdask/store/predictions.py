@@ -1,8 +1,7 @@
 """Predictions as they are computed, block by block; and as the CSV or Zarr they end up in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ import pandas as pd
 from crdask.arrays import Array, Texts, batches
 from crdask.errors import InputError
 from crdask.model.census import typed_classes
-from crdask.store.chunks import ChunkedArray
-from crdask.store.folder import Folder, LocalFolder, replacing
+from crdask.store.chunks import METADATA, ChunkedArray, array_files
+from crdask.store.folder import Folder
 from crdask.store.records import read_record, write_record
 from crdask.store.tables import as_text, csv_bytes
 
@@ -23,6 +22,8 @@ _TYPES = {
     "concentration": "float32",
     "rejected": "bool",
 }
+_FINISHING = ("label", "id", "class")
+_ARRAYS = (*_FINISHING, "stamp", "probabilities", *_TYPES)
 
 
 @dataclass(frozen=True)
@@ -63,22 +64,24 @@ class Predictions:
             raise InputError(f"{self.folder} holds other files ({others[0]}); use another --out")
 
     def lay_out(self, description: str) -> None:
-        """Make the arrays, in place of any predictions of another model."""
-        if not self.is_there():
-            self._clear()
+        """Make the arrays, in place of any predictions of another model.
+
+        There is a `label` array only while every block is finished.
+        """
+        self._clear(_FINISHING if self.is_there() else _ARRAYS)
         write_record(self.folder, "", {"predictions": self.key, "model": description})
         self._array("stamp").describe({"block": len(self.blocks)})
         for name in self.columns:
             classes = {"class": len(self.classes)} if name == "probabilities" else {}
             self._array(name).describe({"sample": self.n_samples, **classes})
 
-    def _clear(self) -> None:
-        for name in (*_TYPES, "probabilities", "stamp", "label", "id", "class"):
-            for key in self.folder.sizes(name):
+    def _clear(self, names: tuple[str, ...]) -> None:
+        for name in names:
+            for key in sorted(self.folder.sizes(name), reverse=True):  # the metadata first
                 self.folder.delete(f"{name}/{key}")
 
     def remove(self) -> None:
-        self._clear()
+        self._clear(_ARRAYS)
         for key in sorted(self.folder.sizes(), reverse=True):
             self.folder.delete(key)
 
@@ -99,29 +102,31 @@ class Predictions:
 
     def add_labels(self, ids: Texts | None) -> None:
         """Finish the group with the labels themselves, the class names and the samples' IDs."""
-        import zarr
+        classes = typed_classes(self.classes)
+        self._add("class", "class", len(classes), [classes])
+        if ids is not None:
+            self._add("id", "sample", self.block_rows, (ids[rows] for rows in self.blocks))
+        labels = (classes[self._read("class_index", *each)] for each in enumerate(self.blocks))
+        self._add("label", "sample", self.block_rows, labels)
+
+    def _add(self, name: str, dimension: str, rows: int, chunks: Iterable[Array]) -> None:
+        """Write an array that may be of text, for which we have no codec, and its metadata last."""
         from zarr.codecs import Crc32cCodec, ZstdCodec
 
-        classes = typed_classes(self.classes)
-
-        def create(name: str, dimension: str, size: int, like: Array) -> Any:
-            return zarr.create_array(
-                self.folder.zarr_store(),
-                name=name,
-                shape=(size,),
-                chunks=(self.block_rows,),
-                dtype=str if like.dtype.kind == "U" else like.dtype,
-                compressors=[ZstdCodec(), Crc32cCodec()],
-                dimension_names=[dimension],
-                overwrite=True,
-            )
-
-        create("class", "class", len(classes), classes)[:] = classes
-        labels = create("label", "sample", self.n_samples, classes)
-        for block, rows in enumerate(self.blocks):
-            labels[rows] = classes[self._read("class_index", block, rows)]
-        if ids is not None:
-            create("id", "sample", self.n_samples, ids)[:] = ids
+        layout: dict[str, Any] = {
+            "chunks": (rows,),
+            "compressors": [ZstdCodec(), Crc32cCodec()],
+            "chunk_key_encoding": {"name": "default", "separator": "."},
+            "dimension_names": [dimension],
+            "config": {"write_empty_chunks": True},
+        }
+        length = 0
+        for number, chunk in enumerate(chunks):
+            values = chunk.astype(np.dtypes.StringDType()) if chunk.dtype.kind == "U" else chunk
+            self.folder.put(f"{name}/c.{number}", array_files(data=values, **layout)["c.0"])
+            length += len(values)
+        described = array_files(shape=(length,), dtype=values.dtype, **layout)
+        self.folder.put(f"{name}/{METADATA}", described[METADATA])
 
     def _csv_pieces(self, ids: Texts | None) -> Iterator[bytes]:
         names = np.array([as_text(name) for name in self.classes], dtype=object)
@@ -139,20 +144,11 @@ class Predictions:
             yield csv_bytes(pd.DataFrame(table), header=block == 0)
 
     def write_csv(self, folder: Folder, name: str, ids: Texts | None) -> None:
-        if isinstance(folder, LocalFolder):
-            with replacing(Path(folder.location, name)) as partial, partial.open("wb") as file:
-                file.writelines(self._csv_pieces(ids))
-        else:
-            folder.put(name, b"".join(self._csv_pieces(ids)))
+        folder.put(name, self._csv_pieces(ids))
 
 
 def check_csv_place(folder: Folder, name: str) -> None:
     """Earlier predictions may be replaced, but no other file."""
-    if name in folder.children():
-        if isinstance(folder, LocalFolder) and (path := Path(folder.location, name)).is_file():
-            with path.open("rb") as file:
-                start = file.read(32)
-        else:
-            start = b"?" if isinstance(folder, LocalFolder) else folder.get(name) or b"?"
-        if start and not start.startswith(CSV_HEADERS):
-            raise InputError(f"{folder}/{name} exists and holds no predictions; use another --out")
+    start = folder.beginning(name) if name in folder.children() else b""
+    if start and not start.startswith(CSV_HEADERS):
+        raise InputError(f"{folder}/{name} exists and holds no predictions; use another --out")

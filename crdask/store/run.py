@@ -75,8 +75,6 @@ class Identity(BaseModel):
 def stored_identity(run: Folder) -> Identity | None:
     """The identity of the run in this folder, or None if there is no run."""
     store = run / STORE
-    if store.get(METADATA) is None:
-        return None
     attributes = (read_metadata(store, "") or {}).get("attributes")
     version = attributes.get("format") if isinstance(attributes, dict) else None
     if isinstance(version, int) and version > FORMAT:
@@ -84,10 +82,16 @@ def stored_identity(run: Folder) -> Identity | None:
             f"{run} has store format {version}, newer than the format {FORMAT} that this crdask "
             "reads; upgrade crdask"
         )
-    record = read_record(store, "")
-    if record is None:
+    identity = _identity_in(store)
+    if identity is None and store.get(METADATA) is not None:
         raise InputError(f"{store}/{METADATA} is damaged or is not crdask's; use another --out")
-    return Identity.model_validate(record)
+    return identity
+
+
+def _identity_in(store: Folder) -> Identity | None:
+    """The root's record or else its copy, since all else in a run depends on it."""
+    record = read_record(store, "") or read_record(store, "data")
+    return Identity.model_validate(record) if record and "sources" in record else None
 
 
 @dataclass(frozen=True)
@@ -124,19 +128,22 @@ class RunStore:
 
     def create(self) -> None:
         """Write the identity and the class names. A rival with other data that came first wins."""
-        self.folder.put_new(METADATA, sealed(self.identity.model_dump(mode="json")))
+        record = self.identity.model_dump(mode="json")
+        if self.read("data") is None:
+            self.folder.put_new(METADATA, sealed(record))
         if not self.is_there():
             raise InputError(f"another sweep has just started a run in {self.folder}")
+        for group in ("", "data"):
+            self.write(group, record)
         names = np.array(self.identity.names[: self.identity.n_classes], np.dtypes.StringDType())
         for key, content in array_files(data=names, dimension_names=["class"]).items():
             if self.folder.get(f"class/{key}") != content:
                 self.folder.put(f"class/{key}", content)
-        for group in ("data", "splits", "matrices", "phi"):
+        for group in ("splits", "matrices", "phi"):
             self.write(group, {})
 
     def is_there(self) -> bool:
-        record = read_record(self.folder, "")
-        return record is not None and Identity.model_validate(record) == self.identity
+        return _identity_in(self.folder) == self.identity
 
     def write(self, path: str, record: dict[str, Any]) -> None:
         write_record(self.folder, path, record)
@@ -188,7 +195,16 @@ class RunStore:
             for role, source in self.identity.sources.items()
             for page in range(source.n_pages)
         ]
-        return [*pages, self._column("labels").key((0,)), self._column("units").key((0,))]
+        columns = [self._column(name).key((0,)) for name in ("labels", "units")]
+        return [*pages, *columns, *self._matrix_keys()]
+
+    def _matrix_keys(self) -> Iterator[str]:
+        for name in self.folder.children("matrices"):
+            if shape := self._shape(f"matrices/{name}"):
+                yield self._matrix(name, shape).key((0,) * len(shape))
+
+    def _shape(self, path: str) -> tuple[int, ...]:
+        return tuple((read_metadata(self.folder, path) or {}).get("shape", ()))
 
     # Splits
 
@@ -206,24 +222,24 @@ class RunStore:
         return Split(roles, folds)
 
     def _cover(self, array: ChunkedArray, sizes: dict[str, int]) -> None:
-        """Describe the array unless its first dimension is already this long."""
-        shape = (read_metadata(self.folder, array.path) or {}).get("shape") or [0]
-        if shape[0] < next(iter(sizes.values())):
-            array.describe(sizes)
+        """Describe the array, but never shorten its first dimension."""
+        first, stored = next(iter(sizes)), self._shape(array.path)
+        array.describe(sizes | {first: max((sizes[first], *stored[:1]))})
 
     # Users' matrices and the hashes of Φ
 
+    def _matrix(self, name: str, shape: tuple[int, ...]) -> ChunkedArray:
+        return ChunkedArray(self.folder, f"matrices/{name}", shape, "float64", True)
+
     def save_matrix(self, name: str, values: Floats) -> None:
-        array = ChunkedArray(self.folder, f"matrices/{name}", values.shape, "float64", True)
+        array = self._matrix(name, values.shape)
         array.describe({f"{name}_{axis}": size for axis, size in enumerate(values.shape)})
         array.keep((0,) * values.ndim, values)
 
     def matrix(self, name: str) -> Floats:
-        path = f"matrices/{name}"
-        shape = tuple((read_metadata(self.folder, path) or {}).get("shape", ()))
-        if not shape:
-            raise unreadable(self.folder, path, "missing")
-        return ChunkedArray(self.folder, path, shape, "float64", True).read((0,) * len(shape))
+        if not (shape := self._shape(f"matrices/{name}")):
+            raise unreadable(self.folder, f"matrices/{name}", "missing")
+        return self._matrix(name, shape).read((0,) * len(shape))
 
     def _phi_hashes(self, name: str) -> ChunkedArray:
         return ChunkedArray(self.folder, f"phi/{name}", (1,), "uint64")

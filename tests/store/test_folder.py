@@ -1,0 +1,74 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from crdask.errors import InputError, RunError
+from crdask.store.folder import LEASE, Folder, open_folder
+
+
+@pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])
+def folder(request, tmp_path):
+    local = request.param == "local"
+    return open_folder(tmp_path / "folder" if local else request.getfixturevalue("bucket"))
+
+
+def test_files_are_listed_read_and_deleted(folder):
+    assert (folder.children(), folder.sizes(), folder.get("a")) == ([], {}, None)
+    folder.put("a", b"1")
+    folder.put("ab/c", iter([b"22", b"333"]))
+    folder.put("ab/d/e", b"")
+    assert (folder.children(), folder.children("ab")) == (["a", "ab"], ["c", "d"])
+    assert folder.sizes() == {"a": 1, "ab/c": 5, "ab/d/e": 0}
+    assert (folder / "ab").sizes() == folder.sizes("ab") == {"c": 5, "d/e": 0}
+    assert (folder.beginning("ab/c"), folder.beginning("ab/d/e")) == (b"22333", b"")
+    folder.delete("ab/c")
+    folder.delete("ab/c")
+    assert folder.get("ab/c") is None
+
+
+def test_a_write_that_fails_midway_leaves_the_old_file(folder):
+    def pieces():
+        yield b"new"
+        raise RunError("a damaged block")
+
+    folder.put("a", b"old")
+    with pytest.raises(RunError, match="a damaged block"):
+        folder.put("a", pieces())
+    assert (folder.sizes(), folder.get("a")) == ({"a": 3}, b"old")
+
+
+def test_racing_writers_of_a_new_file_all_read_one_winner(folder):
+    start = threading.Barrier(8)
+
+    def race(number):
+        start.wait()
+        folder.put_new("a", bytes([number]))
+        return folder.get("a")
+
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(race, range(8)))) == 1
+
+
+def test_a_lock_keeps_a_second_job_out_until_it_ends_and_leaves_no_file(folder):
+    with folder.locked(), pytest.raises(InputError, match="another job"), folder.locked():
+        pass
+    with folder.locked():
+        pass
+    assert folder.sizes() == {}
+
+
+@pytest.mark.slow
+def test_a_lease_that_nobody_renews_is_taken_over(tmp_path):
+    folder = open_folder(tmp_path)
+    folder.put(LEASE, b"a killed job's")
+    with Folder.locked(folder):
+        assert folder.get(LEASE) != b"a killed job's"
+
+
+def test_a_location_is_resolved_so_that_workers_elsewhere_find_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert open_folder("a b") == open_folder((tmp_path / "a b").as_uri())
+    assert open_folder("a b").location == str(tmp_path / "a b")
+    with pytest.raises(InputError, match="a local path or an s3:// URL"):
+        open_folder("ftp://127.0.0.1/run")
