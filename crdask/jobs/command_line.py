@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any, Literal, NoReturn, get_args, get_origin
@@ -16,6 +17,7 @@ from pydantic.fields import FieldInfo
 
 from crdask.errors import InputError, RunError
 
+STOP_SECONDS = 3
 _METAVARS = {"candidate": "SPEC", "baseline": "SPEC", "combiner": "SPEC", "compare": "A B"}
 _PATHS = ("train", "validation", "test", "out", "phi", "data_dir")
 
@@ -89,12 +91,19 @@ def _title(section: type[BaseModel]) -> str:
     return (section.__doc__ or "").partition(".")[0]
 
 
-class _Terminated(KeyboardInterrupt):
-    pass
+class _Stopped(BaseException):
+    """Not a KeyboardInterrupt, which Click would turn into its own "Aborted!"."""
 
 
-def _terminate(number: int, frame: FrameType | None) -> NoReturn:
-    raise _Terminated
+def _stop(number: int, frame: FrameType | None) -> NoReturn:
+    """Unwind, which ends local workers and the lease; but leave anyway if that takes long."""
+    again = shlex.join(sys.orig_argv)
+    message = f"Stopped. Finished blocks are kept; to resume, run the same command:\n  {again}"
+    deadline = threading.Timer(STOP_SECONDS, _leave, (message, 128 + number))
+    deadline.daemon = True
+    deadline.start()
+    logging.disable()  # Dask reports at length on being interrupted
+    raise _Stopped(message, 128 + number)
 
 
 class _Console(logging.Handler):
@@ -126,7 +135,8 @@ def launch(command: click.Command) -> None:
     logger = logging.getLogger("crdask")
     logger.addHandler(_Console())
     logger.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, _terminate)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
     try:
         command.main(standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -136,13 +146,8 @@ def launch(command: click.Command) -> None:
     except InputError as error:
         _leave(f"error: {error}", 2)
     except RunError as error:
-        _leave(f"error: {error}\nFinished blocks are kept; the same command resumes.", 1)
+        _leave(f"error: {error}\nFinished blocks are kept; run the same command to resume.", 1)
     except MemoryError:
         _leave("error: out of memory; use fewer --workers. Finished blocks are kept.", 1)
-    except click.Abort as stop:
-        number = signal.SIGTERM if isinstance(stop.__cause__, _Terminated) else signal.SIGINT
-        again = shlex.join(sys.orig_argv)
-        _leave(
-            f"Stopped. Finished blocks are kept; to resume, run the same command:\n  {again}",
-            128 + number,
-        )
+    except _Stopped as stopped:
+        _leave(*stopped.args)

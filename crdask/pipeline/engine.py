@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 from dask.callbacks import Callback
@@ -26,10 +27,14 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Wave:
-    """A graph small enough to submit at once, and the keys whose results are wanted."""
+    """A graph small enough to submit at once, and the keys whose results are wanted.
+
+    heavy : its tasks carry so much data that only one such wave should wait behind another.
+    """
 
     graph: Mapping[Key, Any]
     keys: Sequence[Key]
+    heavy: bool = False
 
 
 def one_blas_thread() -> Any:
@@ -43,6 +48,11 @@ class Engine(ABC):
     @property
     @abstractmethod
     def n_threads(self) -> int: ...
+
+    @property
+    def expected_threads(self) -> int:
+        """How many threads the work is cut for."""
+        return self.n_threads
 
     @property
     def wave_size(self) -> int:
@@ -77,7 +87,8 @@ class Engine(ABC):
             while some := dict(islice(numbered, at_once or self.wave_size)):
                 pending.update(some)
                 tasks = [Task((name, n), _Call(function, n, item)) for n, item in some.items()]
-                yield Wave({task.key: task for task in tasks}, [task.key for task in tasks])
+                graph = {task.key: task for task in tasks}
+                yield Wave(graph, list(graph), heavy=at_once is not None)
 
         self.run(waves(), lambda result: take(pending.pop(result.number), result.release()))
 
@@ -148,16 +159,21 @@ class LocalEngine(Engine):
 
 def usable_memory() -> int:
     """The machine's memory, or less under a container's or a batch system's limit."""
-    from pathlib import Path
-
     import psutil
 
-    limits = [int(psutil.virtual_memory().total)]
-    for file in ("memory.max", "memory/memory.limit_in_bytes"):
-        path = Path("/sys/fs/cgroup", file)
-        if path.is_file() and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text))
-    return min(limits)
+    limits = cgroup_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
+    return min([int(psutil.virtual_memory().total), *limits])
+
+
+def cgroup_limits(membership: Path, root: Path) -> Iterator[int]:
+    """A batch system sets its limit on one of the groups between the process's own and the root."""
+    for line in membership.read_text().splitlines() if membership.is_file() else ():
+        _, controllers, group = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        for above in (Path(group), *Path(group).parents):
+            path = root / controllers / str(above).lstrip("/") / name
+            if path.is_file() and (text := path.read_text().strip()).isdigit():
+                yield int(text)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import xxhash
 
 from crdask import version
 from crdask.arrays import Array
-from crdask.errors import InputError, RunError
+from crdask.errors import InputError
 from crdask.methods.coding import sparsity_concentration
 from crdask.model.model import Classifier
 from crdask.pipeline.engine import start_engine
@@ -21,11 +21,11 @@ from crdask.pipeline.intake import check_values
 from crdask.pipeline.job import Labelling, PredictJob
 from crdask.pipeline.progress import progress_bar
 from crdask.pipeline.selection import Selected, open_model
-from crdask.pipeline.tickets import check_version, worker_name
+from crdask.pipeline.tickets import check_version, out_of_sight
 from crdask.readers import read_unlabelled
 from crdask.readers.options import ReadOptions
 from crdask.readers.samples import Layout, Rows, Samples
-from crdask.store.exported import Card, Exported
+from crdask.store.exported import CARD, Card, Exported
 from crdask.store.folder import open_folder
 from crdask.store.predictions import Predictions, check_csv_place
 from crdask.store.records import digest
@@ -55,6 +55,8 @@ class Assignment:
         with _fitting:
             if self.predictions.key not in _fitted:
                 _fitted.clear()
+                if isinstance(self.model, Exported) and self.model.folder.get(CARD) is None:
+                    raise out_of_sight(f"the model {self.model.folder}")
                 model = self.model.load()
                 if self.options.reject_concentration is not None:
                     model = model.with_concentration()
@@ -93,10 +95,7 @@ def label_block(block: Block) -> bool:
     assignment, predictions = block.assignment, block.assignment.predictions
     check_version(assignment.driver_version)
     if not predictions.is_there():
-        raise RunError(
-            f"{worker_name()} cannot see {predictions.folder}; "
-            "put --out on a file system that every worker shares, or on S3"
-        )
+        raise out_of_sight(str(predictions.folder))
     samples = np.ascontiguousarray(block.rows[block.part])
     stamp = xxhash.xxh3_64_intdigest(
         samples.data, xxhash.xxh3_64_intdigest(samples.dtype.str.encode())

@@ -108,7 +108,8 @@ class Selected:
 
     @property
     def key(self) -> str:
-        return self.cell.contexts["test"] + self.card.model_dump_json()
+        draw = (self.cell.contexts["test"], self.resample, self.realizations, self.all_rows)
+        return f"{draw}{self.card.model_dump_json()}"
 
     def rows(self) -> Ints:
         store = self.ticket.open()

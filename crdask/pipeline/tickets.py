@@ -13,13 +13,25 @@ def worker_name() -> str:
     return f"the worker on {socket.gethostname()} (process {os.getpid()})"
 
 
+def other_version(who: str, found: str | None, driver: str) -> RunError:
+    has = f"crdask version {found}" if found else "no crdask"
+    return RunError(
+        f"{who} has {has} but the driver has version {driver}; "
+        "install the same version throughout the cluster"
+    )
+
+
 def check_version(driver: str) -> None:
     """Dask's own version check does not cover crdask, and workers may join at any time."""
     if driver != version.__version__:
-        raise RunError(
-            f"{worker_name()} has crdask version {version.__version__} but the driver has "
-            f"{driver}; install the same version throughout the cluster"
-        )
+        raise other_version(worker_name(), version.__version__, driver)
+
+
+def out_of_sight(place: str) -> RunError:
+    return RunError(
+        f"{worker_name()} cannot see {place}; "
+        "keep it on a file system that every worker shares, or on S3"
+    )
 
 
 @dataclass(frozen=True)
@@ -30,8 +42,5 @@ class Ticket:
     def open(self) -> RunStore:
         check_version(self.driver_version)
         if not self.store.is_there():
-            raise RunError(
-                f"{worker_name()} cannot see the store {self.store.folder}; "
-                "put --out on a file system that every worker shares, or on S3"
-            )
+            raise out_of_sight(f"the store {self.store.folder}")
         return self.store
