@@ -72,6 +72,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         realization = Realization.of(recipe, training)
         evidence = cross_fitted_evidence(realization, candidates, self.metric, groups, self._map)
         blend = calibrated(combiner.learn(evidence, members), evidence)
+        self.validation_accuracy_ = ~evidence.mistakes() @ evidence.weights
         sensor = realization.sensor or Sensor.fitted(recipe, samples, labels)
         return self._adopt(Model(recipe.setting, (sensor,), tuple(candidates), blend, training))
 
@@ -151,7 +152,9 @@ class CRBoostClassifier(_Classifier):
 
     Attributes
     ----------
-    classes_, candidates_, weights_ (one for each candidate, summing to 1), scale_
+    classes_, scale_ : the sorted classes, and the scaling used.
+    candidates_ : the candidates' spellings.
+    weights_, validation_accuracy_ : for each candidate, its weight and its cross-fitted `metric`.
     """
 
     def __init__(

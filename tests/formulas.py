@@ -106,17 +106,18 @@ def fgls(psi, z, eps, steps, floor):
     return s, inverse_omega
 
 
-def channel_variance(psi, labels, within):
+def channel_weights(psi, labels, kind):
     centred = psi - psi.mean(axis=1, keepdims=True)
-    if within:
+    if kind != "variance":
         for c in np.unique(labels):
             centred[:, labels == c] -= centred[:, labels == c].mean(axis=1, keepdims=True)
     v = (centred**2).mean(axis=1)
-    return np.diag(v / v.mean() + 0.1)
+    spread = centred @ centred.T / len(labels) if kind == "covariance" else np.diag(v)
+    return spread / v.mean() + 0.1 * np.eye(len(v))
 
 
 def confidence(gram, labels, eps):
-    """Each sample's share of its squared coefficients in codes of its own class, left out in turn."""
+    """The share of each sample's squared leave-one-out coefficients that serves its own class."""
     n = len(labels)
     codes = np.zeros((n, n))
     for i in range(n):

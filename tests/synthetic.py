@@ -4,7 +4,7 @@ import numpy as np
 
 
 def subspace_data(sizes, n_features=24, noise=0.6, seed=0, rank=3):
-    """Shuffled samples whose classes lie near subspaces. The subspaces are the same for any seed."""
+    """Shuffled samples whose classes lie near subspaces. Any seed has the same subspaces."""
     bases = np.random.RandomState(99).standard_normal((len(sizes), rank, n_features))
     random = np.random.RandomState(seed)
     labels = random.permutation(np.repeat(np.arange(len(sizes)), sizes))

@@ -11,6 +11,8 @@ from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.kernels import Kernel, KernelName, count_landmarks, in_kernel_space
 from crdask.methods.weights import ChannelWeights, Given, inverse_root, whitened
 
+MAX_COVARIANCE = 4096
+
 Scorer = Callable[[Queries], Floats]
 Family = Literal["subspace", "collaborative", "other"]
 
@@ -122,6 +124,9 @@ class Representation(Method):
         return 2 * shape.n_atoms * count_landmarks(shape.n_atoms, self.landmarks)
 
     def objection(self, shape: Shape) -> str | None:
+        n_features = shape.n_raw_features if self.needs_full else shape.n_features
+        if self.omega == "covariance" and n_features > MAX_COVARIANCE:
+            return f"omega=covariance takes at most {MAX_COVARIANCE} features; use a --dim"
         for option, value in self:
             if not isinstance(value, Given):
                 continue

@@ -109,7 +109,8 @@ class Coding(Representation):
     @property
     def uses_classes(self) -> bool:
         """Whether the code itself depends on the labels."""
-        return any(value in ("within", "confidence") for _, value in self if isinstance(value, str))
+        by_class = ("within", "covariance", "confidence")
+        return any(value in by_class for _, value in self if isinstance(value, str))
 
     def coder(self, space: Dictionary) -> Coder:
         """A picklable function from the caller's queries to (n_queries, n_atoms) codes."""

@@ -39,7 +39,11 @@ _ALL: tuple[type[Method], ...] = (
 METHODS = {method.name: method for method in _ALL}
 
 # Options whose value, unless it is one of these words, names a matrix of the user's.
-_MATRIX_OPTIONS = {"omega": ("variance", "within"), "tikhonov": ("confidence",), "l1_weights": ()}
+_MATRIX_OPTIONS = {
+    "omega": ("variance", "within", "covariance"),
+    "tikhonov": ("confidence",),
+    "l1_weights": (),
+}
 
 MatrixSource = Callable[[str], Floats]
 

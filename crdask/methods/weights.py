@@ -38,7 +38,7 @@ class Given:
         return hash(self.digest)
 
 
-ChannelWeights = Literal["variance", "within"] | Given
+ChannelWeights = Literal["variance", "within", "covariance"] | Given
 SampleWeights = Literal["confidence"] | Given
 
 
@@ -58,7 +58,7 @@ class Whitening(Lens):
 
 def whitened(dictionary: Dictionary, omega: ChannelWeights) -> Dictionary:
     def build() -> Dictionary:
-        given = omega.values if isinstance(omega, Given) else channel_variances(dictionary, omega)
+        given = omega.values if isinstance(omega, Given) else learned_omega(dictionary, omega)
         lens = Whitening(inverse_root(given), dictionary.lens)
         return replace(dictionary, atoms=lens.of(dictionary.atoms), lens=lens)
 
@@ -76,12 +76,17 @@ def inverse_root(omega: Floats) -> Floats:
     raise InputError("omega must be symmetric and positive definite, as a covariance is")
 
 
-def channel_variances(dictionary: Dictionary, kind: str) -> Floats:
-    """The diagonal of Ω: each feature's variance over the mean variance, plus a floor."""
-    parts = dictionary.classes if kind == "within" else [slice(None)]
-    groups = [rows for part in parts if len(rows := dictionary.atoms[part])]
-    variance = np.sum([len(rows) * rows.var(axis=0) for rows in groups], axis=0)
-    return np.asarray(variance / (variance.mean() or 1) + VARIANCE_FLOOR)
+def learned_omega(dictionary: Dictionary, kind: str) -> Floats:
+    """Ω over its mean diagonal, plus a floor; only the diagonal unless `kind` is covariance."""
+    parts = [slice(None)] if kind == "variance" else dictionary.classes
+    groups = (rows - rows.mean(axis=0) for part in parts if len(rows := dictionary.atoms[part]))
+    if kind != "covariance":
+        variances = np.sum([squared_norms(rows.T) for rows in groups], axis=0)
+        return np.asarray(variances / (variances.mean() or 1) + VARIANCE_FLOOR)
+    centred = np.vstack(list(groups))
+    scatter = centred.T @ centred
+    floor = VARIANCE_FLOOR * np.eye(len(scatter))
+    return np.asarray(scatter / (scatter.diagonal().mean() or 1) + floor)
 
 
 def hat_factor(dictionary: Dictionary, eps: float) -> Floats:

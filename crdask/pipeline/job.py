@@ -33,11 +33,13 @@ def _listed(value: Any) -> Any:
 
 
 def _pathlike(value: Any) -> Any:
+    if isinstance(value, int | float | dict):
+        raise ValueError("give a path, in quotes")
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _size(value: Any) -> int | float:
-    number = float(value)
+    number = float(str(value))
     if 0 < number < 1:
         return number
     if number >= 1 and number.is_integer():

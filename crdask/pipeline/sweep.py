@@ -113,7 +113,8 @@ class Sweep:
                 )
 
     def _batches(self, survey: Survey, engine: Engine) -> Iterator[Batch]:
-        return plan_batches(survey, self.planner.candidates, engine.n_threads, engine.wave_size)
+        candidates = self.planner.candidates
+        return plan_batches(survey, candidates, engine.expected_threads, engine.wave_size)
 
     def _budget(self, survey: Survey, engine: Engine) -> Budget:
         planned = self._batches(survey, engine)

@@ -368,11 +368,11 @@ def _descend(
     support.residual must match the code, and still does afterwards. Only rounding can keep a
     descent going for long, so each new attempt has a fresh factor and twice the tolerance.
     """
-    for attempt in range(4):
+    for attempt in range(6):
         rounds = 0
         while rounds < 64 + 4 * support.size[0]:
             rounds, magnitude = rounds + 1, _magnitude(support)
-            tolerance = (4 << attempt) * DOUBLE * magnitude
+            tolerance = (1 << attempt) * DOUBLE * magnitude
             if support.size[0] > problem.limit or not magnitude < MAX_MAGNITUDE:
                 return False
             if _imbalance(problem, support, level) > tolerance:

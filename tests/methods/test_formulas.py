@@ -142,10 +142,10 @@ def test_the_other_decision_rules(problem, spelling, rule):
     agrees(problem, f"{spelling},rule={rule}", formula)
 
 
-@pytest.mark.parametrize("kind", ["variance", "within"])
+@pytest.mark.parametrize("kind", ["variance", "within", "covariance"])
 def test_wcrc_with_channel_variances_and_confidences(problem, kind):
     def formula(psi, labels, z):
-        metric = np.linalg.inv(plain.channel_variance(psi, labels, kind == "within"))
+        metric = np.linalg.inv(plain.channel_weights(psi, labels, kind))
         penalty = np.diag(0.1 / plain.confidence(psi.T @ metric @ psi, labels, 0.1))
         return plain.class_residuals(
             psi, labels, z, plain.weighted_ridge(psi, z, penalty, metric), metric

@@ -151,7 +151,7 @@ def test_reduce_needs_only_the_store_and_takes_other_subsets(run, tmp_path):
     pd.testing.assert_frame_equal(
         reduced.results, sweep(tmp_path / "fresh", candidate=fewer).results
     )
-    with pytest.raises(crdask.InputError, match="no scores of ls; it has .*ridge:eps=0.1"):
+    with pytest.raises(crdask.InputError, match=r"no scores of ls; it has .*ridge:eps=0.1"):
         crdask.reduce(run.path, candidate="ls", **QUICK)
 
 
