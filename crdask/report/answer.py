@@ -85,8 +85,11 @@ def _yardsticks(findings: Findings) -> Iterator[str]:
 
 
 def _measurements(findings: Findings) -> Iterator[str]:
+    """Of the chosen setting at other dimensions; the rest are in a table further down."""
     summary = findings.run.summary
     for found in summary["fewest_measurements"]:
+        if found["setting"] | {"dim": 0, "scale": ""} != findings.setting | {"dim": 0, "scale": ""}:
+            continue
         target = f"{100 * summary['target_accuracy']:g}% on validation"
         claim = (
             f"The fewest measurements that reach {target}"

@@ -17,6 +17,7 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
+from crdask.arrays import Bools
 from crdask.report.document import Chart
 
 WIDTH = 7.0  # inches, a two-column page's text
@@ -109,7 +110,7 @@ def add_legend(figure: Figure, entries: dict[str, Artist], n_columns: int = 1) -
     )
 
 
-def name_rows(axes: Axes, names: Sequence[str], stressed: int | None = None) -> None:
+def name_rows(axes: Axes, names: Sequence[str], stressed: Bools | None = None) -> None:
     """Rows from the top down. Plain text costs a third of what ticks do."""
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.set_yticks([])
@@ -122,7 +123,7 @@ def name_rows(axes: Axes, names: Sequence[str], stressed: int | None = None) -> 
             transform=axes.get_yaxis_transform(),
             ha="right",
             va="center_baseline",
-            color=VERMILION if row == stressed else INK,
+            color=VERMILION if stressed is not None and stressed[row] else INK,
         )
 
 

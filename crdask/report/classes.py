@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from os.path import commonprefix
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,6 +22,8 @@ LONGEST_NAME = 22
 def figure_names(labels: Sequence[str]) -> list[str]:
     """Each label as figures show it: by its number if the font lacks it or it would be unclear."""
     names = [canvas.shortened(label, LONGEST_NAME) for label in labels]
+    if len(set(names)) < len(names) and (shared := len(commonprefix(labels))):
+        names = [canvas.shortened(f"…{label[shared:]}", LONGEST_NAME) for label in labels]
     uses = Counter(names)
     return [
         name if canvas.drawable(label) and name.strip() and uses[name] == 1 else f"#{place + 1}"
@@ -65,7 +68,7 @@ def _recalls(counts: Ints) -> Floats:
 
 def _figure(counts: Ints, names: list[str]) -> Chart:
     n_labels, n_classes = counts.shape
-    rates = 100 * shares(counts, counts.sum(axis=1, keepdims=True))
+    rates = shares(100.0 * counts, counts.sum(axis=1, keepdims=True))
     step = 1 if n_labels <= MOST_NAMED else -(-n_labels // 20)
     room = canvas.room_for(names[::step])
     left = room + 0.25
@@ -91,7 +94,7 @@ def _figure(counts: Ints, names: list[str]) -> Chart:
     caption = [
         "The confusion matrix. Darker is more, on a square-root scale from 0 to 100%.",
         f"One class in {step} is named." * (step > 1),
-        "The next table says which class a # stands for." * any(n[0] == "#" for n in names),
+        "The next table says which class a # stands for." * any(name[0] == "#" for name in names),
     ]
     return canvas.chart("confusion", " ".join(filter(None, caption)), figure)
 

@@ -91,9 +91,7 @@ def _figure(findings: Findings) -> Chart:
     axes.hlines(rows[1::2], 0, 1, "#F5F5F5", lw=12, zorder=0, transform=axes.get_yaxis_transform())
     axes.grid(axis="x")
     axes.set_xlabel(f"test {findings.metric} (%)")
-    canvas.name_rows(
-        axes, names, dict(zip(table.index, rows, strict=True)).get(findings.chosen["method"])
-    )
+    canvas.name_rows(axes, names, stressed=table.index == findings.chosen["method"])
     canvas.add_legend(figure, entries, len(entries))
     some = f" of the {len(table)} methods that validate best" * (len(table) < len(findings.methods))
     return canvas.chart("methods", f"Test {findings.metric}{some}, with 95% intervals.", figure)

@@ -32,10 +32,11 @@ class Path:
 
     @property
     def peak(self) -> int | None:
-        """The place of the λ that validates best; the middle one of any that tie."""
+        """The place of the λ that validates best. As in CROC, an end of the path wins a tie."""
         curve = self.mean["validation"]
-        tops = np.flatnonzero(curve == curve.max())
-        return int(tops[len(tops) // 2]) if len(tops) else None
+        tops = np.flatnonzero(curve == curve.max()).tolist()
+        ends = [top for top in tops if top in (0, len(GRID) - 1)]
+        return next(iter(ends or tops[len(tops) // 2 :]), None)
 
 
 def paths_in(findings: Findings, setting: Setting) -> list[Path]:
@@ -148,7 +149,7 @@ def _boosted_lambdas(findings: Findings) -> Iterator[tuple[str, float]]:
     """With only one pair to weigh, CRBoosting's weights are a point on its path."""
     blended = [entry for entry in findings.cell.entries if entry.blended]
     weights = findings.rows("weights")
-    if len(blended) == 2 and len(weights):
+    if len(blended) == 2 and len(weights) and findings.chosen["validation"] is not None:
         (second,) = (entry.spelling for entry in blended if entry.family == "collaborative")
         means = weights[weights["candidate"] == second].groupby("method")["weight"].mean()
         yield from ((name, means[name]) for name in ("crboost", "crboost-t") if name in means)
@@ -203,9 +204,9 @@ def _table(paths: list[Path]) -> Table:
 
     return Table(
         "paths",
-        "Test accuracy in percent along each mean path. The oracle picks λ on the test samples: "
-        "it is a ceiling, not a result.",
-        ["Subspace", "Collaborative", "λ = 0", "λ = 1", "Chosen λ", "At that λ", "Oracle"],
+        "Test accuracy in percent along each mean path: at its ends, and at the λ chosen on "
+        "validation. The oracle picks λ on the test samples: it is a ceiling, not a result.",
+        ["Subspace", "Collaborative", "λ = 0", "λ = 1", "Chosen", "Its test", "Oracle"],
         [row(path) for path in paths],
         n_names=2,
     )

@@ -18,7 +18,8 @@ def costs_section(findings: Findings) -> Section | None:
     table = Table(
         "costs",
         "Processor time to fit each candidate and score one draw's validation and test samples. "
-        "Work that several candidates share is booked to the first that needs it.",
+        "Work that several candidates share, loading their code included, is booked to the first "
+        "that needs it.",
         ["Candidate", f"Test {findings.metric} (%)", "Seconds", "Share"],
         [
             (name, percent(tests[name]), f"{seconds[name]:,.3f}", f"{seconds[name] / total:.0%}")
@@ -34,7 +35,7 @@ def job_file(findings: Findings) -> str:
     summary, cells = findings.run.summary, findings.run.plan.cells
     elsewhere = {"out", "data_dir", *Placement.model_fields, *Reducing.model_fields}
     keys: dict[str, Any] = {k: v for k, v in summary["job"].items() if k not in elsewhere}
-    defaults = Reducing().model_dump(mode="json")
+    defaults = Reducing.model_validate({}).model_dump(mode="json")
     keys |= {key: value for key, value in summary["reducing"].items() if value != defaults[key]}
     if all(cell.entries == cells[0].entries for cell in cells):
         for key, blended in (("candidate", True), ("baseline", False)):
@@ -51,7 +52,7 @@ def _line(key: str, value: Any) -> str:
 
 
 def repeat_section(findings: Findings) -> Section:
-    summary = findings.run.summary
+    summary, job = findings.run.summary, job_file(findings)
     facts = {
         "seed": summary["seed"],
         "scaling": findings.setting["scale"],
@@ -60,8 +61,10 @@ def repeat_section(findings: Findings) -> Section:
     }
     blocks: list[Block] = [
         "Save this as job.toml in the folder where the sweep was started, and run "
-        "crdask sweep job.toml.",
-        Listing("job", job_file(findings)),
+        "crdask sweep job.toml."
+        + " Data that was in memory must be passed again, to crdask.sweep."
+        * ("in memory)" in job),
+        Listing("job", job),
         Table(
             "versions",
             "The same data, seed and versions give the same splits, Φ and results.",

@@ -1,5 +1,6 @@
 """Test samples that a blend gets right and its candidates do not: Chi and Porikli's Fig. 5."""
 
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -64,8 +65,8 @@ def rescued_section(findings: Findings) -> Section | None:
         f"{(blend & ~single).sum():,} that {trial.methods[0]} gets wrong, and wrong on "
         f"{(single & ~blend).sum():,} that it gets right."
     ]
-    if places := trial.examples():
-        blocks.append(_figure(findings, trial, places))
+    if (blend & ~single).any():
+        blocks.append(_figure(findings, trial, trial.examples()))
     return Section("rescued", "Samples that the blend rescues", blocks)
 
 
@@ -74,7 +75,7 @@ def _blends(findings: Findings) -> Iterator[tuple[Choice, Blend]]:
     names = by_validation(of_kind(findings.methods, "combiner")).index
     setting = tuple(f"{key}={value}" for key, value in findings.setting.items())
     for name in [name for name in names if not name.startswith(("tuned", "adaboost"))][:MOST_TRIED]:
-        choice = choose(findings.run, Choosing(method=name, setting=setting))
+        choice = choose(findings.run, Choosing.model_validate({"method": name, "setting": setting}))
         blend = choice.blend()
         if np.count_nonzero(blend.weights) > 1:
             yield choice, blend
@@ -126,12 +127,14 @@ def _figure(findings: Findings, trial: Trial, places: list[int]) -> Chart:
     left = PICTURE + 0.2 + canvas.room_for(names[each] for some in classes for each in some)
     across = (canvas.WIDTH - left) / len(trial.methods)
     down = max(len(classes[0]) * canvas.LINE, PICTURE + canvas.LINE) + 0.2
-    figure = canvas.sheet(0.45 + len(places) * down)
+    titles = [_wrapped(method, int(across * 14)) for method in trial.methods]
+    head = 0.3 + 0.14 * max(title.count("\n") for title in titles)
+    figure = canvas.sheet(head + len(places) * down)
     page = _in_inches(figure)
-    for column, method in enumerate(trial.methods):
-        page.text(left + column * across, 0.33, _wrapped(method, int(across * 14)), va="bottom")
+    for column, title in enumerate(titles):
+        page.text(left + column * across, head - 0.12, title, va="bottom")
     for index, (place, shown, picture) in enumerate(zip(places, classes, pictures, strict=True)):
-        top = 0.45 + index * down
+        top = head + index * down
         page.hlines(top - 0.07, 0.1, canvas.WIDTH - 0.1, canvas.FAINT, linewidth=0.8)
         page.text(0.1, top + 0.1, _origin(findings, trial.rows[place]), fontsize=7)
         if picture is not None:
@@ -159,11 +162,9 @@ def _in_inches(figure: Figure) -> Axes:
 
 
 def _wrapped(spelling: str, width: int) -> str:
-    name = canvas.shortened(spelling, 2 * width - 2)
-    if len(name) <= width:
-        return name
-    cut = max(name.rfind(mark, len(name) - width - 1, width) for mark in ":,") + 1 or width
-    return f"{name[:cut]}\n{name[cut:]}"
+    """On up to three lines, broken between options."""
+    spaced = canvas.shortened(spelling, 3 * width).replace(",", ", ")
+    return textwrap.fill(spaced, width, max_lines=3, placeholder="…").replace(", ", ",")
 
 
 def _draw_picture(page: Axes, picture: Floats, top: float) -> None:

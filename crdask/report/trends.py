@@ -23,7 +23,9 @@ MOST_LABELS = 7
 
 
 def trends_section(findings: Findings) -> Section | None:
-    blocks: list[Block] = [*_figures(findings), *_settings(findings), *_fusion(findings)]
+    blocks: list[Block] = [
+        block for part in (_figures, _settings, _fewest, _fusion) for block in part(findings)
+    ]
     return Section("trends", "Measurements, training size and noise", blocks) if blocks else None
 
 
@@ -80,6 +82,9 @@ def _figures(findings: Findings) -> Iterator[Chart]:
             axes.set_xticks(range(len(series))[every_so_often], ticks[every_so_often])
             axes.set_xlabel(words)
             axes.set_title(_in_common(series))
+        limits = [limit for axes in grid for limit in axes.get_ylim()]
+        for axes in grid:
+            axes.set_ylim(min(limits), max(limits))
         grid[0].set_ylabel(f"test {findings.metric} (%)")
         canvas.add_legend(figure, entries, 2)
         caption = (
@@ -127,6 +132,28 @@ def _settings(findings: Findings) -> Iterator[Table]:
             [row(setting) for setting in findings.settings],
             n_names=2,
             marked=findings.settings.index(findings.setting),
+        )
+
+
+def _fewest(findings: Findings) -> Iterator[Table]:
+    summary = findings.run.summary
+    if len(summary["fewest_measurements"]) > 1:
+        yield Table(
+            "fewest",
+            f"The fewest measurements that reach {100 * summary['target_accuracy']:g}% on "
+            "validation or, where none does, those that come nearest.",
+            ["Setting", "Method", "Reached", "Validation", "Test"],
+            [
+                (
+                    setting_in_words(found["setting"]),
+                    found["method"],
+                    "yes" if found["reached"] else "no",
+                    percent(found["validation"]),
+                    percent(found["test"]),
+                )
+                for found in summary["fewest_measurements"]
+            ],
+            n_names=3,
         )
 
 
