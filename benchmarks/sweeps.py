@@ -1,0 +1,143 @@
+"""Whole commands and the estimator: beside plain NumPy, the hardware's limit and a tuned SVM."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import crdask
+from benchmarks.accuracy import drawn, tuned_svm, unit_features
+from benchmarks.datasets import data_folder, first_per_class, mnist
+from benchmarks.measure import REPEATS, Row, alternate, table, timed
+
+RANKS, EPS, N_PHI, TERAFLOPS = (10, 20, 30, 40), (0.001, 0.03, 1), 100, 1.45
+
+
+def command(*flags: str, out: str | None = None) -> dict[str, float]:
+    """Run a sweep on MNIST in a new process, report and all, and return its stages' seconds."""
+    train, test = (
+        data_folder() / f"mnist/{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        place = ["--train", str(train), "--test", str(test), "--out", out or scratch]
+        sweep = [sys.executable, "-m", "crdask.jobs.sweep", *place, "--dim", "80", *flags]
+        subprocess.run(sweep, check=True, capture_output=True)
+        return json.loads(Path(out or scratch, "summary.json").read_text())["timings"]
+
+
+def plain_realization() -> None:
+    """One Φ by the papers' formulas: an SVD for each class, and a code for each eps."""
+    (images, labels), test = mnist()
+    held = first_per_class(labels, 100)
+    kept = np.setdiff1d(np.argsort(labels, kind="stable"), held)
+    kept = kept[np.argsort(labels[kept], kind="stable")]
+    phi = np.random.standard_normal((784, 80))
+    atoms, queries = (x @ phi for x in (images[kept], np.vstack([images[held], test.samples])))
+    atoms, queries = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (atoms, queries))
+    classes = np.split(atoms, np.cumsum(np.bincount(labels[kept]))[:-1])
+    for own in classes:
+        basis = np.linalg.svd(own, full_matrices=False)[2]
+        for rank in RANKS:
+            np.sum((queries - queries @ basis[:rank].T @ basis[:rank]) ** 2, axis=1)
+    for eps in EPS:
+        solved = queries @ np.linalg.inv(atoms.T @ atoms + eps * np.eye(80))
+        for batch, part in zip(
+            np.array_split(queries, 22), np.array_split(solved, 22), strict=True
+        ):
+            for own in classes:
+                np.sum((batch - (part @ own.T) @ own) ** 2, axis=1)
+
+
+def whole_command() -> Iterator[Row]:
+    flags = ["--validation-per-class", "100", "--realizations", str(N_PHI), "--workers", "2"]
+    flags += ["--candidate", f"nsc:rank={','.join(map(str, RANKS))}"]
+    flags += ["--candidate", f"ridge:eps={','.join(map(str, EPS))}"]
+    square, stages = np.random.standard_normal((3000, 3000)), []
+    mnist()
+    with threadpool_limits(2):
+        ours, plain, product = alternate(
+            lambda: stages.append(command(*flags)), plain_realization, lambda: square @ square
+        )
+    rate = 2 * 3000**3 / product
+    work = f"The whole command: 59,000 atoms, {N_PHI} Φ, seven linear candidates"
+    share = median(each["reduce"] for each in stages) / ours
+    yield Row(work, "plain NumPy", 30, ours, N_PHI * plain, "the peer timed on one Φ, times 100")
+    limit = f"{TERAFLOPS} TFLOP at {rate / 1e9:.0f} GFLOP/s"
+    yield Row(
+        "The same", limit, 1 / 2.5, ours, TERAFLOPS * 1e12 / rate, f"the reducer takes {share:.0%}"
+    )
+
+
+def estimator() -> Iterator[Row]:
+    train, test = unit_features(drawn(*mnist(), 100, 0), "Gaussian", 80, 0)
+    crdask.CRBoostClassifier().fit(train.samples[::10], train.labels[::10])
+    with threadpool_limits(1):
+        ours, svm = alternate(
+            lambda: crdask.CRBoostClassifier().fit(*train).predict(test.samples),
+            lambda: tuned_svm(train.samples).fit(*train).predict(test.samples),
+        )
+    yield Row(
+        "`CRBoostClassifier()`, 1,000 + 10,000 samples, one core", "the tuned SVM", 0.5, ours, svm
+    )
+
+
+def workers() -> Iterator[Row]:
+    flags = ["--train-per-class", "100", "--validation-per-class", "100", "--realizations", "16"]
+    flags += ["--candidate", "lasso:eps=0.002,0.02"]
+    command(*flags, "--realizations", "1", "--test-per-class", "10", "--no-report")
+    rounds = []
+    for _ in range(REPEATS):
+        with tempfile.TemporaryDirectory() as out:
+            variants = [
+                ("1", "threads", None),
+                ("2", "processes", None),
+                *[("2", "threads", out)] * 2,
+            ]
+            rounds.append(
+                [
+                    timed(
+                        lambda v=v: command(
+                            *flags, "--workers", v[0], "--scheduler", v[1], out=v[2]
+                        )
+                    )
+                    for v in variants
+                ]
+            )
+    one, processes, threads, again = np.median(rounds, axis=0)
+    work = "A lasso sweep of 16 Φ, whole command"
+    yield Row(f"{work}, two threads", "one worker", 1.8, threads, one)
+    yield Row(f"{work}, two processes", "one worker", 1.8, processes, one)
+    yield Row("Rerunning that sweep", "its first run", 10, again, threads)
+
+
+def start_up() -> Iterator[Row]:
+    def run(*arguments: str) -> None:
+        subprocess.run(
+            [sys.executable, "-m", "crdask.jobs.sweep", *arguments], check=True, capture_output=True
+        )
+
+    def demo() -> None:
+        with tempfile.TemporaryDirectory() as out:
+            run("--out", out)
+
+    demo()
+    helping, demonstrating = alternate(lambda: run("--help"), demo)
+    yield Row("`--help`", "one second", 1, helping, 1.0)
+    yield Row("The demo, with its report", "15 seconds", 1, demonstrating, 15.0)
+
+
+PARTS = {part.__name__: part for part in (whole_command, estimator, workers, start_up)}
+
+
+def run(names: list[str] | None = None) -> list[Row]:
+    return [row for name in names or PARTS for row in PARTS[name]()]
+
+
+if __name__ == "__main__":
+    print(table(run(sys.argv[1:])))
