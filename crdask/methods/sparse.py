@@ -63,6 +63,10 @@ class SparseCoding(Coding):
     def width(self, shape: Shape) -> int:
         return shape.n_features
 
+    def space(self, dictionary: Dictionary) -> Dictionary:
+        space = super().space(dictionary)
+        return in_own_span(space) if space.atoms.shape[1] > 2 * len(space.atoms) else space
+
 
 class Lasso(SparseCoding):
     """Minimise ‖z − Ψs‖² + eps‖Λ|s|‖₁ (SRC). `l1_weights` is Λ."""
@@ -158,6 +162,9 @@ class RobustSRC(SparseCoding):
                 f"{self.max_features}; use --resize or --projection pixels"
             )
         return super().objection(shape)
+
+    def space(self, dictionary: Dictionary) -> Dictionary:
+        return self.weighted(dictionary)  # I must be that of the features themselves
 
     def coder(self, space: Dictionary) -> RobustCoder:
         from crdask.solvers import lasso

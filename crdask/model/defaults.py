@@ -1,13 +1,32 @@
-"""The pool of candidates used when none is named."""
+"""The pool of candidates used when none is named.
+
+It holds unlike views of the data, each at a spread of scales, and leaves the tuning to the stack.
+"""
 
 import numpy as np
 
 from crdask.methods.base import Shape
+from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.registry import Candidate, parse_candidates
+
+MAX_WHITENED_FEATURES = 700  # past this a covariance is costly, and rarely well estimated
+
+LINEAR = ["nsc:eps=0.01", "ridge:eps=0.03", "ridge:rule=sum,eps=0.01,10", "lasso:eps=0.2"]
+KERNEL = ["nsc:kernel=rbf,gamma=1,10,eps=0.03", "ridge:kernel=rbf,gamma=0.3,rule=sum,eps=0.001,1"]
+WHITENED = ["nsc:omega=covariance,eps=0.1", "nsc:omega=covariance,kernel=rbf,gamma=3,eps=0.03"]
+# On a large dictionary each of these would cost as much as all the others.
+LINEAR_IF_SMALL = ["lasso:eps=0.05"]
+KERNEL_IF_SMALL = ["ridge:kernel=rbf,gamma=3,rule=sum,eps=0.03"]
+WHITENED_IF_SMALL = ["ridge:omega=covariance,kernel=rbf,gamma=0.3,rule=sum,eps=0.01"]
 
 
 def default_pool(shape: Shape) -> list[Candidate]:
-    return parse_candidates(["nsc:eps=0.1", "ridge:eps=0.1", "lasso:eps=0.1"])
+    small = shape.n_atoms <= MAX_EXACT_ATOMS
+    spellings = [f"nsc:rank={rank}" for rank in subspace_ranks(shape)]
+    spellings += LINEAR + LINEAR_IF_SMALL * small + KERNEL + KERNEL_IF_SMALL * small
+    if shape.n_features <= MAX_WHITENED_FEATURES:
+        spellings += WHITENED + WHITENED_IF_SMALL * small
+    return parse_candidates(spellings)
 
 
 def subspace_ranks(shape: Shape) -> list[int]:

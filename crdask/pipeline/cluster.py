@@ -13,7 +13,7 @@ from typing import Any
 
 import dask.config
 from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from crdask.errors import InputError, RunError, unknown
 from crdask.pipeline.engine import Engine, Wave, one_blas_thread

@@ -22,7 +22,8 @@ LONGEST_NAME = 22
 def figure_names(labels: Sequence[str]) -> list[str]:
     """Each label as figures show it: by its number if the font lacks it or it would be unclear."""
     names = [canvas.shortened(label, LONGEST_NAME) for label in labels]
-    if len(set(names)) < len(names) and (shared := len(commonprefix(labels))):
+    shared = len(commonprefix(labels))  # noqa: RUF071  (these are not paths)
+    if len(set(names)) < len(names) and shared:
         names = [canvas.shortened(f"…{label[shared:]}", LONGEST_NAME) for label in labels]
     uses = Counter(names)
     return [

@@ -23,7 +23,8 @@ def test_a_job_file_runs_with_overriding_flags_and_prints_its_table(tmp_path):
     (tmp_path / "study").mkdir()
     samples, labels = subspace_data((60, 12))
     np.savez(tmp_path / "study/d.npz", X=samples, y=np.array(["\x1b[2Jcommon", "rare"])[labels])
-    job = 'train = "d.npz"\ndim = [5, 9]\nresamples = 2\ncandidate = ["nsc:rank=2", "ridge"]\nreport = false'
+    job = 'train = "d.npz"\ndim = [5, 9]\nresamples = 2\ncandidate = ["nsc:rank=2", "ridge"]\n'
+    job += "report = false"
     (tmp_path / "study/job.toml").write_text(job)
     done = run("sweep", "study/job.toml", "--dim", 7, "--realizations", 2, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
@@ -81,7 +82,8 @@ def test_help_lists_every_candidate_and_loads_no_heavy_library(tmp_path):
 def test_a_job_files_paths_start_at_the_data_folder_and_a_flags_do_not(tmp_path):
     path = tmp_path / "job.toml"
     path.write_bytes(
-        b'\xef\xbb\xbftrain = "a.npz"\r\ntest = "b.npz"\r\ntrain-per-class = 5\r\nnoise = [0, 0.1, "3 dB"]\r\n'
+        b'\xef\xbb\xbftrain = "a.npz"\r\ntest = "b.npz"\r\n'
+        b'train-per-class = 5\r\nnoise = [0, 0.1, "3 dB"]\r\n'
     )
     job = load_job(path, {"test": "c.npz"})
     assert (job.train, job.test, job.train_per_class) == (str(tmp_path / "a.npz"), "c.npz", (5,))
