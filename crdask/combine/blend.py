@@ -83,8 +83,13 @@ class Blend:
 
     def __call__(self, scores: Floats) -> Floats:
         """(n_samples, n_candidates, n_classes) to (n_samples, n_classes)."""
-        used = np.flatnonzero(self.weights)
-        blended = self.weights[used] @ in_domain(scores[:, used], self.domain)
+        from crdask.solvers.blends import weighted_sum
+
+        weights = self.weights
+        if self.domain != "scores":
+            used = np.flatnonzero(weights)
+            scores, weights = in_domain(scores.take(used, axis=1), self.domain), weights[used]
+        blended = weighted_sum(np.ascontiguousarray(scores), weights)
         return blended if self.intercepts is None else blended + self.intercepts
 
     def predict(self, scores: Floats) -> Ints:

@@ -44,7 +44,7 @@ def show_run(run: Run) -> None:
 
 
 def _methods(run: Run, setting: dict[str, Any]) -> Iterator[str]:
-    """Pooled variants, and the weakest of very many candidates, are left to methods.csv."""
+    """Variants that nobody asked for, and the weakest of many candidates, are left out."""
     table, (validation, test) = rows_of(run.methods, setting), run.metric_columns
     first = table.iloc[0]
     yield f"{setting_in_words(setting)}: {_draws(first['n_resamples'], first['n_draws'])}"
@@ -53,12 +53,11 @@ def _methods(run: Run, setting: dict[str, Any]) -> Iterator[str]:
         .sort_values(validation, ascending=False)
         .index[MAX_CANDIDATES:]
     )
-    pooled = table["method"].str.endswith("weights=pooled") & (
-        not run.summary["reducing"]["combiner"]
-    )
-    shown = table[
-        ~(table.index.isin(weak) | pooled) | (table["method"] == run.summary["chosen"]["method"])
-    ]
+    names, summary = table["method"], run.summary
+    unasked = names.str.endswith("weights=pooled") & (not summary["reducing"]["combiner"])
+    if "candidate" not in summary["job"]:
+        unasked |= names.str.startswith("tuned:") & (table["kind"] != "baseline")
+    shown = table[~(table.index.isin(weak) | unasked) | (names == summary["chosen"]["method"])]
     columns = {"validation": validation, "test": test, "s.d.": "std"}
     if first["n_resamples"] > 1:
         columns["s.e."] = "split_standard_error"
@@ -70,7 +69,7 @@ def _methods(run: Run, setting: dict[str, Any]) -> Iterator[str]:
         )
         columns |= other | {"worst class": "test_worst_recall"}
     weights = _mean_weights(run, setting)
-    rows = [["method", *columns, *(f"weight in {name}" for name in weights)]]
+    rows = [["method", *columns, *weights]]
     for _, row in shown.iterrows():
         name = row["method"] + " (baseline)" * (row["kind"] == "baseline")
         shares = [
@@ -81,7 +80,8 @@ def _methods(run: Run, setting: dict[str, Any]) -> Iterator[str]:
     yield from aligned(rows)
     what = "Balanced accuracy" if "balanced" in test else "Accuracy"
     hidden = len(table) - len(shown)
-    yield f"{what} in percent." + (f" methods.csv has {hidden} more rows." if hidden else "")
+    legend = f"; under {' and '.join(weights)}, the mean weights" if weights else ""
+    yield f"{what} in percent{legend}." + f" methods.csv has {hidden} more rows." * bool(hidden)
 
 
 def _draws(n_resamples: int, n_draws: int) -> str:

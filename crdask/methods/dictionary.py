@@ -101,7 +101,7 @@ class Dictionary:
         order = np.argsort(labels, kind="stable")
         bounds = np.searchsorted(labels[order], np.arange(n_classes + 1))
         return cls(
-            np.ascontiguousarray(samples[order], dtype=float),
+            np.ascontiguousarray(samples.take(order, axis=0), dtype=float),
             bounds,
             order if rows is None else rows[order],
             None if full is None else full[order],
@@ -121,21 +121,31 @@ class Dictionary:
 
     def axes(self, eps: float = 0.0) -> Axes:
         """The whole dictionary's axes, accurate enough to invert after adding `eps`."""
-        quick = self.shared("quick axes", lambda: quick_axes(self.atoms))
+        quick = self.shared("quick axes", self._quick_axes)
         if quick.resolves(eps=eps):
             return quick
         return self.shared("exact axes", lambda: exact_axes(self.atoms))
 
+    def _quick_axes(self) -> Axes:
+        """With very many atoms, the sum of the classes' moments saves a pass over them."""
+        n_atoms, n_features = self.atoms.shape
+        n_atoms, n_features = self.atoms.shape
+        if n_atoms < 16 * n_features * len(self.classes):
+            return quick_axes(self.atoms)
+        factors = [(axes.vectors * axes.values**0.5).T for axes in self._by_class(quick_axes)]
+        return quick_axes(np.vstack(factors))
+
+    def _by_class(self, decompose: Callable[[Floats], Axes]) -> tuple[Axes, ...]:
+        return self.shared(
+            decompose, lambda: tuple(decompose(self.atoms[part]) for part in self.classes)
+        )
+
     def class_axes(self, rank: int | None = None, eps: float = 0.0) -> tuple[Axes, ...]:
         """Each class's axes, accurate down to `rank`, or to values small beside `eps`."""
-
-        def by_class(decompose: Callable[[Floats], Axes]) -> tuple[Axes, ...]:
-            return self.shared(
-                decompose, lambda: tuple(decompose(self.atoms[part]) for part in self.classes)
-            )
-
-        quick = by_class(quick_axes)
-        return quick if all(axes.resolves(rank, eps) for axes in quick) else by_class(exact_axes)
+        quick = self._by_class(quick_axes)
+        if all(axes.resolves(rank, eps) for axes in quick):
+            return quick
+        return self._by_class(exact_axes)
 
     def before_projection(self) -> "Dictionary":
         full = self.full

@@ -1,6 +1,7 @@
 """From samples to measurements: imputation, Φ, and a real sensor's noise and quantisation."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -109,9 +110,23 @@ class Sensor:
         if self.phi is None:
             return self.filled(samples)
         measurements = np.empty((len(samples), len(self.phi)))
+        multiply: Callable[[Floats, Floats, Floats], object] = np.matmul
+        columns = self.phi.T
+        if _pays_to_skip_zeros(samples, self.phi):
+            from crdask.solvers.sparse_product import sparse_product
+
+            multiply, columns = sparse_product, columns.copy()
         for part in batches(len(samples), max(BATCH_CELLS // samples.shape[1], 256)):
-            np.matmul(self.filled(samples[part]), self.phi.T, out=measurements[part])
+            multiply(np.ascontiguousarray(self.filled(samples[part])), columns, measurements[part])
         return measurements
+
+
+def _pays_to_skip_zeros(samples: Array, phi: Floats) -> bool:
+    """It takes many samples that are mostly zero, and a Φ that stays in the processor's cache."""
+    if len(samples) < 1000 or len(phi) < 32 or phi.size > BATCH_CELLS:
+        return False
+    some = samples[:: len(samples) // 100]
+    return bool(np.count_nonzero(some) < some.size / 4)
 
 
 def noise_level(text: str) -> str | None:

@@ -1,11 +1,12 @@
 """What workers do. These functions know nothing of Dask, and running one twice is harmless."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import xxhash
 
-from crdask.arrays import Bools, Floats, Ints, batches
+from crdask.arrays import Array, Bools, Floats, Ints, batches
 from crdask.methods.pool import Log
 from crdask.methods.registry import Candidate
 from crdask.model.fitting import Fitted, Realization, Training
@@ -133,13 +134,34 @@ def _score_block(
     scores = np.empty((len(places), len(draw.cell.entries), identity.n_classes), np.float32)
     size = int(np.clip(READ_CELLS // identity.sources["train"].n_features, *READ_ROWS))
     for part in batches(len(places), size):
-        samples = draw.store.take(rows[places[part]])
+        samples = _take(draw.store, rows[places[part]])
         measured = draw.cell.measured and role == "test"
         measurements = samples.astype(float) if measured else fitted.sensor(samples)
         scores[part] = fitted.score(
             measurements, samples, log, (f"{role}/{draw.resample}", places[part])
         )
     return scores
+
+
+@dataclass(frozen=True)
+class _Scattered:
+    """Some samples, known by the content of their data set, so that a kept copy is never stale."""
+
+    fingerprint: str
+    rows: tuple[int, ...]
+    store: RunStore = field(compare=False)
+
+
+@lru_cache(maxsize=4)
+def _gathered(wanted: _Scattered) -> Array:
+    return wanted.store.take(np.array(wanted.rows))
+
+
+def _take(store: RunStore, rows: Ints) -> Array:
+    """A few samples from all over a file cost all of its pages, so they are kept for the next Φ."""
+    if rows[-1] - rows[0] < 4 * len(rows):
+        return store.take(rows)
+    return _gathered(_Scattered(store.identity.fingerprint, tuple(rows.tolist()), store))
 
 
 @dataclass(frozen=True, eq=False)

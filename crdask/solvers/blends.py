@@ -1,4 +1,4 @@
-"""The combiners' inner loops: exact CROC paths and boosting rounds.
+"""The combiners' inner loops: weighted sums, exact CROC paths and boosting rounds.
 
 scores : (n_samples, n_candidates, n_classes); the least wins, and a tie goes to the first class.
 labels : (n_samples,); a label past the last class is never right.
@@ -11,6 +11,18 @@ from crdask.arrays import Bools, Floats, Ints
 from crdask.solvers.compiled import REORDER, kernel
 
 TIE = 1e-12
+
+
+@kernel
+def weighted_sum(scores: Floats, weights: Floats) -> Floats:
+    """(n_samples, n_classes). A candidate of no weight is not read, so it may hold NaN."""
+    blended = np.zeros((len(scores), scores.shape[2]))
+    for sample in range(len(scores)):
+        for candidate, weight in enumerate(weights):
+            if weight != 0:
+                for label in range(scores.shape[2]):
+                    blended[sample, label] += weight * scores[sample, candidate, label]
+    return blended
 
 
 @kernel
