@@ -4,9 +4,18 @@ import uuid
 from pathlib import Path
 
 import pytest
-from processes import Processes, start_s3
+import scipy.linalg  # noqa: F401  (its BLAS can be limited only once it is loaded)
+from processes import Processes, can_unshare, start_s3
+from threadpoolctl import threadpool_limits
 
 pytest.register_assert_rewrite("runs")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """The problems are tiny, and the tests run side by side."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +50,12 @@ def finished(undisturbed, tmp_path):
 def processes(tmp_path):
     with Processes(tmp_path) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    if not can_unshare():
+        pytest.skip("private mounts and networks need Linux's `unshare`, as root")
 
 
 @pytest.fixture(scope="session")

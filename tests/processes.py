@@ -38,6 +38,13 @@ _forks.set_forkserver_preload(
 )
 
 
+def can_unshare():
+    command = ["unshare", "--mount", "--net", "true"]
+    with suppress(FileNotFoundError):
+        return not subprocess.run(command, capture_output=True).returncode
+    return False
+
+
 def wait_until(condition, what):
     deadline = time.monotonic() + PATIENCE
     while not (found := condition()):

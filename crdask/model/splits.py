@@ -25,13 +25,17 @@ def max_evidence_rows(n_classes: int) -> int:
 
 @dataclass(frozen=True)
 class SplitRecipe:
-    """With `folds`, resample i tests on fold i mod `folds`; each round of folds is a new draw."""
+    """With `folds`, resample i tests on fold i mod `folds`; each round of folds is a new draw.
+
+    limit : only so many of each class, from the start of the training file, take part.
+    """
 
     train: Size = None
     validation: Size = None
     test: Size = None
     order: Literal["first", "random"] = "random"
     folds: int | None = None
+    limit: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +75,8 @@ def draw_split(census: Census, recipe: SplitRecipe, seed: int, resample: int) ->
 
     def ordered(source: Role) -> Ints:
         rows = census.rows_of(source)
+        if recipe.limit and source == "train":
+            rows = _first_of_each_class(census, rows, recipe.limit)
         return rows if recipe.order == "first" else stream(seed, source, draw).permutation(rows)
 
     for role, size in (("validation", recipe.validation), ("test", recipe.test)):
@@ -89,6 +95,12 @@ def draw_split(census: Census, recipe: SplitRecipe, seed: int, resample: int) ->
     _assign(roles, census, rows, wanted)
     _check(census, roles, recipe)
     return Split(roles, draw_folds(census, roles, stream(seed, "folds", resample)))
+
+
+def _first_of_each_class(census: Census, rows: Ints, count: int) -> Ints:
+    by_class = rows[np.argsort(census.labels[rows], kind="stable")]
+    labels = census.labels[by_class]
+    return np.sort(by_class[np.arange(len(rows)) - np.searchsorted(labels, labels) < count])
 
 
 def draw_folds(census: Census, roles: Ints, random: np.random.RandomState) -> Ints:

@@ -125,6 +125,9 @@ class Study(BaseModel):
     test_per_class: Size | None = Field(
         None, description="Test samples of each class, or their share."
     )
+    limit_per_class: PositiveInt | None = Field(
+        None, description="Split only the first so many of each class of the training file."
+    )
     order: Literal["first", "random"] = Field(
         "random", description="Take each class's samples in the file's order, or at random."
     )

@@ -167,7 +167,12 @@ class Planner:
     def _cells(self, size: Size) -> Iterator[Cell]:
         job, census = self.request.job, self.intake.census
         recipe = SplitRecipe(
-            size, job.validation_per_class, job.test_per_class, job.order, job.folds
+            size,
+            job.validation_per_class,
+            job.test_per_class,
+            job.order,
+            job.folds,
+            job.limit_per_class,
         )
         split, first = self._split_plan(recipe)
         self._note_leaks(first)

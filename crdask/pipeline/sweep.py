@@ -103,7 +103,7 @@ class Sweep:
             with self.folder.locked():
                 log.info(f"Run: {self.folder}")
                 with timed(self.timings, "store"):
-                    self._lay_out()
+                    self.lay_out()
                     engine.watch(self.store)
                 with timed(self.timings, "compute"):
                     blocks = self._compute(survey, engine)
@@ -125,7 +125,7 @@ class Sweep:
             engine.workers = max(min(engine.workers, usable_memory() // budget.task_memory), 1)
         budget.check(engine.memory_per_thread(), self.folder.free_bytes())
 
-    def _lay_out(self) -> None:
+    def lay_out(self) -> None:
         """Write all that tasks read, and all metadata, so that tasks write nothing but chunks."""
         store, cells = self.store, self.plan.cells
         store.create()

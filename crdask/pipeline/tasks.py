@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import takewhile
 
 import numpy as np
 import xxhash
@@ -119,12 +120,24 @@ def score(ready: Ready, blocks: Ints, order: Order, role: Scored) -> Receipt:
         receipt.note(draw, role, Log(ready.log.seconds))
     for block in blocks.tolist():
         log = order.log(ready.number, (role,), slice(block, block + 1))
+        written = _written_meanwhile(draw, role, ready.number, block, log)
+        log.skipped |= written
+        receipt.computed += len(written)
         if len(log.skipped) < len(order.candidates):
             log.errors = {i: e for i, e in ready.log.errors.items() if i not in log.skipped}
             scores = _score_block(ready.fitted, draw, role, rows, parts[block], log)
             receipt.add(_write(draw, role, ready.number, block, scores, log))
             receipt.note(draw, role, log)
     return receipt
+
+
+def _written_meanwhile(
+    draw: Draw, role: Scored, realization: int, block: int, log: Log
+) -> frozenset[int]:
+    """The candidates that this task had stored, in their order, if it died with another worker."""
+    arrays, chunk = draw.arrays[role], (draw.resample, realization, block, 0)
+    wanted = filter(log.wants, range(len(arrays)))
+    return frozenset(takewhile(lambda index: arrays[index].holds(chunk), wanted))
 
 
 def _score_block(

@@ -1,21 +1,12 @@
-"""Inputs on S3, through obstore, which takes its keys and endpoint from the AWS_* variables."""
+"""Inputs on S3."""
 
 import io
-import os
-from datetime import timedelta
-from functools import lru_cache
 from typing import IO, TYPE_CHECKING, Any
 
-from crdask.errors import InputError
+from crdask.buckets import objects_below
 
 if TYPE_CHECKING:
     from obstore.store import S3Store
-
-
-def store(url: str) -> "S3Store":
-    """The objects below `url`."""
-    settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
-    return _connect(url, settings)
 
 
 def is_file(url: str) -> bool:
@@ -27,12 +18,12 @@ def is_file(url: str) -> bool:
 
 
 def is_folder(url: str) -> bool:
-    below = store(url).list_with_delimiter()
+    below = objects_below(url).list_with_delimiter()
     return bool(below["common_prefixes"] or any(entry["path"] for entry in below["objects"]))
 
 
 def contents(url: str) -> list[str]:
-    return [entry["path"] for page in store(url).list() for entry in page]
+    return [entry["path"] for page in objects_below(url).list() for entry in page]
 
 
 def open_file(url: str) -> IO[bytes]:
@@ -46,19 +37,7 @@ def is_fault(error: Exception) -> bool:
 
 def _locate(url: str) -> tuple["S3Store", str]:
     bucket, _, key = url.removeprefix("s3://").partition("/")
-    return store(f"s3://{bucket}"), key
-
-
-@lru_cache(maxsize=16)
-def _connect(url: str, _settings: frozenset[tuple[str, str]]) -> "S3Store":
-    """Cached, as a client is slow to build; new settings get a new one."""
-    try:
-        from obstore.store import S3Store
-    except ImportError as error:
-        raise InputError(f"{url} needs obstore; run `pip install 'crdask[s3]'`") from error
-    return S3Store.from_url(
-        url, retry_config={"max_retries": 5, "retry_timeout": timedelta(seconds=30)}
-    )
+    return objects_below(f"s3://{bucket}"), key
 
 
 class _Ranges(io.RawIOBase):

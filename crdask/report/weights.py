@@ -43,9 +43,10 @@ def _figure(findings: Findings, combiners: dict[str, pd.DataFrame]) -> Chart:
     names = [canvas.shortened(name) for name in weighty]
     left, height = canvas.room_for(names), max(len(names), 2) * 1.25 * canvas.LINE
     figure, across = canvas.sheet(height + 0.75), (canvas.WIDTH - left) / len(shown)
+    top = 0.5 if all(combiners[name].to_numpy().max() <= 0.5 for name in shown) else 1.0
     for column, name in enumerate(shown):
         axes = canvas.place(figure, left + column * across, 0.3, across - 0.2, height)
-        _draw_weights(axes, combiners[name][weighty])
+        _draw_weights(axes, combiners[name][weighty], top)
         axes.set_title(canvas.shortened(name, int(across * 14)))
         canvas.name_rows(axes, [""] * len(names) if column else names)
     dots = "each draw" if findings.n_draws <= MOST_DOTS else f"{MOST_DOTS} evenly spaced quantiles"
@@ -57,7 +58,7 @@ def _figure(findings: Findings, combiners: dict[str, pd.DataFrame]) -> Chart:
     return canvas.chart("weights", " ".join(caption).strip(), figure)
 
 
-def _draw_weights(axes: Axes, weights: pd.DataFrame) -> None:
+def _draw_weights(axes: Axes, weights: pd.DataFrame, top: float) -> None:
     rows, dots = np.arange(weights.shape[1]), weights.to_numpy()
     axes.hlines(rows, 0, weights.mean(), canvas.SKY, linewidth=9)
     if len(dots) > MOST_DOTS:
@@ -65,8 +66,8 @@ def _draw_weights(axes: Axes, weights: pd.DataFrame) -> None:
     if len(dots) > 1:
         places = np.tile(rows, len(dots))
         axes.plot(dots.ravel(), places, "o", color=canvas.INK, markersize=2.5, mew=0, alpha=0.6)
-    axes.set_xlim(-0.03, 1.03)
-    axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
+    axes.set_xlim(-0.03 * top, 1.03 * top)
+    axes.set_xticks([0, top / 2, top], ["0", f"{top / 2:g}", f"{top:g}"])
     axes.set_xlabel("weight")
     axes.grid(axis="x")
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import tempfile
 import threading
 import time
 import uuid
@@ -10,13 +11,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from crdask.buckets import objects_below
 from crdask.errors import InputError, RunError
 
 LEASE = ".lease"
@@ -241,25 +241,10 @@ class LocalFolder(Folder):
         raise self._occupied()
 
 
-@lru_cache(maxsize=64)
-def _bucket(location: str, environment: tuple[tuple[str, str], ...]) -> Any:
-    """A connection, made anew when the AWS_* settings that obstore reads have changed."""
-    try:
-        from obstore.store import S3Store
-    except ImportError:
-        raise InputError(f"{location} needs obstore: install crdask with its [s3] extra") from None
-    patience: Any = {"max_retries": 6, "retry_timeout": timedelta(seconds=30)}
-    return S3Store.from_url(location, retry_config=patience)
-
-
 class BucketFolder(Folder):
-    def _store(self) -> Any:
-        settings = sorted(item for item in os.environ.items() if item[0].startswith("AWS_"))
-        return _bucket(self.location, tuple(settings))
-
     @contextmanager
     def _reaching(self) -> Iterator[Any]:
-        store = self._store()
+        store = objects_below(self.location)
         from obstore.exceptions import BaseError
 
         try:
@@ -277,8 +262,15 @@ class BucketFolder(Folder):
             return bytes(next(iter(store.get(key).stream(100)), b""))
 
     def put(self, key: str, content: bytes | Iterable[bytes]) -> None:
-        with self._reaching() as store:
-            store.put(key, content)
+        with self._reaching() as store, ExitStack() as held:
+            if isinstance(content, bytes):
+                store.put(key, content)
+                return
+            # Making a piece may read from S3, which obstore cannot do during its own call.
+            spool = held.enter_context(tempfile.TemporaryFile())
+            spool.writelines(content)
+            spool.seek(0)
+            store.put(key, spool)
 
     def put_new(self, key: str, content: bytes) -> None:
         with self._reaching() as store:
@@ -305,7 +297,7 @@ class BucketFolder(Folder):
     def zarr_store(self) -> Any:
         from zarr.storage import ObjectStore
 
-        return ObjectStore(self._store())
+        return ObjectStore(objects_below(self.location))
 
 
 def open_folder(location: str | os.PathLike[str]) -> Folder:

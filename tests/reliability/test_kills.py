@@ -85,8 +85,10 @@ def test_a_killed_worker_needs_no_rerun(study, undisturbed, processes, brake, ou
     driver = processes.job("sweep", *study.arguments(out, scheduler=cluster.address))
     await_moment(driver, out, seed)
     workers[brake.callers()[-1]].kill()
-    assert len(block_keys(out)) < 36
+    before = block_files(out)
+    assert len(before) < 36
     assert "Blocks: 36 computed, 0 reused." in driver.ends()
+    assert before.items() <= block_files(out).items()
     assert_same_run(out, undisturbed)
 
 

@@ -10,8 +10,8 @@ import zarr
 from zarr.storage import LocalStore, ObjectStore
 
 from crdask.arrays import Array
+from crdask.buckets import objects_below
 from crdask.errors import InputError
-from crdask.readers import s3
 from crdask.readers.arrayfiles.variables import Variable, compressed_sparse
 from crdask.readers.files import File
 
@@ -38,7 +38,7 @@ def zarr_variables(file: File) -> list[Variable]:
 
 def _store(file: File) -> Any:
     if file.remote:
-        return ObjectStore(s3.store(file.path), read_only=True)
+        return ObjectStore(objects_below(file.path), read_only=True)
     return LocalStore(file.path, read_only=True)
 
 

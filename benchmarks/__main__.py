@@ -1,0 +1,27 @@
+"""Every timed benchmark, as Markdown: CRDASK_DATA=DIR python -m benchmarks [PART]..."""
+
+import click
+
+from benchmarks import growth, memory, reading, scheduling, solvers, sweeps
+from benchmarks.measure import hardware, table
+
+PARTS = {
+    "solvers": lambda: table(solvers.run()),
+    "sweeps": lambda: table(sweeps.run()),
+    "reading": lambda: table(reading.run()),
+    "growth": growth.report,
+    "memory": memory.report,
+    "scheduling": scheduling.report,
+}
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+def main(parts: tuple[str, ...]) -> None:
+    click.echo(hardware())
+    for name in parts or PARTS:
+        click.echo(f"\n## {name}\n\n{PARTS[name]()}")
+
+
+if __name__ == "__main__":
+    main()

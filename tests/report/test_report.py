@@ -1,0 +1,98 @@
+import re
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
+from sklearn.metrics import cohen_kappa_score
+from synthetic import subspace_data
+
+import crdask
+from crdask.report.document import Table
+from crdask.report.findings import Findings
+from crdask.report.markup import as_latex, as_markdown
+from crdask.report.provenance import job_file
+
+FIGURES = "methods paths paths-by-setting dim train-size noise weights boosting confusion rescued"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder, digits = tmp_path_factory.mktemp("report"), load_digits()
+    np.savez(folder / "digits.npz", X=digits.images[:900], y=digits.target[:900])
+    return crdask.sweep(
+        train=folder / "digits.npz",
+        train_per_class=[10, 20],
+        resamples=1,
+        dim=[10, 20],
+        noise=[0, "15dB"],
+        realizations=2,
+        candidate=["nsc:rank=1,4", "ridge:eps=0.03"],
+        combiner=["croc", "crboost", "stack"],
+        out=folder / "run",
+    )
+
+
+@pytest.fixture(scope="module")
+def page(run):
+    return run.folder.get("report.html").decode()
+
+
+def test_the_page_starts_with_the_chosen_model_its_interval_and_the_paired_test(run, page):
+    chosen, top = run.summary["chosen"], page[page.index("<header") : page.index("<nav")]
+    low, high = (f"{100 * end:.2f}" for end in chosen["interval"])
+    assert f"<strong>{100 * chosen['test']:.2f}%</strong>" in top
+    assert f"(95% interval {low} to {high})" in top
+    assert f"<code>{chosen['method']}</code>" in top
+    assert f"the best single candidate, {chosen['best_candidate']}" in top
+    assert ("It beats" in top) == (chosen["gain"]["p_value"] < 0.05 and chosen["gain"]["mean"] > 0)
+
+
+def test_the_page_refers_to_nothing_outside_itself(page):
+    assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
+
+
+@pytest.mark.parametrize("name", FIGURES.split())
+def test_each_figure_is_in_the_page_and_saved_as_pdf_and_png(run, page, name):
+    assert f'id="{name}-figure"' in page
+    assert run.folder.get(f"figures/{name}.pdf").startswith(b"%PDF")
+    assert np.asarray(Image.open(f"{run.path}/figures/{name}.png").convert("L")).std() > 10
+
+
+def test_the_main_table_is_saved_as_latex_and_markdown(run):
+    chosen = run.summary["chosen"]
+    for name, bold in (("methods.tex", "\\textbf{%s}"), ("methods.md", "**%s**")):
+        (line,) = (
+            s for s in run.folder.get(name).decode().split("\n") if bold % chosen["method"] in s
+        )
+        assert bold % f"{100 * chosen['test']:.2f}" in line
+
+
+def test_kappa_is_that_of_the_confusion_matrix(run, page):
+    counts = run.table("confusion")
+    kappa = cohen_kappa_score(counts["true"], counts["predicted"], sample_weight=counts["count"])
+    assert f"kappa of {kappa:.3f}" in page
+
+
+def test_the_job_that_the_page_shows_repeats_the_run(run, tmp_path):
+    job = job_file(Findings(run))
+    assert "out" not in tomllib.loads(job)
+    (tmp_path / "job.toml").write_text(job)
+    again = crdask.sweep(tmp_path / "job.toml", out=tmp_path / "run", report=False)
+    pd.testing.assert_frame_equal(again.results, run.results)
+
+
+def test_one_sample_of_each_class_and_one_candidate_still_make_a_page(tmp_path):
+    train, test = subspace_data([1, 1]), subspace_data([5, 5], seed=1)
+    run = crdask.sweep(train=train, test=test, candidate="ridge", out=tmp_path)
+    assert "No sample could be held out" in run.folder.get("report.html").decode()
+
+
+def test_names_stay_text_in_latex_and_markdown():
+    table = Table("t", "50%", ["Method", "Test"], [("a_b:x=\\input{y}|<i>$", "1")])
+    assert r"a\_b:x=\textbackslash{}input\{y\}\textbar{}\textless{}i\textgreater{}\$" in as_latex(
+        table
+    )
+    assert r"| a\_b:x=\\input{y}\|\<i\>\$ | 1 |" in as_markdown(table)
