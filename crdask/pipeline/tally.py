@@ -70,7 +70,8 @@ def sit(exam: Exam) -> Tally:
     confusion = np.zeros(
         (0 if exam.confused is None else len(identity.names), identity.n_classes), int
     )
-    times_right, total = np.zeros((len(topic.methods), len(labels))), np.zeros(1)
+    times_right = np.zeros((len(topic.methods), len(labels)))
+    total = np.zeros((len(labels), len(topic.cell.entries), identity.n_classes))
     for place, (realization, blends) in enumerate(
         zip(topic.realizations, exam.blends, strict=True)
     ):
@@ -84,7 +85,7 @@ def sit(exam: Exam) -> Tally:
         if exam.confused is not None:
             np.add.at(confusion, (labels, predicted[exam.confused]), 1)
         if exam.fusions:
-            total = total + scores
+            total += scores
         if place + 1 in exam.fusions:
             fused = predictions(total / (place + 1), exam.fusions[place + 1])
             fused_hits.append((fused == labels) @ weights)

@@ -11,8 +11,9 @@ _LIKELY = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "u
 
 def read_text(file: File, encoding: str | None) -> bytes:
     data = file.read()
+    telling = 2**16 if data.isascii() else len(data)
     found = (
-        encoding or chardet.detect(data, include_encodings=_LIKELY, max_bytes=len(data))["encoding"]
+        encoding or chardet.detect(data, include_encodings=_LIKELY, max_bytes=telling)["encoding"]
     )
     if found is None:
         raise InputError(

@@ -13,7 +13,7 @@ from crdask.store.records import digest
 from crdask.store.run import RunStore
 
 SMALL_BLOCK_BYTES = 2**17
-LARGE_BLOCK_BYTES = 2**20
+LARGE_BLOCK_BYTES = 2**19
 MIN_BLOCK_ROWS = 256
 _NAME = re.compile(r"\w+_(validation|test)_[0-9a-f]{16}")
 

@@ -38,6 +38,13 @@ def test_each_role_gets_its_share_of_each_class(recipe, expected):
     assert sizes(UNEVEN, draw_split(UNEVEN, recipe, 0, 0)) == expected
 
 
+def test_a_limit_keeps_a_random_split_to_the_first_of_each_class():
+    census = census_of(np.arange(30) % 2)
+    split = draw_split(census, SplitRecipe(3, limit=5), 0, 0)
+    assert sizes(census, split)[::2] == [[3, 3], [2, 2]]
+    assert sorted([*split.rows("train"), *split.rows("test")]) == list(range(10))
+
+
 def test_first_takes_training_then_validation_in_the_files_order():
     census = census_of(np.arange(30) % 2, n_test=10)
     split = draw_split(census, SplitRecipe(2, 1, 3, "first"), 0, 0)

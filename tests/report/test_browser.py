@@ -18,18 +18,14 @@ pytestmark = [
 ]
 
 AWKWARD = ["<script>alert(1)</script>", "<img src=x> & co", "$x^2$ {{ 7 }}", "猫", "long" * 40]
+FIVE = "1,2,3,4,5"
 CASES = {
     "2 classes, 1 Φ": (["no", "yes"], {"realizations": 1}),
     "200 classes": ([f"person {number}" for number in range(200)], {"realizations": 1}),
     "1,000 Φ": (["a", "b", "c"], {"realizations": 1000, "combiner": ["croc", "crboost"]}),
     "30 candidates": (
         ["a", "b", "c"],
-        {
-            "candidate": [
-                "nsc:rank=1,2,3,4,5,eps=0.1,1,3",
-                "ridge:eps=1,2,3,4,5,omega=within,variance,covariance",
-            ]
-        },
+        {"candidate": [f"nsc:rank={FIVE},eps=0.1,1,3", f"ridge:eps={FIVE},adaptive=1,2,3"]},
     ),
     "awkward names": (AWKWARD, {}),
 }

@@ -44,7 +44,8 @@ def delimited_table(file: File, request: Request) -> Table:
             raise InputError(f"{file} has a header but no rows of data; save it again")
         n_rows = text.count(b"\n") or text.count(b"\r")
         file.check_size(8 * n_rows * heading.width, f"a table of {n_rows:,} rows")
-        cells, lines = _cells(file, memoryview(text)[skipped:], separator, quote, heading)
+        used_quote = quote if text.find(quote.encode(), skipped) >= 0 else ""
+        cells, lines = _cells(file, memoryview(text)[skipped:], separator, used_quote, heading)
     if "\n" in (cells[-1][-1].as_py() or "") and not text.rstrip().endswith(quote.encode()):
         raise InputError(f"{file}, row {lines[-1]}: a quotation mark is never closed; correct it")
     return Table.of(file, heading.names, cells, lines, request.options.decimal, heading.notes)
@@ -107,8 +108,8 @@ def _parse(
         pyarrow.csv.ReadOptions(column_names=keys, use_threads=not on_odd_row, block_size=2**23),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
-            quote_char=quote,
-            newlines_in_values=True,
+            quote_char=quote or False,
+            newlines_in_values=bool(quote),  # which makes Arrow scan the text once more
             ignore_empty_lines=False,
             invalid_row_handler=on_odd_row,
         ),

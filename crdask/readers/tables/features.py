@@ -4,7 +4,7 @@ import shlex
 
 import numpy as np
 
-from crdask.arrays import Array, Texts
+from crdask.arrays import Array, Texts, batches
 from crdask.errors import InputError
 from crdask.readers.names import counted, listing
 from crdask.readers.request import Request
@@ -72,7 +72,9 @@ def matrix(table: Table, columns: list[Column], *, impute: bool) -> tuple[Array,
         _check_numeric(table, column)
     dtype = np.result_type(*{column.numbers.dtype for column in columns})
     table.file.check_size(len(table.lines) * len(columns) * dtype.itemsize)
-    rows = np.ascontiguousarray(np.array([column.numbers for column in columns], dtype).T)
+    rows = np.empty((len(table.lines), len(columns)), dtype)
+    for part in batches(len(columns), 32):  # transposing a few columns at a time stays in the cache
+        rows[:, part] = np.array([column.numbers for column in columns[part]], dtype).T
     if dtype.kind != "f" or np.isfinite(rows).all():
         return rows, ()
     if len(infinite := np.argwhere(np.isinf(rows))):

@@ -35,6 +35,9 @@ def giveaways(columns: list[Column], labels: Texts) -> list[Column]:
     _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
 
     def gives_away(column: Column) -> bool:
+        some = column.numbers[order[: min(sizes[0], 1000)]]
+        if np.fmin.reduce(some) < np.fmax.reduce(some):  # as nearly always, and soon seen
+            return False
         values = column.numbers[order]
         low, high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
         telling = low if names.mentions_label(column.name) else low[sizes >= _TELLING_CLASS]
