@@ -13,6 +13,7 @@ from synthetic import subspace_data, unit
 import crdask
 from crdask import CollaborativeClassifier, CRBoostClassifier, CROCClassifier, NSCClassifier
 from crdask.methods.base import Shape
+from crdask.methods.pool import footprint
 from crdask.model.defaults import default_pool
 
 TRAIN = subspace_data((30, 25, 20), seed=0)
@@ -110,11 +111,10 @@ def test_raw_and_centred_tables_need_no_options(load, standardised):
 )
 def test_the_default_pool_suits_any_shape(n_features, sizes):
     shape = Shape.of(n_features, np.array(sizes))
-    pool = [candidate.method for candidate in default_pool(shape)]
+    pool = default_pool(shape)
     assert 2 <= len(pool) <= 25
-    assert not any(method.objection(shape) for method in pool)
-    spare = sum(method.footprint(shape) for method in pool if method.kernel) * 8
-    assert spare < 5e9
+    assert not any(candidate.method.objection(shape) for candidate in pool)
+    assert 8 * footprint([each for each in pool if each.method.kernel], shape) < 5e9
 
 
 def test_a_kernel_on_a_large_dictionary_takes_landmarks_in_bounded_memory():

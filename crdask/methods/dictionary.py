@@ -18,9 +18,14 @@ def squared_norms(rows: Floats) -> Floats:
 
 
 def squared_distances(left: Floats, right: Floats) -> Floats:
-    distances = left @ (-2 * right.T)
-    distances += squared_norms(left)[:, None]
-    distances += squared_norms(right)
+    return distances_from(left @ right.T, squared_norms(left), squared_norms(right))
+
+
+def distances_from(products: Floats, left: Floats, right: Floats) -> Floats:
+    """Squared distances, from inner products and each side's squared lengths."""
+    distances = -2 * products
+    distances += left[:, None]
+    distances += right
     return np.maximum(distances, 0, out=distances)
 
 
@@ -118,6 +123,15 @@ class Dictionary:
     def shared(self, key: Hashable, build: Callable[[], T]) -> T:
         """Build something once per fit. Derived dictionaries use one memo, emptied afterwards."""
         return _remembered(self.memo, (self, key), build)
+
+    def products(self) -> Floats:
+        """ΨᵀΨ, (n_atoms, n_atoms)."""
+        return self.shared("products", lambda: self.atoms @ self.atoms.T)
+
+    def distances(self) -> Floats:
+        """Squared, between every two atoms."""
+        energies = self.products().diagonal()
+        return self.shared("distances", lambda: distances_from(self.products(), energies, energies))
 
     def axes(self, eps: float = 0.0) -> Axes:
         """The whole dictionary's axes, accurate enough to invert after adding `eps`."""

@@ -7,7 +7,14 @@ import numpy as np
 
 from crdask.arrays import Floats, Ints, batches
 from crdask.methods.axes import descending_eigh, exact_axes
-from crdask.methods.dictionary import Dictionary, Lens, Queries, squared_distances, squared_norms
+from crdask.methods.dictionary import (
+    Dictionary,
+    Lens,
+    Queries,
+    distances_from,
+    squared_distances,
+    squared_norms,
+)
 
 KernelName = Literal["rbf", "laplacian", "poly", "linear"]
 
@@ -34,7 +41,7 @@ class Kernel:
             return cls(name)
         if name == "poly":
             return cls(name, gamma / (float(squared_norms(dictionary.atoms).mean()) or 1), degree)
-        median = dictionary.shared("median", lambda: median_squared_distance(dictionary.atoms))
+        median = dictionary.shared("median", lambda: median_squared_distance(dictionary))
         return cls(name, gamma / (median if name == "rbf" else median**0.5))
 
     @property
@@ -50,18 +57,19 @@ class Kernel:
         exponent = -self.gamma * (base if self.name == "rbf" else np.sqrt(base))
         return np.exp(exponent, out=exponent)
 
-    def base(self, left: Floats, right: Floats) -> Floats:
-        return squared_distances(left, right) if self.radial else left @ right.T
-
     def __call__(self, left: Floats, right: Floats) -> Floats:
-        return self.of(self.base(left, right))
+        return self.of(squared_distances(left, right) if self.radial else left @ right.T)
 
 
-def median_squared_distance(atoms: Floats) -> float:
+def median_squared_distance(dictionary: Dictionary) -> float:
     """The median over pairs of distinct atoms, of at most 1,000 evenly spaced ones."""
-    some = atoms[evenly(len(atoms), 1000)]
-    pairs = squared_distances(some, some)[np.triu_indices(len(some), 1)]
-    pairs = pairs[pairs > 1e-12 * squared_norms(some).max()]
+    atoms, chosen = dictionary.atoms, evenly(len(dictionary.atoms), 1000)
+    if len(atoms) <= max(atoms.shape[1], len(chosen)):  # other candidates need these too
+        distances = dictionary.distances()[np.ix_(chosen, chosen)]
+    else:
+        distances = squared_distances(atoms[chosen], atoms[chosen])
+    pairs = distances[np.triu_indices(len(chosen), 1)]
+    pairs = pairs[pairs > 1e-12 * squared_norms(atoms).max()]
     return float(np.median(pairs)) if len(pairs) else 1.0
 
 
@@ -85,6 +93,23 @@ class Anchors:
 
     lens: Lens
     points: Floats
+    energies: Floats
+
+    @classmethod
+    def of(cls, dictionary: Dictionary, chosen: Ints) -> "Anchors":
+        atoms = dictionary.atoms
+        points = atoms if len(chosen) == len(atoms) else atoms[chosen]
+        return cls(dictionary.lens, points, squared_norms(points))
+
+    def products(self, queries: Queries) -> Floats:
+        return queries.shared(self, lambda: self.lens(queries).features @ self.points.T)
+
+    def distances(self, queries: Queries) -> Floats:
+        energy = self.lens(queries).energy
+        return queries.shared(
+            (self, "distances"),
+            lambda: distances_from(self.products(queries), energy, self.energies),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,18 +122,15 @@ class Products(Lens):
     @classmethod
     def of(cls, dictionary: Dictionary, kernel: Kernel, chosen: Ints) -> "Products":
         anchors = dictionary.shared(
-            ("anchors", chosen.tobytes()),
-            lambda: Anchors(dictionary.lens, dictionary.atoms[chosen]),
+            ("anchors", chosen.tobytes()), lambda: Anchors.of(dictionary, chosen)
         )
         return dictionary.shared((anchors, kernel), lambda: cls(anchors, kernel))
 
     def apply(self, queries: Queries) -> Queries:
-        seen, kernel = self.anchors.lens(queries), self.kernel
-        base = queries.shared(
-            (self.anchors, kernel.radial), lambda: kernel.base(seen.features, self.anchors.points)
-        )
-        own = np.zeros_like(seen.energy) if kernel.radial else seen.energy
-        return Queries(kernel.of(base), kernel.of(own))
+        anchors, kernel, energy = self.anchors, self.kernel, self.anchors.lens(queries).energy
+        if kernel.radial:
+            return Queries(kernel.of(anchors.distances(queries)), np.ones_like(energy))
+        return Queries(kernel.of(anchors.products(queries)), kernel.of(energy))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,9 +146,7 @@ class Rotation(Lens):
 
 
 def gram_matrix(dictionary: Dictionary, kernel: Kernel) -> Floats:
-    atoms = dictionary.atoms
-    base = dictionary.shared(("base", kernel.radial), lambda: kernel.base(atoms, atoms))
-    return kernel.of(base)
+    return kernel.of(dictionary.distances() if kernel.radial else dictionary.products())
 
 
 def span_basis(gram: Floats) -> tuple[Floats, Floats]:
@@ -168,12 +188,12 @@ def in_own_span(dictionary: Dictionary) -> Dictionary:
         return dictionary
 
     def build() -> Dictionary:
-        dual = descending_eigh(atoms @ atoms.T)
+        dual = descending_eigh(dictionary.products())
         if not dual.resolves():
             basis = exact_axes(atoms).vectors
             return replace(dictionary, atoms=atoms @ basis, lens=Rotation(dictionary.lens, basis))
         lengths = cast(Floats, np.sqrt(dual.values))
-        products = Products(Anchors(dictionary.lens, atoms), Kernel("linear"))
+        products = Products.of(dictionary, Kernel("linear"), np.arange(len(atoms)))
         lens = Rotation(products, dual.vectors / lengths)
         return replace(dictionary, atoms=dual.vectors * lengths, lens=lens)
 

@@ -1,6 +1,6 @@
 """Several candidates fitted on one dictionary, and scored together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import thread_time
@@ -14,6 +14,17 @@ from crdask.methods.registry import Candidate
 
 BATCH_CELLS = 2**21  # 16 MB for each array that a batch of queries needs
 BATCH_ROWS = (32, 1024)
+
+
+def footprint(candidates: Iterable[Candidate], shape: Shape) -> int:
+    """Roughly how many numbers they hold. Those that differ only in rank or eps share theirs."""
+    held: dict[str, int] = {}
+    for candidate in candidates:
+        identity = candidate.method.identity()
+        options = {k: v for k, v in identity["options"].items() if k not in ("rank", "eps")}
+        kind = repr((identity["name"], options))
+        held[kind] = max(held.get(kind, 0), candidate.method.footprint(shape))
+    return sum(held.values())
 
 
 @dataclass

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from crdask.errors import InputError
 from crdask.methods.base import Shape
-from crdask.methods.pool import BATCH_CELLS
+from crdask.methods.pool import BATCH_CELLS, footprint
 from crdask.methods.registry import Candidate
 from crdask.model.projections import LEARNED
 from crdask.model.splits import max_evidence_rows
@@ -88,7 +88,7 @@ def _task_memory(
         numbers += n_atoms * shape.n_raw_features
     if setting.projection in LEARNED:
         numbers += 4 * min(n_atoms, shape.n_raw_features) ** 2
-    numbers += sum(candidates[entry.spelling].method.footprint(shape) for entry in cell.entries)
+    numbers += footprint((candidates[entry.spelling] for entry in cell.entries), shape)
     evidence = min(cell.split.counts["validation"][0], max_evidence_rows(n_classes))
     numbers += 3 * evidence * len(cell.entries) * n_classes
     return 8 * numbers + n_atoms * row_bytes

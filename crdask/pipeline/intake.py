@@ -134,7 +134,7 @@ class Intake:
                 f"(smallest {names[least]!r} with {sizes[least]:,}, "
                 f"largest {names[most]!r} with {sizes[most]:,})."
             )
-            yield from (f"  {note}" for note in part.notes)
+            yield from ("  " + note.removeprefix(f"{part.source}: ") for note in part.notes)
             if unseen := [repr(names[i]) for i in present if i >= self.census.n_classes]:
                 yield (
                     f"  {int(sizes[self.census.n_classes :].sum()):,} samples have a label that "

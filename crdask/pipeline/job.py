@@ -289,6 +289,8 @@ def load_job(path: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> J
         raise InputError(f"cannot read the job file {path}: {error.strerror}") from None
     except ValueError as error:
         raise InputError(f"{path} is not a job file in TOML and UTF-8: {error}") from None
+    if not keys:
+        raise InputError(f"the job file {path} is empty")
     options = {key.replace("-", "_"): value for key, value in keys.items()}
     if len(options) < len(keys):
         raise InputError(f"{path} gives one key twice, once with dashes and once with underscores")

@@ -154,7 +154,8 @@ class Planner:
         for role in SCORED[split.cross_fitted :]:
             rows = split.rows(role)
             if repeats := self.intake.repeats(rows, train):
-                self.notes.append(f"{repeats:,} {role} samples also occur in the training set.")
+                occur = "sample also occurs" if repeats == 1 else "samples also occur"
+                self.notes.append(f"{repeats:,} {role} {occur} in the training set.")
             elif census.grouped and (
                 shared := np.isin(census.units[rows], census.units[train]).sum()
             ):

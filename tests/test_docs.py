@@ -1,0 +1,101 @@
+"""The README and the manual, run as written.
+
+Each page's `sh`, `python` and `toml` blocks run in order in one folder. A block whose first line
+is `# name.py` or `# name.toml` is saved under that name. `console` blocks need a cluster, real
+data or an installation, and other tests cover them.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from crdask.methods.registry import METHODS, parse_candidates
+from crdask.pipeline.job import Job, PredictJob, ReduceJob
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
+BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+DATA_COMMANDS = re.findall(r"`(python -m crdask.jobs.sweep --train data/.*)`", TEXT["data.md"])
+
+
+def shell(script, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True
+    )
+    assert done.returncode == 0, f"{script}\n{done.stderr.decode()}"
+
+
+def write_own_data(folder):
+    """What the pages take the reader to have. A new image's name starts with its class."""
+    digits = load_digits()
+    np.savez(folder / "digits.npz", X=digits.data, y=digits.target)
+    for number, label in enumerate(digits.target[:330]):
+        name = (
+            f"faces/p{label}/{number}.png" if number < 300 else f"new-faces/p{label}-{number}.png"
+        )
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(15 * digits.images[number])).resize((16, 16)).save(folder / name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [name for name, text in TEXT.items() if BLOCK.search(text)])
+def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+    write_own_data(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for language, code in BLOCK.findall(TEXT[page]):
+        if named := re.match(r"# (\S+\.(py|toml))\n", code):
+            (tmp_path / named[1]).write_text(code, encoding="utf-8")
+        elif language == "python":
+            exec(code, namespace)
+        elif "python3 -m venv" not in code:  # test_install.py and .ci/run run those
+            shell(code, tmp_path)
+    if "runs/faces new-faces" in TEXT[page]:
+        assert (tmp_path / "runs/faces/report.html").exists()
+        labels = pd.read_csv(tmp_path / "labels.csv")
+        assert (labels["id"].str[:2] == labels["label"]).mean() >= 0.9
+
+
+@pytest.mark.slow
+def test_the_commands_for_public_data_run_and_twin_files_agree(real_data, tmp_path):
+    (tmp_path / "data").symlink_to(real_data)
+    results = {}
+    for number, command in enumerate(DATA_COMMANDS):
+        shell(f"{command} --resamples 1 --no-report --out run-{number}", tmp_path)
+        results[Path(command.split()[4]).stem] = pd.read_csv(tmp_path / f"run-{number}/results.csv")
+    assert results["yaleb_rows"].equals(results["yaleb_columns"])
+    assert results["Data_Cortex_Nuclear"].equals(results["Data_Cortex_Nuclear_semicolon"])
+    assert all(table["test_accuracy"].max() > 0.5 for table in results.values())
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", TEXT[page]):
+        path = PAGES[page].parent / (target or page)
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_flag_and_every_method_is_in_the_manual():
+    manual = " ".join(TEXT.values())
+    for field in Job.model_fields | ReduceJob.model_fields | PredictJob.model_fields:
+        flag = field.replace("_", "-").replace("validation-", "test-")
+        assert re.search(f"--(no-)?{flag}\\b", manual), flag
+    assert all(f"`{name}" in TEXT["methods.md"] for name in METHODS)
+
+
+def test_every_spelling_on_the_methods_page_is_accepted():
+    spellings = re.findall(rf"`((?:{'|'.join(METHODS)})(?::[^`]*)?)`", TEXT["methods.md"])
+    assert len(parse_candidates(spellings, lambda name: np.ones(3))) > 50
