@@ -121,12 +121,16 @@ def heading(run: Run, setting: dict[str, Any]) -> str:
 
 def beside_the_paper(run: Run, published: Published) -> Iterator[str]:
     yield heading(run, published.setting)
-    rows = [["method", "paper", "ours", "s.d.", "difference"]]
+    rows = [["method", "paper", "ours", "s.d.", "difference", "at the oracle λ"]]
     for method, theirs in published.figures.items():
         mean, spread = ours(run, published.setting, method)
         paper, difference = (f"{theirs:.2f}", f"{mean - theirs:+.2f}") if theirs else ("-", "")
-        rows.append([str(method), paper, f"{mean:.2f}", percent(spread / 100), difference])
-    yield from aligned(rows)
+        oracle = ""
+        if isinstance(method, Mix):
+            pair = method.subspace, method.collaborative
+            oracle = percent(path_of(run, published.setting, "test", *pair)["mean"].max())
+        rows.append([str(method), paper, f"{mean:.2f}", percent(spread / 100), difference, oracle])
+    yield from aligned(rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows])
 
 
 def peaks(run: Run, setting: dict[str, Any]) -> Iterator[str]:

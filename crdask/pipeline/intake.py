@@ -128,11 +128,15 @@ class Intake:
             present = np.flatnonzero(sizes)
             least, most = present[sizes[present].argmin()], present[sizes[present].argmax()]
             names = self.census.names
+            extremes = (
+                f"smallest and largest both with {sizes[least]:,}"
+                if least == most
+                else f"smallest {names[least]!r} with {sizes[least]:,}, "
+                f"largest {names[most]!r} with {sizes[most]:,}"
+            )
             yield (
                 f"{role.capitalize()}: {part.source}: {len(labels):,} samples, "
-                f"{part.rows.shape[1]:,} features, {len(present):,} classes "
-                f"(smallest {names[least]!r} with {sizes[least]:,}, "
-                f"largest {names[most]!r} with {sizes[most]:,})."
+                f"{part.rows.shape[1]:,} features, {len(present):,} classes ({extremes})."
             )
             yield from ("  " + note.removeprefix(f"{part.source}: ") for note in part.notes)
             if unseen := [repr(names[i]) for i in present if i >= self.census.n_classes]:
