@@ -57,6 +57,14 @@ def test_table_2_is_reproduced_on_eigenvectors(accuracies):
 
 
 @pytest.mark.slow
+def test_table_6_is_reproduced_once_each_samples_residuals_are_shares(accuracies):
+    ((ours, gaps),) = accuracies("table6")
+    assert max(gap for method, gap in gaps.items() if not method.startswith("crboost")) <= 2
+    assert ours["crboost:domain=shares"] == pytest.approx(75.07, abs=2)
+    assert ours["crboost-t:domain=shares"] == pytest.approx(75.85, abs=2)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["table4", "table5"])
 def test_tables_4_and_5_are_reproduced_and_each_blend_beats_every_candidate(accuracies, name):
     for ours, gaps in accuracies(name):

@@ -30,6 +30,15 @@ CHECK_SECONDS = 1
 RETRIES = 2
 # Workers often join after the job has started, and can only share the tasks that it was cut into.
 ELASTIC_THREADS = 16
+LOCAL_SETTINGS = {
+    # With one task to a process, queuing more would only hold more fitted pools at once.
+    "distributed.scheduler.worker-saturation": 1.0,
+    # Dask's watch on itself runs on the same cores as the work.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 class OneBlasThread(WorkerPlugin):
@@ -222,8 +231,7 @@ def connect(scheduler: Any, workers: int, patience: float) -> Iterator[ClusterEn
     """`scheduler` is "processes", an address, a scheduler file, a cluster or a `Client`."""
     with ExitStack() as stack:
         if local := scheduler == "processes":
-            # With one task to a process, queuing more would only hold more fitted pools at once.
-            stack.enter_context(dask.config.set({"distributed.scheduler.worker-saturation": 1.0}))
+            stack.enter_context(dask.config.set(LOCAL_SETTINGS))
             scheduler = stack.enter_context(_local_cluster(workers))
         client = scheduler if isinstance(scheduler, Client) else _client(scheduler, patience)
         if client is not scheduler:
