@@ -283,6 +283,12 @@ def _await_file(path: Path, patience: float) -> None:
         time.sleep(0.2)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+
+
 def _close(client: Client) -> None:
+    """Closing cancels any attempt to reconnect, which Dask would log with a long traceback."""
+    logging.getLogger("distributed.client").addFilter(_is_news)
     with suppress(OSError):
         client.close(timeout=2)
