@@ -40,6 +40,7 @@ class Work:
     queries: Floats
     coder: Coder
     penalty: Callable[[Floats], float]
+    certificate: Callable[[], str] = str
 
     def code(self, coder: Coder, n_queries: int | None = None) -> Any:
         return coder(self.atoms, self.queries[:n_queries])
@@ -64,6 +65,7 @@ def compare(work: Work, peer: str, modes: Modes, target: float | None, trial: in
     note = f"peer: {mode}, objective {gap:+.0e}"
     if share < total:
         note += f", timed on {share:,} queries"
+    note += work.certificate()
     return Row(f"{work.name}, {total:,} queries", peer, target, ours, theirs, note)
 
 
@@ -90,12 +92,19 @@ def _digits(n_atoms: int) -> tuple[Floats, Floats]:
 
 
 def _lasso(name: str, atoms: Floats, queries: Floats, eps: float, l2: float = 0.0) -> Work:
+    def certificate() -> str:
+        codes = Lasso(atoms, l2).solve(queries, [eps])[0].toarray()
+        slopes = 2 * ((queries - codes @ atoms) @ atoms.T - l2 * codes) / eps
+        errors = np.where(codes == 0, np.abs(slopes) - 1, np.abs(slopes - np.sign(codes)))
+        return f"; crdask is optimal to {errors.max():.0e} eps"
+
     return Work(
         f"{name}, {len(atoms):,} atoms, eps {eps:g}",
         atoms,
         queries,
         lambda atoms, queries: Lasso(atoms, l2).solve(queries, [eps])[0],
         lambda codes: eps * np.abs(codes).sum() + l2 * np.sum(codes**2),
+        certificate,
     )
 
 

@@ -91,25 +91,18 @@ def workers() -> Iterator[Row]:
     flags = ["--train-per-class", "100", "--validation-per-class", "100", "--realizations", "16"]
     flags += ["--candidate", "lasso:eps=0.002,0.02"]
     command(*flags, "--realizations", "1", "--test-per-class", "10", "--no-report")
-    rounds = []
-    for _ in range(REPEATS):
+
+    def seconds(count: int, scheduler: str, out: str | None = None) -> float:
+        return timed(
+            lambda: command(*flags, f"--workers={count}", f"--scheduler={scheduler}", out=out)
+        )
+
+    def one_round() -> list[float]:
         with tempfile.TemporaryDirectory() as out:
-            variants = [
-                ("1", "threads", None),
-                ("2", "processes", None),
-                *[("2", "threads", out)] * 2,
-            ]
-            rounds.append(
-                [
-                    timed(
-                        lambda v=v: command(
-                            *flags, "--workers", v[0], "--scheduler", v[1], out=v[2]
-                        )
-                    )
-                    for v in variants
-                ]
-            )
-    one, processes, threads, again = np.median(rounds, axis=0)
+            twice = [seconds(2, "threads", out) for _ in range(2)]
+        return [*twice, seconds(1, "threads"), seconds(2, "processes")]
+
+    threads, again, one, processes = np.median([one_round() for _ in range(REPEATS)], axis=0)
     work = "A lasso sweep of 16 Φ, whole command"
     yield Row(f"{work}, two threads", "one worker", 1.8, threads, one)
     yield Row(f"{work}, two processes", "one worker", 1.8, processes, one)

@@ -78,10 +78,8 @@ def encode(
 
     Methods that use the classes, such as the group lasso, need `y_train`.
     """
-    samples, parsed = (
-        _matrix(X_train, "X_train"),
-        parse_candidates(candidate, matrices_in(matrices)),
-    )
+    samples = _matrix(X_train, "X_train")
+    parsed = parse_candidates(candidate, matrices_in(matrices))
     method = parsed[0].method
     if len(parsed) > 1 or not isinstance(method, Coding):
         raise InputError(f"encode takes one candidate that has a code, which {candidate} is not")

@@ -11,6 +11,15 @@ from threadpoolctl import threadpool_limits
 pytest.register_assert_rewrite("runs")
 
 
+def pytest_terminal_summary(terminalreporter, config):
+    if config.option.markexpr == "not slow":
+        absent = [name for name in ("weed", "sbatch", "chromium") if not shutil.which(name)]
+        terminalreporter.write_line(
+            "Not run: the slow tests, on real servers, kills and whole data sets; use -m slow."
+            + f" Those that need {', '.join(absent)} would be skipped here." * bool(absent)
+        )
+
+
 @pytest.fixture(scope="session", autouse=True)
 def one_blas_thread():
     """The problems are tiny, and the tests run side by side."""

@@ -32,11 +32,9 @@ def aligned(rows: Sequence[Sequence[str]], n_left: int = 1) -> Iterator[str]:
 
 
 def show_run(run: Run) -> None:
-    summary, settings = run.summary, run.summary["settings"]
-    parts = [
-        _methods(run, s)
-        for s in (settings if len(settings) <= MAX_FULL_TABLES else [summary["chosen"]["setting"]])
-    ]
+    settings = run.summary["settings"]
+    in_full = settings if len(settings) <= MAX_FULL_TABLES else [run.summary["chosen"]["setting"]]
+    parts = [_methods(run, setting) for setting in in_full]
     if len(settings) > 1:
         parts.append(_settings(run))
     for lines in (*parts, _answers(run), _ending(run)):
@@ -44,44 +42,45 @@ def show_run(run: Run) -> None:
 
 
 def _methods(run: Run, setting: dict[str, Any]) -> Iterator[str]:
-    """Variants that nobody asked for, and the weakest of many candidates, are left out."""
-    table, (validation, test) = rows_of(run.methods, setting), run.metric_columns
-    first = table.iloc[0]
+    table, weights = rows_of(run.methods, setting), _mean_weights(run, setting)
+    first, shown = table.iloc[0], _worth_printing(run, table)
     yield f"{setting_in_words(setting)}: {_draws(first['n_resamples'], first['n_draws'])}"
-    weak = (
-        table[table["kind"] == "candidate"]
-        .sort_values(validation, ascending=False)
-        .index[MAX_CANDIDATES:]
-    )
+    columns = _columns(run, first["n_resamples"])
+    rows = [["method", *columns, *weights]]
+    for _, row in shown.iterrows():
+        name = row["method"]
+        figures = [percent(row[column]) for column in columns.values()]
+        shares = [f"{each[name]:.2f}" if name in each else "" for each in weights.values()]
+        rows.append([name + " (baseline)" * (row["kind"] == "baseline"), *figures, *shares])
+    yield from aligned(rows)
+    what = "Balanced accuracy" if run.summary["metric"] == "balanced" else "Accuracy"
+    legend = f"; under {' and '.join(weights)}, the mean weights" if weights else ""
+    hidden = len(table) - len(shown)
+    yield f"{what} in percent{legend}." + f" methods.csv has {hidden} more rows." * bool(hidden)
+
+
+def _worth_printing(run: Run, table: pd.DataFrame) -> pd.DataFrame:
+    """Without the variants that nobody asked for, and the weakest of very many candidates."""
     names, summary = table["method"], run.summary
+    candidates = table[table["kind"] == "candidate"]
+    weak = candidates.sort_values(run.metric_columns[0], ascending=False).index[MAX_CANDIDATES:]
     unasked = names.str.endswith("weights=pooled") & (not summary["reducing"]["combiner"])
     if "candidate" not in summary["job"]:
         unasked |= names.str.startswith("tuned:") & (table["kind"] != "baseline")
-    shown = table[~(table.index.isin(weak) | unasked) | (names == summary["chosen"]["method"])]
+    return table[~(table.index.isin(weak) | unasked) | (names == summary["chosen"]["method"])]
+
+
+def _columns(run: Run, n_resamples: int) -> dict[str, str]:
+    """Those of methods.csv that are printed, by their headings."""
+    validation, test = run.metric_columns
     columns = {"validation": validation, "test": test, "s.d.": "std"}
-    if first["n_resamples"] > 1:
+    if n_resamples > 1:
         columns["s.e."] = "split_standard_error"
-    if run.summary["uneven"] or run.summary["metric"] == "balanced":
-        other = (
-            {"accuracy": "test_accuracy"}
-            if "balanced" in test
-            else {"balanced": "test_balanced_accuracy"}
-        )
-        columns |= other | {"worst class": "test_worst_recall"}
-    weights = _mean_weights(run, setting)
-    rows = [["method", *columns, *weights]]
-    for _, row in shown.iterrows():
-        name = row["method"] + " (baseline)" * (row["kind"] == "baseline")
-        shares = [
-            f"{each[row['method']]:.2f}" if row["method"] in each else ""
-            for each in weights.values()
-        ]
-        rows.append([name, *(percent(row[column]) for column in columns.values()), *shares])
-    yield from aligned(rows)
-    what = "Balanced accuracy" if "balanced" in test else "Accuracy"
-    hidden = len(table) - len(shown)
-    legend = f"; under {' and '.join(weights)}, the mean weights" if weights else ""
-    yield f"{what} in percent{legend}." + f" methods.csv has {hidden} more rows." * bool(hidden)
+    if run.summary["metric"] == "balanced":
+        columns |= {"accuracy": "test_accuracy", "worst class": "test_worst_recall"}
+    elif run.summary["uneven"]:
+        columns |= {"balanced": "test_balanced_accuracy", "worst class": "test_worst_recall"}
+    return columns
 
 
 def _draws(n_resamples: int, n_draws: int) -> str:
@@ -104,14 +103,8 @@ def _settings(run: Run) -> Iterator[str]:
     for setting in run.summary["settings"]:
         table = rows_of(run.methods, setting).query("kind != 'baseline'")
         best = table.loc[table[validation].fillna(0).idxmax()]
-        rows.append(
-            [
-                setting_in_words(setting),
-                best["method"],
-                percent(best[validation]),
-                percent(best[test]),
-            ]
-        )
+        figures = percent(best[validation]), percent(best[test])
+        rows.append([setting_in_words(setting), best["method"], *figures])
     yield from aligned(rows, n_left=2)
 
 
@@ -124,13 +117,17 @@ def _answers(run: Run) -> Iterator[str]:
     yield f"Validation chose {chosen['method']}{where}."
     yield f"Test {what} {percent(chosen['test'])}% (95% interval {low} to {high}){how}."
     if summary["uneven"]:
+        hint = " To weigh classes alike, use --metric balanced." if what == "accuracy" else ""
         yield (
             "The classes are uneven: always naming the majority class has accuracy "
-            f"{percent(summary['majority_accuracy'])}%."
-            + " To weigh classes alike, use --metric balanced."
-            * (summary["metric"] != "balanced")
+            f"{percent(summary['majority_accuracy'])}%.{hint}"
         )
     yield from _over_realizations(run)
+    yield from _fewest_measurements(summary)
+    yield from _comparisons(run)
+
+
+def _fewest_measurements(summary: dict[str, Any]) -> Iterator[str]:
     for found in summary["fewest_measurements"]:
         target = f"{100 * summary['target_accuracy']:g}%"
         verdict = (
@@ -142,7 +139,10 @@ def _answers(run: Run) -> Iterator[str]:
             f"{verdict} ({setting_in_words(found['setting'])}; {found['method']}, validation "
             f"{percent(found['validation'])}, test {percent(found['test'])})."
         )
-    if "comparison.csv" in summary["files"]:
+
+
+def _comparisons(run: Run) -> Iterator[str]:
+    if "comparison.csv" in run.summary["files"]:
         for _, row in run.table("comparison").iterrows():
             yield (
                 f"{row['first']} minus {row['second']} ({setting_in_words(row.to_dict())}): "

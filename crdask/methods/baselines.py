@@ -81,4 +81,7 @@ class Logistic(Baseline):
         from sklearn.linear_model import LogisticRegression
 
         weight = "balanced" if self.balanced else None
-        return LogisticRegression(C=self.C, class_weight=weight, max_iter=2000)
+        classifier = LogisticRegression(class_weight=weight, max_iter=2000)
+        if "alpha" in classifier.get_params():  # from scikit-learn 1.10
+            return classifier.set_params(alpha=1 / self.C)
+        return classifier.set_params(C=self.C)

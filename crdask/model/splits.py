@@ -218,4 +218,6 @@ def _check(census: Census, roles: Ints, recipe: SplitRecipe) -> None:
         )
     if not (roles == ROLES.index("test")).any():
         mend = "use fewer --folds" if recipe.folds else "train on fewer, or give --test"
+        if len(np.unique(census.units)) <= census.n_classes:
+            mend = "each class is one sample, its repeats or one group; check the labels"
         raise InputError(f"the split leaves no samples to test on; {mend}")

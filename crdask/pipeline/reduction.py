@@ -22,7 +22,7 @@ from crdask.pipeline.learning import (
     learn_pooled,
     learn_realization,
 )
-from crdask.pipeline.plan import Cell, Draw
+from crdask.pipeline.plan import Cell
 from crdask.pipeline.tally import Exam, Tally, sit
 from crdask.store.run import RunStore
 
@@ -51,9 +51,8 @@ class Outcome:
         return self.tally.hits.round(12)
 
     def test_rows(self) -> Ints:
-        return (
-            Draw(self.topic.ticket.store, self.topic.cell, self.topic.resample).split().rows("test")
-        )
+        topic = self.topic
+        return topic.ticket.store.split(topic.cell.split.key, topic.resample).rows("test")
 
     def covariance(self, grouped: bool) -> Floats:
         """Of one test unit's outcome under each method."""

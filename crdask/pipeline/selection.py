@@ -114,11 +114,8 @@ class Selected:
     def rows(self) -> Ints:
         store = self.ticket.open()
         split = store.split(self.cell.split.key, self.resample)
-        rows = (
-            np.arange(store.identity.sources["train"].n_rows)
-            if self.all_rows
-            else split.rows("train")
-        )
+        every_row = np.arange(store.identity.sources["train"].n_rows)
+        rows = every_row if self.all_rows else split.rows("train")
         return np.union1d(rows, split.rows("validation")) if self.cell.refit else rows
 
     def load(self) -> Model:
@@ -134,11 +131,8 @@ class Selected:
 
     def check(self) -> None:
         """A candidate that suited the split may not suit a larger dictionary."""
-        identity = self.ticket.store.identity
-        source, sizes = (
-            identity.sources["train"],
-            np.bincount(self.ticket.store.labels()[self.rows()]),
-        )
+        source = self.ticket.store.identity.sources["train"]
+        sizes = np.bincount(self.ticket.store.labels()[self.rows()])
         n_features = self.cell.setting.n_features(source.n_features)
         shape = Shape(n_features, tuple(sizes.tolist()), source.n_rows, source.n_features)
         for candidate in self.candidates:

@@ -9,6 +9,7 @@ from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Blend, sample_weights
 from crdask.combine.croc import GRID, grid_counts, pairs_of
 from crdask.pipeline.learning import METRICS, Topic
+from crdask.store.run import RunStore
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +68,13 @@ def sit(exam: Exam) -> Tally:
     weights = np.column_stack([sample_weights(every_label, metric)[part] for metric in METRICS])
     hits, fused_hits, count = [], [], len(topic.realizations)
     paths = np.zeros((count, len(pairs), len(GRID)), dtype=np.int32)
-    confusion = np.zeros(
-        (0 if exam.confused is None else len(identity.names), identity.n_classes), int
-    )
+    n_confused = 0 if exam.confused is None else len(identity.names)
+    confusion = np.zeros((n_confused, identity.n_classes), int)
     times_right = np.zeros((len(topic.methods), len(labels)))
     total = np.zeros((len(labels), len(topic.cell.entries), identity.n_classes))
-    for place, (realization, blends) in enumerate(
-        zip(topic.realizations, exam.blends, strict=True)
-    ):
+    for place, realization in enumerate(topic.realizations):
         scores = draw.read("test", realization, exam.block)
-        predicted = predictions(scores, blends)
+        predicted = predictions(scores, exam.blends[place])
         right = predicted == labels
         hits.append(right @ weights)
         times_right += right
@@ -90,14 +88,17 @@ def sit(exam: Exam) -> Tally:
             fused = predictions(total / (place + 1), exam.fusions[place + 1])
             fused_hits.append((fused == labels) @ weights)
     outcomes = np.vstack([times_right / count, np.ones(len(labels))])
-    outcomes *= weights[:, METRICS.index(topic.metric)]
-    if identity.grouped:
-        names, groups = np.unique(draw.store.units()[rows], return_inverse=True)
-        units = _summed_by(outcomes, groups[part], len(names)).T
-    else:
-        units = outcomes @ outcomes.T
+    units = _by_unit(draw.store, outcomes * weights[:, METRICS.index(topic.metric)], rows, part)
     class_hits = _summed_by(times_right, labels, len(identity.names))
     return Tally(np.array(hits), np.array(fused_hits), class_hits, paths, confusion, units)
+
+
+def _by_unit(store: RunStore, outcomes: Floats, rows: Ints, part: slice) -> Floats:
+    """A tally's `units`, from the weighted outcomes of the test samples `rows[part]`."""
+    if not store.identity.grouped:
+        return outcomes @ outcomes.T
+    names, groups = np.unique(store.units()[rows], return_inverse=True)
+    return _summed_by(outcomes, groups[part], len(names)).T
 
 
 def _summed_by(values: Floats, keys: Ints, n_keys: int) -> Floats:

@@ -58,6 +58,12 @@ def test_bad_input_is_refused_before_anything_is_written(flags, message, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+def test_labels_that_are_measurements_are_named_as_the_cause(tmp_path):
+    samples = np.random.RandomState(0).uniform(size=(50, 4))
+    with pytest.raises(crdask.InputError, match="each class is one sample"):
+        crdask.sweep(train=(samples, samples[:, 0]), out=tmp_path)
+
+
 def test_a_folder_with_other_files_is_left_alone(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
     with pytest.raises(crdask.InputError, match=r"holds other files \(results.csv\)"):
