@@ -39,15 +39,17 @@ def test_a_write_that_fails_midway_leaves_the_old_file(folder):
 
 
 def test_racing_writers_of_a_new_file_all_read_one_winner(folder):
-    start = threading.Barrier(8)
+    # SeaweedFS takes rivals in turn, at up to eight seconds each, so eight outlast the client.
+    n_writers = 2 if folder.location.startswith("s3:") else 8
+    start = threading.Barrier(n_writers)
 
     def race(number):
         start.wait()
         folder.put_new("a", bytes([number]))
         return folder.get("a")
 
-    with ThreadPoolExecutor(8) as pool:
-        assert len(set(pool.map(race, range(8)))) == 1
+    with ThreadPoolExecutor(n_writers) as pool:
+        assert len(set(pool.map(race, range(n_writers)))) == 1
 
 
 def test_a_lock_keeps_a_second_job_out_until_it_ends_and_leaves_no_file(folder):
