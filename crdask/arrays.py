@@ -1,4 +1,4 @@
-"""Names for the array types in signatures, and two small operations that every layer uses."""
+"""Names for the array types in signatures, and the small operations that every layer uses."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,3 +24,8 @@ def shares(parts: Floats | float, wholes: Floats) -> Floats:
     """parts / wholes, with 0 where the whole is 0."""
     zeros = np.zeros(np.broadcast(parts, wholes).shape)
     return np.divide(parts, wholes, out=zeros, where=wholes > 0)
+
+
+def squared_norms(rows: Floats) -> Floats:
+    squares: Floats = np.einsum("ij,ij->i", rows, rows)
+    return squares

@@ -17,10 +17,10 @@ def sweep(job: str | None = None, **flags: Any) -> None:
     JOB is a TOML file whose keys are these flags' names; a flag overrides it. A flag marked + may
     be repeated, and the sweep covers every combination. With no arguments, a demo runs.
     """
-    if load_job(job, flags).dry_run:
+    if (options := load_job(job, flags)).dry_run:
         from crdask.pipeline.sweep import Sweep
 
-        click.echo(Sweep.prepare(load_job(job, flags)).rehearse())
+        click.echo(Sweep.prepare(options).rehearse())
         return
     from crdask.jobs.display import show_run
 

@@ -18,6 +18,10 @@ class Axes:
     values: Floats
     vectors: Floats
 
+    def rows(self) -> Floats:
+        """(rank, n_features): as few rows as have the same rowsᵀrows."""
+        return np.asarray((self.vectors * np.sqrt(self.values)).T)
+
     def resolves(self, rank: int | None = None, eps: float = 0.0) -> bool:
         """Whether the leading `rank` values, each raised by `eps`, stand clear of rounding."""
         leading = self.values[:rank]

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
 import numpy as np
 import scipy
 
-from crdask.arrays import Floats, Ints, shares
+from crdask.arrays import Floats, Ints, shares, squared_norms
 from crdask.methods.base import Family, Representation, Scorer
-from crdask.methods.dictionary import Dictionary, Lens, Queries, squared_norms
+from crdask.methods.dictionary import Dictionary, Lens, Queries
+from crdask.methods.kernels import in_own_span
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -120,3 +121,10 @@ class Coding(Representation):
         space = self.space(dictionary)
         judge = dictionary.before_projection() if self.needs_full else space
         return CodeScorer(self.coder(space), judge, self.rule, self.needs_full)
+
+
+class SpanCoding(Coding):
+    """A method whose code is the same in any orthonormal coordinates of the atoms' span."""
+
+    def space(self, dictionary: Dictionary) -> Dictionary:
+        return in_own_span(super().space(dictionary))

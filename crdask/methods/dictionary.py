@@ -7,14 +7,10 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints
+from crdask.arrays import Floats, Ints, squared_norms
 from crdask.methods.axes import Axes, exact_axes, quick_axes
 
 T = TypeVar("T")
-
-
-def squared_norms(rows: Floats) -> Floats:
-    return cast(Floats, np.einsum("ij,ij->i", rows, rows))
 
 
 def squared_distances(left: Floats, right: Floats) -> Floats:
@@ -146,7 +142,7 @@ class Dictionary:
         n_atoms, n_features = self.atoms.shape
         if n_atoms < 16 * n_features * len(self.classes):
             return quick_axes(self.atoms)
-        factors = [(axes.vectors * axes.values**0.5).T for axes in self._by_class(quick_axes)]
+        factors = [axes.rows() for axes in self._by_class(quick_axes)]
         return quick_axes(np.vstack(factors))
 
     def _by_class(self, decompose: Callable[[Floats], Axes]) -> tuple[Axes, ...]:

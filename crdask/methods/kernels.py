@@ -5,7 +5,7 @@ from typing import Literal, cast
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints, batches
+from crdask.arrays import Floats, Ints, batches, squared_norms
 from crdask.methods.axes import descending_eigh, exact_axes
 from crdask.methods.dictionary import (
     Dictionary,
@@ -13,7 +13,6 @@ from crdask.methods.dictionary import (
     Queries,
     distances_from,
     squared_distances,
-    squared_norms,
 )
 
 KernelName = Literal["rbf", "laplacian", "poly", "linear"]

@@ -7,9 +7,8 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from crdask.arrays import Floats
-from crdask.methods.coding import Coder, Coding
+from crdask.methods.coding import Coder, SpanCoding
 from crdask.methods.dictionary import Dictionary, Queries
-from crdask.methods.kernels import in_own_span
 from crdask.methods.weights import hat_factor
 
 
@@ -31,16 +30,13 @@ class NonNegativeCoder:
         return codes
 
 
-class NRC(Coding):
+class NRC(SpanCoding):
     """A non-negative code, from a few `steps` of ADMM; stopping early is part of the method."""
 
     name: ClassVar[str] = "nrc"
 
     rho: PositiveFloat = 0.1
     steps: PositiveInt = 5
-
-    def space(self, dictionary: Dictionary) -> Dictionary:
-        return in_own_span(super().space(dictionary))
 
     def coder(self, space: Dictionary) -> Coder:
         return NonNegativeCoder(space, hat_factor(space, self.rho / 2), self.rho, self.steps)

@@ -8,9 +8,8 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from crdask.arrays import Floats
 from crdask.methods.base import Scorer
-from crdask.methods.coding import Coder, Coding, LinearCoder, class_residuals
+from crdask.methods.coding import Coder, LinearCoder, SpanCoding, class_residuals
 from crdask.methods.dictionary import Dictionary, Queries
-from crdask.methods.kernels import in_own_span
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +24,7 @@ class Disagreement:
         return class_residuals(self.space, Queries.of(codes @ self.space.atoms), codes)
 
 
-class ProCRC(Coding):
+class ProCRC(SpanCoding):
     """Ridge with a further penalty g·Σᵢ‖Ψs − Ψᵢsᵢ‖², scored by that penalty's terms."""
 
     name: ClassVar[str] = "procrc"
@@ -38,9 +37,6 @@ class ProCRC(Coding):
     @property
     def uses_classes(self) -> bool:
         return True
-
-    def space(self, dictionary: Dictionary) -> Dictionary:
-        return in_own_span(super().space(dictionary))
 
     def coder(self, space: Dictionary) -> Coder:
         """s = (cG + D)⁻¹Ψᵀz with D block-diagonal, which is D⁻¹Ψᵀ(cΨD⁻¹Ψᵀ + I)⁻¹z."""
@@ -59,7 +55,7 @@ class ProCRC(Coding):
     def fit(self, dictionary: Dictionary) -> Scorer:
         # The scores depend on a class only through ΨᵢΨᵢᵀ, so its scaled axes can stand in for it.
         space = self.space(dictionary)
-        factors = [(a.vectors * np.sqrt(a.values)).T for a in space.class_axes(eps=self.eps)]
+        factors = [axes.rows() for axes in space.class_axes(eps=self.eps)]
         compact = replace(
             space, atoms=np.vstack(factors), bounds=np.cumsum([0, *map(len, factors)])
         )

@@ -9,9 +9,16 @@ from pydantic import PositiveFloat, model_validator
 
 from crdask.arrays import Floats, Ints
 from crdask.methods.base import Scorer, Shape
-from crdask.methods.coding import Coder, Coding, LinearCoder, Rule, apply_rule, class_sums
+from crdask.methods.coding import (
+    Coder,
+    LinearCoder,
+    Rule,
+    SpanCoding,
+    apply_rule,
+    class_sums,
+)
 from crdask.methods.dictionary import Dictionary, Lens, Queries
-from crdask.methods.kernels import Products, count_landmarks, gram_matrix, in_own_span
+from crdask.methods.kernels import Products, count_landmarks, gram_matrix
 from crdask.methods.reweighted import AdaptiveCoder
 from crdask.methods.subspace import SubspaceDistance, Subspaces
 from crdask.methods.weights import Given, SampleWeights, penalty_matrix
@@ -98,13 +105,10 @@ def fit_linear(space: Dictionary, eps: float, rule: Rule) -> Scorer:
     return RidgeResiduals.fitted(space, eps)
 
 
-class LeastSquares(Coding):
+class LeastSquares(SpanCoding):
     """The least-squares code s = Ψ⁺z."""
 
     name: ClassVar[str] = "ls"
-
-    def space(self, dictionary: Dictionary) -> Dictionary:
-        return in_own_span(super().space(dictionary))
 
     def coder(self, space: Dictionary) -> Coder:
         axes = space.axes()
@@ -120,7 +124,7 @@ class LeastSquares(Coding):
         return super().fit(dictionary)
 
 
-class Ridge(Coding):
+class Ridge(SpanCoding):
     """Minimise ‖z − Ψs‖² + eps‖Γs‖² (CRC-RLS).
 
     `tikhonov` is Γ. With `adaptive` = κ, atom j's penalty is multiplied by 1 + κ‖z − ψⱼ‖².
@@ -154,9 +158,6 @@ class Ridge(Coding):
             return shape.n_atoms
         depth = count_landmarks(shape.n_atoms, self.landmarks) if self.kernel else shape.n_features
         return depth if self.rule == "sum" else sum(min(n, depth) for n in shape.class_sizes)
-
-    def space(self, dictionary: Dictionary) -> Dictionary:
-        return in_own_span(super().space(dictionary))
 
     def fit(self, dictionary: Dictionary) -> Scorer:
         n_atoms = len(dictionary.atoms)

@@ -10,7 +10,15 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from crdask.arrays import Floats
 from crdask.methods.base import Scorer, Shape
-from crdask.methods.coding import Coder, Codes, Coding, Rule, apply_rule, class_residuals
+from crdask.methods.coding import (
+    Coder,
+    Codes,
+    Coding,
+    Rule,
+    SpanCoding,
+    apply_rule,
+    class_residuals,
+)
 from crdask.methods.dictionary import Dictionary, Lens, Queries
 from crdask.methods.kernels import in_own_span
 from crdask.methods.weights import Given, SampleWeights, l1_costs, penalty_matrix, penalty_root
@@ -181,7 +189,7 @@ class RobustSRC(SparseCoding):
         return RobustScorer(self.coder(space), space, self.rule)
 
 
-class GroupLasso(Coding):
+class GroupLasso(SpanCoding):
     """Minimise ‖z − Ψs‖² + eps·Σᵢ‖sᵢ‖₂, with one group per class."""
 
     name: ClassVar[str] = "group-lasso"
@@ -191,9 +199,6 @@ class GroupLasso(Coding):
     @property
     def uses_classes(self) -> bool:
         return True
-
-    def space(self, dictionary: Dictionary) -> Dictionary:
-        return in_own_span(super().space(dictionary))
 
     def coder(self, space: Dictionary) -> Coder:
         from crdask.solvers import group_lasso

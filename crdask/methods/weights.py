@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 import scipy
 
-from crdask.arrays import Floats
+from crdask.arrays import Floats, squared_norms
 from crdask.errors import InputError
-from crdask.methods.dictionary import Dictionary, Lens, Queries, squared_norms
+from crdask.methods.dictionary import Dictionary, Lens, Queries
 
 VARIANCE_FLOOR = 0.1
 CONFIDENCE_FLOOR = 0.01

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crdask.arrays import Array, Floats, shares
-from crdask.methods.dictionary import squared_norms
+from crdask.arrays import Array, Floats, shares, squared_norms
 from crdask.methods.kernels import evenly
 
 CENTRED = ("centre", "standard")

@@ -30,11 +30,6 @@ def rows_in(samples: Samples, n_bytes: int) -> int:
     return max(n_bytes // (samples.rows.shape[1] * samples.rows.dtype.itemsize), 1)
 
 
-def pages(samples: Samples, n_rows: int | None = None) -> Iterator[tuple[slice, Array]]:
-    for part in batches(samples.rows.shape[0], n_rows or rows_in(samples, READ_BYTES)):
-        yield part, np.asarray(samples.rows[part])
-
-
 def check_values(source: str, start: int, rows: Array, impute: bool) -> None:
     if rows.dtype.kind != "f":
         return
@@ -53,7 +48,8 @@ def check_values(source: str, start: int, rows: Array, impute: bool) -> None:
 
 def content_hashes(samples: Samples, impute: bool) -> Ints:
     hashes = np.empty(samples.rows.shape[0], dtype="<u8")
-    for part, rows in pages(samples):
+    for part in batches(len(hashes), rows_in(samples, READ_BYTES)):
+        rows = np.asarray(samples.rows[part])
         check_values(samples.source, part.start, rows, impute)
         hashes[part] = row_hashes(rows)
     return hashes

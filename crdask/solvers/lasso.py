@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from crdask.arrays import Array, Floats, batches
+from crdask.arrays import Array, Floats, batches, squared_norms
 from crdask.solvers.active_set import FAILED, NOMINEES, Codes, Problem, follow_paths
 from crdask.solvers.last_resorts import finish
 from crdask.solvers.rows import (
@@ -15,7 +15,6 @@ from crdask.solvers.rows import (
     fingerprints,
     merge_twins,
     sparse_rows,
-    squared_lengths,
     stacked_rows,
     unit_rows,
 )
@@ -107,7 +106,7 @@ def _scaled_problem(atoms: Floats, ridge: Floats) -> tuple[Problem, Floats, floa
     # A step costs the square of the support's size, and one of Newton's method only the size.
     limit = max(4 * d, 200) if ridge.all() else n
     capacity = min(n, d + int(np.count_nonzero(ridge)), limit + NOMINEES + 1)
-    lengths = np.sqrt(squared_lengths(atoms) + ridge)
+    lengths = np.sqrt(squared_norms(atoms) + ridge)
     longest = lengths.max(initial=0.0)
     atoms /= lengths[:, None]
     # A function of the atom alone, so that the order of the atoms decides nothing.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from crdask.arrays import Array, Floats, Ints
+from crdask.arrays import Array, Floats, Ints, squared_norms
 
 # The Gram matrix of this many atoms takes 100 MB.
 MAX_GRAM_ATOMS = 5000
@@ -41,14 +41,9 @@ def as_bounds(bounds: Array, n_atoms: int) -> Ints:
     return edges
 
 
-def squared_lengths(rows: Floats) -> Floats:
-    squares: Floats = np.einsum("ij,ij->i", rows, rows)
-    return squares
-
-
 def unit_rows(rows: Floats) -> tuple[Floats, Floats]:
     """The rows at unit length, and what each was divided by: 1 for a row of zeros."""
-    lengths = np.sqrt(squared_lengths(rows))
+    lengths = np.sqrt(squared_norms(rows))
     lengths[lengths == 0] = 1.0
     return rows / lengths[:, None], lengths
 
@@ -64,7 +59,7 @@ def merge_twins(atoms: Floats, l2: Floats) -> tuple[Ints, csr_array]:
     Returns their m indices, and the (m, n) matrix that shares a coefficient among each set.
     Atoms of zeros are in no set.
     """
-    keys, squares = fingerprints(atoms), squared_lengths(atoms)
+    keys, squares = fingerprints(atoms), squared_norms(atoms)
     order = np.lexsort((np.abs(keys), l2))
     order = order[squares[order] > 0]
     signs = np.where(keys < 0, -1.0, 1.0)
@@ -73,7 +68,7 @@ def merge_twins(atoms: Floats, l2: Floats) -> tuple[Ints, csr_array]:
         & (np.diff(l2[order]) == 0)
     )
     left, right = order[twins], order[twins + 1]
-    gaps = squared_lengths(atoms[left] * signs[left, None] - atoms[right] * signs[right, None])
+    gaps = squared_norms(atoms[left] * signs[left, None] - atoms[right] * signs[right, None])
     starts_set = np.ones(len(order), bool)
     starts_set[twins[gaps <= TWIN_GAP**2 * squares[left]] + 1] = False
     sets, firsts = np.cumsum(starts_set) - 1, order[starts_set]
