@@ -17,6 +17,7 @@ from distributed import Client
 
 from benchmarks.measure import timed
 from benchmarks.shifted import linear_sweep, write_shifted
+from crdask.files.folder import LocalFolder
 from crdask.pipeline import tasks
 from crdask.pipeline.cluster import ClusterEngine
 from crdask.pipeline.engine import LocalEngine, Wave
@@ -24,7 +25,6 @@ from crdask.pipeline.graph import plan_batches, waves_of
 from crdask.pipeline.job import load_job
 from crdask.pipeline.survey import Survey, take_survey
 from crdask.pipeline.sweep import Sweep
-from crdask.store.folder import LocalFolder
 from tests.processes import Cluster, Processes
 
 N_PHI, N_SAMPLES, N_THREADS = 1000, 1_000_000, 1000

@@ -139,9 +139,9 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, int]:
 
 def export(run: Location, /, out: Location, **flags: Any) -> str:
     """Write a run's model to the folder `out`, and return its description."""
+    from crdask.files import open_folder
     from crdask.pipeline.selection import open_model
     from crdask.store.exported import save_model
-    from crdask.store.folder import open_folder
 
     model = open_model(run, validated(Choosing, flags, ""))
     save_model(open_folder(out), model.card, model.load())

@@ -290,6 +290,6 @@ def load_model(path: str | os.PathLike[str], trust: Specs = ()) -> CRBoostClassi
     )
     estimator.classes_ = typed_classes(source.card.classes)
     estimator.n_features_in_ = model.training.samples.shape[1]
-    if names := source.card.layout.get("feature_names"):
+    if names := source.card.layout.feature_names:
         estimator.feature_names_in_ = np.array(names, dtype=object)
     return estimator._adopt(model)

@@ -8,7 +8,7 @@ import numpy as np
 from synthetic import subspace_data
 
 import crdask
-from crdask.store.folder import open_folder
+from crdask.files import open_folder
 
 TABLES = ("results.csv", "methods.csv", "paths.csv", "weights.csv")
 OWN = "paced:Centroids"

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from crdask.arrays import Floats, Ints, batches
 from crdask.combine.base import Member
+from crdask.layout import Layout
 from crdask.methods.base import Family
 from crdask.methods.registry import Candidate
 from crdask.model.sensor import Setting
@@ -138,7 +139,7 @@ class Plan(Stored):
     name: str
     cells: tuple[Cell, ...]
     job: dict[str, Any]
-    layout: dict[str, Any]
+    layout: Layout
     notes: tuple[str, ...] = ()
 
     @classmethod

@@ -96,7 +96,7 @@ class Planner:
             name=self.intake.name,
             cells=cells,
             job=job.in_words(),
-            layout=asdict(self.intake.parts["train"].layout),
+            layout=self.intake.parts["train"].layout,
             notes=(*self.intake.description(), *dict.fromkeys(self.notes)),
         )
 

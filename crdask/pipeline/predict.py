@@ -6,7 +6,6 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xxhash
@@ -14,6 +13,8 @@ import xxhash
 from crdask import version
 from crdask.arrays import Array
 from crdask.errors import InputError
+from crdask.files import open_folder
+from crdask.layout import Layout
 from crdask.methods.coding import sparsity_concentration
 from crdask.model.model import Classifier
 from crdask.pipeline.engine import start_engine
@@ -24,9 +25,8 @@ from crdask.pipeline.selection import Selected, open_model
 from crdask.pipeline.tickets import check_version, out_of_sight
 from crdask.readers import read_unlabelled
 from crdask.readers.options import ReadOptions
-from crdask.readers.samples import Layout, Rows, Samples
+from crdask.readers.samples import Rows, Samples
 from crdask.store.exported import CARD, Card, Exported
-from crdask.store.folder import open_folder
 from crdask.store.predictions import Predictions, check_csv_place
 from crdask.store.records import digest
 
@@ -115,9 +115,8 @@ def _read(data: object, job: PredictJob, card: Card) -> Samples:
     if job.impute and not card.setting.impute:
         raise InputError("this model has learned nothing to impute; run the sweep with --impute")
     given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
-    stored: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in card.layout.items()}
     if not job.measured:
-        return read_unlabelled(data, ReadOptions(**card.reading | given), Layout(**stored))
+        return read_unlabelled(data, ReadOptions(**card.reading | given), card.layout)
     if card.setting.dim is None:
         raise InputError("--measured needs a model with a Φ, and this one uses all features")
     if any(each["options"].get("residual") == "full" for each in card.candidates.values()):

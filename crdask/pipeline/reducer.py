@@ -13,6 +13,7 @@ import xxhash
 
 from crdask.combine.registry import combiners_for, parse_combiners
 from crdask.errors import InputError, RunError, unknown
+from crdask.files import Folder, open_folder
 from crdask.methods.registry import parse_candidates
 from crdask.methods.spelling import expand
 from crdask.pipeline.engine import Engine, start_engine
@@ -27,7 +28,6 @@ from crdask.pipeline.survey import State, Survey, read_history, take_survey
 from crdask.pipeline.tables import comparison, tables_of
 from crdask.pipeline.tickets import Ticket
 from crdask.readers import read_matrix
-from crdask.store.folder import Folder, open_folder
 from crdask.store.records import digest
 from crdask.store.run import STORE, RunStore
 from crdask.store.scores import stored_arrays

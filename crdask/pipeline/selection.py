@@ -12,6 +12,7 @@ from crdask.combine.blend import Blend
 from crdask.combine.registry import parse_combiners
 from crdask.combine.stack import calibrated
 from crdask.errors import InputError, unknown
+from crdask.files import open_folder
 from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate
 from crdask.model.model import Model
@@ -23,7 +24,6 @@ from crdask.pipeline.results import Run, matches, rows_of
 from crdask.pipeline.tasks import recipe_of, training_of
 from crdask.pipeline.tickets import Ticket
 from crdask.store.exported import CARD, Card, Exported
-from crdask.store.folder import open_folder
 
 READING = ("resize", "exclude", "impute", "id")
 

@@ -3,13 +3,13 @@
 import os
 from typing import Any
 
+from crdask.files import open_folder
 from crdask.pipeline.engine import start_engine
 from crdask.pipeline.intake import PAGE_BYTES
 from crdask.pipeline.job import Placement
 from crdask.pipeline.plan import SCORED, Plan
 from crdask.pipeline.survey import State, damaged_among, read_history, take_survey
 from crdask.store.chunks import METADATA, read_metadata
-from crdask.store.folder import open_folder
 from crdask.store.run import RunStore
 
 

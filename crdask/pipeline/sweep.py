@@ -8,6 +8,8 @@ from typing import Any
 
 from crdask.combine.registry import parse_combiners
 from crdask.errors import InputError, RunError
+from crdask.files import Folder, open_folder
+from crdask.layout import Layout
 from crdask.pipeline.budget import Budget
 from crdask.pipeline.engine import Engine, LocalEngine, start_engine, usable_memory
 from crdask.pipeline.graph import Batch, plan_batches, waves_of
@@ -21,8 +23,7 @@ from crdask.pipeline.results import Run
 from crdask.pipeline.survey import State, Survey, read_history, take_survey
 from crdask.pipeline.tasks import Receipt
 from crdask.readers import read_dataset
-from crdask.readers.samples import Dataset, Layout, Samples
-from crdask.store.folder import Folder, open_folder
+from crdask.readers.samples import Dataset, Samples
 from crdask.store.run import RunStore
 from crdask.store.scores import Described, describe_scores
 

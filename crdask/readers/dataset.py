@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.readers.groups import note_shared_groups, with_groups
 from crdask.readers.matching import check_matches, padded
 from crdask.readers.options import ReadOptions
 from crdask.readers.request import Part, Parts, Request
-from crdask.readers.samples import Dataset, Layout, Samples
+from crdask.readers.samples import Dataset, Samples
 from crdask.readers.sources import read_source
 
 Source = str | os.PathLike[str] | tuple[Any, Any]

@@ -15,11 +15,12 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError, unknown
+from crdask.layout import Layout
 from crdask.readers.files import IMAGE_SUFFIXES, File, is_hidden
 from crdask.readers.labels import as_labels, as_text
 from crdask.readers.names import by, counted, listing, part_named
 from crdask.readers.request import Part, Parts, Request
-from crdask.readers.samples import Layout, Samples
+from crdask.readers.samples import Samples
 
 # Pillow goes by content, not by name, and would hand PostScript to Ghostscript.
 _FORMATS = ("PPM", "PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")

@@ -7,12 +7,13 @@ from typing import Any
 from sklearn.datasets import load_svmlight_file
 
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels
 from crdask.readers.names import counted
 from crdask.readers.request import Request
 from crdask.readers.rows import SparseRows
-from crdask.readers.samples import Layout, Samples
+from crdask.readers.samples import Samples
 from crdask.readers.text import read_text
 
 

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.readers.names import by
 from crdask.readers.rows import SparseRows
-from crdask.readers.samples import Layout, Samples
+from crdask.readers.samples import Samples
 
 
 def check_matches(samples: Samples, layout: Layout) -> None:

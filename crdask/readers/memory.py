@@ -7,6 +7,7 @@ import numpy as np
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.readers.arrayfiles.containers import as_rows
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
@@ -14,7 +15,7 @@ from crdask.readers.labels import as_labels
 from crdask.readers.names import by
 from crdask.readers.request import Parts, Request
 from crdask.readers.rows import Arrangement
-from crdask.readers.samples import Layout, Samples
+from crdask.readers.samples import Samples
 
 
 def read_memory(source: Any, request: Request) -> Parts:

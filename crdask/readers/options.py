@@ -86,6 +86,14 @@ class ReadOptions(BaseModel):
     resize: str | None = Field(
         default=None, description="Resize images to HEIGHTxWIDTH, such as 32x28."
     )
+    image_shape: str | None = Field(
+        default=None, description="Flat rows are images of HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS."
+    )
+    label_pattern: str | None = Field(
+        default=None,
+        description="A regular expression whose first parentheses pick the label out of the file "
+        "name or ID.",
+    )
     size_limit: int | None = Field(
         default=None,
         gt=0,
@@ -107,7 +115,7 @@ class ReadOptions(BaseModel):
             raise ValueError(f"{value!r} is not a size; write HEIGHTxWIDTH, such as 32x28")
         return f"{size[1]}x{size[2] or size[1]}"
 
-    @field_validator("group_pattern")
+    @field_validator("group_pattern", "label_pattern")
     @classmethod
     def _regular_expression(cls, value: str | None) -> str | None:
         try:

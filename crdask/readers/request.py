@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from crdask.layout import Layout
 from crdask.readers.options import ReadOptions
-from crdask.readers.samples import Layout, Samples
+from crdask.readers.samples import Samples
 
 Part = Literal["train", "validation", "test"]
 PARTS: tuple[Part, ...] = ("train", "validation", "test")

@@ -3,7 +3,7 @@
 import io
 from typing import IO, TYPE_CHECKING, Any
 
-from crdask.buckets import objects_below
+from crdask.files.buckets import objects_below
 
 if TYPE_CHECKING:
     from obstore.store import S3Store

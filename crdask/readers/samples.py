@@ -5,7 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from crdask.arrays import Array, Texts
+from crdask.arrays import Array, Ints, Texts
+from crdask.layout import Layout
+from crdask.scenes import Cube
 
 
 class Rows(Protocol):
@@ -25,22 +27,11 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What the features are, so that other files can be matched to the training file.
-
-    `label_column` is a table's, and `first_index` says whether a LIBSVM file counts from 0 or 1.
-    """
-
-    n_features: int
-    feature_names: tuple[str, ...] | None = None
-    image_shape: tuple[int, ...] | None = None
-    label_column: str | None = None
-    first_index: int | None = None
-
-
-@dataclass(frozen=True)
 class Samples:
-    """One part of a data set. Labels, IDs and groups are text, one entry per row."""
+    """One part of a data set. Labels, IDs and groups are text, one entry per row.
+
+    places, cube : for a scene's pixels, each one's (line, column), and the whole scene.
+    """
 
     source: str
     rows: Rows
@@ -50,6 +41,8 @@ class Samples:
     groups: Texts | None = None
     streamed: bool = False
     notes: tuple[str, ...] = ()
+    places: Ints | None = None
+    cube: Cube | None = None
 
 
 @dataclass(frozen=True)

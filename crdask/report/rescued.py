@@ -99,7 +99,7 @@ def _trial(findings: Findings, choice: Choice, blend: Blend) -> Trial:
 
 def _picture(findings: Findings, row: int) -> Floats | None:
     """The sample in grey or RGB from 0 to 1, if it is an image."""
-    shape = findings.run.plan.layout.get("image_shape")
+    shape = findings.run.plan.layout.image_shape
     if not shape or findings.cell.measured:
         return None
     pixels = np.nan_to_num(findings.run.store.take(np.array([row]))[0].astype(float))

@@ -16,7 +16,7 @@ from numcodecs import CRC32C, Zstd
 
 from crdask.arrays import Array
 from crdask.errors import RunError
-from crdask.store.folder import Folder
+from crdask.files import Folder
 
 METADATA = "zarr.json"
 Index = tuple[int, ...]

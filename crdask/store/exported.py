@@ -13,12 +13,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from crdask.arrays import Array
 from crdask.combine.blend import Blend, Domain
 from crdask.errors import InputError
+from crdask.files import Folder
+from crdask.layout import Layout
 from crdask.methods.pool import Log
 from crdask.methods.registry import Candidate, MatrixSource, restored
 from crdask.model.fitting import Realization, Training
 from crdask.model.model import Model
 from crdask.model.sensor import Recipe, Sensor, Setting
-from crdask.store.folder import Folder
 
 FORMAT = 1
 CARD = "model.json"
@@ -44,7 +45,7 @@ class Card(BaseModel):
     domain: Domain
     sharpness: float | None
     classes: list[str]
-    layout: dict[str, Any]
+    layout: Layout
     reading: dict[str, Any]
     files: dict[str, str] = {}
 

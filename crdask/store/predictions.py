@@ -9,9 +9,9 @@ import pandas as pd
 
 from crdask.arrays import Array, Texts, batches
 from crdask.errors import InputError
+from crdask.files import Folder
 from crdask.model.census import typed_classes
 from crdask.store.chunks import METADATA, ChunkedArray, array_files
-from crdask.store.folder import Folder
 from crdask.store.records import read_record, write_record
 from crdask.store.tables import as_text, csv_bytes
 

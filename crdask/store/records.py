@@ -4,8 +4,8 @@ import hashlib
 import json
 from typing import Any
 
+from crdask.files import Folder
 from crdask.store.chunks import METADATA, group_metadata, read_metadata
-from crdask.store.folder import Folder
 
 
 def digest(value: Any, length: int = 16) -> str:

@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict
 
 from crdask.arrays import Array, Floats, Ints
 from crdask.errors import InputError, RunError
+from crdask.files import Folder
 from crdask.model.census import ROLES, Census, Role
 from crdask.model.splits import Split
 from crdask.store.chunks import METADATA, ChunkedArray, array_files, read_metadata, unreadable
-from crdask.store.folder import Folder
 from crdask.store.records import digest, read_record, sealed, write_record
 
 FORMAT = 1

@@ -13,8 +13,8 @@ import zarr
 from PIL import Image
 
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.readers import read_matrix
-from crdask.readers.samples import Layout
 
 
 def save_hdf5(path, arrays):

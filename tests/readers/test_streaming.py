@@ -14,7 +14,7 @@ import zarr
 
 from crdask.arrays import batches
 from crdask.errors import InputError
-from crdask.readers.samples import Layout
+from crdask.layout import Layout
 
 
 def save_hdf5(path, values):

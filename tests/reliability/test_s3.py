@@ -10,7 +10,7 @@ from processes import Cluster
 from runs import Brake, assert_same_run, block_keys
 
 import crdask
-from crdask.store.folder import open_folder
+from crdask.files import open_folder
 
 
 def test_a_run_moved_to_s3_reduces_predicts_and_exports(study, undisturbed, bucket, tmp_path):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import zarr
 
+from crdask.files import open_folder
 from crdask.store.chunks import ChunkedArray, Unreadable
-from crdask.store.folder import open_folder
 
 
 @pytest.fixture(params=[False, True], ids=["plain", "compressed"])

@@ -8,6 +8,7 @@ import numpy as np
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.readers import names
 from crdask.readers.arrayfiles.choosing import find_reading
 from crdask.readers.arrayfiles.index_lists import over_labelled_pixels, part_listed, split
@@ -24,7 +25,7 @@ from crdask.readers.files import File
 from crdask.readers.labels import as_labels, as_text, is_vector
 from crdask.readers.request import PARTS, Part, Parts, Request
 from crdask.readers.rows import Arrangement, SparseRows, StreamedRows, subset
-from crdask.readers.samples import Layout, Rows, Samples
+from crdask.readers.samples import Rows, Samples
 
 
 def read_variables(

@@ -10,8 +10,8 @@ import zarr
 from zarr.storage import LocalStore, ObjectStore
 
 from crdask.arrays import Array
-from crdask.buckets import objects_below
 from crdask.errors import InputError
+from crdask.files.buckets import objects_below
 from crdask.readers.arrayfiles.variables import Variable, compressed_sparse
 from crdask.readers.files import File
 

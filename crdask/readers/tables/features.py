@@ -6,9 +6,9 @@ import numpy as np
 
 from crdask.arrays import Array, Texts, batches
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.readers.names import counted, listing
 from crdask.readers.request import Request
-from crdask.readers.samples import Layout
 from crdask.readers.tables.leaks import giveaways, identifiers
 from crdask.readers.tables.table import Column, Table, is_headed
 

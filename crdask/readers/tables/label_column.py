@@ -7,10 +7,10 @@ import numpy as np
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.readers import names
 from crdask.readers.labels import as_labels, is_whole
 from crdask.readers.request import Request
-from crdask.readers.samples import Layout
 from crdask.readers.tables.leaks import identifiers
 from crdask.readers.tables.table import Column, Table, is_headed
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from crdask.arrays import Texts
+from crdask.layout import Layout
 from crdask.readers.names import part_named
 from crdask.readers.request import Parts, Request
 from crdask.readers.rows import subset
-from crdask.readers.samples import Layout, Samples
+from crdask.readers.samples import Samples
 from crdask.readers.tables.features import chosen_features, matched_features, matrix
 from crdask.readers.tables.label_column import column_labels, label_column
 from crdask.readers.tables.leaks import identifiers

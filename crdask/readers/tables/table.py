@@ -16,10 +16,10 @@ import pyarrow.compute as pc
 
 from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.readers.files import File
 from crdask.readers.labels import as_text, is_whole
 from crdask.readers.names import listing
-from crdask.readers.samples import Layout
 from crdask.readers.tables.numbers import Mark, Numbers, decimal_mark, read_numbers
 
 

@@ -16,8 +16,8 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from crdask.buckets import objects_below
 from crdask.errors import InputError, RunError
+from crdask.files.buckets import objects_below
 
 LEASE = ".lease"
 PARTIAL = ".partial"
@@ -71,10 +71,6 @@ class Folder(ABC):
     @abstractmethod
     def sizes(self, under: str = "") -> dict[str, int]:
         """Every file at any depth, by its path from `under`, with its size."""
-
-    @abstractmethod
-    def zarr_store(self) -> Any:
-        """What Zarr and xarray open this folder by."""
 
     def free_bytes(self) -> int | None:
         return None
@@ -210,9 +206,6 @@ class LocalFolder(Folder):
                     found[prefix + name] = Path(parent, name).stat().st_size
         return found
 
-    def zarr_store(self) -> str:
-        return self.location
-
     def free_bytes(self) -> int:
         path = Path(self.location)
         return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
@@ -293,11 +286,6 @@ class BucketFolder(Folder):
         with self._reaching() as store:
             entries = store.list(under or None).collect()
         return {entry["path"].removeprefix(under).lstrip("/"): entry["size"] for entry in entries}
-
-    def zarr_store(self) -> Any:
-        from zarr.storage import ObjectStore
-
-        return ObjectStore(objects_below(self.location))
 
 
 def open_folder(location: str | os.PathLike[str]) -> Folder:

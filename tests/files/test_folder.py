@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crdask.errors import InputError, RunError
-from crdask.store.folder import LEASE, Folder, open_folder
+from crdask.files.folder import LEASE, Folder, open_folder
 
 
 @pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])
