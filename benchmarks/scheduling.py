@@ -17,7 +17,7 @@ from distributed import Client
 
 from benchmarks.measure import timed
 from benchmarks.shifted import linear_sweep, write_shifted
-from crdask.files.folder import LocalFolder
+from crdask.files.local import LocalFolder
 from crdask.pipeline import tasks
 from crdask.pipeline.cluster import ClusterEngine
 from crdask.pipeline.engine import LocalEngine, Wave

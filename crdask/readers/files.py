@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from crdask.errors import InputError
-from crdask.readers import s3
+from crdask.errors import InputError, RunError
+from crdask.files import locate
 from crdask.readers.names import listing
 
 DEFAULT_LIMIT = 4000
@@ -97,21 +97,26 @@ class File:
         return PurePosixPath(self.base.lower().removesuffix(self.packing)).suffix
 
     def is_file(self) -> bool:
+        folder, key = locate(self.path)
         with self.reading():
-            return s3.is_file(self.path) if self.remote else Path(self.path).is_file()
+            return folder.is_file(key)
 
     def is_folder(self) -> bool:
+        folder, key = locate(self.path)
         with self.reading():
-            return s3.is_folder(self.path) if self.remote else Path(self.path).is_dir()
+            # In this order, as one may be allowed to fetch an object but not to list its bucket.
+            return not folder.is_file(key) and bool(folder.children(key))
 
     def contents(self) -> list[str]:
         """Every file below this folder, by relative path."""
+        folder, key = locate(self.path)
         with self.reading():
-            return s3.contents(self.path) if self.remote else list(_walk(Path(self.path), ()))
+            return folder.keys(key)
 
     def raw(self) -> IO[bytes]:
         """The bytes as they are stored."""
-        return s3.open_file(self.path) if self.remote else Path(self.path).open("rb")
+        folder, key = locate(self.path)
+        return folder.open(key)
 
     def open(self) -> IO[bytes]:
         """The unpacked bytes, cheap to seek in."""
@@ -147,21 +152,24 @@ class File:
             yield
         except InputError:
             raise
-        except FileNotFoundError as error:
-            raise InputError(f"{self} does not exist here; check the path {self.path}") from error
-        except PermissionError as error:
-            raise InputError(f"{self} may not be read; check its permissions") from error
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0] or type(error).__name__
-            if s3.is_fault(error):
-                cause = cause.rpartition(" - ")[2][:200]
-                raise InputError(
-                    f"{self} cannot be fetched ({cause}); check the URL and the AWS_* variables"
-                ) from error
-            raise InputError(
-                f"{self} is truncated or damaged, or is not {kind} ({cause[:200]}); "
-                "download or save it again"
-            ) from error
+            raise InputError(f"{self} {self._fault(error, kind)}") from error
+
+    def _fault(self, error: BaseException, kind: str) -> str:
+        root = error.__cause__ or error if isinstance(error, RunError) else error
+        cause = str(root).strip().partition("\n")[0] or type(root).__name__
+        if isinstance(root, FileNotFoundError):
+            return f"does not exist here; check the path {self.path}"
+        if isinstance(root, PermissionError):
+            return "may not be read; check its permissions"
+        if isinstance(root, IsADirectoryError):
+            return "is an empty folder; give a data file, or a folder of images"
+        if type(root).__module__.startswith("obstore"):
+            cause = cause.rpartition(" - ")[2][:200]
+            return f"cannot be fetched ({cause}); check the URL and the AWS_* variables"
+        return (
+            f"is truncated or damaged, or is not {kind} ({cause[:200]}); download or save it again"
+        )
 
     @contextmanager
     def _unpacked(self) -> Iterator[IO[bytes]]:
@@ -198,14 +206,3 @@ class File:
 
 def is_hidden(path: str) -> bool:
     return any(step.startswith(".") or step == "__MACOSX" for step in path.split("/"))
-
-
-def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[str]:
-    """Follows links, as data sets are often assembled from them, but not round a loop."""
-    if (real := folder.resolve()) in ancestors:
-        return
-    for entry in folder.iterdir():
-        if entry.is_dir():
-            yield from (f"{entry.name}/{below}" for below in _walk(entry, (*ancestors, real)))
-        else:
-            yield entry.name

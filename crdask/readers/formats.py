@@ -43,8 +43,7 @@ _LIBSVM_LINE = r"(?m)(^|\r)[ \t]*([^\s,;:#]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]
 
 def format_of(file: File) -> str:
     """By the first bytes where the format has a signature, and otherwise by the name."""
-    # In this order, as one may be allowed to fetch an object but not to list its bucket.
-    if not file.is_file() and file.is_folder():
+    if file.is_folder():
         is_zarr = any((file / key).is_file() for key in ("zarr.json", ".zarray", ".zgroup"))
         return "zarr" if is_zarr else "folder"
     file.check_is_data()

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crdask.errors import InputError, RunError
-from crdask.files.folder import LEASE, Folder, open_folder
+from crdask.files import open_folder
+from crdask.files.locks import LEASE, lease
 
 
 @pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])
@@ -21,10 +22,22 @@ def test_files_are_listed_read_and_deleted(folder):
     assert (folder.children(), folder.children("ab")) == (["a", "ab"], ["c", "d"])
     assert folder.sizes() == {"a": 1, "ab/c": 5, "ab/d/e": 0}
     assert (folder / "ab").sizes() == folder.sizes("ab") == {"c": 5, "d/e": 0}
-    assert (folder.beginning("ab/c"), folder.beginning("ab/d/e")) == (b"22333", b"")
+    assert sorted(folder.keys("ab")) == ["c", "d/e"]
+    assert [folder.is_file(key) for key in ("a", "ab", "ab/c", "b")] == [True, False, True, False]
     folder.delete("ab/c")
     folder.delete("ab/c")
     assert folder.get("ab/c") is None
+
+
+def test_a_file_is_read_in_parts(folder, monkeypatch):
+    monkeypatch.setattr("crdask.files.bucket.RANGE_BYTES", 4)
+    (folder / "5% of #1").put("a", b"0123456789")
+    with folder.open("5% of #1/a") as stream:
+        assert stream.read() == b"0123456789"
+        stream.seek(-7, 2)
+        assert (stream.read(6), stream.read(), stream.read()) == (b"345678", b"9", b"")
+    with pytest.raises(RunError, match="absent"):
+        folder.open("absent")
 
 
 def test_a_write_that_fails_midway_leaves_the_old_file(folder):
@@ -64,7 +77,7 @@ def test_a_lock_keeps_a_second_job_out_until_it_ends_and_leaves_no_file(folder):
 def test_a_lease_that_nobody_renews_is_taken_over(tmp_path):
     folder = open_folder(tmp_path)
     folder.put(LEASE, b"a killed job's")
-    with Folder.locked(folder):
+    with lease(folder):
         assert folder.get(LEASE) != b"a killed job's"
 
 

@@ -65,7 +65,7 @@ def test_what_is_absent_or_unsupported_is_named(refusal):
     Path("a.xls").write_text("x")
     Path("a.bin").write_bytes(bytes(range(256)))
     assert refusal("nowhere.csv").startswith("nowhere.csv does not exist")
-    assert refusal("empty").startswith("empty holds no images")
+    assert refusal("empty").startswith("empty is an empty folder")
     assert refusal("a.xls").endswith("save it as .xlsx or .csv")
     assert refusal("a.bin").startswith("a.bin is not text")
     assert "only paths and s3:// URLs" in refusal("ftp://127.0.0.1/a.csv")

@@ -11,7 +11,7 @@ from zarr.storage import LocalStore, ObjectStore
 
 from crdask.arrays import Array
 from crdask.errors import InputError
-from crdask.files.buckets import objects_below
+from crdask.files.bucket import objects_below
 from crdask.readers.arrayfiles.variables import Variable, compressed_sparse
 from crdask.readers.files import File
 

@@ -1,0 +1,142 @@
+"""A folder on a disk."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from crdask.errors import InputError, RunError
+from crdask.files.folder import PARTIAL, Folder
+from crdask.files.locks import lease, system_lock
+
+_CAUSES = {
+    errno.ENOSPC: "the disk is full",
+    errno.EDQUOT: "the disk quota is used up",
+    errno.EROFS: "the folder is read-only",
+    errno.EACCES: "the folder is read-only for this user",
+    errno.EPERM: "the folder is read-only for this user",
+}
+
+
+@contextmanager
+def _writing(place: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = _CAUSES.get(error.errno or 0, error.strerror or str(error))
+        raise RunError(f"cannot write {place}: {cause}") from error
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"cannot read {path}: {error.strerror}") from error
+
+
+@contextmanager
+def _drafted(path: Path, content: bytes | Iterable[bytes]) -> Iterator[Path]:
+    """The content in a file beside `path`, which is removed unless it has been renamed."""
+    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex[:12]}{PARTIAL}")
+    with _writing(path):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as file:
+                file.writelines([content] if isinstance(content, bytes) else content)
+            yield draft
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[str]:
+    """Follows links, as data sets are often assembled from them, but not round a loop."""
+    if (real := folder.resolve()) in ancestors:
+        return
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir():
+                below = _walk(folder / entry.name, (*ancestors, real))
+                yield from (f"{entry.name}/{key}" for key in below)
+            else:
+                yield entry.name
+
+
+class LocalFolder(Folder):
+    def get(self, key: str) -> bytes | None:
+        path = Path(self.location, key)
+        with _reading(path), suppress(FileNotFoundError, NotADirectoryError):
+            return path.read_bytes()
+        return None
+
+    def open(self, key: str) -> IO[bytes]:
+        path = Path(self.location, key)
+        with _reading(path):
+            return path.open("rb")
+
+    def is_file(self, key: str) -> bool:
+        path = Path(self.location, key)
+        with _reading(path):
+            return path.is_file()
+
+    def put(self, key: str, content: bytes | Iterable[bytes]) -> None:
+        path = Path(self.location, key)
+        with _drafted(path, content) as draft:
+            draft.replace(path)
+
+    def put_new(self, key: str, content: bytes) -> None:
+        path = Path(self.location, key)
+        if path.exists():
+            return
+        with _drafted(path, content) as draft:
+            try:
+                path.hardlink_to(draft)
+            except OSError:  # a rival came first, or the file system has no hard links
+                if not path.exists():
+                    draft.replace(path)
+
+    def delete(self, key: str) -> None:
+        path = Path(self.location, key)
+        with _writing(path):
+            path.unlink(missing_ok=True)
+        with suppress(OSError):  # as on S3, a folder goes with its last file
+            path.parent.rmdir()
+
+    def children(self, under: str = "") -> list[str]:
+        path = Path(self.location, under)
+        with _reading(path):
+            if path.is_file():
+                raise InputError(f"{path} is a file, not a folder")
+            return sorted(child.name for child in path.iterdir()) if path.is_dir() else []
+
+    def keys(self, under: str = "") -> list[str]:
+        path = Path(self.location, under)
+        with _reading(path):
+            return list(_walk(path, ()))
+
+    def sizes(self, under: str = "") -> dict[str, int]:
+        root, found = Path(self.location, under), {}
+        for key in self.keys(under):
+            with suppress(FileNotFoundError):
+                found[key] = (root / key).stat().st_size
+        return found
+
+    def free_bytes(self) -> int:
+        path = Path(self.location)
+        return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with _writing(self):
+            Path(self.location).mkdir(parents=True, exist_ok=True)
+        with ExitStack() as held:
+            try:
+                held.enter_context(system_lock(self))
+            except (ImportError, OSError):  # Windows and NFS lock no folders
+                held.enter_context(lease(self))
+            yield

@@ -1,0 +1,31 @@
+"""From a path or a URL to its folder."""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from crdask.errors import InputError
+from crdask.files.bucket import BucketFolder
+from crdask.files.folder import Folder
+from crdask.files.local import LocalFolder
+
+
+def open_folder(location: str | os.PathLike[str]) -> Folder:
+    text = os.fspath(location)
+    scheme = urlsplit(text).scheme if "://" in text else ""
+    if scheme == "s3":
+        return BucketFolder(text.rstrip("/"))
+    if scheme not in ("", "file"):
+        raise InputError(f"{text}: a folder is a local path or an s3:// URL")
+    path = url2pathname(urlsplit(text).path) if scheme else text
+    return LocalFolder(str(Path(path).expanduser().resolve()))
+
+
+def locate(path: str) -> tuple[Folder, str]:
+    """An absolute path or an s3:// URL as a root and a key, so a bucket's files share a client."""
+    if not path.startswith("s3://"):
+        root = Path(path).anchor
+        return LocalFolder(root), path[len(root) :]
+    bucket, _, key = path.removeprefix("s3://").partition("/")
+    return BucketFolder(f"s3://{bucket}"), key
