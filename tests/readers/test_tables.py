@@ -59,7 +59,7 @@ def test_a_parquet_column_may_hold_vectors(read, assert_holds, X, y):
 
 
 def test_a_workbook_may_have_a_cover_a_title_and_a_margin(read, assert_holds, frame, X):
-    with pd.ExcelWriter("a.xlsx") as book:
+    with pd.ExcelWriter("a.xlsx", engine="openpyxl") as book:
         pd.DataFrame(["About this study"]).to_excel(book, sheet_name="Notes")
         frame.round(9).to_excel(book, sheet_name="Data", startrow=3, startcol=2)
         book.sheets["Data"]["A1"] = "Measurements"

@@ -46,9 +46,14 @@ def delimited_table(file: File, request: Request) -> Table:
         file.check_size(8 * n_rows * heading.width, f"a table of {n_rows:,} rows")
         used_quote = quote if text.find(quote.encode(), skipped) >= 0 else ""
         cells, lines = _cells(file, memoryview(text)[skipped:], separator, used_quote, heading)
+        if not request.labelled and heading.width > 1 and all(c.null_count for c in cells):
+            # Arrow gives a blank line, which is no sample, as a row of empty cells, which is one.
+            rows = csv.reader(_lines(text), delimiter=separator, quotechar=quote)
+            kept = np.array([len(row) > 1 for row in rows])[lines - 1]
+            cells, lines = [column.filter(kept) for column in cells], lines[kept]
     if "\n" in (cells[-1][-1].as_py() or "") and not text.rstrip().endswith(quote.encode()):
         raise InputError(f"{file}, row {lines[-1]}: a quotation mark is never closed; correct it")
-    return Table.of(file, heading.names, cells, lines, request.options.decimal, heading.notes)
+    return Table.of(file, heading.names, cells, lines, request, heading.notes)
 
 
 def _lines(text: bytes) -> io.TextIOWrapper:

@@ -66,7 +66,9 @@ def matched_features(table: Table, free: list[Column], layout: Layout) -> list[C
     return None if beyond else found
 
 
-def matrix(table: Table, columns: list[Column], *, impute: bool) -> tuple[Array, Notes]:
+def matrix(
+    table: Table, columns: list[Column], *, impute: bool, labelled: bool = True
+) -> tuple[Array, Notes]:
     """(row, column) numbers, and a note of the empty cells, which are NaN."""
     for column in columns:
         _check_numeric(table, column)
@@ -80,7 +82,10 @@ def matrix(table: Table, columns: list[Column], *, impute: bool) -> tuple[Array,
     if len(infinite := np.argwhere(np.isinf(rows))):
         row, at = infinite[0]
         raise InputError(f"{table.place(row, columns[at])} is infinite; correct or empty it")
-    empty = np.argwhere(np.isnan(rows))
+    gaps = np.isnan(rows)
+    empty = np.argwhere(gaps if labelled else gaps & ~gaps.all(axis=1, keepdims=True))
+    if not len(empty):
+        return rows, ()
     if impute:
         return rows, (f"{table.file}: {counted(len(empty), 'empty cell')} to impute.",)
     row, at = empty[0]

@@ -58,7 +58,7 @@ def _table(
     flat = [part for name, cells in index + columns for part in _flattened(file, name, cells)]
     names, cells = [name for name, _ in flat], [cells for _, cells in flat]
     lines = np.arange(len(cells[0]) if cells else 0) + 1
-    table = Table.of(file, names, cells, lines, request.options.decimal)
+    table = Table.of(file, names, cells, lines, request)
     marked = [replace(column, is_index=column.number <= len(index)) for column in table.columns]
     return replace(table, columns=marked)
 

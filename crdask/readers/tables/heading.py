@@ -93,7 +93,10 @@ def find_heading(file: File, head: list[Row], request: Request) -> Heading:
         raise InputError(f"{file} has no rows of data; save it again")
     body = _Body.below(list(rows.values()))
     header, start = _locate(rows, body, request)
-    skipped = sum(at < start and at != header for at in rows)
+    above = [at for at in rows if at < start]
+    if header is not None or not above:
+        start = max(above, default=-1) + 1  # empty rows may be samples to label
+    skipped = len(above) - (header is not None)
     notes = (f"{file}: skipped {names.counted(skipped, 'row')} above the data.",) if skipped else ()
     titles = None if header is None else _fitted(file, rows[header], header, body)
     return Heading(titles, start, body.width, notes)

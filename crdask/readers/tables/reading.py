@@ -40,7 +40,7 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
     if features is None:
         features, notes = chosen_features(table, free, labels, request)
         table = table.noting(*notes)
-    rows, notes = matrix(table, features, impute=options.impute)
+    rows, notes = matrix(table, features, impute=options.impute, labelled=request.labelled)
     layout = Layout(
         len(features), tuple(map(str, features)), label_column=label.name if label else None
     )

@@ -20,6 +20,7 @@ from crdask.layout import Layout
 from crdask.readers.files import File
 from crdask.readers.labels import as_text, is_whole
 from crdask.readers.names import listing
+from crdask.readers.request import Request
 from crdask.readers.tables.numbers import Mark, Numbers, decimal_mark, read_numbers
 
 
@@ -73,7 +74,7 @@ class Column:
 
     @property
     def is_unique(self) -> bool:
-        return len(self.counts) == len(self.cells)
+        return len(self.counts) == len(self.cells) - self.cells.null_count > 0
 
 
 @dataclass(frozen=True)
@@ -94,16 +95,18 @@ class Table:
         names: list[str] | None,
         cells: list[Any],
         lines: Ints,
-        decimal: str,
+        request: Request,
         notes: tuple[str, ...] = (),
     ) -> "Table":
-        """Without its empty rows, its margins, and blank columns between named ones."""
+        """Without margins and blank columns. Rows to be labelled keep their places if empty."""
         filled = _filled_rows(cells, len(lines))
         if not filled.any():
             raise InputError(f"{file} has no rows of data; save it again")
+        if not request.labelled:
+            filled[: np.flatnonzero(filled)[-1]] = True
         if not filled.all():
             cells, lines = [column.filter(filled) for column in cells], lines[filled]
-        mark = decimal_mark(cells, decimal)
+        mark = decimal_mark(cells, request.options.decimal)
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             parsed = list(pool.map(partial(read_numbers, mark=mark), cells))
         titles = [normalize("NFC", title.strip()) for title in names or [""] * len(cells)]

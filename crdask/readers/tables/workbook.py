@@ -87,4 +87,4 @@ def _table(file: File, rows: list[Row], request: Request) -> Table:
         for at in range(heading.width)
     ]
     lines = np.arange(len(body)) + heading.start + 1
-    return Table.of(file, heading.names, cells, lines, request.options.decimal, heading.notes)
+    return Table.of(file, heading.names, cells, lines, request, heading.notes)
