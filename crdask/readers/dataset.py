@@ -38,7 +38,7 @@ def read_dataset(
     parts = read_source(train, Request(options, elsewhere=frozenset(given)))
     parts["train"] = _pick(parts, "train")
     _check_flags_apply(parts, set(given), options)
-    measured = {"test": Layout(test_width)} if test_width else {}
+    measured = {"test": Layout(test_width, measured=True)} if test_width else {}
     for part, source in given.items():
         layout = measured.get(part, parts["train"].layout)
         parts[part] = _pick(read_source(source, Request(options, part, layout)), part)

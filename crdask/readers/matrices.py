@@ -45,4 +45,4 @@ def _from_table(file: File, kind: str) -> Array:
 
     table = tables(file, kind, Request(ReadOptions()))["train"]
     columns = [column for column in table.columns if not column.is_index]
-    return matrix(table, columns, impute=True)[0]
+    return matrix(table, columns, Request(ReadOptions(impute=True)))[0]

@@ -1,11 +1,13 @@
 """Tables that are read for a model, or after a training table."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from crdask.errors import InputError
 from crdask.layout import Layout
 
 GAP = [np.nan, np.nan]
@@ -41,3 +43,74 @@ def test_an_empty_row_keeps_its_place_in_other_formats(unlabelled, assert_holds,
 def test_a_blank_line_in_one_column_is_an_empty_cell(unlabelled, assert_holds):
     samples = unlabelled(text("u\n1.5\n\n2.5\n\n"), Layout(1, ("u",)))
     assert_holds(samples, np.array([[1.5], [np.nan], [2.5]]))
+
+
+def saved(columns, path="new.csv", header=False):
+    pd.DataFrame(columns).to_csv(path, header=header, index=False)
+    return path
+
+
+@pytest.fixture
+def columns(X, y):
+    """A label, two features, a column to ignore and two more features."""
+    return {"label": y, "a": X[:, 0], "b": X[:, 1], "junk": X[::-1, 0], "c": X[:, 2], "d": X[:, 3]}
+
+
+def without(columns, *names):
+    return {name: values for name, values in columns.items() if name not in names}
+
+
+@pytest.mark.parametrize("lacking", [(), ("label",), ("label", "junk")])
+@pytest.mark.parametrize("headers", [(False, False), (False, True), (True, False), (True, True)])
+@pytest.mark.parametrize("flags", [{}, {"label": "first", "ignore": "4"}])
+def test_new_data_gets_the_columns_that_training_took(
+    read, unlabelled, assert_holds, columns, X, lacking, headers, flags
+):
+    layout = read(saved(columns, "a.csv", headers[0]), label="first", ignore=4).train.layout
+    path = saved(without(columns, *lacking), header=headers[1])
+    assert_holds(unlabelled(path, layout, **flags), X)
+
+
+@pytest.mark.parametrize("lacking", [(), ("label",), ("label", "junk")])
+def test_a_layout_with_no_record_is_matched_by_its_features_numbers(
+    unlabelled, assert_holds, columns, X, lacking
+):
+    layout = Layout(4, tuple(f"column {at}" for at in (2, 3, 5, 6)), label_column="column 1")
+    assert_holds(unlabelled(saved(without(columns, *lacking)), layout), X)
+
+
+def test_a_last_ignored_column_is_not_taken_for_a_feature(read, unlabelled, assert_holds, X, y):
+    layout = read(saved(np.c_[y, X, X[::-1, 0]], "a.csv"), label="first", ignore=6).train.layout
+    path = saved(np.c_[X, X[::-1, 0]])
+    assert_holds(unlabelled(path, layout), X)
+    with pytest.raises(InputError, match="not clear which are the 4"):
+        unlabelled(path, replace(layout, columns=(), flags=()))
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_columns_that_fit_two_ways_are_refused_until_a_flag_settles_it(
+    read, unlabelled, assert_holds, columns, X, recorded
+):
+    layout = read(saved(columns, "a.csv"), label="first", ignore=4).train.layout
+    layout = layout if recorded else replace(layout, columns=(), flags=())
+    path = saved(without(columns, "junk"))
+    with pytest.raises(InputError, match=r"beside column 1 \(label\), column 4 \(ignored\)"):
+        unlabelled(path, layout)
+    assert_holds(unlabelled(path, layout, ignore=1), X)
+
+
+def test_an_id_given_by_position_follows_its_column(read, unlabelled, assert_holds, X, y):
+    ids = np.arange(30) * 7919 % 10007
+    layout = read(saved(np.c_[y, ids, X], "a.csv"), label="first", id=2).train.layout
+    samples = unlabelled(saved({"id": ids} | dict(enumerate(X.T))), layout, id=2)
+    assert_holds(samples, X)
+    assert samples.ids.tolist() == list(map(str, ids))
+
+
+def test_impute_is_advised_only_where_it_works(unlabelled):
+    path = text("u,v\n1.5,\n2.5,3\n")
+    with pytest.raises(InputError, match=r"is empty; use --impute to [^,]*$"):
+        unlabelled(path, PAIR)
+    assert np.isnan(unlabelled(path, PAIR, impute=True).rows[0, 1])
+    with pytest.raises(InputError, match=r"is empty; fill it in$"):
+        unlabelled(path, Layout(2, measured=True), impute=True)

@@ -6,11 +6,10 @@ import numpy as np
 
 from crdask.arrays import Array, Texts, batches
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.readers.names import counted, listing
 from crdask.readers.request import Request
 from crdask.readers.tables.leaks import giveaways, identifiers
-from crdask.readers.tables.table import Column, Table, is_headed
+from crdask.readers.tables.table import Column, Table
 
 Notes = tuple[str, ...]
 
@@ -25,11 +24,9 @@ def chosen_features(
     rest = [column for column in free if column not in ids and column not in kept]
     numeric = [column for column in rest if column.parsed and not column.parsed.unreadable]
     left_out = {"an index or ID": ids, "text": [c for c in rest if c.parsed is None]}
-    # Only training data decides what its values make useless.
-    if not (request.layout and request.layout.n_features == len(numeric) + len(kept)):
-        left_out["empty"] = [column for column in numeric if np.isnan(column.numbers).all()]
-        reason = "constant within each class, which gives the label away"
-        left_out[reason] = [] if labels is None else giveaways(numeric, labels)
+    left_out["empty"] = [column for column in numeric if np.isnan(column.numbers).all()]
+    reason = "constant within each class, which gives the label away"
+    left_out[reason] = [] if labels is None else giveaways(numeric, labels)
     dropped = {column for columns in left_out.values() for column in columns}
     features = [column for column in free if column not in dropped]
     notes = tuple(
@@ -46,29 +43,7 @@ def chosen_features(
     return features, notes + (() if grouped else _subject_hints(ids))
 
 
-def matched_features(table: Table, free: list[Column], layout: Layout) -> list[Column] | None:
-    """The training table's features, by name or by position; None if they must be found anew."""
-    wanted = layout.feature_names or ()
-    found = [column for name in wanted if (column := table.find(name))]
-    if table.headed and is_headed(layout):
-        if missing := [name for name in wanted if not table.find(name)]:
-            raise InputError(
-                f"{table.file} lacks {counted(len(missing), 'column')} of the training table: "
-                f"{listing(missing)}; add or rename them, or train with --ignore"
-            )
-        return found
-    ids = identifiers(free)
-    if len(free) == layout.n_features and not (table.headed and ids):
-        return free
-    if not found or len(found) < len(wanted) or not set(found) <= set(free):
-        return None
-    beyond = [c for c in free if c.number > found[-1].number and c.parsed and c not in ids]
-    return None if beyond else found
-
-
-def matrix(
-    table: Table, columns: list[Column], *, impute: bool, labelled: bool = True
-) -> tuple[Array, Notes]:
+def matrix(table: Table, columns: list[Column], request: Request) -> tuple[Array, Notes]:
     """(row, column) numbers, and a note of the empty cells, which are NaN."""
     for column in columns:
         _check_numeric(table, column)
@@ -83,18 +58,17 @@ def matrix(
         row, at = infinite[0]
         raise InputError(f"{table.place(row, columns[at])} is infinite; correct or empty it")
     gaps = np.isnan(rows)
-    empty = np.argwhere(gaps if labelled else gaps & ~gaps.all(axis=1, keepdims=True))
+    empty = np.argwhere(gaps if request.labelled else gaps & ~gaps.all(axis=1, keepdims=True))
     if not len(empty):
         return rows, ()
-    if impute:
+    measured = request.layout is not None and request.layout.measured
+    if request.options.impute and not measured:
         return rows, (f"{table.file}: {counted(len(empty), 'empty cell')} to impute.",)
     row, at = empty[0]
     spread = counted(len(np.unique(empty[:, 1])), "column")
     more = f" ({len(empty):,} empty cells in {spread})" if len(empty) > 1 else ""
-    raise InputError(
-        f"{table.place(row, columns[at])} is empty{more}; "
-        "use --impute to fill such cells from the training samples, or --ignore the column"
-    )
+    mend = "fill it in" if measured else "use --impute to fill such cells from the training samples"
+    raise InputError(f"{table.place(row, columns[at])} is empty{more}; {mend}")
 
 
 def _check_numeric(table: Table, column: Column) -> None:

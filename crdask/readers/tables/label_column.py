@@ -7,35 +7,13 @@ import numpy as np
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.readers import names
 from crdask.readers.labels import as_labels, is_whole
 from crdask.readers.request import Request
 from crdask.readers.tables.leaks import identifiers
-from crdask.readers.tables.table import Column, Table, is_headed
+from crdask.readers.tables.table import Column, Table
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
-
-
-def label_column(table: Table, free: list[Column], request: Request) -> Column | None:
-    """The training table's, or else the one that a flag names, or else a guess among `free`."""
-    layout, flag = request.layout, request.flag("label")
-    if layout and not request.labelled:
-        return _unwanted_label(table, free, layout, request)
-    alike = layout is not None and table.headed == is_headed(layout)
-    trained = table.find(layout.label_column or "") if layout and alike else None
-    if trained and not request.own("label"):
-        return trained
-    if request.label:
-        return table.one(request.label, flag, strict=True)
-    if layout and alike and table.headed:
-        free = [column for column in free if column.name not in (layout.feature_names or ())]
-        if layout.label_column and not _named_as_label(free):
-            raise InputError(
-                f"{table.file} has no label column {layout.label_column!r}; name its own with "
-                f"{flag}, give {flag}-file, or label these samples with `predict`"
-            )
-    return guess_label(table, free, flag)
 
 
 def column_labels(table: Table, column: Column, request: Request) -> Texts:
@@ -64,7 +42,7 @@ def column_labels(table: Table, column: Column, request: Request) -> Texts:
 
 def guess_label(table: Table, columns: list[Column], flag: str) -> Column:
     """The column that is named like a label or, failing that, the only one that looks like one."""
-    found = _named_as_label(columns) or _shaped_like_label(table, columns)
+    found = named_as_label(columns) or _shaped_like_label(table, columns)
     if len(found) > 1 and all(_same_classes(found[0], other) for other in found[1:]):
         return min(found, key=lambda column: column.parsed is not None)
     if len(found) == 1:
@@ -83,20 +61,6 @@ def guess_label(table: Table, columns: list[Column], flag: str) -> Column:
     )
 
 
-def _unwanted_label(
-    table: Table, free: list[Column], layout: Layout, request: Request
-) -> Column | None:
-    """In samples to predict, a label matters only if it could be taken for a feature."""
-    trained = table.find(layout.label_column or "")
-    if table.headed and is_headed(layout):
-        return trained
-    ids = identifiers(free)
-    n_numeric = sum(column.parsed is not None and column not in ids for column in free)
-    if len(free) == layout.n_features or n_numeric <= layout.n_features:
-        return None
-    return table.one(request.label, "--label") or trained or guess_label(table, free, "--label")
-
-
 def _ends_in_summary(column: Column) -> bool:
     if column.parsed and not column.parsed.unreadable:
         return False
@@ -113,7 +77,7 @@ def _starts_with_heading(column: Column) -> bool:
     return column.text[0] not in column.text[1:] and np.count_nonzero(column.counts == 1) == 1
 
 
-def _named_as_label(columns: list[Column]) -> list[Column]:
+def named_as_label(columns: list[Column]) -> list[Column]:
     pattern = "(class|label|target)(id|name|code|no|idx|index)"
     named = [
         column

@@ -1,6 +1,5 @@
 """A table's cells, whatever format they came from, and their reading as numbers or as text."""
 
-import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -16,7 +15,6 @@ import pyarrow.compute as pc
 
 from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.readers.files import File
 from crdask.readers.labels import as_text, is_whole
 from crdask.readers.names import listing
@@ -168,11 +166,6 @@ class Table:
         spellings = Counter(column.name.casefold() for column in self.columns)
         folded = {c.name.casefold(): c for c in self.columns if spellings[c.name.casefold()] == 1}
         return {column.name: column for column in self.columns}, folded
-
-
-def is_headed(layout: Layout) -> bool:
-    """Whether the features came with names, and were not just numbered by `_distinct`."""
-    return not all(re.fullmatch(r"column \d+", name) for name in layout.feature_names or ())
 
 
 def _filled_rows(cells: list[Any], n_rows: int) -> Array:
