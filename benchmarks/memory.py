@@ -13,7 +13,7 @@ import zarr
 from benchmarks.shifted import linear_sweep, write_shifted
 
 IMPORTS = """
-import crdask.pipeline.predict, crdask.pipeline.sweep, crdask.report, crdask.solvers.blends
+import crdask.pipeline.predict.job, crdask.pipeline.sweep.job, crdask.report, crdask.solvers.blends
 import dask.array, scipy.optimize, zarr
 """
 N_PREDICTED = 10_000_000

@@ -18,13 +18,13 @@ from distributed import Client
 from benchmarks.measure import timed
 from benchmarks.shifted import linear_sweep, write_shifted
 from crdask.files.local import LocalFolder
-from crdask.pipeline import tasks
-from crdask.pipeline.cluster import ClusterEngine
-from crdask.pipeline.engine import LocalEngine, Wave
-from crdask.pipeline.graph import plan_batches, waves_of
-from crdask.pipeline.job import load_job
+from crdask.pipeline.execution.cluster import ClusterEngine
+from crdask.pipeline.execution.engine import LocalEngine, Wave
+from crdask.pipeline.options import load_job
 from crdask.pipeline.survey import Survey, take_survey
-from crdask.pipeline.sweep import Sweep
+from crdask.pipeline.sweep import tasks
+from crdask.pipeline.sweep.graph import plan_batches, waves_of
+from crdask.pipeline.sweep.job import Sweep
 from tests.processes import Cluster, Processes
 
 N_PHI, N_SAMPLES, N_THREADS = 1000, 1_000_000, 1000

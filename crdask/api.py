@@ -17,10 +17,10 @@ from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.pool import Log, Pool
 from crdask.methods.registry import Candidate, matrices_in, parse_candidates
 from crdask.methods.spelling import validated
-from crdask.pipeline.job import Choosing, Placement, PredictJob, ReduceJob, load_job
+from crdask.pipeline.options import Choosing, Placement, PredictJob, ReduceJob, load_job
 
 if TYPE_CHECKING:
-    from crdask.pipeline.results import Run
+    from crdask.store.outputs import Run
 
 Location = str | os.PathLike[str]
 
@@ -100,7 +100,7 @@ def sweep(job: Location | None = None, /, **flags: Any) -> "Run":
 
     `train`, `validation` and `test` may be `(X, y)` pairs, and `scheduler` a `Client`.
     """
-    from crdask.pipeline.sweep import Sweep
+    from crdask.pipeline.sweep.job import Sweep
 
     options = load_job(job, flags)
     if options.dry_run:
@@ -110,14 +110,14 @@ def sweep(job: Location | None = None, /, **flags: Any) -> "Run":
 
 def reduce(run: Location, /, **flags: Any) -> "Run":
     """Learn weights and write the outputs again, from the store alone."""
-    from crdask.pipeline.reducer import reduce_run
+    from crdask.pipeline.reduce.job import reduce_run
 
     return reduce_run(run, validated(ReduceJob, flags, ""), _report)
 
 
 def open_run(path: Location) -> "Run":
     """The results in a run's folder."""
-    from crdask.pipeline.results import Run
+    from crdask.store.outputs import Run
 
     return Run.open(path)
 
@@ -131,7 +131,7 @@ def status(run: Location, /, **flags: Any) -> dict[str, Any]:
 
 def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, int]:
     """Label `data` with a run's model or an exported one, into the file or folder `out`."""
-    from crdask.pipeline.predict import predict_labels
+    from crdask.pipeline.predict.job import predict_labels
 
     source = os.fspath(data) if isinstance(data, os.PathLike) else data
     return predict_labels(run, source, validated(PredictJob, flags, ""))
@@ -140,7 +140,7 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, int]:
 def export(run: Location, /, out: Location, **flags: Any) -> str:
     """Write a run's model to the folder `out`, and return its description."""
     from crdask.files import open_folder
-    from crdask.pipeline.selection import open_model
+    from crdask.pipeline.predict.selection import open_model
     from crdask.store.exported import save_model
 
     model = open_model(run, validated(Choosing, flags, ""))

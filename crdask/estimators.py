@@ -22,9 +22,9 @@ from crdask.methods.base import Shape
 from crdask.methods.coding import sparsity_concentration
 from crdask.methods.registry import Candidate, distinct, matrices_in, parse_candidates
 from crdask.model.census import typed_classes
+from crdask.model.cross_fitting import cross_fitted_evidence, recipe_for
 from crdask.model.defaults import default_pool, subspace_ranks
 from crdask.model.fitting import Realization, Training
-from crdask.model.learning import cross_fitted_evidence, recipe_for
 from crdask.model.model import Model
 from crdask.model.sensor import Sensor
 
@@ -63,7 +63,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         n_features = recipe.setting.n_features(samples.shape[1])
         sizes = tuple(np.bincount(labels).tolist())
         candidates = self._sound_pool(Shape(n_features, sizes, len(labels), samples.shape[1]))
-        members = [Member(c.spelling, c.method.name, c.method.family) for c in candidates]
+        members = [Member(c.spelling, c.method.name, c.method.approach) for c in candidates]
         combiner, *others = parse_combiners([self._combiner()]).values()
         if others or not combiner.chooses_from(members):
             raise InputError(
@@ -277,8 +277,8 @@ def load_model(path: str | os.PathLike[str], trust: Specs = ()) -> CRBoostClassi
 
     `trust` names any `package.module:Class` that the model may import.
     """
-    from crdask.pipeline.job import Choosing
-    from crdask.pipeline.selection import open_model
+    from crdask.pipeline.options import Choosing
+    from crdask.pipeline.predict.selection import open_model
 
     source = open_model(path, Choosing.model_validate({"trust": trust}))
     model, setting = source.load(), source.card.setting

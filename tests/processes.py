@@ -25,9 +25,9 @@ _forks.set_forkserver_preload(
     [
         "crdask.api",
         "crdask.jobs.display",
-        "crdask.pipeline.cluster",
-        "crdask.pipeline.predict",
-        "crdask.pipeline.sweep",
+        "crdask.pipeline.execution.cluster",
+        "crdask.pipeline.predict.job",
+        "crdask.pipeline.sweep.job",
         "dask.array",
         "dask.cli",
         "scipy.linalg",

@@ -18,7 +18,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from crdask.methods.registry import METHODS, parse_candidates
-from crdask.pipeline.job import Job, PredictJob, ReduceJob
+from crdask.pipeline.options import Job, PredictJob, ReduceJob
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

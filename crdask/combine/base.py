@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from crdask.arrays import Ints
 from crdask.combine.blend import Blend, Evidence
-from crdask.methods.base import Family
+from crdask.methods.base import Approach
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Member:
 
     spelling: str
     name: str
-    family: Family
+    approach: Approach
     blended: bool = True
 
 

@@ -16,8 +16,8 @@ GRID = np.arange(101) / 100
 def pairs_of(members: Sequence[Member]) -> Ints:
     """(n_pairs, 2): every subspace candidate in the blend with every collaborative one."""
     first, second = (
-        [index for index, m in enumerate(members) if m.blended and m.family == family]
-        for family in ("subspace", "collaborative")
+        [index for index, m in enumerate(members) if m.blended and m.approach == approach]
+        for approach in ("subspace", "collaborative")
     )
     return np.array([(a, b) for a in first for b in second], dtype=np.int64).reshape(-1, 2)
 

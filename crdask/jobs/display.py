@@ -8,8 +8,8 @@ import click
 import pandas as pd
 
 from crdask.jobs.command_line import printable
-from crdask.pipeline.budget import in_bytes
-from crdask.pipeline.results import Run, rows_of, setting_in_words
+from crdask.pipeline.sweep.budget import in_bytes
+from crdask.store.outputs import Run, rows_of, setting_in_words
 
 MAX_FULL_TABLES = 4
 MAX_CANDIDATES = 20

@@ -6,7 +6,7 @@ import click
 
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.job import Choosing
+from crdask.pipeline.options import Choosing
 
 
 def export(run: str, out: str, **flags: Any) -> None:

@@ -6,7 +6,7 @@ import click
 
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.job import Placement, Reducing, Rereducing
+from crdask.pipeline.options import Placement, Reducing, Rereducing
 
 
 def reduce(run: str, **flags: Any) -> None:

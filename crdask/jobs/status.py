@@ -8,7 +8,7 @@ import click
 
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.job import Placement
+from crdask.pipeline.options import Placement
 
 
 def status(run: str, as_json: bool = False, **flags: Any) -> None:

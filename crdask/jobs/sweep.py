@@ -7,7 +7,7 @@ import click
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
 from crdask.methods.registry import METHODS
-from crdask.pipeline.job import Placement, Reducing, Study, load_job
+from crdask.pipeline.options import Placement, Reducing, Study, load_job
 from crdask.readers.options import ReadOptions
 
 
@@ -18,7 +18,7 @@ def sweep(job: str | None = None, **flags: Any) -> None:
     be repeated, and the sweep covers every combination. With no arguments, a demo runs.
     """
     if (options := load_job(job, flags)).dry_run:
-        from crdask.pipeline.sweep import Sweep
+        from crdask.pipeline.sweep.job import Sweep
 
         click.echo(Sweep.prepare(options).rehearse())
         return

@@ -14,7 +14,7 @@ from crdask.methods.weights import ChannelWeights, Given, inverse_root, whitened
 MAX_COVARIANCE = 4096
 
 Scorer = Callable[[Queries], Floats]
-Family = Literal["subspace", "collaborative", "other"]
+Approach = Literal["subspace", "collaborative", "other"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Method(BaseModel):
     )
 
     name: ClassVar[str]
-    family: ClassVar[Family] = "other"
+    approach: ClassVar[Approach] = "other"
     revision: ClassVar[int] = 1  # raise it when the method's numbers change
 
     def fit(self, dictionary: Dictionary) -> Scorer:
@@ -119,7 +119,7 @@ class Representation(Method):
     def footprint(self, shape: Shape) -> int:
         if self.needs_full:
             return shape.n_atoms * shape.n_raw_features
-        if self.kernel is None or self.family == "subspace":
+        if self.kernel is None or self.approach == "subspace":
             return super().footprint(shape)
         return 2 * shape.n_atoms * count_landmarks(shape.n_atoms, self.landmarks)
 

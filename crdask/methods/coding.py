@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Floats, Ints, shares, squared_norms
-from crdask.methods.base import Family, Representation, Scorer
+from crdask.methods.base import Approach, Representation, Scorer
 from crdask.methods.dictionary import Dictionary, Lens, Queries
 from crdask.methods.kernels import in_own_span
 
@@ -103,7 +103,7 @@ class CodeScorer:
 class Coding(Representation):
     """A method defined by its code. A subclass need only supply `coder`."""
 
-    family: ClassVar[Family] = "collaborative"
+    approach: ClassVar[Approach] = "collaborative"
 
     rule: Rule = "residual"
 

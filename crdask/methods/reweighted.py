@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from crdask.arrays import Floats, batches, shares
-from crdask.methods.base import Family, Representation, Scorer
+from crdask.methods.base import Approach, Representation, Scorer
 from crdask.methods.coding import Coder, Coding, Rule, apply_rule, class_residuals
 from crdask.methods.dictionary import Dictionary, Queries, squared_distances
 from crdask.methods.kernels import in_own_span
@@ -79,7 +79,7 @@ class NRS(Representation):
     """Nearest regularised subspace: per class, minimise ‖z − Ψᵢs‖² + eps·Σ‖z − ψⱼ‖²sⱼ²."""
 
     name: ClassVar[str] = "nrs"
-    family: ClassVar[Family] = "subspace"
+    approach: ClassVar[Approach] = "subspace"
 
     eps: PositiveFloat = 0.5
     residual: Literal["features"] = "features"

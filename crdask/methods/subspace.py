@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from crdask.arrays import Floats, Ints
 from crdask.methods.axes import Axes, descending_eigh
-from crdask.methods.base import Family, Representation, Scorer, Shape
+from crdask.methods.base import Approach, Representation, Scorer, Shape
 from crdask.methods.coding import on_feature_scale
 from crdask.methods.dictionary import Dictionary, Lens, Queries
 from crdask.methods.kernels import (
@@ -131,7 +131,7 @@ class NSC(Representation):
     """
 
     name: ClassVar[str] = "nsc"
-    family: ClassVar[Family] = "subspace"
+    approach: ClassVar[Approach] = "subspace"
 
     rank: PositiveInt | None = None
     eps: PositiveFloat | None = None

@@ -9,11 +9,11 @@ from crdask.arrays import Array, Floats, Ints, batches
 from crdask.methods.axes import Axes, descending_eigh
 from crdask.model.streams import stream
 
-Draw = Callable[[np.random.RandomState, int, int], Floats]
+RandomMatrix = Callable[[np.random.RandomState, int, int], Floats]
 LDA_SHRINKAGE = 0.1
 
 # Every random row has unit expected squared length.
-RANDOM: dict[str, Draw] = {
+RANDOM: dict[str, RandomMatrix] = {
     "gaussian": lambda random, d, m: random.standard_normal((d, m)) / np.sqrt(m),
     "uniform": lambda random, d, m: random.uniform(-1, 1, (d, m)) * np.sqrt(3 / m),
     "sign": lambda random, d, m: np.where(random.random_sample((d, m)) < 0.5, -1, 1) / np.sqrt(m),

@@ -4,12 +4,12 @@ import os
 from typing import Any
 
 from crdask.files import open_folder
-from crdask.pipeline.engine import start_engine
-from crdask.pipeline.intake import PAGE_BYTES
-from crdask.pipeline.job import Placement
-from crdask.pipeline.plan import SCORED, Plan
+from crdask.pipeline.execution.engine import start_engine
+from crdask.pipeline.options import Placement
 from crdask.pipeline.survey import State, damaged_among, read_history, take_survey
+from crdask.pipeline.sweep.intake import PAGE_BYTES
 from crdask.store.chunks import METADATA, read_metadata
+from crdask.store.plan import SCORED, Plan
 from crdask.store.run import RunStore
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Bools, Ints, batches
-from crdask.pipeline.engine import Engine
-from crdask.pipeline.plan import SCORED, Cell, Plan, Scored
-from crdask.pipeline.tickets import Ticket
+from crdask.pipeline.execution.engine import Engine
+from crdask.pipeline.execution.workers import Ticket
 from crdask.store.chunks import ChunkedArray, is_intact
+from crdask.store.plan import SCORED, Cell, Plan, Scored
 from crdask.store.run import RunStore
 
 CHECK_BYTES = 2**26

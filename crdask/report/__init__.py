@@ -1,6 +1,5 @@
 """A run as one page that opens offline, with its figures and main table as files of their own."""
 
-from crdask.pipeline.results import Run
 from crdask.report.answer import answer_of
 from crdask.report.canvas import house_style
 from crdask.report.classes import classes_section
@@ -13,6 +12,7 @@ from crdask.report.provenance import costs_section, repeat_section
 from crdask.report.rescued import rescued_section
 from crdask.report.trends import trends_section
 from crdask.report.weights import boosting_section, weights_section
+from crdask.store.outputs import Run
 
 SECTIONS = (
     methods_section,

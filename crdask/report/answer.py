@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from crdask.combine.uncertainty import LEVEL
-from crdask.pipeline.results import setting_in_words
 from crdask.report.document import Answer, counted, percent
 from crdask.report.findings import Findings, by_validation, of_kind
+from crdask.store.outputs import setting_in_words
 
 
 def answer_of(findings: Findings) -> Answer:

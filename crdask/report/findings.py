@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from crdask.pipeline.plan import Cell
-from crdask.pipeline.results import Run, rows_of
 from crdask.report.document import counted
+from crdask.store.outputs import Run, rows_of
+from crdask.store.plan import Cell
 
 Setting = dict[str, Any]
 

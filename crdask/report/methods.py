@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 
-from crdask.pipeline.results import setting_in_words
 from crdask.report import canvas
 from crdask.report.document import MISSING, Block, Chart, Section, Table, percent
 from crdask.report.findings import Findings, by_validation
+from crdask.store.outputs import setting_in_words
 
 KINDS = {
     "combiner": (canvas.BLUE, "o"),

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 
 from crdask.arrays import Floats
 from crdask.combine.croc import GRID
-from crdask.pipeline.results import setting_in_words
 from crdask.report import canvas
 from crdask.report.document import MISSING, Block, Chart, Section, Table, counted, percent
 from crdask.report.findings import Findings, Setting
+from crdask.store.outputs import setting_in_words
 
 MOST_PAIRS = 4
 MOST_BANDS = 2  # more run together
@@ -150,7 +150,7 @@ def _boosted_lambdas(findings: Findings) -> Iterator[tuple[str, float]]:
     blended = [entry for entry in findings.cell.entries if entry.blended]
     weights = findings.rows("weights")
     if len(blended) == 2 and len(weights) and findings.chosen["validation"] is not None:
-        (second,) = (entry.spelling for entry in blended if entry.family == "collaborative")
+        (second,) = (entry.spelling for entry in blended if entry.approach == "collaborative")
         means = weights[weights["candidate"] == second].groupby("method")["weight"].mean()
         yield from ((name, means[name]) for name in ("crboost", "crboost-t") if name in means)
 

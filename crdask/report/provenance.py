@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from crdask.pipeline.job import Placement, Reducing
+from crdask.pipeline.options import Placement, Reducing
 from crdask.report.document import Block, Listing, Section, Table, percent
 from crdask.report.findings import Findings
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from crdask.arrays import Bools, Floats, Ints, shares
 from crdask.combine.blend import Blend
-from crdask.pipeline.job import Choosing
-from crdask.pipeline.selection import Choice, choose
+from crdask.pipeline.options import Choosing
+from crdask.pipeline.predict.selection import Choice, choose
 from crdask.report import canvas
 from crdask.report.classes import figure_names
 from crdask.report.document import Block, Chart, Section, counted

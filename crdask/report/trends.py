@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from crdask.pipeline.results import setting_in_words
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, Section, Table, percent
 from crdask.report.findings import Findings, Setting, by_validation, of_kind
+from crdask.store.outputs import setting_in_words
 
 AXES = {
     "dim": "measurements",
@@ -32,8 +32,10 @@ def trends_section(findings: Findings) -> Section | None:
 def _followed(findings: Findings) -> list[str]:
     """The chosen method and the best of each sort, then the best of the other candidates."""
     table = by_validation(findings.methods)
-    families = {entry.spelling: entry.family for entry in findings.cell.entries if entry.blended}
-    sorts = [families.get(name, kind) for name, kind in table["kind"].items()]
+    approaches = {
+        entry.spelling: entry.approach for entry in findings.cell.entries if entry.blended
+    }
+    sorts = [approaches.get(name, kind) for name, kind in table["kind"].items()]
     names = [
         findings.chosen["method"],
         *table.groupby(sorts).head(1).index,

@@ -16,18 +16,18 @@ from crdask.errors import InputError, RunError, unknown
 from crdask.files import Folder, open_folder
 from crdask.methods.registry import parse_candidates
 from crdask.methods.spelling import expand
-from crdask.pipeline.engine import Engine, start_engine
-from crdask.pipeline.job import ReduceJob, Reducing
-from crdask.pipeline.learning import Topic
-from crdask.pipeline.plan import SCORED, Cell, Entry, Plan
-from crdask.pipeline.progress import timed
-from crdask.pipeline.reduction import Reduction, reduce_topics
-from crdask.pipeline.results import SUMMARY, Run, read_summary
-from crdask.pipeline.summary import summary_of, versions
+from crdask.pipeline.execution.engine import Engine, start_engine
+from crdask.pipeline.execution.progress import timed
+from crdask.pipeline.execution.workers import Ticket
+from crdask.pipeline.options import ReduceJob, Reducing
+from crdask.pipeline.reduce.results import Reduction, reduce_topics
+from crdask.pipeline.reduce.summary import summary_of, versions
+from crdask.pipeline.reduce.tables import comparison, tables_of
+from crdask.pipeline.reduce.validation import Topic
 from crdask.pipeline.survey import State, Survey, read_history, take_survey
-from crdask.pipeline.tables import comparison, tables_of
-from crdask.pipeline.tickets import Ticket
 from crdask.readers import read_matrix
+from crdask.store.outputs import SUMMARY, Run, read_summary
+from crdask.store.plan import SCORED, Cell, Entry, Plan
 from crdask.store.records import digest
 from crdask.store.run import STORE, RunStore
 from crdask.store.scores import stored_arrays

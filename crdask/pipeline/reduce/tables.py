@@ -8,9 +8,9 @@ import pandas as pd
 
 from crdask.arrays import Floats
 from crdask.combine.croc import CROC, GRID, pairs_of
-from crdask.pipeline.learning import best_of
-from crdask.pipeline.plan import SETTING_COLUMNS
-from crdask.pipeline.reduction import Group, Outcome, Reduction
+from crdask.pipeline.reduce.results import Group, Outcome, Reduction
+from crdask.pipeline.reduce.validation import best_of
+from crdask.store.plan import SETTING_COLUMNS
 from crdask.store.tables import as_text
 
 Row = dict[str, Any]
@@ -33,7 +33,7 @@ def _accuracies(validation: Floats, test: Floats) -> Row:
 def _lambdas(outcome: Outcome) -> Floats:
     """(n_realizations, n_methods): CROC's weight on its collaborative candidate, else NaN."""
     topic, members = outcome.topic, outcome.topic.cell.members
-    collaborative = np.array([member.family == "collaborative" for member in members])
+    collaborative = np.array([member.approach == "collaborative" for member in members])
     found = np.full(outcome.test.shape[:2], np.nan)
     for place, combiner in enumerate(topic.combiners.values()):
         if isinstance(combiner, CROC):

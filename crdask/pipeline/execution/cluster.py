@@ -16,8 +16,8 @@ from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin
 from distributed.comm.core import CommClosedError
 
 from crdask.errors import InputError, RunError, unknown
-from crdask.pipeline.engine import Engine, Wave, one_blas_thread
-from crdask.pipeline.tickets import Ticket, other_version
+from crdask.pipeline.execution.engine import Engine, Wave, one_blas_thread
+from crdask.pipeline.execution.workers import Ticket, other_version
 from crdask.store.run import RunStore
 from crdask.version import __version__
 

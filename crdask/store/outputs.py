@@ -12,7 +12,7 @@ import pandas as pd
 
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
-from crdask.pipeline.plan import Cell, Draw, Plan, Scored
+from crdask.store.plan import Cell, Draw, Plan, Scored
 from crdask.store.run import STORE, RunStore, stored_identity
 
 if TYPE_CHECKING:

@@ -20,10 +20,10 @@ from crdask.model.defaults import default_pool
 from crdask.model.scaling import SCALING_ROWS, choose_scaling
 from crdask.model.sensor import Setting, check_dimension
 from crdask.model.splits import Size, Split, SplitRecipe, draw_split
-from crdask.pipeline.intake import Intake
-from crdask.pipeline.job import Job
-from crdask.pipeline.plan import SCORED, Cell, Entry, Plan, SplitPlan
+from crdask.pipeline.options import Job
+from crdask.pipeline.sweep.intake import Intake
 from crdask.readers import read_matrix
+from crdask.store.plan import SCORED, Cell, Entry, Plan, SplitPlan
 from crdask.store.records import digest
 from crdask.store.run import RunStore
 from crdask.store.scores import block_rows
@@ -33,7 +33,7 @@ SMALL_DATA_RESAMPLES = 5
 
 
 @dataclass(frozen=True)
-class Request:
+class Resolved:
     """The parts of a job that can be checked before its data is read."""
 
     job: Job
@@ -42,7 +42,7 @@ class Request:
     phi: Floats | None
 
     @classmethod
-    def of(cls, job: Job) -> "Request":
+    def of(cls, job: Job) -> "Resolved":
         def matrix(name: str) -> Floats:
             beside = Path(job.data_dir or "", name)
             return read_matrix(str(beside) if beside.exists() else name)
@@ -72,7 +72,7 @@ class Request:
 class Planner:
     """Builds the cells. `candidates` gathers the code behind their entries, by spelling."""
 
-    request: Request
+    request: Resolved
     intake: Intake
     store: RunStore
     candidates: dict[str, Candidate] = field(default_factory=dict)

@@ -16,12 +16,12 @@ from dask.typing import Key
 
 from crdask.arrays import batches
 from crdask.methods.registry import Candidate
-from crdask.pipeline import tasks
-from crdask.pipeline.engine import Wave
-from crdask.pipeline.plan import SCORED, Scored
+from crdask.pipeline.execution.engine import Wave
+from crdask.pipeline.execution.workers import Ticket
 from crdask.pipeline.survey import Survey
-from crdask.pipeline.tasks import Order
-from crdask.pipeline.tickets import Ticket
+from crdask.pipeline.sweep import tasks
+from crdask.pipeline.sweep.tasks import Order
+from crdask.store.plan import SCORED, Scored
 
 MAX_TASK_ROWS = 2**18
 # The cheapest rows take about 15 µs and scheduling a task about 3 ms, so one scheduler keeps up

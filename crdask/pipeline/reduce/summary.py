@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from crdask.pipeline.learning import best_of
-from crdask.pipeline.plan import SCORED, Plan
-from crdask.pipeline.reduction import Group, Reduction
+from crdask.pipeline.reduce.results import Group, Reduction
+from crdask.pipeline.reduce.validation import best_of
 from crdask.pipeline.survey import read_history
+from crdask.store.plan import SCORED, Plan
 from crdask.version import __version__
 
 LIBRARIES = ("numpy", "scipy", "numba", "dask", "zarr", "scikit-learn")

@@ -18,7 +18,7 @@ from dask.threaded import get as get_threaded
 from dask.typing import Key
 from threadpoolctl import threadpool_limits
 
-from crdask.pipeline.job import Placement
+from crdask.pipeline.options import Placement
 from crdask.store.run import RunStore
 
 T = TypeVar("T")
@@ -184,7 +184,7 @@ def start_engine(placement: Placement) -> Iterator[Engine]:
     elif placement.scheduler == "threads":
         yield LocalEngine(workers)
     else:
-        from crdask.pipeline.cluster import connect
+        from crdask.pipeline.execution.cluster import connect
 
         with connect(placement.scheduler, workers, placement.wait) as engine:
             yield engine

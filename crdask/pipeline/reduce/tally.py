@@ -8,7 +8,7 @@ import scipy
 from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Blend, sample_weights
 from crdask.combine.croc import GRID, grid_counts, pairs_of
-from crdask.pipeline.learning import METRICS, Topic
+from crdask.pipeline.reduce.validation import METRICS, Topic
 from crdask.store.run import RunStore
 
 

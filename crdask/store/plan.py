@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from crdask.arrays import Floats, Ints, batches
 from crdask.combine.base import Member
 from crdask.layout import Layout
-from crdask.methods.base import Family
+from crdask.methods.base import Approach
 from crdask.methods.registry import Candidate
 from crdask.model.sensor import Setting
 from crdask.model.splits import Split, SplitRecipe
@@ -33,7 +33,7 @@ class Entry(Stored):
 
     spelling: str
     identity: dict[str, Any]
-    family: Family
+    approach: Approach = Field(validation_alias=AliasChoices("approach", "family"))
     blended: bool = True
 
     @classmethod
@@ -42,13 +42,13 @@ class Entry(Stored):
         return cls(
             spelling=candidate.spelling,
             identity=method.identity(),
-            family=method.family,
+            approach=method.approach,
             blended=blended,
         )
 
     @property
     def member(self) -> Member:
-        return Member(self.spelling, self.identity["name"], self.family, self.blended)
+        return Member(self.spelling, self.identity["name"], self.approach, self.blended)
 
 
 class SplitPlan(Stored):

@@ -17,13 +17,13 @@ from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate
 from crdask.model.model import Model
 from crdask.model.sensor import Sensor
-from crdask.pipeline.job import Choosing
-from crdask.pipeline.learning import Topic, best_of, fused_evidence, pooled_evidence
-from crdask.pipeline.plan import SETTING_COLUMNS, Cell
-from crdask.pipeline.results import Run, matches, rows_of
-from crdask.pipeline.tasks import recipe_of, training_of
-from crdask.pipeline.tickets import Ticket
+from crdask.pipeline.execution.workers import Ticket
+from crdask.pipeline.options import Choosing
+from crdask.pipeline.reduce.validation import Topic, best_of, fused_evidence, pooled_evidence
+from crdask.pipeline.sweep.tasks import recipe_of, training_of
 from crdask.store.exported import CARD, Card, Exported
+from crdask.store.outputs import Run, matches, rows_of
+from crdask.store.plan import SETTING_COLUMNS, Cell
 
 READING = ("resize", "exclude", "impute", "id")
 

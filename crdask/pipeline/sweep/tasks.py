@@ -13,8 +13,8 @@ from crdask.methods.registry import Candidate
 from crdask.model.fitting import Fitted, Realization, Training
 from crdask.model.projections import random_phi
 from crdask.model.sensor import Recipe
-from crdask.pipeline.plan import Cell, Draw, Scored
-from crdask.pipeline.tickets import Ticket
+from crdask.pipeline.execution.workers import Ticket
+from crdask.store.plan import Cell, Draw, Scored
 from crdask.store.run import RunStore
 
 READ_CELLS = 2**22

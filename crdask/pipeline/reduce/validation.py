@@ -12,8 +12,8 @@ from crdask.combine.boosting import CRBoost
 from crdask.combine.croc import GRID, grid_counts, pairs_of
 from crdask.model.splits import max_evidence_rows
 from crdask.model.streams import stream
-from crdask.pipeline.plan import Cell, Draw
-from crdask.pipeline.tickets import Ticket
+from crdask.pipeline.execution.workers import Ticket
+from crdask.store.plan import Cell, Draw
 
 METRICS: tuple[Metric, ...] = ("accuracy", "balanced")
 

@@ -11,8 +11,9 @@ import numpy as np
 from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Metric
 from crdask.combine.uncertainty import Estimate, unit_covariance
-from crdask.pipeline.engine import Engine
-from crdask.pipeline.learning import (
+from crdask.pipeline.execution.engine import Engine
+from crdask.pipeline.reduce.tally import Exam, Tally, sit
+from crdask.pipeline.reduce.validation import (
     METRICS,
     Fusion,
     Lesson,
@@ -22,8 +23,7 @@ from crdask.pipeline.learning import (
     learn_pooled,
     learn_realization,
 )
-from crdask.pipeline.plan import Cell
-from crdask.pipeline.tally import Exam, Tally, sit
+from crdask.store.plan import Cell
 from crdask.store.run import RunStore
 
 

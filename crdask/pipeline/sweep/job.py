@@ -10,20 +10,20 @@ from crdask.combine.registry import parse_combiners
 from crdask.errors import InputError, RunError
 from crdask.files import Folder, open_folder
 from crdask.layout import Layout
-from crdask.pipeline.budget import Budget
-from crdask.pipeline.engine import Engine, LocalEngine, start_engine, usable_memory
-from crdask.pipeline.graph import Batch, plan_batches, waves_of
-from crdask.pipeline.intake import Intake
-from crdask.pipeline.job import Job
-from crdask.pipeline.plan import SCORED, Plan
-from crdask.pipeline.planning import Planner, Request
-from crdask.pipeline.progress import progress_bar, timed
-from crdask.pipeline.reducer import Publisher, check_combiners
-from crdask.pipeline.results import Run
+from crdask.pipeline.execution.engine import Engine, LocalEngine, start_engine, usable_memory
+from crdask.pipeline.execution.progress import progress_bar, timed
+from crdask.pipeline.options import Job
+from crdask.pipeline.reduce.job import Publisher, check_combiners
 from crdask.pipeline.survey import State, Survey, read_history, take_survey
-from crdask.pipeline.tasks import Receipt
+from crdask.pipeline.sweep.budget import Budget
+from crdask.pipeline.sweep.graph import Batch, plan_batches, waves_of
+from crdask.pipeline.sweep.intake import Intake
+from crdask.pipeline.sweep.planning import Planner, Resolved
+from crdask.pipeline.sweep.tasks import Receipt
 from crdask.readers import read_dataset
 from crdask.readers.samples import Dataset, Samples
+from crdask.store.outputs import Run
+from crdask.store.plan import SCORED, Plan
 from crdask.store.run import RunStore
 from crdask.store.scores import Described, describe_scores
 
@@ -64,7 +64,7 @@ class Sweep:
         start = time.perf_counter()
         if job.train is None:
             job = demo_job(job)
-        request = Request.of(job)
+        request = Resolved.of(job)
         parse_combiners(job.combiner)
         width = len(request.phi) if job.measured and request.phi is not None else None
         if job.train is None:

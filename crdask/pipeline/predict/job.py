@@ -17,12 +17,12 @@ from crdask.files import open_folder
 from crdask.layout import Layout
 from crdask.methods.coding import sparsity_concentration
 from crdask.model.model import Classifier
-from crdask.pipeline.engine import start_engine
-from crdask.pipeline.intake import check_values
-from crdask.pipeline.job import Labelling, PredictJob
-from crdask.pipeline.progress import progress_bar
-from crdask.pipeline.selection import Selected, open_model
-from crdask.pipeline.tickets import check_version, out_of_sight
+from crdask.pipeline.execution.engine import start_engine
+from crdask.pipeline.execution.progress import progress_bar
+from crdask.pipeline.execution.workers import check_version, out_of_sight
+from crdask.pipeline.options import Labelling, PredictJob
+from crdask.pipeline.predict.selection import Selected, open_model
+from crdask.pipeline.sweep.intake import check_values
 from crdask.readers import read_unlabelled
 from crdask.readers.options import ReadOptions
 from crdask.readers.samples import Rows, Samples

@@ -12,9 +12,9 @@ from crdask.methods.pool import BATCH_CELLS, footprint
 from crdask.methods.registry import Candidate
 from crdask.model.projections import LEARNED
 from crdask.model.splits import max_evidence_rows
-from crdask.pipeline.graph import Batch
-from crdask.pipeline.plan import Cell
 from crdask.pipeline.survey import State, Survey
+from crdask.pipeline.sweep.graph import Batch
+from crdask.store.plan import Cell
 
 WORKING_ARRAYS = 8
 

@@ -1,0 +1,1 @@
+"""Threads, processes, clusters and progress. Nothing here knows of classifiers."""

@@ -1,0 +1,1 @@
+"""Prediction: from a stored choice or an exported model to labels."""
