@@ -1,0 +1,48 @@
+"""Means over square windows of a scene."""
+
+import numpy as np
+
+from crdask.arrays import Floats, Ints
+from crdask.solvers.compiled import kernel
+
+
+@kernel
+def window_means(strip: Floats, places: Ints, reach: int) -> Floats:
+    """(n_places, n_bands) float32 means within `reach` of each place, over values that are there.
+
+    strip : (line, column, band), with NaN for absent values.
+    places : (n_places, 2). Those on a line share its sums down columns if they come together.
+
+    Sums are taken afresh, never as differences of running totals, so that a mean depends on its
+    own window alone, to the last bit.
+    """
+    _, width, n_bands = strip.shape
+    means = np.empty((len(places), n_bands), dtype=np.float32)
+    sums, counts = np.empty((width, n_bands)), np.empty((width, n_bands))
+    summed_for = np.full(width, -1)
+    total, count = np.empty(n_bands), np.empty(n_bands)
+    for place in range(len(places)):
+        line, centre = places[place]
+        total[:], count[:] = 0, 0
+        for column in range(max(centre - reach, 0), min(centre + reach + 1, width)):
+            if summed_for[column] != line:
+                summed_for[column] = line
+                lines = strip[max(line - reach, 0) : line + reach + 1]
+                _sum_down(lines, column, sums[column], counts[column])
+            for band in range(n_bands):
+                total[band] += sums[column, band]
+                count[band] += counts[column, band]
+        for band in range(n_bands):
+            means[place, band] = total[band] / count[band]
+    return means
+
+
+@kernel
+def _sum_down(lines: Floats, column: int, sums: Floats, counts: Floats) -> None:
+    sums[:], counts[:] = 0, 0
+    for line in range(len(lines)):
+        for band in range(len(sums)):
+            value = lines[line, column, band]
+            there = not np.isnan(value)
+            sums[band] += value if there else 0
+            counts[band] += there

@@ -1,0 +1,99 @@
+"""What a view is, and the view that changes nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from crdask.arrays import Array, Ints, batches
+from crdask.layout import Layout
+from crdask.methods.spelling import Spec, validated
+from crdask.scenes import Cube
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Samples as flat rows, in the type and range in which they were read.
+
+    places, cube : for a scene, the (n_samples, 2) lines and columns of the pixels, and its values.
+    """
+
+    values: Array
+    places: Ints | None = None
+    cube: Cube | None = None
+
+
+Transform = Callable[[Batch], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class InSteps:
+    """A transform that describes `step` rows at a time, and so bounds its working memory."""
+
+    describe: Callable[[Array], Array]
+    n_features: int
+    step: int
+
+    def __call__(self, batch: Batch) -> Array:
+        features = np.empty((len(batch.values), self.n_features), dtype=np.float32)
+        for part in batches(len(features), self.step):
+            features[part] = self.describe(batch.values[part]).reshape(-1, self.n_features)
+        return features
+
+
+class View(BaseModel):
+    """A view with its options. The first line of a subclass's docstring is its help text."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    name: ClassVar[str]
+    revision: ClassVar[int] = 1  # raise it when the view's features change
+    learns: ClassVar[bool] = False  # `fit` reads the training samples
+    stored: ClassVar[bool] = False  # costly, or needs the cube: computed once for a run
+    scale: ClassVar[str] = "auto"  # what `--scale auto` means for these features
+
+    @classmethod
+    def of(cls, spec: Spec) -> Self:
+        return validated(cls, spec.options, f"view {spec}: ")
+
+    @property
+    def reach(self) -> int:
+        """How many pixels away in a scene a value can still change a pixel's features."""
+        return 0
+
+    def objection(self, layout: Layout) -> str | None:
+        """Why the view makes no sense for such samples, if it does not."""
+        return None
+
+    def n_features(self, layout: Layout) -> int | None:
+        """None if only fitting can tell."""
+        return layout.n_features
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides the features. An option that is off is left out, so more can come."""
+        options = self.model_dump(exclude_none=True)
+        return {"name": self.name, "revision": self.revision, "options": options}
+
+    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+        """A function from a batch to (n_samples, n_features) float32.
+
+        It can be pickled and shared by threads, and a sample's features owe nothing to the rest
+        of its batch. `training` is empty unless the view learns.
+        """
+        raise NotImplementedError
+
+
+class Raw(View):
+    """The samples as they are."""
+
+    name: ClassVar[str] = "raw"
+
+    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+        return _as_read
+
+
+def _as_read(batch: Batch) -> Array:
+    """In their own type: float32 would round them."""
+    return batch.values

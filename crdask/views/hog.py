@@ -1,0 +1,70 @@
+"""Histograms of oriented gradients (Dalal and Triggs 2005)."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from crdask.arrays import Array, Floats
+from crdask.layout import Layout
+from crdask.views.base import InSteps, Transform
+from crdask.views.images import BATCH_CELLS, Frame, ImageView, cell_weights, grid_on
+
+LEAST_CELL = 2
+FLOOR = 0.1  # of the image's mean gradient; it keeps a flat cell's noise from being magnified
+
+
+class HOG(ImageView):
+    """Histograms of the directions of edges, in a grid of cells."""
+
+    name: ClassVar[str] = "hog"
+    scale: ClassVar[str] = "unit"
+
+    side: int = Field(64, ge=4, le=256)
+    grid: PositiveInt = Field(8, le=32)
+    bins: int = Field(12, ge=2, le=72)
+
+    def n_features(self, layout: Layout) -> int:
+        size = Frame.within(layout, self.side).size
+        return prod(grid_on(size, self.grid, LEAST_CELL)) * self.bins
+
+    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+        frame = Frame.within(layout, self.side)
+        cells = cell_weights(frame.size, grid_on(frame.size, self.grid, LEAST_CELL))
+        step = BATCH_CELLS // max(layout.n_features, prod(frame.size) * self.bins)
+        return InSteps(Histograms(frame, cells, self.bins), self.n_features(layout), step)
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms:
+    frame: Frame
+    cells: Floats
+    bins: int
+
+    def __call__(self, rows: Array) -> Floats:
+        gradients = strongest_gradients(self.frame(rows)).reshape(len(rows), -1, 1)
+        histograms = self.cells @ votes(gradients, self.bins)
+        totals = histograms.sum(axis=2, keepdims=True)
+        totals += FLOOR * totals.mean(axis=1, keepdims=True)
+        return np.asarray(np.sqrt(histograms / np.where(totals > 0, totals, 1)))
+
+
+def strongest_gradients(images: Floats) -> Array:
+    """Each pixel's central differences, across + i·down, in the channel where they are largest."""
+    padded = np.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="edge")
+    across = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
+    down = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
+    strongest = (across**2 + down**2).argmax(axis=3, keepdims=True)
+    return np.take_along_axis(across + 1j * down, strongest, axis=3)
+
+
+def votes(gradients: Array, bins: int) -> Floats:
+    """(..., 1) gradients to (..., bins): each length, shared between the two nearest directions."""
+    lengths = np.abs(gradients)
+    upper_share, lower = np.modf((np.angle(gradients) / (2 * np.pi) + 1) * bins)
+    shared = np.zeros((*gradients.shape[:-1], bins), dtype=np.float32)
+    for offset, share in enumerate((1 - upper_share, upper_share)):
+        np.put_along_axis(shared, (lower.astype(int) + offset) % bins, share * lengths, axis=-1)
+    return shared

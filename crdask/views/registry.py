@@ -1,0 +1,86 @@
+"""Every view by name, the way from a spelling to a view, and the views that `auto` means."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from crdask.errors import InputError, unknown
+from crdask.layout import Layout
+from crdask.methods.external import is_target
+from crdask.methods.spelling import Spec, expand
+from crdask.views.base import Raw, View
+from crdask.views.encoder import Encoder
+from crdask.views.hog import HOG
+from crdask.views.images import Thumbnail
+from crdask.views.patches import Patches
+from crdask.views.ranks import Ranks
+from crdask.views.transformer import Transformer
+from crdask.views.window import Window
+
+_ALL: tuple[type[View], ...] = (Raw, Ranks, Thumbnail, HOG, Patches, Encoder, Window)
+VIEWS = {view.name: view for view in _ALL}
+
+MAX_RAW_PIXELS = 64 * 64
+
+
+@dataclass(frozen=True)
+class NamedView:
+    """A view under the spelling that the user gave it."""
+
+    spelling: str
+    view: View
+
+    @property
+    def identity(self) -> str:
+        return json.dumps(self.view.identity(), sort_keys=True)
+
+
+RAW = NamedView(Raw.name, Raw())
+
+
+def parse_views(texts: str | Iterable[str]) -> list[NamedView]:
+    """The views that the spellings name, in order; `auto` is for `auto_views`.
+
+    Naming `module:Class` imports it. Naming an encoder loads it, after a download if need be.
+    """
+    specs = [
+        spec for text in ([texts] if isinstance(texts, str) else texts) for spec in expand(text)
+    ]
+    return [NamedView(str(spec), _view(spec)) for spec in specs]
+
+
+def auto_views(layout: Layout) -> list[NamedView]:
+    """The views that suit such samples, and need no download."""
+    if layout.scene is not None:
+        return parse_views(["raw", "window:size=3,7,15"])
+    if layout.image_shape is None:
+        return parse_views(["raw", "ranks"])
+    small = layout.image_shape[0] * layout.image_shape[1] <= MAX_RAW_PIXELS
+    return parse_views(["raw" if small else "thumbnail", "hog", "patches"])
+
+
+def restored_view(spelling: str, identity: dict[str, Any], trusted: Iterable[str]) -> NamedView:
+    """The view of a stored identity. Code is imported only if the caller names it again."""
+    name = identity["name"]
+    if is_target(name) and name not in trusted:
+        raise InputError(f"this model runs the code {name}; if you trust it, say --trust {name}")
+    view = _view(Spec(name, identity["options"]))
+    if view.identity()["revision"] != identity["revision"]:
+        raise InputError(
+            f"the view {name} has changed since this model was learned; run the sweep again"
+        )
+    return NamedView(spelling, view)
+
+
+def _view(spec: Spec) -> View:
+    name, _, member = spec.name.partition(":")
+    if name == "auto":
+        raise InputError(f"view {spec}: auto has no options")
+    if name in VIEWS and member:
+        raise InputError(f"view {spec}: give {member} a value, as in {spec.name}=...")
+    if is_target(spec.name):
+        return Transformer.of(spec)
+    if name not in VIEWS:
+        raise unknown("view", name, ["auto", *VIEWS])
+    return VIEWS[name].of(spec)

@@ -1,0 +1,101 @@
+"""Views that users bring: any scikit-learn transformer, named as `package.module:Class`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy
+
+from crdask.arrays import Array, Floats
+from crdask.errors import InputError
+from crdask.layout import Layout
+from crdask.methods.external import External, by_value, import_class, source_digest
+from crdask.methods.spelling import Spec
+from crdask.views.base import InSteps, Transform, View
+
+BATCH_CELLS = 2**21
+
+
+class Transformer(View):
+    """A class with `fit(samples)` and `transform(samples)`. It is given no labels."""
+
+    name: ClassVar[str] = "transformer"
+    learns: ClassVar[bool] = True
+
+    code: External
+
+    @classmethod
+    def of(cls, spec: Spec) -> Self:
+        with _blaming(spec.name, "be loaded"):
+            found = import_class(spec.name)
+            code = External(
+                target=spec.name,
+                options=tuple(sorted(spec.options.items())),
+                source=source_digest(found),
+                code=by_value(found),
+            )
+            instance = code._instance()
+        if not (hasattr(instance, "fit") and hasattr(instance, "transform")):
+            raise InputError(f"view {spec.name} needs fit(samples) and transform(samples)")
+        if _needs_labels(instance):
+            raise InputError(f"view {spec.name} learns from labels, which a view is never given")
+        return cls(code=code)
+
+    def n_features(self, layout: Layout) -> None:
+        return None
+
+    def identity(self) -> dict[str, Any]:
+        return self.code.identity()
+
+    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+        with _blaming(self.code.target, "be fitted (it is given no labels)"):
+            instance = self.code._instance()
+            _seed(instance, random)
+            instance.fit(training.astype(float))
+        transform = UserTransform(self.code.target, instance)
+        width = transform(training[:1]).shape[1]
+        return InSteps(transform, width, BATCH_CELLS // max(width, layout.n_features))
+
+
+@dataclass(frozen=True, eq=False)
+class UserTransform:
+    target: str
+    fitted: Any
+
+    def __call__(self, rows: Array) -> Floats:
+        with _blaming(self.target, "transform the samples"):
+            found = self.fitted.transform(rows.astype(float))  # a copy, which it may change
+            dense = found.toarray() if scipy.sparse.issparse(found) else found
+            features = np.asarray(dense, dtype=np.float32)
+        if features.ndim != 2 or len(features) != len(rows) or not features.size:
+            raise InputError(
+                f"view {self.target} turned {len(rows)} rows into the shape {features.shape}; "
+                "it must give a row of features for each"
+            )
+        if np.isinf(features).any() or np.isnan(features[~np.isnan(rows).any(axis=1)]).any():
+            raise InputError(f"view {self.target} gave NaN, or numbers too large for float32")
+        return features
+
+
+def _needs_labels(instance: Any) -> bool:
+    from sklearn.base import BaseEstimator
+
+    return isinstance(instance, BaseEstimator) and instance.__sklearn_tags__().target_tags.required
+
+
+def _seed(instance: Any, random: np.random.RandomState) -> None:
+    """Set every `random_state` that the user left unset, those of nested estimators too."""
+    for key, value in sorted(getattr(instance, "get_params", dict)().items()):
+        if key.rpartition("__")[2] == "random_state" and value is None:
+            instance.set_params(**{key: random.randint(2**31 - 1)})
+
+
+@contextmanager
+def _blaming(target: str, action: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        complaint = f"{type(error).__name__}: {error}"
+        raise InputError(f"view {target} cannot {action}: {complaint}") from error

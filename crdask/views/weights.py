@@ -1,0 +1,56 @@
+"""Finding a pretrained model's files, on disk or on the Hugging Face Hub, and hashing them."""
+
+import hashlib
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from crdask.errors import InputError
+
+log = logging.getLogger("crdask")
+
+CONFIG, PREPROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model*.safetensors"
+FILES = (CONFIG, PREPROCESSOR, WEIGHTS)  # nothing else is downloaded or read
+
+
+def located(model: str) -> Path:
+    """The folder of a model that is named by its folder, or by its name on the Hub."""
+    folder = Path(model) if Path(model).is_dir() else _from_hub(model)
+    if absent := _absent(folder):
+        raise InputError(
+            f"the encoder {model} has no {' or '.join(absent)}; it needs the files that "
+            "save_pretrained writes for a model, as safetensors, and for its image processor"
+        )
+    return folder
+
+
+def digest(folder: Path) -> str:
+    """A hash of every file that decides the model's output."""
+    whole = hashlib.sha256()
+    for pattern in FILES:
+        for path in sorted(folder.glob(pattern)):
+            with path.open("rb") as file:
+                whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
+
+
+def _absent(folder: Path) -> list[str]:
+    return [pattern for pattern in FILES if not any(folder.glob(pattern))]
+
+
+def _from_hub(model: str) -> Path:
+    """A cached copy is used without asking the Hub, so a model never changes under its user."""
+    from huggingface_hub import snapshot_download
+
+    try:
+        with suppress(FileNotFoundError):
+            cached = snapshot_download(model, allow_patterns=list(FILES), local_files_only=True)
+            if not _absent(Path(cached)):
+                return Path(cached)
+        log.warning(f"Downloading the encoder {model} from the Hugging Face Hub.")
+        return Path(snapshot_download(model, allow_patterns=list(FILES)))
+    except Exception as error:  # the client's errors, and its HTTP library's, share no class
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"the encoder {model} is not a folder, and cannot be downloaded: {reason}"
+        ) from error

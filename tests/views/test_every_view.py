@@ -1,0 +1,88 @@
+"""What `View.fit` promises, for every view that needs no download."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from math import prod
+
+import numpy as np
+import pytest
+
+from crdask.layout import Layout
+from crdask.scenes import Scene
+from crdask.views.base import Batch
+from crdask.views.registry import auto_views, parse_views
+
+SHAPES = [(8, 8), (1, 9), (2, 2, 3), (21, 34, 3), (12, 12, 5), (90, 130, 3)]
+LAYOUTS = [Layout(prod(shape), image_shape=shape) for shape in SHAPES]
+LAYOUTS += [Layout(6), Layout(4, scene=Scene(9, 7))]
+CASES = [
+    pytest.param(named.view, layout, id=f"{named.spelling}-{layout.image_shape}")
+    for layout in LAYOUTS
+    for named in auto_views(layout)
+    if named.spelling != "raw"
+]
+IMAGE_VIEWS = ["hog", "patches"]
+
+
+def samples(layout, count=12):
+    random = np.random.RandomState(0)
+    if layout.scene is None:
+        return Batch(random.randint(256, size=(count, layout.n_features)).astype(np.uint8))
+    cube = random.rand(9, 7, 4)
+    places = random.randint((9, 7), size=(count, 2))
+    return Batch(cube[tuple(places.T)], places, cube)
+
+
+def taken(batch, rows):
+    places = None if batch.places is None else batch.places[rows]
+    return Batch(batch.values[rows], places, batch.cube)
+
+
+def fitted(view, values, layout):
+    return view.fit(values if view.learns else values[:0], layout, np.random.RandomState(1))
+
+
+@pytest.mark.parametrize(("view", "layout"), CASES)
+def test_a_sample_has_the_same_features_in_any_batch_thread_or_fit(view, layout):
+    batch = samples(layout)
+    kept = batch.values.copy()
+    whole = fitted(view, batch.values, layout)(batch)
+    assert view.objection(layout) is None
+    assert not (view.learns and view.stored)
+    assert (whole.shape, whole.dtype) == ((12, view.n_features(layout)), np.float32)
+    assert len(np.unique(whole, axis=0)) > 1 and np.isfinite(whole).all()
+
+    again = pickle.loads(pickle.dumps(fitted(view, batch.values, layout)))
+    parts = [[7], [11, 0, 3], [], list(range(11, -1, -1))]
+    with ThreadPoolExecutor(4) as threads:
+        found = threads.map(lambda rows: again(taken(batch, rows)), parts)
+    for rows, features in zip(parts, found, strict=True):
+        np.testing.assert_array_equal(features, whole[rows])
+    np.testing.assert_array_equal(batch.values, kept)
+
+
+@pytest.mark.parametrize("spelling", IMAGE_VIEWS)
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda values: values.astype(np.uint16) * 16 + 1000,
+        lambda values: (values - 128.0).astype(np.int8),
+        lambda values: values.astype(">f4") / 127.5 - 1,
+        lambda values: values * 1e-60,
+    ],
+)
+def test_an_images_features_do_not_depend_on_its_type_or_range(spelling, stored):
+    layout, view = LAYOUTS[3], parse_views(spelling)[0].view
+    values = samples(layout).values
+    expected = fitted(view, values, layout)(Batch(values))
+    found = fitted(view, stored(values), layout)(Batch(stored(values)))
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("spelling", IMAGE_VIEWS)
+def test_blank_images_and_missing_pixels_give_finite_features(spelling):
+    layout, view = LAYOUTS[0], parse_views(spelling)[0].view
+    values = samples(layout).values.astype(float)
+    values[0], values[1], values[2, ::3] = 7, np.nan, np.nan
+    for training in (values, values[:2]):
+        assert np.isfinite(fitted(view, training, layout)(Batch(values))).all()

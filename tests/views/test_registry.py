@@ -1,0 +1,88 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from crdask.errors import InputError
+from crdask.layout import Layout
+from crdask.scenes import Scene
+from crdask.views.base import Batch
+from crdask.views.registry import RAW, VIEWS, auto_views, parse_views, restored_view
+
+
+def test_several_values_make_several_views():
+    views = parse_views(["window:size=3,9", "raw"])
+    assert [(each.spelling, each.view.reach) for each in views] == [
+        ("window:size=3", 1),
+        ("window:size=9", 4),
+        ("raw", 0),
+    ]
+    assert views[2] == RAW
+
+
+def test_a_default_that_is_spelt_out_is_the_same_view():
+    plain, spelt, other = parse_views(["window", "window:size=7,9"])
+    assert plain.identity == spelt.identity != other.identity
+
+
+def test_raw_rounds_nothing():
+    values = np.array([[1 + 1e-12, 2]])
+    np.testing.assert_array_equal(RAW.view.fit(values[:0], Layout(2), None)(Batch(values)), values)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("hogs", "did you mean 'hog'"),
+        ("hog:bin=9", "view hog:bin=9: unknown option 'bin'; did you mean 'bins'"),
+        ("hog:bins", "give bins a value"),
+        ("ranks:a=1", "it has no options"),
+        ("auto:size=3", "auto has no options"),
+        ("window:size=4", "must be odd"),
+        ("patches:filters=1000000", "less than or equal to"),
+        ("no_such_module:Class", "cannot be loaded: ModuleNotFoundError"),
+        ("sklearn.decomposition:PCA:rank=2", "cannot be loaded: TypeError"),
+        ("sklearn.svm:SVC", r"needs fit\(samples\) and transform"),
+        ("sklearn.feature_selection:SelectFdr", "learns from labels"),
+    ],
+)
+def test_a_bad_spelling_is_explained(text, message):
+    with pytest.raises(InputError, match=message):
+        parse_views(text)
+
+
+@pytest.mark.parametrize(("text", "message"), [("hog", "--image-shape"), ("window", "a scene")])
+def test_a_view_objects_to_samples_of_another_kind(text, message):
+    assert message in parse_views(text)[0].view.objection(Layout(64))
+
+
+@pytest.mark.parametrize(
+    ("layout", "names"),
+    [
+        (Layout(30), {"raw", "ranks"}),
+        (Layout(200, scene=Scene(145, 145)), {"raw", "window"}),
+        (Layout(28 * 28, image_shape=(28, 28)), {"raw", "hog", "patches"}),
+        (Layout(224 * 224 * 3, image_shape=(224, 224, 3)), {"thumbnail", "hog", "patches"}),
+    ],
+)
+def test_auto_suits_the_samples_and_is_never_very_wide(layout, names):
+    views = [each.view for each in auto_views(layout)]
+    assert {view.name for view in views} == names
+    assert max(view.n_features(layout) for view in views) < 10_000
+
+
+@pytest.mark.parametrize("name", sorted(VIEWS.keys() - {"encoder"}))
+def test_a_stored_view_is_restored_unless_its_revision_has_changed(name):
+    (named,) = parse_views(name)
+    identity = json.loads(named.identity)
+    assert restored_view(name, identity, []) == named
+    with pytest.raises(InputError, match="has changed"):
+        restored_view(name, identity | {"revision": 0}, [])
+
+
+def test_the_registry_imports_nothing_heavy():
+    heavy = "{'torch', 'transformers', 'numba', 'sklearn'}"
+    code = f"import sys, crdask.views.registry; assert not {heavy} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
