@@ -18,11 +18,6 @@ from crdask.readers.names import listing
 
 DEFAULT_LIMIT = 4000
 MEGABYTE = 10**6
-IMAGE_SUFFIXES = (
-    ".pgm", ".ppm", ".pbm", ".pnm", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif",
-    ".webp",
-)  # fmt: skip
-
 _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -137,6 +132,14 @@ class File:
 
     def check_size(self, n_bytes: int, what: str = "") -> None:
         check_size(f"{self}: {what}" if what else self.name, n_bytes, self.limit)
+
+    def check_holds(self, n_bytes: int) -> None:
+        with self.reading(), self.open() as stream:
+            if (held := stream.seek(0, io.SEEK_END)) < n_bytes:
+                raise InputError(
+                    f"{self} is truncated: its header claims {n_bytes:,} bytes, but it has "
+                    f"{held:,}; download or save it again"
+                )
 
     def check_is_data(self) -> None:
         """Refuse what a failed download leaves under the data's name."""

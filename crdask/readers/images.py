@@ -16,7 +16,8 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError, unknown
 from crdask.layout import Layout
-from crdask.readers.files import IMAGE_SUFFIXES, File, is_hidden
+from crdask.readers.files import File, is_hidden
+from crdask.readers.formats import IMAGE_SUFFIXES
 from crdask.readers.labels import as_labels, as_text
 from crdask.readers.names import by, counted, listing, part_named
 from crdask.readers.request import Part, Parts, Request
@@ -53,7 +54,10 @@ def read_folder(folder: File, request: Request) -> Parts:
 
 def read_single(file: File, request: Request) -> Samples:
     if request.labelled:
-        raise InputError(f"{file} is one image; give a folder with a subfolder for each class")
+        raise InputError(
+            f"{file} is one image; give a folder with a subfolder for each class or, "
+            f"if it is a scene, its map with {request.flag('label_file')}"
+        )
     return replace(_samples(file.parent, [file.base], request, ()), source=file.name)
 
 
@@ -70,12 +74,6 @@ def read_image(file: File) -> Array:
         # Pillow widens 16-bit PGM to 32 bits.
         sixteen = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
         return pixels.astype(np.uint16) if sixteen else pixels
-
-
-def read_map(file: File) -> Array:
-    """A ground-truth map: a palette's indices are the classes, whatever their colours."""
-    with _opened(file) as image:
-        return np.asarray(image)
 
 
 def resized(image: Array, size: tuple[int, int]) -> Array:

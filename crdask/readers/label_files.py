@@ -35,10 +35,6 @@ def _variables(
     kind = format_of(file)
     if (variables := array_variables(file, kind)) is not None:
         return variables
-    if kind == "image":
-        from crdask.readers.images import read_map
-
-        return [Variable.holding(file, "labels", read_map(file))]
     from crdask.readers.tables.label_tables import table_labels
 
     # The flags that describe the samples' table need not suit this one.

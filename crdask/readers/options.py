@@ -83,6 +83,11 @@ class ReadOptions(BaseModel):
     exclude: tuple[str, ...] = Field(
         default=(), description="A glob of files or folders to leave out of an image folder."
     )
+    unlabelled: tuple[str, ...] = Field(
+        default=(),
+        description="A value in a scene's map that marks pixels with no class, or 'none'. "
+        "By default it is whichever of 0, 255, -1 and the no-data value the map holds.",
+    )
     resize: str | None = Field(
         default=None, description="Resize images to HEIGHTxWIDTH, such as 32x28."
     )
@@ -100,7 +105,7 @@ class ReadOptions(BaseModel):
         description="The most megabytes that one input may unpack to in memory; 4000 if not given.",
     )
 
-    @field_validator("ignore", "keep", "exclude", mode="before")
+    @field_validator("ignore", "keep", "exclude", "unlabelled", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return (value,) if isinstance(value, str | int) else value

@@ -129,6 +129,7 @@ def subset(samples: Samples, chosen: Ints, limit: int | None) -> Samples:
         labels=None if samples.labels is None else samples.labels[chosen],
         ids=None if samples.ids is None else samples.ids[chosen],
         groups=None if samples.groups is None else samples.groups[chosen],
+        places=None if samples.places is None else samples.places[chosen],
         streamed=False,
     )
 

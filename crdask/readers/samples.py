@@ -30,7 +30,8 @@ class Rows(Protocol):
 class Samples:
     """One part of a data set. Labels, IDs and groups are text, one entry per row.
 
-    places, cube : for a scene's pixels, each one's (line, column), and the whole scene.
+    places, cube : for a scene's pixels, each one's (line, column), and the whole scene. With a
+        cube and no places, the samples are all its pixels in C order.
     """
 
     source: str

@@ -20,15 +20,26 @@ def read_source(source: Any, request: Request) -> Parts:
         return read_memory(source, request)
     file = File.at(os.fspath(source), request.options.size_limit)
     kind = format_of(file)
+    if kind == "folder" or (kind == "image" and not _is_scene(file, request)):
+        return _read_images(file, kind, request)
     if (variables := array_variables(file, kind)) is not None:
         return read_variables(file, variables, request, partial(label_variables, kind, variables))
     if kind == "libsvm":
         from crdask.readers.libsvm import read_libsvm
 
         return {request.part: _with_label_file(read_libsvm(file, request), request)}
-    if kind in ("folder", "image"):
-        return _read_images(file, kind, request)
     return _read_tables(file, kind, request)
+
+
+def _is_scene(image: File, request: Request) -> bool:
+    """Whether one image's pixels are the samples, or it is itself one."""
+    layout = request.layout
+    if request.labelled or layout is None or layout.image_shape:
+        return bool(request.label_file)
+    # A model saved before scenes were recorded knows only its number of bands.
+    return bool(layout.scene) or any(
+        cube.shape[2] == layout.n_features for cube in array_variables(image, "image") or ()
+    )
 
 
 def _read_images(file: File, kind: str, request: Request) -> Parts:

@@ -5,6 +5,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import scipy.io
 import zarr
 from PIL import Image
@@ -28,6 +29,11 @@ def uploaded(bucket, images, y):
     frame.to_csv("a.csv.gz")
     frame.to_parquet("a.parquet")
     frame.to_excel("a.xlsx")
+    np.save("map.npy", y.reshape(6, 5))
+    place = {"crs": "EPSG:32616", "transform": rasterio.Affine(20, 0, 5e5, 0, -20, 4e6)}
+    for name, driver in {"scene.img": "ENVI", "scene.tif": "GTiff"}.items():
+        with rasterio.open(name, "w", driver, 5, 6, 30, dtype="uint8", **place) as scene:
+            scene.write(images)
     for at, label in enumerate(y):
         Path(f"faces/{label}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(X[at].reshape(4, 3)).save(f"faces/{label}/{at}.png")
@@ -44,3 +50,12 @@ def test_every_format_reads_from_s3_as_from_disk(uploaded, read, refusal, assert
     columns = read(f"{uploaded}/columns.npy", label_file=f"{uploaded}/y.npy").train
     np.testing.assert_array_equal(columns.rows[4:9], read("a.npz").train.rows[4:9])
     assert "does not exist" in refusal(f"{uploaded}/absent.csv")
+
+
+def test_a_scene_reads_from_s3_as_from_disk(uploaded, read, assert_holds):
+    for name in "scene.hdr", "scene.img", "scene.tif":
+        local = read(name, label_file="map.npy").train
+        remote = read(f"{uploaded}/{name}", label_file=f"{uploaded}/map.npy").train
+        assert_holds(remote, local.rows, local.labels)
+        assert remote.layout == local.layout
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(remote.cube))[1:3], local.cube[1:3])

@@ -86,6 +86,6 @@ def test_reading_a_block_takes_a_blocks_memory(unlabelled, shape):
 
 
 def test_importing_the_readers_loads_no_formats_library():
-    heavy = {"pandas", "pyarrow", "h5py", "scipy", "PIL", "zarr", "sklearn", "obstore", "chardet"}
+    heavy = {"pandas", "pyarrow", "h5py", "scipy", "PIL", "zarr", "sklearn", "obstore", "rasterio"}
     check = f"import sys, crdask.readers; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -71,7 +71,7 @@ def _with_labels(
             return readings
     raise InputError(
         f"{file}: no labels fit the samples among {inventory(variables)}; labels are a vector or "
-        "a one-hot matrix with one entry per sample, or a cube's map; name them with "
+        "a one-hot matrix with one entry per sample, or a map of a cube's size; name them with "
         f"{request.flag('label')}, or their file with {request.flag('label_file')}"
     )
 
@@ -103,9 +103,10 @@ def _without_labels(
             f"{features[0].file} holds {inventory(variables)}, but the model takes samples of "
             f"{width:,} features; give data like the training data"
         )
-    shape = request.layout.image_shape
+    shape, scene = request.layout.image_shape, request.layout.scene
     lengths = {(prod(v.shape),) for v in variables if is_vector(v.shape)}
     readings = _prefer(readings, lambda r: r.arrangement.image_shape == shape)
+    readings = _prefer(readings, lambda r: r.is_cube or not scene)
     return _prefer(readings, lambda r: r.arrangement.grid in lengths)
 
 

@@ -4,14 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
-import numpy as np
-
 from crdask.arrays import Texts
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.readers import names
 from crdask.readers.arrayfiles.choosing import find_reading
-from crdask.readers.arrayfiles.index_lists import over_labelled_pixels, part_listed, split
+from crdask.readers.arrayfiles.index_lists import part_listed, split
 from crdask.readers.arrayfiles.pairing import (
     Reading,
     could_be_samples,
@@ -20,11 +18,12 @@ from crdask.readers.arrayfiles.pairing import (
     part_of,
     role,
 )
+from crdask.readers.arrayfiles.pixels import in_scene
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels, as_text, is_vector
 from crdask.readers.request import PARTS, Part, Parts, Request
-from crdask.readers.rows import Arrangement, SparseRows, StreamedRows, subset
+from crdask.readers.rows import Arrangement, SparseRows, StreamedRows
 from crdask.readers.samples import Rows, Samples
 
 
@@ -45,10 +44,8 @@ def read_variables(
     variables = held + label_file(request)
     reading = find_reading(file, variables, request)
     samples = _samples(reading, variables, request)
-    if reading.is_cube:
-        truth = reading.labels
-        lists = {p: over_labelled_pixels(v, truth) for p, v in lists.items()} if truth else {}
-    if lists and part_of(reading.features) is None:
+    every_pixel = reading.is_cube and reading.labels is None
+    if lists and part_of(reading.features) is None and not every_pixel:
         return split(samples, lists, request, matlab=file.suffix == ".mat")
     parts = {request.part: samples}
     if request.part != "train":
@@ -111,10 +108,10 @@ def _samples(reading: Reading, variables: list[Variable], request: Request) -> S
         streamed=isinstance(rows, StreamedRows),
         notes=(_describe(reading),),
     )
+    if reading.is_cube:
+        return in_scene(samples, reading, request)
     if reading.labels is None:
         return samples
-    if reading.is_cube:
-        return _labelled_pixels(samples, reading.labels, arrangement.grid)
     return replace(samples, labels=as_labels(reading.label_values(), reading.labels.place))
 
 
@@ -125,22 +122,6 @@ def _describe(reading: Reading) -> str:
     part = part_of(reading.features)
     what = f"its {part} part, {reading.features}," if part else reading.features
     return f"{reading.features.file}: read {what} as {kind}{labels}."
-
-
-def _labelled_pixels(cube: Samples, ground_truth: Variable, grid: tuple[int, ...]) -> Samples:
-    classes = ground_truth.values.ravel()
-    known = np.flatnonzero(classes > 0)
-    if not len(known):
-        raise InputError(f"{ground_truth.place} labels no pixel; 0 means unlabelled")
-    pixels = subset(cube, known, ground_truth.file.limit)
-    line, column = np.unravel_index(known, grid)
-    skipped = f"Skipped {names.counted(len(classes) - len(known), 'unlabelled pixel')}."
-    return replace(
-        pixels,
-        labels=as_labels(classes[known], ground_truth.place),
-        ids=np.array([f"r{r}c{c}" for r, c in zip(line, column, strict=True)]),
-        notes=(*pixels.notes, skipped),
-    )
 
 
 def _ids(reading: Reading, others: list[Variable], request: Request) -> Texts | None:

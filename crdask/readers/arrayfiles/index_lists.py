@@ -33,20 +33,13 @@ def part_listed(variable: Variable) -> Part | None:
     return part_of(variable) if is_list else None
 
 
-def over_labelled_pixels(mask: Variable, ground_truth: Variable) -> Variable:
-    """A mask of a cube's map as a mask of its samples."""
-    if mask.shape != ground_truth.shape:
-        raise InputError(
-            f"{mask.file}: {mask} is not a mask of {ground_truth}; make it one, or remove it"
-        )
-    return Variable.holding(mask.file, mask.name, mask.values[ground_truth.values > 0])
-
-
 def split(
     samples: Samples, lists: dict[Part, Variable], request: Request, *, matlab: bool
 ) -> Parts:
     """The parts that lists such as `trainIdx` pick; a missing one takes the rest."""
     n_rows = samples.rows.shape[0]
+    if samples.cube is not None:
+        lists = {part: _at_places(mask, samples) for part, mask in lists.items()}
     listed = [v.values for v in lists.values() if not _is_mask(v, n_rows) and v.values.size]
     has_zero = any(np.min(values) == 0 for values in listed)
     reaches_end = any(np.max(values) == n_rows for values in listed)
@@ -58,6 +51,14 @@ def split(
     samples = replace(samples, notes=(*samples.notes, note))
     limit = request.options.size_limit
     return {part: subset(samples, rows, limit) for part, rows in chosen.items() if len(rows)}
+
+
+def _at_places(mask: Variable, pixels: Samples) -> Variable:
+    """A mask of a scene as a mask of its samples."""
+    assert pixels.cube is not None and pixels.places is not None
+    if mask.shape != pixels.cube.shape[:2]:
+        raise InputError(f"{mask.file}: {mask} is not a mask of the map; make it one, or remove it")
+    return Variable.holding(mask.file, mask.name, mask.values[tuple(pixels.places.T)])
 
 
 def _is_mask(variable: Variable, n_rows: int) -> bool:

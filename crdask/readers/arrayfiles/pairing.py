@@ -97,6 +97,8 @@ def could_be_samples(variable: Variable) -> bool:
 def arrangements(features: Variable, request: Request) -> list[Arrangement]:
     """Samples first or last and, for three axes, the pixels of a cube with bands last or first."""
     shape = features.shape
+    if features.scene:
+        return [Arrangement(shape, (0, 1, 2), n_sample_axes=2)]
     ways = {
         "rows": [Arrangement.along(0, shape)],
         "columns": [Arrangement.along(len(shape) - 1, shape)],
@@ -149,6 +151,8 @@ def choose(readings: list[Reading], variables: list[Variable], request: Request)
 
 def _fits(features: Variable, arrangement: Arrangement, labels: Variable) -> list[Reading]:
     grid = arrangement.grid
+    if labels.scene and len(grid) == 1:
+        return []
     if len(grid) == 2:
         is_map = labels.numeric and labels.shape in (grid, (*grid, 1)) and 1 not in grid
         return [Reading(features, arrangement, labels)] if is_map else []
@@ -176,7 +180,7 @@ def _has_classes(reading: Reading, *, sole: bool) -> bool:
         return is_one_hot(reading.label_values())
     values = reading.label_values()
     if reading.is_cube:
-        return is_whole(values) and not is_one_hot(values)
+        return is_whole(values) and (sole or not is_one_hot(values))
     if sole or names.mentions_label(role(reading.labels)):
         return True
     discrete = is_whole(values) or not reading.labels.numeric

@@ -2,22 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from crdask.arrays import Array
+from crdask.errors import InputError
+from crdask.readers.arrayfiles.packing import Packing
 from crdask.readers.files import File
 from crdask.readers.labels import is_vector
 from crdask.readers.names import by
 from crdask.readers.rows import BlockReader
+from crdask.scenes import Scene
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """`load` gives a NumPy or a SciPy sparse array. One with `read_block` can be streamed."""
+    """`load` gives a NumPy or a SciPy sparse array. One with `read_block` can be streamed.
+
+    scene : a raster's, whose axes are known to be line, column and band.
+    marks_absent : whether the file names a value for none, which is given as NaN.
+    """
 
     file: File
     name: str
@@ -27,6 +34,31 @@ class Variable:
     read_block: BlockReader | None = None
     sparse: bool = False
     remark: str = ""
+    scene: Scene | None = None
+    marks_absent: bool = False
+
+    @classmethod
+    def stored(
+        cls,
+        file: File,
+        name: str,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        read: BlockReader,
+        packing: Packing,
+    ) -> "Variable":
+        """An array that stays in its file until it is needed."""
+        read, dtype = (
+            partial(_unpacked, read, packing),
+            packing(np.empty((0, *shape[1:]), dtype)).dtype,
+        )
+
+        def load() -> Array:
+            file.check_size(prod(shape) * dtype.itemsize, f"{name} ({by(shape)})")
+            return read(0, slice(0, shape[0] if shape else 0))
+
+        streamed = None if file.packing else read
+        return cls(file, name, shape, dtype, load, streamed, marks_absent=bool(packing.absent))
 
     @classmethod
     def holding(cls, file: File, name: str, values: Any) -> "Variable":
@@ -51,6 +83,15 @@ class Variable:
         itemsize = max(self.dtype.itemsize, 16 if is_vector(self.shape) else 1)
         self.file.check_size(prod(self.shape) * itemsize, str(self))
         return np.asarray(self.load().toarray() if self.sparse else self.load())
+
+
+def _unpacked(read: BlockReader, packing: Packing, axis: int, span: slice) -> Array:
+    return packing(read(axis, span))
+
+
+def check_unchanged(file: File, found: object, expected: object) -> None:
+    if found != expected:
+        raise InputError(f"{file} changed while it was in use; run the command again")
 
 
 def compressed_sparse(
