@@ -27,6 +27,7 @@ class Layout:
     """What the features are, so that views suit them and other files can be matched to them.
 
     image_shape : (height, width) or (height, width, channels), of which a row is the C order.
+    pixel_type : the NumPy type of the images' pixels in their files.
     first_index : whether a LIBSVM file counts from 0 or 1.
     scene : where the samples are the pixels of one, and the features its bands.
     columns, flags : all of a table's columns in order, and the flags that gave them their kinds.
@@ -42,6 +43,7 @@ class Layout:
     columns: tuple[ColumnSpec, ...] = ()
     flags: tuple[str, ...] = ()
     measured: bool = False
+    pixel_type: str | None = None
 
     @property
     def inputs(self) -> list[ColumnSpec]:

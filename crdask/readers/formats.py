@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 IMAGE_SUFFIXES = (
     ".pgm", ".ppm", ".pbm", ".pnm", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif",
-    ".webp",
+    ".webp", ".jfif",
 )  # fmt: skip
 # By GDAL's names.
 _IMAGE_SIGNATURES = {
@@ -42,6 +42,7 @@ _SIGNATURES = {
     "matlab": rb"MATLAB \d\.\d MAT-file",
     "hdf5": rb"\x89HDF\r\n",
     "parquet": rb"PAR1\x15",
+    "image": b"|".join(_IMAGE_SIGNATURES[name] for name in ("PNG", "JPEG", "GTiff", "GIF")),
     "idx": rb"\0\0[\x08-\x0e][\x01-\x04]",
 }
 _ARRAY_READERS = {

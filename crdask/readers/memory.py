@@ -7,10 +7,10 @@ import numpy as np
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.readers.arrayfiles.containers import as_rows
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
+from crdask.readers.images.listed import listed_images, needs_preparing
 from crdask.readers.labels import as_labels
 from crdask.readers.names import by
 from crdask.readers.request import Parts, Request
@@ -37,10 +37,14 @@ def read_memory(source: Any, request: Request) -> Parts:
         _check_lengths(place, features.shape, labels)
         table = frame_table(file, features, request)
         return read_table(table, request, None if labels is None else lambda *_: labels)
+    if needs_preparing(features, request.layout):
+        images = listed_images(features, place, request)
+        _check_lengths(place, images.rows.shape, labels)
+        return {request.part: replace(images, labels=labels)}
     variable = Variable.holding(file, "X", _numbers(features, place))
     _check_lengths(place, variable.shape, labels)
     arrangement = replace(Arrangement.along(0, variable.shape), size=request.image_size)
-    layout = Layout(arrangement.n_features, image_shape=arrangement.image_shape)
+    layout = arrangement.layout(variable.dtype)
     return {request.part: Samples(place, as_rows(variable, arrangement), layout, labels)}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Array, Ints, batches
+from crdask.layout import Layout
 from crdask.readers.files import check_size
 from crdask.readers.samples import Rows, Samples
 
@@ -57,6 +58,10 @@ class Arrangement:
     def n_features(self) -> int:
         return prod(self.image_shape or self.stored_sample)
 
+    def layout(self, stored: np.dtype[Any]) -> Layout:
+        pixel_type = stored.name if self.image_shape else None
+        return Layout(self.n_features, image_shape=self.image_shape, pixel_type=pixel_type)
+
     def dtype(self, stored: np.dtype[Any]) -> np.dtype[Any]:
         if self.size and self.image_shape:
             return np.dtype(np.float32)
@@ -66,7 +71,7 @@ class Arrangement:
         """The rows in the whole array, or in a span of its first sample axis."""
         samples = block.transpose(self.axes).reshape(-1, *self.stored_sample)
         if self.size and self.image_shape:
-            from crdask.readers.images import resized
+            from crdask.readers.images.stacks import resized
 
             samples = np.array([resized(image, self.size) for image in samples])
         return np.ascontiguousarray(samples.reshape(-1, self.n_features), self.dtype(block.dtype))

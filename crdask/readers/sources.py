@@ -43,7 +43,7 @@ def _is_scene(image: File, request: Request) -> bool:
 
 
 def _read_images(file: File, kind: str, request: Request) -> Parts:
-    from crdask.readers.images import read_folder, read_single
+    from crdask.readers.images.folders import read_folder, read_single
 
     if kind == "image":
         return {request.part: read_single(file, request)}

@@ -1,10 +1,16 @@
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
+import tifffile
 from PIL import Image
 
 from crdask.errors import InputError
+from crdask.layout import Layout
+from crdask.readers import read_images
+from crdask.readers.images.stacks import stored_size
 
 
 def save(path, pixels, **options):
@@ -69,19 +75,173 @@ def test_what_is_skipped_is_counted(read, images):
     for path in "faces/README", "faces/s1/Thumbs.db", "faces/s1/._0.png":
         Path(path).write_text("x")
     assert read("faces", exclude=["*Ambient*", "spare"]).train.notes == (
-        "faces: skipped 2 excluded images, 1 hidden file, 2 non-image files.",
+        "faces: skipped 2 excluded files, 1 hidden file, 2 non-image files.",
     )
 
 
-def test_an_image_of_another_size_is_named(read, refusal, images):
+def framed(height, width, margin):
+    """A grey middle between two white sides."""
+    return np.pad(
+        np.full((height, width), 9, np.uint8), [(0, 0), (margin,) * 2], constant_values=255
+    )
+
+
+def test_an_image_of_another_size_is_trimmed_and_scaled_but_never_stretched(read, images):
     save_folder(images)
-    save("faces/s2/12.png", np.full((12, 20), 9, np.uint8))
-    assert refusal("faces") == (
-        "faces/s2/12.png is 12x20 but 29 other images are 6x5; use --exclude or --resize"
-    )
-    train = read("faces", resize="3x2").train
-    assert train.layout.image_shape == (3, 2)
-    np.testing.assert_allclose(train.rows[12], 9)
+    save("faces/s2/12.png", framed(12, 14, 8))
+    train = read("faces").train
+    assert (train.layout.image_shape, train.rows.dtype) == ((6, 5), np.uint8)
+    assert train.notes[0].startswith("faces: scaled 1 of 30 images to 6x5")
+    np.testing.assert_array_equal(train.rows[12], 9)
+    np.testing.assert_array_equal(train.rows[13], images[13].ravel())
+    stretched = read("faces", resize="3x5").train.rows[12].reshape(3, 5)
+    assert stretched[0, 0] > 200 and stretched[0, 2] == pytest.approx(9)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "stored"),
+    [
+        ([(192, 168)] * 3, (192, 168)),
+        ([(1080, 1920)] * 3, (1080, 1920)),
+        ([(3000, 4000)] * 3, (168, 224)),
+        ([(480, 640), (600, 800), (3000, 4000)], (168, 224)),
+        ([(480, 640), (640, 480), (333, 500)], (224, 224)),
+        ([(30, 31), (40, 44), (900, 700)], (40, 44)),
+        ([(60, 900), (64, 448), (70, 300)], (32, 224)),
+    ],
+)
+def test_the_stored_size_follows_the_files(sizes, stored):
+    assert stored_size(sizes) == stored_size(sizes[::-1]) == stored
+
+
+def test_huge_photographs_are_reduced_as_they_are_read(read):
+    ramp = Image.linear_gradient("L").resize((4000, 3000)).convert("RGB")
+    for name in "ab":
+        Path(f"photos/{name}").mkdir(parents=True)
+        ramp.save(f"photos/{name}/1.jpg")
+    tracemalloc.start()
+    train = read("photos").train
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3000 * 4000
+    expected = (np.arange(168)[:, None] + 0.5) / 168 * 256
+    assert abs(train.rows.reshape(2, 168, 224) - expected).max() < 3
+
+
+def test_other_parts_take_the_training_size_and_colours(read, assert_holds, images):
+    save_folder(images)
+    save_folder([np.full((30, 20, 3), (200, 100, 0), np.uint8)] * 3, "colour")
+    assert_holds(read("faces", "colour").test, np.full((3, 30), round(0.299 * 200 + 0.587 * 100)))
+    rows = read("colour", "faces").test.rows.reshape(30, 30, 20, 3)
+    np.testing.assert_array_equal(rows[..., 0], rows[..., 2])
+
+
+def test_other_parts_must_have_the_training_depth(refusal, images):
+    save_folder(images)
+    save_folder(images.astype(np.uint16) * 257, "deep")
+    assert "deep has uint16 pixels but the training images have uint8" in refusal("faces", "deep")
+
+
+def save_tiffs(stack, write=tifffile.imwrite, **options):
+    for at, image in enumerate(stack):
+        Path(f"chips/{at}").mkdir(parents=True)
+        write(f"chips/{at}/chip.tif", image, **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options"),
+    [
+        ((6, 5, 4), "u1", {"photometric": "rgb", "extrasamples": ["unspecified"]}),
+        ((6, 5, 3), "u2", {"photometric": "rgb", "bigtiff": True}),
+        ((6, 5, 13), "u2", {"photometric": "minisblack", "planarconfig": "contig"}),
+        ((6, 5, 2), "f4", {"photometric": "minisblack", "planarconfig": "contig"}),
+        ((6, 5), "f8", {"byteorder": ">"}),
+    ],
+)
+def test_a_tiff_keeps_every_band_and_bit(read, assert_holds, shape, dtype, options):
+    stack = (np.random.RandomState(0).rand(3, *shape) * 60000 // 1 % 60000).astype(dtype)
+    save_tiffs(stack, **options)
+    train = read("chips").train
+    assert_holds(train, stack.reshape(3, -1))
+    assert (train.layout.image_shape, train.rows.dtype) == (shape, dtype)
+
+
+def test_a_tiffs_alpha_is_dropped_unless_gdal_gave_a_band_that_name(read, assert_holds):
+    def write_chip(path, image):
+        place = "EPSG:4326", rasterio.Affine(1, 0, 5, 0, -1, 9)
+        with rasterio.open(path, "w", "GTiff", 5, 6, 4, *place, "uint8") as chip:
+            chip.write(np.moveaxis(image, -1, 0))
+
+    stack = np.random.RandomState(0).randint(0, 256, (3, 6, 5, 4), np.uint8)
+    save_tiffs(stack, photometric="rgb", extrasamples=["unassalpha"])
+    assert_holds(read("chips").train, stack[..., :3].reshape(3, -1))
+    Path("chips").rename("old")
+    save_tiffs(stack, write_chip)
+    assert_holds(read("chips").train, stack.reshape(3, -1))
+
+
+def test_a_model_that_recorded_three_channels_of_a_tiff_still_gets_them(unlabelled, assert_holds):
+    stack = np.random.RandomState(0).randint(0, 2**16, (3, 6, 5, 4), np.uint16)
+    save_tiffs(stack, photometric="rgb", extrasamples=["unspecified"])
+    seen = (stack[..., :3] >> 8).reshape(3, -1)
+    assert_holds(unlabelled("chips", Layout(90, image_shape=(6, 5, 3))), seen)
+
+
+@pytest.mark.parametrize(("mode", "ink"), [("RGBA", 0), ("LA", 0), ("RGBA", 255)])
+def test_ink_on_a_transparent_canvas_is_laid_on_paper(read, assert_holds, images, mode, ink):
+    strokes = np.full((*images.shape, len(mode)), ink, np.uint8)
+    strokes[..., -1] = images
+    save_folder(strokes)
+    assert_holds(read("faces").train, (images if ink else 255 - images).reshape(30, -1))
+
+
+def test_a_photograph_turned_by_xmp_has_its_upright_size(read):
+    ramp = np.tile(np.arange(0, 240, 15, dtype=np.uint8), (8, 1))
+    for name in "ab":
+        save(f"faces/{name}/1.jpg", np.rot90(ramp), xmp=b'<rdf:Description tiff:Orientation="6"/>')
+    assert abs(read("faces").train.rows.astype(int) - ramp.ravel()).max() < 5
+
+
+def test_images_are_known_by_content_unless_set_aside(read, unlabelled, assert_holds, images):
+    save_folder(images[:6])
+    save("faces/s1/scan", images[6], format="PNG")
+    save("faces/s1/1.png.bad", images[7], format="PNG")
+    train = read("faces").train
+    assert train.ids.tolist()[:4] == ["s1/0.png", "s1/1.png", "s1/scan", "s2/2.png"]
+    assert_holds(unlabelled("faces/s1/scan", train.layout), images[6].reshape(1, -1))
+    for at in range(3):
+        save(f"flat/subject{at}.happy", images[at], format="GIF")
+    Path("flat/README").write_text("P5 is the fifth person")
+    assert_holds(unlabelled("flat", train.layout), images[:3].reshape(3, -1))
+
+
+def test_photographs_that_cannot_be_read_are_not_passed_over(refusal, images):
+    save_folder(images)
+    Path("faces/s1/a.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    assert refusal("faces").startswith("faces/s1/a.HEIC: .heic images are not read; convert")
+
+
+def test_images_from_python_are_prepared_as_a_folders(read, unlabelled, assert_holds, images):
+    mixed = [*images[:5], np.dstack([framed(12, 14, 8), framed(12, 20, 5), framed(12, 2, 14)])]
+    labels = save_folder(mixed)
+    folder = read("faces").train
+    paths = [Path("faces", name) for name in folder.ids]
+    opened = [Image.fromarray(image) for image in mixed]
+    for given in paths, np.array(paths, str), opened, mixed:
+        rows, layout = read_images(given, None)
+        np.testing.assert_array_equal(rows, folder.rows)
+        assert layout == folder.layout
+        assert_holds(read((given, labels)).train, folder.rows, labels)
+        assert_holds(unlabelled(given, layout), folder.rows)
+    assert_holds(unlabelled(images[:5], layout), folder.rows[:5])
+    first = np.moveaxis(mixed[5], -1, 0)[None]
+    np.testing.assert_array_equal(read_images(first, layout)[0], folder.rows[5:])
+
+
+@pytest.mark.parametrize("given", [np.zeros((6, 5, 3)), np.zeros((4, 30)), [], "a.png"])
+def test_what_is_no_list_of_images_is_refused(given):
+    with pytest.raises(InputError, match=r"put a single image in a list|where an image should be"):
+        read_images(given, Layout(90, image_shape=(6, 5, 3)))
 
 
 def test_an_image_of_another_depth_is_named(refusal, images):
@@ -125,9 +285,6 @@ def test_images_to_label_may_be_flat_or_single(read, unlabelled, assert_holds, i
     layout = read("faces").train.layout
     assert unlabelled("faces/s1", layout).ids.tolist() == [f"{at}.png" for at in range(10)]
     assert_holds(unlabelled("faces/s1/3.png", layout), images[3].reshape(1, -1))
-    save("wide.png", images[0].T)
-    with pytest.raises(InputError, match=r"wide\.png has 5x6 images but .* 6x5; use --resize"):
-        unlabelled("wide.png", layout)
 
 
 def test_subjects_come_from_file_names_or_folders(read, images):

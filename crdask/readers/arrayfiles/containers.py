@@ -6,7 +6,6 @@ from math import prod
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.readers import names
 from crdask.readers.arrayfiles.choosing import find_reading
 from crdask.readers.arrayfiles.index_lists import part_listed, split
@@ -102,7 +101,7 @@ def _samples(reading: Reading, variables: list[Variable], request: Request) -> S
     samples = Samples(
         source=features.file.name,
         rows=rows,
-        layout=Layout(arrangement.n_features, image_shape=arrangement.image_shape),
+        layout=arrangement.layout(features.dtype),
         ids=_ids(reading, others, request),
         groups=_per_sample(request.options.group, reading, variables, request),
         streamed=isinstance(rows, StreamedRows),

@@ -1,0 +1,1 @@
+"""Images, from files or in memory, as samples of one size."""

@@ -1,0 +1,108 @@
+"""Images of any sizes and colours as rows of one size: their own, or the training images'."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+from PIL import Image
+
+from crdask.arrays import Array
+from crdask.errors import InputError
+from crdask.layout import Layout
+from crdask.readers.files import File, check_size
+from crdask.readers.images.decoding import HUGE_PIXELS, Picture, pixels_of, upright_size
+from crdask.readers.names import by
+from crdask.readers.request import Request
+from crdask.readers.samples import Samples
+
+LONGEST_SIDE = 224  # what pretrained encoders take
+_LUMA = (0.299, 0.587, 0.114)
+
+
+def stacked(source: str, pictures: Sequence[Picture], request: Request) -> Samples:
+    layout = request.layout or Layout(0)
+    trained = layout.image_shape or ()
+    size = request.image_size or trained[:2] or stored_size(list(map(upright_size, pictures)))
+    # A model that records no pixel type may have learned from what Pillow sees of a TIFF.
+    all_bands = bool(layout.pixel_type) or not trained or trained[2:] not in ((), (3,))
+    what = f"{source}: a stack of {len(pictures):,} {by(size)} images"
+    images, kinds, n_fitted = [], [], 0
+    for picture in pictures:
+        image = pixels_of(picture, size, all_bands=all_bands)
+        kinds.append((image.dtype, image.shape[2:]))
+        n_bytes = prod((*size, *image.shape[2:])) * (4 if request.image_size else image.itemsize)
+        check_size(what, len(pictures) * n_bytes, request.options.size_limit)
+        n_fitted += not request.image_size and image.shape[:2] != size
+        images.append(resized(image, size) if request.image_size else _fitted(image, size))
+    names = [str(p) if isinstance(p, File) else f"image {at + 1}" for at, p in enumerate(pictures)]
+    _check_alike(names, [f"{dtype.itemsize * 8}-bit" for dtype, _ in kinds])
+    _check_alike(
+        names, [f"of {n[0]} bands" if n not in ((), (3,)) else "grey or colour" for _, n in kinds]
+    )
+    pixel_type = np.result_type(*{dtype for dtype, _ in kinds}).name
+    if {pixel_type, layout.pixel_type} == {"uint8", "uint16"}:
+        raise InputError(
+            f"{source} has {pixel_type} pixels but the training images have {layout.pixel_type}; "
+            "convert them"
+        )
+    bands = trained[2:] if trained else max(bands for _, bands in kinds)
+    stack = np.array([_in_bands(image, bands) for image in images])
+    note = (
+        f"{source}: scaled {n_fitted:,} of {len(images):,} images to {by(size)}, trimming the "
+        "edges of those in other proportions; --resize chooses a size, and stretches them to it."
+    )
+    own = Layout(prod(stack.shape[1:]), image_shape=stack.shape[1:], pixel_type=pixel_type)
+    return Samples(source, stack.reshape(len(stack), -1), own, notes=(note,) if n_fitted else ())
+
+
+def stored_size(sizes: list[tuple[int, ...]]) -> tuple[int, ...]:
+    """The images' one size unless it is huge; else their median size, reduced for an encoder."""
+    heights, widths = np.transpose(sizes)
+    typical = np.quantile(sizes, 0.5, axis=0, method="lower")
+    longest = typical.max()
+    if longest > LONGEST_SIDE and (len(set(sizes)) > 1 or typical.prod() > HUGE_PIXELS):
+        # A square trims upright and level photographs alike.
+        if np.ptp(np.log(heights / widths)) > 0.1 and longest < 2 * typical.min():
+            return (min(int(typical.min()), LONGEST_SIDE),) * 2
+        typical = np.ceil(typical * LONGEST_SIDE / longest)
+    return tuple(map(int, typical))
+
+
+def resized(
+    image: Array, size: tuple[int, ...], box: tuple[float, float, float, float] | None = None
+) -> Array:
+    """Antialiased and unrounded, so that the result does not depend on the stored type."""
+    if image.ndim > 2:
+        return np.stack([resized(band, size, box) for band in np.moveaxis(image, -1, 0)], axis=-1)
+    plane = Image.fromarray(image.astype(np.float32))
+    return np.asarray(plane.resize((size[1], size[0]), Image.Resampling.BILINEAR, box))
+
+
+def _fitted(image: Array, size: tuple[int, ...]) -> Array:
+    """The largest central part that has the proportions of `size`, at that size."""
+    if (own := image.shape[:2]) == size:
+        return image
+    top, left = np.maximum(own - np.multiply(size, np.divide(own, size).min()), 0) / 2
+    return _as_type(resized(image, size, (left, top, own[1] - left, own[0] - top)), image)
+
+
+def _in_bands(image: Array, bands: tuple[int, ...]) -> Array:
+    """Grey as three equal channels, or colour as its brightness."""
+    if (image.shape[2:], bands) == ((), (3,)):
+        return np.dstack([image] * 3)
+    return _as_type(image @ _LUMA, image) if (image.shape[2:], bands) == ((3,), ()) else image
+
+
+def _as_type(values: Array, like: Array) -> Array:
+    return (values if like.dtype.kind == "f" else np.rint(values)).astype(like.dtype)
+
+
+def _check_alike(names: list[str], kinds: list[str]) -> None:
+    usual, count = Counter(kinds).most_common(1)[0]
+    if odd := [(name, kind) for name, kind in zip(names, kinds, strict=True) if kind != usual]:
+        more = f" ({len(odd) - 1:,} more differ)" if len(odd) > 1 else ""
+        raise InputError(
+            f"{odd[0][0]} is {odd[0][1]} but {count:,} other images are {usual}{more}; "
+            "convert it, or use --exclude"
+        )
