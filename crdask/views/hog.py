@@ -5,15 +5,15 @@ from math import prod
 from typing import ClassVar
 
 import numpy as np
+import scipy
 from pydantic import Field, PositiveInt
 
-from crdask.arrays import Array, Floats
+from crdask.arrays import Array, Floats, shares
 from crdask.layout import Layout
 from crdask.views.base import InSteps, Transform
-from crdask.views.images import BATCH_CELLS, Frame, ImageView, cell_weights, grid_on
+from crdask.views.images import BATCH_CELLS, Frame, ImageView
 
-LEAST_CELL = 2
-FLOOR = 0.1  # of the image's mean gradient; it keeps a flat cell's noise from being magnified
+FLOOR = 0.5  # of the image's mean gradient; it keeps a flat cell's noise from being magnified
 
 
 class HOG(ImageView):
@@ -27,28 +27,31 @@ class HOG(ImageView):
     bins: int = Field(12, ge=2, le=72)
 
     def n_features(self, layout: Layout) -> int:
-        size = Frame.within(layout, self.side).size
-        return prod(grid_on(size, self.grid, LEAST_CELL)) * self.bins
+        down, across = Frame.within(layout, self.side).cells(self.grid)
+        return len(down) * len(across) * self.bins
 
     def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
         frame = Frame.within(layout, self.side)
-        cells = cell_weights(frame.size, grid_on(frame.size, self.grid, LEAST_CELL))
         step = BATCH_CELLS // max(layout.n_features, prod(frame.size) * self.bins)
-        return InSteps(Histograms(frame, cells, self.bins), self.n_features(layout), step)
+        return InSteps(Histograms(frame, self.grid, self.bins), self.n_features(layout), step)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Histograms:
     frame: Frame
-    cells: Floats
+    grid: int
     bins: int
 
     def __call__(self, rows: Array) -> Floats:
-        gradients = strongest_gradients(self.frame(rows)).reshape(len(rows), -1, 1)
-        histograms = self.cells @ votes(gradients, self.bins)
-        totals = histograms.sum(axis=2, keepdims=True)
-        totals += FLOOR * totals.mean(axis=1, keepdims=True)
-        return np.asarray(np.sqrt(histograms / np.where(totals > 0, totals, 1)))
+        """(n_images, cells down, cells across, bins), each cell against the contrast around it."""
+        down, across = self.frame.cells(self.grid)
+        pixels = votes(strongest_gradients(self.frame(rows)), self.bins)
+        lines = down @ pixels.reshape(*pixels.shape[:2], -1)
+        histograms = across @ lines.reshape(len(rows), len(down), -1, self.bins)
+        totals = histograms.sum(axis=3, keepdims=True)
+        around = scipy.ndimage.uniform_filter(totals, (1, 3, 3, 1), mode="nearest")
+        around += FLOOR * totals.mean(axis=(1, 2), keepdims=True)
+        return np.sqrt(shares(histograms, around))
 
 
 def strongest_gradients(images: Floats) -> Array:

@@ -13,8 +13,7 @@ from crdask.layout import Layout
 from crdask.views.base import InSteps, Transform, View
 
 BATCH_CELLS = 2**18  # a step's largest array then stays in the processor's cache
-
-Size = tuple[int, int]
+LEAST_CELL = 2  # pixels along a side
 
 
 class ImageView(View):
@@ -24,17 +23,23 @@ class ImageView(View):
         return None
 
 
+def shape_of(layout: Layout) -> tuple[int, int, int]:
+    """The images' height, width and number of channels."""
+    height, width, channels, *_ = *(layout.image_shape or ()), 1
+    return height, width, channels
+
+
 @dataclass(frozen=True)
 class Frame:
     """The (height, width, channels) that rows have, and the size at which a view works."""
 
     shape: tuple[int, int, int]
-    size: Size
+    size: tuple[int, int]
 
     @classmethod
-    def within(cls, layout: Layout, side: int) -> "Frame":
+    def within(cls, layout: Layout, side: float) -> "Frame":
         """With the images' proportions and about side² pixels, unless they have fewer."""
-        height, width, channels = (*(layout.image_shape or ()), 1)[:3]
+        height, width, channels = shape_of(layout)
         factor = min(side / sqrt(height * width), 1)
         size = max(round(height * factor), 1), max(round(width * factor), 1)
         return cls((height, width, channels), size)
@@ -42,6 +47,10 @@ class Frame:
     @property
     def channels(self) -> int:
         return self.shape[2]
+
+    def cells(self, grid: int) -> tuple[Floats, Floats]:
+        """The weights of a grid's cells, down the image and across it."""
+        return cell_weights(self.size[0], grid), cell_weights(self.size[1], grid)
 
     def resized(self, rows: Array) -> Floats:
         """(n_images, height, width, channels) float32, by antialiased cubic interpolation."""
@@ -75,38 +84,32 @@ def stretched(rows: Array) -> Floats:
     return values
 
 
-def cell_weights(size: Size, grid: Size) -> Floats:
-    """(n_cells, n_pixels) float32, which takes means over a grid of overlapping cells.
+def cell_weights(length: int, cells: int) -> Floats:
+    """(n_cells, length) float32, which takes means over overlapping cells along one side.
 
     A pixel's weight falls linearly from a cell's centre to the next cell's, so that a small shift
-    changes the means little. A grid of one cell weighs all pixels alike.
+    changes the means little. A short side has fewer cells than were asked for.
     """
-
-    def along(length: int, count: int) -> Floats:
-        places = np.clip((np.arange(length) + 0.5) * count / length - 0.5, 0, count - 1)
-        weights = np.maximum(1 - np.abs(places - np.arange(count)[:, None]), 0)
-        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-    return np.kron(along(size[0], grid[0]), along(size[1], grid[1])).astype(np.float32)
-
-
-def grid_on(size: Size, cells: int, least: int) -> Size:
-    """`cells` along each side, or as many as have `least` pixels each."""
-    down, across = (max(min(cells, length // least), 1) for length in size)
-    return down, across
+    count = max(min(cells, length // LEAST_CELL), 1)
+    places = np.clip((np.arange(length) + 0.5) * count / length - 0.5, 0, count - 1)
+    weights = np.maximum(1 - np.abs(places - np.arange(count)[:, None]), 0)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
 class Thumbnail(ImageView):
-    """The pixels of the image reduced to about `side` by `side`."""
+    """The pixels of the image, reduced until they make about this many `features`."""
 
     name: ClassVar[str] = "thumbnail"
 
-    side: PositiveInt = 32
+    features: PositiveInt = 8192
 
     def n_features(self, layout: Layout) -> int:
-        frame = Frame.within(layout, self.side)
+        frame = self._frame(layout)
         return prod(frame.size) * frame.channels
 
     def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
-        frame = Frame.within(layout, self.side)
-        return InSteps(frame.resized, self.n_features(layout), BATCH_CELLS // layout.n_features)
+        step = BATCH_CELLS // layout.n_features
+        return InSteps(self._frame(layout).resized, self.n_features(layout), step)
+
+    def _frame(self, layout: Layout) -> Frame:
+        return Frame.within(layout, sqrt(self.features / shape_of(layout)[2]))

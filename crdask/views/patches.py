@@ -1,87 +1,123 @@
-"""Whitened patches of the training images as filters (Coates, Lee and Ng 2011)."""
+"""Filters learned from small patches of the training images (Coates, Lee and Ng 2011)."""
 
 from dataclasses import dataclass
-from math import prod
+from math import ceil, isqrt
 from typing import ClassVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+import scipy
 from pydantic import Field, PositiveInt
 
 from crdask.arrays import Array, Floats, shares, squared_norms
 from crdask.layout import Layout
 from crdask.views.base import InSteps, Transform
-from crdask.views.images import BATCH_CELLS, Frame, ImageView, cell_weights, grid_on
+from crdask.views.images import BATCH_CELLS, Frame, ImageView, shape_of
 
-LEAST_CELL = 2
-SAMPLED_IMAGES = 500
-SAMPLED_PATCHES = 20_000
-CONTRAST_FLOOR = 1e-3
-WHITENING_FLOOR = 0.1
+MAX_PATCH_VALUES = 512  # images of many channels get smaller patches
+SAMPLED_IMAGES = 250
+SAMPLED_PATCHES = 15_000
+ROUNDS = 5
+CONTRAST_FLOOR = 1e-4  # a variance, where an image's values run from 0 to 1
+WHITENING_FLOOR = 0.3  # a variance, where a patch's values have a variance near 1
+THRESHOLD = 1.5  # times the root mean square response
 
 
 class Patches(ImageView):
-    """How much each cell of a grid looks like each of many small patches of the training images."""
+    """How much each cell of a grid holds of each pattern that is common in the training images."""
 
     name: ClassVar[str] = "patches"
     learns: ClassVar[bool] = True
-    scale: ClassVar[str] = "centre"
+    scale: ClassVar[str] = "standard"
 
-    side: int = Field(32, ge=4, le=256)
-    size: int = Field(5, ge=2, le=16)
-    filters: PositiveInt = Field(128, le=4096)
-    grid: PositiveInt = Field(4, le=32)
+    side: int = Field(48, ge=4, le=256)
+    size: int = Field(6, ge=2, le=16)
+    filters: PositiveInt = Field(128, le=2048)
+    grid: PositiveInt = Field(4, le=16)
+
+    def objection(self, layout: Layout) -> str | None:
+        if layout.image_shape and shape_of(layout)[2] > MAX_PATCH_VALUES:
+            return f"it takes images of at most {MAX_PATCH_VALUES} channels"
+        return super().objection(layout)
 
     def n_features(self, layout: Layout) -> int:
-        size = Frame.within(layout, self.side).size
-        return prod(grid_on(size, self.grid, LEAST_CELL)) * 2 * self.filters
+        down, across = Frame.within(layout, self.side).cells(self.grid)
+        return len(down) * len(across) * 2 * self.filters
 
     def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
         frame = Frame.within(layout, self.side)
-        sample = sampled_patches(training, frame, self.size, random)
-        filters = learned_filters(sample, self.filters, random)
-        cells = cell_weights(frame.size, grid_on(frame.size, self.grid, LEAST_CELL))
-        step = BATCH_CELLS // max(layout.n_features, prod(frame.size) * max(filters.shape))
-        return InSteps(Responses(frame, self.size, filters, cells), self.n_features(layout), step)
+        size = min(self.size, isqrt(MAX_PATCH_VALUES // frame.channels))
+        patches = sampled_patches(training, frame, size, random)
+        responses = Responses(
+            frame, size, self.grid, learned_filters(patches, self.filters, random)
+        )
+        width = self.n_features(layout)
+        return InSteps(responses, width, BATCH_CELLS // max(layout.n_features, width))
 
 
 @dataclass(frozen=True, eq=False)
 class Responses:
     frame: Frame
     size: int
+    grid: int
     filters: Floats
-    cells: Floats
 
     def __call__(self, rows: Array) -> Floats:
-        responses = patches_of(self.frame(rows), self.size) @ self.filters
-        parts = [self.cells @ np.maximum(signed, 0) for signed in (responses, -responses)]
-        return np.asarray(np.sqrt(np.concatenate(parts, axis=2)))
+        from crdask.solvers.patches import pooled_responses
+
+        down, across = self.frame.cells(self.grid)
+        pooled = [
+            pooled_responses(image, CONTRAST_FLOOR, self.filters, THRESHOLD, down, across)
+            for image in prepared(self.frame(rows), self.size)
+        ]
+        return np.asarray(np.sqrt(pooled))
 
 
-def patches_of(images: Floats, size: int) -> Floats:
-    """(n_images, n_pixels, size² · channels): the patch at each pixel, at a common contrast."""
+def prepared(images: Floats, size: int) -> Floats:
+    """Square roots, which bring out shadows, with edges repeated so that each pixel has a patch."""
     margin = ((size - 1) // 2, size // 2)
-    padded = np.pad(images, ((0, 0), margin, margin, (0, 0)), mode="edge")
-    windows = sliding_window_view(padded, (size, size, images.shape[3]), axis=(1, 2, 3))
-    patches = windows.reshape(len(images), prod(images.shape[1:3]), -1)
-    patches = patches - patches.mean(axis=2, keepdims=True)
-    variances = np.einsum("ijk,ijk->ij", patches, patches) / patches.shape[2]
-    return np.asarray(patches / np.sqrt(variances + CONTRAST_FLOOR)[..., None])
+    roots = np.sqrt(np.maximum(images, 0), order="C")
+    return np.pad(roots, ((0, 0), margin, margin, (0, 0)), mode="edge")
 
 
 def sampled_patches(
     training: Array, frame: Frame, size: int, random: np.random.RandomState
 ) -> Floats:
+    from crdask.solvers.patches import patches_at
+
     rows = random.permutation(len(training))[:SAMPLED_IMAGES]
-    each = -(-SAMPLED_PATCHES // len(rows))
-    found = (patches_of(frame(training[row : row + 1]), size)[0] for row in rows)
-    return np.concatenate([p[random.randint(len(p), size=each)] for p in found], dtype=float)
+    found = []
+    for row in rows:
+        (image,) = prepared(frame(training[row : row + 1]), size)
+        corners = random.randint(frame.size, size=(ceil(SAMPLED_PATCHES / len(rows)), 2))
+        found.append(patches_at(image, corners, size, CONTRAST_FLOOR))
+    return np.concatenate(found, dtype=float)
 
 
 def learned_filters(patches: Floats, count: int, random: np.random.RandomState) -> Floats:
-    variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
+    """(n_values, count) float32, which whiten a patch and compare it with each common pattern.
+
+    The responses of `patches` have a mean square of 1.
+    """
+    moments = patches.T @ patches / len(patches)
+    variances, axes = np.linalg.eigh(moments)
     whitening = axes / np.sqrt(variances + WHITENING_FLOOR) @ axes.T
-    white = patches @ whitening
-    lengths = np.sqrt(squared_norms(white))
-    chosen = random.choice(len(white), count, p=(lengths + 1e-9) / (lengths + 1e-9).sum())
-    return np.asarray(whitening @ (white[chosen].T * shares(1, lengths[chosen])), dtype=np.float32)
+    filters = whitening @ patterns(patches @ whitening, count, random).T
+    mean_square = np.sum(filters * (moments @ filters)) / count
+    return np.asarray(filters / (np.sqrt(mean_square) or 1), dtype=np.float32)
+
+
+def patterns(patches: Floats, count: int, random: np.random.RandomState) -> Floats:
+    """Unit rows, by spherical k-means in which a patch and its negative count as alike."""
+    odds = np.sqrt(squared_norms(patches)) + 1e-9  # a blank patch makes no pattern
+    centres = _unit(patches[random.choice(len(patches), count, p=odds / odds.sum())])
+    everyone = np.arange(len(patches))
+    for _ in range(ROUNDS):
+        responses = patches @ centres.T
+        nearest = np.abs(responses).argmax(axis=1)
+        entries = responses[everyone, nearest], (nearest, everyone)
+        centres = _unit(centres + scipy.sparse.csr_array(entries, (count, len(patches))) @ patches)
+    return centres
+
+
+def _unit(rows: Floats) -> Floats:
+    return shares(rows, np.sqrt(squared_norms(rows))[:, None])

@@ -21,7 +21,11 @@ from crdask.views.window import Window
 _ALL: tuple[type[View], ...] = (Raw, Ranks, Thumbnail, HOG, Patches, Encoder, Window)
 VIEWS = {view.name: view for view in _ALL}
 
-MAX_RAW_PIXELS = 64 * 64
+MAX_RAW_IMAGE = 64 * 64 * 3
+# The last ignores where things are, which suits textures and photographs that are not aligned.
+OF_IMAGES = ["hog", "patches", "patches:grid=1,filters=384"]
+OF_SCENES = ["window:size=3,7,15"]
+OF_TABLES = ["ranks"]
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,12 @@ def parse_views(texts: str | Iterable[str]) -> list[NamedView]:
 def auto_views(layout: Layout) -> list[NamedView]:
     """The views that suit such samples, and need no download."""
     if layout.scene is not None:
-        return parse_views(["raw", "window:size=3,7,15"])
-    if layout.image_shape is None:
-        return parse_views(["raw", "ranks"])
-    small = layout.image_shape[0] * layout.image_shape[1] <= MAX_RAW_PIXELS
-    return parse_views(["raw" if small else "thumbnail", "hog", "patches"])
+        spellings = ["raw", *OF_SCENES]
+    elif layout.image_shape is not None:
+        spellings = ["raw" if layout.n_features <= MAX_RAW_IMAGE else "thumbnail", *OF_IMAGES]
+    else:
+        spellings = ["raw", *OF_TABLES]
+    return [named for named in parse_views(spellings) if not named.view.objection(layout)]
 
 
 def restored_view(spelling: str, identity: dict[str, Any], trusted: Iterable[str]) -> NamedView:

@@ -1,0 +1,79 @@
+"""The patches of an image, and their pooled responses to filters. All is float32."""
+
+import numpy as np
+
+from crdask.arrays import Floats, Ints
+from crdask.solvers.compiled import REORDER, inner, kernel
+
+
+@inner
+def _cut(lines: Floats, top: int, left: int, size: int, floor: float, patch: Floats) -> None:
+    """Fill `patch` with (p − mean) / √(variance + floor), for the square p at that corner.
+
+    lines : the image as (line, column · channel).
+    """
+    run = len(patch) // size
+    for line in range(size):
+        values = lines[top + line, left * run // size :]
+        for place in range(run):
+            patch[line * run + place] = values[place]
+    mean = energy = np.float32(0)
+    for value in patch:
+        mean += value
+    mean /= np.float32(len(patch))
+    for place in range(len(patch)):
+        patch[place] -= mean
+        energy += patch[place] * patch[place]
+    gain = np.float32(1 / np.sqrt(energy / len(patch) + floor))
+    for place in range(len(patch)):
+        patch[place] *= gain
+
+
+@kernel
+def patches_at(image: Floats, corners: Ints, size: int, floor: float) -> Floats:
+    """(n_corners, size² · channels) patches of a (line, column, channel) image, at one contrast."""
+    patches = np.empty((len(corners), size * size * image.shape[2]), dtype=np.float32)
+    lines = image.reshape(len(image), -1)
+    for row in range(len(corners)):
+        _cut(lines, corners[row, 0], corners[row, 1], size, floor, patches[row])
+    return patches
+
+
+@kernel(fastmath=REORDER)
+def pooled_responses(
+    image: Floats, floor: float, filters: Floats, threshold: float, down: Floats, across: Floats
+) -> Floats:
+    """(cells down, cells across, 2, n_filters) weighted sums of max(±response − threshold, 0).
+
+    filters : (size² · channels, n_filters), applied to the patch at every corner that has one.
+    down, across : (n_cells, n_corners), each cell's weights along that side.
+
+    It takes one line at a time, so that the responses never leave the processor's cache.
+    """
+    size, count = len(image) - down.shape[1] + 1, filters.shape[1]
+    pooled = np.zeros((len(down), len(across), 2, count), dtype=np.float32)
+    sums = np.empty_like(pooled[0])
+    patches = np.empty((across.shape[1], len(filters)), dtype=np.float32)
+    lines = image.reshape(len(image), -1)
+    for top in range(down.shape[1]):
+        for left in range(len(patches)):
+            _cut(lines, top, left, size, floor, patches[left])
+        _pool_line(patches @ filters, np.float32(threshold), across, sums)
+        for cell in range(len(down)):
+            if down[cell, top]:
+                pooled[cell] += down[cell, top] * sums
+    return pooled
+
+
+@inner
+def _pool_line(responses: Floats, threshold: float, across: Floats, sums: Floats) -> None:
+    zero = np.float32(0)
+    for cell in range(len(across)):
+        above, below = sums[cell, 0], sums[cell, 1]
+        above[:], below[:] = 0, 0
+        for left in range(len(responses)):
+            weight = across[cell, left]
+            if weight > 0:
+                for k in range(responses.shape[1]):
+                    above[k] += weight * max(responses[left, k] - threshold, zero)
+                    below[k] += weight * max(-responses[left, k] - threshold, zero)
