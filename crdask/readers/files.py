@@ -29,7 +29,7 @@ _IMPOSTORS = {
     rb"(?is)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)?<(!doctype html|html|head|body|\?xml)": (
         "is an HTML or XML page, not the data; download it again from the file's direct link"
     ),
-    rb"\x80[\x02-\x05]": "is a pickle, which could run code and is never opened; "
+    rb"\x80[\x02-\x05][^\0]": "is a pickle, which could run code and is never opened; "
     "save the arrays with numpy.savez",
 }
 

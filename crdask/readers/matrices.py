@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from crdask.arrays import Array
 from crdask.errors import InputError
 from crdask.readers.arrayfiles.pairing import inventory
+from crdask.readers.arrayfiles.unwritten import check_written
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.formats import array_variables, format_of, tables
@@ -37,6 +38,7 @@ def _only_array(file: File, variables: list[Variable]) -> Array:
             f"{file} holds {inventory(variables)}; save the one matrix or vector of real numbers "
             "alone, or name it Phi"
         )
+    check_written(arrays[0])
     return arrays[0].values
 
 

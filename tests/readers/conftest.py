@@ -48,6 +48,16 @@ def assert_holds():
 
 
 @pytest.fixture
+def idx_bytes():
+    def idx_bytes(values):
+        start = bytes([0, 0, {"uint8": 8, "float64": 14}[values.dtype.name], values.ndim])
+        big_endian = values.astype(values.dtype.newbyteorder(">"))
+        return start + np.array(values.shape, ">u4").tobytes() + big_endian.tobytes()
+
+    return idx_bytes
+
+
+@pytest.fixture
 def X():
     return np.random.RandomState(0).normal(size=(30, 4))
 

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import h5py
 import hdf5storage
-import idx2numpy
 import numpy as np
 import pandas as pd
 import pytest
@@ -230,6 +229,43 @@ def test_matlab_structures_and_cells_are_opened(read, assert_holds, images, y):
     assert_holds(read("a.mat").train, images.reshape(30, -1), labels)
 
 
+def save_matlab(version, **variables):
+    hdf5storage.savemat("a.mat", variables, format=version, store_python_metadata=False)
+    return "a.mat"
+
+
+@pytest.mark.parametrize("version", ["5", "7.3"])
+def test_a_structure_array_has_a_sample_in_each_element(read, assert_holds, X, y, version):
+    records = np.empty((1, 30), [("x", object), ("label", object), ("note", object)])
+    for at in range(30):
+        records[0, at] = X[at : at + 1], np.str_("abc"[y[at]]), np.zeros((1, at))
+    assert_holds(read(save_matlab(version, db=records)).train, X, np.array(list("abc"))[y])
+
+
+@pytest.mark.parametrize("version", ["5", "7.3"])
+@pytest.mark.parametrize(("last", "cause"), [(30, "3 cells of 4x10"), (29, "unlike contents")])
+def test_a_cell_for_each_class_is_refused_as_cells(refusal, X, version, last, cause):
+    cells = np.empty((1, 3), object)
+    cells[0, 0], cells[0, 1], cells[0, 2] = X[:10].T, X[10:20].T, X[20:last].T
+    assert cause in refusal(save_matlab(version, faces=cells))
+
+
+@pytest.mark.parametrize("version", ["5", "7.3"])
+def test_a_grid_of_cells_is_read_in_matlabs_order(read, assert_holds, X, y, version):
+    cells = np.empty(30, object)
+    cells[:] = list(X)
+    path = save_matlab(version, samples=cells.reshape(6, 5, order="F"), labels=y)
+    assert_holds(read(path).train, X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.coo_array])
+def test_matrix_market_is_read_as_a_matrix(read, assert_holds, X, y, form):
+    X[X < 0] = 0
+    scipy.io.mmwrite("a.mtx", form(X.T))
+    np.save("y.npy", y)
+    assert_holds(read("a.mtx", label_file="y.npy").train, X, y)
+
+
 def test_sparse_matrices_stay_sparse_until_sliced(read, assert_holds, X, y):
     X[X < 0.5] = 0
     columns = scipy.sparse.csc_array(X.T)
@@ -272,10 +308,10 @@ def test_each_part_has_its_own_label_file(read, refusal, assert_holds, X, y):
     assert_holds(data.test, X[20:], y[20:])
 
 
-def test_an_idx_file_finds_its_labels(read, assert_holds, images, y):
-    packed = gzip.compress(idx2numpy.convert_to_string(images))
+def test_an_idx_file_finds_its_labels(read, assert_holds, idx_bytes, images, y):
+    packed = gzip.compress(idx_bytes(images))
     Path("t10k-images-idx3-ubyte.gz").write_bytes(packed)
-    idx2numpy.convert_to_file("t10k-labels-idx1-ubyte", y.astype(np.uint8))
+    Path("t10k-labels-idx1-ubyte").write_bytes(idx_bytes(y.astype(np.uint8)))
     assert_holds(read("t10k-images-idx3-ubyte.gz").train, images.reshape(30, -1), y)
 
 

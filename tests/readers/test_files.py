@@ -6,7 +6,6 @@ import zipfile
 from pathlib import Path
 
 import h5py
-import idx2numpy
 import numcodecs
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from crdask.readers.options import ReadOptions
 NAMES = ["a.npz", "a.npy", "a.mat", "a.h5", "a.parquet", "a.xlsx", "a.csv.gz", "a-idx2-ubyte"]
 
 
-def write(path, X, y):
+def write(path, X, y, idx_bytes):
     frame = pd.DataFrame(X, columns=list("abcd")).assign(label=y)
     if path == "a.h5":
         with h5py.File(path, "w") as file:
@@ -33,7 +32,7 @@ def write(path, X, y):
         "a.parquet": lambda: frame.to_parquet(path),
         "a.xlsx": lambda: frame.to_excel(path),
         "a.csv.gz": lambda: frame.to_csv(path),
-        "a-idx2-ubyte": lambda: idx2numpy.convert_to_file(path, X),
+        "a-idx2-ubyte": lambda: Path(path).write_bytes(idx_bytes(X)),
     }[path]()
 
 
@@ -53,8 +52,8 @@ def test_a_failed_download_is_named_for_what_it_is(refusal, path, content, cause
 
 @pytest.mark.parametrize("path", NAMES)
 @pytest.mark.parametrize("kept", [0.03, 0.6, 0.98])
-def test_a_truncated_file_is_named(refusal, X, y, path, kept):
-    write(path, X, y)
+def test_a_truncated_file_is_named(refusal, idx_bytes, X, y, path, kept):
+    write(path, X, y, idx_bytes)
     whole = Path(path).read_bytes()
     Path(path).write_bytes(whole[: int(len(whole) * kept)])
     assert refusal(path).startswith(f"{path} is truncated")
@@ -69,6 +68,31 @@ def test_what_is_absent_or_unsupported_is_named(refusal):
     assert refusal("a.xls").endswith("save it as .xlsx or .csv")
     assert refusal("a.bin").startswith("a.bin is not text")
     assert "only paths and s3:// URLs" in refusal("ftp://127.0.0.1/a.csv")
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "name"),
+    [
+        ("a.ts", b"#A note\n@problemName a\n@data\n1,2,3:a\n4,5,6:b\n", "a .ts file"),
+        ("a.rds", gzip.compress(b"X\n\0\0\0\3"), "an R data file"),
+        ("a.bin", (640).to_bytes(8, "little") + b'{"X":{"dtype":"F32"}}', "a safetensors file"),
+        ("a.csv", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "an old Excel"),
+        ("a.nc", b"CDF\x01\0\0\0\0", "NetCDF-3"),
+        ("a.asc", b"ncols 2\nnrows 2\n1 2\n3 4\n", "a raster other than"),
+        ("a.txt", b"##TITLE=ethanol\n400 1 2\n402 3 4\n", "an instrument's own file"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named_whatever_it_is_called(refusal, path, content, name):
+    Path(path).write_bytes(content)
+    assert refusal(path).startswith(f"{path} is {name}")
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_the_limit_holds_inside_a_matlab_structure(read, refusal, y, compressed):
+    inner = {"X": np.zeros((30, 10_000)), "y": y}
+    scipy.io.savemat("a.mat", {"db": {"inner": inner}}, do_compression=compressed)
+    assert "claims 3 MB, over the size limit of 2 MB" in refusal("a.mat", size_limit=2)
+    assert read("a.mat", size_limit=3).train.rows.shape == (30, 10_000)
 
 
 class Trap:

@@ -68,11 +68,6 @@ def test_a_file_replaced_by_one_of_another_shape_is_noticed(unlabelled, X, path)
         rows[:3]
 
 
-def test_a_chunk_that_zarr_never_wrote_is_its_fill_value(unlabelled):
-    zarr.create_array("a.zarr", shape=(10**9, 4), chunks=(100, 4), dtype="u1", fill_value=7)
-    assert (unlabelled("a.zarr", Layout(4)).rows[10**8 : 10**8 + 5] == 7).all()
-
-
 @pytest.mark.parametrize("shape", [(10**6, 100), (100, 10**6)])
 def test_reading_a_block_takes_a_blocks_memory(unlabelled, shape):
     np.lib.format.open_memmap("a.npy", "w+", np.uint8, shape)

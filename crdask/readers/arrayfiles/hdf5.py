@@ -1,9 +1,11 @@
-"""HDF5 files, MATLAB's v7.3 among them."""
+"""HDF5 files, NetCDF-4 and MATLAB's v7.3 among them."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from math import prod
+from operator import floordiv
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -11,7 +13,16 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.errors import InputError
-from crdask.readers.arrayfiles.variables import Variable, cell_values, compressed_sparse, opaque
+from crdask.readers.arrayfiles.packing import Packing
+from crdask.readers.arrayfiles.variables import (
+    Chunks,
+    Variable,
+    along,
+    check_unchanged,
+    compressed_sparse,
+    from_cells,
+    opaque,
+)
 from crdask.readers.files import File
 
 _MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
@@ -19,7 +30,7 @@ _MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 
 def hdf5_variables(file: File) -> list[Variable]:
     with _opened(file) as root:
-        return list(_variables(file, root, ()))
+        return list(_variables(file, root, "", ()))
 
 
 @contextmanager
@@ -30,31 +41,44 @@ def _opened(file: File) -> Iterator[Any]:
         yield stack.enter_context(h5py.File(source, "r"))
 
 
-def _variables(file: File, group: Any, ancestors: tuple[Any, ...]) -> Iterator[Variable]:
+def _variables(file: File, group: Any, path: str, ancestors: tuple[Any, ...]) -> Iterator[Variable]:
     if "pandas_type" in group.attrs:
         raise InputError(f"{file} is pandas' own format, which holds pickles; use to_parquet")
-    for key in group:
-        node = None if key.startswith("#") else group.get(key)
-        name = f"{group.name}/{key}".strip("/")
+    for key in (key for key in group if not key.startswith("#")):
+        name, link = path + key, group.get(key, getlink=True)
+        source = getattr(link, "filename", None)
+        node = None if source and (file.remote or file.packing) else group.get(key)
+        if node is None:
+            raise _lost_source(file, name, f"{link.path} in {source or 'the same file'}")
         if isinstance(node, h5py.Dataset):
-            yield _dataset(file, name, node)
+            yield from () if _is_axis(key, node) else [_dataset(file, name, node)]
         elif not isinstance(node, h5py.Group) or node in (*ancestors, group):
             continue
         elif "MATLAB_sparse" in node.attrs or {"data", "indices", "indptr"} <= set(node):
             yield _sparse(file, name, node)
         else:
-            yield from _variables(file, node, (*ancestors, group))
+            yield from _variables(file, node, f"{name}/", (*ancestors, group))
 
 
-def _matlab_class(node: Any) -> str:
-    return str(np.asarray(node.attrs.get("MATLAB_class", "")).astype(str))
+def _text(node: Any, attribute: str) -> str:
+    return str(np.asarray(node.attrs.get(attribute, "")).astype(str))
+
+
+def _is_axis(key: str, node: Any) -> bool:
+    """Whether this is a bare NetCDF dimension, or a coordinate that would pass for X or y."""
+    return node.is_scale and (key in ("x", "y") or "not a netCDF variable" in _text(node, "NAME"))
 
 
 def _dataset(file: File, name: str, node: Any) -> Variable:
-    kind = _matlab_class(node)
+    kind = _text(node, "MATLAB_class")
     if node.shape is None or node.attrs.get("MATLAB_empty"):
         return Variable.holding(file, name, np.empty((0, 0)))
-    if kind in ("char", "cell"):
+    # A structure array's field has no class of its own.
+    if kind == "cell" or (h5py.check_ref_dtype(node.dtype) and "MATLAB_class" in node.parent.attrs):
+        cells = [node.file[reference] for reference in _whole(file, node).ravel()]
+        file.check_size(sum(getattr(cell, "nbytes", 0) for cell in cells), name)
+        return from_cells(file, name, [_matlab_value(file, cell) for cell in cells])
+    if kind == "char":
         return Variable.holding(file, name, _matlab_value(file, node))
     if kind and not kind.startswith(_MATLAB_NUMBERS):
         return opaque(file, name, kind)
@@ -64,20 +88,54 @@ def _dataset(file: File, name: str, node: Any) -> Variable:
     shape = node.shape[::-1] if kind else node.shape
     read = partial(_read_block, file, name, shape)
     dtype = np.dtype(np.str_) if h5py.check_string_dtype(node.dtype) else node.dtype
-    return Variable(
-        file, name, shape, dtype, partial(read, 0, slice(None)), None if file.packing else read
-    )
+    if kind:
+        return Variable.stored(file, name, shape, dtype, read, Packing())
+    chunks = Chunks(node.chunks or shape, node.fillvalue, partial(_written, file, name))
+    return Variable.stored(file, name, shape, dtype, read, Packing.of(node.attrs), chunks)
+
+
+def _written(file: File, name: str) -> set[tuple[int, ...]]:
+    with _opened(file) as root:
+        node, starts = root[name], []
+        if node.chunks:
+            node.id.chunk_iter(lambda chunk: starts.append(chunk.chunk_offset))
+        elif node.is_virtual or node.external or node.id.get_storage_size():
+            starts.append((0,) * node.ndim)
+        return {tuple(map(floordiv, start, node.chunks or node.shape)) for start in starts}
 
 
 def _read_block(file: File, name: str, shape: tuple[int, ...], axis: int, span: slice) -> Array:
     with _opened(file) as root:
         node = root[name]
-        step = -1 if _matlab_class(node) else 1
-        if node.shape[::step] != shape:
-            raise InputError(f"{file} changed while it was in use; run the command again")
-        index = tuple(span if other == axis else slice(None) for other in range(len(shape)))
-        block = np.asarray(node[index[::step]])
+        step = -1 if "MATLAB_class" in node.attrs else 1
+        check_unchanged(file, node.shape[::step], shape)
+        _check_sources(file, name, node)
+        block = np.asarray(node[along(axis, span, len(shape))[::step]])
         return block.T if step < 0 else block
+
+
+def _check_sources(file: File, name: str, node: Any) -> None:
+    """HDF5 reads a virtual dataset's fill value wherever it does not find a source."""
+    sources = node.virtual_sources() if node.is_virtual else []
+    for path, key in {(source.file_name, source.dset_name) for source in sources}:
+        own = Path(node.file.filename)
+        # Where HDF5 looks.
+        places = [own] if path == "." else [own.parent / path, own.parent / Path(path).name, path]
+        found = None if file.remote or file.packing else next(filter(h5py.is_hdf5, places), None)
+        with h5py.File(found, "r") if found else nullcontext({}) as source:
+            if key not in source:
+                raise _lost_source(file, name, f"{key} in {path}")
+            _check_sources(file, name, source[key])
+    mapped = sum(source.vspace.get_select_npoints() for source in sources)
+    if node.is_virtual and mapped < node.size and not np.isnan(node.fillvalue):
+        raise InputError(f"{file}: part of the virtual dataset {name} has no source; map all of it")
+
+
+def _lost_source(file: File, name: str, source: str) -> InputError:
+    return InputError(
+        f"{file}: {name} leads to {source}, which cannot be found; keep the files together, "
+        "unpacked and on a disk, or save the data itself in this one"
+    )
 
 
 def _whole(file: File, node: Any) -> Array:
@@ -86,17 +144,14 @@ def _whole(file: File, node: Any) -> Array:
 
 
 def _matlab_value(file: File, node: Any) -> Array:
+    kind = _text(node, "MATLAB_class")
+    if not isinstance(node, h5py.Dataset) or not kind.startswith(("char", *_MATLAB_NUMBERS)):
+        return np.array([""] if kind == "canonical empty" else None)
     if node.attrs.get("MATLAB_empty"):
         return np.array([""])
     values = _whole(file, node).T
-    if _matlab_class(node) == "char":
+    if kind == "char":
         return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in values])
-    if _matlab_class(node) == "cell":
-        cells = [node.file[reference] for reference in values.ravel()]
-        arrays = [cell for cell in cells if isinstance(cell, h5py.Dataset)]
-        file.check_size(sum(cell.nbytes for cell in arrays), node.name.lstrip("/"))
-        flat = len(arrays) == len(cells) and all(_matlab_class(c) != "cell" for c in arrays)
-        return cell_values([_matlab_value(file, cell) for cell in cells] if flat else [])
     return values
 
 

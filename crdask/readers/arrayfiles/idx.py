@@ -3,12 +3,13 @@
 import re
 from math import prod
 
-import idx2numpy
 import numpy as np
 
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.names import by
+
+_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
 def idx_variables(file: File) -> list[Variable]:
@@ -16,7 +17,7 @@ def idx_variables(file: File) -> list[Variable]:
         head = file.head()
         shape = tuple(np.frombuffer(head, ">u4", count=head[3], offset=4).tolist())
         file.check_size(prod(shape), f"its header ({by(shape)})")
-        values = idx2numpy.convert_from_string(file.read())
+        values = np.frombuffer(file.read(), _TYPES[head[2]], offset=4 + 4 * head[3]).reshape(shape)
     return [Variable.holding(file, "labels" if values.ndim == 1 else "images", values)]
 
 

@@ -1,6 +1,5 @@
 """NumPy's .npy and .npz files."""
 
-import io
 import zipfile
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.errors import InputError
-from crdask.readers.arrayfiles.variables import Variable
+from crdask.readers.arrayfiles.variables import Variable, check_unchanged
 from crdask.readers.files import File
 from crdask.readers.names import by
 
@@ -33,16 +32,11 @@ class _Header:
 def npy_variables(file: File) -> list[Variable]:
     with file.reading("a .npy file"), file.open() as stream:
         header = _Header.read(stream)
-        held = stream.seek(0, io.SEEK_END) - header.offset
     _refuse_objects(file.name, header)
-    if held < (claimed := prod(header.shape) * header.dtype.itemsize):
-        raise InputError(
-            f"{file} is truncated: its header claims {by(header.shape)} values in {claimed:,} "
-            f"bytes, but {held:,} follow; download or save it again"
-        )
-    read_block = None if file.packing else partial(_read_block, file, header)
-    name = file.base.partition(".")[0]
-    return [Variable(file, name, header.shape, header.dtype, partial(_load, file), read_block)]
+    file.check_holds(header.offset + prod(header.shape) * header.dtype.itemsize)
+    name, read = file.base.partition(".")[0], partial(_read_block, file, header)
+    load = partial(_load, file)
+    return [Variable(file, name, header.shape, header.dtype, load, None if file.packing else read)]
 
 
 def npz_variables(file: File) -> list[Variable]:
@@ -101,8 +95,7 @@ def _read_block(file: File, header: _Header, axis: int, span: slice) -> Array:
     stride = prod(shape[axis + 1 :]) * header.dtype.itemsize
     stream: Any
     with file.reading("a .npy file"), file.raw() as stream:
-        if _Header.read(stream) != header:
-            raise InputError(f"{file} changed while it was in use; run the command again")
+        check_unchanged(file, _Header.read(stream), header)
         for at, run in enumerate(block.reshape(prod(shape[:axis]), -1).view(np.uint8)):
             stream.seek(header.offset + (at * shape[axis] + span.start) * stride)
             if stream.readinto(run) < len(run):

@@ -41,9 +41,11 @@ class Packing:
         absent = np.isin(stored, marks)
         if self.unsigned:
             stored = stored.view(stored.dtype.str.replace("i", "u"))
-        low, high = self.valid
         values = stored.astype(np.float64 if scaled else np.result_type(stored.dtype, np.float32))
         if scaled:
             values = values * self.scale + self.offset
-        values[absent | (stored < low) | (stored > high)] = np.nan
+        # Bounds with a fraction's type speak of the values, and whole ones of what is stored.
+        bounds = [np.asarray(bound).dtype.kind for bound in self.valid if np.isfinite(bound)]
+        judged = values if "f" in bounds and stored.dtype.kind != "f" else stored
+        values[absent | (judged < self.valid[0]) | (judged > self.valid[1])] = np.nan
         return values

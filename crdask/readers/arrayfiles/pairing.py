@@ -8,6 +8,7 @@ import numpy as np
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.readers import names
+from crdask.readers.arrayfiles.unwritten import check_written
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels, is_one_hot, is_vector, is_whole
@@ -146,6 +147,10 @@ def choose(readings: list[Reading], variables: list[Variable], request: Request)
             f"{first.features.file}: the samples of {first.features} could run along its first "
             "axis or its last; choose with --orientation rows or --orientation columns"
         )
+    if first.features.name not in request.options.keep:
+        check_written(first.features, first.arrangement.axes[0], is_cube=first.is_cube)
+    if first.labels and first.labels.name not in request.options.keep and not first.is_cube:
+        check_written(first.labels, first.label_axis or 0)
     return first
 
 

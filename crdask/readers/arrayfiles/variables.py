@@ -18,6 +18,15 @@ from crdask.readers.rows import BlockReader
 from crdask.scenes import Scene
 
 
+@dataclass(frozen=True)
+class Chunks:
+    """`written` lists the chunks that are stored; any other reads as `fill`."""
+
+    shape: tuple[int, ...]
+    fill: Any
+    written: Callable[[], set[tuple[int, ...]]]
+
+
 @dataclass(frozen=True, eq=False)
 class Variable:
     """`load` gives a NumPy or a SciPy sparse array. One with `read_block` can be streamed.
@@ -36,6 +45,7 @@ class Variable:
     remark: str = ""
     scene: Scene | None = None
     marks_absent: bool = False
+    chunks: Chunks | None = None
 
     @classmethod
     def stored(
@@ -46,19 +56,24 @@ class Variable:
         dtype: np.dtype[Any],
         read: BlockReader,
         packing: Packing,
+        chunks: Chunks | None = None,
     ) -> "Variable":
         """An array that stays in its file until it is needed."""
-        read, dtype = (
-            partial(_unpacked, read, packing),
-            packing(np.empty((0, *shape[1:]), dtype)).dtype,
-        )
+        fill = chunks.fill if chunks and dtype.kind in "biuf" else np.nan
+        if abs(float(fill)) >= 999:  # -9999 and NetCDF's defaults are marks, where 0 may be a value
+            packing = replace(packing, absent=(*packing.absent, fill))
+        if chunks and not np.isnan(fill):
+            fill = packing(np.array([fill], dtype))[0]
+        chunks = replace(chunks, fill=fill) if chunks and not np.isnan(fill) else None
+        read = partial(_unpacked, read, packing)
+        dtype = packing(np.empty((0, *shape[1:]), dtype)).dtype
 
         def load() -> Array:
             file.check_size(prod(shape) * dtype.itemsize, f"{name} ({by(shape)})")
             return read(0, slice(0, shape[0] if shape else 0))
 
-        streamed = None if file.packing else read
-        return cls(file, name, shape, dtype, load, streamed, marks_absent=bool(packing.absent))
+        stored = cls(file, name, shape, dtype, load, None if file.packing else read, chunks=chunks)
+        return replace(stored, marks_absent=bool(packing.absent))
 
     @classmethod
     def holding(cls, file: File, name: str, values: Any) -> "Variable":
@@ -94,6 +109,10 @@ def check_unchanged(file: File, found: object, expected: object) -> None:
         raise InputError(f"{file} changed while it was in use; run the command again")
 
 
+def along(axis: int, span: slice, n_axes: int) -> tuple[slice, ...]:
+    return tuple(span if other == axis else slice(None) for other in range(n_axes))
+
+
 def compressed_sparse(
     values: Array, indices: Array, starts: Array, shape: tuple[int, ...], *, by_column: bool
 ) -> Any:
@@ -111,10 +130,15 @@ def opaque(file: File, name: str, kind: str) -> Variable:
     return replace(Variable.holding(file, name, np.empty(0)), remark=remark)
 
 
-def cell_values(cells: list[Array]) -> Array:
-    """A MATLAB cell array of names, numbers or equal images as one array; otherwise nothing."""
+def from_cells(file: File, name: str, cells: list[Array]) -> Variable:
+    """A MATLAB cell array, or a structure array's field, of names, numbers or equal arrays."""
     if cells and all(cell.dtype.kind == "U" and cell.size <= 1 for cell in cells):
-        return np.array(["".join(cell.ravel()) for cell in cells])
-    if len({cell.shape for cell in cells}) == 1 and all(c.dtype.kind in "biuf" for c in cells):
-        return np.array([cell.squeeze() for cell in cells])
-    return np.empty(0)
+        return Variable.holding(file, name, np.array(["".join(cell.ravel()) for cell in cells]))
+    shapes = {cell.squeeze().shape for cell in cells}
+    if len(shapes) == 1 and all(cell.dtype.kind in "biuf" for cell in cells):
+        values, held = np.array([cell.squeeze() for cell in cells]), by(shapes.pop())
+        remark = f"{len(cells):,} cells of {held}, taken as a sample each" * (values.ndim > 2)
+    else:
+        values = np.empty(0)
+        remark = "cells or structures of unlike contents; join them into one array with cat"
+    return replace(Variable.holding(file, name, values), remark=remark)

@@ -1,5 +1,7 @@
 """Zarr arrays and groups, versions 2 and 3."""
 
+import base64
+import re
 import warnings
 from functools import partial
 from math import prod
@@ -11,8 +13,17 @@ from zarr.storage import LocalStore, ObjectStore
 
 from crdask.arrays import Array
 from crdask.errors import InputError
+from crdask.files import locate
 from crdask.files.bucket import objects_below
-from crdask.readers.arrayfiles.variables import Variable, compressed_sparse
+from crdask.readers.arrayfiles.packing import Packing
+from crdask.readers.arrayfiles.unwritten import check_written
+from crdask.readers.arrayfiles.variables import (
+    Chunks,
+    Variable,
+    along,
+    check_unchanged,
+    compressed_sparse,
+)
 from crdask.readers.files import File
 
 
@@ -32,7 +43,7 @@ def zarr_variables(file: File) -> list[Variable]:
         return sparse + [
             _dense(file, name, node)
             for name, node in members.items()
-            if isinstance(node, zarr.Array) and not name.startswith(inside)
+            if isinstance(node, zarr.Array) and not name.startswith(inside) and not _is_axis(node)
         ]
 
 
@@ -46,7 +57,36 @@ def _dense(file: File, name: str, array: Any) -> Variable:
     _refuse_pickles(f"{file}: {name}", array)
     file.check_size(prod(array.chunks) * array.dtype.itemsize, f"one chunk of {name}")
     read = partial(_read_block, file, array.path, array.shape, array.metadata.zarr_format)
-    return Variable(file, name, array.shape, array.dtype, partial(read, 0, slice(None)), read)
+    written = partial(_written, file / array.path, array.ndim)
+    chunks = Chunks(array.shards or array.chunks, array.fill_value or 0, written)
+    return Variable.stored(file, name, array.shape, array.dtype, read, _packing(array), chunks)
+
+
+def _is_axis(array: Any) -> bool:
+    """Whether this is a grid's coordinate, whose name would pass for the samples' or labels'."""
+    axes = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    return array.basename in ("x", "y") and list(axes or ()) == [array.basename]
+
+
+def _packing(array: Any) -> Packing:
+    """xarray keeps _FillValue as version 2's fill value, and in version 3 a float's as base64."""
+    attrs, fill = dict(array.attrs), array.metadata.fill_value
+    # But a fill value of 0 is also Zarr's default.
+    if "_ARRAY_DIMENSIONS" in attrs and (fill or (fill is not None and "scale_factor" in attrs)):
+        attrs.setdefault("_FillValue", fill)
+    if isinstance(mark := attrs.get("_FillValue"), str) and array.dtype.kind == "f":
+        attrs["_FillValue"] = (
+            np.frombuffer(base64.b64decode(mark), "<f8") if "=" in mark else float(mark)
+        )
+    return Packing.of(attrs)
+
+
+def _written(array: File, n_axes: int) -> set[tuple[int, ...]]:
+    folder, key = locate(array.path.rstrip("/"))
+    with array.reading("a Zarr store"):
+        names = [name for name in folder.sizes(key) if re.fullmatch(r"c?[\d./]+", name)]
+    places = (tuple(map(int, re.findall(r"\d+", name))) for name in names)
+    return {at for at in places if len(at) == n_axes}
 
 
 def _refuse_pickles(place: str, array: Any) -> None:
@@ -67,17 +107,16 @@ def _read_block(
     with file.reading("a Zarr store"):
         array = zarr.open_array(_store(file), path=path, mode="r", zarr_format=version)
         _refuse_pickles(file.name, array)
-        if array.shape != shape:
-            raise InputError(f"{file} changed while it was in use; run the command again")
-        index = tuple(span if other == axis else slice(None) for other in range(len(shape)))
-        return np.asarray(array[index])
+        check_unchanged(file, array.shape, shape)
+        return np.asarray(array[along(axis, span, len(shape))])
 
 
 def _sparse(file: File, name: str, group: Any) -> Variable:
     """A sparse matrix as AnnData writes it."""
-    values, indices, starts = (
-        _dense(file, f"{name}/{key}", group[key]).values for key in ("data", "indices", "indptr")
-    )
+    parts = [_dense(file, f"{name}/{key}", group[key]) for key in ("data", "indices", "indptr")]
+    for part in parts:
+        check_written(part)
+    values, indices, starts = (part.values for part in parts)
     by_column = group.attrs["encoding-type"] == "csc_matrix"
     shape = tuple(group.attrs["shape"])
     matrix = compressed_sparse(values, indices, starts, shape, by_column=by_column)

@@ -103,7 +103,6 @@ def _opened(picture: File | Image.Image) -> Iterator[Image.Image]:
     if isinstance(picture, Image.Image):
         yield picture
         return
-    picture.check_is_data()
     with picture.reading("an image"), picture.open() as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         try:
@@ -111,6 +110,7 @@ def _opened(picture: File | Image.Image) -> Iterator[Image.Image]:
         except Image.DecompressionBombError as error:
             raise InputError(f"{picture} claims a size over the limit: {error}") from error
         except UnidentifiedImageError as error:
+            picture.check_is_data()
             raise ValueError("no image header") from error
         picture.check_size(image.height * image.width * len(image.getbands()))
         if getattr(image, "is_animated", False) and image.format != "MPO":
