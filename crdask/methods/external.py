@@ -1,14 +1,10 @@
 """Candidates that users write themselves, named as `package.module:Class`."""
 
 import ast
-import hashlib
 import importlib
 import inspect
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 import cloudpickle
@@ -20,6 +16,8 @@ from crdask.errors import InputError
 from crdask.methods.base import Method, Scorer
 from crdask.methods.baselines import ClassifierScorer
 from crdask.methods.dictionary import Dictionary, Queries
+from crdask.methods.shipping import by_value as by_value
+from crdask.methods.sources import source_digest as source_digest
 
 
 class UserCandidate(Protocol):
@@ -42,37 +40,6 @@ def import_class(target: str) -> type:
     if not inspect.isclass(found):
         raise TypeError(f"{name} is not a class")
     return found
-
-
-@cache
-def source_digest(found: type) -> str:
-    """A hash of the source of the class's whole top-level package.
-
-    It is cached with the class, so that it goes on describing the code that is loaded when the
-    files are edited under a running interpreter.
-    """
-    package = sys.modules[found.__module__.partition(".")[0]]
-    if package.__name__ == "sklearn":
-        return f"scikit-learn {package.__version__}"
-    files = [file for root in getattr(package, "__path__", ()) for file in Path(root).rglob("*.py")]
-    digest = hashlib.sha256()
-    for file in sorted(files) or [Path(inspect.getfile(found))]:
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
-
-
-def by_value(found: type) -> bytes | None:
-    """The class with its package's code, for workers that lack it or hold an older copy."""
-    package = sys.modules[found.__module__.partition(".")[0]]
-    if "site-packages" in Path(inspect.getfile(found)).parts:
-        return None
-    cloudpickle.register_pickle_by_value(package)
-    try:
-        return bytes(cloudpickle.dumps(found))
-    except Exception:  # such a class still runs wherever it can be imported
-        return None
-    finally:
-        cloudpickle.unregister_pickle_by_value(package)
 
 
 def literal(text: str) -> Any:
@@ -135,7 +102,7 @@ class External(Method):
         return self._class()(**{key: literal(value) for key, value in self.options})
 
     def _class(self) -> Any:
-        with suppress(ImportError, AttributeError):
+        with suppress(Exception):  # a worker's own copy may be in any state
             if source_digest(found := import_class(self.target)) == self.source:
                 return found
         if self.code is None:

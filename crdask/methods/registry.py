@@ -9,11 +9,12 @@ from crdask.arrays import Floats
 from crdask.errors import InputError, unknown
 from crdask.methods.base import Method
 from crdask.methods.baselines import KNN, SVM, Logistic
-from crdask.methods.external import External, is_target
+from crdask.methods.external import External, import_class, is_target
 from crdask.methods.nrc import NRC
 from crdask.methods.procrc import ProCRC
 from crdask.methods.reweighted import FGLS, NRS
 from crdask.methods.ridge import LeastSquares, Ridge
+from crdask.methods.sources import package_digest
 from crdask.methods.sparse import OMP, ElasticNet, GroupLasso, Lasso, RobustSRC
 from crdask.methods.spelling import Spec, expand, validated
 from crdask.methods.subspace import NSC
@@ -89,14 +90,21 @@ def restored(
             raise InputError(
                 f"this model runs the code {name}; if you trust it, say --trust {name}"
             )
-        method: Method = External.imported(name, identity["options"])
-        if method.identity()["revision"] != identity["revision"]:
+        method = External.imported(name, identity["options"])
+        # Format 1 recorded the class's package alone, and nothing more can be checked of it.
+        if identity["revision"] not in (method.source, package_digest(import_class(name))):
             raise InputError(
-                f"{name} has changed since its weights were learned; run the sweep again"
+                f"{name}, or code that it imports, has changed since its weights were learned; "
+                "run the sweep again"
             )
-    else:
-        method = _method(Spec(name, identity["options"]), matrices)
-    return Candidate(spelling, method)
+        return Candidate(spelling, method)
+    if name in METHODS and identity["revision"] != METHODS[name].revision:
+        raise InputError(
+            f"the weights of {spelling} were learned with revision {identity['revision']} of "
+            f"{name}, and this crdask has revision {METHODS[name].revision}; run the sweep again, "
+            "or install the version of crdask that learned them"
+        )
+    return Candidate(spelling, _method(Spec(name, identity["options"]), matrices))
 
 
 def distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
