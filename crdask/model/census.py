@@ -22,6 +22,7 @@ class Census:
     labels : indices into `names`, of which the first `n_classes` occur in the training file.
     units : samples that share a number must stay on one side of every split and fold.
     counts : how many samples each file holds.
+    places : if the training file is a scene, (n, 2), the line and column of each of its samples.
     """
 
     labels: Ints
@@ -30,6 +31,7 @@ class Census:
     n_classes: int
     counts: dict[Role, int]
     grouped: bool = False
+    places: Ints | None = None
 
     def rows_of(self, source: Role) -> Ints:
         start = sum(self.counts[role] for role in ROLES[: ROLES.index(source)])

@@ -7,13 +7,18 @@ import numpy as np
 
 from crdask.arrays import Bools, Ints
 from crdask.errors import InputError
+from crdask.model import regions
 from crdask.model.census import ROLES, Census, Role
+from crdask.model.regions import Sites
+from crdask.model.regions import near as near
 from crdask.model.streams import stream
+from crdask.model.units import Units, reassign, redeal
 
 REVISION = 1  # raise it when the same recipe draws other samples
 N_FOLDS = 5
 TEST_SHARE = 0.3
 UNUSED = -1
+RESERVE = 0.1  # the share of each class that a region must leave beyond the gap around it
 
 Size = int | float | None  # so many per class, that share of each class, or what is left
 
@@ -28,6 +33,7 @@ class SplitRecipe:
     """With `folds`, resample i tests on fold i mod `folds`; each round of folds is a new draw.
 
     limit : only so many of each class, from the start of the training file, take part.
+    gap : in a scene, the pixels of unlike roles or folds are more than so many apart.
     """
 
     train: Size = None
@@ -36,6 +42,7 @@ class SplitRecipe:
     order: Literal["first", "random"] = "random"
     folds: int | None = None
     limit: int | None = None
+    gap: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +50,7 @@ class Split:
     """For every sample, its place in ROLES and its validation fold; either may be UNUSED.
 
     With no validation samples, the training samples that have a fold validate by cross-fitting.
+    Folds that are regions of a scene are numbered from N_FOLDS.
     """
 
     roles: Ints
@@ -61,8 +69,11 @@ class Split:
         """Masks over the training rows, one for each refit that cross-fitting needs.
 
         Where only some of a large training set validates, several folds fit in one refit.
+        Regions never do, and their refits must also leave out the pixels `near` them.
         """
         folds = self.folds[self.rows("train")].astype(int)
+        if (folds >= N_FOLDS).any():
+            return [folds == fold for fold in np.unique(folds[folds != UNUSED])]
         together = max(len(folds) // max(int((folds != UNUSED).sum()), 1), 1)
         masks = [(folds != UNUSED) & (folds // together == part) for part in range(N_FOLDS)]
         return [mask for mask in masks if mask.any()]
@@ -88,35 +99,139 @@ def draw_split(census: Census, recipe: SplitRecipe, seed: int, resample: int) ->
     if "test" in wanted and not recipe.train and not recipe.test:
         wanted["test"] = TEST_SHARE
     rows = ordered("train")
-    if recipe.folds:
-        tested = _deal(census, rows, recipe.folds) == fold
-        roles[rows[tested]] = ROLES.index("test")
-        rows = rows[~tested]
-    _assign(roles, census, rows, wanted)
+    if recipe.gap is not None and (recipe.folds or len(wanted) > 1):
+        random = stream(seed, "regions", draw) if recipe.order == "random" else stream(0, "regions")
+        _split_regions(roles, census, rows, wanted, recipe, fold, random)
+    else:
+        _split_units(roles, census, rows, wanted, recipe, fold)
     _check(census, roles, recipe)
-    return Split(roles, draw_folds(census, roles, stream(seed, "folds", resample)))
+    return Split(roles, draw_folds(census, roles, stream(seed, "folds", resample), recipe.gap))
 
 
-def _first_of_each_class(census: Census, rows: Ints, count: int) -> Ints:
-    by_class = rows[np.argsort(census.labels[rows], kind="stable")]
-    labels = census.labels[by_class]
-    return np.sort(by_class[np.arange(len(rows)) - np.searchsorted(labels, labels) < count])
-
-
-def draw_folds(census: Census, roles: Ints, random: np.random.RandomState) -> Ints:
+def draw_folds(
+    census: Census, roles: Ints, random: np.random.RandomState, gap: int | None = None
+) -> Ints:
     """Deal the validation samples, or failing those the training samples, into folds."""
     folds = np.full(len(roles), UNUSED, dtype=np.int8)
     rows = np.flatnonzero(roles == ROLES.index("validation"))
-    if len(rows):
-        rows = random.permutation(rows)
-        folds[rows] = _deal(census, rows, N_FOLDS, spare=False)
-        return folds
-    rows = random.permutation(np.flatnonzero(roles == ROLES.index("train")))
-    # Dealing into more piles than folds, and keeping five, bounds the rows held out.
-    piles = max(N_FOLDS, -(-N_FOLDS * len(rows) // max_evidence_rows(census.n_classes)))
-    dealt = _deal(census, rows, piles)
-    folds[rows] = np.where(dealt < N_FOLDS, dealt, UNUSED)
+    refitted = not len(rows)
+    rows = random.permutation(np.flatnonzero(roles == ROLES.index("train")) if refitted else rows)
+    most = max_evidence_rows(census.n_classes) if refitted else len(rows)
+    if gap is not None and rows.max() < census.counts["train"]:
+        dealt = _deal_regions(census, rows, N_FOLDS, gap, random, spare=refitted)
+        held = np.flatnonzero(dealt != UNUSED)[:most]
+        folds[rows[held]] = N_FOLDS + dealt[held]
+    else:
+        # Dealing into more piles than folds, and keeping five, bounds the rows held out.
+        dealt = _deal(census, rows, max(N_FOLDS, -(-N_FOLDS * len(rows) // most)), spare=refitted)
+        folds[rows] = np.where(dealt < N_FOLDS, dealt, UNUSED)
     return folds
+
+
+def _first_of_each_class(census: Census, rows: Ints, counts: Ints | int) -> Ints:
+    by_class = rows[np.argsort(census.labels[rows], kind="stable")]
+    labels = census.labels[by_class]
+    most = np.broadcast_to(counts, census.n_classes)[labels]
+    return np.sort(by_class[np.arange(len(rows)) - np.searchsorted(labels, labels) < most])
+
+
+def _split_units(
+    roles: Ints,
+    census: Census,
+    rows: Ints,
+    wanted: dict[Role, Size],
+    recipe: SplitRecipe,
+    fold: int,
+) -> None:
+    """Give out the training file's rows. Units move only if the plain draw is of no use."""
+    tested = np.zeros(len(rows), dtype=bool)
+    if recipe.folds:
+        piles = _deal(census, rows, recipe.folds)
+        if len(np.unique(piles[piles != UNUSED])) < recipe.folds:
+            again = redeal(Units.of(census.units[rows], census.labels[rows]), recipe.folds, UNUSED)
+            piles = piles if again is None else again
+        tested = piles == fold
+    roles[rows[tested]] = ROLES.index("test")
+    least, rows = _left_by_a_fold(census, rows, recipe), rows[~tested]
+    _assign(roles, census, rows, wanted, least)
+    # Counts that ask for every sample leave nothing to test, however the units lie.
+    asked = sum(size for role, size in wanted.items() if role != "test" and isinstance(size, int))
+    testable = "test" in wanted and asked * census.n_classes < len(rows)
+    trained = census.class_sizes(rows[roles[rows] == ROLES.index("train")])
+    if not trained.all() or (testable and not (roles == ROLES.index("test")).any()):
+        others = [ROLES.index(role) for role in reversed(wanted) if role != "train"]
+        units = Units.of(census.units[rows], census.labels[rows])
+        roles[rows] = reassign(units, roles[rows], ROLES.index("train"), others)
+
+
+def _left_by_a_fold(census: Census, rows: Ints, recipe: SplitRecipe) -> Ints | int:
+    """What each class would keep if its samples were dealt singly. So much may be asked for."""
+    return census.class_sizes(rows) * (recipe.folds - 1) // recipe.folds if recipe.folds else 0
+
+
+def _split_regions(
+    roles: Ints,
+    census: Census,
+    rows: Ints,
+    wanted: dict[Role, Size],
+    recipe: SplitRecipe,
+    fold: int,
+    random: np.random.RandomState,
+) -> None:
+    """Give out a scene's pixels: each role takes its own from those beyond the earlier roles."""
+    gap, tested = recipe.gap or 0, rows[:0]
+    if recipe.folds:
+        tested = rows[_deal_regions(census, rows, recipe.folds, gap, random) == fold]
+    roles[tested] = ROLES.index("test")
+    available = census.class_sizes(rows) - census.class_sizes(tested)
+    quotas = _quotas(census, available, wanted, _left_by_a_fold(census, rows, recipe))
+    taken = tested
+    for place, (role, size) in enumerate(wanted.items()):
+        order = rows = _beyond(census, rows, taken, gap)
+        if (later := len(wanted) - place - 1) and len(rows):
+            # What is kept back for later roles never depends on this one's size, so sizes nest.
+            reserve = np.full(census.n_classes, RESERVE * later)
+            if size is None and (recipe.test or recipe.folds):  # those sizes were asked for
+                reserve = quotas[place + 1 :].sum(axis=0) / available
+            sites = _sites(census, rows, gap, random)
+            order = rows[regions.grow(sites, reserve[census.labels[rows]], role == "train")]
+        taken = _first_of_each_class(census, order, quotas[place])
+        roles[taken] = ROLES.index(role)
+
+
+def _places(census: Census) -> Ints:
+    if census.places is None:
+        raise InputError("--holdout blocks keeps regions of a scene apart, and this is no scene")
+    return census.places
+
+
+def _sites(census: Census, rows: Ints, gap: int, random: np.random.RandomState) -> Sites:
+    return Sites.of(_places(census)[rows], census.labels[rows], gap, random)
+
+
+def _beyond(census: Census, rows: Ints, taken: Ints, gap: int) -> Ints:
+    """The rows that are neither near the `taken` ones among them, nor of their groups."""
+    held = np.isin(rows, taken)
+    close = held | near(_places(census)[rows], held, gap)
+    if census.grouped:
+        close |= np.isin(census.units[rows], census.units[taken])
+    return rows[~close]
+
+
+def _deal_regions(
+    census: Census,
+    rows: Ints,
+    n_piles: int,
+    gap: int,
+    random: np.random.RandomState,
+    spare: bool = True,
+) -> Ints:
+    """Each pixel's pile. With `spare`, every class has pixels beyond the gap around each pile."""
+    piles = regions.deal(_sites(census, rows, gap, random), n_piles, RESERVE * spare, UNUSED)
+    if census.grouped:
+        _, first, unit = np.unique(census.units[rows], return_index=True, return_inverse=True)
+        piles[np.isin(unit, unit[piles != piles[first[unit]]])] = UNUSED
+    return piles
 
 
 def _strata(census: Census, rows: Ints) -> list[Ints]:
@@ -158,14 +273,16 @@ def _deal(census: Census, rows: Ints, n_piles: int, spare: bool = True) -> Ints:
     return found
 
 
-def _assign(roles: Ints, census: Census, rows: Ints, wanted: dict[Role, Size]) -> None:
+def _assign(
+    roles: Ints, census: Census, rows: Ints, wanted: dict[Role, Size], least: Ints | int = 0
+) -> None:
     """Give consecutive runs of each class to the wanted roles."""
     if all(size is None for size in wanted.values()):
         roles[rows] = ROLES.index(next(iter(wanted)))
         return
     labels = census.labels[rows]
     available = np.bincount(labels)
-    quotas = _quotas(census, available, wanted)
+    quotas = _quotas(census, available, wanted, least)
     # With one role there is no other side for a unit to leak to, so its size is kept exactly.
     whole_units = len(wanted) > 1 or census.grouped
     by_class = np.split(rows[np.argsort(labels, kind="stable")], np.cumsum(available)[:-1])
@@ -182,8 +299,11 @@ def _assign(roles: Ints, census: Census, rows: Ints, wanted: dict[Role, Size]) -
             start = stop
 
 
-def _quotas(census: Census, available: Ints, wanted: dict[Role, Size]) -> Ints:
-    """(role, class): how many samples each role takes. The role with no size takes the rest."""
+def _quotas(census: Census, available: Ints, wanted: dict[Role, Size], least: Ints | int) -> Ints:
+    """(role, class): how many samples each role takes. The role with no size takes the rest.
+
+    Sizes that need more than is available are refused, unless they need at most `least`.
+    """
     quotas = np.zeros((len(wanted), len(available)), dtype=int)
     for place, (role, size) in enumerate(wanted.items()):
         if isinstance(size, float):
@@ -195,17 +315,18 @@ def _quotas(census: Census, available: Ints, wanted: dict[Role, Size]) -> Ints:
             quotas[place] = size
     quotas[:, available == 0] = 0
     needed = quotas.sum(axis=0) + (wanted.get("train", 0) is None)
-    short = np.flatnonzero((needed > available) & (available > 0))
+    most = np.maximum(available, least)
+    short = np.flatnonzero((needed > most) & (available > 0))
     if len(short):
-        worst = short[available[short].argmin()]
+        worst = short[most[short].argmin()]
         asked = " and ".join(f"--{role}-per-class {n}" for role, n in wanted.items() if n)
         raise InputError(
-            f"class {census.names[worst]!r} has {available[worst]} samples, but {asked} "
+            f"class {census.names[worst]!r} has {most[worst]} samples, but {asked} "
             f"needs {needed[worst]}; ask for fewer, or for a share such as 0.5"
         )
     for place, size in enumerate(wanted.values()):
         if size is None:
-            quotas[place] = available - quotas.sum(axis=0)
+            quotas[place] = np.maximum(available - quotas.sum(axis=0), 0)
     return quotas
 
 
@@ -214,10 +335,15 @@ def _check(census: Census, roles: Ints, recipe: SplitRecipe) -> None:
     if not sizes.all():
         raise InputError(
             f"the split leaves class {census.names[sizes.argmin()]!r} with no training sample, "
-            "as its groups all fall elsewhere; train on more, or try another --seed"
+            "as its groups reach into the test regions; use --holdout pixels, or no --folds"
         )
     if not (roles == ROLES.index("test")).any():
         mend = "use fewer --folds" if recipe.folds else "train on fewer, or give --test"
         if len(np.unique(census.units)) <= census.n_classes:
             mend = "each class is one sample, its repeats or one group; check the labels"
+        elif recipe.gap is not None:
+            mend = (
+                f"no more regions lie over {recipe.gap} pixels apart; use smaller windows"
+                f"{', fewer --folds' if recipe.folds else ''} or --holdout pixels"
+            )
         raise InputError(f"the split leaves no samples to test on; {mend}")
