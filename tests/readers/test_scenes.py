@@ -70,6 +70,7 @@ def test_each_part_of_one_cube_has_its_own_places(read):
         np.testing.assert_array_equal(data.train.places, np.argwhere(KNOWN & top))
         np.testing.assert_array_equal(data.test.places, np.argwhere(KNOWN & ~top))
         np.testing.assert_array_equal(data.test.cube[:], CUBE)
+        assert data.test.cube is data.train.cube
 
 
 @pytest.mark.parametrize(("mark", "nodata"), [(255, None), (-1, None), (65535, None), (99, 99)])

@@ -53,7 +53,10 @@ def read_variables(
         other = request.for_part(part, samples.layout)
         known = held + label_file(other) if other.label_file else variables
         if _carries(file, known, other, reading):
-            parts[part] = _samples(find_reading(file, known, other, like=reading), known, other)
+            found = find_reading(file, known, other, like=reading)
+            parts[part] = _samples(found, known, other)
+            if found.features is reading.features:
+                parts[part] = replace(parts[part], cube=samples.cube)
         elif unused := [v for v in _of_part(held, part, reading) if could_be_samples(v)]:
             note = f"Skipped {inventory(unused)}, which has no labels."
             parts["train"] = replace(parts["train"], notes=(*parts["train"].notes, note))

@@ -35,7 +35,7 @@ def npy_variables(file: File) -> list[Variable]:
     _refuse_objects(file.name, header)
     file.check_holds(header.offset + prod(header.shape) * header.dtype.itemsize)
     name, read = file.base.partition(".")[0], partial(_read_block, file, header)
-    load = partial(_load, file)
+    load = partial(_load, file, header)
     return [Variable(file, name, header.shape, header.dtype, load, None if file.packing else read)]
 
 
@@ -52,7 +52,7 @@ def npz_variables(file: File) -> list[Variable]:
 
 
 def _member(file: File, name: str, header: _Header) -> Variable:
-    load = partial(_load_member, file, name, header)
+    load = partial(_load, file, header, name)
     remark = "pickled objects, which are never opened" if header.dtype.hasobject else ""
     return Variable(file, name, header.shape, header.dtype, load, remark=remark)
 
@@ -65,15 +65,11 @@ def _refuse_objects(place: str, header: _Header) -> None:
         )
 
 
-def _load(file: File) -> Any:
-    with file.reading("a .npy file"), file.open() as stream:
-        return np.load(stream, allow_pickle=False)
-
-
-def _load_member(file: File, name: str, header: _Header) -> Any:
-    _refuse_objects(f"{file}: {name}", header)
-    with file.reading("a .npz file"), file.open() as stream:
-        return np.load(stream, allow_pickle=False)[name]
+def _load(file: File, header: _Header, member: str = "") -> Any:
+    _refuse_objects(f"{file}: {member}", header)
+    with file.reading("a NumPy file"), file.open() as stream:
+        contents = np.load(stream, allow_pickle=False)
+        return contents[member] if member else contents
 
 
 def _load_sparse(file: File) -> Any:

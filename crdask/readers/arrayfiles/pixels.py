@@ -17,7 +17,7 @@ from crdask.readers.samples import Rows, Samples
 from crdask.scenes import Scene
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lines:
     """The cube whose pixels, in C order, are `pixels`."""
 

@@ -86,7 +86,8 @@ def _raster(picture: Picture) -> Variable | None:
         stream.seek(tags.next)
         tags.load(stream)
         n_bands, bits = tags.get(Tag.SamplesPerPixel, 1), max(tags.get(Tag.BitsPerSample, (1,)))
-        n_extra = n_bands - {0: 1, 1: 1, 3: 1, 5: 4}.get(tags[Tag.PhotometricInterpretation], 3)
+        colours = tags.get(Tag.PhotometricInterpretation, 1)
+    n_extra = n_bands - {0: 1, 1: 1, 3: 1, 5: 4}.get(colours, 3)  # grey, palette, CMYK; or RGB
     has_alpha = n_extra == 1 and tags.get(Tag.ExtraSamples) in ((1,), (2,))
     is_deep = bits > 32 or (bits > 8 and (n_bands > 1 or _NO_DATA in tags))
     is_plain = n_extra <= has_alpha and not is_deep and not tags.next
