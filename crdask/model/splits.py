@@ -211,11 +211,12 @@ def _sites(census: Census, rows: Ints, gap: int, random: np.random.RandomState) 
 
 def _beyond(census: Census, rows: Ints, taken: Ints, gap: int) -> Ints:
     """The rows that are neither near the `taken` ones among them, nor of their groups."""
-    held = np.isin(rows, taken)
-    close = held | near(_places(census)[rows], held, gap)
+    among = np.sort(rows)  # neighbours are found far sooner in the scene's own order
+    held = np.isin(among, taken, kind="table")
+    close = held | near(_places(census)[among], held, gap)
     if census.grouped:
-        close |= np.isin(census.units[rows], census.units[taken])
-    return rows[~close]
+        close |= np.isin(census.units[among], census.units[taken])
+    return rows[~np.isin(rows, among[close], kind="table")]
 
 
 def _deal_regions(
