@@ -6,25 +6,25 @@ Margins are worked out in inches beforehand, because a layout engine draws every
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from crdask.arrays import Bools
 from crdask.report.document import Chart
+from crdask.store.lettering import drawable as drawable
+from crdask.store.lettering import shortened as shortened
 
 WIDTH = 7.0  # inches, a two-column page's text
 DPI = 180
 LINE = 0.165  # inches, a row of text
 FONT_SIZE = 8
-LONGEST_NAME = 52
 
 # Okabe and Ito's palette. Series also differ in marker, for print in grey.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
@@ -133,21 +133,6 @@ def room_for(names: Iterable[str]) -> float:
     longest = sorted(names, key=len)[-5:]
     widths = [text_to_path.get_text_width_height_descent(n, font, False)[0] for n in longest]
     return max(widths, default=0) / 72 * 1.04 + 0.18
-
-
-@cache
-def _glyphs() -> frozenset[int]:
-    return frozenset(get_font(findfont(FontProperties(family=["DejaVu Sans"]))).get_charmap())
-
-
-def drawable(text: str) -> bool:
-    return text.isprintable() and _glyphs().issuperset(map(ord, text))
-
-
-def shortened(text: str, most: int = LONGEST_NAME) -> str:
-    """Text that the font can draw, without its middle if it is long."""
-    text = "".join(letter if drawable(letter) else "?" for letter in text)
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def chart(name: str, caption: str, figure: Figure) -> Chart:
