@@ -16,8 +16,8 @@ from crdask.errors import InputError
 from crdask.methods.base import Method, Scorer
 from crdask.methods.baselines import ClassifierScorer
 from crdask.methods.dictionary import Dictionary, Queries
-from crdask.methods.shipping import by_value as by_value
-from crdask.methods.sources import source_digest as source_digest
+from crdask.methods.shipping import by_value
+from crdask.methods.sources import source_digest
 
 
 class UserCandidate(Protocol):

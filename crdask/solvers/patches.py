@@ -66,7 +66,7 @@ def pooled_responses(
 
 
 @inner
-def _pool_line(responses: Floats, threshold: float, across: Floats, sums: Floats) -> None:
+def _pool_line(responses: Floats, threshold: np.float32, across: Floats, sums: Floats) -> None:
     zero = np.float32(0)
     for cell in range(len(across)):
         above, below = sums[cell, 0], sums[cell, 1]

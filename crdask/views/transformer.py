@@ -11,7 +11,9 @@ import scipy
 from crdask.arrays import Array, Floats
 from crdask.errors import InputError
 from crdask.layout import Layout
-from crdask.methods.external import External, by_value, import_class, source_digest
+from crdask.methods.external import External, import_class
+from crdask.methods.shipping import by_value
+from crdask.methods.sources import source_digest
 from crdask.methods.spelling import Spec
 from crdask.views.base import InSteps, Transform, View
 
