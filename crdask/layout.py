@@ -1,6 +1,7 @@
 """What the samples are. A reader says it, and the run and the model keep it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,6 +21,12 @@ class ColumnSpec:
     @property
     def is_feature(self) -> bool:
         return self.kind in ("number", "text")
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.kind == "text":
+            return [f"{self.name}={value}" for value in self.values]
+        return [self.name] * self.is_feature
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,13 @@ class Layout:
     flags: tuple[str, ...] = ()
     measured: bool = False
     pixel_type: str | None = None
+
+    @classmethod
+    def of(cls, columns: Iterable[ColumnSpec], flags: tuple[str, ...] = ()) -> "Layout":
+        specs = tuple(columns)
+        names = tuple(name for spec in specs for name in spec.feature_names)
+        label = next((spec.name for spec in specs if spec.kind == "label"), None)
+        return cls(len(names), names, label_column=label, columns=specs, flags=flags)
 
     @property
     def inputs(self) -> list[ColumnSpec]:

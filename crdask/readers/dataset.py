@@ -3,13 +3,16 @@
 import os
 import re
 from dataclasses import replace
+from fnmatch import fnmatch
+from math import prod
 from pathlib import Path
 from typing import Any
 
 from crdask.errors import InputError
 from crdask.layout import Layout
-from crdask.readers.groups import note_shared_groups, with_groups
-from crdask.readers.matching import check_matches, padded
+from crdask.readers.groups import picked, with_groups
+from crdask.readers.labels import as_classes
+from crdask.readers.matching import as_images, matched
 from crdask.readers.options import ReadOptions
 from crdask.readers.request import Part, Parts, Request
 from crdask.readers.samples import Dataset, Samples
@@ -33,6 +36,8 @@ def read_dataset(
     """
     if train is None:
         raise InputError("there is no training data; give it with --train")
+    if ungrouped := options.group == "none":
+        options = options.model_copy(update={"group": None, "group_pattern": None})
     sources: dict[Part, Source | None] = {"validation": validation, "test": test}
     given = {part: source for part, source in sources.items() if source is not None}
     parts = read_source(train, Request(options, elsewhere=frozenset(given)))
@@ -42,14 +47,23 @@ def read_dataset(
     for part, source in given.items():
         layout = measured.get(part, parts["train"].layout)
         parts[part] = _pick(read_source(source, Request(options, part, layout)), part)
+    parts = _with_classes(parts, options)
 
-    width = max(samples.layout.n_features for p, samples in parts.items() if p not in measured)
-    training = with_groups(padded(parts.pop("train"), width), Request(options))
+    shape = tuple(map(int, options.image_shape.split("x"))) if options.image_shape else ()
+    layouts = [samples.layout for part, samples in parts.items() if part not in measured]
+    training = parts.pop("train")
+    if training.layout.first_index is not None:
+        first = min(each.first_index for each in layouts if each.first_index is not None)
+        width = max(each.n_features + (each.first_index or first) - first for each in layouts)
+        training = matched(training, Layout(max(width, prod(shape)), first_index=first))
+    training = as_images(training, shape) if shape else training
+    training = replace(training, groups=None) if ungrouped else with_groups(training, options)
     for part, samples in parts.items():
-        layout = measured.get(part, training.layout)
-        samples = padded(samples, layout.n_features)
-        check_matches(samples, layout)
-        samples = note_shared_groups(with_groups(samples, Request(options, part)), training)
+        samples = matched(samples, measured.get(part, training.layout))
+        is_grouped = training.groups is not None
+        samples = (
+            with_groups(samples, options, training) if is_grouped else replace(samples, groups=None)
+        )
         notes = tuple(note for note in samples.notes if note not in training.notes)
         parts[part] = replace(samples, notes=notes)
     return Dataset(_name(train), training, parts.get("validation"), parts.get("test"))
@@ -58,22 +72,31 @@ def read_dataset(
 def read_unlabelled(source: Any, options: ReadOptions, layout: Layout) -> Samples:
     """Samples to label, from a path, a URL or an array, with the features that `layout` names."""
     parts = read_source(source, Request(options, "test", layout, labelled=False))
-    samples = padded(_pick(parts, "test"), layout.n_features)
-    check_matches(samples, layout)
-    return replace(samples, labels=None, groups=None)
+    return replace(matched(_pick(parts, "test"), layout), labels=None, groups=None)
 
 
 def _pick(parts: Parts, part: Part) -> Samples:
     """The part wanted, from a source that may carry several."""
     if part not in parts:
         source = next(iter(parts.values())).source
-        raise InputError(
-            f"{source} has no {part} part, only {' and '.join(parts)}; give another file"
-        )
+        raise InputError(f"{source} has no {part} part, only {' and '.join(parts)}; give another")
     samples = parts[part]
     if part == "train" or len(parts) == 1:
         return samples
     return replace(samples, notes=(*samples.notes, f"{samples.source}: took its {part} part."))
+
+
+def _with_classes(parts: Parts, options: ReadOptions) -> Parts:
+    """Every part's labels in one spelling. A pattern picks them from the IDs if there are none."""
+    labels, layout = [], parts["train"].layout
+    for samples in parts.values():
+        found = samples.ids if samples.labels is None else samples.labels
+        labels.append(picked(found, options.label_pattern, "--label-pattern", samples.source))
+    column = layout.label_column or options.label or "label"
+    spellings = ("label", column, column.removeprefix("column "), options.label or column)
+    kept = any(fnmatch(name.lower(), glob.lower()) for name in spellings for glob in options.keep)
+    classes = as_classes(labels, as_typed=kept, mend=f"--keep {column!r}")
+    return {part: replace(parts[part], labels=classes[at]) for at, part in enumerate(parts)}
 
 
 def _check_flags_apply(parts: Parts, given: set[Part], options: ReadOptions) -> None:

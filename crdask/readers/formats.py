@@ -35,6 +35,7 @@ _SUFFIXES = {
     "matlab": (".mat",),
     "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4"),
     "parquet": (".parquet", ".pq"),
+    "arff": (".arff",),
     "workbook": (".xlsx", ".xlsm"),
     "image": IMAGE_SUFFIXES,
 }
@@ -42,6 +43,7 @@ _SIGNATURES = {
     "npy": rb"\x93NUMPY",
     "matlab": rb"MATLAB \d\.\d MAT-file",
     "hdf5": rb"\x89HDF\r\n",
+    "arff": rb"(?i)(\xef\xbb\xbf)?\s*(%.*+\s++)*+@relation\b",
     "parquet": rb"PAR1\x15",
     "image": b"|".join(_IMAGE_SIGNATURES[name] for name in ("PNG", "JPEG", "GTiff", "GIF")),
     "market": rb"(?i)%%MatrixMarket",
@@ -59,7 +61,7 @@ def format_of(file: File) -> str:
     """By the first bytes where the format has a signature, and otherwise by the name."""
     if file.is_folder():
         is_zarr = any((file / key).is_file() for key in ("zarr.json", ".zarray", ".zgroup"))
-        return "zarr" if is_zarr else "folder"
+        return "zarr" if is_zarr else "parquet" if _holds_parquet(file) else "folder"
     if envi_data(file):  # whose bare numbers may start like anything
         return "envi"
     file.check_is_data()
@@ -111,6 +113,10 @@ def tables(file: File, kind: str, request: Request) -> dict[Part, "Table"]:
         from crdask.readers.tables.frames import parquet_table
 
         return {request.part: parquet_table(file, request)}
+    if kind == "arff":
+        from crdask.readers.tables.arff import arff_table
+
+        return {request.part: arff_table(file, request)}
     if kind == "workbook":
         from crdask.readers.tables.workbook import workbook_tables
 
@@ -126,6 +132,11 @@ def _is_envi_header(file: File) -> bool:
     with suppress(InputError):  # S3 refuses one who may not list it a file that is absent
         return file.head().startswith(b"ENVI")
     return False
+
+
+def _holds_parquet(folder: File) -> bool:
+    paths = [path for path in folder.contents() if not re.search(r"(^|/)[._]", path)]
+    return bool(paths) and all((folder / path).head(4) == b"PAR1" for path in paths)
 
 
 def _is_libsvm(head: bytes, suffix: str) -> bool:

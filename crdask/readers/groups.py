@@ -1,90 +1,93 @@
-"""Subjects, whose samples must stay on one side of every split."""
+"""Subjects, whose samples must stay on one side of every split, and other parts of an ID."""
 
-import re
 import shlex
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
-from crdask.readers.request import Request
+from crdask.readers.labels import determines, extract
+from crdask.readers.options import ReadOptions
 from crdask.readers.samples import Samples
 
-# An ID's start up to its last separator, or up to its first.
-_PREFIXES = ("^(.+)_", "^(.+)-", "^([^_]+)_", "^([^-]+)-", r"^(.+)\.\d+$")
+# An ID's start up to its last separator, its first, or the end of its first number.
+_PREFIXES = ("^(.+)_", "^(.+)-", "^([^_]+)_", "^([^-]+)-", r"^(.+)\.\d+$", r"^(\D*\d+)[^\d.]")
 
 
-def with_groups(samples: Samples, request: Request) -> Samples:
-    """Apply --group-pattern, refuse groups of one, and point out likely groups."""
-    options = request.options
-    if not (options.group or options.group_pattern):
-        hint = _prefix_hint(samples.ids, samples.labels) if request.part == "train" else None
-        return replace(samples, notes=(*samples.notes, hint)) if hint else samples
-    groups = samples.ids if samples.groups is None and not options.group else samples.groups
-    if groups is None:
-        if request.part != "train":
-            return samples
+def picked(values: Texts | None, pattern: str | None, flag: str, source: str) -> Texts:
+    """The part of each ID that --label-pattern or --group-pattern picks."""
+    if values is None:
+        raise InputError(f"{source} has no IDs or file names for {flag}; name them with --id")
+    found = extract(values, pattern) if pattern else values
+    if pattern and "" in found:
         raise InputError(
-            f"{samples.source} has no column, variable or file names to take groups from; "
-            "save each sample's subject beside it and name that with --group"
+            f"{source}: {flag} {shlex.quote(pattern)} does not match "
+            f"{str(values[np.argmax(found == '')])!r}; write one that matches every sample"
         )
-    if options.group_pattern:
-        groups = _extract(groups, options.group_pattern, samples.source)
-    if (groups == "").any():
-        raise InputError(
-            f"{samples.source}: sample {np.argmax(groups == '') + 1} has no group; fill it in"
-        )
-    if request.part == "train" and len(np.unique(groups)) == len(groups):
-        mend = _prefix_hint(groups, None) or "Name a subject that several samples share."
-        raise InputError(
-            f"{samples.source}: each of the {len(groups):,} samples is a group of its own, so "
-            f"--group would keep nothing together. {mend}"
-        )
-    return replace(samples, groups=groups)
+    return found
 
 
-def note_shared_groups(other: Samples, train: Samples) -> Samples:
-    """Parts that the user fixed are not redrawn, so subjects in both can only be reported."""
-    if other.groups is None or train.groups is None:
-        return other
-    shared = np.intersect1d(other.groups, train.groups)
-    if not len(shared):
-        return other
-    note = (
-        f"{other.source}: {len(shared):,} of its groups, such as {shared[0]}, also occur in the "
-        "training data, which flatters its accuracy."
+def with_groups(samples: Samples, options: ReadOptions, train: Samples | None = None) -> Samples:
+    """The groups that flags name or, in the training part, that the IDs show."""
+    groups, source = samples.groups, samples.source
+    if not (options.group or options.group_pattern or train):
+        return _with_subjects(samples)
+    groups = (
+        samples.ids if groups is None and options.group_pattern and not options.group else groups
     )
-    return replace(other, notes=(*other.notes, note))
+    if groups is None and train:
+        return samples
+    if options.group_pattern:
+        groups = picked(groups, options.group_pattern, "--group-pattern", source)
+    if groups is None:
+        raise InputError(f"{source} has no column or variable for --group; save the subjects in it")
+    if "" in groups:
+        raise InputError(f"{source}: sample {np.argmax(groups == '') + 1} has no group; fill it in")
+    notes = samples.notes
+    if not train and len(np.unique(groups)) == len(groups):
+        raise InputError(
+            f"{source}: each of the {len(groups):,} samples is a group of its own; name a subject "
+            "that several share, or pick it out of the ID as with --group-pattern '^(.+)_'"
+        )
+    # Parts that the user fixed are not redrawn, so subjects in both can only be reported.
+    if train and train.groups is not None and len(shared := np.intersect1d(groups, train.groups)):
+        notes += (
+            f"{source}: {len(shared):,} of its groups, such as {shared[0]}, also occur in the "
+            "training data, which flatters its accuracy.",
+        )
+    return replace(samples, groups=groups, notes=notes)
 
 
-def _extract(values: Texts, pattern: str, source: str) -> Texts:
-    search = re.compile(pattern).search
-    subjects = []
-    for value in values.tolist():
-        if not (match := search(value)):
-            raise InputError(
-                f"{source}: --group-pattern {shlex.quote(pattern)} does not match {value!r}; "
-                "write one that matches every sample"
-            )
-        subjects.append(match[min(1, match.re.groups)] or "")
-    return np.array(subjects, dtype=np.str_)
+def _offers(samples: Samples) -> Iterator[tuple[str, Texts]]:
+    """What may be subjects, with the flag that would say so. A table offers a column."""
+    for spec in samples.layout.columns:
+        if spec.kind == "group" and samples.groups is not None:
+            yield f"--group {shlex.quote(spec.name)}", samples.groups
+    if samples.ids is not None and not samples.layout.scene:
+        folders, _, bases = np.char.rpartition(samples.ids, "/").T
+        yield from [("--group-pattern '.+'", samples.ids), ("--group folder", folders)]
+        yield from ((f"--group-pattern {shlex.quote(p)}", extract(bases, p)) for p in _PREFIXES)
 
 
-def _prefix_hint(ids: Texts | None, labels: Texts | None) -> str | None:
-    """A sentence about IDs whose starts repeat, unless those merely spell the classes."""
-    if ids is None:
-        return None
-    bases = [name.rpartition("/")[2] for name in ids.tolist()]
-    for pattern in _PREFIXES:
-        search = re.compile(pattern).search
-        starts = [match[1] for base in bases if (match := search(base))]
-        n_starts = len(set(starts))
-        if len(starts) < len(bases) or not 1 < n_starts <= len(bases) / 2:
-            continue
-        if labels is None or len(set(zip(starts, labels, strict=True))) > len(set(labels)):
-            return (
-                f"The IDs, such as {bases[0]}, share {n_starts:,} prefixes; if those are subjects, "
-                f"keep each on one side of the split with --group-pattern {shlex.quote(pattern)}."
-            )
-    return None
+def _with_subjects(samples: Samples) -> Samples:
+    """The fewest groups that have one label each, if each class has several."""
+    assert samples.labels is not None
+    offers = [(flag, groups) for flag, groups in _offers(samples) if "" not in groups]
+    hints = []
+    for flag, groups in sorted(offers, key=lambda offer: len(np.unique(offer[1]))):
+        names, first = np.unique(groups, return_index=True)
+        found = f"{samples.source}: its IDs suggest {len(names):,} subjects, such as {names[0]}"
+        per_class = Counter(samples.labels[first].tolist())
+        if not determines(groups, samples.labels):
+            if 1 < len(names) <= len(groups) / 2:
+                hints.append(f"{found}; to keep each on one side of the split, use {flag}.")
+        elif min(per_class.values()) > 1:
+            note = f"{found}; each stays on one side of every split, unless you give --group none."
+            return replace(samples, groups=groups, notes=(*samples.notes, note))
+        elif len(names) >= 2 * len(per_class):
+            lone = per_class.most_common()[-1][0]
+            raise InputError(f"{found}, but {lone!r} has only one; use {flag} or --group none")
+    return replace(samples, groups=None, notes=(*samples.notes, *hints[:1]))

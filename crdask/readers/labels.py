@@ -2,22 +2,33 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 
 import numpy as np
 
-from crdask.arrays import Array, Ints, Texts
+from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.readers.names import by
 
-# No leading zeros and no bare exponent: 007 and 1E5 are names.
-_NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)([.,]\d+([eE][+-]\d\d)?)?")
+# No leading zeros, bare exponent or comma before thousands: 007, 1E5 and 1,000 are names.
+_NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)((\.|,(?!\d{3}$))\d+([eE][+-]\d\d)?)?")
+
+
+def spell(value: object) -> str:
+    """1.0 is "1", text loses its padding, and a missing value is ""."""
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
 
 
 def as_text(values: Array) -> Texts:
-    """One string per value: 1.0 is "1", text loses its padding, and a missing value is ""."""
-    distinct, codes = _encoded(values)
-    return distinct[codes]
+    if values.dtype.kind in "OT":
+        return np.array(list(map(spell, values.tolist())), dtype=np.str_)
+    distinct, codes = np.unique(values, return_inverse=True)
+    return np.array(list(map(spell, distinct)), dtype=np.str_)[codes]
 
 
 def as_labels(values: Array, place: str) -> Texts:
@@ -29,11 +40,68 @@ def as_labels(values: Array, place: str) -> Texts:
                 "give each sample exactly one label"
             )
         values = values.argmax(axis=1)
-    distinct, codes = _encoded(values.ravel())
-    if "" in distinct:
-        sample = np.argmax((distinct == "")[codes]) + 1
+    labels = as_text(values.ravel())
+    if "" in labels:
+        sample = np.argmax(labels == "") + 1
         raise InputError(f"{place} has no label for sample {sample}; label or remove that sample")
-    return _without_formatting(distinct)[codes]
+    return labels
+
+
+def plain(label: str) -> str:
+    """A number without the way that a program printed it: 1.0, +1 and 1.000e+00 are 1."""
+    if not _NUMBER.fullmatch(label):
+        return label.title() if label in ("true", "false", "TRUE", "FALSE") else label
+    number = Decimal(label.replace(",", "."))
+    return str(int(number)) if number == int(number) else f"{number:f}".rstrip("0")
+
+
+def as_classes(parts: list[Texts], *, as_typed: bool, mend: str) -> list[Texts]:
+    """Every part's labels in one spelling. Unless `as_typed`, slips of typing are refused."""
+    spellings = [np.unique(labels).tolist() for labels in parts]
+    names = {label: plain(label) for labels in spellings for label in labels}
+    for labels in spellings:
+        # No program writes one number in two such ways: they are sections, or thousands.
+        odd = [label for label in labels if re.search(r"[.,](\d*[1-9]0+|000)$", label)]
+        if len(values := [names[label] for label in labels]) > len(set(values)):
+            names |= {label: label for label in odd if values.count(names[label]) > 1}
+    if not as_typed:
+        check_typing(names.values(), "the labels", mend)
+    return [
+        np.array([names[label] for label in known], np.str_)[np.searchsorted(known, labels)]
+        for known, labels in zip(spellings, parts, strict=True)
+    ]
+
+
+def bare(name: str, shortest: int = 2) -> str:
+    """Without spacing, width, a final stop and, if it is long enough to be a word, case."""
+    name = re.sub(r"[\s\u200b\ufeff]|\.$", "", unicodedata.normalize("NFKC", plain(name)))
+    return name.casefold() if len(name) >= shortest else name
+
+
+def check_typing(names: Iterable[str], what: str, mend: str, shortest: int = 2) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(bare(name, shortest), name)) != name:
+            raise InputError(
+                f"{what} {other!r} and {name!r} differ only in how they are typed; correct one or, "
+                f"if both are meant, use {mend}"
+            )
+
+
+def extract(values: Texts, pattern: str) -> Texts:
+    """What the pattern's first parentheses pick out of each value; "" where it does not match."""
+    matches = map(re.compile(pattern).search, values.tolist())
+    return np.array([(m and m[min(1, m.re.groups)]) or "" for m in matches], dtype=np.str_)
+
+
+def determines(keys: Array, values: Array, n_tried: int = 1) -> bool:
+    """Whether equal keys have equal values, as chance would not give in so many tries."""
+    for rows in slice(300), slice(None):  # nearly always, the first rows show that they do not
+        _, first, codes = np.unique(keys[rows], return_index=True, return_inverse=True)
+        if (values[first][codes] != values[rows]).any():
+            return False
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return bool(np.delete(counts[codes] / len(values), first).prod() * n_tried < 0.05)
 
 
 def is_vector(shape: tuple[int, ...]) -> bool:
@@ -53,29 +121,3 @@ def is_whole(values: Array) -> bool:
     if values.dtype.kind != "f":
         return values.dtype.kind in "biu"
     return bool(((values == np.rint(values)) | np.isnan(values)).all())
-
-
-def _encoded(values: Array) -> tuple[Texts, Ints]:
-    """The distinct values as text, and each value's position among them."""
-    if values.dtype.kind in "OT":
-        values = np.array([_spell(value) for value in values.tolist()], dtype=np.str_)
-    distinct, codes = np.unique(values, return_inverse=True)
-    return np.array([_spell(value) for value in distinct], dtype=np.str_), codes
-
-
-def _spell(value: object) -> str:
-    if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
-    if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
-    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
-
-
-def _without_formatting(labels: Texts) -> Texts:
-    """Integers that a program printed as 1.0, +1 or 1.000e+00, written plainly."""
-    if not all(_NUMBER.fullmatch(label) for label in labels):
-        return labels
-    numbers = [Decimal(label.replace(",", ".")) for label in labels]
-    if any(number != int(number) for number in numbers):
-        return labels
-    return np.array([str(int(number)) for number in numbers], dtype=np.str_)

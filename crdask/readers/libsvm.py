@@ -19,7 +19,8 @@ from crdask.readers.text import read_text
 
 def read_libsvm(file: File, request: Request) -> Samples:
     """The matrix is as wide as its last feature; the parts are padded to one width afterwards."""
-    lines = read_text(file, request.options.encoding).splitlines()
+    text, notes = read_text(file, request.options.encoding)
+    lines = text.splitlines()
     if request.label_file or not request.labelled:
         lines = [b"0 " + line if b":" in b"".join(line.split()[:1]) else line for line in lines]
     matrix, classes = _parse(file, lines)
@@ -28,15 +29,19 @@ def read_libsvm(file: File, request: Request) -> Samples:
     if first is None:
         reaches_width = layout is not None and matrix.shape[1] > layout.n_features
         first = int(reaches_width or 0 not in matrix.indices)
-    if first and 0 in matrix.indices:
-        raise InputError(
-            f"{file} has a feature 0, but the training data's features count from 1; "
-            "write both files with the same first index"
-        )
+    if layout and first and 0 in matrix.indices:
+        # Training's feature 0 was zero throughout, unless this file ends one feature sooner.
+        if not request.labelled or matrix.shape[1] == layout.n_features:
+            raise InputError(
+                f"{file} has a feature 0, but the training data's features count from 1; "
+                "write both files with the same first index"
+            )
+        first = 0
     matrix = matrix[:, first:]
-    notes: tuple[str, ...] = ()
     if not request.labelled and layout and layout.first_index is not None:
-        matrix, notes = _trimmed(matrix, layout.n_features)
+        if (extra := matrix.shape[1] - layout.n_features) > 0:
+            notes += (f"Left out {counted(extra, 'feature')} that training lacks.",)
+        matrix = matrix[:, : layout.n_features]
     return Samples(
         source=file.name,
         rows=SparseRows.of(matrix, file.name, file.limit),
@@ -69,10 +74,3 @@ def _parse(file: File, lines: list[bytes]) -> Any:
             f"{file}, line {at + 1}: not `label index:value ...` with a numeric label and rising "
             f"indices ({error}); {cause}"
         ) from error
-
-
-def _trimmed(matrix: Any, n_features: int) -> tuple[Any, tuple[str, ...]]:
-    extra = matrix.shape[1] - n_features
-    if extra <= 0:
-        return matrix, ()
-    return matrix[:, :n_features], (f"Left out {counted(extra, 'feature')} that training lacks.",)

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Texts
+from crdask.arrays import Array, Texts
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.readers.arrayfiles.containers import as_rows
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.images.listed import listed_images, needs_preparing
 from crdask.readers.labels import as_labels
 from crdask.readers.names import by
+from crdask.readers.options import ReadOptions
 from crdask.readers.request import Parts, Request
 from crdask.readers.rows import Arrangement
 from crdask.readers.samples import Samples
@@ -46,6 +48,23 @@ def read_memory(source: Any, request: Request) -> Parts:
     arrangement = replace(Arrangement.along(0, variable.shape), size=request.image_size)
     layout = arrangement.layout(variable.dtype)
     return {request.part: Samples(place, as_rows(variable, arrangement), layout, labels)}
+
+
+def read_frame(frame: Any, layout: Layout | None) -> tuple[Array, Layout]:
+    """All of a data frame's columns as numbers, encoded as `layout` says or else as suits them."""
+    from crdask.readers.tables.features import matrix, spec_of
+    from crdask.readers.tables.frames import frame_table
+    from crdask.readers.tables.recorded import matched_columns
+
+    request = Request(ReadOptions(impute=True), layout=layout)
+    table = frame_table(File.at("X"), frame, request)
+    columns = table.columns[1:]
+    if layout:
+        match = matched_columns(table, columns, request, labelled=False)
+        columns = [column for spec, column in match if spec.is_feature]
+    layout = layout or Layout.of(map(spec_of, columns))
+    rows = matrix(table, columns, request, layout.inputs)[0]
+    return rows if rows.dtype.kind == "f" else rows.astype(float), layout
 
 
 def _labels(classes: Any, place: str) -> Texts:

@@ -13,7 +13,10 @@ _PART_WORDS: dict[Part, str] = {
 _LABEL = "labels?|lbls?|class(es)?|targets?|gnd|gt|groundtruth"
 _POSITIONS = "idx|inds?|index(es)?|indices|mask"
 _GLUED = f"x|y|new|data|dat|set|fea|features?|images?|samples?|{_LABEL}|{_POSITIONS}"
-_SUBJECT = "sample|subject|patient|participant|record|row|case|specimen|serial|image|obs"
+_SUBJECT = (
+    "sample|subject|patient|participant|record|row|case|specimen|serial|image|obs|person|donor"
+    "|speaker|animal|mouse|individual"
+)
 
 
 def words(name: str) -> list[str]:
@@ -52,13 +55,19 @@ def mentions_positions(name: str) -> bool:
 
 
 def is_id(name: str) -> bool:
-    """Whether this is what people, pandas or R call a saved index or an identifier."""
+    """Whether this may be an identifier's name, though `NO` and `Id` are also measurements."""
     found = words(name)
     whole = (
         r"|unnamed\d+|index(level\d+)?|level\d|idx|no|nr|uu?id|(file)?(name|path)s?|files?|rownames"
         rf"|({_SUBJECT})(code)?(s|id|no|nr|num|number|index|name)?"
     )
     return bool(re.fullmatch(whole, "".join(found))) or bool({"id", "ids"} & set(found))
+
+
+def is_only_id(name: str) -> bool:
+    """Whether no measurement is called so."""
+    whole = rf"subject|patient|participant|({_SUBJECT}) ?(code|id|no|nr|num|name).*|.+ ids?|id ref"
+    return is_id(name) and bool(re.fullmatch(whole, " ".join(words(name))))
 
 
 def listing(names: Iterable[str], most: int = 6) -> str:

@@ -38,16 +38,16 @@ class ReadOptions(BaseModel):
     test_label_file: str | None = Field(default=None, description="A separate file of test labels.")
     orientation: Literal["auto", "rows", "columns"] = Field(
         default="auto",
-        description="Whether samples run along an array's first axis (rows) or its last "
-        "(columns). By default the number of labels settles it.",
+        description="Whether samples are a table's rows or its columns, and run along an array's "
+        "first axis or its last. For arrays, the number of labels settles it.",
     )
     ignore: tuple[str, ...] = Field(
         default=(), description="A column that is not a feature: a name, a number or a glob."
     )
     keep: tuple[str, ...] = Field(
         default=(),
-        description="A column that is a feature although it looks like an ID or a copy of the "
-        "label: a name, a number or a glob.",
+        description="A column that is a feature although it looks like an ID or tells the label: "
+        "a name, a number or a glob. The label's column keeps labels that look alike apart.",
     )
     id: str | None = Field(
         default=None, description="The column or variable that names each sample."
@@ -55,7 +55,7 @@ class ReadOptions(BaseModel):
     group: str | None = Field(
         default=None,
         description="The column or variable that names each sample's subject, whose samples stay "
-        "on one side of every split. For images: name, folder or path.",
+        "on one side of every split, or 'none'. For images: name, folder or path.",
     )
     group_pattern: str | None = Field(
         default=None,
@@ -119,6 +119,14 @@ class ReadOptions(BaseModel):
         if not size:
             raise ValueError(f"{value!r} is not a size; write HEIGHTxWIDTH, such as 32x28")
         return f"{size[1]}x{size[2] or size[1]}"
+
+    @field_validator("image_shape")
+    @classmethod
+    def _with_channels(cls, value: str | None) -> str | None:
+        sides = re.split(r"\s*[xX×,]\s*", (value or "").strip())
+        if value is not None and not re.fullmatch(r"[1-9]\d*(x[1-9]\d*){1,2}", "x".join(sides)):
+            raise ValueError(f"{value!r} is not a shape; write it as 28x28 or 32x32x3")
+        return value and "x".join(sides[:2] if sides[2:] == ["1"] else sides)
 
     @field_validator("group_pattern", "label_pattern")
     @classmethod

@@ -290,7 +290,7 @@ def test_images_to_label_may_be_flat_or_single(read, unlabelled, assert_holds, i
 def test_subjects_come_from_file_names_or_folders(read, images):
     for at in range(12):
         save(f"scans/{'ab'[at // 6]}/visit{at // 2}/p{at // 3}_{at}.png", images[at])
-    assert "--group-pattern '^(.+)_'" in read("scans").train.notes[0]
+    assert read("scans").train.groups.tolist() == [f"p{at // 3}" for at in range(12)]
     by_name = read("scans", group_pattern=r"^p(\d+)").train.groups
     assert by_name.tolist() == [str(at // 3) for at in range(12)]
     assert read("scans", group="folder").train.groups.tolist()[1:3] == ["visit0", "visit1"]

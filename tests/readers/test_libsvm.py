@@ -39,3 +39,21 @@ def test_a_bad_line_is_named(refusal):
 def test_an_enormous_index_is_refused(refusal):
     Path("a").write_text("1 1:2\n2 2000000000:1\n")
     assert "over the size limit" in refusal("a")
+
+
+def test_feature_0_may_occur_only_in_the_test_file(read, refusal, assert_holds, X, y):
+    X = X.round(6)
+    X[:20, 0] = 0
+    dump_svmlight_file(X[:20], y[:20], "a", zero_based=True)
+    dump_svmlight_file(X[20:], y[20:], "b", zero_based=True)
+    data = read("a", "b", validation="a")
+    assert_holds(data.train, X[:20])
+    assert_holds(data.validation, X[:20])
+    assert_holds(data.test, X[20:])
+    dump_svmlight_file(X[20:], y[20:], "a", zero_based=False)
+    assert "the same first index" in refusal("a", "b")
+
+
+def test_images_may_lack_their_last_pixels(read):
+    Path("a").write_text("1 1:2\n2 5:3\n")
+    assert read("a", image_shape="2x3").train.rows.shape == (2, 6)

@@ -114,3 +114,9 @@ def test_impute_is_advised_only_where_it_works(unlabelled):
     assert np.isnan(unlabelled(path, PAIR, impute=True).rows[0, 1])
     with pytest.raises(InputError, match=r"is empty; fill it in$"):
         unlabelled(path, Layout(2, measured=True), impute=True)
+
+
+def test_a_layout_with_no_record_takes_the_columns_that_it_named(unlabelled, assert_holds, X, y):
+    layout = Layout(2, ("sample_id", "v"), label_column="label")
+    new = {"soil": ["a", "b"] * 15, "v": X[:, 0], "sample_id": np.arange(30), "label": y}
+    assert_holds(unlabelled(saved(new, header=True), layout), np.c_[np.arange(30), X[:, 0]])

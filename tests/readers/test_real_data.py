@@ -48,3 +48,9 @@ def test_the_two_mice_tables_are_the_same(read, assert_holds, real_data):
     assert_holds(semicolons, commas.rows, commas.labels)
     assert (commas.rows.shape, np.isnan(commas.rows).sum()) == ((1080, 77), 1396)
     assert (len(set(commas.labels)), len(set(commas.groups))) == (8, 72)
+
+
+@pytest.mark.parametrize(("name", "n_features"), [("crx", 46), ("german", 61), ("vowel", 13)])
+def test_every_column_of_a_public_table_is_used(read, real_data, name, n_features):
+    train = read(real_data / f"uci/{name}.csv.gz").train
+    assert (train.rows.shape[1], train.groups) == (n_features, None)

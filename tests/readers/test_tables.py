@@ -181,11 +181,12 @@ def test_a_row_of_totals_is_not_a_class(refusal, frame):
         ("n", np.arange(30) + 101),
         ("n", np.arange(30) * 7 % 30),
         ("n", np.arange(30) % 15),
-        ("code", np.arange(30) * 7919 % 10007),
-        ("time", np.arange(30) ** 2 + 10**9),
+        ("record", np.arange(30) ** 2),
+        ("id", np.arange(30) * 7919 % 10007),
         ("copy", [10, 30, 20] * 10),
-        ("treated", [0, 0, 1] * 10),
-        ("remark", ["fine", "odd"] * 15),
+        ("treated", ["no", "no", "yes"] * 10),
+        ("remark", [f"seen {at} times" for at in range(30)]),
+        ("when", ["2024-01-05", "2024-02-05"] * 15),
     ],
 )
 def test_ids_and_copies_of_the_label_are_not_features(read, assert_holds, frame, X, name, values):
@@ -286,7 +287,7 @@ def test_subjects_come_from_a_column_or_from_part_of_an_id(read, refusal, assert
     assert_holds(train, X)
     assert train.groups.tolist() == mice
     path = csv(frame.assign(MouseID=[f"{mouse}_{at % 5}" for at, mouse in enumerate(mice)]))
-    assert "share 6 prefixes" in read(path).train.notes[-1]
+    assert "use --group-pattern '^(.+)_'" in read(path).train.notes[-1]
     assert "a group of its own" in refusal(path, group="MouseID")
     assert "does not match '300_0'" in refusal(path, group_pattern="-")
     data = read(path, path, group_pattern="^(.+)_")

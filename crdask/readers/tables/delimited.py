@@ -1,34 +1,36 @@
-"""CSV, TSV and columns of text. CleverCSV finds the dialect and Arrow reads the cells."""
+"""CSV, TSV and columns of text. Arrow reads the cells."""
 
 import csv
 import io
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import islice
+from statistics import mode
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from clevercsv import Detector
 
 from crdask.arrays import Ints
 from crdask.errors import InputError
 from crdask.readers.files import File
 from crdask.readers.request import Request
+from crdask.readers.tables.grids import oriented
 from crdask.readers.tables.heading import HEAD_ROWS, Heading, find_heading
 from crdask.readers.tables.table import Table
 from crdask.readers.text import read_text
 
-_SEPARATORS = [",", ";", "\t", "|", " "]
 _SPELLINGS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_SNIFFED_CHARACTERS = 8000
+_NUMBER = re.compile(r" *[+-]?[\d.,]*\d([eE][+-]?\d+)? *")
+_SINGLY_QUOTED = re.compile(r"(?m)(^|[,;\t|])'[^']*'([,;\t|\r]|$)")
 _FILLED = re.compile(rb'[^\s,;|"\x1a]')
 
 
 def delimited_table(file: File, request: Request) -> Table:
-    text = read_text(file, request.options.encoding)
+    text, notes = read_text(file, request.options.encoding)
     with file.reading("a table"):
         separator, quote = _dialect(text, request.options.separator)
         if separator == " ":
@@ -53,7 +55,7 @@ def delimited_table(file: File, request: Request) -> Table:
             cells, lines = [column.filter(kept) for column in cells], lines[kept]
     if "\n" in (cells[-1][-1].as_py() or "") and not text.rstrip().endswith(quote.encode()):
         raise InputError(f"{file}, row {lines[-1]}: a quotation mark is never closed; correct it")
-    return Table.of(file, heading.names, cells, lines, request, heading.notes)
+    return oriented(file, heading.names, cells, lines, request).noting(*notes, *heading.notes)
 
 
 def _lines(text: bytes) -> io.TextIOWrapper:
@@ -66,15 +68,20 @@ def _dialect(text: bytes, chosen: str | None) -> tuple[str, str]:
         if len(separator := _SPELLINGS.get(chosen, chosen)) != 1:
             raise InputError(f"--separator {chosen!r} is not one character, 'tab' or 'space'")
         return separator, '"'
-    lines = [line.strip("\r\n") for line in islice(_lines(text), HEAD_ROWS) if line.strip()]
-    lines = lines[len(lines) // 2 :]
-    longest = max(map(len, lines), default=1)
-    sample = "\n".join(lines[: max(_SNIFFED_CHARACTERS // longest, 2)])
-    # Decimal commas split rows as evenly as a separator does, so these two come first.
-    sure = [mark for mark in ";\t" if all(re.search(rf'\d"? *{mark}', line) for line in lines)]
-    dialect = Detector().detect(sample, delimiters=sure or _SEPARATORS)
-    found, quote = (dialect.delimiter, dialect.quotechar) if dialect else ("", "")
-    return found or [*sure, ","][0], "'" if quote == "'" else '"'
+    lines = [line for line in islice(_lines(text), HEAD_ROWS) if _FILLED.search(line.encode())]
+    sample = "".join(lines)
+    quote = "'" if '"' not in sample and _SINGLY_QUOTED.search(sample) else '"'
+    numbers: dict[str, int] = {}
+    for mark in (mark for mark in "\t;|, " if mark in sample):
+        spaced = [" ".join(line.split()) for line in lines] if mark == " " else lines
+        with suppress(csv.Error):
+            rows = list(csv.reader(spaced, delimiter=mark, quotechar=quote))
+            widths = [len(row) for row in rows[len(rows) // 2 :]]
+            is_even = mode(widths) > 1 and widths.count(mode(widths)) >= len(widths) / 2
+            if is_even and (mark != " " or set(numbers) <= {","}):
+                numbers[mark] = sum(bool(_NUMBER.fullmatch(c)) for row in rows[-9:] for c in row)
+    # Decimal commas split rows as evenly as a separator does, but leave fewer numbers.
+    return max(numbers, key=numbers.__getitem__, default=","), quote
 
 
 def _cells(

@@ -1,36 +1,61 @@
-"""Tables whose columns have types: Parquet files and data frames."""
+"""Tables whose columns have types: Parquet files and folders, and data frames."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from natsort import natsorted
 
-from crdask.errors import InputError
 from crdask.readers.files import File
+from crdask.readers.labels import spell
+from crdask.readers.names import split_part
 from crdask.readers.request import Request
+from crdask.readers.tables.grids import oriented
+from crdask.readers.tables.numbers import RAGGED
 from crdask.readers.tables.table import Table
+
+_OF_NUMBERS = re.compile(r"(int\d+|float|double|bool)( not null| \(.*\))?>")
 
 
 def parquet_table(file: File, request: Request) -> Table:
+    """Of a folder's paths, `site=a/` makes a column, and so do names that say train and test."""
     from pyarrow.parquet import ParquetFile
 
-    with file.reading("a Parquet file"), file.open() as stream:
-        parquet = ParquetFile(stream)
-        groups = [parquet.metadata.row_group(at) for at in range(parquet.num_row_groups)]
-        n_values = sum(g.column(at).num_values for g in groups for at in range(g.num_columns))
-        file.check_size(max(8 * n_values, sum(group.total_byte_size for group in groups)))
-        arrow = parquet.read()
-        saved = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
+    paths = [""] if file.is_file() else natsorted(file.contents())
+    paths = [path for path in paths if not re.search(r"(^|/)[._]", path)]
+    pieces, size, parts = [], 0, {path: split_part(path)[0] for path in paths}
+    for path in paths:
+        piece = file / path if path else file
+        with piece.reading("a Parquet file"), piece.open() as stream:
+            parquet = ParquetFile(stream)
+            groups = [parquet.metadata.row_group(at) for at in range(parquet.num_row_groups)]
+            n_values = sum(g.column(at).num_values for g in groups for at in range(g.num_columns))
+            size += max(8 * n_values, sum(group.total_byte_size for group in groups))
+            file.check_size(size)
+            arrow = parquet.read()
+        keys = dict(re.findall(r"([^/=]+)=([^/]*)/", path))
+        keys = keys or ({"part": parts[path] or "train"} if len(set(parts.values())) > 1 else {})
+        for key in (key for key in keys if key not in arrow.column_names):
+            value = unquote(keys[key]).replace("__HIVE_DEFAULT_PARTITION__", "")
+            arrow = arrow.append_column(key, pa.repeat(value, len(arrow)))
+        pieces.append(arrow)
+    with file.reading("one table"):
+        arrow = pa.concat_tables(pieces, promote_options="permissive") if pieces[1:] else arrow
+    saved = (pieces[0].schema.pandas_metadata or {}).get("index_columns", [])
     columns = list(zip(arrow.column_names, arrow.columns, strict=True))
-    index = [column for column in columns if column[0] in saved]
-    return _table(file, index, [column for column in columns if column[0] not in saved], request)
+    columns.sort(key=lambda column: column[0] not in saved)
+    table = oriented(file, *_flat(columns), np.arange(len(arrow)) + 1, request)
+    marked = [replace(c, is_index=c.is_index or c.name in saved) for c in table.columns]
+    return replace(table, columns=marked)
 
 
 def frame_table(file: File, frame: Any, request: Request) -> Table:
-    """From pandas, or any library whose frames Arrow takes."""
+    """From pandas, or any library whose frames Arrow takes. The index is column 0."""
     if hasattr(frame, "iloc"):
         keys = frame.index
         columns = [(str(name), _from_pandas(series)) for name, series in frame.items()]
@@ -38,50 +63,46 @@ def frame_table(file: File, frame: Any, request: Request) -> Table:
         arrow = pa.table(frame)
         keys, columns = range(len(arrow)), list(zip(arrow.column_names, arrow.columns, strict=True))
     # The index also keeps a row whose cells are all empty in step with its label.
-    index = ("the index", pa.chunked_array([[str(key) for key in keys]], pa.string()))
-    table = _table(file, [index], columns, request)
+    index = ("", pa.chunked_array([[str(key) or "?" for key in keys]], pa.string()))
+    table = Table.of(file, *_flat([index, *columns]), np.arange(len(keys)) + 1, request)
     return replace(table, columns=[replace(c, number=c.number - 1) for c in table.columns])
 
 
 def _from_pandas(series: Any) -> Any:
-    if series.dtype == object or series.dtype.kind == "c":
-        series = series.map(str, na_action="ignore")
+    is_nominal = series.dtype == "category"
+    if series.dtype == object or series.dtype.kind == "c" or is_nominal:
+        series = series.astype(object).map(spell, na_action="ignore").astype("string")
     elif hasattr(series, "sparse"):
         series = series.sparse.to_dense()
     cells = pa.array(series, from_pandas=True)
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    cells = cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    return cells.cast(pa.string()).dictionary_encode() if is_nominal else cells
 
 
-def _table(
-    file: File, index: list[tuple[str, Any]], columns: list[tuple[str, Any]], request: Request
-) -> Table:
-    flat = [part for name, cells in index + columns for part in _flattened(file, name, cells)]
-    names, cells = [name for name, _ in flat], [cells for _, cells in flat]
-    lines = np.arange(len(cells[0]) if cells else 0) + 1
-    table = Table.of(file, names, cells, lines, request)
-    marked = [replace(column, is_index=column.number <= len(index)) for column in table.columns]
-    return replace(table, columns=marked)
+def _flat(columns: list[tuple[str, Any]]) -> tuple[list[str], list[Any]]:
+    flat = [part for name, cells in columns for part in _flattened(name, cells)]
+    return [name for name, _ in flat], [cells for _, cells in flat]
 
 
-def _flattened(file: File, name: str, cells: Any) -> Iterator[tuple[str, Any]]:
+def _flattened(name: str, cells: Any) -> Iterator[tuple[str, Any]]:
     """Columns of numbers or of strings. One that holds vectors gives a column per entry."""
     kind = cells.type
     if pa.types.is_dictionary(kind):
-        yield from _flattened(file, name, cells.cast(kind.value_type))
+        yield name, cells.cast(kind.value_type).cast(pa.string()).dictionary_encode()
     elif pa.types.is_struct(kind):
         for field, inner in zip(kind, cells.flatten(), strict=True):
-            yield from _flattened(file, f"{name}.{field.name}", inner)
-    elif pa.types.is_nested(kind):
-        lengths = pc.unique(pc.list_value_length(cells)).to_pylist()
-        if len(lengths) != 1 or not lengths[0]:
-            raise InputError(f"{file}: the lists in {name!r} differ in length; remove that column")
-        for at in range(lengths[0]):
-            yield from _flattened(file, f"{name}[{at}]", pc.list_element(cells, at))
+            yield from _flattened(f"{name}.{field.name}", inner)
+    elif pa.types.is_nested(kind) and _OF_NUMBERS.search(str(kind)):
+        lengths = [] if pa.types.is_map(kind) else pc.list_value_length(cells).drop_null().unique()
+        if len(lengths) != 1:
+            yield name, pc.if_else(cells.is_valid(), RAGGED, None)
+        for at in range(lengths[0].as_py() if len(lengths) == 1 else 0):
+            yield from _flattened(f"{name}[{at}]", pc.list_element(cells, at))
     elif pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         yield name, cells
     else:
         try:
             text = cells.cast(pa.string())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            text = pc.if_else(cells.is_valid(), f"({kind})", None)
+            text = pa.chunked_array([pa.nulls(len(cells), pa.string())])
         yield name, text

@@ -4,12 +4,16 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from crdask.errors import InputError
 from crdask.readers import names
 from crdask.readers.files import File
 from crdask.readers.request import Request
 from crdask.readers.tables.numbers import is_word, looks_numeric
+from crdask.readers.tables.table import folded
 
 HEAD_ROWS = 60
 
@@ -48,32 +52,32 @@ class _Body:
 
     @cached_property
     def numeric(self) -> list[int]:
-        columns = (Counter(column) for column in zip(*self.rows, strict=True))
+        columns = enumerate(zip(*self.rows, strict=True))
         return [
             at
-            for at, cells in enumerate(columns)
-            if sum(n for cell, n in cells.items() if looks_numeric(cell))
-            > 4 * sum(n for cell, n in cells.items() if is_word(cell))
+            for at, cells in columns
+            if all(map(looks_numeric, cells[::4]))
+            or sum(map(looks_numeric, cells)) > 4 * sum(map(is_word, cells))
         ]
 
     def is_wide(self, row: Row) -> bool:
         """Unlike a title or a remark."""
         if row[0].startswith("# ") and len(row) != self.width:
             return False
-        return _filled(row) > self.n_used / 2 or (_filled(row) == self.n_used - 1 and not row[0])
+        n_filled = sum(map(bool, row))
+        return n_filled > self.n_used / 2 or (n_filled == self.n_used - 1 and not row[0])
 
-    def tally(self, row: Row) -> tuple[int, int]:
-        """How many numbers and how many words it has where the data has numbers."""
-        cells = [row[at] for at in self.numeric if at < len(row)]
-        return sum(map(looks_numeric, cells)), sum(map(is_word, cells))
+    def is_gappy_data(self, row: Row) -> bool:
+        return len(row) == self.width and sum(map(bool, row)) > 1 and not self.is_wordy(row)
 
     def new_words(self, row: Row) -> list[str]:
         known = {cell for other in self.rows if other is not row for cell in other}
         return [cell for cell in row if is_word(cell) and cell not in known]
 
     def is_wordy(self, row: Row) -> bool:
-        n_numbers, n_words = self.tally(row)
-        return n_words > n_numbers
+        """Whether it has more words than numbers where the data has numbers."""
+        cells = [row[at] for at in self.numeric if at < len(row)]
+        return sum(map(is_word, cells)) > sum(map(looks_numeric, cells))
 
     def is_caption(self, row: Row) -> bool:
         """Names, or units, which are dashes where there are none."""
@@ -84,6 +88,27 @@ class _Body:
         unnamed_index = self.numeric == [0] and not row[0] and bool(self.new_words(row))
         return self.is_wordy(row) or unnamed_index
 
+    def may_be_axis(self, row: Row) -> bool:
+        """Whether its numbers, ends aside, are in order, and unlike those of the rows below."""
+        used = [at for at in self.numeric if at < len(row) and looks_numeric(row[at])][:200]
+        rows = [row, *(other for other in self.rows if other is not row)]
+        grid = np.array([[_roughly(cells[at]) for at in used] for cells in rows])
+        for span in grid, grid[:, 1:], grid[:, :-1], grid[:, 2:], grid[:, 1:-1]:
+            steps, (n_rows, width) = np.diff(span), span.shape
+            ordered: Any = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+            if width < 3 or n_rows < 2 or not ordered[0]:
+                continue
+            even: Any = np.isclose(steps, steps[:, :1], rtol=0.05).all(axis=1)
+            far = n_rows > 5 and (abs(span[0] - span[1]) > 3 * np.ptp(span[1:])).all()
+            if far or (width > 5 and even[0] > even[1:].any()) or (width > 9 and ordered.sum() < 2):
+                return True
+        return False
+
+
+def _roughly(cell: str) -> float:
+    number = re.match(r"[+-]?\d*\.?\d+(e[+-]?\d+)?", cell.lower().replace(",", "."))
+    return float(number[0]) if number else 0.0
+
 
 def find_heading(file: File, head: list[Row], request: Request) -> Heading:
     """`head` holds the file's first rows."""
@@ -92,7 +117,23 @@ def find_heading(file: File, head: list[Row], request: Request) -> Heading:
     if not rows:
         raise InputError(f"{file} has no rows of data; save it again")
     body = _Body.below(list(rows.values()))
-    header, start = _locate(rows, body, request)
+    top = next((at for at, row in rows.items() if body.is_wide(row)), min(rows))
+    choice, start = request.options.header, top + 1
+    header: int | None = top
+    if request.options.orientation == "columns":
+        pass  # every row from the top one down is a feature or an annotation
+    elif choice != "no" and body.is_header(rows[top]):
+        # A long title, a row of groups and a row of units may lie beside the header.
+        start = next((at for at in rows if at > top and not body.is_caption(rows[at])), start)
+        captions = [at for at in rows if top <= at < start]
+        header = max(captions, key=lambda at: min(len(set(rows[at]) - {""}), body.n_used))
+    elif choice == "no" or (choice == "auto" and not _is_proven_header(rows[top], body, request)):
+        if choice == "auto" and body.may_be_axis(rows[top]):
+            raise InputError(
+                f"{file}, row {top + 1} ({names.listing(rows[top], 4)}) may be an axis, such as "
+                "wavelengths, or a sample; use --header yes or --header no"
+            )
+        header, start = None, min([top, *(at for at in rows if body.is_gappy_data(rows[at]))])
     above = [at for at in rows if at < start]
     if header is not None or not above:
         start = max(above, default=-1) + 1  # empty rows may be samples to label
@@ -102,50 +143,25 @@ def find_heading(file: File, head: list[Row], request: Request) -> Heading:
     return Heading(titles, start, body.width, notes)
 
 
-def _locate(rows: dict[int, Row], body: _Body, request: Request) -> tuple[int | None, int]:
-    """The header's row, if any, and the first row of data."""
-    choice = request.options.header
-    top = next((at for at, row in rows.items() if body.is_wide(row)), min(rows))
-    if choice != "no" and body.is_header(rows[top]):
-        # A long title, a row of groups and a row of units may lie beside the header.
-        start = next((at for at in rows if at > top and not body.is_caption(rows[at])), top + 1)
-        above = [at for at in rows if top <= at < start]
-        return max(above, key=lambda at: min(len(set(rows[at]) - {""}), body.n_used)), start
-    if choice == "yes" or (choice == "auto" and _is_numeric_header(rows[top], body, request)):
-        return top, top + 1
-    gappy = (at for at, row in rows.items() if _is_gappy_data(row, body))
-    return None, min(top, next(gappy, top))
-
-
-def _filled(row: Row) -> int:
-    return sum(map(bool, row))
-
-
-def _is_gappy_data(row: Row, body: _Body) -> bool:
-    return len(row) == body.width and _filled(row) > 1 and not body.is_wordy(row)
-
-
-def _is_numeric_header(row: Row, body: _Body, request: Request) -> bool:
+def _is_proven_header(row: Row, body: _Body, request: Request) -> bool:
     """Whether a row that passes for data names the columns: wavelengths, or pandas' 0, 1, 2."""
     options, layout = request.options, request.layout
     known = {request.label, options.id, options.group, layout.label_column if layout else None}
     words = body.new_words(row)
-    if any(word in known or _is_role(word) for word in words):
+    roles = [w for w in words if w.replace("_", "").isalpha() and (len(w) > 2 or w.lower() == "id")]
+    if known & set(words) or any(names.is_label(word) or names.is_id(word) for word in roles):
         return True
     ends = {0, len(row) - 1} & set(body.numeric)
     if any(row[at] in words and re.fullmatch(r"[^\W\d]+( [^\W\d]+)*", row[at]) for at in ends):
         return True
-    numbers = [cell for cell in row if looks_numeric(cell)]
-    if layout and layout.feature_names and set(layout.feature_names) <= set(numbers):
+    if any(not row[at] and body.rows[-1][at] for at in (0, -1)) and body.may_be_axis(row):
+        return True  # a blank corner, over IDs or labels
+    if layout and {folded(spec.name) for spec in layout.inputs} <= set(map(folded, row)):
         return True
+    numbers = [cell for cell in row if looks_numeric(cell)]
     counts = any(numbers == [str(first + at) for at in range(len(numbers))] for first in (0, 1))
     n_fractions = sum("." in cell or "," in cell for cell in body.rows[-1])
     return counts and (len(numbers) > 5 or n_fractions >= len(numbers) - 2 > 0)
-
-
-def _is_role(word: str) -> bool:
-    plain = len(word) > 2 and word.replace("_", "").isalpha()
-    return word.lower() == "id" or (plain and (names.is_label(word) or names.is_id(word)))
 
 
 def _fitted(file: File, header: Row, at: int, body: _Body) -> Row:

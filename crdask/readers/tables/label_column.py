@@ -8,9 +8,9 @@ import numpy as np
 from crdask.arrays import Texts
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.labels import as_labels, is_whole
 from crdask.readers.request import Request
 from crdask.readers.tables.leaks import identifiers
+from crdask.readers.tables.numbers import FAULTS, UNCALCULATED
 from crdask.readers.tables.table import Column, Table
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
@@ -20,29 +20,25 @@ def column_labels(table: Table, column: Column, request: Request) -> Texts:
     text = column.text
     if _ends_in_summary(column) or _ends_in_summary(table.columns[0]):
         raise InputError(f"{table.file}, row {table.lines[-1]} sums up the others; remove it")
-    if (text == "").any():
-        place = table.place(int(np.argmax(text == "")), column)
-        raise InputError(f"{place} has no label; label or remove that row")
+    for row in np.flatnonzero((text == "") | (text == UNCALCULATED)).tolist():
+        cause = "has no label; label or remove it" + ", or --ignore it" * table.transposed
+        raise InputError(f"{table.place(row, column)} {FAULTS.get(text[row], cause)}")
     if not table.headed and request.options.header == "auto" and _starts_with_heading(column):
         raise InputError(
             f"{table.place(0, column)}: {str(text[0])!r} could be a heading or a class with one "
             "sample; use --header yes or --header no"
         )
-    if (
-        column.parsed
-        and not is_whole(column.numbers)
-        and len(column.counts) > max(len(text) / 2, 9)
-    ):
-        raise InputError(
-            f"{table.file}: {table.title(column)} holds measurements, not classes; "
-            f"choose another with {request.flag('label')}"
-        )
-    return as_labels(text, table.file.name)
+    is_fractional = column.is_numeric and not column.is_integer
+    if is_fractional and len(column.counts) > max(len(text) / 2, 9):
+        flag = request.flag("label")
+        raise InputError(f"{table.file}: {column} holds measurements, not classes; use {flag}")
+    return text
 
 
 def guess_label(table: Table, columns: list[Column], flag: str) -> Column:
     """The column that is named like a label or, failing that, the only one that looks like one."""
-    found = named_as_label(columns) or _shaped_like_label(table, columns)
+    declared = [column for column in columns if column.name == table.label]
+    found = declared or named_as_label(columns) or _shaped_like_label(table, columns)
     if len(found) > 1 and all(_same_classes(found[0], other) for other in found[1:]):
         return min(found, key=lambda column: column.parsed is not None)
     if len(found) == 1:
@@ -50,19 +46,17 @@ def guess_label(table: Table, columns: list[Column], flag: str) -> Column:
     if len(table.lines) == 1 and not table.headed:
         start = " ".join(column.text[0] for column in table.columns)[:60]
         raise InputError(f"{table.file} holds only the line {start!r}; download or save it again")
+    listed = names.listing(map(str, found or columns))
     if found:
-        raise InputError(
-            f"{table.file}: the label could be {names.listing(map(str, found))}; "
-            f"choose with {flag} and a column's name or number"
-        )
+        raise InputError(f"{table.file}: the label could be {listed}; choose with {flag}")
     raise InputError(
-        f"{table.file}: no column among {names.listing(map(str, columns))} is clearly the label; "
-        f"give its name or number with {flag}, or the labels' file with {flag}-file"
+        f"{table.file}: no column among {listed} is clearly the label; give its name or number "
+        f"with {flag}, the labels' file with {flag}-file, or --orientation columns"
     )
 
 
 def _ends_in_summary(column: Column) -> bool:
-    if column.parsed and not column.parsed.unreadable:
+    if column.is_numeric:
         return False
     last = column.text[-1]
     return last.lower() in _SUMMARIES and last not in column.text[:-1] and len(column.text) >= 10
@@ -79,11 +73,8 @@ def _starts_with_heading(column: Column) -> bool:
 
 def named_as_label(columns: list[Column]) -> list[Column]:
     pattern = "(class|label|target)(id|name|code|no|idx|index)"
-    named = [
-        column
-        for column in columns
-        if names.is_label(column.name) or re.fullmatch(pattern, "".join(names.words(column.name)))
-    ]
+    glued = [c for c in columns if re.fullmatch(pattern, "".join(names.words(c.name)))]
+    named = [column for column in columns if names.is_label(column.name)] + glued
     coordinates = any(column.name.lower() == "x" for column in columns)
     plain = [column for column in named if column.name.lower() != "y"]
     return plain or [column for column in named if _has_classes(column) and not coordinates]
@@ -91,6 +82,7 @@ def named_as_label(columns: list[Column]) -> list[Column]:
 
 def _shaped_like_label(table: Table, columns: list[Column]) -> list[Column]:
     ids = identifiers(columns)
+    ids += [column for column in columns[:1] if column.is_integer and column.is_unique]
     columns = [column for column in columns if column not in ids]
     ends = columns[:1] + columns[-1:]
     discrete = [column for column in columns if _has_classes(column)]
@@ -100,7 +92,8 @@ def _shaped_like_label(table: Table, columns: list[Column]) -> list[Column]:
         discrete = [c for c in discrete if c in ends or not c.parsed or stems[_stem(c)] < 3]
         if table.headed:
             discrete = [c for c in discrete if stems[_stem(c)] < 3] or discrete
-    text = [column for column in columns if not column.parsed and _repeats(column)]
+    text = [c for c in columns if not c.parsed and 1 < len(c.counts) < c.counts.sum()]
+    text = [column for column in text if not names.is_id(column.name)] or text
     numeric = [c for c in discrete if c.parsed and (c in ends or _is_balanced(c))]
     if not table.headed and text == columns[-1:] and set(text) <= set(discrete):
         return text
@@ -111,18 +104,13 @@ def _shaped_like_label(table: Table, columns: list[Column]) -> list[Column]:
     return found if convincing else []
 
 
-def _repeats(column: Column) -> bool:
-    return 1 < len(column.counts) < column.counts.sum()
-
-
 def _stem(column: Column) -> str:
     """What pixel1 and pixel2 share."""
-    return re.sub(r"\d+", "#", column.name)
+    return re.sub(r"[\d.]+", "#", column.name)
 
 
 def _has_classes(column: Column) -> bool:
-    discrete = column.parsed is None or column.is_integer or bool(column.parsed.unreadable)
-    return discrete and 2 <= len(column.counts) <= column.counts.sum() / 2
+    return (column.is_integer or not column.is_numeric) and column.repeats
 
 
 def _is_balanced(column: Column) -> bool:

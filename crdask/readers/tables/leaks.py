@@ -1,80 +1,177 @@
-"""Columns that would pass for features, yet only tell a row's position or its label."""
+"""Which columns are features, and which only tell a row's position, subject or label."""
+
+import re
+from collections.abc import Iterable
 
 import numpy as np
 
-from crdask.arrays import Texts
+from crdask.arrays import Array, Ints
+from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.tables.table import Column
+from crdask.readers.labels import check_typing, determines
+from crdask.readers.tables.table import Column, Table
 
-# With fewer rows than these, a column can be constant within a class, or rise, by chance.
-_TELLING_CLASS = 5
-_TELLING_RUN = 20
+MOST_VALUES = 200
+_DATE = re.compile(r"\d{1,4}([-/.]\w{1,3}[-/.]\d\d|:\d\d)")
+_TIME = re.compile(r"\b((date)?time(stamp)?|date|epoch|seconds|day|week|month|year|batch|frame)\b")
+_PLACE = re.compile(
+    r"(gps |utm |pos |pixel |coord )?([xy]|lat(itude)?|lon(g|gitude)?|lng|easting|northing|row"
+    r"|col(umn)?)( pos(ition)?| coord(inate)?| utm| deg| [muk]?m)?"
+)
+
+
+def chosen_features(
+    table: Table, free: list[Column], kept: set[Column], classes: Ints
+) -> tuple[list[Column], Column | None, list[str]]:
+    """The features, the column that may name subjects, and notes of what was left out."""
+    rest, notes = {column: None for column in free if column not in kept}, []
+
+    def leave_out(reason: str, columns: list[Column]) -> list[Column]:
+        for column in columns:
+            del rest[column]
+        if listed := names.listing(column.name for column in columns if column.number):
+            notes.append(f"Left out as {reason}: {listed}.")
+        return columns
+
+    def stop(doubt: str, columns: Iterable[Column]) -> None:
+        if listed := names.listing(repr(c.name) for c in dict.fromkeys(columns) if c in rest):
+            raise InputError(
+                f"{table.file}: {listed} {doubt}; make such a column a feature with --keep, or "
+                "leave it out with --ignore"
+            )
+
+    ids = leave_out("an index or ID", identifiers([*rest]))
+    empty = [c for c in rest if c.is_numeric and np.isnan(c.numbers).all()]
+    leave_out("empty, or neither numbers nor text", empty)
+    leave_out("dates", [c for c in rest if c.is_text and _DATE.match(c.encoded[0][-1])])
+    copies = _class_constants([*rest], classes)
+    leave_out("the label in other words", [c for c, same in copies.items() if same or c.is_text])
+    nested = [column for column in rest if _is_nested(column, classes)]
+    subjects = leave_out("subjects", [c for c in nested if _is_coded(c, classes.max() + 1)])
+    varied = [column for column in rest if column.is_text and not _has_categories(column)]
+    leave_out("text with one value or too many", varied)
+    stop("has one label for each value, as a subject for --group would", nested)
+    stop("is constant within every class, as a trait or a copy of the label is", copies)
+    for column in (column for column in rest if column.is_text):
+        what = f"{table.file}: in {column.name!r},"
+        check_typing(column.categories, what, "--keep", shortest=3)  # Aa is not aa
+    numbers = [column for column in rest if not column.is_text]
+    stop("tells the label, and may be a serial number, time or place", _telling(numbers, classes))
+    if not (features := [column for column in free if column in kept or column in rest]):
+        cause = f"{table.file} has no column to learn from; check --separator, or use --keep."
+        raise InputError(" ".join([cause, *notes]))
+    ids = [c for c in ids if len(c.counts) > 1 and not c.is_unique and not _counts_rows(c)]
+    subjects += [column for column in ids if _is_nested(column, classes)]
+    return features, min(subjects or ids, key=lambda c: len(c.counts), default=None), notes
 
 
 def identifiers(columns: list[Column]) -> list[Column]:
-    """Saved indices and IDs, known by their name or because they count the rows."""
-    counters = [column for column in columns if _counts_rows(column)]
-    rising = [column for column in columns if _only_rises(column)]
-    # Where many columns do so, that is the nature of the data.
-    most = 2 if len(columns) > 3 else 1
-    serial = [c for found in (counters, rising) if len(found) <= most for c in found]
-    if columns and _is_serial_number(columns[0], columns[1:]):
-        serial.append(columns[0])
-    return [
-        column
-        for column in columns
-        if column.is_index
-        or column in serial
-        or (names.is_id(column.name) and (column.parsed is None or _is_code(column)))
-    ]
-
-
-def giveaways(columns: list[Column], labels: Texts) -> list[Column]:
-    """Numeric columns that are constant within every class: the label, or part of it, recoded."""
-    order = np.argsort(labels, kind="stable")
-    _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
-
-    def gives_away(column: Column) -> bool:
-        some = column.numbers[order[: min(sizes[0], 1000)]]
-        if np.fmin.reduce(some) < np.fmax.reduce(some):  # as nearly always, and soon seen
-            return False
-        values = column.numbers[order]
-        low, high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
-        telling = low if names.mentions_label(column.name) else low[sizes >= _TELLING_CLASS]
-        varies = len(np.unique(telling[~np.isnan(telling)])) > 1
-        return varies and np.array_equal(low, high, equal_nan=True)
-
-    return [column for column in columns if gives_away(column)]
-
-
-def _is_code(column: Column) -> bool:
-    """`NO` and `index` may be measurements, if they have fractions; `ID` may run 1.1, 1.2."""
-    assert column.parsed is not None
-    return column.is_integer or bool(column.parsed.unreadable) or "id" in names.words(column.name)
+    """Saved indices, columns that count the rows, and IDs that name and values both show."""
+    counters = _few([column for column in columns if _counts_rows(column)], columns)
+    return [c for c in columns if c.is_index or c in counters or _is_named_id(c)]
 
 
 def _counts_rows(column: Column) -> bool:
     """Whether it runs 1, 2, 3, perhaps starting again, or shuffled."""
     if not column.is_integer or len(values := column.numbers) < 4:
         return False
+    values = values[~np.isnan(values)] if column.cells.null_count else values
     steps = np.count_nonzero(values[1:] == values[:-1] + 1)
     if len(values) < 10:
-        return column.number == 1 and values[0] in (0, 1) and steps == len(values) - 1
+        return column.number == 1 and steps == len(values) - 1 and values[0] in (0, 1)
     spans_rows = float(values.max()) - float(values.min()) == len(values) - 1
-    restarts = steps >= 0.8 * len(values) and len(column.counts) > 4 and column.number == 1
-    return restarts or (spans_rows and len(column.counts) == len(values))
+    restarts = steps >= 0.8 * len(values) and column.number == 1 and len(column.counts) > 4
+    return (restarts and not _is_time(column)) or (spans_rows and column.is_unique)
 
 
-def _only_rises(column: Column) -> bool:
-    """As a record number or a time stamp does, which in a sorted table tells the class."""
-    if not column.is_integer or len(values := column.numbers) < _TELLING_RUN:
+def _class_constants(columns: list[Column], classes: Ints) -> dict[Column, bool]:
+    """Those that are constant within every class, and whether each is the label renamed."""
+    found, n_tried = {}, max(sum(column.is_integer for column in columns), 1)
+    for column in columns:
+        values = column.encoded[1] if column.is_text else column.numbers
+        known = column.categories[values] != "" if column.is_text else values == values
+        tries = 1 if column.is_text else n_tried
+        if determines(classes[known], values[known], tries):
+            found[column] = len(column.counts) == len(np.unique(classes[known]))
+        elif column.is_text and determines(classes, values):  # a mark in one class, else blanks
+            found[column] = False
+    return found
+
+
+def _is_nested(column: Column, classes: Ints) -> bool:
+    """Whether its values name or number things that have one label each, several to a class."""
+    if not (column.is_text or (column.is_integer and determines(column.numbers, classes))):
         return False
-    return bool((values[1:] > values[:-1]).all())
+    if not (column.is_text or names.is_id(column.name)):
+        span = np.ptp(column.numbers.astype(float)) + 1
+        return bool(len(column.counts) == span >= max(10, classes.max() + 2))
+    return len(column.counts) > classes.max() + 1 and determines(column.encoded[1], classes)
 
 
-def _is_serial_number(first: Column, rest: list[Column]) -> bool:
-    """A first column of integers that never repeat, and that is unlike the others."""
-    if not (first.is_integer and first.is_unique and len(first.cells) >= _TELLING_RUN):
+def _is_coded(column: Column, n_classes: int) -> bool:
+    """Whether its name or its cells, such as P07, show a subject rather than a category."""
+    has_digits = column.is_text and re.search(r"\d", column.encoded[0][-1])
+    return bool(names.is_id(column.name) or has_digits) and len(column.counts) >= 2 * n_classes
+
+
+def _telling(columns: list[Column], classes: Ints) -> list[Column]:
+    """Numbers that may be a serial number, a time or a place, and that tell the label."""
+    serial = [c for c in columns if c.is_integer and np.unique_counts(c.numbers[:99])[1].max() < 2]
+    serial = [column for column in serial if column.is_unique and len(classes) >= 20]
+    named = [c for c in columns if _is_time(c) or (c.is_integer and names.is_id(c.name))]
+    ordered = _few([column for column in columns if _is_ordered(column.numbers)], columns)
+    found = [c for c in named + ordered if _skill([c], classes) > 0.5]
+    found += [c for c in _few(serial, columns) if _skill([c], classes) > 0.8]
+    place = [c for c in columns if _PLACE.fullmatch(" ".join(names.words(c.name)))]
+    # With little else beside them, x and y are what was measured.
+    if 2 <= len(place) < len(columns) - 1 and _skill(place, classes) > 0.5:
+        found += place
+    return found if len(columns) > 1 else []
+
+
+def _few(found: list[Column], columns: list[Column]) -> list[Column]:
+    """Where many columns are alike, that is the nature of the data."""
+    return found if len(found) <= max(min(len(columns) // 2, 3), 1) else []
+
+
+def _has_categories(column: Column) -> bool:
+    n_filled = int(column.counts.sum())
+    most = min(max(n_filled / 2, 10), n_filled - 1, MOST_VALUES)
+    return len(set(column.categories)) > 1 and len(column.counts) <= most
+
+
+def _is_named_id(column: Column) -> bool:
+    if not names.is_id(name := column.name) or not len(column.counts):
         return False
-    n_alike = sum(c.is_integer and len(c.counts) > len(first.counts) / 2 for c in rest)
-    return n_alike <= len(rest) / 4
+    if names.is_only_id(name) or not column.is_numeric:
+        return names.is_only_id(name) or len(column.counts) > column.counts.sum() / 2
+    is_key = name in ("id", "ID", "index") and len(column.counts) > 0.9 * len(column.cells)
+    return column.is_integer and (is_key or (column.is_unique and _is_ordered(column.numbers)))
+
+
+def _is_time(column: Column) -> bool:
+    return column.name == "t" or bool(_TIME.search(" ".join(names.words(column.name))))
+
+
+def _is_ordered(values: Array) -> bool:
+    """Whether they only rise or only fall, through more values than chance would."""
+    values = values[~np.isnan(values)] if values.dtype.kind == "f" else values
+    steps = [np.count_nonzero(sign(values[1:], values[:-1])) for sign in (np.greater, np.less)]
+    return bool(min(steps) == 0 and max(steps) >= 9)
+
+
+def _skill(columns: list[Column], classes: Ints) -> float:
+    """How well a row's nearest neighbour tells its label: 1 always, 0 within reach of chance."""
+    from scipy.spatial import KDTree
+
+    points = np.column_stack([column.numbers for column in columns]).astype(float)
+    known = np.isfinite(points).all(axis=1)
+    if known.sum() < 10:
+        return 0
+    points, classes = points[known] - points[known].min(axis=0), classes[known]
+    # Ties must not be broken by the file's order.
+    points += np.random.RandomState(0).random_sample(points.shape) * 1e-12 * (points.max() or 1)
+    agreement = np.mean(classes[KDTree(points).query(points, k=2)[1][:, 1]] == classes)
+    chance = np.sum((np.bincount(classes) / len(classes)) ** 2)
+    noise = np.sqrt(chance * (1 - chance) / len(classes))
+    return float((agreement - chance) / (1 - chance)) if agreement - chance > 2.5 * noise else 0

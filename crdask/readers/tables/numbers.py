@@ -12,26 +12,18 @@ from crdask.arrays import Array
 
 Mark = Literal[".", ","]
 
-_MISSING = (
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "null",
-    "none",
-    "?",
-    "-",
-    "--",
-    "–",
-    ".",
-)
+MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?")
+_NO_NUMBER = (*MISSING, "none", "-", "--", "–", ".")
+# What a reader puts in a cell that should hold a number and cannot, and why.
+UNCALCULATED, RAGGED = "#formula", "#list"
+FAULTS = {
+    UNCALCULATED: "is a formula that was never calculated; open and save it in a spreadsheet",
+    RAGGED: "is a map, or a list among lists of other lengths; make them alike",
+}
 # A number, well formed or not, perhaps with a currency, a percent sign or a unit.
-_NUMBER_LIKE = (
+_NUMBER_LIKE = re.compile(
     r"^[^\w.,]{0,3}[.,]?\d[\d,' \xa0]*(\.[\d,]*)?(\.\d{3}(,\d+)?)*([eE][+-]?\d+)?"
-    r"( ?[^\w]{1,2}| [^\d ]{1,4})?$"
+    r"( ?[^\w]{1,2}| [^\d ]{1,4})?$|^#(formula|list)$"
 )
 _SAMPLED_ROWS = 500
 
@@ -45,14 +37,13 @@ class Numbers:
 
 
 def looks_numeric(cell: str) -> bool:
-    return bool(re.match(_NUMBER_LIKE, cell))
+    return bool(_NUMBER_LIKE.match(cell))
 
 
 def is_word(cell: str) -> bool:
     """Neither a number nor a way of leaving one out."""
-    return cell.lower() not in (*_MISSING, "true", "false", "inf", "-inf") and not looks_numeric(
-        cell
-    )
+    special = (*_NO_NUMBER, "true", "false", "inf", "-inf")
+    return cell.lower() not in special and not looks_numeric(cell)
 
 
 def decimal_mark(columns: list[Any], choice: str) -> Mark | None:
@@ -62,16 +53,11 @@ def decimal_mark(columns: list[Any], choice: str) -> Mark | None:
     """
     if choice != "auto":
         return "," if choice == "comma" else "."
-    heads = [
-        chunk
-        for column in columns
-        if pa.types.is_string(column.type)
-        for chunk in column.slice(0, _SAMPLED_ROWS).chunks
-    ]
-    cells = pa.chunked_array(heads, pa.string())
+    heads = [column[:_SAMPLED_ROWS] for column in columns if pa.types.is_string(column.type)]
+    cells = pa.chunked_array([chunk for head in heads for chunk in head.chunks], pa.string())
     if not pc.any(pc.match_substring(cells, ",")).as_py():
         return None
-    points, commas = (_count(cells, _only_with(mark)) for mark in ".,")
+    points, commas = (_matches(cells, _only_with(mark)).sum() for mark in ".,")
     return "," if commas > points else "." if points else None
 
 
@@ -93,8 +79,8 @@ def _only_with(mark: str) -> str:
     return rf"^\s*[+−-]?(({whole}){this}\d+|\d+{this}(\d{{1,2}}|\d{{4,}}|\d+[eE][+-]?\d+))\s*$"
 
 
-def _count(cells: Any, pattern: str) -> int:
-    return int(pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0)
+def _matches(cells: Any, pattern: str) -> Array:
+    return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 
 def _plain(cells: Any, mark: Mark | None) -> Any:
@@ -112,9 +98,9 @@ def _untidy(cells: Any, mark: Mark | None) -> Numbers | None:
     tidy = _plain(_ungrouped(pc.replace_substring(distinct, "−", "-"), mark), mark)
     for word, digit in (("true", "1"), ("false", "0")):
         tidy = pc.if_else(pc.equal(tidy, word), digit, tidy)
-    valid = _flags(pc.match_substring_regex(tidy, r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)$"))
-    filled = ~_flags(pc.is_in(distinct, pa.array(_MISSING)))
-    meant = valid | _flags(pc.match_substring_regex(distinct, _NUMBER_LIKE))
+    valid = _matches(tidy, r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)$")
+    filled = ~np.asarray(pc.is_in(distinct, pa.array(_NO_NUMBER)))
+    meant = valid | _matches(distinct, _NUMBER_LIKE.pattern)
     mostly = 2 * meant.sum() > filled.sum() or 2 * meant[codes].sum() > filled[codes].sum()
     if filled.any() and not mostly:
         return None
@@ -125,14 +111,8 @@ def _untidy(cells: Any, mark: Mark | None) -> Numbers | None:
 
 def _ungrouped(cells: Any, mark: Mark | None) -> Any:
     gap = "[ '’" + {".": ",", ",": ".", None: ""}[mark] + "]"
-    grouped = pc.match_substring_regex(
-        cells, rf"^[+-]?[1-9]\d?\d?({gap}\d{{3}})+(\{mark or '.'}\d*)?$"
-    )
+    grouped = _matches(cells, rf"^[+-]?[1-9]\d?\d?({gap}\d{{3}})+(\{mark or '.'}\d*)?$")
     return pc.if_else(grouped, pc.replace_substring_regex(cells, gap, ""), cells)
-
-
-def _flags(booleans: Any) -> Array:
-    return np.asarray(booleans.to_numpy(zero_copy_only=False))
 
 
 def _narrowed(values: Array) -> Array:

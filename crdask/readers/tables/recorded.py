@@ -3,15 +3,45 @@
 from itertools import product
 
 from crdask.errors import InputError
-from crdask.layout import ColumnSpec, Layout
-from crdask.readers.labels import as_labels
+from crdask.layout import ColumnSpec, Kind, Layout
+from crdask.readers.labels import plain
 from crdask.readers.names import counted, listing
 from crdask.readers.request import Request
-from crdask.readers.tables.label_column import guess_label
+from crdask.readers.tables.label_column import guess_label, named_as_label
 from crdask.readers.tables.leaks import identifiers
 from crdask.readers.tables.table import Column, Table
 
 Match = list[tuple[ColumnSpec, Column]]
+
+
+def flags(request: Request) -> list[tuple[Kind, str, str]]:
+    options = request.options
+    named: list[tuple[Kind, str, str | None]] = [
+        *(("ignored", "--ignore", name) for name in options.ignore),
+        ("id", "--id", options.id),
+        ("group", "--group", options.group),
+        ("label", request.flag("label") if request.own("label") else "--label", request.label),
+    ]
+    return [(kind, flag, name) for kind, flag, name in named if name]
+
+
+def flagged(table: Table, request: Request, labelled: bool) -> dict[Column, Kind]:
+    """The columns that flags name. A position that was given for training means training's."""
+    kinds: dict[Column, Kind] = {}
+    layout = request.layout
+    for kind, flag, name in flags(request):
+        recorded = layout and f"{flag} {name}" in layout.flags
+        if layout and kind == "id" and not layout.columns:  # then the features' numbers tell
+            recorded = ColumnSpec(f"column {name}", "ignored") in _implied(layout)
+        if (recorded and not table.find(name)) or (kind == "label" and not labelled):
+            continue
+        strict = not layout or (kind == "label" and request.labelled)
+        if kind == "ignored":
+            found = table.select(name, flag, strict=strict and not table.transposed)
+            kinds |= dict.fromkeys(found, kind)
+        elif column := table.one(name, flag, strict=strict):
+            kinds[column] = kind
+    return kinds
 
 
 def matched_columns(table: Table, free: list[Column], request: Request, labelled: bool) -> Match:
@@ -25,6 +55,12 @@ def matched_columns(table: Table, free: list[Column], request: Request, labelled
         raise InputError(
             f"{table.file} lacks {counted(len(missing), 'column')} of the training table: "
             f"{listing(missing)}; add or rename them, or train with --ignore"
+        )
+    label = layout.label_column
+    if labelled and label and not (table.find(label) or named_as_label(free)):
+        raise InputError(
+            f"{table.file} has no label column {label!r}; name its own with "
+            f"{request.flag('label')}, give {request.flag('label_file')}, or use `predict`"
         )
     return [(spec, column) for spec in specs if (column := table.find(spec.name))]
 
@@ -45,16 +81,14 @@ def _by_position(
     """The table may lack the label, the IDs or the ignored columns, and may add IDs and text."""
     layout, ids = request.layout, identifiers(free)
     assert layout is not None
-    unordered = bool(layout.column_names and not layout.columns)
-    if unordered:
-        specs = layout.inputs
+    specs = layout.inputs if layout.column_names and not layout.columns else specs
     has_label = any(spec.kind == "label" for spec in specs)
-    plain = [column for column in free if column not in ids]
-    tables = [free, plain, [column for column in plain if column.parsed]]
+    bare = [column for column in free if column not in ids]
+    tables = [free, bare, [column for column in bare if column.parsed]]
     if table.headed or any(column.is_index for column in free):
-        tables = tables if any(spec.kind == "id" for spec in specs) else tables[1:]
-    lacking = product([()] if labelled else [(), ("label",)], [(), ("id",)], [(), ("ignored",)])
-    shapes = [[s for s in specs if s.kind not in sum(kinds, ())] for kinds in lacking]
+        tables = tables if any(spec.kind in ("id", "group") for spec in specs) else tables[1:]
+    lacking = product(["", "label" * (not labelled)], ["", "id group"], ["", "ignored"])
+    shapes = [[spec for spec in specs if spec.kind not in " ".join(kinds)] for kinds in lacking]
     no_shape = all(len(columns) != len(shape) for columns in tables for shape in shapes)
     if not has_label and (labelled or (no_shape and len(tables[-1]) > len(specs))):
         label = table.one(request.label, "--label") or guess_label(table, free, "--label")
@@ -79,20 +113,13 @@ def _by_position(
 def _fits(spec: ColumnSpec, column: Column, labelled: bool) -> bool:
     if spec.kind == "number":
         return column.parsed is not None
-    if spec.kind not in ("label", "id") or column.parsed is None or column.parsed.unreadable:
+    if spec.kind == "ignored" or not column.is_numeric or (spec.values and _is_known(spec, column)):
         return True
-    if spec.kind == "id":
-        return column.is_integer
-    repeats = len(column.counts) <= max(len(column.cells) / 2, len(spec.values), 9)
-    return (
-        labelled
-        or (column.is_integer and repeats)
-        or (bool(spec.values) and _is_known(spec, column))
-    )
+    if spec.kind != "label":
+        return column.is_integer and spec.kind != "text"
+    return labelled or (column.is_integer and len(column.counts) <= max(len(column.cells) / 2, 9))
 
 
 def _is_known(spec: ColumnSpec, column: Column) -> bool:
-    """Whether a column that stands for the label holds only the training classes."""
-    if spec.kind != "label" or not spec.values:
-        return True
-    return set(as_labels(column.text[column.text != ""], "").tolist()) <= set(spec.values)
+    """Whether it holds only the classes or the text that training had there."""
+    return not spec.values or {*map(plain, column.encoded[0])} <= {"", *map(plain, spec.values)}

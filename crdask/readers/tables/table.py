@@ -1,5 +1,6 @@
 """A table's cells, whatever format they came from, and their reading as numbers or as text."""
 
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -16,10 +17,19 @@ import pyarrow.compute as pc
 from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
 from crdask.readers.files import File
-from crdask.readers.labels import as_text, is_whole
+from crdask.readers.labels import is_whole, plain, spell
 from crdask.readers.names import listing
 from crdask.readers.request import Request
-from crdask.readers.tables.numbers import Mark, Numbers, decimal_mark, read_numbers
+from crdask.readers.tables.numbers import (
+    MISSING,
+    Mark,
+    Numbers,
+    decimal_mark,
+    is_word,
+    read_numbers,
+)
+
+_INDEX = re.compile(r"Unnamed: 0(\.\d)?|__index_level_\d+__|level_0|\.\.\.1|row\.?names")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +39,8 @@ class Column:
     number : its position from 1; a data frame's own index is 0.
     cells : an Arrow array.
     parsed : None for a column of text.
-    is_index : whether it is a saved index, or has no name in the header.
+    is_index : whether it is a saved index.
+    is_nominal : whether the file says that it holds categories, even if they are numbers.
     """
 
     name: str
@@ -37,6 +48,7 @@ class Column:
     cells: Any
     parsed: Numbers | None
     is_index: bool
+    is_nominal: bool
 
     def __str__(self) -> str:
         return self.name
@@ -47,37 +59,68 @@ class Column:
         return self.parsed.values
 
     @cached_property
-    def text(self) -> Texts:
-        """The cells as they were typed, "" where empty."""
+    def encoded(self) -> tuple[Array, Ints]:
+        """The distinct cells as they were typed, "" if empty, and each row's place among them."""
         if pa.types.is_floating(self.cells.type):
-            return as_text(self.cells.to_numpy())
-        encoded = self.cells.combine_chunks().dictionary_encode(null_encoding="encode")
-        distinct = as_text(np.array(encoded.dictionary.to_pylist(), dtype=object))
-        codes: Ints = encoded.indices.to_numpy()
-        return distinct[codes]
+            values, codes = np.unique(self.numbers, return_inverse=True)
+        else:
+            found = self.cells.combine_chunks().dictionary_encode(null_encoding="encode")
+            values, codes = found.dictionary.to_pylist(), found.indices.to_numpy()
+        distinct, places = np.unique(np.array([*map(spell, values)], object), return_inverse=True)
+        return distinct, places[codes]
+
+    @cached_property
+    def text(self) -> Texts:
+        return self.encoded[0].astype(np.str_)[self.encoded[1]]
+
+    @cached_property
+    def categories(self) -> Array:
+        """The distinct cells again, with "" for each way of saying that there is no value."""
+        return np.array(["" if v.lower() in MISSING else v for v in self.encoded[0]], object)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.parsed is not None and not self.parsed.unreadable
 
     @cached_property
     def is_integer(self) -> bool:
-        return self.parsed is not None and not self.parsed.unreadable and is_whole(self.numbers)
+        return self.is_numeric and is_whole(self.numbers)
+
+    @cached_property
+    def is_text(self) -> bool:
+        """Also where a few numbers and words are categories: 2, 3, 4, 5more."""
+        if not self.parsed or self.is_nominal:
+            return True
+        if self.is_numeric or len(self.counts) > 12:
+            return False
+        odd = Counter(self.text[list(self.parsed.unreadable)].tolist())
+        return all(count > 1 and is_word(cell.replace("+", "up")) for cell, count in odd.items())
 
     @cached_property
     def counts(self) -> Ints:
         """How often each distinct value occurs, empty cells aside."""
-        if not self.is_integer:
-            return np.unique(self.text[self.text != ""], return_counts=True)[1]
+        if not self.is_numeric:
+            return np.extract(self.encoded[0] != "", np.bincount(self.encoded[1]))
         if self.numbers.dtype == np.uint8:
-            counts = np.bincount(self.numbers)
-            return counts[counts > 0]
+            return (counts := np.bincount(self.numbers))[counts > 0]
         return np.unique(self.numbers[~np.isnan(self.numbers)], return_counts=True)[1]
 
     @property
     def is_unique(self) -> bool:
-        return len(self.counts) == len(self.cells) - self.cells.null_count > 0
+        return bool(len(self.counts) == self.counts.sum() >= len(self.cells) / 2)
+
+    @property
+    def repeats(self) -> bool:
+        return bool(1 < len(self.counts) <= self.counts.sum() / 2)
 
 
 @dataclass(frozen=True)
 class Table:
-    """`lines` holds each row's number in the file, from 1, for messages."""
+    """Columns of cells, one row for each sample.
+
+    lines : each row's number in the file, from 1, or its column's if the file is `transposed`.
+    label : the column that the file says is the label.
+    """
 
     file: File
     columns: list[Column]
@@ -85,18 +128,16 @@ class Table:
     headed: bool
     mark: Mark | None
     notes: tuple[str, ...] = ()
+    transposed: bool = False
+    label: str | None = None
 
     @classmethod
     def of(
-        cls,
-        file: File,
-        names: list[str] | None,
-        cells: list[Any],
-        lines: Ints,
-        request: Request,
-        notes: tuple[str, ...] = (),
+        cls, file: File, names: list[str] | None, cells: list[Any], lines: Ints, request: Request
     ) -> "Table":
         """Without margins and blank columns. Rows to be labelled keep their places if empty."""
+        nominal = [pa.types.is_dictionary(column.type) for column in cells]
+        cells = [c.cast(pa.string()) if nominal[at] else c for at, c in enumerate(cells)]
         filled = _filled_rows(cells, len(lines))
         if not filled.any():
             raise InputError(f"{file} has no rows of data; save it again")
@@ -109,28 +150,29 @@ class Table:
             parsed = list(pool.map(partial(read_numbers, mark=mark), cells))
         titles = [normalize("NFC", title.strip()) for title in names or [""] * len(cells)]
         used = [at for at, column in enumerate(cells) if column.null_count < len(lines)]
+        # Over a saved index, pandas and R leave blanks.
+        first = next((at for at, title in enumerate(titles) if title), 0)
+        index = [at < first or bool(_INDEX.fullmatch(title)) for at, title in enumerate(titles)]
         columns = [
-            Column(name, at + 1, cells[at], parsed[at], is_index=bool(names) and not titles[at])
+            Column(name, at + 1, cells[at], parsed[at], index[at], nominal[at])
             for at, name in enumerate(_distinct(titles))
             if titles[at]
             or (cells[at].null_count < len(lines) if names else used[0] <= at <= used[-1])
         ]
-        return cls(file, columns, lines, names is not None, mark, notes)
+        return cls(file, columns, lines, names is not None, mark)
 
     def noting(self, *notes: str) -> "Table":
         return replace(self, notes=(*self.notes, *notes))
 
     def place(self, row: int, column: Column) -> str:
-        name = f"column {column.name!r}" if self.headed else column.name
-        return f"{self.file}, row {self.lines[row]}, {name}"
-
-    def title(self, column: Column) -> str:
-        return f"the column {column.name!r}" if self.headed else f"{column} (there is no header)"
+        along, across = ("column", "row") if self.transposed else ("row", "column")
+        name = repr(column.name) if self.headed else column.number
+        return f"{self.file}, {along} {self.lines[row]}, {across} {name}"
 
     def find(self, name: str) -> Column | None:
-        """The column of this name, whatever its case."""
-        exact, folded = self._by_name
-        return exact.get(name) or folded.get(name.casefold())
+        """The column of this name, whatever its case, and whatever R made of it."""
+        exact, loose = self._by_name
+        return exact.get(name) or loose.get(folded(name))
 
     def select(self, wanted: str, flag: str = "", *, strict: bool = False) -> list[Column]:
         """The columns that `flag` means: a name, a number from 1, first, last, or a glob."""
@@ -163,9 +205,15 @@ class Table:
 
     @cached_property
     def _by_name(self) -> tuple[dict[str, Column], dict[str, Column]]:
-        spellings = Counter(column.name.casefold() for column in self.columns)
-        folded = {c.name.casefold(): c for c in self.columns if spellings[c.name.casefold()] == 1}
-        return {column.name: column for column in self.columns}, folded
+        counts = Counter(keys := [folded(column.name) for column in self.columns])
+        loose = {key: c for key, c in zip(keys, self.columns, strict=True) if counts[key] == 1}
+        return {column.name: column for column in self.columns}, loose
+
+
+def folded(name: str) -> str:
+    """R reads the names `400.50` and `leaf area` as `X400.50` and `leaf.area`. X2 is not 2."""
+    name = plain(re.sub(r"^X(?=\d{3}|\d+\.)", "", name))
+    return re.sub(r"[ ()/-]", ".", name.casefold())
 
 
 def _filled_rows(cells: list[Any], n_rows: int) -> Array:

@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import re
 import warnings
 import zipfile
 from typing import Any
@@ -12,7 +13,9 @@ from crdask.errors import InputError
 from crdask.readers.files import File
 from crdask.readers.names import listing, part_named
 from crdask.readers.request import Part, Request
+from crdask.readers.tables.grids import oriented
 from crdask.readers.tables.heading import HEAD_ROWS, Row, find_heading
+from crdask.readers.tables.numbers import UNCALCULATED
 from crdask.readers.tables.table import Table
 
 
@@ -24,31 +27,39 @@ def workbook_tables(file: File, request: Request) -> dict[Part, Table]:
         wanted = own if request.part == "train" else {request.part: own[request.part]}
     else:
         wanted = {request.part: _only_table(file, sheets)}
-    found = {}
-    for part, name in wanted.items():
-        table = _table(file, sheets[name], request)
-        found[part] = (
-            table.noting(f"{file}: read the sheet {name!r}.") if len(sheets) > 1 else table
-        )
-    return found
+    found = {part: _table(file, sheets[name], request) for part, name in wanted.items()}
+    notes = {part: [f"{file}: read the sheet {name!r}."] for part, name in wanted.items()}
+    return {part: found[part].noting(*notes[part]) for part in found} if len(sheets) > 1 else found
 
 
 def _sheets(file: File, chosen: str | None) -> dict[str, list[Row]]:
     with file.reading("an xlsx workbook"), file.open() as stream, warnings.catch_warnings():
         # openpyxl warns of styles and extensions that it would lose on saving.
         warnings.simplefilter("ignore", UserWarning)
-        file.check_size(sum(member.file_size for member in zipfile.ZipFile(stream).infolist()))
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        sheets = [
-            sheet
-            for sheet in book.worksheets
-            if (sheet.title == chosen if chosen else sheet.sheet_state == "visible")
-        ]
-        if not sheets:
+        archive = zipfile.ZipFile(stream)
+        file.check_size(sum(member.file_size for member in archive.infolist()))
+        book = openpyxl.load_workbook(stream, read_only=True)
+        shown = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        if chosen and chosen not in book.sheetnames:
             raise InputError(
                 f"{file} has no sheet {chosen!r}; give --sheet one of {listing(book.sheetnames)}"
             )
-        return {sheet.title: _rows(file, sheet) for sheet in sheets}
+        sheets = {name: _rows(file, book[name]) for name in ([chosen] if chosen else shown)}
+        for name, rows in sheets.items():
+            if any(cell.startswith("=") for row in rows for cell in row):
+                saved = openpyxl.load_workbook(stream, read_only=True, data_only=True)[name]
+                is_stale = re.search(rb'fullCalcOnLoad="[1t]', archive.read("xl/workbook.xml"))
+                _put_results(rows, _rows(file, saved), {"", "0"} if is_stale else {""})
+        return sheets
+
+
+def _put_results(rows: list[Row], saved: list[Row], placeholders: set[str]) -> None:
+    """Programs that cannot calculate save no result, or save 0 and ask for a calculation."""
+    results = {(i, j): cell for i, row in enumerate(saved) for j, cell in enumerate(row)}
+    places = [(i, j) for i, row in enumerate(rows) for j, cell in enumerate(row) if cell[:1] == "="]
+    real = {j for i, j in places if results.get((i, j), "") not in placeholders}
+    for i, j in places:
+        rows[i][j] = results.get((i, j), "") if j in real else UNCALCULATED
 
 
 def _rows(file: File, sheet: Any) -> list[Row]:
@@ -58,7 +69,8 @@ def _rows(file: File, sheet: Any) -> list[Row]:
     filled: dict[int, Row] = {}
     width = 0
     for at, values in enumerate(sheet.iter_rows(values_only=True)):
-        row = ["" if value is None else str(value) for value in values]
+        # An array formula is an object, whose `ref` is the range that it fills.
+        row = ["" if v is None else "=" if hasattr(v, "ref") else str(v) for v in values]
         while row and not row[-1]:
             row.pop()
         if row:
@@ -87,4 +99,4 @@ def _table(file: File, rows: list[Row], request: Request) -> Table:
         for at in range(heading.width)
     ]
     lines = np.arange(len(body)) + heading.start + 1
-    return Table.of(file, heading.names, cells, lines, request, heading.notes)
+    return oriented(file, heading.names, cells, lines, request).noting(*heading.notes)

@@ -1,0 +1,96 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+
+def saved(X, path="a.csv", **columns):
+    pd.DataFrame(X, columns=list("abcd")).assign(**columns).to_csv(path, index=False)
+    return path
+
+
+def listed(**columns):
+    pd.DataFrame(columns).to_csv("y.csv", index=False)
+    return "y.csv"
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "classes"),
+    [
+        (["1.0", "2.0", "2.5"], ["1", "+2", "2.50"], ["1", "2", "2.5"]),
+        (["1", "1,000", "5,000"], ["1.0", "1,000", "5,000"], ["1", "1,000", "5,000"]),
+        (["a", "A", "007"], ["a", "A", "007"], ["a", "A", "007"]),
+        (["1.0", "2.0", "other"], ["1", "2", "other"], ["1", "2", "other"]),
+    ],
+)
+def test_a_label_is_spelt_one_way_in_every_part(read, X, train, test, classes):
+    data = read(saved(X, label=train * 10), saved(X, "b.csv", label=test * 10))
+    assert data.train.labels[:3].tolist() == data.test.labels[:3].tolist() == classes
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("oak", "Oak"),
+        ("oak", "oak."),
+        ("red elm", "red\xa0elm"),
+        ("oak", "ｏａｋ"),
+        ("1.1", "1.10"),
+        ("1", "1.000"),
+    ],
+)
+def test_labels_that_look_alike_need_a_flag(read, refusal, X, one, other):
+    path = saved(X, tree=[one, other, "ash"] * 10)
+    message = refusal(path)
+    assert all(part in message for part in (repr(one), repr(other), "--keep 'tree'"))
+    assert read(path, keep="tree").train.labels[:2].tolist() == [one, other]
+
+
+def test_labels_that_look_alike_are_found_across_parts_in_any_format(read, refusal, X):
+    parts = (X, ["oak", "ash"] * 15), (X, ["Oak", "ash"] * 15)
+    assert "'oak' and 'Oak'" in refusal(*parts)
+    assert read(*parts, keep="label").test.labels[0] == "Oak"
+
+
+def test_a_pattern_picks_the_label_out_of_ids(read, refusal, assert_holds, X, y):
+    ids = [f"c{label}-{at}" for at, label in enumerate(y)]
+    path = saved(X, sample=ids, copy=y * 2)
+    data = read(path, path, label_pattern=r"c(\d)")
+    assert_holds(data.train, X, y)
+    assert_holds(data.test, X, y)
+    assert "does not match 'c2-2'" in refusal(path, label_pattern="c([01])")
+    assert "no IDs or file names" in refusal(saved(X), label_pattern="c")
+    np.savez("a.npz", X=X, ids=ids)
+    assert_holds(read("a.npz", label_pattern=r"c(\d)").train, X, y)
+
+
+@pytest.mark.parametrize("samples", ["a.csv", "a.npz"])
+def test_a_label_file_is_joined_by_id_or_refused(read, refusal, assert_holds, X, y, samples):
+    ids = np.array([f"s-{at}" for at in range(30)])
+    saved(X, sample=ids)
+    np.savez("a.npz", X=X, ids=ids)
+    for names in ids, np.char.add(ids, ".txt"):
+        assert_holds(read(samples, label_file=listed(tube=names[::-1], y=y[::-1])).train, X, y)
+    for names in np.char.replace(ids, "-", "_"), np.arange(30) * 7 + 100:
+        assert "no row for 's-0'" in refusal(samples, label_file=listed(tube=names, label=y))
+    twice = listed(tube=[*ids, "s-0"], label=[*y, 1])
+    assert "several labels" in refusal(samples, label_file=twice)
+    assert_holds(read(samples, label_file=listed(label=y)).train, X, y)
+
+
+def test_a_label_file_may_list_subjects(read, assert_holds, X):
+    path = saved(X, patient=np.arange(30) // 5 + 100)
+    labels = listed(patient=np.arange(6)[::-1] + 100, label=list("ababab"))
+    assert_holds(read(path, label_file=labels).train, X, np.repeat(list("bababa"), 5))
+
+
+def test_row_order_is_used_when_the_samples_have_no_ids(read, assert_holds, X, y):
+    labels = listed(name=[f"s{at}" for at in range(30)], label=y)
+    assert_holds(read(saved(X), label_file=labels).train, X, y)
+
+
+def test_a_label_file_need_not_be_unicode(read, X):
+    Path("y.txt").write_text("café\nthé\n" * 15, encoding="cp1252")
+    train = read(saved(X), label_file="y.txt").train
+    assert train.labels[0] == "café"
