@@ -18,9 +18,9 @@ _OF_THE_IMPORT = ("__builtins__", "__cached__", "__loader__", "__spec__")
 
 def by_value(found: type) -> bytes | None:
     """A pickle of the class with its code, for workers that lack it or hold an older copy."""
-    code = Code.of(found.__module__)
-    if code.own[found.__module__].installed:
+    if (home := find(found.__module__)) is None or home.installed:
         return None
+    code = Code.of(found.__module__)
     modules = [sys.modules[name] for name in code.own if name in sys.modules]
     sent = [name for name in code.deferred if (code.own[name].file or ".py").endswith(".py")]
     for module in modules:

@@ -163,8 +163,10 @@ def _loaded(name: str, module: ModuleType) -> Source:
 
 
 def _read(file: str | None, loader: Any) -> bytes:
-    """Built-in modules, and packages that are only folders, have nothing to read."""
-    return loader.get_data(file) if file and hasattr(loader, "get_data") else b""
+    """A loader can also read from a zip file."""
+    if file is None:
+        return b""
+    return loader.get_data(file) if hasattr(loader, "get_data") else Path(file).read_bytes()
 
 
 def _outdated(file: str | None, cached: str | None) -> bytes:
@@ -207,17 +209,26 @@ def _imports(source: Source) -> list[tuple[str, bool]]:
     """The names of the modules that it may import, and whether it does so in a function."""
     package = source.name if source.folders else source.name.rpartition(".")[0]
     found = [(parent, False)] if (parent := source.name.rpartition(".")[0]) else []
+    never: tuple[str, ...] = ("TYPE_CHECKING", "typing.TYPE_CHECKING")
+    never += () if source.name == "__main__" else ("__name__ == '__main__'",)
     with suppress(SyntaxError, ValueError):  # an extension module, or one that cannot be imported
-        tree = ast.parse(source.content)
-        functions = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-        inside = {
-            n for each in ast.walk(tree) if isinstance(each, functions) for n in ast.walk(each)
-        }
-        for node in ast.walk(tree):
-            for name in _named(node):
+        for name, later in _walk(ast.parse(source.content), False, never):
+            # What a library imports in a function is mostly optional, and differs among workers.
+            if not (later and source.installed):
                 with suppress(ImportError):
-                    found += [(each, node in inside) for each in _resolved(name, package)]
+                    found += [(each, later) for each in _resolved(name, package)]
     return found
+
+
+def _walk(node: ast.AST, later: bool, never: tuple[str, ...]) -> Iterator[tuple[str, bool]]:
+    """The imports below `node`, but for those under one of the conditions `never`."""
+    yield from ((name, later) for name in _named(node))
+    later = later or isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+    children: Iterable[ast.AST] = ast.iter_child_nodes(node)
+    if isinstance(node, ast.If) and ast.unparse(node.test) in never:
+        children = node.orelse
+    for child in children:
+        yield from _walk(child, later, never)
 
 
 def _named(node: ast.AST) -> Iterator[str]:

@@ -154,9 +154,10 @@ def _split_units(
     roles[rows[tested]] = ROLES.index("test")
     least, rows = _left_by_a_fold(census, rows, recipe), rows[~tested]
     _assign(roles, census, rows, wanted, least)
-    # Counts that ask for every sample leave nothing to test, however the units lie.
-    asked = sum(size for role, size in wanted.items() if role != "test" and isinstance(size, int))
-    testable = "test" in wanted and asked * census.n_classes < len(rows)
+    # Sizes that ask for every sample leave nothing to test, however the units lie.
+    sizes = [size for role, size in wanted.items() if size and role != "test"]
+    asked = sum(n if isinstance(n, float) else n * census.n_classes / len(rows) for n in sizes)
+    testable = "test" in wanted and round(asked, 9) < 1
     trained = census.class_sizes(rows[roles[rows] == ROLES.index("train")])
     if not trained.all() or (testable and not (roles == ROLES.index("test")).any()):
         others = [ROLES.index(role) for role in reversed(wanted) if role != "train"]
@@ -344,7 +345,7 @@ def _check(census: Census, roles: Ints, recipe: SplitRecipe) -> None:
             mend = "each class is one sample, its repeats or one group; check the labels"
         elif recipe.gap is not None:
             mend = (
-                f"no more regions lie over {recipe.gap} pixels apart; use smaller windows"
-                f"{', fewer --folds' if recipe.folds else ''} or --holdout pixels"
+                f"{'use fewer --folds' if recipe.folds else 'train on fewer'}, or as test pixels "
+                f"lie over {recipe.gap} from the others, use smaller windows or --holdout pixels"
             )
         raise InputError(f"the split leaves no samples to test on; {mend}")

@@ -40,6 +40,9 @@ class Centroid:
 
 def never_called():
     import explosive, not_installed_anywhere
+
+if __name__ == "__main__":
+    import unrelated
 """,
     "far_away.py": "A = 1\n",
     "late_import.py": "B = 1\n",

@@ -50,13 +50,16 @@ def exists(census, n_other_roles, folds):
 def asks_too_much(census, recipe):
     """Whether the sizes would be refused even if every sample were a unit of its own."""
     sizes = np.bincount(census.labels)
-    counted = sum(size for size in (recipe.train, recipe.validation) if isinstance(size, int))
+    asked = sum(
+        size * (sizes.sum() if size < 1 else len(sizes))
+        for size in (recipe.train or 0, recipe.validation or 0)
+    )
     single = Census(census.labels, np.arange(sizes.sum()), census.names, len(sizes), census.counts)
     try:
         for fold in range(recipe.folds or 1):
             draw_split(single, recipe, 0, fold)
     except InputError as error:
-        return "needs" in str(error) or (sizes == counted).all()
+        return "needs" in str(error) or (not recipe.folds and asked >= sizes.sum() - 1e-9)
     return False
 
 
@@ -92,6 +95,11 @@ def test_a_subject_with_a_class_of_its_own_is_trained_on_and_the_others_fill_eac
     split = draw_split(census, SplitRecipe(0.4, 0.3, order="first"), 0, 0)
     assert split.roles[4:].tolist() == [TRAIN] * 3
     assert set(split.roles[:4]) == {VALIDATION, TEST}
+
+
+def test_shares_that_add_up_to_the_whole_leave_nothing_to_test():
+    with pytest.raises(InputError, match="no samples to test on; train on fewer"):
+        draw_split(census_of(*[[0], [1]] * 10), SplitRecipe(0.8, 0.2), 0, 0)
 
 
 def test_a_large_group_in_the_tested_fold_does_not_make_a_count_too_large():
