@@ -192,7 +192,8 @@ def _split_regions(
         if (later := len(wanted) - place - 1) and len(rows):
             # What is kept back for later roles never depends on this one's size, so sizes nest.
             reserve = np.full(census.n_classes, RESERVE * later)
-            if size is None and (recipe.test or recipe.folds):  # those sizes were asked for
+            if size is None and (recipe.test or recipe.folds):
+                # Sizes that the user gave come before the role that takes the rest.
                 reserve = quotas[place + 1 :].sum(axis=0) / available
             sites = _sites(census, rows, gap, random)
             order = rows[regions.grow(sites, reserve[census.labels[rows]], role == "train")]
