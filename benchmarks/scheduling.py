@@ -19,11 +19,12 @@ from benchmarks.measure import timed
 from benchmarks.shifted import linear_sweep, write_shifted
 from crdask.files.local import LocalFolder
 from crdask.pipeline.execution.cluster import ClusterEngine
-from crdask.pipeline.execution.engine import LocalEngine, Wave
-from crdask.pipeline.options import load_job
+from crdask.pipeline.execution.engine import Wave
+from crdask.pipeline.execution.local import LocalEngine
+from crdask.pipeline.job_file import load_job
 from crdask.pipeline.survey import Survey, take_survey
 from crdask.pipeline.sweep import tasks
-from crdask.pipeline.sweep.graph import plan_batches, waves_of
+from crdask.pipeline.sweep.graph import plan_shares, waves_of
 from crdask.pipeline.sweep.job import Sweep
 from tests.processes import Cluster, Processes
 
@@ -34,12 +35,12 @@ class LargeCluster(ClusterEngine):
     n_threads = N_THREADS
 
 
-def nothing(*_: object, **__: object) -> tasks.Receipt:
-    return tasks.Receipt()
+def nothing(*_: object, **__: object) -> tasks.Written:
+    return tasks.Written()
 
 
 def waves(sweep: Sweep, survey: Survey, size: int) -> Iterator[Wave]:
-    return waves_of(plan_batches(survey, sweep.planner.candidates, N_THREADS, size), size)
+    return waves_of(plan_shares(survey, sweep.planner, N_THREADS, size), size)
 
 
 def one_realization(sweep: Sweep, survey: Survey) -> tuple[float, int, int]:

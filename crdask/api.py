@@ -17,7 +17,8 @@ from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.pool import Log, Pool
 from crdask.methods.registry import Candidate, matrices_in, parse_candidates
 from crdask.methods.spelling import validated
-from crdask.pipeline.options import Choosing, Placement, PredictJob, ReduceJob, load_job
+from crdask.pipeline.job_file import load_job
+from crdask.pipeline.options import Choosing, Placement, PredictJob, ReduceJob
 
 if TYPE_CHECKING:
     from crdask.store.outputs import Run
@@ -131,21 +132,25 @@ def status(run: Location, /, **flags: Any) -> dict[str, Any]:
 
 def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, int]:
     """Label `data` with a run's model or an exported one, into the file or folder `out`."""
+    from crdask.pipeline.execution.start import local_engine
+    from crdask.pipeline.models import open_model
     from crdask.pipeline.predict.job import predict_labels
 
     source = os.fspath(data) if isinstance(data, os.PathLike) else data
-    return predict_labels(run, source, validated(PredictJob, flags, ""))
+    job = validated(PredictJob, flags, "")
+    return predict_labels(lambda: open_model(run, job, local_engine(job)), source, job)
 
 
 def export(run: Location, /, out: Location, **flags: Any) -> str:
     """Write a run's model to the folder `out`, and return its description."""
     from crdask.files import open_folder
-    from crdask.pipeline.predict.selection import open_model
+    from crdask.pipeline.execution.start import local_engine
+    from crdask.pipeline.models import open_model
     from crdask.store.exported import save_model
 
-    model = open_model(run, validated(Choosing, flags, ""))
-    save_model(open_folder(out), model.card, model.load())
-    return model.card.description
+    opened = open_model(run, validated(Choosing, flags, ""), local_engine())
+    save_model(open_folder(out), opened.source.card, opened.model)
+    return opened.source.card.description
 
 
 def _report(run: "Run") -> Sequence[str]:

@@ -18,8 +18,9 @@ from natsort import natsorted
 import crdask
 from crdask.jobs.command_line import launch
 from crdask.jobs.display import aligned, percent
-from crdask.pipeline.options import load_job
-from crdask.store.outputs import Run, rows_of, setting_in_words
+from crdask.pipeline.job_file import load_job
+from crdask.store.outputs import Run, rows_of
+from crdask.store.words import setting_in_words
 
 JOBS = {path.stem: path for path in natsorted(Path(__file__).parent.glob("*.toml"))}
 

@@ -20,19 +20,27 @@ class Member:
     name: str
     approach: Approach
     blended: bool = True
+    view: str = "raw"
 
 
 class Combiner(BaseModel):
-    """A rule for weighting candidates. `weights=pooled` learns once from every realization."""
+    """A rule for weighting candidates, those of one `view` or of all.
+
+    `weights=pooled` learns once from every realization.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     name: ClassVar[str]
 
     weights: Literal["own", "pooled"] = "own"
+    view: str | None = None
 
     def chooses_from(self, members: Sequence[Member]) -> list[int]:
         """The members it may weight; none if it cannot work with these."""
+        return [index for index in self.suited(members) if self.view in (None, members[index].view)]
+
+    def suited(self, members: Sequence[Member]) -> list[int]:
         return [index for index, member in enumerate(members) if member.blended]
 
     def blend(self, evidence: Evidence, members: Sequence[Member], near: Blend | None) -> Blend:
@@ -95,9 +103,9 @@ class Tuned(Combiner):
 
     family: str | None = None
 
-    def chooses_from(self, members: Sequence[Member]) -> list[int]:
+    def suited(self, members: Sequence[Member]) -> list[int]:
         if self.family is None:
-            return super().chooses_from(members)
+            return super().suited(members)
         return [index for index, member in enumerate(members) if member.name == self.family]
 
     def blend(self, evidence: Evidence, members: Sequence[Member], near: Blend | None) -> Blend:

@@ -14,12 +14,13 @@ GRID = np.arange(101) / 100
 
 
 def pairs_of(members: Sequence[Member]) -> Ints:
-    """(n_pairs, 2): every subspace candidate in the blend with every collaborative one."""
+    """(n_pairs, 2): each blended subspace candidate with each collaborative one of its view."""
     first, second = (
         [index for index, m in enumerate(members) if m.blended and m.approach == approach]
         for approach in ("subspace", "collaborative")
     )
-    return np.array([(a, b) for a in first for b in second], dtype=np.int64).reshape(-1, 2)
+    pairs = [(a, b) for a in first for b in second if members[a].view == members[b].view]
+    return np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
 
 def grid_counts(scores: Floats, labels: Ints, pairs: Ints) -> Ints:
@@ -58,7 +59,7 @@ class CROC(Combiner):
     mix: float | None = Field(None, alias="lambda", ge=0, le=1)
     collaborative: str | None = None
 
-    def chooses_from(self, members: Sequence[Member]) -> list[int]:
+    def suited(self, members: Sequence[Member]) -> list[int]:
         pairs = [p for p in pairs_of(members) if self.collaborative in (None, members[p[1]].name)]
         return sorted({int(index) for pair in pairs for index in pair})
 

@@ -1,7 +1,7 @@
 """The stack: non-negative weights that minimise the softmax log-loss."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -121,17 +121,3 @@ class Stack(Combiner):
         count = len(evidence.labels)
         found = fit_softmax(evidence, self.penalty / count, self.shrinkage / count, near)
         return found or best_single(evidence)
-
-
-def calibrated(blend: Blend, evidence: Evidence) -> Blend:
-    """The blend with the sharpness of least log-loss. Its decisions do not change."""
-    if blend.sharpness is not None:
-        return blend
-    known = evidence.of_known_classes()
-    if not len(known.labels):
-        return replace(blend, sharpness=1.0)
-    blended = replace(known, scores=blend(known.scores)[:, None])
-    found = fit_softmax(blended, 0.05 / len(known.labels), 1e9, None)
-    # With nothing learned the probabilities are all but even, and still rank as the scores do.
-    faint = 1e-3 / (float(blended.scores.std()) or 1)
-    return replace(blend, sharpness=found.sharpness if found else faint)

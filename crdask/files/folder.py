@@ -29,11 +29,6 @@ class Folder(ABC):
     def open(self, key: str) -> IO[bytes]:
         """A file that exists, to read and seek in without holding it whole."""
 
-    def beginning(self, key: str) -> bytes:
-        """The first bytes of a file that exists: at least a hundred, if it has them."""
-        with self.open(key) as stream:
-            return stream.read(100)
-
     @abstractmethod
     def is_file(self, key: str) -> bool: ...
 

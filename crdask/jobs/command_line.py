@@ -6,7 +6,7 @@ import shlex
 import signal
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
@@ -20,6 +20,15 @@ from crdask.errors import InputError, RunError
 STOP_SECONDS = 3
 _METAVARS = {"candidate": "SPEC", "baseline": "SPEC", "combiner": "SPEC", "compare": "A B"}
 _PATHS = ("train", "validation", "test", "out", "phi", "data_dir")
+
+
+def only_value(ctx: click.Context, option: click.Parameter, values: Sequence[Any]) -> Any:
+    """The callback of a `multiple` option that takes one value, of which Click keeps the last."""
+    if len(values) > 1:
+        raise click.UsageError(
+            f"{option.opts[0]} takes one value, but is given {len(values)} times"
+        )
+    return next(iter(values), None)
 
 
 def _option(name: str, field: FieldInfo) -> click.Option:
@@ -37,7 +46,8 @@ def _option(name: str, field: FieldInfo) -> click.Option:
         [flag, name],
         metavar=metavar + " +" * repeats,
         help=text,
-        multiple=repeats,
+        multiple=True,
+        callback=None if repeats else only_value,
         nargs=1 + (name == "compare"),
     )
 
@@ -51,13 +61,13 @@ class JobCommand(click.Command):
         action: Callable[..., None],
         arguments: Sequence[click.Parameter],
         sections: Sequence[type[BaseModel]],
-        glossary: Sequence[tuple[str, str]] = (),
+        glossaries: Mapping[str, Mapping[str, type]] | None = None,
     ) -> None:
         self.sections = {
             _title(section): [_option(*item) for item in section.model_fields.items()]
             for section in sections
         }
-        self.glossary = glossary
+        self.glossaries = glossaries or {}
         options = [option for found in self.sections.values() for option in found]
         settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
         super().__init__(name, settings, action, [*arguments, *options], action.__doc__)
@@ -80,9 +90,11 @@ class JobCommand(click.Command):
                 formatter.write_dl(
                     [row for option in options if (row := option.get_help_record(ctx))]
                 )
-        if self.glossary:
-            with formatter.section("Candidates"):
-                formatter.write_dl(self.glossary)
+        for title, classes in self.glossaries.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(n, (c.__doc__ or "").partition("\n")[0]) for n, c in classes.items()]
+                )
 
 
 def _title(section: type[BaseModel]) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import click
@@ -9,7 +10,8 @@ import pandas as pd
 
 from crdask.jobs.command_line import printable
 from crdask.pipeline.sweep.budget import in_bytes
-from crdask.store.outputs import Run, rows_of, setting_in_words
+from crdask.store.outputs import Run, rows_of
+from crdask.store.words import HOLDOUTS, reason_in_words, scene_figures, setting_in_words
 
 MAX_FULL_TABLES = 4
 MAX_CANDIDATES = 20
@@ -37,7 +39,9 @@ def show_run(run: Run) -> None:
     parts = [_methods(run, setting) for setting in in_full]
     if len(settings) > 1:
         parts.append(_settings(run))
-    for lines in (*parts, _answers(run), _ending(run)):
+    chosen = run.summary["chosen"]
+    parts += [_headline(run, each) for each in run.summary["headlines"] if each != chosen]
+    for lines in (*parts, chain(_headline(run, chosen), _answers(run)), _ending(run)):
         click.echo(printable("\n" + "\n".join(lines)))
 
 
@@ -65,6 +69,11 @@ def _worth_printing(run: Run, table: pd.DataFrame) -> pd.DataFrame:
     candidates = table[table["kind"] == "candidate"]
     weak = candidates.sort_values(run.metric_columns[0], ascending=False).index[MAX_CANDIDATES:]
     unasked = names.str.endswith("weights=pooled") & (not summary["reducing"]["combiner"])
+    unasked |= (
+        names.str.contains("@")
+        & (table["kind"] == "combiner")
+        & ~names.isin(summary["reducing"]["combiner"])
+    )
     if "candidate" not in summary["job"]:
         unasked |= names.str.startswith("tuned:") & (table["kind"] != "baseline")
     return table[~(table.index.isin(weak) | unasked) | (names == summary["chosen"]["method"])]
@@ -98,26 +107,42 @@ def _mean_weights(run: Run, setting: dict[str, Any]) -> dict[str, dict[str, floa
 
 
 def _settings(run: Run) -> Iterator[str]:
-    validation, test = run.metric_columns
-    rows = [["setting", "best on validation", "validation", "test"]]
-    for setting in run.summary["settings"]:
-        table = rows_of(run.methods, setting).query("kind != 'baseline'")
-        best = table.loc[table[validation].fillna(0).idxmax()]
-        figures = percent(best[validation]), percent(best[test])
-        rows.append([setting_in_words(setting), best["method"], *figures])
+    rows = [["setting", "chosen", "validation", "test"]]
+    for setting, found in zip(run.summary["settings"], run.summary["choices"], strict=True):
+        rows.append([setting_in_words(setting), found["method"], *_figures(found)])
     yield from aligned(rows, n_left=2)
 
 
-def _answers(run: Run) -> Iterator[str]:
-    summary, chosen = run.summary, run.summary["chosen"]
-    where = f" ({setting_in_words(chosen['setting'])})" if len(summary["settings"]) > 1 else ""
+def _figures(found: dict[str, Any]) -> list[str]:
+    return [percent(found["validation"]), percent(found["test"])]
+
+
+def _headline(run: Run, headline: dict[str, Any]) -> Iterator[str]:
+    summary, setting = run.summary, headline["setting"]
+    if len(summary["settings"]) > 1:
+        default = ", which predict uses" * (headline == summary["chosen"])
+        yield f"With {setting_in_words(setting)}{default}:"
+    if len(views := [each for each in summary["views"] if each["setting"] == setting]) > 1:
+        rows = [[each["view"], *_figures(each)] for each in views]
+        yield from aligned([["view alone", "validation", "test"], *rows])
     what = "balanced accuracy" if summary["metric"] == "balanced" else "accuracy"
-    low, high = map(percent, chosen["interval"])
-    how = ", each split choosing for itself" if chosen["chosen_by_split"] else ""
-    yield f"Validation chose {chosen['method']}{where}."
-    yield f"Test {what} {percent(chosen['test'])}% (95% interval {low} to {high}){how}."
+    low, high = map(percent, headline["interval"])
+    how = ", each split choosing for itself" if headline["chosen_by_split"] else ""
+    yield reason_in_words(headline)
+    yield f"Test {what} {percent(headline['test'])}% (95% interval {low} to {high}){how}."
+    if "holdout" in setting:
+        yield scene_figures(headline)
+        yield HOLDOUTS[setting["holdout"]]
+
+
+def _answers(run: Run) -> Iterator[str]:
+    summary = run.summary
     if summary["uneven"]:
-        hint = " To weigh classes alike, use --metric balanced." if what == "accuracy" else ""
+        hint = (
+            " To weigh classes alike, use --metric balanced."
+            if summary["metric"] == "accuracy"
+            else ""
+        )
         yield (
             "The classes are uneven: always naming the majority class has accuracy "
             f"{percent(summary['majority_accuracy'])}%.{hint}"

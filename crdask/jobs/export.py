@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from crdask import api
-from crdask.jobs.command_line import JobCommand, launch
+from crdask.jobs.command_line import JobCommand, launch, only_value
 from crdask.pipeline.options import Choosing
 
 
@@ -14,7 +14,14 @@ def export(run: str, out: str, **flags: Any) -> None:
     click.echo(f"Model: {api.export(run, out, **flags)}.\nWritten to {out}")
 
 
-_OUT = click.Option(["--out"], required=True, metavar="PATH", help="The folder to write.")
+_OUT = click.Option(
+    ["--out"],
+    required=True,
+    multiple=True,
+    callback=only_value,
+    metavar="PATH",
+    help="The folder to write.",
+)
 command = JobCommand("export", export, [click.Argument(["run"]), _OUT], [Choosing])
 
 if __name__ == "__main__":

@@ -7,8 +7,10 @@ import click
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
 from crdask.methods.registry import METHODS
-from crdask.pipeline.options import Placement, Reducing, Study, load_job
+from crdask.pipeline.job_file import load_job
+from crdask.pipeline.options import Placement, Reducing, Study
 from crdask.readers.options import ReadOptions
+from crdask.views.registry import VIEWS
 
 
 def sweep(job: str | None = None, **flags: Any) -> None:
@@ -20,7 +22,7 @@ def sweep(job: str | None = None, **flags: Any) -> None:
     if (options := load_job(job, flags)).dry_run:
         from crdask.pipeline.sweep.job import Sweep
 
-        click.echo(Sweep.prepare(options).rehearse())
+        click.echo(Sweep.prepare(options).estimate())
         return
     from crdask.jobs.display import show_run
 
@@ -32,7 +34,7 @@ command = JobCommand(
     sweep,
     [click.Argument(["job"], required=False)],
     [Study, Reducing, Placement, ReadOptions],
-    [(name, (method.__doc__ or "").partition("\n")[0]) for name, method in METHODS.items()],
+    {"Candidates": METHODS, "Views": VIEWS},
 )
 
 if __name__ == "__main__":

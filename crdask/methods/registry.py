@@ -107,14 +107,6 @@ def restored(
     return Candidate(spelling, _method(Spec(name, identity["options"]), matrices))
 
 
-def distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """The candidates without those that only respell an earlier one."""
-    first: dict[str, Candidate] = {}
-    for candidate in candidates:
-        first.setdefault(candidate.identity, candidate)
-    return list(first.values())
-
-
 def _method(spec: Spec, matrices: MatrixSource) -> Method:
     if is_target(spec.name):
         name, _, member = spec.name.partition(":")

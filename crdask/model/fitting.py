@@ -15,15 +15,12 @@ from crdask.model.sensor import Distortion, Recipe, Sensor
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Training samples as they were read. `rows` are their places in the training data."""
+    """Training samples, as read or in a view. `rows` are their numbers in the training data."""
 
     samples: Array
     labels: Ints
     rows: Ints
     n_classes: int
-
-    def where(self, mask: Bools) -> "Training":
-        return Training(self.samples[mask], self.labels[mask], self.rows[mask], self.n_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +101,11 @@ class Realization:
         candidates: Sequence[Candidate],
         log: Log,
         held: Bools,
+        without: Bools,
         noise: tuple[str, Ints] | None = None,
     ) -> Floats:
-        """The scores of the `held` training samples, from a fit that never saw them."""
-        fitted = self.fit(candidates, log, without=held)
+        """The scores of the `held` training samples, from a fit `without` them and any others."""
+        fitted = self.fit(candidates, log, without)
         return fitted.score(
             self._measured(fitted.sensor, held), self.training.samples[held], log, noise
         )

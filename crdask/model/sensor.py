@@ -8,7 +8,8 @@ import numpy as np
 
 from crdask.arrays import Array, Floats, Ints, batches
 from crdask.errors import InputError
-from crdask.model.projections import LEARNED, RANDOM, lda_phi, pca_phi
+from crdask.methods.base import Shape
+from crdask.model.projections import LEARNED, RANDOM, lda_phi, pca_phi, random_phi
 from crdask.model.scaling import CENTRED, inverse_spreads
 from crdask.model.streams import stream
 
@@ -41,8 +42,10 @@ class Setting:
     def learns_to_measure(self) -> bool:
         return self.impute or self.standardises_samples or self.projection in LEARNED
 
-    def n_features(self, n_raw_features: int) -> int:
-        return (self.dim or n_raw_features) + (self.scale in CENTRED)
+    def shape(self, n_raw_features: int, class_sizes: Ints, n_source_rows: int) -> Shape:
+        """Of the dictionary that it makes of such samples."""
+        n_features = (self.dim or n_raw_features) + (self.scale in CENTRED)
+        return Shape(n_features, tuple(class_sizes.tolist()), n_source_rows, n_raw_features)
 
 
 def check_dimension(setting: Setting, n_features: int, n_samples: int, n_classes: int) -> None:
@@ -71,6 +74,20 @@ class Recipe:
     realization: int = 0
     phi: Floats | None = None
 
+    @classmethod
+    def drawn(
+        cls,
+        setting: Setting,
+        seed: int,
+        realization: int,
+        n_features: int,
+        own: Floats | None = None,
+    ) -> "Recipe":
+        """With a random Φ if the setting has one, and otherwise with the user's `own`, if any."""
+        if setting.random and setting.dim:
+            own = random_phi(seed, setting.projection, setting.dim, realization, n_features)
+        return cls(setting, seed, realization, own)
+
 
 @dataclass(frozen=True, eq=False)
 class Sensor:
@@ -83,9 +100,7 @@ class Sensor:
     def fitted(cls, recipe: Recipe, samples: Array, labels: Ints) -> "Sensor":
         setting, sensor = recipe.setting, cls()
         if setting.impute:
-            known = ~np.isnan(samples)
-            totals = np.sum(samples, axis=0, where=known, dtype=float)
-            sensor = cls(fill=totals / np.maximum(known.sum(axis=0), 1))
+            sensor = cls(fill=column_means(samples))
             samples = sensor.filled(samples)
         if setting.dim is None:
             return sensor
@@ -119,6 +134,13 @@ class Sensor:
         for part in batches(len(samples), max(BATCH_CELLS // samples.shape[1], 256)):
             multiply(np.ascontiguousarray(self.filled(samples[part])), columns, measurements[part])
         return measurements
+
+
+def column_means(samples: Array) -> Floats:
+    """Of the values that are there; 0 for a column that has none."""
+    known = ~np.isnan(samples)
+    totals = np.sum(samples, axis=0, where=known, dtype=float)
+    return np.asarray(totals / np.maximum(known.sum(axis=0), 1))
 
 
 def _pays_to_skip_zeros(samples: Array, phi: Floats) -> bool:

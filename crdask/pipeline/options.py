@@ -1,9 +1,7 @@
 """A sweep's options. Each field is a flag, a key of a job file and a keyword of `crdask.sweep`."""
 
 import os
-import tomllib
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -16,8 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from crdask.errors import InputError, unknown
-from crdask.methods.spelling import validated
+from crdask.errors import unknown
 from crdask.model.projections import PROJECTIONS
 from crdask.model.scaling import SCALINGS
 from crdask.model.sensor import noise_level
@@ -139,7 +136,18 @@ class Study(BaseModel):
     folds: int | None = Field(
         None, ge=2, le=MAX_DRAWS, description="Test by k-fold evaluation; --resamples repeats it."
     )
+    holdout: Annotated[tuple[Literal["pixels", "blocks"], ...], Many] = Field(
+        (),
+        description="For a scene: test on scattered pixels, or on blocks that no training pixel's "
+        "window touches. Both if a view has a window, and otherwise pixels.",
+    )
     seed: int = Field(0, description="Decides the splits, every Φ and the noise.")
+    view: Annotated[tuple[str, ...], Many] = Field(
+        (),
+        description="What the candidates see: a view's name with its options, auto for those that "
+        "suit the samples, or package.module:Class. By default auto, or raw if the job names a "
+        "candidate or anything of a sensor.",
+    )
     scale: Annotated[str, _one_of("scaling", SCALINGS)] = Field(
         "auto", description=f"One of {', '.join(SCALINGS)}."
     )
@@ -191,6 +199,8 @@ class Job(ReadOptions, Placement, Reducing, Study):
             raise ValueError(f"--projection {min(sized - {'lda'})} needs --dim")
         if self.order == "first" and (self.resamples or 1) > 1:
             raise ValueError("--order first gives one split, so it takes no --resamples")
+        if self.phi is not None and set(self.views) != {"raw"}:
+            raise ValueError("--phi measures the samples as they are, so it takes no other --view")
         if self.folds and self.test_per_class:
             raise ValueError("--folds tests on every sample, so it takes no --test-per-class")
         return self
@@ -199,6 +209,12 @@ class Job(ReadOptions, Placement, Reducing, Study):
     def projections(self) -> tuple[str, ...]:
         implied = ("gaussian",) * bool(self.dim) + ("file",) * (self.phi is not None)
         return self.projection or implied or ("none",)
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """A study of methods or of a sensor is about the samples as they are."""
+        named = self.candidate or self.projection or self.dim or self.noise or self.bits
+        return self.view or ("raw" if named or self.phi is not None else "auto",)
 
     def in_words(self) -> dict[str, Any]:
         """The options that differ from their defaults, as a job file would hold them."""
@@ -227,11 +243,15 @@ class Rereducing(BaseModel):
 
 
 class ReduceJob(Placement, Reducing, Rereducing):
-    pass
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        if len(set(self.compare)) == 1:
+            raise ValueError("--compare takes two different methods")
+        return self
 
 
 class Choosing(BaseModel):
-    """Which of a run's models is meant. By default, the one that validation chose."""
+    """Which of a run's models is meant. By default, the one that the reducer chose."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -260,7 +280,8 @@ class Labelling(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     out: Location = Field(
-        "labels.csv", description="A .csv file or a .zarr folder, local or s3://."
+        "labels.csv",
+        description="A .csv file, a .zarr folder or, for a scene, a .png or .tif map; local or s3://.",
     )
     probabilities: bool = Field(False, description="Write every class's probability too.")
     reject_confidence: float | None = Field(
@@ -273,36 +294,9 @@ class Labelling(BaseModel):
         description="Mark as rejected the samples with less sparsity concentration than this.",
     )
     measured: bool = Field(False, description="The data holds measurements Φy under the model's Φ.")
+    overwrite: bool = Field(False, description="Replace a file that crdask cannot prove it wrote.")
+    extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
 
 
 class PredictJob(ReadOptions, Placement, Choosing, Labelling):
     pass
-
-
-def load_job(path: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Job:
-    """The job in a TOML file, if there is one, with `flags` taking the place of its keys."""
-    if path is None:
-        return validated(Job, dict(flags), "")
-    try:
-        keys = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read the job file {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not a job file in TOML and UTF-8: {error}") from None
-    if not keys:
-        raise InputError(f"the job file {path} is empty")
-    options = {key.replace("-", "_"): value for key, value in keys.items()}
-    if len(options) < len(keys):
-        raise InputError(f"{path} gives one key twice, once with dashes and once with underscores")
-    own_dir = _under(str(Path(path).parent), str(options.get("data_dir", "")))
-    data_dir = os.fspath(flags.get("data_dir") or own_dir)
-    for key in DATA_FIELDS:
-        if isinstance(options.get(key), str):
-            options[key] = _under(data_dir, options[key])
-    return validated(Job, {**options, **flags, "data_dir": data_dir}, f"{path}: ", "key")
-
-
-def _under(folder: str, path: str) -> str:
-    if "://" in path or Path(path).expanduser().is_absolute():
-        return path
-    return f"{folder.rstrip('/')}/{path}" if "://" in folder else str(Path(folder, path))

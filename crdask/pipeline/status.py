@@ -4,13 +4,12 @@ import os
 from typing import Any
 
 from crdask.files import open_folder
-from crdask.pipeline.execution.engine import start_engine
+from crdask.pipeline.execution.start import start_engine
 from crdask.pipeline.options import Placement
 from crdask.pipeline.survey import State, damaged_among, read_history, take_survey
-from crdask.pipeline.sweep.intake import PAGE_BYTES
 from crdask.store.chunks import METADATA, read_metadata
 from crdask.store.plan import SCORED, Plan
-from crdask.store.run import RunStore
+from crdask.store.run import NAMES, PAGE_BYTES, RunStore, format_of
 
 
 def run_status(location: str | os.PathLike[str], placement: Placement) -> dict[str, Any]:
@@ -27,12 +26,13 @@ def run_status(location: str | os.PathLike[str], placement: Placement) -> dict[s
     with start_engine(placement) as engine:
         engine.watch(store)
         survey = take_survey(store, plan, engine)
-        lost_data = damaged_among(store, [*store.data_keys(), *sorted(splits)], PAGE_BYTES, engine)
+        keys = [*store.data_keys(), *sorted(splits), *plan.scene_keys(store)]
+        lost_data = damaged_among(store, keys, PAGE_BYTES, engine)
     lost_data += _lost_metadata(store, plan)
     counts, failures = survey.counts(), read_history(store)["failures"]
     return {
         "run": str(folder),
-        "format": store.identity.format,
+        "format": format_of(store.folder),
         "complete": counts["done"] == sum(counts.values()) and not lost_data,
         "blocks": counts,
         "bytes": sum(folder.sizes().values()),
@@ -54,5 +54,6 @@ def _lost_metadata(store: RunStore, plan: Plan) -> list[str]:
     """crdask can do without these files, but other Zarr readers cannot."""
     arrays = [array for cell in plan.cells for role in SCORED for array in cell.arrays(store, role)]
     lost = [array.path for array in arrays if read_metadata(store.folder, array.path) is None]
-    lost += [group for group in ("", "data") if store.read(group) is None]
+    groups = ["", "data", *[NAMES] * bool(store.folder.children(NAMES))]
+    lost += [group for group in groups if store.read(group) is None]
     return [f"{path}/{METADATA}".lstrip("/") for path in lost]

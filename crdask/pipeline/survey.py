@@ -9,7 +9,7 @@ import numpy as np
 
 from crdask.arrays import Bools, Ints, batches
 from crdask.pipeline.execution.engine import Engine
-from crdask.pipeline.execution.workers import Ticket
+from crdask.pipeline.execution.workers import Handle
 from crdask.store.chunks import ChunkedArray, is_intact
 from crdask.store.plan import SCORED, Cell, Plan, Scored
 from crdask.store.run import RunStore
@@ -64,18 +64,18 @@ class Survey:
 class Check:
     """Stored chunks to be read through."""
 
-    ticket: Ticket
+    store: Handle[RunStore]
     keys: list[str]
 
 
 def find_damage(check: Check) -> list[str]:
-    folder = check.ticket.open().folder
+    folder = check.store.open().folder
     return [key for key in check.keys if not is_intact(folder, key)]
 
 
 def damaged_among(store: RunStore, keys: list[str], chunk_bytes: int, engine: Engine) -> list[str]:
     size = min(CHECK_BLOCKS, CHECK_BYTES // chunk_bytes)
-    checks = [Check(Ticket(store), keys[part]) for part in batches(len(keys), size)]
+    checks = [Check(Handle(store), keys[part]) for part in batches(len(keys), size)]
     return [key for found in engine.map(find_damage, checks) for key in found]
 
 

@@ -5,6 +5,7 @@ from crdask.report.canvas import house_style
 from crdask.report.classes import classes_section
 from crdask.report.document import Chart
 from crdask.report.findings import Findings
+from crdask.report.headlines import conditions_section, views_section
 from crdask.report.markup import as_html, as_latex, as_markdown
 from crdask.report.methods import main_table, methods_section
 from crdask.report.paths import paths_section
@@ -15,6 +16,8 @@ from crdask.report.weights import boosting_section, weights_section
 from crdask.store.outputs import Run
 
 SECTIONS = (
+    conditions_section,
+    views_section,
     methods_section,
     paths_section,
     trends_section,

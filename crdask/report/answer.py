@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from crdask.combine.uncertainty import LEVEL
 from crdask.report.document import Answer, counted, percent
 from crdask.report.findings import Findings, by_validation, of_kind
-from crdask.store.outputs import setting_in_words
+from crdask.store.words import HOLDOUTS, reason_in_words, scene_figures, setting_in_words
 
 
 def answer_of(findings: Findings) -> Answer:
@@ -23,13 +23,20 @@ def answer_of(findings: Findings) -> Answer:
 
 
 def _verdict(findings: Findings) -> str:
+    chosen = findings.chosen
+    if chosen["reason"] == "rule":
+        return f"No sample could be held out. {reason_in_words(chosen)}"
+    return f"{reason_in_words(chosen)} {_beside_one_candidate(findings)}".strip()
+
+
+def _beside_one_candidate(findings: Findings) -> str:
     chosen, gain = findings.chosen, findings.chosen["gain"]
-    if chosen["validation"] is None:
-        return "No sample could be held out for validation, so the first candidate was taken."
+    if chosen["method"] == chosen["best_candidate"]:
+        return "It is a single candidate."
     if len(of_kind(findings.methods, "candidate")) == 1:
         return "There is one candidate, so there is no blend to test against it."
-    if chosen["method"] == chosen["best_candidate"] and not gain["mean"]:
-        return "It is a single candidate: no blend did better on validation."
+    if not any(gain["interval"]):
+        return "It is right on the very test samples on which the best single candidate is."
     rival = (
         "the single candidate that each split validated best"
         if chosen["chosen_by_split"]
@@ -63,6 +70,8 @@ def _evidence(findings: Findings) -> Iterator[str]:
         f"{counted(n_classes, 'class')}, {findings.draws}. A split trains on "
         f"{counted(train, 'sample')} and tests on {test:,}{held_out * bool(validation)}."
     )
+    if "holdout" in findings.setting:
+        yield f"{scene_figures(findings.chosen)} {HOLDOUTS[findings.setting['holdout']]}"
     if findings.chosen["chosen_by_split"]:
         yield (
             "The figure above is that of letting each split choose its own model, because one "

@@ -1,4 +1,4 @@
-"""A run's tables, seen from the setting that validation chose."""
+"""A run's tables, seen from the setting that the reducer chose."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from crdask.report import canvas
 from crdask.report.document import MISSING, Block, Chart, Section, Table, percent
 from crdask.report.findings import Findings, by_validation
-from crdask.store.outputs import setting_in_words
+from crdask.store.words import setting_in_words
 
 KINDS = {
     "combiner": (canvas.BLUE, "o"),
@@ -23,9 +23,9 @@ WIDEST_VIEW = 0.25  # of accuracy below the median, so that one failure does not
 def methods_section(findings: Findings) -> Section:
     blocks: list[Block] = [
         "Candidates are single classifiers, combiners blend them, and baselines are kept out of "
-        "the blend. All are ranked on validation, where a combiner is scored on samples that its "
-        "weights have not seen. Methods share their test samples, so two whose intervals "
-        "overlap may still differ in a paired test.",
+        "the blend. After the chosen one, all are ranked on validation, where a combiner is scored "
+        "on samples that its weights have not seen. Methods share their test samples, so two "
+        "whose intervals overlap may still differ in a paired test.",
         _figure(findings),
         main_table(findings),
         *_comparison(findings),
@@ -34,10 +34,9 @@ def methods_section(findings: Findings) -> Section:
 
 
 def _ranked(findings: Findings) -> pd.DataFrame:
-    """The chosen method first, since it wins any tie."""
+    """The chosen method first, and the rest by validation."""
     table, chosen = by_validation(findings.methods), findings.chosen["method"]
-    order = np.lexsort([table.index != chosen, -table["validation"].fillna(0).round(12)])
-    return table.iloc[order]
+    return table.iloc[np.argsort(table.index != chosen, kind="stable")]
 
 
 def main_table(findings: Findings) -> Table:
@@ -58,7 +57,7 @@ def main_table(findings: Findings) -> Table:
     return Table(
         "methods",
         f"{findings.metric.capitalize()} in percent: {setting_in_words(findings.setting)}, "
-        f"{findings.draws}.{spread} The method chosen on validation is in bold.",
+        f"{findings.draws}.{spread} The chosen method is in bold.",
         ["Method", *columns],
         list(zip(table.index, *columns.values(), strict=True)),
         n_names=2,

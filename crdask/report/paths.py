@@ -12,7 +12,7 @@ from crdask.combine.croc import GRID
 from crdask.report import canvas
 from crdask.report.document import MISSING, Block, Chart, Section, Table, counted, percent
 from crdask.report.findings import Findings, Setting
-from crdask.store.outputs import setting_in_words
+from crdask.store.words import setting_in_words
 
 MOST_PAIRS = 4
 MOST_BANDS = 2  # more run together

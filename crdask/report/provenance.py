@@ -38,8 +38,15 @@ def job_file(findings: Findings) -> str:
     defaults = Reducing.model_validate({}).model_dump(mode="json")
     keys |= {key: value for key, value in summary["reducing"].items() if value != defaults[key]}
     if all(cell.entries == cells[0].entries for cell in cells):
+        keys["view"] = list(cells[0].by_view()) if cells[0].views else None
         for key, blended in (("candidate", True), ("baseline", False)):
-            keys[key] = [entry.spelling for entry in cells[0].entries if entry.blended == blended]
+            keys[key] = [
+                f"{entry.spelling}@raw"
+                if entry.view == "raw" and cells[0].views
+                else entry.spelling
+                for entry in cells[0].entries
+                if entry.blended == blended
+            ]
     return "\n".join(_line(key, value) for key, value in keys.items() if value not in (None, []))
 
 

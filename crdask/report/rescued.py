@@ -10,17 +10,16 @@ from matplotlib.figure import Figure
 
 from crdask.arrays import Bools, Floats, Ints, shares
 from crdask.combine.blend import Blend
-from crdask.pipeline.options import Choosing
-from crdask.pipeline.predict.selection import Choice, choose
 from crdask.report import canvas
 from crdask.report.classes import figure_names
 from crdask.report.document import Block, Chart, Section, counted
 from crdask.report.findings import Findings, by_validation, of_kind
+from crdask.store.choice import SettingChoice
+from crdask.store.split_scores import SplitScores
 
 MOST_BLOCKS = 3
 MOST_SAMPLES = 3
 MOST_CLASSES = 5
-MOST_TRIED = 3
 PICTURE = 0.85  # inches
 
 
@@ -70,29 +69,31 @@ def rescued_section(findings: Findings) -> Section | None:
     return Section("rescued", "Samples that the blend rescues", blocks)
 
 
-def _blends(findings: Findings) -> Iterator[tuple[Choice, Blend]]:
-    """The combiners that really mix candidates, from the one that validates best."""
-    names = by_validation(of_kind(findings.methods, "combiner")).index
-    setting = tuple(f"{key}={value}" for key, value in findings.setting.items())
-    for name in [name for name in names if not name.startswith(("tuned", "adaboost"))][:MOST_TRIED]:
-        choice = choose(findings.run, Choosing.model_validate({"method": name, "setting": setting}))
-        blend = choice.blend()
-        if np.count_nonzero(blend.weights) > 1:
-            yield choice, blend
+def _blends(findings: Findings) -> Iterator[tuple[SettingChoice, str, Blend]]:
+    """The combiners that really mix candidates, from the chosen one and then by validation."""
+    choice, names = findings.run.choice, by_validation(of_kind(findings.methods, "combiner")).index
+    setting = choice.settings[choice.chosen]
+    for name in sorted(names, key=lambda name: name != setting.method):
+        blend = setting.blend(name, [setting.best_phi[name]])
+        if blend is not None and blend.domain != "votes" and np.count_nonzero(blend.weights) > 1:
+            yield setting, name, blend
 
 
-def _trial(findings: Findings, choice: Choice, blend: Blend) -> Trial:
-    draw, spellings = choice.topic.open(), [entry.spelling for entry in findings.cell.entries]
+def _trial(findings: Findings, setting: SettingChoice, method: str, blend: Blend) -> Trial:
+    stored = SplitScores(findings.run.store, setting.cell, setting.resample)
+    spellings = [entry.spelling for entry in setting.cell.entries]
     best = spellings.index(findings.chosen["best_candidate"])
     other = next(place for place in np.argsort(-blend.weights).tolist() if place != best)
-    blocks, tested = draw.blocks("test"), draw.split().rows("test")
+    blocks, tested = stored.blocks("test"), stored.split.rows("test")
     read = np.linspace(0, len(blocks) - 1, min(len(blocks), MOST_BLOCKS)).astype(int).tolist()
-    scores = np.concatenate([draw.read("test", choice.realizations[0], block) for block in read])
+    scores = np.concatenate(
+        [stored.read("test", setting.best_phi[method], block) for block in read]
+    )
     rows = np.concatenate([tested[blocks[block]] for block in read])
     return Trial(
-        [spellings[best], spellings[other], choice.method],
+        [spellings[best], spellings[other], method],
         rows,
-        draw.store.labels()[rows],
+        stored.store.labels()[rows],
         np.stack([scores[:, best], scores[:, other], blend(scores)], axis=1),
     )
 

@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, Section, Table, percent
 from crdask.report.findings import Findings, Setting, by_validation, of_kind
-from crdask.store.outputs import setting_in_words
+from crdask.store.plan import noise_order
+from crdask.store.words import setting_in_words
 
 AXES = {
     "dim": "measurements",
@@ -47,8 +48,8 @@ def _followed(findings: Findings) -> list[str]:
 
 def _series(findings: Findings, axis: str) -> Iterator[list[Setting]]:
     """For each projection, the settings that differ from the chosen one in `axis` alone."""
-    rest = [key for key in AXES if key != axis]
     held = findings.setting
+    rest = [key for key in (*AXES, "holdout") if key != axis and key in held]
     for projection in dict.fromkeys(setting["projection"] for setting in findings.settings):
         own = [setting for setting in findings.settings if setting["projection"] == projection]
         anchor = max(own, key=lambda setting: sum(setting[key] == held[key] for key in rest))
@@ -60,7 +61,7 @@ def _series(findings: Findings, axis: str) -> Iterator[list[Setting]]:
 def _rank(axis: str, value: Any) -> tuple[int, float]:
     """Sizes and bits rise, noise grows, and unlike units stay apart."""
     if axis == "noise":
-        return (1, -float(value[:-2])) if value.endswith("dB") else (0, float(value))
+        return noise_order(value)
     return (1, 0.0) if value in ("all", 0) else (0, float(value))
 
 
@@ -117,21 +118,18 @@ def _draw(axes: Axes, tables: list[pd.DataFrame], methods: list[str]) -> dict[st
 
 
 def _settings(findings: Findings) -> Iterator[Table]:
-    def row(setting: Setting) -> list[str]:
-        table = by_validation(findings.methods_in(setting))
-        best, single = (
-            of_kind(table, *kinds).iloc[0] for kinds in (("candidate", "combiner"), ("candidate",))
-        )
-        figures = (best["validation"], best["test"], single["test"])
-        return [setting_in_words(setting), str(best.name), *map(percent, figures)]
+    def row(setting: Setting, chosen: dict[str, Any]) -> list[str]:
+        single = by_validation(of_kind(findings.methods_in(setting), "candidate")).iloc[0]
+        figures = (chosen["validation"], chosen["test"], single["test"])
+        return [setting_in_words(setting), chosen["method"], *map(percent, figures)]
 
     if len(findings.settings) > 1:
         yield Table(
             "settings",
-            f"{findings.metric.capitalize()} in percent of what validation picks in each setting, "
-            "and the test figure of the single candidate that it picks.",
-            ["Setting", "Best on validation", "Validation", "Test", "Single candidate"],
-            [row(setting) for setting in findings.settings],
+            f"{findings.metric.capitalize()} in percent of the method chosen in each setting, and "
+            "the test figure of the single candidate that validates best.",
+            ["Setting", "Chosen", "Validation", "Test", "Single candidate"],
+            list(map(row, findings.settings, findings.run.summary["choices"])),
             n_names=2,
             marked=findings.settings.index(findings.setting),
         )

@@ -7,14 +7,14 @@ and its event loop costs more than a small block takes to compute.
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numcodecs import CRC32C, Zstd
 
-from crdask.arrays import Array
+from crdask.arrays import Array, Ints
 from crdask.errors import RunError
 from crdask.files import Folder
 
@@ -41,6 +41,13 @@ def _checked(stored: bytes) -> Any | None:
 
 def is_intact(folder: Folder, key: str) -> bool:
     return _checked(folder.get(key) or b"") is not None
+
+
+def by_page(rows: Ints, page_rows: int) -> Iterator[tuple[int, Ints]]:
+    """Each chunk that holds some of these ascending rows, with their numbers in it."""
+    pages, lines = np.divmod(rows, page_rows)
+    found, starts = np.unique(pages, return_index=True)
+    return zip(found.tolist(), np.split(lines, starts)[1:], strict=True)
 
 
 def read_metadata(folder: Folder, path: str) -> dict[str, Any] | None:

@@ -3,59 +3,97 @@
 import hashlib
 import io
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import Field, ValidationError
 
 from crdask.arrays import Array
-from crdask.combine.blend import Blend, Domain
+from crdask.combine.blend import Metric
 from crdask.errors import InputError
 from crdask.files import Folder
 from crdask.layout import Layout
 from crdask.methods.pool import Log
 from crdask.methods.registry import Candidate, MatrixSource, restored
+from crdask.model.census import row_hashes, units_of
+from crdask.model.cross_fitting import Mapper
 from crdask.model.fitting import Realization, Training
-from crdask.model.model import Model
+from crdask.model.model import Model, TrainingSet, ViewModel
 from crdask.model.sensor import Recipe, Sensor, Setting
+from crdask.model.viewing import fit_view
+from crdask.store.choice import StoredBlend
+from crdask.store.records import Stored
+from crdask.views.base import Batch
+from crdask.views.registry import RAW, NamedView, restored_view
 
-FORMAT = 1
+FORMAT = 2
 CARD = "model.json"
 
+Restored = tuple[tuple[NamedView, tuple[Candidate, ...]], ...]
 
-class Card(BaseModel):
-    """A model in words: all but its arrays.
 
-    candidates : each one's identity by its spelling; only those with weight.
-    layout, reading : what the training file's features were, and how it was read.
+class ViewCard(Stored):
+    """`candidates` holds each one's identity by its spelling; only those with weight."""
+
+    spelling: str
+    identity: dict[str, Any]
+    scale: str
+    candidates: dict[str, dict[str, Any]]
+
+
+class Card(StoredBlend):
+    """A model in words: all but its arrays. Its weights run over each view's candidates in turn.
+
+    combiner : the one that learned the weights; `tuned` for a single candidate.
+    realizations : the Φ that it uses, which are fused if there are several.
+    gap : how far apart the folds of a scene are kept, if they are.
+    layout, reading : what the training samples were, and how their file was read.
     files : the SHA-256 of each array's file.
     """
 
-    model_config = ConfigDict(frozen=True)
-
     format: int = FORMAT
     description: str
+    combiner: str
+    metric: Metric
+    seed: int
     setting: Setting
-    n_fused: int
-    candidates: dict[str, dict[str, Any]]
-    weights: list[float]
-    intercepts: list[float] | None
-    domain: Domain
-    sharpness: float | None
+    realizations: tuple[int, ...]
+    gap: int | None = None
+    views: list[ViewCard]
     classes: list[str]
     layout: Layout
     reading: dict[str, Any]
-    files: dict[str, str] = {}
+    files: dict[str, str] = Field(default_factory=dict)
 
-    @property
-    def blend(self) -> Blend:
-        intercepts = None if self.intercepts is None else np.array(self.intercepts)
-        return Blend(np.array(self.weights), intercepts, self.domain, self.sharpness)
+    def restore(self, matrices: MatrixSource, trusted: Iterable[str]) -> Restored:
+        """The views with their candidates, importing only the code that is `trusted`."""
+        return tuple(
+            (
+                restored_view(view.spelling, view.identity, trusted),
+                tuple(restored(*item, matrices, trusted) for item in view.candidates.items()),
+            )
+            for view in self.views
+        )
 
-    def restore(self, matrices: MatrixSource, trusted: Iterable[str]) -> tuple[Candidate, ...]:
-        return tuple(restored(*item, matrices, trusted) for item in self.candidates.items())
+
+def _from_format_1(card: dict[str, Any]) -> dict[str, Any]:
+    """Its description starts with its method. It recorded no metric, seed or realization."""
+    method, candidates = card["description"].partition(", ")[0], card["candidates"]
+    raw = {"spelling": RAW.spelling, "identity": RAW.view.identity(), "candidates": candidates}
+    return card | {
+        "combiner": "tuned" if method in candidates else method,
+        "metric": "accuracy",
+        "seed": 0,
+        "realizations": list(range(card["n_fused"])),
+        "views": [raw | {"scale": card["setting"]["scale"]}],
+    }
+
+
+def _suffix(place: int, view: NamedView) -> str:
+    """What the names of a view's files end in."""
+    return "" if view.spelling == RAW.spelling else f"_{place}"
 
 
 def _npy(values: Array) -> bytes:
@@ -64,21 +102,28 @@ def _npy(values: Array) -> bytes:
     return buffer.getvalue()
 
 
-def _arrays(model: Model) -> dict[str, Array]:
-    training, first = model.training, model.sensors[0]
-    arrays = {"samples": training.samples, "labels": training.labels, "rows": training.rows}
-    arrays |= {given.digest: given.values for c in model.candidates for given in c.method.given}
-    if first.fill is not None:
-        arrays["fill"] = first.fill
-    if phis := [sensor.phi for sensor in model.sensors if sensor.phi is not None]:
-        arrays["phi"] = np.vstack(phis)
-    # For other programs: a refit finds the same centre and gain again.
-    recipe = Recipe(model.setting)
-    scalings = [Realization(recipe, training, s).fit((), Log()).scaling for s in model.sensors]
-    for name in ("centre", "gain"):
-        if parts := [part for each in scalings if (part := getattr(each, name)) is not None]:
-            arrays[name] = np.concatenate(parts)
-    return arrays
+def _arrays(model: Model) -> Iterator[tuple[str, Array | None]]:
+    for name in ("samples", "labels", "rows"):
+        yield name, getattr(model.known.training, name)
+    for name in ("units", "ids", "groups", "places"):
+        yield name, getattr(model.known, name)
+    for place, view in enumerate(model.views):
+        yield from ((name + _suffix(place, view.view), values) for name, values in _own(view))
+        yield from (
+            (given.digest, given.values) for c in view.candidates for given in c.method.given
+        )
+
+
+def _own(view: ViewModel) -> Iterator[tuple[str, Array | None]]:
+    sensors = view.sensors()
+    yield "features", view.training.samples if view.view.view.stored else None
+    yield "fill", sensors[0].fill
+    # The centre and the gain are for other programs: a refit finds the same again.
+    fitted = [Realization(view.recipes[0], view.training, s).fit((), Log()) for s in sensors]
+    scalings = [each.scaling for each in fitted]
+    for name, owners in (("phi", sensors), ("centre", scalings), ("gain", scalings)):
+        parts = [part for each in owners if (part := getattr(each, name)) is not None]
+        yield name, np.concatenate(parts) if parts else None
 
 
 def save_model(folder: Folder, card: Card, model: Model) -> None:
@@ -89,7 +134,7 @@ def save_model(folder: Folder, card: Card, model: Model) -> None:
     earlier = Exported.open(folder).card.files if CARD in folder.children() else {}
     if others := folder.holds_others_files((CARD, *earlier)):
         raise InputError(f"{folder} holds other files ({others[0]}); give --out a new folder")
-    files = {f"{name}.npy": _npy(values) for name, values in _arrays(model).items()}
+    files = {f"{name}.npy": _npy(values) for name, values in _arrays(model) if values is not None}
     for name in set(earlier) & set(folder.children()) - set(files):
         folder.delete(name)
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
@@ -102,7 +147,10 @@ def save_model(folder: Folder, card: Card, model: Model) -> None:
 class Exported:
     folder: Folder
     card: Card
-    candidates: tuple[Candidate, ...] = ()
+    restored: Restored = ()
+
+    def __str__(self) -> str:
+        return f"the model {self.folder}"
 
     @classmethod
     def open(cls, folder: Folder) -> "Exported":
@@ -110,30 +158,59 @@ class Exported:
         if content is None:
             raise InputError(f"{folder} is not an exported model: it has no {CARD}")
         try:
-            if (version := json.loads(content)["format"]) <= FORMAT:
-                return cls(folder, Card.model_validate_json(content))
-        except (ValueError, KeyError, TypeError, ValidationError):
+            if (version := (card := json.loads(content))["format"]) <= FORMAT:
+                return cls(
+                    folder, Card.model_validate(_from_format_1(card) if version == 1 else card)
+                )
+        except (ValueError, KeyError, TypeError, AttributeError, ValidationError):
             raise InputError(f"{folder}/{CARD} is damaged or is not crdask's") from None
         raise InputError(
             f"{folder} has model format {version}, newer than {FORMAT}; upgrade crdask"
         )
 
+    def is_there(self) -> bool:
+        return self.folder.is_file(CARD)
+
     def trusting(self, trusted: Sequence[str]) -> "Exported":
-        """With the candidates made, importing only the code that is named."""
-        return Exported(self.folder, self.card, self.card.restore(self._array, trusted))
+        return replace(self, restored=self.card.restore(self._array, trusted))
 
     @property
     def key(self) -> str:
         return self.card.model_dump_json()
 
-    def load(self) -> Model:
+    def load(self, mapper: Mapper) -> Model:
         card = self.card
-        fill = self._array("fill") if "fill.npy" in card.files else None
-        phis = np.split(self._array("phi"), card.n_fused) if "phi.npy" in card.files else [None]
         samples, labels, rows = map(self._array, ("samples", "labels", "rows"))
+        units, ids, groups, places = map(self._optional, ("units", "ids", "groups", "places"))
         training = Training(samples, labels, rows, len(card.classes))
-        sensors = tuple(Sensor(phi, fill) for phi in phis)
-        return Model(card.setting, sensors, self.candidates, card.blend, training)
+        units = units_of(row_hashes(samples)) if units is None else units
+        known = TrainingSet(training, card.layout, units, ids, groups, places, card.gap)
+        views = mapper(lambda place: self._view(place, training), range(len(card.views)))
+        return Model(tuple(views), card.blend, known)
+
+    def _view(self, place: int, training: Training) -> ViewModel:
+        card, (view, candidates) = self.card, self.restored[place]
+        names = (name + _suffix(place, view) for name in ("features", "fill", "phi"))
+        features, fill, phi = map(self._optional, names)
+        transform = fit_view(view.view, training.samples, card.layout, card.seed)
+        features = transform(Batch(training.samples)) if features is None else features
+        phis = [None] if phi is None else np.split(phi, len(card.realizations))
+        setting = replace(card.setting, scale=card.views[place].scale)
+        own = phi if setting.projection == "file" else None
+        return ViewModel(
+            view,
+            transform,
+            replace(training, samples=features),
+            tuple(
+                Recipe.drawn(setting, card.seed, n, features.shape[1], own)
+                for n in card.realizations
+            ),
+            candidates,
+            tuple(Sensor(each, fill) for each in phis),
+        )
+
+    def _optional(self, name: str) -> Array | None:
+        return self._array(name) if f"{name}.npy" in self.card.files else None
 
     def _array(self, name: str) -> Array:
         content = self.folder.get(f"{name}.npy") or b""

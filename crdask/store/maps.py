@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from crdask.arrays import Array, Ints, batches
-from crdask.errors import InputError, RunError
-from crdask.files import Folder
+from crdask.errors import RunError
 from crdask.model.census import typed_classes
 from crdask.scenes import Scene
 
@@ -37,20 +36,21 @@ def is_map(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def write_map(
-    folder: Folder, name: str, scene: Scene, classes: Sequence[str], indices: Iterable[Ints]
-) -> None:
-    """`indices` gives every pixel's class line by line, in runs of any length; −1 is no label."""
-    if not is_map(name):
-        raise InputError(f"{name}: a map's name ends in {' or '.join(SUFFIXES)}")
+def map_pieces(
+    name: str, scene: Scene, classes: Sequence[str], indices: Iterable[Ints]
+) -> Iterator[bytes]:
+    """The content of the file `name`.
+
+    `indices` gives every pixel's class line by line, in runs of any length; −1 is no label.
+    """
     if name.lower().endswith(".png"):
-        folder.put(name, _png(thinned(scene, indices), classes))
+        yield _png(thinned(scene, indices), classes)
         return
     try:
         with tempfile.TemporaryDirectory() as scratch:  # GDAL seeks in the file that it writes
             _write_tiff(draft := Path(scratch, "map.tif"), scene, classes, indices)
             with draft.open("rb") as file:
-                folder.put(name, iter(partial(file.read, 2**20), b""))
+                yield from iter(partial(file.read, 2**20), b"")
     except OSError as error:
         raise RunError(
             f"cannot write a draft of {name}: {error}; if the temporary folder is full, "

@@ -12,14 +12,16 @@ import pandas as pd
 
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
-from crdask.store.plan import Cell, Draw, Plan, Scored
+from crdask.store.choice import Choice
+from crdask.store.plan import Cell, Plan, Scored, matches
 from crdask.store.run import STORE, RunStore, stored_identity
+from crdask.store.split_scores import SplitScores
 
 if TYPE_CHECKING:
     import xarray
 
 SUMMARY = "summary.json"
-_TEXT_COLUMNS = ("noise", "true", "predicted")
+_TEXT_COLUMNS = ("noise", "true", "predicted", "view")
 
 
 def read_summary(folder: Folder) -> dict[str, Any] | None:
@@ -30,11 +32,6 @@ def read_summary(folder: Folder) -> dict[str, Any] | None:
     return summary if isinstance(summary, dict) and "chosen" in summary else None
 
 
-def matches(columns: dict[str, Any], wanted: dict[str, Any]) -> bool:
-    """Whether a setting has these values, however they are typed."""
-    return all(str(columns.get(key)).lower() == str(value).lower() for key, value in wanted.items())
-
-
 def rows_of(table: pd.DataFrame, setting: dict[str, Any]) -> pd.DataFrame:
     """The rows of a run's table that belong to a setting."""
     same = [
@@ -43,24 +40,16 @@ def rows_of(table: pd.DataFrame, setting: dict[str, Any]) -> pd.DataFrame:
     return table[np.all(same, axis=0)] if same else table
 
 
-def setting_in_words(setting: dict[str, Any]) -> str:
-    projection, dim, size = setting["projection"], setting["dim"], setting["train_size"]
-    words = [f"all {dim} features" if projection == "none" else f"{projection} {dim}"]
-    if size != "all":
-        words.append(
-            f"{size:.0%} of each class" if isinstance(size, float) else f"{size} per class"
-        )
-    words += [f"noise {setting['noise']}"] * (setting["noise"] != "0")
-    words += [f"{setting['bits']} bits"] * bool(setting["bits"])
-    return ", ".join(words)
-
-
 @dataclass(eq=False)
 class Run:
-    """The tables of a run as pandas data frames, its summary, and its stored residuals."""
+    """The tables of a run as pandas data frames, its summary, and its stored residuals.
+
+    written : the CSV files that the reducer has just made, so that its report reads none.
+    """
 
     folder: Folder
     summary: dict[str, Any] = field(repr=False)
+    written: dict[str, bytes] = field(default_factory=dict, repr=False)
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -88,7 +77,7 @@ class Run:
     def table(self, name: str) -> pd.DataFrame:
         """The table in `<name>.csv`."""
         if name not in self._tables:
-            content = self.folder.get(f"{name}.csv")
+            content = self.written.get(f"{name}.csv") or self.folder.get(f"{name}.csv")
             if content is None:
                 raise InputError(f"{self.folder} has no {name}.csv; reduce the run again")
             self._tables[name] = pd.read_csv(
@@ -127,6 +116,12 @@ class Run:
         """The plan as it was reduced: with only the candidates that the tables show."""
         return Plan.model_validate(self.summary["plan"])
 
+    @cached_property
+    def choice(self) -> Choice:
+        if (found := Choice.load(self.folder)) is None:
+            raise InputError(f"{self.folder} holds no choice; reduce the run again")
+        return found
+
     def cells(self, **setting: Any) -> list[Cell]:
         """The settings with these values, as in `cells(projection="pca", dim=80)`."""
         pairs = zip(self.plan.cells, self.summary["settings"], strict=True)
@@ -153,8 +148,8 @@ class Run:
             raise InputError(
                 f"there are {cell.n_resamples} resamples and {cell.n_realizations} realizations"
             )
-        draw, identity = Draw(self.store, cell, resample), self.store.identity
-        rows, names = draw.split().rows(split), np.array(identity.names)
+        draw, identity = SplitScores(self.store, cell, resample), self.store.identity
+        rows, names = draw.split.rows(split), np.array(identity.names)
         return xarray.DataArray(
             draw.read_rows(split, realization, np.arange(len(rows))),
             dims=("sample", "candidate", "class"),

@@ -1,54 +1,64 @@
 """The plan: which blocks a sweep consists of. It is stored, and is all that the reducer needs."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any, Literal
 
-import numpy as np
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, Field
 
-from crdask.arrays import Floats, Ints, batches
+from crdask.arrays import batches
 from crdask.combine.base import Member
 from crdask.layout import Layout
 from crdask.methods.base import Approach
 from crdask.methods.registry import Candidate
+from crdask.model.census import Role
 from crdask.model.sensor import Setting
-from crdask.model.splits import Split, SplitRecipe
+from crdask.model.splits import SplitRecipe
+from crdask.model.viewing import in_view
 from crdask.store.chunks import ChunkedArray, unreadable
+from crdask.store.records import Stored, digest, in_use
 from crdask.store.run import RunStore
+from crdask.store.scenes import SceneArray
 from crdask.store.scores import array_name, score_array
+from crdask.views.registry import RAW
 
 Scored = Literal["validation", "test"]
 SCORED: tuple[Scored, ...] = ("validation", "test")
-SETTING_COLUMNS = ("projection", "dim", "train_size", "scale", "noise", "bits")
+CONDITIONS = ("train_size", "noise", "bits", "holdout")
 
 
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True)
+def matches(columns: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    """Whether a setting has these values, however they are typed."""
+    return all(str(columns.get(key)).lower() == str(value).lower() for key, value in wanted.items())
+
+
+def noise_order(noise: str) -> tuple[int, float]:
+    """Noise grows along this order, in which unlike units stay apart."""
+    return (1, -float(noise[:-2])) if noise.endswith("dB") else (0, float(noise))
 
 
 class Entry(Stored):
-    """A candidate as the store knows it: by words, with no code."""
+    """A candidate in a view, as the store knows it: by words, with no code."""
 
     spelling: str
     identity: dict[str, Any]
     approach: Approach = Field(validation_alias=AliasChoices("approach", "family"))
     blended: bool = True
+    view: str = RAW.spelling
 
     @classmethod
-    def of(cls, candidate: Candidate, blended: bool = True) -> "Entry":
-        method = candidate.method
+    def of(cls, candidate: Candidate, view: str, blended: bool = True) -> "Entry":
         return cls(
-            spelling=candidate.spelling,
-            identity=method.identity(),
-            approach=method.approach,
+            spelling=in_view(candidate.spelling, view),
+            identity=candidate.method.identity(),
+            approach=candidate.method.approach,
             blended=blended,
+            view=view,
         )
 
     @property
     def member(self) -> Member:
-        return Member(self.spelling, self.identity["name"], self.approach, self.blended)
+        return Member(self.spelling, self.identity["name"], self.approach, self.blended, self.view)
 
 
 class SplitPlan(Stored):
@@ -69,11 +79,27 @@ class SplitPlan(Stored):
         return list(batches(self.counts[role][resample], self.block_rows[role]))
 
 
-class Cell(Stored):
-    """One setting with its candidates.
+class ViewPlan(Stored):
+    """A view other than `raw`, in one setting.
 
-    contexts : for each role, a hash of all but the candidate that decides its scores.
+    key : a hash of all that decides its features, apart from what it learns from a split.
+    cubes : for a view with a window, each file's scene.
+    """
+
+    identity: dict[str, Any]
+    key: str
+    scale: str
+    n_features: int
+    cubes: dict[Role, SceneArray] = Field(default_factory=dict)
+
+
+class Cell(Stored):
+    """One setting with its candidates, of every view.
+
+    setting : its scale is that of `raw` or, without `raw`, of the first view.
+    contexts : for each role, a hash of all but the candidate that decides the scores in `raw`.
     phi : the name under which the user's own Φ is stored.
+    places : for a scene, each file's pixels.
     """
 
     split: SplitPlan
@@ -84,6 +110,8 @@ class Cell(Stored):
     phi: str | None = None
     refit: bool = False
     measured: bool = False
+    views: dict[str, ViewPlan] = Field(default_factory=dict)
+    places: dict[Role, SceneArray] = Field(default_factory=dict)
 
     @property
     def n_resamples(self) -> int:
@@ -94,12 +122,29 @@ class Cell(Stored):
         return [entry.member for entry in self.entries]
 
     @property
-    def phi_name(self) -> str:
-        return f"{self.setting.projection}_{self.setting.dim}"
+    def hardness(self) -> tuple[Any, ...]:
+        """Least for the condition with the largest size, least noise, most bits and `pixels`."""
+        size, bits = self.split.counts["train"][0], self.setting.bits or float("inf")
+        return (self.split.recipe.gap or 0, -size, noise_order(self.setting.noise or "0"), -bits)
+
+    def by_view(self) -> dict[str, list[int]]:
+        """Each view's places among the entries."""
+        found: dict[str, list[int]] = {}
+        for place, entry in enumerate(self.entries):
+            found.setdefault(entry.view, []).append(place)
+        return found
+
+    def setting_of(self, view: str) -> Setting:
+        planned = self.views.get(view)
+        return replace(self.setting, scale=planned.scale) if planned else self.setting
+
+    def phi_name(self, view: str, n_features: int) -> str:
+        width = f"_{n_features}" * (view in self.views)
+        return f"{self.setting.projection}_{self.setting.dim}{width}"
 
     def columns(self, n_raw_features: int) -> dict[str, Any]:
         """The setting as the tables show it."""
-        setting = self.setting
+        setting, holdout = self.setting, "pixels" if self.split.recipe.gap is None else "blocks"
         return {
             "projection": setting.projection,
             "dim": setting.dim or n_raw_features,
@@ -107,10 +152,15 @@ class Cell(Stored):
             "scale": setting.scale,
             "noise": setting.noise or "0",
             "bits": setting.bits or 0,
-        }
+        } | ({"holdout": holdout} if self.places else {})
 
     def array(self, store: RunStore, entry: Entry, role: Scored) -> ChunkedArray:
-        name = array_name(self.contexts[role], entry.identity, role)
+        context = self.contexts[role]
+        if entry.view != RAW.spelling:
+            setting = asdict(self.setting_of(entry.view)) | {"refit": self.refit and role == "test"}
+            view = self.views[entry.view].key
+            context = digest([store.identity.fingerprint, self.split.key, in_use(setting), view])
+        name = array_name(context, entry.identity, role)
         return score_array(store, name, self.split.block_rows[role])
 
     def arrays(self, store: RunStore, role: Scored) -> list[ChunkedArray]:
@@ -118,15 +168,18 @@ class Cell(Stored):
 
     def attributes(self, entry: Entry, role: Scored) -> dict[str, Any]:
         """An array's key, in words."""
+        planned = self.views.get(entry.view)
         return {
             "role": role,
             "candidate": entry.spelling,
             "method": entry.identity,
+            "view": entry.view,
+            "features": planned and planned.model_dump(mode="json"),
             "split": {"key": self.split.key, **asdict(self.split.recipe)},
             "cross_fitted": self.split.cross_fitted and role == "validation",
             "refit": self.refit and role == "test",
             "phi": self.phi,
-            **asdict(self.setting),
+            **asdict(self.setting_of(entry.view)),
         }
 
     def with_entries(self, entries: Sequence[Entry]) -> "Cell":
@@ -134,7 +187,7 @@ class Cell(Stored):
 
 
 class Plan(Stored):
-    """`job` holds the options that the sweep was given, and `layout` what its features are."""
+    """`job` holds the options that the sweep was given, and `layout` what its samples are."""
 
     name: str
     cells: tuple[Cell, ...]
@@ -152,37 +205,7 @@ class Plan(Stored):
     def save(self, store: RunStore) -> None:
         store.write("plan", self.model_dump(mode="json"))
 
-
-@dataclass(frozen=True)
-class Draw:
-    """One setting on one split, as the store holds it."""
-
-    store: RunStore
-    cell: Cell
-    resample: int
-
-    def split(self) -> Split:
-        return self.store.split(self.cell.split.key, self.resample)
-
-    def blocks(self, role: Scored) -> list[slice]:
-        return self.cell.split.blocks(role, self.resample)
-
-    @cached_property
-    def arrays(self) -> dict[Scored, list[ChunkedArray]]:
-        return {role: self.cell.arrays(self.store, role) for role in SCORED}
-
-    def read(self, role: Scored, realization: int, block: int) -> Floats:
-        """One block of every candidate: (n_samples, n_candidates, n_classes)."""
-        rows = self.blocks(role)[block]
-        index = (self.resample, realization, block, 0)
-        chunks = [array.read(index)[0, 0, : rows.stop - rows.start] for array in self.arrays[role]]
-        return np.stack(chunks, axis=1)
-
-    def read_rows(self, role: Scored, realization: int, places: Ints) -> Floats:
-        """The scores of the role's samples at these ascending places."""
-        shape = (len(places), len(self.cell.entries), self.store.identity.n_classes)
-        scores = np.empty(shape, dtype=np.float32)
-        blocks, lines = np.divmod(places, self.cell.split.block_rows[role])
-        for block in np.unique(blocks).tolist():
-            scores[blocks == block] = self.read(role, realization, block)[lines[blocks == block]]
-        return scores
+    def scene_keys(self, store: RunStore) -> list[str]:
+        arrays = [each for cell in self.cells for each in cell.places.values()]
+        arrays += [each for c in self.cells for v in c.views.values() for each in v.cubes.values()]
+        return list(dict.fromkeys(key for each in arrays for key in each.keys(store)))

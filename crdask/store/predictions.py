@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crdask.arrays import Array, Texts, batches
+from crdask.arrays import Array, Ints, Texts, batches
 from crdask.errors import InputError
 from crdask.files import Folder
 from crdask.model.census import typed_classes
@@ -15,7 +15,7 @@ from crdask.store.chunks import METADATA, ChunkedArray, array_files
 from crdask.store.records import read_record, write_record
 from crdask.store.tables import as_text, csv_bytes
 
-CSV_HEADERS = (b"label,confidence", b"id,label,confidence")
+NO_LABEL = -1  # the class index of a sample that has no values
 _TYPES = {
     "class_index": "int32",
     "confidence": "float32",
@@ -40,6 +40,9 @@ class Predictions:
     block_rows: int
     classes: tuple[str, ...]
     columns: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return str(self.folder)
 
     @property
     def blocks(self) -> list[slice]:
@@ -85,6 +88,15 @@ class Predictions:
         for key in sorted(self.folder.sizes(), reverse=True):
             self.folder.delete(key)
 
+    def blank(self, n_rows: int) -> dict[str, Array]:
+        """The columns of samples that have no label."""
+        values = {"class_index": NO_LABEL, "rejected": True}
+        arrays = {name: self._array(name) for name in self.columns}
+        return {
+            name: np.full((n_rows, *array.chunks[1:]), values.get(name, np.nan), array.dtype)
+            for name, array in arrays.items()
+        }
+
     def holds(self, block: int, stamp: int) -> bool:
         names = (*self.columns, "stamp")
         whole = all(self._array(name).holds(self._index(name, block)) for name in names)
@@ -101,13 +113,20 @@ class Predictions:
         return self._array(name).read(self._index(name, block))[: rows.stop - rows.start]
 
     def add_labels(self, ids: Texts | None) -> None:
-        """Finish the group with the labels themselves, the class names and the samples' IDs."""
+        """Finish the group with the labels themselves, the class names and the samples' IDs.
+
+        If any sample has no label, the labels are text, and its own is empty.
+        """
         classes = typed_classes(self.classes)
         self._add("class", "class", len(classes), [classes])
         if ids is not None:
             self._add("id", "sample", self.block_rows, (ids[rows] for rows in self.blocks))
-        labels = (classes[self._read("class_index", *each)] for each in enumerate(self.blocks))
-        self._add("label", "sample", self.block_rows, labels)
+        if self.n_unlabelled():
+            classes = np.array([*self.classes, ""])
+        self._add("label", "sample", self.block_rows, (classes[i] for i in self.class_indices()))
+
+    def n_unlabelled(self) -> int:
+        return sum(int((indices == NO_LABEL).sum()) for indices in self.class_indices())
 
     def _add(self, name: str, dimension: str, rows: int, chunks: Iterable[Array]) -> None:
         """Write an array that may be of text, for which we have no codec, and its metadata last."""
@@ -128,8 +147,11 @@ class Predictions:
         described = array_files(shape=(length,), dtype=values.dtype, **layout)
         self.folder.put(f"{name}/{METADATA}", described[METADATA])
 
-    def _csv_pieces(self, ids: Texts | None) -> Iterator[bytes]:
-        names = np.array([as_text(name) for name in self.classes], dtype=object)
+    def class_indices(self) -> Iterator[Ints]:
+        return (self._read("class_index", *each) for each in enumerate(self.blocks))
+
+    def csv_pieces(self, ids: Texts | None) -> Iterator[bytes]:
+        names = np.array([*map(as_text, self.classes), ""], dtype=object)
         for block, rows in enumerate(self.blocks):
             table: dict[str, Any] = (
                 {} if ids is None else {"id": list(map(as_text, ids[rows].tolist()))}
@@ -142,13 +164,3 @@ class Predictions:
                 else:
                     table[name] = values
             yield csv_bytes(pd.DataFrame(table), header=block == 0)
-
-    def write_csv(self, folder: Folder, name: str, ids: Texts | None) -> None:
-        folder.put(name, self._csv_pieces(ids))
-
-
-def check_csv_place(folder: Folder, name: str) -> None:
-    """Earlier predictions may be replaced, but no other file."""
-    start = folder.beginning(name) if name in folder.children() else b""
-    if start and not start.startswith(CSV_HEADERS):
-        raise InputError(f"{folder}/{name} exists and holds no predictions; use another --out")

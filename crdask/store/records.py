@@ -4,12 +4,25 @@ import hashlib
 import json
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict
+
 from crdask.files import Folder
 from crdask.store.chunks import METADATA, group_metadata, read_metadata
 
 
+class Stored(BaseModel):
+    """A part of a record."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
 def digest(value: Any, length: int = 16) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def in_use(options: dict[str, object]) -> dict[str, object]:
+    """Without the options that are off, so that a new option changes no stored key."""
+    return {key: value for key, value in options.items() if value}
 
 
 def sealed(record: dict[str, Any]) -> bytes:

@@ -7,16 +7,25 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from crdask.arrays import Array, Floats, Ints
+from crdask.arrays import Array, Floats, Ints, Texts
 from crdask.errors import InputError, RunError
 from crdask.files import Folder
 from crdask.model.census import ROLES, Census, Role
 from crdask.model.splits import Split
-from crdask.store.chunks import METADATA, ChunkedArray, array_files, read_metadata, unreadable
+from crdask.store.chunks import (
+    METADATA,
+    ChunkedArray,
+    array_files,
+    by_page,
+    read_metadata,
+    unreadable,
+)
 from crdask.store.records import digest, read_record, sealed, write_record
 
-FORMAT = 1
+FORMAT = 2
 STORE = "residuals.zarr"
+NAMES = "data/names"
+PAGE_BYTES = 2**20
 
 
 class Source(BaseModel):
@@ -42,7 +51,6 @@ class Identity(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    format: int = FORMAT
     seed: int
     sources: dict[Role, Source]
     names: tuple[str, ...]
@@ -72,12 +80,16 @@ class Identity(BaseModel):
         return [f"seed ({self.seed}, not {other.seed})" if key == "seed" else key for key in found]
 
 
+def format_of(store: Folder) -> int:
+    attributes = (read_metadata(store, "") or {}).get("attributes")
+    version = attributes.get("format") if isinstance(attributes, dict) else None
+    return version if isinstance(version, int) else FORMAT
+
+
 def stored_identity(run: Folder) -> Identity | None:
     """The identity of the run in this folder, or None if there is no run."""
     store = run / STORE
-    attributes = (read_metadata(store, "") or {}).get("attributes")
-    version = attributes.get("format") if isinstance(attributes, dict) else None
-    if isinstance(version, int) and version > FORMAT:
+    if (version := format_of(store)) > FORMAT:
         raise InputError(
             f"{run} has store format {version}, newer than the format {FORMAT} that this crdask "
             "reads; upgrade crdask"
@@ -100,6 +112,9 @@ class RunStore:
 
     folder: Folder
     identity: Identity
+
+    def __str__(self) -> str:
+        return f"the store {self.folder}"
 
     @classmethod
     def open(cls, run: Folder) -> "RunStore":
@@ -127,8 +142,11 @@ class RunStore:
         return cls(run / STORE, found or identity)
 
     def create(self) -> None:
-        """Write the identity and the class names. A rival with other data that came first wins."""
-        record = self.identity.model_dump(mode="json")
+        """Write the identity and the class names. A rival with other data that came first wins.
+
+        Format 2 only adds to format 1, so this is also all that an upgrade takes.
+        """
+        record = {"format": FORMAT, **self.identity.model_dump(mode="json")}
         if self.read("data") is None:
             self.folder.put_new(METADATA, sealed(record))
         if not self.is_there():
@@ -139,7 +157,7 @@ class RunStore:
         for key, content in array_files(data=names, dimension_names=["class"]).items():
             if self.folder.get(f"class/{key}") != content:
                 self.folder.put(f"class/{key}", content)
-        for group in ("splits", "matrices", "phi"):
+        for group in ("splits", "matrices", "phi", "scenes", "features"):
             self.write(group, {})
 
     def is_there(self) -> bool:
@@ -164,15 +182,19 @@ class RunStore:
 
     def take(self, rows: Ints) -> Array:
         """The samples with these ascending numbers, which must be of one width."""
-        return np.concatenate(list(self._pieces(rows)))
+        return np.concatenate([self.take_from(*each) for each in self.by_file(rows)])
 
-    def _pieces(self, rows: Ints) -> Iterator[Array]:
+    def take_from(self, role: Role, rows: Ints) -> Array:
+        """The samples with these ascending numbers in one file."""
+        pages, array = by_page(rows, self.identity.sources[role].page_rows), self.samples(role)
+        return np.concatenate([array.read((page, 0))[lines] for page, lines in pages])
+
+    def by_file(self, rows: Ints) -> Iterator[tuple[Role, Ints]]:
+        """Each file that holds some of these ascending samples, with their numbers in it."""
         for role in ROLES:
             if source := self.identity.sources.get(role):
-                pages, lines = np.divmod(rows[rows < source.n_rows], source.page_rows)
-                found, starts = np.unique(pages, return_index=True)
-                for page, wanted in zip(found.tolist(), np.split(lines, starts)[1:], strict=True):
-                    yield self.samples(role).read((page, 0))[wanted]
+                if len(own := rows[rows < source.n_rows]):
+                    yield role, own
                 rows = rows[rows >= source.n_rows] - source.n_rows
 
     def _column(self, name: str) -> ChunkedArray:
@@ -188,6 +210,15 @@ class RunStore:
 
     def units(self) -> Ints:
         return self._column("units").read((0,))
+
+    def save_names(self, ids: Texts | None, groups: Texts | None) -> None:
+        """The training file's IDs and groups, which are no part of the run's identity."""
+        texts = {"ids": ids, "groups": groups}
+        self.write(NAMES, {key: each.tolist() for key, each in texts.items() if each is not None})
+
+    def names(self) -> dict[str, Texts]:
+        """The `ids` and the `groups` of the training file's samples, if it had them."""
+        return {key: np.array(texts) for key, texts in (self.read(NAMES) or {}).items()}
 
     def data_keys(self) -> list[str]:
         pages = [

@@ -15,4 +15,7 @@ def as_text(cell: str) -> str:
 
 def csv_bytes(table: pd.DataFrame, header: bool = True) -> bytes:
     """Any column of users' text must have been through `as_text`."""
-    return str(table.to_csv(index=False, header=header, lineterminator="\n")).encode()
+    # The writer quotes a carriage return only if lines end in one, so they do until it is done.
+    pieces = str(table.to_csv(index=False, header=header, lineterminator="\r\n")).split('"')
+    pieces[::2] = [outside.replace("\r\n", "\n") for outside in pieces[::2]]
+    return '"'.join(pieces).encode()

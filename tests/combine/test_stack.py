@@ -6,8 +6,9 @@ from synthetic import noisy_scores
 
 from crdask.combine.base import Member, Tuned
 from crdask.combine.blend import Blend, Evidence
+from crdask.combine.calibration import sharpness_of
 from crdask.combine.registry import COMBINERS
-from crdask.combine.stack import Stack, calibrated
+from crdask.combine.stack import Stack
 
 MEMBERS = [Member(str(i), "m", "collaborative" if i else "subspace") for i in range(4)]
 
@@ -94,5 +95,6 @@ def test_calibration_recovers_the_true_sharpness():
     random = np.random.RandomState(0)
     scores = random.standard_normal((5000, 1, 3))
     labels = (-2.5 * scores[:, 0] + random.gumbel(size=(5000, 3))).argmax(axis=1)
-    blend = calibrated(Blend(np.ones(1)), evidence_of(scores, labels))
-    assert blend.sharpness == pytest.approx(2.5, rel=0.05)
+    assert sharpness_of(Blend(np.ones(1)), evidence_of(scores, labels)) == pytest.approx(
+        2.5, rel=0.05
+    )

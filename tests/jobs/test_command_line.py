@@ -11,7 +11,7 @@ from synthetic import subspace_data
 
 from crdask.errors import InputError
 from crdask.methods.registry import METHODS
-from crdask.pipeline.options import load_job
+from crdask.pipeline.job_file import load_job
 
 
 def run(job, *arguments, cwd):

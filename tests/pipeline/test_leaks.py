@@ -86,12 +86,14 @@ def test_random_labels_validate_at_chance(flags, copies, tmp_path):
 def test_each_splits_figure_comes_from_its_own_choice(tmp_path):
     run = crdask.sweep(
         train=TRAIN,
-        dim=[4, 5],
+        dim=[4, 5, 6, 7],
         realizations=2,
         candidate="ridge:eps=0.01,0.1,1",
         out=tmp_path,
         **QUICK,
     )
     means = run.results.groupby(["resample", "dim", "method"], sort=False).mean(numeric_only=True)
-    own = means.loc[means["validation_accuracy"].round(9).groupby("resample").idxmax()]
+    stacks = means.xs("stack", level="method")
+    own = stacks.loc[stacks["validation_accuracy"].round(9).groupby("resample").idxmax()]
+    assert own.index.get_level_values("dim").nunique() > 1
     assert run.summary["chosen"]["test"] == pytest.approx(own["test_accuracy"].mean())

@@ -54,7 +54,7 @@ def test_a_workers_complaint_about_the_data_is_not_blamed_on_the_cluster(finishe
     with pytest.raises(crdask.InputError, match="sample 1, feature 1 is NaN"):
         crdask.predict(
             finished,
-            [[float("nan")] * 12],
+            [[float("nan")] + [0.5] * 11],
             out=finished / "labels.csv",
             method="ridge",
             scheduler=cluster.address,

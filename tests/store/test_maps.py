@@ -13,12 +13,16 @@ from scipy.spatial.distance import pdist
 from crdask.files import open_folder
 from crdask.scenes import Scene
 from crdask.store import maps
-from crdask.store.maps import colours, legend_entries, thinned, write_map
+from crdask.store.maps import colours, legend_entries, map_pieces, thinned
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
 INDICES = np.random.RandomState(0).randint(-1, 3, size=(23, 31))
 NAMES = ["$\\frac{$ <b>&amp;", "_小麦", "a long name, " * 20 + "and its end"]
+
+
+def write_map(folder, name, *arguments):
+    folder.put(name, map_pieces(name, *arguments))
 
 
 def runs(indices):
@@ -122,7 +126,7 @@ from crdask.store.maps import *
 from crdask.files import open_folder
 resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
 labels = np.random.RandomState(0).randint(3, size=300 * 300)
-write_map(open_folder("."), "map.tif", Scene(300, 300), ["a", "b", "c"], [labels])
+open_folder(".").put("map.tif", map_pieces("map.tif", Scene(300, 300), ["a", "b", "c"], [labels]))
 """
     done = subprocess.run([sys.executable, "-Bc", program], cwd=tmp_path, capture_output=True)
     assert b"RunError: cannot write a draft of map.tif" in done.stderr

@@ -17,8 +17,7 @@ from distributed.comm.core import CommClosedError
 
 from crdask.errors import InputError, RunError, unknown
 from crdask.pipeline.execution.engine import Engine, Wave, one_blas_thread
-from crdask.pipeline.execution.workers import Ticket, other_version
-from crdask.store.run import RunStore
+from crdask.pipeline.execution.workers import Handle, Shared, other_version
 from crdask.version import __version__
 
 log = logging.getLogger("crdask")
@@ -86,8 +85,8 @@ class ClusterEngine(Engine):
         plugin = self._send(lambda: self.client.register_plugin(OneBlasThread()))
         wait([plugin], PROBE_SECONDS)
 
-    def watch(self, store: RunStore) -> None:
-        for outcome in self._probe(Ticket(store).open).values():
+    def watch(self, shared: Shared) -> None:
+        for outcome in self._probe(Handle(shared).open).values():
             if isinstance(outcome, RunError):
                 raise outcome
 

@@ -10,8 +10,8 @@ from tqdm import tqdm
 LOG_FILE_SECONDS = 30  # a log file keeps every frame
 
 
-def progress_bar(total: int, unit: str, quiet: bool) -> Any:
-    bar = tqdm(total=total, unit=unit, disable=quiet or not total, smoothing=0)
+def progress_bar(total: int, unit: str, quiet: bool, name: str | None = None) -> Any:
+    bar = tqdm(desc=name, total=total, unit=unit, disable=quiet or not total, smoothing=0)
     if not bar.disable and not bar.fp.isatty():
         bar.mininterval = LOG_FILE_SECONDS
     return bar

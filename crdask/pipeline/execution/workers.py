@@ -1,12 +1,12 @@
-"""What a task is given in place of a store, so that it checks its worker before it trusts one."""
+"""Checking that a worker runs our version and sees our files."""
 
 import os
 import socket
 from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
 
 from crdask import version
 from crdask.errors import RunError
-from crdask.store.run import RunStore
 
 
 def worker_name() -> str:
@@ -21,26 +21,31 @@ def other_version(who: str, found: str | None, driver: str) -> RunError:
     )
 
 
-def check_version(driver: str) -> None:
-    """Dask's own version check does not cover crdask, and workers may join at any time."""
-    if driver != version.__version__:
-        raise other_version(worker_name(), version.__version__, driver)
+class Shared(Protocol):
+    """Something on storage that every worker must see. Its `str` names it."""
+
+    def is_there(self) -> bool: ...
 
 
-def out_of_sight(place: str) -> RunError:
-    return RunError(
-        f"{worker_name()} cannot see {place}; "
-        "keep it on a file system that every worker shares, or on S3"
-    )
+T = TypeVar("T", bound=Shared)
 
 
 @dataclass(frozen=True)
-class Ticket:
-    store: RunStore
+class Handle(Generic[T]):
+    """What a task is given in place of something shared, so that it first checks its worker.
+
+    Dask's own version check does not cover crdask, and workers may join at any time.
+    """
+
+    shared: T
     driver_version: str = version.__version__
 
-    def open(self) -> RunStore:
-        check_version(self.driver_version)
-        if not self.store.is_there():
-            raise out_of_sight(f"the store {self.store.folder}")
-        return self.store
+    def open(self) -> T:
+        if self.driver_version != version.__version__:
+            raise other_version(worker_name(), version.__version__, self.driver_version)
+        if not self.shared.is_there():
+            raise RunError(
+                f"{worker_name()} cannot see {self.shared}; "
+                "keep it on a file system that every worker shares, or on S3"
+            )
+        return self.shared

@@ -1,127 +1,98 @@
 """Applying a model to unlabelled data, block by block, so that it can stop and resume."""
 
 import logging
-import os
-import threading
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
-import xxhash
 
-from crdask import version
-from crdask.arrays import Array
 from crdask.errors import InputError
 from crdask.files import open_folder
-from crdask.layout import Layout
-from crdask.methods.coding import sparsity_concentration
-from crdask.model.model import Classifier
-from crdask.pipeline.execution.engine import start_engine
+from crdask.model.sensor import column_means
 from crdask.pipeline.execution.progress import progress_bar
-from crdask.pipeline.execution.workers import check_version, out_of_sight
+from crdask.pipeline.execution.start import local_engine, start_engine
+from crdask.pipeline.execution.workers import Handle
 from crdask.pipeline.options import Labelling, PredictJob
-from crdask.pipeline.predict.selection import Selected, open_model
-from crdask.pipeline.sweep.intake import check_values
-from crdask.readers import read_unlabelled
-from crdask.readers.options import ReadOptions
-from crdask.readers.samples import Rows, Samples
-from crdask.store.exported import CARD, Card, Exported
-from crdask.store.predictions import Predictions, check_csv_place
+from crdask.pipeline.predict.blocks import Block, Labeller, label_block, sharing
+from crdask.pipeline.predict.new_data import Unread, check_ranges, read_new
+from crdask.pipeline.predict.selection import Opened
+from crdask.readers.samples import Samples
+from crdask.store.maps import is_map, map_pieces
+from crdask.store.own_files import OutputFile
+from crdask.store.predictions import Predictions
 from crdask.store.records import digest
+from crdask.version import __version__
 
 log = logging.getLogger("crdask")
 
 BLOCK_BYTES = 2**25
 BLOCK_ROWS = (256, 2**15)
-
-# A process fits the model once, for all its blocks. Unlike a fit that is one task's result, it
-# outlasts a wave, is never sent over the network, and does not die with another worker.
-_fitted: dict[str, Classifier] = {}
-_fitting = threading.Lock()
+ENCODED_ROWS = 32
 
 
-@dataclass(frozen=True, eq=False)
-class Assignment:
-    """What every block's task is told."""
-
-    model: Selected | Exported
-    options: Labelling
-    predictions: Predictions
-    source: str
-    driver_version: str = version.__version__
-
-    def classifier(self) -> Classifier:
-        with _fitting:
-            if self.predictions.key not in _fitted:
-                _fitted.clear()
-                if isinstance(self.model, Exported) and self.model.folder.get(CARD) is None:
-                    raise out_of_sight(f"the model {self.model.folder}")
-                model = self.model.load()
-                if self.options.reject_concentration is not None:
-                    model = model.with_concentration()
-                _fitted[self.predictions.key] = model.fit()
-            return _fitted[self.predictions.key]
-
-    def columns(self, samples: Array) -> dict[str, Array]:
-        classifier, options = self.classifier(), self.options
-        scores = classifier.scores(samples, options.measured)
-        chances = classifier.blend.probabilities(scores)
-        found: dict[str, Array] = {
-            "class_index": classifier.blend.predict(scores),
-            "probabilities": chances,
-        }
-        found["confidence"] = chances.max(axis=1)
-        found["rejected"] = found["confidence"] < (options.reject_confidence or 0)
-        if options.reject_concentration is not None:
-            found["concentration"] = sparsity_concentration(scores[:, -1])
-            found["rejected"] |= found["concentration"] < options.reject_concentration
-        return found
+def predict_labels(
+    open_model: Callable[[], Opened], data: object, job: PredictJob
+) -> dict[str, int]:
+    """Label `data`, and return the numbers of samples and of blocks computed and reused."""
+    out = _output(data, job)
+    opened = open_model()
+    card, model = opened.source.card, opened.model
+    log.info(f"Model: {card.description}.")
+    samples = read_new(data, job, card, model)
+    n_samples, n_features = samples.rows.shape
+    log.info(f"Data: {samples.source}: {n_samples:,} samples, {n_features:,} features.")
+    for note in samples.notes:
+        log.info(f"  {note}")
+    if is_map(out.name) and samples.layout.scene is None:
+        raise InputError(f"{samples.source} is not a scene, so it has no map; write a .csv")
+    if not job.extrapolate:
+        check_ranges(samples, model, job)
+    labeller = _labeller(opened, samples, out, job)
+    predictions = labeller.predictions.shared
+    predictions.check_place()
+    with predictions.folder.locked(), sharing(predictions.key, model, local_engine(job).map):
+        predictions.lay_out(card.description)
+        counts = _compute(labeller, samples, model.reach, job)
+        if (n_empty := predictions.n_unlabelled()) == n_samples:
+            predictions.remove()
+            raise InputError(f"{samples.source}: sample 1, feature 1 is NaN, and so is every value")
+        if n_empty:
+            log.info(f"  Samples with no values keep their places, with no label: {n_empty:,}.")
+        _finish(predictions, samples, out)
+    if not _is_zarr(out):
+        predictions.remove()
+    return {"samples": n_samples, "computed": counts[True], "reused": counts[False]}
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """`rows[part]` are the samples numbered from `start`."""
-
-    assignment: Assignment
-    number: int
-    start: int
-    rows: Rows
-    part: slice
+def _is_zarr(out: OutputFile) -> bool:
+    return out.name.lower().endswith(".zarr")
 
 
-def label_block(block: Block) -> bool:
-    """Whether the block had to be computed."""
-    assignment, predictions = block.assignment, block.assignment.predictions
-    check_version(assignment.driver_version)
-    if not predictions.is_there():
-        raise out_of_sight(str(predictions.folder))
-    samples = np.ascontiguousarray(block.rows[block.part])
-    stamp = xxhash.xxh3_64_intdigest(
-        samples.data, xxhash.xxh3_64_intdigest(samples.dtype.str.encode())
-    )
-    if predictions.holds(block.number, stamp):
-        return False
-    may_impute = assignment.model.card.setting.impute and not assignment.options.measured
-    check_values(assignment.source, block.start, samples, may_impute)
-    parts = [assignment.columns(samples[part]) for part in assignment.classifier().parts(samples)]
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in predictions.columns}
-    predictions.write(block.number, stamp, columns)
-    return True
+def _output(data: object, job: PredictJob) -> OutputFile:
+    """Refuse, before any work, a place where something would be lost."""
+    location = open_folder(job.out).location
+    parent, _, name = location.rpartition("/")
+    if not (name.lower().endswith((".csv", ".zarr")) or is_map(name)):
+        raise InputError(f"--out {job.out} must end in .csv or .zarr or, for a scene, .png or .tif")
+    if isinstance(data, str) and location in (data, str(Path(data).expanduser().resolve())):
+        raise InputError(f"--out {job.out} is the data itself; use another --out")
+    out = OutputFile(open_folder(parent or "/"), name, job.overwrite)
+    out.check()
+    return out
 
 
-def _read(data: object, job: PredictJob, card: Card) -> Samples:
-    """Read as the training file was read, unless told otherwise."""
-    if job.impute and not card.setting.impute:
-        raise InputError("this model has learned nothing to impute; run the sweep with --impute")
-    given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
-    if not job.measured:
-        return read_unlabelled(data, ReadOptions(**card.reading | given), card.layout)
-    if card.setting.dim is None:
-        raise InputError("--measured needs a model with a Φ, and this one uses all features")
-    if any(each["options"].get("residual") == "full" for each in card.candidates.values()):
-        raise InputError("this model has residual=full, which needs whole samples")
-    return read_unlabelled(data, ReadOptions(**given), Layout(card.setting.dim * card.n_fused))
+def _labeller(opened: Opened, samples: Samples, out: OutputFile, job: PredictJob) -> Labeller:
+    card = opened.source.card
+    fills = job.impute and not (card.setting.impute or job.measured)
+    fill = column_means(opened.model.known.training.samples) if fills else None
+    deciding = set(Labelling.model_fields) - {"out", "overwrite", "extrapolate"}
+    options = Labelling(**job.model_dump(include=deciding))
+    layout = samples.rows.shape[0], _block_rows(samples, opened)
+    key = digest([opened.source.key, options.model_dump(), fills, layout, __version__])
+    folder = out.folder / (out.name if _is_zarr(out) else f"{out.name}.parts")
+    predictions = Predictions(folder, key, *layout, tuple(card.classes), _columns(job))
+    return Labeller(Handle(opened.source), Handle(predictions), options, samples.source, fill)
 
 
 def _columns(job: PredictJob) -> tuple[str, ...]:
@@ -134,60 +105,24 @@ def _columns(job: PredictJob) -> tuple[str, ...]:
     return ("class_index", "confidence", *(name for name, wanted in optional.items() if wanted))
 
 
-def _block_rows(samples: Samples, n_classes: int) -> int:
+def _block_rows(samples: Samples, opened: Opened) -> int:
     n_samples, n_features = samples.rows.shape
-    fitting = BLOCK_BYTES // max(n_features * samples.rows.dtype.itemsize, 8 * n_classes)
-    return max(min(int(np.clip(n_samples // 32, *BLOCK_ROWS)), fitting), 1)
+    if samples.layout.image_shape and any(each.view.view.stored for each in opened.model.views):
+        return ENCODED_ROWS
+    width = max(n_features * samples.rows.dtype.itemsize, 8 * len(opened.source.card.classes))
+    return max(min(int(np.clip(n_samples // 32, *BLOCK_ROWS)), BLOCK_BYTES // width), 1)
 
 
-def _blocks(assignment: Assignment, samples: Samples) -> Iterator[Block]:
+def _blocks(labeller: Labeller, samples: Samples, reach: int) -> Iterator[Block]:
     """Workers read a streamed file themselves; other samples travel with their task."""
-    for number, part in enumerate(assignment.predictions.blocks):
-        if samples.streamed:
-            yield Block(assignment, number, part.start, samples.rows, part)
-        else:
-            yield Block(assignment, number, part.start, samples.rows[part], slice(None))
+    for number, part in enumerate(labeller.predictions.shared.blocks):
+        unread = Unread.of(samples, part, reach)
+        yield Block(labeller, number, part.start, unread if samples.streamed else unread.read())
 
 
-def predict_labels(
-    location: str | os.PathLike[str], data: object, job: PredictJob
-) -> dict[str, int]:
-    """Label `data`, and return the numbers of samples and of blocks computed and reused."""
-    parent, _, name = open_folder(job.out).location.rpartition("/")
-    if not name.lower().endswith((".csv", ".zarr")):
-        raise InputError(f"--out {job.out} must end in .csv or .zarr")
-    folder, to_csv = open_folder(parent or "/"), name.lower().endswith(".csv")
-    if to_csv:
-        check_csv_place(folder, name)
-    model = open_model(location, job)
-    log.info(f"Model: {model.card.description}.")
-    samples, classes = _read(data, job, model.card), tuple(model.card.classes)
-    n_samples, n_features = samples.rows.shape
-    log.info(f"Data: {samples.source}: {n_samples:,} samples, {n_features:,} features.")
-    for note in samples.notes:
-        log.info(f"  {note}")
-    options = Labelling(**job.model_dump(include=set(Labelling.model_fields) - {"out"}))
-    layout = n_samples, _block_rows(samples, len(classes))
-    key = digest([model.key, options.model_dump(), layout, version.__version__])
-    predictions = Predictions(
-        folder / (f"{name}.parts" if to_csv else name), key, *layout, classes, _columns(job)
-    )
-    predictions.check_place()
-    with predictions.folder.locked():
-        predictions.lay_out(model.card.description)
-        counts = _compute(Assignment(model, options, predictions, samples.source), samples, job)
-        if not to_csv:
-            predictions.add_labels(samples.ids)
-        else:
-            predictions.write_csv(folder, name, samples.ids)
-    if to_csv:
-        predictions.remove()
-    return {"samples": predictions.n_samples, "computed": counts[True], "reused": counts[False]}
-
-
-def _compute(assignment: Assignment, samples: Samples, job: PredictJob) -> Counter[bool]:
+def _compute(labeller: Labeller, samples: Samples, reach: int, job: PredictJob) -> Counter[bool]:
     counts: Counter[bool] = Counter()
-    total, size = assignment.predictions.n_samples, assignment.predictions.block_rows
+    total, size = samples.rows.shape[0], labeller.predictions.shared.block_rows
     with start_engine(job) as engine, progress_bar(total, "sample", job.quiet) as bar:
 
         def take(block: Block, computed: bool) -> None:
@@ -195,8 +130,15 @@ def _compute(assignment: Assignment, samples: Samples, job: PredictJob) -> Count
             bar.update(min(size, total - block.start))
 
         at_once = None if samples.streamed else 4 * engine.n_threads
-        try:
-            engine.each(label_block, _blocks(assignment, samples), take, at_once)
-        finally:
-            _fitted.clear()
+        engine.each(label_block, _blocks(labeller, samples, reach), take, at_once)
     return counts
+
+
+def _finish(predictions: Predictions, samples: Samples, out: OutputFile) -> None:
+    scene = samples.layout.scene
+    if _is_zarr(out):
+        predictions.add_labels(samples.ids)
+    elif scene is not None and is_map(out.name):
+        out.write(map_pieces(out.name, scene, predictions.classes, predictions.class_indices()))
+    else:
+        out.write(predictions.csv_pieces(samples.ids))

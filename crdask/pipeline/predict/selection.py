@@ -1,204 +1,237 @@
-"""Picking one model out of a run: its setting, its method and its Φ."""
+"""One model out of a run's stored choice, refitted and calibrated on the rows that it uses."""
 
-import os
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from crdask.arrays import Ints
-from crdask.combine.blend import Blend
+from crdask.combine.blend import Blend, Evidence
 from crdask.combine.registry import parse_combiners
-from crdask.combine.stack import calibrated
 from crdask.errors import InputError, unknown
-from crdask.files import open_folder
-from crdask.methods.base import Shape
-from crdask.methods.registry import Candidate
-from crdask.model.model import Model
-from crdask.model.sensor import Sensor
-from crdask.pipeline.execution.workers import Ticket
+from crdask.model.cross_fitting import Mapper
+from crdask.model.fitting import Training
+from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_evidence
+from crdask.model.viewing import in_view
 from crdask.pipeline.options import Choosing
-from crdask.pipeline.reduce.validation import Topic, best_of, fused_evidence, pooled_evidence
-from crdask.pipeline.sweep.tasks import recipe_of, training_of
-from crdask.store.exported import CARD, Card, Exported
-from crdask.store.outputs import Run, matches, rows_of
-from crdask.store.plan import SETTING_COLUMNS, Cell
+from crdask.store.choice import Choice, SettingChoice, StoredBlend, best_setting
+from crdask.store.exported import Card, Exported, Restored, ViewCard
+from crdask.store.features import Features, places_of, recipe_of, training_of
+from crdask.store.plan import Cell, matches
+from crdask.store.run import RunStore
+from crdask.store.split_scores import SplitScores
+from crdask.views.registry import RAW
 
-READING = ("resize", "exclude", "impute", "id")
-
-
-@dataclass(frozen=True, eq=False)
-class Choice:
-    """`topic` holds the first finished split, and `realizations` the Φ that the model uses."""
-
-    topic: Topic
-    columns: dict[str, Any]
-    method: str
-    realizations: tuple[int, ...]
-
-    def blend(self) -> Blend:
-        """The method's weights over the setting's candidates, learned from the store."""
-        members, own = self.topic.cell.members, replace(self.topic, realizations=self.realizations)
-        (evidence,) = fused_evidence(own, [len(self.realizations)])
-        spellings = [member.spelling for member in members]
-        if self.method in spellings:
-            return calibrated(Blend.single(spellings.index(self.method), len(members)), evidence)
-        (combiner,) = parse_combiners([self.method]).values()
-        pooled = combiner.weights == "pooled" and len(self.realizations) == 1
-        return calibrated(
-            combiner.learn(pooled_evidence(self.topic) if pooled else evidence, members), evidence
-        )
-
-
-def choose(run: Run, options: Choosing) -> Choice:
-    """Whatever the options leave open is settled on validation."""
-    metric, column = run.summary["metric"], run.metric_columns[0]
-    best = _best_method(run, options, column)
-    columns = next(
-        c for c in run.summary["settings"] if matches(c, best[list(SETTING_COLUMNS)].to_dict())
-    )
-    draws = rows_of(run.results, columns)
-    draws = draws[draws["method"] == best["method"]]
-    resample = int(draws["resample"].min())
-    finished = tuple(draws.loc[draws["resample"] == resample, "realization"].tolist())
-    if (options.fuse or 1) > len(finished) or options.realization not in (None, *finished):
-        raise InputError(f"this setting has {len(finished)} finished realizations, counted from 0")
-    if options.fuse and options.realization is not None:
-        raise InputError("--fuse takes the first so many Φ, so it takes no --realization")
-    if options.fuse:
-        realizations = finished[: options.fuse]
-    elif options.realization is not None:
-        realizations = (options.realization,)
-    else:
-        means = draws.groupby("realization")[column].mean()[list(finished)]
-        realizations = (finished[best_of(means.to_numpy())],)
-    topic = Topic(Ticket(run.store), run.cells(**columns)[0], resample, finished, {}, metric)
-    return Choice(topic, columns, best["method"], realizations)
-
-
-def _best_method(run: Run, options: Choosing, column: str) -> "pd.Series[Any]":
-    wanted = dict(item.partition("=")[::2] for item in options.setting)
-    for key in wanted:
-        if key not in SETTING_COLUMNS:
-            raise unknown("column of a setting", key, SETTING_COLUMNS)
-    run.cells(**wanted)
-    table = rows_of(run.methods, wanted)
-    if options.method is None:
-        table = table[table["kind"] != "baseline"]
-    elif options.method in set(table["method"]):
-        table = table[table["method"] == options.method]
-    else:
-        raise unknown("method", options.method, dict.fromkeys(table["method"]))
-    table = table.sort_values("dim", kind="stable")
-    return table.iloc[best_of(table[column].to_numpy())]
+REASONS = {
+    "default": "the default",
+    "validation": "chosen on validation",
+    "rule": "by a fixed rule, as nothing could be validated",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Selected:
     """A run's model. Like an exported one, it is small until it is loaded."""
 
-    ticket: Ticket
+    store: RunStore
     cell: Cell
     resample: int
-    realizations: tuple[int, ...]
     all_rows: bool
     card: Card
-    candidates: tuple[Candidate, ...]
+    restored: Restored
+
+    def __str__(self) -> str:
+        return str(self.store)
+
+    def is_there(self) -> bool:
+        return self.store.is_there()
 
     @property
     def key(self) -> str:
-        draw = (self.cell.contexts["test"], self.resample, self.realizations, self.all_rows)
+        views = [view.key for view in self.cell.views.values()]
+        draw = (self.cell.contexts["test"], views, self.resample, self.all_rows)
         return f"{draw}{self.card.model_dump_json()}"
 
     def rows(self) -> Ints:
-        store = self.ticket.open()
-        split = store.split(self.cell.split.key, self.resample)
-        every_row = np.arange(store.identity.sources["train"].n_rows)
+        split = self.store.split(self.cell.split.key, self.resample)
+        every_row = np.arange(self.store.identity.sources["train"].n_rows)
         rows = every_row if self.all_rows else split.rows("train")
         return np.union1d(rows, split.rows("validation")) if self.cell.refit else rows
 
-    def load(self) -> Model:
-        store = self.ticket.open()
+    def load(self, mapper: Mapper) -> Model:
+        store, card = self.store, self.card
         training = training_of(store, self.rows())
-        recipes = [
-            recipe_of(store, self.cell, number, record=False) for number in self.realizations
-        ]
-        sensors = tuple(
-            Sensor.fitted(recipe, training.samples, training.labels) for recipe in recipes
+        rows, n_named = training.rows, store.identity.sources["train"].n_rows
+        # Rows of a validation file, which --refit adds, have no stored names.
+        names = {
+            key: np.append(texts, "")[np.minimum(rows, n_named)]
+            for key, texts in store.names().items()
+        }
+        places = places_of(store, self.cell, rows)
+        known = TrainingSet(
+            training, card.layout, store.units()[rows], **names, places=places, gap=card.gap
         )
-        return Model(self.cell.setting, sensors, self.candidates, self.card.blend, training)
+        views = mapper(lambda place: self._view(place, training, mapper), range(len(card.views)))
+        return Model(tuple(views), card.blend, known)
 
-    def check(self) -> None:
-        """A candidate that suited the split may not suit a larger dictionary."""
-        source = self.ticket.store.identity.sources["train"]
-        sizes = np.bincount(self.ticket.store.labels()[self.rows()])
-        n_features = self.cell.setting.n_features(source.n_features)
-        shape = Shape(n_features, tuple(sizes.tolist()), source.n_rows, source.n_features)
-        for candidate in self.candidates:
+    def _view(self, place: int, training: Training, mapper: Mapper) -> ViewModel:
+        store, cell, (view, candidates) = self.store, self.cell, self.restored[place]
+        features = Features.fitted(store, cell, view, self.card.layout, training.samples)
+        viewed = features.of(training, mapper)
+        width, n_source_rows = viewed.samples.shape[1], store.identity.sources["train"].n_rows
+        shape = cell.setting_of(view.spelling).shape(
+            width, np.bincount(viewed.labels), n_source_rows
+        )
+        for candidate in candidates:
             if objection := candidate.method.objection(shape):
                 raise InputError(
                     f"{candidate.spelling} cannot be refitted on every row: {objection}. "
                     "To keep the run's own training samples, use --rows split"
                 )
+        recipes = (recipe_of(store, cell, view, n, width, False) for n in self.card.realizations)
+        return ViewModel(view, features.transform, viewed, tuple(recipes), candidates)
 
 
-def select(run: Run, options: Choosing) -> Selected:
-    choice, identity = choose(run, options), run.store.identity
-    blend, cell = choice.blend(), choice.topic.cell
-    used = np.flatnonzero(blend.weights)
-    card = Card(
-        description=_description(choice, options),
+@dataclass(frozen=True, eq=False)
+class Opened:
+    """A model as the driver has loaded it, and the `source` from which a worker loads it again."""
+
+    source: Selected | Exported
+    model: Model
+
+
+def select(
+    store: RunStore, choice: Choice, options: Choosing, mapper: Mapper, released: bool = False
+) -> Opened:
+    """The weights are the reducer's. The confidence is set here, for the dictionary that is used.
+
+    released : the run is in store format 1, whose stack keeps the confidence that it always gave,
+        unless its dictionary doubles.
+    """
+    setting = _setting(choice, options)
+    method, realizations = options.method or setting.method, _realizations(setting, options)
+    scores = SplitScores(store, setting.cell, setting.resample)
+
+    def stored_evidence() -> Evidence:
+        return next(scores.fused_evidence(realizations, choice.metric, [len(realizations)]))
+
+    blend = setting.blend(method, realizations)
+    if blend is None:
+        blend = parse_combiners([method])[method].learn(stored_evidence(), setting.cell.members)
+    card = _card(store, choice, setting, options, realizations, blend)
+    restored = card.restore(store.matrix, options.trust)
+    source = Selected(store, setting.cell, setting.resample, options.rows == "all", card, restored)
+    model = source.load(mapper)
+    growth = len(model.known.units) / len(scores.split.rows("train"))
+    if released and growth < 2 and blend.sharpness:
+        return Opened(source, model)
+    if growth == 1:
+        evidence, cross_fitted = stored_evidence(), setting.cell.split.cross_fitted
+        used = [place for own in _used(setting.cell, blend).values() for place in own]
+        evidence = replace(evidence, scores=evidence.scores[:, used])
+    else:
+        model, cross_fitted = replace(model, blend=replace(model.blend, sharpness=None)), True
+        evidence = cross_fitted_evidence(model.views, model.known, choice.metric, mapper)
+    model = model.calibrated(evidence, mapper, cross_fitted)
+    warning = "; its confidence could not be calibrated" * (not len(evidence.labels))
+    changes = {"sharpness": model.blend.sharpness, "description": card.description + warning}
+    return Opened(replace(source, card=card.model_copy(update=changes)), model)
+
+
+def _used(cell: Cell, blend: Blend) -> dict[str, list[int]]:
+    """By view, the places of the candidates that have weight."""
+    return {view: [p for p in own if blend.weights[p]] for view, own in cell.by_view().items()}
+
+
+def _setting(choice: Choice, options: Choosing) -> SettingChoice:
+    """Of those that the flags allow, the one that the reducer's own rule picks."""
+    wanted, chosen = (
+        dict(item.partition("=")[::2] for item in options.setting),
+        choice.settings[choice.chosen],
+    )
+    for key in set(wanted) - set(chosen.columns):
+        raise unknown("column of a setting", key, chosen.columns)
+    allowed = [setting for setting in choice.settings if matches(setting.columns, wanted)]
+    if not allowed:
+        raise InputError(f"the run has no setting with {wanted}")
+    if options.method is None and any(setting is chosen for setting in allowed):
+        return chosen
+    method = options.method
+    having = [setting for setting in allowed if (method or setting.method) in setting.validation]
+    if not having:
+        raise unknown(
+            "method", str(method), {name: 0 for each in allowed for name in each.validation}
+        )
+    figures = [setting.validation[method or setting.method] for setting in having]
+    return having[best_setting([setting.cell for setting in having], figures)]
+
+
+def _realizations(setting: SettingChoice, options: Choosing) -> tuple[int, ...]:
+    finished = setting.realizations
+    if (options.fuse or 1) > len(finished) or options.realization not in (None, *finished):
+        raise InputError(f"this setting has {len(finished)} finished realizations, counted from 0")
+    if options.fuse and options.realization is not None:
+        raise InputError("--fuse takes the first so many Φ, so it takes no --realization")
+    if options.fuse:
+        return finished[: options.fuse]
+    best = setting.best_phi[options.method or setting.method]
+    return (best if options.realization is None else options.realization,)
+
+
+def _card(
+    store: RunStore,
+    choice: Choice,
+    setting: SettingChoice,
+    options: Choosing,
+    realizations: tuple[int, ...],
+    blend: Blend,
+) -> Card:
+    cell, identity, method = setting.cell, store.identity, options.method or setting.method
+    used = _used(cell, blend)
+    views = [
+        ViewCard(
+            spelling=view,
+            identity=cell.views[view].identity if view in cell.views else RAW.view.identity(),
+            scale=cell.setting_of(view).scale,
+            candidates={
+                entry.spelling.removesuffix(in_view("", view)): entry.identity
+                for entry in (cell.entries[place] for place in own)
+            },
+        )
+        for view, own in used.items()
+        if own
+    ]
+    weights = blend.weights[[place for own in used.values() for place in own]]
+    return Card(
+        **dict(StoredBlend.of(replace(blend, weights=weights))),
+        description=_description(setting, options, realizations, views),
+        combiner=method if method in setting.blends else "tuned",
+        metric=choice.metric,
+        seed=identity.seed,
         setting=cell.setting,
-        n_fused=len(choice.realizations),
-        candidates={cell.entries[index].spelling: cell.entries[index].identity for index in used},
-        weights=blend.weights[used].tolist(),
-        intercepts=None if blend.intercepts is None else blend.intercepts.tolist(),
-        domain=blend.domain,
-        sharpness=blend.sharpness,
+        realizations=realizations,
+        gap=cell.split.recipe.gap,
+        views=views,
         classes=list(identity.names[: identity.n_classes]),
-        layout=run.plan.layout,
-        reading={key: value for key, value in run.plan.job.items() if key in READING},
+        layout=choice.layout,
+        reading=choice.reading,
     )
-    candidates = card.restore(run.store.matrix, options.trust)
-    selected = Selected(
-        choice.topic.ticket,
-        cell,
-        choice.topic.resample,
-        choice.realizations,
-        options.rows == "all",
-        card,
-        candidates,
-    )
-    selected.check()
-    return selected
 
 
-def _description(choice: Choice, options: Choosing) -> str:
-    setting, count = choice.topic.cell.setting, len(choice.realizations)
-    features = (
-        "all features"
-        if setting.dim is None
-        else f"{setting.dim} {setting.projection} measurements"
-    )
+def _description(
+    chosen: SettingChoice, options: Choosing, realizations: tuple[int, ...], views: list[ViewCard]
+) -> str:
+    setting, count = chosen.cell.setting, len(realizations)
+    features = f"{setting.dim} {setting.projection} measurements" if setting.dim else "all features"
     if count > 1:
         features = f"{count} Φ fused, each of {features}, {count * (setting.dim or 0)} in all"
     elif setting.random:
-        features += f" (realization {choice.realizations[0]})"
-    why = "as asked" if options.method else "chosen on validation"
-    rows = (
-        "every row of the training file"
-        if options.rows == "all"
-        else "the split's training samples"
+        features += f" (realization {realizations[0]})"
+    names = [view.spelling for view in views]
+    features += (
+        f", scale {setting.scale}" if names == [RAW.spelling] else f" of {' + '.join(names)}"
     )
-    return f"{choice.method}, {why}, on {features}, scale {setting.scale}, refitted on {rows}"
-
-
-def open_model(location: str | os.PathLike[str], options: Choosing) -> Selected | Exported:
-    """The model in an exported folder, or the one that `options` pick out of a run."""
-    folder = open_folder(location)
-    if CARD not in folder.children():
-        return select(Run.open(location), options)
-    if asked := sorted(options.model_fields_set & set(Choosing.model_fields) - {"trust"}):
-        raise InputError(f"{folder} is one exported model, so there is no --{asked[0]} to choose")
-    return Exported.open(folder).trusting(options.trust)
+    why = "as asked" if options.method else REASONS[chosen.reason]
+    rows = {"all": "every row of the training file", "split": "the split's training samples"}
+    return (
+        f"{options.method or chosen.method}, {why}, on {features}, refitted on {rows[options.rows]}"
+    )

@@ -1,112 +1,130 @@
-"""Running the reducer's two halves on Dask, and holding what they found."""
+"""What the reducer found, by split, by setting and in all; and what it chooses from that."""
 
-import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Metric
+from crdask.combine.choosing import best_of, default_unless_beaten
+from crdask.combine.registry import default_combiner
 from crdask.combine.uncertainty import Estimate, unit_covariance
-from crdask.pipeline.execution.engine import Engine
-from crdask.pipeline.reduce.tally import Exam, Tally, sit
-from crdask.pipeline.reduce.validation import (
-    METRICS,
-    Fusion,
-    Lesson,
-    Topic,
-    best_of,
-    learn_fusions,
-    learn_pooled,
-    learn_realization,
-)
-from crdask.store.plan import Cell
+from crdask.model.census import Role
+from crdask.pipeline.reduce.tally import Tally
+from crdask.pipeline.reduce.validation import METRICS, Finished, Fusion, Validated
+from crdask.store.choice import Reason, best_setting
+from crdask.store.plan import CONDITIONS, Cell
 from crdask.store.run import RunStore
+
+ALL_VIEWS = "all"
 
 
 @dataclass(eq=False)
-class Outcome:
-    """All that is known of one setting on one split."""
+class SplitResult:
+    """All that is known of one setting on one split.
 
-    topic: Topic
+    validated : one for each finished realization.
+    validation_units, validation_covariance : the units that validate, and the covariance of one's
+        outcome under each method.
+    """
+
+    finished: Finished
     fusions: list[Fusion]
-    lessons: list[Lesson] = field(default_factory=list)
+    validated: list[Validated]
+    validation_units: Ints
+    validation_covariance: Floats
     tally: Tally = field(init=False)
 
     @property
     def aim(self) -> int:
-        return METRICS.index(self.topic.metric)
+        return METRICS.index(self.finished.metric)
 
     @cached_property
     def validation(self) -> Floats:
         """(n_realizations, n_methods, 2)"""
-        return np.array([lesson.validation for lesson in self.lessons])
+        return np.array([each.validation for each in self.validated])
 
     @property
     def test(self) -> Floats:
         # Blocks arrive in any order, and rounding hides what that does to the last digits.
         return self.tally.hits.round(12)
 
-    def test_rows(self) -> Ints:
-        topic = self.topic
-        return topic.ticket.store.split(topic.cell.split.key, topic.resample).rows("test")
+    def rows(self, role: Role) -> Ints:
+        finished = self.finished
+        return finished.store.shared.split(finished.cell.split.key, finished.resample).rows(role)
 
-    def covariance(self, grouped: bool) -> Floats:
+    def test_covariance(self, grouped: bool) -> Floats:
         """Of one test unit's outcome under each method."""
         units, means = self.tally.units, self.test[..., self.aim].mean(axis=0)
         if grouped:
             return unit_covariance(units.T @ units, means, len(units))
-        return unit_covariance(
-            units, means, self.topic.cell.split.counts["test"][self.topic.resample]
-        )
+        count = self.finished.cell.split.counts["test"][self.finished.resample]
+        return unit_covariance(units, means, count)
 
 
 @dataclass(frozen=True)
 class Pick:
-    """A method in one outcome, less `rival` if a difference is meant."""
+    """A method on one split, less `rival` if a difference is meant."""
 
-    outcome: Outcome
+    split: SplitResult
     method: int
     rival: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
-    """One setting, over its splits."""
+class SettingResult:
+    """One setting, over its splits. Methods are known by their places in `methods`."""
 
     store: RunStore
-    outcomes: list[Outcome]
+    splits: list[SplitResult]
 
     @property
     def cell(self) -> Cell:
-        return self.outcomes[0].topic.cell
+        return self.splits[0].finished.cell
 
-    @property
+    @cached_property
     def methods(self) -> list[str]:
-        return self.outcomes[0].topic.methods
+        return self.splits[0].finished.methods
+
+    @cached_property
+    def views(self) -> dict[str, str]:
+        """By method, the one view that it keeps to, or ALL_VIEWS."""
+        members, combiners = self.cell.members, self.splits[0].finished.combiners
+        found = {member.spelling: member.view for member in members}
+        for name, combiner in combiners.items():
+            view, *others = {members[place].view for place in combiner.chooses_from(members)}
+            found[name] = ALL_VIEWS if others else view
+        return found
 
     @cached_property
     def columns(self) -> dict[str, object]:
         return self.cell.columns(self.store.identity.sources["train"].n_features)
 
+    @property
+    def condition(self) -> dict[str, object]:
+        return {key: value for key, value in self.columns.items() if key in CONDITIONS}
+
     @cached_property
     def validation(self) -> Floats:
-        """Each method's mean, by the run's metric."""
-        return np.asarray(
-            np.mean([o.validation[..., o.aim].mean(axis=0) for o in self.outcomes], axis=0)
-        )
+        """Each method's mean, by the run's metric; NaN if no split could validate."""
+        means = np.array([s.validation[..., s.aim].mean(axis=0) for s in self.splits])
+        known = means[~np.isnan(means[:, 0])]
+        return np.asarray(known.mean(axis=0) if len(known) else means[0])
 
     @cached_property
     def candidates(self) -> list[int]:
         return [place for place, entry in enumerate(self.cell.entries) if entry.blended]
 
+    @property
+    def best_candidate(self) -> int:
+        return best_of(self.validation, self.candidates)
+
     @cached_property
     def eligible(self) -> list[int]:
-        """The methods that validation may choose: all but the baselines and their tuned rows."""
-        members, combiners = self.cell.members, self.outcomes[0].topic.combiners.values()
+        """The methods that may be chosen: all but the baselines and their tuned rows."""
+        members, combiners = self.cell.members, self.splits[0].finished.combiners.values()
         own = [
             len(members) + place
             for place, combiner in enumerate(combiners)
@@ -114,61 +132,109 @@ class Group:
         ]
         return self.candidates + own
 
-    @property
+    @cached_property
+    def default(self) -> int:
+        """The default combiner or, if none can weigh these candidates, the best of them."""
+        combiners, names = self.splits[0].finished.combiners, self.methods
+        own = [names[place] for place in self.eligible[len(self.candidates) :]]
+        name = default_combiner({name: combiners[name] for name in own})
+        return self.best_candidate if name is None else names.index(name)
+
+    @cached_property
     def choice(self) -> int:
-        return best_of(self.validation, self.eligible)
+        """Splits share samples, so their number does nothing about the noise of those."""
+        splits = [split for split in self.splits if len(split.validation_units)]
+        if not splits:
+            return self.default
+        covariance = np.mean([split.validation_covariance for split in splits], axis=0)
+        n_units = len(np.unique(np.concatenate([split.validation_units for split in splits])))
+        return default_unless_beaten(
+            self.default, self.eligible, self.validation, covariance, n_units
+        )
+
+    @property
+    def reason(self) -> Reason:
+        if np.isnan(self.validation[self.choice]):
+            return "rule"
+        by_default = self.choice == self.default and self.default not in self.candidates
+        return "default" if by_default else "validation"
+
+    @cached_property
+    def best_phi(self) -> list[int]:
+        """For each method, the Φ that validates best, on average over the splits."""
+        totals = np.zeros((self.cell.n_realizations, len(self.methods)))
+        counts = np.zeros((self.cell.n_realizations, 1))
+        for split in self.splits:
+            totals[list(split.finished.realizations)] += np.nan_to_num(
+                split.validation[..., split.aim]
+            )
+            counts[list(split.finished.realizations)] += 1
+        finished = self.splits[0].finished.realizations
+        return [best_of(means, finished) for means in (totals / np.maximum(counts, 1)).T]
 
     @cached_property
     def class_sizes(self) -> Ints:
         """How many predictions were made for each true label, over splits and realizations."""
         labels, n_labels = self.store.labels(), len(self.store.identity.names)
         sizes = [
-            np.bincount(labels[o.test_rows()], minlength=n_labels) * len(o.lessons)
-            for o in self.outcomes
+            np.bincount(labels[split.rows("test")], minlength=n_labels) * len(split.validated)
+            for split in self.splits
         ]
         return np.asarray(np.sum(sizes, axis=0))
+
+    @property
+    def confusion(self) -> Ints:
+        """(n_labels, n_classes), of the method chosen; tallied only for a headline."""
+        return np.asarray(np.sum([split.tally.confusion for split in self.splits], axis=0))
 
     @cached_property
     def n_units(self) -> int:
         """How many distinct samples, or groups, its splits test on."""
         tested = np.zeros(self.store.n_samples, dtype=bool)
         units = self.store.units() if self.store.identity.grouped else np.arange(len(tested))
-        for outcome in self.outcomes:
-            tested[units[outcome.test_rows()]] = True
+        for split in self.splits:
+            tested[units[split.rows("test")]] = True
         return int(tested.sum())
 
     def estimate(self, picks: Sequence[Pick]) -> Estimate:
         """The mean test figure of one pick from each split."""
-        table = np.full(
-            (len(picks), max(p.outcome.topic.cell.n_realizations for p in picks)), np.nan
-        )
-        variances = []
+        width = max(pick.split.finished.cell.n_realizations for pick in picks)
+        table, variances = np.full((len(picks), width), np.nan), []
         for row, pick in zip(table, picks, strict=True):
-            outcome = pick.outcome
-            contrast = np.zeros(len(outcome.topic.methods))
+            split = pick.split
+            contrast = np.zeros(len(split.finished.methods))
             contrast[pick.method] += 1
             if pick.rival is not None:
                 contrast[pick.rival] -= 1
-            row[list(outcome.topic.realizations)] = outcome.test[..., outcome.aim] @ contrast
-            variances.append(contrast @ outcome.covariance(self.store.identity.grouped) @ contrast)
+            row[list(split.finished.realizations)] = split.test[..., split.aim] @ contrast
+            variances.append(
+                contrast @ split.test_covariance(self.store.identity.grouped) @ contrast
+            )
         drawn = table[:, ~np.isnan(table).all(axis=0)]
         return Estimate.of(drawn, max(float(np.mean(variances)), 0.0), self.n_units)
 
     def estimate_of(self, method: int, rival: int | None = None) -> Estimate:
-        return self.estimate([Pick(outcome, method, rival) for outcome in self.outcomes])
+        return self.estimate([Pick(split, method, rival) for split in self.splits])
 
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
     store: RunStore
     metric: Metric
-    groups: list[Group]
+    settings: list[SettingResult]
 
     @cached_property
-    def chosen(self) -> Group:
-        """The setting whose best method validates best; in a tie, the fewest measurements."""
-        ranked = sorted(self.groups, key=lambda group: group.cell.setting.dim or np.inf)
-        return ranked[best_of(np.array([group.validation[group.choice] for group in ranked]))]
+    def chosen(self) -> SettingResult:
+        figures = [float(each.validation[each.choice]) for each in self.settings]
+        return self.settings[best_setting([each.cell for each in self.settings], figures)]
+
+    @cached_property
+    def conditions(self) -> list["Reduction"]:
+        """Settings compete only within one training size, noise, bits and holdout."""
+        found: dict[str, list[SettingResult]] = {}
+        for setting in self.settings:
+            found.setdefault(repr(setting.condition), []).append(setting)
+        return [Reduction(self.store, self.metric, settings) for settings in found.values()]
 
     def own_choices(self) -> Iterator[Pick]:
         """What each split's own validation chooses, with the best single candidate as its rival.
@@ -176,52 +242,12 @@ class Reduction:
         One split's validation samples may be another's test samples, so a choice made over all
         splits has seen test labels. These have not.
         """
-        for resample in (outcome.topic.resample for outcome in self.chosen.outcomes):
+        for resample in (split.finished.resample for split in self.chosen.splits):
             alone = [
-                Group(self.store, [outcome])
-                for group in self.groups
-                for outcome in group.outcomes
-                if outcome.topic.resample == resample
+                SettingResult(self.store, [split])
+                for setting in self.settings
+                for split in setting.splits
+                if split.finished.resample == resample
             ]
             best = Reduction(self.store, self.metric, alone).chosen
-            yield Pick(best.outcomes[0], best.choice, best_of(best.validation, best.candidates))
-
-
-def reduce_topics(store: RunStore, topics: Sequence[Sequence[Topic]], engine: Engine) -> Reduction:
-    """`topics` has a list for each setting. Every choice is made before a test score is read."""
-    flat = [topic for setting in topics for topic in setting]
-    across = [partial(learn, topic) for topic in flat for learn in (learn_pooled, learn_fusions)]
-    found: list[Any] = engine.map(operator.call, across)
-    outcomes = {
-        topic: Outcome(topic, fusions) for topic, fusions in zip(flat, found[1::2], strict=True)
-    }
-    singles = [
-        (replace(topic, realizations=(number,)), pooled, number == topic.realizations[0])
-        for topic, pooled in zip(flat, found[::2], strict=True)
-        for number in topic.realizations
-    ]
-    lessons = iter(engine.map(learn_realization, singles))
-    for topic in flat:
-        outcomes[topic].lessons = [next(lessons) for _ in topic.realizations]
-    groups = [Group(store, [outcomes[topic] for topic in setting]) for setting in topics]
-    reduction = Reduction(store, flat[0].metric, groups)
-
-    def take(exam: Exam, tally: Tally) -> None:
-        outcome = outcomes[exam.topic]
-        if hasattr(outcome, "tally"):
-            outcome.tally += tally
-        else:
-            outcome.tally = tally
-
-    engine.each(sit, _exams(reduction), take)
-    return reduction
-
-
-def _exams(reduction: Reduction) -> Iterator[Exam]:
-    for group in reduction.groups:
-        confused = group.choice if group is reduction.chosen else None
-        for outcome in group.outcomes:
-            topic, blends = outcome.topic, [lesson.blends for lesson in outcome.lessons]
-            fusions = {fusion.count: fusion.blends for fusion in outcome.fusions}
-            for block in range(len(topic.cell.split.blocks("test", topic.resample))):
-                yield Exam(topic, block, blends, fusions, confused)
+            yield Pick(best.splits[0], best.choice, best.best_candidate)

@@ -1,4 +1,4 @@
-"""The answers in `summary.json`: the chosen model, and what it takes to repeat the run."""
+"""The answers in `summary.json`: the chosen models, and what it takes to repeat the run."""
 
 import platform
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from crdask.pipeline.reduce.results import Group, Reduction
-from crdask.pipeline.reduce.validation import best_of
+from crdask.combine.choosing import best_of
+from crdask.pipeline.reduce.results import Reduction, SettingResult
 from crdask.pipeline.survey import read_history
 from crdask.store.plan import SCORED, Plan
 from crdask.version import __version__
@@ -23,97 +23,107 @@ def versions() -> dict[str, str]:
     return ours | {name: version(name) for name in LIBRARIES}
 
 
-def _number(value: float) -> float | None:
+def number(value: float) -> float | None:
     return None if np.isnan(value) else round(float(value), 12)
 
 
-def best_realization(group: Group, method: int) -> int:
-    """The Φ that validates best, on average over the splits."""
-    table = np.full((len(group.outcomes), group.cell.n_realizations), np.nan)
-    for row, outcome in zip(table, group.outcomes, strict=True):
-        row[list(outcome.topic.realizations)] = outcome.validation[:, method, outcome.aim]
-    finished = list(group.outcomes[0].topic.realizations)
-    return best_of(
-        np.nansum(table, axis=0) / np.maximum((~np.isnan(table)).sum(axis=0), 1), finished
-    )
-
-
-def kappa(group: Group) -> float | None:
-    counts = np.sum([outcome.tally.confusion for outcome in group.outcomes], axis=0)
-    shares = counts / counts.sum()
+def kappa(setting: SettingResult) -> float | None:
+    shares = setting.confusion / setting.confusion.sum()
     chance = float(shares.sum(axis=1)[: shares.shape[1]] @ shares.sum(axis=0))
-    return _number((np.trace(shares) - chance) / (1 - chance)) if chance < 1 else None
+    return number((np.trace(shares) - chance) / (1 - chance)) if chance < 1 else None
 
 
-def chosen_model(reduction: Reduction) -> dict[str, Any]:
-    """With several splits, the test figures are those of letting each split choose for itself."""
-    group, picks = reduction.chosen, list(reduction.own_choices())
-    alone = group.estimate([replace(pick, rival=None) for pick in picks])
-    gain = group.estimate(picks)
+def _figures(setting: SettingResult, method: int) -> dict[str, Any]:
     return {
-        "setting": group.columns,
-        "method": group.methods[group.choice],
-        "realization": best_realization(group, group.choice),
-        "validation": _number(group.validation[group.choice]),
-        "test": _number(alone.mean),
-        "interval": alone.accuracy_interval(),
-        "kappa": kappa(group),
-        "chosen_by_split": len(picks) > 1,
-        "best_candidate": group.methods[best_of(group.validation, group.candidates)],
-        "gain": {
-            "mean": _number(gain.mean),
-            "interval": gain.interval(),
-            "p_value": gain.p_value(),
-        },
+        "method": setting.methods[method],
+        "validation": number(setting.validation[method]),
+        "test": number(setting.estimate_of(method).mean),
     }
+
+
+def headline(condition: Reduction) -> dict[str, Any]:
+    """With several splits, the test figures are those of letting each split choose for itself."""
+    setting, picks = condition.chosen, list(condition.own_choices())
+    alone = setting.estimate([replace(pick, rival=None) for pick in picks])
+    gain = setting.estimate(picks)
+    plain, balanced = np.mean([p.split.test[:, p.method].mean(axis=0) for p in picks], axis=0)
+    return {
+        "condition": setting.condition,
+        "setting": setting.columns,
+        "method": setting.methods[setting.choice],
+        "reason": setting.reason,
+        "default": setting.methods[setting.default],
+        "realization": setting.best_phi[setting.choice],
+        "validation": number(setting.validation[setting.choice]),
+        "test": number(alone.mean),
+        "interval": alone.accuracy_interval(),
+        "accuracy": number(plain),
+        "balanced_accuracy": number(balanced),
+        "kappa": kappa(setting),
+        "chosen_by_split": len(picks) > 1,
+        "best_candidate": setting.methods[setting.best_candidate],
+        "gain": {"mean": number(gain.mean), "interval": gain.interval(), "p_value": gain.p_value()},
+    }
+
+
+def view_worth(setting: SettingResult) -> Iterator[dict[str, Any]]:
+    """What each view reaches by itself: under the default combiner, or its best method if none."""
+    default = setting.methods[setting.default]
+    for view in dict.fromkeys(entry.view for entry in setting.cell.entries if entry.blended):
+        own = [place for place in setting.eligible if setting.views[setting.methods[place]] == view]
+        blends = [
+            place for place in own if setting.methods[place] in (default, f"{default}@{view}")
+        ]
+        yield {"view": view, **_figures(setting, best_of(setting.validation, blends or own))}
 
 
 def fewest_measurements(reduction: Reduction, target: float) -> Iterator[dict[str, Any]]:
     """For each setting but its dimension, the smallest one that reaches `target` on validation."""
-    series: dict[tuple[Any, ...], list[Group]] = {}
-    for group in sorted(reduction.groups, key=lambda each: each.cell.setting.dim or np.inf):
-        rest = {key: value for key, value in group.columns.items() if key not in ("dim", "scale")}
-        series.setdefault(tuple(rest.items()), []).append(group)
-    for groups in series.values():
-        reaching = [group for group in groups if group.validation[group.choice] >= target - 1e-12]
-        group = (
-            reaching[0] if reaching else Reduction(reduction.store, reduction.metric, groups).chosen
-        )
-        yield {
-            "setting": group.columns,
-            "reached": bool(reaching),
-            "method": group.methods[group.choice],
-            "validation": _number(group.validation[group.choice]),
-            "test": _number(group.estimate_of(group.choice).mean),
-        }
+    series: dict[tuple[Any, ...], list[SettingResult]] = {}
+    for setting in sorted(reduction.settings, key=lambda each: each.cell.setting.dim or np.inf):
+        rest = {key: value for key, value in setting.columns.items() if key not in ("dim", "scale")}
+        series.setdefault(tuple(rest.items()), []).append(setting)
+    for settings in series.values():
+        reaching = [each for each in settings if each.validation[each.choice] >= target - 1e-12]
+        best = reaching[0] if reaching else replace(reduction, settings=settings).chosen
+        yield {"setting": best.columns, "reached": bool(reaching), **_figures(best, best.choice)}
 
 
-def class_balance(group: Group) -> dict[str, Any]:
-    """Whether the classes are uneven, and what always naming the largest training class scores."""
-    store, first = group.store, group.outcomes[0].topic
-    rows = store.split(first.cell.split.key, first.resample).rows("train")
-    trained, tested = np.bincount(store.labels()[rows]), group.class_sizes
+def class_balance(setting: SettingResult) -> dict[str, Any]:
+    """Whether the classes are uneven, and what always naming the commonest one scores on test."""
+    trained = np.bincount(setting.store.labels()[setting.splits[0].rows("train")])
+    tested = setting.class_sizes
     uneven = any(n.max() >= UNEVEN * n[n > 0].min() for n in (trained, tested))
-    return {"uneven": uneven, "majority_accuracy": float(tested[trained.argmax()] / tested.sum())}
+    return {
+        "uneven": uneven,
+        "majority_accuracy": float(tested[: len(trained)].max() / tested.sum()),
+    }
 
 
 def costs(reduction: Reduction) -> Iterator[dict[str, Any]]:
     """Processor seconds for one draw of split and Φ. Shared work is booked to its first user."""
     seconds = read_history(reduction.store)["seconds"]
-    for group in reduction.groups:
-        for entry in group.cell.entries:
-            names = [group.cell.array(reduction.store, entry, role).path for role in SCORED]
+    for setting in reduction.settings:
+        for entry in setting.cell.entries:
+            names = [setting.cell.array(reduction.store, entry, role).path for role in SCORED]
             if names[1] in seconds:
                 spent = sum(seconds.get(name, 0.0) for name in names)
-                yield {"setting": group.columns, "candidate": entry.spelling, "seconds": spent}
+                yield {"setting": setting.columns, "candidate": entry.spelling, "seconds": spent}
 
 
 def summary_of(reduction: Reduction, plan: Plan, target: float | None) -> dict[str, Any]:
-    identity = reduction.store.identity
+    identity, settings = reduction.store.identity, reduction.settings
+    headlines = [headline(condition) for condition in reduction.conditions]
     return {
         "name": plan.name,
         "metric": reduction.metric,
-        "chosen": chosen_model(reduction),
+        "chosen": next(each for each in headlines if each["setting"] == reduction.chosen.columns),
+        "headlines": headlines,
+        "views": [
+            {"setting": each.chosen.columns, **worth}
+            for each in reduction.conditions
+            for worth in view_worth(each.chosen)
+        ],
         "target_accuracy": target,
         "fewest_measurements": list(fewest_measurements(reduction, target)) if target else [],
         **class_balance(reduction.chosen),
@@ -121,7 +131,8 @@ def summary_of(reduction: Reduction, plan: Plan, target: float | None) -> dict[s
         "n_classes": identity.n_classes,
         "seed": identity.seed,
         "fingerprint": identity.fingerprint,
-        "settings": [group.columns for group in reduction.groups],
+        "settings": [setting.columns for setting in settings],
+        "choices": [_figures(setting, setting.choice) for setting in settings],
         "costs": list(costs(reduction)),
         "versions": versions(),
     }

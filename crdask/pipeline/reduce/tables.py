@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Floats
+from crdask.combine.choosing import best_of
 from crdask.combine.croc import CROC, GRID, pairs_of
-from crdask.pipeline.reduce.results import Group, Outcome, Reduction
-from crdask.pipeline.reduce.validation import best_of
-from crdask.store.plan import SETTING_COLUMNS
+from crdask.pipeline.reduce.results import Reduction, SettingResult, SplitResult
 from crdask.store.tables import as_text
 
 Row = dict[str, Any]
-Part = Callable[[Group], Iterator[Row]]
+Part = Callable[[SettingResult], Iterator[Row]]
 
 SINGLE_PATHS = 10
 
@@ -30,28 +29,28 @@ def _accuracies(validation: Floats, test: Floats) -> Row:
     }
 
 
-def _lambdas(outcome: Outcome) -> Floats:
+def _lambdas(split: SplitResult) -> Floats:
     """(n_realizations, n_methods): CROC's weight on its collaborative candidate, else NaN."""
-    topic, members = outcome.topic, outcome.topic.cell.members
+    finished, members = split.finished, split.finished.cell.members
     collaborative = np.array([member.approach == "collaborative" for member in members])
-    found = np.full(outcome.test.shape[:2], np.nan)
-    for place, combiner in enumerate(topic.combiners.values()):
+    found = np.full(split.test.shape[:2], np.nan)
+    for place, combiner in enumerate(finished.combiners.values()):
         if isinstance(combiner, CROC):
-            weights = np.array([lesson.blends[place].weights for lesson in outcome.lessons])
+            weights = np.array([each.blends[place].weights for each in split.validated])
             found[:, len(members) + place] = weights @ collaborative
     return found
 
 
-def results(group: Group) -> Iterator[Row]:
-    for outcome in group.outcomes:
-        topic, counts = outcome.topic, group.cell.split.counts
+def results(setting: SettingResult) -> Iterator[Row]:
+    for split in setting.splits:
+        finished, counts = split.finished, setting.cell.split.counts
         yield {
-            "resample": topic.resample,
-            "realization": np.repeat(topic.realizations, len(group.methods)),
-            "method": group.methods * len(topic.realizations),
-            **_accuracies(outcome.validation, outcome.test),
-            "lambda": _lambdas(outcome).ravel(),
-            **{f"n_{role}": sizes[topic.resample] for role, sizes in counts.items()},
+            "resample": finished.resample,
+            "realization": np.repeat(finished.realizations, len(setting.methods)),
+            "method": setting.methods * len(finished.realizations),
+            **_accuracies(split.validation, split.test),
+            "lambda": _lambdas(split).ravel(),
+            **{f"n_{role}": sizes[finished.resample] for role, sizes in counts.items()},
         }
 
 
@@ -61,39 +60,42 @@ def _spread(values: Floats) -> Floats:
     )
 
 
-def methods(group: Group) -> Iterator[Row]:
-    outcomes, entries, aim = group.outcomes, group.cell.entries, group.outcomes[0].aim
-    by_split = np.array([outcome.test.mean(axis=0) for outcome in outcomes])
-    validation = np.mean([outcome.validation.mean(axis=0) for outcome in outcomes], axis=0)
-    places = range(len(group.methods))
-    intervals = np.array([group.estimate_of(place).accuracy_interval() for place in places])
-    tested = group.class_sizes > 0
-    hits = np.sum([outcome.tally.class_hits for outcome in outcomes], axis=0)
+def methods(setting: SettingResult) -> Iterator[Row]:
+    splits, entries, aim = setting.splits, setting.cell.entries, setting.splits[0].aim
+    by_split = np.array([split.test.mean(axis=0) for split in splits])
+    validation = np.mean([split.validation.mean(axis=0) for split in splits], axis=0)
+    places = range(len(setting.methods))
+    intervals = np.array([setting.estimate_of(place).accuracy_interval() for place in places])
+    intervals = intervals.round(10)  # the last digits depend on the order in which blocks arrive
+    tested = setting.class_sizes > 0
+    hits = np.sum([split.tally.class_hits for split in splits], axis=0)
     kinds = ["candidate" if place < len(entries) else "combiner" for place in places]
     yield {
-        "method": group.methods,
-        "kind": [kinds[place] if place in group.eligible else "baseline" for place in places],
+        "method": setting.methods,
+        "kind": [kinds[place] if place in setting.eligible else "baseline" for place in places],
         **_accuracies(validation, by_split.mean(axis=0)),
-        "test_worst_recall": (hits[:, tested] / group.class_sizes[tested]).min(axis=1),
-        "std": _spread(np.vstack([outcome.test[..., aim] for outcome in outcomes])),
-        "split_standard_error": _spread(by_split[..., aim]) / np.sqrt(len(outcomes)),
+        "test_worst_recall": (hits[:, tested] / setting.class_sizes[tested]).min(axis=1),
+        "std": _spread(np.vstack([split.test[..., aim] for split in splits])),
+        "split_standard_error": _spread(by_split[..., aim]) / np.sqrt(len(splits)),
         "low": intervals[:, 0],
         "high": intervals[:, 1],
-        "n_resamples": len(outcomes),
-        "n_draws": sum(len(outcome.lessons) for outcome in outcomes),
+        "n_resamples": len(splits),
+        "n_draws": sum(len(split.validated) for split in splits),
     }
 
 
-def paths(group: Group) -> Iterator[Row]:
-    pairs, counts = pairs_of(group.cell.members), group.cell.split.counts["test"]
-    spellings = np.array(group.methods)[pairs].repeat(len(GRID), axis=0)
+def paths(setting: SettingResult) -> Iterator[Row]:
+    pairs, counts = pairs_of(setting.cell.members), setting.cell.split.counts["test"]
+    spellings = np.array(setting.methods)[pairs].repeat(len(GRID), axis=0)
     curves = {
-        "validation": [lesson.paths for o in group.outcomes for lesson in o.lessons],
-        "test": [path / counts[o.topic.resample] for o in group.outcomes for path in o.tally.paths],
+        "validation": [each.paths for s in setting.splits for each in s.validated],
+        "test": [
+            path / counts[s.finished.resample] for s in setting.splits for path in s.tally.paths
+        ],
     }
-    for split, found in curves.items():
+    for role, found in curves.items():
         yield {
-            "split": split,
+            "split": role,
             "subspace": spellings[:, 0],
             "collaborative": spellings[:, 1],
             "lambda": np.tile(GRID, len(pairs)),
@@ -102,75 +104,75 @@ def paths(group: Group) -> Iterator[Row]:
         }
 
 
-def single_paths(group: Group) -> Iterator[Row]:
+def single_paths(setting: SettingResult) -> Iterator[Row]:
     """The test paths of a few single draws, for the two pairs that validate best."""
-    pairs, counts = pairs_of(group.cell.members), group.cell.split.counts["test"]
-    draws = [(o, place) for o in group.outcomes for place in range(len(o.lessons))]
+    pairs, counts = pairs_of(setting.cell.members), setting.cell.split.counts["test"]
+    draws = [(s, place) for s in setting.splits for place in range(len(s.validated))]
     if len(draws) < 2:
         return
-    validation = np.mean([o.lessons[place].paths for o, place in draws], axis=0).round(12)
+    validation = np.mean([s.validated[place].paths for s, place in draws], axis=0).round(12)
     for pair in np.argsort(-validation.max(axis=1), kind="stable")[:2]:
-        for outcome, place in draws[:: -(-len(draws) // SINGLE_PATHS)]:
-            topic = outcome.topic
+        for split, place in draws[:: -(-len(draws) // SINGLE_PATHS)]:
+            finished = split.finished
             yield {
-                "resample": topic.resample,
-                "realization": topic.realizations[place],
-                "subspace": group.methods[pairs[pair, 0]],
-                "collaborative": group.methods[pairs[pair, 1]],
+                "resample": finished.resample,
+                "realization": finished.realizations[place],
+                "subspace": setting.methods[pairs[pair, 0]],
+                "collaborative": setting.methods[pairs[pair, 1]],
                 "lambda": GRID,
-                "test_accuracy": outcome.tally.paths[place, pair] / counts[topic.resample],
+                "test_accuracy": split.tally.paths[place, pair] / counts[finished.resample],
             }
 
 
-def weights(group: Group) -> Iterator[Row]:
-    members = group.cell.members
-    for outcome in group.outcomes:
-        topic = outcome.topic
-        for place, (method, combiner) in enumerate(topic.combiners.items()):
+def weights(setting: SettingResult) -> Iterator[Row]:
+    members = setting.cell.members
+    for split in setting.splits:
+        finished = split.finished
+        for place, (method, combiner) in enumerate(finished.combiners.items()):
             used = combiner.chooses_from(members)
-            found = np.array([lesson.blends[place].weights[used] for lesson in outcome.lessons])
+            found = np.array([each.blends[place].weights[used] for each in split.validated])
             yield {
-                "resample": topic.resample,
-                "realization": np.repeat(topic.realizations, len(used)),
+                "resample": finished.resample,
+                "realization": np.repeat(finished.realizations, len(used)),
                 "method": method,
                 "candidate": [members[index].spelling for index in used] * len(found),
                 "weight": found.ravel(),
             }
 
 
-def best_phi(group: Group) -> Iterator[Row]:
-    for outcome in group.outcomes:
-        if len(outcome.lessons) > 1:
-            places = np.arange(len(group.methods))
-            best = [best_of(outcome.validation[:, place, outcome.aim]) for place in places]
+def best_phi(setting: SettingResult) -> Iterator[Row]:
+    for split in setting.splits:
+        if len(split.validated) > 1:
+            places = np.arange(len(setting.methods))
+            best = [best_of(split.validation[:, place, split.aim]) for place in places]
             yield {
-                "resample": outcome.topic.resample,
-                "method": group.methods,
-                "realization": np.array(outcome.topic.realizations)[best],
-                **_accuracies(outcome.validation[best, places], outcome.test[best, places]),
+                "resample": split.finished.resample,
+                "method": setting.methods,
+                "realization": np.array(split.finished.realizations)[best],
+                **_accuracies(split.validation[best, places], split.test[best, places]),
             }
 
 
-def fusion(group: Group) -> Iterator[Row]:
-    for outcome in group.outcomes:
-        names = [*group.methods[: len(group.cell.entries)], *outcome.topic.fusing]
-        for fused, hits in zip(outcome.fusions, outcome.tally.fused_hits, strict=True):
+def fusion(setting: SettingResult) -> Iterator[Row]:
+    for split in setting.splits:
+        names = [*setting.methods[: len(setting.cell.entries)], *split.finished.fusing]
+        for fused, hits in zip(split.fusions, split.tally.fused_hits, strict=True):
             yield {
-                "resample": outcome.topic.resample,
+                "resample": split.finished.resample,
                 "method": names,
                 "fused": fused.count,
-                "measurements": fused.count * (group.cell.setting.dim or 0),
+                "measurements": fused.count * (setting.cell.setting.dim or 0),
                 **_accuracies(fused.validation, hits),
             }
 
 
-def boosting(group: Group) -> Iterator[Row]:
-    for outcome in group.outcomes:
-        for method, progress in outcome.lessons[0].progress.items():
+def boosting(setting: SettingResult) -> Iterator[Row]:
+    for split in setting.splits:
+        for method, progress in split.validated[0].progress.items():
             if progress:
                 yield {
-                    "resample": outcome.topic.resample,
-                    "realization": outcome.topic.realizations[0],
+                    "resample": split.finished.resample,
+                    "realization": split.finished.realizations[0],
                     "method": method,
                     **dict(
                         zip(("round", "error", "bound"), zip(*progress, strict=True), strict=True)
@@ -178,20 +180,19 @@ def boosting(group: Group) -> Iterator[Row]:
                 }
 
 
-def confusion(group: Group) -> Iterator[Row]:
-    """Only the chosen model has one. The indices are places in the summary's `labels`."""
-    counts = np.sum([outcome.tally.confusion for outcome in group.outcomes], axis=0)
+def confusion(setting: SettingResult) -> Iterator[Row]:
+    """Of the chosen model. The indices are places in the summary's `labels`."""
+    counts = setting.confusion
     true, predicted = np.nonzero(counts)
-    names = np.array([as_text(name) for name in group.store.identity.names])
-    if len(true):
-        yield {
-            "method": group.methods[group.choice],
-            "true": names[true],
-            "predicted": names[predicted],
-            "true_index": true,
-            "predicted_index": predicted,
-            "count": counts[true, predicted],
-        }
+    names = np.array([as_text(name) for name in setting.store.identity.names])
+    yield {
+        "method": setting.methods[setting.choice],
+        "true": names[true],
+        "predicted": names[predicted],
+        "true_index": true,
+        "predicted_index": predicted,
+        "count": counts[true, predicted],
+    }
 
 
 PARTS: tuple[Part, ...] = (
@@ -207,15 +208,23 @@ PARTS: tuple[Part, ...] = (
 )
 
 
+def _with_view(setting: SettingResult, row: Row) -> Row:
+    """With the `view` of the row's candidate or, if it has none, of its method."""
+    names = next(row[key] for key in ("candidate", "subspace", "method") if key in row)
+    views = setting.views
+    return row | {"view": views[names] if isinstance(names, str) else [views[n] for n in names]}
+
+
 def tables_of(reduction: Reduction) -> dict[str, pd.DataFrame]:
     """By name; a table with nothing to say has only the setting's columns."""
     tables = {}
     for part in PARTS:
-        frames = [pd.DataFrame(g.columns | row) for g in reduction.groups for row in part(g)]
+        settings = [reduction.chosen] if part is confusion else reduction.settings
+        frames = [pd.DataFrame(s.columns | _with_view(s, row)) for s in settings for row in part(s)]
         table = (
             pd.concat(frames, ignore_index=True)
             if frames
-            else pd.DataFrame(columns=SETTING_COLUMNS)
+            else pd.DataFrame(columns=list(reduction.chosen.columns))
         )
         tables[part.__name__] = table
     return tables
@@ -224,10 +233,10 @@ def tables_of(reduction: Reduction) -> dict[str, pd.DataFrame]:
 def comparison(reduction: Reduction, first: str, second: str) -> pd.DataFrame:
     """The paired test of two methods, in each setting that has both."""
     rows = []
-    for group in reduction.groups:
-        if {first, second} <= set(group.methods):
-            found = group.estimate_of(group.methods.index(first), group.methods.index(second))
+    for setting in reduction.settings:
+        if {first, second} <= set(setting.methods):
+            found = setting.estimate_of(setting.methods.index(first), setting.methods.index(second))
             low, high = found.interval()
             test = {"difference": found.mean, "low": low, "high": high, "p_value": found.p_value()}
-            rows.append(group.columns | {"first": first, "second": second} | test)
+            rows.append(setting.columns | {"first": first, "second": second} | test)
     return pd.DataFrame(rows)

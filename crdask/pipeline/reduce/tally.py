@@ -8,20 +8,20 @@ import scipy
 from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Blend, sample_weights
 from crdask.combine.croc import GRID, grid_counts, pairs_of
-from crdask.pipeline.reduce.validation import METRICS, Topic
+from crdask.pipeline.reduce.validation import METRICS, Finished
 from crdask.store.run import RunStore
 
 
 @dataclass(frozen=True, eq=False)
-class Exam:
-    """One block of test samples, for every realization of a topic.
+class TallyTask:
+    """One block of test samples, for every realization that is finished.
 
     blends : by realization, one for each combiner.
     fusions : by the number of realizations fused, the blends learned for it.
     confused : the method whose confusion matrix is wanted, if any.
     """
 
-    topic: Topic
+    finished: Finished
     block: int
     blends: list[list[Blend]]
     fusions: dict[int, list[Blend]]
@@ -59,37 +59,39 @@ def predictions(scores: Floats, blends: list[Blend]) -> Ints:
     return np.vstack([scores.argmin(axis=2).T, *(blend.predict(scores) for blend in blends)])
 
 
-def sit(exam: Exam) -> Tally:
-    topic, draw = exam.topic, exam.topic.open()
-    identity, pairs = draw.store.identity, pairs_of(topic.cell.members)
-    rows, part = draw.split().rows("test"), draw.blocks("test")[exam.block]
-    every_label = draw.store.labels()[rows]
+def tally_block(task: TallyTask) -> Tally:
+    finished, stored = task.finished, task.finished.open()
+    identity, pairs = stored.store.identity, pairs_of(finished.cell.members)
+    rows, part = stored.split.rows("test"), stored.blocks("test")[task.block]
+    every_label = stored.store.labels()[rows]
     labels = every_label[part]
     weights = np.column_stack([sample_weights(every_label, metric)[part] for metric in METRICS])
-    hits, fused_hits, count = [], [], len(topic.realizations)
+    hits, fused_hits, count = [], [], len(finished.realizations)
     paths = np.zeros((count, len(pairs), len(GRID)), dtype=np.int32)
-    n_confused = 0 if exam.confused is None else len(identity.names)
+    n_confused = 0 if task.confused is None else len(identity.names)
     confusion = np.zeros((n_confused, identity.n_classes), int)
-    times_right = np.zeros((len(topic.methods), len(labels)))
-    total = np.zeros((len(labels), len(topic.cell.entries), identity.n_classes))
-    for place, realization in enumerate(topic.realizations):
-        scores = draw.read("test", realization, exam.block)
-        predicted = predictions(scores, exam.blends[place])
+    times_right = np.zeros((len(finished.methods), len(labels)))
+    total = np.zeros((len(labels), len(finished.cell.entries), identity.n_classes))
+    for place, realization in enumerate(finished.realizations):
+        scores = stored.read("test", realization, task.block)
+        predicted = predictions(scores, task.blends[place])
         right = predicted == labels
         hits.append(right @ weights)
         times_right += right
         if len(pairs):
             paths[place] = grid_counts(scores, labels, pairs)
-        if exam.confused is not None:
-            np.add.at(confusion, (labels, predicted[exam.confused]), 1)
-        if exam.fusions:
+        if task.confused is not None:
+            np.add.at(confusion, (labels, predicted[task.confused]), 1)
+        if task.fusions:
             total += scores
-        if place + 1 in exam.fusions:
-            fused = predictions(total / (place + 1), exam.fusions[place + 1])
+        if place + 1 in task.fusions:
+            fused = predictions(total / (place + 1), task.fusions[place + 1])
             fused_hits.append((fused == labels) @ weights)
     outcomes = np.vstack([times_right / count, np.ones(len(labels))])
-    units = _by_unit(draw.store, outcomes * weights[:, METRICS.index(topic.metric)], rows, part)
-    class_hits = _summed_by(times_right, labels, len(identity.names))
+    units = _by_unit(
+        stored.store, outcomes * weights[:, METRICS.index(finished.metric)], rows, part
+    )
+    class_hits = summed_by(times_right, labels, len(identity.names))
     return Tally(np.array(hits), np.array(fused_hits), class_hits, paths, confusion, units)
 
 
@@ -98,10 +100,10 @@ def _by_unit(store: RunStore, outcomes: Floats, rows: Ints, part: slice) -> Floa
     if not store.identity.grouped:
         return outcomes @ outcomes.T
     names, groups = np.unique(store.units()[rows], return_inverse=True)
-    return _summed_by(outcomes, groups[part], len(names)).T
+    return summed_by(outcomes, groups[part], len(names)).T
 
 
-def _summed_by(values: Floats, keys: Ints, n_keys: int) -> Floats:
+def summed_by(values: Floats, keys: Ints, n_keys: int) -> Floats:
     """Sum the columns that share a key."""
     entries = np.ones(len(keys)), (np.arange(len(keys)), keys)
     return np.asarray(values @ scipy.sparse.csc_array(entries, shape=(len(keys), n_keys)))

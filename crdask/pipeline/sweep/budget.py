@@ -13,7 +13,7 @@ from crdask.methods.registry import Candidate
 from crdask.model.projections import LEARNED
 from crdask.model.splits import max_evidence_rows
 from crdask.pipeline.survey import State, Survey
-from crdask.pipeline.sweep.graph import Batch
+from crdask.pipeline.sweep.graph import Share
 from crdask.store.plan import Cell
 
 WORKING_ARRAYS = 8
@@ -38,19 +38,21 @@ class Budget:
     def of(
         cls,
         survey: Survey,
-        planned: Iterable[Batch],
-        shapes: Sequence[Shape],
+        planned: Iterable[Share],
+        shapes: Sequence[Mapping[str, Shape]],
         candidates: Mapping[str, Candidate],
     ) -> "Budget":
         sources = survey.store.identity.sources
         sizes = {role: s.n_features * np.dtype(s.dtype).itemsize for role, s in sources.items()}
         cells = zip(survey.plan.cells, shapes, strict=True)
         return cls(
-            tasks=sum(batch.n_tasks() for batch in planned),
+            tasks=sum(share.n_tasks() for share in planned),
             blocks_to_compute=survey.count(State.MISSING, State.DAMAGED, State.FAILED),
             blocks_done=survey.count(State.DONE),
             task_memory=max(
-                _task_memory(c, shape, candidates, sizes["train"]) for c, shape in cells
+                _task_memory(cell, view, shape, candidates, sizes["train"])
+                for cell, by_view in cells
+                for view, shape in by_view.items()
             ),
             score_bytes=survey.lacking_bytes(),
             sample_bytes=sum(sources[role].n_rows * size for role, size in sizes.items()),
@@ -79,16 +81,18 @@ class Budget:
 
 
 def _task_memory(
-    cell: Cell, shape: Shape, candidates: Mapping[str, Candidate], row_bytes: int
+    cell: Cell, view: str, shape: Shape, candidates: Mapping[str, Candidate], row_bytes: int
 ) -> int:
-    n_atoms, n_classes, setting = shape.n_atoms, len(shape.class_sizes), cell.setting
+    n_atoms, n_classes, setting = shape.n_atoms, len(shape.class_sizes), cell.setting_of(view)
     numbers = 3 * n_atoms * shape.n_features + WORKING_ARRAYS * BATCH_CELLS
     numbers += 2 * (setting.dim or 0) * shape.n_raw_features
-    if setting.learns_to_measure:
+    if setting.learns_to_measure or view in cell.views:
         numbers += n_atoms * shape.n_raw_features
     if setting.projection in LEARNED:
         numbers += 4 * min(n_atoms, shape.n_raw_features) ** 2
-    numbers += footprint((candidates[entry.spelling] for entry in cell.entries), shape)
+    numbers += footprint(
+        (candidates[entry.spelling] for entry in cell.entries if entry.view == view), shape
+    )
     evidence = min(cell.split.counts["validation"][0], max_evidence_rows(n_classes))
     numbers += 3 * evidence * len(cell.entries) * n_classes
     return 8 * numbers + n_atoms * row_bytes

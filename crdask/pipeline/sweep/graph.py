@@ -1,11 +1,11 @@
 """The Dask array graph: realizations along one axis, blocks of samples along the other.
 
-load training ─ measure[Φ] ─┬─ fit[Φ] ─────────── score[Φ, blocks]
+view training ─ measure[Φ] ─┬─ fit[Φ] ─────────── score[Φ, blocks]
                             └─ cross_fit[Φ, fold] ─ write[Φ]
 """
 
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,14 +14,14 @@ from dask.delayed import delayed
 from dask.optimization import cull
 from dask.typing import Key
 
-from crdask.arrays import batches
-from crdask.methods.registry import Candidate
+from crdask.arrays import Bools, batches
 from crdask.pipeline.execution.engine import Wave
-from crdask.pipeline.execution.workers import Ticket
+from crdask.pipeline.execution.workers import Handle
 from crdask.pipeline.survey import Survey
 from crdask.pipeline.sweep import tasks
-from crdask.pipeline.sweep.tasks import Order
-from crdask.store.plan import SCORED, Scored
+from crdask.pipeline.sweep.planning import Planner
+from crdask.pipeline.sweep.tasks import Work
+from crdask.store.plan import SCORED, Cell, Scored
 
 MAX_TASK_ROWS = 2**18
 # The cheapest rows take about 15 µs and scheduling a task about 3 ms, so one scheduler keeps up
@@ -38,16 +38,16 @@ def blocks_per_task(n_blocks: int, block_rows: int, n_threads: int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
-    """An order, with how its work is cut into tasks."""
+class Share:
+    """Some work, with how it is cut into tasks."""
 
-    order: Order
+    work: Work
     spans: dict[Scored, int]
     n_holdouts: int
 
     def wanted(self, role: Scored) -> list[tuple[int, ...]]:
         """The (realization, span) of each task that has blocks to write."""
-        lacking = np.asarray(self.order.lacking[role].any(axis=2))
+        lacking = np.asarray(self.work.lacking[role].any(axis=2))
         if not lacking.any():
             return []
         if role == "validation" and self.n_holdouts:
@@ -65,33 +65,43 @@ class Batch:
         return 1 + len(measured) + len(fitted) + refits + len(validation) + len(test)
 
 
-def plan_batches(
-    survey: Survey, candidates: Mapping[str, Candidate], n_threads: int, wave_size: int
-) -> Iterator[Batch]:
-    """Cut what the survey lacks into batches of about `wave_size` tasks or fewer."""
-    lacking = [
-        {role: survey.lacking(cell, role) for role in SCORED} for cell in range(len(survey.states))
-    ]
-    n_blocks = sum(int(found.any(axis=3).sum()) for cell in lacking for found in cell.values())
-    for place, cell in enumerate(survey.plan.cells):
-        pool = tuple(candidates[entry.spelling] for entry in cell.entries)
+def plan_shares(
+    survey: Survey, planner: Planner, n_threads: int, wave_size: int
+) -> Iterator[Share]:
+    """Cut what the survey lacks into shares of about `wave_size` tasks or fewer."""
+    store, layout, parts = Handle(survey.store), survey.plan.layout, list(_by_view(survey))
+    n_blocks = sum(
+        int(found.any(axis=3).sum()) for _, lacking in parts for found in lacking.values()
+    )
+    for cell, lacking in parts:
+        view = planner.views[cell.entries[0].view]
+        pool = tuple(planner.candidates[entry.spelling] for entry in cell.entries)
         spans = {
             role: blocks_per_task(n_blocks, cell.split.block_rows[role], n_threads)
             for role in SCORED
         }
-        per_realization = 1 + -(-lacking[place]["test"].shape[2] // spans["test"])
+        per_realization = 1 + -(-lacking["test"].shape[2] // spans["test"])
         for resample in range(cell.n_resamples):
             for part in batches(cell.n_realizations, wave_size // per_realization):
-                some = {role: lacking[place][role][resample, part] for role in SCORED}
+                some = {role: lacking[role][resample, part] for role in SCORED}
                 if any(found.any() for found in some.values()):
-                    order = Order(Ticket(survey.store), cell, pool, resample, part.start, some)
-                    yield Batch(order, spans, cell.split.holdouts[resample])
+                    work = Work(store, layout, cell, view, pool, resample, part.start, some)
+                    yield Share(work, spans, cell.split.holdouts[resample])
 
 
-def waves_of(planned: Iterator[Batch], wave_size: int) -> Iterator[Wave]:
+def _by_view(survey: Survey) -> Iterator[tuple[Cell, dict[Scored, Bools]]]:
+    """Each cell with the candidates of one view at a time, and what those lack."""
+    for place, cell in enumerate(survey.plan.cells):
+        lacking = {role: survey.lacking(place, role) for role in SCORED}
+        for own in cell.by_view().values():
+            entries = [cell.entries[index] for index in own]
+            yield cell.with_entries(entries), {role: lacking[role][..., own] for role in SCORED}
+
+
+def waves_of(planned: Iterator[Share], wave_size: int) -> Iterator[Wave]:
     builder = _Builder()
-    for batch in planned:
-        builder.add(batch)
+    for share in planned:
+        builder.add(share)
         if len(builder.keys) >= wave_size // 2:
             yield builder.wave()
             builder = _Builder()
@@ -101,55 +111,60 @@ def waves_of(planned: Iterator[Batch], wave_size: int) -> Iterator[Wave]:
 
 @dataclass
 class _Builder:
-    """Gathers batches into one wave, in which settings on the same split share its samples."""
+    """Gathers shares into one wave, in which a split's samples are loaded once for each view."""
 
     graph: dict[Key, Any] = field(default_factory=dict)
     keys: list[Key] = field(default_factory=list)
-    trainings: dict[tuple[str, int, bool], Any] = field(default_factory=dict)
+    trainings: dict[tuple[str, int, str, bool], Any] = field(default_factory=dict)
 
-    def add(self, batch: Batch) -> None:
-        cell = batch.order.cell
-        order = delayed(batch.order, name=_named("order"), traverse=False)
-        measured = self._measured(batch, order, with_validation=False)
-        if batch.n_holdouts:
-            holdouts = _axis(0, batch.n_holdouts, 1)
-            held = _blockwise(tasks.cross_fit, "rf", measured, "r", holdouts, "f", order, None)
+    def add(self, share: Share) -> None:
+        cell = share.work.cell
+        work = delayed(share.work, name=_named("work"), traverse=False)
+        measured = self._measured(share, work, with_validation=False)
+        if share.n_holdouts:
+            holdouts = _axis(0, share.n_holdouts, 1)
+            held = _blockwise(tasks.cross_fit, "rf", measured, "r", holdouts, "f", work, None)
             self._want(
-                _blockwise(tasks.write_cross_fitted, "r", held, "rf", order, None),
-                batch,
+                _blockwise(tasks.write_cross_fitted, "r", held, "rf", work, None),
+                share,
                 "validation",
             )
-            self._score(batch, order, measured, ("test",))
+            self._score(share, work, measured, ("test",))
         elif cell.refit:
-            self._score(batch, order, measured, ("validation",))
-            self._score(batch, order, self._measured(batch, order, with_validation=True), ("test",))
+            self._score(share, work, measured, ("validation",))
+            self._score(share, work, self._measured(share, work, with_validation=True), ("test",))
         else:
-            self._score(batch, order, measured, SCORED)
+            self._score(share, work, measured, SCORED)
 
     def wave(self) -> Wave:
         return Wave(cull(self.graph, self.keys)[0], self.keys)
 
-    def _measured(self, batch: Batch, order: Any, with_validation: bool) -> Any:
+    def _measured(self, share: Share, work: Any, with_validation: bool) -> Any:
         training = self.trainings.setdefault(
-            (batch.order.cell.split.key, batch.order.resample, with_validation),
-            delayed(tasks.load_training)(order, with_validation),
+            (
+                share.work.cell.split.key,
+                share.work.resample,
+                share.work.view.spelling,
+                with_validation,
+            ),
+            delayed(tasks.load_training)(work, with_validation),
         )
-        realizations = _axis(batch.order.first, len(batch.order.lacking["test"]), 1)
-        return _blockwise(tasks.measure, "r", realizations, "r", order, None, training, None)
+        realizations = _axis(share.work.first, len(share.work.lacking["test"]), 1)
+        return _blockwise(tasks.measure, "r", realizations, "r", work, None, training, None)
 
-    def _score(self, batch: Batch, order: Any, measured: Any, roles: tuple[Scored, ...]) -> None:
-        fitted = _blockwise(tasks.fit, "r", measured, "r", order, None, roles=roles)
+    def _score(self, share: Share, work: Any, measured: Any, roles: tuple[Scored, ...]) -> None:
+        fitted = _blockwise(tasks.fit, "r", measured, "r", work, None, roles=roles)
         for role in roles:
-            if batch.wanted(role):
-                blocks = _axis(0, batch.order.lacking[role].shape[1], batch.spans[role])
-                receipts = _blockwise(
-                    tasks.score, "rb", fitted, "r", blocks, "b", order, None, role=role
+            if share.wanted(role):
+                blocks = _axis(0, share.work.lacking[role].shape[1], share.spans[role])
+                written = _blockwise(
+                    tasks.score, "rb", fitted, "r", blocks, "b", work, None, role=role
                 )
-                self._want(receipts, batch, role)
+                self._want(written, share, role)
 
-    def _want(self, receipts: Any, batch: Batch, role: Scored) -> None:
-        self.graph.update(receipts.dask)
-        self.keys += [(receipts.name, *index) for index in batch.wanted(role)]
+    def _want(self, written: Any, share: Share, role: Scored) -> None:
+        self.graph.update(written.dask)
+        self.keys += [(written.name, *index) for index in share.wanted(role)]
 
 
 def _named(kind: str) -> str:
@@ -163,7 +178,7 @@ def _axis(start: int, length: int, chunk: int) -> Any:
 
 
 def _blockwise(function: Callable[..., Any], out: str, *arguments: Any, **options: Any) -> Any:
-    """An array each of whose chunks is one object: a fitted realization, or a receipt."""
+    """An array each of whose chunks is one object: a fitted realization, or a count of blocks."""
     import dask.array as da
 
     meta = np.empty((0,) * len(out), dtype=object)

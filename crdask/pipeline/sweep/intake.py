@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from crdask.arrays import Array, Ints, Texts, batches
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.model.census import (
     ROLES,
     Census,
@@ -17,33 +19,18 @@ from crdask.model.census import (
     sorted_names,
     units_of,
 )
+from crdask.pipeline.values import check_values
 from crdask.readers.samples import Dataset, Samples
 from crdask.store.records import digest
-from crdask.store.run import Identity, RunStore, Source
+from crdask.store.run import PAGE_BYTES, Identity, RunStore, Source
+from crdask.store.scenes import SceneArray
+from crdask.views.base import Batch
 
-PAGE_BYTES = 2**20
 READ_BYTES = 2**23
-MAX_MAGNITUDE = 1e100  # squares, and sums of squares, must stay finite
 
 
 def rows_in(samples: Samples, n_bytes: int) -> int:
     return max(n_bytes // (samples.rows.shape[1] * samples.rows.dtype.itemsize), 1)
-
-
-def check_values(source: str, start: int, rows: Array, impute: bool) -> None:
-    if rows.dtype.kind != "f":
-        return
-    bad = ~(np.abs(rows) <= np.float64(MAX_MAGNITUDE))
-    if impute:
-        bad &= ~np.isnan(rows)
-    if bad.any():
-        row, column = np.argwhere(bad)[0].tolist()
-        value = rows[row, column]
-        what, mend = ("NaN", "use --impute") if np.isnan(value) else (value, "rescale it")
-        raise InputError(
-            f"{source}: sample {start + row + 1}, feature {column + 1} is {what}; "
-            f"mend the value, or {mend}"
-        )
 
 
 def content_hashes(samples: Samples, impute: bool) -> Ints:
@@ -88,27 +75,51 @@ class Intake:
             n_classes=len(names),
             counts={role: len(hashes.get(role, ())) for role in ROLES},
             grouped=dataset.train.groups is not None,
+            places=dataset.train.places,
         )
         identity = Identity(seed=seed, sources=sources, names=census.names, n_classes=len(names))
         return cls(dataset.name, parts, joined, census, identity)
 
-    def training_samples(self, rows: Ints) -> Array:
+    @property
+    def layout(self) -> Layout:
+        return self.parts["train"].layout
+
+    @cached_property
+    def places(self) -> dict[Role, SceneArray]:
+        """Of the files that are scenes."""
+        return {r: SceneArray.of(p.places) for r, p in self.parts.items() if p.places is not None}
+
+    @cached_property
+    def cubes(self) -> dict[Role, SceneArray]:
+        """This reads every scene through, so only a view with a window asks for it."""
+        if flat := [part.source for part in self.parts.values() if part.cube is None]:
+            raise InputError(f"{flat[0]} is not a scene, so it has no windows; use --view raw")
+        return {r: SceneArray.of(p.cube) for r, p in self.parts.items() if p.cube is not None}
+
+    def training_batch(self, rows: Ints) -> Batch:
         """The training file's samples with these ascending numbers."""
         train = self.parts["train"]
         size = rows_in(train, READ_BYTES)
         groups = np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1)
-        return np.concatenate([train.rows[int(g[0]) : int(g[-1]) + 1][g - g[0]] for g in groups])
+        values = [train.rows[int(g[0]) : int(g[-1]) + 1][g - g[0]] for g in groups]
+        places = None if train.places is None else train.places[rows]
+        return Batch(np.concatenate(values), places, train.cube)
 
     def repeats(self, rows: Ints, among: Ints) -> int:
         """How many of `rows` have the very features of one of `among`."""
         return int(np.isin(self.hashes[rows], self.hashes[among]).sum())
 
-    def copy_into(self, store: RunStore) -> None:
+    def copy_into(self, store: RunStore, with_cubes: bool) -> None:
         """Store the pages that are missing or damaged, so that workers need only the run."""
         store.save_census(self.census)
+        store.save_names(self.parts["train"].ids, self.parts["train"].groups)
         for role, part in self.parts.items():
             source, array = store.identity.sources[role], store.samples(role)
             array.describe({f"{role}_row": source.n_rows, f"{role}_feature": source.n_features})
+            if part.places is not None:
+                self.places[role].save(store, part.places)
+            if with_cubes and part.cube is not None:
+                self.cubes[role].save(store, part.cube)
             hashes = self.hashes[self.census.rows_of(role)]
             for page, rows in enumerate(batches(source.n_rows, source.page_rows)):
                 if not array.holds((page, 0)):

@@ -1,4 +1,4 @@
-"""The sweep: read, plan, compute the blocks that are missing, reduce."""
+"""The steps of a sweep, in their order."""
 
 import logging
 import time
@@ -6,20 +6,25 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from crdask.combine.registry import parse_combiners
 from crdask.errors import InputError, RunError
 from crdask.files import Folder, open_folder
 from crdask.layout import Layout
-from crdask.pipeline.execution.engine import Engine, LocalEngine, start_engine, usable_memory
+from crdask.pipeline.execution.engine import Engine
+from crdask.pipeline.execution.local import LocalEngine
+from crdask.pipeline.execution.memory import usable_memory
 from crdask.pipeline.execution.progress import progress_bar, timed
+from crdask.pipeline.execution.start import start_engine
 from crdask.pipeline.options import Job
-from crdask.pipeline.reduce.job import Publisher, check_combiners
+from crdask.pipeline.reduce.finished import check_combiners
+from crdask.pipeline.reduce.job import Reducer
+from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.survey import State, Survey, read_history, take_survey
 from crdask.pipeline.sweep.budget import Budget
-from crdask.pipeline.sweep.graph import Batch, plan_batches, waves_of
+from crdask.pipeline.sweep.graph import Share, plan_shares, waves_of
 from crdask.pipeline.sweep.intake import Intake
-from crdask.pipeline.sweep.planning import Planner, Resolved
-from crdask.pipeline.sweep.tasks import Receipt
+from crdask.pipeline.sweep.planning import Planner
+from crdask.pipeline.sweep.stored_views import store_features
+from crdask.pipeline.sweep.tasks import Written
 from crdask.readers import read_dataset
 from crdask.readers.samples import Dataset, Samples
 from crdask.store.outputs import Run
@@ -64,16 +69,15 @@ class Sweep:
         start = time.perf_counter()
         if job.train is None:
             job = demo_job(job)
-        request = Resolved.of(job)
-        parse_combiners(job.combiner)
-        width = len(request.phi) if job.measured and request.phi is not None else None
+        resolved = Resolved.of(job)
+        width = len(resolved.phi) if job.measured and resolved.phi is not None else None
         if job.train is None:
             dataset = demo_digits()
         else:
             dataset = read_dataset(job.train, job.validation, job.test, job, test_width=width)
         intake = Intake.of(dataset, job.seed, job.impute)
         folder = open_folder(job.out or f"runs/{intake.name}-{intake.identity.fingerprint[:8]}")
-        planner = Planner(request, intake, RunStore.claim(folder, intake.identity))
+        planner = Planner(resolved, intake, RunStore.claim(folder, intake.identity))
         plan = planner.plan()
         check_combiners(plan, job.combiner)
         for note in plan.notes:
@@ -84,7 +88,7 @@ class Sweep:
     def store(self) -> RunStore:
         return self.planner.store
 
-    def rehearse(self) -> str:
+    def estimate(self) -> str:
         """What the sweep would take, and whether it would be refused."""
         with start_engine(self.job) as engine:
             budget = self._budget(take_survey(self.store, self.plan, engine), engine)
@@ -107,18 +111,18 @@ class Sweep:
                     self.lay_out()
                     engine.watch(self.store)
                 with timed(self.timings, "compute"):
+                    store_features(survey, self.planner.views, engine, self.job.quiet)
                     blocks = self._compute(survey, engine)
-                publisher = Publisher(self.job, self.folder, report)
-                return publisher.publish(
+                reducer = Reducer(self.job, self.folder, report)
+                return reducer.reduce(
                     survey, engine, blocks, self.timings, keep=not blocks["computed"]
                 )
 
-    def _batches(self, survey: Survey, engine: Engine) -> Iterator[Batch]:
-        candidates = self.planner.candidates
-        return plan_batches(survey, candidates, engine.expected_threads, engine.wave_size)
+    def _shares(self, survey: Survey, engine: Engine) -> Iterator[Share]:
+        return plan_shares(survey, self.planner, engine.expected_threads, engine.wave_size)
 
     def _budget(self, survey: Survey, engine: Engine) -> Budget:
-        planned = self._batches(survey, engine)
+        planned = self._shares(survey, engine)
         return Budget.of(survey, planned, self.planner.shapes, self.planner.candidates)
 
     def _make_room(self, budget: Budget, engine: Engine) -> None:
@@ -130,8 +134,8 @@ class Sweep:
         """Write all that tasks read, and all metadata, so that tasks write nothing but chunks."""
         store, cells = self.store, self.plan.cells
         store.create()
-        self.planner.intake.copy_into(store)
-        for name, values in self.planner.request.matrices().items():
+        self.planner.intake.copy_into(store, with_cubes=self.planner.reach > 0)
+        for name, values in self.planner.resolved.matrices().items():
             store.save_matrix(name, values)
         for split in {cell.split.key: cell.split for cell in cells}.values():
             store.write(
@@ -139,9 +143,9 @@ class Sweep:
             )
             for resample, drawn in enumerate(self.planner.splits(split.recipe)):
                 store.save_split(split.key, resample, drawn)
-        for cell in cells:
-            if cell.setting.random:
-                store.expect_phi(cell.phi_name, cell.n_realizations)
+        for cell, shapes in zip(cells, self.planner.shapes, strict=True):
+            for view, shape in shapes.items() if cell.setting.random else ():
+                store.expect_phi(cell.phi_name(view, shape.n_raw_features), cell.n_realizations)
         describe_scores(store, list(self._described()))
         self.plan.save(store)
 
@@ -154,24 +158,24 @@ class Sweep:
                     yield Described(array, role, shape, cell.attributes(entry, role))
 
     def _compute(self, survey: Survey, engine: Engine) -> dict[str, int]:
-        before, total = survey.counts(), Receipt()
+        before, total = survey.counts(), Written()
         for key in survey.keys(State.DAMAGED):
             log.warning(f"{key} is damaged and will be computed again.")
         lacking = sum(before.values()) - before["done"]
         with progress_bar(lacking, "block", self.job.quiet) as bar:
 
-            def take(receipt: Receipt) -> None:
-                total.add(receipt)
-                bar.update(receipt.computed + receipt.failed)
+            def take(written: Written) -> None:
+                total.add(written)
+                bar.update(written.computed + written.failed)
 
-            engine.run(waves_of(self._batches(survey, engine), engine.wave_size), take)
+            engine.run(waves_of(self._shares(survey, engine), engine.wave_size), take)
         if total.computed + total.failed != lacking:
             raise RunError(f"only {total.computed} of {lacking} blocks were written")
         if lacking:
             self._record(survey, total)
         return {"computed": total.computed, "reused": before["done"], "failed": total.failed}
 
-    def _record(self, survey: Survey, total: Receipt) -> None:
+    def _record(self, survey: Survey, total: Written) -> None:
         """Bring the stored history, and the survey, up to date."""
         history = read_history(self.store)
         for place, cell in enumerate(self.plan.cells):

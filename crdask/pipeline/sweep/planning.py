@@ -1,90 +1,61 @@
 """From a job and its data to a plan, refusing whatever cannot work before anything is written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from itertools import product
-from pathlib import Path
 
 import numpy as np
 
-from crdask.arrays import Floats
+from crdask.arrays import Ints
 from crdask.errors import InputError
 from crdask.methods.base import Shape
 from crdask.methods.kernels import evenly
-from crdask.methods.registry import Candidate, distinct, parse_candidates
-from crdask.methods.weights import Given
+from crdask.methods.registry import Candidate
 from crdask.model import sensor, splits
 from crdask.model.census import ROLES
-from crdask.model.defaults import default_pool
-from crdask.model.scaling import SCALING_ROWS, choose_scaling
+from crdask.model.scaling import SCALING_ROWS
 from crdask.model.sensor import Setting, check_dimension
-from crdask.model.splits import Size, Split, SplitRecipe, draw_split
-from crdask.pipeline.options import Job
+from crdask.model.splits import Split, SplitRecipe, draw_split
+from crdask.pipeline.resolved import Preview, Resolved
 from crdask.pipeline.sweep.intake import Intake
-from crdask.readers import read_matrix
-from crdask.store.plan import SCORED, Cell, Entry, Plan, SplitPlan
-from crdask.store.records import digest
+from crdask.store.plan import SCORED, Cell, Entry, Plan, SplitPlan, ViewPlan
+from crdask.store.records import digest, in_use
 from crdask.store.run import RunStore
 from crdask.store.scores import block_rows
+from crdask.views.registry import RAW, NamedView, auto_views
 
 SMALL_DATA = 3000
 SMALL_DATA_RESAMPLES = 5
 
 
-@dataclass(frozen=True)
-class Resolved:
-    """The parts of a job that can be checked before its data is read."""
-
-    job: Job
-    candidates: list[Candidate]
-    baselines: list[Candidate]
-    phi: Floats | None
-
-    @classmethod
-    def of(cls, job: Job) -> "Resolved":
-        def matrix(name: str) -> Floats:
-            beside = Path(job.data_dir or "", name)
-            return read_matrix(str(beside) if beside.exists() else name)
-
-        phi = read_matrix(job.phi) if isinstance(job.phi, str) else job.phi
-        if phi is not None:
-            phi = np.array(phi, dtype=float, ndmin=2, order="C")
-            if phi.ndim != 2 or not np.isfinite(phi).all():
-                raise InputError("--phi must be a matrix of finite numbers")
-        pool, baselines = (parse_candidates(s, matrix) for s in (job.candidate, job.baseline))
-        return cls(job, pool, baselines, phi)
-
-    @cached_property
-    def phi_name(self) -> str | None:
-        if self.phi is None:
-            return None
-        return digest([self.phi.shape, Given("phi", self.phi.ravel()).digest])
-
-    def matrices(self) -> dict[str, Floats]:
-        """The user's own matrices, by the names that they are stored under."""
-        named = [*self.candidates, *self.baselines]
-        found = {given.digest: given.values for c in named for given in c.method.given}
-        return found if self.phi is None else found | {str(self.phi_name): self.phi}
-
-
 @dataclass
 class Planner:
-    """Builds the cells. `candidates` gathers the code behind their entries, by spelling."""
+    """Builds the cells.
 
-    request: Resolved
+    candidates : the code behind their entries, by spelling.
+    shapes : for each cell, the largest dictionary of each view.
+    """
+
+    resolved: Resolved
     intake: Intake
     store: RunStore
     candidates: dict[str, Candidate] = field(default_factory=dict)
-    shapes: list[Shape] = field(default_factory=list)
+    shapes: list[dict[str, Shape]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     objections: dict[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def views(self) -> dict[str, NamedView]:
+        return {view.spelling: view for view in self.resolved.views_for(self.intake.layout)}
+
+    @property
+    def reach(self) -> int:
+        return max(each.view.reach for each in self.views.values())
+
     def plan(self) -> Plan:
-        job = self.request.job
         self._check_sources()
-        sizes = dict.fromkeys(job.train_per_class or (None,))
-        cells = tuple(cell for size in sizes for cell in self._cells(size))
+        self._note_views()
+        cells = tuple(cell for recipe in self._recipes() for cell in self._cells(recipe))
         for spelling, objection in self.objections.items():
             if spelling not in self.candidates:
                 raise InputError(f"candidate {spelling}: {objection}")
@@ -95,13 +66,13 @@ class Planner:
         return Plan(
             name=self.intake.name,
             cells=cells,
-            job=job.in_words(),
-            layout=self.intake.parts["train"].layout,
+            job=self.resolved.job.in_words(),
+            layout=self.intake.layout,
             notes=(*self.intake.description(), *dict.fromkeys(self.notes)),
         )
 
     def splits(self, recipe: SplitRecipe) -> Iterator[Split]:
-        job, census = self.request.job, self.intake.census
+        job, census = self.resolved.job, self.intake.census
         small = len(census.labels) <= SMALL_DATA and not census.counts["test"]
         several = small and job.order == "random" and not job.folds
         rounds = job.resamples or (SMALL_DATA_RESAMPLES if several else 1)
@@ -113,7 +84,7 @@ class Planner:
         return self.intake.identity.sources["train"].n_features
 
     def _check_sources(self) -> None:
-        job, phi, has_test = self.request.job, self.request.phi, "test" in self.intake.parts
+        job, phi, has_test = self.resolved.job, self.resolved.phi, "test" in self.intake.parts
         if job.folds and has_test:
             raise InputError("--folds tests within the training file, but there is test data too")
         if job.measured and not has_test:
@@ -123,8 +94,7 @@ class Planner:
                 f"--phi is {phi.shape[0]}x{phi.shape[1]} but the samples have "
                 f"{self._n_raw_features} features; it needs one row for each measurement"
             )
-        named = [*self.request.candidates, *self.request.baselines]
-        if job.measured and any(candidate.method.needs_full for candidate in named):
+        if job.measured and any(each.candidate.method.needs_full for each in self.resolved.named):
             raise InputError("residual=full needs whole test samples, and --measured has none")
 
     def _split_plan(self, recipe: SplitRecipe) -> tuple[SplitPlan, Split]:
@@ -135,7 +105,8 @@ class Planner:
             for role in ROLES:
                 counts[role].append(len(split.rows(role)))
         first = next(self.splits(recipe))
-        key = digest([splits.REVISION, _in_use(asdict(recipe))])
+        scene = [self.intake.places["train"].key] if recipe.gap else []
+        key = digest([splits.REVISION, in_use(asdict(recipe)), *scene])
         n_classes = self.intake.census.n_classes
         rows = {role: block_rows(counts[role][0], n_classes) for role in SCORED}
         stored = self.store.read(f"splits/{key}") or {}
@@ -165,77 +136,114 @@ class Planner:
         if not len(split.rows("validation")):
             self.notes.append("No sample can be spared to validate, so blends weigh all alike.")
 
-    def _cells(self, size: Size) -> Iterator[Cell]:
-        job, census = self.request.job, self.intake.census
-        recipe = SplitRecipe(
-            size,
-            job.validation_per_class,
-            job.test_per_class,
-            job.order,
-            job.folds,
-            job.limit_per_class,
-        )
+    def _note_views(self) -> None:
+        if list(self.views) != [RAW.spelling]:
+            self.notes.append(f"Views: {', '.join(self.views)}.")
+        colour = (self.intake.layout.image_shape or ())[2:] == (3,)
+        if colour and not any(each.view.name == "encoder" for each in self.views.values()):
+            self.notes.append(
+                "On photographs a pretrained encoder is often far better: add --view auto --view "
+                "encoder, with the extra crdask[encoder]."
+            )
+
+    def _recipes(self) -> Iterator[SplitRecipe]:
+        job = self.resolved.job
+        for gap in self._gaps():
+            for size in dict.fromkeys(job.train_per_class or (None,)):
+                sizes = size, job.validation_per_class, job.test_per_class
+                yield SplitRecipe(*sizes, job.order, job.folds, job.limit_per_class, gap)
+
+    def _gaps(self) -> list[int | None]:
+        """For each holdout, the pixels between training and test regions, if they are apart.
+
+        No two windows then share a pixel. The gap is at least that of the `auto` views, so that
+        jobs with fewer views test on the same pixels, and their scores are reused.
+        """
+        asked, layout = self.resolved.job.holdout, self.intake.layout
+        if asked and not self.intake.places:
+            raise InputError("--holdout is for a scene, and the training data is not one")
+        whole = list(self.intake.places) == list(self.intake.parts) == ["train"]
+        if "blocks" in asked and not whole:
+            raise InputError("--holdout blocks divides one scene, so it takes no test data")
+        holdouts = list(asked) or (["pixels", "blocks"] if whole and self.reach else ["pixels"])
+        gap = 2 * max(self.reach, *(each.view.reach for each in auto_views(layout)))
+        return [gap if holdout == "blocks" else None for holdout in dict.fromkeys(holdouts)]
+
+    def _cells(self, recipe: SplitRecipe) -> Iterator[Cell]:
+        job, census = self.resolved.job, self.intake.census
         split, first = self._split_plan(recipe)
         self._note_leaks(first)
         train, refit = first.rows("train"), job.refit and not split.cross_fitted
         sizes = census.class_sizes(train)
         largest = sizes + census.class_sizes(first.rows("validation")) * refit
-        for setting in self._settings(first):
-            check_dimension(setting, self._n_raw_features, len(train), census.n_classes)
-            phi = self.request.phi_name if setting.projection == "file" else None
+        some = self.intake.training_batch(train[evenly(len(train), SCALING_ROWS)])
+        previews = {
+            name: Preview.of(view, some, self.intake.layout, job)
+            for name, view in self.views.items()
+        }
+        for sensing in self.resolved.settings(census.n_classes, self._n_raw_features):
+            settings = {name: self._scaled(sensing, each) for name, each in previews.items()}
+            setting = settings.get(RAW.spelling) or next(iter(settings.values()))
+            phi = self.resolved.phi_name if setting.projection == "file" else None
             context = [self.store.identity.fingerprint, split.key, sensor.REVISION, phi]
-            context.append(_in_use(asdict(setting)))
-            extras = _in_use({"refit": refit, "measured": job.measured})
-            n_features = setting.n_features(self._n_raw_features)
-            shape, most = (
-                Shape(n_features, tuple(n.tolist()), census.counts["train"], self._n_raw_features)
-                for n in (sizes, largest)
-            )
-            self.shapes.append(most)
+            context.append(in_use(asdict(setting)))
+            extras = in_use({"refit": refit, "measured": job.measured})
+            self.shapes.append({})
+            entries = [
+                entry
+                for name in self.views
+                for entry in self._entries(previews[name], settings[name], sizes, largest)
+            ]
             yield Cell(
                 split=split,
                 setting=setting,
                 n_realizations=job.realizations if setting.random else 1,
-                entries=tuple(self._entries(self.request.candidates or default_pool(shape), most)),
+                entries=tuple(entries),
                 contexts={"validation": digest([*context, {}]), "test": digest([*context, extras])},
                 phi=phi,
                 refit=refit,
                 measured=job.measured,
+                views={
+                    name: self._view_plan(previews[name], settings[name].scale)
+                    for name in self.views
+                    if name != RAW.spelling
+                },
+                places=self.intake.places,
             )
 
-    def _settings(self, split: Split) -> list[Setting]:
-        job, found = self.request.job, []
-        rows = split.rows("train")
-        samples = self.intake.training_samples(rows[evenly(len(rows), SCALING_ROWS)])
-        images = self.intake.parts["train"].layout.image_shape is not None
-        for projection in job.projections:
-            for dim in self._dims(projection):
-                scale = job.scale
-                if scale == "auto":
-                    width = dim or self._n_raw_features
-                    scale, reason = choose_scaling(samples, width, images, projection)
-                    self.notes.append(f"Scale: {scale}, since {reason}.")
-                for noise, bits in product(job.noise or [None], job.bits or [0]):
-                    found.append(Setting(scale, projection, dim, noise, bits or None, job.impute))
-        return list(dict.fromkeys(found))
+    def _scaled(self, sensing: Setting, preview: Preview) -> Setting:
+        setting, reason = preview.scaled(sensing)
+        if reason and preview.view is RAW:
+            self.notes.append(f"Scale: {setting.scale}, since {reason}.")
+        return setting
 
-    def _dims(self, projection: str) -> Sequence[int | None]:
-        if projection == "none":
-            return [None]
-        if projection == "file" and self.request.phi is not None:
-            return [len(self.request.phi)]
-        most = min(self.intake.census.n_classes - 1, self._n_raw_features)
-        return self.request.job.dim or [most]
+    def _view_plan(self, preview: Preview, scale: str) -> ViewPlan:
+        view = preview.view.view
+        cubes = self.intake.cubes if view.reach else {}
+        scenes = [(cubes[role].key, self.intake.places[role].key) for role in cubes]
+        key = digest([view.identity(), sensor.REVISION, self.intake.layout.image_shape, scenes])
+        return ViewPlan(
+            identity=view.identity(),
+            key=key,
+            scale=scale,
+            n_features=preview.n_features,
+            cubes=cubes,
+        )
 
-    def _entries(self, pool: list[Candidate], shape: Shape) -> Iterator[Entry]:
-        for candidate in distinct([*pool, *self.request.baselines]):
-            if objection := candidate.method.objection(shape):
-                self.objections.setdefault(candidate.spelling, objection)
+    def _entries(
+        self, preview: Preview, setting: Setting, sizes: Ints, largest: Ints
+    ) -> Iterator[Entry]:
+        """`sizes` are the classes' in training, and `largest` those of the largest dictionary."""
+        name, census = preview.view.spelling, self.intake.census
+        check_dimension(setting, preview.n_features, int(sizes.sum()), census.n_classes)
+        shape, most = (
+            setting.shape(preview.n_features, n, census.counts["train"]) for n in (sizes, largest)
+        )
+        self.shapes[-1][name] = most
+        for candidate, blended in self.resolved.pool(preview.view, shape):
+            entry = Entry.of(candidate, name, blended)
+            if objection := candidate.method.objection(most):
+                self.objections.setdefault(entry.spelling, objection)
             else:
-                self.candidates[candidate.spelling] = candidate
-                yield Entry.of(candidate, blended=any(candidate is each for each in pool))
-
-
-def _in_use(options: dict[str, object]) -> dict[str, object]:
-    """Without the options that are off, so that a new option changes no stored key."""
-    return {key: value for key, value in options.items() if value}
+                self.candidates[entry.spelling] = candidate
+                yield entry

@@ -5,38 +5,43 @@ from functools import lru_cache
 from itertools import takewhile
 
 import numpy as np
-import xxhash
 
 from crdask.arrays import Array, Bools, Floats, Ints, batches
+from crdask.layout import Layout
 from crdask.methods.pool import Log
 from crdask.methods.registry import Candidate
+from crdask.model.cross_fitting import assembled, refits_of
 from crdask.model.fitting import Fitted, Realization, Training
-from crdask.model.projections import random_phi
-from crdask.model.sensor import Recipe
-from crdask.pipeline.execution.workers import Ticket
-from crdask.store.plan import Cell, Draw, Scored
+from crdask.pipeline.execution.workers import Handle
+from crdask.store.features import Features, places_of, recipe_of, training_of
+from crdask.store.plan import Cell, Scored
 from crdask.store.run import RunStore
+from crdask.store.split_scores import SplitScores
+from crdask.views.base import Batch
+from crdask.views.registry import NamedView
 
 READ_CELLS = 2**22
 READ_ROWS = (256, 4096)
 
 
 @dataclass(frozen=True, eq=False)
-class Order:
-    """Some realizations of one setting on one split.
+class Work:
+    """Some realizations of one view of one setting, on one split.
 
     lacking : for each role, by (realization − first, block, candidate), what is to be computed.
     """
 
-    ticket: Ticket
+    store: Handle[RunStore]
+    layout: Layout
     cell: Cell
+    view: NamedView
     candidates: tuple[Candidate, ...]
     resample: int
     first: int
     lacking: dict[Scored, Bools]
 
-    def open(self) -> Draw:
-        return Draw(self.ticket.open(), self.cell, self.resample)
+    def open(self) -> SplitScores:
+        return SplitScores(self.store.open(), self.cell, self.resample)
 
     def log(self, realization: int, roles: tuple[Scored, ...], blocks: slice = slice(None)) -> Log:
         """A log that skips the candidates which lack none of these blocks."""
@@ -45,7 +50,7 @@ class Order:
 
 
 @dataclass
-class Receipt:
+class Written:
     """How many blocks a task wrote or could not; and, by array, its seconds and its errors."""
 
     computed: int = 0
@@ -53,13 +58,13 @@ class Receipt:
     seconds: dict[str, float] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
 
-    def note(self, draw: Draw, role: Scored, log: Log) -> None:
-        names = [array.path for array in draw.arrays[role]]
+    def note(self, stored: SplitScores, role: Scored, log: Log) -> None:
+        names = [array.path for array in stored.arrays[role]]
         seconds = {names[index]: spent for index, spent in log.seconds.items()}
         errors = {names[i]: f"{type(error).__name__}: {error}" for i, error in log.errors.items()}
-        self.add(Receipt(0, 0, seconds, errors))
+        self.add(Written(0, 0, seconds, errors))
 
-    def add(self, other: "Receipt") -> None:
+    def add(self, other: "Written") -> None:
         self.computed += other.computed
         self.failed += other.failed
         self.errors |= other.errors
@@ -67,91 +72,107 @@ class Receipt:
             self.seconds[name] = self.seconds.get(name, 0.0) + spent
 
 
-def training_of(store: RunStore, rows: Ints) -> Training:
-    labels, n_classes = store.labels()[rows], store.identity.n_classes
-    rows, labels = rows[labels < n_classes], labels[labels < n_classes]
-    return Training(store.take(rows), labels, rows, n_classes)
+@dataclass(frozen=True, eq=False)
+class Viewed:
+    """A split's training samples in one view, with the view as it was fitted on them."""
+
+    training: Training
+    features: Features
 
 
-def load_training(order: Order, with_validation: bool) -> Training:
-    draw = order.open()
-    split = draw.split()
-    rows = split.rows("train")
-    return training_of(
-        draw.store, np.union1d(rows, split.rows("validation")) if with_validation else rows
-    )
-
-
-def recipe_of(store: RunStore, cell: Cell, realization: int, record: bool = True) -> Recipe:
-    """The recipe with its Φ, which if random is drawn again and checked against its hash."""
-    setting, identity = cell.setting, store.identity
-    phi = None if cell.phi is None else store.matrix(cell.phi)
-    if setting.random and setting.dim:
-        n_features = identity.sources["train"].n_features
-        phi = random_phi(identity.seed, setting.projection, setting.dim, realization, n_features)
-        found = xxhash.xxh3_64_intdigest(phi.astype("<f4").data)
-        store.check_phi(cell.phi_name, realization, found, record)
-    return Recipe(setting, identity.seed, realization, phi)
-
-
-def measure(numbers: Ints, order: Order, training: Training) -> Realization:
-    return Realization.of(recipe_of(order.ticket.open(), order.cell, int(numbers[0])), training)
+def load_training(work: Work, with_validation: bool) -> Viewed:
+    scores = work.open()
+    rows = scores.split.rows("train")
+    if with_validation:
+        rows = np.union1d(rows, scores.split.rows("validation"))
+    training = training_of(scores.store, rows)
+    features = Features.fitted(scores.store, work.cell, work.view, work.layout, training.samples)
+    return Viewed(features.of(training), features)
 
 
 @dataclass(frozen=True, eq=False)
-class Ready:
-    """A fitted realization, which its blocks share."""
+class Measured:
+    realization: Realization
+    features: Features
+
+
+def measure(numbers: Ints, work: Work, viewed: Viewed) -> Measured:
+    store, training = work.store.open(), viewed.training
+    recipe = recipe_of(store, work.cell, work.view, int(numbers[0]), training.samples.shape[1])
+    return Measured(Realization.of(recipe, training), viewed.features)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRealization:
+    """What one realization's blocks share."""
 
     number: int
     fitted: Fitted
+    features: Features
     log: Log
 
 
-def fit(realization: Realization, order: Order, roles: tuple[Scored, ...]) -> Ready:
-    number = realization.recipe.realization
-    log = order.log(number, roles)
-    return Ready(number, realization.fit(order.candidates, log), log)
+def fit(measured: Measured, work: Work, roles: tuple[Scored, ...]) -> FittedRealization:
+    number = measured.realization.recipe.realization
+    log = work.log(number, roles)
+    return FittedRealization(
+        number, measured.realization.fit(work.candidates, log), measured.features, log
+    )
 
 
-def score(ready: Ready, blocks: Ints, order: Order, role: Scored) -> Receipt:
-    draw, receipt = order.open(), Receipt()
-    rows, parts = draw.split().rows(role), draw.blocks(role)
+def score(realization: FittedRealization, blocks: Ints, work: Work, role: Scored) -> Written:
+    stored, written = work.open(), Written()
+    rows, parts = stored.split.rows(role), stored.blocks(role)
     if role == "test" and blocks[0] == 0:
-        receipt.note(draw, role, Log(ready.log.seconds))
+        written.note(stored, role, Log(realization.log.seconds))
     for block in blocks.tolist():
-        log = order.log(ready.number, (role,), slice(block, block + 1))
-        written = _written_meanwhile(draw, role, ready.number, block, log)
-        log.skipped |= written
-        receipt.computed += len(written)
-        if len(log.skipped) < len(order.candidates):
-            log.errors = {i: e for i, e in ready.log.errors.items() if i not in log.skipped}
-            scores = _score_block(ready.fitted, draw, role, rows, parts[block], log)
-            receipt.add(_write(draw, role, ready.number, block, scores, log))
-            receipt.note(draw, role, log)
-    return receipt
+        log = work.log(realization.number, (role,), slice(block, block + 1))
+        earlier = _written_meanwhile(stored, role, realization.number, block, log)
+        log.skipped |= earlier
+        written.computed += len(earlier)
+        if len(log.skipped) < len(work.candidates):
+            log.errors = {i: e for i, e in realization.log.errors.items() if i not in log.skipped}
+            scores = _score_block(realization, stored, role, rows, parts[block], log)
+            written.add(_write(stored, role, realization.number, block, scores, log))
+            written.note(stored, role, log)
+    return written
 
 
 def _written_meanwhile(
-    draw: Draw, role: Scored, realization: int, block: int, log: Log
+    stored: SplitScores, role: Scored, realization: int, block: int, log: Log
 ) -> frozenset[int]:
     """The candidates that this task had stored, in their order, if it died with another worker."""
-    arrays, chunk = draw.arrays[role], (draw.resample, realization, block, 0)
+    arrays, chunk = stored.arrays[role], (stored.resample, realization, block, 0)
     wanted = filter(log.wants, range(len(arrays)))
     return frozenset(takewhile(lambda index: arrays[index].holds(chunk), wanted))
 
 
 def _score_block(
-    fitted: Fitted, draw: Draw, role: Scored, rows: Ints, block: slice, log: Log
+    realization: FittedRealization,
+    stored: SplitScores,
+    role: Scored,
+    rows: Ints,
+    block: slice,
+    log: Log,
 ) -> Floats:
-    places, identity = np.arange(block.start, block.stop), draw.store.identity
-    scores = np.empty((len(places), len(draw.cell.entries), identity.n_classes), np.float32)
-    size = int(np.clip(READ_CELLS // identity.sources["train"].n_features, *READ_ROWS))
-    for part in batches(len(places), size):
-        samples = _take(draw.store, rows[places[part]])
-        measured = draw.cell.measured and role == "test"
+    numbers, identity = np.arange(block.start, block.stop), stored.store.identity
+    fitted, features = realization.fitted, realization.features
+    scores = np.empty((len(numbers), len(stored.cell.entries), identity.n_classes), np.float32)
+    widths = [
+        identity.sources["train"].n_features,
+        *(v.n_features for v in stored.cell.views.values()),
+    ]
+    size = int(np.clip(READ_CELLS // max(widths), *READ_ROWS))
+    for part in batches(len(numbers), size):
+        some = rows[numbers[part]]
+        if features.view.view.stored:
+            samples = features.take(some)
+        else:
+            samples = features.transform(Batch(_take(stored.store, some)))
+        measured = stored.cell.measured and role == "test"
         measurements = samples.astype(float) if measured else fitted.sensor(samples)
         scores[part] = fitted.score(
-            measurements, samples, log, (f"{role}/{draw.resample}", places[part])
+            measurements, samples, log, (f"{role}/{stored.resample}", numbers[part])
         )
     return scores
 
@@ -179,48 +200,45 @@ def _take(store: RunStore, rows: Ints) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """The scores of one refit, at these places among the validation samples."""
+    """The scores of one refit, for these numbers among the validation samples."""
 
-    number: int
-    places: Ints
+    realization: int
+    numbers: Ints
     scores: Floats
     log: Log
 
 
-def cross_fit(realization: Realization, holdouts: Ints, order: Order) -> HeldOut:
-    split, number = order.open().split(), realization.recipe.realization
-    held = split.holdouts()[int(holdouts[0])]
-    places = np.searchsorted(split.rows("validation"), split.rows("train")[held])
-    log = order.log(number, ("validation",))
-    scores = realization.cross_fit(
-        order.candidates, log, held, (f"validation/{order.resample}", places)
-    )
-    return HeldOut(number, places, scores.astype(np.float32), log)
+def cross_fit(measured: Measured, holdouts: Ints, work: Work) -> HeldOut:
+    stored, realization, gap = work.open(), measured.realization, work.cell.split.recipe.gap
+    places = places_of(stored.store, work.cell, realization.training.rows) if gap else None
+    refit = refits_of(stored.split, places, gap)[int(holdouts[0])]
+    number, noise = realization.recipe.realization, (f"validation/{work.resample}", refit.numbers)
+    log = work.log(number, ("validation",))
+    scores = realization.cross_fit(work.candidates, log, refit.held, refit.without, noise)
+    return HeldOut(number, refit.numbers, scores.astype(np.float32), log)
 
 
-def write_cross_fitted(parts: list[HeldOut], order: Order) -> Receipt:
-    draw, receipt, number = order.open(), Receipt(), parts[0].number
-    scores = np.empty(
-        (sum(len(part.places) for part in parts), *parts[0].scores.shape[1:]), np.float32
-    )
+def write_cross_fitted(parts: list[HeldOut], work: Work) -> Written:
+    stored, written, number = work.open(), Written(), parts[0].realization
+    shape = (sum(len(part.numbers) for part in parts), *parts[0].scores.shape[1:])
+    scores = assembled(((part.numbers, part.scores) for part in parts), shape)
     for part in parts:
-        scores[part.places] = part.scores
-        receipt.note(draw, "validation", part.log)
-    for block, rows in enumerate(draw.blocks("validation")):
-        log = order.log(number, ("validation",), slice(block, block + 1))
+        written.note(stored, "validation", part.log)
+    for block, rows in enumerate(stored.blocks("validation")):
+        log = work.log(number, ("validation",), slice(block, block + 1))
         log.errors = {index: error for part in parts for index, error in part.log.errors.items()}
-        receipt.add(_write(draw, "validation", number, block, scores[rows], log))
-    return receipt
+        written.add(_write(stored, "validation", number, block, scores[rows], log))
+    return written
 
 
 def _write(
-    draw: Draw, role: Scored, realization: int, block: int, scores: Floats, log: Log
-) -> Receipt:
-    receipt = Receipt()
-    for index, array in enumerate(draw.arrays[role]):
+    stored: SplitScores, role: Scored, realization: int, block: int, scores: Floats, log: Log
+) -> Written:
+    written = Written()
+    for index, array in enumerate(stored.arrays[role]):
         if log.wants(index):
-            array.write((draw.resample, realization, block, 0), scores[:, index])
-            receipt.computed += 1
+            array.write((stored.resample, realization, block, 0), scores[:, index])
+            written.computed += 1
         elif index not in log.skipped:
-            receipt.failed += 1
-    return receipt
+            written.failed += 1
+    return written

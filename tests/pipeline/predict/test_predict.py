@@ -46,12 +46,12 @@ def ridge_scores(realization):
     return crdask.residuals(unit(TRAIN[0] @ phi), TRAIN[1], unit(NEW @ phi), POOL[1])[:, 0]
 
 
-def test_the_default_is_validations_choice_on_one_phi_and_says_so(run, predicted, caplog):
+def test_the_default_is_the_reducers_choice_on_one_phi_and_says_so(run, predicted, caplog):
     chosen = run.summary["chosen"]
     with caplog.at_level("INFO", "crdask"):
         default = predicted()
     assert (
-        f"Model: {chosen['method']}, chosen on validation, on 14 gaussian measurements "
+        f"Model: {chosen['method']}, the default, on 14 gaussian measurements "
         f"(realization {chosen['realization']}), scale unit, refitted on every row"
     ) in caplog.text
     named = predicted(method=chosen["method"], setting="dim=14", realization=chosen["realization"])
@@ -175,7 +175,7 @@ def test_bad_input_is_refused(predicted, flags, message):
 
 def test_other_files_are_never_overwritten(run, predicted, tmp_path):
     (tmp_path / "labels.csv").write_text("my,own\n")
-    with pytest.raises(crdask.InputError, match="holds no predictions"):
+    with pytest.raises(crdask.InputError, match="--overwrite"):
         predicted()
     with pytest.raises(crdask.InputError, match="holds other files"):
         crdask.export(run.path, tmp_path)

@@ -116,7 +116,7 @@ def test_fusion_sums_the_residuals_and_counts_the_measurements(run):
     assert row["test_accuracy"] == pytest.approx(np.mean(total[:, 0].argmin(axis=1) == TEST[1]))
 
 
-def test_the_best_phi_and_the_chosen_model_are_those_that_validate_best(run):
+def test_the_best_phi_validates_best_and_the_headline_is_the_stacks(run):
     draws = run.results.query("method == 'stack'")
     best = draws.loc[draws["validation_accuracy"].idxmax()]
     row = row_of(run.table("best_phi"), method="stack")
@@ -130,7 +130,7 @@ def test_the_best_phi_and_the_chosen_model_are_those_that_validate_best(run):
         .round(9)
     )
     chosen = run.summary["chosen"]
-    assert chosen["method"] == means["validation_accuracy"].idxmax()
+    assert (chosen["method"], chosen["realization"]) == ("stack", best["realization"])
     assert chosen["test"] == pytest.approx(means["test_accuracy"][chosen["method"]])
 
 

@@ -1,0 +1,125 @@
+"""Data to label: read as the training data was, and checked against it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crdask.arrays import Floats, Ints
+from crdask.errors import InputError
+from crdask.layout import Layout
+from crdask.methods.kernels import evenly
+from crdask.model.model import Model, ViewModel
+from crdask.model.ranges import far_outside
+from crdask.model.sensor import column_means
+from crdask.pipeline.options import PredictJob
+from crdask.readers import read_unlabelled
+from crdask.readers.options import ReadOptions
+from crdask.readers.samples import Rows, Samples
+from crdask.scenes import Cube
+from crdask.store.exported import Card
+from crdask.views.base import Batch
+from crdask.views.images import ImageView
+from crdask.views.registry import RAW
+
+COMPARED_CELLS = 2**22
+COMPARED_ROWS = (16, 2048)
+COMPARED_RUNS = 8
+
+
+def read_new(data: object, job: PredictJob, card: Card, model: Model) -> Samples:
+    """Read as the training file was read, unless told otherwise."""
+    given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
+    if job.measured:
+        width = _n_measurements(card)
+        return read_unlabelled(data, ReadOptions(**given), Layout(width, measured=True))
+    samples = read_unlabelled(data, ReadOptions(**card.reading | given), card.layout)
+    if model.reach and samples.cube is None:
+        raise InputError(
+            f"{samples.source} is not a scene, and this model looks at each pixel's neighbours; "
+            "for single spectra, take the run's --method stack@raw"
+        )
+    return samples
+
+
+def _n_measurements(card: Card) -> int:
+    if card.setting.dim is None:
+        raise InputError("--measured needs a model with a Φ, and this one uses all features")
+    view, *others = card.views
+    if others or view.spelling != RAW.spelling:
+        raise InputError("this model has views, which need whole samples")
+    if any(each["options"].get("residual") == "full" for each in view.candidates.values()):
+        raise InputError("this model has residual=full, which needs whole samples")
+    return card.setting.dim * len(card.realizations)
+
+
+def check_ranges(samples: Samples, model: Model, job: PredictJob) -> None:
+    """Refuse data that is far outside the training data, judging by rows from all over each."""
+    view, training = model.views[0], model.known.training.samples
+    count = int(np.clip(COMPARED_CELLS // training.shape[1], *COMPARED_ROWS))
+    known, new = training[evenly(len(training), count)], _some_rows(samples.rows, count)
+    if job.measured:
+        known = np.hstack([sensor(known) for sensor in view.sensors()])
+    new, setting = new[~np.isnan(new).all(axis=1)], view.recipes[0].setting
+    # A model for a noisy sensor expects what it never saw in training.
+    if setting.noise or not len(new) or len(known) < 2 or not np.isfinite(np.nansum(new**2)):
+        return
+    new, known = (np.where(np.isnan(rows), column_means(known), rows) for rows in (new, known))
+    layout = model.known.layout
+    table = not (layout.image_shape or job.measured)
+    names = layout.feature_names or [f"feature {n + 1}" for n in range(layout.n_features)]
+    for scale in {_sensitivity(each, table) for each in model.views}:
+        if seen := far_outside(new, known, scale, names if table else None):
+            raise InputError(
+                f"{samples.source} lies far outside the training data: {seen}. Check its units "
+                "and its columns or, to label it as it is, use --extrapolate"
+            )
+
+
+def _sensitivity(view: ViewModel, table: bool) -> str:
+    """The scaling of raw samples that notices what this view does.
+
+    Views of images are blind to their units. Others may depend on any one column.
+    """
+    if view.view.spelling == RAW.spelling:
+        return view.recipes[0].setting.scale
+    if isinstance(view.view.view, ImageView):
+        return "zero-mean"
+    return "standard" if table else "centre"
+
+
+def _some_rows(rows: Rows, count: int) -> Floats:
+    """A few runs of rows, since a streamed file is read by slices."""
+    size = max(count // COMPARED_RUNS, 1)
+    starts = np.arange(0, rows.shape[0], size)
+    runs = [
+        rows[start : start + size] for start in starts[evenly(len(starts), COMPARED_RUNS)].tolist()
+    ]
+    return np.concatenate(runs).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Unread:
+    """Some rows of the data. `reach` is how many lines around a scene's pixels are read too."""
+
+    rows: Rows
+    part: slice
+    cube: Cube | None
+    places: Ints | None
+    reach: int
+
+    @classmethod
+    def of(cls, samples: Samples, part: slice, reach: int) -> "Unread":
+        places = None if samples.places is None else samples.places[part]
+        return cls(samples.rows, part, samples.cube if reach else None, places, reach)
+
+    def read(self) -> Batch:
+        values = np.ascontiguousarray(self.rows[self.part])
+        if self.cube is None:
+            return Batch(values)
+        places = self.places
+        if places is None:
+            numbers = np.arange(self.part.start, self.part.stop)
+            places = np.column_stack(np.divmod(numbers, self.cube.shape[1]))
+        top = max(int(places[:, 0].min()) - self.reach, 0)
+        bottom = min(int(places[:, 0].max()) + self.reach + 1, self.cube.shape[0])
+        return Batch(values, places - (top, 0), np.ascontiguousarray(self.cube[top:bottom]))

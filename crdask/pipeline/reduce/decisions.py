@@ -1,0 +1,71 @@
+"""The reducer's blends and choices, in the form in which the run keeps them."""
+
+from crdask.errors import RunError
+from crdask.pipeline.execution.engine import Engine
+from crdask.pipeline.options import Reducing
+from crdask.pipeline.reduce.finished import finished_splits
+from crdask.pipeline.reduce.results import Reduction, SettingResult
+from crdask.pipeline.reduce.stages import learn
+from crdask.pipeline.reduce.summary import number
+from crdask.pipeline.survey import take_survey
+from crdask.store.choice import Choice, SettingChoice, StoredBlend, blend_key
+from crdask.store.outputs import Run
+from crdask.store.plan import Plan, matches
+
+READING = ("resize", "exclude", "impute", "id")
+
+
+def choice_of(reduction: Reduction, plan: Plan, run: str | None) -> Choice:
+    return Choice(
+        run=run,
+        metric=reduction.metric,
+        layout=plan.layout,
+        reading={key: value for key, value in plan.job.items() if key in READING},
+        settings=[_setting_choice(setting) for setting in reduction.settings],
+        chosen=reduction.settings.index(reduction.chosen),
+    )
+
+
+def _setting_choice(setting: SettingResult) -> SettingChoice:
+    first = setting.splits[0]
+    finished = first.finished
+    blends: dict[str, dict[str, StoredBlend]] = {name: {} for name in finished.combiners}
+    for fusion in first.fusions:
+        for name, blend in zip(finished.fusing, fusion.blends, strict=True):
+            blends[name][blend_key(finished.realizations[: fusion.count])] = StoredBlend.of(blend)
+    for realization, validated in zip(finished.realizations, first.validated, strict=True):
+        for name, blend in zip(finished.combiners, validated.blends, strict=True):
+            blends[name][blend_key([realization])] = StoredBlend.of(blend)
+    return SettingChoice(
+        cell=setting.cell,
+        columns=setting.columns,
+        resample=finished.resample,
+        realizations=finished.realizations,
+        method=setting.methods[setting.choice],
+        reason=setting.reason,
+        validation=dict(zip(setting.methods, map(number, setting.validation), strict=True)),
+        best_phi=dict(zip(setting.methods, setting.best_phi, strict=True)),
+        blends=blends,
+    )
+
+
+def choice_from_summary(run: Run, engine: Engine) -> Choice:
+    """For a run that holds no choice, as in store format 1. Nothing is written.
+
+    Its stored scores give the blends again, and its summary says which model it chose.
+    """
+    chosen, options = run.summary["chosen"], Reducing(**run.summary["reducing"])
+    options = options.model_copy(update={"metric": run.summary["metric"]})
+    finished = list(finished_splits(take_survey(run.store, run.plan, engine), options, []))
+    if not finished:
+        raise RunError(f"{run.folder} has no finished realization; run the sweep again")
+    choice = choice_of(learn(run.store, finished, engine), run.plan, None)
+    for place, setting in enumerate(choice.settings):
+        if matches(setting.columns, chosen["setting"]) and chosen["method"] in setting.validation:
+            reason = "rule" if chosen["validation"] is None else chosen.get("reason", "validation")
+            settings = choice.settings.copy()
+            settings[place] = setting.model_copy(
+                update={"method": chosen["method"], "reason": reason}
+            )
+            return choice.model_copy(update={"settings": settings, "chosen": place})
+    raise RunError(f"the scores of the model that {run.folder} chose are lost; run the sweep again")

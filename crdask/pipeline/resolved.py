@@ -1,0 +1,148 @@
+"""What a job's options mean for its samples, for the sweep and the estimators alike."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from crdask.arrays import Array, Floats
+from crdask.combine.registry import parse_combiners
+from crdask.errors import InputError
+from crdask.layout import Layout
+from crdask.methods.base import Shape
+from crdask.methods.registry import Candidate, MatrixSource, parse_candidates
+from crdask.methods.weights import Given
+from crdask.model.defaults import default_pool
+from crdask.model.scaling import choose_scaling
+from crdask.model.sensor import Setting
+from crdask.model.viewing import fit_view, method_and_view
+from crdask.pipeline.options import Job
+from crdask.readers import read_matrix
+from crdask.store.records import digest
+from crdask.views.base import Batch
+from crdask.views.registry import RAW, NamedView, auto_views, parse_views
+
+
+@dataclass(frozen=True)
+class Named:
+    """A candidate that the job names, for every view unless it is spelt with one."""
+
+    candidate: Candidate
+    view: NamedView | None
+    blended: bool
+
+
+def _named(texts: Iterable[str], matrices: MatrixSource, blended: bool) -> Iterator[Named]:
+    for method, view in map(method_and_view, texts):
+        views: list[NamedView | None] = [*parse_views(view)] if view else [None]
+        for each, candidate in product(views, parse_candidates(method, matrices)):
+            yield Named(candidate, each, blended)
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A job with its spellings parsed, which is all that can be checked before its data is read.
+
+    views : in the order given, with None for `auto`.
+    default_pool : the candidates, if the job names none.
+    """
+
+    job: Job
+    views: list[NamedView | None]
+    named: list[Named]
+    phi: Floats | None
+    default_pool: Callable[[Shape], list[Candidate]] = default_pool
+
+    @classmethod
+    def of(cls, job: Job, matrices: MatrixSource | None = None) -> "Resolved":
+        def from_file(name: str) -> Floats:
+            beside = Path(job.data_dir or "", name)
+            return read_matrix(str(beside) if beside.exists() else name)
+
+        phi = read_matrix(job.phi) if isinstance(job.phi, str) else job.phi
+        if phi is not None:
+            phi = np.array(phi, dtype=float, ndmin=2, order="C")
+            if phi.ndim != 2 or not np.isfinite(phi).all():
+                raise InputError("--phi must be a matrix of finite numbers")
+        source = matrices or from_file
+        named = [*_named(job.candidate, source, True), *_named(job.baseline, source, False)]
+        parse_combiners(job.combiner)
+        views = [v for text in job.views for v in ([None] if text == "auto" else parse_views(text))]
+        return cls(job, views, named, phi)
+
+    @cached_property
+    def phi_name(self) -> str | None:
+        if self.phi is None:
+            return None
+        return digest([self.phi.shape, Given("phi", self.phi.ravel()).digest])
+
+    def matrices(self) -> dict[str, Floats]:
+        """The user's own matrices, by the names that they are stored under."""
+        found = {g.digest: g.values for each in self.named for g in each.candidate.method.given}
+        return found if self.phi is None else found | {str(self.phi_name): self.phi}
+
+    def views_for(self, layout: Layout) -> list[NamedView]:
+        """Those that have a candidate, without any that only respell an earlier one."""
+        pooled = not self.job.candidate or any(each.view is None for each in self.named)
+        listed = [
+            v for each in self.views * pooled for v in ([each] if each else auto_views(layout))
+        ]
+        first: dict[str, NamedView] = {}
+        for view in [*listed, *(each.view for each in self.named if each.view)]:
+            if objection := view.view.objection(layout):
+                raise InputError(f"view {view.spelling}: {objection}")
+            first.setdefault(view.identity, RAW if view.identity == RAW.identity else view)
+        return list(first.values())
+
+    def pool(self, view: NamedView, shape: Shape) -> list[tuple[Candidate, bool]]:
+        """A view's distinct candidates, each with whether it is blended."""
+        default = [] if self.job.candidate else self.default_pool(shape)
+        own = [each for each in self.named if (each.view or view).identity == view.identity]
+        first: dict[str, tuple[Candidate, bool]] = {}
+        for each in [*(Named(candidate, view, True) for candidate in default), *own]:
+            first.setdefault(each.candidate.identity, (each.candidate, each.blended))
+        return list(first.values())
+
+    def settings(self, n_classes: int, n_features: int) -> list[Setting]:
+        """Every combination of the flags, with the scale as asked: `Preview` settles `auto`."""
+        job, fisher = self.job, min(n_classes - 1, n_features)
+        fixed: dict[str, Sequence[int | None]] = {
+            "none": [None],
+            "file": [None if self.phi is None else len(self.phi)],
+        }
+        found = [
+            Setting(job.scale, projection, dim, noise, bits or None, job.impute)
+            for projection in job.projections
+            for dim in fixed.get(projection, job.dim or [fisher])
+            for noise, bits in product(job.noise or [None], job.bits or [0])
+        ]
+        return list(dict.fromkeys(found))
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    """Some training samples in a view. They are computed only if its width or scale needs them."""
+
+    view: NamedView
+    n_features: int
+    features: Array
+    images: bool
+
+    @classmethod
+    def of(cls, view: NamedView, some: Batch, layout: Layout, job: Job) -> "Preview":
+        width, features = view.view.n_features(layout), some.values[:0]
+        if width is None or job.scale == view.view.scale == "auto":
+            features = fit_view(view.view, some.values, layout, job.seed)(some)
+        images = view is RAW and layout.image_shape is not None
+        return cls(view, width or features.shape[1], features, images)
+
+    def scaled(self, setting: Setting) -> tuple[Setting, str | None]:
+        """The setting with the scale that `auto` means here, and the reason if it was chosen."""
+        scale, reason = self.view.view.scale if setting.scale == "auto" else setting.scale, None
+        if scale == "auto":
+            width = setting.dim or self.n_features
+            scale, reason = choose_scaling(self.features, width, self.images, setting.projection)
+        return replace(setting, scale=scale), reason

@@ -1,0 +1,79 @@
+"""Reading the stored scores of one setting on one split."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from crdask.arrays import Floats, Ints
+from crdask.combine.blend import Evidence, Metric
+from crdask.model.splits import Split, max_evidence_rows
+from crdask.model.streams import stream
+from crdask.store.chunks import ChunkedArray
+from crdask.store.plan import SCORED, Cell, Scored
+from crdask.store.run import RunStore
+
+
+@dataclass(frozen=True)
+class SplitScores:
+    store: RunStore
+    cell: Cell
+    resample: int
+
+    @cached_property
+    def split(self) -> Split:
+        return self.store.split(self.cell.split.key, self.resample)
+
+    def blocks(self, role: Scored) -> list[slice]:
+        return self.cell.split.blocks(role, self.resample)
+
+    @cached_property
+    def arrays(self) -> dict[Scored, list[ChunkedArray]]:
+        return {role: self.cell.arrays(self.store, role) for role in SCORED}
+
+    def read(self, role: Scored, realization: int, block: int) -> Floats:
+        """One block of every candidate: (n_samples, n_candidates, n_classes)."""
+        rows = self.blocks(role)[block]
+        index = (self.resample, realization, block, 0)
+        chunks = [array.read(index)[0, 0, : rows.stop - rows.start] for array in self.arrays[role]]
+        return np.stack(chunks, axis=1)
+
+    def read_rows(self, role: Scored, realization: int, numbers: Ints) -> Floats:
+        """The scores of the samples with these ascending numbers among the role's."""
+        shape = (len(numbers), len(self.cell.entries), self.store.identity.n_classes)
+        scores = np.empty(shape, dtype=np.float32)
+        blocks, lines = np.divmod(numbers, self.cell.split.block_rows[role])
+        for block in np.unique(blocks).tolist():
+            scores[blocks == block] = self.read(role, realization, block)[lines[blocks == block]]
+        return scores
+
+    @cached_property
+    def _evidence_numbers(self) -> Ints:
+        count = self.cell.split.counts["validation"][self.resample]
+        most = max_evidence_rows(self.store.identity.n_classes)
+        if count > most and not self.cell.split.cross_fitted:
+            return np.sort(stream(0, "evidence").permutation(count)[:most])
+        return np.arange(count)
+
+    def evidence_rows(self) -> Ints:
+        """The bounded set of validation samples that combiners learn from."""
+        return self.split.rows("validation")[self._evidence_numbers]
+
+    def evidence(self, realizations: Iterable[int], metric: Metric) -> Iterator[Evidence]:
+        """Each realization's validation scores."""
+        rows = self.evidence_rows()
+        labels, folds = self.store.labels()[rows], self.split.folds[rows]
+        for realization in realizations:
+            scores = self.read_rows("validation", realization, self._evidence_numbers)
+            yield Evidence(scores, labels, folds, metric)
+
+    def fused_evidence(
+        self, realizations: Sequence[int], metric: Metric, counts: Sequence[int]
+    ) -> Iterator[Evidence]:
+        """The mean scores of the first so many of `realizations`, for each of `counts`."""
+        total: Floats = np.zeros(1)
+        for count, evidence in enumerate(self.evidence(realizations, metric), 1):
+            total = total + evidence.scores
+            if count in counts:
+                yield replace(evidence, scores=total / count)

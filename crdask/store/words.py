@@ -1,0 +1,47 @@
+"""A summary's settings and headlines in words, for the terminal and the report alike."""
+
+from typing import Any
+
+HOLDOUTS = {
+    "pixels": "Test pixels lie among the training pixels, whose windows hold them: this is the "
+    "figure for filling in this scene.",
+    "blocks": "Test regions lie apart from the training regions, and no windows meet: this is the "
+    "figure for new ground.",
+}
+
+
+def setting_in_words(setting: dict[str, Any]) -> str:
+    projection, dim = setting["projection"], setting["dim"]
+    features = f"all {dim} features" if projection == "none" else f"{projection} {dim}"
+    return ", ".join(filter(None, [features, condition_in_words(setting)]))
+
+
+def condition_in_words(setting: dict[str, Any]) -> str:
+    size, words = setting["train_size"], []
+    if size != "all":
+        words.append(
+            f"{size:.0%} of each class" if isinstance(size, float) else f"{size} per class"
+        )
+    words += [f"noise {setting['noise']}"] * (setting["noise"] != "0")
+    words += [f"{setting['bits']} bits"] * bool(setting["bits"])
+    words += [f"holdout {setting['holdout']}"] if "holdout" in setting else []
+    return ", ".join(words)
+
+
+def reason_in_words(headline: dict[str, Any]) -> str:
+    """Why a headline's method was chosen, as a sentence."""
+    method, default = headline["method"], headline["default"]
+    if headline["reason"] == "rule":
+        return f"Nothing could be validated, so a fixed rule takes {method}, with equal weights."
+    if headline["reason"] == "default":
+        return f"The model is {method}, the default: no method beat it on validation beyond noise."
+    return f"Validation chose {method}{f', clearly ahead of {default}' * (method != default)}."
+
+
+def scene_figures(headline: dict[str, Any]) -> str:
+    """The three figures that remote sensing reports."""
+    kappa = "none" if headline["kappa"] is None else f"{headline['kappa']:.4f}"
+    return (
+        f"Overall accuracy {headline['accuracy']:.2%}, average accuracy "
+        f"{headline['balanced_accuracy']:.2%}, kappa {kappa}."
+    )
