@@ -1,7 +1,7 @@
 """What a combiner is, and how its own validation accuracy is measured."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -58,9 +58,7 @@ class Combiner(BaseModel):
             weights[chosen] = 1 / len(chosen)
             return Blend(weights)
         if len(chosen) < len(members):
-            known = Evidence(
-                known.scores.take(chosen, axis=1), known.labels, known.folds, known.metric
-            )
+            known = replace(known, scores=known.scores.take(chosen, axis=1))
             near = near and Blend(near.weights[chosen], near.intercepts, sharpness=near.sharpness)
         found = self.blend(known, [members[index] for index in chosen], near)
         weights[chosen] = found.weights

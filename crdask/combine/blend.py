@@ -1,7 +1,7 @@
 """What a combiner learns from, and what it learns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -19,21 +19,39 @@ def sample_weights(labels: Ints, metric: Metric) -> Floats:
     return np.asarray(weights / (weights.sum() or 1))
 
 
+def regions_of(folds: Ints, labels: Ints) -> Ints:
+    """A number that the pixels of one class in one fold share."""
+    return np.asarray(labels.astype(int) * 2**8 + folds)
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Validation scores (n_samples, n_candidates, n_classes), with each sample's label and fold."""
+    """Validation scores (n_samples, n_candidates, n_classes), with each sample's label and fold.
+
+    by_region : the samples are a scene's pixels, and those of one fold and class are one region.
+    """
 
     scores: Floats
     labels: Ints
     folds: Ints
     metric: Metric = "accuracy"
+    by_region: bool = False
+
+    @property
+    def n_independent(self) -> int:
+        """A region's pixels are so alike that together they are worth about one sample."""
+        return len(
+            np.unique(regions_of(self.folds, self.labels)) if self.by_region else self.labels
+        )
 
     @property
     def weights(self) -> Floats:
         return sample_weights(self.labels, self.metric)
 
     def where(self, rows: Bools | Ints) -> "Evidence":
-        return Evidence(self.scores[rows], self.labels[rows], self.folds[rows], self.metric)
+        return replace(
+            self, scores=self.scores[rows], labels=self.labels[rows], folds=self.folds[rows]
+        )
 
     def of_known_classes(self) -> "Evidence":
         """Without the samples whose label training never saw, which no weights can mend."""
@@ -51,6 +69,7 @@ class Evidence:
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.folds for part in parts]),
             parts[0].metric,
+            parts[0].by_region,
         )
 
 

@@ -1,7 +1,7 @@
 """CRBoosting in the residual domain, and AdaBoost in the decision domain."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -56,7 +56,7 @@ class CRBoost(Combiner):
         known, chosen = evidence.of_known_classes(), self.chooses_from(members)
         if not len(known.labels):
             return []
-        known = Evidence(known.scores[:, chosen], known.labels, known.folds, known.metric)
+        known = replace(known, scores=known.scores[:, chosen])
         rounds = self.run(known)
         if not len(rounds.picks):
             return []

@@ -118,6 +118,6 @@ class Stack(Combiner):
     shrinkage: PositiveFloat = 2.0
 
     def blend(self, evidence: Evidence, members: Sequence[Member], near: Blend | None) -> Blend:
-        count = len(evidence.labels)
+        count = evidence.n_independent
         found = fit_softmax(evidence, self.penalty / count, self.shrinkage / count, near)
         return found or best_single(evidence)

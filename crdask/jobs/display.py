@@ -58,7 +58,9 @@ def _methods(run: Run, setting: dict[str, Any]) -> Iterator[str]:
         rows.append([name + " (baseline)" * (row["kind"] == "baseline"), *figures, *shares])
     yield from aligned(rows)
     what = "Balanced accuracy" if run.summary["metric"] == "balanced" else "Accuracy"
-    legend = f"; under {' and '.join(weights)}, the mean weights" if weights else ""
+    legend = (
+        f"; under {' and '.join(weights)}, each one's mean share of the blend" if weights else ""
+    )
     hidden = len(table) - len(shown)
     yield f"{what} in percent{legend}." + f" methods.csv has {hidden} more rows." * bool(hidden)
 
@@ -101,7 +103,7 @@ def _mean_weights(run: Run, setting: dict[str, Any]) -> dict[str, dict[str, floa
     table = rows_of(run.weights, setting)
     names = list(dict.fromkeys(table.get("method", ())))
     return {
-        name: table[table["method"] == name].groupby("candidate")["weight"].mean().to_dict()
+        name: table[table["method"] == name].groupby("candidate")["share"].mean().to_dict()
         for name in [name for name in WEIGHED if name in names] or names[-1:]
     }
 

@@ -76,7 +76,7 @@ class External(Method):
                 source=source_digest(found),
                 code=by_value(found),
             )
-            instance = method._instance()
+            instance = method.instance()
         except Exception as error:
             raise InputError(f"cannot load {target}: {type(error).__name__}: {error}") from error
         if not hasattr(instance, "fit") or not any(
@@ -90,7 +90,7 @@ class External(Method):
         return {"name": self.target, "revision": self.source, "options": options}
 
     def fit(self, dictionary: Dictionary) -> Scorer:
-        instance = self._instance()
+        instance = self.instance()
         is_classifier = hasattr(instance, "predict") and hasattr(instance, "get_params")
         if is_classifier and instance.get_params().get("random_state", 0) is None:
             instance.set_params(random_state=0)
@@ -98,7 +98,7 @@ class External(Method):
         instance.fit(dictionary.atoms.copy(), dictionary.labels)
         return ClassifierScorer(instance) if is_classifier else UserScorer(instance)
 
-    def _instance(self) -> Any:
+    def instance(self) -> Any:
         return self._class()(**{key: literal(value) for key, value in self.options})
 
     def _class(self) -> Any:

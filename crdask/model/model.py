@@ -129,7 +129,7 @@ def cross_fitted_evidence(
     split = known.folded(views[0].recipes[0].seed)
     refits, rows = refits_of(split, known.places, known.gap), split.rows("validation")
     scores = np.concatenate([view.cross_fit(refits, mapper) for view in views], axis=1)
-    return Evidence(scores, known.training.labels[rows], split.folds[rows], metric)
+    return Evidence(scores, known.training.labels[rows], split.folds[rows], metric, bool(known.gap))
 
 
 @dataclass(frozen=True, eq=False)

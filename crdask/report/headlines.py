@@ -49,7 +49,7 @@ def views_section(findings: Findings) -> Section | None:
         return None
     chosen, weights = findings.methods.loc[findings.chosen["method"]], findings.rows("weights")
     weights = weights[weights["method"] == findings.chosen["method"]]
-    shares = weights.groupby("view")["weight"].sum() / findings.n_draws
+    shares = weights.groupby("view")["share"].sum() / findings.n_draws
     rows = [
         [
             each["view"],
@@ -63,8 +63,8 @@ def views_section(findings: Findings) -> Section | None:
     table = Table(
         "views",
         f"{findings.metric.capitalize()} in percent of the blend within each view, and the view's "
-        "share of the chosen model's weights.",
-        ["View", "Validation", "Test", "Weight"],
+        "share of the chosen model: its candidates' weights times the spreads of their scores.",
+        ["View", "Validation", "Test", "Share"],
         [*rows, whole],
         marked=len(rows),
         bars=[*(each["test"] for each in views), chosen["test"]],

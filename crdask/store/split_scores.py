@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from crdask.arrays import Floats, Ints
-from crdask.combine.blend import Evidence, Metric
+from crdask.combine.blend import Evidence, Metric, regions_of
 from crdask.model.splits import Split, max_evidence_rows
 from crdask.model.streams import stream
 from crdask.store.chunks import ChunkedArray
 from crdask.store.plan import SCORED, Cell, Scored
 from crdask.store.run import RunStore
+from crdask.store.scenes import StoredLines
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,34 @@ class SplitScores:
         """The bounded set of validation samples that combiners learn from."""
         return self.split.rows("validation")[self._evidence_numbers]
 
+    def validation_units(self) -> Ints:
+        """For each of those, a number shared by the samples that are not independent of it."""
+        rows = self.evidence_rows()
+        if self.cell.split.recipe.gap:
+            return regions_of(self.split.folds[rows], self.store.labels()[rows])
+        return self.store.units()[rows]
+
+    def test_units(self) -> Ints | None:
+        """The same for the test samples; None if each stands alone.
+
+        Under `blocks`, a unit is one class's pixels in a square as wide as the widest window.
+        """
+        if gap := self.cell.split.recipe.gap:
+            rows, places = (
+                self.split.rows("test"),
+                StoredLines(self.store, self.cell.places["train"]),
+            )
+            lines, columns = places[:][rows].astype(np.int64).T // (gap + 1)
+            return np.asarray((lines * 2**20 + columns) * 2**20 + self.store.labels()[rows])
+        return self.store.units()[self.split.rows("test")] if self.store.identity.grouped else None
+
     def evidence(self, realizations: Iterable[int], metric: Metric) -> Iterator[Evidence]:
         """Each realization's validation scores."""
         rows = self.evidence_rows()
         labels, folds = self.store.labels()[rows], self.split.folds[rows]
         for realization in realizations:
             scores = self.read_rows("validation", realization, self._evidence_numbers)
-            yield Evidence(scores, labels, folds, metric)
+            yield Evidence(scores, labels, folds, metric, bool(self.cell.split.recipe.gap))
 
     def fused_evidence(
         self, realizations: Sequence[int], metric: Metric, counts: Sequence[int]

@@ -38,7 +38,7 @@ class Transformer(View):
                 source=source_digest(found),
                 code=by_value(found),
             )
-            instance = code._instance()
+            instance = code.instance()
         if not (hasattr(instance, "fit") and hasattr(instance, "transform")):
             raise InputError(f"view {spec.name} needs fit(samples) and transform(samples)")
         if _needs_labels(instance):
@@ -53,7 +53,7 @@ class Transformer(View):
 
     def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
         with _blaming(self.code.target, "be fitted (it is given no labels)"):
-            instance = self.code._instance()
+            instance = self.code.instance()
             _seed(instance, random)
             instance.fit(training.astype(float))
         transform = UserTransform(self.code.target, instance)

@@ -11,12 +11,12 @@ from crdask.combine.blend import Metric
 from crdask.combine.choosing import best_of, default_unless_beaten
 from crdask.combine.registry import default_combiner
 from crdask.combine.uncertainty import Estimate, unit_covariance
-from crdask.model.census import Role
 from crdask.pipeline.reduce.tally import Tally
 from crdask.pipeline.reduce.validation import METRICS, Finished, Fusion, Validated
 from crdask.store.choice import Reason, best_setting
 from crdask.store.plan import CONDITIONS, Cell
 from crdask.store.run import RunStore
+from crdask.store.split_scores import SplitScores
 
 ALL_VIEWS = "all"
 
@@ -51,14 +51,15 @@ class SplitResult:
         # Blocks arrive in any order, and rounding hides what that does to the last digits.
         return self.tally.hits.round(12)
 
-    def rows(self, role: Role) -> Ints:
-        finished = self.finished
-        return finished.store.shared.split(finished.cell.split.key, finished.resample).rows(role)
+    @property
+    def stored(self) -> SplitScores:
+        return SplitScores(self.finished.store.shared, self.finished.cell, self.finished.resample)
 
-    def test_covariance(self, grouped: bool) -> Floats:
+    @cached_property
+    def test_covariance(self) -> Floats:
         """Of one test unit's outcome under each method."""
         units, means = self.tally.units, self.test[..., self.aim].mean(axis=0)
-        if grouped:
+        if self.stored.test_units() is not None:
             return unit_covariance(units.T @ units, means, len(units))
         count = self.finished.cell.split.counts["test"][self.finished.resample]
         return unit_covariance(units, means, count)
@@ -177,7 +178,8 @@ class SettingResult:
         """How many predictions were made for each true label, over splits and realizations."""
         labels, n_labels = self.store.labels(), len(self.store.identity.names)
         sizes = [
-            np.bincount(labels[split.rows("test")], minlength=n_labels) * len(split.validated)
+            np.bincount(labels[split.stored.split.rows("test")], minlength=n_labels)
+            * len(split.validated)
             for split in self.splits
         ]
         return np.asarray(np.sum(sizes, axis=0))
@@ -189,12 +191,12 @@ class SettingResult:
 
     @cached_property
     def n_units(self) -> int:
-        """How many distinct samples, or groups, its splits test on."""
-        tested = np.zeros(self.store.n_samples, dtype=bool)
-        units = self.store.units() if self.store.identity.grouped else np.arange(len(tested))
-        for split in self.splits:
-            tested[units[split.rows("test")]] = True
-        return int(tested.sum())
+        """How many distinct samples, or units of them, its splits test on."""
+        tested = np.empty(0, dtype=int)
+        for stored in (split.stored for split in self.splits):
+            units = stored.test_units()
+            tested = np.union1d(tested, stored.split.rows("test") if units is None else units)
+        return len(tested)
 
     def estimate(self, picks: Sequence[Pick]) -> Estimate:
         """The mean test figure of one pick from each split."""
@@ -207,9 +209,7 @@ class SettingResult:
             if pick.rival is not None:
                 contrast[pick.rival] -= 1
             row[list(split.finished.realizations)] = split.test[..., split.aim] @ contrast
-            variances.append(
-                contrast @ split.test_covariance(self.store.identity.grouped) @ contrast
-            )
+            variances.append(contrast @ split.test_covariance @ contrast)
         drawn = table[:, ~np.isnan(table).all(axis=0)]
         return Estimate.of(drawn, max(float(np.mean(variances)), 0.0), self.n_units)
 

@@ -37,7 +37,7 @@ class _Arriving:
     def result(self, finished: Finished) -> SplitResult:
         stored = finished.open()
         rows = stored.evidence_rows()
-        units, members = np.unique(stored.store.units()[rows], return_inverse=True)
+        units, members = np.unique(stored.validation_units(), return_inverse=True)
         weights = sample_weights(stored.store.labels()[rows], finished.metric)
         outcomes = np.vstack([self.times_right / len(self.validated), np.ones(len(rows))]) * weights
         by_unit = summed_by(outcomes, members, len(units))

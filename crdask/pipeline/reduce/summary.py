@@ -91,7 +91,7 @@ def fewest_measurements(reduction: Reduction, target: float) -> Iterator[dict[st
 
 def class_balance(setting: SettingResult) -> dict[str, Any]:
     """Whether the classes are uneven, and what always naming the commonest one scores on test."""
-    trained = np.bincount(setting.store.labels()[setting.splits[0].rows("train")])
+    trained = np.bincount(setting.store.labels()[setting.splits[0].stored.split.rows("train")])
     tested = setting.class_sizes
     uneven = any(n.max() >= UNEVEN * n[n > 0].min() for n in (trained, tested))
     return {

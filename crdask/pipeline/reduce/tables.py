@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crdask.arrays import Floats
+from crdask.arrays import Floats, shares
 from crdask.combine.choosing import best_of
 from crdask.combine.croc import CROC, GRID, pairs_of
 from crdask.pipeline.reduce.results import Reduction, SettingResult, SplitResult
@@ -131,12 +131,17 @@ def weights(setting: SettingResult) -> Iterator[Row]:
         for place, (method, combiner) in enumerate(finished.combiners.items()):
             used = combiner.chooses_from(members)
             found = np.array([each.blends[place].weights[used] for each in split.validated])
+            by_votes = np.array(
+                [[each.blends[place].domain != "scores"] for each in split.validated]
+            )
+            pulls = found * np.where(by_votes, 1, [each.spreads[used] for each in split.validated])
             yield {
                 "resample": finished.resample,
                 "realization": np.repeat(finished.realizations, len(used)),
                 "method": method,
                 "candidate": [members[index].spelling for index in used] * len(found),
                 "weight": found.ravel(),
+                "share": shares(pulls, pulls.sum(axis=1, keepdims=True)).ravel(),
             }
 
 

@@ -9,7 +9,6 @@ from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Blend, sample_weights
 from crdask.combine.croc import GRID, grid_counts, pairs_of
 from crdask.pipeline.reduce.validation import METRICS, Finished
-from crdask.store.run import RunStore
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +36,7 @@ class Tally:
     class_hits : (n_methods, n_labels), summed over realizations.
     paths : (n_realizations, n_pairs, 101), counts.
     confusion : (n_labels, n_classes), summed over realizations; empty if it was not wanted.
-    units : Σ vvᵀ as `unit_covariance` takes it or, where samples are grouped, each group's v.
+    units : Σ vvᵀ as `unit_covariance` takes it or, where samples form units, each unit's v.
     """
 
     hits: Floats
@@ -89,18 +88,18 @@ def tally_block(task: TallyTask) -> Tally:
             fused_hits.append((fused == labels) @ weights)
     outcomes = np.vstack([times_right / count, np.ones(len(labels))])
     units = _by_unit(
-        stored.store, outcomes * weights[:, METRICS.index(finished.metric)], rows, part
+        stored.test_units(), outcomes * weights[:, METRICS.index(finished.metric)], part
     )
     class_hits = summed_by(times_right, labels, len(identity.names))
     return Tally(np.array(hits), np.array(fused_hits), class_hits, paths, confusion, units)
 
 
-def _by_unit(store: RunStore, outcomes: Floats, rows: Ints, part: slice) -> Floats:
-    """A tally's `units`, from the weighted outcomes of the test samples `rows[part]`."""
-    if not store.identity.grouped:
+def _by_unit(units: Ints | None, outcomes: Floats, part: slice) -> Floats:
+    """A tally's `units`, from the weighted outcomes of a `part` of the test samples."""
+    if units is None:
         return outcomes @ outcomes.T
-    names, groups = np.unique(store.units()[rows], return_inverse=True)
-    return summed_by(outcomes, groups[part], len(names)).T
+    names, numbers = np.unique(units, return_inverse=True)
+    return summed_by(outcomes, numbers[part], len(names)).T
 
 
 def summed_by(values: Floats, keys: Ints, n_keys: int) -> Floats:

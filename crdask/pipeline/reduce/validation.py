@@ -10,6 +10,7 @@ from crdask.combine.base import Combiner, Learned
 from crdask.combine.blend import Blend, Evidence, Metric, sample_weights
 from crdask.combine.boosting import CRBoost
 from crdask.combine.croc import GRID, grid_counts, pairs_of
+from crdask.methods.kernels import evenly
 from crdask.model.splits import max_evidence_rows
 from crdask.model.streams import stream
 from crdask.pipeline.execution.workers import Handle
@@ -17,6 +18,7 @@ from crdask.store.plan import Cell
 from crdask.store.run import RunStore
 from crdask.store.split_scores import SplitScores
 
+SPREAD_ROWS = 200
 METRICS: tuple[Metric, ...] = ("accuracy", "balanced")
 
 
@@ -113,12 +115,14 @@ class Validated:
     """What was learned from one realization's validation scores.
 
     blends : one for each combiner.
+    spreads : (n_candidates,), how far a candidate's scores typically lie apart within a sample.
     validation : (n_methods, 2), by METRICS.
     paths : (n_pairs, 101), the accuracy along each CROC path.
     progress : for each boosting combiner, its (round, error, bound); for one realization only.
     """
 
     blends: list[Blend]
+    spreads: Floats
     validation: Floats
     paths: Floats
     progress: dict[str, list[tuple[int, float, float]]]
@@ -156,4 +160,6 @@ def learn_realization(task: LearningTask) -> tuple[Validated, Bools]:
         if task.traced and isinstance(combiner, CRBoost) and name not in pooled
     }
     right, blends = right_answers(evidence, learned), [each.blend for each in learned]
-    return Validated(blends, accuracies(right, evidence), paths, progress), right
+    some = evidence.scores[evenly(n_rows, SPREAD_ROWS)].astype(float)
+    spreads = some.std(axis=2).mean(axis=0) if n_rows else np.ones(len(members))
+    return Validated(blends, spreads, accuracies(right, evidence), paths, progress), right
