@@ -3,8 +3,11 @@
 import os
 import platform
 import statistics
+import subprocess
+import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +15,7 @@ from pathlib import Path
 import psutil
 
 REPEATS = 3
+RELEASED = "1c189d8"
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,18 @@ def alternate(*sides: Callable[[], object], repeats: int = REPEATS) -> list[floa
     """
     rounds = [[timed(side) for side in sides] for _ in range(repeats)]
     return [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
+
+
+@contextmanager
+def released() -> Iterator[dict[str, str]]:
+    """The environment in which a process that starts outside this clone imports release 0.1.0."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["git", "archive", RELEASED, "crdask"]
+        packed = subprocess.run(
+            command, cwd=Path(__file__).parents[1], capture_output=True, check=True
+        )
+        subprocess.run(["tar", "-x", "-C", folder], input=packed.stdout, check=True)
+        yield os.environ | {"PYTHONPATH": folder}
 
 
 def table(rows: Iterable[Row]) -> str:
