@@ -55,8 +55,8 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The sweep's flags that say what this class learns."""
         return {"view": self.views or "raw", "combiner": "tuned"}
 
-    def _default_pool(self, shape: Shape) -> list[Candidate]:
-        return default_pool(shape)
+    def _default_pool(self, shape: Shape, view: str, table: bool) -> list[Candidate]:
+        return default_pool(shape, view, table)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -229,7 +229,7 @@ class NSCClassifier(_Classifier):
 
     rank: int | Literal["auto"] | None = "auto"
 
-    def _default_pool(self, shape: Shape) -> list[Candidate]:
+    def _default_pool(self, shape: Shape, view: str, table: bool) -> list[Candidate]:
         if self.rank == "auto":
             return _subspaces(shape)
         return parse_candidates("nsc" if self.rank is None else f"nsc:rank={self.rank}")
@@ -253,7 +253,7 @@ class CROCClassifier(_Classifier):
             "combiner": "croc" if self.mix is None else f"croc:lambda={self.mix}"
         }
 
-    def _default_pool(self, shape: Shape) -> list[Candidate]:
+    def _default_pool(self, shape: Shape, view: str, table: bool) -> list[Candidate]:
         given = matrices_in(self.matrices)
         first = parse_candidates(self.subspace, given) if self.subspace else _subspaces(shape)
         return first + parse_candidates(self.collaborative, given)

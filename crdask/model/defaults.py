@@ -20,13 +20,24 @@ KERNEL_IF_SMALL = ["ridge:kernel=rbf,gamma=3,rule=sum,eps=0.03"]
 WHITENED_IF_SMALL = ["ridge:omega=covariance,kernel=rbf,gamma=0.3,rule=sum,eps=0.01"]
 
 
-def default_pool(shape: Shape) -> list[Candidate]:
-    small = shape.n_atoms <= MAX_EXACT_ATOMS
-    spellings = [f"nsc:rank={rank}" for rank in subspace_ranks(shape)]
-    spellings += LINEAR + LINEAR_IF_SMALL * small + KERNEL + KERNEL_IF_SMALL * small
-    if shape.n_features <= MAX_WHITENED_FEATURES:
-        spellings += WHITENED + WHITENED_IF_SMALL * small
+def default_pool(shape: Shape, view: str = "raw", table: bool = False) -> list[Candidate]:
+    """`view` is a view's name, without options. A `table` is neither images nor a scene."""
+    if shape.n_atoms > MAX_EXACT_ATOMS:
+        spellings = _large_pool(shape)
+    else:
+        spellings = _exact_pool(shape)
     return parse_candidates(spellings)
+
+
+def _exact_pool(shape: Shape) -> list[str]:
+    spellings = [f"nsc:rank={rank}" for rank in subspace_ranks(shape)]
+    spellings += LINEAR + LINEAR_IF_SMALL + KERNEL + KERNEL_IF_SMALL
+    return spellings + (WHITENED + WHITENED_IF_SMALL) * (shape.n_features <= MAX_WHITENED_FEATURES)
+
+
+def _large_pool(shape: Shape) -> list[str]:
+    spellings = [f"nsc:rank={rank}" for rank in subspace_ranks(shape)] + LINEAR + KERNEL
+    return spellings + WHITENED * (shape.n_features <= MAX_WHITENED_FEATURES)
 
 
 def subspace_ranks(shape: Shape) -> list[int]:

@@ -40,7 +40,7 @@ def _in_view(resolved: Resolved, view: NamedView, known: TrainingSet) -> ViewMod
     features = transform(Batch(samples))
     check_dimension(setting, features.shape[1], len(samples), training.n_classes)
     shape = setting.shape(features.shape[1], sizes, len(samples))
-    candidates = tuple(candidate for candidate, _ in resolved.pool(view, shape))
+    candidates = tuple(candidate for candidate, _ in resolved.pool(view, shape, known.layout))
     for candidate in candidates:
         if objection := candidate.method.objection(shape):
             raise InputError(f"candidate {candidate.spelling}: {objection}")

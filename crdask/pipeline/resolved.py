@@ -54,7 +54,7 @@ class Resolved:
     views: list[NamedView | None]
     named: list[Named]
     phi: Floats | None
-    default_pool: Callable[[Shape], list[Candidate]] = default_pool
+    default_pool: Callable[[Shape, str, bool], list[Candidate]] = default_pool
 
     @classmethod
     def of(cls, job: Job, matrices: MatrixSource | None = None) -> "Resolved":
@@ -97,9 +97,10 @@ class Resolved:
             first.setdefault(view.identity, RAW if view.identity == RAW.identity else view)
         return list(first.values())
 
-    def pool(self, view: NamedView, shape: Shape) -> list[tuple[Candidate, bool]]:
+    def pool(self, view: NamedView, shape: Shape, layout: Layout) -> list[tuple[Candidate, bool]]:
         """A view's distinct candidates, each with whether it is blended."""
-        default = [] if self.job.candidate else self.default_pool(shape)
+        table = layout.image_shape is None and layout.scene is None
+        default = [] if self.job.candidate else self.default_pool(shape, view.view.name, table)
         own = [each for each in self.named if (each.view or view).identity == view.identity]
         first: dict[str, tuple[Candidate, bool]] = {}
         for each in [*(Named(candidate, view, True) for candidate in default), *own]:

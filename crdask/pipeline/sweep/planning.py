@@ -240,7 +240,7 @@ class Planner:
             setting.shape(preview.n_features, n, census.counts["train"]) for n in (sizes, largest)
         )
         self.shapes[-1][name] = most
-        for candidate, blended in self.resolved.pool(preview.view, shape):
+        for candidate, blended in self.resolved.pool(preview.view, shape, self.intake.layout):
             entry = Entry.of(candidate, name, blended)
             if objection := candidate.method.objection(most):
                 self.objections.setdefault(entry.spelling, objection)
