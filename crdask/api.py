@@ -138,7 +138,7 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, int]:
 
     source = os.fspath(data) if isinstance(data, os.PathLike) else data
     job = validated(PredictJob, flags, "")
-    return predict_labels(lambda: open_model(run, job, local_engine(job)), source, job)
+    return predict_labels(lambda: open_model(run, job, local_engine(job), job.quiet), source, job)
 
 
 def export(run: Location, /, out: Location, **flags: Any) -> str:
@@ -148,7 +148,7 @@ def export(run: Location, /, out: Location, **flags: Any) -> str:
     from crdask.pipeline.models import open_model
     from crdask.store.exported import save_model
 
-    opened = open_model(run, validated(Choosing, flags, ""), local_engine())
+    opened = open_model(run, validated(Choosing, flags, ""), local_engine(), quiet=False)
     save_model(open_folder(out), opened.source.card, opened.model)
     return opened.source.card.description
 

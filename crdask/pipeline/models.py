@@ -5,6 +5,7 @@ import os
 from crdask.errors import InputError
 from crdask.files import open_folder
 from crdask.pipeline.execution.local import LocalEngine
+from crdask.pipeline.execution.progress import stage
 from crdask.pipeline.options import Choosing
 from crdask.pipeline.predict.selection import Opened, select
 from crdask.pipeline.reduce.decisions import choice_from_summary
@@ -14,8 +15,15 @@ from crdask.store.outputs import Run
 from crdask.store.run import RunStore, stored_identity
 
 
-def open_model(location: str | os.PathLike[str], options: Choosing, engine: LocalEngine) -> Opened:
+def open_model(
+    location: str | os.PathLike[str], options: Choosing, engine: LocalEngine, quiet: bool = True
+) -> Opened:
     """The model in an exported folder, or the one that `options` pick out of a run."""
+    with stage("preparing the model", quiet):
+        return _opened(location, options, engine)
+
+
+def _opened(location: str | os.PathLike[str], options: Choosing, engine: LocalEngine) -> Opened:
     folder = open_folder(location)
     if CARD in folder.children():
         if asked := sorted(options.model_fields_set & set(Choosing.model_fields) - {"trust"}):

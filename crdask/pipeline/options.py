@@ -1,5 +1,6 @@
 """A sweep's options. Each field is a flag, a key of a job file and a keyword of `crdask.sweep`."""
 
+import math
 import os
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
@@ -15,13 +16,15 @@ from pydantic import (
 )
 
 from crdask.errors import unknown
-from crdask.model.projections import PROJECTIONS
+from crdask.model.projections import PROJECTIONS, RANDOM
 from crdask.model.scaling import SCALINGS
 from crdask.model.sensor import noise_level
 from crdask.readers.options import PATH_FIELDS, ReadOptions
 
 DATA_FIELDS = ("train", "validation", "test", "phi", *PATH_FIELDS)
-MAX_DRAWS = 100_000
+MAX_DRAWS = 10_000  # of the split, and of Φ
+MAX_FITS = 200_000  # over all settings, splits and Φ
+MAX_DIM = 50_000
 
 
 def _listed(value: Any) -> Any:
@@ -154,7 +157,7 @@ class Study(BaseModel):
     projection: Annotated[tuple[Annotated[str, _one_of("projection", PROJECTIONS)], ...], Many] = (
         Field((), description=f"One of {', '.join(PROJECTIONS)}; gaussian if there is a --dim.")
     )
-    dim: Annotated[tuple[PositiveInt, ...], Many] = Field(
+    dim: Annotated[tuple[Annotated[int, Field(gt=0, le=MAX_DIM)], ...], Many] = Field(
         (), description="The number of measurements."
     )
     realizations: PositiveInt = Field(10, le=MAX_DRAWS, description="Draws of a random Φ.")
@@ -203,6 +206,22 @@ class Job(ReadOptions, Placement, Reducing, Study):
             raise ValueError("--phi measures the samples as they are, so it takes no other --view")
         if self.folds and self.test_per_class:
             raise ValueError("--folds tests on every sample, so it takes no --test-per-class")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_absurd_counts(self) -> Self:
+        n_splits = (self.resamples or 1) * (self.folds or 1)
+        if n_splits > MAX_DRAWS:
+            raise ValueError(
+                f"--folds and --resamples make {n_splits:,} splits, over {MAX_DRAWS:,}"
+            )
+        n_phi = sum(self.realizations if name in RANDOM else 1 for name in self.projections)
+        lists = (self.train_per_class, self.holdout, self.dim, self.noise, self.bits)
+        if (count := n_splits * n_phi * math.prod(len(each) or 1 for each in lists)) > MAX_FITS:
+            raise ValueError(
+                f"the settings, splits and realizations make {count:,} fits, over {MAX_FITS:,}; "
+                "ask for fewer --realizations or --resamples"
+            )
         return self
 
     @property

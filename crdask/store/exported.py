@@ -83,6 +83,7 @@ def _from_format_1(card: dict[str, Any]) -> dict[str, Any]:
     method, candidates = card["description"].partition(", ")[0], card["candidates"]
     raw = {"spelling": RAW.spelling, "identity": RAW.view.identity(), "candidates": candidates}
     return card | {
+        "format": FORMAT,
         "combiner": "tuned" if method in candidates else method,
         "metric": "accuracy",
         "seed": 0,

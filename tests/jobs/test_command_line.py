@@ -59,6 +59,8 @@ def test_a_job_file_runs_with_overriding_flags_and_prints_its_table(tmp_path):
         (["sweep", "--realisations", "3"], "--realizations"),
         (["sweep", "--dim", "many"], "valid integer"),
         (["sweep", "absent.toml"], "cannot read the job file"),
+        (["sweep", "--train", "a", "--train", "b"], "--train takes one value, but is given 2"),
+        (["export", ".", "--out", "a", "--out", "b"], "--out takes one value"),
         (["reduce", "."], "is not a run's folder"),
     ],
 )

@@ -1,8 +1,10 @@
 """What a release stored opens in every later one. Never regenerate the files under format-*/.
 
 format-1/ holds a sweep of data.npz with FLAGS, its exported model, and that model's labels.
+format-2/ holds the same for a scene with a table's view and a window, under SCENE_FLAGS.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -19,6 +21,14 @@ FLAGS = {
     "resamples": 1,
     "candidate": ["nsc:rank=2", "ridge:kernel=rbf,eps=0.1", "lasso"],
     "combiner": ["croc", "stack"],
+    "report": False,
+}
+SCENE_FLAGS = {
+    "view": ["raw", "ranks", "window:size=3"],
+    "holdout": "pixels",
+    "candidate": ["nsc:rank=2", "ridge:kernel=rbf,eps=0.1"],
+    "combiner": "stack",
+    "resamples": 1,
     "report": False,
 }
 
@@ -52,3 +62,52 @@ def test_the_run_and_its_export_give_the_stored_labels(stored, tmp_path, source,
     crdask.predict(stored / source, samples, out=tmp_path / "labels.csv", **flags)
     found, expected = (pd.read_csv(folder / "labels.csv") for folder in (tmp_path, stored))
     pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_released_run_gives_its_summarys_choice_without_tables_or_a_write(stored, tmp_path):
+    for table in (stored / "run").glob("*.csv"):
+        table.unlink()
+    before = files_in(stored)
+    description = crdask.export(stored / "run", tmp_path / "model")
+    assert description.startswith(
+        "lasso, chosen on validation, on 6 gaussian measurements (realization 0)"
+    )
+    assert files_in(stored) == before
+
+
+def test_reducing_a_released_run_in_place_makes_it_format_2(stored):
+    assert crdask.status(stored / "run")["format"] == 1
+    crdask.reduce(stored / "run")
+    status = crdask.status(stored / "run")
+    assert (status["format"], status["complete"]) == (2, True)
+    assert crdask.open_run(stored / "run").choice.settings[0].method == "stack"
+
+
+def test_a_released_model_names_its_combiner_and_exports_again(stored, tmp_path):
+    card = json.loads((stored / "model/model.json").read_text())
+    card["description"] = card["description"].replace("stack", "crboost")
+    (stored / "model/model.json").write_text(json.dumps(card))
+    crdask.export(stored / "model", tmp_path / "again")
+    old, new = (crdask.load_model(folder) for folder in (stored / "model", tmp_path / "again"))
+    assert old.combiner == new.combiner == "crboost"
+    samples = np.load(stored / "data.npz")["X"]
+    np.testing.assert_array_equal(old.predict_proba(samples), new.predict_proba(samples))
+
+
+def test_format_2_is_whole_reduces_is_reused_and_gives_its_stored_labels(tmp_path):
+    stored = shutil.copytree(Path(__file__).with_name("format-2"), tmp_path / "stored")
+    assert crdask.status(stored / "run")["complete"]
+    for source in ("run", "model"):
+        crdask.predict(stored / source, stored / "cube.npy", out=tmp_path / "labels.csv")
+        found, expected = (pd.read_csv(folder / "labels.csv") for folder in (tmp_path, stored))
+        pd.testing.assert_frame_equal(found, expected, atol=1e-4)
+    old = crdask.open_run(stored / "run").results
+    files = {"train": stored / "cube.npy", "label_file": str(stored / "truth.npy")}
+    again = crdask.sweep(**files, **SCENE_FLAGS, out=stored / "run")
+    assert again.summary["blocks"]["computed"] == 0
+    new = crdask.reduce(stored / "run", out=tmp_path / "new").results
+    pd.testing.assert_frame_equal(new[list(old)], old, atol=1e-6)

@@ -46,6 +46,11 @@ def predict_labels(
         log.info(f"  {note}")
     if is_map(out.name) and samples.layout.scene is None:
         raise InputError(f"{samples.source} is not a scene, so it has no map; write a .csv")
+    if card.layout.scene and samples.layout.scene == card.layout.scene:
+        log.info(
+            f"  The model trained on {len(model.known.units):,} pixels of a scene like this. To "
+            "compare a map with that scene's truth, use --rows split and its test pixels alone."
+        )
     if not job.extrapolate:
         check_ranges(samples, model, job)
     labeller = _labeller(opened, samples, out, job)

@@ -12,7 +12,7 @@ import xxhash
 from crdask.errors import InputError, RunError
 from crdask.files import Folder, open_folder
 from crdask.pipeline.execution.engine import Engine
-from crdask.pipeline.execution.progress import timed
+from crdask.pipeline.execution.progress import stage, timed
 from crdask.pipeline.execution.start import start_engine
 from crdask.pipeline.options import ReduceJob, Reducing
 from crdask.pipeline.reduce.candidates import with_candidates
@@ -160,7 +160,7 @@ def reduce_run(
     if job.candidate or job.baseline:
         plan = with_candidates(store, plan, job.candidate, job.baseline)
     check_combiners(plan, job.combiner)
-    with start_engine(job) as engine, folder.locked():
+    with start_engine(job) as engine, folder.locked(), stage("reducing", job.quiet):
         engine.watch(store)
         if folder == source:
             store.create()

@@ -12,7 +12,7 @@ from crdask.layout import Layout
 from crdask.pipeline.execution.engine import Engine
 from crdask.pipeline.execution.local import LocalEngine
 from crdask.pipeline.execution.memory import usable_memory
-from crdask.pipeline.execution.progress import progress_bar, timed
+from crdask.pipeline.execution.progress import progress_bar, stage, timed
 from crdask.pipeline.execution.start import start_engine
 from crdask.pipeline.options import Job
 from crdask.pipeline.reduce.finished import check_combiners
@@ -66,9 +66,15 @@ class Sweep:
 
     @classmethod
     def prepare(cls, job: Job) -> "Sweep":
+        with stage("reading and planning", job.quiet):
+            sweep = cls._planned(demo_job(job) if job.train is None else job)
+        for note in sweep.plan.notes:
+            log.info(note)
+        return sweep
+
+    @classmethod
+    def _planned(cls, job: Job) -> "Sweep":
         start = time.perf_counter()
-        if job.train is None:
-            job = demo_job(job)
         resolved = Resolved.of(job)
         width = len(resolved.phi) if job.measured and resolved.phi is not None else None
         if job.train is None:
@@ -80,8 +86,6 @@ class Sweep:
         planner = Planner(resolved, intake, RunStore.claim(folder, intake.identity))
         plan = planner.plan()
         check_combiners(plan, job.combiner)
-        for note in plan.notes:
-            log.info(note)
         return cls(job, folder, planner, plan, {"read": time.perf_counter() - start})
 
     @property
@@ -102,21 +106,22 @@ class Sweep:
         with start_engine(self.job) as engine:
             if self.store.is_there():
                 engine.watch(self.store)
-            with timed(self.timings, "survey"):
+            with timed(self.timings, "survey"), stage("verifying blocks", self.job.quiet):
                 survey = take_survey(self.store, self.plan, engine)
                 self._make_room(self._budget(survey, engine), engine)
             with self.folder.locked():
                 log.info(f"Run: {self.folder}")
-                with timed(self.timings, "store"):
+                with timed(self.timings, "store"), stage("storing the samples", self.job.quiet):
                     self.lay_out()
                     engine.watch(self.store)
                 with timed(self.timings, "compute"):
                     store_features(survey, self.planner.views, engine, self.job.quiet)
                     blocks = self._compute(survey, engine)
                 reducer = Reducer(self.job, self.folder, report)
-                return reducer.reduce(
-                    survey, engine, blocks, self.timings, keep=not blocks["computed"]
-                )
+                with stage("reducing", self.job.quiet):
+                    return reducer.reduce(
+                        survey, engine, blocks, self.timings, keep=not blocks["computed"]
+                    )
 
     def _shares(self, survey: Survey, engine: Engine) -> Iterator[Share]:
         return plan_shares(survey, self.planner, engine.expected_threads, engine.wave_size)

@@ -179,3 +179,16 @@ def test_a_view_that_cannot_work_is_refused_before_anything_is_written(flags, me
     with pytest.raises(crdask.InputError, match=message):
         sweep(tmp_path, **flags)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_the_real_encoder_lifts_photographs_on_workers_and_in_an_export(real_data, tmp_path):
+    pytest.importorskip("transformers")
+    flags = {"train_per_class": 8, "test_per_class": 8, "view": ["hog", "encoder"], "test": None}
+    run = sweep(tmp_path / "run", train=real_data / "flowers", scheduler="processes", **flags)
+    worth = {each["view"]: each["test"] for each in run.summary["views"]}
+    assert worth["encoder"] > 0.8 > worth["hog"]
+    crdask.export(run.path, tmp_path / "model", rows="split")
+    paths = sorted(real_data.glob("flowers/test/*/*"))[::35]
+    truth = [path.parent.name for path in paths]
+    assert crdask.load_model(tmp_path / "model").score(paths, truth) >= 0.7
