@@ -1,5 +1,6 @@
 """Labels that are kept in a file of their own."""
 
+import logging
 import re
 
 from crdask.arrays import Texts
@@ -58,6 +59,8 @@ def _variables(
     separator = "tab" if kind == "text" and _is_list_of_names(file) else None
     plain = request.with_options(header="auto", separator=separator, sheet=None, orientation="auto")
     table = tables(file, kind, plain)[request.part]
+    for note in table.notes:
+        logging.getLogger("crdask").info(note)
     return [Variable.holding(file, "labels", table_labels(table, request, lengths, ids))]
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
-from crdask.readers.names import by
+from crdask.readers.names import by, listing
 
 # No leading zeros, bare exponent or comma before thousands: 007, 1E5 and 1,000 are names.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)((\.|,(?!\d{3}$))\d+([eE][+-]\d\d)?)?")
+_UNSEEN = re.compile(r"[\s\u200b\ufeff]|\x1b\[[\d;]*m|\.$")
 
 
 def spell(value: object) -> str:
@@ -74,18 +75,18 @@ def as_classes(parts: list[Texts], *, as_typed: bool, mend: str) -> list[Texts]:
 
 def bare(name: str, shortest: int = 2) -> str:
     """Without spacing, width, a final stop and, if it is long enough to be a word, case."""
-    name = re.sub(r"[\s\u200b\ufeff]|\.$", "", unicodedata.normalize("NFKC", plain(name)))
+    name = _UNSEEN.sub("", unicodedata.normalize("NFKC", plain(name)))
     return name.casefold() if len(name) >= shortest else name
 
 
 def check_typing(names: Iterable[str], what: str, mend: str, shortest: int = 2) -> None:
     seen: dict[str, str] = {}
-    for name in names:
-        if (other := seen.setdefault(bare(name, shortest), name)) != name:
-            raise InputError(
-                f"{what} {other!r} and {name!r} differ only in how they are typed; correct one or, "
-                f"if both are meant, use {mend}"
-            )
+    pairs = [(seen.setdefault(bare(name, shortest), name), name) for name in dict.fromkeys(names)]
+    if listed := listing(f"{one!r} and {other!r}" for one, other in pairs if one != other):
+        raise InputError(
+            f"{what} {listed} differ only in how they are typed; correct them or, if both are "
+            f"meant, use {mend}"
+        )
 
 
 def extract(values: Texts, pattern: str) -> Texts:

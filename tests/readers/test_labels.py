@@ -47,6 +47,11 @@ def test_labels_that_look_alike_need_a_flag(read, refusal, X, one, other):
     assert read(path, keep="tree").train.labels[:2].tolist() == [one, other]
 
 
+def test_every_pair_of_labels_that_look_alike_is_shown(refusal, X):
+    path = saved(X, label=["ash", "ash.", "oak", "Oak", "elm"] * 6)
+    assert "'ash' and 'ash.', 'Oak' and 'oak' differ" in refusal(path)
+
+
 def test_labels_that_look_alike_are_found_across_parts_in_any_format(read, refusal, X):
     parts = (X, ["oak", "ash"] * 15), (X, ["Oak", "ash"] * 15)
     assert "'oak' and 'Oak'" in refusal(*parts)
@@ -90,7 +95,9 @@ def test_row_order_is_used_when_the_samples_have_no_ids(read, assert_holds, X, y
     assert_holds(read(saved(X), label_file=labels).train, X, y)
 
 
-def test_a_label_file_need_not_be_unicode(read, X):
+def test_a_label_file_that_is_not_unicode_says_how_it_was_read(read, X, caplog):
+    caplog.set_level("INFO", "crdask")
     Path("y.txt").write_text("café\nthé\n" * 15, encoding="cp1252")
     train = read(saved(X), label_file="y.txt").train
     assert train.labels[0] == "café"
+    assert "y.txt: not Unicode" in caplog.text

@@ -143,6 +143,20 @@ def test_samples_in_columns_are_joined_to_a_label_file(read, unlabelled, assert_
     assert_holds(unlabelled("b.csv", train.layout), X)
 
 
+@pytest.mark.parametrize("axis", [True, False])
+def test_a_first_column_is_an_axis_or_a_sample_by_its_values(read, assert_holds, y, axis):
+    spectra = np.random.RandomState(0).normal(size=(30, 8))
+    frame = pd.DataFrame(spectra.T, np.arange(8) * 2.5 + 400).add_prefix("s")
+    frame.to_csv("a.csv", index=axis, index_label="nm")
+    np.save("y.npy", y)
+    assert_holds(read("a.csv", orientation="columns", label_file="y.npy").train, spectra, y)
+
+
+def test_the_header_of_samples_in_columns_may_be_their_labels(read, assert_holds, frame, X):
+    frame.set_index("label").T.to_csv("a.csv")
+    assert_holds(read("a.csv", orientation="columns").train, X, KINDS)
+
+
 def test_a_file_that_is_not_unicode_says_how_it_was_read(read, frame):
     for encoding, n_notes in ("cp1252", 1), ("utf-8", 0), ("utf-16", 0):
         frame.rename(columns={"u": "Größe"}).to_csv("a.csv", encoding=encoding)

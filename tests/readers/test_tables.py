@@ -181,6 +181,7 @@ def test_a_row_of_totals_is_not_a_class(refusal, frame):
         ("n", np.arange(30) + 101),
         ("n", np.arange(30) * 7 % 30),
         ("n", np.arange(30) % 15),
+        ("X", np.arange(30) * 7 % 47),
         ("record", np.arange(30) ** 2),
         ("id", np.arange(30) * 7919 % 10007),
         ("copy", [10, 30, 20] * 10),

@@ -12,7 +12,7 @@ from crdask.errors import InputError
 from crdask.readers import names
 from crdask.readers.files import File
 from crdask.readers.request import Request
-from crdask.readers.tables.numbers import is_word, looks_numeric
+from crdask.readers.tables.numbers import is_word, looks_numeric, roughly
 from crdask.readers.tables.table import folded
 
 HEAD_ROWS = 60
@@ -92,7 +92,7 @@ class _Body:
         """Whether its numbers, ends aside, are in order, and unlike those of the rows below."""
         used = [at for at in self.numeric if at < len(row) and looks_numeric(row[at])][:200]
         rows = [row, *(other for other in self.rows if other is not row)]
-        grid = np.array([[_roughly(cells[at]) for at in used] for cells in rows])
+        grid = np.array([[roughly(cells[at]) for at in used] for cells in rows])
         for span in grid, grid[:, 1:], grid[:, :-1], grid[:, 2:], grid[:, 1:-1]:
             steps, (n_rows, width) = np.diff(span), span.shape
             ordered: Any = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
@@ -103,11 +103,6 @@ class _Body:
             if far or (width > 5 and even[0] > even[1:].any()) or (width > 9 and ordered.sum() < 2):
                 return True
         return False
-
-
-def _roughly(cell: str) -> float:
-    number = re.match(r"[+-]?\d*\.?\d+(e[+-]?\d+)?", cell.lower().replace(",", "."))
-    return float(number[0]) if number else 0.0
 
 
 def find_heading(file: File, head: list[Row], request: Request) -> Heading:

@@ -36,8 +36,8 @@ def chosen_features(
     def stop(doubt: str, columns: Iterable[Column]) -> None:
         if listed := names.listing(repr(c.name) for c in dict.fromkeys(columns) if c in rest):
             raise InputError(
-                f"{table.file}: {listed} {doubt}; make such a column a feature with --keep, or "
-                "leave it out with --ignore"
+                f"{table.file} has a column that {doubt}: {listed}; make it a feature with --keep, "
+                "or leave it out with --ignore"
             )
 
     ids = leave_out("an index or ID", identifiers([*rest]))
@@ -68,6 +68,9 @@ def chosen_features(
 def identifiers(columns: list[Column]) -> list[Column]:
     """Saved indices, columns that count the rows, and IDs that name and values both show."""
     counters = _few([column for column in columns if _counts_rows(column)], columns)
+    # R calls a saved index X on reading it back.
+    if not any(column.name == "Y" for column in columns):
+        counters += [c for c in columns[:1] if c.name == "X" and c.is_integer and c.is_unique]
     return [c for c in columns if c.is_index or c in counters or _is_named_id(c)]
 
 

@@ -46,6 +46,12 @@ def is_word(cell: str) -> bool:
     return cell.lower() not in special and not looks_numeric(cell)
 
 
+def roughly(cell: str) -> float:
+    """Its value before the decimal mark is known: good enough to see an order."""
+    number = re.match(r"[+-]?\d*\.?\d+(e[+-]?\d+)?", cell.lower().replace(",", "."))
+    return float(number[0]) if number else 0.0
+
+
 def decimal_mark(columns: list[Any], choice: str) -> Mark | None:
     """The mark that more cells can only be read with: 0,25 and 1,5 can, but 1,250 cannot.
 
