@@ -12,6 +12,7 @@ from crdask.methods.kernels import Kernel, KernelName, count_landmarks, in_kerne
 from crdask.methods.weights import ChannelWeights, Given, inverse_root, whitened
 
 MAX_COVARIANCE = 4096
+MAX_NEIGHBOURS = 1024
 
 Scorer = Callable[[Queries], Floats]
 Approach = Literal["subspace", "collaborative", "other"]
@@ -93,6 +94,7 @@ class Representation(Method):
     gamma: PositiveFloat = 1.0
     degree: int = Field(2, ge=1, le=10)
     landmarks: PositiveInt | None = None
+    neighbours: int | None = Field(None, ge=1, le=MAX_NEIGHBOURS)  # see `neighbours.Local`
     residual: Literal["features", "full"] = "features"
 
     @model_validator(mode="after")
@@ -108,6 +110,8 @@ class Representation(Method):
                 raise ValueError(f"{option} needs kernel={' or '.join(kernels)}")
         if self.needs_full and self.kernel:
             raise ValueError("residual=full cannot be combined with a kernel")
+        if self.neighbours and (self.needs_full or self.landmarks):
+            raise ValueError("neighbours cannot be combined with landmarks or residual=full")
         if isinstance(self.omega, Given):
             inverse_root(self.omega.values)
         return self

@@ -7,9 +7,10 @@ from typing import Any
 
 from crdask.arrays import Floats
 from crdask.errors import InputError, unknown
-from crdask.methods.base import Method
+from crdask.methods.base import Method, Representation
 from crdask.methods.baselines import KNN, SVM, Logistic
 from crdask.methods.external import External, import_class, is_target
+from crdask.methods.neighbours import Local
 from crdask.methods.nrc import NRC
 from crdask.methods.procrc import ProCRC
 from crdask.methods.reweighted import FGLS, NRS
@@ -124,4 +125,7 @@ def _method(spec: Spec, matrices: MatrixSource) -> Method:
             except InputError as error:
                 accepted = " or ".join([*words, "a matrix"])
                 raise InputError(f"candidate {spec}: {key} is {accepted}; {error}") from None
-    return validated(method, options, f"candidate {spec}: ")
+    found = validated(method, options, f"candidate {spec}: ")
+    if isinstance(found, Representation) and found.neighbours:
+        return Local(method=found, count=found.neighbours)
+    return found

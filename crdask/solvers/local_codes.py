@@ -1,0 +1,176 @@
+"""Codes over each query's own few atoms.
+
+grams : (n_queries, k or more, k or more), whose first k rows and columns are the inner products of
+    each query's atoms.
+products : (n_queries, k), those of the atoms with the query.
+"""
+
+import numpy as np
+
+from crdask.arrays import Floats, Ints
+from crdask.solvers.compiled import REORDER, inner, kernel
+
+# Shares of an atom's squared length. The first lets the lasso step through dependent atoms.
+DAMPING = 1e-13
+TWINS = 1e-14
+TOLERANCE = 1e-7  # of eps, on the lasso's optimality conditions
+STEPS_PER_ATOM = 50
+
+
+@inner
+def _solve(gram: Floats, members: Ints, shift: float, values: Floats, upper: Floats) -> None:
+    """Replace `values` by (gram[members, members] + shift·I)⁻¹·values, by Cholesky's method.
+
+    upper : room for the factor, and for the right-hand side as its last column.
+    """
+    size = len(members)
+    for i in range(size):
+        row, source, rest = upper[i, i : size + 1], gram[members[i]], members[i:]
+        for place in range(len(rest)):
+            row[place] = source[np.uint64(rest[place])]
+        row[0] += shift
+        row[size - i] = values[i]
+        _eliminate(upper, i, row)
+        row[0] = max(row[0], shift)  # as it is but for rounding
+        gain = 1 / np.sqrt(row[0])
+        for place in range(len(row)):
+            row[place] *= gain
+    for i in range(size - 1, -1, -1):
+        values[i] = (upper[i, size] - _dot(upper[i, i + 1 : size], values[i + 1 :])) / upper[i, i]
+
+
+@inner
+def _eliminate(upper: Floats, i: int, row: Floats) -> None:
+    """Take the rows above from row i, four at a time to spare loads and stores."""
+    for j in range(0, i - 3, 4):
+        a, b, c, d = upper[j, i:], upper[j + 1, i:], upper[j + 2, i:], upper[j + 3, i:]
+        p, q, r, s = a[0], b[0], c[0], d[0]
+        for place in range(len(row)):
+            row[place] -= p * a[place] + q * b[place] + r * c[place] + s * d[place]
+    for j in range(i - i % 4, i):
+        a, p = upper[j, i:], upper[j, i]
+        for place in range(len(row)):
+            row[place] -= p * a[place]
+
+
+@inner
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for place in range(len(left)):
+        total += left[place] * right[place]
+    return total
+
+
+@kernel(fastmath=REORDER)
+def ridge_codes(grams: Floats, products: Floats, groups: Ints, eps: float) -> Floats:
+    """Minimise ‖z − Ψs‖² + eps‖s‖², for each of the `groups` (n_queries, k) of atoms on its own."""
+    k = products.shape[1]
+    codes, upper, values = np.empty_like(products), np.empty((k, k + 1)), np.empty(k)
+    members, done = np.empty(k, dtype=np.int64), np.empty(k, dtype=np.bool_)
+    for row in range(len(products)):
+        done[:] = False
+        for first in range(k):
+            if done[first]:
+                continue
+            size = 0
+            for atom in range(first, k):
+                if groups[row, atom] == groups[row, first]:
+                    members[size], values[size], done[atom] = atom, products[row, atom], True
+                    size += 1
+            _solve(grams[row], members[:size], eps, values, upper)
+            for place in range(size):
+                codes[row, members[place]] = values[place]
+    return codes
+
+
+@kernel(fastmath=REORDER)
+def explained(grams: Floats, products: Floats, labels: Ints, codes: Floats) -> Floats:
+    """Each atom's term of ‖z‖² − ‖z − Ψᵢsᵢ‖², for its own class i."""
+    terms = np.zeros_like(codes)
+    for row in range(len(codes)):
+        code, label = codes[row], labels[row]
+        for atom in range(len(code)):
+            if code[atom]:
+                gram, own = grams[row, atom], 0.0
+                for other in range(len(code)):
+                    own += gram[other] * code[other] * (label[other] == label[atom])
+                terms[row, atom] = code[atom] * (2 * products[row, atom] - own)
+    return terms
+
+
+@kernel(fastmath=REORDER)
+def lasso_codes(grams: Floats, products: Floats, eps: float) -> Floats:
+    """Minimise ‖z − Ψs‖² + eps‖s‖₁ by an active set. Equal atoms share a coefficient equally."""
+    k = products.shape[1]
+    codes, upper = np.zeros_like(products), np.empty((k, k + 1))
+    members, signs, values = np.empty(k, dtype=np.int64), np.empty(k), np.empty(k)
+    for row in range(len(products)):
+        gram, code, size = grams[row], codes[row], 0
+        shift = DAMPING * np.diag(gram).max()
+        for _ in range(STEPS_PER_ATOM * k):
+            atom = _worst(gram, products[row], code, members[:size], values)
+            if abs(values[atom]) <= (1 + TOLERANCE) * eps / 2:
+                break
+            members[size], signs[atom] = atom, np.sign(values[atom])
+            size += 1
+            while True:
+                for place in range(size):
+                    values[place] = products[row, members[place]] - signs[members[place]] * eps / 2
+                _solve(gram, members[:size], shift, values, upper)
+                before, size = size, _advance(code, members[:size], signs, values)
+                if size == before:
+                    break
+            if not code[atom]:  # only rounding made it seem to be wanted
+                break
+        _share_among_twins(gram, code, members[:size])
+    return codes
+
+
+@inner
+def _worst(gram: Floats, products: Floats, code: Floats, members: Ints, slopes: Floats) -> int:
+    """The unused atom that best matches the residual. `slopes` gets every atom's match."""
+    for atom in range(len(slopes)):
+        slopes[atom] = products[atom]
+    for member in members:
+        column, value = gram[member], code[member]
+        for atom in range(len(slopes)):
+            slopes[atom] -= value * column[atom]
+    for member in members:
+        slopes[member] = 0
+    worst = 0
+    for atom in range(len(slopes)):
+        if abs(slopes[atom]) > abs(slopes[worst]):
+            worst = atom
+    return worst
+
+
+@inner
+def _advance(code: Floats, members: Ints, signs: Floats, target: Floats) -> int:
+    """Move towards `target` until a coefficient reaches 0, and drop it. How many are left."""
+    step, blocking = np.inf, -1
+    for place, member in enumerate(members):
+        if target[place] * signs[member] <= 0:
+            reach = code[member] / (code[member] - target[place]) if code[member] else 0.0
+            if reach < step:
+                step, blocking = reach, place
+    for place, member in enumerate(members):
+        code[member] += min(step, 1) * (target[place] - code[member])
+    if blocking < 0:
+        return len(members)
+    code[members[blocking]] = 0
+    members[blocking] = members[-1]
+    return len(members) - 1
+
+
+@kernel
+def _share_among_twins(gram: Floats, code: Floats, members: Ints) -> None:
+    for member in members:
+        count, total, length = 0, 0.0, gram[member, member]
+        for sharing in (False, True):
+            for atom in range(len(code)):
+                if length + gram[atom, atom] - 2 * gram[member, atom] > TWINS * length:
+                    continue
+                if sharing:
+                    code[atom] = total / count
+                else:
+                    count, total = count + 1, total + code[atom]
