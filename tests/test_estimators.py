@@ -114,7 +114,8 @@ def test_the_default_pool_suits_any_shape(n_features, sizes):
     pool = default_pool(shape)
     assert 2 <= len(pool) <= 25
     assert not any(candidate.method.objection(shape) for candidate in pool)
-    assert 8 * footprint([each for each in pool if each.method.kernel], shape) < 5e9
+    kernels = [each for each in pool if "kernel=" in each.spelling]
+    assert 8 * footprint(kernels, shape) < 5e9 + 4 * shape.n_atoms * n_features  # a search's copy
 
 
 def test_a_kernel_on_a_large_dictionary_takes_landmarks_in_bounded_memory():

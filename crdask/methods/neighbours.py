@@ -80,7 +80,7 @@ class Neighbours:
 
     @classmethod
     def of(cls, space: Dictionary, count: int) -> "Neighbours":
-        found = space.shared(cls, lambda: cls(space, space.labels, Search.of(space.atoms)))
+        found = space.shared("neighbours", lambda: cls(space, space.labels, Search.of(space.atoms)))
         found.most = max(found.most, count)
         return found
 
@@ -133,7 +133,9 @@ class LocalScorer:
             codes = local_codes.ridge_codes(grams, products, near.labels, method.eps)
             return np.asarray(np.maximum(energy - near.class_sums(codes * products), 0))
         features = self.neighbours.space.lens(queries).features
-        return np.vstack([self._refitted(*each) for each in zip(features, near.chosen, grams, strict=True)])
+        return np.vstack(
+            [self._refitted(*each) for each in zip(features, near.chosen, grams, strict=True)]
+        )
 
     def _refitted(self, query: Floats, chosen: Ints, values: Floats) -> Floats:
         """Any method's scores, from a fit of its own for this query."""
@@ -148,7 +150,7 @@ class LocalScorer:
 
 
 class Local(Method):
-    """A representation that has `neighbours`. Its fit is only a search, so it is cheap to repeat."""
+    """A representation that has `neighbours`. Its fit only prepares the search."""
 
     method: Representation
     count: int
@@ -183,6 +185,4 @@ class Local(Method):
     def fit(self, dictionary: Dictionary) -> Scorer:
         space, count = self.method.weighted(dictionary), min(self.count, len(dictionary.atoms))
         plain = self.method.model_copy(update=dict.fromkeys(["omega", "kernel", "neighbours"]))
-        return LocalScorer(
-            Neighbours.of(space, count), count, self.method.fit_kernel(space), plain
-        )
+        return LocalScorer(Neighbours.of(space, count), count, self.method.fit_kernel(space), plain)

@@ -23,6 +23,8 @@ def footprint(candidates: Iterable[Candidate], shape: Shape) -> int:
         identity = candidate.method.identity()
         options = {k: v for k, v in identity["options"].items() if k not in ("rank", "eps")}
         kind = repr((identity["name"], options))
+        if "neighbours" in options:  # all in one space share its search
+            kind = repr(options.get("omega"))
         held[kind] = max(held.get(kind, 0), candidate.method.footprint(shape))
     return sum(held.values())
 

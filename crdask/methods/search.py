@@ -98,4 +98,4 @@ class Search:
         queries = np.clip((features - self.centre) * self.gain, -FARTHEST, FARTHEST)
         heaps = np.full((len(queries), count), EMPTY)
         self.points.offer(queries.astype(np.float32, order="C"), heaps)
-        return self.order[np.sort(heaps, axis=1) & NUMBER_MASK]
+        return np.asarray(self.order[np.sort(heaps, axis=1) & NUMBER_MASK])

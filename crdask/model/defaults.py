@@ -8,6 +8,7 @@ import numpy as np
 from crdask.methods.base import Shape
 from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.registry import Candidate, parse_candidates
+from crdask.model.large_pool import large_pool
 
 MAX_WHITENED_FEATURES = 700  # past this a covariance is costly, and rarely well estimated
 
@@ -22,10 +23,7 @@ WHITENED_IF_SMALL = ["ridge:omega=covariance,kernel=rbf,gamma=0.3,rule=sum,eps=0
 
 def default_pool(shape: Shape, view: str = "raw", table: bool = False) -> list[Candidate]:
     """`view` is a view's name, without options. A `table` is neither images nor a scene."""
-    if shape.n_atoms > MAX_EXACT_ATOMS:
-        spellings = _large_pool(shape)
-    else:
-        spellings = _exact_pool(shape)
+    spellings = large_pool(shape) if shape.n_atoms > MAX_EXACT_ATOMS else _exact_pool(shape)
     return parse_candidates(spellings)
 
 
@@ -33,11 +31,6 @@ def _exact_pool(shape: Shape) -> list[str]:
     spellings = [f"nsc:rank={rank}" for rank in subspace_ranks(shape)]
     spellings += LINEAR + LINEAR_IF_SMALL + KERNEL + KERNEL_IF_SMALL
     return spellings + (WHITENED + WHITENED_IF_SMALL) * (shape.n_features <= MAX_WHITENED_FEATURES)
-
-
-def _large_pool(shape: Shape) -> list[str]:
-    spellings = [f"nsc:rank={rank}" for rank in subspace_ranks(shape)] + LINEAR + KERNEL
-    return spellings + WHITENED * (shape.n_features <= MAX_WHITENED_FEATURES)
 
 
 def subspace_ranks(shape: Shape) -> list[int]:

@@ -124,12 +124,12 @@ def test_candidates_in_one_space_share_a_search_that_survives_pickling(problem):
     fitted = Pool.fitted(parse_candidates(spellings), Dictionary.of(samples, labels, 4), Log())
     pool = pickle.loads(pickle.dumps(fitted))
     assert pool.scorers[0].neighbours is pool.scorers[1].neighbours
-    np.testing.assert_allclose(pool.score(queries, Log()).swapaxes(0, 1), scores(problem, *spellings))
+    np.testing.assert_allclose(
+        pool.score(queries, Log()).swapaxes(0, 1), scores(problem, *spellings)
+    )
 
 
-@pytest.mark.parametrize(
-    "options", ["0", "5000", "5,kernel=rbf,landmarks=9", "5,residual=full"]
-)
+@pytest.mark.parametrize("options", ["0", "5000", "5,kernel=rbf,landmarks=9", "5,residual=full"])
 def test_what_cannot_be_done_with_neighbours_is_refused(options):
     with pytest.raises(InputError, match="neighbours"):
         parse_candidates(f"ridge:neighbours={options}")
