@@ -1,6 +1,6 @@
 """The default views on few labelled images and on a scene, beside peers and release 0.1.0.
 
-The encoder's rows need crdask[encoder], and take about half an hour on two cores.
+The encoder's rows need crdask[encoder], and take about ten minutes on two cores, once.
 """
 
 import json
@@ -83,12 +83,13 @@ def svm_accuracy(train: Array, labels: Array, test: Array, truth: Array) -> floa
     return float(max(searches, key=lambda search: search[0])[1])
 
 
-def image_figures(out: Path, encoder: bool) -> Iterator[tuple[str, float]]:
+def image_figures(out: Path, encoder: Path | None) -> Iterator[tuple[str, float]]:
     run = crdask.open_run(out)
     yield "Default", accuracy(out)
     best = max(run.summary["views"], key=lambda view: view["validation"])["view"]
     yield "The view that validates best, with a tuned SVM", svm_accuracy(*features(run, best))
     if encoder:
+        out = encoder.resolve() / out.name
         sweep(f"{TASKS[out.name]} --view auto --view encoder --no-report", out)
         train, labels, test, truth = features(crdask.open_run(out), "encoder")
         logistic = make_pipeline(StandardScaler(), LogisticRegressionCV(max_iter=2000))
@@ -96,7 +97,7 @@ def image_figures(out: Path, encoder: bool) -> Iterator[tuple[str, float]]:
         yield "The encoder with logistic regression", logistic.fit(train, labels).score(test, truth)
 
 
-def images(folder: Path, encoder: bool) -> Iterator[str]:
+def images(folder: Path, encoder: Path | None) -> Iterator[str]:
     figures: dict[str, list[float]] = {"Release 0.1.0": []}
     ours = theirs = 0.0
     with released() as old:
@@ -128,8 +129,8 @@ def scene(folder: Path) -> Iterator[str]:
 
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(["images", "scene"]))
-@click.option("--encoder", is_flag=True, help="Add the encoder's rows.")
-def main(parts: tuple[str, ...], encoder: bool) -> None:
+@click.option("--encoder", type=Path, help="Add the encoder's rows, and keep its runs here.")
+def main(parts: tuple[str, ...], encoder: Path | None) -> None:
     with tempfile.TemporaryDirectory() as name:
         for part in parts or ("images", "scene"):
             for line in images(Path(name), encoder) if part == "images" else scene(Path(name)):
