@@ -1,23 +1,12 @@
-"""Which format a file is in, and its arrays or tables. Libraries are imported only when needed."""
+"""Which format a file is in."""
 
 import re
 from contextlib import suppress
-from importlib import import_module
-from typing import TYPE_CHECKING
 
 from crdask.errors import InputError
-from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
-from crdask.readers.request import Part, Request
-from crdask.readers.unread import refuse_unread
 
-if TYPE_CHECKING:
-    from crdask.readers.tables.table import Table
-
-IMAGE_SUFFIXES = (
-    ".pgm", ".ppm", ".pbm", ".pnm", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif",
-    ".webp", ".jfif",
-)  # fmt: skip
+IMAGE_SUFFIXES = ".pgm .ppm .pbm .pnm .png .jpg .jpeg .tif .tiff .bmp .gif .webp .jfif"
 # By GDAL's names.
 _IMAGE_SIGNATURES = {
     "PNG": rb"\x89PNG\r\n",
@@ -28,33 +17,55 @@ _IMAGE_SIGNATURES = {
     "BMP": rb"(?s)BM....\0\0\0\0",
     "PNM": rb"P[56](\s+(#.*\s+)*\d+){2}\s+(255|65535)\s",
 }
+_UNMISTAKABLE = ("PNG", "JPEG", "GTiff", "GIF")
 _ENVI_SUFFIXES = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi", ".cube")
-_SUFFIXES = {
-    "npy": (".npy",),
-    "npz": (".npz",),
-    "matlab": (".mat",),
-    "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4"),
-    "parquet": (".parquet", ".pq"),
-    "arff": (".arff",),
-    "workbook": (".xlsx", ".xlsm"),
-    "image": IMAGE_SUFFIXES,
+# Each format's suffixes and its first bytes.
+_READ = {
+    "npy": (".npy", rb"\x93NUMPY"),
+    "npz": (".npz", None),
+    "matlab": (".mat", rb"MATLAB \d\.\d MAT-file"),
+    "hdf5": (".h5 .hdf5 .hdf .he5 .nc .nc4", rb"\x89HDF\r\n"),
+    "arff": (".arff", rb"(?i)(\xef\xbb\xbf)?\s*(%.*+\s++)*+@relation\b"),
+    "parquet": (".parquet .pq", rb"PAR1\x15"),
+    "workbook": (".xlsx .xlsm", None),
+    "image": (IMAGE_SUFFIXES, b"|".join(map(_IMAGE_SIGNATURES.__getitem__, _UNMISTAKABLE))),
+    "market": ("", rb"(?i)%%MatrixMarket"),
+    "idx": ("", rb"\0\0[\x08-\x0e][\x01-\x04]"),
 }
-_SIGNATURES = {
-    "npy": rb"\x93NUMPY",
-    "matlab": rb"MATLAB \d\.\d MAT-file",
-    "hdf5": rb"\x89HDF\r\n",
-    "arff": rb"(?i)(\xef\xbb\xbf)?\s*(%.*+\s++)*+@relation\b",
-    "parquet": rb"PAR1\x15",
-    "image": b"|".join(_IMAGE_SIGNATURES[name] for name in ("PNG", "JPEG", "GTiff", "GIF")),
-    "market": rb"(?i)%%MatrixMarket",
-    "idx": rb"\0\0[\x08-\x0e][\x01-\x04]",
-}
-_ARRAY_READERS = {
-    "npy": "npy.npy", "npz": "npy.npz", "matlab": "matlab.matlab", "hdf5": "hdf5.hdf5",
-    "zarr": "zarr.zarr", "idx": "idx.idx", "image": "rasters.raster", "envi": "rasters.raster",
-    "market": "market.market",
-}  # fmt: skip
 _LIBSVM_LINE = r"(?m)(^|\r)[ \t]*([^\s,;:#]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+(\s+\d+:|\s*$)"
+_BY_NUMPY = "load it with {}, and save its arrays with numpy.savez"
+# The same for those that are not read, lest one be taken for another, and the way to one that is.
+_UNREAD = {
+    "an old Excel, OpenDocument or Numbers workbook": (
+        ".xls .xlsb .ods .numbers", rb"\xd0\xcf\x11\xe0", "save it as .xlsx or .csv"),
+    "a pickle or a PyTorch file, which could run code": (
+        ".pkl .pickle .joblib .pt .pth", None, _BY_NUMPY.format("its own library")),
+    "an archive": (".tar .tgz .7z .rar .zst", rb"(?s).{257}ustar[\0 ]", "unpack it first"),
+    "an R data file": (
+        ".rds .rda .rdata", rb"(RD[XA][23]\n|X\n\0\0\0[\2\3])", "save it from R with write.csv"),
+    "a statistics program's file": (
+        ".sav .dta .sas7bdat .xpt", rb"\$FL[23]|<stata_dta>", "save it as .csv"),
+    "JSON": (".json .jsonl .ndjson .geojson", None, "save it as .csv, with pandas.read_json"),
+    "an Arrow file": (".feather .arrow", rb"ARROW1\0", "save it as .parquet"),
+    "an SQLite database": (".sqlite .gpkg", rb"SQLite format 3\0", "save its table as .csv"),
+    "a safetensors file": (
+        ".safetensors", rb'(?s)....\0\0\0\0\{"', _BY_NUMPY.format("safetensors.numpy.load_file")),
+    "a .ts file of time series": (
+        ".tsf", rb"(?i)(\s*[#%].*\n)*\s*@problemname",
+        _BY_NUMPY.format("aeon.datasets.load_from_ts_file")),
+    "NetCDF-3": (".cdf", rb"CDF[\1\2\5]", "convert it with `nccopy -k nc4`"),
+    "a raster other than ENVI or GeoTIFF": (
+        ".jp2 .vrt .lan .gis .h4 .hdf4 .grib",
+        rb"\x0e\x03\x13\x01|EHFA_HEADER|(?i:ncols)\s+\d+\s+(?i:nrows)",
+        "convert it with `gdal_translate -of GTiff`"),
+    "a medical image": (
+        ".dcm .nii .nrrd .mha", rb"(?s).{128}DICM", _BY_NUMPY.format("pydicom or nibabel")),
+    "an instrument's own file of spectra or signals": (
+        ".spc .spa .sli .jdx .dx .fits .edf .wav", rb"##TITLE=",
+        "export a table with a row for each sample"),
+    "an image of a kind that is not decoded": (
+        ".heic .heif .avif .jxl", None, "convert it to PNG or JPEG"),
+}  # fmt: skip
 
 
 def format_of(file: File) -> str:
@@ -66,14 +77,12 @@ def format_of(file: File) -> str:
         return "envi"
     file.check_is_data()
     head, suffix = file.head(2**16), file.suffix
-    refuse_unread(file, suffix, head)
-    signed = (name for name, signature in _SIGNATURES.items() if re.match(signature, head))
-    named = (name for name, suffixes in _SUFFIXES.items() if suffix in suffixes)
-    return (
-        next(signed, None)
-        or next(named, None)
-        or ("libsvm" if _is_libsvm(head, suffix) else "text")
-    )
+    for name, (suffixes, start, mend) in _UNREAD.items():
+        if suffix in suffixes.split() or (start and re.match(start, head)):
+            raise InputError(f"{file} is {name}, and is not read; {mend}")
+    signed = [name for name, (_, start) in _READ.items() if start and re.match(start, head)]
+    named = [name for name, (suffixes, _) in _READ.items() if suffix in suffixes.split()]
+    return next(iter(signed + named), "libsvm" if _is_libsvm(head, suffix) else "text")
 
 
 def image_format(head: bytes) -> str | None:
@@ -95,37 +104,6 @@ def envi_data(file: File) -> File | None:
         beside = " and ".join(data.base for data in found) or f"no {stem}.img"
         raise InputError(f"{file} is an ENVI header with {beside} beside it; give the data's file")
     return found[0]
-
-
-def array_variables(file: File, kind: str) -> list[Variable] | None:
-    """None if this is not a format of named arrays."""
-    if kind not in _ARRAY_READERS:
-        return None
-    module, name = _ARRAY_READERS[kind].split(".")
-    reader = getattr(import_module(f"crdask.readers.arrayfiles.{module}"), f"{name}_variables")
-    variables: list[Variable] = reader(file)
-    return variables
-
-
-def tables(file: File, kind: str, request: Request) -> dict[Part, "Table"]:
-    """The table of the part asked for, and of any other that a workbook carries."""
-    if kind == "parquet":
-        from crdask.readers.tables.frames import parquet_table
-
-        return {request.part: parquet_table(file, request)}
-    if kind == "arff":
-        from crdask.readers.tables.arff import arff_table
-
-        return {request.part: arff_table(file, request)}
-    if kind == "workbook":
-        from crdask.readers.tables.workbook import workbook_tables
-
-        return workbook_tables(file, request)
-    if kind == "text":
-        from crdask.readers.tables.delimited import delimited_table
-
-        return {request.part: delimited_table(file, request)}
-    raise InputError(f"{file} is no table or file of arrays; give a .csv, .npy or .mat file")
 
 
 def _is_envi_header(file: File) -> bool:

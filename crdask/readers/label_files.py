@@ -6,8 +6,9 @@ import re
 from crdask.arrays import Texts
 from crdask.readers.arrayfiles.pairing import label_vector, named, part_of, role
 from crdask.readers.arrayfiles.variables import Variable
+from crdask.readers.contents import array_variables, tables
 from crdask.readers.files import File
-from crdask.readers.formats import array_variables, format_of, tables
+from crdask.readers.formats import format_of
 from crdask.readers.labels import as_text, is_vector
 from crdask.readers.names import is_id, mentions_positions
 from crdask.readers.request import Request

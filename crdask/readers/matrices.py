@@ -11,8 +11,9 @@ from crdask.errors import InputError
 from crdask.readers.arrayfiles.pairing import inventory
 from crdask.readers.arrayfiles.unwritten import check_written
 from crdask.readers.arrayfiles.variables import Variable
+from crdask.readers.contents import array_variables, tables
 from crdask.readers.files import File
-from crdask.readers.formats import array_variables, format_of, tables
+from crdask.readers.formats import format_of
 from crdask.readers.options import ReadOptions
 from crdask.readers.request import Request
 

@@ -18,6 +18,18 @@ BLOCK_BYTES = 2**25
 BlockReader = Callable[[int, slice], Array]
 
 
+def resized(
+    image: Array, size: tuple[int, ...], box: tuple[float, float, float, float] | None = None
+) -> Array:
+    """Antialiased and unrounded, so that the result does not depend on the stored type."""
+    from PIL import Image
+
+    if image.ndim > 2:
+        return np.stack([resized(band, size, box) for band in np.moveaxis(image, -1, 0)], axis=-1)
+    plane = Image.fromarray(image.astype(np.float32))
+    return np.asarray(plane.resize((size[1], size[0]), Image.Resampling.BILINEAR, box))
+
+
 @dataclass(frozen=True)
 class Arrangement:
     """Where an array of `shape` keeps its samples.
@@ -71,8 +83,6 @@ class Arrangement:
         """The rows in the whole array, or in a span of its first sample axis."""
         samples = block.transpose(self.axes).reshape(-1, *self.stored_sample)
         if self.size and self.image_shape:
-            from crdask.readers.images.stacks import resized
-
             samples = np.array([resized(image, self.size) for image in samples])
         return np.ascontiguousarray(samples.reshape(-1, self.n_features), self.dtype(block.dtype))
 

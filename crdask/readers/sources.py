@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from crdask.readers.arrayfiles.containers import read_variables
+from crdask.readers.contents import array_variables, tables
 from crdask.readers.files import File
-from crdask.readers.formats import array_variables, format_of, tables
+from crdask.readers.formats import format_of
 from crdask.readers.label_files import label_variables, read_labels
 from crdask.readers.memory import read_memory
 from crdask.readers.request import Parts, Request

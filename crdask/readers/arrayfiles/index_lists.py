@@ -8,11 +8,7 @@ import numpy as np
 from crdask.arrays import Ints
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.arrayfiles.pairing import (
-    inventory,
-    part_of,
-    role,
-)
+from crdask.readers.arrayfiles.pairing import inventory, part_of, role
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.labels import is_vector, is_whole
 from crdask.readers.request import Part, Parts, Request

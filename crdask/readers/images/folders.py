@@ -73,7 +73,7 @@ def _select(folder: File, exclude: tuple[str, ...]) -> tuple[list[str], tuple[st
             f"{folder / unread[0]}: {suffixes[unread[0]]} images are not read; "
             "convert them to PNG or JPEG, or --exclude them"
         )
-    others = {path for path, suffix in suffixes.items() if suffix not in IMAGE_SUFFIXES}
+    others = {path for path, suffix in suffixes.items() if suffix not in IMAGE_SUFFIXES.split()}
     found = {p for p in others if _is_image(folder / p)}
     # Among images named as such, `1.pgm.bad` and `1.jpg.orig` have been set aside.
     if len(found) <= len(suffixes) - len(others):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from math import prod
 
 import numpy as np
-from PIL import Image
 
 from crdask.arrays import Array
 from crdask.errors import InputError
@@ -14,6 +13,7 @@ from crdask.readers.files import File, check_size
 from crdask.readers.images.decoding import HUGE_PIXELS, Picture, pixels_of, upright_size
 from crdask.readers.names import by
 from crdask.readers.request import Request
+from crdask.readers.rows import resized
 from crdask.readers.samples import Samples
 
 LONGEST_SIDE = 224  # what pretrained encoders take
@@ -67,16 +67,6 @@ def stored_size(sizes: list[tuple[int, ...]]) -> tuple[int, ...]:
             return (min(int(typical.min()), LONGEST_SIDE),) * 2
         typical = np.ceil(typical * LONGEST_SIDE / longest)
     return tuple(map(int, typical))
-
-
-def resized(
-    image: Array, size: tuple[int, ...], box: tuple[float, float, float, float] | None = None
-) -> Array:
-    """Antialiased and unrounded, so that the result does not depend on the stored type."""
-    if image.ndim > 2:
-        return np.stack([resized(band, size, box) for band in np.moveaxis(image, -1, 0)], axis=-1)
-    plane = Image.fromarray(image.astype(np.float32))
-    return np.asarray(plane.resize((size[1], size[0]), Image.Resampling.BILINEAR, box))
 
 
 def _fitted(image: Array, size: tuple[int, ...]) -> Array:
