@@ -133,11 +133,13 @@ def kernel(name, psi, gamma=1.0, degree=2):
     """k(x, y) as the manual defines it."""
     pairs = [np.sum((a - b) ** 2) for i, a in enumerate(psi.T) for b in psi.T[:i]]
     median, mean_square = np.median(pairs), np.mean(np.sum(psi**2, axis=0))
+    blocks = np.median([np.abs(a - b).sum() for i, a in enumerate(psi.T) for b in psi.T[:i]])
     return {
         "linear": lambda x, y: x @ y,
         "poly": lambda x, y: (gamma * (x @ y) / mean_square + 1) ** degree,
         "rbf": lambda x, y: np.exp(-gamma * np.sum((x - y) ** 2) / median),
         "laplacian": lambda x, y: np.exp(-gamma * np.sqrt(np.sum((x - y) ** 2) / median)),
+        "manhattan": lambda x, y: np.exp(-gamma * np.abs(x - y).sum() / blocks),
     }[name]
 
 

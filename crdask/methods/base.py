@@ -100,9 +100,9 @@ class Representation(Method):
     @model_validator(mode="after")
     def _refuse_unused_options(self) -> Self:
         needs = {
-            "gamma": ("rbf", "laplacian", "poly"),
+            "gamma": ("rbf", "laplacian", "manhattan", "poly"),
             "degree": ("poly",),
-            "landmarks": ("rbf", "laplacian", "poly", "linear"),
+            "landmarks": ("rbf", "laplacian", "manhattan", "poly", "linear"),
         }
         for option, kernels in needs.items():
             changed = getattr(self, option) != Representation.model_fields[option].default
@@ -112,6 +112,8 @@ class Representation(Method):
             raise ValueError("residual=full cannot be combined with a kernel")
         if self.neighbours and (self.needs_full or self.landmarks):
             raise ValueError("neighbours cannot be combined with landmarks or residual=full")
+        if self.neighbours and self.kernel == "manhattan":
+            raise ValueError("neighbours cannot be combined with kernel=manhattan")
         if isinstance(self.omega, Given):
             inverse_root(self.omega.values)
         return self

@@ -80,12 +80,14 @@ class Dictionary:
     bounds : (n_classes + 1,); class i is atoms[bounds[i]:bounds[i + 1]].
     rows : (n_atoms,), each atom's row in the training data, which indexes per-sample weights.
     full : the atoms before projection, for candidates that measure residuals there.
+    lifted : the last feature was 1 until the atoms were brought to unit length; see `Scaling`.
     """
 
     atoms: Floats
     bounds: Ints
     rows: Ints
     full: Floats | None = None
+    lifted: bool = False
     lens: Lens = field(default_factory=Lens)
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -97,6 +99,7 @@ class Dictionary:
         n_classes: int,
         rows: Ints | None = None,
         full: Floats | None = None,
+        lifted: bool = False,
     ) -> "Dictionary":
         """Sort samples by their labels, which count from 0."""
         order = np.argsort(labels, kind="stable")
@@ -106,6 +109,7 @@ class Dictionary:
             bounds,
             order if rows is None else rows[order],
             None if full is None else full[order],
+            lifted,
         )
 
     @property
@@ -161,7 +165,9 @@ class Dictionary:
         full = self.full
         if full is None:
             return self
-        return self.shared("full", lambda: replace(self, atoms=full, full=None, lens=_FullLens()))
+        return self.shared(
+            "full", lambda: replace(self, atoms=full, full=None, lifted=False, lens=_FullLens())
+        )
 
 
 class _FullLens(Lens):

@@ -15,7 +15,7 @@ from crdask.methods.dictionary import (
     squared_distances,
 )
 
-KernelName = Literal["rbf", "laplacian", "poly", "linear"]
+KernelName = Literal["rbf", "laplacian", "manhattan", "poly", "linear"]
 
 MAX_EXACT_ATOMS = 4000  # a Gram matrix of 128 MB
 MAX_LANDMARKS = 1500
@@ -40,6 +40,8 @@ class Kernel:
             return cls(name)
         if name == "poly":
             return cls(name, gamma / (float(squared_norms(dictionary.atoms).mean()) or 1), degree)
+        if name == "manhattan":
+            return cls(name, gamma / dictionary.shared(name, lambda: median_manhattan(dictionary)))
         median = dictionary.shared("median", lambda: median_squared_distance(dictionary))
         return cls(name, gamma / (median if name == "rbf" else median**0.5))
 
@@ -48,15 +50,17 @@ class Kernel:
         return self.name in ("rbf", "laplacian")
 
     def of(self, base: Floats) -> Floats:
-        """The kernel's values from squared distances if it is radial, else from products."""
+        """The values from squared distances if it is radial, from its own, or from products."""
         if self.name == "linear":
             return base
         if self.name == "poly":
             return (self.gamma * base + 1) ** self.degree
-        exponent = -self.gamma * (base if self.name == "rbf" else np.sqrt(base))
+        exponent = -self.gamma * (np.sqrt(base) if self.name == "laplacian" else base)
         return np.exp(exponent, out=exponent)
 
     def __call__(self, left: Floats, right: Floats) -> Floats:
+        if self.name == "manhattan":
+            return self.of(manhattan(left, right))
         return self.of(squared_distances(left, right) if self.radial else left @ right.T)
 
 
@@ -69,6 +73,20 @@ def median_squared_distance(dictionary: Dictionary) -> float:
         distances = squared_distances(atoms[chosen], atoms[chosen])
     pairs = distances[np.triu_indices(len(chosen), 1)]
     pairs = pairs[pairs > 1e-12 * squared_norms(atoms).max()]
+    return float(np.median(pairs)) if len(pairs) else 1.0
+
+
+def manhattan(left: Floats, right: Floats) -> Floats:
+    from crdask.solvers.manhattan import manhattan_distances
+
+    return manhattan_distances(np.ascontiguousarray(left), np.ascontiguousarray(right))
+
+
+def median_manhattan(dictionary: Dictionary) -> float:
+    """The median over pairs of distinct atoms, of at most 200 evenly spaced ones."""
+    some = dictionary.atoms[evenly(len(dictionary.atoms), 200)]
+    pairs = manhattan(some, some)
+    pairs = pairs[pairs > 1e-12 * np.abs(some).max()]
     return float(np.median(pairs)) if len(pairs) else 1.0
 
 
@@ -110,6 +128,10 @@ class Anchors:
             lambda: distances_from(self.products(queries), energy, self.energies),
         )
 
+    def manhattan(self, queries: Queries) -> Floats:
+        features = self.lens(queries).features
+        return queries.shared((self, "manhattan"), lambda: manhattan(features, self.points))
+
 
 @dataclass(frozen=True, eq=False)
 class Products(Lens):
@@ -127,6 +149,8 @@ class Products(Lens):
 
     def apply(self, queries: Queries) -> Queries:
         anchors, kernel, energy = self.anchors, self.kernel, self.anchors.lens(queries).energy
+        if kernel.name == "manhattan":
+            return Queries(kernel.of(anchors.manhattan(queries)), np.ones_like(energy))
         if kernel.radial:
             return Queries(kernel.of(anchors.distances(queries)), np.ones_like(energy))
         return Queries(kernel.of(anchors.products(queries)), kernel.of(energy))
@@ -145,6 +169,9 @@ class Rotation(Lens):
 
 
 def gram_matrix(dictionary: Dictionary, kernel: Kernel) -> Floats:
+    if kernel.name == "manhattan":
+        atoms = dictionary.atoms
+        return kernel.of(dictionary.shared("manhattan distances", lambda: manhattan(atoms, atoms)))
     return kernel.of(dictionary.distances() if kernel.radial else dictionary.products())
 
 

@@ -10,6 +10,7 @@ import scipy
 from crdask.arrays import Floats, squared_norms
 from crdask.errors import InputError
 from crdask.methods.dictionary import Dictionary, Lens, Queries
+from crdask.methods.relevance import by_relevance
 
 VARIANCE_FLOOR = 0.1
 CONFIDENCE_FLOOR = 0.01
@@ -38,7 +39,7 @@ class Given:
         return hash(self.digest)
 
 
-ChannelWeights = Literal["variance", "within", "covariance"] | Given
+ChannelWeights = Literal["variance", "within", "covariance", "forest"] | Given
 SampleWeights = Literal["confidence"] | Given
 
 
@@ -58,6 +59,8 @@ class Whitening(Lens):
 
 def whitened(dictionary: Dictionary, omega: ChannelWeights) -> Dictionary:
     def build() -> Dictionary:
+        if omega == "forest":
+            return by_relevance(dictionary)
         given = omega.values if isinstance(omega, Given) else learned_omega(dictionary, omega)
         lens = Whitening(inverse_root(given), dictionary.lens)
         return replace(dictionary, atoms=lens.of(dictionary.atoms), lens=lens)

@@ -9,7 +9,7 @@ from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.methods.dictionary import Dictionary
 from crdask.methods.pool import Log, Pool
 from crdask.methods.registry import Candidate
-from crdask.model.scaling import Scaling
+from crdask.model.scaling import CENTRED, Scaling
 from crdask.model.sensor import Distortion, Recipe, Sensor
 
 
@@ -91,7 +91,9 @@ class Realization:
             full = sensor.filled(training.samples[kept])
             origin = np.zeros(1) if scaling.centre is None else full.mean(axis=0)
             full = (full - origin) * factors[:, None]
-        dictionary = Dictionary.of(features, labels, training.n_classes, training.rows[kept], full)
+        dictionary = Dictionary.of(
+            features, labels, training.n_classes, training.rows[kept], full, scaling.name in CENTRED
+        )
         distortion = Distortion.fitted(self.recipe, measurements)
         del features, measurements, full  # a large dictionary is then held only once
         return Fitted(sensor, distortion, scaling, Pool.fitted(candidates, dictionary, log), origin)

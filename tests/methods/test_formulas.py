@@ -218,6 +218,7 @@ def test_the_weighted_elastic_net(problem, own_weights):
 KERNELS = {
     "kernel=rbf,gamma=0.7": ("rbf", 0.7),
     "kernel=laplacian": ("laplacian",),
+    "kernel=manhattan,gamma=2": ("manhattan", 2),
     "kernel=poly,degree=3,gamma=2": ("poly", 2, 3),
 }
 

@@ -75,6 +75,7 @@ def test_random_labels_validate_at_chance(flags, copies, tmp_path):
         "nsc:rank=2",
         "ridge:omega=within,tikhonov=confidence",
         "ridge:kernel=rbf,landmarks=50",
+        "ridge:omega=forest,kernel=manhattan",
         "knn",
     ]
     run = crdask.sweep(

@@ -1,0 +1,86 @@
+"""Randomised trees that are grown only to learn which channels they cut."""
+
+import numpy as np
+
+from crdask.arrays import Floats, Ints
+from crdask.solvers.compiled import inner, kernel
+
+MIN_NODE = 8
+
+
+@kernel
+def forest_gains(channels: Floats, labels: Ints, tried: Ints, pivots: Floats) -> Floats:
+    """The Gini impurity, summed over samples, that each channel's cuts remove.
+
+    channels : (n_channels, n_samples), with the samples sorted by their `labels`.
+    tried, pivots : (n_trees, depth, n_tries). Each node of a level tries those channels, cut at the
+        sample that lies that share of the way through the node, and takes the best.
+    """
+    gains, ends = np.zeros(len(channels)), np.empty(len(labels), dtype=np.int64)
+    for tree in range(len(tried)):
+        nodes = [np.arange(len(labels))]
+        for level in range(tried.shape[1]):
+            children = nodes[:0]
+            for rows in nodes:
+                runs = ends[: _class_ends(labels, rows, ends)]
+                if len(rows) < MIN_NODE or len(runs) == 1:
+                    continue
+                gain, channel, cut = _best_cut(
+                    channels, rows, runs, tried[tree, level], pivots[tree, level]
+                )
+                gains[channel] += gain
+                below = channels[channel][rows] <= cut
+                children.append(rows[below])
+                children.append(rows[~below])
+            nodes = children
+    return gains
+
+
+@inner
+def _class_ends(labels: Ints, rows: Ints, ends: Ints) -> int:
+    """Write where each class's run of `rows` ends, and count the runs."""
+    count = 0
+    for end in range(1, len(rows) + 1):
+        if end == len(rows) or labels[rows[end]] != labels[rows[end - 1]]:
+            ends[count] = end
+            count += 1
+    return count
+
+
+@inner
+def _best_cut(
+    channels: Floats, rows: Ints, ends: Ints, tried: Ints, pivots: Floats
+) -> tuple[float, int, float]:
+    """The gain, channel and cut. With no gain the node stays whole, for the next level to try."""
+    best, chosen, place = 0.0, 0, np.inf
+    for attempt in range(len(tried)):
+        values = channels[tried[attempt]]
+        cut = values[rows[int(pivots[attempt] * len(rows))]]
+        gain = _gain(values, rows, ends, cut)
+        if gain < 0:  # the channel's greatest value, as half of a binary channel's are
+            cut = np.nextafter(cut, np.float32(-np.inf))
+            gain = _gain(values, rows, ends, cut)
+        if gain > best:
+            best, chosen, place = gain, tried[attempt], cut
+    return best, chosen, place
+
+
+@inner
+def _gain(values: Floats, rows: Ints, ends: Ints, cut: float) -> float:
+    """What parting the values up to `cut` from the rest gains; −1 if either side is empty."""
+    start = n_below = below_below = below_all = all_all = 0
+    for end in ends:
+        below = 0
+        for place in range(np.uint64(start), np.uint64(end)):  # unsigned indices vectorise
+            below += values[np.uint64(rows[place])] <= cut
+        n_below += below
+        below_below += below * below
+        below_all += below * (end - start)
+        all_all += (end - start) ** 2
+        start = end
+    n = len(rows)
+    if n_below in (0, n):
+        return -1.0
+    # Σ(n·belowᵢ − n_below·allᵢ)² is a whole number, so every machine takes the same cuts.
+    excess = n * n * below_below - 2 * n * n_below * below_all + n_below * n_below * all_all
+    return excess / (n * n_below * (n - n_below))

@@ -1,0 +1,54 @@
+"""`omega=forest`: which channels it finds, and how it weighs them."""
+
+import numpy as np
+import pytest
+
+import crdask
+from crdask.methods import relevance
+from crdask.methods.relevance import importances
+
+
+def exclusive_or(n_samples, n_features, seed=0):
+    """Only the first two features tell the label, and neither does alone. Sorted by label."""
+    samples = np.random.RandomState(seed).uniform(-1, 1, (n_samples, n_features))
+    labels = (samples[:, 0] * samples[:, 1] > 0).astype(int)
+    order = np.argsort(labels, kind="stable")
+    return samples[order], labels[order]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_channels_that_act_only_together_are_found(seed):
+    found = importances(*exclusive_or(500, 40, seed))
+    assert found[:2].min() > 5 * found[2:].max()
+
+
+def test_importance_depends_only_on_the_order_of_a_channels_values():
+    samples, labels = exclusive_or(100, 6)
+    stretched = np.exp(3 * samples) * [1, 1e60, 1e-60, 1, 7, 1]
+    np.testing.assert_array_equal(importances(stretched, labels), importances(samples, labels))
+
+
+def test_omega_is_each_channels_variance_over_its_importance():
+    (samples, labels), (queries, _) = exclusive_or(60, 3), exclusive_or(5, 3, seed=1)
+    omega = samples.var(axis=0) / importances(samples, labels)
+    omega *= np.mean(np.sum(samples**2 / omega, axis=1))
+    spellings = ["ridge:omega=forest,eps=0.5", "ridge:omega=stated,eps=0.5"]
+    scores = crdask.residuals(samples, labels, queries, spellings, {"stated": omega})
+    np.testing.assert_allclose(scores[:, 0], scores[:, 1])
+
+
+def test_a_channel_left_out_has_no_say_even_through_the_samples_length(monkeypatch):
+    monkeypatch.setattr(relevance, "MAX_CHANNELS", 2)
+    (samples, labels), (queries, truth) = exclusive_or(300, 8), exclusive_or(100, 8, seed=1)
+    spelling = "ridge:omega=forest,kernel=manhattan,rule=sum"
+    model = crdask.CollaborativeClassifier(spelling, scale="standard").fit(samples, labels)
+    changed = queries * [1, 1, 50, 0, -3, 1, 1, 1]
+    np.testing.assert_allclose(model.residuals(changed), model.residuals(queries), atol=1e-6)
+    assert model.score(changed, truth) > 0.9
+
+
+@pytest.mark.parametrize("samples", [np.eye(6), np.ones((20, 3))], ids=["few", "alike"])
+def test_with_nothing_to_cut_the_channels_stay_as_they_are(samples):
+    labels = np.arange(len(samples)) % 2
+    scores = crdask.residuals(samples, labels, samples, ["ridge:omega=forest", "ridge"])
+    np.testing.assert_array_equal(scores[:, 0], scores[:, 1])
