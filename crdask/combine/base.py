@@ -1,14 +1,14 @@
 """What a combiner is, and how its own validation accuracy is measured."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from crdask.arrays import Ints
-from crdask.combine.blend import Blend, Evidence
+from crdask.arrays import Bools, Ints
+from crdask.combine.blend import Blend, Evidence, Part, scattered
 from crdask.methods.base import Approach
 
 
@@ -43,34 +43,32 @@ class Combiner(BaseModel):
     def suited(self, members: Sequence[Member]) -> list[int]:
         return [index for index, member in enumerate(members) if member.blended]
 
-    def blend(self, evidence: Evidence, members: Sequence[Member], near: Blend | None) -> Blend:
-        """Weigh the chosen members. `near` was learned on much the same samples."""
+    def blends(
+        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+    ) -> Iterator[Blend]:
+        """Weigh the chosen members on each part. The parts overlap, and so can share work."""
         raise NotImplementedError
 
-    def learn(
-        self, evidence: Evidence, members: Sequence[Member], near: Blend | None = None
-    ) -> Blend:
+    def learn(self, evidence: Evidence, members: Sequence[Member]) -> Blend:
         """A blend over all `members`, in which those it may not use have no weight."""
-        chosen = self.chooses_from(members)
-        weights = np.zeros(len(members))
-        known = evidence.of_known_classes()
-        if not len(known.labels):
-            weights[chosen] = 1 / len(chosen)
-            return Blend(weights)
-        if len(chosen) < len(members):
-            known = replace(known, scores=known.scores.take(chosen, axis=1))
-            near = near and Blend(near.weights[chosen], near.intercepts, sharpness=near.sharpness)
-        found = self.blend(known, [members[index] for index in chosen], near)
-        weights[chosen] = found.weights
-        return Blend(weights, found.intercepts, found.domain, found.sharpness)
+        return next(self._learn_without([None], evidence, members))
 
     def cross_validate(self, evidence: Evidence, members: Sequence[Member]) -> "Learned":
-        whole = self.learn(evidence, members)
-        without = {
-            fold: self.learn(evidence.where(evidence.folds != fold), members, whole)
-            for fold in np.unique(evidence.folds).tolist()
-        }
-        return Learned(whole, without)
+        folds = np.unique(evidence.folds).tolist()
+        whole, *others = self._learn_without([None, *folds], evidence, members)
+        return Learned(whole, dict(zip(folds, others, strict=True)))
+
+    def _learn_without(
+        self, folds: Sequence[int | None], evidence: Evidence, members: Sequence[Member]
+    ) -> Iterator[Blend]:
+        chosen = self.chooses_from(members)
+        known = evidence.of_known_classes().of_candidates(chosen)
+        parts = [known.part(known.folds != fold) for fold in folds]
+        filled = [part for part in parts if len(part.rows)]
+        found = self.blends(known, [members[index] for index in chosen], filled)
+        for part in parts:
+            blend = next(found) if len(part.rows) else Blend(np.full(len(chosen), 1 / len(chosen)))
+            yield replace(blend, weights=scattered(blend.weights, chosen, len(members)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +86,9 @@ class Learned:
         return predictions
 
 
-def best_single(evidence: Evidence) -> Blend:
+def best_single(mistakes: Bools, part: Part) -> Blend:
     """All weight on the candidate that is most often right; the first of any that tie."""
-    errors = evidence.mistakes() @ evidence.weights
+    errors = mistakes.take(part.rows, axis=1) @ part.weights
     return Blend.single(int(errors.round(12).argmin()), len(errors))
 
 
@@ -106,5 +104,8 @@ class Tuned(Combiner):
             return super().suited(members)
         return [index for index, member in enumerate(members) if member.name == self.family]
 
-    def blend(self, evidence: Evidence, members: Sequence[Member], near: Blend | None) -> Blend:
-        return best_single(evidence)
+    def blends(
+        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+    ) -> Iterator[Blend]:
+        mistakes = evidence.mistakes()
+        return (best_single(mistakes, part) for part in parts)

@@ -11,6 +11,7 @@ from crdask.arrays import Bools, Floats, Ints, shares
 
 Metric = Literal["accuracy", "balanced"]
 Domain = Literal["scores", "shares", "votes"]
+SHORT_ROW = 48  # up to which NumPy's argmin costs more to start than to run
 
 
 def sample_weights(labels: Ints, metric: Metric) -> Floats:
@@ -19,9 +20,25 @@ def sample_weights(labels: Ints, metric: Metric) -> Floats:
     return np.asarray(weights / (weights.sum() or 1))
 
 
+def scattered(values: Floats | list[float], places: Ints | list[int], size: int) -> Floats:
+    """The values at their places among zeros."""
+    found = np.zeros(size)
+    found[places] = values
+    return found
+
+
 def regions_of(folds: Ints, labels: Ints) -> Ints:
     """A number that the pixels of one class in one fold share."""
     return np.asarray(labels.astype(int) * 2**8 + folds)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The samples of some evidence that one blend is learned from, and their weights."""
+
+    rows: Ints
+    weights: Floats
+    n_independent: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +54,12 @@ class Evidence:
     metric: Metric = "accuracy"
     by_region: bool = False
 
-    @property
-    def n_independent(self) -> int:
+    def part(self, held: Bools) -> "Part":
         """A region's pixels are so alike that together they are worth about one sample."""
-        return len(
-            np.unique(regions_of(self.folds, self.labels)) if self.by_region else self.labels
-        )
+        rows = np.flatnonzero(held)
+        labels = self.labels[rows]
+        units = np.unique(regions_of(self.folds[rows], labels)) if self.by_region else rows
+        return Part(rows, sample_weights(labels, self.metric), len(units))
 
     @property
     def weights(self) -> Floats:
@@ -53,6 +70,12 @@ class Evidence:
             self, scores=self.scores[rows], labels=self.labels[rows], folds=self.folds[rows]
         )
 
+    def of_candidates(self, chosen: Sequence[int]) -> "Evidence":
+        """`chosen` ascend."""
+        if len(chosen) == self.scores.shape[1]:
+            return self
+        return replace(self, scores=self.scores.take(chosen, axis=1))
+
     def of_known_classes(self) -> "Evidence":
         """Without the samples whose label training never saw, which no weights can mend."""
         known = self.labels < self.scores.shape[2]
@@ -60,7 +83,7 @@ class Evidence:
 
     def mistakes(self) -> Bools:
         """(n_candidates, n_samples): where each candidate on its own is wrong."""
-        return np.ascontiguousarray(self.labels != self.scores.argmin(axis=2).T)
+        return np.asarray(self.labels != winners(self.scores))
 
     @classmethod
     def pooled(cls, parts: Sequence["Evidence"]) -> "Evidence":
@@ -71,6 +94,15 @@ class Evidence:
             parts[0].metric,
             parts[0].by_region,
         )
+
+
+def winners(scores: Floats) -> Ints:
+    """(n_candidates, n_samples): the class that each candidate names."""
+    from crdask.solvers.blends import least_places
+
+    if scores.shape[2] > SHORT_ROW:
+        return np.ascontiguousarray(scores.argmin(axis=2).T)
+    return least_places(np.ascontiguousarray(scores))
 
 
 def in_domain(scores: Floats, domain: Domain) -> Floats:

@@ -1,7 +1,7 @@
 """CRBoosting in the residual domain, and AdaBoost in the decision domain."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,7 +9,7 @@ from pydantic import Field
 
 from crdask.arrays import Floats, Ints
 from crdask.combine.base import Combiner, Member, best_single
-from crdask.combine.blend import Blend, Evidence, in_domain
+from crdask.combine.blend import Blend, Evidence, Part, in_domain
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,19 +35,31 @@ class CRBoost(Combiner):
     domain: Literal["scores", "shares"] = "scores"
 
     def run(self, evidence: Evidence) -> Rounds:
-        from crdask.solvers.blends import boost, margins
+        return self._boost(self._gaps(evidence), evidence.weights)
+
+    def _gaps(self, evidence: Evidence) -> Floats:
+        from crdask.solvers.blends import margins
 
         scores = np.ascontiguousarray(in_domain(evidence.scores, self.domain))
-        gaps = margins(scores, evidence.labels.astype(np.int64))
-        picks, steps, log_z = boost(gaps, evidence.weights, self.rounds, self.taylor)
+        return margins(scores, evidence.labels.astype(np.int64))
+
+    def _boost(self, gaps: Floats, weights: Floats) -> Rounds:
+        from crdask.solvers.blends import boost
+
+        picks, steps, log_z = boost(gaps, weights, self.rounds, self.taylor)
         with np.errstate(over="ignore"):
             return Rounds(picks, steps, np.exp(np.cumsum(log_z)))
 
-    def blend(self, evidence: Evidence, members: Sequence[Member], near: Blend | None) -> Blend:
-        rounds = self.run(evidence)
-        if not len(rounds.picks):
-            return best_single(evidence)
-        return Blend(rounds.weights(len(members)), domain=self.domain)
+    def blends(
+        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+    ) -> Iterator[Blend]:
+        gaps = self._gaps(evidence)
+        for part in parts:
+            rounds = self._boost(gaps.take(part.rows, axis=1), part.weights)
+            if len(rounds.picks):
+                yield Blend(rounds.weights(len(members)), domain=self.domain)
+            else:
+                yield best_single(evidence.mistakes(), part)
 
     def progress(
         self, evidence: Evidence, members: Sequence[Member]
@@ -56,7 +68,7 @@ class CRBoost(Combiner):
         known, chosen = evidence.of_known_classes(), self.chooses_from(members)
         if not len(known.labels):
             return []
-        known = replace(known, scores=known.scores[:, chosen])
+        known = known.of_candidates(chosen)
         rounds = self.run(known)
         if not len(rounds.picks):
             return []
@@ -83,8 +95,15 @@ class AdaBoost(Combiner):
 
     rounds: int = Field(200, ge=1, le=100_000)
 
-    def blend(self, evidence: Evidence, members: Sequence[Member], near: Blend | None) -> Blend:
+    def blends(
+        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+    ) -> Iterator[Blend]:
         from crdask.solvers.blends import samme
 
-        votes = samme(evidence.mistakes(), evidence.weights, self.rounds, evidence.scores.shape[2])
-        return Blend(votes / votes.sum(), domain="votes") if votes.any() else best_single(evidence)
+        mistakes, n_classes = evidence.mistakes(), evidence.scores.shape[2]
+        for part in parts:
+            votes = samme(mistakes.take(part.rows, axis=1), part.weights, self.rounds, n_classes)
+            if votes.any():
+                yield Blend(votes / votes.sum(), domain="votes")
+            else:
+                yield best_single(mistakes, part)

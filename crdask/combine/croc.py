@@ -1,14 +1,14 @@
 """CROC: (1 − λ)·NSC + λ·CRC, with its accuracy known exactly for every λ."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from crdask.arrays import Floats, Ints
 from crdask.combine.base import Combiner, Member
-from crdask.combine.blend import Blend, Evidence
+from crdask.combine.blend import Blend, Evidence, Part, scattered
 
 GRID = np.arange(101) / 100
 
@@ -23,11 +23,23 @@ def pairs_of(members: Sequence[Member]) -> Ints:
     return np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
 
+def doubtful(scores: Floats, labels: Ints, pairs: Ints) -> Iterator[tuple[Ints, Floats, Floats]]:
+    """For each pair, the samples that may be wrong at some λ, and where each is right."""
+    from crdask.solvers.blends import doubtful_intervals, margins
+
+    scores, labels = np.ascontiguousarray(scores), labels.astype(np.int64)
+    gaps = margins(scores, labels)
+    return (doubtful_intervals(scores, labels, gaps, *pair) for pair in pairs.tolist())
+
+
 def grid_counts(scores: Floats, labels: Ints, pairs: Ints) -> Ints:
     """(n_pairs, 101): how many are right at λ = 0, 0.01, ..., 1, read off the exact path."""
-    from crdask.solvers.blends import path_counts
-
-    return path_counts(np.ascontiguousarray(scores), labels.astype(np.int64), pairs, GRID)
+    counts = np.empty((len(pairs), len(GRID)), dtype=np.int64)
+    for path, (rows, low, high) in zip(counts, doubtful(scores, labels, pairs), strict=True):
+        opens, closes = (np.sort(ends[low <= high]) for ends in (low, high))
+        within = opens.searchsorted(GRID, "right") - closes.searchsorted(GRID)
+        path[:] = len(labels) - len(rows) + within
+    return counts
 
 
 def best_lambda(low: Floats, high: Floats, weights: Floats) -> tuple[float, float]:
@@ -51,6 +63,15 @@ def best_lambda(low: Floats, high: Floats, weights: Floats) -> tuple[float, floa
     return float(places[widest] + widths[widest] / 2), top
 
 
+class Peak(NamedTuple):
+    """The best point of one pair's path."""
+
+    accuracy: float
+    is_single: bool
+    mix: float
+    pair: list[int]
+
+
 class CROC(Combiner):
     """The pair and λ that validation picks. `lambda` fixes λ; `collaborative` names a method."""
 
@@ -63,21 +84,27 @@ class CROC(Combiner):
         pairs = [p for p in pairs_of(members) if self.collaborative in (None, members[p[1]].name)]
         return sorted({int(index) for pair in pairs for index in pair})
 
-    def blend(self, evidence: Evidence, members: Sequence[Member], near: Blend | None) -> Blend:
-        from crdask.solvers.blends import right_intervals
+    def blends(
+        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+    ) -> Iterator[Blend]:
+        labels, pairs = evidence.labels, pairs_of(members)
+        weights = np.array([scattered(part.weights, part.rows, len(labels)) for part in parts])
+        best = [Peak(-1.0, False, 0.0, [0, 0])] * len(parts)
+        intervals = doubtful(evidence.scores, labels, pairs)
+        for pair, (rows, low, high) in zip(pairs.tolist(), intervals, strict=True):
+            listed = weights.take(rows, axis=1)
+            for place, ceiling in enumerate(1 - listed @ (low > high)):
+                if ceiling > best[place].accuracy - 1e-9:
+                    peak = self._peak(low, high, listed[place], pair)
+                    best[place] = max(best[place], peak, key=lambda each: each[:2])
+        for peak in best:
+            yield Blend(scattered([1 - peak.mix, peak.mix], peak.pair, len(members)))
 
-        scores, labels = np.ascontiguousarray(evidence.scores), evidence.labels.astype(np.int64)
-        weights, pairs = evidence.weights, pairs_of(members)
-
-        def peak(first: int, second: int) -> tuple[float, float]:
-            low, high = right_intervals(scores, labels, first, second)
-            if self.mix is None:
-                return best_lambda(low, high, weights)
-            return self.mix, float(weights[(low <= self.mix) & (self.mix <= high)].sum())
-
-        peaks = [peak(first, second) for first, second in pairs.tolist()]
-        merits = [(round(accuracy, 12), mix in (0, 1)) for mix, accuracy in peaks]
-        best = merits.index(max(merits))
-        blend = np.zeros(len(members))
-        blend[pairs[best]] = 1 - peaks[best][0], peaks[best][0]
-        return Blend(blend)
+    def _peak(self, low: Floats, high: Floats, weights: Floats, pair: list[int]) -> Peak:
+        """The samples that are not listed are right at every λ."""
+        low, high, weights = (values[weights > 0] for values in (low, high, weights))
+        if self.mix is None:
+            mix, right = best_lambda(low, high, weights)
+        else:
+            mix, right = self.mix, float(weights[(low <= self.mix) & (self.mix <= high)].sum())
+        return Peak(round(1 - float(weights.sum()) + right, 12), mix in (0, 1), mix, pair)

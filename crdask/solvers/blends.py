@@ -1,16 +1,33 @@
-"""The combiners' inner loops: weighted sums, exact CROC paths and boosting rounds.
+"""The combiners' inner loops: exact CROC paths, boosting rounds and the softmax.
 
 scores : (n_samples, n_candidates, n_classes); the least wins, and a tie goes to the first class.
 labels : (n_samples,); a label past the last class is never right.
 pairs : (n_pairs, 2), candidates mixed as (1 − λ)·first + λ·second.
 """
 
+import math
+
 import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints
-from crdask.solvers.compiled import REORDER, kernel
+from crdask.solvers.compiled import REORDER, inner, kernel
 
 TIE = 1e-12
+TILE = 512
+LOG_2 = math.log(2)
+TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+# Odds below exp(−30) change no sum, and their products would be subnormal, which is slow.
+LEAST_LOG_ODDS = -30.0
+
+
+@kernel(fastmath={"contract"}, forceinline=True)
+def _exp(x: float) -> float:
+    """exp(x) for −700 ≤ x ≤ 0, to 13 digits. Unlike the C library's, it lets a loop vectorise."""
+    twos = np.floor(x * (1 / LOG_2) + 0.5)
+    rest, series = x - twos * LOG_2, 0.0
+    for coefficient in TAYLOR:
+        series = series * rest + coefficient
+    return series * np.int64((np.int32(twos) + 1023) << 52).view(np.float64)  # type: ignore[return-value]
 
 
 @kernel
@@ -23,6 +40,20 @@ def weighted_sum(scores: Floats, weights: Floats) -> Floats:
                 for label in range(scores.shape[2]):
                     blended[sample, label] += weight * scores[sample, candidate, label]
     return blended
+
+
+@kernel
+def least_places(scores: Floats) -> Ints:
+    """(n_candidates, n_samples): the argmin over classes."""
+    places = np.empty((scores.shape[1], len(scores)), np.int64)
+    for sample in range(len(scores)):
+        for candidate in range(scores.shape[1]):
+            place, least = 0, scores[sample, candidate, 0]
+            for label in range(1, scores.shape[2]):
+                score = scores[sample, candidate, label]
+                place, least = label if score < least else place, min(least, score)
+            places[candidate, sample] = place
+    return places
 
 
 @kernel
@@ -50,44 +81,32 @@ def _interval(first: Floats, second: Floats, label: int) -> tuple[float, float]:
 
 
 @kernel
-def right_intervals(scores: Floats, labels: Ints, first: int, second: int) -> Floats:
-    """(2, n_samples): the lowest and highest λ at which each sample is right."""
-    ends = np.empty((2, len(labels)))
-    for sample in range(len(labels)):
-        ends[0, sample], ends[1, sample] = _interval(
-            scores[sample, first], scores[sample, second], labels[sample]
-        )
-    return ends
+def doubtful_intervals(
+    scores: Floats, labels: Ints, gaps: Floats, first: int, second: int
+) -> tuple[Ints, Floats, Floats]:
+    """The samples that may be wrong at some λ, and the lowest and highest λ at which each is right.
 
-
-@kernel
-def path_counts(scores: Floats, labels: Ints, pairs: Ints, grid: Floats) -> Ints:
-    """(n_pairs, len(grid)): how many samples are right at each λ of an ascending grid."""
-    changes = np.zeros((len(pairs), len(grid) + 1), dtype=np.int64)
+    gaps : the `margins`.
+    """
+    rows, count = np.empty(len(labels), np.int64), 0
+    low, high = np.empty(len(labels)), np.empty(len(labels))
     for sample in range(len(labels)):
-        for pair in range(len(pairs)):
-            low, high = _interval(
-                scores[sample, pairs[pair, 0]], scores[sample, pairs[pair, 1]], labels[sample]
-            )
-            if low <= high:
-                changes[pair, 0 if low <= grid[0] else np.searchsorted(grid, low)] += 1
-                changes[pair, -1 if high >= grid[-1] else np.searchsorted(grid, high, "right")] -= 1
-    for step in range(1, len(grid)):
-        changes[:, step] += changes[:, step - 1]
-    return changes[:, :-1]
+        if max(gaps[first, sample], gaps[second, sample]) >= 0:
+            ends = _interval(scores[sample, first], scores[sample, second], labels[sample])
+            rows[count], (low[count], high[count]), count = sample, ends, count + 1
+    return rows[:count], low[:count], high[:count]
 
 
 @kernel
 def margins(scores: Floats, labels: Ints) -> Floats:
     """(n_candidates, n_samples): the true class's score less the best rival's."""
-    found = np.empty((scores.shape[1], len(labels)))
-    for sample in range(len(labels)):
-        for candidate in range(scores.shape[1]):
-            row, rival = scores[sample, candidate], np.inf
-            for other in range(len(row)):
-                if other != labels[sample]:
-                    rival = min(rival, row[other])
-            found[candidate, sample] = row[labels[sample]] - rival
+    found = np.full((scores.shape[1], len(labels)), np.inf)
+    for sample, label in enumerate(labels):
+        for candidate in range(scores.shape[1] if label < scores.shape[2] else 0):
+            rival = np.inf
+            for other in range(scores.shape[2]):
+                rival = min(rival, np.inf if other == label else scores[sample, candidate, other])
+            found[candidate, sample] = scores[sample, candidate, label] - rival
     return found
 
 
@@ -100,7 +119,7 @@ def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
     return first, second
 
 
-@kernel
+@kernel(fastmath=REORDER)
 def _reweight(logs: Floats, weights: Floats, values: Floats, step: float) -> float:
     """Multiply the distribution by exp(step·value) and normalise it. Returns log Z.
 
@@ -111,12 +130,12 @@ def _reweight(logs: Floats, weights: Floats, values: Floats, step: float) -> flo
         logs[sample] += step * values[sample]
         top = max(top, logs[sample])
     for sample in range(len(logs)):
-        weights[sample] = np.exp(logs[sample] - top)
+        weights[sample] = _exp(max(logs[sample] - top, -600.0))
         total += weights[sample]
-    log_z = top + np.log(total)
+    log_z, share = top + np.log(total), 1 / total
     for sample in range(len(logs)):
         logs[sample] -= log_z
-        weights[sample] /= total
+        weights[sample] *= share
     return float(log_z)
 
 
@@ -170,3 +189,111 @@ def samme(wrong: Bools, start: Floats, rounds: int, n_classes: int) -> Floats:
             break
         _reweight(logs, weights, mistakes[pick], step)
     return votes
+
+
+@kernel(fastmath=REORDER)
+def advantages(scores: Floats) -> tuple[Floats, Floats, Floats]:
+    """How far each score is below its sample's mean: (n_candidates, n_classes, n_samples).
+
+    Also returns, by (sample, candidate), the scores' variance and their greatest size.
+    """
+    n_samples, n_candidates, n_classes = scores.shape
+    found = np.empty((n_candidates, n_classes, n_samples), np.float32)
+    means, variances = np.empty(n_samples), np.empty((n_samples, n_candidates))
+    sizes = np.empty_like(variances)
+    for first in range(0, n_samples, 64):  # what is transposed then stays in the cache
+        samples = range(first, min(first + 64, n_samples))
+        for candidate in range(n_candidates):
+            for sample in samples:
+                means[sample], variances[sample, candidate], sizes[sample, candidate] = _described(
+                    scores[sample, candidate]
+                )
+            for label in range(n_classes):
+                for sample in samples:
+                    found[candidate, label, sample] = (
+                        means[sample] - scores[sample, candidate, label]
+                    )
+    return found, variances, sizes
+
+
+@inner
+def _described(row: Floats) -> tuple[float, float, float]:
+    total = squares = size = 0.0
+    for label in range(len(row)):
+        total, size = total + row[label], max(size, abs(row[label]))
+    mean = total / len(row)
+    for label in range(len(row)):
+        squares += (row[label] - mean) ** 2
+    return mean, squares / len(row), size
+
+
+@inner
+def _dot(a: Floats, b: Floats, n: int) -> float:
+    total = 0.0
+    for i in range(n):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel(fastmath=REORDER)
+def softmax(evidence: Floats, mix: Floats, intercepts: Floats, chances: Floats) -> Floats:
+    """Put softmax(mix·evidence + intercepts) in `chances`; return the log of each normaliser."""
+    n_classes, n_samples = chances.shape
+    tops, totals = np.full(n_samples, -np.inf), np.zeros(n_samples)
+    for label in range(n_classes):
+        logits, intercept = chances[label], intercepts[label]
+        for i in range(n_samples):
+            logits[i] = intercept
+        for candidate in range(len(mix)):
+            row, weight = evidence[candidate, label], mix[candidate]
+            for i in range(n_samples if weight else 0):
+                logits[i] += weight * row[i]
+        for i in range(n_samples):
+            tops[i] = max(tops[i], logits[i])
+    for label in range(n_classes):
+        odds = chances[label]
+        for i in range(n_samples):
+            odds[i] = _exp(max(odds[i] - tops[i], LEAST_LOG_ODDS))
+            totals[i] += odds[i]
+    for i in range(n_samples):
+        tops[i], totals[i] = tops[i] + math.log(totals[i]), 1 / totals[i]
+    for label in range(n_classes):
+        for i in range(n_samples):
+            chances[label, i] *= totals[i]
+    return tops
+
+
+@kernel(fastmath=REORDER)
+def expectations(evidence: Floats, chances: Floats) -> Floats:
+    """(n_candidates, n_samples): the evidence's mean over the classes."""
+    means = np.zeros((len(evidence), chances.shape[1]))
+    for label in range(len(chances)):
+        for candidate in range(len(evidence)):
+            for i in range(chances.shape[1]):
+                means[candidate, i] += chances[label, i] * evidence[candidate, label, i]
+    return means
+
+
+@kernel(fastmath=REORDER)
+def covariances(
+    evidence: Floats, chances: Floats, weights: Floats, means: Floats, free: Ints
+) -> tuple[Floats, Floats]:
+    """Under chances·weights: the `free` candidates' with each other, and with each class."""
+    among, cross = np.zeros((len(free), len(free))), np.zeros((len(chances), len(free)))
+    spreads, weighted = np.zeros((len(free), TILE)), np.zeros(TILE)
+    for first in range(0, len(weights), TILE):
+        size, shares = min(TILE, len(weights) - first), weights[first:]
+        for label in range(len(chances)):
+            own = chances[label, first:]
+            for place in range(len(free)):
+                row, mean = evidence[free[place], label, first:], means[free[place], first:]
+                spread, total = spreads[place], 0.0
+                for i in range(size):
+                    spread[i] = row[i] - mean[i]
+                    weighted[i] = spread[i] * own[i] * shares[i]
+                    total += weighted[i]
+                cross[label, place] += total
+                for other in range(place + 1):
+                    among[place, other] += _dot(weighted, spreads[other], size)
+                    among[other, place] = among[place, other]
+    return among, cross

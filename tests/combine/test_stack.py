@@ -98,3 +98,32 @@ def test_calibration_recovers_the_true_sharpness():
     assert sharpness_of(Blend(np.ones(1)), evidence_of(scores, labels)) == pytest.approx(
         2.5, rel=0.05
     )
+
+
+@pytest.mark.parametrize(("n_candidates", "n_classes"), [(3, 150), (30, 4)])
+def test_no_slope_is_left_with_many_classes_or_candidates(n_candidates, n_classes):
+    scores, labels = noisy_scores(900, n_candidates, n_classes, 0)
+    scores[:, :, 1] = scores[:, :, 0] + 0.1 * scores[:, :, 1]  # two intercepts that go together
+    members = [Member(str(i), "m", "other") for i in range(n_candidates)]
+    blend = Stack().learn(evidence_of(scores, labels), members)
+    centred = scores - scores.mean(axis=2, keepdims=True)
+    spreads = np.sqrt((centred**2).mean(axis=(0, 2)))
+    errors = blend.probabilities(scores) - np.eye(n_classes)[labels]
+    weights = blend.sharpness * blend.weights * spreads
+    slopes = weights - np.einsum("nck,nk->c", centred, errors) / spreads
+    np.testing.assert_allclose(np.where(weights > 0, slopes, np.minimum(slopes, 0)), 0, atol=1e-3)
+    np.testing.assert_allclose(
+        errors.sum(axis=0), 4 * blend.sharpness * blend.intercepts, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced"])
+@pytest.mark.parametrize("name", COMBINERS)
+def test_a_folds_blend_is_the_one_learned_without_its_samples(name, metric):
+    scores, labels = noisy_scores(120, 4, 3, 1)
+    scores[::5] *= 10
+    labels[7] = 3  # a class that training never saw
+    evidence, combiner = evidence_of(scores, labels, metric), COMBINERS[name]()
+    for fold, blend in combiner.cross_validate(evidence, MEMBERS).without.items():
+        alone = combiner.learn(evidence.where(evidence.folds != fold), MEMBERS)
+        np.testing.assert_allclose(blend(scores), alone(scores), atol=1e-5)

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -18,6 +19,7 @@ LIBRARIES = ("numpy", "scipy", "numba", "dask", "zarr", "scikit-learn")
 UNEVEN = 1.5  # the largest class over the smallest
 
 
+@cache
 def versions() -> dict[str, str]:
     ours = {"crdask": __version__, "python": platform.python_version()}
     return ours | {name: version(name) for name in LIBRARIES}

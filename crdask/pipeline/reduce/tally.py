@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Floats, Ints
-from crdask.combine.blend import Blend, sample_weights
+from crdask.combine.blend import Blend, sample_weights, winners
 from crdask.combine.croc import GRID, grid_counts, pairs_of
 from crdask.pipeline.reduce.validation import METRICS, Finished
 
@@ -55,7 +55,7 @@ class Tally:
 
 def predictions(scores: Floats, blends: list[Blend]) -> Ints:
     """(n_methods, n_samples): the candidates' and then the blends'."""
-    return np.vstack([scores.argmin(axis=2).T, *(blend.predict(scores) for blend in blends)])
+    return np.vstack([winners(scores), *(blend.predict(scores) for blend in blends)])
 
 
 def tally_block(task: TallyTask) -> Tally:

@@ -7,7 +7,7 @@ import numpy as np
 
 from crdask.arrays import Bools, Floats
 from crdask.combine.base import Combiner, Learned
-from crdask.combine.blend import Blend, Evidence, Metric, sample_weights
+from crdask.combine.blend import Blend, Evidence, Metric, sample_weights, winners
 from crdask.combine.boosting import CRBoost
 from crdask.combine.croc import GRID, grid_counts, pairs_of
 from crdask.methods.kernels import evenly
@@ -61,7 +61,7 @@ class Finished:
 def right_answers(evidence: Evidence, learned: Sequence[Learned]) -> Bools:
     """(n_methods, n_samples): the candidates' and then, cross-validated, the combiners'."""
     combined = [each.held_out_predictions(evidence) for each in learned]
-    return np.asarray(np.vstack([evidence.scores.argmin(axis=2).T, *combined]) == evidence.labels)
+    return np.asarray(np.vstack([winners(evidence.scores), *combined]) == evidence.labels)
 
 
 def accuracies(right: Bools, evidence: Evidence) -> Floats:
