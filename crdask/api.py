@@ -1,15 +1,15 @@
 """The Python functions. Keywords are the flags' names; each job loads its libraries when called."""
 
 import os
+import sys
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
-from crdask.arrays import Floats
+from crdask.arrays import Floats, Ints, batches
 from crdask.errors import InputError
 from crdask.methods.base import Shape
 from crdask.methods.coding import Codes, Coding
@@ -17,13 +17,19 @@ from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.pool import Log, Pool
 from crdask.methods.registry import Candidate, matrices_in, parse_candidates
 from crdask.methods.spelling import validated
+from crdask.model.span import Span, check_span
 from crdask.pipeline.job_file import load_job
 from crdask.pipeline.options import Choosing, Placement, PredictJob, ReduceJob
+from crdask.pipeline.values import check_dense, first_bad
+from crdask.sparse_samples import Sparse, as_sparse, is_sparse, n_used_if_sparse
 
 if TYPE_CHECKING:
     from crdask.store.outputs import Run
 
 Location = str | os.PathLike[str]
+Coordinates = Callable[[Any], Floats]
+
+SPARSE_ROWS = 1024  # made dense at a time
 
 
 def residuals(
@@ -47,8 +53,7 @@ def residuals(
     if len(classes) < 2:
         raise InputError("y_train has only one class; classifying needs at least two")
     parsed, log = parse_candidates(candidates, matrices_in(matrices)), Log()
-    dictionary = Dictionary.of(samples, codes, len(classes))
-    _check(parsed, dictionary)
+    dictionary, coordinates = _dictionary(samples, codes, parsed)
     lazy = hasattr(X, "map_blocks")
     if lazy:
         _check_width(X.shape, "X", samples.shape[1])
@@ -56,12 +61,13 @@ def residuals(
     pool = Pool.fitted(parsed, dictionary, log)
     log.raise_first()
     if not lazy:
-        return _scores(queries, pool)
+        return _scores(queries, pool, coordinates)
     from dask.delayed import delayed
 
     return X.rechunk({1: -1}).map_blocks(
         _scores,
         delayed(pool, pure=False, traverse=False),
+        delayed(coordinates, pure=False, traverse=False),
         chunks=(X.chunks[0], (len(parsed),), (len(classes),)),
         new_axis=2,
         meta=np.empty((0, 0, 0)),
@@ -89,10 +95,11 @@ def encode(
     labels = np.zeros(len(samples)) if y_train is None else np.ravel(y_train)
     if len(labels) != len(samples):
         raise InputError(f"X_train has {len(samples)} rows but y_train has {len(labels)}")
-    classes, codes = np.unique(labels, return_inverse=True)
-    dictionary = Dictionary.of(samples, codes, len(classes))
-    _check(parsed, dictionary)
-    found = method.coder(method.space(dictionary))(Queries.of(_matrix(X, "X", samples.shape[1])))
+    dictionary, coordinates = _dictionary(
+        samples, np.unique(labels, return_inverse=True)[1], parsed
+    )
+    queries = coordinates(_matrix(X, "X", samples.shape[1]))
+    found = method.coder(method.space(dictionary))(Queries.of(queries))
     return found if y_train is None else found[:, np.argsort(dictionary.rows)]
 
 
@@ -159,19 +166,19 @@ def _report(run: "Run") -> Sequence[str]:
     return write_report(run)
 
 
-def _matrix(values: Any, name: str, width: int | None = None) -> Floats:
-    dense = values.toarray() if scipy.sparse.issparse(values) else values
+def _matrix(values: Any, name: str, width: int | None = None) -> Floats | Sparse:
     try:
-        if np.iscomplexobj(dense):
+        if np.iscomplexobj(values):
             raise TypeError("they are complex")
-        matrix = np.ascontiguousarray(dense, dtype=float)
+        sparse = is_sparse(values)
+        matrix = as_sparse(values).astype(float) if sparse else np.ascontiguousarray(values, float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold real numbers: {error}") from None
     _check_width(matrix.shape, name, width)
-    if width is None and not matrix.size:
+    if width is None and 0 in matrix.shape:
         raise InputError(f"{name} is empty")
-    if not np.isfinite(matrix).all():
-        row, column = np.argwhere(~np.isfinite(matrix))[0].tolist()
+    if found := first_bad(matrix, limit=sys.float_info.max):
+        row, column = found
         raise InputError(
             f"{name}[{row}, {column}] is {'NaN' if np.isnan(matrix[row, column]) else 'infinite'}"
         )
@@ -185,18 +192,34 @@ def _check_width(shape: tuple[int, ...], name: str, width: int | None) -> None:
         raise InputError(f"{name} has {shape[1]} features but X_train has {width}")
 
 
-def _check(candidates: Sequence[Candidate], dictionary: Dictionary) -> None:
+def _dictionary(
+    samples: Floats, labels: Ints, candidates: Sequence[Candidate]
+) -> tuple[Dictionary, Coordinates]:
+    """And the way from samples to its dense coordinates."""
+    sizes, coordinates = np.bincount(labels), cast(Coordinates, np.asarray)
+    _check(candidates, Shape.of(samples.shape[1], sizes))
+    if (n_used := n_used_if_sparse(samples)) is not None:
+        if needs := [each.spelling for each in candidates if each.method.needs_columns]:
+            check_dense(len(samples), samples.shape[1], needs[0])
+        else:
+            check_span(len(samples), n_used, "give fewer samples, or project them first")
+            coordinates = Span.fitted(samples)
+    return Dictionary.of(coordinates(samples), labels, len(sizes)), coordinates
+
+
+def _check(candidates: Sequence[Candidate], shape: Shape) -> None:
     """The distance to a subspace that fills the space is well defined, so here it only warns."""
-    shape = Shape.of(dictionary.atoms.shape[1], np.diff(dictionary.bounds))
     for candidate in candidates:
         if objection := candidate.method.objection(shape):
             if candidate.method.name != "nsc" or candidate.method.given:
                 raise InputError(f"candidate {candidate.spelling}: {objection}")
-            warnings.warn(f"candidate {candidate.spelling}: {objection}", stacklevel=3)
+            warnings.warn(f"candidate {candidate.spelling}: {objection}", stacklevel=4)
 
 
-def _scores(queries: Any, pool: Pool) -> Floats:
-    log = Log()
-    scores = pool.score(_matrix(queries, "X", queries.shape[1]), log)
+def _scores(queries: Any, pool: Pool, coordinates: Coordinates) -> Floats:
+    log, rows = Log(), _matrix(queries, "X", queries.shape[1])
+    size = SPARSE_ROWS if is_sparse(rows) else len(rows)
+    parts = list(batches(len(rows), size)) or [slice(0)]
+    scores = np.concatenate([pool.score(coordinates(rows[part]), log) for part in parts])
     log.raise_first()
     return scores

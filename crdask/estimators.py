@@ -32,6 +32,7 @@ from crdask.pipeline.options import Choosing, Job
 from crdask.pipeline.resolved import Resolved
 from crdask.readers import read_frame, read_images
 from crdask.readers.images.listed import needs_preparing
+from crdask.sparse_samples import as_sparse, held, is_sparse, n_used_if_sparse
 from crdask.views.base import Batch
 
 Specs = str | Sequence[str]
@@ -61,12 +62,14 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.impute
+        tags.input_tags.sparse = True
         return tags
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn the weights by cross-fitting, with each of `groups` kept within one fold.
 
-        X : a matrix, a data frame, a stack of images, or a list of images or of their paths.
+        X : a matrix, dense or sparse, a data frame, a stack of images, or a list of images or of
+            their paths.
         """
         targets = validate_data(self, y=y)
         samples, layout = self._read(X, None)
@@ -138,9 +141,15 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             validate_data(self, X, reset=fitting, skip_check_array=True)
             samples, layout = read_frame(X, layout)
         else:
-            samples = validate_data(self, X, reset=fitting, copy=fitting, **checks)
+            samples = validate_data(
+                self, X, reset=fitting, copy=fitting, accept_sparse="csr", **checks
+            )
+            samples = as_sparse(samples) if is_sparse(samples) else samples
+            if layout is not None:
+                return samples, layout
             names = tuple(getattr(self, "feature_names_in_", ())) or None
-            return samples, layout or Layout(samples.shape[1], names)
+            n_used = n_used_if_sparse(samples)
+            return held(samples, n_used is not None), Layout(samples.shape[1], names, n_used=n_used)
         return check_array(samples, estimator=self, input_name="X", **checks), layout
 
     def _blended(self, X: Any, result: Callable[[Blend, Floats], Array]) -> Array:
@@ -151,6 +160,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _by_parts(self, X: Any, compute: Callable[[Batch], Array]) -> Array:
         check_is_fitted(self)
         samples, _ = self._read(X, self._classifier.model.known.layout)
+        self._classifier.model.expect(samples)
         parts = self._classifier.parts(len(samples))
         return np.concatenate(self._map(lambda part: compute(Batch(samples[part])), parts))
 

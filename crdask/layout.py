@@ -39,6 +39,7 @@ class Layout:
     scene : where the samples are the pixels of one, and the features its bands.
     columns, flags : all of a table's columns in order, and the flags that gave them their kinds.
     measured : whether the samples are measurements Φx, in which no gap can be filled.
+    n_used : where the samples are held sparse, how many columns hold a value in training.
     """
 
     n_features: int
@@ -51,6 +52,7 @@ class Layout:
     flags: tuple[str, ...] = ()
     measured: bool = False
     pixel_type: str | None = None
+    n_used: int | None = None
 
     @classmethod
     def of(cls, columns: Iterable[ColumnSpec], flags: tuple[str, ...] = ()) -> "Layout":
@@ -58,6 +60,10 @@ class Layout:
         names = tuple(name for spec in specs for name in spec.feature_names)
         label = next((spec.name for spec in specs if spec.kind == "label"), None)
         return cls(len(names), names, label_column=label, columns=specs, flags=flags)
+
+    @property
+    def sparse(self) -> bool:
+        return self.n_used is not None
 
     @property
     def inputs(self) -> list[ColumnSpec]:
@@ -68,5 +74,6 @@ class Layout:
     @property
     def column_names(self) -> tuple[str, ...] | None:
         """Their names, unless they were only numbered."""
-        names = tuple(spec.name for spec in self.inputs)
+        named = self.columns or self.feature_names
+        names = tuple(spec.name for spec in self.inputs) if named else ()
         return None if all(re.fullmatch(r"column \d+", name) for name in names) else names

@@ -50,6 +50,7 @@ class Method(BaseModel):
 
     name: ClassVar[str]
     approach: ClassVar[Approach] = "other"
+    by_column: ClassVar[bool] = False  # it treats each feature apart, whatever its options
     revision: ClassVar[int] = 1  # raise it when the method's numbers change
 
     def fit(self, dictionary: Dictionary) -> Scorer:
@@ -71,6 +72,11 @@ class Method(BaseModel):
     @property
     def needs_full(self) -> bool:
         return False
+
+    @property
+    def needs_columns(self) -> bool:
+        """Whether its scores depend on more than the samples' inner products."""
+        return self.by_column or getattr(self, "omega", None) is not None
 
     @property
     def given(self) -> list[Given]:

@@ -60,6 +60,7 @@ class External(Method):
     """A user's own class, or any scikit-learn classifier."""
 
     name: ClassVar[str] = "external"
+    by_column: ClassVar[bool] = True
 
     target: str
     options: tuple[tuple[str, str], ...]

@@ -139,6 +139,7 @@ class FGLS(Coding):
     """
 
     name: ClassVar[str] = "fgls"
+    by_column: ClassVar[bool] = True
 
     eps: PositiveFloat = 0.1
     steps: PositiveInt = 3

@@ -157,6 +157,7 @@ class RobustSRC(SparseCoding):
     """The lasso over [Ψ, I], scored by ‖z − e − Ψᵢsᵢ‖², for occluded or corrupted samples."""
 
     name: ClassVar[str] = "robust-src"
+    by_column: ClassVar[bool] = True
     max_features: ClassVar[int] = 8192
 
     eps: PositiveFloat = 0.005

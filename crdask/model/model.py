@@ -22,6 +22,7 @@ from crdask.model.sensor import Recipe, Sensor
 from crdask.model.splits import Split, draw_folds
 from crdask.model.streams import stream
 from crdask.model.viewing import in_view
+from crdask.sparse_samples import is_sparse, used_columns
 from crdask.views.base import Batch, Transform
 from crdask.views.registry import NamedView
 
@@ -145,6 +146,13 @@ class Model:
         """How far around a scene's pixel it looks."""
         return max(each.view.view.reach for each in self.views)
 
+    def expect(self, samples: object) -> None:
+        """Before sparse samples are scored in parts, so that a wide Φ is drawn once for all."""
+        if is_sparse(samples):
+            columns = used_columns(samples)
+            for recipe in (recipe for view in self.views for recipe in view.recipes):
+                recipe.expect(columns)
+
     def concentration_only(self) -> Self:
         """The model whose one candidate is CONCENTRATION, in the view of most weight."""
         weights = [self.blend.weights[columns].sum() for columns in _columns(self.views)]
@@ -231,9 +239,11 @@ class Classifier:
 
     def parts(self, n_samples: int) -> list[slice]:
         """Cuts of so many samples whose features and scores are small enough to hold at once."""
-        known = self.model.known.training
-        widths = [each.training.samples.shape[1] for each in self.model.views]
-        width = max(len(self.blend.weights) * known.n_classes, known.samples.shape[1], *widths)
+        known, sparse = self.model.known.training, self.model.known.layout.sparse
+        widths = [
+            each.samples.shape[1] for each in (known, *(v.training for v in self.model.views))
+        ]
+        width = max([len(self.blend.weights) * known.n_classes, *widths * (not sparse)])
         return list(batches(n_samples, int(np.clip(BATCH_CELLS // width, 64, 2048))))
 
 

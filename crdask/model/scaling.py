@@ -1,11 +1,13 @@
 """Turning measurements into features of unit length, and choosing how."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from crdask.arrays import Array, Floats, shares, squared_norms
 from crdask.methods.kernels import evenly
+from crdask.model.span import Span
+from crdask.sparse_samples import Sparse, column_sums, is_sparse, row_sums
 
 CENTRED = ("centre", "standard")
 SCALINGS = ("auto", "unit", "zero-mean", *CENTRED, "none")
@@ -20,9 +22,17 @@ SPARSE = 0.3
 
 def inverse_spreads(rows: Array) -> Floats:
     """1 over each column's standard deviation; 0 for a column that is constant."""
-    spreads = rows.std(axis=0, dtype=float)
-    varies = spreads > 1e-12 * np.abs(rows.mean(axis=0, dtype=float))
-    return shares(1, spreads * varies)
+    if is_sparse(rows):
+        means, spreads = _sparse_moments(rows)
+    else:
+        means, spreads = rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float)
+    return shares(1, spreads * (spreads > 1e-12 * np.abs(means)))
+
+
+def _sparse_moments(rows: Sparse) -> tuple[Floats, Floats]:
+    means, n_zeros = column_sums(rows, rows.data) / len(rows), len(rows) - column_sums(rows)
+    squares = column_sums(rows, (rows.data - means[rows.indices]) ** 2) + n_zeros * means**2
+    return means, np.sqrt(squares / len(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +42,23 @@ class Scaling:
     Linear residuals score z and −z alike, and centring puts two classes opposite each other. So
     centred features gain a constant coordinate, which also keeps what their length says when
     they are then scaled to unit length.
+
+    Sparse samples become dense here, in a `span` that does whatever depends on their columns.
     """
 
     name: str
     centre: Floats | None = None
     gain: Floats | None = None
+    span: Span | None = None
 
     @classmethod
     def fitted(cls, name: str, measurements: Floats, by_column: bool) -> "Scaling":
+        if is_sparse(measurements):
+            factors = inverse_spreads(measurements) if by_column else None
+            span = Span.fitted(measurements, factors, name == "zero-mean")
+            if name in CENTRED:
+                return replace(cls.fitted(name, span(measurements), False), span=span)
+            return cls("unit" if name == "zero-mean" else name, span=span)
         if name not in CENTRED:
             return cls(name)
         gain = inverse_spreads(measurements) if by_column else np.ones(measurements.shape[1])
@@ -48,7 +67,7 @@ class Scaling:
 
     def __call__(self, measurements: Floats) -> tuple[Floats, Floats]:
         """The features, and the factor by which each row was brought to unit length."""
-        features = measurements
+        features = np.asarray(measurements) if self.span is None else self.span(measurements)
         if self.name == "none":
             return features, np.ones(len(features))
         if self.name == "zero-mean":
@@ -63,18 +82,30 @@ class Scaling:
 
 def choose_scaling(samples: Array, dim: int, images: bool, projection: str) -> tuple[str, str]:
     """A scaling for these training samples, and the reason. It never looks at labels."""
-    rows = np.asarray(samples[evenly(len(samples), SCALING_ROWS)], dtype=float)
+    rows = samples[evenly(len(samples), SCALING_ROWS)].astype(float, copy=False)
     roomy = dim >= FEW_DIMENSIONS and projection != "lda"
-    lengths = np.sqrt(squared_norms(rows))
+    lengths, low, high = _sparse_extents(rows) if is_sparse(rows) else _extents(rows)
     if roomy and np.allclose(lengths[lengths != 0], 1, atol=1e-3):
         return "unit", "the samples already have unit length"
-    ranges = np.fmax.reduce(rows) - np.fmin.reduce(rows)
-    ranges = ranges[ranges > 0]
+    ranges = (high - low)[high > low]
     if not images and len(ranges) and _unlike(ranges):
         return "standard", "the columns have unlike scales"
-    if roomy and np.fmin.reduce(rows, axis=None) >= 0 and (images or _like_images(rows)):
+    if roomy and np.fmin.reduce(low) >= 0 and (images or _like_images(rows)):
         return "unit", "the features are non-negative and on one scale, as intensities are"
     return "centre", "the columns are on one scale, and a sample's length may matter"
+
+
+def _extents(rows: Floats) -> tuple[Floats, Floats, Floats]:
+    """The rows' lengths, and the columns' least and greatest values."""
+    return np.sqrt(squared_norms(rows)), np.fmin.reduce(rows), np.fmax.reduce(rows)
+
+
+def _sparse_extents(rows: Sparse) -> tuple[Floats, Floats, Floats]:
+    low = np.where(column_sums(rows) < len(rows), 0, np.nan)
+    high = low.copy()
+    np.fmin.at(low, rows.indices, rows.data)
+    np.fmax.at(high, rows.indices, rows.data)
+    return np.sqrt(row_sums(rows, rows.data**2)), low, high
 
 
 def _unlike(ranges: Floats) -> bool:
@@ -91,8 +122,11 @@ def _like_images(rows: Floats) -> bool:
 
     Such data is wide, and is either often zero or varies by a good part of its size.
     """
-    if rows.shape[1] >= FEW_CHANNELS and np.mean(rows == 0) >= SPARSE:
+    n_cells = len(rows) * rows.shape[1]
+    n_zeros = n_cells - (rows != 0).sum()
+    if rows.shape[1] >= FEW_CHANNELS and n_zeros / n_cells >= SPARSE:
         return True
+    rows = np.asarray(rows)
     varying, whole = (
         squared_norms(np.nan_to_num(x)).sum() for x in (rows - np.fmin.reduce(rows), rows)
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import xxhash
 
 from crdask.arrays import Array, Floats, Ints, batches
 from crdask.errors import InputError
@@ -12,6 +13,22 @@ from crdask.methods.base import Shape
 from crdask.model.projections import LEARNED, RANDOM, lda_phi, pca_phi, random_phi
 from crdask.model.scaling import CENTRED, inverse_spreads
 from crdask.model.streams import stream
+from crdask.model.wide_phi import (
+    HELD_CELLS,
+    WHOLE_CELLS,
+    DrawnPhi,
+    PartialPhi,
+    by_lanczos,
+    learned_phi,
+)
+from crdask.sparse_samples import (
+    Sparse,
+    as_sparse,
+    column_sums,
+    is_sparse,
+    times_columns,
+    with_values,
+)
 
 REVISION = 1  # raise it when the same setting gives other features
 BATCH_CELLS = 2**18  # converted to float64 while they still fit the processor's cache
@@ -42,10 +59,24 @@ class Setting:
     def learns_to_measure(self) -> bool:
         return self.impute or self.standardises_samples or self.projection in LEARNED
 
+    @property
+    def in_span(self) -> bool:
+        """Whether sparse samples take coordinates in their whole span, however many they are."""
+        return self.projection in ("none", "lda")
+
     def shape(self, n_raw_features: int, class_sizes: Ints, n_source_rows: int) -> Shape:
         """Of the dictionary that it makes of such samples."""
         n_features = (self.dim or n_raw_features) + (self.scale in CENTRED)
         return Shape(n_features, tuple(class_sizes.tolist()), n_source_rows, n_raw_features)
+
+    def sparse_footprint(self, shape: Shape, n_used: int) -> int:
+        """Roughly how many numbers it takes to make sparse samples into such a dictionary."""
+        n_atoms, dim, by_column = shape.n_atoms, self.dim or 0, 8 * shape.n_raw_features
+        if dim and self.projection not in LEARNED:
+            return by_column + min(2 * dim * shape.n_raw_features, HELD_CELLS)
+        if by_lanczos(self.projection, n_atoms, n_used, dim):
+            return by_column + 4 * dim * (n_used + n_atoms)
+        return by_column + 4 * dim * n_used + (7 if dim else 2) * n_atoms * min(n_atoms, n_used)
 
 
 def check_dimension(setting: Setting, n_features: int, n_samples: int, n_classes: int) -> None:
@@ -72,7 +103,7 @@ class Recipe:
     setting: Setting
     seed: int = 0
     realization: int = 0
-    phi: Floats | None = None
+    phi: Floats | DrawnPhi | None = None
 
     @classmethod
     def drawn(
@@ -82,19 +113,36 @@ class Recipe:
         realization: int,
         n_features: int,
         own: Floats | None = None,
+        sparse: bool = False,
     ) -> "Recipe":
         """With a random Φ if the setting has one, and otherwise with the user's `own`, if any."""
-        if setting.random and setting.dim:
-            own = random_phi(seed, setting.projection, setting.dim, realization, n_features)
-        return cls(setting, seed, realization, own)
+        if not (setting.random and setting.dim):
+            return cls(setting, seed, realization, own)
+        draw = DrawnPhi if sparse and setting.dim * n_features > WHOLE_CELLS else random_phi
+        phi = draw(seed, setting.projection, setting.dim, realization, n_features)
+        return cls(setting, seed, realization, phi)
+
+    def expect(self, columns: Ints) -> None:
+        """Ready a Φ that is not held whole for samples that use these columns."""
+        if isinstance(self.phi, DrawnPhi):
+            self.phi.hold(columns)
+
+    def phi_hash(self) -> int:
+        if isinstance(self.phi, DrawnPhi):
+            return self.phi.hash()
+        return xxhash.xxh3_64_intdigest(np.asarray(self.phi, "<f4").data)
 
 
 @dataclass(frozen=True, eq=False)
 class Sensor:
-    """y ↦ Φy, with any standardising of columns folded into Φ, after empty cells take `fill`."""
+    """y ↦ Φy, with any standardising of columns folded into Φ, after empty cells take `fill`.
 
-    phi: Floats | None = None
+    factors : the standardising, where Φ is not held whole to have it folded in.
+    """
+
+    phi: Floats | DrawnPhi | PartialPhi | None = None
     fill: Floats | None = None
+    factors: Floats | None = None
 
     @classmethod
     def fitted(cls, recipe: Recipe, samples: Array, labels: Ints) -> "Sensor":
@@ -105,9 +153,14 @@ class Sensor:
         if setting.dim is None:
             return sensor
         factors = inverse_spreads(samples) if setting.standardises_samples else np.ones(1)
+        if isinstance(recipe.phi, DrawnPhi):
+            return replace(sensor, phi=recipe.phi, factors=factors)
         if recipe.phi is not None:
             return replace(sensor, phi=recipe.phi * factors)
         centred = setting.scale in CENTRED or setting.projection == "lda"
+        if is_sparse(samples):
+            phi = learned_phi(setting.projection, samples, labels, setting.dim, factors, centred)
+            return replace(sensor, phi=phi)
         origin = samples.mean(axis=0, dtype=float) if centred else np.zeros(1)
 
         def prepare(rows: Array) -> Floats:
@@ -118,12 +171,17 @@ class Sensor:
         return replace(sensor, phi=lda_phi(samples, prepare, labels, setting.dim) * factors)
 
     def filled(self, samples: Array) -> Floats:
-        values = np.asarray(samples, dtype=float)
-        return values if self.fill is None else np.where(np.isnan(values), self.fill, values)
+        values = samples.astype(float, copy=False)
+        return values if self.fill is None else with_gaps_filled(values, self.fill)
 
     def __call__(self, samples: Array) -> Floats:
         if self.phi is None:
             return self.filled(samples)
+        if not isinstance(self.phi, np.ndarray):
+            rows = self.filled(as_sparse(samples))
+            return self.phi(rows if self.factors is None else times_columns(rows, self.factors))
+        if is_sparse(samples):
+            return np.asarray(self.filled(samples) @ self.phi.T)
         measurements = np.empty((len(samples), len(self.phi)))
         multiply: Callable[[Floats, Floats, Floats], object] = np.matmul
         columns = self.phi.T
@@ -136,8 +194,20 @@ class Sensor:
         return measurements
 
 
+def with_gaps_filled(samples: Array | Sparse, fill: Floats) -> Array | Sparse:
+    if not is_sparse(samples):
+        return np.where(np.isnan(samples), fill, samples)
+    rows = as_sparse(samples)
+    return with_values(rows, np.where(np.isnan(rows.data), fill[rows.indices], rows.data))
+
+
 def column_means(samples: Array) -> Floats:
     """Of the values that are there; 0 for a column that has none."""
+    if is_sparse(samples):
+        rows = as_sparse(samples)
+        gaps = np.isnan(rows.data)
+        totals = column_sums(rows, np.where(gaps, 0, rows.data))
+        return np.asarray(totals / np.maximum(len(rows) - column_sums(rows, gaps), 1))
     known = ~np.isnan(samples)
     totals = np.sum(samples, axis=0, where=known, dtype=float)
     return np.asarray(totals / np.maximum(known.sum(axis=0), 1))

@@ -1,11 +1,13 @@
 """Fitting a view, and spelling the methods in it."""
 
 import re
+from dataclasses import dataclass, replace
 
 from crdask.arrays import Array
 from crdask.layout import Layout
 from crdask.model.streams import stream
-from crdask.views.base import Transform, View
+from crdask.sparse_samples import held
+from crdask.views.base import Batch, Transform, View
 from crdask.views.registry import RAW, VIEWS
 
 
@@ -21,4 +23,16 @@ def method_and_view(spelling: str) -> tuple[str, str | None]:
 
 def fit_view(view: View, training: Array, layout: Layout, seed: int) -> Transform:
     """A view reads no labels, so it is fitted once on all the training samples, not by folds."""
-    return view.fit(training if view.learns else training[:0], layout, stream(seed, "view"))
+    training = held(training if view.learns else training[:0], layout.sparse)
+    return InForm(view.fit(training, layout, stream(seed, "view")), layout.sparse)
+
+
+@dataclass(frozen=True, eq=False)
+class InForm:
+    """A transform that gets its samples sparse or dense, as it was fitted, however they come."""
+
+    transform: Transform
+    sparse: bool
+
+    def __call__(self, batch: Batch) -> Array:
+        return self.transform(replace(batch, values=held(batch.values, self.sparse)))

@@ -14,6 +14,7 @@ from crdask.model.scaling import SCALING_ROWS
 from crdask.model.sensor import Recipe, check_dimension
 from crdask.model.viewing import fit_view
 from crdask.pipeline.resolved import Preview, Resolved
+from crdask.pipeline.sparse_jobs import suited
 from crdask.views.base import Batch
 from crdask.views.registry import NamedView
 
@@ -21,6 +22,7 @@ from crdask.views.registry import NamedView
 def learn_model(resolved: Resolved, known: TrainingSet, mapper: Mapper) -> tuple[Model, Evidence]:
     """The job has one setting and one combiner. The evidence is what its weights rest on."""
     job = resolved.job
+    known = replace(known, layout=suited(known.layout, resolved, len(known.units)))
     views = mapper(lambda view: _in_view(resolved, view, known), resolved.views_for(known.layout))
     members, (combiner, *others) = members_of(views), parse_combiners(job.combiner).values()
     if others or not combiner.chooses_from(members):
@@ -44,5 +46,5 @@ def _in_view(resolved: Resolved, view: NamedView, known: TrainingSet) -> ViewMod
     for candidate in candidates:
         if objection := candidate.method.objection(shape):
             raise InputError(f"candidate {candidate.spelling}: {objection}")
-    recipe = Recipe.drawn(setting, job.seed, 0, features.shape[1])
+    recipe = Recipe.drawn(setting, job.seed, 0, features.shape[1], sparse=known.layout.sparse)
     return ViewModel(view, transform, replace(training, samples=features), (recipe,), candidates)

@@ -11,6 +11,7 @@ from crdask.arrays import Array, Ints, batches
 from crdask.layout import Layout
 from crdask.readers.files import check_size
 from crdask.readers.samples import Rows, Samples
+from crdask.sparse_samples import Sparse, as_sparse, is_sparse, stacked
 
 BLOCK_BYTES = 2**25
 
@@ -120,7 +121,7 @@ class SparseRows:
     def of(cls, matrix: Any, place: str, limit: int | None) -> "SparseRows":
         n_rows, n_features = matrix.shape
         block = f"{place}: a block of samples with {n_features:,} features"
-        check_size(block, 8 * max(256 * n_features, n_rows), limit)
+        check_size(block, 8 * max(16 * n_features, n_rows), limit)
         return cls(matrix.tocsr().astype(np.uint8) if matrix.dtype == bool else matrix.tocsr())
 
     @property
@@ -134,6 +135,17 @@ class SparseRows:
 
     def __getitem__(self, rows: slice, /) -> Array:
         return np.asarray(self.matrix[rows].toarray())
+
+
+def sparse_rows(rows: Rows, part: slice) -> Sparse:
+    """A span of any rows as a sparse matrix. Dense ones are converted a block at a time."""
+    if isinstance(rows, SparseRows):
+        return as_sparse(rows.matrix[part])
+    if is_sparse(rows):
+        return rows[part]
+    start, stop, _ = part.indices(rows.shape[0])
+    blocks = batches(stop - start, BLOCK_BYTES // (rows.shape[1] * rows.dtype.itemsize))
+    return stacked([as_sparse(rows[start + each.start : start + each.stop]) for each in blocks])
 
 
 def subset(samples: Samples, chosen: Ints, limit: int | None) -> Samples:

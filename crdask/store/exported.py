@@ -1,4 +1,4 @@
-"""An exported model: a folder of JSON and .npy files, none of them a pickle."""
+"""An exported model: a folder of JSON, .npy and sparse .npz files, none of them a pickle."""
 
 import hashlib
 import io
@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 from pydantic import Field, ValidationError
 
 from crdask.arrays import Array
@@ -23,6 +24,8 @@ from crdask.model.fitting import Realization, Training
 from crdask.model.model import Model, TrainingSet, ViewModel
 from crdask.model.sensor import Recipe, Sensor, Setting
 from crdask.model.viewing import fit_view
+from crdask.model.wide_phi import DrawnPhi, PartialPhi
+from crdask.sparse_samples import Sparse, as_sparse, is_sparse, used_columns
 from crdask.store.choice import StoredBlend
 from crdask.store.records import Stored
 from crdask.views.base import Batch
@@ -97,10 +100,19 @@ def _suffix(place: int, view: NamedView) -> str:
     return "" if view.spelling == RAW.spelling else f"_{place}"
 
 
-def _npy(values: Array) -> bytes:
+def _file(name: str, values: Array) -> tuple[str, bytes]:
     buffer = io.BytesIO()
+    if is_sparse(values):
+        scipy.sparse.save_npz(buffer, values)
+        return f"{name}.npz", buffer.getvalue()
     np.save(buffer, values, allow_pickle=False)
-    return buffer.getvalue()
+    return f"{name}.npy", buffer.getvalue()
+
+
+def _phi_hashes(recipes: Iterable[Recipe]) -> Array | None:
+    """Of the Φ that are too wide to save, and are drawn again."""
+    hashes = [each.phi_hash() for each in recipes if isinstance(each.phi, DrawnPhi)]
+    return np.array(hashes, dtype=np.uint64) if hashes else None
 
 
 def _arrays(model: Model) -> Iterator[tuple[str, Array | None]]:
@@ -119,6 +131,11 @@ def _own(view: ViewModel) -> Iterator[tuple[str, Array | None]]:
     sensors = view.sensors()
     yield "features", view.training.samples if view.view.view.stored else None
     yield "fill", sensors[0].fill
+    yield "phi_hashes", _phi_hashes(view.recipes)
+    if isinstance(phi := sensors[0].phi, DrawnPhi | PartialPhi):
+        return
+    if phi is None and is_sparse(view.training.samples):  # its scaling acts in the span
+        return
     # The centre and the gain are for other programs: a refit finds the same again.
     fitted = [Realization(view.recipes[0], view.training, s).fit((), Log()) for s in sensors]
     scalings = [each.scaling for each in fitted]
@@ -135,7 +152,7 @@ def save_model(folder: Folder, card: Card, model: Model) -> None:
     earlier = Exported.open(folder).card.files if CARD in folder.children() else {}
     if others := folder.holds_others_files((CARD, *earlier)):
         raise InputError(f"{folder} holds other files ({others[0]}); give --out a new folder")
-    files = {f"{name}.npy": _npy(values) for name, values in _arrays(model) if values is not None}
+    files = dict(_file(name, values) for name, values in _arrays(model) if values is not None)
     for name in set(earlier) & set(folder.children()) - set(files):
         folder.delete(name)
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
@@ -181,7 +198,8 @@ class Exported:
 
     def load(self, mapper: Mapper) -> Model:
         card = self.card
-        samples, labels, rows = map(self._array, ("samples", "labels", "rows"))
+        samples = self._sparse("samples") if "samples.npz" in card.files else self._array("samples")
+        labels, rows = map(self._array, ("labels", "rows"))
         units, ids, groups, places = map(self._optional, ("units", "ids", "groups", "places"))
         training = Training(samples, labels, rows, len(card.classes))
         units = units_of(row_hashes(samples)) if units is None else units
@@ -191,30 +209,40 @@ class Exported:
 
     def _view(self, place: int, training: Training) -> ViewModel:
         card, (view, candidates) = self.card, self.restored[place]
-        names = (name + _suffix(place, view) for name in ("features", "fill", "phi"))
-        features, fill, phi = map(self._optional, names)
+        names = (name + _suffix(place, view) for name in ("features", "fill", "phi", "phi_hashes"))
+        features, fill, phi, hashes = map(self._optional, names)
         transform = fit_view(view.view, training.samples, card.layout, card.seed)
         features = transform(Batch(training.samples)) if features is None else features
         phis = [None] if phi is None else np.split(phi, len(card.realizations))
         setting = replace(card.setting, scale=card.views[place].scale)
         own = phi if setting.projection == "file" else None
-        return ViewModel(
-            view,
-            transform,
-            replace(training, samples=features),
-            tuple(
-                Recipe.drawn(setting, card.seed, n, features.shape[1], own)
-                for n in card.realizations
-            ),
-            candidates,
-            tuple(Sensor(each, fill) for each in phis),
+        recipes = tuple(
+            Recipe.drawn(setting, card.seed, n, features.shape[1], own, hashes is not None)
+            for n in card.realizations
         )
+        if hashes is not None:
+            for recipe in recipes:
+                recipe.expect(used_columns(as_sparse(features)))
+            if not np.array_equal(hashes, np.asarray(_phi_hashes(recipes))):
+                raise InputError(f"this machine draws another Φ than {self}; use the same NumPy")
+        # A Φ that was too wide to save is drawn or learned again.
+        saved = () if setting.dim and phi is None else tuple(Sensor(each, fill) for each in phis)
+        viewed = replace(training, samples=features)
+        return ViewModel(view, transform, viewed, recipes, candidates, saved)
 
     def _optional(self, name: str) -> Array | None:
         return self._array(name) if f"{name}.npy" in self.card.files else None
 
     def _array(self, name: str) -> Array:
-        content = self.folder.get(f"{name}.npy") or b""
-        if hashlib.sha256(content).hexdigest() != self.card.files.get(f"{name}.npy"):
-            raise InputError(f"{self.folder}/{name}.npy is missing or damaged; export it again")
-        return np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
+        return np.asarray(np.load(self._checked(f"{name}.npy"), allow_pickle=False))
+
+    def _sparse(self, name: str) -> Sparse:
+        rows = scipy.sparse.load_npz(self._checked(f"{name}.npz"))
+        rows.check_format()  # SciPy's kernels trust the indices
+        return as_sparse(rows)
+
+    def _checked(self, name: str) -> io.BytesIO:
+        content = self.folder.get(name) or b""
+        if hashlib.sha256(content).hexdigest() != self.card.files.get(name):
+            raise InputError(f"{self.folder}/{name} is missing or damaged; export it again")
+        return io.BytesIO(content)

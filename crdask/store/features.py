@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import xxhash
 
 from crdask.arrays import Array, Ints
 from crdask.layout import Layout
@@ -104,8 +103,13 @@ def recipe_of(
     """The recipe with its Φ, which if random is drawn again and checked against its hash."""
     own = None if cell.phi is None else store.matrix(cell.phi)
     setting = cell.setting_of(view.spelling)
-    recipe = Recipe.drawn(setting, store.identity.seed, realization, width, own)
-    if setting.random and recipe.phi is not None:
-        found = xxhash.xxh3_64_intdigest(recipe.phi.astype("<f4").data)
+    columns = store.used_columns() if setting.random and view.view.keeps_zeros else None
+    recipe = Recipe.drawn(
+        setting, store.identity.seed, realization, width, own, columns is not None
+    )
+    if columns is not None:
+        recipe.expect(columns)
+    if setting.random:
+        found = recipe.phi_hash()
         store.check_phi(cell.phi_name(view.spelling, width), realization, found, record)
     return recipe

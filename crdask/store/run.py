@@ -12,6 +12,7 @@ from crdask.errors import InputError, RunError
 from crdask.files import Folder
 from crdask.model.census import ROLES, Census, Role
 from crdask.model.splits import Split
+from crdask.sparse_samples import stacked
 from crdask.store.chunks import (
     METADATA,
     ChunkedArray,
@@ -21,6 +22,7 @@ from crdask.store.chunks import (
     unreadable,
 )
 from crdask.store.records import digest, read_record, sealed, write_record
+from crdask.store.sparse import StoredRows
 
 FORMAT = 2
 STORE = "residuals.zarr"
@@ -29,7 +31,10 @@ PAGE_BYTES = 2**20
 
 
 class Source(BaseModel):
-    """One input file's samples, known by their content."""
+    """One input file's samples, known by their content.
+
+    n_values : how many are not zero, if the samples are stored sparse.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -40,6 +45,15 @@ class Source(BaseModel):
     groups: str | None
     dtype: str
     page_rows: int
+    n_values: int | None = None
+
+    @property
+    def row_bytes(self) -> int:
+        """Of an average sample, as it is stored but before compression."""
+        size = np.dtype(self.dtype).itemsize
+        if self.n_values is None:
+            return self.n_features * size
+        return (size + 8) * self.n_values // self.n_rows + 8
 
     @property
     def n_pages(self) -> int:
@@ -180,12 +194,30 @@ class RunStore:
         chunks = (source.page_rows, source.n_features)
         return ChunkedArray(self.folder, f"data/{role}", chunks, source.dtype, compressed=True)
 
+    def sparse_samples(self, role: Role) -> StoredRows | None:
+        """In place of `samples`, for a file that is stored sparse."""
+        source = self.identity.sources[role]
+        if source.n_values is None:
+            return None
+        shape = source.n_rows, source.n_features
+        return StoredRows(self.folder, f"data/{role}", shape, source.n_values, source.dtype)
+
+    def used_columns(self) -> Ints | None:
+        """Those in which any sample has a value, if the samples are stored sparse."""
+        stored = filter(None, map(self.sparse_samples, self.identity.sources))
+        found = [each.used_columns() for each in stored]
+        return np.unique(np.concatenate(found)) if found else None
+
     def take(self, rows: Ints) -> Array:
         """The samples with these ascending numbers, which must be of one width."""
-        return np.concatenate([self.take_from(*each) for each in self.by_file(rows)])
+        samples: Array = stacked([self.take_from(*each) for each in self.by_file(rows)])
+        return samples
 
     def take_from(self, role: Role, rows: Ints) -> Array:
         """The samples with these ascending numbers in one file."""
+        if sparse := self.sparse_samples(role):
+            samples: Array = sparse.take(rows)
+            return samples
         pages, array = by_page(rows, self.identity.sources[role].page_rows), self.samples(role)
         return np.concatenate([array.read((page, 0))[lines] for page, lines in pages])
 
@@ -221,13 +253,15 @@ class RunStore:
         return {key: np.array(texts) for key, texts in (self.read(NAMES) or {}).items()}
 
     def data_keys(self) -> list[str]:
-        pages = [
-            self.samples(role).key((page, 0))
-            for role, source in self.identity.sources.items()
-            for page in range(source.n_pages)
-        ]
+        pages = [key for role in self.identity.sources for key in self._page_keys(role)]
         columns = [self._column(name).key((0,)) for name in ("labels", "units")]
         return [*pages, *columns, *self._matrix_keys()]
+
+    def _page_keys(self, role: Role) -> Iterator[str]:
+        if sparse := self.sparse_samples(role):
+            return sparse.chunk_keys()
+        array = self.samples(role)
+        return (array.key((page, 0)) for page in range(self.identity.sources[role].n_pages))
 
     def _matrix_keys(self) -> Iterator[str]:
         for name in self.folder.children("matrices"):

@@ -52,6 +52,7 @@ class View(BaseModel):
     revision: ClassVar[int] = 1  # raise it when the view's features change
     learns: ClassVar[bool] = False  # `fit` reads the training samples
     stored: ClassVar[bool] = False  # costly, or needs the cube: computed once for a run
+    keeps_zeros: ClassVar[bool] = False  # it takes sparse samples, and gives sparse features
     scale: ClassVar[str] = "auto"  # what `--scale auto` means for these features
 
     @classmethod
@@ -89,6 +90,7 @@ class Raw(View):
     """The samples as they are."""
 
     name: ClassVar[str] = "raw"
+    keeps_zeros: ClassVar[bool] = True
 
     def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
         return _as_read

@@ -7,20 +7,28 @@ import numpy as np
 
 from crdask.arrays import Array, Floats, Ints, batches
 from crdask.layout import Layout
+from crdask.sparse_samples import WIDE, is_sparse
 from crdask.views.base import InSteps, Transform, View
+from crdask.views.sparse_ranks import SparseRanking
 
 MAX_QUANTILES = 1024
 BATCH_CELLS = 2**20
 
 
 class Ranks(View):
-    """Each value as the share of its column's training values that lie below it."""
+    """Each value as the share of its column's training values that lie below it.
+
+    In a wide table, sparse or not, the share of zero is taken off, so that zero stays zero.
+    """
 
     name: ClassVar[str] = "ranks"
     learns: ClassVar[bool] = True
+    keeps_zeros: ClassVar[bool] = True
     scale: ClassVar[str] = "centre"
 
     def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+        if is_sparse(training):
+            return SparseRanking.fitted(training, MAX_QUANTILES)
         quantiles = np.empty((training.shape[1], min(len(training), MAX_QUANTILES)))
         counts = np.empty(len(quantiles), dtype=np.int64)
         for columns in batches(len(quantiles), BATCH_CELLS // len(training)):
@@ -38,7 +46,10 @@ class Ranking:
     def __call__(self, rows: Array) -> Floats:
         from crdask.solvers.ranks import midranks
 
-        return midranks(np.array(rows, dtype=float, order="C"), self.quantiles, self.counts)
+        ranks = midranks(np.array(rows, dtype=float, order="C"), self.quantiles, self.counts)
+        if len(self.counts) > WIDE:
+            ranks -= midranks(np.zeros((1, len(self.counts))), self.quantiles, self.counts)
+        return ranks
 
 
 def _quantiles(columns: Array) -> tuple[Floats, Ints]:

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from crdask.arrays import Array, Floats
+from crdask.arrays import Array, Bools, Floats
 from crdask.methods.coding import sparsity_concentration
 from crdask.model.cross_fitting import Mapper, in_turn
 from crdask.model.model import Classifier, Model
+from crdask.model.sensor import with_gaps_filled
 from crdask.pipeline.execution.workers import Handle
 from crdask.pipeline.options import Labelling
 from crdask.pipeline.predict.new_data import Unread
 from crdask.pipeline.predict.selection import Selected
 from crdask.pipeline.values import check_values
+from crdask.sparse_samples import Sparse, is_sparse, row_sums
 from crdask.store.exported import Exported
 from crdask.store.predictions import Predictions
 from crdask.views.base import Batch
@@ -100,13 +102,14 @@ def label_block(block: Block) -> bool:
     stamp = _stamp(batch)
     if predictions.holds(block.number, stamp):
         return False
-    empty, values = np.asarray(np.isnan(batch.values).all(axis=1)), batch.values
+    empty, values = _empty_rows(batch.values), batch.values
     if labeller.fill is not None:
-        values = np.where(np.isnan(values), labeller.fill, values)
+        values = with_gaps_filled(values, labeller.fill)
     imputes = labeller.model.shared.card.setting.impute and not labeller.options.measured
     mend = None if labeller.options.measured else "use --impute"
     check_values(labeller.source, block.start, values, imputes or empty[:, None], mend)
     columns, present = predictions.blank(len(values)), np.flatnonzero(~empty)
+    labeller.classifiers()[0].model.expect(values)
     for rows in (present[part] for part in labeller.classifiers()[0].parts(len(present))):
         places = None if batch.places is None else batch.places[rows]
         found = labeller.columns(Batch(values[rows], places, batch.cube))
@@ -116,9 +119,17 @@ def label_block(block: Block) -> bool:
     return True
 
 
+def _empty_rows(rows: Array | Sparse) -> Bools:
+    if not is_sparse(rows):
+        return np.asarray(np.isnan(rows).all(axis=1))
+    return np.asarray(row_sums(rows, np.isnan(rows.data)) == rows.shape[1])
+
+
 def _stamp(batch: Batch) -> int:
-    content = xxhash.xxh3_64(batch.values.dtype.str.encode())
-    for values in (batch.values, batch.places, batch.cube):
+    rows: Sparse = batch.values
+    content = xxhash.xxh3_64(rows.dtype.str.encode())
+    vectors = (rows.data, rows.indices, rows.indptr) if is_sparse(rows) else (rows,)
+    for values in (*vectors, batch.places, batch.cube):
         if values is not None:
             content.update(np.ascontiguousarray(values[:]).data)
     return content.intdigest()

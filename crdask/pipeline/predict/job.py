@@ -18,6 +18,7 @@ from crdask.pipeline.predict.blocks import Block, Labeller, label_block, sharing
 from crdask.pipeline.predict.new_data import Unread, check_ranges, read_new
 from crdask.pipeline.predict.selection import Opened
 from crdask.readers.samples import Samples
+from crdask.sparse_samples import is_sparse
 from crdask.store.maps import is_map, map_pieces
 from crdask.store.own_files import OutputFile
 from crdask.store.predictions import Predictions
@@ -53,6 +54,7 @@ def predict_labels(
         )
     if not job.extrapolate:
         check_ranges(samples, model, job)
+    model.expect(samples.rows)
     labeller = _labeller(opened, samples, out, job)
     predictions = labeller.predictions.shared
     predictions.check_place()
@@ -114,7 +116,8 @@ def _block_rows(samples: Samples, opened: Opened) -> int:
     n_samples, n_features = samples.rows.shape
     if samples.layout.image_shape and any(each.view.view.stored for each in opened.model.views):
         return ENCODED_ROWS
-    width = max(n_features * samples.rows.dtype.itemsize, 8 * len(opened.source.card.classes))
+    row_bytes = 0 if is_sparse(samples.rows) else n_features * samples.rows.dtype.itemsize
+    width = max(row_bytes, 8 * len(opened.source.card.classes))
     return max(min(int(np.clip(n_samples // 32, *BLOCK_ROWS)), BLOCK_BYTES // width), 1)
 
 

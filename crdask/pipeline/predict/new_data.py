@@ -1,6 +1,6 @@
 """Data to label: read as the training data was, and checked against it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from crdask.model.sensor import column_means
 from crdask.pipeline.options import PredictJob
 from crdask.readers import read_unlabelled
 from crdask.readers.options import ReadOptions
+from crdask.readers.rows import SparseRows
 from crdask.readers.samples import Rows, Samples
 from crdask.scenes import Cube
+from crdask.sparse_samples import as_sparse, is_sparse, stacked, used_columns
 from crdask.store.exported import Card
 from crdask.views.base import Batch
 from crdask.views.images import ImageView
@@ -38,6 +40,8 @@ def read_new(data: object, job: PredictJob, card: Card, model: Model) -> Samples
             f"{samples.source} is not a scene, and this model looks at each pixel's neighbours; "
             "for single spectra, take the run's --method stack@raw"
         )
+    if card.layout.sparse and isinstance(samples.rows, SparseRows):
+        return replace(samples, rows=as_sparse(samples.rows.matrix))
     return samples
 
 
@@ -59,6 +63,11 @@ def check_ranges(samples: Samples, model: Model, job: PredictJob) -> None:
     known, new = training[evenly(len(training), count)], _some_rows(samples.rows, count)
     if job.measured:
         known = np.hstack([sensor(known) for sensor in view.sensors()])
+    columns: Ints = np.arange(known.shape[1])
+    if is_sparse(known):  # the columns that are zero in both tell nothing
+        known, new = as_sparse(known), as_sparse(new)
+        columns = np.union1d(used_columns(known), used_columns(new))
+        known, new = known[:, columns].toarray(), new[:, columns].toarray()
     new, setting = new[~np.isnan(new).all(axis=1)], view.recipes[0].setting
     # A model for a noisy sensor expects what it never saw in training.
     if setting.noise or not len(new) or len(known) < 2 or not np.isfinite(np.nansum(new**2)):
@@ -66,7 +75,8 @@ def check_ranges(samples: Samples, model: Model, job: PredictJob) -> None:
     new, known = (np.where(np.isnan(rows), column_means(known), rows) for rows in (new, known))
     layout = model.known.layout
     table = not (layout.image_shape or job.measured)
-    names = layout.feature_names or [f"feature {n + 1}" for n in range(layout.n_features)]
+    given = layout.feature_names if table else None
+    names = [given[n] if given else f"feature {n + 1}" for n in columns.tolist()]
     for scale in {_sensitivity(each, table) for each in model.views}:
         if seen := far_outside(new, known, scale, names if table else None):
             raise InputError(
@@ -94,7 +104,8 @@ def _some_rows(rows: Rows, count: int) -> Floats:
     runs = [
         rows[start : start + size] for start in starts[evenly(len(starts), COMPARED_RUNS)].tolist()
     ]
-    return np.concatenate(runs).astype(float)
+    found: Floats = stacked(runs).astype(float)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +124,8 @@ class Unread:
         return cls(samples.rows, part, samples.cube if reach else None, places, reach)
 
     def read(self) -> Batch:
-        values = np.ascontiguousarray(self.rows[self.part])
+        values = self.rows[self.part]
+        values = values if is_sparse(values) else np.ascontiguousarray(values)
         if self.cube is None:
             return Batch(values)
         places = self.places

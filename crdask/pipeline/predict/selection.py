@@ -11,6 +11,7 @@ from crdask.errors import InputError, unknown
 from crdask.model.cross_fitting import Mapper
 from crdask.model.fitting import Training
 from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_evidence
+from crdask.model.span import check_span
 from crdask.model.viewing import in_view
 from crdask.pipeline.options import Choosing
 from crdask.store.choice import Choice, SettingChoice, StoredBlend, best_setting
@@ -61,6 +62,8 @@ class Selected:
         store, card = self.store, self.card
         training = training_of(store, self.rows())
         rows, n_named = training.rows, store.identity.sources["train"].n_rows
+        if card.layout.n_used and card.setting.in_span:
+            check_span(len(rows), card.layout.n_used, "use --rows split")
         # Rows of a validation file, which --refit adds, have no stored names.
         names = {
             key: np.append(texts, "")[np.minimum(rows, n_named)]

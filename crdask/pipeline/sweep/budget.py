@@ -1,9 +1,8 @@
 """What a sweep will take, and the refusal of one that cannot fit."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
 from tqdm import tqdm
 
 from crdask.errors import InputError
@@ -43,14 +42,15 @@ class Budget:
         candidates: Mapping[str, Candidate],
     ) -> "Budget":
         sources = survey.store.identity.sources
-        sizes = {role: s.n_features * np.dtype(s.dtype).itemsize for role, s in sources.items()}
+        sizes = {role: source.row_bytes for role, source in sources.items()}
+        n_used = survey.plan.layout.n_used
         cells = zip(survey.plan.cells, shapes, strict=True)
         return cls(
             tasks=sum(share.n_tasks() for share in planned),
             blocks_to_compute=survey.count(State.MISSING, State.DAMAGED, State.FAILED),
             blocks_done=survey.count(State.DONE),
             task_memory=max(
-                _task_memory(cell, view, shape, candidates, sizes["train"])
+                _task_memory(cell, view, shape, candidates, sizes["train"], n_used)
                 for cell, by_view in cells
                 for view, shape in by_view.items()
             ),
@@ -81,15 +81,24 @@ class Budget:
 
 
 def _task_memory(
-    cell: Cell, view: str, shape: Shape, candidates: Mapping[str, Candidate], row_bytes: int
+    cell: Cell,
+    view: str,
+    shape: Shape,
+    candidates: Mapping[str, Candidate],
+    row_bytes: int,
+    n_used: int | None,
 ) -> int:
     n_atoms, n_classes, setting = shape.n_atoms, len(shape.class_sizes), cell.setting_of(view)
-    numbers = 3 * n_atoms * shape.n_features + WORKING_ARRAYS * BATCH_CELLS
-    numbers += 2 * (setting.dim or 0) * shape.n_raw_features
-    if setting.learns_to_measure or view in cell.views:
-        numbers += n_atoms * shape.n_raw_features
-    if setting.projection in LEARNED:
-        numbers += 4 * min(n_atoms, shape.n_raw_features) ** 2
+    if n_used is None:
+        numbers = 2 * (setting.dim or 0) * shape.n_raw_features
+        if setting.learns_to_measure or view in cell.views:
+            numbers += n_atoms * shape.n_raw_features
+        if setting.projection in LEARNED:
+            numbers += 4 * min(n_atoms, shape.n_raw_features) ** 2
+    else:
+        numbers = setting.sparse_footprint(shape, n_used) + n_atoms * row_bytes
+        shape = replace(shape, n_features=setting.dim or min(n_atoms, n_used))
+    numbers += 3 * n_atoms * shape.n_features + WORKING_ARRAYS * BATCH_CELLS
     numbers += footprint(
         (candidates[entry.spelling] for entry in cell.entries if entry.view == view), shape
     )

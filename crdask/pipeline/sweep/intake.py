@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,29 +14,39 @@ from crdask.model.census import (
     ROLES,
     Census,
     Role,
+    dense_row_hashes,
     encode_labels,
     row_hashes,
     sorted_names,
     units_of,
 )
+from crdask.pipeline.resolved import Resolved
+from crdask.pipeline.sparse_jobs import suited
 from crdask.pipeline.values import check_values
+from crdask.readers.rows import SparseRows, sparse_rows
 from crdask.readers.samples import Dataset, Samples
+from crdask.sparse_samples import Sparse, is_sparse, n_used_if_sparse, stacked
 from crdask.store.records import digest
 from crdask.store.run import PAGE_BYTES, Identity, RunStore, Source
 from crdask.store.scenes import SceneArray
 from crdask.views.base import Batch
 
 READ_BYTES = 2**23
+# Up to so many cells, sparse samples are known by the same digest as dense ones. Past it,
+# hashing the zeros would take more than some seconds.
+MAX_HASHED_CELLS = 2**34
 
 
 def rows_in(samples: Samples, n_bytes: int) -> int:
+    if is_sparse(samples.rows):
+        return samples.rows.shape[0]
     return max(n_bytes // (samples.rows.shape[1] * samples.rows.dtype.itemsize), 1)
 
 
 def content_hashes(samples: Samples, impute: bool) -> Ints:
     hashes = np.empty(samples.rows.shape[0], dtype="<u8")
     for part in batches(len(hashes), rows_in(samples, READ_BYTES)):
-        rows = np.asarray(samples.rows[part])
+        rows = samples.rows[part]
         check_values(samples.source, part.start, rows, impute)
         hashes[part] = row_hashes(rows)
     return hashes
@@ -61,6 +71,7 @@ class Intake:
     @classmethod
     def of(cls, dataset: Dataset, seed: int, impute: bool) -> "Intake":
         parts = {role: part for role in ROLES if (part := getattr(dataset, role)) is not None}
+        parts = _kept_sparse(parts)
         names = sorted_names(_labels(dataset.train))
         _check_classes(dataset.train, names)
         others = {name for part in parts.values() for name in np.unique(_labels(part)).tolist()}
@@ -79,6 +90,15 @@ class Intake:
         )
         identity = Identity(seed=seed, sources=sources, names=census.names, n_classes=len(names))
         return cls(dataset.name, parts, joined, census, identity)
+
+    def suited_to(self, resolved: Resolved) -> "Intake":
+        """With the layout in which the job works: sparse, unless it needs the columns."""
+        job, train = resolved.job, self.parts["train"]
+        limits = filter(None, [max(job.train_per_class, default=0), job.limit_per_class])
+        sizes = self.census.class_sizes(self.census.rows_of("train"))
+        n_samples = int(np.minimum(sizes, min(limits, default=sizes.max())).sum())
+        train = replace(train, layout=suited(train.layout, resolved, n_samples))
+        return replace(self, parts=self.parts | {"train": train})
 
     @property
     def layout(self) -> Layout:
@@ -103,7 +123,7 @@ class Intake:
         groups = np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1)
         values = [train.rows[int(g[0]) : int(g[-1]) + 1][g - g[0]] for g in groups]
         places = None if train.places is None else train.places[rows]
-        return Batch(np.concatenate(values), places, train.cube)
+        return Batch(stacked(values), places, train.cube)
 
     def repeats(self, rows: Ints, among: Ints) -> int:
         """How many of `rows` have the very features of one of `among`."""
@@ -114,19 +134,25 @@ class Intake:
         store.save_census(self.census)
         store.save_names(self.parts["train"].ids, self.parts["train"].groups)
         for role, part in self.parts.items():
-            source, array = store.identity.sources[role], store.samples(role)
-            array.describe({f"{role}_row": source.n_rows, f"{role}_feature": source.n_features})
             if part.places is not None:
                 self.places[role].save(store, part.places)
             if with_cubes and part.cube is not None:
                 self.cubes[role].save(store, part.cube)
-            hashes = self.hashes[self.census.rows_of(role)]
-            for page, rows in enumerate(batches(source.n_rows, source.page_rows)):
-                if not array.holds((page, 0)):
-                    values = np.asarray(part.rows[rows])
-                    if not np.array_equal(row_hashes(values), hashes[rows]):
-                        raise InputError(f"{part.source} changed while it was being read")
-                    array.write((page, 0), values)
+            if sparse := store.sparse_samples(role):
+                sparse.save(sparse_rows(part.rows, slice(None)))
+            else:
+                self._copy_pages(store, role)
+
+    def _copy_pages(self, store: RunStore, role: Role) -> None:
+        part, source, array = self.parts[role], store.identity.sources[role], store.samples(role)
+        array.describe({f"{role}_row": source.n_rows, f"{role}_feature": source.n_features})
+        hashes = self.hashes[self.census.rows_of(role)]
+        for page, rows in enumerate(batches(source.n_rows, source.page_rows)):
+            if not array.holds((page, 0)):
+                values = part.rows[rows]
+                if not np.array_equal(row_hashes(values), hashes[rows]):
+                    raise InputError(f"{part.source} changed while it was being read")
+                array.write((page, 0), np.asarray(values))
 
     def description(self) -> Iterator[str]:
         for role, part in self.parts.items():
@@ -151,6 +177,21 @@ class Intake:
                     f"  {int(sizes[self.census.n_classes :].sum()):,} samples have a label that "
                     f"training never saw ({', '.join(unseen[:5])}); they count as wrong."
                 )
+
+
+def _kept_sparse(parts: dict[Role, Samples]) -> dict[Role, Samples]:
+    """If the training samples stay sparse, every part is held so, but for measurements."""
+    rows, layout = parts["train"].rows, parts["train"].layout
+    n_used = n_used_if_sparse(rows.matrix) if isinstance(rows, SparseRows) else None
+    if n_used is None or layout.image_shape:
+        return parts
+    sparse = {
+        role: replace(part, rows=sparse_rows(part.rows, slice(None)))
+        for role, part in parts.items()
+        if not part.layout.measured
+    }
+    layout = replace(layout, n_used=n_used)
+    return parts | sparse | {"train": replace(sparse["train"], layout=layout)}
 
 
 def _labels(samples: Samples) -> Texts:
@@ -179,7 +220,10 @@ def _groups(parts: dict[Role, Samples]) -> Array | None:
 
 
 def _source(samples: Samples, hashes: Ints) -> Source:
-    dtype = samples.rows.dtype
+    rows: Sparse = samples.rows
+    dtype, sparse = rows.dtype, is_sparse(rows)
+    if sparse and rows.shape[0] * rows.shape[1] <= MAX_HASHED_CELLS:
+        hashes = dense_row_hashes(rows)
     return Source(
         n_rows=len(hashes),
         n_features=samples.rows.shape[1],
@@ -188,4 +232,5 @@ def _source(samples: Samples, hashes: Ints) -> Source:
         groups=None if samples.groups is None else _text_digest(samples.groups),
         dtype="float64" if dtype.itemsize > 8 else "uint8" if dtype.kind == "b" else dtype.name,
         page_rows=min(rows_in(samples, PAGE_BYTES), len(hashes)),
+        n_values=rows.nnz if sparse else None,
     )

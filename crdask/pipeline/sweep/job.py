@@ -81,7 +81,7 @@ class Sweep:
             dataset = demo_digits()
         else:
             dataset = read_dataset(job.train, job.validation, job.test, job, test_width=width)
-        intake = Intake.of(dataset, job.seed, job.impute)
+        intake = Intake.of(dataset, job.seed, job.impute).suited_to(resolved)
         folder = open_folder(job.out or f"runs/{intake.name}-{intake.identity.fingerprint[:8]}")
         planner = Planner(resolved, intake, RunStore.claim(folder, intake.identity))
         plan = planner.plan()

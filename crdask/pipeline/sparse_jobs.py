@@ -1,0 +1,39 @@
+"""Whether a job can keep its sparse samples sparse, and the refusal of one that is too large."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from crdask.layout import Layout
+from crdask.model.sensor import Setting
+from crdask.model.span import check_span
+from crdask.pipeline.resolved import Resolved
+from crdask.pipeline.values import check_dense
+
+
+def suited(layout: Layout, resolved: Resolved, n_samples: int) -> Layout:
+    """The layout in which the job works on so many training samples."""
+    if layout.n_used is None:
+        return layout
+    if need := next(_needs_of_columns(resolved, layout), None):
+        check_dense(n_samples, layout.n_features, need)
+        return replace(layout, n_used=None)
+    if any(Setting(projection=name).in_span for name in resolved.job.projections):
+        mend = "use --projection pca --dim 300, or fewer samples with --train-per-class"
+        check_span(n_samples, layout.n_used, mend)
+    return layout
+
+
+def _needs_of_columns(resolved: Resolved, layout: Layout) -> Iterator[str]:
+    """The parts of the job that only dense samples will do for."""
+    job = resolved.job
+    unprojected, projected = "none" in job.projections, set(job.projections) != {"none"}
+    for view in resolved.views_for(layout):
+        if not view.view.keeps_zeros:
+            yield f"the view {view.spelling}"
+    for candidate in (each.candidate for each in resolved.named):
+        if unprojected and candidate.method.needs_columns:
+            yield f"without a --dim, {candidate.spelling}"
+        if projected and candidate.method.needs_full:
+            yield candidate.spelling
+    if unprojected and any([*job.noise, *job.bits]):
+        yield "without a --dim, --noise or --bits"
