@@ -101,6 +101,8 @@ class Resolved:
         """A view's distinct candidates, each with whether it is blended."""
         table = layout.image_shape is None and layout.scene is None
         default = [] if self.job.candidate else self.default_pool(shape, view.view.name, table)
+        if layout.sparse and shape.n_features >= shape.n_raw_features:
+            default = [each for each in default if not each.method.needs_columns]
         own = [each for each in self.named if (each.view or view).identity == view.identity]
         first: dict[str, tuple[Candidate, bool]] = {}
         for each in [*(Named(candidate, view, True) for candidate in default), *own]:
