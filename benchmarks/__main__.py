@@ -2,7 +2,7 @@
 
 import click
 
-from benchmarks import growth, memory, reading, scheduling, solvers, sweeps
+from benchmarks import growth, memory, reading, scheduling, solvers, sparse, sweeps
 from benchmarks.measure import hardware, table
 
 PARTS = {
@@ -11,6 +11,7 @@ PARTS = {
     "reading": lambda: table(reading.run()),
     "growth": growth.report,
     "memory": memory.report,
+    "sparse": sparse.report,
     "scheduling": scheduling.report,
 }
 

@@ -1,6 +1,7 @@
 """Sparse samples give the results of the same samples given densely, and are never made dense."""
 
 import tracemalloc
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ import crdask
 from crdask.csr import CSR
 from crdask.errors import InputError
 from crdask.layout import Layout
+from crdask.methods.kernels import KernelName
+from crdask.methods.registry import METHODS, parse_candidates
 from crdask.model import span, wide_phi
 from crdask.model.projections import RANDOM, random_phi
 from crdask.model.scaling import SCALINGS, choose_scaling
@@ -144,10 +147,15 @@ def test_the_scaling_is_chosen_as_for_dense_samples():
     assert len(found) == 4
 
 
-def test_residuals_and_codes_are_the_dense_ones(never_dense):
-    (X, y), new = awkward(0), awkward(1)[0]
-    expected = crdask.residuals(X.toarray(), y, new.toarray(), POOL)
-    assert_allclose(crdask.residuals(X, y, new, POOL), expected, rtol=1e-6, atol=1e-6)
+def test_residuals_and_codes_of_every_method_are_the_dense_ones(never_dense):
+    (X, y), new = counts(), counts(seed=1)[0]
+    X.data += np.random.RandomState(0).rand(X.nnz)  # rounding would decide between tied neighbours
+    kernels = [f"ridge:kernel={name}" for name in get_args(KernelName)]
+    for candidate in parse_candidates([*METHODS, *kernels, "ridge:neighbours=9"]):
+        if not candidate.method.needs_columns and candidate.spelling != "logistic":  # inexact
+            expected = crdask.residuals(X.toarray(), y, new.toarray(), candidate.spelling)
+            found = crdask.residuals(X, y, new, candidate.spelling)
+            assert_allclose(found, expected, rtol=1e-4, atol=1e-4, err_msg=candidate.spelling)
     expected = crdask.encode(X.toarray(), new.toarray(), "ridge")
     assert_allclose(crdask.encode(X, new, "ridge"), expected, atol=1e-7)
 

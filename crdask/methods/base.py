@@ -76,7 +76,7 @@ class Method(BaseModel):
     @property
     def needs_columns(self) -> bool:
         """Whether its scores depend on more than the samples' inner products."""
-        return self.by_column or getattr(self, "omega", None) is not None
+        return self.by_column
 
     @property
     def given(self) -> list[Given]:
@@ -127,6 +127,10 @@ class Representation(Method):
     @property
     def needs_full(self) -> bool:
         return self.residual == "full"
+
+    @property
+    def needs_columns(self) -> bool:
+        return self.by_column or self.omega is not None or self.kernel == "manhattan"
 
     def footprint(self, shape: Shape) -> int:
         if self.needs_full:
