@@ -7,10 +7,12 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints, squared_norms
-from crdask.methods.axes import Axes, exact_axes, quick_axes
+from crdask.arrays import Bools, Floats, Ints, squared_norms
+from crdask.methods.axes import Axes, descending_eigh, exact_axes, quick_axes
 
 T = TypeVar("T")
+
+MIN_REMAINDER = 0.1  # a smaller share of a moment would lose digits to the subtraction
 
 
 def squared_distances(left: Floats, right: Floats) -> Floats:
@@ -39,11 +41,13 @@ class Queries:
     energy : (n_queries,), each query's squared length, counting any part that lies outside the
         coordinates in `features`.
     full : the samples before projection, for candidates that measure residuals there.
+    among : where the queries are atoms themselves, their dictionary and their places in it.
     """
 
     features: Floats
     energy: Floats
     full: Floats | None = None
+    among: "tuple[Dictionary, Ints] | None" = None
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
@@ -124,14 +128,44 @@ class Dictionary:
         """Build something once per fit. Derived dictionaries use one memo, emptied afterwards."""
         return _remembered(self.memo, (self, key), build)
 
+    def without(self, left: Bools) -> "Dictionary":
+        """The dictionary of the other atoms, a `fold` of this one, which must have no `full`."""
+        kept = np.flatnonzero(~left)
+        bounds = np.searchsorted(kept, self.bounds)
+        rest = replace(self, atoms=self.atoms[kept], bounds=bounds, rows=self.rows[kept], memo={})
+        rest.shared("fold", lambda: Fold(self, left))
+        return rest
+
+    @property
+    def fold(self) -> "Fold | None":
+        """No derived dictionary has one, so what follows a step that reads labels is refitted."""
+        return self.memo.get((self, "fold"))
+
+    @property
+    def whole(self) -> "Dictionary":
+        return self.fold.whole if self.fold else self
+
     def products(self) -> Floats:
         """ΨᵀΨ, (n_atoms, n_atoms)."""
         return self.shared("products", lambda: self.atoms @ self.atoms.T)
 
-    def distances(self) -> Floats:
-        """Squared, between every two atoms."""
-        energies = self.products().diagonal()
-        return self.shared("distances", lambda: distances_from(self.products(), energies, energies))
+    def moment(self, label: int | None = None) -> Floats:
+        """ΨΨᵀ, (n_features, n_features), of one class or of all. A fold subtracts what it lacks."""
+
+        def build() -> Floats:
+            if fold := self.fold:
+                whole, part = fold.whole.moment(label), fold.whole._part(label)
+                left = fold.whole.atoms[part][fold.left[part]]
+                rest = whole - left.T @ left
+                if rest.trace() >= MIN_REMAINDER * whole.trace():
+                    return rest
+            rows = self.atoms[self._part(label)]
+            return rows.T @ rows
+
+        return self.shared(("moment", label), build)
+
+    def _part(self, label: int | None) -> slice:
+        return slice(None) if label is None else slice(*self.bounds[label : label + 2])
 
     def axes(self, eps: float = 0.0) -> Axes:
         """The whole dictionary's axes, accurate enough to invert after adding `eps`."""
@@ -143,23 +177,27 @@ class Dictionary:
     def _quick_axes(self) -> Axes:
         """With very many atoms, the sum of the classes' moments saves a pass over them."""
         n_atoms, n_features = self.atoms.shape
-        n_atoms, n_features = self.atoms.shape
         if n_atoms < 16 * n_features * len(self.classes):
-            return quick_axes(self.atoms)
-        factors = [axes.rows() for axes in self._by_class(quick_axes)]
-        return quick_axes(np.vstack(factors))
+            return self._quick_axes_of(None)
+        return quick_axes(np.vstack([axes.rows() for axes in self._quick_class_axes()]))
 
-    def _by_class(self, decompose: Callable[[Floats], Axes]) -> tuple[Axes, ...]:
-        return self.shared(
-            decompose, lambda: tuple(decompose(self.atoms[part]) for part in self.classes)
-        )
+    def _quick_axes_of(self, label: int | None) -> Axes:
+        rows = self.atoms[self._part(label)]
+        tall = len(rows) >= rows.shape[1]
+        return descending_eigh(self.moment(label)) if tall else quick_axes(rows)
+
+    def _quick_class_axes(self) -> tuple[Axes, ...]:
+        labels = range(len(self.bounds) - 1)
+        return self.shared("quick class axes", lambda: tuple(map(self._quick_axes_of, labels)))
 
     def class_axes(self, rank: int | None = None, eps: float = 0.0) -> tuple[Axes, ...]:
         """Each class's axes, accurate down to `rank`, or to values small beside `eps`."""
-        quick = self._by_class(quick_axes)
+        quick = self._quick_class_axes()
         if all(axes.resolves(rank, eps) for axes in quick):
             return quick
-        return self._by_class(exact_axes)
+        return self.shared(
+            "exact class axes", lambda: tuple(exact_axes(self.atoms[part]) for part in self.classes)
+        )
 
     def before_projection(self) -> "Dictionary":
         full = self.full
@@ -168,6 +206,17 @@ class Dictionary:
         return self.shared(
             "full", lambda: replace(self, atoms=full, full=None, lifted=False, lens=_FullLens())
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A dictionary as the `whole` less the atoms that are `left` out.
+
+    A closed form reuses the whole's work, and gives those atoms coefficients of zero.
+    """
+
+    whole: Dictionary
+    left: Bools
 
 
 class _FullLens(Lens):

@@ -1,5 +1,6 @@
 """Kernels, and the coordinates in which a kernel method is the linear one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, cast
 
@@ -22,6 +23,7 @@ MAX_LANDMARKS = 1500
 MIN_LANDMARKS = 128
 MAX_FEATURE_CELLS = 2**26  # 512 MB of coordinates
 SPAN_CUTOFF = 1e-12
+STRIP_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Kernel:
     def fitted(
         cls, dictionary: Dictionary, name: KernelName, gamma: float, degree: int
     ) -> "Kernel":
+        """A fold takes the scale of its whole, which reads no label."""
+        dictionary = dictionary.whole
         if name == "linear":
             return cls(name)
         if name == "poly":
@@ -58,20 +62,29 @@ class Kernel:
         exponent = -self.gamma * (np.sqrt(base) if self.name == "laplacian" else base)
         return np.exp(exponent, out=exponent)
 
+    def trace(self, atoms: Floats) -> float:
+        """Of the atoms' Gram matrix."""
+        by_products = self.name in ("linear", "poly")
+        return float(self.of(squared_norms(atoms)).sum()) if by_products else len(atoms)
+
     def __call__(self, left: Floats, right: Floats) -> Floats:
         if self.name == "manhattan":
             return self.of(manhattan(left, right))
         return self.of(squared_distances(left, right) if self.radial else left @ right.T)
 
 
+LINEAR = Kernel("linear")
+
+
 def median_squared_distance(dictionary: Dictionary) -> float:
     """The median over pairs of distinct atoms, of at most 1,000 evenly spaced ones."""
     atoms, chosen = dictionary.atoms, evenly(len(dictionary.atoms), 1000)
     if len(atoms) <= max(atoms.shape[1], len(chosen)):  # other candidates need these too
-        distances = dictionary.distances()[np.ix_(chosen, chosen)]
+        products = dictionary.products()[chosen][:, chosen]
+        distances = distances_from(products, products.diagonal(), products.diagonal())
     else:
         distances = squared_distances(atoms[chosen], atoms[chosen])
-    pairs = distances[np.triu_indices(len(chosen), 1)]
+    pairs = distances[~np.tri(len(chosen), dtype=bool)]
     pairs = pairs[pairs > 1e-12 * squared_norms(atoms).max()]
     return float(np.median(pairs)) if len(pairs) else 1.0
 
@@ -80,6 +93,11 @@ def manhattan(left: Floats, right: Floats) -> Floats:
     from crdask.solvers.manhattan import manhattan_distances
 
     return manhattan_distances(np.ascontiguousarray(left), np.ascontiguousarray(right))
+
+
+def manhattan_within(dictionary: Dictionary) -> Floats:
+    atoms = dictionary.atoms
+    return dictionary.shared("manhattan distances", lambda: manhattan(atoms, atoms))
 
 
 def median_manhattan(dictionary: Dictionary) -> float:
@@ -119,7 +137,7 @@ class Anchors:
         return cls(dictionary.lens, points, squared_norms(points))
 
     def products(self, queries: Queries) -> Floats:
-        return queries.shared(self, lambda: self.lens(queries).features @ self.points.T)
+        return self._compared(queries, Dictionary.products, lambda rows: rows @ self.points.T)
 
     def distances(self, queries: Queries) -> Floats:
         energy = self.lens(queries).energy
@@ -129,8 +147,19 @@ class Anchors:
         )
 
     def manhattan(self, queries: Queries) -> Floats:
-        features = self.lens(queries).features
-        return queries.shared((self, "manhattan"), lambda: manhattan(features, self.points))
+        return self._compared(queries, manhattan_within, lambda rows: manhattan(rows, self.points))
+
+    def _compared(
+        self,
+        queries: Queries,
+        within: Callable[[Dictionary], Floats],
+        compare: Callable[[Floats], Floats],
+    ) -> Floats:
+        """Queries that are anchors themselves take their rows of the matrix `within` those."""
+        seen = self.lens(queries)
+        if (among := seen.among) and among[0].atoms is self.points:
+            return queries.shared((self, within), lambda: within(among[0])[among[1]])
+        return queries.shared((self, within), lambda: compare(seen.features))
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +170,8 @@ class Products(Lens):
     kernel: Kernel
 
     @classmethod
-    def of(cls, dictionary: Dictionary, kernel: Kernel, chosen: Ints) -> "Products":
+    def of(cls, dictionary: Dictionary, kernel: Kernel, some: Ints | None = None) -> "Products":
+        chosen = np.arange(len(dictionary.atoms)) if some is None else some
         anchors = dictionary.shared(
             ("anchors", chosen.tobytes()), lambda: Anchors.of(dictionary, chosen)
         )
@@ -168,11 +198,23 @@ class Rotation(Lens):
         return Queries(seen.features @ self.basis, seen.energy)
 
 
-def gram_matrix(dictionary: Dictionary, kernel: Kernel) -> Floats:
-    if kernel.name == "manhattan":
-        atoms = dictionary.atoms
-        return kernel.of(dictionary.shared("manhattan distances", lambda: manhattan(atoms, atoms)))
-    return kernel.of(dictionary.distances() if kernel.radial else dictionary.products())
+def upper_gram(dictionary: Dictionary, kernel: Kernel) -> Floats:
+    """A new Gram matrix, right in its upper triangle. Each strip is made within the cache."""
+    bases = manhattan_within(dictionary) if kernel.name == "manhattan" else dictionary.products()
+    gram, energies = np.zeros(bases.shape), bases.diagonal().copy()
+    for rows in batches(len(gram), STRIP_ROWS):
+        base = bases[rows, rows.start :]
+        if kernel.radial:
+            base = distances_from(base, energies[rows], energies[rows.start :])
+        gram[rows, rows.start :] = kernel.of(base)
+    return gram
+
+
+def class_grams(dictionary: Dictionary, kernel: Kernel) -> list[Floats]:
+    def build() -> list[Floats]:
+        return [kernel(rows, rows) for rows in np.split(dictionary.atoms, dictionary.bounds[1:-1])]
+
+    return dictionary.shared(("class grams", kernel), build)
 
 
 def span_basis(gram: Floats) -> tuple[Floats, Floats]:
@@ -219,7 +261,7 @@ def in_own_span(dictionary: Dictionary) -> Dictionary:
             basis = exact_axes(atoms).vectors
             return replace(dictionary, atoms=atoms @ basis, lens=Rotation(dictionary.lens, basis))
         lengths = cast(Floats, np.sqrt(dual.values))
-        products = Products.of(dictionary, Kernel("linear"), np.arange(len(atoms)))
+        products = Products.of(dictionary, LINEAR)
         lens = Rotation(products, dual.vectors / lengths)
         return replace(dictionary, atoms=dual.vectors * lengths, lens=lens)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import thread_time
 
 import numpy as np
 
-from crdask.arrays import Floats, batches
+from crdask.arrays import Floats, Ints, batches
 from crdask.methods.base import Scorer, Shape
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.registry import Candidate
@@ -66,24 +66,35 @@ class Pool:
     batch_rows: int
 
     @classmethod
-    def fitted(cls, candidates: Sequence[Candidate], dictionary: Dictionary, log: Log) -> "Pool":
+    def fitted(
+        cls, candidates: Sequence[Candidate], dictionary: Dictionary, log: Log, keep: bool = False
+    ) -> "Pool":
+        """The work that the candidates shared is dropped, unless folds are to `keep` using it."""
         scorers: list[Scorer | None] = [None] * len(candidates)
         for index, candidate in enumerate(candidates):
             if log.wants(index):
                 with log.watching(index):
                     scorers[index] = candidate.method.fit(dictionary)
-        dictionary.memo.clear()
+        if not keep:
+            dictionary.memo.clear()
         shape = Shape.of(dictionary.atoms.shape[1], np.diff(dictionary.bounds))
         width = max([1, *(candidate.method.width(shape) for candidate in candidates)])
         return cls(
             tuple(scorers), len(shape.class_sizes), int(np.clip(BATCH_CELLS // width, *BATCH_ROWS))
         )
 
-    def score(self, features: Floats, log: Log, full: Floats | None = None) -> Floats:
+    def score(
+        self,
+        features: Floats,
+        log: Log,
+        full: Floats | None = None,
+        among: tuple[Dictionary, Ints] | None = None,
+    ) -> Floats:
         """(n_queries, n_candidates, n_classes) scores, NaN for a candidate that failed."""
         scores = np.full((len(features), len(self.scorers), self.n_classes), np.nan)
         for part in batches(len(features), self.batch_rows):
             queries = Queries.of(features[part], None if full is None else full[part])
+            queries = replace(queries, among=among and (among[0], among[1][part]))
             for index, scorer in enumerate(self.scorers):
                 if scorer is not None and log.wants(index):
                     with log.watching(index):

@@ -9,33 +9,43 @@ from pydantic import PositiveFloat, model_validator
 
 from crdask.arrays import Floats, Ints
 from crdask.methods.base import Scorer, Shape
+from crdask.methods.cholesky import Factor, well_conditioned
 from crdask.methods.coding import (
     Coder,
     LinearCoder,
     Rule,
     SpanCoding,
     apply_rule,
-    class_sums,
 )
 from crdask.methods.dictionary import Dictionary, Lens, Queries
-from crdask.methods.kernels import Products, count_landmarks, gram_matrix
+from crdask.methods.kernels import (
+    LINEAR,
+    MAX_EXACT_ATOMS,
+    Products,
+    class_grams,
+    count_landmarks,
+    upper_gram,
+)
 from crdask.methods.reweighted import AdaptiveCoder
 from crdask.methods.subspace import SubspaceDistance, Subspaces
 from crdask.methods.weights import Given, SampleWeights, penalty_matrix
 
 
-def inverse_moment(space: Dictionary, eps: float) -> Floats:
-    """M = (ΨΨᵀ + eps·I)⁻¹ on the dictionary's span; the pseudo-inverse if eps is 0."""
+def solve_moment(space: Dictionary, eps: float, right: Floats) -> Floats:
+    """(ΨΨᵀ + eps·I)⁻¹·right, for columns in the dictionary's span."""
+    if well_conditioned(LINEAR.trace(space.atoms), eps):
+        return Factor.of(space.moment().copy(), eps).solve(right)
     axes = space.axes(eps)
-    return (axes.vectors / (axes.values + eps)) @ axes.vectors.T
+    return (axes.vectors / (axes.values + eps)) @ (axes.vectors.T @ right)
 
 
 @dataclass(frozen=True, eq=False)
 class RidgeResiduals:
     """Ridge residuals at a cost per query that does not grow with the number of atoms.
 
-    With ΨᵢΨᵢᵀ = BᵢLᵢBᵢᵀ, the residual ‖z − ΨᵢΨᵢᵀMz‖² is the distance to the class's span plus
-    ‖(Bᵢ − MBᵢLᵢ)ᵀz‖². `operators` holds those matrices side by side, cut at `edges`.
+    With M = (ΨΨᵀ + eps·I)⁻¹ and ΨᵢΨᵢᵀ = BᵢLᵢBᵢᵀ, the residual ‖z − ΨᵢΨᵢᵀMz‖² is the distance to
+    the class's span plus ‖(Bᵢ − MBᵢLᵢ)ᵀz‖². `operators` holds those matrices side by side, cut at
+    `edges`.
     """
 
     to_span: SubspaceDistance
@@ -100,8 +110,8 @@ class KernelRidge:
 
 def fit_linear(space: Dictionary, eps: float, rule: Rule) -> Scorer:
     if rule == "sum":
-        sums = class_sums(space.atoms.T, space.bounds)
-        return SumScorer(space.lens, inverse_moment(space, eps) @ sums)
+        sums = np.column_stack([space.atoms[part].sum(axis=0) for part in space.classes])
+        return SumScorer(space.lens, solve_moment(space, eps, sums))
     return RidgeResiduals.fitted(space, eps)
 
 
@@ -160,9 +170,7 @@ class Ridge(SpanCoding):
         return depth if self.rule == "sum" else sum(min(n, depth) for n in shape.class_sizes)
 
     def fit(self, dictionary: Dictionary) -> Scorer:
-        n_atoms = len(dictionary.atoms)
-        exact = self.kernel and count_landmarks(n_atoms, self.landmarks) == n_atoms
-        if exact and not self.tikhonov and not self.adaptive:
+        if self._suits_gram(self.weighted(dictionary)):
             return self._fit_on_gram(self.weighted(dictionary))
         if not self._skips_codes:
             return super().fit(dictionary)
@@ -190,23 +198,27 @@ class Ridge(SpanCoding):
         lengths = np.sqrt(penalty_matrix(space, self.tikhonov, self.eps))
         return replace(space, atoms=space.atoms / lengths[:, None]), lengths
 
+    def _suits_gram(self, space: Dictionary) -> bool:
+        """Whether every atom is a landmark or, with no kernel, atoms are fewer than features."""
+        if self.tikhonov or self.adaptive or self.needs_full:
+            return False
+        if self.kernel:
+            return count_landmarks(len(space.atoms), self.landmarks) == len(space.atoms)
+        atoms = space.whole.atoms
+        few = len(atoms) <= min(atoms.shape[1], MAX_EXACT_ATOMS)
+        return few and well_conditioned(LINEAR.trace(atoms), self.eps)
+
     def _fit_on_gram(self, space: Dictionary) -> Scorer:
-        kernel, n_atoms = self.fit_kernel(space), len(space.atoms)
-        products = Products.of(space, kernel, np.arange(n_atoms))
-
-        def factorise() -> Floats:
-            shifted = gram_matrix(space, kernel) + self.eps * np.eye(n_atoms)
-            return np.asarray(scipy.linalg.cholesky(shifted.T, True, True, check_finite=False))
-
-        factor = space.shared((kernel, self.eps), factorise)
+        kernel, eps = self.fit_kernel(space), self.eps
+        fold = space.fold if well_conditioned(kernel.trace(space.whole.atoms), eps) else None
+        whole = fold.whole if fold else space
+        products = Products.of(whole, kernel)
+        factor = whole.shared((kernel, eps), lambda: Factor.of(upper_gram(whole, kernel), eps))
         if self.rule == "sum":
-            members = np.eye(len(space.classes))[space.labels]
-            return SumScorer(products, scipy.linalg.cho_solve((factor, True), members))
-        inverse = space.shared((kernel, self.eps, "inverse"), lambda: cholesky_inverse(factor))
-        grams = [kernel(space.atoms[part], space.atoms[part]) for part in space.classes]
-        return KernelRidge(products, inverse, grams, space.bounds, self.rule)
-
-
-def cholesky_inverse(lower: Floats) -> Floats:
-    triangle, _ = scipy.linalg.lapack.dpotri(lower, lower=True)
-    return np.asarray(triangle + np.tril(triangle, -1).T)
+            members = whole.labels[:, None] == np.arange(len(whole.classes))
+            sums = whole.shared((factor, "sums"), lambda: factor.solve(members.astype(float)))
+            return SumScorer(products, factor.solution_without(fold.left, sums) if fold else sums)
+        inverse = space.shared(
+            factor, lambda: factor.inverse_without(fold.left) if fold else factor.inverse
+        )
+        return KernelRidge(products, inverse, class_grams(whole, kernel), whole.bounds, self.rule)

@@ -1,8 +1,8 @@
 """Sparse codes: the lasso, the elastic net, robust SRC, the group lasso and OMP."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Protocol, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Protocol, Self, cast
 
 import numpy as np
 import scipy
@@ -13,6 +13,7 @@ from crdask.methods.base import Scorer, Shape
 from crdask.methods.coding import (
     Coder,
     Codes,
+    CodeScorer,
     Coding,
     Rule,
     SpanCoding,
@@ -91,6 +92,22 @@ class Lasso(SparseCoding):
             if (values < 0).any() or not values.any(axis=0).all():
                 raise ValueError("l1_weights must be non-negative, with a weight for every sample")
         return self
+
+    def fit(self, dictionary: Dictionary) -> Scorer:
+        """A fold keeps the whole's solver, with its own atoms masked, unless it learns a space."""
+        fold = dictionary.fold
+        if fold is None or self.omega or self.landmarks or isinstance(self, ElasticNet):
+            return super().fit(dictionary)
+        from crdask.solvers import lasso
+
+        space = self.space(fold.whole)
+        whole = cast(PathCoder, self.coder(space))
+
+        def build() -> Path:
+            return Path(space.lens, cast(lasso.Lasso, whole.path.solver).without(fold.left))
+
+        path = join_path(dictionary, whole.path, self.eps, build)
+        return CodeScorer(replace(whole, path=path), space, self.rule)
 
     def coder(self, space: Dictionary) -> Coder:
         return self._weighted_coder(space, None, np.zeros(len(space.atoms)), 1.0)

@@ -1,5 +1,6 @@
 """The nearest subspace classifier: each class explains the query on its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -9,6 +10,7 @@ from pydantic import PositiveFloat, PositiveInt
 from crdask.arrays import Floats, Ints
 from crdask.methods.axes import Axes, descending_eigh
 from crdask.methods.base import Approach, Representation, Scorer, Shape
+from crdask.methods.cholesky import Factor, well_conditioned
 from crdask.methods.coding import on_feature_scale
 from crdask.methods.dictionary import Dictionary, Lens, Queries
 from crdask.methods.kernels import (
@@ -16,6 +18,7 @@ from crdask.methods.kernels import (
     MIN_LANDMARKS,
     Kernel,
     Products,
+    class_grams,
     coordinates,
     evenly,
     span_basis,
@@ -124,6 +127,36 @@ def kernel_subspaces(space: Dictionary, kernel: Kernel, per_class: int) -> Subsp
     return Subspaces(Products.of(space, kernel, np.concatenate(chosen)), axes, columns)
 
 
+def gram_subspaces(
+    space: Dictionary, kernel: Kernel, decompose: Callable[[Floats], Axes]
+) -> Subspaces:
+    """From each class's own Gram matrix, which a fold cuts from that of the whole."""
+    whole, grams = space.whole, class_grams(space.whole, kernel)
+    kept = ~space.fold.left if space.fold else np.ones(len(space.atoms), dtype=bool)
+
+    def axes(gram: Floats, part: slice) -> Axes:
+        own = np.flatnonzero(kept[part])
+        found = decompose(gram.take(own, axis=0).take(own, axis=1))
+        vectors = np.zeros((len(gram), len(found.values)))
+        vectors[own] = found.vectors
+        return Axes(found.values, vectors)
+
+    return Subspaces(
+        Products.of(whole, kernel), tuple(map(axes, grams, whole.classes)), whole.bounds
+    )
+
+
+def principal_subspaces(space: Dictionary, kernel: Kernel) -> Subspaces:
+    return space.shared(
+        ("principal", kernel), lambda: gram_subspaces(space, kernel, lambda g: Axes(*span_basis(g)))
+    )
+
+
+def shrunk_subspaces(space: Dictionary, kernel: Kernel, eps: float) -> Subspaces:
+    """Axes that hold the energy kᵢ(z)ᵀ(Kᵢᵢ + eps·I)⁻¹kᵢ(z), at a tenth of the cost of true ones."""
+    return gram_subspaces(space, kernel, lambda g: Axes(np.ones(len(g)), Factor.of(g, eps).root.T))
+
+
 class NSC(Representation):
     """Squared distance to each class's span, or to its leading `rank` axes.
 
@@ -138,16 +171,40 @@ class NSC(Representation):
 
     def fit(self, dictionary: Dictionary) -> Scorer:
         space = self.weighted(dictionary.before_projection() if self.needs_full else dictionary)
-        if self.kernel is None:
-            subspaces = Subspaces.linear(space, self.rank, self.eps or 0.0)
-        else:
-            kernel = self.fit_kernel(space)
-            per_class = self._landmarks_per_class(len(space.atoms), len(space.classes))
-            subspaces = space.shared(
-                ("subspaces", kernel, per_class), lambda: kernel_subspaces(space, kernel, per_class)
-            )
-        distance = subspaces.distance(self.rank, self.eps)
+        distance = self._on_gram(space) or self._subspaces(space).distance(self.rank, self.eps)
         return FullDistance(distance) if self.needs_full else distance
+
+    def _subspaces(self, space: Dictionary) -> Subspaces:
+        if self.kernel is None:
+            return Subspaces.linear(space, self.rank, self.eps or 0.0)
+        kernel = self.fit_kernel(space)
+        per_class = self._landmarks_per_class(len(space.atoms), len(space.classes))
+        return space.shared(
+            ("subspaces", kernel, per_class), lambda: kernel_subspaces(space, kernel, per_class)
+        )
+
+    def _on_gram(self, space: Dictionary) -> SubspaceDistance | None:
+        """The distance from the classes' Gram matrices, where those are exact and cheaper.
+
+        With no kernel that takes a fold, whose queries' products are known, and small classes.
+        """
+        sizes, largest = np.diff(space.bounds), np.diff(space.whole.bounds).max()
+        if self.kernel:
+            suits = largest <= self._landmarks_per_class(len(space.whole.atoms), len(sizes))
+        else:
+            suits = space.fold is not None and largest < space.atoms.shape[1]
+        if not suits:
+            return None
+        kernel = self.fit_kernel(space)
+        trace = max(gram.trace() for gram in class_grams(space.whole, kernel))
+        if self.eps and not self.rank and well_conditioned(trace, self.eps):
+            return shrunk_subspaces(space, kernel, self.eps).distance()
+        subspaces = principal_subspaces(space, kernel)
+        resolved = all(
+            len(axes.values) >= min(size, self.rank or size) and axes.resolves(self.rank)
+            for axes, size in zip(subspaces.axes, sizes, strict=True)
+        )
+        return subspaces.distance(self.rank, self.eps) if self.kernel or resolved else None
 
     def _landmarks_per_class(self, n_atoms: int, n_classes: int) -> int:
         if self.landmarks is not None:

@@ -1,16 +1,23 @@
 """Fitting candidates for one realization of Φ, on all the training samples or without a fold."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.methods.dictionary import Dictionary
+from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.pool import Log, Pool
 from crdask.methods.registry import Candidate
 from crdask.model.scaling import CENTRED, Scaling
-from crdask.model.sensor import Distortion, Recipe, Sensor
+from crdask.model.sensor import Distortion, Recipe, Sensor, Setting
+
+
+def shares_fit(setting: Setting, n_samples: int) -> bool:
+    """Whether the folds share the whole's steps that read no label, and so its Gram matrix."""
+    return setting.projection == "none" and n_samples <= MAX_EXACT_ATOMS
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,22 +56,27 @@ class Fitted:
         samples: Array | None,
         log: Log,
         noise: tuple[str, Ints] | None = None,
+        among: tuple[Dictionary, Ints] | None = None,
     ) -> Floats:
         """(n_samples, n_candidates, n_classes). `noise` names the samples' random stream."""
         if self.distortion is not None and noise is not None:
-            measurements = self.distortion(measurements, *noise)
+            measurements, among = self.distortion(measurements, *noise), None
         features, full = self.features(measurements, samples)
-        return self.pool.score(features, log, full)
+        return self.pool.score(features, log, full, among)
 
 
 @dataclass(frozen=True, eq=False)
 class Realization:
-    """Training samples under one Φ. Where Φ owes nothing to them, every fold shares its product."""
+    """Training samples under one Φ. Where Φ owes nothing to them, every fold shares its product.
+
+    whole : while `sharing`, the steps before the candidates and the dictionary, of all the samples.
+    """
 
     recipe: Recipe
     training: Training
     sensor: Sensor | None = None
     measurements: Floats | None = None
+    whole: tuple[Fitted, Dictionary] | None = None
 
     @classmethod
     def of(cls, recipe: Recipe, training: Training) -> "Realization":
@@ -74,10 +86,39 @@ class Realization:
         shared = None if sensor.phi is None else sensor(training.samples)
         return cls(recipe, training, sensor, shared)
 
+    @contextmanager
+    def sharing(self) -> Iterator["Realization"]:
+        """A realization, for one thread, whose fits share all that reads no label."""
+        whole = self._prepared((), None)
+        yield replace(self, whole=whole)
+        whole[1].memo.clear()
+
     def fit(
         self, candidates: Sequence[Candidate], log: Log, without: Bools | None = None
     ) -> Fitted:
-        """Learn every step from the training samples that `without` does not mark."""
+        """Learn from the training samples that `without` does not mark."""
+        steps, dictionary = self.whole or self._prepared(candidates, without)
+        if self.whole and without is not None:
+            dictionary = dictionary.without(without[self._order()])
+        keep = self.whole is not None and without is None
+        return replace(steps, pool=Pool.fitted(candidates, dictionary, log, keep))
+
+    def score(
+        self, fitted: Fitted, rows: Bools, log: Log, noise: tuple[str, Ints] | None = None
+    ) -> Floats:
+        """The scores of some of the training samples."""
+        among = self.whole and (self.whole[1], np.argsort(self._order())[rows])
+        measurements = self._measured(fitted.sensor, rows)
+        return fitted.score(measurements, self.training.samples[rows], log, noise, among)
+
+    def _order(self) -> Ints:
+        """The training sample that each atom is."""
+        return np.argsort(self.training.labels, kind="stable")
+
+    def _prepared(
+        self, candidates: Sequence[Candidate], without: Bools | None
+    ) -> tuple[Fitted, Dictionary]:
+        """Every step before the candidates, with an empty pool; and the dictionary."""
         kept = slice(None) if without is None else ~without
         training, setting = self.training, self.recipe.setting
         labels = training.labels[kept]
@@ -95,22 +136,8 @@ class Realization:
             features, labels, training.n_classes, training.rows[kept], full, scaling.name in CENTRED
         )
         distortion = Distortion.fitted(self.recipe, measurements)
-        del features, measurements, full  # a large dictionary is then held only once
-        return Fitted(sensor, distortion, scaling, Pool.fitted(candidates, dictionary, log), origin)
-
-    def cross_fit(
-        self,
-        candidates: Sequence[Candidate],
-        log: Log,
-        held: Bools,
-        without: Bools,
-        noise: tuple[str, Ints] | None = None,
-    ) -> Floats:
-        """The scores of the `held` training samples, from a fit `without` them and any others."""
-        fitted = self.fit(candidates, log, without)
-        return fitted.score(
-            self._measured(fitted.sensor, held), self.training.samples[held], log, noise
-        )
+        empty = Pool((), training.n_classes, 1)
+        return Fitted(sensor, distortion, scaling, empty, origin), dictionary
 
     def _measured(self, sensor: Sensor, rows: Bools | slice) -> Floats:
         if self.measurements is None:

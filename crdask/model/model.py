@@ -1,7 +1,7 @@
 """A whole model: views, weights and training samples, which a refit turns into a classifier."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Self
 
@@ -17,7 +17,7 @@ from crdask.methods.pool import Log
 from crdask.methods.registry import Candidate, parse_candidates
 from crdask.model.census import ROLES, Census
 from crdask.model.cross_fitting import Mapper, Refit, assembled, refits_of
-from crdask.model.fitting import Fitted, Realization, Training
+from crdask.model.fitting import Fitted, Realization, Training, shares_fit
 from crdask.model.sensor import Recipe, Sensor
 from crdask.model.splits import Split, draw_folds
 from crdask.model.streams import stream
@@ -63,6 +63,7 @@ class ViewModel:
     """One view's part of a model. With a recipe for each of several Φ, scores are averaged.
 
     training : the training samples' features in this view.
+    fits : under each Φ, once they are made, so that calibrating and predicting share them.
     """
 
     view: NamedView
@@ -71,48 +72,59 @@ class ViewModel:
     recipes: tuple[Recipe, ...]
     candidates: tuple[Candidate, ...]
     saved_sensors: tuple[Sensor, ...] = ()
+    fits: list[Fitted] = field(default_factory=list, init=False)
 
     def sensors(self) -> tuple[Sensor, ...]:
         samples, labels = self.training.samples, self.training.labels
         return self.saved_sensors or tuple(Sensor.fitted(r, samples, labels) for r in self.recipes)
 
     def fit(self) -> tuple[Fitted, ...]:
-        log = Log()
-        fitted = tuple(
-            Realization(recipe, self.training, sensor).fit(self.candidates, log)
-            for recipe, sensor in zip(self.recipes, self.sensors(), strict=True)
+        if not self.fits:
+            self.fits[:] = [
+                self._fitted(Realization(recipe, self.training, sensor))
+                for recipe, sensor in zip(self.recipes, self.sensors(), strict=True)
+            ]
+        return tuple(self.fits)
+
+    def cross_fit(
+        self, refits: Sequence[Refit], compared: Bools, mapper: Mapper, share: bool
+    ) -> tuple[Floats, Floats]:
+        """The held samples' scores, and the `compared` ones' from the first refit.
+
+        Each is (n_samples, n_candidates, n_classes). `share` lets the folds share the whole's fit.
+        """
+
+        def scores(realization: Realization, refit: Refit) -> tuple[Floats, Floats]:
+            fitted, log = self._fitted(realization, refit.without), Log()
+            held = realization.score(fitted, refit.held, log, ("validation/0", refit.numbers))
+            own = realization.score(fitted, compared, log) if refit is refits[0] else held[:0]
+            log.raise_first()
+            return held, own
+
+        def under(recipe: Recipe) -> list[tuple[Floats, Floats]]:
+            realization = Realization.of(recipe, self.training)
+            if not (share and shares_fit(recipe.setting, len(compared))):
+                return mapper(lambda refit: scores(realization, refit), refits)
+            with realization.sharing() as shared:
+                self.fits[:] = [self._fitted(shared)]  # with no Φ there is one recipe
+                return [scores(shared, refit) for refit in refits]
+
+        numbers, shape = (
+            [r.numbers for r in refits],
+            (len(self.candidates), self.training.n_classes),
         )
+        held = np.zeros((sum(map(len, numbers)), *shape), dtype=np.float32)
+        own = np.zeros((compared.sum(), *shape))
+        for found in map(under, self.recipes if refits else ()):
+            held += assembled(zip(numbers, (each for each, _ in found), strict=True), held.shape)
+            own += found[0][1]
+        return held / len(self.recipes), own / len(self.recipes)
+
+    def _fitted(self, realization: Realization, without: Bools | None = None) -> Fitted:
+        log = Log()
+        fitted = realization.fit(self.candidates, log, without)
         log.raise_first()
         return fitted
-
-    def own_scores(self, rows: Ints, without: Bools | None, weights: Floats) -> Floats:
-        """Of some training samples, from a fit on all but those that `without` marks."""
-        log, features = _skipping(weights == 0), self.training.samples[rows]
-        fitted = [
-            Realization.of(r, self.training).fit(self.candidates, log, without)
-            for r in self.recipes
-        ]
-        scores = sum(_scores(fitted, features, False, log)) / len(fitted)
-        log.raise_first()
-        return np.asarray(scores)
-
-    def cross_fit(self, refits: Sequence[Refit], mapper: Mapper) -> Floats:
-        """(n_held, n_candidates, n_classes)"""
-
-        def scores(task: tuple[Realization, Refit]) -> Floats:
-            (realization, refit), log = task, Log()
-            noise = ("validation/0", refit.numbers)
-            found = realization.cross_fit(self.candidates, log, refit.held, refit.without, noise)
-            log.raise_first()
-            return found
-
-        numbers = [refit.numbers for refit in refits]
-        shape = (sum(map(len, numbers)), len(self.candidates), self.training.n_classes)
-        total = np.zeros(shape, dtype=np.float32)
-        for recipe in self.recipes:
-            found = mapper(scores, list(product([Realization.of(recipe, self.training)], refits)))
-            total += assembled(zip(numbers, found, strict=True), shape)
-        return total / len(self.recipes)
 
 
 def members_of(views: Iterable[ViewModel]) -> list[Member]:
@@ -123,14 +135,48 @@ def members_of(views: Iterable[ViewModel]) -> list[Member]:
     ]
 
 
+@dataclass(frozen=True, eq=False)
+class Compared:
+    """Some training samples, and their scores from a refit that holds them but lacks a fold."""
+
+    rows: Bools
+    scores: Floats
+
+
 def cross_fitted_evidence(
-    views: Sequence[ViewModel], known: TrainingSet, metric: Metric, mapper: Mapper
-) -> Evidence:
+    views: Sequence[ViewModel],
+    known: TrainingSet,
+    metric: Metric,
+    mapper: Mapper,
+    share: bool = True,
+) -> tuple[Evidence, Compared]:
     """Every view's validation scores on a model's own training samples."""
     split = known.folded(views[0].recipes[0].seed)
     refits, rows = refits_of(split, known.places, known.gap), split.rows("validation")
-    scores = np.concatenate([view.cross_fit(refits, mapper) for view in views], axis=1)
-    return Evidence(scores, known.training.labels[rows], split.folds[rows], metric, bool(known.gap))
+    scores, compared = _cross_fitted(views, refits, mapper, share)
+    labels = known.training.labels[rows]
+    return Evidence(scores, labels, split.folds[rows], metric, bool(known.gap)), compared
+
+
+def compared_alone(
+    views: Sequence[ViewModel], known: TrainingSet, mapper: Mapper, share: bool
+) -> Compared:
+    """From one refit, for a model whose validation scores are stored."""
+    refits = refits_of(known.folded(views[0].recipes[0].seed), known.places, known.gap)
+    idle = [Refit(np.zeros_like(r.held), r.without, r.numbers[:0]) for r in refits[:1]]
+    return _cross_fitted(views, idle, mapper, share)[1]
+
+
+def _cross_fitted(
+    views: Sequence[ViewModel], refits: Sequence[Refit], mapper: Mapper, share: bool
+) -> tuple[Floats, Compared]:
+    rows = np.zeros(len(views[0].training.labels), dtype=bool)
+    if refits:
+        kept = np.flatnonzero(~refits[0].without)
+        rows[kept[evenly(len(kept), COMPARED_ROWS)]] = True
+    found = mapper(lambda view: view.cross_fit(refits, rows, mapper, share), views)
+    held, own = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
+    return held, Compared(rows, own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,41 +206,37 @@ class Model:
         view = replace(heaviest, candidates=tuple(parse_candidates(CONCENTRATION)))
         return replace(self, views=(view,), blend=Blend(np.ones(1)))
 
-    def calibrated(self, evidence: Evidence, mapper: Mapper, cross_fitted: bool = True) -> Self:
+    def calibrated(self, evidence: Evidence, compared: Compared | None, mapper: Mapper) -> Self:
         """With a confidence that is true for its whole dictionary.
 
         evidence : its validation scores, which a blend that learned a sharpness has already seen.
+        compared : None unless those are cross-fitted.
         """
         sharpness = self.blend.sharpness or sharpness_of(self.blend, evidence)
-        sharpness *= self._gap_ratio(mapper) if cross_fitted else 1
+        if compared is not None and compared.rows.any():
+            sharpness *= self._gap_ratio(compared, mapper)
         return replace(self, blend=replace(self.blend, sharpness=sharpness))
 
-    def _gap_ratio(self, mapper: Mapper) -> float:
+    def _gap_ratio(self, compared: Compared, mapper: Mapper) -> float:
         """How much wider the gaps between classes are in a refit without a fold than in the whole.
 
         Residuals can shrink as a dictionary grows, with no loss of accuracy. Both fits are judged
         on samples that both hold, so that neither is favoured.
         """
-        known = self.known
-        refits = refits_of(known.folded(self.views[0].recipes[0].seed), known.places, known.gap)
-        if not refits:
-            return 1.0
-        kept = np.flatnonzero(~refits[0].without)
-        rows = kept[evenly(len(kept), COMPARED_ROWS)]
 
-        def typical_gap(without: Bools | None) -> float:
-            scores = np.concatenate(
-                [
-                    view.own_scores(rows, without, self.blend.weights[columns])
-                    for view, columns in zip(self.views, _columns(self.views), strict=True)
-                ],
-                axis=1,
-            )
+        def own_scores(part: tuple[ViewModel, slice]) -> Floats:
+            view, log = part[0], _skipping(self.blend.weights[part[1]] == 0)
+            scores = sum(_scores(view.fit(), view.training.samples[compared.rows], False, log))
+            log.raise_first()
+            return np.asarray(scores / len(view.recipes))
+
+        def typical_gap(scores: Floats) -> float:
             best, second = np.sort(self.blend(scores), axis=1)[:, :2].T
             return float(np.median(second - best))
 
-        partial, whole = mapper(typical_gap, [refits[0].without, None])
-        return float(partial / whole) if partial and whole else 1.0
+        found = mapper(own_scores, list(zip(self.views, _columns(self.views), strict=True)))
+        partial, whole = typical_gap(compared.scores), typical_gap(np.concatenate(found, axis=1))
+        return partial / whole if partial and whole else 1.0
 
     def fit(self, mapper: Mapper) -> "Classifier":
         return Classifier(self, tuple(mapper(ViewModel.fit, self.views)))

@@ -27,9 +27,9 @@ def learn_model(resolved: Resolved, known: TrainingSet, mapper: Mapper) -> tuple
     members, (combiner, *others) = members_of(views), parse_combiners(job.combiner).values()
     if others or not combiner.chooses_from(members):
         raise InputError(f"{job.combiner[0]} is not one combiner that can weigh these candidates")
-    evidence = cross_fitted_evidence(views, known, job.metric, mapper)
+    evidence, compared = cross_fitted_evidence(views, known, job.metric, mapper)
     model = Model(tuple(views), combiner.learn(evidence, members), known)
-    return model.calibrated(evidence, mapper), evidence
+    return model.calibrated(evidence, compared, mapper), evidence
 
 
 def _in_view(resolved: Resolved, view: NamedView, known: TrainingSet) -> ViewModel:

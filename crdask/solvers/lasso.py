@@ -1,11 +1,12 @@
 """The lasso and the elastic net."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from crdask.arrays import Array, Floats, batches, squared_norms
+from crdask.arrays import Array, Bools, Floats, batches, squared_norms
 from crdask.solvers.active_set import FAILED, NOMINEES, Codes, Problem, follow_paths
 from crdask.solvers.last_resorts import finish
 from crdask.solvers.rows import (
@@ -22,6 +23,7 @@ from crdask.solvers.working_sets import WorkingSets
 
 # Where ties leave many optimal codes, penalties that differ by this share leave one.
 TIE_BREAK = 1e-8
+MAX_WEIGHT = 1e30
 
 
 class Lasso:
@@ -44,6 +46,24 @@ class Lasso:
         shares.data /= np.repeat(lengths, np.diff(shares.indptr))
         self._shares = shares
         self._method = (GramPaths if len(distinct) <= MAX_GRAM_ATOMS else WorkingSets)(problem)
+
+    def without(self, left: Bools) -> "Lasso":
+        """The solver, with no l2, over the atoms that are not `left` out, on the same Gram matrix.
+
+        They get a penalty that no correlation reaches, and their twins take their shares.
+        """
+        rest, shares, problem = copy(self), self._shares.copy(), self._method.problem
+        shares.data[left[shares.indices]] = 0
+        shares.eliminate_zeros()
+        counts = np.diff(shares.indptr)
+        shares.data *= np.repeat(np.diff(self._shares.indptr) / np.maximum(counts, 1), counts)
+        problem = problem._replace(weight=np.where(counts > 0, problem.weight, MAX_WEIGHT))
+        rest._shares = shares
+        rest._method = (
+            copy(self._method) if isinstance(self._method, GramPaths) else WorkingSets(problem)
+        )
+        rest._method.problem = problem
+        return rest
 
     def solve(self, queries: Array, eps: Sequence[float]) -> list[csr_array]:
         """The codes (q, n) of queries (q, d), for each eps."""
@@ -111,5 +131,5 @@ def _scaled_problem(atoms: Floats, ridge: Floats) -> tuple[Problem, Floats, floa
     atoms /= lengths[:, None]
     # A function of the atom alone, so that the order of the atoms decides nothing.
     jitter = np.sin(1000 * np.abs(fingerprints(atoms)))
-    weight = np.minimum(longest / lengths, 1e30) * (1 + TIE_BREAK * jitter)
+    weight = np.minimum(longest / lengths, MAX_WEIGHT) * (1 + TIE_BREAK * jitter)
     return Problem(atoms, ridge / lengths**2, weight, capacity, limit), lengths, longest

@@ -100,6 +100,8 @@ class Cell(Stored):
     contexts : for each role, a hash of all but the candidate that decides the scores in `raw`.
     phi : the name under which the user's own Φ is stored.
     places : for a scene, each file's pixels.
+    shares_fit : whether cross-fitting learns the steps that read no label once for the split,
+        rather than in each fold. That gives other validation scores, so it is in their key.
     """
 
     split: SplitPlan
@@ -112,6 +114,7 @@ class Cell(Stored):
     measured: bool = False
     views: dict[str, ViewPlan] = Field(default_factory=dict)
     places: dict[Role, SceneArray] = Field(default_factory=dict)
+    shares_fit: bool = False
 
     @property
     def n_resamples(self) -> int:
@@ -160,6 +163,8 @@ class Cell(Stored):
             setting = asdict(self.setting_of(entry.view)) | {"refit": self.refit and role == "test"}
             view = self.views[entry.view].key
             context = digest([store.identity.fingerprint, self.split.key, in_use(setting), view])
+        if self.shares_fit and self.split.cross_fitted and role == "validation":
+            context = digest([context, "shares_fit"])
         name = array_name(context, entry.identity, role)
         return score_array(store, name, self.split.block_rows[role])
 
@@ -177,6 +182,7 @@ class Cell(Stored):
             "features": planned and planned.model_dump(mode="json"),
             "split": {"key": self.split.key, **asdict(self.split.recipe)},
             "cross_fitted": self.split.cross_fitted and role == "validation",
+            "shares_fit": self.shares_fit and self.split.cross_fitted and role == "validation",
             "refit": self.refit and role == "test",
             "phi": self.phi,
             **asdict(self.setting_of(entry.view)),

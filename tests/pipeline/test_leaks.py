@@ -63,6 +63,7 @@ def test_replacing_test_labels_or_features_changes_nothing_that_is_learned(flags
         {"projection": "lda"},
         {"projection": "pca", "dim": 20, "scale": "standard"},
         {"dim": 40, "realizations": 3},
+        {"scale": "standard", "resamples": 1},
     ],
 )
 @pytest.mark.parametrize("copies", [1, 2])
@@ -77,6 +78,9 @@ def test_random_labels_validate_at_chance(flags, copies, tmp_path):
         "ridge:kernel=rbf,landmarks=50",
         "ridge:omega=forest,kernel=manhattan",
         "knn",
+        "ridge:kernel=rbf,rule=sum",
+        "nsc:omega=within,kernel=rbf,eps=0.03",
+        "lasso:eps=0.2",
     ]
     run = crdask.sweep(
         train=train, test=(samples[:8], labels[:8]), candidate=pool, out=tmp_path, **flags, **QUICK

@@ -106,8 +106,13 @@ def test_format_2_is_whole_reduces_is_reused_and_gives_its_stored_labels(tmp_pat
         found, expected = (pd.read_csv(folder / "labels.csv") for folder in (tmp_path, stored))
         pd.testing.assert_frame_equal(found, expected, atol=1e-4)
     old = crdask.open_run(stored / "run").results
-    files = {"train": stored / "cube.npy", "label_file": str(stored / "truth.npy")}
-    again = crdask.sweep(**files, **SCENE_FLAGS, out=stored / "run")
-    assert again.summary["blocks"]["computed"] == 0
     new = crdask.reduce(stored / "run", out=tmp_path / "new").results
     pd.testing.assert_frame_equal(new[list(old)], old, atol=1e-6)
+    files = {"train": stored / "cube.npy", "label_file": str(stored / "truth.npy")}
+    again, fresh = (
+        crdask.sweep(**files, **SCENE_FLAGS, out=out) for out in (stored / "run", tmp_path / "run")
+    )
+    # Its folds were each scaled apart, so only its test scores are those of today's scheme.
+    assert again.summary["blocks"] == {"computed": 6, "reused": 6, "failed": 0}
+    for split in ("validation", "test"):
+        xarray.testing.assert_allclose(again.residuals(split), fresh.residuals(split), atol=1e-6)

@@ -10,7 +10,7 @@ from crdask.combine.registry import parse_combiners
 from crdask.errors import InputError, unknown
 from crdask.model.cross_fitting import Mapper
 from crdask.model.fitting import Training
-from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_evidence
+from crdask.model.model import Model, TrainingSet, ViewModel, compared_alone, cross_fitted_evidence
 from crdask.model.span import check_span
 from crdask.model.viewing import in_view
 from crdask.pipeline.options import Choosing
@@ -128,13 +128,17 @@ def select(
     if released and growth < 2 and blend.sharpness:
         return Opened(source, model)
     if growth == 1:
-        evidence, cross_fitted = stored_evidence(), setting.cell.split.cross_fitted
+        evidence, compared = stored_evidence(), None
+        if setting.cell.split.cross_fitted:
+            compared = compared_alone(model.views, model.known, mapper, setting.cell.shares_fit)
         used = [place for own in _used(setting.cell, blend).values() for place in own]
         evidence = replace(evidence, scores=evidence.scores[:, used])
     else:
-        model, cross_fitted = replace(model, blend=replace(model.blend, sharpness=None)), True
-        evidence = cross_fitted_evidence(model.views, model.known, choice.metric, mapper)
-    model = model.calibrated(evidence, mapper, cross_fitted)
+        model = replace(model, blend=replace(model.blend, sharpness=None))
+        evidence, compared = cross_fitted_evidence(
+            model.views, model.known, choice.metric, mapper, setting.cell.shares_fit
+        )
+    model = model.calibrated(evidence, compared, mapper)
     warning = "; its confidence could not be calibrated" * (not len(evidence.labels))
     changes = {"sharpness": model.blend.sharpness, "description": card.description + warning}
     return Opened(replace(source, card=card.model_copy(update=changes)), model)

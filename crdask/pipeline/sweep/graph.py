@@ -2,6 +2,8 @@
 
 view training ─ measure[Φ] ─┬─ fit[Φ] ─────────── score[Φ, blocks]
                             └─ cross_fit[Φ, fold] ─ write[Φ]
+
+Where the folds share the fit's work, one task does the fit, the folds and their writing.
 """
 
 import uuid
@@ -60,8 +62,9 @@ class Share:
     def n_tasks(self) -> int:
         validation, test = self.wanted("validation"), self.wanted("test")
         measured = {index[0] for index in validation + test}
-        fitted = {index[0] for index in test} if self.n_holdouts else measured
-        refits = len(validation) * self.n_holdouts
+        apart = 0 if self.work.cell.shares_fit else self.n_holdouts
+        fitted = {index[0] for index in test} if apart else measured
+        refits = len(validation) * apart
         return 1 + len(measured) + len(fitted) + refits + len(validation) + len(test)
 
 
@@ -121,7 +124,11 @@ class _Builder:
         cell = share.work.cell
         work = delayed(share.work, name=_named("work"), traverse=False)
         measured = self._measured(share, work, with_validation=False)
-        if share.n_holdouts:
+        if share.n_holdouts and cell.shares_fit:
+            fitted = _blockwise(tasks.fit_with_folds, "r", measured, "r", work, None)
+            self._want(_blockwise(tasks.validated, "r", fitted, "r"), share, "validation")
+            self._score_fitted(share, work, fitted, ("test",))
+        elif share.n_holdouts:
             holdouts = _axis(0, share.n_holdouts, 1)
             held = _blockwise(tasks.cross_fit, "rf", measured, "r", holdouts, "f", work, None)
             self._want(
@@ -154,6 +161,11 @@ class _Builder:
 
     def _score(self, share: Share, work: Any, measured: Any, roles: tuple[Scored, ...]) -> None:
         fitted = _blockwise(tasks.fit, "r", measured, "r", work, None, roles=roles)
+        self._score_fitted(share, work, fitted, roles)
+
+    def _score_fitted(
+        self, share: Share, work: Any, fitted: Any, roles: tuple[Scored, ...]
+    ) -> None:
         for role in roles:
             if share.wanted(role):
                 blocks = _axis(0, share.work.lacking[role].shape[1], share.spans[role])

@@ -13,6 +13,7 @@ from crdask.methods.kernels import evenly
 from crdask.methods.registry import Candidate
 from crdask.model import sensor, splits
 from crdask.model.census import ROLES
+from crdask.model.fitting import shares_fit
 from crdask.model.scaling import SCALING_ROWS
 from crdask.model.sensor import Setting, check_dimension
 from crdask.model.splits import Split, SplitRecipe, draw_split
@@ -209,6 +210,7 @@ class Planner:
                     if name != RAW.spelling
                 },
                 places=self.intake.places,
+                shares_fit=shares_fit(setting, max(split.counts["train"])),
             )
 
     def _scaled(self, sensing: Setting, preview: Preview) -> Setting:

@@ -1,6 +1,6 @@
 """What workers do. These functions know nothing of Dask, and running one twice is harmless."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import takewhile
 
@@ -104,12 +104,13 @@ def measure(numbers: Ints, work: Work, viewed: Viewed) -> Measured:
 
 @dataclass(frozen=True, eq=False)
 class FittedRealization:
-    """What one realization's blocks share."""
+    """What one realization's blocks share, and what its folds wrote if they were fitted with it."""
 
     number: int
     fitted: Fitted
     features: Features
     log: Log
+    validated: Written = field(default_factory=Written)
 
 
 def fit(measured: Measured, work: Work, roles: tuple[Scored, ...]) -> FittedRealization:
@@ -214,8 +215,25 @@ def cross_fit(measured: Measured, holdouts: Ints, work: Work) -> HeldOut:
     refit = refits_of(stored.split, places, gap)[int(holdouts[0])]
     number, noise = realization.recipe.realization, (f"validation/{work.resample}", refit.numbers)
     log = work.log(number, ("validation",))
-    scores = realization.cross_fit(work.candidates, log, refit.held, refit.without, noise)
+    fitted = realization.fit(work.candidates, log, refit.without)
+    scores = realization.score(fitted, refit.held, log, noise)
     return HeldOut(number, refit.numbers, scores.astype(np.float32), log)
+
+
+def fit_with_folds(measured: Measured, work: Work) -> FittedRealization:
+    """The fit and its folds in one task, which shares their work and writes the folds' scores."""
+    holdouts = np.arange(work.cell.split.holdouts[work.resample])[:, None]
+    with measured.realization.sharing() as realization:
+        shared = replace(measured, realization=realization)
+        found = fit(shared, work, ("test",))
+        if not work.lacking["validation"][found.number - work.first].any():
+            return found
+        parts = [cross_fit(shared, holdout, work) for holdout in holdouts]
+    return replace(found, validated=write_cross_fitted(parts, work))
+
+
+def validated(realization: FittedRealization) -> Written:
+    return realization.validated
 
 
 def write_cross_fitted(parts: list[HeldOut], work: Work) -> Written:
