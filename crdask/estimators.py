@@ -31,7 +31,7 @@ from crdask.pipeline.in_memory import learn_model
 from crdask.pipeline.options import Choosing, Job
 from crdask.pipeline.resolved import Resolved
 from crdask.readers import read_frame, read_images
-from crdask.readers.images.listed import needs_preparing
+from crdask.readers.memory import needs_preparing
 from crdask.sparse_samples import as_sparse, held, is_sparse, n_used_if_sparse
 from crdask.views.base import Batch
 

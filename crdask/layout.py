@@ -38,6 +38,7 @@ class Layout:
     first_index : whether a LIBSVM file counts from 0 or 1.
     scene : where the samples are the pixels of one, and the features its bands.
     columns, flags : all of a table's columns in order, and the flags that gave them their kinds.
+    transposed : whether that table's file had a sample in each column.
     measured : whether the samples are measurements Φx, in which no gap can be filled.
     n_used : where the samples are held sparse, how many columns hold a value in training.
     """
@@ -50,6 +51,7 @@ class Layout:
     scene: Scene | None = None
     columns: tuple[ColumnSpec, ...] = ()
     flags: tuple[str, ...] = ()
+    transposed: bool = False
     measured: bool = False
     pixel_type: str | None = None
     n_used: int | None = None

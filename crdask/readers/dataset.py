@@ -4,19 +4,24 @@ import os
 import re
 from dataclasses import replace
 from fnmatch import fnmatch
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
 
 from crdask.errors import InputError
 from crdask.layout import Layout
+from crdask.readers.arrayfiles.containers import read_variables
+from crdask.readers.contents import array_variables, label_variables, read_labels, tables
+from crdask.readers.files import File
+from crdask.readers.formats import format_of
 from crdask.readers.groups import picked, with_groups
 from crdask.readers.labels import as_classes
-from crdask.readers.matching import as_images, matched
-from crdask.readers.options import ReadOptions
-from crdask.readers.request import Part, Parts, Request
-from crdask.readers.samples import Dataset, Samples
-from crdask.readers.sources import read_source
+from crdask.readers.libsvm import padded, read_libsvm, spanning
+from crdask.readers.memory import read_memory
+from crdask.readers.names import Part, by
+from crdask.readers.options import ReadOptions, Request, sides
+from crdask.readers.samples import Dataset, Parts, Samples
 
 Source = str | os.PathLike[str] | tuple[Any, Any]
 
@@ -40,30 +45,24 @@ def read_dataset(
         options = options.model_copy(update={"group": None, "group_pattern": None})
     sources: dict[Part, Source | None] = {"validation": validation, "test": test}
     given = {part: source for part, source in sources.items() if source is not None}
-    parts = read_source(train, Request(options, elsewhere=frozenset(given)))
+    parts = _read_source(train, Request(options, elsewhere=frozenset(given)))
     parts["train"] = _pick(parts, "train")
     _check_flags_apply(parts, set(given), options)
     measured = {"test": Layout(test_width, measured=True)} if test_width else {}
     for part, source in given.items():
         layout = measured.get(part, parts["train"].layout)
-        parts[part] = _pick(read_source(source, Request(options, part, layout)), part)
+        parts[part] = _pick(_read_source(source, Request(options, part, layout)), part)
     parts = _with_classes(parts, options)
 
-    shape = tuple(map(int, options.image_shape.split("x"))) if options.image_shape else ()
     layouts = [samples.layout for part, samples in parts.items() if part not in measured]
-    training = parts.pop("train")
+    training, shape = parts.pop("train"), sides(options.image_shape)
     if training.layout.first_index is not None:
-        first = min(each.first_index for each in layouts if each.first_index is not None)
-        width = max(each.n_features + (each.first_index or first) - first for each in layouts)
-        training = matched(training, Layout(max(width, prod(shape)), first_index=first))
-    training = as_images(training, shape) if shape else training
+        training = padded(training, spanning(layouts, prod(shape)))
+    training = _as_images(training, shape) if shape else training
     training = replace(training, groups=None) if ungrouped else with_groups(training, options)
     for part, samples in parts.items():
-        samples = matched(samples, measured.get(part, training.layout))
-        is_grouped = training.groups is not None
-        samples = (
-            with_groups(samples, options, training) if is_grouped else replace(samples, groups=None)
-        )
+        samples = _matched(samples, measured.get(part, training.layout))
+        samples = with_groups(samples, options, training)
         notes = tuple(note for note in samples.notes if note not in training.notes)
         parts[part] = replace(samples, notes=notes)
     return Dataset(_name(train), training, parts.get("validation"), parts.get("test"))
@@ -71,8 +70,8 @@ def read_dataset(
 
 def read_unlabelled(source: Any, options: ReadOptions, layout: Layout) -> Samples:
     """Samples to label, from a path, a URL or an array, with the features that `layout` names."""
-    parts = read_source(source, Request(options, "test", layout, labelled=False))
-    return replace(matched(_pick(parts, "test"), layout), labels=None, groups=None)
+    parts = _read_source(source, Request(options, "test", layout, labelled=False))
+    return replace(_matched(_pick(parts, "test"), layout), labels=None, groups=None)
 
 
 def _pick(parts: Parts, part: Part) -> Samples:
@@ -80,10 +79,8 @@ def _pick(parts: Parts, part: Part) -> Samples:
     if part not in parts:
         source = next(iter(parts.values())).source
         raise InputError(f"{source} has no {part} part, only {' and '.join(parts)}; give another")
-    samples = parts[part]
-    if part == "train" or len(parts) == 1:
-        return samples
-    return replace(samples, notes=(*samples.notes, f"{samples.source}: took its {part} part."))
+    samples, is_choice = parts[part], part != "train" and len(parts) > 1
+    return samples.noting(f"{samples.source}: took its {part} part.") if is_choice else samples
 
 
 def _with_classes(parts: Parts, options: ReadOptions) -> Parts:
@@ -121,3 +118,72 @@ def _name(source: Source) -> str:
         return "arrays"
     base = Path(source).resolve().name
     return re.sub(r"[^\w-]+", "-", base.lstrip(".").partition(".")[0]).strip("-") or "data"
+
+
+def _read_source(source: Any, request: Request) -> Parts:
+    """The part asked for, if the source has it, and perhaps others."""
+    if not isinstance(source, str | os.PathLike):
+        return read_memory(source, request)
+    file = File.at(os.fspath(source), request.options.size_limit)
+    kind = format_of(file)
+    if kind == "folder" or (kind == "image" and not _is_scene(file, request)):
+        from crdask.readers.images.folders import read_folder, read_single
+
+        return (read_folder if kind == "folder" else read_single)(file, request)
+    if (variables := array_variables(file, kind)) is not None:
+        return read_variables(file, variables, request, partial(label_variables, kind, variables))
+    if kind == "libsvm":
+        return {request.part: read_libsvm(file, request)}
+    return _read_tables(tables(file, kind, request), request)
+
+
+def _read_tables(found: dict[Part, Any], request: Request) -> Parts:
+    from crdask.readers.tables.reading import read_table
+
+    def read(asked: Request) -> Parts:
+        outside = partial(read_labels, asked) if asked.label_file else None
+        return read_table(found[asked.part], asked, outside) if asked.part in found else {}
+
+    parts = read(request)
+    for other in request.other_parts(next(iter(parts.values())).layout):
+        parts |= read(other)
+    return parts
+
+
+def _is_scene(image: File, request: Request) -> bool:
+    """Whether one image's pixels are the samples, or it is itself one."""
+    layout = request.layout
+    if request.labelled or layout is None or layout.image_shape:
+        return bool(request.label_file)
+    # A model saved before scenes were recorded knows only its number of bands.
+    return bool(layout.scene) or any(
+        cube.shape[2] == layout.n_features for cube in array_variables(image, "image") or ()
+    )
+
+
+def _matched(samples: Samples, layout: Layout) -> Samples:
+    """Columns are already in the training order; what is left to differ is the shape."""
+    ours, theirs = samples.layout.image_shape, layout.image_shape
+    if ours and theirs and ours != theirs:
+        mend = "use --resize" if ours[2:] == theirs[2:] else "make all grey or all colour"
+        raise InputError(
+            f"{samples.source} has {by(ours)} images but the training images are {by(theirs)}; "
+            f"{mend}"
+        )
+    samples = padded(samples, layout)
+    if (n_features := samples.layout.n_features) != layout.n_features:
+        raise InputError(
+            f"{samples.source} has {n_features:,} features per sample but "
+            f"{layout.n_features:,} are expected; give it the training data's features"
+        )
+    return samples
+
+
+def _as_images(samples: Samples, shape: tuple[int, ...]) -> Samples:
+    """Flat rows as the images that --image-shape says they are."""
+    layout = samples.layout
+    is_flat = not layout.scene and all(spec.kind != "text" for spec in layout.columns)
+    if not is_flat or prod(shape) != layout.n_features or layout.image_shape not in (None, shape):
+        held = by(layout.image_shape or (layout.n_features,)) if is_flat else "no"
+        raise InputError(f"{samples.source}: a row has {held} pixels; correct --image-shape")
+    return replace(samples, layout=replace(layout, image_shape=shape))

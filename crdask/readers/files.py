@@ -18,11 +18,10 @@ from crdask.readers.names import listing
 
 DEFAULT_LIMIT = 4000
 MEGABYTE = 10**6
-_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+_OVER_LIMIT = "the size limit of {:,} MB; if that is right, raise --size-limit"
+_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# Left to choose among all code pages, a detector takes a table's one accent for Thai or Big5.
+_LIKELY = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _IMPOSTORS = {
     rb"\s*\Z": "is empty; download or save it again",
     rb"version https://git-lfs": "is a Git LFS pointer, not the data; run `git lfs pull`",
@@ -36,12 +35,9 @@ _IMPOSTORS = {
 
 def check_size(what: str, n_bytes: int, limit: int | None) -> None:
     """Refuse `what` if it needs more than `limit` megabytes."""
-    limit = limit or DEFAULT_LIMIT
-    if n_bytes > limit * MEGABYTE:
-        raise InputError(
-            f"{what} claims {-(-n_bytes // MEGABYTE):,} MB, over the size limit of {limit:,} MB; "
-            "if that is right, raise --size-limit"
-        )
+    claimed, limit = -(-n_bytes // MEGABYTE), limit or DEFAULT_LIMIT
+    if claimed > limit:
+        raise InputError(f"{what} claims {claimed:,} MB, over {_OVER_LIMIT.format(limit)}")
 
 
 @dataclass(frozen=True)
@@ -122,11 +118,13 @@ class File:
             return stream.read(size)
 
     def read(self) -> bytes:
+        limit = self.limit or DEFAULT_LIMIT
         with self._unpacked() as stream:
-            if self.packing in _UNPACKERS:
-                self._check_unpacked_size(stream)
-            elif not self.packing:
+            if not self.packing:
                 self.check_size(stream.seek(0, io.SEEK_END))
+            # These formats state no size that can be trusted; seeking unpacks and keeps nothing.
+            if self.packing in _UNPACKERS and stream.seek(limit * MEGABYTE + 1) > limit * MEGABYTE:
+                raise InputError(f"{self} unpacks to more than {_OVER_LIMIT.format(limit)}")
             stream.seek(0)
             return stream.read()
 
@@ -142,11 +140,11 @@ class File:
                 )
 
     def check_is_data(self) -> None:
-        """Refuse what a failed download leaves under the data's name."""
+        """Refuse what a failed download leaves under the data's name, packed or not."""
         with self.reading(), self.raw() as raw:
-            self._check_start(raw.read(4096))
-        if self.packing:
-            self._check_start(self.head())
+            start = raw.read(4096)
+        if verdict := _impostor(start) or (self.packing and _impostor(self.head())):
+            raise InputError(f"{self} {verdict}")
 
     @contextmanager
     def reading(self, kind: str = "data") -> Iterator[None]:
@@ -192,20 +190,28 @@ class File:
             raise InputError(f"{self} holds {held}, not one data file; unpack it first")
         return members[0]
 
-    def _check_unpacked_size(self, stream: IO[bytes]) -> None:
-        # These formats state no size that can be trusted; seeking unpacks and keeps nothing.
-        limit = self.limit or DEFAULT_LIMIT
-        if stream.seek(limit * MEGABYTE + 1) > limit * MEGABYTE:
-            raise InputError(
-                f"{self} unpacks to more than the size limit of {limit:,} MB; "
-                "if that is right, raise --size-limit"
-            )
 
-    def _check_start(self, start: bytes) -> None:
-        for pattern, verdict in _IMPOSTORS.items():
-            if re.match(pattern, start):
-                raise InputError(f"{self} {verdict}")
+def _impostor(start: bytes) -> str | None:
+    return next((what for pattern, what in _IMPOSTORS.items() if re.match(pattern, start)), None)
 
 
 def is_hidden(path: str) -> bool:
     return any(step.startswith(".") or step == "__MACOSX" for step in path.split("/"))
+
+
+def read_text(file: File, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
+    """The text and, if it was not Unicode, a note of how it was read."""
+    import chardet
+
+    data = file.read()
+    span = 2**16 if data.isascii() else len(data)
+    code = encoding or chardet.detect(data, include_encodings=_LIKELY, max_bytes=span)["encoding"]
+    try:
+        text = data if code == "ascii" else data.decode(code or "").removeprefix("\ufeff").encode()
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{file} is not text in {code or 'a usual encoding'}, and its name shows no other "
+            "format; give it its format's suffix, or name its --encoding"
+        ) from error
+    note = f"{file}: not Unicode, so read as Windows-1252; name any other with --encoding."
+    return text, (note,) if not encoding and "1252" in str(code) else ()

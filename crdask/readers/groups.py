@@ -35,18 +35,16 @@ def with_groups(samples: Samples, options: ReadOptions, train: Samples | None = 
     groups, source = samples.groups, samples.source
     if not (options.group or options.group_pattern or train):
         return _with_subjects(samples)
-    groups = (
-        samples.ids if groups is None and options.group_pattern and not options.group else groups
-    )
-    if groups is None and train:
-        return samples
+    if groups is None and options.group_pattern and not options.group:
+        groups = samples.ids
+    if train and (groups is None or train.groups is None):
+        return replace(samples, groups=None)
     if options.group_pattern:
         groups = picked(groups, options.group_pattern, "--group-pattern", source)
     if groups is None:
         raise InputError(f"{source} has no column or variable for --group; save the subjects in it")
     if "" in groups:
         raise InputError(f"{source}: sample {np.argmax(groups == '') + 1} has no group; fill it in")
-    notes = samples.notes
     if not train and len(np.unique(groups)) == len(groups):
         raise InputError(
             f"{source}: each of the {len(groups):,} samples is a group of its own; name a subject "
@@ -54,11 +52,11 @@ def with_groups(samples: Samples, options: ReadOptions, train: Samples | None = 
         )
     # Parts that the user fixed are not redrawn, so subjects in both can only be reported.
     if train and train.groups is not None and len(shared := np.intersect1d(groups, train.groups)):
-        notes += (
+        samples = samples.noting(
             f"{source}: {len(shared):,} of its groups, such as {shared[0]}, also occur in the "
-            "training data, which flatters its accuracy.",
+            "training data, which flatters its accuracy."
         )
-    return replace(samples, groups=groups, notes=notes)
+    return replace(samples, groups=groups)
 
 
 def _offers(samples: Samples) -> Iterator[tuple[str, Texts]]:
@@ -86,8 +84,8 @@ def _with_subjects(samples: Samples) -> Samples:
                 hints.append(f"{found}; to keep each on one side of the split, use {flag}.")
         elif min(per_class.values()) > 1:
             note = f"{found}; each stays on one side of every split, unless you give --group none."
-            return replace(samples, groups=groups, notes=(*samples.notes, note))
+            return replace(samples, groups=groups).noting(note)
         elif len(names) >= 2 * len(per_class):
             lone = per_class.most_common()[-1][0]
             raise InputError(f"{found}, but {lone!r} has only one; use {flag} or --group none")
-    return replace(samples, groups=None, notes=(*samples.notes, *hints[:1]))
+    return replace(samples, groups=None).noting(*hints[:1])

@@ -2,19 +2,18 @@
 
 import io
 from bisect import bisect_left
+from dataclasses import replace
 from typing import Any
-
-from sklearn.datasets import load_svmlight_file
 
 from crdask.errors import InputError
 from crdask.layout import Layout
-from crdask.readers.files import File
+from crdask.readers.contents import read_labels
+from crdask.readers.files import File, read_text
 from crdask.readers.labels import as_labels
 from crdask.readers.names import counted
-from crdask.readers.request import Request
+from crdask.readers.options import Request
 from crdask.readers.rows import SparseRows
 from crdask.readers.samples import Samples
-from crdask.readers.text import read_text
 
 
 def read_libsvm(file: File, request: Request) -> Samples:
@@ -42,35 +41,47 @@ def read_libsvm(file: File, request: Request) -> Samples:
         if (extra := matrix.shape[1] - layout.n_features) > 0:
             notes += (f"Left out {counted(extra, 'feature')} that training lacks.",)
         matrix = matrix[:, : layout.n_features]
-    return Samples(
-        source=file.name,
-        rows=SparseRows.of(matrix, file.name, file.limit),
-        layout=Layout(matrix.shape[1], first_index=first),
-        labels=as_labels(classes, file.name) if request.labelled else None,
-        notes=notes,
-    )
+    rows, labels = SparseRows.of(matrix, file.name, file.limit), as_labels(classes, file.name)
+    labels = read_labels(request, len(labels), None) if request.label_file else labels
+    return Samples(file.name, rows, Layout(rows.shape[1], first_index=first), labels, notes=notes)
+
+
+def spanning(layouts: list[Layout], n_pixels: int) -> Layout:
+    """The layout that has the features of every part, and at least an image's."""
+    first = min(each.first_index for each in layouts if each.first_index is not None)
+    width = max(each.n_features + (each.first_index or first) - first for each in layouts)
+    return Layout(max(width, n_pixels), first_index=first)
+
+
+def padded(samples: Samples, layout: Layout) -> Samples:
+    """With the features at either end that are zero throughout, which LIBSVM never writes."""
+    if (first := samples.layout.first_index) is None or samples.rows.shape[1] >= layout.n_features:
+        return samples
+    assert isinstance(samples.rows, SparseRows)
+    matrix, start = samples.rows.matrix.copy(), 0 if layout.first_index == 0 else first
+    matrix.resize(matrix.shape[0], layout.n_features)
+    matrix.indices += first - start
+    layout = Layout(layout.n_features, first_index=start)
+    return replace(samples, rows=SparseRows(matrix), layout=layout)
 
 
 def _load(lines: list[bytes]) -> Any:
-    return load_svmlight_file(io.BytesIO(b"\n".join(lines)), zero_based=True)
+    """The matrix and the labels, or else the error."""
+    from sklearn.datasets import load_svmlight_file
 
-
-def _fails(lines: list[bytes]) -> bool:
     try:
-        _load(lines)
-    except (ValueError, OverflowError):
-        return True
-    return False
+        return load_svmlight_file(io.BytesIO(b"\n".join(lines)), zero_based=True)
+    except (ValueError, OverflowError) as error:
+        return error
 
 
 def _parse(file: File, lines: list[bytes]) -> Any:
-    try:
-        return _load(lines)
-    except (ValueError, OverflowError) as error:
-        # scikit-learn does not say where; lines fail independently, so halving finds the first.
-        at = bisect_left(range(len(lines)), True, key=lambda last: _fails(lines[: last + 1]))
-        cause = "the file may be truncated" if at == len(lines) - 1 else "correct that line"
-        raise InputError(
-            f"{file}, line {at + 1}: not `label index:value ...` with a numeric label and rising "
-            f"indices ({error}); {cause}"
-        ) from error
+    if not isinstance(found := _load(lines), Exception):
+        return found
+    # scikit-learn does not say where; lines fail independently, so halving finds the first.
+    at = bisect_left(range(len(lines)), True, key=lambda n: isinstance(_load(lines[:n]), Exception))
+    cause = "the file may be truncated" if at == len(lines) else "correct that line"
+    raise InputError(
+        f"{file}, line {at}: not `label index:value ...` with a numeric label and rising "
+        f"indices ({found}); {cause}"
+    )

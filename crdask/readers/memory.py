@@ -1,5 +1,7 @@
-"""Samples that are already in memory, in rows as in scikit-learn."""
+"""Samples given from Python: arrays with samples first, data frames, and lists of images."""
 
+import os
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -8,53 +10,60 @@ import numpy as np
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.layout import Layout
-from crdask.readers.arrayfiles.containers import as_rows
+from crdask.readers.arrayfiles.choosing import Reading, find_reading
+from crdask.readers.arrayfiles.containers import samples_of
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
-from crdask.readers.images.listed import listed_images, needs_preparing
-from crdask.readers.labels import as_labels
+from crdask.readers.labels import as_labels, is_one_hot
 from crdask.readers.names import by
-from crdask.readers.options import ReadOptions
-from crdask.readers.request import Parts, Request
+from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement
-from crdask.readers.samples import Samples
+from crdask.readers.samples import Parts, Samples
 
 
 def read_memory(source: Any, request: Request) -> Parts:
-    """`source` is (X, y) or, where no labels are needed, X alone."""
+    """`source` is (X, y) or, where no labels are needed, X alone. A cube's y is its map."""
     place = f"the {request.part} data" if request.labelled else "the data"
     is_pair = isinstance(source, tuple) or (isinstance(source, list) and request.labelled)
-    if is_pair and len(source) == 2:
-        features, classes = source
-    elif request.labelled:
+    if request.labelled and not (is_pair and len(source) == 2):
         raise InputError(f"{place} is a {type(source).__name__}; give a path or a pair (X, y)")
-    else:
-        features, classes = source, None
-    labels = _labels(classes, place) if request.labelled else None
+    features, classes = source if is_pair and len(source) == 2 else (source, None)
     file = File(place, place, request.options.size_limit)
+    y = Variable.holding(file, "y", _classes(classes, place)) if request.labelled else None
+    if _is_cube(getattr(features, "shape", ()), y, request):
+        cube = Variable.holding(file, "X", _numbers(features, place))
+        reading = find_reading(file, [cube, y] if y else [cube], request)
+        return {request.part: samples_of(reading, [], request)}
+    labels = as_labels(y.values, y.place) if y else None
     if hasattr(features, "columns"):
-        from crdask.readers.tables.frames import frame_table
         from crdask.readers.tables.reading import read_table
+        from crdask.readers.tables.typed import frame_table
 
         _check_lengths(place, features.shape, labels)
         table = frame_table(file, features, request)
         return read_table(table, request, None if labels is None else lambda *_: labels)
     if needs_preparing(features, request.layout):
-        images = listed_images(features, place, request)
-        _check_lengths(place, images.rows.shape, labels)
-        return {request.part: replace(images, labels=labels)}
-    variable = Variable.holding(file, "X", _numbers(features, place))
-    _check_lengths(place, variable.shape, labels)
-    arrangement = replace(Arrangement.along(0, variable.shape), size=request.image_size)
-    layout = arrangement.layout(variable.dtype)
-    return {request.part: Samples(place, as_rows(variable, arrangement), layout, labels)}
+        samples = _listed_images(features, place, request)
+        _check_lengths(place, samples.rows.shape, labels)
+    else:
+        X = Variable.holding(file, "X", _numbers(features, place))
+        _check_lengths(place, X.shape, labels)
+        samples = samples_of(Reading(X, Arrangement.along(0, X.shape)), [], request)
+    return {request.part: replace(samples, labels=labels)}
+
+
+def _is_cube(shape: tuple[int, ...], y: Variable | None, request: Request) -> bool:
+    if y is None:
+        return len(shape) == 3 and bool(request.layout and request.layout.scene)
+    is_map = len(shape) == 3 and y.shape in (shape[:2], shape[1:]) and 1 not in y.shape
+    return is_map and not is_one_hot(y.values)
 
 
 def read_frame(frame: Any, layout: Layout | None) -> tuple[Array, Layout]:
     """All of a data frame's columns as numbers, encoded as `layout` says or else as suits them."""
     from crdask.readers.tables.features import matrix, spec_of
-    from crdask.readers.tables.frames import frame_table
     from crdask.readers.tables.recorded import matched_columns
+    from crdask.readers.tables.typed import frame_table
 
     request = Request(ReadOptions(impute=True), layout=layout)
     table = frame_table(File.at("X"), frame, request)
@@ -67,16 +76,15 @@ def read_frame(frame: Any, layout: Layout | None) -> tuple[Array, Layout]:
     return rows if rows.dtype.kind == "f" else rows.astype(float), layout
 
 
-def _labels(classes: Any, place: str) -> Texts:
+def _classes(classes: Any, place: str) -> Any:
     if classes is None:
         raise InputError(f"{place}: y is None; give a pair (X, y)")
     if hasattr(classes, "isna") and np.asarray(classes.isna()).any():
         classes = classes.astype(object).where(classes.notna(), None)
     try:
-        values = classes.toarray() if hasattr(classes, "toarray") else np.asarray(classes)
+        return classes.toarray() if hasattr(classes, "toarray") else np.asarray(classes)
     except ValueError as error:
         raise InputError(f"{place}: y is ragged; give each sample exactly one label") from error
-    return as_labels(values, f"{place}: y")
 
 
 def _numbers(features: Any, place: str) -> Any:
@@ -101,3 +109,56 @@ def _check_lengths(place: str, shape: tuple[int, ...], labels: Texts | None) -> 
         raise InputError(
             f"{place}: X is {by(shape)} but y has {len(labels):,} labels; give one row per label"
         )
+
+
+def read_images(
+    images: Any, layout: Layout | None, options: ReadOptions | None = None
+) -> tuple[Array, Layout]:
+    """Flat rows, prepared as a folder's would be: to `layout`, if it is given."""
+    samples = _listed_images(images, "X", Request(options or ReadOptions(), layout=layout))
+    if layout and samples.layout.n_features != layout.n_features:
+        found, expected = samples.layout.image_shape, layout.image_shape or layout.n_features
+        raise InputError(f"X has images of shape {found}, not {expected}; give ones like those")
+    return samples.rows[:], layout or samples.layout
+
+
+def needs_preparing(images: Any, layout: Layout | None) -> bool:
+    """Whether these are images, and not already a stack of the shape wanted."""
+    if len(shape := getattr(images, "shape", ())) > 1:
+        wanted = layout and layout.image_shape
+        return len(shape) > 2 and wanted not in (None, Arrangement.along(0, shape).image_shape)
+    items = list(images) if shape or isinstance(images, list | tuple) else []
+    if items and all(getattr(item, "ndim", 0) > 1 for item in items):
+        shapes = {(len(items), *item.shape) for item in items}
+        return len(shapes) > 1 or needs_preparing(np.broadcast_to(0, shapes.pop()), layout)
+    return any(isinstance(one, str | os.PathLike) or hasattr(one, "getbands") for one in items[:1])
+
+
+def _listed_images(images: Any, place: str, request: Request) -> Samples:
+    from crdask.readers.images.stacks import stacked
+
+    if len(shape := getattr(images, "shape", ())) > 2:
+        images = np.asarray(images).transpose(Arrangement.along(0, shape).axes)
+    # One colour image has the axes of a stack of narrow grey ones.
+    is_one = isinstance(images, str) or shape[2:] == (3,)
+    if is_one or not (isinstance(images, Collection) and len(images)):
+        raise InputError(f"{place} is no list or stack of images; put a single image in a list")
+    limit = request.options.size_limit
+    pictures = [_picture(image, place, limit) for image in images]
+    samples = stacked(place, pictures, request)
+    named = all(isinstance(picture, File) for picture in pictures)
+    return replace(samples, ids=np.array(list(map(str, pictures))) if named else None)
+
+
+def _picture(image: Any, place: str, limit: int | None) -> Any:
+    if isinstance(image, str | os.PathLike):
+        return File.at(os.fspath(image), limit)
+    if hasattr(image, "getbands"):
+        return image
+    pixels = np.asarray(image)
+    if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "biuf" or not pixels.size:
+        raise InputError(
+            f"{place} holds {pixels.dtype} of shape {pixels.shape} where an image should be; "
+            "give a path, a PIL image or a (height, width[, channels]) array"
+        )
+    return pixels.astype(np.uint8) if pixels.dtype == bool else pixels

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from typing import Literal
 
-from crdask.readers.request import Part
+Part = Literal["train", "validation", "test"]
 
 _PART_WORDS: dict[Part, str] = {
     "train": "training|train|trn|tr",

@@ -1,11 +1,25 @@
-"""The flags that say how to read a user's files."""
+"""The flags that say how to read a user's files, and what a format's reader is asked for."""
 
 import re
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+from crdask.layout import Layout
+from crdask.readers.names import Part, by
 
 PATH_FIELDS = ("label_file", "validation_label_file", "test_label_file")
+
+
+def sides(shape: str | None) -> tuple[int, ...]:
+    """The lengths in a shape such as 32x28, or none if it is no shape."""
+    found = re.split(r"\s*[xX×,]\s*", (shape or "").strip())
+    return tuple(map(int, found)) if all(re.fullmatch(r"[1-9]\d*", n) for n in found) else ()
+
+
+def _flag(meaning: str, default: object = None) -> Any:
+    return Field(default, description=meaning)
 
 
 class ReadOptions(BaseModel):
@@ -13,91 +27,64 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    label: str | None = Field(
-        default=None,
-        description="The column or variable that holds the labels. "
-        "A column may also be given by its number from 1, or as 'first' or 'last'.",
+    label: str | None = _flag(
+        "The column or variable that holds the labels. "
+        "A column may also be given by its number from 1, or as 'first' or 'last'."
     )
-    features: str | None = Field(default=None, description="The variable that holds the samples.")
-    label_file: str | None = Field(default=None, description="A separate file of training labels.")
-    validation_label: str | None = Field(
-        default=None, description="The validation labels' column or variable, if not --label."
+    features: str | None = _flag("The variable that holds the samples.")
+    label_file: str | None = _flag("A separate file of training labels.")
+    validation_label: str | None = _flag(
+        "The validation labels' column or variable, if not --label."
     )
-    validation_features: str | None = Field(
-        default=None, description="The validation samples' variable, if not --features."
-    )
-    validation_label_file: str | None = Field(
-        default=None, description="A separate file of validation labels."
-    )
-    test_label: str | None = Field(
-        default=None, description="The test labels' column or variable, if not --label."
-    )
-    test_features: str | None = Field(
-        default=None, description="The test samples' variable, if not --features."
-    )
-    test_label_file: str | None = Field(default=None, description="A separate file of test labels.")
-    orientation: Literal["auto", "rows", "columns"] = Field(
-        default="auto",
-        description="Whether samples are a table's rows or its columns, and run along an array's "
+    validation_features: str | None = _flag("The validation samples' variable, if not --features.")
+    validation_label_file: str | None = _flag("A separate file of validation labels.")
+    test_label: str | None = _flag("The test labels' column or variable, if not --label.")
+    test_features: str | None = _flag("The test samples' variable, if not --features.")
+    test_label_file: str | None = _flag("A separate file of test labels.")
+    orientation: Literal["auto", "rows", "columns"] = _flag(
+        "Whether samples are a table's rows or its columns, and run along an array's "
         "first axis or its last. For arrays, the number of labels settles it.",
+        "auto",
     )
-    ignore: tuple[str, ...] = Field(
-        default=(), description="A column that is not a feature: a name, a number or a glob."
+    ignore: tuple[str, ...] = _flag(
+        "A column that is not a feature: a name, a number or a glob.", ()
     )
-    keep: tuple[str, ...] = Field(
-        default=(),
-        description="A column that is a feature although it looks like an ID or tells the label: "
+    keep: tuple[str, ...] = _flag(
+        "A column that is a feature although it looks like an ID or tells the label: "
         "a name, a number or a glob. The label's column keeps labels that look alike apart.",
+        (),
     )
-    id: str | None = Field(
-        default=None, description="The column or variable that names each sample."
+    id: str | None = _flag("The column or variable that names each sample.")
+    group: str | None = _flag(
+        "The column or variable that names each sample's subject, whose samples stay "
+        "on one side of every split, or 'none'. For images: name, folder or path."
     )
-    group: str | None = Field(
-        default=None,
-        description="The column or variable that names each sample's subject, whose samples stay "
-        "on one side of every split, or 'none'. For images: name, folder or path.",
+    group_pattern: str | None = _flag(
+        "A regular expression whose first parentheses pick the subject out of the "
+        "--group value, the ID or the file name: '^(.+)_' takes 309 from 309_1."
     )
-    group_pattern: str | None = Field(
-        default=None,
-        description="A regular expression whose first parentheses pick the subject out of the "
-        "--group value, the ID or the file name: '^(.+)_' takes 309 from 309_1.",
+    impute: bool = _flag("Fill a table's empty cells from the training samples alone.", False)
+    header: Literal["auto", "yes", "no"] = _flag(
+        "Whether a table's first row names its columns.", "auto"
     )
-    impute: bool = Field(
-        default=False, description="Fill a table's empty cells from the training samples alone."
+    separator: str | None = _flag("The character between a table's cells, or 'tab' or 'space'.")
+    decimal: Literal["auto", "point", "comma"] = _flag("A table's decimal mark.", "auto")
+    encoding: str | None = _flag("A text file's encoding, such as cp1251.")
+    sheet: str | None = _flag("The workbook's sheet that holds the table.")
+    exclude: tuple[str, ...] = _flag(
+        "A glob of files or folders to leave out of an image folder.", ()
     )
-    header: Literal["auto", "yes", "no"] = Field(
-        default="auto", description="Whether a table's first row names its columns."
-    )
-    separator: str | None = Field(
-        default=None, description="The character between a table's cells, or 'tab' or 'space'."
-    )
-    decimal: Literal["auto", "point", "comma"] = Field(
-        default="auto", description="A table's decimal mark."
-    )
-    encoding: str | None = Field(
-        default=None, description="A text file's encoding, such as cp1251."
-    )
-    sheet: str | None = Field(
-        default=None, description="The workbook's sheet that holds the table."
-    )
-    exclude: tuple[str, ...] = Field(
-        default=(), description="A glob of files or folders to leave out of an image folder."
-    )
-    unlabelled: tuple[str, ...] = Field(
-        default=(),
-        description="A value in a scene's map that marks pixels with no class, or 'none'. "
+    unlabelled: tuple[str, ...] = _flag(
+        "A value in a scene's map that marks pixels with no class, or 'none'. "
         "By default it is whichever of 0, 255, -1 and the no-data value the map holds.",
+        (),
     )
-    resize: str | None = Field(
-        default=None, description="Resize images to HEIGHTxWIDTH, such as 32x28."
+    resize: str | None = _flag("Resize images to HEIGHTxWIDTH, such as 32x28.")
+    image_shape: str | None = _flag(
+        "Flat rows are images of HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS."
     )
-    image_shape: str | None = Field(
-        default=None, description="Flat rows are images of HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS."
-    )
-    label_pattern: str | None = Field(
-        default=None,
-        description="A regular expression whose first parentheses pick the label out of the file "
-        "name or ID.",
+    label_pattern: str | None = _flag(
+        "A regular expression whose first parentheses pick the label out of the file name or ID."
     )
     size_limit: int | None = Field(
         default=None,
@@ -113,20 +100,18 @@ class ReadOptions(BaseModel):
     @field_validator("resize")
     @classmethod
     def _height_by_width(cls, value: str | None) -> str | None:
-        if value is None:
-            return None
-        size = re.fullmatch(r"\s*([1-9]\d*)\s*(?:[xX×,]\s*([1-9]\d*))?\s*", value)
-        if not size:
+        if value is not None and len(sides(value)) not in (1, 2):
             raise ValueError(f"{value!r} is not a size; write HEIGHTxWIDTH, such as 32x28")
-        return f"{size[1]}x{size[2] or size[1]}"
+        return value and by((sides(value) * 2)[:2])
 
     @field_validator("image_shape")
     @classmethod
-    def _with_channels(cls, value: str | None) -> str | None:
-        sides = re.split(r"\s*[xX×,]\s*", (value or "").strip())
-        if value is not None and not re.fullmatch(r"[1-9]\d*(x[1-9]\d*){1,2}", "x".join(sides)):
+    def _with_channels(cls, value: str | None, fields: ValidationInfo) -> str | None:
+        if value is not None and len(sides(value)) not in (2, 3):
             raise ValueError(f"{value!r} is not a shape; write it as 28x28 or 32x32x3")
-        return value and "x".join(sides[:2] if sides[2:] == ["1"] else sides)
+        if value and fields.data.get("resize"):
+            raise ValueError("flat rows are not resized; drop --resize, or save a stack of images")
+        return value and by(sides(value)[: 2 if sides(value)[2:] == (1,) else 3])
 
     @field_validator("group_pattern", "label_pattern")
     @classmethod
@@ -136,3 +121,54 @@ class ReadOptions(BaseModel):
         except re.error as error:
             raise ValueError(f"{value!r} is not a regular expression: {error}") from error
         return value
+
+
+@dataclass(frozen=True)
+class Request:
+    """One part of a data set.
+
+    layout : the training file's, once that has been read.
+    elsewhere : the parts that come from other files, whose flags do not speak of this one.
+    """
+
+    options: ReadOptions
+    part: Part = "train"
+    layout: Layout | None = None
+    labelled: bool = True
+    elsewhere: frozenset[Part] = frozenset()
+
+    @property
+    def label(self) -> str | None:
+        return self.own("label") or self.options.label
+
+    @property
+    def features(self) -> str | None:
+        return self.own("features") or self.options.features
+
+    @property
+    def label_file(self) -> str | None:
+        return self.own("label_file") if self.labelled else None
+
+    @property
+    def image_size(self) -> tuple[int, ...] | None:
+        return sides(self.options.resize) or None
+
+    def other_parts(self, layout: Layout) -> list["Request"]:
+        """What a training file, once read as `layout`, is asked for beside its training part."""
+        parts: list[Part] = ["validation", "test"] if self.part == "train" else []
+        return [replace(self, part=p, layout=layout) for p in parts if p not in self.elsewhere]
+
+    def with_options(self, **changes: str | None) -> "Request":
+        return replace(self, options=self.options.model_copy(update=changes))
+
+    def own(self, option: str) -> str | None:
+        """The value of this part's own flag: `--test-label` for the test part's "label"."""
+        value: str | None = getattr(self.options, self._field(option))
+        return value
+
+    def flag(self, option: str) -> str:
+        """The flag that sets `option` for this part."""
+        return "--" + (self._field(option) if self.labelled else option).replace("_", "-")
+
+    def _field(self, option: str) -> str:
+        return option if self.part == "train" else f"{self.part}_{option}"

@@ -10,7 +10,8 @@ import numpy as np
 from crdask.arrays import Array, Ints, batches
 from crdask.layout import Layout
 from crdask.readers.files import check_size
-from crdask.readers.samples import Rows, Samples
+from crdask.readers.names import Part
+from crdask.readers.samples import Parts, Rows, Samples
 from crdask.sparse_samples import Sparse, as_sparse, is_sparse, stacked
 
 BLOCK_BYTES = 2**25
@@ -43,7 +44,7 @@ class Arrangement:
     shape: tuple[int, ...]
     axes: tuple[int, ...]
     n_sample_axes: int = 1
-    size: tuple[int, int] | None = None
+    size: tuple[int, ...] | None = None
 
     @classmethod
     def along(cls, axis: int, shape: tuple[int, ...]) -> "Arrangement":
@@ -159,6 +160,12 @@ def subset(samples: Samples, chosen: Ints, limit: int | None) -> Samples:
         places=None if samples.places is None else samples.places[chosen],
         streamed=False,
     )
+
+
+def split(samples: Samples, chosen: dict[Part, Any], by: str, limit: int | None) -> Parts:
+    """The parts that a file's own column or lists, named in `by`, pick out of its samples."""
+    samples = samples.noting(f"{samples.source}: split by {by}.")
+    return {part: subset(samples, rows, limit) for part, rows in chosen.items() if len(rows)}
 
 
 def _gather(rows: Rows, chosen: Ints, place: str, limit: int | None) -> Rows:

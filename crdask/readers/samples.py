@@ -1,12 +1,13 @@
 """What every reader returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from crdask.arrays import Array, Ints, Texts
 from crdask.layout import Layout
+from crdask.readers.names import Part
 from crdask.scenes import Cube
 
 
@@ -45,6 +46,9 @@ class Samples:
     places: Ints | None = None
     cube: Cube | None = None
 
+    def noting(self, *notes: str) -> "Samples":
+        return replace(self, notes=(*self.notes, *notes))
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -54,3 +58,6 @@ class Dataset:
     train: Samples
     validation: Samples | None = None
     test: Samples | None = None
+
+
+Parts = dict[Part, Samples]

@@ -1,30 +1,41 @@
-"""The one reading of a file that its names, the flags and the training part leave."""
+"""Which of a file's variables are the samples and the labels, and which way they lie."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 
+from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.arrayfiles.pairing import (
-    Reading,
-    arrangements,
-    candidates,
-    choose,
-    could_be_samples,
-    inventory,
-    labelled_readings,
-    named,
-    part_of,
-    role,
-)
-from crdask.readers.arrayfiles.variables import Variable
+from crdask.readers.arrayfiles.unwritten import check_written
+from crdask.readers.arrayfiles.variables import Variable, inventory, named
 from crdask.readers.files import File
-from crdask.readers.labels import is_vector
-from crdask.readers.request import Request
+from crdask.readers.labels import as_labels, is_one_hot, is_vector, is_whole
+from crdask.readers.options import Request
 from crdask.readers.rows import Arrangement
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to take samples from a file. `label_axis` is a one-hot matrix's sample axis."""
+
+    features: Variable
+    arrangement: Arrangement
+    labels: Variable | None = None
+    label_axis: int | None = None
+
+    @property
+    def is_cube(self) -> bool:
+        return self.arrangement.n_sample_axes == 2
+
+    def label_values(self) -> Array:
+        assert self.labels is not None
+        return self.labels.values.T if self.label_axis == 1 else self.labels.values
 
 
 def find_reading(
@@ -37,21 +48,18 @@ def find_reading(
             f"{file} holds {inventory(held)} but no matrix or stack of real numbers; "
             "give the file that holds the samples"
         )
-    if request.labelled:
-        readings = _with_labels(features, variables, request)
-    else:
-        readings = _without_labels(features, variables, request)
-    return choose(_likeliest(readings, request, like), variables, request)
+    readings = (_with_labels if request.labelled else _without_labels)(features, variables, request)
+    return _choose(_likeliest(readings, request, like), variables, request)
 
 
 def _sample_candidates(held: list[Variable], request: Request) -> list[Variable]:
-    found = [v for v in candidates("features", held, request) if could_be_samples(v)]
-    found = [v for v in found if not names.is_label(role(v))] or found
-    found = [v for v in found if not is_vector(v.shape)] or found
+    found = [v for v in _candidates("features", held, request) if could_be_samples(v)]
+    found = _prefer(found, lambda v: not names.is_label(v.role))
+    found = _prefer(found, lambda v: not is_vector(v.shape))
     if not request.labelled and not found:
         found = [v for v in held if v.numeric and len(v.shape) == 1]
         return [Variable.holding(v.file, v.name, v.values[np.newaxis]) for v in found]
-    own = [v for v in found if part_of(v) == request.part]
+    own = [v for v in found if v.part == request.part]
     # Maps named train and test share one cube.
     cubes = [v for v in found if len(v.shape) == 3 and own and own[0].shape == v.shape[:2]]
     return cubes or own or found
@@ -62,12 +70,12 @@ def _with_labels(
 ) -> list[Reading]:
     file = features[0].file
     pool = [variable for variable in variables if variable.file != file] or variables
-    labels = candidates("label", pool, request)
+    labels = _candidates("label", pool, request)
     if not request.label:
         labels = _without_rivals(labels, request)
-    own = [variable for variable in labels if part_of(variable) == request.part]
+    own = [variable for variable in labels if variable.part == request.part]
     for scope in (own, labels):
-        if readings := labelled_readings(features, scope, request):
+        if readings := _labelled_readings(features, scope, request):
             return readings
     raise InputError(
         f"{file}: no labels fit the samples among {inventory(variables)}; labels are a vector or "
@@ -79,9 +87,9 @@ def _with_labels(
 def _without_rivals(labels: list[Variable], request: Request) -> list[Variable]:
     """A variable called `labels` that does not fit is an error, not a reason to take another."""
     # `classes` as often lists the classes' names.
-    called = [v for v in labels if names.is_label(role(v)) and role(v) != "classes"]
+    called = [v for v in labels if names.is_label(v.role) and v.role != "classes"]
     if any(prod(variable.shape) > 1 for variable in called):
-        return [v for v in labels if names.mentions_label(role(v)) or not role(v)]
+        return [v for v in labels if names.mentions_label(v.role) or not v.role]
     taken = [named(name, labels) for name in (request.options.group, request.options.id) if name]
     return [variable for variable in labels if variable not in taken]
 
@@ -95,7 +103,7 @@ def _without_labels(
     readings = [
         Reading(variable, arrangement)
         for variable in features
-        for arrangement in _with_single_image(variable, request)
+        for arrangement in _arrangements(variable, request)
         if replace(arrangement, size=request.image_size).n_features == width
     ]
     if not readings:
@@ -110,24 +118,146 @@ def _without_labels(
     return _prefer(readings, lambda r: r.arrangement.grid in lengths)
 
 
-def _with_single_image(variable: Variable, request: Request) -> list[Arrangement]:
-    assert request.layout is not None
-    if variable.shape == request.layout.image_shape and not variable.sparse:
-        return [Arrangement(variable.shape, tuple(range(len(variable.shape))), 0)]
-    return arrangements(variable, request)
-
-
 def _likeliest(readings: list[Reading], request: Request, like: Reading | None) -> list[Reading]:
     """Narrow by the training part's width, names and orientation, and by `X` being in rows."""
     if layout := request.layout:
         readings = _prefer(readings, lambda r: r.arrangement.n_features == layout.n_features)
     if like:
-        readings = _prefer(readings, lambda r: role(r.features) == role(like.features))
+        readings = _prefer(readings, lambda r: r.features.role == like.features.role)
         readings = _prefer(readings, lambda r: r.arrangement.axes == like.arrangement.axes)
     if all(r.features.name == "X" and r.features.file.suffix == ".npz" for r in readings):
         readings = _prefer(readings, lambda r: r.arrangement.axes[0] == 0)
     return readings
 
 
-def _prefer(readings: list[Reading], test: Callable[[Reading], bool]) -> list[Reading]:
-    return list(filter(test, readings)) or readings
+def _prefer(found: list[T], test: Callable[[T], object]) -> list[T]:
+    """Those that pass the test, unless none does."""
+    return list(filter(test, found)) or found
+
+
+def _candidates(option: str, variables: list[Variable], request: Request) -> list[Variable]:
+    """The variable that --features or --label names, or else those of this part or of none."""
+    own = [variable for variable in variables if variable.part == request.part]
+    shared = [variable for variable in variables if variable.part is None]
+    name = getattr(request, option)
+    if name is None:
+        return own + shared or variables
+    for scope in [variables, own] if request.own(option) else [own, variables]:
+        if found := named(name, scope):
+            return [found]
+    if len(variables) == 1 and (request.label_file or not request.own(option)):
+        return variables
+    raise InputError(
+        f"{variables[0].file} has no variable {name!r}: it holds {inventory(variables)}; "
+        f"choose one with {request.flag(option)}"
+    )
+
+
+def label_vector(file: File, variables: list[Variable], n_samples: int, request: Request) -> Texts:
+    """The labels, among a label file's variables, of samples that are not in an array."""
+    samples = Variable.holding(file, "the samples", np.empty((n_samples, 0)))
+    rows = request.with_options(orientation="rows")
+    labels = _candidates("label", variables, request) if variables else []
+    readings = _labelled_readings([samples], labels, rows)
+    if not readings:
+        raise InputError(
+            f"{file} holds {inventory(variables)}, but there are {n_samples:,} samples; "
+            "give one label for each"
+        )
+    return as_labels(_choose(readings, variables, request).label_values(), file.name)
+
+
+def could_be_samples(variable: Variable) -> bool:
+    return variable.numeric and len(variable.shape) > 1 and 0 not in variable.shape
+
+
+def _arrangements(features: Variable, request: Request) -> list[Arrangement]:
+    """Samples first or last and, for three axes, the pixels of a cube with bands last or first."""
+    shape = features.shape
+    is_image = request.layout and shape == request.layout.image_shape and not features.sparse
+    if is_image and not request.labelled:
+        return [Arrangement(shape, tuple(range(len(shape))), n_sample_axes=0)]
+    if features.scene:
+        return [Arrangement(shape, (0, 1, 2), n_sample_axes=2)]
+    rows, columns = [Arrangement.along(0, shape)], [Arrangement.along(len(shape) - 1, shape)]
+    if len(shape) == 3:
+        rows.append(Arrangement(shape, (0, 1, 2), n_sample_axes=2))
+        columns.append(Arrangement(shape, (1, 2, 0), n_sample_axes=2))
+    return {"rows": rows, "columns": columns, "auto": rows + columns}[request.options.orientation]
+
+
+def _labelled_readings(
+    features: list[Variable], labels: list[Variable], request: Request
+) -> list[Reading]:
+    """The readings whose shapes agree and whose labels look like classes."""
+    fitting = [
+        reading
+        for samples in features
+        for arrangement in _arrangements(samples, request)
+        for label in labels
+        if label is not samples
+        for reading in _fits(samples, arrangement, label)
+    ]
+    fitting = _by_convention(fitting)
+    fitting = [reading for reading in fitting if _has_classes(reading, sole=len(labels) == 1)]
+    # A one-hot matrix fits a vector of labels, and a cube's lines, but is neither's partner.
+    hot = {reading.labels for reading in fitting if reading.label_axis is not None}
+    return _prefer(fitting, lambda reading: reading.features not in hot)
+
+
+def _choose(readings: list[Reading], variables: list[Variable], request: Request) -> Reading:
+    """The only reading, or the error that names the flag which would leave one."""
+    first = readings[0]
+    rivals = {
+        "features": any(reading.features is not first.features for reading in readings),
+        "label": any(reading.labels is not first.labels for reading in readings),
+    }
+    flags = [f"{request.flag(option)} NAME" for option, differ in rivals.items() if differ]
+    if flags:
+        raise InputError(
+            f"{first.features.file} can be read in more than one way: it holds "
+            f"{inventory(variables)}; choose with {' and '.join(flags)}"
+        )
+    if any(reading.arrangement != first.arrangement for reading in readings):
+        raise InputError(
+            f"{first.features.file}: the samples of {first.features} could run along its first "
+            "axis or its last; choose with --orientation rows or --orientation columns"
+        )
+    if first.features.name not in request.options.keep:
+        check_written(first.features, first.arrangement.axes[0], is_cube=first.is_cube)
+    if first.labels and first.labels.name not in request.options.keep and not first.is_cube:
+        check_written(first.labels, first.label_axis or 0)
+    return first
+
+
+def _fits(features: Variable, arrangement: Arrangement, labels: Variable) -> list[Reading]:
+    """With a map of its grid, a vector of its length, or a matrix that may be one-hot."""
+    grid, shape = arrangement.grid, labels.shape
+    axes: list[int | None] = []
+    if len(grid) == 2:
+        axes = [None] if labels.numeric and shape in (grid, (*grid, 1)) and 1 not in grid else []
+    elif is_vector(shape):
+        axes = [None] if prod(shape) == grid[0] and not labels.scene else []
+    elif len(shape) == 2 and labels.numeric:
+        axes = [at for at in (0, 1) if shape[at] == grid[0] and shape[1 - at] <= max(grid[0], 1000)]
+    return [Reading(features, arrangement, labels, axis) for axis in axes]
+
+
+def _by_convention(readings: list[Reading]) -> list[Reading]:
+    """`X` with `y` beats all else, and a name like `labels` beats one like `subjects`."""
+    roles = [(reading, reading.labels.role) for reading in readings if reading.labels]
+    standard = [r for r, label in roles if (r.features.role, label) == ("x", "y")]
+    return standard or [r for r, label in roles if names.mentions_label(label)] or readings
+
+
+def _has_classes(reading: Reading, *, sole: bool) -> bool:
+    assert reading.labels is not None
+    if reading.label_axis is not None:
+        return is_one_hot(reading.label_values())
+    values = reading.label_values()
+    if reading.is_cube:
+        return is_whole(values) and (sole or not is_one_hot(values))
+    if sole or names.mentions_label(reading.labels.role):
+        return True
+    discrete = is_whole(values) or not reading.labels.numeric
+    return discrete and len(np.unique(values)) < values.size

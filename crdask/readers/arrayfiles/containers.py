@@ -1,69 +1,93 @@
-"""Samples from any file of named arrays: its own parts, index lists, cubes, IDs and groups."""
+"""Samples from any file of named arrays, with its IDs, its groups and its own parts."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
-from crdask.arrays import Texts
+import numpy as np
+
+from crdask.arrays import Ints, Texts
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.arrayfiles.choosing import find_reading
-from crdask.readers.arrayfiles.index_lists import part_listed, split
-from crdask.readers.arrayfiles.pairing import (
-    Reading,
-    could_be_samples,
-    inventory,
-    named,
-    part_of,
-    role,
-)
+from crdask.readers.arrayfiles.choosing import Reading, could_be_samples, find_reading
 from crdask.readers.arrayfiles.pixels import in_scene
-from crdask.readers.arrayfiles.variables import Variable
+from crdask.readers.arrayfiles.variables import Variable, inventory, named
 from crdask.readers.files import File
-from crdask.readers.labels import as_labels, as_text, is_vector
-from crdask.readers.request import PARTS, Part, Parts, Request
-from crdask.readers.rows import Arrangement, SparseRows, StreamedRows
-from crdask.readers.samples import Rows, Samples
+from crdask.readers.labels import as_labels, as_text, is_vector, is_whole
+from crdask.readers.names import Part
+from crdask.readers.options import Request
+from crdask.readers.rows import Arrangement, SparseRows, StreamedRows, split
+from crdask.readers.samples import Parts, Rows, Samples
 
 
 def read_variables(
-    file: File,
-    held: list[Variable],
-    request: Request,
-    label_file: Callable[[Request], list[Variable]],
+    file: File, held: list[Variable], request: Request, labels: Callable[[Request], list[Variable]]
 ) -> Parts:
-    """The part asked for and, from a training file, the other parts that it carries.
-
-    label_file : gives the variables of a part's label file, if it has one.
-    """
+    """The part asked for and any others carried. `labels` gives what a part's label file adds."""
     if not held:
         raise InputError(f"{file} holds no arrays; save the samples as a numeric array")
-    lists = {part: variable for variable in held if (part := part_listed(variable))}
+    lists = {part: variable for variable in held if (part := _part_listed(variable))}
     held = [variable for variable in held if variable not in lists.values()]
-    variables = held + label_file(request)
+    variables = held + labels(request)
     reading = find_reading(file, variables, request)
-    samples = _samples(reading, variables, request)
-    every_pixel = reading.is_cube and reading.labels is None
-    if lists and part_of(reading.features) is None and not every_pixel:
-        return split(samples, lists, request, matlab=file.suffix == ".mat")
+    samples = samples_of(reading, variables, request)
+    if lists and reading.features.part is None and (reading.labels or not reading.is_cube):
+        return _listed_parts(file, samples, lists)
     parts = {request.part: samples}
-    if request.part != "train":
-        return parts
-    for part in [part for part in PARTS[1:] if part not in request.elsewhere]:
-        other = request.for_part(part, samples.layout)
-        known = held + label_file(other) if other.label_file else variables
+    for other in request.other_parts(samples.layout):
+        known = held + labels(other) if other.label_file else variables
         if _carries(file, known, other, reading):
             found = find_reading(file, known, other, like=reading)
-            parts[part] = _samples(found, known, other)
-            if found.features is reading.features:
-                parts[part] = replace(parts[part], cube=samples.cube)
-        elif unused := [v for v in _of_part(held, part, reading) if could_be_samples(v)]:
+            own = samples_of(found, known, other)
+            is_shared = found.features is reading.features
+            parts[other.part] = replace(own, cube=samples.cube) if is_shared else own
+        elif unused := list(filter(could_be_samples, _of_part(held, other.part, reading))):
             note = f"Skipped {inventory(unused)}, which has no labels."
-            parts["train"] = replace(parts["train"], notes=(*parts["train"].notes, note))
+            parts["train"] = parts["train"].noting(note)
     return parts
 
 
-def as_rows(features: Variable, arrangement: Arrangement) -> Rows:
+def _of_part(variables: list[Variable], part: Part, train: Reading) -> list[Variable]:
+    unused = (v for v in variables if v not in (train.features, train.labels))
+    return [v for v in unused if v.part == part and prod(v.shape) > 1]
+
+
+def _carries(file: File, variables: list[Variable], request: Request, train: Reading) -> bool:
+    """Whether the training file also holds the part requested, with its labels."""
+    if name := request.own("features"):
+        return named(name, variables) is not None
+    own = _of_part(variables, request.part, train)
+    label = request.own("label")
+    has_labels = bool(request.label_file or (label and named(label, variables)))
+    if train.is_cube and train.features.part is None:
+        return has_labels or bool(own)
+    has_samples = any(variable.file == file and could_be_samples(variable) for variable in own)
+    return has_samples and (has_labels or len(own) > 1)
+
+
+def samples_of(reading: Reading, variables: list[Variable], request: Request) -> Samples:
+    """With the IDs and groups that a file's `variables` give them. Arrays in memory have none."""
+    features, options = reading.features, request.options
+    arrangement = replace(reading.arrangement, size=request.image_size)
+    if not arrangement.n_sample_axes:
+        features = Variable.holding(features.file, features.name, features.values)
+    others = [variable for variable in variables if variable is not reading.labels]
+    samples = Samples(
+        source=features.file.name,
+        rows=(rows := _rows(features, arrangement)),
+        layout=arrangement.layout(features.dtype),
+        ids=_per_sample(options.id, reading, others, request, ids=True),
+        groups=_per_sample(options.group, reading, variables, request, ids=False),
+        streamed=isinstance(rows, StreamedRows),
+        notes=(_describe(reading),) if variables else (),
+    )
+    if reading.is_cube:
+        return in_scene(samples, reading, request)
+    y = reading.labels
+    return replace(samples, labels=as_labels(reading.label_values(), y.place) if y else None)
+
+
+def _rows(features: Variable, arrangement: Arrangement) -> Rows:
     file, dtype = features.file, arrangement.dtype(features.dtype)
     if features.sparse:
         matrix = features.load() if arrangement.axes[0] == 0 else features.load().T
@@ -76,86 +100,82 @@ def as_rows(features: Variable, arrangement: Arrangement) -> Rows:
     return arrangement.rows(features.load())
 
 
-def _of_part(variables: list[Variable], part: Part, train: Reading) -> list[Variable]:
-    unused = (v for v in variables if v not in (train.features, train.labels))
-    return [v for v in unused if part_of(v) == part and prod(v.shape) > 1]
-
-
-def _carries(file: File, variables: list[Variable], request: Request, train: Reading) -> bool:
-    """Whether the training file also holds the part requested, with its labels."""
-    if name := request.own("features"):
-        return named(name, variables) is not None
-    own = _of_part(variables, request.part, train)
-    label = request.own("label")
-    has_labels = bool(request.label_file or (label and named(label, variables)))
-    if train.is_cube and part_of(train.features) is None:
-        return has_labels or bool(own)
-    has_samples = any(variable.file == file and could_be_samples(variable) for variable in own)
-    return has_samples and (has_labels or len(own) > 1)
-
-
-def _samples(reading: Reading, variables: list[Variable], request: Request) -> Samples:
-    features = reading.features
-    arrangement = replace(reading.arrangement, size=request.image_size)
-    if not arrangement.n_sample_axes:
-        features = Variable.holding(features.file, features.name, features.values)
-    rows = as_rows(features, arrangement)
-    others = [v for v in variables if v not in (reading.features, reading.labels)]
-    samples = Samples(
-        source=features.file.name,
-        rows=rows,
-        layout=arrangement.layout(features.dtype),
-        ids=_ids(reading, others, request),
-        groups=_per_sample(request.options.group, reading, variables, request),
-        streamed=isinstance(rows, StreamedRows),
-        notes=(_describe(reading),),
-    )
-    if reading.is_cube:
-        return in_scene(samples, reading, request)
-    if reading.labels is None:
-        return samples
-    return replace(samples, labels=as_labels(reading.label_values(), reading.labels.place))
-
-
 def _describe(reading: Reading) -> str:
     way = "columns" if reading.arrangement.axes[0] else "rows"
     kind = "pixels" if reading.is_cube else "images" if reading.arrangement.image_shape else way
     labels = f", labelled by {reading.labels}" if reading.labels else ""
-    part = part_of(reading.features)
+    part = reading.features.part
     what = f"its {part} part, {reading.features}," if part else reading.features
     return f"{reading.features.file}: read {what} as {kind}{labels}."
 
 
-def _ids(reading: Reading, others: list[Variable], request: Request) -> Texts | None:
-    if request.options.id:
-        return _per_sample(request.options.id, reading, others, request)
-    for variable in _aligned(reading, others, request):
-        if role(variable) and names.is_id(role(variable)) and variable.dtype.kind != "O":
-            return as_text(variable.values.ravel())
+def _per_sample(
+    name: str | None, reading: Reading, variables: list[Variable], request: Request, *, ids: bool
+) -> Texts | None:
+    """The variable that --id or --group names, which only the training part must have."""
+    grid, parts = reading.arrangement.grid, (request.part, reading.features.part, None)
+    shapes = {v: (prod(v.shape),) if is_vector(v.shape) else v.shape for v in variables}
+    aligned = [v for v in variables if v.part in parts and shapes[v] == grid]
+    likely = (v for v in aligned if ids and v.role and names.is_id(v.role) and v.dtype != object)
+    if found := named(name, aligned) if name else next(likely, None):
+        return as_text(found.values.ravel())
+    if name and variables and request.part == "train":
+        raise InputError(
+            f"{reading.features.file} has no variable {name!r} with one entry per sample: it holds "
+            f"{inventory(variables)}; choose one of those"
+        )
     return None
 
 
-def _per_sample(
-    name: str | None, reading: Reading, variables: list[Variable], request: Request
-) -> Texts | None:
-    """The variable that --id or --group names, which only the training part must have."""
-    if name is None:
+def _part_listed(variable: Variable) -> Part | None:
+    """The part whose positions this variable gives, as `trainIdx` and `is_test` do."""
+    if not (variable.numeric and variable.part):
         return None
-    if found := named(name, _aligned(reading, variables, request)):
-        return as_text(found.values.ravel())
-    if request.part != "train":
-        return None
-    raise InputError(
-        f"{reading.features.file} has no variable {name!r} with one entry per sample: it holds "
-        f"{inventory(variables)}; choose one of those"
-    )
+    if is_vector(variable.shape) or 0 in variable.shape:
+        is_list = variable.role in ("", "is") or names.mentions_positions(variable.role)
+    elif variable.role == "mask":
+        is_list = len(variable.shape) == 2 and _is_mask(variable, prod(variable.shape))
+    else:
+        is_list = names.mentions_positions(variable.role)
+    return variable.part if is_list else None
 
 
-def _aligned(reading: Reading, variables: list[Variable], request: Request) -> list[Variable]:
-    """This part's variables that have one entry per sample."""
-    parts = (request.part, part_of(reading.features), None)
-    return [v for v in variables if part_of(v) in parts and _grid(v) == reading.arrangement.grid]
+def _listed_parts(file: File, samples: Samples, lists: dict[Part, Variable]) -> Parts:
+    """The parts that lists such as `trainIdx` pick; a missing one takes the rest."""
+    n_rows = samples.rows.shape[0]
+    if samples.cube is not None:
+        lists = {part: _at_places(mask, samples) for part, mask in lists.items()}
+    listed = [v.values for v in lists.values() if not _is_mask(v, n_rows) and v.values.size]
+    has_zero = any(np.min(values) == 0 for values in listed)
+    reaches_end = any(np.max(values) == n_rows for values in listed)
+    first = int(not has_zero and (file.suffix == ".mat" or reaches_end))
+    chosen = {part: _positions(variable, n_rows, first) for part, variable in lists.items()}
+    rest = np.setdiff1d(np.arange(n_rows), np.concatenate(list(chosen.values())))
+    chosen.setdefault("test" if "train" in chosen else "train", rest)
+    return split(samples, chosen, inventory(list(lists.values())), file.limit)
 
 
-def _grid(variable: Variable) -> tuple[int, ...]:
-    return (prod(variable.shape),) if is_vector(variable.shape) else variable.shape
+def _at_places(mask: Variable, pixels: Samples) -> Variable:
+    """A mask of a scene as a mask of its samples."""
+    assert pixels.cube is not None and pixels.places is not None
+    if mask.shape != pixels.cube.shape[:2]:
+        raise InputError(f"{mask.file}: {mask} is not a mask of the map; make it one, or remove it")
+    return Variable.holding(mask.file, mask.name, mask.values[tuple(pixels.places.T)])
+
+
+def _is_mask(variable: Variable, n_rows: int) -> bool:
+    return variable.values.size == n_rows and bool(np.isin(variable.values, (0, 1)).all())
+
+
+def _positions(variable: Variable, n_rows: int, first: int) -> Ints:
+    values = variable.values.ravel()
+    if _is_mask(variable, n_rows):
+        return np.flatnonzero(values)
+    if values.size and not is_vector(variable.shape):
+        raise InputError(f"{variable.file}: {variable} holds several splits; keep one, or none")
+    if not (is_whole(values) and ((values >= first) & (values < n_rows + first)).all()):
+        raise InputError(
+            f"{variable.file}: {variable} is not a list of positions from {first} to "
+            f"{n_rows + first - 1}; correct it or remove it"
+        )
+    return values.astype(np.int64) - first

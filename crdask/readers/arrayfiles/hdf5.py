@@ -13,9 +13,9 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.errors import InputError
-from crdask.readers.arrayfiles.packing import Packing
 from crdask.readers.arrayfiles.variables import (
     Chunks,
+    Packing,
     Variable,
     along,
     check_unchanged,
@@ -88,9 +88,8 @@ def _dataset(file: File, name: str, node: Any) -> Variable:
     shape = node.shape[::-1] if kind else node.shape
     read = partial(_read_block, file, name, shape)
     dtype = np.dtype(np.str_) if h5py.check_string_dtype(node.dtype) else node.dtype
-    if kind:
-        return Variable.stored(file, name, shape, dtype, read, Packing())
-    chunks = Chunks(node.chunks or shape, node.fillvalue, partial(_written, file, name))
+    written = partial(_written, file, name)
+    chunks = None if kind else Chunks(node.chunks or shape, node.fillvalue, written)
     return Variable.stored(file, name, shape, dtype, read, Packing.of(node.attrs), chunks)
 
 
@@ -157,13 +156,11 @@ def _matlab_value(file: File, node: Any) -> Array:
 
 def _sparse(file: File, name: str, group: Any) -> Variable:
     """MATLAB's sparse matrices, and those that AnnData and h5sparse write."""
-    if "MATLAB_sparse" in group.attrs:
-        keys, by_column = ("data", "ir", "jc"), True
-        shape = int(group.attrs["MATLAB_sparse"]), len(group["jc"]) - 1
-    else:
-        form = group.attrs.get("encoding-type", group.attrs.get("h5sparse_format", "csr"))
-        keys, by_column = ("data", "indices", "indptr"), "csc" in str(form)
-        shape = group.attrs.get("shape", group.attrs.get("h5sparse_shape", group.get("shape")))
-    values, indices, starts = (_whole(file, group[k]) if k in group else np.empty(0) for k in keys)
-    matrix = compressed_sparse(values, indices, starts, tuple(map(int, shape)), by_column=by_column)
-    return Variable.holding(file, name, matrix)
+    attrs, keys = group.attrs, ("data", "indices", "indptr")
+    form = str(attrs.get("encoding-type", attrs.get("h5sparse_format")))
+    shape = attrs.get("shape", attrs.get("h5sparse_shape", group.get("shape")))
+    if "MATLAB_sparse" in attrs:
+        keys, form = ("data", "ir", "jc"), "csc"
+        shape = attrs["MATLAB_sparse"], len(group["jc"]) - 1
+    vectors = [_whole(file, group[key]) if key in group else np.empty(0) for key in keys]
+    return compressed_sparse(file, name, vectors, shape, form)

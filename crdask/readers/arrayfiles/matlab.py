@@ -31,12 +31,8 @@ def matlab_variables(file: File) -> list[Variable]:
             # SciPy gives every object the same name, and warns of it.
             warnings.simplefilter("ignore", matlab.MatReadWarning)
             contents = loadmat(stream)
-        return [
-            variable
-            for name, value in contents.items()
-            if not name.startswith("__")
-            for variable in _variables(file, name, value)
-        ]
+        names = [name for name in contents if not name.startswith("__")]
+        return [variable for name in names for variable in _variables(file, name, contents[name])]
 
 
 def _unpacked_bytes(stream: IO[bytes]) -> int:
@@ -68,12 +64,9 @@ def _variables(file: File, name: str, value: Any) -> Iterator[Variable]:
         if value.format == "csc":
             value.check_format()
         yield Variable.holding(file, name, value)
-    elif isinstance(value, matlab.MatlabOpaque):
-        if "s0" in (value.dtype.names or ()):
-            name = value["s0"].item().decode()
-        yield opaque(file, name, "object")
     elif type(value) is not np.ndarray:
-        yield opaque(file, name, "object")
+        is_named = isinstance(value, matlab.MatlabOpaque) and "s0" in (value.dtype.names or ())
+        yield opaque(file, value["s0"].item().decode() if is_named else name, "object")
     elif value.dtype.names:
         for field in value.dtype.names:
             inner = value[field].item() if value.size == 1 else value[field]

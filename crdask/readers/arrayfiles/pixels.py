@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Array, Bools
+from crdask.arrays import Array
 from crdask.errors import InputError
-from crdask.readers.arrayfiles.pairing import Reading
+from crdask.readers.arrayfiles.choosing import Reading
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.labels import as_labels, as_text
 from crdask.readers.names import counted
-from crdask.readers.request import Request
+from crdask.readers.options import Request
 from crdask.readers.rows import subset
 from crdask.readers.samples import Rows, Samples
 from crdask.scenes import Scene
@@ -46,7 +46,10 @@ def in_scene(pixels: Samples, reading: Reading, request: Request) -> Samples:
         from crdask.readers.arrayfiles.rasters import check_same_ground
 
         check_same_ground(reading.features, truth)
-    known = np.flatnonzero(_is_labelled(truth, request.options.unlabelled))
+    classes, given = truth.values.ravel(), request.options.unlabelled
+    values = np.unique(classes)
+    marks = values[np.isin(as_text(values), given)] if given else _marks(truth, values)
+    known = np.flatnonzero(~np.isin(classes, marks) & ~np.isnan(classes))
     notes = [f"Skipped {counted(height * width - len(known), 'unlabelled pixel')}."]
     pixels = subset(pixels, known, truth.file.limit)
     if (empty := np.isnan(pixels.rows[:]).all(axis=1)).any():
@@ -55,21 +58,9 @@ def in_scene(pixels: Samples, reading: Reading, request: Request) -> Samples:
     if not len(known):
         raise InputError(f"{truth.place} labels no pixel that has data; 0 means unlabelled")
     places = np.column_stack(np.divmod(known, width))
-    return replace(
-        pixels,
-        labels=as_labels(truth.values.ravel()[known], truth.place),
-        ids=np.array([f"r{line}c{column}" for line, column in places.tolist()]),
-        places=places,
-        notes=(*pixels.notes, *notes),
-    )
-
-
-def _is_labelled(truth: Variable, given: tuple[str, ...]) -> Bools:
-    classes = truth.values.ravel()
-    values = np.unique(classes)
-    marks = values[np.isin(as_text(values), given)] if given else _marks(truth, values)
-    labelled: Bools = ~np.isin(classes, marks) & ~np.isnan(classes)
-    return labelled
+    labels = as_labels(classes[known], truth.place)
+    ids = np.array([f"r{line}c{column}" for line, column in places.tolist()])
+    return replace(pixels, labels=labels, ids=ids, places=places).noting(*notes)
 
 
 def _marks(truth: Variable, values: Array) -> Array:

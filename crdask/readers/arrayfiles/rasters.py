@@ -15,8 +15,7 @@ from rasterio.errors import NotGeoreferencedWarning
 
 from crdask.arrays import Array
 from crdask.errors import InputError
-from crdask.readers.arrayfiles.packing import Packing
-from crdask.readers.arrayfiles.variables import Variable, check_unchanged
+from crdask.readers.arrayfiles.variables import Packing, Variable, check_unchanged
 from crdask.readers.files import File
 from crdask.readers.formats import envi_data, image_format
 from crdask.scenes import Scene
@@ -29,15 +28,15 @@ def raster_variables(file: File) -> list[Variable]:
     with _opened(data, driver) as raster:
         _check_whole(data, raster)
         alpha = _ends_in_alpha(raster)
-        bands = range(1, raster.count + 1 - alpha)
+        n_bands = raster.count - alpha
         masked = alpha or raster.mask_flag_enums[0] == [MaskFlags.per_dataset]
-        scaling = np.array([raster.scales, raster.offsets])[:, : len(bands)]
+        scaling = np.array([raster.scales, raster.offsets])[:, :n_bands]
         scale, offset = scaling if np.ptp(scaling, axis=1).any() else scaling[:, 0]
         packing = Packing(scale, offset, () if raster.nodata is None else (raster.nodata,))
-        shape, dtype = (*raster.shape, len(bands)), np.dtype(raster.dtypes[0])
-        read = partial(_read_lines, data, driver, raster.shape, bands, masked)
+        shape, dtype = (*raster.shape, n_bands), np.dtype(raster.dtypes[0])
+        read = partial(_read_lines, data, driver, shape, masked)
         dtype = np.result_type(dtype, np.float32) if masked else dtype
-        name = "cube" if len(bands) > 1 else "map"
+        name = "cube" if n_bands > 1 else "map"
         variable = Variable.stored(file, name, shape, dtype, read, packing)
         return [replace(variable, scene=_scene(raster))]
 
@@ -109,17 +108,11 @@ def _scene(raster: Any) -> Scene:
 
 
 def _read_lines(
-    file: File,
-    driver: str,
-    size: tuple[int, int],
-    bands: range,
-    masked: bool,
-    axis: int,
-    lines: slice,
+    file: File, driver: str, shape: tuple[int, ...], masked: bool, axis: int, lines: slice
 ) -> Array:
     with _opened(file, driver) as raster:
-        check_unchanged(file, raster.shape, size)
-        window = lines.indices(size[0])[:2], (0, size[1])
+        check_unchanged(file, raster.shape, shape[:2])
+        window, bands = (lines.indices(shape[0])[:2], (0, shape[1])), range(1, shape[2] + 1)
         block: Array = np.moveaxis(raster.read(list(bands), window=window), 0, -1)
         if masked:
             block = block.astype(np.result_type(block.dtype, np.float32))

@@ -17,10 +17,10 @@ from crdask.readers.labels import is_vector
 from crdask.readers.rows import BLOCK_BYTES
 
 
-def check_written(variable: Variable, axis: int = 0, *, is_cube: bool = False) -> None:
+def check_written(variable: Variable, axis: int = 0, *, is_cube: bool = False) -> Variable:
     """`axis` is the samples', or the lines' of a cube, whose margins may well be blank."""
     if (chunks := variable.chunks) is None or not prod(variable.shape):
-        return
+        return variable
     grid = [-(-length // size) for length, size in zip(variable.shape, chunks.shape, strict=True)]
     written = {at for at in chunks.written() if all(map(lt, at, grid))}
     n_absent = prod(grid) - len(written)
@@ -37,6 +37,7 @@ def check_written(variable: Variable, axis: int = 0, *, is_cube: bool = False) -
             f"{chunks.fill:g}; copy or save it again or, if that is their true value, "
             f"give --keep {variable.name}"
         )
+    return variable
 
 
 def _in_runs(vector: Variable, chunks: Chunks, written: set[tuple[int, ...]]) -> bool:

@@ -1,6 +1,6 @@
 """The named arrays of a file, known by shape and type before any is loaded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
@@ -10,12 +10,53 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.errors import InputError
-from crdask.readers.arrayfiles.packing import Packing
 from crdask.readers.files import File
 from crdask.readers.labels import is_vector
-from crdask.readers.names import by
+from crdask.readers.names import Part, by, listing, split_part
 from crdask.readers.rows import BlockReader
 from crdask.scenes import Scene
+
+
+@dataclass(frozen=True)
+class Packing:
+    """value = stored · scale + offset, and NaN where the stored number is absent or not valid."""
+
+    scale: Any = 1
+    offset: Any = 0
+    absent: tuple[Any, ...] = ()
+    valid: tuple[Any, Any] = (-np.inf, np.inf)
+    unsigned: bool = False
+
+    @classmethod
+    def of(cls, attrs: Mapping[str, Any]) -> "Packing":
+        """From attributes named by the CF conventions, as NetCDF and xarray write them."""
+        bounds = attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)
+        return cls(
+            attrs.get("scale_factor", 1),
+            attrs.get("add_offset", 0),
+            tuple(v for k in ("_FillValue", "missing_value") for v in np.ravel(attrs.get(k, ()))),
+            tuple(attrs.get("valid_range", bounds)),
+            "true" in str(attrs.get("_Unsigned")).lower(),
+        )
+
+    def __call__(self, stored: Array) -> Array:
+        scaled = np.any(self.scale != 1) or np.any(self.offset != 0)
+        marked = self.absent or self.valid != (-np.inf, np.inf)
+        if stored.dtype.kind not in "iuf" or not (scaled or marked or self.unsigned):
+            return stored
+        # A file's marks are often wider than its values: -9999.9 is another number in 32 bits.
+        marks = np.array(self.absent, stored.dtype if stored.dtype.kind == "f" else None)
+        absent = np.isin(stored, marks)
+        if self.unsigned:
+            stored = stored.view(stored.dtype.str.replace("i", "u"))
+        values = stored.astype(np.float64 if scaled else np.result_type(stored.dtype, np.float32))
+        if scaled:
+            values = values * self.scale + self.offset
+        # Bounds with a fraction's type speak of the values, and whole ones of what is stored.
+        bounds = [np.asarray(bound).dtype.kind for bound in self.valid if np.isfinite(bound)]
+        judged = values if "f" in bounds and stored.dtype.kind != "f" else stored
+        values[absent | (judged < self.valid[0]) | (judged > self.valid[1])] = np.nan
+        return values
 
 
 @dataclass(frozen=True)
@@ -72,13 +113,13 @@ class Variable:
             file.check_size(prod(shape) * dtype.itemsize, f"{name} ({by(shape)})")
             return read(0, slice(0, shape[0] if shape else 0))
 
-        stored = cls(file, name, shape, dtype, load, None if file.packing else read, chunks=chunks)
-        return replace(stored, marks_absent=bool(packing.absent))
+        streamed, marked = None if file.packing else read, bool(packing.absent)
+        return cls(file, name, shape, dtype, load, streamed, marks_absent=marked, chunks=chunks)
 
     @classmethod
-    def holding(cls, file: File, name: str, values: Any) -> "Variable":
+    def holding(cls, file: File, name: str, values: Any, remark: str = "") -> "Variable":
         sparse = not isinstance(values, np.ndarray)
-        return cls(file, name, values.shape, values.dtype, lambda: values, sparse=sparse)
+        return cls(file, name, values.shape, values.dtype, lambda: values, None, sparse, remark)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.remark or by(self.shape)})"
@@ -86,6 +127,15 @@ class Variable:
     @property
     def place(self) -> str:
         return f"{self.file}: {self.name}"
+
+    @property
+    def part(self) -> Part | None:
+        return split_part(self.name)[0]
+
+    @property
+    def role(self) -> str:
+        """Its name without its group and its part: `labels` for `usps/train_labels`."""
+        return split_part(self.name.rpartition("/")[2])[1]
 
     @property
     def numeric(self) -> bool:
@@ -98,6 +148,17 @@ class Variable:
         itemsize = max(self.dtype.itemsize, 16 if is_vector(self.shape) else 1)
         self.file.check_size(prod(self.shape) * itemsize, str(self))
         return np.asarray(self.load().toarray() if self.sparse else self.load())
+
+
+def inventory(variables: list[Variable]) -> str:
+    return listing(map(str, variables), 20) or "no arrays"
+
+
+def named(name: str, variables: list[Variable]) -> Variable | None:
+    """The variable with this name, in full or without its group or its part."""
+    name = name.strip("/")
+    loose = [v for v in variables if name == v.name.split("/")[-1] or split_part(name)[1] == v.role]
+    return next((v for v in variables if v.name == name), loose[0] if len(loose) == 1 else None)
 
 
 def _unpacked(read: BlockReader, packing: Packing, axis: int, span: slice) -> Array:
@@ -114,20 +175,20 @@ def along(axis: int, span: slice, n_axes: int) -> tuple[slice, ...]:
 
 
 def compressed_sparse(
-    values: Array, indices: Array, starts: Array, shape: tuple[int, ...], *, by_column: bool
-) -> Any:
-    """A sparse array from a file's three vectors, checked, as SciPy trusts its indices."""
+    file: File, name: str, vectors: list[Array], shape: Any, form: str
+) -> Variable:
+    """From the values, indices and starts of a CSR or CSC matrix, checked, as SciPy trusts them."""
     from scipy.sparse import csc_array, csr_array
 
-    matrix = (csc_array if by_column else csr_array)((values, indices, starts), shape=shape)
+    matrix = (csc_array if "csc" in form else csr_array)(tuple(vectors), tuple(map(int, shape)))
     matrix.check_format()
-    return matrix
+    return Variable.holding(file, name, matrix)
 
 
 def opaque(file: File, name: str, kind: str) -> Variable:
     """A MATLAB object, whose format is undocumented: it can only be listed."""
     remark = f"a MATLAB {kind}, which only MATLAB reads; save it with cellstr or double"
-    return replace(Variable.holding(file, name, np.empty(0)), remark=remark)
+    return Variable.holding(file, name, np.empty(0), remark)
 
 
 def from_cells(file: File, name: str, cells: list[Array]) -> Variable:
@@ -135,10 +196,9 @@ def from_cells(file: File, name: str, cells: list[Array]) -> Variable:
     if cells and all(cell.dtype.kind == "U" and cell.size <= 1 for cell in cells):
         return Variable.holding(file, name, np.array(["".join(cell.ravel()) for cell in cells]))
     shapes = {cell.squeeze().shape for cell in cells}
-    if len(shapes) == 1 and all(cell.dtype.kind in "biuf" for cell in cells):
-        values, held = np.array([cell.squeeze() for cell in cells]), by(shapes.pop())
-        remark = f"{len(cells):,} cells of {held}, taken as a sample each" * (values.ndim > 2)
-    else:
-        values = np.empty(0)
+    if len(shapes) != 1 or any(cell.dtype.kind not in "biuf" for cell in cells):
         remark = "cells or structures of unlike contents; join them into one array with cat"
-    return replace(Variable.holding(file, name, values), remark=remark)
+        return Variable.holding(file, name, np.empty(0), remark)
+    values = np.array([cell.squeeze() for cell in cells])
+    remark = f"{len(cells):,} cells of {by(values.shape[1:])}, taken as a sample each"
+    return Variable.holding(file, name, values, remark if values.ndim > 2 else "")

@@ -1,8 +1,9 @@
 """Zarr arrays and groups, versions 2 and 3."""
 
-import base64
 import re
 import warnings
+from base64 import b64decode
+from collections.abc import Iterator
 from functools import partial
 from math import prod
 from typing import Any
@@ -15,10 +16,10 @@ from crdask.arrays import Array
 from crdask.errors import InputError
 from crdask.files import locate
 from crdask.files.bucket import objects_below
-from crdask.readers.arrayfiles.packing import Packing
 from crdask.readers.arrayfiles.unwritten import check_written
 from crdask.readers.arrayfiles.variables import (
     Chunks,
+    Packing,
     Variable,
     along,
     check_unchanged,
@@ -31,20 +32,19 @@ def zarr_variables(file: File) -> list[Variable]:
     with file.reading("a Zarr store"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Object at .* is not recognized")
         root = zarr.open(_store(file), mode="r", use_consolidated=False)
-        if isinstance(root, zarr.Array):
-            return [_dense(file, file.base.removesuffix(".zarr"), root)]
-        members = dict(sorted(root.members(max_depth=None), key=lambda member: member[0]))
-        sparse = [
-            _sparse(file, name, node)
-            for name, node in members.items()
-            if node.attrs.get("encoding-type") in ("csr_matrix", "csc_matrix")
-        ]
-        inside = tuple(f"{variable.name}/" for variable in sparse)
-        return sparse + [
-            _dense(file, name, node)
-            for name, node in members.items()
-            if isinstance(node, zarr.Array) and not name.startswith(inside) and not _is_axis(node)
-        ]
+        return list(_variables(file, root))
+
+
+def _variables(file: File, node: Any) -> Iterator[Variable]:
+    if isinstance(node, zarr.Array):
+        yield from () if _is_axis(node) else [_dense(file, node)]
+    elif (form := node.attrs.get("encoding-type")) in ("csr_matrix", "csc_matrix"):  # AnnData's
+        parts = [_dense(file, node[key]) for key in ("data", "indices", "indptr")]
+        vectors = [check_written(part).values for part in parts]
+        yield compressed_sparse(file, node.path, vectors, node.attrs["shape"], form)
+    else:
+        for _, member in sorted(node.members()):
+            yield from _variables(file, member)
 
 
 def _store(file: File) -> Any:
@@ -53,7 +53,8 @@ def _store(file: File) -> Any:
     return LocalStore(file.path, read_only=True)
 
 
-def _dense(file: File, name: str, array: Any) -> Variable:
+def _dense(file: File, array: Any) -> Variable:
+    name = array.path or file.base.removesuffix(".zarr")
     _refuse_pickles(f"{file}: {name}", array)
     file.check_size(prod(array.chunks) * array.dtype.itemsize, f"one chunk of {name}")
     read = partial(_read_block, file, array.path, array.shape, array.metadata.zarr_format)
@@ -75,9 +76,7 @@ def _packing(array: Any) -> Packing:
     if "_ARRAY_DIMENSIONS" in attrs and (fill or (fill is not None and "scale_factor" in attrs)):
         attrs.setdefault("_FillValue", fill)
     if isinstance(mark := attrs.get("_FillValue"), str) and array.dtype.kind == "f":
-        attrs["_FillValue"] = (
-            np.frombuffer(base64.b64decode(mark), "<f8") if "=" in mark else float(mark)
-        )
+        attrs["_FillValue"] = np.frombuffer(b64decode(mark), "<f8") if "=" in mark else float(mark)
     return Packing.of(attrs)
 
 
@@ -109,15 +108,3 @@ def _read_block(
         _refuse_pickles(file.name, array)
         check_unchanged(file, array.shape, shape)
         return np.asarray(array[along(axis, span, len(shape))])
-
-
-def _sparse(file: File, name: str, group: Any) -> Variable:
-    """A sparse matrix as AnnData writes it."""
-    parts = [_dense(file, f"{name}/{key}", group[key]) for key in ("data", "indices", "indptr")]
-    for part in parts:
-        check_written(part)
-    values, indices, starts = (part.values for part in parts)
-    by_column = group.attrs["encoding-type"] == "csc_matrix"
-    shape = tuple(group.attrs["shape"])
-    matrix = compressed_sparse(values, indices, starts, shape, by_column=by_column)
-    return Variable.holding(file, name, matrix)

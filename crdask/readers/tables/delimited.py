@@ -3,25 +3,21 @@
 import csv
 import io
 import re
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from statistics import mode
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from crdask.arrays import Ints
 from crdask.errors import InputError
-from crdask.readers.files import File
-from crdask.readers.request import Request
-from crdask.readers.tables.grids import oriented
-from crdask.readers.tables.heading import HEAD_ROWS, Heading, find_heading
+from crdask.readers.files import File, read_text
+from crdask.readers.options import Request
+from crdask.readers.tables.grids import HEAD_ROWS, Heading, find_heading, oriented
 from crdask.readers.tables.table import Table
-from crdask.readers.text import read_text
 
 _SPELLINGS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _NUMBER = re.compile(r" *[+-]?[\d.,]*\d([eE][+-]?\d+)? *")
@@ -55,7 +51,7 @@ def delimited_table(file: File, request: Request) -> Table:
             cells, lines = [column.filter(kept) for column in cells], lines[kept]
     if "\n" in (cells[-1][-1].as_py() or "") and not text.rstrip().endswith(quote.encode()):
         raise InputError(f"{file}, row {lines[-1]}: a quotation mark is never closed; correct it")
-    return oriented(file, heading.names, cells, lines, request).noting(*notes, *heading.notes)
+    return oriented(file, heading, cells, lines, request).noting(*notes)
 
 
 def _lines(text: bytes) -> io.TextIOWrapper:
@@ -87,7 +83,8 @@ def _dialect(text: bytes, chosen: str | None) -> tuple[str, str]:
 def _cells(
     file: File, body: memoryview, separator: str, quote: str, heading: Heading
 ) -> tuple[list[Any], Ints]:
-    """The columns, and each row's number in the file."""
+    """The columns as text, as only a role says whether 007 is a number, and the rows' lines."""
+    keys = [str(at) for at in range(heading.width)]
     blank: list[int] = []
     ragged: list[Any] = []
 
@@ -98,40 +95,22 @@ def _cells(
         blank.append(row.number - 1)
         return "skip"
 
-    parse = partial(_parse, body, separator, quote, heading.width)
+    # Allowing line ends in values makes Arrow scan the text once more.
+    syntax = ParseOptions(delimiter=separator, quote_char=quote or False)
+    syntax.newlines_in_values, syntax.ignore_empty_lines = bool(quote), False
+    types = ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False)
+    types.null_values, types.strings_can_be_null = [""], True
+    blocks = ReadOptions(column_names=keys, block_size=2**23)
     try:
-        table = parse(None)
+        table = read_csv(pa.BufferReader(body), blocks, syntax, types)
     except pa.ArrowInvalid:
+        # Arrow numbers the odd rows only when it reads on one thread.
+        blocks.use_threads, syntax.invalid_row_handler = False, skip_if_blank
         try:
-            table = parse(skip_if_blank)
+            table = read_csv(pa.BufferReader(body), blocks, syntax, types)
         except pa.ArrowInvalid as error:
             raise _ragged(file, ragged[0], heading) if ragged else error from None
     return table.columns, np.delete(np.arange(len(table) + len(blank)), blank) + heading.start + 1
-
-
-def _parse(
-    body: memoryview, separator: str, quote: str, width: int, on_odd_row: Callable[..., str] | None
-) -> Any:
-    """Every cell as text, since only its column's role says whether 007 is a number."""
-    keys = [str(at) for at in range(width)]
-    return pyarrow.csv.read_csv(
-        pa.BufferReader(body),
-        # Arrow numbers the odd rows only when it reads on one thread.
-        pyarrow.csv.ReadOptions(column_names=keys, use_threads=not on_odd_row, block_size=2**23),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            quote_char=quote or False,
-            newlines_in_values=bool(quote),  # which makes Arrow scan the text once more
-            ignore_empty_lines=False,
-            invalid_row_handler=on_odd_row,
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(keys, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            check_utf8=False,
-        ),
-    )
 
 
 def _ragged(file: File, row: Any, heading: Heading) -> InputError:

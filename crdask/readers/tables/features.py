@@ -9,7 +9,7 @@ from crdask.errors import InputError
 from crdask.layout import ColumnSpec
 from crdask.readers.labels import bare
 from crdask.readers.names import counted, listing
-from crdask.readers.request import Request
+from crdask.readers.options import Request
 from crdask.readers.tables.leaks import MOST_VALUES
 from crdask.readers.tables.numbers import FAULTS, UNCALCULATED
 from crdask.readers.tables.table import Column, Table

@@ -10,11 +10,11 @@ from crdask.layout import ColumnSpec, Kind, Layout
 from crdask.readers.groups import picked
 from crdask.readers.labels import plain
 from crdask.readers.names import part_named
-from crdask.readers.request import Parts, Request
-from crdask.readers.rows import subset
-from crdask.readers.samples import Samples
+from crdask.readers.options import Request
+from crdask.readers.rows import split
+from crdask.readers.samples import Parts, Samples
 from crdask.readers.tables.features import matrix, spec_of
-from crdask.readers.tables.label_column import column_labels, guess_label
+from crdask.readers.tables.label_columns import column_labels, guess_label
 from crdask.readers.tables.leaks import chosen_features, identifiers
 from crdask.readers.tables.recorded import flagged, flags, matched_columns
 from crdask.readers.tables.table import Column, Table
@@ -27,8 +27,8 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
     options, source = request.options, table.file.name
     inside = request.labelled and not outside and bool(request.label or not options.label_pattern)
     kinds = flagged(table, request, labelled=not outside)
-    if split := _split_column([column for column in table.columns if column not in kinds]):
-        kinds[split] = "ignored"
+    if parted := _split_column([column for column in table.columns if column not in kinds]):
+        kinds[parted] = "ignored"
     free = [column for column in table.columns if column not in kinds]
     wants_label = inside and "label" not in kinds.values()
     match = matched_columns(table, free, request, wants_label) if request.layout else []
@@ -54,12 +54,12 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
     rows, notes = matrix(table, features, request, layout.inputs)
     groups = group.text if (group := _of_kind(kinds, "group")) else None
     samples = Samples(source, rows, layout, labels, ids, groups, notes=table.notes + notes)
-    if not split:
+    if not parted:
         return {request.part: samples}
-    samples = replace(samples, notes=(*samples.notes, f"{source}: split by {split.name!r}."))
-    parts = list(map(part_named, split.encoded[0]))
-    owners, limit = np.array(parts)[split.encoded[1]], options.size_limit
-    return {part: subset(samples, np.flatnonzero(owners == part), limit) for part in parts if part}
+    parts = list(map(part_named, parted.encoded[0]))
+    owners = np.array(parts)[parted.encoded[1]]
+    chosen = {part: np.flatnonzero(owners == part) for part in parts if part}
+    return split(samples, chosen, repr(parted.name), options.size_limit)
 
 
 def _learned(
@@ -82,7 +82,8 @@ def _learned(
     specs |= {column: spec_of(column) for column in features}
     given = tuple(f"{flag} {name}" for _, flag, name in flags(request))
     saved = (spec for column, spec in specs.items() if column.number or spec.kind == "group")
-    return table.noting(*notes), Layout.of(saved, given), features
+    layout = replace(Layout.of(saved, given), transposed=table.transposed)
+    return table.noting(*notes), layout, features
 
 
 def _of_kind(kinds: dict[Column, Kind], kind: Kind) -> Column | None:

@@ -6,8 +6,8 @@ from crdask.errors import InputError
 from crdask.layout import ColumnSpec, Kind, Layout
 from crdask.readers.labels import plain
 from crdask.readers.names import counted, listing
-from crdask.readers.request import Request
-from crdask.readers.tables.label_column import guess_label, named_as_label
+from crdask.readers.options import Request
+from crdask.readers.tables.label_columns import guess_label, named_as_label
 from crdask.readers.tables.leaks import identifiers
 from crdask.readers.tables.table import Column, Table
 

@@ -19,7 +19,7 @@ from crdask.errors import InputError
 from crdask.readers.files import File
 from crdask.readers.labels import is_whole, plain, spell
 from crdask.readers.names import listing
-from crdask.readers.request import Request
+from crdask.readers.options import Request
 from crdask.readers.tables.numbers import (
     MISSING,
     Mark,

@@ -11,10 +11,9 @@ import pyarrow as pa
 
 from crdask.errors import InputError
 from crdask.readers.files import File
-from crdask.readers.names import listing, part_named
-from crdask.readers.request import Part, Request
-from crdask.readers.tables.grids import oriented
-from crdask.readers.tables.heading import HEAD_ROWS, Row, find_heading
+from crdask.readers.names import Part, listing, part_named
+from crdask.readers.options import Request
+from crdask.readers.tables.grids import HEAD_ROWS, Row, find_heading, oriented
 from crdask.readers.tables.numbers import UNCALCULATED
 from crdask.readers.tables.table import Table
 
@@ -83,10 +82,8 @@ def _rows(file: File, sheet: Any) -> list[Row]:
 def _only_table(file: File, sheets: dict[str, list[Row]]) -> str:
     """The sheet that is more than a note or a cover."""
     filled = [name for name, rows in sheets.items() if any(map(any, rows))] or list(sheets)[:1]
-    tables = [
-        name for name in filled if sum(sum(map(bool, row)) > 1 for row in sheets[name]) > 2
-    ] or filled
-    if len(tables) > 1:
+    tables = [name for name in filled if sum(sum(map(bool, row)) > 1 for row in sheets[name]) > 2]
+    if len(tables := tables or filled) > 1:
         raise InputError(f"{file} has tables in {listing(tables, 20)}; choose one with --sheet")
     return tables[0]
 
@@ -94,9 +91,6 @@ def _only_table(file: File, sheets: dict[str, list[Row]]) -> str:
 def _table(file: File, rows: list[Row], request: Request) -> Table:
     heading = find_heading(file, rows[:HEAD_ROWS], request)
     body = rows[heading.start :]
-    cells = [
-        pa.chunked_array([[row[at] or None for row in body]], pa.string())
-        for at in range(heading.width)
-    ]
-    lines = np.arange(len(body)) + heading.start + 1
-    return oriented(file, heading.names, cells, lines, request).noting(*heading.notes)
+    columns = ([row[at] or None for row in body] for at in range(heading.width))
+    cells = [pa.chunked_array([column], pa.string()) for column in columns]
+    return oriented(file, heading, cells, np.arange(len(body)) + heading.start + 1, request)

@@ -1,4 +1,4 @@
-"""Tables whose columns have types: Parquet files and folders, and data frames."""
+"""Tables whose columns have types: Parquet files and folders, data frames, ARFF and KEEL."""
 
 import re
 from collections.abc import Iterator
@@ -11,15 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from natsort import natsorted
 
-from crdask.readers.files import File
+from crdask.readers.files import File, read_text
 from crdask.readers.labels import spell
-from crdask.readers.names import split_part
-from crdask.readers.request import Request
-from crdask.readers.tables.grids import oriented
+from crdask.readers.names import is_label, split_part
+from crdask.readers.options import Request
+from crdask.readers.tables.grids import Heading, lies_in_columns, oriented
 from crdask.readers.tables.numbers import RAGGED
 from crdask.readers.tables.table import Table
 
 _OF_NUMBERS = re.compile(r"(int\d+|float|double|bool)( not null| \(.*\))?>")
+_ATTRIBUTE = r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)"""
+_ROLE = r"(?im)^@(in|out)puts?\s+(.*\S)"
+# The library knows no ranges or dates, and would round an `integer` that is none.
+_TYPES = {r"\s+(real|integer|numeric)\b": "numeric", r"\s+date\b": "string", r"\s*(\{.*\})": r"\2"}
 
 
 def parquet_table(file: File, request: Request) -> Table:
@@ -49,7 +53,9 @@ def parquet_table(file: File, request: Request) -> Table:
     saved = (pieces[0].schema.pandas_metadata or {}).get("index_columns", [])
     columns = list(zip(arrow.column_names, arrow.columns, strict=True))
     columns.sort(key=lambda column: column[0] not in saved)
-    table = oriented(file, *_flat(columns), np.arange(len(arrow)) + 1, request)
+    titles, cells = _flat(columns)
+    heading = Heading(titles, 0, len(titles), lies_in_columns([titles], request))
+    table = oriented(file, heading, cells, np.arange(len(arrow)) + 1, request)
     marked = [replace(c, is_index=c.is_index or c.name in saved) for c in table.columns]
     return replace(table, columns=marked)
 
@@ -106,3 +112,29 @@ def _flattened(name: str, cells: Any) -> Iterator[tuple[str, Any]]:
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             text = pa.chunked_array([pa.nulls(len(cells), pa.string())])
         yield name, text
+
+
+def arff_table(file: File, request: Request) -> Table:
+    """The label is KEEL's output or, as in Weka, a last attribute that is nominal."""
+    import arff
+
+    data, notes = read_text(file, request.options.encoding)
+    text = "\n".join(data.decode().replace("<null>", "?").splitlines())
+    roles = {role.lower(): re.split(r"\s*,\s*", names) for role, names in re.findall(_ROLE, text)}
+    for written, known in _TYPES.items():
+        text = re.sub(f"{_ATTRIBUTE}{written}.*", rf"@attribute \1 {known}", text)
+    file.check_size(8 * len(re.findall(_ATTRIBUTE, text)) * len(re.findall(r"\n[^@%\n]", text)))
+    with file.reading("an ARFF file"):
+        found = arff.loads(re.sub(_ROLE, "", text))
+    names, kinds = zip(*found["attributes"], strict=True)
+    cells = []
+    for at, kind in enumerate(kinds):
+        stored = pa.float64() if kind == "NUMERIC" else pa.string()
+        values = pa.chunked_array([[row[at] for row in found["data"]]], stored)
+        cells.append(values.dictionary_encode() if isinstance(kind, list) else values)
+    table = Table.of(file, [*names], cells, np.arange(len(found["data"])) + 1, request)
+    is_last = isinstance(kinds[-1], list) and not any(map(is_label, names))
+    label = roles.get("out", [names[-1] if is_last else None])[0]
+    used = {*roles["in"], label, request.label} if "in" in roles else set(names)
+    columns = [column for column in table.columns if column.name in used]
+    return replace(table, columns=columns, label=label, notes=notes)

@@ -1,5 +1,7 @@
-"""NumPy's .npy and .npz files."""
+"""Formats that hold bare arrays: NumPy's .npy and .npz, MNIST's IDX, and Matrix Market."""
 
+import io
+import re
 import zipfile
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +15,9 @@ from crdask.errors import InputError
 from crdask.readers.arrayfiles.variables import Variable, check_unchanged
 from crdask.readers.files import File
 from crdask.readers.names import by
+
+_PICKLED = "pickled objects, which could run code and are never opened"
+_IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,12 @@ class _Header:
 def npy_variables(file: File) -> list[Variable]:
     with file.reading("a .npy file"), file.open() as stream:
         header = _Header.read(stream)
-    _refuse_objects(file.name, header)
+    if header.dtype.hasobject:
+        _load(file, header)  # which refuses it
     file.check_holds(header.offset + prod(header.shape) * header.dtype.itemsize)
-    name, read = file.base.partition(".")[0], partial(_read_block, file, header)
-    load = partial(_load, file, header)
-    return [Variable(file, name, header.shape, header.dtype, load, None if file.packing else read)]
+    name, load = file.base.partition(".")[0], partial(_load, file, header)
+    read = None if file.packing else partial(_read_block, file, header)
+    return [Variable(file, name, header.shape, header.dtype, load, read)]
 
 
 def npz_variables(file: File) -> list[Variable]:
@@ -44,29 +50,21 @@ def npz_variables(file: File) -> list[Variable]:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         file.check_size(sum(member.file_size for member in members))
         headers = {m.filename.removesuffix(".npy"): _Header.read(archive.open(m)) for m in members}
+    variables = []
     for name, header in headers.items():
         file.check_size(prod(header.shape) * header.dtype.itemsize, f"{name} ({by(header.shape)})")
-    if {"format", "shape", "data"} <= headers.keys():
-        return [Variable.holding(file, "X", _load_sparse(file))]
-    return [_member(file, name, header) for name, header in headers.items()]
-
-
-def _member(file: File, name: str, header: _Header) -> Variable:
-    load = partial(_load, file, header, name)
-    remark = "pickled objects, which are never opened" if header.dtype.hasobject else ""
-    return Variable(file, name, header.shape, header.dtype, load, remark=remark)
-
-
-def _refuse_objects(place: str, header: _Header) -> None:
-    if header.dtype.hasobject:
-        raise InputError(
-            f"{place} holds pickled Python objects, which could run code and are never opened; "
-            "save it again after .astype(str) or .astype(float)"
-        )
+        load, remark = partial(_load, file, header, name), _PICKLED * header.dtype.hasobject
+        variables.append(Variable(file, name, header.shape, header.dtype, load, remark=remark))
+    is_sparse = {"format", "shape", "data"} <= headers.keys()
+    return [Variable.holding(file, "X", _load_sparse(file))] if is_sparse else variables
 
 
 def _load(file: File, header: _Header, member: str = "") -> Any:
-    _refuse_objects(f"{file}: {member}", header)
+    if header.dtype.hasobject:
+        raise InputError(
+            f"{file} holds {member or 'its array'} as {_PICKLED}; "
+            "save it again after .astype(str) or .astype(float)"
+        )
     with file.reading("a NumPy file"), file.open() as stream:
         contents = np.load(stream, allow_pickle=False)
         return contents[member] if member else contents
@@ -97,3 +95,29 @@ def _read_block(file: File, header: _Header, axis: int, span: slice) -> Array:
             if stream.readinto(run) < len(run):
                 raise EOFError("it ends early")
     return block.T if header.fortran_order else block
+
+
+def idx_variables(file: File) -> list[Variable]:
+    with file.reading("an IDX file"):
+        head = file.head()
+        shape = tuple(np.frombuffer(head, ">u4", count=head[3], offset=4).tolist())
+        file.check_size(prod(shape), f"its header ({by(shape)})")
+        values = np.frombuffer(file.read(), _IDX_TYPES[head[2]], offset=4 + 4 * head[3])
+        return [Variable.holding(file, "images" if shape[1:] else "labels", values.reshape(shape))]
+
+
+def labels_beside(images: File) -> File | None:
+    """`train-labels-idx1-ubyte` for `train-images-idx3-ubyte`, packed or not."""
+    unpacked = images.base.removesuffix(images.packing)
+    base = re.sub(r"idx\d", "idx1", unpacked.replace("images", "labels"))
+    choices = [images.parent / (base + packing) for packing in (images.packing, "", ".gz")]
+    return next((file for file in choices if base != unpacked and file.is_file()), None)
+
+
+def market_variables(file: File) -> list[Variable]:
+    from scipy.io import mminfo, mmread
+
+    with file.reading("a Matrix Market file"):
+        text = file.read()
+        file.check_size(16 * mminfo(io.BytesIO(text))[2])
+        return [Variable.holding(file, "matrix", mmread(io.BytesIO(text)))]
