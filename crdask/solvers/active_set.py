@@ -16,20 +16,24 @@ import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints
 from crdask.solvers.compiled import inner, kernel
+from crdask.solvers.lanes import LANE_BYTES, aligned_zeros, load, plus, prefetch, store, times
 
 DOUBLE = 2.0**-52
 SINGLE = 2.0**-23
+DOUBLES, SINGLES = LANE_BYTES // 8, LANE_BYTES // 4
 # Past this ‖s‖₁ the atoms are too nearly dependent for a factor of ΨᵀΨ.
 MAX_MAGNITUDE = 1e5
 # The size recorded for a code that could not be certified.
 FAILED = -1
 # One pass over the atoms nominates this many, which then enter while they still violate
-# by a fair share of the worst violation.
+# by a fair share of the worst violation, until a few in a row do not.
 NOMINEES = 32
 FAIR_SHARE = 0.3
+PATIENCE = 3
 # The homotopy lowers the level by this factor at a time, and is lax on the way.
 STRIDE = 4.0
 LAXITY = 1.3
+REFINEMENTS = 12
 
 
 class Problem(NamedTuple):
@@ -74,12 +78,19 @@ class Ballot(NamedTuple):
 
 
 class Sketch(NamedTuple):
-    """In single precision: ΨᵀΨ, the weights, Ψᵀz, and room for Ψᵀr."""
+    """In single precision: ΨᵀΨ, the weights, Ψᵀz, and room for Ψᵀr and for the code.
+
+    inverse is that of the support's part of this ΨᵀΨ. Unlike a factor it is applied and updated in
+    whole rows, which is several times as fast, but it is only good for proposals. Its last
+    row stays zero.
+    """
 
     gram: Floats
     weight: Floats
     start: Floats
     correlations: Floats
+    code: Floats
+    inverse: Floats
 
 
 class Codes(NamedTuple):
@@ -215,8 +226,10 @@ def _remove(support: Support, place: int) -> None:
 @inner
 def _first_zero(support: Support, step: float) -> tuple[float, int]:
     """The share of step · direction that takes a coefficient to zero, and its place; or 1, −1."""
-    share, blocker = 1.0, -1
-    for i in range(support.size[0]):
+    share, blocker, crossed = 1.0, -1, 0
+    for i in range(support.size[0]):  # this loop vectorises, and mostly saves the next
+        crossed += support.sign[i] * (support.value[i] + step * support.direction[i]) < 0
+    for i in range(support.size[0] if crossed else 0):
         room = max(support.sign[i] * support.value[i], 0.0)
         fall = -step * support.sign[i] * support.direction[i]
         if room < share * fall:
@@ -331,6 +344,20 @@ def _next_nominee(ballot: Ballot, mask: int, bar: float) -> int:
 
 
 @inner
+def _find_violators(
+    problem: Problem, support: Support, ballot: Ballot, level: float, pool: Ints, tolerance: float
+) -> bool:
+    """Put the pool's exact violations, less the tolerance, in the ballot. False if none is left."""
+    _correlate(problem.atoms, pool, len(pool), support.residual, ballot.correlations)
+    found = False
+    for i in range(len(pool)):
+        violation = abs(ballot.correlations[i]) - level * problem.weight[pool[i]]
+        ballot.violations[i] = 0.0 if support.in_use[pool[i]] else violation - tolerance
+        found |= ballot.violations[i] > 0
+    return found
+
+
+@inner
 def _admit(
     problem: Problem,
     support: Support,
@@ -341,10 +368,7 @@ def _admit(
     tolerance: float,
 ) -> bool:
     """Let in some of the pool's worst violators. False if there is none."""
-    _correlate(problem.atoms, pool, len(pool), support.residual, ballot.correlations)
-    for i in range(len(pool)):
-        violation = abs(ballot.correlations[i]) - level * problem.weight[pool[i]]
-        ballot.violations[i] = 0.0 if support.in_use[pool[i]] else violation - tolerance
+    _find_violators(problem, support, ballot, level, pool, tolerance)
     mask, bar = _nominate(ballot, len(pool)), 0.0
     for _ in range(NOMINEES):
         place = _next_nominee(ballot, mask, bar)
@@ -385,88 +409,253 @@ def _descend(
 
 
 @inner
+def _apply_inverse(inverse: Floats, x: Floats, n: int, out: Floats) -> None:
+    """out = inverse·x, followed by zeros to the end of a run."""
+    for j in range(0, n, DOUBLES):
+        total = times(x[0], load(inverse[0], j))
+        for i in range(1, n - 3, 4):
+            part = times(x[i], load(inverse[i], j))
+            for step in range(1, 4):
+                part = plus(part, times(x[i + step], load(inverse[i + step], j)))
+            total = plus(total, part)
+        for i in range(n - (n - 1) % 4, n):
+            total = plus(total, times(x[i], load(inverse[i], j)))
+        store(out, j, total)
+    store(out, n, load(inverse[-1], 0))
+
+
+@inner
+def _add_square(inverse: Floats, factor: float, x: Floats, n: int) -> None:
+    """inverse += factor·xxᵀ"""
+    for j in range(0, n, DOUBLES):
+        scaled = times(factor, load(x, j))
+        for i in range(n):
+            store(inverse[i], j, plus(load(inverse[i], j), times(x[i], scaled)))
+
+
+@inner
+def _gather(sketch: Sketch, support: Support, atom: int) -> float:
+    """Put the atom's products with the support in support.column; return that with the residual."""
+    correlation = np.float64(sketch.start[atom])
+    for i in range(support.size[0]):
+        support.column[i] = sketch.gram[np.uintp(support.members[i]), np.uintp(atom)]
+    return correlation - _dot(support.column, support.value, support.size[0])
+
+
+@inner
+def _extend(sketch: Sketch, support: Support, atom: int, sign: float, pivot: float) -> bool:
+    """Add an atom whose nearest combination of the support is support.direction.
+
+    False if the sketch cannot tell the two apart.
+    """
+    n, inverse, direction = support.size[0], sketch.inverse, support.direction
+    if n == len(support.members) or not pivot > SINGLE * (1 + _dot(direction, direction, n)):
+        return False
+    inverse[n, n] = scale = 1 / pivot
+    _add_square(inverse, scale, direction, n)
+    for i in range(n):
+        inverse[n, i] = inverse[i, n] = -scale * direction[i]
+    support.members[n], support.sign[n] = atom, sign
+    support.size[0], support.in_use[atom] = n + 1, True
+    return True
+
+
+@inner
+def _drop(sketch: Sketch, support: Support, place: int) -> float:
+    """Give an atom's place to the last one, and keep support.direction = inverse·support.column.
+
+    Returns how far column·direction falls.
+    """
+    n, inverse, row = support.size[0], sketch.inverse, support.column
+    for j in range(0, n, DOUBLES):
+        store(row, j, load(inverse[place], j))
+    store(row, n, load(inverse[-1], 0))
+    direction, scale = support.direction, -1 / row[place]
+    share, fall = scale * direction[place], -scale * direction[place] ** 2
+    _add_square(inverse, scale, row, n)
+    for j in range(0, n, DOUBLES):
+        store(direction, j, plus(load(direction, j), times(share, load(row, j))))
+    support.size[0] = last = n - 1
+    for j in range(0, n, DOUBLES):
+        store(inverse[place], j, load(inverse[last], j))
+    for i in range(last):
+        inverse[i, place] = inverse[i, last]
+    support.in_use[support.members[place]] = False
+    support.members[place], support.sign[place] = support.members[last], support.sign[last]
+    support.value[place], direction[place] = support.value[last], direction[last]
+    direction[last] = 0.0
+    return float(fall)
+
+
+@inner
+def _enter_on_trust(
+    sketch: Sketch, support: Support, atom: int, sign: float, violation: float
+) -> bool:
+    """As `_enter`, after `_gather`. False if the sketch is too coarse for it."""
+    _apply_inverse(sketch.inverse, support.column, support.size[0], support.direction)
+    value, pivot = 0.0, 1 - _dot(support.column, support.direction, support.size[0])
+    while True:
+        step = violation / max(pivot, DOUBLE)
+        share, blocker = _first_zero(support, -sign * step)
+        if blocker < 0:
+            break
+        _move(support, -sign * share * step)
+        pivot += _drop(sketch, support, blocker)
+        value, violation = value + share * step, (1 - share) * violation
+    n = support.size[0]
+    if not _extend(sketch, support, atom, sign, pivot):
+        return False
+    support.value[n] = sign * (value + step)
+    support.direction[n] = 0.0
+    _move(support, -sign * step)
+    return True
+
+
+@inner
+def _settle_on_trust(sketch: Sketch, support: Support) -> None:
+    """As `_settle`."""
+    _apply_inverse(sketch.inverse, support.column, support.size[0], support.direction)
+    left = 1.0
+    while True:
+        share, blocker = _first_zero(support, left)
+        _move(support, share * left)
+        if blocker < 0:
+            return
+        _drop(sketch, support, blocker)
+        left *= 1 - share
+
+
+@inner
+def _invert(sketch: Sketch, support: Support) -> None:
+    """Make the inverse afresh, leaving out atoms that the sketch cannot tell from the others."""
+    n = support.size[0]
+    _clear(support)
+    for i in range(n):
+        atom, size = support.members[i], support.size[0]
+        _gather(sketch, support, atom)
+        _apply_inverse(sketch.inverse, support.column, size, support.direction)
+        pivot = 1 - _dot(support.column, support.direction, size)
+        if _extend(sketch, support, atom, support.sign[i], pivot):
+            support.value[size] = support.value[i]
+
+
+@inner
 def _survey(sketch: Sketch, support: Support, ballot: Ballot, level: float) -> None:
     """Estimate every atom's violation."""
-    _deduct(sketch.start, sketch.gram, support, sketch.correlations)
-    for j in range(len(sketch.start)):
-        ballot.violations[j] = abs(sketch.correlations[j]) - np.float32(level) * sketch.weight[j]
-    for i in range(support.size[0]):
-        ballot.violations[support.members[i]] = 0.0
+    n, rows, code, gram = support.size[0], support.members, sketch.code, sketch.gram
+    width, totals = len(sketch.start), sketch.correlations
+    _copy(sketch.start, totals, width)
+    for i in range(n + 3):
+        code[i] = -support.value[i] if i < n else 0.0
+    for i in range(0, n, 4):
+        a, b = gram[rows[i]], gram[rows[min(i + 1, n - 1)]]
+        c, d = gram[rows[min(i + 2, n - 1)]], gram[rows[min(i + 3, n - 1)]]
+        p, q, r, s = code[i], code[i + 1], code[i + 2], code[i + 3]
+        for j in range(0, width, SINGLES):
+            total = plus(plus(load(totals, j), times(p, load(a, j))), times(q, load(b, j)))
+            store(totals, j, plus(plus(total, times(r, load(c, j))), times(s, load(d, j))))
+    for j in range(width):
+        ballot.violations[j] = abs(totals[j]) - np.float32(level) * sketch.weight[j]
+    for i in range(n):
+        ballot.violations[rows[i]] = 0.0
 
 
 @inner
 def _admit_on_trust(
     problem: Problem, sketch: Sketch, support: Support, ballot: Ballot, level: float
-) -> bool:
-    """Let in some of the atoms that the sketch shows as violators. False if there is none."""
-    mask, bar = _nominate(ballot, len(sketch.start)), 8 * SINGLE * _magnitude(support)
-    admitted = False
-    for _ in range(NOMINEES):
+) -> int:
+    """Let in some of the atoms that the sketch shows as violators: how many, or FAILED."""
+    mask, bar = _nominate(ballot, len(sketch.start)), SINGLE / 8 * _magnitude(support)
+    admitted = misses = 0
+    while misses < PATIENCE or not admitted:
         atom = _next_nominee(ballot, mask, bar)
         if atom < 0:
             break
         bar = max(bar, FAIR_SHARE * ballot.violations[atom])
-        correlation = np.float64(sketch.start[atom])
-        for i in range(support.size[0]):
-            correlation -= support.value[i] * sketch.gram[support.members[i], atom]
+        correlation = _gather(sketch, support, atom)
         violation = abs(correlation) - level * problem.weight[atom]
+        misses += 1
         if violation > bar:
-            _enter(problem, support, atom, np.sign(correlation), violation)
-            admitted = True
+            for j in range(0, len(sketch.start), SINGLES // 2):  # for the next survey
+                prefetch(sketch.gram[atom], j)
+            if not _enter_on_trust(sketch, support, atom, np.sign(correlation), violation):
+                return FAILED
+            admitted, misses = admitted + 1, 0
     return admitted
-
-
-@inner
-def _lower(problem: Problem, support: Support, drop: float) -> None:
-    """Move the code to where its support is optimal at a level lower by drop."""
-    for i in range(support.size[0]):
-        support.column[i] = drop * problem.weight[support.members[i]] * support.sign[i]
-    _settle(support)
 
 
 @inner
 def _sprint(
     problem: Problem, sketch: Sketch, support: Support, ballot: Ballot, level: float, target: float
-) -> None:
-    """Follow the homotopy from level down to target on the sketch alone, ending with a survey."""
+) -> bool:
+    """Follow the homotopy from level down to target on the sketch alone, ending with a survey.
+
+    False if the sketch gave out on the way.
+    """
     while True:
         is_last = level <= 3 * STRIDE * max(target, SINGLE)
         previous, level = level, target if is_last else level / STRIDE
-        _lower(problem, support, previous - level)
-        for rounds_left in range(64 + 4 * problem.capacity, -1, -1):
+        for i in range(support.size[0]):
+            slope = problem.weight[support.members[i]] * support.sign[i]
+            support.column[i] = (previous - level) * slope
+        _settle_on_trust(sketch, support)
+        rounds = admitted = 1
+        while admitted:
             _survey(sketch, support, ballot, level if is_last else LAXITY * level)
-            if support.size[0] > problem.limit:
-                return
-            if not (rounds_left and _admit_on_trust(problem, sketch, support, ballot, level)):
-                break
+            admitted = _admit_on_trust(problem, sketch, support, ballot, level)
+            rounds, size = rounds + 1, support.size[0]
+            if admitted == FAILED or size > problem.limit or rounds > 64 + 4 * problem.capacity:
+                return False
         if is_last:
-            return
+            return True
+
+
+@inner
+def _polish(
+    problem: Problem, sketch: Sketch, support: Support, query: Floats, level: float
+) -> bool:
+    """Refine the code until its support is optimal to within rounding, or say no."""
+    for _ in range(REFINEMENTS):
+        magnitude = _magnitude(support)
+        if _imbalance(problem, support, level) <= DOUBLE * magnitude:
+            return magnitude < MAX_MAGNITUDE
+        _settle_on_trust(sketch, support)
+        _deduct(query, problem.atoms, support, support.residual)
+    return False
 
 
 @inner
 def _certify(
-    problem: Problem, support: Support, ballot: Ballot, query: Floats, level: float
+    problem: Problem, sketch: Sketch, support: Support, ballot: Ballot, query: Floats, level: float
 ) -> bool:
-    """Finish a sprint in double precision.
+    """Finish a sprint in double precision. False if it did not find the optimal support.
 
     An atom that was clear of the level by more than the sketch's worst error, plus the distance
     that the residual then moves, is still clear. Only the others need an exact look.
     """
     error = (len(query) + support.size[0] + 8) * SINGLE * _magnitude(support)
-    pool, before, suspects = ballot.pool, ballot.last_residual, 0
-    for j in range(len(pool)):
-        if not ballot.violations[j] < np.float32(-2 * error):
-            pool[suspects], suspects = j, suspects + 1
+    before, size = ballot.last_residual, support.size[0]
     _deduct(query, problem.atoms, support, support.residual)
     _copy(support.residual, before, len(query))
-    if not _descend(problem, support, ballot, query, level, pool[:suspects]):
+    if not _polish(problem, sketch, support, query, level) or support.size[0] < size:
         return False
     for i in range(len(query)):
         before[i] -= support.residual[i]
-    if _dot(before, before, len(query)) <= error**2:
-        return True
+    bar = np.float32(-2 * max(error, math.sqrt(_dot(before, before, len(query)))))
+    pool, suspects = ballot.pool, 0
     for j in range(len(pool)):
-        pool[j] = j
+        if not (ballot.violations[j] < bar or support.in_use[j]):
+            pool[suspects], suspects = j, suspects + 1
+    tolerance = DOUBLE * _magnitude(support)
+    return not _find_violators(problem, support, ballot, level, pool[:suspects], tolerance)
+
+
+@inner
+def _search_exactly(
+    problem: Problem, support: Support, ballot: Ballot, query: Floats, level: float, pool: Ints
+) -> bool:
+    _refactor(problem, support)
+    _deduct(query, problem.atoms, support, support.residual)
     return _descend(problem, support, ballot, query, level, pool)
 
 
@@ -481,7 +670,9 @@ def _clear(support: Support) -> None:
 def _workspace(problem: Problem, n_pool: int) -> tuple[Support, Ballot]:
     (n, d), k = problem.atoms.shape, problem.capacity
     size, members, in_use = np.zeros(1, np.int64), np.empty(k, np.int64), np.zeros(n, np.bool_)
-    sign, value, column, direction = np.empty(k), np.empty(k), np.zeros(k), np.empty(k)
+    sign, value = np.empty(k), np.empty(k)
+    vectors = aligned_zeros(2, k + DOUBLES, np.float64)
+    column, direction = vectors[0], vectors[1]
     # An odd width keeps a column of the factor from crowding into one set of the cache.
     factor, pool = np.empty((k, k | 1)), np.empty(n_pool, np.int64)
     violations, nominees = np.empty(n_pool + NOMINEES, np.float32), np.empty(NOMINEES, np.int32)
@@ -497,22 +688,31 @@ def follow_paths(
 ) -> None:
     """Code each query at each of its levels (q, n_levels), which fall, along one homotopy.
 
-    gram is ΨᵀΨ and starts (q, n) is Ψᵀz, in single precision. Query i at level l is row l·q + i.
+    gram is ΨᵀΨ and starts (q, n) is Ψᵀz, in single precision; gram's rows come from
+    `aligned_zeros`. Query i at level l is row l·q + i.
     """
     support, ballot = _workspace(problem, len(gram))
-    weight, correlations = problem.weight.astype(np.float32), np.empty(len(gram), np.float32)
+    weight, code = problem.weight.astype(np.float32), np.empty(problem.capacity + 3, np.float32)
+    correlations = aligned_zeros(1, len(gram), np.float32)[0]
+    inverse = aligned_zeros(problem.capacity + 1, problem.capacity, np.float64)
+    every_atom = np.arange(len(gram))
     for i in range(len(queries)):
-        sketch, level = Sketch(gram, weight, starts[i], correlations), 1.0
+        sketch = Sketch(gram, weight, starts[i], correlations, code, inverse)
+        query, level = queries[i], 1.0
         for stop in range(levels.shape[1]):
             row, target = stop * len(queries) + i, levels[i, stop]
-            _sprint(problem, sketch, support, ballot, level, target)
-            if _certify(problem, support, ballot, queries[i], target):
+            on_trust = _sprint(problem, sketch, support, ballot, level, target) and _certify(
+                problem, sketch, support, ballot, query, target
+            )
+            if on_trust or _search_exactly(problem, support, ballot, query, target, every_atom):
                 codes.size[row], level = support.size[0], target
                 _copy(support.members, codes.members[row], support.size[0])
                 _copy(support.value, codes.value[row], support.size[0])
             else:
                 codes.size[row], level = FAILED, 1.0
                 _clear(support)
+            if not on_trust:
+                _invert(sketch, support)
         _clear(support)
 
 
@@ -529,7 +729,5 @@ def improve(
     for i in range(len(members)):
         support.members[i], support.value[i] = members[i], value[i]
         support.sign[i] = 1.0 if value[i] > 0 else -1.0
-    _refactor(problem, support)
-    _deduct(query, problem.atoms, support, support.residual)
-    solved, size = _descend(problem, support, ballot, query, level, pool), support.size[0]
+    solved, size = _search_exactly(problem, support, ballot, query, level, pool), support.size[0]
     return solved, support.members[:size], support.value[:size], support.residual

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, vstack
 
 from crdask.arrays import Array, Bools, Floats, batches, squared_norms
 from crdask.solvers.active_set import FAILED, NOMINEES, Codes, Problem, follow_paths
+from crdask.solvers.lanes import aligned_zeros
 from crdask.solvers.last_resorts import finish
 from crdask.solvers.rows import (
     MAX_GRAM_ATOMS,
@@ -99,7 +100,9 @@ class GramPaths:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.atoms = problem.atoms.astype(np.float32)
-        self.gram = self.atoms @ self.atoms.T
+        n = len(self.atoms)
+        self.gram = aligned_zeros(n, n, np.float32)
+        np.matmul(self.atoms, self.atoms.T, out=self.gram[:, :n])
 
     def solve(self, queries: Floats, levels: Floats) -> csr_array:
         """Codes of unit queries at their falling levels (q, n_levels), level after level."""

@@ -78,11 +78,10 @@ def merge_twins(atoms: Floats, l2: Floats) -> tuple[Ints, csr_array]:
 
 def sparse_rows(sizes: Ints, index: Ints, value: Floats, width: int) -> csr_array:
     """The matrix whose row i has value[i, :sizes[i]] in the columns index[i, :sizes[i]]."""
-    longest = sizes.max(initial=0)
-    held = np.arange(longest) < sizes[:, None]
     starts = np.concatenate([[0], np.cumsum(sizes)])
-    entries = (value[:, :longest][held], index[:, :longest][held], starts)
-    return csr_array(entries, shape=(len(sizes), width))
+    held = np.repeat(np.arange(len(sizes)) * index.shape[1] - starts[:-1], sizes)
+    held += np.arange(len(held))
+    return csr_array((value.take(held), index.take(held), starts), shape=(len(sizes), width))
 
 
 def stacked_rows(rows: Sequence[tuple[Ints, Floats]], width: int) -> csr_array:

@@ -1,0 +1,107 @@
+"""Runs of 128 bytes that kernels keep in registers.
+
+The compiler vectorises long loops well, but on short rows most of the time goes in their ends. These
+operations check no bounds. Numba's cache does not notice a change here, so clear it after one.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from crdask.arrays import Floats
+from crdask.solvers.compiled import kernel
+
+LANE_BYTES = 128
+LINE_BYTES = 64
+
+
+@kernel
+def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Floats:
+    """Rows of at least `width`, in whole runs and a line of the cache more.
+
+    No load then straddles two lines, and a column does not crowd into one set of the cache.
+    """
+    size = np.empty(0, dtype).itemsize
+    width += -width % (LANE_BYTES // size) + LINE_BYTES // size
+    space = np.zeros(n_rows * width + LINE_BYTES // size, dtype)
+    first = -np.intp(space.ctypes.data) % LINE_BYTES // size
+    return space[first : first + n_rows * width].reshape(n_rows, width)
+
+
+class _Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.count = dtype, 8 * LANE_BYTES // dtype.bitwidth
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(_Lanes)  # type: ignore[untyped-decorator]
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+
+
+def _address(context: Any, builder: Any, kind: Any, row: Any, first: Any) -> Any:
+    element = builder.gep(context.make_array(kind)(context, builder, row).data, [first])
+    return builder.bitcast(element, context.get_value_type(_Lanes(kind.dtype)).as_pointer())
+
+
+@intrinsic
+def load(_: Any, row: Any, first: Any) -> Any:
+    """load(row, first): the run of a contiguous row that starts at `first`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, row, *values), align=1)
+
+    return _Lanes(row.dtype)(row, types.intp), build
+
+
+@intrinsic
+def store(_: Any, row: Any, first: Any, lanes: Any) -> Any:
+    """store(row, first, lanes)"""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, row, *values[:2]), align=1)
+
+    return types.void(row, types.intp, _Lanes(row.dtype)), build
+
+
+@intrinsic
+def prefetch(_: Any, row: Any, first: Any) -> Any:
+    """prefetch(row, first): start to bring that line into the second cache."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, row, *values), cgutils.voidptr_t)
+        operands = [address, *map(cgutils.int32_t, (0, 2, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, operands)
+
+    return types.void(row, types.intp), build
+
+
+@intrinsic
+def times(_: Any, factor: Any, lanes: Any) -> Any:
+    """times(factor, lanes), in the precision of the lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        scalar, vector = values
+        lone = builder.insert_element(vector, scalar, ir.IntType(32)(0))
+        firsts = ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), None)
+        return builder.fmul(builder.shuffle_vector(lone, lone, firsts), vector, flags=["contract"])
+
+    return lanes(lanes.dtype, lanes), build
+
+
+@intrinsic
+def plus(_: Any, left: Any, right: Any) -> Any:
+    """plus(left, right), which fuses with a `times`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fadd(*values, flags=["contract"])
+
+    return left(left, left), build
