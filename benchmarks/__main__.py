@@ -2,10 +2,11 @@
 
 import click
 
-from benchmarks import growth, memory, reading, scheduling, solvers, sparse, sweeps
+from benchmarks import defaults, growth, memory, reading, scheduling, solvers, sparse, sweeps
 from benchmarks.measure import hardware, table
 
 PARTS = {
+    "defaults": lambda: table(defaults.run()),
     "solvers": lambda: table(solvers.run()),
     "sweeps": lambda: table(sweeps.run()),
     "reading": lambda: table(reading.run()),

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from crdask.arrays import Bools, Floats
+from crdask.arrays import Bools, Floats, Ints, batches
 
 # The condition number is at most the trace over eps, so results keep about nine digits.
 MIN_EPS_SHARE = 1e-7
+STRIP_ROWS = 512
 
 
 def well_conditioned(trace: float, eps: float) -> bool:
@@ -52,9 +53,18 @@ class Factor:
 
     def solution_without(self, left: Bools, solution: Floats) -> Floats:
         """What a `solution` of the whole system becomes without F."""
-        rows, pull = self.root.T[left], np.zeros_like(solution)
-        pull[left] = Factor.of(rows @ rows.T).solve(solution[left])
+        pull = np.zeros_like(solution)
+        pull[left] = Factor.of(self._block(np.flatnonzero(left))).solve(solution[left])
         return np.asarray((solution - self.solve(pull)) * ~left[:, None])
+
+    def _block(self, places: Ints) -> Floats:
+        """P[F, F], from strips of the root that pass over most of its zeros."""
+        block = np.zeros((len(places), len(places)))
+        for strip in batches(len(self.root), STRIP_ROWS):
+            count = np.searchsorted(places, strip.stop)
+            rows = self.root.T[places[:count], strip]
+            block[:count, :count] += rows @ rows.T
+        return block
 
     def inverse_without(self, left: Bools) -> Floats:
         rows = self.inverse[left]

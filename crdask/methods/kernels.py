@@ -79,14 +79,14 @@ LINEAR = Kernel("linear")
 def median_squared_distance(dictionary: Dictionary) -> float:
     """The median over pairs of distinct atoms, of at most 1,000 evenly spaced ones."""
     atoms, chosen = dictionary.atoms, evenly(len(dictionary.atoms), 1000)
-    if len(atoms) <= max(atoms.shape[1], len(chosen)):  # other candidates need these too
-        products = dictionary.products()[chosen][:, chosen]
-        distances = distances_from(products, products.diagonal(), products.diagonal())
+    if len(atoms) == len(chosen):  # other candidates need these too
+        products = dictionary.products()
     else:
-        distances = squared_distances(atoms[chosen], atoms[chosen])
+        products = (some := atoms[chosen]) @ some.T
+    distances = distances_from(products, products.diagonal(), products.diagonal().copy())
     pairs = distances[~np.tri(len(chosen), dtype=bool)]
     pairs = pairs[pairs > 1e-12 * squared_norms(atoms).max()]
-    return float(np.median(pairs)) if len(pairs) else 1.0
+    return float(np.median(pairs, overwrite_input=True)) if len(pairs) else 1.0
 
 
 def manhattan(left: Floats, right: Floats) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from crdask.arrays import Floats, Ints, batches
 from crdask.methods.base import Scorer, Shape
 from crdask.methods.dictionary import Dictionary, Queries
+from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.registry import Candidate
 
 BATCH_CELLS = 2**21  # 16 MB for each array that a batch of queries needs
@@ -17,11 +18,16 @@ BATCH_ROWS = (32, 1024)
 
 
 def footprint(candidates: Iterable[Candidate], shape: Shape) -> int:
-    """Roughly how many numbers they hold. Those that differ only in rank or eps share theirs."""
-    held: dict[str, int] = {}
+    """Roughly how many numbers they hold. Those that differ only in rank or eps share theirs.
+
+    Ridge has a factor for each eps. Folds share a Gram matrix, and copy the atoms that they keep.
+    """
+    n_atoms = shape.n_atoms
+    held = {"folds": n_atoms * (2 * n_atoms + shape.n_features) * (n_atoms <= MAX_EXACT_ATOMS)}
     for candidate in candidates:
         identity = candidate.method.identity()
-        options = {k: v for k, v in identity["options"].items() if k not in ("rank", "eps")}
+        shared = () if identity["name"] == "ridge" else ("rank", "eps")
+        options = {k: v for k, v in identity["options"].items() if k not in shared}
         kind = repr((identity["name"], options))
         if "neighbours" in options:  # all in one space share its search
             kind = repr(options.get("omega"))

@@ -169,6 +169,13 @@ class Ridge(SpanCoding):
         depth = count_landmarks(shape.n_atoms, self.landmarks) if self.kernel else shape.n_features
         return depth if self.rule == "sum" else sum(min(n, depth) for n in shape.class_sizes)
 
+    def footprint(self, shape: Shape) -> int:
+        """A factor with its inverse; for whole codes, also the inverse of one fold."""
+        side = min(shape.n_atoms, shape.n_features)
+        if self.kernel:
+            side = count_landmarks(shape.n_atoms, self.landmarks)
+        return max(super().footprint(shape), (2 if self.rule == "sum" else 4) * side**2)
+
     def fit(self, dictionary: Dictionary) -> Scorer:
         if self._suits_gram(self.weighted(dictionary)):
             return self._fit_on_gram(self.weighted(dictionary))

@@ -64,8 +64,12 @@ class Subspaces:
         """The coordinates on every class's leading axes, class after class."""
         bases = [a.vectors[:, :n] for a, n in zip(self.axes, self.depths, strict=True)]
         if self.columns is not None:
+            projected = np.empty((len(features), self.depths.sum()))
             parts = np.split(features, self.columns[1:-1], axis=1)
-            return np.hstack([part @ basis for part, basis in zip(parts, bases, strict=True)])
+            outs = np.split(projected, np.cumsum(self.depths)[:-1], axis=1)
+            for part, basis, out in zip(parts, bases, outs, strict=True):
+                np.matmul(part, basis, out=out)
+            return projected
         if self._stacked is None:
             self._stacked = np.hstack(bases)
         return features @ self._stacked

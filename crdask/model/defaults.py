@@ -10,27 +10,42 @@ from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.registry import Candidate, parse_candidates
 from crdask.model.large_pool import large_pool
 
+FEW_ATOMS = 500  # up to this, no member takes long enough to be worth leaving out
 MAX_WHITENED_FEATURES = 700  # past this a covariance is costly, and rarely well estimated
 
-LINEAR = ["nsc:eps=0.01", "ridge:eps=0.03", "ridge:rule=sum,eps=0.01,10", "lasso:eps=0.2"]
-KERNEL = ["nsc:kernel=rbf,gamma=1,10,eps=0.03", "ridge:kernel=rbf,gamma=0.3,rule=sum,eps=0.001,1"]
-WHITENED = ["nsc:omega=covariance,eps=0.1", "nsc:omega=covariance,kernel=rbf,gamma=3,eps=0.03"]
-# On a large dictionary each of these would cost as much as all the others.
-LINEAR_IF_SMALL = ["lasso:eps=0.05"]
-KERNEL_IF_SMALL = ["ridge:kernel=rbf,gamma=3,rule=sum,eps=0.03"]
-WHITENED_IF_SMALL = ["ridge:omega=covariance,kernel=rbf,gamma=0.3,rule=sum,eps=0.01"]
+REGRESSION = ["ridge:rule=sum,eps=0.01,10"]
+LINEAR = ["nsc:eps=0.01", *REGRESSION]
+KERNEL = [
+    "nsc:kernel=rbf,gamma=1,eps=0.03",
+    "ridge:kernel=rbf,gamma=0.3,rule=sum,eps=0.001,1",
+    "ridge:kernel=rbf,gamma=3,rule=sum,eps=0.03",
+]
+WHITENED = [
+    "nsc:omega=covariance,eps=0.1",
+    "nsc:omega=covariance,kernel=rbf,gamma=3,eps=0.03",
+    "ridge:omega=covariance,kernel=rbf,gamma=0.3,rule=sum,eps=0.01",
+]
+# These rest on a query's nearest atoms, which are much the same in `ranks` as in `raw`.
+NEAR = ["lasso:eps=0.2", "nsc:kernel=rbf,gamma=10,eps=0.03"]
+IF_FEW = ["ridge:eps=0.03", "lasso:eps=0.05"]
+# Among many features distances vary little, and one kernel's width does as well as several.
+WIDE = ["nsc:eps=0.01", "ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
 
 
 def default_pool(shape: Shape, view: str = "raw", table: bool = False) -> list[Candidate]:
     """`view` is a view's name, without options. A `table` is neither images nor a scene."""
-    spellings = large_pool(shape) if shape.n_atoms > MAX_EXACT_ATOMS else _exact_pool(shape)
-    return parse_candidates(spellings)
+    large = shape.n_atoms > MAX_EXACT_ATOMS
+    return parse_candidates(large_pool(shape, view) if large else _exact_pool(shape, view, table))
 
 
-def _exact_pool(shape: Shape) -> list[str]:
-    spellings = [f"nsc:rank={rank}" for rank in subspace_ranks(shape)]
-    spellings += LINEAR + LINEAR_IF_SMALL + KERNEL + KERNEL_IF_SMALL
-    return spellings + (WHITENED + WHITENED_IF_SMALL) * (shape.n_features <= MAX_WHITENED_FEATURES)
+def _exact_pool(shape: Shape, view: str, table: bool) -> list[str]:
+    """A wide table leaves the regression to its ranks, which then hold nothing else."""
+    few, narrow = shape.n_atoms <= FEW_ATOMS, shape.n_features <= MAX_WHITENED_FEATURES
+    broad = LINEAR + KERNEL + WHITENED * narrow if few or narrow else None
+    if view == "ranks":
+        return broad or REGRESSION
+    subspaces = [f"nsc:rank={rank}" for rank in subspace_ranks(shape)]
+    return subspaces + (broad or WIDE + REGRESSION * (not table)) + NEAR + IF_FEW * few
 
 
 def subspace_ranks(shape: Shape) -> list[int]:

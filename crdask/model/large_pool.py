@@ -11,9 +11,11 @@ LOCAL = [
     "nsc:kernel=rbf,gamma=1,10,eps=0.03",
     "lasso:eps=0.05",
 ]
+LOCAL_OF_RANKS = ["ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
 
 
-def large_pool(shape: Shape) -> list[str]:
+def large_pool(shape: Shape, view: str) -> list[str]:
     narrow = shape.n_features <= FEW_FEATURES
-    local = [f"{each},neighbours={64 if narrow else 128}" for each in LOCAL]
+    chosen = LOCAL_OF_RANKS if view == "ranks" else LOCAL
+    local = [f"{each},neighbours={64 if narrow else 128}" for each in chosen]
     return WHOLE + WHOLE_IF_NARROW * narrow + local
