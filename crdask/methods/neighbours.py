@@ -1,9 +1,10 @@
 """`neighbours=k`: a method of representation whose dictionary is each query's k nearest atoms.
 
 Channel weights and a kernel's width are learned on the whole dictionary. A class with no atom among
-the neighbours has the score of an empty code.
+the neighbours has the score of an empty code or, under a subspace method, one just past the worst.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ import scipy
 
 from crdask.arrays import Floats, Ints, batches
 from crdask.methods.base import Approach, Method, Representation, Scorer, Shape
-from crdask.methods.coding import Codes, Rule, apply_rule, class_sums
+from crdask.methods.coding import Codes, apply_rule
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.kernels import Kernel, span_basis
 from crdask.methods.ridge import Ridge
@@ -22,32 +23,33 @@ from crdask.methods.sparse import Lasso
 from crdask.methods.subspace import NSC
 from crdask.methods.weights import Given
 
-GATHERED_CELLS = 2**16  # atoms are multiplied while they are still in the processor's cache
+
+CACHED_CELLS = 2**16  # kernel values are used while they are still in the processor's cache
+LEAST_GAP = 0.01  # of the query's energy; it counts where every neighbour is equal to the query
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods:
     """A batch of queries, each with its own atoms.
 
-    chosen, labels : (n_queries, k)
+    chosen, labels : (n_queries, k), the nearest first.
     inner : (n_queries, k + 1, k + 1), the inner products among the atoms and, last, the query.
     """
 
+    features: Floats
     chosen: Ints
     labels: Ints
     n_classes: int
     inner: Floats
 
-    @cached_property
-    def distances(self) -> Floats:
-        energies = self.inner.diagonal(axis1=1, axis2=2)
-        distances = energies[:, :, None] + energies[:, None] - 2 * self.inner
-        return np.asarray(np.maximum(distances, 0, out=distances))
+    def grams(self, kernel: Kernel) -> Iterator[tuple[slice, Floats]]:
+        """A few queries at a time, with their `inner` under the kernel."""
+        for part in batches(len(self.inner), CACHED_CELLS // self.inner[0].size):
+            yield part, _under(kernel, self.inner[part])
 
-    def under(self, kernel: Kernel) -> tuple[Floats, Floats, Floats]:
-        """The kernel among each query's atoms, between them and the query, and of the query."""
-        values = kernel.of(self.distances if kernel.radial else self.inner)
-        return values, values[:, -1, :-1].copy(), values[:, -1, -1:]
+    def last(self, kernel: Kernel) -> Floats:
+        """(n_queries, 2, 2), the kernel between the farthest of the atoms and the query."""
+        return _under(kernel, self.inner[:, -2:, -2:].copy())
 
     @cached_property
     def bounds(self) -> Ints:
@@ -66,7 +68,19 @@ class Neighbourhoods:
         return scipy.sparse.csr_array((values.ravel(), self._columns, starts), copy=True)
 
     def class_sums(self, values: Floats) -> Floats:
-        return class_sums(self.spread(values), self.bounds)
+        sums = np.zeros((len(values), self.n_classes))
+        np.add.at(sums, (np.arange(len(values))[:, None], self.labels), values)
+        return sums
+
+    def unexplained(self, kernel: Kernel, terms: Floats) -> Floats:
+        """Each query's energy, less the `terms` of each class's atoms."""
+        return np.asarray(np.maximum(self.last(kernel)[:, 1, 1:] - self.class_sums(terms), 0))
+
+
+def _under(kernel: Kernel, inner: Floats) -> Floats:
+    from crdask.solvers.local_codes import distances_within
+
+    return kernel.of(distances_within(inner) if kernel.radial else inner)
 
 
 @dataclass(eq=False)
@@ -90,17 +104,16 @@ class Neighbours:
         return queries.shared((self, count), lambda: self._around(features, nearest[:, :count]))
 
     def _around(self, features: Floats, chosen: Ints) -> Neighbourhoods:
-        size = chosen.shape[1] + 1
-        inner = np.empty((len(chosen), size, size))
-        for part in batches(len(chosen), GATHERED_CELLS // (size * features.shape[1])):
-            rows = np.concatenate([self.space.atoms[chosen[part]], features[part, None]], axis=1)
-            np.matmul(rows, rows.transpose(0, 2, 1), out=inner[part])
-        return Neighbourhoods(chosen, self.labels[chosen], len(self.space.classes), inner)
+        from crdask.solvers.local_codes import inner_products
+
+        inner = np.empty((len(chosen), chosen.shape[1] + 1, chosen.shape[1] + 1))
+        inner_products(*map(np.ascontiguousarray, (self.space.atoms, chosen, features)), inner)
+        return Neighbourhoods(features, chosen, self.labels[chosen], len(self.space.classes), inner)
 
 
 @dataclass(frozen=True, eq=False)
 class LocalScorer:
-    """`method` is the plain one, with no weights or kernel of its own."""
+    """Any method, fitted anew for each query. `method` has no weights or kernel of its own."""
 
     neighbours: Neighbours
     count: int
@@ -108,45 +121,86 @@ class LocalScorer:
     method: Representation
 
     def __call__(self, queries: Queries) -> Floats:
-        from crdask.solvers import local_codes
+        near = self.neighbours(queries, self.count)
+        scores = self.scores(near)
+        return self._with_absent(scores, near) if self.method.approach == "subspace" else scores
 
-        near, method = self.neighbours(queries, self.count), self.method
-        grams, products, energy = queries.shared(
-            (near, self.kernel), lambda: near.under(self.kernel)
-        )
-
-        def by_rule(rule: Rule, codes: Floats) -> Floats:
-            def residuals() -> Floats:
-                terms = local_codes.explained(grams, products, near.labels, codes)
-                return np.asarray(np.maximum(energy - near.class_sums(terms), 0))
-
-            return apply_rule(rule, near.spread(codes), near.bounds, residuals)
-
-        if type(method) is Ridge and not (method.tikhonov or method.adaptive):
-            together = np.zeros_like(near.labels)
-            return by_rule(
-                method.rule, local_codes.ridge_codes(grams, products, together, method.eps)
-            )
-        if type(method) is Lasso and not method.l1_weights:
-            return by_rule(method.rule, local_codes.lasso_codes(grams, products, method.eps))
-        if type(method) is NSC and method.eps and not method.rank:
-            codes = local_codes.ridge_codes(grams, products, near.labels, method.eps)
-            return np.asarray(np.maximum(energy - near.class_sums(codes * products), 0))
-        features = self.neighbours.space.lens(queries).features
+    def scores(self, near: Neighbourhoods) -> Floats:
         return np.vstack(
-            [self._refitted(*each) for each in zip(features, near.chosen, grams, strict=True)]
+            [
+                self._refitted(near, query, gram)
+                for part, grams in near.grams(self.kernel)
+                for query, gram in enumerate(grams, part.start)
+            ]
         )
 
-    def _refitted(self, query: Floats, chosen: Ints, values: Floats) -> Floats:
-        """Any method's scores, from a fit of its own for this query."""
-        space = self.neighbours.space
+    def _refitted(self, near: Neighbourhoods, query: int, gram: Floats) -> Floats:
+        space, chosen = self.neighbours.space, near.chosen[query]
         if self.kernel.name == "linear":
-            atoms, seen = space.atoms[chosen], Queries.of(query[None])
+            atoms, seen = space.atoms[chosen], Queries.of(near.features[None, query])
         else:
-            coordinates = values[:, :-1] @ span_basis(values[:-1, :-1])[1]
-            atoms, seen = coordinates[:-1], Queries(coordinates[-1:], values[-1, -1:])
-        labels, n_classes = self.neighbours.labels[chosen], len(space.bounds) - 1
-        return self.method.fit(Dictionary.of(atoms, labels, n_classes, space.rows[chosen]))(seen)
+            coordinates = gram[:, :-1] @ span_basis(gram[:-1, :-1])[1]
+            atoms, seen = coordinates[:-1], Queries(coordinates[-1:], gram[-1, -1:])
+        own = Dictionary.of(atoms, near.labels[query], near.n_classes, space.rows[chosen])
+        return self.method.fit(own)(seen)
+
+    def _with_absent(self, distances: Floats, near: Neighbourhoods) -> Floats:
+        """Put each class with no atom beyond the worst with one, by the farthest atom's distance.
+
+        The distance to an empty subspace, ‖z‖², would dwarf the gaps among the other classes.
+        """
+        last = near.last(self.kernel)
+        energy = last[:, 1, 1:]
+        reach = np.maximum(energy + last[:, 0, :1] - 2 * last[:, 0, 1:], LEAST_GAP * energy)
+        worst = np.take_along_axis(distances, near.labels, axis=1).max(axis=1, keepdims=True)
+        present = near.class_sums(np.ones(near.labels.shape)) > 0
+        return np.where(present, distances, np.minimum(worst + reach, energy))
+
+
+class CompiledSubspaces(LocalScorer):
+    """NSC with eps: ‖z‖² − sᵢᵀΨᵢᵀz for each class's own ridge code sᵢ."""
+
+    method: NSC
+
+    def scores(self, near: Neighbourhoods) -> Floats:
+        from crdask.solvers.local_codes import ridge_codes
+
+        terms, eps = np.empty(near.labels.shape), self.method.eps or 0.0
+        for part, grams in near.grams(self.kernel):
+            terms[part] = ridge_codes(grams, near.labels[part], eps) * grams[:, -1, :-1]
+        return near.unexplained(self.kernel, terms)
+
+
+class CompiledCodes(LocalScorer):
+    """Ridge or the lasso, with no weights on the samples."""
+
+    method: Ridge | Lasso
+
+    def scores(self, near: Neighbourhoods) -> Floats:
+        from crdask.solvers.local_codes import explained, lasso_codes, ridge_codes
+
+        method, together = self.method, np.zeros_like(near.labels)
+        codes, terms = np.empty((2, *near.labels.shape))
+        for part, grams in near.grams(self.kernel):
+            if isinstance(method, Lasso):
+                codes[part] = lasso_codes(grams, method.eps)
+            else:
+                codes[part] = ridge_codes(grams, together[part], method.eps)
+            terms[part] = explained(grams, near.labels[part], codes[part])
+        return apply_rule(
+            method.rule,
+            near.spread(codes),
+            near.bounds,
+            lambda: near.unexplained(self.kernel, terms),
+        )
+
+
+def _scorer_for(method: Representation) -> type[LocalScorer]:
+    if type(method) is NSC and method.eps and not method.rank:
+        return CompiledSubspaces
+    ridge = type(method) is Ridge and not (method.tikhonov or method.adaptive)
+    lasso = type(method) is Lasso and not method.l1_weights
+    return CompiledCodes if ridge or lasso else LocalScorer
 
 
 class Local(Method):
@@ -185,4 +239,6 @@ class Local(Method):
     def fit(self, dictionary: Dictionary) -> Scorer:
         space, count = self.method.weighted(dictionary), min(self.count, len(dictionary.atoms))
         plain = self.method.model_copy(update=dict.fromkeys(["omega", "kernel", "neighbours"]))
-        return LocalScorer(Neighbours.of(space, count), count, self.method.fit_kernel(space), plain)
+        return _scorer_for(plain)(
+            Neighbours.of(space, count), count, self.method.fit_kernel(space), plain
+        )

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from crdask.arrays import Floats, Ints, batches, squared_norms
+from crdask.methods.axes import quick_axes
+from crdask.methods.dictionary import squared_distances
 
 MAX_TREE_FEATURES = 24  # past this a tree's boxes exclude too little
 LEAF = 128
-BLOCK = 1024
+BLOCK = 512
+MIN_REDUCED_ATOMS = 16_384  # with fewer, finding axes costs more than it saves
+SAMPLED = 1024
+KEPT = 0.85  # of the squared distance between neighbours
 FARTHEST = 1e12  # in the atoms' greatest spread; squares then stay within float32
 # The share of two squared lengths by which rounding may overstate a distance taken from a product.
 SLACK = 2e-5
@@ -16,23 +21,49 @@ SLACK = 2e-5
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """Points that are all compared with every query, by matrix products."""
+    """Points that are all compared with every query, by matrix products.
+
+    The products only rule points out, so they may be taken on a few orthonormal `axes`, where no
+    distance is greater than it really is.
+    """
 
     points: Floats
-    energies: Floats
+    axes: Floats | None
+    reduced: Floats
+    offsets: Floats
 
     @classmethod
     def of(cls, points: Floats) -> "Blocks":
-        return cls(points, (1 - SLACK) * squared_norms(points))
+        axes = telling_axes(points) if len(points) >= MIN_REDUCED_ATOMS else None
+        return cls(points, axes, *_reduced(points, axes))
 
     def offer(self, queries: Floats, heaps: Ints) -> None:
         from crdask.solvers.nearest import offer_block
 
-        doubled, offsets = -2 * queries, (1 - SLACK) * squared_norms(queries)
+        reduced, offsets = _reduced(queries, self.axes)
+        doubled = -2 * reduced
         for part in batches(len(self.points), BLOCK):
-            floors = doubled @ self.points[part].T
-            floors += self.energies[part]
+            floors = doubled @ self.reduced[part].T
+            floors += self.offsets[part]
             offer_block(self.points[part], part.start, queries, floors, offsets, heaps)
+
+
+def _reduced(rows: Floats, axes: Floats | None) -> tuple[Floats, Floats]:
+    """The coordinates on the axes, and their squared lengths less what rounding could add."""
+    reduced = rows if axes is None else rows @ axes
+    return reduced, squared_norms(reduced) - SLACK * squared_norms(rows)
+
+
+def telling_axes(points: Floats) -> Floats | None:
+    """The principal axes that hold most of the distance between neighbours, if they are few.
+
+    The points are in random order. Some give the axes, and others judge them.
+    """
+    some, others = points[:SAMPLED].astype(float), points[SAMPLED : 2 * SAMPLED].astype(float)
+    axes = quick_axes(some).vectors[:, : points.shape[1] // 2]
+    steps = others - some[squared_distances(others, some).argmin(axis=1)]
+    enough = np.cumsum(squared_norms((steps @ axes).T)) > KEPT * squared_norms(steps).sum()
+    return axes[:, : enough.argmax() + 1].astype(np.float32) if enough.any() else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,6 @@
-"""Codes over each query's own few atoms.
+"""Codes over each query's own k atoms.
 
-grams : (n_queries, k or more, k or more), whose first k rows and columns are the inner products of
-    each query's atoms.
-products : (n_queries, k), those of the atoms with the query.
+grams : (n_queries, k + 1, k + 1), the inner products among a query's atoms and, last, itself.
 """
 
 import numpy as np
@@ -15,6 +13,32 @@ DAMPING = 1e-13
 TWINS = 1e-14
 TOLERANCE = 1e-7  # of eps, on the lasso's optimality conditions
 STEPS_PER_ATOM = 50
+
+
+@kernel
+def inner_products(atoms: Floats, chosen: Ints, queries: Floats, grams: Floats) -> None:
+    """Fill `grams`, for the (n_queries, k) `chosen` atoms."""
+    k = chosen.shape[1]
+    rows = np.empty((k + 1, atoms.shape[1]))
+    for query in range(len(chosen)):
+        for place in range(k + 1):
+            row, source = rows[place], atoms[chosen[query, place]] if place < k else queries[query]
+            for feature in range(len(row)):
+                row[feature] = source[feature]
+        np.dot(rows, rows.T, grams[query])
+
+
+@kernel
+def distances_within(grams: Floats) -> Floats:
+    """The squared distances among the vectors of each Gram matrix."""
+    distances = np.empty_like(grams)
+    for query in range(len(grams)):
+        energies = np.diag(grams[query])
+        for i, energy in enumerate(energies):
+            row, products = distances[query, i], grams[query, i]
+            for j in range(len(row)):
+                row[j] = max(energy + energies[j] - 2 * products[j], 0.0)
+    return distances
 
 
 @inner
@@ -62,12 +86,12 @@ def _dot(left: Floats, right: Floats) -> float:
 
 
 @kernel(fastmath=REORDER)
-def ridge_codes(grams: Floats, products: Floats, groups: Ints, eps: float) -> Floats:
+def ridge_codes(grams: Floats, groups: Ints, eps: float) -> Floats:
     """Minimise ‖z − Ψs‖² + eps‖s‖², for each of the `groups` (n_queries, k) of atoms on its own."""
-    k = products.shape[1]
-    codes, upper, values = np.empty_like(products), np.empty((k, k + 1)), np.empty(k)
+    k = groups.shape[1]
+    codes, upper, values = np.empty(groups.shape), np.empty((k, k + 1)), np.empty(k)
     members, done = np.empty(k, dtype=np.int64), np.empty(k, dtype=np.bool_)
-    for row in range(len(products)):
+    for row in range(len(grams)):
         done[:] = False
         for first in range(k):
             if done[first]:
@@ -75,7 +99,7 @@ def ridge_codes(grams: Floats, products: Floats, groups: Ints, eps: float) -> Fl
             size = 0
             for atom in range(first, k):
                 if groups[row, atom] == groups[row, first]:
-                    members[size], values[size], done[atom] = atom, products[row, atom], True
+                    members[size], values[size], done[atom] = atom, grams[row, k, atom], True
                     size += 1
             _solve(grams[row], members[:size], eps, values, upper)
             for place in range(size):
@@ -84,7 +108,7 @@ def ridge_codes(grams: Floats, products: Floats, groups: Ints, eps: float) -> Fl
 
 
 @kernel(fastmath=REORDER)
-def explained(grams: Floats, products: Floats, labels: Ints, codes: Floats) -> Floats:
+def explained(grams: Floats, labels: Ints, codes: Floats) -> Floats:
     """Each atom's term of ‖z‖² − ‖z − Ψᵢsᵢ‖², for its own class i."""
     terms = np.zeros_like(codes)
     for row in range(len(codes)):
@@ -94,28 +118,28 @@ def explained(grams: Floats, products: Floats, labels: Ints, codes: Floats) -> F
                 gram, own = grams[row, atom], 0.0
                 for other in range(len(code)):
                     own += gram[other] * code[other] * (label[other] == label[atom])
-                terms[row, atom] = code[atom] * (2 * products[row, atom] - own)
+                terms[row, atom] = code[atom] * (2 * gram[-1] - own)
     return terms
 
 
 @kernel(fastmath=REORDER)
-def lasso_codes(grams: Floats, products: Floats, eps: float) -> Floats:
+def lasso_codes(grams: Floats, eps: float) -> Floats:
     """Minimise ‖z − Ψs‖² + eps‖s‖₁ by an active set. Equal atoms share a coefficient equally."""
-    k = products.shape[1]
-    codes, upper = np.zeros_like(products), np.empty((k, k + 1))
+    k = grams.shape[1] - 1
+    codes, upper = np.zeros((len(grams), k)), np.empty((k, k + 1))
     members, signs, values = np.empty(k, dtype=np.int64), np.empty(k), np.empty(k)
-    for row in range(len(products)):
+    for row in range(len(grams)):
         gram, code, size = grams[row], codes[row], 0
-        shift = DAMPING * np.diag(gram).max()
+        shift = DAMPING * np.diag(gram)[:k].max()
         for _ in range(STEPS_PER_ATOM * k):
-            atom = _worst(gram, products[row], code, members[:size], values)
+            atom = _worst(gram, code, members[:size], values)
             if abs(values[atom]) <= (1 + TOLERANCE) * eps / 2:
                 break
             members[size], signs[atom] = atom, np.sign(values[atom])
             size += 1
             while True:
                 for place in range(size):
-                    values[place] = products[row, members[place]] - signs[members[place]] * eps / 2
+                    values[place] = gram[k, members[place]] - signs[members[place]] * eps / 2
                 _solve(gram, members[:size], shift, values, upper)
                 before, size = size, _advance(code, members[:size], signs, values)
                 if size == before:
@@ -127,10 +151,10 @@ def lasso_codes(grams: Floats, products: Floats, eps: float) -> Floats:
 
 
 @inner
-def _worst(gram: Floats, products: Floats, code: Floats, members: Ints, slopes: Floats) -> int:
+def _worst(gram: Floats, code: Floats, members: Ints, slopes: Floats) -> int:
     """The unused atom that best matches the residual. `slopes` gets every atom's match."""
     for atom in range(len(slopes)):
-        slopes[atom] = products[atom]
+        slopes[atom] = gram[-1, atom]
     for member in members:
         column, value = gram[member], code[member]
         for atom in range(len(slopes)):

@@ -75,6 +75,8 @@ def test_each_query_is_coded_over_its_own_nearest_atoms_in_the_weighted_space(pr
             return [own - 2 * part @ products + part @ gram @ part for part in s * members[near].T]
 
         subspace = own - (np.linalg.solve(apart, products) * products) @ members[near]
+        present, reach = members[near].any(axis=0), own + gram[-1, -1] - 2 * products[-1]
+        subspace[~present] = min(subspace[present].max() + max(reach, own / 100), own)
         return residuals(ridge), 1 - ridge @ members[near], residuals(lasso), subspace
 
     options = f"eps=0.1,omega=within,kernel={kernel},neighbours=6"
