@@ -11,12 +11,12 @@ from pydantic import Field, PositiveInt
 from crdask.arrays import Array, Floats, shares
 from crdask.layout import Layout
 from crdask.views.base import InSteps, Transform
-from crdask.views.images import BATCH_CELLS, Frame, ImageView
+from crdask.views.images import BATCH_CELLS, Frame, Reducible
 
 FLOOR = 0.5  # of the image's mean gradient; it keeps a flat cell's noise from being magnified
 
 
-class HOG(ImageView):
+class HOG(Reducible):
     """Histograms of the directions of edges, in a grid of cells."""
 
     name: ClassVar[str] = "hog"

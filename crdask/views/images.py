@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 from PIL import Image
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from crdask.arrays import Array, Floats
 from crdask.layout import Layout
@@ -21,6 +21,10 @@ class ImageView(View):
         if layout.image_shape is None:
             return "the samples are not images; if their rows are, give --image-shape HxW[xC]"
         return None
+
+
+class Reducible(ImageView):
+    components: PositiveInt | None = Field(None, le=1024)  # see `components.Components`
 
 
 def shape_of(layout: Layout) -> tuple[int, int, int]:
@@ -96,7 +100,7 @@ def cell_weights(length: int, cells: int) -> Floats:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
-class Thumbnail(ImageView):
+class Thumbnail(Reducible):
     """The pixels of the image, reduced until they make about this many `features`."""
 
     name: ClassVar[str] = "thumbnail"

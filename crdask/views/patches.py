@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 from crdask.arrays import Array, Floats, shares, squared_norms
 from crdask.layout import Layout
 from crdask.views.base import InSteps, Transform
-from crdask.views.images import BATCH_CELLS, Frame, ImageView, shape_of
+from crdask.views.images import BATCH_CELLS, Frame, Reducible, shape_of
 
 MAX_PATCH_VALUES = 512  # images of many channels get smaller patches
 SAMPLED_IMAGES = 250
@@ -22,7 +22,7 @@ WHITENING_FLOOR = 0.3  # a variance, where a patch's values have a variance near
 THRESHOLD = 1.5  # times the root mean square response
 
 
-class Patches(ImageView):
+class Patches(Reducible):
     """How much each cell of a grid holds of each pattern that is common in the training images."""
 
     name: ClassVar[str] = "patches"

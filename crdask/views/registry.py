@@ -10,9 +10,10 @@ from crdask.layout import Layout
 from crdask.methods.external import is_target
 from crdask.methods.spelling import Spec, expand
 from crdask.views.base import Raw, View
+from crdask.views.components import Components
 from crdask.views.encoder import Encoder
 from crdask.views.hog import HOG
-from crdask.views.images import Thumbnail
+from crdask.views.images import Reducible, Thumbnail
 from crdask.views.patches import Patches
 from crdask.views.ranks import Ranks
 from crdask.views.transformer import Transformer
@@ -88,4 +89,7 @@ def _view(spec: Spec) -> View:
         return Transformer.of(spec)
     if name not in VIEWS:
         raise unknown("view", name, ["auto", *VIEWS])
-    return VIEWS[name].of(spec)
+    view = VIEWS[name].of(spec)
+    if isinstance(view, Reducible) and view.components:
+        return Components(view=view, count=view.components)
+    return view

@@ -1,0 +1,74 @@
+"""`components=n`: a view of images, cut down to its leading principal components."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from crdask.arrays import Array, Floats, shares
+from crdask.layout import Layout
+from crdask.methods.axes import descending_eigh
+from crdask.views.base import Batch, InSteps, Transform, View
+
+SAMPLED_IMAGES = 4096
+SPARE_AXES = 64
+ROUNDS = 3
+FLOOR = 0.1  # of the mean spread; it keeps a feature that the sample hardly shows from being magnified
+STEP = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """A missing value takes the `centre`."""
+
+    transform: Transform
+    centre: Floats
+    axes: Floats
+
+    def __call__(self, rows: Array) -> Floats:
+        return np.asarray(np.nan_to_num(self.transform(Batch(rows)) - self.centre) @ self.axes)
+
+
+class Components(View):
+    """A view that has `components`. Its whole width is never held for more than a few images."""
+
+    learns: ClassVar[bool] = True
+    scale: ClassVar[str] = "centre"
+
+    view: View
+    count: int
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.view.name
+
+    def identity(self) -> dict[str, Any]:
+        return self.view.identity()
+
+    def objection(self, layout: Layout) -> str | None:
+        return self.view.objection(layout)
+
+    def n_features(self, layout: Layout) -> int:
+        return min(self.count, self.view.n_features(layout) or self.count)
+
+    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+        transform, width = self.view.fit(training, layout, random), self.n_features(layout)
+        rows = transform(Batch(training[random.permutation(len(training))[:SAMPLED_IMAGES]]))
+        centre = shares(np.nansum(rows, axis=0, dtype=float), np.isfinite(rows).sum(axis=0))
+        rows = np.nan_to_num(rows - centre, copy=False)
+        gains = np.ones(1)
+        if self.view.scale == "standard":
+            spreads = rows.std(axis=0)
+            gains = shares(1, spreads + FLOOR * spreads.mean())
+        rows *= gains
+        axes = leading_axes(rows, width, random) * gains[:, None]
+        return InSteps(Projection(transform, centre, axes), width, STEP)
+
+
+def leading_axes(rows: Floats, count: int, random: np.random.RandomState) -> Floats:
+    """(n_features, count), orthonormal, by subspace iteration (Halko, Martinsson and Tropp 2011)."""
+    basis = random.standard_normal((rows.shape[1], count + SPARE_AXES))
+    for _ in range(ROUNDS):
+        basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
+    within = rows @ basis
+    return np.asarray(basis @ descending_eigh(within.T @ within).vectors[:, :count])
