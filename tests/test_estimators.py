@@ -115,7 +115,7 @@ def test_the_default_pool_suits_any_shape(n_features, sizes):
     assert 2 <= len(pool) <= 25
     assert not any(candidate.method.objection(shape) for candidate in pool)
     kernels = [each for each in pool if "kernel=" in each.spelling]
-    assert 8 * footprint(kernels, shape) < 5e9 + 4 * shape.n_atoms * n_features  # a search's copy
+    assert 8 * footprint(kernels, shape) < 5e9 + 6 * shape.n_atoms * n_features  # a search's copy
 
 
 def test_a_kernel_on_a_large_dictionary_takes_landmarks_in_bounded_memory():

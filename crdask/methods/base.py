@@ -101,6 +101,7 @@ class Representation(Method):
     degree: int = Field(2, ge=1, le=10)
     landmarks: PositiveInt | None = None
     neighbours: int | None = Field(None, ge=1, le=MAX_NEIGHBOURS)  # see `neighbours.Local`
+    log: bool | None = None
     residual: Literal["features", "full"] = "features"
 
     @model_validator(mode="after")
@@ -118,8 +119,8 @@ class Representation(Method):
             raise ValueError("residual=full cannot be combined with a kernel")
         if self.neighbours and (self.needs_full or self.landmarks):
             raise ValueError("neighbours cannot be combined with landmarks or residual=full")
-        if self.neighbours and self.kernel == "manhattan":
-            raise ValueError("neighbours cannot be combined with kernel=manhattan")
+        if self.log and not (self.neighbours and self.approach == "subspace"):
+            raise ValueError("log needs neighbours, and a subspace method such as nsc")
         if isinstance(self.omega, Given):
             inverse_root(self.omega.values)
         return self

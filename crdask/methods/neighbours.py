@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from crdask.arrays import Floats, Ints, batches
+from crdask.arrays import Floats, Ints, batches, shares
 from crdask.methods.base import Approach, Method, Representation, Scorer, Shape
 from crdask.methods.coding import Codes, apply_rule
 from crdask.methods.dictionary import Dictionary, Queries
@@ -23,9 +23,9 @@ from crdask.methods.sparse import Lasso
 from crdask.methods.subspace import NSC
 from crdask.methods.weights import Given
 
-
 CACHED_CELLS = 2**16  # kernel values are used while they are still in the processor's cache
 LEAST_GAP = 0.01  # of the query's energy; it counts where every neighbour is equal to the query
+LOG_FLOOR = 1e-6  # of the query's energy
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,7 @@ class Neighbourhoods:
     inner : (n_queries, k + 1, k + 1), the inner products among the atoms and, last, the query.
     """
 
+    atoms: Floats
     features: Floats
     chosen: Ints
     labels: Ints
@@ -45,11 +46,21 @@ class Neighbourhoods:
     def grams(self, kernel: Kernel) -> Iterator[tuple[slice, Floats]]:
         """A few queries at a time, with their `inner` under the kernel."""
         for part in batches(len(self.inner), CACHED_CELLS // self.inner[0].size):
-            yield part, _under(kernel, self.inner[part])
+            yield part, self._under(kernel, part, 0)
 
     def last(self, kernel: Kernel) -> Floats:
         """(n_queries, 2, 2), the kernel between the farthest of the atoms and the query."""
-        return _under(kernel, self.inner[:, -2:, -2:].copy())
+        return self._under(kernel, slice(None), self.chosen.shape[1] - 1)
+
+    def _under(self, kernel: Kernel, part: slice, first: int) -> Floats:
+        from crdask.solvers.local_codes import distances_within
+
+        if kernel.name == "manhattan":  # the one kernel that inner products do not give
+            pairs = zip(self.chosen[part, first:], self.features[part], strict=True)
+            stacks = (np.vstack([self.atoms[chosen], query]) for chosen, query in pairs)
+            return np.array([kernel(rows, rows) for rows in stacks])
+        inner = np.ascontiguousarray(self.inner[part, first:, first:])
+        return kernel.of(distances_within(inner) if kernel.radial else inner)
 
     @cached_property
     def bounds(self) -> Ints:
@@ -77,12 +88,6 @@ class Neighbourhoods:
         return np.asarray(np.maximum(self.last(kernel)[:, 1, 1:] - self.class_sums(terms), 0))
 
 
-def _under(kernel: Kernel, inner: Floats) -> Floats:
-    from crdask.solvers.local_codes import distances_within
-
-    return kernel.of(distances_within(inner) if kernel.radial else inner)
-
-
 @dataclass(eq=False)
 class Neighbours:
     """One search for all the candidates in a space, for the `most` atoms that any of them wants."""
@@ -106,9 +111,11 @@ class Neighbours:
     def _around(self, features: Floats, chosen: Ints) -> Neighbourhoods:
         from crdask.solvers.local_codes import inner_products
 
-        inner = np.empty((len(chosen), chosen.shape[1] + 1, chosen.shape[1] + 1))
-        inner_products(*map(np.ascontiguousarray, (self.space.atoms, chosen, features)), inner)
-        return Neighbourhoods(features, chosen, self.labels[chosen], len(self.space.classes), inner)
+        atoms, size = self.space.atoms, chosen.shape[1] + 1
+        inner = np.empty((len(chosen), size, size))
+        inner_products(*map(np.ascontiguousarray, (atoms, chosen, features)), inner)
+        n_classes = len(self.space.bounds) - 1
+        return Neighbourhoods(atoms, features, chosen, self.labels[chosen], n_classes, inner)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +130,7 @@ class LocalScorer:
     def __call__(self, queries: Queries) -> Floats:
         near = self.neighbours(queries, self.count)
         scores = self.scores(near)
-        return self._with_absent(scores, near) if self.method.approach == "subspace" else scores
+        return self._as_distances(scores, near) if self.method.approach == "subspace" else scores
 
     def scores(self, near: Neighbourhoods) -> Floats:
         return np.vstack(
@@ -144,17 +151,19 @@ class LocalScorer:
         own = Dictionary.of(atoms, near.labels[query], near.n_classes, space.rows[chosen])
         return self.method.fit(own)(seen)
 
-    def _with_absent(self, distances: Floats, near: Neighbourhoods) -> Floats:
+    def _as_distances(self, distances: Floats, near: Neighbourhoods) -> Floats:
         """Put each class with no atom beyond the worst with one, by the farthest atom's distance.
 
-        The distance to an empty subspace, ‖z‖², would dwarf the gaps among the other classes.
+        The distance to an empty subspace, ‖z‖², would dwarf the gaps among the other classes. Those
+        gaps shrink where atoms are dense, while the ratios hold; `log` hands a combiner the ratios.
         """
         last = near.last(self.kernel)
         energy = last[:, 1, 1:]
         reach = np.maximum(energy + last[:, 0, :1] - 2 * last[:, 0, 1:], LEAST_GAP * energy)
         worst = np.take_along_axis(distances, near.labels, axis=1).max(axis=1, keepdims=True)
         present = near.class_sums(np.ones(near.labels.shape)) > 0
-        return np.where(present, distances, np.minimum(worst + reach, energy))
+        found = np.where(present, distances, np.minimum(worst + reach, energy))
+        return np.log1p(shares(found, LOG_FLOOR * energy)) if self.method.log else found
 
 
 class CompiledSubspaces(LocalScorer):
@@ -221,6 +230,10 @@ class Local(Method):
     def given(self) -> list[Given]:
         return self.method.given
 
+    @property
+    def needs_columns(self) -> bool:
+        return self.method.needs_columns
+
     def identity(self) -> dict[str, Any]:
         return self.method.identity()
 
@@ -232,8 +245,8 @@ class Local(Method):
         return (min(self.count, shape.n_atoms) + 1) ** 2
 
     def footprint(self, shape: Shape) -> int:
-        """The search's float32 copy with its numbers and labels, and any weighted atoms."""
-        copies = 0.5 if self.method.omega is None else 1.5
+        """The search's float32 points, whole and reduced, and any weighted copy of the atoms."""
+        copies = 0.75 + (self.method.omega is not None)
         return int(shape.n_atoms * (copies * shape.n_features + 3))
 
     def fit(self, dictionary: Dictionary) -> Scorer:

@@ -1,21 +1,24 @@
-"""The default pool for a dictionary too large for an exact kernel."""
+"""The default pool for a dictionary too large for an exact kernel.
+
+The members that code over neighbours share one search, and one product of each query's atoms. Those
+on the whole dictionary are nearly free, and see the broad trends that noise hides in a few atoms.
+"""
 
 from crdask.methods.base import Shape
 
-FEW_FEATURES = 64
+# With fewer features, more neighbours add nothing; with more, their product outweighs all else.
+MANY_NEIGHBOURS_FEATURES = range(25, 1025)
+MAX_WHITENED_FEATURES = 300  # it takes a copy of the atoms, and a decomposition for each class
 
 WHOLE = ["ridge:rule=sum,eps=0.01"]
-WHOLE_IF_NARROW = ["nsc:omega=covariance,eps=0.1"]
-LOCAL = [
-    "ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01,1",
-    "nsc:kernel=rbf,gamma=1,10,eps=0.03",
-    "lasso:eps=0.05",
-]
-LOCAL_OF_RANKS = ["ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
+WHITENED = ["nsc:omega=covariance,eps=0.1"]
+# The ridge passes through the labels, which suits classes that lie apart.
+LOCAL = ["ridge:kernel=rbf,rule=sum,eps=0.003", "nsc:kernel=rbf,eps=0.03,log=true"]
+# This one averages them, for classes that overlap. On ranks these two would add little.
+MORE_LOCAL = ["ridge:kernel=rbf,gamma=3,rule=sum,eps=1", "lasso:eps=0.05"]
 
 
 def large_pool(shape: Shape, view: str) -> list[str]:
-    narrow = shape.n_features <= FEW_FEATURES
-    chosen = LOCAL_OF_RANKS if view == "ranks" else LOCAL
-    local = [f"{each},neighbours={64 if narrow else 128}" for each in chosen]
-    return WHOLE + WHOLE_IF_NARROW * narrow + local
+    count = 128 if shape.n_features in MANY_NEIGHBOURS_FEATURES else 64
+    local = [f"{each},neighbours={count}" for each in LOCAL + MORE_LOCAL * (view != "ranks")]
+    return WHOLE + WHITENED * (shape.n_features <= MAX_WHITENED_FEATURES) + local

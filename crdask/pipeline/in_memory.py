@@ -23,7 +23,8 @@ def learn_model(resolved: Resolved, known: TrainingSet, mapper: Mapper) -> tuple
     """The job has one setting and one combiner. The evidence is what its weights rest on."""
     job = resolved.job
     known = replace(known, layout=suited(known.layout, resolved, len(known.units)))
-    views = mapper(lambda view: _in_view(resolved, view, known), resolved.views_for(known.layout))
+    named = resolved.views_for(known.layout, len(known.training.labels))
+    views = mapper(lambda view: _in_view(resolved, view, known), named)
     members, (combiner, *others) = members_of(views), parse_combiners(job.combiner).values()
     if others or not combiner.chooses_from(members):
         raise InputError(f"{job.combiner[0]} is not one combiner that can weigh these candidates")

@@ -84,12 +84,14 @@ class Resolved:
         found = {g.digest: g.values for each in self.named for g in each.candidate.method.given}
         return found if self.phi is None else found | {str(self.phi_name): self.phi}
 
-    def views_for(self, layout: Layout) -> list[NamedView]:
-        """Those that have a candidate, without any that only respell an earlier one."""
+    def views_for(self, layout: Layout, n_training: int = 0) -> list[NamedView]:
+        """Those that have a candidate, without any that only respell an earlier one.
+
+        n_training : the size of the job's largest training set, so that all its splits agree.
+        """
+        auto = auto_views(layout, n_training)
         pooled = not self.job.candidate or any(each.view is None for each in self.named)
-        listed = [
-            v for each in self.views * pooled for v in ([each] if each else auto_views(layout))
-        ]
+        listed = [v for each in self.views * pooled for v in ([each] if each else auto)]
         first: dict[str, NamedView] = {}
         for view in [*listed, *(each.view for each in self.named if each.view)]:
             if objection := view.view.objection(layout):

@@ -8,7 +8,7 @@ import numpy as np
 from crdask.arrays import Floats, Ints
 from crdask.solvers.compiled import REORDER, inner, kernel
 
-# Shares of an atom's squared length. The first lets the lasso step through dependent atoms.
+# Shares of an atom's squared length. The first is the least shift, which bears dependent atoms.
 DAMPING = 1e-13
 TWINS = 1e-14
 TOLERANCE = 1e-7  # of eps, on the lasso's optimality conditions
@@ -48,6 +48,8 @@ def _solve(gram: Floats, members: Ints, shift: float, values: Floats, upper: Flo
     upper : room for the factor, and for the right-hand side as its last column.
     """
     size = len(members)
+    for member in members:
+        shift = max(shift, DAMPING * gram[member, member])
     for i in range(size):
         row, source, rest = upper[i, i : size + 1], gram[members[i]], members[i:]
         for place in range(len(rest)):
@@ -130,7 +132,6 @@ def lasso_codes(grams: Floats, eps: float) -> Floats:
     members, signs, values = np.empty(k, dtype=np.int64), np.empty(k), np.empty(k)
     for row in range(len(grams)):
         gram, code, size = grams[row], codes[row], 0
-        shift = DAMPING * np.diag(gram)[:k].max()
         for _ in range(STEPS_PER_ATOM * k):
             atom = _worst(gram, code, members[:size], values)
             if abs(values[atom]) <= (1 + TOLERANCE) * eps / 2:
@@ -140,7 +141,7 @@ def lasso_codes(grams: Floats, eps: float) -> Floats:
             while True:
                 for place in range(size):
                     values[place] = gram[k, members[place]] - signs[members[place]] * eps / 2
-                _solve(gram, members[:size], shift, values, upper)
+                _solve(gram, members[:size], 0.0, values, upper)
                 before, size = size, _advance(code, members[:size], signs, values)
                 if size == before:
                     break

@@ -7,13 +7,15 @@ import numpy as np
 
 from crdask.arrays import Array, Floats, shares
 from crdask.layout import Layout
-from crdask.methods.axes import descending_eigh
+from crdask.methods.axes import RESOLVED, descending_eigh
 from crdask.views.base import Batch, InSteps, Transform, View
 
 SAMPLED_IMAGES = 4096
 SPARE_AXES = 64
 ROUNDS = 3
-FLOOR = 0.1  # of the mean spread; it keeps a feature that the sample hardly shows from being magnified
+FLOOR = (
+    0.1  # of the mean spread; it keeps a feature that the sample hardly shows from being magnified
+)
 STEP = 512
 
 
@@ -66,9 +68,11 @@ class Components(View):
 
 
 def leading_axes(rows: Floats, count: int, random: np.random.RandomState) -> Floats:
-    """(n_features, count), orthonormal, by subspace iteration (Halko, Martinsson and Tropp 2011)."""
+    """(n_features, count), by subspace iteration. Any past the rows' rank are zero."""
     basis = random.standard_normal((rows.shape[1], count + SPARE_AXES))
     for _ in range(ROUNDS):
         basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
     within = rows @ basis
-    return np.asarray(basis @ descending_eigh(within.T @ within).vectors[:, :count])
+    axes = descending_eigh(within.T @ within)
+    resolved = axes.vectors * (axes.values > RESOLVED * axes.values[0])
+    return np.asarray(basis @ resolved[:, :count])

@@ -8,6 +8,7 @@ from typing import Any
 from crdask.errors import InputError, unknown
 from crdask.layout import Layout
 from crdask.methods.external import is_target
+from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.spelling import Spec, expand
 from crdask.views.base import Raw, View
 from crdask.views.components import Components
@@ -25,6 +26,13 @@ VIEWS = {view.name: view for view in _ALL}
 MAX_RAW_IMAGE = 64 * 64 * 3
 # The last ignores where things are, which suits textures and photographs that are not aligned.
 OF_IMAGES = ["hog", "patches", "patches:grid=1,filters=384"]
+# Past the exact limit every view is held at a few hundred features, which loses next to nothing.
+OF_MANY_IMAGES = [
+    "thumbnail:components=128",
+    "hog:components=256",
+    "patches:components=256",
+    "patches:grid=1,filters=256,components=128",
+]
 OF_SCENES = ["window:size=3,7,15"]
 OF_TABLES = ["ranks"]
 
@@ -55,10 +63,12 @@ def parse_views(texts: str | Iterable[str]) -> list[NamedView]:
     return [NamedView(str(spec), _view(spec)) for spec in specs]
 
 
-def auto_views(layout: Layout) -> list[NamedView]:
-    """The views that suit such samples, and need no download."""
+def auto_views(layout: Layout, n_training: int = 0) -> list[NamedView]:
+    """The views that suit so many training samples of this kind, and need no download."""
     if layout.scene is not None:
         spellings = ["raw", *OF_SCENES]
+    elif layout.image_shape is not None and n_training > MAX_EXACT_ATOMS:
+        spellings = OF_MANY_IMAGES
     elif layout.image_shape is not None:
         spellings = ["raw" if layout.n_features <= MAX_RAW_IMAGE else "thumbnail", *OF_IMAGES]
     else:

@@ -5,6 +5,7 @@ import pickle
 import formulas as plain
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from synthetic import subspace_data, unit
 
 import crdask
@@ -23,6 +24,7 @@ SPELLINGS = [
     "ridge:tikhonov=weights",
     "nsc:eps=0.1,omega=covariance",
     "nsc:eps=0.03,kernel=rbf",
+    "nsc:eps=0.03,kernel=manhattan,omega=forest",
     "nsc:rank=2",
     "nsc:rank=3,kernel=rbf",
     "lasso:eps=0.001",
@@ -93,6 +95,17 @@ def test_classes_with_no_atom_among_the_neighbours_share_one_finite_score(proble
     assert found[labels[0]] < others[0] == pytest.approx(others.max()) == others.min()
 
 
+def test_log_gives_the_logarithm_of_the_distance_over_a_millionth_of_the_energy(problem):
+    distances, logs = scores(problem, "nsc:eps=0.1,neighbours=9,log=false,true")
+    np.testing.assert_allclose(logs, np.log(1 + 1e6 * distances))
+
+
+def test_a_query_whose_neighbours_all_equal_it_gets_their_class():
+    samples, labels = np.repeat(np.eye(3) * 1e9, 20, axis=0), np.repeat(np.arange(3), 20)
+    spellings = [f"{name}neighbours=9" for name in ("nsc:rank=1,", "ridge:", "lasso:")]
+    assert (scores((samples, labels, samples[::20]), *spellings).argmin(axis=2) == [0, 1, 2]).all()
+
+
 def test_the_lasso_shares_a_coefficient_among_equal_atoms_and_steps_through_dependent_ones():
     samples = np.random.RandomState(0).standard_normal((40, 3))
     problem = np.vstack([samples, samples[:20]]), np.arange(60) % 3, samples[:30] + 0.1
@@ -107,6 +120,16 @@ def test_the_search_finds_the_nearest_atoms_at_any_scale(n_features, offset, siz
     distances = np.linalg.norm(queries[:, None] - atoms, axis=2) / size
     found = np.take_along_axis(distances, Search.of(atoms).nearest(queries, 150), axis=1)
     np.testing.assert_allclose(found, np.sort(distances)[:, :150], atol=1e-5)
+
+
+def test_the_search_stays_exact_where_it_rules_atoms_out_on_a_few_axes():
+    random = np.random.RandomState(0)
+    points = random.standard_normal((17_020, 40)) * np.geomspace(1, 0.01, 40)
+    atoms, queries = points[20:], points[:20] + 0.1 * random.standard_normal((20, 40))
+    search = Search.of(atoms)
+    assert search.points.reduced.shape[1] <= 20
+    expected = np.argsort(cdist(queries, atoms))[:, :50]
+    np.testing.assert_array_equal(np.sort(search.nearest(queries, 50)), np.sort(expected))
 
 
 @pytest.mark.parametrize("n_features", [4, 30])
@@ -131,7 +154,9 @@ def test_candidates_in_one_space_share_a_search_that_survives_pickling(problem):
     )
 
 
-@pytest.mark.parametrize("options", ["0", "5000", "5,kernel=rbf,landmarks=9", "5,residual=full"])
+@pytest.mark.parametrize(
+    "options", ["0", "5000", "5,kernel=rbf,landmarks=9", "5,residual=full", "5,log=true"]
+)
 def test_what_cannot_be_done_with_neighbours_is_refused(options):
     with pytest.raises(InputError, match="neighbours"):
         parse_candidates(f"ridge:neighbours={options}")

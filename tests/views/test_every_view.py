@@ -21,6 +21,10 @@ CASES = [
     for named in auto_views(layout)
     if named.spelling != "raw"
 ]
+CASES += [
+    pytest.param(named.view, LAYOUTS[0], id=named.spelling)
+    for named in parse_views(["thumbnail:components=500", "patches:grid=1,components=20"])
+]
 IMAGE_VIEWS = ["hog", "patches"]
 
 

@@ -73,6 +73,13 @@ def test_auto_suits_the_samples_and_is_never_very_wide(layout, names):
     assert max(view.n_features(layout) for view in views) < 10_000
 
 
+def test_auto_narrows_the_views_of_many_images_and_no_others():
+    images, table = Layout(64 * 64 * 3, image_shape=(64, 64, 3)), Layout(30)
+    assert max(each.view.n_features(images) for each in auto_views(images, 4001)) == 256
+    assert auto_views(images, 4000) == auto_views(images)
+    assert auto_views(table, 10**6) == auto_views(table)
+
+
 @pytest.mark.parametrize("name", sorted(VIEWS.keys() - {"encoder"}))
 def test_a_stored_view_is_restored_unless_its_revision_has_changed(name):
     (named,) = parse_views(name)

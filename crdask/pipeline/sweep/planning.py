@@ -47,7 +47,11 @@ class Planner:
 
     @cached_property
     def views(self) -> dict[str, NamedView]:
-        return {view.spelling: view for view in self.resolved.views_for(self.intake.layout)}
+        layout = self.intake.layout
+        # Only the views of images depend on the size, and only a scene's splits on the views.
+        recipes = self._recipes([None]) if layout.image_shape else ()
+        largest = max((len(next(self.splits(each)).rows("train")) for each in recipes), default=0)
+        return {view.spelling: view for view in self.resolved.views_for(layout, largest)}
 
     @property
     def reach(self) -> int:
@@ -56,7 +60,8 @@ class Planner:
     def plan(self) -> Plan:
         self._check_sources()
         self._note_views()
-        cells = tuple(cell for recipe in self._recipes() for cell in self._cells(recipe))
+        recipes = self._recipes(self._gaps())
+        cells = tuple(cell for recipe in recipes for cell in self._cells(recipe))
         for spelling, objection in self.objections.items():
             if spelling not in self.candidates:
                 raise InputError(f"candidate {spelling}: {objection}")
@@ -147,9 +152,9 @@ class Planner:
                 "encoder, with the extra crdask[encoder]."
             )
 
-    def _recipes(self) -> Iterator[SplitRecipe]:
+    def _recipes(self, gaps: list[int | None]) -> Iterator[SplitRecipe]:
         job = self.resolved.job
-        for gap in self._gaps():
+        for gap in gaps:
             for size in dict.fromkeys(job.train_per_class or (None,)):
                 sizes = size, job.validation_per_class, job.test_per_class
                 yield SplitRecipe(*sizes, job.order, job.folds, job.limit_per_class, gap)
