@@ -1,5 +1,6 @@
 """Least squares and ridge codes, with sample weights that may adapt to the query."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -44,16 +45,16 @@ class RidgeResiduals:
     """Ridge residuals at a cost per query that does not grow with the number of atoms.
 
     With M = (ΨΨᵀ + eps·I)⁻¹ and ΨᵢΨᵢᵀ = BᵢLᵢBᵢᵀ, the residual ‖z − ΨᵢΨᵢᵀMz‖² is the distance to
-    the class's span plus ‖(Bᵢ − MBᵢLᵢ)ᵀz‖². `operators` holds those matrices side by side, cut at
-    `edges`.
+    the class's span plus ‖(Bᵢ − MBᵢLᵢ)ᵀz‖². `within` gives that second term.
     """
 
     to_span: SubspaceDistance
-    operators: Floats
-    edges: Ints
+    within: Callable[[Floats], Floats]
 
     @classmethod
     def fitted(cls, space: Dictionary, eps: float) -> "RidgeResiduals":
+        from crdask.solvers.products import squared_lengths
+
         subspaces = Subspaces.linear(space, eps=eps)
         bases = np.hstack([axes.vectors for axes in subspaces.axes])
         values = np.concatenate([axes.values for axes in subspaces.axes])
@@ -61,14 +62,10 @@ class RidgeResiduals:
         whole = space.axes(eps)
         # Applying M factor by factor keeps its large entries from meeting the large values.
         within = (whole.vectors.T @ bases) * values / (whole.values + eps)[:, None]
-        return cls(subspaces.distance(), bases - whole.vectors @ within, edges)
+        return cls(subspaces.distance(), squared_lengths(bases - whole.vectors @ within, edges))
 
     def __call__(self, queries: Queries) -> Floats:
-        from crdask.solvers.segments import segment_energies
-
-        gaps = self.to_span.subspaces.lens(queries).features @ self.operators
-        within = segment_energies(gaps, np.ones(gaps.shape[1]), self.edges[:-1], self.edges[1:])
-        return self.to_span(queries) + within
+        return self.to_span(queries) + self.within(self.to_span.subspaces.lens(queries).features)
 
 
 @dataclass(frozen=True, eq=False)

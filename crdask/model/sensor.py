@@ -1,7 +1,6 @@
 """From samples to measurements: imputation, Φ, and a real sensor's noise and quantisation."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -182,15 +181,14 @@ class Sensor:
             return self.phi(rows if self.factors is None else times_columns(rows, self.factors))
         if is_sparse(samples):
             return np.asarray(self.filled(samples) @ self.phi.T)
-        measurements = np.empty((len(samples), len(self.phi)))
-        multiply: Callable[[Floats, Floats, Floats], object] = np.matmul
-        columns = self.phi.T
-        if _pays_to_skip_zeros(samples, self.phi):
-            from crdask.solvers.sparse_product import sparse_product
+        if self.fill is None and _suits_own_product(samples, self.phi):
+            from crdask.solvers.products import product
 
-            multiply, columns = sparse_product, columns.copy()
+            return product(samples, self.phi.T)
+        measurements = np.empty((len(samples), len(self.phi)))
         for part in batches(len(samples), max(BATCH_CELLS // samples.shape[1], 256)):
-            multiply(np.ascontiguousarray(self.filled(samples[part])), columns, measurements[part])
+            rows = np.ascontiguousarray(self.filled(samples[part]))
+            np.matmul(rows, self.phi.T, measurements[part])
         return measurements
 
 
@@ -213,12 +211,9 @@ def column_means(samples: Array) -> Floats:
     return np.asarray(totals / np.maximum(known.sum(axis=0), 1))
 
 
-def _pays_to_skip_zeros(samples: Array, phi: Floats) -> bool:
-    """It takes many samples that are mostly zero, and a Φ that stays in the processor's cache."""
-    if len(samples) < 1000 or len(phi) < 32 or phi.size > BATCH_CELLS:
-        return False
-    some = samples[:: len(samples) // 100]
-    return bool(np.count_nonzero(some) < some.size / 4)
+def _suits_own_product(samples: Array, phi: Floats) -> bool:
+    """It takes many samples, and a Φ that stays in the processor's cache."""
+    return len(samples) >= 1000 and len(phi) >= 32 and phi.size <= BATCH_CELLS
 
 
 def noise_level(text: str) -> str | None:

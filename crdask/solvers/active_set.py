@@ -16,11 +16,20 @@ import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints
 from crdask.solvers.compiled import inner, kernel
-from crdask.solvers.lanes import LANE_BYTES, aligned_zeros, load, plus, prefetch, store, times
+from crdask.solvers.lanes import (
+    DOUBLES,
+    LINE_BYTES,
+    SINGLES,
+    aligned_zeros,
+    load,
+    plus,
+    prefetch,
+    store,
+    times,
+)
 
 DOUBLE = 2.0**-52
 SINGLE = 2.0**-23
-DOUBLES, SINGLES = LANE_BYTES // 8, LANE_BYTES // 4
 # Past this ‖s‖₁ the atoms are too nearly dependent for a factor of ΨᵀΨ.
 MAX_MAGNITUDE = 1e5
 # The size recorded for a code that could not be certified.
@@ -576,7 +585,7 @@ def _admit_on_trust(
         violation = abs(correlation) - level * problem.weight[atom]
         misses += 1
         if violation > bar:
-            for j in range(0, len(sketch.start), SINGLES // 2):  # for the next survey
+            for j in range(0, len(sketch.start), LINE_BYTES // 4):  # for the next survey
                 prefetch(sketch.gram[atom], j)
             if not _enter_on_trust(sketch, support, atom, np.sign(correlation), violation):
                 return FAILED

@@ -27,7 +27,7 @@ def _exp(x: float) -> float:
     rest, series = x - twos * LOG_2, 0.0
     for coefficient in TAYLOR:
         series = series * rest + coefficient
-    return series * np.int64((np.int32(twos) + 1023) << 52).view(np.float64)  # type: ignore[return-value]
+    return series * np.int64((np.int32(twos) + 1023) << 52).view(np.float64)
 
 
 @kernel

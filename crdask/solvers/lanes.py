@@ -1,13 +1,14 @@
-"""Runs of 128 bytes that kernels keep in registers.
+"""Runs of numbers, two vector registers long, that kernels keep in registers.
 
-The compiler vectorises long loops well, but on short rows most of the time goes in their ends. These
-operations check no bounds. Numba's cache does not notice a change here, so clear it after one.
+The compiler vectorises long loops well, but on short rows most of the time goes in their ends.
+Nothing here checks bounds. Numba's cache does not notice a change here, so clear it after one.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
@@ -15,34 +16,41 @@ from numba.extending import intrinsic, models, register_model
 from crdask.arrays import Floats
 from crdask.solvers.compiled import kernel
 
-LANE_BYTES = 128
+LANE_BYTES = 128 if binding.get_host_cpu_features().get("avx512f") else 64
+DOUBLES, SINGLES = LANE_BYTES // 8, LANE_BYTES // 4
 LINE_BYTES = 64
 
 
 @kernel
 def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Floats:
-    """Rows of at least `width`, in whole runs and a line of the cache more.
+    """Rows of at least `width`, in whole runs and an odd number of the cache's lines.
 
     No load then straddles two lines, and a column does not crowd into one set of the cache.
     """
     size = np.empty(0, dtype).itemsize
-    width += -width % (LANE_BYTES // size) + LINE_BYTES // size
+    width = (width + -width % (LANE_BYTES // size)) | LINE_BYTES // size
     space = np.zeros(n_rows * width + LINE_BYTES // size, dtype)
     first = -np.intp(space.ctypes.data) % LINE_BYTES // size
     return space[first : first + n_rows * width].reshape(n_rows, width)
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
+class _Lanes(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype, self.count = dtype, 8 * LANE_BYTES // dtype.bitwidth
         super().__init__(f"Lanes({dtype})")
 
 
-@register_model(_Lanes)  # type: ignore[untyped-decorator]
-class _Model(models.PrimitiveModel):  # type: ignore[misc]
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Lanes) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+        vector = ir.VectorType(element, kind.count)
+        super().__init__(manager, kind, vector)  # type: ignore[no-untyped-call]
+
+
+def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Kernels call it without its first argument, which is the compiler's."""
+    return cast(Callable[..., Any], intrinsic(definition))
 
 
 def _address(context: Any, builder: Any, kind: Any, row: Any, first: Any) -> Any:
@@ -50,7 +58,7 @@ def _address(context: Any, builder: Any, kind: Any, row: Any, first: Any) -> Any
     return builder.bitcast(element, context.get_value_type(_Lanes(kind.dtype)).as_pointer())
 
 
-@intrinsic
+@_operation
 def load(_: Any, row: Any, first: Any) -> Any:
     """load(row, first): the run of a contiguous row that starts at `first`."""
 
@@ -60,7 +68,7 @@ def load(_: Any, row: Any, first: Any) -> Any:
     return _Lanes(row.dtype)(row, types.intp), build
 
 
-@intrinsic
+@_operation
 def store(_: Any, row: Any, first: Any, lanes: Any) -> Any:
     """store(row, first, lanes)"""
 
@@ -70,7 +78,7 @@ def store(_: Any, row: Any, first: Any, lanes: Any) -> Any:
     return types.void(row, types.intp, _Lanes(row.dtype)), build
 
 
-@intrinsic
+@_operation
 def prefetch(_: Any, row: Any, first: Any) -> Any:
     """prefetch(row, first): start to bring that line into the second cache."""
 
@@ -84,7 +92,7 @@ def prefetch(_: Any, row: Any, first: Any) -> Any:
     return types.void(row, types.intp), build
 
 
-@intrinsic
+@_operation
 def times(_: Any, factor: Any, lanes: Any) -> Any:
     """times(factor, lanes), in the precision of the lanes."""
 
@@ -97,7 +105,15 @@ def times(_: Any, factor: Any, lanes: Any) -> Any:
     return lanes(lanes.dtype, lanes), build
 
 
-@intrinsic
+@_operation
+def squared(_: Any, lanes: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fmul(values[0], values[0], flags=["contract"])
+
+    return lanes(lanes), build
+
+
+@_operation
 def plus(_: Any, left: Any, right: Any) -> Any:
     """plus(left, right), which fuses with a `times`."""
 

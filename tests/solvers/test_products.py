@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from crdask.model.sensor import Sensor
+from crdask.solvers.products import squared_lengths
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+@pytest.mark.parametrize("density", [0, 0.02, 0.2, 1])
+def test_measurements_are_the_plain_product_however_sparse_the_samples(density, dtype):
+    random = np.random.RandomState(0)
+    samples = random.randint(1, 256, (1203, 51)) * (random.uniform(size=(1203, 51)) < density)
+    samples[7] = 255  # one full row among the sparse
+    phi = random.standard_normal((33, 51))
+    found = Sensor(phi)(np.asfortranarray(samples, dtype=dtype))
+    np.testing.assert_allclose(found, samples @ phi.T, atol=1e-10)
+
+
+@pytest.mark.parametrize("widths", [[1, 1], [7, 7, 7], [20, 20], [9, 4, 0]])
+def test_squared_lengths_are_those_of_the_plain_products(widths):
+    random, edges = np.random.RandomState(0), np.cumsum([0, *widths])
+    operators, queries = random.randn(widths[0], edges[-1]), random.randn(37, widths[0])
+    parts = np.split(queries @ operators, edges[1:-1], axis=1)
+    expected = np.column_stack([np.sum(part**2, axis=1) for part in parts])
+    np.testing.assert_allclose(squared_lengths(operators, edges)(queries), expected, atol=1e-12)
