@@ -282,10 +282,9 @@ class Classifier:
     def parts(self, n_samples: int) -> list[slice]:
         """Cuts of so many samples whose features and scores are small enough to hold at once."""
         known, sparse = self.model.known.training, self.model.known.layout.sparse
-        widths = [
-            each.samples.shape[1] for each in (known, *(v.training for v in self.model.views))
-        ]
-        width = max([len(self.blend.weights) * known.n_classes, *widths * (not sparse)])
+        dense = [] if sparse else [known, *(view.training for view in self.model.views)]
+        widths = [each.samples.shape[1] for each in dense]
+        width = max([len(self.blend.weights) * known.n_classes, *widths])
         return list(batches(n_samples, int(np.clip(BATCH_CELLS // width, 64, 2048))))
 
 

@@ -21,7 +21,7 @@ def method_and_view(spelling: str) -> tuple[str, str | None]:
     return (found[1], found[2]) if found else (spelling, None)
 
 
-def fit_view(view: View, training: Array, layout: Layout, seed: int) -> Transform:
+def fit_view(view: View, training: Array, layout: Layout, seed: int) -> "InForm":
     """A view reads no labels, so it is fitted once on all the training samples, not by folds."""
     training = held(training if view.learns else training[:0], layout.sparse)
     return InForm(view.fit(training, layout, stream(seed, "view")), layout.sparse)

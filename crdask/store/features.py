@@ -11,12 +11,12 @@ from crdask.model.census import Role
 from crdask.model.cross_fitting import Mapper, in_turn
 from crdask.model.fitting import Training
 from crdask.model.sensor import Recipe
-from crdask.model.viewing import fit_view
+from crdask.model.viewing import InForm, fit_view
 from crdask.store.chunks import ChunkedArray, Unreadable, by_page
 from crdask.store.plan import Cell
 from crdask.store.run import RunStore
 from crdask.store.scenes import StoredLines
-from crdask.views.base import Batch, Transform
+from crdask.views.base import Batch
 from crdask.views.registry import NamedView
 
 IMAGE_PAGE = 32  # a few seconds of an encoder's work
@@ -48,7 +48,7 @@ class Features:
     store: RunStore
     cell: Cell
     view: NamedView
-    transform: Transform
+    transform: InForm
     page_rows: int
 
     @classmethod

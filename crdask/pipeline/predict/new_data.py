@@ -75,7 +75,7 @@ def check_ranges(samples: Samples, model: Model, job: PredictJob) -> None:
     new, known = (np.where(np.isnan(rows), column_means(known), rows) for rows in (new, known))
     layout = model.known.layout
     table = not (layout.image_shape or job.measured)
-    given = layout.feature_names if table else None
+    given = None if job.measured else layout.feature_names
     names = [given[n] if given else f"feature {n + 1}" for n in columns.tolist()]
     for scale in {_sensitivity(each, table) for each in model.views}:
         if seen := far_outside(new, known, scale, names if table else None):

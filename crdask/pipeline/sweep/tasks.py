@@ -164,6 +164,7 @@ def _score_block(
         *(v.n_features for v in stored.cell.views.values()),
     ]
     size = int(np.clip(READ_CELLS // max(widths), *READ_ROWS))
+    size = READ_ROWS[1] if features.transform.sparse else size
     for part in batches(len(numbers), size):
         some = rows[numbers[part]]
         if features.view.view.stored:
@@ -171,7 +172,7 @@ def _score_block(
         else:
             samples = features.transform(Batch(_take(stored.store, some)))
         measured = stored.cell.measured and role == "test"
-        measurements = samples.astype(float) if measured else fitted.sensor(samples)
+        measurements = np.asarray(samples, float) if measured else fitted.sensor(samples)
         scores[part] = fitted.score(
             measurements, samples, log, (f"{role}/{stored.resample}", numbers[part])
         )
