@@ -177,7 +177,9 @@ def test_a_run_is_reused_whichever_way_its_samples_come(first, tmp_path):
     assert list(tmp_path.glob("*/nsc_test_*/c.*"))
 
 
-@pytest.mark.parametrize("flags", [{"view": "auto"}, {"dim": 8, "realizations": 1}])
+@pytest.mark.parametrize(
+    "flags", [{"view": "auto"}, pytest.param({"dim": 8, "realizations": 1}, marks=pytest.mark.slow)]
+)
 def test_a_million_columns_go_from_file_to_labels_in_little_memory(flags, tmp_path, never_dense):
     (X, y), (new, truth) = (counts(90, 10**6, seed) for seed in range(2))
     run, model, data = tmp_path / "run", tmp_path / "model", tmp_path / "new.npz"

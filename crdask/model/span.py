@@ -20,7 +20,7 @@ from crdask.sparse_samples import (
 )
 
 MAX_CELLS = 2**27  # 1 GB of coordinates, which a fit holds a few times
-BATCH_CELLS = 2**20
+BATCH_CELLS = 2**18
 # Shares of a sample's squared length: below the first it adds no direction to the span, and below
 # the second what lies outside the span is rounding.
 DEPENDENT = 1e-12
