@@ -1,13 +1,20 @@
-"""How a sweep's time grows when one size of the job grows tenfold. The data is made."""
+"""How a sweep's time grows when one size of the job grows tenfold. The data is made.
 
+`python -m benchmarks.growth reducer` times only the reducer, beside that of release 0.1.0.
+"""
+
+import os
+import subprocess
+import sys
 import tempfile
 from functools import partial
+from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 import crdask
-from benchmarks.measure import alternate, duration
+from benchmarks.measure import REPEATS, Row, alternate, duration, released, table
 
 POOL = ["nsc:rank=2,5", "ridge:eps=0.01", "lasso:eps=0.2"]
 BASE = {"samples": 2000, "realizations": 2, "atoms": 5000, "classes": 100}
@@ -37,6 +44,27 @@ def sweep(sizes: dict[str, int], reducing: list[float]):
     return once
 
 
+def reducing_seconds() -> float:
+    """With 1,000 classes, after a smaller job has loaded the kernels."""
+    seconds: list[float] = []
+    for classes in (10, 1000):
+        sweep(BASE | {"classes": classes}, seconds)()
+    return seconds[-1]
+
+
+def reducer() -> Row:
+    clone = str(Path(__file__).parents[1])
+    program = "from benchmarks.growth import reducing_seconds; print(reducing_seconds())"
+
+    def seconds(package: str) -> float:
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([package, clone])}
+        return float(subprocess.check_output([sys.executable, "-Pc", program], env=environment))
+
+    with released() as old:
+        rounds = [[seconds(clone), seconds(old["PYTHONPATH"])] for _ in range(REPEATS)]
+    return Row("The reducer at 1,000 classes", "release 0.1.0", 4, *np.median(rounds, axis=0))
+
+
 def report() -> str:
     jobs = {"nothing": BASE} | {name: BASE | {name: 10 * size} for name, size in BASE.items()}
     reducing = {name: [] for name in jobs}
@@ -47,8 +75,8 @@ def report() -> str:
         label = f"{name}, to {sizes[name]:,}" if name in sizes else name
         share = median(reducing[name]) / spent
         lines.append(f"| {label} | {duration(spent)} | {spent / seconds[0]:.1f}x | {share:.0%} |")
-    return "\n".join(lines)
+    return "\n".join([*lines, "", table([reducer()])])
 
 
 if __name__ == "__main__":
-    print(report())
+    print(table([reducer()]) if sys.argv[1:] == ["reducer"] else report())

@@ -123,7 +123,7 @@ def lasso() -> Iterator[Row]:
     yield from rows
     ours = statistics.geometric_mean(row.seconds for row in rows)
     theirs = statistics.geometric_mean(row.peer_seconds for row in rows)
-    yield Row("Lasso, geometric mean of those six", "`spams.lasso`", 4, ours, theirs)
+    yield Row("Lasso, geometric mean of those six", "`spams.lasso`", 7, ours, theirs)
 
 
 def sklearn() -> Iterator[Row]:

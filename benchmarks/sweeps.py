@@ -1,5 +1,9 @@
-"""Whole commands and the estimator: beside plain NumPy, the hardware's limit and a tuned SVM."""
+"""Whole commands and the estimator: beside plain NumPy, the hardware's limit and a tuned SVM.
 
+python -m benchmarks.sweeps [PART]...
+"""
+
+import gzip
 import json
 import subprocess
 import sys
@@ -17,13 +21,17 @@ from benchmarks.datasets import data_folder, first_per_class, mnist
 from benchmarks.measure import REPEATS, Row, alternate, table, timed
 
 RANKS, EPS, N_PHI, TERAFLOPS = (10, 20, 30, 40), (0.001, 0.03, 1), 100, 1.45
+LINEAR = [
+    *("--validation-per-class", "100", "--realizations", str(N_PHI), "--workers", "2"),
+    *("--candidate", f"nsc:rank={','.join(map(str, RANKS))}"),
+    *("--candidate", f"ridge:eps={','.join(map(str, EPS))}"),
+]
 
 
-def command(*flags: str, out: str | None = None) -> dict[str, float]:
+def command(*flags: str, out: str | None = None, folder: Path | None = None) -> dict[str, float]:
     """Run a sweep on MNIST in a new process, report and all, and return its stages' seconds."""
-    train, test = (
-        data_folder() / f"mnist/{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")
-    )
+    folder = folder or data_folder() / "mnist"
+    train, test = (folder / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
     with tempfile.TemporaryDirectory() as scratch:
         place = ["--train", str(train), "--test", str(test), "--out", out or scratch]
         sweep = [sys.executable, "-m", "crdask.jobs.sweep", *place, "--dim", "80", *flags]
@@ -54,24 +62,43 @@ def plain_realization() -> None:
                 np.sum((batch - (part @ own.T) @ own) ** 2, axis=1)
 
 
+def write_dense_digits(folder: Path) -> None:
+    """MNIST's files, with a faint noise that leaves no pixel at zero."""
+    random = np.random.RandomState(0)
+    for path in (data_folder() / "mnist").glob("*-ubyte.gz"):
+        content = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8).copy()
+        if "images" in path.name:
+            pixels = content[16:]
+            np.maximum(pixels, random.randint(1, 9, len(pixels), np.uint8), out=pixels)
+        (folder / path.name).write_bytes(gzip.compress(content.tobytes(), 1))
+
+
 def whole_command() -> Iterator[Row]:
-    flags = ["--validation-per-class", "100", "--realizations", str(N_PHI), "--workers", "2"]
-    flags += ["--candidate", f"nsc:rank={','.join(map(str, RANKS))}"]
-    flags += ["--candidate", f"ridge:eps={','.join(map(str, EPS))}"]
-    square, stages = np.random.standard_normal((3000, 3000)), []
     mnist()
     with threadpool_limits(2):
-        ours, plain, product = alternate(
-            lambda: stages.append(command(*flags)), plain_realization, lambda: square @ square
+        ours, plain = alternate(lambda: command(*LINEAR), plain_realization)
+    work = f"The whole command: 59,000 atoms, {N_PHI} Φ, seven linear candidates"
+    yield Row(work, "plain NumPy", 30, ours, N_PHI * plain, "the peer timed on one Φ, times 100")
+
+
+def limit() -> Iterator[Row]:
+    """Beside the time that its matrix products would take at the rate of a large one."""
+    square, sparse, dense = np.random.standard_normal((3000, 3000)), [], []
+    command(*LINEAR, "--realizations", "2", "--test-per-class", "100")
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(2):
+        write_dense_digits(Path(folder))
+        *seconds, product = alternate(
+            lambda: sparse.append(command(*LINEAR)),
+            lambda: dense.append(command(*LINEAR, folder=Path(folder))),
+            lambda: square @ square,
         )
     rate = 2 * 3000**3 / product
-    work = f"The whole command: 59,000 atoms, {N_PHI} Φ, seven linear candidates"
-    share = median(each["reduce"] for each in stages) / ours
-    yield Row(work, "plain NumPy", 30, ours, N_PHI * plain, "the peer timed on one Φ, times 100")
-    limit = f"{TERAFLOPS} TFLOP at {rate / 1e9:.0f} GFLOP/s"
-    yield Row(
-        "The same", limit, 1 / 2.5, ours, TERAFLOPS * 1e12 / rate, f"the reducer takes {share:.0%}"
-    )
+    peer, least = f"{TERAFLOPS} TFLOP at {rate / 1e9:.0f} GFLOP/s", TERAFLOPS * 1e12 / rate
+    cases = (("MNIST", 1.5, sparse), ("MNIST with no zero pixel", 1.8, dense))
+    for (data, most, runs), ours in zip(cases, seconds, strict=True):
+        stages = ", ".join(f"{name} {median(run[name] for run in runs):.1f} s" for name in runs[0])
+        note = f"{ours / least:.2f} times the limit; {stages}"
+        yield Row(f"The whole command on {data}", peer, 1 / most, ours, least, note)
 
 
 def estimator() -> Iterator[Row]:
@@ -125,7 +152,7 @@ def start_up() -> Iterator[Row]:
     yield Row("The demo, with its report", "15 seconds", 1, demonstrating, 15.0)
 
 
-PARTS = {part.__name__: part for part in (whole_command, estimator, workers, start_up)}
+PARTS = {part.__name__: part for part in (whole_command, limit, estimator, workers, start_up)}
 
 
 def run(names: list[str] | None = None) -> list[Row]:
