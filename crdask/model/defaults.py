@@ -29,7 +29,7 @@ WHITENED = [
 NEAR = ["lasso:eps=0.2", "nsc:kernel=rbf,gamma=10,eps=0.03"]
 IF_FEW = ["ridge:eps=0.03", "lasso:eps=0.05"]
 # Among many features distances vary little, and one kernel's width does as well as several.
-WIDE = ["nsc:eps=0.01", "ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
+WIDE = ["ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
 
 
 def default_pool(shape: Shape, view: str = "raw", table: bool = False) -> list[Candidate]:
