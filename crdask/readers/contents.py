@@ -109,7 +109,7 @@ def read_matrix(path: str | os.PathLike[str]) -> NDArray[np.float64]:
     """A user's own matrix or vector, such as Φ: the file's one array, with the axes it has."""
     file, request = File.at(os.fspath(path)), Request(ReadOptions(impute=True))
     if (variables := array_variables(file, kind := format_of(file))) is None:
-        from crdask.readers.tables.features import matrix
+        from crdask.readers.tables.reading import matrix
 
         table = tables(file, kind, request)["train"]
         values = matrix(table, [c for c in table.columns if not c.is_index], request)[0]

@@ -18,11 +18,13 @@ _PREFIXES = ("^(.+)_", "^(.+)-", "^([^_]+)_", "^([^-]+)-", r"^(.+)\.\d+$", r"^(\
 
 
 def picked(values: Texts | None, pattern: str | None, flag: str, source: str) -> Texts:
-    """The part of each ID that --label-pattern or --group-pattern picks."""
+    """The part of each ID, or of each path's file name, that --label- or --group-pattern picks."""
     if values is None:
         raise InputError(f"{source} has no IDs or file names for {flag}; name them with --id")
-    found = extract(values, pattern) if pattern else values
-    if pattern and "" in found:
+    if not pattern:
+        return values
+    found = extract(values, pattern)
+    if "" in found and "" in (found := extract(np.char.rpartition(values, "/")[:, 2], pattern)):
         raise InputError(
             f"{source}: {flag} {shlex.quote(pattern)} does not match "
             f"{str(values[np.argmax(found == '')])!r}; write one that matches every sample"
@@ -60,10 +62,10 @@ def with_groups(samples: Samples, options: ReadOptions, train: Samples | None = 
 
 
 def _offers(samples: Samples) -> Iterator[tuple[str, Texts]]:
-    """What may be subjects, with the flag that would say so. A table offers a column."""
-    for spec in samples.layout.columns:
-        if spec.kind == "group" and samples.groups is not None:
-            yield f"--group {shlex.quote(spec.name)}", samples.groups
+    """What may be subjects, with the flag that would say so. A file may offer its own."""
+    if samples.groups is not None:
+        column = (shlex.quote(spec.name) for spec in samples.layout.columns if spec.kind == "group")
+        yield f"--group {next(column, 'VARIABLE')}", samples.groups
     if samples.ids is not None and not samples.layout.scene:
         folders, _, bases = np.char.rpartition(samples.ids, "/").T
         yield from [("--group-pattern '.+'", samples.ids), ("--group folder", folders)]

@@ -14,10 +14,8 @@ _PART_WORDS: dict[Part, str] = {
 _LABEL = "labels?|lbls?|class(es)?|targets?|gnd|gt|groundtruth"
 _POSITIONS = "idx|inds?|index(es)?|indices|mask"
 _GLUED = f"x|y|new|data|dat|set|fea|features?|images?|samples?|{_LABEL}|{_POSITIONS}"
-_SUBJECT = (
-    "sample|subject|patient|participant|record|row|case|specimen|serial|image|obs|person|donor"
-    "|speaker|animal|mouse|individual"
-)
+_SUBJECT = "subj(ect)?|patient|participant|volunteer|person|donor|speaker|animal|mouse|individual"
+_COUNTED = f"sample|record|row|case|specimen|serial|image|obs|{_SUBJECT}"
 
 
 def words(name: str) -> list[str]:
@@ -60,15 +58,20 @@ def is_id(name: str) -> bool:
     found = words(name)
     whole = (
         r"|unnamed\d+|index(level\d+)?|level\d|idx|no|nr|uu?id|(file)?(name|path)s?|files?|rownames"
-        rf"|({_SUBJECT})(code)?(s|id|no|nr|num|number|index|name)?"
+        rf"|({_COUNTED})(code)?(s|id|no|nr|num|number|index|name)?"
     )
     return bool(re.fullmatch(whole, "".join(found))) or bool({"id", "ids"} & set(found))
 
 
-def is_only_id(name: str) -> bool:
-    """Whether no measurement is called so."""
-    whole = rf"subject|patient|participant|({_SUBJECT}) ?(code|id|no|nr|num|name).*|.+ ids?|id ref"
+def is_only_id(name: str, *, fractional: bool = False) -> bool:
+    """Whether no measurement is called so, as one with fractions may be called `pipe ID`."""
+    whole = rf"subject|patient|participant|({_COUNTED}) ?(code|id|no|nr|num|name).*"
+    whole += "" if fractional else "|.+ ids?|id ref"
     return is_id(name) and bool(re.fullmatch(whole, " ".join(words(name))))
+
+
+def is_subject(name: str) -> bool:
+    return bool(re.fullmatch(f"({_SUBJECT})(s| ?ids?)?|groups", " ".join(words(name))))
 
 
 def listing(names: Iterable[str], most: int = 6) -> str:

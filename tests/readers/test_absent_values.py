@@ -110,7 +110,8 @@ def test_a_fill_value_that_is_a_mark_is_missing_wherever_it_is(read, X, y, fill)
 
 
 @pytest.mark.parametrize(
-    ("n_written", "cause"), [(0, "3 of its 3"), (20, "1 of its 3"), (25, "its last")]
+    ("n_written", "cause"),
+    [(0, "3 of its 3"), (20, "1 of its 3"), (25, "its last"), (29, "its last")],
 )
 @pytest.mark.parametrize("path", ["a.zarr", "a.h5"])
 def test_samples_never_written_are_refused(unlabelled, X, path, n_written, cause):
@@ -156,3 +157,9 @@ def test_a_link_needs_the_file_that_it_leads_to(read, refusal, assert_holds, X, 
     assert_holds(read("a.h5").train, X, y)
     Path("raw.h5").unlink()
     assert "spectra leads to day/one in raw.h5, which cannot be found" in refusal("a.h5")
+
+
+def test_a_lost_chunk_of_counts_that_are_mostly_zero_is_refused(refusal):
+    counts = np.random.RandomState(0).poisson(0.15, (200, 6))
+    Path(save_zarr(counts, np.arange(200) % 2, (100, 3)), "X/c/1/1").unlink()
+    assert "lacks 1 of its 4 chunks" in refusal("a.zarr")

@@ -350,3 +350,11 @@ def test_a_matrix_must_be_alone_and_finite(X):
     X[2, 1] = np.inf
     with pytest.raises(InputError, match=r"entry \(3, 2\)"):
         read_matrix(npz(a=X))
+
+
+@pytest.mark.parametrize("name", ["groups", "patient_id"])
+def test_a_variable_of_subjects_is_found_beside_the_ids(read, X, name):
+    subjects = np.arange(30) // 5
+    path = npz(X=X, y=subjects % 2, ids=np.arange(30), **{name: subjects})
+    assert read(path).train.groups.tolist() == list(map(str, subjects))
+    assert read(path, group="none").train.groups is None

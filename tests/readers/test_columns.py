@@ -35,6 +35,7 @@ def test_a_measurement_is_a_feature_whatever_it_is_called(read, name, scale):
         ({"elapsed": np.cumsum(abs(NOISE[:, 4]))}, ROWS),
         ({"left": -np.cumsum(abs(NOISE[:, 4]))}, ROWS),
         ({"recording time": np.cumsum(abs(NOISE[:, 4]))}, MIXED),
+        ({"elapsed_s": ROWS + NOISE[:, 4]}, MIXED),
         ({"day": ROWS // 20}, MIXED),
         ({"barcode": ROWS**2}, MIXED),
         ({"plant": ROWS // 4}, MIXED),
@@ -154,3 +155,16 @@ def test_the_layout_gives_each_columns_kind(read):
     path = saved(id=ROWS, soil=["a", "b"] * 60, junk=NOISE[:, 4], patient=ROWS // 5)
     kinds = [spec.kind for spec in read(path, ignore="junk").train.layout.columns]
     assert kinds == ["id", "text", "ignored", "group", *["number"] * 4, "label"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("pipe ID", NOISE[:, 4].round(2)), ("X", 30_000 + MIXED**2)]
+)
+def test_values_that_no_index_has_outweigh_its_name(read, name, values):
+    np.testing.assert_array_equal(read(saved(**{name: values})).train.rows[:, 0], values)
+
+
+def test_ranges_are_categories_but_a_detection_limit_is_not(read, refusal):
+    names = read(saved(age=["<5", "5-9", ">9"] * 40)).train.layout.feature_names
+    assert names[:3] == ("age=5-9", "age=<5", "age=>9")
+    assert "'<1' is not a number" in refusal(saved(lead=["<1", "2", "3"] * 40))

@@ -316,3 +316,9 @@ def test_a_bad_image_is_named(refusal, images, content, cause):
     Path("faces/s1/4.pgm").write_bytes(content)
     assert refusal("faces").startswith("faces/s1/4.pgm ")
     assert cause in refusal("faces")
+
+
+def test_a_pattern_may_start_at_the_file_name(read, images):
+    for at in range(4):
+        save(f"set/all/obj{at // 2}__{at}.png", images[at])
+    assert read("set", label_pattern=r"^obj(\d+)").train.labels.tolist() == list("0011")

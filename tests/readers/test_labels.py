@@ -101,3 +101,9 @@ def test_a_label_file_that_is_not_unicode_says_how_it_was_read(read, X, caplog):
     train = read(saved(X), label_file="y.txt").train
     assert train.labels[0] == "café"
     assert "y.txt: not Unicode" in caplog.text
+
+
+def test_numbered_samples_are_not_paired_in_order_with_shuffled_names(read, refusal, X, y):
+    path, names = saved(X, id=np.arange(30) + 1), [f"P{at + 1}" for at in range(30)]
+    assert read(path, label_file=listed(code=names, label=y)).train.labels[1] == "1"
+    assert "no row for '1'" in refusal(path, label_file=listed(code=names[::-1], label=y))

@@ -189,3 +189,13 @@ def test_indian_pines_is_its_labelled_pixels_line_by_line(read, real_data, asser
     known = np.load(truth) > 0
     train = read(cube, label_file=str(truth)).train
     assert_holds(train, np.load(cube)[known], np.load(truth)[known])
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1)])
+def test_a_scene_may_be_given_in_memory(read, unlabelled, assert_holds, axes):
+    train = read((CUBE.transpose(axes), TRUTH)).train
+    assert_holds(train, CUBE[KNOWN], TRUTH[KNOWN])
+    np.testing.assert_array_equal(train.places, np.argwhere(KNOWN))
+    every = unlabelled(CUBE.transpose(axes), train.layout)
+    assert_holds(every, CUBE.reshape(120, 7))
+    np.testing.assert_array_equal(every.cube[:], CUBE)

@@ -173,3 +173,32 @@ def test_flat_rows_may_be_called_images(read, refusal, images, y):
     assert "a row has 6x5 pixels" in refusal((images, y), image_shape="5x6")
     with pytest.raises(ValueError, match="is not a shape"):
         read((flat, y), image_shape="30")
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_new_samples_lie_in_columns_if_the_training_samples_did(
+    read, unlabelled, assert_holds, frame, X, y, named
+):
+    genes = frame.drop(columns="label").T.add_prefix("s").rename_axis("gene")
+    genes.index = [7157, 672, 1956, 348] if named else genes.index
+    np.save("y.npy", y)
+    saving = {"index": named, "header": named, "index_label": "entrez"}
+    genes.to_csv("a.csv", **saving)
+    train = read("a.csv", orientation="columns", label_file="y.npy").train
+    assert_holds(train, X, y)
+    genes.iloc[:, :4].to_csv("b.csv", **saving)
+    assert_holds(unlabelled("b.csv", train.layout), X[:4])
+    genes.T.to_csv("rows.csv", index=named, header=named)
+    flags = {} if named else {"orientation": "rows"}
+    assert_holds(unlabelled("rows.csv", train.layout, **flags), X)
+
+
+def test_an_uneven_axis_among_the_datas_values_is_seen(refusal, y):
+    bands = np.random.RandomState(0).normal(5, size=(30, 8))
+    np.savetxt("a.txt", np.c_[[0, *y + 1], np.r_[[2 ** np.arange(8)], bands]])
+    assert "may be an axis" in refusal("a.txt")
+
+
+def test_flat_rows_are_not_resized(read, X, y):
+    with pytest.raises(ValueError, match="flat rows are not resized"):
+        read((X, y), image_shape="2x2", resize="4x4")

@@ -67,7 +67,7 @@ def _carries(file: File, variables: list[Variable], request: Request, train: Rea
 
 def samples_of(reading: Reading, variables: list[Variable], request: Request) -> Samples:
     """With the IDs and groups that a file's `variables` give them. Arrays in memory have none."""
-    features, options = reading.features, request.options
+    features = reading.features
     arrangement = replace(reading.arrangement, size=request.image_size)
     if not arrangement.n_sample_axes:
         features = Variable.holding(features.file, features.name, features.values)
@@ -76,8 +76,8 @@ def samples_of(reading: Reading, variables: list[Variable], request: Request) ->
         source=features.file.name,
         rows=(rows := _rows(features, arrangement)),
         layout=arrangement.layout(features.dtype),
-        ids=_per_sample(options.id, reading, others, request, ids=True),
-        groups=_per_sample(options.group, reading, variables, request, ids=False),
+        ids=_per_sample("id", reading, others, request),
+        groups=_per_sample("group", reading, variables, request),
         streamed=isinstance(rows, StreamedRows),
         notes=(_describe(reading),) if variables else (),
     )
@@ -110,21 +110,23 @@ def _describe(reading: Reading) -> str:
 
 
 def _per_sample(
-    name: str | None, reading: Reading, variables: list[Variable], request: Request, *, ids: bool
+    option: str, reading: Reading, variables: list[Variable], request: Request
 ) -> Texts | None:
-    """The variable that --id or --group names, which only the training part must have."""
+    """The variable that --id or --group names, which only training must have, or one so called."""
     grid, parts = reading.arrangement.grid, (request.part, reading.features.part, None)
     shapes = {v: (prod(v.shape),) if is_vector(v.shape) else v.shape for v in variables}
     aligned = [v for v in variables if v.part in parts and shapes[v] == grid]
-    likely = (v for v in aligned if ids and v.role and names.is_id(v.role) and v.dtype != object)
-    if found := named(name, aligned) if name else next(likely, None):
-        return as_text(found.values.ravel())
-    if name and variables and request.part == "train":
+    if not (name := getattr(request.options, option)):
+        is_called = names.is_id if option == "id" else names.is_subject
+        likely = [v for v in aligned if v.role and is_called(v.role) and v.dtype != object]
+        is_wanted = option == "id" or not request.options.group_pattern
+        return as_text(likely[0].values.ravel()) if likely and is_wanted else None
+    if not (found := named(name, aligned)) and variables and request.part == "train":
         raise InputError(
             f"{reading.features.file} has no variable {name!r} with one entry per sample: it holds "
             f"{inventory(variables)}; choose one of those"
         )
-    return None
+    return as_text(found.values.ravel()) if found else None
 
 
 def _part_listed(variable: Variable) -> Part | None:

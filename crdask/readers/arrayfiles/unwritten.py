@@ -50,7 +50,7 @@ def _in_runs(vector: Variable, chunks: Chunks, written: set[tuple[int, ...]]) ->
 def _often_blank(
     variable: Variable, chunks: Chunks, written: set[tuple[int, ...]], grid: list[int], axis: int
 ) -> bool:
-    """Whether, among the samples best stored, most are blank wherever others lack a chunk."""
+    """Whether the samples best stored are so often blank that a chunk of others may well be."""
     fullest = Counter(sorted(at[axis] for at in written)).most_common(1)[0][0]
     blank = _blank(variable, axis, fullest * chunks.shape[axis], chunks.shape[axis])
     sizes = np.delete(chunks.shape, axis)
@@ -58,7 +58,8 @@ def _often_blank(
     occurs = False
     for at in np.ndindex(*grid[:axis], *grid[axis + 1 :]):
         part = blank[(slice(None), *map(slice, at * sizes, at * sizes + sizes))]
-        if counts[at] < grid[axis] and part.reshape(len(part), -1).all(axis=1).mean() < 0.5:
+        share = part.reshape(len(part), -1).all(axis=1).mean()
+        if counts[at] < grid[axis] and (share < 0.5 or share ** len(part) < 1e-6):
             return False
         occurs |= bool(counts[at] and part.any())
     # With all samples in each chunk there are no others to compare with.
@@ -66,13 +67,11 @@ def _often_blank(
 
 
 def _ends_blank(variable: Variable, axis: int) -> bool:
-    """Whether the last two samples are blank though the first are not, as when a writer dies."""
-    n_samples = variable.shape[axis]
-    if is_vector(variable.shape) or n_samples < 4:
+    """Whether the last sample is blank though none of the first is, as when a writer dies."""
+    n_rows = variable.shape[axis]
+    if is_vector(variable.shape) or n_rows < 4 or not _blank(variable, axis, n_rows - 1, 1).all():
         return False
-    if not _blank(variable, axis, n_samples - 2, 2).all():
-        return False
-    first = _blank(variable, axis, 0, n_samples // 2)
+    first = _blank(variable, axis, 0, n_rows // 2)
     return not first.reshape(len(first), -1).all(axis=1).any()
 
 

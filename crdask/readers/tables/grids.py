@@ -104,7 +104,7 @@ class _Body:
                 continue
             even: Any = np.isclose(steps, steps[:, :1], rtol=0.05).all(axis=1)
             far = n_rows > 5 and (abs(span[0] - span[1]) > 3 * np.ptp(span[1:])).all()
-            if far or (width > 5 and even[0] > even[1:].any()) or (width > 9 and ordered.sum() < 2):
+            if far or (width > 5 and even[0] > even[1:].any()) or (width > 6 and ordered.sum() < 2):
                 return True
         return False
 
@@ -195,7 +195,7 @@ def oriented(file: File, head: Heading, cells: list[Any], lines: Ints, request: 
     is_proven = wanted and wanted.isdisjoint(top) and wanted <= set(cells[0].to_pylist())
     if not (head.transposed or is_proven):
         return Table.of(file, head.names, cells, lines, request).noting(*head.notes)
-    headed = options.header == "yes" or (options.header == "auto" and _has_names(top[0], cells[0]))
+    headed = options.header == "yes" or (options.header == "auto" and _has_names(top, cells[0]))
     ignored = {*options.ignore, *(flag.removeprefix("--ignore ") for flag in layout.flags)}
     spare = [c for c in range(headed, len(top)) if top[c] in ignored or _is_text(cells[c])]
     samples = np.setdiff1d(np.arange(headed, len(top)), spare).astype(int)
@@ -213,13 +213,15 @@ def oriented(file: File, head: Heading, cells: list[Any], lines: Ints, request: 
     return table.noting(f"Left out as no samples: {listed}.") if spare else table
 
 
-def _has_names(corner: str, first: Any) -> bool:
-    """Whether the first column names the features, by words or an axis, and is no sample."""
-    cells = [str(cell) for cell in first[:60].to_pylist()]
+def _has_names(top: Row, first: Any) -> bool:
+    """Whether the first column names the features, by words, codes or an axis, and is no sample."""
+    corner, cells = top[0], [str(cell) for cell in first[:60].to_pylist()]
     if not corner or _is_text(first) or any(map(names.is_label, [corner, *cells])):
         return True
+    numbered = [bool(re.search(r"\d", title)) for title in top]  # as in gene, s1, s2
     steps = np.diff([roughly(cell) for cell in cells if looks_numeric(cell)])
-    return len(steps) > 4 and is_word(corner) and bool((steps > 0).all() or (steps < 0).all())
+    is_axis = len(steps) > 4 and bool((steps > 0).all() or (steps < 0).all())
+    return is_word(corner) and (is_axis or (not numbered[0] and all(numbered[1:])))
 
 
 def _is_text(column: Any) -> bool:

@@ -6,11 +6,12 @@ from itertools import product
 from pathlib import PurePosixPath
 
 import numpy as np
+from natsort import natsorted
 
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.labels import is_one_hot, plain
+from crdask.readers.labels import extract, is_one_hot, plain
 from crdask.readers.names import is_id, is_label
 from crdask.readers.options import Request
 from crdask.readers.tables.leaks import identifiers
@@ -164,8 +165,8 @@ def _join(table: Table, ids: Texts) -> tuple[Column | None, Array | slice]:
         if np.array_equal(column.text, ids):
             return column if column.is_unique else None, slice(None)
         # Row numbers on one side are nothing to compare names with.
-        is_moot = _is_numbering(column.text) if column.is_index else False
-        is_moot = is_moot or column not in listed or (_is_numbering(ids) and not column.parsed)
+        is_moot = column not in listed or (column.is_index and _is_numbering(column.text))
+        is_moot = is_moot or (_is_numbering(ids) and not column.parsed and not _is_shuffled(column))
         for theirs, keys in product(_spellings(column.text), ours):
             rows = {name: row for row, name in enumerate(theirs)}
             absent = [key for key in keys if key not in rows]
@@ -195,3 +196,9 @@ def _spellings(ids: Texts) -> list[list[str]]:
 
 def _is_numbering(ids: Texts) -> bool:
     return any(ids.tolist() == [str(first + at) for at in range(len(ids))] for first in (0, 1))
+
+
+def _is_shuffled(column: Column) -> bool:
+    """Whether it numbers the rows, as P1, P2 and P3 do, but in another order."""
+    found = extract(column.text, r"0*(\d+)\D*$")
+    return not _is_numbering(found) and _is_numbering(np.array(natsorted(found)))

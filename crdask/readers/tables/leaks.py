@@ -13,7 +13,10 @@ from crdask.readers.tables.table import Column, Table
 
 MOST_VALUES = 200
 _DATE = re.compile(r"\d{1,4}([-/.]\w{1,3}[-/.]\d\d|:\d\d)")
-_TIME = re.compile(r"\b((date)?time(stamp)?|date|epoch|seconds|day|week|month|year|batch|frame)\b")
+_TIME = re.compile(
+    r"\b((date)?time(stamp)?|date|epoch|elapsed|secs?|(second|minute|hour)s|day|week|month|year"
+    r"|batch|frame|session)\b"
+)
 _PLACE = re.compile(
     r"(gps |utm |pos |pixel |coord )?([xy]|lat(itude)?|lon(g|gitude)?|lng|easting|northing|row"
     r"|col(umn)?)( pos(ition)?| coord(inate)?| utm| deg| [muk]?m)?"
@@ -68,9 +71,10 @@ def chosen_features(
 def identifiers(columns: list[Column]) -> list[Column]:
     """Saved indices, columns that count the rows, and IDs that name and values both show."""
     counters = _few([column for column in columns if _counts_rows(column)], columns)
-    # R calls a saved index X on reading it back.
+    # R calls a saved index X on reading it back, and a subset keeps its rows' numbers.
     if not any(column.name == "Y" for column in columns):
-        counters += [c for c in columns[:1] if c.name == "X" and c.is_integer and c.is_unique]
+        saved = [c for c in columns[:1] if c.name == "X" and c.is_integer and c.is_unique]
+        counters += [c for c in saved if abs(c.numbers).max() < 20 * len(c.cells)]
     return [c for c in columns if c.is_index or c in counters or _is_named_id(c)]
 
 
@@ -122,6 +126,7 @@ def _telling(columns: list[Column], classes: Ints) -> list[Column]:
     serial = [c for c in columns if c.is_integer and np.unique_counts(c.numbers[:99])[1].max() < 2]
     serial = [column for column in serial if column.is_unique and len(classes) >= 20]
     named = [c for c in columns if _is_time(c) or (c.is_integer and names.is_id(c.name))]
+    named += [column for column in columns if names.is_only_id(column.name)]
     ordered = _few([column for column in columns if _is_ordered(column.numbers)], columns)
     found = [c for c in named + ordered if _skill([c], classes) > 0.5]
     found += [c for c in _few(serial, columns) if _skill([c], classes) > 0.8]
@@ -146,8 +151,10 @@ def _has_categories(column: Column) -> bool:
 def _is_named_id(column: Column) -> bool:
     if not names.is_id(name := column.name) or not len(column.counts):
         return False
-    if names.is_only_id(name) or not column.is_numeric:
-        return names.is_only_id(name) or len(column.counts) > column.counts.sum() / 2
+    if names.is_only_id(name, fractional=column.is_numeric and not column.is_integer):
+        return True
+    if not column.is_numeric:
+        return bool(len(column.counts) > column.counts.sum() / 2)
     is_key = name in ("id", "ID", "index") and len(column.counts) > 0.9 * len(column.cells)
     return column.is_integer and (is_key or (column.is_unique and _is_ordered(column.numbers)))
 

@@ -102,11 +102,12 @@ def _by_position(
         return fitting[0]
     if not fitting and matches and all(spec.is_feature for spec, _ in matches[0]):
         return matches[0]  # whose wrong cell is named when it is read
+    mend = "use --orientation rows" if table.transposed else "name the others with --ignore"
     others = listing(f"{spec.name} ({spec.kind})" for spec in specs if not spec.is_feature)
     raise InputError(
         f"{table.file} has {counted(len(free), 'column')}, and it is not clear which are the "
         f"{len(layout.inputs):,} that training took{f' beside {others}' if others else ''}; "
-        "give only those, or name the others with --ignore"
+        f"give only those, or {mend}"
     )
 
 

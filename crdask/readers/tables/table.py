@@ -88,13 +88,14 @@ class Column:
 
     @cached_property
     def is_text(self) -> bool:
-        """Also where a few numbers and words are categories: 2, 3, 4, 5more."""
+        """Also where a few numbers and words are categories: 2, 3, 5more, or <5, 5-9, >9."""
         if not self.parsed or self.is_nominal:
             return True
         if self.is_numeric or len(self.counts) > 12:
             return False
         odd = Counter(self.text[list(self.parsed.unreadable)].tolist())
-        return all(count > 1 and is_word(cell.replace("+", "up")) for cell, count in odd.items())
+        signs = "[+<>≤≥]" if np.isnan(self.numbers).all() else "[+]"  # 3 and <1 are measurements
+        return all(count > 1 and is_word(re.sub(signs, "up", cell)) for cell, count in odd.items())
 
     @cached_property
     def counts(self) -> Ints:
