@@ -87,7 +87,7 @@ def _names_samples(variable: Variable, request: Request) -> bool:
 def _labels(file: File, request: Request, lengths: set[int], ids: Texts | None) -> list[Variable]:
     kind = format_of(file)
     if (variables := array_variables(file, kind)) is not None:
-        return variables
+        return variables if ids is None else _checked_against(ids, variables, request)
     from crdask.readers.tables.label_columns import table_labels
 
     # The flags that describe the samples' table need not suit this one.
@@ -97,6 +97,19 @@ def _labels(file: File, request: Request, lengths: set[int], ids: Texts | None) 
     for note in table.notes:
         logging.getLogger("crdask").info(note)
     return [Variable.holding(file, "labels", table_labels(table, request, lengths, ids))]
+
+
+def _checked_against(ids: Texts, variables: list[Variable], request: Request) -> list[Variable]:
+    """Arrays are paired by position, so any IDs beside their labels must be the samples'."""
+    own = [v for v in variables if v.part in (request.part, None) and prod(v.shape) == len(ids)]
+    for listed in (variable for variable in own if _names_samples(variable, request)):
+        theirs = as_text(listed.values.ravel())
+        if len(set(theirs)) == len(ids) and (theirs != ids).any():
+            raise InputError(
+                f"{listed.place} does not list the samples' IDs in their order; save the IDs and "
+                "labels as a table, which is joined on them"
+            )
+    return variables
 
 
 def _is_list_of_names(file: File) -> bool:

@@ -107,3 +107,11 @@ def test_numbered_samples_are_not_paired_in_order_with_shuffled_names(read, refu
     path, names = saved(X, id=np.arange(30) + 1), [f"P{at + 1}" for at in range(30)]
     assert read(path, label_file=listed(code=names, label=y)).train.labels[1] == "1"
     assert "no row for '1'" in refusal(path, label_file=listed(code=names[::-1], label=y))
+
+
+def test_ids_in_a_file_of_arrays_must_be_in_the_samples_order(read, refusal, assert_holds, X, y):
+    ids = np.array([f"s{at}" for at in range(30)])
+    np.savez("same.npz", ids=ids, labels=y)
+    np.savez("other.npz", ids=ids[::-1], labels=y[::-1])
+    assert_holds(read(saved(X, sample=ids), label_file="same.npz").train, X, y)
+    assert "does not list the samples' IDs" in refusal("a.csv", label_file="other.npz")

@@ -21,11 +21,11 @@ from crdask.readers.options import Request
 from crdask.readers.rows import resized
 from crdask.readers.samples import Samples
 
-LONGEST_SIDE = 224  # what pretrained encoders take
-_LUMA = (0.299, 0.587, 0.114)
 Picture = File | Image.Image | Array
 
+LONGEST_SIDE = 224  # what pretrained encoders take
 HUGE_PIXELS = 2**21  # just over 1080x1920
+_LUMA = (0.299, 0.587, 0.114)
 # Pillow goes by content, not by name, and would hand PostScript to Ghostscript.
 _FORMATS = ("PPM", "PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 _GREY_MODES = ("L", "I", "I;16", "I;16B", "I;16L", "F")

@@ -1,8 +1,7 @@
 """Cells as numbers: decimal marks, digit groups, and the ways of writing that there is none."""
 
 import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,8 +27,7 @@ _NUMBER_LIKE = re.compile(
 _SAMPLED_ROWS = 500
 
 
-@dataclass(frozen=True)
-class Numbers:
+class Numbers(NamedTuple):
     """NaN stands for an empty cell, and for those at the positions `unreadable`."""
 
     values: Array
