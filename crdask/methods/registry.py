@@ -42,7 +42,7 @@ METHODS = {method.name: method for method in _ALL}
 
 # Options whose value, unless it is one of these words, names a matrix of the user's.
 _MATRIX_OPTIONS = {
-    "omega": ("variance", "within", "covariance", "forest"),
+    "omega": ("variance", "within", "covariance", "between", "forest"),
     "tikhonov": ("confidence",),
     "l1_weights": (),
 }

@@ -10,7 +10,7 @@ import scipy
 from crdask.arrays import Floats, squared_norms
 from crdask.errors import InputError
 from crdask.methods.dictionary import Dictionary, Lens, Queries
-from crdask.methods.relevance import by_relevance
+from crdask.methods.relevance import IMPORTANCES, by_relevance
 
 VARIANCE_FLOOR = 0.1
 CONFIDENCE_FLOOR = 0.01
@@ -39,7 +39,7 @@ class Given:
         return hash(self.digest)
 
 
-ChannelWeights = Literal["variance", "within", "covariance", "forest"] | Given
+ChannelWeights = Literal["variance", "within", "covariance", "between", "forest"] | Given
 SampleWeights = Literal["confidence"] | Given
 
 
@@ -59,8 +59,8 @@ class Whitening(Lens):
 
 def whitened(dictionary: Dictionary, omega: ChannelWeights) -> Dictionary:
     def build() -> Dictionary:
-        if omega == "forest":
-            return by_relevance(dictionary)
+        if isinstance(omega, str) and omega in IMPORTANCES:
+            return by_relevance(dictionary, IMPORTANCES[omega])
         given = omega.values if isinstance(omega, Given) else learned_omega(dictionary, omega)
         lens = Whitening(inverse_root(given), dictionary.lens)
         return replace(dictionary, atoms=lens.of(dictionary.atoms), lens=lens)

@@ -77,6 +77,7 @@ def test_random_labels_validate_at_chance(flags, copies, tmp_path):
         "ridge:omega=within,tikhonov=confidence",
         "ridge:kernel=rbf,landmarks=50",
         "ridge:omega=forest,kernel=manhattan",
+        "ridge:omega=between",
         "knn",
         "ridge:kernel=rbf,rule=sum",
         "nsc:omega=within,kernel=rbf,eps=0.03",
