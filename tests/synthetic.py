@@ -23,3 +23,11 @@ def noisy_scores(n_samples, n_candidates, n_classes, seed):
     scores = 3 + random.standard_normal((n_samples, n_candidates, n_classes))
     scores[np.arange(n_samples), :, labels] -= random.uniform(1.5, 2.5, n_candidates)
     return scores * random.uniform(0.3, 3, (n_candidates, 1)), labels
+
+
+def exclusive_or(n_samples, n_features, seed=0):
+    """Only the first two features tell the label, and neither does alone. Sorted by label."""
+    samples = np.random.RandomState(seed).uniform(-1, 1, (n_samples, n_features))
+    labels = (samples[:, 0] * samples[:, 1] > 0).astype(int)
+    order = np.argsort(labels, kind="stable")
+    return samples[order], labels[order]

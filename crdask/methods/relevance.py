@@ -11,10 +11,13 @@ from crdask.methods.kernels import evenly
 
 MAX_ATOMS = 2000  # that importance is learned from
 MAX_CHANNELS = 128  # that are kept
-ROUNDS = 4
 DEPTH = 8
-ATOMS_PER_ROUND = 8000  # summed over its trees, so that few atoms get many trees
-TREES = (8, 128)
+# A forest's size is in atoms, summed over its trees: few atoms get many trees, at the same cost.
+SEARCHES = [2500] * 12
+LAST_FOREST = 10_000
+MIN_TREE = 100
+EXPLORING = 0.1  # the share of a search's tries that ignore the gains so far
+MEMORY = 0.4  # what each search keeps of them
 
 Importances = Callable[[Floats, Ints], Floats]  # of rows that are sorted by their labels
 
@@ -70,21 +73,25 @@ def between_importances(rows: Floats, labels: Ints) -> Floats:
 def forest_importances(rows: Floats, labels: Ints) -> Floats:
     """Each channel's gain in the last of several forests. The trees never see a query.
 
-    A forest tries channels as often as they gained in the one before. So a channel that tells
-    nothing alone is soon tried beneath its partners, where it does (Basu et al. 2018).
+    A forest tries channels in proportion to their gains in those before. So a channel that tells
+    nothing alone is soon tried beneath its partners, where it does (after Basu et al. 2018).
     """
     from crdask.solvers.forest import forest_gains
 
-    channels = np.ascontiguousarray(rows.T, dtype=np.float32)
-    gains: Floats = (np.ptp(channels, axis=1) > 0).astype(float)
-    n_trees = int(np.clip(ATOMS_PER_ROUND // len(rows), *TREES))
-    size = (n_trees, DEPTH, max(int(2 * np.sqrt(gains.sum())), 3))
-    random = np.random.RandomState(0)
-    for _ in range(ROUNDS):
-        if gains.any():
-            tried = random.choice(len(gains), size, p=gains / gains.sum())
-            gains = forest_gains(channels, labels, tried, random.random_sample(size))
-    return gains
+    channels, random = np.ascontiguousarray(rows.T, dtype=np.float32), np.random.RandomState(0)
+    varying = np.ptp(channels, axis=1) > 0
+    n_tries = max(int(2 * np.sqrt(varying.sum())), 3)
+
+    def grown(n_atoms: int, gains: Floats, exploring: float) -> Floats:
+        size = (max(n_atoms // max(len(rows), MIN_TREE), 1), DEPTH, n_tries)
+        odds = (1 - exploring) * shares(gains, gains.sum()) + exploring * varying / varying.sum()
+        tried = random.choice(len(channels), size, p=odds / odds.sum())
+        return forest_gains(channels, labels, tried, random.random_sample(size))
+
+    gains = np.zeros(len(channels))
+    for n_atoms in SEARCHES if varying.any() else []:
+        gains = MEMORY * gains + grown(n_atoms, gains, EXPLORING)
+    return grown(LAST_FOREST, gains, 0) if gains.any() else gains
 
 
 IMPORTANCES: dict[str, Importances] = {"between": between_importances, "forest": forest_importances}

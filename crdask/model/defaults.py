@@ -9,6 +9,7 @@ from crdask.methods.base import Shape
 from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.registry import Candidate, parse_candidates
 from crdask.model.large_pool import large_pool
+from crdask.model.table_pool import table_pool
 
 FEW_ATOMS = 500  # up to this, no member takes long enough to be worth leaving out
 MAX_WHITENED_FEATURES = 700  # past this a covariance is costly, and rarely well estimated
@@ -35,7 +36,8 @@ WIDE = ["ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
 def default_pool(shape: Shape, view: str = "raw", table: bool = False) -> list[Candidate]:
     """`view` is a view's name, without options. A `table` is neither images nor a scene."""
     large = shape.n_atoms > MAX_EXACT_ATOMS
-    return parse_candidates(large_pool(shape, view) if large else _exact_pool(shape, view, table))
+    spellings = large_pool(shape, view) if large else _exact_pool(shape, view, table)
+    return parse_candidates(spellings + table_pool(shape, view) * table)
 
 
 def _exact_pool(shape: Shape, view: str, table: bool) -> list[str]:

@@ -3,18 +3,11 @@
 import numpy as np
 import pytest
 from sklearn.feature_selection import f_classif
+from synthetic import exclusive_or
 
 import crdask
 from crdask.methods import relevance
 from crdask.methods.relevance import forest_importances
-
-
-def exclusive_or(n_samples, n_features, seed=0):
-    """Only the first two features tell the label, and neither does alone. Sorted by label."""
-    samples = np.random.RandomState(seed).uniform(-1, 1, (n_samples, n_features))
-    labels = (samples[:, 0] * samples[:, 1] > 0).astype(int)
-    order = np.argsort(labels, kind="stable")
-    return samples[order], labels[order]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,0 +1,44 @@
+"""The members that tables gain, and what they are for."""
+
+import numpy as np
+import pytest
+from synthetic import exclusive_or
+
+import crdask
+from crdask.methods.base import Shape
+from crdask.model.defaults import default_pool
+
+
+def added(n_features, sizes, view="ranks"):
+    shape = Shape.of(n_features, np.array(sizes))
+    plain = {each.spelling for each in default_pool(shape, view)}
+    return [each.method for each in default_pool(shape, view, True) if each.spelling not in plain]
+
+
+def test_the_default_finds_two_columns_that_act_together_among_many():
+    model = crdask.CRBoostClassifier().fit(*exclusive_or(400, 30))
+    assert model.score(*exclusive_or(400, 30, seed=1)) > 0.93
+
+
+def test_the_default_finds_a_few_telling_columns_among_far_more_than_there_are_rows():
+    labels = np.arange(260) % 2
+    samples = np.random.RandomState(0).standard_normal((260, 1000))
+    samples[:, :6] += 1.5 * labels[:, None]
+    ours, unweighted = (
+        model.fit(samples[:60], labels[:60]).score(samples[60:], labels[60:])
+        for model in (crdask.CRBoostClassifier(), crdask.CollaborativeClassifier("ridge:rule=sum"))
+    )
+    assert ours > unweighted + 0.1
+
+
+@pytest.mark.parametrize("view", ["raw", "ranks"])
+def test_a_table_gains_members_unless_it_is_both_wide_and_of_many_classes(view):
+    assert not added(784, [100] * 10, view)
+    assert added(20, [100] * 10, view)
+    assert added(784, [100] * 2)
+
+
+def test_a_long_table_gains_one_member_of_bounded_cost_if_it_has_many_columns():
+    (method,) = added(100, [20_000] * 2)
+    assert method.width(Shape.of(100, np.array([20_000] * 2))) < 5000
+    assert not added(10, [20_000] * 2)
