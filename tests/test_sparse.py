@@ -59,9 +59,10 @@ def never_dense(monkeypatch):
 
 
 def assert_fits_alike(X, y, new, candidates=POOL, **options):
-    sparse, dense = (
-        crdask.CRBoostClassifier(candidates, **options).fit(form, y) for form in (X, X.toarray())
-    )
+    """A dense default pool has members that need the columns, so the sparse one is named."""
+    sparse = crdask.CRBoostClassifier(candidates, **options).fit(X, y)
+    named = candidates or [each if "@" in each else f"{each}@raw" for each in sparse.candidates_]
+    dense = crdask.CRBoostClassifier(named, **options).fit(X.toarray(), y)
     expected = dense.residuals(new.toarray())
     for form in (new, new.toarray()):
         assert_allclose(sparse.residuals(form), expected, rtol=1e-5, atol=1e-6)
