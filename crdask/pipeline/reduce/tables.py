@@ -86,7 +86,7 @@ def methods(setting: SettingResult) -> Iterator[Row]:
 
 def paths(setting: SettingResult) -> Iterator[Row]:
     pairs, counts = pairs_of(setting.cell.members), setting.cell.split.counts["test"]
-    spellings = np.array(setting.methods)[pairs].repeat(len(GRID), axis=0)
+    spellings = np.array(setting.methods, dtype=object)[pairs].repeat(len(GRID), axis=0)
     curves = {
         "validation": [each.paths for s in setting.splits for each in s.validated],
         "test": [
