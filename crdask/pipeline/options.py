@@ -24,7 +24,6 @@ from crdask.readers.options import PATH_FIELDS, ReadOptions
 DATA_FIELDS = ("train", "validation", "test", "phi", *PATH_FIELDS)
 MAX_DRAWS = 10_000  # of the split, and of Φ
 MAX_FITS = 200_000  # over all settings, splits and Φ
-MAX_DIM = 50_000
 
 
 def _listed(value: Any) -> Any:
@@ -157,7 +156,7 @@ class Study(BaseModel):
     projection: Annotated[tuple[Annotated[str, _one_of("projection", PROJECTIONS)], ...], Many] = (
         Field((), description=f"One of {', '.join(PROJECTIONS)}; gaussian if there is a --dim.")
     )
-    dim: Annotated[tuple[Annotated[int, Field(gt=0, le=MAX_DIM)], ...], Many] = Field(
+    dim: Annotated[tuple[PositiveInt, ...], Many] = Field(
         (), description="The number of measurements."
     )
     realizations: PositiveInt = Field(10, le=MAX_DRAWS, description="Draws of a random Φ.")

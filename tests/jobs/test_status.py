@@ -25,6 +25,7 @@ def test_a_dry_run_writes_nothing_and_foretells_the_store(study, undisturbed, pr
     said = processes.job("sweep", *study.arguments(tmp_path / "run", dry_run=True)).ends()
     assert not (tmp_path / "run").exists()
     assert re.search(r"36 blocks to compute in \d+ tasks; 0 are done.\nMemory per worker", said)
+    assert re.search(r"Time: about \d+ s on \d+ thread", said)
     store = undisturbed / "residuals.zarr"
     size = sum((store / key).stat().st_size - 4 for key in block_keys(undisturbed))
     assert f"Store size: {in_bytes(size)} more of scores" in said

@@ -9,13 +9,23 @@ from crdask.errors import InputError
 from crdask.methods.base import Shape
 from crdask.methods.pool import BATCH_CELLS, footprint
 from crdask.methods.registry import Candidate
+from crdask.model.census import Role
 from crdask.model.projections import LEARNED
 from crdask.model.splits import max_evidence_rows
 from crdask.pipeline.survey import State, Survey
 from crdask.pipeline.sweep.graph import Share
 from crdask.store.plan import Cell
 
+MAX_DIM = 50_000
 WORKING_ARRAYS = 8
+PROCESS_BYTES = 550e6  # the libraries, the compiler and the report's figures
+ENCODER_BYTES = 1.5e9  # torch and a network of up to about 100 million weights
+BYTES_A_SAMPLE = 200  # its hash, label, unit and roles, and their sorting
+
+
+def in_time(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds < 120 else ("min", 60) if seconds < 7200 else ("h", 3600)
+    return f"{seconds / size:.0f} {unit}"
 
 
 def in_bytes(count: float) -> str:
@@ -24,12 +34,17 @@ def in_bytes(count: float) -> str:
 
 @dataclass(frozen=True)
 class Budget:
-    """Estimates. The samples are counted at their full size, though they are stored compressed."""
+    """Estimates. The samples are counted at their full size, though they are stored compressed.
 
+    task_memory, process_memory : what each thread holds, and what its process holds besides.
+    """
+
+    largest_dim: int
     tasks: int
     blocks_to_compute: int
     blocks_done: int
     task_memory: int
+    process_memory: int
     score_bytes: int
     sample_bytes: int
 
@@ -40,12 +55,24 @@ class Budget:
         planned: Iterable[Share],
         shapes: Sequence[Mapping[str, Shape]],
         candidates: Mapping[str, Candidate],
+        held: Iterable[Role],
     ) -> "Budget":
+        """`held` are the files that the driver reads whole, and holds twice while it does."""
         sources = survey.store.identity.sources
         sizes = {role: source.row_bytes for role, source in sources.items()}
         n_used = survey.plan.layout.n_used
         cells = zip(survey.plan.cells, shapes, strict=True)
+        views = [
+            view.identity["name"] for cell in survey.plan.cells for view in cell.views.values()
+        ]
         return cls(
+            process_memory=int(
+                PROCESS_BYTES
+                + ENCODER_BYTES * ("encoder" in views)
+                + BYTES_A_SAMPLE * survey.store.n_samples
+                + 2 * sum(sources[role].n_rows * sizes[role] for role in held)
+            ),
+            largest_dim=max(cell.setting.dim or 0 for cell in survey.plan.cells),
             tasks=sum(share.n_tasks() for share in planned),
             blocks_to_compute=survey.count(State.MISSING, State.DAMAGED, State.FAILED),
             blocks_done=survey.count(State.DONE),
@@ -62,7 +89,8 @@ class Budget:
         return (
             f"{self.blocks_to_compute:,} blocks to compute in {self.tasks:,} tasks; "
             f"{self.blocks_done:,} are done.\n"
-            f"Memory per worker: about {in_bytes(self.task_memory)} for each thread.\n"
+            f"Memory per worker: at most {in_bytes(self.process_memory + self.task_memory)} with one "
+            f"thread, and {in_bytes(self.task_memory)} more for each further one.\n"
             f"Store size: {in_bytes(self.score_bytes)} more of scores, and at most "
             f"{in_bytes(self.sample_bytes)} of samples."
         )
@@ -73,6 +101,8 @@ class Budget:
                 f"a task needs about {in_bytes(self.task_memory)} of memory but a worker's thread "
                 f"has {in_bytes(memory)}; use fewer workers or training samples, or a --dim"
             )
+        if self.largest_dim > MAX_DIM:
+            raise InputError(f"--dim {self.largest_dim} is over the limit of {MAX_DIM:,}")
         if disk is not None and self.score_bytes > disk:
             raise InputError(
                 f"the scores need {in_bytes(self.score_bytes)} but the disk has only "

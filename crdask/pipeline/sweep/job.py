@@ -19,12 +19,13 @@ from crdask.pipeline.reduce.finished import check_combiners
 from crdask.pipeline.reduce.job import Reducer
 from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.survey import State, Survey, read_history, take_survey
-from crdask.pipeline.sweep.budget import Budget
+from crdask.pipeline.sweep.budget import Budget, in_time
 from crdask.pipeline.sweep.graph import Share, plan_shares, waves_of
 from crdask.pipeline.sweep.intake import Intake
 from crdask.pipeline.sweep.planning import Planner
 from crdask.pipeline.sweep.stored_views import store_features
 from crdask.pipeline.sweep.tasks import Written
+from crdask.pipeline.sweep.trials import estimate_seconds
 from crdask.readers import read_dataset
 from crdask.readers.samples import Dataset, Samples
 from crdask.store.outputs import Run
@@ -95,12 +96,19 @@ class Sweep:
     def estimate(self) -> str:
         """What the sweep would take, and whether it would be refused."""
         with start_engine(self.job) as engine:
-            budget = self._budget(take_survey(self.store, self.plan, engine), engine)
+            survey = take_survey(self.store, self.plan, engine)
+            budget = self._budget(survey, engine)
             try:
                 self._make_room(budget, engine)
             except InputError as error:
                 raise InputError(f"{error}\n{budget}") from None
-        return f"{budget}\nNothing was written; the run would go to {self.folder}."
+            with stage("timing trials", self.job.quiet):
+                n_threads = engine.n_threads
+                seconds = self.timings["read"] + estimate_seconds(self.planner, survey, n_threads)
+        return (
+            f"{budget}\nTime: about {in_time(seconds)} on {n_threads} thread{'s' * (n_threads > 1)}.\n"
+            f"Nothing was written; the run would go to {self.folder}."
+        )
 
     def run(self, report: Callable[[Run], Sequence[str]]) -> Run:
         with start_engine(self.job) as engine:
@@ -128,11 +136,17 @@ class Sweep:
 
     def _budget(self, survey: Survey, engine: Engine) -> Budget:
         planned = self._shares(survey, engine)
-        return Budget.of(survey, planned, self.planner.shapes, self.planner.candidates)
+        held = [role for role, part in self.planner.intake.parts.items() if not part.streamed]
+        return Budget.of(survey, planned, self.planner.shapes, self.planner.candidates, held)
 
     def _make_room(self, budget: Budget, engine: Engine) -> None:
         if isinstance(engine, LocalEngine) and self.job.workers is None:
-            engine.workers = max(min(engine.workers, usable_memory() // budget.task_memory), 1)
+            engine.workers = max(
+                min(
+                    engine.workers, (usable_memory() - budget.process_memory) // budget.task_memory
+                ),
+                1,
+            )
         budget.check(engine.memory_per_thread(), self.folder.free_bytes())
 
     def lay_out(self) -> None:

@@ -37,7 +37,7 @@ def files_in(folder):
         ({"resamples": 10**5}, "less than or equal to 10000"),
         ({"resamples": 5000, "folds": 5}, "25,000 splits"),
         ({"resamples": 1000, "realizations": 1000, "dim": 3}, "1,000,000 fits"),
-        ({"dim": 10**9}, "less than or equal to 50000"),
+        ({"dim": 60_000}, "over the limit of 50,000"),
         ({"realizations": 0}, "greater than 0"),
         ({"projection": "gausian", "dim": 3}, "did you mean 'gaussian'"),
         ({"projection": "pca"}, "needs --dim"),
