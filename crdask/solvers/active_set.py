@@ -90,8 +90,8 @@ class Sketch(NamedTuple):
     """In single precision: ΨᵀΨ, the weights, Ψᵀz, and room for Ψᵀr and for the code.
 
     inverse is that of the support's part of this ΨᵀΨ. Unlike a factor it is applied and updated in
-    whole rows, which is several times as fast, but it is only good for proposals. Its last
-    row stays zero.
+    whole rows, which is several times as fast, but it is only good for proposals. All
+    outside that part is zero.
     """
 
     gram: Floats
@@ -248,8 +248,9 @@ def _first_zero(support: Support, step: float) -> tuple[float, int]:
 
 @inner
 def _move(support: Support, step: float) -> None:
-    for i in range(support.size[0]):
-        support.value[i] += step * support.direction[i]
+    value, direction = support.value, support.direction
+    for j in range(0, support.size[0], DOUBLES):
+        store(value, j, plus(load(value, j), times(step, load(direction, j))))
 
 
 @inner
@@ -419,18 +420,17 @@ def _descend(
 
 @inner
 def _apply_inverse(inverse: Floats, x: Floats, n: int, out: Floats) -> None:
-    """out = inverse·x, followed by zeros to the end of a run."""
-    for j in range(0, n, DOUBLES):
-        total = times(x[0], load(inverse[0], j))
-        for i in range(1, n - 3, 4):
+    """out = inverse·x, followed by at least one zero, up to the end of a run."""
+    for j in range(0, n + 1, DOUBLES):
+        total = load(inverse[-1], 0)
+        for i in range(0, n - 3, 4):
             part = times(x[i], load(inverse[i], j))
             for step in range(1, 4):
                 part = plus(part, times(x[i + step], load(inverse[i + step], j)))
             total = plus(total, part)
-        for i in range(n - (n - 1) % 4, n):
+        for i in range(n - n % 4, n):
             total = plus(total, times(x[i], load(inverse[i], j)))
         store(out, j, total)
-    store(out, n, load(inverse[-1], 0))
 
 
 @inner
@@ -457,13 +457,11 @@ def _extend(sketch: Sketch, support: Support, atom: int, sign: float, pivot: flo
 
     False if the sketch cannot tell the two apart.
     """
-    n, inverse, direction = support.size[0], sketch.inverse, support.direction
+    n, direction = support.size[0], support.direction
     if n == len(support.members) or not pivot > SINGLE * (1 + _dot(direction, direction, n)):
         return False
-    inverse[n, n] = scale = 1 / pivot
-    _add_square(inverse, scale, direction, n)
-    for i in range(n):
-        inverse[n, i] = inverse[i, n] = -scale * direction[i]
+    direction[n] = -1.0
+    _add_square(sketch.inverse, 1 / pivot, direction, n + 1)
     support.members[n], support.sign[n] = atom, sign
     support.size[0], support.in_use[atom] = n + 1, True
     return True
@@ -478,7 +476,6 @@ def _drop(sketch: Sketch, support: Support, place: int) -> float:
     n, inverse, row = support.size[0], sketch.inverse, support.column
     for j in range(0, n, DOUBLES):
         store(row, j, load(inverse[place], j))
-    store(row, n, load(inverse[-1], 0))
     direction, scale = support.direction, -1 / row[place]
     share, fall = scale * direction[place], -scale * direction[place] ** 2
     _add_square(inverse, scale, row, n)
@@ -487,8 +484,9 @@ def _drop(sketch: Sketch, support: Support, place: int) -> float:
     support.size[0] = last = n - 1
     for j in range(0, n, DOUBLES):
         store(inverse[place], j, load(inverse[last], j))
+        store(inverse[last], j, load(inverse[-1], 0))
     for i in range(last):
-        inverse[i, place] = inverse[i, last]
+        inverse[i, place], inverse[i, last] = inverse[i, last], 0.0
     support.in_use[support.members[place]] = False
     support.members[place], support.sign[place] = support.members[last], support.sign[last]
     support.value[place], direction[place] = support.value[last], direction[last]
@@ -514,8 +512,7 @@ def _enter_on_trust(
     n = support.size[0]
     if not _extend(sketch, support, atom, sign, pivot):
         return False
-    support.value[n] = sign * (value + step)
-    support.direction[n] = 0.0
+    support.value[n] = sign * value
     _move(support, -sign * step)
     return True
 
@@ -535,8 +532,15 @@ def _settle_on_trust(sketch: Sketch, support: Support) -> None:
 
 
 @inner
+def _wipe(inverse: Floats, n: int) -> None:
+    for i in range(n):
+        for j in range(0, n, DOUBLES):
+            store(inverse[i], j, load(inverse[-1], 0))
+
+
+@inner
 def _invert(sketch: Sketch, support: Support) -> None:
-    """Make the inverse afresh, leaving out atoms that the sketch cannot tell from the others."""
+    """Fill a wiped inverse, leaving out atoms that the sketch cannot tell from the others."""
     n = support.size[0]
     _clear(support)
     for i in range(n):
@@ -563,7 +567,7 @@ def _survey(sketch: Sketch, support: Support, ballot: Ballot, level: float) -> N
         for j in range(0, width, SINGLES):
             total = plus(plus(load(totals, j), times(p, load(a, j))), times(q, load(b, j)))
             store(totals, j, plus(plus(total, times(r, load(c, j))), times(s, load(d, j))))
-    for j in range(width):
+    for j in range(width + -width % SINGLES):
         ballot.violations[j] = abs(totals[j]) - np.float32(level) * sketch.weight[j]
     for i in range(n):
         ballot.violations[rows[i]] = 0.0
@@ -679,12 +683,12 @@ def _clear(support: Support) -> None:
 def _workspace(problem: Problem, n_pool: int) -> tuple[Support, Ballot]:
     (n, d), k = problem.atoms.shape, problem.capacity
     size, members, in_use = np.zeros(1, np.int64), np.empty(k, np.int64), np.zeros(n, np.bool_)
-    sign, value = np.empty(k), np.empty(k)
-    vectors = aligned_zeros(2, k + DOUBLES, np.float64)
-    column, direction = vectors[0], vectors[1]
+    vectors = aligned_zeros(4, k + DOUBLES, np.float64)
+    sign, value, column, direction = vectors[0], vectors[1], vectors[2], vectors[3]
     # An odd width keeps a column of the factor from crowding into one set of the cache.
     factor, pool = np.empty((k, k | 1)), np.empty(n_pool, np.int64)
-    violations, nominees = np.empty(n_pool + NOMINEES, np.float32), np.empty(NOMINEES, np.int32)
+    violations = aligned_zeros(1, n_pool + NOMINEES, np.float32)[0]
+    nominees = np.empty(NOMINEES, np.int32)
     return (
         Support(size, members, sign, value, factor, column, direction, np.empty(d), in_use),
         Ballot(pool, np.empty(n_pool), violations, nominees, np.empty(d)),
@@ -701,9 +705,10 @@ def follow_paths(
     `aligned_zeros`. Query i at level l is row l·q + i.
     """
     support, ballot = _workspace(problem, len(gram))
-    weight, code = problem.weight.astype(np.float32), np.empty(problem.capacity + 3, np.float32)
-    correlations = aligned_zeros(1, len(gram), np.float32)[0]
-    inverse = aligned_zeros(problem.capacity + 1, problem.capacity, np.float64)
+    vectors = aligned_zeros(3, len(gram) + 3, np.float32)
+    weight, correlations, code = vectors[0], vectors[1], vectors[2]
+    _copy(problem.weight, weight, len(gram))
+    inverse = aligned_zeros(problem.capacity + 1, problem.capacity + 1, np.float64)
     every_atom = np.arange(len(gram))
     for i in range(len(queries)):
         sketch = Sketch(gram, weight, starts[i], correlations, code, inverse)
@@ -713,6 +718,8 @@ def follow_paths(
             on_trust = _sprint(problem, sketch, support, ballot, level, target) and _certify(
                 problem, sketch, support, ballot, query, target
             )
+            if not on_trust:
+                _wipe(inverse, support.size[0])
             if on_trust or _search_exactly(problem, support, ballot, query, target, every_atom):
                 codes.size[row], level = support.size[0], target
                 _copy(support.members, codes.members[row], support.size[0])
@@ -722,6 +729,7 @@ def follow_paths(
                 _clear(support)
             if not on_trust:
                 _invert(sketch, support)
+        _wipe(inverse, support.size[0])
         _clear(support)
 
 

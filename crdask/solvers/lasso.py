@@ -95,12 +95,11 @@ class Lasso:
 class GramPaths:
     """The lasso on a dictionary whose Gram matrix fits in memory."""
 
-    batch_size = 512
-
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.atoms = problem.atoms.astype(np.float32)
         n = len(self.atoms)
+        self.batch_size = int(np.clip(2**20 // max(n, 1), 512, 2048))
         self.gram = aligned_zeros(n, n, np.float32)
         np.matmul(self.atoms, self.atoms.T, out=self.gram[:, :n])
 
