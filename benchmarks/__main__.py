@@ -2,7 +2,17 @@
 
 import click
 
-from benchmarks import defaults, growth, memory, reading, scheduling, solvers, sparse, sweeps
+from benchmarks import (
+    defaults,
+    estimates,
+    growth,
+    memory,
+    reading,
+    scheduling,
+    solvers,
+    sparse,
+    sweeps,
+)
 from benchmarks.measure import hardware, table
 
 PARTS = {
@@ -11,6 +21,7 @@ PARTS = {
     "sweeps": lambda: table(sweeps.run()),
     "reading": lambda: table(reading.run()),
     "growth": growth.report,
+    "estimates": estimates.report,
     "memory": memory.report,
     "sparse": sparse.report,
     "scheduling": scheduling.report,
