@@ -2,6 +2,7 @@
 
 Channel weights and a kernel's width are learned on the whole dictionary. A class with no atom among
 the neighbours has the score of an empty code or, under a subspace method, one just past the worst.
+It never wins.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from crdask.arrays import Floats, Ints, batches, shares
+from crdask.arrays import Bools, Floats, Ints, batches, shares
 from crdask.methods.base import Approach, Method, Representation, Scorer, Shape
 from crdask.methods.coding import Codes, apply_rule
 from crdask.methods.dictionary import Dictionary, Queries
@@ -24,7 +25,7 @@ from crdask.methods.subspace import NSC
 from crdask.methods.weights import Given
 
 CACHED_CELLS = 2**16  # kernel values are used while they are still in the processor's cache
-LEAST_GAP = 0.01  # of the query's energy; it counts where every neighbour is equal to the query
+LEAST_GAP = 0.01  # the share by which a class with no atom loses where it would otherwise tie
 LOG_FLOOR = 1e-6  # of the query's energy
 
 
@@ -61,6 +62,11 @@ class Neighbourhoods:
             return np.array([kernel(rows, rows) for rows in stacks])
         inner = np.ascontiguousarray(self.inner[part, first:, first:])
         return kernel.of(distances_within(inner) if kernel.radial else inner)
+
+    @cached_property
+    def present(self) -> Bools:
+        """(n_queries, n_classes), the classes that have an atom among the neighbours."""
+        return self.class_sums(np.ones(self.labels.shape)) > 0
 
     @cached_property
     def bounds(self) -> Ints:
@@ -113,7 +119,7 @@ class Neighbours:
 
         atoms, size = self.space.atoms, chosen.shape[1] + 1
         inner = np.empty((len(chosen), size, size))
-        inner_products(*map(np.ascontiguousarray, (atoms, chosen, features)), inner)
+        inner_products(atoms, chosen.copy(), features.copy(), inner)
         n_classes = len(self.space.bounds) - 1
         return Neighbourhoods(atoms, features, chosen, self.labels[chosen], n_classes, inner)
 
@@ -130,7 +136,11 @@ class LocalScorer:
     def __call__(self, queries: Queries) -> Floats:
         near = self.neighbours(queries, self.count)
         scores = self.scores(near)
-        return self._as_distances(scores, near) if self.method.approach == "subspace" else scores
+        if self.method.approach == "subspace":
+            return self._as_distances(scores, near)
+        # Codes that cancel each other can leave every class with a worse score than an empty code.
+        best = np.take_along_axis(scores, near.labels, axis=1).min(axis=1, keepdims=True)
+        return np.where(near.present | (scores > best), scores, (1 + LEAST_GAP) * best)
 
     def scores(self, near: Neighbourhoods) -> Floats:
         return np.vstack(
@@ -161,8 +171,7 @@ class LocalScorer:
         energy = last[:, 1, 1:]
         reach = np.maximum(energy + last[:, 0, :1] - 2 * last[:, 0, 1:], LEAST_GAP * energy)
         worst = np.take_along_axis(distances, near.labels, axis=1).max(axis=1, keepdims=True)
-        present = near.class_sums(np.ones(near.labels.shape)) > 0
-        found = np.where(present, distances, np.minimum(worst + reach, energy))
+        found = np.where(near.present, distances, np.minimum(worst + reach, energy))
         return np.log1p(shares(found, LOG_FLOOR * energy)) if self.method.log else found
 
 

@@ -58,7 +58,7 @@ class Components(View):
         rows = transform(Batch(training[random.permutation(len(training))[:SAMPLED_IMAGES]]))
         centre = shares(np.nansum(rows, axis=0, dtype=float), np.isfinite(rows).sum(axis=0))
         rows = np.nan_to_num(rows - centre, copy=False)
-        gains = np.ones(1)
+        gains: Floats = np.ones(1)
         if self.view.scale == "standard":
             spreads = rows.std(axis=0)
             gains = shares(1, spreads + FLOOR * spreads.mean())

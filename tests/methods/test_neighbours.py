@@ -95,6 +95,12 @@ def test_classes_with_no_atom_among_the_neighbours_share_one_finite_score(proble
     assert found[labels[0]] < others[0] == pytest.approx(others.max()) == others.min()
 
 
+def test_a_class_with_no_atom_loses_even_to_codes_that_cancel_each_other():
+    problem = np.array([[-9, -9], [1, 0.01], [1, -0.01]]), np.arange(3), np.array([[1, 0.2]])
+    (found,) = scores(problem, "ridge:eps=1e-8,neighbours=2")[0]
+    assert found[0] > found[1:].min() > 1.04
+
+
 def test_log_gives_the_logarithm_of_the_distance_over_a_millionth_of_the_energy(problem):
     distances, logs = scores(problem, "nsc:eps=0.1,neighbours=9,log=false,true")
     np.testing.assert_allclose(logs, np.log(1 + 1e6 * distances))
