@@ -21,8 +21,9 @@ from benchmarks.datasets import data_folder, first_per_class, mnist
 from benchmarks.measure import REPEATS, Row, alternate, table, timed
 
 RANKS, EPS, N_PHI, TERAFLOPS = (10, 20, 30, 40), (0.001, 0.03, 1), 100, 1.45
+MANY_PHI = f"--realizations={N_PHI}"
 LINEAR = [
-    *("--validation-per-class", "100", "--realizations", str(N_PHI), "--workers", "2"),
+    *("--validation-per-class", "100", "--workers", "2"),
     *("--candidate", f"nsc:rank={','.join(map(str, RANKS))}"),
     *("--candidate", f"ridge:eps={','.join(map(str, EPS))}"),
 ]
@@ -76,7 +77,7 @@ def write_dense_digits(folder: Path) -> None:
 def whole_command() -> Iterator[Row]:
     mnist()
     with threadpool_limits(2):
-        ours, plain = alternate(lambda: command(*LINEAR), plain_realization)
+        ours, plain = alternate(lambda: command(*LINEAR, MANY_PHI), plain_realization)
     work = f"The whole command: 59,000 atoms, {N_PHI} Φ, seven linear candidates"
     yield Row(work, "plain NumPy", 30, ours, N_PHI * plain, "the peer timed on one Φ, times 100")
 
@@ -88,8 +89,8 @@ def limit() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(2):
         write_dense_digits(Path(folder))
         *seconds, product = alternate(
-            lambda: sparse.append(command(*LINEAR)),
-            lambda: dense.append(command(*LINEAR, folder=Path(folder))),
+            lambda: sparse.append(command(*LINEAR, MANY_PHI)),
+            lambda: dense.append(command(*LINEAR, MANY_PHI, folder=Path(folder))),
             lambda: square @ square,
         )
     rate = 2 * 3000**3 / product
@@ -115,14 +116,13 @@ def estimator() -> Iterator[Row]:
 
 
 def workers() -> Iterator[Row]:
-    flags = ["--train-per-class", "100", "--validation-per-class", "100", "--realizations", "16"]
+    flags = ["--train-per-class", "100", "--validation-per-class", "100"]
     flags += ["--candidate", "lasso:eps=0.002,0.02"]
     command(*flags, "--realizations", "1", "--test-per-class", "10", "--no-report")
 
     def seconds(count: int, scheduler: str, out: str | None = None) -> float:
-        return timed(
-            lambda: command(*flags, f"--workers={count}", f"--scheduler={scheduler}", out=out)
-        )
+        running = ["--realizations=16", f"--workers={count}", f"--scheduler={scheduler}"]
+        return timed(lambda: command(*flags, *running, out=out))
 
     def one_round() -> list[float]:
         with tempfile.TemporaryDirectory() as out:
