@@ -86,10 +86,11 @@ class Budget:
         )
 
     def __str__(self) -> str:
+        most = self.process_memory + self.task_memory
         return (
             f"{self.blocks_to_compute:,} blocks to compute in {self.tasks:,} tasks; "
             f"{self.blocks_done:,} are done.\n"
-            f"Memory per worker: at most {in_bytes(self.process_memory + self.task_memory)} with one "
+            f"Memory per worker: at most {in_bytes(most)} with one "
             f"thread, and {in_bytes(self.task_memory)} more for each further one.\n"
             f"Store size: {in_bytes(self.score_bytes)} more of scores, and at most "
             f"{in_bytes(self.sample_bytes)} of samples."

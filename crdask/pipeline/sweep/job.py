@@ -105,8 +105,9 @@ class Sweep:
             with stage("timing trials", self.job.quiet):
                 n_threads = engine.n_threads
                 seconds = self.timings["read"] + estimate_seconds(self.planner, survey, n_threads)
+        threads = f"{n_threads} thread{'s' * (n_threads > 1)}"
         return (
-            f"{budget}\nTime: about {in_time(seconds)} on {n_threads} thread{'s' * (n_threads > 1)}.\n"
+            f"{budget}\nTime: about {in_time(seconds)} on {threads}.\n"
             f"Nothing was written; the run would go to {self.folder}."
         )
 
