@@ -14,8 +14,12 @@ WHOLE = ["ridge:rule=sum,eps=0.01"]
 WHITENED = ["nsc:omega=covariance,eps=0.1"]
 # The ridge passes through the labels, which suits classes that lie apart.
 LOCAL = ["ridge:kernel=rbf,rule=sum,eps=0.003", "nsc:kernel=rbf,eps=0.03,log=true"]
-# This one averages them, for classes that overlap. On ranks these two would add little.
-MORE_LOCAL = ["ridge:kernel=rbf,gamma=3,rule=sum,eps=1", "lasso:eps=0.05"]
+# These ridges smooth them more and more, for classes that overlap. On ranks they would add little.
+MORE_LOCAL = [
+    "ridge:kernel=rbf,rule=sum,eps=0.03",
+    "ridge:kernel=rbf,gamma=3,rule=sum,eps=1",
+    "lasso:eps=0.05",
+]
 
 
 def large_pool(shape: Shape, view: str) -> list[str]:
