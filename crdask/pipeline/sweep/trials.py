@@ -174,7 +174,7 @@ def _tasks(planner: Planner, survey: Survey) -> Iterator[tuple[float, int]]:
     """Each piece of work's processor seconds, and how many threads can share it."""
     for place, cell in enumerate(survey.plan.cells):
         rows = next(planner.splits(cell.split.recipe)).rows("train")
-        lacking = [survey.lacking(place, role).any(axis=2) for role in SCORED]
+        lacking = [np.asarray(survey.lacking(place, role).any(axis=2)) for role in SCORED]
         for name, own in cell.by_view().items():
             if share := float(np.mean([each[..., own].mean() for each in lacking])):
                 trial = ViewTrial(planner, cell, planner.views[name], rows)
