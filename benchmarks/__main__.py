@@ -6,6 +6,7 @@ from benchmarks import (
     defaults,
     estimates,
     growth,
+    large,
     memory,
     reading,
     scheduling,
@@ -17,6 +18,7 @@ from benchmarks.measure import hardware, table
 
 PARTS = {
     "defaults": lambda: table(defaults.run()),
+    "large": lambda: table(large.run()),
     "solvers": lambda: table(solvers.run()),
     "sweeps": lambda: table(sweeps.run()),
     "reading": lambda: table(reading.run()),

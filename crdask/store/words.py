@@ -34,7 +34,7 @@ def reason_in_words(headline: dict[str, Any]) -> str:
     if headline["reason"] == "rule":
         return f"Nothing could be validated, so a fixed rule takes {method}, with equal weights."
     if headline["reason"] == "default":
-        return f"The model is {method}, the default: no method beat it on validation beyond noise."
+        return f"Validation chose {method}, the default: no method beat it beyond noise."
     return f"Validation chose {method}{f', clearly ahead of {default}' * (method != default)}."
 
 

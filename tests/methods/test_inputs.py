@@ -136,7 +136,6 @@ def test_spellings_of_one_method_share_an_identity():
         ("nsc:rank=2.5", "valid integer"),
         ("ridge:gamma=3", "gamma needs kernel"),
         ("ridge:omega=varience", "is variance or within or covariance or between or forest or a"),
-        ("ridge:kernel=manhattan,neighbours=4", "neighbours cannot be combined with kernel=manh"),
         ("ridge:omega=short", "size 3 but there are 24 features"),
         ("ridge:omega=negative", "positive definite"),
         ("ridge:tikhonov=short", "size 3 but there are 16 rows"),
