@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
@@ -17,7 +18,7 @@ from crdask.methods.base import Method, Scorer
 from crdask.methods.baselines import ClassifierScorer
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.shipping import by_value
-from crdask.methods.sources import source_digest
+from crdask.methods.sources import Code, edited_since_start, source_digest
 
 
 class UserCandidate(Protocol):
@@ -66,6 +67,7 @@ class External(Method):
     options: tuple[tuple[str, str], ...]
     source: str
     code: bytes | None = Field(repr=False)
+    driver: int = Field(default_factory=os.getpid, repr=False)
 
     @classmethod
     def imported(cls, target: str, options: dict[str, str]) -> Self:
@@ -102,9 +104,17 @@ class External(Method):
     def instance(self) -> Any:
         return self._class()(**{key: literal(value) for key, value in self.options})
 
+    def _in_doubt(self, found: type) -> bool:
+        """A worker that outlives an edit cannot tell which state of the file it has loaded."""
+        if self.code is None or self.driver == os.getpid():
+            return False
+        own = Code.of(found.__module__).own.values()
+        return any(edited_since_start(source) for source in own if source.file)
+
     def _class(self) -> Any:
         with suppress(Exception):  # a worker's own copy may be in any state
-            if source_digest(found := import_class(self.target)) == self.source:
+            found = import_class(self.target)
+            if source_digest(found) == self.source and not self._in_doubt(found):
                 return found
         if self.code is None:
             raise ImportError(f"this worker lacks {self.target} or has another version of it")

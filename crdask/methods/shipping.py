@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from crdask.methods.sources import Code, Source, find
+from crdask.methods.sources import Code, Source, edited_since_start, find
 
 _DEFERRED = "_deferred_modules"
 _OF_THE_IMPORT = ("__builtins__", "__cached__", "__loader__", "__spec__")
@@ -90,8 +90,10 @@ class _Importer:
         exec(compile(source.content, source.file or source.name, "exec"), vars(module))
 
     def lacks(self, source: Source) -> bool:
-        here = self.sources.get(source.name) or find(source.name)
-        return here is None or here.content != source.content
+        if sent := self.sources.get(source.name):
+            return sent.content != source.content
+        here = find(source.name)
+        return here is None or here.content != source.content or edited_since_start(here)
 
 
 _importer, _receiving = _Importer(), threading.Lock()

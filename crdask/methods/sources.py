@@ -96,6 +96,15 @@ def source_digest(found: type) -> str:
     return hashlib.sha256("\n".join([package_digest(found), *parts]).encode()).hexdigest()
 
 
+def edited_since_start(source: Source) -> bool:
+    """Whether this process may have imported an earlier state of the module's file."""
+    import psutil
+
+    with suppress(OSError):
+        return Path(source.file or "").stat().st_mtime > psutil.Process().create_time() - 1
+    return False
+
+
 def package_digest(found: type) -> str:
     """A hash of the class's top-level package alone. Models of format 1 hold this."""
     if (top := found.__module__.partition(".")[0]) == "sklearn":
