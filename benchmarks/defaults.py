@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.datasets import data_folder, mnist
-from benchmarks.measure import RELEASED, REPEATS, Row, released
+from benchmarks.measure import RELEASED, REPEATS, Row, released, table
 
 Environment = dict[str, str]
 Trial = Callable[[Environment], tuple[float, float]]  # seconds, and test accuracy
@@ -76,3 +76,7 @@ def run(repeats: int = REPEATS) -> Iterator[Row]:
             yield compared(work, 4, partial(fit, Path(name)), old, repeats)
         pendigits = partial(job, data_folder() / "libsvm/pendigits.scale")
         yield compared("The default job on pendigits", 5, pendigits, old, repeats)
+
+
+if __name__ == "__main__":
+    print(table(run(*map(int, sys.argv[1:]))))

@@ -37,7 +37,7 @@ TASKS = {
 RELEASED_FLAGS = {"flowers": " --resize 64x64"}  # it refused photographs of mixed sizes
 PINES = (
     "--train pines/Indian_pines_corrected.npy --label-file pines/Indian_pines_gt.npy "
-    "--train-per-class 0.1 --resamples 5 --no-report"
+    "--train-per-class 0.1 --resamples 3 --no-report"
 )
 
 

@@ -88,11 +88,13 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         training = Training(samples, labels, np.arange(len(labels)), len(self.classes_))
         names = None if groups is None else np.asarray(groups).astype(str)
         known = TrainingSet(training, layout, units_of(row_hashes(samples), names), groups=names)
-        model, evidence = learn_model(
-            replace(resolved, default_pool=self._default_pool), known, self._map
-        )
-        self.validation_accuracy_ = ~evidence.mistakes() @ evidence.weights
-        return self._adopt(model)
+        # NumPy and SciPy each have their own BLAS threads, which hinder each other on small work.
+        with threadpool_limits(1):
+            model, evidence = learn_model(
+                replace(resolved, default_pool=self._default_pool), known, self._map
+            )
+            self.validation_accuracy_ = ~evidence.mistakes() @ evidence.weights
+            return self._adopt(model)
 
     def residuals(self, X: Any) -> Floats:
         """Every candidate's scores, as (sample, candidate, class)."""

@@ -1,5 +1,6 @@
 """Flags made from a job's fields, and one way of ending: with a message, never a traceback."""
 
+import gc
 import logging
 import os
 import shlex
@@ -18,6 +19,7 @@ from pydantic.fields import FieldInfo
 from crdask.errors import InputError, RunError
 
 STOP_SECONDS = 3
+COLLECTED_AFTER = 20_000  # new objects
 _METAVARS = {"candidate": "SPEC", "baseline": "SPEC", "combiner": "SPEC", "compare": "A B"}
 _PATHS = ("train", "validation", "test", "out", "phi", "data_dir")
 
@@ -149,8 +151,12 @@ def launch(command: click.Command) -> None:
     logger.setLevel(logging.INFO)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
+    # The libraries' million objects live until the end, and searching them for cycles, as they
+    # load and again on leaving, would take a fifth of a short job.
+    gc.set_threshold(COLLECTED_AFTER)
     try:
         command.main(standalone_mode=False)
+        gc.freeze()
     except click.exceptions.NoArgsIsHelpError as error:
         _leave(error.format_message(), 2)
     except click.ClickException as error:
