@@ -7,7 +7,9 @@ import json
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import click
@@ -97,8 +99,7 @@ def image_figures(out: Path, encoder: Path | None) -> Iterator[tuple[str, float]
         yield "The encoder with logistic regression", logistic.fit(train, labels).score(test, truth)
 
 
-def images(folder: Path, encoder: Path | None) -> Iterator[str]:
-    figures: dict[str, list[float]] = {"Release 0.1.0": []}
+def speed(folder: Path) -> Iterator[str]:
     ours = theirs = 0.0
     with released() as old:
         for environment in (None, old):  # compiles each side's kernels
@@ -106,8 +107,12 @@ def images(folder: Path, encoder: Path | None) -> Iterator[str]:
         for name, flags in TASKS.items():
             ours += sweep(flags, folder / name)
             theirs += sweep(flags + RELEASED_FLAGS.get(name, ""), folder / f"old-{name}", old)
-            figures["Release 0.1.0"].append(accuracy(folder / f"old-{name}"))
     yield table([Row("The five image tasks", "release 0.1.0", 1 / 7, ours, theirs)]) + "\n"
+
+
+def images(folder: Path, encoder: Path | None) -> Iterator[str]:
+    yield from speed(folder)
+    figures = {"Release 0.1.0": [accuracy(folder / f"old-{name}") for name in TASKS]}
     for name in TASKS:
         for row, figure in image_figures(folder / name, encoder):
             figures.setdefault(row, []).append(figure)
@@ -128,12 +133,14 @@ def scene(folder: Path) -> Iterator[str]:
 
 
 @click.command(help=__doc__)
-@click.argument("parts", nargs=-1, type=click.Choice(["images", "scene"]))
+@click.argument("parts", nargs=-1, type=click.Choice(["images", "speed", "scene"]))
 @click.option("--encoder", type=Path, help="Add the encoder's rows, and keep its runs here.")
 def main(parts: tuple[str, ...], encoder: Path | None) -> None:
+    reports = {"images": partial(images, encoder=encoder), "speed": speed, "scene": scene}
+    warnings.simplefilter("ignore")  # the peers' searches complain of small classes
     with tempfile.TemporaryDirectory() as name:
         for part in parts or ("images", "scene"):
-            for line in images(Path(name), encoder) if part == "images" else scene(Path(name)):
+            for line in reports[part](Path(name)):
                 click.echo(line)
             click.echo()
 

@@ -32,6 +32,7 @@ from crdask.pipeline.options import Choosing, Job
 from crdask.pipeline.resolved import Resolved
 from crdask.readers import read_frame, read_images
 from crdask.readers.memory import needs_preparing
+from crdask.readers.options import ReadOptions
 from crdask.sparse_samples import as_sparse, held, is_sparse, n_used_if_sparse
 from crdask.views.base import Batch
 
@@ -137,7 +138,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         checks = {"dtype": "numeric", "ensure_all_finite": "allow-nan" if self.impute else True}
         fitting = layout is None
         if _are_images(X):
-            samples, layout = read_images(X, layout)
+            samples, layout = read_images(X, layout, getattr(self, "_reading", None))
             self.n_features_in_ = layout.n_features
         elif _has_text(X, layout):
             validate_data(self, X, reset=fitting, skip_check_array=True)
@@ -300,6 +301,7 @@ def load_model(path: str | os.PathLike[str], trust: Specs = ()) -> CRBoostClassi
         metric=card.metric,
         random_state=card.seed,
     )
+    estimator._reading = ReadOptions(**card.reading)
     estimator.classes_ = typed_classes(card.classes)
     estimator.n_features_in_ = (
         len(card.layout.inputs) if card.layout.columns else card.layout.n_features

@@ -130,7 +130,8 @@ def _task_memory(
         numbers = setting.sparse_footprint(shape, n_used) + n_atoms * row_bytes
         shape = replace(shape, n_features=setting.dim or min(n_atoms, n_used))
     numbers += 3 * n_atoms * shape.n_features + WORKING_ARRAYS * BATCH_CELLS
-    numbers += footprint(
+    # A finished fit may wait for its blocks while its thread makes the next.
+    numbers += 2 * footprint(
         (candidates[entry.spelling] for entry in cell.entries if entry.view == view), shape
     )
     evidence = min(cell.split.counts["validation"][0], max_evidence_rows(n_classes))

@@ -33,8 +33,8 @@ TRIAL_SECONDS = (0.3, 8)  # a trial grows until it takes a 20th of the estimate,
 ENCODED_ROWS = 16
 EVIDENCE_CELLS = 2**21
 # What no trial runs.
-START_SECONDS = 3
-REPORT_SECONDS = 3
+START_SECONDS = 1.5
+REPORT_SECONDS = 1.5
 BLOCK_SECONDS = 1.5e-3
 STORED_BYTES_A_SECOND = 2e8
 

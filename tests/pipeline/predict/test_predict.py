@@ -135,6 +135,8 @@ def test_images_are_read_as_in_training_and_named_by_file(tmp_path):
     crdask.predict(tmp_path / "run", tmp_path / "new", out=tmp_path / "labels.csv")
     found = pd.read_csv(tmp_path / "labels.csv")
     assert found[["id", "label"]].to_numpy().tolist() == [["ann.png", "ann"], ["bo.png", "bo"]]
+    chances = crdask.load_model(tmp_path / "run").predict_proba(sorted(tmp_path.glob("new/*")))
+    np.testing.assert_allclose(chances.max(axis=1), found["confidence"], rtol=1e-6)
 
 
 @pytest.mark.parametrize("flags", [{}, {"method": "stack", "fuse": 2}])
