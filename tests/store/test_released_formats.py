@@ -112,7 +112,6 @@ def test_format_2_is_whole_reduces_is_reused_and_gives_its_stored_labels(tmp_pat
     again, fresh = (
         crdask.sweep(**files, **SCENE_FLAGS, out=out) for out in (stored / "run", tmp_path / "run")
     )
-    # Its folds were each scaled apart, so only its test scores are those of today's scheme.
-    assert again.summary["blocks"] == {"computed": 6, "reused": 6, "failed": 0}
+    assert again.summary["blocks"] == {"computed": 0, "reused": 12, "failed": 0}
     for split in ("validation", "test"):
         xarray.testing.assert_allclose(again.residuals(split), fresh.residuals(split), atol=1e-6)
