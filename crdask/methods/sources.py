@@ -101,7 +101,8 @@ def edited_since_start(source: Source) -> bool:
     import psutil
 
     with suppress(OSError):
-        return Path(source.file or "").stat().st_mtime > psutil.Process().create_time() - 1
+        started: float = psutil.Process().create_time()
+        return Path(source.file or "").stat().st_mtime > started - 1  # clocks tick coarsely
     return False
 
 

@@ -1,6 +1,6 @@
 """The pool of candidates used when none is named.
 
-It holds unlike views of the data, each at a spread of scales, and leaves the tuning to the stack.
+It holds unlike methods, each at a spread of scales, and leaves the tuning to the stack.
 """
 
 import numpy as np
