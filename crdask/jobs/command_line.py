@@ -20,8 +20,15 @@ from crdask.errors import InputError, RunError
 
 STOP_SECONDS = 3
 COLLECTED_AFTER = 20_000  # new objects
-_METAVARS = {"candidate": "SPEC", "baseline": "SPEC", "combiner": "SPEC", "compare": "A B"}
-_PATHS = ("train", "validation", "test", "out", "phi", "data_dir")
+_METAVARS = {
+    "candidate": "SPEC",
+    "baseline": "SPEC",
+    "combiner": "SPEC",
+    "remove": "CLASS",
+    "positive": "CLASS",
+}
+_PAIRS = {"compare": "A B", "name": "SPEC TEXT"}
+_PATHS = ("train", "validation", "test", "out", "phi", "data_dir", "add")
 
 
 def only_value(ctx: click.Context, option: click.Parameter, values: Sequence[Any]) -> Any:
@@ -38,7 +45,9 @@ def _option(name: str, field: FieldInfo) -> click.Option:
     text = field.description or ""
     if kind is bool:
         return click.Option([f"{flag}/--no-{flag[2:]}", name], help=text, default=None)
-    metavar = _METAVARS.get(name, "PATH" if name in _PATHS or name.endswith("_file") else "VALUE")
+    metavar = (_METAVARS | _PAIRS).get(
+        name, "PATH" if name in _PATHS or name.endswith("_file") else "VALUE"
+    )
     if get_origin(kind) is Literal:
         metavar = "|".join(get_args(kind))
     repeats = get_origin(kind) is tuple
@@ -50,7 +59,7 @@ def _option(name: str, field: FieldInfo) -> click.Option:
         help=text,
         multiple=True,
         callback=None if repeats else only_value,
-        nargs=1 + (name == "compare"),
+        nargs=1 + (name in _PAIRS),
     )
 
 

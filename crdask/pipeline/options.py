@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -29,6 +29,10 @@ MAX_FITS = 200_000  # over all settings, splits and Φ
 def _listed(value: Any) -> Any:
     many = isinstance(value, Iterable) and not isinstance(value, str)
     return tuple(value) if many else () if value is None else (value,)
+
+
+def _pairs(value: Any) -> Any:
+    return tuple(value.items()) if isinstance(value, Mapping) else value
 
 
 def _pathlike(value: Any) -> Any:
@@ -79,7 +83,9 @@ class Placement(BaseModel):
 class Reducing(BaseModel):
     """What is learned from stored scores."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True
+    )
 
     combiner: Annotated[tuple[str, ...], Many] = Field(
         (),
@@ -91,6 +97,12 @@ class Reducing(BaseModel):
     )
     target_accuracy: float | None = Field(
         None, gt=0, le=1, description="Name the fewest measurements that reach this, as in 0.9."
+    )
+    positive: str | None = Field(
+        None, description="The class that sensitivity is about; the rarer of two by default."
+    )
+    name: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_pairs)] = Field(
+        (), description="A method's spelling, and its name in figures and LaTeX."
     )
     report: bool = Field(True, description="Write report.html and its figures.")
 
@@ -257,6 +269,9 @@ class Rereducing(BaseModel):
         (), description="A stored candidate to show but keep out of the blend."
     )
     compare: tuple[str, str] | tuple[()] = Field((), description="Two methods for a paired test.")
+    importance: bool = Field(
+        False, description="Measure which columns, bands or regions the chosen model relies on."
+    )
     out: Location = Field(None, description="Where the outputs go; the run's folder by default.")
 
 
@@ -311,6 +326,16 @@ class Labelling(BaseModel):
         le=1,
         description="Mark as rejected the samples with less sparsity concentration than this.",
     )
+    false_accept: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="Mark strangers as rejected, so that about this share of samples of no known "
+        "class is accepted.",
+    )
+    explain: bool = Field(
+        False, description="Name the training samples behind each label, and show them on a page."
+    )
     measured: bool = Field(False, description="The data holds measurements Φy under the model's Φ.")
     overwrite: bool = Field(False, description="Replace a file that crdask cannot prove it wrote.")
     extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
@@ -318,3 +343,31 @@ class Labelling(BaseModel):
 
 class PredictJob(ReadOptions, Placement, Choosing, Labelling):
     pass
+
+
+class Updating(BaseModel):
+    """What changes."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+    add: Location = Field(None, description="Labelled samples to add, of known or new classes.")
+    remove: Annotated[tuple[str, ...], Many] = Field((), description="A class to remove.")
+    out: Location = Field(None, description="The new model's folder.")
+
+
+class UpdateJob(ReadOptions, Choosing, Updating):
+    pass
+
+
+class Comparing(BaseModel):
+    """What is compared."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    method: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A method to rank, as results.csv spells it."
+    )
+    name: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_pairs)] = Field(
+        (), description="A method's spelling, and its name in figures and LaTeX."
+    )
+    out: Location = Field("comparison", description="The folder to write.")
