@@ -16,7 +16,8 @@ from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin
 from distributed.comm.core import CommClosedError
 
 from crdask.errors import InputError, RunError, unknown
-from crdask.pipeline.execution.engine import Engine, Wave, one_blas_thread
+from crdask.pipeline.execution.blas import one_blas_thread
+from crdask.pipeline.execution.engine import Engine, Wave
 from crdask.pipeline.execution.workers import Handle, Shared, other_version
 from crdask.version import __version__
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from dask.task_spec import Task
 from dask.typing import Key
-from threadpoolctl import threadpool_limits
 
+from crdask.pipeline.execution.blas import one_blas_thread as one_blas_thread
 from crdask.pipeline.execution.workers import Shared
 
 T = TypeVar("T")
@@ -27,13 +27,6 @@ class Wave:
     graph: Mapping[Key, Any]
     keys: Sequence[Key]
     heavy: bool = False
-
-
-def one_blas_thread() -> Any:
-    """Dask supplies the parallelism, and results must not depend on the number of threads."""
-    import scipy.linalg  # noqa: F401  (SciPy's own BLAS can be limited only once it is loaded)
-
-    return threadpool_limits(1)
 
 
 class Engine(ABC):

@@ -10,7 +10,8 @@ from dask.local import get_sync
 from dask.threaded import get as get_threaded
 from dask.typing import Key
 
-from crdask.pipeline.execution.engine import Engine, Wave, one_blas_thread
+from crdask.pipeline.execution.blas import one_blas_thread
+from crdask.pipeline.execution.engine import Engine, Wave
 from crdask.pipeline.execution.memory import usable_memory
 
 
