@@ -1,6 +1,6 @@
 """A run's store: whose it is, which format it has, and the copy of the data that it holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ from crdask.store.chunks import (
 )
 from crdask.store.records import digest, read_record, sealed, write_record
 from crdask.store.sparse import StoredRows
+from crdask.store.texts import StoredTexts
 
 FORMAT = 2
 STORE = "residuals.zarr"
@@ -243,19 +244,49 @@ class RunStore:
     def units(self) -> Ints:
         return self._column("units").read((0,))
 
-    def save_names(self, ids: Texts | None, groups: Texts | None) -> None:
-        """The training file's IDs and groups, which are no part of the run's identity."""
-        texts = {"ids": ids, "groups": groups}
-        self.write(NAMES, {key: each.tolist() for key, each in texts.items() if each is not None})
+    def save_names(self, ids: Mapping[Role, Texts | None], groups: Texts | None) -> None:
+        """Each file's IDs and the training file's groups, which are no part of the identity."""
+        given: dict[tuple[str, Role], Texts | None] = {("groups", "train"): groups}
+        given |= {("ids", role): texts for role, texts in ids.items()}
+        found = {key: texts for key, texts in given.items() if texts is not None}
+        for (kind, role), texts in found.items():
+            self._texts(kind, role).save(texts, f"{role}_row")
+        self.write(NAMES, {"arrays": [list(key) for key in found]} if found else {})
+
+    def _texts(self, kind: str, role: Role) -> StoredTexts:
+        return StoredTexts(self.folder, f"data/{role}_{kind}", self.identity.sources[role].n_rows)
+
+    def _stored_texts(self) -> dict[tuple[str, Role], StoredTexts]:
+        listed = (self.read(NAMES) or {}).get("arrays", ())
+        return {(kind, role): self._texts(kind, role) for kind, role in listed}
+
+    def ids(self, rows: Ints) -> Texts | None:
+        """The IDs of these ascending samples: "" in a file without any, and None if none has."""
+        stored = {
+            role: each for (kind, role), each in self._stored_texts().items() if kind == "ids"
+        }
+        if not stored:
+            return None
+        found = [
+            stored[role].take(own) if role in stored else np.full(len(own), "")
+            for role, own in self.by_file(rows)
+        ]
+        return np.concatenate([np.array([], str), *found])
 
     def names(self) -> dict[str, Texts]:
         """The `ids` and the `groups` of the training file's samples, if it had them."""
-        return {key: np.array(texts) for key, texts in (self.read(NAMES) or {}).items()}
+        record = self.read(NAMES) or {}
+        inline = {kind: np.array(record[kind]) for kind in ("ids", "groups") if kind in record}
+        stored = self._stored_texts().items()
+        return inline | {
+            k: s.take(np.arange(s.n_rows)) for (k, role), s in stored if role == "train"
+        }
 
     def data_keys(self) -> list[str]:
         pages = [key for role in self.identity.sources for key in self._page_keys(role)]
         columns = [self._column(name).key((0,)) for name in ("labels", "units")]
-        return [*pages, *columns, *self._matrix_keys()]
+        texts = [key for each in self._stored_texts().values() for key in each.chunk_keys()]
+        return [*pages, *columns, *texts, *self._matrix_keys()]
 
     def _page_keys(self, role: Role) -> Iterator[str]:
         if sparse := self.sparse_samples(role):

@@ -132,7 +132,9 @@ class Intake:
     def copy_into(self, store: RunStore, with_cubes: bool) -> None:
         """Store the pages that are missing or damaged, so that workers need only the run."""
         store.save_census(self.census)
-        store.save_names(self.parts["train"].ids, self.parts["train"].groups)
+        store.save_names(
+            {role: part.ids for role, part in self.parts.items()}, self.parts["train"].groups
+        )
         for role, part in self.parts.items():
             if part.places is not None:
                 self.places[role].save(store, part.places)
