@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import xarray
 
 SUMMARY = "summary.json"
-_TEXT_COLUMNS = ("noise", "true", "predicted", "view")
+_TEXT_COLUMNS = ("noise", "true", "predicted", "view", "class", "id", "label")
 
 
 def read_summary(folder: Folder) -> dict[str, Any] | None:
@@ -73,6 +73,10 @@ class Run:
         """The validation and test columns of the metric that the run aimed at."""
         name = "balanced_accuracy" if self.summary["metric"] == "balanced" else "accuracy"
         return f"validation_{name}", f"test_{name}"
+
+    def has(self, name: str) -> bool:
+        """Whether there is a table of this name."""
+        return f"{name}.csv" in (*self.written, *self.summary.get("files", ()))
 
     def table(self, name: str) -> pd.DataFrame:
         """The table in `<name>.csv`."""

@@ -1,7 +1,7 @@
 """Reading the stored scores of one setting on one split."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,19 @@ from crdask.store.chunks import ChunkedArray
 from crdask.store.plan import SCORED, Cell, Scored
 from crdask.store.run import RunStore
 from crdask.store.scenes import StoredLines
+
+
+@dataclass(frozen=True, eq=False)
+class EvidenceSamples:
+    """The validation samples that combiners learn from, by their `numbers` among all of those."""
+
+    numbers: Ints
+    labels: Ints
+    folds: Ints
+    by_region: bool
+
+    def scored(self, scores: Floats, metric: Metric) -> Evidence:
+        return Evidence(scores, self.labels, self.folds, metric, self.by_region)
 
 
 @dataclass(frozen=True)
@@ -57,13 +70,18 @@ class SplitScores:
             return np.sort(stream(0, "evidence").permutation(count)[:most])
         return np.arange(count)
 
-    def evidence_rows(self) -> Ints:
-        """The bounded set of validation samples that combiners learn from."""
+    def _evidence_rows(self) -> Ints:
         return self.split.rows("validation")[self._evidence_numbers]
+
+    @cached_property
+    def evidence_samples(self) -> EvidenceSamples:
+        rows, by_region = self._evidence_rows(), bool(self.cell.split.recipe.gap)
+        labels, folds = self.store.labels()[rows], self.split.folds[rows]
+        return EvidenceSamples(self._evidence_numbers, labels, folds, by_region)
 
     def validation_units(self) -> Ints:
         """For each of those, a number shared by the samples that are not independent of it."""
-        rows = self.evidence_rows()
+        rows = self._evidence_rows()
         if self.cell.split.recipe.gap:
             return regions_of(self.split.folds[rows], self.store.labels()[rows])
         return self.store.units()[rows]
@@ -84,11 +102,9 @@ class SplitScores:
 
     def evidence(self, realizations: Iterable[int], metric: Metric) -> Iterator[Evidence]:
         """Each realization's validation scores."""
-        rows = self.evidence_rows()
-        labels, folds = self.store.labels()[rows], self.split.folds[rows]
         for realization in realizations:
             scores = self.read_rows("validation", realization, self._evidence_numbers)
-            yield Evidence(scores, labels, folds, metric, bool(self.cell.split.recipe.gap))
+            yield self.evidence_samples.scored(scores, metric)
 
     def fused_evidence(
         self, realizations: Sequence[int], metric: Metric, counts: Sequence[int]
@@ -98,4 +114,4 @@ class SplitScores:
         for count, evidence in enumerate(self.evidence(realizations, metric), 1):
             total = total + evidence.scores
             if count in counts:
-                yield replace(evidence, scores=total / count)
+                yield self.evidence_samples.scored(total / count, metric)

@@ -1,16 +1,14 @@
 """What every way of running task graphs provides."""
 
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, TypeVar
 
-from dask.task_spec import Task
 from dask.typing import Key
 
 from crdask.pipeline.execution.blas import one_blas_thread as one_blas_thread
+from crdask.pipeline.execution.calls import Call, Graph
 from crdask.pipeline.execution.workers import Shared
 
 T = TypeVar("T")
@@ -64,16 +62,27 @@ class Engine(ABC):
 
         `at_once` is a smaller wave, for items that carry much data.
         """
+        self.each_call(((item, Call(function, item)) for item in items), take, at_once)
+
+    def each_call(
+        self,
+        calls: Iterable[tuple[T, Call]],
+        take: Callable[[T, Any], None],
+        at_once: int | None = None,
+    ) -> None:
+        """The same for items that each come with a call of their own, which may be many tasks."""
         pending: dict[int, T] = {}
-        name = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid.uuid4().hex}"
 
         def waves() -> Iterator[Wave]:
-            numbered = enumerate(items)
-            while some := dict(islice(numbered, at_once or self.wave_size)):
-                pending.update(some)
-                tasks = [Task((name, n), _Call(function, n, item)) for n, item in some.items()]
-                graph = {task.key: task for task in tasks}
-                yield Wave(graph, list(graph), heavy=at_once is not None)
+            graph, keys = Graph(), []
+            for number, (item, call) in enumerate(calls):
+                pending[number] = item
+                keys.append(graph.add(Call(_Result, number, call)).key)
+                if len(graph.tasks) >= (at_once or self.wave_size):
+                    yield Wave(graph.tasks, keys, heavy=at_once is not None)
+                    graph, keys = Graph(), []
+            if keys:
+                yield Wave(graph.tasks, keys, heavy=at_once is not None)
 
         self.run(waves(), lambda result: take(pending.pop(result.number), result.release()))
 
@@ -92,13 +101,3 @@ class _Result:
         """The value, let go of, since a local scheduler keeps results until its wave ends."""
         value, self.value = self.value, None
         return value
-
-
-@dataclass(frozen=True)
-class _Call:
-    function: Callable[[Any], Any]
-    number: int
-    item: Any
-
-    def __call__(self) -> _Result:
-        return _Result(self.number, self.function(self.item))

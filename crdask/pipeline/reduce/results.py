@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints
+from crdask.arrays import Floats, Ints, shares
 from crdask.combine.blend import Metric
 from crdask.combine.choosing import best_of, default_unless_beaten
 from crdask.combine.registry import default_combiner
@@ -60,7 +60,7 @@ class SplitResult:
         """Of one test unit's outcome under each method."""
         units, means = self.tally.units, self.test[..., self.aim].mean(axis=0)
         if self.stored.test_units() is not None:
-            return unit_covariance(units.T @ units, means, len(units))
+            return unit_covariance((units @ units.T).toarray(), means, units.shape[1])
         count = self.finished.cell.split.counts["test"][self.finished.resample]
         return unit_covariance(units, means, count)
 
@@ -133,6 +133,13 @@ class SettingResult:
         ]
         return self.candidates + own
 
+    @property
+    def kinds(self) -> list[str]:
+        """Whether each method is a candidate, a combiner or a baseline."""
+        places, n_entries = range(len(self.methods)), len(self.cell.entries)
+        kinds = ["candidate" if place < n_entries else "combiner" for place in places]
+        return [kinds[place] if place in self.eligible else "baseline" for place in places]
+
     @cached_property
     def default(self) -> int:
         """The default combiner or, if none can weigh these candidates, the best of them."""
@@ -183,6 +190,20 @@ class SettingResult:
             for split in self.splits
         ]
         return np.asarray(np.sum(sizes, axis=0))
+
+    @cached_property
+    def class_hits(self) -> Floats:
+        """(n_methods, n_labels): how many of those predictions were right."""
+        return np.asarray(np.sum([split.tally.class_hits for split in self.splits], axis=0))
+
+    @cached_property
+    def kappas(self) -> Floats:
+        """Each method's Cohen's kappa over those predictions; NaN if chance is always right."""
+        total = self.class_sizes.sum()
+        called = np.sum([split.tally.called for split in self.splits], axis=0)
+        chance = called / total @ (self.class_sizes / total)
+        kappas = shares(self.class_hits.sum(axis=1) / total - chance, 1 - chance)
+        return np.where(chance < 1, kappas, np.nan).round(12)
 
     @property
     def confusion(self) -> Ints:

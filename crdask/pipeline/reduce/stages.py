@@ -1,97 +1,128 @@
 """Running the reducer's two halves on Dask. Every choice is made before a test score is read."""
 
-import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from crdask.arrays import Array, Bools
+from crdask.combine.base import Learned
 from crdask.combine.blend import sample_weights
 from crdask.combine.uncertainty import unit_covariance
+from crdask.pipeline.execution.calls import Call, Packed, merged
 from crdask.pipeline.execution.engine import Engine
 from crdask.pipeline.reduce.results import Reduction, SettingResult, SplitResult
-from crdask.pipeline.reduce.tally import Tally, TallyTask, summed_by, tally_block
+from crdask.pipeline.reduce.tally import (
+    Tally,
+    Tallying,
+    count_span,
+    labelled_blocks,
+    merge_spans,
+    summed_by,
+    tally_of,
+)
 from crdask.pipeline.reduce.validation import (
     Finished,
     Fusion,
-    LearningTask,
     Validated,
-    learn_fusions,
+    Validating,
+    added,
+    learn_fusion,
     learn_pooled,
     learn_realization,
+    pooled_shares,
+    summed_scores,
 )
 from crdask.store.run import RunStore
 
 
 @dataclass(eq=False)
-class _Arriving:
-    """One split's realizations so far, and how often each method was right on each sample."""
+class _Learning:
+    """What one split has learned so far, and how often each method was right on each sample."""
 
-    fusions: list[Fusion]
+    finished: Finished
+    pooled: dict[str, Learned] = field(default_factory=dict)
+    fusions: dict[int, Fusion] = field(default_factory=dict)
     validated: dict[int, Validated] = field(default_factory=dict)
     times_right: Array = field(default_factory=lambda: np.zeros(1, dtype=np.int32))
 
-    def result(self, finished: Finished) -> SplitResult:
-        stored = finished.open()
-        rows = stored.evidence_rows()
-        units, members = np.unique(stored.validation_units(), return_inverse=True)
-        weights = sample_weights(stored.store.labels()[rows], finished.metric)
-        outcomes = np.vstack([self.times_right / len(self.validated), np.ones(len(rows))]) * weights
-        by_unit = summed_by(outcomes, members, len(units))
+    @cached_property
+    def validating(self) -> Packed:
+        return Packed(Validating(self.finished, self.finished.open().evidence_samples))
+
+    def across_realizations(self) -> Iterator[Call]:
+        finished = self.finished
+        if any(combiner.weights == "pooled" for combiner in finished.combiners.values()):
+            parts = [Call(pooled_shares, self.validating, span) for span in finished.spans()]
+            yield Call(learn_pooled, self.validating, *parts)
+        for count in reversed(finished.ladder):
+            parts = [Call(summed_scores, self.validating, span) for span in finished.spans(count)]
+            yield Call(learn_fusion, self.validating, count, merged(parts, added))
+
+    def take_across(self, learned: Fusion | dict[str, Learned]) -> None:
+        if isinstance(learned, Fusion):
+            self.fusions[learned.count] = learned
+        else:
+            self.pooled = learned
+
+    def by_realization(self) -> Iterator[Call]:
+        pooled = Packed(self.pooled)
+        for number in self.finished.realizations:
+            yield Call(learn_realization, self.validating, number, pooled)
+
+    def result(self) -> SplitResult:
+        finished, labels = self.finished, self.validating.value.samples.labels
+        units, members = np.unique(finished.open().validation_units(), return_inverse=True)
+        weights = sample_weights(labels, finished.metric)
+        outcomes = np.vstack([self.times_right / len(self.validated), np.ones(len(labels))])
+        by_unit = summed_by(outcomes * weights, members, len(units))
         covariance = unit_covariance(by_unit @ by_unit.T, by_unit[:-1].sum(axis=1), len(units))
+        fusions = [self.fusions[count] for count in finished.ladder]
         validated = [self.validated[number] for number in finished.realizations]
-        return SplitResult(finished, self.fusions, validated, units, covariance)
+        return SplitResult(finished, fusions, validated, units, covariance)
 
 
 def learn(store: RunStore, settings: Sequence[Sequence[Finished]], engine: Engine) -> Reduction:
     """`settings` has, for each setting, its finished splits."""
     flat = [finished for setting in settings for finished in setting]
-    across = [
-        partial(step, finished) for finished in flat for step in (learn_pooled, learn_fusions)
-    ]
-    found: list[Any] = engine.map(operator.call, across)
-    arriving = {each: _Arriving(fusions) for each, fusions in zip(flat, found[1::2], strict=True)}
+    learning = {finished: _Learning(finished) for finished in flat}
     results: dict[Finished, SplitResult] = {}
 
-    def take(task: LearningTask, learned: tuple[Validated, Bools]) -> None:
-        finished, so_far = task.finished, arriving[task.finished]
-        so_far.validated[task.realization] = learned[0]
+    def take(so_far: _Learning, learned: tuple[Validated, Bools]) -> None:
+        so_far.validated[learned[0].realization] = learned[0]
         so_far.times_right = so_far.times_right + learned[1]
-        if len(so_far.validated) == len(finished.realizations):
-            results[finished] = arriving.pop(finished).result(finished)
+        if len(so_far.validated) == len(so_far.finished.realizations):
+            results[so_far.finished] = learning.pop(so_far.finished).result()
 
-    tasks = (
-        LearningTask(finished, number, pooled)
-        for finished, pooled in zip(flat, found[::2], strict=True)
-        for number in finished.realizations
-    )
-    engine.each(learn_realization, tasks, take)
+    across = ((each, call) for each in learning.values() for call in each.across_realizations())
+    engine.each_call(across, _Learning.take_across)
+    splits = map(learning.__getitem__, flat)
+    engine.each_call(((each, call) for each in splits for call in each.by_realization()), take)
     by_setting = [SettingResult(store, [results[each] for each in splits]) for splits in settings]
     return Reduction(store, flat[0].metric, by_setting)
 
 
 def tally(reduction: Reduction, engine: Engine) -> None:
-    splits = {split.finished: split for setting in reduction.settings for split in setting.splits}
+    def take(split: SplitResult, counts: Tally) -> None:
+        split.tally = split.tally + counts if hasattr(split, "tally") else counts
 
-    def take(task: TallyTask, counts: Tally) -> None:
-        split = splits[task.finished]
-        if hasattr(split, "tally"):
-            split.tally += counts
-        else:
-            split.tally = counts
-
-    engine.each(tally_block, _tally_tasks(reduction), take)
-
-
-def _tally_tasks(reduction: Reduction) -> Iterator[TallyTask]:
     headlines = [condition.chosen for condition in reduction.conditions]
-    for setting in reduction.settings:
-        confused = setting.choice if setting in headlines else None
-        for split in setting.splits:
-            finished, blends = split.finished, [each.blends for each in split.validated]
-            fusions = {fusion.count: fusion.blends for fusion in split.fusions}
-            for block in range(len(finished.cell.split.blocks("test", finished.resample))):
-                yield TallyTask(finished, block, blends, fusions, confused)
+    calls = (
+        (split, call)
+        for setting in reduction.settings
+        for split in setting.splits
+        for call in _tally_calls(split, setting.choice if setting in headlines else None)
+    )
+    engine.each_call(calls, take)
+
+
+def _tally_calls(split: SplitResult, confused: int | None) -> Iterator[Call]:
+    """One for each block."""
+    fusions = {fusion.count: fusion.blends for fusion in split.fusions}
+    tallying = Packed(Tallying(split.finished, fusions, confused))
+    blends = [each.blends for each in split.validated]
+    spans = [(span.start, Packed(blends[span])) for span in split.finished.spans()]
+    for block in map(Packed, labelled_blocks(split.stored)):
+        counts = [Call(count_span, tallying, block, *span) for span in spans]
+        yield Call(tally_of, tallying, block, merged(counts, merge_spans, tallying, block))

@@ -29,12 +29,6 @@ def number(value: float) -> float | None:
     return None if np.isnan(value) else round(float(value), 12)
 
 
-def kappa(setting: SettingResult) -> float | None:
-    shares = setting.confusion / setting.confusion.sum()
-    chance = float(shares.sum(axis=1)[: shares.shape[1]] @ shares.sum(axis=0))
-    return number((np.trace(shares) - chance) / (1 - chance)) if chance < 1 else None
-
-
 def _figures(setting: SettingResult, method: int) -> dict[str, Any]:
     return {
         "method": setting.methods[method],
@@ -61,7 +55,7 @@ def headline(condition: Reduction) -> dict[str, Any]:
         "interval": alone.accuracy_interval(),
         "accuracy": number(plain),
         "balanced_accuracy": number(balanced),
-        "kappa": kappa(setting),
+        "kappa": number(setting.kappas[setting.choice]),
         "chosen_by_split": len(picks) > 1,
         "best_candidate": setting.methods[setting.best_candidate],
         "gain": {"mean": number(gain.mean), "interval": gain.interval(), "p_value": gain.p_value()},
@@ -135,6 +129,10 @@ def summary_of(reduction: Reduction, plan: Plan, target: float | None) -> dict[s
         "fingerprint": identity.fingerprint,
         "settings": [setting.columns for setting in settings],
         "choices": [_figures(setting, setting.choice) for setting in settings],
+        "methods": [
+            _figures(reduction.chosen, place) | {"kind": kind}
+            for place, kind in enumerate(reduction.chosen.kinds)
+        ],
         "costs": list(costs(reduction)),
         "versions": versions(),
     }

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crdask.arrays import Floats, shares
+from crdask.arrays import Floats, Ints, shares
 from crdask.combine.choosing import best_of
 from crdask.combine.croc import CROC, GRID, pairs_of
 from crdask.pipeline.reduce.results import Reduction, SettingResult, SplitResult
@@ -60,27 +60,50 @@ def _spread(values: Floats) -> Floats:
     )
 
 
+def _recalls(setting: SettingResult) -> tuple[Ints, Floats]:
+    """The labels that are tested, and each method's accuracy on each."""
+    tested = np.flatnonzero(setting.class_sizes)
+    return tested, setting.class_hits[:, tested] / setting.class_sizes[tested]
+
+
 def methods(setting: SettingResult) -> Iterator[Row]:
-    splits, entries, aim = setting.splits, setting.cell.entries, setting.splits[0].aim
+    splits, aim = setting.splits, setting.splits[0].aim
     by_split = np.array([split.test.mean(axis=0) for split in splits])
     validation = np.mean([split.validation.mean(axis=0) for split in splits], axis=0)
     places = range(len(setting.methods))
     intervals = np.array([setting.estimate_of(place).accuracy_interval() for place in places])
     intervals = intervals.round(10)  # the last digits depend on the order in which blocks arrive
-    tested = setting.class_sizes > 0
-    hits = np.sum([split.tally.class_hits for split in splits], axis=0)
-    kinds = ["candidate" if place < len(entries) else "combiner" for place in places]
     yield {
         "method": setting.methods,
-        "kind": [kinds[place] if place in setting.eligible else "baseline" for place in places],
+        "kind": setting.kinds,
         **_accuracies(validation, by_split.mean(axis=0)),
-        "test_worst_recall": (hits[:, tested] / setting.class_sizes[tested]).min(axis=1),
+        "test_worst_recall": _recalls(setting)[1].min(axis=1),
+        "test_kappa": setting.kappas,
         "std": _spread(np.vstack([split.test[..., aim] for split in splits])),
         "split_standard_error": _spread(by_split[..., aim]) / np.sqrt(len(splits)),
         "low": intervals[:, 0],
         "high": intervals[:, 1],
         "n_resamples": len(splits),
         "n_draws": sum(len(split.validated) for split in splits),
+    }
+
+
+def recalls(setting: SettingResult) -> Iterator[Row]:
+    """Each method on each class. The sizes are the first split's."""
+    (tested, found), names = _recalls(setting), setting.store.identity.names
+    labels, split = setting.store.labels(), setting.splits[0].stored.split
+    by_class: Row = {
+        "class": [as_text(names[label]) for label in tested],
+        "class_index": tested,
+        **{
+            f"n_{role}": np.bincount(labels[split.rows(role)], minlength=len(names))[tested]
+            for role in ("train", "test")
+        },
+    }
+    yield {
+        "method": [method for method in setting.methods for _ in tested],
+        **{key: np.tile(values, len(found)) for key, values in by_class.items()},
+        "test_recall": found.ravel().round(12),
     }
 
 
@@ -203,6 +226,7 @@ def confusion(setting: SettingResult) -> Iterator[Row]:
 PARTS: tuple[Part, ...] = (
     results,
     methods,
+    recalls,
     paths,
     single_paths,
     weights,

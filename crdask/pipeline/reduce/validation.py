@@ -1,11 +1,11 @@
 """The reducer's first half: weights, from validation scores alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from crdask.arrays import Bools, Floats
+from crdask.arrays import Bools, Floats, batches
 from crdask.combine.base import Combiner, Learned
 from crdask.combine.blend import Blend, Evidence, Metric, sample_weights, winners
 from crdask.combine.boosting import CRBoost
@@ -16,9 +16,10 @@ from crdask.model.streams import stream
 from crdask.pipeline.execution.workers import Handle
 from crdask.store.plan import Cell
 from crdask.store.run import RunStore
-from crdask.store.split_scores import SplitScores
+from crdask.store.split_scores import EvidenceSamples, SplitScores
 
 SPREAD_ROWS = 200
+SPAN_READS = 256  # chunks of one block that one task reads: up to 128 MB
 METRICS: tuple[Metric, ...] = ("accuracy", "balanced")
 
 
@@ -54,8 +55,26 @@ class Finished:
         steps = [step * 10**power for power in range(6) for step in (1, 2, 5)]
         return [*(step for step in steps if step < count), count] if count > 1 else []
 
-    def evidence(self) -> Iterator[Evidence]:
-        return self.open().evidence(self.realizations, self.metric)
+    def spans(self, count: int | None = None) -> list[slice]:
+        """The places of the first so many realizations, cut for tasks.
+
+        The cuts ignore the number of workers, so that sums are always taken in the same order.
+        """
+        return list(batches(count or len(self.realizations), SPAN_READS // len(self.cell.entries)))
+
+
+@dataclass(frozen=True, eq=False)
+class Validating:
+    """A split with its validation samples' labels, which its tasks then need not read."""
+
+    finished: Finished
+    samples: EvidenceSamples
+
+    def evidence(self, realizations: Iterable[int]) -> Iterator[Evidence]:
+        stored = self.finished.open()
+        for realization in realizations:
+            scores = stored.read_rows("validation", realization, self.samples.numbers)
+            yield self.samples.scored(scores, self.finished.metric)
 
 
 def right_answers(evidence: Evidence, learned: Sequence[Learned]) -> Bools:
@@ -72,15 +91,27 @@ def accuracies(right: Bools, evidence: Evidence) -> Floats:
     return np.asarray(right @ weights)
 
 
-def pooled_evidence(finished: Finished) -> Evidence:
-    """A bounded share of every realization's samples, taking each sample about equally often."""
-    parts, count = [], len(finished.realizations)
-    for place, evidence in enumerate(finished.evidence()):
-        n_rows = len(evidence.labels)
-        share = min(max(max_evidence_rows(evidence.scores.shape[2]) // count, 1), n_rows)
-        turn = np.roll(stream(0, "pool").permutation(n_rows), -place * share)
-        parts.append(evidence.where(turn[:share]))
-    return Evidence.pooled(parts)
+def pooled_shares(validating: Validating, span: slice) -> list[Evidence]:
+    """A bounded share of each realization's samples, taking each sample about equally often."""
+    realizations, n_rows = validating.finished.realizations, len(validating.samples.labels)
+    most = max_evidence_rows(validating.finished.store.shared.identity.n_classes)
+    share, order = (
+        min(max(most // len(realizations), 1), n_rows),
+        stream(0, "pool").permutation(n_rows),
+    )
+    return [
+        evidence.where(np.roll(order, -place * share)[:share])
+        for place, evidence in enumerate(validating.evidence(realizations[span]), span.start)
+    ]
+
+
+def learn_pooled(validating: Validating, *spans: list[Evidence]) -> dict[str, Learned]:
+    finished, evidence = validating.finished, Evidence.pooled([e for span in spans for e in span])
+    return {
+        name: combiner.cross_validate(evidence, finished.cell.members)
+        for name, combiner in finished.combiners.items()
+        if combiner.weights == "pooled"
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,22 +123,21 @@ class Fusion:
     validation: Floats
 
 
-def learn_pooled(finished: Finished) -> dict[str, Learned]:
-    pooled = {name: c for name, c in finished.combiners.items() if c.weights == "pooled"}
-    if not pooled:
-        return {}
-    evidence = pooled_evidence(finished)
-    return {name: c.cross_validate(evidence, finished.cell.members) for name, c in pooled.items()}
+def added(*scores: Floats) -> Floats:
+    return sum(scores, np.zeros(1))
 
 
-def learn_fusions(finished: Finished) -> list[Fusion]:
-    fusions, counts, members = [], finished.ladder, finished.cell.members
-    fused = finished.open().fused_evidence(finished.realizations, finished.metric, counts)
-    for count, evidence in zip(counts, fused, strict=False):
-        learned = [c.cross_validate(evidence, members) for c in finished.fusing.values()]
-        validation = accuracies(right_answers(evidence, learned), evidence)
-        fusions.append(Fusion(count, [each.blend for each in learned], validation))
-    return fusions
+def summed_scores(validating: Validating, span: slice) -> Floats:
+    found = validating.evidence(validating.finished.realizations[span])
+    return sum((evidence.scores for evidence in found), np.zeros(1))
+
+
+def learn_fusion(validating: Validating, count: int, total: Floats) -> Fusion:
+    finished = validating.finished
+    evidence = validating.samples.scored(total / count, finished.metric)
+    learned = [c.cross_validate(evidence, finished.cell.members) for c in finished.fusing.values()]
+    validation = accuracies(right_answers(evidence, learned), evidence)
+    return Fusion(count, [each.blend for each in learned], validation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +151,7 @@ class Validated:
     progress : for each boosting combiner, its (round, error, bound); for one realization only.
     """
 
+    realization: int
     blends: list[Blend]
     spreads: Floats
     validation: Floats
@@ -128,24 +159,12 @@ class Validated:
     progress: dict[str, list[tuple[int, float, float]]]
 
 
-@dataclass(frozen=True, eq=False)
-class LearningTask:
-    """One realization, with the pooled blends of its split."""
-
-    finished: Finished
-    realization: int
-    pooled: dict[str, Learned]
-
-    @property
-    def traced(self) -> bool:
-        """Whether boosting's rounds are wanted."""
-        return self.realization == self.finished.realizations[0]
-
-
-def learn_realization(task: LearningTask) -> tuple[Validated, Bools]:
-    """Also returns where each method is right."""
-    finished, pooled, members = task.finished, task.pooled, task.finished.cell.members
-    (evidence,) = finished.open().evidence([task.realization], finished.metric)
+def learn_realization(
+    validating: Validating, realization: int, pooled: dict[str, Learned]
+) -> tuple[Validated, Bools]:
+    """`pooled` has the split's pooled blends. Also returns where each method is right."""
+    finished, (evidence,) = validating.finished, validating.evidence([realization])
+    members, traced = finished.cell.members, realization == finished.realizations[0]
     learned = [
         pooled[name] if name in pooled else combiner.cross_validate(evidence, members)
         for name, combiner in finished.combiners.items()
@@ -157,9 +176,10 @@ def learn_realization(task: LearningTask) -> tuple[Validated, Bools]:
     progress = {
         name: combiner.progress(evidence, members)
         for name, combiner in finished.combiners.items()
-        if task.traced and isinstance(combiner, CRBoost) and name not in pooled
+        if traced and isinstance(combiner, CRBoost) and name not in pooled
     }
     right, blends = right_answers(evidence, learned), [each.blend for each in learned]
     some = evidence.scores[evenly(n_rows, SPREAD_ROWS)].astype(float)
     spreads = some.std(axis=2).mean(axis=0) if n_rows else np.ones(len(members))
-    return Validated(blends, spreads, accuracies(right, evidence), paths, progress), right
+    validation = accuracies(right, evidence)
+    return Validated(realization, blends, spreads, validation, paths, progress), right
