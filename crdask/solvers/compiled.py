@@ -1,9 +1,12 @@
 """The one way of compiling a function."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast, overload
 
 import numba
+
+from crdask.solvers.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,17 +22,17 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
     """Compile with Numba: no GIL, NumPy's rules for division by zero, cached on disk.
 
     Use as `@kernel`, or with the options of `numba.njit` as `@kernel(fastmath=REORDER)`.
-    Numba's cache does not notice a change in another file, so kernels that call each other
-    must share one.
+    The cache notices no change in another file, `lanes.py` apart, so kernels that call each
+    other must share one.
     """
     # Left unset, fastmath is inherited from whichever caller happens to compile first.
     settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False} | options
 
     def decorate(plain: F) -> F:
-        try:
-            return cast(F, numba.njit(cache=True, **settings)(plain))
-        except RuntimeError:  # Numba found no writable folder: compile once per process.
-            return cast(F, numba.njit(**settings)(plain))
+        compiled = numba.njit(**settings)(plain)
+        with suppress(RuntimeError):  # Numba found no writable folder: compile once per process.
+            compiled._cache = KernelCache(plain)
+        return cast(F, compiled)
 
     return decorate if function is None else decorate(function)
 

@@ -1,33 +1,137 @@
+"""Compiling, and its cache, through real processes."""
+
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
-MODULE = """
-from crdask.solvers.compiled import kernel
+import pytest
 
+import crdask
+
+KERNEL = """
 @kernel
-def double(x):
-    return 2 * x
-
-print(double(21), sum(double.stats.cache_hits.values()))
+def times_{number}(x):
+    return {factor} * x
 """
+PROGRAM = """
+import os, sys
+from crdask.solvers.compiled import kernel
+{kernels}
+exec(os.environ.get("BEFORE", ""))
+for function in [found for name, found in list(globals().items()) if name.startswith("times_")]:
+    print(function(eval(sys.argv[1])), "loaded" if function.stats.cache_hits else "compiled")
+"""
+COMPILED, LOADED = ["42 compiled"], ["42 loaded"]
+FULL = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
+DAMAGES = {
+    "empty": lambda content: b"",
+    "cut short": lambda content: content[: len(content) // 2],
+    "garbage": lambda content: content[::-1],
+    "zeros": lambda content: bytes(len(content)),
+    "one bit": lambda content: content[:999] + bytes([content[999] ^ 1]) + content[1000:],
+}
 
 
-def run_module(folder, **environment):
-    """The kernel's result, and how many times it was loaded from the cache."""
-    inherited = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
-    command = [sys.executable, str(folder / "doubling.py")]
-    return subprocess.check_output(command, env=inherited | environment, text=True).split()
+class Program:
+    """Kernels that multiply their argument, and say whether they came from the cache."""
+
+    def __init__(self, folder):
+        self.path, self.cache = folder / "kernels.py", folder / "__pycache__"
+        self.write()
+
+    def write(self, n_kernels=1, factor=2):
+        kernels = "".join(KERNEL.format(number=n, factor=factor) for n in range(n_kernels))
+        self.path.write_text(PROGRAM.format(kernels=kernels))
+
+    def start(self, argument=21, prefix=(), **environment):
+        inherited = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
+        command = [*prefix, sys.executable, self.path, str(argument)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return subprocess.Popen(command, env=inherited | environment, text=True, **pipes)
+
+    def run(self, *arguments, **options):
+        return lines_of(self.start(*arguments, **options))
+
+    def files(self):
+        return sorted(self.cache.iterdir())
 
 
-def test_a_kernel_compiles_once(tmp_path):
-    (tmp_path / "doubling.py").write_text(MODULE)
-    assert [run_module(tmp_path), run_module(tmp_path)] == [["42", "0"], ["42", "1"]]
+def lines_of(process):
+    output, _ = process.communicate()
+    assert process.returncode == 0
+    return output.splitlines()
 
 
-def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
-    (tmp_path / "doubling.py").write_text(MODULE)
+@pytest.fixture
+def program(tmp_path):
+    return Program(tmp_path)
+
+
+def test_a_damaged_cache_is_compiled_again_and_repaired(program):
+    n_kernels = len(DAMAGES) + 2
+    program.write(n_kernels)
+    assert program.run() == COMPILED * n_kernels
+    *damaged, misplaced, intact = program.files()
+    for path, damage in zip(damaged, DAMAGES.values(), strict=True):
+        path.write_bytes(damage(path.read_bytes()))
+    shutil.copy(intact, misplaced)
+    assert program.run() == COMPILED * (n_kernels - 1) + LOADED
+    assert program.run() == LOADED * n_kernels
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(program):
     # A file where each folder should be stops even root, whom permissions do not.
-    blocked = tmp_path / "__pycache__"
-    blocked.touch()
-    assert run_module(tmp_path, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ["42", "0"]
+    program.cache.touch()
+    assert program.run(HOME=str(program.cache), XDG_CACHE_HOME=str(program.cache)) == COMPILED
+
+
+@pytest.mark.slow
+def test_a_save_that_fails_stops_nothing_and_revives_no_older_code(program):
+    program.write(factor=3)
+    assert program.run() == ["63 compiled"]
+    before = program.files()
+    program.write(factor=2)
+    assert program.run(BEFORE=FULL) == COMPILED
+    assert program.files() == before
+    assert [program.run(), program.run()] == [COMPILED, LOADED]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("namespaces")
+@pytest.mark.parametrize("fault", ["head -c 1M /dev/zero >{0}/filler", "mount -o remount,ro {0}"])
+def test_a_kernel_runs_when_the_disk_fills_or_turns_read_only(program, fault):
+    program.cache.mkdir()
+    commands = f"mount -t tmpfs -o size=1M tmpfs {{0}} && {fault}".format(program.cache)
+    before = f"assert os.system({commands!r}) == 0"
+    assert program.run(prefix=["unshare", "--mount"], BEFORE=before) == COMPILED
+
+
+@pytest.mark.slow
+def test_unlike_processors_and_types_that_compile_at_once_each_keep_their_own_code(program):
+    n_kernels, other = 12, {"NUMBA_CPU_NAME": "generic"}
+    program.write(n_kernels)
+    nodes = [(21, {}), (21, other), (0.25, {}), (0.25, other)]
+    together = "print(flush=True); sys.stdin.readline()"
+    racing = [program.start(x, BEFORE=together, **processor) for x, processor in nodes * 2]
+    for process in racing:
+        process.stdout.readline()
+    for process in racing:
+        print(file=process.stdin, flush=True)
+    for process, (x, _) in zip(racing, nodes * 2, strict=True):
+        assert [line.split()[0] for line in lines_of(process)] == [str(2 * x)] * n_kernels
+    assert len(program.files()) == n_kernels * len(nodes)
+    for x, processor in nodes:
+        assert program.run(x, **processor) == [f"{2 * x} loaded"] * n_kernels
+
+
+@pytest.mark.slow
+def test_a_change_in_the_vector_operations_is_noticed(program, tmp_path):
+    unwanted = shutil.ignore_patterns("__pycache__")
+    package = shutil.copytree(Path(crdask.__file__).parent, tmp_path / "crdask", ignore=unwanted)
+    assert [program.run(), program.run()] == [COMPILED, LOADED]
+    with (package / "solvers/lanes.py").open("a") as source:
+        source.write("\n")
+    assert program.run() == COMPILED
+    assert len(program.files()) == 1

@@ -1,0 +1,93 @@
+"""Compiled kernels on disk, in a folder that may be damaged, full, or shared by unlike nodes.
+
+Numba's own cache keeps an index of numbered files for each function. It writes the index before
+the file, without a lock, and checks nothing that it loads. So two processes that compile at once
+may take the same number, after which one runs code meant for the other's types or processor; and
+a save that fails leaves the new index pointing to an older source's code. Here there is no index:
+a file is named after what it holds, and begins with a checksum.
+"""
+
+import hashlib
+import pickle
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+from llvmlite import binding
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+# Any kernel's code may depend on these, as well as on its own file.
+SHARED_SOURCES = ("compiled.py", "lanes.py")
+DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+class KernelCache(FunctionCache):
+    """Numba still chooses the folder, and turns compiled code into data and back."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        sources = _digest(Path(function.__code__.co_filename).read_bytes(), _shared_sources())
+        files: Any = _Files(Path(self.cache_path), self._impl.filename_base, sources)
+        self._cache_file = files
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # full or read-only: the next process compiles again
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+
+@dataclass(frozen=True)
+class _Files:
+    """One function's files. Numba's `key` has the argument types and the processor compiled for."""
+
+    folder: Path
+    function: str
+    sources: bytes
+
+    def load(self, key: Any) -> Any:
+        """None if the file is absent, damaged or out of date; compiling then replaces it."""
+        path = self._path(key)
+        try:
+            content = path.read_bytes()
+        except OSError:
+            return None
+        checksum, data = content[:DIGEST_BYTES], content[DIGEST_BYTES:]
+        return pickle.loads(data) if checksum == self._checksum(path, data) else None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        path, data = self._path(key), dumps(compiled)
+        partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(self._checksum(path, data) + data)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _path(self, key: Any) -> Path:
+        name = _digest(repr(key).encode(), _compiler()).hex()[:32]
+        return self.folder / f"{self.function}.{name}.nbc"
+
+    def _checksum(self, path: Path, data: bytes) -> bytes:
+        return _digest(self.sources, path.name.encode(), data)
+
+
+@cache
+def _compiler() -> bytes:
+    """`lanes.py` follows the real processor, even when NUMBA_CPU_NAME names another."""
+    features = binding.get_host_cpu_features().flatten()
+    return f"{numba.__version__} {llvmlite.__version__} {features}".encode()
+
+
+@cache
+def _shared_sources() -> bytes:
+    return b"".join(Path(__file__).with_name(name).read_bytes() for name in SHARED_SOURCES)
+
+
+def _digest(*parts: bytes) -> bytes:
+    return hashlib.sha256(b"".join(parts)).digest()
