@@ -1,0 +1,203 @@
+"""The training samples that carry a label.
+
+Under one candidate and one Φ, an atom's share is its positive term (see `explanation_terms`) over
+the sum of those of its class. Its weight is the mean share over the Φ and the candidates. Each
+candidate counts by its blend weight times the standard deviation of its scores over the classes,
+since a blend weight alone also undoes the scale of those scores. So a class's weights sum to 1,
+less what belongs to candidates that have no code, or that gave the class no positive term.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from crdask.arrays import Array, Floats, Ints, batches, shares
+from crdask.combine.blend import Blend, in_domain
+from crdask.errors import InputError
+from crdask.methods.base import Method
+from crdask.methods.dictionary import Dictionary, Queries
+from crdask.model.cross_fitting import Mapper
+from crdask.model.explanation_terms import Terms, fit_terms, has_terms
+from crdask.model.fitting import Fitted
+from crdask.model.model import Classifier, Model, TrainingSet, ViewModel
+from crdask.model.scaling import CENTRED
+from crdask.views.base import Batch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+N_NAMED = 5
+NO_SAMPLE = -1
+BATCH_CELLS = 2**20  # 8 MB for each array of terms
+BATCH_ROWS = (8, 512)
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Training samples are known by their places in the model, and NO_SAMPLE is none.
+
+    samples, weights : (n_samples, N_NAMED), the heaviest of the winning class, in order.
+    runner_up, runner_up_sample : (n_samples,), the second class and its heaviest sample.
+    """
+
+    samples: Ints
+    weights: Floats
+    runner_up: Ints
+    runner_up_sample: Ints
+
+    def columns(self, classes: Array, names: Array) -> dict[str, Array]:
+        """For a table. The last entry of `classes` and of `names` is what stands for none."""
+        found = {}
+        for at in range(self.samples.shape[1]):
+            found[f"sample_{at + 1}"] = names[self.samples[:, at]]
+            found[f"weight_{at + 1}"] = self.weights[:, at]
+        found["runner_up"] = classes[self.runner_up]
+        return found | {"runner_up_sample": names[self.runner_up_sample]}
+
+
+def sample_names(known: TrainingSet) -> Array:
+    """Each one's ID or else its row in the training data, counted from 0."""
+    rows = known.training.rows
+    if known.ids is None:
+        return rows
+    return np.where(known.ids == "", np.char.add("row ", rows.astype(str)), known.ids)
+
+
+def check_explainable(model: Model) -> None:
+    if not any(_coded(model)):
+        raise InputError(
+            "no candidate that this model weighs has a code, so no training sample carries its "
+            "labels; to explain them, choose a model with one, such as ridge or nsc"
+        )
+
+
+def _coded(model: Model) -> list[dict[int, Method]]:
+    """For each view, the methods that have weight and a code, by their places in the blend."""
+    weights = enumerate(model.blend.weights)
+    return [
+        {
+            place: candidate.method
+            for candidate, (place, weight) in zip(view.candidates, weights, strict=False)
+            if weight and has_terms(candidate.method)
+        }
+        for view in model.views
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class ViewTerms:
+    """`terms` holds, for each Φ in `fitted`, the candidates' terms by their places in the blend."""
+
+    view: ViewModel
+    fitted: tuple[Fitted, ...]
+    terms: tuple[dict[int, Terms], ...]
+
+    @classmethod
+    def of(
+        cls, view: ViewModel, fitted: tuple[Fitted, ...], methods: dict[int, Method]
+    ) -> "ViewTerms":
+        def under(steps: Fitted) -> dict[int, Terms]:
+            training = view.training
+            features, full = steps.features(steps.sensor(training.samples), training.samples)
+            lifted = steps.scaling.name in CENTRED
+            dictionary = Dictionary.of(
+                features, training.labels, training.n_classes, training.rows, full, lifted
+            )
+            found = {place: fit_terms(method, dictionary) for place, method in methods.items()}
+            dictionary.memo.clear()
+            return found
+
+        return cls(view, fitted, tuple(map(under, fitted)))
+
+    def __call__(self, features: Array, measured: bool) -> Iterator[tuple[int, Floats]]:
+        """Each candidate's place and its terms, once for each Φ."""
+        for at, (steps, terms) in enumerate(zip(self.fitted, self.terms, strict=True)):
+            if measured:
+                own = np.split(np.asarray(features, dtype=float), len(self.fitted), axis=1)[at]
+                queries = Queries.of(*steps.features(own, None))
+            else:
+                queries = Queries.of(*steps.features(steps.sensor(features), features))
+            yield from ((place, each(queries)) for place, each in terms.items())
+
+
+@dataclass(frozen=True, eq=False)
+class Explainer:
+    """It costs about one more fit to make, and threads may share it."""
+
+    classifier: Classifier
+    views: tuple[ViewTerms, ...]
+
+    @classmethod
+    def of(cls, classifier: Classifier, mapper: Mapper) -> "Explainer":
+        model = classifier.model
+        check_explainable(model)
+        parts = zip(model.views, classifier.fitted, _coded(model), strict=True)
+        views = mapper(lambda part: ViewTerms.of(*part), [part for part in parts if part[2]])
+        return cls(classifier, tuple(views))
+
+    def __call__(self, batch: Batch, scores: Floats, measured: bool = False) -> Explanation:
+        """`scores` are the classifier's, for this batch."""
+        blend, labels = self.classifier.blend, self.classifier.model.known.training.labels
+        winner, second = np.argsort(blend(scores), axis=1, kind="stable")[:, :2].T
+        influence, found = _influence(blend, scores), []
+        features = [each.view.transform(batch) for each in self.views]
+        for part in batches(len(scores), int(np.clip(BATCH_CELLS // len(labels), *BATCH_ROWS))):
+            weights = self._weights([each[part] for each in features], influence[part], measured)
+            samples, carried = _heaviest(weights * (labels == winner[part, None]), N_NAMED)
+            rivals, _ = _heaviest(weights * (labels == second[part, None]), 1)
+            found.append((samples, carried, rivals[:, 0]))
+        samples, carried, rivals = map(np.concatenate, zip(*found, strict=True))
+        return Explanation(samples, carried, second, rivals)
+
+    def _weights(self, features: Sequence[Array], influence: Floats, measured: bool) -> Floats:
+        """(n_samples, n_training): each training sample's weight within its own class."""
+        labels = self.classifier.model.known.training.labels
+        order = np.argsort(labels, kind="stable")  # the sample that each atom is
+        _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
+        weights = np.zeros((len(influence), len(labels)))
+        for view, own in zip(self.views, features, strict=True):
+            for place, terms in view(own, measured):
+                positive = np.maximum(terms, 0)
+                totals = np.add.reduceat(positive, starts, axis=1) * len(view.fitted)
+                weights += positive * np.repeat(
+                    shares(influence[:, [place]], totals), sizes, axis=1
+                )
+        return weights[:, np.argsort(order)]
+
+    def table(self, batch: Batch, classes: Array, ids: Array | None = None) -> "pd.DataFrame":
+        """The columns of `predict --explain`. `classes` names the classes."""
+        import pandas as pd
+
+        classifier, tables = self.classifier, []
+        classifier.model.expect(batch.values)
+        names = sample_names(classifier.model.known)
+        names = pd.array([*names.tolist(), None], "Int64" if names.dtype.kind in "iu" else "string")
+        for part in classifier.parts(len(batch.values)):
+            places = None if batch.places is None else batch.places[part]
+            own = Batch(batch.values[part], places, batch.cube)
+            scores = classifier.scores(own)
+            columns = {} if ids is None else {"id": ids[part]}
+            columns["label"] = classes[classifier.blend.predict(scores)]
+            columns["confidence"] = classifier.blend.probabilities(scores).max(axis=1)
+            tables.append(pd.DataFrame(columns | self(own, scores).columns(classes, names)))
+        return pd.concat(tables, ignore_index=True)
+
+
+def _influence(blend: Blend, scores: Floats) -> Floats:
+    """(n_samples, n_candidates): how much each candidate counts for each sample, summing to 1."""
+    used, found = np.flatnonzero(blend.weights), np.zeros(scores.shape[:2])
+    found[:, used] = blend.weights[used] * in_domain(scores[:, used], blend.domain).std(axis=2)
+    return shares(found, found.sum(axis=1, keepdims=True))
+
+
+def _heaviest(weights: Floats, count: int) -> tuple[Ints, Floats]:
+    """Each row's greatest positive weights and their places. Of equal ones, the first leads."""
+    rows, shape = np.arange(len(weights)), (len(weights), count)
+    places, found = np.empty(shape, dtype=int), np.empty(shape)
+    for at in range(count):
+        places[:, at] = weights.argmax(axis=1)
+        found[:, at] = weights[rows, places[:, at]]
+        weights[rows, places[:, at]] = 0
+    return np.where(found > 0, places, NO_SAMPLE), np.where(found > 0, found, np.nan)
