@@ -10,7 +10,7 @@ from synthetic import subspace_data
 import crdask
 from crdask.files import open_folder
 
-TABLES = ("results.csv", "methods.csv", "paths.csv", "weights.csv")
+TABLES = ("results.csv", "methods.csv", "paths.csv", "weights.csv", "predictions.csv")
 OWN = "paced:Centroids"
 _BLOCK = re.compile(r"\w+_(validation|test)_\w{16}/c[.\d]+")
 

@@ -1,8 +1,7 @@
-"""What the commands print."""
+"""What the commands print. A run's results fit one screen; the rest is in its files."""
 
 import os
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 import click
@@ -11,82 +10,60 @@ import pandas as pd
 from crdask.jobs.command_line import printable
 from crdask.pipeline.sweep.budget import in_bytes
 from crdask.store.outputs import Run, rows_of
-from crdask.store.words import HOLDOUTS, reason_in_words, scene_figures, setting_in_words
+from crdask.store.words import (
+    DIAGNOSTICS,
+    HOLDOUT_USES,
+    MISSING,
+    counted,
+    diagnostic,
+    percent,
+    reason_in_words,
+    scene_figures,
+    setting_in_words,
+)
 
-MAX_FULL_TABLES = 4
-MAX_CANDIDATES = 20
+BEST_OF_KIND = {"combiner": 2, "candidate": 3, "baseline": 2}
+MAX_SETTINGS = 6
+MAX_ANSWERS = 3
 MAX_NAMED = 20
-WEIGHED = ("crboost", "stack")
 
 
-def percent(value: float | None) -> str:
-    return "-" if value is None or pd.isna(value) else f"{100 * value:.2f}"
-
-
-def aligned(rows: Sequence[Sequence[str]], n_left: int = 1) -> Iterator[str]:
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Numbers, and then a name, which is last so that a long one breaks no column."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = [
-            cell.ljust(width) if place < n_left else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ]
-        yield "  ".join(cells).rstrip()
+    for *numbers, name in rows:
+        yield "  ".join([*map(str.rjust, numbers, widths), name])
 
 
 def show_run(run: Run) -> None:
-    settings = run.summary["settings"]
-    in_full = settings if len(settings) <= MAX_FULL_TABLES else [run.summary["chosen"]["setting"]]
-    parts = [_methods(run, setting) for setting in in_full]
-    if len(settings) > 1:
-        parts.append(_settings(run))
-    chosen = run.summary["chosen"]
-    parts += [_headline(run, each) for each in run.summary["headlines"] if each != chosen]
-    for lines in (*parts, chain(_headline(run, chosen), _answers(run)), _ending(run)):
-        click.echo(printable("\n" + "\n".join(lines)))
+    for part in (_methods, _settings, _answer):
+        if lines := list(part(run)):
+            click.echo(printable("\n" + "\n".join(lines)))
 
 
-def _methods(run: Run, setting: dict[str, Any]) -> Iterator[str]:
-    table, weights = rows_of(run.methods, setting), _mean_weights(run, setting)
-    first, shown = table.iloc[0], _worth_printing(run, table)
-    yield f"{setting_in_words(setting)}: {_draws(first['n_resamples'], first['n_draws'])}"
-    columns = _columns(run, first["n_resamples"])
-    rows = [["method", *columns, *weights]]
-    for _, row in shown.iterrows():
-        name = row["method"]
-        figures = [percent(row[column]) for column in columns.values()]
-        shares = [f"{each[name]:.2f}" if name in each else "" for each in weights.values()]
-        rows.append([name + " (baseline)" * (row["kind"] == "baseline"), *figures, *shares])
-    yield from aligned(rows)
-    what = "Balanced accuracy" if run.summary["metric"] == "balanced" else "Accuracy"
-    legend = (
-        f"; under {' and '.join(weights)}, each one's mean share of the blend" if weights else ""
-    )
-    hidden = len(table) - len(shown)
-    yield f"{what} in percent{legend}." + f" methods.csv has {hidden} more rows." * bool(hidden)
+def _best(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(found, key=lambda each: -(each["validation"] or 0))
 
 
-def _worth_printing(run: Run, table: pd.DataFrame) -> pd.DataFrame:
-    """Without the variants that nobody asked for, and the weakest of very many candidates."""
-    names, summary = table["method"], run.summary
-    candidates = table[table["kind"] == "candidate"]
-    weak = candidates.sort_values(run.metric_columns[0], ascending=False).index[MAX_CANDIDATES:]
-    unasked = names.str.endswith("weights=pooled") & (not summary["reducing"]["combiner"])
-    unasked |= (
-        names.str.contains("@")
-        & (table["kind"] == "combiner")
-        & ~names.isin(summary["reducing"]["combiner"])
-    )
-    if "candidate" not in summary["job"]:
-        unasked |= names.str.startswith("tuned:") & (table["kind"] != "baseline")
-    return table[~(table.index.isin(weak) | unasked) | (names == summary["chosen"]["method"])]
+def _methods(run: Run) -> Iterator[str]:
+    """The chosen method, the best few of each kind, and each view."""
+    summary, chosen = run.summary, run.summary["chosen"]
+    table, columns = rows_of(run.methods, chosen["setting"]).set_index("method"), _columns(run)
+    named = [(each["method"], each["method"] + _mark(each, chosen)) for each in _best_few(summary)]
+    hidden = len(table) - len(named)
+    views = [each for each in summary["views"] if each["setting"] == chosen["setting"]]
+    named += [(each["method"], f"view {each['view']} alone") for each in views if len(views) > 1]
+    n_splits, n_draws = (int(table[key].iloc[0]) for key in ("n_resamples", "n_draws"))
+    draws = counted(n_splits, "split") + f" x {n_draws / n_splits:.4g} Φ" * (n_draws > n_splits)
+    yield f"{_metric(run).capitalize()} in percent; {setting_in_words(chosen['setting'])}; {draws}:"
+    rows = [[*map(percent, table.loc[method, [*columns.values()]]), name] for method, name in named]
+    more = f" ({hidden} more in methods.csv)" * bool(hidden)
+    yield from aligned([[*columns, f"method{more}"], *rows])
 
 
-def _columns(run: Run, n_resamples: int) -> dict[str, str]:
+def _columns(run: Run) -> dict[str, str]:
     """Those of methods.csv that are printed, by their headings."""
-    validation, test = run.metric_columns
-    columns = {"validation": validation, "test": test, "s.d.": "std"}
-    if n_resamples > 1:
-        columns["s.e."] = "split_standard_error"
+    columns = dict(zip(("validation", "test"), run.metric_columns, strict=True))
     if run.summary["metric"] == "balanced":
         columns |= {"accuracy": "test_accuracy", "worst class": "test_worst_recall"}
     elif run.summary["uneven"]:
@@ -94,64 +71,87 @@ def _columns(run: Run, n_resamples: int) -> dict[str, str]:
     return columns
 
 
-def _draws(n_resamples: int, n_draws: int) -> str:
-    splits = f"{n_resamples} split{'s' if n_resamples > 1 else ''}"
-    return splits if n_draws == n_resamples else f"{splits} x {n_draws / n_resamples:.4g} Φ"
+def _best_few(summary: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    ranked = _best([each for each in summary["methods"] if _is_asked(each, summary)])
+    ranked.sort(key=lambda each: each["method"] != summary["chosen"]["method"])
+    for kind, most in BEST_OF_KIND.items():
+        yield from [each for each in ranked if each["kind"] == kind][:most]
 
 
-def _mean_weights(run: Run, setting: dict[str, Any]) -> dict[str, dict[str, float]]:
-    table = rows_of(run.weights, setting)
-    names = list(dict.fromkeys(table.get("method", ())))
-    return {
-        name: table[table["method"] == name].groupby("candidate")["share"].mean().to_dict()
-        for name in [name for name in WEIGHED if name in names] or names[-1:]
-    }
+def _mark(found: dict[str, Any], chosen: dict[str, Any]) -> str:
+    baseline = " (baseline)" * (found["kind"] == "baseline")
+    return " (chosen)" if found["method"] == chosen["method"] else baseline
+
+
+def _is_asked(found: dict[str, Any], summary: dict[str, Any]) -> bool:
+    """False of the variants of combiners that every run adds."""
+    name = found["method"]
+    variant = "@" in name or name.startswith("tuned") or name.endswith("weights=pooled")
+    named = name in (*summary["reducing"]["combiner"], summary["chosen"]["method"])
+    return found["kind"] != "combiner" or named or not variant
+
+
+def _metric(run: Run) -> str:
+    return "balanced accuracy" if run.summary["metric"] == "balanced" else "accuracy"
 
 
 def _settings(run: Run) -> Iterator[str]:
-    rows = [["setting", "chosen", "validation", "test"]]
-    for setting, found in zip(run.summary["settings"], run.summary["choices"], strict=True):
-        rows.append([setting_in_words(setting), found["method"], *_figures(found)])
-    yield from aligned(rows, n_left=2)
-
-
-def _figures(found: dict[str, Any]) -> list[str]:
-    return [percent(found["validation"]), percent(found["test"])]
-
-
-def _headline(run: Run, headline: dict[str, Any]) -> Iterator[str]:
-    summary, setting = run.summary, headline["setting"]
-    if len(summary["settings"]) > 1:
-        default = ", which predict uses" * (headline == summary["chosen"])
-        yield f"With {setting_in_words(setting)}{default}:"
-    if len(views := [each for each in summary["views"] if each["setting"] == setting]) > 1:
-        rows = [[each["view"], *_figures(each)] for each in views]
-        yield from aligned([["view alone", "validation", "test"], *rows])
-    what = "balanced accuracy" if summary["metric"] == "balanced" else "accuracy"
-    low, high = map(percent, headline["interval"])
-    how = ", each split choosing for itself" if headline["chosen_by_split"] else ""
-    yield reason_in_words(headline)
-    yield f"Test {what} {percent(headline['test'])}% (95% interval {low} to {high}){how}."
-    if "holdout" in setting:
-        yield scene_figures(headline)
-        yield HOLDOUTS[setting["holdout"]]
-
-
-def _answers(run: Run) -> Iterator[str]:
+    """Each condition's answer or, if there is one condition, the settings that validate best."""
     summary = run.summary
-    if summary["uneven"]:
-        hint = (
-            " To weigh classes alike, use --metric balanced."
-            if summary["metric"] == "accuracy"
-            else ""
-        )
-        yield (
-            "The classes are uneven: always naming the majority class has accuracy "
-            f"{percent(summary['majority_accuracy'])}%.{hint}"
-        )
+    if len(found := summary["headlines"]) == 1:
+        pairs = zip(summary["settings"], summary["choices"], strict=True)
+        found = [each | {"setting": setting} for setting, each in pairs]
+    if len(found) > 1:
+        best = _best(found)[:MAX_SETTINGS]
+        rows = [_setting_row(each) for each in found if each in best]
+        more = f" ({len(found) - len(best)} more in methods.csv)" * (len(found) > len(best))
+        headings = [*list(rows[0])[:-1], f"setting: method{more}"]
+        yield from aligned([headings, *([*row.values()] for row in rows)])
+
+
+def _setting_row(found: dict[str, Any]) -> dict[str, str]:
+    row = {key: percent(found[key]) for key in ("validation", "test")}
+    if "interval" in found:
+        row["95% interval"] = " to ".join(map(percent, found["interval"]))
+        if "holdout" in found["setting"]:
+            row["average"] = percent(found["balanced_accuracy"])
+            row["kappa"] = MISSING if found["kappa"] is None else f"{found['kappa']:.4f}"
+    return row | {"name": f"{setting_in_words(found['setting'])}: {found['method']}"}
+
+
+def _answer(run: Run) -> Iterator[str]:
+    summary, chosen = run.summary, run.summary["chosen"]
+    low, high = map(percent, chosen["interval"])
+    how = ", each split choosing for itself" if chosen["chosen_by_split"] else ""
+    yield reason_in_words(chosen)
+    yield f"Test {_metric(run)} {percent(chosen['test'])}% (95% interval {low} to {high}){how}."
+    yield from _scene(summary)
+    yield from _classes(summary)
     yield from _over_realizations(run)
-    yield from _fewest_measurements(summary)
-    yield from _comparisons(run)
+    for lines in (list(_fewest_measurements(summary)), list(_comparisons(run))):
+        yield from lines[:MAX_ANSWERS]
+        if len(lines) > MAX_ANSWERS:
+            yield f"The files have {len(lines) - MAX_ANSWERS} more such lines."
+    yield from _ending(run)
+
+
+def _scene(summary: dict[str, Any]) -> Iterator[str]:
+    holdouts = {each["setting"].get("holdout") for each in summary["headlines"]}
+    if len(summary["headlines"]) == 1 and holdouts != {None}:
+        yield scene_figures(summary["chosen"])
+    yield from (f"Holdout {name}: {use}." for name, use in HOLDOUT_USES.items() if name in holdouts)
+
+
+def _classes(summary: dict[str, Any]) -> Iterator[str]:
+    chosen = summary["chosen"]
+    if chosen["positive"] is not None:
+        shown = {name: chosen["diagnostics"][name]["value"] for name in list(DIAGNOSTICS)[:4]}
+        figures = [f"{DIAGNOSTICS[name]} {diagnostic(name, shown[name])}" for name in shown]
+        yield f"For {chosen['positive']!r}: {', '.join(figures)}."
+    if summary["uneven"]:
+        hint = " See --metric balanced." * (summary["metric"] == "accuracy")
+        majority = percent(summary["majority_accuracy"])
+        yield f"Classes are uneven: naming the majority class has accuracy {majority}%.{hint}"
 
 
 def _fewest_measurements(summary: dict[str, Any]) -> Iterator[str]:
@@ -169,8 +169,11 @@ def _fewest_measurements(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _comparisons(run: Run) -> Iterator[str]:
-    if "comparison.csv" in run.summary["files"]:
-        for _, row in run.table("comparison").iterrows():
+    """The chosen setting's first."""
+    if run.has("comparison"):
+        table = run.table("comparison")
+        first = rows_of(table, run.summary["chosen"]["setting"])
+        for _, row in pd.concat([first, table.drop(first.index)]).iterrows():
             yield (
                 f"{row['first']} minus {row['second']} ({setting_in_words(row.to_dict())}): "
                 f"{100 * row['difference']:+.2f} points (95% interval {percent(row['low'])} to "
@@ -180,10 +183,9 @@ def _comparisons(run: Run) -> Iterator[str]:
 
 def _over_realizations(run: Run) -> Iterator[str]:
     chosen, test = run.summary["chosen"], run.metric_columns[1]
-    best, fused = (rows_of(run.table(name), chosen["setting"]) for name in ("best_phi", "fusion"))
-    if len(best) and len(fused):
-        accuracy = best.loc[best["method"] == chosen["method"], test].mean()
-        yield f"With the Φ that validates best: {percent(accuracy)}%."
+    if len(fused := rows_of(run.table("fusion"), chosen["setting"])):
+        best = sum(split["test"] for split in chosen["splits"]) / len(chosen["splits"])
+        yield f"With the Φ that validates best, as in predictions.csv: {percent(best)}%."
         most = fused[fused["fused"] == fused["fused"].max()]
         last = most.iloc[-1]
         yield (
@@ -196,10 +198,8 @@ def _ending(run: Run) -> Iterator[str]:
     blocks, files = run.summary["blocks"], run.summary["files"]
     failed = f", {blocks['failed']:,} failed" if blocks["failed"] else ""
     yield f"Blocks: {blocks['computed']:,} computed, {blocks['reused']:,} reused{failed}."
-    main = [
-        name for name in ("report.html", "results.csv", "paths.csv", "weights.csv") if name in files
-    ]
-    yield f"Outputs in {_short(run.path)}: {', '.join(main)}, ..."
+    main = ("report.html", "predictions.csv", "importance.csv", "methods.csv")
+    yield f"Outputs in {_short(run.path)}: {', '.join(n for n in main if n in files)}, ..."
 
 
 def _short(location: str) -> str:

@@ -109,6 +109,10 @@ class Run:
     def weights(self) -> pd.DataFrame:
         return self.table("weights")
 
+    @property
+    def predictions(self) -> pd.DataFrame:
+        return self.table("predictions")
+
     @cached_property
     def store(self) -> RunStore:
         """The store beside these outputs or, if they were written elsewhere, the one reduced."""

@@ -249,9 +249,8 @@ class RunStore:
         given: dict[tuple[str, Role], Texts | None] = {("groups", "train"): groups}
         given |= {("ids", role): texts for role, texts in ids.items()}
         found = {key: texts for key, texts in given.items() if texts is not None}
-        for (kind, role), texts in found.items():
-            self._texts(kind, role).save(texts, f"{role}_row")
-        self.write(NAMES, {"arrays": [list(key) for key in found]} if found else {})
+        hashes = [self._texts(*key).save(texts, f"{key[1]}_row") for key, texts in found.items()]
+        self.write(NAMES, {"arrays": list(map(list, found)), "hashes": hashes} if found else {})
 
     def _texts(self, kind: str, role: Role) -> StoredTexts:
         return StoredTexts(self.folder, f"data/{role}_{kind}", self.identity.sources[role].n_rows)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import xxhash
 from numcodecs import CRC32C, VLenUTF8, Zstd
 
 from crdask.arrays import Ints, Texts, batches
@@ -28,11 +29,14 @@ class StoredTexts:
     def chunk_keys(self) -> list[str]:
         return [f"{self.path}/c.{page}" for page in range(-(-self.n_rows // self._page_rows))]
 
-    def save(self, texts: Texts, dimension: str) -> None:
-        """Write the files that do not say so already."""
+    def save(self, texts: Texts, dimension: str) -> str:
+        """Write the files that do not say so already. Returns a hash of them all."""
+        whole = xxhash.xxh3_64()
         for key, content in self._files(texts, dimension):
+            whole.update(content)
             if self.folder.get(key) != content:
                 self.folder.put(key, content)
+        return whole.hexdigest()
 
     def _files(self, texts: Texts, dimension: str) -> Iterator[tuple[str, bytes]]:
         from zarr.codecs import Crc32cCodec, ZstdCodec

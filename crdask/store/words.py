@@ -1,13 +1,41 @@
 """A summary's settings and headlines in words, for the terminal and the report alike."""
 
+import math
 from typing import Any
 
-HOLDOUTS = {
-    "pixels": "Test pixels lie among the training pixels, whose windows hold them: this is the "
-    "figure for filling in this scene.",
-    "blocks": "Test regions lie apart from the training regions, and no windows meet: this is the "
-    "figure for new ground.",
+MISSING = "–"
+HOLDOUT_USES = {
+    "pixels": "the figure for filling in this scene",
+    "blocks": "the figure for new ground",
 }
+HOLDOUTS = {
+    "pixels": "Test pixels lie among the training pixels, whose windows hold them: this is "
+    f"{HOLDOUT_USES['pixels']}.",
+    "blocks": "Test regions lie apart from the training regions, and no windows meet: this is "
+    f"{HOLDOUT_USES['blocks']}.",
+}
+DIAGNOSTICS = {
+    "auc": "AUC",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "precision": "precision",
+    "negative_predictive_value": "negative predictive value",
+}
+
+
+def percent(share: float | None, digits: int = 2) -> str:
+    return MISSING if share is None or math.isnan(share) else f"{100 * share:.{digits}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def diagnostic(name: str, value: float | None) -> str:
+    """An area as a fraction, and any other of the DIAGNOSTICS in percent."""
+    if value is None or math.isnan(value):
+        return MISSING
+    return f"{value:.3f}" if name == "auc" else f"{value:.1%}"
 
 
 def setting_in_words(setting: dict[str, Any]) -> str:

@@ -33,7 +33,7 @@ def test_a_job_file_runs_with_overriding_flags_and_prints_its_table(tmp_path):
     assert results.groupby(["dim", "resample", "realization"]).ngroups == 4
     assert set(results["dim"]) == {7}
     assert json.loads((folder / "summary.json").read_text())["blocks"]["computed"] == 16
-    (line,) = (line for line in done.stdout.splitlines() if line.startswith("stack "))
+    (line,) = (line for line in done.stdout.splitlines() if line.endswith(" stack (chosen)"))
     means = results.query("method == 'stack'").mean(numeric_only=True)
     for column in ("test_accuracy", "test_balanced_accuracy"):
         assert f"{100 * means[column]:.2f}" in line.split()

@@ -1,9 +1,11 @@
 """The steps of a reduction, in their order."""
 
+import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,12 +19,14 @@ from crdask.pipeline.execution.start import start_engine
 from crdask.pipeline.options import ReduceJob, Reducing
 from crdask.pipeline.reduce.candidates import with_candidates
 from crdask.pipeline.reduce.decisions import choice_of
+from crdask.pipeline.reduce.diagnosis import Diagnosis, Gathered, check_positive, positive_of
 from crdask.pipeline.reduce.finished import (
     check_combiners,
     check_compared,
     finished_splits,
     gaps_in,
 )
+from crdask.pipeline.reduce.predictions import PREDICTIONS, csv_pieces, is_anothers
 from crdask.pipeline.reduce.results import Reduction
 from crdask.pipeline.reduce.stages import learn, tally
 from crdask.pipeline.reduce.summary import summary_of, versions
@@ -33,7 +37,7 @@ from crdask.store.choice import is_chosen
 from crdask.store.outputs import SUMMARY, Run, read_summary
 from crdask.store.plan import Plan
 from crdask.store.records import digest
-from crdask.store.run import STORE, RunStore
+from crdask.store.run import NAMES, STORE, RunStore
 from crdask.store.tables import csv_bytes
 
 log = logging.getLogger("crdask")
@@ -49,7 +53,10 @@ def _up_to_date(folder: Folder, key: str) -> dict[str, Any] | None:
 
 
 def _hash(folder: Folder, name: str) -> str:
-    return xxhash.xxh3_64_hexdigest(folder.get(name) or b"")
+    if not folder.is_file(name):
+        return ""
+    with folder.open(name) as stream:
+        return str(hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest())  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,7 @@ class Reducer:
         )
         record = plan.model_dump(mode="json")
         asked = self.options.model_dump(mode="json", include=set(Reducing.model_fields))
+        inputs = record["cells"], record["notes"], survey.store.read(NAMES)
         facts: dict[str, Any] = {
             "run": survey.store.folder.location.removesuffix(f"/{STORE}"),
             "complete": not survey.count(State.MISSING, State.DAMAGED),
@@ -90,9 +98,7 @@ class Reducer:
             "job": record["job"],
             "reducing": asked,
             "compared": list(self.compare),
-            "key": digest(
-                [record["cells"], record["notes"], asked, warnings, self.compare, versions()]
-            ),
+            "key": digest([*inputs, asked, warnings, self.compare, versions()]),
             "plan": record,
         }
         if kept := keep and _up_to_date(self.folder, facts["key"]):
@@ -101,12 +107,15 @@ class Reducer:
             with timed(timings, "reduce"):
                 reduction = learn(survey.store, finished, engine)
                 tally(reduction, engine)
+                diagnosis, written = self._predict(reduction, engine)
                 summary = summary_of(reduction, plan, self.options.target_accuracy)
+                summary["chosen"] |= diagnosis.summary()
+                summary["files"] = written
                 run = Run(self.folder, json.loads(json.dumps(summary)) | facts)
             with timed(timings, "write"):
                 elsewhere = None if survey.store.folder == self.folder / STORE else facts["run"]
                 choice_of(reduction, plan, elsewhere).save(self.folder)
-                self._write(run, reduction)
+                self._write(run, reduction, diagnosis)
         self.folder.put(SUMMARY, json.dumps(run.summary, indent=1, ensure_ascii=False).encode())
         return run
 
@@ -117,13 +126,35 @@ class Reducer:
         if not finished:
             raise RunError(" ".join(["no realization is finished.", *warnings]))
         check_compared(finished, self.compare)
+        if is_anothers(self.folder):
+            warnings.append(
+                f"{self.folder}/{PREDICTIONS} is not the reducer's, and is left as it is; move "
+                "it and reduce again to get the test samples' predictions."
+            )
         for warning in warnings:
             log.warning(warning)
         return finished, warnings
 
-    def _write(self, run: Run, reduction: Reduction) -> None:
+    def _predict(self, reduction: Reduction, engine: Engine) -> tuple[Diagnosis, dict[str, str]]:
+        """Write the test samples' predictions. Returns their figures, and the file's hash."""
+        store, picks = reduction.store, reduction.chosen_condition.own_choices
+        gathered, whole = Gathered.for_picks(store, picks), xxhash.xxh3_64()
+
+        def pieces() -> Iterator[bytes]:
+            for piece in csv_pieces(picks, engine, gathered.add):
+                whole.update(piece)
+                yield piece
+
+        if left := is_anothers(self.folder):
+            deque(pieces(), maxlen=0)
+        else:
+            self.folder.put(PREDICTIONS, pieces())
+        diagnosis = Diagnosis(gathered, positive_of(store, self.options.positive))
+        return diagnosis, {} if left else {PREDICTIONS: whole.hexdigest()}
+
+    def _write(self, run: Run, reduction: Reduction, diagnosis: Diagnosis) -> None:
         """Write the tables and the report, and remove what is left of the last reduction."""
-        folder, tables = self.folder, tables_of(reduction)
+        folder, tables = self.folder, tables_of(reduction) | diagnosis.tables()
         if self.compare:
             tables["comparison"] = comparison(reduction, *self.compare)
         earlier = (read_summary(folder) or {}).get("files", {})
@@ -132,11 +163,11 @@ class Reducer:
             folder.put(f"{name}.csv", run.written[f"{name}.csv"])
         names = [*run.written, *(self.report(run) if self.options.report else ())]
         run.written.clear()
-        for name in set(earlier) - set(names):
+        for name in set(earlier) - {*names, *run.summary["files"]}:
             inside = ".." not in name and not name.startswith("/")
             if inside and _hash(folder, name) == earlier[name]:
                 folder.delete(name)
-        run.summary["files"] = {name: _hash(folder, name) for name in names}
+        run.summary["files"] |= {name: _hash(folder, name) for name in names}
 
 
 def reduce_run(
@@ -160,6 +191,7 @@ def reduce_run(
     if job.candidate or job.baseline:
         plan = with_candidates(store, plan, job.candidate, job.baseline)
     check_combiners(plan, job.combiner)
+    check_positive(store.identity, options.positive)
     with start_engine(job) as engine, folder.locked(), stage("reducing", job.quiet):
         engine.watch(store)
         if folder == source:

@@ -1,6 +1,6 @@
 """What the reducer found, by split, by setting and in all; and what it chooses from that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -56,6 +56,13 @@ class SplitResult:
         return SplitScores(self.finished.store.shared, self.finished.cell, self.finished.resample)
 
     @cached_property
+    def test_sizes(self) -> Ints:
+        """How many of its test samples have each label."""
+        stored = self.stored
+        labels = stored.store.labels()[stored.split.rows("test")]
+        return np.bincount(labels, minlength=len(stored.store.identity.names))
+
+    @cached_property
     def test_covariance(self) -> Floats:
         """Of one test unit's outcome under each method."""
         units, means = self.tally.units, self.test[..., self.aim].mean(axis=0)
@@ -72,6 +79,11 @@ class Pick:
     split: SplitResult
     method: int
     rival: int | None = None
+
+    @property
+    def best_phi(self) -> int:
+        """The place, among the split's finished realizations, of the one that validates best."""
+        return best_of(self.split.validation[:, self.method, self.split.aim])
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,12 +195,7 @@ class SettingResult:
     @cached_property
     def class_sizes(self) -> Ints:
         """How many predictions were made for each true label, over splits and realizations."""
-        labels, n_labels = self.store.labels(), len(self.store.identity.names)
-        sizes = [
-            np.bincount(labels[split.stored.split.rows("test")], minlength=n_labels)
-            * len(split.validated)
-            for split in self.splits
-        ]
+        sizes = [split.test_sizes * len(split.validated) for split in self.splits]
         return np.asarray(np.sum(sizes, axis=0))
 
     @cached_property
@@ -257,18 +264,22 @@ class Reduction:
             found.setdefault(repr(setting.condition), []).append(setting)
         return [Reduction(self.store, self.metric, settings) for settings in found.values()]
 
-    def own_choices(self) -> Iterator[Pick]:
+    @cached_property
+    def own_choices(self) -> list[Pick]:
         """What each split's own validation chooses, with the best single candidate as its rival.
 
         One split's validation samples may be another's test samples, so a choice made over all
         splits has seen test labels. These have not.
         """
-        for resample in (split.finished.resample for split in self.chosen.splits):
-            alone = [
-                SettingResult(self.store, [split])
-                for setting in self.settings
-                for split in setting.splits
-                if split.finished.resample == resample
-            ]
-            best = Reduction(self.store, self.metric, alone).chosen
-            yield Pick(best.splits[0], best.choice, best.best_candidate)
+        alone: dict[int, list[SettingResult]] = {}
+        for split in (split for setting in self.settings for split in setting.splits):
+            alone.setdefault(split.finished.resample, []).append(SettingResult(self.store, [split]))
+        best = (
+            Reduction(self.store, self.metric, alone[split.finished.resample]).chosen
+            for split in self.chosen.splits
+        )
+        return [Pick(each.splits[0], each.choice, each.best_candidate) for each in best]
+
+    @property
+    def chosen_condition(self) -> "Reduction":
+        return next(each for each in self.conditions if self.chosen in each.settings)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from crdask.combine.choosing import best_of
-from crdask.pipeline.reduce.results import Reduction, SettingResult
+from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult
 from crdask.pipeline.survey import read_history
 from crdask.store.plan import SCORED, Plan
 from crdask.version import __version__
@@ -37,9 +37,21 @@ def _figures(setting: SettingResult, method: int) -> dict[str, Any]:
     }
 
 
+def _picked(pick: Pick) -> dict[str, Any]:
+    """What one split chose for itself, and its test figure under its best Φ."""
+    split, finished = pick.split, pick.split.finished
+    return {
+        "resample": finished.resample,
+        "setting": SettingResult(finished.store.shared, [split]).columns,
+        "method": finished.methods[pick.method],
+        "realization": finished.realizations[pick.best_phi],
+        "test": number(split.test[pick.best_phi, pick.method, split.aim]),
+    }
+
+
 def headline(condition: Reduction) -> dict[str, Any]:
     """With several splits, the test figures are those of letting each split choose for itself."""
-    setting, picks = condition.chosen, list(condition.own_choices())
+    setting, picks = condition.chosen, condition.own_choices
     alone = setting.estimate([replace(pick, rival=None) for pick in picks])
     gain = setting.estimate(picks)
     plain, balanced = np.mean([p.split.test[:, p.method].mean(axis=0) for p in picks], axis=0)
@@ -57,6 +69,7 @@ def headline(condition: Reduction) -> dict[str, Any]:
         "balanced_accuracy": number(balanced),
         "kappa": number(setting.kappas[setting.choice]),
         "chosen_by_split": len(picks) > 1,
+        "splits": list(map(_picked, picks)),
         "best_candidate": setting.methods[setting.best_candidate],
         "gain": {"mean": number(gain.mean), "interval": gain.interval(), "p_value": gain.p_value()},
     }

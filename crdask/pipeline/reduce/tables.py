@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Floats, Ints, shares
-from crdask.combine.choosing import best_of
 from crdask.combine.croc import CROC, GRID, pairs_of
-from crdask.pipeline.reduce.results import Reduction, SettingResult, SplitResult
+from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, SplitResult
 from crdask.store.tables import as_text
 
 Row = dict[str, Any]
@@ -91,14 +90,13 @@ def methods(setting: SettingResult) -> Iterator[Row]:
 def recalls(setting: SettingResult) -> Iterator[Row]:
     """Each method on each class. The sizes are the first split's."""
     (tested, found), names = _recalls(setting), setting.store.identity.names
-    labels, split = setting.store.labels(), setting.splits[0].stored.split
+    first = setting.splits[0]
+    trained = setting.store.labels()[first.stored.split.rows("train")]
     by_class: Row = {
         "class": [as_text(names[label]) for label in tested],
         "class_index": tested,
-        **{
-            f"n_{role}": np.bincount(labels[split.rows(role)], minlength=len(names))[tested]
-            for role in ("train", "test")
-        },
+        "n_train": np.bincount(trained, minlength=len(names))[tested],
+        "n_test": first.test_sizes[tested],
     }
     yield {
         "method": [method for method in setting.methods for _ in tested],
@@ -171,8 +169,8 @@ def weights(setting: SettingResult) -> Iterator[Row]:
 def best_phi(setting: SettingResult) -> Iterator[Row]:
     for split in setting.splits:
         if len(split.validated) > 1:
-            places = np.arange(len(setting.methods))
-            best = [best_of(split.validation[:, place, split.aim]) for place in places]
+            places = list(range(len(setting.methods)))
+            best = [Pick(split, place).best_phi for place in places]
             yield {
                 "resample": split.finished.resample,
                 "method": setting.methods,

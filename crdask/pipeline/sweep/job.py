@@ -15,6 +15,7 @@ from crdask.pipeline.execution.memory import usable_memory
 from crdask.pipeline.execution.progress import progress_bar, stage, timed
 from crdask.pipeline.execution.start import start_engine
 from crdask.pipeline.options import Job
+from crdask.pipeline.reduce.diagnosis import check_positive
 from crdask.pipeline.reduce.finished import check_combiners
 from crdask.pipeline.reduce.job import Reducer
 from crdask.pipeline.resolved import Resolved
@@ -83,6 +84,7 @@ class Sweep:
         else:
             dataset = read_dataset(job.train, job.validation, job.test, job, test_width=width)
         intake = Intake.of(dataset, job.seed, job.impute).suited_to(resolved)
+        check_positive(intake.identity, job.positive)
         folder = open_folder(job.out or f"runs/{intake.name}-{intake.identity.fingerprint[:8]}")
         planner = Planner(resolved, intake, RunStore.claim(folder, intake.identity))
         plan = planner.plan()

@@ -86,7 +86,10 @@ def test_each_condition_has_its_own_headline_and_the_easiest_is_the_default(tmp_
     assert len(headlines) == 4
     assert run.summary["chosen"]["condition"] == {"train_size": 7, "noise": "0", "bits": 0}
     show_run(run)
-    assert capsys.readouterr().out.count("Test accuracy") == 4
+    said = capsys.readouterr().out
+    assert len(said.splitlines()) <= 24
+    for each in run.summary["headlines"]:
+        assert f"{100 * each['test']:.2f}  {100 * each['interval'][0]:.2f} to " in said
     alone = sweep(tmp_path / "all", **flags | {"train_per_class": 3, "noise": "5dB"})
     assert alone.summary["chosen"] in headlines
 

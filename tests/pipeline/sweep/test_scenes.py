@@ -1,5 +1,7 @@
 """Scenes: windows, both holdouts, and maps."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,7 +49,10 @@ def test_both_holdouts_are_run_and_printed_with_their_meanings(run, capsys):
     assert run.summary["chosen"]["setting"]["holdout"] == "pixels"
     show_run(run)
     said, page = capsys.readouterr().out, run.folder.get("report.html").decode()
-    assert said.count("average accuracy") == said.count("kappa") == 2
+    assert "average   kappa" in said
+    for each in run.summary["headlines"]:
+        figures = f"{100 * each['balanced_accuracy']:.2f}  {each['kappa']:.4f}"
+        assert re.search(f"{figures} .* holdout {each['setting']['holdout']}:", said)
     for meaning in ("filling in this scene", "new ground"):
         assert meaning in said
         assert meaning in page
