@@ -9,6 +9,7 @@ from crdask.report.headlines import conditions_section, views_section
 from crdask.report.maps import maps_section
 from crdask.report.markup import as_html, as_latex, as_markdown
 from crdask.report.methods import main_table, methods_section
+from crdask.report.paper import paper_files, paper_section
 from crdask.report.paths import paths_section
 from crdask.report.provenance import costs_section, repeat_section
 from crdask.report.rescued import rescued_section
@@ -26,6 +27,7 @@ SECTIONS = (
     weights_section,
     boosting_section,
     classes_section,
+    paper_section,
     rescued_section,
     costs_section,
     repeat_section,
@@ -33,15 +35,15 @@ SECTIONS = (
 
 
 def write_report(run: Run) -> list[str]:
-    """Write `report.html`, `methods.tex`, `methods.md` and `figures/`, and return their names."""
+    """Write `report.html`, the tables in LaTeX and Markdown and `figures/`; return their names."""
     findings = Findings(run)
     with house_style():
         sections = [section for make in SECTIONS if (section := make(findings))]
-    table = main_table(findings)
     files = {
         "report.html": as_html(run.summary["name"], answer_of(findings), sections).encode(),
-        "methods.tex": as_latex(table).encode(),
-        "methods.md": as_markdown(table).encode(),
+        "methods.tex": as_latex(main_table(findings, spelt=False)).encode(),
+        "methods.md": as_markdown(main_table(findings)).encode(),
+        **paper_files(findings),
     }
     for chart in (b for section in sections for b in section.blocks if isinstance(b, Chart)):
         files |= {f"figures/{chart.name}.pdf": chart.pdf, f"figures/{chart.name}.png": chart.png}

@@ -4,7 +4,8 @@ Margins are worked out in inches beforehand, because a layout engine draws every
 """
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,6 +26,7 @@ WIDTH = 7.0  # inches, a two-column page's text
 DPI = 180
 LINE = 0.165  # inches, a row of text
 FONT_SIZE = 8
+LONGEST_LABEL = 46  # letters, so that a legend holds two side by side
 
 # Okabe and Ito's palette. Series also differ in marker, for print in grey.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
@@ -125,6 +127,19 @@ def name_rows(axes: Axes, names: Sequence[str], stressed: Bools | None = None) -
             va="center_baseline",
             color=VERMILION if stressed is not None and stressed[row] else INK,
         )
+
+
+def figure_labels(names: Mapping[str, str]) -> dict[str, str]:
+    """Methods' names, short and still distinct. The spelling stands in for what the font lacks."""
+    short = {
+        spelling: shortened(name if drawable(name) else spelling, LONGEST_LABEL)
+        for spelling, name in names.items()
+    }
+    uses, seen = Counter(short.values()), Counter[str]()
+    for spelling, label in short.items():
+        seen[label] += 1
+        short[spelling] += f" #{seen[label]}" * (uses[label] > 1)
+    return short
 
 
 def room_for(names: Iterable[str]) -> float:

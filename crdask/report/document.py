@@ -1,8 +1,12 @@
 """What a report is made of. All of its text is plain; `markup` escapes it for each format."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+
+import numpy as np
+
+from crdask.arrays import Floats
 
 MISSING = "–"
 
@@ -13,6 +17,8 @@ class Table:
 
     marked : the row to stress.
     bars : for each row, the length of a bar beside it, from 0 to 1.
+    stressed : single cells to stress, by row and column.
+    rule : the row that has a line above it.
     """
 
     name: str
@@ -22,6 +28,8 @@ class Table:
     n_names: int = 1
     marked: int | None = None
     bars: Sequence[float] = ()
+    stressed: Collection[tuple[int, int]] = ()
+    rule: int | None = None
 
 
 @dataclass(frozen=True)
@@ -62,8 +70,28 @@ class Answer:
     warnings: Sequence[str]
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """The top of a page that is about no one model."""
+
+    verdict: str
+    remarks: Sequence[str]
+    warnings: Sequence[str]
+
+
 def percent(share: float | None, digits: int = 2) -> str:
     return MISSING if share is None or math.isnan(share) else f"{100 * share:.{digits}f}"
+
+
+def with_spread(share: float, spread: float) -> str:
+    return percent(share) if math.isnan(spread) else f"{percent(share)} ± {percent(spread)}"
+
+
+def highest(shares: Floats) -> list[tuple[int, int]]:
+    """The places of each row's highest, as they are printed. None where all are alike."""
+    printed = np.nan_to_num(shares, nan=-np.inf).round(4)
+    tops = printed == printed.max(axis=1, keepdims=True)
+    return [(row, column) for row, column in np.argwhere(tops).tolist() if not tops[row].all()]
 
 
 def counted(count: int, noun: str) -> str:

@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from crdask.report.canvas import figure_labels
 from crdask.report.document import counted
+from crdask.store.names import kinds_in, names_of, paper_rows
 from crdask.store.outputs import Run, rows_of
 from crdask.store.plan import Cell
 
@@ -57,9 +59,29 @@ class Findings:
     @property
     def draws(self) -> str:
         """What the means are over, as in `5 splits × 10 Φ`."""
-        n_splits = int(self.methods["n_resamples"].iloc[0])
+        return self.draws_in(self.setting)
+
+    def draws_in(self, setting: Setting) -> str:
+        n_splits, n_draws = map(
+            int, self.rows("methods", setting)[["n_resamples", "n_draws"]].iloc[0]
+        )
         splits = counted(n_splits, "split")
-        return splits if self.n_draws == n_splits else f"{splits} × {self.n_draws / n_splits:.4g} Φ"
+        return splits if n_draws == n_splits else f"{splits} × {n_draws / n_splits:.4g} Φ"
+
+    @cached_property
+    def paper_rows(self) -> list[str]:
+        return paper_rows(kinds_in(self.run.methods), [self.run.summary["reducing"]])
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """By spelling, each method's name: the user's, or the field's."""
+        spellings = dict.fromkeys([*self.run.methods["method"], *self.paper_rows])
+        return names_of(spellings, self.run.summary["reducing"]["name"])
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """The names as figures show them."""
+        return figure_labels(self.names)
 
 
 def by_validation(methods: pd.DataFrame) -> pd.DataFrame:

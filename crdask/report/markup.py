@@ -1,14 +1,25 @@
 """The report as HTML, and a table as LaTeX or Markdown. Text is escaped here and nowhere else."""
 
 import re
+import textwrap
 from base64 import b64encode
 from collections.abc import Sequence
 from importlib.resources import files
 
 import jinja2
 
-from crdask.report.document import Answer, Section, Table
+from crdask.arrays import batches
+from crdask.report.document import Answer, Section, Table, Verdict
 
+MOST_ROWS = 40  # a page's worth; a longer table is continued in another
+MOST_NARROW = 5  # columns; a table with more spans a two-column page
+HEADING = 12  # letters in a line of a column's heading
+
+_SYMBOLS = (
+    "αalpha βbeta γgamma δdelta εvarepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu νnu ξxi πpi "
+    "ρrho σsigma τtau υupsilon φvarphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi "
+    "ΣSigma ΦPhi ΨPsi ΩOmega ℓell ±pm ×times ≤leq ≥geq"
+)
 _LATEX = str.maketrans(
     {
         **{letter: f"\\{letter}" for letter in "#$%&_{}"},
@@ -19,11 +30,14 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        "–": "--",
-        "×": r"$\times$",
-        "Φ": r"$\Phi$",
+        '"': r"\texttt{\char34}",
+        "`": r"\textasciigrave{}",
+        "−": "$-$",
+        **{each[0]: f"$\\{each[1:]}$" for each in _SYMBOLS.split()},
+        **{digit: f"$_{value}$" for value, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")},
     }
 )
+_LIGATURE = re.compile(r"([-',])(?=\1)")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~]")
 
 
@@ -34,7 +48,7 @@ def visible(text: object) -> object:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
-def as_html(title: str, answer: Answer, sections: Sequence[Section]) -> str:
+def as_html(title: str, answer: Answer | Verdict, sections: Sequence[Section]) -> str:
     environment = jinja2.Environment(
         autoescape=True, finalize=visible, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -49,25 +63,55 @@ def as_html(title: str, answer: Answer, sections: Sequence[Section]) -> str:
     )
 
 
-def as_latex(table: Table) -> str:
-    def line(cells: Sequence[str], bold: bool = False) -> str:
-        escaped = (" ".join(cell.split()).translate(_LATEX) for cell in cells)
-        return " & ".join(f"\\textbf{{{c}}}" if bold else c for c in escaped) + r" \\"
+def as_latex(*tables: Table, fitted: bool = False) -> str:
+    """With `fitted`, a table that is wider than the page shrinks to fit, which takes graphicx."""
+    floats = [
+        _float(table, rows, fitted)
+        for table in tables
+        for rows in batches(len(table.rows), MOST_ROWS)
+    ]
+    text = "\n".join(floats)
+    needs = f"% Needs \\usepackage{{booktabs{',graphicx' * fitted}}}."
+    script = " Letters that are not Latin need XeLaTeX or LuaLaTeX." * (max(text) > "\u017f")
+    return f"{needs}{script}\n{text}"
 
-    alignment = "l" * table.n_names + "r" * (len(table.columns) - table.n_names)
+
+def _latex(text: str) -> str:
+    escaped = str(visible(" ".join(text.split()))).translate(_LATEX)
+    return _LIGATURE.sub(r"\g<0>{}", escaped).replace("–", "--")
+
+
+def _heading(text: str) -> str:
+    """On several lines, so that a column is little wider than its numbers."""
+    lines = [_latex(line) for line in textwrap.wrap(text, HEADING, break_long_words=False)]
+    return "\\shortstack[r]{" + "\\\\".join(lines) + "}" if len(lines) > 1 else _latex(text)
+
+
+def _float(table: Table, rows: slice, fitted: bool) -> str:
+    def line(place: int) -> str:
+        cells = [
+            rf"\textbf{{{cell}}}"
+            if place == table.marked or (place, at) in table.stressed
+            else cell
+            for at, cell in enumerate(map(_latex, table.rows[place]))
+        ]
+        return "\\midrule\n" * (place == table.rule) + " & ".join(cells) + r" \\"
+
+    names, numbers = table.columns[: table.n_names], table.columns[table.n_names :]
+    kind = "table*" if fitted and len(table.columns) > MOST_NARROW else "table"
     lines = [
-        r"% Needs \usepackage{booktabs}.",
-        r"\begin{table}",
+        rf"\begin{{{kind}}}",
         r"\centering\small",
-        rf"\caption{{{table.caption.translate(_LATEX)}}}",
-        rf"\begin{{tabular}}{{{alignment}}}",
+        rf"\caption{{{'(Continued.) ' * bool(rows.start)}{_latex(table.caption)}}}",
+        *[r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"] * fitted,
+        rf"\begin{{tabular}}{{{'l' * len(names)}{'r' * len(numbers)}}}",
         r"\toprule",
-        line(table.columns),
+        " & ".join([*map(_latex, names), *map(_heading, numbers)]) + r" \\",
         r"\midrule",
-        *(line(row, place == table.marked) for place, row in enumerate(table.rows)),
+        *map(line, range(len(table.rows))[rows]),
         r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{table}",
+        r"\end{tabular}" + "}" * fitted,
+        rf"\end{{{kind}}}",
     ]
     return "\n".join(lines) + "\n"
 

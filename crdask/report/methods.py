@@ -39,9 +39,11 @@ def _ranked(findings: Findings) -> pd.DataFrame:
     return table.iloc[np.argsort(table.index != chosen, kind="stable")]
 
 
-def main_table(findings: Findings) -> Table:
+def main_table(findings: Findings, spelt: bool = True) -> Table:
+    """With `spelt`, each method's spelling stands beside its name."""
     table, summary = _ranked(findings), findings.run.summary
     columns = {
+        **({"Spelling": table.index} if spelt else {}),
         "Kind": table["kind"],
         "Validation": table["validation"].map(percent),
         "Test": table["test"].map(percent),
@@ -59,15 +61,15 @@ def main_table(findings: Findings) -> Table:
         f"{findings.metric.capitalize()} in percent: {setting_in_words(findings.setting)}, "
         f"{findings.draws}.{spread} The chosen method is in bold.",
         ["Method", *columns],
-        list(zip(table.index, *columns.values(), strict=True)),
-        n_names=2,
+        list(zip(table.index.map(findings.names), *columns.values(), strict=True)),
+        n_names=2 + spelt,
         marked=list(table.index).index(findings.chosen["method"]),
     )
 
 
 def _figure(findings: Findings) -> Chart:
     table = _ranked(findings).head(MOST_DRAWN)
-    names = [canvas.shortened(name) for name in table.index]
+    names = [findings.labels[method] for method in table.index]
     left, height = canvas.room_for(names), max(len(names), 3) * canvas.LINE
     figure = canvas.sheet(height + 0.85)
     axes = canvas.place(figure, left, 0.1, canvas.WIDTH - left - 0.2, height)

@@ -97,8 +97,8 @@ def _choices(findings: Findings) -> Iterator[str]:
         )
 
 
-def _label(pair: Pair) -> str:
-    return " + ".join(canvas.shortened(name) for name in pair)
+def _label(findings: Findings, pair: Pair) -> str:
+    return " + ".join(findings.labels[method] for method in pair)
 
 
 def _draw(axes: Axes, path: Path, split: str, series: int) -> Artist:
@@ -127,10 +127,10 @@ def _figure(findings: Findings, paths: list[Path]) -> Chart:
     entries: dict[str, Artist] = {}
     for axes, split in zip(grid, splits, strict=True):
         for series, path in enumerate(shown):
-            entries[_label(path.pair)] = _draw(axes, path, split, series)
+            entries[_label(findings, path.pair)] = _draw(axes, path, split, series)
         for (name, mix), dashes in zip(boosted.items(), ("--", ":"), strict=False):
             line = axes.axvline(mix, color=canvas.INK, linestyle=dashes, linewidth=0.9)
-            entries[f"the λ of {name}, {mix:.2f}"] = line
+            entries[f"the λ of {findings.labels[name]}, {mix:.2f}"] = line
         axes.set_title(split.capitalize())
     grid[0].set_ylabel("accuracy (%)")
     few = [path.pair for path in shown if len(shown) <= MOST_BANDS]
@@ -178,12 +178,13 @@ def _figure_by_setting(findings: Findings, pairs: list[Pair]) -> Chart:
     for axes, setting, title in zip(grid, shown, _distinctions(shown), strict=True):
         for path in paths_in(findings, setting):
             if path.pair in pairs:
-                entries[_label(path.pair)] = _draw(axes, path, "test", pairs.index(path.pair))
+                entries[_label(findings, path.pair)] = _draw(
+                    axes, path, "test", pairs.index(path.pair)
+                )
         axes.set_title(title)
     grid[0].set_ylabel("test accuracy (%)")
-    canvas.add_legend(
-        figure, {name: entries[name] for name in map(_label, pairs) if name in entries}
-    )
+    labels = (_label(findings, pair) for pair in pairs)
+    canvas.add_legend(figure, {label: entries[label] for label in labels if label in entries})
     where = "each setting" if shown == findings.settings else f"the {len(shown)} nearest settings"
     return canvas.chart("paths-by-setting", f"The same pairs in {where}.", figure)
 

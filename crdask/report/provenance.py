@@ -37,6 +37,7 @@ def job_file(findings: Findings) -> str:
     keys: dict[str, Any] = {k: v for k, v in summary["job"].items() if k not in elsewhere}
     defaults = Reducing.model_validate({}).model_dump(mode="json")
     keys |= {key: value for key, value in summary["reducing"].items() if value != defaults[key]}
+    keys["name"] = [pair for pair in keys.get("name", ()) if pair[0] in findings.names]
     if all(cell.entries == cells[0].entries for cell in cells):
         keys["view"] = list(cells[0].by_view()) if cells[0].views else None
         for key, blended in (("candidate", True), ("baseline", False)):

@@ -128,7 +128,7 @@ def _figure(findings: Findings, trial: Trial, places: list[int]) -> Chart:
     left = PICTURE + 0.2 + canvas.room_for(names[each] for some in classes for each in some)
     across = (canvas.WIDTH - left) / len(trial.methods)
     down = max(len(classes[0]) * canvas.LINE, PICTURE + canvas.LINE) + 0.2
-    titles = [_wrapped(method, int(across * 14)) for method in trial.methods]
+    titles = [textwrap.fill(findings.labels[method], int(across * 14)) for method in trial.methods]
     head = 0.3 + 0.14 * max(title.count("\n") for title in titles)
     figure = canvas.sheet(head + len(places) * down)
     page = _in_inches(figure)
@@ -160,12 +160,6 @@ def _in_inches(figure: Figure) -> Axes:
     page.set(xlim=(0, canvas.WIDTH), ylim=(figure.get_figheight(), 0))
     page.set_axis_off()
     return page
-
-
-def _wrapped(spelling: str, width: int) -> str:
-    """On up to three lines, broken between options."""
-    spaced = canvas.shortened(spelling, 3 * width).replace(",", ", ")
-    return textwrap.fill(spaced, width, max_lines=3, placeholder="…").replace(", ", ",")
 
 
 def _draw_picture(page: Axes, picture: Floats, top: float) -> None:

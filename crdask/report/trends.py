@@ -72,7 +72,7 @@ def _tick(axis: str, value: Any) -> str:
 
 
 def _figures(findings: Findings) -> Iterator[Chart]:
-    methods = _followed(findings)
+    methods = {method: findings.labels[method] for method in _followed(findings)}
     for axis, words in AXES.items():
         if not (every := list(_series(findings, axis))):
             continue
@@ -103,15 +103,16 @@ def _in_common(series: list[Setting]) -> str:
     return ", ".join(shared if first[0] in shared else [series[0]["projection"], *shared])
 
 
-def _draw(axes: Axes, tables: list[pd.DataFrame], methods: list[str]) -> dict[str, Artist]:
-    values = 100 * np.array([t.reindex(methods)[["test", "low", "high"]] for t in tables])
+def _draw(axes: Axes, tables: list[pd.DataFrame], methods: dict[str, str]) -> dict[str, Artist]:
+    """`methods` holds each one's label, by spelling."""
+    values = 100 * np.array([t.reindex(list(methods))[["test", "low", "high"]] for t in tables])
     entries: dict[str, Artist] = {}
     for series, (test, low, high) in enumerate(values.transpose(1, 2, 0)):
         # A small step aside keeps the intervals from hiding one another.
         places = np.arange(len(tables)) + 0.006 * len(tables) * (series - (len(methods) - 1) / 2)
         colour = canvas.COLOURS[series]
         axes.vlines(places, low, high, colour, linewidth=0.7)
-        (entries[canvas.shortened(methods[series], 46)],) = axes.plot(
+        (entries[list(methods.values())[series]],) = axes.plot(
             places, test, color=colour, marker=canvas.MARKERS[series], zorder=3 - series / 10
         )
     return entries

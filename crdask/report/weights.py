@@ -40,14 +40,14 @@ def _figure(findings: Findings, combiners: dict[str, pd.DataFrame]) -> Chart:
     shown = list(dict.fromkeys(wanted)) or list(combiners)[-MOST_COMBINERS:]
     means = pd.concat([combiners[name].mean() for name in shown], axis=1)
     weighty = means[means.max(axis=1) >= NEGLIGIBLE].sum(axis=1).nlargest(MOST_CANDIDATES).index
-    names = [canvas.shortened(name) for name in weighty]
+    names = [findings.labels[name] for name in weighty]
     left, height = canvas.room_for(names), max(len(names), 2) * 1.25 * canvas.LINE
     figure, across = canvas.sheet(height + 0.75), (canvas.WIDTH - left) / len(shown)
     top = 0.5 if all(combiners[name].to_numpy().max() <= 0.5 for name in shown) else 1.0
     for column, name in enumerate(shown):
         axes = canvas.place(figure, left + column * across, 0.3, across - 0.2, height)
         _draw_weights(axes, combiners[name][weighty], top)
-        axes.set_title(canvas.shortened(name, int(across * 14)))
+        axes.set_title(canvas.shortened(findings.labels[name], int(across * 14)))
         canvas.name_rows(axes, [""] * len(names) if column else names)
     dots = "each draw" if findings.n_draws <= MOST_DOTS else f"{MOST_DOTS} evenly spaced quantiles"
     caption = [
@@ -107,7 +107,7 @@ def boosting_section(findings: Findings) -> Section | None:
     figure, (axes,) = canvas.panels(1, 2 * -(-len(methods) // 2), 1.9)
     entries: dict[str, Artist] = {}
     for series, method in enumerate(methods):
-        own, name = table[table["method"] == method], canvas.shortened(method, 30)
+        own, name = table[table["method"] == method], findings.labels[method]
         rounds, colour = np.log10(own["round"]), canvas.COLOURS[series]
         for column, dashes in (("error", "-"), ("bound", "--")):
             (entries[f"{name}: {column}"],) = axes.plot(

@@ -64,9 +64,8 @@ def test_each_figure_is_in_the_page_and_saved_as_pdf_and_png(run, page, name):
 def test_the_main_table_is_saved_as_latex_and_markdown(run):
     chosen = run.summary["chosen"]
     for name, bold in (("methods.tex", "\\textbf{%s}"), ("methods.md", "**%s**")):
-        (line,) = (
-            s for s in run.folder.get(name).decode().split("\n") if bold % chosen["method"] in s
-        )
+        first = bold % Findings(run).names[chosen["method"]]
+        (line,) = (s for s in run.folder.get(name).decode().split("\n") if first in s)
         assert bold % f"{100 * chosen['test']:.2f}" in line
 
 

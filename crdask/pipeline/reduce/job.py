@@ -26,6 +26,7 @@ from crdask.pipeline.reduce.finished import (
     finished_splits,
     gaps_in,
 )
+from crdask.pipeline.reduce.paper import check_named, paper_tables
 from crdask.pipeline.reduce.predictions import PREDICTIONS, csv_pieces, is_anothers
 from crdask.pipeline.reduce.results import Reduction
 from crdask.pipeline.reduce.stages import learn, tally
@@ -155,6 +156,7 @@ class Reducer:
     def _write(self, run: Run, reduction: Reduction, diagnosis: Diagnosis) -> None:
         """Write the tables and the report, and remove what is left of the last reduction."""
         folder, tables = self.folder, tables_of(reduction) | diagnosis.tables()
+        tables |= paper_tables(tables, run.summary)
         if self.compare:
             tables["comparison"] = comparison(reduction, *self.compare)
         earlier = (read_summary(folder) or {}).get("files", {})
@@ -192,6 +194,7 @@ def reduce_run(
         plan = with_candidates(store, plan, job.candidate, job.baseline)
     check_combiners(plan, job.combiner)
     check_positive(store.identity, options.positive)
+    check_named(plan, options, job.name)
     with start_engine(job) as engine, folder.locked(), stage("reducing", job.quiet):
         engine.watch(store)
         if folder == source:

@@ -18,6 +18,7 @@ from crdask.pipeline.options import Job
 from crdask.pipeline.reduce.diagnosis import check_positive
 from crdask.pipeline.reduce.finished import check_combiners
 from crdask.pipeline.reduce.job import Reducer
+from crdask.pipeline.reduce.paper import check_named
 from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.survey import State, Survey, read_history, take_survey
 from crdask.pipeline.sweep.budget import Budget, in_time
@@ -89,6 +90,7 @@ class Sweep:
         planner = Planner(resolved, intake, RunStore.claim(folder, intake.identity))
         plan = planner.plan()
         check_combiners(plan, job.combiner)
+        check_named(plan, job, job.name)
         return cls(job, folder, planner, plan, {"read": time.perf_counter() - start})
 
     @property
