@@ -12,7 +12,7 @@ from crdask.arrays import batches
 from crdask.report.document import Answer, Section, Table, Verdict
 
 MOST_ROWS = 40  # a page's worth; a longer table is continued in another
-MOST_NARROW = 5  # columns; a table with more spans a two-column page
+MOST_NARROW = 7  # columns; a table with more spans a two-column page
 HEADING = 12  # letters in a line of a column's heading
 
 _SYMBOLS = (
@@ -63,15 +63,13 @@ def as_html(title: str, answer: Answer | Verdict, sections: Sequence[Section]) -
     )
 
 
-def as_latex(*tables: Table, fitted: bool = False) -> str:
-    """With `fitted`, a table that is wider than the page shrinks to fit, which takes graphicx."""
+def as_latex(*tables: Table) -> str:
+    """Floats for booktabs, which shrink to the page's width if graphicx is loaded."""
     floats = [
-        _float(table, rows, fitted)
-        for table in tables
-        for rows in batches(len(table.rows), MOST_ROWS)
+        _float(table, rows) for table in tables for rows in batches(len(table.rows), MOST_ROWS)
     ]
     text = "\n".join(floats)
-    needs = f"% Needs \\usepackage{{booktabs{',graphicx' * fitted}}}."
+    needs = r"% Needs \usepackage{booktabs}. With graphicx, a wide table shrinks to fit."
     script = " Letters that are not Latin need XeLaTeX or LuaLaTeX." * (max(text) > "\u017f")
     return f"{needs}{script}\n{text}"
 
@@ -87,7 +85,7 @@ def _heading(text: str) -> str:
     return "\\shortstack[r]{" + "\\\\".join(lines) + "}" if len(lines) > 1 else _latex(text)
 
 
-def _float(table: Table, rows: slice, fitted: bool) -> str:
+def _float(table: Table, rows: slice) -> str:
     def line(place: int) -> str:
         cells = [
             rf"\textbf{{{cell}}}"
@@ -98,19 +96,20 @@ def _float(table: Table, rows: slice, fitted: bool) -> str:
         return "\\midrule\n" * (place == table.rule) + " & ".join(cells) + r" \\"
 
     names, numbers = table.columns[: table.n_names], table.columns[table.n_names :]
-    kind = "table*" if fitted and len(table.columns) > MOST_NARROW else "table"
+    kind = "table*" if len(table.columns) > MOST_NARROW else "table"
     lines = [
         rf"\begin{{{kind}}}",
         r"\centering\small",
         rf"\caption{{{'(Continued.) ' * bool(rows.start)}{_latex(table.caption)}}}",
-        *[r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"] * fitted,
+        r"\smallskip\providecommand{\resizebox}[3]{#3}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * len(names)}{'r' * len(numbers)}}}",
         r"\toprule",
         " & ".join([*map(_latex, names), *map(_heading, numbers)]) + r" \\",
         r"\midrule",
         *map(line, range(len(table.rows))[rows]),
         r"\bottomrule",
-        r"\end{tabular}" + "}" * fitted,
+        r"\end{tabular}}",
         rf"\end{{{kind}}}",
     ]
     return "\n".join(lines) + "\n"

@@ -35,7 +35,7 @@ def paper_files(findings: Findings) -> dict[str, bytes]:
             _by_class(findings, setting) for setting in _distinct([findings.setting, *headlines])
         ],
     }
-    return {name: as_latex(*found, fitted=True).encode() for name, found in tables.items()}
+    return {name: as_latex(*found).encode() for name, found in tables.items()}
 
 
 def _distinct(settings: Iterable[Setting]) -> list[Setting]:

@@ -109,18 +109,19 @@ def test_all_that_print_as_the_highest_are_stressed():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
-def test_the_tables_compile_and_fit_the_page(run, tmp_path):
+@pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
+def test_the_tables_compile_and_fit_the_page(run, tmp_path, packages):
     large = Table("t", "Ünï `x`", ["Class", *"abcdefghijklmnop"], [["*", *["99.99"] * 16]] * 100)
-    tables = [run.folder.get(f"{name}.tex").decode() for name in ("by_size", "by_class")]
+    tables = [run.folder.get(f"{name}.tex").decode() for name in ("by_size", "by_class", "methods")]
     lines = [
-        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}",
+        rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}",
         *tables,
-        as_latex(large, fitted=True),
+        as_latex(large),
         r"\end{document}",
     ]
     (tmp_path / "paper.tex").write_text("\n".join(lines), encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
-    assert "Overfull" not in done.stdout
+    assert ("Overfull" in done.stdout) == (packages == "booktabs")
     assert "too large" not in done.stdout
