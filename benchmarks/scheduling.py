@@ -1,13 +1,17 @@
-"""How many workers one scheduler could keep busy, on 1,000 Φ over a million samples.
+"""How busy 1,000 workers would be through a job of 1,000 Φ over a million samples.
 
-One Φ is really computed, for its seconds and its store operations. Then the whole graph, cut as
-for 1,000 threads, runs on a real scheduler with the arithmetic left out.
+One Φ is really computed, and stands in for the rest. Every stage then runs on a real scheduler,
+cut as for 1,000 threads. Calls that repeat one another are computed once and booked each time, so
+the scheduler and the driver handle the whole graph, and the reducer's results have their real size.
 """
 
-import pickle
 import tempfile
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
@@ -15,24 +19,107 @@ from unittest.mock import patch
 import psutil
 from distributed import Client
 
-from benchmarks.measure import timed
+from benchmarks.measure import duration, timed
 from benchmarks.shifted import linear_sweep, write_shifted
 from crdask.files.local import LocalFolder
+from crdask.pipeline.execution import calls
 from crdask.pipeline.execution.cluster import ClusterEngine
 from crdask.pipeline.execution.engine import Wave
 from crdask.pipeline.execution.local import LocalEngine
 from crdask.pipeline.job_file import load_job
-from crdask.pipeline.survey import Survey, take_survey
+from crdask.pipeline.reduce.job import Reducer
+from crdask.pipeline.survey import State, Survey, take_survey
 from crdask.pipeline.sweep import tasks
 from crdask.pipeline.sweep.graph import plan_shares, waves_of
 from crdask.pipeline.sweep.job import Sweep
+from crdask.report import write_report
+from crdask.store.split_scores import SplitScores
 from tests.processes import Cluster, Processes
 
 N_PHI, N_SAMPLES, N_THREADS = 1000, 1_000_000, 1000
+STAGES = {
+    "learn_pooled": "Learn pooled weights",
+    "learn_realization": "Learn each Φ's weights",
+    "count_span": "Tally",
+    "_predict": "Predict",
+}
+
+# On the worker: what was computed, and by function the processor seconds of each call.
+computed: dict[tuple[object, ...], tuple[object, float]] = {}
+booked: defaultdict[str, list[float]] = defaultdict(list)
+really_apply, really_read = calls._apply, SplitScores.read
 
 
+def read_first_phi(self: SplitScores, role: str, _: int, block: int) -> object:
+    return really_read(self, role, 0, block)
+
+
+def apply_once(function: Callable[..., object], *arguments: object) -> object:
+    name = getattr(function, "__name__", "task")
+    key = {
+        "learn_realization": lambda: (name, arguments[1] == 0),
+        "count_span": lambda: (name, len(arguments[1].value.labels), arguments[2]),
+    }.get(name, object)()
+    if key not in computed:
+        start = time.thread_time()
+        computed[key] = really_apply(function, *arguments), time.thread_time() - start
+    result, seconds = computed[key] if isinstance(key, tuple) else computed.pop(key)
+    booked[name].append(seconds)
+    if name == "learn_realization":
+        return replace(deepcopy(result[0]), realization=arguments[1]), result[1]
+    return result
+
+
+def prepare_worker() -> None:
+    SplitScores.read = read_first_phi
+
+
+def take_booked() -> dict[str, list[float]]:
+    return {name: booked.pop(name) for name in list(booked)}
+
+
+@dataclass
+class Stage:
+    """Processor seconds. `chain` is the longest that tasks must wait for one another."""
+
+    tasks: int = 0
+    work: float = 0
+    chain: float = 0
+    scheduler: float = 0
+    driver: float = 0
+
+    @property
+    def seconds(self) -> float:
+        """Graham's bound on any schedule that leaves no worker idle beside a task that is ready."""
+        return max(self.work / N_THREADS + self.chain, self.scheduler, self.driver)
+
+    def row(self, name: str) -> str:
+        times = map(duration, (self.work, self.scheduler, self.driver, self.seconds))
+        busy = self.work / self.seconds
+        return f"| {name} | {self.tasks:,} | {' | '.join(times)} | {busy:,.0f} |"
+
+
+@dataclass
 class LargeCluster(ClusterEngine):
+    """Books each graph to the stage whose function is in it."""
+
+    scheduler: psutil.Process | None = None
+    stages: defaultdict[str, Stage] = field(default_factory=lambda: defaultdict(Stage))
+
     n_threads = N_THREADS
+
+    def run(self, waves: Iterable[Wave], take: Callable[[object], None]) -> None:
+        sizes: list[int] = []
+        before = sum(self.scheduler.cpu_times()[:2]), time.process_time()
+        super().run((sizes.append(len(wave.graph)) or wave for wave in waves), take)
+        spent = sum(self.scheduler.cpu_times()[:2]) - before[0], time.process_time() - before[1]
+        (found,) = self.client.run(take_booked).values()
+        other = "Predict" if found else "Score"
+        stage = self.stages[next((STAGES[name] for name in STAGES if name in found), other)]
+        stage.tasks += sum(sizes)
+        stage.work += sum(map(sum, found.values()))
+        stage.chain += sum(map(max, found.values())) + max(found.get("merge_spans", [0]))
+        stage.scheduler, stage.driver = stage.scheduler + spent[0], stage.driver + spent[1]
 
 
 def nothing(*_: object, **__: object) -> tasks.Written:
@@ -44,7 +131,7 @@ def waves(sweep: Sweep, survey: Survey, size: int) -> Iterator[Wave]:
 
 
 def one_realization(sweep: Sweep, survey: Survey) -> tuple[float, int, int]:
-    """Its seconds on one core, its reads and its writes."""
+    """Its seconds on one core, its tasks that score, and its store operations."""
     warm_up, wave = islice(waves(sweep, survey, 1), 2)
     LocalEngine(1).run([warm_up], nothing)
     with (
@@ -52,26 +139,44 @@ def one_realization(sweep: Sweep, survey: Survey) -> tuple[float, int, int]:
         patch.object(LocalFolder, "put", autospec=True, side_effect=LocalFolder.put) as writes,
     ):
         seconds = timed(lambda: LocalEngine(1).run([wave], nothing))
-    return seconds, reads.call_count, writes.call_count
+    return seconds, len(wave.keys), reads.call_count + writes.call_count
 
 
-def scheduled(sweep: Sweep, survey: Survey, folder: Path) -> tuple[list[Wave], float, float]:
-    """The waves, and the processor seconds of the scheduler and of the driver."""
-    idle = dict.fromkeys(("load_training", "measure", "fit", "score"), nothing)
-    with Processes(folder) as processes, patch.multiple(tasks, **idle):
+@contextmanager
+def large_cluster(folder: Path) -> Iterator[LargeCluster]:
+    with Processes(folder) as processes:
         cluster, root = Cluster(processes), Path(__file__).parents[1]
         cluster.add_worker("--nthreads=8", PYTHONPATH=root)
         with Client(cluster.address, set_as_default=False) as client:
             client.run_on_scheduler(lambda: __import__("sys").path.append(str(root)))
-            engine, scheduler = LargeCluster(client, 60), psutil.Process(cluster.scheduler.pid)
-            engine.run(islice(waves(sweep, survey, 1), 1), nothing)
-            before = sum(scheduler.cpu_times()[:2]), time.process_time()
-            engine.run(built := list(waves(sweep, survey, engine.wave_size)), nothing)
-            return (
-                built,
-                sum(scheduler.cpu_times()[:2]) - before[0],
-                time.process_time() - before[1],
-            )
+            client.wait_for_workers(1)
+            client.run(prepare_worker)
+            yield LargeCluster(client, 600, scheduler=psutil.Process(cluster.scheduler.pid))
+
+
+def score(sweep: Sweep, survey: Survey, engine: LargeCluster) -> None:
+    with patch.multiple(
+        tasks, **dict.fromkeys(("load_training", "measure", "fit", "score"), nothing)
+    ):
+        engine.run(islice(waves(sweep, survey, 1), 1), nothing)
+        engine.stages.clear()
+        engine.run(waves(sweep, survey, engine.wave_size), nothing)
+
+
+def reduce(sweep: Sweep, survey: Survey, engine: LargeCluster) -> float:
+    """The driver's seconds outside any graph. A first, short reduction loads the code."""
+    reducer, scoring = Reducer(sweep.job, sweep.folder, write_report), engine.stages["Score"]
+    for count in (2, N_PHI):
+        for states in survey.states[0].values():
+            states[:, :count] = State.DONE
+        engine.stages.clear()
+        engine.client.run(lambda: __import__("benchmarks").scheduling.computed.clear())
+        start = time.process_time()
+        with patch.object(calls, "_apply", apply_once):
+            reducer.reduce(survey, engine, {}, {})
+    alone = time.process_time() - start - sum(stage.driver for stage in engine.stages.values())
+    engine.stages = defaultdict(Stage, {"Score": scoring} | engine.stages)
+    return alone
 
 
 def report() -> str:
@@ -79,26 +184,35 @@ def report() -> str:
         folder = Path(name)
         write_shifted(folder / "test.zarr", N_SAMPLES)
         flags = linear_sweep(test=folder / "test.zarr", out=folder / "run", realizations=N_PHI)
+        start = time.process_time()
         sweep = Sweep.prepare(load_job(None, flags))
         survey = take_survey(sweep.store, sweep.plan, LocalEngine(1))
         sweep.lay_out()
-        seconds, reads, writes = one_realization(sweep, survey)
-        built, scheduler, driver = scheduled(sweep, survey, folder)
-    n_tasks = sum(len(wave.graph) for wave in built)
-    largest = max(len(pickle.dumps(wave.graph)) for wave in built)
-    facts = {
-        "Graph": f"{n_tasks:,} tasks in {len(built)} waves, the largest {largest / 1e6:.1f} MB",
-        "Arithmetic, from one Φ": f"{N_PHI * seconds / n_tasks:.1f} s a task",
-        "Scheduler's processor time": f"{1000 * scheduler / n_tasks:.2f} ms a task",
-        "Driver's processor time": f"{1000 * driver / n_tasks:.2f} ms a task",
-        "Store operations": f"{reads:,} reads and {writes:,} writes for each Φ, "
-        f"or {(reads + writes) / seconds:.0f} a second for each worker",
-        "Workers kept busy, an estimate": f"{N_PHI * seconds / max(scheduler, driver):,.0f}",
-    }
+        before = time.process_time() - start
+        seconds, n_scoring, operations = one_realization(sweep, survey)
+        with large_cluster(folder) as engine:
+            score(sweep, survey, engine)
+            after = reduce(sweep, survey, engine)
+    stages = engine.stages
+    stages["Score"].work, stages["Score"].chain = N_PHI * seconds, seconds / (n_scoring - 1)
+    work, total = (
+        sum(getattr(each, key) for each in stages.values()) for key in ("work", "seconds")
+    )
     return "\n".join(
-        ["| What | Measured |", "|---|---|", *(f"| {k} | {v} |" for k, v in facts.items())]
+        [
+            "| Stage | Tasks | Workers' time | Scheduler's | Driver's | Estimated | Workers busy |",
+            "|---|--:|--:|--:|--:|--:|--:|",
+            *(stage.row(name) for name, stage in stages.items()),
+            "",
+            f"Over these stages {work / total:,.0f} workers are busy. The driver works alone for "
+            f"{duration(before)} before them and {duration(after)} after, which leaves "
+            f"{work / (total + before + after):,.0f} over the whole job. While it scores, a worker "
+            f"makes {operations / seconds:.0f} store operations a second.",
+        ]
     )
 
 
 if __name__ == "__main__":
-    print(report())
+    from benchmarks import scheduling  # so that the worker finds this module's state by name
+
+    print(scheduling.report())

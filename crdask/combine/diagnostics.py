@@ -31,19 +31,21 @@ class Tested:
         deviations = shares((hits - mean) * self.weights, self.weights[among].sum())
         by_unit, n_units = self.by_unit(deviations, among)
         once = mean * (1 - mean) / max(len(np.unique(self.samples[among])) - 1, 1)
-        return _estimate(mean, max(by_unit @ by_unit, once), n_units)
+        return _estimate(mean, max(float(by_unit @ by_unit), once), n_units)
 
     def by_unit(self, deviations: Floats, among: Bools) -> tuple[Floats, int]:
         """Each unit's sum, scaled so that their squares add up to an unbiased variance."""
-        units, size = self.units[among], self.units.max(initial=0) + 1
-        count = np.count_nonzero(np.bincount(units))
-        return np.bincount(units, deviations[among], size) * (
-            count / max(count - 1, 1)
-        ) ** 0.5, count
+        units, size = self.units[among], int(self.units.max(initial=0)) + 1
+        count = int(np.count_nonzero(np.bincount(units)))
+        return _sums(units, deviations[among], size) * (count / max(count - 1, 1)) ** 0.5, count
+
+
+def _sums(keys: Ints, values: Floats, n_keys: int) -> Floats:
+    return np.asarray(np.bincount(keys, values, n_keys), float)
 
 
 def _estimate(mean: float, variance: float, n_units: int) -> Estimate:
-    return Estimate(mean, float(variance) ** 0.5, max(n_units - 1, 1), max(n_units, 1))
+    return Estimate(mean, variance**0.5, max(n_units - 1, 1), max(n_units, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +64,8 @@ class Curve:
     @classmethod
     def of(cls, probabilities: Floats, positive: Bools, weights: Floats) -> "Curve":
         negated, places = np.unique(-probabilities, return_inverse=True)
-        sums = (np.bincount(places, weights * side, len(negated)) for side in (positive, ~positive))
-        return cls(-negated, next(sums), next(sums), places)
+        sums = [_sums(places, weights * side, len(negated)) for side in (positive, ~positive)]
+        return cls(-negated, sums[0], sums[1], places)
 
     @cached_property
     def sensitivity(self) -> Floats:
@@ -136,7 +138,7 @@ def reliability(probabilities: Floats, happened: Bools, weights: Floats) -> dict
     edges = np.linspace(0, 1, N_BINS + 1)
     bins = np.searchsorted(edges[1:-1], probabilities)
     counts, claimed, observed = (
-        np.bincount(bins, weights * each, N_BINS) for each in (1, probabilities, happened)
+        _sums(bins, weights * each, N_BINS) for each in (1, probabilities, happened)
     )
     used = counts > 0
     return {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crdask.arrays import Array, Floats, Ints, shares
+from crdask.arrays import Array, Floats, Ints
 from crdask.combine.diagnostics import Curve, MeanAuc, Tested, reliability
 from crdask.combine.uncertainty import Estimate
 from crdask.errors import unknown
@@ -106,7 +106,7 @@ class Diagnosis:
             np.concatenate(column) for column in zip(*gathered.kept, strict=True)
         )
         gathered.kept.clear()
-        weights = shares(gathered.sizes * 1.0, np.bincount(self.true, minlength=len(self.names)))
+        weights = gathered.sizes / np.bincount(self.true, minlength=len(self.names)).clip(1)
         self.tested = Tested(weights[self.true], samples, np.unique(units, return_inverse=True)[1])
         self.areas = np.full((2, len(self.names)), np.nan)
         self.auc = self._measure_areas()

@@ -91,7 +91,7 @@ def test_each_condition_has_its_own_headline_and_the_easiest_is_the_default(tmp_
     for each in run.summary["headlines"]:
         assert f"{100 * each['test']:.2f}  {100 * each['interval'][0]:.2f} to " in said
     alone = sweep(tmp_path / "all", **flags | {"train_per_class": 3, "noise": "5dB"})
-    assert alone.summary["chosen"] in headlines
+    assert {key: alone.summary["chosen"][key] for key in headlines[-1]} in headlines
 
 
 def test_the_majority_accuracy_is_that_of_the_commonest_test_class(tmp_path):
