@@ -29,6 +29,8 @@ done
 
 common=(--scheduler-file "$private/scheduler.json" --protocol tls --dashboard-address 127.0.0.1:0)
 python -m dask scheduler "${common[@]}" --host "$(hostname)" --port 0 &
-srun --kill-on-bad-exit=0 python -m dask worker "${common[@]}" --nthreads "$SLURM_CPUS_PER_TASK" \
+# Not every version's srun inherits --cpus-per-task, and a worker's threads might share one core.
+srun --cpus-per-task "$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 \
+    python -m dask worker "${common[@]}" --nthreads "$SLURM_CPUS_PER_TASK" \
     --memory-limit "$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_PER_TASK))MiB" &
 python -m crdask.jobs.sweep "$@" --scheduler "$private/scheduler.json"
