@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import dask.config
-from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin
+from distributed import Client, KilledWorker, LocalCluster
 from distributed.comm.core import CommClosedError
 
 from crdask.errors import InputError, RunError, unknown
-from crdask.pipeline.execution.blas import one_blas_thread
+from crdask.pipeline.execution.blas import limited, one_blas_thread
 from crdask.pipeline.execution.engine import Engine, Wave
 from crdask.pipeline.execution.workers import Handle, Shared, other_version
 from crdask.version import __version__
@@ -39,16 +39,6 @@ LOCAL_SETTINGS = {
     "distributed.admin.system-monitor.interval": "2s",
     "distributed.admin.system-monitor.gil.enabled": False,
 }
-
-
-class OneBlasThread(WorkerPlugin):
-    """Only workers under a nanny limit their BLAS threads by themselves."""
-
-    name = "crdask-one-blas-thread"
-    idempotent = True
-
-    def setup(self, worker: Any) -> None:
-        one_blas_thread()
 
 
 @dataclass
@@ -83,8 +73,6 @@ class ClusterEngine(Engine):
         """Wait for a worker, and refuse a cluster that runs another crdask."""
         self._await_workers()
         self._check_versions()
-        plugin = self._send(lambda: self.client.register_plugin(OneBlasThread()))
-        wait([plugin], PROBE_SECONDS)
 
     def watch(self, shared: Shared) -> None:
         for outcome in self._probe(Handle(shared).open).values():
@@ -95,12 +83,13 @@ class ClusterEngine(Engine):
         """Submit each wave while the last is still running, so that no worker waits for one."""
         running: set[Any] = set()
         try:
-            for wave in waves:
-                with self._explaining():
-                    keys = list(wave.keys)
-                    running.update(self.client.get(wave.graph, keys, sync=False, retries=RETRIES))
-                self._collect(running, take, leave=len(keys) if wave.heavy else self.wave_size)
-            self._collect(running, take, leave=0)
+            with one_blas_thread():  # making a wave, and taking its results, may compute too
+                for wave in waves:
+                    graph, keys = limited(wave.graph), list(wave.keys)
+                    with self._explaining():
+                        running.update(self.client.get(graph, keys, sync=False, retries=RETRIES))
+                    self._collect(running, take, leave=len(keys) if wave.heavy else self.wave_size)
+                self._collect(running, take, leave=0)
         finally:
             for future in running:
                 future.release()

@@ -10,7 +10,7 @@ from dask.local import get_sync
 from dask.threaded import get as get_threaded
 from dask.typing import Key
 
-from crdask.pipeline.execution.blas import one_blas_thread
+from crdask.pipeline.execution.blas import limited, one_blas_thread
 from crdask.pipeline.execution.engine import Engine, Wave
 from crdask.pipeline.execution.memory import usable_memory
 
@@ -39,7 +39,7 @@ class LocalEngine(Engine):
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _run_wave(self, wave: Wave, take: Callable[[Any], None], pool: ThreadPoolExecutor) -> None:
-        wanted = set(wave.keys)
+        graph, wanted = limited(wave.graph), set(wave.keys)
 
         def finished(key: Key, result: Any, *_: Any) -> None:
             if key in wanted:
@@ -47,6 +47,6 @@ class LocalEngine(Engine):
 
         options = {"callbacks": [Callback(posttask=finished)._callback], "chunksize": 1}
         if self.synchronous:
-            get_sync(wave.graph, list(wave.keys), **options)
+            get_sync(graph, list(wave.keys), **options)
         else:
-            get_threaded(wave.graph, list(wave.keys), pool=pool, **options)
+            get_threaded(graph, list(wave.keys), pool=pool, **options)
