@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -118,9 +119,11 @@ def sweep(job: Location | None = None, /, **flags: Any) -> "Run":
 
 def reduce(run: Location, /, **flags: Any) -> "Run":
     """Learn weights and write the outputs again, from the store alone."""
+    from crdask.pipeline.importance import importance_table
     from crdask.pipeline.reduce.job import reduce_run
 
-    return reduce_run(run, validated(ReduceJob, flags, ""), _report)
+    job = validated(ReduceJob, flags, "")
+    return reduce_run(run, job, _report, partial(importance_table, job) if job.importance else None)
 
 
 def open_run(path: Location) -> "Run":

@@ -272,6 +272,9 @@ class Rereducing(BaseModel):
     importance: bool = Field(
         False, description="Measure which columns, bands or regions the chosen model relies on."
     )
+    trust: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A package.module:Class that --importance may import to refit the model."
+    )
     out: Location = Field(None, description="Where the outputs go; the run's folder by default.")
 
 

@@ -6,6 +6,7 @@ from crdask.report.classes import classes_section
 from crdask.report.document import Chart
 from crdask.report.findings import Findings
 from crdask.report.headlines import conditions_section, views_section
+from crdask.report.importance import importance_section
 from crdask.report.maps import maps_section
 from crdask.report.markup import as_html, as_latex, as_markdown
 from crdask.report.methods import main_table, methods_section
@@ -21,6 +22,7 @@ SECTIONS = (
     conditions_section,
     views_section,
     maps_section,
+    importance_section,
     methods_section,
     paths_section,
     trends_section,

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 import xxhash
 
 from crdask.errors import InputError, RunError
@@ -28,13 +29,13 @@ from crdask.pipeline.reduce.finished import (
 )
 from crdask.pipeline.reduce.paper import check_named, paper_tables
 from crdask.pipeline.reduce.predictions import PREDICTIONS, csv_pieces, is_anothers
-from crdask.pipeline.reduce.results import Reduction
+from crdask.pipeline.reduce.results import Reduction, SplitResult
 from crdask.pipeline.reduce.stages import learn, tally
 from crdask.pipeline.reduce.summary import summary_of, versions
 from crdask.pipeline.reduce.tables import comparison, tables_of
 from crdask.pipeline.reduce.validation import Finished
 from crdask.pipeline.survey import State, Survey, take_survey
-from crdask.store.choice import is_chosen
+from crdask.store.choice import Choice, is_chosen
 from crdask.store.outputs import SUMMARY, Run, read_summary
 from crdask.store.plan import Plan
 from crdask.store.records import digest
@@ -42,6 +43,8 @@ from crdask.store.run import NAMES, STORE, RunStore
 from crdask.store.tables import csv_bytes
 
 log = logging.getLogger("crdask")
+
+Importance = Callable[[Choice, Sequence[SplitResult], Engine], pd.DataFrame]
 
 
 def _up_to_date(folder: Folder, key: str) -> dict[str, Any] | None:
@@ -66,12 +69,14 @@ class Reducer:
 
     report : writes the report's files and returns their names.
     compare : two methods for a paired test, or none.
+    importance : measures what the chosen model relies on, from the chosen setting's splits.
     """
 
     options: Reducing
     folder: Folder
     report: Callable[[Run], Sequence[str]]
     compare: Sequence[str] = ()
+    importance: Importance | None = None
 
     def reduce(
         self,
@@ -108,14 +113,16 @@ class Reducer:
             with timed(timings, "reduce"):
                 reduction = learn(survey.store, finished, engine)
                 tally(reduction, engine)
+                elsewhere = None if survey.store.folder == self.folder / STORE else facts["run"]
+                choice = choice_of(reduction, plan, elsewhere)
+                measured = self._measured(choice, reduction, engine)
                 diagnosis, written = self._predict(reduction, engine)
                 summary = summary_of(reduction, plan, self.options.target_accuracy)
                 summary["chosen"] |= diagnosis.summary()
                 summary["files"] = written
-                run = Run(self.folder, json.loads(json.dumps(summary)) | facts)
+                run = Run(self.folder, json.loads(json.dumps(summary)) | facts, measured)
             with timed(timings, "write"):
-                elsewhere = None if survey.store.folder == self.folder / STORE else facts["run"]
-                choice_of(reduction, plan, elsewhere).save(self.folder)
+                choice.save(self.folder)
                 self._write(run, reduction, diagnosis)
         self.folder.put(SUMMARY, json.dumps(run.summary, indent=1, ensure_ascii=False).encode())
         return run
@@ -135,6 +142,13 @@ class Reducer:
         for warning in warnings:
             log.warning(warning)
         return finished, warnings
+
+    def _measured(self, choice: Choice, reduction: Reduction, engine: Engine) -> dict[str, bytes]:
+        """Before any output is written, so that a refusal or a stop leaves the last ones whole."""
+        if self.importance is None:
+            return {}
+        table = self.importance(choice, reduction.chosen.splits, engine)
+        return {"importance.csv": csv_bytes(table)}
 
     def _predict(self, reduction: Reduction, engine: Engine) -> tuple[Diagnosis, dict[str, str]]:
         """Write the test samples' predictions. Returns their figures, and the file's hash."""
@@ -160,9 +174,9 @@ class Reducer:
         if self.compare:
             tables["comparison"] = comparison(reduction, *self.compare)
         earlier = (read_summary(folder) or {}).get("files", {})
-        for name, table in tables.items():
-            run.written[f"{name}.csv"] = csv_bytes(table)
-            folder.put(f"{name}.csv", run.written[f"{name}.csv"])
+        run.written |= {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
+        for name, content in run.written.items():
+            folder.put(name, content)
         names = [*run.written, *(self.report(run) if self.options.report else ())]
         run.written.clear()
         for name in set(earlier) - {*names, *run.summary["files"]}:
@@ -173,7 +187,10 @@ class Reducer:
 
 
 def reduce_run(
-    location: str | os.PathLike[str], job: ReduceJob, report: Callable[[Run], Sequence[str]]
+    location: str | os.PathLike[str],
+    job: ReduceJob,
+    report: Callable[[Run], Sequence[str]],
+    importance: Importance | None = None,
 ) -> Run:
     """Reduce a stored run again, by default as its last sweep did."""
     source = open_folder(location)
@@ -205,4 +222,5 @@ def reduce_run(
             "reused": survey.count(State.DONE),
             "failed": survey.count(State.FAILED),
         }
-        return Reducer(options, folder, report, job.compare).reduce(survey, engine, blocks, {})
+        reducer = Reducer(options, folder, report, job.compare, importance)
+        return reducer.reduce(survey, engine, blocks, {})

@@ -1,0 +1,43 @@
+"""Drawing held-out samples, disturbing them, and the error of the mean."""
+
+import numpy as np
+import pytest
+import scipy.stats
+from numpy.testing import assert_allclose, assert_array_equal
+
+from crdask.model.importance import Mean, drawn, over_splits, swapped
+from crdask.sparse_samples import as_sparse
+
+LABELS = np.repeat([0, 1, 2], [900, 90, 10])
+
+
+@pytest.mark.parametrize(
+    ("metric", "counts", "masses"),
+    [("accuracy", [26, 3, 1], [0.9, 0.09, 0.01]), ("balanced", [10, 10, 10], [1 / 3] * 3)],
+)
+def test_drawn_samples_hold_every_class_and_stand_for_all(metric, counts, masses):
+    places, weights = drawn(LABELS, metric, 30, np.random.RandomState(0))
+    assert np.bincount(LABELS[places]).tolist() == counts
+    assert_allclose(np.bincount(LABELS[places], weights), masses)
+
+
+def test_of_more_classes_than_samples_any_may_be_drawn():
+    places, _ = drawn(np.arange(1000), "accuracy", 50, np.random.RandomState(0))
+    assert len(places) == 50
+    assert 400 < places.mean() < 600
+
+
+@pytest.mark.parametrize("form", [np.array, as_sparse])
+def test_only_the_parts_features_come_from_the_donors(form):
+    samples, donors = form(np.array([[1.0, 2, 0, 4]])), form(np.array([[5.0, 0, 7, 8]]))
+    assert_array_equal(np.asarray(swapped(samples, donors, np.array([1, 2]))), [[1, 0, 7, 4]])
+    assert_array_equal(np.asarray(samples), [[1, 2, 0, 4]])
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_the_interval_is_students_over_subjects_however_many_samples_each_has(copies):
+    outcomes = np.random.RandomState(0).standard_normal(12)
+    units = np.repeat(np.arange(12), copies)
+    mean = Mean.of(outcomes[units], np.full(len(units), 1 / len(units)), units)
+    expected = scipy.stats.ttest_1samp(outcomes, 0).confidence_interval()
+    assert_allclose(over_splits([mean], 12).interval(), expected)
