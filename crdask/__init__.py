@@ -10,7 +10,17 @@ from crdask.errors import InputError, RunError
 from crdask.version import __version__
 
 if TYPE_CHECKING:
-    from crdask.api import encode, export, open_run, predict, reduce, residuals, status, sweep
+    from crdask.api import (
+        encode,
+        export,
+        open_run,
+        predict,
+        reduce,
+        residuals,
+        status,
+        sweep,
+        update,
+    )
     from crdask.estimators import (
         CollaborativeClassifier,
         CRBoostClassifier,
@@ -36,6 +46,7 @@ __all__ = [
     "residuals",
     "status",
     "sweep",
+    "update",
 ]
 
 

@@ -20,7 +20,7 @@ from crdask.methods.registry import Candidate, matrices_in, parse_candidates
 from crdask.methods.spelling import validated
 from crdask.model.span import Span, check_span
 from crdask.pipeline.job_file import load_job
-from crdask.pipeline.options import Choosing, Placement, PredictJob, ReduceJob
+from crdask.pipeline.options import Choosing, Placement, PredictJob, ReduceJob, UpdateJob
 from crdask.pipeline.values import check_dense, first_bad
 from crdask.sparse_samples import Sparse, as_sparse, is_sparse, n_used_if_sparse
 
@@ -155,12 +155,23 @@ def export(run: Location, /, out: Location, **flags: Any) -> str:
     """Write a run's model to the folder `out`, and return its description."""
     from crdask.files import open_folder
     from crdask.pipeline.execution.start import local_engine
-    from crdask.pipeline.models import open_model
+    from crdask.pipeline.models import open_packed
     from crdask.store.exported import save_model
 
-    opened = open_model(run, validated(Choosing, flags, ""), local_engine(), quiet=False)
-    save_model(open_folder(out), opened.source.card, opened.model)
-    return opened.source.card.description
+    packed = open_packed(run, validated(Choosing, flags, ""), local_engine())
+    save_model(open_folder(out), packed)
+    return packed.card.description
+
+
+def update(model: Location, /, **flags: Any) -> dict[str, Any]:
+    """Write to the folder `out` a copy of a model, with samples added or classes removed.
+
+    `add` may be an `(X, y)` pair. Returns the new model's `description`, and its numbers of
+    `samples` and `classes`.
+    """
+    from crdask.pipeline.update import update_model
+
+    return update_model(model, validated(UpdateJob, flags, ""))
 
 
 def _report(run: "Run") -> Sequence[str]:

@@ -1,41 +1,46 @@
 """The scikit-learn classes. They learn by the sweep's own steps, in memory."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from crdask.arrays import Array, Floats
-from crdask.combine.blend import Blend, Metric
+from crdask.arrays import Array, Bools, Floats
+from crdask.combine.blend import Blend, Evidence, Metric
 from crdask.errors import InputError
-from crdask.layout import Layout
-from crdask.methods.base import Shape
+from crdask.files import open_folder
+from crdask.inputs import Input, as_a_job_reads, checked, class_fields, names_of, one_for_each
 from crdask.methods.coding import sparsity_concentration
-from crdask.methods.registry import Candidate, matrices_in, parse_candidates
+from crdask.methods.registry import matrices_in
 from crdask.methods.spelling import validated
-from crdask.model.census import row_hashes, typed_classes, units_of
+from crdask.model.census import row_hashes, units_of
 from crdask.model.cross_fitting import in_turn
-from crdask.model.defaults import default_pool, subspace_ranks
+from crdask.model.explanation import Explainer
 from crdask.model.fitting import Training
 from crdask.model.model import Model, TrainingSet, members_of
-from crdask.pipeline.in_memory import learn_model
-from crdask.pipeline.options import Choosing, Job
+from crdask.model.strangers import Rejector, learn_rejection
+from crdask.pipeline.in_memory import Learner, learned_fields
+from crdask.pipeline.options import Choosing, Job, Labelling
 from crdask.pipeline.resolved import Resolved
-from crdask.readers import read_frame, read_images
-from crdask.readers.memory import needs_preparing
-from crdask.readers.options import ReadOptions
-from crdask.sparse_samples import as_sparse, held, is_sparse, n_used_if_sparse
+from crdask.pipeline.update import Update
+from crdask.store.card import Card, PoolName
+from crdask.store.exported import save_model
+from crdask.store.packed import Packed
 from crdask.views.base import Batch
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
 Specs = str | Sequence[str]
 
 
@@ -57,8 +62,9 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The sweep's flags that say what this class learns."""
         return {"view": self.views or "raw", "combiner": "tuned"}
 
-    def _default_pool(self, shape: Shape, view: str, table: bool) -> list[Candidate]:
-        return default_pool(shape, view, table)
+    def _pool(self, job: Job) -> PoolName | None:
+        """The candidates that are made to suit the samples, beside those that the flags name."""
+        return None if job.candidate else "default"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -66,36 +72,76 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()
+        return state | {"_made": {}} if "_made" in state else state
+
+    def fit(
+        self, X: Any, y: ArrayLike, groups: ArrayLike | None = None, ids: ArrayLike | None = None
+    ) -> Self:
         """Learn the weights by cross-fitting, with each of `groups` kept within one fold.
 
         X : a matrix, dense or sparse, a data frame, a stack of images, or a list of images or of
             their paths.
+        ids : the samples' names in explanations; by default their paths, or a data frame's index.
         """
         targets = validate_data(self, y=y)
-        samples, layout = self._read(X, None)
+        given = checked(self, X, None, self.impute)
+        samples = given.batch.values
         check_consistent_length(samples, targets)
         check_classification_targets(targets)
-        self.classes_, labels = np.unique(targets, return_inverse=True)
-        if len(self.classes_) < 2:
+        classes, labels = np.unique(targets, return_inverse=True)
+        if len(classes) < 2:
             raise InputError("y has only one class; classifying needs at least two")
-        if groups is not None and np.shape(groups) != labels.shape:
-            raise InputError(f"groups has shape {np.shape(groups)} but X has {len(labels)} rows")
+        groups, ids = one_for_each(len(labels), groups=groups, ids=ids)
         shared = {
             key: getattr(self, key) for key in ("scale", "projection", "dim", "impute", "metric")
         }
         job = validated(Job, shared | self._flags() | {"seed": self._seed()}, "")
         resolved = Resolved.of(job, matrices_in(self.matrices))
-        training = Training(samples, labels, np.arange(len(labels)), len(self.classes_))
-        names = None if groups is None else np.asarray(groups).astype(str)
-        known = TrainingSet(training, layout, units_of(row_hashes(samples), names), groups=names)
+        learner, asked = Learner.of_job(resolved, self._pool(job))
+        training = Training(samples, labels, np.arange(len(labels)), len(classes))
+        units, ids = units_of(row_hashes(samples), groups), given.ids if ids is None else ids
+        known = TrainingSet(training, given.layout, units, ids, groups)
         # NumPy and SciPy each have their own BLAS threads, which hinder each other on small work.
         with threadpool_limits(1):
-            model, evidence = learn_model(
-                replace(resolved, default_pool=self._default_pool), known, self._map
-            )
-            self.validation_accuracy_ = ~evidence.mistakes() @ evidence.weights
-            return self._adopt(model)
+            model, evidence = learner.learn(known, self._map)
+            fields = learned_fields(model, evidence, asked.combiner) | class_fields(classes)
+            reading = {"impute": True} if job.impute else {}
+            card = Card(**fields, metric=job.metric, seed=job.seed, reading=reading, asked=asked)
+            self._loaded, self._trusted = False, asked.names
+            return self._adopt(card, model, evidence, classes)
+
+    def add(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
+    ) -> Self:
+        """Take in more samples, of known or new classes, as `crdask update --add` does.
+
+        X : what `fit` takes or, with no `y`, the path of a labelled file or folder.
+        """
+        update = self._update()
+        if (y is None) != isinstance(X, str | os.PathLike):
+            raise InputError("add takes X and y, or the path of labelled data alone")
+        added = update.read(X, {}) if y is None else update.read((X, y), {"keep": "label"})
+        groups, ids = one_for_each(added.rows.shape[0], groups=groups, ids=ids)
+        ids = next((each for each in (ids, added.ids) if each is not None), names_of(X))
+        added = replace(added, ids=ids, groups=added.groups if groups is None else groups)
+        return self._apply(update.adding(added))
+
+    def remove(self, classes: Any) -> Self:
+        """Forget a class, or several, and learn the model again without their samples."""
+        several = isinstance(classes, Iterable) and not isinstance(classes, str)
+        names = list(classes) if several else [classes]
+        return self._apply(self._update().removing(names)) if names else self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the folder that `crdask export` would, for `load_model`, `predict` and `update`."""
+        check_is_fitted(self)
+        save_model(open_folder(path), Packed.pruned(self._card, self._classifier.model))
 
     def residuals(self, X: Any) -> Floats:
         """Every candidate's scores, as (sample, candidate, class)."""
@@ -119,8 +165,58 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classifier = self._classifier.model.concentration_only().fit(in_turn)
         return self._by_parts(X, lambda part: sparsity_concentration(classifier.scores(part)[:, 0]))
 
-    def _adopt(self, model: Model) -> Self:
+    def rejected(self, X: Any, false_accept: float = 0.01) -> Bools:
+        """Which samples are strangers, at a threshold that about this share of strangers pass."""
+        validated(Labelling, {"false_accept": false_accept}, "")
+
+        def make() -> Rejector:
+            model = self._classifier.model.pruned()
+            rejection = learn_rejection(model, false_accept, self._map)
+            return rejection.fit(model.fit(self._map), self._map)
+
+        rejector = self._once(("rejector", false_accept), make)
+        return self._by_parts(
+            X, lambda part: rejector.rejected(part, rejector.classifier.scores(part))
+        )
+
+    def explain(self, X: Any) -> "pd.DataFrame":
+        """For each sample, the training samples that carry its label, and the runner-up class."""
+        explainer = self._once("explainer", lambda: Explainer.of(self._classifier, self._map))
+        given = self._read(X)
+        return explainer.table(given.batch, self.classes_, given.ids)
+
+    def _once(self, key: object, make: Callable[[], T]) -> T:
+        """What costs about a fit is kept until the model changes."""
+        check_is_fitted(self)
+        if key not in self._made:
+            with threadpool_limits(1):
+                self._made[key] = make()
+        return cast(T, self._made[key])
+
+    def _update(self) -> Update:
+        check_is_fitted(self)
+        return Update.of(Packed.of(self._card, self._classifier.model), self._trusted)
+
+    def _apply(self, update: Update) -> Self:
+        with threadpool_limits(1):
+            if packed := update.extended():
+                return self._adopt(packed.card, packed.unpacked(self._map, self._classifier.model))
+            return self._adopt(*update.learned(self._map))
+
+    def _adopt(
+        self,
+        card: Card,
+        model: Model,
+        evidence: Evidence | None = None,
+        classes: Array | None = None,
+    ) -> Self:
+        """Nothing changes unless the model can be fitted."""
         self._classifier = model.fit(self._map)
+        self._card = card
+        self._made: dict[object, object] = {}
+        self.classes_ = card.typed_classes if classes is None else classes
+        if evidence is not None:
+            self.validation_accuracy_ = ~evidence.mistakes() @ evidence.weights
         self.candidates_ = [member.spelling for member in members_of(model.views)]
         self.views_ = [each.view.spelling for each in model.views]
         self.weights_ = model.blend.weights
@@ -133,27 +229,11 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return int(state.randint(2**31))
         return int(np.random.randint(2**31) if state is None else state)
 
-    def _read(self, X: Any, layout: Layout | None) -> tuple[Array, Layout]:
-        """Rows of numbers, and what they are. `layout` is that of training, once there is one."""
-        checks = {"dtype": "numeric", "ensure_all_finite": "allow-nan" if self.impute else True}
-        fitting = layout is None
-        if _are_images(X):
-            samples, layout = read_images(X, layout, getattr(self, "_reading", None))
-            self.n_features_in_ = layout.n_features
-        elif _has_text(X, layout):
-            validate_data(self, X, reset=fitting, skip_check_array=True)
-            samples, layout = read_frame(X, layout)
-        else:
-            samples = validate_data(
-                self, X, reset=fitting, copy=fitting, accept_sparse="csr", **checks
-            )
-            samples = as_sparse(samples) if is_sparse(samples) else samples
-            if layout is not None:
-                return samples, layout
-            names = tuple(getattr(self, "feature_names_in_", ())) or None
-            n_used = n_used_if_sparse(samples)
-            return held(samples, n_used is not None), Layout(samples.shape[1], names, n_used=n_used)
-        return check_array(samples, estimator=self, input_name="X", **checks), layout
+    def _read(self, X: Any) -> Input:
+        check_is_fitted(self)
+        if self._loaded or isinstance(X, str | os.PathLike):
+            return as_a_job_reads(X, self._card, self._classifier.model.reach)
+        return checked(self, X, self._card.layout, self._card.setting.impute)
 
     def _blended(self, X: Any, result: Callable[[Blend, Floats], Array]) -> Array:
         return self._by_parts(
@@ -161,11 +241,14 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def _by_parts(self, X: Any, compute: Callable[[Batch], Array]) -> Array:
-        check_is_fitted(self)
-        samples, _ = self._read(X, self._classifier.model.known.layout)
-        self._classifier.model.expect(samples)
-        parts = self._classifier.parts(len(samples))
-        return np.concatenate(self._map(lambda part: compute(Batch(samples[part])), parts))
+        batch = self._read(X).batch
+        self._classifier.model.expect(batch.values)
+
+        def of(part: slice) -> Array:
+            places = None if batch.places is None else batch.places[part]
+            return compute(Batch(batch.values[part], places, batch.cube))
+
+        return np.concatenate(self._map(of, self._classifier.parts(len(batch.values))))
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """On `n_jobs` threads; with several, each keeps to one BLAS thread."""
@@ -173,22 +256,6 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return in_turn(function, items)
         with threadpool_limits(1):
             return list(Parallel(self.n_jobs, require="sharedmem")(map(delayed(function), items)))
-
-
-def _are_images(X: Any) -> bool:
-    """Whether X is a stack, or a list of paths or of images."""
-    first = X[0] if isinstance(X, list | tuple) and X else None
-    stack = len(getattr(X, "shape", ())) > 2 or getattr(first, "ndim", 0) > 1
-    return stack or needs_preparing(X, None)
-
-
-def _has_text(X: Any, layout: Layout | None) -> bool:
-    """Whether X is a data frame with columns to encode."""
-    if not hasattr(X, "columns"):
-        return False
-    if layout is not None:
-        return any(column.kind == "text" for column in layout.columns)
-    return any(getattr(dtype, "kind", "f") not in "biuf" for dtype in X.dtypes)
 
 
 @dataclass(eq=False, repr=False)
@@ -242,10 +309,12 @@ class NSCClassifier(_Classifier):
 
     rank: int | Literal["auto"] | None = "auto"
 
-    def _default_pool(self, shape: Shape, view: str, table: bool) -> list[Candidate]:
-        if self.rank == "auto":
-            return _subspaces(shape)
-        return parse_candidates("nsc" if self.rank is None else f"nsc:rank={self.rank}")
+    def _flags(self) -> dict[str, Any]:
+        named = "nsc" if self.rank is None else f"nsc:rank={self.rank}"
+        return super()._flags() | {"candidate": None if self.rank == "auto" else named}
+
+    def _pool(self, job: Job) -> PoolName | None:
+        return None if job.candidate else "subspaces"
 
 
 @dataclass(eq=False, repr=False)
@@ -262,18 +331,17 @@ class CROCClassifier(_Classifier):
     mix: float | None = None
 
     def _flags(self) -> dict[str, Any]:
+        named = [
+            [each] if isinstance(each, str) else each
+            for each in (self.subspace, self.collaborative)
+        ]
         return super()._flags() | {
-            "combiner": "croc" if self.mix is None else f"croc:lambda={self.mix}"
+            "candidate": [spelling for each in named for spelling in each or ()],
+            "combiner": "croc" if self.mix is None else f"croc:lambda={self.mix}",
         }
 
-    def _default_pool(self, shape: Shape, view: str, table: bool) -> list[Candidate]:
-        given = matrices_in(self.matrices)
-        first = parse_candidates(self.subspace, given) if self.subspace else _subspaces(shape)
-        return first + parse_candidates(self.collaborative, given)
-
-
-def _subspaces(shape: Shape) -> list[Candidate]:
-    return parse_candidates([f"nsc:rank={rank}" for rank in subspace_ranks(shape)] or "nsc:eps=0.1")
+    def _pool(self, job: Job) -> PoolName | None:
+        return None if self.subspace else "subspaces"
 
 
 def load_model(path: str | os.PathLike[str], trust: Specs = ()) -> CRBoostClassifier:
@@ -284,7 +352,8 @@ def load_model(path: str | os.PathLike[str], trust: Specs = ()) -> CRBoostClassi
     from crdask.pipeline.execution.start import local_engine
     from crdask.pipeline.models import open_model
 
-    opened = open_model(path, Choosing.model_validate({"trust": trust}), local_engine())
+    options = Choosing.model_validate({"trust": trust})
+    opened = open_model(path, options, local_engine())
     card, setting = opened.source.card, opened.source.card.setting
     several = [view.spelling for view in card.views] != ["raw"]
     estimator = CRBoostClassifier(
@@ -301,11 +370,10 @@ def load_model(path: str | os.PathLike[str], trust: Specs = ()) -> CRBoostClassi
         metric=card.metric,
         random_state=card.seed,
     )
-    estimator._reading = ReadOptions(**card.reading)
-    estimator.classes_ = typed_classes(card.classes)
+    estimator._loaded, estimator._trusted = True, options.trust
     estimator.n_features_in_ = (
         len(card.layout.inputs) if card.layout.columns else card.layout.n_features
     )
     if names := card.layout.column_names:
         estimator.feature_names_in_ = np.array(names, dtype=object)
-    return estimator._adopt(opened.model)
+    return estimator._adopt(card, opened.model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import compress, product
 from typing import Self
 
 import numpy as np
@@ -76,7 +76,8 @@ class ViewModel:
 
     def sensors(self) -> tuple[Sensor, ...]:
         samples, labels = self.training.samples, self.training.labels
-        return self.saved_sensors or tuple(Sensor.fitted(r, samples, labels) for r in self.recipes)
+        known = self.saved_sensors or tuple(each.sensor for each in self.fits)
+        return known or tuple(Sensor.fitted(r, samples, labels) for r in self.recipes)
 
     def fit(self) -> tuple[Fitted, ...]:
         if not self.fits:
@@ -181,11 +182,15 @@ def _cross_fitted(
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The blend's weights run over the candidates of each view in turn."""
+    """The blend's weights run over the candidates of each view in turn.
+
+    matrices : by name, the user's own that learning it again would take.
+    """
 
     views: tuple[ViewModel, ...]
     blend: Blend
     known: TrainingSet
+    matrices: dict[str, Floats] = field(default_factory=dict)
 
     @property
     def reach(self) -> int:
@@ -198,6 +203,19 @@ class Model:
             columns = used_columns(samples)
             for recipe in (recipe for view in self.views for recipe in view.recipes):
                 recipe.expect(columns)
+
+    def pruned(self) -> Self:
+        """Without the candidates that have no weight, or the views that have no others."""
+        weights = self.blend.weights
+        if weights.all():
+            return self
+        views = [
+            replace(view, candidates=tuple(compress(view.candidates, weights[columns])))
+            for view, columns in zip(self.views, _columns(self.views), strict=True)
+            if weights[columns].any()
+        ]
+        blend = replace(self.blend, weights=weights[weights != 0])
+        return replace(self, views=tuple(views), blend=blend)
 
     def concentration_only(self) -> Self:
         """The model whose one candidate is CONCENTRATION, in the view of most weight."""

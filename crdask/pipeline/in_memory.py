@@ -1,51 +1,173 @@
-"""Learning a model from samples in memory, by the steps that a sweep takes for its first Φ."""
+"""Learning a model from samples in memory, by the steps that a sweep takes for one Φ."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
+from crdask.arrays import Array, Floats
 from crdask.combine.blend import Evidence
 from crdask.combine.registry import parse_combiners
 from crdask.errors import InputError
+from crdask.methods.base import Shape
 from crdask.methods.kernels import evenly
+from crdask.methods.registry import Candidate, matrices_in, parse_candidates, restored
 from crdask.model.cross_fitting import Mapper
+from crdask.model.defaults import default_pool, subspace_ranks
 from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_evidence, members_of
 from crdask.model.scaling import SCALING_ROWS
-from crdask.model.sensor import Recipe, check_dimension
+from crdask.model.sensor import Recipe, Setting, check_dimension
 from crdask.model.viewing import fit_view
-from crdask.pipeline.resolved import Preview, Resolved
+from crdask.pipeline.options import Job
+from crdask.pipeline.resolved import Named, Preview, Resolved
 from crdask.pipeline.sparse_jobs import suited
+from crdask.store.card import (
+    Asked,
+    AskedCandidate,
+    AskedView,
+    Card,
+    PoolName,
+    features_in_words,
+    fields_of,
+)
 from crdask.views.base import Batch
-from crdask.views.registry import NamedView
+from crdask.views.registry import NamedView, restored_view
 
 
-def learn_model(resolved: Resolved, known: TrainingSet, mapper: Mapper) -> tuple[Model, Evidence]:
-    """The job has one setting and one combiner. The evidence is what its weights rest on."""
-    job = resolved.job
-    known = replace(known, layout=suited(known.layout, resolved, len(known.units)))
-    named = resolved.views_for(known.layout, len(known.training.labels))
-    views = mapper(lambda view: _in_view(resolved, view, known), named)
-    members, (combiner, *others) = members_of(views), parse_combiners(job.combiner).values()
-    if others or not combiner.chooses_from(members):
-        raise InputError(f"{job.combiner[0]} is not one combiner that can weigh these candidates")
-    evidence, compared = cross_fitted_evidence(views, known, job.metric, mapper)
-    model = Model(tuple(views), combiner.learn(evidence, members), known)
-    return model.calibrated(evidence, compared, mapper), evidence
+def subspace_pool(shape: Shape, view: str, table: bool) -> list[Candidate]:
+    return parse_candidates([f"nsc:rank={rank}" for rank in subspace_ranks(shape)] or "nsc:eps=0.1")
 
 
-def _in_view(resolved: Resolved, view: NamedView, known: TrainingSet) -> ViewModel:
-    job, training = resolved.job, known.training
-    samples, sizes = training.samples, np.bincount(training.labels)
-    some = Batch(samples[evenly(len(samples), SCALING_ROWS)])
-    (sensing,) = resolved.settings(training.n_classes, samples.shape[1])
-    setting, _ = Preview.of(view, some, known.layout, job).scaled(sensing)
-    transform = fit_view(view.view, samples, known.layout, job.seed)
-    features = transform(Batch(samples))
-    check_dimension(setting, features.shape[1], len(samples), training.n_classes)
-    shape = setting.shape(features.shape[1], sizes, len(samples))
-    candidates = tuple(candidate for candidate, _ in resolved.pool(view, shape, known.layout))
-    for candidate in candidates:
-        if objection := candidate.method.objection(shape):
-            raise InputError(f"candidate {candidate.spelling}: {objection}")
-    recipe = Recipe.drawn(setting, job.seed, 0, features.shape[1], sparse=known.layout.sparse)
-    return ViewModel(view, transform, replace(training, samples=features), (recipe,), candidates)
+def _pooling(resolved: Resolved, pool: PoolName | None) -> Resolved:
+    """With this pool beside any candidates that are named. A job that names some has none."""
+    named = () if pool else tuple(each.candidate.spelling for each in resolved.named)
+    job = resolved.job.model_copy(update={"candidate": named})
+    made = subspace_pool if pool == "subspaces" else default_pool
+    return replace(resolved, job=job, default_pool=made)
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """A job with one setting and one combiner.
+
+    realizations : of a random Φ; several are fused.
+    stored : the training samples' features in any costly views, where they are known already.
+    """
+
+    resolved: Resolved
+    realizations: tuple[int, ...] = (0,)
+    stored: Mapping[NamedView, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of_job(cls, resolved: Resolved, pool: PoolName | None) -> tuple[Self, Asked]:
+        """And what it asks, for its model's card."""
+        job = resolved.job
+        (projection,), dim = job.projections, next(iter(job.dim), None)
+        candidates = [
+            AskedCandidate(
+                spelling=each.candidate.spelling,
+                identity=each.candidate.method.identity(),
+                view=AskedView.of(each.view) if each.view else None,
+            )
+            for each in resolved.named
+        ]
+        asked = Asked(
+            combiner=job.combiner[0],
+            views=[AskedView.of(view) if view else None for view in resolved.views],
+            pool=pool,
+            candidates=candidates,
+            settings=[Setting(job.scale, projection, dim, impute=job.impute)],
+            matrices=sorted(resolved.matrices()),
+        )
+        return cls(_pooling(resolved, pool)), asked
+
+    @classmethod
+    def of_card(
+        cls, card: Card, setting: Setting, matrices: dict[str, Floats], trusted: Iterable[str]
+    ) -> Self:
+        """What was asked of a model, in one of its settings."""
+        asked = card.asked
+        assert asked is not None
+
+        def view(each: AskedView | None) -> NamedView | None:
+            return restored_view(each.spelling, each.identity, trusted) if each else None
+
+        source = matrices_in(matrices)
+        named = [
+            Named(restored(each.spelling, each.identity, source, trusted), view(each.view), True)
+            for each in asked.candidates
+        ]
+        phi = matrices[asked.phi] if asked.phi and setting.projection == "file" else None
+        flags = {
+            "scale": setting.scale,
+            "projection": setting.projection,
+            "dim": setting.dim if phi is None else None,
+            "noise": setting.noise,
+            "bits": setting.bits,
+            "impute": setting.impute,
+        }
+        job = Job.model_validate(
+            flags
+            | {"phi": phi, "combiner": asked.combiner, "metric": card.metric, "seed": card.seed}
+        )
+        resolved = Resolved(job, list(map(view, asked.views)), named, phi)
+        return cls(_pooling(resolved, asked.pool), asked.realizations)
+
+    def learn(self, known: TrainingSet, mapper: Mapper) -> tuple[Model, Evidence]:
+        """The evidence is what the model's weights rest on."""
+        resolved, job = self.resolved, self.resolved.job
+        known = replace(known, layout=suited(known.layout, resolved, len(known.units)))
+        named = resolved.views_for(known.layout, len(known.training.labels))
+        # A window's features cannot be made again from the pixels alone.
+        named = [view for view in named if not view.view.reach or view in self.stored]
+        views = mapper(lambda view: self._in_view(view, known), named)
+        members, (combiner, *others) = members_of(views), parse_combiners(job.combiner).values()
+        if others or not combiner.chooses_from(members):
+            raise InputError(
+                f"{job.combiner[0]} is not one combiner that can weigh these candidates"
+            )
+        evidence, compared = cross_fitted_evidence(views, known, job.metric, mapper)
+        model = Model(tuple(views), combiner.learn(evidence, members), known, resolved.matrices())
+        return model.calibrated(evidence, compared, mapper), evidence
+
+    def _in_view(self, view: NamedView, known: TrainingSet) -> ViewModel:
+        resolved, job, training = self.resolved, self.resolved.job, known.training
+        samples, sizes, features = training.samples, np.bincount(training.labels), None
+        some = evenly(len(samples), SCALING_ROWS)
+        if view in self.stored:
+            features = self.stored[view]
+            preview = Preview(view, features.shape[1], features[some], images=False)
+        else:
+            preview = Preview.of(view, Batch(samples[some]), known.layout, job)
+        (sensing,) = resolved.settings(training.n_classes, samples.shape[1])
+        setting, _ = preview.scaled(sensing)
+        transform = fit_view(view.view, samples, known.layout, job.seed)
+        features = transform(Batch(samples)) if features is None else features
+        width = features.shape[1]
+        check_dimension(setting, width, len(samples), training.n_classes)
+        shape = setting.shape(width, sizes, len(samples))
+        candidates = tuple(candidate for candidate, _ in resolved.pool(view, shape, known.layout))
+        for candidate in candidates:
+            if objection := candidate.method.objection(shape):
+                raise InputError(f"candidate {candidate.spelling}: {objection}")
+        recipes = tuple(
+            Recipe.drawn(setting, job.seed, n, width, resolved.phi, known.layout.sparse)
+            for n in (self.realizations if setting.random else (0,))
+        )
+        return ViewModel(view, transform, replace(training, samples=features), recipes, candidates)
+
+
+def learned_fields(model: Model, evidence: Evidence, combiner: str) -> dict[str, Any]:
+    """The fields of the card of a model that has just been learned."""
+    fields, used = fields_of(model), model.pruned().views
+    views = [each.view.spelling for each in used]
+    features = features_in_words(used[0].recipes[0].setting, fields["realizations"], views)
+    description = f"{combiner}, on {features}, learned from {len(model.known.units):,} samples"
+    description += "; its confidence could not be calibrated" * (not len(evidence.labels))
+    return fields | {
+        "description": description,
+        "combiner": combiner,
+        "late_samples": 0,
+        "late_classes": 0,
+    }

@@ -3,7 +3,7 @@
 import os
 
 from crdask.errors import InputError
-from crdask.files import open_folder
+from crdask.files import Folder, open_folder
 from crdask.pipeline.execution.local import LocalEngine
 from crdask.pipeline.execution.progress import stage
 from crdask.pipeline.options import Choosing
@@ -12,6 +12,7 @@ from crdask.pipeline.reduce.decisions import choice_from_summary
 from crdask.store.choice import Choice
 from crdask.store.exported import CARD, Exported
 from crdask.store.outputs import Run
+from crdask.store.packed import Packed
 from crdask.store.run import RunStore, stored_identity
 
 
@@ -23,14 +24,25 @@ def open_model(
         return _opened(location, options, engine)
 
 
+def open_packed(location: str | os.PathLike[str], options: Choosing, engine: LocalEngine) -> Packed:
+    """The same model, of which an exported one is only read."""
+    if exported := _exported(open_folder(location), options):
+        return exported.packed()
+    opened = open_model(location, options, engine, quiet=False)
+    return Packed.of(opened.source.card, opened.model)
+
+
+def _exported(folder: Folder, options: Choosing) -> Exported | None:
+    if CARD not in folder.children():
+        return None
+    if asked := sorted(options.model_fields_set & set(Choosing.model_fields) - {"trust"}):
+        raise InputError(f"{folder} is one exported model, so there is no --{asked[0]} to choose")
+    return Exported.open(folder).trusting(options.trust)
+
+
 def _opened(location: str | os.PathLike[str], options: Choosing, engine: LocalEngine) -> Opened:
     folder = open_folder(location)
-    if CARD in folder.children():
-        if asked := sorted(options.model_fields_set & set(Choosing.model_fields) - {"trust"}):
-            raise InputError(
-                f"{folder} is one exported model, so there is no --{asked[0]} to choose"
-            )
-        exported = Exported.open(folder).trusting(options.trust)
+    if exported := _exported(folder, options):
         return Opened(exported, exported.load(engine.map))
     stored_identity(folder)  # a newer format is refused before its choice is read
     if choice := Choice.load(folder):

@@ -354,7 +354,7 @@ class Updating(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
     add: Location = Field(None, description="Labelled samples to add, of known or new classes.")
-    remove: Annotated[tuple[str, ...], Many] = Field((), description="A class to remove.")
+    remove: Annotated[tuple[Any, ...], Many] = Field((), description="A class to remove.")
     out: Location = Field(None, description="The new model's folder.")
 
 

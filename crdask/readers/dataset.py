@@ -74,6 +74,14 @@ def read_unlabelled(source: Any, options: ReadOptions, layout: Layout) -> Sample
     return replace(_matched(_pick(parts, "test"), layout), labels=None, groups=None)
 
 
+def read_part(source: Any, request: Request) -> Samples:
+    """One part, with the features of the request's layout; a table's may have more categories."""
+    assert request.layout is not None
+    samples = _pick(_read_source(source, request), request.part)
+    as_tables = samples.layout.columns and request.layout.columns
+    return samples if as_tables else _matched(samples, request.layout)
+
+
 def _pick(parts: Parts, part: Part) -> Samples:
     """The part wanted, from a source that may carry several."""
     if part not in parts:

@@ -61,6 +61,17 @@ def with_groups(samples: Samples, options: ReadOptions, train: Samples | None = 
     return replace(samples, groups=groups)
 
 
+def groups_like(samples: Samples, ids: Texts, groups: Texts) -> Texts | None:
+    """The subjects that more samples have by the rule that found `groups` among earlier `ids`."""
+    if samples.groups is not None:
+        return samples.groups
+    earlier = replace(samples, ids=ids[groups != ""])
+    for (_, known), (_, found) in zip(_offers(earlier), _offers(samples), strict=False):
+        if np.array_equal(known, groups[groups != ""]):
+            return found
+    return None
+
+
 def _offers(samples: Samples) -> Iterator[tuple[str, Texts]]:
     """What may be subjects, with the flag that would say so. A file may offer its own."""
     if samples.groups is not None:

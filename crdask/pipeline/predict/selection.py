@@ -1,5 +1,6 @@
 """One model out of a run's stored choice, refitted and calibrated on the rows that it uses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +15,10 @@ from crdask.model.model import Model, TrainingSet, ViewModel, compared_alone, cr
 from crdask.model.span import check_span
 from crdask.model.viewing import in_view
 from crdask.pipeline.options import Choosing
+from crdask.pipeline.predict.asked import asked_of
+from crdask.store.card import Card, Restored, ViewCard, features_in_words
 from crdask.store.choice import Choice, SettingChoice, StoredBlend, best_setting
-from crdask.store.exported import Card, Exported, Restored, ViewCard
+from crdask.store.exported import Exported
 from crdask.store.features import Features, places_of, recipe_of, training_of
 from crdask.store.plan import Cell, matches
 from crdask.store.run import RunStore
@@ -74,7 +77,8 @@ class Selected:
             training, card.layout, store.units()[rows], **names, places=places, gap=card.gap
         )
         views = mapper(lambda place: self._view(place, training, mapper), range(len(card.views)))
-        return Model(tuple(views), card.blend, known)
+        matrices = {name: store.matrix(name) for name in card.matrices}
+        return Model(tuple(views), card.blend, known, matrices)
 
     def _view(self, place: int, training: Training, mapper: Mapper) -> ViewModel:
         store, cell, (view, candidates) = self.store, self.cell, self.restored[place]
@@ -110,7 +114,8 @@ def select(
     released : the run is in store format 1, whose stack keeps the confidence that it always gave,
         unless its dictionary doubles.
     """
-    setting = _setting(choice, options)
+    allowed = _allowed(choice, options)
+    setting = _setting(choice, allowed, options.method)
     method, realizations = options.method or setting.method, _realizations(setting, options)
     scores = SplitScores(store, setting.cell, setting.resample)
 
@@ -121,6 +126,7 @@ def select(
     if blend is None:
         blend = parse_combiners([method])[method].learn(stored_evidence(), setting.cell.members)
     card = _card(store, choice, setting, options, realizations, blend)
+    card = card.model_copy(update={"asked": asked_of(store, setting, allowed, options)})
     restored = card.restore(store.matrix, options.trust)
     source = Selected(store, setting.cell, setting.resample, options.rows == "all", card, restored)
     model = source.load(mapper)
@@ -149,20 +155,21 @@ def _used(cell: Cell, blend: Blend) -> dict[str, list[int]]:
     return {view: [p for p in own if blend.weights[p]] for view, own in cell.by_view().items()}
 
 
-def _setting(choice: Choice, options: Choosing) -> SettingChoice:
+def _allowed(choice: Choice, options: Choosing) -> list[SettingChoice]:
+    wanted = dict(item.partition("=")[::2] for item in options.setting)
+    columns = choice.settings[choice.chosen].columns
+    for key in set(wanted) - set(columns):
+        raise unknown("column of a setting", key, columns)
+    if allowed := [setting for setting in choice.settings if matches(setting.columns, wanted)]:
+        return allowed
+    raise InputError(f"the run has no setting with {wanted}")
+
+
+def _setting(choice: Choice, allowed: Sequence[SettingChoice], method: str | None) -> SettingChoice:
     """Of those that the flags allow, the one that the reducer's own rule picks."""
-    wanted, chosen = (
-        dict(item.partition("=")[::2] for item in options.setting),
-        choice.settings[choice.chosen],
-    )
-    for key in set(wanted) - set(chosen.columns):
-        raise unknown("column of a setting", key, chosen.columns)
-    allowed = [setting for setting in choice.settings if matches(setting.columns, wanted)]
-    if not allowed:
-        raise InputError(f"the run has no setting with {wanted}")
-    if options.method is None and any(setting is chosen for setting in allowed):
+    chosen = choice.settings[choice.chosen]
+    if method is None and any(setting is chosen for setting in allowed):
         return chosen
-    method = options.method
     having = [setting for setting in allowed if (method or setting.method) in setting.validation]
     if not having:
         raise unknown(
@@ -227,16 +234,7 @@ def _card(
 def _description(
     chosen: SettingChoice, options: Choosing, realizations: tuple[int, ...], views: list[ViewCard]
 ) -> str:
-    setting, count = chosen.cell.setting, len(realizations)
-    features = f"{setting.dim} {setting.projection} measurements" if setting.dim else "all features"
-    if count > 1:
-        features = f"{count} Φ fused, each of {features}, {count * (setting.dim or 0)} in all"
-    elif setting.random:
-        features += f" (realization {realizations[0]})"
-    names = [view.spelling for view in views]
-    features += (
-        f", scale {setting.scale}" if names == [RAW.spelling] else f" of {' + '.join(names)}"
-    )
+    features = features_in_words(chosen.cell.setting, realizations, [v.spelling for v in views])
     why = "as asked" if options.method else REASONS[chosen.reason]
     rows = {"all": "every row of the training file", "split": "the split's training samples"}
     return (

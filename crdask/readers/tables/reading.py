@@ -48,8 +48,9 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         title = f"the column {label.name!r}" if table.headed else f"{label} (there is no header)"
         table = table.noting(f"{source}: the label is {title}.")
     if request.layout:
-        layout = Layout.of(request.layout.inputs)
+        inputs = request.layout.inputs
         features = [column for spec, column in match if spec.is_feature]
+        layout = Layout.of(map(_grown, inputs, features) if request.part == "train" else inputs)
     else:
         found = ids if labels is None else labels
         classes = picked(found, options.label_pattern, "--label-pattern", source)
@@ -121,6 +122,16 @@ def spec_of(column: Column) -> ColumnSpec:
         return ColumnSpec(column.name)
     common = Counter(column.categories[column.encoded[1]]).most_common(MOST_VALUES)
     return ColumnSpec(column.name, "text", tuple(sorted(value for value, _ in common)))
+
+
+def _grown(spec: ColumnSpec, column: Column) -> ColumnSpec:
+    """For more training samples: text gains their new values, while there is room."""
+    if spec.kind != "text":
+        return spec
+    known = {bare(value, 3) for value in spec.values}
+    counts = Counter(column.categories[column.encoded[1]]).most_common()
+    new = [str(value) for value, _ in counts if bare(value, 3) not in known]
+    return replace(spec, values=tuple(sorted([*spec.values, *new][:MOST_VALUES])))
 
 
 def matrix(

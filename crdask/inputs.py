@@ -1,0 +1,116 @@
+"""What an estimator is given, as rows of numbers: by scikit-learn's rules, or as a job reads it."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from crdask.arrays import Array, Texts
+from crdask.errors import InputError
+from crdask.layout import Layout
+from crdask.pipeline.values import check_values
+from crdask.readers import read_frame, read_images, read_unlabelled
+from crdask.readers.labels import as_text
+from crdask.readers.memory import needs_preparing
+from crdask.readers.options import ReadOptions
+from crdask.readers.rows import sparse_rows
+from crdask.sparse_samples import as_sparse, held, is_sparse, n_used_if_sparse
+from crdask.store.card import Card
+from crdask.views.base import Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """Samples, what they are, and their names if they have any."""
+
+    batch: Batch
+    layout: Layout
+    ids: Texts | None
+
+
+def checked(estimator: BaseEstimator, X: Any, layout: Layout | None, impute: bool) -> Input:
+    """By scikit-learn's rules. `layout` is that of training, once there is one."""
+    checks = {"dtype": "numeric", "ensure_all_finite": "allow-nan" if impute else True}
+    fitting = layout is None
+    if _are_images(X):
+        samples, layout = read_images(X, layout)
+        estimator.n_features_in_ = layout.n_features
+    elif _has_text(X, layout):
+        validate_data(estimator, X, reset=fitting, skip_check_array=True)
+        samples, layout = read_frame(X, layout)
+    else:
+        samples = validate_data(
+            estimator, X, reset=fitting, copy=fitting, accept_sparse="csr", **checks
+        )
+        samples = as_sparse(samples) if is_sparse(samples) else samples
+        if layout is None:
+            names = tuple(getattr(estimator, "feature_names_in_", ())) or None
+            layout = Layout(samples.shape[1], names, n_used=n_used_if_sparse(samples))
+            samples = held(samples, layout.sparse)
+        return Input(Batch(samples), layout, names_of(X))
+    samples = check_array(samples, estimator=estimator, input_name="X", **checks)
+    return Input(Batch(samples), layout, names_of(X))
+
+
+def as_a_job_reads(X: Any, card: Card, reach: int) -> Input:
+    """As `predict` does. `reach` is how far around a scene's pixel the model looks."""
+    impute = card.setting.impute
+    options = ReadOptions.model_validate(card.reading | {"impute": impute})
+    samples = read_unlabelled(list(X) if isinstance(X, tuple) else X, options, card.layout)
+    rows = sparse_rows(samples.rows, slice(None)) if card.layout.sparse else samples.rows[:]
+    check_values(samples.source, 0, rows, impute, for_empty=None)
+    ids = names_of(X) if samples.ids is None else samples.ids
+    if not reach or samples.cube is None:
+        return Input(Batch(rows), card.layout, ids)
+    places = samples.places
+    if places is None:
+        places = np.column_stack(np.divmod(np.arange(len(rows)), samples.cube.shape[1]))
+    return Input(Batch(rows, places, samples.cube), card.layout, ids)
+
+
+def names_of(X: Any) -> Texts | None:
+    """Images' paths, or a data frame's index unless it only counts the rows."""
+    if hasattr(X, "columns"):
+        index = np.asarray(getattr(X, "index", ()))
+        counts = index.dtype.kind in "if" and np.array_equal(index, np.arange(len(index)))
+        return None if counts else as_text(index.astype(object))
+    items = X if isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1 else ()
+    paths = len(items) and all(isinstance(each, str | os.PathLike) for each in items)
+    return np.array(list(map(os.fspath, items))) if paths else None
+
+
+def one_for_each(count: int, **named: ArrayLike | None) -> list[Texts | None]:
+    """Each of these as text, with an entry for each of so many samples."""
+    for name, values in named.items():
+        if values is not None and np.shape(values) != (count,):
+            raise InputError(f"{name} has shape {np.shape(values)} but X has {count} rows")
+    return [None if each is None else np.asarray(each).astype(str) for each in named.values()]
+
+
+def class_fields(classes: Array) -> dict[str, Any]:
+    """The fields of a card from which these labels come back as they are."""
+    if isinstance(classes[0], str):
+        return {"classes": list(map(str, classes)), "class_type": "text"}
+    boolean = isinstance(classes[0], bool | np.bool_)
+    return {"classes": as_text(classes).tolist(), "class_type": "boolean" if boolean else None}
+
+
+def _are_images(X: Any) -> bool:
+    """Whether X is a stack, or a list of paths or of images."""
+    first = X[0] if isinstance(X, list | tuple) and X else None
+    stack = len(getattr(X, "shape", ())) > 2 or getattr(first, "ndim", 0) > 1
+    return stack or needs_preparing(X, None)
+
+
+def _has_text(X: Any, layout: Layout | None) -> bool:
+    """Whether X is a data frame with columns to encode."""
+    if not hasattr(X, "columns"):
+        return False
+    if layout is not None:
+        return any(column.kind == "text" for column in layout.columns)
+    return any(getattr(dtype, "kind", "f") not in "biuf" for dtype in X.dtypes)

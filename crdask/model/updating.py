@@ -1,0 +1,150 @@
+"""A model's training samples, with some added or with classes removed."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from crdask.arrays import Array, Bools, Ints, Texts
+from crdask.layout import ColumnSpec, Layout
+from crdask.model.census import encode_labels, row_hashes, units_of
+from crdask.model.fitting import Training
+from crdask.model.model import TrainingSet
+from crdask.sparse_samples import held, is_sparse, stacked, used_columns
+from crdask.views.registry import NamedView
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """Samples whose labels are names, so that classes can come and go.
+
+    ids, groups : "" for a sample that has none.
+    features : the samples in the views whose features a model stores.
+    """
+
+    samples: Array
+    layout: Layout
+    labels: Texts
+    rows: Ints
+    ids: Texts
+    groups: Texts
+    places: Ints | None
+    features: dict[NamedView, Array]
+
+    @classmethod
+    def of(cls, known: TrainingSet, classes: list[str], features: dict[NamedView, Array]) -> Self:
+        training, blank = known.training, np.full(len(known.units), "")
+        ids, groups = (blank if each is None else each for each in (known.ids, known.groups))
+        labels, layout = np.array(classes)[training.labels], known.layout
+        return cls(
+            training.samples, layout, labels, training.rows, ids, groups, known.places, features
+        )
+
+    def where(self, kept: Bools) -> Self:
+        """Row numbers start afresh, since their gaps would tell where the others had been."""
+        return replace(
+            self,
+            samples=self.samples[kept],
+            labels=self.labels[kept],
+            rows=np.arange(kept.sum()),
+            ids=self.ids[kept],
+            groups=self.groups[kept],
+            places=None if self.places is None else self.places[kept],
+            features={view: values[kept] for view, values in self.features.items()},
+        )
+
+    def without(self, classes: Collection[str]) -> Self:
+        """With no trace of them: not a category that only they had, nor a wider number type."""
+        rest = self.where(~np.isin(self.labels, list(classes)))
+        if not rest.layout.columns or is_sparse(rest.samples):
+            return rest
+        names = _features_of(rest.layout.columns)
+        seen = {name for name, hot in zip(names, (rest.samples == 1).any(0), strict=True) if hot}
+        columns = [
+            replace(spec, values=tuple(v for v in spec.values if (spec.name, v) in seen))
+            for spec in rest.layout.inputs
+        ]
+        return replace(rest, samples=rest.samples.astype(float)).encoded_by(columns)
+
+    def encoded_by(self, inputs: Sequence[ColumnSpec]) -> Self:
+        """With these categories for the columns of text. New ones hold zeros."""
+        text = {spec.name: spec for spec in inputs if spec.kind == "text"}
+        columns = tuple(text.get(spec.name, spec) for spec in self.layout.columns)
+        if columns == self.layout.columns:
+            return self
+        old = {name: at for at, name in enumerate(_features_of(self.layout.columns))}
+        padded = np.column_stack([self.samples, np.zeros(len(self.samples))])
+        samples = padded.take([old.get(name, -1) for name in _features_of(columns)], axis=1)
+        names = Layout.of(columns).feature_names
+        layout = replace(
+            self.layout, n_features=samples.shape[1], feature_names=names, columns=columns
+        )
+        return replace(self, samples=samples, layout=layout)
+
+    def holds(self, other: Self) -> Bools:
+        """Which of the other's samples are here already: the same ID, label and values."""
+        suspects = np.flatnonzero(np.isin(other.ids, self.ids[self.ids != ""]))
+        own = set(self._keys(np.flatnonzero(np.isin(self.ids, other.ids[suspects]))))
+        found = np.zeros(len(other.ids), dtype=bool)
+        found[suspects] = [key in own for key in other._keys(suspects)]
+        return found
+
+    def _keys(self, rows: Ints) -> list[tuple[str, str, int]]:
+        hashes = row_hashes(self.samples[rows])
+        return list(zip(self.ids[rows], self.labels[rows], hashes.tolist(), strict=True))
+
+    def followed_by(self, other: Self) -> Self:
+        places = None
+        if self.places is not None and other.places is not None:
+            places = np.concatenate([self.places, other.places])
+        return replace(
+            self,
+            samples=stacked([self.samples, held(other.samples, is_sparse(self.samples))]),
+            labels=np.concatenate([self.labels, other.labels]),
+            rows=np.concatenate([self.rows, self.rows.max(initial=-1) + 1 + other.rows]),
+            ids=np.concatenate([self.ids, other.ids]),
+            groups=np.concatenate([self.groups, other.groups]),
+            places=places,
+            features={
+                view: np.concatenate([values, other.features[view]])
+                for view, values in self.features.items()
+            },
+        )
+
+    def known(self, classes: list[str], gap: int | None) -> TrainingSet:
+        """`classes` are all of its labels, in the model's order."""
+        columns = tuple(
+            replace(spec, values=tuple(sorted(classes))) if spec.kind == "label" else spec
+            for spec in self.layout.columns
+        )
+        sparse = self.layout.sparse
+        n_used = len(used_columns(self.samples)) if sparse else None
+        layout = replace(self.layout, columns=columns, n_used=n_used)
+        labels = encode_labels(self.labels, classes)
+        training = Training(self.samples, labels, self.rows, len(classes))
+        ids, groups = map(_shortest, (self.ids, self.groups))
+        units = units_of(row_hashes(self.samples), None if groups is None else _numbered(groups))
+        gap = None if self.places is None else gap
+        return TrainingSet(training, layout, units, ids, groups, self.places, gap)
+
+
+def _features_of(columns: Sequence[ColumnSpec]) -> list[tuple[str, str | None]]:
+    """Each feature's column and, for text, its category."""
+    return [
+        (spec.name, value)
+        for spec in columns
+        if spec.is_feature
+        for value in (spec.values if spec.kind == "text" else [None])
+    ]
+
+
+def _shortest(texts: Texts) -> Texts | None:
+    """An array of text is as wide as the longest that it ever held."""
+    return np.array(texts.tolist()) if (texts != "").any() else None
+
+
+def _numbered(groups: Texts) -> Ints:
+    """A sample with no group is one of its own."""
+    numbers = np.unique(groups, return_inverse=True)[1]
+    return np.where(groups == "", -1 - np.arange(len(groups)), numbers)

@@ -1,0 +1,82 @@
+"""What a run's model was chosen from, without anything that the run learned or chose."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from crdask.combine.registry import default_combiner, parse_combiners
+from crdask.model.sensor import Setting
+from crdask.model.viewing import in_view
+from crdask.pipeline.options import Choosing, Job
+from crdask.store.card import Asked, AskedCandidate, AskedView
+from crdask.store.choice import SettingChoice
+from crdask.store.plan import Cell, Entry, Plan
+from crdask.store.run import RunStore
+from crdask.views.registry import RAW
+
+LABELLING = ("label", "features", "label_pattern", "group", "group_pattern")
+
+
+def asked_of(
+    store: RunStore, chosen: SettingChoice, allowed: Sequence[SettingChoice], options: Choosing
+) -> Asked:
+    """`allowed` are the settings that the flags left, of which the easiest could be chosen."""
+    plan, cell = Plan.load(store), chosen.cell
+    # A later sweep may have left another plan, and a later `reduce` other candidates.
+    planned = next((each for each in plan.cells if each.contexts == cell.contexts), None)
+    job = Job.model_construct(**plan.job)
+    combiner, entries, whole = _method(chosen, options.method)
+    pooled = whole and planned is not None and planned.entries == cell.entries and not job.candidate
+    auto = pooled and list(job.views) == ["auto"] and len(_views(cell, entries)) > 1
+    easiest = min(each.cell.hardness for each in allowed)
+    cells = [each.cell for each in allowed if each.cell.hardness == easiest]
+    scale = job.scale if planned else "auto"
+    settings = [as_asked(each.setting, scale, store.identity.n_classes) for each in cells]
+    named = [] if pooled else entries
+    phi = next((each.phi for each in cells if each.phi), None)
+    values = {str(value) for entry in named for value in entry.identity["options"].values()}
+    first = (options.realization or 0,)
+    return Asked(
+        combiner=combiner,
+        views=[None] if auto else list(_views(cell, entries).values()),
+        pool="default" if pooled else None,
+        candidates=[_candidate(cell, entry) for entry in named],
+        settings=sorted(dict.fromkeys(settings), key=lambda each: each.dim or float("inf")),
+        realizations=chosen.realizations[: options.fuse] if options.fuse else first,
+        matrices=sorted({*values, str(phi)} & set(store.folder.children("matrices"))),
+        phi=phi,
+        reading={key: value for key, value in plan.job.items() if key in LABELLING},
+    )
+
+
+def as_asked(setting: Setting, scale: str, n_classes: int) -> Setting:
+    """All of Fisher's directions stay all of them, however many classes there come to be."""
+    every = setting.projection == "lda" and setting.dim == n_classes - 1
+    return replace(setting, scale=scale, dim=None if every else setting.dim)
+
+
+def _method(chosen: SettingChoice, method: str | None) -> tuple[str, list[Entry], bool]:
+    """The combiner, the candidates that it may weigh, and whether those are whole views' pools."""
+    cell, combiners = chosen.cell, parse_combiners(chosen.blends)
+    method = method or default_combiner(combiners)
+    if method not in combiners:
+        own = [entry for entry in cell.entries if method in (None, entry.spelling)]
+        return "tuned", own, False
+    assert method is not None
+    combiner = combiners[method]
+    own = [cell.entries[place] for place in combiner.chooses_from(cell.members)]
+    return method, own, all(entry.blended for entry in own)
+
+
+def _views(cell: Cell, entries: Sequence[Entry]) -> dict[str, AskedView]:
+    return {
+        name: AskedView(spelling=name, identity=cell.views[name].identity)
+        if name in cell.views
+        else AskedView.of(RAW)
+        for name in (entry.view for entry in entries)
+    }
+
+
+def _candidate(cell: Cell, entry: Entry) -> AskedCandidate:
+    spelling = entry.spelling.removesuffix(in_view("", entry.view))
+    view = _views(cell, [entry])[entry.view]
+    return AskedCandidate(spelling=spelling, identity=entry.identity, view=view)

@@ -1,0 +1,280 @@
+"""Adding samples to a model and removing classes from it.
+
+A few new samples only join the dictionary. Any other change learns the model again from what was
+asked of it, so that nothing that a removed class taught it remains.
+"""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crdask.combine.blend import Evidence
+from crdask.combine.choosing import best_of
+from crdask.errors import InputError, unknown
+from crdask.files import open_folder
+from crdask.model.census import sorted_names
+from crdask.model.cross_fitting import Mapper
+from crdask.model.model import Model, TrainingSet
+from crdask.model.sensor import Setting
+from crdask.model.span import check_span
+from crdask.model.updating import Labelled
+from crdask.model.viewing import fit_view
+from crdask.pipeline.execution.progress import stage
+from crdask.pipeline.execution.start import local_engine
+from crdask.pipeline.in_memory import Learner, learned_fields
+from crdask.pipeline.models import open_packed
+from crdask.pipeline.options import UpdateJob
+from crdask.pipeline.values import check_values, first_bad
+from crdask.readers.added import read_added
+from crdask.readers.labels import plain, spell
+from crdask.readers.names import counted, listing
+from crdask.readers.options import ReadOptions
+from crdask.readers.rows import sparse_rows
+from crdask.readers.samples import Samples
+from crdask.store.card import Asked, Card
+from crdask.store.exported import own_files, save_model
+from crdask.store.packed import Packed
+from crdask.views.base import Batch
+from crdask.views.registry import auto_views
+from crdask.views.window import Window
+
+log = logging.getLogger("crdask")
+
+# The samples and the classes may each grow by this share before the model is learned again.
+MAX_GROWTH = 0.1
+
+
+class Learned(NamedTuple):
+    card: Card
+    model: Model
+    evidence: Evidence
+
+
+def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, Any]:
+    """Write the changed model to `job.out`, and return its description and its size."""
+    if job.add is None and not job.remove:
+        raise InputError("nothing would change; give --add DATA or --remove CLASS")
+    if job.out is None:
+        raise InputError("give the new model's folder with --out")
+    old, out, engine = open_folder(location), open_folder(job.out), local_engine()
+    if f"{out}/".startswith(f"{old}/"):
+        raise InputError(f"--out {job.out} would change the old model; give a new folder")
+    own_files(out)
+    update = Update.of(open_packed(location, job, engine), job.trust).removing(job.remove)
+    if job.add is not None:
+        given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
+        update = update.adding(update.read(job.add, given))
+    if (packed := update.extended()) is None:
+        with stage("learning the model again", quiet=False):
+            card, model, _ = update.learned(engine.map)
+        packed = Packed.pruned(card, model)
+    save_model(out, packed)
+    return {
+        "description": packed.card.description,
+        "samples": len(packed.known.units),
+        "classes": len(packed.card.classes),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """A model, and the samples that it is to have. `removed` says whether it has lost any."""
+
+    old: Packed
+    asked: Asked
+    trusted: Sequence[str]
+    samples: Labelled
+    removed: bool = False
+
+    @classmethod
+    def of(cls, old: Packed, trusted: Sequence[str]) -> "Update":
+        if (asked := old.card.asked) is None:
+            raise InputError(
+                "this model is of format 1, or from another early version, and does not record "
+                "what an update needs; export the run again"
+            )
+        for each in asked.candidates:
+            own = (each.identity["options"].get(key) for key in ("tikhonov", "l1_weights"))
+            if any(value in asked.matrices for value in own):
+                raise InputError(
+                    f"{each.spelling} has a weight of yours for each training sample, so the "
+                    "samples cannot change; run the sweep again, with weights for the new ones"
+                )
+        samples = Labelled.of(old.known, old.card.classes, old.stored_features())
+        return cls(old, asked, trusted, samples)
+
+    def removing(self, classes: Sequence[object]) -> "Update":
+        if not len(classes):
+            return self
+        names = [_spelt_as(self.old.card.classes, each) for each in classes]
+        for name in sorted(set(names) - set(self.old.card.classes)):
+            raise unknown("class", name, self.old.card.classes)
+        if self._has_windows():
+            raise InputError(
+                "this model's windows average each pixel with its neighbours, so a class cannot be "
+                "taken out of them; export the run with --method stack@raw, or run the sweep again "
+                f"with --unlabelled {names[0]}"
+            )
+        rest = self.samples.without(names)
+        n_removed = len(self.samples.labels) - len(rest.labels)
+        log.info(f"Removing {counted(n_removed, 'sample')}, of {listing(dict.fromkeys(names))}.")
+        return replace(self, samples=rest, removed=True)
+
+    def _has_windows(self) -> bool:
+        auto = any(each.view.reach for each in auto_views(self.samples.layout))
+        return Window.name in self.asked.names or (auto and None in self.asked.views)
+
+    def read(self, source: Any, flags: dict[str, Any]) -> Samples:
+        """As the training file was read, unless the flags say otherwise."""
+        labelling = self.asked.reading if isinstance(source, str | os.PathLike) else {}
+        options = ReadOptions.model_validate(self.old.card.reading | labelling | flags)
+        own = self.samples
+        added = read_added(source, options, own.layout, own.labels, own.ids, own.groups)
+        rows = sparse_rows(added.rows, slice(None)) if own.layout.sparse else added.rows[:]
+        check_values(added.source, 0, rows, options.impute)
+        for note in added.notes:
+            log.info(f"  {note}")
+        return replace(added, rows=rows)
+
+    def adding(self, added: Samples) -> "Update":
+        own = self.samples.encoded_by(added.layout.inputs if added.layout.columns else ())
+        new = self._labelled(added)
+        if (repeats := own.holds(new)).all() and not self.removed:
+            raise InputError(f"{added.source}: the model has all of these samples already")
+        if repeats.any():
+            log.info(f"Passing over {counted(repeats.sum(), 'sample')} that the model has already.")
+            new = new.where(~repeats)
+        names = sorted(set(new.labels.tolist()) - set(own.labels.tolist()))
+        kinds = f"; new classes: {listing(names)}" if names else ", all of known classes"
+        log.info(f"Adding {counted(len(new.labels), 'sample')} from {added.source}{kinds}.")
+        return replace(self, samples=own.followed_by(new))
+
+    def _labelled(self, added: Samples) -> Labelled:
+        assert added.labels is not None
+        rows, layout, classes = added.rows[:], self.samples.layout, self.old.card.classes
+        batch, blank = Batch(rows, added.places, added.cube), np.full(len(rows), "")
+        features = {
+            view: fit_view(view.view, rows, layout, self.old.card.seed)(batch)
+            for view in self.samples.features
+        }
+        names, places = np.unique(added.labels, return_inverse=True)
+        labels = np.array([_spelt_as(classes, name) for name in names.tolist()])[places]
+        ids, groups = (blank if each is None else each for each in (added.ids, added.groups))
+        numbers = np.arange(len(rows))
+        return Labelled(rows, layout, labels, numbers, ids, groups, added.places, features)
+
+    def _classes(self) -> list[str]:
+        labels = self.samples.labels
+        names = np.unique(labels).tolist() if self.old.card.class_type else sorted_names(labels)
+        if len(names) < 2:
+            raise InputError("the model would have fewer than two classes; remove fewer")
+        return names
+
+    def _imputes(self) -> bool:
+        """Added samples have empty cells only if --impute let them in."""
+        samples = self.samples.samples
+        return self.old.card.setting.impute or (
+            samples.dtype.kind == "f" and bool(first_bad(samples))
+        )
+
+    def extended(self) -> Packed | None:
+        """The model with its dictionary grown and all else kept, unless it must be learned again.
+
+        A new class takes the mean intercept, which is what the stack shrinks each one to.
+        """
+        old, classes = self.old.card, self._classes()
+        counts = np.array([len(self.samples.labels), len(classes)])
+        early = np.array([len(self.old.known.units), len(old.classes)])
+        early -= (old.late_samples, old.late_classes)
+        widened = self.samples.layout.n_features != old.layout.n_features
+        if self.removed or widened or (counts > (1 + MAX_GROWTH) * early).any():
+            return None
+        # Fisher's directions tell apart only the classes that they were learned from.
+        blind = old.setting.projection == "lda" and len(classes) > len(old.classes)
+        if blind or self._imputes() != old.setting.impute or self._objected():
+            return None
+        known = self.samples.known(classes, old.gap)
+        if known.layout.n_used and old.setting.in_span:
+            check_span(len(known.units), known.layout.n_used, "add fewer samples")
+        intercepts = old.intercepts
+        if intercepts is not None:
+            by_name = dict(zip(old.classes, intercepts, strict=True))
+            intercepts = [by_name.get(name, float(np.mean(intercepts))) for name in classes]
+        late_samples, late_classes = (counts - early).tolist()
+        first = old.description.partition(", and then given ")[0]
+        changes = {
+            "description": f"{first}, and then given {counted(late_samples, 'more sample')}",
+            "classes": classes,
+            "intercepts": intercepts,
+            "layout": known.layout,
+            "gap": known.gap,
+            "late_samples": late_samples,
+            "late_classes": late_classes,
+        }
+        return self.old.holding(old.model_copy(update=changes), known, self.samples.features)
+
+    def _objected(self) -> bool:
+        """Whether a candidate does not suit the classes' new sizes."""
+        card, sizes = self.old.card, np.array([*Counter(self.samples.labels.tolist()).values()])
+        for (view, candidates), own in zip(self.old.restored, card.views, strict=True):
+            width = view.view.n_features(card.layout) or card.layout.n_features
+            shape = replace(card.setting, scale=own.scale).shape(width, sizes, sizes.sum())
+            if any(each.method.objection(shape) for each in candidates):
+                return True
+        return False
+
+    def learned(self, mapper: Mapper) -> Learned:
+        """From the samples and what was asked, with every candidate, of any weight.
+
+        The run's choice of setting and Φ is kept too, unless a removed class had a part in it.
+        """
+        old, classes = self.old.card, self._classes()
+        known = self.samples.known(classes, old.gap)
+        settings, realizations = self.asked.settings, self.asked.realizations
+        if not self.removed:
+            chosen = (old.setting.projection, old.setting.dim)
+            same = [each for each in settings if (each.projection, each.dim or chosen[1]) == chosen]
+            settings, realizations = same[:1] or settings, old.realizations
+        found = [self._learn(setting, realizations, known, mapper) for setting in settings]
+        right = [(m.blend.predict(e.scores) == e.labels) @ e.weights for m, e in found]
+        model, evidence = found[best_of(np.array(right))]
+        fields = learned_fields(model, evidence, self.asked.combiner)
+        reading = old.reading | ({"impute": True} if self._imputes() else {})
+        card = old.model_copy(update=fields | {"classes": classes, "reading": reading})
+        if old.setting.random and _phi_of(card) != _phi_of(old):
+            log.warning("Φ was chosen again, so measurements under the old one no longer fit.")
+        return Learned(card, model, evidence)
+
+    def _learn(
+        self, setting: Setting, realizations: tuple[int, ...], known: TrainingSet, mapper: Mapper
+    ) -> tuple[Model, Evidence]:
+        matrices, setting = self.old.matrices, replace(setting, impute=self._imputes())
+        if setting.projection == "lda" and (setting.dim or 0) >= known.training.n_classes:
+            setting = replace(setting, dim=None)
+        learner = Learner.of_card(self.old.card, setting, matrices, self.trusted)
+        phi = learner.resolved.phi
+        if phi is not None and phi.shape[1] != known.layout.n_features:
+            raise InputError(
+                "the table's categories would change, and your Φ has a column for each of the "
+                "old ones; run the sweep again, with a Φ for the new ones"
+            )
+        learner = replace(learner, realizations=realizations, stored=self.samples.features)
+        model, evidence = learner.learn(known, mapper)
+        return replace(model, matrices=matrices), evidence
+
+
+def _phi_of(card: Card) -> tuple[object, ...]:
+    return card.setting.projection, card.setting.dim, card.realizations
+
+
+def _spelt_as(classes: Sequence[str], label: object) -> str:
+    """The class that a label names, however its file or its type spells it."""
+    if str(label) in classes:
+        return str(label)
+    name = plain(spell(label))
+    return next((each for each in classes if plain(spell(each)) == name), spell(label))

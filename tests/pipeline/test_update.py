@@ -1,0 +1,263 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from PIL import Image
+from synthetic import subspace_data
+
+import crdask
+from crdask import CRBoostClassifier, InputError
+
+POOL = ["nsc:rank=2", "ridge:eps=0.03", "ridge:kernel=rbf,rule=sum"]
+QUICK = {"resamples": 1, "report": False, "quiet": True, "scheduler": "sync"}
+SIZES = (12,) * 13
+X, Y = subspace_data(SIZES, noise=0.5)
+NEW, TRUTH = subspace_data((200,) * 13, noise=0.5, seed=1)
+
+
+def exported(folder, train, choosing=None, **flags):
+    crdask.sweep(train=train, out=folder / "run", **QUICK | flags)
+    crdask.export(folder / "run", folder / "model", **choosing or {})
+    return folder / "model"
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def card_of(model):
+    return json.loads((model / "model.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def twelve(tmp_path_factory):
+    """An exported model of all the classes but the last."""
+    return exported(tmp_path_factory.mktemp("twelve"), (X[Y < 12], Y[Y < 12]), candidate=POOL)
+
+
+def assert_calibrated(model, samples, truth):
+    """Overall, and among the less and the more confident half."""
+    chances = model.predict_proba(samples)
+    confidence, right = chances.max(axis=1), model.classes_[chances.argmax(axis=1)] == truth
+    assert 0.5 < right.mean() < 0.95  # or calibration would be no test
+    for half in np.array_split(np.argsort(confidence), 2):
+        assert confidence[half].mean() == pytest.approx(right[half].mean(), abs=0.07)
+
+
+def test_one_more_class_keeps_the_weights_and_stays_calibrated(twelve, tmp_path):
+    before = files_in(twelve)
+    done = crdask.update(twelve, add=(X[Y == 12], Y[Y == 12]), out=tmp_path)
+    assert (done["samples"], done["classes"]) == (156, 13)
+    assert files_in(twelve) == before
+    assert card_of(tmp_path)["weights"] == card_of(twelve)["weights"]
+    model, fresh = crdask.load_model(tmp_path), CRBoostClassifier(POOL).fit(X, Y)
+    assert_calibrated(model, NEW, TRUTH)
+    for rows in (TRUTH >= 0, TRUTH == 12):
+        assert model.score(NEW[rows], TRUTH[rows]) > fresh.score(NEW[rows], TRUTH[rows]) - 0.04
+    in_python = crdask.load_model(twelve).add(X[Y == 12], Y[Y == 12])
+    np.testing.assert_allclose(in_python.predict_proba(NEW), model.predict_proba(NEW), atol=1e-9)
+
+
+def test_small_additions_add_up_to_learning_again(twelve):
+    model = crdask.load_model(twelve)
+    weights = model.add(NEW[:10], TRUTH[:10] % 12).weights_
+    assert weights.tolist() == card_of(twelve)["weights"]
+    model.add(NEW[10:20], TRUTH[10:20] % 12)
+    fresh = CRBoostClassifier(POOL).fit(
+        np.vstack([X[Y < 12], NEW[:20]]), [*Y[Y < 12], *TRUTH[:20] % 12]
+    )
+    np.testing.assert_allclose(model.predict_proba(NEW), fresh.predict_proba(NEW), atol=1e-9)
+
+
+def test_confidence_follows_a_model_that_grows_and_shrinks():
+    """Confidence is as exact as the training samples' accuracy is known, so they are many."""
+    samples, labels = subspace_data((40,) * 13, noise=0.5, seed=2)
+    model = CRBoostClassifier(POOL).fit(X[Y < 3], Y[Y < 3]).add(samples, labels)
+    assert_calibrated(model, NEW, TRUTH)
+    assert_calibrated(model.remove(range(3)), NEW[TRUTH >= 3], TRUTH[TRUTH >= 3])
+
+
+def table(path, secret):
+    """Whose class `secret` differs with the argument in every way that a table can."""
+    samples, labels = subspace_data((14, 14, 14), 6, noise=0.3)
+    random = np.random.RandomState(0)
+    rest = pd.DataFrame(samples.round(2)).add_prefix("x")
+    rest["site"] = random.choice(["north", "south"], len(rest))
+    rest["sample_id"] = [f"s{n}x" for n in random.permutation(len(rest))]
+    rest["label"] = np.array(["a", "b", "c"])[labels]
+    own = rest.sample(9 + 20 * secret, random_state=secret).assign(label="secret")
+    own["x0"] = np.random.RandomState(secret).standard_normal(len(own)) * 1000**secret
+    own["site"] = np.resize(["north", f"hidden{secret}"], len(own))
+    own["sample_id"] = [f"hidden{'-' * 9 * secret}{n}y" for n in range(len(own))]
+    pd.concat([own, rest] if secret else [rest, own]).to_csv(path, index=False)
+    return path
+
+
+def images(path, secret):
+    for name, seed, count in [("a", 5, 7), ("b", 6, 7), ("secret", secret, 5 + 4 * secret)]:
+        random = np.random.RandomState(seed)
+        (path / name).mkdir(parents=True)
+        pattern = random.uniform(0, 120, (12, 12))
+        for n in range(count):
+            pixels = pattern + random.uniform(0, 130, pattern.shape)
+            Image.fromarray(pixels.astype(np.uint8)).save(path / name / f"{n}.png")
+    return path
+
+
+def sparse(path, secret):
+    rows = [scipy.sparse.random(20, 5000, 0.02, random_state=n) for n in (5, 6, secret)]
+    return scipy.sparse.vstack(rows).tocsr(), np.repeat(["a", "b", "secret"], 20)
+
+
+SENSOR = {"candidate": POOL, "dim": [2, 3], "projection": ["gaussian", "pca"], "realizations": 3}
+
+
+@pytest.mark.parametrize(
+    ("data", "flags"),
+    [
+        (table, {"impute": True}),
+        pytest.param(table, SENSOR, marks=pytest.mark.slow),
+        pytest.param(table, {"candidate": POOL, "projection": "lda"}, marks=pytest.mark.slow),
+        pytest.param(images, {}, marks=pytest.mark.slow),
+        pytest.param(sparse, {"candidate": POOL}, marks=pytest.mark.slow),
+    ],
+)
+def test_models_that_differ_only_in_a_removed_class_become_the_same(data, flags, tmp_path):
+    before, after = [], []
+    for secret in (0, 1):
+        (folder := tmp_path / str(secret)).mkdir()
+        train = data(folder / ("data.csv" if data is table else "data"), secret)
+        model = exported(folder, train, **flags)
+        crdask.update(model, remove="secret", out=folder / "new")
+        before.append(card_of(model))
+        after.append(files_in(folder / "new"))
+    assert before[0]["sharpness"] != before[1]["sharpness"]
+    assert after[0]["model.json"].decode() == after[1]["model.json"].decode()
+    assert after[0] == after[1]
+    for word in ("secret", "hidden"):
+        for content in after[0].values():
+            assert word.encode() not in content
+            assert word.encode("utf-32-le") not in content
+
+
+def test_removing_a_class_gives_the_model_that_never_saw_it():
+    rows = Y < 4
+    model = CRBoostClassifier().fit(X[rows], Y[rows]).remove(1)
+    fresh = CRBoostClassifier().fit(X[rows & (Y != 1)], Y[rows & (Y != 1)])
+    assert model.classes_.tolist() == [0, 2, 3]
+    np.testing.assert_array_equal(model.predict_proba(NEW), fresh.predict_proba(NEW))
+
+
+def test_a_method_that_was_asked_for_is_kept(twelve, tmp_path):
+    crdask.update(twelve.with_name("run"), method="nsc:rank=2", remove=[0, "1"], out=tmp_path)
+    model = crdask.load_model(tmp_path)
+    assert (model.candidates_, model.classes_.tolist()) == (["nsc:rank=2"], list(range(2, 12)))
+
+
+def test_a_table_gains_categories_and_its_subjects_stay_together(tmp_path):
+    frame = pd.read_csv(table(tmp_path / "all.csv", 0))
+    frame["subject"] = frame["label"] + (frame.groupby("label").cumcount() // 2).astype(str)
+    frame[frame["label"] != "secret"].to_csv(tmp_path / "old.csv", index=False)
+    frame[frame["label"] == "secret"].iloc[:, ::-1].to_csv(tmp_path / "more.csv", index=False)
+    model = exported(tmp_path, tmp_path / "old.csv", candidate=POOL, group="subject")
+    crdask.update(model, add=tmp_path / "more.csv", out=tmp_path / "new")
+    names = card_of(tmp_path / "new")["layout"]["feature_names"]
+    samples, ids, units = (np.load(tmp_path / f"new/{n}.npy") for n in ("samples", "ids", "units"))
+    expected = pd.get_dummies(frame, columns=["site"], prefix_sep="=")[names]
+    assert "site=hidden0" in names
+    np.testing.assert_allclose(samples, expected.astype(float), rtol=1e-6)
+    assert ids.tolist() == frame["sample_id"].tolist()
+    np.testing.assert_array_equal(pd.factorize(units)[0], pd.factorize(frame["subject"])[0])
+
+
+@pytest.mark.slow
+def test_the_command_replaces_a_class_and_passes_over_images_that_it_has(tmp_path):
+    model = exported(tmp_path, images(tmp_path / "old", 0), candidate=POOL)
+    images(tmp_path / "more", 1)
+    arguments = [model, "--remove", "secret", "--add", tmp_path / "more", "--out", tmp_path / "new"]
+    command = [sys.executable, "-m", "crdask.jobs.update", *arguments]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "Passing over 14 samples" in said
+    assert "23 samples of 3 classes" in said
+    assert (
+        crdask.load_model(tmp_path / "new").predict(tmp_path / "more/secret").tolist()
+        == ["secret"] * 9
+    )
+    with pytest.raises(InputError, match="has all of these samples already"):
+        crdask.update(tmp_path / "new", add=tmp_path / "more", out=tmp_path / "again")
+    (tmp_path / "more/secret").rename(tmp_path / "more/Secret")
+    with pytest.raises(InputError, match="'secret' and 'Secret' differ only in how"):
+        crdask.update(model, add=tmp_path / "more", out=tmp_path / "again")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({}, "nothing would change"),
+        ({"remove": "110"}, "unknown class '110'; did you mean"),
+        ({"remove": range(11)}, "fewer than two classes"),
+        ({"add": (X[:, :5], Y)}, "has 5 features per sample but 24"),
+        ({"add": (X * np.nan, Y)}, "sample 1, feature 1 is NaN"),
+        ({"remove": 1, "method": "stack"}, "no --method to choose"),
+        ({"remove": 1, "out": None}, "--out"),
+    ],
+)
+def test_a_bad_update_is_refused_and_writes_nothing(twelve, tmp_path, flags, message):
+    with pytest.raises(InputError, match=message):
+        crdask.update(twelve, **{"out": tmp_path / "new"} | flags)
+    assert not (tmp_path / "new").exists()
+
+
+def test_neither_the_old_model_nor_other_files_are_written_over(twelve, tmp_path):
+    (tmp_path / "link").symlink_to(twelve)
+    for out in (twelve, twelve / "inside", tmp_path / "link"):
+        with pytest.raises(InputError, match="would change the old model"):
+            crdask.update(twelve, remove=0, out=out)
+    with pytest.raises(InputError, match="holds other files"):
+        crdask.update(twelve, remove=0, out=tmp_path)
+
+
+def test_a_format_1_model_is_refused_until_its_run_is_exported_again(tmp_path):
+    stored = shutil.copytree(Path(__file__).parents[1] / "store/format-1", tmp_path / "stored")
+    name, *others = card_of(stored / "model")["classes"]
+    with pytest.raises(InputError, match=r"format 1.*export the run again"):
+        crdask.update(stored / "model", remove=name, out=tmp_path / "new")
+    with pytest.raises(InputError, match="export the run again"):
+        crdask.load_model(stored / "model").remove(name)
+    crdask.export(stored / "run", tmp_path / "again")
+    crdask.update(tmp_path / "again", remove=name, out=tmp_path / "new")
+    assert card_of(tmp_path / "new")["classes"] == others
+
+
+@pytest.mark.slow
+def test_a_scene_gains_pixels_but_its_windows_lose_no_class(tmp_path):
+    stored = shutil.copytree(Path(__file__).parents[1] / "store/format-2", tmp_path / "stored")
+    crdask.export(stored / "run", tmp_path / "model")
+    before, cube, truth = (
+        card_of(tmp_path / "model"),
+        *(np.load(stored / f"{n}.npy") for n in ("cube", "truth")),
+    )
+    with pytest.raises(InputError, match="windows average each pixel"):
+        crdask.update(tmp_path / "model", remove=before["classes"][0], out=tmp_path / "new")
+    model = crdask.load_model(tmp_path / "model").add(cube[::-1] + 9, (truth[::-1] == 1) * 9)
+    assert model.classes_.tolist() == [*map(int, before["classes"]), 9]
+    assert (model.predict(cube + 9)[truth.ravel() == 1] == 9).mean() > 0.9
+
+
+def test_the_users_weights_for_features_carry_over_but_not_those_for_samples(tmp_path):
+    rows = Y < 3
+    matrices = {"noise": np.linspace(1, 2, 24), "costs": np.linspace(1, 2, 36)}
+    options = {"matrices": matrices, "scale": "unit"}
+    pool = ["ridge", "ridge:omega=noise"]
+    CRBoostClassifier(pool, **options).fit(X[rows], Y[rows]).save(tmp_path)
+    fresh = CRBoostClassifier(pool, **options).fit(X[Y < 2], Y[Y < 2])
+    found = crdask.load_model(tmp_path).remove(2).residuals(NEW)
+    np.testing.assert_array_equal(found, fresh.residuals(NEW))
+    with pytest.raises(InputError, match="a weight of yours for each training sample"):
+        CRBoostClassifier("ridge:tikhonov=costs", **options).fit(X[rows], Y[rows]).remove(2)

@@ -1,0 +1,76 @@
+"""A model is written whole or not at all."""
+
+from dataclasses import dataclass, field
+from itertools import count
+
+import numpy as np
+import pytest
+from synthetic import subspace_data
+
+import crdask
+from crdask.files.local import LocalFolder
+from crdask.store.exported import Exported, save_model
+
+X, Y = subspace_data((8, 8, 8))
+
+
+class Killed(BaseException):
+    pass
+
+
+@dataclass(frozen=True)
+class Failing(LocalFolder):
+    """A real folder that takes only so many writes and deletions."""
+
+    allowed: int
+    error: type
+    steps: count = field(default_factory=count)
+
+    def put(self, key, content):
+        if next(self.steps) >= self.allowed:
+            raise self.error
+        super().put(key, content)
+
+    def delete(self, key):
+        if self.error is Killed and next(self.steps) >= self.allowed:
+            raise Killed
+        super().delete(key)
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """Two folders, of which only the first has IDs and a Φ."""
+    folder = tmp_path_factory.mktemp("models")
+    crdask.CollaborativeClassifier(dim=9).fit(X, Y, ids=range(24)).save(folder / "old")
+    crdask.CollaborativeClassifier().fit(X[Y > 0], Y[Y > 0]).save(folder / "new")
+    return [Exported.open(LocalFolder(str(folder / name))).trusting(()) for name in ("old", "new")]
+
+
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_write_killed_at_any_step_leaves_one_model_or_the_other(models, tmp_path, replacing):
+    old, new = (each.packed() for each in models)
+    seen = set()
+    for allowed in count():
+        folder = LocalFolder(str(tmp_path / str(allowed)))
+        if replacing:
+            save_model(folder, old)
+        try:
+            save_model(Failing(folder.location, allowed, Killed), new)
+            break
+        except Killed:
+            found = Exported.open(folder).packed() if folder.is_file("model.json") else None
+        seen.add(found and len(found.card.classes))
+        if found:
+            expected = old if len(found.card.classes) == 3 else new
+            np.testing.assert_equal(found.arrays, expected.arrays)
+        save_model(folder, new)
+        assert folder.sizes() == models[1].folder.sizes()
+    assert seen == {3 if replacing else None, 2}
+
+
+def test_a_full_disk_leaves_the_folder_as_it_was(models, tmp_path):
+    folder = LocalFolder(str(tmp_path))
+    save_model(folder, models[0].packed())
+    with pytest.raises(crdask.RunError):
+        save_model(Failing(folder.location, 3, crdask.RunError), models[1].packed())
+    assert folder.sizes() == models[0].folder.sizes()
