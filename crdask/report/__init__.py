@@ -3,6 +3,7 @@
 from crdask.report.answer import answer_of
 from crdask.report.canvas import house_style
 from crdask.report.classes import classes_section
+from crdask.report.diagnostics import diagnostics_section
 from crdask.report.document import Chart
 from crdask.report.findings import Findings
 from crdask.report.headlines import conditions_section, views_section
@@ -10,6 +11,7 @@ from crdask.report.importance import importance_section
 from crdask.report.maps import maps_section
 from crdask.report.markup import as_html, as_latex, as_markdown
 from crdask.report.methods import main_table, methods_section
+from crdask.report.mistakes import mistakes_section
 from crdask.report.paper import paper_files, paper_section
 from crdask.report.paths import paths_section
 from crdask.report.provenance import costs_section, repeat_section
@@ -22,14 +24,16 @@ SECTIONS = (
     conditions_section,
     views_section,
     maps_section,
+    diagnostics_section,
+    classes_section,
+    mistakes_section,
     importance_section,
-    methods_section,
-    paths_section,
     trends_section,
+    methods_section,
+    paper_section,
+    paths_section,
     weights_section,
     boosting_section,
-    classes_section,
-    paper_section,
     rescued_section,
     costs_section,
     repeat_section,

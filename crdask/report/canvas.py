@@ -87,6 +87,14 @@ def place(figure: Figure, left: float, top: float, width: float, height: float) 
     return axes
 
 
+def in_inches(figure: Figure) -> Axes:
+    """One pair of hidden axes for the whole figure, as a dozen real ones are slow to draw."""
+    page = place(figure, 0, 0, WIDTH, figure.get_figheight())
+    page.set(xlim=(0, WIDTH), ylim=(figure.get_figheight(), 0))
+    page.set_axis_off()
+    return page
+
+
 def panels(count: int, legend_rows: int, height: float = 2.0) -> tuple[Figure, list[Axes]]:
     """A grid of `count` line plots, with room for a legend under it."""
     n_columns = 2 if count == 4 else min(count, 3)

@@ -10,8 +10,9 @@ from matplotlib.colors import PowerNorm
 
 from crdask.arrays import Floats, Ints, shares
 from crdask.report import canvas
-from crdask.report.document import MISSING, Block, Chart, Section, Table, counted, percent
+from crdask.report.document import Block, Chart, Section, Table, counted, percent
 from crdask.report.findings import Findings
+from crdask.store.words import diagnostic
 
 MOST_NAMED = 40
 MOST_NUMBERED = 15
@@ -40,7 +41,7 @@ def classes_section(findings: Findings) -> Section:
     blocks: list[Block] = [
         " ".join(_overview(findings, counts)),
         _figure(counts, figure_names(labels)),
-        _by_class(counts, labels),
+        _by_class(findings),
         *_mistakes(counts, labels),
     ]
     return Section("classes", "Class by class", blocks)
@@ -116,24 +117,31 @@ def _draw_recalls(axes: Axes, counts: Ints) -> None:
     axes.grid(axis="x")
 
 
-def _by_class(counts: Ints, labels: Sequence[str]) -> Table:
-    recalls, named, names = _recalls(counts), counts.sum(axis=0), figure_names(labels)
+def _by_class(findings: Findings) -> Table:
+    labels = findings.run.summary["labels"]
+    table, names = (
+        findings.run.table("classes").sort_values("f1", kind="stable"),
+        figure_names(labels),
+    )
     keyed = any(name != label and name[0] == "#" for name, label in zip(names, labels, strict=True))
-
-    def row(place: int) -> list[str]:
-        ever_named = place < len(named) and named[place]
-        precision = percent(counts[place, place] / named[place], 1) if ever_named else MISSING
-        size = f"{counts[place].sum():,}"
-        return [labels[place], *[names[place]] * keyed, size, precision, percent(recalls[place], 1)]
-
-    order = np.argsort(recalls, kind="stable").tolist()
+    rows = [
+        [
+            labels[each["class_index"]],
+            *[names[each["class_index"]]] * keyed,
+            f"{each['n_predictions']:,}",
+            *(percent(each[key], 1) for key in ("precision", "recall", "f1")),
+            diagnostic("auc", each["auc"]),
+        ]
+        for each in table.to_dict("records")
+    ]
     return Table(
         "classes",
-        "Each class's precision and accuracy (recall) in percent, the hardest first.",
-        ["Class", *["In figures"] * keyed, "Tested", "Precision", "Accuracy"],
-        [row(place) for place in order],
+        f"The hardest class first, over the rows of predictions.csv{findings.predicted_by}. "
+        "Precision, recall and F1 are in percent, and the bar is F1.",
+        ["Class", *["In figures"] * keyed, "Tested", "Precision", "Recall", "F1", "AUC"],
+        rows,
         n_names=1 + keyed,
-        bars=np.nan_to_num(recalls[order]).tolist(),
+        bars=table["f1"].tolist(),
     )
 
 

@@ -61,6 +61,14 @@ class Findings:
         """What the means are over, as in `5 splits × 10 Φ`."""
         return self.draws_in(self.setting)
 
+    @property
+    def predicted_by(self) -> str:
+        """How the rows of predictions.csv differ from those draws, as the end of a sentence."""
+        splits, several_phi = self.chosen["splits"], self.n_draws > len(self.chosen["splits"])
+        if len(splits) > 1:
+            return f", for which each split chose its own model{' and Φ' * several_phi}"
+        return ", under the Φ that validates best" * several_phi
+
     def draws_in(self, setting: Setting) -> str:
         n_splits, n_draws = map(
             int, self.rows("methods", setting)[["n_resamples", "n_draws"]].iloc[0]

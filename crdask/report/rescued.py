@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from crdask.arrays import Bools, Floats, Ints, shares
 from crdask.combine.blend import Blend
-from crdask.report import canvas
+from crdask.report import canvas, pictures
 from crdask.report.classes import figure_names
 from crdask.report.document import Block, Chart, Section, counted
 from crdask.report.findings import Findings, by_validation, of_kind
@@ -98,23 +97,6 @@ def _trial(findings: Findings, setting: SettingChoice, method: str, blend: Blend
     )
 
 
-def _picture(findings: Findings, row: int) -> Floats | None:
-    """The sample in grey or RGB from 0 to 1, if it is an image."""
-    shape = findings.run.plan.layout.image_shape
-    if not shape or findings.cell.measured:
-        return None
-    pixels = np.nan_to_num(findings.run.store.take(np.array([row]))[0].astype(float))
-    pixels = pixels.reshape(*shape[:2], -1)
-    pixels = pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels.mean(axis=2)
-    return shares(pixels - pixels.min(), np.ptp(pixels))
-
-
-def _origin(findings: Findings, row: int) -> str:
-    sources = findings.run.store.identity.sources
-    start = findings.run.store.n_samples - sources["test"].n_rows if "test" in sources else 0
-    return f"sample {row - start + 1:,}"
-
-
 def _contenders(scores: Floats, label: int) -> list[int]:
     """The true class, each method's answer, and the blend's runners-up, in the classes' order."""
     classes = [label, *scores.argmin(axis=1).tolist(), *np.argsort(scores[-1]).tolist()]
@@ -124,22 +106,22 @@ def _contenders(scores: Floats, label: int) -> list[int]:
 def _figure(findings: Findings, trial: Trial, places: list[int]) -> Chart:
     names = figure_names(findings.run.summary["labels"])
     classes = [_contenders(trial.scores[place], trial.labels[place]) for place in places]
-    pictures = [_picture(findings, trial.rows[place]) for place in places]
     left = PICTURE + 0.2 + canvas.room_for(names[each] for some in classes for each in some)
     across = (canvas.WIDTH - left) / len(trial.methods)
     down = max(len(classes[0]) * canvas.LINE, PICTURE + canvas.LINE) + 0.2
     titles = [textwrap.fill(findings.labels[method], int(across * 14)) for method in trial.methods]
     head = 0.3 + 0.14 * max(title.count("\n") for title in titles)
     figure = canvas.sheet(head + len(places) * down)
-    page = _in_inches(figure)
+    page = canvas.in_inches(figure)
     for column, title in enumerate(titles):
         page.text(left + column * across, head - 0.12, title, va="bottom")
-    for index, (place, shown, picture) in enumerate(zip(places, classes, pictures, strict=True)):
+    for index, (place, shown) in enumerate(zip(places, classes, strict=True)):
         top = head + index * down
         page.hlines(top - 0.07, 0.1, canvas.WIDTH - 0.1, canvas.FAINT, linewidth=0.8)
-        page.text(0.1, top + 0.1, _origin(findings, trial.rows[place]), fontsize=7)
-        if picture is not None:
-            _draw_picture(page, picture, top + canvas.LINE)
+        ((_, (row,)),) = findings.run.store.by_file(trial.rows[[place]])
+        page.text(0.1, top + 0.1, f"row {row}", fontsize=7)
+        if pictures.are_images(findings):
+            pictures.draw(page, findings, trial.rows[place], 0.1, top + canvas.LINE, PICTURE)
         heights = top + (np.arange(len(shown)) + 0.6) * canvas.LINE
         for height, each in zip(heights, shown, strict=True):
             page.text(left - 0.06, height, names[each], ha="right", va="center_baseline")
@@ -148,24 +130,10 @@ def _figure(findings: Findings, trial: Trial, places: list[int]) -> Chart:
             _draw_scores(page, span, heights, scores, shown.index(trial.labels[place]))
     caption = (
         "Each method's residuals for the classes that come closest; the shortest bar wins. The "
-        "true class is blue, and a wrong answer is orange with a cross. Samples are numbered from "
-        "1 in their file, and were picked for being rescued, so they are not typical."
+        "true class is blue, and a wrong answer is orange with a cross. Rows count from 0 in "
+        "their file. The samples were picked for being rescued, so they are not typical."
     )
     return canvas.chart("rescued", caption, figure)
-
-
-def _in_inches(figure: Figure) -> Axes:
-    """One pair of hidden axes for the whole figure, as a dozen real ones are slow to draw."""
-    page = canvas.place(figure, 0, 0, canvas.WIDTH, figure.get_figheight())
-    page.set(xlim=(0, canvas.WIDTH), ylim=(figure.get_figheight(), 0))
-    page.set_axis_off()
-    return page
-
-
-def _draw_picture(page: Axes, picture: Floats, top: float) -> None:
-    height, width = PICTURE * np.array(picture.shape[:2]) / max(picture.shape[:2])
-    extent = (0.1, 0.1 + width, top + height, top)
-    page.imshow(picture, "gray", vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="none")
 
 
 def _draw_scores(

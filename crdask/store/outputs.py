@@ -35,7 +35,8 @@ def read_summary(folder: Folder) -> dict[str, Any] | None:
 def rows_of(table: pd.DataFrame, setting: dict[str, Any]) -> pd.DataFrame:
     """The rows of a run's table that belong to a setting."""
     same = [
-        table[key].astype(str).str.lower() == str(value).lower() for key, value in setting.items()
+        (table[key] == value) | (table[key].astype(str).str.lower() == str(value).lower())
+        for key, value in setting.items()
     ]
     return table[np.all(same, axis=0)] if same else table
 

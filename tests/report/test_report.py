@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
-from sklearn.metrics import cohen_kappa_score
+from sklearn.metrics import cohen_kappa_score, f1_score
 from synthetic import subspace_data
 
 import crdask
@@ -15,7 +15,10 @@ from crdask.report.findings import Findings
 from crdask.report.markup import as_latex, as_markdown
 from crdask.report.provenance import job_file
 
-FIGURES = "methods paths paths-by-setting dim train-size noise weights boosting confusion rescued"
+FIGURES = (
+    "methods paths paths-by-setting dim train-size noise weights boosting confusion rescued "
+    "curves mistakes"
+)
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +76,33 @@ def test_kappa_is_that_of_the_confusion_matrix(run, page):
     counts = run.table("confusion")
     kappa = cohen_kappa_score(counts["true"], counts["predicted"], sample_weight=counts["count"])
     assert f"kappa of {kappa:.3f}" in page
+
+
+def cells_of(page, table):
+    body = re.search(f'id="{table}-table".*?<tbody>(.*?)</tbody>', page, re.DOTALL)[1]
+    rows = [re.findall("<td.*?>(.*?)</td>", row) for row in body.split("</tr>")[:-1]]
+    return [[cell.replace("<wbr>", "") for cell in row] for row in rows]
+
+
+def test_the_page_lists_the_most_confident_mistakes_and_each_class_f1(run, page):
+    found = run.predictions
+    wrong = found[found["true"] != found["label"]].nlargest(12, "confidence")
+    expected = [
+        [f"row {row}", *names] for row, *names in wrong[["row", "true", "label"]].to_numpy()
+    ]
+    assert [row[:3] for row in cells_of(page, "sure-mistakes")] == expected
+    scores = f1_score(found["true"], found["label"], average=None)
+    shown = {row[0]: row[4] for row in cells_of(page, "classes")}
+    assert shown == {str(digit): f"{100 * each:.1f}" for digit, each in enumerate(scores)}
+
+
+def test_two_classes_get_a_table_of_diagnostics_also_with_a_count_and_a_share(tmp_path):
+    flags = {"candidate": "ridge", "train_per_class": [5, 0.5], "resamples": 1}
+    run = crdask.sweep(train=subspace_data([30, 20]), **flags, out=tmp_path)
+    shown = cells_of(run.folder.get("report.html").decode(), "diagnostics")[1]
+    found = run.summary["chosen"]["diagnostics"]["sensitivity"]
+    assert shown[0].startswith("sensitivity")
+    assert shown[1:] == [f"{found['value']:.1%}", f"{found['low']:.1%} to {found['high']:.1%}"]
 
 
 def test_the_job_that_the_page_shows_repeats_the_run(run, tmp_path):
