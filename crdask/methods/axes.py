@@ -33,19 +33,22 @@ def descending_eigh(gram: Floats) -> Axes:
     return Axes(np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]))
 
 
-def exact_axes(rows: Floats) -> Axes:
-    """The axes of the rows' numerical span, with the cut-off of `numpy.linalg.matrix_rank`."""
+def exact_axes(rows: Floats, n_samples: int = 0) -> Axes:
+    """The axes of the rows' numerical span, with the cut-off of `numpy.linalg.matrix_rank`.
+
+    n_samples : how many the rows stand in for, and so carry the rounding of.
+    """
     compact = np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
     _, singular, vectors = np.linalg.svd(compact, full_matrices=False)
-    kept = singular > singular.max(initial=0) * max(rows.shape) * np.finfo(float).eps
+    kept = singular > singular.max(initial=0) * max(n_samples, *rows.shape) * np.finfo(float).eps
     return Axes(singular[kept] ** 2, vectors[kept].T)
 
 
-def quick_axes(rows: Floats) -> Axes:
+def quick_axes(rows: Floats, n_samples: int = 0) -> Axes:
     """The axes from the smaller Gram matrix. Check `resolves` before trusting the last ones."""
     if len(rows) >= rows.shape[1]:
         return descending_eigh(rows.T @ rows)
     dual = descending_eigh(rows @ rows.T)
     if not dual.resolves():
-        return exact_axes(rows)
+        return exact_axes(rows, n_samples)
     return Axes(dual.values, rows.T @ (dual.vectors / np.sqrt(dual.values)))

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, m
 from crdask.arrays import Floats, Ints
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.kernels import Kernel, KernelName, count_landmarks, in_kernel_space
+from crdask.methods.relevance import IMPORTANCES
 from crdask.methods.weights import ChannelWeights, Given, inverse_root, whitened
 
 MAX_COVARIANCE = 4096
@@ -74,6 +75,11 @@ class Method(BaseModel):
         return False
 
     @property
+    def needs_atoms(self) -> bool:
+        """Whether its scores depend on more than each class's size, mean and second moment."""
+        return True
+
+    @property
     def needs_columns(self) -> bool:
         """Whether its scores depend on more than the samples' inner products."""
         return self.by_column
@@ -94,6 +100,8 @@ class Method(BaseModel):
 
 class Representation(Method):
     """A method that writes the query in terms of the atoms, under channel weights and a kernel."""
+
+    linear: ClassVar[bool] = False  # its code is linear in the query, and treats all atoms alike
 
     omega: ChannelWeights | None = None
     kernel: KernelName | None = None
@@ -128,6 +136,11 @@ class Representation(Method):
     @property
     def needs_full(self) -> bool:
         return self.residual == "full"
+
+    @property
+    def needs_atoms(self) -> bool:
+        by_relevance = isinstance(self.omega, str) and self.omega in IMPORTANCES
+        return not self.linear or bool(self.kernel or self.neighbours or by_relevance)
 
     @property
     def needs_columns(self) -> bool:

@@ -97,7 +97,8 @@ class CodeScorer:
             found = class_residuals(self.dictionary, seen, codes)
             return on_feature_scale(found, queries, seen) if self.on_full else found
 
-        return apply_rule(self.rule, codes, self.dictionary.bounds, residuals)
+        summed = self.dictionary.by_sample(codes) if self.rule == "sum" else codes
+        return apply_rule(self.rule, summed, self.dictionary.bounds, residuals)
 
 
 class Coding(Representation):
@@ -106,6 +107,10 @@ class Coding(Representation):
     approach: ClassVar[Approach] = "collaborative"
 
     rule: Rule = "residual"
+
+    @property
+    def needs_atoms(self) -> bool:
+        return super().needs_atoms or self.rule == "magnitude"
 
     @property
     def uses_classes(self) -> bool:

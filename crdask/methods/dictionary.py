@@ -85,6 +85,9 @@ class Dictionary:
     rows : (n_atoms,), each atom's row in the training data, which indexes per-sample weights.
     full : the atoms before projection, for candidates that measure residuals there.
     lifted : the last feature was 1 until the atoms were brought to unit length; see `Scaling`.
+    masses : (n_atoms,), if each class's atoms only stand in for its samples. They are then the
+        samples in another orthonormal basis of the codes, in which the vector of ones is `masses`.
+        So they have the same moments, and serve every method that does not say it `needs_atoms`.
     """
 
     atoms: Floats
@@ -92,6 +95,7 @@ class Dictionary:
     rows: Ints
     full: Floats | None = None
     lifted: bool = False
+    masses: Floats | None = None
     lens: Lens = field(default_factory=Lens)
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -123,6 +127,27 @@ class Dictionary:
     @property
     def labels(self) -> Ints:
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
+
+    def n_samples(self, part: slice = slice(None)) -> int:
+        """How many these atoms are, or stand in for."""
+        if self.masses is None:
+            return len(self.atoms[part])
+        return round(float(self.masses[part] @ self.masses[part]))
+
+    def total(self, part: slice) -> Floats:
+        """The sum of those samples."""
+        rows = self.atoms[part]
+        return np.asarray(rows.sum(axis=0) if self.masses is None else self.masses[part] @ rows)
+
+    def centred(self, part: slice) -> Floats:
+        """These atoms, had their samples lost their mean."""
+        mean = self.total(part) / max(self.n_samples(part), 1)
+        offsets = mean if self.masses is None else np.outer(self.masses[part], mean)
+        return np.asarray(self.atoms[part] - offsets)
+
+    def by_sample(self, columns: Floats) -> Floats:
+        """Values for each atom, along the last axis, weighed so that they add up over samples."""
+        return columns if self.masses is None else columns * self.masses
 
     def shared(self, key: Hashable, build: Callable[[], T]) -> T:
         """Build something once per fit. Derived dictionaries use one memo, emptied afterwards."""
@@ -172,7 +197,10 @@ class Dictionary:
         quick = self.shared("quick axes", self._quick_axes)
         if quick.resolves(eps=eps):
             return quick
-        return self.shared("exact axes", lambda: exact_axes(self.atoms))
+        return self.shared("exact axes", lambda: self._exact_axes(slice(None)))
+
+    def _exact_axes(self, part: slice) -> Axes:
+        return exact_axes(self.atoms[part], self.n_samples(part))
 
     def _quick_axes(self) -> Axes:
         """With very many atoms, the sum of the classes' moments saves a pass over them."""
@@ -182,9 +210,10 @@ class Dictionary:
         return quick_axes(np.vstack([axes.rows() for axes in self._quick_class_axes()]))
 
     def _quick_axes_of(self, label: int | None) -> Axes:
-        rows = self.atoms[self._part(label)]
-        tall = len(rows) >= rows.shape[1]
-        return descending_eigh(self.moment(label)) if tall else quick_axes(rows)
+        rows = self.atoms[part := self._part(label)]
+        if len(rows) >= rows.shape[1]:
+            return descending_eigh(self.moment(label))
+        return quick_axes(rows, self.n_samples(part))
 
     def _quick_class_axes(self) -> tuple[Axes, ...]:
         labels = range(len(self.bounds) - 1)
@@ -195,9 +224,7 @@ class Dictionary:
         quick = self._quick_class_axes()
         if all(axes.resolves(rank, eps) for axes in quick):
             return quick
-        return self.shared(
-            "exact class axes", lambda: tuple(exact_axes(self.atoms[part]) for part in self.classes)
-        )
+        return self.shared("exact class axes", lambda: tuple(map(self._exact_axes, self.classes)))
 
     def before_projection(self) -> "Dictionary":
         full = self.full

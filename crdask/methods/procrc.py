@@ -28,6 +28,7 @@ class ProCRC(SpanCoding):
     """Ridge with a further penalty g·Σᵢ‖Ψs − Ψᵢsᵢ‖², scored by that penalty's terms."""
 
     name: ClassVar[str] = "procrc"
+    linear: ClassVar[bool] = True
 
     eps: PositiveFloat = 0.01
     g: NonNegativeFloat = 0.001
@@ -56,7 +57,6 @@ class ProCRC(SpanCoding):
         # The scores depend on a class only through ΨᵢΨᵢᵀ, so its scaled axes can stand in for it.
         space = self.space(dictionary)
         factors = [axes.rows() for axes in space.class_axes(eps=self.eps)]
-        compact = replace(
-            space, atoms=np.vstack(factors), bounds=np.cumsum([0, *map(len, factors)])
-        )
+        bounds = np.cumsum([0, *map(len, factors)])
+        compact = replace(space, atoms=np.vstack(factors), bounds=bounds, masses=None)
         return Disagreement(self.coder(compact), compact)

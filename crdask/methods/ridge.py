@@ -107,7 +107,7 @@ class KernelRidge:
 
 def fit_linear(space: Dictionary, eps: float, rule: Rule) -> Scorer:
     if rule == "sum":
-        sums = np.column_stack([space.atoms[part].sum(axis=0) for part in space.classes])
+        sums = np.column_stack([space.total(part) for part in space.classes])
         return SumScorer(space.lens, solve_moment(space, eps, sums))
     return RidgeResiduals.fitted(space, eps)
 
@@ -116,6 +116,7 @@ class LeastSquares(SpanCoding):
     """The least-squares code s = Ψ⁺z."""
 
     name: ClassVar[str] = "ls"
+    linear: ClassVar[bool] = True
 
     def coder(self, space: Dictionary) -> Coder:
         axes = space.axes()
@@ -138,6 +139,7 @@ class Ridge(SpanCoding):
     """
 
     name: ClassVar[str] = "ridge"
+    linear: ClassVar[bool] = True
 
     eps: PositiveFloat = 0.001
     tikhonov: SampleWeights | None = None
@@ -148,6 +150,10 @@ class Ridge(SpanCoding):
         if isinstance(self.tikhonov, Given) and self.adaptive and not self._penalises_singly:
             raise ValueError("adaptive needs a diagonal tikhonov with no zero on it")
         return self
+
+    @property
+    def needs_atoms(self) -> bool:
+        return super().needs_atoms or bool(self.tikhonov or self.adaptive)
 
     @property
     def _penalises_singly(self) -> bool:
@@ -219,8 +225,8 @@ class Ridge(SpanCoding):
         products = Products.of(whole, kernel)
         factor = whole.shared((kernel, eps), lambda: Factor.of(upper_gram(whole, kernel), eps))
         if self.rule == "sum":
-            members = whole.labels[:, None] == np.arange(len(whole.classes))
-            sums = whole.shared((factor, "sums"), lambda: factor.solve(members.astype(float)))
+            members = whole.by_sample(np.eye(len(whole.classes))[whole.labels].T).T
+            sums = whole.shared((factor, "sums"), lambda: factor.solve(members))
             return SumScorer(products, factor.solution_without(fold.left, sums) if fold else sums)
         inverse = space.shared(
             factor, lambda: factor.inverse_without(fold.left) if fold else factor.inverse

@@ -169,6 +169,7 @@ class NSC(Representation):
 
     name: ClassVar[str] = "nsc"
     approach: ClassVar[Approach] = "subspace"
+    linear: ClassVar[bool] = True
 
     rank: PositiveInt | None = None
     eps: PositiveFloat | None = None

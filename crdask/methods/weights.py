@@ -82,7 +82,7 @@ def inverse_root(omega: Floats) -> Floats:
 def learned_omega(dictionary: Dictionary, kind: str) -> Floats:
     """Ω over its mean diagonal, plus a floor; only the diagonal unless `kind` is covariance."""
     parts = [slice(None)] if kind == "variance" else dictionary.classes
-    groups = (rows - rows.mean(axis=0) for part in parts if len(rows := dictionary.atoms[part]))
+    groups = map(dictionary.centred, parts)
     if kind != "covariance":
         variances = np.sum([squared_norms(rows.T) for rows in groups], axis=0)
         return np.asarray(variances / (variances.mean() or 1) + VARIANCE_FLOOR)

@@ -65,15 +65,21 @@ def pca_phi(samples: Array, prepare: Callable[[Array], Floats], dim: int) -> Flo
 
 
 def lda_phi(samples: Array, centred: Callable[[Array], Floats], labels: Ints, dim: int) -> Floats:
-    """Fisher's directions, with the within-class scatter shrunk towards a sphere."""
-    total = leading_axes(samples, centred, len(samples))
-    if not len(total.values):
-        return np.zeros((dim, samples.shape[1]))
     means = [
         centred(samples[labels == label]).mean(axis=0) * np.sqrt(size)
         for label, size in zip(*np.unique(labels, return_counts=True), strict=True)
     ]
-    offsets = np.array(means) @ total.vectors
+    return fisher_phi(leading_axes(samples, centred, len(samples)), np.array(means), dim)
+
+
+def fisher_phi(total: Axes, means: Floats, dim: int) -> Floats:
+    """Fisher's directions, with the within-class scatter shrunk towards a sphere.
+
+    total, means : the centred samples' axes, and each class's mean times the root of its size.
+    """
+    if not len(total.values):
+        return np.zeros((dim, means.shape[1]))
+    offsets = means @ total.vectors
     between = offsets.T @ offsets
     within = np.diag(total.values) - between
     sphere = LDA_SHRINKAGE * max(np.trace(within), 1e-6 * total.values.sum()) / len(within)

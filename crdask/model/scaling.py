@@ -23,9 +23,11 @@ SPARSE = 0.3
 def inverse_spreads(rows: Array) -> Floats:
     """1 over each column's standard deviation; 0 for a column that is constant."""
     if is_sparse(rows):
-        means, spreads = _sparse_moments(rows)
-    else:
-        means, spreads = rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float)
+        return inverses_of(*_sparse_moments(rows))
+    return inverses_of(rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float))
+
+
+def inverses_of(means: Floats, spreads: Floats) -> Floats:
     return shares(1, spreads * (spreads > 1e-12 * np.abs(means)))
 
 
@@ -61,9 +63,13 @@ class Scaling:
             return cls("unit" if name == "zero-mean" else name, span=span)
         if name not in CENTRED:
             return cls(name)
-        gain = inverse_spreads(measurements) if by_column else np.ones(measurements.shape[1])
-        typical = np.sqrt(measurements.var(axis=0) @ gain**2)
-        return cls(name, measurements.mean(axis=0), gain / (typical or 1))
+        return cls.centring(name, measurements.mean(axis=0), measurements.var(axis=0), by_column)
+
+    @classmethod
+    def centring(cls, name: str, means: Floats, variances: Floats, by_column: bool) -> "Scaling":
+        gain = inverses_of(means, np.sqrt(variances)) if by_column else np.ones(len(means))
+        typical = np.sqrt(variances @ gain**2)
+        return cls(name, means, gain / (typical or 1))
 
     def __call__(self, measurements: Floats) -> tuple[Floats, Floats]:
         """The features, and the factor by which each row was brought to unit length."""

@@ -55,6 +55,19 @@ class Setting:
         return self.scale == "standard" and self.projection not in ("file", "none")
 
     @property
+    def standardises_measurements(self) -> bool:
+        return self.scale == "standard" and not self.standardises_samples
+
+    @property
+    def centres_samples(self) -> bool:
+        """Whether Φ, if it is learned, is learned from samples that have lost their mean."""
+        return self.scale in CENTRED or self.projection == "lda"
+
+    @property
+    def distorts(self) -> bool:
+        return (self.noise or "0") != "0" or bool(self.bits)
+
+    @property
     def learns_to_measure(self) -> bool:
         return self.impute or self.standardises_samples or self.projection in LEARNED
 
@@ -156,7 +169,7 @@ class Sensor:
             return replace(sensor, phi=recipe.phi, factors=factors)
         if recipe.phi is not None:
             return replace(sensor, phi=recipe.phi * factors)
-        centred = setting.scale in CENTRED or setting.projection == "lda"
+        centred = setting.centres_samples
         if is_sparse(samples):
             phi = learned_phi(setting.projection, samples, labels, setting.dim, factors, centred)
             return replace(sensor, phi=phi)
@@ -242,15 +255,18 @@ class Distortion:
 
     @classmethod
     def fitted(cls, recipe: Recipe, measurements: Floats) -> "Distortion | None":
-        noise = recipe.setting.noise or "0"
-        if noise == "0" and not recipe.setting.bits:
+        if not recipe.setting.distorts:
             return None
+        span = np.array([measurements.min(axis=0), measurements.max(axis=0)])
+        return cls.of(recipe, float(np.mean(measurements**2)), span)
+
+    @classmethod
+    def of(cls, recipe: Recipe, mean_square: float, span: Floats) -> "Distortion":
+        noise = recipe.setting.noise or "0"
         deviation = float(noise.removesuffix("dB"))
         if noise.endswith("dB"):
-            deviation = float(np.sqrt(np.mean(measurements**2) / 10 ** (deviation / 10)))
-        return cls(
-            recipe, deviation, np.array([measurements.min(axis=0), measurements.max(axis=0)])
-        )
+            deviation = float(np.sqrt(mean_square / 10 ** (deviation / 10)))
+        return cls(recipe, deviation, span)
 
     def __call__(self, measurements: Floats, purpose: str, places: Ints) -> Floats:
         """`places` number the samples within `purpose`, so that batching changes no one's noise."""
