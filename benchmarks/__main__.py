@@ -8,6 +8,7 @@ from benchmarks import (
     growth,
     large,
     memory,
+    moments,
     reading,
     scheduling,
     solvers,
@@ -25,6 +26,7 @@ PARTS = {
     "growth": growth.report,
     "estimates": estimates.report,
     "memory": memory.report,
+    "moments": moments.report,
     "sparse": sparse.report,
     "scheduling": scheduling.report,
 }

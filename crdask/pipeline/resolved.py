@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crdask.arrays import Array, Floats
+from crdask.arrays import Array, Floats, Ints
 from crdask.combine.registry import parse_combiners
 from crdask.errors import InputError
 from crdask.layout import Layout
@@ -16,6 +16,7 @@ from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate, MatrixSource, parse_candidates
 from crdask.methods.weights import Given
 from crdask.model.defaults import default_pool
+from crdask.model.holding import is_too_large
 from crdask.model.scaling import choose_scaling
 from crdask.model.sensor import Setting
 from crdask.model.viewing import fit_view, method_and_view
@@ -24,6 +25,8 @@ from crdask.readers import read_matrix
 from crdask.store.records import digest
 from crdask.views.base import Batch
 from crdask.views.registry import RAW, NamedView, auto_views, parse_views
+
+IMAGE_VIEW_WIDTH = 256  # the most features that the `auto` views keep of many images
 
 
 @dataclass(frozen=True)
@@ -84,12 +87,13 @@ class Resolved:
         found = {g.digest: g.values for each in self.named for g in each.candidate.method.given}
         return found if self.phi is None else found | {str(self.phi_name): self.phi}
 
-    def views_for(self, layout: Layout, n_training: int = 0) -> list[NamedView]:
+    def views_for(self, layout: Layout, n_training: int = 0, held: bool = True) -> list[NamedView]:
         """Those that have a candidate, without any that only respell an earlier one.
 
         n_training : the size of the job's largest training set, so that all its splits agree.
+        held : whether a default `can_hold` that set, as every view but `raw` must.
         """
-        auto = auto_views(layout, n_training)
+        auto = auto_views(layout, n_training) if held or self.job.view else [RAW]
         pooled = not self.job.candidate or any(each.view is None for each in self.named)
         listed = [v for each in self.views * pooled for v in ([each] if each else auto)]
         first: dict[str, NamedView] = {}
@@ -99,17 +103,31 @@ class Resolved:
             first.setdefault(view.identity, RAW if view.identity == RAW.identity else view)
         return list(first.values())
 
+    @staticmethod
+    def can_hold(layout: Layout, class_sizes: Ints) -> bool:
+        """Whether the `auto` views suit a training set of this size."""
+        shape = Shape.of(layout.n_features, class_sizes)
+        viewed = replace(shape, n_features=min(shape.n_features, IMAGE_VIEW_WIDTH))
+        shapes = [shape, viewed] if layout.image_shape else [shape]
+        return layout.sparse or not all(map(is_too_large, shapes))
+
     def pool(self, view: NamedView, shape: Shape, layout: Layout) -> list[tuple[Candidate, bool]]:
         """A view's distinct candidates, each with whether it is blended."""
-        table = layout.image_shape is None and layout.scene is None
-        default = [] if self.job.candidate else self.default_pool(shape, view.view.name, table)
-        if layout.sparse and shape.n_features >= shape.n_raw_features:
-            default = [each for each in default if not each.method.needs_columns]
+        default = [] if self.job.candidate else self._default(view, shape, layout)
         own = [each for each in self.named if (each.view or view).identity == view.identity]
         first: dict[str, tuple[Candidate, bool]] = {}
         for each in [*(Named(candidate, view, True) for candidate in default), *own]:
             first.setdefault(each.candidate.identity, (each.candidate, each.blended))
         return list(first.values())
+
+    def _default(self, view: NamedView, shape: Shape, layout: Layout) -> list[Candidate]:
+        table = layout.image_shape is None and layout.scene is None
+        if not layout.sparse:
+            return self.default_pool(shape, view.view.name, table)
+        # Sparse samples are never too large to hold for their number of columns.
+        default = self.default_pool(replace(shape, n_raw_features=0), view.view.name, table)
+        projected = shape.n_features < shape.n_raw_features
+        return [each for each in default if projected or not each.method.needs_columns]
 
     def settings(self, n_classes: int, n_features: int) -> list[Setting]:
         """Every combination of the flags, with the scale as asked: `Preview` settles `auto`."""

@@ -114,17 +114,23 @@ class ChunkedArray:
             self.folder.put(f"{self.path}/{METADATA}", content)
 
     def write(self, index: Index, values: Array) -> None:
-        """Store one chunk. Leading axes of length 1 may be left out, and the last chunk short."""
+        self.folder.put(self.key(index), self.encoded(values))
+
+    def encoded(self, values: Array) -> bytes:
+        """One chunk. Leading axes of length 1 may be left out, and the last chunk short."""
         chunk = np.full(self.chunks, self._fill, np.dtype(self.dtype).newbyteorder("<"))
         corner: Any = (..., *map(slice, values.shape))
         chunk[corner] = values
         content = _ZSTD.encode(chunk) if self.compressed else chunk
-        self.folder.put(self.key(index), bytes(_CHECKSUM.encode(content)))
+        return bytes(_CHECKSUM.encode(content))
 
     def read(self, index: Index) -> Array:
         stored = self.folder.get(self.key(index))
         if stored is None:
             raise unreadable(self.folder, self.key(index), "missing")
+        return self.decoded(index, stored)
+
+    def decoded(self, index: Index, stored: bytes) -> Array:
         content = _checked(stored)
         if content is not None and self.compressed:
             content = _ZSTD.decode(content)

@@ -121,6 +121,10 @@ def _identity_in(store: Folder) -> Identity | None:
     return Identity.model_validate(record) if record and "sources" in record else None
 
 
+def pages_of(store: Folder, role: Role, page: tuple[int, int], dtype: str) -> ChunkedArray:
+    return ChunkedArray(store, f"data/{role}", page, dtype, compressed=True)
+
+
 @dataclass(frozen=True)
 class RunStore:
     """`residuals.zarr`. It holds no open handle, so tasks can be given it."""
@@ -192,8 +196,7 @@ class RunStore:
 
     def samples(self, role: Role) -> ChunkedArray:
         source = self.identity.sources[role]
-        chunks = (source.page_rows, source.n_features)
-        return ChunkedArray(self.folder, f"data/{role}", chunks, source.dtype, compressed=True)
+        return pages_of(self.folder, role, (source.page_rows, source.n_features), source.dtype)
 
     def sparse_samples(self, role: Role) -> StoredRows | None:
         """In place of `samples`, for a file that is stored sparse."""

@@ -1,19 +1,23 @@
 """What a sweep will take, and the refusal of one that cannot fit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 from tqdm import tqdm
 
 from crdask.errors import InputError
-from crdask.methods.base import Shape
 from crdask.methods.pool import BATCH_CELLS, footprint
-from crdask.methods.registry import Candidate
 from crdask.model.census import Role
+from crdask.model.holding import Demand
 from crdask.model.projections import LEARNED
+from crdask.model.scanning import PIECE_CELLS
 from crdask.model.splits import max_evidence_rows
+from crdask.pipeline.execution.calls import FAN_IN
+from crdask.pipeline.moments import block_rows
 from crdask.pipeline.survey import State, Survey
-from crdask.pipeline.sweep.graph import Share
+from crdask.pipeline.sweep.graph import Share, fits_a_realization, realizations_a_pass
 from crdask.store.plan import Cell
 
 MAX_DIM = 50_000
@@ -37,6 +41,7 @@ class Budget:
     """Estimates. The samples are counted at their full size, though they are stored compressed.
 
     task_memory, process_memory : what each thread holds, and what its process holds besides.
+    need_of_atoms : why the largest task holds a large training set, and the mend.
     """
 
     largest_dim: int
@@ -44,6 +49,7 @@ class Budget:
     blocks_to_compute: int
     blocks_done: int
     task_memory: int
+    need_of_atoms: str | None
     process_memory: int
     score_bytes: int
     sample_bytes: int
@@ -53,15 +59,16 @@ class Budget:
         cls,
         survey: Survey,
         planned: Iterable[Share],
-        shapes: Sequence[Mapping[str, Shape]],
-        candidates: Mapping[str, Candidate],
+        demands: Iterable[tuple[Cell, Demand]],
         held: Iterable[Role],
     ) -> "Budget":
         """`held` are the files that the driver reads whole, and holds twice while it does."""
         sources = survey.store.identity.sources
         sizes = {role: source.row_bytes for role, source in sources.items()}
-        n_used = survey.plan.layout.n_used
-        cells = zip(survey.plan.cells, shapes, strict=True)
+        memory, demand = max(
+            ((_task_memory(cell, each, sizes["train"]), each) for cell, each in demands),
+            key=itemgetter(0),
+        )
         views = [
             view.identity["name"] for cell in survey.plan.cells for view in cell.views.values()
         ]
@@ -76,11 +83,8 @@ class Budget:
             tasks=sum(share.n_tasks() for share in planned),
             blocks_to_compute=survey.count(State.MISSING, State.DAMAGED, State.FAILED),
             blocks_done=survey.count(State.DONE),
-            task_memory=max(
-                _task_memory(cell, view, shape, candidates, sizes["train"], n_used)
-                for cell, by_view in cells
-                for view, shape in by_view.items()
-            ),
+            task_memory=memory,
+            need_of_atoms=demand.need_of_atoms() if demand.large else None,
             score_bytes=survey.lacking_bytes(),
             sample_bytes=sum(sources[role].n_rows * size for role, size in sizes.items()),
         )
@@ -98,9 +102,12 @@ class Budget:
 
     def check(self, memory: int | None, disk: int | None) -> None:
         if self.blocks_to_compute and memory is not None and self.task_memory > memory:
+            mend = "; use fewer workers or training samples, or a --dim"
+            if self.need_of_atoms:
+                mend = f", as {self.need_of_atoms}, or train on fewer with --train-per-class"
             raise InputError(
                 f"a task needs about {in_bytes(self.task_memory)} of memory but a worker's thread "
-                f"has {in_bytes(memory)}; use fewer workers or training samples, or a --dim"
+                f"has {in_bytes(memory)}{mend}"
             )
         if self.largest_dim > MAX_DIM:
             raise InputError(f"--dim {self.largest_dim} is over the limit of {MAX_DIM:,}")
@@ -111,18 +118,30 @@ class Budget:
             )
 
 
-def _task_memory(
-    cell: Cell,
-    view: str,
-    shape: Shape,
-    candidates: Mapping[str, Candidate],
-    row_bytes: int,
-    n_used: int | None,
-) -> int:
-    n_atoms, n_classes, setting = shape.n_atoms, len(shape.class_sizes), cell.setting_of(view)
+def _task_memory(cell: Cell, demand: Demand, row_bytes: int) -> int:
+    n_classes = len(demand.shape.class_sizes)
+    evidence = min(cell.split.counts["validation"][0], max_evidence_rows(n_classes))
+    reducing = 8 * 3 * evidence * len(cell.entries) * n_classes
+    if demand.by_moments:
+        return reducing + evidence * row_bytes + _scanning_memory(cell, demand, row_bytes)
+    return reducing + _holding_memory(cell, demand, row_bytes)
+
+
+def _scanning_memory(cell: Cell, demand: Demand, row_bytes: int) -> int:
+    """A block and its pieces, and the moments that wait at each level of the tree."""
+    n_rows = block_rows(demand.shape.n_raw_features)
+    levels = math.ceil(math.log(demand.shape.n_atoms / n_rows + 1, FAN_IN))
+    n_fits = realizations_a_pass(cell, demand) * fits_a_realization(cell)
+    waiting = (levels + 1) * FAN_IN * n_fits * demand.moment_cells
+    return 2 * n_rows * row_bytes + 8 * (WORKING_ARRAYS * PIECE_CELLS + waiting)
+
+
+def _holding_memory(cell: Cell, demand: Demand, row_bytes: int) -> int:
+    shape, setting, n_used = demand.shape, demand.setting, demand.layout.n_used
+    n_atoms = shape.n_atoms
     if n_used is None:
         numbers = 2 * (setting.dim or 0) * shape.n_raw_features
-        if setting.learns_to_measure or view in cell.views:
+        if setting.learns_to_measure or demand.view.spelling in cell.views:
             numbers += n_atoms * shape.n_raw_features
         if setting.projection in LEARNED:
             numbers += 4 * min(n_atoms, shape.n_raw_features) ** 2
@@ -131,9 +150,5 @@ def _task_memory(
         shape = replace(shape, n_features=setting.dim or min(n_atoms, n_used))
     numbers += 3 * n_atoms * shape.n_features + WORKING_ARRAYS * BATCH_CELLS
     # A finished fit may wait for its blocks while its thread makes the next.
-    numbers += 2 * footprint(
-        (candidates[entry.spelling] for entry in cell.entries if entry.view == view), shape
-    )
-    evidence = min(cell.split.counts["validation"][0], max_evidence_rows(n_classes))
-    numbers += 3 * evidence * len(cell.entries) * n_classes
+    numbers += 2 * footprint(demand.candidates, shape)
     return 8 * numbers + n_atoms * row_bytes

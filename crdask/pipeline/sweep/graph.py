@@ -3,12 +3,13 @@
 view training ─ measure[Φ] ─┬─ fit[Φ] ─────────── score[Φ, blocks]
                             └─ cross_fit[Φ, fold] ─ write[Φ]
 
-Where the folds share the fit's work, one task does the fit, the folds and their writing.
+Where the folds share the fit's work, one task does the fit, the folds and their writing. Where no
+process holds the training samples, passes over them come first, and the fits start from moments.
 """
 
 import uuid
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,14 @@ from dask.optimization import cull
 from dask.typing import Key
 
 from crdask.arrays import Bools, batches
-from crdask.pipeline.execution.engine import Wave
+from crdask.model.holding import Demand
+from crdask.model.scanning import count_passes
+from crdask.pipeline.execution.engine import Engine, Wave
 from crdask.pipeline.execution.workers import Handle
+from crdask.pipeline.moments import count_scan_tasks
 from crdask.pipeline.survey import Survey
-from crdask.pipeline.sweep import tasks
+from crdask.pipeline.sweep import from_moments, tasks
+from crdask.pipeline.sweep.from_moments import Learned
 from crdask.pipeline.sweep.planning import Planner
 from crdask.pipeline.sweep.tasks import Work
 from crdask.store.plan import SCORED, Cell, Scored
@@ -30,6 +35,8 @@ MAX_TASK_ROWS = 2**18
 # with its workers if each task has this many rows for every thread in the cluster.
 ROWS_PER_THREAD = 250
 TASKS_PER_THREAD = 16
+PASS_CELLS = 2**20  # of the moments and Φ that one task of a pass carries
+MAX_PASS_REALIZATIONS = 10  # so that a killed job loses little
 
 
 def blocks_per_task(n_blocks: int, block_rows: int, n_threads: int) -> int:
@@ -41,11 +48,21 @@ def blocks_per_task(n_blocks: int, block_rows: int, n_threads: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Share:
-    """Some work, with how it is cut into tasks."""
+    """Some work, with how it is cut into tasks.
+
+    learned : if its demand is met `by_moments`, what the passes found, once they are made.
+    """
 
     work: Work
     spans: dict[Scored, int]
     n_holdouts: int
+    demand: Demand
+    learned: Learned | None = None
+
+    def scanned(self, engine: Engine) -> "Share":
+        rows = {index[0] for role in SCORED for index in self.wanted(role)}
+        realizations = [self.work.first + row for row in sorted(rows)]
+        return replace(self, learned=from_moments.learn(self.work, realizations, engine))
 
     def wanted(self, role: Scored) -> list[tuple[int, ...]]:
         """The (realization, span) of each task that has blocks to write."""
@@ -62,6 +79,10 @@ class Share:
     def n_tasks(self) -> int:
         validation, test = self.wanted("validation"), self.wanted("test")
         measured = {index[0] for index in validation + test}
+        if (demand := self.demand).by_moments:
+            each = count_scan_tasks(demand.shape.n_atoms, demand.shape.n_raw_features)
+            scanning = each * count_passes(demand.setting, demand.candidates)
+            return scanning + len(measured) + len(validation) + len(test)
         apart = 0 if self.work.cell.shares_fit else self.n_holdouts
         fitted = {index[0] for index in test} if apart else measured
         refits = len(validation) * apart
@@ -76,20 +97,32 @@ def plan_shares(
     n_blocks = sum(
         int(found.any(axis=3).sum()) for _, lacking in parts for found in lacking.values()
     )
-    for cell, lacking in parts:
-        view = planner.views[cell.entries[0].view]
-        pool = tuple(planner.candidates[entry.spelling] for entry in cell.entries)
+    demands = [demand for _, demand in planner.demands(survey.plan.cells)]
+    for (cell, lacking), demand in zip(parts, demands, strict=True):
+        view, pool = demand.view, tuple(demand.candidates)
         spans = {
             role: blocks_per_task(n_blocks, cell.split.block_rows[role], n_threads)
             for role in SCORED
         }
         per_realization = 1 + -(-lacking["test"].shape[2] // spans["test"])
+        size = realizations_a_pass(cell, demand) if demand.by_moments else None
         for resample in range(cell.n_resamples):
-            for part in batches(cell.n_realizations, wave_size // per_realization):
+            for part in batches(cell.n_realizations, size or wave_size // per_realization):
                 some = {role: lacking[role][resample, part] for role in SCORED}
                 if any(found.any() for found in some.values()):
                     work = Work(store, layout, cell, view, pool, resample, part.start, some)
-                    yield Share(work, spans, cell.split.holdouts[resample])
+                    yield Share(work, spans, cell.split.holdouts[resample], demand)
+
+
+def fits_a_realization(cell: Cell) -> int:
+    return 1 + cell.refit + max(cell.split.holdouts)
+
+
+def realizations_a_pass(cell: Cell, demand: Demand) -> int:
+    """As many as may share each reading of the samples."""
+    phi_cells = (demand.setting.dim or 0) * demand.shape.n_raw_features
+    each = fits_a_realization(cell) * (demand.moment_cells + phi_cells)
+    return int(np.clip(PASS_CELLS // each, 1, min(cell.n_realizations, MAX_PASS_REALIZATIONS)))
 
 
 def _by_view(survey: Survey) -> Iterator[tuple[Cell, dict[Scored, Bools]]]:
@@ -101,7 +134,7 @@ def _by_view(survey: Survey) -> Iterator[tuple[Cell, dict[Scored, Bools]]]:
             yield cell.with_entries(entries), {role: lacking[role][..., own] for role in SCORED}
 
 
-def waves_of(planned: Iterator[Share], wave_size: int) -> Iterator[Wave]:
+def waves_of(planned: Iterable[Share], wave_size: int) -> Iterator[Wave]:
     builder = _Builder()
     for share in planned:
         builder.add(share)
@@ -123,6 +156,9 @@ class _Builder:
     def add(self, share: Share) -> None:
         cell = share.work.cell
         work = delayed(share.work, name=_named("work"), traverse=False)
+        if share.learned is not None:
+            self._add_learned(share, work)
+            return
         measured = self._measured(share, work, with_validation=False)
         if share.n_holdouts and cell.shares_fit:
             fitted = _blockwise(tasks.fit_with_folds, "r", measured, "r", work, None)
@@ -142,6 +178,18 @@ class _Builder:
             self._score(share, work, self._measured(share, work, with_validation=True), ("test",))
         else:
             self._score(share, work, measured, SCORED)
+
+    def _add_learned(self, share: Share, work: Any) -> None:
+        learned = delayed(share.learned, name=_named("moments"), traverse=False)
+        realizations = _axis(share.work.first, len(share.work.lacking["test"]), 1)
+        arguments = realizations, "r", work, None, learned, None
+        if share.n_holdouts:
+            held = delayed(from_moments.load_held)(work, learned)
+            written = _blockwise(from_moments.cross_fit_moments, "r", *arguments, held, None)
+            self._want(written, share, "validation")
+        for role in SCORED[bool(share.n_holdouts) :]:
+            fitted = _blockwise(from_moments.fit_moments, "r", *arguments, role=role)
+            self._score_fitted(share, work, fitted, (role,))
 
     def wave(self) -> Wave:
         return Wave(cull(self.graph, self.keys)[0], self.keys)

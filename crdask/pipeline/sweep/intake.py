@@ -1,6 +1,7 @@
 """Taking in a data set: checking it, knowing it by its content, and copying it into the store."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 
 from crdask.arrays import Array, Ints, Texts, batches
 from crdask.errors import InputError
+from crdask.files import Folder
 from crdask.layout import Layout
 from crdask.model.census import (
     ROLES,
@@ -22,12 +24,13 @@ from crdask.model.census import (
 )
 from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.sparse_jobs import suited
+from crdask.pipeline.sweep.spool import Spool, place_beside
 from crdask.pipeline.values import check_values
 from crdask.readers.rows import SparseRows, sparse_rows
 from crdask.readers.samples import Dataset, Samples
 from crdask.sparse_samples import Sparse, is_sparse, n_used_if_sparse, stacked
 from crdask.store.records import digest
-from crdask.store.run import PAGE_BYTES, Identity, RunStore, Source
+from crdask.store.run import PAGE_BYTES, Identity, RunStore, Source, pages_of
 from crdask.store.scenes import SceneArray
 from crdask.views.base import Batch
 
@@ -43,13 +46,32 @@ def rows_in(samples: Samples, n_bytes: int) -> int:
     return max(n_bytes // (samples.rows.shape[1] * samples.rows.dtype.itemsize), 1)
 
 
-def content_hashes(samples: Samples, impute: bool) -> Ints:
-    hashes = np.empty(samples.rows.shape[0], dtype="<u8")
-    for part in batches(len(hashes), rows_in(samples, READ_BYTES)):
+def _read_through(samples: Samples, impute: bool, hashes: Ints, spool: Spool | None) -> None:
+    for part in batches(len(hashes), rows_in(samples, PAGE_BYTES) * (READ_BYTES // PAGE_BYTES)):
         rows = samples.rows[part]
         check_values(samples.source, part.start, rows, impute)
         hashes[part] = row_hashes(rows)
-    return hashes
+        if spool is not None:
+            spool.append(rows)
+
+
+def _spools(parts: dict[Role, Samples], run: Folder | None) -> dict[Role, Spool]:
+    """For the files that are not in memory, if the `run` will want their pages."""
+    files = {role: p for role, p in parts.items() if p.streamed and not is_sparse(p.rows)}
+    size = sum(math.prod(part.rows.shape) * part.rows.dtype.itemsize for part in files.values())
+    if run is None or not files or (place := place_beside(run, size)) is None:
+        return {}
+    return {
+        role: Spool(pages_of(run, role, *_paging(part)), part.rows.shape[0], place)
+        for role, part in files.items()
+    }
+
+
+def _paging(samples: Samples) -> tuple[tuple[int, int], str]:
+    """The shape and the type of its pages in the store."""
+    (n_rows, n_features), dtype = samples.rows.shape, samples.rows.dtype
+    name = "float64" if dtype.itemsize > 8 else "uint8" if dtype.kind == "b" else dtype.name
+    return (min(rows_in(samples, PAGE_BYTES), n_rows), n_features), name
 
 
 def _text_digest(texts: Texts) -> str:
@@ -69,16 +91,21 @@ class Intake:
     identity: Identity
 
     @classmethod
-    def of(cls, dataset: Dataset, seed: int, impute: bool) -> "Intake":
+    def of(cls, dataset: Dataset, seed: int, impute: bool, run: Folder | None = None) -> "Intake":
+        """`run` is where, or beside which, the samples will be stored, if they are yet to be."""
         parts = {role: part for role in ROLES if (part := getattr(dataset, role)) is not None}
         parts = _kept_sparse(parts)
         names = sorted_names(_labels(dataset.train))
         _check_classes(dataset.train, names)
         others = {name for part in parts.values() for name in np.unique(_labels(part)).tolist()}
         every = names + sorted(others - set(names))
-        hashes = {role: content_hashes(part, impute) for role, part in parts.items()}
+        edges, spools = np.cumsum([p.rows.shape[0] for p in parts.values()]), _spools(parts, run)
+        joined = np.empty(edges[-1], dtype="<u8")
+        hashes = dict(zip(parts, np.split(joined, edges[:-1]), strict=True))
+        for role, part in parts.items():
+            _read_through(part, impute, hashes[role], spools.get(role))
         sources = {role: _source(part, hashes[role]) for role, part in parts.items()}
-        joined = np.concatenate(list(hashes.values()))
+        parts |= {role: replace(parts[role], rows=spool) for role, spool in spools.items()}
         census = Census(
             labels=np.concatenate([encode_labels(_labels(part), every) for part in parts.values()]),
             units=units_of(joined, _groups(parts)),
@@ -95,7 +122,7 @@ class Intake:
         """With the layout in which the job works: sparse, unless it needs the columns."""
         job, train = resolved.job, self.parts["train"]
         limits = filter(None, [max(job.train_per_class, default=0), job.limit_per_class])
-        sizes = self.census.class_sizes(self.census.rows_of("train"))
+        sizes = self.class_sizes
         n_samples = int(np.minimum(sizes, min(limits, default=sizes.max())).sum())
         train = replace(train, layout=suited(train.layout, resolved, n_samples))
         return replace(self, parts=self.parts | {"train": train})
@@ -103,6 +130,11 @@ class Intake:
     @property
     def layout(self) -> Layout:
         return self.parts["train"].layout
+
+    @property
+    def class_sizes(self) -> Ints:
+        """In the training file."""
+        return np.bincount(self.census.labels[: self.census.counts["train"]])
 
     @cached_property
     def places(self) -> dict[Role, SceneArray]:
@@ -149,12 +181,18 @@ class Intake:
         part, source, array = self.parts[role], store.identity.sources[role], store.samples(role)
         array.describe({f"{role}_row": source.n_rows, f"{role}_feature": source.n_features})
         hashes = self.hashes[self.census.rows_of(role)]
+        spool = part.rows if isinstance(part.rows, Spool) else None
         for page, rows in enumerate(batches(source.n_rows, source.page_rows)):
-            if not array.holds((page, 0)):
-                values = part.rows[rows]
-                if not np.array_equal(row_hashes(values), hashes[rows]):
-                    raise InputError(f"{part.source} changed while it was being read")
+            if array.holds((page, 0)):
+                continue
+            if spool and spool.fits(array):
+                array.folder.put(array.key((page, 0)), spool.chunk(page))
+            elif np.array_equal(row_hashes(values := part.rows[rows]), hashes[rows]):
                 array.write((page, 0), np.asarray(values))
+            else:
+                raise InputError(f"{part.source} changed while it was being read")
+        if spool:
+            spool.close()
 
     def description(self) -> Iterator[str]:
         for role, part in self.parts.items():
@@ -223,16 +261,16 @@ def _groups(parts: dict[Role, Samples]) -> Array | None:
 
 def _source(samples: Samples, hashes: Ints) -> Source:
     rows: Sparse = samples.rows
-    dtype, sparse = rows.dtype, is_sparse(rows)
+    ((page_rows, _), dtype), sparse = _paging(samples), is_sparse(rows)
     if sparse and rows.shape[0] * rows.shape[1] <= MAX_HASHED_CELLS:
         hashes = dense_row_hashes(rows)
     return Source(
         n_rows=len(hashes),
         n_features=samples.rows.shape[1],
-        samples=hashlib.sha256(hashes.tobytes()).hexdigest()[:16],
+        samples=hashlib.sha256(hashes.data).hexdigest()[:16],
         labels=_text_digest(_labels(samples)),
         groups=None if samples.groups is None else _text_digest(samples.groups),
-        dtype="float64" if dtype.itemsize > 8 else "uint8" if dtype.kind == "b" else dtype.name,
-        page_rows=min(rows_in(samples, PAGE_BYTES), len(hashes)),
+        dtype=dtype,
+        page_rows=page_rows,
         n_values=rows.nnz if sparse else None,
     )

@@ -32,7 +32,7 @@ from crdask.readers import read_dataset
 from crdask.readers.samples import Dataset, Samples
 from crdask.store.outputs import Run
 from crdask.store.plan import SCORED, Plan
-from crdask.store.run import RunStore
+from crdask.store.run import RunStore, stored_identity
 from crdask.store.scores import Described, describe_scores
 
 log = logging.getLogger("crdask")
@@ -84,7 +84,10 @@ class Sweep:
             dataset = demo_digits()
         else:
             dataset = read_dataset(job.train, job.validation, job.test, job, test_width=width)
-        intake = Intake.of(dataset, job.seed, job.impute).suited_to(resolved)
+        run = open_folder(job.out or "runs")
+        copies = not job.dry_run and stored_identity(run) is None
+        intake = Intake.of(dataset, job.seed, job.impute, run if copies else None)
+        intake = intake.suited_to(resolved)
         check_positive(intake.identity, job.positive)
         folder = open_folder(job.out or f"runs/{intake.name}-{intake.identity.fingerprint[:8]}")
         planner = Planner(resolved, intake, RunStore.claim(folder, intake.identity))
@@ -140,9 +143,9 @@ class Sweep:
         return plan_shares(survey, self.planner, engine.expected_threads, engine.wave_size)
 
     def _budget(self, survey: Survey, engine: Engine) -> Budget:
-        planned = self._shares(survey, engine)
+        planned, cells = self._shares(survey, engine), survey.plan.cells
         held = [role for role, part in self.planner.intake.parts.items() if not part.streamed]
-        return Budget.of(survey, planned, self.planner.shapes, self.planner.candidates, held)
+        return Budget.of(survey, planned, self.planner.demands(cells), held)
 
     def _make_room(self, budget: Budget, engine: Engine) -> None:
         if isinstance(engine, LocalEngine) and self.job.workers is None:
@@ -192,7 +195,10 @@ class Sweep:
                 total.add(written)
                 bar.update(written.computed + written.failed)
 
-            engine.run(waves_of(self._shares(survey, engine), engine.wave_size), take)
+            held = (each for each in self._shares(survey, engine) if not each.demand.by_moments)
+            engine.run(waves_of(held, engine.wave_size), take)
+            for share in (each for each in self._shares(survey, engine) if each.demand.by_moments):
+                engine.run(waves_of([share.scanned(engine)], engine.wave_size), take)
         if total.computed + total.failed != lacking:
             raise RunError(f"only {total.computed} of {lacking} blocks were written")
         if lacking:

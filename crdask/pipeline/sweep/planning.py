@@ -1,6 +1,6 @@
 """From a job and its data to a plan, refusing whatever cannot work before anything is written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from crdask.methods.registry import Candidate
 from crdask.model import sensor, splits
 from crdask.model.census import ROLES
 from crdask.model.fitting import shares_fit
+from crdask.model.holding import Demand
 from crdask.model.scaling import SCALING_ROWS
 from crdask.model.sensor import Setting, check_dimension
 from crdask.model.splits import Split, SplitRecipe, draw_split
@@ -44,14 +45,18 @@ class Planner:
     shapes: list[dict[str, Shape]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     objections: dict[str, str] = field(default_factory=dict)
+    _first_splits: dict[SplitRecipe, Split] = field(default_factory=dict)
 
     @cached_property
     def views(self) -> dict[str, NamedView]:
-        layout = self.intake.layout
-        # Only the views of images depend on the size, and only a scene's splits on the views.
-        recipes = self._recipes([None]) if layout.image_shape else ()
-        largest = max((len(next(self.splits(each)).rows("train")) for each in recipes), default=0)
-        return {view.spelling: view for view in self.resolved.views_for(layout, largest)}
+        layout, census, sizes = self.intake.layout, self.intake.census, np.zeros(1, dtype=int)
+        # The views of images, and of very many samples, depend on the size. A scene's splits
+        # depend on the views, so its scattered pixels stand in for them.
+        if layout.image_shape or not self.resolved.can_hold(layout, self.intake.class_sizes):
+            firsts = (next(self.splits(each)) for each in self._recipes([None]))
+            sizes = max((census.class_sizes(each.rows("train")) for each in firsts), key=np.sum)
+        held = self.resolved.can_hold(layout, sizes)
+        return {v.spelling: v for v in self.resolved.views_for(layout, int(sizes.sum()), held)}
 
     @property
     def reach(self) -> int:
@@ -69,6 +74,7 @@ class Planner:
         if not all(any(entry.blended for entry in cell.entries) for cell in cells):
             spelling, objection = next(iter(self.objections.items()))
             raise InputError(f"a setting is left with no candidate; for {spelling}, {objection}")
+        self._note_moments(cells)
         return Plan(
             name=self.intake.name,
             cells=cells,
@@ -82,8 +88,29 @@ class Planner:
         small = len(census.labels) <= SMALL_DATA and not census.counts["test"]
         several = small and job.order == "random" and not job.folds
         rounds = job.resamples or (SMALL_DATA_RESAMPLES if several else 1)
-        for resample in range(rounds * (job.folds or 1)):
+        if recipe not in self._first_splits:
+            self._first_splits[recipe] = draw_split(census, recipe, job.seed, 0)
+        yield self._first_splits[recipe]
+        for resample in range(1, rounds * (job.folds or 1)):
             yield draw_split(census, recipe, job.seed, resample)
+
+    def demands(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Demand]]:
+        """What each view of each of the plan's cells asks of its training set."""
+        for cell, shapes in zip(cells, self.shapes, strict=True):
+            for view, own in cell.by_view().items():
+                pool = tuple(self.candidates[cell.entries[place].spelling] for place in own)
+                parts = self.views[view], cell.setting_of(view), shapes[view], pool
+                yield cell, Demand(*parts, self.intake.layout)
+
+    def _note_moments(self, cells: Sequence[Cell]) -> None:
+        if not any(demand.by_moments for _, demand in self.demands(cells)):
+            return
+        self.notes.append("The training set is large, so its class moments stand in for it.")
+        if not self.resolved.job.candidate:
+            self.notes.append(
+                "  So the default pool is the linear one. Kernels and neighbours need the samples: "
+                "name them, or use --train-per-class."
+            )
 
     @property
     def _n_raw_features(self) -> int:

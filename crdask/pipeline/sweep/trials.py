@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -15,13 +16,18 @@ from crdask.methods.kernels import evenly
 from crdask.methods.pool import Log
 from crdask.model.cross_fitting import in_turn
 from crdask.model.fitting import Training
+from crdask.model.holding import Demand
 from crdask.model.model import TrainingSet, ViewModel, cross_fitted_evidence
+from crdask.model.moments import Summary
+from crdask.model.scanning import MomentFit, count_passes, learn_moments
 from crdask.model.sensor import Recipe
 from crdask.model.splits import N_FOLDS, max_evidence_rows
 from crdask.model.streams import stream
 from crdask.model.viewing import fit_view
-from crdask.pipeline.execution.engine import one_blas_thread
+from crdask.pipeline.execution.blas import one_blas_thread
+from crdask.pipeline.moments import Summarise, block_rows
 from crdask.pipeline.survey import Survey
+from crdask.pipeline.sweep.graph import fits_a_realization, realizations_a_pass
 from crdask.pipeline.sweep.planning import Planner
 from crdask.store.plan import SCORED, Cell
 from crdask.views.base import Batch, Transform
@@ -29,6 +35,7 @@ from crdask.views.registry import NamedView
 
 FIRST_ROWS = 128
 QUERIES = 256
+SCORED_ROWS = 4096
 TRIAL_SECONDS = (0.3, 8)  # a trial grows until it takes a 20th of the estimate, within these
 ENCODED_ROWS = 16
 EVIDENCE_CELLS = 2**21
@@ -37,6 +44,7 @@ START_SECONDS = 1.5
 REPORT_SECONDS = 1.5
 BLOCK_SECONDS = 1.5e-3
 STORED_BYTES_A_SECOND = 2e8
+READ_BYTES_A_SECOND = 6e8
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -145,6 +153,51 @@ class ViewTrial:
         return Cost(len(rows), fitting, scoring / queries.shape[0])
 
 
+@dataclass(frozen=True, eq=False)
+class MomentTrial:
+    """One setting that is fitted from moments, on one block, which is scanned as if it were all."""
+
+    planner: Planner
+    cell: Cell
+    demand: Demand
+    block: Array
+
+    def scan(self, summarise: Summarise, marks: Ints) -> Summary:
+        return summarise(self.block, marks)
+
+    def run(self) -> tuple[float, float]:
+        """The seconds of one split and one Φ: of its passes, and of its fits and scores."""
+        cell, demand, queries = self.cell, self.demand, self.block[:SCORED_ROWS]
+        at_once, counts = realizations_a_pass(cell, demand), cell.split.counts
+        fit = self._learned(1)
+        fitted = fit.fit(demand.candidates, Log())
+
+        def score() -> None:
+            fitted.score(fitted.sensor(queries), queries, Log())
+
+        score()  # loads the kernels
+        reading = self.block[0].nbytes / READ_BYTES_A_SECOND
+        n_passes, n_tried = count_passes(demand.setting, demand.candidates), min(at_once, 2)
+        per_row = _seconds(lambda: self._learned(n_tried)) / n_tried / len(self.block)
+        scanning = (per_row + reading * n_passes / at_once) * demand.shape.n_atoms
+        fitting = _seconds(lambda: fit.fit(demand.candidates, Log())) * fits_a_realization(cell)
+        scoring = _seconds(score) / len(queries) * sum(counts[role][0] for role in SCORED)
+        n_read = self.planner.intake.census.counts["test"] or self.planner.store.n_samples
+        return scanning, fitting + scoring + reading * n_read
+
+    def _learned(self, n_realizations: int) -> MomentFit:
+        """With made labels, so that the block has every class."""
+        demand, numbers, samples = self.demand, np.arange(len(self.block)), cast(Array, self)
+        n_classes, width = min(len(demand.shape.class_sizes), len(numbers)), self.block.shape[1]
+        share = self.cell.split.counts["validation"][0] / demand.shape.n_atoms
+        held = (numbers >= n_classes) & (numbers < n_classes + share * len(numbers))
+        own = self.planner.resolved.phi
+        recipes = [Recipe.drawn(demand.setting, 0, n, width, own) for n in range(n_realizations)]
+        training = Training(samples, numbers % n_classes, numbers, n_classes)
+        left_out = [None, *[held] * (fits_a_realization(self.cell) - 1)]
+        return learn_moments(training, recipes, demand.candidates, left_out)[0][0]
+
+
 def _reducing(planner: Planner, cell: Cell) -> float:
     """The seconds of one split and one Φ, on made scores."""
     job, n_classes, members = planner.resolved.job, planner.intake.census.n_classes, cell.members
@@ -172,17 +225,25 @@ def _reducing(planner: Planner, cell: Cell) -> float:
 
 def _tasks(planner: Planner, survey: Survey) -> Iterator[tuple[float, int]]:
     """Each piece of work's processor seconds, and how many threads can share it."""
+    demands = (demand for _, demand in planner.demands(survey.plan.cells))
     for place, cell in enumerate(survey.plan.cells):
         rows = next(planner.splits(cell.split.recipe)).rows("train")
         lacking = [np.asarray(survey.lacking(place, role).any(axis=2)) for role in SCORED]
         for name, own in cell.by_view().items():
-            if share := float(np.mean([each[..., own].mean() for each in lacking])):
+            demand, share = next(demands), float(np.mean([e[..., own].mean() for e in lacking]))
+            n_draws = share * cell.n_resamples * cell.n_realizations
+            n_blocks = len(cell.split.blocks("test", 0))
+            if share and demand.by_moments:
+                size = block_rows(demand.shape.n_raw_features)
+                block = np.asarray(planner.intake.training_batch(rows[:size]).values)
+                scanning, scoring = MomentTrial(planner, cell, demand, block).run()
+                yield scanning * n_draws, math.ceil(len(rows) / size)
+                yield scoring * n_draws, n_blocks * realizations_a_pass(cell, demand)
+            elif share:
                 trial = ViewTrial(planner, cell, planner.views[name], rows)
                 viewing, scoring = trial.run()
-                n_draws = share * cell.n_resamples * cell.n_realizations
                 n_viewed = 1 if trial.view.view.stored else share * cell.n_resamples
                 n_parts = 1 if trial.shared else 1 + cell.split.holdouts[0]
-                n_blocks = len(cell.split.blocks("test", 0))
                 yield viewing * n_viewed, cell.split.counts["test"][0] // QUERIES + 1
                 yield scoring * n_draws, math.ceil(n_draws * max(n_parts, n_blocks))
         n_draws = cell.n_resamples * cell.n_realizations
