@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import scipy.linalg  # noqa: F401  (its BLAS can be limited only once it is loaded)
 from processes import Processes, can_unshare, start_s3
+from proxy import Proxy
 from threadpoolctl import threadpool_limits
 
 pytest.register_assert_rewrite("runs")
@@ -84,3 +85,11 @@ def bucket(s3_settings, monkeypatch):
     for name, value in s3_settings.items():
         monkeypatch.setenv(name, value)
     return f"s3://bucket/{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def proxy(bucket, s3_settings, monkeypatch):
+    """The environment reaches `bucket` through this, which the test may make slow or faulty."""
+    with Proxy(s3_settings["AWS_ENDPOINT_URL"]) as started:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", started.url)
+        yield started

@@ -11,7 +11,7 @@ from typing import IO
 
 from crdask.errors import InputError, RunError
 from crdask.files.folder import PARTIAL, Folder
-from crdask.files.locks import lease, system_lock
+from crdask.files.locks import LEASE, lease, system_lock
 
 _CAUSES = {
     errno.ENOSPC: "the disk is full",
@@ -52,6 +52,11 @@ def _drafted(path: Path, content: bytes | Iterable[bytes]) -> Iterator[Path]:
         finally:
             with suppress(OSError):
                 draft.unlink()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[str]:
@@ -104,8 +109,8 @@ class LocalFolder(Folder):
         path = Path(self.location, key)
         with _writing(path):
             path.unlink(missing_ok=True)
-        with suppress(OSError):  # as on S3, a folder goes with its last file
-            path.parent.rmdir()
+        if not key.startswith(LEASE):  # as on S3, a folder goes with its last file
+            _remove_if_empty(path.parent)
 
     def children(self, under: str = "") -> list[str]:
         path = Path(self.location, under)
@@ -132,11 +137,13 @@ class LocalFolder(Folder):
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with _writing(self):
-            Path(self.location).mkdir(parents=True, exist_ok=True)
+        """The lease even on a local disk, which other nodes may have mounted."""
+        path, scope = Path(self.location), None
         with ExitStack() as held:
-            try:
-                held.enter_context(system_lock(self))
-            except (ImportError, OSError):  # Windows and NFS lock no folders
-                held.enter_context(lease(self))
+            with _writing(self), suppress(FileExistsError):
+                path.mkdir(parents=True)
+                held.callback(_remove_if_empty, path)
+            with suppress(ImportError, OSError):  # Windows and some file systems lock no folders
+                scope = held.enter_context(system_lock(self))
+            held.enter_context(lease(self, scope))
             yield

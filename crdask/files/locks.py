@@ -1,48 +1,68 @@
-"""Two ways to keep a second driver out of a folder."""
+"""Keeping a second driver out of a folder.
 
+A lease is a set of empty files that are told apart by name alone. Its **claim** is written once,
+and a **beat** of a new name every second shows that the holder lives, so no clocks are compared.
+A writer puts down its claim first and looks for rivals afterwards: of two that race, at least one
+sees the other. That asks nothing of the storage but a listing that is up to date.
+"""
+
+import hashlib
 import os
+import random
+import socket
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
 
 from crdask.errors import InputError, RunError
 from crdask.files.folder import Folder
 
 LEASE = ".lease"
+BEAT = ".beat"
 RENEW_SECONDS = 1
 EXPIRE_SECONDS = 6
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 @contextmanager
-def system_lock(folder: Folder) -> Iterator[None]:
-    """The system's own lock ends with its holder, so after a kill nothing has to expire."""
+def system_lock(folder: Folder) -> Iterator[str]:
+    """The system's own lock, which ends with its holder. Yields a name for all that it excludes.
+
+    That is one mount on one machine: on NFS or Lustre another node gets the same lock at once.
+    """
     descriptor = os.open(folder.location, os.O_RDONLY)
     try:
         _take_lock(folder, descriptor)
-        yield
+        boot, status = BOOT_ID.read_text() if BOOT_ID.exists() else "", os.fstat(descriptor)
+        scope = (socket.gethostname(), boot, status.st_dev, status.st_ino)
+        yield hashlib.sha256(repr(scope).encode()).hexdigest()[:16]
     finally:
         os.close(descriptor)
 
 
 @contextmanager
-def lease(folder: Folder) -> Iterator[None]:
-    """A file that its holder keeps changing, so that no clocks are compared.
-
-    Should a stalled holder lose its lease, both write the same blocks.
-    """
-    _take_lease(folder)
+def lease(folder: Folder, scope: str | None = None) -> Iterator[None]:
+    """`scope` is that of a system lock in hand, which proves earlier holders in that scope dead."""
+    claim = _take_lease(folder, f"{LEASE}-{scope or uuid.uuid4().hex[:16]}")
     ended = threading.Event()
-    renewing = threading.Thread(target=_renew_lease, args=(folder, ended), daemon=True)
-    renewing.start()
+    holding = threading.Thread(target=_hold_lease, args=(folder, claim, ended), daemon=True)
+    holding.start()
     try:
         yield
+        if not folder.is_file(claim):
+            raise RunError(
+                f"another job took over {folder} while this one was stalled, so the outputs may "
+                "be a mix of both; run the same command again"
+            )
+        ended.set()
+        holding.join()
     finally:
         ended.set()
-        renewing.join()
-        with suppress(RunError):
-            folder.delete(LEASE)
+        holding.join(RENEW_SECONDS)  # a job that fails does not wait for storage that may be gone
 
 
 def _take_lock(folder: Folder, descriptor: int) -> None:
@@ -55,25 +75,50 @@ def _take_lock(folder: Folder, descriptor: int) -> None:
     raise _occupied(folder)
 
 
-def _take_lease(folder: Folder) -> None:
-    ours, deadline = uuid.uuid4().bytes, time.monotonic() + EXPIRE_SECONDS
-    folder.put_new(LEASE, ours)
-    first = folder.get(LEASE)
-    while first != ours and time.monotonic() < deadline:
+def _take_lease(folder: Folder, prefix: str) -> str:
+    for name in _lease_files(folder, prefix):
+        folder.delete(name)
+    while True:
+        _await_expiry(folder)
+        # A new name each time, or a rival might take a claim made again for one long unchanged.
+        claim = f"{prefix}-{uuid.uuid4().hex[:12]}"
+        folder.put(claim, b"")
+        if _lease_files(folder) == [claim]:
+            return claim
+        folder.delete(claim)
+        time.sleep(random.SystemRandom().uniform(0, RENEW_SECONDS))
+
+
+def _await_expiry(folder: Folder) -> None:
+    """Return once no lease is left, having removed the files that outlasted their time."""
+    names = _lease_files(folder)
+    seen = dict.fromkeys(names, time.monotonic())
+    while names:
         time.sleep(RENEW_SECONDS / 4)
-        folder.put_new(LEASE, ours)
-        if (now := folder.get(LEASE)) == ours:
-            return
-        if now not in (first, None):
+        before, names = time.monotonic(), _lease_files(folder)
+        if any(name.endswith(BEAT) and name not in seen for name in names):
             raise _occupied(folder)
-    if first != ours:
-        folder.put(LEASE, ours)
+        seen = dict.fromkeys(names, time.monotonic()) | seen
+        if all(before - seen[name] > EXPIRE_SECONDS for name in names):
+            for name in names:
+                folder.delete(name)
+            return
 
 
-def _renew_lease(folder: Folder, ended: threading.Event) -> None:
-    while not ended.wait(RENEW_SECONDS):
+def _hold_lease(folder: Folder, claim: str, ended: threading.Event) -> None:
+    for number in count():
+        if ended.wait(RENEW_SECONDS):
+            break
         with suppress(RunError):  # the job's own writes will name the cause
-            folder.put(LEASE, uuid.uuid4().bytes)
+            folder.put(f"{claim}-{number + 1}{BEAT}", b"")
+            folder.delete(f"{claim}-{number}{BEAT}")
+    with suppress(RunError):
+        for name in _lease_files(folder, claim):
+            folder.delete(name)
+
+
+def _lease_files(folder: Folder, prefix: str = LEASE) -> list[str]:
+    return [name for name in folder.children() if name.startswith(prefix)]
 
 
 def _occupied(folder: Folder) -> InputError:

@@ -1,0 +1,31 @@
+"""Lock each folder named once the file `go` appears, and hold it until `stop` does."""
+
+import os
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from crdask.errors import InputError
+from crdask.files import open_folder
+
+
+def await_file(name):
+    while not Path(name).exists():
+        time.sleep(0.02)
+
+
+def contend(folder):
+    os.write(1, f"ready {folder}\n".encode())
+    await_file("go")
+    try:
+        with folder.locked():
+            os.write(1, f"won {folder}\n".encode())
+            await_file("stop")
+    except InputError:
+        os.write(1, f"refused {folder}\n".encode())
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor(len(sys.argv)) as pool:
+        list(pool.map(contend, map(open_folder, sys.argv[1:])))
