@@ -201,7 +201,11 @@ def start_s3(processes):
         "AWS_SECRET_ACCESS_KEY": "dummy",
         "AWS_REGION": "us-east-1",
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
+        # Whatever keys a test takes away, nobody looks for the user's or asks a cloud for some.
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_METADATA_ENDPOINT": f"http://127.0.0.1:{ports['s3.port']}",
         "AWS_ALLOW_HTTP": "true",
     }
     server = processes.program(
@@ -214,7 +218,18 @@ def start_s3(processes):
     )
     first_file = f"http://127.0.0.1:{ports['filer.port']}/buckets/bucket/ready"
     server.reaches(lambda: _accepts(first_file) and _listens(ports["s3.port"]), "S3 to answer")
+    _write_first_object(settings)
     return settings
+
+
+def _write_first_object(settings):
+    """The server takes a quarter of a minute over its first, which would upset a test's limits."""
+    from obstore.store import S3Store
+
+    keys = {"access_key_id": "dummy", "secret_access_key": "dummy"}
+    client = {"allow_http": True, "timeout": f"{PATIENCE}s"}
+    store = S3Store("bucket", endpoint=settings["AWS_ENDPOINT_URL"], client_options=client, **keys)
+    store.put("ready", b"1")
 
 
 def _accepts(url):

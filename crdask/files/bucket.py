@@ -1,55 +1,29 @@
-"""A folder on S3, through obstore, which takes its keys and endpoint from AWS_* variables."""
+"""A folder on S3."""
 
 import io
-import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from datetime import timedelta
-from functools import lru_cache
-from typing import IO, TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import IO, Any
 
-from crdask.errors import InputError, RunError
+from crdask.errors import RunError
 from crdask.files.folder import Folder
 from crdask.files.locks import lease
+from crdask.files.s3 import cause_of, objects_below
 
-if TYPE_CHECKING:
-    from obstore.store import S3Store
-
-RANGE_BYTES = 2**24  # obstore's time-out covers a whole request, however large
-
-
-def objects_below(url: str) -> "S3Store":
-    settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
-    return _connect(url, settings)
-
-
-@lru_cache(maxsize=64)
-def _connect(url: str, _settings: frozenset[tuple[str, str]]) -> "S3Store":
-    """Cached, as a client is slow to build; new settings get a new one."""
-    try:
-        from obstore.store import S3Store
-    except ImportError:
-        raise InputError(f"{url} needs crdask's s3 extra; run `pip install obstore`") from None
-    # Not `from_url`, to which a # or a % in a folder's name is syntax.
-    bucket, _, prefix = url.removeprefix("s3://").partition("/")
-    return S3Store(
-        bucket,
-        prefix=prefix or None,
-        retry_config={"max_retries": 6, "retry_timeout": timedelta(seconds=30)},
-    )
+RANGE_BYTES = 2**24  # a read that breaks late in its course starts again
 
 
 class BucketFolder(Folder):
     @contextmanager
-    def _reaching(self) -> Iterator[Any]:
-        store = objects_below(self.location)
+    def _reaching(self, upload_bytes: int = 0) -> Iterator[Any]:
+        store = objects_below(self.location, upload_bytes)
         from obstore.exceptions import BaseError
 
         try:
             yield store
         except (BaseError, OSError) as error:
-            raise RunError(f"cannot use {self}: {str(error).splitlines()[0]}") from error
+            raise RunError(f"cannot use {self}: {cause_of(error)}") from error
 
     def get(self, key: str) -> bytes | None:
         with self._reaching() as store, suppress(FileNotFoundError):
@@ -65,15 +39,17 @@ class BucketFolder(Folder):
         return False
 
     def put(self, key: str, content: bytes | Iterable[bytes]) -> None:
-        with self._reaching() as store, ExitStack() as held:
-            if isinstance(content, bytes):
+        if isinstance(content, bytes):
+            with self._reaching(len(content)) as store:
                 store.put(key, content)
-                return
-            # Making a piece may read from S3, which obstore cannot do during its own call.
-            spool = held.enter_context(tempfile.TemporaryFile())
-            spool.writelines(content)
-            spool.seek(0)
-            store.put(key, spool)
+            return
+        # Making a piece may read from S3, which obstore cannot do during its own call.
+        with tempfile.TemporaryFile() as spool:
+            with self._reaching():
+                spool.writelines(content)
+            with self._reaching(spool.tell()) as store:
+                spool.seek(0)
+                store.put(key, spool)
 
     def put_new(self, key: str, content: bytes) -> None:
         with self._reaching() as store:
@@ -89,13 +65,21 @@ class BucketFolder(Folder):
     def children(self, under: str = "") -> list[str]:
         with self._reaching() as store:
             listing = store.list_with_delimiter(under or None)
-        paths = [*listing["common_prefixes"], *(entry["path"] for entry in listing["objects"])]
+        files = [entry["path"] for entry in listing["objects"] if entry["path"] != under]
+        paths = [*listing["common_prefixes"], *files]
         return sorted(filter(None, (path.rpartition("/")[2] for path in paths)))
 
     def sizes(self, under: str = "") -> dict[str, int]:
         with self._reaching() as store:
             entries = store.list(under or None).collect()
-        return {entry["path"].removeprefix(under).lstrip("/"): entry["size"] for entry in entries}
+        sizes = {entry["path"]: entry["size"] for entry in entries}
+        # A console marks a folder with an empty object, whose final slash obstore drops.
+        folders = {path.rpartition("/")[0] for path in sizes}
+        return {
+            path.removeprefix(under).lstrip("/"): size
+            for path, size in sizes.items()
+            if size or (path not in folders and self.is_file(path))
+        }
 
     def locked(self) -> AbstractContextManager[None]:
         return lease(self)

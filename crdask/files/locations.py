@@ -15,7 +15,7 @@ def open_folder(location: str | os.PathLike[str]) -> Folder:
     text = os.fspath(location)
     scheme = urlsplit(text).scheme if "://" in text else ""
     if scheme == "s3":
-        return BucketFolder(text.rstrip("/"))
+        return BucketFolder(f"s3://{_bucket_and_key(text)}")
     if scheme not in ("", "file"):
         raise InputError(f"{text}: a folder is a local path or an s3:// URL")
     path = url2pathname(urlsplit(text).path) if scheme else text
@@ -27,5 +27,13 @@ def locate(path: str) -> tuple[Folder, str]:
     if not path.startswith("s3://"):
         root = Path(path).anchor
         return LocalFolder(root), path[len(root) :]
-    bucket, _, key = path.removeprefix("s3://").partition("/")
+    bucket, _, key = _bucket_and_key(path).partition("/")
     return BucketFolder(f"s3://{bucket}"), key
+
+
+def _bucket_and_key(url: str) -> str:
+    """Every other character stands for itself, as in AWS's own tools."""
+    path = url.partition("://")[2].rstrip("/")
+    if {"", ".", ".."} & set(path.split("/")):
+        raise InputError(f"{url}: write it as s3://bucket/key, with no //, . or .. for a folder")
+    return path

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from crdask.errors import InputError, RunError
 from crdask.files import locate
+from crdask.files.s3 import cause_of
 from crdask.readers.names import listing
 
 DEFAULT_LIMIT = 4000
@@ -165,9 +166,10 @@ class File:
             return "may not be read; check its permissions"
         if isinstance(root, IsADirectoryError):
             return "is an empty folder; give a data file, or a folder of images"
+        if isinstance(root, RunError):
+            return f"cannot be fetched: {cause}"
         if type(root).__module__.startswith("obstore"):
-            cause = cause.rpartition(" - ")[2][:200]
-            return f"cannot be fetched ({cause}); check the URL and the AWS_* variables"
+            return f"cannot be fetched ({cause_of(root)}); check the URL and the AWS_* variables"
         return (
             f"is truncated or damaged, or is not {kind} ({cause[:200]}); download or save it again"
         )

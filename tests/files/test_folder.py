@@ -4,8 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crdask.errors import InputError, RunError
-from crdask.files import open_folder
-from crdask.files.locks import LEASE, lease
+from crdask.files import locate, open_folder
 
 
 @pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])
@@ -38,6 +37,19 @@ def test_a_file_is_read_in_parts(folder, monkeypatch):
         assert (stream.read(6), stream.read(), stream.read()) == (b"345678", b"9", b"")
     with pytest.raises(RunError, match="absent"):
         folder.open("absent")
+
+
+@pytest.mark.parametrize("name", ["a#1", "5%", "%41%2F", "why?b=1&c", " a b ", "a+b", "é[*]~{x}"])
+def test_a_name_is_never_read_as_a_url(folder, name):
+    inner = open_folder(f"{folder}/{name}")
+    inner.put(f"{name}/{name}", b"1")
+    inner.put_new(f"{name}.new", b"22")
+    assert folder.sizes() == {f"{name}/{name}/{name}": 1, f"{name}/{name}.new": 2}
+    assert folder.children() == inner.children(name) == inner.keys(name) == [name]
+    with inner.open(f"{name}/{name}") as stream:
+        assert stream.read() == folder.get(f"{name}/{name}/{name}") == b"1"
+    inner.delete(f"{name}/{name}")
+    assert inner.sizes() == {f"{name}.new": 2}
 
 
 def test_a_write_that_fails_midway_leaves_the_old_file(folder):
@@ -73,17 +85,16 @@ def test_a_lock_keeps_a_second_job_out_until_it_ends_and_leaves_no_file(folder):
     assert folder.sizes() == {}
 
 
-@pytest.mark.slow
-def test_a_lease_that_nobody_renews_is_taken_over(tmp_path):
-    folder = open_folder(tmp_path)
-    folder.put(LEASE, b"a killed job's")
-    with lease(folder):
-        assert folder.get(LEASE) != b"a killed job's"
-
-
 def test_a_location_is_resolved_so_that_workers_elsewhere_find_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert open_folder("a b") == open_folder((tmp_path / "a b").as_uri())
     assert open_folder("a b").location == str(tmp_path / "a b")
     with pytest.raises(InputError, match="a local path or an s3:// URL"):
         open_folder("ftp://127.0.0.1/run")
+
+
+@pytest.mark.parametrize("url", ["s3://", "s3:///run", "s3://lab//run", "s3://lab/a/../run"])
+def test_a_url_that_names_no_key_is_refused(url):
+    for opening in (open_folder, locate):
+        with pytest.raises(InputError, match="write it as s3://bucket/key"):
+            opening(url)

@@ -16,9 +16,11 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def uploaded(bucket, images, y):
     """The URL of a folder that holds the same samples in several formats."""
-    store = pytest.importorskip("obstore.store").S3Store.from_url(f"{bucket}/readers")
+    store = pytest.importorskip("obstore.store").S3Store("bucket")
+    folder = f"{bucket}/lab #2, 50% done? %41"
     X = images.reshape(30, -1)[:, :12]
     np.savez("a.npz", X=X, y=y)
+    np.savez("b #1?%2F.npz", X=X, y=y)
     np.save("columns.npy", np.ascontiguousarray(X.T))
     np.save("y.npy", y)
     scipy.io.savemat("a.mat", {"X": X, "y": y})
@@ -36,14 +38,15 @@ def uploaded(bucket, images, y):
             scene.write(images)
     for at, label in enumerate(y):
         Path(f"faces/{label}").mkdir(parents=True, exist_ok=True)
-        Image.fromarray(X[at].reshape(4, 3)).save(f"faces/{label}/{at}.png")
+        Image.fromarray(X[at].reshape(4, 3)).save(f"faces/{label}/{at} #%20?.png")
     for path in filter(Path.is_file, Path().rglob("*")):
-        store.put(path.as_posix(), path)
-    return f"{bucket}/readers"
+        store.put(f"{folder.removeprefix('s3://bucket/')}/{path.as_posix()}", path)
+    return folder
 
 
 def test_every_format_reads_from_s3_as_from_disk(uploaded, read, refusal, assert_holds):
-    for name in "a.npz", "a.mat", "a.h5", "a.zarr", "a.csv.gz", "a.parquet", "a.xlsx", "faces":
+    formats = ("npz", "mat", "h5", "zarr", "csv.gz", "parquet", "xlsx")
+    for name in (*(f"a.{suffix}" for suffix in formats), "b #1?%2F.npz", "faces"):
         local, remote = read(name).train, read(f"{uploaded}/{name}").train
         assert_holds(pickle.loads(pickle.dumps(remote)), local.rows[:], local.labels)
         assert remote.streamed == local.streamed

@@ -14,7 +14,7 @@ from crdask.files import open_folder
 
 
 def test_a_run_moved_to_s3_reduces_predicts_and_exports(study, undisturbed, bucket, tmp_path):
-    here, there = open_folder(undisturbed), open_folder(f"{bucket}/run")
+    here, there = open_folder(undisturbed), open_folder(f"{bucket}/run #1, 5%?")
     for key in here.sizes():
         there.put(key, here.get(key))
     there.delete("results.csv")
@@ -23,11 +23,11 @@ def test_a_run_moved_to_s3_reduces_predicts_and_exports(study, undisturbed, buck
 
     data = study.flags["test"]
     crdask.predict(undisturbed, data, out=tmp_path / "labels.csv", method="ridge")
-    crdask.predict(there.location, data, out=f"{bucket}/labels.csv", method="ridge")
-    found = open_folder(bucket).get("labels.csv")
+    crdask.predict(there.location, data, out=f"{bucket}/labels #1?.csv", method="ridge")
+    found = open_folder(bucket).get("labels #1?.csv")
     assert found == (tmp_path / "labels.csv").read_bytes()
-    crdask.export(there.location, f"{bucket}/model", method="ridge")
-    labels = crdask.load_model(f"{bucket}/model").predict(np.load(data)["X"])
+    crdask.export(there.location, f"{bucket}/model %41", method="ridge")
+    labels = crdask.load_model(f"{bucket}/model %41").predict(np.load(data)["X"])
     np.testing.assert_array_equal(labels, pd.read_csv(io.BytesIO(found))["label"])
 
 

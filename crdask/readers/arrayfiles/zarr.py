@@ -15,7 +15,7 @@ from zarr.storage import LocalStore, ObjectStore
 from crdask.arrays import Array
 from crdask.errors import InputError
 from crdask.files import locate
-from crdask.files.bucket import objects_below
+from crdask.files.s3 import objects_below
 from crdask.readers.arrayfiles.unwritten import check_written
 from crdask.readers.arrayfiles.variables import (
     Chunks,
