@@ -11,6 +11,7 @@ from crdask.version import __version__
 
 if TYPE_CHECKING:
     from crdask.api import (
+        compare,
         encode,
         export,
         open_run,
@@ -37,6 +38,7 @@ __all__ = [
     "NSCClassifier",
     "RunError",
     "__version__",
+    "compare",
     "encode",
     "export",
     "load_model",

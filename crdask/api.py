@@ -20,11 +20,12 @@ from crdask.methods.registry import Candidate, matrices_in, parse_candidates
 from crdask.methods.spelling import validated
 from crdask.model.span import Span, check_span
 from crdask.pipeline.job_file import load_job
-from crdask.pipeline.options import Choosing, Placement, PredictJob, ReduceJob, UpdateJob
+from crdask.pipeline.options import Choosing, Comparing, Placement, PredictJob, ReduceJob, UpdateJob
 from crdask.pipeline.values import check_dense, first_bad
 from crdask.sparse_samples import Sparse, as_sparse, is_sparse, n_used_if_sparse
 
 if TYPE_CHECKING:
+    from crdask.pipeline.compare.job import Comparison
     from crdask.store.outputs import Run
 
 Location = str | os.PathLike[str]
@@ -124,6 +125,16 @@ def reduce(run: Location, /, **flags: Any) -> "Run":
 
     job = validated(ReduceJob, flags, "")
     return reduce_run(run, job, _report, partial(importance_table, job) if job.importance else None)
+
+
+def compare(*runs: Location | Iterable[Location], **flags: Any) -> "Comparison":
+    """Rank methods across the data sets of these runs, or of a list of them, into `out`."""
+    from crdask.pipeline.compare.job import compare_runs
+    from crdask.report.comparison import comparison_files
+
+    lists = ([each] if isinstance(each, str | os.PathLike) else each for each in runs)
+    locations = [location for each in lists for location in each]
+    return compare_runs(locations, validated(Comparing, flags, ""), comparison_files)
 
 
 def open_run(path: Location) -> "Run":

@@ -368,9 +368,16 @@ class Comparing(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     method: Annotated[tuple[str, ...], Many] = Field(
-        (), description="A method to rank, as results.csv spells it."
+        (),
+        description="A method to rank, as results.csv spells it, or chosen for each run's chosen "
+        "model. By default, those of a paper's tables that every run has.",
+    )
+    setting: Annotated[tuple[str, ...], Many] = Field(
+        (),
+        description="A condition, as in train_size=10; that of each run's chosen model by default.",
     )
     name: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_pairs)] = Field(
         (), description="A method's spelling, and its name in figures and LaTeX."
     )
-    out: Location = Field("comparison", description="The folder to write.")
+    out: Location = Field("comparison", description="The folder to write, local or s3://.")
+    overwrite: bool = Field(False, description="Replace files that crdask cannot prove it wrote.")

@@ -13,7 +13,7 @@ from crdask.errors import InputError, unknown
 from crdask.methods.spelling import expand
 from crdask.model.viewing import method_and_view
 
-Pairs = Iterable[Sequence[str]]  # each a spelling and the user's name for it
+Pairs = Iterable[tuple[str, str]]  # each a spelling and the user's name for it
 
 CHOSEN = "chosen"  # stands for whichever model a run chose
 _NAMES = {

@@ -1,0 +1,40 @@
+"""`python -m crdask.jobs.compare`"""
+
+from typing import Any
+
+import click
+
+from crdask import api
+from crdask.jobs.command_line import JobCommand, launch, printable
+from crdask.pipeline.options import Comparing
+
+
+def compare(runs: tuple[str, ...], **flags: Any) -> None:
+    """Rank the methods of several RUNS across their data sets, and test the differences."""
+    from crdask.jobs.display import aligned
+
+    comparison = api.compare(*runs, **flags)
+    for warning in comparison.warnings:
+        click.echo(printable(warning), err=True)
+    rows = [
+        [
+            f"{row.mean_rank:.2f}",
+            f"{100 * row.mean_score:.2f}",
+            f"{comparison.names[row.method]} [{row.method}]",
+        ]
+        for row in comparison.ranks.itertuples()
+    ]
+    lines = [
+        *aligned([["mean rank", "mean test", "method"], *rows]),
+        "",
+        comparison.verdict,
+        f"Outputs in {comparison.folder}: comparison.html, ranks.csv, ranks.tex, ...",
+    ]
+    click.echo(printable("\n".join(lines)))
+
+
+_RUNS = click.Argument(["runs"], nargs=-1, required=True)
+command = JobCommand("compare", compare, [_RUNS], [Comparing])
+
+if __name__ == "__main__":
+    launch(command)

@@ -1,0 +1,1 @@
+"""Comparing methods across the data sets of several runs."""
