@@ -9,6 +9,7 @@ import pandas as pd
 
 from crdask.jobs.command_line import printable
 from crdask.pipeline.sweep.budget import in_bytes
+from crdask.store.names import names_of
 from crdask.store.outputs import Run, rows_of
 from crdask.store.words import (
     DIAGNOSTICS,
@@ -16,6 +17,7 @@ from crdask.store.words import (
     MISSING,
     counted,
     diagnostic,
+    distinctions,
     percent,
     reason_in_words,
     scene_figures,
@@ -49,7 +51,11 @@ def _methods(run: Run) -> Iterator[str]:
     """The chosen method, the best few of each kind, and each view."""
     summary, chosen = run.summary, run.summary["chosen"]
     table, columns = rows_of(run.methods, chosen["setting"]).set_index("method"), _columns(run)
-    named = [(each["method"], each["method"] + _mark(each, chosen)) for each in _best_few(summary)]
+    names = {} if "candidate" in summary["job"] else names_of(table.index)  # shorter, if not typed
+    named = [
+        (each["method"], names.get(each["method"], each["method"]) + _mark(each, chosen))
+        for each in _best_few(summary)
+    ]
     hidden = len(table) - len(named)
     views = [each for each in summary["views"] if each["setting"] == chosen["setting"]]
     named += [(each["method"], f"view {each['view']} alone") for each in views if len(views) > 1]
@@ -99,24 +105,25 @@ def _settings(run: Run) -> Iterator[str]:
     """Each condition's answer or, if there is one condition, the settings that validate best."""
     summary = run.summary
     if len(found := summary["headlines"]) == 1:
-        pairs = zip(summary["settings"], summary["choices"], strict=True)
-        found = [each | {"setting": setting} for setting, each in pairs]
+        choices = zip(summary["settings"], summary["choices"], strict=True)
+        found = [each | {"setting": setting} for setting, each in choices]
     if len(found) > 1:
         best = _best(found)[:MAX_SETTINGS]
-        rows = [_setting_row(each) for each in found if each in best]
+        pairs = zip(found, distinctions([each["setting"] for each in found]), strict=True)
+        rows = [_setting_row(each, words) for each, words in pairs if each in best]
         more = f" ({len(found) - len(best)} more in methods.csv)" * (len(found) > len(best))
         headings = [*list(rows[0])[:-1], f"setting: method{more}"]
         yield from aligned([headings, *([*row.values()] for row in rows)])
 
 
-def _setting_row(found: dict[str, Any]) -> dict[str, str]:
+def _setting_row(found: dict[str, Any], words: str) -> dict[str, str]:
     row = {key: percent(found[key]) for key in ("validation", "test")}
     if "interval" in found:
         row["95% interval"] = " to ".join(map(percent, found["interval"]))
         if "holdout" in found["setting"]:
             row["average"] = percent(found["balanced_accuracy"])
             row["kappa"] = MISSING if found["kappa"] is None else f"{found['kappa']:.4f}"
-    return row | {"name": f"{setting_in_words(found['setting'])}: {found['method']}"}
+    return row | {"name": f"{words}: {found['method']}"}
 
 
 def _answer(run: Run) -> Iterator[str]:
@@ -128,6 +135,7 @@ def _answer(run: Run) -> Iterator[str]:
     yield from _scene(summary)
     yield from _classes(summary)
     yield from _over_realizations(run)
+    yield from _relied_on(run)
     for lines in (list(_fewest_measurements(summary)), list(_comparisons(run))):
         yield from lines[:MAX_ANSWERS]
         if len(lines) > MAX_ANSWERS:
@@ -192,6 +200,12 @@ def _over_realizations(run: Run) -> Iterator[str]:
             f"Fusing {last['fused']} Φ, which takes {last['measurements']:,} measurements: "
             f"{percent(most[most['method'] == last['method']][test].mean())}% ({last['method']})."
         )
+
+
+def _relied_on(run: Run) -> Iterator[str]:
+    if run.has("importance"):
+        features = run.table("importance")["feature"].head(MAX_ANSWERS)
+        yield f"Relied on most: {'; '.join(features)}."
 
 
 def _ending(run: Run) -> Iterator[str]:

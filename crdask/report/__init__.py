@@ -47,7 +47,7 @@ def write_report(run: Run) -> list[str]:
         sections = [section for make in SECTIONS if (section := make(findings))]
     files = {
         "report.html": as_html(run.summary["name"], answer_of(findings), sections).encode(),
-        "methods.tex": as_latex(main_table(findings, spelt=False)).encode(),
+        "methods.tex": as_latex(main_table(findings)).encode(),
         "methods.md": as_markdown(main_table(findings)).encode(),
         **paper_files(findings),
     }

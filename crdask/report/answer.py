@@ -3,9 +3,16 @@
 from collections.abc import Iterator
 
 from crdask.combine.uncertainty import LEVEL
-from crdask.report.document import Answer, counted, percent
+from crdask.report.document import Answer
 from crdask.report.findings import Findings, by_validation, of_kind
-from crdask.store.words import HOLDOUTS, reason_in_words, scene_figures, setting_in_words
+from crdask.store.words import (
+    HOLDOUTS,
+    counted,
+    percent,
+    reason_in_words,
+    scene_figures,
+    setting_in_words,
+)
 
 
 def answer_of(findings: Findings) -> Answer:
@@ -40,7 +47,7 @@ def _beside_one_candidate(findings: Findings) -> str:
     rival = (
         "the single candidate that each split validated best"
         if chosen["chosen_by_split"]
-        else f"the best single candidate, {chosen['best_candidate']}"
+        else f"the best single candidate, {findings.names[chosen['best_candidate']]}"
     )
     if gain["p_value"] >= 1 - LEVEL:
         claim = "It is not clearly different from"
@@ -83,6 +90,7 @@ def _evidence(findings: Findings) -> Iterator[str]:
 def _yardsticks(findings: Findings) -> Iterator[str]:
     summary = findings.run.summary
     for name, row in by_validation(of_kind(findings.methods, "baseline")).head(1).iterrows():
+        name = findings.names[name]
         yield f"The baseline that validates best, {name}, has {percent(row['test'])}%."
     if summary["uneven"]:
         yield (

@@ -10,9 +10,9 @@ from matplotlib.colors import PowerNorm
 
 from crdask.arrays import Floats, Ints, shares
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section, Table, counted, percent
+from crdask.report.document import Block, Chart, Section, Table
 from crdask.report.findings import Findings
-from crdask.store.words import diagnostic
+from crdask.store.words import counted, diagnostic, percent
 
 MOST_NAMED = 40
 MOST_NUMBERED = 15

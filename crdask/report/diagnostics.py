@@ -79,7 +79,7 @@ def _figure(findings: Findings) -> Chart:
     entries: dict[str, Artist] = {}
     for colour, (label, curve) in zip(canvas.COLOURS, curves.items(), strict=False):
         auc, area = classes.loc[label, ["auc", "average_precision"]]
-        name = f"{names[label]}: AUC {auc:.3f}, average precision {area:.3f}"
+        name = f"{names[label]}: AUC {auc:.4f}, average precision {area:.3f}"
         entries[name] = _draw_curve(roc, recall, curve, colour)
     roc.set(title="ROC", xlabel="1 − specificity", ylabel="sensitivity")
     recall.set(title="Precision and recall", xlabel="recall", ylabel="precision")
@@ -106,5 +106,5 @@ def _draw_curve(roc: Axes, recall: Axes, curve: pd.DataFrame, colour: str) -> Ar
 def _draw_reliability(axes: Axes, bins: pd.DataFrame, of_positive: bool) -> None:
     sizes = np.maximum(LARGEST_DOT * (bins["count"] / bins["count"].max()) ** 0.5, LEAST_DOT)
     axes.scatter(bins["probability"], bins["observed"], sizes, color=canvas.INK, clip_on=False)
-    claim, truth = ("probability", "positive") if of_positive else ("confidence", "right")
-    axes.set(title="Reliability", xlabel=claim, ylabel=f"share that is {truth}")
+    claim, truth = ("probability", "share positive") if of_positive else ("confidence", "accuracy")
+    axes.set(title="Reliability", xlabel=claim, ylabel=truth)

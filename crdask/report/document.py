@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crdask.arrays import Floats
-
-MISSING = "–"
+from crdask.store.words import percent
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,7 @@ class Table:
     marked : the row to stress.
     bars : for each row, the length of a bar beside it, from 0 to 1.
     stressed : single cells to stress, by row and column.
+    spellings : for each row, how the flags spell its first cell; left out of LaTeX.
     rule : the row that has a line above it.
     """
 
@@ -30,6 +30,7 @@ class Table:
     bars: Sequence[float] = ()
     stressed: Collection[tuple[int, int]] = ()
     rule: int | None = None
+    spellings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,6 @@ class Verdict:
     warnings: Sequence[str]
 
 
-def percent(share: float | None, digits: int = 2) -> str:
-    return MISSING if share is None or math.isnan(share) else f"{100 * share:.{digits}f}"
-
-
 def with_spread(share: float, spread: float) -> str:
     return percent(share) if math.isnan(spread) else f"{percent(share)} ± {percent(spread)}"
 
@@ -92,7 +89,3 @@ def highest(shares: Floats) -> list[tuple[int, int]]:
     printed = np.nan_to_num(shares, nan=-np.inf).round(4)
     tops = printed == printed.max(axis=1, keepdims=True)
     return [(row, column) for row, column in np.argwhere(tops).tolist() if not tops[row].all()]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from crdask.report.canvas import figure_labels
-from crdask.report.document import counted
 from crdask.store.names import kinds_in, names_of, paper_rows
 from crdask.store.outputs import Run, rows_of
 from crdask.store.plan import Cell
+from crdask.store.words import counted
 
 Setting = dict[str, Any]
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from crdask.report.document import MISSING, Block, Section, Table, percent
+from crdask.report.document import Block, Section, Table
 from crdask.report.findings import Findings
-from crdask.store.words import HOLDOUTS, setting_in_words
+from crdask.store.words import HOLDOUTS, MISSING, percent, setting_in_words
 
 
 def conditions_section(findings: Findings) -> Section | None:

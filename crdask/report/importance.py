@@ -12,11 +12,12 @@ from crdask.model.fitting import Training
 from crdask.model.parts import axis_of
 from crdask.model.sensor import column_means
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section, Table, counted, percent
+from crdask.report.document import Block, Chart, Section, Table
 from crdask.report.findings import Findings
 from crdask.store.features import training_of
 from crdask.store.split_scores import SplitScores
 from crdask.store.tables import as_text
+from crdask.store.words import counted, percent
 
 MOST_BARS = 20
 MOST_ROWS = 10

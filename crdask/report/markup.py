@@ -4,6 +4,7 @@ import re
 import textwrap
 from base64 import b64encode
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import files
 
 import jinja2
@@ -116,10 +117,18 @@ def _float(table: Table, rows: slice) -> str:
 
 
 def as_markdown(table: Table) -> str:
+    if table.spellings:
+        rows = [
+            (row[0], spelt, *row[1:])
+            for row, spelt in zip(table.rows, table.spellings, strict=True)
+        ]
+        columns = [table.columns[0], "Spelling", *table.columns[1:]]
+        table = replace(table, columns=columns, rows=rows, n_names=table.n_names + 1)
+
     def line(cells: Sequence[str], bold: bool = False) -> str:
         escaped = (_MARKDOWN.sub(r"\\\g<0>", " ".join(cell.split())) for cell in cells)
         return "| " + " | ".join(f"**{cell}**" if bold else cell for cell in escaped) + " |"
 
     rule = ["---"] * table.n_names + ["---:"] * (len(table.columns) - table.n_names)
-    rows = (line(row, place == table.marked) for place, row in enumerate(table.rows))
-    return "\n".join([line(table.columns), line(rule), *rows, "", table.caption]) + "\n"
+    lines = (line(row, place == table.marked) for place, row in enumerate(table.rows))
+    return "\n".join([line(table.columns), line(rule), *lines, "", table.caption]) + "\n"

@@ -7,16 +7,16 @@ import pandas as pd
 from matplotlib.artist import Artist
 
 from crdask.report import canvas
-from crdask.report.document import MISSING, Block, Chart, Section, Table, percent
+from crdask.report.document import Block, Chart, Section, Table
 from crdask.report.findings import Findings, by_validation
-from crdask.store.words import setting_in_words
+from crdask.store.words import MISSING, percent, setting_in_words
 
 KINDS = {
     "combiner": (canvas.BLUE, "o"),
     "candidate": (canvas.GREEN, "s"),
     "baseline": (canvas.PURPLE, "D"),
 }
-MOST_DRAWN = 50
+MOST_DRAWN = 30
 WIDEST_VIEW = 0.25  # of accuracy below the median, so that one failure does not flatten the rest
 
 
@@ -39,11 +39,9 @@ def _ranked(findings: Findings) -> pd.DataFrame:
     return table.iloc[np.argsort(table.index != chosen, kind="stable")]
 
 
-def main_table(findings: Findings, spelt: bool = True) -> Table:
-    """With `spelt`, each method's spelling stands beside its name."""
+def main_table(findings: Findings) -> Table:
     table, summary = _ranked(findings), findings.run.summary
     columns = {
-        **({"Spelling": table.index} if spelt else {}),
         "Kind": table["kind"],
         "Validation": table["validation"].map(percent),
         "Test": table["test"].map(percent),
@@ -62,7 +60,8 @@ def main_table(findings: Findings, spelt: bool = True) -> Table:
         f"{findings.draws}.{spread} The chosen method is in bold.",
         ["Method", *columns],
         list(zip(table.index.map(findings.names), *columns.values(), strict=True)),
-        n_names=2 + spelt,
+        n_names=2,
+        spellings=list(table.index),
         marked=list(table.index).index(findings.chosen["method"]),
     )
 

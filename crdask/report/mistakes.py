@@ -41,9 +41,9 @@ def _table(findings: Findings, table: pd.DataFrame) -> Table:
     ]
     caption = (
         "In percent, the confidence in the class that was called, and the probability left for the "
-        "label. Rows count from 0."
+        "label." + " Rows count from 0." * rows[0][0].startswith("row ")
     )
-    columns = ["Sample", "Labelled", "Called", "Confidence", "Label's"]
+    columns = ["Sample", "Labelled", "Called", "Confidence", "For the label"]
     return Table("sure-mistakes", caption, columns, rows, n_names=3)
 
 

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from crdask.arrays import Floats
 from crdask.combine.croc import GRID
 from crdask.report import canvas
-from crdask.report.document import MISSING, Block, Chart, Section, Table, counted, percent
+from crdask.report.document import Block, Chart, Section, Table
 from crdask.report.findings import Findings, Setting
-from crdask.store.words import setting_in_words
+from crdask.store.words import MISSING, counted, distinctions, percent
 
 MOST_PAIRS = 4
 MOST_BANDS = 2  # more run together
@@ -70,7 +70,7 @@ def paths_section(findings: Findings) -> Section | None:
             ]
         ),
         _figure(findings, paths),
-        _table(paths),
+        _table(findings, paths),
     ]
     if len(findings.settings) > 1:
         blocks.append(_figure_by_setting(findings, [path.pair for path in paths[:MOST_PAIRS]]))
@@ -175,7 +175,7 @@ def _figure_by_setting(findings: Findings, pairs: list[Pair]) -> Chart:
     shown = [setting for setting in findings.settings if setting in nearest]
     figure, grid = canvas.panels(len(shown), len(pairs), 1.7 if len(shown) > 2 else 2.3)
     entries: dict[str, Artist] = {}
-    for axes, setting, title in zip(grid, shown, _distinctions(shown), strict=True):
+    for axes, setting, title in zip(grid, shown, distinctions(shown), strict=True):
         for path in paths_in(findings, setting):
             if path.pair in pairs:
                 entries[_label(findings, path.pair)] = _draw(
@@ -189,19 +189,18 @@ def _figure_by_setting(findings: Findings, pairs: list[Pair]) -> Chart:
     return canvas.chart("paths-by-setting", f"The same pairs in {where}.", figure)
 
 
-def _distinctions(settings: list[Setting]) -> list[str]:
-    """Each setting in words, without those that all of them share."""
-    parts = [setting_in_words(setting).split(", ") for setting in settings]
-    shared = set.intersection(*map(set, parts))
-    return [", ".join([w for w in words if w not in shared] or words[:1]) for words in parts]
-
-
-def _table(paths: list[Path]) -> Table:
+def _table(findings: Findings, paths: list[Path]) -> Table:
     def row(path: Path) -> list[str]:
         test, peak = path.mean["test"], path.peak
         picked = [MISSING] * 2 if peak is None else [f"{GRID[peak]:.2f}", percent(test[peak])]
         oracle = f"{percent(test.max())} at {GRID[test.argmax()]:.2f}"
-        return [*path.pair, percent(test[0]), percent(test[-1]), *picked, oracle]
+        return [
+            *map(findings.names.__getitem__, path.pair),
+            percent(test[0]),
+            percent(test[-1]),
+            *picked,
+            oracle,
+        ]
 
     return Table(
         "paths",

@@ -4,8 +4,9 @@ import json
 from typing import Any
 
 from crdask.pipeline.options import Placement, Reducing
-from crdask.report.document import Block, Listing, Section, Table, percent
+from crdask.report.document import Block, Listing, Section, Table
 from crdask.report.findings import Findings
+from crdask.store.words import percent
 
 
 def costs_section(findings: Findings) -> Section | None:
@@ -22,7 +23,12 @@ def costs_section(findings: Findings) -> Section | None:
         "that needs it.",
         ["Candidate", f"Test {findings.metric} (%)", "Seconds", "Share"],
         [
-            (name, percent(tests[name]), f"{seconds[name]:,.3f}", f"{seconds[name] / total:.0%}")
+            (
+                findings.names[name],
+                percent(tests[name]),
+                f"{seconds[name]:,.3f}",
+                f"{seconds[name] / total:.0%}",
+            )
             for name in names
         ],
         bars=[seconds[name] / seconds[names[0]] for name in names],

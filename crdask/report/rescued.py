@@ -11,10 +11,11 @@ from crdask.arrays import Bools, Floats, Ints, shares
 from crdask.combine.blend import Blend
 from crdask.report import canvas, pictures
 from crdask.report.classes import figure_names
-from crdask.report.document import Block, Chart, Section, counted
+from crdask.report.document import Block, Chart, Section
 from crdask.report.findings import Findings, by_validation, of_kind
 from crdask.store.choice import SettingChoice
 from crdask.store.split_scores import SplitScores
+from crdask.store.words import counted
 
 MOST_BLOCKS = 3
 MOST_SAMPLES = 3
@@ -57,10 +58,10 @@ def rescued_section(findings: Findings) -> Section | None:
     if found is None:
         return None
     trial = _trial(findings, *found)
-    single, _, blend = trial.right
+    (single, _, blend), names = trial.right, [findings.names[each] for each in trial.methods]
     blocks: list[Block] = [
-        f"Among {counted(len(blend), 'test sample')} of one draw, {trial.methods[2]} is right on "
-        f"{(blend & ~single).sum():,} that {trial.methods[0]} gets wrong, and wrong on "
+        f"Among {counted(len(blend), 'test sample')} of one draw, {names[2]} is right on "
+        f"{(blend & ~single).sum():,} that {names[0]} gets wrong, and wrong on "
         f"{(single & ~blend).sum():,} that it gets right."
     ]
     if (blend & ~single).any():

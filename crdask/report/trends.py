@@ -9,10 +9,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section, Table, percent
+from crdask.report.document import Block, Chart, Section, Table
 from crdask.report.findings import Findings, Setting, by_validation, of_kind
 from crdask.store.plan import noise_order
-from crdask.store.words import setting_in_words
+from crdask.store.words import percent, setting_in_words
 
 AXES = {
     "dim": "measurements",
@@ -124,7 +124,7 @@ def _settings(findings: Findings) -> Iterator[Table]:
         figures = (chosen["validation"], chosen["test"], single["test"])
         return [setting_in_words(setting), chosen["method"], *map(percent, figures)]
 
-    if len(findings.settings) > 1:
+    if len(findings.settings) > len(findings.run.summary["headlines"]):  # or it is a repeat
         yield Table(
             "settings",
             f"{findings.metric.capitalize()} in percent of the method chosen in each setting, and "

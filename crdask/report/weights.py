@@ -20,20 +20,20 @@ def weights_section(findings: Findings) -> Section | None:
     table = findings.rows("weights")
     if table.empty or table["candidate"].nunique() < 2 or findings.chosen["validation"] is None:
         return None
-    draws = table.pivot(index=["method", "resample", "realization"], columns="candidate")["weight"]
+    draws = table.pivot(index=["method", "resample", "realization"], columns="candidate")["share"]
     combiners = {name: draws.loc[name].fillna(0) for name in dict.fromkeys(table["method"])}
     blocks: list[Block] = [
-        "A weight multiplies its candidate's scores as they are, and a combiner's weights sum to "
-        "1. Candidates that score much alike can trade weight from draw to draw with little "
-        "effect on accuracy.",
+        "Candidates' scores differ in scale, so each is shown by its share of the blend: its "
+        "weight times the spread of its scores. Candidates that score much alike can trade shares "
+        "from draw to draw with little effect on accuracy.",
         _figure(findings, combiners),
-        _table(combiners, findings.n_draws),
+        _table(findings, combiners),
     ]
     return Section("weights", "Learned weights", blocks)
 
 
 def _figure(findings: Findings, combiners: dict[str, pd.DataFrame]) -> Chart:
-    """`combiners` holds each one's (draw, candidate) weights."""
+    """`combiners` holds each one's (draw, candidate) shares."""
     wanted = [name for name in (findings.chosen["method"], *USUAL) if name in combiners]
     if findings.chosen["method"] not in USUAL and len(wanted) > MOST_COMBINERS:
         wanted.remove("crboost-t")
@@ -43,23 +43,23 @@ def _figure(findings: Findings, combiners: dict[str, pd.DataFrame]) -> Chart:
     names = [findings.labels[name] for name in weighty]
     left, height = canvas.room_for(names), max(len(names), 2) * 1.25 * canvas.LINE
     figure, across = canvas.sheet(height + 0.75), (canvas.WIDTH - left) / len(shown)
-    top = 0.5 if all(combiners[name].to_numpy().max() <= 0.5 for name in shown) else 1.0
     for column, name in enumerate(shown):
         axes = canvas.place(figure, left + column * across, 0.3, across - 0.2, height)
-        _draw_weights(axes, combiners[name][weighty], top)
+        _draw_weights(axes, combiners[name][weighty])
         axes.set_title(canvas.shortened(findings.labels[name], int(across * 14)))
         canvas.name_rows(axes, [""] * len(names) if column else names)
     dots = "each draw" if findings.n_draws <= MOST_DOTS else f"{MOST_DOTS} evenly spaced quantiles"
     caption = [
-        f"Bars are mean weights, and dots {dots}." if findings.n_draws > 1 else "The weights.",
+        f"Bars are mean shares, and dots {dots}." if findings.n_draws > 1 else "The shares.",
         f"The other {len(means) - len(names)} candidates have little or none."
         * (len(names) < len(means)),
     ]
     return canvas.chart("weights", " ".join(caption).strip(), figure)
 
 
-def _draw_weights(axes: Axes, weights: pd.DataFrame, top: float) -> None:
+def _draw_weights(axes: Axes, weights: pd.DataFrame) -> None:
     rows, dots = np.arange(weights.shape[1]), weights.to_numpy()
+    top = next((end for end in (0.1, 0.2, 0.5) if dots.max() <= end), 1)
     axes.hlines(rows, 0, weights.mean(), canvas.SKY, linewidth=9)
     if len(dots) > MOST_DOTS:
         dots = np.quantile(dots, np.linspace(0, 1, MOST_DOTS), axis=0)
@@ -68,17 +68,17 @@ def _draw_weights(axes: Axes, weights: pd.DataFrame, top: float) -> None:
         axes.plot(dots.ravel(), places, "o", color=canvas.INK, markersize=2.5, mew=0, alpha=0.6)
     axes.set_xlim(-0.03 * top, 1.03 * top)
     axes.set_xticks([0, top / 2, top], ["0", f"{top / 2:g}", f"{top:g}"])
-    axes.set_xlabel("weight")
+    axes.set_xlabel("share")
     axes.grid(axis="x")
 
 
-def _table(combiners: dict[str, pd.DataFrame], n_draws: int) -> Table:
+def _table(findings: Findings, combiners: dict[str, pd.DataFrame]) -> Table:
     def row(name: str, weights: pd.DataFrame) -> list[str]:
         values, mean = weights.to_numpy(), weights.mean()
         heaviest = mean.to_numpy().argmax()
         cells = [
-            name,
-            mean.index[heaviest],
+            findings.names[name],
+            findings.names[mean.index[heaviest]],
             f"{mean.iloc[heaviest]:.2f}",
             f"{(values >= NEGLIGIBLE).sum(axis=1).mean():.3g}",
             f"{(values.argmax(axis=1) == heaviest).mean():.0%}",
@@ -86,13 +86,13 @@ def _table(combiners: dict[str, pd.DataFrame], n_draws: int) -> Table:
         ]
         return cells[: len(columns)]
 
-    columns = ["Combiner", "Heaviest candidate", "Its weight", "Candidates used"]
+    columns = ["Combiner", "Heaviest candidate", "Its share", "Candidates used"]
     caption = "Every combiner; weights.csv has all the weights."
-    if n_draws > 1:
+    if findings.n_draws > 1:
         columns += ["Heaviest in", "Drift"]
         caption += (
             " The last two columns show stability: the share of draws in which that candidate is "
-            "the heaviest, and the share of a draw's weight that lies elsewhere than in the mean."
+            "the heaviest, and how much of a draw's blend lies elsewhere than in the mean."
         )
     rows = [row(name, weights) for name, weights in combiners.items()]
     return Table("weights", caption, columns, rows, n_names=2)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import xarray
 
 SUMMARY = "summary.json"
-_TEXT_COLUMNS = ("noise", "true", "predicted", "view", "class", "id", "label")
+_TEXT_COLUMNS = ("noise", "true", "predicted", "view", "class", "id", "label", "feature")
 
 
 def read_summary(folder: Folder) -> dict[str, Any] | None:

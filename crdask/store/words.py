@@ -35,13 +35,20 @@ def diagnostic(name: str, value: float | None) -> str:
     """An area as a fraction, and any other of the DIAGNOSTICS in percent."""
     if value is None or math.isnan(value):
         return MISSING
-    return f"{value:.3f}" if name == "auc" else f"{value:.1%}"
+    return f"{value:.4f}" if name == "auc" else f"{value:.1%}"
 
 
 def setting_in_words(setting: dict[str, Any]) -> str:
     projection, dim = setting["projection"], setting["dim"]
-    features = f"all {dim} features" if projection == "none" else f"{projection} {dim}"
+    features = f"all {dim:,} features" if projection == "none" else f"{projection} {dim}"
     return ", ".join(filter(None, [features, condition_in_words(setting)]))
+
+
+def distinctions(settings: list[dict[str, Any]]) -> list[str]:
+    """Each setting in words, without those that all of them share."""
+    parts = [setting_in_words(setting).split(", ") for setting in settings]
+    shared = set.intersection(*map(set, parts))
+    return [", ".join([w for w in words if w not in shared] or words[:1]) for words in parts]
 
 
 def condition_in_words(setting: dict[str, Any]) -> str:

@@ -49,7 +49,7 @@ def test_the_page_starts_with_the_chosen_model_its_interval_and_the_paired_test(
     assert f"<strong>{100 * chosen['test']:.2f}%</strong>" in top
     assert f"(95% interval {low} to {high})" in top
     assert f"<code>{chosen['method']}</code>" in top
-    assert f"the best single candidate, {chosen['best_candidate']}" in top
+    assert f"the best single candidate, {Findings(run).names[chosen['best_candidate']]}" in top
     assert ("It beats" in top) == (chosen["gain"]["p_value"] < 0.05 and chosen["gain"]["mean"] > 0)
 
 
