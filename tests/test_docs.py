@@ -18,7 +18,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from crdask.methods.registry import METHODS, parse_candidates
-from crdask.pipeline.options import Job, PredictJob, ReduceJob
+from crdask.pipeline.options import Comparing, Job, PredictJob, ReduceJob, UpdateJob
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -39,6 +39,10 @@ def write_own_data(folder):
     """What the pages take the reader to have. A new image's name starts with its class."""
     digits = load_digits()
     np.savez(folder / "digits.npz", X=digits.data, y=digits.target)
+    truth = np.kron([[1, 2], [3, 1]], np.ones((24, 24), int))
+    noise = np.random.RandomState(0).standard_normal((48, 48, 6))
+    np.save(folder / "truth.npy", truth)
+    np.save(folder / "cube.npy", np.cos(truth[..., None] * np.arange(6)) + noise)
     for number, label in enumerate(digits.target[:330]):
         name = (
             f"faces/p{label}/{number}.png" if number < 300 else f"new-faces/p{label}-{number}.png"
@@ -88,9 +92,14 @@ def test_links_lead_somewhere(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
+def test_the_readme_lists_every_page():
+    assert all(f"](docs/{page})" in TEXT["README.md"] for page in PAGES if page != "README.md")
+
+
 def test_every_flag_and_every_method_is_in_the_manual():
     manual = " ".join(TEXT.values())
-    for field in Job.model_fields | ReduceJob.model_fields | PredictJob.model_fields:
+    jobs = (Job, ReduceJob, PredictJob, UpdateJob, Comparing)
+    for field in {field for job in jobs for field in job.model_fields}:
         flag = field.replace("_", "-").replace("validation-", "test-")
         assert re.search(f"--(no-)?{flag}\\b", manual), flag
     assert all(f"`{name}" in TEXT["methods.md"] for name in METHODS)
