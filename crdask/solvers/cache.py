@@ -33,7 +33,10 @@ class KernelCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)  # type: ignore[no-untyped-call]
-        sources = _digest(Path(function.__code__.co_filename).read_bytes(), _shared_sources())
+        try:
+            sources = _digest(Path(function.__code__.co_filename).read_bytes(), _shared_sources())
+        except OSError as error:  # as in a zip file; Numba too gives up a cache with this error
+            raise RuntimeError("cannot cache a kernel without its sources") from error
         files: Any = _Files(Path(self.cache_path), self._impl.filename_base, sources)
         self._cache_file = files
 

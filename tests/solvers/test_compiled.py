@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -135,3 +136,13 @@ def test_a_change_in_the_vector_operations_is_noticed(program, tmp_path):
         source.write("\n")
     assert program.run() == COMPILED
     assert len(program.files()) == 1
+
+
+@pytest.mark.slow
+def test_a_kernel_runs_when_crdask_was_sent_as_a_zip_file(program, tmp_path):
+    with zipfile.ZipFile(tmp_path / "sent.zip", "w") as archive:
+        root = Path(crdask.__file__).parents[1]
+        for path in root.glob("crdask/**/*.py"):
+            archive.write(path, path.relative_to(root))
+    check = "assert 'sent.zip' in kernel.__code__.co_filename"
+    assert program.run(PYTHONPATH=archive.filename, BEFORE=check) == COMPILED

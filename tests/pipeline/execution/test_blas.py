@@ -126,6 +126,8 @@ def test_a_borrowed_worker_is_limited_only_while_our_tasks_run(lent):
         assert owners_limits(lent) == {3}
         assert results(engine, graph) == [{1}] * 3
         assert engine.map(limits, range(40)) == [{1}] * 40
+        with pytest.raises(ZeroDivisionError):
+            engine.map(lambda n: 1 / n, [0])
     assert owners_limits(lent) == {3}
 
 
