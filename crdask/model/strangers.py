@@ -1,103 +1,197 @@
-"""Turning strangers away, at a threshold set by treating each known class as one."""
+"""Turning strangers away, at a threshold set by treating each known class in turn as one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+import scipy
 
-from crdask.arrays import Array, Bools, Floats, Ints
+from crdask.arrays import Bools, Floats, Ints
 from crdask.errors import InputError
-from crdask.methods.cholesky import Factor
-from crdask.methods.dictionary import Dictionary
-from crdask.methods.kernels import MAX_EXACT_ATOMS, Kernel, evenly
-from crdask.model.cross_fitting import Mapper
-from crdask.model.fitting import Fitted
+from crdask.methods.kernels import MAX_EXACT_ATOMS, evenly
+from crdask.model.cross_fitting import Mapper, refits_of
 from crdask.model.model import Classifier, Model, ViewModel
+from crdask.model.strangers_statistics import STATISTICS, HeldOut, Resemblance, learns_phi
 from crdask.views.base import Batch
 
-EPS = 0.01
+CLASS_FOLDS = 5
+TAIL = 4  # strangers wanted above the threshold, where a model has more samples than atoms
+STRANGER_COST = 3.0  # beside a known sample's, since the threshold lies in the strangers' tail
+PENALTY = 0.01
+LEAST_SPREAD = 1e-4  # a statistic that varies less is constant but for rounding
+TIE = 1e-3  # in standard deviations; a score that equals the threshold stays below it
+BETWEEN_CLASSES = 0.4  # the share of strangers' variance that is taken to be due to their class
 
 
-def check_rate(model: Model, rate: float) -> None:
+def check_rate(model: Model, rate: float, measured: bool = False) -> None:
     """Refuse a rate that the model's training samples cannot set."""
-    if model.known.training.n_classes < 3:
-        raise InputError("--false-accept needs a model of at least three classes")
-    if (count := len(_atoms(model))) < ceil(1 / rate):
+    if not 0 < rate < 1:
+        raise InputError(f"--false-accept {rate:g} is not between 0 and 1; for 1%, say 0.01")
+    training, needed = model.known.training, ceil(round(1 / rate, 6))
+    if (count := len(training.labels)) < needed:
         raise InputError(
-            f"--false-accept {rate:g} needs {ceil(1 / rate):,} training samples, "
-            f"but the model has {count:,}; ask for a higher rate"
+            f"--false-accept {rate:g} needs {needed:,} training samples, but the model has "
+            f"{count:,}; add samples, or ask for a rate of at least 1/{count}"
         )
-
-
-def _atoms(model: Model) -> Ints:
-    return evenly(len(model.known.units), MAX_EXACT_ATOMS)
-
-
-@dataclass(frozen=True, eq=False)
-class _Regression:
-    """Kernel ridge from one view's features, under its first Φ, to the classes."""
-
-    view: ViewModel
-    fitted: Fitted
-    dictionary: Dictionary
-    kernel: Kernel
-    factor: Factor
-    solution: Floats
-
-    @classmethod
-    def of(cls, view: ViewModel, rows: Ints) -> "_Regression":
-        fitted, training = view.fit()[0], view.training
-        features, _ = fitted.scaling(fitted.sensor(training.samples[rows]))
-        dictionary = Dictionary.of(features, training.labels[rows], training.n_classes)
-        kernel = Kernel.fitted(dictionary, "rbf", 0.3, 2)
-        factor = Factor.of(kernel(dictionary.atoms, dictionary.atoms), EPS)
-        solution = factor.solve(np.eye(training.n_classes)[dictionary.labels])
-        return cls(view, fitted, dictionary, kernel, factor, solution)
-
-    def as_strangers(self) -> Floats:
-        atoms, labels = self.dictionary.atoms, self.dictionary.labels
-        return np.vstack(
-            [
-                self.kernel(atoms[labels == label], atoms)
-                @ self.factor.solution_without(labels == label, self.solution)
-                for label in np.unique(labels)
-            ]
+    if training.n_classes > MAX_EXACT_ATOMS:
+        raise InputError(
+            f"--false-accept takes a model of at most {MAX_EXACT_ATOMS:,} classes, and this one "
+            f"has {training.n_classes:,}; use --reject-confidence"
         )
-
-    def __call__(self, batch: Batch, measured: bool) -> Floats:
-        values: Array = self.view.transform(batch)
-        first = values[:, : values.shape[1] // len(self.view.recipes)]
-        features, _ = self.fitted.scaling(first if measured else self.fitted.sensor(values))
-        return self.kernel(features, self.dictionary.atoms) @ self.solution
+    _check_measured(model, measured)
 
 
-def _regressions(model: Model, mapper: Mapper) -> list[_Regression]:
-    return mapper(lambda view: _Regression.of(view, _atoms(model)), model.views)
+def _check_measured(model: Model, measured: bool) -> None:
+    if measured and learns_phi(model.views[0]):
+        raise InputError(
+            "--false-accept needs whole samples under a Φ that was learned from the known "
+            "classes; leave out --measured, or use a random projection"
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Rejection:
+    """A sample is accepted if this blend of its statistics, for its label, is above `threshold`.
+
+    weights : (n_views · n_statistics,), over the views that the model gives any weight.
+    """
+
+    weights: Floats
     threshold: float
 
     def fit(self, classifier: Classifier, mapper: Mapper) -> "Rejector":
-        return Rejector(self, classifier, _regressions(classifier.model, mapper))
+        model = classifier.model
+        atoms = some_of_each(model.known.training.labels, MAX_EXACT_ATOMS)
+        resemblances = mapper(lambda view: Resemblance.of(view, atoms), model.pruned().views)
+        return Rejector(self, classifier, resemblances)
 
 
 @dataclass(frozen=True, eq=False)
 class Rejector:
     rejection: Rejection
     classifier: Classifier
-    regressions: Sequence[_Regression]
+    resemblances: Sequence[Resemblance]
 
     def rejected(self, batch: Batch, scores: Floats, measured: bool = False) -> Bools:
         """`scores` are the classifier's for this batch."""
-        sums = np.mean([each(batch, measured) for each in self.regressions], axis=0)
-        labels = self.classifier.blend.predict(scores)
-        return np.asarray(sums[np.arange(len(sums)), labels] <= self.rejection.threshold)
+        _check_measured(self.classifier.model, measured)
+        labelled = np.arange(len(scores)), self.classifier.blend.predict(scores)
+        statistics = np.hstack([each(batch, measured)[labelled] for each in self.resemblances])
+        return np.asarray(~(statistics @ self.rejection.weights > self.rejection.threshold))
 
 
 def learn_rejection(model: Model, rate: float, mapper: Mapper) -> Rejection:
+    """From the training samples alone, so that about `rate` of strangers are accepted."""
     check_rate(model, rate)
-    sums = np.mean(mapper(_Regression.as_strangers, _regressions(model, mapper)), axis=0)
-    return Rejection(float(np.sort(sums.max(axis=1))[-max(int(rate * (len(sums) + 1)), 1)]))
+    known, labels = model.known, model.known.training.labels
+    atoms = some_of_each(labels, MAX_EXACT_ATOMS)
+    rows = some_of_each(labels, max(MAX_EXACT_ATOMS, ceil(TAIL / rate)))
+    refits = refits_of(known.folded(model.views[0].recipes[0].seed), known.places, known.gap)
+
+    def in_view(view: ViewModel) -> tuple[Floats, Ints, Floats]:
+        held_out = HeldOut.of(view, atoms, refits)
+        return held_out.as_strangers(rows), *held_out.as_known()
+
+    strangers, known_labels, statistics = zip(*mapper(in_view, model.pruned().views), strict=True)
+    trials = Trials(np.dstack(strangers), labels[rows], np.hstack(statistics), known_labels[0])
+    return trials.rejection(rate)
+
+
+def some_of_each(labels: Ints, most: int) -> Ints:
+    """At most so many rows, class by class. The largest classes are thinned first."""
+    sizes = np.bincount(labels)
+    totals = np.cumsum(len(sizes) - np.cumsum(np.bincount(sizes)))  # under a cap of 1, 2, ...
+    cap = int(np.searchsorted(totals, most, side="right"))
+    by_class = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
+    return np.concatenate([rows[evenly(len(rows), cap)] for rows in by_class])
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Training samples' statistics in every view, as strangers and as known samples.
+
+    strangers : (n_strangers, n_classes, n_statistics), each from a dictionary without its class.
+    known : (n_known, n_statistics), each for its own class, from a dictionary without its fold.
+    """
+
+    strangers: Floats
+    labels: Ints
+    known: Floats
+    known_labels: Ints
+
+    def rejection(self, rate: float) -> Rejection:
+        """Each fold of classes is scored by a blend that the other classes taught.
+
+        A stranger scores as the class that suits it best, whichever the model would name.
+        """
+        classes = np.unique(self.labels)
+        n_folds = min(CLASS_FOLDS, len(classes))
+        plain = np.resize(np.eye(len(STATISTICS))[0], self.known.shape[1])
+        best = self._blended(plain, np.ones(len(self.labels), dtype=bool)).argmax(axis=1)
+        nearest = self.strangers[np.arange(len(best)), best].astype(float)
+        centre, spread = nearest.mean(axis=0), 1 / (nearest.std(axis=0) + LEAST_SPREAD)
+        strangers, known = ((each - centre) * spread for each in (nearest, self.known))
+        share, blends, scores = learned_share(len(classes)), [], np.empty(len(best))
+        for fold in (classes[start::n_folds] for start in range(n_folds)):
+            held, teaching = np.isin(self.labels, fold), ~np.isin(self.known_labels, fold)
+            learned = spread * separating_weights(known[teaching], strangers[~held])
+            weights = share * _scaled(learned, nearest) + (1 - share) * _scaled(plain, nearest)
+            scores[held] = self._blended(weights, held).max(axis=1) - centre @ weights
+            blends.append(weights)
+        weights = np.mean(blends, axis=0)
+        least = threshold(scores, self.labels, rate) + TIE
+        return Rejection(weights, least + float(centre @ weights))
+
+    def _blended(self, weights: Floats, rows: Bools) -> Floats:
+        blended = self.strangers[rows] @ weights.astype(self.strangers.dtype)
+        blended[np.arange(len(blended)), self.labels[rows]] = -np.inf
+        return np.asarray(blended)
+
+
+def _scaled(weights: Floats, statistics: Floats) -> Floats:
+    """So that the blend of these statistics has a standard deviation of 1."""
+    return np.asarray(weights / ((statistics @ weights).std() + LEAST_SPREAD))
+
+
+def learned_share(n_classes: int) -> float:
+    """How much of the blend is learned. The rest is the margin, summed over the views.
+
+    What tells a few classes from each other says little of a new one, and would let it in.
+    """
+    return (n_classes - 1) / (n_classes + 3)
+
+
+def separating_weights(known: Floats, strangers: Floats) -> Floats:
+    """The non-negative weights of a penalised logistic regression; zeros if no sample is known."""
+    if not len(known):
+        return np.zeros(strangers.shape[1])
+    signed = np.vstack([np.insert(known, 0, 1, axis=1), -np.insert(strangers, 0, 1, axis=1)])
+    counts = [len(known), len(strangers)]
+    costs = np.repeat(np.divide([1, STRANGER_COST], counts), counts)
+    penalised = np.arange(signed.shape[1]) > 0
+
+    def objective(weights: Floats) -> tuple[float, Floats]:
+        gaps, pull = signed @ weights, PENALTY * penalised * weights
+        loss = costs @ np.logaddexp(0, -gaps) + pull @ weights
+        return loss, 2 * pull - (costs * scipy.special.expit(-gaps)) @ signed
+
+    bounds = [(0 if each else None, None) for each in penalised]
+    found = scipy.optimize.minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds)
+    return np.asarray(found.x[1:])
+
+
+def threshold(scores: Floats, labels: Ints, rate: float) -> float:
+    """The score that a stranger of a new class exceeds at this rate. Every class counts alike.
+
+    K classes show only roughly how classes vary, so the quantile is raised by as much as a
+    prediction interval's under Student's t, with Satterthwaite's degrees of freedom, exceeds
+    the normal one.
+    """
+    sizes, order = np.bincount(labels), np.argsort(-scores, kind="stable")
+    n_classes = np.count_nonzero(sizes)
+    above = np.cumsum(1 / sizes[labels[order]]) / n_classes
+    count = int(np.count_nonzero(above <= rate * (1 + 1 / len(scores)) + 1e-12))
+    freedom, inflation = (n_classes - 1) / BETWEEN_CLASSES**2, 1 + BETWEEN_CLASSES / n_classes
+    wider = scipy.special.ndtri(rate) - scipy.special.stdtrit(freedom, rate) * inflation**0.5
+    return float(scores[order[max(count - 1, 0)]] + max(wider, 0) * scores.std())
