@@ -1,7 +1,7 @@
 """Permutation importance: what a model loses when held-out samples take a part from others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from crdask.combine.uncertainty import Estimate
 from crdask.methods.pool import Log
 from crdask.model.model import Classifier
 from crdask.model.parts import Part
+from crdask.model.shared_variation import SharedVariation
 from crdask.sparse_samples import Sparse, as_sparse, is_sparse, with_values
 from crdask.views.base import Batch
 
@@ -21,8 +22,7 @@ SMOOTHING = 1e-3
 AS_READ = 0
 
 # Samples by the reach of the views that take them: as they were read and, for a scene, as the means
-# of each window. A band's mean owes nothing to other bands, so to swap bands between two pixels'
-# means is to swap them in the cube, between the two whole windows.
+# of each window. So a band is disturbed in a pixel's whole window.
 Inputs = dict[int, Array]
 
 
@@ -43,17 +43,27 @@ def drawn(
     return places, weights / weights.sum()
 
 
-def swapped(samples: Array, donors: Array, features: Ints) -> Array:
-    """The samples, with these features from their donors."""
-    if not is_sparse(samples):
-        found = samples.copy()
-        found[:, features] = donors[:, features]
-        return found
+def swapped(
+    pool: Array, takers: Ints, donors: Ints, features: Ints, shared: Floats | None = None
+) -> Array:
+    """The pool's `takers`, with these features from their donors.
+
+    shared : (n_pool, n_features), the share of those features that each taker keeps as its own.
+        The values stay of the pool's type, and within its range there.
+    """
 
     def only(rows: Sparse, inside: bool) -> Sparse:
         return with_values(rows, np.where(np.isin(rows.indices, features) == inside, rows.data, 0))
 
-    mixed: Array = as_sparse(only(samples, False) + only(donors, True))
+    if is_sparse(pool):
+        mixed: Array = as_sparse(only(pool[takers], False) + only(pool[donors], True))
+        return mixed
+    mixed, values = pool[takers], pool[:, features]
+    given = values[donors]
+    if shared is not None:
+        given = given + (shared[takers] - shared[donors])
+        given = given.clip(np.fmin.reduce(values), np.fmax.reduce(values))
+    mixed[:, features] = given if pool.dtype.kind == "f" else np.rint(given)
     return mixed
 
 
@@ -74,6 +84,7 @@ class HeldOut:
     labels: Ints
     noise: tuple[str, Ints]
     measured: bool = False
+    _variations: dict[tuple[int, range], SharedVariation] = field(default_factory=dict, init=False)
 
     @cached_property
     def undisturbed(self) -> Floats:
@@ -93,15 +104,25 @@ class HeldOut:
         totals, own = np.zeros((len(self.places), 2)), np.indices(donors.shape)[1].ravel()
         takers, givers = self.places[own], donors.ravel()
         changed = [_differ(pool[:, part.features], takers, givers) for pool in self.pool.values()]
+        shared = {reach: self._shared(reach, part) for reach in self.pool}
         for some in self._batches(np.flatnonzero(np.any(changed, axis=0))):
             inputs = {
-                reach: swapped(pool[takers[some]], pool[givers[some]], part.features)
+                reach: swapped(pool, takers[some], givers[some], part.features, shared[reach])
                 for reach, pool in self.pool.items()
             }
-            np.add.at(
-                totals, own[some], self._losses(inputs, own[some]) - self.undisturbed[own[some]]
-            )
+            rises = self._losses(inputs, own[some]) - self.undisturbed[own[some]]
+            np.add.at(totals, own[some], rises)
         return totals / len(donors)
+
+    def _shared(self, reach: int, part: Part) -> Floats | None:
+        model, pool = self.classifier.model, self.pool[reach]
+        if part.whole is None or is_sparse(pool):
+            return None
+        if (key := (reach, part.whole)) not in self._variations:
+            windows = {each.view.view.reach: each.training for each in model.views}
+            training = windows[reach] if reach else model.known.training
+            self._variations[key] = SharedVariation.fitted(training, pool, part.whole)
+        return self._variations[key].within(part.features)
 
     def _batches(self, places: Ints) -> list[Ints]:
         return [places[cut] for cut in self.classifier.parts(len(places))]

@@ -30,12 +30,14 @@ class Part:
     """Features that are disturbed together.
 
     kind : `rest` holds the columns of a wide table that are not measured one by one.
+    whole : the features of the spectrum or image that it is part of.
     box : a region's first and last line and its first and last column, from 1.
     """
 
     name: str
     kind: Literal["column", "bands", "region", "rest"]
     features: Ints
+    whole: range | None = None
     box: tuple[int, int, int, int] | None = None
 
 
@@ -83,14 +85,17 @@ def _regions(shape: tuple[int, ...]) -> Iterator[Part]:
     for (top, bottom), (left, right) in product(edges(shape[0]), edges(shape[1])):
         name = f"lines {top + 1}–{bottom}, columns {left + 1}–{right}"
         box = (top + 1, bottom, left + 1, right)
-        yield Part(name, "region", features[top:bottom, left:right].ravel(), box)
+        yield Part(
+            name, "region", features[top:bottom, left:right].ravel(), range(features.size), box
+        )
 
 
 def _band_groups(features: Ints, names: Sequence[str]) -> Iterator[Part]:
     count = min(int(np.clip(len(features) // GROUP_WIDTH, *BAND_GROUPS)), len(features))
+    whole = range(features[0], features[-1] + 1)
     for own in np.array_split(np.arange(len(features)), count):
         ends = dict.fromkeys(names[at] for at in own[[0, -1]])
-        yield Part(" to ".join(ends), "bands", features[own])
+        yield Part(" to ".join(ends), "bands", features[own], whole)
 
 
 def _column(layout: Layout, at: int) -> Part:

@@ -26,6 +26,7 @@ from crdask.pipeline.execution.workers import Handle
 from crdask.pipeline.options import Choosing, ReduceJob
 from crdask.pipeline.predict.selection import Selected, select
 from crdask.pipeline.reduce.results import SplitResult
+from crdask.sparse_samples import held
 from crdask.store.choice import Choice, StoredBlend, blend_key
 from crdask.store.features import Features, training_of
 from crdask.store.plan import Cell
@@ -83,7 +84,7 @@ class Trial:
 
     def held_out(self, model: Model, mapper: Mapper) -> HeldOut:
         tested, source = self.tested, self.source.shared
-        pool = {AS_READ: source.store.take(self.pool)}
+        pool = {AS_READ: held(source.store.take(self.pool), source.card.layout.sparse)}
         for each in (each for each in model.views if each.view.view.reach):
             features = Features.fitted(
                 source.store, source.cell, each.view, source.card.layout, pool[AS_READ][:0]
@@ -128,10 +129,10 @@ def disturb(task: Task) -> list[Found]:
         if trial.key not in _fitted:
             _fitted.clear()
             _fitted[trial.key] = trial.held_out(trial.source.open().load(in_turn), in_turn)
-        held = _fitted[trial.key]
-        before = mean(held.undisturbed[:, 0])
+        held_out = _fitted[trial.key]
+        before = mean(held_out.undisturbed[:, 0])
     donors = trial.donors()
-    rises = (held.rises(part, donors) for part in task.parts)
+    rises = (held_out.rises(part, donors) for part in task.parts)
     return [Found(mean(each[:, 0]), mean(each[:, 1]), before) for each in rises]
 
 

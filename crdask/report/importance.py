@@ -153,8 +153,9 @@ def _spectra(findings: Findings, table: pd.DataFrame) -> Chart:
         axes.tick_params(labelbottom=axes is panels[-1])
     panels[-1].set_xlabel(called)
     caption = (
-        "Neighbouring bands were shuffled together. Lines are 95% intervals, and a bar is blue if "
-        "its interval lies above zero. The spectra are shaded by the rise in log loss."
+        "Neighbouring bands were shuffled together, and each sample kept its own baseline. Lines "
+        "are 95% intervals, and a bar is blue if its interval lies above zero. The spectra are "
+        "shaded by the rise in log loss."
     )
     return canvas.chart("importance-bands", caption, figure)
 
@@ -183,8 +184,8 @@ def _regions(findings: Findings, table: pd.DataFrame) -> Chart:
     for axes in (plain, *panels):
         axes.set_axis_off()
     caption = (
-        "Each region was replaced by the same region of other images. A dot marks one whose 95% "
-        "interval lies above zero."
+        "Each region was replaced by the same region of other images, matched to the image's own "
+        "lighting. A dot marks one whose 95% interval lies above zero."
     )
     return canvas.chart("importance-regions", caption, figure)
 

@@ -171,15 +171,33 @@ def test_the_work_is_bounded_however_many_samples_and_classes_there_are(tmp_path
 
 
 @pytest.mark.slow
-def test_a_peak_is_found_in_a_smooth_spectrum(tmp_path):
+@pytest.mark.parametrize("gaps", [False, True])
+def test_a_peak_is_found_on_a_baseline_that_varies_far_more(tmp_path, gaps):
     samples, labels = noise(200, 100)
-    wavelengths = 900 + 4 * np.arange(100)
-    spectra = gaussian_filter1d(samples, 2, axis=1) + 0.2 * noise(200, 100, seed=1)[0]
-    spectra += np.outer(labels, 1.5 * np.exp(-(((wavelengths - 1148) / 8) ** 2)))
+    wavelengths, baselines = 900 + 4 * np.arange(100), noise(200, 2, seed=1)[0]
+    spectra = 0.1 * gaussian_filter1d(samples, 2, axis=1) + baselines @ [
+        np.ones(100),
+        np.linspace(-1, 1, 100),
+    ]
+    spectra += np.outer(labels, 0.4 * np.exp(-(((wavelengths - 1148) / 6) ** 2)))
+    spectra[3, 7] = np.nan if gaps else spectra[3, 7]
     table = pd.DataFrame(spectra, columns=[f"{each} nm" for each in wavelengths])
-    run = measured(tmp_path, (table, labels), report=True)
+    flags = {"candidate": "nsc:kernel=rbf,eps=0.001", "impute": gaps}
+    run = measured(tmp_path, (table.assign(mass=1000 * samples[:, 0]), labels), True, **flags)
     assert clear(run) == {"1140 nm to 1156 nm"}
-    assert "figures/importance-bands.pdf" in run.summary["files"]
+    assert {f"figures/importance-{kind}.pdf" for kind in ("bands", "columns")} <= set(
+        run.summary["files"]
+    )
+
+
+@pytest.mark.slow
+def test_a_difference_that_every_band_repeats_counts_in_every_band(tmp_path):
+    """Were each band drawn anew given the others, as is often done, none would count."""
+    samples, labels = noise(200, 40)
+    spectra = 0.3 * samples + np.outer(labels, np.ones(40))
+    table = pd.DataFrame(spectra, columns=[f"{900 + 4 * at} nm" for at in range(40)])
+    run = measured(tmp_path, (table, labels), scale="none", candidate="nsc:kernel=rbf,eps=1")
+    assert (run.table("importance")["log_loss_rise_low"] > 0).all()
 
 
 @pytest.mark.slow
