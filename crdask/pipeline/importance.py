@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Floats, Ints, batches
+from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.methods.kernels import evenly
 from crdask.model.cross_fitting import Mapper, in_turn
@@ -151,6 +152,11 @@ def importance_table(
     budget = BUDGETS[_cost(splits[0].finished.cell, choice.layout)]
     each = max(min(budget // len(parts), MOST_SAMPLES) // len(splits), 1)
     tested = [Tested.of(split, each) for split in splits]
+    if len(np.unique(np.concatenate([own.labels for own in tested]))) < 2:
+        raise InputError(
+            "--importance shuffles features among the test samples, which here are all of one "
+            "class; sweep with a --test file that has several"
+        )
     n_repeats = min(each // max(len(own.rows) for own in tested), MOST_REPEATS)
     pool = np.unique(np.concatenate([own.rows for own in tested]))
     found: dict[Part, list[Found]] = {part: [] for part in parts}

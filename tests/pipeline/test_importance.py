@@ -156,6 +156,11 @@ def test_a_run_with_its_own_code_needs_trust_and_loses_nothing_without_it(tmp_pa
     assert clear(crdask.reduce(run.path, importance=True, trust=OWN, quiet=True)) == {"column 3"}
 
 
+def test_test_samples_of_one_class_are_refused(tmp_path):
+    with pytest.raises(InputError, match="all of one class"):
+        measured(tmp_path, noise(40, 3), test=(noise(9, 3, seed=1)[0], np.ones(9, int)))
+
+
 def test_the_work_is_bounded_however_many_samples_and_classes_there_are(tmp_path, monkeypatch):
     counts, scores = [], HeldOut._scores
 
