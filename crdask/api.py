@@ -26,6 +26,7 @@ from crdask.sparse_samples import Sparse, as_sparse, is_sparse, n_used_if_sparse
 
 if TYPE_CHECKING:
     from crdask.pipeline.compare.job import Comparison
+    from crdask.pipeline.predict.shown import Shown
     from crdask.store.outputs import Run
 
 Location = str | os.PathLike[str]
@@ -151,15 +152,20 @@ def status(run: Location, /, **flags: Any) -> dict[str, Any]:
     return run_status(run, validated(Placement, flags, ""))
 
 
-def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, int]:
-    """Label `data` with a run's model or an exported one, into the file or folder `out`."""
+def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
+    """Label `data` with a run's model or an exported one, into the file or folder `out`.
+
+    Returns the number of `samples` and, if they have true labels, the `accuracy`, among others.
+    """
     from crdask.pipeline.execution.start import local_engine
     from crdask.pipeline.models import open_model
     from crdask.pipeline.predict.job import predict_labels
 
     source = os.fspath(data) if isinstance(data, os.PathLike) else data
     job = validated(PredictJob, flags, "")
-    return predict_labels(lambda: open_model(run, job, local_engine(job), job.quiet), source, job)
+    return predict_labels(
+        lambda: open_model(run, job, local_engine(job), job.quiet), source, job, _explanations
+    )
 
 
 def export(run: Location, /, out: Location, **flags: Any) -> str:
@@ -189,6 +195,12 @@ def _report(run: "Run") -> Sequence[str]:
     from crdask.report import write_report
 
     return write_report(run)
+
+
+def _explanations(shown: "Shown") -> bytes:
+    from crdask.report.explanations import explanations_page
+
+    return explanations_page(shown)
 
 
 def _matrix(values: Any, name: str, width: int | None = None) -> Floats | Sparse:

@@ -1,5 +1,6 @@
 """`python -m crdask.jobs.predict`"""
 
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -7,6 +8,7 @@ import click
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
 from crdask.pipeline.options import Choosing, Labelling, Placement
+from crdask.readers.names import counted, listing
 from crdask.readers.options import ReadOptions
 
 
@@ -18,6 +20,40 @@ def predict(run: str, data: str, **flags: Any) -> None:
         f"Labelled {done['samples']:,} samples ({done['computed']:,} blocks computed, "
         f"{done['reused']:,} reused): {out}"
     )
+    for line in _results(done):
+        click.echo(line)
+
+
+def _results(done: dict[str, Any]) -> Iterator[str]:
+    known, strangers = done.get("known", 0), done.get("strangers", 0)
+    if known:
+        which = " of known classes" * bool(strangers)
+        which = which or " with true labels" * (known < done["samples"])
+        yield f"Accuracy: {_share(done['correct'], known)} samples{which}."
+    if repeats := done.get("in_training"):
+        others = done["correct"] - done["in_training_correct"], known - repeats
+        yield (
+            f"  {repeats:,} of them are training samples; on the others, {_share(*others)}."
+            if repeats < known
+            else "  All are training samples, so this says nothing of new data."
+        )
+    if strangers:
+        labels = listing(map(repr, done["unknown_labels"]))
+        yield f"Strangers: {counted(strangers, 'sample')} of no known class: {labels}."
+    if "rejected" in done:
+        yield f"Rejected: {_share(done['rejected'], done['samples'])} samples."
+        if known:
+            yield f"  Known, and both right and accepted: {_share(done['identified'], known)}."
+        if strangers:
+            yield f"  Strangers accepted: {_share(done['strangers_accepted'], strangers)}."
+    elif strangers:
+        yield "  They were given known labels; --false-accept turns strangers away."
+    if "page" in done:
+        yield f"Explanations: {done['page']}"
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / whole:.2%}, {part:,} of {whole:,}"
 
 
 command = JobCommand(

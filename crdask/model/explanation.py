@@ -9,7 +9,6 @@ less what belongs to candidates that have no code, or that gave the class no pos
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,9 +24,6 @@ from crdask.model.model import Classifier, Model, TrainingSet, ViewModel
 from crdask.model.scaling import CENTRED
 from crdask.views.base import Batch
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 N_NAMED = 5
 NO_SAMPLE = -1
 BATCH_CELLS = 2**20  # 8 MB for each array of terms
@@ -38,23 +34,23 @@ BATCH_ROWS = (8, 512)
 class Explanation:
     """Training samples are known by their places in the model, and NO_SAMPLE is none.
 
-    samples, weights : (n_samples, N_NAMED), the heaviest of the winning class, in order.
-    runner_up, runner_up_sample : (n_samples,), the second class and its heaviest sample.
+    training_index, training_weight : (n_samples, N_NAMED), the winning class's heaviest, in order.
+    runner_up_index, runner_up_training_index : (n_samples,), the second class and its heaviest.
     """
 
-    samples: Ints
-    weights: Floats
-    runner_up: Ints
-    runner_up_sample: Ints
+    training_index: Ints
+    training_weight: Floats
+    runner_up_index: Ints
+    runner_up_training_index: Ints
 
     def columns(self, classes: Array, names: Array) -> dict[str, Array]:
         """For a table. The last entry of `classes` and of `names` is what stands for none."""
         found = {}
-        for at in range(self.samples.shape[1]):
-            found[f"sample_{at + 1}"] = names[self.samples[:, at]]
-            found[f"weight_{at + 1}"] = self.weights[:, at]
-        found["runner_up"] = classes[self.runner_up]
-        return found | {"runner_up_sample": names[self.runner_up_sample]}
+        for at in range(N_NAMED):
+            found[f"sample_{at + 1}"] = names[self.training_index[:, at]]
+            found[f"weight_{at + 1}"] = self.training_weight[:, at]
+        found["runner_up"] = classes[self.runner_up_index]
+        return found | {"runner_up_sample": names[self.runner_up_training_index]}
 
 
 def sample_names(known: TrainingSet) -> Array:
@@ -165,24 +161,6 @@ class Explainer:
                     shares(influence[:, [place]], totals), sizes, axis=1
                 )
         return weights[:, np.argsort(order)]
-
-    def table(self, batch: Batch, classes: Array, ids: Array | None = None) -> "pd.DataFrame":
-        """The columns of `predict --explain`. `classes` names the classes."""
-        import pandas as pd
-
-        classifier, tables = self.classifier, []
-        classifier.model.expect(batch.values)
-        names = sample_names(classifier.model.known)
-        names = pd.array([*names.tolist(), None], "Int64" if names.dtype.kind in "iu" else "string")
-        for part in classifier.parts(len(batch.values)):
-            places = None if batch.places is None else batch.places[part]
-            own = Batch(batch.values[part], places, batch.cube)
-            scores = classifier.scores(own)
-            columns = {} if ids is None else {"id": ids[part]}
-            columns["label"] = classes[classifier.blend.predict(scores)]
-            columns["confidence"] = classifier.blend.probabilities(scores).max(axis=1)
-            tables.append(pd.DataFrame(columns | self(own, scores).columns(classes, names)))
-        return pd.concat(tables, ignore_index=True)
 
 
 def _influence(blend: Blend, scores: Floats) -> Floats:

@@ -55,7 +55,7 @@ def tables(file: File, kind: str, request: Request) -> dict[Part, "Table"]:
 def read_labels(request: Request, n_samples: int, ids: Texts | None) -> Texts:
     """The labels of a table's, a folder's or a LIBSVM file's samples."""
     file = File.at(request.label_file or "", request.options.size_limit)
-    return label_vector(file, _labels(file, request, {n_samples}, ids), n_samples, request)
+    return label_vector(file, labels_in(file, request, {n_samples}, ids), n_samples, request)
 
 
 def label_variables(kind: str, held: list[Variable], request: Request) -> list[Variable]:
@@ -71,10 +71,10 @@ def label_variables(kind: str, held: list[Variable], request: Request) -> list[V
         file = File.at(request.label_file, source.limit)
     elif request.labelled and request.options.label_pattern and not request.label:
         return [Variable.holding(source / "IDs", f"{part}_labels", ids[part]) for part in ids]
-    elif request.labelled and kind == "idx":
+    elif (request.labelled or request.classes) and kind == "idx":
         file = labels_beside(source) or source
     same = file.path == source.path
-    return [] if same else _labels(file, request, lengths, ids.get(request.part))
+    return [] if same else labels_in(file, request, lengths, ids.get(request.part))
 
 
 def _names_samples(variable: Variable, request: Request) -> bool:
@@ -84,7 +84,8 @@ def _names_samples(variable: Variable, request: Request) -> bool:
     return is_id(name) and name not in ("", "names") and not mentions_positions(name)
 
 
-def _labels(file: File, request: Request, lengths: set[int], ids: Texts | None) -> list[Variable]:
+def labels_in(file: File, request: Request, lengths: set[int], ids: Texts | None) -> list[Variable]:
+    """What a label file holds, for samples of one of these numbers and with these IDs."""
     kind = format_of(file)
     if (variables := array_variables(file, kind)) is not None:
         return variables if ids is None else _checked_against(ids, variables, request)

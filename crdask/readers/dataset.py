@@ -68,10 +68,16 @@ def read_dataset(
     return Dataset(_name(train), training, parts.get("validation"), parts.get("test"))
 
 
-def read_unlabelled(source: Any, options: ReadOptions, layout: Layout) -> Samples:
-    """Samples to label, from a path, a URL or an array, with the features that `layout` names."""
-    parts = _read_source(source, Request(options, "test", layout, labelled=False))
-    return replace(_matched(_pick(parts, "test"), layout), labels=None, groups=None)
+def read_unlabelled(
+    source: Any, options: ReadOptions, layout: Layout, classes: tuple[str, ...] = ()
+) -> Samples:
+    """Samples to label, from a path, a URL or an array, with the features that `layout` names.
+
+    Given a model's `classes`, they keep any labels that the source itself holds.
+    """
+    parts = _read_source(source, Request(options, "test", layout, labelled=False, classes=classes))
+    samples = _matched(_pick(parts, "test"), layout)
+    return replace(samples, labels=samples.labels if classes else None, groups=None)
 
 
 def read_part(source: Any, request: Request) -> Samples:

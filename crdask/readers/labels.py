@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 
 import numpy as np
 
-from crdask.arrays import Array, Texts
+from crdask.arrays import Array, Bools, Texts
 from crdask.errors import InputError
 from crdask.readers.names import by, listing
 
@@ -32,8 +33,11 @@ def as_text(values: Array) -> Texts:
     return np.array(list(map(spell, distinct)), dtype=np.str_)[codes]
 
 
-def as_labels(values: Array, place: str) -> Texts:
-    """Labels from a vector, a row, a column or a (sample, class) one-hot matrix."""
+def as_labels(values: Array, place: str, *, gaps: bool = False) -> Texts:
+    """Labels from a vector, a row, a column or a (sample, class) one-hot matrix.
+
+    gaps : whether a sample may have no label, which is then "".
+    """
     if values.size > 1 and not is_vector(values.shape):
         if not is_one_hot(values):
             raise InputError(
@@ -42,7 +46,7 @@ def as_labels(values: Array, place: str) -> Texts:
             )
         values = values.argmax(axis=1)
     labels = as_text(values.ravel())
-    if "" in labels:
+    if not gaps and "" in labels:
         sample = np.argmax(labels == "") + 1
         raise InputError(f"{place} has no label for sample {sample}; label or remove that sample")
     return labels
@@ -77,6 +81,20 @@ def bare(name: str, shortest: int = 2) -> str:
     """Without spacing, width, a final stop and, if it is long enough to be a word, case."""
     name = _UNSEEN.sub("", unicodedata.normalize("NFKC", plain(name)))
     return name.casefold() if len(name) >= shortest else name
+
+
+def spelt_as(classes: Collection[str], labels: Texts) -> Texts:
+    """Labels in a model's spelling, where they differ from one class only in how they are typed."""
+    exact, counts = set(classes), Counter(map(bare, classes))
+    loose = {bare(name): name for name in classes if counts[bare(name)] == 1}
+    distinct, codes = np.unique(labels, return_inverse=True)
+    names = [name if name in exact else plain(name) for name in distinct.tolist()]
+    return np.array([n if n in exact else loose.get(bare(n), n) for n in names], np.str_)[codes]
+
+
+def are_classes(classes: Collection[str], labels: Texts) -> Bools:
+    """For each distinct label but the empty one, whether it is among a model's classes."""
+    return np.isin(spelt_as(classes, np.unique(labels[labels != ""])), list(classes))
 
 
 def check_typing(names: Iterable[str], what: str, mend: str, shortest: int = 2) -> None:

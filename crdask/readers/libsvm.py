@@ -20,8 +20,8 @@ def read_libsvm(file: File, request: Request) -> Samples:
     """The matrix is as wide as its last feature; the parts are padded to one width afterwards."""
     text, notes = read_text(file, request.options.encoding)
     lines = text.splitlines()
-    if request.label_file or not request.labelled:
-        lines = [b"0 " + line if b":" in b"".join(line.split()[:1]) else line for line in lines]
+    if gaps := bool(request.label_file or not request.labelled):
+        lines = [b"nan " + line if b":" in b"".join(line.split()[:1]) else line for line in lines]
     matrix, classes = _parse(file, lines)
     layout = request.layout
     first = layout.first_index if layout else None
@@ -41,9 +41,19 @@ def read_libsvm(file: File, request: Request) -> Samples:
         if (extra := matrix.shape[1] - layout.n_features) > 0:
             notes += (f"Left out {counted(extra, 'feature')} that training lacks.",)
         matrix = matrix[:, : layout.n_features]
-    rows, labels = SparseRows.of(matrix, file.name, file.limit), as_labels(classes, file.name)
+    rows, labels = (
+        SparseRows.of(matrix, file.name, file.limit),
+        as_labels(classes, file.name, gaps=gaps),
+    )
     labels = read_labels(request, len(labels), None) if request.label_file else labels
-    return Samples(file.name, rows, Layout(rows.shape[1], first_index=first), labels, notes=notes)
+    samples = Samples(
+        file.name, rows, Layout(rows.shape[1], first_index=first), labels, notes=notes
+    )
+    # The format's own advice is to fill in any number where the labels are not known.
+    if request.classes and not request.label and labels[0] and (labels == labels[0]).all():
+        note = f"{file}: every label is {labels[0]}; if that is no placeholder, give --label first."
+        return replace(samples, labels=None).noting(note)
+    return samples
 
 
 def spanning(layouts: list[Layout], n_pixels: int) -> Layout:

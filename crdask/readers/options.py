@@ -76,7 +76,8 @@ class ReadOptions(BaseModel):
     )
     unlabelled: tuple[str, ...] = _flag(
         "A value in a scene's map that marks pixels with no class, or 'none'. "
-        "By default it is whichever of 0, 255, -1 and the no-data value the map holds.",
+        "By default it is whichever of 0, 255, -1 and the no-data value the map holds. "
+        "For predict, also a label or a folder of samples whose class is not known.",
         (),
     )
     resize: str | None = _flag("Resize images to HEIGHTxWIDTH, such as 32x28.")
@@ -129,6 +130,7 @@ class Request:
 
     layout : the training file's, once that has been read.
     elsewhere : the parts that come from other files, whose flags do not speak of this one.
+    classes : a model's, if samples that need no labels are to bring any that they have.
     """
 
     options: ReadOptions
@@ -136,6 +138,7 @@ class Request:
     layout: Layout | None = None
     labelled: bool = True
     elsewhere: frozenset[Part] = frozenset()
+    classes: tuple[str, ...] = ()
 
     @property
     def label(self) -> str | None:

@@ -13,6 +13,7 @@ from crdask.model.cross_fitting import in_turn
 from crdask.model.explanation import N_NAMED, NO_SAMPLE, Explainer
 from crdask.model.explanation_terms import fit_terms
 from crdask.model.sensor import Recipe
+from crdask.pipeline.predict.explained import explanation_table
 from crdask.views.base import Batch
 from tests import formulas
 from tests.synthetic import subspace_data, unit
@@ -153,20 +154,27 @@ def test_weights_are_mean_shares_over_fused_phi_and_candidates_by_their_influenc
             )
             for label in (winner, second)
         )
-        assert found.samples[at].tolist() == np.argsort(-weights)[:N_NAMED].tolist()
-        np.testing.assert_allclose(found.weights[at], np.sort(weights)[::-1][:N_NAMED], atol=1e-6)
-        assert (found.runner_up[at], found.runner_up_sample[at]) == (second, rivals.argmax())
+        assert found.training_index[at].tolist() == np.argsort(-weights)[:N_NAMED].tolist()
+        np.testing.assert_allclose(
+            found.training_weight[at], np.sort(weights)[::-1][:N_NAMED], atol=1e-6
+        )
+        assert (found.runner_up_index[at], found.runner_up_training_index[at]) == (
+            second,
+            rivals.argmax(),
+        )
     measurements = np.hstack([phi(QUERIES) for phi in sensors])
-    np.testing.assert_allclose(explained(model, measurements, True)[1].weights, found.weights)
+    np.testing.assert_allclose(
+        explained(model, measurements, True)[1].training_weight, found.training_weight
+    )
 
 
 def test_a_candidate_with_no_code_leaves_its_influence_to_no_sample():
     scores, found = explained(model_of(["knn", "svm"], [0.5, 0.5]), X[:4])
     spreads = scores.std(axis=2)
-    assert found.samples.tolist() == [[n] + [NO_SAMPLE] * (N_NAMED - 1) for n in range(4)]
-    np.testing.assert_allclose(found.weights[:, 0], spreads[:, 0] / spreads.sum(axis=1))
-    assert np.isnan(found.weights[:, 1:]).all()
-    assert (found.runner_up_sample == NO_SAMPLE).all()
+    assert found.training_index.tolist() == [[n] + [NO_SAMPLE] * (N_NAMED - 1) for n in range(4)]
+    np.testing.assert_allclose(found.training_weight[:, 0], spreads[:, 0] / spreads.sum(axis=1))
+    assert np.isnan(found.training_weight[:, 1:]).all()
+    assert (found.runner_up_training_index == NO_SAMPLE).all()
 
 
 def test_a_model_that_weighs_no_code_is_refused():
@@ -175,7 +183,8 @@ def test_a_model_that_weighs_no_code_is_refused():
 
 
 def table_of(estimator, samples):
-    return Explainer.of(estimator._classifier, in_turn).table(Batch(samples), estimator.classes_)
+    explainer = Explainer.of(estimator._classifier, in_turn)
+    return explanation_table(explainer, Batch(samples), estimator.classes_)
 
 
 def test_a_near_copy_of_a_training_image_is_explained_by_it_over_every_view():

@@ -8,25 +8,28 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from crdask.arrays import Array, Bools, Floats
+from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.methods.coding import sparsity_concentration
+from crdask.model.census import row_hashes
 from crdask.model.cross_fitting import Mapper, in_turn
+from crdask.model.explanation import Explainer
 from crdask.model.model import Classifier, Model
 from crdask.model.sensor import with_gaps_filled
+from crdask.model.strangers import Rejection, Rejector
 from crdask.pipeline.execution.workers import Handle
 from crdask.pipeline.options import Labelling
 from crdask.pipeline.predict.new_data import Unread
 from crdask.pipeline.predict.selection import Selected
 from crdask.pipeline.values import check_values
-from crdask.sparse_samples import Sparse, is_sparse, row_sums
+from crdask.sparse_samples import Sparse, held, is_sparse, row_sums
 from crdask.store.exported import Exported
-from crdask.store.predictions import Predictions
+from crdask.store.predictions import EXPLAINING, Predictions
 from crdask.views.base import Batch
 
 # A process fits the model once, for all its blocks. Unlike a fit that is one task's result, it
 # outlasts a wave, is never sent over the network, and does not die with another worker.
 _loaded: dict[str, tuple[Model, Mapper]] = {}
-_fitted: dict[str, list[Classifier]] = {}
+_fitted: dict[str, "Fits"] = {}
 _fitting = threading.Lock()
 
 
@@ -42,6 +45,45 @@ def sharing(key: str, model: Model, mapper: Mapper) -> Iterator[None]:
 
 
 @dataclass(frozen=True, eq=False)
+class Fits:
+    """The model's classifier, and whatever else the columns that are asked for need.
+
+    by_code : the classifier from which sparsity concentration is read.
+    hashes : the training samples', sorted.
+    """
+
+    classifier: Classifier
+    by_code: Classifier | None
+    rejector: Rejector | None
+    explainer: Explainer | None
+    hashes: Ints | None
+
+    def columns(self, batch: Batch, options: Labelling) -> dict[str, Array]:
+        blend, measured = self.classifier.blend, options.measured
+        scores = self.classifier.scores(batch, measured)
+        chances = blend.probabilities(scores)
+        found: dict[str, Array] = {
+            "class_index": blend.predict(scores),
+            "probabilities": chances,
+            "confidence": chances.max(axis=1),
+        }
+        found["rejected"] = found["confidence"] < (options.reject_confidence or 0)
+        if self.by_code:
+            found["concentration"] = sparsity_concentration(
+                self.by_code.scores(batch, measured)[:, 0]
+            )
+            found["rejected"] |= found["concentration"] < options.reject_concentration
+        if self.rejector:
+            found["rejected"] |= self.rejector.rejected(batch, scores, measured)
+        return found | (vars(self.explainer(batch, scores, measured)) if self.explainer else {})
+
+    def in_training(self, rows: Array | Sparse) -> Bools:
+        assert self.hashes is not None
+        own = row_hashes(held(rows, self.classifier.model.known.layout.sparse))
+        return np.asarray(self.hashes.take(self.hashes.searchsorted(own), mode="clip") == own)
+
+
+@dataclass(frozen=True, eq=False)
 class Labeller:
     """What every block's task is told.
 
@@ -53,36 +95,27 @@ class Labeller:
     options: Labelling
     source: str
     fill: Floats | None
+    rejection: Rejection | None = None
 
-    def classifiers(self) -> list[Classifier]:
-        """The model's own and, if it is asked for, that of sparsity concentration."""
+    def fits(self) -> Fits:
         key = self.predictions.shared.key
         with _fitting:
             if key not in _fitted:
                 _fitted.clear()
-                model, mapper = _loaded.get(key) or (self.model.open().load(in_turn), in_turn)
-                by_code = self.options.reject_concentration is not None
-                _fitted[key] = [
-                    m.fit(mapper) for m in (model, *[model.concentration_only()] * by_code)
-                ]
+                loaded = _loaded.get(key) or (self.model.open().load(in_turn), in_turn)
+                _fitted[key] = self._fit(*loaded)
             return _fitted[key]
 
-    def columns(self, batch: Batch) -> dict[str, Array]:
-        (classifier, *by_code), options = self.classifiers(), self.options
-        scores = classifier.scores(batch, options.measured)
-        chances = classifier.blend.probabilities(scores)
-        found: dict[str, Array] = {
-            "class_index": classifier.blend.predict(scores),
-            "probabilities": chances,
-            "confidence": chances.max(axis=1),
-        }
-        found["rejected"] = found["confidence"] < (options.reject_confidence or 0)
-        for coder in by_code:
-            found["concentration"] = sparsity_concentration(
-                coder.scores(batch, options.measured)[:, 0]
-            )
-            found["rejected"] |= found["concentration"] < options.reject_concentration
-        return found
+    def _fit(self, model: Model, mapper: Mapper) -> Fits:
+        classifier, columns = model.fit(mapper), self.predictions.shared.columns
+        training = held(model.known.training.samples, model.known.layout.sparse)
+        return Fits(
+            classifier,
+            model.concentration_only().fit(mapper) if "concentration" in columns else None,
+            self.rejection.fit(classifier, mapper) if self.rejection else None,
+            Explainer.of(classifier, mapper) if EXPLAINING[0] in columns else None,
+            np.sort(row_hashes(training)) if "in_training" in columns else None,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,10 +142,13 @@ def label_block(block: Block) -> bool:
     mend = None if labeller.options.measured else "use --impute"
     check_values(labeller.source, block.start, values, imputes or empty[:, None], mend)
     columns, present = predictions.blank(len(values)), np.flatnonzero(~empty)
-    labeller.classifiers()[0].model.expect(values)
-    for rows in (present[part] for part in labeller.classifiers()[0].parts(len(present))):
+    fits = labeller.fits()
+    fits.classifier.model.expect(values)
+    for rows in (present[part] for part in fits.classifier.parts(len(present))):
         places = None if batch.places is None else batch.places[rows]
-        found = labeller.columns(Batch(values[rows], places, batch.cube))
+        found = fits.columns(Batch(values[rows], places, batch.cube), labeller.options)
+        if "in_training" in columns:
+            found["in_training"] = fits.in_training(batch.values[rows])
         for name, column in columns.items():
             column[rows] = found[name]
     predictions.write(block.number, stamp, columns)

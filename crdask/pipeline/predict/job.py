@@ -1,27 +1,35 @@
-"""Applying a model to unlabelled data, block by block, so that it can stop and resume."""
+"""Applying a model to new data, block by block, so that it can stop and resume."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from crdask.errors import InputError
 from crdask.files import open_folder
+from crdask.model.explanation import Explainer, check_explainable, sample_names
 from crdask.model.sensor import column_means
-from crdask.pipeline.execution.progress import progress_bar
+from crdask.model.strangers import check_rate, learn_rejection
+from crdask.pipeline.execution.progress import progress_bar, stage
 from crdask.pipeline.execution.start import local_engine, start_engine
 from crdask.pipeline.execution.workers import Handle
 from crdask.pipeline.options import Labelling, PredictJob
+from crdask.pipeline.predict.accuracy import figures_of
 from crdask.pipeline.predict.blocks import Block, Labeller, label_block, sharing
+from crdask.pipeline.predict.explained import explain_row
 from crdask.pipeline.predict.new_data import Unread, check_ranges, read_new
 from crdask.pipeline.predict.selection import Opened
+from crdask.pipeline.predict.shown import Shown, shown_of
 from crdask.readers.samples import Samples
 from crdask.sparse_samples import is_sparse
 from crdask.store.maps import is_map, map_pieces
 from crdask.store.own_files import OutputFile
-from crdask.store.predictions import Predictions
+from crdask.store.predictions import EXPLAINING, Names, Predictions
 from crdask.store.records import digest
 from crdask.version import __version__
 
@@ -33,13 +41,47 @@ ENCODED_ROWS = 32
 
 
 def predict_labels(
-    open_model: Callable[[], Opened], data: object, job: PredictJob
-) -> dict[str, int]:
-    """Label `data`, and return the numbers of samples and of blocks computed and reused."""
+    open_model: Callable[[], Opened], data: object, job: PredictJob, draw: Callable[[Shown], bytes]
+) -> dict[str, Any]:
+    """Label `data`, and return the numbers of samples and of blocks, and any other figures.
+
+    draw : makes the page of explanations.
+    """
     out = _output(data, job)
+    page = _page_beside(out) if job.explain else None
     opened = open_model()
-    card, model = opened.source.card, opened.model
+    card, model, mapper = opened.source.card, opened.model, local_engine(job).map
     log.info(f"Model: {card.description}.")
+    if job.explain:
+        check_explainable(model)
+    if job.false_accept:
+        check_rate(model, job.false_accept)
+    samples = _checked_samples(data, opened, out, job)
+    labeller = _labeller(opened, samples, out, job)
+    predictions = labeller.predictions.shared
+    predictions.check_place()
+    if job.false_accept:
+        with stage("setting the threshold for strangers", job.quiet):
+            labeller = replace(labeller, rejection=learn_rejection(model, job.false_accept, mapper))
+    with predictions.folder.locked(), sharing(predictions.key, model, mapper):
+        predictions.lay_out(card.description)
+        counts = _compute(labeller, samples, model.reach, job)
+        _check_not_empty(predictions, samples.source)
+        names = Names(samples.ids, samples.labels, sample_names(model.known))
+        _finish(predictions, samples, names, out)
+        done = {"samples": predictions.n_samples, "computed": counts[True], "reused": counts[False]}
+        figures = figures_of(predictions, samples.labels)
+        if page:
+            with stage("drawing the explanations", job.quiet):
+                page.write([draw(_shown(labeller, samples, opened, job))])
+            figures["page"] = f"{page.folder}/{page.name}"
+    if not _is_zarr(out):
+        predictions.remove()
+    return done | figures
+
+
+def _checked_samples(data: object, opened: Opened, out: OutputFile, job: PredictJob) -> Samples:
+    card, model = opened.source.card, opened.model
     samples = read_new(data, job, card, model)
     n_samples, n_features = samples.rows.shape
     log.info(f"Data: {samples.source}: {n_samples:,} samples, {n_features:,} features.")
@@ -55,21 +97,15 @@ def predict_labels(
     if not job.extrapolate:
         check_ranges(samples, model, job)
     model.expect(samples.rows)
-    labeller = _labeller(opened, samples, out, job)
-    predictions = labeller.predictions.shared
-    predictions.check_place()
-    with predictions.folder.locked(), sharing(predictions.key, model, local_engine(job).map):
-        predictions.lay_out(card.description)
-        counts = _compute(labeller, samples, model.reach, job)
-        if (n_empty := predictions.n_unlabelled()) == n_samples:
-            predictions.remove()
-            raise InputError(f"{samples.source}: sample 1, feature 1 is NaN, and so is every value")
-        if n_empty:
-            log.info(f"  Samples with no values keep their places, with no label: {n_empty:,}.")
-        _finish(predictions, samples, out)
-    if not _is_zarr(out):
+    return samples
+
+
+def _check_not_empty(predictions: Predictions, source: str) -> None:
+    if (n_empty := predictions.n_unlabelled()) == predictions.n_samples:
         predictions.remove()
-    return {"samples": n_samples, "computed": counts[True], "reused": counts[False]}
+        raise InputError(f"{source}: sample 1, feature 1 is NaN, and so is every value")
+    if n_empty:
+        log.info(f"  Samples with no values keep their places, with no label: {n_empty:,}.")
 
 
 def _is_zarr(out: OutputFile) -> bool:
@@ -82,11 +118,19 @@ def _output(data: object, job: PredictJob) -> OutputFile:
     parent, _, name = location.rpartition("/")
     if not (name.lower().endswith((".csv", ".zarr")) or is_map(name)):
         raise InputError(f"--out {job.out} must end in .csv or .zarr or, for a scene, .png or .tif")
-    if isinstance(data, str) and location in (data, str(Path(data).expanduser().resolve())):
-        raise InputError(f"--out {job.out} is the data itself; use another --out")
+    inputs = [(data, "the data"), (job.test_label_file or job.label_file, "the label file")]
+    for path, what in inputs:
+        if isinstance(path, str) and location in (path, str(Path(path).expanduser().resolve())):
+            raise InputError(f"--out {job.out} is {what} itself; use another --out")
     out = OutputFile(open_folder(parent or "/"), name, job.overwrite)
     out.check()
     return out
+
+
+def _page_beside(out: OutputFile) -> OutputFile:
+    page = replace(out, name=f"{out.name.rpartition('.')[0]}.html")
+    page.check()
+    return page
 
 
 def _labeller(opened: Opened, samples: Samples, out: OutputFile, job: PredictJob) -> Labeller:
@@ -96,18 +140,21 @@ def _labeller(opened: Opened, samples: Samples, out: OutputFile, job: PredictJob
     deciding = set(Labelling.model_fields) - {"out", "overwrite", "extrapolate"}
     options = Labelling(**job.model_dump(include=deciding))
     layout = samples.rows.shape[0], _block_rows(samples, opened)
-    key = digest([opened.source.key, options.model_dump(), fills, layout, __version__])
+    columns = _columns(job, samples, out)
+    key = digest([opened.source.key, options.model_dump(), columns, fills, layout, __version__])
     folder = out.folder / (out.name if _is_zarr(out) else f"{out.name}.parts")
-    predictions = Predictions(folder, key, *layout, tuple(card.classes), _columns(job))
+    predictions = Predictions(folder, key, *layout, tuple(card.classes), columns)
     return Labeller(Handle(opened.source), Handle(predictions), options, samples.source, fill)
 
 
-def _columns(job: PredictJob) -> tuple[str, ...]:
+def _columns(job: PredictJob, samples: Samples, out: OutputFile) -> tuple[str, ...]:
     by_code = job.reject_concentration is not None
     optional = {
         "concentration": by_code,
-        "rejected": by_code or job.reject_confidence is not None,
+        "rejected": by_code or job.reject_confidence is not None or job.false_accept is not None,
         "probabilities": job.probabilities,
+        "in_training": samples.labels is not None and not job.measured,
+        **dict.fromkeys(EXPLAINING, job.explain and not is_map(out.name)),
     }
     return ("class_index", "confidence", *(name for name, wanted in optional.items() if wanted))
 
@@ -142,11 +189,20 @@ def _compute(labeller: Labeller, samples: Samples, reach: int, job: PredictJob) 
     return counts
 
 
-def _finish(predictions: Predictions, samples: Samples, out: OutputFile) -> None:
+def _shown(labeller: Labeller, samples: Samples, opened: Opened, job: PredictJob) -> Shown:
+    """A map holds no explanations, so only the pixels that the page shows are explained."""
+    predictions, mapper, explain = labeller.predictions.shared, local_engine(job).map, None
+    if EXPLAINING[0] not in predictions.columns:
+        explainer = Explainer.of(opened.model.fit(mapper), mapper)
+        explain = partial(explain_row, explainer, samples, labeller.fill, job.measured)
+    return shown_of(predictions, samples, opened, job, explain)
+
+
+def _finish(predictions: Predictions, samples: Samples, names: Names, out: OutputFile) -> None:
     scene = samples.layout.scene
     if _is_zarr(out):
-        predictions.add_labels(samples.ids)
+        predictions.add_labels(names)
     elif scene is not None and is_map(out.name):
-        out.write(map_pieces(out.name, scene, predictions.classes, predictions.class_indices()))
+        out.write(map_pieces(out.name, scene, predictions.classes, predictions.accepted_classes()))
     else:
-        out.write(predictions.csv_pieces(samples.ids))
+        out.write(predictions.csv_pieces(names))

@@ -12,10 +12,10 @@ from crdask.model.model import Model, ViewModel
 from crdask.model.ranges import far_outside
 from crdask.model.sensor import column_means
 from crdask.pipeline.options import PredictJob
-from crdask.readers import read_unlabelled
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import SparseRows
 from crdask.readers.samples import Rows, Samples
+from crdask.readers.truth import read_with_truth
 from crdask.scenes import Cube
 from crdask.sparse_samples import as_sparse, is_sparse, stacked, used_columns
 from crdask.store.exported import Card
@@ -29,12 +29,14 @@ COMPARED_RUNS = 8
 
 
 def read_new(data: object, job: PredictJob, card: Card, model: Model) -> Samples:
-    """Read as the training file was read, unless told otherwise."""
+    """Read as the training file was read, unless told otherwise, with any true labels."""
     given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
+    classes, reading = tuple(card.classes), dict(card.reading)
+    pattern = reading.pop("label_pattern", None)
     if job.measured:
-        width = _n_measurements(card)
-        return read_unlabelled(data, ReadOptions(**given), Layout(width, measured=True))
-    samples = read_unlabelled(data, ReadOptions(**card.reading | given), card.layout)
+        layout = Layout(_n_measurements(card), measured=True)
+        return read_with_truth(data, ReadOptions(**given), layout, classes, pattern)
+    samples = read_with_truth(data, ReadOptions(**reading | given), card.layout, classes, pattern)
     if model.reach and samples.cube is None:
         raise InputError(
             f"{samples.source} is not a scene, and this model looks at each pixel's neighbours; "

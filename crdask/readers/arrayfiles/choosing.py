@@ -13,7 +13,7 @@ from crdask.readers import names
 from crdask.readers.arrayfiles.unwritten import check_written
 from crdask.readers.arrayfiles.variables import Variable, inventory, named
 from crdask.readers.files import File
-from crdask.readers.labels import as_labels, is_one_hot, is_vector, is_whole
+from crdask.readers.labels import are_classes, as_labels, as_text, is_one_hot, is_vector, is_whole
 from crdask.readers.options import Request
 from crdask.readers.rows import Arrangement
 
@@ -165,6 +165,36 @@ def label_vector(file: File, variables: list[Variable], n_samples: int, request:
             "give one label for each"
         )
     return as_labels(_choose(readings, variables, request).label_values(), file.name)
+
+
+def with_true_labels(reading: Reading, variables: list[Variable], request: Request) -> Reading:
+    """With the labels, if any, that fit samples which were found without them."""
+    features, arrangement = reading.features, reading.arrangement
+    others = [variable for variable in variables if variable is not features]
+    given = request.label or request.own("label_file")
+    if given:
+        labels = _candidates("label", others, request) if others else []
+    else:
+        parts = (features.part,) if features.part else (request.part, None)
+        labels = _without_rivals([v for v in others if v.part in parts], request)
+    fitting = _by_convention([r for label in labels for r in _fits(features, arrangement, label)])
+    fitting = [r for r in fitting if _has_classes(r, sole=bool(given) and len(labels) == 1)]
+    fitting = [r for r in fitting if given or _are_surely_labels(r, request.classes)]
+    fitting = _prefer(fitting, lambda r: r.labels and r.labels.part == request.part)
+    return _choose(fitting, variables, request) if fitting else reading
+
+
+def _are_surely_labels(reading: Reading, classes: tuple[str, ...]) -> bool:
+    """They are called so, or they repeat and are all classes of the model."""
+    assert reading.labels is not None
+    role = reading.labels.role
+    if role != "classes" and (names.mentions_label(role) or not role):
+        return True
+    if reading.label_axis is not None or names.is_id(role):
+        return reading.label_axis is not None
+    labels = as_text(reading.label_values().ravel())
+    known = are_classes(classes, labels[labels != "0"] if reading.is_cube else labels)
+    return bool(known.all()) and len(known) < len(labels)
 
 
 def could_be_samples(variable: Variable) -> bool:

@@ -9,8 +9,13 @@ import numpy as np
 from crdask.arrays import Ints, Texts
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.arrayfiles.choosing import Reading, could_be_samples, find_reading
-from crdask.readers.arrayfiles.pixels import in_scene
+from crdask.readers.arrayfiles.choosing import (
+    Reading,
+    could_be_samples,
+    find_reading,
+    with_true_labels,
+)
+from crdask.readers.arrayfiles.pixels import in_scene, true_labels
 from crdask.readers.arrayfiles.variables import Variable, inventory, named
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels, as_text, is_vector, is_whole
@@ -28,9 +33,11 @@ def read_variables(
         raise InputError(f"{file} holds no arrays; save the samples as a numeric array")
     lists = {part: variable for variable in held if (part := _part_listed(variable))}
     held = [variable for variable in held if variable not in lists.values()]
-    variables = held + labels(request)
+    variables = held + labels(request) if request.labelled else held
     reading = find_reading(file, variables, request)
     samples = samples_of(reading, variables, request)
+    if request.classes and reading.arrangement.grid:
+        samples = _with_truth(samples, reading, lambda: held + labels(request), request)
     if lists and reading.features.part is None and (reading.labels or not reading.is_cube):
         return _listed_parts(file, samples, lists)
     parts = {request.part: samples}
@@ -45,6 +52,20 @@ def read_variables(
             note = f"Skipped {inventory(unused)}, which has no labels."
             parts["train"] = parts["train"].noting(note)
     return parts
+
+
+def _with_truth(
+    samples: Samples, reading: Reading, variables: Callable[[], list[Variable]], request: Request
+) -> Samples:
+    """Labels that cannot be read do not stop samples that need none."""
+    try:
+        found = with_true_labels(reading, variables(), request)
+        samples = replace(samples, labels=true_labels(found, request))
+    except InputError as error:
+        return samples.noting(f"Read no true labels: {error}.")
+    if found.labels is None:
+        return samples
+    return samples.noting(f"{found.labels.file}: the true labels are in {found.labels}.")
 
 
 def _of_part(variables: list[Variable], part: Part, train: Reading) -> list[Variable]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Array
+from crdask.arrays import Array, Bools, Texts
 from crdask.errors import InputError
 from crdask.readers.arrayfiles.choosing import Reading
 from crdask.readers.arrayfiles.variables import Variable
@@ -42,14 +42,7 @@ def in_scene(pixels: Samples, reading: Reading, request: Request) -> Samples:
     pixels = replace(pixels, layout=layout, cube=cube)
     if (truth := reading.labels) is None:
         return pixels
-    if reading.features.scene and truth.scene:
-        from crdask.readers.arrayfiles.rasters import check_same_ground
-
-        check_same_ground(reading.features, truth)
-    classes, given = truth.values.ravel(), request.options.unlabelled
-    values = np.unique(classes)
-    marks = values[np.isin(as_text(values), given)] if given else _marks(truth, values)
-    known = np.flatnonzero(~np.isin(classes, marks) & ~np.isnan(classes))
+    classes, known = truth.values.ravel(), np.flatnonzero(_labelled(reading, request))
     notes = [f"Skipped {counted(height * width - len(known), 'unlabelled pixel')}."]
     pixels = subset(pixels, known, truth.file.limit)
     if (empty := np.isnan(pixels.rows[:]).all(axis=1)).any():
@@ -61,6 +54,29 @@ def in_scene(pixels: Samples, reading: Reading, request: Request) -> Samples:
     labels = as_labels(classes[known], truth.place)
     ids = np.array([f"r{line}c{column}" for line, column in places.tolist()])
     return replace(pixels, labels=labels, ids=ids, places=places).noting(*notes)
+
+
+def true_labels(reading: Reading, request: Request) -> Texts | None:
+    """One for every sample or pixel, and "" where it has none."""
+    if (truth := reading.labels) is None:
+        return None
+    if reading.is_cube:
+        return np.where(_labelled(reading, request), as_text(truth.values.ravel()), "")
+    return as_labels(reading.label_values(), truth.place, gaps=True)
+
+
+def _labelled(reading: Reading, request: Request) -> Bools:
+    """Which pixels have a class in the map. A model's class is never taken for a mark."""
+    truth, given = reading.labels, request.options.unlabelled
+    assert truth is not None
+    if reading.features.scene and truth.scene:
+        from crdask.readers.arrayfiles.rasters import check_same_ground
+
+        check_same_ground(reading.features, truth)
+    values = np.unique(classes := truth.values.ravel())
+    unknown = values[~np.isin(as_text(values), request.classes)]
+    marks = values[np.isin(as_text(values), given)] if given else _marks(truth, unknown)
+    return np.asarray(~np.isin(classes, marks) & ~np.isnan(classes))
 
 
 def _marks(truth: Variable, values: Array) -> Array:

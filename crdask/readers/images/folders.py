@@ -14,7 +14,7 @@ from crdask.readers.contents import read_labels
 from crdask.readers.files import File, is_hidden
 from crdask.readers.formats import IMAGE_SUFFIXES, image_format
 from crdask.readers.images.stacks import stacked
-from crdask.readers.labels import as_labels, as_text
+from crdask.readers.labels import are_classes, as_labels, as_text
 from crdask.readers.names import Part, counted, listing, part_named
 from crdask.readers.options import Request
 from crdask.readers.samples import Parts, Samples
@@ -110,11 +110,26 @@ def _samples(folder: File, paths: list[str], request: Request, notes: tuple[str,
                 f"list each file's label in {request.flag('label_file')}, or give --label-pattern"
             )
         labels = as_labels(np.array([path.partition("/")[0] for path in paths]), folder.name)
+    elif request.classes:
+        labels, notes = _true_labels(folder, paths, request, notes)
     ids, groups = np.array(paths), _groups(paths, request) if request.labelled else None
     if request.label_file:
         labels = read_labels(request, len(ids), ids)
     images = stacked(folder.name, [folder / path for path in paths], request)
     return replace(images, labels=labels, ids=ids, groups=groups, notes=notes + images.notes)
+
+
+def _true_labels(
+    folder: File, paths: list[str], request: Request, notes: tuple[str, ...]
+) -> tuple[Texts | None, tuple[str, ...]]:
+    """Subfolders may be days or cameras, so they are labels only if one is a model's class."""
+    tops = as_text(np.array([path.partition("/")[0] * ("/" in path) for path in paths]))
+    if request.label == "folder" or are_classes(request.classes, tops).any():
+        return tops, notes
+    note = (
+        f"{folder}: no subfolder is a class of the model; if they are labels, give --label folder."
+    )
+    return None, (*notes, note) if (tops != "").any() else notes
 
 
 def _labelled_elsewhere(request: Request) -> bool:

@@ -147,39 +147,51 @@ def table_labels(table: Table, request: Request, lengths: set[int], ids: Texts |
         is_map = not table.headed and set(grid.shape) <= lengths
         if is_map or is_one_hot(grid) or is_one_hot(grid.T):
             return grid
-    key, order = _join(table, ids) if ids is not None else (None, slice(None))
+    key, order = _join(table, ids, not request.labelled) if ids is not None else (None, None)
     rest, flag = [column for column in columns if column is not key], request.flag("label")
     rest = [c for c in rest if c not in identifiers(rest) or is_label(c.name)] or rest
     label = table.one(request.label, flag, strict=True)
     label = label or (rest[0] if len(rest) == 1 else guess_label(table, rest, flag))
     if key and len(set(zip(key.text, label.text, strict=True))) > len(key.encoded[0]):
         raise InputError(f"{table.file} gives an ID in {key} several labels; keep one row for each")
-    return label.text[order]
+    return label.text if order is None else np.append(label.text, "")[order]
 
 
-def _join(table: Table, ids: Texts) -> tuple[Column | None, Array | slice]:
-    """The column that lists the IDs, as paths, names or stems, and each sample's row in it."""
+def _join(table: Table, ids: Texts, gaps: bool) -> tuple[Column | None, Array | None]:
+    """The column that lists the IDs, as paths, names or stems, and each sample's row in it.
+
+    gaps : whether it may list only some of the samples. The row of any other is −1.
+    """
     listed = identifiers(table.columns) + [c for c in table.columns if _may_list_ids(c)]
-    ours, misses = [keys for keys in _spellings(ids) if len(set(keys)) == len(set(ids))], []
+    whole, *_ = spellings = _spellings(ids)
+    ours = [keys for keys in spellings if len(set(keys)) == len(set(ids))]
+    misses, partial = [], []
     for column in dict.fromkeys(listed + [c for c in table.columns if not c.parsed]):
         if np.array_equal(column.text, ids):
-            return column if column.is_unique else None, slice(None)
+            return column if column.is_unique else None, None
         # Row numbers on one side are nothing to compare names with.
         is_moot = column not in listed or (column.is_index and _is_numbering(column.text))
         is_moot = is_moot or (_is_numbering(ids) and not column.parsed and not _is_shuffled(column))
-        for theirs, keys in product(_spellings(column.text), ours):
+        for theirs, keys in product(written := _spellings(column.text), ours):
             rows = {name: row for row, name in enumerate(theirs)}
             absent = [key for key in keys if key not in rows]
-            if not absent and len(rows) == len(column.encoded[0]):
-                return column, np.array([rows[key] for key in keys])
+            if len(absent) < len(keys) and len(rows) == len(column.encoded[0]):
+                joined = column, np.array([rows.get(key, -1) for key in keys])
+                if not absent:
+                    return joined
+                # That some of a/1.png and b/1.png agree once both are shortened proves nothing.
+                if gaps and not is_moot and (keys == whole or theirs == written[0]):
+                    partial.append(joined)
             if not is_moot:
                 misses.append((len(absent), (absent or keys)[0], column.name, theirs[0]))
+    if partial:
+        return max(partial, key=lambda joined: (joined[1] >= 0).sum())
     for _, key, name, other in sorted(misses):
         raise InputError(
             f"{table.file} has no row for {key!r}, though {name} lists IDs such as {other!r}; "
             "add its label, spell the IDs alike, or name the samples' own with --id"
         )
-    return None, slice(None)
+    return None, None
 
 
 def _may_list_ids(column: Column) -> bool:

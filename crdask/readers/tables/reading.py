@@ -10,12 +10,12 @@ from crdask.arrays import Array, Texts, batches
 from crdask.errors import InputError
 from crdask.layout import ColumnSpec, Kind, Layout
 from crdask.readers.groups import picked
-from crdask.readers.labels import bare, plain
+from crdask.readers.labels import are_classes, bare, plain
 from crdask.readers.names import counted, listing, part_named
 from crdask.readers.options import Request
 from crdask.readers.rows import split
 from crdask.readers.samples import Parts, Samples
-from crdask.readers.tables.label_columns import column_labels, guess_label
+from crdask.readers.tables.label_columns import column_labels, guess_label, named_as_label
 from crdask.readers.tables.leaks import MOST_VALUES, chosen_features, identifiers
 from crdask.readers.tables.numbers import FAULTS, UNCALCULATED
 from crdask.readers.tables.recorded import flagged, flags, matched_columns
@@ -47,6 +47,8 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         labels = column_labels(table, label, request)
         title = f"the column {label.name!r}" if table.headed else f"{label} (there is no header)"
         table = table.noting(f"{source}: the label is {title}.")
+    if request.classes and (true := _true_column(table, kinds, request.classes)):
+        labels, table = true.text, table.noting(f"{source}: the true labels are in {true}.")
     if request.layout:
         inputs = request.layout.inputs
         features = [column for spec, column in match if spec.is_feature]
@@ -92,6 +94,15 @@ def _learned(
 
 def _of_kind(kinds: dict[Column, Kind], kind: Kind) -> Column | None:
     return next((column for column in reversed(kinds) if kinds[column] == kind), None)
+
+
+def _true_column(
+    table: Table, kinds: dict[Column, Kind], classes: tuple[str, ...]
+) -> Column | None:
+    """The flag's or training's, or else the only one that is named so and holds a known class."""
+    named = named_as_label([column for column in table.columns if column not in kinds])
+    named = [column for column in named if are_classes(classes, column.text).any()]
+    return _of_kind(kinds, "label") or (named[0] if len(named) == 1 else None)
 
 
 def _likeliest_id(table: Table, kinds: dict[Column, Kind]) -> Column | None:
