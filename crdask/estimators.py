@@ -181,9 +181,11 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def explain(self, X: Any) -> "pd.DataFrame":
         """For each sample, the training samples that carry its label, and the runner-up class."""
+        from crdask.pipeline.predict.explained import explanation_table
+
         explainer = self._once("explainer", lambda: Explainer.of(self._classifier, self._map))
         given = self._read(X)
-        return explainer.table(given.batch, self.classes_, given.ids)
+        return explanation_table(explainer, given.batch, self.classes_, given.ids)
 
     def _once(self, key: object, make: Callable[[], T]) -> T:
         """What costs about a fit is kept until the model changes."""
