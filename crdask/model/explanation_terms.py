@@ -12,7 +12,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import scipy
 
 from crdask.arrays import Floats, Ints
 from crdask.methods.base import Method, Representation
@@ -73,7 +72,7 @@ def _of_code(coder: Coder, space: Dictionary, rule: Rule, queries: Queries) -> F
         return queries.shared((space, "products"), lambda: features @ space.atoms.T)
 
     codes = coder(queries)
-    return _under(rule, codes.toarray() if scipy.sparse.issparse(codes) else codes, products)
+    return _under(rule, codes if isinstance(codes, np.ndarray) else codes.toarray(), products)
 
 
 def _fit_ridge(method: Ridge, dictionary: Dictionary) -> Terms:

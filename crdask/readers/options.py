@@ -29,7 +29,8 @@ class ReadOptions(BaseModel):
 
     label: str | None = _flag(
         "The column or variable that holds the labels. "
-        "A column may also be given by its number from 1, or as 'first' or 'last'."
+        "A column may also be given by its number from 1, or as 'first' or 'last'. "
+        "For predict, also 'folder' for images' subfolders, or 'none'."
     )
     features: str | None = _flag("The variable that holds the samples.")
     label_file: str | None = _flag("A separate file of training labels.")

@@ -66,7 +66,7 @@ def _given_beside(source: Any, samples: Samples, request: Request) -> Texts | No
     if isinstance(source, tuple) and len(source) == 2 and source[1] is not None:
         y = source[1].toarray() if hasattr(source[1], "toarray") else np.asarray(source[1])
         file = File("the data", "the data", limit)
-        y = np.where(pd.isna(y), None, y) if y.dtype == object else y
+        y = np.where(pd.isna(y), "", y) if y.dtype == object else y
         named = request.with_options(label="y")
         return _fitting(file, [Variable.holding(file, "y", y)], samples, named)
     if not pattern:

@@ -5,7 +5,7 @@ import re
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -149,9 +149,9 @@ def _extent(parts: Sequence[Array], layout: Layout) -> tuple[float, float]:
     )
 
 
-def _rows(case: Case) -> Array:
-    found: Array = stacked([each.values for each in (case.sample, *case.training)])
-    return found
+def _rows(case: Case) -> Any:
+    """Dense or sparse: the sample's, and then its training samples'."""
+    return stacked([each.values for each in (case.sample, *case.training)])
 
 
 def _standing_out(heights: Floats, weights: list[float]) -> Ints:
@@ -180,7 +180,7 @@ def _spectra_panel(rows: Floats) -> Panel:
 
 def _panel(places: Floats, rows: Floats) -> Panel:
     """A path breaks at a missing value."""
-    least, most = np.nanmin(rows), np.nanmax(rows)
+    least, most = float(np.nanmin(rows)), float(np.nanmax(rows))
     margin = 0.05 * (most - least) or 1
     top, span = most + margin, most - least + 2 * margin
     ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(least, most + margin / 100)

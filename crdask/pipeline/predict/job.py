@@ -55,7 +55,7 @@ def predict_labels(
     if job.explain:
         check_explainable(model)
     if job.false_accept:
-        check_rate(model, job.false_accept)
+        check_rate(model, job.false_accept, job.measured)
     samples = _checked_samples(data, opened, out, job)
     labeller = _labeller(opened, samples, out, job)
     predictions = labeller.predictions.shared

@@ -125,7 +125,7 @@ def _true_labels(
     """Subfolders may be days or cameras, so they are labels only if one is a model's class."""
     tops = as_text(np.array([path.partition("/")[0] * ("/" in path) for path in paths]))
     if request.label == "folder" or are_classes(request.classes, tops).any():
-        return tops, notes
+        return tops, (*notes, f"{folder}: the true labels are its subfolders' names.")
     note = (
         f"{folder}: no subfolder is a class of the model; if they are labels, give --label folder."
     )

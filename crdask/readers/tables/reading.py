@@ -48,7 +48,7 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         title = f"the column {label.name!r}" if table.headed else f"{label} (there is no header)"
         table = table.noting(f"{source}: the label is {title}.")
     if request.classes and (true := _true_column(table, kinds, request.classes)):
-        labels, table = true.text, table.noting(f"{source}: the true labels are in {true}.")
+        labels, table = true.text, table.noting(f"{source}: any true labels are in {true.name!r}.")
     if request.layout:
         inputs = request.layout.inputs
         features = [column for spec, column in match if spec.is_feature]
