@@ -304,3 +304,10 @@ def test_measurements_under_a_learned_phi_are_refused():
         check_rate(learned, 0.1, measured=True)
     with pytest.raises(InputError, match="needs whole samples"):
         rejecting(learned, 0.1)(learned.views[0].sensors()[0](KNOWN), measured=True)
+
+
+def test_the_rate_holds_for_pixels_whose_folds_keep_a_gap(model):
+    places = np.column_stack([Y * 10, np.arange(240)])
+    rejected = rejecting(replace(model, known=replace(model.known, places=places, gap=3)), 0.05)
+    assert rejected(STRANGERS).mean() > 0.92
+    assert rejected(KNOWN).mean() < 0.1
