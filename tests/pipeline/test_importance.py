@@ -41,7 +41,7 @@ def assert_is_the_runs_own_model(run):
 
 
 def page(run):
-    return Path(run.path, "report.html").read_text()
+    return Path(run.path, "report.html").read_text().replace("<wbr>", "")
 
 
 def noise(*shape, seed=0):
