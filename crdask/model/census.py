@@ -10,11 +10,12 @@ import numpy as np
 import scipy
 import xxhash
 
-from crdask.arrays import Array, Ints, Texts, batches
+from crdask.arrays import Array, Bools, Ints, Texts, batches
 from crdask.sparse_samples import Sparse, is_sparse
 
 Role = Literal["train", "validation", "test"]
 ROLES: tuple[Role, ...] = ("train", "validation", "test")
+SORTED_ROWS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,15 +84,48 @@ def units_of(hashes: Ints, groups: Array | None = None) -> Ints:
 
     A unit's number is its first row, so no unit is renumbered by what later rows hold.
     """
-    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    units = np.arange(len(hashes), dtype=np.int32)
+    ordered = np.sort(hashes)
+    repeated = np.flatnonzero(occur_in(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+    units[repeated] = repeated[firsts(codes_of(hashes[repeated])[1])]
     if groups is None:
-        return first[inverse]
-    _, leader, group = np.unique(groups, return_index=True, return_inverse=True)
-    rows = np.arange(len(hashes))
-    links = (np.tile(rows, 2), np.concatenate([first[inverse], leader[group]]))
-    graph = scipy.sparse.coo_array((np.ones(2 * len(rows)), links), shape=(len(rows),) * 2)
-    _, component = scipy.sparse.csgraph.connected_components(graph, directed=False)
-    return np.asarray(np.unique(component, return_index=True)[1][component])
+        return units
+    leaders = firsts(codes_of(groups)[1])
+    links = np.ones(len(repeated)), (leaders[repeated], leaders[units[repeated]])
+    graph = scipy.sparse.coo_array(links, shape=(len(units),) * 2)
+    return firsts(scipy.sparse.csgraph.connected_components(graph, directed=False)[1][leaders])
+
+
+# With millions of samples, `numpy.unique` and `numpy.isin` take several times the memory of these.
+
+
+def firsts(numbers: Ints) -> Ints:
+    """For each of some numbers from 0 up, the place at which it first occurs."""
+    first = np.full(numbers.max(initial=0) + 1, len(numbers), dtype=np.int32)
+    np.minimum.at(first, numbers, np.arange(len(numbers), dtype=np.int32))
+    return first[numbers]
+
+
+def codes_of(values: Array) -> tuple[Array, Ints]:
+    """The distinct values in order, and each value's place among them."""
+    parts = list(batches(len(values), SORTED_ROWS))
+    distinct = np.concatenate([values[:0], *(_distinct(values[part]) for part in parts)])
+    distinct, codes = _distinct(distinct), np.empty(len(values), dtype=np.int32)
+    for part in parts:
+        codes[part] = np.searchsorted(distinct, values[part])
+    return distinct, codes
+
+
+def _distinct(values: Array) -> Array:
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
+def occur_in(values: Array, ordered: Array) -> Bools:
+    found = np.zeros(len(values), dtype=bool)
+    for part in batches(len(values) * bool(len(ordered)), SORTED_ROWS):
+        found[part] = ordered.take(ordered.searchsorted(values[part]), mode="clip") == values[part]
+    return found
 
 
 def sorted_names(labels: Texts) -> list[str]:
@@ -104,7 +138,7 @@ def sorted_names(labels: Texts) -> list[str]:
 
 
 def encode_labels(labels: Texts, names: list[str]) -> Ints:
-    distinct, inverse = np.unique(labels, return_inverse=True)
+    distinct, inverse = codes_of(labels)
     places = {name: place for place, name in enumerate(names)}
     return np.array([places[name] for name in distinct.tolist()], dtype=np.int32)[inverse]
 

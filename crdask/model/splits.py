@@ -8,7 +8,7 @@ import numpy as np
 from crdask.arrays import Bools, Ints
 from crdask.errors import InputError
 from crdask.model import regions
-from crdask.model.census import ROLES, Census, Role
+from crdask.model.census import ROLES, Census, Role, firsts
 from crdask.model.regions import Sites
 from crdask.model.regions import near as near
 from crdask.model.streams import stream
@@ -85,7 +85,7 @@ def draw_split(census: Census, recipe: SplitRecipe, seed: int, resample: int) ->
     wanted: dict[Role, Size] = {"train": recipe.train}
 
     def ordered(source: Role) -> Ints:
-        rows = census.rows_of(source)
+        rows: Ints = census.rows_of(source).astype(np.int32)
         if recipe.limit and source == "train":
             rows = _first_of_each_class(census, rows, recipe.limit)
         return rows if recipe.order == "first" else stream(seed, source, draw).permutation(rows)
@@ -115,7 +115,8 @@ def draw_folds(
     folds = np.full(len(roles), UNUSED, dtype=np.int8)
     rows = np.flatnonzero(roles == ROLES.index("validation"))
     refitted = not len(rows)
-    rows = random.permutation(np.flatnonzero(roles == ROLES.index("train")) if refitted else rows)
+    rows = (np.flatnonzero(roles == ROLES.index("train")) if refitted else rows).astype(np.int32)
+    random.shuffle(rows)
     most = max_evidence_rows(census.n_classes) if refitted else len(rows)
     if gap is not None and rows.max() < census.counts["train"]:
         dealt = _deal_regions(census, rows, N_FOLDS, gap, random, spare=refitted)
@@ -243,13 +244,17 @@ def _strata(census: Census, rows: Ints) -> list[Ints]:
     A unit goes with the class of its first row. If most units span classes, as when every
     subject gives samples of each, there is one stratum.
     """
-    _, first, unit = np.unique(census.units[rows], return_index=True, return_inverse=True)
-    leaders, labels = first[unit], census.labels[rows]
-    mixed = np.isin(unit, unit[labels != labels[leaders]])
+    leaders, labels = firsts(census.units[rows]), census.labels[rows]
+    mixed = np.isin(leaders, leaders[labels != labels[leaders]])
     strata = np.zeros_like(labels) if mixed.mean() > 0.5 else labels[leaders]
     order = np.lexsort((leaders, strata))
     found = np.split(rows[order], np.flatnonzero(np.diff(strata[order])) + 1)
     return sorted(found, key=lambda stratum: stratum[0])  # whatever the classes are called
+
+
+def _by_class(rows: Ints, labels: Ints) -> list[Ints]:
+    parts = np.split(rows[np.argsort(labels, kind="stable")], np.cumsum(np.bincount(labels))[:-1])
+    return list(filter(len, parts))
 
 
 def _unit_edges(census: Census, stratum: Ints) -> Ints:
@@ -263,7 +268,7 @@ def _deal(census: Census, rows: Ints, n_piles: int, spare: bool = True) -> Ints:
     With `spare`, a class that fell wholly into one pile has its units taken out of every pile,
     since holding that pile out would leave nothing of the class.
     """
-    piles, dealt = np.full(len(census.labels), UNUSED), 0
+    piles, dealt = np.full(len(census.labels), UNUSED, dtype=np.int32), 0
     for stratum in _strata(census, rows):
         sizes = np.diff(_unit_edges(census, stratum))
         piles[stratum] = np.repeat((dealt + np.arange(len(sizes))) % n_piles, sizes)
@@ -288,8 +293,7 @@ def _assign(
     quotas = _quotas(census, available, wanted, least)
     # With one role there is no other side for a unit to leak to, so its size is kept exactly.
     whole_units = len(wanted) > 1 or census.grouped
-    by_class = np.split(rows[np.argsort(labels, kind="stable")], np.cumsum(available)[:-1])
-    for stratum in _strata(census, rows) if whole_units else filter(len, by_class):
+    for stratum in _strata(census, rows) if whole_units else _by_class(rows, labels):
         edges = _unit_edges(census, stratum) if whole_units else np.arange(len(stratum) + 1)
         own = census.labels[stratum]
         targets = (quotas[:, own] / available[own]).sum(axis=1)

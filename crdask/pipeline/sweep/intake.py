@@ -16,8 +16,10 @@ from crdask.model.census import (
     ROLES,
     Census,
     Role,
+    codes_of,
     dense_row_hashes,
     encode_labels,
+    occur_in,
     row_hashes,
     sorted_names,
     units_of,
@@ -75,9 +77,8 @@ def _paging(samples: Samples) -> tuple[tuple[int, int], str]:
 
 
 def _text_digest(texts: Texts) -> str:
-    names = np.unique(texts).tolist()
-    codes = encode_labels(texts, names).astype("<i4")
-    return digest([names, hashlib.sha256(codes.data).hexdigest()])
+    names, codes = codes_of(texts)
+    return digest([names.tolist(), hashlib.sha256(codes.astype("<i4").data).hexdigest()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +160,7 @@ class Intake:
 
     def repeats(self, rows: Ints, among: Ints) -> int:
         """How many of `rows` have the very features of one of `among`."""
-        return int(np.isin(self.hashes[rows], self.hashes[among]).sum())
+        return int(occur_in(np.sort(self.hashes[rows]), np.sort(self.hashes[among])).sum())
 
     def copy_into(self, store: RunStore, with_cubes: bool) -> None:
         """Store the pages that are missing or damaged, so that workers need only the run."""
@@ -250,13 +251,11 @@ def _groups(parts: dict[Role, Samples]) -> Array | None:
     """Every sample's group; in a file without groups, each sample is its own."""
     if all(part.groups is None for part in parts.values()):
         return None
-    named = [
-        np.char.add(f"\n{role}", np.arange(part.rows.shape[0]).astype(str))
-        if part.groups is None
-        else part.groups
-        for role, part in parts.items()
-    ]
-    return np.concatenate(named)
+    named = np.concatenate([part.groups for part in parts.values() if part.groups is not None])
+    counts = [part.rows.shape[0] for part in parts.values()]
+    groups = -1 - np.arange(sum(counts), dtype=np.int32)
+    groups[np.repeat([p.groups is not None for p in parts.values()], counts)] = codes_of(named)[1]
+    return groups
 
 
 def _source(samples: Samples, hashes: Ints) -> Source:
