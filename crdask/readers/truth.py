@@ -51,9 +51,10 @@ def read_with_truth(
         )
         labels = next((each for each in found if are_classes(classes, each).any()), None)
     labels = samples.labels if labels is None else labels
-    if labels is None and request.label:
-        return samples.noting(f"{samples.source}: found no labels for --label {request.label}.")
-    return replace(samples, labels=None if labels is None else _tidied(labels, request))
+    samples = replace(samples, labels=None if labels is None else _tidied(labels, request))
+    if samples.labels is None and (asked := path or request.label):
+        return samples.noting(f"{samples.source}: found no true label in {asked}.")
+    return samples
 
 
 def _given_beside(source: Any, samples: Samples, request: Request) -> Texts | None:

@@ -135,6 +135,9 @@ def test_labels_that_cannot_be_read_stop_nothing_unless_their_file_is_named(trut
     found = read_with_truth("two.npz", ReadOptions(), FLAT, DIGITS)
     assert found.labels is None
     assert "choose with --label" in found.notes[-1]
+    np.save("blank.npy", y * np.nan)
+    found = read_with_truth(X, ReadOptions(label_file="blank.npy"), FLAT, DIGITS)
+    assert "no true label in blank.npy" in found.notes[-1]
     np.save("short.npy", y[:7])
     with pytest.raises(InputError, match="a label for each of the 30 samples"):
         truth("two.npz", label_file="short.npy")
