@@ -5,6 +5,7 @@ import click
 from benchmarks import (
     defaults,
     estimates,
+    gallery,
     growth,
     large,
     memory,
@@ -23,6 +24,7 @@ PARTS = {
     "solvers": lambda: table(solvers.run()),
     "sweeps": lambda: table(sweeps.run()),
     "reading": lambda: table(reading.run()),
+    "gallery": gallery.report,
     "growth": growth.report,
     "estimates": estimates.report,
     "memory": memory.report,

@@ -12,7 +12,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
 
 from crdask.arrays import Array, Bools, Floats
 from crdask.combine.blend import Blend, Evidence, Metric
@@ -28,6 +27,7 @@ from crdask.model.explanation import Explainer
 from crdask.model.fitting import Training
 from crdask.model.model import Model, TrainingSet, members_of
 from crdask.model.strangers import Rejector, learn_rejection
+from crdask.pipeline.execution.blas import call_limited, one_blas_thread
 from crdask.pipeline.in_memory import Learner, learned_fields
 from crdask.pipeline.options import Choosing, Job, Labelling
 from crdask.pipeline.resolved import Resolved
@@ -104,7 +104,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         units, ids = units_of(row_hashes(samples), groups), given.ids if ids is None else ids
         known = TrainingSet(training, given.layout, units, ids, groups)
         # NumPy and SciPy each have their own BLAS threads, which hinder each other on small work.
-        with threadpool_limits(1):
+        with one_blas_thread():
             model, evidence = learner.learn(known, self._map)
             fields = learned_fields(model, evidence, asked.combiner) | class_fields(classes)
             reading = {"impute": True} if job.impute else {}
@@ -191,7 +191,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """What costs about a fit is kept until the model changes."""
         check_is_fitted(self)
         if key not in self._made:
-            with threadpool_limits(1):
+            with one_blas_thread():
                 self._made[key] = make()
         return cast(T, self._made[key])
 
@@ -200,7 +200,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Update.of(Packed.of(self._card, self._classifier.model), self._trusted)
 
     def _apply(self, update: Update) -> Self:
-        with threadpool_limits(1):
+        with one_blas_thread():
             if packed := update.extended():
                 return self._adopt(packed.card, packed.unpacked(self._map, self._classifier.model))
             return self._adopt(*update.learned(self._map))
@@ -256,8 +256,9 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """On `n_jobs` threads; with several, each keeps to one BLAS thread."""
         if effective_n_jobs(self.n_jobs) == 1:
             return in_turn(function, items)
-        with threadpool_limits(1):
-            return list(Parallel(self.n_jobs, require="sharedmem")(map(delayed(function), items)))
+        calls = (delayed(call_limited)(function, item) for item in items)
+        with one_blas_thread():
+            return list(Parallel(self.n_jobs, require="sharedmem")(calls))
 
 
 @dataclass(eq=False, repr=False)
