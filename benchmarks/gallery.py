@@ -105,14 +105,14 @@ def times(name: str, old: Path, new: Path, flags: list[str], folder: Path) -> It
 
 
 def timings(folder: Path) -> Iterator[Row]:
-    source, (samples, labels) = data_folder() / "CroppedYale", small_faces()
-    last = max(source.glob("yaleB*"))
-    (folder / "new").mkdir()
-    (folder / "new" / last.name).symlink_to(last)
+    samples, labels = small_faces()
+    for number, person in enumerate(sorted(data_folder().glob("CroppedYale/yaleB*"))):
+        (own := folder / ("old" if number < N_PEOPLE - 1 else "new")).mkdir(exist_ok=True)
+        (own / person.name).symlink_to(person)
     for name, rows in {"old": labels < N_PEOPLE - 1, "new": labels == N_PEOPLE - 1}.items():
         np.savez(folder / f"{name}.npz", X=samples[rows], y=labels[rows])
-    flags = ["--exclude=*Ambient*", f"--exclude={last.name}"]
-    yield from times("whole images", source, folder / "new", flags, folder / "whole")
+    flags = ["--exclude=*Ambient*"]
+    yield from times("whole images", folder / "old", folder / "new", flags, folder / "whole")
     yield from times("32x32 rows", folder / "old.npz", folder / "new.npz", [], folder / "small")
 
 

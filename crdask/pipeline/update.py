@@ -132,7 +132,10 @@ class Update:
     def read(self, source: Any, flags: dict[str, Any]) -> Samples:
         """As the training file was read, unless the flags say otherwise."""
         labelling = self.asked.reading if isinstance(source, str | os.PathLike) else {}
-        options = ReadOptions.model_validate(self.old.card.reading | labelling | flags)
+        earlier = self.old.card.reading | labelling
+        options = ReadOptions.model_validate(earlier | flags)
+        if kept := [f"--{key.replace('_', '-')}" for key in earlier if key not in flags]:
+            log.info(f"Reading with the sweep's {listing(kept)}.")
         own = self.samples
         added = read_added(source, options, own.layout, own.labels, own.ids, own.groups)
         rows = sparse_rows(added.rows, slice(None)) if own.layout.sparse else added.rows[:]
