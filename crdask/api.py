@@ -171,11 +171,10 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
 def export(run: Location, /, out: Location, **flags: Any) -> str:
     """Write a run's model to the folder `out`, and return its description."""
     from crdask.files import open_folder
-    from crdask.pipeline.execution.start import local_engine
     from crdask.pipeline.models import open_packed
     from crdask.store.exported import save_model
 
-    packed = open_packed(run, validated(Choosing, flags, ""), local_engine())
+    packed = open_packed(run, validated(Choosing, flags, ""))
     save_model(open_folder(out), packed)
     return packed.card.description
 

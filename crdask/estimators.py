@@ -118,10 +118,12 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         y: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         ids: ArrayLike | None = None,
+        extrapolate: bool = False,
     ) -> Self:
         """Take in more samples, of known or new classes, as `crdask update --add` does.
 
         X : what `fit` takes or, with no `y`, the path of a labelled file or folder.
+        extrapolate : go on though samples of known classes lie far outside the model's own.
         """
         update = self._update()
         if (y is None) != isinstance(X, str | os.PathLike):
@@ -130,7 +132,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups, ids = one_for_each(added.rows.shape[0], groups=groups, ids=ids)
         ids = next((each for each in (ids, added.ids) if each is not None), names_of(X))
         added = replace(added, ids=ids, groups=added.groups if groups is None else groups)
-        return self._apply(update.adding(added))
+        return self._apply(update.adding(added, extrapolate))
 
     def remove(self, classes: Any) -> Self:
         """Forget a class, or several, and learn the model again without their samples."""
@@ -257,8 +259,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if effective_n_jobs(self.n_jobs) == 1:
             return in_turn(function, items)
         calls = (delayed(call_limited)(function, item) for item in items)
-        with one_blas_thread():
-            return list(Parallel(self.n_jobs, require="sharedmem")(calls))
+        return list(Parallel(self.n_jobs, require="sharedmem")(calls))
 
 
 @dataclass(eq=False, repr=False)

@@ -31,7 +31,7 @@ def assert_alike(model, samples, table):
     ("estimator", "names"),
     [
         (CRBoostClassifier(), ["10", "2", "b", " c"]),
-        (CRBoostClassifier(POOL, projection="pca", dim=12), ["10", "2", "3", "4"]),
+        (CRBoostClassifier(POOL, projection="pca", dim=12), ["10", "2", "1.1", "1.10"]),
         (NSCClassifier(), [10, 2, -1, 3]),
         (CROCClassifier(impute=True), [1.0, 2.0, 3.0, 4.0]),
         (CollaborativeClassifier(dim=12), [True, False, True, False]),
@@ -43,7 +43,8 @@ def test_a_saved_estimator_loads_with_its_own_labels_and_can_be_updated(estimato
     loaded = crdask.load_model(tmp_path)
     assert loaded.predict(X).tolist() == estimator.predict(X).tolist()
     for model in (loaded, estimator):
-        model.add(X[:20] + 0.1, labels[:20])
+        model.add(X[Y == 3] + 0.1, labels[Y == 3])
+        assert model.score(X[Y == 3] + 0.1, labels[Y == 3]) == 1
     assert loaded.classes_.tolist() == np.unique(labels).tolist()
     np.testing.assert_allclose(loaded.predict_proba(X), estimator.predict_proba(X), atol=1e-9)
 

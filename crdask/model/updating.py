@@ -8,11 +8,16 @@ import numpy as np
 
 from crdask.arrays import Array, Bools, Ints, Texts
 from crdask.layout import ColumnSpec, Layout
+from crdask.methods.kernels import evenly
 from crdask.model.census import encode_labels, row_hashes, units_of
 from crdask.model.fitting import Training
 from crdask.model.model import TrainingSet
+from crdask.model.ranges import ENOUGH_ROWS, far_outside
+from crdask.model.sensor import column_means, with_gaps_filled
 from crdask.sparse_samples import held, is_sparse, stacked, used_columns
 from crdask.views.registry import NamedView
+
+COMPARED_CELLS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +98,17 @@ class Labelled:
     def _keys(self, rows: Ints) -> list[tuple[str, str, int]]:
         hashes = row_hashes(self.samples[rows])
         return list(zip(self.ids[rows], self.labels[rows], hashes.tolist(), strict=True))
+
+    def far_from(self, new: Array, scale: str) -> str | None:
+        """What is seen, if new samples lie far outside these to a model with this scaling."""
+        if is_sparse(self.samples) or not len(new) or len(self.samples) < 2:
+            return None
+        count = max(COMPARED_CELLS // new.shape[1], ENOUGH_ROWS)
+        new, own = (rows[evenly(len(rows), count)].astype(float) for rows in (new, self.samples))
+        new, own = (with_gaps_filled(rows, column_means(own)) for rows in (new, own))
+        numbered = [f"feature {n + 1}" for n in range(new.shape[1])]
+        names = None if self.layout.image_shape else self.layout.feature_names or numbered
+        return far_outside(new, own, scale, names)
 
     def followed_by(self, other: Self) -> Self:
         places = None

@@ -1,34 +1,40 @@
-"""Opening the model that a location and the choosing flags mean."""
+"""Opening the model that a location and the choosing flags mean.
+
+Importing Dask and pandas takes longer than a small update, so it waits until they are needed.
+"""
 
 import os
+from typing import TYPE_CHECKING
 
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
-from crdask.pipeline.execution.local import LocalEngine
 from crdask.pipeline.execution.progress import stage
 from crdask.pipeline.options import Choosing
 from crdask.pipeline.predict.selection import Opened, select
-from crdask.pipeline.reduce.decisions import choice_from_summary
 from crdask.store.choice import Choice
 from crdask.store.exported import CARD, Exported
-from crdask.store.outputs import Run
 from crdask.store.packed import Packed
 from crdask.store.run import RunStore, stored_identity
 
+if TYPE_CHECKING:
+    from crdask.pipeline.execution.local import LocalEngine
+
 
 def open_model(
-    location: str | os.PathLike[str], options: Choosing, engine: LocalEngine, quiet: bool = True
+    location: str | os.PathLike[str], options: Choosing, engine: "LocalEngine", quiet: bool = True
 ) -> Opened:
     """The model in an exported folder, or the one that `options` pick out of a run."""
     with stage("preparing the model", quiet):
         return _opened(location, options, engine)
 
 
-def open_packed(location: str | os.PathLike[str], options: Choosing, engine: LocalEngine) -> Packed:
+def open_packed(location: str | os.PathLike[str], options: Choosing) -> Packed:
     """The same model, of which an exported one is only read."""
     if exported := _exported(open_folder(location), options):
         return exported.packed()
-    opened = open_model(location, options, engine, quiet=False)
+    from crdask.pipeline.execution.start import local_engine
+
+    opened = open_model(location, options, local_engine(), quiet=False)
     return Packed.of(opened.source.card, opened.model)
 
 
@@ -40,7 +46,7 @@ def _exported(folder: Folder, options: Choosing) -> Exported | None:
     return Exported.open(folder).trusting(options.trust)
 
 
-def _opened(location: str | os.PathLike[str], options: Choosing, engine: LocalEngine) -> Opened:
+def _opened(location: str | os.PathLike[str], options: Choosing, engine: "LocalEngine") -> Opened:
     folder = open_folder(location)
     if exported := _exported(folder, options):
         return Opened(exported, exported.load(engine.map))
@@ -48,5 +54,8 @@ def _opened(location: str | os.PathLike[str], options: Choosing, engine: LocalEn
     if choice := Choice.load(folder):
         store = RunStore.open(open_folder(choice.run) if choice.run else folder)
         return select(store, choice, options, engine.map)
+    from crdask.pipeline.reduce.decisions import choice_from_summary
+    from crdask.store.outputs import Run
+
     run = Run.open(location)
     return select(run.store, choice_from_summary(run, engine), options, engine.map, released=True)

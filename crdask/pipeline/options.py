@@ -356,6 +356,7 @@ class Updating(BaseModel):
     add: Location = Field(None, description="Labelled samples to add, of known or new classes.")
     remove: Annotated[tuple[Any, ...], Many] = Field((), description="A class to remove.")
     out: Location = Field(None, description="The new model's folder.")
+    extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
 
 
 class UpdateJob(ReadOptions, Choosing, Updating):

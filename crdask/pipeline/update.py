@@ -25,7 +25,6 @@ from crdask.model.span import check_span
 from crdask.model.updating import Labelled
 from crdask.model.viewing import fit_view
 from crdask.pipeline.execution.progress import stage
-from crdask.pipeline.execution.start import local_engine
 from crdask.pipeline.in_memory import Learner, learned_fields
 from crdask.pipeline.models import open_packed
 from crdask.pipeline.options import UpdateJob
@@ -40,7 +39,7 @@ from crdask.store.card import Asked, Card
 from crdask.store.exported import own_files, save_model
 from crdask.store.packed import Packed
 from crdask.views.base import Batch
-from crdask.views.registry import auto_views
+from crdask.views.registry import RAW, auto_views
 from crdask.views.window import Window
 
 log = logging.getLogger("crdask")
@@ -61,17 +60,19 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
         raise InputError("nothing would change; give --add DATA or --remove CLASS")
     if job.out is None:
         raise InputError("give the new model's folder with --out")
-    old, out, engine = open_folder(location), open_folder(job.out), local_engine()
+    old, out = open_folder(location), open_folder(job.out)
     if f"{out}/".startswith(f"{old}/"):
         raise InputError(f"--out {job.out} would change the old model; give a new folder")
     own_files(out)
-    update = Update.of(open_packed(location, job, engine), job.trust).removing(job.remove)
+    update = Update.of(open_packed(location, job), job.trust).removing(job.remove)
     if job.add is not None:
         given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
-        update = update.adding(update.read(job.add, given))
+        update = update.adding(update.read(job.add, given), job.extrapolate)
     if (packed := update.extended()) is None:
+        from crdask.pipeline.execution.start import local_engine
+
         with stage("learning the model again", quiet=False):
-            card, model, _ = update.learned(engine.map)
+            card, model, _ = update.learned(local_engine().map)
         packed = Packed.pruned(card, model)
     save_model(out, packed)
     return {
@@ -144,7 +145,7 @@ class Update:
             log.info(f"  {note}")
         return replace(added, rows=rows)
 
-    def adding(self, added: Samples) -> "Update":
+    def adding(self, added: Samples, extrapolate: bool) -> "Update":
         own = self.samples.encoded_by(added.layout.inputs if added.layout.columns else ())
         new = self._labelled(added)
         if (repeats := own.holds(new)).all() and not self.removed:
@@ -152,10 +153,25 @@ class Update:
         if repeats.any():
             log.info(f"Passing over {counted(repeats.sum(), 'sample')} that the model has already.")
             new = new.where(~repeats)
+        if not extrapolate:
+            self._check_ranges(own, new, added.source)
         names = sorted(set(new.labels.tolist()) - set(own.labels.tolist()))
         kinds = f"; new classes: {listing(names)}" if names else ", all of known classes"
         log.info(f"Adding {counted(len(new.labels), 'sample')} from {added.source}{kinds}.")
         return replace(self, samples=own.followed_by(new))
+
+    def _check_ranges(self, own: Labelled, new: Labelled, source: str) -> None:
+        """Samples in other units would spoil their class. A new class may truly lie far off."""
+        scales = {view.spelling: view.scale for view in self.old.card.views}
+        scale = scales.get(RAW.spelling, "zero-mean" if own.layout.image_shape else "standard")
+        known = np.isin(new.labels, own.labels)
+        if seen := own.far_from(new.samples[known], scale):
+            raise InputError(
+                f"{source} lies far outside the training data: {seen}. Check its units and its "
+                "columns or, to add it as it is, use --extrapolate"
+            )
+        if seen := own.far_from(new.samples[~known], scale):
+            log.warning(f"The new classes lie far from the others: {seen}. Check their units.")
 
     def _labelled(self, added: Samples) -> Labelled:
         assert added.labels is not None

@@ -31,9 +31,11 @@ def read_added(
     found = picked(found, options.label_pattern, "--label-pattern", samples.source)
     names = ("label", layout.label_column or "label", options.label or "label")
     as_typed = any(fnmatch(name.lower(), glob.lower()) for name in names for glob in options.keep)
-    (found,) = as_classes([found], as_typed=True, mend="")
+    classes = np.unique(labels)
+    (spelt,) = as_classes([np.concatenate([classes, found])], as_typed=True, mend="")
+    found = np.where(np.isin(found, classes), found, spelt[len(classes) :])
     if not as_typed:
-        _check_new_names(np.unique(labels).tolist(), np.unique(found).tolist())
+        _check_new_names(classes.tolist(), np.unique(found).tolist())
     own = None if ungrouped else _groups(samples, options, ids, groups)
     return replace(samples, labels=found, groups=own)
 

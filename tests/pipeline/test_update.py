@@ -204,6 +204,7 @@ def test_the_command_replaces_a_class_and_passes_over_images_that_it_has(tmp_pat
         ({"remove": range(11)}, "fewer than two classes"),
         ({"add": (X[:, :5], Y)}, "has 5 features per sample but 24"),
         ({"add": (X * np.nan, Y)}, "sample 1, feature 1 is NaN"),
+        ({"add": (X * 1000, Y)}, "far outside the training data.*--extrapolate"),
         ({"remove": 1, "method": "stack"}, "no --method to choose"),
         ({"remove": 1, "out": None}, "--out"),
     ],
@@ -212,6 +213,12 @@ def test_a_bad_update_is_refused_and_writes_nothing(twelve, tmp_path, flags, mes
     with pytest.raises(InputError, match=message):
         crdask.update(twelve, **{"out": tmp_path / "new"} | flags)
     assert not (tmp_path / "new").exists()
+
+
+def test_far_samples_join_as_a_new_class_or_when_insisted_on(twelve, tmp_path):
+    for label, flags in [(99, {}), (0, {"extrapolate": True})]:
+        done = crdask.update(twelve, add=(X[:3] * 1000, [label] * 3), out=tmp_path, **flags)
+        assert done["samples"] == 147
 
 
 def test_neither_the_old_model_nor_other_files_are_written_over(twelve, tmp_path):

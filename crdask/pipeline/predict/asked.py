@@ -20,10 +20,11 @@ def asked_of(
     store: RunStore, chosen: SettingChoice, allowed: Sequence[SettingChoice], options: Choosing
 ) -> Asked:
     """`allowed` are the settings that the flags left, of which the easiest could be chosen."""
-    plan, cell = Plan.load(store), chosen.cell
+    cell, plan = chosen.cell, Plan.load(store) if store.read("plan") else None
     # A later sweep may have left another plan, and a later `reduce` other candidates.
-    planned = next((each for each in plan.cells if each.contexts == cell.contexts), None)
-    job = Job.model_construct(**plan.job)
+    plans, flags = (plan.cells, plan.job) if plan else ((), {})
+    planned = next((each for each in plans if each.contexts == cell.contexts), None)
+    job = Job.model_construct(**flags)
     combiner, entries, whole = _method(chosen, options.method)
     pooled = whole and planned is not None and planned.entries == cell.entries and not job.candidate
     auto = pooled and list(job.views) == ["auto"] and len(_views(cell, entries)) > 1
@@ -44,7 +45,7 @@ def asked_of(
         realizations=chosen.realizations[: options.fuse] if options.fuse else first,
         matrices=sorted({*values, str(phi)} & set(store.folder.children("matrices"))),
         phi=phi,
-        reading={key: value for key, value in plan.job.items() if key in LABELLING},
+        reading={key: value for key, value in flags.items() if key in LABELLING},
     )
 
 
