@@ -61,7 +61,7 @@ def as_a_job_reads(X: Any, card: Card, reach: int) -> Input:
     """As `predict` does. `reach` is how far around a scene's pixel the model looks."""
     impute = card.setting.impute
     options = ReadOptions.model_validate(card.reading | {"impute": impute})
-    samples = read_unlabelled(list(X) if isinstance(X, tuple) else X, options, card.layout)
+    samples = read_unlabelled(_unwrapped(X, card.layout), options, card.layout)
     rows = sparse_rows(samples.rows, slice(None)) if card.layout.sparse else samples.rows[:]
     check_values(samples.source, 0, rows, impute, for_empty=None)
     ids = names_of(X) if samples.ids is None else samples.ids
@@ -71,6 +71,14 @@ def as_a_job_reads(X: Any, card: Card, reach: int) -> Input:
     if places is None:
         places = np.column_stack(np.divmod(np.arange(len(rows)), samples.cube.shape[1]))
     return Input(Batch(rows, places, samples.cube), card.layout, ids)
+
+
+def _unwrapped(X: Any, layout: Layout) -> Any:
+    """A tuple is no pair (X, y), and a data frame that only numbers its columns is a matrix."""
+    if isinstance(X, tuple):
+        return list(X)
+    numbered = list(getattr(X, "columns", ())) == list(range(layout.n_features))
+    return np.asarray(X) if numbered and not _has_text(X, layout) else X
 
 
 def names_of(X: Any) -> Texts | None:

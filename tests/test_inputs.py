@@ -99,6 +99,13 @@ def test_explanations_name_samples_by_their_ids_through_every_change(tmp_path):
         assert table["label"].tolist() == Y[Y > 0].tolist()
 
 
+def test_samples_with_no_ids_are_named_by_their_places_among_all_that_were_given(tmp_path):
+    first, more = (pd.DataFrame(rows).add_prefix("x") for rows in (X[:75], X[75:]))
+    CollaborativeClassifier("lasso").fit(first, Y[:75]).add(more, Y[75:]).save(tmp_path)
+    table = crdask.load_model(tmp_path).explain(pd.DataFrame(X))
+    assert table["sample_1"].tolist() == list(range(80))
+
+
 def test_a_stranger_is_rejected_until_it_is_added():
     samples, classes = make_blobs(300, 30, centers=6, random_state=0)
     known, new, labels, truth = *np.split(samples, 2), *np.split(classes, 2)

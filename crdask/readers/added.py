@@ -37,7 +37,11 @@ def read_added(
     if not as_typed:
         _check_new_names(classes.tolist(), np.unique(found).tolist())
     own = None if ungrouped else _groups(samples, options, ids, groups)
-    return replace(samples, labels=found, groups=own)
+    # IDs that only count the rows would pass for the row numbers of the model's first samples.
+    counts = samples.ids is not None and np.array_equal(
+        samples.ids, np.arange(len(found)).astype(str)
+    )
+    return replace(samples, labels=found, groups=own, ids=None if counts else samples.ids)
 
 
 def _check_new_names(classes: list[str], names: list[str]) -> None:
