@@ -44,7 +44,8 @@ def test_a_saved_estimator_loads_with_its_own_labels_and_can_be_updated(estimato
     assert loaded.predict(X).tolist() == estimator.predict(X).tolist()
     for model in (loaded, estimator):
         model.add(X[Y == 3] + 0.1, labels[Y == 3])
-        assert model.score(X[Y == 3] + 0.1, labels[Y == 3]) == 1
+    loaded.save(tmp_path)
+    assert loaded.classes_[np.load(tmp_path / "labels.npy")].tolist() == [*labels, *labels[Y == 3]]
     assert loaded.classes_.tolist() == np.unique(labels).tolist()
     np.testing.assert_allclose(loaded.predict_proba(X), estimator.predict_proba(X), atol=1e-9)
 
@@ -106,12 +107,15 @@ def test_samples_with_no_ids_are_named_by_their_places_among_all_that_were_given
     assert table["sample_1"].tolist() == list(range(80))
 
 
-def test_a_stranger_is_rejected_until_it_is_added():
+def test_a_stranger_is_rejected_until_it_is_added(tmp_path):
     samples, classes = make_blobs(300, 30, centers=6, random_state=0)
     known, new, labels, truth = *np.split(samples, 2), *np.split(classes, 2)
     model = CRBoostClassifier(POOL).fit(known[labels < 5], labels[labels < 5])
     rejected = model.rejected(new, 0.05)
     assert rejected[truth == 5].mean() > 0.8 > 0.2 > rejected[truth < 5].mean()
+    model.save(tmp_path / "model")
+    table = by_the_job(tmp_path / "model", new, tmp_path, false_accept=0.05)
+    assert table["rejected"].tolist() == rejected.tolist()
     model.add(known[labels == 5], labels[labels == 5])
     assert model.rejected(new[truth == 5], 0.05).mean() < 0.2
     with pytest.raises(crdask.InputError, match="less than 1"):

@@ -28,6 +28,7 @@ from crdask.pipeline.execution.progress import stage
 from crdask.pipeline.in_memory import Learner, learned_fields
 from crdask.pipeline.models import open_packed
 from crdask.pipeline.options import UpdateJob
+from crdask.pipeline.predict.asked import LABELLING
 from crdask.pipeline.values import check_values, first_bad
 from crdask.readers.added import read_added
 from crdask.readers.labels import plain, spell
@@ -132,8 +133,9 @@ class Update:
 
     def read(self, source: Any, flags: dict[str, Any]) -> Samples:
         """As the training file was read, unless the flags say otherwise."""
-        labelling = self.asked.reading if isinstance(source, str | os.PathLike) else {}
-        earlier = self.old.card.reading | labelling
+        earlier = self.old.card.reading | self.asked.reading
+        if not isinstance(source, str | os.PathLike):
+            earlier = {key: value for key, value in earlier.items() if key not in LABELLING}
         options = ReadOptions.model_validate(earlier | flags)
         if kept := [f"--{key.replace('_', '-')}" for key in earlier if key not in flags]:
             log.info(f"Reading with the sweep's {listing(kept)}.")

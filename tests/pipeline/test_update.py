@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -158,6 +159,21 @@ def test_a_method_that_was_asked_for_is_kept(twelve, tmp_path):
     crdask.update(twelve.with_name("run"), method="nsc:rank=2", remove=[0, "1"], out=tmp_path)
     model = crdask.load_model(tmp_path)
     assert (model.candidates_, model.classes_.tolist()) == (["nsc:rank=2"], list(range(2, 12)))
+
+
+def test_added_files_are_labelled_and_grouped_by_the_rules_of_training(tmp_path):
+    random = np.random.RandomState(0)
+    for folder, kinds in {"old": "ab", "more": "c"}.items():
+        (tmp_path / folder).mkdir()
+        for kind, subject, shot in product(kinds, range(4), range(3)):
+            image = Image.fromarray(random.randint(256, size=(4, 4), dtype=np.uint8))
+            image.save(tmp_path / folder / f"{kind}{subject}_{shot}.png")
+    model = exported(tmp_path, tmp_path / "old", candidate="ridge", label_pattern="^(.)")
+    model = crdask.load_model(model).add(tmp_path / "more").add(np.eye(4)[None] * 99, ["other"])
+    model.save(tmp_path / "new")
+    assert model.predict(tmp_path / "more").tolist() == ["c"] * 12
+    assert model.classes_.tolist() == ["a", "b", "c", "other"]
+    assert np.load(tmp_path / "new/units.npy").tolist() == [n - n % 3 for n in range(37)]
 
 
 def test_a_table_gains_categories_and_its_subjects_stay_together(tmp_path):

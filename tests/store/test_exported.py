@@ -9,6 +9,7 @@ from synthetic import subspace_data
 
 import crdask
 from crdask.files.local import LocalFolder
+from crdask.files.locks import LEASE
 from crdask.store.exported import Exported, save_model
 
 X, Y = subspace_data((8, 8, 8))
@@ -26,14 +27,17 @@ class Failing(LocalFolder):
     error: type
     steps: count = field(default_factory=count)
 
-    def put(self, key, content):
-        if next(self.steps) >= self.allowed:
+    def _step(self, key):
+        if not key.startswith(LEASE) and next(self.steps) >= self.allowed:
             raise self.error
+
+    def put(self, key, content):
+        self._step(key)
         super().put(key, content)
 
     def delete(self, key):
-        if self.error is Killed and next(self.steps) >= self.allowed:
-            raise Killed
+        if self.error is Killed:
+            self._step(key)
         super().delete(key)
 
 
