@@ -30,7 +30,7 @@ def assert_alike(model, samples, table):
 @pytest.mark.parametrize(
     ("estimator", "names"),
     [
-        (CRBoostClassifier(), ["10", "2", "b", " c"]),
+        pytest.param(CRBoostClassifier(), ["10", "2", "b", " c"], marks=pytest.mark.slow),
         (CRBoostClassifier(POOL, projection="pca", dim=12), ["10", "2", "1.1", "1.10"]),
         (NSCClassifier(), [10, 2, -1, 3]),
         (CROCClassifier(impute=True), [1.0, 2.0, 3.0, 4.0]),

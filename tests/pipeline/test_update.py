@@ -122,7 +122,8 @@ SENSOR = {"candidate": POOL, "dim": [2, 3], "projection": ["gaussian", "pca"], "
 @pytest.mark.parametrize(
     ("data", "flags"),
     [
-        (table, {"impute": True}),
+        (table, {"candidate": POOL, "impute": True}),
+        pytest.param(table, {}, marks=pytest.mark.slow),
         pytest.param(table, SENSOR, marks=pytest.mark.slow),
         pytest.param(table, {"candidate": POOL, "projection": "lda"}, marks=pytest.mark.slow),
         pytest.param(images, {}, marks=pytest.mark.slow),
@@ -147,6 +148,7 @@ def test_models_that_differ_only_in_a_removed_class_become_the_same(data, flags,
             assert word.encode("utf-32-le") not in content
 
 
+@pytest.mark.slow
 def test_removing_a_class_gives_the_model_that_never_saw_it():
     rows = Y < 4
     model = CRBoostClassifier().fit(X[rows], Y[rows]).remove(1)
