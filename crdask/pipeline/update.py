@@ -124,7 +124,9 @@ class Update:
             )
         rest = self.samples.without(names)
         n_removed = len(self.samples.labels) - len(rest.labels)
-        log.info(f"Removing {counted(n_removed, 'sample')}, of {listing(dict.fromkeys(names))}.")
+        log.info(
+            f"Removing {counted(n_removed, 'sample')} labelled {listing(dict.fromkeys(names))}."
+        )
         return replace(self, samples=rest, removed=True)
 
     def _has_windows(self) -> bool:
