@@ -71,8 +71,8 @@ def swapped(
 class HeldOut:
     """A fitted model with samples that it has never seen.
 
-    pool : the samples of every split, from which the donors come.
-    places : this model's own samples in the pool.
+    pool : the samples from which the donors come.
+    places : those of them that are scored.
     noise : their random stream and their numbers in it, so that a noisy sensor gives each the
         noise that it had in the sweep.
     measured : the samples are measurements Φy.

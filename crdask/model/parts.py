@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby, pairwise, product
 from typing import Literal
 
@@ -25,9 +25,9 @@ SCREENED_COLUMNS = 500
 _NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?(?:e[+-]\d+)?")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Part:
-    """Features that are disturbed together.
+    """Features that are disturbed together. Parts of one name and kind are the same in any split.
 
     kind : `rest` holds the columns of a wide table that are not measured one by one.
     whole : the features of the spectrum or image that it is part of.
@@ -36,7 +36,7 @@ class Part:
 
     name: str
     kind: Literal["column", "bands", "region", "rest"]
-    features: Ints
+    features: Ints = field(compare=False)
     whole: range | None = None
     box: tuple[int, int, int, int] | None = None
 

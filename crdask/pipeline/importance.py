@@ -2,9 +2,10 @@
 
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ MOST_REPEATS = 20
 BUDGETS = {"table": 200_000, "images": 32_000, "encoder": 6_400}
 SURVEYED_CELLS = 2**24  # of the training samples from which a table's parts are found
 TASK_SAMPLES = 2000
+DIGITS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,38 +72,57 @@ class Tested:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """All that a worker needs to fit one split's model and disturb its test samples.
+class Donors:
+    """The samples that give their parts to others, by their ascending `rows`."""
 
-    pool : the rows of every split's test samples. A split may test on one subject alone, so donors
-        come from all of them.
-    """
+    rows: Ints
+    n_units: int
+    n_repeats: int
+
+    @classmethod
+    def of(cls, tested: Sequence[Tested], most: int) -> "Donors":
+        """Those of every split, in each of which `most` disturbed samples may be scored."""
+        if len(np.unique(np.concatenate([own.labels for own in tested]))) < 2:
+            raise InputError(
+                "--importance shuffles features among the test samples, which here are all of one "
+                "class; sweep with a --test file that has several"
+            )
+        rows = np.unique(np.concatenate([own.rows for own in tested]))
+        n_units = len(np.unique(np.concatenate([own.units for own in tested])))
+        return cls(rows, n_units, min(most // max(len(own.rows) for own in tested), MOST_REPEATS))
+
+    def for_split(self, tested: Tested) -> "Donors":
+        """Its own test samples: its model was fitted on other splits', and may know their parts.
+
+        Only a split that tests on one class, as when one subject is left out, has to borrow.
+        """
+        return replace(self, rows=tested.rows) if len(np.unique(tested.labels)) > 1 else self
+
+    def drawn(self, count: int, random: np.random.RandomState) -> Ints:
+        """(n_repeats, count) places among the rows."""
+        return np.array([random.permutation(len(self.rows))[:count] for _ in range(self.n_repeats)])
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """All that a worker needs to fit one split's model and disturb its test samples."""
 
     source: Handle[Selected]
     tested: Tested
-    pool: Ints
-    n_repeats: int
+    donors: Donors
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def held_out(self, model: Model, mapper: Mapper) -> HeldOut:
-        tested, source = self.tested, self.source.shared
-        pool = {AS_READ: held(source.store.take(self.pool), source.card.layout.sparse)}
-        for each in (each for each in model.views if each.view.view.reach):
-            features = Features.fitted(
-                source.store, source.cell, each.view, source.card.layout, pool[AS_READ][:0]
-            )
-            pool[each.view.view.reach] = features.take(self.pool, mapper)
+        tested, source, rows = self.tested, self.source.shared, self.donors.rows
+        store, layout = source.store, source.card.layout
+        pool = {AS_READ: held(store.take(rows), layout.sparse)}
+        for view in (each.view for each in model.views if each.view.view.reach):
+            features = Features.fitted(store, source.cell, view, layout, pool[AS_READ][:0])
+            pool[view.view.reach] = features.take(rows, mapper)
         model.expect(pool[AS_READ])
-        places, noise = np.searchsorted(self.pool, tested.rows), f"test/{source.resample}"
+        places, noise = np.searchsorted(rows, tested.rows), f"test/{source.resample}"
         measured, classifier = source.cell.measured, model.fit(mapper)
         return HeldOut(classifier, pool, places, tested.labels, (noise, tested.numbers), measured)
-
-    def donors(self) -> Ints:
-        """(n_repeats, n_samples) places in the pool: the same for all parts, so they compare."""
-        source = self.source.shared
-        random = stream(source.card.seed, "importance", "donors", source.resample)
-        orders = (random.permutation(len(self.pool)) for _ in range(self.n_repeats))
-        return np.array([order[: len(self.tested.rows)] for order in orders])
 
 
 # A process fits a split's model once, for all its tasks.
@@ -115,26 +136,28 @@ class Task:
     parts: Sequence[Part]
 
 
-@dataclass(frozen=True, eq=False)
-class Found:
-    """For one part on one split: the rises of the error and the log loss, and the error before."""
+@dataclass(frozen=True)
+class Rises:
+    """For one part on one split."""
 
     error: Mean
     log_loss: Mean
-    undisturbed: Mean
 
 
-def disturb(task: Task) -> list[Found]:
-    trial, mean = task.trial, task.trial.tested.mean
+SCREENED_OUT = Rises(Mean(0, 0), Mean(0, 0))
+
+
+def disturb(task: Task) -> list[Rises]:
+    """Every part has the same donors, so that parts compare."""
+    trial, tested, source = task.trial, task.trial.tested, task.trial.source.shared
     with _fitting:
         if trial.key not in _fitted:
             _fitted.clear()
             _fitted[trial.key] = trial.held_out(trial.source.open().load(in_turn), in_turn)
         held_out = _fitted[trial.key]
-        before = mean(held_out.undisturbed[:, 0])
-    donors = trial.donors()
-    rises = (held_out.rises(part, donors) for part in task.parts)
-    return [Found(mean(each[:, 0]), mean(each[:, 1]), before) for each in rises]
+    random = stream(source.card.seed, "importance", "donors", source.resample)
+    donors = trial.donors.drawn(len(tested.rows), random)
+    return [Rises(*map(tested.mean, held_out.rises(part, donors).T)) for part in task.parts]
 
 
 def importance_table(
@@ -144,43 +167,40 @@ def importance_table(
 
     splits : those of the chosen setting.
     """
-    splits = _first(splits, choice)
-    parts = _parts(splits[0].stored, choice.layout)
-    if any(part.kind == "rest" for part in parts):
-        # Its training samples chose the columns, and other splits test on them.
-        splits = splits[:1]
+    splits = _some(splits, choice)
+    parts = _parts_by_split(splits, choice.layout)
     budget = BUDGETS[_cost(splits[0].finished.cell, choice.layout)]
-    each = max(min(budget // len(parts), MOST_SAMPLES) // len(splits), 1)
-    tested = [Tested.of(split, each) for split in splits]
-    if len(np.unique(np.concatenate([own.labels for own in tested]))) < 2:
-        raise InputError(
-            "--importance shuffles features among the test samples, which here are all of one "
-            "class; sweep with a --test file that has several"
-        )
-    n_repeats = min(each // max(len(own.rows) for own in tested), MOST_REPEATS)
-    pool = np.unique(np.concatenate([own.rows for own in tested]))
-    found: dict[Part, list[Found]] = {part: [] for part in parts}
-    with progress_bar(len(splits) * len(parts), "part", job.quiet, "importance") as bar:
-
-        def take(task: Task, results: list[Found]) -> None:
-            for part, result in zip(task.parts, results, strict=True):
-                found[part].append(result)
-            bar.update(len(results))
-
-        for split, own in zip(splits, tested, strict=True):
-            with _trial(job, _on_split(choice, split), split, own, pool, n_repeats) as trial:
-                engine.each(disturb, _tasks(trial, parts, engine.expected_threads), take)
-    n_units = len(np.unique(np.concatenate([own.units for own in tested])))
-    table = pd.DataFrame([_described(part) | _figures(found[part], n_units) for part in parts])
-    table = table.assign(n_samples=len(pool), n_splits=len(splits), n_repeats=n_repeats)
+    most = max(min(budget // len(parts[0]), MOST_SAMPLES) // len(splits), 1)
+    tested = [Tested.of(split, most) for split in splits]
+    donors, errors, found = Donors.of(tested, most), [], []
+    with progress_bar(sum(map(len, parts)), "part", job.quiet, "importance") as bar:
+        for split, own_parts, own in zip(splits, parts, tested, strict=True):
+            with _trial(job, _on_split(choice, split), split, own, donors) as (trial, error):
+                found.append(_disturbed(trial, own_parts, engine, bar.update))
+            errors.append(error)
+    table = pd.DataFrame(
+        _described(part)
+        | _figures([each.get(part, SCREENED_OUT) for each in found], donors.n_units)
+        for part in dict.fromkeys(chain(*parts))
+    )
+    table = table.assign(
+        undisturbed=round(1 - float(np.mean(errors)), DIGITS),
+        n_samples=len(donors.rows),
+        n_splits=len(splits),
+        n_repeats=donors.n_repeats,
+    )
     return table.sort_values("log_loss_rise", ascending=False, kind="stable", ignore_index=True)
 
 
-def _first(splits: Sequence[SplitResult], choice: Choice) -> list[SplitResult]:
-    """The first splits in which the chosen Φ is finished."""
+def _some(splits: Sequence[SplitResult], choice: Choice) -> list[SplitResult]:
+    """The first splits in which the chosen Φ is finished or, of many folds, an even choice."""
     setting = choice.settings[choice.chosen]
-    most = max(MOST_SPLITS, FEWEST_SAMPLES // min(setting.cell.split.counts["test"]))
-    return [s for s in splits if setting.best_phi[setting.method] in s.finished.realizations][:most]
+    planned, phi = setting.cell.split, setting.best_phi[setting.method]
+    most = max(MOST_SPLITS, FEWEST_SAMPLES // min(planned.counts["test"]))
+    first = [s for s in splits if phi in s.finished.realizations][
+        : max(most, planned.recipe.folds or 0)
+    ]
+    return [first[at] for at in evenly(len(first), most)]
 
 
 def _on_split(choice: Choice, split: SplitResult) -> Choice:
@@ -194,6 +214,13 @@ def _on_split(choice: Choice, split: SplitResult) -> Choice:
     }
     own = setting.model_copy(update={"resample": finished.resample, "blends": blends})
     return choice.model_copy(update={"settings": [own], "chosen": 0})
+
+
+def _parts_by_split(splits: Sequence[SplitResult], layout: Layout) -> list[list[Part]]:
+    """Each split screens a wide table for itself, as one's training samples are another's tests."""
+    first = _parts(splits[0].stored, layout)
+    screened = first[-1].kind == "rest"
+    return [first, *(_parts(split.stored, layout) if screened else first for split in splits[1:])]
 
 
 def _parts(stored: SplitScores, layout: Layout) -> list[Part]:
@@ -213,37 +240,48 @@ def _cost(cell: Cell, layout: Layout) -> str:
 
 @contextmanager
 def _trial(
-    job: ReduceJob, choice: Choice, split: SplitResult, tested: Tested, pool: Ints, n_repeats: int
-) -> Iterator[Trial]:
-    """The driver calibrates the split's model, and lends its fit to its own tasks."""
+    job: ReduceJob, choice: Choice, split: SplitResult, tested: Tested, donors: Donors
+) -> Iterator[tuple[Trial, float]]:
+    """And its undisturbed error. The driver calibrates the model, and lends its tasks the fit."""
     options = Choosing.model_validate({"rows": "split", "trust": job.trust})
     mapper = local_engine(job).map
     with one_blas_thread():
         opened = select(split.stored.store, choice, options, mapper)
         assert isinstance(opened.source, Selected)
-        trial = Trial(Handle(opened.source), tested, pool, n_repeats)
-        _fitted[trial.key] = trial.held_out(opened.model, mapper)
+        trial = Trial(Handle(opened.source), tested, donors.for_split(tested))
+        held_out = trial.held_out(opened.model, mapper)
+        error = tested.mean(held_out.undisturbed[:, 0]).value
+    _fitted[trial.key] = held_out
     try:
-        yield trial
+        yield trial, error
     finally:
         _fitted.pop(trial.key, None)
 
 
-def _tasks(trial: Trial, parts: list[Part], n_threads: int) -> Iterator[Task]:
-    size = TASK_SAMPLES // (len(trial.tested.rows) * trial.n_repeats)
-    cuts = batches(len(parts), min(size, len(parts) // (4 * n_threads)))
-    return (Task(trial, parts[cut]) for cut in cuts)
+def _disturbed(
+    trial: Trial, parts: list[Part], engine: Engine, advance: Callable[[int], object]
+) -> dict[Part, Rises]:
+    found: dict[Part, Rises] = {}
+
+    def take(task: Task, results: list[Rises]) -> None:
+        found.update(zip(task.parts, results, strict=True))
+        advance(len(results))
+
+    size = TASK_SAMPLES // (len(trial.tested.rows) * trial.donors.n_repeats)
+    cuts = batches(len(parts), min(size, len(parts) // (4 * engine.expected_threads)))
+    engine.each(disturb, (Task(trial, parts[cut]) for cut in cuts), take)
+    return found
 
 
 def _described(part: Part) -> dict[str, Any]:
     """Where the part lies: among the features or, for a region, in the image; counted from 1."""
-    ends = (part.features[0] + 1, part.features[-1] + 1) if part.kind != "rest" else (None, None)
+    ends = (part.features[0] + 1, part.features[-1] + 1) if part.kind != "rest" else ("", "")
     names = ("top", "bottom", "left", "right") if part.box else ("first", "last")
     place = dict(zip(names, part.box or ends, strict=True))
     return {"feature": as_text(part.name), "kind": part.kind, **place}
 
 
-def _figures(found: Sequence[Found], n_units: int) -> dict[str, float]:
+def _figures(found: Sequence[Rises], n_units: int) -> dict[str, float]:
     figures: dict[str, float] = {}
     rises = {"log_loss_rise": [f.log_loss for f in found], "drop": [f.error for f in found]}
     for name, means in rises.items():
@@ -251,5 +289,4 @@ def _figures(found: Sequence[Found], n_units: int) -> dict[str, float]:
         low, high = estimate.interval()
         values = {"": estimate.mean, "_error": estimate.error, "_low": low, "_high": high}
         figures |= {name + ending: value for ending, value in values.items()}
-    figures["undisturbed"] = 1 - float(np.mean([each.undisturbed.value for each in found]))
-    return {name: round(value, 8) + 0.0 for name, value in figures.items()}
+    return {name: round(value, DIGITS) + 0.0 for name, value in figures.items()}

@@ -48,15 +48,22 @@ def _titles(findings: Findings) -> dict[str, str]:
 
 
 def _method(findings: Findings, table: pd.DataFrame) -> str:
-    first, clear = table.iloc[0], int((table["log_loss_rise_low"] > 0).sum())
+    first, single = table.iloc[0], table[table["kind"] != "rest"]
+    clear = int((single["log_loss_rise_low"] > 0).sum())
+    verdict = (
+        f"For {counted(clear, 'part')} the 95% interval of the rise in log loss lies above zero, "
+        "as it would by chance for about one in 40 of those that do not matter."
+        if clear
+        else "No one part clearly matters: the model spreads its weight over many, or the test "
+        "samples are too few to tell."
+    )
     return (
-        f"Each of {counted(len(table), 'part')} of the input was shuffled among "
+        f"Each of {counted(len(single), 'part')} of the input was shuffled among "
         f"{counted(int(first['n_samples']), 'test sample')}, from "
-        f"{counted(int(first['n_splits']), 'split')}, and the chosen model labelled them again. "
-        f"Undisturbed, its {findings.metric} on them is {percent(first['undisturbed'])}%. For "
-        f"{counted(clear, 'part')} the 95% interval of the rise in log loss lies above zero, as it "
-        "would by chance for up to one in 40 of those that do not matter. This describes the model "
-        "and not the classes: a part that repeats others can count for little."
+        f"{counted(int(first['n_splits']), 'split')}, and the split's own model labelled them "
+        f"again. Undisturbed, its {findings.metric} on them is {percent(first['undisturbed'])}%. "
+        f"{verdict} This describes the model and not the classes: a part that repeats others can "
+        "count for little."
     )
 
 

@@ -145,6 +145,15 @@ def test_a_model_that_has_only_memorised_its_samples_relies_on_nothing(tmp_path)
     assert (table["drop_low"] < 0).all()
 
 
+def test_no_part_comes_from_a_sample_that_the_model_could_recognise(tmp_path):
+    """One corner is each image's own noise, which in a donor from training would name its class."""
+    images, labels = np.zeros((36, 8, 8, 8)), np.arange(36) % 2
+    images[:, :2, :2] = noise(36, 2, 2, 8)[0]
+    images[:, -1, -1, 0] = 4 * labels
+    flags = {"candidate": "nsc:kernel=rbf,eps=0.001", "scale": "none", "view": "raw", "folds": 3}
+    assert clear(measured(tmp_path, (images, labels), **flags)) == {"lines 7–8, columns 7–8"}
+
+
 def test_a_run_with_its_own_code_needs_trust_and_loses_nothing_without_it(tmp_path):
     samples, labels = noise(80, 3)
     samples[:, 2] += 3 * labels
@@ -246,8 +255,21 @@ def test_words_are_found_among_a_million_sparse_columns(tmp_path, monkeypatch, f
     counts = scipy.sparse.csr_array((np.ones(480), words.ravel(), 4 * np.arange(121)), (120, 10**6))
     run = measured(tmp_path, (counts, labels), report=True, resamples=2, **flags)
     table = run.table("importance")
-    assert clear(run) == {"column 18", "column 900001"}
-    assert (len(table), table["n_splits"][0], sum(table["kind"] == "rest")) == (11, 1, 1)
+    assert set(table["feature"][:2]) == {"column 18", "column 900001"}
+    (rest,) = table.query("kind == 'rest'").itertuples()
+    assert rest.log_loss_rise_low <= 0
+    assert 11 <= len(table) <= 19
+
+
+@pytest.mark.slow
+def test_screening_a_wide_table_lends_no_importance_to_noise(tmp_path, monkeypatch):
+    """Columns that were picked with the test samples' labels would all seem to help on them."""
+    monkeypatch.setattr(parts, "SCREENED_COLUMNS", 10)
+    run = measured(tmp_path, noise(100, 2500), folds=5)
+    table = run.table("importance").query("kind == 'column'")
+    assert table["n_samples"].iloc[0] == 100
+    rises = table["log_loss_rise"]
+    assert abs(rises.mean()) < 2.5 * rises.sem()
 
 
 @pytest.mark.slow
@@ -279,11 +301,11 @@ def test_measured_samples_are_judged_by_their_measurements(tmp_path):
 
 
 @pytest.mark.slow
-def test_leaving_out_one_sample_at_a_time_still_tests_on_all(tmp_path):
+def test_of_many_folds_enough_are_taken_and_from_every_class(tmp_path, monkeypatch):
+    monkeypatch.setattr(importance, "FEWEST_SAMPLES", 12)
     samples, labels = noise(24, 3)
     samples[:, 0] += 4 * labels
     samples[::5, 1] = np.nan
     run = measured(tmp_path, (samples, labels), folds=24, impute=True)
     assert clear(run) == {"column 1"}
-    assert run.table("importance")["n_samples"][0] == 24
-    assert_is_the_runs_own_model(run)
+    assert run.table("importance")["n_samples"][0] == 12
