@@ -93,3 +93,24 @@ def proxy(bucket, s3_settings, monkeypatch):
     with Proxy(s3_settings["AWS_ENDPOINT_URL"]) as started:
         monkeypatch.setenv("AWS_ENDPOINT_URL", started.url)
         yield started
+
+
+@pytest.fixture
+def call_it_large(monkeypatch):
+    """After this call 500 samples are too many to hold, and 100 of 12 features are a block.
+
+    It returns the sizes of the reads from a store that follow.
+    """
+    from crdask.model import holding
+    from crdask.pipeline import moments
+    from crdask.store.run import RunStore
+
+    def lower():
+        for name, value in {"MIN_SAMPLES": 500, "MOMENT_CELLS": 0, "MAX_HELD_CELLS": 0}.items():
+            monkeypatch.setattr(holding, name, value)
+        monkeypatch.setattr(moments, "BLOCK_CELLS", 1200)
+        sizes, take = [], RunStore.take
+        monkeypatch.setattr(RunStore, "take", lambda s, at: sizes.append(len(at)) or take(s, at))
+        return sizes
+
+    return lower

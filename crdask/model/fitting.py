@@ -11,6 +11,7 @@ from crdask.methods.dictionary import Dictionary
 from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.pool import Log, Pool
 from crdask.methods.registry import Candidate
+from crdask.model.moments import Moments, dictionary_of
 from crdask.model.scaling import CENTRED, Scaling
 from crdask.model.sensor import Distortion, Recipe, Sensor, Setting
 
@@ -63,6 +64,24 @@ class Fitted:
             measurements, among = self.distortion(measurements, *noise), None
         features, full = self.features(measurements, samples)
         return self.pool.score(features, log, full, among)
+
+
+@dataclass(frozen=True, eq=False)
+class MomentFit:
+    """One fit under one Φ: the steps before the candidates, and the moments of each class."""
+
+    steps: Fitted
+    classes: tuple[Moments, ...]
+
+    def dictionary(self) -> Dictionary:
+        phi, lifted = self.steps.sensor.phi, self.steps.scaling.name in CENTRED
+        n_full = 0 if self.steps.origin is None else np.asarray(phi).shape[1]
+        return dictionary_of(self.classes, len(self.classes[0].mean) - n_full, lifted)
+
+    def fit(self, candidates: Sequence[Candidate], log: Log) -> Fitted:
+        if needy := [each.spelling for each in candidates if each.method.needs_atoms]:
+            raise ValueError(f"{needy[0]} cannot be fitted from moments")
+        return replace(self.steps, pool=Pool.fitted(candidates, self.dictionary(), log))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,8 +143,7 @@ class Realization:
         labels = training.labels[kept]
         sensor = self.sensor or Sensor.fitted(self.recipe, training.samples[kept], labels)
         measurements = self._measured(sensor, kept)
-        by_column = setting.scale == "standard" and not setting.standardises_samples
-        scaling = Scaling.fitted(setting.scale, measurements, by_column)
+        scaling = Scaling.fitted(setting.scale, measurements, setting.standardises_measurements)
         features, factors = scaling(measurements)
         origin = full = None
         if sensor.phi is not None and any(c.method.needs_full for c in candidates):

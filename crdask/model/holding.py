@@ -60,6 +60,10 @@ class Demand:
         """How many numbers one fit keeps of a block."""
         return max(count * width**2 for count, width in self._moments())
 
+    def held_bytes(self, row_bytes: int) -> int:
+        """Of the samples, with their measurements, their features and the dictionary."""
+        return self.shape.n_atoms * (row_bytes + 3 * 8 * self.shape.n_features)
+
     def _moments(self) -> list[tuple[int, int]]:
         """How many there are of each kind, and how wide."""
         shape, full = self.shape, needs_full(self.setting, self.candidates)

@@ -11,14 +11,15 @@ from crdask.arrays import Array, Bools, Floats, Ints, Texts, batches
 from crdask.combine.base import Member
 from crdask.combine.blend import Blend, Evidence, Metric
 from crdask.combine.calibration import sharpness_of
+from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.methods.kernels import evenly
 from crdask.methods.pool import Log
 from crdask.methods.registry import Candidate, parse_candidates
 from crdask.model.census import ROLES, Census
 from crdask.model.cross_fitting import Mapper, Refit, assembled, refits_of
-from crdask.model.fitting import Fitted, Realization, Training, shares_fit
-from crdask.model.sensor import Recipe, Sensor
+from crdask.model.fitting import Fitted, MomentFit, Realization, Training, shares_fit
+from crdask.model.sensor import Recipe, Sensor, column_means
 from crdask.model.splits import Split, draw_folds
 from crdask.model.streams import stream
 from crdask.model.viewing import in_view
@@ -33,11 +34,20 @@ CONCENTRATION = "lasso:eps=0.02,rule=magnitude"
 
 
 @dataclass(frozen=True, eq=False)
+class Whole:
+    """What is known of a training set that is not held."""
+
+    n_samples: int
+    column_means: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class TrainingSet:
     """A model's training samples as they were read, and what else is known of each.
 
     units : samples that share a number are repeats, or of one group, and so share a fold.
     places, gap : a scene's pixels, and how far apart its folds are kept, if they are.
+    whole : if the model was fitted from moments, the set of which these are only some examples.
     """
 
     training: Training
@@ -47,6 +57,23 @@ class TrainingSet:
     groups: Texts | None = None
     places: Ints | None = None
     gap: int | None = None
+    whole: Whole | None = None
+
+    @property
+    def n_samples(self) -> int:
+        return self.whole.n_samples if self.whole else len(self.units)
+
+    def column_means(self) -> Floats:
+        return self.whole.column_means if self.whole else column_means(self.training.samples)
+
+    def check_held(self, need: str) -> None:
+        """Refuse what would take the examples for the training set."""
+        if self.whole:
+            raise InputError(
+                f"{need} needs the training samples themselves, and this model has only the class "
+                f"moments of {self.n_samples:,}; learn one from fewer, as with --train-per-class "
+                "and --rows split"
+            )
 
     def folded(self, seed: int) -> Split:
         """All the samples as a split that validates by cross-fitting."""
@@ -54,7 +81,7 @@ class TrainingSet:
         census = Census(
             labels, self.units, (), n_classes, {"train": len(labels)}, places=self.places
         )
-        roles = np.full(len(labels), ROLES.index("train"))
+        roles = np.full(len(labels), ROLES.index("train"), dtype=np.int8)
         return Split(roles, draw_folds(census, roles, stream(seed, "folds", 0), self.gap))
 
 
@@ -63,6 +90,7 @@ class ViewModel:
     """One view's part of a model. With a recipe for each of several Φ, scores are averaged.
 
     training : the training samples' features in this view.
+    moments : under each Φ, the fit to start from, if `training` holds only examples.
     fits : under each Φ, once they are made, so that calibrating and predicting share them.
     """
 
@@ -72,20 +100,27 @@ class ViewModel:
     recipes: tuple[Recipe, ...]
     candidates: tuple[Candidate, ...]
     saved_sensors: tuple[Sensor, ...] = ()
+    moments: tuple[MomentFit, ...] = ()
     fits: list[Fitted] = field(default_factory=list, init=False)
 
     def sensors(self) -> tuple[Sensor, ...]:
         samples, labels = self.training.samples, self.training.labels
-        known = self.saved_sensors or tuple(each.sensor for each in self.fits)
+        steps = self.fits or [each.steps for each in self.moments]
+        known = self.saved_sensors or tuple(each.sensor for each in steps)
         return known or tuple(Sensor.fitted(r, samples, labels) for r in self.recipes)
 
     def fit(self) -> tuple[Fitted, ...]:
         if not self.fits:
-            self.fits[:] = [
-                self._fitted(Realization(recipe, self.training, sensor))
-                for recipe, sensor in zip(self.recipes, self.sensors(), strict=True)
-            ]
+            self.fits[:] = self.fitted(self.candidates)
         return tuple(self.fits)
+
+    def fitted(self, candidates: Sequence[Candidate]) -> list[Fitted]:
+        """Under each Φ. With no candidates, these are the steps that come before any."""
+        log, pairs = Log(), zip(self.recipes, self.sensors(), strict=True)
+        starts = self.moments or [Realization(r, self.training, sensor) for r, sensor in pairs]
+        found = [each.fit(candidates, log) for each in starts]
+        log.raise_first()
+        return found
 
     def cross_fit(
         self, refits: Sequence[Refit], compared: Bools, mapper: Mapper, share: bool
@@ -168,13 +203,18 @@ def compared_alone(
     return _cross_fitted(views, idle, mapper, share)[1]
 
 
-def _cross_fitted(
-    views: Sequence[ViewModel], refits: Sequence[Refit], mapper: Mapper, share: bool
-) -> tuple[Floats, Compared]:
-    rows = np.zeros(len(views[0].training.labels), dtype=bool)
+def compared_rows(refits: Sequence[Refit], n_samples: int) -> Bools:
+    rows = np.zeros(n_samples, dtype=bool)
     if refits:
         kept = np.flatnonzero(~refits[0].without)
         rows[kept[evenly(len(kept), COMPARED_ROWS)]] = True
+    return rows
+
+
+def _cross_fitted(
+    views: Sequence[ViewModel], refits: Sequence[Refit], mapper: Mapper, share: bool
+) -> tuple[Floats, Compared]:
+    rows = compared_rows(refits, len(views[0].training.labels))
     found = mapper(lambda view: view.cross_fit(refits, rows, mapper, share), views)
     held, own = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
     return held, Compared(rows, own)
@@ -219,6 +259,7 @@ class Model:
 
     def concentration_only(self) -> Self:
         """The model whose one candidate is CONCENTRATION, in the view of most weight."""
+        self.known.check_held("sparsity concentration")
         weights = [self.blend.weights[columns].sum() for columns in _columns(self.views)]
         heaviest = self.views[int(np.argmax(weights))]
         view = replace(heaviest, candidates=tuple(parse_candidates(CONCENTRATION)))

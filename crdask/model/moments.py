@@ -17,7 +17,7 @@ Summary = Mapping[Hashable, Any]
 
 
 def merge(*summaries: Summary) -> Summary:
-    """Of consecutive blocks. Each value is a `Spread` or `Moments`, and any key may be lacking."""
+    """Of consecutive blocks. Each value is of a class below, and any key may be lacking."""
     by_key: dict[Hashable, list[Any]] = {}
     for summary in summaries:
         for key, part in summary.items():
@@ -47,6 +47,29 @@ def _centred(rows: Floats) -> tuple[Floats, Floats]:
     offset = np.full(len(rows), 1 / len(rows)) @ rest
     rest -= offset
     return rows[0] + offset, rest
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """Each column's sum, and the number of its values that are not NaN."""
+
+    sums: Floats
+    counts: Ints
+
+    @classmethod
+    def of(cls, rows: Array) -> Self:
+        if rows.dtype.kind != "f":
+            return cls(rows.sum(axis=0, dtype=float), np.full(rows.shape[1], len(rows)))
+        known = ~np.isnan(rows)
+        return cls(np.sum(rows, axis=0, where=known, dtype=float), known.sum(axis=0))
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        return cls(np.sum([p.sums for p in parts], 0), np.sum([p.counts for p in parts], 0))
+
+    @property
+    def means(self) -> Floats:
+        return self.sums / np.maximum(self.counts, 1)
 
 
 @dataclass(frozen=True, eq=False)

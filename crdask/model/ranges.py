@@ -9,6 +9,13 @@ from crdask.model.scaling import inverse_spreads
 
 FACTOR = 3  # so many times the largest value of training, or that far below the least, is far
 ENOUGH_ROWS = 10  # to judge a single column, since one of thousands may be odd by chance
+COMPARED_CELLS = 2**22
+COMPARED_ROWS = (16, 2048)
+
+
+def compared_count(n_features: int) -> int:
+    """How many samples of each side are enough."""
+    return int(np.clip(COMPARED_CELLS // n_features, *COMPARED_ROWS))
 
 
 def far_outside(new: Floats, known: Floats, scale: str, names: Sequence[str] | None) -> str | None:

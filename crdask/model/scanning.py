@@ -13,13 +13,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from crdask.arrays import Array, Bools, Floats, Ints, batches, shares
-from crdask.methods.dictionary import Dictionary
-from crdask.methods.pool import Log, Pool
+from crdask.arrays import Array, Bools, Floats, Ints, batches
+from crdask.methods.pool import Pool
 from crdask.methods.registry import Candidate
-from crdask.model.fitting import Fitted, Training
+from crdask.model.fitting import Fitted, MomentFit, Training
 from crdask.model.holding import needs_full
-from crdask.model.moments import Moments, Spread, Summary, by_class, dictionary_of, merge
+from crdask.model.moments import Moments, Spread, Summary, Totals, by_class, merge
 from crdask.model.projections import LEARNED, fisher_phi, leading_axes, pca_phi
 from crdask.model.scaling import CENTRED, Scaling, inverses_of
 from crdask.model.sensor import Distortion, Recipe, Sensor, Setting
@@ -40,24 +39,6 @@ class Scanned(Protocol):
 
     def scan(self, summarise: Callable[[Array, Ints], Summary], marks: Ints) -> Summary:
         """`merge`, in an order that is always the same, of `summarise(block, its marks)`."""
-
-
-@dataclass(frozen=True, eq=False)
-class MomentFit:
-    """One fit under one Φ: the steps before the candidates, and the moments of each class."""
-
-    steps: Fitted
-    classes: tuple[Moments, ...]
-
-    def dictionary(self) -> Dictionary:
-        phi, lifted = self.steps.sensor.phi, self.steps.scaling.name in CENTRED
-        n_full = 0 if self.steps.origin is None else np.asarray(phi).shape[1]
-        return dictionary_of(self.classes, len(self.classes[0].mean) - n_full, lifted)
-
-    def fit(self, candidates: Sequence[Candidate], log: Log) -> Fitted:
-        if needy := [each.spelling for each in candidates if each.method.needs_atoms]:
-            raise ValueError(f"{needy[0]} cannot be fitted from moments")
-        return replace(self.steps, pool=Pool.fitted(candidates, self.dictionary(), log))
 
 
 def learn_moments(
@@ -88,6 +69,12 @@ def learn_moments(
         )
     ]
     return [fits[part] for part in batches(len(fits), len(left_out))]
+
+
+def scanned_means(training: Training) -> Floats:
+    """Each column's, of the values that are there."""
+    (found,) = _Passes.over(training, [None]).run(_of_values, [None])
+    return np.asarray(found[ALL].means)
 
 
 def count_passes(setting: Setting, candidates: Sequence[Candidate]) -> int:
@@ -151,10 +138,8 @@ class _Pass:
         return found
 
 
-def _of_gaps(_: None, samples: Array, labels: Ints) -> Summary:
-    known = ~np.isnan(samples)
-    values = np.where(known, samples, 0).astype(float)
-    return {"values": Spread.of(values), "known": Spread.of(known.astype(float))}
+def _of_values(_: None, samples: Array, labels: Ints) -> Summary:
+    return {ALL: Totals.of(samples)}
 
 
 def _of_measurements(sensor: Sensor, samples: Array, labels: Ints) -> Summary:
@@ -180,8 +165,8 @@ def _sensors(passes: _Passes, recipes: Sequence[Recipe]) -> list[Sensor]:
     """For each recipe, that of each fit; they are one object where nothing is learned."""
     setting, fillings = recipes[0].setting, [Sensor()] * passes.n_fits
     if setting.impute:
-        gaps = passes.run(_of_gaps, [None] * passes.n_fits)
-        fillings = [Sensor(fill=shares(g["values"].mean, g["known"].mean)) for g in gaps]
+        found = passes.run(_of_values, [None] * passes.n_fits)
+        fillings = [Sensor(fill=each[ALL].means) for each in found]
     if not (setting.standardises_samples or setting.projection in LEARNED):
         made = {(r, f): replace(f, phi=r.phi) for r, f in product(recipes, fillings)}
         return [made[pair] for pair in product(recipes, fillings)]
@@ -200,7 +185,7 @@ def _phi(recipe: Recipe, summary: dict[Any, Any]) -> Floats:
     if setting.standardises_samples:
         factors = inverses_of(whole.mean, np.sqrt(whole.variances))
     if recipe.phi is not None:
-        return np.asarray(recipe.phi) * factors
+        return np.asarray(np.asarray(recipe.phi) * factors)
     whole = replace(whole, mean=whole.mean * (not setting.centres_samples))
     rows, dim = whole.rows() * factors, setting.dim or 0
     if setting.projection == "pca":

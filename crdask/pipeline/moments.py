@@ -41,8 +41,13 @@ def summarise_block(store: Handle[RunStore], summarise: Summarise, rows: Ints, m
     return summarise(read_rows(store, rows), marks)
 
 
+class _Unheld:
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        raise TypeError("these samples are read in passes, and never held")
+
+
 @dataclass(frozen=True, eq=False)
-class StoredSamples:
+class StoredSamples(_Unheld):
     """The samples of a run with the ascending numbers `rows`. The engine's workers read them."""
 
     store: RunStore
@@ -76,7 +81,7 @@ def stored_training(store: RunStore, rows: Ints, engine: Engine) -> Training:
 
 
 @dataclass(frozen=True, eq=False)
-class LazySamples:
+class LazySamples(_Unheld):
     """A Dask array of (sample, feature), with known chunks, on whatever scheduler is current.
 
     Each pass is computed apart. In one graph, every block would wait in memory for the last pass.

@@ -58,6 +58,11 @@ class Features:
         transform = fit_view(view.view, training, layout, store.identity.seed)
         return cls(store, cell, view, transform, IMAGE_PAGE if layout.image_shape else PIXEL_PAGE)
 
+    @classmethod
+    def unlearned(cls, store: RunStore, cell: Cell, view: NamedView, layout: Layout) -> "Features":
+        """Of a view that does not read the training samples."""
+        return cls.fitted(store, cell, view, layout, np.empty((0, 0)))
+
     def of(self, training: Training, mapper: Mapper = in_turn) -> Training:
         """The training samples, which are at hand as they were read, in this view."""
         if self.view.view.stored:

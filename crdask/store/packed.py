@@ -9,16 +9,16 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.errors import InputError
-from crdask.methods.pool import Log
 from crdask.model.census import row_hashes, units_of
 from crdask.model.cross_fitting import Mapper
-from crdask.model.fitting import Realization, Training
-from crdask.model.model import Model, TrainingSet, ViewModel
+from crdask.model.fitting import Training
+from crdask.model.model import Model, TrainingSet, ViewModel, Whole
 from crdask.model.sensor import Recipe, Sensor
 from crdask.model.viewing import fit_view
 from crdask.model.wide_phi import DrawnPhi, PartialPhi
 from crdask.sparse_samples import as_sparse, is_sparse, stacked, used_columns
 from crdask.store.card import Card, Restored, fields_of
+from crdask.store.packed_moments import moments_in, of_moments
 from crdask.views.base import Batch
 from crdask.views.registry import RAW, NamedView
 
@@ -50,11 +50,15 @@ class Packed:
 
     @cached_property
     def known(self) -> TrainingSet:
-        samples, labels, rows = (self.arrays[name] for name in ("samples", "labels", "rows"))
+        arrays, whole = self.arrays, None
+        if "examples" in arrays:
+            whole = Whole(int(arrays["class_sizes"].sum()), arrays["column_means"])
+        samples, labels, rows = (arrays[name] for name in (_name(whole), "labels", "rows"))
         units, ids, groups, places = map(self.arrays.get, ("units", "ids", "groups", "places"))
         training = Training(samples, labels, rows, len(self.card.classes))
         units = units_of(row_hashes(samples)) if units is None else units
-        return TrainingSet(training, self.card.layout, units, ids, groups, places, self.card.gap)
+        layout, gap = self.card.layout, self.card.gap
+        return TrainingSet(training, layout, units, ids, groups, places, gap, whole)
 
     @property
     def matrices(self) -> dict[str, Array]:
@@ -62,6 +66,7 @@ class Packed:
 
     def stored_features(self) -> dict[NamedView, Array]:
         """The training samples in each view that is costly, or needs their scene."""
+        self.known.check_held("an update")
         return {
             view: self.arrays["features" + _suffix(place, view)]
             for place, (view, _) in enumerate(self.restored)
@@ -105,7 +110,9 @@ class Packed:
         # A Φ that was too wide to save is drawn or learned again.
         saved = () if card.setting.dim and phi is None else tuple(Sensor(p, fill) for p in phis)
         viewed = replace(training, samples=features)
-        return ViewModel(view, transform, viewed, recipes, candidates, saved)
+        scale = card.views[place].scale
+        moments = moments_in(self.arrays, scale, saved) if self.known.whole else ()
+        return ViewModel(view, transform, viewed, recipes, candidates, saved, moments)
 
     def _recipes(
         self, place: int, features: Array, phi: Array | None, hashes: Array | None
@@ -142,8 +149,15 @@ def _phi_hashes(recipes: Iterable[Recipe]) -> Array | None:
     return np.array(hashes, dtype=np.uint64) if hashes else None
 
 
+def _name(whole: Whole | None) -> str:
+    """Examples have a name of their own, so that no program takes them for the training set."""
+    return "examples" if whole else "samples"
+
+
 def _of_samples(known: TrainingSet) -> Named:
-    for name in ("samples", "labels", "rows"):
+    yield _name(known.whole), known.training.samples
+    yield "column_means", known.whole.column_means if known.whole else None
+    for name in ("labels", "rows"):
         yield name, getattr(known.training, name)
     for name in ("units", "ids", "groups", "places"):
         yield name, getattr(known, name)
@@ -159,10 +173,11 @@ def _of_view(view: ViewModel) -> Named:
     yield "phi", _joined(each.phi for each in sensors)
     in_span = phi is None and is_sparse(view.training.samples)
     if view.view.spelling == RAW.spelling and not in_span:
-        # These are for other programs, which have no views: a refit finds the same again.
-        fitted = [Realization(view.recipes[0], view.training, s).fit((), Log()) for s in sensors]
+        # A refit on samples finds these again, but other programs and moments need them.
+        fitted = view.fitted(())
         yield "centre", _joined(each.scaling.centre for each in fitted)
         yield "gain", _joined(each.scaling.gain for each in fitted)
+    yield from of_moments(view.moments) if view.moments else ()
 
 
 def _joined(parts: Iterable[object]) -> Array | None:

@@ -5,13 +5,21 @@ import numpy as np
 import pytest
 from synthetic import subspace_data
 
+from crdask.combine.blend import Blend
+from crdask.layout import Layout
 from crdask.methods.pool import Log
 from crdask.methods.registry import METHODS, matrices_in, parse_candidates
+from crdask.model.cross_fitting import in_turn
 from crdask.model.fitting import Realization, Training
+from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_evidence
 from crdask.model.moments import Moments, Spread, merge
 from crdask.model.scanning import count_passes, learn_moments
 from crdask.model.sensor import Recipe, Setting
+from crdask.model.viewing import fit_view
+from crdask.model.without_samples import from_moments
 from crdask.pipeline.moments import LazySamples
+from crdask.views.base import Batch
+from crdask.views.registry import RAW
 
 PLAIN = ["nsc:rank=2", "nsc:eps=0.1", "ridge", "ridge:rule=sum,eps=0.5"]
 OTHERS = [
@@ -133,3 +141,27 @@ def test_all_other_methods_and_options_need_the_atoms():
         f"ridge:{each}" for each in [*options, "adaptive=1", "tikhonov=confidence"]
     )
     assert all(each.method.needs_atoms for each in pool)
+
+
+def test_a_model_of_a_dask_array_has_the_evidence_and_confidence_of_one_in_memory():
+    X, y = data((200, 120, 90))
+    pool, rows = tuple(parse_candidates(PLAIN)), np.arange(len(y))
+    recipes = tuple(Recipe.drawn(Setting("centre", "gaussian", 6), 0, n, 10) for n in range(2))
+
+    def parts(samples):
+        training = Training(samples, y, rows, 3)
+        view = ViewModel(RAW, fit_view(RAW.view, X[:0], Layout(10), 0), training, recipes, pool)
+        return view, TrainingSet(training, Layout(10), rows // 2)
+
+    def model(view, known, evidence, compared):
+        whole = Model((view,), Blend(np.full(4, 0.25)), known)
+        return whole.calibrated(evidence, compared, in_turn), evidence
+
+    view, known = parts(X)
+    held, expected = model(view, known, *cross_fitted_evidence([view], known, "accuracy", in_turn))
+    lazy, found = model(*from_moments(*parts(LazySamples(da.from_array(X, 150))), "accuracy"))
+    np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-6)
+    assert lazy.blend.sharpness == pytest.approx(held.blend.sharpness, rel=1e-5)
+    np.testing.assert_allclose(lazy.known.column_means(), X.mean(axis=0))
+    scores = (each.fit(in_turn).scores(Batch(X)) for each in (lazy, held))
+    np.testing.assert_allclose(*scores, rtol=1e-7, atol=1e-9)

@@ -5,21 +5,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crdask.arrays import Ints
+from crdask.arrays import Array, Ints
 from crdask.combine.blend import Blend, Evidence
 from crdask.combine.registry import parse_combiners
 from crdask.errors import InputError, unknown
+from crdask.model.census import ROLES
 from crdask.model.cross_fitting import Mapper
 from crdask.model.fitting import Training
+from crdask.model.holding import Demand
 from crdask.model.model import Model, TrainingSet, ViewModel, compared_alone, cross_fitted_evidence
 from crdask.model.span import check_span
 from crdask.model.viewing import in_view
 from crdask.pipeline.options import Choosing
 from crdask.pipeline.predict.asked import asked_of
+from crdask.pipeline.predict.unheld import refitted, uses_moments
 from crdask.store.card import Card, Restored, ViewCard, features_in_words
 from crdask.store.choice import Choice, SettingChoice, StoredBlend, best_setting
 from crdask.store.exported import Exported
 from crdask.store.features import Features, places_of, recipe_of, training_of
+from crdask.store.packed import Packed
 from crdask.store.plan import Cell, matches
 from crdask.store.run import RunStore
 from crdask.store.split_scores import SplitScores
@@ -34,7 +38,10 @@ REASONS = {
 
 @dataclass(frozen=True, eq=False)
 class Selected:
-    """A run's model. Like an exported one, it is small until it is loaded."""
+    """A run's model. Like an exported one, it is small until it is loaded.
+
+    arrays : of a model that was fitted from moments, so that no worker makes its passes again.
+    """
 
     store: RunStore
     cell: Cell
@@ -42,6 +49,7 @@ class Selected:
     all_rows: bool
     card: Card
     restored: Restored
+    arrays: dict[str, Array] | None = None
 
     def __str__(self) -> str:
         return str(self.store)
@@ -57,12 +65,32 @@ class Selected:
 
     def rows(self) -> Ints:
         split = self.store.split(self.cell.split.key, self.resample)
-        every_row = np.arange(self.store.identity.sources["train"].n_rows)
-        rows = every_row if self.all_rows else split.rows("train")
-        return np.union1d(rows, split.rows("validation")) if self.cell.refit else rows
+        used = np.zeros(self.store.n_samples, dtype=bool)
+        used[: self.store.identity.sources["train"].n_rows] = self.all_rows
+        for role in ROLES[: 1 + self.cell.refit]:
+            used[split.rows(role)] = True
+        return np.flatnonzero(used)
+
+    def demands(self) -> list[Demand]:
+        """What each view asks of the rows. A candidate that does not suit them is refused."""
+        cell, source, found = self.cell, self.store.identity.sources["train"], []
+        sizes = np.bincount(self.store.labels()[self.rows()])[: len(self.card.classes)]
+        for view, candidates in self.restored:
+            planned, setting = cell.views.get(view.spelling), cell.setting_of(view.spelling)
+            shape = setting.shape((planned or source).n_features, sizes, source.n_rows)
+            for candidate in candidates:
+                if objection := candidate.method.objection(shape):
+                    raise InputError(
+                        f"{candidate.spelling} cannot be refitted on every row: {objection}. "
+                        "To keep the run's own training samples, use --rows split"
+                    )
+            found.append(Demand(view, setting, shape, candidates, self.card.layout))
+        return found
 
     def load(self, mapper: Mapper) -> Model:
         store, card = self.store, self.card
+        if self.arrays is not None:
+            return Packed(card, self.arrays, self.restored).unpacked(mapper)
         training = training_of(store, self.rows())
         rows, n_named = training.rows, store.identity.sources["train"].n_rows
         if card.layout.n_used and card.setting.in_span:
@@ -73,9 +101,8 @@ class Selected:
             for key, texts in store.names().items()
         }
         places = places_of(store, self.cell, rows)
-        known = TrainingSet(
-            training, card.layout, store.units()[rows], **names, places=places, gap=card.gap
-        )
+        units, ids, groups = store.units()[rows], names.get("ids"), names.get("groups")
+        known = TrainingSet(training, card.layout, units, ids, groups, places, card.gap)
         views = mapper(lambda place: self._view(place, training, mapper), range(len(card.views)))
         matrices = {name: store.matrix(name) for name in card.matrices}
         return Model(tuple(views), card.blend, known, matrices)
@@ -84,16 +111,7 @@ class Selected:
         store, cell, (view, candidates) = self.store, self.cell, self.restored[place]
         features = Features.fitted(store, cell, view, self.card.layout, training.samples)
         viewed = features.of(training, mapper)
-        width, n_source_rows = viewed.samples.shape[1], store.identity.sources["train"].n_rows
-        shape = cell.setting_of(view.spelling).shape(
-            width, np.bincount(viewed.labels), n_source_rows
-        )
-        for candidate in candidates:
-            if objection := candidate.method.objection(shape):
-                raise InputError(
-                    f"{candidate.spelling} cannot be refitted on every row: {objection}. "
-                    "To keep the run's own training samples, use --rows split"
-                )
+        width = viewed.samples.shape[1]
         recipes = (recipe_of(store, cell, view, n, width, False) for n in self.card.realizations)
         return ViewModel(view, features.transform, viewed, tuple(recipes), candidates)
 
@@ -129,21 +147,27 @@ def select(
     card = card.model_copy(update={"asked": asked_of(store, setting, allowed, options)})
     restored = card.restore(store.matrix, options.trust)
     source = Selected(store, setting.cell, setting.resample, options.rows == "all", card, restored)
+    demands, scanned = source.demands(), None
+    if uses_moments(demands, options, store.identity.sources["train"].row_bytes):
+        scanned = refitted(store, setting.cell, card, source.rows(), demands[0], options)
+        source = replace(source, arrays=Packed.of(card, scanned.model).arrays)
     model = source.load(mapper)
-    growth = len(model.known.units) / len(scores.split.rows("train"))
+    growth = model.known.n_samples / len(scores.split.rows("train"))
     if released and growth < 2 and blend.sharpness:
         return Opened(source, model)
+    own, share = (model.views, model.known), setting.cell.shares_fit
     if growth == 1:
         evidence, compared = stored_evidence(), None
         if setting.cell.split.cross_fitted:
-            compared = compared_alone(model.views, model.known, mapper, setting.cell.shares_fit)
-        used = [place for own in _used(setting.cell, blend).values() for place in own]
+            compared = scanned.compared if scanned else compared_alone(*own, mapper, share)
+        used = [place for each in _used(setting.cell, blend).values() for place in each]
         evidence = replace(evidence, scores=evidence.scores[:, used])
     else:
         model = replace(model, blend=replace(model.blend, sharpness=None))
-        evidence, compared = cross_fitted_evidence(
-            model.views, model.known, choice.metric, mapper, setting.cell.shares_fit
-        )
+        if scanned:
+            evidence, compared = scanned.evidence, scanned.compared
+        else:
+            evidence, compared = cross_fitted_evidence(*own, choice.metric, mapper, share)
     model = model.calibrated(evidence, compared, mapper)
     warning = "; its confidence could not be calibrated" * (not len(evidence.labels))
     changes = {"sharpness": model.blend.sharpness, "description": card.description + warning}

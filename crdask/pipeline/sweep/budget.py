@@ -1,7 +1,7 @@
 """What a sweep will take, and the refusal of one that cannot fit."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
@@ -18,13 +18,14 @@ from crdask.pipeline.execution.calls import FAN_IN
 from crdask.pipeline.moments import block_rows
 from crdask.pipeline.survey import State, Survey
 from crdask.pipeline.sweep.graph import Share, fits_a_realization, realizations_a_pass
+from crdask.readers.samples import Samples
 from crdask.store.plan import Cell
 
 MAX_DIM = 50_000
 WORKING_ARRAYS = 8
 PROCESS_BYTES = 550e6  # the libraries, the compiler and the report's figures
 ENCODER_BYTES = 1.5e9  # torch and a network of up to about 100 million weights
-BYTES_A_SAMPLE = 200  # its hash, label, unit and roles, and their sorting
+BYTES_A_SAMPLE = 80  # its hash, class, unit and roles, and their sorting
 
 
 def in_time(seconds: float) -> str:
@@ -60,9 +61,11 @@ class Budget:
         survey: Survey,
         planned: Iterable[Share],
         demands: Iterable[tuple[Cell, Demand]],
-        held: Iterable[Role],
+        parts: Mapping[Role, Samples],
     ) -> "Budget":
-        """`held` are the files that the driver reads whole, and holds twice while it does."""
+        """What the driver reads whole it holds twice while it does: texts, and some files."""
+        held = [role for role, part in parts.items() if not part.streamed]
+        texts = [each for part in parts.values() for each in (part.labels, part.ids, part.groups)]
         sources = survey.store.identity.sources
         sizes = {role: source.row_bytes for role, source in sources.items()}
         memory, demand = max(
@@ -78,6 +81,7 @@ class Budget:
                 + ENCODER_BYTES * ("encoder" in views)
                 + BYTES_A_SAMPLE * survey.store.n_samples
                 + 2 * sum(sources[role].n_rows * sizes[role] for role in held)
+                + 2 * sum(each.nbytes for each in texts if each is not None)
             ),
             largest_dim=max(cell.setting.dim or 0 for cell in survey.plan.cells),
             tasks=sum(share.n_tasks() for share in planned),

@@ -6,7 +6,8 @@ import numpy as np
 
 from crdask.arrays import Array, Ints
 from crdask.model.cross_fitting import refits_of
-from crdask.model.scanning import MomentFit, learn_moments
+from crdask.model.fitting import MomentFit
+from crdask.model.scanning import learn_moments
 from crdask.pipeline.execution.blas import one_blas_thread
 from crdask.pipeline.execution.engine import Engine
 from crdask.pipeline.moments import read_rows, stored_training
@@ -60,7 +61,7 @@ def load_held(work: Work, learned: Learned) -> list[Array]:
 def fit_moments(numbers: Ints, work: Work, learned: Learned, role: Scored) -> FittedRealization:
     number = int(numbers[0])
     fit, log = learned.fits[number][0 if role == "test" else -1], work.log(number, (role,))
-    features = Features.fitted(work.store.open(), work.cell, work.view, work.layout, np.empty(0))
+    features = Features.unlearned(work.store.open(), work.cell, work.view, work.layout)
     return FittedRealization(number, fit.fit(work.candidates, log), features, log)
 
 

@@ -144,8 +144,7 @@ class Sweep:
 
     def _budget(self, survey: Survey, engine: Engine) -> Budget:
         planned, cells = self._shares(survey, engine), survey.plan.cells
-        held = [role for role, part in self.planner.intake.parts.items() if not part.streamed]
-        return Budget.of(survey, planned, self.planner.demands(cells), held)
+        return Budget.of(survey, planned, self.planner.demands(cells), self.planner.intake.parts)
 
     def _make_room(self, budget: Budget, engine: Engine) -> None:
         if isinstance(engine, LocalEngine) and self.job.workers is None:

@@ -44,7 +44,7 @@ def store_features(
     for view in (each for each in views.values() if each.view.stored):
         if not (cells := list(_lacking(survey, view.spelling))):
             continue
-        features = Features.fitted(store, cells[0], view, survey.plan.layout, np.empty((0, 0)))
+        features = Features.unlearned(store, cells[0], view, survey.plan.layout)
         for role, source in store.identity.sources.items():
             sizes = {f"{role}_row": source.n_rows, view.spelling: features.array(role).chunks[1]}
             features.array(role).describe(sizes, {"view": view.spelling})

@@ -15,11 +15,11 @@ from crdask.combine.registry import combiners_for
 from crdask.methods.kernels import evenly
 from crdask.methods.pool import Log
 from crdask.model.cross_fitting import in_turn
-from crdask.model.fitting import Training
+from crdask.model.fitting import MomentFit, Training
 from crdask.model.holding import Demand
 from crdask.model.model import TrainingSet, ViewModel, cross_fitted_evidence
 from crdask.model.moments import Summary
-from crdask.model.scanning import MomentFit, count_passes, learn_moments
+from crdask.model.scanning import count_passes, learn_moments
 from crdask.model.sensor import Recipe
 from crdask.model.splits import N_FOLDS, max_evidence_rows
 from crdask.model.streams import stream

@@ -8,15 +8,11 @@ from synthetic import subspace_data
 
 import crdask
 from crdask.errors import InputError
-from crdask.model import holding
-from crdask.pipeline import moments
 from crdask.pipeline.execution import local
 from crdask.pipeline.options import Job
 from crdask.pipeline.sweep.job import Sweep
 from crdask.readers.arrayfiles import zarr as zarr_reader
-from crdask.store.run import RunStore
 
-BLOCK_ROWS = 100
 FLAGS = {"candidate": ["nsc:rank=2", "ridge"], "combiner": "stack", "report": False, "quiet": True}
 SENSOR = {"dim": 6, "realizations": 2, "resamples": 1}
 
@@ -35,23 +31,6 @@ def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
     sizes = {"train": 500, "validation": 30, "test": 40}
     return {k: save(folder / f"{k}.zarr", n, seed) for seed, (k, n) in enumerate(sizes.items())}
-
-
-@pytest.fixture
-def call_it_large(monkeypatch):
-    """After this call, 500 samples are large. It returns the sizes of the reads that follow."""
-
-    def lower():
-        for name, value in {"MIN_SAMPLES": 500, "MOMENT_CELLS": 0, "MAX_HELD_CELLS": 0}.items():
-            monkeypatch.setattr(holding, name, value)
-        monkeypatch.setattr(moments, "BLOCK_CELLS", 12 * BLOCK_ROWS)
-        sizes, take = [], RunStore.take
-        monkeypatch.setattr(
-            RunStore, "take", lambda s, rows: sizes.append(len(rows)) or take(s, rows)
-        )
-        return sizes
-
-    return lower
 
 
 def scores(run):
@@ -83,7 +62,7 @@ def test_the_arrays_have_the_keys_and_numbers_of_a_held_training_set(
     held = crdask.sweep(out=tmp_path / "held", **flags)
     reads = call_it_large()
     scanned = crdask.sweep(out=tmp_path / "scanned", **flags)
-    assert reads.count(BLOCK_ROWS) >= 9 and max(reads) <= 500
+    assert reads.count(100) >= 9 and max(reads) <= 500
     assert block_keys(scanned.path) == block_keys(held.path)
     expected = scores(held)
     for name, found in scores(scanned).items():

@@ -1,0 +1,74 @@
+"""A model that holds class moments and a few examples, in place of its training samples."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from crdask.arrays import Array, Floats, Ints
+from crdask.combine.blend import Evidence, Metric
+from crdask.methods.kernels import evenly
+from crdask.methods.pool import Log
+from crdask.methods.registry import Candidate
+from crdask.model.cross_fitting import assembled, refits_of
+from crdask.model.fitting import MomentFit, Training
+from crdask.model.model import Compared, TrainingSet, ViewModel, Whole, compared_rows
+from crdask.model.ranges import compared_count
+from crdask.model.scanning import learn_moments, scanned_means
+
+
+def from_moments(
+    view: ViewModel, known: TrainingSet, metric: Metric
+) -> tuple[ViewModel, TrainingSet, Evidence, Compared]:
+    """What `cross_fitted_evidence` gives, after the view and the set that then make the model.
+
+    The samples of both are `Scanned`. What is returned no longer refers to them.
+    """
+    training, split = known.training, known.folded(view.recipes[0].seed)
+    refits, validated = refits_of(split, known.places, known.gap), split.rows("validation")
+    left_out = [None, *(refit.without for refit in refits)]
+    fits = learn_moments(training, view.recipes, view.candidates, left_out)
+    compared = compared_rows(refits, len(training.labels))
+    examples = np.union1d(np.flatnonzero(compared), _examples(training))
+    fetched = np.union1d(examples, validated)
+    samples = training.samples[fetched]
+
+    def scores(place: int, rows: Ints, numbers: Ints | None = None) -> Floats:
+        own, some = [each[place] for each in fits], samples[np.searchsorted(fetched, rows)]
+        return _fused(own, view.candidates, some, numbers)
+
+    held = (
+        (refit.numbers, scores(place, np.flatnonzero(refit.held), refit.numbers))
+        for place, refit in enumerate(refits, 1)
+    )
+    found = assembled(held, (len(validated), len(view.candidates), training.n_classes))
+    labels, folds = training.labels[validated], split.folds[validated]
+    kept = _keeping(known, examples, samples[np.searchsorted(fetched, examples)])
+    return (
+        replace(view, training=kept.training, moments=tuple(each[0] for each in fits)),
+        kept,
+        Evidence(found, labels, folds, metric, bool(known.gap)),
+        Compared(compared[examples], scores(len(refits[:1]), np.flatnonzero(compared))),
+    )
+
+
+def _examples(training: Training) -> Ints:
+    """As many as new data is compared with, to see whether it is in the same units."""
+    return evenly(len(training.labels), compared_count(training.samples.shape[1]))
+
+
+def _fused(
+    fits: Sequence[MomentFit], candidates: Sequence[Candidate], samples: Array, numbers: Ints | None
+) -> Floats:
+    log, noise = Log(), None if numbers is None else ("validation/0", numbers)
+    fitted = (each.fit(candidates, log) for each in fits)
+    total = sum(each.score(each.sensor(samples), samples, log, noise) for each in fitted)
+    log.raise_first()
+    return np.asarray(total / len(fits))
+
+
+def _keeping(known: TrainingSet, rows: Ints, samples: Array) -> TrainingSet:
+    whole = known.training
+    training = Training(samples, whole.labels[rows], whole.rows[rows], whole.n_classes)
+    summary = Whole(len(whole.labels), scanned_means(whole))
+    return TrainingSet(training, known.layout, known.units[rows], gap=known.gap, whole=summary)
