@@ -1,6 +1,6 @@
-"""Learning from samples that no process holds, in at most four passes over their blocks.
+"""Learning from samples that no process holds, in up to five passes over their blocks.
 
-    the values to impute ─ the sensor ─ the scaling and the distortion ─ each class's moments
+    imputed values ─ the sensor ─ the scaling and distortion ─ the full samples' mean ─ moments
 
 A pass needs the one before it, and is left out if the setting learns nothing in it. Features have
 unit length, so their moments do not follow from the samples'. One pass serves every Φ and fit.

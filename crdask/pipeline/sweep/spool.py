@@ -14,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from crdask.arrays import Array, batches
+from crdask.errors import RunError
 from crdask.files import Folder
 from crdask.files.local import LocalFolder
 from crdask.store.chunks import ChunkedArray
@@ -34,13 +35,18 @@ class Spool:
         self.array, self.shape = array, (n_rows, array.chunks[1])
         self.dtype: np.dtype[Any] = np.dtype(array.dtype)
         self._file: IO[bytes] = tempfile.TemporaryFile(prefix=".crdask", dir=place)  # noqa: SIM115
-        self._edges = [0]
+        self._place, self._edges = place, [0]
         self.close = weakref.finalize(self, self._file.close)
 
     def append(self, rows: Array) -> None:
         """Whole pages, but for the file's last."""
         for page in batches(len(rows), self.array.chunks[0]):
-            self._edges.append(self._edges[-1] + self._file.write(self.array.encoded(rows[page])))
+            try:
+                self._file.write(self.array.encoded(rows[page]))
+                self._file.flush()
+            except OSError as error:
+                raise RunError(f"cannot write in {self._place}: {error.strerror}") from error
+            self._edges.append(self._file.tell())
 
     def fits(self, array: ChunkedArray) -> bool:
         """A run that began with the same samples in another type has other pages."""
