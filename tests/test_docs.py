@@ -43,12 +43,25 @@ def write_own_data(folder):
     noise = np.random.RandomState(0).standard_normal((48, 48, 6))
     np.save(folder / "truth.npy", truth)
     np.save(folder / "cube.npy", np.cos(truth[..., None] * np.arange(6)) + noise)
-    for number, label in enumerate(digits.target[:330]):
-        name = (
-            f"faces/p{label}/{number}.png" if number < 300 else f"new-faces/p{label}-{number}.png"
-        )
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(np.uint8(15 * digits.images[number])).resize((16, 16)).save(folder / name)
+    for number, label in enumerate(digits.target[:360]):
+        known = ["faces", "newcomers"][int(label == 9)]
+        names = [f"{known}/p{label}/{number}"] * (number < 300)
+        names += [f"visitors/p{label}/{number}"] * (number >= 300)
+        names += [f"new-faces/p{label}-{number}"] * (300 <= number < 330 and int(label) < 9)
+        for path in (folder / f"{name}.png" for name in names):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(np.uint8(15 * digits.images[number])).resize((16, 16)).save(path)
+
+
+def check_gallery(folder):
+    seen, why = (pd.read_csv(folder / name) for name in ("seen.csv", "why.csv"))
+    for table, stranger in ((seen, "p9"), (why, "p3")):
+        known, strangers = table[table["true"] != stranger], table[table["true"] == stranger]
+        assert (known["label"] == known["true"]).mean() >= 0.9
+        assert stranger not in set(table["label"])
+        assert known["rejected"].mean() < strangers["rejected"].mean()
+    assert (why["sample_1"].str[:2] == why["label"]).all()
+    assert "data:image/" in (folder / "why.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
@@ -64,6 +77,8 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
             exec(code, namespace)
         elif "python3 -m venv" not in code:  # test_install.py and .ci/run run those
             shell(code, tmp_path)
+    if page == "gallery.md":
+        check_gallery(tmp_path)
     if "runs/faces new-faces" in TEXT[page]:
         assert (tmp_path / "runs/faces/report.html").exists()
         labels = pd.read_csv(tmp_path / "labels.csv")

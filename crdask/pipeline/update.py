@@ -255,11 +255,12 @@ class Update:
         """From the samples and what was asked, with every candidate, of any weight.
 
         The run's choice of setting and Φ is kept too, unless a removed class had a part in it.
+        A Φ that comes from no sample always stays, since a sensor may have been built on it.
         """
         old, classes = self.old.card, self._classes()
         known = self.samples.known(classes, old.gap)
         settings, realizations = self.asked.settings, self.asked.realizations
-        if not self.removed:
+        if not self.removed or old.setting.random or old.setting.projection == "file":
             chosen = (old.setting.projection, old.setting.dim)
             same = [each for each in settings if (each.projection, each.dim or chosen[1]) == chosen]
             settings, realizations = same[:1] or settings, old.realizations
@@ -269,8 +270,6 @@ class Update:
         fields = learned_fields(model, evidence, self.asked.combiner)
         reading = old.reading | ({"impute": True} if self._imputes() else {})
         card = old.model_copy(update=fields | {"classes": classes, "reading": reading})
-        if old.setting.random and _phi_of(card) != _phi_of(old):
-            log.warning("Φ was chosen again, so measurements under the old one no longer fit.")
         return Learned(card, model, evidence)
 
     def _learn(
@@ -289,10 +288,6 @@ class Update:
         learner = replace(learner, realizations=realizations, stored=self.samples.features)
         model, evidence = learner.learn(known, mapper)
         return replace(model, matrices=matrices), evidence
-
-
-def _phi_of(card: Card) -> tuple[object, ...]:
-    return card.setting.projection, card.setting.dim, card.realizations
 
 
 def _spelt_as(classes: Sequence[str], label: object) -> str:

@@ -22,8 +22,7 @@ from crdask.files.folder import PARTIAL
 from crdask.model.cross_fitting import Mapper
 from crdask.model.model import Model
 from crdask.sparse_samples import as_sparse, is_sparse
-from crdask.store.card import FORMAT, Restored, from_format_1
-from crdask.store.card import Card as Card
+from crdask.store.card import FORMAT, Card, Restored, from_format_1
 from crdask.store.packed import Packed
 
 CARD = "model.json"

@@ -116,7 +116,8 @@ def sparse(path, secret):
     return scipy.sparse.vstack(rows).tocsr(), np.repeat(["a", "b", "secret"], 20)
 
 
-SENSOR = {"candidate": POOL, "dim": [2, 3], "projection": ["gaussian", "pca"], "realizations": 3}
+LEARNED = {"candidate": POOL, "dim": [2, 3], "projection": "pca"}
+RANDOM = {"candidate": POOL, "dim": 3, "realizations": 1}
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,8 @@ SENSOR = {"candidate": POOL, "dim": [2, 3], "projection": ["gaussian", "pca"], "
     [
         (table, {"candidate": POOL, "impute": True}),
         pytest.param(table, {}, marks=pytest.mark.slow),
-        pytest.param(table, SENSOR, marks=pytest.mark.slow),
+        pytest.param(table, LEARNED, marks=pytest.mark.slow),
+        pytest.param(table, RANDOM, marks=pytest.mark.slow),
         pytest.param(table, {"candidate": POOL, "projection": "lda"}, marks=pytest.mark.slow),
         pytest.param(images, {}, marks=pytest.mark.slow),
         pytest.param(sparse, {"candidate": POOL}, marks=pytest.mark.slow),
@@ -155,6 +157,14 @@ def test_removing_a_class_gives_the_model_that_never_saw_it():
     fresh = CRBoostClassifier().fit(X[rows & (Y != 1)], Y[rows & (Y != 1)])
     assert model.classes_.tolist() == [0, 2, 3]
     np.testing.assert_array_equal(model.predict_proba(NEW), fresh.predict_proba(NEW))
+
+
+def test_a_sensor_keeps_its_phi_when_a_class_is_removed(tmp_path):
+    rows = Y < 4
+    model = exported(tmp_path, (X[rows], Y[rows]), candidate="ridge", dim=[4, 5], realizations=6)
+    crdask.update(model, remove=1, out=tmp_path / "new")
+    assert card_of(model)["realizations"] != [0]
+    assert files_in(tmp_path / "new")["phi.npy"] == files_in(model)["phi.npy"]
 
 
 def test_a_method_that_was_asked_for_is_kept(twelve, tmp_path):

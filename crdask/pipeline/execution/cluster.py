@@ -253,6 +253,8 @@ def _client(scheduler: Any, patience: float) -> Client:
             raise unknown(
                 "scheduler", scheduler, ["threads", "processes", "sync", "tcp://HOST:PORT"]
             )
+    for name in ("distributed.batched", "distributed.client"):
+        logging.getLogger(name).addFilter(_is_news)
     try:
         return Client(**place, timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError as error:
@@ -273,11 +275,10 @@ def _await_file(path: Path, patience: float) -> None:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+    """Dask logs a lost scheduler, and the end of its attempts to reconnect, with tracebacks."""
+    return not (record.exc_info and record.exc_info[0] in (asyncio.CancelledError, CommClosedError))
 
 
 def _close(client: Client) -> None:
-    """Closing cancels any attempt to reconnect, which Dask would log with a long traceback."""
-    logging.getLogger("distributed.client").addFilter(_is_news)
     with suppress(OSError):
         client.close(timeout=2)

@@ -18,7 +18,7 @@ from crdask.readers.samples import Rows, Samples
 from crdask.readers.truth import read_with_truth
 from crdask.scenes import Cube
 from crdask.sparse_samples import as_sparse, is_sparse, stacked, used_columns
-from crdask.store.exported import Card
+from crdask.store.card import Card
 from crdask.views.base import Batch
 from crdask.views.images import ImageView
 from crdask.views.registry import RAW

@@ -12,7 +12,7 @@ from crdask.store.choice import Choice, SettingChoice, StoredBlend, blend_key
 from crdask.store.outputs import Run
 from crdask.store.plan import Plan, matches
 
-READING = ("resize", "exclude", "impute", "id")
+READING = ("resize", "exclude", "impute", "id", "label_pattern")
 
 
 def choice_of(reduction: Reduction, plan: Plan, run: str | None) -> Choice:
