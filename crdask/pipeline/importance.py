@@ -163,7 +163,7 @@ def disturb(task: Task) -> list[Rises]:
 def importance_table(
     job: ReduceJob, choice: Choice, splits: Sequence[SplitResult], engine: Engine
 ) -> pd.DataFrame:
-    """A row for each part, from the one whose loss raises the log loss most.
+    """A row for each part, from the one whose loss raises the log loss most; `rest` comes last.
 
     splits : those of the chosen setting.
     """
@@ -189,7 +189,7 @@ def importance_table(
         n_splits=len(splits),
         n_repeats=donors.n_repeats,
     )
-    return table.sort_values("log_loss_rise", ascending=False, kind="stable", ignore_index=True)
+    return table.iloc[np.lexsort([-table["log_loss_rise"], table["kind"] == "rest"])]
 
 
 def _some(splits: Sequence[SplitResult], choice: Choice) -> list[SplitResult]:

@@ -72,13 +72,16 @@ def _table(findings: Findings, table: pd.DataFrame) -> Table:
         mean, low, high = (FACTORS[name] * row[name + ending] for ending in ("", "_low", "_high"))
         return f"{mean:z.{digits}f} ({low:z.{digits}f} to {high:z.{digits}f})"
 
-    shown = pd.concat([table[table["kind"] != "rest"][:MOST_ROWS], table[table["kind"] == "rest"]])
+    rest = table["kind"] == "rest"
+    shown = pd.concat([table[~rest][:MOST_ROWS], table[rest]])
     rows = [
         [row["feature"], cell(row, "log_loss_rise", 3), cell(row, "drop", 1)]
         for _, row in shown.iterrows()
     ]
     columns = ["Part", *(title.capitalize() for title in _titles(findings).values())]
     caption = "The parts that matter most, with 95% intervals; importance.csv has them all."
+    if rest.any():
+        caption += " The columns that separate the training classes least were shuffled as one."
     return Table("importance", caption, columns, rows)
 
 

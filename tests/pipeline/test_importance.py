@@ -256,8 +256,8 @@ def test_words_are_found_among_a_million_sparse_columns(tmp_path, monkeypatch, f
     run = measured(tmp_path, (counts, labels), report=True, resamples=2, **flags)
     table = run.table("importance")
     assert set(table["feature"][:2]) == {"column 18", "column 900001"}
-    (rest,) = table.query("kind == 'rest'").itertuples()
-    assert rest.log_loss_rise_low <= 0
+    assert table["kind"].iloc[-1] == "rest"
+    assert table["log_loss_rise_low"].iloc[-1] <= 0
     assert 11 <= len(table) <= 19
 
 
