@@ -204,8 +204,9 @@ def _over_realizations(run: Run) -> Iterator[str]:
 
 def _relied_on(run: Run) -> Iterator[str]:
     if run.has("importance"):
-        features = run.table("importance")["feature"].head(MAX_ANSWERS)
-        yield f"Relied on most: {'; '.join(features)}."
+        clear = run.table("importance").query("log_loss_rise_low > 0 and kind != 'rest'")
+        features = "; ".join(clear["feature"].head(MAX_ANSWERS))
+        yield f"Relied on most: {features or 'no one feature, beyond noise'}."
 
 
 def _ending(run: Run) -> Iterator[str]:

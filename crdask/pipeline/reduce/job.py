@@ -28,7 +28,7 @@ from crdask.pipeline.reduce.finished import (
     gaps_in,
 )
 from crdask.pipeline.reduce.paper import check_named, paper_tables
-from crdask.pipeline.reduce.predictions import PREDICTIONS, csv_pieces, is_anothers
+from crdask.pipeline.reduce.predictions import COLUMNS, PREDICTIONS, csv_pieces
 from crdask.pipeline.reduce.results import Reduction, SplitResult
 from crdask.pipeline.reduce.stages import learn, tally
 from crdask.pipeline.reduce.summary import summary_of, versions
@@ -61,6 +61,19 @@ def _hash(folder: Folder, name: str) -> str:
         return ""
     with folder.open(name) as stream:
         return str(hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest())  # type: ignore[call-overload]
+
+
+def _is_anothers(folder: Folder, name: str, ours: bytes = ",".join(COLUMNS).encode()) -> bool:
+    """Whether a file of this name is there that does not begin with our first two columns."""
+    if not folder.is_file(name):
+        return False
+    start = b",".join(ours.split(b",", 2)[:2])
+    with folder.open(name) as stream:
+        return not start.startswith(stream.read(len(start)))
+
+
+def _left_alone(folder: Folder, name: str) -> str:
+    return f"{folder}/{name} is not the reducer's, and is left as it is; move it and reduce again."
 
 
 @dataclass(frozen=True)
@@ -134,11 +147,8 @@ class Reducer:
         if not finished:
             raise RunError(" ".join(["no realization is finished.", *warnings]))
         check_compared(finished, self.compare)
-        if is_anothers(self.folder):
-            warnings.append(
-                f"{self.folder}/{PREDICTIONS} is not the reducer's, and is left as it is; move "
-                "it and reduce again to get the test samples' predictions."
-            )
+        if _is_anothers(self.folder, PREDICTIONS):
+            warnings.append(_left_alone(self.folder, PREDICTIONS))
         for warning in warnings:
             log.warning(warning)
         return finished, warnings
@@ -160,7 +170,7 @@ class Reducer:
                 whole.update(piece)
                 yield piece
 
-        if left := is_anothers(self.folder):
+        if left := _is_anothers(self.folder, PREDICTIONS):
             deque(pieces(), maxlen=0)
         else:
             self.folder.put(PREDICTIONS, pieces())
@@ -175,9 +185,14 @@ class Reducer:
             tables["comparison"] = comparison(reduction, *self.compare)
         earlier = (read_summary(folder) or {}).get("files", {})
         run.written |= {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
+        names = []
         for name, content in run.written.items():
-            folder.put(name, content)
-        names = [*run.written, *(self.report(run) if self.options.report else ())]
+            if earlier and name not in earlier and _is_anothers(folder, name, content):
+                log.warning(_left_alone(folder, name))
+            else:
+                folder.put(name, content)
+                names.append(name)
+        names += self.report(run) if self.options.report else ()
         run.written.clear()
         for name in set(earlier) - {*names, *run.summary["files"]}:
             inside = ".." not in name and not name.startswith("/")

@@ -13,7 +13,6 @@ import pyarrow.csv
 from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Blend, Metric
 from crdask.combine.calibration import sharpness_of
-from crdask.files import Folder
 from crdask.pipeline.execution.engine import Engine
 from crdask.pipeline.execution.workers import Handle
 from crdask.pipeline.reduce.results import Pick
@@ -59,15 +58,6 @@ class Predicted:
     labels: Ints
     probabilities: Floats
     text: bytes
-
-
-def is_anothers(folder: Folder) -> bool:
-    """Whether a file of this name is there that no reducer wrote, such as `predict`'s."""
-    if not folder.is_file(PREDICTIONS):
-        return False
-    with folder.open(PREDICTIONS) as stream:
-        start = ",".join(COLUMNS).encode()
-        return not start.startswith(stream.read(len(start)))
 
 
 def csv_pieces(

@@ -1,5 +1,8 @@
 """`predictions.csv`, and the figures of its rows beside scikit-learn's and SciPy's."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -190,6 +193,16 @@ def test_another_file_of_that_name_is_not_lost(many, tmp_path):
     assert (tmp_path / "predictions.csv").read_text() == "id,label\n1,mine\n"
     assert "left as it is" in run.summary["warnings"][0]
     assert run.summary["chosen"]["auc"] == many[1].summary["chosen"]["auc"]
+
+
+def test_a_users_file_in_an_older_run_keeps_a_name_that_is_now_an_outputs(tmp_path, caplog):
+    folder = shutil.copytree(Path(__file__).parents[2] / "store/format-1/run", tmp_path / "run")
+    (folder / "classes.csv").write_text("class,meaning\n0,oak\n")
+    run = crdask.reduce(folder, report=False, quiet=True)
+    assert (folder / "classes.csv").read_text() == "class,meaning\n0,oak\n"
+    assert "classes.csv is not the reducer's" in caplog.text
+    assert run.has("predictions")
+    assert not run.has("classes")
 
 
 def test_new_ids_reach_the_file_though_no_block_is_computed(tmp_path):
