@@ -197,8 +197,9 @@ class Sweep:
             held = (each for each in self._shares(survey, engine) if not each.demand.by_moments)
             engine.run(waves_of(held, engine.wave_size), take)
             for share in (each for each in self._shares(survey, engine) if each.demand.by_moments):
-                with stage("finding the class moments", self.job.quiet):
-                    scanned = share.scanned(engine)
+                bar.set_postfix_str("finding class moments")
+                scanned = share.scanned(engine)
+                bar.set_postfix_str("")
                 engine.run(waves_of([scanned], engine.wave_size), take)
         if total.computed + total.failed != lacking:
             raise RunError(f"only {total.computed} of {lacking} blocks were written")
