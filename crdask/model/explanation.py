@@ -62,6 +62,7 @@ def sample_names(known: TrainingSet) -> Array:
 
 
 def check_explainable(model: Model) -> None:
+    model.known.check_held("an explanation")
     if not any(_coded(model)):
         raise InputError(
             "no candidate that this model weighs has a code, so no training sample carries its "

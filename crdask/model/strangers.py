@@ -26,6 +26,7 @@ BETWEEN_CLASSES = 0.4  # the share of strangers' variance that is taken to be du
 
 def check_rate(model: Model, rate: float, measured: bool = False) -> None:
     """Refuse a rate that the model's training samples cannot set."""
+    model.known.check_held("--false-accept")
     if not 0 < rate < 1:
         raise InputError(f"--false-accept {rate:g} is not between 0 and 1; for 1%, say 0.01")
     training, needed = model.known.training, ceil(round(1 / rate, 6))

@@ -13,7 +13,6 @@ import numpy as np
 from crdask.errors import InputError
 from crdask.files import open_folder
 from crdask.model.explanation import Explainer, check_explainable, sample_names
-from crdask.model.sensor import column_means
 from crdask.model.strangers import check_rate, learn_rejection
 from crdask.pipeline.execution.progress import progress_bar, stage
 from crdask.pipeline.execution.start import local_engine, start_engine
@@ -56,6 +55,8 @@ def predict_labels(
         check_explainable(model)
     if job.false_accept:
         check_rate(model, job.false_accept, job.measured)
+    if job.reject_concentration is not None:
+        model.known.check_held("--reject-concentration")
     samples = _checked_samples(data, opened, out, job)
     labeller = _labeller(opened, samples, out, job)
     predictions = labeller.predictions.shared
@@ -91,7 +92,7 @@ def _checked_samples(data: object, opened: Opened, out: OutputFile, job: Predict
         raise InputError(f"{samples.source} is not a scene, so it has no map; write a .csv")
     if card.layout.scene and samples.layout.scene == card.layout.scene:
         log.info(
-            f"  The model trained on {len(model.known.units):,} pixels of a scene like this. To "
+            f"  The model trained on {model.known.n_samples:,} pixels of a scene like this. To "
             "compare a map with that scene's truth, use --rows split and its test pixels alone."
         )
     if not job.extrapolate:
@@ -136,24 +137,24 @@ def _page_beside(out: OutputFile) -> OutputFile:
 def _labeller(opened: Opened, samples: Samples, out: OutputFile, job: PredictJob) -> Labeller:
     card = opened.source.card
     fills = job.impute and not (card.setting.impute or job.measured)
-    fill = column_means(opened.model.known.training.samples) if fills else None
+    fill = opened.model.known.column_means() if fills else None
     deciding = set(Labelling.model_fields) - {"out", "overwrite", "extrapolate"}
     options = Labelling(**job.model_dump(include=deciding))
     layout = samples.rows.shape[0], _block_rows(samples, opened)
-    columns = _columns(job, samples, out)
+    columns = _columns(job, samples, out, held=not opened.model.known.whole)
     key = digest([opened.source.key, options.model_dump(), columns, fills, layout, __version__])
     folder = out.folder / (out.name if _is_zarr(out) else f"{out.name}.parts")
     predictions = Predictions(folder, key, *layout, tuple(card.classes), columns)
     return Labeller(Handle(opened.source), Handle(predictions), options, samples.source, fill)
 
 
-def _columns(job: PredictJob, samples: Samples, out: OutputFile) -> tuple[str, ...]:
+def _columns(job: PredictJob, samples: Samples, out: OutputFile, held: bool) -> tuple[str, ...]:
     by_code = job.reject_concentration is not None
     optional = {
         "concentration": by_code,
         "rejected": by_code or job.reject_confidence is not None or job.false_accept is not None,
         "probabilities": job.probabilities,
-        "in_training": samples.labels is not None and not job.measured,
+        "in_training": held and samples.labels is not None and not job.measured,
         **dict.fromkeys(EXPLAINING, job.explain and not is_map(out.name)),
     }
     return ("class_index", "confidence", *(name for name, wanted in optional.items() if wanted))

@@ -9,7 +9,7 @@ from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.methods.kernels import evenly
 from crdask.model.model import Model, ViewModel
-from crdask.model.ranges import far_outside
+from crdask.model.ranges import compared_count, far_outside
 from crdask.model.sensor import column_means
 from crdask.pipeline.options import PredictJob
 from crdask.readers.options import ReadOptions
@@ -23,8 +23,6 @@ from crdask.views.base import Batch
 from crdask.views.images import ImageView
 from crdask.views.registry import RAW
 
-COMPARED_CELLS = 2**22
-COMPARED_ROWS = (16, 2048)
 COMPARED_RUNS = 8
 
 
@@ -61,7 +59,7 @@ def _n_measurements(card: Card) -> int:
 def check_ranges(samples: Samples, model: Model, job: PredictJob) -> None:
     """Refuse data that is far outside the training data, judging by rows from all over each."""
     view, training = model.views[0], model.known.training.samples
-    count = int(np.clip(COMPARED_CELLS // training.shape[1], *COMPARED_ROWS))
+    count = compared_count(training.shape[1])
     known, new = training[evenly(len(training), count)], _some_rows(samples.rows, count)
     if job.measured:
         known = np.hstack([sensor(known) for sensor in view.sensors()])

@@ -36,11 +36,12 @@ def chances(model, out, data=NEW, **flags):
 
 
 def assert_same_both_ways(run, folder, call_it_large, **choosing):
-    expected = chances(run, folder / "held", **choosing)
+    gappy = np.where(np.eye(*NEW.shape), np.nan, NEW)
+    expected = chances(run, folder / "held", gappy, impute=True, **choosing)
     reads = call_it_large()
     crdask.export(run, out=folder / "model", **choosing)
     for name, model, flags in (("a", run, choosing), ("b", folder / "model", {})):
-        found = chances(model, folder / name, **flags)
+        found = chances(model, folder / name, gappy, impute=True, **flags)
         np.testing.assert_allclose(found, expected, atol=1e-5)
     assert not (folder / "model/samples.npy").exists()
     assert len(np.load(folder / "model/examples.npy")) < 400
@@ -83,8 +84,9 @@ def test_what_needs_the_samples_gets_them_or_is_refused(run, tmp_path, call_it_l
     crdask.export(run, out=(model := tmp_path / "model"))
     with pytest.raises(InputError, match="far outside"):
         chances(model, tmp_path / "b", 1000 * NEW)
-    with pytest.raises(InputError, match="only the class moments of 1,500"):
-        chances(model, tmp_path / "c", reject_concentration=0.1)
+    for flags in ({"reject_concentration": 0.1}, {"explain": True}, {"false_accept": 0.1}):
+        with pytest.raises(InputError, match="only the class moments of 1,500"):
+            chances(model, tmp_path / "c", **flags)
     with pytest.raises(InputError, match="an update needs the training samples themselves"):
         crdask.load_model(model).remove([0])
     monkeypatch.setattr(unheld, "usable_memory", lambda: 1000)
