@@ -1,4 +1,4 @@
-"""Learning a model from samples in memory, by the steps that a sweep takes for one Φ."""
+"""Learning a model in this process, by the steps that a sweep takes for one Φ."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -6,19 +6,25 @@ from typing import Any, Self
 
 import numpy as np
 
-from crdask.arrays import Array, Floats
+from crdask.arrays import Array, Floats, Ints
 from crdask.combine.blend import Evidence
 from crdask.combine.registry import parse_combiners
 from crdask.errors import InputError
+from crdask.layout import Layout
 from crdask.methods.base import Shape
-from crdask.methods.kernels import evenly
+from crdask.methods.kernels import MAX_EXACT_ATOMS, evenly
 from crdask.methods.registry import Candidate, matrices_in, parse_candidates, restored
 from crdask.model.cross_fitting import Mapper
 from crdask.model.defaults import default_pool, subspace_ranks
+from crdask.model.holding import Demand
 from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_evidence, members_of
 from crdask.model.scaling import SCALING_ROWS
 from crdask.model.sensor import Recipe, Setting, check_dimension
+from crdask.model.splits import max_evidence_rows
 from crdask.model.viewing import fit_view
+from crdask.model.without_samples import from_moments
+from crdask.pipeline.chunks import check_room
+from crdask.pipeline.moments import LazySamples
 from crdask.pipeline.options import Job
 from crdask.pipeline.resolved import Named, Preview, Resolved
 from crdask.pipeline.sparse_jobs import suited
@@ -114,22 +120,49 @@ class Learner:
         resolved = Resolved(job, list(map(view, asked.views)), named, phi)
         return cls(_pooling(resolved, asked.pool), asked.realizations)
 
+    def must_hold(self, layout: Layout, sizes: Ints, row_bytes: int) -> bool:
+        """Whether class moments will not do for classes of these sizes. Then they have to fit."""
+        n_samples, resolved, demands = int(sizes.sum()), self.resolved, []
+        (setting,) = resolved.settings(len(sizes), layout.n_features)
+        for view in self._views(layout, sizes):
+            shape = setting.shape(
+                view.view.n_features(layout) or layout.n_features, sizes, n_samples
+            )
+            candidates = [candidate for candidate, _ in resolved.pool(view, shape, layout)]
+            demands.append(Demand(view, setting, shape, candidates, layout))
+        needs = [demand.need_of_atoms() for demand in demands]
+        if n_samples <= max(max_evidence_rows(len(sizes)), MAX_EXACT_ATOMS):
+            needs.append("cross-fitting takes all of so few; use fewer features")
+        if need := next(filter(None, needs), None):
+            size = n_samples * row_bytes + sum(demand.held_bytes(0) for demand in demands)
+            check_room(size, n_samples, need)
+        return need is not None
+
     def learn(self, known: TrainingSet, mapper: Mapper) -> tuple[Model, Evidence]:
-        """The evidence is what the model's weights rest on."""
+        """The evidence is what the model's weights rest on.
+
+        The samples may be `LazySamples`, unless this learner `must_hold` them.
+        """
         resolved, job = self.resolved, self.resolved.job
         known = replace(known, layout=suited(known.layout, resolved, len(known.units)))
-        named = resolved.views_for(known.layout, len(known.training.labels))
-        # A window's features cannot be made again from the pixels alone.
-        named = [view for view in named if not view.view.reach or view in self.stored]
+        named = self._views(known.layout, np.bincount(known.training.labels))
         views = mapper(lambda view: self._in_view(view, known), named)
         members, (combiner, *others) = members_of(views), parse_combiners(job.combiner).values()
         if others or not combiner.chooses_from(members):
             raise InputError(
                 f"{job.combiner[0]} is not one combiner that can weigh these candidates"
             )
-        evidence, compared = cross_fitted_evidence(views, known, job.metric, mapper)
+        if isinstance(known.training.samples, LazySamples):
+            views[0], known, evidence, compared = from_moments(views[0], known, job.metric)
+        else:
+            evidence, compared = cross_fitted_evidence(views, known, job.metric, mapper)
         model = Model(tuple(views), combiner.learn(evidence, members), known, resolved.matrices())
         return model.calibrated(evidence, compared, mapper), evidence
+
+    def _views(self, layout: Layout, sizes: Ints) -> list[NamedView]:
+        named = self.resolved.views_for(layout, int(sizes.sum()), Resolved.can_hold(layout, sizes))
+        # A window's features cannot be made again from the pixels alone.
+        return [view for view in named if not view.view.reach or view in self.stored]
 
     def _in_view(self, view: NamedView, known: TrainingSet) -> ViewModel:
         resolved, job, training = self.resolved, self.resolved.job, known.training
@@ -142,8 +175,11 @@ class Learner:
             preview = Preview.of(view, Batch(samples[some]), known.layout, job)
         (sensing,) = resolved.settings(training.n_classes, samples.shape[1])
         setting, _ = preview.scaled(sensing)
-        transform = fit_view(view.view, samples, known.layout, job.seed)
-        features = transform(Batch(samples)) if features is None else features
+        if isinstance(samples, LazySamples):  # only the raw view has them
+            features, transform = samples, fit_view(view.view, np.empty(0), known.layout, job.seed)
+        else:
+            transform = fit_view(view.view, samples, known.layout, job.seed)
+            features = transform(Batch(samples)) if features is None else features
         width = features.shape[1]
         check_dimension(setting, width, len(samples), training.n_classes)
         shape = setting.shape(width, sizes, len(samples))
@@ -163,7 +199,7 @@ def learned_fields(model: Model, evidence: Evidence, combiner: str) -> dict[str,
     fields, used = fields_of(model), model.pruned().views
     views = [each.view.spelling for each in used]
     features = features_in_words(used[0].recipes[0].setting, fields["realizations"], views)
-    description = f"{combiner}, on {features}, learned from {len(model.known.units):,} samples"
+    description = f"{combiner}, on {features}, learned from {model.known.n_samples:,} samples"
     description += "; its confidence could not be calibrated" * (not len(evidence.labels))
     return fields | {
         "description": description,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from crdask.readers.arrayfiles.containers import samples_of
 from crdask.readers.arrayfiles.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels, is_one_hot
+from crdask.readers.lazy import SpanReader, example_of, in_whole_samples, is_lazy, with_lengths
 from crdask.readers.names import by
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement
 from crdask.readers.samples import Parts, Samples
+from crdask.sparse_samples import is_sparse
 
 
 def read_memory(source: Any, request: Request) -> Parts:
@@ -28,12 +31,15 @@ def read_memory(source: Any, request: Request) -> Parts:
     if request.labelled and not (is_pair and len(source) == 2):
         raise InputError(f"{place} is a {type(source).__name__}; give a path or a pair (X, y)")
     features, classes = source if is_pair and len(source) == 2 else (source, None)
+    if is_lazy(features):
+        features = features.compute() if is_sparse(features._meta) else with_lengths(features)
     file = File(place, place, request.options.size_limit)
     y = Variable.holding(file, "y", _classes(classes, place)) if request.labelled else None
     if _is_cube(getattr(features, "shape", ()), y, request):
-        cube = Variable.holding(file, "X", _numbers(features, place))
-        reading = find_reading(file, [cube, y] if y else [cube], request)
-        return {request.part: samples_of(reading, [], request)}
+        cube = _variable(file, features)
+        return {
+            request.part: _samples(find_reading(file, [cube, y] if y else [cube], request), request)
+        }
     labels = as_labels(y.values, y.place) if y else None
     if hasattr(features, "columns"):
         from crdask.readers.tables.reading import read_table
@@ -42,14 +48,61 @@ def read_memory(source: Any, request: Request) -> Parts:
         _check_lengths(place, features.shape, labels)
         table = frame_table(file, features, request)
         return read_table(table, request, None if labels is None else lambda *_: labels)
-    if needs_preparing(features, request.layout):
+    if is_lazy(features) and needs_preparing(features, request.layout):
+        features = _prepared_lazily(features, place, request)
+    if not is_lazy(features) and needs_preparing(features, request.layout):
         samples = _listed_images(features, place, request)
         _check_lengths(place, samples.rows.shape, labels)
     else:
-        X = Variable.holding(file, "X", _numbers(features, place))
+        X = _variable(file, features)
         _check_lengths(place, X.shape, labels)
-        samples = samples_of(Reading(X, Arrangement.along(0, X.shape)), [], request)
+        samples = _samples(Reading(X, Arrangement.along(0, X.shape)), request)
     return {request.part: replace(samples, labels=labels)}
+
+
+def _variable(file: File, features: Any) -> Variable:
+    """A Dask array is computed a span at a time, as a large file is read."""
+    if not is_lazy(features):
+        return Variable.holding(file, "X", as_numbers(features, file.name))
+    dtype = as_numbers(example_of(features, "X"), file.name).dtype
+    dtype = np.dtype(float) if np.ma.isMaskedArray(features._meta) else dtype
+    array = features.map_blocks(as_numbers, file.name, meta=np.empty((0,) * features.ndim, dtype))
+    reader = cache(partial(SpanReader, array))
+
+    def read(axis: int, span: slice) -> Array:
+        return reader(axis)(span).astype(dtype, casting="same_kind", copy=False)
+
+    return Variable(file, "X", array.shape, dtype, array.compute, read)
+
+
+def _samples(reading: Reading, request: Request) -> Samples:
+    """`predict` hands streamed rows to every task, and a Dask array's would bring its graph."""
+    samples = samples_of(reading, [], request)
+    return replace(samples, streamed=samples.streamed and request.labelled)
+
+
+def _prepared_lazily(images: Any, place: str, request: Request) -> Any:
+    def prepared(block: Array) -> Array:
+        if not len(block):
+            return like[:0]
+        return _listed_images(block, place, request).rows[:].reshape(-1, *like.shape[1:])
+
+    images = in_whole_samples(images)
+    one = _listed_images(example_of(images, "X"), place, request)
+    like = one.rows[:].reshape(1, *one.layout.image_shape or ())
+    return images.map_blocks(
+        prepared,
+        drop_axis=range(1, images.ndim),
+        new_axis=range(1, like.ndim),
+        chunks=(images.chunks[0], *like.shape[1:]),
+        meta=like[:0],
+    )
+
+
+def in_lines(cube: Any, layout: Layout) -> Any:
+    """A cube to label, as (line, column, band)."""
+    file, request = File("X", "X"), Request(ReadOptions(), "test", layout, labelled=False)
+    return cube.transpose(find_reading(file, [_variable(file, cube)], request).arrangement.axes)
 
 
 def _is_cube(shape: tuple[int, ...], y: Variable | None, request: Request) -> bool:
@@ -87,7 +140,7 @@ def _classes(classes: Any, place: str) -> Any:
         raise InputError(f"{place}: y is ragged; give each sample exactly one label") from error
 
 
-def _numbers(features: Any, place: str) -> Any:
+def as_numbers(features: Any, place: str) -> Any:
     if hasattr(features, "tocsr"):
         return features
     try:

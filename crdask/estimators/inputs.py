@@ -10,15 +10,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from crdask.arrays import Array, Texts
+from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
 from crdask.layout import Layout
+from crdask.model.census import row_hashes
 from crdask.pipeline.values import check_values
 from crdask.readers import read_frame, read_images, read_unlabelled
 from crdask.readers.labels import as_text
 from crdask.readers.memory import needs_preparing
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
+from crdask.readers.samples import Samples
 from crdask.sparse_samples import as_sparse, held, is_sparse, n_used_if_sparse
 from crdask.store.card import Card
 from crdask.views.base import Batch
@@ -31,6 +33,16 @@ class Input:
     batch: Batch
     layout: Layout
     ids: Texts | None
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @property
+    def samples(self) -> Array:
+        return self.batch.values
+
+    def hashes(self) -> Ints:
+        return row_hashes(self.samples)
 
 
 def checked(estimator: BaseEstimator, X: Any, layout: Layout | None, impute: bool) -> Input:
@@ -59,11 +71,9 @@ def checked(estimator: BaseEstimator, X: Any, layout: Layout | None, impute: boo
 
 def as_a_job_reads(X: Any, card: Card, reach: int) -> Input:
     """As `predict` does. `reach` is how far around a scene's pixel the model looks."""
-    impute = card.setting.impute
-    options = ReadOptions.model_validate(card.reading | {"impute": impute})
-    samples = read_unlabelled(_unwrapped(X, card.layout), options, card.layout)
-    rows = sparse_rows(samples.rows, slice(None)) if card.layout.sparse else samples.rows[:]
-    check_values(samples.source, 0, rows, impute, for_empty=None)
+    samples = read_unlabelled(_unwrapped(X, card.layout), options_of(card), card.layout)
+    rows = rows_of(samples, card.layout)
+    check_values(samples.source, 0, rows, card.setting.impute, for_empty=None)
     ids = names_of(X) if samples.ids is None else samples.ids
     if not reach or samples.cube is None:
         return Input(Batch(rows), card.layout, ids)
@@ -71,6 +81,15 @@ def as_a_job_reads(X: Any, card: Card, reach: int) -> Input:
     if places is None:
         places = np.column_stack(np.divmod(np.arange(len(rows)), samples.cube.shape[1]))
     return Input(Batch(rows, places, samples.cube), card.layout, ids)
+
+
+def options_of(card: Card) -> ReadOptions:
+    return ReadOptions.model_validate(card.reading | {"impute": card.setting.impute})
+
+
+def rows_of(samples: Samples, layout: Layout) -> Array:
+    rows: Array = sparse_rows(samples.rows, slice(None)) if layout.sparse else samples.rows[:]
+    return rows
 
 
 def _unwrapped(X: Any, layout: Layout) -> Any:

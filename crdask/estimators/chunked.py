@@ -1,0 +1,145 @@
+"""The Dask arrays that an estimator is given, read and checked a chunk at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from dask.base import compute
+from sklearn.base import BaseEstimator
+
+from crdask.arrays import Array, Ints
+from crdask.errors import InputError
+from crdask.estimators.inputs import checked, options_of, rows_of
+from crdask.layout import Layout
+from crdask.model.census import row_hashes
+from crdask.pipeline.chunks import Chunk, computed, mapped
+from crdask.pipeline.in_memory import Learner
+from crdask.pipeline.moments import LazySamples
+from crdask.pipeline.values import check_values
+from crdask.readers import read_unlabelled
+from crdask.readers.lazy import example_of, in_whole_samples, is_lazy, with_lengths
+from crdask.readers.memory import as_numbers, in_lines
+from crdask.readers.options import ReadOptions
+from crdask.sparse_samples import as_sparse, is_sparse, stacked
+from crdask.store.card import Card
+from crdask.views.base import Batch
+
+
+def in_memory(*columns: Any) -> list[Any]:
+    """Labels and the like, which are small. Any that are Dask arrays share one pass."""
+    found = iter(compute(*filter(is_lazy, columns)))
+    return [next(found) if is_lazy(each) else each for each in columns]
+
+
+@dataclass(frozen=True, eq=False)
+class LazyInput:
+    """Training samples, of which only the shape and the type have been checked."""
+
+    array: Any
+    layout: Layout
+    impute: bool
+    ids: None = None
+
+    @classmethod
+    def of(cls, estimator: BaseEstimator, X: Any, impute: bool) -> Self:
+        X = with_lengths(X)
+        layout = checked(estimator, example_of(X, "X"), None, impute).layout
+        return cls(in_whole_samples(X), layout, impute)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def is_held_by(self, learner: Learner, labels: Ints) -> bool:
+        if is_sparse(self.array._meta):
+            return True
+        row_bytes = self.array.nbytes // len(self)
+        return learner.must_hold(self.layout, np.bincount(labels), row_bytes)
+
+    def whole(self) -> Any:
+        return stacked(computed(partial(_checked, self.impute), self.array, "X"))
+
+    def hashes(self) -> Ints:
+        """This pass also checks the values."""
+        work = partial(_hashes, self.layout, self.impute)
+        return np.concatenate(computed(work, self.array, "X"))
+
+    @property
+    def samples(self) -> Any:
+        read = partial(_rows, self.layout, ReadOptions())
+        like = read(Chunk(example_of(self.array, "X"), "X"))[:0]
+        return LazySamples(mapped(read, self.array, "X", like))
+
+
+def _checked(impute: bool, chunk: Chunk) -> Any:
+    values = as_numbers(chunk.values, chunk.source)
+    values = as_sparse(values) if is_sparse(values) else values
+    rows = values if values.ndim == 2 else values.reshape(len(values), -1)
+    check_values(chunk.source, chunk.start, rows, impute, for_empty="use impute=True")
+    return values
+
+
+def _rows(layout: Layout, options: ReadOptions, chunk: Chunk) -> Array:
+    return rows_of(read_unlabelled(chunk.values, options, layout), layout)
+
+
+def _hashes(layout: Layout, impute: bool, chunk: Chunk) -> Ints:
+    return row_hashes(_rows(layout, ReadOptions(), Chunk(_checked(impute, chunk), chunk.source)))
+
+
+@dataclass(frozen=True, eq=False)
+class LazyQueries:
+    """Samples to label. `read` makes a batch of a chunk, and `lengths` count each one's samples."""
+
+    array: Any
+    read: Callable[[Chunk], Batch]
+    lengths: tuple[int, ...] | None = None
+
+    @classmethod
+    def of(cls, X: Any, card: Card) -> Self:
+        return cls(in_whole_samples(X), partial(_batch, card.layout, options_of(card)))
+
+    @classmethod
+    def of_cube(cls, X: Any, card: Card, reach: int) -> Self:
+        """Each chunk of lines comes with as many on either side as the model's windows `reach`."""
+        import dask.array as da
+
+        if np.isnan(X.size):
+            raise InputError(f"X has shape {X.shape}; call X.compute_chunk_sizes() first")
+        read_unlabelled(X, options_of(card), card.layout)  # which checks its bands
+        cube = in_whole_samples(in_lines(X, card.layout))
+        lines = [
+            slice(a, b) for a, b in pairwise(np.cumsum([0, *cube.chunks[0]]).tolist()) if a < b
+        ]
+        parts = [cube[max(own.start - reach, 0) : own.stop + reach].rechunk(-1) for own in lines]
+        lengths = tuple((own.stop - own.start) * cube.shape[1] for own in lines)
+        return cls(
+            da.concatenate(parts), partial(_pixels, lines, reach, card.setting.impute), lengths
+        )
+
+    def mapped(self, answer: Callable[[Batch], Array], like: Array) -> Any:
+        return mapped(partial(_answered, answer, self.read), self.array, "X", like, self.lengths)
+
+    def computed(self, answer: Callable[[Batch], Any]) -> list[Any]:
+        return computed(partial(_answered, answer, self.read), self.array, "X")
+
+
+def _answered(answer: Callable[[Batch], Any], read: Callable[[Chunk], Batch], chunk: Chunk) -> Any:
+    return answer(read(chunk))
+
+
+def _batch(layout: Layout, options: ReadOptions, chunk: Chunk) -> Batch:
+    rows = _rows(layout, options, chunk)
+    check_values(chunk.source, chunk.start, rows, options.impute, for_empty=None)
+    return Batch(rows)
+
+
+def _pixels(lines: list[slice], reach: int, impute: bool, chunk: Chunk) -> Batch:
+    own, cube = lines[chunk.number], np.ascontiguousarray(as_numbers(chunk.values, chunk.source))
+    (_, width, n_bands), above = cube.shape, min(own.start, reach)
+    numbers = np.arange(above * width, (above + own.stop - own.start) * width)
+    rows = cube.reshape(-1, n_bands)[numbers]
+    check_values(chunk.source, own.start * width, rows, impute, for_empty=None)
+    return Batch(rows, np.column_stack(np.divmod(numbers, width)), cube) if reach else Batch(rows)

@@ -1,0 +1,220 @@
+"""Residuals and codes of samples as they are given, with no projection and no scaling."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from crdask.arrays import Floats, Ints, batches
+from crdask.errors import InputError
+from crdask.layout import Layout
+from crdask.methods.base import Shape
+from crdask.methods.coding import Coder, Codes, Coding
+from crdask.methods.dictionary import Dictionary, Queries
+from crdask.methods.pool import Log, Pool
+from crdask.methods.registry import Candidate, matrices_in, parse_candidates
+from crdask.model.holding import Demand
+from crdask.model.moments import Moments, Summary, by_class, dictionary_of, merge
+from crdask.model.sensor import Setting
+from crdask.model.span import Span, check_span
+from crdask.pipeline.chunks import Chunk, check_room, computed, each_chunk, later, mapped, reduced
+from crdask.pipeline.values import check_dense, first_bad
+from crdask.readers.lazy import example_of, in_whole_samples, is_lazy, with_lengths
+from crdask.sparse_samples import Sparse, as_sparse, is_sparse, n_used_if_sparse, stacked
+from crdask.views.registry import RAW
+
+SPARSE_ROWS = 1024  # made dense at a time
+
+
+def residuals(
+    X_train: ArrayLike,
+    y_train: ArrayLike,
+    X: Any,
+    candidates: str | Iterable[str],
+    matrices: dict[str, Floats] | None = None,
+) -> Any:
+    """Each candidate's scores as (sample, candidate, class), with the classes sorted.
+
+    Samples are rows, and no projection or scaling is applied. For a Dask array `X` the result is
+    a lazy Dask array. `matrices` holds the weights that spellings name, as in `ridge:omega=cov`.
+    """
+    samples, labels = _training(X_train), np.asarray(y_train)
+    if labels.shape not in ((len(samples),), (len(samples), 1)):
+        raise InputError(f"X_train has {len(samples)} rows but y_train has shape {labels.shape}")
+    if (labels != labels).any():
+        raise InputError("y_train holds NaN")
+    classes, codes = np.unique(labels.ravel(), return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("y_train has only one class; classifying needs at least two")
+    parsed = parse_candidates(candidates, matrices_in(matrices))
+    _check(parsed, Shape.of(samples.shape[1], np.bincount(codes)))
+    queries, atoms = _samples(X, "X", samples.shape[1]), _atoms(samples, codes, parsed)
+    fit = partial(_scorer, parsed)
+    scorer = later(fit, atoms) if is_lazy(samples) else cast(Any, fit(atoms))
+    if is_lazy(queries):
+        return mapped(scorer, queries, "X", np.empty((0, len(parsed), len(classes))))
+    return (scorer.compute() if is_lazy(samples) else scorer)(Chunk(queries, "X"))
+
+
+def encode(
+    X_train: ArrayLike,
+    X: ArrayLike,
+    candidate: str,
+    y_train: ArrayLike | None = None,
+    matrices: dict[str, Floats] | None = None,
+) -> Codes:
+    """One candidate's codes as (sample, atom); a SciPy CSR array if the method is sparse.
+
+    Methods that use the classes, such as the group lasso, need `y_train`. A Dask array `X` is
+    coded at once, chunk by chunk.
+    """
+    samples = _training(X_train)
+    parsed = parse_candidates(candidate, matrices_in(matrices))
+    method = parsed[0].method
+    if len(parsed) > 1 or not isinstance(method, Coding):
+        raise InputError(f"encode takes one candidate that has a code, which {candidate} is not")
+    if y_train is None and method.uses_classes:
+        raise InputError(f"{candidate} uses the classes; pass y_train")
+    labels = np.zeros(len(samples)) if y_train is None else np.asarray(y_train).ravel()
+    if len(labels) != len(samples):
+        raise InputError(f"X_train has {len(samples)} rows but y_train has {len(labels)}")
+    labels = np.unique(labels, return_inverse=True)[1]
+    _check(parsed, Shape.of(samples.shape[1], np.bincount(labels)))
+    queries = _samples(X, "X", samples.shape[1])
+    atoms = _atoms(samples, labels, parsed, "a code has a weight for each; use residuals")
+    atoms = atoms.compute() if is_lazy(samples) else atoms
+    code = partial(_codes, method.coder(method.space(atoms.dictionary)), atoms.coordinates)
+    parts = computed(code, queries, "X") if is_lazy(queries) else [code(Chunk(queries, "X"))]
+    found = _joined(parts or [code(Chunk(np.empty((0, samples.shape[1])), "X"))])
+    return found if y_train is None else found[:, np.argsort(atoms.dictionary.rows)]
+
+
+Coordinates = Callable[[Any], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class _Atoms:
+    """A dictionary, and the way from samples to its dense coordinates."""
+
+    dictionary: Dictionary
+    coordinates: Coordinates = np.asarray
+
+    @classmethod
+    def of(cls, labels: Ints, candidates: Sequence[Candidate], *parts: Any) -> "_Atoms":
+        samples = stacked(parts) if parts[1:] else parts[0]
+        coordinates = cast(Coordinates, np.asarray)
+        if (n_used := n_used_if_sparse(samples)) is not None:
+            if needs := [each.spelling for each in candidates if each.method.needs_columns]:
+                check_dense(len(samples), samples.shape[1], needs[0])
+            else:
+                check_span(len(samples), n_used, "give fewer samples, or project them first")
+                coordinates = Span.fitted(samples)
+        return cls(Dictionary.of(coordinates(samples), labels, labels.max() + 1), coordinates)
+
+    @classmethod
+    def of_moments(cls, summary: Summary) -> "_Atoms":
+        classes = [summary[label] for label in range(len(summary))]
+        return cls(dictionary_of(classes, len(classes[0].mean), lifted=False))
+
+
+def _atoms(
+    samples: Any, labels: Ints, candidates: Sequence[Candidate], need: str | None = None
+) -> Any:
+    """Of a Dask array they are `Delayed`, and class moments unless there is a `need` of more."""
+    held = partial(_Atoms.of, labels, candidates)
+    if not is_lazy(samples):
+        return held(samples)
+    if not is_sparse(samples._meta):
+        shape = Shape.of(samples.shape[1], np.bincount(labels))
+        demand = Demand(RAW, Setting(), shape, candidates, Layout(samples.shape[1]))
+        if (need := need or demand.need_of_atoms()) is None:
+            moments = each_chunk(partial(_class_moments, labels), samples, "X_train")
+            return later(_Atoms.of_moments, reduced(merge, moments))
+        check_room(demand.held_bytes(0), len(labels), need)
+    return later(held, *each_chunk(_matrix, samples, "X_train"))
+
+
+def _class_moments(labels: Ints, chunk: Chunk) -> Summary:
+    return {label: Moments.of(own) for label, own in by_class(_matrix(chunk), labels[chunk.rows])}
+
+
+def _training(values: Any) -> Any:
+    samples = _samples(with_lengths(values) if is_lazy(values) else values, "X_train")
+    if 0 in samples.shape:
+        raise InputError("X_train is empty")
+    return samples
+
+
+def _samples(values: Any, name: str, width: int | None = None) -> Any:
+    """Of a Dask array only the shape and the type are checked here, and the values in its tasks."""
+    if not is_lazy(values):
+        return _matrix(Chunk(values, name), width)
+    _check_width(values.shape, name, None)
+    _matrix(Chunk(example_of(values, name), name), width)
+    return in_whole_samples(values)
+
+
+def _matrix(chunk: Chunk, width: int | None = None) -> Floats | Sparse:
+    values, name = chunk.values, chunk.source
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        sparse = is_sparse(values)
+        values = values.astype(float).filled(np.nan) if np.ma.is_masked(values) else values
+        matrix = as_sparse(values).astype(float) if sparse else np.ascontiguousarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold real numbers: {error}") from None
+    _check_width(matrix.shape, name, width)
+    if found := first_bad(matrix, limit=sys.float_info.max):
+        row, column = found
+        what = "NaN" if np.isnan(matrix[row, column]) else "infinite"
+        raise InputError(f"{name}[{chunk.start + row}, {column}] is {what}")
+    return matrix
+
+
+def _check_width(shape: tuple[int, ...], name: str, width: int | None) -> None:
+    if len(shape) != 2:
+        raise InputError(f"{name} has shape {shape}; it needs one row for each sample")
+    if width not in (None, shape[1]):
+        raise InputError(f"{name} has {shape[1]} features but X_train has {width}")
+
+
+def _check(candidates: Sequence[Candidate], shape: Shape) -> None:
+    """The distance to a subspace that fills the space is well defined, so here it only warns."""
+    for candidate in candidates:
+        if objection := candidate.method.objection(shape):
+            if candidate.method.name != "nsc" or candidate.method.given:
+                raise InputError(f"candidate {candidate.spelling}: {objection}")
+            warnings.warn(f"candidate {candidate.spelling}: {objection}", stacklevel=3)
+
+
+def _scorer(candidates: Sequence[Candidate], atoms: _Atoms) -> Callable[[Chunk], Floats]:
+    log = Log()
+    pool = Pool.fitted(candidates, atoms.dictionary, log)
+    log.raise_first()
+    return partial(_scores, pool, atoms.coordinates)
+
+
+def _scores(pool: Pool, coordinates: Coordinates, chunk: Chunk) -> Floats:
+    log, rows = Log(), _matrix(chunk)
+    size = SPARSE_ROWS if is_sparse(rows) else len(rows)
+    parts = list(batches(len(rows), size)) or [slice(0)]
+    scores = np.concatenate([pool.score(coordinates(rows[part]), log) for part in parts])
+    log.raise_first()
+    return scores
+
+
+def _codes(coder: Coder, coordinates: Coordinates, chunk: Chunk) -> Codes:
+    return coder(Queries.of(coordinates(_matrix(chunk))))
+
+
+def _joined(parts: Sequence[Codes]) -> Codes:
+    if len(parts) == 1:
+        return parts[0]
+    return scipy.sparse.vstack(parts, format="csr") if is_sparse(parts[0]) else np.vstack(parts)
