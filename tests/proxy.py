@@ -22,6 +22,7 @@ class Proxy(ThreadingHTTPServer):
     rate : bytes a second, for each body in either direction.
     faults : what befalls the next requests: None, "busy" (503), "silent", "unanswered" (carried
         out, and then 500), "cut" or "stalled" (the connection closes, or hangs, in mid-answer).
+    may_delete : whether the bucket's policy allows it.
     listener : a socket to serve on, in place of a new one on loopback.
     """
 
@@ -32,7 +33,7 @@ class Proxy(ThreadingHTTPServer):
         self.upstream = urlsplit(upstream).netloc
         self.url = "http://{}:{}".format(*self.socket.getsockname())
         self.latency, self.rate, self.faults = 0, float("inf"), iter(())
-        self.requests, self.closed = [], threading.Event()
+        self.may_delete, self.requests, self.closed = True, [], threading.Event()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -63,7 +64,9 @@ class _Relay(BaseHTTPRequestHandler):
         if self.fault == "silent" or len(body) < size:
             self._hang()
         elif self.fault == "busy":
-            self._answer(503, [("Content-Length", len(SLOW_DOWN))], SLOW_DOWN)
+            self._answer(503, [], SLOW_DOWN)
+        elif not self.server.may_delete and (self.command == "DELETE" or "?delete" in self.path):
+            self._answer(403, [], b"")
         else:
             answer = self._pass_on(body)
             self._answer(*(500, [], b"") if self.fault == "unanswered" else answer)

@@ -15,7 +15,19 @@ def await_file(name):
         time.sleep(0.02)
 
 
-def contend(folder):
+def with_slow_writes(folder):
+    """Writes take longer than rivals differ in their timing, so that they really do collide."""
+
+    class Slow(type(folder)):
+        def put(self, key, content):
+            time.sleep(0.4)
+            super().put(key, content)
+
+    return Slow(folder.location)
+
+
+def contend(location):
+    folder = with_slow_writes(open_folder(location))
     os.write(1, f"ready {folder}\n".encode())
     await_file("go")
     try:
@@ -28,4 +40,4 @@ def contend(folder):
 
 if __name__ == "__main__":
     with ThreadPoolExecutor(len(sys.argv)) as pool:
-        list(pool.map(contend, map(open_folder, sys.argv[1:])))
+        list(pool.map(contend, sys.argv[1:]))

@@ -1,6 +1,7 @@
 """A folder on S3."""
 
 import io
+import socket
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -23,7 +24,8 @@ class BucketFolder(Folder):
         try:
             yield store
         except (BaseError, OSError) as error:
-            raise RunError(f"cannot use {self}: {cause_of(error)}") from error
+            host = socket.gethostname()
+            raise RunError(f"cannot use {self} from {host}: {cause_of(error)}") from error
 
     def get(self, key: str) -> bytes | None:
         with self._reaching() as store, suppress(FileNotFoundError):

@@ -1,9 +1,9 @@
 """Keeping a second driver out of a folder.
 
-A lease is a set of empty files that are told apart by name alone. Its **claim** is written once,
-and a **beat** of a new name every second shows that the holder lives, so no clocks are compared.
-A writer puts down its claim first and looks for rivals afterwards: of two that race, at least one
-sees the other. That asks nothing of the storage but a listing that is up to date.
+A lease is two files of its holder's own. The **claim** is written once, and the **beat** changes
+every second to show that the holder lives, so no clocks are compared. A writer puts down its claim
+first and looks for rivals afterwards: of two that race, at least one sees the other. That needs
+no conditional write, only a listing that is up to date.
 """
 
 import hashlib
@@ -15,7 +15,6 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
 from crdask.errors import InputError, RunError
@@ -76,49 +75,56 @@ def _take_lock(folder: Folder, descriptor: int) -> None:
 
 
 def _take_lease(folder: Folder, prefix: str) -> str:
-    for name in _lease_files(folder, prefix):
-        folder.delete(name)
+    dead = _lease_files(folder, prefix)
     while True:
-        _await_expiry(folder)
+        dead |= _await_expiry(folder, dead)
+        _remove(folder, dead)
         # A new name each time, or a rival might take a claim made again for one long unchanged.
         claim = f"{prefix}-{uuid.uuid4().hex[:12]}"
         folder.put(claim, b"")
-        if _lease_files(folder) == [claim]:
+        if _lease_files(folder) - dead == {claim}:
             return claim
-        folder.delete(claim)
+        _remove(folder, {claim})
+        dead.add(claim)
         time.sleep(random.SystemRandom().uniform(0, RENEW_SECONDS))
 
 
-def _await_expiry(folder: Folder) -> None:
-    """Return once no lease is left, having removed the files that outlasted their time."""
-    names = _lease_files(folder)
-    seen = dict.fromkeys(names, time.monotonic())
-    while names:
+def _await_expiry(folder: Folder, dead: set[str]) -> set[str]:
+    """The files of other leases, once each has stayed unchanged for its time."""
+
+    def look() -> set[tuple[str, bytes | None]]:
+        names = _lease_files(folder) - dead
+        return {(name, folder.get(name) if name.endswith(BEAT) else None) for name in names}
+
+    files = look()
+    seen = dict.fromkeys(files, time.monotonic())
+    while files:
         time.sleep(RENEW_SECONDS / 4)
-        before, names = time.monotonic(), _lease_files(folder)
-        if any(name.endswith(BEAT) and name not in seen for name in names):
+        before, files = time.monotonic(), look()
+        if any(beat for _, beat in files - seen.keys()):
             raise _occupied(folder)
-        seen = dict.fromkeys(names, time.monotonic()) | seen
-        if all(before - seen[name] > EXPIRE_SECONDS for name in names):
-            for name in names:
-                folder.delete(name)
-            return
+        seen = dict.fromkeys(files, time.monotonic()) | seen
+        if all(before - seen[file] > EXPIRE_SECONDS for file in files):
+            break
+    return {name for name, _ in files}
 
 
 def _hold_lease(folder: Folder, claim: str, ended: threading.Event) -> None:
-    for number in count():
-        if ended.wait(RENEW_SECONDS):
-            break
+    while not ended.wait(RENEW_SECONDS):
         with suppress(RunError):  # the job's own writes will name the cause
-            folder.put(f"{claim}-{number + 1}{BEAT}", b"")
-            folder.delete(f"{claim}-{number}{BEAT}")
+            folder.put(claim + BEAT, uuid.uuid4().bytes)
+    _remove(folder, {claim, claim + BEAT})
+
+
+def _remove(folder: Folder, names: set[str]) -> None:
+    """Some buckets let nobody delete. What is left there expires anew for each job."""
     with suppress(RunError):
-        for name in _lease_files(folder, claim):
+        for name in names:
             folder.delete(name)
 
 
-def _lease_files(folder: Folder, prefix: str = LEASE) -> list[str]:
-    return [name for name in folder.children() if name.startswith(prefix)]
+def _lease_files(folder: Folder, prefix: str = LEASE) -> set[str]:
+    return {name for name in folder.children() if name.startswith(prefix)}
 
 
 def _occupied(folder: Folder) -> InputError:

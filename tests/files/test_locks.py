@@ -39,7 +39,6 @@ def places(request, tmp_path):
     if request.param == "several nodes":
         return [f"{mount}/run" for mount in request.getfixturevalue("mounts")]
     if request.param == "s3":
-        request.getfixturevalue("proxy").latency = 0.03  # which widens every window for a race
         return [request.getfixturevalue("bucket")] * N_RIVALS
     return [tmp_path / "run"] * N_RIVALS
 
@@ -107,3 +106,12 @@ def test_a_killed_holder_on_this_node_is_not_waited_for(processes, tmp_path, mon
     with folder.locked():
         pass
     assert not folder.children()
+
+
+def test_a_bucket_that_forbids_deleting_can_be_locked_again(bucket, proxy, monkeypatch):
+    monkeypatch.setattr("crdask.files.locks.EXPIRE_SECONDS", 0.5)
+    proxy.may_delete, folder = False, open_folder(bucket)
+    for _ in range(2):
+        with folder.locked():
+            pass
+    assert len(folder.children()) == 2

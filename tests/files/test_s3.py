@@ -58,7 +58,7 @@ def test_a_download_that_breaks_is_taken_up_again(folder, proxy, impatient, faul
 def test_a_fault_that_lasts_ends_and_is_named(folder, proxy, impatient, fault, cause):
     folder.put("a", CONTENT)
     proxy.faults = repeat(fault)
-    with pytest.raises(RunError, match=f"cannot use {folder}: .*{cause}"):
+    with pytest.raises(RunError, match=f"cannot use {folder} from .*{cause}"):
         folder.get("a")
 
 
