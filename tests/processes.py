@@ -20,22 +20,22 @@ from pathlib import Path
 TESTS = str(Path(__file__).parent)
 PATIENCE = 120
 
+PRELOADED = [
+    "crdask.api",
+    "crdask.jobs.display",
+    "crdask.pipeline.execution.cluster",
+    "crdask.pipeline.predict.job",
+    "crdask.pipeline.sweep.job",
+    "dask.array",
+    "dask.cli",
+    "scipy.linalg",
+    "scipy.optimize",
+    "scipy.stats",
+    "zarr",
+]
+
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
-    [
-        "crdask.api",
-        "crdask.jobs.display",
-        "crdask.pipeline.execution.cluster",
-        "crdask.pipeline.predict.job",
-        "crdask.pipeline.sweep.job",
-        "dask.array",
-        "dask.cli",
-        "scipy.linalg",
-        "scipy.optimize",
-        "scipy.stats",
-        "zarr",
-    ]
-)
+_forks.set_forkserver_preload(PRELOADED)
 
 
 def can_unshare():
@@ -62,7 +62,7 @@ def free_ports(number):
         return [server.getsockname()[1] for server in servers]
 
 
-def _become(module, arguments, environment, folder, log):
+def _become(module, arguments, environment, folder, log, first):
     """Turn a fork into `python -m module arguments`."""
     os.setsid()
     os.chdir(folder)
@@ -73,6 +73,8 @@ def _become(module, arguments, environment, folder, log):
     added = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     sys.path[:] = [folder, *added, *(entry for entry in sys.path if entry != TESTS)]
     sys.argv, sys.orig_argv = [module, *arguments], [sys.executable, "-m", module, *arguments]
+    if first:
+        first()
     runpy.run_module(module, run_name="__main__", alter_sys=True)
 
 
@@ -118,9 +120,9 @@ class Process:
 class Processes(ExitStack):
     """Starts processes in `folder`, and kills what is left of them when it closes."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, forks=_forks):
         super().__init__()
-        self.folder, self._numbers = Path(folder), count()
+        self.folder, self._forks, self._numbers = Path(folder), forks, count()
 
     def _new_log(self):
         log = self.folder / f"process-{next(self._numbers)}.log"
@@ -145,10 +147,11 @@ class Processes(ExitStack):
             )
         return self._adopt(Process(child.pid, child.poll, log))
 
-    def module(self, name, *arguments, **environment):
+    def module(self, name, *arguments, first=None, **environment):
+        """`first` is called in the new process, before the module runs."""
         log = self._new_log()
-        given = (name, list(map(str, arguments)), _with(environment), str(self.folder), log)
-        child = _forks.Process(target=_become, args=given)
+        given = (name, list(map(str, arguments)), _with(environment), str(self.folder), log, first)
+        child = self._forks.Process(target=_become, args=given)
         child.start()
         return self._adopt(Process(child.pid, lambda: child.exitcode, log))
 
