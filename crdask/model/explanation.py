@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crdask.arrays import Array, Floats, Ints, batches, shares
+from crdask.arrays import Array, Bools, Floats, Ints, batches, shares
 from crdask.combine.blend import Blend, in_domain
 from crdask.errors import InputError
 from crdask.methods.base import Method
@@ -108,7 +108,9 @@ class ViewTerms:
 
         return cls(view, fitted, tuple(map(under, fitted)))
 
-    def __call__(self, features: Array, measured: bool) -> Iterator[tuple[int, Floats]]:
+    def __call__(
+        self, features: Array, wanted: Bools, measured: bool
+    ) -> Iterator[tuple[int, Floats]]:
         """Each candidate's place and its terms, once for each Φ."""
         for at, (steps, terms) in enumerate(zip(self.fitted, self.terms, strict=True)):
             if measured:
@@ -116,7 +118,7 @@ class ViewTerms:
                 queries = Queries.of(*steps.features(own, None))
             else:
                 queries = Queries.of(*steps.features(steps.sensor(features), features))
-            yield from ((place, each(queries)) for place, each in terms.items())
+            yield from ((place, each(queries, wanted)) for place, each in terms.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,23 +141,28 @@ class Explainer:
         blend, labels = self.classifier.blend, self.classifier.model.known.training.labels
         winner, second = np.argsort(blend(scores), axis=1, kind="stable")[:, :2].T
         influence, found = _influence(blend, scores), []
+        classes = np.arange(scores.shape[2])
+        wanted = (classes == winner[:, None]) | (classes == second[:, None])
         features = [each.view.transform(batch) for each in self.views]
         for part in batches(len(scores), int(np.clip(BATCH_CELLS // len(labels), *BATCH_ROWS))):
-            weights = self._weights([each[part] for each in features], influence[part], measured)
+            own = [each[part] for each in features]
+            weights = self._weights(own, wanted[part], influence[part], measured)
             samples, carried = _heaviest(weights * (labels == winner[part, None]), N_NAMED)
             rivals, _ = _heaviest(weights * (labels == second[part, None]), 1)
             found.append((samples, carried, rivals[:, 0]))
         samples, carried, rivals = map(np.concatenate, zip(*found, strict=True))
         return Explanation(samples, carried, second, rivals)
 
-    def _weights(self, features: Sequence[Array], influence: Floats, measured: bool) -> Floats:
-        """(n_samples, n_training): each training sample's weight within its own class."""
+    def _weights(
+        self, features: Sequence[Array], wanted: Bools, influence: Floats, measured: bool
+    ) -> Floats:
+        """(n_samples, n_training): each training sample's weight within its class, if `wanted`."""
         labels = self.classifier.model.known.training.labels
         order = np.argsort(labels, kind="stable")  # the sample that each atom is
         _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
         weights = np.zeros((len(influence), len(labels)))
         for view, own in zip(self.views, features, strict=True):
-            for place, terms in view(own, measured):
+            for place, terms in view(own, wanted, measured):
                 positive = np.maximum(terms, 0)
                 totals = np.add.reduceat(positive, starts, axis=1) * len(view.fitted)
                 weights += positive * np.repeat(

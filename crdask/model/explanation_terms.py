@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints
+from crdask.arrays import Bools, Floats, Ints
 from crdask.methods.base import Method, Representation
 from crdask.methods.baselines import KNN
 from crdask.methods.coding import Coder, CodeScorer, Coding, Rule
@@ -31,7 +31,9 @@ from crdask.methods.ridge import KernelRidge, Ridge
 from crdask.methods.sparse import Lasso
 from crdask.methods.subspace import NSC
 
-Terms = Callable[[Queries], Floats]  # to (n_queries, n_atoms)
+# To (n_queries, n_atoms). The mask is (n_queries, n_classes); terms outside it may be left as 0.
+Terms = Callable[[Queries, Bools], Floats]
+ClassTerms = Callable[[Queries, Ints], Floats]  # of the queries at those places, for one class
 
 
 def has_terms(method: Method) -> bool:
@@ -44,20 +46,40 @@ def fit_terms(method: Method, dictionary: Dictionary) -> Terms:
         case Local():
             scorer = method.fit(dictionary)
             assert isinstance(scorer, LocalScorer)
-            return partial(_of_neighbours, scorer)
+            return _whole(partial(_of_neighbours, scorer))
         case Ridge():
             return _fit_ridge(method, dictionary)
         case Coding():
             space = method.space(dictionary)
-            return partial(_of_code, method.coder(space), space, method.rule)
+            return _whole(partial(_of_code, method.coder(space), space, method.rule))
         case NSC():
             return _fit_subspaces(method, dictionary)
         case NRS():
-            return partial(_of_regularised, in_own_span(method.space(dictionary)), method.eps)
+            space = in_own_span(method.space(dictionary))
+            return _by_class(space, lambda part: partial(_of_regularised, space, method.eps, part))
         case KNN():
             search = method.classifier(dictionary).fit(dictionary.atoms, dictionary.labels)
-            return lambda queries: search.kneighbors_graph(queries.features).toarray()
+            return _whole(lambda queries: search.kneighbors_graph(queries.features).toarray())
     raise TypeError(f"{method.name} has no code")
+
+
+def _whole(terms: Callable[[Queries], Floats]) -> Terms:
+    return lambda queries, _: terms(queries)
+
+
+def _by_class(space: Dictionary, fit: Callable[[slice], ClassTerms]) -> Terms:
+    """For a code that can be found one class at a time, since a query needs only two of them."""
+    parts, n_atoms = space.classes, len(space.atoms)
+    fits = {label: fit(part) for label, part in enumerate(parts) if part.stop > part.start}
+
+    def terms(queries: Queries, wanted: Bools) -> Floats:
+        found = np.zeros((len(wanted), n_atoms))
+        for label in fits.keys() & np.flatnonzero(wanted.any(axis=0)).tolist():
+            rows = np.flatnonzero(wanted[:, label])
+            found[rows, parts[label]] = fits[label](queries, rows)
+        return found
+
+    return terms
 
 
 def _under(rule: Rule, codes: Floats, products: Callable[[], Floats]) -> Floats:
@@ -79,55 +101,61 @@ def _fit_ridge(method: Ridge, dictionary: Dictionary) -> Terms:
     """A rule that needs every coefficient leaves ridge to pick its quickest way to them."""
     scorer = method.model_copy(update={"rule": "magnitude"}).fit(dictionary)
     if isinstance(scorer, CodeScorer):
-        return partial(_of_code, scorer.coder, method.space(dictionary), method.rule)
+        return _whole(partial(_of_code, scorer.coder, method.space(dictionary), method.rule))
     assert isinstance(scorer, KernelRidge)
     lens, inverse = scorer.products, scorer.inverse
 
-    def terms(queries: Queries) -> Floats:
-        products = lens(queries).features
-        return _under(method.rule, products @ inverse, lambda: products)
+    def terms(part: slice, queries: Queries, rows: Ints) -> Floats:
+        products = lens(queries).features[rows]
+        return _under(method.rule, products @ inverse[:, part], lambda: products[:, part])
 
-    return terms
+    return _by_class(dictionary, lambda part: partial(terms, part))
 
 
 def _fit_subspaces(method: NSC, dictionary: Dictionary) -> Terms:
     """With a class's leading axes U and their values λ, sᵢ = ΨᵢᵀU·diag(1/(λ + eps))·Uᵀz."""
     space = method.weighted(dictionary.before_projection() if method.needs_full else dictionary)
-    eps, classes = method.eps or 0.0, []
-    for own in _classes_alone(space):
+    eps = method.eps or 0.0
+
+    def fit(part: slice) -> ClassTerms:
+        own = _alone(space, part)
         if method.kernel:
             count = method._landmarks_per_class(len(space.atoms), len(space.classes))
             own = in_kernel_space(own, method.fit_kernel(space), count)
         (axes,) = own.class_axes(method.rank, eps)
-        classes.append((own, axes.vectors[:, : method.rank], axes.values[: method.rank] + eps))
+        vectors = axes.vectors[:, : method.rank]
+        codes = own.atoms @ vectors / (axes.values[: method.rank] + eps)
 
-    def terms(own: Dictionary, vectors: Floats, values: Floats, queries: Queries) -> Floats:
-        features = own.lens(queries).features
-        codes = (features @ vectors / values) @ vectors.T @ own.atoms.T
-        return np.asarray(codes * (features @ own.atoms.T))
+        def terms(queries: Queries, rows: Ints) -> Floats:
+            features = own.lens(queries).features[rows]
+            return np.asarray((features @ vectors @ codes.T) * (features @ own.atoms.T))
 
-    return lambda queries: np.hstack([terms(*each, queries) for each in classes])
+        return terms
+
+    return _by_class(space, fit)
 
 
-def _classes_alone(space: Dictionary) -> list[Dictionary]:
-    """Of those that have atoms. Subspaces of every rank share them, and so their axes."""
-
-    def alone(part: slice) -> Dictionary:
-        atoms = space.atoms[part]
-        return replace(space, atoms=atoms, bounds=np.array([0, len(atoms)]), rows=space.rows[part])
-
+def _alone(space: Dictionary, part: slice) -> Dictionary:
+    """One class. Subspaces of every rank share it, and so its axes."""
+    atoms, rows = space.atoms[part], space.rows[part]
     return space.shared(
-        "classes alone", lambda: [alone(part) for part in space.classes if part.stop > part.start]
+        ("alone", part.start),
+        lambda: replace(space, atoms=atoms, bounds=np.array([0, len(atoms)]), rows=rows),
     )
 
 
-def _of_regularised(space: Dictionary, eps: float, queries: Queries) -> Floats:
-    seen = space.lens(queries)
-    distances = distances_to_atoms(space, seen)
-    floor = 1e-10 * distances.max(axis=1, keepdims=True) + np.finfo(np.float32).tiny
-    penalties = eps * np.maximum(distances, floor)
-    codes = [penalised_codes(space.atoms[p], seen.features, penalties[:, p]) for p in space.classes]
-    return np.asarray(np.hstack(codes) * (seen.features @ space.atoms.T))
+def _of_regularised(
+    space: Dictionary, eps: float, part: slice, queries: Queries, rows: Ints
+) -> Floats:
+    def penalties() -> Floats:
+        distances = distances_to_atoms(space, seen)
+        floor = 1e-10 * distances.max(axis=1, keepdims=True) + np.finfo(np.float32).tiny
+        return np.asarray(eps * np.maximum(distances, floor))
+
+    seen, atoms = space.lens(queries), space.atoms[part]
+    own = queries.shared((space, "penalties", eps), penalties)[rows, part]
+    features = seen.features[rows]
+    return np.asarray(penalised_codes(atoms, features, own) * (features @ atoms.T))
 
 
 def _of_neighbours(scorer: LocalScorer, queries: Queries) -> Floats:
@@ -163,5 +191,6 @@ def _refitted(scorer: LocalScorer, near: Neighbourhoods, query: int, gram: Float
     else:
         points = gram[:, :-1] @ span_basis(gram[:-1, :-1])[1]
     own = Dictionary.of(points[:-1], labels, near.n_classes, scorer.neighbours.space.rows[chosen])
-    (terms,) = fit_terms(scorer.method, own)(Queries(points[-1:], gram[-1, -1:]))
+    every = np.ones((1, near.n_classes), dtype=bool)
+    (terms,) = fit_terms(scorer.method, own)(Queries(points[-1:], gram[-1, -1:]), every)
     return np.asarray(terms[np.argsort(np.argsort(labels, kind="stable"))])

@@ -22,6 +22,7 @@ X, Y = subspace_data([9, 7, 8], n_features=12)
 SHUFFLED = np.random.RandomState(0).permutation(len(Y))
 X, Y = unit(X)[SHUFFLED], Y[SHUFFLED]
 QUERIES = unit(X[:4] + 0.2 * np.random.RandomState(1).randn(4, 12))
+SOME_CLASSES = np.array([[1, 1, 0], [0, 1, 1], [1, 1, 0], [0, 1, 0]], dtype=bool)
 
 
 def by_class(labels, code):
@@ -102,9 +103,11 @@ CASES = [(spelling, "") for spelling in TERMS | LINEAR_TERMS] + [
 def test_terms_are_those_of_the_candidates_own_code(spelling, option):
     (candidate,) = parse_candidates(spelling + (option and ":,"[":" in spelling] + option))
     dictionary = Dictionary.of(X, Y, 3)
-    found = fit_terms(candidate.method, dictionary)(Queries.of(QUERIES))
-    expected = np.array([stated_terms(spelling, z, option) for z in QUERIES])
-    np.testing.assert_allclose(found, expected[:, dictionary.rows], atol=1e-6)
+    terms = fit_terms(candidate.method, dictionary)
+    expected = np.array([stated_terms(spelling, z, option) for z in QUERIES])[:, dictionary.rows]
+    for wanted in (SOME_CLASSES, ~SOME_CLASSES):
+        found, asked = terms(Queries.of(QUERIES), wanted), wanted[:, dictionary.labels]
+        np.testing.assert_allclose(found[asked], expected[asked], atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +116,7 @@ def test_terms_are_those_of_the_candidates_own_code(spelling, option):
 def test_a_subspaces_terms_sum_to_the_energy_that_its_score_leaves_out(spelling):
     (candidate,) = parse_candidates(spelling)
     dictionary, queries = Dictionary.of(X, Y, 3), Queries.of(QUERIES)
-    terms = fit_terms(candidate.method, dictionary)(queries)
+    terms = fit_terms(candidate.method, dictionary)(queries, np.ones_like(SOME_CLASSES))
     sums = np.add.reduceat(terms, dictionary.bounds[:-1], axis=1)
     np.testing.assert_allclose(1 - sums, candidate.method.fit(dictionary)(queries), atol=1e-8)
 
