@@ -16,7 +16,7 @@ import numpy as np
 from crdask.arrays import Bools, Floats, Ints
 from crdask.methods.base import Method, Representation
 from crdask.methods.baselines import KNN
-from crdask.methods.coding import Coder, CodeScorer, Coding, Rule
+from crdask.methods.coding import Coder, CodeScorer, Coding, LinearCoder, Rule
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.kernels import in_kernel_space, in_own_span, span_basis
 from crdask.methods.neighbours import (
@@ -51,7 +51,7 @@ def fit_terms(method: Method, dictionary: Dictionary) -> Terms:
             return _fit_ridge(method, dictionary)
         case Coding():
             space = method.space(dictionary)
-            return _whole(partial(_of_code, method.coder(space), space, method.rule))
+            return _fit_code(method.coder(space), space, method.rule)
         case NSC():
             return _fit_subspaces(method, dictionary)
         case NRS():
@@ -88,6 +88,17 @@ def _under(rule: Rule, codes: Floats, products: Callable[[], Floats]) -> Floats:
     return np.abs(codes) if rule == "magnitude" else codes * products()
 
 
+def _fit_code(coder: Coder, space: Dictionary, rule: Rule) -> Terms:
+    if not isinstance(coder, LinearCoder):
+        return _whole(partial(_of_code, coder, space, rule))
+
+    def terms(part: slice, queries: Queries, rows: Ints) -> Floats:
+        codes = coder.lens(queries).features[rows] @ coder.matrix[:, part]
+        return _under(rule, codes, lambda: space.lens(queries).features[rows] @ space.atoms[part].T)
+
+    return _by_class(space, lambda part: partial(terms, part))
+
+
 def _of_code(coder: Coder, space: Dictionary, rule: Rule, queries: Queries) -> Floats:
     def products() -> Floats:
         features = space.lens(queries).features
@@ -101,7 +112,7 @@ def _fit_ridge(method: Ridge, dictionary: Dictionary) -> Terms:
     """A rule that needs every coefficient leaves ridge to pick its quickest way to them."""
     scorer = method.model_copy(update={"rule": "magnitude"}).fit(dictionary)
     if isinstance(scorer, CodeScorer):
-        return _whole(partial(_of_code, scorer.coder, method.space(dictionary), method.rule))
+        return _fit_code(scorer.coder, method.space(dictionary), method.rule)
     assert isinstance(scorer, KernelRidge)
     lens, inverse = scorer.products, scorer.inverse
 
