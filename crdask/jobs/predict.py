@@ -17,8 +17,8 @@ def predict(run: str, data: str, **flags: Any) -> None:
     done = api.predict(run, data, **flags)
     out = flags.get("out", Labelling.model_fields["out"].default)
     click.echo(
-        f"Labelled {done['samples']:,} samples ({done['computed']:,} blocks computed, "
-        f"{done['reused']:,} reused): {out}"
+        f"Labelled {counted(done['samples'], 'sample')} ({counted(done['computed'], 'block')} "
+        f"computed, {done['reused']:,} reused): {out}"
     )
     for line in _results(done):
         click.echo(line)

@@ -1,11 +1,17 @@
 """Whether new samples lie far outside the training samples, as data in other units does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from crdask.arrays import Floats, shares, squared_norms
+from crdask.arrays import Array, Floats, Ints, shares, squared_norms
+from crdask.layout import Layout
+from crdask.methods.kernels import evenly
 from crdask.model.scaling import inverse_spreads
+from crdask.model.sensor import column_means
+from crdask.sparse_samples import as_sparse, is_sparse, used_columns
+from crdask.views.images import ImageView
+from crdask.views.registry import RAW, NamedView
 
 FACTOR = 3  # so many times the largest value of training, or that far below the least, is far
 ENOUGH_ROWS = 10  # to judge a single column, since one of thousands may be odd by chance
@@ -16,6 +22,44 @@ COMPARED_ROWS = (16, 2048)
 def compared_count(n_features: int) -> int:
     """How many samples of each side are enough."""
     return int(np.clip(COMPARED_CELLS // n_features, *COMPARED_ROWS))
+
+
+def far_from_model(
+    new: Array, known: Array, layout: Layout, scales: Iterable[tuple[NamedView, str]]
+) -> str | None:
+    """What is seen, if any of a model's views would find `new` far outside its `known` samples.
+
+    The samples may be sparse, or have gaps. `scales` holds each view with its scaling.
+    """
+    if not len(new) or len(known) < 2:
+        return None
+    count = compared_count(known.shape[1])
+    new, known = (rows[evenly(len(rows), count)].astype(float) for rows in (new, known))
+    columns: Ints = np.arange(known.shape[1])
+    if is_sparse(known):  # the columns that are zero in both tell nothing
+        wide = as_sparse(new), as_sparse(known)
+        columns = np.union1d(*map(used_columns, wide))
+        new, known = (rows[:, columns].toarray() for rows in wide)
+    new = new[~np.isnan(new).all(axis=1)]
+    if not len(new) or not np.isfinite(np.nansum(new**2)):
+        return None
+    new, known = (np.where(np.isnan(rows), column_means(known), rows) for rows in (new, known))
+    table, given = not (layout.image_shape or layout.measured), layout.feature_names
+    names = [given[n] if given else f"feature {n + 1}" for n in columns.tolist()] if table else None
+    noticed = dict.fromkeys(_sensitivity(view, scale, table) for view, scale in scales)
+    return next(filter(None, (far_outside(new, known, each, names) for each in noticed)), None)
+
+
+def _sensitivity(view: NamedView, scale: str, table: bool) -> str:
+    """The scaling of raw samples that notices what this view does.
+
+    Views of images are blind to their units. Others may depend on any one column.
+    """
+    if view.spelling == RAW.spelling:
+        return scale
+    if isinstance(view.view, ImageView):
+        return "zero-mean"
+    return "standard" if table else "centre"
 
 
 def far_outside(new: Floats, known: Floats, scale: str, names: Sequence[str] | None) -> str | None:

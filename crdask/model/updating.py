@@ -1,23 +1,22 @@
 """A model's training samples, with some added or with classes removed."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from crdask.arrays import Array, Bools, Ints, Texts
 from crdask.layout import ColumnSpec, Layout
-from crdask.methods.kernels import evenly
 from crdask.model.census import encode_labels, row_hashes, units_of
 from crdask.model.fitting import Training
 from crdask.model.model import TrainingSet
-from crdask.model.ranges import ENOUGH_ROWS, far_outside
-from crdask.model.sensor import column_means, with_gaps_filled
 from crdask.sparse_samples import held, is_sparse, stacked, used_columns
 from crdask.views.registry import NamedView
 
-COMPARED_CELLS = 2**21
+Key = tuple[str, int]  # a sample's ID, and the hash of its values
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,27 +87,40 @@ class Labelled:
         return replace(self, samples=samples, layout=layout)
 
     def holds(self, other: Self) -> Bools:
-        """Which of the other's samples are here already: the same ID, label and values."""
-        suspects = np.flatnonzero(np.isin(other.ids, self.ids[self.ids != ""]))
-        own = set(self._keys(np.flatnonzero(np.isin(self.ids, other.ids[suspects]))))
-        found = np.zeros(len(other.ids), dtype=bool)
-        found[suspects] = [key in own for key in other._keys(suspects)]
-        return found
+        """Which of the other's samples are here already, with the same label.
 
-    def _keys(self, rows: Ints) -> list[tuple[str, str, int]]:
-        hashes = row_hashes(self.samples[rows])
-        return list(zip(self.ids[rows], self.labels[rows], hashes.tolist(), strict=True))
+        Rows with no ID may agree by chance, so they count only if the other has every one of them.
+        """
+        own, new = (list(zip(e._keys, e.labels.tolist(), strict=True)) for e in (self, other))
+        left = Counter(pair for pair in own if not self._is_named(pair[0]))
+        left = left if left <= Counter(new) else Counter()
+        named, found = {pair for pair in own if self._is_named(pair[0])}, []
+        for pair in new:
+            found.append(pair in named or left[pair] > 0)
+            left[pair] -= 1
+        return np.array(found, dtype=bool)
 
-    def far_from(self, new: Array, scale: str) -> str | None:
-        """What is seen, if new samples lie far outside these to a model with this scaling."""
-        if is_sparse(self.samples) or not len(new) or len(self.samples) < 2:
-            return None
-        count = max(COMPARED_CELLS // new.shape[1], ENOUGH_ROWS)
-        new, own = (rows[evenly(len(rows), count)].astype(float) for rows in (new, self.samples))
-        new, own = (with_gaps_filled(rows, column_means(own)) for rows in (new, own))
-        numbered = [f"feature {n + 1}" for n in range(new.shape[1])]
-        names = None if self.layout.image_shape else self.layout.feature_names or numbered
-        return far_outside(new, own, scale, names)
+    def labels_of(self, other: Self) -> Texts:
+        """For each of the other's samples, the label that it has here, or ""."""
+        pairs = zip(self._keys, self.labels.tolist(), strict=True)
+        own = {key: label for key, label in pairs if self._is_named(key)}
+        return np.array([own.get(key, "") for key in other._keys], dtype=str)
+
+    def alike(self, other: Self) -> tuple[int, int]:
+        """How many of the other's samples have the values of one here, and how many its ID."""
+        values = {digest for _, digest in self._keys}
+        same_id = np.isin(other.ids, self.ids[self.ids != ""])
+        return sum(digest in values for _, digest in other._keys), int(same_id.sum())
+
+    @cached_property
+    def _keys(self) -> list[Key]:
+        """An image is known by its pixels alone, since its path depends on where it is read."""
+        ids = [""] * len(self.ids) if self.layout.image_shape else self.ids.tolist()
+        return list(zip(ids, row_hashes(self.samples).tolist(), strict=True))
+
+    def _is_named(self, key: Key) -> bool:
+        """Whether a sample with this key is surely the same sample."""
+        return bool(key[0] or self.layout.image_shape)
 
     def followed_by(self, other: Self) -> Self:
         places = None

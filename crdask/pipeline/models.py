@@ -50,12 +50,14 @@ def _opened(location: str | os.PathLike[str], options: Choosing, engine: "LocalE
     folder = open_folder(location)
     if exported := _exported(folder, options):
         return Opened(exported, exported.load(engine.map))
-    stored_identity(folder)  # a newer format is refused before its choice is read
+    identity = stored_identity(folder)  # a newer format is refused before its choice is read
     if choice := Choice.load(folder):
         store = RunStore.open(open_folder(choice.run) if choice.run else folder)
         return select(store, choice, options, engine.map)
     from crdask.pipeline.reduce.decisions import choice_from_summary
-    from crdask.store.outputs import Run
+    from crdask.store.outputs import Run, read_summary
 
+    if identity is None and read_summary(folder) is None:
+        raise InputError(f"{folder} is not a run, nor a model with its {CARD}; check the path")
     run = Run.open(location)
     return select(run.store, choice_from_summary(run, engine), options, engine.map, released=True)

@@ -6,6 +6,7 @@ asked of it, so that nothing that a removed class taught it remains.
 
 import logging
 import os
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from crdask.files import open_folder
 from crdask.model.census import sorted_names
 from crdask.model.cross_fitting import Mapper
 from crdask.model.model import Model, TrainingSet
+from crdask.model.ranges import far_from_model
 from crdask.model.sensor import Setting
 from crdask.model.span import check_span
 from crdask.model.updating import Labelled
@@ -40,7 +42,7 @@ from crdask.store.card import Asked, Card
 from crdask.store.exported import own_files, save_model
 from crdask.store.packed import Packed
 from crdask.views.base import Batch
-from crdask.views.registry import RAW, auto_views
+from crdask.views.registry import auto_views
 from crdask.views.window import Window
 
 log = logging.getLogger("crdask")
@@ -143,6 +145,8 @@ class Update:
             log.info(f"Reading with the sweep's {listing(kept)}.")
         own = self.samples
         added = read_added(source, options, own.layout, own.labels, own.ids, own.groups)
+        if not isinstance(source, str | os.PathLike):
+            added = replace(added, source="the new data")
         rows = sparse_rows(added.rows, slice(None)) if own.layout.sparse else added.rows[:]
         check_values(added.source, 0, rows, options.impute)
         for note in added.notes:
@@ -157,6 +161,7 @@ class Update:
         if repeats.any():
             log.info(f"Passing over {counted(repeats.sum(), 'sample')} that the model has already.")
             new = new.where(~repeats)
+        _check_likeness(own, new, added.source)
         if not extrapolate:
             self._check_ranges(own, new, added.source)
         names = sorted(set(new.labels.tolist()) - set(own.labels.tolist()))
@@ -166,15 +171,15 @@ class Update:
 
     def _check_ranges(self, own: Labelled, new: Labelled, source: str) -> None:
         """Samples in other units would spoil their class. A new class may truly lie far off."""
-        scales = {view.spelling: view.scale for view in self.old.card.views}
-        scale = scales.get(RAW.spelling, "zero-mean" if own.layout.image_shape else "standard")
+        views = zip(self.old.restored, self.old.card.views, strict=True)
+        scales = [(view, card.scale) for (view, _), card in views]
         known = np.isin(new.labels, own.labels)
-        if seen := own.far_from(new.samples[known], scale):
+        if seen := far_from_model(new.samples[known], own.samples, own.layout, scales):
             raise InputError(
                 f"{source} lies far outside the training data: {seen}. Check its units and its "
                 "columns or, to add it as it is, use --extrapolate"
             )
-        if seen := own.far_from(new.samples[~known], scale):
+        if seen := far_from_model(new.samples[~known], own.samples, own.layout, scales):
             log.warning(f"The new classes lie far from the others: {seen}. Check their units.")
 
     def _labelled(self, added: Samples) -> Labelled:
@@ -288,6 +293,24 @@ class Update:
         learner = replace(learner, realizations=realizations, stored=self.samples.features)
         model, evidence = learner.learn(known, mapper)
         return replace(model, matrices=matrices), evidence
+
+
+def _check_likeness(own: Labelled, new: Labelled, source: str) -> None:
+    """A sample in two classes would spoil both, and the threshold for strangers too."""
+    earlier = own.labels_of(new)
+    if len(places := np.flatnonzero(earlier != "")):
+        name, label, old = (str(each[places[0]]) for each in (new.ids, new.labels, earlier))
+        raise InputError(
+            f"{source}: the model has {len(places):,} of these samples under another label: "
+            f"{name or 'the first'} is {label!r} here, and {old!r} there. Leave them out or, to "
+            f"move them, --remove {shlex.quote(old)} and add that class's right samples too"
+        )
+    for count, what in zip(own.alike(new), ("values", "ID"), strict=True):
+        if count:
+            log.warning(
+                f"{source}: the model keeps an earlier sample of the same {what} beside "
+                f"{count:,} of these."
+            )
 
 
 def _spelt_as(classes: Sequence[str], label: object) -> str:

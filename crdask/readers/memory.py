@@ -180,6 +180,8 @@ def needs_preparing(images: Any, layout: Layout | None) -> bool:
     if len(shape := getattr(images, "shape", ())) > 1:
         wanted = layout and layout.image_shape
         return len(shape) > 2 and wanted not in (None, Arrangement.along(0, shape).image_shape)
+    if hasattr(images, "getbands"):
+        return True
     items = list(images) if shape or isinstance(images, list | tuple) else []
     if items and all(getattr(item, "ndim", 0) > 1 for item in items):
         shapes = {(len(items), *item.shape) for item in items}
@@ -190,6 +192,7 @@ def needs_preparing(images: Any, layout: Layout | None) -> bool:
 def _listed_images(images: Any, place: str, request: Request) -> Samples:
     from crdask.readers.images.stacks import stacked
 
+    images = [images] if hasattr(images, "getbands") else images
     if len(shape := getattr(images, "shape", ())) > 2:
         images = np.asarray(images).transpose(Arrangement.along(0, shape).axes)
     # One colour image has the axes of a stack of narrow grey ones.

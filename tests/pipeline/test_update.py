@@ -224,6 +224,53 @@ def test_the_command_replaces_a_class_and_passes_over_images_that_it_has(tmp_pat
         crdask.update(model, add=tmp_path / "more", out=tmp_path / "again")
 
 
+def test_an_image_is_known_by_its_pixels_wherever_it_is_read_from(tmp_path):
+    paths = sorted(images(tmp_path / "all", 0).glob("[ab]/*"))
+    model = CRBoostClassifier("ridge").fit(paths, [path.parent.name for path in paths])
+    model.add(tmp_path / "all").save(tmp_path / "model")
+    assert len(np.load(tmp_path / "model/labels.npy")) == 19
+    with Image.open(paths[0]) as image:
+        for each in (model, crdask.load_model(tmp_path / "model")):
+            assert each.predict(image).tolist() == ["a"]
+        with pytest.raises(InputError, match="has all of these samples already"):
+            model.add(image, ["a"])
+    paths[0].rename(tmp_path / "all/b/moved.png")
+    with pytest.raises(InputError, match=r"b/moved.png is 'b' here, and 'a' there.*--remove a "):
+        model.add(tmp_path / "all")
+    done = crdask.update(tmp_path / "model", remove="a", add=tmp_path / "all", out=tmp_path / "new")
+    assert done["samples"] == 19
+
+
+def test_a_row_with_an_id_is_not_added_under_a_second_label(caplog):
+    ids = np.array([f"s{n}" for n in range(36)])
+    model = CRBoostClassifier("ridge").fit(X[:36], Y[:36], ids=ids)
+    with pytest.raises(InputError, match=r"2 of these samples under another label: s0 is '1' here"):
+        model.add(X[:2], [1, 1], ids=ids[:2])
+    model.add(X[:2] + 0.01, Y[:2], ids=ids[:2])
+    assert "an earlier sample of the same ID beside 2 of these" in caplog.text
+
+
+def test_rows_with_no_ids_are_passed_over_only_in_a_table_that_has_grown(twelve, tmp_path, caplog):
+    grown = np.vstack([X, X[:1]]), np.append(Y, Y[0])
+    assert crdask.update(twelve, add=grown, out=tmp_path)["samples"] == 157
+    caplog.clear()
+    assert crdask.update(twelve, add=(X[:3], Y[:3]), out=tmp_path)["samples"] == 147
+    assert "an earlier sample of the same values beside 3 of these" in caplog.text
+
+
+def test_sparse_samples_in_other_units_are_refused_as_dense_ones_are():
+    rows, labels = sparse(None, 0)
+    model = CRBoostClassifier("ridge", scale="none").fit(rows[::2], labels[::2])
+    with pytest.raises(InputError, match="far outside the training data"):
+        model.add(rows[1::2] * 1000, labels[1::2])
+    assert model.add(rows[1::2], labels[1::2]).score(rows, labels) == 1
+
+
+def test_a_folder_that_holds_no_model_is_named(tmp_path):
+    with pytest.raises(InputError, match="typo is not a run, nor a model"):
+        crdask.update(tmp_path / "typo", remove=0, out=tmp_path / "new")
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

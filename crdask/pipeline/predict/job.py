@@ -24,6 +24,7 @@ from crdask.pipeline.predict.explained import explain_row
 from crdask.pipeline.predict.new_data import Unread, check_ranges, read_new
 from crdask.pipeline.predict.selection import Opened
 from crdask.pipeline.predict.shown import Shown, shown_of
+from crdask.readers.names import counted
 from crdask.readers.samples import Samples
 from crdask.sparse_samples import is_sparse
 from crdask.store.maps import is_map, map_pieces
@@ -85,7 +86,8 @@ def _checked_samples(data: object, opened: Opened, out: OutputFile, job: Predict
     card, model = opened.source.card, opened.model
     samples = read_new(data, job, card, model)
     n_samples, n_features = samples.rows.shape
-    log.info(f"Data: {samples.source}: {n_samples:,} samples, {n_features:,} features.")
+    sizes = counted(n_samples, "sample"), counted(n_features, "feature")
+    log.info(f"Data: {samples.source}: {', '.join(sizes)}.")
     for note in samples.notes:
         log.info(f"  {note}")
     if is_map(out.name) and samples.layout.scene is None:

@@ -8,19 +8,17 @@ from crdask.arrays import Floats, Ints
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.methods.kernels import evenly
-from crdask.model.model import Model, ViewModel
-from crdask.model.ranges import compared_count, far_outside
-from crdask.model.sensor import column_means
+from crdask.model.model import Model
+from crdask.model.ranges import compared_count, far_from_model
 from crdask.pipeline.options import PredictJob
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import SparseRows
 from crdask.readers.samples import Rows, Samples
 from crdask.readers.truth import read_with_truth
 from crdask.scenes import Cube
-from crdask.sparse_samples import as_sparse, is_sparse, stacked, used_columns
+from crdask.sparse_samples import as_sparse, is_sparse, stacked
 from crdask.store.card import Card
 from crdask.views.base import Batch
-from crdask.views.images import ImageView
 from crdask.views.registry import RAW
 
 COMPARED_RUNS = 8
@@ -59,42 +57,19 @@ def _n_measurements(card: Card) -> int:
 def check_ranges(samples: Samples, model: Model, job: PredictJob) -> None:
     """Refuse data that is far outside the training data, judging by rows from all over each."""
     view, training = model.views[0], model.known.training.samples
+    if view.recipes[0].setting.noise:  # a noisy sensor gives what training never saw
+        return
     count = compared_count(training.shape[1])
-    known, new = training[evenly(len(training), count)], _some_rows(samples.rows, count)
+    known, layout = training[evenly(len(training), count)], model.known.layout
     if job.measured:
         known = np.hstack([sensor(known) for sensor in view.sensors()])
-    columns: Ints = np.arange(known.shape[1])
-    if is_sparse(known):  # the columns that are zero in both tell nothing
-        known, new = as_sparse(known), as_sparse(new)
-        columns = np.union1d(used_columns(known), used_columns(new))
-        known, new = known[:, columns].toarray(), new[:, columns].toarray()
-    new, setting = new[~np.isnan(new).all(axis=1)], view.recipes[0].setting
-    # A model for a noisy sensor expects what it never saw in training.
-    if setting.noise or not len(new) or len(known) < 2 or not np.isfinite(np.nansum(new**2)):
-        return
-    new, known = (np.where(np.isnan(rows), column_means(known), rows) for rows in (new, known))
-    layout = model.known.layout
-    table = not (layout.image_shape or job.measured)
-    given = None if job.measured else layout.feature_names
-    names = [given[n] if given else f"feature {n + 1}" for n in columns.tolist()]
-    for scale in {_sensitivity(each, table) for each in model.views}:
-        if seen := far_outside(new, known, scale, names if table else None):
-            raise InputError(
-                f"{samples.source} lies far outside the training data: {seen}. Check its units "
-                "and its columns or, to label it as it is, use --extrapolate"
-            )
-
-
-def _sensitivity(view: ViewModel, table: bool) -> str:
-    """The scaling of raw samples that notices what this view does.
-
-    Views of images are blind to their units. Others may depend on any one column.
-    """
-    if view.view.spelling == RAW.spelling:
-        return view.recipes[0].setting.scale
-    if isinstance(view.view.view, ImageView):
-        return "zero-mean"
-    return "standard" if table else "centre"
+        layout = Layout(known.shape[1], measured=True)
+    scales = [(each.view, each.recipes[0].setting.scale) for each in model.views]
+    if seen := far_from_model(_some_rows(samples.rows, count), known, layout, scales):
+        raise InputError(
+            f"{samples.source} lies far outside the training data: {seen}. Check its units "
+            "and its columns or, to label it as it is, use --extrapolate"
+        )
 
 
 def _some_rows(rows: Rows, count: int) -> Floats:
