@@ -20,6 +20,16 @@ def sample_weights(labels: Ints, metric: Metric) -> Floats:
     return np.asarray(weights / (weights.sum() or 1))
 
 
+def balanced_over_splits(sizes: Ints) -> Floats:
+    """The weight of one sample of each label in each split, from their (n_splits, n_labels) sizes.
+
+    The splits' weighted hits average to the balanced accuracy, in which a class's recall is its
+    mean over the splits that test it. A split's weights sum to 1 if it has every class.
+    """
+    n_testing = np.count_nonzero(sizes, axis=0)
+    return shares(len(sizes) / np.count_nonzero(n_testing), (sizes * n_testing).astype(float))
+
+
 def scattered(values: Floats | list[float], places: Ints | list[int], size: int) -> Floats:
     """The values at their places among zeros."""
     found = np.zeros(size)

@@ -11,6 +11,7 @@ from crdask.jobs.command_line import printable
 from crdask.pipeline.sweep.budget import in_bytes
 from crdask.store.names import names_of
 from crdask.store.outputs import Run, rows_of
+from crdask.store.tables import as_written
 from crdask.store.words import (
     DIAGNOSTICS,
     HOLDOUT_USES,
@@ -24,9 +25,11 @@ from crdask.store.words import (
     setting_in_words,
 )
 
+SCREEN = 24  # lines
 BEST_OF_KIND = {"combiner": 2, "candidate": 3, "baseline": 2}
 MAX_SETTINGS = 6
-MAX_ANSWERS = 3
+MAX_ANSWERS = 2
+MAX_FEATURES = 3
 MAX_NAMED = 20
 
 
@@ -38,29 +41,33 @@ def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def show_run(run: Run) -> None:
-    for part in (_methods, _settings, _answer):
-        if lines := list(part(run)):
-            click.echo(printable("\n" + "\n".join(lines)))
+    """The answer is whole, and the two tables share what it leaves of the screen."""
+    answer = ["", *_answer(run)]
+    settings = list(_settings(run, min((SCREEN - len(answer)) // 2 - 2, MAX_SETTINGS)))
+    methods = _methods(run, SCREEN - len(answer) - len(settings) - 3)
+    click.echo(printable("\n".join([*methods, *settings, *answer])))
 
 
 def _best(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(found, key=lambda each: -(each["validation"] or 0))
 
 
-def _methods(run: Run) -> Iterator[str]:
-    """The chosen method, the best few of each kind, and each view."""
+def _methods(run: Run, most: int) -> Iterator[str]:
+    """The chosen method, the best few of each kind, and each view, in at most so many rows."""
     summary, chosen = run.summary, run.summary["chosen"]
     table, columns = rows_of(run.methods, chosen["setting"]).set_index("method"), _columns(run)
     names = {} if "candidate" in summary["job"] else names_of(table.index)  # shorter, if not typed
+    views = [each for each in summary["views"] if each["setting"] == chosen["setting"]]
+    views = views[: max(most - 2, 0)] * (min(len(views), most - 2) > 1)
     named = [
         (each["method"], names.get(each["method"], each["method"]) + _mark(each, chosen))
-        for each in _best_few(summary)
+        for each in _best_few(summary, most - len(views))
     ]
-    hidden = len(table) - len(named)
-    views = [each for each in summary["views"] if each["setting"] == chosen["setting"]]
-    named += [(each["method"], f"view {each['view']} alone") for each in views if len(views) > 1]
+    named += [(each["method"], f"view {each['view']} alone") for each in views]
+    hidden = len(table) - len(dict(named))
     n_splits, n_draws = (int(table[key].iloc[0]) for key in ("n_resamples", "n_draws"))
     draws = counted(n_splits, "split") + f" x {n_draws / n_splits:.4g} Φ" * (n_draws > n_splits)
+    yield ""
     yield f"{_metric(run).capitalize()} in percent; {setting_in_words(chosen['setting'])}; {draws}:"
     rows = [[*map(percent, table.loc[method, [*columns.values()]]), name] for method, name in named]
     more = f" ({hidden} more in methods.csv)" * bool(hidden)
@@ -77,11 +84,17 @@ def _columns(run: Run) -> dict[str, str]:
     return columns
 
 
-def _best_few(summary: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _best_few(summary: dict[str, Any], most: int) -> list[dict[str, Any]]:
+    """By kind. If there are too many, the best of each kind stays before any second best."""
     ranked = _best([each for each in summary["methods"] if _is_asked(each, summary)])
     ranked.sort(key=lambda each: each["method"] != summary["chosen"]["method"])
-    for kind, most in BEST_OF_KIND.items():
-        yield from [each for each in ranked if each["kind"] == kind][:most]
+    few = [
+        (place, each)
+        for kind, count in BEST_OF_KIND.items()
+        for place, each in enumerate([each for each in ranked if each["kind"] == kind][:count])
+    ]
+    kept = sorted(few, key=lambda pair: (pair[0], pair[1] is not ranked[0]))[:most]
+    return [pair[1] for pair in few if pair in kept]
 
 
 def _mark(found: dict[str, Any], chosen: dict[str, Any]) -> str:
@@ -101,18 +114,25 @@ def _metric(run: Run) -> str:
     return "balanced accuracy" if run.summary["metric"] == "balanced" else "accuracy"
 
 
-def _settings(run: Run) -> Iterator[str]:
+def _nearest(found: list[dict[str, Any]], summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """First those whose condition is most like the chosen model's."""
+    usual = summary["chosen"]["condition"].items()
+    return sorted(found, key=lambda each: -len(each["setting"].items() & usual))
+
+
+def _settings(run: Run, most: int) -> Iterator[str]:
     """Each condition's answer or, if there is one condition, the settings that validate best."""
     summary = run.summary
     if len(found := summary["headlines"]) == 1:
         choices = zip(summary["settings"], summary["choices"], strict=True)
         found = [each | {"setting": setting} for setting, each in choices]
     if len(found) > 1:
-        best = _best(found)[:MAX_SETTINGS]
+        best = _nearest(_best(found), summary)[:most]
         pairs = zip(found, distinctions([each["setting"] for each in found]), strict=True)
         rows = [_setting_row(each, words) for each, words in pairs if each in best]
         more = f" ({len(found) - len(best)} more in methods.csv)" * (len(found) > len(best))
         headings = [*list(rows[0])[:-1], f"setting: method{more}"]
+        yield ""
         yield from aligned([headings, *([*row.values()] for row in rows)])
 
 
@@ -133,13 +153,13 @@ def _answer(run: Run) -> Iterator[str]:
     yield reason_in_words(chosen)
     yield f"Test {_metric(run)} {percent(chosen['test'])}% (95% interval {low} to {high}){how}."
     yield from _scene(summary)
-    yield from _classes(summary)
     yield from _over_realizations(run)
+    yield from _classes(run)
     yield from _relied_on(run)
     for lines in (list(_fewest_measurements(summary)), list(_comparisons(run))):
-        yield from lines[:MAX_ANSWERS]
         if len(lines) > MAX_ANSWERS:
-            yield f"The files have {len(lines) - MAX_ANSWERS} more such lines."
+            lines[1:] = [f"The files have {len(lines) - 1} more such lines."]
+        yield from lines
     yield from _ending(run)
 
 
@@ -150,12 +170,13 @@ def _scene(summary: dict[str, Any]) -> Iterator[str]:
     yield from (f"Holdout {name}: {use}." for name, use in HOLDOUT_USES.items() if name in holdouts)
 
 
-def _classes(summary: dict[str, Any]) -> Iterator[str]:
-    chosen = summary["chosen"]
+def _classes(run: Run) -> Iterator[str]:
+    summary, chosen = run.summary, run.summary["chosen"]
     if chosen["positive"] is not None:
         shown = {name: chosen["diagnostics"][name]["value"] for name in list(DIAGNOSTICS)[:4]}
         figures = [f"{DIAGNOSTICS[name]} {diagnostic(name, shown[name])}" for name in shown]
-        yield f"For {chosen['positive']!r}: {', '.join(figures)}."
+        under = ", with the best Φ" * bool(len(_fused(run)))
+        yield f"For {chosen['positive']!r}{under}: {', '.join(figures)}."
     if summary["uneven"]:
         hint = " See --metric balanced." * (summary["metric"] == "accuracy")
         majority = percent(summary["majority_accuracy"])
@@ -163,7 +184,7 @@ def _classes(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _fewest_measurements(summary: dict[str, Any]) -> Iterator[str]:
-    for found in summary["fewest_measurements"]:
+    for found in _nearest(summary["fewest_measurements"], summary):
         target = f"{100 * summary['target_accuracy']:g}%"
         verdict = (
             f"Fewest measurements to reach {target}: {found['setting']['dim']}"
@@ -189,10 +210,14 @@ def _comparisons(run: Run) -> Iterator[str]:
             )
 
 
+def _fused(run: Run) -> pd.DataFrame:
+    """Empty if the chosen setting has one Φ."""
+    return rows_of(run.table("fusion"), run.summary["chosen"]["setting"])
+
+
 def _over_realizations(run: Run) -> Iterator[str]:
-    chosen, test = run.summary["chosen"], run.metric_columns[1]
-    if len(fused := rows_of(run.table("fusion"), chosen["setting"])):
-        best = sum(split["test"] for split in chosen["splits"]) / len(chosen["splits"])
+    if len(fused := _fused(run)):
+        best, test = run.summary["chosen"]["best_phi_test"], run.term_column
         yield f"With the Φ that validates best, as in predictions.csv: {percent(best)}%."
         most = fused[fused["fused"] == fused["fused"].max()]
         last = most.iloc[-1]
@@ -205,7 +230,8 @@ def _over_realizations(run: Run) -> Iterator[str]:
 def _relied_on(run: Run) -> Iterator[str]:
     if run.has("importance"):
         clear = run.table("importance").query("log_loss_rise_low > 0 and kind != 'rest'")
-        features = "; ".join(clear["feature"].head(MAX_ANSWERS))
+        names = map(as_written, clear["feature"].head(MAX_FEATURES))
+        features = "; ".join(" ".join(name.split()) for name in names)
         yield f"Relied on most: {features or 'no one feature, beyond noise'}."
 
 

@@ -162,11 +162,10 @@ class Mean:
 
     @classmethod
     def of(cls, outcomes: Floats, weights: Floats, units: Ints) -> "Mean":
-        """`weights` sum to 1, and samples that share a unit are not independent."""
+        """`weights` sum to 1 in the mean of splits. Samples of one unit are not independent."""
         value = float(weights @ outcomes)
-        spreads = np.bincount(
-            np.unique(units, return_inverse=True)[1], weights * (outcomes - value)
-        )
+        deviations = weights * (outcomes - value / weights.sum())
+        spreads = np.bincount(np.unique(units, return_inverse=True)[1], deviations)
         return cls(value, float(spreads @ spreads) * len(spreads) ** 2 / max(len(spreads) - 1, 1))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Floats, Ints, batches
+from crdask.combine.blend import balanced_over_splits
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.methods.kernels import evenly
@@ -172,6 +173,7 @@ def importance_table(
     budget = BUDGETS[_cost(splits[0].finished.cell, choice.layout)]
     most = max(min(budget // len(parts[0]), MOST_SAMPLES) // len(splits), 1)
     tested = [Tested.of(split, most) for split in splits]
+    tested = _balanced(tested) if choice.metric == "balanced" else tested
     donors, errors, found = Donors.of(tested, most), [], []
     with progress_bar(sum(map(len, parts)), "part", job.quiet, "importance") as bar:
         for split, own_parts, own in zip(splits, parts, tested, strict=True):
@@ -190,6 +192,14 @@ def importance_table(
         n_repeats=donors.n_repeats,
     )
     return table.iloc[np.lexsort([-table["log_loss_rise"], table["kind"] == "rest"])]
+
+
+def _balanced(tested: Sequence[Tested]) -> list[Tested]:
+    """Weighted so that the classes count alike over the splits, though a split lacks some."""
+    n_labels = 1 + max(int(own.labels.max()) for own in tested)
+    sizes = np.array([np.bincount(own.labels, minlength=n_labels) for own in tested])
+    pairs = zip(tested, balanced_over_splits(sizes), strict=True)
+    return [replace(own, weights=weights[own.labels]) for own, weights in pairs]
 
 
 def _some(splits: Sequence[SplitResult], choice: Choice) -> list[SplitResult]:

@@ -31,6 +31,10 @@ def _listed(value: Any) -> Any:
     return tuple(value) if many else () if value is None else (value,)
 
 
+def _label(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
 def _pairs(value: Any) -> Any:
     return tuple(value.items()) if isinstance(value, Mapping) else value
 
@@ -98,7 +102,7 @@ class Reducing(BaseModel):
     target_accuracy: float | None = Field(
         None, gt=0, le=1, description="Name the fewest measurements that reach this, as in 0.9."
     )
-    positive: str | None = Field(
+    positive: Annotated[str | None, BeforeValidator(_label)] = Field(
         None, description="The class that sensitivity is about; the rarer of two by default."
     )
     name: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_pairs)] = Field(

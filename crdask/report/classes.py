@@ -48,12 +48,13 @@ def classes_section(findings: Findings) -> Section:
 
 
 def _overview(findings: Findings, counts: Ints) -> Iterator[str]:
-    method, kappa = findings.chosen["method"], findings.chosen["kappa"]
-    row = findings.methods.loc[method]
+    method = findings.chosen["method"]
+    row, kappa = findings.methods.loc[method], findings.methods["test_kappa"][method]
+    agreement = "no Cohen's kappa" if np.isnan(kappa) else f"a Cohen's kappa of {kappa:.3f}"
     yield (
-        f"On the test samples {method} has an accuracy of {percent(row['test_accuracy'])}%, a "
-        f"balanced accuracy of {percent(row['test_balanced_accuracy'])}%"
-        + (", and no Cohen's kappa." if kappa is None else f" and a Cohen's kappa of {kappa:.3f}.")
+        f"On the test samples {findings.names[method]} has an accuracy of "
+        f"{percent(row['test_accuracy'])}%, a balanced accuracy of "
+        f"{percent(row['test_balanced_accuracy'])}% and {agreement}."
     )
     if findings.n_draws > 1:
         yield f"Counts are summed over {findings.draws}."

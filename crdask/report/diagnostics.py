@@ -74,7 +74,8 @@ def _table(findings: Findings) -> Table:
 def _figure(findings: Findings) -> Chart:
     curves = dict(iter(findings.run.table("curves").groupby("class_index", sort=False)))
     classes = findings.run.table("classes").set_index("class_index")
-    names, single = figure_names(findings.run.summary["labels"]), len(curves) == 1
+    names = figure_names(findings.run.summary["labels"])
+    single = findings.chosen["positive"] is not None
     figure, (roc, recall, reliability) = canvas.panels(3, -(-len(curves) // 2), 1.7)
     entries: dict[str, Artist] = {}
     for colour, (label, curve) in zip(canvas.COLOURS, curves.items(), strict=False):
@@ -90,7 +91,7 @@ def _figure(findings: Findings) -> Chart:
         axes.plot([0, 1], [0, 1], color=canvas.GREY, linewidth=0.7, linestyle=":", zorder=1)
     canvas.add_legend(figure, entries, 2)
     caption = [
-        f"The {len(curves)} classes of least AUC, each against the rest." * (not single),
+        f"The {counted(len(curves), 'class')} of least AUC, each against the rest." * (not single),
         "Reliability sets the mean probability in each tenth of the range against how often it "
         "held, so true probabilities lie on the diagonal. Larger dots hold more samples.",
     ]

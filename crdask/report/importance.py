@@ -16,7 +16,7 @@ from crdask.report.document import Block, Chart, Section, Table
 from crdask.report.findings import Findings
 from crdask.store.features import training_of
 from crdask.store.split_scores import SplitScores
-from crdask.store.tables import as_text
+from crdask.store.tables import as_written
 from crdask.store.words import counted, percent
 
 MOST_BARS = 20
@@ -29,7 +29,7 @@ def importance_section(findings: Findings) -> Section | None:
     if not findings.run.has("importance"):
         return None
     table = findings.run.table("importance")
-    table = table.assign(feature=[_as_written(str(name)) for name in table["feature"]])
+    table = table.assign(feature=[as_written(str(name)) for name in table["feature"]])
     drawn = {"region": _regions, "bands": _spectra, "column": _columns}
     blocks: list[Block] = [_method(findings, table)]
     for kind, draw in drawn.items():
@@ -37,10 +37,6 @@ def importance_section(findings: Findings) -> Section | None:
             blocks.append(draw(findings, own))
     blocks.append(_table(findings, table))
     return Section("importance", "What the model relies on", blocks)
-
-
-def _as_written(name: str) -> str:
-    return name[1:] if name[1:] != name and as_text(name[1:]) == name else name
 
 
 def _titles(findings: Findings) -> dict[str, str]:

@@ -163,7 +163,7 @@ def _fusion(findings: Findings) -> Iterator[Table]:
     if table.empty:
         return
     methods = list(dict.fromkeys([findings.chosen["best_candidate"], table["method"].iloc[-1]]))
-    means = table.pivot_table(findings.run.metric_columns[1], ["fused", "measurements"], "method")
+    means = table.pivot_table(findings.run.term_column, ["fused", "measurements"], "method")
     yield Table(
         "fusion",
         f"Test {findings.metric} in percent when the scores of several Φ are averaged. Each "

@@ -75,6 +75,12 @@ class Run:
         name = "balanced_accuracy" if self.summary["metric"] == "balanced" else "accuracy"
         return f"validation_{name}", f"test_{name}"
 
+    @property
+    def term_column(self) -> str:
+        """In a table with a row for each split, the column whose mean is the run's test figure."""
+        has_terms = self.summary["metric"] == "balanced" and "test_balanced_term" in self.results
+        return "test_balanced_term" if has_terms else self.metric_columns[1]
+
     def has(self, name: str) -> bool:
         """Whether there is a table of this name."""
         return f"{name}.csv" in (*self.written, *self.summary.get("files", ()))

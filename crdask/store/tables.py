@@ -13,6 +13,11 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
+def as_written(cell: str) -> str:
+    """Without the apostrophe that `as_text` gave it."""
+    return cell[1:] if cell[1:] != cell and as_text(cell[1:]) == cell else cell
+
+
 def csv_bytes(table: pd.DataFrame, header: bool = True) -> bytes:
     """Any column of users' text must have been through `as_text`."""
     # The writer quotes a carriage return only if lines end in one, so they do until it is done.

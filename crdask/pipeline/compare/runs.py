@@ -54,7 +54,7 @@ class ComparedRun:
     @cached_property
     def _draws(self) -> pd.DataFrame:
         """Each method's means over Φ, in each split and setting of the condition."""
-        validation, test = self.run.metric_columns
+        validation, test = self.run.metric_columns[0], self.run.term_column
         results = rows_of(self.run.results, _condition(self.headline))
         by_split = results.groupby(["resample", *SETTING, "method"], sort=False)
         means = by_split.agg(validation=(validation, "mean"), test=(test, "mean"))

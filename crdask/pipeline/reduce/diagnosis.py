@@ -16,6 +16,7 @@ from crdask.model.streams import stream
 from crdask.pipeline.reduce.predictions import Block, Predicted, rows_and_ids
 from crdask.pipeline.reduce.results import Pick
 from crdask.pipeline.reduce.summary import number
+from crdask.readers.labels import plain, spell
 from crdask.store.run import Identity, RunStore
 from crdask.store.tables import as_text
 
@@ -23,18 +24,28 @@ KEPT_PROBABILITIES = 2**21
 MOST_MISTAKES = 100
 MOST_CURVES = 4
 MOST_POINTS = 1000
+TRUTH_VALUES = {"0": "False", "1": "True", "False": "0", "True": "1"}
+
+
+def named_positive(identity: Identity, asked: str) -> int:
+    """A number or a truth value may be spelt in any way, as in the file: 1, +1, 1.0 or true."""
+    classes, spelt = identity.names[: identity.n_classes], plain(spell(asked))
+    for name in (asked, spelt, TRUTH_VALUES.get(spelt)):
+        if name in classes:
+            return classes.index(name)
+    raise unknown("--positive class", asked, classes)
 
 
 def check_positive(identity: Identity, asked: str | None) -> None:
-    if asked is not None and asked not in (classes := identity.names[: identity.n_classes]):
-        raise unknown("--positive class", asked, classes)
+    if asked is not None:
+        named_positive(identity, asked)
 
 
 def positive_of(store: RunStore, asked: str | None) -> int | None:
     """By default the rarer of two in the training file or, if they tie, the second."""
     identity = store.identity
     if asked is not None:
-        return identity.names.index(asked)
+        return named_positive(identity, asked)
     if identity.n_classes != 2:
         return None
     sizes = np.bincount(store.labels()[: identity.sources["train"].n_rows], minlength=2)

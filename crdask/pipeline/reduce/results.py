@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints, shares
-from crdask.combine.blend import Metric
+from crdask.arrays import Floats, Ints
+from crdask.combine.blend import Metric, balanced_over_splits
 from crdask.combine.choosing import best_of, default_unless_beaten
 from crdask.combine.registry import default_combiner
 from crdask.combine.uncertainty import Estimate, unit_covariance
@@ -48,8 +48,14 @@ class SplitResult:
 
     @property
     def test(self) -> Floats:
+        """(n_realizations, n_methods, 3): by METRICS, and its term in the mean balanced one."""
         # Blocks arrive in any order, and rounding hides what that does to the last digits.
         return self.tally.hits.round(12)
+
+    @property
+    def terms(self) -> Floats:
+        """(n_realizations, n_methods, 2): what averages over the splits to each of METRICS."""
+        return self.test[..., ::2]
 
     @property
     def stored(self) -> SplitScores:
@@ -84,6 +90,15 @@ class Pick:
     def best_phi(self) -> int:
         """The place, among the split's finished realizations, of the one that validates best."""
         return best_of(self.split.validation[:, self.method, self.split.aim])
+
+
+def kappa_of(picks: Sequence[Pick]) -> float:
+    """Cohen's, over all their predictions together; NaN if chance is always right."""
+    sizes = np.sum([p.split.test_sizes * len(p.split.validated) for p in picks], axis=0)
+    called = np.sum([p.split.tally.called[p.method] for p in picks], axis=0)
+    right = sum(p.split.tally.class_hits[p.method].sum() for p in picks) / sizes.sum()
+    chance = called / sizes.sum() @ (sizes / sizes.sum())
+    return round(float((right - chance) / (1 - chance)), 12) if chance < 1 else np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,13 +219,19 @@ class SettingResult:
         return np.asarray(np.sum([split.tally.class_hits for split in self.splits], axis=0))
 
     @cached_property
-    def kappas(self) -> Floats:
-        """Each method's Cohen's kappa over those predictions; NaN if chance is always right."""
-        total = self.class_sizes.sum()
-        called = np.sum([split.tally.called for split in self.splits], axis=0)
-        chance = called / total @ (self.class_sizes / total)
-        kappas = shares(self.class_hits.sum(axis=1) / total - chance, 1 - chance)
-        return np.where(chance < 1, kappas, np.nan).round(12)
+    def label_weights(self) -> Floats:
+        """(n_splits, n_labels): one test sample's weight in the balanced accuracy."""
+        return balanced_over_splits(np.array([split.test_sizes for split in self.splits]))
+
+    @cached_property
+    def _total_weights(self) -> Floats:
+        """Of each split's test samples, under the run's metric. Their mean is 1."""
+        totals = (self.label_weights * [split.test_sizes for split in self.splits]).sum(axis=1)
+        return np.where(self.splits[0].finished.metric == "balanced", totals.round(12), 1)
+
+    def levelled(self, terms: Floats) -> Floats:
+        """(n_splits, n) terms with the same mean, whose spread owes nothing to those totals."""
+        return terms + np.outer(1 - self._total_weights, np.nanmean(terms, axis=0))
 
     @property
     def confusion(self) -> Ints:
@@ -236,13 +257,16 @@ class SettingResult:
             contrast[pick.method] += 1
             if pick.rival is not None:
                 contrast[pick.rival] -= 1
-            row[list(split.finished.realizations)] = split.test[..., split.aim] @ contrast
+            row[list(split.finished.realizations)] = split.terms[..., split.aim] @ contrast
             variances.append(contrast @ split.test_covariance @ contrast)
-        drawn = table[:, ~np.isnan(table).all(axis=0)]
+        drawn = self.levelled(table[:, ~np.isnan(table).all(axis=0)])
         return Estimate.of(drawn, max(float(np.mean(variances)), 0.0), self.n_units)
 
+    def picks(self, method: int, rival: int | None = None) -> list[Pick]:
+        return [Pick(split, method, rival) for split in self.splits]
+
     def estimate_of(self, method: int, rival: int | None = None) -> Estimate:
-        return self.estimate([Pick(split, method, rival) for split in self.splits])
+        return self.estimate(self.picks(method, rival))
 
 
 @dataclass(frozen=True, eq=False)

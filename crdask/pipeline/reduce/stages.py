@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Array, Bools
+from crdask.arrays import Array, Bools, Floats
 from crdask.combine.base import Learned
 from crdask.combine.blend import sample_weights
 from crdask.combine.uncertainty import unit_covariance
@@ -117,18 +117,18 @@ def tally(reduction: Reduction, engine: Engine) -> None:
     calls = (
         (split, call)
         for setting in reduction.settings
-        for split in setting.splits
-        for call in _tally_calls(split, setting.choice if setting in headlines else None)
+        for split, weights in zip(setting.splits, setting.label_weights, strict=True)
+        for call in _tally_calls(split, weights, setting.choice if setting in headlines else None)
     )
     engine.each_call(calls, take)
 
 
-def _tally_calls(split: SplitResult, confused: int | None) -> Iterator[Call]:
+def _tally_calls(split: SplitResult, weights: Floats, confused: int | None) -> Iterator[Call]:
     """One for each block."""
     fusions = {fusion.count: fusion.blends for fusion in split.fusions}
     tallying = Packed(Tallying(split.finished, fusions, confused))
     blends = [each.blends for each in split.validated]
     spans = [(span.start, Packed(blends[span])) for span in split.finished.spans()]
-    for block in map(Packed, labelled_blocks(split.stored)):
+    for block in map(Packed, labelled_blocks(split.stored, weights)):
         counts = [Call(count_span, tallying, block, *span) for span in spans]
         yield Call(tally_of, tallying, block, merged(counts, merge_spans, tallying, block))

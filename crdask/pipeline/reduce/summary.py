@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from crdask.combine.choosing import best_of
-from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult
+from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, kappa_of
 from crdask.pipeline.survey import read_history
 from crdask.store.plan import SCORED, Plan
 from crdask.version import __version__
@@ -54,7 +54,8 @@ def headline(condition: Reduction) -> dict[str, Any]:
     setting, picks = condition.chosen, condition.own_choices
     alone = setting.estimate([replace(pick, rival=None) for pick in picks])
     gain = setting.estimate(picks)
-    plain, balanced = np.mean([p.split.test[:, p.method].mean(axis=0) for p in picks], axis=0)
+    plain, balanced = np.mean([p.split.terms[:, p.method].mean(axis=0) for p in picks], axis=0)
+    best_phi = [p.split.terms[p.best_phi, p.method, p.split.aim] for p in picks]
     return {
         "condition": setting.condition,
         "setting": setting.columns,
@@ -67,7 +68,8 @@ def headline(condition: Reduction) -> dict[str, Any]:
         "interval": alone.accuracy_interval(),
         "accuracy": number(plain),
         "balanced_accuracy": number(balanced),
-        "kappa": number(setting.kappas[setting.choice]),
+        "kappa": number(kappa_of(picks)),
+        "best_phi_test": number(float(np.mean(best_phi))),
         "chosen_by_split": len(picks) > 1,
         "splits": list(map(_picked, picks)),
         "best_candidate": setting.methods[setting.best_candidate],

@@ -8,23 +8,22 @@ import pandas as pd
 
 from crdask.arrays import Floats, Ints, shares
 from crdask.combine.croc import CROC, GRID, pairs_of
-from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, SplitResult
+from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, SplitResult, kappa_of
 from crdask.store.tables import as_text
 
 Row = dict[str, Any]
 Part = Callable[[SettingResult], Iterator[Row]]
 
 SINGLE_PATHS = 10
+FIGURES = ("accuracy", "balanced_accuracy", "balanced_term")
 
 
 def _accuracies(validation: Floats, test: Floats) -> Row:
-    """From arrays whose last axis runs over METRICS."""
-    validation, test = validation.reshape(-1, 2).round(12), test.reshape(-1, 2).round(12)
+    """From arrays whose last axis runs over METRICS and, for a split's test, its term."""
     return {
-        "validation_accuracy": validation[:, 0],
-        "validation_balanced_accuracy": validation[:, 1],
-        "test_accuracy": test[:, 0],
-        "test_balanced_accuracy": test[:, 1],
+        f"{role}_{name}": column.ravel().round(12)
+        for role, found in (("validation", validation), ("test", test))
+        for name, column in zip(FIGURES, np.moveaxis(found, -1, 0), strict=False)
     }
 
 
@@ -67,7 +66,7 @@ def _recalls(setting: SettingResult) -> tuple[Ints, Floats]:
 
 def methods(setting: SettingResult) -> Iterator[Row]:
     splits, aim = setting.splits, setting.splits[0].aim
-    by_split = np.array([split.test.mean(axis=0) for split in splits])
+    by_split = np.array([split.terms.mean(axis=0) for split in splits])
     validation = np.mean([split.validation.mean(axis=0) for split in splits], axis=0)
     places = range(len(setting.methods))
     intervals = np.array([setting.estimate_of(place).accuracy_interval() for place in places])
@@ -77,9 +76,10 @@ def methods(setting: SettingResult) -> Iterator[Row]:
         "kind": setting.kinds,
         **_accuracies(validation, by_split.mean(axis=0)),
         "test_worst_recall": _recalls(setting)[1].min(axis=1),
-        "test_kappa": setting.kappas,
+        "test_kappa": [kappa_of(setting.picks(place)) for place in places],
         "std": _spread(np.vstack([split.test[..., aim] for split in splits])),
-        "split_standard_error": _spread(by_split[..., aim]) / np.sqrt(len(splits)),
+        "split_standard_error": _spread(setting.levelled(by_split[..., aim]))
+        / np.sqrt(len(splits)),
         "low": intervals[:, 0],
         "high": intervals[:, 1],
         "n_resamples": len(splits),

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from crdask.arrays import Floats, Ints, shares
-from crdask.combine.blend import Blend, winners
+from crdask.arrays import Floats, Ints
+from crdask.combine.blend import Blend, balanced_over_splits, winners
 from crdask.combine.croc import GRID, grid_counts, pairs_of
 from crdask.pipeline.reduce.validation import METRICS, Finished
 from crdask.store.split_scores import SplitScores
@@ -35,7 +35,8 @@ class Tallying:
 class LabelledBlock:
     """A block of test samples, with all that a task would otherwise read the whole split for.
 
-    label_weights : (n_labels, 2), the weight of one sample of each label, by METRICS.
+    label_weights : (n_labels, 3), the weight of one sample of each label: by METRICS, and in the
+        balanced accuracy of all splits.
     units : each sample's number among the split's `n_units`; None if each stands alone.
     """
 
@@ -46,12 +47,11 @@ class LabelledBlock:
     n_units: int
 
 
-def labelled_blocks(stored: SplitScores) -> Iterator[LabelledBlock]:
+def labelled_blocks(stored: SplitScores, over_splits: Floats) -> Iterator[LabelledBlock]:
     n_labels = len(stored.store.identity.names)
     labels = stored.store.labels()[stored.split.rows("test")].astype(np.min_scalar_type(n_labels))
-    sizes = np.bincount(labels, minlength=n_labels)
-    balanced = shares(1 / np.count_nonzero(sizes), sizes.astype(float))
-    weights = np.column_stack([np.full(n_labels, 1 / len(labels)), balanced])
+    (balanced,) = balanced_over_splits(np.bincount(labels, minlength=n_labels)[None])
+    weights = np.column_stack([np.full(n_labels, 1 / len(labels)), balanced, over_splits])
     units, n_units = stored.test_units(), 0
     if units is not None:
         names, units = np.unique(units, return_inverse=True)
@@ -63,10 +63,10 @@ def labelled_blocks(stored: SplitScores) -> Iterator[LabelledBlock]:
 
 @dataclass(eq=False)
 class Tally:
-    """Sums over test samples. Hits are weighted by METRICS, so those of all blocks sum to accuracy.
+    """Sums over test samples. Hits are under each of the `label_weights`, and so sum to accuracy.
 
-    hits : (n_realizations, n_methods, 2)
-    fused_hits : (n_fusions, n_candidates + fusing combiners, 2)
+    hits : (n_realizations, n_methods, 3)
+    fused_hits : (n_fusions, n_candidates + fusing combiners, 3)
     class_hits, called : (n_methods, n_labels), summed over realizations: how often a label is
         named rightly, and at all.
     paths : (n_realizations, n_pairs, 101), counts.

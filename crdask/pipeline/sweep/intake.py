@@ -34,6 +34,7 @@ from crdask.sparse_samples import Sparse, is_sparse, n_used_if_sparse, stacked
 from crdask.store.records import digest
 from crdask.store.run import PAGE_BYTES, Identity, RunStore, Source, pages_of
 from crdask.store.scenes import SceneArray
+from crdask.store.words import counted
 from crdask.views.base import Batch
 
 READ_BYTES = 2**23
@@ -210,7 +211,7 @@ class Intake:
             )
             yield (
                 f"{role.capitalize()}: {part.source}: {len(labels):,} samples, "
-                f"{part.rows.shape[1]:,} features, {len(present):,} classes ({extremes})."
+                f"{part.rows.shape[1]:,} features, {counted(len(present), 'class')} ({extremes})."
             )
             yield from ("  " + note.removeprefix(f"{part.source}: ") for note in part.notes)
             if unseen := [repr(names[i]) for i in present if i >= self.census.n_classes]:

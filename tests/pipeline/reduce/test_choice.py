@@ -94,6 +94,17 @@ def test_each_condition_has_its_own_headline_and_the_easiest_is_the_default(tmp_
     assert {key: alone.summary["chosen"][key] for key in headlines[-1]} in headlines
 
 
+def test_a_large_study_fits_one_screen_and_shows_the_chosen_condition(tmp_path, capsys):
+    flags = {"train_per_class": [3, 4, 7], "noise": [0, 0.1, 0.2], "dim": 6, "realizations": 2}
+    pool = {"candidate": ["ridge", "nsc:rank=1,2"], "baseline": "knn", "combiner": "stack"}
+    run = sweep(tmp_path, target_accuracy=0.01, **flags, **pool)
+    show_run(crdask.reduce(run.path, compare=("stack", "ridge"), positive=0, quiet=True))
+    said = capsys.readouterr().out
+    assert len(said.splitlines()) <= 24
+    for words in ("(chosen)", "knn (baseline)", "  7 per class: ", "6 (gaussian 6, 7 per class;"):
+        assert words in said
+
+
 def test_the_majority_accuracy_is_that_of_the_commonest_test_class(tmp_path):
     run = sweep(
         tmp_path, train=load_wine(return_X_y=True), test=None, train_per_class=7, resamples=1

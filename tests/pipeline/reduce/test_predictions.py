@@ -165,6 +165,45 @@ def test_an_unknown_positive_class_is_refused_before_any_work(lab, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(
+    ("classes", "asked"),
+    [([False, True], 1), ([False, True], True), ([0.0, 1.0], "1.0"), ([-1, 1], "+1")],
+)
+def test_a_positive_number_or_truth_value_may_be_spelt_in_any_way(tmp_path, classes, asked):
+    samples, labels = subspace_data([6, 12])
+    flags = {"positive": asked, "resamples": 1, "candidate": "ridge"}
+    run = sweep(tmp_path, (samples, np.array(classes)[labels]), **flags)
+    assert run.summary["chosen"]["positive"] == run.summary["labels"][1]
+
+
+def test_balanced_accuracy_counts_the_classes_alike_though_each_split_lacks_one(tmp_path):
+    data = subspace_data([12, 4], n_features=8, noise=2.0, rank=2)
+    run = sweep(tmp_path / "run", data, folds=16, metric="balanced", combiner="stack")
+    found, chosen = run.predictions, run.summary["chosen"]
+    balanced = metrics.balanced_accuracy_score(found["true"], found["label"])
+    assert abs(balanced - chosen["accuracy"]) > 0.03
+    for key in ("test", "balanced_accuracy", "best_phi_test"):
+        assert chosen[key] == pytest.approx(balanced)
+    assert chosen["kappa"] == pytest.approx(
+        metrics.cohen_kappa_score(found["true"], found["label"])
+    )
+    recalls = run.table("recalls").groupby("method", sort=False)["test_recall"].mean()
+    assert run.methods["test_balanced_accuracy"].tolist() == pytest.approx(recalls.tolist())
+    compared = crdask.compare(run.path, method=CANDIDATES, out=tmp_path / "compared")
+    assert compared.scores.iloc[0].tolist() == pytest.approx(recalls[CANDIDATES].tolist())
+    measured = crdask.reduce(run.path, importance=True, quiet=True).table("importance")
+    assert measured["undisturbed"][0] == pytest.approx(recalls[chosen["method"]])
+
+
+def test_kappa_is_that_of_each_splits_own_choice(tmp_path):
+    data = subspace_data([20] * 3, noise=1.0)
+    run = sweep(tmp_path, data, folds=4, dim=[9, 10, 11], realizations=1, combiner="stack")
+    found, chosen = run.predictions, run.summary["chosen"]
+    assert len({each["setting"]["dim"] for each in chosen["splits"]}) > 1
+    kappa = metrics.cohen_kappa_score(found["true"], found["label"])
+    assert chosen["kappa"] == pytest.approx(kappa)
+
+
 def test_a_wrong_label_leads_the_mistakes(tmp_path):
     samples, labels = subspace_data([40] * 3, noise=0.25)
     strongest = np.linalg.norm(samples, axis=1).argmax()
