@@ -155,7 +155,6 @@ def _samples(values: Any, name: str, width: int | None = None) -> Any:
     """Of a Dask array only the shape and the type are checked here, and the values in its tasks."""
     if not is_lazy(values):
         return _matrix(Chunk(values, name), width)
-    _check_width(values.shape, name, None)
     _matrix(Chunk(example_of(values, name), name), width)
     return in_whole_samples(values)
 

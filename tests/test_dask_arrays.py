@@ -243,7 +243,7 @@ def test_a_scenes_windows_reach_across_chunks(tmp_path):
 def test_a_wrong_shape_or_type_is_refused_at_once(model, few):
     X = da.from_array(few[0], 50)
     wrong = {"11 features": X[:, 1:], "(?i)complex": X * 1j, "unknown": X[:, X[0] > 0]}
-    for words, given in wrong.items():
+    for words, given in (wrong | {"one row for each sample": X[0]}).items():
         with never():
             with pytest.raises(ValueError, match=words):
                 model.predict(given)
@@ -295,6 +295,7 @@ def test_codes_are_found_a_chunk_at_a_time(few, many, candidate):
     assert (atoms.passes(), queries.passes(), queries.most) == ({1}, {1}, 40)
 
 
+@pytest.mark.slow
 def test_the_jobs_read_a_span_at_a_time(many, tmp_path, monkeypatch):
     monkeypatch.setattr(intake, "PAGE_BYTES", 300 * 12 * 8)
     monkeypatch.setattr(intake, "READ_BYTES", 300 * 12 * 8)
@@ -312,6 +313,12 @@ def test_the_jobs_read_a_span_at_a_time(many, tmp_path, monkeypatch):
     assert (tmp_path / "lazy.csv").read_text() == (tmp_path / "held.csv").read_text()
     assert new.passes() == {1, 2}  # some rows are first compared with the training data
     assert max(train.most, test.most, new.most) <= 750
+
+
+def test_a_job_never_rounds_chunks_to_the_type_that_their_array_claims(few, tmp_path):
+    X = da.from_array(few[0], 50).map_blocks(np.negative, dtype=int)
+    with pytest.raises(InputError, match="says that it holds int64, but a chunk holds float64"):
+        crdask.sweep(train=(X, few[1]), out=tmp_path / "run")
 
 
 def test_the_model_is_in_one_task_of_the_graph(model, many):

@@ -41,15 +41,16 @@ def mapped(work: Work, array: Any, name: str, like: Array, lengths: Any = None) 
     """
     import dask.array as da
 
-    axes, later = tuple(range(array.ndim)), range(array.ndim, array.ndim + like.ndim - 1)
+    axes, new = tuple(range(array.ndim)), range(array.ndim, array.ndim + like.ndim - 1)
     return da.blockwise(
         _run,
-        (0, *later),
-        *(_shared(work), None, _shared(_Origins.of(array, name)), None),
-        *(array, axes, da.arange(array.numblocks[0], chunks=1), (0,)),
-        _shared(like),
-        None,
-        new_axes=dict(zip(later, like.shape[1:], strict=True)),
+        (0, *new),
+        *(_shared(work), None),
+        *(_shared(_Origins.of(array, name)), None),
+        *(array, axes),
+        *(da.arange(array.numblocks[0], chunks=1), (0,)),
+        *(_shared(like), None),
+        new_axes=dict(zip(new, like.shape[1:], strict=True)),
         adjust_chunks={0: lengths or array.chunks[0]},
         align_arrays=False,
         meta=np.empty((0,) * like.ndim, like.dtype),

@@ -24,8 +24,9 @@ def with_lengths(array: Any) -> Any:
 
 def example_of(array: Any, name: str) -> Array:
     """A made-up sample of the array's shape and type, by which to check those before any work."""
-    shape = (1, *array.shape[1:])
-    if isnan(prod(shape)):
+    if array.ndim < 2:
+        raise InputError(f"{name} has shape {array.shape}; it needs one row for each sample")
+    if isnan(prod(shape := (1, *array.shape[1:]))):
         raise InputError(
             f"{name} has shape {array.shape}, so the size of a sample is unknown; "
             f"call {name}.compute_chunk_sizes() first"
@@ -37,12 +38,14 @@ def example_of(array: Any, name: str) -> Array:
 def in_whole_samples(array: Any) -> Any:
     """Its own chunks of samples, cut smaller only where joining their columns makes them huge."""
     lengths, others = array.chunks[0], dict.fromkeys(range(1, array.ndim), -1)
-    if prod(array.numblocks[1:]) > 1 and not isnan(array.shape[0]):
-        cells = max(MERGED_BYTES // array.itemsize, prod(array.chunksize))
-        most = max(cells // max(prod(array.shape[1:]), 1), 1)
-        cuts = (min(most, n - start) for n in lengths for start in range(0, n or 1, most))
-        return array.rechunk({0: tuple(cuts)} | others)
-    return array.rechunk(others) if prod(array.numblocks[1:]) > 1 else array
+    if prod(array.numblocks[1:]) == 1:
+        return array
+    if isnan(array.shape[0]):
+        return array.rechunk(others)
+    cells = max(MERGED_BYTES // array.itemsize, prod(array.chunksize))
+    most = max(cells // max(prod(array.shape[1:]), 1), 1)
+    cuts = (min(most, n - start) for n in lengths for start in range(0, n or 1, most))
+    return array.rechunk({0: tuple(cuts)} | others)
 
 
 class SpanReader:
@@ -64,9 +67,8 @@ class SpanReader:
         numbers = range(first, int(self._edges.searchsorted(span.stop)))
         found = self._last = {n: chunk for n, chunk in self._last.items() if n in numbers}
         missing = [n for n in numbers if n not in found]
-        found = found | dict(
-            zip(missing, compute(*(self._chunks[n] for n in missing)), strict=True)
-        )
+        computed = compute(*(self._chunks[n] for n in missing))
+        found = found | dict(zip(missing, computed, strict=True))
         self._last = {n: found[n] for n in numbers[-1:]}
         parts = [
             found[n][max(span.start - self._edges[n], 0) : span.stop - self._edges[n]]

@@ -37,9 +37,8 @@ def read_memory(source: Any, request: Request) -> Parts:
     y = Variable.holding(file, "y", _classes(classes, place)) if request.labelled else None
     if _is_cube(getattr(features, "shape", ()), y, request):
         cube = _variable(file, features)
-        return {
-            request.part: _samples(find_reading(file, [cube, y] if y else [cube], request), request)
-        }
+        reading = find_reading(file, [cube, y] if y else [cube], request)
+        return {request.part: _samples(reading, request)}
     labels = as_labels(y.values, y.place) if y else None
     if hasattr(features, "columns"):
         from crdask.readers.tables.reading import read_table
@@ -70,7 +69,13 @@ def _variable(file: File, features: Any) -> Variable:
     reader = cache(partial(SpanReader, array))
 
     def read(axis: int, span: slice) -> Array:
-        return reader(axis)(span).astype(dtype, casting="same_kind", copy=False)
+        values = reader(axis)(span)
+        if not np.can_cast(values.dtype, dtype, "same_kind"):
+            raise InputError(
+                f"{file}: X says that it holds {dtype}, but a chunk holds {values.dtype}; "
+                "correct the dtype that it was made with"
+            )
+        return values.astype(dtype, copy=False)
 
     return Variable(file, "X", array.shape, dtype, array.compute, read)
 
