@@ -19,6 +19,7 @@ from crdask.store.words import (
     counted,
     diagnostic,
     distinctions,
+    majority_in_words,
     percent,
     reason_in_words,
     scene_figures,
@@ -178,9 +179,7 @@ def _classes(run: Run) -> Iterator[str]:
         under = ", with the best Φ" * bool(len(_fused(run)))
         yield f"For {chosen['positive']!r}{under}: {', '.join(figures)}."
     if summary["uneven"]:
-        hint = " See --metric balanced." * (summary["metric"] == "accuracy")
-        majority = percent(summary["majority_accuracy"])
-        yield f"Classes are uneven: naming the majority class has accuracy {majority}%.{hint}"
+        yield majority_in_words(summary)
 
 
 def _fewest_measurements(summary: dict[str, Any]) -> Iterator[str]:

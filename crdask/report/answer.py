@@ -8,6 +8,7 @@ from crdask.report.findings import Findings, by_validation, of_kind
 from crdask.store.words import (
     HOLDOUTS,
     counted,
+    majority_in_words,
     percent,
     reason_in_words,
     scene_figures,
@@ -93,12 +94,7 @@ def _yardsticks(findings: Findings) -> Iterator[str]:
         name = findings.names[name]
         yield f"The baseline that validates best, {name}, has {percent(row['test'])}%."
     if summary["uneven"]:
-        yield (
-            "The classes are uneven: always naming the largest has an accuracy of "
-            f"{percent(summary['majority_accuracy'])}%."
-            + " To weigh the classes alike, use --metric balanced."
-            * (summary["metric"] != "balanced")
-        )
+        yield majority_in_words(summary)
 
 
 def _measurements(findings: Findings) -> Iterator[str]:

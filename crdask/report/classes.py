@@ -20,12 +20,12 @@ MOST_MISTAKES = 10
 LONGEST_NAME = 22
 
 
-def figure_names(labels: Sequence[str]) -> list[str]:
+def figure_names(labels: Sequence[str], longest: int = LONGEST_NAME) -> list[str]:
     """Each label as figures show it: by its number if the font lacks it or it would be unclear."""
-    names = [canvas.shortened(label, LONGEST_NAME) for label in labels]
+    names = [canvas.shortened(label, longest) for label in labels]
     shared = len(commonprefix(labels))  # noqa: RUF071  (these are not paths)
     if len(set(names)) < len(names) and shared:
-        names = [canvas.shortened(f"…{label[shared:]}", LONGEST_NAME) for label in labels]
+        names = [canvas.shortened(f"…{label[shared:]}", longest) for label in labels]
     uses = Counter(names)
     return [
         name if canvas.drawable(label) and name.strip() and uses[name] == 1 else f"#{place + 1}"
@@ -57,7 +57,7 @@ def _overview(findings: Findings, counts: Ints) -> Iterator[str]:
         f"{percent(row['test_balanced_accuracy'])}% and {agreement}."
     )
     if findings.n_draws > 1:
-        yield f"Counts are summed over {findings.draws}."
+        yield f"Its confusion matrix is over {findings.draws}."
     if unseen := int(counts[counts.shape[1] :].any(axis=1).sum()):
         yield f"Training never saw {counted(unseen, 'test label')}, whose samples count as wrong."
 

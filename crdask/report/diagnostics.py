@@ -61,6 +61,7 @@ def _table(findings: Findings) -> Table:
             f"{DIAGNOSTICS[name]}: {MEANINGS[name]}",
             diagnostic(name, each["value"]),
             _interval(name, each),
+            f"{each['count']:,} of {each['of']:,}" if each["of"] else "",
         ]
         for name, each in findings.chosen["diagnostics"].items()
     ]
@@ -68,7 +69,7 @@ def _table(findings: Findings) -> Table:
         "A sample is called positive when that is its likeliest class. The last two figures hold "
         "only where the class is as common as here."
     )
-    return Table("diagnostics", caption, ["Figure", "Value", "95% interval"], rows)
+    return Table("diagnostics", caption, ["Figure", "Value", "95% interval", "Rows"], rows)
 
 
 def _figure(findings: Findings) -> Chart:

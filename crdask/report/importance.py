@@ -12,6 +12,7 @@ from crdask.model.fitting import Training
 from crdask.model.parts import axis_of
 from crdask.model.sensor import column_means
 from crdask.report import canvas
+from crdask.report.classes import figure_names
 from crdask.report.document import Block, Chart, Section, Table
 from crdask.report.findings import Findings
 from crdask.store.features import training_of
@@ -21,6 +22,7 @@ from crdask.store.words import counted, percent
 
 MOST_BARS = 20
 MOST_ROWS = 10
+LONGEST_NAME = 36
 AVERAGED = 300  # training samples, for a mean image or spectrum
 FACTORS = {"log_loss_rise": 1, "drop": 100}
 
@@ -90,9 +92,19 @@ def _colours(lows: Floats) -> list[str]:
     return [canvas.SKY if low > 0 else "#C8C8C8" for low in lows]
 
 
+def bar_names(table: pd.DataFrame) -> list[str]:
+    """A column that the font cannot name, or not distinctly, goes by its place in the table."""
+    written = [" ".join(name.split()) for name in table["feature"]]
+    found = zip(figure_names(written, LONGEST_NAME), written, table["first"], strict=True)
+    return [
+        f"feature {int(first)}" if name[0] == "#" and name != whole else name
+        for name, whole, first in found
+    ]
+
+
 def _columns(findings: Findings, table: pd.DataFrame) -> Chart:
     shown = table[:MOST_BARS]
-    names, rows = [canvas.shortened(name, 36) for name in shown["feature"]], np.arange(len(shown))
+    names, rows = bar_names(shown), np.arange(len(shown))
     left, height = canvas.room_for(names), max(len(names), 2) * 1.25 * canvas.LINE
     figure, across = canvas.sheet(height + 0.55), (canvas.WIDTH - left) / len(FACTORS)
     for panel, (name, title) in enumerate(_titles(findings).items()):
@@ -203,7 +215,7 @@ def _shade(axes: Axes, grey: Floats, table: pd.DataFrame, name: str) -> AxesImag
         picture[top - 1 : bottom, left - 1 : right] = value
     scale = Normalize(0, means.max() if means.max() > 0 else 1)
     shading = axes.imshow(picture, "Oranges", scale, interpolation="nearest")
-    axes.imshow(grey, "gray", alpha=0.3, interpolation="nearest")
+    axes.imshow(grey, "gray", alpha=0.15, interpolation="nearest")
     lines, columns = boxes[lows > 0].reshape(-1, 2, 2).mean(axis=2).T - 1
     axes.plot(columns, lines, "o", color=canvas.INK, markersize=2.5, mew=0)
     return shading

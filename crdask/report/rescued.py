@@ -109,7 +109,8 @@ def _figure(findings: Findings, trial: Trial, places: list[int]) -> Chart:
     classes = [_contenders(trial.scores[place], trial.labels[place]) for place in places]
     left = PICTURE + 0.2 + canvas.room_for(names[each] for some in classes for each in some)
     across = (canvas.WIDTH - left) / len(trial.methods)
-    down = max(len(classes[0]) * canvas.LINE, PICTURE + canvas.LINE) + 0.2
+    pictured = pictures.are_images(findings)
+    down = max(len(classes[0]) * canvas.LINE, PICTURE * pictured + canvas.LINE) + 0.2
     titles = [textwrap.fill(findings.labels[method], int(across * 14)) for method in trial.methods]
     head = 0.3 + 0.14 * max(title.count("\n") for title in titles)
     figure = canvas.sheet(head + len(places) * down)
@@ -121,7 +122,7 @@ def _figure(findings: Findings, trial: Trial, places: list[int]) -> Chart:
         page.hlines(top - 0.07, 0.1, canvas.WIDTH - 0.1, canvas.FAINT, linewidth=0.8)
         ((_, (row,)),) = findings.run.store.by_file(trial.rows[[place]])
         page.text(0.1, top + 0.1, f"row {row}", fontsize=7)
-        if pictures.are_images(findings):
+        if pictured:
             pictures.draw(page, findings, trial.rows[place], 0.1, top + canvas.LINE, PICTURE)
         heights = top + (np.arange(len(shown)) + 0.6) * canvas.LINE
         for height, each in zip(heights, shown, strict=True):

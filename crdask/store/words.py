@@ -73,6 +73,17 @@ def reason_in_words(headline: dict[str, Any]) -> str:
     return f"Validation chose {method}{f', clearly ahead of {default}' * (method != default)}."
 
 
+def majority_in_words(summary: dict[str, Any]) -> str:
+    """The figure to beat, in the run's own metric."""
+    plain = f"accuracy {percent(summary['majority_accuracy'])}%"
+    figures = (
+        f"{plain}, balanced {percent(summary['majority_balanced_accuracy'])}%."
+        if summary["metric"] == "balanced"
+        else f"{plain}. See --metric balanced."
+    )
+    return f"Classes are uneven: naming the majority class has {figures}"
+
+
 def scene_figures(headline: dict[str, Any]) -> str:
     """The three figures that remote sensing reports."""
     kappa = "none" if headline["kappa"] is None else f"{headline['kappa']:.4f}"

@@ -17,6 +17,7 @@ from crdask.errors import InputError
 from crdask.model import parts
 from crdask.model.importance import SMOOTHING, HeldOut
 from crdask.pipeline import importance
+from crdask.report.importance import bar_names
 from crdask.store.choice import Choice
 
 QUICK = {"candidate": ["ridge:eps=1"], "resamples": 1, "report": False, "quiet": True}
@@ -87,6 +88,11 @@ def test_each_split_is_scored_by_its_own_model(clinic):
 def test_the_report_draws_it_and_keeps_names_as_text(clinic):
     assert {"importance.csv", "figures/importance-columns.png"} <= set(clinic.summary["files"])
     assert ">=$a_1$ &lt;b&gt;<" in page(clinic)
+
+
+def test_a_bar_whose_name_cannot_be_drawn_has_its_features_number():
+    table = pd.DataFrame({"feature": ["蛋白", "年龄", "dose\n(mg)", "#4"], "first": [7, 2, 3, 1]})
+    assert bar_names(table) == ["feature 7", "feature 2", "dose (mg)", "#4"]
 
 
 def test_it_changes_no_result_and_goes_with_the_next_reduction(clinic, copy):

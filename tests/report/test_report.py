@@ -102,7 +102,8 @@ def test_two_classes_get_a_table_of_diagnostics_also_with_a_count_and_a_share(tm
     shown = cells_of(run.folder.get("report.html").decode(), "diagnostics")[1]
     found = run.summary["chosen"]["diagnostics"]["sensitivity"]
     assert shown[0].startswith("sensitivity")
-    assert shown[1:] == [f"{found['value']:.1%}", f"{found['low']:.1%} to {found['high']:.1%}"]
+    assert shown[1:3] == [f"{found['value']:.1%}", f"{found['low']:.1%} to {found['high']:.1%}"]
+    assert shown[3] == f"{round(10 * found['value'])} of 10"
 
 
 def test_the_job_that_the_page_shows_repeats_the_run(run, tmp_path):

@@ -135,7 +135,7 @@ class Diagnosis:
                 mean.add(curve, self.true == label)
         return mean.estimate()
 
-    def _shares(self, positive: int) -> Iterator[tuple[str, Estimate | None]]:
+    def _shares(self, positive: int) -> Iterator[tuple[str, dict[str, Any]]]:
         found, total = self.gathered, self.gathered.sizes.sum()
         size, hits, called = found.sizes[positive], found.hits[positive], found.called[positive]
         is_one, named, cleared = (
@@ -149,15 +149,13 @@ class Diagnosis:
             ("precision", hits, called, named),
             ("negative_predictive_value", cleared, total - called, ~named),
         ):
-            yield name, self.tested.share(part / whole, is_one == named, among) if whole else None
+            estimate = self.tested.share(part / whole, is_one == named, among) if whole else None
+            yield name, _with_interval(estimate) | {"count": int(part), "of": int(whole)}
 
     @cached_property
     def figures(self) -> dict[str, dict[str, Any]]:
         shares = () if self.positive is None else self._shares(self.positive)
-        return {
-            name: dict(zip(("value", "low", "high"), _with_interval(estimate), strict=True))
-            for name, estimate in (("auc", self.auc), *shares)
-        }
+        return {"auc": _with_interval(self.auc) | {"count": None, "of": None}, **dict(shares)}
 
     def summary(self) -> dict[str, Any]:
         """What `chosen` gains."""
@@ -172,7 +170,7 @@ class Diagnosis:
         positive = "" if self.positive is None else self.names[self.positive]
         rows = [{"class": positive, "figure": name} | each for name, each in self.figures.items()]
         return {
-            "diagnostics": pd.DataFrame(rows),
+            "diagnostics": pd.DataFrame(rows).astype({"count": "Int64", "of": "Int64"}),
             "classes": self._classes().round(12),
             "curves": self._curves(),
             "reliability": pd.DataFrame({"class": positive} | self._reliability()).round(9),
@@ -221,6 +219,6 @@ class Diagnosis:
         return table[[*first, *indices, "sample"]]
 
 
-def _with_interval(estimate: Estimate | None) -> list[float | None]:
+def _with_interval(estimate: Estimate | None) -> dict[str, Any]:
     found = (np.nan,) * 3 if estimate is None else (estimate.mean, *estimate.accuracy_interval())
-    return list(map(number, found))
+    return dict(zip(("value", "low", "high"), map(number, found), strict=True))

@@ -105,9 +105,11 @@ def class_balance(setting: SettingResult) -> dict[str, Any]:
     trained = np.bincount(setting.store.labels()[setting.splits[0].stored.split.rows("train")])
     tested = setting.class_sizes
     uneven = any(n.max() >= UNEVEN * n[n > 0].min() for n in (trained, tested))
+    commonest = tested[: len(trained)].max()
     return {
         "uneven": uneven,
-        "majority_accuracy": float(tested[: len(trained)].max() / tested.sum()),
+        "majority_accuracy": float(commonest / tested.sum()),
+        "majority_balanced_accuracy": float((commonest > 0) / np.count_nonzero(tested)),
     }
 
 

@@ -97,6 +97,9 @@ def test_the_figures_of_the_rarer_class_are_scikit_learns(lab):
     }
     table = run.table("diagnostics").set_index("figure")
     assert table["value"].to_dict() == pytest.approx(expected)
+    (cleared, false_alarms), (missed, hits) = metrics.confusion_matrix(ill, called)
+    assert table["count"][1:].tolist() == [hits, cleared, hits, cleared]
+    assert table["of"][1:].tolist() == [80, 160, hits + false_alarms, cleared + missed]
     assert (chosen["positive"], chosen["auc"]) == ("ill", pytest.approx(expected["auc"]))
     assert ((table["low"] < table["value"]) & (table["value"] < table["high"])).all()
 
@@ -187,6 +190,7 @@ def test_balanced_accuracy_counts_the_classes_alike_though_each_split_lacks_one(
     assert chosen["kappa"] == pytest.approx(
         metrics.cohen_kappa_score(found["true"], found["label"])
     )
+    assert run.summary["majority_balanced_accuracy"] == 0.5
     recalls = run.table("recalls").groupby("method", sort=False)["test_recall"].mean()
     assert run.methods["test_balanced_accuracy"].tolist() == pytest.approx(recalls.tolist())
     compared = crdask.compare(run.path, method=CANDIDATES, out=tmp_path / "compared")
