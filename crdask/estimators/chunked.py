@@ -15,11 +15,9 @@ from crdask.errors import InputError
 from crdask.estimators.inputs import checked, options_of, rows_of
 from crdask.layout import Layout
 from crdask.model.census import row_hashes
-from crdask.model.moments import Summary
 from crdask.pipeline.chunks import Chunk, computed, mapped
-from crdask.pipeline.execution.blas import call_limited
 from crdask.pipeline.in_memory import Learner
-from crdask.pipeline.moments import LazySamples, Summarise
+from crdask.pipeline.moments import LazySamples
 from crdask.pipeline.values import check_values
 from crdask.readers import read_unlabelled
 from crdask.readers.lazy import example_of, in_whole_samples, is_lazy, with_lengths
@@ -72,14 +70,7 @@ class LazyInput:
     def samples(self) -> Any:
         read = partial(_rows, self.layout, ReadOptions())
         like = read(Chunk(example_of(self.array, "X"), "X"))[:0]
-        return _OnOneThread(mapped(read, self.array, "X", like))
-
-
-class _OnOneThread(LazySamples):
-    """The user's scheduler, unlike a job's, does not limit its tasks' BLAS threads."""
-
-    def scan(self, summarise: Summarise, marks: Ints) -> Summary:
-        return super().scan(partial(call_limited, summarise), marks)
+        return LazySamples(mapped(read, self.array, "X", like))
 
 
 def _checked(impute: bool, chunk: Chunk) -> Any:

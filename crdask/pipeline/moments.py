@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from crdask.arrays import Array, Bools, Ints, batches
 from crdask.model.fitting import Training
 from crdask.model.moments import Summary, merge
+from crdask.pipeline.execution.blas import call_limited
 from crdask.pipeline.execution.calls import FAN_IN, Call, Packed, merged
 from crdask.pipeline.execution.engine import Engine
 from crdask.pipeline.execution.workers import Handle
@@ -110,7 +112,8 @@ class LazySamples(_Unheld):
     def scan(self, summarise: Summarise, marks: Ints) -> Summary:
         from dask.delayed import delayed
 
-        step, merging = delayed(summarise, traverse=False), delayed(merge)
+        # The user's scheduler, unlike a job's, does not limit its tasks' BLAS threads.
+        step, merging = delayed(partial(call_limited, summarise), traverse=False), delayed(merge)
         parts = [step(block, marks[part]) for block, part in self._blocks()]
         while len(parts) > 1:
             parts = [merging(*parts[some]) for some in batches(len(parts), FAN_IN)]

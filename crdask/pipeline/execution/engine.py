@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from dask.typing import Key
 
-from crdask.pipeline.execution.blas import one_blas_thread as one_blas_thread
 from crdask.pipeline.execution.calls import Call, Graph
 from crdask.pipeline.execution.workers import Shared
 
