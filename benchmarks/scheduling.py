@@ -32,7 +32,7 @@ from crdask.pipeline.survey import State, Survey, take_survey
 from crdask.pipeline.sweep import tasks
 from crdask.pipeline.sweep.graph import plan_shares, waves_of
 from crdask.pipeline.sweep.job import Sweep
-from crdask.report import write_report
+from crdask.report import report_files
 from crdask.store.split_scores import SplitScores
 from tests.processes import Cluster, Processes
 
@@ -165,7 +165,7 @@ def score(sweep: Sweep, survey: Survey, engine: LargeCluster) -> None:
 
 def reduce(sweep: Sweep, survey: Survey, engine: LargeCluster) -> float:
     """The driver's seconds outside any graph. A first, short reduction loads the code."""
-    reducer, scoring = Reducer(sweep.job, sweep.folder, write_report), engine.stages["Score"]
+    reducer, scoring = Reducer(sweep.job, sweep.folder, report_files), engine.stages["Score"]
     for count in (2, N_PHI):
         for states in survey.states[0].values():
             states[:, :count] = State.DONE

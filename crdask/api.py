@@ -1,7 +1,7 @@
 """The Python functions. Keywords are the flags' names; each job loads its libraries when called."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -104,10 +104,10 @@ def update(model: Location, /, **flags: Any) -> dict[str, Any]:
     return update_model(model, validated(UpdateJob, flags, ""))
 
 
-def _report(run: "Run") -> Sequence[str]:
-    from crdask.report import write_report
+def _report(run: "Run") -> dict[str, bytes]:
+    from crdask.report import report_files
 
-    return write_report(run)
+    return report_files(run)
 
 
 def _explanations(shown: "Shown") -> bytes:

@@ -237,7 +237,8 @@ def _relied_on(run: Run) -> Iterator[str]:
 def _ending(run: Run) -> Iterator[str]:
     blocks, files = run.summary["blocks"], run.summary["files"]
     failed = f", {blocks['failed']:,} failed" if blocks["failed"] else ""
-    yield f"Blocks: {blocks['computed']:,} computed, {blocks['reused']:,} reused{failed}."
+    done = f"Blocks: {blocks['computed']:,} computed, {blocks['reused']:,} reused{failed}."
+    yield done + " The run is unfinished." * (not run.summary["complete"])
     main = ("report.html", "predictions.csv", "importance.csv", "methods.csv")
     yield f"Outputs in {_short(run.path)}: {', '.join(n for n in main if n in files)}, ..."
 

@@ -40,8 +40,8 @@ SECTIONS = (
 )
 
 
-def write_report(run: Run) -> list[str]:
-    """Write `report.html`, the tables in LaTeX and Markdown and `figures/`; return their names."""
+def report_files(run: Run) -> dict[str, bytes]:
+    """`report.html`, the tables in LaTeX and Markdown, and `figures/`."""
     findings = Findings(run)
     with house_style():
         sections = [section for make in SECTIONS if (section := make(findings))]
@@ -53,6 +53,4 @@ def write_report(run: Run) -> list[str]:
     }
     for chart in (b for section in sections for b in section.blocks if isinstance(b, Chart)):
         files |= {f"figures/{chart.name}.pdf": chart.pdf, f"figures/{chart.name}.png": chart.png}
-    for name, content in files.items():
-        run.folder.put(name, content)
-    return list(files)
+    return files

@@ -52,7 +52,10 @@ class Ranking:
     @cached_property
     def places(self) -> pd.DataFrame:
         """As `scores`, each method's rank. Those that tie share the mean of their places."""
-        return self.scores.round(DIGITS).rank(axis=1, ascending=False)
+        # Differences are rounded, since two figures a hair apart may round to either side.
+        scores = self.scores.to_numpy()
+        behind = np.sign((scores[:, None] - scores[:, :, None]).round(DIGITS)).sum(axis=2)
+        return pd.DataFrame((behind + scores.shape[1] + 1) / 2, *self.scores.axes)
 
     @cached_property
     def ranks(self) -> pd.DataFrame:

@@ -44,6 +44,7 @@ from crdask.store.tables import csv_bytes
 
 log = logging.getLogger("crdask")
 
+Report = Callable[[Run], dict[str, bytes]]
 Importance = Callable[[Choice, Sequence[SplitResult], Engine], pd.DataFrame]
 
 
@@ -64,7 +65,7 @@ def _hash(folder: Folder, name: str) -> str:
 
 
 def _is_anothers(folder: Folder, name: str, ours: bytes = ",".join(COLUMNS).encode()) -> bool:
-    """Whether a file of this name is there that does not begin with our first two columns."""
+    """Whether a file of this name is there that does not begin as ours, to its second comma."""
     if not folder.is_file(name):
         return False
     start = b",".join(ours.split(b",", 2)[:2])
@@ -80,14 +81,14 @@ def _left_alone(folder: Folder, name: str) -> str:
 class Reducer:
     """Reduces what is finished, and writes the choice and the outputs, `summary.json` last.
 
-    report : writes the report's files and returns their names.
+    report : makes the report's files, by name.
     compare : two methods for a paired test, or none.
     importance : measures what the chosen model relies on, from the chosen setting's splits.
     """
 
     options: Reducing
     folder: Folder
-    report: Callable[[Run], Sequence[str]]
+    report: Report
     compare: Sequence[str] = ()
     importance: Importance | None = None
 
@@ -185,14 +186,8 @@ class Reducer:
             tables["comparison"] = comparison(reduction, *self.compare)
         earlier = (read_summary(folder) or {}).get("files", {})
         run.written |= {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
-        names = []
-        for name, content in run.written.items():
-            if earlier and name not in earlier and _is_anothers(folder, name, content):
-                log.warning(_left_alone(folder, name))
-            else:
-                folder.put(name, content)
-                names.append(name)
-        names += self.report(run) if self.options.report else ()
+        names = list(self._put(run.written, earlier))
+        names += self._put(self.report(run), earlier) if self.options.report else ()
         run.written.clear()
         for name in set(earlier) - {*names, *run.summary["files"]}:
             inside = ".." not in name and not name.startswith("/")
@@ -200,11 +195,20 @@ class Reducer:
                 folder.delete(name)
         run.summary["files"] |= {name: _hash(folder, name) for name in names}
 
+    def _put(self, files: dict[str, bytes], earlier: dict[str, str]) -> Iterator[str]:
+        """Write those whose place no user's file has taken since the `earlier` ones were."""
+        for name, content in files.items():
+            if earlier and name not in earlier and _is_anothers(self.folder, name, content):
+                log.warning(_left_alone(self.folder, name))
+            else:
+                self.folder.put(name, content)
+                yield name
+
 
 def reduce_run(
     location: str | os.PathLike[str],
     job: ReduceJob,
-    report: Callable[[Run], Sequence[str]],
+    report: Report,
     importance: Importance | None = None,
 ) -> Run:
     """Reduce a stored run again, by default as its last sweep did."""

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from crdask.pipeline.execution.start import start_engine
 from crdask.pipeline.options import Job
 from crdask.pipeline.reduce.diagnosis import check_positive
 from crdask.pipeline.reduce.finished import check_combiners
-from crdask.pipeline.reduce.job import Reducer
+from crdask.pipeline.reduce.job import Reducer, Report
 from crdask.pipeline.reduce.paper import check_named
 from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.survey import State, Survey, read_history, take_survey
@@ -118,7 +118,7 @@ class Sweep:
             f"Nothing was written; the run would go to {self.folder}."
         )
 
-    def run(self, report: Callable[[Run], Sequence[str]]) -> Run:
+    def run(self, report: Report) -> Run:
         with start_engine(self.job) as engine:
             if self.store.is_there():
                 engine.watch(self.store)

@@ -29,6 +29,11 @@ def test_methods_that_tie_but_for_rounding_share_their_places():
     assert found.pairs.loc[0, ["wins", "ties", "losses"]].tolist() == [1, 1, 0]
 
 
+def test_a_tie_holds_on_either_side_of_a_rounding_boundary():
+    scores = pd.DataFrame({"a": [0.500000000049], "b": [0.500000000051], "c": [0.9]})
+    assert Ranking(scores).places.iloc[0].tolist() == [2.5, 2.5, 1]
+
+
 def test_friedmans_statistic_is_that_of_the_formula():
     scores = np.random.default_rng(1).random((9, 4))
     means = ((-scores).argsort().argsort() + 1).mean(axis=0)

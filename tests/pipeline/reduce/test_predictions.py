@@ -241,8 +241,13 @@ def test_another_file_of_that_name_is_not_lost(many, tmp_path):
 def test_a_users_file_in_an_older_run_keeps_a_name_that_is_now_an_outputs(tmp_path, caplog):
     folder = shutil.copytree(Path(__file__).parents[2] / "store/format-1/run", tmp_path / "run")
     (folder / "classes.csv").write_text("class,meaning\n0,oak\n")
-    run = crdask.reduce(folder, report=False, quiet=True)
+    (folder / "figures").mkdir(exist_ok=True)
+    for name in ("by_class.tex", "figures/curves.pdf"):
+        (folder / name).write_text("mine")
+    run = crdask.reduce(folder, report=True, quiet=True)
     assert (folder / "classes.csv").read_text() == "class,meaning\n0,oak\n"
+    assert {(folder / n).read_text() for n in ("by_class.tex", "figures/curves.pdf")} == {"mine"}
+    assert {"by_size.tex", "figures/curves.png"} <= set(run.summary["files"])
     assert "classes.csv is not the reducer's" in caplog.text
     assert run.has("predictions")
     assert not run.has("classes")
