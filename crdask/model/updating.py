@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -61,15 +62,15 @@ class Labelled:
     def without(self, classes: Collection[str]) -> Self:
         """With no trace of them: not a category that only they had, nor a wider number type."""
         rest = self.where(~np.isin(self.labels, list(classes)))
-        if not rest.layout.columns or is_sparse(rest.samples):
-            return rest
-        names = _features_of(rest.layout.columns)
-        seen = {name for name, hot in zip(names, (rest.samples == 1).any(0), strict=True) if hot}
-        columns = [
-            replace(spec, values=tuple(v for v in spec.values if (spec.name, v) in seen))
-            for spec in rest.layout.inputs
-        ]
-        return replace(rest, samples=rest.samples.astype(float)).encoded_by(columns)
+        if rest.layout.columns and not is_sparse(rest.samples):
+            seen = set(compress(_features_of(rest.layout.columns), (rest.samples == 1).any(0)))
+            rest = rest.encoded_by(
+                [
+                    replace(spec, values=tuple(v for v in spec.values if (spec.name, v) in seen))
+                    for spec in rest.layout.inputs
+                ]
+            )
+        return replace(rest, samples=_narrowest(rest.samples))
 
     def encoded_by(self, inputs: Sequence[ColumnSpec]) -> Self:
         """With these categories for the columns of text. New ones hold zeros."""
@@ -165,6 +166,16 @@ def _features_of(columns: Sequence[ColumnSpec]) -> list[tuple[str, str | None]]:
         if spec.is_feature
         for value in (spec.values if spec.kind == "text" else [None])
     ]
+
+
+def _narrowest(samples: Array) -> Array:
+    """In a type that depends on these values alone, and holds them exactly."""
+    values = np.asarray(samples.data) if is_sparse(samples) else samples
+    with np.errstate(invalid="ignore", over="ignore"):
+        for dtype in (np.uint8, np.float32):
+            if np.array_equal(values.astype(dtype), values, equal_nan=True):
+                return samples.astype(dtype)
+    return samples.astype(float)
 
 
 def _shortest(texts: Texts) -> Texts | None:

@@ -20,6 +20,7 @@ from crdask.sparse_samples import is_sparse, stacked, used_columns
 
 LONGEST_SIDE = 160
 EXACT_SIDE = 64  # up to which a picture is lossless, and its pixels are drawn as squares
+DARK = 32  # images that are nowhere brighter than this are not taken for bytes
 MOST_COLUMNS = 24
 MOST_POINTS = 400
 SIDE = 1000  # of a plot, in its own units
@@ -44,6 +45,8 @@ class Pictures:
         """As a data URL. Bands that are no colours are averaged."""
         black, white = self.new if new else self.trained
         pixels = np.nan_to_num(np.asarray(sample.values, float), nan=black)
+        if pixels.max() <= 1 and white > DARK:  # from 0 to 1, among bytes
+            black, white = 0, 1
         pixels = pixels.reshape(*self.shape[:2], -1)
         pixels = pixels if pixels.shape[2] == 3 else pixels.mean(axis=2)
         levels = np.rint(255 * (pixels - black) / (white - black or 1)).clip(0, 255)
@@ -144,7 +147,7 @@ def _extent(parts: Sequence[Array], layout: Layout) -> tuple[float, float]:
     least, most = float(np.nanmin(values)), float(np.nanmax(values))
     return (
         (0, 255)
-        if layout.pixel_type == "uint8" and least >= 0 and 32 < most <= 255
+        if layout.pixel_type == "uint8" and least >= 0 and DARK < most <= 255
         else (least, most)
     )
 

@@ -159,6 +159,15 @@ def test_removing_a_class_gives_the_model_that_never_saw_it():
     np.testing.assert_array_equal(model.predict_proba(NEW), fresh.predict_proba(NEW))
 
 
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_a_removed_class_leaves_no_wider_number_type(form, tmp_path):
+    rows = np.pad(np.uint8(np.abs(X) * 40), ((0, 0), (0, 5000)))
+    for name, secret in [("bytes", rows[Y == 2]), ("floats", rows[Y == 2] / 7)]:
+        model = CRBoostClassifier("ridge").fit(form(rows[Y < 2]), Y[Y < 2])
+        model.add(form(secret), Y[Y == 2]).remove(2).save(tmp_path / name)
+    assert files_in(tmp_path / "bytes") == files_in(tmp_path / "floats")
+
+
 def test_a_sensor_keeps_its_phi_when_a_class_is_removed(tmp_path):
     rows = Y < 4
     model = exported(tmp_path, (X[rows], Y[rows]), candidate="ridge", dim=[4, 5], realizations=6)

@@ -64,6 +64,14 @@ def test_an_image_stands_beside_its_training_images(explained, shape):
         np.testing.assert_array_equal(pictures(part), [new[at], *images[named_rows(table, at)]])
 
 
+def test_an_image_from_0_to_1_is_as_bright_as_the_bytes_beside_it(explained):
+    images = np.uint8(20 + 200 * (X - X.min()) / np.ptp(X)).reshape(-1, 6, 4)
+    mixed = images / np.where(Y == 2, 255, 1)[:, None, None]
+    table, parts = explained((mixed, Y), images[Y == 2][:1], {"scale": "unit"})
+    assert table.loc[0, "label"] == 2
+    np.testing.assert_array_equal(pictures(parts[0])[1], images[table.loc[0, "sample_1"]])
+
+
 def test_flat_rows_are_images_if_the_flag_says_so(explained):
     _, (part,) = explained((X, Y), X[:1], image_shape="6x4")
     np.testing.assert_allclose(
