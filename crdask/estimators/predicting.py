@@ -115,7 +115,10 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _check_held(self, method: str) -> None:
         check_is_fitted(self)
-        if (known := self._classifier.model.known).whole:
+        known = self._classifier.model.known
+        if self._loaded:  # its user has a run, and no Dask array
+            known.check_held(method)
+        elif known.whole:
             raise InputError(
                 f"{method} needs the training samples themselves, and this model has only the "
                 f"class moments of {known.n_samples:,}; fit one on samples in memory, such as "

@@ -87,7 +87,7 @@ def test_what_needs_the_samples_gets_them_or_is_refused(run, tmp_path, call_it_l
     for flags in ({"reject_concentration": 0.1}, {"explain": True}, {"false_accept": 0.1}):
         with pytest.raises(InputError, match="only the class moments of 1,500"):
             chances(model, tmp_path / "c", **flags)
-    with pytest.raises(InputError, match="an update needs the training samples themselves"):
+    with pytest.raises(InputError, match=r"remove needs the training samples.*--rows split"):
         crdask.load_model(model).remove([0])
     monkeypatch.setattr(unheld, "usable_memory", lambda: 1000)
     with pytest.raises(InputError, match=r"--reject-concentration needs the .*--rows split"):
