@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, floor, log10
 
 import numpy as np
 import scipy
@@ -31,9 +31,11 @@ def check_rate(model: Model, rate: float, measured: bool = False) -> None:
         raise InputError(f"--false-accept {rate:g} is not between 0 and 1; for 1%, say 0.01")
     training, needed = model.known.training, ceil(round(1 / rate, 6))
     if (count := len(training.labels)) < needed:
+        step = 10.0 ** (floor(-log10(count)) - 1)
+        least = ceil(round(1 / count / step, 6)) * step  # two digits, rounded up
         raise InputError(
             f"--false-accept {rate:g} needs {needed:,} training samples, but the model has "
-            f"{count:,}; add samples, or ask for a rate of at least 1/{count}"
+            f"{count:,}; add samples, or ask for a rate of at least {least:g}"
         )
     if training.n_classes > MAX_EXACT_ATOMS:
         raise InputError(

@@ -282,7 +282,7 @@ def test_a_view_of_no_weight_changes_nothing(model):
 
 def test_a_rate_needs_as_many_samples_as_its_inverse(model):
     check_rate(model, 1 / 240)
-    with pytest.raises(InputError, match="needs 250 training samples, but the model has 240"):
+    with pytest.raises(InputError, match=r"needs 250 training .* has 240; .* at least 0.0042$"):
         learn_rejection(model, 0.004, in_turn)
 
 
