@@ -94,7 +94,7 @@ class JobCommand(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         grouped = [option for found in self.sections.values() for option in found]
-        rest = [param for param in self.get_params(ctx) if param not in grouped]
+        rest = [p for p in self.get_params(ctx) if isinstance(p, click.Option) and p not in grouped]
         sections: dict[str, Sequence[click.Parameter]] = {**self.sections, "Other": rest}
         for title, options in sections.items():
             with formatter.section(title):
@@ -121,7 +121,7 @@ class _Stopped(BaseException):
 def _stop(number: int, frame: FrameType | None) -> NoReturn:
     """Unwind, which ends local workers and the lease; but leave anyway if that takes long."""
     again = shlex.join(sys.orig_argv)
-    message = f"Stopped. Finished blocks are kept; to resume, run the same command:\n  {again}"
+    message = f"Stopped. Any finished blocks are kept; to resume, run the same command:\n  {again}"
     deadline = threading.Timer(STOP_SECONDS, _leave, (message, 128 + number))
     deadline.daemon = True
     deadline.start()
@@ -173,8 +173,8 @@ def launch(command: click.Command) -> None:
     except InputError as error:
         _leave(f"error: {error}", 2)
     except RunError as error:
-        _leave(f"error: {error}\nFinished blocks are kept; run the same command to resume.", 1)
+        _leave(f"error: {error}\nAny finished blocks are kept; run the same command to resume.", 1)
     except MemoryError:
-        _leave("error: out of memory; use fewer --workers. Finished blocks are kept.", 1)
+        _leave("error: out of memory; use fewer --workers. Any finished blocks are kept.", 1)
     except _Stopped as stopped:
         _leave(*stopped.args)
