@@ -36,6 +36,9 @@ def contend(location):
             await_file("stop")
     except InputError:
         os.write(1, f"refused {folder}\n".encode())
+    except Exception as error:
+        os.write(1, f"failed {error!r}\n".encode())  # now, since the pool tells only at its end
+        raise
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def test_one_command_runs_the_ar_jobs_on_a_made_file_and_skips_the_rest(processe
     scipy.io.savemat(tmp_path / "AR_DAT.mat", variables)
     said = processes.program(sys.executable, SCRIPT, "--data-dir", tmp_path).ends()
     assert said.count("Skipped") == len(paper["JOBS"]) - 2
-    assert "figure7, all 2580 features" in said
+    assert "figure7, all 2,580 features" in said
     for figure in ("figure7/figures/paths-by-setting.pdf", "figure9/figures/dim.pdf"):
         assert (tmp_path / "runs/paper" / figure).exists()
 

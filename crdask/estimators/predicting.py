@@ -88,7 +88,7 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def rejected(self, X: Any, false_accept: float = 0.01) -> Any:
         """Which samples are strangers, at a threshold that about this share of strangers pass."""
-        validated(Labelling, {"false_accept": false_accept}, "")
+        validated(Labelling, {"false_accept": false_accept or 0}, "")
         self._check_held("rejected")
 
         def make() -> Rejector:

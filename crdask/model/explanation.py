@@ -143,7 +143,7 @@ class Explainer:
         influence, found = _influence(blend, scores), []
         classes = np.arange(scores.shape[2])
         wanted = (classes == winner[:, None]) | (classes == second[:, None])
-        features = [each.view.transform(batch) for each in self.views]
+        features = [batch.in_view(each.view.transform) for each in self.views]
         for part in batches(len(scores), int(np.clip(BATCH_CELLS // len(labels), *BATCH_ROWS))):
             own = [each[part] for each in features]
             weights = self._weights(own, wanted[part], influence[part], measured)

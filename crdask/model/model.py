@@ -333,7 +333,7 @@ class Classifier:
         for view, fitted, columns in zip(views, self.fitted, _columns(views), strict=True):
             if every or weights[columns].any():
                 log = Log() if every else _skipping(weights[columns] == 0)
-                features = view.transform(batch)
+                features = batch.in_view(view.transform)
                 scores[:, columns] = sum(_scores(fitted, features, measured, log)) / len(fitted)
                 log.raise_first()
         return scores

@@ -64,7 +64,7 @@ class Space:
         return cls(view, sensors, distortions, scaling, dictionary, median)
 
     def new_features(self, batch: Batch, measured: bool) -> Floats:
-        values = self.view.transform(batch)
+        values = batch.in_view(self.view.transform)
         if measured:
             return _features(self.scaling, np.asarray(values, dtype=float))
         return _features(self.scaling, _joined([sensor(values) for sensor in self.sensors]))

@@ -1,30 +1,15 @@
 """The page of `predict --explain`: each image beside its training images, or each row over them."""
 
-from importlib.resources import files
-
-import jinja2
-
 from crdask.pipeline.predict.shown import Shown
 from crdask.report.explanations_drawing import drawing_for
-from crdask.report.markup import visible
+from crdask.report.markup import rendered
 
 
 def explanations_page(shown: Shown) -> bytes:
     """One file that opens offline, and has no script."""
-    environment = jinja2.Environment(
-        autoescape=True, finalize=visible, trim_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters["count"] = "{:,}".format
-    environment.filters["percent"] = _percent
-    environment.filters["number"] = _number
-    template, *styles = (
-        files("crdask.report").joinpath(name).read_text("utf-8")
-        for name in ("explanations.html", "page.css", "explanations.css")
-    )
-    page = environment.from_string(template).render(
-        shown=shown, n_shown=len(shown.cases), draw=drawing_for(shown), style="".join(styles)
-    )
-    return page.encode()
+    filters = {"count": "{:,}".format, "percent": _percent, "number": _number}
+    values = {"shown": shown, "n_shown": len(shown.cases), "draw": drawing_for(shown)}
+    return rendered("explanations.html", filters, **values).encode()
 
 
 def _percent(share: float) -> str:

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
 
@@ -49,19 +49,25 @@ def visible(text: object) -> object:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
-def as_html(title: str, answer: Answer | Verdict, sections: Sequence[Section]) -> str:
+def rendered(page: str, filters: Mapping[str, Callable[..., str]], **values: object) -> str:
+    """One of this package's templates, which takes in `head.html` and its own style sheets."""
     environment = jinja2.Environment(
-        autoescape=True, finalize=visible, trim_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FunctionLoader(lambda name: (files(__package__) / name).read_text("utf-8")),
+        autoescape=True,
+        finalize=visible,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
-    environment.filters["base64"] = lambda content: b64encode(content).decode()
-    environment.filters["kind"] = lambda block: type(block).__name__
-    template, style = (
-        files("crdask.report").joinpath(name).read_text("utf-8")
-        for name in ("page.html", "page.css")
-    )
-    return environment.from_string(template).render(
-        title=title, answer=answer, sections=sections, style=style
-    )
+    environment.filters.update(filters)
+    return environment.get_template(page).render(**values)
+
+
+def as_html(title: str, answer: Answer | Verdict, sections: Sequence[Section]) -> str:
+    filters = {
+        "base64": lambda content: b64encode(content).decode(),
+        "kind": lambda block: type(block).__name__,
+    }
+    return rendered("page.html", filters, title=title, answer=answer, sections=sections)
 
 
 def as_latex(*tables: Table) -> str:

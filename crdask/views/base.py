@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,6 +24,16 @@ class Batch:
     values: Array
     places: Ints | None = None
     cube: Cube | None = None
+
+    def in_view(self, transform: "Transform") -> Array:
+        """Its features, computed once for its labels, its rejections and its explanations."""
+        if transform not in self._features:
+            self._features[transform] = transform(self)
+        return self._features[transform]
+
+    @cached_property
+    def _features(self) -> dict["Transform", Array]:
+        return {}
 
 
 Transform = Callable[[Batch], Array]

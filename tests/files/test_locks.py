@@ -70,8 +70,9 @@ def test_one_rival_wins_each_race_for_a_dead_holders_lease(places, processes, tm
     rivals = [start(processes, *each) for each in folders]
     wait_until(lambda: len(said(processes, "ready")) == 20 * len(rivals), "the rivals")
     (tmp_path / "go").touch()
-    outcomes = lambda: said(processes, "won") + said(processes, "refused")  # noqa: E731
-    wait_until(lambda: len(outcomes()) == 20 * len(rivals), "every outcome")
+    outcomes = ("won", "refused", "failed")
+    wait_until(lambda: len(said(processes, outcomes)) == 20 * len(rivals), "every outcome")
+    assert not said(processes, "failed")
     assert sorted(said(processes, "won")) == sorted(map(str, range(20)))
     (tmp_path / "stop").touch()
     for rival in rivals:

@@ -14,6 +14,7 @@ from crdask.jobs.predict import command
 from crdask.model.cross_fitting import in_turn
 from crdask.model.explanation import Explainer
 from crdask.model.strangers import learn_rejection
+from crdask.model.viewing import InForm
 from crdask.pipeline.execution.start import local_engine
 from crdask.pipeline.models import open_model
 from crdask.pipeline.options import Choosing
@@ -203,3 +204,15 @@ def test_a_map_leaves_rejected_pixels_without_a_label(tmp_path):
     assert re.search(r"<h3><bdi>r\d+c\d+", pages[1])
     shown = [re.findall("<h3>.*|<li.*", page) for page in pages]
     assert shown[0] == shown[1]
+
+
+def test_a_view_describes_new_samples_once_for_every_column(tmp_path, monkeypatch):
+    """For an encoder, that is most of the time."""
+    crdask.sweep(
+        train=(ROWS, LABELS), view="ranks", candidate="ridge", out=tmp_path / "run", **QUICK
+    )
+    seen, describe = [], InForm.__call__
+    monkeypatch.setattr(InForm, "__call__", lambda *both: seen.append(both[1]) or describe(*both))
+    flags = {"false_accept": 0.1, "explain": True, "quiet": True}
+    crdask.predict(tmp_path / "run", NEW[:77], out=tmp_path / "labels.csv", **flags)
+    assert [len(batch.values) for batch in seen].count(77) == 1
