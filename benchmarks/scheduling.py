@@ -5,6 +5,7 @@ cut as for 1,000 threads. Calls that repeat one another are computed once and bo
 the scheduler and the driver handle the whole graph, and the reducer's results have their real size.
 """
 
+import logging
 import tempfile
 import time
 from collections import defaultdict
@@ -172,7 +173,10 @@ def reduce(sweep: Sweep, survey: Survey, engine: LargeCluster) -> float:
         engine.stages.clear()
         engine.client.run(lambda: __import__("benchmarks").scheduling.computed.clear())
         start = time.process_time()
-        with patch.object(calls, "_apply", apply_once):
+        with (
+            patch.object(calls, "_apply", apply_once),
+            patch.object(logging.getLogger("crdask"), "disabled", True),
+        ):
             reducer.reduce(survey, engine, {}, {})
     alone = time.process_time() - start - sum(stage.driver for stage in engine.stages.values())
     engine.stages = defaultdict(Stage, {"Score": scoring} | engine.stages)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+import pandas as pd
 import xxhash
 
 from crdask.errors import InputError, RunError
@@ -43,6 +44,8 @@ from crdask.store.run import NAMES, STORE, RunStore
 from crdask.store.tables import csv_bytes
 
 log = logging.getLogger("crdask")
+
+Tables = dict[str, pd.DataFrame]
 
 Report = Callable[[Run], dict[str, bytes]]
 Importance = Callable[[Choice, Sequence[SplitResult], Engine], pd.DataFrame]
@@ -130,14 +133,12 @@ class Reducer:
                 elsewhere = None if survey.store.folder == self.folder / STORE else facts["run"]
                 choice = choice_of(reduction, plan, elsewhere)
                 measured = self._measured(choice, reduction, engine)
-                diagnosis, written = self._predict(reduction, engine)
                 summary = summary_of(reduction, plan, self.options.target_accuracy)
-                summary["chosen"] |= diagnosis.summary()
-                summary["files"] = written
+                diagnostics = self._predict(reduction, engine, summary)
                 run = Run(self.folder, json.loads(json.dumps(summary)) | facts, measured)
             with timed(timings, "write"):
                 choice.save(self.folder)
-                self._write(run, reduction, diagnosis)
+                self._write(run, reduction, diagnostics)
         self.folder.put(SUMMARY, json.dumps(run.summary, indent=1, ensure_ascii=False).encode())
         return run
 
@@ -161,8 +162,8 @@ class Reducer:
         table = self.importance(choice, reduction.chosen.splits, engine)
         return {"importance.csv": csv_bytes(table)}
 
-    def _predict(self, reduction: Reduction, engine: Engine) -> tuple[Diagnosis, dict[str, str]]:
-        """Write the test samples' predictions. Returns their figures, and the file's hash."""
+    def _predict(self, reduction: Reduction, engine: Engine, summary: dict[str, Any]) -> Tables:
+        """Write the predictions, add their figures to `summary`, and return their tables."""
         store, picks = reduction.store, reduction.chosen_condition.own_choices
         gathered, whole = Gathered.for_picks(store, picks), xxhash.xxh3_64()
 
@@ -176,11 +177,13 @@ class Reducer:
         else:
             self.folder.put(PREDICTIONS, pieces())
         diagnosis = Diagnosis(gathered, positive_of(store, self.options.positive))
-        return diagnosis, {} if left else {PREDICTIONS: whole.hexdigest()}
+        summary["chosen"] |= diagnosis.summary()
+        summary["files"] = {} if left else {PREDICTIONS: whole.hexdigest()}
+        return diagnosis.tables()
 
-    def _write(self, run: Run, reduction: Reduction, diagnosis: Diagnosis) -> None:
+    def _write(self, run: Run, reduction: Reduction, diagnostics: Tables) -> None:
         """Write the tables and the report, and remove what is left of the last reduction."""
-        folder, tables = self.folder, tables_of(reduction) | diagnosis.tables()
+        folder, tables = self.folder, tables_of(reduction) | diagnostics
         tables |= paper_tables(tables, run.summary)
         if self.compare:
             tables["comparison"] = comparison(reduction, *self.compare)

@@ -1,5 +1,6 @@
 """`predictions.csv`: what each test sample was called. Workers write its text, block by block."""
 
+import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,7 +24,7 @@ from crdask.store.tables import as_text, csv_bytes
 
 PREDICTIONS = "predictions.csv"
 COLUMNS = ("resample", "realization", "row", "id", "true", "label", "confidence")
-MOST_AT_ONCE = 256  # blocks whose text the driver holds, each of up to 2 MB
+MOST_AT_ONCE = 16  # blocks, of up to 2 MB of text; more workers would only wait for the one writer
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +100,12 @@ def _calibrated(metric: Metric, predictor: Predictor) -> Predictor:
 
 def _blocks(predictor: Predictor) -> Iterator[Block]:
     stored = predictor.open()
-    samples, units = stored.split.rows("test"), stored.test_units()
-    labels, units = stored.store.labels()[samples], samples if units is None else units
+    samples, units = stored.split.rows("test").astype(np.int32), stored.test_units()
+    narrow = np.min_scalar_type(len(stored.store.identity.names))
+    labels, units = (
+        stored.store.labels()[samples].astype(narrow),
+        samples if units is None else units,
+    )
     for number, part in enumerate(stored.blocks("test")):
         yield Block(predictor, number, samples[part], labels[part], units[part])
 
@@ -108,9 +113,9 @@ def _blocks(predictor: Predictor) -> Iterator[Block]:
 def _predict(block: Block) -> Predicted:
     predictor, stored = block.predictor, block.predictor.open()
     scores = stored.read("test", predictor.realization, block.number)
-    labels = predictor.blend.predict(scores)
+    labels = predictor.blend.predict(scores).astype(block.labels.dtype)
     probabilities = predictor.blend.probabilities(scores).astype(np.float32)
-    names = pa.array(map(as_text, stored.store.identity.names), pa.string())
+    names = np.array([as_text(name) for name in stored.store.identity.names], object)
     columns = [
         *(np.full(len(labels), each) for each in (predictor.resample, predictor.realization)),
         *rows_and_ids(stored.store, block.samples),
@@ -119,10 +124,11 @@ def _predict(block: Block) -> Predicted:
         probabilities.max(axis=1),
         *np.ascontiguousarray(probabilities.T),
     ]
-    text = pa.BufferOutputStream()
-    table = pa.table(columns, names=[str(place) for place in range(len(columns))])
-    pa.csv.write_csv(table, text, pa.csv.WriteOptions(include_header=False))
-    return Predicted(labels, probabilities, text.getvalue().to_pybytes())
+    text, options = io.BytesIO(), pa.csv.WriteOptions(include_header=False)
+    pool = pa.system_memory_pool()  # Arrow's own would keep tens of megabytes for each thread
+    table = pa.table({str(at): pa.array(each, memory_pool=pool) for at, each in enumerate(columns)})
+    pa.csv.write_csv(table, text, options, pool)
+    return Predicted(labels, probabilities, text.getvalue())
 
 
 def rows_and_ids(store: RunStore, samples: Ints) -> tuple[Ints, Ints | list[str]]:
