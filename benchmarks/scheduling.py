@@ -21,7 +21,7 @@ import psutil
 from distributed import Client
 
 from benchmarks.measure import duration, timed
-from benchmarks.shifted import linear_sweep, write_shifted
+from benchmarks.shifted import LINEAR, linear_sweep, write_shifted
 from crdask.files.local import LocalFolder
 from crdask.pipeline.execution import calls
 from crdask.pipeline.execution.cluster import ClusterEngine
@@ -184,10 +184,17 @@ def reduce(sweep: Sweep, survey: Survey, engine: LargeCluster) -> float:
 
 
 def report() -> str:
+    """The cheapest pool, which is the hardest on a scheduler; and the same with one sparse code."""
+    with tempfile.TemporaryDirectory() as name:
+        write_shifted(test := Path(name, "test.zarr"), N_SAMPLES)
+        pools = {"Seven linear candidates": LINEAR, "With a lasso": [*LINEAR, "lasso:eps=0.02"]}
+        return "\n\n".join(f"{title}:\n\n{job(test, pool)}" for title, pool in pools.items())
+
+
+def job(test: Path, pool: list[str]) -> str:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_shifted(folder / "test.zarr", N_SAMPLES)
-        flags = linear_sweep(test=folder / "test.zarr", out=folder / "run", realizations=N_PHI)
+        flags = linear_sweep(test=test, out=folder / "run", realizations=N_PHI, candidate=pool)
         start = time.process_time()
         sweep = Sweep.prepare(load_job(None, flags))
         survey = take_survey(sweep.store, sweep.plan, LocalEngine(1))

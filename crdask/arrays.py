@@ -26,6 +26,12 @@ def shares(parts: Floats | float, wholes: Floats) -> Floats:
     return np.divide(parts, wholes, out=zeros, where=wholes > 0)
 
 
+def distinct(values: Ints) -> Ints:
+    """Ascending. `np.unique` builds a hash table, which takes five times the memory."""
+    ordered = np.sort(values)
+    return ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]]
+
+
 def squared_norms(rows: Floats) -> Floats:
     squares: Floats = np.einsum("ij,ij->i", rows, rows)
     return squares

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Bools, Floats, Ints, shares
+from crdask.arrays import Bools, Floats, Ints, distinct, shares
 from crdask.combine.uncertainty import Estimate
 
 N_BINS = 10
@@ -30,7 +30,7 @@ class Tested:
         """
         deviations = shares((hits - mean) * self.weights, self.weights[among].sum())
         by_unit, n_units = self.by_unit(deviations, among)
-        once = mean * (1 - mean) / max(len(np.unique(self.samples[among])) - 1, 1)
+        once = mean * (1 - mean) / max(len(distinct(self.samples[among])) - 1, 1)
         return _estimate(mean, max(float(by_unit @ by_unit), once), n_units)
 
     def by_unit(self, deviations: Floats, among: Bools) -> tuple[Floats, int]:

@@ -35,6 +35,7 @@ class LocalEngine(Engine):
             with one_blas_thread():
                 for wave in waves:
                     self._run_wave(wave, take, pool)
+            pool.shutdown()  # so that the next run's threads take over these ones' heaps
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

@@ -20,7 +20,7 @@ from crdask.readers.labels import plain, spell
 from crdask.store.run import Identity, RunStore
 from crdask.store.tables import as_text
 
-KEPT_PROBABILITIES = 2**21
+KEPT_PROBABILITIES = 2**20
 MOST_MISTAKES = 100
 MOST_CURVES = 4
 MOST_POINTS = 1000

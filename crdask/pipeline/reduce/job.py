@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-import pandas as pd
 import xxhash
 
 from crdask.errors import InputError, RunError

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints
+from crdask.arrays import Floats, Ints, distinct
 from crdask.combine.blend import Metric, balanced_over_splits
 from crdask.combine.choosing import best_of, default_unless_beaten
 from crdask.combine.registry import default_combiner
@@ -244,7 +244,7 @@ class SettingResult:
         tested = np.empty(0, dtype=int)
         for stored in (split.stored for split in self.splits):
             units = stored.test_units()
-            tested = np.union1d(tested, stored.split.rows("test") if units is None else units)
+            tested = distinct(np.r_[tested, stored.split.rows("test") if units is None else units])
         return len(tested)
 
     def estimate(self, picks: Sequence[Pick]) -> Estimate:
