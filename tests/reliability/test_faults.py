@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from processes import TESTS, Cluster, free_ports
+from processes import TESTS, Cluster, free_ports, wait_until
 from runs import Brake, assert_same_run, block_files, block_keys
 
 import crdask
+from crdask.errors import RunError
+from crdask.pipeline.execution import cluster as connection
 
 pytestmark = pytest.mark.slow
 needs_namespaces = pytest.mark.usefixtures("namespaces")
@@ -105,6 +107,21 @@ def test_an_unreachable_scheduler_is_named(study, processes, tmp_path):
     address = f"tcp://127.0.0.1:{free_ports(1)[0]}"
     driver = processes.job("sweep", *study.arguments(tmp_path / "run", scheduler=address))
     assert f"cannot reach the scheduler at {address}" in driver.ends(1)
+
+
+@pytest.mark.parametrize("noticed", [False, True])
+def test_a_scheduler_that_dies_as_the_job_connects_is_named(processes, monkeypatch, noticed):
+    cluster, connected = Cluster(processes), connection._client
+
+    def and_then_lost(*arguments):
+        client = connected(*arguments)
+        cluster.scheduler.kill()
+        wait_until(lambda: not noticed or client.status != "running", "the client to notice")
+        return client
+
+    monkeypatch.setattr(connection, "_client", and_then_lost)
+    with pytest.raises(RunError, match="lost the scheduler at"):
+        connection.connect(cluster.address, 1, 5).__enter__()
 
 
 def test_a_scheduler_with_no_workers_is_waited_for_aloud_and_then_named(study, processes, tmp_path):

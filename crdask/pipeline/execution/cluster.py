@@ -52,9 +52,7 @@ class ClusterEngine(Engine):
     _fruitless_retries: int = 0
 
     def __post_init__(self) -> None:
-        if self.client.status != "running":
-            raise InputError("the Client is not connected to a scheduler")
-        self.address = self.client.scheduler.address
+        self.address = getattr(self.client.scheduler, "address", "the address given")
 
     @property
     def n_threads(self) -> int:
@@ -71,6 +69,11 @@ class ClusterEngine(Engine):
 
     def greet(self) -> None:
         """Wait for a worker, and refuse a cluster that runs another crdask."""
+
+        async def link() -> str:
+            return str(self.client.dashboard_link)
+
+        log.info(f"Dashboard: {self._ask(link)}")
         self._await_workers()
         self._check_versions()
 
@@ -225,8 +228,9 @@ def connect(scheduler: Any, workers: int, patience: float) -> Iterator[ClusterEn
         client = scheduler if isinstance(scheduler, Client) else _client(scheduler, patience)
         if client is not scheduler:
             stack.callback(_close, client)
+        elif client.status != "running":
+            raise InputError("the Client is not connected to a scheduler")
         engine = ClusterEngine(client, patience, elastic=not local)
-        log.info(f"Dashboard: {client.dashboard_link}")
         engine.greet()
         yield engine
 
