@@ -39,7 +39,7 @@ from tests.processes import Cluster, Processes
 
 N_PHI, N_SAMPLES, N_THREADS = 1000, 1_000_000, 1000
 STAGES = {
-    "learn_pooled": "Learn pooled weights",
+    "learn_pooled": "Learn pooled and fused weights",
     "learn_realization": "Learn each Φ's weights",
     "count_span": "Tally",
     "_predict": "Predict",

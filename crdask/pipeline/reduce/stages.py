@@ -51,32 +51,27 @@ class _Learning:
     def validating(self) -> Packed:
         return Packed(Validating(self.finished, self.finished.open().evidence_samples))
 
-    def pooling(self) -> Iterator[Call]:
-        """What every realization needs first."""
-        if any(combiner.weights == "pooled" for combiner in self.finished.combiners.values()):
-            parts = [Call(pooled_shares, self.validating, span) for span in self.finished.spans()]
-            yield Call(learn_pooled, self.validating, *parts)
-
-    def learning(self) -> Iterator[Call]:
-        """Each fusion, the longest first, and each realization."""
-        finished, pooled = self.finished, Packed(self.pooled)
+    def across_realizations(self) -> Iterator[Call]:
+        """The pooled weights, which every realization needs first; and beside them, the fusions."""
+        finished = self.finished
+        for name, combiner in finished.combiners.items():
+            if combiner.weights == "pooled":
+                parts = [Call(pooled_shares, self.validating, span) for span in finished.spans()]
+                yield Call(learn_pooled, self.validating, name, *parts)
         for count in reversed(finished.ladder):
             parts = [Call(summed_scores, self.validating, span) for span in finished.spans(count)]
             yield Call(learn_fusion, self.validating, count, merged(parts, added))
-        for number in finished.realizations:
-            yield Call(learn_realization, self.validating, number, pooled)
 
-    def take(self, learned: Fusion | tuple[Validated, Bools]) -> None:
+    def take_across(self, learned: Fusion | dict[str, Learned]) -> None:
         if isinstance(learned, Fusion):
             self.fusions[learned.count] = learned
         else:
-            self.validated[learned[0].realization] = learned[0]
-            self.times_right = self.times_right + learned[1]
+            self.pooled |= learned
 
-    @property
-    def done(self) -> bool:
-        wanted = len(self.finished.ladder) + len(self.finished.realizations)
-        return len(self.fusions) + len(self.validated) == wanted
+    def by_realization(self) -> Iterator[Call]:
+        pooled = Packed(self.pooled)
+        for number in self.finished.realizations:
+            yield Call(learn_realization, self.validating, number, pooled)
 
     def result(self) -> SplitResult:
         finished, labels = self.finished, self.validating.value.samples.labels
@@ -96,15 +91,16 @@ def learn(store: RunStore, settings: Sequence[Sequence[Finished]], engine: Engin
     learning = {finished: _Learning(finished) for finished in flat}
     results: dict[Finished, SplitResult] = {}
 
-    def take(so_far: _Learning, learned: Fusion | tuple[Validated, Bools]) -> None:
-        so_far.take(learned)
-        if so_far.done:
+    def take(so_far: _Learning, learned: tuple[Validated, Bools]) -> None:
+        so_far.validated[learned[0].realization] = learned[0]
+        so_far.times_right = so_far.times_right + learned[1]
+        if len(so_far.validated) == len(so_far.finished.realizations):
             results[so_far.finished] = learning.pop(so_far.finished).result()
 
-    pooling = ((each, call) for each in learning.values() for call in each.pooling())
-    engine.each_call(pooling, lambda so_far, pooled: so_far.pooled.update(pooled))
+    across = ((each, call) for each in learning.values() for call in each.across_realizations())
+    engine.each_call(across, _Learning.take_across)
     splits = map(learning.__getitem__, flat)
-    engine.each_call(((each, call) for each in splits for call in each.learning()), take)
+    engine.each_call(((each, call) for each in splits for call in each.by_realization()), take)
     by_setting = [SettingResult(store, [results[each] for each in splits]) for splits in settings]
     return Reduction(store, flat[0].metric, by_setting)
 

@@ -105,13 +105,9 @@ def pooled_shares(validating: Validating, span: slice) -> list[Evidence]:
     ]
 
 
-def learn_pooled(validating: Validating, *spans: list[Evidence]) -> dict[str, Learned]:
+def learn_pooled(validating: Validating, name: str, *spans: list[Evidence]) -> dict[str, Learned]:
     finished, evidence = validating.finished, Evidence.pooled([e for span in spans for e in span])
-    return {
-        name: combiner.cross_validate(evidence, finished.cell.members)
-        for name, combiner in finished.combiners.items()
-        if combiner.weights == "pooled"
-    }
+    return {name: finished.combiners[name].cross_validate(evidence, finished.cell.members)}
 
 
 @dataclass(frozen=True, eq=False)
