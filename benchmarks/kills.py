@@ -11,30 +11,31 @@ import random
 import signal
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from itertools import count, pairwise
 from pathlib import Path
-from traceback import walk_stack
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from processes import PRELOADED, Cluster, Processes, wait_until
 from runs import Brake, Study, block_files, block_keys
 
+from crdask import api
 from crdask.files import open_folder
 from crdask.files.folder import PARTIAL
+from crdask.pipeline.reduce.job import Reducer
+from crdask.pipeline.sweep.job import Sweep
 
 N_KILLS = 1000
 # Each stage's kills in one run. A kill costs all the work since the last stored block.
 STAGES = {"intake": 14, "compute": 18, "reduce": 12, "report": 6}
-SIGNS = {"report": "crdask/report/", "reduce": "reduce/job.py:reduce", "compute": "py:_compute"}
+STARTS = {"compute": (Sweep, "_compute"), "reduce": (Reducer, "reduce"), "report": (api, "_report")}
 VICTIMS = {"driver": 3, "worker": 3, "scheduler": 1}
 RUNS_AT_ONCE = 4  # a run spends much of its time waiting for processes to find each other
 # These record the job's flags, folder and times.
@@ -43,27 +44,23 @@ DASK_SERVERS = ("distributed.cli.dask_scheduler", "distributed.cli.dask_worker")
 FORKS = multiprocessing.get_context("fork")
 
 
-def stage_of(thread: int) -> str:
-    """What a driver is doing, read off its stack."""
-    stack = walk_stack(sys._current_frames()[thread])
-    calls = " ".join(f"{frame.f_code.co_filename}:{frame.f_code.co_name}" for frame, _ in stack)
-    return next((stage for stage, sign in SIGNS.items() if sign in calls), "intake")
-
-
 class Driver:
-    """The sweep command, with a thread that keeps telling its stage."""
+    """The sweep command, which tells its stage through shared memory."""
 
     def __init__(self, processes: Processes, arguments: list[str], slow: dict) -> None:
         self._stage = FORKS.RawValue("b", 0)
         self.process = processes.job("sweep", *arguments, first=self._start_telling, **slow)
 
     def _start_telling(self) -> None:
-        threading.Thread(target=self._tell, args=[threading.get_ident()], daemon=True).start()
+        for stage, (owner, name) in STARTS.items():
+            setattr(owner, name, self._telling(list(STAGES).index(stage), getattr(owner, name)))
 
-    def _tell(self, thread: int) -> None:
-        while True:
-            self._stage.value = max(self._stage.value, list(STAGES).index(stage_of(thread)))
-            time.sleep(0.01)
+    def _telling(self, number: int, function: Callable) -> Callable:
+        def told(*arguments: object, **keywords: object) -> object:
+            self._stage.value = number
+            return function(*arguments, **keywords)
+
+        return told
 
     @property
     def stage(self) -> str:
