@@ -11,6 +11,7 @@ import random
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -20,6 +21,8 @@ from functools import partial
 from importlib import import_module
 from itertools import count, pairwise
 from pathlib import Path
+
+from tqdm import tqdm
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -186,6 +189,7 @@ def report(n_kills: int = N_KILLS) -> str:
         undisturbed = Path(study.sweep(Path(name, "undisturbed"), scheduler="sync").path)
         for module in (*PRELOADED, *DASK_SERVERS):
             import_module(module)
+        tqdm.set_lock(threading.RLock())  # forks would share its own, and one may die holding it
         gc.freeze()  # or each fork would copy the memory that its collector walks
         with ProcessPoolExecutor(RUNS_AT_ONCE, FORKS) as pool:
             seconds = list(pool.map(partial(time_stages, study), range(RUNS_AT_ONCE)))
