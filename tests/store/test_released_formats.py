@@ -2,6 +2,7 @@
 
 format-1/ holds a sweep of data.npz with FLAGS, its exported model, and that model's labels.
 format-2/ holds the same for a scene with a table's view and a window, under SCENE_FLAGS.
+format-2-gallery/ holds a store with IDs, an updated model, and a model of class moments.
 """
 
 import json
@@ -115,3 +116,19 @@ def test_format_2_is_whole_reduces_is_reused_and_gives_its_stored_labels(tmp_pat
     assert again.summary["blocks"] == {"computed": 0, "reused": 12, "failed": 0}
     for split in ("validation", "test"):
         xarray.testing.assert_allclose(again.residuals(split), fresh.residuals(split), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["updated", "moments"])
+def test_an_updated_model_and_one_of_moments_give_their_stored_labels(tmp_path, name):
+    stored = Path(__file__).with_name("format-2-gallery")
+    crdask.predict(stored / name, stored / "new.csv", out=tmp_path / f"{name}.csv")
+    found, expected = (pd.read_csv(folder / f"{name}.csv") for folder in (tmp_path, stored))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4)
+
+
+def test_a_stored_model_is_updated_again_and_stored_ids_are_read(tmp_path):
+    stored = shutil.copytree(Path(__file__).with_name("format-2-gallery"), tmp_path / "stored")
+    assert len(crdask.load_model(stored / "updated").remove("part 0").classes_) == 11
+    old = pd.read_csv(stored / "run/predictions.csv")
+    crdask.reduce(stored / "run")
+    pd.testing.assert_frame_equal(pd.read_csv(stored / "run/predictions.csv"), old, atol=1e-4)
