@@ -41,7 +41,9 @@ def l1_quadratic(gram, products, costs):
 
     options = {"ftol": 0, "gtol": 1e-12, "maxiter": 50_000, "maxfun": 50_000}
     bounds = [(0, None)] * (2 * n)
-    halves = minimize(objective, np.zeros(2 * n), jac=True, bounds=bounds, options=options).x
+    halves = np.zeros(2 * n)
+    for _ in range(3):  # a line search may stall early, depending on how the processor rounds
+        halves = minimize(objective, halves, jac=True, bounds=bounds, options=options).x
     rough = halves[:n] - halves[n:]
     on, s = np.abs(rough) > 1e-7, np.zeros(n)
     s[on] = np.linalg.solve(gram[np.ix_(on, on)], (products - np.sign(rough) * costs / 2)[on])

@@ -168,7 +168,7 @@ def _fusion(findings: Findings) -> Iterator[Table]:
         "fusion",
         f"Test {findings.metric} in percent when the scores of several Φ are averaged. Each "
         "further Φ takes its own measurements.",
-        ["Φ fused", "Measurements", *methods],
+        ["Φ fused", "Measurements", *(findings.names[method] for method in methods)],
         [
             [f"{count:,}", f"{measurements:,}", *map(percent, row[methods])]
             for (count, measurements), row in means.iterrows()
