@@ -29,7 +29,7 @@ def shares(parts: Floats | float, wholes: Floats) -> Floats:
 def distinct(values: Ints) -> Ints:
     """Ascending. `np.unique` builds a hash table, which takes five times the memory."""
     ordered = np.sort(values)
-    return ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]]
+    return np.asarray(ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]])
 
 
 def squared_norms(rows: Floats) -> Floats:
