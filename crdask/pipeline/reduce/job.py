@@ -188,23 +188,24 @@ class Reducer:
             tables["comparison"] = comparison(reduction, *self.compare)
         earlier = (read_summary(folder) or {}).get("files", {})
         run.written |= {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
-        names = list(self._put(run.written, earlier))
-        names += self._put(self.report(run), earlier) if self.options.report else ()
+        hashes = run.summary["files"] | dict(self._put(run.written, earlier))
+        if self.options.report:
+            hashes |= dict(self._put(self.report(run), earlier))
         run.written.clear()
-        for name in set(earlier) - {*names, *run.summary["files"]}:
+        for name in set(earlier) - set(hashes):
             inside = ".." not in name and not name.startswith("/")
             if inside and _hash(folder, name) == earlier[name]:
                 folder.delete(name)
-        run.summary["files"] |= {name: _hash(folder, name) for name in names}
+        run.summary["files"] = hashes
 
-    def _put(self, files: dict[str, bytes], earlier: dict[str, str]) -> Iterator[str]:
-        """Write those whose place no user's file has taken since the `earlier` ones were."""
+    def _put(self, files: dict[str, bytes], earlier: dict[str, str]) -> Iterator[tuple[str, str]]:
+        """Write and hash those whose place no user's file has taken since the `earlier` ones."""
         for name, content in files.items():
             if earlier and name not in earlier and _is_anothers(self.folder, name, content):
                 log.warning(_left_alone(self.folder, name))
             else:
                 self.folder.put(name, content)
-                yield name
+                yield name, xxhash.xxh3_64_hexdigest(content)
 
 
 def reduce_run(
