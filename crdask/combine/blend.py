@@ -37,9 +37,15 @@ def scattered(values: Floats | list[float], places: Ints | list[int], size: int)
     return found
 
 
-def regions_of(folds: Ints, labels: Ints) -> Ints:
-    """A number that the pixels of one class in one fold share."""
-    return np.asarray(labels.astype(int) * 2**8 + folds)
+def validation_groups(units: Ints, folds: Ints, labels: Ints, by_region: bool) -> Ints:
+    """Return a number for each validation sample, shared by samples that are not independent.
+
+    These are the samples' `units`, unless the folds are regions of a scene. The pixels of one
+    class in one region are so alike that together they are worth about one sample.
+    """
+    if by_region:
+        return np.asarray(labels.astype(int) * 2**8 + folds)
+    return units
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,30 +61,29 @@ class Part:
 class Evidence:
     """Validation scores (n_samples, n_candidates, n_classes), with each sample's label and fold.
 
-    by_region : the samples are a scene's pixels, and those of one fold and class are one region.
+    groups : a number for each sample, shared by those that are not independent of each other.
+        None means that every sample is independent.
     """
 
     scores: Floats
     labels: Ints
     folds: Ints
     metric: Metric = "accuracy"
-    by_region: bool = False
+    groups: Ints | None = None
 
     def part(self, held: Bools) -> "Part":
-        """A region's pixels are so alike that together they are worth about one sample."""
+        """Return the `held` samples with their weights, counting each group as one sample."""
         rows = np.flatnonzero(held)
-        labels = self.labels[rows]
-        units = np.unique(regions_of(self.folds[rows], labels)) if self.by_region else rows
-        return Part(rows, sample_weights(labels, self.metric), len(units))
+        groups = rows if self.groups is None else np.unique(self.groups[rows])
+        return Part(rows, sample_weights(self.labels[rows], self.metric), len(groups))
 
     @property
     def weights(self) -> Floats:
         return sample_weights(self.labels, self.metric)
 
     def where(self, rows: Bools | Ints) -> "Evidence":
-        return replace(
-            self, scores=self.scores[rows], labels=self.labels[rows], folds=self.folds[rows]
-        )
+        groups = None if self.groups is None else self.groups[rows]
+        return Evidence(self.scores[rows], self.labels[rows], self.folds[rows], self.metric, groups)
 
     def of_candidates(self, chosen: Sequence[int]) -> "Evidence":
         """`chosen` ascend."""
@@ -97,12 +102,13 @@ class Evidence:
 
     @classmethod
     def pooled(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        groups = [part.groups for part in parts if part.groups is not None]
         return cls(
             np.concatenate([part.scores for part in parts]),
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.folds for part in parts]),
             parts[0].metric,
-            parts[0].by_region,
+            np.concatenate(groups) if groups else None,
         )
 
 

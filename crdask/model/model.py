@@ -9,7 +9,7 @@ import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints, Texts, batches
 from crdask.combine.base import Member
-from crdask.combine.blend import Blend, Evidence, Metric
+from crdask.combine.blend import Blend, Evidence, Metric, validation_groups
 from crdask.combine.calibration import sharpness_of
 from crdask.errors import InputError
 from crdask.layout import Layout
@@ -83,6 +83,13 @@ class TrainingSet:
         )
         roles = np.full(len(labels), ROLES.index("train"), dtype=np.int8)
         return Split(roles, draw_folds(census, roles, stream(seed, "folds", 0), self.gap))
+
+    def evidence(self, scores: Floats, split: Split, metric: Metric) -> Evidence:
+        """Label the scores of the validation samples of a split that `folded` drew."""
+        rows = split.rows("validation")
+        labels, folds = self.training.labels[rows], split.folds[rows]
+        groups = validation_groups(self.units[rows], folds, labels, by_region=bool(self.gap))
+        return Evidence(scores, labels, folds, metric, groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,10 +195,9 @@ def cross_fitted_evidence(
 ) -> tuple[Evidence, Compared]:
     """Every view's validation scores on a model's own training samples."""
     split = known.folded(views[0].recipes[0].seed)
-    refits, rows = refits_of(split, known.places, known.gap), split.rows("validation")
+    refits = refits_of(split, known.places, known.gap)
     scores, compared = _cross_fitted(views, refits, mapper, share)
-    labels = known.training.labels[rows]
-    return Evidence(scores, labels, split.folds[rows], metric, bool(known.gap)), compared
+    return known.evidence(scores, split, metric), compared
 
 
 def compared_alone(

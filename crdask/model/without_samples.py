@@ -42,12 +42,11 @@ def from_moments(
         for place, refit in enumerate(refits, 1)
     )
     found = assembled(held, (len(validated), len(view.candidates), training.n_classes))
-    labels, folds = training.labels[validated], split.folds[validated]
     kept = _keeping(known, examples, samples[np.searchsorted(fetched, examples)])
     return (
         replace(view, training=kept.training, moments=tuple(each[0] for each in fits)),
         kept,
-        Evidence(found, labels, folds, metric, bool(known.gap)),
+        known.evidence(found, split, metric),
         Compared(compared[examples], scores(len(refits[:1]), np.flatnonzero(compared))),
     )
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from crdask.arrays import Floats, Ints
-from crdask.combine.blend import Evidence, Metric, regions_of
+from crdask.combine.blend import Evidence, Metric, validation_groups
 from crdask.model.splits import Split, max_evidence_rows
 from crdask.model.streams import stream
 from crdask.store.chunks import ChunkedArray
@@ -23,10 +23,10 @@ class EvidenceSamples:
     numbers: Ints
     labels: Ints
     folds: Ints
-    by_region: bool
+    groups: Ints
 
     def scored(self, scores: Floats, metric: Metric) -> Evidence:
-        return Evidence(scores, self.labels, self.folds, metric, self.by_region)
+        return Evidence(scores, self.labels, self.folds, metric, self.groups)
 
 
 @dataclass(frozen=True)
@@ -70,24 +70,16 @@ class SplitScores:
             return np.sort(stream(0, "evidence").permutation(count)[:most])
         return np.arange(count)
 
-    def _evidence_rows(self) -> Ints:
-        return self.split.rows("validation")[self._evidence_numbers]
-
     @cached_property
     def evidence_samples(self) -> EvidenceSamples:
-        rows, by_region = self._evidence_rows(), bool(self.cell.split.recipe.gap)
+        rows = self.split.rows("validation")[self._evidence_numbers]
         labels, folds = self.store.labels()[rows], self.split.folds[rows]
-        return EvidenceSamples(self._evidence_numbers, labels, folds, by_region)
-
-    def validation_units(self) -> Ints:
-        """For each of those, a number shared by the samples that are not independent of it."""
-        rows = self._evidence_rows()
-        if self.cell.split.recipe.gap:
-            return regions_of(self.split.folds[rows], self.store.labels()[rows])
-        return self.store.units()[rows]
+        by_region = bool(self.cell.split.recipe.gap)
+        groups = validation_groups(self.store.units()[rows], folds, labels, by_region)
+        return EvidenceSamples(self._evidence_numbers, labels, folds, groups)
 
     def test_units(self) -> Ints | None:
-        """The same for the test samples; None if each stands alone.
+        """Number the test samples by group; return None if each stands alone.
 
         Under `blocks`, a unit is one class's pixels in a square as wide as the widest window.
         """

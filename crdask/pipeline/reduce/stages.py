@@ -74,8 +74,9 @@ class _Learning:
             yield Call(learn_realization, self.validating, number, pooled)
 
     def result(self) -> SplitResult:
-        finished, labels = self.finished, self.validating.value.samples.labels
-        units, members = np.unique(finished.open().validation_units(), return_inverse=True)
+        finished, samples = self.finished, self.validating.value.samples
+        labels = samples.labels
+        units, members = np.unique(samples.groups, return_inverse=True)
         weights = sample_weights(labels, finished.metric)
         outcomes = np.vstack([self.times_right / len(self.validated), np.ones(len(labels))])
         by_unit = summed_by(outcomes * weights, members, len(units))
