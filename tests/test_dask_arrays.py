@@ -132,14 +132,19 @@ def test_columns_are_never_joined_into_a_huge_chunk(monkeypatch):
     assert lazy.in_whole_samples(da.ones((1000, 10), chunks=(30, 1))).chunksize == (30, 10)
 
 
-def test_the_default_pool_turns_to_moments_when_the_samples_are_too_many(many, monkeypatch):
+def test_the_default_pool_gathers_only_the_samples_that_it_keeps(many, monkeypatch):
     for name, value in {"MIN_SAMPLES": 500, "MAX_HELD_CELLS": 0}.items():
         monkeypatch.setattr(holding, name, value)
     monkeypatch.setattr(chunks, "usable_memory", lambda: 1000)
-    found = crdask.CRBoostClassifier().fit(da.from_array(many[0], 5000), many[1])
-    expected = crdask.CRBoostClassifier().fit(*many)
-    assert found.candidates_ == expected.candidates_
-    close(found.predict_proba(many[0][:99]), expected.predict_proba(many[0][:99]), atol=1e-4)
+    watched = Watched(many[0], 500)
+    found = crdask.CRBoostClassifier().fit(watched.array, many[1])
+    assert watched.passes() == {2}
+    assert watched.most <= 1000
+    assert any("kernel" in spelling for spelling in found.candidates_)
+
+
+def test_a_model_of_moments_refuses_what_needs_the_samples(many):
+    found = crdask.CRBoostClassifier(LINEAR, views="raw").fit(da.from_array(many[0], 5000), many[1])
     for method in ("rejected", "explain", "sparsity_concentration", "remove"):
         with pytest.raises(InputError, match=f"{method} needs .* only the class moments of 12,000"):
             getattr(found, method)(many[0][:3])

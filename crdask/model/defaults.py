@@ -8,7 +8,6 @@ import numpy as np
 from crdask.methods.base import Shape
 from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.registry import Candidate, parse_candidates
-from crdask.model.holding import is_too_large
 from crdask.model.large_pool import large_pool
 from crdask.model.table_pool import table_pool
 
@@ -32,14 +31,10 @@ NEAR = ["lasso:eps=0.2", "nsc:kernel=rbf,gamma=10,eps=0.03"]
 IF_FEW = ["ridge:eps=0.03", "lasso:eps=0.05"]
 # Among many features distances vary little, and one kernel's width does as well as several.
 WIDE = ["ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
-# These need only class moments. Among so many atoms, eps matters little.
-OF_MOMENTS = ["nsc:eps=0.01", "ridge:eps=0.03", "ridge:rule=sum,eps=0.01"]
 
 
 def default_pool(shape: Shape, view: str = "raw", table: bool = False) -> list[Candidate]:
     """`view` is a view's name, without options. A `table` is neither images nor a scene."""
-    if view == "raw" and is_too_large(shape):
-        return parse_candidates(_subspaces(shape) + OF_MOMENTS)
     large = shape.n_atoms > MAX_EXACT_ATOMS
     spellings = large_pool(shape, view) if large else _exact_pool(shape, view, table)
     return parse_candidates(spellings + table_pool(shape, view) * table)

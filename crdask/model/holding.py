@@ -1,4 +1,4 @@
-"""Whether a training set is held, or only its class moments.
+"""Whether a training set is held whole, is thinned, or is reduced to its class moments.
 
 Only shapes decide: not the machine, the workers or the type that the numbers were saved in.
 """
@@ -16,9 +16,10 @@ from crdask.views.registry import RAW, NamedView
 MIN_SAMPLES = 100_000
 MIN_SAVING = 16  # the samples are at least so many times the rows that stand in for them
 # Of the samples and their features together: past the first, moments serve wherever they can, and
-# past the second a job that leaves the choice to us gets only what they can serve.
+# past the second the default pool trains on only some of the samples.
 MOMENT_CELLS = 2**27
 MAX_HELD_CELLS = 2**29
+THINNED_SHARE = 1 / 8  # of MAX_HELD_CELLS, so that a thinned set fits a laptop's memory
 
 
 def needs_full(setting: Setting, candidates: Sequence[Candidate]) -> bool:
@@ -30,6 +31,11 @@ def is_too_large(shape: Shape) -> bool:
     """Whether moments can stand in for it, and no default should count on holding it."""
     narrow = shape.n_atoms >= MIN_SAVING * len(shape.class_sizes) * shape.n_features
     return narrow and _exceeds(shape, MAX_HELD_CELLS)
+
+
+def thinned_size(n_features: int) -> int:
+    """Return how many samples of this width the default pool keeps of a set that is too large."""
+    return max(int(THINNED_SHARE * MAX_HELD_CELLS) // (2 * n_features), MIN_SAMPLES)
 
 
 def _exceeds(shape: Shape, limit: int) -> bool:

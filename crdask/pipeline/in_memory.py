@@ -1,5 +1,6 @@
 """Learning a model in this process, by the steps that a sweep takes for one Φ."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -16,11 +17,14 @@ from crdask.methods.kernels import MAX_EXACT_ATOMS, evenly
 from crdask.methods.registry import Candidate, matrices_in, parse_candidates, restored
 from crdask.model.cross_fitting import Mapper
 from crdask.model.defaults import default_pool, subspace_ranks
+from crdask.model.fitting import Training
 from crdask.model.holding import Demand
 from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_evidence, members_of
 from crdask.model.scaling import SCALING_ROWS
 from crdask.model.sensor import Recipe, Setting, check_dimension
 from crdask.model.splits import max_evidence_rows
+from crdask.model.streams import stream
+from crdask.model.thinning import thin_training
 from crdask.model.viewing import fit_view
 from crdask.model.without_samples import from_moments
 from crdask.pipeline.chunks import check_room
@@ -39,6 +43,8 @@ from crdask.store.card import (
 )
 from crdask.views.base import Batch
 from crdask.views.registry import NamedView, restored_view
+
+log = logging.getLogger("crdask")
 
 
 def subspace_pool(shape: Shape, view: str, table: bool) -> list[Candidate]:
@@ -121,7 +127,12 @@ class Learner:
         return cls(_pooling(resolved, asked.pool), asked.realizations)
 
     def must_hold(self, layout: Layout, sizes: Ints, row_bytes: int) -> bool:
-        """Whether class moments will not do for classes of these sizes. Then they have to fit."""
+        """Return whether classes of these sizes must be gathered whole, and refuse what won't fit.
+
+        They need not be if only some of them are drawn, or if their moments will do.
+        """
+        if self.resolved.most_samples(layout, sizes):
+            return False
         n_samples, resolved, demands = int(sizes.sum()), self.resolved, []
         (setting,) = resolved.settings(len(sizes), layout.n_features)
         for view in self._views(layout, sizes):
@@ -143,8 +154,18 @@ class Learner:
 
         The samples may be `LazySamples`, unless this learner `must_hold` them.
         """
+        labels = known.training.labels
+        known = replace(known, layout=suited(known.layout, self.resolved, len(labels)))
+        most = self.resolved.most_samples(known.layout, np.bincount(labels))
+        if most is None:
+            return self._learn(known, mapper)
+        kept = thin_training(labels, most, stream(self.resolved.job.seed, "thinning"))
+        log.info(f"The default pool learns from {len(kept):,} of the {len(labels):,} samples.")
+        stored = {view: features[kept] for view, features in self.stored.items()}
+        return replace(self, stored=stored)._learn(_only(known, kept), mapper)
+
+    def _learn(self, known: TrainingSet, mapper: Mapper) -> tuple[Model, Evidence]:
         resolved, job = self.resolved, self.resolved.job
-        known = replace(known, layout=suited(known.layout, resolved, len(known.units)))
         named = self._views(known.layout, np.bincount(known.training.labels))
         views = mapper(lambda view: self._in_view(view, known), named)
         members, (combiner, *others) = members_of(views), parse_combiners(job.combiner).values()
@@ -192,6 +213,20 @@ class Learner:
             for n in (self.realizations if setting.random else (0,))
         )
         return ViewModel(view, transform, replace(training, samples=features), recipes, candidates)
+
+
+def _only(known: TrainingSet, kept: Ints) -> TrainingSet:
+    """Return the training samples at these ascending positions, in memory."""
+    whole = known.training
+    training = Training(whole.samples[kept], whole.labels[kept], whole.rows[kept], whole.n_classes)
+    return replace(
+        known,
+        training=training,
+        units=known.units[kept],
+        ids=None if known.ids is None else known.ids[kept],
+        groups=None if known.groups is None else known.groups[kept],
+        places=None if known.places is None else known.places[kept],
+    )
 
 
 def learned_fields(model: Model, evidence: Evidence, combiner: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate, MatrixSource, parse_candidates
 from crdask.methods.weights import Given
 from crdask.model.defaults import default_pool
-from crdask.model.holding import is_too_large
+from crdask.model.holding import is_too_large, thinned_size
 from crdask.model.scaling import choose_scaling
 from crdask.model.sensor import Setting
 from crdask.model.viewing import fit_view, method_and_view
@@ -91,9 +91,11 @@ class Resolved:
         """Those that have a candidate, without any that only respell an earlier one.
 
         n_training : the size of the job's largest training set, so that all its splits agree.
-        held : whether a default `can_hold` that set, as every view but `raw` must.
+        held : whether a default `can_hold` that set, as every view but `raw` must. The default
+            pool keeps its views in any case, because it trains on at most `most_samples`.
         """
-        auto = auto_views(layout, n_training) if held or self.job.view else [RAW]
+        keeps_views = held or self.job.view or self.has_default_pool
+        auto = auto_views(layout, n_training) if keeps_views else [RAW]
         pooled = not self.job.candidate or any(each.view is None for each in self.named)
         listed = [v for each in self.views * pooled for v in ([each] if each else auto)]
         first: dict[str, NamedView] = {}
@@ -110,6 +112,26 @@ class Resolved:
         viewed = replace(shape, n_features=min(shape.n_features, IMAGE_VIEW_WIDTH))
         shapes = [shape, viewed] if layout.image_shape else [shape]
         return layout.sparse or not all(map(is_too_large, shapes))
+
+    @property
+    def has_default_pool(self) -> bool:
+        return not self.job.candidate and self.default_pool is default_pool
+
+    def most_samples(self, layout: Layout, class_sizes: Ints) -> int | None:
+        """Return how many samples to keep of a training set of this size, or None to keep all.
+
+        The default pool's neighbours need the samples themselves, so class moments cannot stand
+        in for a set that is too large. Candidates that the job names always get every sample.
+        """
+        if not self.has_default_pool or layout.sparse:
+            return None
+        n_samples, n_features = int(class_sizes.sum()), layout.n_features
+        too_large = not self.job.view and not self.can_hold(layout, class_sizes)
+        if not too_large and RAW in self.views_for(layout, n_samples):
+            settings = self.settings(len(class_sizes), n_features)
+            shapes = [setting.shape(n_features, class_sizes, n_samples) for setting in settings]
+            too_large = any(map(is_too_large, shapes))
+        return thinned_size(n_features) if too_large else None
 
     def pool(self, view: NamedView, shape: Shape, layout: Layout) -> list[tuple[Candidate, bool]]:
         """A view's distinct candidates, each with whether it is blended."""

@@ -83,12 +83,12 @@ def test_workers_and_resuming_change_no_byte(files, tmp_path, call_it_large, els
     assert_same_run(tmp_path / "many", tmp_path / "one")
 
 
-def test_a_job_that_names_nothing_gets_a_pool_that_moments_serve(files, tmp_path, call_it_large):
+def test_linear_candidates_learn_from_every_sample_in_the_raw_view(files, tmp_path, call_it_large):
     reads = call_it_large()
-    run = crdask.sweep(train=files["train"], resamples=1, out=tmp_path, report=False, quiet=True)
+    run = crdask.sweep(train=files["train"], resamples=1, out=tmp_path, **FLAGS)
     assert max(reads) <= 500
     assert run.summary["chosen"]["accuracy"] > 0.9
-    assert "default pool is the linear one" in " ".join(run.summary["notes"])
+    assert "its class moments stand in for it" in " ".join(run.summary["notes"])
 
 
 @pytest.mark.parametrize(
