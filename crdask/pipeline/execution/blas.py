@@ -15,6 +15,9 @@ from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 from threadpoolctl import LibController, OpenBLASController, get_cached_controller
 
+from crdask.pipeline.execution.accelerate import one_accelerate_thread
+from crdask.views.device import chosen_device, with_device
+
 R = TypeVar("R")
 Limits = list[tuple[LibController, int]]
 
@@ -76,7 +79,8 @@ def one_blas_thread() -> Iterator[None]:
 
     own = _process.limit(get_cached_controller().lib_controllers)
     try:
-        yield
+        with one_accelerate_thread():
+            yield
     finally:
         _process.restore(own)
 
@@ -87,17 +91,17 @@ def call_limited(function: Callable[..., R], /, *arguments: Any, **options: Any)
 
 
 def limited(graph: Mapping[Key, Any]) -> dict[Key, Any]:
-    """The same graph, each of whose tasks runs with one BLAS thread."""
+    """The same graph, whose tasks run with one BLAS thread and on the caller's chosen device."""
     return {key: _limited_node(node) for key, node in graph.items()}
 
 
 def _limited_node(node: Any) -> Any:
     if type(node) is Task:  # its subclasses only gather their arguments
         needed = list(node.dependencies)
-        whole = partial(_run_whole, node, needed)
+        whole = with_device(partial(_run_whole, node, needed), chosen_device())
         return Task(node.key, whole, *map(TaskRef, needed), _data_producer=node.data_producer)
     if type(node) is tuple and node and callable(node[0]):
-        return (partial(call_limited, node[0]), *node[1:])
+        return (with_device(partial(call_limited, node[0]), chosen_device()), *node[1:])
     return node
 
 
