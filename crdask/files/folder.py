@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import IO
+
+from crdask.files.paths import is_hidden_name, joined, parent_of, path_type
 
 PARTIAL = ".partial"
 
@@ -18,8 +21,26 @@ class Folder(ABC):
     def __str__(self) -> str:
         return self.location
 
-    def __truediv__(self, name: str) -> "Folder":
-        return type(self)(f"{self.location}/{name}")
+    def __truediv__(self, key: str) -> "Folder":
+        return type(self)(joined(self.location, key, path_type(self.location)))
+
+    @property
+    def parent(self) -> "Folder":
+        """The folder that holds this one."""
+        return type(self)(parent_of(self.location, path_type(self.location)))
+
+    @property
+    def name(self) -> str:
+        """The last step of the location."""
+        return self._path.name
+
+    @property
+    def _path(self) -> PurePath:
+        return path_type(self.location)(self.location)
+
+    def is_within(self, other: "Folder") -> bool:
+        """Return whether this is the folder `other`, or lies at any depth inside it."""
+        return self._path.is_relative_to(other._path)
 
     @abstractmethod
     def get(self, key: str) -> bytes | None:
@@ -64,7 +85,8 @@ class Folder(ABC):
 
     def holds_others_files(self, own: tuple[str, ...] = ()) -> list[str]:
         """The names inside, apart from `own`, hidden files and what a killed writer left."""
-        names = self.children()
         return [
-            n for n in names if n not in own and not n.startswith(".") and not n.endswith(PARTIAL)
+            name
+            for name in self.children()
+            if name not in own and not is_hidden_name(name) and not name.endswith(PARTIAL)
         ]

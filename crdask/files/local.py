@@ -3,16 +3,22 @@
 import errno
 import os
 import shutil
+import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from crdask.errors import InputError, RunError
 from crdask.files.folder import PARTIAL, Folder
 from crdask.files.locks import LEASE, lease, system_lock
 
+R = TypeVar("R")
+
+# Windows refuses to replace or delete a file that anyone has open, with one of these codes.
+_IN_USE = (5, 32, 33)
+IN_USE_WAITS = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds
 _CAUSES = {
     errno.ENOSPC: "the disk is full",
     errno.EDQUOT: "the disk quota is used up",
@@ -22,12 +28,30 @@ _CAUSES = {
 }
 
 
+def _is_in_use(error: OSError) -> bool:
+    return getattr(error, "winerror", None) in _IN_USE
+
+
+def _once_free(action: Callable[[], R]) -> R:
+    """Do `action`, waiting a moment if a worker or a virus scanner has its file open."""
+    for seconds in IN_USE_WAITS:
+        try:
+            return action()
+        except OSError as error:
+            if not _is_in_use(error):
+                raise
+        time.sleep(seconds)
+    return action()
+
+
 @contextmanager
 def _writing(place: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         cause = _CAUSES.get(error.errno or 0, error.strerror or str(error))
+        if _is_in_use(error):
+            cause = "it is read-only, or open in another program such as Excel; close it there"
         raise RunError(f"cannot write {place}: {cause}") from error
 
 
@@ -73,6 +97,15 @@ def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[str]:
 
 
 class LocalFolder(Folder):
+    def is_within(self, other: Folder) -> bool:
+        """The disk is asked too, since a Mac's takes `Model` and `model` for one folder."""
+        path = Path(self.location)
+        for above in (path, *path.parents):
+            with suppress(OSError):
+                if above.samefile(other.location):
+                    return True
+        return super().is_within(other)
+
     def get(self, key: str) -> bytes | None:
         path = Path(self.location, key)
         with _reading(path), suppress(FileNotFoundError, NotADirectoryError):
@@ -92,7 +125,7 @@ class LocalFolder(Folder):
     def put(self, key: str, content: bytes | Iterable[bytes]) -> None:
         path = Path(self.location, key)
         with _drafted(path, content) as draft:
-            draft.replace(path)
+            _once_free(lambda: draft.replace(path))
 
     def put_new(self, key: str, content: bytes) -> None:
         path = Path(self.location, key)
@@ -103,12 +136,12 @@ class LocalFolder(Folder):
                 path.hardlink_to(draft)
             except OSError:  # a rival came first, or the file system has no hard links
                 if not path.exists():
-                    draft.replace(path)
+                    _once_free(lambda: draft.replace(path))
 
     def delete(self, key: str) -> None:
         path = Path(self.location, key)
         with _writing(path):
-            path.unlink(missing_ok=True)
+            _once_free(lambda: path.unlink(missing_ok=True))
         if not key.startswith(LEASE):  # as on S3, a folder goes with its last file
             _remove_if_empty(path.parent)
 

@@ -9,6 +9,7 @@ from crdask.errors import InputError
 from crdask.files.bucket import BucketFolder
 from crdask.files.folder import Folder
 from crdask.files.local import LocalFolder
+from crdask.files.paths import is_url, path_type
 
 
 def open_folder(location: str | os.PathLike[str]) -> Folder:
@@ -24,9 +25,9 @@ def open_folder(location: str | os.PathLike[str]) -> Folder:
 
 def locate(path: str) -> tuple[Folder, str]:
     """An absolute path or an s3:// URL as a root and a key, so a bucket's files share a client."""
-    if not path.startswith("s3://"):
-        root = Path(path).anchor
-        return LocalFolder(root), path[len(root) :]
+    if not is_url(path):
+        local = path_type(path)(path)
+        return LocalFolder(local.anchor), "/".join(local.relative_to(local.anchor).parts)
     bucket, _, key = _bucket_and_key(path).partition("/")
     return BucketFolder(f"s3://{bucket}"), key
 

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from crdask.errors import InputError, RunError
 from crdask.files import locate
+from crdask.files.paths import is_url, joined, parent_of, path_type
 from crdask.files.s3 import cause_of
 from crdask.readers.names import listing
 
@@ -51,7 +52,7 @@ class File:
 
     @classmethod
     def at(cls, name: str, limit: int | None = None) -> "File":
-        if "://" in name and not name.startswith("s3://"):
+        if "://" in name and not is_url(name):
             raise InputError(f"{name}: only paths and s3:// URLs are read; download it first")
         path = name.rstrip("/") if "://" in name else str(Path(name).expanduser().absolute())
         return cls(name, path, limit)
@@ -60,20 +61,22 @@ class File:
         return self.name
 
     def __truediv__(self, child: str) -> "File":
-        return replace(self, name=f"{self.name.rstrip('/')}/{child}", path=f"{self.path}/{child}")
+        kind = path_type(self.path)
+        name, path = (joined(each, child, kind) for each in (self.name, self.path))
+        return replace(self, name=name, path=path)
 
     @property
     def parent(self) -> "File":
-        name = self.name.rpartition("/")[0] if "/" in self.name else "."
-        return replace(self, name=name, path=self.path.rpartition("/")[0])
+        kind = path_type(self.path)
+        return replace(self, name=parent_of(self.name, kind), path=parent_of(self.path, kind))
 
     @property
     def remote(self) -> bool:
-        return self.path.startswith("s3://")
+        return is_url(self.path)
 
     @property
     def base(self) -> str:
-        return PurePosixPath(self.path).name
+        return path_type(self.path)(self.path).name
 
     @property
     def packing(self) -> str:

@@ -127,7 +127,7 @@ def by_data_set(runs: Sequence[ComparedRun]) -> dict[str, list[ComparedRun]]:
         groups = [*(group for group in groups if group not in linked), merged]
     groups.sort(key=lambda group: runs.index(group[0]))
     firsts = [group[0].run for group in groups]
-    choices = [[run.summary["name"], run.path.rpartition("/")[2], run.path] for run in firsts]
+    choices = [[run.summary["name"], run.folder.name, run.path] for run in firsts]
     uses = Counter(name for names in choices for name in set(names))
     names = (next((name for name in each if uses[name] == 1), each[-1]) for each in choices)
     return dict(zip(names, groups, strict=True))
