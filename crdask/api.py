@@ -8,9 +8,17 @@ from typing import TYPE_CHECKING, Any
 from crdask.errors import InputError
 from crdask.methods.spelling import validated
 from crdask.pipeline.job_file import load_job
-from crdask.pipeline.options import Choosing, Comparing, Placement, PredictJob, ReduceJob, UpdateJob
+from crdask.pipeline.options import (
+    Comparing,
+    ExportJob,
+    Placement,
+    PredictJob,
+    ReduceJob,
+    UpdateJob,
+)
 from crdask.scoring import encode as encode
 from crdask.scoring import residuals as residuals
+from crdask.views.device import on_device
 
 if TYPE_CHECKING:
     from crdask.pipeline.compare.job import Comparison
@@ -30,7 +38,8 @@ def sweep(job: Location | None = None, /, **flags: Any) -> "Run":
     options = load_job(job, flags)
     if options.dry_run:
         raise InputError("dry_run belongs to the command line")
-    return Sweep.prepare(options).run(_report)
+    with on_device(options.device):
+        return Sweep.prepare(options).run(_report)
 
 
 def reduce(run: Location, /, **flags: Any) -> "Run":
@@ -39,7 +48,9 @@ def reduce(run: Location, /, **flags: Any) -> "Run":
     from crdask.pipeline.reduce.job import reduce_run
 
     job = validated(ReduceJob, flags, "")
-    return reduce_run(run, job, _report, partial(importance_table, job) if job.importance else None)
+    importance = partial(importance_table, job) if job.importance else None
+    with on_device(job.device):
+        return reduce_run(run, job, _report, importance)
 
 
 def compare(*runs: Location | Iterable[Location], **flags: Any) -> "Comparison":
@@ -77,9 +88,10 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
 
     source = os.fspath(data) if isinstance(data, os.PathLike) else data
     job = validated(PredictJob, flags, "")
-    return predict_labels(
-        lambda: open_model(run, job, local_engine(job), job.quiet), source, job, _explanations
-    )
+    with on_device(job.device):
+        return predict_labels(
+            lambda: open_model(run, job, local_engine(job), job.quiet), source, job, _explanations
+        )
 
 
 def export(run: Location, /, out: Location, **flags: Any) -> str:
@@ -88,7 +100,9 @@ def export(run: Location, /, out: Location, **flags: Any) -> str:
     from crdask.pipeline.models import open_packed
     from crdask.store.exported import save_model
 
-    packed = open_packed(run, validated(Choosing, flags, ""))
+    job = validated(ExportJob, flags | {"out": out}, "")
+    with on_device(job.device):
+        packed = open_packed(run, job)
     save_model(open_folder(out), packed)
     return packed.card.description
 
@@ -101,7 +115,9 @@ def update(model: Location, /, **flags: Any) -> dict[str, Any]:
     """
     from crdask.pipeline.update import update_model
 
-    return update_model(model, validated(UpdateJob, flags, ""))
+    job = validated(UpdateJob, flags, "")
+    with on_device(job.device):
+        return update_model(model, job)
 
 
 def _report(run: "Run") -> dict[str, bytes]:

@@ -9,6 +9,7 @@ import numpy as np
 from crdask.estimators.learning import Learning, Specs
 from crdask.pipeline.options import Choosing, Job
 from crdask.store.card import PoolName
+from crdask.views.device import Device, on_device
 
 
 @dataclass(eq=False, repr=False)
@@ -24,6 +25,7 @@ class CRBoostClassifier(Learning):
     matrices : the user's own weights, by the names that the spellings give them.
     random_state : decides Φ and the folds, as the sweep's seed does.
     n_jobs : threads for the folds and for prediction.
+    device : "cpu", "cuda" or "mps", for the encoder view; by default a GPU if there is one.
 
     Attributes
     ----------
@@ -97,16 +99,20 @@ class CROCClassifier(Learning):
         return None if self.subspace else "subspaces"
 
 
-def load_model(path: str | os.PathLike[str], trust: Specs = ()) -> CRBoostClassifier:
+def load_model(
+    path: str | os.PathLike[str], trust: Specs = (), device: Device | None = None
+) -> CRBoostClassifier:
     """An exported model, or a run's chosen one, as a fitted estimator.
 
-    `trust` names any `package.module:Class` that the model may import.
+    `trust` names any `package.module:Class` that the model may import. `device` is where an
+    encoder view runs, as for `CRBoostClassifier`.
     """
     from crdask.pipeline.execution.start import local_engine
     from crdask.pipeline.models import open_model
 
     options = Choosing.model_validate({"trust": trust})
-    opened = open_model(path, options, local_engine())
+    with on_device(device):
+        opened = open_model(path, options, local_engine())
     card, setting = opened.source.card, opened.source.card.setting
     several = [view.spelling for view in card.views] != ["raw"]
     estimator = CRBoostClassifier(
@@ -122,6 +128,7 @@ def load_model(path: str | os.PathLike[str], trust: Specs = ()) -> CRBoostClassi
         impute=setting.impute,
         metric=card.metric,
         random_state=card.seed,
+        device=device,
     )
     estimator._loaded, estimator._trusted = True, options.trust
     estimator.n_features_in_ = (

@@ -37,6 +37,7 @@ from crdask.readers.lazy import is_lazy
 from crdask.store.card import Card, PoolName
 from crdask.store.exported import save_model
 from crdask.store.packed import Packed
+from crdask.views.device import Device, on_device
 
 Specs = str | Sequence[str]
 
@@ -54,6 +55,7 @@ class Learning(Predicting):
     matrices: dict[str, Floats] | None = None
     random_state: int | None = 0
     n_jobs: int | None = None
+    device: Device | None = None
 
     def _flags(self) -> dict[str, Any]:
         """The sweep's flags that say what this class learns."""
@@ -95,7 +97,8 @@ class Learning(Predicting):
             key: getattr(self, key) for key in ("scale", "projection", "dim", "impute", "metric")
         }
         job = validated(Job, shared | self._flags() | {"seed": self._seed()}, "")
-        resolved = Resolved.of(job, matrices_in(self.matrices))
+        with on_device(self.device):
+            resolved = Resolved.of(job, matrices_in(self.matrices))
         learner, asked = Learner.of_job(resolved, self._pool(job))
         if isinstance(given, LazyInput) and given.is_held_by(learner, labels):
             given = checked(self, given.whole(), None, self.impute)
@@ -103,7 +106,7 @@ class Learning(Predicting):
         units, ids = units_of(given.hashes(), groups), given.ids if ids is None else ids
         known = TrainingSet(training, given.layout, units, ids, groups)
         # NumPy and SciPy each have their own BLAS threads, which hinder each other on small work.
-        with one_blas_thread():
+        with one_blas_thread(), on_device(self.device):
             model, evidence = learner.learn(known, self._map)
             fields = learned_fields(model, evidence, asked.combiner) | class_fields(classes)
             reading = {"impute": True} if job.impute else {}
@@ -131,7 +134,8 @@ class Learning(Predicting):
         groups, ids = one_for_each(added.rows.shape[0], groups=groups, ids=ids)
         ids = next((each for each in (ids, added.ids) if each is not None), names_of(X))
         added = replace(added, ids=ids, groups=added.groups if groups is None else groups)
-        return self._apply(update.adding(added, extrapolate))
+        with on_device(self.device):
+            return self._apply(update.adding(added, extrapolate))
 
     def remove(self, classes: Any) -> Self:
         """Forget a class, or several, and learn the model again without their samples."""
@@ -146,10 +150,11 @@ class Learning(Predicting):
 
     def _update(self) -> Update:
         self._check_held("add or remove")
-        return Update.of(Packed.of(self._card, self._classifier.model), self._trusted)
+        with on_device(self.device):
+            return Update.of(Packed.of(self._card, self._classifier.model), self._trusted)
 
     def _apply(self, update: Update) -> Self:
-        with one_blas_thread():
+        with one_blas_thread(), on_device(self.device):
             if packed := update.extended():
                 return self._adopt(packed.card, packed.unpacked(self._map, self._classifier.model))
             return self._adopt(*update.learned(self._map))

@@ -31,6 +31,7 @@ from crdask.pipeline.options import Labelling
 from crdask.readers.lazy import example_of, is_lazy
 from crdask.store.card import Card
 from crdask.views.base import Batch
+from crdask.views.device import Device, on_device, with_device
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,6 +46,7 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     if TYPE_CHECKING:
         n_jobs: int | None
+        device: Device | None
         classes_: Array
         _classifier: Classifier
         _card: Card
@@ -109,9 +111,11 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         explainer = self._once("explainer", lambda: Explainer.of(self._classifier, self._map))
         table = partial(explanation_table, explainer, classes=self.classes_)
         if is_lazy(X):
-            return pd.concat(self._lazy(X).computed(table), ignore_index=True)
+            tables = self._lazy(X).computed(with_device(table, self.device))
+            return pd.concat(tables, ignore_index=True)
         given = self._read(X)
-        return table(given.batch, ids=given.ids)
+        with on_device(self.device):
+            return table(given.batch, ids=given.ids)
 
     def _check_held(self, method: str) -> None:
         check_is_fitted(self)
@@ -128,7 +132,7 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _once(self, key: object, make: Callable[[], T]) -> T:
         """What costs about a fit is kept until the model changes."""
         if key not in self._made:
-            with one_blas_thread():
+            with one_blas_thread(), on_device(self.device):
                 self._made[key] = make()
         return cast(T, self._made[key])
 
@@ -145,12 +149,14 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _answer(self, X: Any, answer: Answer, like: Array) -> Any:
         """`like` is the answer for no samples."""
+        answer = with_device(answer, self.device)
         if is_lazy(X):
             return self._lazy(X).mapped(partial(_by_parts, self._classifier, answer, in_turn), like)
         return _by_parts(self._classifier, answer, self._map, self._read(X).batch)
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """On `n_jobs` threads; with several, each keeps to one BLAS thread."""
+        function = with_device(function, self.device)
         if effective_n_jobs(self.n_jobs) == 1:
             return in_turn(function, items)
         calls = (delayed(call_limited)(function, item) for item in items)

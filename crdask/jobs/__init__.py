@@ -1,5 +1,10 @@
 """The commands: arguments in, one call, a table out."""
 
+import os
+
+# Apple's Accelerate reads this as it loads, and before macOS 15 has no other limit on its threads.
+os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
+
 
 def main() -> None:
     """`crdask JOB ...`, which is `python -m crdask.jobs.JOB ...`."""

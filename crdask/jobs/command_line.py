@@ -3,7 +3,6 @@
 import gc
 import logging
 import os
-import shlex
 import signal
 import sys
 import threading
@@ -17,6 +16,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from crdask.errors import InputError, RunError
+from crdask.files.shell import quoted
 
 STOP_SECONDS = 3
 COLLECTED_AFTER = 20_000  # new objects
@@ -26,12 +26,13 @@ _METAVARS = {
     "combiner": "SPEC",
     "remove": "CLASS",
     "positive": "CLASS",
+    "device": "cpu|cuda|mps",
 }
 _PAIRS = {"compare": "A B", "name": "SPEC TEXT"}
 _PATHS = ("train", "validation", "test", "out", "phi", "data_dir", "add")
 
 
-def only_value(ctx: click.Context, option: click.Parameter, values: Sequence[Any]) -> Any:
+def _only_value(ctx: click.Context, option: click.Parameter, values: Sequence[Any]) -> Any:
     """The callback of a `multiple` option that takes one value, of which Click keeps the last."""
     if len(values) > 1:
         raise click.UsageError(
@@ -58,7 +59,7 @@ def _option(name: str, field: FieldInfo) -> click.Option:
         metavar=metavar + " +" * repeats,
         help=text,
         multiple=True,
-        callback=None if repeats else only_value,
+        callback=None if repeats else _only_value,
         nargs=1 + (name in _PAIRS),
     )
 
@@ -120,7 +121,7 @@ class _Stopped(BaseException):
 
 def _stop(number: int, frame: FrameType | None) -> NoReturn:
     """Unwind, which ends local workers and the lease; but leave anyway if that takes long."""
-    again = shlex.join(sys.orig_argv)
+    again = " ".join(map(quoted, sys.orig_argv))
     message = f"Stopped. Any finished blocks are kept; to resume, run the same command:\n  {again}"
     deadline = threading.Timer(STOP_SECONDS, _leave, (message, 128 + number))
     deadline.daemon = True

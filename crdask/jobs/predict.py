@@ -7,7 +7,7 @@ import click
 
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.options import Choosing, Labelling, Placement
+from crdask.pipeline.options import Choosing, Hardware, Labelling, Placement
 from crdask.readers.names import counted, listing
 from crdask.readers.options import ReadOptions
 
@@ -60,7 +60,7 @@ command = JobCommand(
     "predict",
     predict,
     [click.Argument(["run"]), click.Argument(["data"])],
-    [Labelling, Choosing, Placement, ReadOptions],
+    [Labelling, Choosing, Placement, Hardware, ReadOptions],
 )
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import click
 
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.options import Placement, Reducing, Rereducing
+from crdask.pipeline.options import Hardware, Placement, Reducing, Rereducing
 
 
 def reduce(run: str, **flags: Any) -> None:
@@ -16,7 +16,9 @@ def reduce(run: str, **flags: Any) -> None:
     show_run(api.reduce(run, **flags))
 
 
-command = JobCommand("reduce", reduce, [click.Argument(["run"])], [Rereducing, Reducing, Placement])
+command = JobCommand(
+    "reduce", reduce, [click.Argument(["run"])], [Rereducing, Reducing, Placement, Hardware]
+)
 
 if __name__ == "__main__":
     launch(command)

@@ -8,8 +8,9 @@ from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
 from crdask.methods.registry import METHODS
 from crdask.pipeline.job_file import load_job
-from crdask.pipeline.options import Placement, Reducing, Study
+from crdask.pipeline.options import Hardware, Placement, Reducing, Study
 from crdask.readers.options import ReadOptions
+from crdask.views.device import on_device
 from crdask.views.registry import VIEWS
 
 
@@ -22,7 +23,8 @@ def sweep(job: str | None = None, **flags: Any) -> None:
     if (options := load_job(job, flags)).dry_run:
         from crdask.pipeline.sweep.job import Sweep
 
-        click.echo(Sweep.prepare(options).estimate())
+        with on_device(options.device):
+            click.echo(Sweep.prepare(options).estimate())
         return
     from crdask.jobs.display import show_run
 
@@ -33,7 +35,7 @@ command = JobCommand(
     "sweep",
     sweep,
     [click.Argument(["job"], required=False)],
-    [Study, Reducing, Placement, ReadOptions],
+    [Study, Reducing, Placement, Hardware, ReadOptions],
     {"Candidates": METHODS, "Views": VIEWS},
 )
 

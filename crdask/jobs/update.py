@@ -6,7 +6,7 @@ import click
 
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.options import Choosing, Updating
+from crdask.pipeline.options import Choosing, Hardware, Updating
 from crdask.readers.options import ReadOptions
 
 
@@ -20,7 +20,7 @@ def update(model: str, **flags: Any) -> None:
 
 
 command = JobCommand(
-    "update", update, [click.Argument(["model"])], [Updating, Choosing, ReadOptions]
+    "update", update, [click.Argument(["model"])], [Updating, Choosing, Hardware, ReadOptions]
 )
 
 if __name__ == "__main__":

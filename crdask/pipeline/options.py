@@ -20,6 +20,7 @@ from crdask.model.projections import PROJECTIONS, RANDOM
 from crdask.model.scaling import SCALINGS
 from crdask.model.sensor import noise_level
 from crdask.readers.options import PATH_FIELDS, ReadOptions
+from crdask.views.device import Device
 
 DATA_FIELDS = ("train", "validation", "test", "phi", *PATH_FIELDS)
 MAX_DRAWS = 10_000  # of the split, and of Φ
@@ -66,6 +67,9 @@ def _one_of(kind: str, names: tuple[str, ...]) -> AfterValidator:
 Many = BeforeValidator(_listed)
 Location = Annotated[Any, BeforeValidator(_pathlike)]
 Size = Annotated[int | float, BeforeValidator(_size)]
+Overwrite = Annotated[
+    bool, Field(description="Replace outputs even if they may hold work of yours.")
+]
 
 
 class Placement(BaseModel):
@@ -82,6 +86,16 @@ class Placement(BaseModel):
     )
     wait: float = Field(120, ge=0, description="Seconds to wait for a cluster that has no workers.")
     quiet: bool = Field(False, description="Show no progress bar.")
+
+
+class Hardware(BaseModel):
+    """Where an encoder runs."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    device: Device | None = Field(
+        None, description="The device for the encoder view; by default a GPU if torch sees one."
+    )
 
 
 class Reducing(BaseModel):
@@ -131,6 +145,7 @@ class Study(BaseModel):
     out: Location = Field(
         None, description="The run's folder, local or s3://; runs/<data>-<fingerprint> by default."
     )
+    overwrite: Overwrite = False
     train_per_class: Annotated[tuple[Size, ...], Many] = Field(
         (), description="Training samples of each class, or their share. Sizes are nested."
     )
@@ -200,7 +215,7 @@ class Study(BaseModel):
     dry_run: bool = Field(False, description="Say what the sweep would take, and write nothing.")
 
 
-class Job(ReadOptions, Placement, Reducing, Study):
+class Job(ReadOptions, Hardware, Placement, Reducing, Study):
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         projections = set(self.projections)
@@ -254,6 +269,8 @@ class Job(ReadOptions, Placement, Reducing, Study):
         """The options that differ from their defaults, as a job file would hold them."""
         changed: dict[str, Any] = {}
         for key, value in self:
+            if key in ("overwrite", "device"):  # a later command must not inherit these
+                continue
             if key in (*DATA_FIELDS, "scheduler") and not isinstance(value, str | None):
                 changed[key] = "(an object in memory)"
             elif value != Job.model_fields[key].default:
@@ -280,9 +297,10 @@ class Rereducing(BaseModel):
         (), description="A package.module:Class that --importance may import to refit the model."
     )
     out: Location = Field(None, description="Where the outputs go; the run's folder by default.")
+    overwrite: Overwrite = False
 
 
-class ReduceJob(Placement, Reducing, Rereducing):
+class ReduceJob(Hardware, Placement, Reducing, Rereducing):
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         if len(set(self.compare)) == 1:
@@ -344,11 +362,24 @@ class Labelling(BaseModel):
         False, description="Name the training samples behind each label, and show them on a page."
     )
     measured: bool = Field(False, description="The data holds measurements Φy under the model's Φ.")
-    overwrite: bool = Field(False, description="Replace a file that crdask cannot prove it wrote.")
+    overwrite: Overwrite = False
     extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
 
 
-class PredictJob(ReadOptions, Placement, Choosing, Labelling):
+class PredictJob(ReadOptions, Hardware, Placement, Choosing, Labelling):
+    pass
+
+
+class Exporting(BaseModel):
+    """What is written."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    out: Location = Field(None, description="The model's folder, local or s3://.")
+    overwrite: Overwrite = False
+
+
+class ExportJob(Hardware, Choosing, Exporting):
     pass
 
 
@@ -360,10 +391,11 @@ class Updating(BaseModel):
     add: Location = Field(None, description="Labelled samples to add, of known or new classes.")
     remove: Annotated[tuple[Any, ...], Many] = Field((), description="A class to remove.")
     out: Location = Field(None, description="The new model's folder.")
+    overwrite: Overwrite = False
     extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
 
 
-class UpdateJob(ReadOptions, Choosing, Updating):
+class UpdateJob(ReadOptions, Hardware, Choosing, Updating):
     pass
 
 
@@ -385,4 +417,4 @@ class Comparing(BaseModel):
         (), description="A method's spelling, and its name in figures and LaTeX."
     )
     out: Location = Field("comparison", description="The folder to write, local or s3://.")
-    overwrite: bool = Field(False, description="Replace files that crdask cannot prove it wrote.")
+    overwrite: Overwrite = False

@@ -6,7 +6,6 @@ asked of it, so that nothing that a removed class taught it remains.
 
 import logging
 import os
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from crdask.combine.blend import Evidence
 from crdask.combine.choosing import best_of
 from crdask.errors import InputError, unknown
 from crdask.files import open_folder
+from crdask.files.shell import quoted
 from crdask.model.census import sorted_names
 from crdask.model.cross_fitting import Mapper
 from crdask.model.model import Model, TrainingSet
@@ -64,7 +64,7 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
     if job.out is None:
         raise InputError("give the new model's folder with --out")
     old, out = open_folder(location), open_folder(job.out)
-    if f"{out}/".startswith(f"{old}/"):
+    if out.is_within(old):
         raise InputError(f"--out {job.out} would change the old model; give a new folder")
     own_files(out)
     update = Update.of(open_packed(location, job), job.trust).removing(job.remove)
@@ -303,7 +303,7 @@ def _check_likeness(own: Labelled, new: Labelled, source: str) -> None:
         raise InputError(
             f"{source}: the model has {len(places):,} of these samples under another label: "
             f"{name or 'the first'} is {label!r} here, and {old!r} there. Leave them out or, to "
-            f"move them, --remove {shlex.quote(old)} and add that class's right samples too"
+            f"move them, --remove {quoted(old)} and add that class's right samples too"
         )
     for count, what in zip(own.alike(new), ("values", "ID"), strict=True):
         if count:

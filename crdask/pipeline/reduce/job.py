@@ -111,7 +111,7 @@ class Reducer:
         asked = self.options.model_dump(mode="json", include=set(Reducing.model_fields))
         inputs = record["cells"], record["notes"], survey.store.read(NAMES)
         facts: dict[str, Any] = {
-            "run": survey.store.folder.location.removesuffix(f"/{STORE}"),
+            "run": survey.store.folder.parent.location,
             "complete": not survey.count(State.MISSING, State.DAMAGED),
             "blocks": blocks,
             "timings": timings,
