@@ -10,16 +10,49 @@ from crdask.arrays import Array
 
 @dataclass(frozen=True)
 class Scene:
-    """Its size and, if its file has one, its georeference.
+    """The size of a scene and, if its file has one, its georeference.
 
-    crs : the coordinate reference system, as WKT.
+    crs : the coordinate reference system of the transform or of the control points, as WKT.
     transform : (a, b, c, d, e, f), with x = a·column + b·line + c and y = d·column + e·line + f.
+    control_points : (line, column, x, y, z) of each, for a scene that has them and no transform.
+    class_values : the name of each class and its pixel value, if the training map named them.
     """
 
     height: int
     width: int
     crs: str | None = None
     transform: tuple[float, ...] | None = None
+    control_points: tuple[tuple[float, ...], ...] = ()
+    class_values: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class Bands:
+    """The bands of a scene, or of an array of spectra, as its file describes them.
+
+    count : how many the file has.
+    names, wavelengths : one for each of the file's bands, or none if the file does not give them.
+    left_out : the positions, from 0, of the bands that are not features.
+    """
+
+    count: int
+    names: tuple[str, ...] = ()
+    wavelengths: tuple[float, ...] = ()
+    left_out: tuple[int, ...] = ()
+
+    @property
+    def used(self) -> list[int]:
+        """The positions of the bands that are features."""
+        return sorted(set(range(self.count)) - set(self.left_out))
+
+    def title(self, position: int) -> str:
+        """Return what to call a band: its number in the file, with its wavelength or its name."""
+        number = f"band {position + 1}"
+        if self.wavelengths:
+            return f"{number} ({self.wavelengths[position]:g})"
+        if self.names and self.names[position].lower() != number:
+            return f"{number} ({self.names[position]})"
+        return number
 
 
 class Cube(Protocol):
