@@ -12,6 +12,7 @@ from crdask.model.census import ROLES, Census, Role, firsts
 from crdask.model.regions import Sites
 from crdask.model.regions import near as near
 from crdask.model.streams import stream
+from crdask.model.thinning import thin_test, thin_training
 from crdask.model.units import Units, reassign, redeal
 
 REVISION = 1  # raise it when the same recipe draws other samples
@@ -34,6 +35,7 @@ class SplitRecipe:
 
     limit : only so many of each class, from the start of the training file, take part.
     gap : in a scene, the pixels of unlike roles or folds are more than so many apart.
+    most : the training samples are thinned to so many, and so is the default share for testing.
     """
 
     train: Size = None
@@ -43,6 +45,7 @@ class SplitRecipe:
     folds: int | None = None
     limit: int | None = None
     gap: int | None = None
+    most: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +107,8 @@ def draw_split(census: Census, recipe: SplitRecipe, seed: int, resample: int) ->
         _split_regions(roles, census, rows, wanted, recipe, fold, random)
     else:
         _split_units(roles, census, rows, wanted, recipe, fold)
+    if recipe.most:
+        _thin(roles, census, recipe, stream(seed, "thinning", resample))
     _check(census, roles, recipe)
     return Split(roles, draw_folds(census, roles, stream(seed, "folds", resample), recipe.gap))
 
@@ -127,6 +132,18 @@ def draw_folds(
         dealt = _deal(census, rows, max(N_FOLDS, -(-N_FOLDS * len(rows) // most)), spare=refitted)
         folds[rows] = np.where(dealt < N_FOLDS, dealt, UNUSED)
     return folds
+
+
+def _thin(roles: Ints, census: Census, recipe: SplitRecipe, random: np.random.RandomState) -> None:
+    """Leave samples unused. None changes its role, so groups and regions stay apart."""
+    assert recipe.most is not None
+    draws = {ROLES.index("train"): thin_training}
+    if not (recipe.test or recipe.folds or census.counts["test"]):
+        draws[ROLES.index("test")] = thin_test
+    for role, draw in draws.items():
+        rows = np.flatnonzero(roles == role)
+        roles[rows] = UNUSED
+        roles[rows[draw(census.labels[rows], recipe.most, random)]] = role
 
 
 def _first_of_each_class(census: Census, rows: Ints, counts: Ints | int) -> Ints:

@@ -1,7 +1,7 @@
 """From a job and its data to a plan, refusing whatever cannot work before anything is written."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -103,13 +103,13 @@ class Planner:
                 yield cell, Demand(*parts, self.intake.layout)
 
     def _note_moments(self, cells: Sequence[Cell]) -> None:
-        if not any(demand.by_moments for _, demand in self.demands(cells)):
-            return
-        self.notes.append("The training set is large, so its class moments stand in for it.")
-        if not self.resolved.job.candidate:
+        if any(demand.by_moments for _, demand in self.demands(cells)):
+            self.notes.append("The training set is large, so its class moments stand in for it.")
+        for split in (cell.split for cell in cells if cell.split.recipe.most):
             self.notes.append(
-                "  So the default pool is the linear one. Kernels and neighbours need the samples: "
-                "name them, or use --train-per-class."
+                f"The training set is too large to hold, so the default pool learns from "
+                f"{split.counts['train'][0]:,} samples, drawn at random from each class. To learn "
+                "from all of them, name linear candidates, as in --candidate ridge."
             )
 
     @property
@@ -184,7 +184,16 @@ class Planner:
         for gap in gaps:
             for size in dict.fromkeys(job.train_per_class or (None,)):
                 sizes = size, job.validation_per_class, job.test_per_class
-                yield SplitRecipe(*sizes, job.order, job.folds, job.limit_per_class, gap)
+                recipe = SplitRecipe(*sizes, job.order, job.folds, job.limit_per_class, gap)
+                yield self._thinned(recipe)
+
+    def _thinned(self, recipe: SplitRecipe) -> SplitRecipe:
+        """Return the recipe, with a limit if its training set is too large for the default pool."""
+        layout = self.intake.layout
+        if self.resolved.most_samples(layout, self.intake.class_sizes) is None:
+            return recipe
+        sizes = self.intake.census.class_sizes(next(self.splits(recipe)).rows("train"))
+        return replace(recipe, most=self.resolved.most_samples(layout, sizes))
 
     def _gaps(self) -> list[int | None]:
         """For each holdout, the pixels between training and test regions, if they are apart.
