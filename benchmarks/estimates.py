@@ -18,11 +18,12 @@ JOBS = {
     "spambase": "--train uci/spambase.csv.gz",
     "PCMAC": "--train uci/PCMAC.mat --resamples 1",
     "Yale B, whole images": "--train CroppedYale --exclude *Ambient* --view raw --resamples 1",
-    "Indian Pines": "--train pines/Indian_pines_corrected.npy --train-per-class 0.1 "
+    "Indian Pines": "--train pines/Indian_pines_corrected.npy --train-per-class 0.1 --resamples 1 "
     "--label-file pines/Indian_pines_gt.npy",
     "MNIST, 400 per class": f"{MNIST} --train-per-class 400 --view raw",
     "MNIST, 10 Φ": f"{MNIST} --dim 80 --candidate nsc:rank=20 --candidate ridge",
-    "MNIST, lasso": f"{MNIST} --train-per-class 100 --dim 80 --realizations 5 --candidate lasso",
+    "MNIST, lasso": f"{MNIST} --train-per-class 100 --resamples 1 --dim 80 --realizations 5 "
+    "--candidate lasso",
 }
 UNITS = {"s": 1, "min": 60, "h": 3600, "MB": 1e6, "GB": 1e9}
 

@@ -26,5 +26,5 @@ def write_shifted(path: Path, n_samples: int) -> np.ndarray:
 def linear_sweep(**flags: object) -> dict[str, object]:
     """The keywords of a sweep of seven linear candidates on 1,000 digits, in 80 dimensions."""
     train = str(data_folder() / "mnist/train-images-idx3-ubyte.gz")
-    sizes = {"train_per_class": 100, "validation_per_class": 100, "dim": 80}
+    sizes = {"train_per_class": 100, "validation_per_class": 100, "resamples": 1, "dim": 80}
     return {"train": train, **sizes, "candidate": LINEAR, "quiet": True, **flags}

@@ -116,7 +116,7 @@ def estimator() -> Iterator[Row]:
 
 
 def workers() -> Iterator[Row]:
-    flags = ["--train-per-class", "100", "--validation-per-class", "100"]
+    flags = ["--train-per-class", "100", "--validation-per-class", "100", "--resamples", "1"]
     flags += ["--candidate", "lasso:eps=0.002,0.02"]
     command(*flags, "--realizations", "1", "--test-per-class", "10", "--no-report")
 

@@ -15,6 +15,7 @@ from crdask.model import sensor, splits
 from crdask.model.census import ROLES
 from crdask.model.fitting import shares_fit
 from crdask.model.holding import Demand
+from crdask.model.resampling import default_resamples
 from crdask.model.scaling import SCALING_ROWS
 from crdask.model.sensor import Setting, check_dimension
 from crdask.model.splits import Split, SplitRecipe, draw_split
@@ -25,9 +26,6 @@ from crdask.store.records import digest, in_use
 from crdask.store.run import RunStore
 from crdask.store.scores import block_rows
 from crdask.views.registry import RAW, NamedView, auto_views
-
-SMALL_DATA = 3000
-SMALL_DATA_RESAMPLES = 5
 
 
 @dataclass
@@ -85,12 +83,12 @@ class Planner:
 
     def splits(self, recipe: SplitRecipe) -> Iterator[Split]:
         job, census = self.resolved.job, self.intake.census
-        small = len(census.labels) <= SMALL_DATA and not census.counts["test"]
-        several = small and job.order == "random" and not job.folds
-        rounds = job.resamples or (SMALL_DATA_RESAMPLES if several else 1)
         if recipe not in self._first_splits:
             self._first_splits[recipe] = draw_split(census, recipe, job.seed, 0)
-        yield self._first_splits[recipe]
+        first, rounds = self._first_splits[recipe], job.resamples or 1
+        yield first
+        if job.resamples is None and job.order == "random" and not job.folds:
+            rounds = default_resamples(census, first)
         for resample in range(1, rounds * (job.folds or 1)):
             yield draw_split(census, recipe, job.seed, resample)
 
