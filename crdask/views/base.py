@@ -70,6 +70,11 @@ class View(BaseModel):
     def of(cls, spec: Spec) -> Self:
         return validated(cls, spec.options, f"view {spec}: ")
 
+    @classmethod
+    def restored(cls, spec: Spec, revision: int) -> "View":
+        """Return the view with these stored options, in that revision if it is still kept."""
+        return cls.of(spec)
+
     @property
     def reach(self) -> int:
         """How many pixels away in a scene a value can still change a pixel's features."""

@@ -1,11 +1,19 @@
-"""A pretrained network's description of each image."""
+"""A pretrained network's description of each image.
 
+Revision 1 normalises by a mean and a spread, and pools as a ViT or a ResNet does. Revision 2 uses
+the model's own processor and pooling. A network for which the two agree, such as the default,
+stays at revision 1, so that its stored features are reused.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
+from math import prod
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -13,13 +21,13 @@ from pydantic import Field
 from crdask.arrays import Array, Floats
 from crdask.errors import InputError
 from crdask.layout import Layout
-from crdask.methods.spelling import Spec
+from crdask.methods.spelling import Spec, validated
 from crdask.views.base import InSteps, Transform
 from crdask.views.images import Frame, ImageView
-from crdask.views.weights import digest, located
+from crdask.views.weights import digest, located, processor_digest
 
 if TYPE_CHECKING:
-    from crdask.views.network import Network
+    from crdask.views.network import Describer, Network
 
 BATCH_IMAGES = 16
 BATCH_CELLS = 2**22
@@ -42,15 +50,30 @@ class Encoder(ImageView):
     weights: str | None = None
 
     @classmethod
-    def of(cls, spec: Spec) -> Self:
-        view = super().of(spec)
+    def of(cls, spec: Spec) -> "Encoder":
+        """Return the encoder in the earliest revision that treats its network as it was trained."""
+        asked = super().of(spec)
         _check_installed()
-        folder = Path(view.model).expanduser()
-        model = str(folder.resolve()) if folder.is_dir() else view.model
-        weights = view.weights or digest(located(model))
-        side = view.side or _network(model, weights).side
-        _width(model, weights, side)
-        return view.model_copy(update={"model": model, "side": side, "weights": weights})
+        folder = Path(asked.model).expanduser()
+        model = str(folder.resolve()) if folder.is_dir() else asked.model
+        with _running(model):
+            files = located(model)
+            weights, processor = asked.weights or digest(files), processor_digest(files)
+        side = asked.side or min(_describer(model, weights, processor).preparation.size)
+        view: Encoder
+        if _revisions_agree(model, weights, processor, side):
+            view = Encoder.model_construct(model=model, side=side, weights=weights)
+        else:
+            view = ProcessorEncoder.model_construct(
+                model=model, side=side, weights=weights, processor=processor
+            )
+        return view._checked()
+
+    @classmethod
+    def restored(cls, spec: Spec, revision: int) -> "Encoder":
+        _check_installed()
+        kind = Encoder if revision == Encoder.revision else ProcessorEncoder
+        return validated(kind, spec.options, f"view {spec}: ")._checked()
 
     def objection(self, layout: Layout) -> str | None:
         if layout.image_shape and layout.image_shape[2:] not in ((), (1,), (3,)):
@@ -58,18 +81,46 @@ class Encoder(ImageView):
         return super().objection(layout)
 
     def n_features(self, layout: Layout) -> int:
-        return _width(*self._resolved)
+        return _width(*self._files, self._side)
 
     def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
-        model, weights, side = self._resolved
-        frame = replace(Frame.within(layout, side), size=(side, side))
-        step = min(BATCH_IMAGES, BATCH_CELLS // max(layout.n_features, 3 * side**2))
-        return InSteps(Encoding(frame, model, weights), self.n_features(layout), step)
+        size = _describer(*self._files).size_for(self._side)
+        frame = replace(Frame.within(layout, self._side), size=size)
+        step = min(BATCH_IMAGES, BATCH_CELLS // max(layout.n_features, 3 * prod(size)))
+        return InSteps(Encoding(frame, *self._files), self.n_features(layout), step)
+
+    def _checked(self) -> "Encoder":
+        """Return this view, once its network has been loaded on the chosen device and has run."""
+        _describer(*self._files)
+        _width(*self._files, self._side)
+        return self
 
     @property
-    def _resolved(self) -> tuple[str, str, int]:
-        assert self.weights and self.side, "an encoder is made by `of`"
-        return self.model, self.weights, self.side
+    def _files(self) -> tuple[str, str, str | None]:
+        """The model, the hash of its weights and, from revision 2, that of its processor."""
+        assert self.weights, "an encoder is made by `of`"
+        return self.model, self.weights, None
+
+    @property
+    def _side(self) -> int:
+        assert self.side, "an encoder is made by `of`"
+        return self.side
+
+
+class ProcessorEncoder(Encoder):
+    """An encoder that needs its model's own processor or pooling.
+
+    processor : the hash of the processor's settings, which `weights` may not cover.
+    """
+
+    revision: ClassVar[int] = 2
+
+    processor: str
+
+    @property
+    def _files(self) -> tuple[str, str, str | None]:
+        model, weights, _ = super()._files
+        return model, weights, self.processor
 
 
 @dataclass(frozen=True)
@@ -79,9 +130,10 @@ class Encoding:
     frame: Frame
     model: str
     weights: str
+    processor: str | None = None
 
     def __call__(self, rows: Array) -> Floats:
-        return _network(self.model, self.weights)(self.frame(rows))
+        return _describer(self.model, self.weights, self.processor)(self.frame(rows))
 
 
 def _check_installed() -> None:
@@ -92,44 +144,70 @@ def _check_installed() -> None:
         )
 
 
-def _network(model: str, weights: str) -> "Network":
+def _describer(model: str, weights: str, processor: str | None) -> "Describer":
+    """Return the steps from images to features on the chosen device, loaded once in a process."""
     with _loading:
-        return _loaded(model, weights)
+        _check_installed()
+        from crdask.views.torch_state import usable_device
+
+        return _loaded_describer(model, weights, processor, usable_device())
 
 
 @cache
-def _loaded(model: str, weights: str) -> "Network":
-    _check_installed()
+def _loaded_describer(model: str, weights: str, processor: str | None, device: str) -> "Describer":
+    from crdask.views.network import Describer
+
+    with _running(model):
+        network = _loaded_network(model, weights, device)
+        if processor is None:
+            return Describer.of_revision_1(network)
+        found = processor_digest(network.folder)
+        _check_unchanged(model, network.folder, "processor settings", found, processor)
+        return Describer.as_trained(network)
+
+
+@cache
+def _loaded_network(model: str, weights: str, device: str) -> "Network":
     folder = located(model)
-    if (found := digest(folder)) != weights:
-        raise InputError(
-            f"the encoder {model} has other weights here ({found[:12]}, in {folder}) than those "
-            f"that were recorded ({weights[:12]}); put those back, or run the sweep again"
-        )
+    _check_unchanged(model, folder, "weights", digest(folder), weights)
     from crdask.views.network import Network
 
-    try:
-        return Network(folder)
-    except Exception as error:
-        raise _unusable(model, error) from error
+    return Network(folder, device)
+
+
+def _check_unchanged(model: str, folder: Path, what: str, found: str, recorded: str) -> None:
+    if found != recorded:
+        raise InputError(
+            f"the encoder {model} has other {what} here ({found[:12]}, in {folder}) than those "
+            f"that were recorded ({recorded[:12]}); put those back, or run the sweep again"
+        )
 
 
 @cache
-def _width(model: str, weights: str, side: int) -> int:
-    """Found by trial, which also shows at once whether the model takes such images."""
-    network = _network(model, weights)
-    ramp = np.linspace(0, 1, 3 * side**2, dtype=np.float32).reshape(side, side, 3)
-    try:
-        first, second = network(np.stack([ramp, ramp]))
-    except Exception as error:
-        raise _unusable(model, error) from error
+def _revisions_agree(model: str, weights: str, processor: str, side: int) -> bool:
+    with _running(model):
+        return _describer(model, weights, processor).agrees_with_revision_1(side)
+
+
+@cache
+def _width(model: str, weights: str, processor: str | None, side: int) -> int:
+    """Return the number of features, found by a trial that also shows whether the model runs."""
+    with _running(model):
+        first, second = _describer(model, weights, processor).try_twice(side)
     if not np.allclose(first, second, atol=1e-3 * np.abs(first).max()):
         raise InputError(f"the encoder {model} gives one image different features each time")
     return len(first)
 
 
-def _unusable(model: str, error: Exception) -> InputError:
-    reason = str(error).strip().partition("\n")[0]
-    return InputError(
-        f"cannot run {model} as an encoder of images: {type(error).__name__}: {reason}"
-    )
+@contextmanager
+def _running(model: str) -> Iterator[None]:
+    """Name the model in whatever torch or transformers raises."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"cannot run {model} as an encoder of images: {type(error).__name__}: {reason}"
+        ) from error

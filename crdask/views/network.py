@@ -1,10 +1,11 @@
-"""Running a pretrained network. This module alone imports torch, and is imported late."""
+"""Loading and running a pretrained network. This module imports torch, and so is imported late."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,66 +13,125 @@ import transformers
 from safetensors.torch import load_file
 
 from crdask.arrays import Floats
+from crdask.views.pooling import LastStates, Pooling, own_pooling
+from crdask.views.preparation import MeanAndSpread, OwnProcessor, Preparation
+from crdask.views.torch_state import isolated, random_state_kept
 from crdask.views.weights import PREPROCESSOR, WEIGHTS
-
-USUAL_SIDE = 224
 
 
 class Network:
-    """A vision model of `transformers`, with the normalisation and size that it was trained on."""
+    """A vision model of `transformers` on one device, with the pooling that suits it."""
 
-    def __init__(self, folder: Path) -> None:
-        settings = json.loads((folder / PREPROCESSOR).read_bytes())
-        normalises = settings.get("do_normalize", True)
-        self.mean = np.float32(settings["image_mean"] if normalises else 0)
-        self.spread = np.float32(settings["image_std"] if normalises else 1)
-        self.side = _side(settings)
-        self.device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-        self.model = _model(folder).to(self.device).eval()
+    def __init__(self, folder: Path, device: str) -> None:
+        self.folder = folder
+        self.device = device
+        self.model, self.pooling = isolated(self._load, device)
+
+    def _load(self) -> tuple[Any, Pooling]:
+        """The weights are read here, so that no setting in the folder can name a pickle or code."""
+        weights: dict[str, Any] = {}
+        for path in sorted(self.folder.glob(WEIGHTS)):
+            weights |= load_file(path)
+        with _quiet(), random_state_kept():
+            config = transformers.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+            model, report = transformers.MODEL_MAPPING[type(config)].from_pretrained(
+                None,
+                config=config,
+                state_dict=weights,
+                dtype=torch.float32,
+                attn_implementation="eager",
+                output_loading_info=True,
+            )
+        # Weights that are missing are left random. A classifier may lack a pooler or a text tower.
+        missing = sorted(report["missing_keys"])
+        if hasattr(model, "vision_model"):
+            model = model.vision_model
+            missing = [key for key in missing if key.startswith("vision_model.")]
+        if needed := [key for key in missing if "pooler" not in key]:
+            raise ValueError(f"its weights lack {needed[0]}")
+        return model.to(self.device).eval(), own_pooling(model, pooler_is_trained=not missing)
+
+    def __call__(self, planes: Floats, resized: bool, *poolings: Pooling) -> list[Floats]:
+        """Return each pooling's (n_images, n_features) for prepared images.
+
+        resized : the images are not of the size that the network was trained on.
+        """
+        # A transformer that was trained at one size runs at another only if told so.
+        options = {"interpolate_pos_encoding": True} if resized else {}
+
+        def run() -> list[Floats]:
+            with torch.inference_mode():
+                pixels = torch.from_numpy(planes).to(self.device)
+                output = self.model(pixel_values=pixels, **options)
+                return [pooling(output).cpu().numpy() for pooling in poolings]
+
+        return isolated(run, self.device)
+
+
+@dataclass(frozen=True, eq=False)
+class Describer:
+    """A network with the steps before and after it, which together turn images into features."""
+
+    preparation: Preparation
+    network: Network
+    pooling: Pooling
+
+    @classmethod
+    def as_trained(cls, network: Network) -> Self:
+        """Return the steps of revision 2, which are the model's own."""
+        with _quiet():
+            processor = OwnProcessor.of(network.folder, network.model.config)
+        return cls(processor, network, network.pooling)
+
+    @classmethod
+    def of_revision_1(cls, network: Network) -> Self:
+        """Return the steps of revision 1, which takes every network for a ViT or a ResNet."""
+        settings = json.loads((network.folder / PREPROCESSOR).read_bytes())
+        return cls(MeanAndSpread.of(settings), network, LastStates(n_leading=1))
 
     def __call__(self, images: Floats) -> Floats:
-        """(n_images, n_features) for (n_images, height, width, 1 or 3) values from 0 to 1."""
-        coloured = np.broadcast_to(images.clip(0, 1), (*images.shape[:3], 3))
-        planes = np.ascontiguousarray(np.moveaxis((coloured - self.mean) / self.spread, 3, 1))
-        # A transformer that was trained at one size runs at another only if told so.
-        resized = {} if images.shape[1] == self.side else {"interpolate_pos_encoding": True}
-        with _one_thread(), torch.inference_mode():
-            output = self.model(pixel_values=torch.from_numpy(planes).to(self.device), **resized)
-            return np.asarray(_pooled(output.last_hidden_state).cpu().numpy())
+        """Return (n_images, n_features) for (n_images, height, width, 1 or 3) values in [0, 1]."""
+        (features,) = self._pooled(images, self.pooling)
+        return features
+
+    def size_for(self, side: int) -> tuple[int, int]:
+        """Return the size that has the network's own proportions and this shorter side."""
+        height, width = self.preparation.size
+        factor = side / min(height, width)
+        return round(height * factor), round(width * factor)
+
+    def try_twice(self, side: int) -> Floats:
+        """Return the features of two copies of one image, to show that the network takes it."""
+        with random_state_kept():
+            return self(np.repeat(self._noise(side), 2, axis=0))
+
+    def agrees_with_revision_1(self, side: int) -> bool:
+        """Return whether revision 1 gives the network the same input, and pools it the same."""
+        try:
+            first = self.of_revision_1(self.network)
+        except (FileNotFoundError, KeyError, TypeError, ValueError):
+            return False  # it finds no settings, or not all that it needs
+        image = self._noise(side)
+        if first.preparation.size != self.preparation.size:
+            return False
+        if not _are_close(first.preparation(image), self.preparation(image)):
+            return False
+        with random_state_kept():
+            return _are_close(*self._pooled(image, first.pooling, self.pooling))
+
+    def _pooled(self, images: Floats, *poolings: Pooling) -> list[Floats]:
+        resized = images.shape[1:3] != self.preparation.size
+        return self.network(self.preparation(images), resized, *poolings)
+
+    def _noise(self, side: int) -> Floats:
+        return np.random.RandomState(0).rand(1, *self.size_for(side), 3).astype(np.float32)
 
 
-def _pooled(states: Any) -> Any:
-    """The mean of a convolutional network's last maps; a transformer's first and mean tokens."""
-    if states.ndim == 4:
-        return states.mean(dim=(2, 3))
-    return torch.cat([states[:, 0], states[:, 1:].mean(dim=1)], dim=1)
-
-
-def _side(settings: dict[str, Any]) -> int:
-    cropped = settings.get("crop_size") if settings.get("do_center_crop", True) else None
-    size = cropped or settings.get("size", USUAL_SIDE)
-    return int(min(filter(None, size.values())) if isinstance(size, dict) else size)
-
-
-def _model(folder: Path) -> Any:
-    """The weights are read here, so that no setting in the folder can name a pickle or code."""
-    weights: dict[str, Any] = {}
-    for path in sorted(folder.glob(WEIGHTS)):
-        weights |= load_file(path)
-    with _quiet():
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        model, report = transformers.MODEL_MAPPING[type(config)].from_pretrained(
-            None,
-            config=config,
-            state_dict=weights,
-            dtype=torch.float32,
-            attn_implementation="eager",
-            output_loading_info=True,
-        )
-    # Weights that are missing are left random. A classifier has no pooler, and none is used.
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-        raise ValueError(f"its weights lack {missing[0]}")
-    return getattr(model, "vision_model", model)
+def _are_close(first: Floats, second: Floats) -> bool:
+    """Return whether two arrays differ by no more than rounding."""
+    if first.shape != second.shape:
+        return False
+    return bool(np.abs(first - second).max() <= 1e-5 * np.abs(first).max())
 
 
 @contextmanager
@@ -87,14 +147,3 @@ def _quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if had_bar:
             logging.enable_progress_bar()
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Workers' threads are the parallelism, and features do not depend on how many there are."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

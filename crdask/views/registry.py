@@ -81,7 +81,7 @@ def restored_view(spelling: str, identity: dict[str, Any], trusted: Iterable[str
     name = identity["name"]
     if is_target(name) and name not in trusted:
         raise InputError(f"this model runs the code {name}; if you trust it, say --trust {name}")
-    view = _view(Spec(name, identity["options"]))
+    view = _view(Spec(name, identity["options"]), identity["revision"])
     if view.identity()["revision"] != identity["revision"]:
         raise InputError(
             f"the view {name} has changed since this model was learned; run the sweep again"
@@ -89,7 +89,8 @@ def restored_view(spelling: str, identity: dict[str, Any], trusted: Iterable[str
     return NamedView(spelling, view)
 
 
-def _view(spec: Spec) -> View:
+def _view(spec: Spec, revision: int | None = None) -> View:
+    """Return the view that `spec` names; `revision` is that of a stored view."""
     name, _, member = spec.name.partition(":")
     if name == "auto":
         raise InputError(f"view {spec}: auto has no options")
@@ -99,7 +100,7 @@ def _view(spec: Spec) -> View:
         return Transformer.of(spec)
     if name not in VIEWS:
         raise unknown("view", name, ["auto", *VIEWS])
-    view = VIEWS[name].of(spec)
+    view = VIEWS[name].of(spec) if revision is None else VIEWS[name].restored(spec, revision)
     if isinstance(view, Reducible) and view.components:
         return Components(view=view, count=view.components)
     return view

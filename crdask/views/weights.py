@@ -1,16 +1,20 @@
 """Finding a pretrained model's files, on disk or on the Hugging Face Hub, and hashing them."""
 
 import hashlib
+import json
 import logging
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from crdask.errors import InputError
 
 log = logging.getLogger("crdask")
 
 CONFIG, PREPROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model*.safetensors"
-FILES = (CONFIG, PREPROCESSOR, WEIGHTS)  # nothing else is downloaded or read
+# A model of images and text, such as CLIP, keeps its image processor's settings inside this file.
+PROCESSOR = "processor_config.json"
+FILES = (CONFIG, PREPROCESSOR, PROCESSOR, WEIGHTS)  # nothing else is downloaded or read
 
 
 def located(model: str) -> Path:
@@ -25,17 +29,40 @@ def located(model: str) -> Path:
 
 
 def digest(folder: Path) -> str:
-    """A hash of every file that decides the model's output."""
+    """Return a hash of the model's configuration, its preprocessor's file and its weights."""
     whole = hashlib.sha256()
-    for pattern in FILES:
+    for pattern in (CONFIG, PREPROCESSOR, WEIGHTS):
         for path in sorted(folder.glob(pattern)):
             with path.open("rb") as file:
                 whole.update(hashlib.file_digest(file, "sha256").digest())
     return whole.hexdigest()
 
 
+def processor_settings(folder: Path) -> dict[str, Any]:
+    """Return the image processor's settings, from the file in which `transformers` finds them."""
+    settings = _nested_settings(folder)
+    return dict(json.loads((folder / PREPROCESSOR).read_bytes())) if settings is None else settings
+
+
+def processor_digest(folder: Path) -> str:
+    """Return a hash of the image processor's settings."""
+    text = json.dumps(processor_settings(folder), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _nested_settings(folder: Path) -> dict[str, Any] | None:
+    if not (folder / PROCESSOR).is_file():
+        return None
+    settings: dict[str, Any] | None
+    settings = json.loads((folder / PROCESSOR).read_bytes()).get("image_processor")
+    return settings
+
+
 def _absent(folder: Path) -> list[str]:
-    return [pattern for pattern in FILES if not any(folder.glob(pattern))]
+    needed = [CONFIG, WEIGHTS]
+    if _nested_settings(folder) is None:
+        needed.append(PREPROCESSOR)
+    return [pattern for pattern in needed if not any(folder.glob(pattern))]
 
 
 def _from_hub(model: str) -> Path:
