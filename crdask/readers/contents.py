@@ -91,13 +91,17 @@ def labels_in(file: File, request: Request, lengths: set[int], ids: Texts | None
         return variables if ids is None else _checked_against(ids, variables, request)
     from crdask.readers.tables.label_columns import table_labels
 
-    # The flags that describe the samples' table need not suit this one.
-    separator = "tab" if kind == "text" and _is_list_of_names(file) else None
-    plain = request.with_options(header="auto", separator=separator, sheet=None, orientation="auto")
-    table = tables(file, kind, plain)[request.part]
+    table = label_table(file, kind, request)
     for note in table.notes:
         logging.getLogger("crdask").info(note)
     return [Variable.holding(file, "labels", table_labels(table, request, lengths, ids))]
+
+
+def label_table(file: File, kind: str, request: Request) -> "Table":
+    """Return a label file's table, which the flags for the samples' table need not suit."""
+    separator = "tab" if kind == "text" and _is_list_of_names(file) else None
+    plain = request.with_options(header="auto", separator=separator, sheet=None, orientation="auto")
+    return tables(file, kind, plain)[request.part]
 
 
 def _checked_against(ids: Texts, variables: list[Variable], request: Request) -> list[Variable]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
@@ -11,17 +12,21 @@ from typing import Any
 
 from crdask.errors import InputError
 from crdask.layout import Layout
+from crdask.readers.annotations import LabelFile, with_variables
 from crdask.readers.arrayfiles.containers import read_variables
+from crdask.readers.arrayfiles.variables import Variable, named
 from crdask.readers.contents import array_variables, label_variables, read_labels, tables
 from crdask.readers.files import File
 from crdask.readers.formats import format_of
-from crdask.readers.groups import picked, with_groups
+from crdask.readers.groups import picked, with_found_groups, with_named_groups
 from crdask.readers.labels import as_classes
 from crdask.readers.libsvm import padded, read_libsvm, spanning
 from crdask.readers.memory import read_memory
 from crdask.readers.names import Part, by
 from crdask.readers.options import ReadOptions, Request, sides
 from crdask.readers.samples import Dataset, Parts, Samples
+from crdask.readers.subjects import find_subjects
+from crdask.readers.unlabelled import without_unlabelled
 
 Source = str | os.PathLike[str] | tuple[Any, Any]
 
@@ -59,13 +64,26 @@ def read_dataset(
     if training.layout.first_index is not None:
         training = padded(training, spanning(layouts, prod(shape)))
     training = _as_images(training, shape) if shape else training
-    training = replace(training, groups=None) if ungrouped else with_groups(training, options)
     for part, samples in parts.items():
         samples = _matched(samples, measured.get(part, training.layout))
-        samples = with_groups(samples, options, training)
         notes = tuple(note for note in samples.notes if note not in training.notes)
         parts[part] = replace(samples, notes=notes)
-    return Dataset(_name(train), training, parts.get("validation"), parts.get("test"))
+    parts["train"] = training
+
+    if ungrouped:
+        parts = {part: replace(samples, groups=None) for part, samples in parts.items()}
+    elif options.group or options.group_pattern:
+        parts = with_named_groups(parts, options)
+    else:
+        subjects, found = find_subjects(training)
+        if subjects and subjects.offer.column.features:
+            # The column was read as a feature, which a subject's ID must not be.
+            again = options.model_copy(update={"group": subjects.offer.column.name})
+            dataset = read_dataset(train, validation, test, again, test_width=test_width)
+            return replace(dataset, train=dataset.train.noting(*found))
+        parts = with_found_groups(parts | {"train": training.noting(*found)}, subjects)
+    parts = {part: replace(samples, annotations=(), origin=None) for part, samples in parts.items()}
+    return Dataset(_name(train), parts["train"], parts.get("validation"), parts.get("test"))
 
 
 def read_unlabelled(
@@ -115,7 +133,8 @@ def _check_flags_apply(parts: Parts, given: set[Part], options: ReadOptions) -> 
     train = parts["train"]
     if options.resize and not train.layout.image_shape:
         raise InputError(f"{train.source} holds vectors, not images; leave out --resize")
-    if options.ignore and not train.layout.feature_names:
+    annotated = [each for each in train.annotations if each.is_settled]
+    if options.ignore and not (train.layout.feature_names or annotated):
         raise InputError(f"{train.source} is not a table with columns; leave out --ignore")
     for part in {"validation", "test"} - given - set(parts):
         for option in ("features", "label", "label_file"):
@@ -136,19 +155,51 @@ def _name(source: Source) -> str:
 
 def _read_source(source: Any, request: Request) -> Parts:
     """The part asked for, if the source has it, and perhaps others."""
+    read, has_column = _reader(source, request)
+    if not request.labelled:
+        return read(request)
+    label_file = LabelFile.of(request)
+    own = label_file.hidden_from(request, has_column) if label_file else request
+    parts = read(own)
+    for part, samples in parts.items():
+        # Another part of the source has a label file of its own, or else was split off this one.
+        asked = replace(request, part=part)
+        beside = LabelFile.of(asked) if part != request.part and asked.label_file else None
+        if beside is None and (part == request.part or samples.origin):
+            beside = label_file
+        if beside and samples.cube is None:
+            samples = beside.added_to(samples, asked, replace(own, part=part))
+        parts[part] = without_unlabelled(samples, request.options)
+    return parts
+
+
+def _reader(
+    source: Any, request: Request
+) -> tuple[Callable[[Request], Parts], Callable[[str], object]]:
+    """Return the source's reader, and a test of whether the source has a column of some name."""
     if not isinstance(source, str | os.PathLike):
-        return read_memory(source, request)
+        return partial(read_memory, source), lambda name: True
     file = File.at(os.fspath(source), request.options.size_limit)
     kind = format_of(file)
     if kind == "folder" or (kind == "image" and not _is_scene(file, request)):
         from crdask.readers.images.folders import read_folder, read_single
 
-        return (read_folder if kind == "folder" else read_single)(file, request)
-    if (variables := array_variables(file, kind)) is not None:
-        return read_variables(file, variables, request, partial(label_variables, kind, variables))
+        read = read_folder if kind == "folder" else read_single
+        return partial(read, file), lambda name: name in ("name", "folder", "path")
+    if (held := array_variables(file, kind)) is not None:
+        return partial(_read_arrays, file, kind, held), lambda name: named(name, held)
     if kind == "libsvm":
-        return {request.part: read_libsvm(file, request)}
-    return _read_tables(tables(file, kind, request), request)
+        return lambda asked: {asked.part: read_libsvm(file, asked)}, lambda name: False
+    found = tables(file, kind, request)
+    return partial(_read_tables, found), next(iter(found.values())).select
+
+
+def _read_arrays(file: File, kind: str, held: list[Variable], request: Request) -> Parts:
+    parts = read_variables(file, held, request, partial(label_variables, kind, held))
+    return {
+        part: with_variables(samples, held, replace(request, part=part))
+        for part, samples in parts.items()
+    }
 
 
 def _read_tables(found: dict[Part, Any], request: Request) -> Parts:

@@ -1,20 +1,28 @@
-"""Subjects, whose samples must stay on one side of every split, and other parts of an ID."""
+"""Each part's subjects, whose samples must stay on one side of every split.
 
-import shlex
-from collections import Counter
-from collections.abc import Iterator
+A subject has one name in all the parts, and different subjects have different names.
+"""
+
 from dataclasses import replace
 
 import numpy as np
 
-from crdask.arrays import Texts
+from crdask.arrays import Bools, Texts
 from crdask.errors import InputError
-from crdask.readers.labels import determines, extract
+from crdask.files.shell import quoted
+from crdask.readers.labels import extract, folders_and_names
+from crdask.readers.likeness import Features, Keyed, trials_across_files, trials_within_classes
 from crdask.readers.options import ReadOptions
-from crdask.readers.samples import Samples
-
-# An ID's start up to its last separator, its first, or the end of its first number.
-_PREFIXES = ("^(.+)_", "^(.+)-", "^([^_]+)_", "^([^-]+)-", r"^(.+)\.\d+$", r"^(\D*\d+)[^\d.]")
+from crdask.readers.samples import Parts, Samples
+from crdask.readers.subjects import (
+    IN_CLASS,
+    NEARLY_ALWAYS,
+    Subjects,
+    codes_of,
+    in_classes,
+    label_agreement,
+    offers,
+)
 
 
 def picked(values: Texts | None, pattern: str | None, flag: str, source: str) -> Texts:
@@ -24,81 +32,166 @@ def picked(values: Texts | None, pattern: str | None, flag: str, source: str) ->
     if not pattern:
         return values
     found = extract(values, pattern)
-    if "" in found and "" in (found := extract(np.char.rpartition(values, "/")[:, 2], pattern)):
+    if "" in found and "" in (found := extract(folders_and_names(values)[1], pattern)):
         raise InputError(
-            f"{source}: {flag} {shlex.quote(pattern)} does not match "
+            f"{source}: {flag} {quoted(pattern)} does not match "
             f"{str(values[np.argmax(found == '')])!r}; write one that matches every sample"
         )
     return found
 
 
-def with_groups(samples: Samples, options: ReadOptions, train: Samples | None = None) -> Samples:
-    """The groups that flags name or, in the training part, that the IDs show."""
-    groups, source = samples.groups, samples.source
-    if not (options.group or options.group_pattern or train):
-        return _with_subjects(samples)
-    if groups is None and options.group_pattern and not options.group:
-        groups = samples.ids
-    if train and (groups is None or train.groups is None):
-        return replace(samples, groups=None)
-    if options.group_pattern:
-        groups = picked(groups, options.group_pattern, "--group-pattern", source)
-    if groups is None:
+def with_named_groups(parts: Parts, options: ReadOptions) -> Parts:
+    """Give each part the subjects that --group or --group-pattern names."""
+    groups = {part: _named(samples, options) for part, samples in parts.items()}
+    source, own = parts["train"].source, groups["train"]
+    if own is None:
         raise InputError(f"{source} has no column or variable for --group; save the subjects in it")
-    if "" in groups:
-        raise InputError(f"{source}: sample {np.argmax(groups == '') + 1} has no group; fill it in")
-    if not train and len(np.unique(groups)) == len(groups):
+    later = [each for part, each in groups.items() if part != "train" and each is not None]
+    if len(np.unique(own)) == len(own) and not any(np.isin(each, own).any() for each in later):
         raise InputError(
-            f"{source}: each of the {len(groups):,} samples is a group of its own; name a subject "
-            "that several share, or pick it out of the ID as with --group-pattern '^(.+)_'"
+            f"{source}: each of the {len(own):,} samples is a group of its own; name a subject "
+            "that several share, or pick it out of the ID as with "
+            f"--group-pattern {quoted('^(.+)_')}"
         )
-    # Parts that the user fixed are not redrawn, so subjects in both can only be reported.
-    if train and train.groups is not None and len(shared := np.intersect1d(groups, train.groups)):
-        samples = samples.noting(
-            f"{source}: {len(shared):,} of its groups, such as {shared[0]}, also occur in the "
-            "training data, which flatters its accuracy."
-        )
-    return replace(samples, groups=groups)
+    return _linked({part: replace(parts[part], groups=groups[part]) for part in parts})
+
+
+def _named(samples: Samples, options: ReadOptions) -> Texts | None:
+    groups = samples.groups
+    if groups is None and not options.group:
+        groups = samples.ids
+    if groups is None:
+        return None
+    groups = picked(groups, options.group_pattern, "--group-pattern", samples.source)
+    if "" in groups:
+        sample = np.argmax(groups == "") + 1
+        raise InputError(f"{samples.source}: sample {sample} has no group; fill it in")
+    return groups
+
+
+def with_found_groups(parts: Parts, subjects: Subjects | None) -> Parts:
+    """Give each part the subjects that were found in the training part, or else across parts."""
+    if not (subjects := subjects or _shared_with_later_parts(parts)):
+        return {part: replace(samples, groups=None) for part, samples in parts.items()}
+    grouped = {}
+    for part, samples in parts.items():
+        groups = subjects.of(samples)
+        in_ids = samples.groups is None and not subjects.offer.column.name
+        grouped[part] = replace(samples, groups=groups, groups_from_ids=in_ids and part != "train")
+    return _linked(grouped)
+
+
+def _shared_with_later_parts(parts: Parts) -> Subjects | None:
+    """Find subjects that have one sample in training, and others in validation or test."""
+    train = parts["train"]
+    later = [samples for part, samples in parts.items() if part != "train"]
+    for offer in offers(train) if later else ():
+        if not offer.is_id or offer.column.features:
+            continue
+        values = offer.column.values
+        for samples in later if offer.n_values > len(values) / 2 else ():
+            theirs = Subjects(offer).of(samples)
+            if theirs is None or samples.layout.measured or not np.isin(theirs, values).any():
+                continue
+            ours, keyed = _keyed(replace(train, groups=values), replace(samples, groups=theirs))
+            is_same = _has_training_label(keyed, ours)[np.isin(keyed.values, ours.values)]
+            if is_same.mean() > 0.8 and trials_across_files(keyed, ours).show_likeness(0.8):
+                return Subjects(offer)
+    return None
+
+
+def _linked(parts: Parts) -> Parts:
+    """Rename the later parts' subjects that share only their ID with one in training."""
+    train, linked = parts["train"], dict(parts)
+    for part, samples in parts.items():
+        if part == "train" or samples.groups is None:
+            continue
+        if (is_namesake := _namesakes(train, samples)).any():
+            groups = samples.groups
+            linked[part] = replace(
+                samples, groups=np.where(is_namesake, np.char.add(groups, f" in {part}"), groups)
+            ).noting(
+                f"{samples.source}: subjects such as {groups[is_namesake][0]} have an ID that "
+                "training has too, but are other subjects: their IDs start again."
+            )
+    return linked
+
+
+def _namesakes(train: Samples, later: Samples) -> Bools:
+    """Return which later samples have a training subject's ID, and are shown to be another's.
+
+    If training's subjects can be told by their features, the features decide. Otherwise an ID is
+    believed unless the labels disagree, or other samples have the very IDs of training's.
+    """
+    ours, theirs = _keyed(train, later)
+    is_shared = np.isin(theirs.values, ours.values)
+    if not is_shared.any():
+        return is_shared
+    has_label = _has_training_label(theirs, ours)
+    own = trials_within_classes(ours)
+    if own.show_likeness() and not later.layout.measured:
+        is_namesake = np.zeros(len(is_shared), bool)
+        # IDs that start again in each class are shared in both ways, and mean it in only one.
+        for chosen in has_label, is_shared & ~has_label:
+            if not trials_across_files(theirs.where(chosen), ours).show_same_subjects(own):
+                is_namesake |= chosen
+        return is_namesake
+    goes_with_label = label_agreement(ours.values, ours.classes) >= NEARLY_ALWAYS
+    disagrees = goes_with_label and has_label[is_shared].mean() < 0.7
+    return is_shared & (disagrees or _repeats_the_ids(train, later))
+
+
+def _repeats_the_ids(train: Samples, later: Samples) -> bool:
+    """Return whether subjects were picked out of IDs of which most occur in training too."""
+    if not later.groups_from_ids or train.ids is None or later.ids is None:
+        return False
+    is_repeated = np.isin(later.ids, train.ids)
+    return len(np.unique(train.ids)) == len(train.ids) and bool(is_repeated.mean() > 0.5)
+
+
+def _keyed(train: Samples, later: Samples) -> tuple[Keyed, Keyed]:
+    """Return both parts with one numbering of their classes and of their groups."""
+    n_train, n_later = train.rows.shape[0], later.rows.shape[0]
+    classes = np.unique(np.r_[train.labels, later.labels], return_inverse=True)[1]
+    groups = codes_of(np.r_[train.groups, later.groups])
+    return (
+        Keyed(Features(train.rows), np.arange(n_train), classes[:n_train], groups[:n_train]),
+        Keyed(Features(later.rows), np.arange(n_later), classes[n_train:], groups[n_train:]),
+    )
+
+
+def _has_training_label(later: Keyed, train: Keyed) -> Bools:
+    """Return which later samples have a group and a label that occur together in training."""
+    n_classes = max(later.classes.max(), train.classes.max()) + 1
+    return np.isin(*(each.values * n_classes + each.classes for each in (later, train)))
 
 
 def groups_like(samples: Samples, ids: Texts, groups: Texts) -> Texts | None:
     """The subjects that more samples have by the rule that found `groups` among earlier `ids`."""
-    if samples.groups is not None:
-        return samples.groups
-    earlier = replace(samples, ids=ids[groups != ""])
-    for (_, known), (_, found) in zip(_offers(earlier), _offers(samples), strict=False):
-        if np.array_equal(known, groups[groups != ""]):
-            return found
-    return None
+    known = groups[groups != ""]
+    restarts = bool((np.char.find(known, IN_CLASS) >= 0).all())
+    if restarts:
+        known = np.char.partition(known, IN_CLASS)[:, 0]
+    earlier = replace(samples, ids=ids[groups != ""], groups=None, annotations=())
+    fitting = [each for each in offers(earlier) if np.array_equal(each.column.values, known)]
+    found = Subjects(fitting[0]).of(samples) if fitting else None
+    if found is None:
+        found = samples.groups if samples.groups is not None else _column_like(samples, known)
+    if found is None or not restarts or samples.labels is None:
+        return found
+    return in_classes(found, samples.labels)
 
 
-def _offers(samples: Samples) -> Iterator[tuple[str, Texts]]:
-    """What may be subjects, with the flag that would say so. A file may offer its own."""
-    if samples.groups is not None:
-        column = (shlex.quote(spec.name) for spec in samples.layout.columns if spec.kind == "group")
-        yield f"--group {next(column, 'VARIABLE')}", samples.groups
-    if samples.ids is not None and not samples.layout.scene:
-        folders, _, bases = np.char.rpartition(samples.ids, "/").T
-        yield from [("--group-pattern '.+'", samples.ids), ("--group folder", folders)]
-        yield from ((f"--group-pattern {shlex.quote(p)}", extract(bases, p)) for p in _PREFIXES)
-
-
-def _with_subjects(samples: Samples) -> Samples:
-    """The fewest groups that have one label each, if each class has several."""
-    assert samples.labels is not None
-    offers = [(flag, groups) for flag, groups in _offers(samples) if "" not in groups]
-    hints = []
-    for flag, groups in sorted(offers, key=lambda offer: len(np.unique(offer[1]))):
-        names, first = np.unique(groups, return_index=True)
-        found = f"{samples.source}: its IDs suggest {len(names):,} subjects, such as {names[0]}"
-        per_class = Counter(samples.labels[first].tolist())
-        if not determines(groups, samples.labels):
-            if 1 < len(names) <= len(groups) / 2:
-                hints.append(f"{found}; to keep each on one side of the split, use {flag}.")
-        elif min(per_class.values()) > 1:
-            note = f"{found}; each stays on one side of every split, unless you give --group none."
-            return replace(samples, groups=groups).noting(note)
-        elif len(names) >= 2 * len(per_class):
-            lone = per_class.most_common()[-1][0]
-            raise InputError(f"{found}, but {lone!r} has only one; use {flag} or --group none")
-    return replace(samples, groups=None).noting(*hints[:1])
+def _column_like(samples: Samples, known: Texts) -> Texts | None:
+    """Return the ID in a label file that has known subjects or, failing that, repeats most."""
+    columns = [each.values for each in samples.annotations if each.is_id and not each.features]
+    columns = [
+        values
+        for values in columns
+        if np.isin(values, known).any() or len(np.unique(values)) < len(values)
+    ]
+    return max(
+        columns,
+        key=lambda values: (np.isin(values, known).any(), -len(np.unique(values))),
+        default=None,
+    )

@@ -14,6 +14,7 @@ from crdask.readers.names import by, listing
 
 # No leading zeros, bare exponent or comma before thousands: 007, 1E5 and 1,000 are names.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)((\.|,(?!\d{3}$))\d+([eE][+-]\d\d)?)?")
+_NO_LABEL = ("", "na", "n/a", "nan", "null")
 _UNSEEN = re.compile(r"[\s\u200b\ufeff]|\x1b\[[\d;]*m|\.$")
 
 
@@ -24,6 +25,11 @@ def spell(value: object) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+
+
+def is_missing(label: str) -> bool:
+    """Return whether this is a usual way of writing that there is no label."""
+    return label.lower() in _NO_LABEL
 
 
 def as_text(values: Array) -> Texts:
@@ -40,6 +46,7 @@ def as_labels(values: Array, place: str, *, gaps: bool = False) -> Texts:
     """
     if values.size > 1 and not is_vector(values.shape):
         if not is_one_hot(values):
+            check_single_labels(values, place, {len(values)})
             raise InputError(
                 f"{place} is {by(values.shape)}, neither a vector nor one-hot; "
                 "give each sample exactly one label"
@@ -50,6 +57,20 @@ def as_labels(values: Array, place: str, *, gaps: bool = False) -> Texts:
         sample = np.argmax(labels == "") + 1
         raise InputError(f"{place} has no label for sample {sample}; label or remove that sample")
     return labels
+
+
+def check_single_labels(values: Array, place: str, lengths: Collection[int]) -> None:
+    """Refuse a 0/1 matrix that gives a sample several classes, for samples of one of `lengths`."""
+    if values.ndim != 2 or values.dtype.kind not in "biuf" or not np.isin(values, (0, 1)).all():
+        return
+    for name, matrix in (("y[:, 0]", values), ("y[0]", values.T)):
+        if len(matrix) in lengths and (n_labels := matrix.sum(axis=1)).max() > 1:
+            raise InputError(
+                f"{place} gives sample {np.argmax(n_labels > 1) + 1} several labels, and "
+                "multi-label data is not read; run one job for each class, with that class's "
+                f"0s and 1s as the labels: numpy.save('labels.npy', {name}) saves the first "
+                "class's, for --label-file labels.npy"
+            )
 
 
 def plain(label: str) -> str:
@@ -71,10 +92,27 @@ def as_classes(parts: list[Texts], *, as_typed: bool, mend: str) -> list[Texts]:
             names |= {label: label for label in odd if values.count(names[label]) > 1}
     if not as_typed:
         check_typing(names.values(), "the labels", mend)
+        _check_not_lists(set(names.values()), mend)
     return [
         np.array([names[label] for label in known], np.str_)[np.searchsorted(known, labels)]
         for known, labels in zip(spellings, parts, strict=True)
     ]
+
+
+def _check_not_lists(classes: set[str], mend: str) -> None:
+    """Refuse labels such as `cat;dog`, if several of them only list other labels."""
+    listed = {name: re.findall(r"[^\s;,|'\"\[\]]+", name) for name in sorted(classes)}
+    for name in listed:
+        if re.search("[;,|]", name):
+            listed[name] = [each.strip(" '\"[]") for each in re.split("[;,|]", name)]
+    singles = {name.strip("'\"[]") for name in classes}
+    lists = [name for name, items in listed.items() if len(items) > 1 and set(items) <= singles]
+    if len(lists) > 1:
+        raise InputError(
+            f"the labels {listing(map(repr, lists), 3)} seem to give a sample several labels, and "
+            "multi-label data is not read; run one job for each class, with a label that says "
+            f"whether the sample has it or, to make each combination a class, use {mend}"
+        )
 
 
 def bare(name: str, shortest: int = 2) -> str:
@@ -111,6 +149,12 @@ def extract(values: Texts, pattern: str) -> Texts:
     """What the pattern's first parentheses pick out of each value; "" where it does not match."""
     matches = map(re.compile(pattern).search, values.tolist())
     return np.array([(m and m[min(1, m.re.groups)]) or "" for m in matches], dtype=np.str_)
+
+
+def folders_and_names(ids: Texts) -> tuple[Texts, Texts]:
+    """Split IDs that are paths, with either kind of slash, at their last step."""
+    folders, _, names = np.char.rpartition(np.char.replace(ids, "\\", "/"), "/").T
+    return folders, names
 
 
 def determines(keys: Array, values: Array, n_tried: int = 1) -> bool:

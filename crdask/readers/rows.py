@@ -11,7 +11,7 @@ from crdask.arrays import Array, Ints, batches
 from crdask.layout import Layout
 from crdask.readers.files import check_size
 from crdask.readers.names import Part
-from crdask.readers.samples import Parts, Rows, Samples
+from crdask.readers.samples import Origin, Parts, Rows, Samples
 from crdask.sparse_samples import Sparse, as_sparse, is_sparse, stacked
 
 BLOCK_BYTES = 2**25
@@ -151,6 +151,7 @@ def sparse_rows(rows: Rows, part: slice) -> Sparse:
 
 def subset(samples: Samples, chosen: Ints, limit: int | None) -> Samples:
     """The samples at the positions `chosen`, in that order, held in memory."""
+    origin = samples.origin or Origin(np.arange(samples.rows.shape[0]), samples.rows.shape[0])
     return replace(
         samples,
         rows=_gather(samples.rows, chosen, samples.source, limit),
@@ -158,6 +159,8 @@ def subset(samples: Samples, chosen: Ints, limit: int | None) -> Samples:
         ids=None if samples.ids is None else samples.ids[chosen],
         groups=None if samples.groups is None else samples.groups[chosen],
         places=None if samples.places is None else samples.places[chosen],
+        annotations=tuple(each.at(chosen) for each in samples.annotations),
+        origin=Origin(origin.rows[chosen], origin.n_rows),
         streamed=False,
     )
 

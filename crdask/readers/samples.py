@@ -27,12 +27,46 @@ class Rows(Protocol):
     def __getitem__(self, rows: slice, /) -> Array: ...
 
 
+@dataclass(frozen=True, eq=False)
+class Annotation:
+    """A column or variable with an entry for each sample, which may name its subject.
+
+    values : text, with "" for none, or numbers.
+    is_id : whether its name shows that it is an ID.
+    features : the features that it gives, if it is one of the table's features.
+    source : its file, if it is not a column of the samples' own table.
+    is_settled : whether --keep or --ignore says that it names no subjects.
+    """
+
+    name: str
+    values: Array
+    is_id: bool = False
+    features: range = range(0)
+    source: str | None = None
+    is_settled: bool = False
+
+    def at(self, rows: Ints) -> "Annotation":
+        return replace(self, values=self.values[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where samples that were picked out of a file of `n_rows` samples lie in it."""
+
+    rows: Ints
+    n_rows: int
+
+
 @dataclass(frozen=True)
 class Samples:
     """One part of a data set. Labels, IDs and groups are text, one entry per row.
 
     places, cube : for a scene's pixels, each one's (line, column), and the whole scene. With a
         cube and no places, the samples are all its pixels in C order.
+    annotations : what else the files say of each sample, among which subjects are looked for.
+    origin : None if these are all of their file's samples.
+    groups_from_ids : whether a validation or test part's groups were found in its IDs alone, by
+        the rule that training's showed. A run's identity does not depend on such groups.
     """
 
     source: str
@@ -45,6 +79,9 @@ class Samples:
     notes: tuple[str, ...] = ()
     places: Ints | None = None
     cube: Cube | None = None
+    annotations: tuple[Annotation, ...] = ()
+    origin: Origin | None = None
+    groups_from_ids: bool = False
 
     def noting(self, *notes: str) -> "Samples":
         return replace(self, notes=(*self.notes, *notes))

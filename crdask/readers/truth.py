@@ -15,7 +15,7 @@ from crdask.readers.arrayfiles.variables import Variable, inventory
 from crdask.readers.contents import labels_in
 from crdask.readers.dataset import read_unlabelled
 from crdask.readers.files import File
-from crdask.readers.labels import are_classes, extract, plain, spelt_as
+from crdask.readers.labels import are_classes, extract, folders_and_names, plain, spelt_as
 from crdask.readers.names import by
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement
@@ -104,7 +104,7 @@ def _fitting(file: File, variables: list[Variable], samples: Samples, request: R
 
 def _picked(names: Texts, pattern: str) -> Texts:
     """From the whole paths or, as in training, from the file names if more of those match."""
-    whole, base = (extract(each, pattern) for each in (names, np.char.rpartition(names, "/")[:, 2]))
+    whole, base = (extract(each, pattern) for each in (names, folders_and_names(names)[1]))
     return base if (base != "").sum() > (whole != "").sum() else whole
 
 

@@ -293,7 +293,7 @@ def test_subjects_come_from_a_column_or_from_part_of_an_id(read, refusal, assert
     assert "does not match '300_0'" in refusal(path, group_pattern="-")
     data = read(path, path, group_pattern="^(.+)_")
     assert data.train.groups.tolist() == mice
-    assert "6 of its groups, such as 300, also occur in the training data" in data.test.notes[-1]
+    assert data.test.groups.tolist() == mice
 
 
 def test_repeating_ids_are_pointed_out(read, frame):

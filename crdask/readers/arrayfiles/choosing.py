@@ -13,7 +13,15 @@ from crdask.readers import names
 from crdask.readers.arrayfiles.unwritten import check_written
 from crdask.readers.arrayfiles.variables import Variable, inventory, named
 from crdask.readers.files import File
-from crdask.readers.labels import are_classes, as_labels, as_text, is_one_hot, is_vector, is_whole
+from crdask.readers.labels import (
+    are_classes,
+    as_labels,
+    as_text,
+    check_single_labels,
+    is_one_hot,
+    is_vector,
+    is_whole,
+)
 from crdask.readers.options import Request
 from crdask.readers.rows import Arrangement
 
@@ -77,11 +85,22 @@ def _with_labels(
     for scope in (own, labels):
         if readings := _labelled_readings(features, scope, request):
             return readings
+    _check_not_multi_label(labels, features)
     raise InputError(
         f"{file}: no labels fit the samples among {inventory(variables)}; labels are a vector or "
         "a one-hot matrix with one entry per sample, or a map of a cube's size; name them with "
         f"{request.flag('label')}, or their file with {request.flag('label_file')}"
     )
+
+
+def _check_not_multi_label(labels: list[Variable], features: list[Variable]) -> None:
+    """Name the cause if the labels fit no samples because they give some several classes."""
+    for variable in labels:
+        is_meant = variable not in features or names.mentions_label(variable.role)
+        others = [each for each in features if each is not variable]
+        lengths = {each.shape[axis] for each in others for axis in (0, -1)}
+        if is_meant and variable.numeric and len(variable.shape) == 2:
+            check_single_labels(variable.values, variable.place, lengths)
 
 
 def _without_rivals(labels: list[Variable], request: Request) -> list[Variable]:
@@ -160,6 +179,7 @@ def label_vector(file: File, variables: list[Variable], n_samples: int, request:
     labels = _candidates("label", variables, request) if variables else []
     readings = _labelled_readings([samples], labels, rows)
     if not readings:
+        _check_not_multi_label(labels, [samples])
         raise InputError(
             f"{file} holds {inventory(variables)}, but there are {n_samples:,} samples; "
             "give one label for each"

@@ -11,7 +11,7 @@ from natsort import natsorted
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.labels import extract, is_one_hot, plain
+from crdask.readers.labels import extract, is_missing, is_one_hot, plain
 from crdask.readers.names import is_id, is_label
 from crdask.readers.options import Request
 from crdask.readers.tables.leaks import identifiers
@@ -26,7 +26,8 @@ def column_labels(table: Table, column: Column, request: Request) -> Texts:
     if _ends_in_summary(column) or _ends_in_summary(table.columns[0]):
         raise InputError(f"{table.file}, row {table.lines[-1]} sums up the others; remove it")
     for row in np.flatnonzero((text == "") | (text == UNCALCULATED)).tolist():
-        cause = "has no label; label or remove it" + ", or --ignore it" * table.transposed
+        cause = "has no label; label or remove it, or leave such samples out with --unlabelled NA"
+        cause += ", or --ignore it" if table.transposed else ""
         raise InputError(f"{table.place(row, column)} {FAULTS.get(text[row], cause)}")
     if not table.headed and request.options.header == "auto" and _starts_with_heading(column):
         raise InputError(
@@ -135,6 +136,20 @@ def table_labels(table: Table, request: Request, lengths: set[int], ids: Texts |
 
     lengths : the numbers of samples that the other file could hold.
     """
+    labels = _listed_labels(table, request, lengths, ids)
+    if not request.labelled or labels.dtype.kind != "U" or "" not in labels:
+        return labels
+    for mark in filter(is_missing, request.options.unlabelled):
+        return np.where(labels == "", mark or "NA", labels)
+    row = int(np.argmax(labels == ""))
+    sample = repr(str(ids[row])) if ids is not None and len(ids) == len(labels) else row + 1
+    raise InputError(
+        f"{table.file} has no label for sample {sample}; "
+        "label it, or leave such samples out with --unlabelled NA"
+    )
+
+
+def _listed_labels(table: Table, request: Request, lengths: set[int], ids: Texts | None) -> Array:
     columns = table.columns
     if len(table.lines) == 1 and len(columns) in lengths:
         return np.concatenate([column.text for column in columns])
@@ -147,7 +162,7 @@ def table_labels(table: Table, request: Request, lengths: set[int], ids: Texts |
         is_map = not table.headed and set(grid.shape) <= lengths
         if is_map or is_one_hot(grid) or is_one_hot(grid.T):
             return grid
-    key, order = _join(table, ids, not request.labelled) if ids is not None else (None, None)
+    key, order = joined_rows(table, ids, not request.labelled) if ids is not None else (None, None)
     rest, flag = [column for column in columns if column is not key], request.flag("label")
     rest = [c for c in rest if c not in identifiers(rest) or is_label(c.name)] or rest
     label = table.one(request.label, flag, strict=True)
@@ -157,7 +172,7 @@ def table_labels(table: Table, request: Request, lengths: set[int], ids: Texts |
     return label.text if order is None else np.append(label.text, "")[order]
 
 
-def _join(table: Table, ids: Texts, gaps: bool) -> tuple[Column | None, Array | None]:
+def joined_rows(table: Table, ids: Texts, gaps: bool) -> tuple[Column | None, Array | None]:
     """The column that lists the IDs, as paths, names or stems, and each sample's row in it.
 
     gaps : whether it may list only some of the samples. The row of any other is −1.

@@ -7,12 +7,14 @@ import numpy as np
 
 from crdask.arrays import Array, Ints
 from crdask.errors import InputError
+from crdask.files.shell import quoted
 from crdask.readers import names
 from crdask.readers.labels import check_typing, determines
+from crdask.readers.samples import Annotation
+from crdask.readers.tables.dates import is_counted_time, is_written_date
 from crdask.readers.tables.table import Column, Table
 
 MOST_VALUES = 200
-_DATE = re.compile(r"\d{1,4}([-/.]\w{1,3}[-/.]\d\d|:\d\d)")
 _TIME = re.compile(
     r"\b((date)?time(stamp)?|date|epoch|elapsed|secs?|(second|minute|hour)s|day|week|month|year"
     r"|batch|frame|session)\b"
@@ -37,23 +39,31 @@ def chosen_features(
         return columns
 
     def stop(doubt: str, columns: Iterable[Column]) -> None:
-        if listed := names.listing(repr(c.name) for c in dict.fromkeys(columns) if c in rest):
-            raise InputError(
-                f"{table.file} has a column that {doubt}: {listed}; make it a feature with --keep, "
-                "or leave it out with --ignore"
-            )
+        doubted = [column for column in dict.fromkeys(columns) if column in rest]
+        if not doubted:
+            return
+        message = (
+            f"{table.file} has a column that {doubt}: "
+            f"{names.listing(repr(column.name) for column in doubted)}; "
+            "make it a feature with --keep, or leave it out with --ignore"
+        )
+        for column in doubted:
+            if classes.max() + 1 < len(column.counts) <= len(classes) / 2:
+                message += f"; if it names subjects or batches, give --group {quoted(column.name)}"
+                break
+        raise InputError(message)
 
     ids = leave_out("an index or ID", identifiers([*rest]))
     empty = [c for c in rest if c.is_numeric and np.isnan(c.numbers).all()]
     leave_out("empty, or neither numbers nor text", empty)
-    leave_out("dates", [c for c in rest if c.is_text and _DATE.match(c.encoded[0][-1])])
+    leave_out("dates", [column for column in rest if is_written_date(column)])
     copies = _class_constants([*rest], classes)
     leave_out("the label in other words", [c for c, same in copies.items() if same or c.is_text])
     nested = [column for column in rest if _is_nested(column, classes)]
     subjects = leave_out("subjects", [c for c in nested if _is_coded(c, classes.max() + 1)])
     varied = [column for column in rest if column.is_text and not _has_categories(column)]
     leave_out("text with one value or too many", varied)
-    stop("has one label for each value, as a subject for --group would", nested)
+    stop("has one label for each value", nested)
     stop("is constant within every class, as a trait or a copy of the label is", copies)
     for column in (column for column in rest if column.is_text):
         what = f"{table.file}: in {column.name!r},"
@@ -66,6 +76,14 @@ def chosen_features(
     ids = [c for c in ids if len(c.counts) > 1 and not c.is_unique and not _counts_rows(c)]
     subjects += [column for column in ids if _is_nested(column, classes)]
     return features, min(subjects or ids, key=lambda c: len(c.counts), default=None), notes
+
+
+def annotation_of(column: Column) -> Annotation:
+    """Return a column that is no feature, as a possible name of subjects."""
+    is_id = column.is_index or names.is_id(column.name) or names.is_subject(column.name)
+    if column.is_numeric and not is_id:
+        return Annotation(column.name, column.numbers)
+    return Annotation(column.name, column.categories.astype(np.str_)[column.encoded[1]], is_id)
 
 
 def identifiers(columns: list[Column]) -> list[Column]:
@@ -130,6 +148,9 @@ def _telling(columns: list[Column], classes: Ints) -> list[Column]:
     ordered = _few([column for column in columns if _is_ordered(column.numbers)], columns)
     found = [c for c in named + ordered if _skill([c], classes) > 0.5]
     found += [c for c in _few(serial, columns) if _skill([c], classes) > 0.8]
+    # Where many columns lie in such a span, they are an instrument's counts.
+    if len(dated := [column for column in columns if is_counted_time(column)]) <= 5:
+        found += [column for column in dated if _skill([column], classes) > 0.6]
     place = [c for c in columns if _PLACE.fullmatch(" ".join(names.words(c.name)))]
     # With little else beside them, x and y are what was measured.
     if 2 <= len(place) < len(columns) - 1 and _skill(place, classes) > 0.5:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from crdask.arrays import Array, Texts, batches
+from crdask.arrays import Array, Bools, Texts, batches
 from crdask.errors import InputError
 from crdask.layout import ColumnSpec, Kind, Layout
 from crdask.readers.groups import picked
@@ -14,12 +14,13 @@ from crdask.readers.labels import are_classes, bare, plain
 from crdask.readers.names import counted, listing, part_named
 from crdask.readers.options import Request
 from crdask.readers.rows import split
-from crdask.readers.samples import Parts, Samples
+from crdask.readers.samples import Annotation, Origin, Parts, Samples
 from crdask.readers.tables.label_columns import column_labels, guess_label, named_as_label
-from crdask.readers.tables.leaks import MOST_VALUES, chosen_features, identifiers
-from crdask.readers.tables.numbers import FAULTS, UNCALCULATED
+from crdask.readers.tables.leaks import MOST_VALUES, annotation_of, chosen_features, identifiers
+from crdask.readers.tables.numbers import FAULTS, UNCALCULATED, read_numbers
 from crdask.readers.tables.recorded import flagged, flags, matched_columns
 from crdask.readers.tables.table import Column, Table
+from crdask.readers.unlabelled import are_unlabelled, skipping_note
 
 # Given the number of rows and their IDs, the labels that are kept outside the table.
 OutsideLabels = Callable[[int, Texts | None], Texts]
@@ -43,6 +44,16 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
     ids = id_column.text if id_column else None
 
     labels = outside(len(table.lines), ids) if outside else None
+    origin = None
+    if (
+        kept := _labelled_rows(table, kinds, ids if labels is None else labels, request)
+    ) is not None:
+        origin = Origin(np.flatnonzero(kept), len(kept))
+        table, same = _with_rows(table, kept, request)
+        kinds = {same[column]: kind for column, kind in kinds.items()}
+        match = [(spec, same[column]) for spec, column in match]
+        id_column, parted = (column and same[column] for column in (id_column, parted))
+        ids, labels = (None if each is None else each[kept] for each in (ids, labels))
     if inside and (label := _of_kind(kinds, "label")):
         labels = column_labels(table, label, request)
         title = f"the column {label.name!r}" if table.headed else f"{label} (there is no header)"
@@ -54,18 +65,80 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         features = [column for spec, column in match if spec.is_feature]
         layout = Layout.of(map(_grown, inputs, features) if request.part == "train" else inputs)
     else:
-        found = ids if labels is None else labels
-        classes = picked(found, options.label_pattern, "--label-pattern", source)
+        spelt = ids if labels is None else labels
+        classes = picked(spelt, options.label_pattern, "--label-pattern", source)
         table, layout, features = _learned(table, kinds, id_column, classes, request)
     rows, notes = matrix(table, features, request, layout.inputs)
     groups = group.text if (group := _of_kind(kinds, "group")) else None
     samples = Samples(source, rows, layout, labels, ids, groups, notes=table.notes + notes)
+    if request.labelled:
+        trained_as = {column: spec.name for spec, column in match}
+        found = _annotations(table, kinds, dict(zip(features, layout.inputs, strict=True)), request)
+        named = (replace(each, name=trained_as.get(c, each.name)) for c, each in found.items())
+        samples = replace(samples, annotations=tuple(named), origin=origin)
     if not parted:
         return {request.part: samples}
     parts = list(map(part_named, parted.encoded[0]))
     owners = np.array(parts)[parted.encoded[1]]
     chosen = {part: np.flatnonzero(owners == part) for part in parts if part}
     return split(samples, chosen, repr(parted.name), options.size_limit)
+
+
+def _labelled_rows(
+    table: Table, kinds: dict[Column, Kind], labels: Texts | None, request: Request
+) -> Bools | None:
+    """Return which rows --unlabelled leaves in, or None if it leaves out none.
+
+    labels : those from outside the table, or the IDs that hold them.
+    """
+    if column := _of_kind(kinds, "label"):
+        labels = column.text
+    if labels is None or not (request.labelled and request.options.unlabelled):
+        return None
+    is_unlabelled = are_unlabelled(labels, request.options)
+    return ~is_unlabelled if is_unlabelled.any() else None
+
+
+def _with_rows(table: Table, kept: Bools, request: Request) -> tuple[Table, dict[Column, Column]]:
+    """Return the table of the rows that are `kept`, and the column in it for each old column."""
+    note = skipping_note(table.file.name, ~kept, request.options)
+    ids, same = identifiers(table.columns), {}
+    for column in table.columns:
+        cells = column.cells.filter(kept)
+        # A count of the rows would not be known for one, once it has gaps.
+        is_index = column.is_index or (column in ids and column.is_unique)
+        parsed = read_numbers(cells, table.mark)
+        same[column] = replace(column, cells=cells, parsed=parsed, is_index=is_index)
+    return replace(table, columns=[*same.values()], lines=table.lines[kept]).noting(note), same
+
+
+def _annotations(
+    table: Table, kinds: dict[Column, Kind], features: dict[Column, ColumnSpec], request: Request
+) -> dict[Column, Annotation]:
+    """Return the columns that may name subjects, and that no flag has settled."""
+    others = [c for c in table.columns if c not in features and kinds.get(c) != "label"]
+    settled = {c for name in request.options.ignore for c in table.select(name)}
+    found = {
+        column: annotation_of(column)
+        for column in others
+        if column not in settled and _has_names(column)
+    }
+    if request.layout:
+        return found
+    settled = {column for name in request.options.keep for column in table.select(name)}
+    ends = np.cumsum([len(spec.feature_names) for spec in features.values()]).tolist()
+    own = dict(zip(features, map(range, [0, *ends], ends), strict=False))
+    discrete = [c for c in features if c not in settled and (c.is_text or c.is_integer)]
+    # An ID may stand beside hundreds of pixels or counts, but not in their midst.
+    if len(discrete) > 100:
+        ends_only = {*discrete[:10], *discrete[-10:]}
+        discrete = [column for column in discrete if column.is_text or column in ends_only]
+    return found | {c: replace(annotation_of(c), features=own[c]) for c in discrete}
+
+
+def _has_names(column: Column) -> bool:
+    """Return whether its cells are short enough to be names, unlike free text."""
+    return column.is_numeric or max(map(len, column.encoded[0])) < 200
 
 
 def _learned(
