@@ -8,6 +8,25 @@ from typing import Literal
 from crdask.scenes import Scene
 
 Kind = Literal["number", "text", "label", "id", "group", "ignored"]
+Mark = Literal[".", ","]
+ImageOrder = Literal["rows", "columns"]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How the training file was written. It settles what a later file leaves in doubt.
+
+    Each field is None where the training file did not show it.
+
+    encoding : the code page of text that is not Unicode.
+    separator, decimal : the character between a table's cells, and its decimal mark.
+    header : whether the table named its columns.
+    """
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: Mark | None = None
+    header: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +60,9 @@ class Layout:
     transposed : whether that table's file had a sample in each column.
     measured : whether the samples are measurements Φx, in which no gap can be filled.
     n_used : where the samples are held sparse, how many columns hold a value in training.
+    dialect : how the training file's text was written, if that was recorded.
+    image_order : whether a file's flat rows run along the images' rows or down their columns.
+    spectrum_files : whether each training sample was a file that held one spectrum.
     """
 
     n_features: int
@@ -55,6 +77,9 @@ class Layout:
     measured: bool = False
     pixel_type: str | None = None
     n_used: int | None = None
+    dialect: Dialect | None = None
+    image_order: ImageOrder = "rows"
+    spectrum_files: bool = False
 
     @classmethod
     def of(cls, columns: Iterable[ColumnSpec], flags: tuple[str, ...] = ()) -> "Layout":

@@ -17,6 +17,7 @@ from crdask.readers.arrayfiles.containers import read_variables
 from crdask.readers.arrayfiles.variables import Variable, named
 from crdask.readers.contents import array_variables, label_variables, read_labels, tables
 from crdask.readers.files import File
+from crdask.readers.flat_images import as_images, upright
 from crdask.readers.formats import format_of
 from crdask.readers.groups import picked, with_found_groups, with_named_groups
 from crdask.readers.labels import as_classes
@@ -26,6 +27,7 @@ from crdask.readers.names import Part, by
 from crdask.readers.options import ReadOptions, Request, sides
 from crdask.readers.samples import Dataset, Parts, Samples
 from crdask.readers.subjects import find_subjects
+from crdask.readers.text import recording_encoding
 from crdask.readers.unlabelled import without_unlabelled
 
 Source = str | os.PathLike[str] | tuple[Any, Any]
@@ -63,9 +65,10 @@ def read_dataset(
     training, shape = parts.pop("train"), sides(options.image_shape)
     if training.layout.first_index is not None:
         training = padded(training, spanning(layouts, prod(shape)))
-    training = _as_images(training, shape) if shape else training
+    training = recording_encoding(as_images(training, options), options)
     for part, samples in parts.items():
-        samples = _matched(samples, measured.get(part, training.layout))
+        layout = measured.get(part, training.layout)
+        samples = upright(_matched(samples, layout), layout, options)
         notes = tuple(note for note in samples.notes if note not in training.notes)
         parts[part] = replace(samples, notes=notes)
     parts["train"] = training
@@ -94,7 +97,7 @@ def read_unlabelled(
     Given a model's `classes`, they keep any labels that the source itself holds.
     """
     parts = _read_source(source, Request(options, "test", layout, labelled=False, classes=classes))
-    samples = _matched(_pick(parts, "test"), layout)
+    samples = upright(_matched(_pick(parts, "test"), layout), layout, options)
     return replace(samples, labels=samples.labels if classes else None, groups=None)
 
 
@@ -103,7 +106,8 @@ def read_part(source: Any, request: Request) -> Samples:
     assert request.layout is not None
     samples = _pick(_read_source(source, request), request.part)
     as_tables = samples.layout.columns and request.layout.columns
-    return samples if as_tables else _matched(samples, request.layout)
+    samples = samples if as_tables else _matched(samples, request.layout)
+    return upright(samples, request.layout, request.options)
 
 
 def _pick(parts: Parts, part: Part) -> Samples:
@@ -242,13 +246,3 @@ def _matched(samples: Samples, layout: Layout) -> Samples:
             f"{layout.n_features:,} are expected; give it the training data's features"
         )
     return samples
-
-
-def _as_images(samples: Samples, shape: tuple[int, ...]) -> Samples:
-    """Flat rows as the images that --image-shape says they are."""
-    layout = samples.layout
-    is_flat = not layout.scene and all(spec.kind != "text" for spec in layout.columns)
-    if not is_flat or prod(shape) != layout.n_features or layout.image_shape not in (None, shape):
-        held = by(layout.image_shape or (layout.n_features,)) if is_flat else "no"
-        raise InputError(f"{samples.source}: a row has {held} pixels; correct --image-shape")
-    return replace(samples, layout=replace(layout, image_shape=shape))

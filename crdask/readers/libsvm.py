@@ -8,17 +8,18 @@ from typing import Any
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.readers.contents import read_labels
-from crdask.readers.files import File, read_text
+from crdask.readers.files import File
 from crdask.readers.labels import as_labels
 from crdask.readers.names import counted
 from crdask.readers.options import Request
 from crdask.readers.rows import SparseRows
 from crdask.readers.samples import Samples
+from crdask.readers.text import read_text
 
 
 def read_libsvm(file: File, request: Request) -> Samples:
     """The matrix is as wide as its last feature; the parts are padded to one width afterwards."""
-    text, notes = read_text(file, request.options.encoding)
+    text, _, notes = read_text(file, request)
     lines = text.splitlines()
     if gaps := bool(request.label_file or not request.labelled):
         lines = [b"nan " + line if b":" in b"".join(line.split()[:1]) else line for line in lines]

@@ -6,16 +6,24 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from crdask.layout import Layout
+from crdask.layout import Dialect, ImageOrder, Layout, Mark
+from crdask.readers.files import File
 from crdask.readers.names import Part, by
 
 PATH_FIELDS = ("label_file", "validation_label_file", "test_label_file")
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+MARK_NAMES: dict[str, Mark] = {"point": ".", "comma": ","}
 
 
 def sides(shape: str | None) -> tuple[int, ...]:
     """The lengths in a shape such as 32x28, or none if it is no shape."""
     found = re.split(r"\s*[xX×,]\s*", (shape or "").strip())
     return tuple(map(int, found)) if all(re.fullmatch(r"[1-9]\d*", n) for n in found) else ()
+
+
+def separator_named(name: str) -> str:
+    """Return the character that a value of --separator stands for."""
+    return _SEPARATOR_NAMES.get(name, name)
 
 
 def _flag(meaning: str, default: object = None) -> Any:
@@ -70,10 +78,10 @@ class ReadOptions(BaseModel):
     )
     separator: str | None = _flag("The character between a table's cells, or 'tab' or 'space'.")
     decimal: Literal["auto", "point", "comma"] = _flag("A table's decimal mark.", "auto")
-    encoding: str | None = _flag("A text file's encoding, such as cp1251.")
+    encoding: str | None = _flag("The encoding of text that is not Unicode, such as cp1251.")
     sheet: str | None = _flag("The workbook's sheet that holds the table.")
     exclude: tuple[str, ...] = _flag(
-        "A glob of files or folders to leave out of an image folder.", ()
+        "A glob of files or folders to leave out of a folder of images or spectra.", ()
     )
     unlabelled: tuple[str, ...] = _flag(
         "A value in a scene's map that marks pixels with no class, or 'none'. "
@@ -84,6 +92,10 @@ class ReadOptions(BaseModel):
     resize: str | None = _flag("Resize images to HEIGHTxWIDTH, such as 32x28.")
     image_shape: str | None = _flag(
         "Flat rows are images of HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS."
+    )
+    image_order: ImageOrder | None = _flag(
+        "Whether flat images were flattened along their rows or, as in MATLAB, down their "
+        "columns. By default it is as in training, or rows."
     )
     label_pattern: str | None = _flag(
         "A regular expression whose first parentheses pick the label out of the file name or ID."
@@ -156,6 +168,29 @@ class Request:
     @property
     def image_size(self) -> tuple[int, ...] | None:
         return sides(self.options.resize) or None
+
+    @property
+    def dialect(self) -> Dialect:
+        """How the training file was written, as far as that is known."""
+        return (self.layout and self.layout.dialect) or Dialect()
+
+    def for_table(self, file: File) -> "Request":
+        """Return this request with the flags and the recorded dialect that bear on `file`.
+
+        A label file shares only its encoding with the training table. A sweep has one set of flags
+        for all its files, so in a validation or test table they only settle what is in doubt.
+        """
+        options, dialect = self.options, self.dialect
+        if self.layout is None or dialect.header is None:
+            return self
+        if file.name == self.own("label_file"):
+            return replace(self, layout=replace(self.layout, dialect=Dialect(dialect.encoding)))
+        if self.part == "train" or not self.labelled or dialect.separator is None:
+            return self
+        if options.decimal in MARK_NAMES:
+            dialect = replace(dialect, decimal=MARK_NAMES[options.decimal])
+        free = self.with_options(header="auto", separator=None, decimal="auto")
+        return replace(free, layout=replace(self.layout, dialect=dialect))
 
     def other_parts(self, layout: Layout) -> list["Request"]:
         """What a training file, once read as `layout`, is asked for beside its training part."""

@@ -3,9 +3,8 @@
 import csv
 import io
 import re
-from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
-from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -14,21 +13,26 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from crdask.arrays import Ints
 from crdask.errors import InputError
-from crdask.readers.files import File, read_text
+from crdask.readers.files import File
 from crdask.readers.options import Request
+from crdask.readers.tables.dialects import (
+    check_points_are_decimal,
+    dialect_of,
+    separator_and_quote,
+    with_decimal_mark,
+)
 from crdask.readers.tables.grids import HEAD_ROWS, Heading, find_heading, oriented
 from crdask.readers.tables.table import Table
+from crdask.readers.text import read_text
 
-_SPELLINGS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_NUMBER = re.compile(r" *[+-]?[\d.,]*\d([eE][+-]?\d+)? *")
-_SINGLY_QUOTED = re.compile(r"(?m)(^|[,;\t|])'[^']*'([,;\t|\r]|$)")
 _FILLED = re.compile(rb'[^\s,;|"\x1a]')
 
 
 def delimited_table(file: File, request: Request) -> Table:
-    text, notes = read_text(file, request.options.encoding)
+    request = request.for_table(file)
+    text, code_page, notes = read_text(file, request)
     with file.reading("a table"):
-        separator, quote = _dialect(text, request.options.separator)
+        separator, quote = separator_and_quote(_first_lines(text), request)
         if separator == " ":
             text = b"\n".join(b" ".join(line.split()) for line in text.splitlines())
         reader = csv.reader(_lines(text), delimiter=separator, quotechar=quote)
@@ -51,33 +55,18 @@ def delimited_table(file: File, request: Request) -> Table:
             cells, lines = [column.filter(kept) for column in cells], lines[kept]
     if "\n" in (cells[-1][-1].as_py() or "") and not text.rstrip().endswith(quote.encode()):
         raise InputError(f"{file}, row {lines[-1]}: a quotation mark is never closed; correct it")
-    return oriented(file, heading, cells, lines, request).noting(*notes)
+    request = with_decimal_mark(request, separator, heading.names, cells)
+    table = oriented(file, heading, cells, lines, request)
+    check_points_are_decimal(table, separator, request)
+    return replace(table, dialect=dialect_of(table, separator, code_page)).noting(*notes)
 
 
 def _lines(text: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
 
 
-def _dialect(text: bytes, chosen: str | None) -> tuple[str, str]:
-    """The separator and the quote, judged on rows that lie below any title."""
-    if chosen is not None:
-        if len(separator := _SPELLINGS.get(chosen, chosen)) != 1:
-            raise InputError(f"--separator {chosen!r} is not one character, 'tab' or 'space'")
-        return separator, '"'
-    lines = [line for line in islice(_lines(text), HEAD_ROWS) if _FILLED.search(line.encode())]
-    sample = "".join(lines)
-    quote = "'" if '"' not in sample and _SINGLY_QUOTED.search(sample) else '"'
-    numbers: dict[str, int] = {}
-    for mark in (mark for mark in "\t;|, " if mark in sample):
-        spaced = [" ".join(line.split()) for line in lines] if mark == " " else lines
-        with suppress(csv.Error):
-            rows = list(csv.reader(spaced, delimiter=mark, quotechar=quote))
-            widths = [len(row) for row in rows[len(rows) // 2 :]]
-            is_even = mode(widths) > 1 and widths.count(mode(widths)) >= len(widths) / 2
-            if is_even and (mark != " " or set(numbers) <= {","}):
-                numbers[mark] = sum(bool(_NUMBER.fullmatch(c)) for row in rows[-9:] for c in row)
-    # Decimal commas split rows as evenly as a separator does, but leave fewer numbers.
-    return max(numbers, key=numbers.__getitem__, default=","), quote
+def _first_lines(text: bytes) -> list[str]:
+    return [line for line in islice(_lines(text), HEAD_ROWS) if _FILLED.search(line.encode())]
 
 
 def _cells(

@@ -127,7 +127,8 @@ def find_heading(file: File, head: list[Row], request: Request) -> Heading:
         captions = [at for at in rows if top <= at < start]
         header = max(captions, key=lambda at: min(len(set(rows[at]) - {""}), body.n_used))
     elif choice == "no" or (choice == "auto" and not _is_proven_header(rows[top], body, request)):
-        if choice == "auto" and body.may_be_axis(rows[top]):
+        in_doubt = choice == "auto" and request.dialect.header is not False
+        if in_doubt and body.may_be_axis(rows[top]):
             raise InputError(
                 f"{file}, row {top + 1} ({names.listing(rows[top], 4)}) may be an axis, such as "
                 "wavelengths, or a sample; use --header yes or --header no"
@@ -147,6 +148,9 @@ def _is_proven_header(row: Row, body: _Body, request: Request) -> bool:
     options, layout = request.options, request.layout
     known = {request.label, options.id, options.group, layout.label_column if layout else None}
     words = body.new_words(row)
+    if layout and layout.dialect:  # a class may be called `target`
+        values = {value for spec in layout.columns for value in spec.values}
+        words = [word for word in words if word not in values]
     roles = [w for w in words if w.replace("_", "").isalpha() and (len(w) > 2 or w.lower() == "id")]
     if known & set(words) or any(names.is_label(word) or names.is_id(word) for word in roles):
         return True
@@ -158,9 +162,21 @@ def _is_proven_header(row: Row, body: _Body, request: Request) -> bool:
     if layout and {folded(spec.name) for spec in layout.inputs} <= set(map(folded, row)):
         return True
     numbers = [cell for cell in row if looks_numeric(cell)]
+    if layout and request.dialect.header and _is_like_axis(numbers, layout):
+        return True
     counts = any(numbers == [str(first + at) for at in range(len(numbers))] for first in (0, 1))
     n_fractions = sum("." in cell or "," in cell for cell in body.rows[-1])
+    if request.dialect.header is False:  # then a short count may well be a sample
+        return counts and (len(numbers) > 20 or n_fractions >= len(numbers) - 2 > 0)
     return counts and (len(numbers) > 5 or n_fractions >= len(numbers) - 2 > 0)
+
+
+def _is_like_axis(numbers: Row, layout: Layout) -> bool:
+    """Return whether these numbers lie close to those that named the training table's columns."""
+    axis = [roughly(spec.name) for spec in layout.columns if looks_numeric(spec.name)]
+    if len(numbers) != len(axis) or len(axis) < 2:
+        return False
+    return bool(np.allclose(list(map(roughly, numbers)), axis, rtol=0.02))
 
 
 def _fitted(file: File, header: Row, at: int, body: _Body) -> Row:
@@ -195,7 +211,9 @@ def oriented(file: File, head: Heading, cells: list[Any], lines: Ints, request: 
     is_proven = wanted and wanted.isdisjoint(top) and wanted <= set(cells[0].to_pylist())
     if not (head.transposed or is_proven):
         return Table.of(file, head.names, cells, lines, request).noting(*head.notes)
-    headed = options.header == "yes" or (options.header == "auto" and _has_names(top, cells[0]))
+    headed = options.header == "yes"
+    if options.header == "auto":
+        headed = _has_names(top, cells[0], request)
     ignored = {*options.ignore, *(flag.removeprefix("--ignore ") for flag in layout.flags)}
     spare = [c for c in range(headed, len(top)) if top[c] in ignored or _is_text(cells[c])]
     samples = np.setdiff1d(np.arange(headed, len(top)), spare).astype(int)
@@ -213,11 +231,16 @@ def oriented(file: File, head: Heading, cells: list[Any], lines: Ints, request: 
     return table.noting(f"Left out as no samples: {listed}.") if spare else table
 
 
-def _has_names(top: Row, first: Any) -> bool:
+def _has_names(top: Row, first: Any, request: Request) -> bool:
     """Whether the first column names the features, by words, codes or an axis, and is no sample."""
     corner, cells = top[0], [str(cell) for cell in first[:60].to_pylist()]
     if not corner or _is_text(first) or any(map(names.is_label, [corner, *cells])):
         return True
+    if request.layout and request.layout.transposed and request.dialect.header is not None:
+        if not request.dialect.header:
+            return False
+        if set(request.layout.column_names or ()) & set(cells):
+            return True
     numbered = [bool(re.search(r"\d", title)) for title in top]  # as in gene, s1, s2
     steps = np.diff([roughly(cell) for cell in cells if looks_numeric(cell)])
     is_axis = len(steps) > 4 and bool((steps > 0).all() or (steps < 0).all())

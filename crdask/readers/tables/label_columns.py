@@ -29,7 +29,8 @@ def column_labels(table: Table, column: Column, request: Request) -> Texts:
         cause = "has no label; label or remove it, or leave such samples out with --unlabelled NA"
         cause += ", or --ignore it" if table.transposed else ""
         raise InputError(f"{table.place(row, column)} {FAULTS.get(text[row], cause)}")
-    if not table.headed and request.options.header == "auto" and _starts_with_heading(column):
+    in_doubt = request.options.header == "auto" and request.dialect.header is not False
+    if not table.headed and in_doubt and _starts_with_heading(column):
         raise InputError(
             f"{table.place(0, column)}: {str(text[0])!r} could be a heading or a class with one "
             "sample; use --header yes or --header no"

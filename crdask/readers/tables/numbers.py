@@ -1,15 +1,15 @@
 """Cells as numbers: decimal marks, digit groups, and the ways of writing that there is none."""
 
 import re
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from crdask.arrays import Array
-
-Mark = Literal[".", ","]
+from crdask.layout import Mark
+from crdask.readers.options import MARK_NAMES
 
 MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?")
 _NO_NUMBER = (*MISSING, "none", "-", "--", "–", ".")
@@ -51,18 +51,39 @@ def roughly(cell: str) -> float:
 
 
 def decimal_mark(columns: list[Any], choice: str) -> Mark | None:
-    """The mark that more cells can only be read with: 0,25 and 1,5 can, but 1,250 cannot.
+    """Return the mark that --decimal names or the cells prove.
 
     With None, a point is a decimal mark and a comma is an error.
     """
-    if choice != "auto":
-        return "," if choice == "comma" else "."
-    heads = [column[:_SAMPLED_ROWS] for column in columns if pa.types.is_string(column.type)]
-    cells = pa.chunked_array([chunk for head in heads for chunk in head.chunks], pa.string())
-    if not pc.any(pc.match_substring(cells, ",")).as_py():
-        return None
+    if choice in MARK_NAMES:
+        return MARK_NAMES[choice]
+    return proven_mark(columns) if has_commas(columns) else None
+
+
+def proven_mark(columns: list[Any]) -> Mark | None:
+    """Return the mark that more cells prove: 0,25 and 1,5 prove a comma, but 1,250 does not."""
+    cells = _first_cells(columns)
     points, commas = (_matches(cells, _only_with(mark)).sum() for mark in ".,")
-    return "," if commas > points else "." if points else None
+    if commas > points:
+        return ","
+    return "." if points else None
+
+
+def has_commas(columns: list[Any]) -> bool:
+    return bool(pc.any(pc.match_substring(_first_cells(columns), ",")).as_py())
+
+
+def first_possibly_grouped(cells: Any) -> int | None:
+    """Return the first row with a cell such as 1.234, if the column also has one such as 987."""
+    grouped = _matches(cells, r"^\s*[+-]?[1-9]\d?\d?\.\d{3}\s*$")
+    if grouped.any() and _matches(cells, r"^\s*[+-]?[1-9]\d?\d?\s*$").any():
+        return int(grouped.argmax())
+    return None
+
+
+def _first_cells(columns: list[Any]) -> Any:
+    heads = [column[:_SAMPLED_ROWS] for column in columns if pa.types.is_string(column.type)]
+    return pa.chunked_array([chunk for head in heads for chunk in head.chunks], pa.string())
 
 
 def read_numbers(cells: Any, mark: Mark | None) -> Numbers | None:

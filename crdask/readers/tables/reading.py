@@ -161,7 +161,7 @@ def _learned(
     specs |= {column: spec_of(column) for column in features}
     given = tuple(f"{flag} {name}" for _, flag, name in flags(request))
     saved = (spec for column, spec in specs.items() if column.number or spec.kind == "group")
-    layout = replace(Layout.of(saved, given), transposed=table.transposed)
+    layout = replace(Layout.of(saved, given), transposed=table.transposed, dialect=table.dialect)
     return table.noting(*notes), layout, features
 
 

@@ -16,13 +16,13 @@ import pyarrow.compute as pc
 
 from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
+from crdask.layout import Dialect, Mark
 from crdask.readers.files import File
 from crdask.readers.labels import is_whole, plain, spell
 from crdask.readers.names import listing
 from crdask.readers.options import Request
 from crdask.readers.tables.numbers import (
     MISSING,
-    Mark,
     Numbers,
     decimal_mark,
     is_word,
@@ -121,6 +121,7 @@ class Table:
 
     lines : each row's number in the file, from 1, or its column's if the file is `transposed`.
     label : the column that the file says is the label.
+    dialect : how the file was written, for a model to record.
     """
 
     file: File
@@ -131,6 +132,7 @@ class Table:
     notes: tuple[str, ...] = ()
     transposed: bool = False
     label: str | None = None
+    dialect: Dialect | None = None
 
     @classmethod
     def of(

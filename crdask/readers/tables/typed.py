@@ -11,13 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from natsort import natsorted
 
-from crdask.readers.files import File, read_text
+from crdask.layout import Dialect
+from crdask.readers.files import File
 from crdask.readers.labels import spell
 from crdask.readers.names import is_label, split_part
 from crdask.readers.options import Request
 from crdask.readers.tables.grids import Heading, lies_in_columns, oriented
 from crdask.readers.tables.numbers import RAGGED
 from crdask.readers.tables.table import Table
+from crdask.readers.text import read_text
 
 _OF_NUMBERS = re.compile(r"(int\d+|float|double|bool)( not null| \(.*\))?>")
 _ATTRIBUTE = r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)"""
@@ -118,7 +120,7 @@ def arff_table(file: File, request: Request) -> Table:
     """The label is KEEL's output or, as in Weka, a last attribute that is nominal."""
     import arff
 
-    data, notes = read_text(file, request.options.encoding)
+    data, code_page, notes = read_text(file, request)
     text = "\n".join(data.decode().replace("<null>", "?").splitlines())
     roles = {role.lower(): re.split(r"\s*,\s*", names) for role, names in re.findall(_ROLE, text)}
     for written, known in _TYPES.items():
@@ -137,4 +139,4 @@ def arff_table(file: File, request: Request) -> Table:
     label = roles.get("out", [names[-1] if is_last else None])[0]
     used = {*roles["in"], label, request.label} if "in" in roles else set(names)
     columns = [column for column in table.columns if column.name in used]
-    return replace(table, columns=columns, label=label, notes=notes)
+    return replace(table, columns=columns, label=label, notes=notes, dialect=Dialect(code_page))

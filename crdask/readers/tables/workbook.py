@@ -3,6 +3,7 @@
 import re
 import warnings
 import zipfile
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import openpyxl
 import pyarrow as pa
 
 from crdask.errors import InputError
+from crdask.layout import Dialect
 from crdask.readers.files import File
 from crdask.readers.names import Part, listing, part_named
 from crdask.readers.options import Request
@@ -20,6 +22,7 @@ from crdask.readers.tables.table import Table
 
 def workbook_tables(file: File, request: Request) -> dict[Part, Table]:
     """The table asked for and, where sheets are named `train` and `test`, the other parts."""
+    request = request.for_table(file)
     sheets = _sheets(file, request.options.sheet)
     own = {part: name for name in sheets if (part := part_named(name))}
     if request.part in own:
@@ -93,4 +96,5 @@ def _table(file: File, rows: list[Row], request: Request) -> Table:
     body = rows[heading.start :]
     columns = ([row[at] or None for row in body] for at in range(heading.width))
     cells = [pa.chunked_array([column], pa.string()) for column in columns]
-    return oriented(file, heading, cells, np.arange(len(body)) + heading.start + 1, request)
+    table = oriented(file, heading, cells, np.arange(len(body)) + heading.start + 1, request)
+    return replace(table, dialect=Dialect(header=table.headed))

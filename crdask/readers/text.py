@@ -1,0 +1,102 @@
+"""A text file's characters, in the encoding that the file proves or the model recorded."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from crdask.errors import InputError
+from crdask.layout import Dialect
+from crdask.readers.files import File
+from crdask.readers.options import ReadOptions, Request
+from crdask.readers.samples import Samples
+
+# Left to choose among all code pages, a detector takes a table's one accent for Thai or Big5.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_WESTERN = "cp1252"
+_SAMPLED_BYTES = 2**16
+
+
+class Text(NamedTuple):
+    """A file's text in UTF-8. `code_page` is that of the file, or None if it was Unicode."""
+
+    utf8: bytes
+    code_page: str | None
+    notes: tuple[str, ...] = ()
+
+
+def read_text(file: File, request: Request) -> Text:
+    """Read a file as Unicode if it is, and otherwise in the flag's or training's code page."""
+    import chardet
+
+    data, named = file.read(), request.options.encoding or request.dialect.encoding
+    span = _SAMPLED_BYTES if data.isascii() else len(data)
+    likely = ("ascii", *_UNICODE, _WESTERN)
+    found = chardet.detect(data, include_encodings=likely, max_bytes=span)["encoding"]
+    if found == "ascii" and not (named and b"\x1b" in data):  # ISO 2022 hides in ASCII
+        return Text(data, None)
+    if found in _UNICODE and not (named and _suits_better(data, named, found, request)):
+        return Text(_in_utf8(file, data, found), None)
+    if named:
+        return Text(_in_utf8(file, data, named), _code_page(named))
+    text = _in_utf8(file, data, found)
+    _check_may_be_western(file, request)
+    note = f"{file}: not Unicode, so read as Windows-1252; name any other with --encoding."
+    return Text(text, _WESTERN, (note,))
+
+
+def recording_encoding(training: Samples, options: ReadOptions) -> Samples:
+    """Put --encoding in the layout, even if only a label file or a test file needed it."""
+    if (code_page := _code_page(options.encoding)) is None:
+        return training
+    dialect = replace(training.layout.dialect or Dialect(), encoding=code_page)
+    return replace(training, layout=replace(training.layout, dialect=dialect))
+
+
+def _code_page(encoding: str | None) -> str | None:
+    """Return a value of --encoding, unless it is Unicode, which needs no record."""
+    return None if encoding is None or encoding.lower().startswith("utf") else encoding
+
+
+def _in_utf8(file: File, data: bytes, encoding: str | None) -> bytes:
+    try:
+        return data.decode(encoding or "").removeprefix("\ufeff").encode()
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{file} is not text in {encoding or 'a usual encoding'}, and its name shows no other "
+            "format; give it its format's suffix, or name its --encoding"
+        ) from error
+
+
+def _trained_words(request: Request) -> set[str]:
+    """Return the model's column names, categories and classes that are not ASCII."""
+    columns = request.layout.columns if request.layout else ()
+    words = {word for column in columns for word in (column.name, *column.values)}
+    return {word for word in words.union(request.classes) if not word.isascii()}
+
+
+def _suits_better(data: bytes, code_page: str, unicode: str, request: Request) -> bool:
+    """Return whether the code page gives more of the model's words than Unicode does.
+
+    A few letters in a code page can be valid UTF-8 by chance, as `Ні` is in Windows-1251.
+    """
+    known = set(re.findall(r"\w+", " ".join(_trained_words(request))))
+    counts = {code_page: 0, unicode: 0}
+    for encoding in counts:
+        with suppress(LookupError):
+            text = data[:_SAMPLED_BYTES].decode(encoding, errors="replace")
+            counts[encoding] = len(known.intersection(re.findall(r"\w+", text)))
+    return counts[code_page] > counts[unicode]
+
+
+def _check_may_be_western(file: File, request: Request) -> None:
+    """Refuse to guess Windows-1252 for a model whose words cannot be written in it."""
+    if not (request.layout and request.layout.dialect):
+        return
+    inputs = {word for spec in request.layout.inputs for word in (spec.name, *spec.values)}
+    for word in sorted(inputs):
+        if word.encode(_WESTERN, errors="replace").decode(_WESTERN) != word:
+            raise InputError(
+                f"{file} is not Unicode, and Windows-1252 cannot spell the training table's "
+                f"{word!r}; name the file's code page with --encoding, or save it as UTF-8"
+            )
