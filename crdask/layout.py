@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from crdask.scenes import Scene
+from pydantic import model_validator
+
+from crdask.scenes import Bands, Scene
 
 Kind = Literal["number", "text", "label", "id", "group", "ignored"]
 Mark = Literal[".", ","]
@@ -63,6 +65,8 @@ class Layout:
     dialect : how the training file's text was written, if that was recorded.
     image_order : whether a file's flat rows run along the images' rows or down their columns.
     spectrum_files : whether each training sample was a file that held one spectrum.
+    bands : what the training file said of its bands, and which of them were left out.
+    revision : of the rules by which files are read. A record from 0.2.0 has none, and gets 0.
     """
 
     n_features: int
@@ -80,6 +84,14 @@ class Layout:
     dialect: Dialect | None = None
     image_order: ImageOrder = "rows"
     spectrum_files: bool = False
+    bands: Bands | None = None
+    revision: int = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_record(cls, fields: object) -> object:
+        """A model goes on reading new files by the rules under which it was trained."""
+        return {"revision": 0} | fields if isinstance(fields, dict) else fields
 
     @classmethod
     def of(cls, columns: Iterable[ColumnSpec], flags: tuple[str, ...] = ()) -> "Layout":

@@ -56,12 +56,20 @@ class ReadOptions(BaseModel):
         "auto",
     )
     ignore: tuple[str, ...] = _flag(
-        "A column that is not a feature: a name, a number or a glob.", ()
+        "A column or a band that is not a feature: a name, a number or a glob. "
+        "Bands may also be a range, such as 104-108 or 1350-1450nm.",
+        (),
     )
     keep: tuple[str, ...] = _flag(
         "A column that is a feature although it looks like an ID or tells the label: "
-        "a name, a number or a glob. The label's column keeps labels that look alike apart.",
+        "a name, a number or a glob. The label's column keeps labels that look alike apart. "
+        "Also a band that its file marks as bad, or 'alpha' for a TIFF's last band.",
         (),
+    )
+    match_bands: Literal["auto", "position"] = _flag(
+        "How the bands of another scene or array of spectra are matched to the training bands: "
+        "by their wavelengths or names if both files give them, or by position.",
+        "auto",
     )
     id: str | None = _flag("The column or variable that names each sample.")
     group: str | None = _flag(

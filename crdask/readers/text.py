@@ -33,6 +33,7 @@ def read_text(file: File, request: Request) -> Text:
     span = _SAMPLED_BYTES if data.isascii() else len(data)
     likely = ("ascii", *_UNICODE, _WESTERN)
     found = chardet.detect(data, include_encodings=likely, max_bytes=span)["encoding"]
+    found = found and found.lower()
     if found == "ascii" and not (named and b"\x1b" in data):  # ISO 2022 hides in ASCII
         return Text(data, None)
     if found in _UNICODE and not (named and _suits_better(data, named, found, request)):

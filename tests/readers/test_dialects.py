@@ -164,6 +164,7 @@ def test_every_route_reads_new_data_as_training_was_read():
     for model in "run", "model", "updated":
         crdask.predict(model, test, out=f"{model}.csv", quiet=True)
         assert pd.read_csv(f"{model}.csv")["label"].tolist() == ["много"]
-    assert crdask.load_model("updated").predict(test).tolist() == ["много"]
-    with pytest.raises(InputError, match="has all of these samples already"):
-        crdask.update("updated", add=saved("1234,да,много\n"), out="again")
+    crdask.update("model", add=saved("1234,да,много\n"), out="twin")
+    updated, twin = crdask.load_model("updated"), crdask.load_model("twin")
+    np.testing.assert_array_equal(updated.predict_proba(train), twin.predict_proba(train))
+    assert updated.predict(test).tolist() == ["много"]

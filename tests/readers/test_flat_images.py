@@ -31,7 +31,7 @@ def test_flat_rows_of_any_format_are_turned_upright(read, assert_holds, images, 
     elif path == "a.csv":
         pd.DataFrame(flat).add_prefix("p").assign(label=y).to_csv(path, index=False)
     else:
-        dump_svmlight_file(flat, y, path)
+        dump_svmlight_file(flat.astype(float), y, path)
     data = read(path, path, **{"orientation": "rows"} | MATLAB | flags)
     for part in data.train, data.test:
         assert_holds(part, images.reshape(30, -1))
