@@ -24,8 +24,8 @@ class BucketFolder(Folder):
         try:
             yield store
         except (BaseError, OSError) as error:
-            host = socket.gethostname()
-            raise RunError(f"cannot use {self} from {host}: {cause_of(error)}") from error
+            host, cause = socket.gethostname(), cause_of(error, self.location)
+            raise RunError(f"cannot use {self} from {host}: {cause}") from error
 
     def get(self, key: str) -> bytes | None:
         with self._reaching() as store, suppress(FileNotFoundError):

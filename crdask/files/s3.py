@@ -1,14 +1,16 @@
-"""The client for S3: obstore makes the requests, with the keys that AWS's own tools would use."""
+"""The client for S3, which obstore provides, and plain words for its errors."""
 
-import os
 import re
 import socket
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+import ssl
+from datetime import timedelta
 from functools import lru_cache
+from http.client import HTTPException
 from typing import TYPE_CHECKING, Any
+from urllib import request
 
 from crdask.errors import InputError, RunError
+from crdask.files.s3_settings import Environment, aws_variables, settings_of
 
 if TYPE_CHECKING:
     from obstore.store import S3Store
@@ -18,35 +20,47 @@ RETRY_SECONDS = 30
 # The server says nothing while it receives, so a large upload must be allowed a longer silence.
 LARGE_UPLOAD_BYTES = 2**19
 LARGE_UPLOAD_SECONDS = 600
-# Keys are asked for again this often. botocore renews temporary ones ten minutes before their end.
-KEY_SECONDS = 480
+DEFAULT_REGION = "us-east-1"
 
+# obstore reads these from AWS_* variables, but not once it is given any `client_options`.
+_CLIENT_OPTIONS = """
+    allow_http allow_invalid_certificates connect_timeout default_content_type http1_only
+    http2_keep_alive_interval http2_keep_alive_timeout http2_keep_alive_while_idle http2_only
+    pool_idle_timeout pool_max_idle_per_host proxy_ca_certificate proxy_excludes proxy_url
+    randomize_addresses read_timeout timeout user_agent
+"""
 # The first line of obstore's message names a request; what befell it is among the details.
 _CAUSES = {
     r"<Code>(\w+)</Code>": r"the server answered \1",
     r"Object at location (.*?) not found": r"\1 does not exist",
     r"status code: (\d+[\w ]*\w)": r"the server answered \1",
+    r"redirect without LOCATION": "the bucket is in another region; set AWS_REGION to it",
+    r"UnknownIssuer": "the server's certificate is signed by an unknown authority; "
+    "set AWS_CA_BUNDLE to the PEM file of that authority",
     r"kind: Timeout": "the connection timed out",
     r"ConnectionRefused": "the connection was refused",
     r"dns error": "the server's name is unknown",
 }
-
-Environment = frozenset[tuple[str, str]]
+# A request to the wrong region is sent away, or its signature is refused.
+_MISDIRECTED = r"redirect without LOCATION|status code: (301|400)"
 
 
 def objects_below(url: str, upload_bytes: int = 0) -> "S3Store":
-    environment = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    """Return the store of the objects below an s3:// URL, fit for an upload of this size."""
     silence = LARGE_UPLOAD_SECONDS if upload_bytes > LARGE_UPLOAD_BYTES else SILENCE_SECONDS
     try:
-        return _connect(url, silence, environment)
+        return _connect(url, silence, aws_variables())
     except ImportError:
         raise InputError(
             f"{url} needs crdask's s3 extra; run `pip install obstore botocore`"
         ) from None
 
 
-def cause_of(error: BaseException) -> str:
+def cause_of(error: BaseException, url: str) -> str:
+    """Return in a few words why obstore raised `error` for a request below `url`."""
     text = str(error)
+    if re.search(_MISDIRECTED, text) and (region := _other_region(url)):
+        return f"the bucket is in the region {region}; set AWS_REGION={region}"
     found = (m.expand(cause) for sign, cause in _CAUSES.items() if (m := re.search(sign, text)))
     return next(found, text.partition("\n")[0])
 
@@ -58,74 +72,63 @@ def _connect(url: str, silence: float, environment: Environment) -> "S3Store":
 
     # Not `from_url`, to which a # or a % in a folder's name is syntax.
     bucket, _, prefix = url.removeprefix("s3://").partition("/")
-    # As keywords, since `client_options` would drop those that the environment gives.
-    options: dict[str, Any] = {"timeout": "1d", "read_timeout": f"{silence}s"}
-    options |= _profile(environment)
-    given = dict(environment)
-    unset = {name: value for name, value in options.items() if f"AWS_{name.upper()}" not in given}
+    settings = settings_of(environment)
+    place: dict[str, Any] = {"region": settings.region, "endpoint": settings.endpoint}
     return S3Store(
         bucket,
         prefix=prefix or None,
+        credential_provider=settings.keys,  # type: ignore[arg-type]
+        client_options=_client_options(silence, environment),
         retry_config={
             "max_retries": 100,
             "retry_timeout": timedelta(seconds=RETRY_SECONDS),
             "backoff": {"max_backoff": timedelta(seconds=3)},
         },
-        **unset,
+        **{name: value for name, value in place.items() if value},
     )
 
 
-@lru_cache(maxsize=8)
-def _profile(environment: Environment) -> dict[str, Any]:
-    """What obstore does not read for itself: ~/.aws, with its roles, sign-ons and programs."""
-    given = {name: value for name, value in environment if value}
-    public = given.get("AWS_SKIP_SIGNATURE", "").lower() in ("1", "true", "on", "yes", "y")
-    needs_keys = not public and "AWS_ACCESS_KEY_ID" not in given
-    if not needs_keys and "AWS_PROFILE" not in given:
-        return {}
+def _client_options(silence: float, environment: Environment) -> Any:
+    settings, given = settings_of(environment), dict(environment)
+    options: dict[str, Any] = {"timeout": "1d", "read_timeout": f"{silence}s"}
+    if settings.is_plain_http:
+        options["allow_http"] = True
+    for name in _CLIENT_OPTIONS.split():
+        if value := given.get(f"AWS_{name.upper()}"):
+            options[name] = value
+    if bundle := settings.ca_bundle:
+        try:
+            ssl.create_default_context(cafile=bundle)  # whose errors are plainer than obstore's
+            options["root_certificate"] = bundle.read_bytes()
+        except OSError as error:
+            cause = "it holds none" if isinstance(error, ssl.SSLError) else error.strerror
+            raise RunError(
+                f"{socket.gethostname()} cannot read certificates from {bundle} ({cause}); "
+                "set AWS_CA_BUNDLE, or the profile's ca_bundle, to a PEM file"
+            ) from None
+    return options
 
-    from botocore.exceptions import BotoCoreError, ClientError
-    from botocore.session import Session
 
+def _other_region(url: str) -> str | None:
+    """Return the bucket's region, if the server names another than the one that was asked for.
+
+    The region is in a header of every answer about the bucket, even of a refusal, but obstore
+    passes on no headers. So the bucket is asked once more, with no keys.
+    """
+    settings = settings_of(aws_variables())
+    asked = settings.region or DEFAULT_REGION
+    endpoint = (settings.endpoint or f"https://s3.{asked}.amazonaws.com").rstrip("/")
+    bucket = url.removeprefix("s3://").partition("/")[0]
+    trusted = ssl.create_default_context(cafile=settings.ca_bundle)
+    # With only these handlers, no redirect is followed and no status is an error.
+    opener = request.OpenerDirector()
+    opener.add_handler(request.ProxyHandler())
+    opener.add_handler(request.HTTPHandler())
+    opener.add_handler(request.HTTPSHandler(context=trusted))
     try:
-        session = Session()
-        options = _place(session, given)
-        if needs_keys:
-            options["credential_provider"] = _key_provider(session)
-    except (BotoCoreError, ClientError, OSError, ValueError) as error:
-        raise RunError(
-            f"{socket.gethostname()} has no keys for S3 ({str(error).strip()}); give it "
-            "AWS_PROFILE or AWS_ACCESS_KEY_ID, or AWS_SKIP_SIGNATURE=true for a public bucket"
-        ) from None
-    return options
-
-
-def _place(session: Any, given: dict[str, str]) -> dict[str, Any]:
-    """The profile's region and endpoint, where no variable names another."""
-    profile, options = session.get_scoped_config(), dict[str, Any]()
-    if region := session.get_config_variable("region"):
-        options["region"] = region
-    services = session.full_config.get("services", {}).get(profile.get("services"), {})
-    endpoint = (profile | services.get("s3", {})).get("endpoint_url")
-    if endpoint and not any(name.startswith("AWS_ENDPOINT") for name in given):
-        options |= {"endpoint": endpoint, "allow_http": endpoint.startswith("http://")}
-    return options
-
-
-def _key_provider(session: Any) -> Callable[[], dict[str, Any]]:
-    from botocore.exceptions import NoCredentialsError
-
-    if (credentials := session.get_credentials()) is None:
-        raise NoCredentialsError
-
-    def provide() -> dict[str, Any]:
-        keys = credentials.get_frozen_credentials()
-        return {
-            "access_key_id": keys.access_key,
-            "secret_access_key": keys.secret_key,
-            "token": keys.token,
-            "expires_at": datetime.now(UTC) + timedelta(seconds=KEY_SECONDS),
-        }
-
-    provide()  # a lapsed sign-on shows only now, and obstore would bury its message
-    return provide
+        question = request.Request(f"{endpoint}/{bucket}", method="HEAD")
+        with opener.open(question, timeout=SILENCE_SECONDS) as answer:
+            region: str | None = answer.headers.get("x-amz-bucket-region")
+    except (OSError, HTTPException, ValueError):
+        return None
+    return region if region != asked else None

@@ -172,7 +172,10 @@ class File:
         if isinstance(root, RunError):
             return f"cannot be fetched: {cause}"
         if type(root).__module__.startswith("obstore"):
-            return f"cannot be fetched ({cause_of(root)}); check the URL and the AWS_* variables"
+            cause = cause_of(root, self.path)
+            if "AWS_" in cause:  # it names the variable to set
+                return f"cannot be fetched: {cause}"
+            return f"cannot be fetched ({cause}); check the URL and the AWS_* variables"
         return (
             f"is truncated or damaged, or is not {kind} ({cause[:200]}); download or save it again"
         )

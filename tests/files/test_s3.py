@@ -145,7 +145,7 @@ def test_temporary_keys_are_renewed(folder, proxy, profiles, tmp_path, monkeypat
         keys = {"Version": 1, "AccessKeyId": key, "SecretAccessKey": key, "Expiration": soon}
         (tmp_path / "keys.json").write_text(json.dumps(keys))
 
-    monkeypatch.setattr(s3, "KEY_SECONDS", 0)
+    monkeypatch.setattr("crdask.files.s3_settings.KEY_SECONDS", 0)
     profiles(
         "[default]", f"credential_process = cat {tmp_path}/keys.json", f"endpoint_url = {proxy.url}"
     )
