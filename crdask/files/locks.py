@@ -36,7 +36,7 @@ def system_lock(folder: Folder) -> Iterator[str]:
     descriptor = os.open(folder.location, os.O_RDONLY)
     try:
         _take_lock(folder, descriptor)
-        boot, status = BOOT_ID.read_text() if BOOT_ID.exists() else "", os.fstat(descriptor)
+        boot, status = BOOT_ID.read_text("utf-8") if BOOT_ID.exists() else "", os.fstat(descriptor)
         scope = (socket.gethostname(), boot, status.st_dev, status.st_ino)
         yield hashlib.sha256(repr(scope).encode()).hexdigest()[:16]
     finally:

@@ -90,5 +90,8 @@ def _full_precision() -> Iterator[None]:
 @contextmanager
 def random_state_kept() -> Iterator[None]:
     """Give back the random numbers that are drawn on the CPU, as building a network draws them."""
-    with torch.random.fork_rng(devices=[]):
+    state = torch.get_rng_state()
+    try:
         yield
+    finally:
+        torch.set_rng_state(state)

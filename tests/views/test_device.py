@@ -1,0 +1,70 @@
+"""The chosen device reaches every place where an encoder runs, and nothing that is stored."""
+
+import dask.array as da
+import numpy as np
+import pytest
+
+import crdask
+from crdask.errors import InputError
+from crdask.pipeline.execution.start import start_engine
+from crdask.pipeline.options import Placement
+from crdask.views.device import chosen_device, on_device
+
+IMAGES = np.random.RandomState(0).randint(256, size=(16, 16, 16, 3)).astype(np.uint8)
+LABELS = np.arange(16) % 2
+
+
+@pytest.mark.parametrize(
+    "scheduler", ["threads", pytest.param("processes", marks=pytest.mark.slow)]
+)
+def test_tasks_use_the_device_of_the_block_that_sent_them(scheduler):
+    with start_engine(Placement(scheduler=scheduler, workers=1)) as engine:
+        with on_device("mps"):
+            assert engine.map(lambda _: chosen_device(), [0, 1]) == ["mps", "mps"]
+        assert engine.map(lambda _: chosen_device(), [0]) == [None]
+
+
+def test_an_unknown_device_is_refused_by_an_estimator():
+    with pytest.raises(InputError, match="unknown device 'gpu'"):
+        crdask.CollaborativeClassifier(device="gpu").fit(IMAGES, LABELS)
+
+
+@pytest.fixture
+def encoder(tmp_path, monkeypatch):
+    """A view's spelling, on a machine whose default device fails at any use."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    config = transformers.ConvNextConfig(num_stages=1, hidden_sizes=[8], depths=[1])
+    transformers.ConvNextModel(config).save_pretrained(tmp_path / "network")
+    transformers.ConvNextImageProcessorPil(size=16).save_pretrained(tmp_path / "network")
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
+    return f"encoder:model={tmp_path / 'network'}"
+
+
+@pytest.mark.slow
+def test_every_command_runs_its_encoder_on_the_device_given(encoder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = {"train": (IMAGES, LABELS), "view": encoder, "candidate": "ridge", "report": False}
+    job |= {"train_per_class": 4, "test_per_class": 2, "resamples": 1, "out": "run"}
+    crdask.sweep(**job, device="cpu")
+    crdask.reduce("run", importance=True, device="cpu")
+    assert crdask.predict("run", IMAGES, out="labels.csv", device="cpu")["samples"] == 16
+    crdask.export("run", "model", device="cpu")
+    added = 255 - IMAGES, LABELS + 2
+    assert crdask.update("model", add=added, out="grown", device="cpu")["classes"] == 4
+    assert len(crdask.load_model("grown", device="cpu").predict(IMAGES)) == 16
+    for stored in [*tmp_path.glob("run/store/**/*.json"), tmp_path / "model/model.json"]:
+        assert b'"device"' not in stored.read_bytes()
+    with pytest.raises(Exception, match="meta"):
+        crdask.predict("model", IMAGES, out="elsewhere.csv")
+
+
+@pytest.mark.slow
+def test_an_estimator_runs_its_encoder_on_the_device_given(encoder):
+    model = crdask.CollaborativeClassifier(views=encoder, device="cpu", n_jobs=2)
+    labels = model.fit(IMAGES, LABELS).predict(IMAGES)
+    lazy = da.from_array(IMAGES, chunks=(8, -1, -1, -1))
+    np.testing.assert_array_equal(model.predict(lazy).compute(), labels)
+    assert len(model.explain(IMAGES)) == len(model.explain(lazy)) == 16
+    assert list(model.add(255 - IMAGES, LABELS + 2).remove(0).classes_) == [1, 2, 3]
+    with pytest.raises(Exception, match="meta"):
+        model.set_params(device=None).predict(IMAGES)
