@@ -9,12 +9,12 @@ from crdask.errors import InputError
 from crdask.files.bucket import BucketFolder
 from crdask.files.folder import Folder
 from crdask.files.local import LocalFolder
-from crdask.files.paths import is_url, path_type
+from crdask.files.paths import is_url, path_type, scheme_of
 
 
 def open_folder(location: str | os.PathLike[str]) -> Folder:
     text = os.fspath(location)
-    scheme = urlsplit(text).scheme if "://" in text else ""
+    scheme = scheme_of(text)
     if scheme == "s3":
         return BucketFolder(f"s3://{_bucket_and_key(text)}")
     if scheme not in ("", "file"):

@@ -5,10 +5,17 @@ has forward slashes on every system. A location shows by its form which rules it
 rules of Windows can be tested anywhere.
 """
 
+import re
 from pathlib import PurePath, PurePosixPath, PureWindowsPath
 
 # The file managers of Windows leave these in folders that are merely looked at.
 _WINDOWS_LITTER = ("desktop.ini", "thumbs.db")
+
+
+def scheme_of(text: str) -> str:
+    """Return the scheme of a URL, or "" for a path, even one that is typed as C://data."""
+    found = re.match(r"([a-z][a-z0-9+.-]+)://", text, flags=re.IGNORECASE)
+    return found[1].lower() if found else ""
 
 
 def is_url(location: str) -> bool:

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from crdask.errors import InputError, RunError
 from crdask.files import locate
-from crdask.files.paths import is_url, joined, parent_of, path_type
+from crdask.files.paths import is_url, joined, parent_of, path_type, scheme_of
 from crdask.files.s3 import cause_of
 from crdask.readers.names import listing
 
@@ -22,8 +22,6 @@ DEFAULT_LIMIT = 4000
 MEGABYTE = 10**6
 _OVER_LIMIT = "the size limit of {:,} MB; if that is right, raise --size-limit"
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# Left to choose among all code pages, a detector takes a table's one accent for Thai or Big5.
-_LIKELY = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _IMPOSTORS = {
     rb"\s*\Z": "is empty; download or save it again",
     rb"version https://git-lfs": "is a Git LFS pointer, not the data; run `git lfs pull`",
@@ -52,9 +50,9 @@ class File:
 
     @classmethod
     def at(cls, name: str, limit: int | None = None) -> "File":
-        if "://" in name and not is_url(name):
+        if scheme_of(name) and not is_url(name):
             raise InputError(f"{name}: only paths and s3:// URLs are read; download it first")
-        path = name.rstrip("/") if "://" in name else str(Path(name).expanduser().absolute())
+        path = name.rstrip("/") if is_url(name) else str(Path(name).expanduser().absolute())
         return cls(name, path, limit)
 
     def __str__(self) -> str:
@@ -205,21 +203,3 @@ def _impostor(start: bytes) -> str | None:
 
 def is_hidden(path: str) -> bool:
     return any(step.startswith(".") or step == "__MACOSX" for step in path.split("/"))
-
-
-def read_text(file: File, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
-    """The text and, if it was not Unicode, a note of how it was read."""
-    import chardet
-
-    data = file.read()
-    span = 2**16 if data.isascii() else len(data)
-    code = encoding or chardet.detect(data, include_encodings=_LIKELY, max_bytes=span)["encoding"]
-    try:
-        text = data if code == "ascii" else data.decode(code or "").removeprefix("\ufeff").encode()
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{file} is not text in {code or 'a usual encoding'}, and its name shows no other "
-            "format; give it its format's suffix, or name its --encoding"
-        ) from error
-    note = f"{file}: not Unicode, so read as Windows-1252; name any other with --encoding."
-    return text, (note,) if not encoding and "1252" in str(code) else ()

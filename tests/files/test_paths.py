@@ -7,7 +7,7 @@ import pytest
 from crdask.errors import RunError
 from crdask.files import local, locate, open_folder
 from crdask.files.local import LocalFolder
-from crdask.files.paths import stays_inside
+from crdask.files.paths import scheme_of, stays_inside
 from crdask.files.shell import quoted
 from crdask.readers.files import File
 
@@ -40,6 +40,10 @@ def test_a_file_finds_its_name_and_its_neighbours(home):
     root, key = locate(data.path)
     assert root.location == home.anchor
     assert key.endswith("scans.2024/field.img") and (root / key).location == data.path
+
+
+def test_a_drive_is_not_taken_for_a_scheme():
+    assert [scheme_of(text) for text in ("C://data", "S3://a", "https://a")] == ["", "s3", "https"]
 
 
 def test_a_url_keeps_its_scheme_and_its_bucket():
