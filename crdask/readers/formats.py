@@ -66,13 +66,18 @@ _UNREAD = {
     "an image of a kind that is not decoded": (
         ".heic .heif .avif .jxl", None, "convert it to PNG or JPEG"),
 }  # fmt: skip
+_OTHER_LOGS = {"a Hudi": r"\.hoodie/", "an Iceberg": r"metadata/.*\.metadata\.json$"}
 
 
 def format_of(file: File) -> str:
     """By the first bytes where the format has a signature, and otherwise by the name."""
     if file.is_folder():
         is_zarr = any((file / key).is_file() for key in ("zarr.json", ".zarray", ".zgroup"))
-        return "zarr" if is_zarr else "parquet" if _holds_parquet(file) else "folder"
+        if is_zarr:
+            return "zarr"
+        paths = file.contents()
+        _check_has_no_log(file, paths)
+        return "parquet" if _holds_parquet(file, paths) else "folder"
     if envi_data(file):  # whose bare numbers may start like anything
         return "envi"
     file.check_is_data()
@@ -112,8 +117,29 @@ def _is_envi_header(file: File) -> bool:
     return False
 
 
-def _holds_parquet(folder: File) -> bool:
-    paths = [path for path in folder.contents() if not re.search(r"(^|/)[._]", path)]
+def _check_has_no_log(folder: File, paths: list[str]) -> None:
+    """Refuse a table in which only a log says which of the Parquet files' rows still exist."""
+    root = folder
+    while "=" in root.base:  # a partition, such as site=a, lies below its table's log
+        root = root.parent
+    logs = [path.partition("_delta_log/")[0] for path in paths if "_delta_log/" in path]
+    if logs or (root is not folder and (root / "_delta_log").is_folder()):
+        table = folder / logs[0].rstrip("/") if logs and logs[0] else root
+        raise InputError(
+            f"{table} is a Delta Lake table, whose Parquet files also hold deleted rows; "
+            "install the package deltalake, and save the current rows in Python with "
+            f"deltalake.DeltaTable({table.name!r}).to_pandas().to_parquet('table.parquet')"
+        )
+    for name, log in _OTHER_LOGS.items():
+        if any(re.match(log, path) for path in paths):
+            raise InputError(
+                f"{folder} is {name} table, whose files also hold deleted rows; "
+                "save its current rows as Parquet, with the program that wrote it"
+            )
+
+
+def _holds_parquet(folder: File, paths: list[str]) -> bool:
+    paths = [path for path in paths if not re.search(r"(^|/)[._]", path)]
     return bool(paths) and all((folder / path).head(4) == b"PAR1" for path in paths)
 
 

@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from crdask.arrays import Ints
+from crdask.arrays import Bools, Ints
 from crdask.errors import InputError
 from crdask.readers.files import File
 from crdask.readers.options import Request
@@ -22,6 +24,7 @@ from crdask.readers.tables.dialects import (
     with_decimal_mark,
 )
 from crdask.readers.tables.grids import HEAD_ROWS, Heading, find_heading, oriented
+from crdask.readers.tables.quoting import with_missing_values
 from crdask.readers.tables.table import Table
 from crdask.readers.text import read_text
 
@@ -47,7 +50,10 @@ def delimited_table(file: File, request: Request) -> Table:
         n_rows = text.count(b"\n") or text.count(b"\r")
         file.check_size(8 * n_rows * heading.width, f"a table of {n_rows:,} rows")
         used_quote = quote if text.find(quote.encode(), skipped) >= 0 else ""
-        cells, lines = _cells(file, memoryview(text)[skipped:], separator, used_quote, heading)
+        read_cells = partial(
+            _cells, file, memoryview(text)[skipped:], separator, used_quote, heading
+        )
+        cells, lines = read_cells()
         if not request.labelled and heading.width > 1 and all(c.null_count for c in cells):
             # Arrow gives a blank line, which is no sample, as a row of empty cells, which is one.
             rows = csv.reader(_lines(text), delimiter=separator, quotechar=quote)
@@ -58,6 +64,13 @@ def delimited_table(file: File, request: Request) -> Table:
     request = with_decimal_mark(request, separator, heading.names, cells)
     table = oriented(file, heading, cells, lines, request)
     check_points_are_decimal(table, separator, request)
+    if b"NA" in text and quote.encode() in text and not table.transposed:
+        quotes_header = all(
+            f"{quote}{name}{quote}".encode() in text[:skipped]
+            for name in (heading.names or ["?"])[-3:]
+        )
+        find_unquoted = partial(_unquoted, read_cells, table.lines)
+        table = with_missing_values(table, separator, quotes_header, find_unquoted)
     return replace(table, dialect=dialect_of(table, separator, code_page)).noting(*notes)
 
 
@@ -69,10 +82,27 @@ def _first_lines(text: bytes) -> list[str]:
     return [line for line in islice(_lines(text), HEAD_ROWS) if _FILLED.search(line.encode())]
 
 
+def _unquoted(
+    read_cells: Callable[[list[str]], tuple[list[Any], Ints]], wanted: Ints, words: list[str]
+) -> list[Bools]:
+    """Return, for each column, which of the `wanted` lines hold one of the words unquoted."""
+    cells, lines = read_cells(words)
+    kept = np.isin(lines, wanted)
+    return [column.is_null().to_numpy()[kept] for column in cells]
+
+
 def _cells(
-    file: File, body: memoryview, separator: str, quote: str, heading: Heading
+    file: File,
+    body: memoryview,
+    separator: str,
+    quote: str,
+    heading: Heading,
+    unquoted: list[str] | None = None,
 ) -> tuple[list[Any], Ints]:
-    """The columns as text, as only a role says whether 007 is a number, and the rows' lines."""
+    """Return the columns as text, as only a role says whether 007 is a number, and the rows' lines.
+
+    An empty cell is null. If `unquoted` is given, those words are null instead, unless quoted.
+    """
     keys = [str(at) for at in range(heading.width)]
     blank: list[int] = []
     ragged: list[Any] = []
@@ -88,7 +118,8 @@ def _cells(
     syntax = ParseOptions(delimiter=separator, quote_char=quote or False)
     syntax.newlines_in_values, syntax.ignore_empty_lines = bool(quote), False
     types = ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False)
-    types.null_values, types.strings_can_be_null = [""], True
+    types.null_values, types.strings_can_be_null = unquoted or [""], True
+    types.quoted_strings_can_be_null = not unquoted
     blocks = ReadOptions(column_names=keys, block_size=2**23)
     try:
         table = read_csv(pa.BufferReader(body), blocks, syntax, types)

@@ -16,22 +16,29 @@ from crdask.readers import names
 from crdask.readers.files import File
 from crdask.readers.options import Request
 from crdask.readers.tables.numbers import is_word, looks_numeric, roughly
+from crdask.readers.tables.orange import Declaration, as_declared, one_row_header, three_row_header
 from crdask.readers.tables.table import Table, folded
 
 HEAD_ROWS = 60
+_MOST_TITLE_ROWS = 5
 
 Row = list[str]
 
 
 @dataclass(frozen=True)
 class Heading:
-    """`start` counts the rows above the data, blank ones included."""
+    """What lies above a table's data.
+
+    start : the number of rows above the data, blank ones included.
+    declared : each column's type and role, if the header gives them.
+    """
 
     names: list[str] | None
     start: int
     width: int
     transposed: bool
     notes: tuple[str, ...] = ()
+    declared: list[Declaration] | None = None
 
 
 @dataclass(frozen=True)
@@ -115,6 +122,8 @@ def find_heading(file: File, head: list[Row], request: Request) -> Heading:
     rows = {at: row for at, row in enumerate(stripped) if any(row)}
     if not rows:
         raise InputError(f"{file} has no rows of data; save it again")
+    if request.options.header != "no" and (heading := _declaring_heading(file, rows)):
+        return heading
     body = _Body.below(list(rows.values()))
     top = next((at for at, row in rows.items() if body.is_wide(row)), min(rows))
     choice, start = request.options.header, top + 1
@@ -141,6 +150,25 @@ def find_heading(file: File, head: list[Row], request: Request) -> Heading:
     notes = (f"{file}: skipped {names.counted(skipped, 'row')} above the data.",) if skipped else ()
     titles = None if header is None else _fitted(file, rows[header], header, body)
     return Heading(titles, start, body.width, transposed, notes)
+
+
+def _declaring_heading(file: File, filled: dict[int, Row]) -> Heading | None:
+    """Return the heading of a table from Orange, or None. `filled` has the rows by position."""
+    for top in list(filled)[:_MOST_TITLE_ROWS]:
+        below = [row for at, row in filled.items() if at > top + 2]
+        three = [filled.get(at, []) for at in range(top, top + 3)]
+        declared, start = three_row_header([*three, *below[:1]]), top + 3
+        if declared is None:
+            declared, start = one_row_header(filled[top]), top + 1
+            below = [row for at, row in filled.items() if at > top]
+        if declared and below:
+            width = _Body.below(below).width
+            declared += [Declaration("", "", "")] * (width - len(declared))
+            if not any(each.name for each in declared[width:]):
+                note = f"{file}: took the columns' types and roles from Orange's header."
+                names = [each.name for each in declared[:width]]
+                return Heading(names, start, width, False, (note,), declared)
+    return None
 
 
 def _is_proven_header(row: Row, body: _Body, request: Request) -> bool:
@@ -210,7 +238,8 @@ def oriented(file: File, head: Heading, cells: list[Any], lines: Ints, request: 
     wanted = set(layout.column_names or ())
     is_proven = wanted and wanted.isdisjoint(top) and wanted <= set(cells[0].to_pylist())
     if not (head.transposed or is_proven):
-        return Table.of(file, head.names, cells, lines, request).noting(*head.notes)
+        table = Table.of(file, head.names, cells, lines, request).noting(*head.notes)
+        return as_declared(table, head.declared) if head.declared else table
     headed = options.header == "yes"
     if options.header == "auto":
         headed = _has_names(top, cells[0], request)

@@ -54,6 +54,7 @@ def chosen_features(
         raise InputError(message)
 
     ids = leave_out("an index or ID", identifiers([*rest]))
+    leave_out("the file's header says", [c for c in rest if c.name in table.not_features])
     empty = [c for c in rest if c.is_numeric and np.isnan(c.numbers).all()]
     leave_out("empty, or neither numbers nor text", empty)
     leave_out("dates", [column for column in rest if is_written_date(column)])

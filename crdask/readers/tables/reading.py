@@ -40,6 +40,8 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
     if inside and "label" not in kinds.values():
         unused = [column for column in free if column not in kinds]
         kinds[guess_label(table, unused, request.flag("label"))] = "label"
+    if inside and (label := _of_kind(kinds, "label")) and label.missing_word:
+        return read_table(_without_missing_labels(table, label), request)
     id_column = (options.id and _of_kind(kinds, "id")) or _likeliest_id(table, kinds)
     ids = id_column.text if id_column else None
 
@@ -49,7 +51,7 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         kept := _labelled_rows(table, kinds, ids if labels is None else labels, request)
     ) is not None:
         origin = Origin(np.flatnonzero(kept), len(kept))
-        table, same = _with_rows(table, kept, request)
+        table, same = _with_rows(table, kept, skipping_note(source, ~kept, options))
         kinds = {same[column]: kind for column, kind in kinds.items()}
         match = [(spec, same[column]) for spec, column in match]
         id_column, parted = (column and same[column] for column in (id_column, parted))
@@ -99,9 +101,19 @@ def _labelled_rows(
     return ~is_unlabelled if is_unlabelled.any() else None
 
 
-def _with_rows(table: Table, kept: Bools, request: Request) -> tuple[Table, dict[Column, Column]]:
+def _without_missing_labels(table: Table, label: Column) -> Table:
+    """Return the table without the rows whose label is missing by the file's own rules."""
+    kept = label.text != ""
+    if not kept.any():
+        raise InputError(f"{table.file}: no row has a label in {label}; label them with `predict`")
+    rows = counted(int((~kept).sum()), "row")
+    note = f"{table.file}: left out {rows} whose label is missing ({label.missing_word})."
+    table, _ = _with_rows(table, kept, note)
+    return replace(table, columns=[replace(each, missing_word=None) for each in table.columns])
+
+
+def _with_rows(table: Table, kept: Bools, note: str) -> tuple[Table, dict[Column, Column]]:
     """Return the table of the rows that are `kept`, and the column in it for each old column."""
-    note = skipping_note(table.file.name, ~kept, request.options)
     ids, same = identifiers(table.columns), {}
     for column in table.columns:
         cells = column.cells.filter(kept)

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crdask.arrays import Array, Ints, Texts
+from crdask.arrays import Array, Bools, Ints, Texts
 from crdask.errors import InputError
 from crdask.layout import Dialect, Mark
 from crdask.readers.files import File
@@ -41,6 +41,8 @@ class Column:
     parsed : None for a column of text.
     is_index : whether it is a saved index.
     is_nominal : whether the file says that it holds categories, even if they are numbers.
+    missing_word : what stood in its empty cells, if the file's format says so that they have no
+        value. A row whose label is missing in this way is no sample to learn from.
     """
 
     name: str
@@ -49,9 +51,16 @@ class Column:
     parsed: Numbers | None
     is_index: bool
     is_nominal: bool
+    missing_word: str | None = None
 
     def __str__(self) -> str:
         return self.name
+
+    def with_missing(self, rows: Bools, word: str) -> "Column":
+        """Return the column with the cells of `rows`, which hold `word`, emptied."""
+        if not rows.any():
+            return self
+        return replace(self, cells=pc.if_else(rows, None, self.cells), missing_word=word)
 
     @property
     def numbers(self) -> Array:
@@ -121,6 +130,7 @@ class Table:
 
     lines : each row's number in the file, from 1, or its column's if the file is `transposed`.
     label : the column that the file says is the label.
+    not_features : the columns that the file says are no features.
     dialect : how the file was written, for a model to record.
     """
 
@@ -132,6 +142,7 @@ class Table:
     notes: tuple[str, ...] = ()
     transposed: bool = False
     label: str | None = None
+    not_features: tuple[str, ...] = ()
     dialect: Dialect | None = None
 
     @classmethod

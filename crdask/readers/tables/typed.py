@@ -13,7 +13,7 @@ from natsort import natsorted
 
 from crdask.layout import Dialect
 from crdask.readers.files import File
-from crdask.readers.labels import spell
+from crdask.readers.labels import plain, spell
 from crdask.readers.names import is_label, split_part
 from crdask.readers.options import Request
 from crdask.readers.tables.grids import Heading, lies_in_columns, oriented
@@ -26,6 +26,9 @@ _ATTRIBUTE = r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)"""
 _ROLE = r"(?im)^@(in|out)puts?\s+(.*\S)"
 # The library knows no ranges or dates, and would round an `integer` that is none.
 _TYPES = {r"\s+(real|integer|numeric)\b": "numeric", r"\s+date\b": "string", r"\s*(\{.*\})": r"\2"}
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%]|(?<=\d)%(?=\s*([,}}]|$)))*+")
+_WEIGHT = re.compile(r"[,\s]*\{\s*([\d.eE+-]+)\s*\}$")
 
 
 def parquet_table(file: File, request: Request) -> Table:
@@ -121,7 +124,11 @@ def arff_table(file: File, request: Request) -> Table:
     import arff
 
     data, code_page, notes = read_text(file, request)
-    text = "\n".join(data.decode().replace("<null>", "?").splitlines())
+    lines = [_without_comment(line) for line in re.split(r"\r\n?|\n", data.decode())]
+    lines, is_weighted = _without_weights(lines)
+    if is_weighted:
+        notes += (f"{file}: its rows' weights are not used, so each row counts once.",)
+    text = "\n".join(lines).replace("<null>", "?")
     roles = {role.lower(): re.split(r"\s*,\s*", names) for role, names in re.findall(_ROLE, text)}
     for written, known in _TYPES.items():
         text = re.sub(f"{_ATTRIBUTE}{written}.*", rf"@attribute \1 {known}", text)
@@ -140,3 +147,20 @@ def arff_table(file: File, request: Request) -> Table:
     used = {*roles["in"], label, request.label} if "in" in roles else set(names)
     columns = [column for column in table.columns if column.name in used]
     return replace(table, columns=columns, label=label, notes=notes, dialect=Dialect(code_page))
+
+
+def _without_comment(line: str) -> str:
+    """A percent sign outside quotation marks starts a comment, unless it ends a value like 5%."""
+    kept = _BEFORE_COMMENT.match(line) if "%" in line else None
+    return (kept[0] if kept else line).strip()
+
+
+def _without_weights(lines: list[str]) -> tuple[list[str], bool]:
+    """Return the lines without the `,{2}` that may end a row, and whether any weight was not 1."""
+    rows, weights = [], set()
+    for line in lines:
+        if line.endswith("}") and not line.startswith("@") and (weight := _WEIGHT.search(line)):
+            line = line[: weight.start()]
+            weights.add(plain(weight[1]))
+        rows.append(line)
+    return rows, bool(weights - {"1"})

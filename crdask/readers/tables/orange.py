@@ -1,0 +1,98 @@
+"""Orange's headers, which declare each column's type and role.
+
+They are three rows of names, types and roles, or one row of names such as `cD#species`.
+"""
+
+import re
+from dataclasses import replace
+from itertools import zip_longest
+from typing import NamedTuple
+
+from crdask.readers.tables.numbers import looks_numeric
+from crdask.readers.tables.table import Table
+
+_TYPES = {"c": "continuous", "d": "discrete", "s": "string", "t": "time"}
+_TYPE_ALIASES = {"n": "c", "numeric": "c", "categorical": "d", "text": "s"}
+_ROLES = {"c": "class", "m": "meta", "i": "ignore", "w": "weight"}
+_PREFIXED_NAME = re.compile(r"([cmiw]?[CDST]|[CDST][cmiw]|[cmiw])#(\S.*)")
+
+
+class Declaration(NamedTuple):
+    """A column's name, with its type and its role in full words, or "" where it has none."""
+
+    name: str
+    type: str
+    role: str
+
+    @property
+    def is_feature(self) -> bool:
+        return not self.role and self.type not in ("string", "time")
+
+
+def three_row_header(rows: list[list[str]]) -> list[Declaration] | None:
+    """Return what the first three of these rows declare, or None if they are not such a header."""
+    if len(rows) < 4:
+        return None
+    declared = []
+    for name, type_cell, role_cell in zip_longest(*rows[:3], fillvalue=""):
+        type_, role = _type(type_cell), _role(role_cell)
+        if type_ is None or role is None:
+            return None
+        declared.append(Declaration(name, type_, role))
+    # Single letters may also be units, or categories in the first rows of data.
+    in_words = {"continuous", "discrete"} & set(rows[1]) or set(_ROLES.values()) & set(rows[2])
+    above_numbers = any(
+        each.type == "continuous" and looks_numeric(cell)
+        for each, cell in zip(declared, rows[3], strict=False)
+    )
+    has_types = any(cell in (*_TYPES, *_TYPES.values()) for cell in rows[1])
+    return declared if has_types and (in_words or above_numbers) else None
+
+
+def one_row_header(row: list[str]) -> list[Declaration] | None:
+    """Return what the prefixes in a header declare, or None if no name has a type and a role."""
+    matches = [_PREFIXED_NAME.fullmatch(cell) for cell in row]
+    prefixes = [match[1] for match in matches if match]
+    if not any(len(prefix) == 2 for prefix in prefixes) and len(prefixes) < max(len(row), 2):
+        return None
+    declared = []
+    for cell, match in zip(row, matches, strict=True):
+        prefix, name = match.groups() if match else ("", cell)
+        type_ = "".join(filter(str.isupper, prefix)).lower()
+        role = "".join(filter(str.islower, prefix))
+        declared.append(Declaration(name, _TYPES.get(type_, ""), _ROLES.get(role, "")))
+    return declared
+
+
+def as_declared(table: Table, declared: list[Declaration]) -> Table:
+    """Return the table with the label, the categories and the columns to leave out marked."""
+    columns, classes, not_features = [], [], []
+    for column in table.columns:
+        declaration = declared[column.number - 1]
+        if declaration.type == "discrete":
+            column = replace(column, is_nominal=True)
+        if declaration.role == "class":
+            column = column.with_missing(column.text == "?", "?")
+            classes.append(column.name)
+        if not declaration.is_feature:
+            not_features.append(column.name)
+        columns.append(column)
+    label = classes[0] if len(classes) == 1 else None
+    return replace(table, columns=columns, label=label, not_features=tuple(not_features))
+
+
+def _type(cell: str) -> str | None:
+    """A discrete column may list its values in place of its type."""
+    cell = _TYPE_ALIASES.get(cell, cell)
+    if not cell or cell in _TYPES.values():
+        return cell
+    return "discrete" if " " in cell else _TYPES.get(cell)
+
+
+def _role(cell: str) -> str | None:
+    """Beside its role, a cell may hold any `key=value` pairs."""
+    words = [word for word in re.split(r"(?<!\\) +", cell) if word and "=" not in word]
+    roles = [_ROLES.get(word, word) for word in words]
+    if not set(roles) <= set(_ROLES.values()):
+        return None
+    return roles[0] if roles else ""
