@@ -22,7 +22,7 @@ from crdask.readers.samples import Annotation, Samples
 if TYPE_CHECKING:
     from crdask.readers.tables.table import Table
 
-_MOST_COLUMNS = 100  # a wider table is a map, or a row of labels
+_MOST_COLUMNS = 100  # a wider table with no header is a map, or a row of labels
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class LabelFile:
         if (variables := array_variables(file, kind)) is not None:
             return cls(file, variables=tuple(variables))
         table = label_table(file, kind, request)
-        return cls(file, table) if 1 < len(table.columns) <= _MOST_COLUMNS else None
+        is_narrow = table.headed or len(table.columns) <= _MOST_COLUMNS
+        return cls(file, table) if is_narrow and len(table.columns) > 1 else None
 
     def names_of(self, wanted: str) -> list[str]:
         """Return the columns or variables that a flag's value means."""

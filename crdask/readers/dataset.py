@@ -195,7 +195,7 @@ def _reader(
     if kind == "libsvm":
         return lambda asked: {asked.part: read_libsvm(file, asked)}, lambda name: False
     found = tables(file, kind, request)
-    return partial(_read_tables, found), next(iter(found.values())).select
+    return partial(_read_tables, file, kind, found), next(iter(found.values())).select
 
 
 def _read_arrays(file: File, kind: str, held: list[Variable], request: Request) -> Parts:
@@ -206,12 +206,21 @@ def _read_arrays(file: File, kind: str, held: list[Variable], request: Request) 
     }
 
 
-def _read_tables(found: dict[Part, Any], request: Request) -> Parts:
+def _read_tables(file: File, kind: str, found: dict[Part, Any], request: Request) -> Parts:
+    from crdask.readers.image_lists import ImageList
+    from crdask.readers.tables.long_tables import pivoted
     from crdask.readers.tables.reading import read_table
 
     def read(asked: Request) -> Parts:
+        def headed() -> Any:
+            return tables(file, kind, request.with_options(header="yes"))[asked.part]
+
+        if asked.part not in found:
+            return {}
+        if images := ImageList.of(found[asked.part], asked, headed):
+            return images.read(asked)
         outside = partial(read_labels, asked) if asked.label_file else None
-        return read_table(found[asked.part], asked, outside) if asked.part in found else {}
+        return read_table(pivoted(found[asked.part], asked), asked, outside)
 
     parts = read(request)
     for other in request.other_parts(next(iter(parts.values())).layout):

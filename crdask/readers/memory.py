@@ -119,7 +119,8 @@ def _is_cube(shape: tuple[int, ...], y: Variable | None, request: Request) -> bo
 
 def read_frame(frame: Any, layout: Layout | None) -> tuple[Array, Layout]:
     """All of a data frame's columns as numbers, encoded as `layout` says or else as suits them."""
-    from crdask.readers.tables.reading import matrix, spec_of
+    from crdask.readers.tables.categories import spec_of
+    from crdask.readers.tables.reading import matrix
     from crdask.readers.tables.recorded import matched_columns
     from crdask.readers.tables.typed import frame_table
 

@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 from sklearn import datasets
 
+from crdask.readers.added import read_added
+from crdask.readers.options import ReadOptions
+
 N = 120
 ROWS = np.arange(N)
 SORTED = ROWS // 40
@@ -143,12 +146,52 @@ def test_a_few_numbers_and_words_are_categories_but_a_slip_is_not(read, refusal)
     assert "'4o' is not a number" in refusal(saved(doors=["2", "3"] * 59 + ["4", "4o"]))
 
 
-def test_text_of_many_values_is_left_out_or_if_kept_is_capped(read):
-    rows = np.arange(900)
-    frame = pd.DataFrame({"v": np.sin(rows), "town": [f"t{at // 2}" for at in rows]})
-    frame.assign(label=rows % 2).to_csv("a.csv", index=False)
-    assert read("a.csv").train.rows.shape == (900, 1)
-    assert read("a.csv", keep="town").train.rows.shape == (900, 201)
+def towns(numbers, name="town", spelling="{}ville"):
+    cells = [
+        spelling.format(str(at).translate(str.maketrans("0123456789", "bcdfghjklm")))
+        for at in numbers
+    ]
+    rows = np.arange(len(cells))
+    frame = pd.DataFrame({"v": np.sin(rows), name: cells, "label": np.sin(rows**2) > 0})
+    frame.to_csv("a.csv", index=False)
+    return frame
+
+
+def test_text_of_many_values_has_a_feature_for_each_that_recurs(read, unlabelled):
+    frame = towns([*range(300)] * 4 + [*range(300, 350)])
+    train = read("a.csv").train
+    expected = pd.get_dummies(frame[:1200], prefix_sep="=").drop(columns="label")
+    assert train.layout.feature_names == tuple(expected)
+    np.testing.assert_allclose(train.rows[:1200], expected.astype(float))
+    assert not train.rows[1200:, 1:].any()
+    np.testing.assert_array_equal(unlabelled("a.csv", train.layout).rows, train.rows)
+
+
+def test_a_long_table_keeps_only_the_commonest_of_many_values(read, monkeypatch):
+    monkeypatch.setattr("crdask.readers.tables.categories.MOST_CELLS", 1500 * 250)
+    towns([*range(250)] * 5 + [*range(250, 375)] * 2)
+    rows = read("a.csv").train.rows
+    assert rows[:, 1:].sum(axis=0).tolist() == [5] * 250
+
+
+@pytest.mark.parametrize(
+    ("each", "name", "spelling"),
+    [(2, "town", "{}"), (4, "customer_id", "{}"), (4, "remark", "it rained at {} for days on end")],
+)
+def test_ids_and_free_text_of_many_values_are_left_out_unless_kept(read, each, name, spelling):
+    towns([*range(300)] * each, name, spelling)
+    assert read("a.csv").train.rows.shape[1] == 1
+    assert read("a.csv", keep=name).train.rows.shape[1] == 301
+
+
+def test_added_samples_keep_all_of_a_models_many_values(read):
+    towns([*range(300)] * 4)
+    old = read("a.csv").train
+    towns(range(290, 310))
+    blank = np.full(1200, "")
+    added = read_added("a.csv", ReadOptions(), old.layout, old.labels, blank, blank)
+    assert set(old.layout.feature_names) < set(added.layout.feature_names)
+    assert added.rows.shape == (20, 311)
 
 
 def test_the_layout_gives_each_columns_kind(read):

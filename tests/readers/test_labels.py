@@ -115,3 +115,61 @@ def test_ids_in_a_file_of_arrays_must_be_in_the_samples_order(read, refusal, ass
     np.savez("other.npz", ids=ids[::-1], labels=y[::-1])
     assert_holds(read(saved(X, sample=ids), label_file="same.npz").train, X, y)
     assert "does not list the samples' IDs" in refusal("a.csv", label_file="other.npz")
+
+
+def marks(y, **columns):
+    hot = dict(zip(["patient", "no", "red elm"], np.eye(3, dtype=int)[y].T, strict=True))
+    return listed(**{name: values[::-1] for name, values in (columns | hot).items()})
+
+
+IDS = np.array([f"s{at}" for at in range(30)])
+
+
+@pytest.mark.parametrize("others", [{}, {"smoker": np.arange(30) % 2, "age": np.arange(30) % 7}])
+def test_a_label_file_may_have_a_column_for_each_class(read, assert_holds, X, y, others):
+    train = read(saved(X, sample=IDS), label_file=marks(y, sample=IDS, **others)).train
+    assert_holds(train, X, np.array(["patient", "no", "red elm"])[y])
+
+
+def test_columns_of_classes_beside_a_column_of_text_need_a_flag(read, refusal, X, y):
+    path, labels = saved(X, sample=IDS), marks(y, sample=IDS, site=["n", "s"] * 15)
+    assert "--label site or --label 'patient,no,red elm'" in refusal(path, label_file=labels)
+    assert set(read(path, label_file=labels, label="site").train.labels) == {"n", "s"}
+    assert read(path, label_file=labels, label="patient,no,red elm").train.labels[2] == "red elm"
+
+
+def test_a_sample_with_no_class_marked_has_no_label(read, refusal, X, y):
+    path, labels = saved(X, sample=IDS), listed(sample=IDS, ash=y == 0, oak=y == 1)
+    assert "no label for sample 's2'" in refusal(path, label_file=labels)
+    assert (
+        read(path, label_file=labels, unlabelled="NA").train.labels.tolist() == ["ash", "oak"] * 10
+    )
+
+
+def test_several_labels_in_a_table_are_refused_with_a_way_on(read, refusal, assert_holds, X, y):
+    path, labels = saved(X, sample=IDS), listed(sample=IDS, cat=1 * (y < 2), dog=1 * (y > 0))
+    message = refusal(path, label_file=labels)
+    assert all(part in message for part in ("row 3", "multi-label", "--label cat"))
+    assert_holds(read(path, label_file=labels, label="cat").train, X, 1 * (y < 2))
+
+
+def test_several_labels_in_an_array_are_refused_with_a_way_on(read, refusal, assert_holds, X, y):
+    several = np.column_stack([y < 2, y > 0, y == 0]).astype(np.uint8)
+    np.savez("a.npz", X=X, y=several)
+    np.save("y.npy", several)
+    assert "multi-label" in refusal((X, several))
+    assert "multi-label" in refusal(saved(X), label_file="y.npy")
+    assert "numpy.save('labels.npy', y[:, 0])" in refusal("a.npz")
+    np.save("labels.npy", several[:, 0])
+    assert_holds(read("a.npz", label_file="labels.npy").train, X, several[:, 0])
+
+
+@pytest.mark.parametrize("between", [";", " ", "|", ", "])
+def test_several_labels_in_a_cell_need_a_flag(read, refusal, X, between):
+    cells = ["cat", "dog", "hen", f"cat{between}dog", f"dog{between}hen"] * 6
+    assert "multi-label" in refusal(saved(X, label=cells))
+    assert read("a.csv", keep="label").train.labels.tolist() == cells
+    assert (
+        len(set(read(saved(X, label=["oak", "red oak", "elm", "red elm", "ash"] * 6)).train.labels))
+        == 5
+    )

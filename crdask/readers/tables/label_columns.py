@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import product
+from itertools import compress, product
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -10,8 +10,9 @@ from natsort import natsorted
 
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
+from crdask.files.shell import quoted
 from crdask.readers import names
-from crdask.readers.labels import extract, is_missing, is_one_hot, plain
+from crdask.readers.labels import determines, extract, is_missing, is_one_hot, plain
 from crdask.readers.names import is_id, is_label
 from crdask.readers.options import Request
 from crdask.readers.tables.leaks import identifiers
@@ -137,7 +138,11 @@ def table_labels(table: Table, request: Request, lengths: set[int], ids: Texts |
 
     lengths : the numbers of samples that the other file could hold.
     """
-    labels = _listed_labels(table, request, lengths, ids)
+    return without_gaps(_listed_labels(table, request, lengths, ids), table, ids, request)
+
+
+def without_gaps(labels: Array, table: Table, ids: Texts | None, request: Request) -> Array:
+    """Refuse a blank among labels that are needed, or else spell it as --unlabelled does."""
     if not request.labelled or labels.dtype.kind != "U" or "" not in labels:
         return labels
     for mark in filter(is_missing, request.options.unlabelled):
@@ -164,13 +169,109 @@ def _listed_labels(table: Table, request: Request, lengths: set[int], ids: Texts
         if is_map or is_one_hot(grid) or is_one_hot(grid.T):
             return grid
     key, order = joined_rows(table, ids, not request.labelled) if ids is not None else (None, None)
-    rest, flag = [column for column in columns if column is not key], request.flag("label")
-    rest = [c for c in rest if c not in identifiers(rest) or is_label(c.name)] or rest
-    label = table.one(request.label, flag, strict=True)
-    label = label or (rest[0] if len(rest) == 1 else guess_label(table, rest, flag))
-    if key and len(set(zip(key.text, label.text, strict=True))) > len(key.encoded[0]):
-        raise InputError(f"{table.file} gives an ID in {key} several labels; keep one row for each")
-    return label.text if order is None else np.append(label.text, "")[order]
+    rest = [column for column in columns if column is not key]
+    unnamed = [column for column in identifiers(rest) if not _is_mark(column)]
+    rest = [column for column in rest if column not in unnamed or is_label(column.name)] or rest
+    flags = [request.options.group, *request.options.ignore]
+    flagged = {column for name in flags if name and (column := table.find(name))}
+    labels = labels_among(table, [c for c in rest if c not in flagged] or rest, request)
+    if key:
+        check_one_label_each(table, key, labels)
+    return labels if order is None else np.append(labels, "")[order]
+
+
+def labels_among(table: Table, columns: list[Column], request: Request) -> Texts:
+    """Return the labels in a table that holds no features: one column, or one for each class.
+
+    --label may name the columns of the classes, by a glob or with commas between them.
+    """
+    flag = request.flag("label")
+    if request.label:
+        wanted = [request.label] if table.select(request.label) else request.label.split(",")
+        chosen = [column for name in wanted for column in table.select(name, flag, strict=True)]
+        return chosen[0].text if len(chosen) == 1 else _marked_classes(table, chosen, flag)
+    if len(columns) == 1:
+        return columns[0].text
+    if named_as_label(columns) or not (marks := class_columns(columns)):
+        return guess_label(table, columns, flag).text
+    labels = _marked_classes(table, marks, flag)
+    rivals = [c for c in columns if c.is_text and _may_be_labels(c)]
+    rivals = [c for c in rivals if not determines(c.encoded[1], labels)]
+    if rivals:
+        listed = quoted(",".join(column.name for column in marks))
+        raise InputError(
+            f"{table.file}: the label could be {names.listing(map(str, rivals))}, or the 0/1 "
+            f"columns, one for each class; choose with {flag} {quoted(rivals[0].name)} or "
+            f"{flag} {listed}"
+        )
+    return labels
+
+
+def _may_be_labels(column: Column) -> bool:
+    """Return whether a column's values repeat, and it names neither subjects nor parts."""
+    if not _has_classes(column) or is_id(column.name):
+        return False
+    return not all(map(names.part_named, column.encoded[0]))
+
+
+def class_columns(columns: list[Column]) -> list[Column]:
+    """Return the columns of 0s and 1s that stand for a class each, if there are several.
+
+    Beside other such columns, they are the neighbours that mark each row exactly once.
+    """
+    marks = [column for column in columns if _is_mark(column)]
+    if len(marks) < 2:
+        return []
+    n_rows = len(marks[0].cells)
+    totals = np.cumsum([0, *(_ones(column).sum() for column in marks)])
+    runs = []
+    for start, total in enumerate(totals):
+        run = marks[start : np.searchsorted(totals, total + n_rows, side="right") - 1]
+        if total + n_rows in totals and len(run) > 1 and np.any(list(map(_ones, run)), 0).all():
+            runs.append(run)
+    if runs:
+        return max(runs, key=len)
+    # Rows with several marks, or with none, are refused as such, unless text may be the label.
+    others = [column for column in columns if column not in marks]
+    return [] if any(_may_be_labels(column) for column in others) else marks
+
+
+def _is_mark(column: Column) -> bool:
+    if not column.is_numeric or not len(column.counts):
+        return False
+    return bool((np.isin(column.numbers, (0, 1)) | np.isnan(column.numbers)).all())
+
+
+def _ones(column: Column) -> Array:
+    return np.asarray(column.numbers == 1)
+
+
+def _marked_classes(table: Table, columns: list[Column], flag: str) -> Texts:
+    """Return the name of the column that marks each row, or "" if none does."""
+    for column in (column for column in columns if not _is_mark(column)):
+        raise InputError(
+            f"{table.file}: {flag} names several columns, but {column.name!r} holds more than 0s "
+            "and 1s; name one column of labels, or a 0/1 column for each class"
+        )
+    marks = np.column_stack([_ones(column) for column in columns])
+    for row in np.flatnonzero(marks.sum(axis=1) > 1):
+        marked = [column.name for column in compress(columns, marks[row])]
+        raise InputError(
+            f"{table.file}, row {table.lines[row]} gives a sample several labels "
+            f"({names.listing(marked)}), and multi-label data is not read; run one job for each "
+            f"class, as with {flag} {quoted(marked[0])}, or keep a single 1 in each row"
+        )
+    classes = [column.name if table.headed else str(at) for at, column in enumerate(columns)]
+    return np.where(marks.any(axis=1), np.array(classes)[marks.argmax(axis=1)], "")
+
+
+def check_one_label_each(table: Table, key: Column, labels: Texts) -> None:
+    """Refuse a table that lists one sample in several rows, with different labels."""
+    if len(set(zip(key.text, labels, strict=True))) > len(key.encoded[0]):
+        raise InputError(
+            f"{table.file} gives an ID in {key} several labels, and multi-label data is not read; "
+            "keep one row for each"
+        )
 
 
 def joined_rows(table: Table, ids: Texts, gaps: bool) -> tuple[Column | None, Array | None]:

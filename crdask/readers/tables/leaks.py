@@ -11,10 +11,10 @@ from crdask.files.shell import quoted
 from crdask.readers import names
 from crdask.readers.labels import check_typing, determines
 from crdask.readers.samples import Annotation
+from crdask.readers.tables.categories import has_categories
 from crdask.readers.tables.dates import is_counted_time, is_written_date
 from crdask.readers.tables.table import Column, Table
 
-MOST_VALUES = 200
 _TIME = re.compile(
     r"\b((date)?time(stamp)?|date|epoch|elapsed|secs?|(second|minute|hour)s|day|week|month|year"
     r"|batch|frame|session)\b"
@@ -62,8 +62,8 @@ def chosen_features(
     leave_out("the label in other words", [c for c, same in copies.items() if same or c.is_text])
     nested = [column for column in rest if _is_nested(column, classes)]
     subjects = leave_out("subjects", [c for c in nested if _is_coded(c, classes.max() + 1)])
-    varied = [column for column in rest if column.is_text and not _has_categories(column)]
-    leave_out("text with one value or too many", varied)
+    varied = [column for column in rest if column.is_text and not has_categories(column)]
+    leave_out("text that has one value, or whose values seldom recur", varied)
     stop("has one label for each value", nested)
     stop("is constant within every class, as a trait or a copy of the label is", copies)
     for column in (column for column in rest if column.is_text):
@@ -162,12 +162,6 @@ def _telling(columns: list[Column], classes: Ints) -> list[Column]:
 def _few(found: list[Column], columns: list[Column]) -> list[Column]:
     """Where many columns are alike, that is the nature of the data."""
     return found if len(found) <= max(min(len(columns) // 2, 3), 1) else []
-
-
-def _has_categories(column: Column) -> bool:
-    n_filled = int(column.counts.sum())
-    most = min(max(n_filled / 2, 10), n_filled - 1, MOST_VALUES)
-    return len(set(column.categories)) > 1 and len(column.counts) <= most
 
 
 def _is_named_id(column: Column) -> bool:

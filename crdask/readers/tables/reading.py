@@ -1,6 +1,5 @@
 """Samples from a table: its label, IDs, groups and parts, and the matrix that its columns make."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,14 +9,16 @@ from crdask.arrays import Array, Bools, Texts, batches
 from crdask.errors import InputError
 from crdask.layout import ColumnSpec, Kind, Layout
 from crdask.readers.groups import picked
-from crdask.readers.labels import are_classes, bare, plain
+from crdask.readers.labels import are_classes, plain
 from crdask.readers.names import counted, listing, part_named
 from crdask.readers.options import Request
 from crdask.readers.rows import split
 from crdask.readers.samples import Annotation, Origin, Parts, Samples
+from crdask.readers.tables.categories import features_of, grown, spec_of
 from crdask.readers.tables.label_columns import column_labels, guess_label, named_as_label
-from crdask.readers.tables.leaks import MOST_VALUES, annotation_of, chosen_features, identifiers
+from crdask.readers.tables.leaks import annotation_of, chosen_features, identifiers
 from crdask.readers.tables.numbers import FAULTS, UNCALCULATED, read_numbers
+from crdask.readers.tables.packed_cells import unpacked
 from crdask.readers.tables.recorded import flagged, flags, matched_columns
 from crdask.readers.tables.table import Column, Table
 from crdask.readers.unlabelled import are_unlabelled, skipping_note
@@ -28,10 +29,11 @@ Notes = tuple[str, ...]
 
 
 def read_table(table: Table, request: Request, outside: OutsideLabels | None = None) -> Parts:
+    table = unpacked(table, request)
     options, source = request.options, table.file.name
     inside = request.labelled and not outside and bool(request.label or not options.label_pattern)
     kinds = flagged(table, request, labelled=not outside)
-    if parted := _split_column([column for column in table.columns if column not in kinds]):
+    if parted := split_column([column for column in table.columns if column not in kinds]):
         kinds[parted] = "ignored"
     free = [column for column in table.columns if column not in kinds]
     wants_label = inside and "label" not in kinds.values()
@@ -54,7 +56,7 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         table, same = _with_rows(table, kept, skipping_note(source, ~kept, options))
         kinds = {same[column]: kind for column, kind in kinds.items()}
         match = [(spec, same[column]) for spec, column in match]
-        id_column, parted = (column and same[column] for column in (id_column, parted))
+        id_column = id_column and same[id_column]
         ids, labels = (None if each is None else each[kept] for each in (ids, labels))
     if inside and (label := _of_kind(kinds, "label")):
         labels = column_labels(table, label, request)
@@ -65,7 +67,7 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
     if request.layout:
         inputs = request.layout.inputs
         features = [column for spec, column in match if spec.is_feature]
-        layout = Layout.of(map(_grown, inputs, features) if request.part == "train" else inputs)
+        layout = Layout.of(map(grown, inputs, features) if request.part == "train" else inputs)
     else:
         spelt = ids if labels is None else labels
         classes = picked(spelt, options.label_pattern, "--label-pattern", source)
@@ -78,12 +80,18 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         found = _annotations(table, kinds, dict(zip(features, layout.inputs, strict=True)), request)
         named = (replace(each, name=trained_as.get(c, each.name)) for c, each in found.items())
         samples = replace(samples, annotations=tuple(named), origin=origin)
+    return in_parts(samples, parted, request)
+
+
+def in_parts(samples: Samples, parted: Column | None, request: Request) -> Parts:
+    """Return the part asked for, or the parts that a column of the samples' whole file names."""
     if not parted:
         return {request.part: samples}
     parts = list(map(part_named, parted.encoded[0]))
     owners = np.array(parts)[parted.encoded[1]]
+    owners = owners[samples.origin.rows] if samples.origin else owners
     chosen = {part: np.flatnonzero(owners == part) for part in parts if part}
-    return split(samples, chosen, repr(parted.name), options.size_limit)
+    return split(samples, chosen, repr(parted.name), request.options.size_limit)
 
 
 def _labelled_rows(
@@ -202,7 +210,7 @@ def _likeliest_id(table: Table, kinds: dict[Column, Kind]) -> Column | None:
     )
 
 
-def _split_column(columns: list[Column]) -> Column | None:
+def split_column(columns: list[Column]) -> Column | None:
     """One that says `train` or `test` in every row."""
     for column in columns:
         if column.parsed is None and len(column.counts) in (2, 3):
@@ -210,24 +218,6 @@ def _split_column(columns: list[Column]) -> Column | None:
             if "train" in parts and None not in parts and len(parts) > 1:
                 return column
     return None
-
-
-def spec_of(column: Column) -> ColumnSpec:
-    """Text gets a feature for each of its commonest values, of which a missing one is ""."""
-    if not column.is_text:
-        return ColumnSpec(column.name)
-    common = Counter(column.categories[column.encoded[1]]).most_common(MOST_VALUES)
-    return ColumnSpec(column.name, "text", tuple(sorted(value for value, _ in common)))
-
-
-def _grown(spec: ColumnSpec, column: Column) -> ColumnSpec:
-    """For more training samples: text gains their new values, while there is room."""
-    if spec.kind != "text":
-        return spec
-    known = {bare(value, 3) for value in spec.values}
-    counts = Counter(column.categories[column.encoded[1]]).most_common()
-    new = [str(value) for value, _ in counts if bare(value, 3) not in known]
-    return replace(spec, values=tuple(sorted([*spec.values, *new][:MOST_VALUES])))
 
 
 def matrix(
@@ -243,29 +233,34 @@ def matrix(
     dtype = dtype if len(numbers) == len(columns) else np.dtype(float)
     owners = [c for c, spec in zip(columns, specs, strict=True) for _ in spec.feature_names]
     table.file.check_size(len(table.lines) * len(owners) * dtype.itemsize)
-    rows, notes = np.empty((len(table.lines), len(owners)), dtype), []
-    features: list[Array] = []
+    rows, notes = np.zeros((len(table.lines), len(owners)), dtype), []
+    start, places = 0, []
     for column, spec in zip(columns, specs, strict=True):
-        hot, unseen = _one_hot(column, spec) if spec.kind == "text" else ([column.numbers], "")
-        features.extend(hot)
-        if unseen:
+        if spec.kind != "text":
+            places.append(start)
+        elif unseen := _write_one_hot(rows[:, start : start + len(spec.values)], column, spec):
             notes.append(f"{table.file}: {column} has no feature for {unseen}, so gives zeros.")
-    for part in batches(len(owners), 32):  # transposing a few columns at a time stays in the cache
-        rows[:, part] = np.array(features[part], dtype).T
+        start += len(spec.feature_names)
+    for part in batches(len(numbers), 32):  # transposing a few columns at a time stays in the cache
+        own = places[part] if len(numbers) < len(columns) else part
+        rows[:, own] = np.array([column.numbers for column in numbers[part]], dtype).T
     if not request.labelled and len(numbers) < len(columns):
         blanks = [(column.categories == "")[column.encoded[1]] for column in columns]
         rows[np.all(blanks, axis=0)] = np.nan
     return rows, (*notes, *_gaps(table, rows, owners, request, impute))
 
 
-def _one_hot(column: Column, spec: ColumnSpec) -> tuple[Array, str]:
-    """(value, row) indicators, and a list of the cells that are none of the values."""
-    known = {bare(value, 3): value for value in spec.values}
-    cells = [c if c in spec.values else known.get(bare(c, 3), c) for c in column.categories]
-    values = np.array(cells, object)
-    hot = (np.array(spec.values, object)[:, None] == values).astype(np.float16)
-    hot[:, (values == "") & ("" not in spec.values)] = np.nan
-    return hot[:, column.encoded[1]], listing(map(repr, values[hot.sum(axis=0) == 0]))
+def _write_one_hot(block: Array, column: Column, spec: ColumnSpec) -> str:
+    """Mark each row's value in a block of zeros, and return a list of the cells that have none."""
+    features, is_blank, codes = (
+        features_of(column, spec),
+        column.categories == "",
+        column.encoded[1],
+    )
+    known = np.flatnonzero(features[codes] >= 0)
+    block[known, features[codes[known]]] = 1
+    block[((features < 0) & is_blank)[codes]] = np.nan
+    return listing(map(repr, column.categories[(features < 0) & ~is_blank]))
 
 
 def _gaps(table: Table, rows: Array, owners: list[Column], request: Request, impute: bool) -> Notes:

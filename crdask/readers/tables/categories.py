@@ -1,0 +1,65 @@
+"""Columns of text as categories, each of which gives a feature of 0s and 1s."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from crdask.arrays import Ints
+from crdask.layout import ColumnSpec
+from crdask.readers import names
+from crdask.readers.labels import bare
+from crdask.readers.tables.table import Column
+
+FEW_VALUES = 200  # up to so many, every value has a feature
+MOST_VALUES = 4000
+MOST_CELLS = 2**26  # for one column's features, which then take half a gigabyte
+
+
+def has_categories(column: Column) -> bool:
+    """Return whether a column of text names a few kinds of thing, unlike IDs and free text."""
+    counts, n_filled = column.counts, int(column.counts.sum())
+    if len(set(column.categories)) < 2 or len(counts) > min(max(n_filled / 2, 10), n_filled - 1):
+        return False
+    if len(counts) <= FEW_VALUES:
+        return True
+    n_words = np.median([len(value.split()) for value in column.categories])
+    mostly_recurs = counts[counts > 2].sum() >= n_filled / 2
+    return bool(mostly_recurs and n_words <= 5) and not names.is_id(column.name)
+
+
+def spec_of(column: Column) -> ColumnSpec:
+    """Return a feature column's record. Text gets a feature for each value, and "" for none.
+
+    Of many values, only those that recur get one, and only the commonest if the rows are many too.
+    """
+    if not column.is_text:
+        return ColumnSpec(column.name)
+    counts = _counted(column)
+    n_recurring = sum(count > 1 for count in counts.values())
+    room = max(min(n_recurring, MOST_VALUES, MOST_CELLS // len(column.cells)), FEW_VALUES)
+    # A blank with no feature would be an empty cell.
+    commonest = sorted(counts, key=lambda value: value != "")[:room]
+    return ColumnSpec(column.name, "text", tuple(sorted(commonest)))
+
+
+def grown(spec: ColumnSpec, column: Column) -> ColumnSpec:
+    """Return the record for more training samples: text gains new values, if there is room."""
+    if spec.kind != "text":
+        return spec
+    known = {bare(value, 3) for value in spec.values}
+    new = [value for value in _counted(column) if bare(value, 3) not in known]
+    room = FEW_VALUES if len(spec.values) <= FEW_VALUES else MOST_VALUES
+    return replace(spec, values=tuple(sorted([*spec.values, *new][:room])))
+
+
+def features_of(column: Column, spec: ColumnSpec) -> Ints:
+    """Return the place of each distinct cell among the record's values, or −1 if it has none."""
+    exact = {value: at for at, value in enumerate(spec.values)}
+    loose = {bare(value, 3): at for value, at in exact.items()}
+    return np.array([exact.get(cell, loose.get(bare(cell, 3), -1)) for cell in column.categories])
+
+
+def _counted(column: Column) -> dict[str, int]:
+    """Return how often each value occurs, with the commonest first."""
+    return dict(Counter(column.categories[column.encoded[1]].tolist()).most_common())
