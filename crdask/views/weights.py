@@ -53,9 +53,8 @@ def processor_digest(folder: Path) -> str:
 def _nested_settings(folder: Path) -> dict[str, Any] | None:
     if not (folder / PROCESSOR).is_file():
         return None
-    settings: dict[str, Any] | None
-    settings = json.loads((folder / PROCESSOR).read_bytes()).get("image_processor")
-    return settings
+    parts: dict[str, dict[str, Any]] = json.loads((folder / PROCESSOR).read_bytes())
+    return parts.get("image_processor")
 
 
 def _absent(folder: Path) -> list[str]:
