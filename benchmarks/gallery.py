@@ -90,7 +90,7 @@ def times(name: str, old: Path, new: Path, flags: list[str], folder: Path) -> It
         command("sweep", "--train", old, *flags, "--resamples=1", "--out", next(runs))
 
     def update(*change: object) -> None:
-        command("update", folder / "model", *change, "--out", folder / "updated")
+        command("update", folder / "model", *change, "--out", folder / "updated", "--overwrite")
 
     sweep()
     crdask.export(folder / "run-0", folder / "model")

@@ -34,6 +34,7 @@ from crdask.files import open_folder
 from crdask.files.folder import PARTIAL
 from crdask.pipeline.reduce.job import Reducer
 from crdask.pipeline.sweep.job import Sweep
+from crdask.store.own_files import JOURNAL
 
 N_KILLS = 1000
 # Each stage's kills in one run. A kill costs all the work since the last stored block.
@@ -42,7 +43,7 @@ STARTS = {"compute": (Sweep, "_compute"), "reduce": (Reducer, "reduce"), "report
 VICTIMS = {"driver": 3, "worker": 3, "scheduler": 1}
 RUNS_AT_ONCE = 4  # a run spends much of its time waiting for processes to find each other
 # These record the job's flags, folder and times.
-UNLIKE = ("summary.json", "report.html", "history/zarr.json", "plan/zarr.json")
+UNLIKE = ("summary.json", "report.html", JOURNAL, "history/zarr.json", "plan/zarr.json")
 DASK_SERVERS = ("distributed.cli.dask_scheduler", "distributed.cli.dask_worker")
 FORKS = multiprocessing.get_context("fork")
 

@@ -72,9 +72,12 @@ def open_run(path: Location) -> "Run":
 
 def status(run: Location, /, **flags: Any) -> dict[str, Any]:
     """What is done, missing, damaged or failed, and the size on disk."""
+    from crdask.pipeline.execution.progress import stage
     from crdask.pipeline.status import run_status
 
-    return run_status(run, validated(Placement, flags, ""))
+    placement = validated(Placement, flags, "")
+    with stage("verifying blocks", placement.quiet):
+        return run_status(run, placement)
 
 
 def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
@@ -96,15 +99,11 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
 
 def export(run: Location, /, out: Location, **flags: Any) -> str:
     """Write a run's model to the folder `out`, and return its description."""
-    from crdask.files import open_folder
-    from crdask.pipeline.models import open_packed
-    from crdask.store.exported import save_model
+    from crdask.pipeline.export import export_model
 
     job = validated(ExportJob, flags | {"out": out}, "")
     with on_device(job.device):
-        packed = open_packed(run, job)
-    save_model(open_folder(out), packed)
-    return packed.card.description
+        return export_model(run, job)
 
 
 def update(model: Location, /, **flags: Any) -> dict[str, Any]:

@@ -35,7 +35,7 @@ from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.update import Update
 from crdask.readers.lazy import is_lazy
 from crdask.store.card import Card, PoolName
-from crdask.store.exported import save_model
+from crdask.store.model_folder import ModelFolder
 from crdask.store.packed import Packed
 from crdask.views.device import Device, on_device
 
@@ -146,7 +146,9 @@ class Learning(Predicting):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the folder that `crdask export` would, for `load_model`, `predict` and `update`."""
         check_is_fitted(self)
-        save_model(open_folder(path), Packed.pruned(self._card, self._classifier.model))
+        folder = ModelFolder(open_folder(path))
+        folder.check()
+        folder.save(Packed.pruned(self._card, self._classifier.model))
 
     def _update(self) -> Update:
         self._check_held("add or remove")

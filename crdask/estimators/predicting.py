@@ -28,6 +28,7 @@ from crdask.model.model import Classifier
 from crdask.model.strangers import Rejector, learn_rejection
 from crdask.pipeline.execution.blas import call_limited, one_blas_thread
 from crdask.pipeline.options import Labelling
+from crdask.readers.labels import as_text
 from crdask.readers.lazy import example_of, is_lazy
 from crdask.store.card import Card
 from crdask.views.base import Batch
@@ -80,6 +81,8 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of samples that are labelled correctly."""
         found, y, sample_weight = in_memory(self.predict(X), y, sample_weight)
+        if len(set(map(type, self.classes_))) > 1:  # scikit-learn compares labels of only one type
+            found, y = (as_text(np.asarray(each, dtype=object)) for each in (found, y))
         return float(accuracy_score(y, found, sample_weight=sample_weight))
 
     def sparsity_concentration(self, X: Any) -> Any:

@@ -79,8 +79,12 @@ class JobCommand(click.Command):
             _title(section): [_option(*item) for item in section.model_fields.items()]
             for section in sections
         }
+        # A flag that the command never reads is still parsed, so that its refusal can say why.
+        unread = {name for section in sections for name in getattr(section, "unread", ())}
         self.glossaries = glossaries or {}
         options = [option for found in self.sections.values() for option in found]
+        for option in options:
+            option.hidden = option.name in unread
         settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
         super().__init__(name, settings, action, [*arguments, *options], action.__doc__)
 

@@ -7,9 +7,8 @@ import click
 
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.options import Choosing, Hardware, Labelling, Placement
+from crdask.pipeline.options import Choosing, Hardware, Labelling, Placement, PredictReading
 from crdask.readers.names import counted, listing
-from crdask.readers.options import ReadOptions
 
 
 def predict(run: str, data: str, **flags: Any) -> None:
@@ -60,7 +59,7 @@ command = JobCommand(
     "predict",
     predict,
     [click.Argument(["run"]), click.Argument(["data"])],
-    [Labelling, Choosing, Placement, Hardware, ReadOptions],
+    [Labelling, Choosing, Placement, Hardware, PredictReading],
 )
 
 if __name__ == "__main__":

@@ -6,8 +6,7 @@ import click
 
 from crdask import api
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.options import Choosing, Hardware, Updating
-from crdask.readers.options import ReadOptions
+from crdask.pipeline.options import Choosing, Hardware, UpdateReading, Updating
 
 
 def update(model: str, **flags: Any) -> None:
@@ -20,7 +19,7 @@ def update(model: str, **flags: Any) -> None:
 
 
 command = JobCommand(
-    "update", update, [click.Argument(["model"])], [Updating, Choosing, Hardware, ReadOptions]
+    "update", update, [click.Argument(["model"])], [Updating, Choosing, Hardware, UpdateReading]
 )
 
 if __name__ == "__main__":

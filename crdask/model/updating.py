@@ -1,6 +1,5 @@
 """A model's training samples, with some added or with classes removed."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,11 +12,10 @@ from crdask.arrays import Array, Bools, Ints, Texts
 from crdask.layout import ColumnSpec, Layout
 from crdask.model.census import encode_labels, row_hashes, units_of
 from crdask.model.fitting import Training
+from crdask.model.known_samples import Key, are_same_rows, find_known, keys_of
 from crdask.model.model import TrainingSet
 from crdask.sparse_samples import held, is_sparse, stacked, used_columns
 from crdask.views.registry import NamedView
-
-Key = tuple[str, int]  # a sample's ID, and the hash of its values
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +68,11 @@ class Labelled:
                     for spec in rest.layout.inputs
                 ]
             )
+        if scene := rest.layout.scene:
+            kept = tuple(pair for pair in scene.class_values if pair[0] not in classes)
+            rest = replace(
+                rest, layout=replace(rest.layout, scene=replace(scene, class_values=kept))
+            )
         return replace(rest, samples=_narrowest(rest.samples))
 
     def encoded_by(self, inputs: Sequence[ColumnSpec]) -> Self:
@@ -87,41 +90,28 @@ class Labelled:
         )
         return replace(self, samples=samples, layout=layout)
 
-    def holds(self, other: Self) -> Bools:
-        """Which of the other's samples are here already, with the same label.
-
-        Rows with no ID may agree by chance, so they count only if the other has every one of them.
-        """
-        own, new = (list(zip(e._keys, e.labels.tolist(), strict=True)) for e in (self, other))
-        left = Counter(pair for pair in own if not self._is_named(pair[0]))
-        left = left if left <= Counter(new) else Counter()
-        named, found = {pair for pair in own if self._is_named(pair[0])}, []
-        for pair in new:
-            found.append(pair in named or left[pair] > 0)
-            left[pair] -= 1
-        return np.array(found, dtype=bool)
-
-    def labels_of(self, other: Self) -> Texts:
-        """For each of the other's samples, the label that it has here, or ""."""
-        pairs = zip(self._keys, self.labels.tolist(), strict=True)
-        own = {key: label for key, label in pairs if self._is_named(key)}
-        return np.array([own.get(key, "") for key in other._keys], dtype=str)
+    def positions_of(self, other: Self) -> Ints:
+        """Return, for each of the other's samples, its position among these, or NEW."""
+        return find_known(self._keys, other._keys)
 
     def alike(self, other: Self) -> tuple[int, int]:
         """How many of the other's samples have the values of one here, and how many its ID."""
-        values = {digest for _, digest in self._keys}
+        values = {key.values for key in self._keys}
         same_id = np.isin(other.ids, self.ids[self.ids != ""])
-        return sum(digest in values for _, digest in other._keys), int(same_id.sum())
+        return sum(key.values in values for key in other._keys), int(same_id.sum())
+
+    def equals(self, other: Self) -> bool:
+        """Return whether the two have the same samples, labels, IDs and groups, in one order."""
+        names = ("labels", "ids", "groups")
+        same = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
+        return same and are_same_rows(self.samples, other.samples)
 
     @cached_property
     def _keys(self) -> list[Key]:
-        """An image is known by its pixels alone, since its path depends on where it is read."""
-        ids = [""] * len(self.ids) if self.layout.image_shape else self.ids.tolist()
-        return list(zip(ids, row_hashes(self.samples).tolist(), strict=True))
-
-    def _is_named(self, key: Key) -> bool:
-        """Whether a sample with this key is surely the same sample."""
-        return bool(key[0] or self.layout.image_shape)
+        """A file is known by its values alone, since its path depends on where it is read from."""
+        are_files = self.layout.image_shape or self.layout.spectrum_files
+        ids = np.full(len(self.ids), "a file") if are_files else self.ids
+        return keys_of(held(self.samples, self.layout.sparse), ids, self.labels)
 
     def followed_by(self, other: Self) -> Self:
         places = None

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -70,6 +70,49 @@ Size = Annotated[int | float, BeforeValidator(_size)]
 Overwrite = Annotated[
     bool, Field(description="Replace outputs even if they may hold work of yours.")
 ]
+
+
+class Reading(ReadOptions):
+    """How files are read, by a command that reads only some of the flags for it."""
+
+    # For each flag that the command never reads, the reason, and what to do instead.
+    unread: ClassVar[dict[str, str]] = {}
+
+    @model_validator(mode="after")
+    def _refuse_unread_flags(self) -> Self:
+        for name, reason in self.unread.items():
+            if getattr(self, name) != ReadOptions.model_fields[name].default:
+                raise ValueError(f"--{name.replace('_', '-')} is never read by {reason}")
+        return self
+
+
+def _flags_of_part(part: str, reason: str) -> dict[str, str]:
+    """Return the validation or test part's reading flags, each with why it is refused."""
+    return {
+        f"{part}_{name}": f"{reason}; use --{name.replace('_', '-')}"
+        for name in ("label", "features", "label_file")
+    }
+
+
+class PredictReading(Reading):
+    """How files are read."""
+
+    unread: ClassVar[dict[str, str]] = {
+        **_flags_of_part("validation", "predict, which has no validation data"),
+        **dict.fromkeys(
+            ("group", "group_pattern"),
+            "predict, which labels each sample alone; leave it out",
+        ),
+    }
+
+
+class UpdateReading(Reading):
+    """How files are read."""
+
+    unread: ClassVar[dict[str, str]] = {
+        **_flags_of_part("validation", "update, which adds only training samples"),
+        **_flags_of_part("test", "update, which adds only training samples"),
+    }
 
 
 class Placement(BaseModel):
@@ -164,7 +207,8 @@ class Study(BaseModel):
     resamples: PositiveInt | None = Field(
         None,
         le=MAX_DRAWS,
-        description="Draws of the split: 1, or 5 for up to 3,000 samples with no test file.",
+        description="Draws of the split. By default 5 or 10 where the data or the training set is "
+        "small, and otherwise 1.",
     )
     folds: int | None = Field(
         None, ge=2, le=MAX_DRAWS, description="Test by k-fold evaluation; --resamples repeats it."
@@ -234,6 +278,8 @@ class Job(ReadOptions, Hardware, Placement, Reducing, Study):
             raise ValueError("--order first gives one split, so it takes no --resamples")
         if self.phi is not None and set(self.views) != {"raw"}:
             raise ValueError("--phi measures the samples as they are, so it takes no other --view")
+        if self.phi is not None and self.image_order == "columns":
+            raise ValueError("--phi measures the rows as they are stored; leave out --image-order")
         if self.folds and self.test_per_class:
             raise ValueError("--folds tests on every sample, so it takes no --test-per-class")
         return self
@@ -366,7 +412,7 @@ class Labelling(BaseModel):
     extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
 
 
-class PredictJob(ReadOptions, Hardware, Placement, Choosing, Labelling):
+class PredictJob(PredictReading, Hardware, Placement, Choosing, Labelling):
     pass
 
 
@@ -395,7 +441,7 @@ class Updating(BaseModel):
     extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
 
 
-class UpdateJob(ReadOptions, Hardware, Choosing, Updating):
+class UpdateJob(UpdateReading, Hardware, Choosing, Updating):
     pass
 
 

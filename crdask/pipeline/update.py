@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from crdask.arrays import Ints
 from crdask.combine.blend import Evidence
 from crdask.combine.choosing import best_of
 from crdask.errors import InputError, unknown
 from crdask.files import open_folder
 from crdask.files.shell import quoted
-from crdask.model.census import sorted_names
+from crdask.model.class_types import ClassType, sorted_classes, type_after_change
 from crdask.model.cross_fitting import Mapper
+from crdask.model.known_samples import NEW
 from crdask.model.model import Model, TrainingSet
 from crdask.model.ranges import far_from_model
 from crdask.model.sensor import Setting
@@ -39,7 +41,8 @@ from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
 from crdask.readers.samples import Samples
 from crdask.store.card import Asked, Card
-from crdask.store.exported import own_files, save_model
+from crdask.store.class_traces import without_names
+from crdask.store.model_folder import ModelFolder
 from crdask.store.packed import Packed
 from crdask.views.base import Batch
 from crdask.views.registry import auto_views
@@ -66,18 +69,21 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
     old, out = open_folder(location), open_folder(job.out)
     if out.is_within(old):
         raise InputError(f"--out {job.out} would change the old model; give a new folder")
-    own_files(out)
+    # Whether an unmodified model there is this very update is known once the data has been read.
+    ModelFolder(out, lambda earlier: not earlier.card.is_export, job.overwrite).check()
     update = Update.of(open_packed(location, job), job.trust).removing(job.remove)
     if job.add is not None:
         given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
         update = update.adding(update.read(job.add, given), job.extrapolate)
+    folder = ModelFolder(out, update.repeats, job.overwrite)
+    folder.check()
     if (packed := update.extended()) is None:
         from crdask.pipeline.execution.start import local_engine
 
         with stage("learning the model again", quiet=False):
             card, model, _ = update.learned(local_engine().map)
         packed = Packed.pruned(card, model)
-    save_model(out, packed)
+    folder.save(packed)
     return {
         "description": packed.card.description,
         "samples": len(packed.known.units),
@@ -156,12 +162,14 @@ class Update:
     def adding(self, added: Samples, extrapolate: bool) -> "Update":
         own = self.samples.encoded_by(added.layout.inputs if added.layout.columns else ())
         new = self._labelled(added)
-        if (repeats := own.holds(new)).all() and not self.removed:
+        positions = own.positions_of(new)
+        _check_labels(own, new, positions, added.source)
+        if (repeats := positions != NEW).all() and not self.removed:
             raise InputError(f"{added.source}: the model has all of these samples already")
         if repeats.any():
             log.info(f"Passing over {counted(repeats.sum(), 'sample')} that the model has already.")
             new = new.where(~repeats)
-        _check_likeness(own, new, added.source)
+        _warn_of_likeness(own, new, added.source)
         if not extrapolate:
             self._check_ranges(own, new, added.source)
         names = sorted(set(new.labels.tolist()) - set(own.labels.tolist()))
@@ -196,12 +204,35 @@ class Update:
         numbers = np.arange(len(rows))
         return Labelled(rows, layout, labels, numbers, ids, groups, added.places, features)
 
+    def _class_type(self) -> ClassType:
+        old = self.old.card
+        return type_after_change(
+            old.class_type, old.classes, np.unique(self.samples.labels).tolist()
+        )
+
     def _classes(self) -> list[str]:
-        labels = self.samples.labels
-        names = np.unique(labels).tolist() if self.old.card.class_type else sorted_names(labels)
+        names = sorted_classes(np.unique(self.samples.labels).tolist(), self._class_type())
         if len(names) < 2:
             raise InputError("the model would have fewer than two classes; remove fewer")
         return names
+
+    def _card(self) -> Card:
+        """Return the old card with the new classes, and no word of those that were removed."""
+        old, classes = self.old.card, self._classes()
+        card = without_names(old, set(old.classes) - set(classes))
+        return card.model_copy(update={"classes": classes, "class_type": self._class_type()})
+
+    def repeats(self, earlier: Packed) -> bool:
+        """Return whether `earlier` is what this update makes: the same samples, asked the same."""
+        card, wanted = earlier.card, self._card()
+        if card.is_export or earlier.known.whole:
+            return False
+        asked = {"asked", "seed", "metric"}
+        if wanted.setting.random:
+            asked.add("realizations")
+        if card.model_dump_json(include=asked) != wanted.model_dump_json(include=asked):
+            return False
+        return self.samples.equals(Labelled.of(earlier.known, card.classes, {}))
 
     def _imputes(self) -> bool:
         """Added samples have empty cells only if --impute let them in."""
@@ -237,14 +268,15 @@ class Update:
         first = old.description.partition(", and then given ")[0]
         changes = {
             "description": f"{first}, and then given {counted(late_samples, 'more sample')}",
-            "classes": classes,
             "intercepts": intercepts,
             "layout": known.layout,
             "gap": known.gap,
             "late_samples": late_samples,
             "late_classes": late_classes,
         }
-        return self.old.holding(old.model_copy(update=changes), known, self.samples.features)
+        return self.old.holding(
+            self._card().model_copy(update=changes), known, self.samples.features
+        )
 
     def _objected(self) -> bool:
         """Whether a candidate does not suit the classes' new sizes."""
@@ -273,9 +305,9 @@ class Update:
         right = [(m.blend.predict(e.scores) == e.labels) @ e.weights for m, e in found]
         model, evidence = found[best_of(np.array(right))]
         fields = learned_fields(model, evidence, self.asked.combiner)
-        reading = old.reading | ({"impute": True} if self._imputes() else {})
-        card = old.model_copy(update=fields | {"classes": classes, "reading": reading})
-        return Learned(card, model, evidence)
+        card = self._card()
+        reading = card.reading | ({"impute": True} if self._imputes() else {})
+        return Learned(card.model_copy(update=fields | {"reading": reading}), model, evidence)
 
     def _learn(
         self, setting: Setting, realizations: tuple[int, ...], known: TrainingSet, mapper: Mapper
@@ -295,16 +327,20 @@ class Update:
         return replace(model, matrices=matrices), evidence
 
 
-def _check_likeness(own: Labelled, new: Labelled, source: str) -> None:
+def _check_labels(own: Labelled, new: Labelled, positions: Ints, source: str) -> None:
     """A sample in two classes would spoil both, and the threshold for strangers too."""
-    earlier = own.labels_of(new)
-    if len(places := np.flatnonzero(earlier != "")):
+    earlier = own.labels[positions]
+    if len(places := np.flatnonzero((positions != NEW) & (earlier != new.labels))):
         name, label, old = (str(each[places[0]]) for each in (new.ids, new.labels, earlier))
+        name = name or f"sample {places[0] + 1}"
         raise InputError(
             f"{source}: the model has {len(places):,} of these samples under another label: "
-            f"{name or 'the first'} is {label!r} here, and {old!r} there. Leave them out or, to "
-            f"move them, --remove {quoted(old)} and add that class's right samples too"
+            f"{name} is {label!r} here, and {old!r} there. Leave them out or, to move them, "
+            f"--remove {quoted(old)} and add that class's right samples too"
         )
+
+
+def _warn_of_likeness(own: Labelled, new: Labelled, source: str) -> None:
     for count, what in zip(own.alike(new), ("values", "ID"), strict=True):
         if count:
             log.warning(

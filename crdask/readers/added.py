@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Texts
+from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.readers.dataset import read_part
 from crdask.readers.groups import groups_like, picked
 from crdask.readers.labels import as_classes, bare, check_typing
-from crdask.readers.names import Part
-from crdask.readers.options import ReadOptions, Request
+from crdask.readers.names import Part, by
+from crdask.readers.options import ReadOptions, Request, sides
 from crdask.readers.samples import Samples
 
 
@@ -23,6 +24,9 @@ def read_added(
 
     layout, labels, ids, groups : those of the model's samples, with "" for what one lacks.
     """
+    if options.image_shape and sides(options.image_shape) != layout.image_shape:
+        held = f"{by(layout.image_shape)} images" if layout.image_shape else "not images"
+        raise InputError(f"the model's samples are {held}; leave out --image-shape")
     if ungrouped := options.group == "none":
         options = options.model_copy(update={"group": None, "group_pattern": None})
     others: frozenset[Part] = frozenset(("validation", "test"))
@@ -36,7 +40,7 @@ def read_added(
     found = np.where(np.isin(found, classes), found, spelt[len(classes) :])
     if not as_typed:
         _check_new_names(classes.tolist(), np.unique(found).tolist())
-    own = None if ungrouped else _groups(samples, options, ids, groups)
+    own = None if ungrouped else _groups(replace(samples, labels=found), options, ids, groups)
     # IDs that only count the rows would pass for the row numbers of the model's first samples.
     counts = samples.ids is not None and np.array_equal(
         samples.ids, np.arange(len(found)).astype(str)

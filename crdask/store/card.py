@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-import numpy as np
 from pydantic import Field
 
 from crdask.arrays import Array
 from crdask.combine.blend import Metric
 from crdask.layout import Layout
 from crdask.methods.registry import Candidate, MatrixSource, restored
-from crdask.model.census import typed_classes
+from crdask.model.class_types import ClassType, as_labels
 from crdask.model.model import Model
 from crdask.model.sensor import Setting
 from crdask.store.choice import StoredBlend
@@ -99,7 +98,7 @@ class Card(StoredBlend):
     gap: int | None = None
     views: list[ViewCard]
     classes: list[str]
-    class_type: Literal["text", "boolean"] | None = None
+    class_type: ClassType = None
     layout: Layout
     reading: dict[str, Any]
     asked: Asked | None = None
@@ -112,11 +111,14 @@ class Card(StoredBlend):
         return self.asked.matrices if self.asked else []
 
     @property
+    def is_export(self) -> bool:
+        """Whether the model is a run's as it was exported. Only a run's model is "refitted"."""
+        return ", refitted on " in self.description and not self.late_samples
+
+    @property
     def typed_classes(self) -> Array:
         """The classes as an estimator gives them."""
-        if self.class_type == "boolean" and self.classes == ["False", "True"]:
-            return np.array([False, True])
-        return np.array(self.classes) if self.class_type else typed_classes(self.classes)
+        return as_labels(self.classes, self.class_type)
 
     def restore(self, matrices: MatrixSource, trusted: Iterable[str]) -> Restored:
         """The views with their candidates, importing only the code that is `trusted`."""

@@ -13,6 +13,7 @@ import pandas as pd
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
 from crdask.store.choice import Choice
+from crdask.store.own_files import SEAL
 from crdask.store.plan import Cell, Plan, Scored, matches
 from crdask.store.run import STORE, RunStore, stored_identity
 from crdask.store.split_scores import SplitScores
@@ -29,7 +30,10 @@ def read_summary(folder: Folder) -> dict[str, Any] | None:
         summary = json.loads(folder.get(SUMMARY) or b"")
     except ValueError:
         return None
-    return summary if isinstance(summary, dict) and "chosen" in summary else None
+    if not isinstance(summary, dict) or "chosen" not in summary:
+        return None
+    summary.pop(SEAL, None)
+    return summary
 
 
 def rows_of(table: pd.DataFrame, setting: dict[str, Any]) -> pd.DataFrame:
@@ -89,8 +93,9 @@ class Run:
         """The table in `<name>.csv`."""
         if name not in self._tables:
             content = self.written.get(f"{name}.csv") or self.folder.get(f"{name}.csv")
-            if content is None:
-                raise InputError(f"{self.folder} has no {name}.csv; reduce the run again")
+            # A file that the summary does not list is the user's own.
+            if content is None or not self.has(name):
+                raise InputError(f"{self.folder} has no {name}.csv of crdask's; reduce it again")
             self._tables[name] = pd.read_csv(
                 io.BytesIO(content),
                 dtype=dict.fromkeys(_TEXT_COLUMNS, str),

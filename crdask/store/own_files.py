@@ -1,47 +1,202 @@
-"""A file among the user's own, which is replaced only if it is still what crdask wrote."""
+"""Telling the files that crdask wrote from the user's work, so that no work is ever replaced.
+
+A file is crdask's own while it has a hash that crdask recorded for its name. The hashes are kept in
+a hidden **journal**. A new hash enters the journal before its file is written, and the old hash
+leaves only afterwards, so a job that is killed at any moment leaves no file unaccounted for.
+"""
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import xxhash
 
 from crdask.errors import InputError
 from crdask.files import Folder
+from crdask.files.paths import stays_inside
+from crdask.store.records import digest
+
+JOURNAL = ".crdask-files"
+SEAL = "sha256"
+_SHA256_LENGTH = 64
+
+
+def content_hash(content: bytes) -> str:
+    """Return the hash by which a journal knows a file."""
+    return xxhash.xxh3_64_hexdigest(content)
+
+
+def with_seal(record: Mapping[str, Any]) -> bytes:
+    """Return a record as JSON with its own hash, for a file that lists other files' hashes."""
+    plain = json.loads(json.dumps(record))
+    return json.dumps(plain | {SEAL: digest(plain)}, indent=1, ensure_ascii=False).encode()
+
+
+def is_edited(content: bytes) -> bool:
+    """Return whether a JSON record has changed since it was sealed. Older ones have no seal."""
+    record = json.loads(content)
+    seal = record.pop(SEAL, None)
+    return seal is not None and seal != digest(record)
+
+
+def would_lose(what: str) -> InputError:
+    """Return the refusal to replace something. `what` names it, and says what is amiss."""
+    return InputError(f"{what}; move it or use another --out, or replace it with --overwrite")
+
+
+@dataclass
+class OwnFiles:
+    """The files that one kind of job writes in a folder. Make a new one for each look at it.
+
+    overwrite : whether the user allows any of the files to be replaced.
+    listed : more hashes of crdask's files, by name, from a `summary.json` or a `model.json`.
+    journal : the journal's name in the folder.
+    """
+
+    folder: Folder
+    overwrite: bool = False
+    listed: Mapping[str, str] = field(default_factory=dict)
+    journal: str = JOURNAL
+
+    @classmethod
+    def beside(cls, folder: Folder, name: str, overwrite: bool) -> "OwnFiles":
+        """For one output among the user's files. Its own journal lets jobs share the folder."""
+        journal = f".{name}.crdask"
+        # Version 0.2.0 kept only the hashes there, one on each line.
+        lines = (folder.get(journal) or b"").decode(errors="replace").split()
+        own = cls(folder, overwrite, journal=journal)
+        if hashes := {line for line in lines if len(line) == _SHA256_LENGTH and line.isalnum()}:
+            own.hashes[name] = hashes
+        return own
+
+    @cached_property
+    def hashes(self) -> dict[str, set[str]]:
+        """By name, the hash of each content that crdask may have left there."""
+        try:
+            stored = json.loads(self.folder.get(self.journal) or b"{}")
+            found = {name: set(map(str, hashes)) for name, hashes in stored.items()}
+        except (ValueError, TypeError, AttributeError):  # a damaged journal proves nothing
+            found = {}
+        for name, listed_hash in self.listed.items():
+            found.setdefault(name, set()).add(listed_hash)
+        return {name: hashes for name, hashes in found.items() if stays_inside(name)}
+
+    def has_hash(self, name: str, wanted: str) -> bool:
+        """Return whether the file is there, with this XXH3 or SHA-256 hash."""
+        return self._has_any(name, {wanted})
+
+    def holds_work(self, name: str) -> bool:
+        """Return whether there is a file of this name with content that crdask did not write."""
+        harmless = {content_hash(b""), *self.hashes.get(name, ())}
+        return self.folder.is_file(name) and not self._has_any(name, harmless)
+
+    def may_replace(self, name: str) -> bool:
+        return self.overwrite or not self.holds_work(name)
+
+    def check(self, names: Iterable[str]) -> None:
+        """Refuse, unless the user allows it, if replacing any of these files would lose work."""
+        at_risk = [name for name in names if not self.may_replace(name)]
+        if not at_risk:
+            return
+        first, *others = at_risk
+        state = "exists, and is not known to be as crdask wrote it"
+        if first in self.hashes:
+            state = "exists, and has changed since crdask wrote it"
+        if others:
+            state += f" (likewise {', '.join(others)})"
+        raise would_lose(f"{self.folder / first} {state}")
+
+    def announce(self, hashes: Mapping[str, str]) -> None:
+        """Record that files with these hashes are about to be written."""
+        for name, new_hash in hashes.items():
+            self.hashes.setdefault(name, set()).add(new_hash)
+        self._save()
+
+    def write(self, files: Mapping[str, bytes]) -> dict[str, str]:
+        """Write these files, which the caller has checked, and return their hashes."""
+        hashes = {name: content_hash(content) for name, content in files.items()}
+        self.announce(hashes)
+        for name, content in files.items():
+            self.folder.put(name, content)
+        return hashes
+
+    def write_pieces(self, name: str, pieces: Iterable[bytes]) -> str:
+        """Write a file that is too large to hold, and return its hash.
+
+        Making the pieces takes time, so the file in its place is checked again at the last moment.
+        """
+        whole = xxhash.xxh3_64()
+
+        def hashed() -> Iterator[bytes]:
+            for piece in pieces:
+                whole.update(piece)
+                yield piece
+            self.check([name])
+            self.announce({name: whole.hexdigest()})
+
+        self.folder.put(name, hashed())
+        return whole.hexdigest()
+
+    def adopt(self, names: Iterable[str]) -> None:
+        """Record these files as they are now. It is for files that workers have written."""
+        self.hashes.clear()
+        self.announce({name: content_hash(self.folder.get(name) or b"") for name in names})
+
+    def keep_only(self, hashes: Mapping[str, str]) -> None:
+        """End a job that wrote these files: delete crdask's older ones, unless they hold work."""
+        for name in sorted(set(self.hashes) - set(hashes)):
+            if not self.holds_work(name):
+                self.folder.delete(name)
+                del self.hashes[name]
+        self.hashes.update({name: {new_hash} for name, new_hash in hashes.items()})
+        self._save()
+
+    def forget(self) -> None:
+        """Delete the journal."""
+        if self.folder.is_file(self.journal):
+            self.folder.delete(self.journal)
+
+    def _save(self) -> None:
+        stored = {name: sorted(hashes) for name, hashes in sorted(self.hashes.items())}
+        self.folder.put(self.journal, json.dumps(stored, indent=1).encode())
+
+    def _has_any(self, name: str, hashes: set[str]) -> bool:
+        """Models, and the journals of version 0.2.0, know files by their SHA-256."""
+        if not self.folder.is_file(name):
+            return False
+        hashers: list[Any] = [xxhash.xxh3_64()]
+        if any(len(each) == _SHA256_LENGTH for each in hashes):
+            hashers.append(hashlib.sha256())
+        with self.folder.open(name) as stream:
+            while piece := stream.read(2**22):
+                for hasher in hashers:
+                    hasher.update(piece)
+        return any(hasher.hexdigest() in hashes for hasher in hashers)
 
 
 @dataclass(frozen=True)
 class OutputFile:
-    """The proof is a hidden file beside it, with the SHA-256 of what was written."""
+    """One file that a job writes among the user's own."""
 
     folder: Folder
     name: str
     overwrite: bool = False
 
-    @property
-    def _proof(self) -> str:
-        return f".{self.name}.crdask"
+    def __str__(self) -> str:
+        return str(self.folder / self.name)
 
-    def check(self) -> list[str]:
-        """Refuse a file that would be lost. Returns its hash, if it is one that crdask wrote."""
-        if not self.folder.is_file(self.name):
-            return []
-        with self.folder.open(self.name) as stream:
-            found = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
-        if found.encode() in (self.folder.get(self._proof) or b"").split():
-            return [found]
-        if not self.overwrite and found != hashlib.sha256().hexdigest():
-            raise InputError(
-                f"{self.folder}/{self.name} exists, and is not known to be as crdask wrote it; "
-                "use another --out, or replace it with --overwrite"
-            )
-        return []
+    def own_files(self) -> OwnFiles:
+        return OwnFiles.beside(self.folder, self.name, self.overwrite)
+
+    def check(self) -> None:
+        """Refuse a place that a folder has taken, or where work would be lost."""
+        if not self.folder.is_file(self.name) and self.folder.children(self.name):
+            raise InputError(f"{self} is a folder; use another --out")
+        self.own_files().check([self.name])
 
     def write(self, pieces: Iterable[bytes]) -> None:
-        self.folder.put(self.name, self._proven(pieces))
-
-    def _proven(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
-        """The proof is written first and covers both files, so a kill leaves neither unproven."""
-        written = hashlib.sha256()
-        for piece in pieces:
-            written.update(piece)
-            yield piece
-        self.folder.put(self._proof, "\n".join([*self.check(), written.hexdigest()]).encode())
+        own = self.own_files()
+        own.keep_only({self.name: own.write_pieces(self.name, pieces)})

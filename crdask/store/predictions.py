@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Array, Ints, Texts, batches
-from crdask.errors import InputError
 from crdask.files import Folder
+from crdask.files.locks import LEASE
 from crdask.model.census import typed_classes
 from crdask.model.explanation import N_NAMED, Explanation
 from crdask.store.chunks import METADATA, ChunkedArray, array_files
@@ -29,7 +29,7 @@ _TYPES = {
 }
 _NAMED = (f"{kind}_{at + 1}" for at in range(N_NAMED) for kind in ("sample", "weight"))
 _FINISHING = ("label", "id", "class", "true", *_NAMED, "runner_up", "runner_up_sample")
-_ARRAYS = (*_FINISHING, "stamp", *_TYPES)
+ARRAYS = (*_FINISHING, "stamp", *_TYPES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,17 +85,12 @@ class Predictions:
     def is_there(self) -> bool:
         return (read_record(self.folder, "") or {}).get("predictions") == self.key
 
-    def check_place(self) -> None:
-        ours = "predictions" in (read_record(self.folder, "") or {})
-        if not ours and (others := self.folder.holds_others_files()):
-            raise InputError(f"{self.folder} holds other files ({others[0]}); use another --out")
-
     def lay_out(self, description: str) -> None:
         """Make the arrays, in place of any predictions of another model.
 
         There is a `label` array only while every block is finished.
         """
-        self._clear(_FINISHING if self.is_there() else _ARRAYS)
+        self._clear(_FINISHING if self.is_there() else ARRAYS)
         write_record(self.folder, "", {"predictions": self.key, "model": description})
         self._array("stamp").describe({"block": len(self.blocks)})
         for name in self.columns:
@@ -108,9 +103,11 @@ class Predictions:
                 self.folder.delete(f"{name}/{key}")
 
     def remove(self) -> None:
-        self._clear(_ARRAYS)
-        for key in sorted(self.folder.sizes(), reverse=True):
-            self.folder.delete(key)
+        """Delete the whole group, and last its record, which shows whose the rest is."""
+        self._clear(ARRAYS)
+        for key in sorted(self.folder.sizes(), key=lambda key: key == METADATA):
+            if not key.startswith(LEASE):
+                self.folder.delete(key)
 
     def blank(self, n_rows: int) -> dict[str, Array]:
         """The columns of samples that have no label."""

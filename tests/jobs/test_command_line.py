@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from synthetic import subspace_data
 
 from crdask.errors import InputError
 from crdask.methods.registry import METHODS
+from crdask.methods.spelling import validated
 from crdask.pipeline.job_file import load_job
+from crdask.pipeline.options import PredictJob, UpdateJob
 
 
 def run(job, *arguments, cwd):
@@ -61,6 +64,7 @@ def test_a_job_file_runs_with_overriding_flags_and_prints_its_table(tmp_path):
         (["sweep", "absent.toml"], "cannot read the job file"),
         (["sweep", "--train", "a", "--train", "b"], "--train takes one value, but is given 2"),
         (["export", ".", "--out", "a", "--out", "b"], "--out takes one value"),
+        (["predict", "m", "d.csv", "--group", "g"], "--group is never read by predict"),
         (["reduce", "."], "is not a run's folder"),
     ],
 )
@@ -79,6 +83,29 @@ def test_help_lists_every_candidate_and_loads_no_heavy_library(tmp_path):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & {"numba", "dask", "pandas", "sklearn", "zarr", "scipy.linalg", "matplotlib"}
+
+
+@pytest.mark.parametrize(
+    ("job", "flag"),
+    [
+        (PredictJob, "group_pattern"),
+        (PredictJob, "validation_label"),
+        (UpdateJob, "test_label_file"),
+        (UpdateJob, "validation_features"),
+    ],
+)
+def test_a_flag_that_a_command_never_reads_is_refused(job, flag):
+    with pytest.raises(InputError, match=f"--{flag.replace('_', '-')} is never read by"):
+        validated(job, {flag: "x"}, "")
+    assert validated(job, {flag: None, "sheet": "changes nothing for most data"}, "").sheet
+
+
+@pytest.mark.parametrize("name", ["sweep", "reduce", "predict", "export", "update", "compare"])
+def test_help_offers_overwrite_and_no_flag_that_is_refused(name):
+    command = import_module(f"crdask.jobs.{name}").command
+    shown = {option.name for option in command.params if not getattr(option, "hidden", False)}
+    assert "overwrite" in shown
+    assert ("validation_label" in shown) == (name == "sweep")
 
 
 def test_a_job_files_paths_start_at_the_data_folder_and_a_flags_do_not(tmp_path):

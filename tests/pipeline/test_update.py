@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from PIL import Image
+from sklearn.datasets import load_wine
 from synthetic import subspace_data
 
 import crdask
@@ -261,10 +262,79 @@ def test_a_row_with_an_id_is_not_added_under_a_second_label(caplog):
 
 def test_rows_with_no_ids_are_passed_over_only_in_a_table_that_has_grown(twelve, tmp_path, caplog):
     grown = np.vstack([X, X[:1]]), np.append(Y, Y[0])
-    assert crdask.update(twelve, add=grown, out=tmp_path)["samples"] == 157
+    assert crdask.update(twelve, add=grown, out=tmp_path / "a")["samples"] == 157
     caplog.clear()
-    assert crdask.update(twelve, add=(X[:3], Y[:3]), out=tmp_path)["samples"] == 147
+    assert crdask.update(twelve, add=(X[:3], Y[:3]), out=tmp_path / "b")["samples"] == 147
     assert "an earlier sample of the same values beside 3 of these" in caplog.text
+
+
+@pytest.mark.parametrize("change", ["grown", "shuffled", "a row dropped", "counted from 1"])
+def test_a_table_saved_with_its_index_adds_only_its_new_rows(change, tmp_path):
+    wine = load_wine(as_frame=True).frame.sample(frac=1, random_state=0, ignore_index=True)
+    if change == "counted from 1":
+        wine.index += 1
+    wine[:170].to_csv(tmp_path / "old.csv")
+    model = exported(tmp_path, tmp_path / "old.csv", candidate="ridge")
+    if change == "a row dropped":
+        wine = wine.drop(3).reset_index(drop=True)
+    elif change != "grown":
+        wine = wine.sample(frac=1, random_state=1).set_axis(wine.index)
+    wine.to_csv(tmp_path / "new.csv")
+    assert crdask.update(model, add=tmp_path / "new.csv", out=tmp_path / "new")["samples"] == 178
+    with pytest.raises(InputError, match="has all of these samples already"):
+        crdask.update(tmp_path / "new", add=tmp_path / "new.csv", out=tmp_path / "again")
+
+
+def test_a_label_that_was_changed_in_a_grown_table_is_named():
+    model, labels = CRBoostClassifier("ridge").fit(X[:100], Y[:100]), Y.copy()
+    labels[4] = (Y[4] + 1) % 13
+    with pytest.raises(InputError, match=f"sample 5 is '{labels[4]}' here, and '{Y[4]}' there"):
+        model.add(X, labels)
+
+
+def test_rows_that_agree_by_chance_are_added(tmp_path):
+    answers = np.random.RandomState(0).randint(2, size=(150, 5))
+    labels = answers[:, 0]
+    model = CRBoostClassifier("ridge").fit(answers[:100], labels[:100])
+    model.add(answers[100:], labels[100:]).save(tmp_path)
+    assert len(np.load(tmp_path / "labels.npy")) == 150
+
+
+@pytest.mark.parametrize("n_known", [38, 20])
+@pytest.mark.parametrize("candidate", ["ridge", "paced:Centroids"])
+def test_grown_sparse_data_is_not_doubled(candidate, n_known, tmp_path):
+    rows, labels = scipy.sparse.random(40, 4200, 0.01, "csr", random_state=0), np.arange(40) % 2
+    model = CRBoostClassifier(candidate).fit(rows[:n_known], labels[:n_known])
+    model.add(rows, labels).save(tmp_path)
+    assert len(np.load(tmp_path / "labels.npy")) == 40
+    with pytest.raises(InputError, match="has all of these samples already"):
+        crdask.load_model(tmp_path, trust="paced:Centroids").add(rows, labels)
+
+
+@pytest.mark.parametrize(("classes", "n_added"), [([2, 10], 2), ([2, 10], 12), ([False, True], 12)])
+def test_a_class_named_by_text_leaves_the_old_labels_as_they_were(classes, n_added, tmp_path):
+    known = np.array(classes)[Y[Y < 2]]
+    model = CRBoostClassifier("ridge").fit(X[Y < 2], known)
+    model.add(X[Y == 2][:n_added], ["oak"] * n_added).save(tmp_path)
+    for each in (model, crdask.load_model(tmp_path)):
+        assert list(map(repr, each.classes_)) == list(map(repr, [*classes, "oak"]))
+        assert (each.predict(X[Y < 2]) == known).mean() == each.score(X[Y < 2], known) > 0.9
+    assert model.remove("oak").classes_.dtype == known.dtype
+
+
+def test_a_removed_class_is_gone_from_the_recorded_flags(tmp_path):
+    data = images(tmp_path / "data", 0)
+    flags = {"exclude": ["secret/0.png", "*/1.png"], "label_pattern": "^(a|secret|b)/"}
+    model = exported(tmp_path, data, candidate="ridge", **flags)
+    crdask.update(model, remove="secret", out=tmp_path / "new")
+    assert "secret" not in (tmp_path / "new/model.json").read_text()
+    assert card_of(tmp_path / "new")["reading"] == {
+        "exclude": ["*/1.png"],
+        "label_pattern": "^(a|b)/",
+    }
+    # A class that is only replaced keeps its bad image out.
+    assert crdask.update(model, remove="secret", add=data, out=tmp_path / "again")["samples"] == 15
+    assert card_of(tmp_path / "again")["reading"]["exclude"] == flags["exclude"]
 
 
 def test_sparse_samples_in_other_units_are_refused_as_dense_ones_are():
@@ -301,7 +371,8 @@ def test_a_bad_update_is_refused_and_writes_nothing(twelve, tmp_path, flags, mes
 
 def test_far_samples_join_as_a_new_class_or_when_insisted_on(twelve, tmp_path):
     for label, flags in [(99, {}), (0, {"extrapolate": True})]:
-        done = crdask.update(twelve, add=(X[:3] * 1000, [label] * 3), out=tmp_path, **flags)
+        out = tmp_path / str(label)
+        done = crdask.update(twelve, add=(X[:3] * 1000, [label] * 3), out=out, **flags)
         assert done["samples"] == 147
 
 

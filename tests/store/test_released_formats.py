@@ -130,5 +130,5 @@ def test_a_stored_model_is_updated_again_and_stored_ids_are_read(tmp_path):
     stored = shutil.copytree(Path(__file__).with_name("format-2-gallery"), tmp_path / "stored")
     assert len(crdask.load_model(stored / "updated").remove("part 0").classes_) == 11
     old = pd.read_csv(stored / "run/predictions.csv")
-    crdask.reduce(stored / "run")
+    crdask.reduce(stored / "run", overwrite=True)  # the stored copy has no summary to vouch for it
     pd.testing.assert_frame_equal(pd.read_csv(stored / "run/predictions.csv"), old, atol=1e-4)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from crdask.readers.samples import Samples
 from crdask.sparse_samples import is_sparse
 from crdask.store.maps import is_map, map_pieces
 from crdask.store.own_files import OutputFile
+from crdask.store.own_predictions import PredictionsFolder
 from crdask.store.predictions import EXPLAINING, Names, Predictions
 from crdask.store.records import digest
 from crdask.version import __version__
@@ -61,12 +61,15 @@ def predict_labels(
     samples = _checked_samples(data, opened, out, job)
     labeller = _labeller(opened, samples, out, job)
     predictions = labeller.predictions.shared
-    predictions.check_place()
     if job.false_accept:
         with stage("setting the threshold for strangers", job.quiet):
             labeller = replace(labeller, rejection=learn_rejection(model, job.false_accept, mapper))
     with predictions.folder.locked(), sharing(predictions.key, model, mapper):
+        group = _group_of(out)
+        if group.check():  # corrected chunks must not pass for finished blocks
+            predictions.remove()
         predictions.lay_out(card.description)
+        group.forget()
         counts = _compute(labeller, samples, model.reach, job)
         _check_not_empty(predictions, samples.source)
         names = Names(samples.ids, samples.labels, sample_names(model.known))
@@ -76,7 +79,7 @@ def predict_labels(
         if page:
             with stage("drawing the explanations", job.quiet):
                 page.write([draw(_shown(labeller, samples, opened, job))])
-            figures["page"] = f"{page.folder}/{page.name}"
+            figures["page"] = str(page)
     if not _is_zarr(out):
         predictions.remove()
     return done | figures
@@ -117,17 +120,23 @@ def _is_zarr(out: OutputFile) -> bool:
 
 def _output(data: object, job: PredictJob) -> OutputFile:
     """Refuse, before any work, a place where something would be lost."""
-    location = open_folder(job.out).location
-    parent, _, name = location.rpartition("/")
-    if not (name.lower().endswith((".csv", ".zarr")) or is_map(name)):
+    place = open_folder(job.out)
+    out = OutputFile(place.parent, place.name, job.overwrite)
+    if not (_is_zarr(out) or out.name.lower().endswith(".csv") or is_map(out.name)):
         raise InputError(f"--out {job.out} must end in .csv or .zarr or, for a scene, .png or .tif")
     inputs = [(data, "the data"), (job.test_label_file or job.label_file, "the label file")]
     for path, what in inputs:
-        if isinstance(path, str) and location in (path, str(Path(path).expanduser().resolve())):
+        if isinstance(path, str) and open_folder(path).is_within(place):
             raise InputError(f"--out {job.out} is {what} itself; use another --out")
-    out = OutputFile(open_folder(parent or "/"), name, job.overwrite)
-    out.check()
+    if not _is_zarr(out):
+        out.check()
+    _group_of(out).check()
     return out
+
+
+def _group_of(out: OutputFile) -> PredictionsFolder:
+    """Return where the blocks go: into the output if it is Zarr, and otherwise beside it."""
+    return PredictionsFolder(out if _is_zarr(out) else replace(out, name=f"{out.name}.parts"))
 
 
 def _page_beside(out: OutputFile) -> OutputFile:
@@ -145,7 +154,7 @@ def _labeller(opened: Opened, samples: Samples, out: OutputFile, job: PredictJob
     layout = samples.rows.shape[0], _block_rows(samples, opened)
     columns = _columns(job, samples, out, held=not opened.model.known.whole)
     key = digest([opened.source.key, options.model_dump(), columns, fills, layout, __version__])
-    folder = out.folder / (out.name if _is_zarr(out) else f"{out.name}.parts")
+    folder = _group_of(out).folder
     predictions = Predictions(folder, key, *layout, tuple(card.classes), columns)
     return Labeller(Handle(opened.source), Handle(predictions), options, samples.source, fill)
 
@@ -205,6 +214,7 @@ def _finish(predictions: Predictions, samples: Samples, names: Names, out: Outpu
     scene = samples.layout.scene
     if _is_zarr(out):
         predictions.add_labels(names)
+        _group_of(out).record()
     elif scene is not None and is_map(out.name):
         out.write(map_pieces(out.name, scene, predictions.classes, predictions.accepted_classes()))
     else:

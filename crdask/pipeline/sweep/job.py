@@ -18,6 +18,7 @@ from crdask.pipeline.options import Job
 from crdask.pipeline.reduce.diagnosis import check_positive
 from crdask.pipeline.reduce.finished import check_combiners
 from crdask.pipeline.reduce.job import Reducer, Report
+from crdask.pipeline.reduce.output_files import check_outputs
 from crdask.pipeline.reduce.paper import check_named
 from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.survey import State, Survey, read_history, take_survey
@@ -91,6 +92,7 @@ class Sweep:
         check_positive(intake.identity, job.positive)
         folder = open_folder(job.out or f"runs/{intake.name}-{intake.identity.fingerprint[:8]}")
         planner = Planner(resolved, intake, RunStore.claim(folder, intake.identity))
+        check_outputs(folder, job.overwrite, job.report)
         plan = planner.plan()
         check_combiners(plan, job.combiner)
         check_named(plan, job, job.name)
@@ -133,7 +135,7 @@ class Sweep:
                 with timed(self.timings, "compute"):
                     store_features(survey, self.planner.views, engine, self.job.quiet)
                     blocks = self._compute(survey, engine)
-                reducer = Reducer(self.job, self.folder, report)
+                reducer = Reducer(self.job, self.folder, report, overwrite=self.job.overwrite)
                 with stage("reducing", self.job.quiet):
                     return reducer.reduce(
                         survey, engine, blocks, self.timings, keep=not blocks["computed"]

@@ -10,9 +10,14 @@ from synthetic import subspace_data
 import crdask
 from crdask.files.local import LocalFolder
 from crdask.files.locks import LEASE
-from crdask.store.exported import Exported, save_model
+from crdask.store.exported import Exported
+from crdask.store.model_folder import ModelFolder
 
 X, Y = subspace_data((8, 8, 8))
+
+
+def save_model(folder, packed):
+    ModelFolder(folder).save(packed)
 
 
 class Killed(BaseException):
@@ -67,9 +72,21 @@ def test_a_write_killed_at_any_step_leaves_one_model_or_the_other(models, tmp_pa
         if found:
             expected = old if len(found.card.classes) == 3 else new
             np.testing.assert_equal(found.arrays, expected.arrays)
-        save_model(folder, new)
+        ModelFolder(folder, is_expendable=lambda _: True).save(new)
         assert folder.sizes() == models[1].folder.sizes()
     assert seen == {3 if replacing else None, 2}
+
+
+def test_no_staged_file_keeps_a_class_that_the_new_model_lacks(models, tmp_path):
+    old, new = (each.packed() for each in models)
+    folder = LocalFolder(str(tmp_path))
+    save_model(folder, old)
+    with pytest.raises(Killed):
+        save_model(Failing(folder.location, 4, Killed), old)
+    for draft in ("features_1.npy.0123456789ab.partial", "download.zip.partial"):
+        folder.put(draft, b"the removed class")
+    save_model(folder, new)
+    assert set(folder.sizes()) == {*models[1].folder.sizes(), "download.zip.partial"}
 
 
 def test_a_full_disk_leaves_the_folder_as_it_was(models, tmp_path):

@@ -1,0 +1,76 @@
+"""Writing one of a run's models to a folder of its own."""
+
+import os
+from functools import partial
+
+import numpy as np
+
+from crdask.files import Folder, open_folder
+from crdask.model.known_samples import are_same_rows
+from crdask.pipeline.models import open_packed
+from crdask.pipeline.options import ExportJob
+from crdask.store.choice import Choice
+from crdask.store.exported import CARD, Exported
+from crdask.store.model_folder import ModelFolder
+from crdask.store.packed import Packed
+from crdask.store.run import STORE, RunStore
+from crdask.store.scores import stored_arrays
+
+
+def export_model(location: str | os.PathLike[str], job: ExportJob) -> str:
+    """Write the model to `job.out`, and return its description."""
+    is_expendable = partial(_comes_from, open_folder(location))
+    out = ModelFolder(open_folder(job.out), is_expendable, job.overwrite)
+    out.check()
+    packed = open_packed(location, job)
+    out.save(packed)
+    return packed.card.description
+
+
+def _comes_from(source: Folder, model: Packed) -> bool:
+    """Return whether the model is an export of this run, or a copy of this exported model."""
+    if CARD in source.children():
+        return Exported.open(source).card == model.card
+    store = _store_of(source)
+    return model.card.is_export and _has_samples(store, model) and _has_candidates(store, model)
+
+
+def _store_of(run: Folder) -> RunStore:
+    if STORE in run.children():
+        return RunStore.open(run)
+    if (choice := Choice.load(run)) and choice.run:
+        return RunStore.open(open_folder(choice.run))
+    from crdask.store.outputs import Run
+
+    return Run.open(run.location).store
+
+
+def _has_samples(store: RunStore, model: Packed) -> bool:
+    """Return whether the run has the model's seed and classes, and each of its samples.
+
+    A run is known by its content, so it may have been moved or extended since the export.
+    """
+    identity, card, training = store.identity, model.card, model.known.training
+    if card.asked and card.seed != identity.seed:  # format 1 recorded neither
+        return False
+    if tuple(card.classes) != identity.names[: identity.n_classes]:
+        return False
+    if training.rows.max() >= store.n_samples:
+        return False
+    same_labels = np.array_equal(store.labels()[training.rows], training.labels)
+    return same_labels and are_same_rows(training.samples, store.take(training.rows))
+
+
+def _has_candidates(store: RunStore, model: Packed) -> bool:
+    """Return whether the run has scored each of the model's candidates, in its view and setting."""
+    setting = model.card.setting
+    scored = [
+        (each.get("method"), each.get("view", "raw"), each.get("scale"))
+        for each in (metadata.get("attributes", {}) for metadata in stored_arrays(store).values())
+        if (each.get("projection"), each.get("dim")) == (setting.projection, setting.dim)
+    ]
+    return all(
+        (identity, view.spelling, view.scale) in scored
+        for view in model.card.views
+        for identity in view.candidates.values()
+    )
