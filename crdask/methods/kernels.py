@@ -237,16 +237,22 @@ def in_kernel_space(dictionary: Dictionary, kernel: Kernel, asked: int | None) -
     With every atom a landmark nothing is approximated.
     """
     n_atoms = len(dictionary.atoms)
-    chosen = evenly(n_atoms, count_landmarks(n_atoms, asked))
+    count = count_landmarks(n_atoms, asked)
 
     def build() -> Dictionary:
-        landmarks = dictionary.atoms[chosen]
-        _, basis = span_basis(kernel(landmarks, landmarks))
-        lens = Rotation(Products.of(dictionary, kernel, chosen), basis)
-        atoms = coordinates(dictionary.atoms, kernel, landmarks, basis)
+        landmarks, lens = landmark_span(dictionary, kernel, count)
+        atoms = coordinates(dictionary.atoms, kernel, landmarks, lens.basis)
         return replace(dictionary, atoms=atoms, lens=lens)
 
-    return dictionary.shared((kernel, len(chosen)), build)
+    return dictionary.shared((kernel, count), build)
+
+
+def landmark_span(dictionary: Dictionary, kernel: Kernel, count: int) -> tuple[Floats, Rotation]:
+    """Return so many evenly spaced atoms, and the lens that carries queries into their span."""
+    chosen = evenly(len(dictionary.atoms), count)
+    landmarks = dictionary.atoms[chosen]
+    _, basis = span_basis(kernel(landmarks, landmarks))
+    return landmarks, Rotation(Products.of(dictionary, kernel, chosen), basis)
 
 
 def in_own_span(dictionary: Dictionary) -> Dictionary:

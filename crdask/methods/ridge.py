@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from pydantic import PositiveFloat, model_validator
 
-from crdask.arrays import Floats, Ints
+from crdask.arrays import Floats, Ints, batches
 from crdask.methods.base import Scorer, Shape
 from crdask.methods.cholesky import Factor, well_conditioned
 from crdask.methods.coding import (
@@ -22,14 +22,19 @@ from crdask.methods.dictionary import Dictionary, Lens, Queries
 from crdask.methods.kernels import (
     LINEAR,
     MAX_EXACT_ATOMS,
+    Kernel,
     Products,
     class_grams,
+    coordinates,
     count_landmarks,
+    landmark_span,
     upper_gram,
 )
 from crdask.methods.reweighted import AdaptiveCoder
 from crdask.methods.subspace import SubspaceDistance, Subspaces
 from crdask.methods.weights import Given, SampleWeights, penalty_matrix
+
+MAX_BLOCK_CELLS = 2**22  # of the atoms' coordinates, in a regression on named landmarks
 
 
 def solve_moment(space: Dictionary, eps: float, right: Floats) -> Floats:
@@ -112,6 +117,19 @@ def fit_linear(space: Dictionary, eps: float, rule: Rule) -> Scorer:
     return RidgeResiduals.fitted(space, eps)
 
 
+def fit_sums_in_blocks(space: Dictionary, kernel: Kernel, count: int, eps: float) -> SumScorer:
+    """Regress the labels on `count` landmarks, in memory that does not grow with the atoms."""
+    landmarks, lens = landmark_span(space, kernel, count)
+    moment = eps * np.eye(lens.basis.shape[1])
+    sums = np.zeros((len(moment), len(space.classes)))
+    for label, own in enumerate(space.atoms[part] for part in space.classes):
+        for block in batches(len(own), MAX_BLOCK_CELLS // count):
+            rows = coordinates(own[block], kernel, landmarks, lens.basis)
+            moment += rows.T @ rows
+            sums[:, label] += rows.sum(axis=0)
+    return SumScorer(lens, np.linalg.solve(moment, sums))
+
+
 class LeastSquares(SpanCoding):
     """The least-squares code s = Ψ⁺z."""
 
@@ -166,6 +184,12 @@ class Ridge(SpanCoding):
         plain = not self.adaptive and not self.needs_full and self._penalises_singly
         return plain and (self.rule == "residual" or (self.rule == "sum" and not self.tikhonov))
 
+    def _fits_in_blocks(self, n_atoms: int) -> bool:
+        """Whether the fit needs only sums of coordinates that are too many to keep at once."""
+        count = min(self.landmarks or n_atoms, n_atoms)
+        by_sums = self._skips_codes and self.rule == "sum"
+        return by_sums and count < n_atoms and count * n_atoms > MAX_BLOCK_CELLS
+
     def width(self, shape: Shape) -> int:
         if not self._skips_codes:
             return shape.n_atoms
@@ -177,6 +201,8 @@ class Ridge(SpanCoding):
         side = min(shape.n_atoms, shape.n_features)
         if self.kernel:
             side = count_landmarks(shape.n_atoms, self.landmarks)
+        if self._fits_in_blocks(shape.n_atoms):
+            return 2 * side**2 + MAX_BLOCK_CELLS
         return max(super().footprint(shape), (2 if self.rule == "sum" else 4) * side**2)
 
     def fit(self, dictionary: Dictionary) -> Scorer:
@@ -184,6 +210,9 @@ class Ridge(SpanCoding):
             return self._fit_on_gram(self.weighted(dictionary))
         if not self._skips_codes:
             return super().fit(dictionary)
+        if self.landmarks and self._fits_in_blocks(len(dictionary.atoms)):
+            weighted = self.weighted(dictionary)
+            return fit_sums_in_blocks(weighted, self.fit_kernel(weighted), self.landmarks, self.eps)
         space = self.space(dictionary)
         if self.tikhonov:
             space = self._rescaled(space)[0]

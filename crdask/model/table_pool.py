@@ -4,20 +4,22 @@ from crdask.methods.base import Shape
 from crdask.methods.relevance import MAX_CHANNELS
 
 FEW_CLASSES = 5
-FEW_FEATURES = 20  # among many atoms, so few columns cannot hide a query's true neighbours
+FEW_FEATURES = 20  # a sum over so few columns needs only half the landmarks
 MAX_ATOMS = 2000  # labels are read, so each fold factorises a Gram matrix of its own
 
+BY_CLASS_MEANS = "ridge:omega=between,rule=sum,eps=1"
+# So wide a kernel is nearly a sum of one function for each column.
+ADDITIVE = "ridge:kernel=manhattan,gamma=0.2,rule=sum,eps=0.3"
 OF_RANKS = [
-    "ridge:omega=between,rule=sum,eps=1",
+    BY_CLASS_MEANS,
     "ridge:omega=forest,kernel=manhattan,gamma=3,rule=sum,eps=0.3",
     "nsc:omega=forest,kernel=rbf,gamma=3,eps=0.1",
 ]
 IF_NARROW = {
     "raw": ["ridge:omega=forest,kernel=laplacian,rule=sum,eps=0.1"],
-    # So wide a kernel is nearly a sum of one function for each column.
-    "ranks": ["ridge:kernel=manhattan,gamma=0.2,rule=sum,eps=0.3"],
+    "ranks": [ADDITIVE],
 }
-OF_MANY_RANKS = ["ridge:omega=forest,kernel=laplacian,rule=sum,eps=0.3,neighbours=64"]
+LOCAL_FOREST = "ridge:omega=forest,kernel=laplacian,rule=sum,eps=0.3,neighbours=64"
 
 
 def table_pool(shape: Shape, view: str) -> list[str]:
@@ -26,5 +28,13 @@ def table_pool(shape: Shape, view: str) -> list[str]:
     if not narrow and len(shape.class_sizes) > FEW_CLASSES:
         return []
     if shape.n_atoms > MAX_ATOMS:
-        return OF_MANY_RANKS * (view == "ranks" and shape.n_features > FEW_FEATURES)
+        return _of_long_table(shape) if view == "ranks" else []
     return OF_RANKS * (view == "ranks") + IF_NARROW.get(view, []) * narrow
+
+
+def _of_long_table(shape: Shape) -> list[str]:
+    """Return cheaper members that do the same work, so that more rows never lose an ability."""
+    if shape.n_features > MAX_CHANNELS:
+        return [LOCAL_FOREST, BY_CLASS_MEANS]
+    landmarks = 256 if shape.n_features <= FEW_FEATURES else 512
+    return [LOCAL_FOREST, f"{ADDITIVE},landmarks={landmarks}"]

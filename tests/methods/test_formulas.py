@@ -270,7 +270,9 @@ def test_kernel_nsc(problem, options, rank, eps):
     agrees(problem, f"nsc:kernel=rbf{options}", lambda *arguments: list(formula(*arguments)))
 
 
-def test_landmarks_give_nystroms_approximation():
+@pytest.mark.parametrize("rule", ["residual", "sum"])
+def test_landmarks_give_nystroms_approximation(rule, monkeypatch):
+    monkeypatch.setattr("crdask.methods.ridge.MAX_BLOCK_CELLS", 40)
     samples, labels = subspace_data((10, 10), 6)
     samples, labels = samples[np.argsort(labels, kind="stable")], np.sort(labels)
 
@@ -279,9 +281,12 @@ def test_landmarks_give_nystroms_approximation():
         through = gram[:, ::2] @ np.linalg.inv(gram[::2, ::2])
         gram, products = through @ gram[::2], through @ products[::2]
         s = np.linalg.solve(gram + 0.1 * np.eye(20), products)
+        if rule == "sum":
+            return 1 - np.bincount(labels, s)
         return plain.kernel_residuals(gram, products, own, labels, s)
 
-    agrees((samples, labels, samples[:3] + 0.5), "ridge:eps=0.1,kernel=rbf,landmarks=10", formula)
+    spelling = f"ridge:eps=0.1,kernel=rbf,landmarks=10,rule={rule}"
+    agrees((samples, labels, samples[:3] + 0.5), spelling, formula)
 
 
 @pytest.mark.parametrize(

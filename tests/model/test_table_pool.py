@@ -38,7 +38,24 @@ def test_a_table_gains_members_unless_it_is_both_wide_and_of_many_classes(view):
     assert added(784, [100] * 2)
 
 
-def test_a_long_table_gains_one_member_of_bounded_cost_if_it_has_many_columns():
-    (method,) = added(100, [20_000] * 2)
-    assert method.width(Shape.of(100, np.array([20_000] * 2))) < 5000
-    assert not added(10, [20_000] * 2)
+@pytest.mark.parametrize("n_features", [10, 100, 300])
+def test_a_long_table_gains_members_of_bounded_cost(n_features):
+    shape, methods = Shape.of(n_features, np.array([500_000] * 2)), added(n_features, [500_000] * 2)
+    assert len(methods) == 2
+    assert all(method.width(shape) < 5000 for method in methods)
+    assert all(method.footprint(shape) < 3 * shape.n_atoms * n_features for method in methods)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "least"),
+    [
+        (lambda rows: (3 * rows[:, :2]).astype(int).sum(axis=1) % 2, 0.95),
+        (lambda rows: np.sin(4 * np.pi * rows).sum(axis=1) > 0, 0.88),
+    ],
+    ids=["a board in two columns of ten", "a sum over ten columns"],
+)
+def test_a_long_table_is_learned_as_well_as_a_short_one(rule, least):
+    """With 2,000 rows, the default scores 98% and 91%."""
+    train, test = np.split(np.random.RandomState(0).rand(5100, 10), [4100])
+    assert crdask.CRBoostClassifier().fit(train, rule(train)).score(test, rule(test)) > least
