@@ -13,15 +13,15 @@ from crdask.methods.kernels import MAX_EXACT_ATOMS, evenly
 from crdask.model.cross_fitting import Mapper, refits_of
 from crdask.model.model import Classifier, Model, ViewModel
 from crdask.model.strangers_statistics import STATISTICS, HeldOut, Resemblance, learns_phi
+from crdask.model.strangers_threshold import threshold
 from crdask.views.base import Batch
 
 CLASS_FOLDS = 5
 TAIL = 4  # strangers wanted above the threshold, where a model has more samples than atoms
 STRANGER_COST = 3.0  # beside a known sample's, since the threshold lies in the strangers' tail
 PENALTY = 0.01
-LEAST_SPREAD = 1e-4  # a statistic that varies less is constant but for rounding
+LEAST_SPREAD = 1e-3  # a statistic that varies less is constant but for rounding
 TIE = 1e-3  # in standard deviations; a score that equals the threshold stays below it
-BETWEEN_CLASSES = 0.4  # the share of strangers' variance that is taken to be due to their class
 
 
 def check_rate(model: Model, rate: float, measured: bool = False) -> None:
@@ -130,11 +130,13 @@ class Trials:
         """
         classes = np.unique(self.labels)
         n_folds = min(CLASS_FOLDS, len(classes))
-        plain = np.resize(np.eye(len(STATISTICS))[0], self.known.shape[1])
-        best = self._blended(plain, np.ones(len(self.labels), dtype=bool)).argmax(axis=1)
+        margin = self._in_every_view("margin")
+        best = self._blended(margin, np.ones(len(self.labels), dtype=bool)).argmax(axis=1)
         nearest = self.strangers[np.arange(len(best)), best].astype(float)
         centre, spread = nearest.mean(axis=0), 1 / (nearest.std(axis=0) + LEAST_SPREAD)
         strangers, known = ((each - centre) * spread for each in (nearest, self.known))
+        # The margin needs other classes to mark where a class ends, and the closeness does not.
+        plain = spread / spread.max() * (margin + self._in_every_view("closeness"))
         share, blends, scores = learned_share(len(classes)), [], np.empty(len(best))
         for fold in (classes[start::n_folds] for start in range(n_folds)):
             held, teaching = np.isin(self.labels, fold), ~np.isin(self.known_labels, fold)
@@ -143,8 +145,12 @@ class Trials:
             scores[held] = self._blended(weights, held).max(axis=1) - centre @ weights
             blends.append(weights)
         weights = np.mean(blends, axis=0)
-        least = threshold(scores, self.labels, rate) + TIE
+        least = threshold(scores, self.labels, (self.known - centre) @ weights, rate) + TIE
         return Rejection(weights, least + float(centre @ weights))
+
+    def _in_every_view(self, statistic: str) -> Floats:
+        """Return the weights that add up one statistic over the views."""
+        return np.resize([float(name == statistic) for name in STATISTICS], self.known.shape[1])
 
     def _blended(self, weights: Floats, rows: Bools) -> Floats:
         blended = self.strangers[rows] @ weights.astype(self.strangers.dtype)
@@ -158,7 +164,7 @@ def _scaled(weights: Floats, statistics: Floats) -> Floats:
 
 
 def learned_share(n_classes: int) -> float:
-    """How much of the blend is learned. The rest is the margin, summed over the views.
+    """How much of the blend is learned. The rest is the sum of the margins and the closenesses.
 
     What tells a few classes from each other says little of a new one, and would let it in.
     """
@@ -182,19 +188,3 @@ def separating_weights(known: Floats, strangers: Floats) -> Floats:
     bounds = [(0 if each else None, None) for each in penalised]
     found = scipy.optimize.minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds)
     return np.asarray(found.x[1:])
-
-
-def threshold(scores: Floats, labels: Ints, rate: float) -> float:
-    """The score that a stranger of a new class exceeds at this rate. Every class counts alike.
-
-    K classes show only roughly how classes vary, so the quantile is raised by as much as a
-    prediction interval's under Student's t, with Satterthwaite's degrees of freedom, exceeds
-    the normal one.
-    """
-    sizes, order = np.bincount(labels), np.argsort(-scores, kind="stable")
-    n_classes = np.count_nonzero(sizes)
-    above = np.cumsum(1 / sizes[labels[order]]) / n_classes
-    count = int(np.count_nonzero(above <= rate * (1 + 1 / len(scores)) + 1e-12))
-    freedom, inflation = (n_classes - 1) / BETWEEN_CLASSES**2, 1 + BETWEEN_CLASSES / n_classes
-    wider = scipy.special.ndtri(rate) - scipy.special.stdtrit(freedom, rate) * inflation**0.5
-    return float(scores[order[max(count - 1, 0)]] + max(wider, 0) * scores.std())

@@ -19,7 +19,6 @@ from crdask.model.strangers import (
     learn_rejection,
     separating_weights,
     some_of_each,
-    threshold,
 )
 from crdask.model.strangers_statistics import HeldOut, Resemblance
 from crdask.sparse_samples import as_sparse
@@ -133,19 +132,6 @@ def test_a_known_sample_is_judged_without_its_group(small):
     assert np.allclose(found, stated[np.argsort(SMALL_LABELS, kind="stable")])
 
 
-@pytest.mark.parametrize(("rate", "rank"), [(0.005, 1), (0.01, 2), (0.049, 9), (0.2, 40)])
-def test_the_threshold_is_an_order_statistic_raised_for_few_classes(rate, rank):
-    scores = np.random.RandomState(0).standard_normal(200)
-    raised = scipy.stats.t.isf(rate, 4 / 0.16) * np.sqrt(1.08) - scipy.stats.norm.isf(rate)
-    stated = np.sort(scores)[-rank] + raised * scores.std()
-    assert threshold(scores, np.arange(200) % 5, rate) == pytest.approx(stated)
-
-
-def test_a_large_class_does_not_outvote_the_others():
-    scores, labels = np.append(np.zeros(1000), np.ones(9)), np.append([0] * 1000, range(1, 10))
-    assert threshold(scores, labels, 0.2) >= 1
-
-
 def test_the_weights_are_a_logistic_regression_that_none_may_turn_negative():
     random = np.random.RandomState(0)
     known, others = random.randn(60, 3) + np.array([2, 1, -1]), random.randn(90, 3)
@@ -195,6 +181,20 @@ def test_the_rate_holds_for_any_model(options):
 def test_strangers_far_from_every_class_are_rejected(scale):
     rejected = rejecting(model_of(X, Y, scale=scale), 0.05)
     assert min(rejected(factor * STRANGERS).mean() for factor in (1.5, 2, 4, 30)) > 0.92
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5])
+def test_the_mean_rate_holds_for_a_few_classes_that_may_lie_far_apart(n_classes):
+    """In six dimensions, a new class is often nearer to the known than they are to each other."""
+    shape = {"n_features": 6, "noise": 0.25}
+    sizes = [100 // n_classes + 1] * n_classes
+    draws = [{"first": 500 + n_classes * n, **shape} for n in range(20)]
+    models = [model_of(*clusters(sizes, **each)) for each in draws]
+    rejectors = [rejecting(each, 0.01) for each in models]
+    others = clusters([2] * 400, seed=2, **shape)[0]
+    assert np.mean([~rejected(others) for rejected in rejectors]) < 0.0125
+    known = [clusters(sizes, seed=1, **each)[0] for each in draws]
+    assert np.mean([~rejected(own) for rejected, own in zip(rejectors, known, strict=True)]) > 0.5
 
 
 def test_two_classes_turn_strangers_away():

@@ -65,7 +65,7 @@ def test_labels_add_a_last_column_and_change_no_other(predicted):
 def test_the_figures_are_those_of_the_columns(predicted):
     rows, labels = np.vstack([NEW, ROWS[:9]]), np.append(TRUTH, LABELS[:9]).astype(float)
     rows[3], labels[::7] = np.nan, np.nan
-    done, found = predicted((rows, labels), false_accept=0.1)
+    done, found = predicted((rows, labels), false_accept=0.2)
     known = found[(found["true"] < 6) & found["label"].notna()]
     right, strangers = known["label"] == known["true"], found[found["true"] >= 6]
     assert 0.5 < done["accuracy"] == right.mean() < 1
