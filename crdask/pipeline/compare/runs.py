@@ -36,7 +36,10 @@ class ComparedRun:
         for name in ("results.csv", "methods.csv"):
             run.written[name] = run.folder.get(name) or b""
             if xxhash.xxh3_64_hexdigest(run.written[name]) != run.summary["files"].get(name):
-                raise InputError(f"{run.folder / name} is changed or missing; reduce the run again")
+                raise InputError(
+                    f"{run.folder / name} is changed or missing; "
+                    "reduce the run again, with --overwrite"
+                )
         chosen, headlines = run.summary["chosen"], run.summary.get("headlines")
         wanted = {key: value for key, value in wanted.items() if key in chosen["setting"]}
         found = [each for each in headlines or [chosen] if matches(each["setting"], wanted)]
