@@ -10,7 +10,7 @@ import numpy as np
 from crdask.arrays import Bools, Texts
 from crdask.errors import InputError
 from crdask.files.shell import quoted
-from crdask.readers.labels import extract, folders_and_names
+from crdask.readers.labels import bare, extract, folders_and_names
 from crdask.readers.likeness import Features, Keyed, trials_across_files, trials_within_classes
 from crdask.readers.options import ReadOptions
 from crdask.readers.samples import Parts, Samples
@@ -101,13 +101,15 @@ def _shared_with_later_parts(parts: Parts) -> Subjects | None:
 
 
 def _linked(parts: Parts) -> Parts:
-    """Rename the later parts' subjects that share only their ID with one in training."""
+    """Give later parts' subjects the names of training's, if and only if they are the same."""
     train, linked = parts["train"], dict(parts)
     for part, samples in parts.items():
         if part == "train" or samples.groups is None:
             continue
+        assert train.groups is not None
+        groups = _spelt_as_in(train.groups, samples.groups)
+        linked[part] = samples = replace(samples, groups=groups)
         if (is_namesake := _namesakes(train, samples)).any():
-            groups = samples.groups
             linked[part] = replace(
                 samples, groups=np.where(is_namesake, np.char.add(groups, f" in {part}"), groups)
             ).noting(
@@ -115,6 +117,17 @@ def _linked(parts: Parts) -> Parts:
                 "training has too, but are other subjects: their IDs start again."
             )
     return linked
+
+
+def _spelt_as_in(known: Texts, groups: Texts) -> Texts:
+    """Undo what another program may have done to an ID: 007 may come back as 7 or 7.0."""
+    names = set(known.tolist())
+    spellings = {bare(name).lstrip("0"): name for name in sorted(names) if name}
+    if len(spellings) < len(names - {""}):
+        return groups
+    distinct, codes = np.unique(groups, return_inverse=True)
+    found = [name and spellings.get(bare(name).lstrip("0"), name) for name in distinct.tolist()]
+    return np.array(found, np.str_)[codes]
 
 
 def _namesakes(train: Samples, later: Samples) -> Bools:

@@ -182,6 +182,8 @@ def find_subjects(samples: Samples) -> tuple[Subjects | None, list[str]]:
         groups = found[subjects]
         described = _described(samples, subjects.offer, count := groups.max() + 1)
         per_class = np.bincount(_commonest(groups, classes), minlength=len(names))
+        # A label that only a few stray samples have is no subject's own.
+        per_class = np.where(per_class > 0, per_class, len(groups))
         if per_class.min() > 1:
             # What is constant within a subject, such as its age, names no further subjects.
             _check_others(samples, others, everyone.where(np.unique(groups, return_index=True)[1]))

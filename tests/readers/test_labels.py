@@ -173,3 +173,16 @@ def test_several_labels_in_a_cell_need_a_flag(read, refusal, X, between):
         len(set(read(saved(X, label=["oak", "red oak", "elm", "red elm", "ash"] * 6)).train.labels))
         == 5
     )
+
+
+def test_a_label_file_that_lacks_its_labels_is_refused(refusal, X):
+    files = np.char.add(IDS, ".txt")
+    path = saved(X, file=files)
+    assert "no labels" in refusal(path, label_file=listed(file=files))
+    assert "age holds measurements" in refusal(path, label_file=listed(file=files, age=X[:, 0]))
+
+
+def test_a_slip_among_the_0s_and_1s_is_named(refusal, X, y):
+    oak = np.where(np.arange(30) == 4, "#REF!", (1 * (y > 0)).astype(str))
+    labels = listed(sample=IDS, ash=1 * (y == 0), oak=oak)
+    assert "row 6, column 'oak': '#REF!'" in refusal(saved(X, sample=IDS), label_file=labels)

@@ -207,3 +207,14 @@ def test_added_samples_take_their_subjects_from_their_label_file(read, restarts)
         path, ReadOptions(label_file=labels), old.layout, old.labels, old.ids, old.groups
     )
     assert added.groups.tolist() == old.groups.tolist()
+
+
+def test_a_subject_is_known_in_the_test_file_however_its_number_is_written(read):
+    train = saved(visits(), patient=np.char.zfill(SUBJECT.astype(str), 3), label=LABEL)
+    data = read(train, saved(visits(noise=1), "b.csv", patient=1.0 * SUBJECT, label=LABEL))
+    assert data.test.groups.tolist() == data.train.groups.tolist()
+
+
+def test_a_stray_label_of_its_own_does_not_hide_the_subjects(read):
+    train = read(saved(visits(), patient=SUBJECT, label=np.r_[2, LABEL[1:]])).train
+    assert_same_partition(train.groups, SUBJECT)

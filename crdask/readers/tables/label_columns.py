@@ -12,7 +12,14 @@ from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.files.shell import quoted
 from crdask.readers import names
-from crdask.readers.labels import determines, extract, is_missing, is_one_hot, plain
+from crdask.readers.labels import (
+    determines,
+    extract,
+    folders_and_names,
+    is_missing,
+    is_one_hot,
+    plain,
+)
 from crdask.readers.names import is_id, is_label
 from crdask.readers.options import Request
 from crdask.readers.tables.leaks import identifiers
@@ -36,11 +43,15 @@ def column_labels(table: Table, column: Column, request: Request) -> Texts:
             f"{table.place(0, column)}: {str(text[0])!r} could be a heading or a class with one "
             "sample; use --header yes or --header no"
         )
+    _check_holds_classes(table, column, request)
+    return text
+
+
+def _check_holds_classes(table: Table, column: Column, request: Request) -> None:
     is_fractional = column.is_numeric and not column.is_integer
-    if is_fractional and len(column.counts) > max(len(text) / 2, 9):
+    if is_fractional and len(column.counts) > max(len(table.lines) / 2, 9):
         flag = request.flag("label")
         raise InputError(f"{table.file}: {column} holds measurements, not classes; use {flag}")
-    return text
 
 
 def guess_label(table: Table, columns: list[Column], flag: str) -> Column:
@@ -161,6 +172,8 @@ def _listed_labels(table: Table, request: Request, lengths: set[int], ids: Texts
         return np.concatenate([column.text for column in columns])
     if len(columns) == 1:
         text = columns[0].text
+        if ids is not None and not request.options.label_pattern and _names_files(text, ids):
+            raise InputError(f"{table.file} lists the samples, but no labels; add a column of them")
         titled = len(text) not in lengths and len(text) - 1 in lengths and text[0] not in text[1:]
         return text[1:] if titled else text
     if not request.label and all(column.is_integer for column in columns):
@@ -180,6 +193,12 @@ def _listed_labels(table: Table, request: Request, lengths: set[int], ids: Texts
     return labels if order is None else np.append(labels, "")[order]
 
 
+def _names_files(cells: Texts, ids: Texts) -> bool:
+    """Return whether the cells are the samples' file names, each of them once."""
+    files = {name for name in folders_and_names(ids)[1].tolist() if re.search(r"\.[a-zA-Z]", name)}
+    return len(files) == len(ids) and files <= set(folders_and_names(cells)[1].tolist())
+
+
 def labels_among(table: Table, columns: list[Column], request: Request) -> Texts:
     """Return the labels in a table that holds no features: one column, or one for each class.
 
@@ -189,16 +208,16 @@ def labels_among(table: Table, columns: list[Column], request: Request) -> Texts
     if request.label:
         wanted = [request.label] if table.select(request.label) else request.label.split(",")
         chosen = [column for name in wanted for column in table.select(name, flag, strict=True)]
-        return chosen[0].text if len(chosen) == 1 else _marked_classes(table, chosen, flag)
-    if len(columns) == 1:
-        return columns[0].text
-    if named_as_label(columns) or not (marks := class_columns(columns)):
-        return guess_label(table, columns, flag).text
-    labels = _marked_classes(table, marks, flag)
+    elif named_as_label(columns) or not (chosen := class_columns(columns)):
+        chosen = columns if len(columns) == 1 else [guess_label(table, columns, flag)]
+    if len(chosen) == 1:
+        _check_holds_classes(table, chosen[0], request)
+        return chosen[0].text
+    labels = _marked_classes(table, chosen, flag)
     rivals = [c for c in columns if c.is_text and _may_be_labels(c)]
     rivals = [c for c in rivals if not determines(c.encoded[1], labels)]
-    if rivals:
-        listed = quoted(",".join(column.name for column in marks))
+    if rivals and not request.label:
+        listed = quoted(",".join(column.name for column in chosen))
         raise InputError(
             f"{table.file}: the label could be {names.listing(map(str, rivals))}, or the 0/1 "
             f"columns, one for each class; choose with {flag} {quoted(rivals[0].name)} or "
@@ -237,9 +256,18 @@ def class_columns(columns: list[Column]) -> list[Column]:
 
 
 def _is_mark(column: Column) -> bool:
-    if not column.is_numeric or not len(column.counts):
+    """Return whether a column holds 0s and 1s, apart from a slip or two."""
+    if not column.parsed or not len(column.counts):
         return False
-    return bool((np.isin(column.numbers, (0, 1)) | np.isnan(column.numbers)).all())
+    return len(_odd_marks(column)) <= min(len(column.cells) // 20, 2)
+
+
+def _odd_marks(column: Column) -> list[int]:
+    """Return the rows that hold neither 0 nor 1, and are not empty."""
+    if not column.parsed:
+        return np.flatnonzero(column.text).tolist()
+    is_odd = ~np.isin(column.numbers, (0, 1)) & ~np.isnan(column.numbers)
+    return sorted([*np.flatnonzero(is_odd).tolist(), *column.parsed.unreadable])
 
 
 def _ones(column: Column) -> Array:
@@ -248,11 +276,13 @@ def _ones(column: Column) -> Array:
 
 def _marked_classes(table: Table, columns: list[Column], flag: str) -> Texts:
     """Return the name of the column that marks each row, or "" if none does."""
-    for column in (column for column in columns if not _is_mark(column)):
-        raise InputError(
-            f"{table.file}: {flag} names several columns, but {column.name!r} holds more than 0s "
-            "and 1s; name one column of labels, or a 0/1 column for each class"
-        )
+    for column in columns:
+        for row in _odd_marks(column):
+            raise InputError(
+                f"{table.place(row, column)}: {str(column.text[row])!r} is neither 0 nor 1, though "
+                f"the column seems to stand for a class; correct it, or name the labels' one "
+                f"column with {flag}"
+            )
     marks = np.column_stack([_ones(column) for column in columns])
     for row in np.flatnonzero(marks.sum(axis=1) > 1):
         marked = [column.name for column in compress(columns, marks[row])]
