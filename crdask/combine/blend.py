@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 import scipy
 
-from crdask.arrays import Bools, Floats, Ints, shares
+from crdask.arrays import Bools, Floats, Ints, distinct, shares
+from crdask.combine.familiarity import ScoreRanges
 
 Metric = Literal["accuracy", "balanced"]
 Domain = Literal["scores", "shares", "votes"]
@@ -63,6 +64,7 @@ class Evidence:
 
     groups : a number for each sample, shared by those that are not independent of each other.
         None means that every sample is independent.
+    class_sizes : the number of training samples of each class. None means that they are equal.
     """
 
     scores: Floats
@@ -70,6 +72,18 @@ class Evidence:
     folds: Ints
     metric: Metric = "accuracy"
     groups: Ints | None = None
+    class_sizes: Ints | None = None
+
+    @property
+    def n_independent(self) -> int:
+        return len(self.labels if self.groups is None else distinct(self.groups))
+
+    def groups_in_each_class(self, rows: Ints) -> Ints:
+        """Return how many independent samples of each class there are among these rows."""
+        labels, n_classes = self.labels[rows], self.scores.shape[2]
+        if self.groups is not None:
+            labels = distinct(self.groups[rows].astype(np.int64) * n_classes + labels) % n_classes
+        return np.bincount(labels, minlength=n_classes)
 
     def part(self, held: Bools) -> "Part":
         """Return the `held` samples with their weights, counting each group as one sample."""
@@ -83,7 +97,8 @@ class Evidence:
 
     def where(self, rows: Bools | Ints) -> "Evidence":
         groups = None if self.groups is None else self.groups[rows]
-        return Evidence(self.scores[rows], self.labels[rows], self.folds[rows], self.metric, groups)
+        scores, labels, folds = self.scores[rows], self.labels[rows], self.folds[rows]
+        return replace(self, scores=scores, labels=labels, folds=folds, groups=groups)
 
     def of_candidates(self, chosen: Sequence[int]) -> "Evidence":
         """`chosen` ascend."""
@@ -109,6 +124,7 @@ class Evidence:
             np.concatenate([part.folds for part in parts]),
             parts[0].metric,
             np.concatenate(groups) if groups else None,
+            parts[0].class_sizes,
         )
 
 
@@ -137,12 +153,18 @@ class Blend:
 
     weights : (n_candidates,), non-negative, summing to 1.
     sharpness : the factor that turns blended scores into negative log-odds, once it is learned.
+    reliability : the share of the probability that those odds decide. The classes share the rest
+        equally, so it bounds the confidence.
+    ranges : the scores that are familiar from validation, for the candidates that have weight. A
+        query outside them gets less of that share.
     """
 
     weights: Floats
     intercepts: Floats | None = None
     domain: Domain = "scores"
     sharpness: float | None = None
+    reliability: float = 1.0
+    ranges: ScoreRanges | None = None
 
     @classmethod
     def single(cls, index: int, n_candidates: int) -> "Blend":
@@ -162,10 +184,25 @@ class Blend:
     def predict(self, scores: Floats) -> Ints:
         return np.asarray(self(scores).argmin(axis=1))
 
+    def weighted_only(self, scores: Floats) -> Floats:
+        """Return the scores of the candidates that have weight."""
+        return scores if self.weights.all() else scores[:, self.weights != 0]
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """Return each class's probability, as (n_samples, n_classes)."""
+        share = np.full((len(scores), 1), self.reliability)
+        if self.ranges is not None:
+            share *= self.ranges.familiarity(self.weighted_only(scores))[:, None]
+        decided = scipy.special.softmax(self._plain_logits(scores), axis=1)
+        return np.asarray(share * decided + (1 - share) / scores.shape[2])
+
     def logits(self, scores: Floats) -> Floats:
+        """Return the logarithms of the `probabilities`, up to a constant for each sample."""
+        if self.reliability == 1:  # a model of release 0.2.0, whose probabilities can round to 0
+            return self._plain_logits(scores)
+        return np.log(self.probabilities(scores))
+
+    def _plain_logits(self, scores: Floats) -> Floats:
         if self.sharpness is None:
             raise ValueError("this blend has not been calibrated")
         return -self.sharpness * self(scores)
-
-    def probabilities(self, scores: Floats) -> Floats:
-        return np.asarray(scipy.special.softmax(self.logits(scores), axis=1))

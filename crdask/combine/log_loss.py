@@ -16,7 +16,7 @@ LOOSENESS = 1e-2  # the relative residual to which a step for many intercepts is
 
 @dataclass(frozen=True, eq=False)
 class LogLoss:
-    """Σ weight·(−log softmax(Σₜ wₜ·factorₜ·evidenceₜ + b)[label]) + Σ ridge·parameter².
+    """Σ weight·(−log softmax(Σₜ wₜ·factorₜ·evidenceₜ + b)[label]) + Σ ridge·(parameter − centre)².
 
     evidence : (n_candidates, n_classes, n_samples); samples come last so that sums over the few
         classes run along whole rows. The parameters are w followed by b.
@@ -30,6 +30,7 @@ class LogLoss:
     labels: Ints
     weights: Floats
     ridge: Floats
+    centre: Floats
     chances: Floats
 
     def at(self, parameters: Floats) -> float:
@@ -39,7 +40,7 @@ class LogLoss:
         mix = mix * self.factors
         losses = softmax(self.evidence, mix, intercepts, self.chances)
         losses -= mix @ self.truth + intercepts[self.labels]
-        return float(self.weights @ losses + self.ridge @ parameters**2)
+        return float(self.weights @ losses + self.ridge @ (parameters - self.centre) ** 2)
 
     def step(self, parameters: Floats) -> tuple[Floats, float]:
         """Newton's step, which keeps w non-negative, and the fall that its slope promises.
@@ -50,7 +51,7 @@ class LogLoss:
 
         count, weights = len(self.evidence), self.weights
         means, masses = expectations(self.evidence, self.chances), self.chances @ weights
-        gradient = 2 * self.ridge * parameters
+        gradient = 2 * self.ridge * (parameters - self.centre)
         gradient[:count] += (means @ weights - self.truth @ weights) * self.factors
         gradient[count:] += masses - np.bincount(self.labels, weights, len(masses))
         urges = np.where(parameters[:count] > 0, -np.inf, gradient[:count])

@@ -1,4 +1,12 @@
-"""The stack: non-negative weights that minimise the softmax log-loss."""
+"""The stack: non-negative weights of least softmax log-loss, shrunk towards equal weights.
+
+A few validation samples can mislead it in three ways, and each has a remedy here that fades as the
+evidence grows. docs/combiners.md states the whole objective.
+
+- They favour a lucky candidate: see `Stack.blends` and `_common_scale`.
+- They reward a candidate for preferring large classes: see `_size_bonus`.
+- They make the classes that they happen to cover look common: see `_coverage_offsets`.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
@@ -6,19 +14,25 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveFloat
 
-from crdask.arrays import shares
+from crdask.arrays import Floats
 from crdask.combine.base import Combiner, Member, best_single
 from crdask.combine.blend import Blend, Evidence, Part, scattered
 from crdask.combine.log_loss import LogLoss, minimise
 
 NOISE = 1e-6  # scores are stored as float32, so a smaller spread than this share is rounding
+PRIOR_SAMPLES = 200  # with so many independent samples, the doubt in the evidence is a half
+PRIOR_WEIGHT = 2.0  # the sum of the equal weights, on scores of unit spread, under full doubt
+TIE_BREAK = 1e-3  # the share of those weights that is left if the evidence rejects every candidate
+PSEUDO_COUNT = 2.0  # added to each class's count to estimate how common the class is
+UNSEEN_COUNT = 0.01  # stands for a count of zero, whose logarithm is not finite
 
 
 class Stack(Combiner):
     """Non-negative weights and class intercepts of least log-loss; it yields probabilities.
 
-    Each candidate is first scaled to a common spread. `penalty` is on the squared weights and
-    `shrinkage` on the squared intercepts, both against the loss summed over the samples.
+    Each candidate is first scaled to a common spread. `penalty` is on the weights' squared distance
+    from equal weights and `shrinkage` on the squared intercepts, both against the loss summed over
+    the independent samples.
     """
 
     name: ClassVar[str] = "stack"
@@ -29,25 +43,82 @@ class Stack(Combiner):
     def blends(
         self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
     ) -> Iterator[Blend]:
-        """Each part starts from the first one's answer."""
+        """Yield a blend for each part. The search for each starts from the first one's answer."""
         from crdask.solvers.blends import advantages
 
         centred, variances, sizes = advantages(np.ascontiguousarray(evidence.scores))
-        count, labels = len(members), evidence.labels
-        chances, start = np.empty(centred.shape[1:]), np.zeros(count + centred.shape[1])
-        truth = np.ascontiguousarray(centred[:, labels, np.arange(len(labels))], dtype=float)
+        count, n_classes, n_samples = centred.shape
+        labels, bonus = evidence.labels, _size_bonus(evidence)
+        truth = np.ascontiguousarray(centred[:, labels, np.arange(n_samples)], dtype=float)
+        chances, start = np.empty((n_classes, n_samples)), np.zeros(count + n_classes)
         for part in parts:
             spreads = np.sqrt(variances[part.rows].mean(axis=0))
-            factors = shares(1, spreads * (spreads > NOISE * sizes[part.rows].max(axis=0)))
-            ridge = np.repeat([self.penalty, self.shrinkage], [count, len(chances)])
-            weights = scattered(part.weights, part.rows, len(labels))
-            ridge = ridge / part.n_independent
-            best = minimise(
-                LogLoss(centred, truth, factors, labels, weights, ridge, chances), start
-            )
-            start = best if part is parts[0] else start
-            mix = np.maximum(best[:count], 0) * factors
-            if total := float(mix.sum()):
-                yield Blend(mix / total, -best[count:] / total, sharpness=total)
-            else:  # no candidate's scores say anything about the labels
+            spreads[spreads <= NOISE * sizes[part.rows].max(axis=0)] = 0
+            if not spreads.any():  # every candidate gives all classes the same score
                 yield best_single(evidence.mistakes(), part)
+                continue
+            doubt = PRIOR_SAMPLES / (PRIOR_SAMPLES + part.n_independent)
+            factors = _common_scale(spreads, sizes[part.rows].mean(axis=0), doubt)
+            equal = (spreads > 0) * doubt * PRIOR_WEIGHT / np.count_nonzero(spreads)
+            offsets, bonuses = _coverage_offsets(evidence, part), np.outer(spreads, bonus)
+            ridge = np.repeat([self.penalty / (1 - doubt), self.shrinkage], [count, n_classes])
+            loss = LogLoss(
+                evidence=centred + bonuses[..., None].astype(np.float32)
+                if bonus.any()
+                else centred,
+                truth=truth + bonuses[:, labels],
+                factors=factors,
+                labels=labels,
+                weights=scattered(part.weights, part.rows, n_samples),
+                ridge=ridge / part.n_independent,
+                centre=np.concatenate([equal, offsets]),
+                chances=chances,
+            )
+            best = minimise(loss, start)
+            if part is parts[0]:
+                start = best
+            mix = np.maximum(best[:count], 0) * factors
+            if not mix.any():
+                mix = TIE_BREAK * equal * factors
+            intercepts, total = best[count:] - offsets + mix @ bonuses, float(mix.sum())
+            yield Blend(mix / total, -intercepts / total, sharpness=total)
+
+
+def _common_scale(spreads: Floats, sizes: Floats, doubt: float) -> Floats:
+    """Return the factor that brings each candidate's scores to unit spread; 0 for a constant one.
+
+    Some candidates, such as a narrow kernel, give nearly equal scores to most samples and very
+    unequal ones to a few. A small validation set lacks those few, and its factor would let them
+    overrule every other candidate. So a spread that is small beside the size of the scores is
+    raised towards the pool's median, as far as the evidence is in `doubt`.
+    """
+    varying = np.flatnonzero(spreads)
+    contrasts = spreads[varying] / sizes[varying]
+    raised = spreads[varying] * np.maximum(np.median(contrasts) / contrasts, 1) ** doubt
+    return scattered(1 / raised, varying, len(spreads))
+
+
+def _size_bonus(evidence: Evidence) -> Floats:
+    """Return what each class is owed for having few training samples, in units of the spread.
+
+    A class's squared distance to any query is too large by a term in 1 / its size, as that of the
+    mean of so many samples is. Intercepts cannot learn this for the smallest classes, since those
+    have no sample to spare for validation.
+    """
+    if evidence.class_sizes is None:
+        return np.zeros(evidence.scores.shape[2])
+    bonus = 1 / np.maximum(evidence.class_sizes, 1)
+    return np.asarray(bonus - bonus.min())
+
+
+def _coverage_offsets(evidence: Evidence, part: Part) -> Floats:
+    """Return the log of each class's share of the part over its expected share of the queries.
+
+    The offsets are added to the logits while the stack learns, and not afterwards. A class with no
+    validation sample thus drops out of the loss, instead of being learned as one that never occurs.
+    """
+    counts = evidence.groups_in_each_class(part.rows)
+    if evidence.metric == "balanced":  # the samples' weights have made the covered classes equal
+        counts = np.minimum(counts, 1)
+    offsets = np.log((counts + UNSEEN_COUNT) / (counts + PSEUDO_COUNT))
+    return np.asarray(offsets - offsets.mean())

@@ -10,7 +10,7 @@ import numpy as np
 from crdask.arrays import Array, Bools, Floats, Ints, Texts, batches
 from crdask.combine.base import Member
 from crdask.combine.blend import Blend, Evidence, Metric, validation_groups
-from crdask.combine.calibration import sharpness_of
+from crdask.combine.calibration import calibrated, for_whole_fit
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.methods.kernels import evenly
@@ -89,7 +89,8 @@ class TrainingSet:
         rows = split.rows("validation")
         labels, folds = self.training.labels[rows], split.folds[rows]
         groups = validation_groups(self.units[rows], folds, labels, by_region=bool(self.gap))
-        return Evidence(scores, labels, folds, metric, groups)
+        sizes = np.bincount(self.training.labels, minlength=self.training.n_classes)
+        return Evidence(scores, labels, folds, metric, groups, sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +173,7 @@ class ViewModel:
 
 def members_of(views: Iterable[ViewModel]) -> list[Member]:
     return [
-        Member(in_view(c.spelling, name), c.method.name, c.method.approach, view=name)
+        Member(in_view(c.spelling, name), c.method.identity()["name"], c.method.approach, view=name)
         for each in views
         for name, c in product([each.view.spelling], each.candidates)
     ]
@@ -272,36 +273,27 @@ class Model:
         return replace(self, views=(view,), blend=Blend(np.ones(1)))
 
     def calibrated(self, evidence: Evidence, compared: Compared | None, mapper: Mapper) -> Self:
-        """With a confidence that is true for its whole dictionary.
+        """Return the model with a confidence that is true for its whole dictionary.
 
         evidence : its validation scores, which a blend that learned a sharpness has already seen.
         compared : None unless those are cross-fitted.
         """
-        sharpness = self.blend.sharpness or sharpness_of(self.blend, evidence)
+        blend = calibrated(self.blend, evidence)
         if compared is not None and compared.rows.any():
-            sharpness *= self._gap_ratio(compared, mapper)
-        return replace(self, blend=replace(self.blend, sharpness=sharpness))
+            blend = for_whole_fit(blend, compared.scores, self._own_scores(compared.rows, mapper))
+        return replace(self, blend=blend)
 
-    def _gap_ratio(self, compared: Compared, mapper: Mapper) -> float:
-        """How much wider the gaps between classes are in a refit without a fold than in the whole.
+    def _own_scores(self, rows: Bools, mapper: Mapper) -> Floats:
+        """Return the scores that the whole dictionary gives some of its training samples."""
 
-        Residuals can shrink as a dictionary grows, with no loss of accuracy. Both fits are judged
-        on samples that both hold, so that neither is favoured.
-        """
-
-        def own_scores(part: tuple[ViewModel, slice]) -> Floats:
+        def of_view(part: tuple[ViewModel, slice]) -> Floats:
             view, log = part[0], _skipping(self.blend.weights[part[1]] == 0)
-            scores = sum(_scores(view.fit(), view.training.samples[compared.rows], False, log))
+            scores = sum(_scores(view.fit(), view.training.samples[rows], False, log))
             log.raise_first()
             return np.asarray(scores / len(view.recipes))
 
-        def typical_gap(scores: Floats) -> float:
-            best, second = np.sort(self.blend(scores), axis=1)[:, :2].T
-            return float(np.median(second - best))
-
-        found = mapper(own_scores, list(zip(self.views, _columns(self.views), strict=True)))
-        partial, whole = typical_gap(compared.scores), typical_gap(np.concatenate(found, axis=1))
-        return partial / whole if partial and whole else 1.0
+        found = mapper(of_view, list(zip(self.views, _columns(self.views), strict=True)))
+        return np.concatenate(found, axis=1)
 
     def fit(self, mapper: Mapper) -> "Classifier":
         return Classifier(self, tuple(mapper(ViewModel.fit, self.views)))

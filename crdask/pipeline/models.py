@@ -11,7 +11,7 @@ from crdask.files import Folder, open_folder
 from crdask.pipeline.execution.progress import stage
 from crdask.pipeline.options import Choosing
 from crdask.pipeline.predict.selection import Opened, select
-from crdask.store.choice import Choice
+from crdask.store.choice import Choice, lost_choice
 from crdask.store.exported import CARD, Exported
 from crdask.store.packed import Packed
 from crdask.store.run import RunStore, stored_identity
@@ -57,7 +57,16 @@ def _opened(location: str | os.PathLike[str], options: Choosing, engine: "LocalE
     from crdask.pipeline.reduce.decisions import choice_from_summary
     from crdask.store.outputs import Run, read_summary
 
-    if identity is None and read_summary(folder) is None:
+    summary = read_summary(folder)
+    if lost := lost_choice(folder, summary):
+        command = f"crdask reduce {folder}"
+        if identity is None and summary:
+            command = f"crdask reduce {summary['run']} --out {folder}"
+        raise InputError(
+            f"{folder}/{lost} is damaged or missing, and it holds the model's weights. Learn them "
+            f"again from the stored scores with: {command}"
+        )
+    if identity is None and summary is None:
         raise InputError(f"{folder} is not a run, nor a model with its {CARD}; check the path")
     run = Run.open(location)
-    return select(run.store, choice_from_summary(run, engine), options, engine.map, released=True)
+    return select(run.store, choice_from_summary(run, engine), options, engine.map)

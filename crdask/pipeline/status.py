@@ -7,9 +7,11 @@ from crdask.files import open_folder
 from crdask.pipeline.execution.start import start_engine
 from crdask.pipeline.options import Placement
 from crdask.pipeline.survey import State, damaged_among, read_history, take_survey
+from crdask.store.choice import lost_choice
 from crdask.store.chunks import METADATA, read_metadata
+from crdask.store.outputs import read_summary
 from crdask.store.plan import SCORED, Plan
-from crdask.store.run import NAMES, PAGE_BYTES, RunStore, format_of
+from crdask.store.run import NAMES, PAGE_BYTES, STORE, RunStore, format_of
 
 
 def run_status(location: str | os.PathLike[str], placement: Placement) -> dict[str, Any]:
@@ -29,6 +31,8 @@ def run_status(location: str | os.PathLike[str], placement: Placement) -> dict[s
         keys = [*store.data_keys(), *sorted(splits), *plan.scene_keys(store)]
         lost_data = damaged_among(store, keys, PAGE_BYTES, engine)
     lost_data += _lost_metadata(store, plan)
+    if choice := lost_choice(folder, read_summary(folder)):
+        lost_data.append(choice.removeprefix(f"{STORE}/"))
     counts, failures = survey.counts(), read_history(store)["failures"]
     return {
         "run": str(folder),

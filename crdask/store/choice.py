@@ -7,8 +7,10 @@ import numpy as np
 
 from crdask.combine.blend import Blend, Domain, Metric
 from crdask.combine.choosing import best_of
+from crdask.combine.familiarity import ScoreRanges
 from crdask.files import Folder
 from crdask.layout import Layout
+from crdask.store.chunks import METADATA
 from crdask.store.plan import Cell
 from crdask.store.records import Stored, read_record, write_record
 from crdask.store.run import STORE
@@ -19,11 +21,31 @@ ELSEWHERE = "choice.zarr"
 Reason = Literal["default", "validation", "rule"]
 
 
+class StoredRanges(Stored):
+    """The fields of `ScoreRanges`, with a number for each candidate that has weight."""
+
+    low: list[float]
+    high: list[float]
+    least_lead: list[float]
+
+    @classmethod
+    def of(cls, ranges: ScoreRanges) -> Self:
+        return cls(**{name: values.tolist() for name, values in vars(ranges).items()})
+
+    @property
+    def ranges(self) -> ScoreRanges:
+        return ScoreRanges(**{name: np.array(values) for name, values in self})
+
+
 class StoredBlend(Stored):
+    """The fields of a `Blend`. Those with a default are absent from records of release 0.2.0."""
+
     weights: list[float]
     intercepts: list[float] | None
     domain: Domain
     sharpness: float | None
+    reliability: float = 1.0
+    score_ranges: StoredRanges | None = None
 
     @classmethod
     def of(cls, blend: Blend) -> "StoredBlend":
@@ -32,12 +54,22 @@ class StoredBlend(Stored):
             intercepts=None if blend.intercepts is None else blend.intercepts.tolist(),
             domain=blend.domain,
             sharpness=blend.sharpness,
+            reliability=blend.reliability,
+            score_ranges=StoredRanges.of(blend.ranges) if blend.ranges else None,
         )
 
     @property
     def blend(self) -> Blend:
         intercepts = None if self.intercepts is None else np.array(self.intercepts)
-        return Blend(np.array(self.weights), intercepts, self.domain, self.sharpness)
+        ranges = self.score_ranges.ranges if self.score_ranges else None
+        return Blend(
+            np.array(self.weights),
+            intercepts,
+            self.domain,
+            self.sharpness,
+            self.reliability,
+            ranges,
+        )
 
 
 def blend_key(realizations: Sequence[int]) -> str:
@@ -110,6 +142,18 @@ class Choice(Stored):
 
 def is_chosen(outputs: Folder) -> bool:
     return read_record(outputs, _path(outputs)) is not None
+
+
+def lost_choice(outputs: Folder, summary: dict[str, Any] | None) -> str | None:
+    """Return the key of the choice record if it is damaged, or missing though it was written.
+
+    A run that was never reduced has no choice to lose, and nor has one of format 1, which is known
+    by a `summary` that lists no choices.
+    """
+    if is_chosen(outputs):
+        return None
+    key = f"{_path(outputs)}/{METADATA}"
+    return key if outputs.is_file(key) or "choices" in (summary or {}) else None
 
 
 def _path(outputs: Folder) -> str:

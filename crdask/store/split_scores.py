@@ -24,9 +24,10 @@ class EvidenceSamples:
     labels: Ints
     folds: Ints
     groups: Ints
+    class_sizes: Ints
 
     def scored(self, scores: Floats, metric: Metric) -> Evidence:
-        return Evidence(scores, self.labels, self.folds, metric, self.groups)
+        return Evidence(scores, self.labels, self.folds, metric, self.groups, self.class_sizes)
 
 
 @dataclass(frozen=True)
@@ -73,10 +74,12 @@ class SplitScores:
     @cached_property
     def evidence_samples(self) -> EvidenceSamples:
         rows = self.split.rows("validation")[self._evidence_numbers]
-        labels, folds = self.store.labels()[rows], self.split.folds[rows]
+        all_labels, n_classes = self.store.labels(), self.store.identity.n_classes
+        labels, folds = all_labels[rows], self.split.folds[rows]
         by_region = bool(self.cell.split.recipe.gap)
         groups = validation_groups(self.store.units()[rows], folds, labels, by_region)
-        return EvidenceSamples(self._evidence_numbers, labels, folds, groups)
+        sizes = np.bincount(all_labels[self.split.rows("train")], minlength=n_classes)
+        return EvidenceSamples(self._evidence_numbers, labels, folds, groups, sizes)
 
     def test_units(self) -> Ints | None:
         """Number the test samples by group; return None if each stands alone.

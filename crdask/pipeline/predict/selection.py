@@ -124,13 +124,10 @@ class Opened:
     model: Model
 
 
-def select(
-    store: RunStore, choice: Choice, options: Choosing, mapper: Mapper, released: bool = False
-) -> Opened:
-    """The weights are the reducer's. The confidence is set here, for the dictionary that is used.
+def select(store: RunStore, choice: Choice, options: Choosing, mapper: Mapper) -> Opened:
+    """Return the model that the options pick out of a run.
 
-    released : the run is in store format 1, whose stack keeps the confidence that it always gave,
-        unless its dictionary doubles.
+    Its weights are the reducer's. Its confidence is set here, for the dictionary that it uses.
     """
     allowed = _allowed(choice, options)
     setting = _setting(choice, allowed, options.method)
@@ -152,11 +149,8 @@ def select(
         scanned = refitted(store, setting.cell, card, source.rows(), demands[0], options)
         source = replace(source, arrays=Packed.of(card, scanned.model).arrays)
     model = source.load(mapper)
-    growth = model.known.n_samples / len(scores.split.rows("train"))
-    if released and growth < 2 and blend.sharpness:
-        return Opened(source, model)
     own, share = (model.views, model.known), setting.cell.shares_fit
-    if growth == 1:
+    if model.known.n_samples == len(scores.split.rows("train")):
         evidence, compared = stored_evidence(), None
         if setting.cell.split.cross_fitted:
             compared = scanned.compared if scanned else compared_alone(*own, mapper, share)
@@ -169,8 +163,9 @@ def select(
         else:
             evidence, compared = cross_fitted_evidence(*own, choice.metric, mapper, share)
     model = model.calibrated(evidence, compared, mapper)
-    warning = "; its confidence could not be calibrated" * (not len(evidence.labels))
-    changes = {"sharpness": model.blend.sharpness, "description": card.description + warning}
+    changes = dict(StoredBlend.of(model.blend))
+    if not len(evidence.labels):
+        changes["description"] = f"{card.description}; its confidence could not be calibrated"
     return Opened(replace(source, card=card.model_copy(update=changes)), model)
 
 

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Blend, Metric
-from crdask.combine.calibration import sharpness_of
+from crdask.combine.calibration import calibrated
 from crdask.pipeline.execution.engine import Engine
 from crdask.pipeline.execution.workers import Handle
 from crdask.pipeline.reduce.results import Pick
@@ -69,8 +69,8 @@ def csv_pieces(
     metric, identity = picks[0].split.finished.metric, predictors[0].store.shared.identity
     classes = (f"p_{name}" for name in identity.names[: identity.n_classes])
     yield csv_bytes(pd.DataFrame(columns=[*COLUMNS, *classes]))
-    calibrated = engine.map(partial(_calibrated, metric), predictors)
-    blocks = (block for predictor in calibrated for block in _blocks(predictor))
+    predictors = engine.map(partial(_calibrated, metric), predictors)
+    blocks = (block for predictor in predictors for block in _blocks(predictor))
     at_once = min(2 * engine.n_threads, MOST_AT_ONCE)
     while some := list(islice(blocks, at_once)):
         for block, predicted in zip(some, engine.map(_predict, some), strict=True):
@@ -92,10 +92,8 @@ def _predictor(pick: Pick) -> Predictor:
 
 
 def _calibrated(metric: Metric, predictor: Predictor) -> Predictor:
-    if (blend := predictor.blend).sharpness:
-        return predictor
     (evidence,) = predictor.open().evidence([predictor.realization], metric)
-    return replace(predictor, blend=replace(blend, sharpness=sharpness_of(blend, evidence)))
+    return replace(predictor, blend=calibrated(predictor.blend, evidence))
 
 
 def _blocks(predictor: Predictor) -> Iterator[Block]:

@@ -1,0 +1,76 @@
+"""Telling whether a query's scores look like those that validation saw.
+
+A confidence is calibrated on the validation samples, and says nothing about a query that is unlike
+all of them, such as a blank frame. Two numbers describe one candidate's scores for a query:
+
+- the *level*, which is the mean score of the classes that did not win;
+- the *lead*, which is how far the winner's score lies below that level.
+
+A query is unfamiliar if its level is outside the validated range, or if its lead is smaller than
+any that was validated. A large lead is no sign of it, since a copy of a training sample has one.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from crdask.arrays import Floats, shares
+
+MARGIN = 0.1  # the share of a range's width that is added on either side,
+MARGIN_SAMPLES = 3  # and a further 3 / n of it, because n samples understate a range
+LEAST_LEAD = 1e-4  # as a share of the level; a smaller lead may be mere rounding
+STRICTNESS = 40  # a query keeps half its confidence if one candidate in 40 finds it wholly strange
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreRanges:
+    """For each candidate, the lowest and highest level and the least lead that are familiar."""
+
+    low: Floats
+    high: Floats
+    least_lead: Floats
+
+    @classmethod
+    def of(cls, scores: Floats, n_independent: int) -> Self:
+        """Measure validation scores, (n_samples, n_candidates, n_classes), of so many groups."""
+        levels, leads = levels_and_leads(scores)
+        low, high, least_lead = levels.min(axis=0), levels.max(axis=0), leads.min(axis=0)
+        least_lead[least_lead < LEAST_LEAD * np.abs(high)] = 0
+        slack = MARGIN + MARGIN_SAMPLES / n_independent
+        margin = slack * (high - low)
+        return cls(low - margin, high + margin, least_lead / (1 + slack))
+
+    def stretched(self, validated: Floats, refitted: Floats) -> Self:
+        """Return ranges that also cover the scores of a fit on more samples.
+
+        Both arguments are scores of the same samples: from a fit such as validation judged, and
+        from the larger fit. Residuals can shrink a good deal between the two.
+        """
+        levels, leads = np.median(levels_and_leads(validated), axis=1)
+        new_levels, new_leads = np.median(levels_and_leads(refitted), axis=1)
+        growth = np.where(levels > 0, shares(new_levels, levels), 1)
+        return type(self)(
+            np.minimum(self.low, self.low * growth),
+            np.maximum(self.high, self.high * growth),
+            self.least_lead * np.minimum(shares(new_leads, leads), 1),
+        )
+
+    def familiarity(self, scores: Floats) -> Floats:
+        """Return 1 for each query inside every range, and down to about 0.01 for those outside."""
+        levels, leads = levels_and_leads(scores)
+        beyond = np.maximum(self.low - levels, levels - self.high)
+        # The lead is added to the width because a copy of a training sample moves every score.
+        outside = shares(beyond, self.high - self.low + leads).clip(0, 1)
+        flat = shares(self.least_lead - leads, self.least_lead).clip(0, 1)
+        strangeness = np.mean(outside**2 + np.square(flat**2), axis=1)
+        return np.asarray(1 / (1 + STRICTNESS * strangeness))
+
+
+def levels_and_leads(scores: Floats) -> tuple[Floats, Floats]:
+    """Describe scores of (n_samples, n_candidates, n_classes) by (n_samples, n_candidates)."""
+    # NumPy reduces a short first axis several times faster than a short last one.
+    by_class = np.ascontiguousarray(np.moveaxis(scores, 2, 0))
+    best = by_class.min(axis=0)
+    levels = (by_class.sum(axis=0, dtype=float) - best) / max(len(by_class) - 1, 1)
+    return levels, levels - best
