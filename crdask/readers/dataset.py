@@ -186,10 +186,16 @@ def _reader(
     file = File.at(os.fspath(source), request.options.size_limit)
     kind = format_of(file)
     if kind == "folder" or (kind == "image" and not _is_scene(file, request)):
-        from crdask.readers.images.folders import read_folder, read_single
+        from crdask.readers.folders import read_folder, read_single
 
         read = read_folder if kind == "folder" else read_single
         return partial(read, file), lambda name: name in ("name", "folder", "path")
+    if kind == "text" and request.layout:
+        from crdask.readers.folders import read_single_spectrum
+        from crdask.readers.spectra.stacks import is_one_spectrum
+
+        if is_one_spectrum(file, request):
+            return partial(read_single_spectrum, file), lambda name: False
     if (held := array_variables(file, kind)) is not None:
         return partial(_read_arrays, file, kind, held), lambda name: named(name, held)
     if kind == "libsvm":

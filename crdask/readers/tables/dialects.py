@@ -54,7 +54,7 @@ def _evident_separator(lines: list[str], quote: str) -> str:
     Decimal commas split rows as evenly as a separator does, but leave fewer numbers.
     """
     sample = "".join(lines)
-    n_numbers: dict[str, int] = {}
+    n_numbers: dict[str, tuple[int, bool]] = {}
     for separator in _SEPARATORS:
         if separator not in sample or (separator == " " and set(n_numbers) - {","}):
             continue
@@ -62,7 +62,7 @@ def _evident_separator(lines: list[str], quote: str) -> str:
         if separator == " " and "," in n_numbers and _has_packed_cell(lines, quote, rows):
             continue
         if _even_width(rows) > 1:
-            n_numbers[separator] = sum(_are_numbers(rows))
+            n_numbers[separator] = sum(_are_numbers(rows)), all(_are_numbers(rows))
     return max(n_numbers, key=n_numbers.__getitem__, default=",")
 
 

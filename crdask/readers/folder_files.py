@@ -1,0 +1,130 @@
+"""Which of a folder's files are its samples: the images, or else the spectra."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from natsort import natsorted, ns
+
+from crdask.errors import InputError
+from crdask.files.shell import quoted
+from crdask.readers.files import File, is_hidden
+from crdask.readers.formats import IMAGE_SUFFIXES, format_of, image_format
+from crdask.readers.names import counted
+from crdask.readers.options import PATH_FIELDS, Request
+from crdask.readers.samples import Samples
+
+# Given a folder and files in it, this reads a sample from each file.
+Stack = Callable[[File, list[File], Request], Samples]
+
+_UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm")
+_SPECTRUM_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".dpt", ".prn", ".xy")
+_DOCUMENT = re.compile(r"(?i)(^|/)(read_?me|licen[cs]e|citation)[^/]*$")
+
+
+def sample_files(folder: File, request: Request) -> tuple[list[str], Stack, tuple[str, ...]]:
+    """Return the samples' relative paths in natural order, their reader, and what was skipped."""
+    exclude, layout = request.options.exclude, request.layout
+    reasons = {path: _reason_to_skip(path, exclude) for path in sorted(folder.contents())}
+    paths = [path for path, reason in reasons.items() if not reason]
+    images = [] if layout and layout.spectrum_files else _images(folder, paths)
+    spectra = [] if layout and layout.image_shape else _spectra(folder, paths, images, request)
+    chosen = set(images or spectra)
+    other = "non-image file" if images or not spectra else "other file"
+    counts = Counter(reason or other for path, reason in reasons.items() if path not in chosen)
+    skipped = ", ".join(counted(count, reason) for reason, count in sorted(counts.items()))
+    if not chosen:
+        kinds = "images or spectra"
+        if layout and (layout.image_shape or layout.spectrum_files):
+            kinds = "images" if layout.image_shape else "spectra"
+        raise InputError(
+            f"{folder} holds no {kinds}{f' (only {skipped})' if skipped else ''}; "
+            f"give a folder with a subfolder of {kinds} for each class, or a data file"
+        )
+    ordered = natsorted(sorted(chosen), key=lambda path: path.split("/"), alg=ns.IGNORECASE)
+    notes = (f"{folder}: skipped {skipped}.",) if skipped else ()
+    return ordered, stack_images if images else stack_spectra, notes
+
+
+def stack_images(folder: File, files: list[File], request: Request) -> Samples:
+    from crdask.readers.images.stacks import stacked
+
+    return stacked(folder.name, files, request)
+
+
+def stack_spectra(folder: File, files: list[File], request: Request) -> Samples:
+    from crdask.readers.spectra.stacks import stacked_spectra
+
+    return stacked_spectra(folder, files, request)
+
+
+def _reason_to_skip(path: str, exclude: tuple[str, ...]) -> str | None:
+    if is_hidden(path):
+        return "hidden file"
+    steps = path.split("/")
+    spellings = {*steps, *("/".join(steps[: depth + 1]) for depth in range(len(steps)))}
+    excluded = any(fnmatchcase(name, glob.rstrip("/")) for glob in exclude for name in spellings)
+    return "excluded file" if excluded else None
+
+
+def _suffix(path: str) -> str:
+    return PurePosixPath(path).suffix.lower()
+
+
+def _images(folder: File, paths: list[str]) -> list[str]:
+    """Return the files that are named as images, and any others that are clearly meant as such."""
+    if unread := [path for path in paths if _suffix(path) in _UNREAD_SUFFIXES]:
+        raise InputError(
+            f"{folder / unread[0]}: {_suffix(unread[0])} images are not read; "
+            "convert them to PNG or JPEG, or --exclude them"
+        )
+    named = [path for path in paths if _suffix(path) in IMAGE_SUFFIXES.split()]
+    files = {path: folder / path for path in set(paths) - set(named)}
+    found = [
+        path
+        for path, file in files.items()
+        if not file.packing and file.is_file() and image_format(file.head(256))
+    ]
+    # Among images named as such, `1.pgm.bad` and `1.jpg.orig` have been set aside.
+    if len(found) <= len(named):
+        found = [path for path in found if not _suffix(path)]
+    return sorted(named + found)
+
+
+def _spectra(folder: File, paths: list[str], images: list[str], request: Request) -> list[str]:
+    """Return the files of spectra, or none if the samples are the `images`.
+
+    Images often have a text file or two beside them, and spectra a few plots.
+    """
+    from crdask.readers.spectra.files import NoSpectrumError, read_cells
+
+    label_files = {File.at(p).path for key in PATH_FIELDS if (p := getattr(request.options, key))}
+    rest = sorted(set(paths) - set(images))
+    rest = [p for p in rest if not _DOCUMENT.search(p) and (folder / p).path not in label_files]
+    if len(rest) <= 2 * len(images):
+        return []
+    suffixes = {path: (folder / path).suffix for path in rest if _suffix(path) != ".zip"}
+    found = [path for path, suffix in suffixes.items() if suffix in _SPECTRUM_SUFFIXES]
+    if 2 * len(found) < len(suffixes):  # an instrument may have a suffix of its own
+        commonest = Counter(suffixes.values()).most_common(1)[0][0]
+        found = [path for path, suffix in suffixes.items() if suffix == commonest]
+    if not found or 2 * len(found) < len(suffixes):
+        return []
+    example = folder / found[len(found) // 2]
+    try:
+        if format_of(example) != "text":
+            return []
+        read_cells(example, request)
+    except InputError as error:
+        if images or (isinstance(error, NoSpectrumError) and len(found) <= 3):
+            return []
+        raise
+    if images:
+        raise InputError(
+            f"{folder} holds {counted(len(images), 'image')}, such as {images[0]}, and "
+            f"{len(found):,} files like spectra, such as {example.base}; leave out one kind, as "
+            f"with --exclude {quoted('*' + PurePosixPath(images[0]).suffix)}"
+        )
+    return found

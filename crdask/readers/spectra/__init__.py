@@ -1,0 +1,1 @@
+"""Spectra that are saved one to a file."""

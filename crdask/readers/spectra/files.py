@@ -1,0 +1,226 @@
+"""One spectrum in a text file: a column of values, perhaps beside its axis.
+
+Instruments put any number of lines above and below the numbers, so the spectrum is the longest
+run of lines that hold nothing else.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from crdask.arrays import Floats
+from crdask.errors import InputError
+from crdask.layout import Dialect, Mark
+from crdask.readers.files import File
+from crdask.readers.names import counted
+from crdask.readers.options import MARK_NAMES, Request
+from crdask.readers.tables.dialects import separator_and_quote, split_rows, usual_mark
+from crdask.readers.tables.grids import HEAD_ROWS, Row
+from crdask.readers.tables.numbers import looks_numeric, proven_mark, read_numbers, roughly
+from crdask.readers.text import read_text
+
+FEWEST_POINTS = 3
+_COMMENT = re.compile(r"^\s*(%|//).*|#(?!N/A).*")
+_BLANK = re.compile(r"""[\s,;|"\x1a]*|\s*[-=+]{3}[\s|=+-]*""")
+_ONLY_NUMBERS = re.compile(r"""(?i)(?:[\d\s.,;|"'’?+−-]+|(?<=[\d.])e|nan?|#?n/a|null|inf)*+""")
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """A file's values, with NaN for an empty cell, and their axis if it has one.
+
+    The axis runs strictly up or strictly down.
+    """
+
+    file: File
+    values: Floats
+    axis: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class SpectrumText:
+    """A spectrum's cells. They become numbers once the decimal mark is known.
+
+    columns : Arrow arrays of text, the values last.
+    lines : the number of each point's line in the file.
+    dialect : its decimal mark is the one that this file proves, if any.
+    """
+
+    file: File
+    columns: list[Any]
+    lines: list[int]
+    dialect: Dialect
+
+    def parsed(self, usual: Mark | None, request: Request) -> Spectrum:
+        """Return the numbers. `usual` is the decimal mark of the other files, or of training."""
+        mark = MARK_NAMES.get(request.options.decimal) or self.dialect.decimal
+        if mark is None:
+            separator = self.dialect.separator or ""
+            mark = usual_mark(separator, replace(request.dialect, decimal=usual))
+        *axes, values = (self._numbers(column, mark) for column in self.columns)
+        if not request.options.impute:
+            self._check(np.isnan(values), "has no value; use --impute to fill it in")
+        if not axes:
+            return Spectrum(self.file, values, None)
+        self._check(np.isnan(axes[0]), "has no place on the axis; correct or remove that line")
+        steps = np.diff(axes[0])
+        self._check(
+            np.r_[False, steps * np.median(steps) <= 0],
+            "repeats a point of the axis or turns back; a spectrum's file has its axis first, in "
+            "order, and then its values",
+        )
+        return Spectrum(self.file, values, axes[0])
+
+    def _numbers(self, cells: Any, mark: Mark | None) -> Floats:
+        found = read_numbers(cells, mark)
+        wrong = found.unreadable if found else (0,)
+        if found is None or wrong:
+            cell = cells[wrong[0]].as_py()
+            cause = "is not a number; correct it"
+            if mark is None and "," in cell:
+                cause = (
+                    "could have a decimal comma or a thousands separator; use --decimal comma|point"
+                )
+            raise InputError(f"{self.file}, line {self.lines[wrong[0]]}: {cell!r} {cause}")
+        values = found.values.astype(float)
+        self._check(np.isinf(values), "is infinite; correct it")
+        return values
+
+    def _check(self, is_wrong: Any, fault: str) -> None:
+        if is_wrong.any():
+            raise InputError(f"{self.file}, line {self.lines[is_wrong.argmax()]} {fault}")
+
+
+class NoSpectrumError(InputError):
+    """A file is not laid out as one spectrum, as opposed to being a spectrum with a fault."""
+
+
+def read_cells(file: File, request: Request) -> SpectrumText:
+    """Find the cells of the spectrum in a file."""
+    file.check_is_data()
+    text, code_page, _ = read_text(file, request)
+    uncommented = (_COMMENT.sub("", line) for line in re.split(r"\r\n?|\n", text.decode()))
+    lines = {at: line for at, line in enumerate(uncommented, 1) if not _BLANK.fullmatch(line)}
+    numeric = groupby(lines, key=lambda at: bool(_ONLY_NUMBERS.fullmatch(lines[at])))
+    runs = [list(run) for is_numeric, run in numeric if is_numeric]
+    if not runs:
+        raise NoSpectrumError(f"{file} has no line of numbers, so it is no spectrum; --exclude it")
+    numbers = max(runs, key=len)
+    separator, quote = _separator(file, [lines[at] for at in numbers], request)
+    rows = dict(zip(lines, _split(list(lines.values()), separator, quote), strict=True))
+    width = Counter(len(rows[at]) for at in numbers).most_common(1)[0][0]
+    if len(numbers) <= 2 and width >= FEWEST_POINTS:  # the spectrum runs along its lines
+        if len(rows[numbers[0]]) != len(rows[numbers[-1]]):
+            raise NoSpectrumError(f"{file} has two rows of unequal length; correct or --exclude it")
+        columns, numbers = [rows[at] for at in numbers], numbers[-1:] * width
+    else:
+        _check_shape(file, len(numbers), sum(map(bool, rows[numbers[-1]])), most_columns=3)
+        _check_is_whole(file, rows, runs, numbers, width)
+        numbers = _below_headings(rows, numbers, width, request)
+        _check_widths(file, rows, numbers, width)
+        columns = [list(cells) for cells in zip(*(rows[at] for at in numbers), strict=True)]
+    columns = _axis_and_values(file, columns)
+    cells = [pa.chunked_array([[cell or None for cell in each]], pa.string()) for each in columns]
+    return SpectrumText(file, cells, numbers, Dialect(code_page, separator, proven_mark(cells)))
+
+
+def _separator(file: File, lines: list[str], request: Request) -> tuple[str, str]:
+    """Return the separator and the quote. `1,25` on each line may be one number or two."""
+    # The recorded separator is judged against a table's columns, which a spectrum does not have.
+    separator, quote = separator_and_quote(lines[-HEAD_ROWS:], replace(request, layout=None))
+    pairs = [re.fullmatch(r"\s*([+−-]?[\d.]+)(,\d+([eE][+-]?\d+)?)?\s*", line) for line in lines]
+    if request.options.separator or not all(pairs) or not any("," in line for line in lines):
+        return separator, quote
+    steps = np.sign(np.diff([roughly(pair[1]) for pair in pairs if pair]))
+    if abs(steps.sum()) > 0.8 * len(steps) and all("," in line for line in lines):
+        return ",", quote
+    is_proven = any(re.search(r",0\d", line) for line in lines) or request.dialect.decimal == ","
+    if is_proven or request.options.decimal == "comma":
+        return ";", quote
+    raise InputError(
+        f"{file}: {lines[0].strip()!r} could be one number with a decimal comma, or two numbers of "
+        "which the first is no axis; for the first, use --decimal comma"
+    )
+
+
+def _split(lines: list[str], separator: str, quote: str) -> list[Row]:
+    """Return one row for each line, even if a title opens a quotation that it never closes."""
+    rows = (split_rows([line], separator, quote) or [[line]] for line in lines)
+    return [[cell.strip() for cell in row[0]] for row in rows]
+
+
+def _check_is_whole(
+    file: File, rows: dict[int, Row], runs: list[list[int]], numbers: list[int], width: int
+) -> None:
+    """Refuse a file in which a line of text interrupts the points, or spoils the first or last."""
+    before = [at for at in rows if at < numbers[0]][-1:]
+    after = [at for at in rows if at > numbers[-1]][:1]
+    spoilt = [
+        at for at in before + after if len(rows[at]) == width > 1 and looks_numeric(rows[at][0])
+    ]
+    for run in runs:
+        if run is not numbers and sum(len(rows[at]) == width for at in run) >= 5:
+            spoilt += before if run[0] < numbers[0] else after
+    if spoilt:
+        raise InputError(
+            f"{file}, line {spoilt[0]} ({' '.join(rows[spoilt[0]])[:40]!r}) is among the points "
+            "but is not numbers; correct it, or give each spectrum a file of its own"
+        )
+
+
+def _below_headings(
+    rows: dict[int, Row], numbers: list[int], width: int, request: Request
+) -> list[int]:
+    """Return the lines without those on top that are numbers but no points.
+
+    Those are a title such as a year, and pandas' names for columns, which count from 0.
+    """
+    start = next(place for place, at in enumerate(numbers) if len(rows[at]) == width)
+    numbers = numbers[start:] if start <= 2 else numbers
+    if len(numbers) < FEWEST_POINTS or numbers[0] != min(rows):
+        return numbers
+    first, last = rows[numbers[0]], rows[numbers[-1]]
+    if first in (["0"], ["", "0"], ["0", "1"], ["", "0", "1"]):
+        # Among whole numbers, or on an axis that starts at 0, such a row may be a point.
+        has_fractions = not all(re.fullmatch(r"[+-]?\d+", cell) for cell in last)
+        second, third = (roughly(rows[at][0]) for at in numbers[1:3])
+        starts_axis = width == 2 and np.isclose(third, 2 * second, rtol=0.1)
+        is_heading = not first[0] or (not starts_axis and (width > 1 or has_fractions))
+    else:
+        is_heading = False
+    if request.options.header != "auto":
+        is_heading = request.options.header == "yes"
+    return numbers[1:] if is_heading else numbers
+
+
+def _check_widths(file: File, rows: dict[int, Row], numbers: list[int], width: int) -> None:
+    for at in numbers:
+        if len(rows[at]) != width:
+            raise InputError(
+                f"{file}, line {at} has {counted(len(rows[at]), 'cell')} but the others have "
+                f"{width:,}; the file may be truncated; correct or remove that line"
+            )
+
+
+def _axis_and_values(file: File, columns: list[Row]) -> list[Row]:
+    """Return the columns without any that are empty, and without a count of the points."""
+    columns = [column for column in columns if any(column)]
+    n_points = len(columns[0]) if columns else 0
+    counts = ([str(first + at) for at in range(n_points)] for first in (0, 1))
+    if len(columns) == 3 and columns[0] in counts:
+        columns = columns[1:]
+    _check_shape(file, n_points, len(columns), most_columns=2)
+    return columns
+
+
+def _check_shape(file: File, n_points: int, n_columns: int, most_columns: int) -> None:
+    if n_columns > most_columns or n_points < FEWEST_POINTS:
+        raise NoSpectrumError(
+            f"{file} has {counted(n_points, 'row')} of {counted(n_columns, 'number')}, so it is "
+            "no spectrum; keep only its axis and one column of values, or --exclude it"
+        )

@@ -1,0 +1,115 @@
+"""Samples from files that hold one spectrum each."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from crdask.arrays import Floats
+from crdask.errors import InputError
+from crdask.layout import Dialect, Layout
+from crdask.readers.files import File
+from crdask.readers.labels import spell
+from crdask.readers.names import counted
+from crdask.readers.options import MARK_NAMES, Request
+from crdask.readers.samples import Samples
+from crdask.readers.spectra.axes import extent, model_axis, on_axis, training_axis, without_ignored
+from crdask.readers.spectra.files import FEWEST_POINTS, NoSpectrumError, Spectrum, read_cells
+
+T = TypeVar("T")
+
+# A file of more bytes than this for each of the model's features is a table of many samples.
+_MOST_BYTES_A_POINT = 1000
+
+
+def stacked_spectra(source: File, files: list[File], request: Request) -> Samples:
+    """Read a row from each file. The features are the points of training's axis, named by it."""
+    first = read_cells(files[0], request)
+    source.check_size(8 * len(files) * len(first.lines), counted(len(files), "file"))
+    with ThreadPoolExecutor() as pool:
+        texts = [first, *pool.map(partial(read_cells, request=request), files[1:])]
+    dialect = Dialect(
+        encoding=_commonest([text.dialect.encoding for text in texts]),
+        separator=_commonest([text.dialect.separator for text in texts]),
+        decimal=MARK_NAMES.get(request.options.decimal)
+        or _commonest([text.dialect.decimal for text in texts]),
+    )
+    spectra = [text.parsed(dialect.decimal or request.dialect.decimal, request) for text in texts]
+    axis, notes = _axis(source, spectra, request)
+    n_points = Counter(len(spectrum.values) for spectrum in spectra).most_common(1)[0][0]
+    if request.layout or axis is not None:
+        n_points = request.layout.n_features if request.layout else len(axis)
+
+    rows, n_interpolated = np.empty((len(spectra), n_points)), 0
+    for row, spectrum in zip(rows, spectra, strict=True):
+        if axis is None or spectrum.axis is None:
+            row[:] = _by_position(spectrum, spectra[0], n_points)
+        else:
+            row[:], is_interpolated = on_axis(spectrum, axis)
+            n_interpolated += is_interpolated
+    if n_interpolated:
+        notes.append(
+            f"{source}: interpolated {n_interpolated:,} of {counted(len(files), 'file')} linearly, "
+            "since their points lie between those of the training axis."
+        )
+    names = None if axis is None else tuple(map(spell, axis))
+    layout = Layout(n_points, names, dialect=dialect, spectrum_files=True)
+    return Samples(source.name, rows, layout, notes=tuple(notes))
+
+
+def is_one_spectrum(file: File, request: Request) -> bool:
+    """Return whether a text file is one spectrum for the model, and not a table of samples."""
+    layout = request.layout
+    if layout is None or layout.transposed or layout.n_features <= FEWEST_POINTS:
+        return False
+    if request.options.orientation != "auto":
+        return False
+    if not (layout.spectrum_files or (layout.revision and model_axis(layout) is not None)):
+        return False
+    most = _MOST_BYTES_A_POINT * layout.n_features + 2**16
+    if len(file.head(most)) == most:
+        return False
+    try:
+        text = read_cells(file, request)
+    except NoSpectrumError:
+        return False
+    # Lines as long as a spectrum are the rows of a table.
+    return len(set(text.lines)) > 1
+
+
+def _commonest(values: list[T | None]) -> T | None:
+    counts = Counter(value for value in values if value is not None)
+    return counts.most_common(1)[0][0] if counts else None
+
+
+def _axis(
+    source: File, spectra: list[Spectrum], request: Request
+) -> tuple[Floats | None, list[str]]:
+    """Return the axis that the features lie on, if there is one, and what to say of it."""
+    if request.layout:
+        return model_axis(request.layout), []
+    if (axis := training_axis(spectra)) is None:
+        return None, [f"{source}: read each file as one spectrum, with no axis."]
+    notes = [f"{source}: read each file as one spectrum, from {extent(axis)}."]
+    if any(len(spectrum.values) > len(axis) for spectrum in spectra):
+        notes.append(f"{source}: left out the points that not every spectrum has.")
+    return without_ignored(axis, request.options.ignore, source.name), notes
+
+
+def _by_position(spectrum: Spectrum, first: Spectrum, n_points: int) -> Floats:
+    """Return the values of a spectrum that cannot be placed on an axis, if they are as many."""
+    if len(spectrum.values) != n_points:
+        raise InputError(
+            f"{spectrum.file} has {len(spectrum.values):,} values but the training spectra have "
+            f"{n_points:,}, and no axis says how they match; correct it, or --exclude it"
+        )
+    if spectrum.axis is None or first.axis is None:
+        return spectrum.values
+    if not np.allclose(spectrum.axis, first.axis, rtol=1e-3):
+        raise InputError(
+            f"{spectrum.file} and {first.file} have different axes, and the model has none to "
+            "match them to; train on spectra with their axis"
+        )
+    return spectrum.values
