@@ -40,7 +40,10 @@ class ReadOptions(BaseModel):
         "A column may also be given by its number from 1, or as 'first' or 'last'. "
         "For predict, also 'folder' for images' subfolders, or 'none'."
     )
-    features: str | None = _flag("The variable that holds the samples.")
+    features: str | None = _flag(
+        "The variable that holds the samples or, in a table, the column of image paths or of a "
+        "long table's values."
+    )
     label_file: str | None = _flag("A separate file of training labels.")
     validation_label: str | None = _flag(
         "The validation labels' column or variable, if not --label."
@@ -73,8 +76,9 @@ class ReadOptions(BaseModel):
     )
     id: str | None = _flag("The column or variable that names each sample.")
     group: str | None = _flag(
-        "The column or variable that names each sample's subject, whose samples stay "
-        "on one side of every split, or 'none'. For images: name, folder or path."
+        "The column or variable, in the data or its label file, that names each sample's "
+        "subject, whose samples stay on one side of every split, or 'none'. "
+        "For a folder's files, also name, folder or path."
     )
     group_pattern: str | None = _flag(
         "A regular expression whose first parentheses pick the subject out of the "
@@ -92,9 +96,9 @@ class ReadOptions(BaseModel):
         "A glob of files or folders to leave out of a folder of images or spectra.", ()
     )
     unlabelled: tuple[str, ...] = _flag(
-        "A value in a scene's map that marks pixels with no class, or 'none'. "
-        "By default it is whichever of 0, 255, -1 and the no-data value the map holds. "
-        "For predict, also a label or a folder of samples whose class is not known.",
+        "A label, a folder or a value in a scene's map that marks samples with no class. "
+        "Training leaves them out; NA also means a blank. In a map the default is whichever of "
+        "0, 255, -1 and the no-data value it holds, and 'none' says that there is no such value.",
         (),
     )
     resize: str | None = _flag("Resize images to HEIGHTxWIDTH, such as 32x28.")

@@ -10,6 +10,8 @@ import pytest
 import crdask
 from crdask.errors import InputError
 from crdask.layout import Dialect
+from crdask.readers.options import ReadOptions, Request
+from crdask.readers.tables.dialects import separator_and_quote
 
 GERMAN = "mass;n;label\n1.234;3;big\n0,5;4;small\n2.500,5;5;big\n7,25;6;small\n"
 ENGLISH = "mass,n,label\n1234,3,big\n0.5,4,small\n2500.5,5,big\n7.25,6,small\n"
@@ -88,11 +90,9 @@ def test_the_recorded_separator_settles_a_tie(trained, unlabelled):
 
 
 def test_spaces_within_a_cell_do_not_outvote_the_headers_commas():
-    from crdask.readers.options import ReadOptions, Request
-    from crdask.readers.tables.dialects import separator_and_quote
-
-    packed = ["label,pixels\n", *["0,12 34 56 78\n"] * 4]
-    assert separator_and_quote(packed, Request(ReadOptions()))[0] == ","
+    for within in " ;|":
+        packed = ["label,pixels\n", *["0,12 34 56 78\n".replace(" ", within)] * 4]
+        assert separator_and_quote(packed, Request(ReadOptions()))[0] == ","
     assert separator_and_quote(["0,5 1,5 2\n"] * 4, Request(ReadOptions()))[0] == " "
 
 

@@ -75,14 +75,16 @@ def test_values_need_no_axis(read, refusal, assert_holds, style):
 def test_decimal_commas_are_read(read, unlabelled, assert_holds, line):
     for path in Path(save_folder(line=line)).glob("*/*"):
         change(path, ".", ",")
-    flags = {}
-    if line == "{y}\n":
-        with pytest.raises(InputError, match="use --decimal comma"):
-            read("data")
-        flags = {"decimal": "comma"}
-    layout = read("data", **flags).train.layout
-    assert_holds(read("data", **flags).train, ROWS)
-    assert_holds(unlabelled("data", layout), ROWS)
+    train = read("data").train
+    assert_holds(train, ROWS)
+    assert_holds(unlabelled("data", train.layout), ROWS)
+
+
+def test_a_comma_that_may_part_two_numbers_needs_a_flag(read, refusal):
+    Path("data/ash").mkdir(parents=True)
+    Path("data/ash/0.csv").write_text("1,5\n3,25\n2,5\n1,75\n")
+    assert "use --decimal comma" in refusal("data")
+    assert read("data", decimal="comma").train.rows.tolist() == [[1.5, 3.25, 2.5, 1.75]]
 
 
 def test_other_axes_are_aligned(read, assert_holds):
@@ -93,7 +95,7 @@ def test_other_axes_are_aligned(read, assert_holds):
     save("data/oak/3.csv", (AXIS + 4) / 100, AXIS + 4)
     train = read("data").train
     np.testing.assert_allclose(train.rows, [*ROWS[:3, 1:], AXIS[1:] / 100])
-    assert "interpolated 1 of 4 files" in train.notes[-1]
+    assert any("interpolated 1 of 4 files" in note for note in train.notes)
 
 
 @pytest.mark.parametrize(

@@ -54,26 +54,28 @@ def _evident_separator(lines: list[str], quote: str) -> str:
     Decimal commas split rows as evenly as a separator does, but leave fewer numbers.
     """
     sample = "".join(lines)
-    n_numbers: dict[str, tuple[int, bool]] = {}
+    even: dict[str, list[Row]] = {}
     for separator in _SEPARATORS:
-        if separator not in sample or (separator == " " and set(n_numbers) - {","}):
+        if separator not in sample or (separator == " " and set(even) - {","}):
             continue
-        rows = split_rows(lines, separator, quote)
-        if separator == " " and "," in n_numbers and _has_packed_cell(lines, quote, rows):
-            continue
-        if _even_width(rows) > 1:
-            n_numbers[separator] = sum(_are_numbers(rows)), all(_are_numbers(rows))
-    return max(n_numbers, key=n_numbers.__getitem__, default=",")
+        if _even_width(rows := split_rows(lines, separator, quote)) > 1:
+            even[separator] = rows
+    if _has_packed_cell(even):
+        return ","
+    numbers = {separator: _are_numbers(rows) for separator, rows in even.items()}
+    return max(even, key=lambda each: (sum(numbers[each]), all(numbers[each])), default=",")
 
 
-def _has_packed_cell(lines: list[str], quote: str, spaced: list[Row]) -> bool:
-    """Return whether commas split the first line as they do the others, and spaces do not.
+def _has_packed_cell(splits: dict[str, list[Row]]) -> bool:
+    """Return whether only commas split the first line, so that other separators lie within a cell.
 
-    The spaces then lie within a cell, as between the pixels under the header `label,pixels`.
+    That is so for the pixels under the header `label,pixels`.
     """
-    rows = split_rows(lines, ",", quote)
-    fits_spaces = bool(spaced) and abs(len(spaced[0]) - _even_width(spaced)) <= 1
-    return len(rows[0]) == _even_width(rows) and not fits_spaces
+    rows = splits.get(",")
+    if not rows or any(len(row) != len(rows[0]) for row in rows):
+        return False
+    others = [other for separator, other in splits.items() if separator != ","]
+    return all(len(other[0]) + 1 < _even_width(other) for other in others)
 
 
 def _even_width(rows: list[Row]) -> int:

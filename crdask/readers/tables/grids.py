@@ -236,7 +236,7 @@ def oriented(file: File, head: Heading, cells: list[Any], lines: Ints, request: 
     options, top = request.options, head.names or [""] * len(cells)
     layout = request.layout or Layout(0)
     wanted = set(layout.column_names or ())
-    is_proven = wanted and wanted.isdisjoint(top) and wanted <= set(cells[0].to_pylist())
+    is_proven = bool(wanted) and wanted.isdisjoint(top) and _lists_each_once(cells[0], wanted)
     if not (head.transposed or is_proven):
         table = Table.of(file, head.names, cells, lines, request).noting(*head.notes)
         return as_declared(table, head.declared) if head.declared else table
@@ -258,6 +258,16 @@ def oriented(file: File, head: Heading, cells: list[Any], lines: Ints, request: 
     table = replace(table, transposed=True, notes=head.notes)
     listed = names.listing(top[at] or f"column {at + 1}" for at in spare)
     return table.noting(f"Left out as no samples: {listed}.") if spare else table
+
+
+def _lists_each_once(column: Any, wanted: set[str]) -> bool:
+    """Return whether a column names the features, unlike a long table's axis or its saved index."""
+    cells = column.to_pylist()
+    counts_rows = len(cells) >= 2 * len(wanted) and cells[-1] in (
+        str(len(cells) - 1),
+        str(len(cells)),
+    )
+    return sorted(cell for cell in cells if cell in wanted) == sorted(wanted) and not counts_rows
 
 
 def _has_names(top: Row, first: Any, request: Request) -> bool:
