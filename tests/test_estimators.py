@@ -131,3 +131,11 @@ def test_a_kernel_on_a_large_dictionary_takes_landmarks_in_bounded_memory():
     tracemalloc.stop()
     assert peak < 1e9  # the Gram matrix alone would take 12.8 GB
     assert np.mean(scores[:, 0].argmin(axis=1) == truth) > 0.97
+
+
+def test_a_family_of_the_users_own_class_is_tuned_as_in_a_sweep():
+    samples, labels = subspace_data((10, 10))
+    candidates = ["ridge", "paced:Centroids:power=1,2"]
+    model = crdask.CRBoostClassifier(candidates, combiner="tuned:family=paced:Centroids")
+    weights = model.fit(samples, labels).weights_
+    assert (weights[0], weights[1:].sum()) == (0, 1)

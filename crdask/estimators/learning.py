@@ -130,7 +130,8 @@ class Learning(Predicting):
         update, (y, groups, ids) = self._update(), in_memory(y, groups, ids)
         if (y is None) != isinstance(X, str | os.PathLike):
             raise InputError("add takes X and y, or the path of labelled data alone")
-        added = update.read(X, {}) if y is None else update.read((X, y), {"keep": "label"})
+        as_given = {"keep": "label", "unlabelled": ()}  # as in `fit`, each label in y is a class
+        added = update.read(X, {}) if y is None else update.read((X, y), as_given)
         groups, ids = one_for_each(added.rows.shape[0], groups=groups, ids=ids)
         ids = next((each for each in (ids, added.ids) if each is not None), names_of(X))
         added = replace(added, ids=ids, groups=added.groups if groups is None else groups)

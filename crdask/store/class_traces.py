@@ -20,7 +20,7 @@ def without_names(card: Card, classes: Collection[str]) -> Card:
 
 
 def _cleaned(flags: dict[str, Any], classes: Collection[str]) -> dict[str, Any]:
-    cleaned = {}
+    cleaned: dict[str, Any] = {}
     for flag, value in flags.items():
         if flag in _LISTS:
             if kept := [each for each in value if not _names_any(str(each), classes)]:

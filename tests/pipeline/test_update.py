@@ -285,6 +285,14 @@ def test_a_table_saved_with_its_index_adds_only_its_new_rows(change, tmp_path):
         crdask.update(tmp_path / "new", add=tmp_path / "new.csv", out=tmp_path / "again")
 
 
+def test_samples_that_the_sweep_left_out_as_unlabelled_are_not_added(tmp_path):
+    labels = np.array(["a", "b", "todo"])[Y[Y < 3]]
+    model = exported(tmp_path, (X[Y < 3], labels), candidate="ridge", unlabelled="todo")
+    labels[np.argmax(labels == "todo")] = "a"
+    done = crdask.update(model, add=(X[Y < 3], labels), out=tmp_path / "new")
+    assert (done["samples"], done["classes"]) == (25, 2)
+
+
 def test_a_label_that_was_changed_in_a_grown_table_is_named():
     model, labels = CRBoostClassifier("ridge").fit(X[:100], Y[:100]), Y.copy()
     labels[4] = (Y[4] + 1) % 13

@@ -35,6 +35,8 @@ def asked_of(
     named = [] if pooled else entries
     phi = next((each.phi for each in cells if each.phi), None)
     values = {str(value) for entry in named for value in entry.identity["options"].values()}
+    # Each map of a scene has its own marks for pixels with no class.
+    recorded = LABELLING if cell.places else (*LABELLING, "unlabelled")
     first = (options.realization or 0,)
     return Asked(
         combiner=combiner,
@@ -45,7 +47,7 @@ def asked_of(
         realizations=chosen.realizations[: options.fuse] if options.fuse else first,
         matrices=sorted({*values, str(phi)} & set(store.folder.children("matrices"))),
         phi=phi,
-        reading={key: value for key, value in flags.items() if key in LABELLING},
+        reading={key: value for key, value in flags.items() if key in recorded},
     )
 
 
