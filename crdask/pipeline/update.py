@@ -266,7 +266,7 @@ class Update:
             intercepts = [by_name.get(name, float(np.mean(intercepts))) for name in classes]
         late_samples, late_classes = (counts - early).tolist()
         first = old.description.partition(", and then given ")[0]
-        changes = {
+        changes: dict[str, Any] = {
             "description": f"{first}, and then given {counted(late_samples, 'more sample')}",
             "intercepts": intercepts,
             "layout": known.layout,
@@ -274,6 +274,8 @@ class Update:
             "late_samples": late_samples,
             "late_classes": late_classes,
         }
+        if len(classes) > len(old.classes):  # validation saw no sample like those of a new class
+            changes["score_ranges"] = None
         return self.old.holding(
             self._card().model_copy(update=changes), known, self.samples.features
         )
