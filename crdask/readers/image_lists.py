@@ -80,7 +80,7 @@ class ImageList:
         from crdask.readers.images.stacks import stacked
 
         table, ids, options = self.table, self.paths.text, request.options
-        for row in np.flatnonzero(ids == ""):
+        for row in np.flatnonzero(ids == "").tolist():
             raise InputError(
                 f"{table.place(row, self.paths)} is empty; fill it in or remove the row"
             )
@@ -154,7 +154,9 @@ def _unexplained(table: Table, request: Request) -> list[Column]:
     options = request.options
     flags = [*options.ignore, options.id, options.group]
     explained = {column for name in flags if name for column in table.select(name)}
-    explained |= {split_column(table.columns), *identifiers(table.columns)} - {None}
+    explained |= set(identifiers(table.columns))
+    if parted := split_column(table.columns):
+        explained.add(parted)
     explained -= set(named_as_label(table.columns))
     columns = [column for column in table.columns if column not in explained]
     return [c for c in columns if not (_holds_paths(c) or _describes_the_file(c))]

@@ -47,7 +47,7 @@ class Features:
     def at(self, rows: Ints, columns: Ints) -> Floats:
         if isinstance(self.held, SparseRows):
             return np.asarray(self.held.matrix[rows][:, columns].toarray(), float)
-        return np.asarray(self.held)[np.ix_(rows, columns)].astype(float)
+        return np.asarray(np.asarray(self.held)[np.ix_(rows, columns)], float)
 
 
 @dataclass(frozen=True, eq=False)

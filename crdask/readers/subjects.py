@@ -70,8 +70,8 @@ class Subjects:
 
     def of(self, samples: Samples) -> Texts | None:
         """Return the subjects of any part, with "" for a sample that has none, if it shows them."""
-        found = (each for each in offers(samples, every=True) if each.flag == self.offer.flag)
-        if (offer := next(found, None)) is None or (offer.column.values == "").all():
+        offer = next(offers(samples, self.offer.flag), None)
+        if offer is None or (offer.column.values == "").all():
             return None
         values = offer.column.values
         return in_classes(values, samples.labels) if self.restarts else values
@@ -97,10 +97,10 @@ def codes_of(values: Array) -> Ints:
     return codes
 
 
-def offers(samples: Samples, *, every: bool = False) -> Iterator[Offer]:
+def offers(samples: Samples, wanted: str | None = None) -> Iterator[Offer]:
     """Yield the columns, variables and parts of IDs that may name subjects.
 
-    every : whether to include those that too few of these samples have.
+    wanted : the flag of the only one to yield, even if few of these samples have a value in it.
     """
     annotations = [each for each in samples.annotations if not each.is_settled]
     columns = [(f"--group {quoted(each.name)}", each) for each in annotations]
@@ -108,32 +108,38 @@ def offers(samples: Samples, *, every: bool = False) -> Iterator[Offer]:
         columns.append(("--group VARIABLE", Annotation("", samples.groups, is_id=True)))
     ids = None if samples.layout.scene else samples.ids
     if ids is not None:
+        by_folder = f"--group-pattern {quoted('^(.+)/')}"
+        by_folder = by_folder if samples.layout.columns else "--group folder"
         columns.append((f"--group-pattern {quoted('.+')}", Annotation("", ids, is_id=True)))
-        columns.append(("--group folder", Annotation("", folders_and_names(ids)[0], is_id=True)))
+        columns.append((by_folder, Annotation("", folders_and_names(ids)[0], is_id=True)))
     for flag, column in columns:
-        if every or _are_empty(column.values).mean() < 0.5:
+        if flag == wanted or (not wanted and _are_empty(column.values).mean() < 0.5):
             yield Offer(flag, column)
     if ids is not None:
-        yield from _prefixes(ids, "", every)
+        yield from _prefixes(ids, "", wanted)
     for column in annotations:
         is_other_id = column.is_id and (ids is None or not np.array_equal(column.values, ids))
         if is_other_id and not column.features:
-            yield from _prefixes(column.values, f"--group {quoted(column.name)} ", every)
+            yield from _prefixes(column.values, f"--group {quoted(column.name)} ", wanted)
 
 
-def _prefixes(ids: Texts, flag: str, every: bool) -> Iterator[Offer]:
-    if not every and np.char.isdigit(ids).all():
-        return
+def _prefixes(ids: Texts, group_flag: str, wanted: str | None) -> Iterator[Offer]:
     names = folders_and_names(ids)[1]
-    stems = np.char.partition(names, ".")[:, 0]
+    some = np.random.default_rng(0).permutation(names)[:1000]
+    stems = None if wanted else set(np.char.partition(names, ".")[:, 0].tolist())
     for pattern in (*_PREFIXES, *_STEMS):
-        found = extract(names, pattern)
-        is_plausible = (found == "").mean() <= 0.1
-        if pattern in _STEMS:
-            variants = found[found != stems]
-            is_plausible &= len(variants) > 0 and np.isin(variants, stems).mean() > 0.5
-        if every or is_plausible:
-            yield Offer(f"{flag}--group-pattern {quoted(pattern)}", Annotation("", found, True))
+        flag = f"{group_flag}--group-pattern {quoted(pattern)}"
+        if flag == wanted or (stems and _suits(pattern, some, stems)):
+            yield Offer(flag, Annotation("", extract(names, pattern), is_id=True))
+
+
+def _suits(pattern: str, names: Texts, stems: set[str]) -> bool:
+    """Return whether nearly all names have the prefix and, if it is a stem, an original too."""
+    found = extract(names, pattern)
+    if (found == "").mean() > 0.1:
+        return False
+    variants = found[found != np.char.partition(names, ".")[:, 0]].tolist()
+    return pattern not in _STEMS or 2 * sum(each in stems for each in variants) > len(variants)
 
 
 def label_agreement(values: Ints, classes: Ints) -> float:
@@ -217,7 +223,8 @@ def _commonest(groups: Ints, classes: Ints) -> Ints:
     n_classes = classes.max() + 1
     cells, counts = np.unique(groups * n_classes + classes, return_counts=True)
     cells = cells[np.argsort(-counts, kind="stable")]
-    return cells[np.unique(cells // n_classes, return_index=True)[1]] % n_classes
+    first = np.unique(cells // n_classes, return_index=True)[1]
+    return np.asarray(cells[first] % n_classes)
 
 
 def _judged(offer: Offer, keyed: Keyed) -> Subjects | None:

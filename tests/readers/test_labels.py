@@ -1,8 +1,12 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from crdask.readers.options import ReadOptions
+from crdask.readers.truth import read_with_truth
 
 
 def saved(X, path="a.csv", **columns):
@@ -186,3 +190,10 @@ def test_a_slip_among_the_0s_and_1s_is_named(refusal, X, y):
     oak = np.where(np.arange(30) == 4, "#REF!", (1 * (y > 0)).astype(str))
     labels = listed(sample=IDS, ash=1 * (y == 0), oak=oak)
     assert "row 6, column 'oak': '#REF!'" in refusal(saved(X, sample=IDS), label_file=labels)
+
+
+def test_a_model_that_took_the_first_of_two_such_columns_goes_on_doing_so(read, X, y):
+    path, labels = saved(X, sample=IDS), listed(sample=IDS, ash=1 * (y == 0), oak=1 * (y > 0))
+    layout = replace(read(path, label_file=labels, label="ash").train.layout, revision=0)
+    new = read_with_truth(path, ReadOptions(label_file=labels), layout, ("0", "1"))
+    assert new.labels.tolist() == ["1", "0", "0"] * 10

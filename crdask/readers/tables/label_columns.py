@@ -210,6 +210,8 @@ def labels_among(table: Table, columns: list[Column], request: Request) -> Texts
         chosen = [column for name in wanted for column in table.select(name, flag, strict=True)]
     elif named_as_label(columns) or not (chosen := class_columns(columns)):
         chosen = columns if len(columns) == 1 else [guess_label(table, columns, flag)]
+    elif len(chosen) == 2 and request.layout and request.layout.revision == 0:
+        chosen = chosen[:1]  # such a model's classes are the 0 and 1 of the first column
     if len(chosen) == 1:
         _check_holds_classes(table, chosen[0], request)
         return chosen[0].text
@@ -284,7 +286,7 @@ def _marked_classes(table: Table, columns: list[Column], flag: str) -> Texts:
                 f"column with {flag}"
             )
     marks = np.column_stack([_ones(column) for column in columns])
-    for row in np.flatnonzero(marks.sum(axis=1) > 1):
+    for row in np.flatnonzero(marks.sum(axis=1) > 1).tolist():
         marked = [column.name for column in compress(columns, marks[row])]
         raise InputError(
             f"{table.file}, row {table.lines[row]} gives a sample several labels "
