@@ -25,6 +25,16 @@ class Scene:
     control_points: tuple[tuple[float, ...], ...] = ()
     class_values: tuple[tuple[str, int], ...] = ()
 
+    @property
+    def counts_pixels(self) -> bool:
+        """Whether its transform only numbers the lines and the columns, from 0 or from 1."""
+        if self.crs or not self.transform:
+            return False
+        x_steps, y_steps = matrix = np.reshape(self.transform, (2, 3))
+        corners = matrix @ [[0, self.width], [0, self.height], [1, 1]]
+        is_unit = abs(x_steps[:2]).sum() == abs(y_steps[:2]).sum() == 1
+        return bool(is_unit and (abs(corners.min(axis=1)) <= 1).all())
+
 
 @dataclass(frozen=True)
 class Bands:
@@ -32,12 +42,14 @@ class Bands:
 
     count : how many the file has.
     names, wavelengths : one for each of the file's bands, or none if the file does not give them.
-    left_out : the positions, from 0, of the bands that are not features.
+    bad : the positions, from 0, of the bands that the file marks as bad.
+    left_out : the positions of the bands that are not features.
     """
 
     count: int
     names: tuple[str, ...] = ()
     wavelengths: tuple[float, ...] = ()
+    bad: tuple[int, ...] = ()
     left_out: tuple[int, ...] = ()
 
     @property

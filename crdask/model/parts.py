@@ -12,6 +12,7 @@ from crdask.arrays import Array, Floats, Ints, shares
 from crdask.layout import Layout
 from crdask.model.fitting import Training
 from crdask.model.sensor import column_means, with_gaps_filled
+from crdask.scenes import Bands
 
 BAND_GROUPS = (20, 50)  # the fewest and the most in a spectrum
 GROUP_WIDTH = 10  # bands, as far as those allow
@@ -48,9 +49,10 @@ def parts_of(layout: Layout, training: Training, used: Ints | None = None) -> li
     """
     if layout.image_shape:
         return list(_regions(layout.image_shape))
-    if layout.scene:
-        bands = np.arange(layout.n_features)
-        return list(_band_groups(bands, [f"band {band + 1}" for band in bands]))
+    if layout.scene or (layout.bands and layout.bands.wavelengths and used is None):
+        bands = layout.bands or Bands(layout.n_features)
+        titles = [bands.title(position) for position in bands.used]
+        return list(_band_groups(np.arange(layout.n_features), titles))
     if used is not None:
         kept, rest = _screened(_correlation_ratios(training, used), used[:, None])
         return [_column(layout, at) for at in used[kept].tolist()] + rest

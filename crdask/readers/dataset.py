@@ -13,7 +13,9 @@ from typing import Any
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.readers.annotations import LabelFile, with_variables
+from crdask.readers.arrayfiles.bands import may_match
 from crdask.readers.arrayfiles.containers import read_variables
+from crdask.readers.arrayfiles.maps import by_trained_names
 from crdask.readers.arrayfiles.variables import Variable, named
 from crdask.readers.contents import array_variables, label_variables, read_labels, tables
 from crdask.readers.files import File
@@ -29,6 +31,7 @@ from crdask.readers.samples import Dataset, Parts, Samples
 from crdask.readers.subjects import find_subjects
 from crdask.readers.text import recording_encoding
 from crdask.readers.unlabelled import without_unlabelled
+from crdask.scenes import Bands
 
 Source = str | os.PathLike[str] | tuple[Any, Any]
 
@@ -138,7 +141,7 @@ def _check_flags_apply(parts: Parts, given: set[Part], options: ReadOptions) -> 
     if options.resize and not train.layout.image_shape:
         raise InputError(f"{train.source} holds vectors, not images; leave out --resize")
     annotated = [each for each in train.annotations if each.is_settled]
-    if options.ignore and not (train.layout.feature_names or annotated):
+    if options.ignore and not (train.layout.feature_names or train.layout.bands or annotated):
         raise InputError(f"{train.source} is not a table with columns; leave out --ignore")
     for part in {"validation", "test"} - given - set(parts):
         for option in ("features", "label", "label_file"):
@@ -239,9 +242,10 @@ def _is_scene(image: File, request: Request) -> bool:
     layout = request.layout
     if request.labelled or layout is None or layout.image_shape:
         return bool(request.label_file)
-    # A model saved before scenes were recorded knows only its number of bands.
-    return bool(layout.scene) or any(
-        cube.shape[2] == layout.n_features for cube in array_variables(image, "image") or ()
+    # A model that learned from spectra, or was saved before scenes were recorded, has no scene.
+    return bool(layout.scene or layout.bands) or any(
+        may_match(cube.axis(2).bands or Bands(cube.shape[2]), request)
+        for cube in array_variables(image, "image") or ()
     )
 
 
@@ -260,4 +264,6 @@ def _matched(samples: Samples, layout: Layout) -> Samples:
             f"{samples.source} has {n_features:,} features per sample but "
             f"{layout.n_features:,} are expected; give it the training data's features"
         )
+    if samples.labels is not None:
+        samples = replace(samples, labels=by_trained_names(samples.labels, layout))
     return samples

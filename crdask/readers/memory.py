@@ -11,6 +11,7 @@ import numpy as np
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.layout import Layout
+from crdask.readers.arrayfiles.bands import trained_bands
 from crdask.readers.arrayfiles.choosing import Reading, find_reading
 from crdask.readers.arrayfiles.containers import samples_of
 from crdask.readers.arrayfiles.variables import Variable
@@ -105,9 +106,12 @@ def _prepared_lazily(images: Any, place: str, request: Request) -> Any:
 
 
 def in_lines(cube: Any, layout: Layout) -> Any:
-    """A cube to label, as (line, column, band)."""
+    """A cube to label, as (line, column, band), with the bands that training used."""
     file, request = File("X", "X"), Request(ReadOptions(), "test", layout, labelled=False)
-    return cube.transpose(find_reading(file, [_variable(file, cube)], request).arrangement.axes)
+    lines = cube.transpose(find_reading(file, [_variable(file, cube)], request).arrangement.axes)
+    if lines.shape[2] == layout.n_features:
+        return lines
+    return lines[:, :, trained_bands(layout).used]
 
 
 def _is_cube(shape: tuple[int, ...], y: Variable | None, request: Request) -> bool:

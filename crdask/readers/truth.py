@@ -10,8 +10,9 @@ from crdask.arrays import Texts
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.readers.arrayfiles.choosing import Reading, with_true_labels
-from crdask.readers.arrayfiles.pixels import true_labels
-from crdask.readers.arrayfiles.variables import Variable, inventory
+from crdask.readers.arrayfiles.maps import by_trained_names
+from crdask.readers.arrayfiles.pixels import Lines, true_labels
+from crdask.readers.arrayfiles.variables import Axis, Variable, inventory
 from crdask.readers.contents import labels_in
 from crdask.readers.dataset import read_unlabelled
 from crdask.readers.files import File
@@ -94,7 +95,8 @@ def _fitting(file: File, variables: list[Variable], samples: Samples, request: R
         File(samples.source, samples.source), "the samples", np.empty(shape)
     )
     arrangement = Arrangement(shape, tuple(range(len(shape))), len(grid))
-    reading = Reading(replace(features, scene=samples.layout.scene), arrangement)
+    axes = (*samples.cube.axes, Axis()) if isinstance(samples.cube, Lines) else ()
+    reading = Reading(replace(features, scene=samples.layout.scene, axes=axes), arrangement)
     labels = true_labels(with_true_labels(reading, variables, request), request)
     if labels is None:
         wanted = f"a {by(grid)} map" if grid[1:] else f"a label for each of the {grid[0]:,} samples"
@@ -111,7 +113,7 @@ def _picked(names: Texts, pattern: str) -> Texts:
 def _tidied(labels: Texts, request: Request) -> Texts | None:
     """With "" for each way of saying that a sample has no label, and None if none has one."""
     distinct, codes = np.unique(labels, return_inverse=True)
-    names = spelt_as(request.classes, distinct)
+    names = spelt_as(request.classes, by_trained_names(distinct, request.layout))
     is_blank = np.isin(np.char.lower(distinct), (*MISSING, UNCALCULATED))
     is_blank &= ~np.isin(distinct, request.classes)
     is_blank |= np.isin(names, list(map(plain, request.options.unlabelled)))

@@ -134,6 +134,12 @@ def _some_training(findings: Findings) -> Training:
 def _axis(findings: Findings, first: int, last: int) -> tuple[Floats, str]:
     """The wavelengths of these features, or their numbers, and what to call them."""
     layout = findings.run.choice.layout
+    if bands := layout.bands:
+        positions = np.array(bands.used[first - 1 : last])
+        # Where two spectrometers overlap, the wavelengths turn back.
+        if bands.wavelengths and len(set(np.sign(np.diff(bands.wavelengths)))) == 1:
+            return np.array(bands.wavelengths)[positions], "wavelength"
+        return positions + 1.0, "band"
     names = (layout.feature_names or ())[first - 1 : last]
     if layout.column_names and (axis := axis_of(names)) is not None:
         return axis, canvas.shortened(f"{names[0]} to {names[-1]}")

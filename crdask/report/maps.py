@@ -55,13 +55,16 @@ def _figure(findings: Findings, setting: SettingChoice) -> Chart:
     pictures = [
         _picture(at, each[1], extent) for at, each in zip(places, panels.values(), strict=True)
     ]
-    entries = legend_entries(np.hstack(pictures), names) if len(names) <= MOST_CLASSES else {}
+    scene = findings.run.choice.layout.scene
+    entries = (
+        legend_entries(np.hstack(pictures), names, scene) if len(names) <= MOST_CLASSES else {}
+    )
     width = (canvas.WIDTH - 0.4) / len(panels)
     height = min(width * extent[0] / extent[1], 4)
     figure = canvas.sheet(height + 0.5 + canvas.LINE * -(-len(entries) // LEGEND_COLUMNS))
     for place, (title, picture) in enumerate(zip(panels, pictures, strict=True)):
         axes = canvas.place(figure, 0.1 + place * (width + 0.1), 0.3, width, height)
-        draw_map(axes, picture, len(names))
+        draw_map(axes, picture, names)
         axes.add_patch(
             Rectangle((0, 0), 1, 1, fill=False, color="grey", lw=0.8, transform=axes.transAxes)
         )

@@ -1,11 +1,13 @@
 """A scene's labels as a picture with a legend, or as a GeoTIFF."""
 
 import io
+import re
 import tempfile
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,7 +46,7 @@ def map_pieces(
     `indices` gives every pixel's class line by line, in runs of any length; −1 is no label.
     """
     if name.lower().endswith(".png"):
-        yield _png(thinned(scene, indices), classes)
+        yield _png(_north_up(scene, thinned(scene, indices)), classes, scene)
         return
     try:
         with tempfile.TemporaryDirectory() as scratch:  # GDAL seeks in the file that it writes
@@ -58,13 +60,35 @@ def map_pieces(
         ) from error
 
 
-def pixel_values(classes: Sequence[str]) -> Ints:
-    """What stands for each class, and last for no label: small whole labels, else 1, 2, ..."""
-    values = typed_classes(classes)
+def pixel_values(classes: Sequence[str], scene: Scene | None = None) -> Ints:
+    """Return the pixel value of each class, and last the one for no label.
+
+    A class keeps its value in the training map, or is its own value if it is a small whole
+    number. Otherwise the classes are numbered 1, 2, ...
+    """
+    values = _trained_values(classes, dict(scene.class_values if scene else ()))
     if values.dtype.kind != "i" or values.min() < 0 or values.max() > LARGEST_VALUE:
         values = np.arange(1, len(classes) + 1)
     none = 0 if values.all() else np.iinfo(np.min_scalar_type(values.max() + 1)).max
     return np.append(values, none).astype(np.min_scalar_type(max(values.max(), none)))
+
+
+def _trained_values(classes: Sequence[str], named: dict[str, int]) -> Array:
+    """A class that was added by name since takes a value above all the others."""
+    if not named:
+        return typed_classes(classes)
+    numbers = {name: int(name) for name in classes if re.fullmatch(r"0|[1-9][0-9]{0,4}", name)}
+    values = {name: n for name, n in numbers.items() if n not in named.values()} | named
+    unused = count(max(values.values()) + 1)
+    return np.array([values[name] if name in values else next(unused) for name in classes])
+
+
+def class_colours(classes: Sequence[str]) -> Array:
+    """Return the `colours` of these classes. Those of a map in colours keep their own."""
+    palette = colours(len(classes))
+    if all(re.fullmatch(r"#[0-9a-f]{6}", name) for name in classes):
+        palette[:-1] = [list(bytes.fromhex(name[1:])) for name in classes]
+    return palette
 
 
 def colours(n_classes: int) -> Array:
@@ -90,12 +114,26 @@ def thinned(scene: Scene, indices: Iterable[Ints], most: int = MAX_SIDE) -> Ints
     return np.concatenate(kept)
 
 
-def draw_map(axes: "Axes", picture: Ints, n_classes: int) -> None:
-    axes.imshow(colours(n_classes)[picture], interpolation="nearest")
+def _north_up(scene: Scene, picture: Ints) -> Ints:
+    """A NetCDF scene may be stored from the south, or with x as its first axis."""
+    if scene.transform is None or scene.counts_pixels:
+        return picture
+    a, b, _, d, e, _ = scene.transform
+    if a == e == 0:
+        picture, a, e = picture.T, b, d
+    elif b or d:
+        return picture
+    return picture[:: -1 if e > 0 else 1, :: -1 if a < 0 else 1]
+
+
+def draw_map(axes: "Axes", picture: Ints, classes: Sequence[str]) -> None:
+    axes.imshow(class_colours(classes)[picture], interpolation="nearest")
     axes.set_axis_off()
 
 
-def legend_entries(picture: Ints, classes: Sequence[str]) -> dict[str, "Artist"]:
+def legend_entries(
+    picture: Ints, classes: Sequence[str], scene: Scene | None = None
+) -> dict[str, "Artist"]:
     """A swatch for each class in the picture. Draw the texts with `text.parse_math` off.
 
     Names follow their pixel values, which tell apart those that are cut or cannot be drawn.
@@ -106,28 +144,28 @@ def legend_entries(picture: Ints, classes: Sequence[str]) -> dict[str, "Artist"]
 
     texts = [
         name if name == str(value) else f"{value}  {shortened(name)}"
-        for value, name in zip(pixel_values(classes), classes, strict=False)
+        for value, name in zip(pixel_values(classes, scene), classes, strict=False)
     ] + ["no label"]
-    palette = colours(len(classes)) / 255
+    palette = class_colours(classes) / 255
     return {
         texts[index]: Patch(facecolor=tuple(palette[index]), edgecolor="grey", linewidth=0.5)
         for index in np.unique(np.unique(picture).astype(int) % len(texts))
     }
 
 
-def _png(picture: Ints, classes: Sequence[str]) -> bytes:
+def _png(picture: Ints, classes: Sequence[str], scene: Scene) -> bytes:
     import matplotlib.style
     from matplotlib.figure import Figure
 
     zoom = -(-MIN_SIDE // max(picture.shape))
     height, width = np.array(picture.shape) * zoom / DPI
     font_size = 10 * max(1, max(height, width) * DPI / MIN_SIDE / 1.5)
-    entries = legend_entries(picture, classes)
+    entries = legend_entries(picture, classes, scene)
     # Columns lengthen too once there are many, so that a long legend stays about square.
     rows = max(LEGEND_ROWS, 3 * np.sqrt(len(entries)))
     with matplotlib.style.context(["default", {"text.parse_math": False, "font.size": font_size}]):
         figure = Figure(figsize=(width, height), dpi=DPI)
-        draw_map(figure.add_axes((0, 0, 1, 1)), picture, len(classes))
+        draw_map(figure.add_axes((0, 0, 1, 1)), picture, classes)
         figure.legend(
             list(entries.values()),
             list(entries),
@@ -143,7 +181,8 @@ def _png(picture: Ints, classes: Sequence[str]) -> bytes:
 def _write_tiff(path: Path, scene: Scene, classes: Sequence[str], indices: Iterable[Ints]) -> None:
     import rasterio
 
-    values = pixel_values(classes)
+    values = pixel_values(classes, scene)
+    points = [rasterio.control.GroundControlPoint(*point) for point in scene.control_points]
     profile = {
         "driver": "GTiff",
         "height": scene.height,
@@ -151,8 +190,9 @@ def _write_tiff(path: Path, scene: Scene, classes: Sequence[str], indices: Itera
         "count": 1,
         "dtype": values.dtype,
         "nodata": values[-1],
-        "crs": scene.crs,
+        "crs": scene.crs or rasterio.CRS(),
         "transform": scene.transform and rasterio.Affine(*scene.transform),
+        "gcps": points or None,
         "blockysize": _strip_lines(scene),
         "compress": "deflate",
         "bigtiff": "if_safer",
@@ -160,7 +200,7 @@ def _write_tiff(path: Path, scene: Scene, classes: Sequence[str], indices: Itera
     with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=2**26):
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         with rasterio.open(path, "w", **profile) as tiff:
-            table = zip(values.tolist(), colours(len(classes)).tolist(), strict=True)
+            table = zip(values.tolist(), class_colours(classes).tolist(), strict=True)
             tiff.write_colormap(1, dict(table))
             tiff.update_tags(**{f"CLASS_{values[i]}": name for i, name in enumerate(classes)})
             written = 0
@@ -192,9 +232,9 @@ def _strips(scene: Scene, indices: Iterable[Ints]) -> Iterator[tuple[int, Ints]]
         while filled < len(strip):
             if not len(run) and (run := next(runs, none)) is none:
                 raise ValueError("the labels end before the scene does")
-            count = min(len(run), len(strip) - filled)
-            strip[filled : filled + count], run = run[:count], run[count:]
-            filled += count
+            taken = min(len(run), len(strip) - filled)
+            strip[filled : filled + taken], run = run[:taken], run[taken:]
+            filled += taken
         yield lines.start, strip.reshape(-1, scene.width)
     if len(run) or next(runs, none) is not none:
         raise ValueError("the labels go on after the scene's end")

@@ -56,12 +56,34 @@ def test_packed_values_are_unpacked_and_absent_ones_are_nan(save, read, X, y, pa
         ({"valid_range": [0, 100], "scale_factor": 0.5}, [np.nan, 10, np.nan]),
         ({"valid_range": [0.0, 100.0], "scale_factor": 0.5}, [np.nan, 10, 60]),
         ({"_Unsigned": "true"}, [255, 20, 120]),
+        ({"_Unsigned": "true", "valid_range": np.array([0, -6], "i1")}, [np.nan, 20, 120]),
+        ({"Data_Ignore_Value": np.array([-1.0])}, [np.nan, 20, 120]),
     ],
 )
 def test_valid_ranges_and_unsigned_bytes_follow_the_conventions(unlabelled, attrs, expected):
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("X", data=[[-1, 20, 120]] * 2, dtype="i1").attrs.update(attrs)
     np.testing.assert_array_equal(unlabelled("a.h5", Layout(3)).rows[:], [expected] * 2)
+
+
+def test_a_fill_value_of_zero_is_absent_as_it_is_for_xarray(save, read, y):
+    X = np.arange(120, dtype="u2").reshape(30, 4) % 7
+    data = xarray.Dataset({"X": (("sample", "band"), X), "y": ("sample", y)})
+    train = read(save(data, X={"_FillValue": 0})).train
+    np.testing.assert_array_equal(train.rows[:], np.where(X > 0, X, np.nan))
+
+
+def test_zeros_stay_values_with_no_fill_value_with_keep_and_for_an_earlier_model(read, unlabelled):
+    X, y = np.arange(120, dtype="u2").reshape(30, 4) % 7, np.arange(30) % 3
+    data = xarray.Dataset({"X": (("sample", "band"), X), "y": ("sample", y)})
+    data.to_zarr("plain.zarr", zarr_format=2)
+    data.to_zarr("marked.zarr", zarr_format=2, encoding={"X": {"_FillValue": 0}})
+    for samples in (
+        read("plain.zarr").train,
+        read("marked.zarr", keep="X").train,
+        unlabelled("marked.zarr", Layout(4, revision=0)),
+    ):
+        np.testing.assert_array_equal(samples.rows[:], X)
 
 
 def test_a_grids_coordinates_are_not_its_labels(save, read, assert_holds, images):

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import rasterio
 import tifffile
 from PIL import Image
 
@@ -164,20 +163,6 @@ def test_a_tiff_keeps_every_band_and_bit(read, assert_holds, shape, dtype, optio
     train = read("chips").train
     assert_holds(train, stack.reshape(3, -1))
     assert (train.layout.image_shape, train.rows.dtype) == (shape, dtype)
-
-
-def test_a_tiffs_alpha_is_dropped_unless_gdal_gave_a_band_that_name(read, assert_holds):
-    def write_chip(path, image):
-        place = "EPSG:4326", rasterio.Affine(1, 0, 5, 0, -1, 9)
-        with rasterio.open(path, "w", "GTiff", 5, 6, 4, *place, "uint8") as chip:
-            chip.write(np.moveaxis(image, -1, 0))
-
-    stack = np.random.RandomState(0).randint(0, 256, (3, 6, 5, 4), np.uint8)
-    save_tiffs(stack, photometric="rgb", extrasamples=["unassalpha"])
-    assert_holds(read("chips").train, stack[..., :3].reshape(3, -1))
-    Path("chips").rename("old")
-    save_tiffs(stack, write_chip)
-    assert_holds(read("chips").train, stack.reshape(3, -1))
 
 
 def test_a_model_that_recorded_three_channels_of_a_tiff_still_gets_them(unlabelled, assert_holds):

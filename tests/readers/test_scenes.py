@@ -7,25 +7,14 @@ import numpy as np
 import pytest
 import rasterio
 import tifffile
+from PIL import Image, ImageOps
+from rasters import CUBE, GRID, KNOWN, TRUTH, save, save_envi
 
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.scenes import Scene
 
-CUBE = np.random.RandomState(0).randint(1, 250, (12, 10, 7)).astype("i2")
-TRUTH = (np.arange(120).reshape(12, 10) % 7 % 4).astype("u1")
-KNOWN = TRUTH > 0
-GRID = (20.0, 0.0, 5e5, 0.0, -20.0, 4e6)
-
-
-def save(path, values, grid=GRID, crs="EPSG:32616", change=lambda raster: None, **options):
-    bands = np.moveaxis(np.atleast_3d(values), -1, 0)
-    driver = "GTiff" if path.endswith(".tif") else "ENVI"
-    place = crs, rasterio.Affine(*grid), bands.dtype
-    with rasterio.open(path, "w", driver, *bands.shape[::-1], *place, **options) as raster:
-        raster.write(bands)
-        change(raster)
-    return path
+pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
 
 @pytest.fixture(autouse=True)
@@ -118,6 +107,69 @@ def test_a_fourth_band_that_gdal_calls_alpha_is_kept(read, assert_holds):
     with rasterio.open(save("a.tif", CUBE[..., :4].astype("u1"))) as raster:
         assert raster.colorinterp[3].name == "alpha"
     assert_holds(read("a.tif", label_file="map.tif").train, CUBE[KNOWN][:, :4])
+
+
+def test_a_sparse_fourth_band_is_data_and_the_model_settles_a_doubt(read, unlabelled, assert_holds):
+    cube = CUBE[..., :4].astype("u1")
+    cube[1:, :, 3] = 0
+    train = read(save("a.tif", cube), label_file="map.tif").train
+    assert_holds(train, cube[KNOWN])
+    assert unlabelled("a.tif", Layout(3, scene=Scene(3, 3), revision=0)).rows.shape == (120, 3)
+    cube[..., 3] = 255
+    assert_holds(unlabelled(save("b.tif", cube), train.layout), cube.reshape(120, 4))
+    assert_holds(read("b.tif", label_file="map.tif").train, cube[KNOWN][:, :3])
+    assert_holds(read("b.tif", label_file="map.tif", keep="alpha").train, cube[KNOWN])
+
+
+def test_a_compressed_envi_scene_is_read_if_it_is_whole(read, refusal, assert_holds):
+    save_envi("a", CUBE, "file compression = 1")
+    numbers = Path("a.img").read_bytes()
+    Path("a.img").write_bytes(gzip.compress(numbers))
+    assert_holds(read("a.hdr", label_file="map.tif").train, CUBE[KNOWN])
+    Path("b.hdr").write_text(Path("a.hdr").read_text())
+    Path("b.img").write_bytes(gzip.compress(numbers[:-100]))
+    assert "b.img is truncated" in refusal("b.hdr", label_file="map.tif")
+
+
+@pytest.mark.parametrize(
+    ("mark", "stored"),
+    [("-3.4e38", np.finfo("f4").min), ("-3.40282e+38", np.finfo("f4").min), ("-999.9", -999.9001)],
+)
+def test_a_no_data_value_is_matched_however_it_was_rounded(unlabelled, mark, stored):
+    cube = CUBE.astype("f4")
+    cube[0, :2] = [[stored], [-999.8]]
+    path = save_envi("a", cube, f"data ignore value = {mark}")
+    rows = unlabelled(path, Layout(7, scene=Scene(3, 3))).rows[:]
+    assert np.flatnonzero(np.isnan(rows).any(axis=1)).tolist() == [0]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+def test_a_photographed_scene_is_turned_upright(unlabelled, suffix, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(CUBE[..., :3].astype("u1")).save(f"a.{suffix}", exif=exif)
+    Image.fromarray(CUBE[..., :3].astype("u1")).save(f"plain.{suffix}")
+    layout = Layout(3, scene=Scene(3, 3))
+    stored = Image.fromarray(unlabelled(f"plain.{suffix}", layout).cube[:])
+    stored.getexif()[0x0112] = orientation
+    upright = np.asarray(ImageOps.exif_transpose(stored))
+    cube = unlabelled(f"a.{suffix}", layout).cube
+    np.testing.assert_array_equal(cube[:], upright)
+    np.testing.assert_array_equal(cube[1:4], upright[1:4])
+
+
+def test_a_scene_keeps_its_control_points(read):
+    points = ((0, 0, 10, 50, 0), (0, 10, 11, 50.1, 0), (12, 0, 10.1, 49, 5))
+
+    def locate(raster):
+        raster.gcps = [rasterio.control.GroundControlPoint(*p) for p in points], "EPSG:4326"
+
+    path = save("a.tif", CUBE, grid=None, crs=None, change=locate)
+    for truth in "map.tif", save("b.tif", TRUTH, grid=None, crs=None, change=locate):
+        scene = read(path, label_file=truth).train.layout.scene
+        assert (scene.control_points, scene.transform) == (points, None)
+        assert rasterio.CRS.from_wkt(scene.crs).to_epsg() == 4326
 
 
 def test_each_band_has_its_scale_and_offset(read, assert_holds):

@@ -1,5 +1,6 @@
 """Maps of a scene's labels, read back by Pillow and rasterio."""
 
+import io
 import subprocess
 import sys
 import tracemalloc
@@ -62,6 +63,41 @@ def test_a_tiff_keeps_the_georeference(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["map.tif"]
     with rasterio.open(tmp_path / "map.tif") as tiff:
         assert (tiff.crs, tiff.transform[:6]) == (crs, transform)
+
+
+@pytest.mark.parametrize("epsg", [4326, None])
+def test_a_tiff_keeps_the_control_points(tmp_path, epsg):
+    crs = epsg and rasterio.CRS.from_epsg(epsg)
+    points = ((0, 0, 10, 50, 0), (0, 31, 11, 50.1, 0), (23, 0, 10.1, 49, 5))
+    scene = Scene(23, 31, crs and crs.to_wkt(), control_points=points)
+    write_map(open_folder(tmp_path), "map.tif", scene, NAMES, runs(INDICES))
+    with rasterio.open(tmp_path / "map.tif") as tiff:
+        assert tuple((p.row, p.col, p.x, p.y, p.z) for p in tiff.gcps[0]) == points
+        assert tiff.gcps[1] == crs
+
+
+def test_named_classes_keep_the_values_of_the_training_map():
+    scene = Scene(2, 2, class_values=(("water", 10), ("forest", 30)))
+    classes = ["7", "forest", "urban", "water"]
+    assert maps.pixel_values(classes, scene).tolist() == [7, 30, 31, 10, 0]
+    assert list(legend_entries(np.array([[1, 3]]), classes, scene)) == ["30  forest", "10  water"]
+
+
+def test_classes_that_are_colours_are_drawn_in_them():
+    assert maps.class_colours(["#0000ff", "#00a000"])[:2].tolist() == [[0, 0, 255], [0, 160, 0]]
+
+
+@pytest.mark.parametrize(
+    ("transform", "stored"),
+    [((20, 0, 5e5, 0, 20, 4e6), INDICES[::-1]), ((0, 20, 5e5, -20, 0, 4e6), INDICES.T)],
+)
+def test_a_picture_has_north_at_the_top(transform, stored):
+    scene = Scene(*stored.shape, transform=transform)
+    (picture,) = map_pieces("map.png", scene, ["a", "b", "c"], runs(stored))
+    zoom, margin = -(-maps.MIN_SIDE // 31), maps.DPI // 10
+    pixels = np.asarray(Image.open(io.BytesIO(picture)).convert("RGB"))
+    centres = pixels[margin + zoom // 2 :: zoom, margin + zoom // 2 :: zoom][:23, :31]
+    np.testing.assert_array_equal(centres, colours(3)[INDICES])
 
 
 def test_a_large_tiff_is_never_held_whole(tmp_path, monkeypatch):

@@ -10,8 +10,13 @@ import numpy as np
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.readers import names
+from crdask.readers.arrayfiles.alpha import KEEP_ALPHA
+from crdask.readers.arrayfiles.axes import is_band_axis, is_band_listing
+from crdask.readers.arrayfiles.bands import may_match, trained_bands
+from crdask.readers.arrayfiles.grids import Grid, may_cover
+from crdask.readers.arrayfiles.maps import is_in_colours
 from crdask.readers.arrayfiles.unwritten import check_written
-from crdask.readers.arrayfiles.variables import Variable, inventory, named
+from crdask.readers.arrayfiles.variables import Axis, Variable, inventory, named
 from crdask.readers.files import File
 from crdask.readers.labels import (
     are_classes,
@@ -24,6 +29,7 @@ from crdask.readers.labels import (
 )
 from crdask.readers.options import Request
 from crdask.readers.rows import Arrangement
+from crdask.scenes import Bands
 
 T = TypeVar("T")
 
@@ -40,6 +46,25 @@ class Reading:
     @property
     def is_cube(self) -> bool:
         return self.arrangement.n_sample_axes == 2
+
+    @property
+    def grid(self) -> Grid:
+        """The lines and the columns of a cube."""
+        return Grid.of(self.features, self.arrangement.axes[:2])
+
+    @property
+    def band_axis(self) -> Axis | None:
+        """The axis of the features, unless the samples are images."""
+        if self.arrangement.image_shape or not self.arrangement.n_sample_axes:
+            return None
+        rest = self.arrangement.axes[self.arrangement.n_sample_axes :]
+        return self.features.axis(max(rest, key=self.features.shape.__getitem__)) if rest else None
+
+    @property
+    def bands(self) -> Bands | None:
+        """What the file says of the features, if they are one vector for each sample."""
+        axis = self.band_axis
+        return axis and (axis.bands or Bands(self.arrangement.n_features))
 
     def label_values(self) -> Array:
         assert self.labels is not None
@@ -62,15 +87,35 @@ def find_reading(
 
 def _sample_candidates(held: list[Variable], request: Request) -> list[Variable]:
     found = [v for v in _candidates("features", held, request) if could_be_samples(v)]
+    found = [_with_alpha_settled(variable, request) for variable in found]
     found = _prefer(found, lambda v: not names.is_label(v.role))
+    found = _prefer(found, lambda v: not is_band_listing(v))
     found = _prefer(found, lambda v: not is_vector(v.shape))
     if not request.labelled and not found:
         found = [v for v in held if v.numeric and len(v.shape) == 1]
-        return [Variable.holding(v.file, v.name, v.values[np.newaxis]) for v in found]
+        return [_as_one_sample(v) for v in _prefer(found, lambda v: not is_band_listing(v))]
     own = [v for v in found if v.part == request.part]
     # Maps named train and test share one cube.
     cubes = [v for v in found if len(v.shape) == 3 and own and own[0].shape == v.shape[:2]]
     return cubes or own or found
+
+
+def _as_one_sample(vector: Variable) -> Variable:
+    sample = Variable.holding(vector.file, vector.name, vector.values[np.newaxis])
+    return replace(sample, axes=(Axis(), vector.axis(0)))
+
+
+def _with_alpha_settled(raster: Variable, request: Request) -> Variable:
+    """Where a last band may be transparency or data, the training data or --keep says which."""
+    if raster.other_alpha is None:
+        return raster
+    both = [raster, raster.other_alpha]
+    if request.layout:
+        count = trained_bands(request.layout).count
+        return _prefer(both, lambda each: each.shape[2] == count)[0]
+    return (
+        max(both, key=lambda each: each.shape[2]) if KEEP_ALPHA in request.options.keep else raster
+    )
 
 
 def _with_labels(
@@ -123,24 +168,50 @@ def _without_labels(
         Reading(variable, arrangement)
         for variable in features
         for arrangement in _arrangements(variable, request)
-        if replace(arrangement, size=request.image_size).n_features == width
     ]
+    readings = [reading for reading in readings if _has_training_width(reading, request)]
     if not readings:
         raise InputError(
             f"{features[0].file} holds {inventory(variables)}, but the model takes samples of "
             f"{width:,} features; give data like the training data"
         )
     shape, scene = request.layout.image_shape, request.layout.scene
+    widths = width, trained_bands(request.layout).count
     lengths = {(prod(v.shape),) for v in variables if is_vector(v.shape)}
     readings = _prefer(readings, lambda r: r.arrangement.image_shape == shape)
+    readings = _prefer(readings, _has_described_bands)
+    readings = _prefer(readings, lambda r: r.arrangement.n_features in widths)
     readings = _prefer(readings, lambda r: r.is_cube or not scene)
     return _prefer(readings, lambda r: r.arrangement.grid in lengths)
 
 
+def _has_training_width(reading: Reading, request: Request) -> bool:
+    """Whether it has as many features as the training data, or bands among which to find those."""
+    assert request.layout is not None
+    if (
+        replace(reading.arrangement, size=request.image_size).n_features
+        == request.layout.n_features
+    ):
+        return True
+    return reading.bands is not None and may_match(reading.bands, request)
+
+
+def _has_described_bands(reading: Reading) -> bool:
+    axis = reading.band_axis
+    return axis is not None and (
+        is_band_axis(axis.name) or bool(axis.bands and axis.bands.wavelengths)
+    )
+
+
 def _likeliest(readings: list[Reading], request: Request, like: Reading | None) -> list[Reading]:
     """Narrow by the training part's width, names and orientation, and by `X` being in rows."""
+    if len({reading.features for reading in readings}) == 1 and not any(
+        r.is_cube for r in readings
+    ):
+        readings = _prefer(readings, _has_described_bands)
     if layout := request.layout:
-        readings = _prefer(readings, lambda r: r.arrangement.n_features == layout.n_features)
+        widths = layout.n_features, trained_bands(layout).count
+        readings = _prefer(readings, lambda r: r.arrangement.n_features in widths)
     if like:
         readings = _prefer(readings, lambda r: r.features.role == like.features.role)
         readings = _prefer(readings, lambda r: r.arrangement.axes == like.arrangement.axes)
@@ -227,13 +298,25 @@ def _arrangements(features: Variable, request: Request) -> list[Arrangement]:
     is_image = request.layout and shape == request.layout.image_shape and not features.sparse
     if is_image and not request.labelled:
         return [Arrangement(shape, tuple(range(len(shape))), n_sample_axes=0)]
-    if features.scene:
+    if features.is_raster:
         return [Arrangement(shape, (0, 1, 2), n_sample_axes=2)]
     rows, columns = [Arrangement.along(0, shape)], [Arrangement.along(len(shape) - 1, shape)]
-    if len(shape) == 3:
+    cubes = []
+    if len(shape) == 3 and (band := _named_band_axis(features)) is not None:
+        cubes = [Arrangement(shape, (*(at for at in range(3) if at != band), band), 2)]
+    elif len(shape) == 3:
         rows.append(Arrangement(shape, (0, 1, 2), n_sample_axes=2))
         columns.append(Arrangement(shape, (1, 2, 0), n_sample_axes=2))
-    return {"rows": rows, "columns": columns, "auto": rows + columns}[request.options.orientation]
+    ways = {"rows": rows, "columns": columns, "auto": rows + columns}
+    return ways[request.options.orientation] + cubes
+
+
+def _named_band_axis(cube: Variable) -> int | None:
+    """The one axis that is not x or y or, failing that, the one that is called bands."""
+    others = [at for at, axis in enumerate(cube.axes) if axis.name not in ("x", "y")]
+    if len(others) > 1:
+        others = [at for at in others if is_band_axis(cube.axes[at].name)]
+    return others[0] if len(others) == 1 else None
 
 
 def _labelled_readings(
@@ -285,16 +368,29 @@ def _fits(features: Variable, arrangement: Arrangement, labels: Variable) -> lis
     grid, shape = arrangement.grid, labels.shape
     axes: list[int | None] = []
     if len(grid) == 2:
-        axes = [None] if labels.numeric and shape in (grid, (*grid, 1)) and 1 not in grid else []
+        axes = [None] if _is_map_of(Reading(features, arrangement), labels) else []
     elif is_vector(shape):
-        axes = [None] if prod(shape) == grid[0] and not labels.scene else []
+        axes = [None] if prod(shape) == grid[0] and not labels.is_raster else []
     elif len(shape) == 2 and labels.numeric:
         axes = [at for at in (0, 1) if shape[at] == grid[0] and shape[1 - at] <= max(grid[0], 1000)]
     return [Reading(features, arrangement, labels, axis) for axis in axes]
 
 
+def _is_map_of(cube: Reading, labels: Variable) -> bool:
+    shape = labels.shape
+    if not labels.numeric or 1 in cube.grid.shape or len(shape) not in (2, 3):
+        return False
+    # Beside its cube, a picture in colours is a preview of the scene.
+    is_picture = is_in_colours(labels) and labels.file != cube.features.file
+    is_flat = (
+        sum(length > 1 for length in shape) == 2 == sum(n > 1 for n in Grid.of_map(labels).shape)
+    )
+    return (is_picture or is_flat) and may_cover(cube.grid, Grid.of_map(labels))
+
+
 def _by_convention(readings: list[Reading]) -> list[Reading]:
     """`X` with `y` beats all else, and a name like `labels` beats one like `subjects`."""
+    readings = _prefer(readings, lambda r: not (r.is_cube and r.labels and is_in_colours(r.labels)))
     roles = [(reading, reading.labels.role) for reading in readings if reading.labels]
     standard = [r for r, label in roles if (r.features.role, label) == ("x", "y")]
     return standard or [r for r, label in roles if names.mentions_label(label)] or readings

@@ -6,15 +6,17 @@ from math import prod
 
 import numpy as np
 
-from crdask.arrays import Ints, Texts
+from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
 from crdask.readers import names
+from crdask.readers.arrayfiles.bands import with_bands
 from crdask.readers.arrayfiles.choosing import (
     Reading,
     could_be_samples,
     find_reading,
     with_true_labels,
 )
+from crdask.readers.arrayfiles.grids import Grid, may_cover, placement
 from crdask.readers.arrayfiles.pixels import in_scene, true_labels
 from crdask.readers.arrayfiles.variables import Variable, inventory, named
 from crdask.readers.files import File
@@ -31,6 +33,7 @@ def read_variables(
     """The part asked for and any others carried. `labels` gives what a part's label file adds."""
     if not held:
         raise InputError(f"{file} holds no arrays; save the samples as a numeric array")
+    held = [_as_in_training(variable, request) for variable in held]
     lists = {part: variable for variable in held if (part := _part_listed(variable))}
     held = [variable for variable in held if variable not in lists.values()]
     variables = held + labels(request) if request.labelled else held
@@ -39,7 +42,7 @@ def read_variables(
     if request.classes and reading.arrangement.grid:
         samples = _with_truth(samples, reading, lambda: held + labels(request), request)
     if lists and reading.features.part is None and (reading.labels or not reading.is_cube):
-        return _listed_parts(file, samples, lists)
+        return _listed_parts(file, samples, lists, reading)
     parts = {request.part: samples}
     for other in request.other_parts(samples.layout):
         known = held + labels(other) if other.label_file else variables
@@ -52,6 +55,14 @@ def read_variables(
             note = f"Skipped {inventory(unused)}, which has no labels."
             parts["train"] = parts["train"].noting(note)
     return parts
+
+
+def _as_in_training(variable: Variable, request: Request) -> Variable:
+    """A model from 0.2.0 learned from some marks of absence as values, as --keep also asks."""
+    is_old = request.layout is not None and not request.layout.revision
+    if variable.released and (is_old or variable.name in request.options.keep):
+        return variable.released
+    return variable
 
 
 def _with_truth(
@@ -102,10 +113,23 @@ def samples_of(reading: Reading, variables: list[Variable], request: Request) ->
         streamed=isinstance(rows, StreamedRows),
         notes=(_describe(reading),) if variables else (),
     )
+    if (bands := reading.bands) and _has_bands(reading, request):
+        # --ignore may also name one of the file's other variables.
+        ignored = tuple(name for name in request.options.ignore if not named(name, variables))
+        options = request.options.model_copy(update={"ignore": ignored})
+        samples = with_bands(samples, bands, replace(request, options=options))
     if reading.is_cube:
         return in_scene(samples, reading, request)
     y = reading.labels
     return replace(samples, labels=as_labels(reading.label_values(), y.place) if y else None)
+
+
+def _has_bands(reading: Reading, request: Request) -> bool:
+    """Whether the features are bands: a scene's, or a matrix's that either file describes."""
+    layout, axis = request.layout, reading.band_axis
+    if layout and (layout.image_shape or layout.measured or layout.first_index is not None):
+        return False
+    return reading.is_cube or bool(axis and axis.bands) or bool(layout and layout.bands)
 
 
 def _rows(features: Variable, arrangement: Arrangement) -> Rows:
@@ -134,20 +158,32 @@ def _per_sample(
     option: str, reading: Reading, variables: list[Variable], request: Request
 ) -> Texts | None:
     """The variable that --id or --group names, which only training must have, or one so called."""
-    grid, parts = reading.arrangement.grid, (request.part, reading.features.part, None)
-    shapes = {v: (prod(v.shape),) if is_vector(v.shape) else v.shape for v in variables}
-    aligned = [v for v in variables if v.part in parts and shapes[v] == grid]
+    parts = (request.part, reading.features.part, None)
+    aligned = [v for v in variables if v.part in parts and _has_entry_for_each(reading, v)]
     if not (name := getattr(request.options, option)):
         is_called = names.is_id if option == "id" else names.is_subject
         likely = [v for v in aligned if v.role and is_called(v.role) and v.dtype != object]
         is_wanted = option == "id" or not request.options.group_pattern
-        return as_text(likely[0].values.ravel()) if likely and is_wanted else None
+        return as_text(_entries(reading, likely[0])) if likely and is_wanted else None
     if not (found := named(name, aligned)) and variables and request.part == "train":
         raise InputError(
             f"{reading.features.file} has no variable {name!r} with one entry per sample: it holds "
             f"{inventory(variables)}; choose one of those"
         )
-    return as_text(found.values.ravel()) if found else None
+    return as_text(_entries(reading, found)) if found else None
+
+
+def _has_entry_for_each(reading: Reading, variable: Variable) -> bool:
+    if reading.is_cube:
+        return len(variable.shape) == 2 and may_cover(reading.grid, Grid.of_map(variable))
+    return is_vector(variable.shape) and (prod(variable.shape),) == reading.arrangement.grid
+
+
+def _entries(reading: Reading, variable: Variable) -> Array:
+    """A variable's entry for each sample, or for each pixel of a cube."""
+    if reading.is_cube:
+        return placement(reading.grid, Grid.of_map(variable)).apply(variable.values).ravel()
+    return variable.values.ravel()
 
 
 def _part_listed(variable: Variable) -> Part | None:
@@ -163,11 +199,13 @@ def _part_listed(variable: Variable) -> Part | None:
     return variable.part if is_list else None
 
 
-def _listed_parts(file: File, samples: Samples, lists: dict[Part, Variable]) -> Parts:
+def _listed_parts(
+    file: File, samples: Samples, lists: dict[Part, Variable], reading: Reading
+) -> Parts:
     """The parts that lists such as `trainIdx` pick; a missing one takes the rest."""
     n_rows = samples.rows.shape[0]
     if samples.cube is not None:
-        lists = {part: _at_places(mask, samples) for part, mask in lists.items()}
+        lists = {part: _at_places(mask, samples, reading) for part, mask in lists.items()}
     listed = [v.values for v in lists.values() if not _is_mask(v, n_rows) and v.values.size]
     has_zero = any(np.min(values) == 0 for values in listed)
     reaches_end = any(np.max(values) == n_rows for values in listed)
@@ -178,12 +216,13 @@ def _listed_parts(file: File, samples: Samples, lists: dict[Part, Variable]) -> 
     return split(samples, chosen, inventory(list(lists.values())), file.limit)
 
 
-def _at_places(mask: Variable, pixels: Samples) -> Variable:
+def _at_places(mask: Variable, pixels: Samples, reading: Reading) -> Variable:
     """A mask of a scene as a mask of its samples."""
     assert pixels.cube is not None and pixels.places is not None
-    if mask.shape != pixels.cube.shape[:2]:
+    if not _has_entry_for_each(reading, mask):
         raise InputError(f"{mask.file}: {mask} is not a mask of the map; make it one, or remove it")
-    return Variable.holding(mask.file, mask.name, mask.values[tuple(pixels.places.T)])
+    values = _entries(reading, mask).reshape(pixels.cube.shape[:2])
+    return Variable.holding(mask.file, mask.name, values[tuple(pixels.places.T)])
 
 
 def _is_mask(variable: Variable, n_rows: int) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.errors import InputError
+from crdask.readers.arrayfiles.axes import with_axes
 from crdask.readers.arrayfiles.variables import Variable, check_unchanged
 from crdask.readers.files import File
 from crdask.readers.names import by
@@ -56,7 +57,7 @@ def npz_variables(file: File) -> list[Variable]:
         load, remark = partial(_load, file, header, name), _PICKLED * header.dtype.hasobject
         variables.append(Variable(file, name, header.shape, header.dtype, load, remark=remark))
     is_sparse = {"format", "shape", "data"} <= headers.keys()
-    return [Variable.holding(file, "X", _load_sparse(file))] if is_sparse else variables
+    return [Variable.holding(file, "X", _load_sparse(file))] if is_sparse else with_axes(variables)
 
 
 def _load(file: File, header: _Header, member: str = "") -> Any:
@@ -120,4 +121,4 @@ def market_variables(file: File) -> list[Variable]:
     with file.reading("a Matrix Market file"):
         text = file.read()
         file.check_size(16 * mminfo(io.BytesIO(text))[2])
-        return [Variable.holding(file, "matrix", mmread(io.BytesIO(text)))]
+        return [Variable.holding(file, "matrix", mmread(io.BytesIO(text), spmatrix=False))]

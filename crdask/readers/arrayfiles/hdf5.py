@@ -1,7 +1,7 @@
 """HDF5 files, NetCDF-4 and MATLAB's v7.3 among them."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from math import prod
 from operator import floordiv
@@ -13,6 +13,7 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.errors import InputError
+from crdask.readers.arrayfiles.axes import with_axes
 from crdask.readers.arrayfiles.variables import (
     Chunks,
     Packing,
@@ -21,6 +22,7 @@ from crdask.readers.arrayfiles.variables import (
     check_unchanged,
     compressed_sparse,
     from_cells,
+    ignore_values,
     opaque,
 )
 from crdask.readers.files import File
@@ -30,7 +32,7 @@ _MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 
 def hdf5_variables(file: File) -> list[Variable]:
     with _opened(file) as root:
-        return list(_variables(file, root, "", ()))
+        return with_axes(list(_variables(file, root, "", ())), _attributes(root))
 
 
 @contextmanager
@@ -51,7 +53,7 @@ def _variables(file: File, group: Any, path: str, ancestors: tuple[Any, ...]) ->
         if node is None:
             raise _lost_source(file, name, f"{link.path} in {source or 'the same file'}")
         if isinstance(node, h5py.Dataset):
-            yield from () if _is_axis(key, node) else [_dataset(file, name, node)]
+            yield from () if _is_bare_dimension(node) else [_dataset(file, name, node)]
         elif not isinstance(node, h5py.Group) or node in (*ancestors, group):
             continue
         elif "MATLAB_sparse" in node.attrs or {"data", "indices", "indptr"} <= set(node):
@@ -64,9 +66,29 @@ def _text(node: Any, attribute: str) -> str:
     return str(np.asarray(node.attrs.get(attribute, "")).astype(str))
 
 
-def _is_axis(key: str, node: Any) -> bool:
-    """Whether this is a bare NetCDF dimension, or a coordinate that would pass for X or y."""
-    return node.is_scale and (key in ("x", "y") or "not a netCDF variable" in _text(node, "NAME"))
+def _is_bare_dimension(node: Any) -> bool:
+    """Whether this only gives a NetCDF dimension its length."""
+    return node.is_scale and "not a netCDF variable" in _text(node, "NAME")
+
+
+def _attributes(node: Any) -> dict[str, Any]:
+    """Those that are numbers or text. h5py cannot read every type of attribute."""
+    attrs = {}
+    for key in set(node.attrs) - {"DIMENSION_LIST", "REFERENCE_LIST"}:
+        with suppress(OSError, TypeError):
+            attrs[key] = node.attrs[key]
+    return attrs
+
+
+def _dimensions(node: Any) -> tuple[str, ...]:
+    """The name of each dimension's scale, as in NetCDF, or else its label, or else ""."""
+    if node.is_scale and node.ndim == 1:
+        return (node.name.rpartition("/")[2],)
+    try:
+        names = [axis[0].name if len(axis) else axis.label for axis in node.dims]
+    except (RuntimeError, KeyError):  # a dataset that was copied without its scales
+        return ()
+    return tuple((name or "").rpartition("/")[2] for name in names)
 
 
 def _dataset(file: File, name: str, node: Any) -> Variable:
@@ -90,7 +112,10 @@ def _dataset(file: File, name: str, node: Any) -> Variable:
     dtype = np.dtype(np.str_) if h5py.check_string_dtype(node.dtype) else node.dtype
     written = partial(_written, file, name)
     chunks = None if kind else Chunks(node.chunks or shape, node.fillvalue, written)
-    return Variable.stored(file, name, shape, dtype, read, Packing.of(node.attrs), chunks)
+    attrs = _attributes(node)
+    described = {"dimensions": _dimensions(node), "attrs": attrs}
+    packing, marks = Packing.of(attrs), ignore_values(attrs)
+    return Variable.stored(file, name, shape, dtype, read, packing, chunks, marks, **described)
 
 
 def _written(file: File, name: str) -> set[tuple[int, ...]]:

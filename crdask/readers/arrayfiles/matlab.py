@@ -12,6 +12,7 @@ import numpy as np
 from scipy.io import loadmat, matlab, whosmat
 from scipy.sparse import issparse
 
+from crdask.readers.arrayfiles.axes import with_axes
 from crdask.readers.arrayfiles.variables import Variable, from_cells, opaque
 from crdask.readers.files import File
 
@@ -30,9 +31,9 @@ def matlab_variables(file: File) -> list[Variable]:
         with warnings.catch_warnings():
             # SciPy gives every object the same name, and warns of it.
             warnings.simplefilter("ignore", matlab.MatReadWarning)
-            contents = loadmat(stream)
+            contents = loadmat(stream, spmatrix=False)
         names = [name for name in contents if not name.startswith("__")]
-        return [variable for name in names for variable in _variables(file, name, contents[name])]
+        return with_axes([v for name in names for v in _variables(file, name, contents[name])])
 
 
 def _unpacked_bytes(stream: IO[bytes]) -> int:

@@ -5,24 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Array, Bools, Texts
+from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.readers.arrayfiles.choosing import Reading
-from crdask.readers.arrayfiles.variables import Variable
-from crdask.readers.labels import as_labels, as_text
+from crdask.readers.arrayfiles.maps import ClassMap, trained_names
+from crdask.readers.arrayfiles.variables import Axis
+from crdask.readers.labels import as_labels
 from crdask.readers.names import counted
 from crdask.readers.options import Request
 from crdask.readers.rows import subset
 from crdask.readers.samples import Rows, Samples
-from crdask.scenes import Scene
 
 
 @dataclass(frozen=True, eq=False)
 class Lines:
-    """The cube whose pixels, in C order, are `pixels`."""
+    """The cube whose pixels, in C order, are `pixels`. `axes` are its lines and its columns."""
 
     pixels: Rows
     shape: tuple[int, ...]
+    axes: tuple[Axis, ...]
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -35,14 +36,20 @@ class Lines:
 
 
 def in_scene(pixels: Samples, reading: Reading, request: Request) -> Samples:
-    """`pixels` has a row for every pixel."""
-    height, width = reading.arrangement.grid
-    layout = replace(pixels.layout, scene=reading.features.scene or Scene(height, width))
-    cube = Lines(pixels.rows, (height, width, layout.n_features))
-    pixels = replace(pixels, layout=layout, cube=cube)
+    """Return the pixels that the reading's map labels, or all of them if it has no map.
+
+    pixels : with a row for every pixel.
+    """
+    grid = reading.grid
+    height, width = grid.shape
+    trained = tuple((name, int(value)) for value, name in trained_names(request.layout).items())
+    scene = replace(grid.scene, class_values=trained)
+    cube = Lines(pixels.rows, (height, width, pixels.layout.n_features), grid.axes)
+    pixels = replace(pixels, layout=replace(pixels.layout, scene=scene), cube=cube)
     if (truth := reading.labels) is None:
         return pixels
-    classes, known = truth.values.ravel(), np.flatnonzero(_labelled(reading, request))
+    classes = ClassMap.read(truth, grid, request)
+    known = np.flatnonzero(classes.labelled)
     notes = [f"Skipped {counted(height * width - len(known), 'unlabelled pixel')}."]
     pixels = subset(pixels, known, truth.file.limit)
     if (empty := np.isnan(pixels.rows[:]).all(axis=1)).any():
@@ -51,9 +58,10 @@ def in_scene(pixels: Samples, reading: Reading, request: Request) -> Samples:
     if not len(known):
         raise InputError(f"{truth.place} labels no pixel that has data; 0 means unlabelled")
     places = np.column_stack(np.divmod(known, width))
-    labels = as_labels(classes[known], truth.place)
+    labels = classes.labels(known)
+    layout = replace(pixels.layout, scene=replace(scene, class_values=classes.class_values(labels)))
     ids = np.array([f"r{line}c{column}" for line, column in places.tolist()])
-    return replace(pixels, labels=labels, ids=ids, places=places).noting(*notes)
+    return replace(pixels, layout=layout, labels=labels, ids=ids, places=places).noting(*notes)
 
 
 def true_labels(reading: Reading, request: Request) -> Texts | None:
@@ -61,40 +69,5 @@ def true_labels(reading: Reading, request: Request) -> Texts | None:
     if (truth := reading.labels) is None:
         return None
     if reading.is_cube:
-        return np.where(_labelled(reading, request), as_text(truth.values.ravel()), "")
+        return ClassMap.read(truth, reading.grid, request).labels(slice(None))
     return as_labels(reading.label_values(), truth.place, gaps=True)
-
-
-def _labelled(reading: Reading, request: Request) -> Bools:
-    """Which pixels have a class in the map. A model's class is never taken for a mark."""
-    truth, given = reading.labels, request.options.unlabelled
-    assert truth is not None
-    if reading.features.scene and truth.scene:
-        from crdask.readers.arrayfiles.rasters import check_same_ground
-
-        check_same_ground(reading.features, truth)
-    values = np.unique(classes := truth.values.ravel())
-    unknown = values[~np.isin(as_text(values), request.classes)]
-    marks = values[np.isin(as_text(values), given)] if given else _marks(truth, unknown)
-    return np.asarray(~np.isin(classes, marks) & ~np.isnan(classes))
-
-
-def _marks(truth: Variable, values: Array) -> Array:
-    """Those of a map's distinct values that stand for no class."""
-    is_mark = ~(values > 0) | (values == 65535) | ((values == 255) & ~(values > 255).any())
-    marks: Array = values[is_mark]
-    if truth.marks_absent and np.isnan(marks).any():
-        marks = marks[marks != 0]
-    # Classes may be counted from 0, or be levels of grey that reach 255.
-    doubted = 0 if 0 in marks and len(marks) > 1 else None
-    if 255 in marks and (values[~is_mark] > 127).any():
-        doubted = 255
-    if doubted is not None:
-        others = [name or "none" for name in as_text(marks[marks != doubted])] or ["none"]
-        flags = " ".join(f"--unlabelled {name}" for name in others)
-        raise InputError(
-            f"{truth.place} holds {' and '.join(f'{mark:g}' for mark in marks)}, and {doubted} may "
-            f"be a class or mark unlabelled pixels; give {flags} if it is a class, and add "
-            f"--unlabelled {doubted} if it is not"
-        )
-    return marks

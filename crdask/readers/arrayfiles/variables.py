@@ -1,7 +1,7 @@
 """The named arrays of a file, known by shape and type before any is loaded."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any
@@ -12,20 +12,27 @@ from crdask.arrays import Array
 from crdask.errors import InputError
 from crdask.readers.files import File
 from crdask.readers.labels import is_vector
-from crdask.readers.names import Part, by, listing, split_part
+from crdask.readers.names import Part, by, listing, split_part, words
 from crdask.readers.rows import BlockReader
-from crdask.scenes import Scene
+from crdask.scenes import Bands, Scene
+
+# Programs spell the most negative float in many ways: -3.4e38, -3.40282e38, -3.4028235e38.
+_HUGE_MARK = 1e38
 
 
 @dataclass(frozen=True)
 class Packing:
-    """value = stored · scale + offset, and NaN where the stored number is absent or not valid."""
+    """value = stored · scale + offset, and NaN where the stored number is absent or not valid.
+
+    tolerance : how far a float may lie from an `absent` one, as a share of its size.
+    """
 
     scale: Any = 1
     offset: Any = 0
     absent: tuple[Any, ...] = ()
     valid: tuple[Any, Any] = (-np.inf, np.inf)
     unsigned: bool = False
+    tolerance: float = 0
 
     @classmethod
     def of(cls, attrs: Mapping[str, Any]) -> "Packing":
@@ -47,16 +54,37 @@ class Packing:
         # A file's marks are often wider than its values: -9999.9 is another number in 32 bits.
         marks = np.array(self.absent, stored.dtype if stored.dtype.kind == "f" else None)
         absent = np.isin(stored, marks)
-        if self.unsigned:
+        if self.tolerance and stored.dtype.kind == "f":
+            absent |= self._is_near_mark(stored)
+        low, high = self.valid
+        if self.unsigned and stored.dtype.kind == "i":
             stored = stored.view(stored.dtype.str.replace("i", "u"))
+            low, high = (_as_unsigned(bound, stored.dtype) for bound in self.valid)
         values = stored.astype(np.float64 if scaled else np.result_type(stored.dtype, np.float32))
         if scaled:
             values = values * self.scale + self.offset
         # Bounds with a fraction's type speak of the values, and whole ones of what is stored.
         bounds = [np.asarray(bound).dtype.kind for bound in self.valid if np.isfinite(bound)]
         judged = values if "f" in bounds and stored.dtype.kind != "f" else stored
-        values[absent | (judged < self.valid[0]) | (judged > self.valid[1])] = np.nan
+        values[absent | (judged < low) | (judged > high)] = np.nan
         return values
+
+    def _is_near_mark(self, stored: Array) -> Array:
+        is_near = np.zeros(stored.shape, bool)
+        for mark in map(float, self.absent):
+            if abs(mark) > _HUGE_MARK:
+                is_near |= stored > _HUGE_MARK if mark > 0 else stored < -_HUGE_MARK
+            else:
+                margin = self.tolerance * abs(mark)
+                is_near |= (stored >= mark - margin) & (stored <= mark + margin)
+        return is_near
+
+
+def _as_unsigned(bound: Any, dtype: np.dtype[Any]) -> Any:
+    """A whole bound is stored as the values are, so that -6 is the byte 250."""
+    if np.asarray(bound).dtype.kind == "i" and bound < 0:
+        return int(bound) + 2 ** (8 * dtype.itemsize)
+    return bound
 
 
 @dataclass(frozen=True)
@@ -69,11 +97,30 @@ class Chunks:
 
 
 @dataclass(frozen=True, eq=False)
+class Axis:
+    """What a file says of one axis of an array.
+
+    name : "y" or "x" for the two that span a scene, the file's own for others, and "" if unnamed.
+    bands : what its entries are, should it turn out to hold the features.
+    """
+
+    name: str = ""
+    coordinates: Array | None = None
+    bands: Bands | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Variable:
     """`load` gives a NumPy or a SciPy sparse array. One with `read_block` can be streamed.
 
-    scene : a raster's, whose axes are known to be line, column and band.
+    dimensions, attrs : the names of its dimensions and its attributes, as the file has them.
+    axes : what is known of each of its axes, or nothing.
+    scene : its size and georeference, if two of its axes are known to span a scene.
+    is_raster : whether its axes are known to be line, column and band.
+    class_names : the name of each of its values, should it turn out to be a map.
     marks_absent : whether the file names a value for none, which is given as NaN.
+    released : the variable as crdask 0.2.0 read it, if that version missed a mark of absence.
+    other_alpha : a raster whose last band may be transparency or data, read in the other way.
     """
 
     file: File
@@ -84,9 +131,16 @@ class Variable:
     read_block: BlockReader | None = None
     sparse: bool = False
     remark: str = ""
+    dimensions: tuple[str, ...] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    axes: tuple[Axis, ...] = ()
     scene: Scene | None = None
+    is_raster: bool = False
+    class_names: Mapping[int, str] = field(default_factory=dict)
     marks_absent: bool = False
     chunks: Chunks | None = None
+    released: "Variable | None" = None
+    other_alpha: "Variable | None" = None
 
     @classmethod
     def stored(
@@ -98,8 +152,18 @@ class Variable:
         read: BlockReader,
         packing: Packing,
         chunks: Chunks | None = None,
+        more_marks: tuple[Any, ...] = (),
+        **described: Any,
     ) -> "Variable":
-        """An array that stays in its file until it is needed."""
+        """An array that stays in its file until it is needed.
+
+        more_marks : marks of absence beside those of `packing`, which crdask 0.2.0 did not know.
+        described : any further fields.
+        """
+        if more_marks:
+            plain = partial(cls.stored, file, name, shape, dtype, read, chunks=chunks, **described)
+            marked = replace(packing, absent=(*packing.absent, *more_marks))
+            return replace(plain(marked), released=plain(packing))
         fill = chunks.fill if chunks and dtype.kind in "biuf" else np.nan
         if abs(float(fill)) >= 999:  # -9999 and NetCDF's defaults are marks, where 0 may be a value
             packing = replace(packing, absent=(*packing.absent, fill))
@@ -113,8 +177,9 @@ class Variable:
             file.check_size(prod(shape) * dtype.itemsize, f"{name} ({by(shape)})")
             return read(0, slice(0, shape[0] if shape else 0))
 
-        streamed, marked = None if file.packing else read, bool(packing.absent)
-        return cls(file, name, shape, dtype, load, streamed, marks_absent=marked, chunks=chunks)
+        streamed = None if file.packing else read
+        described |= {"marks_absent": bool(packing.absent), "chunks": chunks}
+        return cls(file, name, shape, dtype, load, streamed, **described)
 
     @classmethod
     def holding(cls, file: File, name: str, values: Any, remark: str = "") -> "Variable":
@@ -137,6 +202,9 @@ class Variable:
         """Its name without its group and its part: `labels` for `usps/train_labels`."""
         return split_part(self.name.rpartition("/")[2])[1]
 
+    def axis(self, at: int) -> Axis:
+        return self.axes[at] if self.axes else Axis()
+
     @property
     def numeric(self) -> bool:
         return self.dtype.kind in "biuf"
@@ -148,6 +216,12 @@ class Variable:
         itemsize = max(self.dtype.itemsize, 16 if is_vector(self.shape) else 1)
         self.file.check_size(prod(self.shape) * itemsize, str(self))
         return np.asarray(self.load().toarray() if self.sparse else self.load())
+
+
+def ignore_values(attrs: Mapping[str, Any]) -> tuple[float, ...]:
+    """Return the marks of absence that have ENVI's name, as in NEON's `Data_Ignore_Value`."""
+    keys = [key for key in attrs if words(key) == ["data", "ignore", "value"]]
+    return tuple(float(mark) for key in keys for mark in np.ravel(attrs[key]))
 
 
 def inventory(variables: list[Variable]) -> str:

@@ -16,6 +16,7 @@ from crdask.arrays import Array
 from crdask.errors import InputError
 from crdask.files import locate
 from crdask.files.s3 import objects_below
+from crdask.readers.arrayfiles.axes import with_axes
 from crdask.readers.arrayfiles.unwritten import check_written
 from crdask.readers.arrayfiles.variables import (
     Chunks,
@@ -24,6 +25,7 @@ from crdask.readers.arrayfiles.variables import (
     along,
     check_unchanged,
     compressed_sparse,
+    ignore_values,
 )
 from crdask.readers.files import File
 
@@ -32,12 +34,12 @@ def zarr_variables(file: File) -> list[Variable]:
     with file.reading("a Zarr store"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Object at .* is not recognized")
         root = zarr.open(_store(file), mode="r", use_consolidated=False)
-        return list(_variables(file, root))
+        return with_axes(list(_variables(file, root)), dict(root.attrs))
 
 
 def _variables(file: File, node: Any) -> Iterator[Variable]:
     if isinstance(node, zarr.Array):
-        yield from () if _is_axis(node) else [_dense(file, node)]
+        yield _dense(file, node)
     elif (form := node.attrs.get("encoding-type")) in ("csr_matrix", "csc_matrix"):  # AnnData's
         parts = [_dense(file, node[key]) for key in ("data", "indices", "indptr")]
         vectors = [check_written(part).values for part in parts]
@@ -60,19 +62,31 @@ def _dense(file: File, array: Any) -> Variable:
     read = partial(_read_block, file, array.path, array.shape, array.metadata.zarr_format)
     written = partial(_written, file / array.path, array.ndim)
     chunks = Chunks(array.shards or array.chunks, array.fill_value or 0, written)
-    return Variable.stored(file, name, array.shape, array.dtype, read, _packing(array), chunks)
+    described = {"dimensions": _dimensions(array), "attrs": dict(array.attrs)}
+    packing, marks = _packing(array), ignore_values(array.attrs) + _zero_as_mark(array)
+    shape, dtype = array.shape, array.dtype
+    return Variable.stored(file, name, shape, dtype, read, packing, chunks, marks, **described)
 
 
-def _is_axis(array: Any) -> bool:
-    """Whether this is a grid's coordinate, whose name would pass for the samples' or labels'."""
-    axes = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
-    return array.basename in ("x", "y") and list(axes or ()) == [array.basename]
+def _dimensions(array: Any) -> tuple[str, ...]:
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    return tuple(name or "" for name in names) if names and len(names) == array.ndim else ()
+
+
+def _zero_as_mark(array: Any) -> tuple[int, ...]:
+    """xarray writes a fill value of 0 in version 2 only if that is the _FillValue.
+
+    It is also Zarr's own default, so in a vector, such as labels, 0 stays a value.
+    """
+    is_xarrays = array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in array.attrs
+    is_numeric = array.dtype.kind in "iuf" and array.ndim > 1
+    return (0,) if is_xarrays and is_numeric and array.metadata.fill_value == 0 else ()
 
 
 def _packing(array: Any) -> Packing:
     """xarray keeps _FillValue as version 2's fill value, and in version 3 a float's as base64."""
     attrs, fill = dict(array.attrs), array.metadata.fill_value
-    # But a fill value of 0 is also Zarr's default.
+    # For a fill value of 0 in an array that is not scaled, see `_zero_as_mark`.
     if "_ARRAY_DIMENSIONS" in attrs and (fill or (fill is not None and "scale_factor" in attrs)):
         attrs.setdefault("_FillValue", fill)
     if isinstance(mark := attrs.get("_FillValue"), str) and array.dtype.kind == "f":

@@ -1,21 +1,20 @@
 """Images of any sizes and colours as rows of one size: their own, or the training images'."""
 
-import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
-from PIL import Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
-from PIL.ExifTags import Base as Tag
+from PIL import Image
 
 from crdask.arrays import Array
 from crdask.errors import InputError
 from crdask.layout import Layout
-from crdask.readers.arrayfiles.variables import Variable
+from crdask.readers.arrayfiles.alpha import KEEP_ALPHA
 from crdask.readers.files import File, check_size
-from crdask.readers.formats import image_format
+from crdask.readers.images import pillow
+from crdask.readers.images.pillow import HUGE_PIXELS
+from crdask.readers.images.tiffs import Tiff, alpha_holds_data
 from crdask.readers.names import by
 from crdask.readers.options import Request
 from crdask.readers.rows import resized
@@ -24,24 +23,20 @@ from crdask.readers.samples import Samples
 Picture = File | Image.Image | Array
 
 LONGEST_SIDE = 224  # what pretrained encoders take
-HUGE_PIXELS = 2**21  # just over 1080x1920
 _LUMA = (0.299, 0.587, 0.114)
-# Pillow goes by content, not by name, and would hand PostScript to Ghostscript.
-_FORMATS = ("PPM", "PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
-_GREY_MODES = ("L", "I", "I;16", "I;16B", "I;16L", "F")
-_GEO_KEYS, _NO_DATA = 34735, 42113
 
 
 def stacked(source: str, pictures: Sequence[Picture], request: Request) -> Samples:
     layout = request.layout or Layout(0)
     trained = layout.image_shape or ()
-    size = request.image_size or trained[:2] or stored_size(list(map(_upright_size, pictures)))
-    # A model that records no pixel type may have learned from what Pillow sees of a TIFF.
-    all_bands = bool(layout.pixel_type) or not trained or trained[2:] not in ((), (3,))
+    tiffs = [Tiff.of(picture) for picture in pictures]
+    keeps_alpha = _keeps_alpha(tiffs, request)
+    size = request.image_size or trained[:2] or stored_size(list(map(_size, pictures, tiffs)))
     what = f"{source}: a stack of {len(pictures):,} {by(size)} images"
     images, kinds, n_fitted = [], [], 0
-    for picture in pictures:
-        image = _pixels(picture, size, all_bands=all_bands)
+    for picture, tiff in zip(pictures, tiffs, strict=True):
+        pixels = _tiff_pixels(tiff, layout, keeps_alpha) if tiff else _pixels(picture, size)
+        image = _without_equal_channels(pixels)
         kinds.append((image.dtype, image.shape[2:]))
         n_bytes = prod((*size, *image.shape[2:])) * (4 if request.image_size else image.itemsize)
         check_size(what, len(pictures) * n_bytes, request.options.size_limit)
@@ -60,12 +55,25 @@ def stacked(source: str, pictures: Sequence[Picture], request: Request) -> Sampl
         )
     bands = trained[2:] if trained else max(bands for _, bands in kinds)
     stack = np.array([_in_bands(image, bands) for image in images])
-    note = (
-        f"{source}: scaled {n_fitted:,} of {len(images):,} images to {by(size)}, trimming the "
-        "edges of those in other proportions; --resize chooses a size, and stretches them to it."
-    )
+    notes = []
+    if n_fitted:
+        notes.append(
+            f"{source}: scaled {n_fitted:,} of {len(images):,} images to {by(size)}, trimming the "
+            "edges of those in other proportions; --resize chooses a size, and stretches them "
+            "to it."
+        )
+    if not trained and any(tiff and tiff.has_alpha for tiff in tiffs):
+        verdict = "data" if keeps_alpha else f"transparency; --keep {KEEP_ALPHA} reads it as data"
+        notes.append(f"{source}: took the band that its TIFFs call alpha for {verdict}.")
     own = Layout(prod(stack.shape[1:]), image_shape=stack.shape[1:], pixel_type=pixel_type)
-    return Samples(source, stack.reshape(len(stack), -1), own, notes=(note,) if n_fitted else ())
+    return Samples(source, stack.reshape(len(stack), -1), own, notes=tuple(notes))
+
+
+def _keeps_alpha(tiffs: list[Tiff | None], request: Request) -> bool:
+    """Whether a band called alpha is data. One answer holds for all images, and for later ones."""
+    if request.layout and request.layout.image_shape:
+        return request.layout.image_shape[2:] in ((2,), (4,))
+    return KEEP_ALPHA in request.options.keep or alpha_holds_data(tiffs)
 
 
 def stored_size(sizes: list[tuple[int, ...]]) -> tuple[int, ...]:
@@ -110,98 +118,31 @@ def _check_alike(names: list[str], kinds: list[str]) -> None:
         )
 
 
-def _upright_size(picture: Picture) -> tuple[int, ...]:
-    """From the header alone."""
+def _size(picture: Picture, tiff: Tiff | None) -> tuple[int, ...]:
+    """The upright height and width, from the header alone."""
     if isinstance(picture, np.ndarray):
         return picture.shape[:2]
-    if raster := _raster(picture):
-        return raster.shape[:2]
-    with _opened(picture) as image:
-        # Pillow turns a TIFF's size itself, and a PNG's own method would decode all of it.
-        turned = image.format != "TIFF" and Image.Image.getexif(image).get(Tag.Orientation, 1) > 4
-        return image.size if turned else image.size[::-1]
+    return tiff.size if tiff else pillow.upright_size(picture)
 
 
-def _pixels(picture: Picture, size: tuple[int, ...], *, all_bands: bool) -> Array:
-    """(height, width) if grey, even when saved as colour; else (height, width, bands).
+def _pixels(picture: Picture, size: tuple[int, ...]) -> Array:
+    return picture if isinstance(picture, np.ndarray) else pillow.decoded(picture, size)
 
-    size : what it will be reduced to, so that a huge JPEG need not be decoded in full.
-    all_bands : otherwise a TIFF gives what Pillow sees, at most three bands of 8 bits.
-    """
-    if isinstance(picture, np.ndarray):
-        pixels = picture
-    elif all_bands and (raster := _raster(picture)):
-        pixels = raster.values
-    else:
-        with _opened(picture) as image:
-            if isinstance(picture, File) and prod(image.size) > HUGE_PIXELS:
-                image.draft(None, (2 * max(size),) * 2)
-            pixels = _decoded(image)
+
+def _tiff_pixels(tiff: Tiff, layout: Layout, keeps_alpha: bool) -> Array:
+    """A model from an earlier version gets what that version made of a TIFF."""
+    trained = layout.image_shape
+    # A model that records no pixel type may have learned from what Pillow sees of a TIFF.
+    is_picture = trained and not layout.pixel_type and trained[2:] in ((), (3,))
+    if is_picture and (tiff.n_bands > 3 or not layout.revision):
+        return pillow.decoded(tiff.file)
+    if layout.revision:
+        return tiff.pixels(keeps_alpha=keeps_alpha)
+    raster = tiff.released_raster()
+    return raster.values if raster else pillow.decoded(tiff.file)
+
+
+def _without_equal_channels(pixels: Array) -> Array:
+    """(height, width) if grey, even when saved as colour; else (height, width, bands)."""
     is_grey = pixels.shape[2:] in ((1,), (3,)) and (pixels == pixels[..., :1]).all()
     return pixels[..., 0] if is_grey or pixels.shape[2:] == (1,) else pixels
-
-
-def _decoded(image: Image.Image) -> Array:
-    upright = ImageOps.exif_transpose(image)
-    if upright.mode in _GREY_MODES:
-        # Pillow widens 16-bit PGM to 32 bits.
-        sixteen = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
-        return np.asarray(upright, np.uint16 if sixteen else None)
-    colour = upright.convert("RGBA")
-    if upright.has_transparency_data and (paper := _paper(np.asarray(colour))):
-        colour = Image.alpha_composite(Image.new("RGBA", colour.size, paper), colour)
-    return np.asarray(colour)[..., :3]
-
-
-def _paper(pixels: Array) -> str | None:
-    """What to lay a drawing on, if without alpha its ink would have the colour of its canvas."""
-    colours, alpha = pixels[..., :3].reshape(-1, 3), pixels[..., 3].ravel()
-    canvas, ink = colours[alpha.argmin()], colours[alpha > alpha.min()]
-    is_blank = not alpha.any() and (colours == canvas).all()
-    if (ink == canvas).all(axis=1).sum() <= len(ink) / 10 and not is_blank:
-        return None
-    return "white" if canvas.mean() < 128 else "black"
-
-
-def _raster(picture: Picture) -> Variable | None:
-    """A TIFF of which Pillow would lose a band, eight bits or the mark of no data."""
-    if not isinstance(picture, File) or image_format(head := picture.head(16)) != "GTiff":
-        return None
-    with picture.reading("an image"), picture.open() as stream:
-        tags = TiffImagePlugin.ImageFileDirectory_v2(head if b"+" in head[:4] else head[:8])
-        stream.seek(tags.next)
-        tags.load(stream)
-        n_bands, bits = tags.get(Tag.SamplesPerPixel, 1), max(tags.get(Tag.BitsPerSample, (1,)))
-        colours = tags.get(Tag.PhotometricInterpretation, 1)
-    n_extra = n_bands - {0: 1, 1: 1, 3: 1, 5: 4}.get(colours, 3)  # grey, palette, CMYK; or RGB
-    has_alpha = n_extra == 1 and tags.get(Tag.ExtraSamples) in ((1,), (2,))
-    is_deep = bits > 32 or (bits > 8 and (n_bands > 1 or _NO_DATA in tags))
-    is_plain = n_extra <= has_alpha and not is_deep and not tags.next
-    if is_plain and not (has_alpha and _GEO_KEYS in tags):
-        return None
-    from crdask.readers.arrayfiles.rasters import raster_variables
-
-    (raster,) = raster_variables(picture)
-    return None if is_plain and raster.shape[2] < n_bands else raster
-
-
-@contextmanager
-def _opened(picture: File | Image.Image) -> Iterator[Image.Image]:
-    if isinstance(picture, Image.Image):
-        yield picture
-        return
-    with picture.reading("an image"), picture.open() as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        try:
-            image = Image.open(stream, formats=_FORMATS)
-        except Image.DecompressionBombError as error:
-            raise InputError(f"{picture} claims a size over the limit: {error}") from error
-        except UnidentifiedImageError as error:
-            picture.check_is_data()
-            raise ValueError("no image header") from error
-        picture.check_size(image.height * image.width * len(image.getbands()))
-        if getattr(image, "is_animated", False) and image.format != "MPO":
-            raise InputError(
-                f"{picture} holds several images; save each in a file, or --exclude it"
-            )
-        yield image

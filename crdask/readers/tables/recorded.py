@@ -4,6 +4,7 @@ from itertools import product
 
 from crdask.errors import InputError
 from crdask.layout import ColumnSpec, Kind, Layout
+from crdask.readers.arrayfiles.bands import band_columns
 from crdask.readers.labels import plain
 from crdask.readers.names import counted, listing
 from crdask.readers.options import Request
@@ -49,6 +50,10 @@ def matched_columns(table: Table, free: list[Column], request: Request, labelled
     layout = request.layout
     assert layout is not None
     specs = list(layout.columns or _implied(layout))
+    if layout.bands and table.headed:
+        header = [column.name for column in free]
+        if (places := band_columns(table.file.name, header, request)) is not None:
+            return [(spec, free[at]) for spec, at in zip(layout.inputs, places, strict=True)]
     if not (table.headed and layout.column_names):
         return _by_position(table, [c for c in free if c.number], specs, request, labelled)
     if missing := [spec.name for spec in layout.inputs if not table.find(spec.name)]:

@@ -1,0 +1,77 @@
+"""The tags of a picture's file that GDAL does not act on, and turning a picture upright by them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
+from PIL.ExifTags import Base as Tag
+
+from crdask.arrays import Array
+from crdask.readers.files import File
+
+# Unlike `Image.open`, these read the header of a picture of any size.
+_HEADER_READERS = {
+    "JPEG": JpegImagePlugin.JpegImageFile,
+    "PNG": PngImagePlugin.PngImageFile,
+    "WEBP": WebPImagePlugin.WebPImageFile,
+}
+
+
+@dataclass(frozen=True)
+class Turn:
+    """How a stored picture is made upright: it is transposed first, and then mirrored."""
+
+    transposes: bool = False
+    reverses_lines: bool = False
+    reverses_columns: bool = False
+
+    @classmethod
+    def of(cls, orientation: object) -> "Turn":
+        """Return the turn that a value of the TIFF and EXIF tag `Orientation` asks for."""
+        return cls(
+            transposes=orientation in (5, 6, 7, 8),
+            reverses_lines=orientation in (3, 4, 7, 8),
+            reverses_columns=orientation in (2, 3, 6, 7),
+        )
+
+    def size(self, height: int, width: int) -> tuple[int, int]:
+        """Return the upright height and width of a picture that is stored with these."""
+        return (width, height) if self.transposes else (height, width)
+
+    def window(self, lines: slice, height: int, width: int) -> tuple[tuple[int, int], ...]:
+        """Return the stored lines and columns that hold these lines of the upright picture."""
+        n_lines = self.size(height, width)[0]
+        start, stop, _ = lines.indices(n_lines)
+        span = (n_lines - stop, n_lines - start) if self.reverses_lines else (start, stop)
+        return ((0, height), span) if self.transposes else (span, (0, width))
+
+    def upright(self, stored: Array) -> Array:
+        """Return a (line, column, ...) array, or a window of one, turned upright."""
+        if self.transposes:
+            stored = stored.swapaxes(0, 1)
+        if self.reverses_lines:
+            stored = stored[::-1]
+        return stored[:, ::-1] if self.reverses_columns else stored
+
+
+def turn_of(file: File, driver: str) -> Turn:
+    """Return the turn that a picture asks for. `driver` is GDAL's name for its format."""
+    if driver == "GTiff":
+        return Turn.of(tiff_tags(file).get(Tag.Orientation))
+    if driver not in _HEADER_READERS:
+        return Turn()
+    with file.reading("an image"), file.open() as stream:
+        # A PNG's own `getexif` would decode all of it.
+        return Turn.of(Image.Image.getexif(_HEADER_READERS[driver](stream)).get(Tag.Orientation))
+
+
+def tiff_tags(file: File) -> Any:
+    """Return the tags of a TIFF's first image. Their `next` is 0 if no other image follows."""
+    with file.reading("an image"), file.open() as stream:
+        head = stream.read(16)
+        # Pillow recognises a BigTIFF only by its little-endian signature.
+        header = b"II+\0" + head[4:] if b"+" in head[:4] else head[:8]
+        tags = TiffImagePlugin.ImageFileDirectory_v2(header, prefix=head[:2])
+        stream.seek(tags.next)
+        tags.load(stream)
+        return tags

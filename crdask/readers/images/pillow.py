@@ -1,0 +1,82 @@
+"""Images as Pillow decodes them: upright, in grey or colour, and without transparency."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
+
+from crdask.arrays import Array
+from crdask.errors import InputError
+from crdask.readers.files import File
+
+HUGE_PIXELS = 2**21  # just over 1080x1920
+# Pillow goes by content, not by name, and would hand PostScript to Ghostscript.
+_FORMATS = ("PPM", "PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
+_GREY_MODES = ("L", "I", "I;16", "I;16B", "I;16L", "F")
+
+
+def upright_size(picture: File | Image.Image) -> tuple[int, ...]:
+    """Return the height and the width, from the header alone."""
+    with _opened(picture) as image:
+        # Pillow turns a TIFF's size itself, and a PNG's own method would decode all of it.
+        turned = image.format != "TIFF" and Image.Image.getexif(image).get(Tag.Orientation, 1) > 4
+        return image.size if turned else image.size[::-1]
+
+
+def decoded(picture: File | Image.Image, size: tuple[int, ...] = ()) -> Array:
+    """Return the pixels, as (height, width) or (height, width, 3).
+
+    size : what they will be reduced to, so that a huge JPEG need not be decoded in full.
+    """
+    with _opened(picture) as image:
+        if size and isinstance(picture, File) and prod(image.size) > HUGE_PIXELS:
+            image.draft(None, (2 * max(size),) * 2)
+        return _opaque_pixels(image)
+
+
+def _opaque_pixels(image: Image.Image) -> Array:
+    upright = ImageOps.exif_transpose(image)
+    if upright.mode in _GREY_MODES:
+        # Pillow widens 16-bit PGM to 32 bits.
+        sixteen = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
+        return np.asarray(upright, np.uint16 if sixteen else None)
+    colour = upright.convert("RGBA")
+    if upright.has_transparency_data and (paper := _paper(np.asarray(colour))):
+        colour = Image.alpha_composite(Image.new("RGBA", colour.size, paper), colour)
+    return np.asarray(colour)[..., :3]
+
+
+def _paper(pixels: Array) -> str | None:
+    """What to lay a drawing on, if without alpha its ink would have the colour of its canvas."""
+    colours, alpha = pixels[..., :3].reshape(-1, 3), pixels[..., 3].ravel()
+    canvas, ink = colours[alpha.argmin()], colours[alpha > alpha.min()]
+    is_blank = not alpha.any() and (colours == canvas).all()
+    if (ink == canvas).all(axis=1).sum() <= len(ink) / 10 and not is_blank:
+        return None
+    return "white" if canvas.mean() < 128 else "black"
+
+
+@contextmanager
+def _opened(picture: File | Image.Image) -> Iterator[Image.Image]:
+    if isinstance(picture, Image.Image):
+        yield picture
+        return
+    with picture.reading("an image"), picture.open() as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        try:
+            image = Image.open(stream, formats=_FORMATS)
+        except Image.DecompressionBombError as error:
+            raise InputError(f"{picture} claims a size over the limit: {error}") from error
+        except UnidentifiedImageError as error:
+            picture.check_is_data()
+            raise ValueError("no image header") from error
+        picture.check_size(image.height * image.width * len(image.getbands()))
+        if getattr(image, "is_animated", False) and image.format != "MPO":
+            raise InputError(
+                f"{picture} holds several images; save each in a file, or --exclude it"
+            )
+        yield image

@@ -1,0 +1,122 @@
+"""The names of a map's classes, and maps in colours."""
+
+import numpy as np
+import pytest
+import rasterio.shutil
+import xarray
+from PIL import Image
+from rasters import CUBE, KNOWN, TRUTH, listed, save, save_envi
+
+from crdask.layout import Layout
+from crdask.readers.options import ReadOptions
+from crdask.readers.truth import read_with_truth
+from crdask.scenes import Scene
+
+pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+
+NAMES = np.array(["Unclassified", "Water", "Forêt", "Corn-no till"])
+COLOURS = np.array([[0, 0, 0], [0, 0, 255], [0, 160, 0], [255, 0, 0]], "u1")
+HEX = np.array(["#000000", "#0000ff", "#00a000", "#ff0000"])
+
+
+@pytest.fixture(autouse=True)
+def _cube(_in_a_folder_of_its_own):
+    np.save("cube.npy", CUBE)
+    np.save("plain.npy", TRUTH)
+
+
+def envi_map(stem="map", truth=TRUTH, names=NAMES, **options):
+    return save_envi(stem, truth, listed("class names", names), **options)
+
+
+def tagged_map(names, truth=TRUTH, **options):
+    tags = {f"CLASS_{value}": name for value, name in names.items()}
+    return save("map.tif", truth, change=lambda raster: raster.update_tags(**tags), **options)
+
+
+def test_classes_take_the_names_that_their_map_gives(read, assert_holds):
+    rasterio.shutil.copy(envi_map().replace("hdr", "img"), "converted.tif")
+    maps = "map.hdr", envi_map("old", encoding="cp1252"), "converted.tif"
+    for path in *maps, tagged_map(dict(enumerate(NAMES))):
+        train = read("cube.npy", label_file=path).train
+        assert_holds(train, CUBE[KNOWN], NAMES[TRUTH[KNOWN]])
+        assert dict(train.layout.scene.class_values) == {"Water": 1, "Forêt": 2, "Corn-no till": 3}
+
+
+def test_netcdf_flags_name_the_classes(read):
+    attrs = {"flag_values": [1, 2, 3], "flag_meanings": "water forest corn"}
+    truth = xarray.DataArray(TRUTH, dims=("y", "x"), name="cover", attrs=attrs)
+    truth.to_netcdf("map.nc", engine="h5netcdf")
+    assert set(read("cube.npy", label_file="map.nc").train.labels) == {"water", "forest", "corn"}
+
+
+def test_later_labels_go_by_their_own_names_and_else_by_their_numbers(read, assert_holds):
+    renumbered = envi_map("other", (4 - TRUTH) % 4, np.char.upper(NAMES[[0, 3, 2, 1]]))
+    generic = envi_map("generic", names=["Unclassified", "Class 1", "Class 2", "Class 3"])
+    for later in "plain.npy", renumbered, generic:
+        data = read("cube.npy", "cube.npy", label_file=envi_map(), test_label_file=later)
+        assert_holds(data.test, CUBE[KNOWN], NAMES[TRUTH[KNOWN]])
+        options = ReadOptions(label_file=later)
+        found = read_with_truth("cube.npy", options, data.train.layout, tuple(NAMES[1:]))
+        assert found.labels.tolist() == np.where(KNOWN, NAMES[TRUTH], "").ravel().tolist()
+    spectra = read("cube.npy", (CUBE[KNOWN], TRUTH[KNOWN]), label_file="map.hdr").test
+    assert_holds(spectra, CUBE[KNOWN], NAMES[TRUTH[KNOWN]])
+
+
+def test_a_model_with_numbered_classes_goes_on_getting_numbers():
+    layout, options = Layout(7, scene=Scene(12, 10), revision=0), ReadOptions(label_file=envi_map())
+    found = read_with_truth("cube.npy", options, layout, ("1", "2", "3"))
+    assert found.labels[KNOWN.ravel()].tolist() == list(map(str, TRUTH[KNOWN]))
+
+
+def test_two_values_with_one_name_stay_two_classes(read):
+    train = read("cube.npy", label_file=tagged_map({1: "corn", 2: "Corn"})).train
+    assert set(train.labels) == {"corn (1)", "Corn (2)", "3"}
+
+
+def test_a_named_zero_is_a_class_beside_a_no_data_value_and_otherwise_in_doubt(read, refusal):
+    names = dict(enumerate("abcd"))
+    assert len(read("cube.npy", label_file=tagged_map(names, nodata=255)).train.labels) == 120
+    assert "0, which it calls 'a', may be" in refusal("cube.npy", label_file=tagged_map(names))
+    for flag, classes in ("none", "abcd"), ("0", "bcd"):
+        train = read("cube.npy", label_file="map.tif", unlabelled=flag).train
+        assert set(train.labels) == set(classes)
+
+
+def test_a_class_is_left_unlabelled_by_its_name(read):
+    train = read("cube.npy", label_file=envi_map(), unlabelled="Water").train
+    assert set(train.labels) == set(NAMES[2:])
+
+
+def picture(pixels, path="map.png"):
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+def test_each_colour_is_a_class_and_black_or_clear_is_none(read, assert_holds):
+    np.save("colours.npy", COLOURS[TRUTH])
+    clear = picture(np.dstack([COLOURS[TRUTH], KNOWN * np.uint8(255)]), "clear.png")
+    for path in picture(COLOURS[TRUTH]), "colours.npy", clear:
+        data = read("cube.npy", "cube.npy", label_file=path, test_label_file="map.png")
+        assert_holds(data.train, CUBE[KNOWN], HEX[TRUTH[KNOWN]])
+        assert_holds(data.test, CUBE[KNOWN], HEX[TRUTH[KNOWN]])
+    grey = picture(np.dstack([TRUTH] * 3))
+    assert_holds(read("cube.npy", label_file=grey).train, CUBE[KNOWN], TRUTH[KNOWN])
+
+
+def test_without_black_the_unlabelled_colour_must_be_named(read, refusal, assert_holds):
+    path = picture(np.where(KNOWN[..., None], COLOURS[TRUTH], 255).astype("u1"))
+    assert "as in --unlabelled '#ffffff'" in refusal("cube.npy", label_file=path)
+    train = read("cube.npy", label_file=path, unlabelled="#FFFFFF").train
+    assert_holds(train, CUBE[KNOWN], HEX[TRUTH[KNOWN]])
+    assert len(read("cube.npy", label_file=path, unlabelled="none").train.labels) == 120
+    assert "has no colour #eeeeee" in refusal("cube.npy", label_file=path, unlabelled="#eeeeee")
+
+
+def test_colours_that_cannot_be_classes_are_refused_with_that_cause(refusal):
+    path = picture(COLOURS[TRUTH])
+    assert "JPEG compression" in refusal("cube.npy", label_file=picture(COLOURS[TRUTH], "a.jpg"))
+    for first, second in (path, "plain.npy"), ("plain.npy", path):
+        assert "colours" in refusal(
+            "cube.npy", "cube.npy", label_file=first, test_label_file=second
+        )
