@@ -20,7 +20,7 @@ from benchmarks.accuracy import from_files
 from benchmarks.datasets import Labelled, first_per_class, mnist, yale_b
 from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.layout import Layout
-from crdask.model.strangers import threshold
+from crdask.model.strangers_threshold import threshold
 from crdask.model.viewing import fit_view
 from crdask.views.base import Batch
 from crdask.views.registry import auto_views
@@ -144,7 +144,7 @@ def by_svm(data: Callable[[], Labelled], draw: Draw) -> tuple[Ints, Bools]:
     for kernel in (np.exp(-gamma * distances).mean(axis=0) for gamma in SVM_GAMMAS):
         named, known = held_out(kernel[draw.train], labels, np.arange(len(labels)) % 5)
         for place, strangers in enumerate(held_out(kernel[draw.train], labels, labels)[1].T):
-            least = threshold(strangers, labels, RATE)
+            least = threshold(strangers, labels, known[:, place], RATE)
             identified = np.mean((named == labels) & (known[:, place] > least))
             choices.append((identified, kernel, place, least))
     _, kernel, place, least = max(choices, key=lambda choice: choice[0])
