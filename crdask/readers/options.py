@@ -186,6 +186,9 @@ class Request:
         """How the training file was written, as far as that is known."""
         return (self.layout and self.layout.dialect) or Dialect()
 
+    def is_label_file(self, file: File) -> bool:
+        return file.name == self.own("label_file")
+
     def for_table(self, file: File) -> "Request":
         """Return this request with the flags and the recorded dialect that bear on `file`.
 
@@ -195,7 +198,7 @@ class Request:
         options, dialect = self.options, self.dialect
         if self.layout is None or dialect.header is None:
             return self
-        if file.name == self.own("label_file"):
+        if self.is_label_file(file):
             return replace(self, layout=replace(self.layout, dialect=Dialect(dialect.encoding)))
         if self.part == "train" or not self.labelled or dialect.separator is None:
             return self

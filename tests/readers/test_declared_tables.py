@@ -34,6 +34,7 @@ def joined(rows, separator="\t"):
         "kind|copy|soil|name|u|v\nd|c|d|s|c|c\nclass|ignore||meta||\n",
         "kind|copy|soil|name|u|v\na b c|continuous|1 5|string||continuous\nclass|meta unit=g\n",
         "kind|copy|soil|name|u|v\nd|c|d|s|c|c\nc|w||||\n",
+        "kind|copy|soil|name|u|v\nd|c|d|s|c|c\n\nclass|ignore||checked||\n",
         "cD#kind|mC#copy|D#soil|mS#name|u|C#v\n",
     ],
 )

@@ -64,8 +64,15 @@ def test_a_semicolon_puts_trainings_decimal_point_in_doubt(trained, unlabelled):
 
 
 def test_a_model_with_no_record_reads_as_it_always_did(trained, unlabelled):
-    layout = replace(trained(GERMAN), dialect=None)
+    layout = replace(trained(GERMAN), dialect=None, revision=0)
     assert unlabelled(saved("1.234;3"), layout).rows[0, 0] == 1.234
+
+
+def test_whole_numbers_in_training_settle_no_decimal_mark(trained, unlabelled):
+    layout = trained("mass;n;label\n1234;3;big\n5;4;small\n2500;5;big\n7;6;small\n")
+    with pytest.raises(InputError, match="thousands separator"):
+        unlabelled(saved("1.234;3"), layout)
+    assert unlabelled("new.csv", layout, decimal="comma").rows.tolist() == [[1234, 3]]
 
 
 def test_a_workbooks_numbers_do_not_take_the_recorded_mark(trained, unlabelled):
@@ -78,6 +85,8 @@ def test_points_that_may_group_thousands_need_a_flag(read, refusal):
     assert "row 2, column 'mass': the point in '1.234' could be" in refusal(path)
     assert read(path, decimal="comma").train.rows.ravel().tolist() == [1234, 987, 12500, 45]
     assert read(path, decimal="point").train.rows.ravel().tolist() == [1.234, 987, 12.5, 45]
+    assert "--decimal" in refusal(saved("mass;label\n1.234;big\n12.500;small\n"))
+    assert read(saved("mass;label\n1.234;big\n0.500;small\n")).train.rows[0, 0] == 1.234
 
 
 def test_the_recorded_separator_settles_a_tie(trained, unlabelled):

@@ -40,6 +40,7 @@ def change(path, old, new):
         {},
         {"above": "nm,counts\n"},
         {"above": "0,1\n"},
+        {"above": "counts,nm\n-,-\n", "line": "{y},{x:g}\n"},
         {"above": ",0\n"},
         {"above": ",nm,counts\n", "line": "{at},{x},{y}\n"},
         {"above": "2024\n", "line": "{x};{y};\r\n"},
@@ -51,7 +52,7 @@ def change(path, old, new):
         },
         {"line": "  {x:.6e}   {y}  # a remark\n", "suffix": "sed"},
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_spectrum_is_found_among_headings_and_comments(read, assert_holds, style):
     Path(save_folder(**style), "README.txt").write_text("Leaves")
@@ -87,6 +88,16 @@ def test_a_comma_that_may_part_two_numbers_needs_a_flag(read, refusal):
     assert read("data", decimal="comma").train.rows.tolist() == [[1.5, 3.25, 2.5, 1.75]]
 
 
+def test_points_that_may_group_thousands_need_a_flag(read, refusal, assert_holds):
+    save_folder(rows=ROWS.round(3), line="{x:g};{y:.3f}\n")
+    assert "data/ash/0.csv, line 1: the point in '1.549' could be" in refusal("data")
+    assert_holds(read("data", decimal="comma").train, (1000 * ROWS.round(3)).round())
+
+
+def test_an_axis_alone_is_no_spectrum(refusal):
+    assert "has an axis but no values" in refusal(save_folder(line="{x},\n"))
+
+
 def test_other_axes_are_aligned(read, assert_holds):
     save_folder()
     save("data/ash/1.csv", ROWS[1, ::-1], AXIS[::-1])
@@ -120,6 +131,7 @@ def test_an_axis_that_cannot_be_aligned_is_refused(refusal, axis, message):
         ("650,", "line 6 has no value; use --impute"),
         ("650,overflow", "line 6 ('650 overflow') is among the points"),
         ("650,1.2.3", "line 6: '1.2.3' is not a number"),
+        ("650,#DIV/0!", "line 6: '#DIV/0!' is not a number"),
         ("650", "line 6 has 1 cell but the others have 2"),
     ],
 )

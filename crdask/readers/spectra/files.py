@@ -6,9 +6,11 @@ run of lines that hold nothing else.
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -21,13 +23,24 @@ from crdask.readers.names import counted
 from crdask.readers.options import MARK_NAMES, Request
 from crdask.readers.tables.dialects import separator_and_quote, split_rows, usual_mark
 from crdask.readers.tables.grids import HEAD_ROWS, Row
-from crdask.readers.tables.numbers import looks_numeric, proven_mark, read_numbers, roughly
+from crdask.readers.tables.numbers import (
+    doubtful_point,
+    first_possibly_grouped,
+    looks_numeric,
+    proven_mark,
+    read_numbers,
+    roughly,
+)
 from crdask.readers.text import read_text
 
 FEWEST_POINTS = 3
-_COMMENT = re.compile(r"^\s*(%|//).*|#(?!N/A).*")
-_BLANK = re.compile(r"""[\s,;|"\x1a]*|\s*[-=+]{3}[\s|=+-]*""")
-_ONLY_NUMBERS = re.compile(r"""(?i)(?:[\d\s.,;|"'’?+−-]+|(?<=[\d.])e|nan?|#?n/a|null|inf)*+""")
+_CELL_ERROR = r"#[A-Z/0]+[!?]|#N/A"
+_COMMENT = re.compile(rf"^\s*(%|//).*|(?!{_CELL_ERROR})#.*")
+# Also a rule, or dashes for units. Two quotation marks alone are an empty cell.
+_BLANK = re.compile(r'(?!""$)[\s,;|"\x1a=+-]*')
+_ONLY_NUMBERS = re.compile(
+    rf"""(?i)(?:[\d\s.,;|"'’()?+−-]+|(?<=[\d.])e|nan?|n/a|null|inf|{_CELL_ERROR})*+"""
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +79,24 @@ class SpectrumText:
         if not request.options.impute:
             self._check(np.isnan(values), "has no value; use --impute to fill it in")
         if not axes:
+            if len(values) > 10 and np.ptp(np.diff(values)) < 0.01 * abs(values[1] - values[0]):
+                raise InputError(f"{self.file} has an axis but no values; save it again")
             return Spectrum(self.file, values, None)
         self._check(np.isnan(axes[0]), "has no place on the axis; correct or remove that line")
         steps = np.diff(axes[0])
         self._check(
             np.r_[False, steps * np.median(steps) <= 0],
-            "repeats a point of the axis or turns back; a spectrum's file has its axis first, in "
-            "order, and then its values",
+            "repeats a point of the axis or turns back; a spectrum's file has one axis, in order, "
+            "and one column of values",
         )
         return Spectrum(self.file, values, axes[0])
+
+    def check_points_are_decimal(self) -> None:
+        """Refuse points that may group thousands. For use where no file proves a decimal mark."""
+        separator = self.dialect.separator if len(self.columns) > 1 else None
+        for cells in self.columns:
+            if (row := first_possibly_grouped(cells, separator or "")) is not None:
+                raise doubtful_point(f"{self.file}, line {self.lines[row]}", cells[row].as_py())
 
     def _numbers(self, cells: Any, mark: Mark | None) -> Floats:
         found = read_numbers(cells, mark)
@@ -104,12 +126,17 @@ def read_cells(file: File, request: Request) -> SpectrumText:
     """Find the cells of the spectrum in a file."""
     file.check_is_data()
     text, code_page, _ = read_text(file, request)
-    uncommented = (_COMMENT.sub("", line) for line in re.split(r"\r\n?|\n", text.decode()))
+    uncommented = (
+        _COMMENT.sub("", line) for line in re.split(r"\r\n?|\n", normalize("NFKC", text.decode()))
+    )
     lines = {at: line for at, line in enumerate(uncommented, 1) if not _BLANK.fullmatch(line)}
     numeric = groupby(lines, key=lambda at: bool(_ONLY_NUMBERS.fullmatch(lines[at])))
     runs = [list(run) for is_numeric, run in numeric if is_numeric]
     if not runs:
-        raise NoSpectrumError(f"{file} has no line of numbers, so it is no spectrum; --exclude it")
+        raise NoSpectrumError(
+            f"{file} has no line of numbers alone, so it is no spectrum; keep only its axis and "
+            "one column of values, or --exclude it"
+        )
     numbers = max(runs, key=len)
     separator, quote = _separator(file, [lines[at] for at in numbers], request)
     rows = dict(zip(lines, _split(list(lines.values()), separator, quote), strict=True))
@@ -136,8 +163,8 @@ def _separator(file: File, lines: list[str], request: Request) -> tuple[str, str
     pairs = [re.fullmatch(r"\s*([+−-]?[\d.]+)(,\d+([eE][+-]?\d+)?)?\s*", line) for line in lines]
     if request.options.separator or not all(pairs) or not any("," in line for line in lines):
         return separator, quote
-    steps = np.sign(np.diff([roughly(pair[1]) for pair in pairs if pair]))
-    if abs(steps.sum()) > 0.8 * len(steps) and all("," in line for line in lines):
+    halves = zip(*(line.strip().partition(",")[::2] for line in lines), strict=True)
+    if all("," in line for line in lines) and any(map(_is_ordered, halves)):
         return ",", quote
     is_proven = any(re.search(r",0\d", line) for line in lines) or request.dialect.decimal == ","
     if is_proven or request.options.decimal == "comma":
@@ -146,6 +173,12 @@ def _separator(file: File, lines: list[str], request: Request) -> tuple[str, str
         f"{file}: {lines[0].strip()!r} could be one number with a decimal comma, or two numbers of "
         "which the first is no axis; for the first, use --decimal comma"
     )
+
+
+def _is_ordered(cells: Sequence[str]) -> bool:
+    """Return whether nearly all steps between these numbers go one way, as along an axis."""
+    steps = np.sign(np.diff([roughly(cell) for cell in cells]))
+    return bool(abs(steps.sum()) > 0.8 * len(steps))
 
 
 def _split(lines: list[str], separator: str, quote: str) -> list[Row]:
@@ -208,13 +241,15 @@ def _check_widths(file: File, rows: dict[int, Row], numbers: list[int], width: i
 
 
 def _axis_and_values(file: File, columns: list[Row]) -> list[Row]:
-    """Return the columns without any that are empty, and without a count of the points."""
+    """Return the axis, if there is one, and the values. Empty columns and a count are neither."""
     columns = [column for column in columns if any(column)]
     n_points = len(columns[0]) if columns else 0
     counts = ([str(first + at) for at in range(n_points)] for first in (0, 1))
     if len(columns) == 3 and columns[0] in counts:
         columns = columns[1:]
     _check_shape(file, n_points, len(columns), most_columns=2)
+    if len(columns) == 2 and _is_ordered(columns[1]) and not _is_ordered(columns[0]):
+        return columns[::-1]
     return columns
 
 

@@ -36,6 +36,9 @@ def stacked_spectra(source: File, files: list[File], request: Request) -> Sample
         decimal=MARK_NAMES.get(request.options.decimal)
         or _commonest([text.dialect.decimal for text in texts]),
     )
+    if dialect.decimal is None and request.layout is None:
+        for text in texts:
+            text.check_points_are_decimal()
     spectra = [text.parsed(dialect.decimal or request.dialect.decimal, request) for text in texts]
     axis, notes = _axis(source, spectra, request)
     n_points = Counter(len(spectrum.values) for spectrum in spectra).most_common(1)[0][0]

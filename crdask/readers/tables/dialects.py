@@ -13,11 +13,17 @@ from crdask.errors import InputError
 from crdask.layout import Dialect, Layout, Mark
 from crdask.readers.options import Request, separator_named
 from crdask.readers.tables.grids import Row
-from crdask.readers.tables.numbers import first_possibly_grouped, has_commas, proven_mark
+from crdask.readers.tables.numbers import (
+    doubtful_point,
+    first_possibly_grouped,
+    has_commas,
+    proven_mark,
+)
 from crdask.readers.tables.table import Table, folded
 
 _SEPARATORS = "\t;|, "
 _NUMBER = re.compile(r" *[+-]?[\d.,]*\d([eE][+-]?\d+)? *")
+_ONE_NUMBER = re.compile(r"\s*[+-]?\d+([.\s]\d{3})*([.,]\d+)?([eE][+-]?\d+)?\s*")
 _SINGLY_QUOTED = re.compile(r"(?m)(^|[,;\t|])'[^']*'([,;\t|\r]|$)")
 _JUDGED_ROWS = 9
 
@@ -62,8 +68,11 @@ def _evident_separator(lines: list[str], quote: str) -> str:
             even[separator] = rows
     if _has_packed_cell(even):
         return ","
-    numbers = {separator: _are_numbers(rows) for separator, rows in even.items()}
-    return max(even, key=lambda each: (sum(numbers[each]), all(numbers[each])), default=",")
+    for separator, rows in even.items():
+        lower = rows[len(rows) // 2 :][-_JUDGED_ROWS:]
+        if separator != "," and all(_ONE_NUMBER.fullmatch(cell) for row in lower for cell in row):
+            return separator
+    return max(even, key=lambda each: sum(_are_numbers(even[each])), default=",")
 
 
 def _has_packed_cell(splits: dict[str, list[Row]]) -> bool:
@@ -138,22 +147,19 @@ def dialect_of(table: Table, separator: str, code_page: str | None) -> Dialect:
 
 
 def check_points_are_decimal(table: Table, separator: str, request: Request) -> None:
-    """Refuse a training table whose points may group thousands, as in 1.234 beside 987.
-
-    A program that leaves out the zeros of 987.000 would also write 1.5 or 0.25 somewhere.
-    """
-    if request.layout or request.options.decimal != "auto" or separator == "," or table.mark:
+    """Refuse a table whose points may group thousands, if neither a cell nor training tells."""
+    if request.options.decimal != "auto" or separator == "," or table.mark:
+        return
+    if request.dialect.decimal or request.is_label_file(table.file):
+        return
+    if request.layout and not request.layout.revision:  # a model from 0.2.0 reads as it did
         return
     for column in table.columns:
         if not column.is_numeric or column.is_integer:
             continue
         if proven_mark([column.cells]):
             return
-        if (row := first_possibly_grouped(column.cells)) is not None:
+        if (row := first_possibly_grouped(column.cells, separator)) is not None:
             if proven_mark([each.cells for each in table.columns]):
                 return
-            raise InputError(
-                f"{table.place(row, column)}: the point in {str(column.text[row])!r} could be a "
-                "decimal mark or a thousands separator; use --decimal point for the first, or "
-                "--decimal comma for the second"
-            )
+            raise doubtful_point(table.place(row, column), str(column.text[row]))

@@ -16,7 +16,13 @@ from crdask.readers import names
 from crdask.readers.files import File
 from crdask.readers.options import Request
 from crdask.readers.tables.numbers import is_word, looks_numeric, roughly
-from crdask.readers.tables.orange import Declaration, as_declared, one_row_header, three_row_header
+from crdask.readers.tables.orange import (
+    Declaration,
+    as_declared,
+    holds_roles,
+    one_row_header,
+    three_row_header,
+)
 from crdask.readers.tables.table import Table, folded
 
 HEAD_ROWS = 60
@@ -155,9 +161,15 @@ def find_heading(file: File, head: list[Row], request: Request) -> Heading:
 def _declaring_heading(file: File, filled: dict[int, Row]) -> Heading | None:
     """Return the heading of a table from Orange, or None. `filled` has the rows by position."""
     for top in list(filled)[:_MOST_TITLE_ROWS]:
-        below = [row for at, row in filled.items() if at > top + 2]
-        three = [filled.get(at, []) for at in range(top, top + 3)]
-        declared, start = three_row_header([*three, *below[:1]]), top + 3
+        # The row of roles may be blank.
+        lower = [at for at in filled if at > top + 1]
+        roles = lower[0] if lower and holds_roles(filled[lower[0]]) else top + 2
+        below = [filled[at] for at in lower if at > roles]
+        declared, start = None, roles + 1
+        if below and top + 1 in filled:
+            declared = three_row_header(
+                filled[top], filled[top + 1], filled.get(roles, []), below[0]
+            )
         if declared is None:
             declared, start = one_row_header(filled[top]), top + 1
             below = [row for at, row in filled.items() if at > top]

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crdask.arrays import Array
+from crdask.errors import InputError
 from crdask.layout import Mark
 from crdask.readers.options import MARK_NAMES
 
@@ -73,12 +74,25 @@ def has_commas(columns: list[Any]) -> bool:
     return bool(pc.any(pc.match_substring(_first_cells(columns), ",")).as_py())
 
 
-def first_possibly_grouped(cells: Any) -> int | None:
-    """Return the first row with a cell such as 1.234, if the column also has one such as 987."""
+def first_possibly_grouped(cells: Any, separator: str) -> int | None:
+    """Return the first row with a cell such as 1.234, if its point may well group thousands.
+
+    That is so between semicolons, which go with decimal commas, and beside a cell such as 987: a
+    program that left out the zeros of 987.000 would also write 1.5 or 0.25 somewhere.
+    """
     grouped = _matches(cells, r"^\s*[+-]?[1-9]\d?\d?\.\d{3}\s*$")
-    if grouped.any() and _matches(cells, r"^\s*[+-]?[1-9]\d?\d?\s*$").any():
+    if not grouped.any() or separator == ",":
+        return None
+    if separator == ";" or _matches(cells, r"^\s*[+-]?[1-9]\d?\d?\s*$").any():
         return int(grouped.argmax())
     return None
+
+
+def doubtful_point(place: str, cell: str) -> InputError:
+    return InputError(
+        f"{place}: the point in {cell!r} could be a decimal mark or a thousands separator; "
+        "use --decimal point for the first, or --decimal comma for the second"
+    )
 
 
 def _first_cells(columns: list[Any]) -> Any:

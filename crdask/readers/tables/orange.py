@@ -29,24 +29,29 @@ class Declaration(NamedTuple):
         return not self.role and self.type not in ("string", "time")
 
 
-def three_row_header(rows: list[list[str]]) -> list[Declaration] | None:
-    """Return what the first three of these rows declare, or None if they are not such a header."""
-    if len(rows) < 4:
+def three_row_header(
+    names: list[str], types: list[str], roles: list[str], sample: list[str]
+) -> list[Declaration] | None:
+    """Return what three rows declare, or None if they are no such header. `sample` lies below."""
+    cells = list(zip_longest(names, types, roles, fillvalue=""))
+    declared = [Declaration(name, _type(t) or "", _role(r) or "") for name, t, r in cells]
+    n_types = sum(cell in (*_TYPES, *_TYPES.values()) for cell in types)
+    if 2 * n_types > len(cells) and set(_ROLES.values()) & set(roles):
+        return declared
+    if not n_types or any(_type(t) is None or _role(r) is None for _, t, r in cells):
         return None
-    declared = []
-    for name, type_cell, role_cell in zip_longest(*rows[:3], fillvalue=""):
-        type_, role = _type(type_cell), _role(role_cell)
-        if type_ is None or role is None:
-            return None
-        declared.append(Declaration(name, type_, role))
     # Single letters may also be units, or categories in the first rows of data.
-    in_words = {"continuous", "discrete"} & set(rows[1]) or set(_ROLES.values()) & set(rows[2])
+    in_words = {"continuous", "discrete"} & set(types) or set(_ROLES.values()) & set(roles)
     above_numbers = any(
         each.type == "continuous" and looks_numeric(cell)
-        for each, cell in zip(declared, rows[3], strict=False)
+        for each, cell in zip(declared, sample, strict=False)
     )
-    has_types = any(cell in (*_TYPES, *_TYPES.values()) for cell in rows[1])
-    return declared if has_types and (in_words or above_numbers) else None
+    return declared if in_words or above_numbers else None
+
+
+def holds_roles(row: list[str]) -> bool:
+    """Return whether a row names a role in full, and has no number."""
+    return bool(set(_ROLES.values()) & set(row)) and not any(map(looks_numeric, row))
 
 
 def one_row_header(row: list[str]) -> list[Declaration] | None:
