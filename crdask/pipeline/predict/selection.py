@@ -131,6 +131,8 @@ def select(store: RunStore, choice: Choice, options: Choosing, mapper: Mapper) -
     """
     allowed = _allowed(choice, options)
     setting = _setting(choice, allowed, options.method)
+    if setting.cell.split.recipe.most:  # the split already has as many samples as can be held
+        options = options.model_copy(update={"rows": "split"})
     method, realizations = options.method or setting.method, _realizations(setting, options)
     scores = SplitScores(store, setting.cell, setting.resample)
 
