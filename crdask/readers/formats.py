@@ -62,7 +62,7 @@ _UNREAD = {
         ".dcm .nii .nrrd .mha", rb"(?s).{128}DICM", _BY_NUMPY.format("pydicom or nibabel")),
     "an instrument's own file of spectra or signals": (
         ".spc .spa .sli .jdx .dx .fits .edf .wav", rb"##TITLE=",
-        "export a table with a row for each sample"),
+        "export each as text, or a table with a row for each sample"),
     "an image of a kind that is not decoded": (
         ".heic .heif .avif .jxl", None, "convert it to PNG or JPEG"),
 }  # fmt: skip

@@ -34,6 +34,8 @@ from crdask.readers.tables.numbers import (
 from crdask.readers.text import read_text
 
 FEWEST_POINTS = 3
+_JUDGED_POINTS = 200
+_ONE_COMMA_AT_MOST = re.compile(r"\s*[+−-]?[\d.]+(,\d+([eE][+-]?\d+)?)?\s*")
 _CELL_ERROR = r"#[A-Z/0]+[!?]|#N/A"
 _COMMENT = re.compile(rf"^\s*(%|//).*|(?!{_CELL_ERROR})#.*")
 # Also a rule, or dashes for units. Two quotation marks alone are an empty cell.
@@ -160,8 +162,8 @@ def _separator(file: File, lines: list[str], request: Request) -> tuple[str, str
     """Return the separator and the quote. `1,25` on each line may be one number or two."""
     # The recorded separator is judged against a table's columns, which a spectrum does not have.
     separator, quote = separator_and_quote(lines[-HEAD_ROWS:], replace(request, layout=None))
-    pairs = [re.fullmatch(r"\s*([+−-]?[\d.]+)(,\d+([eE][+-]?\d+)?)?\s*", line) for line in lines]
-    if request.options.separator or not all(pairs) or not any("," in line for line in lines):
+    is_in_doubt = all(map(_ONE_COMMA_AT_MOST.fullmatch, lines)) and "," in "".join(lines)
+    if request.options.separator or not is_in_doubt:
         return separator, quote
     halves = zip(*(line.strip().partition(",")[::2] for line in lines), strict=True)
     if all("," in line for line in lines) and any(map(_is_ordered, halves)):
@@ -177,14 +179,16 @@ def _separator(file: File, lines: list[str], request: Request) -> tuple[str, str
 
 def _is_ordered(cells: Sequence[str]) -> bool:
     """Return whether nearly all steps between these numbers go one way, as along an axis."""
-    steps = np.sign(np.diff([roughly(cell) for cell in cells]))
+    steps = np.sign(np.diff([roughly(cell) for cell in cells[:_JUDGED_POINTS]]))
     return bool(abs(steps.sum()) > 0.8 * len(steps))
 
 
 def _split(lines: list[str], separator: str, quote: str) -> list[Row]:
     """Return one row for each line, even if a title opens a quotation that it never closes."""
-    rows = (split_rows([line], separator, quote) or [[line]] for line in lines)
-    return [[cell.strip() for cell in row[0]] for row in rows]
+    rows = split_rows(lines, separator, quote)
+    if len(rows) != len(lines):
+        rows = [(split_rows([line], separator, quote) or [[line]])[0] for line in lines]
+    return [list(map(str.strip, row)) for row in rows]
 
 
 def _check_is_whole(
