@@ -15,7 +15,8 @@ from crdask.errors import InputError
 from crdask.estimators.inputs import checked, options_of, rows_of
 from crdask.layout import Layout
 from crdask.model.census import row_hashes
-from crdask.pipeline.chunks import Chunk, computed, mapped
+from crdask.model.copies.search import RowReader, SlicedRows
+from crdask.pipeline.chunks import Chunk, computed, each_chunk, mapped
 from crdask.pipeline.in_memory import Learner
 from crdask.pipeline.moments import LazySamples
 from crdask.pipeline.values import check_values
@@ -71,6 +72,27 @@ class LazyInput:
         read = partial(_rows, self.layout, ReadOptions())
         like = read(Chunk(example_of(self.array, "X"), "X"))[:0]
         return LazySamples(mapped(read, self.array, "X", like))
+
+    @property
+    def reader(self) -> RowReader:
+        return ChunkedRows(self.samples.array)
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkedRows:
+    """Reads a Dask array of (sample, feature) where it lies, and only the chunks that it needs."""
+
+    array: Any
+
+    def map_rows(self, function: Callable[[Array], Any], rows: Ints) -> list[Any]:
+        needed = np.unique(np.cumsum(self.array.chunks[0]).searchsorted(rows, side="right"))
+        results = each_chunk(partial(_on_rows, function, rows), self.array, "X")
+        return [each for found in compute(*(results[n] for n in needed)) for each in found]
+
+
+def _on_rows(function: Callable[[Array], Any], rows: Ints, chunk: Chunk) -> list[Any]:
+    start, stop = rows.searchsorted([chunk.rows.start, chunk.rows.stop])
+    return SlicedRows(chunk.values).map_rows(function, rows[start:stop] - chunk.start)
 
 
 def _checked(impute: bool, chunk: Chunk) -> Any:

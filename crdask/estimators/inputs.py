@@ -14,6 +14,7 @@ from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.model.census import row_hashes
+from crdask.model.copies.search import RowReader, SlicedRows
 from crdask.pipeline.values import check_values
 from crdask.readers import read_frame, read_images, read_unlabelled
 from crdask.readers.labels import as_text
@@ -40,6 +41,10 @@ class Input:
     @property
     def samples(self) -> Array:
         return self.batch.values
+
+    @property
+    def reader(self) -> RowReader:
+        return SlicedRows(self.samples)
 
     def hashes(self) -> Ints:
         return row_hashes(self.samples)

@@ -25,8 +25,8 @@ from crdask.estimators.predicting import Predicting
 from crdask.files import open_folder
 from crdask.methods.registry import matrices_in
 from crdask.methods.spelling import validated
-from crdask.model.census import units_of
 from crdask.model.fitting import Training
+from crdask.model.groups import SampleFile, find_groups
 from crdask.model.model import Model, TrainingSet, members_of
 from crdask.pipeline.execution.blas import one_blas_thread
 from crdask.pipeline.in_memory import Learner, learned_fields
@@ -78,8 +78,12 @@ class Learning(Predicting):
 
         X : a matrix, dense or sparse, a data frame, a stack of images, or a list of images or of
             their paths. A Dask array is reduced to class moments, if the candidates allow it.
+        groups : each sample's subject. Repeats and near copies are kept within one fold too;
+            `groups="none"` leaves near copies ungrouped.
         ids : the samples' names in explanations; by default their paths, or a data frame's index.
         """
+        if ungrouped := isinstance(groups, str) and groups == "none":
+            groups = None
         y, groups, ids = in_memory(y, groups, ids)
         targets = validate_data(self, y=y)
         given = (
@@ -103,10 +107,14 @@ class Learning(Predicting):
         if isinstance(given, LazyInput) and given.is_held_by(learner, labels):
             given = checked(self, given.whole(), None, self.impute)
         training = Training(given.samples, labels, np.arange(len(labels)), len(classes))
-        units, ids = units_of(given.hashes(), groups), given.ids if ids is None else ids
-        known = TrainingSet(training, given.layout, units, ids, groups)
+        file = SampleFile(given.reader, given.hashes(), groups)
+        ids = given.ids if ids is None else ids
+        if ungrouped:
+            asked = asked.model_copy(update={"reading": {"group": "none"}})
         # NumPy and SciPy each have their own BLAS threads, which hinder each other on small work.
         with one_blas_thread(), on_device(self.device):
+            units = find_groups([file], labels, given.layout, ungrouped).units
+            known = TrainingSet(training, given.layout, units, ids, groups)
             model, evidence = learner.learn(known, self._map)
             fields = learned_fields(model, evidence, asked.combiner) | class_fields(classes)
             reading = {"impute": True} if job.impute else {}

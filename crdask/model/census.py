@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 import xxhash
 
-from crdask.arrays import Array, Bools, Ints, Texts, batches
+from crdask.arrays import Array, Bools, Ints, Texts, batches, distinct
 from crdask.sparse_samples import Sparse, is_sparse
 
 Role = Literal["train", "validation", "test"]
@@ -25,7 +25,9 @@ class Census:
     labels : indices into `names`, of which the first `n_classes` occur in the training file.
     units : samples that share a number must stay on one side of every split and fold.
     counts : how many samples each file holds.
+    grouped : whether the training samples have subjects.
     places : if the training file is a scene, (n, 2), the line and column of each of its samples.
+    copies : samples that share a number are repeats or near copies, and count as one sample.
     """
 
     labels: Ints
@@ -35,10 +37,24 @@ class Census:
     counts: dict[Role, int]
     grouped: bool = False
     places: Ints | None = None
+    copies: Ints | None = None
 
     def rows_of(self, source: Role) -> Ints:
         start = sum(self.counts[role] for role in ROLES[: ROLES.index(source)])
         return np.arange(start, start + self.counts[source])
+
+    def has_copies(self, source: Role) -> bool:
+        """Whether any sample of this file is a repeat or a near copy of another in it."""
+        if self.copies is None:
+            return False
+        return len(distinct(self.copies[self.rows_of(source)])) < self.counts[source]
+
+    def originals(self, rows: Ints) -> Ints:
+        """For each of `rows`, the first among them that has its class and is a copy of it."""
+        if self.copies is None:
+            return rows
+        keys = self.copies[rows].astype(np.int64) * len(self.names) + self.labels[rows]
+        return rows[firsts(codes_of(keys)[1])]
 
     def class_sizes(self, rows: Ints) -> Ints:
         return np.bincount(self.labels[rows], minlength=self.n_classes)[: self.n_classes]
@@ -109,16 +125,11 @@ def firsts(numbers: Ints) -> Ints:
 def codes_of(values: Array) -> tuple[Array, Ints]:
     """The distinct values in order, and each value's place among them."""
     parts = list(batches(len(values), SORTED_ROWS))
-    distinct = np.concatenate([values[:0], *(_distinct(values[part]) for part in parts)])
-    distinct, codes = _distinct(distinct), np.empty(len(values), dtype=np.int32)
+    found = distinct(np.concatenate([values[:0], *(distinct(values[part]) for part in parts)]))
+    codes = np.empty(len(values), dtype=np.int32)
     for part in parts:
-        codes[part] = np.searchsorted(distinct, values[part])
-    return distinct, codes
-
-
-def _distinct(values: Array) -> Array:
-    ordered = np.sort(values)
-    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+        codes[part] = np.searchsorted(found, values[part])
+    return found, codes
 
 
 def occur_in(values: Array, ordered: Array) -> Bools:
@@ -138,9 +149,9 @@ def sorted_names(labels: Texts) -> list[str]:
 
 
 def encode_labels(labels: Texts, names: list[str]) -> Ints:
-    distinct, inverse = codes_of(labels)
+    present, inverse = codes_of(labels)
     places = {name: place for place, name in enumerate(names)}
-    return np.array([places[name] for name in distinct.tolist()], dtype=np.int32)[inverse]
+    return np.array([places[name] for name in present.tolist()], dtype=np.int32)[inverse]
 
 
 def typed_classes(names: Sequence[str]) -> Array:

@@ -215,6 +215,8 @@ def _split_regions(
                 reserve = quotas[place + 1 :].sum(axis=0) / available
             sites = _sites(census, rows, gap, random)
             order = rows[regions.grow(sites, reserve[census.labels[rows]], role == "train")]
+        if isinstance(size, int):
+            order = order[census.originals(order) == order]
         taken = _first_of_each_class(census, order, quotas[place])
         roles[taken] = ROLES.index(role)
 
@@ -301,10 +303,26 @@ def _deal(census: Census, rows: Ints, n_piles: int, spare: bool = True) -> Ints:
 def _assign(
     roles: Ints, census: Census, rows: Ints, wanted: dict[Role, Size], least: Ints | int = 0
 ) -> None:
-    """Give consecutive runs of each class to the wanted roles."""
+    """Give the rows to the wanted roles. A count takes one row each of so many distinct samples."""
+    counted = [ROLES.index(role) for role, size in wanted.items() if isinstance(size, int)]
     if all(size is None for size in wanted.values()):
         roles[rows] = ROLES.index(next(iter(wanted)))
-        return
+    elif not counted:
+        _assign_runs(roles, census, rows, wanted, least)
+    else:
+        originals = census.originals(rows)
+        is_copy = originals != rows
+        if len(wanted) == 1:  # a file that has the rows asked for gives all its distinct ones
+            least = np.maximum(np.bincount(census.labels[rows]), least)
+        _assign_runs(roles, census, rows[~is_copy], wanted, least)
+        followed = roles[originals[is_copy]]
+        roles[rows[is_copy]] = np.where(np.isin(followed, counted), UNUSED, followed)
+
+
+def _assign_runs(
+    roles: Ints, census: Census, rows: Ints, wanted: dict[Role, Size], least: Ints | int
+) -> None:
+    """Give consecutive runs of each class to the wanted roles."""
     labels = census.labels[rows]
     available = np.bincount(labels)
     quotas = _quotas(census, available, wanted, least)
@@ -344,8 +362,9 @@ def _quotas(census: Census, available: Ints, wanted: dict[Role, Size], least: In
     if len(short):
         worst = short[most[short].argmin()]
         asked = " and ".join(f"--{role}-per-class {n}" for role, n in wanted.items() if n)
+        kind = "distinct samples" if any(map(census.has_copies, ROLES)) else "samples"
         raise InputError(
-            f"class {census.names[worst]!r} has {most[worst]} samples, but {asked} "
+            f"class {census.names[worst]!r} has {most[worst]} {kind}, but {asked} "
             f"needs {needed[worst]}; ask for fewer, or for a share such as 0.5"
         )
     for place, size in enumerate(wanted.values()):

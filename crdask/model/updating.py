@@ -10,8 +10,10 @@ import numpy as np
 
 from crdask.arrays import Array, Bools, Ints, Texts
 from crdask.layout import ColumnSpec, Layout
-from crdask.model.census import encode_labels, row_hashes, units_of
+from crdask.model.census import encode_labels, row_hashes
+from crdask.model.copies.search import SlicedRows
 from crdask.model.fitting import Training
+from crdask.model.groups import SampleFile, find_groups
 from crdask.model.known_samples import Key, are_same_rows, find_known, keys_of
 from crdask.model.model import TrainingSet
 from crdask.sparse_samples import held, is_sparse, stacked, used_columns
@@ -131,8 +133,8 @@ class Labelled:
             },
         )
 
-    def known(self, classes: list[str], gap: int | None) -> TrainingSet:
-        """`classes` are all of its labels, in the model's order."""
+    def known(self, classes: list[str], gap: int | None, ungrouped: bool) -> TrainingSet:
+        """`classes` are all of its labels, in the model's order. See `find_groups` for the rest."""
         columns = tuple(
             replace(spec, values=tuple(sorted(classes))) if spec.kind == "label" else spec
             for spec in self.layout.columns
@@ -143,7 +145,8 @@ class Labelled:
         labels = encode_labels(self.labels, classes)
         training = Training(self.samples, labels, self.rows, len(classes))
         ids, groups = map(_shortest, (self.ids, self.groups))
-        units = units_of(row_hashes(self.samples), None if groups is None else _numbered(groups))
+        file = SampleFile(SlicedRows(self.samples), row_hashes(self.samples), groups)
+        units = find_groups([file], labels, layout, ungrouped).units
         gap = None if self.places is None else gap
         return TrainingSet(training, layout, units, ids, groups, self.places, gap)
 
@@ -171,9 +174,3 @@ def _narrowest(samples: Array) -> Array:
 def _shortest(texts: Texts) -> Texts | None:
     """An array of text is as wide as the longest that it ever held."""
     return np.array(texts.tolist()) if (texts != "").any() else None
-
-
-def _numbered(groups: Texts) -> Ints:
-    """A sample with no group is one of its own."""
-    numbers = np.unique(groups, return_inverse=True)[1]
-    return np.where(groups == "", -1 - np.arange(len(groups)), numbers)

@@ -257,7 +257,7 @@ class Update:
         blind = old.setting.projection == "lda" and len(classes) > len(old.classes)
         if blind or self._imputes() != old.setting.impute or self._objected():
             return None
-        known = self.samples.known(classes, old.gap)
+        known = self.samples.known(classes, old.gap, self.asked.reading.get("group") == "none")
         if known.layout.n_used and old.setting.in_span:
             check_span(len(known.units), known.layout.n_used, "add fewer samples")
         intercepts = old.intercepts
@@ -297,7 +297,7 @@ class Update:
         A Φ that comes from no sample always stays, since a sensor may have been built on it.
         """
         old, classes = self.old.card, self._classes()
-        known = self.samples.known(classes, old.gap)
+        known = self.samples.known(classes, old.gap, self.asked.reading.get("group") == "none")
         settings, realizations = self.asked.settings, self.asked.realizations
         if not self.removed or old.setting.random or old.setting.projection == "file":
             chosen = (old.setting.projection, old.setting.dim)

@@ -237,9 +237,13 @@ class RunStore:
         return ChunkedArray(self.folder, f"data/{name}", (self.n_samples,), "int32", True)
 
     def save_census(self, census: Census) -> None:
-        for name, values in (("labels", census.labels), ("units", census.units)):
-            self._column(name).describe({"sample": self.n_samples})
-            self._column(name).keep((0,), values)
+        """The units are no part of the identity, so a later sweep may replace them."""
+        labels, units = self._column("labels"), self._column("units")
+        for column in (labels, units):
+            column.describe({"sample": self.n_samples})
+        labels.keep((0,), census.labels)
+        if not (units.holds((0,)) and np.array_equal(self.units(), census.units)):
+            units.write((0,), census.units)
 
     def labels(self) -> Ints:
         return self._column("labels").read((0,))

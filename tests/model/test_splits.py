@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -99,6 +101,39 @@ def test_repeated_rows_share_a_side_and_a_fold():
     )
     np.testing.assert_array_equal(split.roles[:40], split.roles[40:])
     np.testing.assert_array_equal(split.folds[:40], split.folds[40:])
+
+
+def repeated(times, n_test=0):
+    """Twenty distinct samples in each of two classes, each occurring several times."""
+    copies = np.tile(np.arange(40), times)
+    copies = np.r_[copies, 40 + np.arange(n_test) % 10]
+    return replace(census_of(copies % 2, copies, n_test=n_test), copies=copies)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "n_test_file", "n_rows", "n_distinct"),
+    [
+        (SplitRecipe(5), 0, [10, 90], [10, 30]),
+        (SplitRecipe(5, 3, 4), 0, [10, 8], [10, 8]),
+        (SplitRecipe(test=4), 0, [96, 8], [32, 8]),
+        (SplitRecipe(5, folds=4), 0, [10, 30], [10, 10]),
+        (SplitRecipe(5, test=3), 30, [10, 6], [10, 6]),
+        (SplitRecipe(30), 30, [40, 30], [40, 10]),
+    ],
+)
+def test_a_count_takes_one_row_each_of_distinct_samples(recipe, n_test_file, n_rows, n_distinct):
+    census = repeated(3, n_test_file)
+    train, test = (
+        census.copies[draw_split(census, recipe, 0, 0).rows(role)] for role in ("train", "test")
+    )
+    assert [len(train), len(test)] == n_rows
+    assert [len(set(train)), len(set(test))] == n_distinct
+    assert not set(train) & set(test)
+
+
+def test_a_count_beyond_the_distinct_samples_is_refused():
+    with pytest.raises(InputError, match="has 20 distinct samples, but --train-per-class 25"):
+        draw_split(repeated(3), SplitRecipe(25), 0, 0)
 
 
 def test_a_classs_only_sample_is_trained_on_and_never_held_out():

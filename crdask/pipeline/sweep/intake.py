@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Array, Ints, Texts, batches
+from crdask.arrays import Ints, Texts, batches
 from crdask.errors import InputError
 from crdask.files import Folder
 from crdask.layout import Layout
@@ -19,11 +19,16 @@ from crdask.model.census import (
     codes_of,
     dense_row_hashes,
     encode_labels,
+    firsts,
     occur_in,
     row_hashes,
     sorted_names,
     units_of,
 )
+from crdask.model.copies.search import SlicedRows
+from crdask.model.groups import Groups, SampleFile, find_groups, subject_numbers
+from crdask.model.splits import Size, SplitRecipe
+from crdask.pipeline.options import Job
 from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.sparse_jobs import suited
 from crdask.pipeline.sweep.spool import Spool, place_beside
@@ -91,9 +96,10 @@ class Intake:
     hashes: Ints
     census: Census
     identity: Identity
+    groups: Groups
 
     @classmethod
-    def of(cls, dataset: Dataset, seed: int, impute: bool, run: Folder | None = None) -> "Intake":
+    def of(cls, dataset: Dataset, job: Job, run: Folder | None = None) -> "Intake":
         """`run` is where, or beside which, the samples will be stored, if they are yet to be."""
         parts = {role: part for role in ROLES if (part := getattr(dataset, role)) is not None}
         parts = _kept_sparse(parts)
@@ -105,29 +111,69 @@ class Intake:
         joined = np.empty(edges[-1], dtype="<u8")
         hashes = dict(zip(parts, np.split(joined, edges[:-1]), strict=True))
         for role, part in parts.items():
-            _read_through(part, impute, hashes[role], spools.get(role))
+            _read_through(part, job.impute, hashes[role], spools.get(role))
         sources = {role: _source(part, hashes[role]) for role, part in parts.items()}
         parts |= {role: replace(parts[role], rows=spool) for role, spool in spools.items()}
+        labels = np.concatenate([encode_labels(_labels(part), every) for part in parts.values()])
+        files = [_sample_file(part, hashes[role]) for role, part in parts.items()]
+        groups = find_groups(files, labels[: edges[0]], dataset.train.layout, job.group == "none")
         census = Census(
-            labels=np.concatenate([encode_labels(_labels(part), every) for part in parts.values()]),
-            units=units_of(joined, _groups(parts)),
+            labels=labels,
+            units=groups.units,
             names=tuple(every),
             n_classes=len(names),
             counts={role: len(hashes.get(role, ())) for role in ROLES},
             grouped=dataset.train.groups is not None,
             places=dataset.train.places,
+            copies=groups.copies,
         )
-        identity = Identity(seed=seed, sources=sources, names=census.names, n_classes=len(names))
-        return cls(dataset.name, parts, joined, census, identity)
+        identity = Identity(
+            seed=job.seed, sources=sources, names=census.names, n_classes=len(names)
+        )
+        return cls(dataset.name, parts, joined, census, identity, groups)
 
     def suited_to(self, resolved: Resolved) -> "Intake":
         """With the layout in which the job works: sparse, unless it needs the columns."""
         job, train = resolved.job, self.parts["train"]
-        limits = filter(None, [max(job.train_per_class, default=0), job.limit_per_class])
-        sizes = self.class_sizes
-        n_samples = int(np.minimum(sizes, min(limits, default=sizes.max())).sum())
+        sizes = np.minimum(self.class_sizes, job.limit_per_class or self.class_sizes)
+        n_samples = max(_n_taken(sizes, size) for size in job.train_per_class or (None,))
         train = replace(train, layout=suited(train.layout, resolved, n_samples))
         return replace(self, parts=self.parts | {"train": train})
+
+    def grouping_key(self, recipe: SplitRecipe) -> list[str]:
+        """Return hashes of all that decides a split besides its recipe and the run's identity.
+
+        The identity already settles the exact repeats and the named subjects, so the list is empty
+        unless there are other groups, or a count of samples meets copies.
+        """
+        sizes: dict[Role, list[Size]] = {role: [] for role in self.parts}
+        for role in ROLES:
+            sizes[role if role in self.parts else "train"].append(getattr(recipe, role))
+        key = []
+        for role, own in sizes.items():
+            rows = self.census.rows_of(role)
+            if role in self._regrouped_files and (role == "train" or any(own)):
+                key.append(_partition_digest(self.groups.units[rows]))
+            if any(isinstance(size, int) for size in own) and self.census.has_copies(role):
+                key.append(f"distinct {role} {_partition_digest(self.groups.copies[rows])}")
+        return key
+
+    @cached_property
+    def _regrouped_files(self) -> set[Role]:
+        """The files whose groups are not those that the run's identity settles."""
+        if not (self.groups.n_near_sets or any(p.groups_from_ids for p in self.parts.values())):
+            return set()
+        rows = {role: self.census.rows_of(role) for role in self.parts}
+        files = [
+            SampleFile(None, self.hashes[rows[role]], _identified_groups(part))
+            for role, part in self.parts.items()
+        ]
+        settled = units_of(self.hashes, subject_numbers(files))
+        return {
+            role
+            for role, own in rows.items()
+            if _partition_digest(settled[own]) != _partition_digest(self.groups.units[own])
+        }
 
     @property
     def layout(self) -> Layout:
@@ -221,6 +267,13 @@ class Intake:
                 )
 
 
+def _n_taken(class_sizes: Ints, size: Size) -> int:
+    """How many samples a count or a share of each class comes to, at most."""
+    if isinstance(size, float):
+        return int(np.maximum(np.round(size * class_sizes), 1).sum())
+    return int(np.minimum(class_sizes, size or class_sizes).sum())
+
+
 def _kept_sparse(parts: dict[Role, Samples]) -> dict[Role, Samples]:
     """If the training samples stay sparse, every part is held so, but for measurements."""
     rows, layout = parts["train"].rows, parts["train"].layout
@@ -248,15 +301,19 @@ def _check_classes(train: Samples, names: list[str]) -> None:
         raise InputError(f"{train.source} has {found}; classifying needs at least two classes")
 
 
-def _groups(parts: dict[Role, Samples]) -> Array | None:
-    """Every sample's group; in a file without groups, each sample is its own."""
-    if all(part.groups is None for part in parts.values()):
-        return None
-    named = np.concatenate([part.groups for part in parts.values() if part.groups is not None])
-    counts = [part.rows.shape[0] for part in parts.values()]
-    groups = -1 - np.arange(sum(counts), dtype=np.int32)
-    groups[np.repeat([p.groups is not None for p in parts.values()], counts)] = codes_of(named)[1]
-    return groups
+def _sample_file(samples: Samples, hashes: Ints) -> SampleFile:
+    reader = None if samples.layout.measured else SlicedRows(samples.rows)
+    return SampleFile(reader, hashes, samples.groups)
+
+
+def _identified_groups(samples: Samples) -> Texts | None:
+    """The subjects that are part of the run's identity."""
+    return None if samples.groups_from_ids else samples.groups
+
+
+def _partition_digest(numbers: Ints) -> str:
+    """A hash of which samples share a number, whatever the numbers are."""
+    return hashlib.sha256(firsts(numbers).astype("<i4").data).hexdigest()
 
 
 def _source(samples: Samples, hashes: Ints) -> Source:
@@ -264,12 +321,13 @@ def _source(samples: Samples, hashes: Ints) -> Source:
     ((page_rows, _), dtype), sparse = _paging(samples), is_sparse(rows)
     if sparse and rows.shape[0] * rows.shape[1] <= MAX_HASHED_CELLS:
         hashes = dense_row_hashes(rows)
+    groups = _identified_groups(samples)
     return Source(
         n_rows=len(hashes),
         n_features=samples.rows.shape[1],
         samples=hashlib.sha256(hashes.data).hexdigest()[:16],
         labels=_text_digest(_labels(samples)),
-        groups=None if samples.groups is None else _text_digest(samples.groups),
+        groups=None if groups is None else _text_digest(groups),
         dtype=dtype,
         page_rows=page_rows,
         n_values=rows.nnz if sparse else None,

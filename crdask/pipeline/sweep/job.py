@@ -87,7 +87,7 @@ class Sweep:
             dataset = read_dataset(job.train, job.validation, job.test, job, test_width=width)
         run = open_folder(job.out or "runs")
         copies = not job.dry_run and stored_identity(run) is None
-        intake = Intake.of(dataset, job.seed, job.impute, run if copies else None)
+        intake = Intake.of(dataset, job, run if copies else None)
         intake = intake.suited_to(resolved)
         check_positive(intake.identity, job.positive)
         folder = open_folder(job.out or f"runs/{intake.name}-{intake.identity.fingerprint[:8]}")

@@ -21,6 +21,7 @@ from crdask.model.sensor import Setting, check_dimension
 from crdask.model.splits import Split, SplitRecipe, draw_split
 from crdask.pipeline.resolved import Preview, Resolved
 from crdask.pipeline.sweep.intake import Intake
+from crdask.pipeline.sweep.leaks import check_chains, check_test_is_new, group_notes
 from crdask.store.plan import SCORED, Cell, Entry, Plan, SplitPlan, ViewPlan
 from crdask.store.records import digest, in_use
 from crdask.store.run import RunStore
@@ -62,6 +63,7 @@ class Planner:
 
     def plan(self) -> Plan:
         self._check_sources()
+        check_chains(self.intake)
         self._note_views()
         recipes = self._recipes(self._gaps())
         cells = tuple(cell for recipe in recipes for cell in self._cells(recipe))
@@ -132,12 +134,14 @@ class Planner:
         counts: dict[str, list[int]] = {role: [] for role in ROLES}
         holdouts = []
         for split in self.splits(recipe):
+            check_test_is_new(self.intake, split)
             holdouts.append(len(split.holdouts()))
             for role in ROLES:
                 counts[role].append(len(split.rows(role)))
         first = next(self.splits(recipe))
         scene = [self.intake.places["train"].key] if recipe.gap else []
-        key = digest([splits.REVISION, in_use(asdict(recipe)), *scene])
+        grouping = self.intake.grouping_key(recipe)
+        key = digest([splits.REVISION, in_use(asdict(recipe)), *scene, *grouping])
         n_classes = self.intake.census.n_classes
         rows = {role: block_rows(counts[role][0], n_classes) for role in SCORED}
         stored = self.store.read(f"splits/{key}") or {}
@@ -151,19 +155,8 @@ class Planner:
         )
         return plan, first
 
-    def _note_leaks(self, split: Split) -> None:
-        train, census = split.rows("train"), self.intake.census
-        for role in SCORED[split.cross_fitted :]:
-            rows = split.rows(role)
-            if repeats := self.intake.repeats(rows, train):
-                occur = "sample also occurs" if repeats == 1 else "samples also occur"
-                self.notes.append(f"{repeats:,} {role} {occur} in the training set.")
-            elif census.grouped and (
-                shared := np.isin(census.units[rows], census.units[train]).sum()
-            ):
-                self.notes.append(
-                    f"{shared:,} {role} samples are of a group that is also in training."
-                )
+    def _note_split(self, recipe: SplitRecipe, split: Split) -> None:
+        self.notes.extend(group_notes(self.intake, recipe, split))
         if not len(split.rows("validation")):
             self.notes.append("No sample can be spared to validate, so blends weigh all alike.")
 
@@ -212,7 +205,7 @@ class Planner:
     def _cells(self, recipe: SplitRecipe) -> Iterator[Cell]:
         job, census = self.resolved.job, self.intake.census
         split, first = self._split_plan(recipe)
-        self._note_leaks(first)
+        self._note_split(recipe, first)
         train, refit = first.rows("train"), job.refit and not split.cross_fitted
         sizes = census.class_sizes(train)
         largest = sizes + census.class_sizes(first.rows("validation")) * refit

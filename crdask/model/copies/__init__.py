@@ -1,0 +1,1 @@
+"""Finding near copies: samples far closer to each other than to anything else."""

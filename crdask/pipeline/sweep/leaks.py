@@ -1,0 +1,146 @@
+"""Refusing a job whose groups leave no honest test, and saying what was grouped."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+import numpy as np
+
+from crdask.arrays import Ints, distinct
+from crdask.errors import InputError
+from crdask.model.census import ROLES, Role, firsts
+from crdask.model.splits import Split, SplitRecipe
+from crdask.pipeline.sweep.intake import Intake
+from crdask.store.words import counted
+
+MAX_LINKS_SHOWN = 3
+
+
+def check_test_is_new(intake: Intake, split: Split) -> None:
+    """Refuse a test file of which less than half is in groups that the model does not see."""
+    if "test" not in intake.parts:
+        return
+    units, test = intake.census.units, split.rows("test")
+    learned = np.r_[split.rows("train"), split.rows("validation")]
+    seen = test[np.isin(units[test], units[learned])]
+    if 2 * len(seen) <= len(test):
+        return
+    row = int(seen[0])
+    others = learned[units[learned] == units[row]]
+    copies = others[intake.groups.copies[others] == intake.groups.copies[row]]
+    other = int(copies[0] if len(copies) else others[0])
+    raise InputError(
+        f"{intake.parts['test'].source}: {len(seen):,} of the {len(test):,} test samples are not "
+        f"new to the model. For example, {_name(intake, row)} {_relation(intake, row, other)} "
+        f"{_name(intake, other)} of {intake.parts[_place(intake, other)[0]].source}. Test on other "
+        "samples, or put all the samples in the training data, so that they are split by group. "
+        "To test on these all the same, use --group none"
+    )
+
+
+def check_chains(intake: Intake) -> None:
+    """Refuse a class that cannot be tested because copies join all its subjects into one group."""
+    census, subjects = intake.census, intake.parts["train"].groups
+    if subjects is None or not census.grouped:
+        return
+    labels, units = (each[: len(subjects)] for each in (census.labels, census.units))
+    leaders = firsts(labels)
+    several_subjects = labels[subjects != subjects[leaders]]
+    for label in np.setdiff1d(several_subjects, labels[units != units[leaders]]):
+        own = labels == label
+        unit = units[own][0]
+        if "test" in intake.parts and unit not in census.units[census.rows_of("test")]:
+            continue
+        links = _links(intake, np.flatnonzero(units == unit))
+        if not links:  # the chain runs through another file, and so does not stop a split
+            continue
+        raise InputError(
+            f"{intake.parts['train'].source}: class {census.names[label]!r} cannot be tested, "
+            f"because copies join all its {len(np.unique(subjects[own])):,} subjects into one "
+            f"group:\n{_chain(intake, links)}\n{_leaving_out(intake, np.concatenate(links))} Or "
+            "use --group none, which lets a subject's samples fall on both sides of a split"
+        )
+
+
+def group_notes(intake: Intake, recipe: SplitRecipe, split: Split) -> Iterator[str]:
+    """Yield what the user should know of the groups, and of their part in this split."""
+    census, groups, train = intake.census, intake.groups, split.rows("train")
+    if groups.n_near_sets:
+        yield (
+            f"Near copies: {groups.n_near_samples:,} samples form "
+            f"{counted(groups.n_near_sets, 'group')}, unless you give --group none."
+        )
+    if isinstance(recipe.train, int) and census.has_copies("train"):
+        yield "--train-per-class counts distinct samples, and takes one row of each."
+    for role in ROLES[1:]:
+        if role not in intake.parts:
+            continue
+        rows = split.rows(role)
+        if shared := int(np.isin(census.units[rows], census.units[train]).sum()):
+            verb = "is" if shared == 1 else "are"
+            yield f"{counted(shared, f'{role} sample')} {verb} in a group that is also trained on."
+        elif repeats := intake.repeats(rows, train):
+            verb = "occurs" if repeats == 1 else "occur"
+            yield f"{counted(repeats, f'{role} sample')} also {verb} in the training set."
+
+
+def _links(intake: Intake, rows: Ints) -> list[Ints]:
+    """The sets of copies among these training rows that span subjects, the largest first."""
+    subjects, copies = intake.parts["train"].groups, intake.groups.copies[rows]
+    assert subjects is not None
+    spanning = distinct(copies[subjects[rows] != subjects[rows[firsts(copies)]]])
+    order = np.argsort(copies, kind="stable")
+    edges = (np.searchsorted(copies[order], spanning, side) for side in ("left", "right"))
+    found = [rows[order[start:stop]] for start, stop in zip(*edges, strict=True)]
+    return sorted(found, key=len, reverse=True)
+
+
+def _chain(intake: Intake, links: list[Ints]) -> str:
+    subjects, lines = intake.parts["train"].groups, []
+    assert subjects is not None
+    for rows in links[:MAX_LINKS_SHOWN]:
+        first, second = int(rows[0]), int(rows[subjects[rows] != subjects[rows[0]]][0])
+        more = f", as {'is' if len(rows) == 3 else 'are'} {len(rows) - 2:,} more"
+        lines.append(
+            f"  {_name(intake, second)} (subject {str(subjects[second])!r}) "
+            f"{_relation(intake, second, first)} {_name(intake, first)} "
+            f"(subject {str(subjects[first])!r}){more if len(rows) > 2 else ''}"
+        )
+    if len(links) > MAX_LINKS_SHOWN:
+        lines.append(f"  and {counted(len(links) - MAX_LINKS_SHOWN, 'more link')}")
+    return "\n".join(lines)
+
+
+def _leaving_out(intake: Intake, rows: Ints) -> str:
+    """Say how to leave out these training rows: by a pattern, if their files' names end alike."""
+    train = intake.parts["train"]
+    # The last word of an image's file name, with its extension, as in "case (7)_mask.png".
+    if train.ids is not None and (found := re.search(r"[^\W\d_]+\.[A-Za-z]+$", train.ids[rows[0]])):
+        matched = np.char.endswith(train.ids, found[0])
+        spares_classes = intake.census.class_sizes(np.flatnonzero(~matched)).all()
+        if train.layout.image_shape and matched[rows].all() and spares_classes:
+            return f"Leave such files out with --exclude {shlex.quote('*' + found[0])}."
+    return "Remove those samples from the data."
+
+
+def _place(intake: Intake, row: int) -> tuple[Role, int]:
+    """A sample's file, and its number in that file."""
+    for role in ROLES:
+        if row < intake.census.counts[role]:
+            break
+        row -= intake.census.counts[role]
+    return role, row
+
+
+def _name(intake: Intake, row: int) -> str:
+    role, number = _place(intake, row)
+    ids = intake.parts[role].ids
+    return f"sample {number + 1:,}" if ids is None else repr(str(ids[number]))
+
+
+def _relation(intake: Intake, row: int, other: int) -> str:
+    if intake.hashes[row] == intake.hashes[other]:
+        return "is identical to"
+    if intake.groups.copies[row] == intake.groups.copies[other]:
+        return "is a near copy of"
+    return "is of the same subject or group as"
