@@ -1,12 +1,13 @@
 """How well probabilities rank and match the truth: ROC, precision-recall and reliability."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints, distinct, shares
-from crdask.combine.uncertainty import Estimate
+from crdask.combine.design import Design, SampleNoise
+from crdask.combine.uncertainty import Accuracy
 
 N_BINS = 10
 
@@ -17,35 +18,49 @@ class Tested:
 
     weights : how many predictions each stands for, where only some were kept.
     samples, units : each one's sample, and the unit of those that are not independent of it.
+    splits : each one's split, numbered from 0 up.
+    design : that of the splits.
     """
 
     weights: Floats
     samples: Ints
     units: Ints
+    splits: Ints
+    design: Design
 
-    def share(self, mean: float, hits: Bools, among: Bools) -> Estimate:
-        """`mean` is the share of `hits` `among` some predictions, which it gains an error from.
+    def share(self, mean: float, hits: Bools, among: Bools) -> Accuracy:
+        """Return `mean`, the share of `hits` `among` some predictions, with its error.
 
         Testing a sample again tells little, so the error is at least that of testing each once.
         """
         deviations = shares((hits - mean) * self.weights, self.weights[among].sum())
-        by_unit, n_units = self.by_unit(deviations, among)
         once = mean * (1 - mean) / max(len(distinct(self.samples[among])) - 1, 1)
-        return _estimate(mean, max(float(by_unit @ by_unit), once), n_units)
+        return self.with_error(mean, *self.unbiased(deviations, among), least_variance=once)
 
-    def by_unit(self, deviations: Floats, among: Bools) -> tuple[Floats, int]:
-        """Each unit's sum, scaled so that their squares add up to an unbiased variance."""
-        units, size = self.units[among], int(self.units.max(initial=0)) + 1
-        count = int(np.count_nonzero(np.bincount(units)))
-        return _sums(units, deviations[among], size) * (count / max(count - 1, 1)) ** 0.5, count
+    def unbiased(self, deviations: Floats, among: Bools) -> tuple[Floats, int]:
+        """Return the deviations `among` some predictions, and the number of their units.
+
+        The deviations are scaled by Bessel's correction, and are zero for the other predictions.
+        """
+        count = int(np.count_nonzero(np.bincount(self.units[among])))
+        return deviations * among * (count / max(count - 1, 1)) ** 0.5, count
+
+    def with_error(
+        self, mean: float, deviations: Floats, n_units: int, least_variance: float = 0.0
+    ) -> Accuracy:
+        """Return a figure with its error, from the deviation that each prediction adds to it."""
+        n_splits = int(self.splits.max()) + 1
+        keys, pairs = np.unique(self.units * np.int64(n_splits) + self.splits, return_inverse=True)
+        in_splits = n_splits * _sums(pairs, deviations, len(keys))
+        noise = SampleNoise.of(keys // n_splits, in_splits, n_splits, max(n_units - 1, 1))
+        noise = replace(noise, in_all_splits=max(noise.in_all_splits, least_variance))
+        by_split = _sums(keys % n_splits, in_splits, n_splits)
+        estimate = replace(self.design.estimate(by_split[:, None], noise), mean=mean)
+        return Accuracy.unstratified(estimate, max(n_units, 1))
 
 
 def _sums(keys: Ints, values: Floats, n_keys: int) -> Floats:
     return np.asarray(np.bincount(keys, values, n_keys), float)
-
-
-def _estimate(mean: float, variance: float, n_units: int) -> Estimate:
-    return Estimate(mean, variance**0.5, max(n_units - 1, 1), max(n_units, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,12 +110,12 @@ class Curve:
     def auc(self) -> float:
         return float(self._placements[0] @ self.positives / self.positives.sum())
 
-    def auc_by_unit(self, positive: Bools, tested: Tested) -> tuple[Floats, int]:
-        """DeLong's deviations, summed within units, and the number of units on the smaller side."""
+    def auc_deviations(self, positive: Bools, tested: Tested) -> tuple[Floats, int]:
+        """DeLong's deviation of each prediction, and the number of units on the smaller side."""
         sides = []
         for placements, side in zip(self._placements, (positive, ~positive), strict=True):
             weights = tested.weights / tested.weights[side].sum()
-            sides.append(tested.by_unit((placements[self.places] - self.auc) * weights, side))
+            sides.append(tested.unbiased((placements[self.places] - self.auc) * weights, side))
         return sides[0][0] + sides[1][0], min(sides[0][1], sides[1][1])
 
     def outline(self, most: int) -> Ints:
@@ -119,18 +134,20 @@ class MeanAuc:
     total: float = 0.0
     count: int = 0
     n_units: int = 0
-    by_unit: Floats | float = 0.0
+    deviations: Floats = field(default_factory=lambda: np.zeros(1))
 
     def add(self, curve: Curve, positive: Bools) -> None:
-        by_unit, n_units = curve.auc_by_unit(positive, self.tested)
-        self.total, self.count = self.total + curve.auc, self.count + 1
-        self.by_unit, self.n_units = self.by_unit + by_unit, self.n_units + n_units
+        deviations, n_units = curve.auc_deviations(positive, self.tested)
+        self.total += curve.auc
+        self.count += 1
+        self.deviations = self.deviations + deviations
+        self.n_units += n_units
 
-    def estimate(self) -> Estimate | None:
+    def estimate(self) -> Accuracy | None:
         if not self.count:
             return None
-        variance = float(np.square(self.by_unit).sum()) / self.count**2
-        return _estimate(self.total / self.count, variance, self.n_units)
+        mean = self.total / self.count
+        return self.tested.with_error(mean, self.deviations / self.count, self.n_units)
 
 
 def reliability(probabilities: Floats, happened: Bools, weights: Floats) -> dict[str, Floats]:

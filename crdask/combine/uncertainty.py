@@ -1,18 +1,15 @@
-"""Error bars and paired tests that allow for shared splits and shared samples.
+"""Intervals and paired tests, from a mean and its standard error."""
 
-A mean accuracy is uncertain for three reasons, and their variances are added: the draw of the
-splits, the draw of Φ, and the finite number of test samples. Drawing more splits or more Φ from
-the same data does nothing about the last.
-"""
-
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
-from crdask.arrays import Floats
+from crdask.arrays import Floats, shares
 
 LEVEL = 0.95
+NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -22,57 +19,128 @@ class Estimate:
     mean: float
     error: float
     freedom: float
-    n_units: int
 
     @classmethod
-    def of(cls, table: Floats, unit_variance: float, n_units: int) -> "Estimate":
-        """From a (resample, realization) table of accuracies, or of differences between two.
-
-        unit_variance : the variance of one test unit's outcome, averaged over realizations.
-        n_units : how many distinct samples, or groups of them, were tested.
-        """
-        terms = [(unit_variance / n_units, max(n_units - 1, 1))]
-        for means in (np.nanmean(table, axis=1), np.nanmean(table, axis=0)):
-            if len(means) > 1:
-                terms.append((float(means.var(ddof=1)) / len(means), len(means) - 1))
+    def of_terms(cls, mean: float, terms: Sequence[tuple[float, float]]) -> "Estimate":
+        """Add independent (variance, degrees of freedom) terms, by Satterthwaite's rule."""
         variance = sum(term for term, _ in terms)
         spread = sum(term**2 / freedom for term, freedom in terms)
-        freedom = variance**2 / spread if spread > 0 else max(n_units - 1, 1)  # Satterthwaite
-        return cls(float(np.nanmean(table, axis=1).mean()), variance**0.5, freedom, n_units)
+        freedom = variance**2 / spread if variance > NEGLIGIBLE**2 else terms[0][1]
+        return cls(mean, variance**0.5, freedom)
 
     @property
-    def _quantile(self) -> float:
+    def quantile(self) -> float:
+        """The number of standard errors from the mean to each end of the 95% interval."""
         return float(scipy.special.stdtrit(self.freedom, (1 + LEVEL) / 2))
 
     def interval(self) -> tuple[float, float]:
-        """The 95% interval of a difference."""
-        return self.mean - self._quantile * self.error, self.mean + self._quantile * self.error
+        """Return Student's 95% interval."""
+        return self.mean - self.quantile * self.error, self.mean + self.quantile * self.error
 
-    def accuracy_interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval at the effective sample size, which keeps a width near 100%."""
-        share = min(max(self.mean, 0.0), 1.0)
-        binomial = share * (1 - share)
-        size = binomial / self.error**2 if min(binomial, self.error) > 1e-9 else self.n_units
-        pull = self._quantile**2 / size
-        half = (pull * binomial + pull**2 / 4) ** 0.5
-        low, high = ((share + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
-        return max(low, 0.0), min(high, 1.0)
+
+@dataclass(frozen=True, eq=False)
+class Accuracy:
+    """A share of right answers, as a weighted mean over strata of the test samples.
+
+    Attributes
+    ----------
+    estimate : Estimate
+        Of the whole share.
+    weights, means, sizes : (n_strata,)
+        Each stratum's weight, share of right answers and effective number of samples.
+    """
+
+    estimate: Estimate
+    weights: Floats
+    means: Floats
+    sizes: Floats
+
+    @classmethod
+    def unstratified(cls, estimate: Estimate, size: float) -> "Accuracy":
+        """Return the share of right answers among `size` samples that form one stratum."""
+        return cls(estimate, np.ones(1), np.array([estimate.mean]), np.array([size]))
+
+    @property
+    def mean(self) -> float:
+        """The share of right answers."""
+        return self.estimate.mean
+
+    def interval(self) -> tuple[float, float]:
+        """Return Wilson's 95% interval, at the sample size that gives the standard error.
+
+        Each stratum gets its own interval, and their half-widths are added in squares (Zou, Huang
+        and Zhang, 2009). So a rare class widens the interval even if it has no mistake.
+        """
+        means = self.means.clip(0, 1)
+        binomial = means * (1 - means)
+        as_if_independent = float(shares(self.weights**2 * binomial, self.sizes).sum())
+        design_effects = np.ones(len(means))
+        if self.estimate.error > NEGLIGIBLE and as_if_independent > 0:
+            design_effects[binomial > NEGLIGIBLE] = self.estimate.error**2 / as_if_independent
+        # Where units are only partly right or wrong, their accuracies are taken to follow a beta
+        # distribution, which is more skewed than a binomial one of the same variance.
+        skew_effects = np.maximum(design_effects, 2 * design_effects / (1 + design_effects))
+        scale = shares(self.estimate.quantile**2, self.sizes)
+        pull = scale * skew_effects
+        shifts = pull * (0.5 - means) / (1 + pull)
+        halves = np.sqrt(shifts**2 + scale * design_effects * binomial / (1 + pull))
+        below = float(np.linalg.norm(self.weights * (halves - shifts)))
+        above = float(np.linalg.norm(self.weights * (halves + shifts)))
+        return max(self.mean - below, 0.0), min(self.mean + above, 1.0)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One accuracy less another, on the same test samples.
+
+    For one split and one Φ, the test is the exact sign test on the samples that only one of the
+    methods gets right (McNemar's). Any other design is matched to the numbers of wins and losses
+    that would give its mean and variance. Student's test is taken where it is the more cautious.
+
+    Attributes
+    ----------
+    estimate : Estimate
+    size : float
+        The effective number of test samples.
+    heaviest : float
+        The most that one of them can add to the difference.
+    """
+
+    estimate: Estimate
+    size: float
+    heaviest: float
+
+    @property
+    def mean(self) -> float:
+        """The difference."""
+        return self.estimate.mean
+
+    def _wins_and_losses(self) -> tuple[float, float, float]:
+        """Return the counts for and against the method that leads, and the worth of one win."""
+        lead, size = abs(self.mean), max(self.size, 1)
+        sum_of_squares = self.estimate.error**2 * (size - 1) / size + lead**2 / size
+        worth = min(self.heaviest, sum_of_squares / lead)
+        disagreements = sum_of_squares / worth**2
+        return (disagreements + lead / worth) / 2, max(disagreements - lead / worth, 0) / 2, worth
 
     def p_value(self) -> float:
-        """Two-sided, against a true difference of zero."""
-        if abs(self.mean) < 1e-12:
+        """Return the two-sided p-value, against a true difference of zero."""
+        if abs(self.mean) < NEGLIGIBLE:
             return 1.0
-        if self.error < 1e-12:  # every unit agrees, which leaves the sign test
-            return min(1.0, 2 * 0.5**self.n_units)
-        return float(2 * scipy.special.stdtr(self.freedom, -abs(self.mean) / self.error))
+        wins, losses, _ = self._wins_and_losses()
+        sign_test = scipy.special.betainc(wins, losses + 1, 0.5)
+        statistic = abs(self.mean) / max(self.estimate.error, NEGLIGIBLE)
+        student = scipy.special.stdtr(self.estimate.freedom, -statistic)
+        return min(2 * float(max(sign_test, student)), 1.0)
 
-
-def unit_covariance(moments: Floats, means: Floats, n_units: int) -> Floats:
-    """The covariance of one test unit's outcomes under each method.
-
-    moments : Σ vvᵀ over units, where v lists the unit's weighted outcome under each method and
-        then its total weight. The weights of all units sum to 1.
-    means : each method's weighted mean outcome.
-    """
-    contrast = np.vstack([np.eye(len(means)), -means])
-    return np.asarray(contrast.T @ moments @ contrast * n_units**2 / max(n_units - 1, 1))
+    def interval(self) -> tuple[float, float]:
+        """Return the 95% interval, which holds zero just when the p-value is at least 0.05."""
+        low, high = self.estimate.interval()
+        if abs(self.mean) < NEGLIGIBLE:
+            return low, high
+        wins, losses, worth = self._wins_and_losses()
+        least_share = float(scipy.special.betaincinv(wins, losses + 1, (1 - LEVEL) / 2))
+        least_lead = worth * (wins + losses) * (2 * least_share - 1)
+        if self.mean > 0:
+            return max(min(low, least_lead), -1.0), min(high, 1.0)
+        return max(low, -1.0), min(max(high, -least_lead), 1.0)

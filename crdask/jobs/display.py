@@ -14,15 +14,19 @@ from crdask.store.outputs import Run, rows_of
 from crdask.store.tables import as_written
 from crdask.store.words import (
     DIAGNOSTICS,
-    HOLDOUT_USES,
     MISSING,
     counted,
     diagnostic,
     distinctions,
+    holdout_use_in_words,
+    holdouts_of,
+    interval_in_words,
+    left_out_in_words,
     majority_in_words,
     percent,
     reason_in_words,
     scene_figures,
+    scope_in_words,
     setting_in_words,
 )
 
@@ -144,16 +148,19 @@ def _setting_row(found: dict[str, Any], words: str) -> dict[str, str]:
         if "holdout" in found["setting"]:
             row["average"] = percent(found["balanced_accuracy"])
             row["kappa"] = MISSING if found["kappa"] is None else f"{found['kappa']:.4f}"
-    return row | {"name": f"{words}: {found['method']}"}
+    name = f"{words}: {found['method']}"
+    if fixed := found.get("interval_for"):
+        name += f" (one {fixed})"
+    return row | {"name": name}
 
 
 def _answer(run: Run) -> Iterator[str]:
     summary, chosen = run.summary, run.summary["chosen"]
-    low, high = map(percent, chosen["interval"])
-    how = ", each split choosing for itself" if chosen["chosen_by_split"] else ""
     yield reason_in_words(chosen)
-    yield f"Test {_metric(run)} {percent(chosen['test'])}% (95% interval {low} to {high}){how}."
-    yield from _scene(summary)
+    for headline in holdouts_of(summary):
+        yield from _headline(run, headline)
+    if "holdout" in chosen["setting"] and len(summary["headlines"]) == 1:
+        yield scene_figures(chosen)
     yield from _over_realizations(run)
     yield from _classes(run)
     yield from _relied_on(run)
@@ -164,11 +171,17 @@ def _answer(run: Run) -> Iterator[str]:
     yield from _ending(run)
 
 
-def _scene(summary: dict[str, Any]) -> Iterator[str]:
-    holdouts = {each["setting"].get("holdout") for each in summary["headlines"]}
-    if len(summary["headlines"]) == 1 and holdouts != {None}:
-        yield scene_figures(summary["chosen"])
-    yield from (f"Holdout {name}: {use}." for name, use in HOLDOUT_USES.items() if name in holdouts)
+def _headline(run: Run, headline: dict[str, Any]) -> Iterator[str]:
+    """Yield the test figure with its interval, and under it what the figure does not cover."""
+    figure = f"Test {_metric(run)} {percent(headline['test'])}% ({interval_in_words(headline)})"
+    if scope := scope_in_words(headline):
+        yield f"{figure} {scope}."
+    elif headline["chosen_by_split"]:
+        yield f"{figure}, each split choosing for itself."
+    else:
+        yield f"{figure}."
+    for sentence in filter(None, [holdout_use_in_words(headline), *left_out_in_words(headline)]):
+        yield f"  {sentence}"
 
 
 def _classes(run: Run) -> Iterator[str]:

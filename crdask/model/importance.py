@@ -1,6 +1,5 @@
 """Permutation importance: what a model loses when held-out samples take a part from others."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.combine.blend import Metric, sample_weights
-from crdask.combine.uncertainty import Estimate
 from crdask.methods.pool import Log
 from crdask.model.model import Classifier
 from crdask.model.parts import Part
@@ -151,25 +149,3 @@ class HeldOut:
 
 def _differ(values: Array, takers: Ints, givers: Ints) -> Bools:
     return np.asarray((values[takers] != values[givers]).sum(axis=1) > 0)
-
-
-@dataclass(frozen=True)
-class Mean:
-    """One split's weighted mean of its samples' outcomes, and the variance of one unit's."""
-
-    value: float
-    unit_variance: float
-
-    @classmethod
-    def of(cls, outcomes: Floats, weights: Floats, units: Ints) -> "Mean":
-        """`weights` sum to 1 in the mean of splits. Samples of one unit are not independent."""
-        value = float(weights @ outcomes)
-        deviations = weights * (outcomes - value / weights.sum())
-        spreads = np.bincount(np.unique(units, return_inverse=True)[1], deviations)
-        return cls(value, float(spreads @ spreads) * len(spreads) ** 2 / max(len(spreads) - 1, 1))
-
-
-def over_splits(means: Sequence[Mean], n_units: int) -> Estimate:
-    """As the run's own test figure is estimated, from so many distinct units in all."""
-    variance = float(np.mean([each.unit_variance for each in means]))
-    return Estimate.of(np.array([[each.value] for each in means]), variance, n_units)

@@ -13,11 +13,12 @@ import pandas as pd
 
 from crdask.arrays import Floats, Ints, batches
 from crdask.combine.blend import balanced_over_splits
+from crdask.combine.design import Design, Outcomes, WeightedSamples
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.methods.kernels import evenly
 from crdask.model.cross_fitting import Mapper, in_turn
-from crdask.model.importance import AS_READ, HeldOut, Mean, drawn, over_splits
+from crdask.model.importance import AS_READ, HeldOut, drawn
 from crdask.model.model import Model
 from crdask.model.parts import Part, measurement_parts, parts_of
 from crdask.model.streams import stream
@@ -28,6 +29,7 @@ from crdask.pipeline.execution.start import local_engine
 from crdask.pipeline.execution.workers import Handle
 from crdask.pipeline.options import Choosing, ReduceJob
 from crdask.pipeline.predict.selection import Selected, select
+from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.results import SplitResult
 from crdask.sparse_samples import held
 from crdask.store.choice import Choice, StoredBlend, blend_key
@@ -58,18 +60,18 @@ class Tested:
     weights: Floats
 
     @classmethod
-    def of(cls, split: SplitResult, most: int) -> "Tested":
+    def of(cls, split: SplitResult, most: int, units: Ints) -> "Tested":
+        """Draw at most `most` counted samples. `units` has one entry for each of the run's."""
         stored, store = split.stored, split.stored.store
-        rows, units = stored.split.rows("test"), stored.test_units()
+        numbers, rows = np.flatnonzero(stored.is_counted), stored.counted_rows
         random = stream(store.identity.seed, "importance", "samples", stored.resample)
         labels = store.labels()[rows]
         some, weights = drawn(labels, split.finished.metric, most, random)
-        return cls(
-            some, rows[some], labels[some], (rows if units is None else units)[some], weights
-        )
+        return cls(numbers[some], rows[some], labels[some], units[rows[some]], weights)
 
-    def mean(self, outcomes: Floats) -> Mean:
-        return Mean.of(outcomes, self.weights, self.units)
+    @property
+    def weighted(self) -> WeightedSamples:
+        return WeightedSamples(self.units, self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,6 @@ class Donors:
     """The samples that give their parts to others, by their ascending `rows`."""
 
     rows: Ints
-    n_units: int
     n_repeats: int
 
     @classmethod
@@ -89,8 +90,7 @@ class Donors:
                 "class; sweep with a --test file that has several"
             )
         rows = np.unique(np.concatenate([own.rows for own in tested]))
-        n_units = len(np.unique(np.concatenate([own.units for own in tested])))
-        return cls(rows, n_units, min(most // max(len(own.rows) for own in tested), MOST_REPEATS))
+        return cls(rows, min(most // max(len(own.rows) for own in tested), MOST_REPEATS))
 
     def for_split(self, tested: Tested) -> "Donors":
         """Its own test samples: its model was fitted on other splits', and may know their parts.
@@ -137,19 +137,8 @@ class Task:
     parts: Sequence[Part]
 
 
-@dataclass(frozen=True)
-class Rises:
-    """For one part on one split."""
-
-    error: Mean
-    log_loss: Mean
-
-
-SCREENED_OUT = Rises(Mean(0, 0), Mean(0, 0))
-
-
-def disturb(task: Task) -> list[Rises]:
-    """Every part has the same donors, so that parts compare."""
+def disturb(task: Task) -> list[Outcomes]:
+    """Return, for each part, the rises in error and in log loss. All parts have the same donors."""
     trial, tested, source = task.trial, task.trial.tested, task.trial.source.shared
     with _fitting:
         if trial.key not in _fitted:
@@ -158,7 +147,7 @@ def disturb(task: Task) -> list[Rises]:
         held_out = _fitted[trial.key]
     random = stream(source.card.seed, "importance", "donors", source.resample)
     donors = trial.donors.drawn(len(tested.rows), random)
-    return [Rises(*map(tested.mean, held_out.rises(part, donors).T)) for part in task.parts]
+    return [Outcomes.of(held_out.rises(part, donors).T, tested.weighted) for part in task.parts]
 
 
 def importance_table(
@@ -172,7 +161,8 @@ def importance_table(
     parts = _parts_by_split(splits, choice.layout)
     budget = BUDGETS[_cost(splits[0].finished.cell, choice.layout)]
     most = max(min(budget // len(parts[0]), MOST_SAMPLES) // len(splits), 1)
-    tested = [Tested.of(split, most) for split in splits]
+    independence = Independence(splits[0].stored.store, splits[0].finished.cell, choice.metric)
+    tested = [Tested.of(split, most, independence.units) for split in splits]
     tested = _balanced(tested) if choice.metric == "balanced" else tested
     donors, errors, found = Donors.of(tested, most), [], []
     with progress_bar(sum(map(len, parts)), "part", job.quiet, "importance") as bar:
@@ -180,9 +170,13 @@ def importance_table(
             with _trial(job, _on_split(choice, split), split, own, donors) as (trial, error):
                 found.append(_disturbed(trial, own_parts, engine, bar.update))
             errors.append(error)
+    trained = independence.trained([split.finished.resample for split in splits])
+    design = Design.of(lambda: (own.weighted for own in tested), trained)
+    # A part that a split screened out is taken to cost that split nothing.
+    no_rises = [Outcomes.of(np.zeros((2, len(own.rows))), own.weighted) for own in tested]
     table = pd.DataFrame(
         _described(part)
-        | _figures([each.get(part, SCREENED_OUT) for each in found], donors.n_units)
+        | _figures(design, [own.get(part, none) for own, none in zip(found, no_rises, strict=True)])
         for part in dict.fromkeys(chain(*parts))
     )
     table = table.assign(
@@ -260,7 +254,7 @@ def _trial(
         assert isinstance(opened.source, Selected)
         trial = Trial(Handle(opened.source), tested, donors.for_split(tested))
         held_out = trial.held_out(opened.model, mapper)
-        error = tested.mean(held_out.undisturbed[:, 0]).value
+        error = float(tested.weights @ held_out.undisturbed[:, 0])
     _fitted[trial.key] = held_out
     try:
         yield trial, error
@@ -270,10 +264,10 @@ def _trial(
 
 def _disturbed(
     trial: Trial, parts: list[Part], engine: Engine, advance: Callable[[int], object]
-) -> dict[Part, Rises]:
-    found: dict[Part, Rises] = {}
+) -> dict[Part, Outcomes]:
+    found: dict[Part, Outcomes] = {}
 
-    def take(task: Task, results: list[Rises]) -> None:
+    def take(task: Task, results: list[Outcomes]) -> None:
         found.update(zip(task.parts, results, strict=True))
         advance(len(results))
 
@@ -291,12 +285,15 @@ def _described(part: Part) -> dict[str, Any]:
     return {"feature": as_text(part.name), "kind": part.kind, **place}
 
 
-def _figures(found: Sequence[Rises], n_units: int) -> dict[str, float]:
+def _figures(design: Design, found: Sequence[Outcomes]) -> dict[str, float]:
+    """Return one part's mean rises with their intervals, from its rises in each split."""
     figures: dict[str, float] = {}
-    rises = {"log_loss_rise": [f.log_loss for f in found], "drop": [f.error for f in found]}
-    for name, means in rises.items():
-        estimate = over_splits(means, n_units)
+    for name, place in (("log_loss_rise", 1), ("drop", 0)):
+        rises = [each.of_method(place) for each in found]
+        values = np.array([each.by_stratum[0] for each in rises])
+        weights = np.array([[each.weights.sum()] for each in rises])
+        estimate = design.mean(values + (1 - weights) * values.mean(), rises)
         low, high = estimate.interval()
-        values = {"": estimate.mean, "_error": estimate.error, "_low": low, "_high": high}
-        figures |= {name + ending: value for ending, value in values.items()}
+        columns = {"": estimate.mean, "_error": estimate.error, "_low": low, "_high": high}
+        figures |= {name + ending: value for ending, value in columns.items()}
     return {name: round(value, DIGITS) + 0.0 for name, value in figures.items()}

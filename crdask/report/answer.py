@@ -1,17 +1,23 @@
 """The top of the page: which model, how good, and whether blending was worth it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from crdask.combine.uncertainty import LEVEL
-from crdask.report.document import Answer
+from crdask.report.document import Answer, Score
 from crdask.report.findings import Findings, by_validation, of_kind
 from crdask.store.words import (
     HOLDOUTS,
     counted,
+    holdout_use_in_words,
+    holdouts_of,
+    interval_in_words,
+    left_out_in_words,
     majority_in_words,
     percent,
     reason_in_words,
     scene_figures,
+    scope_in_words,
     setting_in_words,
 )
 
@@ -22,11 +28,20 @@ def answer_of(findings: Findings) -> Answer:
         method=chosen["method"],
         setting=setting_in_words(findings.setting),
         metric=findings.metric,
-        test=percent(chosen["test"]),
-        interval=" to ".join(map(percent, chosen["interval"])),
+        scores=[_score(each) for each in holdouts_of(findings.run.summary)],
         verdict=_verdict(findings),
         remarks=[*_evidence(findings), *_yardsticks(findings), *_measurements(findings)],
         warnings=findings.run.summary["warnings"],
+    )
+
+
+def _score(headline: dict[str, Any]) -> Score:
+    remarks = [holdout_use_in_words(headline), *left_out_in_words(headline)]
+    return Score(
+        test=percent(headline["test"]),
+        interval=interval_in_words(headline),
+        scope=scope_in_words(headline),
+        remarks=list(filter(None, remarks)),
     )
 
 
@@ -79,7 +94,8 @@ def _evidence(findings: Findings) -> Iterator[str]:
         f"{counted(train, 'sample')} and tests on {test:,}{held_out * bool(validation)}."
     )
     if "holdout" in findings.setting:
-        yield f"{scene_figures(findings.chosen)} {HOLDOUTS[findings.setting['holdout']]}"
+        tested = HOLDOUTS[findings.setting["holdout"]][0]
+        yield f"{scene_figures(findings.chosen).removesuffix('.')}, {tested}."
     if findings.chosen["chosen_by_split"]:
         yield (
             "The figure above is that of letting each split choose its own model, because one "

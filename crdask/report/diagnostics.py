@@ -34,7 +34,8 @@ def diagnostics_section(findings: Findings) -> Section:
 
 def _overview(findings: Findings) -> Iterator[str]:
     chosen, count = findings.chosen, int(findings.run.table("classes")["n_predictions"].sum())
-    yield f"These are of the {counted(count, 'row')} of predictions.csv{findings.predicted_by}."
+    rows = counted(count, "new row" if chosen["not_new"] else "row")
+    yield f"These are of the {rows} of predictions.csv{findings.predicted_by}."
     if chosen["positive"] is not None:
         yield f"The positive class is “{chosen['positive']}”; --positive names another."
     elif chosen["auc"] is not None:

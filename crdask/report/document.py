@@ -58,14 +58,27 @@ class Section:
 
 
 @dataclass(frozen=True)
+class Score:
+    """A test figure at the top of the page.
+
+    scope : a phrase that says which samples it is of; empty if it is of all.
+    remarks : sentences on what it measures, and on what it leaves out.
+    """
+
+    test: str
+    interval: str
+    scope: str
+    remarks: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Answer:
     """The top of the page."""
 
     method: str
     setting: str
     metric: str
-    test: str
-    interval: str
+    scores: Sequence[Score]
     verdict: str
     remarks: Sequence[str]
     warnings: Sequence[str]

@@ -17,17 +17,19 @@ def conditions_section(findings: Findings) -> Section | None:
             setting_in_words(each["setting"]),
             each["method"],
             percent(each["test"]),
-            "–".join(map(percent, each["interval"])),
+            "–".join(map(percent, each["interval"])) + (" *" if each["interval_for"] else ""),
             percent(each["accuracy" if balanced else "balanced_accuracy"]),
             MISSING if each["kappa"] is None else f"{each['kappa']:.3f}",
         ]
 
     balanced = findings.run.summary["metric"] == "balanced"
     other = "Plain accuracy" if balanced else "Balanced"
+    fixed = dict.fromkeys(each["interval_for"] for each in headlines if each["interval_for"])
+    footnote = f" An interval with a star is for one {' or '.join(fixed)}." if fixed else ""
     table = Table(
         "conditions",
         f"Test {findings.metric} in percent. The row in bold is the one that predict uses, and "
-        "that the rest of this page is about.",
+        f"that the rest of this page is about.{footnote}",
         ["Condition", "Chosen", "Test", "95% interval", other, "Kappa"],
         [row(each) for each in headlines],
         n_names=2,
@@ -38,7 +40,11 @@ def conditions_section(findings: Findings) -> Section | None:
         "Training size, noise, bits and holdout are conditions, and do not compete: each has a "
         "model of its own.",
         table,
-        *(f"Holdout {name}. {meaning}" for name, meaning in HOLDOUTS.items() if name in holdouts),
+        *(
+            f"Holdout {name} tests {tested}. It gives the figure for {use}."
+            for name, (tested, use) in HOLDOUTS.items()
+            if name in holdouts
+        ),
     ]
     return Section("conditions", "Each condition", blocks)
 

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints
+from crdask.arrays import Bools, Floats, Ints
 from crdask.combine.blend import Evidence, Metric, validation_groups
+from crdask.model.census import Role
 from crdask.model.splits import Split, max_evidence_rows
 from crdask.model.streams import stream
 from crdask.store.chunks import ChunkedArray
 from crdask.store.plan import SCORED, Cell, Scored
 from crdask.store.run import RunStore
-from crdask.store.scenes import StoredLines
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +65,43 @@ class SplitScores:
 
     @cached_property
     def _evidence_numbers(self) -> Ints:
-        count = self.cell.split.counts["validation"][self.resample]
+        """The validation samples that are new to the model, or a bounded number of them."""
+        rows = self.split.rows("validation")
+        if self.cell.split.cross_fitted:
+            return np.arange(len(rows))
+        numbers = np.flatnonzero(self._are_new(rows, ("train",)))
         most = max_evidence_rows(self.store.identity.n_classes)
-        if count > most and not self.cell.split.cross_fitted:
-            return np.sort(stream(0, "evidence").permutation(count)[:most])
-        return np.arange(count)
+        if len(numbers) > most:
+            return np.sort(numbers[stream(0, "evidence").permutation(len(numbers))[:most]])
+        return numbers
+
+    def _are_new(self, rows: Ints, learned_from: Sequence[Role]) -> Bools:
+        """Whether each of `rows` is outside every group that has a sample in the given roles."""
+        if len(self.store.identity.sources) == 1:  # a split never divides a group within one file
+            return np.ones(len(rows), dtype=bool)
+        units = self.store.units()
+        is_known = np.zeros(len(units), dtype=bool)
+        for role in learned_from:
+            is_known[units[self.split.rows(role)]] = True
+        return ~is_known[units[rows]]
+
+    @cached_property
+    def is_new(self) -> Bools:
+        """For each test sample, whether its group is absent from training and validation."""
+        return self._are_new(self.split.rows("test"), ("train", "validation"))
+
+    @property
+    def is_counted(self) -> Bools:
+        """For each test sample, whether the figures count it: the new ones do or, if none, all.
+
+        A sweep refuses a split with no new test sample, but a run of release 0.2.0 may hold one.
+        """
+        return self.is_new if self.is_new.any() else ~self.is_new
+
+    @property
+    def counted_rows(self) -> Ints:
+        """The test samples that the figures count, by their numbers in the run."""
+        return self.split.rows("test")[self.is_counted]
 
     @cached_property
     def evidence_samples(self) -> EvidenceSamples:
@@ -80,20 +112,6 @@ class SplitScores:
         groups = validation_groups(self.store.units()[rows], folds, labels, by_region)
         sizes = np.bincount(all_labels[self.split.rows("train")], minlength=n_classes)
         return EvidenceSamples(self._evidence_numbers, labels, folds, groups, sizes)
-
-    def test_units(self) -> Ints | None:
-        """Number the test samples by group; return None if each stands alone.
-
-        Under `blocks`, a unit is one class's pixels in a square as wide as the widest window.
-        """
-        if gap := self.cell.split.recipe.gap:
-            rows, places = (
-                self.split.rows("test"),
-                StoredLines(self.store, self.cell.places["train"]),
-            )
-            lines, columns = places[:][rows].astype(np.int64).T // (gap + 1)
-            return np.asarray((lines * 2**20 + columns) * 2**20 + self.store.labels()[rows])
-        return self.store.units()[self.split.rows("test")] if self.store.identity.grouped else None
 
     def evidence(self, realizations: Iterable[int], metric: Metric) -> Iterator[Evidence]:
         """Each realization's validation scores."""

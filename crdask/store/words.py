@@ -1,19 +1,16 @@
 """A summary's settings and headlines in words, for the terminal and the report alike."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 MISSING = "–"
-HOLDOUT_USES = {
-    "pixels": "the figure for filling in this scene",
-    "blocks": "the figure for new ground",
-}
+# For each holdout: what is tested, and what the figure is good for.
 HOLDOUTS = {
-    "pixels": "Test pixels lie among the training pixels, whose windows hold them: this is "
-    f"{HOLDOUT_USES['pixels']}.",
-    "blocks": "Test regions lie apart from the training regions, and no windows meet: this is "
-    f"{HOLDOUT_USES['blocks']}.",
+    "pixels": ("on pixels scattered among the training pixels", "filling in this scene"),
+    "blocks": ("on regions apart from the training pixels", "new ground"),
 }
+MOST_NAMED_CLASSES = 5
 DIAGNOSTICS = {
     "auc": "AUC",
     "sensitivity": "sensitivity",
@@ -71,6 +68,66 @@ def reason_in_words(headline: dict[str, Any]) -> str:
     if headline["reason"] == "default":
         return f"Validation chose {method}, the default: no method beat it beyond noise."
     return f"Validation chose {method}{f', clearly ahead of {default}' * (method != default)}."
+
+
+def interval_in_words(headline: dict[str, Any]) -> str:
+    """Return a headline's interval, with whatever it holds fixed."""
+    low, high = map(percent, headline["interval"])
+    fixed = f", for this one {headline['interval_for']}" if headline["interval_for"] else ""
+    return f"95% interval {low} to {high}{fixed}"
+
+
+def scope_in_words(headline: dict[str, Any]) -> str:
+    """Return which samples a headline's figure is of, if that needs saying, as a phrase."""
+    phrases = []
+    if (shared := headline["not_new"]) and shared["count"] < shared["of"]:
+        count = shared["of"] - shared["count"]
+        phrases.append(f"on the {counted(count, 'test sample')} new to the model")
+    elif holdout := headline["setting"].get("holdout"):
+        phrases.append(HOLDOUTS[holdout][0])
+    if untested := headline["untested_classes"]:
+        phrases.append(f"leaving out {counted(len(untested), 'class')}")
+    return ", ".join(phrases)
+
+
+def left_out_in_words(headline: dict[str, Any]) -> Iterator[str]:
+    """Yield a sentence for the test samples, and one for the classes, that a headline omits."""
+    if shared := headline["not_new"]:
+        if shared["count"] < shared["of"]:
+            others = counted(shared["count"], "test sample")
+            yield (
+                f"With the {others} whose subject or copy the model learned from, it is "
+                f"{percent(shared['test_on_all'])}% on all {shared['of']:,}."
+            )
+        else:
+            yield (
+                "The model learned from the subject or a copy of every test sample, so this figure "
+                "does not hold for new samples."
+            )
+    if untested := headline["untested_classes"]:
+        names = ", ".join(map(repr, untested[:MOST_NAMED_CLASSES]))
+        if len(untested) > MOST_NAMED_CLASSES:
+            names += f" and {len(untested) - MOST_NAMED_CLASSES:,} more"
+        yield f"Never tested, so the accuracy on them is unknown: {names}."
+
+
+def holdouts_of(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the chosen headline, and then any that differs from it only in its holdout."""
+    chosen = summary["chosen"]
+    anywhere = chosen["condition"] | {"holdout": None}
+    others = [
+        each
+        for each in summary["headlines"]
+        if each["condition"] != chosen["condition"]
+        and each["condition"] | {"holdout": None} == anywhere
+    ]
+    return [chosen, *others]
+
+
+def holdout_use_in_words(headline: dict[str, Any]) -> str:
+    """Return what a scene's figure is good for, as a sentence; for other data, nothing."""
+    holdout = headline["setting"].get("holdout")
+    return f"This is the figure for {HOLDOUTS[holdout][1]}." if holdout else ""
 
 
 def majority_in_words(summary: dict[str, Any]) -> str:

@@ -1,15 +1,18 @@
 import numpy as np
 import pytest
-from scipy.stats import ttest_rel
+from scipy.stats import binomtest
 
-from crdask.combine.choosing import default_unless_beaten
+from crdask.combine.choosing import ValidationNoise, default_unless_beaten
+from crdask.combine.design import Outcomes, WeightedSamples
 
 
 def chosen(right):
     """Of (n_methods, n_samples) outcomes, with the first method as the default."""
     right = np.asarray(right, dtype=float)
     methods = list(range(len(right)))
-    return default_unless_beaten(0, methods, right.mean(axis=1), np.cov(right), right.shape[1])
+    count = right.shape[1]
+    outcomes = Outcomes.of(right, WeightedSamples(np.arange(count), np.full(count, 1 / count)))
+    return default_unless_beaten(0, methods, right.mean(axis=1), [ValidationNoise.of(outcomes)])
 
 
 def test_among_thirty_equally_good_rivals_the_default_is_rarely_dropped():
@@ -20,10 +23,17 @@ def test_among_thirty_equally_good_rivals_the_default_is_rarely_dropped():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_one_rival_wins_just_when_the_one_sided_paired_t_test_says_so(seed):
+def test_one_rival_wins_just_when_the_one_sided_exact_sign_test_says_so(seed):
     right = np.random.RandomState(seed).uniform(size=(2, 80)) < [[0.7], [0.82]]
-    test = ttest_rel(1.0 * right[1], 1.0 * right[0], alternative="greater")
+    test = binomtest(
+        (right[1] > right[0]).sum(), (right[1] != right[0]).sum(), alternative="greater"
+    )
     assert chosen(right) == (test.pvalue < 0.05)
+
+
+@pytest.mark.parametrize(("wins", "expected"), [(4, 0), (5, 1)])
+def test_four_wins_to_none_among_many_samples_prove_nothing(wins, expected):
+    assert chosen([np.arange(100) >= wins, np.ones(100)]) == expected
 
 
 def test_the_best_of_several_clear_winners_is_taken():

@@ -3,6 +3,7 @@ import pytest
 from sklearn import metrics
 
 from crdask.combine import diagnostics
+from crdask.combine.design import Design, WeightedSamples
 from crdask.combine.diagnostics import Curve, MeanAuc
 
 
@@ -32,7 +33,8 @@ def test_the_interval_of_a_mean_area_covers_the_truth_though_subjects_repeat():
     """Unit normals one apart have the area Φ(1/√2)."""
     random, covered = np.random.RandomState(0), []
     units = np.repeat(np.arange(60), 4)
-    tested = diagnostics.Tested(np.ones(240), np.arange(240), units)
+    design = Design.of(lambda: [WeightedSamples(units, np.full(240, 1 / 240))], None)
+    tested = diagnostics.Tested(np.ones(240), np.arange(240), units, np.zeros(240, int), design)
     for _ in range(300):
         noise = 0.9**0.5 * random.standard_normal((60, 3))[units]
         noise += 0.1**0.5 * random.standard_normal((240, 3))
@@ -40,6 +42,6 @@ def test_the_interval_of_a_mean_area_covers_the_truth_though_subjects_repeat():
         for label in range(3):
             positive = units % 3 == label
             mean.add(Curve.of(noise[:, label] + positive, positive, tested.weights), positive)
-        low, high = mean.estimate().accuracy_interval()
+        low, high = mean.estimate().interval()
         covered.append(low < 0.76025 < high)
     assert 0.92 < np.mean(covered) < 0.985

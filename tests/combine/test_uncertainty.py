@@ -1,98 +1,74 @@
-"""Simulated studies, in which the true accuracy of a method is known.
-
-Each study draws a data set, splits it, and classifies by nearest class mean under random
-projections, so splits share samples and realizations share splits as they do in a sweep.
-"""
-
-from functools import cache
+"""Intervals and paired tests against SciPy's, where the design is a textbook one."""
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest, ttest_1samp
 
-from crdask.combine.uncertainty import Estimate, unit_covariance
-
-N_SAMPLES, N_TRAIN, WIDTH, N_STUDIES = 100, 80, 8, 400
-DESIGNS = {"one split": (1, 4), "ten splits": (10, 4), "five folds": (5, 4), "one Φ": (10, 1)}
+from crdask.combine.design import Design, Outcomes, WeightedSamples
 
 
-def study(random, design):
-    """Outcomes as (split, realization, sample, method), and the tested samples of each split.
-
-    The two methods see different features of equal worth, so they are equally good.
-    """
-    n_splits, n_realizations = DESIGNS[design]
-    labels = random.choice([-1, 1], N_SAMPLES)
-    samples = random.standard_normal((2, N_SAMPLES, WIDTH)) + 0.45 * labels[:, None]
-    phis = (
-        random.standard_normal((n_realizations, 1, WIDTH, 4))
-        if n_realizations > 1
-        else np.eye(WIDTH)[None, None]
-    )
-    features = samples @ phis
-    orders = [
-        np.roll(np.arange(N_SAMPLES), 20 * split)
-        if design == "five folds"
-        else random.permutation(N_SAMPLES)
-        for split in range(n_splits)
-    ]
-    outcomes = []
-    for train, test in (np.split(order, [N_TRAIN]) for order in orders):
-        direction = labels[train] @ features[:, :, train]
-        outcomes.append(
-            np.einsum("rmnd,rmd->rnm", features[:, :, test], direction) * labels[test, None] > 0
-        )
-    return np.array(outcomes, dtype=float), [order[N_TRAIN:] for order in orders]
+def one_split(values, units=None, weights=None, strata=0):
+    """Return the design, the (1, 1) table and the outcomes of one split that has these values."""
+    values = np.asarray(values, float)
+    units = np.arange(len(values)) if units is None else units
+    weights = np.full(len(values), 1 / len(values)) if weights is None else weights
+    samples, n_strata = WeightedSamples(units, weights, strata), np.max(strata) + 1
+    design = Design.of(lambda: [samples], None, n_strata)
+    return design, np.array([[values @ weights]]), [Outcomes.of(values[None], samples, n_strata)]
 
 
-def estimate(outcomes, tested, contrast):
-    variances = []
-    for per_sample in outcomes.mean(axis=1):
-        weighted = np.column_stack([per_sample, np.ones(len(per_sample))]) / len(per_sample)
-        covariance = unit_covariance(
-            weighted.T @ weighted, per_sample.mean(axis=0), len(per_sample)
-        )
-        variances.append(contrast @ covariance @ contrast)
-    return Estimate.of(outcomes.mean(axis=2) @ contrast, np.mean(variances), len(np.unique(tested)))
+def accuracy(*arguments, **keywords):
+    design, *draws = one_split(*arguments, **keywords)
+    return design.accuracy(*draws)
 
 
-@cache
-def studies(design):
-    random = np.random.RandomState(0)
-    return [study(random, design) for _ in range(N_STUDIES)]
+def difference(wins, losses, n_samples, copies=1):
+    values = np.repeat([1, -1, 0], [wins, losses, n_samples - wins - losses])
+    design, *draws = one_split(values.repeat(copies), np.arange(n_samples).repeat(copies))
+    return design.difference(*draws)
 
 
-@pytest.mark.parametrize("design", DESIGNS)
-def test_intervals_cover_the_true_accuracy_without_being_idle(design):
-    found = [estimate(*each, np.array([1, 0])) for each in studies(design)]
-    means = np.array([each.mean for each in found])
-    low, high = np.array([each.accuracy_interval() for each in found]).T
-    assert np.mean((low <= means.mean()) & (means.mean() <= high)) >= 0.93
-    assert np.mean(high - low) < 1.6 * 2 * 1.96 * means.std()
+@pytest.mark.parametrize("right", [0, 1, 250, 480, 500])
+def test_one_split_of_independent_samples_has_wilsons_interval(right):
+    expected = binomtest(right, 500).proportion_ci(method="wilson")
+    assert accuracy(np.arange(500) < right).interval() == pytest.approx(expected, abs=3e-4)
 
 
-def test_pooling_all_draws_would_not_cover():
-    accuracies = np.array([o[..., 0].mean(axis=2).ravel() for o, _ in studies("ten splits")])
-    errors = accuracies.std(axis=1, ddof=1) / np.sqrt(accuracies.shape[1])
-    assert np.mean(np.abs(accuracies.mean(axis=1) - accuracies.mean()) < 1.96 * errors) < 0.7
+@pytest.mark.parametrize("right", [40, 60])
+def test_repeated_rows_count_once(right):
+    once = np.arange(60) < right
+    repeated = accuracy(once.repeat(4), np.arange(60).repeat(4))
+    assert repeated.interval() == pytest.approx(accuracy(once).interval())
 
 
-@pytest.mark.parametrize("design", DESIGNS)
-def test_the_paired_test_seldom_raises_a_false_alarm(design):
-    alarms = [estimate(*each, np.array([1, -1])).p_value() < 0.05 for each in studies(design)]
-    assert np.mean(alarms) <= 0.06
+def test_a_rare_class_without_a_mistake_still_widens_a_balanced_interval():
+    labels = np.repeat([0, 1], [200, 2])
+    weights = 0.5 / np.bincount(labels)[labels]
+    found = accuracy(np.arange(202) >= 10, weights=weights, strata=labels)
+    least_recall = binomtest(2, 2).proportion_ci(method="wilson").low
+    assert found.mean == pytest.approx(0.975)
+    assert found.interval()[0] == pytest.approx((0.95 + least_recall) / 2, abs=0.005)
 
 
-def test_the_paired_test_finds_a_real_difference():
-    random, found = np.random.RandomState(1), []
-    for outcomes, tested in studies("ten splits")[:100]:
-        worse = (
-            outcomes[..., 0] * (random.uniform(size=N_SAMPLES) > 0.15)[np.array(tested)][:, None]
-        )
-        pair = np.stack([outcomes[..., 0], worse], axis=-1)
-        found.append(estimate(pair, tested, np.array([1, -1])).p_value() < 0.05)
-    assert np.mean(found) > 0.8
+@pytest.mark.parametrize("copies", [1, 3])
+@pytest.mark.parametrize("n_samples", [20, 1000])
+@pytest.mark.parametrize(("wins", "losses"), [(4, 0), (0, 6), (1, 0), (9, 2), (5, 12), (3, 3)])
+def test_the_paired_test_of_one_split_is_the_exact_sign_test(wins, losses, n_samples, copies):
+    found = difference(wins, losses, n_samples, copies)
+    assert found.p_value() == pytest.approx(binomtest(wins, wins + losses).pvalue)
+    low, high = found.interval()
+    assert (low <= 0 <= high) == (found.p_value() >= 0.05)
+    assert low < found.mean < high
 
 
-def test_a_perfect_score_keeps_an_interval():
-    low, high = Estimate.of(np.ones((1, 1)), 0.0, 50).accuracy_interval()
-    assert (low, high) == pytest.approx((0.925, 1), abs=0.005)
+def test_a_small_lead_in_every_subject_is_as_many_wins():
+    design, *draws = one_split(np.full(8, 0.05))
+    assert design.difference(*draws).p_value() == pytest.approx(binomtest(8, 8).pvalue)
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_a_mean_has_students_interval_over_subjects_however_many_samples_each_has(copies):
+    values = np.random.RandomState(0).standard_normal(12)
+    design, *draws = one_split(values.repeat(copies), np.arange(12).repeat(copies))
+    expected = ttest_1samp(values, 0).confidence_interval()
+    assert design.mean(*draws).interval() == pytest.approx(expected)

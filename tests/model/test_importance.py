@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 from crdask.model.fitting import Training
-from crdask.model.importance import Mean, drawn, over_splits, swapped
+from crdask.model.importance import drawn, swapped
 from crdask.model.shared_variation import SharedVariation
 from crdask.sparse_samples import as_sparse
 
@@ -54,12 +53,3 @@ def test_shared_variation_is_a_ridge_regression_of_a_part_on_the_rest():
     ridge = Ridge(alpha=known[:, 2:11].var(axis=0).sum())
     ridge.fit(known[:, rest], (known - centres[labels])[:, part])
     assert_allclose(variation.within(part), ridge.predict(new[:, rest]))
-
-
-@pytest.mark.parametrize("copies", [1, 5])
-def test_the_interval_is_students_over_subjects_however_many_samples_each_has(copies):
-    outcomes = np.random.RandomState(0).standard_normal(12)
-    units = np.repeat(np.arange(12), copies)
-    mean = Mean.of(outcomes[units], np.full(len(units), 1 / len(units)), units)
-    expected = scipy.stats.ttest_1samp(outcomes, 0).confidence_interval()
-    assert_allclose(over_splits([mean], 12).interval(), expected)

@@ -10,11 +10,11 @@ import pandas as pd
 
 from crdask.arrays import Array, Floats, Ints
 from crdask.combine.diagnostics import Curve, MeanAuc, Tested, reliability
-from crdask.combine.uncertainty import Estimate
+from crdask.combine.uncertainty import Accuracy
 from crdask.errors import unknown
 from crdask.model.streams import stream
 from crdask.pipeline.reduce.predictions import Block, Predicted, rows_and_ids
-from crdask.pipeline.reduce.results import Pick
+from crdask.pipeline.reduce.results import Pick, SettingResult
 from crdask.pipeline.reduce.summary import number
 from crdask.readers.labels import plain, spell
 from crdask.store.run import Identity, RunStore
@@ -80,11 +80,13 @@ class Gathered:
         return kept_shares(self.sizes, self.store.identity.n_classes)
 
     def add(self, block: Block, predicted: Predicted) -> None:
+        """Count the block's predictions for the samples that are new to the model."""
         true, right = block.labels, predicted.labels == block.labels
         self.hits = self.hits + np.bincount(true[right], minlength=len(self.sizes))
         self.called = self.called + np.bincount(predicted.labels, minlength=len(self.sizes))
         keep = stream(0, "kept", len(self.kept)).random(len(true)) < self._shares[true]
-        columns = (block.samples, block.units, true, predicted.labels, predicted.probabilities)
+        splits = np.full(len(true), block.predictor.resample, dtype=np.int32)
+        columns = (block.samples, splits, true, predicted.labels, predicted.probabilities)
         self.kept.append(tuple(column[keep] for column in columns))
         self._add_mistakes(block, predicted, np.flatnonzero(~right))
 
@@ -110,22 +112,24 @@ class Gathered:
 class Diagnosis:
     """Counts are exact. Curves, areas and errors are from the kept rows, weighted by label."""
 
-    def __init__(self, gathered: Gathered, positive: int | None) -> None:
+    def __init__(self, gathered: Gathered, setting: SettingResult, positive: int | None) -> None:
         self.gathered, self.positive = gathered, positive
         self.names = np.array([as_text(name) for name in gathered.store.identity.names], object)
-        samples, units, self.true, self.labels, self.probabilities = (
+        samples, splits, self.true, self.labels, self.probabilities = (
             np.concatenate(column) for column in zip(*gathered.kept, strict=True)
         )
         gathered.kept.clear()
         weights = gathered.sizes / np.bincount(self.true, minlength=len(self.names)).clip(1)
-        self.tested = Tested(weights[self.true], samples, np.unique(units, return_inverse=True)[1])
+        units = np.unique(setting.independence.units[samples], return_inverse=True)[1]
+        splits = np.searchsorted([split.finished.resample for split in setting.splits], splits)
+        self.tested = Tested(weights[self.true], samples, units, splits, setting.design)
         self.areas = np.full((2, len(self.names)), np.nan)
         self.auc = self._measure_areas()
 
     def _curve(self, label: int) -> Curve:
         return Curve.of(self.probabilities[:, label], self.true == label, self.tested.weights)
 
-    def _measure_areas(self) -> Estimate | None:
+    def _measure_areas(self) -> Accuracy | None:
         """Every class's, and the positive class's or else their mean with its error."""
         mean, present = MeanAuc(self.tested), np.unique(self.true)
         for label in present[present < self.probabilities.shape[1]] if len(present) > 1 else ():
@@ -219,6 +223,6 @@ class Diagnosis:
         return table[[*first, *indices, "sample"]]
 
 
-def _with_interval(estimate: Estimate | None) -> dict[str, Any]:
-    found = (np.nan,) * 3 if estimate is None else (estimate.mean, *estimate.accuracy_interval())
+def _with_interval(estimate: Accuracy | None) -> dict[str, Any]:
+    found = (np.nan,) * 3 if estimate is None else (estimate.mean, *estimate.interval())
     return dict(zip(("value", "low", "high"), map(number, found), strict=True))

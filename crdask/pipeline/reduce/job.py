@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+import xxhash
 
 from crdask.errors import RunError
 from crdask.files import Folder, open_folder
@@ -52,6 +53,8 @@ from crdask.store.run import NAMES, STORE, RunStore
 from crdask.store.tables import csv_bytes
 
 log = logging.getLogger("crdask")
+
+REVISION = 2  # raise it when the same scores give other outputs
 
 Tables = dict[str, pd.DataFrame]
 
@@ -97,7 +100,8 @@ class Reducer:
         )
         record = plan.model_dump(mode="json")
         asked = self.options.model_dump(mode="json", include=set(Reducing.model_fields))
-        inputs = record["cells"], record["notes"], survey.store.read(NAMES)
+        groups = xxhash.xxh3_64_hexdigest(survey.store.units().tobytes())
+        inputs = REVISION, record["cells"], record["notes"], survey.store.read(NAMES), groups
         facts: dict[str, Any] = {
             "run": survey.store.folder.parent.location,
             "complete": not survey.count(State.MISSING, State.DAMAGED),
@@ -161,7 +165,7 @@ class Reducer:
             summary["files"][PREDICTIONS] = own.write_pieces(PREDICTIONS, pieces)
         else:
             deque(pieces, maxlen=0)
-        diagnosis = Diagnosis(gathered, positive_of(store, self.options.positive))
+        diagnosis = Diagnosis(gathered, reduction.chosen, positive_of(store, self.options.positive))
         summary["chosen"] |= diagnosis.summary()
         return diagnosis.tables()
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from crdask.arrays import Floats, Ints
+from crdask.arrays import Bools, Floats, Ints
 from crdask.combine.blend import Blend, Metric
 from crdask.combine.calibration import calibrated
 from crdask.pipeline.execution.engine import Engine
@@ -43,13 +43,16 @@ class Predictor:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Test samples, by their numbers in the store, with their labels and their units."""
+    """Test samples, by their numbers in the store, with their labels.
+
+    is_new : whether each is new to the model; None if all of the run's test samples are.
+    """
 
     predictor: Predictor
     number: int
     samples: Ints
     labels: Ints
-    units: Ints
+    is_new: Bools | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +67,19 @@ class Predicted:
 def csv_pieces(
     picks: Sequence[Pick], engine: Engine, take: Callable[[Block, Predicted], None]
 ) -> Iterator[bytes]:
-    """The file in order. Each block's predictions also go to `take`."""
+    """The file in order. Each block's predictions that the figures count also go to `take`."""
     predictors = list(map(_predictor, picks))
     metric, identity = picks[0].split.finished.metric, predictors[0].store.shared.identity
     classes = (f"p_{name}" for name in identity.names[: identity.n_classes])
-    yield csv_bytes(pd.DataFrame(columns=[*COLUMNS, *classes]))
+    marks_new = any(pick.split.n_test < pick.split.n_scored for pick in picks)
+    columns = [*COLUMNS, "new"] if marks_new else COLUMNS
+    yield csv_bytes(pd.DataFrame(columns=[*columns, *classes]))
     predictors = engine.map(partial(_calibrated, metric), predictors)
-    blocks = (block for predictor in predictors for block in _blocks(predictor))
+    blocks = (block for predictor in predictors for block in _blocks(predictor, marks_new))
     at_once = min(2 * engine.n_threads, MOST_AT_ONCE)
     while some := list(islice(blocks, at_once)):
         for block, predicted in zip(some, engine.map(_predict, some), strict=True):
-            take(block, predicted)
+            take(*_counted(block, predicted))
             yield predicted.text
 
 
@@ -96,16 +101,28 @@ def _calibrated(metric: Metric, predictor: Predictor) -> Predictor:
     return replace(predictor, blend=calibrated(predictor.blend, evidence))
 
 
-def _blocks(predictor: Predictor) -> Iterator[Block]:
+def _blocks(predictor: Predictor, marks_new: bool) -> Iterator[Block]:
     stored = predictor.open()
-    samples, units = stored.split.rows("test").astype(np.int32), stored.test_units()
-    narrow = np.min_scalar_type(len(stored.store.identity.names))
-    labels, units = (
-        stored.store.labels()[samples].astype(narrow),
-        samples if units is None else units,
+    samples = stored.split.rows("test").astype(np.int32)
+    labels = stored.store.labels()[samples].astype(
+        np.min_scalar_type(len(stored.store.identity.names))
     )
+    is_counted = stored.is_counted
     for number, part in enumerate(stored.blocks("test")):
-        yield Block(predictor, number, samples[part], labels[part], units[part])
+        is_new = is_counted[part] if marks_new else None
+        yield Block(predictor, number, samples[part], labels[part], is_new)
+
+
+def _counted(block: Block, predicted: Predicted) -> tuple[Block, Predicted]:
+    """Return the block and its predictions without the samples that are not new to the model."""
+    if (new := block.is_new) is None:
+        return block, predicted
+    return (
+        replace(block, samples=block.samples[new], labels=block.labels[new], is_new=None),
+        replace(
+            predicted, labels=predicted.labels[new], probabilities=predicted.probabilities[new]
+        ),
+    )
 
 
 def _predict(block: Block) -> Predicted:
@@ -120,6 +137,7 @@ def _predict(block: Block) -> Predicted:
         names.take(block.labels),
         names.take(labels),
         probabilities.max(axis=1),
+        *([] if block.is_new is None else [block.is_new]),
         *np.ascontiguousarray(probabilities.T),
     ]
     text, options = io.BytesIO(), pa.csv.WriteOptions(include_header=False)

@@ -1,16 +1,18 @@
 """What the reducer found, by split, by setting and in all; and what it chooses from that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints, distinct
+from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Metric, balanced_over_splits
-from crdask.combine.choosing import best_of, default_unless_beaten
+from crdask.combine.choosing import ValidationNoise, best_of, default_unless_beaten
+from crdask.combine.design import Design, Outcomes
 from crdask.combine.registry import default_combiner
-from crdask.combine.uncertainty import Estimate, unit_covariance
+from crdask.combine.uncertainty import Accuracy, Difference
+from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.tally import Tally
 from crdask.pipeline.reduce.validation import METRICS, Finished, Fusion, Validated
 from crdask.store.choice import Reason, best_setting
@@ -26,15 +28,12 @@ class SplitResult:
     """All that is known of one setting on one split.
 
     validated : one for each finished realization.
-    validation_units, validation_covariance : the units that validate, and the covariance of one's
-        outcome under each method.
     """
 
     finished: Finished
     fusions: list[Fusion]
     validated: list[Validated]
-    validation_units: Ints
-    validation_covariance: Floats
+    validation_noise: ValidationNoise
     tally: Tally = field(init=False)
 
     @property
@@ -63,19 +62,20 @@ class SplitResult:
 
     @cached_property
     def test_sizes(self) -> Ints:
-        """How many of its test samples have each label."""
+        """How many of the test samples that the figures count have each label."""
         stored = self.stored
-        labels = stored.store.labels()[stored.split.rows("test")]
+        labels = stored.store.labels()[stored.counted_rows]
         return np.bincount(labels, minlength=len(stored.store.identity.names))
 
-    @cached_property
-    def test_covariance(self) -> Floats:
-        """Of one test unit's outcome under each method."""
-        units, means = self.tally.units, self.test[..., self.aim].mean(axis=0)
-        if self.stored.test_units() is not None:
-            return unit_covariance((units @ units.T).toarray(), means, units.shape[1])
-        count = self.finished.cell.split.counts["test"][self.finished.resample]
-        return unit_covariance(units, means, count)
+    @property
+    def n_test(self) -> int:
+        """The number of test samples that the figures count."""
+        return int(self.test_sizes.sum())
+
+    @property
+    def n_scored(self) -> int:
+        """The number of all its test samples, with those that are not new to the model."""
+        return self.finished.cell.split.counts["test"][self.finished.resample]
 
 
 @dataclass(frozen=True)
@@ -177,15 +177,9 @@ class SettingResult:
 
     @cached_property
     def choice(self) -> int:
-        """Splits share samples, so their number does nothing about the noise of those."""
-        splits = [split for split in self.splits if len(split.validation_units)]
-        if not splits:
-            return self.default
-        covariance = np.mean([split.validation_covariance for split in splits], axis=0)
-        n_units = len(np.unique(np.concatenate([split.validation_units for split in splits])))
-        return default_unless_beaten(
-            self.default, self.eligible, self.validation, covariance, n_units
-        )
+        """The default method, unless another beats it in validation."""
+        noise = [split.validation_noise for split in self.splits]
+        return default_unless_beaten(self.default, self.eligible, self.validation, noise)
 
     @property
     def reason(self) -> Reason:
@@ -238,35 +232,40 @@ class SettingResult:
         """(n_labels, n_classes), of the method chosen; tallied only for a headline."""
         return np.asarray(np.sum([split.tally.confusion for split in self.splits], axis=0))
 
-    @cached_property
-    def n_units(self) -> int:
-        """How many distinct samples, or units of them, its splits test on."""
-        tested = np.empty(0, dtype=int)
-        for stored in (split.stored for split in self.splits):
-            units = stored.test_units()
-            tested = distinct(np.r_[tested, stored.split.rows("test") if units is None else units])
-        return len(tested)
+    @property
+    def independence(self) -> Independence:
+        return Independence(self.store, self.cell, self.splits[0].finished.metric)
 
-    def estimate(self, picks: Sequence[Pick]) -> Estimate:
-        """The mean test figure of one pick from each split."""
+    @cached_property
+    def design(self) -> Design:
+        """How much independent evidence its splits hold."""
+        weights = self.label_weights
+        if self.splits[0].finished.metric != "balanced":
+            weights = np.ones(weights.shape) / [[split.n_test] for split in self.splits]
+        resamples = [split.finished.resample for split in self.splits]
+        return self.independence.design(list(zip(resamples, weights, strict=True)))
+
+    def accuracy(self, picks: Sequence[Pick]) -> Accuracy:
+        """The mean test figure of one pick from each split. Their rivals play no part."""
+        return self.design.accuracy(*self._draws([replace(pick, rival=None) for pick in picks]))
+
+    def difference(self, picks: Sequence[Pick]) -> Difference:
+        """The mean lead in the test figure of one pick from each split over its rival."""
+        return self.design.difference(*self._draws(picks))
+
+    def _draws(self, picks: Sequence[Pick]) -> tuple[Floats, list[Outcomes]]:
+        """Return the picks' figures by split and realization, and the outcomes behind them."""
         width = max(pick.split.finished.cell.n_realizations for pick in picks)
-        table, variances = np.full((len(picks), width), np.nan), []
+        table = np.full((len(picks), width), np.nan)
         for row, pick in zip(table, picks, strict=True):
-            split = pick.split
-            contrast = np.zeros(len(split.finished.methods))
-            contrast[pick.method] += 1
-            if pick.rival is not None:
-                contrast[pick.rival] -= 1
-            row[list(split.finished.realizations)] = split.terms[..., split.aim] @ contrast
-            variances.append(contrast @ split.test_covariance @ contrast)
-        drawn = self.levelled(table[:, ~np.isnan(table).all(axis=0)])
-        return Estimate.of(drawn, max(float(np.mean(variances)), 0.0), self.n_units)
+            terms = pick.split.terms[..., pick.split.aim]
+            against = 0 if pick.rival is None else terms[:, pick.rival]
+            row[list(pick.split.finished.realizations)] = terms[:, pick.method] - against
+        outcomes = [each.split.tally.outcomes.of_method(each.method, each.rival) for each in picks]
+        return self.levelled(table[:, ~np.isnan(table).all(axis=0)]), outcomes
 
     def picks(self, method: int, rival: int | None = None) -> list[Pick]:
         return [Pick(split, method, rival) for split in self.splits]
-
-    def estimate_of(self, method: int, rival: int | None = None) -> Estimate:
-        return self.estimate(self.picks(method, rival))
 
 
 @dataclass(frozen=True, eq=False)

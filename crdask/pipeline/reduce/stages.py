@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Array, Bools, Floats
+from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.combine.base import Learned
 from crdask.combine.blend import sample_weights
-from crdask.combine.uncertainty import unit_covariance
+from crdask.combine.choosing import ValidationNoise
+from crdask.combine.design import Outcomes, WeightedSamples
 from crdask.pipeline.execution.calls import Call, Packed, merged
 from crdask.pipeline.execution.engine import Engine
+from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.results import Reduction, SettingResult, SplitResult
 from crdask.pipeline.reduce.tally import (
     Tally,
@@ -19,7 +21,6 @@ from crdask.pipeline.reduce.tally import (
     count_span,
     labelled_blocks,
     merge_spans,
-    summed_by,
     tally_of,
 )
 from crdask.pipeline.reduce.validation import (
@@ -75,15 +76,11 @@ class _Learning:
 
     def result(self) -> SplitResult:
         finished, samples = self.finished, self.validating.value.samples
-        labels = samples.labels
-        units, members = np.unique(samples.groups, return_inverse=True)
-        weights = sample_weights(labels, finished.metric)
-        outcomes = np.vstack([self.times_right / len(self.validated), np.ones(len(labels))])
-        by_unit = summed_by(outcomes * weights, members, len(units))
-        covariance = unit_covariance(by_unit @ by_unit.T, by_unit[:-1].sum(axis=1), len(units))
+        weighted = WeightedSamples(samples.groups, sample_weights(samples.labels, finished.metric))
+        noise = ValidationNoise.of(Outcomes.of(self.times_right / len(self.validated), weighted))
         fusions = [self.fusions[count] for count in finished.ladder]
         validated = [self.validated[number] for number in finished.realizations]
-        return SplitResult(finished, fusions, validated, units, covariance)
+        return SplitResult(finished, fusions, validated, noise)
 
 
 def learn(store: RunStore, settings: Sequence[Sequence[Finished]], engine: Engine) -> Reduction:
@@ -111,21 +108,32 @@ def tally(reduction: Reduction, engine: Engine) -> None:
         split.tally = split.tally + counts if hasattr(split, "tally") else counts
 
     headlines = [condition.chosen for condition in reduction.conditions]
-    calls = (
-        (split, call)
-        for setting in reduction.settings
-        for split, weights in zip(setting.splits, setting.label_weights, strict=True)
-        for call in _tally_calls(split, weights, setting.choice if setting in headlines else None)
-    )
-    engine.each_call(calls, take)
+    by_recipe: dict[str, list[SettingResult]] = {}
+    for setting in reduction.settings:
+        by_recipe.setdefault(setting.cell.split.key, []).append(setting)
+
+    def calls() -> Iterator[tuple[SplitResult, Call]]:
+        for settings in by_recipe.values():
+            independence = Independence(reduction.store, settings[0].cell, reduction.metric)
+            splits = {s.finished.resample: s for setting in settings for s in setting.splits}
+            piles = independence.piles(split.stored for split in splits.values())
+            for setting in settings:
+                confused = setting.choice if setting in headlines else None
+                for split, weights in zip(setting.splits, setting.label_weights, strict=True):
+                    fusions = {fusion.count: fusion.blends for fusion in split.fusions}
+                    tallying = Tallying(split.finished, fusions, confused, independence.strata)
+                    for call in _tally_calls(split, Packed(tallying), weights, piles):
+                        yield split, call
+
+    engine.each_call(calls(), take)
 
 
-def _tally_calls(split: SplitResult, weights: Floats, confused: int | None) -> Iterator[Call]:
+def _tally_calls(
+    split: SplitResult, tallying: Packed, weights: Floats, piles: Ints
+) -> Iterator[Call]:
     """One for each block."""
-    fusions = {fusion.count: fusion.blends for fusion in split.fusions}
-    tallying = Packed(Tallying(split.finished, fusions, confused))
     blends = [each.blends for each in split.validated]
     spans = [(span.start, Packed(blends[span])) for span in split.finished.spans()]
-    for block in map(Packed, labelled_blocks(split.stored, weights)):
+    for block in map(Packed, labelled_blocks(split.stored, weights, piles)):
         counts = [Call(count_span, tallying, block, *span) for span in spans]
         yield Call(tally_of, tallying, block, merged(counts, merge_spans, tallying, block))

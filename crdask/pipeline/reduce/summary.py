@@ -1,7 +1,8 @@
 """The answers in `summary.json`: the chosen models, and what it takes to repeat the run."""
 
+import math
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from crdask.combine.blend import balanced_over_splits
 from crdask.combine.choosing import best_of
 from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, kappa_of
 from crdask.pipeline.survey import read_history
@@ -33,7 +35,7 @@ def _figures(setting: SettingResult, method: int) -> dict[str, Any]:
     return {
         "method": setting.methods[method],
         "validation": number(setting.validation[method]),
-        "test": number(setting.estimate_of(method).mean),
+        "test": number(np.mean([s.terms[:, method, s.aim].mean() for s in setting.splits])),
     }
 
 
@@ -49,11 +51,54 @@ def _picked(pick: Pick) -> dict[str, Any]:
     }
 
 
+def held_fixed(setting: SettingResult) -> str | None:
+    """Name what every draw has in common, whose effect the interval therefore cannot include."""
+    several_phi = any(len(split.validated) > 1 for split in setting.splits)
+    if not setting.design.training_varies:
+        return "training set" if several_phi else "trained model"
+    return "Φ" if setting.cell.setting.random and not several_phi else None
+
+
+def untested_classes(setting: SettingResult) -> list[str]:
+    """Return the classes that the model can name, but that no split tests."""
+    identity = setting.store.identity
+    sizes = setting.class_sizes[: identity.n_classes]
+    return [identity.names[label] for label in np.flatnonzero(sizes == 0)]
+
+
+def not_new(picks: Sequence[Pick]) -> dict[str, Any] | None:
+    """Describe the test samples that share a group with training, or return None if none does.
+
+    `count` and `of` are means over the splits, and `test_on_all` is the figure with them included.
+    """
+    identity = picks[0].split.stored.store.identity
+    if len(identity.sources) == 1:
+        return None
+    counts, sizes = [], []
+    for stored in (pick.split.stored for pick in picks):
+        counts.append(np.count_nonzero(~stored.is_new))
+        labels = stored.store.labels()[stored.split.rows("test")]
+        sizes.append(np.bincount(labels, minlength=len(identity.names)))
+    if not any(counts):
+        return None
+    totals = np.sum(sizes, axis=1, keepdims=True)
+    is_balanced = picks[0].split.finished.metric == "balanced"
+    weights = balanced_over_splits(np.array(sizes)) if is_balanced else 1 / totals
+    hits = [
+        (p.split.tally.class_hits + p.split.tally.uncounted_hits)[p.method] / len(p.split.validated)
+        for p in picks
+    ]
+    return {
+        "count": math.ceil(np.mean(counts)),
+        "of": math.ceil(totals.mean()),
+        "test_on_all": number((weights * hits).sum(axis=1).mean()),
+    }
+
+
 def headline(condition: Reduction) -> dict[str, Any]:
     """With several splits, the test figures are those of letting each split choose for itself."""
     setting, picks = condition.chosen, condition.own_choices
-    alone = setting.estimate([replace(pick, rival=None) for pick in picks])
-    gain = setting.estimate(picks)
+    alone, gain = setting.accuracy(picks), setting.difference(picks)
     plain, balanced = np.mean([p.split.terms[:, p.method].mean(axis=0) for p in picks], axis=0)
     best_phi = [p.split.terms[p.best_phi, p.method, p.split.aim] for p in picks]
     return {
@@ -65,7 +110,10 @@ def headline(condition: Reduction) -> dict[str, Any]:
         "realization": setting.best_phi[setting.choice],
         "validation": number(setting.validation[setting.choice]),
         "test": number(alone.mean),
-        "interval": alone.accuracy_interval(),
+        "interval": [number(end) for end in alone.interval()],
+        "interval_for": held_fixed(setting),
+        "untested_classes": untested_classes(setting),
+        "not_new": not_new(picks),
         "accuracy": number(plain),
         "balanced_accuracy": number(balanced),
         "kappa": number(kappa_of(picks)),

@@ -48,7 +48,8 @@ def results(setting: SettingResult) -> Iterator[Row]:
             "method": setting.methods * len(finished.realizations),
             **_accuracies(split.validation, split.test),
             "lambda": _lambdas(split).ravel(),
-            **{f"n_{role}": sizes[finished.resample] for role, sizes in counts.items()},
+            **{f"n_{role}": counts[role][finished.resample] for role in ("train", "validation")},
+            "n_test": split.n_test,
         }
 
 
@@ -69,7 +70,7 @@ def methods(setting: SettingResult) -> Iterator[Row]:
     by_split = np.array([split.terms.mean(axis=0) for split in splits])
     validation = np.mean([split.validation.mean(axis=0) for split in splits], axis=0)
     places = range(len(setting.methods))
-    intervals = np.array([setting.estimate_of(place).accuracy_interval() for place in places])
+    intervals = np.array([setting.accuracy(setting.picks(place)).interval() for place in places])
     intervals = intervals.round(10)  # the last digits depend on the order in which blocks arrive
     yield {
         "method": setting.methods,
@@ -106,13 +107,11 @@ def recalls(setting: SettingResult) -> Iterator[Row]:
 
 
 def paths(setting: SettingResult) -> Iterator[Row]:
-    pairs, counts = pairs_of(setting.cell.members), setting.cell.split.counts["test"]
+    pairs = pairs_of(setting.cell.members)
     spellings = np.array(setting.methods, dtype=object)[pairs].repeat(len(GRID), axis=0)
     curves = {
         "validation": [each.paths for s in setting.splits for each in s.validated],
-        "test": [
-            path / counts[s.finished.resample] for s in setting.splits for path in s.tally.paths
-        ],
+        "test": [path / s.n_test for s in setting.splits for path in s.tally.paths],
     }
     for role, found in curves.items():
         yield {
@@ -127,7 +126,7 @@ def paths(setting: SettingResult) -> Iterator[Row]:
 
 def single_paths(setting: SettingResult) -> Iterator[Row]:
     """The test paths of a few single draws, for the two pairs that validate best."""
-    pairs, counts = pairs_of(setting.cell.members), setting.cell.split.counts["test"]
+    pairs = pairs_of(setting.cell.members)
     draws = [(s, place) for s in setting.splits for place in range(len(s.validated))]
     if len(draws) < 2:
         return
@@ -141,7 +140,7 @@ def single_paths(setting: SettingResult) -> Iterator[Row]:
                 "subspace": setting.methods[pairs[pair, 0]],
                 "collaborative": setting.methods[pairs[pair, 1]],
                 "lambda": GRID,
-                "test_accuracy": split.tally.paths[place, pair] / counts[finished.resample],
+                "test_accuracy": split.tally.paths[place, pair] / split.n_test,
             }
 
 
@@ -262,7 +261,8 @@ def comparison(reduction: Reduction, first: str, second: str) -> pd.DataFrame:
     rows = []
     for setting in reduction.settings:
         if {first, second} <= set(setting.methods):
-            found = setting.estimate_of(setting.methods.index(first), setting.methods.index(second))
+            picks = setting.picks(setting.methods.index(first), setting.methods.index(second))
+            found = setting.difference(picks)
             low, high = found.interval()
             test = {"difference": found.mean, "low": low, "high": high, "p_value": found.p_value()}
             rows.append(setting.columns | {"first": first, "second": second} | test)

@@ -11,11 +11,15 @@ from typing import Any
 import numpy as np
 import scipy
 
-from crdask.arrays import Floats, Ints
+from crdask.arrays import Bools, Floats, Ints
 from crdask.combine.blend import Blend, balanced_over_splits, winners
 from crdask.combine.croc import GRID, grid_counts, pairs_of
-from crdask.pipeline.reduce.validation import METRICS, Finished
+from crdask.combine.design import Outcomes, WeightedSamples
+from crdask.pipeline.reduce.validation import Finished
 from crdask.store.split_scores import SplitScores
+
+# The fields of `Counts` that add up, or join, over spans.
+ADDED = ("times_right", "called", "confusion", "uncounted_hits", "hits", "paths", "fused_hits")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,41 +28,48 @@ class Tallying:
 
     fusions : by the number of realizations fused, the blends learned for it.
     confused : the method whose confusion matrix is wanted, if any.
+    strata : each label's stratum, for intervals.
     """
 
     finished: Finished
     fusions: dict[int, list[Blend]]
     confused: int | None
+    strata: Ints
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledBlock:
     """A block of test samples, with all that a task would otherwise read the whole split for.
 
+    is_counted : for each of the block's samples, whether the figures count it.
+    labels, piles : those of the counted samples. Their outcomes are summed by pile.
+    uncounted_labels : those of the other samples, which are not new to the model.
     label_weights : (n_labels, 3), the weight of one sample of each label: by METRICS, and in the
         balanced accuracy of all splits.
-    units : each sample's number among the split's `n_units`; None if each stands alone.
     """
 
     number: int
+    is_counted: Bools
     labels: Ints
+    piles: Ints
+    uncounted_labels: Ints
     label_weights: Floats
-    units: Ints | None
-    n_units: int
 
 
-def labelled_blocks(stored: SplitScores, over_splits: Floats) -> Iterator[LabelledBlock]:
+def labelled_blocks(
+    stored: SplitScores, over_splits: Floats, piles: Ints
+) -> Iterator[LabelledBlock]:
+    """Yield a split's test blocks. `piles` has an entry for each of the run's samples."""
     n_labels = len(stored.store.identity.names)
-    labels = stored.store.labels()[stored.split.rows("test")].astype(np.min_scalar_type(n_labels))
-    (balanced,) = balanced_over_splits(np.bincount(labels, minlength=n_labels)[None])
-    weights = np.column_stack([np.full(n_labels, 1 / len(labels)), balanced, over_splits])
-    units, n_units = stored.test_units(), 0
-    if units is not None:
-        names, units = np.unique(units, return_inverse=True)
-        n_units = len(names)
+    rows, is_counted = stored.split.rows("test"), stored.is_counted
+    labels = stored.store.labels()[rows].astype(np.min_scalar_type(n_labels))
+    sizes = np.bincount(labels[is_counted], minlength=n_labels)
+    (balanced,) = balanced_over_splits(sizes[None])
+    weights = np.column_stack([np.full(n_labels, 1 / sizes.sum()), balanced, over_splits])
     for number, part in enumerate(stored.blocks("test")):
-        own = None if units is None else units[part]
-        yield LabelledBlock(number, labels[part], weights, own, n_units)
+        counted, own = is_counted[part], labels[part]
+        own_piles = piles[rows[part][counted]]
+        yield LabelledBlock(number, counted, own[counted], own_piles, own[~counted], weights)
 
 
 @dataclass(eq=False)
@@ -71,8 +82,8 @@ class Tally:
         named rightly, and at all.
     paths : (n_realizations, n_pairs, 101), counts.
     confusion : (n_labels, n_classes), summed over realizations; empty if it was not wanted.
-    units : Σ vvᵀ as `unit_covariance` takes it or, where samples form units, a sparse array with
-        each unit's v as a column.
+    outcomes : the sums that intervals and paired tests are made from.
+    uncounted_hits : as `class_hits`, of the test samples that are not new to the model.
     """
 
     hits: Floats
@@ -81,7 +92,8 @@ class Tally:
     called: Ints
     paths: Ints
     confusion: Ints
-    units: Any
+    outcomes: Outcomes
+    uncounted_hits: Floats
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
@@ -99,6 +111,7 @@ class Counts:
     times_right: Any = 0
     called: Any = 0
     confusion: Any = 0
+    uncounted_hits: Any = 0
     hits: list[Floats] = field(default_factory=list)
     paths: list[Ints] = field(default_factory=list)
     sums: dict[int, Floats] = field(default_factory=dict)
@@ -131,9 +144,14 @@ def count_span(
     labels, n_labels = block.labels.astype(np.int64), len(block.label_weights)
     counts, weights = Counts(start), block.label_weights[labels]
     counts.times_right = np.zeros((len(finished.methods), len(labels)), np.uint16)
+    counts.uncounted_hits = np.zeros((len(finished.methods), n_labels))
     for place, own in enumerate(blends, start):
         scores = stored.read("test", finished.realizations[place], block.number)
         predicted = predictions(scores, own)
+        if len(others := block.uncounted_labels):
+            hits = predicted[:, ~block.is_counted] == others
+            counts.uncounted_hits += summed_by(hits.astype(float), others, n_labels)
+            scores, predicted = scores[block.is_counted], predicted[:, block.is_counted]
         right = predicted == labels
         counts.hits.append(right @ weights)
         counts.times_right += right
@@ -151,7 +169,7 @@ def count_span(
 def merge_spans(tallying: Tallying, block: LabelledBlock, *spans: Counts) -> Counts:
     counts = Counts(spans[0].start)
     for span in spans:
-        for name in ("times_right", "called", "confusion", "hits", "paths", "fused_hits"):
+        for name in ADDED:
             setattr(counts, name, getattr(counts, name) + getattr(span, name))
         if span.start == 0:
             counts.sums = {stop: scores.copy() for stop, scores in span.sums.items()}
@@ -164,12 +182,9 @@ def merge_spans(tallying: Tallying, block: LabelledBlock, *spans: Counts) -> Cou
 def tally_of(tallying: Tallying, block: LabelledBlock, counts: Counts) -> Tally:
     """From the counts of every realization."""
     labels, n_labels = block.labels, len(block.label_weights)
-    weights = block.label_weights[labels, METRICS.index(tallying.finished.metric)]
-    outcomes = np.vstack([counts.times_right / len(counts.hits), np.ones(len(labels))]) * weights
-    if block.units is None:
-        units = outcomes @ outcomes.T
-    else:
-        units = scipy.sparse.csr_array(outcomes) @ _members(block.units, block.n_units)
+    weights = block.label_weights[labels, 2 if tallying.finished.metric == "balanced" else 0]
+    samples = WeightedSamples(block.piles, weights, tallying.strata[labels])
+    n_strata = int(tallying.strata.max()) + 1
     wanted = tallying.confused is not None
     return Tally(
         hits=np.array(counts.hits),
@@ -178,15 +193,12 @@ def tally_of(tallying: Tallying, block: LabelledBlock, counts: Counts) -> Tally:
         called=counts.called,
         paths=np.array(counts.paths),
         confusion=counts.confusion.reshape(n_labels, -1) if wanted else np.empty((0, 0), int),
-        units=units,
+        outcomes=Outcomes.of(counts.times_right / len(counts.hits), samples, n_strata),
+        uncounted_hits=counts.uncounted_hits,
     )
-
-
-def _members(keys: Ints, n_keys: int) -> Any:
-    entries = np.ones(len(keys)), (np.arange(len(keys)), keys)
-    return scipy.sparse.csr_array(entries, shape=(len(keys), n_keys))
 
 
 def summed_by(values: Floats, keys: Ints, n_keys: int) -> Floats:
     """Sum the columns that share a key."""
-    return np.asarray(values @ _members(keys, n_keys))
+    entries = np.ones(len(keys)), (np.arange(len(keys)), keys)
+    return np.asarray(values @ scipy.sparse.csr_array(entries, shape=(len(keys), n_keys)))

@@ -105,9 +105,10 @@ def test_the_figures_of_the_rarer_class_are_scikit_learns(lab):
 
 
 def test_a_second_round_of_folds_does_not_narrow_an_interval(lab):
+    """It is wider than Wilson's for the 40 samples by the allowance for the training samples."""
     found = lab[1].summary["chosen"]["diagnostics"]["sensitivity"]
     once = binomtest(round(40 * found["value"]), 40).proportion_ci(method="wilson")
-    assert 0.97 < (found["high"] - found["low"]) / (once.high - once.low) < 1.1
+    assert 1.1 < (found["high"] - found["low"]) / (once.high - once.low) < 1.4
 
 
 def test_the_curves_are_scikit_learns(lab):
@@ -144,9 +145,12 @@ def test_positive_names_one_of_many_with_delongs_error(many, tmp_path):
     wins = (np.sign(np.subtract.outer(ours.to_numpy(), others.to_numpy())) + 1) / 2
     variance = sum(wins.mean(axis=a).var(ddof=1) / wins.shape[1 - a] for a in (0, 1))
     assert auc["value"] == pytest.approx(wins.mean())
-    # Wilson's ends lie one critical value of their own error from the estimate.
+    # Each end lies one critical value of its own error from the estimate. That error changes with
+    # the end as it does for a beta distribution of this mean and variance.
+    binomial = wins.mean() * (1 - wins.mean()) / len(ours)
+    slope = 2 * variance / (variance + binomial)
     for end in (auc["low"], auc["high"]):
-        error = np.sqrt(variance * end * (1 - end) / (wins.mean() * (1 - wins.mean())))
+        error = np.sqrt(variance + slope * (end * (1 - end) / len(ours) - binomial))
         assert abs(end - wins.mean()) / error == pytest.approx(t.ppf(0.975, len(ours) - 1))
 
 
@@ -157,7 +161,7 @@ def test_copies_of_a_subject_do_not_narrow_an_interval(tmp_path):
     run = sweep(tmp_path / "run", tmp_path / "six.csv", folds=3, group="subject")
     found = run.summary["chosen"]["diagnostics"]["sensitivity"]
     once = binomtest(round(30 * found["value"]), 30).proportion_ci(method="wilson")
-    assert 0.97 < (found["high"] - found["low"]) / (once.high - once.low) < 1.1
+    assert 1.1 < (found["high"] - found["low"]) / (once.high - once.low) < 1.4
 
 
 def test_an_unknown_positive_class_is_refused_before_any_work(lab, tmp_path):
@@ -180,7 +184,7 @@ def test_a_positive_number_or_truth_value_may_be_spelt_in_any_way(tmp_path, clas
 
 
 def test_balanced_accuracy_counts_the_classes_alike_though_each_split_lacks_one(tmp_path):
-    data = subspace_data([12, 4], n_features=8, noise=2.0, rank=2)
+    data = subspace_data([12, 4], n_features=8, noise=2.0, rank=2, seed=1)
     run = sweep(tmp_path / "run", data, folds=16, metric="balanced", combiner="stack")
     found, chosen = run.predictions, run.summary["chosen"]
     balanced = metrics.balanced_accuracy_score(found["true"], found["label"])

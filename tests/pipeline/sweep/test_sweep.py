@@ -231,27 +231,26 @@ def test_a_small_data_set_with_no_test_file_is_split_several_times(tmp_path):
     assert row["low"] < by_split.mean() - 2 * row["split_standard_error"]
 
 
-def test_the_paired_test_of_one_split_is_the_t_test_over_samples(tmp_path):
-    from scipy.stats import ttest_rel
+def test_the_paired_test_of_one_split_is_the_exact_sign_test_over_samples(tmp_path):
+    from scipy.stats import binomtest
 
     run = sweep(tmp_path, realizations=1)
     right = run.residuals().argmin("class").to_numpy() == TEST[1][:, None]
-    expected = ttest_rel(1.0 * right[:, 0], 1.0 * right[:, 2])
+    wins, losses = (right[:, 0] > right[:, 2]).sum(), (right[:, 0] < right[:, 2]).sum()
     compared = crdask.reduce(tmp_path, compare=("nsc:rank=2", "ridge:eps=0.1")).table("comparison")
-    assert compared["p_value"].item() == pytest.approx(expected.pvalue)
-    assert compared[["low", "high"]].to_numpy()[0] == pytest.approx(expected.confidence_interval())
+    assert compared["difference"].item() == pytest.approx((wins - losses) / len(right))
+    assert compared["p_value"].item() == pytest.approx(binomtest(wins, wins + losses).pvalue)
 
 
-def test_unseen_labels_count_as_wrong_and_repeats_are_reported(tmp_path):
+def test_unseen_labels_count_as_wrong(tmp_path):
     test = np.vstack([TRAIN[0][:6], TEST[0][:4]]), np.array([*TRAIN[1][:6], 7, 7, 7, 7])
-    run = sweep(tmp_path, test=test, candidate="lasso:eps=0.001", realizations=1)
+    run = sweep(tmp_path, test=test, group="none", candidate="lasso:eps=0.001", realizations=1)
     assert run.summary["chosen"]["test"] == 0.6
     assert run.summary["chosen"]["kappa"] == pytest.approx(
         cohen_kappa_score(test[1], run.residuals()[:, 0].argmin("class"))
     )
     notes = " ".join(run.summary["notes"])
     assert "4 samples have a label that training never saw ('7')" in notes
-    assert "6 test samples also occur in the training set" in notes
 
 
 def test_one_training_sample_of_each_class_still_classifies(tmp_path):
