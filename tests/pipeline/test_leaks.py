@@ -83,9 +83,8 @@ def test_random_labels_validate_at_chance(flags, copies, tmp_path):
         "nsc:omega=within,kernel=rbf,eps=0.03",
         "lasso:eps=0.2",
     ]
-    run = crdask.sweep(
-        train=train, test=(samples[:8], labels[:8]), candidate=pool, out=tmp_path, **flags, **QUICK
-    )
+    test = random.standard_normal((8, 300)), labels[:8]
+    run = crdask.sweep(train=train, test=test, candidate=pool, out=tmp_path, **flags, **QUICK)
     assert run.methods["validation_accuracy"].between(0.14, 0.36).all()
 
 

@@ -22,6 +22,7 @@ def run(tmp_path_factory):
         train=(TRAIN[0], NAMES[TRAIN[1]]),
         test=(NEW, NAMES[TRUTH]),
         train_per_class=15,
+        resamples=1,
         scale="unit",
         dim=[6, 14],
         realizations=3,

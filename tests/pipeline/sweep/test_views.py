@@ -42,9 +42,9 @@ def run(tmp_path_factory):
     ],
 )
 def test_auto_is_the_default_unless_the_job_studies_methods_or_a_sensor(flags, views, tmp_path):
-    table = subspace_data([6, 6], n_features=8)
+    train, test = (subspace_data([6, 6], n_features=8, seed=seed) for seed in (0, 1))
     run = sweep(
-        tmp_path, **{"train": table, "test": table, "candidate": (), "realizations": 1} | flags
+        tmp_path, **{"train": train, "test": test, "candidate": (), "realizations": 1} | flags
     )
     assert set(run.methods["view"]) == views
 
@@ -76,6 +76,7 @@ def test_the_report_shows_each_views_worth_and_its_job_repeats_the_run(run, tmp_
 def test_a_views_scores_are_those_of_its_features(tmp_path):
     samples, labels = subspace_data([12, 12], n_features=6)
     study = {"train": (samples, labels), "test": (samples[:5], labels[:5]), "scale": "centre"}
+    study["group"] = "none"
     viewed = sweep(tmp_path / "view", view="ranks", **study)
     ranks = rankdata(samples, axis=0)
     by_hand = sweep(
