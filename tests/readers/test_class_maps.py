@@ -63,6 +63,12 @@ def test_later_labels_go_by_their_own_names_and_else_by_their_numbers(read, asse
     assert_holds(spectra, CUBE[KNOWN], NAMES[TRUTH[KNOWN]])
 
 
+def test_a_later_map_may_give_a_trained_value_to_a_new_class(read):
+    later = envi_map("other", KNOWN * np.uint8(2), ["Unclassified", "unused", "Urban"])
+    data = read("cube.npy", "cube.npy", label_file=envi_map(), test_label_file=later)
+    assert set(data.test.labels) == {"Urban"}
+
+
 def test_a_model_with_numbered_classes_goes_on_getting_numbers():
     layout, options = Layout(7, scene=Scene(12, 10), revision=0), ReadOptions(label_file=envi_map())
     found = read_with_truth("cube.npy", options, layout, ("1", "2", "3"))
@@ -111,6 +117,18 @@ def test_without_black_the_unlabelled_colour_must_be_named(read, refusal, assert
     assert_holds(train, CUBE[KNOWN], HEX[TRUTH[KNOWN]])
     assert len(read("cube.npy", label_file=path, unlabelled="none").train.labels) == 120
     assert "has no colour #eeeeee" in refusal("cube.npy", label_file=path, unlabelled="#eeeeee")
+
+
+def test_a_palette_whose_black_is_not_zero_asks_which_is_unlabelled(read, refusal, assert_holds):
+    drawn = Image.fromarray(3 - TRUTH)
+    drawn.putpalette(COLOURS[::-1].tobytes())
+    drawn.save("drawn.png")
+    assert "0 is #ff0000 and 3 is black" in refusal("cube.npy", label_file="drawn.png")
+    train = read("cube.npy", label_file="drawn.png", unlabelled=3).train
+    assert_holds(train, CUBE[KNOWN], 3 - TRUTH[KNOWN])
+    drawn.putpalette(COLOURS.tobytes())
+    drawn.save("usual.png")
+    assert set(read("cube.npy", label_file="usual.png").train.labels) == {"1", "2", "3"}
 
 
 def test_colours_that_cannot_be_classes_are_refused_with_that_cause(refusal):

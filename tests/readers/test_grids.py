@@ -5,6 +5,8 @@ import pytest
 import rasterio
 import rasterio.shutil
 import xarray
+from click.testing import CliRunner
+from rasterio.rio.main import main_group
 from rasters import CUBE, KNOWN, TRUTH, save
 
 from crdask.readers.options import ReadOptions
@@ -121,6 +123,15 @@ def test_a_netcdf_map_of_other_ground_is_refused(refusal):
     shifted = netcdf("map.nc", SCENE["gt"].assign_coords(x=PLACES["x"] + 50))
     assert "up to 2.5 pixels from" in refusal(cube, label_file=shifted)
     assert "another system" in refusal(cube, label_file=by_gdal("a.nc", TRUTH, crs="EPSG:32617"))
+
+
+@pytest.mark.parametrize("suffix", ["img", "nc"])
+def test_the_command_that_a_refusal_gives_brings_a_map_onto_the_grid(read, refusal, suffix):
+    finer = np.kron(TRUTH, np.ones((2, 2), "u1")), (10, 0, 5e5, 0, -10, 4e6)
+    save("cube.img", CUBE), save("map.img", *finer), by_gdal("map.nc", finer[0], grid=finer[1])
+    command = refusal("cube.hdr", label_file=f"map.{suffix}").split("`")[1]
+    assert CliRunner().invoke(main_group, command.split()[1:]).exit_code == 0
+    assert_paired(read("cube.hdr", label_file="new.tif").train)
 
 
 def test_a_stack_of_images_with_coordinates_is_no_scene(read, assert_holds, images, y):

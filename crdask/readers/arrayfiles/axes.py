@@ -110,7 +110,8 @@ def with_axes(variables: list[Variable], root: Mapping[str, Any] | None = None) 
     described = []
     for variable in variables:
         # As a coordinate, `x` would pass for the samples and `y` for their labels.
-        if variable.dimensions in (("x",), ("y",)) and variable.role == variable.dimensions[0]:
+        name = variable.name.rpartition("/")[2]
+        if name in ("x", "y") and variable.dimensions == (name,):
             continue
         if variable.numeric and len(variable.shape) <= 3 and variable not in listings:
             released = variable.released and describe(variable.released)
@@ -147,14 +148,21 @@ def _axis(
         if prod(listing.shape) == length and _may_run_along(listing, name)
     ]
     for attrs in variable.attrs, root:
-        lists += [np.ravel(attrs[key]) for key in attrs if is_band_axis(key)]
+        lists += [_plain_list(attrs[key]) for key in attrs if is_band_axis(key)]
     coordinates = None
     if coordinate and coordinate.numeric and (direction or length <= MOST_NAMES):
         coordinates = coordinate.values
     elif coordinate and coordinate.dtype.kind in "UST" and length <= MOST_NAMES:
         lists.append(coordinate.values)
-    lists = [each for each in lists if len(each) == length > 1 and each.dtype.kind in "iufUSOT"]
+    lists = [each for each in lists if len(each) == length > 1]
     return Axis(direction or name, coordinates, _bands_in(lists, length))
+
+
+def _plain_list(attribute: Any) -> Array:
+    """An attribute's numbers or names, or nothing if it holds anything else, as JSON may."""
+    entries = np.ravel(np.array(attribute, object)).tolist()
+    is_plain = all(isinstance(entry, int | float | str | bytes) for entry in entries)
+    return np.array(entries if is_plain else [])
 
 
 def _is_made_up(dimension: str) -> bool:

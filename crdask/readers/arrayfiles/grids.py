@@ -7,7 +7,7 @@ import numpy as np
 from crdask.arrays import Array, Floats, Ints
 from crdask.errors import InputError
 from crdask.readers.arrayfiles.variables import Axis, Variable
-from crdask.readers.names import by
+from crdask.readers.formats import envi_data
 from crdask.scenes import Scene
 
 TOLERANCE = 0.25  # of a pixel
@@ -188,7 +188,7 @@ def _check_same_system(cube: Grid, truth: Grid) -> None:
 def _how_far(cube: Grid, truth: Grid) -> str:
     transforms = _transforms(cube, truth)
     if transforms is None or cube.shape != truth.shape:
-        return f"its {by(truth.shape)} pixels do not coincide with"
+        return "its pixels do not coincide with"
     height, width = cube.shape
     corners = np.array([[0, width, 0], [0, 0, height], [1, 1, 1]])
     shift = abs(_to_cube(*transforms) @ corners - corners[:2]).max()
@@ -197,11 +197,18 @@ def _how_far(cube: Grid, truth: Grid) -> str:
 
 def _elsewhere(cube: Grid, truth: Grid, how: str) -> InputError:
     scene, labels = cube.variable, truth.variable
-    if scene.is_raster and labels.is_raster and cube.scene.crs and cube.scene.transform:
-        mend = "bring the map onto the scene's grid, as `rio warp --like` does"
+    held = (
+        f" (they hold {scene}, {labels})" if scene.is_raster and cube.shape != truth.shape else ""
+    )
+    can_warp = all(
+        grid.scene.crs and grid.scene.transform and grid.variable.file.suffix != ".zarr"
+        for grid in (cube, truth)
+    )
+    if can_warp:
+        source, like = (envi_data(each.file) or each.file for each in (labels, scene))
+        mend = f"bring the map onto the scene's grid with `rio warp {source} new.tif --like {like}`"
     else:
         mend = "save the map on the scene's grid, with the scene's own coordinates"
     return InputError(
-        f"{labels.file} has another georeference: {how} those of {scene.file}, and so they do not "
-        f"pair as {scene}, {labels}; {mend}"
+        f"{labels.file} has another georeference: {how} those of {scene.file}{held}; {mend}"
     )

@@ -19,6 +19,7 @@ from crdask.readers.options import Request
 MOST_COLOURS = 64
 _BLACK = 0x000000
 _WHITE = 0xFFFFFF
+_PLACEHOLDER = r"(?i)(class|region|roi)[ _#]*\d+"
 _NO_CLASS = (
     r"(un|not|non)(classified|label+ed|defined|assigned)|background|unknown|none|void|ignored?"
     r"|no(data|class|label)|masked(pixels)?|fill(value)?|missing"
@@ -152,7 +153,10 @@ def _colour_marks(truth: Variable, names: dict[str, str], request: Request) -> l
 
 
 def _names(truth: Variable, values: Array, request: Request) -> dict[str, str]:
-    """The map's own names, unless the training classes are numbers or share no name with it."""
+    """The names of the map's values: its own, or else those that the training map gave them.
+
+    If the training classes are numbers, so are these.
+    """
     present = set(as_text(values).tolist())
     own = _distinct({str(value): name for value, name in truth.class_names.items()})
     own = {value: name for value, name in own.items() if value in present}
@@ -166,9 +170,14 @@ def _names(truth: Variable, values: Array, request: Request) -> dict[str, str]:
     trained = trained_names(request.layout)
     known = {*request.classes, *trained.values()}
     spelt = spelt_as(known, np.array(list(own.values()), np.str_)).tolist()
-    if known.isdisjoint(spelt) and (not trained or set(own) & set(trained)):
-        return trained
-    return trained | dict(zip(own, spelt, strict=True))
+    if not trained and known.isdisjoint(spelt):
+        return {}
+    telling = {
+        value: name
+        for value, name in zip(own, spelt, strict=True)
+        if name in known or not re.fullmatch(_PLACEHOLDER, name)
+    }
+    return own | trained | telling
 
 
 def _distinct(names: dict[str, str]) -> dict[str, str]:
@@ -206,6 +215,8 @@ def _marks(truth: Variable, values: Array, names: dict[str, str], request: Reque
     # In ENVI, 0 is unclassified under whatever name, but other programs count classes from 0.
     if ((values == 0) & is_named & ~is_void & ~is_known).any() and not truth.marks_absent:
         raise _doubt(truth, np.append(marks, 0), 0, f", which it calls {own_names['0']!r},")
+    if 0 in values[is_mark & ~is_void] and not truth.marks_absent:
+        _check_palette(truth, values[~is_mark & ~is_known & ~is_named])
     # Classes may be levels of grey that reach 255, or be counted from 0.
     is_doubtful = is_mark & ~is_void
     if 255 in values[is_doubtful] and (values[~is_mark & ~is_known] > 127).any():
@@ -213,6 +224,19 @@ def _marks(truth: Variable, values: Array, names: dict[str, str], request: Reque
     if 0 in values[is_doubtful] and len(marks) > 1:
         raise _doubt(truth, marks, 0)
     return marks
+
+
+def _check_palette(truth: Variable, classes: Array) -> None:
+    """A drawing program numbers the colours of a palette, and its background, in any order."""
+    blank = {"#000000": "black", "#ffffff": "white"}
+    backgrounds = [value for value in classes.tolist() if truth.palette.get(value) in blank]
+    if backgrounds and truth.palette[0] not in blank:
+        value = backgrounds[0]
+        raise InputError(
+            f"{truth.file} is a map in colours, in which 0 is {truth.palette[0]} and {value:g} is "
+            f"{blank[truth.palette[value]]}; say which marks unlabelled pixels, with "
+            f"--unlabelled 0 or --unlabelled {value:g}"
+        )
 
 
 def _doubt(truth: Variable, marks: Array, doubted: int, name: str = "") -> InputError:

@@ -48,7 +48,8 @@ def raster_variables(file: File) -> list[Variable]:
             variable = _variable(file, data, raster, turn, masks)
             bands = raster_bands(data, raster, fields, variable.shape[2])
             axes = Axis("y"), Axis("x"), Axis("band", bands=bands)
-            return replace(variable, axes=axes, scene=scene, is_raster=True, class_names=names)
+            variable = replace(variable, axes=axes, scene=scene, is_raster=True)
+            return replace(variable, class_names=names, palette=_palette(raster))
 
         alpha = _some_alpha(raster)
         if alpha is None or not is_mostly_binary(alpha):
@@ -140,6 +141,12 @@ def _some_alpha(raster: Any) -> Array | None:
         return None
     size = min(raster.height, 64), min(raster.width, 64)
     return np.asarray(raster.read(raster.count, out_shape=size))
+
+
+def _palette(raster: Any) -> dict[int, str]:
+    if raster.colorinterp[0] != ColorInterp.palette:
+        return {}
+    return {value: f"#{bytes(colour[:3]).hex()}" for value, colour in raster.colormap(1).items()}
 
 
 def _scene(raster: Any) -> Scene:

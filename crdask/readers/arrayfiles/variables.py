@@ -117,7 +117,7 @@ class Variable:
     axes : what is known of each of its axes, or nothing.
     scene : its size and georeference, if two of its axes are known to span a scene.
     is_raster : whether its axes are known to be line, column and band.
-    class_names : the name of each of its values, should it turn out to be a map.
+    class_names, palette : the name and the colour of its values, should it turn out to be a map.
     marks_absent : whether the file names a value for none, which is given as NaN.
     released : the variable as crdask 0.2.0 read it, if that version missed a mark of absence.
     other_alpha : a raster whose last band may be transparency or data, read in the other way.
@@ -137,6 +137,7 @@ class Variable:
     scene: Scene | None = None
     is_raster: bool = False
     class_names: Mapping[int, str] = field(default_factory=dict)
+    palette: Mapping[int, str] = field(default_factory=dict)
     marks_absent: bool = False
     chunks: Chunks | None = None
     released: "Variable | None" = None
