@@ -3,19 +3,17 @@
 Rows are turned upright as they are read, so that everything else sees one order of pixels.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
-from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Array, Ints
 from crdask.errors import InputError
 from crdask.layout import Layout
 from crdask.readers.names import by
 from crdask.readers.options import ReadOptions, sides
-from crdask.readers.rows import SparseRows
-from crdask.readers.samples import Rows, Samples
+from crdask.readers.rows import columns_of
+from crdask.readers.samples import Samples
 
 
 def as_images(training: Samples, options: ReadOptions) -> Samples:
@@ -45,7 +43,7 @@ def upright(samples: Samples, layout: Layout, options: ReadOptions) -> Samples:
     names = samples.layout.feature_names
     names = names and tuple(names[at] for at in order)
     own = replace(samples.layout, feature_names=names)
-    return replace(samples, rows=_reordered(samples.rows, order), layout=own)
+    return replace(samples, rows=columns_of(samples.rows, order.tolist()), layout=own)
 
 
 def _check_shape(samples: Samples, shape: tuple[int, ...]) -> None:
@@ -54,30 +52,3 @@ def _check_shape(samples: Samples, shape: tuple[int, ...]) -> None:
     if not is_flat or prod(shape) != layout.n_features or layout.image_shape not in (None, shape):
         held = by(layout.image_shape or (layout.n_features,)) if is_flat else "no"
         raise InputError(f"{samples.source}: a row has {held} pixels; correct --image-shape")
-
-
-def _reordered(rows: Rows, order: Ints) -> Rows:
-    if isinstance(rows, np.ndarray):
-        return rows.take(order, axis=1)
-    if isinstance(rows, SparseRows):
-        return SparseRows(rows.matrix[:, order].sorted_indices())
-    return _ReorderedRows(rows, order)
-
-
-@dataclass(frozen=True, eq=False)
-class _ReorderedRows:
-    """Rows that stay in their file, and whose features are put in `order` as they are read."""
-
-    rows: Rows
-    order: Ints
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.rows.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.rows.dtype
-
-    def __getitem__(self, rows: slice, /) -> Array:
-        return self.rows[rows].take(self.order, axis=1)

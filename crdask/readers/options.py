@@ -1,5 +1,6 @@
 """The flags that say how to read a user's files, and what a format's reader is asked for."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -122,6 +123,11 @@ class ReadOptions(BaseModel):
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return (value,) if isinstance(value, str | int) else value
+
+    @field_validator(*PATH_FIELDS, mode="before")
+    @classmethod
+    def _path_as_text(cls, value: object) -> object:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @field_validator("resize")
     @classmethod

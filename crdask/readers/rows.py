@@ -138,6 +138,36 @@ class SparseRows:
         return np.asarray(self.matrix[rows].toarray())
 
 
+@dataclass(frozen=True, eq=False)
+class _StreamedColumns:
+    """Some of the columns of rows that stay in their file."""
+
+    rows: Rows
+    positions: list[int]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.rows.shape[0], len(self.positions)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.rows.dtype
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        return self.rows[rows].take(self.positions, axis=1)
+
+
+def columns_of(rows: Rows, positions: list[int]) -> Rows:
+    """Return the columns at these positions, in that order. Streamed rows stay in their file."""
+    if positions == list(range(rows.shape[1])):
+        return rows
+    if isinstance(rows, SparseRows):
+        return SparseRows(rows.matrix[:, positions].sorted_indices())
+    if isinstance(rows, np.ndarray):
+        return np.asarray(rows.take(positions, axis=1))
+    return _StreamedColumns(rows, positions)
+
+
 def sparse_rows(rows: Rows, part: slice) -> Sparse:
     """A span of any rows as a sparse matrix. Dense ones are converted a block at a time."""
     if isinstance(rows, SparseRows):

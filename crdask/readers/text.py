@@ -92,7 +92,7 @@ def _suits_better(data: bytes, code_page: str, unicode: str, request: Request) -
 
 def _check_may_be_western(file: File, request: Request) -> None:
     """Refuse to guess Windows-1252 for a model whose words cannot be written in it."""
-    if not (request.layout and request.layout.dialect):
+    if not (request.layout and request.layout.revision):  # a model from 0.2.0 reads as it did
         return
     inputs = {word for spec in request.layout.inputs for word in (spec.name, *spec.values)}
     for word in sorted(inputs):

@@ -166,7 +166,7 @@ def test_new_spectra_are_put_on_the_models_axis(read, unlabelled, assert_holds):
 def test_labels_may_be_in_a_table_beside_the_spectra(read, assert_holds):
     save_folder(labels=["."] * 4)
     Path("data/labels.csv").write_text("file,tree\n3.csv,oak\n0.csv,ash\n1.csv,ash\n2.csv,oak\n")
-    assert_holds(read("data", label_file="data/labels.csv").train, ROWS, LABELS)
+    assert_holds(read("data", label_file=Path("data/labels.csv")).train, ROWS, LABELS)
 
 
 def test_a_model_labels_and_takes_in_files_of_spectra():

@@ -121,4 +121,4 @@ def _steps(axis: Floats) -> Floats:
 def _covered(axis: Floats, own: Floats, margin: float) -> Bools:
     """Return which points of `axis` lie in the range of `own`, or within `margin` steps of it."""
     slack = margin * _steps(axis)
-    return (axis >= own.min() - slack) & (axis <= own.max() + slack)
+    return np.asarray((axis >= own.min() - slack) & (axis <= own.max() + slack))

@@ -1,8 +1,8 @@
 """Samples from files that hold one spectrum each."""
 
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from statistics import mode
 from typing import TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from crdask.readers.samples import Samples
 from crdask.readers.spectra.axes import extent, model_axis, on_axis, training_axis, without_ignored
 from crdask.readers.spectra.files import FEWEST_POINTS, NoSpectrumError, Spectrum, read_cells
 
-T = TypeVar("T")
+T = TypeVar("T", bound=str)
 
 # A file of more bytes than this for each of the model's features is a table of many samples.
 _MOST_BYTES_A_POINT = 1000
@@ -41,9 +41,12 @@ def stacked_spectra(source: File, files: list[File], request: Request) -> Sample
             text.check_points_are_decimal()
     spectra = [text.parsed(dialect.decimal or request.dialect.decimal, request) for text in texts]
     axis, notes = _axis(source, spectra, request)
-    n_points = Counter(len(spectrum.values) for spectrum in spectra).most_common(1)[0][0]
-    if request.layout or axis is not None:
-        n_points = request.layout.n_features if request.layout else len(axis)
+    if request.layout:
+        n_points = request.layout.n_features
+    elif axis is None:
+        n_points = mode(len(spectrum.values) for spectrum in spectra)
+    else:
+        n_points = len(axis)
 
     rows, n_interpolated = np.empty((len(spectra), n_points)), 0
     for row, spectrum in zip(rows, spectra, strict=True):
@@ -83,8 +86,8 @@ def is_one_spectrum(file: File, request: Request) -> bool:
 
 
 def _commonest(values: list[T | None]) -> T | None:
-    counts = Counter(value for value in values if value is not None)
-    return counts.most_common(1)[0][0] if counts else None
+    known = [value for value in values if value is not None]
+    return mode(known) if known else None
 
 
 def _axis(

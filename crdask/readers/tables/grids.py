@@ -188,7 +188,7 @@ def _is_proven_header(row: Row, body: _Body, request: Request) -> bool:
     options, layout = request.options, request.layout
     known = {request.label, options.id, options.group, layout.label_column if layout else None}
     words = body.new_words(row)
-    if layout and layout.dialect:  # a class may be called `target`
+    if layout and layout.revision:  # a class may be called `target`
         values = {value for spec in layout.columns for value in spec.values}
         words = [word for word in words if word not in values]
     roles = [w for w in words if w.replace("_", "").isalpha() and (len(w) > 2 or w.lower() == "id")]
