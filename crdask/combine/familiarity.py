@@ -60,8 +60,10 @@ class ScoreRanges:
         """Return 1 for each query inside every range, and down to about 0.01 for those outside."""
         levels, leads = levels_and_leads(scores)
         beyond = np.maximum(self.low - levels, levels - self.high)
-        # The lead is added to the width because a copy of a training sample moves every score.
-        outside = shares(beyond, self.high - self.low + leads).clip(0, 1)
+        # A copy of a training sample moves every score, by up to its lead. That lead is at most a
+        # whole familiar level, so a larger one excuses nothing more.
+        excused = np.minimum(leads, np.maximum(np.abs(self.low), np.abs(self.high)))
+        outside = shares(beyond, self.high - self.low + excused).clip(0, 1)
         flat = shares(self.least_lead - leads, self.least_lead).clip(0, 1)
         strangeness = np.mean(outside**2 + np.square(flat**2), axis=1)
         return np.asarray(1 / (1 + STRICTNESS * strangeness))

@@ -3,7 +3,7 @@
 A few validation samples can mislead it in three ways, and each has a remedy here that fades as the
 evidence grows. docs/combiners.md states the whole objective.
 
-- They favour a lucky candidate: see `Stack.blends` and `_common_scale`.
+- They favour a lucky candidate: see `_doubt` and `_common_scale`.
 - They reward a candidate for preferring large classes: see `_size_bonus`.
 - They make the classes that they happen to cover look common: see `_coverage_offsets`.
 """
@@ -20,7 +20,8 @@ from crdask.combine.blend import Blend, Evidence, Part, scattered
 from crdask.combine.log_loss import LogLoss, minimise
 
 NOISE = 1e-6  # scores are stored as float32, so a smaller spread than this share is rounding
-PRIOR_SAMPLES = 200  # with so many independent samples, the doubt in the evidence is a half
+SAMPLES_PER_WEIGHT = 7  # with so many independent samples for each weight, the doubt is a half
+ENOUGH_SAMPLES = 200  # nor does it take more than this, since a large pool's members are alike
 PRIOR_WEIGHT = 2.0  # the sum of the equal weights, on scores of unit spread, under full doubt
 TIE_BREAK = 1e-3  # the share of those weights that is left if the evidence rejects every candidate
 PSEUDO_COUNT = 2.0  # added to each class's count to estimate how common the class is
@@ -48,7 +49,10 @@ class Stack(Combiner):
 
         centred, variances, sizes = advantages(np.ascontiguousarray(evidence.scores))
         count, n_classes, n_samples = centred.shape
-        labels, bonus = evidence.labels, _size_bonus(evidence)
+        labels = evidence.labels
+        # The bonuses read no label, so all parts can share them.
+        bonuses = np.outer(np.sqrt(variances.mean(axis=0)), _size_bonus(evidence))
+        centred += bonuses[..., None].astype(centred.dtype)
         truth = np.ascontiguousarray(centred[:, labels, np.arange(n_samples)], dtype=float)
         chances, start = np.empty((n_classes, n_samples)), np.zeros(count + n_classes)
         for part in parts:
@@ -57,16 +61,15 @@ class Stack(Combiner):
             if not spreads.any():  # every candidate gives all classes the same score
                 yield best_single(evidence.mistakes(), part)
                 continue
-            doubt = PRIOR_SAMPLES / (PRIOR_SAMPLES + part.n_independent)
+            n_varying = np.count_nonzero(spreads)
+            doubt = _doubt(part.n_independent, n_varying)
             factors = _common_scale(spreads, sizes[part.rows].mean(axis=0), doubt)
-            equal = (spreads > 0) * doubt * PRIOR_WEIGHT / np.count_nonzero(spreads)
-            offsets, bonuses = _coverage_offsets(evidence, part), np.outer(spreads, bonus)
+            equal = (spreads > 0) * doubt * PRIOR_WEIGHT / n_varying
+            offsets = _coverage_offsets(evidence, part)
             ridge = np.repeat([self.penalty / (1 - doubt), self.shrinkage], [count, n_classes])
             loss = LogLoss(
-                evidence=centred + bonuses[..., None].astype(np.float32)
-                if bonus.any()
-                else centred,
-                truth=truth + bonuses[:, labels],
+                evidence=centred,
+                truth=truth,
                 factors=factors,
                 labels=labels,
                 weights=scattered(part.weights, part.rows, n_samples),
@@ -80,8 +83,15 @@ class Stack(Combiner):
             mix = np.maximum(best[:count], 0) * factors
             if not mix.any():
                 mix = TIE_BREAK * equal * factors
-            intercepts, total = best[count:] - offsets + mix @ bonuses, float(mix.sum())
+            intercepts = best[count:] - offsets + mix @ bonuses
+            total = float(mix.sum())
             yield Blend(mix / total, -intercepts / total, sharpness=total)
+
+
+def _doubt(n_independent: int, n_weights: int) -> float:
+    """Return how far to shrink towards equal weights: 1 with no evidence, and 0 in the limit."""
+    needed = min(SAMPLES_PER_WEIGHT * n_weights, ENOUGH_SAMPLES)
+    return needed / (needed + n_independent)
 
 
 def _common_scale(spreads: Floats, sizes: Floats, doubt: float) -> Floats:

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
+from sklearn.datasets import load_digits
 from synthetic import noisy_scores
 
+from crdask import CRBoostClassifier
 from crdask.combine.base import Member, Tuned
-from crdask.combine.blend import Blend, Evidence
-from crdask.combine.calibration import sharpness_of
+from crdask.combine.blend import Evidence
 from crdask.combine.registry import COMBINERS
 from crdask.combine.stack import Stack
 
@@ -17,28 +18,94 @@ def evidence_of(scores, labels, metric="accuracy"):
     return Evidence(scores, labels, np.arange(len(labels)) % 5, metric)
 
 
+def documented_terms(scores, n_independent):
+    """The scaled advantages, the spreads, the scales and the doubt of docs/combiners.md."""
+    needed = min(7 * scores.shape[1], 200)
+    doubt = needed / (needed + n_independent)
+    advantages = scores.mean(axis=2, keepdims=True) - scores
+    spreads = np.sqrt((advantages**2).mean(axis=(0, 2)))
+    contrasts = spreads / np.abs(scores).max(axis=2).mean(axis=0)
+    scales = spreads * np.maximum(1, np.median(contrasts) / contrasts) ** doubt
+    return advantages / scales[:, None], spreads, scales, doubt
+
+
 @pytest.mark.parametrize("metric", ["accuracy", "balanced"])
-@pytest.mark.parametrize("seed", range(4))
-def test_the_stack_finds_the_minimum_of_its_objective(seed, metric):
-    scores, labels = noisy_scores(150, 4, 3, seed)
+@pytest.mark.parametrize(("seed", "group_size"), [(0, 1), (1, 1), (2, 3), (3, 5)])
+def test_the_stack_finds_the_minimum_of_its_objective(seed, group_size, metric):
+    """The fourth class has no validation sample."""
+    scores, labels = noisy_scores(200, 4, 4, seed)
+    scores, labels = scores[labels < 3][:120], labels[labels < 3][:120]
     scores[:, 3] = -scores[:, 2]
-    centred = scores - scores.mean(axis=2, keepdims=True)
-    scaled = centred / np.sqrt((centred**2).mean(axis=(0, 2)))[:, None]
-    counts = 50 / np.bincount(labels)[labels] if metric == "balanced" else np.ones(150)
+    groups, sizes = np.arange(120) // group_size, np.array([9, 4, 2, 1])
+    scaled, spreads, scales, doubt = documented_terms(scores, 120 / group_size)
+    scaled += np.outer(spreads / scales, 1 / sizes)
+    covered = np.array([len(set(groups[labels == label])) for label in range(4)])
+    counts = np.full(120, 1 / group_size)
+    if metric == "balanced":
+        covered, counts = covered > 0, counts * 40 / np.bincount(labels)[labels]
+    offsets = np.log((covered + 0.01) / (covered + 2))
 
     def logits(p):
-        return p[4:] - np.einsum("nck,c->nk", scaled, p[:4])
+        return p[4:] + np.einsum("nck,c->nk", scaled, p[:4])
 
     def loss(p):
-        fit = -counts @ log_softmax(logits(p), axis=1)[np.arange(150), labels]
-        return fit + 0.7 * p[:4] @ p[:4] + 3 * p[4:] @ p[4:]
+        fit = -counts @ log_softmax(logits(p) + offsets, axis=1)[np.arange(120), labels]
+        return fit + 0.7 / (1 - doubt) * np.sum((p[:4] - 2 * doubt / 4) ** 2) + 3 * p[4:] @ p[4:]
 
-    best = minimize(loss, np.zeros(7), bounds=[(0, None)] * 4 + [(None, None)] * 3, tol=1e-13).x
-    blend = Stack(penalty=0.7, shrinkage=3).learn(evidence_of(scores, labels, metric), MEMBERS)
+    best = minimize(loss, np.zeros(8), bounds=[(0, None)] * 4 + [(None, None)] * 4, tol=1e-13).x
+    evidence = Evidence(scores, labels, groups % 5, metric, groups, sizes)
+    blend = Stack(penalty=0.7, shrinkage=3).learn(evidence, MEMBERS)
     np.testing.assert_allclose(
         blend.probabilities(scores), softmax(logits(best), axis=1), atol=1e-4
     )
-    assert blend.weights[3] == 0
+    assert (blend.weights[3] == 0) == (best[3] == 0)
+
+
+def test_weights_are_nearly_equal_on_little_evidence_and_sparse_on_much():
+    """Only the first of thirty candidates knows the labels."""
+    members = [Member(str(i), "m", "other") for i in range(30)]
+    random, labels = np.random.RandomState(0), np.arange(3000) % 3
+    scores = 5 + random.standard_normal((3000, 30, 3))
+    scores[:, 0] -= np.eye(3)[labels]
+    few, many = (Stack().learn(evidence_of(scores[:n], labels[:n]), members) for n in (6, 3000))
+    assert few.weights.max() < 0.2
+    assert many.weights[0] > 0.7
+    assert np.count_nonzero(many.weights) < np.count_nonzero(few.weights)
+
+
+def test_copies_of_a_sample_in_one_group_add_no_evidence():
+    scores, labels = noisy_scores(20, 4, 3, 0)
+    copies = np.repeat(np.arange(20), 25)
+    once = Stack().learn(evidence_of(scores, labels), MEMBERS)
+    often = Stack().learn(
+        Evidence(scores[copies], labels[copies], copies % 5, groups=copies), MEMBERS
+    )
+    np.testing.assert_allclose(often.probabilities(scores), once.probabilities(scores), atol=1e-5)
+
+
+def test_candidates_that_all_mislead_leave_the_commonest_class():
+    labels = (np.arange(400) % 4 == 0).astype(int)
+    noise = np.random.RandomState(0).standard_normal((400, 4, 2))
+    scores = noise + np.eye(2)[labels, None]
+    blend = Stack().learn(evidence_of(scores, labels), MEMBERS)
+    assert blend.probabilities(noise)[:, 0] == pytest.approx(0.75, abs=0.02)
+
+
+def test_more_samples_of_two_classes_do_not_make_the_model_worse():
+    samples, labels = load_digits(return_X_y=True)
+    accuracy, confidence = np.zeros((2, 2, 4))
+    for seed in range(4):
+        random = np.random.RandomState(seed)
+        rows = [random.permutation(np.flatnonzero(labels[300:] == k)) + 300 for k in range(10)]
+        one_each = [own[0] for own in rows]
+        extra = [row for label in random.permutation(10)[:2] for row in rows[label][1:3]]
+        for place, chosen in enumerate([one_each, one_each + extra]):
+            model = CRBoostClassifier().fit(samples[chosen], labels[chosen])
+            chances = model.predict_proba(samples[:300])
+            accuracy[place, seed] = np.mean(chances.argmax(axis=1) == labels[:300])
+            confidence[place, seed] = chances.max(axis=1).mean()
+    assert accuracy[1].mean() > accuracy[0].mean() - 0.01
+    assert confidence[1].mean() < accuracy[1].mean()
 
 
 def test_the_stack_ignores_a_candidates_scale_and_a_constant_candidate():
@@ -91,26 +158,19 @@ def test_baselines_get_no_weight(name):
     assert Tuned(family="svm").learn(evidence_of(scores, labels), members).weights[2] == 1
 
 
-def test_calibration_recovers_the_true_sharpness():
-    random = np.random.RandomState(0)
-    scores = random.standard_normal((5000, 1, 3))
-    labels = (-2.5 * scores[:, 0] + random.gumbel(size=(5000, 3))).argmax(axis=1)
-    assert sharpness_of(Blend(np.ones(1)), evidence_of(scores, labels)) == pytest.approx(
-        2.5, rel=0.05
-    )
-
-
 @pytest.mark.parametrize(("n_candidates", "n_classes"), [(3, 150), (30, 4)])
 def test_no_slope_is_left_with_many_classes_or_candidates(n_candidates, n_classes):
     scores, labels = noisy_scores(900, n_candidates, n_classes, 0)
     scores[:, :, 1] = scores[:, :, 0] + 0.1 * scores[:, :, 1]  # two intercepts that go together
     members = [Member(str(i), "m", "other") for i in range(n_candidates)]
     blend = Stack().learn(evidence_of(scores, labels), members)
-    centred = scores - scores.mean(axis=2, keepdims=True)
-    spreads = np.sqrt((centred**2).mean(axis=(0, 2)))
-    errors = blend.probabilities(scores) - np.eye(n_classes)[labels]
-    weights = blend.sharpness * blend.weights * spreads
-    slopes = weights - np.einsum("nck,nk->c", centred, errors) / spreads
+    scaled, _, scales, doubt = documented_terms(scores, 900)
+    covered = np.bincount(labels, minlength=n_classes)
+    offsets = np.log((covered + 0.01) / (covered + 2))
+    errors = softmax(blend.logits(scores) + offsets, axis=1) - np.eye(n_classes)[labels]
+    weights = blend.sharpness * blend.weights * scales
+    slopes = (weights - 2 * doubt / n_candidates) / (1 - doubt)
+    slopes += np.einsum("nck,nk->c", scaled, errors)
     np.testing.assert_allclose(np.where(weights > 0, slopes, np.minimum(slopes, 0)), 0, atol=1e-3)
     np.testing.assert_allclose(
         errors.sum(axis=0), 4 * blend.sharpness * blend.intercepts, atol=1e-3

@@ -39,12 +39,19 @@ def stored(tmp_path):
     return shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "stored")
 
 
+def assert_same_but_for_the_stack(new, old):
+    """The stack is learned by today's rule. Every other method keeps its numbers."""
+    kept = ~old["method"].str.startswith("stack") if "method" in old else old.index >= 0
+    assert len(new) == len(old)
+    assert kept.any()
+    pd.testing.assert_frame_equal(new.loc[kept, list(old)], old[kept], atol=1e-6)
+
+
 def test_the_run_is_whole_and_reduces_to_its_stored_tables(stored, tmp_path):
     assert crdask.status(stored / "run")["complete"]
     old, new = crdask.open_run(stored / "run"), crdask.reduce(stored / "run", out=tmp_path / "new")
     for name in ("results", "weights", "paths"):
-        table = old.table(name)
-        pd.testing.assert_frame_equal(new.table(name)[list(table)], table, atol=1e-6)
+        assert_same_but_for_the_stack(new.table(name), old.table(name))
     arrays = xarray.open_zarr(stored / "run/residuals.zarr", consolidated=False)
     assert sum("candidate" in array.attrs for array in arrays.values()) == 6
 
@@ -57,12 +64,20 @@ def test_the_run_is_extended_without_recomputing_and_equals_a_fresh_one(stored, 
         xarray.testing.assert_allclose(grown.residuals(split), fresh.residuals(split), atol=1e-6)
 
 
-@pytest.mark.parametrize(("source", "flags"), [("run", {"method": "stack"}), ("model", {})])
-def test_the_run_and_its_export_give_the_stored_labels(stored, tmp_path, source, flags):
+def test_the_exported_model_gives_the_stored_labels(stored, tmp_path):
     samples = np.load(stored / "data.npz")["X"] + 0.5
-    crdask.predict(stored / source, samples, out=tmp_path / "labels.csv", **flags)
+    crdask.predict(stored / "model", samples, out=tmp_path / "labels.csv")
     found, expected = (pd.read_csv(folder / "labels.csv") for folder in (tmp_path, stored))
     pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", ["all", "split"])
+def test_the_run_is_calibrated_like_one_that_is_reduced_today(stored, tmp_path, rows):
+    samples = np.load(stored / "data.npz")["X"] + 0.5
+    crdask.reduce(stored / "run", out=tmp_path / "new")
+    for name, run in (("old.csv", stored / "run"), ("new.csv", tmp_path / "new")):
+        crdask.predict(run, samples, out=tmp_path / name, method="stack", rows=rows)
+    assert (tmp_path / "old.csv").read_text() == (tmp_path / "new.csv").read_text()
 
 
 def files_in(folder):
@@ -102,13 +117,22 @@ def test_a_released_model_names_its_combiner_and_exports_again(stored, tmp_path)
 def test_format_2_is_whole_reduces_is_reused_and_gives_its_stored_labels(tmp_path):
     stored = shutil.copytree(Path(__file__).with_name("format-2"), tmp_path / "stored")
     assert crdask.status(stored / "run")["complete"]
-    for source in ("run", "model"):
+    expected = pd.read_csv(stored / "labels.csv")
+    # A run keeps its weights, but its confidence is calibrated when it predicts.
+    for source, columns in (
+        ("model", expected.columns),
+        ("run", expected.columns.drop("confidence")),
+    ):
         crdask.predict(stored / source, stored / "cube.npy", out=tmp_path / "labels.csv")
-        found, expected = (pd.read_csv(folder / "labels.csv") for folder in (tmp_path, stored))
-        pd.testing.assert_frame_equal(found, expected, atol=1e-4)
+        found = pd.read_csv(tmp_path / "labels.csv")
+        pd.testing.assert_frame_equal(found[columns], expected[columns], atol=1e-4)
+    crdask.export(stored / "run", tmp_path / "model")
+    cards = [json.loads((each / "model/model.json").read_text()) for each in (stored, tmp_path)]
+    for field in ("weights", "intercepts"):
+        assert cards[0][field] == cards[1][field]
     old = crdask.open_run(stored / "run").results
     new = crdask.reduce(stored / "run", out=tmp_path / "new").results
-    pd.testing.assert_frame_equal(new[list(old)], old, atol=1e-6)
+    assert_same_but_for_the_stack(new, old)
     files = {"train": stored / "cube.npy", "label_file": str(stored / "truth.npy")}
     again, fresh = (
         crdask.sweep(**files, **SCENE_FLAGS, out=out) for out in (stored / "run", tmp_path / "run")
@@ -131,4 +155,6 @@ def test_a_stored_model_is_updated_again_and_stored_ids_are_read(tmp_path):
     assert len(crdask.load_model(stored / "updated").remove("part 0").classes_) == 11
     old = pd.read_csv(stored / "run/predictions.csv")
     crdask.reduce(stored / "run", overwrite=True)  # the stored copy has no summary to vouch for it
-    pd.testing.assert_frame_equal(pd.read_csv(stored / "run/predictions.csv"), old, atol=1e-4)
+    new, names = pd.read_csv(stored / "run/predictions.csv"), ["row", "id", "true"]
+    assert list(new) == list(old)
+    pd.testing.assert_frame_equal(new[names], old[names])

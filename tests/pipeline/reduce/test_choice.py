@@ -1,7 +1,9 @@
 """The reducer chooses once, and everything after it reads that choice."""
 
 import json
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -128,7 +130,7 @@ def test_no_table_or_summary_decides_what_predict_and_export_do(tmp_path):
 
 
 def test_the_exported_weights_are_the_reducers_and_need_no_stored_score(tmp_path):
-    run = sweep(tmp_path / "run", train_per_class=10)
+    run = sweep(tmp_path / "run", train_per_class=10, resamples=1)
     for array in (tmp_path / "run/residuals.zarr").glob("*_validation_*"):
         shutil.rmtree(array)
     crdask.export(run.path, tmp_path / "model", method="crboost")
@@ -143,6 +145,30 @@ def test_outputs_written_elsewhere_hold_their_own_choice(tmp_path):
     crdask.reduce(tmp_path / "run", combiner="tuned", out=tmp_path / "other", report=False)
     assert crdask.export(tmp_path / "other", tmp_path / "model").startswith("tuned, the default")
     assert crdask.export(tmp_path / "run", tmp_path / "model").startswith("stack, the default")
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("{}")])
+def test_a_lost_choice_is_reported_until_the_run_is_reduced_again(tmp_path, damage):
+    run = sweep(tmp_path / "run", resamples=1).path
+    expected = labels_of(run, tmp_path)
+    damage(tmp_path / "run/residuals.zarr/choice/zarr.json")
+    status = crdask.status(run)
+    assert (status["complete"], status["damaged"]) == (False, ["choice/zarr.json"])
+    with pytest.raises(crdask.InputError, match=r"choice/zarr\.json is damaged.*crdask reduce"):
+        labels_of(run, tmp_path)
+    crdask.reduce(run)
+    assert crdask.status(run)["complete"]
+    assert labels_of(run, tmp_path) == expected
+
+
+def test_a_lost_choice_of_outputs_written_elsewhere_names_their_run(tmp_path):
+    run, other = sweep(tmp_path / "run", resamples=1).path, tmp_path / "other"
+    crdask.reduce(run, out=other)
+    (other / "choice.zarr/zarr.json").write_text("")
+    with pytest.raises(crdask.InputError, match=re.escape(f"crdask reduce {run} --out {other}")):
+        labels_of(other, tmp_path)
+    crdask.reduce(run, out=other)
+    assert labels_of(other, tmp_path) == labels_of(run, tmp_path)
 
 
 def test_the_report_never_compares_a_model_with_itself(tmp_path):
