@@ -128,7 +128,8 @@ class Update:
             raise InputError(
                 "this model's windows average each pixel with its neighbours, so a class cannot be "
                 "taken out of them; export the run with --method stack@raw, or run the sweep again "
-                f"with --unlabelled {names[0]}"
+                f"with --unlabelled {names[0]} and the map's own mark for unlabelled pixels, such "
+                "as --unlabelled 0"
             )
         rest = self.samples.without(names)
         n_removed = len(self.samples.labels) - len(rest.labels)

@@ -43,6 +43,19 @@ def test_classes_take_the_names_that_their_map_gives(read, assert_holds):
         assert dict(train.layout.scene.class_values) == {"Water": 1, "Forêt": 2, "Corn-no till": 3}
 
 
+@pytest.mark.parametrize(
+    ("names", "first"), [('["background", "a", "b", "c"]', "a"), ("a,b,c", "1")]
+)
+def test_a_list_of_names_in_a_tag_counts_only_if_it_shows_where_it_starts(read, names, first):
+    path = save("map.tif", TRUTH, change=lambda raster: raster.update_tags(class_names=names))
+    assert read("cube.npy", label_file=path).train.labels[0] == first
+
+
+def test_an_unnamed_zero_does_not_shift_the_names(read, assert_holds):
+    train = read("cube.npy", label_file=envi_map(names=["", *NAMES[1:], ""])).train
+    assert_holds(train, CUBE[KNOWN], NAMES[TRUTH[KNOWN]])
+
+
 def test_netcdf_flags_name_the_classes(read):
     attrs = {"flag_values": [1, 2, 3], "flag_meanings": "water forest corn"}
     truth = xarray.DataArray(TRUTH, dims=("y", "x"), name="cover", attrs=attrs)

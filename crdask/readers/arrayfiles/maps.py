@@ -191,7 +191,8 @@ def _distinct(names: dict[str, str]) -> dict[str, str]:
     }
 
 
-def _means_no_class(name: str) -> bool:
+def means_no_class(name: str) -> bool:
+    """Whether a name in a legend is that of the unlabelled pixels, as `Unclassified` is."""
     return bool(re.fullmatch(_NO_CLASS, "".join(words(name))))
 
 
@@ -201,7 +202,7 @@ def _marks(truth: Variable, values: Array, names: dict[str, str], request: Reque
     labels = np.array([names.get(text, text) for text in texts.tolist()])
     own_names = {str(value): name for value, name in truth.class_names.items() if name}
     is_named = np.isin(texts, list(own_names))
-    is_void = np.array([_means_no_class(own_names.get(text, "")) for text in texts.tolist()])
+    is_void = np.array([means_no_class(own_names.get(text, "")) for text in texts.tolist()])
     is_usual = ~(values > 0) | (values == 65535) | ((values == 255) & ~(values > 255).any())
     if given := request.options.unlabelled:
         is_given = np.isin(texts, given) | np.isin(labels, given)

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from crdask.errors import InputError
 from crdask.readers.arrayfiles.axes import bands_called, tagged_class_names
+from crdask.readers.arrayfiles.maps import means_no_class
 from crdask.readers.files import File
 from crdask.scenes import Bands
 
@@ -22,7 +23,7 @@ def listed_fields(file: File, raster: Any) -> Lists:
         (path,) = (path for path in raster.files if path.lower().endswith(".hdr"))
         header = _text((file.parent / PureWindowsPath(path).name).read())
         header = re.sub(r"(?m)^\s*;.*", "", "\n".join(header.splitlines()))
-        fields = dict(re.findall(r"(?m)^[ \t]*(\w[\w \t]*)=\s*(\{[^}]*|.*)", header))
+        fields = dict(re.findall(r"(?m)^[ \t]*(\w[^=\n]*)=\s*(\{[^}]*|.*)", header))
     else:
         fields = raster.tags() | raster.tags(1)
     return {
@@ -40,7 +41,12 @@ def _text(header: bytes) -> str:
 
 
 def _entries(text: str) -> list[str]:
-    return [" ".join(entry.split()) for entry in text.strip("{}[], \t\n").split(",")]
+    """The entries of a list in ENVI's braces, in JSON's brackets, or in neither."""
+    text = text.strip()
+    if text.startswith(("{", "[")):
+        text = text[1:].removesuffix("}" if text.startswith("{") else "]")
+    entries = text.rstrip().removesuffix(",").split(",")
+    return [" ".join(entry.split()).strip('"') for entry in entries]
 
 
 def raster_bands(file: File, raster: Any, fields: Lists, count: int) -> Bands:
@@ -80,7 +86,10 @@ def _is_number(text: str) -> bool:
 
 def raster_class_names(file: File, raster: Any, fields: Lists) -> dict[int, str]:
     """Return the name of each pixel value that a map names."""
-    listed = fields.get("class names") or _category_names(file)
+    listed = fields.get("class names", [])
+    # Only ENVI says that its list starts at 0. Another list shows it by starting with no class.
+    if raster.driver != "ENVI" and not (listed and means_no_class(listed[0])):
+        listed = _category_names(file)
     return dict(enumerate(listed)) | tagged_class_names(raster.tags() | raster.tags(1))
 
 
