@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from crdask.layout import Layout
 from crdask.readers.arrayfiles.axes import bands_called, wavelength_in
 from crdask.readers.names import counted, listing
 from crdask.readers.options import Request
-from crdask.readers.rows import SparseRows
-from crdask.readers.samples import Rows, Samples
+from crdask.readers.rows import columns_of
+from crdask.readers.samples import Samples
 from crdask.scenes import Bands
 
 # Two wavelengths are one band's if they differ by less than this share of the usual step
@@ -25,25 +24,6 @@ STEP_TOLERANCE = 0.25
 WAVELENGTH_TOLERANCE = 0.02
 # The factors between nanometres, micrometres and metres.
 _UNIT_FACTORS = (1.0, 1e3, 1e-3, 1e6, 1e-6, 1e9, 1e-9)
-
-
-@dataclass(frozen=True, eq=False)
-class BandSubset:
-    """Some of the columns of rows that stay in their file."""
-
-    rows: Rows
-    positions: list[int]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.rows.shape[0], len(self.positions)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.rows.dtype
-
-    def __getitem__(self, rows: slice, /) -> Array:
-        return self.rows[rows].take(self.positions, axis=1)
 
 
 def with_bands(samples: Samples, bands: Bands, request: Request) -> Samples:
@@ -64,17 +44,7 @@ def with_bands(samples: Samples, bands: Bands, request: Request) -> Samples:
     layout = replace(samples.layout, n_features=len(positions))
     if bands != Bands(bands.count):
         layout = replace(layout, bands=bands)
-    return replace(samples, rows=_columns_of(samples.rows, positions), layout=layout)
-
-
-def _columns_of(rows: Rows, positions: list[int]) -> Rows:
-    if positions == list(range(rows.shape[1])):
-        return rows
-    if isinstance(rows, SparseRows):
-        return SparseRows(rows.matrix[:, positions].sorted_indices())
-    if isinstance(rows, np.ndarray):
-        return np.asarray(rows.take(positions, axis=1))
-    return BandSubset(rows, positions)
+    return replace(samples, rows=columns_of(samples.rows, positions), layout=layout)
 
 
 def _without_unwanted(bands: Bands, source: str, request: Request) -> Bands:

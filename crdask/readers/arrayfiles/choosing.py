@@ -64,7 +64,9 @@ class Reading:
     def bands(self) -> Bands | None:
         """What the file says of the features, if they are one vector for each sample."""
         axis = self.band_axis
-        return axis and (axis.bands or Bands(self.arrangement.n_features))
+        if axis is None:
+            return None
+        return axis.bands or Bands(self.arrangement.n_features)
 
     def label_values(self) -> Array:
         assert self.labels is not None

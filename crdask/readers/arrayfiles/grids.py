@@ -130,7 +130,7 @@ def _transforms(cube: Grid, truth: Grid) -> list[Floats] | None:
 def _fitted_transform(points: Floats) -> Floats:
     lines, columns, x, y, _ = points.T
     pixels = np.column_stack([columns, lines, np.ones(len(points))])
-    return np.linalg.lstsq(pixels, np.column_stack([x, y]))[0].T
+    return np.asarray(np.linalg.lstsq(pixels, np.column_stack([x, y]))[0].T)
 
 
 def _to_cube(ours: Floats, theirs: Floats) -> Floats:

@@ -46,7 +46,7 @@ class ClassMap:
             values = _colour_codes(truth)
         if is_in_colours(truth) and not _is_grey(truth):
             names = _colour_names(truth, np.unique(values), request)
-            marks = _colour_marks(truth, names, request)
+            marks = np.array(_colour_marks(truth, names, request))
         else:
             names = _names(truth, np.unique(values), request)
             marks = _marks(truth, np.unique(values), names, request)

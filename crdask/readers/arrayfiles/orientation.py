@@ -1,5 +1,6 @@
 """The tags of a picture's file that GDAL does not act on, and turning a picture upright by them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from crdask.arrays import Array
 from crdask.readers.files import File
 
 # Unlike `Image.open`, these read the header of a picture of any size.
-_HEADER_READERS = {
+_HEADER_READERS: dict[str, Callable[..., Image.Image]] = {
     "JPEG": JpegImagePlugin.JpegImageFile,
     "PNG": PngImagePlugin.PngImageFile,
     "WEBP": WebPImagePlugin.WebPImageFile,

@@ -78,7 +78,7 @@ def stored_numbers(file: File) -> Array:
     with _opened(file, "GTiff") as raster:
         _check_whole(file, raster)
         file.check_size(prod(raster.shape) * raster.count * np.dtype(raster.dtypes[0]).itemsize)
-        return np.moveaxis(raster.read(), 0, -1)
+        return np.moveaxis(np.asarray(raster.read()), 0, -1)
 
 
 def _variable(file: File, data: File, raster: Any, turn: Turn, masks: bool) -> Variable:

@@ -162,9 +162,12 @@ class Variable:
         described : any further fields.
         """
         if more_marks:
-            plain = partial(cls.stored, file, name, shape, dtype, read, chunks=chunks, **described)
             marked = replace(packing, absent=(*packing.absent, *more_marks))
-            return replace(plain(marked), released=plain(packing))
+            variable, released = (
+                cls.stored(file, name, shape, dtype, read, each, chunks, **described)
+                for each in (marked, packing)
+            )
+            return replace(variable, released=released)
         fill = chunks.fill if chunks and dtype.kind in "biuf" else np.nan
         if abs(float(fill)) >= 999:  # -9999 and NetCDF's defaults are marks, where 0 may be a value
             packing = replace(packing, absent=(*packing.absent, fill))
