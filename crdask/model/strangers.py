@@ -1,5 +1,6 @@
 """Turning strangers away, at a threshold set by treating each known class in turn as one."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
@@ -16,11 +17,14 @@ from crdask.model.strangers_statistics import STATISTICS, HeldOut, Resemblance, 
 from crdask.model.strangers_threshold import threshold
 from crdask.views.base import Batch
 
+log = logging.getLogger("crdask")
+
 CLASS_FOLDS = 5
 TAIL = 4  # strangers wanted above the threshold, where a model has more samples than atoms
 STRANGER_COST = 3.0  # beside a known sample's, since the threshold lies in the strangers' tail
 PENALTY = 0.01
 LEAST_SPREAD = 1e-3  # a statistic that varies less is constant but for rounding
+MOST_KNOWN = 0.75  # if a threshold turns away more of the known samples, the user is told
 TIE = 1e-3  # in standard deviations; a score that equals the threshold stays below it
 
 
@@ -98,7 +102,15 @@ def learn_rejection(model: Model, rate: float, mapper: Mapper) -> Rejection:
 
     strangers, known_labels, statistics = zip(*mapper(in_view, model.pruned().views), strict=True)
     trials = Trials(np.dstack(strangers), labels[rows], np.hstack(statistics), known_labels[0])
-    return trials.rejection(rate)
+    rejection = trials.rejection(rate)
+    turned_away = trials.known @ rejection.weights <= rejection.threshold
+    if turned_away.sum() > MOST_KNOWN * len(turned_away):
+        log.warning(
+            f"To accept only {100 * rate:g}% of strangers, the model must also turn away about "
+            f"{turned_away.mean():.0%} of the samples of known classes. A higher --false-accept "
+            "lets more of them in."
+        )
+    return rejection
 
 
 def some_of_each(labels: Ints, most: int) -> Ints:

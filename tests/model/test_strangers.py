@@ -197,6 +197,14 @@ def test_the_mean_rate_holds_for_a_few_classes_that_may_lie_far_apart(n_classes)
     assert np.mean([~rejected(own) for rejected, own in zip(rejectors, known, strict=True)]) > 0.5
 
 
+def test_the_user_is_told_when_most_known_samples_are_turned_away(model, caplog):
+    rejecting(model, 0.01)
+    assert not caplog.text
+    rejected = rejecting(model_of(*clusters([50] * 3, noise=9)), 0.01)
+    assert rejected(clusters([50] * 3, seed=1, noise=9)[0]).mean() > 0.75
+    assert "must also turn away about" in caplog.text
+
+
 def test_two_classes_turn_strangers_away():
     rejected = rejecting(model_of(*clusters([60, 60])), 0.05)
     assert rejected(STRANGERS).mean() > 0.92
