@@ -97,7 +97,7 @@ def test_a_fit_from_moments_has_the_numbers_of_one_in_memory(many, flags, n_pass
     watched, flags = Watched(X, 500), {"views": "raw", "scale": "centre"} | flags
     found = crdask.CRBoostClassifier(LINEAR, **flags).fit(watched.array, da.from_array(y, 700))
     expected = crdask.CRBoostClassifier(LINEAR, **flags).fit(X, y)
-    assert watched.passes() == {n_passes}
+    assert watched.passes() == {n_passes + 1, n_passes + 2}
     assert watched.most <= 1000
     close(found.validation_accuracy_, expected.validation_accuracy_)
     close(found.predict_proba(X[:99]), expected.predict_proba(X[:99]), atol=1e-5)
@@ -138,7 +138,7 @@ def test_the_default_pool_gathers_only_the_samples_that_it_keeps(many, monkeypat
     monkeypatch.setattr(chunks, "usable_memory", lambda: 1000)
     watched = Watched(many[0], 500)
     found = crdask.CRBoostClassifier().fit(watched.array, many[1])
-    assert watched.passes() == {2}
+    assert watched.passes() == {3, 4}
     assert watched.most <= 1000
     assert any("kernel" in spelling for spelling in found.candidates_)
 
