@@ -92,7 +92,9 @@ class ChunkedRows:
 
 def _on_rows(function: Callable[[Array], Any], rows: Ints, chunk: Chunk) -> list[Any]:
     start, stop = rows.searchsorted([chunk.rows.start, chunk.rows.stop])
-    return SlicedRows(chunk.values).map_rows(function, rows[start:stop] - chunk.start)
+    # A copy, because a result that is a slice of the chunk would keep the whole chunk in memory.
+    wanted = chunk.values[rows[start:stop] - chunk.start]
+    return SlicedRows(wanted).map_rows(function, np.arange(stop - start))
 
 
 def _checked(impute: bool, chunk: Chunk) -> Any:
