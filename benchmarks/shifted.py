@@ -27,4 +27,5 @@ def linear_sweep(**flags: object) -> dict[str, object]:
     """The keywords of a sweep of seven linear candidates on 1,000 digits, in 80 dimensions."""
     train = str(data_folder() / "mnist/train-images-idx3-ubyte.gz")
     sizes = {"train_per_class": 100, "validation_per_class": 100, "resamples": 1, "dim": 80}
-    return {"train": train, **sizes, "candidate": LINEAR, "quiet": True, **flags}
+    # The shifted digits are near copies of each other, and are meant to count singly.
+    return {"train": train, **sizes, "candidate": LINEAR, "group": "none", "quiet": True, **flags}

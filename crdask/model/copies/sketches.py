@@ -157,7 +157,8 @@ def _compared(columns: Floats, n_levels: Ints) -> Bools:
     n_differences = (categories != np.roll(categories, n_rows // 2, axis=1)).sum() / n_rows
     if n_differences >= MANY_DIFFERENCES:
         return n_levels > 1
-    if are_categories.all() or (n_differences > 1 and _recur(columns[~are_categories])):
+    numbers = columns[~are_categories]
+    if not len(numbers) or (len(numbers) < 6 and n_differences > 1 and _recur(numbers)):
         return np.zeros(len(columns), dtype=bool)
     return (n_levels > 1) & ~are_categories
 
