@@ -13,6 +13,8 @@ from crdask.model.census import row_hashes
 from crdask.model.copies import search
 from crdask.model.copies.search import SlicedRows
 from crdask.model.groups import SampleFile, find_groups
+from crdask.readers import read_dataset
+from crdask.readers.options import ReadOptions
 from crdask.sparse_samples import as_sparse
 
 
@@ -38,6 +40,11 @@ def numbered_replicates():
     return np.column_stack([rows, np.arange(len(rows)) % 4]), origins
 
 
+def numbered_repeats():
+    rows, origins = replicates(width=8, noise=0)
+    return np.column_stack([rows, np.arange(len(rows)) % 7, origins % 3]), origins
+
+
 def replicates_with_empty_cells():
     rows, origins = replicates(width=60)
     rows[np.random.RandomState(0).rand(*rows.shape) < 0.01] = np.nan
@@ -49,6 +56,15 @@ def frames():
     steps = np.random.RandomState(0).standard_normal((12, 50, 40))
     steps[:, 0] *= 7
     return steps.cumsum(axis=1).reshape(-1, 40), np.repeat(np.arange(12), 50)
+
+
+def clips_of_unequal_length():
+    random, origins = (
+        np.random.RandomState(0),
+        np.repeat(np.arange(8), [10, 200, 30, 40] + [25] * 4),
+    )
+    rows = random.standard_normal((8, 10))[origins]
+    return rows + 0.03 * random.standard_normal(rows.shape), origins
 
 
 def rounded():
@@ -78,8 +94,10 @@ def assert_grouped_by_origin(units, origins):
         pytest.param(lambda: replicates(30, each=40), id="forty each"),
         pytest.param(lambda: replicates(2000, each=2, width=200), id="many rows"),
         numbered_replicates,
+        numbered_repeats,
         replicates_with_empty_cells,
         frames,
+        clips_of_unequal_length,
         rounded,
         edited_documents,
     ],
@@ -135,6 +153,9 @@ def look_alikes():
     yield "a curve", np.sin(random.rand(400, 1) * random.randn(50) * 3), np.arange(400) % 2
     yield "tight classes", *replicates(10, each=20)
     yield "tight classes of three", *replicates(40, each=3)
+    rows, labels = replicates(40, each=5)
+    rows[np.unique(labels, return_index=True)[1]] = random.standard_normal((40, 20))
+    yield "tight classes with an outlier each", rows, labels
     rows, modes = replicates(4, each=30)
     yield "two modes in each class", rows, modes % 2
     rows, modes = replicates(16, each=60, width=2, noise=0.01)
@@ -198,3 +219,18 @@ def test_likeness_between_named_subjects_does_not_chain_them():
     subjects = origins % 20
     groups = groups_of(rows, labels=subjects % 2, subjects=[subjects.astype(str)])
     assert len(set(groups.units)) == 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("uci/banana.csv.gz", {}),
+        ("matlab/yaleb_rows.mat", {}),
+        ("CroppedYale", {"exclude": "*Ambient*"}),
+    ],
+)
+def test_real_samples_that_are_only_alike_get_no_groups(name, flags, real_data):
+    train = read_dataset(f"{real_data}/{name}", None, None, ReadOptions(**flags)).train
+    labels = np.unique(train.labels, return_inverse=True)[1]
+    assert groups_of(train.rows[:], labels=labels, shape=train.layout.image_shape).n_near_sets == 0

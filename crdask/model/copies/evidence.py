@@ -10,16 +10,19 @@ from typing import Self
 
 import numpy as np
 
-from crdask.arrays import Bools, Floats, Ints, batches, squared_norms
+from crdask.arrays import Bools, Floats, Ints, batches, distinct, squared_norms
 from crdask.model.copies.linkage import BATCH_CELLS, Dendrogram, spanning_links
 from crdask.model.streams import stream
 
 # For each gap, the share of the samples that must lie in such clusters to show copies.
 SHOWS_COPIES = {1.5: 0.85, 2: 0.5, 3: 0.1, 4: 0.02, 8: 0.02, 16: 0.02, 64: 0.02}
 MIN_CLUSTERS = 3
+# Skewed columns give a few pairs a moderate gap. Such gaps count only if they are many.
+MODERATE_GAP, MIN_MODERATE_CLUSTERS = 4, 10
 TIMES_CHANCE = 10
 COMMON = 0.5  # the share of samples with copies above which looser clusters count too
 LOOSE_GAP, FIRM_GAP, CAUTIOUS_GAP = 1.3, 2.0, 3.0
+ROUNDING = 1e-6
 N_PROBES = 128
 MAX_PROBED_RANK = 1024
 
@@ -66,10 +69,10 @@ class Clusters:
 
     def could_be_copies(self) -> Bools:
         """The nodes that are too small a part of their class to be the class, or a mode of it."""
-        most = np.where(self.gaps > 3, 0.4, 0.15)
-        if self.points.shape[1] < 16:
+        most = np.where(self.gaps > FIRM_GAP, 0.4, 0.25)
+        if self.points.shape[1] <= 3:  # in so few columns, large clusters are a class's blobs
             most[self.sizes > 25] = 0.1
-        most[self.sizes <= 9] = 0.999
+        most[self.sizes <= 9] = 0.5 + ROUNDING
         return np.asarray(self.class_shares <= most)
 
     def share_of_copies(self, judged: Bools) -> float:
@@ -78,7 +81,9 @@ class Clusters:
             nodes = self.tree.cut(self.could_be_copies() & (self.gaps > gap))
             clustered = nodes[judged & (nodes >= len(nodes))]
             share = len(clustered) / judged.sum()
-            enough = share >= least and len(np.unique(clustered)) >= MIN_CLUSTERS
+            doubtful = gap <= MODERATE_GAP and share < COMMON
+            fewest = MIN_MODERATE_CLUSTERS if doubtful else MIN_CLUSTERS
+            enough = share >= least and len(distinct(clustered)) >= fewest
             if enough and share >= TIMES_CHANCE * gap ** -self._dimension(nodes):
                 return float(share)
         return 0.0
@@ -99,7 +104,9 @@ class Clusters:
             least, chance = CAUTIOUS_GAP, 1 / len(firm)
         gap = max(least, chance ** (-1 / self._dimension(firm)))
         typical_size = np.median(self.sizes[firm[firm >= len(firm)]])
-        usual = (self.sizes <= 4 * typical_size) & (self.class_shares < 0.999)
+        # Clips differ in length, so a cluster of a usual size may be most of its class.
+        largest = typical_size * np.where(self.gaps > CAUTIOUS_GAP, 10, 4)
+        usual = (self.sizes <= largest) & (self.class_shares < 1 - ROUNDING)
         chosen = (usual & (self.gaps > gap)) | (possible & (self.gaps > max(gap, FIRM_GAP)))
         return self.tree.cut(chosen)
 

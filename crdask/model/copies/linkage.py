@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import scipy
 
-from crdask.arrays import Bools, Floats, Ints, batches, shares, squared_norms
+from crdask.arrays import Bools, Floats, Ints, batches, distinct, shares, squared_norms
 from crdask.model.streams import stream
 
 MAX_EXACT = 3000  # points whose distances are all computed
@@ -125,7 +125,7 @@ def spanning_links(points: Floats) -> Ints:
 
 def _shortest(points: Floats, links: Ints) -> Ints:
     """The links of a minimum spanning forest among those given."""
-    codes = np.unique(links.min(axis=1) * len(points) + links.max(axis=1))
+    codes = distinct(links.min(axis=1) * len(points) + links.max(axis=1))
     links = np.column_stack(np.divmod(codes, len(points)))
     lengths = _lengths(points, links).astype(float) + np.finfo(np.float32).tiny  # 0 is no link
     graph = scipy.sparse.coo_array((lengths, tuple(links.T)), shape=(len(points),) * 2)

@@ -165,7 +165,7 @@ def _compared(columns: Floats, n_levels: Ints) -> Bools:
 
 def _recur(columns: Floats) -> bool:
     """Whether these columns' values keep recurring together, as those that describe a town do."""
-    return len(distinct(row_hashes(columns.T))) < columns.shape[1] / 3
+    return bool(len(distinct(row_hashes(columns.T))) < columns.shape[1] / 3)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def check_test_is_new(intake: Intake, split: Split) -> None:
 def check_chains(intake: Intake) -> None:
     """Refuse a class that cannot be tested because copies join all its subjects into one group."""
     census, subjects = intake.census, intake.parts["train"].groups
-    if subjects is None or not census.grouped:
+    if subjects is None:
         return
     labels, units = (each[: len(subjects)] for each in (census.labels, census.units))
     leaders = firsts(labels)

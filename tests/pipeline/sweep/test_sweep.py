@@ -170,7 +170,7 @@ def test_results_do_not_depend_on_blocks_or_workers(seed, tmp_path, monkeypatch)
 
 
 def test_refit_scores_the_test_samples_on_training_plus_validation(tmp_path):
-    flags = {"train_per_class": 8, "validation_per_class": 5, "realizations": 1}
+    flags = {"train_per_class": 8, "validation_per_class": 5, "resamples": 1, "realizations": 1}
     before = sweep(tmp_path, **flags)
     rows, weights = before.residuals("validation")["sample"].to_numpy(), before.weights
     after = sweep(tmp_path, refit=True, **flags)
@@ -214,7 +214,7 @@ def test_sample_weights_follow_their_rows_through_the_split(tmp_path):
 
 def test_every_combination_of_repeated_flags_is_covered(tmp_path):
     flags = {"projection": ["sign", "pca", "none"], "dim": [6, 9], "train_per_class": [5, 0.5]}
-    draws = sweep(tmp_path, combiner="tuned", realizations=2, **flags).results.query(
+    draws = sweep(tmp_path, combiner="tuned", resamples=1, realizations=2, **flags).results.query(
         "method == 'tuned'"
     )
     counts = draws.groupby(["projection", "dim"]).size().to_dict()
@@ -261,6 +261,7 @@ def test_one_training_sample_of_each_class_still_classifies(tmp_path):
 
 
 def test_a_filling_subspace_is_left_out_only_where_it_fills(tmp_path):
-    run = sweep(tmp_path, candidate=["nsc", "ridge"], train_per_class=[6, 13], realizations=1)
+    flags = {"train_per_class": [6, 13], "resamples": 1, "realizations": 1}
+    run = sweep(tmp_path, candidate=["nsc", "ridge"], **flags)
     assert run.results.query("method == 'nsc'")["train_size"].tolist() == [6]
     assert any("only rounding noise" in note for note in run.summary["notes"])
