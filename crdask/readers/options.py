@@ -78,8 +78,8 @@ class ReadOptions(BaseModel):
     id: str | None = _flag("The column or variable that names each sample.")
     group: str | None = _flag(
         "The column or variable, in the data or its label file, that names each sample's "
-        "subject, whose samples stay on one side of every split, or 'none'. "
-        "For a folder's files, also name, folder or path."
+        "subject, whose samples stay on one side of every split. For a folder's files, also "
+        "name, folder or path. 'none' groups neither subjects nor near copies."
     )
     group_pattern: str | None = _flag(
         "A regular expression whose first parentheses pick the subject out of the "
