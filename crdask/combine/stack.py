@@ -24,6 +24,7 @@ SAMPLES_PER_WEIGHT = 7  # with so many independent samples for each weight, the 
 ENOUGH_SAMPLES = 200  # nor does it take more than this, since a large pool's members are alike
 PRIOR_WEIGHT = 2.0  # the sum of the equal weights, on scores of unit spread, under full doubt
 TIE_BREAK = 1e-3  # the share of those weights that is left if the evidence rejects every candidate
+TELLING_SIZE = 20  # from about this mean size of a class, a small class is taken to be a rare one
 PSEUDO_COUNT = 2.0  # added to each class's count to estimate how common the class is
 UNSEEN_COUNT = 0.01  # stands for a count of zero, whose logarithm is not finite
 
@@ -61,7 +62,7 @@ class Stack(Combiner):
             if not spreads.any():  # every candidate gives all classes the same score
                 yield best_single(evidence.mistakes(), part)
                 continue
-            n_varying = np.count_nonzero(spreads)
+            n_varying = int(np.count_nonzero(spreads))
             doubt = _doubt(part.n_independent, n_varying)
             factors = _common_scale(spreads, sizes[part.rows].mean(axis=0), doubt)
             equal = (spreads > 0) * doubt * PRIOR_WEIGHT / n_varying
@@ -113,12 +114,14 @@ def _size_bonus(evidence: Evidence) -> Floats:
 
     A class's squared distance to any query is too large by a term in 1 / its size, as that of the
     mean of so many samples is. Intercepts cannot learn this for the smallest classes, since those
-    have no sample to spare for validation.
+    have no sample to spare for validation. The bonus fades where the typical class is large: there
+    a small class is truly rare, and should be named less often.
     """
     if evidence.class_sizes is None:
         return np.zeros(evidence.scores.shape[2])
     bonus = 1 / np.maximum(evidence.class_sizes, 1)
-    return np.asarray(bonus - bonus.min())
+    fading = 1 + (evidence.class_sizes.mean() / TELLING_SIZE) ** 2
+    return np.asarray((bonus - bonus.min()) / fading)
 
 
 def _coverage_offsets(evidence: Evidence, part: Part) -> Floats:

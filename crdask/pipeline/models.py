@@ -58,15 +58,15 @@ def _opened(location: str | os.PathLike[str], options: Choosing, engine: "LocalE
     from crdask.store.outputs import Run, read_summary
 
     summary = read_summary(folder)
+    if identity is None and summary is None:
+        raise InputError(f"{folder} is not a run, nor a model with its {CARD}; check the path")
     if lost := lost_choice(folder, summary):
         command = f"crdask reduce {folder}"
-        if identity is None and summary:
+        if identity is None and summary:  # the outputs were written apart from their run
             command = f"crdask reduce {summary['run']} --out {folder}"
         raise InputError(
             f"{folder}/{lost} is damaged or missing, and it holds the model's weights. Learn them "
             f"again from the stored scores with: {command}"
         )
-    if identity is None and summary is None:
-        raise InputError(f"{folder} is not a run, nor a model with its {CARD}; check the path")
     run = Run.open(location)
     return select(run.store, choice_from_summary(run, engine), options, engine.map)

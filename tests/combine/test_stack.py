@@ -38,7 +38,7 @@ def test_the_stack_finds_the_minimum_of_its_objective(seed, group_size, metric):
     scores[:, 3] = -scores[:, 2]
     groups, sizes = np.arange(120) // group_size, np.array([9, 4, 2, 1])
     scaled, spreads, scales, doubt = documented_terms(scores, 120 / group_size)
-    scaled += np.outer(spreads / scales, 1 / sizes)
+    scaled += np.outer(spreads / scales, 1 / sizes) / (1 + (sizes.mean() / 20) ** 2)
     covered = np.array([len(set(groups[labels == label])) for label in range(4)])
     counts = np.full(120, 1 / group_size)
     if metric == "balanced":
