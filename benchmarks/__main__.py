@@ -1,10 +1,12 @@
-"""Every timed benchmark, as Markdown: CRDASK_DATA=DIR python -m benchmarks [PART]..."""
+"""Most benchmarks, as Markdown: CRDASK_DATA=DIR python -m benchmarks [PART]..."""
 
 import click
 
 from benchmarks import (
+    copies,
     defaults,
     estimates,
+    few_labels,
     gallery,
     growth,
     intervals,
@@ -16,6 +18,7 @@ from benchmarks import (
     solvers,
     sparse,
     sweeps,
+    thinning,
 )
 from benchmarks.measure import hardware, table
 
@@ -25,6 +28,9 @@ PARTS = {
     "solvers": lambda: table(solvers.run()),
     "sweeps": lambda: table(sweeps.run()),
     "reading": lambda: table(reading.run()),
+    "copies": copies.report,
+    "few-labels": few_labels.report,
+    "thinning": thinning.report,
     "gallery": gallery.report,
     "growth": growth.report,
     "estimates": estimates.report,

@@ -16,7 +16,7 @@ from crdask.store.choice import StoredBlend
 from crdask.store.records import Stored
 from crdask.views.registry import RAW, NamedView, restored_view
 
-FORMAT = 2
+FORMAT = 3
 
 Restored = tuple[tuple[NamedView, tuple[Candidate, ...]], ...]
 PoolName = Literal["default", "subspaces"]
@@ -168,7 +168,6 @@ def from_format_1(card: dict[str, Any]) -> dict[str, Any]:
     method, candidates = card["description"].partition(", ")[0], card["candidates"]
     raw = {"spelling": RAW.spelling, "identity": RAW.view.identity(), "candidates": candidates}
     return card | {
-        "format": FORMAT,
         "combiner": "tuned" if method in candidates else method,
         "metric": "accuracy",
         "seed": 0,

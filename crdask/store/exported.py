@@ -40,9 +40,9 @@ class Exported:
             raise InputError(f"{folder} is not an exported model: it has no {CARD}")
         try:
             if (version := (card := json.loads(content))["format"]) <= FORMAT:
-                return cls(
-                    folder, Card.model_validate(from_format_1(card) if version == 1 else card)
-                )
+                # Format 3 only adds fields to format 2, whose absence means "as before".
+                card = from_format_1(card) if version == 1 else card
+                return cls(folder, Card.model_validate(card | {"format": FORMAT}))
         except (ValueError, KeyError, TypeError, AttributeError, ValidationError):
             raise InputError(f"{folder / CARD} is damaged or is not crdask's") from None
         raise InputError(

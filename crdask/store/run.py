@@ -25,7 +25,7 @@ from crdask.store.records import digest, read_record, sealed, write_record
 from crdask.store.sparse import StoredRows
 from crdask.store.texts import StoredTexts
 
-FORMAT = 2
+FORMAT = 3
 STORE = "residuals.zarr"
 NAMES = "data/names"
 PAGE_BYTES = 2**20
@@ -163,7 +163,7 @@ class RunStore:
     def create(self) -> None:
         """Write the identity and the class names. A rival with other data that came first wins.
 
-        Format 2 only adds to format 1, so this is also all that an upgrade takes.
+        Each format only adds to the one before, so this is also all that an upgrade takes.
         """
         record = {"format": FORMAT, **self.identity.model_dump(mode="json")}
         if self.read("data") is None:

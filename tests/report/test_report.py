@@ -47,7 +47,7 @@ def test_the_page_starts_with_the_chosen_model_its_interval_and_the_paired_test(
     chosen, top = run.summary["chosen"], page[page.index("<header") : page.index("<nav")]
     low, high = (f"{100 * end:.2f}" for end in chosen["interval"])
     assert f"<strong>{100 * chosen['test']:.2f}%</strong>" in top
-    assert f"(95% interval {low} to {high})" in top
+    assert f"(95% interval {low} to {high}, for this one training set)" in top
     assert f"<code>{chosen['method']}</code>" in top
     assert f"the best single candidate, {Findings(run).names[chosen['best_candidate']]}" in top
     assert ("It beats" in top) == (chosen["gain"]["p_value"] < 0.05 and chosen["gain"]["mean"] > 0)
