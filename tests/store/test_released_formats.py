@@ -95,11 +95,11 @@ def test_a_released_run_gives_its_summarys_choice_without_tables_or_a_write(stor
     assert files_in(stored) == before
 
 
-def test_reducing_a_released_run_in_place_makes_it_format_2(stored):
+def test_reducing_a_released_run_in_place_makes_it_the_latest_format(stored):
     assert crdask.status(stored / "run")["format"] == 1
     crdask.reduce(stored / "run")
     status = crdask.status(stored / "run")
-    assert (status["format"], status["complete"]) == (2, True)
+    assert (status["format"], status["complete"]) == (3, True)
     assert crdask.open_run(stored / "run").choice.settings[0].method == "stack"
 
 

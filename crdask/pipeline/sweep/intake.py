@@ -115,7 +115,10 @@ class Intake:
         sources = {role: _source(part, hashes[role]) for role, part in parts.items()}
         parts |= {role: replace(parts[role], rows=spool) for role, spool in spools.items()}
         labels = np.concatenate([encode_labels(_labels(part), every) for part in parts.values()])
-        files = [_sample_file(part, hashes[role]) for role, part in parts.items()]
+        files = [
+            _sample_file(part, hashes[role], is_measured=job.measured and role == "test")
+            for role, part in parts.items()
+        ]
         groups = find_groups(files, labels[: edges[0]], dataset.train.layout, job.group == "none")
         census = Census(
             labels=labels,
@@ -301,8 +304,9 @@ def _check_classes(train: Samples, names: list[str]) -> None:
         raise InputError(f"{train.source} has {found}; classifying needs at least two classes")
 
 
-def _sample_file(samples: Samples, hashes: Ints) -> SampleFile:
-    reader = None if samples.layout.measured else SlicedRows(samples.rows)
+def _sample_file(samples: Samples, hashes: Ints, is_measured: bool) -> SampleFile:
+    """Describe a file for the search for groups. Measurements cannot be compared with samples."""
+    reader = None if is_measured else SlicedRows(samples.rows)
     return SampleFile(reader, hashes, samples.groups)
 
 
