@@ -4,6 +4,7 @@ import pytest
 from runs import assert_same_run, block_files
 
 import crdask
+from crdask.store.run import FORMAT
 
 
 def flip_a_bit(path):
@@ -98,7 +99,7 @@ def test_what_a_killed_writer_left_is_not_taken_for_a_block(study, finished, und
 
 def test_a_store_of_a_newer_format_is_refused_by_every_job(study, finished, tmp_path):
     root = finished / "residuals.zarr/zarr.json"
-    root.write_text(json.dumps({"attributes": {"format": 3}}))
+    root.write_text(json.dumps({"attributes": {"format": FORMAT + 1}}))
     before = files_of(finished)
     for job in (
         study.sweep,
@@ -107,7 +108,7 @@ def test_a_store_of_a_newer_format_is_refused_by_every_job(study, finished, tmp_
         lambda run: crdask.export(run, tmp_path / "model"),
         lambda run: crdask.predict(run, study.flags["test"], out=tmp_path / "labels.csv"),
     ):
-        with pytest.raises(crdask.InputError, match=r"store format 3, newer .* upgrade crdask"):
+        with pytest.raises(crdask.InputError, match=r"store format \d+, newer .* upgrade crdask"):
             job(finished)
     assert files_of(finished) == before
 

@@ -3,6 +3,7 @@
 format-1/ holds a sweep of data.npz with FLAGS, its exported model, and that model's labels.
 format-2/ holds the same for a scene with a table's view and a window, under SCENE_FLAGS.
 format-2-gallery/ holds a store with IDs, an updated model, and a model of class moments.
+format-3/ holds a run and a model of a cp1251 table with decimal commas, and a model of named bands.
 """
 
 import json
@@ -158,3 +159,25 @@ def test_a_stored_model_is_updated_again_and_stored_ids_are_read(tmp_path):
     new, names = pd.read_csv(stored / "run/predictions.csv"), ["row", "id", "true"]
     assert list(new) == list(old)
     pd.testing.assert_frame_equal(new[names], old[names])
+
+
+@pytest.mark.parametrize(
+    ("source", "data", "labels"),
+    [("model", "new.csv", "labels.csv"), ("bands", "reordered.tif", "bands.csv")],
+)
+def test_a_model_of_format_3_reads_new_data_as_it_recorded(tmp_path, source, data, labels):
+    stored = Path(__file__).with_name("format-3")
+    crdask.predict(stored / source, stored / data, out=tmp_path / labels)
+    found, expected = (pd.read_csv(folder / labels) for folder in (tmp_path, stored))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4)
+
+
+def test_a_run_of_format_3_is_whole_and_is_reused_without_overwrite(tmp_path):
+    stored = shutil.copytree(Path(__file__).with_name("format-3"), tmp_path / "stored")
+    assert crdask.status(stored / "run")["complete"]
+    old = crdask.open_run(stored / "run").results
+    flags = {key: SCENE_FLAGS[key] for key in ("candidate", "combiner", "report")}
+    flags |= {"train": stored / "table.csv", "encoding": "cp1251", "resamples": 2}
+    again = crdask.sweep(out=stored / "run", **flags)
+    assert again.summary["blocks"] == {"computed": 0, "reused": 8, "failed": 0}
+    assert_same_but_for_the_stack(again.results, old)

@@ -147,7 +147,7 @@ def test_a_model_holds_its_groups_ids_metric_combiner_and_seed(run, tmp_path):
     )
     assert np.load(tmp_path / "model/ids.npy").tolist() == [f"w{n}" for n in range(178)]
     assert np.load(tmp_path / "model/groups.npy").tolist() == [str(n // 2) for n in range(178)]
-    assert json.loads((tmp_path / "model/model.json").read_text())["format"] == 2
+    assert json.loads((tmp_path / "model/model.json").read_text())["format"] == 3
 
 
 def test_a_method_that_has_changed_never_meets_old_weights(run, out, tmp_path, monkeypatch):
