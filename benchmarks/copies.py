@@ -11,11 +11,11 @@ import numpy as np
 import crdask
 from benchmarks.datasets import data_folder, first_per_class, mnist
 from benchmarks.measure import duration
-from crdask.model.census import encode_labels, row_hashes, sorted_names
-from crdask.model.copies.search import SlicedRows
-from crdask.model.groups import SampleFile, find_groups
 from crdask.readers import read_dataset
 from crdask.readers.options import ReadOptions
+from crdask.splitting.copies.search import SlicedRows
+from crdask.splitting.groups import SampleFile, find_groups
+from crdask.splitting.sample_index import encode_labels, row_hashes, sorted_names
 
 
 def processor_time(work: Callable[[], object]) -> float:

@@ -15,9 +15,9 @@ import scipy
 
 from crdask.combine.blend import balanced_over_splits, sample_weights
 from crdask.combine.design import Design, Outcomes, WeightedSamples, strata_of
-from crdask.model.census import Census
-from crdask.model.splits import SplitRecipe, draw_split
-from crdask.model.squares import square_units
+from crdask.splitting.sample_index import Census
+from crdask.splitting.splits import SplitRecipe, draw_split
+from crdask.splitting.squares import square_units
 
 N_STUDIES = 500
 COVERAGE = (0.92, 0.99)

@@ -34,7 +34,7 @@ from crdask.files import open_folder
 from crdask.files.folder import PARTIAL
 from crdask.pipeline.reduce.job import Reducer
 from crdask.pipeline.sweep.job import Sweep
-from crdask.store.own_files import JOURNAL
+from crdask.store.manifest import JOURNAL
 
 N_KILLS = 1000
 # Each stage's kills in one run. A kill costs all the work since the last stored block.

@@ -22,19 +22,19 @@ from distributed import Client
 
 from benchmarks.measure import duration, timed
 from benchmarks.shifted import LINEAR, linear_sweep, write_shifted
+from crdask.config.job_file import load_job
 from crdask.files.local import LocalFolder
-from crdask.pipeline.execution import calls
-from crdask.pipeline.execution.cluster import ClusterEngine
-from crdask.pipeline.execution.engine import Wave
-from crdask.pipeline.execution.local import LocalEngine
-from crdask.pipeline.job_file import load_job
+from crdask.parallel import calls
+from crdask.parallel.cluster import ClusterEngine
+from crdask.parallel.engine import Wave
+from crdask.parallel.local import LocalEngine
+from crdask.pipeline.block_status import State, Survey, take_survey
 from crdask.pipeline.reduce.job import Reducer
-from crdask.pipeline.survey import State, Survey, take_survey
 from crdask.pipeline.sweep import tasks
 from crdask.pipeline.sweep.graph import plan_shares, waves_of
 from crdask.pipeline.sweep.job import Sweep
 from crdask.report import report_files
-from crdask.store.split_scores import SplitScores
+from crdask.store.run.split_scores import SplitScores
 from tests.processes import Cluster, Processes
 
 N_PHI, N_SAMPLES, N_THREADS = 1000, 1_000_000, 1000

@@ -21,9 +21,9 @@ from benchmarks import datasets, peers
 from benchmarks.measure import Row, alternate, hardware, table, timed
 from benchmarks.peers import Coder, Modes
 from crdask.arrays import Floats
-from crdask.solvers.group_lasso import GroupLasso
 from crdask.solvers.lasso import Lasso
-from crdask.solvers.omp import OMP
+from crdask.solvers.sparse_codes.group_lasso import GroupLasso
+from crdask.solvers.sparse_codes.omp import OMP
 
 # A peer's objective may be this share above crdask's and still count as the same accuracy.
 SAME_OBJECTIVE = 1e-5

@@ -19,9 +19,9 @@ import crdask
 from benchmarks.accuracy import from_files
 from benchmarks.datasets import Labelled, first_per_class, mnist, yale_b
 from crdask.arrays import Array, Bools, Floats, Ints
-from crdask.layout import Layout
-from crdask.model.strangers_threshold import threshold
-from crdask.model.viewing import fit_view
+from crdask.data.schema import Layout
+from crdask.inspection.open_set_threshold import threshold
+from crdask.model.view_fitting import fit_view
 from crdask.views.base import Batch
 from crdask.views.registry import auto_views
 

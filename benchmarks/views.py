@@ -23,8 +23,8 @@ from benchmarks.accuracy import tuned_svm
 from benchmarks.datasets import data_folder
 from benchmarks.measure import Row, released, table, timed
 from crdask.arrays import Array
-from crdask.store.features import Features, training_of
-from crdask.store.outputs import Run
+from crdask.outputs.run_folder import Run
+from crdask.store.run.features import Features, training_of
 from crdask.views.registry import parse_views
 
 TASKS = {

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from crdask.errors import InputError
-from crdask.methods.spelling import validated
-from crdask.pipeline.job_file import load_job
-from crdask.pipeline.options import (
+from crdask.config.job_file import load_job
+from crdask.config.options import (
     Comparing,
     ExportJob,
     Placement,
@@ -16,14 +14,16 @@ from crdask.pipeline.options import (
     ReduceJob,
     UpdateJob,
 )
+from crdask.errors import InputError
+from crdask.methods.spelling import validated
 from crdask.scoring import encode as encode
 from crdask.scoring import residuals as residuals
 from crdask.views.device import on_device
 
 if TYPE_CHECKING:
+    from crdask.outputs.run_folder import Run
     from crdask.pipeline.compare.job import Comparison
-    from crdask.pipeline.predict.shown import Shown
-    from crdask.store.outputs import Run
+    from crdask.pipeline.predict.explanation_page import Shown
 
 Location = str | os.PathLike[str]
 
@@ -65,14 +65,14 @@ def compare(*runs: Location | Iterable[Location], **flags: Any) -> "Comparison":
 
 def open_run(path: Location) -> "Run":
     """The results in a run's folder."""
-    from crdask.store.outputs import Run
+    from crdask.outputs.run_folder import Run
 
     return Run.open(path)
 
 
 def status(run: Location, /, **flags: Any) -> dict[str, Any]:
     """What is done, missing, damaged or failed, and the size on disk."""
-    from crdask.pipeline.execution.progress import stage
+    from crdask.parallel.progress import stage
     from crdask.pipeline.status import run_status
 
     placement = validated(Placement, flags, "")
@@ -85,7 +85,7 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
 
     Returns the number of `samples` and, if they have true labels, the `accuracy`, among others.
     """
-    from crdask.pipeline.execution.start import local_engine
+    from crdask.parallel.start import local_engine
     from crdask.pipeline.models import open_model
     from crdask.pipeline.predict.job import predict_labels
 

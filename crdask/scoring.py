@@ -12,21 +12,29 @@ import scipy
 from numpy.typing import ArrayLike
 
 from crdask.arrays import Floats, Ints, batches
+from crdask.data.schema import Layout
+from crdask.data.sparse import Sparse, as_sparse, is_sparse, n_used_if_sparse, stacked
+from crdask.data.value_checks import check_dense, first_bad
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.methods.base import Shape
 from crdask.methods.coding import Coder, Codes, Coding
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.pool import Log, Pool
 from crdask.methods.registry import Candidate, matrices_in, parse_candidates
-from crdask.model.holding import Demand
-from crdask.model.moments import Moments, Summary, by_class, dictionary_of, merge
-from crdask.model.sensor import Setting
-from crdask.model.span import Span, check_span
-from crdask.pipeline.chunks import Chunk, check_room, computed, each_chunk, later, mapped, reduced
-from crdask.pipeline.values import check_dense, first_bad
+from crdask.model.training_mode import Demand
+from crdask.parallel.dask_chunks import (
+    Chunk,
+    check_room,
+    computed,
+    each_chunk,
+    later,
+    mapped,
+    reduced,
+)
+from crdask.preprocessing.moments import Moments, Summary, by_class, dictionary_of, merge
+from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.sparse_embedding import Span, check_span
 from crdask.readers.lazy import example_of, in_whole_samples, is_lazy, with_lengths
-from crdask.sparse_samples import Sparse, as_sparse, is_sparse, n_used_if_sparse, stacked
 from crdask.views.registry import RAW
 
 SPARSE_ROWS = 1024  # made dense at a time

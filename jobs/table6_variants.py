@@ -19,7 +19,7 @@ from crdask.combine.blend import Blend, Evidence, in_domain
 from crdask.combine.boosting import CRBoost
 from crdask.jobs.command_line import launch
 from crdask.jobs.display import aligned
-from crdask.model.projections import random_phi
+from crdask.preprocessing.projections import random_phi
 from crdask.solvers.blends import margins
 
 DIM, N_REALIZATIONS = 100, 10

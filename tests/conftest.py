@@ -101,13 +101,13 @@ def call_it_large(monkeypatch):
 
     It returns the sizes of the reads from a store that follow.
     """
-    from crdask.model import holding
+    from crdask.model import training_mode
     from crdask.pipeline import moments
-    from crdask.store.run import RunStore
+    from crdask.store.run.store import RunStore
 
     def lower():
         for name, value in {"MIN_SAMPLES": 500, "MOMENT_CELLS": 0, "MAX_HELD_CELLS": 0}.items():
-            monkeypatch.setattr(holding, name, value)
+            monkeypatch.setattr(training_mode, name, value)
         monkeypatch.setattr(moments, "BLOCK_CELLS", 1200)
         sizes, take = [], RunStore.take
         monkeypatch.setattr(RunStore, "take", lambda s, at: sizes.append(len(at)) or take(s, at))

@@ -23,7 +23,7 @@ PATIENCE = 120
 PRELOADED = [
     "crdask.api",
     "crdask.jobs.display",
-    "crdask.pipeline.execution.cluster",
+    "crdask.parallel.cluster",
     "crdask.pipeline.predict.job",
     "crdask.pipeline.sweep.job",
     "dask.array",

@@ -18,9 +18,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import crdask
 from crdask import InputError
-from crdask.model import holding
-from crdask.pipeline import chunks
-from crdask.pipeline.sweep import intake
+from crdask.model import training_mode
+from crdask.parallel import dask_chunks
+from crdask.pipeline.sweep import ingest
 from crdask.readers import lazy
 
 LINEAR = ["nsc:rank=2", "ridge:eps=0.01"]
@@ -134,8 +134,8 @@ def test_columns_are_never_joined_into_a_huge_chunk(monkeypatch):
 
 def test_the_default_pool_gathers_only_the_samples_that_it_keeps(many, monkeypatch):
     for name, value in {"MIN_SAMPLES": 500, "MAX_HELD_CELLS": 0}.items():
-        monkeypatch.setattr(holding, name, value)
-    monkeypatch.setattr(chunks, "usable_memory", lambda: 1000)
+        monkeypatch.setattr(training_mode, name, value)
+    monkeypatch.setattr(dask_chunks, "usable_memory", lambda: 1000)
     watched = Watched(many[0], 500)
     found = crdask.CRBoostClassifier().fit(watched.array, many[1])
     assert watched.passes() == {3, 4}
@@ -302,8 +302,8 @@ def test_codes_are_found_a_chunk_at_a_time(few, many, candidate):
 
 @pytest.mark.slow
 def test_the_jobs_read_a_span_at_a_time(many, tmp_path, monkeypatch):
-    monkeypatch.setattr(intake, "PAGE_BYTES", 300 * 12 * 8)
-    monkeypatch.setattr(intake, "READ_BYTES", 300 * 12 * 8)
+    monkeypatch.setattr(ingest, "PAGE_BYTES", 300 * 12 * 8)
+    monkeypatch.setattr(ingest, "READ_BYTES", 300 * 12 * 8)
     X, y = (each[:6000] for each in many)
     train, test, new = Watched(X[:3000], 250), Watched(X[3000:], 250), Watched(X, 250)
     flags = {"candidate": LINEAR, "view": "raw", "scheduler": "sync", "quiet": True}
@@ -338,7 +338,9 @@ def blas_threads(_):
 
 def test_each_chunk_has_one_blas_thread():
     with threadpool_limits(3), dask.config.set(scheduler="threads"):
-        found = chunks.mapped(blas_threads, da.ones((4, 2), chunks=(1, 2)), "X", np.empty(0, int))
+        found = dask_chunks.mapped(
+            blas_threads, da.ones((4, 2), chunks=(1, 2)), "X", np.empty(0, int)
+        )
         assert found.compute().tolist() == [1] * 4
         assert blas_threads(None) == 3
 

@@ -17,8 +17,8 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from crdask.config.options import Comparing, Job, PredictJob, ReduceJob, UpdateJob
 from crdask.methods.registry import METHODS, parse_candidates
-from crdask.pipeline.options import Comparing, Job, PredictJob, ReduceJob, UpdateJob
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

@@ -14,7 +14,7 @@ import crdask
 from crdask import CollaborativeClassifier, CRBoostClassifier, CROCClassifier, NSCClassifier
 from crdask.methods.base import Shape
 from crdask.methods.pool import footprint
-from crdask.model.defaults import default_pool
+from crdask.model.defaults.pool import default_pool
 
 TRAIN = subspace_data((30, 25, 20), seed=0)
 TEST = subspace_data((20, 20, 20), seed=1)

@@ -9,7 +9,7 @@ import pytest
 import scipy.io
 from synthetic import subspace_data
 
-from crdask.pipeline.job_file import load_job
+from crdask.config.job_file import load_job
 
 SCRIPT = Path(__file__).parents[1] / "jobs/paper.py"
 paper = runpy.run_path(str(SCRIPT))

@@ -11,17 +11,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import dump_svmlight_file
 
 import crdask
-from crdask.csr import CSR
+from crdask.data.csr import CSR
+from crdask.data.schema import Layout
+from crdask.data.sparse import WIDE, as_sparse
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.methods.kernels import KernelName
 from crdask.methods.registry import METHODS, parse_candidates
-from crdask.model import span, wide_phi
-from crdask.model.projections import RANDOM, random_phi
-from crdask.model.scaling import SCALINGS, choose_scaling
-from crdask.model.viewing import fit_view
-from crdask.sparse_samples import WIDE, as_sparse
-from crdask.store.run import RunStore
+from crdask.model.view_fitting import fit_view
+from crdask.preprocessing import sparse_embedding, sparse_projection
+from crdask.preprocessing.projections import RANDOM, random_phi
+from crdask.preprocessing.scaling import SCALINGS, choose_scaling
+from crdask.store.run.store import RunStore
 from crdask.views import ranks
 from crdask.views.base import Batch
 
@@ -96,7 +96,7 @@ def test_projections_give_the_dense_scores(
 
 @pytest.mark.parametrize("scale", ["unit", "centre"])
 def test_lanczos_finds_the_dense_principal_axes(scale, monkeypatch):
-    monkeypatch.setattr(wide_phi, "MAX_DIRECT_SAMPLES", 0)
+    monkeypatch.setattr(sparse_projection, "MAX_DIRECT_SAMPLES", 0)
     options = {"projection": "pca", "dim": 4, "scale": scale}
     assert_fits_alike(*counts(), counts(seed=1)[0], ["ridge:eps=0.1"], **options)
 
@@ -115,10 +115,10 @@ def test_a_method_that_needs_the_columns_gets_them(candidate):
 @pytest.mark.parametrize("held_cells", [0, 2**25])
 @pytest.mark.parametrize("projection", RANDOM)
 def test_a_phi_drawn_in_blocks_is_the_whole_one(projection, held_cells, monkeypatch):
-    monkeypatch.setattr(wide_phi, "BLOCK_CELLS", 2 * 41)
-    monkeypatch.setattr(wide_phi, "HELD_CELLS", held_cells)
+    monkeypatch.setattr(sparse_projection, "BLOCK_CELLS", 2 * 41)
+    monkeypatch.setattr(sparse_projection, "HELD_CELLS", held_cells)
     draw = 3, projection, 7, 1, 41
-    drawn = wide_phi.DrawnPhi(*draw)
+    drawn = sparse_projection.DrawnPhi(*draw)
     for seed in range(2):
         X = as_sparse(counts(3, 41, seed)[0])
         assert_allclose(drawn(X), X.toarray() @ random_phi(*draw).T, atol=1e-12)
@@ -223,7 +223,7 @@ def test_what_cannot_be_held_is_refused_before_any_work(tmp_path, monkeypatch):
         sweep((X, y), tmp_path)
     assert not list(tmp_path.iterdir())
 
-    monkeypatch.setattr(span, "MAX_CELLS", 30**2)
+    monkeypatch.setattr(sparse_embedding, "MAX_CELLS", 30**2)
     sweep(counts(), tmp_path, train_per_class=8)
     with pytest.raises(InputError, match="--rows split"):
         crdask.export(tmp_path, out=tmp_path / "model")

@@ -11,21 +11,21 @@ from dask.base import compute
 from sklearn.base import BaseEstimator
 
 from crdask.arrays import Array, Ints
+from crdask.data.schema import Layout
+from crdask.data.sparse import as_sparse, is_sparse, stacked
+from crdask.data.value_checks import check_values
 from crdask.errors import InputError
 from crdask.estimators.inputs import checked, options_of, rows_of
-from crdask.layout import Layout
-from crdask.model.census import row_hashes
-from crdask.model.copies.search import RowReader, SlicedRows
-from crdask.pipeline.chunks import Chunk, computed, each_chunk, mapped
+from crdask.parallel.dask_chunks import Chunk, computed, each_chunk, mapped
 from crdask.pipeline.in_memory import Learner
 from crdask.pipeline.moments import LazySamples
-from crdask.pipeline.values import check_values
 from crdask.readers import read_unlabelled
+from crdask.readers.in_memory import as_numbers, in_lines
 from crdask.readers.lazy import example_of, in_whole_samples, is_lazy, with_lengths
-from crdask.readers.memory import as_numbers, in_lines
 from crdask.readers.options import ReadOptions
-from crdask.sparse_samples import as_sparse, is_sparse, stacked
-from crdask.store.card import Card
+from crdask.splitting.copies.search import RowReader, SlicedRows
+from crdask.splitting.sample_index import row_hashes
+from crdask.store.model.metadata import Card
 from crdask.views.base import Batch
 
 

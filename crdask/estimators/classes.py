@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from crdask.config.options import Choosing, Job
 from crdask.estimators.learning import Learning, Specs
-from crdask.pipeline.options import Choosing, Job
-from crdask.store.card import PoolName
+from crdask.store.model.metadata import PoolName
 from crdask.views.device import Device, on_device
 
 
@@ -107,7 +107,7 @@ def load_model(
     `trust` names any `package.module:Class` that the model may import. `device` is where an
     encoder view runs, as for `CRBoostClassifier`.
     """
-    from crdask.pipeline.execution.start import local_engine
+    from crdask.parallel.start import local_engine
     from crdask.pipeline.models import open_model
 
     options = Choosing.model_validate({"trust": trust})

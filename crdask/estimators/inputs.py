@@ -11,19 +11,19 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from crdask.arrays import Array, Ints, Texts
+from crdask.data.schema import Layout
+from crdask.data.sparse import as_sparse, held, is_sparse, n_used_if_sparse
+from crdask.data.value_checks import check_values
 from crdask.errors import InputError
-from crdask.layout import Layout
-from crdask.model.census import row_hashes
-from crdask.model.copies.search import RowReader, SlicedRows
-from crdask.pipeline.values import check_values
 from crdask.readers import read_frame, read_images, read_unlabelled
+from crdask.readers.in_memory import needs_preparing
 from crdask.readers.labels import as_text
-from crdask.readers.memory import needs_preparing
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
 from crdask.readers.samples import Samples
-from crdask.sparse_samples import as_sparse, held, is_sparse, n_used_if_sparse
-from crdask.store.card import Card
+from crdask.splitting.copies.search import RowReader, SlicedRows
+from crdask.splitting.sample_index import row_hashes
+from crdask.store.model.metadata import Card
 from crdask.views.base import Batch
 
 

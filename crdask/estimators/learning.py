@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from crdask.arrays import Array, Floats
 from crdask.combine.blend import Evidence, Metric
+from crdask.config.options import Job
 from crdask.errors import InputError
 from crdask.estimators.chunked import LazyInput, in_memory
 from crdask.estimators.inputs import (
@@ -26,17 +27,16 @@ from crdask.files import open_folder
 from crdask.methods.registry import matrices_in
 from crdask.methods.spelling import validated
 from crdask.model.fitting import Training
-from crdask.model.groups import SampleFile, find_groups
 from crdask.model.model import Model, TrainingSet, members_of
-from crdask.pipeline.execution.blas import one_blas_thread
+from crdask.parallel.blas import one_blas_thread
 from crdask.pipeline.in_memory import Learner, learned_fields
-from crdask.pipeline.options import Job
 from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.update import Update
 from crdask.readers.lazy import is_lazy
-from crdask.store.card import Card, PoolName
-from crdask.store.model_folder import ModelFolder
-from crdask.store.packed import Packed
+from crdask.splitting.groups import SampleFile, find_groups
+from crdask.store.model.folder import ModelFolder
+from crdask.store.model.metadata import Card, PoolName
+from crdask.store.model.serialize import Packed
 from crdask.views.device import Device, on_device
 
 Specs = str | Sequence[str]

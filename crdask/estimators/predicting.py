@@ -13,6 +13,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from crdask.arrays import Array, Bools, Floats
+from crdask.config.options import Labelling
 from crdask.errors import InputError
 from crdask.estimators.chunked import LazyQueries, in_memory
 from crdask.estimators.inputs import (
@@ -20,17 +21,16 @@ from crdask.estimators.inputs import (
     as_a_job_reads,
     checked,
 )
+from crdask.inspection.explanation import Explainer
+from crdask.inspection.open_set import Rejector, learn_rejection
 from crdask.methods.coding import sparsity_concentration
 from crdask.methods.spelling import validated
 from crdask.model.cross_fitting import Mapper, in_turn
-from crdask.model.explanation import Explainer
 from crdask.model.model import Classifier
-from crdask.model.strangers import Rejector, learn_rejection
-from crdask.pipeline.execution.blas import call_limited, one_blas_thread
-from crdask.pipeline.options import Labelling
+from crdask.parallel.blas import call_limited, one_blas_thread
 from crdask.readers.labels import as_text
 from crdask.readers.lazy import example_of, is_lazy
-from crdask.store.card import Card
+from crdask.store.model.metadata import Card
 from crdask.views.base import Batch
 from crdask.views.device import Device, on_device, with_device
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from crdask import api
+from crdask.config.options import Comparing
 from crdask.jobs.command_line import JobCommand, launch, printable
-from crdask.pipeline.options import Comparing
 
 
 def compare(runs: tuple[str, ...], **flags: Any) -> None:

@@ -8,11 +8,10 @@ import click
 import pandas as pd
 
 from crdask.jobs.command_line import printable
-from crdask.pipeline.sweep.budget import in_bytes
-from crdask.store.names import names_of
-from crdask.store.outputs import Run, rows_of
-from crdask.store.tables import as_written
-from crdask.store.words import (
+from crdask.outputs.csv_files import as_written
+from crdask.outputs.method_names import names_of
+from crdask.outputs.run_folder import Run, rows_of
+from crdask.outputs.wording import (
     DIAGNOSTICS,
     MISSING,
     counted,
@@ -29,6 +28,7 @@ from crdask.store.words import (
     scope_in_words,
     setting_in_words,
 )
+from crdask.pipeline.sweep.memory_estimate import in_bytes
 
 SCREEN = 24  # lines
 BEST_OF_KIND = {"combiner": 2, "candidate": 3, "baseline": 2}

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from crdask import api
+from crdask.config.options import Choosing, Exporting, Hardware
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.options import Choosing, Exporting, Hardware
 
 
 def export(run: str, out: str | None = None, **flags: Any) -> None:

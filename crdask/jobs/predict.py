@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from crdask import api
+from crdask.config.options import Choosing, Hardware, Labelling, Placement, PredictReading
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.options import Choosing, Hardware, Labelling, Placement, PredictReading
 from crdask.readers.names import counted, listing
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from crdask import api
+from crdask.config.options import Hardware, Placement, Reducing, Rereducing
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.options import Hardware, Placement, Reducing, Rereducing
 
 
 def reduce(run: str, **flags: Any) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from crdask import api
+from crdask.config.options import Placement
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.options import Placement
 
 
 def status(run: str, as_json: bool = False, **flags: Any) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from crdask import api
+from crdask.config.job_file import load_job
+from crdask.config.options import Hardware, Placement, Reducing, Study
 from crdask.jobs.command_line import JobCommand, launch
 from crdask.methods.registry import METHODS
-from crdask.pipeline.job_file import load_job
-from crdask.pipeline.options import Hardware, Placement, Reducing, Study
 from crdask.readers.options import ReadOptions
 from crdask.views.device import on_device
 from crdask.views.registry import VIEWS

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from crdask import api
+from crdask.config.options import Choosing, Hardware, UpdateReading, Updating
 from crdask.jobs.command_line import JobCommand, launch
-from crdask.pipeline.options import Choosing, Hardware, UpdateReading, Updating
 
 
 def update(model: str, **flags: Any) -> None:

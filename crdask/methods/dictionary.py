@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints, squared_norms
-from crdask.methods.axes import Axes, descending_eigh, exact_axes, quick_axes
+from crdask.methods.linalg.axes import Axes, descending_eigh, exact_axes, quick_axes
 
 T = TypeVar("T")
 

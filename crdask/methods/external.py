@@ -17,8 +17,8 @@ from crdask.errors import InputError
 from crdask.methods.base import Method, Scorer
 from crdask.methods.baselines import ClassifierScorer
 from crdask.methods.dictionary import Dictionary, Queries
-from crdask.methods.shipping import by_value
-from crdask.methods.sources import Code, edited_since_start, source_digest
+from crdask.plugins.shipping import by_value
+from crdask.plugins.sources import Code, edited_since_start, source_digest
 
 
 class UserCandidate(Protocol):

@@ -7,7 +7,6 @@ from typing import Literal, cast
 import numpy as np
 
 from crdask.arrays import Floats, Ints, batches, squared_norms
-from crdask.methods.axes import descending_eigh, exact_axes
 from crdask.methods.dictionary import (
     Dictionary,
     Lens,
@@ -15,6 +14,7 @@ from crdask.methods.dictionary import (
     distances_from,
     squared_distances,
 )
+from crdask.methods.linalg.axes import descending_eigh, exact_axes
 
 KernelName = Literal["rbf", "laplacian", "manhattan", "poly", "linear"]
 
@@ -90,7 +90,7 @@ def median_squared_distance(dictionary: Dictionary) -> float:
 
 
 def manhattan(left: Floats, right: Floats) -> Floats:
-    from crdask.solvers.manhattan import manhattan_distances
+    from crdask.solvers.neighbours.manhattan import manhattan_distances
 
     return manhattan_distances(np.ascontiguousarray(left), np.ascontiguousarray(right))
 

@@ -18,8 +18,8 @@ from crdask.methods.base import Approach, Method, Representation, Scorer, Shape
 from crdask.methods.coding import Codes, apply_rule
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.kernels import Kernel, span_basis
+from crdask.methods.linalg.search import Search
 from crdask.methods.ridge import Ridge
-from crdask.methods.search import Search
 from crdask.methods.sparse import Lasso
 from crdask.methods.subspace import NSC
 from crdask.methods.weights import Given
@@ -54,7 +54,7 @@ class Neighbourhoods:
         return self._under(kernel, slice(None), self.chosen.shape[1] - 1)
 
     def _under(self, kernel: Kernel, part: slice, first: int) -> Floats:
-        from crdask.solvers.local_codes import distances_within
+        from crdask.solvers.neighbours.local_codes import distances_within
 
         if kernel.name == "manhattan":  # the one kernel that inner products do not give
             pairs = zip(self.chosen[part, first:], self.features[part], strict=True)
@@ -115,7 +115,7 @@ class Neighbours:
         return queries.shared((self, count), lambda: self._around(features, nearest[:, :count]))
 
     def _around(self, features: Floats, chosen: Ints) -> Neighbourhoods:
-        from crdask.solvers.local_codes import inner_products
+        from crdask.solvers.neighbours.local_codes import inner_products
 
         atoms, size = self.space.atoms, chosen.shape[1] + 1
         inner = np.empty((len(chosen), size, size))
@@ -181,7 +181,7 @@ class CompiledSubspaces(LocalScorer):
     method: NSC
 
     def scores(self, near: Neighbourhoods) -> Floats:
-        from crdask.solvers.local_codes import ridge_codes
+        from crdask.solvers.neighbours.local_codes import ridge_codes
 
         terms, eps = np.empty(near.labels.shape), self.method.eps or 0.0
         for part, grams in near.grams(self.kernel):
@@ -195,7 +195,7 @@ class CompiledCodes(LocalScorer):
     method: Ridge | Lasso
 
     def scores(self, near: Neighbourhoods) -> Floats:
-        from crdask.solvers.local_codes import explained, lasso_codes, ridge_codes
+        from crdask.solvers.neighbours.local_codes import explained, lasso_codes, ridge_codes
 
         method, together = self.method, np.zeros_like(near.labels)
         codes, terms = np.empty((2, *near.labels.shape))

@@ -15,11 +15,11 @@ from crdask.methods.nrc import NRC
 from crdask.methods.procrc import ProCRC
 from crdask.methods.reweighted import FGLS, NRS
 from crdask.methods.ridge import LeastSquares, Ridge
-from crdask.methods.sources import package_digest
 from crdask.methods.sparse import OMP, ElasticNet, GroupLasso, Lasso, RobustSRC
 from crdask.methods.spelling import Spec, expand, validated
 from crdask.methods.subspace import NSC
 from crdask.methods.weights import Given
+from crdask.plugins.sources import package_digest
 
 _ALL: tuple[type[Method], ...] = (
     NSC,

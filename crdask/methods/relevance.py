@@ -76,7 +76,7 @@ def forest_importances(rows: Floats, labels: Ints) -> Floats:
     A forest tries channels in proportion to their gains in those before. So a channel that tells
     nothing alone is soon tried beneath its partners, where it does (after Basu et al. 2018).
     """
-    from crdask.solvers.forest import forest_gains
+    from crdask.solvers.features.forest import forest_gains
 
     channels, random = np.ascontiguousarray(rows.T, dtype=np.float32), np.random.RandomState(0)
     varying = np.ptp(channels, axis=1) > 0

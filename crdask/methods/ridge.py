@@ -10,7 +10,6 @@ from pydantic import PositiveFloat, model_validator
 
 from crdask.arrays import Floats, Ints, batches
 from crdask.methods.base import Scorer, Shape
-from crdask.methods.cholesky import Factor, well_conditioned
 from crdask.methods.coding import (
     Coder,
     LinearCoder,
@@ -30,6 +29,7 @@ from crdask.methods.kernels import (
     landmark_span,
     upper_gram,
 )
+from crdask.methods.linalg.cholesky import Factor, well_conditioned
 from crdask.methods.reweighted import AdaptiveCoder
 from crdask.methods.subspace import SubspaceDistance, Subspaces
 from crdask.methods.weights import Given, SampleWeights, penalty_matrix

@@ -219,7 +219,7 @@ class GroupLasso(SpanCoding):
         return True
 
     def coder(self, space: Dictionary) -> Coder:
-        from crdask.solvers import group_lasso
+        from crdask.solvers.sparse_codes import group_lasso
 
         def build() -> Path:
             return Path(space.lens, group_lasso.GroupLasso(space.atoms, space.bounds))
@@ -235,7 +235,7 @@ class OMP(SparseCoding):
     atoms: PositiveInt = 10
 
     def coder(self, space: Dictionary) -> Coder:
-        from crdask.solvers import omp
+        from crdask.solvers.sparse_codes import omp
 
         path = join_path(space, "omp", self.atoms, lambda: Path(space.lens, omp.OMP(space.atoms)))
         return PathCoder(path, self.atoms)

@@ -8,9 +8,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from crdask.arrays import Floats, Ints
-from crdask.methods.axes import Axes, descending_eigh
 from crdask.methods.base import Approach, Representation, Scorer, Shape
-from crdask.methods.cholesky import Factor, well_conditioned
 from crdask.methods.coding import on_feature_scale
 from crdask.methods.dictionary import Dictionary, Lens, Queries
 from crdask.methods.kernels import (
@@ -23,6 +21,8 @@ from crdask.methods.kernels import (
     evenly,
     span_basis,
 )
+from crdask.methods.linalg.axes import Axes, descending_eigh
+from crdask.methods.linalg.cholesky import Factor, well_conditioned
 
 MAX_BASIS_CELLS = 2**23  # 64 MB of kernel bases, over all classes
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints
-from crdask.model.regions import near
-from crdask.model.splits import UNUSED, Split
+from crdask.splitting.spatial import near
+from crdask.splitting.splits import UNUSED, Split
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 

@@ -11,9 +11,9 @@ from crdask.methods.dictionary import Dictionary
 from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.pool import Log, Pool
 from crdask.methods.registry import Candidate
-from crdask.model.moments import Moments, dictionary_of
-from crdask.model.scaling import CENTRED, Scaling
-from crdask.model.sensor import Distortion, Recipe, Sensor, Setting
+from crdask.preprocessing.moments import Moments, dictionary_of
+from crdask.preprocessing.scaling import CENTRED, Scaling
+from crdask.preprocessing.sensor import Distortion, Recipe, Sensor, Setting
 
 
 def shares_fit(setting: Setting, n_samples: int) -> bool:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from crdask.arrays import Array, Ints, Texts
-from crdask.model.census import row_hashes
-from crdask.sparse_samples import held, is_sparse
+from crdask.data.sparse import held, is_sparse
+from crdask.splitting.sample_index import row_hashes
 
 NEW = -1
 # Rows that hardly ever repeat within the model do not agree with this many others by chance.

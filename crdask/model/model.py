@@ -11,19 +11,19 @@ from crdask.arrays import Array, Bools, Floats, Ints, Texts, batches
 from crdask.combine.base import Member
 from crdask.combine.blend import Blend, Evidence, Metric, validation_groups
 from crdask.combine.calibration import calibrated, for_whole_fit
+from crdask.data.random_streams import stream
+from crdask.data.schema import Layout
+from crdask.data.sparse import is_sparse, used_columns
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.methods.kernels import evenly
 from crdask.methods.pool import Log
 from crdask.methods.registry import Candidate, parse_candidates
-from crdask.model.census import ROLES, Census
 from crdask.model.cross_fitting import Mapper, Refit, assembled, refits_of
 from crdask.model.fitting import Fitted, MomentFit, Realization, Training, shares_fit
-from crdask.model.sensor import Recipe, Sensor, column_means
-from crdask.model.splits import Split, draw_folds
-from crdask.model.streams import stream
-from crdask.model.viewing import in_view
-from crdask.sparse_samples import is_sparse, used_columns
+from crdask.model.view_fitting import in_view
+from crdask.preprocessing.sensor import Recipe, Sensor, column_means
+from crdask.splitting.sample_index import ROLES, Census
+from crdask.splitting.splits import Split, draw_folds
 from crdask.views.base import Batch, Transform
 from crdask.views.registry import NamedView
 

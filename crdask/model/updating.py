@@ -9,14 +9,14 @@ from typing import Self
 import numpy as np
 
 from crdask.arrays import Array, Bools, Ints, Texts
-from crdask.layout import ColumnSpec, Layout
-from crdask.model.census import encode_labels, row_hashes
-from crdask.model.copies.search import SlicedRows
+from crdask.data.schema import ColumnSpec, Layout
+from crdask.data.sparse import held, is_sparse, stacked, used_columns
 from crdask.model.fitting import Training
-from crdask.model.groups import SampleFile, find_groups
 from crdask.model.known_samples import Key, are_same_rows, find_known, keys_of
 from crdask.model.model import TrainingSet
-from crdask.sparse_samples import held, is_sparse, stacked, used_columns
+from crdask.splitting.copies.search import SlicedRows
+from crdask.splitting.groups import SampleFile, find_groups
+from crdask.splitting.sample_index import encode_labels, row_hashes
 from crdask.views.registry import NamedView
 
 

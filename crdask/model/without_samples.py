@@ -7,14 +7,14 @@ import numpy as np
 
 from crdask.arrays import Array, Floats, Ints
 from crdask.combine.blend import Evidence, Metric
+from crdask.inspection.range_check import compared_count
 from crdask.methods.kernels import evenly
 from crdask.methods.pool import Log
 from crdask.methods.registry import Candidate
 from crdask.model.cross_fitting import assembled, refits_of
+from crdask.model.fit_moments import learn_moments, scanned_means
 from crdask.model.fitting import MomentFit, Training
 from crdask.model.model import Compared, TrainingSet, ViewModel, Whole, compared_rows
-from crdask.model.ranges import compared_count
-from crdask.model.scanning import learn_moments, scanned_means
 
 
 def from_moments(

@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from crdask.config.options import ExportJob
 from crdask.files import Folder, open_folder
 from crdask.model.known_samples import are_same_rows
 from crdask.pipeline.models import open_packed
-from crdask.pipeline.options import ExportJob
-from crdask.store.choice import Choice
-from crdask.store.exported import CARD, Exported
-from crdask.store.model_folder import ModelFolder
-from crdask.store.packed import Packed
-from crdask.store.run import STORE, RunStore
-from crdask.store.scores import stored_arrays
+from crdask.store.model.exported import CARD, Exported
+from crdask.store.model.folder import ModelFolder
+from crdask.store.model.serialize import Packed
+from crdask.store.run.choice import Choice
+from crdask.store.run.scores import stored_arrays
+from crdask.store.run.store import STORE, RunStore
 
 
 def export_model(location: str | os.PathLike[str], job: ExportJob) -> str:
@@ -40,7 +40,7 @@ def _store_of(run: Folder) -> RunStore:
         return RunStore.open(run)
     if (choice := Choice.load(run)) and choice.run:
         return RunStore.open(open_folder(choice.run))
-    from crdask.store.outputs import Run
+    from crdask.outputs.run_folder import Run
 
     return Run.open(run.location).store
 

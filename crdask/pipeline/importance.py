@@ -14,29 +14,29 @@ import pandas as pd
 from crdask.arrays import Floats, Ints, batches
 from crdask.combine.blend import balanced_over_splits
 from crdask.combine.design import Design, Outcomes, WeightedSamples
+from crdask.config.options import Choosing, ReduceJob
+from crdask.data.kinds.feature_groups import Part, measurement_parts, parts_of
+from crdask.data.random_streams import stream
+from crdask.data.schema import Layout
+from crdask.data.sparse import held
 from crdask.errors import InputError
-from crdask.layout import Layout
+from crdask.inspection.importance import AS_READ, HeldOut, drawn
 from crdask.methods.kernels import evenly
 from crdask.model.cross_fitting import Mapper, in_turn
-from crdask.model.importance import AS_READ, HeldOut, drawn
 from crdask.model.model import Model
-from crdask.model.parts import Part, measurement_parts, parts_of
-from crdask.model.streams import stream
-from crdask.pipeline.execution.blas import one_blas_thread
-from crdask.pipeline.execution.engine import Engine
-from crdask.pipeline.execution.progress import progress_bar
-from crdask.pipeline.execution.start import local_engine
-from crdask.pipeline.execution.workers import Handle
-from crdask.pipeline.options import Choosing, ReduceJob
+from crdask.outputs.csv_files import as_text
+from crdask.parallel.blas import one_blas_thread
+from crdask.parallel.engine import Engine
+from crdask.parallel.progress import progress_bar
+from crdask.parallel.start import local_engine
+from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.selection import Selected, select
 from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.results import SplitResult
-from crdask.sparse_samples import held
-from crdask.store.choice import Choice, StoredBlend, blend_key
-from crdask.store.features import Features, training_of
-from crdask.store.plan import Cell
-from crdask.store.split_scores import SplitScores
-from crdask.store.tables import as_text
+from crdask.store.run.choice import Choice, StoredBlend, blend_key
+from crdask.store.run.features import Features, training_of
+from crdask.store.run.plan import Cell
+from crdask.store.run.split_scores import SplitScores
 
 MOST_SPLITS = 10
 FEWEST_SAMPLES = 100  # for which more splits are taken, if each tests on very few

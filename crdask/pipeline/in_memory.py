@@ -10,29 +10,29 @@ import numpy as np
 from crdask.arrays import Array, Floats, Ints
 from crdask.combine.blend import Evidence
 from crdask.combine.registry import parse_combiners
+from crdask.config.options import Job
+from crdask.data.random_streams import stream
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.methods.base import Shape
 from crdask.methods.kernels import MAX_EXACT_ATOMS, evenly
 from crdask.methods.registry import Candidate, matrices_in, parse_candidates, restored
 from crdask.model.cross_fitting import Mapper
-from crdask.model.defaults import default_pool, subspace_ranks
+from crdask.model.defaults.pool import default_pool, subspace_ranks
 from crdask.model.fitting import Training
-from crdask.model.holding import Demand
 from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_evidence, members_of
-from crdask.model.scaling import SCALING_ROWS
-from crdask.model.sensor import Recipe, Setting, check_dimension
-from crdask.model.splits import max_evidence_rows
-from crdask.model.streams import stream
-from crdask.model.thinning import thin_training
-from crdask.model.viewing import fit_view
+from crdask.model.training_mode import Demand
+from crdask.model.view_fitting import fit_view
 from crdask.model.without_samples import from_moments
-from crdask.pipeline.chunks import check_room
+from crdask.parallel.dask_chunks import check_room
 from crdask.pipeline.moments import LazySamples
-from crdask.pipeline.options import Job
 from crdask.pipeline.resolved import Named, Preview, Resolved
 from crdask.pipeline.sparse_jobs import suited
-from crdask.store.card import (
+from crdask.preprocessing.scaling import SCALING_ROWS
+from crdask.preprocessing.sensor import Recipe, Setting, check_dimension
+from crdask.splitting.splits import max_evidence_rows
+from crdask.splitting.thinning import thin_training
+from crdask.store.model.metadata import (
     Asked,
     AskedCandidate,
     AskedView,

@@ -6,18 +6,18 @@ Importing Dask and pandas takes longer than a small update, so it waits until th
 import os
 from typing import TYPE_CHECKING
 
+from crdask.config.options import Choosing
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
-from crdask.pipeline.execution.progress import stage
-from crdask.pipeline.options import Choosing
+from crdask.parallel.progress import stage
 from crdask.pipeline.predict.selection import Opened, select
-from crdask.store.choice import Choice, lost_choice
-from crdask.store.exported import CARD, Exported
-from crdask.store.packed import Packed
-from crdask.store.run import RunStore, stored_identity
+from crdask.store.model.exported import CARD, Exported
+from crdask.store.model.serialize import Packed
+from crdask.store.run.choice import Choice, lost_choice
+from crdask.store.run.store import RunStore, stored_identity
 
 if TYPE_CHECKING:
-    from crdask.pipeline.execution.local import LocalEngine
+    from crdask.parallel.local import LocalEngine
 
 
 def open_model(
@@ -32,7 +32,7 @@ def open_packed(location: str | os.PathLike[str], options: Choosing) -> Packed:
     """The same model, of which an exported one is only read."""
     if exported := _exported(open_folder(location), options):
         return exported.packed()
-    from crdask.pipeline.execution.start import local_engine
+    from crdask.parallel.start import local_engine
 
     opened = open_model(location, options, local_engine(), quiet=False)
     return Packed.of(opened.source.card, opened.model)
@@ -54,8 +54,8 @@ def _opened(location: str | os.PathLike[str], options: Choosing, engine: "LocalE
     if choice := Choice.load(folder):
         store = RunStore.open(open_folder(choice.run) if choice.run else folder)
         return select(store, choice, options, engine.map)
+    from crdask.outputs.run_folder import Run, read_summary
     from crdask.pipeline.reduce.decisions import choice_from_summary
-    from crdask.store.outputs import Run, read_summary
 
     summary = read_summary(folder)
     if identity is None and summary is None:

@@ -10,12 +10,12 @@ import numpy as np
 
 from crdask.arrays import Array, Bools, Ints, batches
 from crdask.model.fitting import Training
-from crdask.model.moments import Summary, merge
-from crdask.pipeline.execution.blas import call_limited
-from crdask.pipeline.execution.calls import FAN_IN, Call, Packed, merged
-from crdask.pipeline.execution.engine import Engine
-from crdask.pipeline.execution.workers import Handle
-from crdask.store.run import RunStore
+from crdask.parallel.blas import call_limited
+from crdask.parallel.calls import FAN_IN, Call, Packed, merged
+from crdask.parallel.engine import Engine
+from crdask.parallel.workers import Handle
+from crdask.preprocessing.moments import Summary, merge
+from crdask.store.run.store import RunStore
 
 BLOCK_CELLS = 2**23
 

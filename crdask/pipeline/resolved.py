@@ -10,17 +10,17 @@ import numpy as np
 
 from crdask.arrays import Array, Floats, Ints
 from crdask.combine.registry import parse_combiners
+from crdask.config.options import Job
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate, MatrixSource, parse_candidates
 from crdask.methods.weights import Given
-from crdask.model.defaults import default_pool
-from crdask.model.holding import is_too_large, thinned_size
-from crdask.model.scaling import choose_scaling
-from crdask.model.sensor import Setting
-from crdask.model.viewing import fit_view, method_and_view
-from crdask.pipeline.options import Job
+from crdask.model.defaults.pool import default_pool
+from crdask.model.training_mode import is_too_large, thinned_size
+from crdask.model.view_fitting import fit_view, method_and_view
+from crdask.preprocessing.scaling import choose_scaling
+from crdask.preprocessing.sensor import Setting
 from crdask.readers import read_matrix
 from crdask.store.records import digest
 from crdask.views.base import Batch

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from crdask.layout import Layout
-from crdask.model.sensor import Setting
-from crdask.model.span import check_span
+from crdask.data.schema import Layout
+from crdask.data.value_checks import check_dense
 from crdask.pipeline.resolved import Resolved
-from crdask.pipeline.values import check_dense
+from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.sparse_embedding import check_span
 
 
 def suited(layout: Layout, resolved: Resolved, n_samples: int) -> Layout:

@@ -3,15 +3,15 @@
 import os
 from typing import Any
 
+from crdask.config.options import Placement
 from crdask.files import open_folder
-from crdask.pipeline.execution.start import start_engine
-from crdask.pipeline.options import Placement
-from crdask.pipeline.survey import State, damaged_among, read_history, take_survey
-from crdask.store.choice import lost_choice
+from crdask.outputs.run_folder import read_summary
+from crdask.parallel.start import start_engine
+from crdask.pipeline.block_status import State, damaged_among, read_history, take_survey
 from crdask.store.chunks import METADATA, read_metadata
-from crdask.store.outputs import read_summary
-from crdask.store.plan import SCORED, Plan
-from crdask.store.run import NAMES, PAGE_BYTES, STORE, RunStore, format_of
+from crdask.store.run.choice import lost_choice
+from crdask.store.run.plan import SCORED, Plan
+from crdask.store.run.store import NAMES, PAGE_BYTES, STORE, RunStore, format_of
 
 
 def run_status(location: str | os.PathLike[str], placement: Placement) -> dict[str, Any]:

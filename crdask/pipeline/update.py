@@ -16,34 +16,34 @@ import numpy as np
 from crdask.arrays import Ints
 from crdask.combine.blend import Evidence
 from crdask.combine.choosing import best_of
+from crdask.config.options import UpdateJob
+from crdask.data.class_types import ClassType, sorted_classes, type_after_change
+from crdask.data.value_checks import check_values, first_bad
 from crdask.errors import InputError, unknown
 from crdask.files import open_folder
 from crdask.files.shell import quoted
-from crdask.model.class_types import ClassType, sorted_classes, type_after_change
+from crdask.inspection.range_check import far_from_model
 from crdask.model.cross_fitting import Mapper
 from crdask.model.known_samples import NEW
 from crdask.model.model import Model, TrainingSet
-from crdask.model.ranges import far_from_model
-from crdask.model.sensor import Setting
-from crdask.model.span import check_span
 from crdask.model.updating import Labelled
-from crdask.model.viewing import fit_view
-from crdask.pipeline.execution.progress import stage
+from crdask.model.view_fitting import fit_view
+from crdask.parallel.progress import stage
 from crdask.pipeline.in_memory import Learner, learned_fields
 from crdask.pipeline.models import open_packed
-from crdask.pipeline.options import UpdateJob
 from crdask.pipeline.predict.asked import LABELLING
-from crdask.pipeline.values import check_values, first_bad
-from crdask.readers.added import read_added
+from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.sparse_embedding import check_span
+from crdask.readers.added_samples import read_added
 from crdask.readers.labels import plain, spell
 from crdask.readers.names import counted, listing
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
 from crdask.readers.samples import Samples
-from crdask.store.card import Asked, Card
-from crdask.store.class_traces import without_names
-from crdask.store.model_folder import ModelFolder
-from crdask.store.packed import Packed
+from crdask.store.model.class_traces import without_names
+from crdask.store.model.folder import ModelFolder
+from crdask.store.model.metadata import Asked, Card
+from crdask.store.model.serialize import Packed
 from crdask.views.base import Batch
 from crdask.views.registry import auto_views
 from crdask.views.window import Window
@@ -78,7 +78,7 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
     folder = ModelFolder(out, update.repeats, job.overwrite)
     folder.check()
     if (packed := update.extended()) is None:
-        from crdask.pipeline.execution.start import local_engine
+        from crdask.parallel.start import local_engine
 
         with stage("learning the model again", quiet=False):
             card, model, _ = update.learned(local_engine().map)

@@ -2,6 +2,6 @@
 
 from crdask.readers.contents import read_matrix
 from crdask.readers.dataset import read_dataset, read_unlabelled
-from crdask.readers.memory import read_frame, read_images
+from crdask.readers.in_memory import read_frame, read_images
 
 __all__ = ["read_dataset", "read_frame", "read_images", "read_matrix", "read_unlabelled"]

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
-from crdask.readers.arrayfiles.choosing import label_vector
-from crdask.readers.arrayfiles.flat import labels_beside
-from crdask.readers.arrayfiles.unwritten import check_written
-from crdask.readers.arrayfiles.variables import Variable, inventory, named
+from crdask.readers.arrays.formats.flat import labels_beside
+from crdask.readers.arrays.unwritten import check_written
+from crdask.readers.arrays.variable_choice import label_vector
+from crdask.readers.arrays.variables import Variable, inventory, named
 from crdask.readers.files import File
 from crdask.readers.formats import format_of
 from crdask.readers.labels import as_text, is_vector

@@ -10,28 +10,28 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from crdask.data.scenes import Bands
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
-from crdask.readers.annotations import LabelFile, with_variables
-from crdask.readers.arrayfiles.bands import may_match
-from crdask.readers.arrayfiles.containers import read_variables
-from crdask.readers.arrayfiles.maps import by_trained_names
-from crdask.readers.arrayfiles.variables import Variable, named
+from crdask.readers.arrays.bands import may_match
+from crdask.readers.arrays.containers import read_variables
+from crdask.readers.arrays.maps import by_trained_names
+from crdask.readers.arrays.variables import Variable, named
 from crdask.readers.contents import array_variables, label_variables, read_labels, tables
 from crdask.readers.files import File
-from crdask.readers.flat_images import as_images, upright
 from crdask.readers.formats import format_of
-from crdask.readers.groups import picked, with_found_groups, with_named_groups
+from crdask.readers.images.flattened import as_images, upright
+from crdask.readers.in_memory import read_memory
 from crdask.readers.labels import as_classes
 from crdask.readers.libsvm import padded, read_libsvm, spanning
-from crdask.readers.memory import read_memory
 from crdask.readers.names import Part, by
 from crdask.readers.options import ReadOptions, Request, sides
 from crdask.readers.samples import Dataset, Parts, Samples
-from crdask.readers.subjects import find_subjects
+from crdask.readers.subjects.annotations import LabelFile, with_variables
+from crdask.readers.subjects.detection import find_subjects
+from crdask.readers.subjects.linking import picked, with_found_groups, with_named_groups
 from crdask.readers.text import recording_encoding
 from crdask.readers.unlabelled import without_unlabelled
-from crdask.scenes import Bands
 
 Source = str | os.PathLike[str] | tuple[Any, Any]
 
@@ -189,12 +189,12 @@ def _reader(
     file = File.at(os.fspath(source), request.options.size_limit)
     kind = format_of(file)
     if kind == "folder" or (kind == "image" and not _is_scene(file, request)):
-        from crdask.readers.folders import read_folder, read_single
+        from crdask.readers.folders.reading import read_folder, read_single
 
         read = read_folder if kind == "folder" else read_single
         return partial(read, file), lambda name: name in ("name", "folder", "path")
     if kind == "text" and request.layout:
-        from crdask.readers.folders import read_single_spectrum
+        from crdask.readers.folders.reading import read_single_spectrum
         from crdask.readers.spectra.stacks import is_one_spectrum
 
         if is_one_spectrum(file, request):
@@ -216,7 +216,7 @@ def _read_arrays(file: File, kind: str, held: list[Variable], request: Request) 
 
 
 def _read_tables(file: File, kind: str, found: dict[Part, Any], request: Request) -> Parts:
-    from crdask.readers.image_lists import ImageList
+    from crdask.readers.tables.image_lists import ImageList
     from crdask.readers.tables.long_tables import pivoted
     from crdask.readers.tables.reading import read_table
 

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from dataclasses import replace
 from typing import Any
 
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.readers.contents import read_labels
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from crdask.layout import Dialect, ImageOrder, Layout, Mark
+from crdask.data.schema import Dialect, ImageOrder, Layout, Mark
 from crdask.readers.files import File
 from crdask.readers.names import Part, by
 

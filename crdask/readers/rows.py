@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Array, Ints, batches
-from crdask.layout import Layout
+from crdask.data.schema import Layout
+from crdask.data.sparse import Sparse, as_sparse, is_sparse, stacked
 from crdask.readers.files import check_size
 from crdask.readers.names import Part
 from crdask.readers.samples import Origin, Parts, Rows, Samples
-from crdask.sparse_samples import Sparse, as_sparse, is_sparse, stacked
 
 BLOCK_BYTES = 2**25
 

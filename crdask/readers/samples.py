@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from crdask.arrays import Array, Ints, Texts
-from crdask.layout import Layout
+from crdask.data.scenes import Cube
+from crdask.data.schema import Layout
 from crdask.readers.names import Part
-from crdask.scenes import Cube
 
 
 class Rows(Protocol):

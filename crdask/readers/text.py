@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from crdask.data.schema import Dialect
 from crdask.errors import InputError
-from crdask.layout import Dialect
 from crdask.readers.files import File
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.samples import Samples

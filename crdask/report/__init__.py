@@ -1,24 +1,24 @@
 """A run as one page that opens offline, with its figures and main table as files of their own."""
 
-from crdask.report.answer import answer_of
+from crdask.outputs.run_folder import Run
 from crdask.report.canvas import house_style
-from crdask.report.classes import classes_section
-from crdask.report.diagnostics import diagnostics_section
 from crdask.report.document import Chart
 from crdask.report.findings import Findings
-from crdask.report.headlines import conditions_section, views_section
-from crdask.report.importance import importance_section
-from crdask.report.maps import maps_section
 from crdask.report.markup import as_html, as_latex, as_markdown
-from crdask.report.methods import main_table, methods_section
-from crdask.report.mistakes import mistakes_section
 from crdask.report.paper import paper_files, paper_section
-from crdask.report.paths import paths_section
-from crdask.report.provenance import costs_section, repeat_section
-from crdask.report.rescued import rescued_section
-from crdask.report.trends import trends_section
-from crdask.report.weights import boosting_section, weights_section
-from crdask.store.outputs import Run
+from crdask.report.sections.answer import answer_of
+from crdask.report.sections.classes import classes_section
+from crdask.report.sections.diagnostics import diagnostics_section
+from crdask.report.sections.headlines import conditions_section, views_section
+from crdask.report.sections.importance import importance_section
+from crdask.report.sections.maps import maps_section
+from crdask.report.sections.methods import main_table, methods_section
+from crdask.report.sections.mistakes import mistakes_section
+from crdask.report.sections.paths import paths_section
+from crdask.report.sections.provenance import costs_section, repeat_section
+from crdask.report.sections.rescued import rescued_section
+from crdask.report.sections.trends import trends_section
+from crdask.report.sections.weights import boosting_section, weights_section
 
 SECTIONS = (
     conditions_section,

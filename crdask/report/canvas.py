@@ -18,9 +18,9 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from crdask.arrays import Bools
+from crdask.outputs.fonts import drawable as drawable
+from crdask.outputs.fonts import shortened as shortened
 from crdask.report.document import Chart
-from crdask.store.lettering import drawable as drawable
-from crdask.store.lettering import shortened as shortened
 
 WIDTH = 7.0  # inches, a two-column page's text
 DPI = 180

@@ -2,13 +2,13 @@
 
 from matplotlib.axes import Axes
 
+from crdask.outputs.method_names import CHOSEN
+from crdask.outputs.wording import condition_in_words, counted, percent
 from crdask.pipeline.compare.job import Comparison
 from crdask.pipeline.compare.ranking import ALPHA
 from crdask.report import canvas
 from crdask.report.document import Chart, Section, Table, Verdict, highest
 from crdask.report.markup import as_html, as_latex
-from crdask.store.names import CHOSEN
-from crdask.store.words import condition_in_words, counted, percent
 
 AXIS = 0.55  # inches from the top
 BAR = 0.09  # inches from one group's bar to the next

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crdask.arrays import Floats
-from crdask.store.words import percent
+from crdask.outputs.wording import percent
 
 
 @dataclass(frozen=True)

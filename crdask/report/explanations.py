@@ -1,6 +1,6 @@
 """The page of `predict --explain`: each image beside its training images, or each row over them."""
 
-from crdask.pipeline.predict.shown import Shown
+from crdask.pipeline.predict.explanation_page import Shown
 from crdask.report.explanations_drawing import drawing_for
 from crdask.report.markup import rendered
 

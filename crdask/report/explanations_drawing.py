@@ -12,11 +12,11 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from crdask.arrays import Array, Floats, Ints, shares
-from crdask.layout import Layout
+from crdask.data.schema import Layout
+from crdask.data.sparse import is_sparse, stacked, used_columns
 from crdask.methods.kernels import evenly
-from crdask.model.sensor import column_means
-from crdask.pipeline.predict.shown import Case, Sample, Shown
-from crdask.sparse_samples import is_sparse, stacked, used_columns
+from crdask.pipeline.predict.explanation_page import Case, Sample, Shown
+from crdask.preprocessing.sensor import column_means
 
 LONGEST_SIDE = 160
 EXACT_SIDE = 64  # up to which a picture is lossless, and its pixels are drawn as squares

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from crdask.outputs.method_names import kinds_in, names_of, paper_rows
+from crdask.outputs.run_folder import Run, rows_of
+from crdask.outputs.wording import counted
 from crdask.report.canvas import figure_labels
-from crdask.store.names import kinds_in, names_of, paper_rows
-from crdask.store.outputs import Run, rows_of
-from crdask.store.plan import Cell
-from crdask.store.words import counted
+from crdask.store.run.plan import Cell
 
 Setting = dict[str, Any]
 

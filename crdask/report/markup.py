@@ -52,7 +52,9 @@ def visible(text: object) -> object:
 def rendered(page: str, filters: Mapping[str, Callable[..., str]], **values: object) -> str:
     """One of this package's templates, which takes in `head.html` and its own style sheets."""
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: (files(__package__) / name).read_text("utf-8")),
+        loader=jinja2.FunctionLoader(
+            lambda name: (files(__package__) / "templates" / name).read_text("utf-8")
+        ),
         autoescape=True,
         finalize=visible,
         trim_blocks=True,

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Floats
+from crdask.outputs.wording import MISSING, percent, setting_in_words
 from crdask.report.document import Block, Section, Table, highest, with_spread
 from crdask.report.findings import Findings, Setting
 from crdask.report.markup import as_latex
-from crdask.store.words import MISSING, percent, setting_in_words
 
 TUNED = " A tuned method's variant is chosen on validation."
 

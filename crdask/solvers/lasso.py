@@ -7,9 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from crdask.arrays import Array, Bools, Floats, batches, squared_norms
-from crdask.solvers.active_set import FAILED, NOMINEES, Codes, Problem, follow_paths
 from crdask.solvers.lanes import aligned_zeros
-from crdask.solvers.last_resorts import finish
 from crdask.solvers.rows import (
     MAX_GRAM_ATOMS,
     as_penalties,
@@ -20,7 +18,9 @@ from crdask.solvers.rows import (
     stacked_rows,
     unit_rows,
 )
-from crdask.solvers.working_sets import WorkingSets
+from crdask.solvers.sparse_codes.active_set import FAILED, NOMINEES, Codes, Problem, follow_paths
+from crdask.solvers.sparse_codes.last_resorts import finish
+from crdask.solvers.sparse_codes.working_sets import WorkingSets
 
 # Where ties leave many optimal codes, penalties that differ by this share leave one.
 TIE_BREAK = 1e-8

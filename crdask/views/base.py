@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from crdask.arrays import Array, Ints, batches
-from crdask.layout import Layout
+from crdask.data.scenes import Cube
+from crdask.data.schema import Layout
 from crdask.methods.spelling import Spec, validated
-from crdask.scenes import Cube
 
 
 @dataclass(frozen=True, eq=False)

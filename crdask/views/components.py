@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from crdask.arrays import Array, Floats, shares
-from crdask.layout import Layout
-from crdask.methods.axes import RESOLVED, descending_eigh
+from crdask.data.schema import Layout
+from crdask.methods.linalg.axes import RESOLVED, descending_eigh
 from crdask.views.base import Batch, InSteps, Transform, View
 
 SAMPLED_IMAGES = 4096

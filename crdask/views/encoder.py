@@ -19,8 +19,8 @@ import numpy as np
 from pydantic import Field
 
 from crdask.arrays import Array, Floats
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.methods.spelling import Spec, validated
 from crdask.views.base import InSteps, Transform
 from crdask.views.images import Frame, ImageView

@@ -9,7 +9,7 @@ import scipy
 from pydantic import Field, PositiveInt
 
 from crdask.arrays import Array, Floats, shares
-from crdask.layout import Layout
+from crdask.data.schema import Layout
 from crdask.views.base import InSteps, Transform
 from crdask.views.images import BATCH_CELLS, Frame, Reducible
 

@@ -9,7 +9,7 @@ from PIL import Image
 from pydantic import Field, PositiveInt
 
 from crdask.arrays import Array, Floats
-from crdask.layout import Layout
+from crdask.data.schema import Layout
 from crdask.views.base import InSteps, Transform, View
 
 BATCH_CELLS = 2**18  # a step's largest array then stays in the processor's cache

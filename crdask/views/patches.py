@@ -9,7 +9,7 @@ import scipy
 from pydantic import Field, PositiveInt
 
 from crdask.arrays import Array, Floats, shares, squared_norms
-from crdask.layout import Layout
+from crdask.data.schema import Layout
 from crdask.views.base import InSteps, Transform
 from crdask.views.images import BATCH_CELLS, Frame, Reducible, shape_of
 
@@ -62,7 +62,7 @@ class Responses:
     filters: Floats
 
     def __call__(self, rows: Array) -> Floats:
-        from crdask.solvers.patches import pooled_responses
+        from crdask.solvers.features.patches import pooled_responses
 
         down, across = self.frame.cells(self.grid)
         pooled = [
@@ -82,7 +82,7 @@ def prepared(images: Floats, size: int) -> Floats:
 def sampled_patches(
     training: Array, frame: Frame, size: int, random: np.random.RandomState
 ) -> Floats:
-    from crdask.solvers.patches import patches_at
+    from crdask.solvers.features.patches import patches_at
 
     rows = random.permutation(len(training))[:SAMPLED_IMAGES]
     found = []

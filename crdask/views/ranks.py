@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from crdask.arrays import Array, Floats, Ints, batches
-from crdask.layout import Layout
-from crdask.sparse_samples import WIDE, is_sparse
+from crdask.data.schema import Layout
+from crdask.data.sparse import WIDE, is_sparse
 from crdask.views.base import InSteps, Transform, View
 from crdask.views.sparse_ranks import SparseRanking
 
@@ -44,7 +44,7 @@ class Ranking:
     counts: Ints
 
     def __call__(self, rows: Array) -> Floats:
-        from crdask.solvers.ranks import midranks
+        from crdask.solvers.features.ranks import midranks
 
         ranks = midranks(np.array(rows, dtype=float, order="C"), self.quantiles, self.counts)
         if len(self.counts) > WIDE:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from crdask.data.schema import Layout
 from crdask.errors import InputError, unknown
-from crdask.layout import Layout
 from crdask.methods.external import is_target
 from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.spelling import Spec, expand

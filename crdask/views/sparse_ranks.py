@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crdask.arrays import Array, Floats, Ints
-from crdask.sparse_samples import Sparse, with_values
+from crdask.data.sparse import Sparse, with_values
 from crdask.views.base import Batch
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Array, Floats
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.methods.external import External, import_class
-from crdask.methods.shipping import by_value
-from crdask.methods.sources import source_digest
 from crdask.methods.spelling import Spec
+from crdask.plugins.shipping import by_value
+from crdask.plugins.sources import source_digest
 from crdask.views.base import InSteps, Transform, View
 
 BATCH_CELLS = 2**21

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from crdask.arrays import Array, Ints
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.views.base import Batch, Transform, View
 
 STRIP_CELLS = 2**23
@@ -48,7 +48,7 @@ class WindowMeans:
     reach: int
 
     def __call__(self, batch: Batch) -> Array:
-        from crdask.solvers.windows import window_means
+        from crdask.solvers.features.windows import window_means
 
         if batch.cube is None or batch.places is None:
             raise InputError(NEEDS_SCENE)

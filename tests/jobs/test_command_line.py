@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from synthetic import subspace_data
 
+from crdask.config.job_file import load_job
+from crdask.config.options import PredictJob, UpdateJob
 from crdask.errors import InputError
 from crdask.methods.registry import METHODS
 from crdask.methods.spelling import validated
-from crdask.pipeline.job_file import load_job
-from crdask.pipeline.options import PredictJob, UpdateJob
 
 
 def run(job, *arguments, cwd):

@@ -6,7 +6,7 @@ import re
 from runs import block_keys
 
 import crdask
-from crdask.pipeline.sweep.budget import in_bytes
+from crdask.pipeline.sweep.memory_estimate import in_bytes
 
 
 def test_status_counts_and_names_what_is_lacking(finished, processes):

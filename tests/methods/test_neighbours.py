@@ -11,9 +11,9 @@ from synthetic import subspace_data, unit
 import crdask
 from crdask.errors import InputError
 from crdask.methods.dictionary import Dictionary
+from crdask.methods.linalg.search import Search
 from crdask.methods.pool import Log, Pool
 from crdask.methods.registry import METHODS, parse_candidates
-from crdask.methods.search import Search
 
 SIZES = (17, 1, 14, 19)
 SPELLINGS = [

@@ -9,7 +9,7 @@ from synthetic import subspace_data
 from crdask.methods.pool import Log
 from crdask.methods.registry import parse_candidates
 from crdask.model.fitting import Realization, Training
-from crdask.model.sensor import Recipe, Setting
+from crdask.preprocessing.sensor import Recipe, Setting
 
 POOL = parse_candidates(
     ["nsc:rank=2", "ridge:kernel=linear,eps=0.1", "lasso", "ridge:omega=within"]

@@ -6,7 +6,7 @@ from synthetic import exclusive_or
 
 import crdask
 from crdask.methods.base import Shape
-from crdask.model.defaults import default_pool
+from crdask.model.defaults.pool import default_pool
 
 
 def added(n_features, sizes, view="ranks"):

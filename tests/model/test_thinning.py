@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 import crdask
-from crdask.layout import Layout
-from crdask.model import holding
-from crdask.model.census import Census
-from crdask.model.splits import SplitRecipe, draw_split
-from crdask.model.thinning import thin_test, thin_training
-from crdask.pipeline.options import Job
+from crdask.config.options import Job
+from crdask.data.schema import Layout
+from crdask.model import training_mode
 from crdask.pipeline.resolved import Resolved
+from crdask.splitting.sample_index import Census
+from crdask.splitting.splits import SplitRecipe, draw_split
+from crdask.splitting.thinning import thin_test, thin_training
 
 QUIET = {"report": False, "quiet": True, "resamples": 1}
 
@@ -113,6 +113,6 @@ def test_an_estimator_learns_the_same_nonlinear_model_from_numpy_and_from_dask(c
     assert lazy.score(NEW, TRUTH) > 0.88
     np.testing.assert_array_equal(lazy.predict_proba(NEW), held.predict_proba(NEW))
     known = lazy._classifier.model.known
-    assert known.n_samples <= holding.MIN_SAMPLES
+    assert known.n_samples <= training_mode.MIN_SAMPLES
     np.testing.assert_array_equal(known.training.samples, X[known.training.rows])
     np.testing.assert_array_equal(known.ids, names[known.training.rows])

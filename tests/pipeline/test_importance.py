@@ -13,12 +13,12 @@ from scipy.ndimage import gaussian_filter1d
 from sklearn.inspection import permutation_importance
 
 import crdask
+from crdask.data.kinds import feature_groups
 from crdask.errors import InputError
-from crdask.model import parts
-from crdask.model.importance import SMOOTHING, HeldOut
+from crdask.inspection.importance import SMOOTHING, HeldOut
 from crdask.pipeline import importance
-from crdask.report.importance import bar_names
-from crdask.store.choice import Choice
+from crdask.report.sections.importance import bar_names
+from crdask.store.run.choice import Choice
 
 QUICK = {"candidate": ["ridge:eps=1"], "resamples": 1, "report": False, "quiet": True}
 ODD_NAME = "=$a_1$ <b>"
@@ -253,8 +253,8 @@ def test_a_scenes_band_is_disturbed_in_the_whole_window(tmp_path, holdout):
     "flags", [{}, {"dim": 20, "realizations": 1}, {"view": ["raw", "ranks"]}], ids=str
 )
 def test_words_are_found_among_a_million_sparse_columns(tmp_path, monkeypatch, flags):
-    monkeypatch.setattr(parts, "MOST_COLUMNS", 100)
-    monkeypatch.setattr(parts, "SCREENED_COLUMNS", 10)
+    monkeypatch.setattr(feature_groups, "MOST_COLUMNS", 100)
+    monkeypatch.setattr(feature_groups, "SCREENED_COLUMNS", 10)
     labels = np.arange(120) % 2
     words = np.random.RandomState(0).randint(10**6, size=(120, 4))
     words[:, 0] = np.where(labels, 17, 900_000)
@@ -270,7 +270,7 @@ def test_words_are_found_among_a_million_sparse_columns(tmp_path, monkeypatch, f
 @pytest.mark.slow
 def test_screening_a_wide_table_lends_no_importance_to_noise(tmp_path, monkeypatch):
     """Columns that were picked with the test samples' labels would all seem to help on them."""
-    monkeypatch.setattr(parts, "SCREENED_COLUMNS", 10)
+    monkeypatch.setattr(feature_groups, "SCREENED_COLUMNS", 10)
     run = measured(tmp_path, noise(100, 2500), folds=5)
     table = run.table("importance").query("kind == 'column'")
     assert table["n_samples"].iloc[0] == 100

@@ -12,13 +12,13 @@ from synthetic import subspace_data
 
 import crdask
 from crdask import InputError
+from crdask.config.options import PredictJob, ReduceJob
 from crdask.files import open_folder
 from crdask.files.local import LocalFolder
 from crdask.files.locks import LEASE
-from crdask.pipeline.options import PredictJob, ReduceJob
 from crdask.pipeline.predict import job as predict_job
 from crdask.pipeline.reduce.job import reduce_run
-from crdask.store.own_files import OutputFile
+from crdask.store.manifest import OutputFile
 
 X, Y = subspace_data((10, 10, 10, 10))
 LOCAL = {"quiet": True, "scheduler": "sync"}

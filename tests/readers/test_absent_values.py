@@ -6,8 +6,8 @@ import pytest
 import xarray
 import zarr
 
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 

@@ -14,10 +14,10 @@ import scipy.sparse
 import xarray
 from rasters import CUBE, KNOWN, TRUTH, listed, save, save_envi
 
+from crdask.data.scenes import Scene
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
-from crdask.readers.memory import in_lines
-from crdask.scenes import Scene
+from crdask.readers.in_memory import in_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 
@@ -179,8 +179,8 @@ def test_each_part_of_a_file_has_its_own_axis(read, assert_holds):
 
 @pytest.mark.filterwarnings("error")
 def test_scipy_is_asked_for_sparse_arrays(read, X, y):
-    from crdask.readers.arrayfiles.flat import market_variables
-    from crdask.readers.arrayfiles.matlab import matlab_variables
+    from crdask.readers.arrays.formats.flat import market_variables
+    from crdask.readers.arrays.formats.matlab import matlab_variables
     from crdask.readers.files import File
 
     scipy.io.savemat("a.mat", {"X": scipy.sparse.csc_array(X)})

@@ -7,10 +7,10 @@ import xarray
 from PIL import Image
 from rasters import CUBE, KNOWN, TRUTH, listed, save, save_envi
 
-from crdask.layout import Layout
+from crdask.data.scenes import Scene
+from crdask.data.schema import Layout
 from crdask.readers.options import ReadOptions
-from crdask.readers.truth import read_with_truth
-from crdask.scenes import Scene
+from crdask.readers.true_labels import read_with_truth
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import datasets
 
-from crdask.readers.added import read_added
+from crdask.readers.added_samples import read_added
 from crdask.readers.options import ReadOptions
 
 N = 120

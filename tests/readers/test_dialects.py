@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import crdask
+from crdask.data.schema import Dialect
 from crdask.errors import InputError
-from crdask.layout import Dialect
 from crdask.readers.options import ReadOptions, Request
-from crdask.readers.tables.dialects import separator_and_quote
+from crdask.readers.tables.formats.dialects import separator_and_quote
 
 GERMAN = "mass;n;label\n1.234;3;big\n0,5;4;small\n2.500,5;5;big\n7,25;6;small\n"
 ENGLISH = "mass,n,label\n1234,3,big\n0.5,4,small\n2500.5,5,big\n7.25,6,small\n"

@@ -10,7 +10,7 @@ from rasterio.rio.main import main_group
 from rasters import CUBE, KNOWN, TRUTH, save
 
 from crdask.readers.options import ReadOptions
-from crdask.readers.truth import read_with_truth
+from crdask.readers.true_labels import read_with_truth
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::rasterio.errors.NotGeoreferencedWarning", "ignore:Consolidated metadata"

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from crdask.readers.added import read_added
+from crdask.readers.added_samples import read_added
 from crdask.readers.options import ReadOptions
-from crdask.readers.truth import read_with_truth
+from crdask.readers.true_labels import read_with_truth
 
 PATHS = np.array([f"images/{at}.png" for at in range(30)])
 NAMES = np.array(["ash", "oak", "elm"] * 10)

@@ -6,8 +6,8 @@ import pytest
 import tifffile
 from PIL import Image
 
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.readers import read_images
 from crdask.readers.images.stacks import stored_size
 

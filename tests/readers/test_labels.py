@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from crdask.readers.options import ReadOptions
-from crdask.readers.truth import read_with_truth
+from crdask.readers.true_labels import read_with_truth
 
 
 def saved(X, path="a.csv", **columns):

@@ -3,7 +3,7 @@ import pandas as pd
 import scipy.sparse
 from pydantic import TypeAdapter
 
-from crdask.layout import Layout
+from crdask.data.schema import Layout
 from crdask.readers import read_frame
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 
 GAP = [np.nan, np.nan]
 PAIR = Layout(2, ("u", "v"), label_column="label")

@@ -10,9 +10,9 @@ import tifffile
 from PIL import Image, ImageOps
 from rasters import CUBE, GRID, KNOWN, TRUTH, save, save_envi
 
+from crdask.data.scenes import Scene
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
-from crdask.scenes import Scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

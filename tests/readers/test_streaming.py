@@ -13,8 +13,8 @@ import pytest
 import zarr
 
 from crdask.arrays import batches
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 
 
 def save_hdf5(path, values):

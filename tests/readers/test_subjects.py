@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from crdask.readers.added import read_added
+from crdask.readers.added_samples import read_added
 from crdask.readers.options import ReadOptions
 
 SUBJECT = np.random.RandomState(0).permutation(np.repeat(np.arange(40), 4))

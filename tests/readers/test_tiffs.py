@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from crdask.layout import Layout
+from crdask.data.schema import Layout
 from crdask.readers import read_images
 from crdask.readers.options import ReadOptions
 

@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
+from crdask.data.scenes import Scene
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.readers.options import ReadOptions
-from crdask.readers.truth import read_with_truth
-from crdask.scenes import Scene
+from crdask.readers.true_labels import read_with_truth
 
 DIGITS, PEOPLE = ("0", "1", "2"), ("ann", "bo", "NA")
 FLAT, FACES = Layout(4), Layout(30, image_shape=(6, 5))

@@ -4,7 +4,7 @@ import pytest
 from runs import assert_same_run, block_files
 
 import crdask
-from crdask.store.run import FORMAT
+from crdask.store.run.store import FORMAT
 
 
 def flip_a_bit(path):

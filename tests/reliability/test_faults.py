@@ -12,7 +12,7 @@ from runs import Brake, assert_same_run, block_files, block_keys
 
 import crdask
 from crdask.errors import RunError
-from crdask.pipeline.execution import cluster as connection
+from crdask.parallel import cluster as connection
 
 pytestmark = pytest.mark.slow
 needs_namespaces = pytest.mark.usefixtures("namespaces")

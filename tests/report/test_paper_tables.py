@@ -14,7 +14,7 @@ from crdask.report.canvas import figure_labels
 from crdask.report.document import Table, highest
 from crdask.report.findings import Findings
 from crdask.report.markup import as_latex
-from crdask.report.provenance import job_file
+from crdask.report.sections.provenance import job_file
 
 CLASSES = ["OA", "=1+1", "50% <b>&", "[a_b]"]
 OURS = r'=Ours $\ell_1$ <i>"λ"--x'

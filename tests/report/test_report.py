@@ -13,7 +13,7 @@ import crdask
 from crdask.report.document import Table
 from crdask.report.findings import Findings
 from crdask.report.markup import as_latex, as_markdown
-from crdask.report.provenance import job_file
+from crdask.report.sections.provenance import job_file
 
 FIGURES = (
     "methods paths paths-by-setting dim train-size noise weights boosting confusion rescued "

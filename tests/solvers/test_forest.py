@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from crdask.solvers.forest import MIN_NODE, forest_gains
+from crdask.solvers.features.forest import MIN_NODE, forest_gains
 
 
 def impurity(labels):

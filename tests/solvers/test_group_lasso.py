@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from crdask.solvers.group_lasso import GroupLasso
+from crdask.solvers.sparse_codes.group_lasso import GroupLasso
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

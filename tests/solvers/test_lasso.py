@@ -8,10 +8,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet
 
-from crdask.solvers.active_set import Problem
 from crdask.solvers.lasso import Lasso
-from crdask.solvers.last_resorts import by_least_distance, by_newton
 from crdask.solvers.rows import MAX_GRAM_ATOMS
+from crdask.solvers.sparse_codes.active_set import Problem
+from crdask.solvers.sparse_codes.last_resorts import by_least_distance, by_newton
 
 EPS = [0.02, 1.0, 0.002, 0.2]
 

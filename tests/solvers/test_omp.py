@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from crdask.solvers.omp import OMP
 from crdask.solvers.rows import MAX_GRAM_ATOMS
+from crdask.solvers.sparse_codes.omp import OMP
 
 
 def textbook(atoms, query, n_atoms):

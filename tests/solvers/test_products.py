@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from crdask.model.sensor import Sensor
+from crdask.preprocessing.sensor import Sensor
 from crdask.solvers.products import squared_lengths
 
 

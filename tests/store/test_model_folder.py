@@ -10,8 +10,8 @@ from synthetic import subspace_data
 import crdask
 from crdask.files.local import LocalFolder
 from crdask.files.locks import LEASE
-from crdask.store.exported import Exported
-from crdask.store.model_folder import ModelFolder
+from crdask.store.model.exported import Exported
+from crdask.store.model.folder import ModelFolder
 
 X, Y = subspace_data((8, 8, 8))
 

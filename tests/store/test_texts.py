@@ -9,9 +9,9 @@ from synthetic import subspace_data
 
 import crdask
 from crdask.files import open_folder
-from crdask.store import texts
 from crdask.store.chunks import Unreadable
-from crdask.store.run import RunStore
+from crdask.store.run import texts
+from crdask.store.run.store import RunStore
 
 FLAGS = {"candidate": "ridge", "report": False, "quiet": True}
 

@@ -4,7 +4,7 @@ import xarray
 from synthetic import subspace_data
 
 import crdask
-from crdask.model.census import ROLES
+from crdask.splitting.sample_index import ROLES
 
 pytestmark = pytest.mark.filterwarnings(
     "error::UserWarning", "ignore:Failed to open Zarr store with consolidated:RuntimeWarning"

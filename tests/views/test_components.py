@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from crdask.layout import Layout
+from crdask.data.schema import Layout
 from crdask.views.base import Batch
 from crdask.views.registry import parse_views, restored_view
 

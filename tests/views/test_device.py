@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import crdask
+from crdask.config.options import Placement
 from crdask.errors import InputError
-from crdask.pipeline.execution.start import start_engine
-from crdask.pipeline.options import Placement
+from crdask.parallel.start import start_engine
 from crdask.views.device import chosen_device, on_device
 
 IMAGES = np.random.RandomState(0).randint(256, size=(16, 16, 16, 3)).astype(np.uint8)

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.views.base import Batch
 from crdask.views.registry import parse_views, restored_view
 

@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 import pytest
 
-from crdask.layout import Layout
-from crdask.scenes import Scene
+from crdask.data.scenes import Scene
+from crdask.data.schema import Layout
 from crdask.views.base import Batch
 from crdask.views.registry import auto_views, parse_views
 

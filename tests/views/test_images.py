@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from crdask.layout import Layout
+from crdask.data.schema import Layout
 from crdask.views import patches
 from crdask.views.base import Batch
 from crdask.views.hog import HOG

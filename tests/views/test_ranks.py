@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.stats import percentileofscore
 
-from crdask.layout import Layout
+from crdask.data.schema import Layout
 from crdask.views.base import Batch
 from crdask.views.ranks import MAX_QUANTILES, Ranks
 

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 
+from crdask.data.scenes import Scene
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
-from crdask.scenes import Scene
 from crdask.views.base import Batch
 from crdask.views.registry import RAW, VIEWS, auto_views, parse_views, restored_view
 

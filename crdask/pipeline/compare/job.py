@@ -7,14 +7,14 @@ from functools import cached_property
 
 import pandas as pd
 
+from crdask.config.options import Comparing
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
+from crdask.outputs.csv_files import as_text, csv_bytes
+from crdask.outputs.method_names import Pairs, check_names, names_of, standing_for
 from crdask.pipeline.compare.ranking import ALPHA, Ranking, fewest_data_sets
 from crdask.pipeline.compare.runs import ComparedRun, by_data_set, cautions, open_runs, scores_of
-from crdask.pipeline.options import Comparing
-from crdask.store.names import Pairs, check_names, names_of, standing_for
-from crdask.store.own_files import OutputFile
-from crdask.store.tables import as_text, csv_bytes
+from crdask.store.manifest import OutputFile
 
 
 @dataclass(frozen=True, eq=False)

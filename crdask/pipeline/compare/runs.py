@@ -12,12 +12,12 @@ import pandas as pd
 import xxhash
 
 from crdask.errors import InputError, unknown
-from crdask.model.census import Role
+from crdask.outputs.method_names import CHOSEN, kinds_in, paper_rows, standing_for
+from crdask.outputs.run_folder import Run, rows_of
 from crdask.readers.options import ReadOptions
-from crdask.store.names import CHOSEN, kinds_in, paper_rows, standing_for
-from crdask.store.outputs import Run, rows_of
-from crdask.store.plan import CONDITIONS, matches
-from crdask.store.run import Source
+from crdask.splitting.sample_index import Role
+from crdask.store.run.plan import CONDITIONS, matches
+from crdask.store.run.store import Source
 
 SETTING = ("projection", "dim", "scale")  # what may differ within a condition
 

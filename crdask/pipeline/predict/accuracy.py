@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Array, Bools, Texts
-from crdask.store.predictions import NO_LABEL, Predictions
+from crdask.outputs.predictions import NO_LABEL, Predictions
 
 
 def outcomes(

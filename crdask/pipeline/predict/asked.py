@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crdask.combine.registry import default_combiner, parse_combiners
-from crdask.model.sensor import Setting
-from crdask.model.viewing import in_view
-from crdask.pipeline.options import Choosing, Job
-from crdask.store.card import Asked, AskedCandidate, AskedView
-from crdask.store.choice import SettingChoice
-from crdask.store.plan import Cell, Entry, Plan
-from crdask.store.run import RunStore
+from crdask.config.options import Choosing, Job
+from crdask.model.view_fitting import in_view
+from crdask.preprocessing.sensor import Setting
+from crdask.store.model.metadata import Asked, AskedCandidate, AskedView
+from crdask.store.run.choice import SettingChoice
+from crdask.store.run.plan import Cell, Entry, Plan
+from crdask.store.run.store import RunStore
 from crdask.views.registry import RAW
 
 LABELLING = ("label", "features", "label_pattern", "group", "group_pattern")

@@ -9,21 +9,21 @@ import numpy as np
 import xxhash
 
 from crdask.arrays import Array, Bools, Floats, Ints
+from crdask.config.options import Labelling
+from crdask.data.sparse import Sparse, held, is_sparse, row_sums
+from crdask.data.value_checks import check_values
+from crdask.inspection.explanation import Explainer
+from crdask.inspection.open_set import Rejection, Rejector
 from crdask.methods.coding import sparsity_concentration
-from crdask.model.census import row_hashes
 from crdask.model.cross_fitting import Mapper, in_turn
-from crdask.model.explanation import Explainer
 from crdask.model.model import Classifier, Model
-from crdask.model.sensor import with_gaps_filled
-from crdask.model.strangers import Rejection, Rejector
-from crdask.pipeline.execution.workers import Handle
-from crdask.pipeline.options import Labelling
+from crdask.outputs.predictions import EXPLAINING, Predictions
+from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.new_data import Unread
 from crdask.pipeline.predict.selection import Selected
-from crdask.pipeline.values import check_values
-from crdask.sparse_samples import Sparse, held, is_sparse, row_sums
-from crdask.store.exported import Exported
-from crdask.store.predictions import EXPLAINING, Predictions
+from crdask.preprocessing.sensor import with_gaps_filled
+from crdask.splitting.sample_index import row_hashes
+from crdask.store.model.exported import Exported
 from crdask.views.base import Batch
 
 # A process fits the model once, for all its blocks. Unlike a fit that is one task's result, it

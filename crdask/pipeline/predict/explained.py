@@ -5,9 +5,9 @@ from dataclasses import replace
 import pandas as pd
 
 from crdask.arrays import Array, Floats
-from crdask.model.explanation import Explainer, Explanation, sample_names
-from crdask.model.sensor import with_gaps_filled
+from crdask.inspection.explanation import Explainer, Explanation, sample_names
 from crdask.pipeline.predict.new_data import Unread
+from crdask.preprocessing.sensor import with_gaps_filled
 from crdask.readers.samples import Samples
 from crdask.views.base import Batch
 

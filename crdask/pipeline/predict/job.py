@@ -9,27 +9,27 @@ from typing import Any
 
 import numpy as np
 
+from crdask.config.options import Labelling, PredictJob
+from crdask.data.sparse import is_sparse
 from crdask.errors import InputError
 from crdask.files import open_folder
-from crdask.model.explanation import Explainer, check_explainable, sample_names
-from crdask.model.strangers import check_rate, learn_rejection
-from crdask.pipeline.execution.progress import progress_bar, stage
-from crdask.pipeline.execution.start import local_engine, start_engine
-from crdask.pipeline.execution.workers import Handle
-from crdask.pipeline.options import Labelling, PredictJob
+from crdask.inspection.explanation import Explainer, check_explainable, sample_names
+from crdask.inspection.open_set import check_rate, learn_rejection
+from crdask.outputs.maps import is_map, map_pieces
+from crdask.outputs.predictions import EXPLAINING, Names, Predictions
+from crdask.outputs.predictions_folder import PredictionsFolder
+from crdask.parallel.progress import progress_bar, stage
+from crdask.parallel.start import local_engine, start_engine
+from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.accuracy import figures_of
 from crdask.pipeline.predict.blocks import Block, Labeller, label_block, sharing
 from crdask.pipeline.predict.explained import explain_row
+from crdask.pipeline.predict.explanation_page import Shown, shown_of
 from crdask.pipeline.predict.new_data import Unread, check_ranges, read_new
 from crdask.pipeline.predict.selection import Opened
-from crdask.pipeline.predict.shown import Shown, shown_of
 from crdask.readers.names import counted
 from crdask.readers.samples import Samples
-from crdask.sparse_samples import is_sparse
-from crdask.store.maps import is_map, map_pieces
-from crdask.store.own_files import OutputFile
-from crdask.store.own_predictions import PredictionsFolder
-from crdask.store.predictions import EXPLAINING, Names, Predictions
+from crdask.store.manifest import OutputFile
 from crdask.store.records import digest
 from crdask.version import __version__
 

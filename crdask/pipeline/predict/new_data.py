@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crdask.arrays import Floats, Ints
+from crdask.config.options import PredictJob
+from crdask.data.scenes import Cube
+from crdask.data.schema import Layout
+from crdask.data.sparse import as_sparse, is_sparse, stacked
 from crdask.errors import InputError
-from crdask.layout import Layout
+from crdask.inspection.range_check import compared_count, far_from_model
 from crdask.methods.kernels import evenly
 from crdask.model.model import Model
-from crdask.model.ranges import compared_count, far_from_model
-from crdask.pipeline.options import PredictJob
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import SparseRows
 from crdask.readers.samples import Rows, Samples
-from crdask.readers.truth import read_with_truth
-from crdask.scenes import Cube
-from crdask.sparse_samples import as_sparse, is_sparse, stacked
-from crdask.store.card import Card
+from crdask.readers.true_labels import read_with_truth
+from crdask.store.model.metadata import Card
 from crdask.views.base import Batch
 from crdask.views.registry import RAW
 

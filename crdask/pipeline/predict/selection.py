@@ -8,25 +8,25 @@ import numpy as np
 from crdask.arrays import Array, Ints
 from crdask.combine.blend import Blend, Evidence
 from crdask.combine.registry import parse_combiners
+from crdask.config.options import Choosing
 from crdask.errors import InputError, unknown
-from crdask.model.census import ROLES
 from crdask.model.cross_fitting import Mapper
 from crdask.model.fitting import Training
-from crdask.model.holding import Demand
 from crdask.model.model import Model, TrainingSet, ViewModel, compared_alone, cross_fitted_evidence
-from crdask.model.span import check_span
-from crdask.model.viewing import in_view
-from crdask.pipeline.options import Choosing
+from crdask.model.training_mode import Demand
+from crdask.model.view_fitting import in_view
 from crdask.pipeline.predict.asked import asked_of
 from crdask.pipeline.predict.unheld import refitted, uses_moments
-from crdask.store.card import Card, Restored, ViewCard, features_in_words
-from crdask.store.choice import Choice, SettingChoice, StoredBlend, best_setting
-from crdask.store.exported import Exported
-from crdask.store.features import Features, places_of, recipe_of, training_of
-from crdask.store.packed import Packed
-from crdask.store.plan import Cell, matches
-from crdask.store.run import RunStore
-from crdask.store.split_scores import SplitScores
+from crdask.preprocessing.sparse_embedding import check_span
+from crdask.splitting.sample_index import ROLES
+from crdask.store.model.exported import Exported
+from crdask.store.model.metadata import Card, Restored, ViewCard, features_in_words
+from crdask.store.model.serialize import Packed
+from crdask.store.run.choice import Choice, SettingChoice, StoredBlend, best_setting
+from crdask.store.run.features import Features, places_of, recipe_of, training_of
+from crdask.store.run.plan import Cell, matches
+from crdask.store.run.split_scores import SplitScores
+from crdask.store.run.store import RunStore
 from crdask.views.registry import RAW
 
 REASONS = {

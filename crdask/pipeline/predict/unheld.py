@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 from crdask.arrays import Ints
 from crdask.combine.blend import Evidence
+from crdask.config.options import Choosing, Placement, PredictJob, UpdateJob
 from crdask.errors import InputError
-from crdask.model.holding import Demand
+from crdask.memory import usable_memory
 from crdask.model.model import Compared, Model, TrainingSet, ViewModel
+from crdask.model.training_mode import Demand
 from crdask.model.without_samples import from_moments
-from crdask.pipeline.execution.blas import one_blas_thread
-from crdask.pipeline.execution.memory import usable_memory
-from crdask.pipeline.execution.start import start_engine
+from crdask.parallel.blas import one_blas_thread
+from crdask.parallel.start import start_engine
 from crdask.pipeline.moments import stored_training
-from crdask.pipeline.options import Choosing, Placement, PredictJob, UpdateJob
-from crdask.store.card import Card
-from crdask.store.features import Features, places_of, recipe_of
-from crdask.store.plan import Cell
-from crdask.store.run import RunStore
+from crdask.store.model.metadata import Card
+from crdask.store.run.features import Features, places_of, recipe_of
+from crdask.store.run.plan import Cell
+from crdask.store.run.store import RunStore
 
 
 @dataclass(frozen=True, eq=False)

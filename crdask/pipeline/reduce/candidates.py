@@ -6,12 +6,12 @@ from typing import Any
 from crdask.errors import InputError
 from crdask.methods.registry import parse_candidates
 from crdask.methods.spelling import expand
-from crdask.model.viewing import in_view, method_and_view
+from crdask.model.view_fitting import in_view, method_and_view
 from crdask.readers import read_matrix
-from crdask.store.plan import Cell, Entry, Plan, ViewPlan
 from crdask.store.records import digest
-from crdask.store.run import RunStore
-from crdask.store.scores import stored_arrays
+from crdask.store.run.plan import Cell, Entry, Plan, ViewPlan
+from crdask.store.run.scores import stored_arrays
+from crdask.store.run.store import RunStore
 from crdask.views.registry import RAW
 
 

@@ -1,16 +1,16 @@
 """The reducer's blends and choices, in the form in which the run keeps them."""
 
+from crdask.config.options import Reducing
 from crdask.errors import RunError
-from crdask.pipeline.execution.engine import Engine
-from crdask.pipeline.options import Reducing
-from crdask.pipeline.reduce.finished import finished_splits
+from crdask.outputs.run_folder import Run
+from crdask.parallel.engine import Engine
+from crdask.pipeline.block_status import take_survey
+from crdask.pipeline.reduce.completed_blocks import finished_splits
 from crdask.pipeline.reduce.results import Reduction, SettingResult
 from crdask.pipeline.reduce.stages import learn
 from crdask.pipeline.reduce.summary import number
-from crdask.pipeline.survey import take_survey
-from crdask.store.choice import Choice, SettingChoice, StoredBlend, blend_key
-from crdask.store.outputs import Run
-from crdask.store.plan import Plan, matches
+from crdask.store.run.choice import Choice, SettingChoice, StoredBlend, blend_key
+from crdask.store.run.plan import Plan, matches
 
 READING = ("resize", "exclude", "impute", "id", "label_pattern")
 

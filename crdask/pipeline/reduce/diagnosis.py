@@ -11,14 +11,14 @@ import pandas as pd
 from crdask.arrays import Array, Floats, Ints
 from crdask.combine.diagnostics import Curve, MeanAuc, Tested, reliability
 from crdask.combine.uncertainty import Accuracy
+from crdask.data.random_streams import stream
 from crdask.errors import unknown
-from crdask.model.streams import stream
+from crdask.outputs.csv_files import as_text
 from crdask.pipeline.reduce.predictions import Block, Predicted, rows_and_ids
 from crdask.pipeline.reduce.results import Pick, SettingResult
 from crdask.pipeline.reduce.summary import number
 from crdask.readers.labels import plain, spell
-from crdask.store.run import Identity, RunStore
-from crdask.store.tables import as_text
+from crdask.store.run.store import Identity, RunStore
 
 KEPT_PROBABILITIES = 2**20
 MOST_MISTAKES = 100

@@ -9,13 +9,13 @@ import numpy as np
 from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Metric, sample_weights
 from crdask.combine.design import Design, WeightedSamples, strata_of
-from crdask.model.census import ROLES
-from crdask.model.squares import square_units
-from crdask.model.streams import stream
-from crdask.store.plan import Cell
-from crdask.store.run import RunStore
-from crdask.store.scenes import StoredLines
-from crdask.store.split_scores import SplitScores
+from crdask.data.random_streams import stream
+from crdask.splitting.sample_index import ROLES
+from crdask.splitting.squares import square_units
+from crdask.store.run.plan import Cell
+from crdask.store.run.scenes import StoredLines
+from crdask.store.run.split_scores import SplitScores
+from crdask.store.run.store import RunStore
 
 # The most sums that a split keeps for each method, whatever the number of its test samples.
 MOST_PILES = 2048

@@ -11,21 +11,24 @@ from typing import Any
 import pandas as pd
 import xxhash
 
+from crdask.config.options import ReduceJob, Reducing
 from crdask.errors import RunError
 from crdask.files import Folder, open_folder
-from crdask.pipeline.execution.engine import Engine
-from crdask.pipeline.execution.progress import stage, timed
-from crdask.pipeline.execution.start import start_engine
-from crdask.pipeline.options import ReduceJob, Reducing
+from crdask.outputs.csv_files import csv_bytes
+from crdask.outputs.run_folder import SUMMARY, Run
+from crdask.parallel.engine import Engine
+from crdask.parallel.progress import stage, timed
+from crdask.parallel.start import start_engine
+from crdask.pipeline.block_status import State, Survey, take_survey
 from crdask.pipeline.reduce.candidates import with_candidates
-from crdask.pipeline.reduce.decisions import choice_of
-from crdask.pipeline.reduce.diagnosis import Diagnosis, Gathered, check_positive, positive_of
-from crdask.pipeline.reduce.finished import (
+from crdask.pipeline.reduce.completed_blocks import (
     check_combiners,
     check_compared,
     finished_splits,
     gaps_in,
 )
+from crdask.pipeline.reduce.decisions import choice_of
+from crdask.pipeline.reduce.diagnosis import Diagnosis, Gathered, check_positive, positive_of
 from crdask.pipeline.reduce.output_files import (
     IMPORTANCE,
     check_other_folder,
@@ -43,14 +46,11 @@ from crdask.pipeline.reduce.stages import learn, tally
 from crdask.pipeline.reduce.summary import summary_of, versions
 from crdask.pipeline.reduce.tables import comparison, tables_of
 from crdask.pipeline.reduce.validation import Finished
-from crdask.pipeline.survey import State, Survey, take_survey
-from crdask.store.choice import Choice
-from crdask.store.outputs import SUMMARY, Run
-from crdask.store.own_files import OwnFiles, with_seal
-from crdask.store.plan import Plan
+from crdask.store.manifest import OwnFiles, with_seal
 from crdask.store.records import digest
-from crdask.store.run import NAMES, STORE, RunStore
-from crdask.store.tables import csv_bytes
+from crdask.store.run.choice import Choice
+from crdask.store.run.plan import Plan
+from crdask.store.run.store import NAMES, STORE, RunStore
 
 log = logging.getLogger("crdask")
 

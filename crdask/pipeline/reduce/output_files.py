@@ -6,11 +6,11 @@ from typing import Any
 
 from crdask.errors import InputError
 from crdask.files import Folder
+from crdask.outputs.run_folder import SUMMARY, read_summary
 from crdask.pipeline.reduce.predictions import COLUMNS, PREDICTIONS
-from crdask.store.choice import is_chosen
-from crdask.store.outputs import SUMMARY, read_summary
-from crdask.store.own_files import JOURNAL, OwnFiles, content_hash, is_edited, would_lose
-from crdask.store.run import STORE
+from crdask.store.manifest import JOURNAL, OwnFiles, content_hash, is_edited, would_lose
+from crdask.store.run.choice import is_chosen
+from crdask.store.run.store import STORE
 
 log = logging.getLogger("crdask")
 

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from crdask.combine.registry import combiners_for
-from crdask.pipeline.options import Reducing
-from crdask.store.names import (
+from crdask.config.options import Reducing
+from crdask.outputs.csv_files import as_text
+from crdask.outputs.method_names import (
     Pairs,
     check_names,
     kinds_in,
@@ -16,9 +17,8 @@ from crdask.store.names import (
     standing_for,
     tuned,
 )
-from crdask.store.outputs import rows_of
-from crdask.store.plan import Plan
-from crdask.store.tables import as_text
+from crdask.outputs.run_folder import rows_of
+from crdask.store.run.plan import Plan
 
 Setting = dict[str, Any]
 

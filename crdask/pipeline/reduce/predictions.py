@@ -14,13 +14,13 @@ import pyarrow.csv
 from crdask.arrays import Bools, Floats, Ints
 from crdask.combine.blend import Blend, Metric
 from crdask.combine.calibration import calibrated
-from crdask.pipeline.execution.engine import Engine
-from crdask.pipeline.execution.workers import Handle
+from crdask.outputs.csv_files import as_text, csv_bytes
+from crdask.parallel.engine import Engine
+from crdask.parallel.workers import Handle
 from crdask.pipeline.reduce.results import Pick
-from crdask.store.plan import Cell
-from crdask.store.run import RunStore
-from crdask.store.split_scores import SplitScores
-from crdask.store.tables import as_text, csv_bytes
+from crdask.store.run.plan import Cell
+from crdask.store.run.split_scores import SplitScores
+from crdask.store.run.store import RunStore
 
 PREDICTIONS = "predictions.csv"
 COLUMNS = ("resample", "realization", "row", "id", "true", "label", "confidence")

@@ -15,10 +15,10 @@ from crdask.combine.uncertainty import Accuracy, Difference
 from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.tally import Tally
 from crdask.pipeline.reduce.validation import METRICS, Finished, Fusion, Validated
-from crdask.store.choice import Reason, best_setting
-from crdask.store.plan import CONDITIONS, Cell
-from crdask.store.run import RunStore
-from crdask.store.split_scores import SplitScores
+from crdask.store.run.choice import Reason, best_setting
+from crdask.store.run.plan import CONDITIONS, Cell
+from crdask.store.run.split_scores import SplitScores
+from crdask.store.run.store import RunStore
 
 ALL_VIEWS = "all"
 

@@ -11,8 +11,8 @@ from crdask.combine.base import Learned
 from crdask.combine.blend import sample_weights
 from crdask.combine.choosing import ValidationNoise
 from crdask.combine.design import Outcomes, WeightedSamples
-from crdask.pipeline.execution.calls import Call, Packed, merged
-from crdask.pipeline.execution.engine import Engine
+from crdask.parallel.calls import Call, Packed, merged
+from crdask.parallel.engine import Engine
 from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.results import Reduction, SettingResult, SplitResult
 from crdask.pipeline.reduce.tally import (
@@ -35,7 +35,7 @@ from crdask.pipeline.reduce.validation import (
     pooled_shares,
     summed_scores,
 )
-from crdask.store.run import RunStore
+from crdask.store.run.store import RunStore
 
 
 @dataclass(eq=False)

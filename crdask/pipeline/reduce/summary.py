@@ -12,9 +12,9 @@ import numpy as np
 
 from crdask.combine.blend import balanced_over_splits
 from crdask.combine.choosing import best_of
+from crdask.pipeline.block_status import read_history
 from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, kappa_of
-from crdask.pipeline.survey import read_history
-from crdask.store.plan import SCORED, Plan
+from crdask.store.run.plan import SCORED, Plan
 from crdask.version import __version__
 
 LIBRARIES = ("numpy", "scipy", "numba", "dask", "zarr", "scikit-learn")

@@ -8,8 +8,8 @@ import pandas as pd
 
 from crdask.arrays import Floats, Ints, shares
 from crdask.combine.croc import CROC, GRID, pairs_of
+from crdask.outputs.csv_files import as_text
 from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, SplitResult, kappa_of
-from crdask.store.tables import as_text
 
 Row = dict[str, Any]
 Part = Callable[[SettingResult], Iterator[Row]]

@@ -16,7 +16,7 @@ from crdask.combine.blend import Blend, balanced_over_splits, winners
 from crdask.combine.croc import GRID, grid_counts, pairs_of
 from crdask.combine.design import Outcomes, WeightedSamples
 from crdask.pipeline.reduce.validation import Finished
-from crdask.store.split_scores import SplitScores
+from crdask.store.run.split_scores import SplitScores
 
 # The fields of `Counts` that add up, or join, over spans.
 ADDED = ("times_right", "called", "confusion", "uncounted_hits", "hits", "paths", "fused_hits")

@@ -10,13 +10,13 @@ from crdask.combine.base import Combiner, Learned
 from crdask.combine.blend import Blend, Evidence, Metric, sample_weights, winners
 from crdask.combine.boosting import CRBoost
 from crdask.combine.croc import GRID, grid_counts, pairs_of
+from crdask.data.random_streams import stream
 from crdask.methods.kernels import evenly
-from crdask.model.splits import max_evidence_rows
-from crdask.model.streams import stream
-from crdask.pipeline.execution.workers import Handle
-from crdask.store.plan import Cell
-from crdask.store.run import RunStore
-from crdask.store.split_scores import EvidenceSamples, SplitScores
+from crdask.parallel.workers import Handle
+from crdask.splitting.splits import max_evidence_rows
+from crdask.store.run.plan import Cell
+from crdask.store.run.split_scores import EvidenceSamples, SplitScores
+from crdask.store.run.store import RunStore
 
 SPREAD_ROWS = 200
 SPAN_READS = 256  # chunks of one block that one task reads: up to 128 MB

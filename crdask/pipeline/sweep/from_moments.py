@@ -6,10 +6,10 @@ import numpy as np
 
 from crdask.arrays import Array, Ints
 from crdask.model.cross_fitting import refits_of
+from crdask.model.fit_moments import learn_moments
 from crdask.model.fitting import MomentFit
-from crdask.model.scanning import learn_moments
-from crdask.pipeline.execution.blas import one_blas_thread
-from crdask.pipeline.execution.engine import Engine
+from crdask.parallel.blas import one_blas_thread
+from crdask.parallel.engine import Engine
 from crdask.pipeline.moments import read_rows, stored_training
 from crdask.pipeline.sweep.tasks import (
     FittedRealization,
@@ -18,8 +18,8 @@ from crdask.pipeline.sweep.tasks import (
     Written,
     write_cross_fitted,
 )
-from crdask.store.features import Features, places_of, recipe_of
-from crdask.store.plan import Scored
+from crdask.store.run.features import Features, places_of, recipe_of
+from crdask.store.run.plan import Scored
 
 
 @dataclass(frozen=True, eq=False)

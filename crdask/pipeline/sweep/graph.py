@@ -18,17 +18,17 @@ from dask.optimization import cull
 from dask.typing import Key
 
 from crdask.arrays import Bools, batches
-from crdask.model.holding import Demand
-from crdask.model.scanning import count_passes
-from crdask.pipeline.execution.engine import Engine, Wave
-from crdask.pipeline.execution.workers import Handle
+from crdask.model.fit_moments import count_passes
+from crdask.model.training_mode import Demand
+from crdask.parallel.engine import Engine, Wave
+from crdask.parallel.workers import Handle
+from crdask.pipeline.block_status import Survey
 from crdask.pipeline.moments import count_scan_tasks
-from crdask.pipeline.survey import Survey
 from crdask.pipeline.sweep import from_moments, tasks
 from crdask.pipeline.sweep.from_moments import Learned
 from crdask.pipeline.sweep.planning import Planner
 from crdask.pipeline.sweep.tasks import Work
-from crdask.store.plan import SCORED, Cell, Scored
+from crdask.store.run.plan import SCORED, Cell, Scored
 
 MAX_TASK_ROWS = 2**18
 # The cheapest rows take about 15 µs and scheduling a task about 3 ms, so one scheduler keeps up

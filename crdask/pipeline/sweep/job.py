@@ -6,35 +6,35 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from crdask.config.options import Job
+from crdask.data.schema import Layout
 from crdask.errors import InputError, RunError
 from crdask.files import Folder, open_folder
-from crdask.layout import Layout
-from crdask.pipeline.execution.engine import Engine
-from crdask.pipeline.execution.local import LocalEngine
-from crdask.pipeline.execution.memory import usable_memory
-from crdask.pipeline.execution.progress import progress_bar, stage, timed
-from crdask.pipeline.execution.start import start_engine
-from crdask.pipeline.options import Job
+from crdask.memory import usable_memory
+from crdask.outputs.run_folder import Run
+from crdask.parallel.engine import Engine
+from crdask.parallel.local import LocalEngine
+from crdask.parallel.progress import progress_bar, stage, timed
+from crdask.parallel.start import start_engine
+from crdask.pipeline.block_status import State, Survey, read_history, take_survey
+from crdask.pipeline.reduce.completed_blocks import check_combiners
 from crdask.pipeline.reduce.diagnosis import check_positive
-from crdask.pipeline.reduce.finished import check_combiners
 from crdask.pipeline.reduce.job import Reducer, Report
 from crdask.pipeline.reduce.output_files import check_outputs
 from crdask.pipeline.reduce.paper import check_named
 from crdask.pipeline.resolved import Resolved
-from crdask.pipeline.survey import State, Survey, read_history, take_survey
-from crdask.pipeline.sweep.budget import Budget, in_time
 from crdask.pipeline.sweep.graph import Share, plan_shares, waves_of
-from crdask.pipeline.sweep.intake import Intake
+from crdask.pipeline.sweep.ingest import Intake
+from crdask.pipeline.sweep.memory_estimate import Budget, in_time
 from crdask.pipeline.sweep.planning import Planner
 from crdask.pipeline.sweep.stored_views import store_features
 from crdask.pipeline.sweep.tasks import Written
-from crdask.pipeline.sweep.trials import estimate_seconds
+from crdask.pipeline.sweep.time_estimate import estimate_seconds
 from crdask.readers import read_dataset
 from crdask.readers.samples import Dataset, Samples
-from crdask.store.outputs import Run
-from crdask.store.plan import SCORED, Plan
-from crdask.store.run import RunStore, stored_identity
-from crdask.store.scores import Described, describe_scores
+from crdask.store.run.plan import SCORED, Plan
+from crdask.store.run.scores import Described, describe_scores
+from crdask.store.run.store import RunStore, stored_identity
 
 log = logging.getLogger("crdask")
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from crdask.arrays import Ints, distinct
 from crdask.errors import InputError
-from crdask.model.census import ROLES, Role, firsts
-from crdask.model.splits import Split, SplitRecipe
-from crdask.pipeline.sweep.intake import Intake
-from crdask.store.words import counted
+from crdask.outputs.wording import counted
+from crdask.pipeline.sweep.ingest import Intake
+from crdask.splitting.sample_index import ROLES, Role, firsts
+from crdask.splitting.splits import Split, SplitRecipe
 
 MAX_LINKS_SHOWN = 3
 

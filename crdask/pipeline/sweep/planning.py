@@ -11,21 +11,22 @@ from crdask.errors import InputError
 from crdask.methods.base import Shape
 from crdask.methods.kernels import evenly
 from crdask.methods.registry import Candidate
-from crdask.model import sensor, splits
-from crdask.model.census import ROLES
 from crdask.model.fitting import shares_fit
-from crdask.model.holding import Demand
-from crdask.model.resampling import default_resamples
-from crdask.model.scaling import SCALING_ROWS
-from crdask.model.sensor import Setting, check_dimension
-from crdask.model.splits import Split, SplitRecipe, draw_split
+from crdask.model.training_mode import Demand
 from crdask.pipeline.resolved import Preview, Resolved
-from crdask.pipeline.sweep.intake import Intake
+from crdask.pipeline.sweep.ingest import Intake
 from crdask.pipeline.sweep.leaks import check_chains, check_test_is_new, group_notes
-from crdask.store.plan import SCORED, Cell, Entry, Plan, SplitPlan, ViewPlan
+from crdask.preprocessing import sensor
+from crdask.preprocessing.scaling import SCALING_ROWS
+from crdask.preprocessing.sensor import Setting, check_dimension
+from crdask.splitting import splits
+from crdask.splitting.resampling import default_resamples
+from crdask.splitting.sample_index import ROLES
+from crdask.splitting.splits import Split, SplitRecipe, draw_split
 from crdask.store.records import digest, in_use
-from crdask.store.run import RunStore
-from crdask.store.scores import block_rows
+from crdask.store.run.plan import SCORED, Cell, Entry, Plan, SplitPlan, ViewPlan
+from crdask.store.run.scores import block_rows
+from crdask.store.run.store import RunStore
 from crdask.views.registry import RAW, NamedView, auto_views
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from crdask.arrays import Ints
-from crdask.model.census import Role
-from crdask.model.splits import UNUSED
-from crdask.pipeline.execution.engine import Engine
-from crdask.pipeline.execution.progress import progress_bar
-from crdask.pipeline.execution.workers import Handle
-from crdask.pipeline.survey import Survey
-from crdask.store.features import Features
-from crdask.store.plan import SCORED, Cell
-from crdask.store.run import RunStore
+from crdask.parallel.engine import Engine
+from crdask.parallel.progress import progress_bar
+from crdask.parallel.workers import Handle
+from crdask.pipeline.block_status import Survey
+from crdask.splitting.sample_index import Role
+from crdask.splitting.splits import UNUSED
+from crdask.store.run.features import Features
+from crdask.store.run.plan import SCORED, Cell
+from crdask.store.run.store import RunStore
 from crdask.views.registry import NamedView
 
 

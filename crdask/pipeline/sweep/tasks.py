@@ -7,16 +7,16 @@ from itertools import takewhile
 import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints, batches
-from crdask.layout import Layout
+from crdask.data.schema import Layout
 from crdask.methods.pool import Log
 from crdask.methods.registry import Candidate
 from crdask.model.cross_fitting import assembled, refits_of
 from crdask.model.fitting import Fitted, Realization, Training
-from crdask.pipeline.execution.workers import Handle
-from crdask.store.features import Features, places_of, recipe_of, training_of
-from crdask.store.plan import Cell, Scored
-from crdask.store.run import RunStore
-from crdask.store.split_scores import SplitScores
+from crdask.parallel.workers import Handle
+from crdask.store.run.features import Features, places_of, recipe_of, training_of
+from crdask.store.run.plan import Cell, Scored
+from crdask.store.run.split_scores import SplitScores
+from crdask.store.run.store import RunStore
 from crdask.views.base import Batch
 from crdask.views.registry import NamedView
 

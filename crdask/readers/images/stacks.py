@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 from crdask.arrays import Array
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
-from crdask.readers.arrayfiles.alpha import KEEP_ALPHA
+from crdask.readers.arrays.alpha import KEEP_ALPHA
 from crdask.readers.files import File, check_size
 from crdask.readers.images import pillow
 from crdask.readers.images.pillow import HUGE_PIXELS

@@ -14,9 +14,9 @@ from PIL import Image
 from PIL.ExifTags import Base as Tag
 
 from crdask.arrays import Array
-from crdask.readers.arrayfiles.alpha import is_transparency
-from crdask.readers.arrayfiles.orientation import Turn, tiff_tags
-from crdask.readers.arrayfiles.variables import Variable
+from crdask.readers.arrays.alpha import is_transparency
+from crdask.readers.arrays.orientation import Turn, tiff_tags
+from crdask.readers.arrays.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.formats import image_format
 from crdask.readers.images import pillow
@@ -120,7 +120,7 @@ class Tiff:
 
     def stored(self) -> Array:
         """Return the (line, column, band) numbers as GDAL decodes them."""
-        from crdask.readers.arrayfiles.rasters import stored_numbers
+        from crdask.readers.arrays.formats.rasters import stored_numbers
 
         return stored_numbers(self.file)
 
@@ -141,7 +141,7 @@ class Tiff:
 
     def _measurements(self) -> Array:
         """Every band, with its scale and offset applied, and NaN where there is no data."""
-        from crdask.readers.arrayfiles.rasters import all_bands
+        from crdask.readers.arrays.formats.rasters import all_bands
 
         return self._black_at_zero(all_bands(self.file).values)
 
@@ -158,7 +158,7 @@ class Tiff:
         is_plain = self._n_extra <= self._calls_alpha and not is_deep and not self.tags.next
         if is_plain and not (self._calls_alpha and _GEO_KEYS in self.tags):
             return None
-        from crdask.readers.arrayfiles.rasters import as_released
+        from crdask.readers.arrays.formats.rasters import as_released
 
         raster = as_released(self.file)
         return None if is_plain and raster.shape[2] < self.n_bands else raster

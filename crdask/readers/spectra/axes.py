@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from crdask.arrays import Bools, Floats
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.readers.labels import spell
 from crdask.readers.spectra.files import Spectrum
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from crdask.arrays import Floats
+from crdask.data.schema import Dialect, Layout
 from crdask.errors import InputError
-from crdask.layout import Dialect, Layout
 from crdask.readers.files import File
 from crdask.readers.labels import spell
 from crdask.readers.names import counted

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from crdask.arrays import Ints
-from crdask.layout import ColumnSpec
+from crdask.data.schema import ColumnSpec
 from crdask.readers import names
 from crdask.readers.labels import bare
 from crdask.readers.tables.table import Column

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from crdask.arrays import Ints
+from crdask.data.schema import Layout
 from crdask.errors import InputError
-from crdask.layout import Layout
 from crdask.readers import names
 from crdask.readers.files import File
 from crdask.readers.options import Request

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crdask.arrays import Array
+from crdask.data.schema import Mark
 from crdask.errors import InputError
-from crdask.layout import Mark
 from crdask.readers.options import MARK_NAMES
 
 MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?")

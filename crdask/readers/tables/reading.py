@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from crdask.arrays import Array, Bools, Texts, batches
+from crdask.data.schema import ColumnSpec, Kind, Layout
 from crdask.errors import InputError
-from crdask.layout import ColumnSpec, Kind, Layout
-from crdask.readers.groups import picked
 from crdask.readers.labels import are_classes, plain
 from crdask.readers.names import counted, listing, part_named
 from crdask.readers.options import Request
 from crdask.readers.rows import split
 from crdask.readers.samples import Annotation, Origin, Parts, Samples
+from crdask.readers.subjects.linking import picked
 from crdask.readers.tables.categories import features_of, grown, spec_of
 from crdask.readers.tables.label_columns import column_labels, guess_label, named_as_label
 from crdask.readers.tables.leaks import annotation_of, chosen_features, identifiers

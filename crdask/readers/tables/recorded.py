@@ -2,9 +2,9 @@
 
 from itertools import product
 
+from crdask.data.schema import ColumnSpec, Kind, Layout
 from crdask.errors import InputError
-from crdask.layout import ColumnSpec, Kind, Layout
-from crdask.readers.arrayfiles.bands import band_columns
+from crdask.readers.arrays.bands import band_columns
 from crdask.readers.labels import plain
 from crdask.readers.names import counted, listing
 from crdask.readers.options import Request

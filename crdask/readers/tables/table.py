@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crdask.arrays import Array, Bools, Ints, Texts
+from crdask.data.schema import Dialect, Mark
 from crdask.errors import InputError
-from crdask.layout import Dialect, Mark
 from crdask.readers.files import File
 from crdask.readers.labels import is_whole, plain, spell
 from crdask.readers.names import listing

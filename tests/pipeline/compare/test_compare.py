@@ -8,10 +8,10 @@ from PIL import Image
 from synthetic import subspace_data
 
 import crdask
+from crdask.config.options import Comparing
 from crdask.files import open_folder
 from crdask.pipeline.compare.job import compare_runs
 from crdask.pipeline.compare.runs import ComparedRun
-from crdask.pipeline.options import Comparing
 
 FORMATS = Path(__file__).parents[2] / "store"
 PAIR = ["ridge", "nsc:rank=2"]

@@ -10,14 +10,14 @@ from click.testing import CliRunner
 from synthetic import subspace_data
 
 import crdask
+from crdask.config.options import Choosing
+from crdask.inspection.explanation import Explainer
+from crdask.inspection.open_set import learn_rejection
 from crdask.jobs.predict import command
 from crdask.model.cross_fitting import in_turn
-from crdask.model.explanation import Explainer
-from crdask.model.strangers import learn_rejection
-from crdask.model.viewing import InForm
-from crdask.pipeline.execution.start import local_engine
+from crdask.model.view_fitting import InForm
+from crdask.parallel.start import local_engine
 from crdask.pipeline.models import open_model
-from crdask.pipeline.options import Choosing
 from crdask.pipeline.predict.explained import explanation_table
 from crdask.views.base import Batch
 

@@ -8,7 +8,7 @@ from PIL import Image
 from synthetic import subspace_data, unit
 
 import crdask
-from crdask.model.projections import random_phi
+from crdask.preprocessing.projections import random_phi
 
 NAMES = np.array(["007", "NA", "=1+1", "naïve, too"])
 POOL = ["nsc:rank=3", "ridge:eps=0.1"]

@@ -6,7 +6,7 @@ import pytest
 from synthetic import subspace_data
 
 import crdask
-from crdask.pipeline.execution import calls
+from crdask.parallel import calls
 from crdask.pipeline.reduce import validation
 
 

@@ -11,16 +11,16 @@ from PIL import Image
 from scipy.sparse import random_array
 
 import crdask
+from crdask.config.options import Job
+from crdask.data.schema import Layout
 from crdask.errors import InputError
 from crdask.estimators.chunked import ChunkedRows
 from crdask.files import open_folder
-from crdask.layout import Layout
-from crdask.model import span
-from crdask.model.census import row_hashes
-from crdask.model.groups import SampleFile, find_groups
-from crdask.pipeline.options import Job
 from crdask.pipeline.sweep.job import Sweep
-from crdask.store.run import RunStore
+from crdask.preprocessing import sparse_embedding
+from crdask.splitting.groups import SampleFile, find_groups
+from crdask.splitting.sample_index import row_hashes
+from crdask.store.run.store import RunStore
 
 QUICK = {"candidate": "knn", "resamples": 1, "report": False, "quiet": True}
 RANDOM = np.random.RandomState(0)
@@ -105,7 +105,7 @@ def test_a_count_of_an_enlarged_scenes_pixels_is_a_count_of_distinct_ones(holdou
 def test_a_share_of_sparse_samples_is_checked_as_the_samples_that_it_comes_to(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(span, "MAX_CELLS", 30**2)
+    monkeypatch.setattr(sparse_embedding, "MAX_CELLS", 30**2)
     train = random_array((100, 5000), density=0.01, rng=0, format="csr"), np.arange(100) % 2
     assert planned(tmp_path, train=train, train_per_class=[0.2, 5]).plan.layout.sparse
     with pytest.raises(InputError, match="50 sparse training"):

@@ -7,11 +7,11 @@ from runs import assert_same_run, block_keys
 from synthetic import subspace_data
 
 import crdask
+from crdask.config.options import Job
 from crdask.errors import InputError
-from crdask.pipeline.execution import local
-from crdask.pipeline.options import Job
+from crdask.parallel import local
 from crdask.pipeline.sweep.job import Sweep
-from crdask.readers.arrayfiles import zarr as zarr_reader
+from crdask.readers.arrays.formats import zarr as zarr_reader
 
 FLAGS = {"candidate": ["nsc:rank=2", "ridge"], "combiner": "stack", "report": False, "quiet": True}
 SENSOR = {"dim": 6, "realizations": 2, "resamples": 1}

@@ -8,8 +8,8 @@ from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score
 from synthetic import subspace_data, unit
 
 import crdask
-from crdask.model.projections import random_phi
-from crdask.store import scores as score_arrays
+from crdask.preprocessing.projections import random_phi
+from crdask.store.run import scores as score_arrays
 
 TRAIN = subspace_data((30, 20, 14), seed=0)
 TEST = subspace_data((40, 25, 10), seed=1)

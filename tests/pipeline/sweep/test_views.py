@@ -10,7 +10,7 @@ from synthetic import subspace_data
 
 import crdask
 from crdask.report.findings import Findings
-from crdask.report.provenance import job_file
+from crdask.report.sections.provenance import job_file
 from crdask.views.hog import HOG
 
 DIGITS = load_digits()

@@ -1,0 +1,466 @@
+"""A sweep's options. Each field is a flag, a key of a job file and a keyword of `crdask.sweep`."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    model_validator,
+)
+
+from crdask.errors import unknown
+from crdask.preprocessing.projections import PROJECTIONS, RANDOM
+from crdask.preprocessing.scaling import SCALINGS
+from crdask.preprocessing.sensor import noise_level
+from crdask.readers.options import PATH_FIELDS, ReadOptions
+from crdask.views.device import Device
+
+DATA_FIELDS = ("train", "validation", "test", "phi", *PATH_FIELDS)
+MAX_DRAWS = 10_000  # of the split, and of Φ
+MAX_FITS = 200_000  # over all settings, splits and Φ
+
+
+def _listed(value: Any) -> Any:
+    many = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(value) if many else () if value is None else (value,)
+
+
+def _label(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
+def _pairs(value: Any) -> Any:
+    return tuple(value.items()) if isinstance(value, Mapping) else value
+
+
+def _pathlike(value: Any) -> Any:
+    if isinstance(value, int | float | dict):
+        raise ValueError("give a path, in quotes")
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _size(value: Any) -> int | float:
+    number = float(str(value))
+    if 0 < number < 1:
+        return number
+    if number >= 1 and number.is_integer():
+        return int(number)
+    raise ValueError("a size is a whole number of samples, or a share between 0 and 1")
+
+
+def _one_of(kind: str, names: tuple[str, ...]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in names:
+            raise unknown(kind, name, names)
+        return name
+
+    return AfterValidator(check)
+
+
+Many = BeforeValidator(_listed)
+Location = Annotated[Any, BeforeValidator(_pathlike)]
+Size = Annotated[int | float, BeforeValidator(_size)]
+Overwrite = Annotated[
+    bool, Field(description="Replace outputs even if they may hold work of yours.")
+]
+
+
+class Reading(ReadOptions):
+    """How files are read, by a command that reads only some of the flags for it."""
+
+    # For each flag that the command never reads, the reason, and what to do instead.
+    unread: ClassVar[dict[str, str]] = {}
+
+    @model_validator(mode="after")
+    def _refuse_unread_flags(self) -> Self:
+        for name, reason in self.unread.items():
+            if getattr(self, name) != ReadOptions.model_fields[name].default:
+                raise ValueError(f"--{name.replace('_', '-')} is never read by {reason}")
+        return self
+
+
+def _flags_of_part(part: str, reason: str) -> dict[str, str]:
+    """Return the validation or test part's reading flags, each with why it is refused."""
+    return {
+        f"{part}_{name}": f"{reason}; use --{name.replace('_', '-')}"
+        for name in ("label", "features", "label_file")
+    }
+
+
+class PredictReading(Reading):
+    """How files are read."""
+
+    unread: ClassVar[dict[str, str]] = {
+        **_flags_of_part("validation", "predict, which has no validation data"),
+        **dict.fromkeys(
+            ("group", "group_pattern"),
+            "predict, which labels each sample alone; leave it out",
+        ),
+    }
+
+
+class UpdateReading(Reading):
+    """How files are read."""
+
+    unread: ClassVar[dict[str, str]] = {
+        **_flags_of_part("validation", "update, which adds only training samples"),
+        **_flags_of_part("test", "update, which adds only training samples"),
+    }
+
+
+class Placement(BaseModel):
+    """Where the work runs."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    workers: PositiveInt | None = Field(
+        None, description="How many local threads or processes; all usable cores by default."
+    )
+    scheduler: Location = Field(
+        "threads",
+        description="threads, processes, sync, a Dask scheduler's address or its scheduler file.",
+    )
+    wait: float = Field(120, ge=0, description="Seconds to wait for a cluster that has no workers.")
+    quiet: bool = Field(False, description="Show no progress bar.")
+
+
+class Hardware(BaseModel):
+    """Where an encoder runs."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    device: Device | None = Field(
+        None, description="The device for the encoder view; by default a GPU if torch sees one."
+    )
+
+
+class Reducing(BaseModel):
+    """What is learned from stored scores."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True
+    )
+
+    combiner: Annotated[tuple[str, ...], Many] = Field(
+        (),
+        description="tuned, croc, adaboost, crboost, crboost-t or stack, with options as in "
+        "stack:weights=pooled. All by default.",
+    )
+    metric: Literal["accuracy", "balanced"] = Field(
+        "accuracy", description="What the weights, λ and the choice of model aim at."
+    )
+    target_accuracy: float | None = Field(
+        None, gt=0, le=1, description="Name the fewest measurements that reach this, as in 0.9."
+    )
+    positive: Annotated[str | None, BeforeValidator(_label)] = Field(
+        None, description="The class that sensitivity is about; the rarer of two by default."
+    )
+    name: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_pairs)] = Field(
+        (), description="A method's spelling, and its name in figures and LaTeX."
+    )
+    report: bool = Field(True, description="Write report.html and its figures.")
+
+
+class Study(BaseModel):
+    """What is computed."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+    train: Location = Field(None, description="Labelled training data; a demo if left out.")
+    validation: Location = Field(
+        None, description="Labelled data to learn the weights on; otherwise they are cross-fitted."
+    )
+    test: Location = Field(
+        None,
+        description="Labelled test data; otherwise what the sizes leave over or, with no size, "
+        "30% of each class.",
+    )
+    data_dir: Location = Field(
+        None, description="Where a job file's relative data paths start; its own folder by default."
+    )
+    out: Location = Field(
+        None, description="The run's folder, local or s3://; runs/<data>-<fingerprint> by default."
+    )
+    overwrite: Overwrite = False
+    train_per_class: Annotated[tuple[Size, ...], Many] = Field(
+        (), description="Training samples of each class, or their share. Sizes are nested."
+    )
+    validation_per_class: Size | None = Field(
+        None, description="Validation samples of each class, or their share."
+    )
+    test_per_class: Size | None = Field(
+        None, description="Test samples of each class, or their share."
+    )
+    limit_per_class: PositiveInt | None = Field(
+        None, description="Split only the first so many of each class of the training file."
+    )
+    order: Literal["first", "random"] = Field(
+        "random", description="Take each class's samples in the file's order, or at random."
+    )
+    resamples: PositiveInt | None = Field(
+        None,
+        le=MAX_DRAWS,
+        description="Draws of the split. By default 5 or 10 where the data or the training set is "
+        "small, and otherwise 1.",
+    )
+    folds: int | None = Field(
+        None, ge=2, le=MAX_DRAWS, description="Test by k-fold evaluation; --resamples repeats it."
+    )
+    holdout: Annotated[tuple[Literal["pixels", "blocks"], ...], Many] = Field(
+        (),
+        description="For a scene: test on scattered pixels, or on blocks that no training pixel's "
+        "window touches. Both if a view has a window, and otherwise pixels.",
+    )
+    seed: int = Field(0, description="Decides the splits, every Φ and the noise.")
+    view: Annotated[tuple[str, ...], Many] = Field(
+        (),
+        description="What the candidates see: a view's name with its options, auto for those that "
+        "suit the samples, or package.module:Class. By default auto, or raw if the job names a "
+        "candidate or anything of a sensor.",
+    )
+    scale: Annotated[str, _one_of("scaling", SCALINGS)] = Field(
+        "auto", description=f"One of {', '.join(SCALINGS)}."
+    )
+    projection: Annotated[tuple[Annotated[str, _one_of("projection", PROJECTIONS)], ...], Many] = (
+        Field((), description=f"One of {', '.join(PROJECTIONS)}; gaussian if there is a --dim.")
+    )
+    dim: Annotated[tuple[PositiveInt, ...], Many] = Field(
+        (), description="The number of measurements."
+    )
+    realizations: PositiveInt = Field(10, le=MAX_DRAWS, description="Draws of a random Φ.")
+    phi: Location = Field(None, description="Your own Φ, with one row for each measurement.")
+    measured: bool = Field(False, description="The test file holds measurements Φy under --phi.")
+    noise: Annotated[tuple[Annotated[str, AfterValidator(noise_level)], ...], Many] = Field(
+        (),
+        description="Noise on validation and test measurements: a standard deviation (0.1), an "
+        "SNR (20dB), or 0.",
+    )
+    bits: Annotated[tuple[Annotated[int, Field(ge=0, le=32)], ...], Many] = Field(
+        (), description="Quantise validation and test measurements to so many bits; 0 for none."
+    )
+    candidate: Annotated[tuple[str, ...], Many] = Field(
+        (),
+        description="name:key=value,... or package.module:Class; several values make several "
+        "candidates. By default, a pool that suits the data.",
+    )
+    baseline: Annotated[tuple[str, ...], Many] = Field(
+        (), description="Like --candidate, but kept out of the blend."
+    )
+    refit: bool = Field(
+        False, description="Score the test samples on the training and validation samples together."
+    )
+    dry_run: bool = Field(False, description="Say what the sweep would take, and write nothing.")
+
+
+class Job(ReadOptions, Hardware, Placement, Reducing, Study):
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        projections = set(self.projections)
+        sized = projections - {"none", "file"}
+        if self.train is None and (self.test is not None or self.validation is not None):
+            raise ValueError("--validation and --test need --train")
+        if ("file" in projections) != (self.phi is not None):
+            raise ValueError("--projection file and --phi go together")
+        if self.measured and projections != {"file"}:
+            raise ValueError("--measured needs the --phi that measured, and no other projection")
+        if self.dim and not sized:
+            raise ValueError(f"--projection {min(projections)} takes no --dim")
+        if not self.dim and sized - {"lda"}:
+            raise ValueError(f"--projection {min(sized - {'lda'})} needs --dim")
+        if self.order == "first" and (self.resamples or 1) > 1:
+            raise ValueError("--order first gives one split, so it takes no --resamples")
+        if self.phi is not None and set(self.views) != {"raw"}:
+            raise ValueError("--phi measures the samples as they are, so it takes no other --view")
+        if self.phi is not None and self.image_order == "columns":
+            raise ValueError("--phi measures the rows as they are stored; leave out --image-order")
+        if self.folds and self.test_per_class:
+            raise ValueError("--folds tests on every sample, so it takes no --test-per-class")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_absurd_counts(self) -> Self:
+        n_splits = (self.resamples or 1) * (self.folds or 1)
+        if n_splits > MAX_DRAWS:
+            raise ValueError(
+                f"--folds and --resamples make {n_splits:,} splits, over {MAX_DRAWS:,}"
+            )
+        n_phi = sum(self.realizations if name in RANDOM else 1 for name in self.projections)
+        lists = (self.train_per_class, self.holdout, self.dim, self.noise, self.bits)
+        if (count := n_splits * n_phi * math.prod(len(each) or 1 for each in lists)) > MAX_FITS:
+            raise ValueError(
+                f"the settings, splits and realizations make {count:,} fits, over {MAX_FITS:,}; "
+                "ask for fewer --realizations or --resamples"
+            )
+        return self
+
+    @property
+    def projections(self) -> tuple[str, ...]:
+        implied = ("gaussian",) * bool(self.dim) + ("file",) * (self.phi is not None)
+        return self.projection or implied or ("none",)
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """A study of methods or of a sensor is about the samples as they are."""
+        named = self.candidate or self.projection or self.dim or self.noise or self.bits
+        return self.view or ("raw" if named or self.phi is not None else "auto",)
+
+    def in_words(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as a job file would hold them."""
+        changed: dict[str, Any] = {}
+        for key, value in self:
+            if key in ("overwrite", "device"):  # a later command must not inherit these
+                continue
+            if key in (*DATA_FIELDS, "scheduler") and not isinstance(value, str | None):
+                changed[key] = "(an object in memory)"
+            elif value != Job.model_fields[key].default:
+                changed[key] = [each or 0 for each in value] if isinstance(value, tuple) else value
+        return changed
+
+
+class Rereducing(BaseModel):
+    """What is reduced."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    candidate: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A stored candidate to blend; those of the last sweep by default."
+    )
+    baseline: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A stored candidate to show but keep out of the blend."
+    )
+    compare: tuple[str, str] | tuple[()] = Field((), description="Two methods for a paired test.")
+    importance: bool = Field(
+        False, description="Measure which columns, bands or regions the chosen model relies on."
+    )
+    trust: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A package.module:Class that --importance may import to refit the model."
+    )
+    out: Location = Field(None, description="Where the outputs go; the run's folder by default.")
+    overwrite: Overwrite = False
+
+
+class ReduceJob(Hardware, Placement, Reducing, Rereducing):
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        if len(set(self.compare)) == 1:
+            raise ValueError("--compare takes two different methods")
+        return self
+
+
+class Choosing(BaseModel):
+    """Which of a run's models is meant. By default, the one that the reducer chose."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    method: str | None = Field(
+        None, description="A candidate or combiner, as results.csv spells it."
+    )
+    setting: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A column of the setting and its value, as in dim=80."
+    )
+    realization: int | None = Field(
+        None, ge=0, description="Which Φ; the best on validation by default."
+    )
+    fuse: int | None = Field(None, ge=2, description="Average the scores of so many Φ.")
+    rows: Literal["all", "split"] = Field(
+        "all",
+        description="Refit on every row of the training file, or on the split's training samples.",
+    )
+    trust: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A package.module:Class that the model may import."
+    )
+
+
+class Labelling(BaseModel):
+    """What is written."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    out: Location = Field(
+        "labels.csv",
+        description="A .csv file, a .zarr folder or, for a scene, a .png or .tif map; local or s3://.",
+    )
+    probabilities: bool = Field(False, description="Write every class's probability too.")
+    reject_confidence: float | None = Field(
+        None, ge=0, le=1, description="Mark as rejected the samples with less confidence than this."
+    )
+    reject_concentration: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="Mark as rejected the samples with less sparsity concentration than this.",
+    )
+    false_accept: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="Mark strangers as rejected, so that about this share of samples of no known "
+        "class is accepted.",
+    )
+    explain: bool = Field(
+        False, description="Name the training samples behind each label, and show them on a page."
+    )
+    measured: bool = Field(False, description="The data holds measurements Φy under the model's Φ.")
+    overwrite: Overwrite = False
+    extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
+
+
+class PredictJob(PredictReading, Hardware, Placement, Choosing, Labelling):
+    pass
+
+
+class Exporting(BaseModel):
+    """What is written."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    out: Location = Field(None, description="The model's folder, local or s3://.")
+    overwrite: Overwrite = False
+
+
+class ExportJob(Hardware, Choosing, Exporting):
+    pass
+
+
+class Updating(BaseModel):
+    """What changes."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+    add: Location = Field(None, description="Labelled samples to add, of known or new classes.")
+    remove: Annotated[tuple[Any, ...], Many] = Field((), description="A class to remove.")
+    out: Location = Field(None, description="The new model's folder.")
+    overwrite: Overwrite = False
+    extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
+
+
+class UpdateJob(UpdateReading, Hardware, Choosing, Updating):
+    pass
+
+
+class Comparing(BaseModel):
+    """What is compared."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    method: Annotated[tuple[str, ...], Many] = Field(
+        (),
+        description="A method to rank, as results.csv spells it, or chosen for each run's chosen "
+        "model. By default, those of a paper's tables that every run has.",
+    )
+    setting: Annotated[tuple[str, ...], Many] = Field(
+        (),
+        description="A condition, as in train_size=10; that of each run's chosen model by default.",
+    )
+    name: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_pairs)] = Field(
+        (), description="A method's spelling, and its name in figures and LaTeX."
+    )
+    out: Location = Field("comparison", description="The folder to write, local or s3://.")
+    overwrite: Overwrite = False

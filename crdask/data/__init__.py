@@ -1,0 +1,1 @@
+"""Samples, their schema and their kinds. Every other layer builds on these."""

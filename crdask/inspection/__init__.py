@@ -1,0 +1,1 @@
+"""Looking into a fitted model: explanations, open-set rejection, importance and range checks."""

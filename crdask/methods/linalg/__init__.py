@@ -1,0 +1,1 @@
+"""Linear algebra and searches that several methods share."""

@@ -1,0 +1,1 @@
+"""The candidates that are used when the user names none."""

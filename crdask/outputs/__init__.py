@@ -1,0 +1,1 @@
+"""What people read: CSV files, the summary, maps, names and sentences."""

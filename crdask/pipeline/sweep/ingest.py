@@ -1,0 +1,338 @@
+"""Taking in a data set: checking it, knowing it by its content, and copying it into the store."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from crdask.arrays import Ints, Texts, batches
+from crdask.config.options import Job
+from crdask.data.schema import Layout
+from crdask.data.sparse import Sparse, is_sparse, n_used_if_sparse, stacked
+from crdask.data.value_checks import check_values
+from crdask.errors import InputError
+from crdask.files import Folder
+from crdask.outputs.wording import counted
+from crdask.pipeline.resolved import Resolved
+from crdask.pipeline.sparse_jobs import suited
+from crdask.pipeline.sweep.spool import Spool, place_beside
+from crdask.readers.rows import SparseRows, sparse_rows
+from crdask.readers.samples import Dataset, Samples
+from crdask.splitting.copies.search import SlicedRows
+from crdask.splitting.groups import Groups, SampleFile, find_groups, subject_numbers
+from crdask.splitting.sample_index import (
+    ROLES,
+    Census,
+    Role,
+    codes_of,
+    dense_row_hashes,
+    encode_labels,
+    firsts,
+    occur_in,
+    row_hashes,
+    sorted_names,
+    units_of,
+)
+from crdask.splitting.splits import Size, SplitRecipe
+from crdask.store.records import digest
+from crdask.store.run.scenes import SceneArray
+from crdask.store.run.store import PAGE_BYTES, Identity, RunStore, Source, pages_of
+from crdask.views.base import Batch
+
+READ_BYTES = 2**23
+# Up to so many cells, sparse samples are known by the same digest as dense ones. Past it,
+# hashing the zeros would take more than some seconds.
+MAX_HASHED_CELLS = 2**34
+
+
+def rows_in(samples: Samples, n_bytes: int) -> int:
+    if is_sparse(samples.rows):
+        return samples.rows.shape[0]
+    return max(n_bytes // (samples.rows.shape[1] * samples.rows.dtype.itemsize), 1)
+
+
+def _read_through(samples: Samples, impute: bool, hashes: Ints, spool: Spool | None) -> None:
+    for part in batches(len(hashes), rows_in(samples, PAGE_BYTES) * (READ_BYTES // PAGE_BYTES)):
+        rows = samples.rows[part]
+        check_values(samples.source, part.start, rows, impute)
+        hashes[part] = row_hashes(rows)
+        if spool is not None:
+            spool.append(rows)
+
+
+def _spools(parts: dict[Role, Samples], run: Folder | None) -> dict[Role, Spool]:
+    """For the files that are not in memory, if the `run` will want their pages."""
+    files = {role: p for role, p in parts.items() if p.streamed and not is_sparse(p.rows)}
+    size = sum(math.prod(part.rows.shape) * part.rows.dtype.itemsize for part in files.values())
+    if run is None or not files or (place := place_beside(run, size)) is None:
+        return {}
+    return {
+        role: Spool(pages_of(run, role, *_paging(part)), part.rows.shape[0], place)
+        for role, part in files.items()
+    }
+
+
+def _paging(samples: Samples) -> tuple[tuple[int, int], str]:
+    """The shape and the type of its pages in the store."""
+    (n_rows, n_features), dtype = samples.rows.shape, samples.rows.dtype
+    name = "float64" if dtype.itemsize > 8 else "uint8" if dtype.kind == "b" else dtype.name
+    return (min(rows_in(samples, PAGE_BYTES), n_rows), n_features), name
+
+
+def _text_digest(texts: Texts) -> str:
+    names, codes = codes_of(texts)
+    return digest([names.tolist(), hashlib.sha256(codes.astype("<i4").data).hexdigest()])
+
+
+@dataclass(frozen=True, eq=False)
+class Intake:
+    """A data set that has been read through once. `hashes` has one entry for every sample."""
+
+    name: str
+    parts: dict[Role, Samples]
+    hashes: Ints
+    census: Census
+    identity: Identity
+    groups: Groups
+
+    @classmethod
+    def of(cls, dataset: Dataset, job: Job, run: Folder | None = None) -> "Intake":
+        """`run` is where, or beside which, the samples will be stored, if they are yet to be."""
+        parts = {role: part for role in ROLES if (part := getattr(dataset, role)) is not None}
+        parts = _kept_sparse(parts)
+        names = sorted_names(_labels(dataset.train))
+        _check_classes(dataset.train, names)
+        others = {name for part in parts.values() for name in np.unique(_labels(part)).tolist()}
+        every = names + sorted(others - set(names))
+        edges, spools = np.cumsum([p.rows.shape[0] for p in parts.values()]), _spools(parts, run)
+        joined = np.empty(edges[-1], dtype="<u8")
+        hashes = dict(zip(parts, np.split(joined, edges[:-1]), strict=True))
+        for role, part in parts.items():
+            _read_through(part, job.impute, hashes[role], spools.get(role))
+        sources = {role: _source(part, hashes[role]) for role, part in parts.items()}
+        parts |= {role: replace(parts[role], rows=spool) for role, spool in spools.items()}
+        labels = np.concatenate([encode_labels(_labels(part), every) for part in parts.values()])
+        files = [
+            _sample_file(part, hashes[role], is_measured=job.measured and role == "test")
+            for role, part in parts.items()
+        ]
+        groups = find_groups(files, labels[: edges[0]], dataset.train.layout, job.group == "none")
+        census = Census(
+            labels=labels,
+            units=groups.units,
+            names=tuple(every),
+            n_classes=len(names),
+            counts={role: len(hashes.get(role, ())) for role in ROLES},
+            grouped=dataset.train.groups is not None,
+            places=dataset.train.places,
+            copies=groups.copies,
+        )
+        identity = Identity(
+            seed=job.seed, sources=sources, names=census.names, n_classes=len(names)
+        )
+        return cls(dataset.name, parts, joined, census, identity, groups)
+
+    def suited_to(self, resolved: Resolved) -> "Intake":
+        """With the layout in which the job works: sparse, unless it needs the columns."""
+        job, train = resolved.job, self.parts["train"]
+        sizes = np.minimum(self.class_sizes, job.limit_per_class or self.class_sizes)
+        n_samples = max(_n_taken(sizes, size) for size in job.train_per_class or (None,))
+        train = replace(train, layout=suited(train.layout, resolved, n_samples))
+        return replace(self, parts=self.parts | {"train": train})
+
+    def grouping_key(self, recipe: SplitRecipe) -> list[str]:
+        """Return hashes of all that decides a split besides its recipe and the run's identity.
+
+        The identity already settles the exact repeats and the named subjects, so the list is empty
+        unless there are other groups, or a count of samples meets copies.
+        """
+        sizes: dict[Role, list[Size]] = {role: [] for role in self.parts}
+        for role in ROLES:
+            sizes[role if role in self.parts else "train"].append(getattr(recipe, role))
+        key = []
+        for role, own in sizes.items():
+            rows = self.census.rows_of(role)
+            if role in self._regrouped_files and (role == "train" or any(own)):
+                key.append(_partition_digest(self.groups.units[rows]))
+            if any(isinstance(size, int) for size in own) and self.census.has_copies(role):
+                key.append(f"distinct {role} {_partition_digest(self.groups.copies[rows])}")
+        return key
+
+    @cached_property
+    def _regrouped_files(self) -> set[Role]:
+        """The files whose groups are not those that the run's identity settles."""
+        if not (self.groups.n_near_sets or any(p.groups_from_ids for p in self.parts.values())):
+            return set()
+        rows = {role: self.census.rows_of(role) for role in self.parts}
+        files = [
+            SampleFile(None, self.hashes[rows[role]], _identified_groups(part))
+            for role, part in self.parts.items()
+        ]
+        settled = units_of(self.hashes, subject_numbers(files))
+        return {
+            role
+            for role, own in rows.items()
+            if _partition_digest(settled[own]) != _partition_digest(self.groups.units[own])
+        }
+
+    @property
+    def layout(self) -> Layout:
+        return self.parts["train"].layout
+
+    @property
+    def class_sizes(self) -> Ints:
+        """In the training file."""
+        return np.bincount(self.census.labels[: self.census.counts["train"]])
+
+    @cached_property
+    def places(self) -> dict[Role, SceneArray]:
+        """Of the files that are scenes."""
+        return {r: SceneArray.of(p.places) for r, p in self.parts.items() if p.places is not None}
+
+    @cached_property
+    def cubes(self) -> dict[Role, SceneArray]:
+        """This reads every scene through, so only a view with a window asks for it."""
+        if flat := [part.source for part in self.parts.values() if part.cube is None]:
+            raise InputError(f"{flat[0]} is not a scene, so it has no windows; use --view raw")
+        return {r: SceneArray.of(p.cube) for r, p in self.parts.items() if p.cube is not None}
+
+    def training_batch(self, rows: Ints) -> Batch:
+        """The training file's samples with these ascending numbers."""
+        train = self.parts["train"]
+        size = rows_in(train, READ_BYTES)
+        groups = np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1)
+        values = [train.rows[int(g[0]) : int(g[-1]) + 1][g - g[0]] for g in groups]
+        places = None if train.places is None else train.places[rows]
+        return Batch(stacked(values), places, train.cube)
+
+    def repeats(self, rows: Ints, among: Ints) -> int:
+        """How many of `rows` have the very features of one of `among`."""
+        return int(occur_in(np.sort(self.hashes[rows]), np.sort(self.hashes[among])).sum())
+
+    def copy_into(self, store: RunStore, with_cubes: bool) -> None:
+        """Store the pages that are missing or damaged, so that workers need only the run."""
+        store.save_census(self.census)
+        store.save_names(
+            {role: part.ids for role, part in self.parts.items()}, self.parts["train"].groups
+        )
+        for role, part in self.parts.items():
+            if part.places is not None:
+                self.places[role].save(store, part.places)
+            if with_cubes and part.cube is not None:
+                self.cubes[role].save(store, part.cube)
+            if sparse := store.sparse_samples(role):
+                sparse.save(sparse_rows(part.rows, slice(None)))
+            else:
+                self._copy_pages(store, role)
+
+    def _copy_pages(self, store: RunStore, role: Role) -> None:
+        part, source, array = self.parts[role], store.identity.sources[role], store.samples(role)
+        array.describe({f"{role}_row": source.n_rows, f"{role}_feature": source.n_features})
+        hashes = self.hashes[self.census.rows_of(role)]
+        spool = part.rows if isinstance(part.rows, Spool) else None
+        for page, rows in enumerate(batches(source.n_rows, source.page_rows)):
+            if array.holds((page, 0)):
+                continue
+            if spool and spool.fits(array):
+                array.folder.put(array.key((page, 0)), spool.chunk(page))
+            elif np.array_equal(row_hashes(values := part.rows[rows]), hashes[rows]):
+                array.write((page, 0), np.asarray(values))
+            else:
+                raise InputError(f"{part.source} changed while it was being read")
+        if spool:
+            spool.close()
+
+    def description(self) -> Iterator[str]:
+        for role, part in self.parts.items():
+            labels = self.census.labels[self.census.rows_of(role)]
+            sizes = np.bincount(labels)
+            present = np.flatnonzero(sizes)
+            least, most = present[sizes[present].argmin()], present[sizes[present].argmax()]
+            names = self.census.names
+            extremes = (
+                f"smallest and largest both with {sizes[least]:,}"
+                if least == most
+                else f"smallest {names[least]!r} with {sizes[least]:,}, "
+                f"largest {names[most]!r} with {sizes[most]:,}"
+            )
+            yield (
+                f"{role.capitalize()}: {part.source}: {len(labels):,} samples, "
+                f"{part.rows.shape[1]:,} features, {counted(len(present), 'class')} ({extremes})."
+            )
+            yield from ("  " + note.removeprefix(f"{part.source}: ") for note in part.notes)
+            if unseen := [repr(names[i]) for i in present if i >= self.census.n_classes]:
+                yield (
+                    f"  {int(sizes[self.census.n_classes :].sum()):,} samples have a label that "
+                    f"training never saw ({', '.join(unseen[:5])}); they count as wrong."
+                )
+
+
+def _n_taken(class_sizes: Ints, size: Size) -> int:
+    """How many samples a count or a share of each class comes to, at most."""
+    if isinstance(size, float):
+        return int(np.maximum(np.round(size * class_sizes), 1).sum())
+    return int(np.minimum(class_sizes, size or class_sizes).sum())
+
+
+def _kept_sparse(parts: dict[Role, Samples]) -> dict[Role, Samples]:
+    """If the training samples stay sparse, every part is held so, but for measurements."""
+    rows, layout = parts["train"].rows, parts["train"].layout
+    n_used = n_used_if_sparse(rows.matrix) if isinstance(rows, SparseRows) else None
+    if n_used is None or layout.image_shape:
+        return parts
+    sparse = {
+        role: replace(part, rows=sparse_rows(part.rows, slice(None)))
+        for role, part in parts.items()
+        if not part.layout.measured
+    }
+    layout = replace(layout, n_used=n_used)
+    return parts | sparse | {"train": replace(sparse["train"], layout=layout)}
+
+
+def _labels(samples: Samples) -> Texts:
+    if samples.labels is None:
+        raise InputError(f"{samples.source} has no labels")
+    return samples.labels
+
+
+def _check_classes(train: Samples, names: list[str]) -> None:
+    if len(names) < 2:
+        found = f"only one class, {names[0]!r}" if names else "no samples"
+        raise InputError(f"{train.source} has {found}; classifying needs at least two classes")
+
+
+def _sample_file(samples: Samples, hashes: Ints, is_measured: bool) -> SampleFile:
+    """Describe a file for the search for groups. Measurements cannot be compared with samples."""
+    reader = None if is_measured else SlicedRows(samples.rows)
+    return SampleFile(reader, hashes, samples.groups)
+
+
+def _identified_groups(samples: Samples) -> Texts | None:
+    """The subjects that are part of the run's identity."""
+    return None if samples.groups_from_ids else samples.groups
+
+
+def _partition_digest(numbers: Ints) -> str:
+    """A hash of which samples share a number, whatever the numbers are."""
+    return hashlib.sha256(firsts(numbers).astype("<i4").data).hexdigest()
+
+
+def _source(samples: Samples, hashes: Ints) -> Source:
+    rows: Sparse = samples.rows
+    ((page_rows, _), dtype), sparse = _paging(samples), is_sparse(rows)
+    if sparse and rows.shape[0] * rows.shape[1] <= MAX_HASHED_CELLS:
+        hashes = dense_row_hashes(rows)
+    groups = _identified_groups(samples)
+    return Source(
+        n_rows=len(hashes),
+        n_features=samples.rows.shape[1],
+        samples=hashlib.sha256(hashes.data).hexdigest()[:16],
+        labels=_text_digest(_labels(samples)),
+        groups=None if groups is None else _text_digest(groups),
+        dtype=dtype,
+        page_rows=page_rows,
+        n_values=rows.nnz if sparse else None,
+    )

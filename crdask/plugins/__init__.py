@@ -1,0 +1,1 @@
+"""Loading, hashing and shipping the code of users' own classes."""

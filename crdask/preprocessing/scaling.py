@@ -1,0 +1,139 @@
+"""Turning measurements into features of unit length, and choosing how."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crdask.arrays import Array, Floats, shares, squared_norms
+from crdask.data.sparse import Sparse, column_sums, is_sparse, row_sums
+from crdask.methods.kernels import evenly
+from crdask.preprocessing.sparse_embedding import Span
+
+CENTRED = ("centre", "standard")
+SCALINGS = ("auto", "unit", "zero-mean", *CENTRED, "none")
+
+SCALING_ROWS = 1000
+UNLIKE_RANGES = 4.0
+FEW_DIMENSIONS = 10
+FEW_CHANNELS = 32
+MANY_CHANNELS = 256
+SPARSE = 0.3
+
+
+def inverse_spreads(rows: Array) -> Floats:
+    """1 over each column's standard deviation; 0 for a column that is constant."""
+    if is_sparse(rows):
+        return inverses_of(*_sparse_moments(rows))
+    return inverses_of(rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float))
+
+
+def inverses_of(means: Floats, spreads: Floats) -> Floats:
+    return shares(1, spreads * (spreads > 1e-12 * np.abs(means)))
+
+
+def _sparse_moments(rows: Sparse) -> tuple[Floats, Floats]:
+    means, n_zeros = column_sums(rows, rows.data) / len(rows), len(rows) - column_sums(rows)
+    squares = column_sums(rows, (rows.data - means[rows.indices]) ** 2) + n_zeros * means**2
+    return means, np.sqrt(squares / len(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The step after projection.
+
+    Linear residuals score z and −z alike, and centring puts two classes opposite each other. So
+    centred features gain a constant coordinate, which also keeps what their length says when
+    they are then scaled to unit length.
+
+    Sparse samples become dense here, in a `span` that does whatever depends on their columns.
+    """
+
+    name: str
+    centre: Floats | None = None
+    gain: Floats | None = None
+    span: Span | None = None
+
+    @classmethod
+    def fitted(cls, name: str, measurements: Floats, by_column: bool) -> "Scaling":
+        if is_sparse(measurements):
+            factors = inverse_spreads(measurements) if by_column else None
+            span = Span.fitted(measurements, factors, name == "zero-mean")
+            if name in CENTRED:
+                return replace(cls.fitted(name, span(measurements), False), span=span)
+            return cls("unit" if name == "zero-mean" else name, span=span)
+        if name not in CENTRED:
+            return cls(name)
+        return cls.centring(name, measurements.mean(axis=0), measurements.var(axis=0), by_column)
+
+    @classmethod
+    def centring(cls, name: str, means: Floats, variances: Floats, by_column: bool) -> "Scaling":
+        gain = inverses_of(means, np.sqrt(variances)) if by_column else np.ones(len(means))
+        typical = np.sqrt(variances @ gain**2)
+        return cls(name, means, gain / (typical or 1))
+
+    def __call__(self, measurements: Floats) -> tuple[Floats, Floats]:
+        """The features, and the factor by which each row was brought to unit length."""
+        features = np.asarray(measurements) if self.span is None else self.span(measurements)
+        if self.name == "none":
+            return features, np.ones(len(features))
+        if self.name == "zero-mean":
+            features = features - features.mean(axis=1, keepdims=True)
+        elif self.centre is not None and self.gain is not None:
+            features = np.column_stack(
+                [(features - self.centre) * self.gain, np.ones(len(features))]
+            )
+        factors = shares(1, np.sqrt(squared_norms(features)))
+        return features * factors[:, None], factors
+
+
+def choose_scaling(samples: Array, dim: int, images: bool, projection: str) -> tuple[str, str]:
+    """A scaling for these training samples, and the reason. It never looks at labels."""
+    rows = samples[evenly(len(samples), SCALING_ROWS)].astype(float, copy=False)
+    roomy = dim >= FEW_DIMENSIONS and projection != "lda"
+    lengths, low, high = _sparse_extents(rows) if is_sparse(rows) else _extents(rows)
+    if roomy and np.allclose(lengths[lengths != 0], 1, atol=1e-3):
+        return "unit", "the samples already have unit length"
+    ranges = (high - low)[high > low]
+    if not images and len(ranges) and _unlike(ranges):
+        return "standard", "the columns have unlike scales"
+    if roomy and np.fmin.reduce(low) >= 0 and (images or _like_images(rows)):
+        return "unit", "the features are non-negative and on one scale, as intensities are"
+    return "centre", "the columns are on one scale, and a sample's length may matter"
+
+
+def _extents(rows: Floats) -> tuple[Floats, Floats, Floats]:
+    """The rows' lengths, and the columns' least and greatest values."""
+    return np.sqrt(squared_norms(rows)), np.fmin.reduce(rows), np.fmax.reduce(rows)
+
+
+def _sparse_extents(rows: Sparse) -> tuple[Floats, Floats, Floats]:
+    low = np.where(column_sums(rows) < len(rows), 0, np.nan)
+    high = low.copy()
+    np.fmin.at(low, rows.indices, rows.data)
+    np.fmax.at(high, rows.indices, rows.data)
+    return np.sqrt(row_sums(rows, rows.data**2)), low, high
+
+
+def _unlike(ranges: Floats) -> bool:
+    """Whether a few columns dwarf the rest, or many are dwarfed. An image's dark rim is neither."""
+    low, middle, top = np.quantile(ranges, [0.25, 0.5, 1.0])
+    few = len(ranges) < FEW_CHANNELS
+    return bool(
+        top > UNLIKE_RANGES * (ranges.min() if few else middle) or middle > UNLIKE_RANGES * low
+    )
+
+
+def _like_images(rows: Floats) -> bool:
+    """Whether direction says more than length, as in counts and pixels, but not in spectra.
+
+    Such data is wide, and is either often zero or varies by a good part of its size.
+    """
+    n_cells = len(rows) * rows.shape[1]
+    n_zeros = n_cells - (rows != 0).sum()
+    if rows.shape[1] >= FEW_CHANNELS and n_zeros / n_cells >= SPARSE:
+        return True
+    rows = np.asarray(rows)
+    varying, whole = (
+        squared_norms(np.nan_to_num(x)).sum() for x in (rows - np.fmin.reduce(rows), rows)
+    )
+    return rows.shape[1] >= MANY_CHANNELS and bool(varying > 0.25 * whole)

@@ -1,0 +1,124 @@
+"""Formats that hold bare arrays: NumPy's .npy and .npz, MNIST's IDX, and Matrix Market."""
+
+import io
+import re
+import zipfile
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import IO, Any
+
+import numpy as np
+
+from crdask.arrays import Array
+from crdask.errors import InputError
+from crdask.readers.arrays.axes import with_axes
+from crdask.readers.arrays.variables import Variable, check_unchanged
+from crdask.readers.files import File
+from crdask.readers.names import by
+
+_PICKLED = "pickled objects, which could run code and are never opened"
+_IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+
+
+@dataclass(frozen=True)
+class _Header:
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype[Any]
+    offset: int
+
+    @classmethod
+    def read(cls, stream: IO[bytes]) -> "_Header":
+        if np.lib.format.read_magic(stream) == (1, 0):
+            return cls(*np.lib.format.read_array_header_1_0(stream), stream.tell())
+        return cls(*np.lib.format.read_array_header_2_0(stream), stream.tell())
+
+
+def npy_variables(file: File) -> list[Variable]:
+    with file.reading("a .npy file"), file.open() as stream:
+        header = _Header.read(stream)
+    if header.dtype.hasobject:
+        _load(file, header)  # which refuses it
+    file.check_holds(header.offset + prod(header.shape) * header.dtype.itemsize)
+    name, load = file.base.partition(".")[0], partial(_load, file, header)
+    read = None if file.packing else partial(_read_block, file, header)
+    return [Variable(file, name, header.shape, header.dtype, load, read)]
+
+
+def npz_variables(file: File) -> list[Variable]:
+    with file.reading("a .npz file"), file.open() as stream, zipfile.ZipFile(stream) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        file.check_size(sum(member.file_size for member in members))
+        headers = {m.filename.removesuffix(".npy"): _Header.read(archive.open(m)) for m in members}
+    variables = []
+    for name, header in headers.items():
+        file.check_size(prod(header.shape) * header.dtype.itemsize, f"{name} ({by(header.shape)})")
+        load, remark = partial(_load, file, header, name), _PICKLED * header.dtype.hasobject
+        variables.append(Variable(file, name, header.shape, header.dtype, load, remark=remark))
+    is_sparse = {"format", "shape", "data"} <= headers.keys()
+    return [Variable.holding(file, "X", _load_sparse(file))] if is_sparse else with_axes(variables)
+
+
+def _load(file: File, header: _Header, member: str = "") -> Any:
+    if header.dtype.hasobject:
+        raise InputError(
+            f"{file} holds {member or 'its array'} as {_PICKLED}; "
+            "save it again after .astype(str) or .astype(float)"
+        )
+    with file.reading("a NumPy file"), file.open() as stream:
+        contents = np.load(stream, allow_pickle=False)
+        return contents[member] if member else contents
+
+
+def _load_sparse(file: File) -> Any:
+    from scipy.sparse import load_npz
+
+    with file.reading("a sparse .npz file"), file.open() as stream:
+        matrix = load_npz(stream)
+        if matrix.format in ("csr", "csc", "bsr"):
+            matrix.check_format()
+        return matrix
+
+
+def _read_block(file: File, header: _Header, axis: int, span: slice) -> Array:
+    """Reads, not a memory map: these work on S3, and a file cut short is an error, not SIGBUS."""
+    shape = header.shape
+    if header.fortran_order:
+        shape, axis = shape[::-1], len(shape) - 1 - axis
+    block = np.empty((*shape[:axis], span.stop - span.start, *shape[axis + 1 :]), header.dtype)
+    stride = prod(shape[axis + 1 :]) * header.dtype.itemsize
+    stream: Any
+    with file.reading("a .npy file"), file.raw() as stream:
+        check_unchanged(file, _Header.read(stream), header)
+        for at, run in enumerate(block.reshape(prod(shape[:axis]), -1).view(np.uint8)):
+            stream.seek(header.offset + (at * shape[axis] + span.start) * stride)
+            if stream.readinto(run) < len(run):
+                raise EOFError("it ends early")
+    return block.T if header.fortran_order else block
+
+
+def idx_variables(file: File) -> list[Variable]:
+    with file.reading("an IDX file"):
+        head = file.head()
+        shape = tuple(np.frombuffer(head, ">u4", count=head[3], offset=4).tolist())
+        file.check_size(prod(shape), f"its header ({by(shape)})")
+        values = np.frombuffer(file.read(), _IDX_TYPES[head[2]], offset=4 + 4 * head[3])
+        return [Variable.holding(file, "images" if shape[1:] else "labels", values.reshape(shape))]
+
+
+def labels_beside(images: File) -> File | None:
+    """`train-labels-idx1-ubyte` for `train-images-idx3-ubyte`, packed or not."""
+    unpacked = images.base.removesuffix(images.packing)
+    base = re.sub(r"idx\d", "idx1", unpacked.replace("images", "labels"))
+    choices = [images.parent / (base + packing) for packing in (images.packing, "", ".gz")]
+    return next((file for file in choices if base != unpacked and file.is_file()), None)
+
+
+def market_variables(file: File) -> list[Variable]:
+    from scipy.io import mminfo, mmread
+
+    with file.reading("a Matrix Market file"):
+        text = file.read()
+        file.check_size(16 * mminfo(io.BytesIO(text))[2])
+        return [Variable.holding(file, "matrix", mmread(io.BytesIO(text), spmatrix=False))]

@@ -1,0 +1,250 @@
+"""The classes in a scene's map: which pixels have one, and what each is called."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from crdask.arrays import Array, Bools, Texts
+from crdask.data.schema import Layout
+from crdask.errors import InputError
+from crdask.readers.arrays.grids import Grid, placement
+from crdask.readers.arrays.variables import Variable
+from crdask.readers.formats import image_format
+from crdask.readers.labels import as_text, bare, plain, spell, spelt_as
+from crdask.readers.names import listing, words
+from crdask.readers.options import Request
+
+MOST_COLOURS = 64
+_BLACK = 0x000000
+_WHITE = 0xFFFFFF
+_PLACEHOLDER = r"(?i)(class|region|roi)[ _#]*\d+"
+_NO_CLASS = (
+    r"(un|not|non)(classified|label+ed|defined|assigned)|background|unknown|none|void|ignored?"
+    r"|no(data|class|label)|masked(pixels)?|fill(value)?|missing"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMap:
+    """A map on the grid of its scene, with an entry for each pixel in C order.
+
+    names : the name of each pixel value that has one, by the value as text.
+    """
+
+    values: Array
+    labelled: Bools
+    names: dict[str, str]
+
+    @classmethod
+    def read(cls, truth: Variable, cube: Grid, request: Request) -> "ClassMap":
+        """Read the map `truth`, which labels the pixels of `cube`."""
+        placed = placement(cube, Grid.of_map(truth))
+        values = truth.values
+        if is_in_colours(truth):
+            values = _colour_codes(truth)
+        if is_in_colours(truth) and not _is_grey(truth):
+            names = _colour_names(truth, np.unique(values), request)
+            marks = np.array(_colour_marks(truth, names, request))
+        else:
+            names = _names(truth, np.unique(values), request)
+            marks = _marks(truth, np.unique(values), names, request)
+        labelled = ~np.isin(values, marks) & ~np.isnan(values)
+        return cls(placed.apply(values).ravel(), placed.apply(labelled).ravel(), names)
+
+    def labels(self, pixels: Array | slice) -> Texts:
+        """Return the class of each of these pixels, and "" for one that has none."""
+        distinct, codes = np.unique(self.values[pixels], return_inverse=True)
+        names = np.array([self.names.get(value, value) for value in as_text(distinct).tolist()])
+        return np.where(self.labelled[pixels], names[codes], "")
+
+    def class_values(self, labels: Texts) -> tuple[tuple[str, int], ...]:
+        """Return the name and the pixel value of each class among `labels` that has a name."""
+        used = set(np.unique(labels).tolist())
+        return tuple((name, int(value)) for value, name in self.names.items() if name in used)
+
+
+def trained_names(layout: Layout | None) -> dict[str, str]:
+    """Return the class names of the training map, by their pixel values as text."""
+    pairs = layout.scene.class_values if layout and layout.scene else ()
+    return {str(value): name for name, value in pairs}
+
+
+def by_trained_names(labels: Texts, layout: Layout | None) -> Texts:
+    """Return labels with each pixel value of the training map replaced by the name of its class."""
+    names = trained_names(layout)
+    if not names:
+        return labels
+    names |= {name: name for name in names.values()}
+    distinct, codes = np.unique(labels, return_inverse=True)
+    return np.array([names.get(plain(label), label) for label in distinct.tolist()], np.str_)[codes]
+
+
+def is_in_colours(truth: Variable) -> bool:
+    """Whether a variable has the shape of a picture in red, green, blue and perhaps alpha."""
+    return len(truth.shape) == 3 and truth.shape[2] in (3, 4) and truth.shape[0] > 1
+
+
+def _is_grey(truth: Variable) -> bool:
+    colours = np.nan_to_num(truth.values[..., :3])
+    return bool((colours == colours[..., :1]).all())
+
+
+def _colour_codes(truth: Variable) -> Array:
+    """Each pixel's 0xRRGGBB, or its level if the picture is grey, and NaN where it is clear."""
+    pixels = truth.values
+    if np.nanmin(pixels) < 0 or np.nanmax(pixels) > 255:
+        raise InputError(
+            f"{truth.file} has {pixels.shape[2]} bands, which are not colours from 0 to 255; "
+            "give a map of one band, with a number for each class"
+        )
+    weights = (1, 0, 0) if _is_grey(truth) else (2**16, 2**8, 1)
+    codes = np.nan_to_num(pixels[..., :3]) @ np.array(weights, float)
+    codes[np.isnan(pixels).all(axis=2) | (pixels[..., 3:] == 0).any(axis=2)] = np.nan
+    return np.asarray(codes)
+
+
+def _colour_names(truth: Variable, codes: Array, request: Request) -> dict[str, str]:
+    codes = codes[~np.isnan(codes)].astype(int)
+    is_lossy = truth.is_raster and image_format(truth.file.head()) == "JPEG"
+    if is_lossy or len(codes) > MOST_COLOURS:
+        raise InputError(
+            f"{truth.file} is a map in {len(codes):,} colours, as JPEG compression and smoothed "
+            "edges give, so its classes cannot be told apart; give a PNG or a TIFF with exactly "
+            "one colour for each class, or a map of one band with a number for each class"
+        )
+    if request.layout and not _is_trained_on_colours(request):
+        raise InputError(
+            f"{truth.file} is a map in colours, but the training classes are not colours; "
+            "give a map of one band, with the number of each pixel's class"
+        )
+    return {str(code): f"#{code:06x}" for code in codes.tolist()}
+
+
+def _is_trained_on_colours(request: Request) -> bool:
+    names = [*request.classes, *trained_names(request.layout).values()]
+    return any(re.fullmatch(r"#[\da-f]{6}", name) for name in names)
+
+
+def _colour_marks(truth: Variable, names: dict[str, str], request: Request) -> list[int]:
+    """The colours that stand for no class. Black or transparency does, unless there is white."""
+    known = {*request.classes, *trained_names(request.layout).values()}
+    codes = {name: int(code) for code, name in names.items() if name not in known}
+    if given := request.options.unlabelled:
+        spellings = {"#" + name.lower().removeprefix("#") for name in given}
+        if request.layout is None and (absent := spellings - {*codes, "#none"}):
+            raise InputError(
+                f"{truth.file} has no colour {min(absent)} for --unlabelled; "
+                f"its colours are {listing(codes, MOST_COLOURS)}"
+            )
+        return [code for name, code in codes.items() if name in spellings]
+    if np.isnan(truth.values).any() or (truth.values[..., 3:] == 0).any():
+        is_plain = _BLACK not in codes.values() and _WHITE not in codes.values()
+    else:
+        is_plain = _BLACK in codes.values() and _WHITE not in codes.values()
+    if is_plain or not codes:
+        return [_BLACK] if _BLACK in codes.values() else []
+    raise InputError(
+        f"{truth.file} is a map in colours, and any of {listing(codes, 20)} may mark unlabelled "
+        f"pixels; name each colour that does, as in --unlabelled '{max(codes)}', or give "
+        "--unlabelled none"
+    )
+
+
+def _names(truth: Variable, values: Array, request: Request) -> dict[str, str]:
+    """The names of the map's values: its own, or else those that the training map gave them.
+
+    If the training classes are numbers, so are these.
+    """
+    present = set(as_text(values).tolist())
+    own = _distinct({str(value): name for value, name in truth.class_names.items()})
+    own = {value: name for value, name in own.items() if value in present}
+    if request.layout is None:
+        return own
+    if _is_trained_on_colours(request):
+        raise InputError(
+            f"{truth.file} is a map of numbers, but the training classes are colours; "
+            "give a map in the colours of the training map"
+        )
+    trained = trained_names(request.layout)
+    known = {*request.classes, *trained.values()}
+    spelt = spelt_as(known, np.array(list(own.values()), np.str_)).tolist()
+    if not trained and known.isdisjoint(spelt):
+        return {}
+    telling = {
+        value: name
+        for value, name in zip(own, spelt, strict=True)
+        if name in known or not re.fullmatch(_PLACEHOLDER, name)
+    }
+    return own | trained | telling
+
+
+def _distinct(names: dict[str, str]) -> dict[str, str]:
+    """Two values never become one class: a name that is repeated is followed by its value."""
+    names = {value: plain(spell(name)) for value, name in names.items() if spell(name)}
+    counts = Counter(map(bare, names.values()))
+    return {
+        value: f"{name} ({value})" if counts[bare(name)] > 1 else name
+        for value, name in names.items()
+        if name != value
+    }
+
+
+def means_no_class(name: str) -> bool:
+    """Whether a name in a legend is that of the unlabelled pixels, as `Unclassified` is."""
+    return bool(re.fullmatch(_NO_CLASS, "".join(words(name))))
+
+
+def _marks(truth: Variable, values: Array, names: dict[str, str], request: Request) -> Array:
+    """The values that stand for no class. A model's class is never taken for one."""
+    texts = as_text(values)
+    labels = np.array([names.get(text, text) for text in texts.tolist()])
+    own_names = {str(value): name for value, name in truth.class_names.items() if name}
+    is_named = np.isin(texts, list(own_names))
+    is_void = np.array([means_no_class(own_names.get(text, "")) for text in texts.tolist()])
+    is_usual = ~(values > 0) | (values == 65535) | ((values == 255) & ~(values > 255).any())
+    if given := request.options.unlabelled:
+        is_given = np.isin(texts, given) | np.isin(labels, given)
+        return np.asarray(values[is_given | (is_void & is_usual & ("none" not in given))])
+    is_known = np.isin(labels, [*request.classes, *trained_names(request.layout).values()])
+    is_mark = is_usual & ~is_known & (is_void | ~is_named)
+    has_nodata = truth.marks_absent and np.isnan(values).any()
+    if has_nodata:
+        is_mark &= is_void | (values != 0)
+    marks: Array = values[is_mark]
+    # In ENVI, 0 is unclassified under whatever name, but other programs count classes from 0.
+    if ((values == 0) & is_named & ~is_void & ~is_known).any() and not truth.marks_absent:
+        raise _doubt(truth, np.append(marks, 0), 0, f", which it calls {own_names['0']!r},")
+    if 0 in values[is_mark & ~is_void] and not truth.marks_absent:
+        _check_palette(truth, values[~is_mark & ~is_known & ~is_named])
+    # Classes may be levels of grey that reach 255, or be counted from 0.
+    is_doubtful = is_mark & ~is_void
+    if 255 in values[is_doubtful] and (values[~is_mark & ~is_known] > 127).any():
+        raise _doubt(truth, marks, 255)
+    if 0 in values[is_doubtful] and len(marks) > 1:
+        raise _doubt(truth, marks, 0)
+    return marks
+
+
+def _check_palette(truth: Variable, classes: Array) -> None:
+    """A drawing program numbers the colours of a palette, and its background, in any order."""
+    blank = {"#000000": "black", "#ffffff": "white"}
+    backgrounds = [value for value in classes.tolist() if truth.palette.get(value) in blank]
+    if backgrounds and truth.palette[0] not in blank:
+        value = backgrounds[0]
+        raise InputError(
+            f"{truth.file} is a map in colours, in which 0 is {truth.palette[0]} and {value:g} is "
+            f"{blank[truth.palette[value]]}; say which marks unlabelled pixels, with "
+            f"--unlabelled 0 or --unlabelled {value:g}"
+        )
+
+
+def _doubt(truth: Variable, marks: Array, doubted: int, name: str = "") -> InputError:
+    others = [text or "none" for text in as_text(marks[marks != doubted])] or ["none"]
+    flags = " ".join(f"--unlabelled {text}" for text in others)
+    return InputError(
+        f"{truth.place} holds {' and '.join(f'{mark:g}' for mark in marks)}, and {doubted}{name} "
+        f"may be a class or mark unlabelled pixels; give {flags} if it is a class, and add "
+        f"--unlabelled {doubted} if it is not"
+    )

@@ -1,0 +1,231 @@
+"""Tables that list images by their paths, with the labels beside them."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from crdask.arrays import Texts
+from crdask.errors import InputError
+from crdask.files.paths import is_url
+from crdask.files.shell import quoted
+from crdask.readers import names
+from crdask.readers.contents import read_labels
+from crdask.readers.files import File
+from crdask.readers.formats import IMAGE_SUFFIXES
+from crdask.readers.labels import are_classes, folders_and_names
+from crdask.readers.options import Request
+from crdask.readers.samples import Origin, Parts, Samples
+from crdask.readers.subjects.annotations import LabelFile
+from crdask.readers.tables.label_columns import (
+    check_one_label_each,
+    class_columns,
+    labels_among,
+    named_as_label,
+    without_gaps,
+)
+from crdask.readers.tables.leaks import identifiers
+from crdask.readers.tables.reading import in_parts, split_column
+from crdask.readers.tables.table import Column, Table
+
+MANY_MEASUREMENTS = 8  # a table with so many was made to be learned from
+_OF_THE_FILE = re.compile(
+    r"((image|img|file|orig(inal)?|roi|b?box) )?([wh]|width|height|size|bytes|channels|depth|dpi"
+    r"|rows|col(umn)?s|[xy]( \d| ?m(in|ax))?|left|top|right|bottom|aspect( ratio)?)( px)?"
+)
+
+
+@dataclass(frozen=True)
+class ImageList:
+    """A table, its column of paths, and the folder from which those start."""
+
+    table: Table
+    paths: Column
+    folder: File
+
+    @classmethod
+    def of(cls, table: Table, request: Request, headed: Callable[[], Table]) -> "ImageList | None":
+        """Return the list, or None if the table's own columns are the features.
+
+        headed : reads the table again, with its first row as the header.
+        """
+        layout = request.layout
+        if layout and (layout.columns or not layout.image_shape):
+            return None
+        if not (found := [column for column in table.columns if _holds_paths(column)]):
+            return None
+        # Nothing else shows that a row of words above other words is a header.
+        if not table.headed and not _is_image(found[0].text[0]) and request.options.header != "no":
+            return cls.of(headed(), request, headed)
+        options = request.options
+        if chosen := [
+            column for column in found if column is table.one(request.features, "--features")
+        ]:
+            return cls(table, chosen[0], _folder_or_refusal(table, chosen[0]))
+        flags = [*options.ignore, *options.keep, None if layout else options.id]
+        flagged = {column for name in flags if name for column in table.select(name)}
+        found = [column for column in found if column not in flagged]
+        if not found or not (layout or _means_the_images(table, found[0], request)):
+            return None
+        if len(found) > 1:
+            listed = names.listing(repr(column.name) for column in found)
+            raise InputError(f"{table.file} lists images in {listed}; choose with --features")
+        return cls(table, found[0], _folder_or_refusal(table, found[0]))
+
+    def read(self, request: Request) -> Parts:
+        """Return the images as the part asked for, or as the parts that a column names."""
+        from crdask.readers.images.stacks import stacked
+
+        table, ids, options = self.table, self.paths.text, request.options
+        for row in np.flatnonzero(ids == "").tolist():
+            raise InputError(
+                f"{table.place(row, self.paths)} is empty; fill it in or remove the row"
+            )
+        labels = self._labels(request)
+        kept = np.flatnonzero([not _is_excluded(path, options.exclude) for path in ids.tolist()])
+        if not len(kept):
+            raise InputError(f"{table.file}: --exclude leaves out all of its images; correct it")
+        files = [_file_at(self.folder, path) for path in ids[kept].tolist()]
+        samples = replace(
+            stacked(table.file.name, files, request),
+            ids=ids[kept],
+            labels=None if labels is None else labels[kept],
+            origin=Origin(kept, len(ids)),
+        ).noting(*table.notes, f"{table.file}: read the images that {self.paths.name!r} lists.")
+        if request.labelled:
+            samples = self._with_other_columns(samples, request)
+        parted = split_column(table.columns)
+        return in_parts(samples, parted, request)
+
+    def _labels(self, request: Request) -> Texts | None:
+        table, ids = self.table, self.paths.text
+        if request.label_file:
+            return read_labels(request, len(ids), ids)
+        others = _unexplained(table, request)
+        if not request.labelled:
+            return _true_labels(table, others, request) if request.classes else None
+        if request.options.label_pattern and not request.label:
+            return None
+        if not (others or request.label):
+            raise InputError(
+                f"{table.file} lists images, but no labels; add a column of them, give "
+                f"{request.flag('label_file')}, or pick them out of the paths with --label-pattern"
+            )
+        labels = labels_among(table, others, request)
+        check_one_label_each(table, self.paths, labels)
+        return without_gaps(labels, table, ids, request)
+
+    def _with_other_columns(self, samples: Samples, request: Request) -> Samples:
+        """Add the table's columns, as a label file's are, and the groups that --group names."""
+        assert samples.ids is not None
+        group, table = request.options.group, self.table
+        for name in request.options.ignore if request.part == "train" else ():
+            table.select(name, "--ignore", strict=True)
+        if group == "folder" and not table.find(group):
+            samples = replace(samples, groups=folders_and_names(samples.ids)[0])
+        elif group:
+            table.one(group, "--group", strict=request.part == "train")
+        described = [column for column in table.columns if not _describes_the_file(column)]
+        beside = LabelFile(table.file, replace(table, columns=described))
+        return beside.added_to(samples, request, beside.hidden_from(request, lambda name: False))
+
+
+def _is_image(path: str) -> bool:
+    return path.lower().endswith(tuple(IMAGE_SUFFIXES.split()))
+
+
+def _holds_paths(column: Column) -> bool:
+    if column.parsed:
+        return False
+    cells = [str(cell).strip() for cell in column.cells[:50].to_pylist() if cell]
+    return sum(map(_is_image, cells)) >= max(0.9 * (len(cells) - 1), 1)
+
+
+def _describes_the_file(column: Column) -> bool:
+    is_called_so = _OF_THE_FILE.fullmatch(" ".join(names.words(column.name)))
+    return bool(column.is_numeric and is_called_so) and column.name.lower() != "y"
+
+
+def _unexplained(table: Table, request: Request) -> list[Column]:
+    """Return the columns that may be labels or features: not paths, sizes, IDs or parts."""
+    options = request.options
+    flags = [*options.ignore, options.id, options.group]
+    explained = {column for name in flags if name for column in table.select(name)}
+    explained |= set(identifiers(table.columns))
+    if parted := split_column(table.columns):
+        explained.add(parted)
+    explained -= set(named_as_label(table.columns))
+    columns = [column for column in table.columns if column not in explained]
+    return [c for c in columns if not (_holds_paths(c) or _describes_the_file(c))]
+
+
+def _means_the_images(table: Table, paths: Column, request: Request) -> bool:
+    """Return whether a training table has nothing of its own to learn from, or stop in doubt."""
+    others = _unexplained(table, request)
+    labels = table.select(request.label) if request.label else []
+    if not (labels or request.label_file or request.options.label_pattern):
+        labels = named_as_label(others) or class_columns(others) or others[: len(others) == 1]
+    others = [column for column in others if column not in labels]
+    numbers = [column for column in others if column.parsed]
+    if sum(len(column.counts) > 3 for column in numbers) >= MANY_MEASUREMENTS:
+        return False
+    if _folder(table, paths) is None:
+        return not others
+    if numbers:
+        name = quoted(paths.name)
+        raise InputError(
+            f"{table.file} lists images in {paths.name!r}, and also has numbers in "
+            f"{names.listing(repr(column.name) for column in numbers)}; to learn from the images, "
+            f"with this table as their --label-file, give --features {name}; to learn from the "
+            f"table's own columns, give --id {name}"
+        )
+    return True
+
+
+def _file_at(folder: File, path: str) -> File:
+    return File.at(path, folder.limit) if is_url(path) else folder / path.replace("\\", "/")
+
+
+def _folder(table: Table, paths: Column) -> File | None:
+    """Return the table's folder if the images are there, or else the one nearby that has them."""
+    home = table.file.parent
+    some = [
+        path for path in paths.text[:5].tolist() if path and (is_url(path) or "://" not in path)
+    ]
+    nearby = [home / table.file.base.partition(".")[0], home / "images", home.parent]
+    nearby += [] if table.file.remote else [File.at(".", home.limit)]
+    for folders in [home], nearby:
+        found = {f.path: f for f in folders if any(_file_at(f, path).is_file() for path in some)}
+        if len(found) == 1:
+            return found.popitem()[1]
+    return None
+
+
+def _folder_or_refusal(table: Table, paths: Column) -> File:
+    if (folder := _folder(table, paths)) is None:
+        raise InputError(
+            f"{table.file} lists images in {paths.name!r}, but {str(paths.text[0])!r} is not "
+            "beside it; give the images' folder in its place, with this table as the --label-file; "
+            f"or, to learn from the table's own columns, give --id {quoted(paths.name)}"
+        )
+    return folder
+
+
+def _is_excluded(path: str, globs: tuple[str, ...]) -> bool:
+    spellings = [path, *re.split(r"[/\\]", path)]
+    return any(fnmatchcase(name, glob.rstrip("/")) for glob in globs for name in spellings)
+
+
+def _true_labels(table: Table, columns: list[Column], request: Request) -> Texts | None:
+    """Return the labels of samples that need none, if a flag, a name or the classes show them."""
+    if request.label:
+        return labels_among(table, columns, request)
+    with suppress(InputError):
+        labels = labels_among(table, columns, request) if columns else np.array([""])
+        known = are_classes(request.classes, labels)
+        if known.any() and (named_as_label(columns) or known.mean() > 0.5):
+            return labels
+    return None

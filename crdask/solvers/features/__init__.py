@@ -1,0 +1,1 @@
+"""Compiled kernels of the views and of the channel weights."""

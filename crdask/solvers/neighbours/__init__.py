@@ -1,0 +1,1 @@
+"""Compiled distances, nearest-neighbour searches and codes over neighbours."""

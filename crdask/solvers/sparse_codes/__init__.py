@@ -1,0 +1,1 @@
+"""Compiled solvers for the lasso, the group lasso and matching pursuit."""

@@ -1,0 +1,85 @@
+"""The group lasso, with one group for each class."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy.linalg import qr, svd
+
+from crdask.arrays import Array, Floats, Ints
+from crdask.solvers.rows import as_bounds, as_penalties, as_rows, unit_rows
+from crdask.solvers.sparse_codes.class_scales import DOUBLE, Classes, solve_all
+
+# The error allowed in the optimality conditions, as a share of eps.
+PROMISE = 1e-6
+MAX_MOMENT_BYTES = 2**28
+
+
+class GroupLasso:
+    """Codes that minimise ‖z − Ψs‖² + eps Σᵢ‖sᵢ‖₂.
+
+    atoms : (n, d), sorted by class; class i is bounds[i]:bounds[i + 1], and may be empty.
+
+    Every code is checked against its optimality conditions. One that misses them by more than
+    1e-6 · eps, and by more than rounding explains, raises a warning.
+    """
+
+    def __init__(self, atoms: Array, bounds: Array) -> None:
+        atoms = as_rows(atoms, "atoms")
+        self.n_atoms, self.n_features = atoms.shape
+        self._bounds = np.unique(as_bounds(bounds, len(atoms)))
+        self._is_zero = not atoms.any()
+        if self._is_zero:
+            return
+        # A class needs no more rows than it has dimensions.
+        factors = [qr(atoms[a:b], mode="economic") for a, b in pairwise(self._bounds)]
+        self._bases = [basis for basis, _ in factors]
+        rows = np.vstack([triangle for _, triangle in factors])
+        # In the atoms' own span no part of a residual is large beside its correlations.
+        _, singular, axes = svd(rows, full_matrices=False)
+        self._axes = np.ascontiguousarray(axes[singular > 8 * DOUBLE * singular[0]])
+        self._norm = singular[0]
+        edges = np.cumsum([0] + [len(triangle) for _, triangle in factors], dtype=np.int64)
+        self._classes = _with_moments(rows @ self._axes.T / self._norm, edges)
+
+    def solve(self, queries: Array, eps: Sequence[float]) -> list[Floats]:
+        """The codes (q, n) of queries (q, d), for each eps."""
+        queries = as_rows(queries, "queries", self.n_features)
+        if not as_penalties(eps, "eps").all():
+            raise ValueError("eps must be positive")
+        if self._is_zero:
+            return [np.zeros((len(queries), self.n_atoms)) for _ in eps]
+        return [self._solve(*unit_rows(queries), float(value)) for value in eps]
+
+    def _solve(self, units: Floats, lengths: Floats, eps: float) -> Floats:
+        levels = np.minimum(eps / (2 * self._norm * lengths), 2.0)
+        short = np.zeros((len(units), len(self._classes.rows)))
+        solve_all(self._classes, self._axes, units, levels, short)
+        if missed := _count_uncertified(self._classes, units @ self._axes.T, levels, short):
+            message = f"{missed} group lasso codes are not optimal at eps={eps:g}; use a larger eps"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        short *= lengths[:, None] / self._norm
+        parts = np.split(short, self._classes.bounds[1:-1], axis=1)
+        return np.hstack([part @ basis.T for part, basis in zip(parts, self._bases, strict=True)])
+
+
+def _with_moments(rows: Floats, bounds: Ints) -> Classes:
+    n_classes, size = len(bounds) - 1, rows.shape[1] ** 2
+    moments = np.empty((n_classes if 8 * n_classes * size <= MAX_MOMENT_BYTES else 0, size))
+    for moment, (a, b) in zip(moments, pairwise(bounds), strict=False):
+        moment[:] = (rows[a:b].T @ rows[a:b]).ravel()
+    return Classes(rows, bounds, moments)
+
+
+def _count_uncertified(classes: Classes, queries: Floats, levels: Floats, codes: Floats) -> int:
+    def class_lengths(values: Floats) -> Floats:
+        lengths: Floats = np.sqrt(np.add.reduceat(values**2, classes.bounds[:-1], axis=1))
+        return lengths
+
+    sizes, lengths, level = np.diff(classes.bounds), class_lengths(codes), levels[:, None]
+    wanted = codes * np.repeat(level / np.where(lengths > 0, lengths, 1), sizes, axis=1)
+    errors = class_lengths((queries - codes @ classes.rows) @ classes.rows.T - wanted)
+    errors -= level * (lengths == 0)
+    rounding = 64 * DOUBLE * (1 + lengths.sum(axis=1))
+    return int(np.count_nonzero(~(errors.max(axis=1) <= np.maximum(PROMISE * levels, rounding))))

@@ -1,0 +1,1 @@
+"""Groups of dependent samples, and the splits and folds that keep them together."""

@@ -1,0 +1,24 @@
+"""The parts of a scene that count as one sample each when regions are held out."""
+
+import numpy as np
+
+from crdask.arrays import Ints
+from crdask.splitting.sample_index import codes_of
+
+
+def square_units(places: Ints, labels: Ints, gap: int) -> Ints:
+    """Number a scene's pixels from 0 up, so that one class's pixels in one square share a number.
+
+    Pixels whose windows overlap are so alike that together they are worth about one sample. The
+    squares are `gap` + 1 pixels wide, as the widest window is.
+
+    Parameters
+    ----------
+    places : (n_pixels, 2)
+        Each pixel's line and column.
+    labels : (n_pixels,)
+    gap : int
+        The number of pixels between training and test regions.
+    """
+    lines, columns = places.astype(np.int64).T // (gap + 1)
+    return codes_of((lines * 2**20 + columns) * 2**20 + labels)[1]

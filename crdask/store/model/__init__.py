@@ -1,0 +1,1 @@
+"""An exported model's folder: its metadata and its arrays."""
