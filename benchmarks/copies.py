@@ -11,11 +11,12 @@ import numpy as np
 import crdask
 from benchmarks.datasets import data_folder, first_per_class, mnist
 from benchmarks.measure import duration
+from crdask.data.codes import encode_labels, sorted_names
+from crdask.data.hashing import row_hashes
 from crdask.readers import read_dataset
 from crdask.readers.options import ReadOptions
 from crdask.splitting.copies.search import SlicedRows
 from crdask.splitting.groups import SampleFile, find_groups
-from crdask.splitting.sample_index import encode_labels, row_hashes, sorted_names
 
 
 def processor_time(work: Callable[[], object]) -> float:
@@ -31,7 +32,7 @@ def search(train: Any, test: Any) -> tuple[float, int]:
     files = [SampleFile(SlicedRows(p.rows[:]), row_hashes(p.rows[:]), p.groups) for p in parts]
     assert dataset.train.labels is not None
     labels = encode_labels(dataset.train.labels, sorted_names(dataset.train.labels))
-    find = partial(find_groups, files, labels, dataset.train.layout)
+    find = partial(find_groups, files, labels, dataset.train.schema)
     count = find().n_near_samples
     return float(np.median([processor_time(find) for _ in range(3)])), count
 

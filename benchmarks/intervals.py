@@ -15,7 +15,7 @@ import scipy
 
 from crdask.combine.blend import balanced_over_splits, sample_weights
 from crdask.combine.design import Design, Outcomes, WeightedSamples, strata_of
-from crdask.splitting.sample_index import Census
+from crdask.splitting.sample_index import SampleIndex
 from crdask.splitting.splits import SplitRecipe, draw_split
 from crdask.splitting.squares import square_units
 
@@ -32,7 +32,7 @@ class Data:
     samples: np.ndarray
     labels: np.ndarray
     units: np.ndarray
-    places: np.ndarray | None = None
+    positions: np.ndarray | None = None
 
 
 def gaussians(sizes, distance=2.2, rows=1, own_share=0.0):
@@ -168,14 +168,16 @@ def run_study(study: Study, seed: int) -> Result:
     labels, n_classes = data.labels, data.labels.max() + 1
     counts = {"train": len(labels) - study.n_given, "validation": 0, "test": study.n_given}
     names = tuple(map(str, range(n_classes)))
-    census = Census(labels, data.units, names, n_classes, counts, places=data.places)
-    splits = [draw_split(census, study.recipe, seed, each) for each in range(study.n_splits)]
+    sample_index = SampleIndex(
+        labels, data.units, names, n_classes, counts, positions=data.positions
+    )
+    splits = [draw_split(sample_index, study.recipe, seed, each) for each in range(study.n_splits)]
     rows = [(split.rows("train"), split.rows("test")) for split in splits]
     features = [data.samples]
     if study.n_realizations > 1:
         features = data.samples @ random.standard_normal((study.n_realizations, WIDTH, WIDTH - 3))
 
-    units = data.units if data.places is None else square_units(data.places, labels, GAP)
+    units = data.units if data.positions is None else square_units(data.positions, labels, GAP)
     sizes = np.array([np.bincount(labels[test], minlength=n_classes) for _, test in rows])
     weights = np.ones(sizes.shape) / sizes.sum(axis=1, keepdims=True)
     strata = np.zeros(n_classes, int)

@@ -15,7 +15,7 @@ N_FEATURES, N_CLASSES, RANK = 200, 10, 8
 CHUNK_ROWS = 40_000
 SIZES = (1_000_000, 8_000_000)
 # No flag chooses the path, so the other side moves the size at which moments take over.
-HOLDING = "import crdask.model.training_mode; crdask.model.training_mode.MOMENT_CELLS = 2**62\n"
+HOLDING = "import crdask.model.training_mode; crdask.model.thresholds.MOMENT_CELLS = 2**62\n"
 
 
 def write_samples(path: Path, n_samples: int) -> None:

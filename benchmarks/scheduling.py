@@ -28,7 +28,7 @@ from crdask.parallel import calls
 from crdask.parallel.cluster import ClusterEngine
 from crdask.parallel.engine import Wave
 from crdask.parallel.local import LocalEngine
-from crdask.pipeline.block_status import State, Survey, take_survey
+from crdask.pipeline.block_status import BlockStatus, State, read_block_status
 from crdask.pipeline.reduce.job import Reducer
 from crdask.pipeline.sweep import tasks
 from crdask.pipeline.sweep.graph import plan_shares, waves_of
@@ -127,13 +127,13 @@ def nothing(*_: object, **__: object) -> tasks.Written:
     return tasks.Written()
 
 
-def waves(sweep: Sweep, survey: Survey, size: int) -> Iterator[Wave]:
-    return waves_of(plan_shares(survey, sweep.planner, N_THREADS, size), size)
+def waves(sweep: Sweep, block_status: BlockStatus, size: int) -> Iterator[Wave]:
+    return waves_of(plan_shares(block_status, sweep.planner, N_THREADS, size), size)
 
 
-def one_realization(sweep: Sweep, survey: Survey) -> tuple[float, int, int]:
+def one_realization(sweep: Sweep, block_status: BlockStatus) -> tuple[float, int, int]:
     """Its seconds on one core, its tasks that score, and its store operations."""
-    warm_up, wave = islice(waves(sweep, survey, 1), 2)
+    warm_up, wave = islice(waves(sweep, block_status, 1), 2)
     LocalEngine(1).run([warm_up], nothing)
     with (
         patch.object(LocalFolder, "get", autospec=True, side_effect=LocalFolder.get) as reads,
@@ -155,20 +155,20 @@ def large_cluster(folder: Path) -> Iterator[LargeCluster]:
             yield LargeCluster(client, 600, scheduler=psutil.Process(cluster.scheduler.pid))
 
 
-def score(sweep: Sweep, survey: Survey, engine: LargeCluster) -> None:
+def score(sweep: Sweep, block_status: BlockStatus, engine: LargeCluster) -> None:
     with patch.multiple(
         tasks, **dict.fromkeys(("load_training", "measure", "fit", "score"), nothing)
     ):
-        engine.run(islice(waves(sweep, survey, 1), 1), nothing)
+        engine.run(islice(waves(sweep, block_status, 1), 1), nothing)
         engine.stages.clear()
-        engine.run(waves(sweep, survey, engine.wave_size), nothing)
+        engine.run(waves(sweep, block_status, engine.wave_size), nothing)
 
 
-def reduce(sweep: Sweep, survey: Survey, engine: LargeCluster) -> float:
+def reduce(sweep: Sweep, block_status: BlockStatus, engine: LargeCluster) -> float:
     """The driver's seconds outside any graph. A first, short reduction loads the code."""
     reducer, scoring = Reducer(sweep.job, sweep.folder, report_files), engine.stages["Score"]
     for count in (2, N_PHI):
-        for states in survey.states[0].values():
+        for states in block_status.states[0].values():
             states[:, :count] = State.DONE
         engine.stages.clear()
         engine.client.run(lambda: __import__("benchmarks").scheduling.computed.clear())
@@ -177,7 +177,7 @@ def reduce(sweep: Sweep, survey: Survey, engine: LargeCluster) -> float:
             patch.object(calls, "_apply", apply_once),
             patch.object(logging.getLogger("crdask"), "disabled", True),
         ):
-            reducer.reduce(survey, engine, {}, {})
+            reducer.reduce(block_status, engine, {}, {})
     alone = time.process_time() - start - sum(stage.driver for stage in engine.stages.values())
     engine.stages = defaultdict(Stage, {"Score": scoring} | engine.stages)
     return alone
@@ -197,13 +197,13 @@ def job(test: Path, pool: list[str]) -> str:
         flags = linear_sweep(test=test, out=folder / "run", realizations=N_PHI, candidate=pool)
         start = time.process_time()
         sweep = Sweep.prepare(load_job(None, flags))
-        survey = take_survey(sweep.store, sweep.plan, LocalEngine(1))
+        block_status = read_block_status(sweep.store, sweep.plan, LocalEngine(1))
         sweep.lay_out()
         before = time.process_time() - start
-        seconds, n_scoring, operations = one_realization(sweep, survey)
+        seconds, n_scoring, operations = one_realization(sweep, block_status)
         with large_cluster(folder) as engine:
-            score(sweep, survey, engine)
-            after = reduce(sweep, survey, engine)
+            score(sweep, block_status, engine)
+            after = reduce(sweep, block_status, engine)
     stages = engine.stages
     stages["Score"].work, stages["Score"].chain = N_PHI * seconds, seconds / (n_scoring - 1)
     work, total = (

@@ -19,7 +19,7 @@ import crdask
 from benchmarks.accuracy import from_files
 from benchmarks.datasets import Labelled, first_per_class, mnist, yale_b
 from crdask.arrays import Array, Bools, Floats, Ints
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.inspection.open_set_threshold import threshold
 from crdask.model.view_fitting import fit_view
 from crdask.views.base import Batch
@@ -99,13 +99,13 @@ def viewed(data: Callable[[], Labelled]) -> list[tuple[Array, bool]]:
     """The features in each default view, and whether their columns are to be standardised."""
     samples = data().samples
     rows, shape = samples.reshape(len(samples), -1), samples.shape[1:]
-    layout = Layout(rows.shape[1], image_shape=shape if len(shape) > 1 else None)
+    schema = Schema(rows.shape[1], image_shape=shape if len(shape) > 1 else None)
     return [
         (
-            fit_view(named.view, rows, layout, 0)(Batch(rows)),
+            fit_view(named.view, rows, schema, 0)(Batch(rows)),
             len(shape) == 1 or named.view.scale == "standard",
         )
-        for named in auto_views(layout)
+        for named in auto_views(schema)
     ]
 
 
@@ -152,7 +152,7 @@ def by_svm(data: Callable[[], Labelled], draw: Draw) -> tuple[Ints, Bools]:
     return named, scores[:, place] <= least
 
 
-def shares(task: Task, draw: Draw, named: Ints, rejected: Bools) -> tuple[float, float, float]:
+def safe_divide(task: Task, draw: Draw, named: Ints, rejected: Bools) -> tuple[float, float, float]:
     """Accepted of all strangers and of their most accepted class; identified of the known."""
     truth, classes = draw.labels[draw.test], task.data().labels[draw.test]
     accepted, strangers = ~rejected, truth < 0
@@ -166,8 +166,8 @@ def lines(tasks: Sequence[Task], n_draws: int) -> Iterator[str]:
     for task in tasks:
         draws = [task.draw(seed) for seed in range(n_draws)]
         methods = {
-            "crdask": [shares(task, d, *by_crdask(task.data().samples, d)) for d in draws],
-            "SVM": [shares(task, d, *by_svm(task.data, d)) for d in draws],
+            "crdask": [safe_divide(task, d, *by_crdask(task.data().samples, d)) for d in draws],
+            "SVM": [safe_divide(task, d, *by_svm(task.data, d)) for d in draws],
         }
         for method, found in methods.items():
             accepted, of_class, identified = np.transpose(found)

@@ -24,7 +24,7 @@ from benchmarks.datasets import data_folder
 from benchmarks.measure import Row, released, table, timed
 from crdask.arrays import Array
 from crdask.outputs.run_folder import Run
-from crdask.store.run.features import Features, training_of
+from crdask.store.run.features import StoredFeatures, training_of
 from crdask.views.registry import parse_views
 
 TASKS = {
@@ -59,10 +59,12 @@ def accuracy(out: Path) -> float:
 
 def features(run: Run, view: str, resample: int = 0, **setting: str) -> list[Array]:
     """A split's training features and labels, and then its test features and labels."""
-    cell, store = run.cells(**setting)[0], run.store
+    cell, store = run.setting_plans(**setting)[0], run.store
     split = store.split(cell.split.key, resample)
     train, test = (training_of(store, split.rows(role)) for role in ("train", "test"))
-    fitted = Features.fitted(store, cell, parse_views(view)[0], run.plan.layout, train.samples)
+    fitted = StoredFeatures.fitted(
+        store, cell, parse_views(view)[0], run.plan.sample_schema, train.samples
+    )
     return [each for part in map(fitted.of, (train, test)) for each in (part.samples, part.labels)]
 
 
@@ -126,7 +128,10 @@ def scene(folder: Path) -> Iterator[str]:
     run = crdask.open_run(folder / "pines")
     yield "| Holdout | Overall | Average | Kappa | Tuned SVM on the pixels |\n|---|--:|--:|--:|--:|"
     for each in run.summary["headlines"]:
-        holdout, resamples = each["setting"]["holdout"], range(run.plan.cells[0].n_resamples)
+        holdout, resamples = (
+            each["setting"]["holdout"],
+            range(run.plan.setting_plans[0].n_resamples),
+        )
         svm = np.mean([svm_accuracy(*features(run, "raw", n, holdout=holdout)) for n in resamples])
         ours = f"{100 * each['accuracy']:.2f} | {100 * each['balanced_accuracy']:.2f}"
         yield f"| `{holdout}` | {ours} | {each['kappa']:.3f} | {100 * svm:.2f} |"

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from crdask.config.job_file import load_job
 from crdask.config.options import (
-    Comparing,
+    CompareOptions,
     ExportJob,
-    Placement,
     PredictJob,
     ReduceJob,
+    SchedulerOptions,
     UpdateJob,
 )
 from crdask.errors import InputError
@@ -60,7 +60,7 @@ def compare(*runs: Location | Iterable[Location], **flags: Any) -> "Comparison":
 
     lists = ([each] if isinstance(each, str | os.PathLike) else each for each in runs)
     locations = [location for each in lists for location in each]
-    return compare_runs(locations, validated(Comparing, flags, ""), comparison_files)
+    return compare_runs(locations, validated(CompareOptions, flags, ""), comparison_files)
 
 
 def open_run(path: Location) -> "Run":
@@ -75,7 +75,7 @@ def status(run: Location, /, **flags: Any) -> dict[str, Any]:
     from crdask.parallel.progress import stage
     from crdask.pipeline.status import run_status
 
-    placement = validated(Placement, flags, "")
+    placement = validated(SchedulerOptions, flags, "")
     with stage("verifying blocks", placement.quiet):
         return run_status(run, placement)
 

@@ -20,7 +20,7 @@ def batches(n_rows: int, size: int) -> Iterator[slice]:
         yield slice(start, min(start + size, n_rows))
 
 
-def shares(parts: Floats | float, wholes: Floats) -> Floats:
+def safe_divide(parts: Floats | float, wholes: Floats) -> Floats:
     """parts / wholes, with 0 where the whole is 0."""
     zeros = np.zeros(np.broadcast(parts, wholes).shape)
     return np.divide(parts, wholes, out=zeros, where=wholes > 0)
@@ -35,3 +35,9 @@ def distinct(values: Ints) -> Ints:
 def squared_norms(rows: Floats) -> Floats:
     squares: Floats = np.einsum("ij,ij->i", rows, rows)
     return squares
+
+
+def evenly_spaced(n_rows: int, count: int) -> Ints:
+    """Return the indices of at most `count` of `n_rows` rows, spread evenly from the first."""
+    count = min(count, n_rows)
+    return np.arange(count) * n_rows // max(count, 1)

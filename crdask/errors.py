@@ -16,5 +16,5 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the likeliest mend."""
     choices = list(known)
     close = get_close_matches(name, choices, n=1)
-    mend = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
-    return InputError(f"unknown {kind} {name!r}; {mend}")
+    hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+    return InputError(f"unknown {kind} {name!r}; {hint}")

@@ -12,16 +12,16 @@ import scipy
 from numpy.typing import ArrayLike
 
 from crdask.arrays import Floats, Ints, batches
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.data.sparse import Sparse, as_sparse, is_sparse, n_used_if_sparse, stacked
 from crdask.data.value_checks import check_dense, first_bad
 from crdask.errors import InputError
 from crdask.methods.base import Shape
 from crdask.methods.coding import Coder, Codes, Coding
 from crdask.methods.dictionary import Dictionary, Queries
-from crdask.methods.pool import Log, Pool
+from crdask.methods.pool import CandidateStatus, Pool
 from crdask.methods.registry import Candidate, matrices_in, parse_candidates
-from crdask.model.training_mode import Demand
+from crdask.model.training_mode import FitRequirements
 from crdask.parallel.dask_chunks import (
     Chunk,
     check_room,
@@ -140,7 +140,7 @@ def _atoms(
         return held(samples)
     if not is_sparse(samples._meta):
         shape = Shape.of(samples.shape[1], np.bincount(labels))
-        demand = Demand(RAW, Setting(), shape, candidates, Layout(samples.shape[1]))
+        demand = FitRequirements(RAW, Setting(), shape, candidates, Schema(samples.shape[1]))
         if (need := need or demand.need_of_atoms()) is None:
             moments = each_chunk(partial(_class_moments, labels), samples, "X_train")
             return later(_Atoms.of_moments, reduced(merge, moments))
@@ -195,21 +195,21 @@ def _check_width(shape: tuple[int, ...], name: str, width: int | None) -> None:
 def _check(candidates: Sequence[Candidate], shape: Shape) -> None:
     """The distance to a subspace that fills the space is well defined, so here it only warns."""
     for candidate in candidates:
-        if objection := candidate.method.objection(shape):
+        if unsupported_reason := candidate.method.unsupported_reason(shape):
             if candidate.method.name != "nsc" or candidate.method.given:
-                raise InputError(f"candidate {candidate.spelling}: {objection}")
-            warnings.warn(f"candidate {candidate.spelling}: {objection}", stacklevel=3)
+                raise InputError(f"candidate {candidate.spelling}: {unsupported_reason}")
+            warnings.warn(f"candidate {candidate.spelling}: {unsupported_reason}", stacklevel=3)
 
 
 def _scorer(candidates: Sequence[Candidate], atoms: _Atoms) -> Callable[[Chunk], Floats]:
-    log = Log()
+    log = CandidateStatus()
     pool = Pool.fitted(candidates, atoms.dictionary, log)
     log.raise_first()
     return partial(_scores, pool, atoms.coordinates)
 
 
 def _scores(pool: Pool, coordinates: Coordinates, chunk: Chunk) -> Floats:
-    log, rows = Log(), _matrix(chunk)
+    log, rows = CandidateStatus(), _matrix(chunk)
     size = SPARSE_ROWS if is_sparse(rows) else len(rows)
     parts = list(batches(len(rows), size)) or [slice(0)]
     scores = np.concatenate([pool.score(coordinates(rows[part]), log) for part in parts])

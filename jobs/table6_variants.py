@@ -15,7 +15,7 @@ from PIL import Image
 import crdask
 from crdask.arrays import Floats, Ints
 from crdask.combine.base import Member
-from crdask.combine.blend import Blend, Evidence, in_domain
+from crdask.combine.blend import Blend, ValidationScores, in_domain
 from crdask.combine.boosting import CRBoost
 from crdask.jobs.command_line import launch
 from crdask.jobs.display import aligned
@@ -50,7 +50,7 @@ VARIANTS = {
     "in random order": Variant(order="random"),
 }
 
-Scored = tuple[Evidence, Evidence]
+Scored = tuple[ValidationScores, ValidationScores]
 
 
 def lengths(rows: Floats) -> Floats:
@@ -94,20 +94,20 @@ class Faces:
         train, validation, test = self.split(variant.order, realization)
         candidates = ["ridge:eps=0.001", f"lasso:eps={variant.eps}", "nsc"]
 
-        def evidence(rows: Ints) -> Evidence:
+        def validation_scores(rows: Ints) -> ValidationScores:
             found = crdask.residuals(
                 features[train], self.labels[train], features[rows], candidates
             )
-            return Evidence(found, self.labels[rows], np.zeros_like(rows))
+            return ValidationScores(found, self.labels[rows], np.zeros_like(rows))
 
-        return evidence(validation), evidence(test)
+        return validation_scores(validation), validation_scores(test)
 
 
-def accuracy(blend: Blend, test: Evidence) -> float:
+def accuracy(blend: Blend, test: ValidationScores) -> float:
     return float(100 * np.mean(blend.predict(test.scores) == test.labels))
 
 
-def outcome(validation: Evidence, test: Evidence) -> list[float]:
+def outcome(validation: ValidationScores, test: ValidationScores) -> list[float]:
     singles = [accuracy(Blend.single(place, len(MEMBERS)), test) for place in range(len(MEMBERS))]
     plain, shared = (
         CRBoost.model_validate({"domain": domain}).learn(validation, MEMBERS)

@@ -9,6 +9,8 @@ from processes import Processes, can_unshare, start_s3
 from proxy import Proxy
 from threadpoolctl import threadpool_limits
 
+from crdask import thresholds
+
 pytest.register_assert_rewrite("runs")
 
 
@@ -101,13 +103,16 @@ def call_it_large(monkeypatch):
 
     It returns the sizes of the reads from a store that follow.
     """
-    from crdask.model import training_mode
     from crdask.pipeline import moments
     from crdask.store.run.store import RunStore
 
     def lower():
-        for name, value in {"MIN_SAMPLES": 500, "MOMENT_CELLS": 0, "MAX_HELD_CELLS": 0}.items():
-            monkeypatch.setattr(training_mode, name, value)
+        for name, value in {
+            "MIN_STREAMED_SAMPLES": 500,
+            "MOMENT_CELLS": 0,
+            "MAX_HELD_CELLS": 0,
+        }.items():
+            monkeypatch.setattr(thresholds, name, value)
         monkeypatch.setattr(moments, "BLOCK_CELLS", 1200)
         sizes, take = [], RunStore.take
         monkeypatch.setattr(RunStore, "take", lambda s, at: sizes.append(len(at)) or take(s, at))

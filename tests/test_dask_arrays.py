@@ -17,8 +17,7 @@ from synthetic import subspace_data
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import crdask
-from crdask import InputError
-from crdask.model import training_mode
+from crdask import InputError, thresholds
 from crdask.parallel import dask_chunks
 from crdask.pipeline.sweep import ingest
 from crdask.readers import lazy
@@ -133,8 +132,8 @@ def test_columns_are_never_joined_into_a_huge_chunk(monkeypatch):
 
 
 def test_the_default_pool_gathers_only_the_samples_that_it_keeps(many, monkeypatch):
-    for name, value in {"MIN_SAMPLES": 500, "MAX_HELD_CELLS": 0}.items():
-        monkeypatch.setattr(training_mode, name, value)
+    for name, value in {"MIN_STREAMED_SAMPLES": 500, "MAX_HELD_CELLS": 0}.items():
+        monkeypatch.setattr(thresholds, name, value)
     monkeypatch.setattr(dask_chunks, "usable_memory", lambda: 1000)
     watched = Watched(many[0], 500)
     found = crdask.CRBoostClassifier().fit(watched.array, many[1])

@@ -17,7 +17,7 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from crdask.config.options import Comparing, Job, PredictJob, ReduceJob, UpdateJob
+from crdask.config.options import CompareOptions, Job, PredictJob, ReduceJob, UpdateJob
 from crdask.methods.registry import METHODS, parse_candidates
 
 ROOT = Path(__file__).parents[1]
@@ -114,7 +114,7 @@ def test_the_readme_lists_every_page():
 
 def test_every_flag_and_every_method_is_in_the_manual():
     manual = " ".join(TEXT.values())
-    jobs = (Job, ReduceJob, PredictJob, UpdateJob, Comparing)
+    jobs = (Job, ReduceJob, PredictJob, UpdateJob, CompareOptions)
     for field in {field for job in jobs for field in job.model_fields}:
         flag = field.replace("_", "-").replace("validation-", "test-")
         assert re.search(f"--(no-)?{flag}\\b", manual), flag

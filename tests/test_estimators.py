@@ -113,7 +113,7 @@ def test_the_default_pool_suits_any_shape(n_features, sizes):
     shape = Shape.of(n_features, np.array(sizes))
     pool = default_pool(shape)
     assert 2 <= len(pool) <= 25
-    assert not any(candidate.method.objection(shape) for candidate in pool)
+    assert not any(candidate.method.unsupported_reason(shape) for candidate in pool)
     kernels = [each for each in pool if "kernel=" in each.spelling]
     assert 8 * footprint(kernels, shape) < 5e9 + 6 * shape.n_atoms * n_features  # a search's copy
 

@@ -11,21 +11,22 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import dump_svmlight_file
 
 import crdask
+from crdask import thresholds
 from crdask.data.csr import CSR
-from crdask.data.schema import Layout
-from crdask.data.sparse import WIDE, as_sparse
+from crdask.data.schema import Schema
+from crdask.data.sparse import as_sparse
 from crdask.errors import InputError
 from crdask.methods.kernels import KernelName
 from crdask.methods.registry import METHODS, parse_candidates
 from crdask.model.view_fitting import fit_view
-from crdask.preprocessing import sparse_embedding, sparse_projection
+from crdask.preprocessing import sparse_projection
 from crdask.preprocessing.projections import RANDOM, random_phi
 from crdask.preprocessing.scaling import SCALINGS, choose_scaling
 from crdask.store.run.store import RunStore
 from crdask.views import ranks
 from crdask.views.base import Batch
 
-WIDTH = WIDE + 4
+WIDTH = thresholds.MIN_SPARSE_WIDTH + 4
 POOL = ["nsc:rank=2", "ridge:eps=0.03", "lasso:eps=0.05", "nsc:kernel=laplacian,eps=0.1"]
 
 
@@ -88,15 +89,14 @@ def test_the_default_pool_and_views_give_the_dense_scores(scale, never_dense):
 def test_projections_give_the_dense_scores(
     projection, dim, scale, whole_cells, monkeypatch, never_dense
 ):
-    for module in ("sensor", "wide_phi"):
-        monkeypatch.setattr(f"crdask.model.{module}.WHOLE_CELLS", whole_cells)
+    monkeypatch.setattr(thresholds, "WHOLE_PHI_CELLS", whole_cells)
     options = {"projection": projection, "dim": dim, "scale": scale}
     assert_fits_alike(*awkward(0), awkward(1)[0], ["ridge:eps=0.1"], **options)
 
 
 @pytest.mark.parametrize("scale", ["unit", "centre"])
 def test_lanczos_finds_the_dense_principal_axes(scale, monkeypatch):
-    monkeypatch.setattr(sparse_projection, "MAX_DIRECT_SAMPLES", 0)
+    monkeypatch.setattr(thresholds, "MAX_DIRECT_PCA_SAMPLES", 0)
     options = {"projection": "pca", "dim": 4, "scale": scale}
     assert_fits_alike(*counts(), counts(seed=1)[0], ["ridge:eps=0.1"], **options)
 
@@ -116,7 +116,7 @@ def test_a_method_that_needs_the_columns_gets_them(candidate):
 @pytest.mark.parametrize("projection", RANDOM)
 def test_a_phi_drawn_in_blocks_is_the_whole_one(projection, held_cells, monkeypatch):
     monkeypatch.setattr(sparse_projection, "BLOCK_CELLS", 2 * 41)
-    monkeypatch.setattr(sparse_projection, "HELD_CELLS", held_cells)
+    monkeypatch.setattr(thresholds, "HELD_PHI_CELLS", held_cells)
     draw = 3, projection, 7, 1, 41
     drawn = sparse_projection.DrawnPhi(*draw)
     for seed in range(2):
@@ -130,7 +130,7 @@ def test_sparse_ranks_are_the_dense_ones(max_quantiles, monkeypatch):
     X, new = (as_sparse(awkward(seed)[0]) for seed in range(2))
     X.data[::13] = new.data[::7] = np.nan
     sparse, dense = (
-        fit_view(ranks.Ranks(), X, Layout(WIDTH, n_used=n), 0)(Batch(new)) for n in (1, None)
+        fit_view(ranks.Ranks(), X, Schema(WIDTH, n_used=n), 0)(Batch(new)) for n in (1, None)
     )
     assert sparse.nnz == new.nnz
     assert_array_equal(sparse.toarray(), dense)
@@ -223,7 +223,7 @@ def test_what_cannot_be_held_is_refused_before_any_work(tmp_path, monkeypatch):
         sweep((X, y), tmp_path)
     assert not list(tmp_path.iterdir())
 
-    monkeypatch.setattr(sparse_embedding, "MAX_CELLS", 30**2)
+    monkeypatch.setattr(thresholds, "MAX_SPAN_CELLS", 30**2)
     sweep(counts(), tmp_path, train_per_class=8)
     with pytest.raises(InputError, match="--rows split"):
         crdask.export(tmp_path, out=tmp_path / "model")

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from crdask.arrays import Bools, Ints
-from crdask.combine.blend import Blend, Evidence, Part, scattered
+from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, scattered
 from crdask.methods.base import Approach
 
 
@@ -44,25 +44,33 @@ class Combiner(BaseModel):
         return [index for index, member in enumerate(members) if member.blended]
 
     def blends(
-        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+        self,
+        validation_scores: ValidationScores,
+        members: Sequence[Member],
+        parts: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
         """Weigh the chosen members on each part. The parts overlap, and so can share work."""
         raise NotImplementedError
 
-    def learn(self, evidence: Evidence, members: Sequence[Member]) -> Blend:
+    def learn(self, validation_scores: ValidationScores, members: Sequence[Member]) -> Blend:
         """A blend over all `members`, in which those it may not use have no weight."""
-        return next(self._learn_without([None], evidence, members))
+        return next(self._learn_without([None], validation_scores, members))
 
-    def cross_validate(self, evidence: Evidence, members: Sequence[Member]) -> "Learned":
-        folds = np.unique(evidence.folds).tolist()
-        whole, *others = self._learn_without([None, *folds], evidence, members)
-        return Learned(whole, dict(zip(folds, others, strict=True)))
+    def cross_validate(
+        self, validation_scores: ValidationScores, members: Sequence[Member]
+    ) -> "CrossValidatedBlend":
+        folds = np.unique(validation_scores.folds).tolist()
+        whole, *others = self._learn_without([None, *folds], validation_scores, members)
+        return CrossValidatedBlend(whole, dict(zip(folds, others, strict=True)))
 
     def _learn_without(
-        self, folds: Sequence[int | None], evidence: Evidence, members: Sequence[Member]
+        self,
+        folds: Sequence[int | None],
+        validation_scores: ValidationScores,
+        members: Sequence[Member],
     ) -> Iterator[Blend]:
         chosen = self.chooses_from(members)
-        known = evidence.of_known_classes().of_candidates(chosen)
+        known = validation_scores.of_known_classes().of_candidates(chosen)
         parts = [known.part(known.folds != fold) for fold in folds]
         filled = [part for part in parts if len(part.rows)]
         found = self.blends(known, [members[index] for index in chosen], filled)
@@ -72,21 +80,23 @@ class Combiner(BaseModel):
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
+class CrossValidatedBlend:
     """A blend, and for each validation fold the blend learned without it."""
 
     blend: Blend
     without: dict[int, Blend]
 
-    def held_out_predictions(self, evidence: Evidence) -> Ints:
-        predictions = np.empty_like(evidence.labels)
-        for fold in np.unique(evidence.folds).tolist():
-            rows = evidence.folds == fold
-            predictions[rows] = self.without.get(fold, self.blend).predict(evidence.scores[rows])
+    def held_out_predictions(self, validation_scores: ValidationScores) -> Ints:
+        predictions = np.empty_like(validation_scores.labels)
+        for fold in np.unique(validation_scores.folds).tolist():
+            rows = validation_scores.folds == fold
+            predictions[rows] = self.without.get(fold, self.blend).predict(
+                validation_scores.scores[rows]
+            )
         return predictions
 
 
-def best_single(mistakes: Bools, part: Part) -> Blend:
+def best_single(mistakes: Bools, part: ValidationSubset) -> Blend:
     """All weight on the candidate that is most often right; the first of any that tie."""
     errors = mistakes.take(part.rows, axis=1) @ part.weights
     return Blend.single(int(errors.round(12).argmin()), len(errors))
@@ -105,7 +115,10 @@ class Tuned(Combiner):
         return [index for index, member in enumerate(members) if member.name == self.family]
 
     def blends(
-        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+        self,
+        validation_scores: ValidationScores,
+        members: Sequence[Member],
+        parts: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
-        mistakes = evidence.mistakes()
+        mistakes = validation_scores.mistakes()
         return (best_single(mistakes, part) for part in parts)

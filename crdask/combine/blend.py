@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import scipy
 
-from crdask.arrays import Bools, Floats, Ints, distinct, shares
+from crdask.arrays import Bools, Floats, Ints, distinct, safe_divide
 from crdask.combine.familiarity import ScoreRanges
 
 Metric = Literal["accuracy", "balanced"]
@@ -28,7 +28,7 @@ def balanced_over_splits(sizes: Ints) -> Floats:
     mean over the splits that test it. A split's weights sum to 1 if it has every class.
     """
     n_testing = np.count_nonzero(sizes, axis=0)
-    return shares(len(sizes) / np.count_nonzero(n_testing), (sizes * n_testing).astype(float))
+    return safe_divide(len(sizes) / np.count_nonzero(n_testing), (sizes * n_testing).astype(float))
 
 
 def scattered(values: Floats | list[float], places: Ints | list[int], size: int) -> Floats:
@@ -50,7 +50,7 @@ def validation_groups(units: Ints, folds: Ints, labels: Ints, by_region: bool) -
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class ValidationSubset:
     """The samples of some evidence that one blend is learned from, and their weights."""
 
     rows: Ints
@@ -59,7 +59,7 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class ValidationScores:
     """Validation scores (n_samples, n_candidates, n_classes), with each sample's label and fold.
 
     groups : a number for each sample, shared by those that are not independent of each other.
@@ -85,28 +85,28 @@ class Evidence:
             labels = distinct(self.groups[rows].astype(np.int64) * n_classes + labels) % n_classes
         return np.bincount(labels, minlength=n_classes)
 
-    def part(self, held: Bools) -> "Part":
-        """Return the `held` samples with their weights, counting each group as one sample."""
+    def part(self, held: Bools) -> "ValidationSubset":
+        """Return the `as_format` samples with their weights, counting each group as one sample."""
         rows = np.flatnonzero(held)
         groups = rows if self.groups is None else np.unique(self.groups[rows])
-        return Part(rows, sample_weights(self.labels[rows], self.metric), len(groups))
+        return ValidationSubset(rows, sample_weights(self.labels[rows], self.metric), len(groups))
 
     @property
     def weights(self) -> Floats:
         return sample_weights(self.labels, self.metric)
 
-    def where(self, rows: Bools | Ints) -> "Evidence":
+    def where(self, rows: Bools | Ints) -> "ValidationScores":
         groups = None if self.groups is None else self.groups[rows]
         scores, labels, folds = self.scores[rows], self.labels[rows], self.folds[rows]
         return replace(self, scores=scores, labels=labels, folds=folds, groups=groups)
 
-    def of_candidates(self, chosen: Sequence[int]) -> "Evidence":
+    def of_candidates(self, chosen: Sequence[int]) -> "ValidationScores":
         """`chosen` ascend."""
         if len(chosen) == self.scores.shape[1]:
             return self
         return replace(self, scores=self.scores.take(chosen, axis=1))
 
-    def of_known_classes(self) -> "Evidence":
+    def of_known_classes(self) -> "ValidationScores":
         """Without the samples whose label training never saw, which no weights can mend."""
         known = self.labels < self.scores.shape[2]
         return self if known.all() else self.where(known)
@@ -116,7 +116,7 @@ class Evidence:
         return np.asarray(self.labels != winners(self.scores))
 
     @classmethod
-    def pooled(cls, parts: Sequence["Evidence"]) -> "Evidence":
+    def pooled(cls, parts: Sequence["ValidationScores"]) -> "ValidationScores":
         groups = [part.groups for part in parts if part.groups is not None]
         return cls(
             np.concatenate([part.scores for part in parts]),
@@ -143,7 +143,7 @@ def in_domain(scores: Floats, domain: Domain) -> Floats:
         return np.asarray(scores.argmin(axis=2)[..., None] != np.arange(scores.shape[2]), float)
     if domain == "shares":
         totals = np.abs(scores).sum(axis=2, keepdims=True)
-        return shares(scores, totals)
+        return safe_divide(scores, totals)
     return scores
 
 
@@ -152,7 +152,8 @@ class Blend:
     """A weighted sum of the candidates' scores, plus an intercept for each class.
 
     weights : (n_candidates,), non-negative, summing to 1.
-    sharpness : the factor that turns blended scores into negative log-odds, once it is learned.
+    inverse_temperature : the factor that turns blended scores into negative log-odds, once it
+        is learned.
     reliability : the share of the probability that those odds decide. The classes share the rest
         equally, so it bounds the confidence.
     ranges : the scores that are familiar from validation, for the candidates that have weight. A
@@ -162,7 +163,7 @@ class Blend:
     weights: Floats
     intercepts: Floats | None = None
     domain: Domain = "scores"
-    sharpness: float | None = None
+    inverse_temperature: float | None = None
     reliability: float = 1.0
     ranges: ScoreRanges | None = None
 
@@ -203,6 +204,6 @@ class Blend:
         return np.log(self.probabilities(scores))
 
     def _plain_logits(self, scores: Floats) -> Floats:
-        if self.sharpness is None:
+        if self.inverse_temperature is None:
             raise ValueError("this blend has not been calibrated")
-        return -self.sharpness * self(scores)
+        return -self.inverse_temperature * self(scores)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from crdask.arrays import Floats, Ints
 from crdask.combine.base import Combiner, Member, best_single
-from crdask.combine.blend import Blend, Evidence, Part, in_domain
+from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, in_domain
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +34,14 @@ class CRBoost(Combiner):
     rounds: int = Field(200, ge=1, le=100_000)
     domain: Literal["scores", "shares"] = "scores"
 
-    def run(self, evidence: Evidence) -> Rounds:
-        return self._boost(self._gaps(evidence), evidence.weights)
+    def run(self, validation_scores: ValidationScores) -> Rounds:
+        return self._boost(self._gaps(validation_scores), validation_scores.weights)
 
-    def _gaps(self, evidence: Evidence) -> Floats:
+    def _gaps(self, validation_scores: ValidationScores) -> Floats:
         from crdask.solvers.blends import margins
 
-        scores = np.ascontiguousarray(in_domain(evidence.scores, self.domain))
-        return margins(scores, evidence.labels.astype(np.int64))
+        scores = np.ascontiguousarray(in_domain(validation_scores.scores, self.domain))
+        return margins(scores, validation_scores.labels.astype(np.int64))
 
     def _boost(self, gaps: Floats, weights: Floats) -> Rounds:
         from crdask.solvers.blends import boost
@@ -51,21 +51,24 @@ class CRBoost(Combiner):
             return Rounds(picks, steps, np.exp(np.cumsum(log_z)))
 
     def blends(
-        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+        self,
+        validation_scores: ValidationScores,
+        members: Sequence[Member],
+        parts: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
-        gaps = self._gaps(evidence)
+        gaps = self._gaps(validation_scores)
         for part in parts:
             rounds = self._boost(gaps.take(part.rows, axis=1), part.weights)
             if len(rounds.picks):
                 yield Blend(rounds.weights(len(members)), domain=self.domain)
             else:
-                yield best_single(evidence.mistakes(), part)
+                yield best_single(validation_scores.mistakes(), part)
 
     def progress(
-        self, evidence: Evidence, members: Sequence[Member]
+        self, validation_scores: ValidationScores, members: Sequence[Member]
     ) -> list[tuple[int, float, float]]:
         """(round, validation error, bound) at about twenty rounds, closer together at first."""
-        known, chosen = evidence.of_known_classes(), self.chooses_from(members)
+        known, chosen = validation_scores.of_known_classes(), self.chooses_from(members)
         if not len(known.labels):
             return []
         known = known.of_candidates(chosen)
@@ -96,11 +99,14 @@ class AdaBoost(Combiner):
     rounds: int = Field(200, ge=1, le=100_000)
 
     def blends(
-        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+        self,
+        validation_scores: ValidationScores,
+        members: Sequence[Member],
+        parts: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
         from crdask.solvers.blends import samme
 
-        mistakes, n_classes = evidence.mistakes(), evidence.scores.shape[2]
+        mistakes, n_classes = validation_scores.mistakes(), validation_scores.scores.shape[2]
         for part in parts:
             votes = samme(mistakes.take(part.rows, axis=1), part.weights, self.rounds, n_classes)
             if votes.any():

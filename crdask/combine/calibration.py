@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Floats
-from crdask.combine.blend import Blend, Evidence
+from crdask.combine.blend import Blend, ValidationScores
 from crdask.combine.familiarity import ScoreRanges
 
 LOG_RANGE = (-7.0, 14.0)  # of the sharpness, in units of the typical gap between classes
@@ -14,17 +14,21 @@ PRIOR_CHANCE_OF_SIGNAL = 0.5
 LEAST_RELIABILITY = 0.01  # above zero, so that the probabilities still rank the classes
 
 
-def calibrated(blend: Blend, evidence: Evidence) -> Blend:
+def calibrated(blend: Blend, validation_scores: ValidationScores) -> Blend:
     """Return the blend with its sharpness, its reliability and its familiar ranges of scores.
 
     A sharpness that the blend has already must have been learned from this evidence, and is kept.
     """
-    known = evidence.of_known_classes()
+    known = validation_scores.of_known_classes()
     if not len(known.labels):
-        return replace(blend, sharpness=blend.sharpness or 1.0, reliability=PRIOR_CHANCE_OF_SIGNAL)
+        return replace(
+            blend,
+            inverse_temperature=blend.inverse_temperature or 1.0,
+            reliability=PRIOR_CHANCE_OF_SIGNAL,
+        )
     return replace(
         blend,
-        sharpness=blend.sharpness or sharpness_of(blend, known),
+        inverse_temperature=blend.inverse_temperature or fit_inverse_temperature(blend, known),
         reliability=reliability_of(blend, known),
         ranges=ScoreRanges.of(blend.weighted_only(known.scores), known.n_independent),
     )
@@ -41,8 +45,8 @@ def for_whole_fit(blend: Blend, partial: Floats, whole: Floats) -> Blend:
         return float(np.median(_winning_gaps(blend(scores))))
 
     before, after = typical_gap(partial), typical_gap(whole)
-    if blend.sharpness and before and after:
-        blend = replace(blend, sharpness=blend.sharpness * (before / after))
+    if blend.inverse_temperature and before and after:
+        blend = replace(blend, inverse_temperature=blend.inverse_temperature * (before / after))
     if blend.ranges is None:
         return blend
     ranges = blend.ranges.stretched(blend.weighted_only(partial), blend.weighted_only(whole))
@@ -55,14 +59,18 @@ def _winning_gaps(blended: Floats) -> Floats:
     return np.asarray(second - best)
 
 
-def sharpness_of(blend: Blend, evidence: Evidence) -> float:
+def fit_inverse_temperature(blend: Blend, validation_scores: ValidationScores) -> float:
     """Return the sharpness at which the blend's mean confidence equals its accuracy.
 
     Log-loss would be ruled by the few samples whose true class has a huge residual.
     """
-    gaps, weights, count = blend(evidence.scores), evidence.weights, evidence.n_independent
+    gaps, weights, count = (
+        blend(validation_scores.scores),
+        validation_scores.weights,
+        validation_scores.n_independent,
+    )
     # One sample of pure guessing is added, so that a faultless blend has a finite sharpness.
-    n_right = count * weights @ (gaps.argmin(axis=1) == evidence.labels)
+    n_right = count * weights @ (gaps.argmin(axis=1) == validation_scores.labels)
     accuracy = (n_right + 1 / gaps.shape[1]) / (count + 1)
     gaps -= gaps.min(axis=1, keepdims=True)
     typical = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
@@ -79,18 +87,18 @@ def sharpness_of(blend: Blend, evidence: Evidence) -> float:
     return float(np.exp(found) / typical)
 
 
-def reliability_of(blend: Blend, evidence: Evidence) -> float:
+def reliability_of(blend: Blend, validation_scores: ValidationScores) -> float:
     """Return the share of each probability that the blend decides; the rest is spread evenly.
 
     It is the probability that the blend beats guessing at all, times the share at which the
     highest confidence equals the accuracy of the blend's surest answers. A group counts as one
     sample in both.
     """
-    blended = blend(evidence.scores)
+    blended = blend(validation_scores.scores)
     guessing = 1 / blended.shape[1]
     surest_first = np.argsort(-_winning_gaps(blended), kind="stable")
-    counts = evidence.n_independent * evidence.weights[surest_first]
-    hits = counts * (blended.argmin(axis=1) == evidence.labels)[surest_first]
+    counts = validation_scores.n_independent * validation_scores.weights[surest_first]
+    hits = counts * (blended.argmin(axis=1) == validation_scores.labels)[surest_first]
     signal = chance_of_signal(hits.sum(), counts.sum() - hits.sum(), guessing)
     share = (surest_accuracy(hits, counts) - guessing) / (1 - guessing)
     return max(signal * share, LEAST_RELIABILITY)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from crdask.arrays import Floats, Ints
 from crdask.combine.base import Combiner, Member
-from crdask.combine.blend import Blend, Evidence, Part, scattered
+from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, scattered
 
 GRID = np.arange(101) / 100
 
@@ -85,12 +85,15 @@ class CROC(Combiner):
         return sorted({int(index) for pair in pairs for index in pair})
 
     def blends(
-        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+        self,
+        validation_scores: ValidationScores,
+        members: Sequence[Member],
+        parts: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
-        labels, pairs = evidence.labels, pairs_of(members)
+        labels, pairs = validation_scores.labels, pairs_of(members)
         weights = np.array([scattered(part.weights, part.rows, len(labels)) for part in parts])
         best = [Peak(-1.0, False, 0.0, [0, 0])] * len(parts)
-        intervals = doubtful(evidence.scores, labels, pairs)
+        intervals = doubtful(validation_scores.scores, labels, pairs)
         for pair, (rows, low, high) in zip(pairs.tolist(), intervals, strict=True):
             listed = weights.take(rows, axis=1)
             for place, ceiling in enumerate(1 - listed @ (low > high)):

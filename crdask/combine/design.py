@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from crdask.arrays import Floats, Ints, shares
+from crdask.arrays import Floats, Ints, safe_divide
 from crdask.combine.uncertainty import NEGLIGIBLE, Accuracy, Difference, Estimate
 
 # A classifier's accuracy varies between training sets of n samples by some multiple of σ²/n, where
@@ -138,7 +138,7 @@ def strata_of(class_sizes: Ints) -> Ints:
 def _stratum_means(outcomes: Sequence[Outcomes]) -> tuple[Floats, Floats]:
     """Return each stratum's weight and mean outcome over all splits, for a single method."""
     weights = np.mean([each.weights.sum(axis=1) for each in outcomes], axis=0)
-    return weights, shares(np.mean([each.by_stratum[0] for each in outcomes], axis=0), weights)
+    return weights, safe_divide(np.mean([each.by_stratum[0] for each in outcomes], axis=0), weights)
 
 
 @dataclass(frozen=True)
@@ -221,7 +221,7 @@ class Design:
     def difference(self, table: Floats, outcomes: Sequence[Outcomes]) -> Difference:
         """Return the mean difference of two accuracies. The parameters are those of `mean`."""
         weights = _stratum_means(outcomes)[0]
-        heaviest = float(shares(weights, self.stratum_sizes).max())
+        heaviest = float(safe_divide(weights, self.stratum_sizes).max())
         return Difference(self.mean(table, outcomes), self.tested.in_all_splits, heaviest)
 
     def mean(self, table: Floats, outcomes: Sequence[Outcomes]) -> Estimate:

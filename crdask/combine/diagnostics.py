@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Bools, Floats, Ints, distinct, shares
+from crdask.arrays import Bools, Floats, Ints, distinct, safe_divide
 from crdask.combine.design import Design, SampleNoise
 from crdask.combine.uncertainty import Accuracy
 
@@ -13,7 +13,7 @@ N_BINS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Tested:
+class PredictionUnits:
     """Who the predictions are about. Several splits may have tested one sample.
 
     weights : how many predictions each stands for, where only some were kept.
@@ -33,7 +33,7 @@ class Tested:
 
         Testing a sample again tells little, so the error is at least that of testing each once.
         """
-        deviations = shares((hits - mean) * self.weights, self.weights[among].sum())
+        deviations = safe_divide((hits - mean) * self.weights, self.weights[among].sum())
         once = mean * (1 - mean) / max(len(distinct(self.samples[among])) - 1, 1)
         return self.with_error(mean, *self.unbiased(deviations, among), least_variance=once)
 
@@ -68,13 +68,13 @@ class Curve:
     """One class against the rest, at each distinct probability from the highest down.
 
     positives, negatives : the weight of those that have exactly that probability.
-    places : each prediction's place among the `thresholds`.
+    positions : each prediction's place among the `thresholds`.
     """
 
     thresholds: Floats
     positives: Floats
     negatives: Floats
-    places: Ints
+    positions: Ints
 
     @classmethod
     def of(cls, probabilities: Floats, positive: Bools, weights: Floats) -> "Curve":
@@ -110,12 +110,12 @@ class Curve:
     def auc(self) -> float:
         return float(self._placements[0] @ self.positives / self.positives.sum())
 
-    def auc_deviations(self, positive: Bools, tested: Tested) -> tuple[Floats, int]:
+    def auc_deviations(self, positive: Bools, tested: PredictionUnits) -> tuple[Floats, int]:
         """DeLong's deviation of each prediction, and the number of units on the smaller side."""
         sides = []
         for placements, side in zip(self._placements, (positive, ~positive), strict=True):
             weights = tested.weights / tested.weights[side].sum()
-            sides.append(tested.unbiased((placements[self.places] - self.auc) * weights, side))
+            sides.append(tested.unbiased((placements[self.positions] - self.auc) * weights, side))
         return sides[0][0] + sides[1][0], min(sides[0][1], sides[1][1])
 
     def outline(self, most: int) -> Ints:
@@ -130,7 +130,7 @@ class Curve:
 class MeanAuc:
     """The mean of several classes' areas, whose errors come from the same samples."""
 
-    tested: Tested
+    tested: PredictionUnits
     total: float = 0.0
     count: int = 0
     n_units: int = 0

@@ -15,7 +15,7 @@ from typing import Self
 
 import numpy as np
 
-from crdask.arrays import Floats, shares
+from crdask.arrays import Floats, safe_divide
 
 MARGIN = 0.1  # the share of a range's width that is added on either side,
 MARGIN_SAMPLES = 3  # and a further 3 / n of it, because n samples understate a range
@@ -49,11 +49,11 @@ class ScoreRanges:
         """
         levels, leads = np.median(levels_and_leads(validated), axis=1)
         new_levels, new_leads = np.median(levels_and_leads(refitted), axis=1)
-        growth = np.where(levels > 0, shares(new_levels, levels), 1)
+        growth = np.where(levels > 0, safe_divide(new_levels, levels), 1)
         return type(self)(
             np.minimum(self.low, self.low * growth),
             np.maximum(self.high, self.high * growth),
-            self.least_lead * np.minimum(shares(new_leads, leads), 1),
+            self.least_lead * np.minimum(safe_divide(new_leads, leads), 1),
         )
 
     def familiarity(self, scores: Floats) -> Floats:
@@ -63,8 +63,8 @@ class ScoreRanges:
         # A copy of a training sample moves every score, by up to its lead. That lead is at most a
         # whole familiar level, so a larger one excuses nothing more.
         excused = np.minimum(leads, np.maximum(np.abs(self.low), np.abs(self.high)))
-        outside = shares(beyond, self.high - self.low + excused).clip(0, 1)
-        flat = shares(self.least_lead - leads, self.least_lead).clip(0, 1)
+        outside = safe_divide(beyond, self.high - self.low + excused).clip(0, 1)
+        flat = safe_divide(self.least_lead - leads, self.least_lead).clip(0, 1)
         strangeness = np.mean(outside**2 + np.square(flat**2), axis=1)
         return np.asarray(1 / (1 + STRICTNESS * strangeness))
 

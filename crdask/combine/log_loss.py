@@ -18,13 +18,14 @@ LOOSENESS = 1e-2  # the relative residual to which a step for many intercepts is
 class LogLoss:
     """Σ weight·(−log softmax(Σₜ wₜ·factorₜ·evidenceₜ + b)[label]) + Σ ridge·(parameter − centre)².
 
-    evidence : (n_candidates, n_classes, n_samples); samples come last so that sums over the few
+    validation_scores : (n_candidates, n_classes, n_samples); samples come last so that sums
+        over the few
         classes run along whole rows. The parameters are w followed by b.
     truth : (n_candidates, n_samples), the evidence for each sample's own class.
     chances : (n_classes, n_samples), where `at` leaves the probabilities that `step` reads.
     """
 
-    evidence: Floats
+    validation_scores: Floats
     truth: Floats
     factors: Floats
     labels: Ints
@@ -36,9 +37,9 @@ class LogLoss:
     def at(self, parameters: Floats) -> float:
         from crdask.solvers.blends import softmax
 
-        mix, intercepts = np.split(parameters, [len(self.evidence)])
+        mix, intercepts = np.split(parameters, [len(self.validation_scores)])
         mix = mix * self.factors
-        losses = softmax(self.evidence, mix, intercepts, self.chances)
+        losses = softmax(self.validation_scores, mix, intercepts, self.chances)
         losses -= mix @ self.truth + intercepts[self.labels]
         return float(self.weights @ losses + self.ridge @ (parameters - self.centre) ** 2)
 
@@ -49,15 +50,15 @@ class LogLoss:
         """
         from crdask.solvers.blends import covariances, expectations
 
-        count, weights = len(self.evidence), self.weights
-        means, masses = expectations(self.evidence, self.chances), self.chances @ weights
+        count, weights = len(self.validation_scores), self.weights
+        means, masses = expectations(self.validation_scores, self.chances), self.chances @ weights
         gradient = 2 * self.ridge * (parameters - self.centre)
         gradient[:count] += (means @ weights - self.truth @ weights) * self.factors
         gradient[count:] += masses - np.bincount(self.labels, weights, len(masses))
         urges = np.where(parameters[:count] > 0, -np.inf, gradient[:count])
         free = np.argsort(urges, kind="stable")[: np.count_nonzero(parameters[:count]) + ENTERING]
         free = free[urges[free] < 0]
-        among, cross = covariances(self.evidence, self.chances, weights, means, free)
+        among, cross = covariances(self.validation_scores, self.chances, weights, means, free)
         factors = self.factors[free]
         among = among * np.outer(factors, factors) + np.diag(2 * self.ridge[free])
         cross *= factors
@@ -73,7 +74,7 @@ class LogLoss:
 
     def _solve_intercepts(self, masses: Floats, sides: Floats) -> Floats:
         """H⁻¹·sides, for the intercepts' block of the Hessian."""
-        diagonal = masses + 2 * self.ridge[len(self.evidence) :]
+        diagonal = masses + 2 * self.ridge[len(self.validation_scores) :]
         if len(diagonal) > FEW_CLASSES:
             roots = np.multiply(self.chances, np.sqrt(self.weights), dtype=np.float32)
             return solve_in_subspace(diagonal, roots, sides)

@@ -16,7 +16,7 @@ from pydantic import PositiveFloat
 
 from crdask.arrays import Floats
 from crdask.combine.base import Combiner, Member, best_single
-from crdask.combine.blend import Blend, Evidence, Part, scattered
+from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, scattered
 from crdask.combine.log_loss import LogLoss, minimise
 
 NOISE = 1e-6  # scores are stored as float32, so a smaller spread than this share is rounding
@@ -43,16 +43,19 @@ class Stack(Combiner):
     shrinkage: PositiveFloat = 2.0
 
     def blends(
-        self, evidence: Evidence, members: Sequence[Member], parts: Sequence[Part]
+        self,
+        validation_scores: ValidationScores,
+        members: Sequence[Member],
+        parts: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
         """Yield a blend for each part. The search for each starts from the first one's answer."""
         from crdask.solvers.blends import advantages
 
-        centred, variances, sizes = advantages(np.ascontiguousarray(evidence.scores))
+        centred, variances, sizes = advantages(np.ascontiguousarray(validation_scores.scores))
         count, n_classes, n_samples = centred.shape
-        labels = evidence.labels
+        labels = validation_scores.labels
         # The bonuses read no label, so all parts can share them.
-        bonuses = np.outer(np.sqrt(variances.mean(axis=0)), _size_bonus(evidence))
+        bonuses = np.outer(np.sqrt(variances.mean(axis=0)), _size_bonus(validation_scores))
         centred += bonuses[..., None].astype(centred.dtype)
         truth = np.ascontiguousarray(centred[:, labels, np.arange(n_samples)], dtype=float)
         chances, start = np.empty((n_classes, n_samples)), np.zeros(count + n_classes)
@@ -60,16 +63,16 @@ class Stack(Combiner):
             spreads = np.sqrt(variances[part.rows].mean(axis=0))
             spreads[spreads <= NOISE * sizes[part.rows].max(axis=0)] = 0
             if not spreads.any():  # every candidate gives all classes the same score
-                yield best_single(evidence.mistakes(), part)
+                yield best_single(validation_scores.mistakes(), part)
                 continue
             n_varying = int(np.count_nonzero(spreads))
             doubt = _doubt(part.n_independent, n_varying)
             factors = _common_scale(spreads, sizes[part.rows].mean(axis=0), doubt)
             equal = (spreads > 0) * doubt * PRIOR_WEIGHT / n_varying
-            offsets = _coverage_offsets(evidence, part)
+            offsets = _coverage_offsets(validation_scores, part)
             ridge = np.repeat([self.penalty / (1 - doubt), self.shrinkage], [count, n_classes])
             loss = LogLoss(
-                evidence=centred,
+                validation_scores=centred,
                 truth=truth,
                 factors=factors,
                 labels=labels,
@@ -86,7 +89,7 @@ class Stack(Combiner):
                 mix = TIE_BREAK * equal * factors
             intercepts = best[count:] - offsets + mix @ bonuses
             total = float(mix.sum())
-            yield Blend(mix / total, -intercepts / total, sharpness=total)
+            yield Blend(mix / total, -intercepts / total, inverse_temperature=total)
 
 
 def _doubt(n_independent: int, n_weights: int) -> float:
@@ -109,7 +112,7 @@ def _common_scale(spreads: Floats, sizes: Floats, doubt: float) -> Floats:
     return scattered(1 / raised, varying, len(spreads))
 
 
-def _size_bonus(evidence: Evidence) -> Floats:
+def _size_bonus(validation_scores: ValidationScores) -> Floats:
     """Return what each class is owed for having few training samples, in units of the spread.
 
     A class's squared distance to any query is too large by a term in 1 / its size, as that of the
@@ -117,21 +120,23 @@ def _size_bonus(evidence: Evidence) -> Floats:
     have no sample to spare for validation. The bonus fades where the typical class is large: there
     a small class is truly rare, and should be named less often.
     """
-    if evidence.class_sizes is None:
-        return np.zeros(evidence.scores.shape[2])
-    bonus = 1 / np.maximum(evidence.class_sizes, 1)
-    fading = 1 + (evidence.class_sizes.mean() / TELLING_SIZE) ** 2
+    if validation_scores.class_sizes is None:
+        return np.zeros(validation_scores.scores.shape[2])
+    bonus = 1 / np.maximum(validation_scores.class_sizes, 1)
+    fading = 1 + (validation_scores.class_sizes.mean() / TELLING_SIZE) ** 2
     return np.asarray((bonus - bonus.min()) / fading)
 
 
-def _coverage_offsets(evidence: Evidence, part: Part) -> Floats:
+def _coverage_offsets(validation_scores: ValidationScores, part: ValidationSubset) -> Floats:
     """Return the log of each class's share of the part over its expected share of the queries.
 
     The offsets are added to the logits while the stack learns, and not afterwards. A class with no
     validation sample thus drops out of the loss, instead of being learned as one that never occurs.
     """
-    counts = evidence.groups_in_each_class(part.rows)
-    if evidence.metric == "balanced":  # the samples' weights have made the covered classes equal
+    counts = validation_scores.groups_in_each_class(part.rows)
+    if (
+        validation_scores.metric == "balanced"
+    ):  # the samples' weights have made the covered classes equal
         counts = np.minimum(counts, 1)
     offsets = np.log((counts + UNSEEN_COUNT) / (counts + PSEUDO_COUNT))
     return np.asarray(offsets - offsets.mean())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from crdask.arrays import Floats, shares
+from crdask.arrays import Floats, safe_divide
 
 LEVEL = 0.95
 NEGLIGIBLE = 1e-12
@@ -73,14 +73,14 @@ class Accuracy:
         """
         means = self.means.clip(0, 1)
         binomial = means * (1 - means)
-        as_if_independent = float(shares(self.weights**2 * binomial, self.sizes).sum())
+        as_if_independent = float(safe_divide(self.weights**2 * binomial, self.sizes).sum())
         design_effects = np.ones(len(means))
         if self.estimate.error > NEGLIGIBLE and as_if_independent > 0:
             design_effects[binomial > NEGLIGIBLE] = self.estimate.error**2 / as_if_independent
         # Where units are only partly right or wrong, their accuracies are taken to follow a beta
         # distribution, which is more skewed than a binomial one of the same variance.
         skew_effects = np.maximum(design_effects, 2 * design_effects / (1 + design_effects))
-        scale = shares(self.estimate.quantile**2, self.sizes)
+        scale = safe_divide(self.estimate.quantile**2, self.sizes)
         pull = scale * skew_effects
         shifts = pull * (0.5 - means) / (1 + pull)
         halves = np.sqrt(shifts**2 + scale * design_effects * binomial / (1 + pull))

@@ -72,7 +72,7 @@ Overwrite = Annotated[
 ]
 
 
-class Reading(ReadOptions):
+class InputOptions(ReadOptions):
     """How files are read, by a command that reads only some of the flags for it."""
 
     # For each flag that the command never reads, the reason, and what to do instead.
@@ -94,7 +94,7 @@ def _flags_of_part(part: str, reason: str) -> dict[str, str]:
     }
 
 
-class PredictReading(Reading):
+class PredictReading(InputOptions):
     """How files are read."""
 
     unread: ClassVar[dict[str, str]] = {
@@ -106,7 +106,7 @@ class PredictReading(Reading):
     }
 
 
-class UpdateReading(Reading):
+class UpdateReading(InputOptions):
     """How files are read."""
 
     unread: ClassVar[dict[str, str]] = {
@@ -115,7 +115,7 @@ class UpdateReading(Reading):
     }
 
 
-class Placement(BaseModel):
+class SchedulerOptions(BaseModel):
     """Where the work runs."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -141,7 +141,7 @@ class Hardware(BaseModel):
     )
 
 
-class Reducing(BaseModel):
+class ReduceOptions(BaseModel):
     """What is learned from stored scores."""
 
     model_config = ConfigDict(
@@ -259,7 +259,7 @@ class Study(BaseModel):
     dry_run: bool = Field(False, description="Say what the sweep would take, and write nothing.")
 
 
-class Job(ReadOptions, Hardware, Placement, Reducing, Study):
+class Job(ReadOptions, Hardware, SchedulerOptions, ReduceOptions, Study):
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         projections = set(self.projections)
@@ -346,7 +346,7 @@ class Rereducing(BaseModel):
     overwrite: Overwrite = False
 
 
-class ReduceJob(Hardware, Placement, Reducing, Rereducing):
+class ReduceJob(Hardware, SchedulerOptions, ReduceOptions, Rereducing):
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         if len(set(self.compare)) == 1:
@@ -354,7 +354,7 @@ class ReduceJob(Hardware, Placement, Reducing, Rereducing):
         return self
 
 
-class Choosing(BaseModel):
+class ModelSelectionOptions(BaseModel):
     """Which of a run's models is meant. By default, the one that the reducer chose."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -378,7 +378,7 @@ class Choosing(BaseModel):
     )
 
 
-class Labelling(BaseModel):
+class LabellingOptions(BaseModel):
     """What is written."""
 
     model_config = ConfigDict(defer_build=True)
@@ -412,7 +412,9 @@ class Labelling(BaseModel):
     extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
 
 
-class PredictJob(PredictReading, Hardware, Placement, Choosing, Labelling):
+class PredictJob(
+    PredictReading, Hardware, SchedulerOptions, ModelSelectionOptions, LabellingOptions
+):
     pass
 
 
@@ -425,7 +427,7 @@ class Exporting(BaseModel):
     overwrite: Overwrite = False
 
 
-class ExportJob(Hardware, Choosing, Exporting):
+class ExportJob(Hardware, ModelSelectionOptions, Exporting):
     pass
 
 
@@ -441,11 +443,11 @@ class Updating(BaseModel):
     extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
 
 
-class UpdateJob(UpdateReading, Hardware, Choosing, Updating):
+class UpdateJob(UpdateReading, Hardware, ModelSelectionOptions, Updating):
     pass
 
 
-class Comparing(BaseModel):
+class CompareOptions(BaseModel):
     """What is compared."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from crdask.arrays import Array
-from crdask.splitting.sample_index import sorted_names, typed_classes
+from crdask.data.codes import sorted_names, typed_classes
 
 # With None the names tell: they are integers if all are written as such, and otherwise text.
 # Under "boolean" and "integer", any name that is neither stays text among labels of that type.

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 
-def stream(seed: int, *purpose: str | int | None) -> np.random.RandomState:
+def random_stream(seed: int, *purpose: str | int | None) -> np.random.RandomState:
     """A `RandomState`, because NumPy keeps its streams the same in every release."""
     digest = hashlib.sha256("/".join(map(str, (seed, *purpose))).encode()).digest()
     return np.random.RandomState(np.frombuffer(digest, dtype="<u4"))

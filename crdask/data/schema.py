@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from crdask.data.scenes import Bands, Scene
 
-Kind = Literal["number", "text", "label", "id", "group", "ignored"]
+ColumnRole = Literal["number", "text", "label", "id", "group", "ignored"]
 Mark = Literal[".", ","]
 ImageOrder = Literal["rows", "columns"]
 
@@ -36,7 +36,7 @@ class ColumnSpec:
     """A training table's column. `values` are a label's classes, or text's one-hot features."""
 
     name: str
-    kind: Kind = "number"
+    kind: ColumnRole = "number"
     values: tuple[str, ...] = ()
 
     @property
@@ -51,7 +51,7 @@ class ColumnSpec:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Schema:
     """What the features are, so that views suit them and other files can be matched to them.
 
     image_shape : (height, width) or (height, width, channels), of which a row is the C order.
@@ -94,7 +94,7 @@ class Layout:
         return {"revision": 0} | fields if isinstance(fields, dict) else fields
 
     @classmethod
-    def of(cls, columns: Iterable[ColumnSpec], flags: tuple[str, ...] = ()) -> "Layout":
+    def of(cls, columns: Iterable[ColumnSpec], flags: tuple[str, ...] = ()) -> "Schema":
         specs = tuple(columns)
         names = tuple(name for spec in specs for name in spec.feature_names)
         label = next((spec.name for spec in specs if spec.kind == "label"), None)

@@ -5,12 +5,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from crdask import thresholds
 from crdask.arrays import Array, Floats, Ints
 
 Sparse: TypeAlias = Any  # a `CSR`; SciPy has no annotations
-
-WIDE = 4096
-MAX_FILLED = 0.1
 
 
 def is_sparse(samples: object) -> bool:
@@ -22,10 +20,14 @@ def n_used_if_sparse(training: Any) -> int | None:
 
     It does if it is given sparse, is wide and is mostly zero. Any other is better dense.
     """
-    if not is_sparse(training) or training.shape[1] <= WIDE:
+    if not is_sparse(training) or training.shape[1] <= thresholds.MIN_SPARSE_WIDTH:
         return None
     rows = as_sparse(training)
-    return len(used_columns(rows)) if rows.nnz <= MAX_FILLED * len(rows) * rows.shape[1] else None
+    return (
+        len(used_columns(rows))
+        if rows.nnz <= thresholds.MAX_SPARSE_DENSITY * len(rows) * rows.shape[1]
+        else None
+    )
 
 
 def as_sparse(samples: Any) -> Sparse:
@@ -41,7 +43,7 @@ def as_sparse(samples: Any) -> Sparse:
     return rows
 
 
-def held(samples: Any, sparse: bool) -> Any:
+def as_format(samples: Any, sparse: bool) -> Any:
     return as_sparse(samples) if sparse else np.asarray(samples)
 
 

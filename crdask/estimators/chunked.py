@@ -11,7 +11,8 @@ from dask.base import compute
 from sklearn.base import BaseEstimator
 
 from crdask.arrays import Array, Ints
-from crdask.data.schema import Layout
+from crdask.data.hashing import row_hashes
+from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse, is_sparse, stacked
 from crdask.data.value_checks import check_values
 from crdask.errors import InputError
@@ -24,8 +25,7 @@ from crdask.readers.in_memory import as_numbers, in_lines
 from crdask.readers.lazy import example_of, in_whole_samples, is_lazy, with_lengths
 from crdask.readers.options import ReadOptions
 from crdask.splitting.copies.search import RowReader, SlicedRows
-from crdask.splitting.sample_index import row_hashes
-from crdask.store.model.metadata import Card
+from crdask.store.model.metadata import ModelMetadata
 from crdask.views.base import Batch
 
 
@@ -40,15 +40,15 @@ class LazyInput:
     """Training samples, of which only the shape and the type have been checked."""
 
     array: Any
-    layout: Layout
+    schema: Schema
     impute: bool
     ids: None = None
 
     @classmethod
     def of(cls, estimator: BaseEstimator, X: Any, impute: bool) -> Self:
         X = with_lengths(X)
-        layout = checked(estimator, example_of(X, "X"), None, impute).layout
-        return cls(in_whole_samples(X), layout, impute)
+        schema = checked(estimator, example_of(X, "X"), None, impute).schema
+        return cls(in_whole_samples(X), schema, impute)
 
     def __len__(self) -> int:
         return len(self.array)
@@ -57,19 +57,19 @@ class LazyInput:
         if is_sparse(self.array._meta):
             return True
         row_bytes = self.array.nbytes // len(self)
-        return learner.must_hold(self.layout, np.bincount(labels), row_bytes)
+        return learner.must_hold(self.schema, np.bincount(labels), row_bytes)
 
     def whole(self) -> Any:
         return stacked(computed(partial(_checked, self.impute), self.array, "X"))
 
     def hashes(self) -> Ints:
         """This pass also checks the values."""
-        work = partial(_hashes, self.layout, self.impute)
+        work = partial(_hashes, self.schema, self.impute)
         return np.concatenate(computed(work, self.array, "X"))
 
     @property
     def samples(self) -> Any:
-        read = partial(_rows, self.layout, ReadOptions())
+        read = partial(_rows, self.schema, ReadOptions())
         like = read(Chunk(example_of(self.array, "X"), "X"))[:0]
         return LazySamples(mapped(read, self.array, "X", like))
 
@@ -105,12 +105,12 @@ def _checked(impute: bool, chunk: Chunk) -> Any:
     return values
 
 
-def _rows(layout: Layout, options: ReadOptions, chunk: Chunk) -> Array:
-    return rows_of(read_unlabelled(chunk.values, options, layout), layout)
+def _rows(schema: Schema, options: ReadOptions, chunk: Chunk) -> Array:
+    return rows_of(read_unlabelled(chunk.values, options, schema), schema)
 
 
-def _hashes(layout: Layout, impute: bool, chunk: Chunk) -> Ints:
-    return row_hashes(_rows(layout, ReadOptions(), Chunk(_checked(impute, chunk), chunk.source)))
+def _hashes(schema: Schema, impute: bool, chunk: Chunk) -> Ints:
+    return row_hashes(_rows(schema, ReadOptions(), Chunk(_checked(impute, chunk), chunk.source)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,25 +122,27 @@ class LazyQueries:
     lengths: tuple[int, ...] | None = None
 
     @classmethod
-    def of(cls, X: Any, card: Card) -> Self:
-        return cls(in_whole_samples(X), partial(_batch, card.layout, options_of(card)))
+    def of(cls, X: Any, metadata: ModelMetadata) -> Self:
+        return cls(
+            in_whole_samples(X), partial(_batch, metadata.sample_schema, options_of(metadata))
+        )
 
     @classmethod
-    def of_cube(cls, X: Any, card: Card, reach: int) -> Self:
-        """Each chunk of lines comes with as many on either side as the model's windows `reach`."""
+    def of_cube(cls, X: Any, metadata: ModelMetadata, radius: int) -> Self:
+        """Each chunk of lines comes with as many on either side as the model's windows `radius`."""
         import dask.array as da
 
         if np.isnan(X.size):
             raise InputError(f"X has shape {X.shape}; call X.compute_chunk_sizes() first")
-        read_unlabelled(X, options_of(card), card.layout)  # which checks its bands
-        cube = in_whole_samples(in_lines(X, card.layout))
+        read_unlabelled(X, options_of(metadata), metadata.sample_schema)  # which checks its bands
+        cube = in_whole_samples(in_lines(X, metadata.sample_schema))
         lines = [
             slice(a, b) for a, b in pairwise(np.cumsum([0, *cube.chunks[0]]).tolist()) if a < b
         ]
-        parts = [cube[max(own.start - reach, 0) : own.stop + reach].rechunk(-1) for own in lines]
+        parts = [cube[max(own.start - radius, 0) : own.stop + radius].rechunk(-1) for own in lines]
         lengths = tuple((own.stop - own.start) * cube.shape[1] for own in lines)
         return cls(
-            da.concatenate(parts), partial(_pixels, lines, reach, card.setting.impute), lengths
+            da.concatenate(parts), partial(_pixels, lines, radius, metadata.setting.impute), lengths
         )
 
     def mapped(self, answer: Callable[[Batch], Array], like: Array) -> Any:
@@ -154,16 +156,16 @@ def _answered(answer: Callable[[Batch], Any], read: Callable[[Chunk], Batch], ch
     return answer(read(chunk))
 
 
-def _batch(layout: Layout, options: ReadOptions, chunk: Chunk) -> Batch:
-    rows = _rows(layout, options, chunk)
+def _batch(schema: Schema, options: ReadOptions, chunk: Chunk) -> Batch:
+    rows = _rows(schema, options, chunk)
     check_values(chunk.source, chunk.start, rows, options.impute, for_empty=None)
     return Batch(rows)
 
 
-def _pixels(lines: list[slice], reach: int, impute: bool, chunk: Chunk) -> Batch:
+def _pixels(lines: list[slice], radius: int, impute: bool, chunk: Chunk) -> Batch:
     own, cube = lines[chunk.number], np.ascontiguousarray(as_numbers(chunk.values, chunk.source))
-    (_, width, n_bands), above = cube.shape, min(own.start, reach)
+    (_, width, n_bands), above = cube.shape, min(own.start, radius)
     numbers = np.arange(above * width, (above + own.stop - own.start) * width)
     rows = cube.reshape(-1, n_bands)[numbers]
     check_values(chunk.source, own.start * width, rows, impute, for_empty=None)
-    return Batch(rows, np.column_stack(np.divmod(numbers, width)), cube) if reach else Batch(rows)
+    return Batch(rows, np.column_stack(np.divmod(numbers, width)), cube) if radius else Batch(rows)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from crdask.config.options import Choosing, Job
+from crdask.config.options import Job, ModelSelectionOptions
 from crdask.estimators.learning import Learning, Specs
 from crdask.store.model.metadata import PoolName
 from crdask.views.device import Device, on_device
@@ -110,30 +110,34 @@ def load_model(
     from crdask.parallel.start import local_engine
     from crdask.pipeline.models import open_model
 
-    options = Choosing.model_validate({"trust": trust})
+    options = ModelSelectionOptions.model_validate({"trust": trust})
     with on_device(device):
         opened = open_model(path, options, local_engine())
-    card, setting = opened.source.card, opened.source.card.setting
-    several = [view.spelling for view in card.views] != ["raw"]
+    metadata, setting = opened.source.metadata, opened.source.metadata.setting
+    several = [view.spelling for view in metadata.views] != ["raw"]
     estimator = CRBoostClassifier(
         [
             f"{name}@{view.spelling}" if several else name
-            for view in card.views
+            for view in metadata.views
             for name in view.candidates
         ],
-        combiner=card.combiner,
-        scale=setting.scale if all(view.scale == setting.scale for view in card.views) else "auto",
+        combiner=metadata.combiner,
+        scale=setting.scale
+        if all(view.scale == setting.scale for view in metadata.views)
+        else "auto",
         projection=setting.projection,
         dim=setting.dim,
         impute=setting.impute,
-        metric=card.metric,
-        random_state=card.seed,
+        metric=metadata.metric,
+        random_state=metadata.seed,
         device=device,
     )
     estimator._loaded, estimator._trusted = True, options.trust
     estimator.n_features_in_ = (
-        len(card.layout.inputs) if card.layout.columns else card.layout.n_features
+        len(metadata.sample_schema.inputs)
+        if metadata.sample_schema.columns
+        else metadata.sample_schema.n_features
     )
-    if names := card.layout.column_names:
+    if names := metadata.sample_schema.column_names:
         estimator.feature_names_in_ = np.array(names, dtype=object)
-    return estimator._adopt(card, opened.model)
+    return estimator._adopt(metadata, opened.model)

@@ -11,8 +11,9 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from crdask.arrays import Array, Ints, Texts
-from crdask.data.schema import Layout
-from crdask.data.sparse import as_sparse, held, is_sparse, n_used_if_sparse
+from crdask.data.hashing import row_hashes
+from crdask.data.schema import Schema
+from crdask.data.sparse import as_format, as_sparse, is_sparse, n_used_if_sparse
 from crdask.data.value_checks import check_values
 from crdask.errors import InputError
 from crdask.readers import read_frame, read_images, read_unlabelled
@@ -22,8 +23,7 @@ from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
 from crdask.readers.samples import Samples
 from crdask.splitting.copies.search import RowReader, SlicedRows
-from crdask.splitting.sample_index import row_hashes
-from crdask.store.model.metadata import Card
+from crdask.store.model.metadata import ModelMetadata
 from crdask.views.base import Batch
 
 
@@ -32,7 +32,7 @@ class Input:
     """Samples, what they are, and their names if they have any."""
 
     batch: Batch
-    layout: Layout
+    schema: Schema
     ids: Texts | None
 
     def __len__(self) -> int:
@@ -50,59 +50,61 @@ class Input:
         return row_hashes(self.samples)
 
 
-def checked(estimator: BaseEstimator, X: Any, layout: Layout | None, impute: bool) -> Input:
-    """By scikit-learn's rules. `layout` is that of training, once there is one."""
+def checked(estimator: BaseEstimator, X: Any, schema: Schema | None, impute: bool) -> Input:
+    """By scikit-learn's rules. `schema` is that of training, once there is one."""
     checks = {"dtype": "numeric", "ensure_all_finite": "allow-nan" if impute else True}
-    fitting = layout is None
+    fitting = schema is None
     if _are_images(X):
-        samples, layout = read_images(X, layout)
-        estimator.n_features_in_ = layout.n_features
-    elif _has_text(X, layout):
+        samples, schema = read_images(X, schema)
+        estimator.n_features_in_ = schema.n_features
+    elif _has_text(X, schema):
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
-        samples, layout = read_frame(X, layout)
+        samples, schema = read_frame(X, schema)
     else:
         samples = validate_data(
             estimator, X, reset=fitting, copy=fitting, accept_sparse="csr", **checks
         )
         samples = as_sparse(samples) if is_sparse(samples) else samples
-        if layout is None:
+        if schema is None:
             names = tuple(getattr(estimator, "feature_names_in_", ())) or None
-            layout = Layout(samples.shape[1], names, n_used=n_used_if_sparse(samples))
-            samples = held(samples, layout.sparse)
-        return Input(Batch(samples), layout, names_of(X))
+            schema = Schema(samples.shape[1], names, n_used=n_used_if_sparse(samples))
+            samples = as_format(samples, schema.sparse)
+        return Input(Batch(samples), schema, names_of(X))
     samples = check_array(samples, estimator=estimator, input_name="X", **checks)
-    return Input(Batch(samples), layout, names_of(X))
+    return Input(Batch(samples), schema, names_of(X))
 
 
-def as_a_job_reads(X: Any, card: Card, reach: int) -> Input:
-    """As `predict` does. `reach` is how far around a scene's pixel the model looks."""
-    samples = read_unlabelled(_unwrapped(X, card.layout), options_of(card), card.layout)
-    rows = rows_of(samples, card.layout)
-    check_values(samples.source, 0, rows, card.setting.impute, for_empty=None)
+def as_a_job_reads(X: Any, metadata: ModelMetadata, radius: int) -> Input:
+    """As `predict` does. `radius` is how far around a scene's pixel the model looks."""
+    samples = read_unlabelled(
+        _unwrapped(X, metadata.sample_schema), options_of(metadata), metadata.sample_schema
+    )
+    rows = rows_of(samples, metadata.sample_schema)
+    check_values(samples.source, 0, rows, metadata.setting.impute, for_empty=None)
     ids = names_of(X) if samples.ids is None else samples.ids
-    if not reach or samples.cube is None:
-        return Input(Batch(rows), card.layout, ids)
-    places = samples.places
+    if not radius or samples.cube is None:
+        return Input(Batch(rows), metadata.sample_schema, ids)
+    places = samples.positions
     if places is None:
         places = np.column_stack(np.divmod(np.arange(len(rows)), samples.cube.shape[1]))
-    return Input(Batch(rows, places, samples.cube), card.layout, ids)
+    return Input(Batch(rows, places, samples.cube), metadata.sample_schema, ids)
 
 
-def options_of(card: Card) -> ReadOptions:
-    return ReadOptions.model_validate(card.reading | {"impute": card.setting.impute})
+def options_of(metadata: ModelMetadata) -> ReadOptions:
+    return ReadOptions.model_validate(metadata.reading | {"impute": metadata.setting.impute})
 
 
-def rows_of(samples: Samples, layout: Layout) -> Array:
-    rows: Array = sparse_rows(samples.rows, slice(None)) if layout.sparse else samples.rows[:]
+def rows_of(samples: Samples, schema: Schema) -> Array:
+    rows: Array = sparse_rows(samples.rows, slice(None)) if schema.sparse else samples.rows[:]
     return rows
 
 
-def _unwrapped(X: Any, layout: Layout) -> Any:
+def _unwrapped(X: Any, schema: Schema) -> Any:
     """A tuple is no pair (X, y), and a data frame that only numbers its columns is a matrix."""
     if isinstance(X, tuple):
         return list(X)
-    numbered = list(getattr(X, "columns", ())) == list(range(layout.n_features))
-    return np.asarray(X) if numbered and not _has_text(X, layout) else X
+    numbered = list(getattr(X, "columns", ())) == list(range(schema.n_features))
+    return np.asarray(X) if numbered and not _has_text(X, schema) else X
 
 
 def names_of(X: Any) -> Texts | None:
@@ -139,10 +141,10 @@ def _are_images(X: Any) -> bool:
     return stack or needs_preparing(X, None)
 
 
-def _has_text(X: Any, layout: Layout | None) -> bool:
+def _has_text(X: Any, schema: Schema | None) -> bool:
     """Whether X is a data frame with columns to encode."""
     if not hasattr(X, "columns"):
         return False
-    if layout is not None:
-        return any(column.kind == "text" for column in layout.columns)
+    if schema is not None:
+        return any(column.kind == "text" for column in schema.columns)
     return any(getattr(dtype, "kind", "f") not in "biuf" for dtype in X.dtypes)

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from crdask.arrays import Array, Floats
-from crdask.combine.blend import Evidence, Metric
+from crdask.combine.blend import Metric, ValidationScores
 from crdask.config.options import Job
 from crdask.errors import InputError
 from crdask.estimators.chunked import LazyInput, in_memory
@@ -35,8 +35,8 @@ from crdask.pipeline.update import Update
 from crdask.readers.lazy import is_lazy
 from crdask.splitting.groups import SampleFile, find_groups
 from crdask.store.model.folder import ModelFolder
-from crdask.store.model.metadata import Card, PoolName
-from crdask.store.model.serialize import Packed
+from crdask.store.model.metadata import ModelMetadata, PoolName
+from crdask.store.model.serialize import SerializedModel
 from crdask.views.device import Device, on_device
 
 Specs = str | Sequence[str]
@@ -113,14 +113,18 @@ class Learning(Predicting):
             asked = asked.model_copy(update={"reading": {"group": "none"}})
         # NumPy and SciPy each have their own BLAS threads, which hinder each other on small work.
         with one_blas_thread(), on_device(self.device):
-            units = find_groups([file], labels, given.layout, ungrouped).units
-            known = TrainingSet(training, given.layout, units, ids, groups)
-            model, evidence = learner.learn(known, self._map)
-            fields = learned_fields(model, evidence, asked.combiner) | class_fields(classes)
+            units = find_groups([file], labels, given.schema, ungrouped).units
+            known = TrainingSet(training, given.schema, units, ids, groups)
+            model, validation_scores = learner.learn(known, self._map)
+            fields = learned_fields(model, validation_scores, asked.combiner) | class_fields(
+                classes
+            )
             reading = {"impute": True} if job.impute else {}
-            card = Card(**fields, metric=job.metric, seed=job.seed, reading=reading, asked=asked)
+            metadata = ModelMetadata(
+                **fields, metric=job.metric, seed=job.seed, reading=reading, asked=asked
+            )
             self._loaded, self._trusted = False, asked.names
-            return self._adopt(card, model, evidence, classes)
+            return self._adopt(metadata, model, validation_scores, classes)
 
     def add(
         self,
@@ -157,33 +161,37 @@ class Learning(Predicting):
         check_is_fitted(self)
         folder = ModelFolder(open_folder(path))
         folder.check()
-        folder.save(Packed.pruned(self._card, self._classifier.model))
+        folder.save(SerializedModel.pruned(self._metadata, self._classifier.model))
 
     def _update(self) -> Update:
         self._check_held("add or remove")
         with on_device(self.device):
-            return Update.of(Packed.of(self._card, self._classifier.model), self._trusted)
+            return Update.of(
+                SerializedModel.of(self._metadata, self._classifier.model), self._trusted
+            )
 
     def _apply(self, update: Update) -> Self:
         with one_blas_thread(), on_device(self.device):
             if packed := update.extended():
-                return self._adopt(packed.card, packed.unpacked(self._map, self._classifier.model))
+                return self._adopt(
+                    packed.metadata, packed.unpacked(self._map, self._classifier.model)
+                )
             return self._adopt(*update.learned(self._map))
 
     def _adopt(
         self,
-        card: Card,
+        metadata: ModelMetadata,
         model: Model,
-        evidence: Evidence | None = None,
+        validation_scores: ValidationScores | None = None,
         classes: Array | None = None,
     ) -> Self:
         """Nothing changes unless the model can be fitted."""
         self._classifier = model.fit(self._map)
-        self._card = card
+        self._metadata = metadata
         self._made = {}
-        self.classes_ = card.typed_classes if classes is None else classes
-        if evidence is not None:
-            self.validation_accuracy_ = ~evidence.mistakes() @ evidence.weights
+        self.classes_ = metadata.typed_classes if classes is None else classes
+        if validation_scores is not None:
+            self.validation_accuracy_ = ~validation_scores.mistakes() @ validation_scores.weights
         self.candidates_ = [member.spelling for member in members_of(model.views)]
         self.views_ = [each.view.spelling for each in model.views]
         self.weights_ = model.blend.weights

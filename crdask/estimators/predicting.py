@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from crdask.arrays import Array, Bools, Floats
-from crdask.config.options import Labelling
+from crdask.config.options import LabellingOptions
 from crdask.errors import InputError
 from crdask.estimators.chunked import LazyQueries, in_memory
 from crdask.estimators.inputs import (
@@ -30,7 +30,7 @@ from crdask.model.model import Classifier
 from crdask.parallel.blas import call_limited, one_blas_thread
 from crdask.readers.labels import as_text
 from crdask.readers.lazy import example_of, is_lazy
-from crdask.store.model.metadata import Card
+from crdask.store.model.metadata import ModelMetadata
 from crdask.views.base import Batch
 from crdask.views.device import Device, on_device, with_device
 
@@ -50,7 +50,7 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         device: Device | None
         classes_: Array
         _classifier: Classifier
-        _card: Card
+        _metadata: ModelMetadata
         _loaded: bool
         _made: dict[object, object]
 
@@ -93,7 +93,7 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def rejected(self, X: Any, false_accept: float = 0.01) -> Any:
         """Which samples are strangers, at a threshold that about this share of strangers pass."""
-        validated(Labelling, {"false_accept": false_accept or 0}, "")
+        validated(LabellingOptions, {"false_accept": false_accept or 0}, "")
         self._check_held("rejected")
 
         def make() -> Rejector:
@@ -141,14 +141,14 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _read(self, X: Any) -> Input:
         if self._loaded or isinstance(X, str | os.PathLike):
-            return as_a_job_reads(X, self._card, self._classifier.model.reach)
-        return checked(self, X, self._card.layout, self._card.setting.impute)
+            return as_a_job_reads(X, self._metadata, self._classifier.model.radius)
+        return checked(self, X, self._metadata.sample_schema, self._metadata.setting.impute)
 
     def _lazy(self, X: Any) -> LazyQueries:
-        if self._loaded and self._card.layout.scene and X.ndim == 3:
-            return LazyQueries.of_cube(X, self._card, self._classifier.model.reach)
+        if self._loaded and self._metadata.sample_schema.scene and X.ndim == 3:
+            return LazyQueries.of_cube(X, self._metadata, self._classifier.model.radius)
         self._read(example_of(X, "X"))
-        return LazyQueries.of(X, self._card)
+        return LazyQueries.of(X, self._metadata)
 
     def _answer(self, X: Any, answer: Answer, like: Array) -> Any:
         """`like` is the answer for no samples."""
@@ -170,7 +170,7 @@ def _by_parts(classifier: Classifier, answer: Answer, mapper: Mapper, batch: Bat
     classifier.model.expect(batch.values)
 
     def of(part: slice) -> Array:
-        places = None if batch.places is None else batch.places[part]
+        places = None if batch.positions is None else batch.positions[part]
         return answer(classifier, Batch(batch.values[part], places, batch.cube))
 
     return np.concatenate(mapper(of, classifier.parts(len(batch.values))))

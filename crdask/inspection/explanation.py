@@ -12,14 +12,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crdask.arrays import Array, Bools, Floats, Ints, batches, shares
+from crdask.arrays import Array, Bools, Floats, Ints, batches, safe_divide
 from crdask.combine.blend import Blend, in_domain
 from crdask.errors import InputError
 from crdask.inspection.explanation_terms import Terms, fit_terms, has_terms
 from crdask.methods.base import Method
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.model.cross_fitting import Mapper
-from crdask.model.fitting import Fitted
+from crdask.model.fitting import FittedPool
 from crdask.model.model import Classifier, Model, TrainingSet, ViewModel
 from crdask.preprocessing.scaling import CENTRED
 from crdask.views.base import Batch
@@ -88,14 +88,14 @@ class ViewTerms:
     """`terms` holds, for each Φ in `fitted`, the candidates' terms by their places in the blend."""
 
     view: ViewModel
-    fitted: tuple[Fitted, ...]
+    fitted: tuple[FittedPool, ...]
     terms: tuple[dict[int, Terms], ...]
 
     @classmethod
     def of(
-        cls, view: ViewModel, fitted: tuple[Fitted, ...], methods: dict[int, Method]
+        cls, view: ViewModel, fitted: tuple[FittedPool, ...], methods: dict[int, Method]
     ) -> "ViewTerms":
-        def under(steps: Fitted) -> dict[int, Terms]:
+        def under(steps: FittedPool) -> dict[int, Terms]:
             training = view.training
             features, full = steps.features(steps.sensor(training.samples), training.samples)
             lifted = steps.scaling.name in CENTRED
@@ -166,7 +166,7 @@ class Explainer:
                 positive = np.maximum(terms, 0)
                 totals = np.add.reduceat(positive, starts, axis=1) * len(view.fitted)
                 weights += positive * np.repeat(
-                    shares(influence[:, [place]], totals), sizes, axis=1
+                    safe_divide(influence[:, [place]], totals), sizes, axis=1
                 )
         return weights[:, np.argsort(order)]
 
@@ -175,7 +175,7 @@ def _influence(blend: Blend, scores: Floats) -> Floats:
     """(n_samples, n_candidates): how much each candidate counts for each sample, summing to 1."""
     used, found = np.flatnonzero(blend.weights), np.zeros(scores.shape[:2])
     found[:, used] = blend.weights[used] * in_domain(scores[:, used], blend.domain).std(axis=2)
-    return shares(found, found.sum(axis=1, keepdims=True))
+    return safe_divide(found, found.sum(axis=1, keepdims=True))
 
 
 def _heaviest(weights: Floats, count: int) -> tuple[Ints, Floats]:

@@ -28,7 +28,7 @@ from crdask.methods.neighbours import (
 )
 from crdask.methods.reweighted import NRS, distances_to_atoms, penalised_codes
 from crdask.methods.ridge import KernelRidge, Ridge
-from crdask.methods.sparse import Lasso
+from crdask.methods.sparse import LassoMethod
 from crdask.methods.subspace import NSC
 
 # To (n_queries, n_atoms). The mask is (n_queries, n_classes); terms outside it may be left as 0.
@@ -182,14 +182,14 @@ def _of_neighbours(scorer: LocalScorer, queries: Queries) -> Floats:
     return terms
 
 
-def _compiled(method: NSC | Ridge | Lasso, grams: Floats, labels: Ints) -> Floats:
+def _compiled(method: NSC | Ridge | LassoMethod, grams: Floats, labels: Ints) -> Floats:
     """(n_queries, k), from the products among each query's atoms and, last, the query."""
     from crdask.solvers.neighbours.local_codes import lasso_codes, ridge_codes
 
     products = grams[:, -1, :-1]
     if isinstance(method, NSC):
         return ridge_codes(grams, labels, method.eps or 0.0) * products
-    if isinstance(method, Lasso):
+    if isinstance(method, LassoMethod):
         return _under(method.rule, lasso_codes(grams, method.eps), lambda: products)
     codes = ridge_codes(grams, np.zeros_like(labels), method.eps)
     return _under(method.rule, codes, lambda: products)

@@ -7,10 +7,10 @@ import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.combine.blend import Metric, sample_weights
-from crdask.data.kinds.feature_groups import Part
+from crdask.data.kinds.feature_groups import FeatureGroup
 from crdask.data.sparse import Sparse, as_sparse, is_sparse, with_values
 from crdask.inspection.shared_variation import SharedVariation
-from crdask.methods.pool import Log
+from crdask.methods.pool import CandidateStatus
 from crdask.model.model import Classifier
 from crdask.views.base import Batch
 
@@ -66,11 +66,11 @@ def swapped(
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class PermutationTest:
     """A fitted model with samples that it has never seen.
 
     pool : the samples from which the donors come.
-    places : those of them that are scored.
+    positions : those of them that are scored.
     noise : their random stream and their numbers in it, so that a noisy sensor gives each the
         noise that it had in the sweep.
     measured : the samples are measurements Φy.
@@ -78,7 +78,7 @@ class HeldOut:
 
     classifier: Classifier
     pool: Inputs
-    places: Ints
+    positions: Ints
     labels: Ints
     noise: tuple[str, Ints]
     measured: bool = False
@@ -89,36 +89,36 @@ class HeldOut:
         """(n_samples, 2): whether each is wrong, and its log loss."""
         return np.concatenate(
             [
-                self._losses({r: pool[self.places[some]] for r, pool in self.pool.items()}, some)
-                for some in self._batches(np.arange(len(self.places)))
+                self._losses({r: pool[self.positions[some]] for r, pool in self.pool.items()}, some)
+                for some in self._batches(np.arange(len(self.positions)))
             ]
         )
 
-    def rises(self, part: Part, donors: Ints) -> Floats:
+    def rises(self, part: FeatureGroup, donors: Ints) -> Floats:
         """(n_samples, 2): the mean rise of each loss over `donors`, (n_repeats, n_samples).
 
         A sample whose donor has the same values is not scored again.
         """
-        totals, own = np.zeros((len(self.places), 2)), np.indices(donors.shape)[1].ravel()
-        takers, givers = self.places[own], donors.ravel()
+        totals, own = np.zeros((len(self.positions), 2)), np.indices(donors.shape)[1].ravel()
+        takers, givers = self.positions[own], donors.ravel()
         changed = [_differ(pool[:, part.features], takers, givers) for pool in self.pool.values()]
-        shared = {reach: self._shared(reach, part) for reach in self.pool}
+        shared = {radius: self._shared(radius, part) for radius in self.pool}
         for some in self._batches(np.flatnonzero(np.any(changed, axis=0))):
             inputs = {
-                reach: swapped(pool, takers[some], givers[some], part.features, shared[reach])
-                for reach, pool in self.pool.items()
+                radius: swapped(pool, takers[some], givers[some], part.features, shared[radius])
+                for radius, pool in self.pool.items()
             }
             rises = self._losses(inputs, own[some]) - self.undisturbed[own[some]]
             np.add.at(totals, own[some], rises)
         return totals / len(donors)
 
-    def _shared(self, reach: int, part: Part) -> Floats | None:
-        model, pool = self.classifier.model, self.pool[reach]
+    def _shared(self, radius: int, part: FeatureGroup) -> Floats | None:
+        model, pool = self.classifier.model, self.pool[radius]
         if part.whole is None or is_sparse(pool):
             return None
-        if (key := (reach, part.whole)) not in self._variations:
-            windows = {each.view.view.reach: each.training for each in model.views}
-            training = windows[reach] if reach else model.known.training
+        if (key := (radius, part.whole)) not in self._variations:
+            windows = {each.view.view.radius: each.training for each in model.views}
+            training = windows[radius] if radius else model.known.training
             self._variations[key] = SharedVariation.fitted(training, pool, part.whole)
         return self._variations[key].within(part.features)
 
@@ -137,8 +137,8 @@ class HeldOut:
         for view, (fitted,) in zip(
             self.classifier.model.views, self.classifier.fitted, strict=True
         ):
-            reach, log = view.view.view.reach, Log()
-            features = inputs[reach] if reach else view.transform(Batch(inputs[AS_READ]))
+            radius, log = view.view.view.radius, CandidateStatus()
+            features = inputs[radius] if radius else view.transform(Batch(inputs[AS_READ]))
             measurements = np.asarray(features, float) if self.measured else fitted.sensor(features)
             found.append(
                 fitted.score(measurements, None if self.measured else features, log, noise)

@@ -8,12 +8,17 @@ from math import ceil, floor, log10
 import numpy as np
 import scipy
 
-from crdask.arrays import Bools, Floats, Ints
+from crdask import thresholds
+from crdask.arrays import Bools, Floats, Ints, evenly_spaced
 from crdask.errors import InputError
-from crdask.inspection.open_set_statistics import STATISTICS, HeldOut, Resemblance, learns_phi
+from crdask.inspection.open_set_statistics import (
+    STATISTICS,
+    HeldOutStatistics,
+    Resemblance,
+    learns_phi,
+)
 from crdask.inspection.open_set_threshold import threshold
-from crdask.methods.kernels import MAX_EXACT_ATOMS, evenly
-from crdask.model.cross_fitting import Mapper, refits_of
+from crdask.model.cross_fitting import Mapper, folds_of
 from crdask.model.model import Classifier, Model, ViewModel
 from crdask.views.base import Batch
 
@@ -41,9 +46,10 @@ def check_rate(model: Model, rate: float, measured: bool = False) -> None:
             f"--false-accept {rate:g} needs {needed:,} training samples, but the model has "
             f"{count:,}; add samples, or ask for a rate of at least {least:g}"
         )
-    if training.n_classes > MAX_EXACT_ATOMS:
+    if training.n_classes > thresholds.MAX_EXACT_ATOMS:
         raise InputError(
-            f"--false-accept takes a model of at most {MAX_EXACT_ATOMS:,} classes, and this one "
+            f"--false-accept takes a model of at most {thresholds.MAX_EXACT_ATOMS:,} classes, "
+            "and this one "
             f"has {training.n_classes:,}; use --reject-confidence"
         )
     _check_measured(model, measured)
@@ -69,7 +75,7 @@ class Rejection:
 
     def fit(self, classifier: Classifier, mapper: Mapper) -> "Rejector":
         model = classifier.model
-        atoms = some_of_each(model.known.training.labels, MAX_EXACT_ATOMS)
+        atoms = some_of_each(model.known.training.labels, thresholds.MAX_EXACT_ATOMS)
         resemblances = mapper(lambda view: Resemblance.of(view, atoms), model.pruned().views)
         return Rejector(self, classifier, resemblances)
 
@@ -92,16 +98,18 @@ def learn_rejection(model: Model, rate: float, mapper: Mapper) -> Rejection:
     """From the training samples alone, so that about `rate` of strangers are accepted."""
     check_rate(model, rate)
     known, labels = model.known, model.known.training.labels
-    atoms = some_of_each(labels, MAX_EXACT_ATOMS)
-    rows = some_of_each(labels, max(MAX_EXACT_ATOMS, ceil(TAIL / rate)))
-    refits = refits_of(known.folded(model.views[0].recipes[0].seed), known.places, known.gap)
+    atoms = some_of_each(labels, thresholds.MAX_EXACT_ATOMS)
+    rows = some_of_each(labels, max(thresholds.MAX_EXACT_ATOMS, ceil(TAIL / rate)))
+    refits = folds_of(known.folded(model.views[0].recipes[0].seed), known.positions, known.gap)
 
     def in_view(view: ViewModel) -> tuple[Floats, Ints, Floats]:
-        held_out = HeldOut.of(view, atoms, refits)
+        held_out = HeldOutStatistics.of(view, atoms, refits)
         return held_out.as_strangers(rows), *held_out.as_known()
 
     strangers, known_labels, statistics = zip(*mapper(in_view, model.pruned().views), strict=True)
-    trials = Trials(np.dstack(strangers), labels[rows], np.hstack(statistics), known_labels[0])
+    trials = OpenSetScores(
+        np.dstack(strangers), labels[rows], np.hstack(statistics), known_labels[0]
+    )
     rejection = trials.rejection(rate)
     turned_away = trials.known @ rejection.weights <= rejection.threshold
     if turned_away.sum() > MOST_KNOWN * len(turned_away):
@@ -119,11 +127,11 @@ def some_of_each(labels: Ints, most: int) -> Ints:
     totals = np.cumsum(len(sizes) - np.cumsum(np.bincount(sizes)))  # under a cap of 1, 2, ...
     cap = int(np.searchsorted(totals, most, side="right"))
     by_class = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
-    return np.concatenate([rows[evenly(len(rows), cap)] for rows in by_class])
+    return np.concatenate([rows[evenly_spaced(len(rows), cap)] for rows in by_class])
 
 
 @dataclass(frozen=True, eq=False)
-class Trials:
+class OpenSetScores:
     """Training samples' statistics in every view, as strangers and as known samples.
 
     strangers : (n_strangers, n_classes, n_statistics), each from a dictionary without its class.

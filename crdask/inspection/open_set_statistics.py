@@ -14,11 +14,11 @@ from crdask.arrays import Array, Bools, Floats, Ints, batches, squared_norms
 from crdask.methods.dictionary import Dictionary, squared_distances
 from crdask.methods.kernels import median_squared_distance
 from crdask.methods.linalg.cholesky import Factor
-from crdask.model.cross_fitting import Refit
+from crdask.model.cross_fitting import Fold
 from crdask.model.model import ViewModel
 from crdask.preprocessing.projections import LEARNED
 from crdask.preprocessing.scaling import Scaling
-from crdask.preprocessing.sensor import Distortion, Recipe, Sensor
+from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor
 from crdask.views.base import Batch
 
 STATISTICS = ("margin", "wide margin", "closeness")
@@ -49,7 +49,7 @@ class Space:
         samples, labels, setting = training.samples[rows], training.labels[rows], recipes[0].setting
         if learns_phi(view):
             setting = replace(setting, projection="none", dim=None, noise=None, bits=None)
-            recipes = (Recipe(setting),)
+            recipes = (ProjectionDraw(setting),)
             sensors: tuple[Sensor, ...] = (Sensor.fitted(recipes[0], samples, labels),)
         else:
             sensors = view.sensors()
@@ -111,7 +111,7 @@ def margins(outputs: Floats) -> Floats:
 class Spans:
     """For each class its atoms' places, and the inverse Cholesky factor of their Gram + eps·I."""
 
-    places: list[Ints]
+    positions: list[Ints]
     roots: list[Floats]
 
     @classmethod
@@ -123,7 +123,7 @@ class Spans:
 
     def closeness(self, rbf: Floats) -> Floats:
         """−log(1 + eps − kᵀ(K + eps·I)⁻¹k) for each class, whose atoms alone make k and K."""
-        pairs = zip(self.places, self.roots, strict=True)
+        pairs = zip(self.positions, self.roots, strict=True)
         inside = np.column_stack([squared_norms(rbf[:, own] @ root.T) for own, root in pairs])
         return np.asarray(-np.log(1 + EPS[0] - inside))
 
@@ -170,16 +170,16 @@ class _Regression:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class HeldOutStatistics:
     """The statistics of training samples, each from a dictionary that lacks it."""
 
     space: Space
     spans: Spans
-    fold_spans: list[tuple[Refit, Spans]]
+    fold_spans: list[tuple[Fold, Spans]]
     regressions: list[_Regression]
 
     @classmethod
-    def of(cls, view: ViewModel, atoms: Ints, refits: Sequence[Refit]) -> "HeldOut":
+    def of(cls, view: ViewModel, atoms: Ints, refits: Sequence[Fold]) -> "HeldOutStatistics":
         space = Space.of(view, atoms)
         dictionary, grams = space.dictionary, space.kernels(space.dictionary.atoms)
         spans = Spans.of(dictionary, grams[0])

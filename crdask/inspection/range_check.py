@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from crdask.arrays import Array, Floats, Ints, shares, squared_norms
-from crdask.data.schema import Layout
+from crdask.arrays import Array, Floats, Ints, evenly_spaced, safe_divide, squared_norms
+from crdask.data.missing_values import column_means
+from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse, is_sparse, used_columns
-from crdask.methods.kernels import evenly
 from crdask.preprocessing.scaling import inverse_spreads
-from crdask.preprocessing.sensor import column_means
 from crdask.views.images import ImageView
 from crdask.views.registry import RAW, NamedView
 
@@ -25,7 +24,7 @@ def compared_count(n_features: int) -> int:
 
 
 def far_from_model(
-    new: Array, known: Array, layout: Layout, scales: Iterable[tuple[NamedView, str]]
+    new: Array, known: Array, schema: Schema, scales: Iterable[tuple[NamedView, str]]
 ) -> str | None:
     """What is seen, if any of a model's views would find `new` far outside its `known` samples.
 
@@ -34,7 +33,7 @@ def far_from_model(
     if not len(new) or len(known) < 2:
         return None
     count = compared_count(known.shape[1])
-    new, known = (rows[evenly(len(rows), count)].astype(float) for rows in (new, known))
+    new, known = (rows[evenly_spaced(len(rows), count)].astype(float) for rows in (new, known))
     columns: Ints = np.arange(known.shape[1])
     if is_sparse(known):  # the columns that are zero in both tell nothing
         wide = as_sparse(new), as_sparse(known)
@@ -44,7 +43,7 @@ def far_from_model(
     if not len(new) or not np.isfinite(np.nansum(new**2)):
         return None
     new, known = (np.where(np.isnan(rows), column_means(known), rows) for rows in (new, known))
-    table, given = not (layout.image_shape or layout.measured), layout.feature_names
+    table, given = not (schema.image_shape or schema.measured), schema.feature_names
     names = [given[n] if given else f"feature {n + 1}" for n in columns.tolist()] if table else None
     noticed = dict.fromkeys(_sensitivity(view, scale, table) for view, scale in scales)
     return next(filter(None, (far_outside(new, known, each, names) for each in noticed)), None)
@@ -85,7 +84,7 @@ def far_outside(new: Floats, known: Floats, scale: str, names: Sequence[str] | N
 
 def _directions(rows: Floats, scale: str) -> Floats:
     rows = rows - rows.mean(axis=1, keepdims=True) * (scale == "zero-mean")
-    return shares(rows, np.sqrt(squared_norms(rows))[:, None])
+    return safe_divide(rows, np.sqrt(squared_norms(rows))[:, None])
 
 
 def _other_magnitudes(new: Floats, known: Floats) -> list[int]:

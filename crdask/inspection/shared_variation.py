@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from crdask.arrays import Array, Floats, Ints, batches
-from crdask.methods.kernels import evenly
+from crdask.arrays import Array, Floats, Ints, batches, evenly_spaced
+from crdask.data.missing_values import column_means, with_gaps_filled
 from crdask.model.fitting import Training
-from crdask.preprocessing.sensor import column_means, with_gaps_filled
 
 ATOMS = (64, 400)  # the fewest and the most training samples that it is learned from
 CELLS = 2**23  # of those samples, as far as that allows
@@ -40,7 +39,7 @@ class SharedVariation:
     @classmethod
     def fitted(cls, training: Training, samples: Array, whole: range) -> "SharedVariation":
         known, samples = (each[:, whole.start : whole.stop] for each in (training.samples, samples))
-        some = evenly(len(known), int(np.clip(CELLS // len(whole), *ATOMS)))
+        some = evenly_spaced(len(known), int(np.clip(CELLS // len(whole), *ATOMS)))
         means = column_means(known[some])
         atoms, labels = _centred(known[some], means), training.labels[some]
         deviations = np.empty_like(atoms)

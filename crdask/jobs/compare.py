@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from crdask import api
-from crdask.config.options import Comparing
+from crdask.config.options import CompareOptions
 from crdask.jobs.command_line import JobCommand, launch, printable
 
 
@@ -34,7 +34,7 @@ def compare(runs: tuple[str, ...], **flags: Any) -> None:
 
 
 _RUNS = click.Argument(["runs"], nargs=-1, required=True)
-command = JobCommand("compare", compare, [_RUNS], [Comparing])
+command = JobCommand("compare", compare, [_RUNS], [CompareOptions])
 
 if __name__ == "__main__":
     launch(command)

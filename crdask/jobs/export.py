@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from crdask import api
-from crdask.config.options import Choosing, Exporting, Hardware
+from crdask.config.options import Exporting, Hardware, ModelSelectionOptions
 from crdask.jobs.command_line import JobCommand, launch
 
 
@@ -16,7 +16,9 @@ def export(run: str, out: str | None = None, **flags: Any) -> None:
     click.echo(f"Model: {api.export(run, out, **flags)}.\nWritten to {out}")
 
 
-command = JobCommand("export", export, [click.Argument(["run"])], [Exporting, Choosing, Hardware])
+command = JobCommand(
+    "export", export, [click.Argument(["run"])], [Exporting, ModelSelectionOptions, Hardware]
+)
 
 if __name__ == "__main__":
     launch(command)

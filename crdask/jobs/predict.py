@@ -6,7 +6,13 @@ from typing import Any
 import click
 
 from crdask import api
-from crdask.config.options import Choosing, Hardware, Labelling, Placement, PredictReading
+from crdask.config.options import (
+    Hardware,
+    LabellingOptions,
+    ModelSelectionOptions,
+    PredictReading,
+    SchedulerOptions,
+)
 from crdask.jobs.command_line import JobCommand, launch
 from crdask.readers.names import counted, listing
 
@@ -14,7 +20,7 @@ from crdask.readers.names import counted, listing
 def predict(run: str, data: str, **flags: Any) -> None:
     """Label the samples in DATA, with the model of RUN: a run's folder or an exported model."""
     done = api.predict(run, data, **flags)
-    out = flags.get("out", Labelling.model_fields["out"].default)
+    out = flags.get("out", LabellingOptions.model_fields["out"].default)
     click.echo(
         f"Labelled {counted(done['samples'], 'sample')} ({counted(done['computed'], 'block')} "
         f"computed, {done['reused']:,} reused): {out}"
@@ -59,7 +65,7 @@ command = JobCommand(
     "predict",
     predict,
     [click.Argument(["run"]), click.Argument(["data"])],
-    [Labelling, Choosing, Placement, Hardware, PredictReading],
+    [LabellingOptions, ModelSelectionOptions, SchedulerOptions, Hardware, PredictReading],
 )
 
 if __name__ == "__main__":

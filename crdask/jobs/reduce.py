@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from crdask import api
-from crdask.config.options import Hardware, Placement, Reducing, Rereducing
+from crdask.config.options import Hardware, ReduceOptions, Rereducing, SchedulerOptions
 from crdask.jobs.command_line import JobCommand, launch
 
 
@@ -17,7 +17,10 @@ def reduce(run: str, **flags: Any) -> None:
 
 
 command = JobCommand(
-    "reduce", reduce, [click.Argument(["run"])], [Rereducing, Reducing, Placement, Hardware]
+    "reduce",
+    reduce,
+    [click.Argument(["run"])],
+    [Rereducing, ReduceOptions, SchedulerOptions, Hardware],
 )
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from crdask import api
-from crdask.config.options import Placement
+from crdask.config.options import SchedulerOptions
 from crdask.jobs.command_line import JobCommand, launch
 
 
@@ -23,7 +23,7 @@ def status(run: str, as_json: bool = False, **flags: Any) -> None:
 
 
 _JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print it all as JSON.")
-command = JobCommand("status", status, [click.Argument(["run"]), _JSON], [Placement])
+command = JobCommand("status", status, [click.Argument(["run"]), _JSON], [SchedulerOptions])
 
 if __name__ == "__main__":
     launch(command)

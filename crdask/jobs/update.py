@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from crdask import api
-from crdask.config.options import Choosing, Hardware, UpdateReading, Updating
+from crdask.config.options import Hardware, ModelSelectionOptions, UpdateReading, Updating
 from crdask.jobs.command_line import JobCommand, launch
 
 
@@ -19,7 +19,10 @@ def update(model: str, **flags: Any) -> None:
 
 
 command = JobCommand(
-    "update", update, [click.Argument(["model"])], [Updating, Choosing, Hardware, UpdateReading]
+    "update",
+    update,
+    [click.Argument(["model"])],
+    [Updating, ModelSelectionOptions, Hardware, UpdateReading],
 )
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ class Method(BaseModel):
         """A picklable function from queries to (n_queries, n_classes) scores; the least wins."""
         raise NotImplementedError
 
-    def objection(self, shape: Shape) -> str | None:
+    def unsupported_reason(self, shape: Shape) -> str | None:
         """Why the method makes no sense on such a dictionary, if it does not."""
         return None
 
@@ -153,7 +153,7 @@ class Representation(Method):
             return super().footprint(shape)
         return 2 * shape.n_atoms * count_landmarks(shape.n_atoms, self.landmarks)
 
-    def objection(self, shape: Shape) -> str | None:
+    def unsupported_reason(self, shape: Shape) -> str | None:
         n_features = shape.n_raw_features if self.needs_full else shape.n_features
         if self.omega == "covariance" and n_features > MAX_COVARIANCE:
             return f"omega=covariance takes at most {MAX_COVARIANCE} features; use a --dim"

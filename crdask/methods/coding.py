@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
 import numpy as np
 import scipy
 
-from crdask.arrays import Floats, Ints, shares, squared_norms
+from crdask.arrays import Floats, Ints, safe_divide, squared_norms
 from crdask.methods.base import Approach, Representation, Scorer
-from crdask.methods.dictionary import Dictionary, Lens, Queries
+from crdask.methods.dictionary import Dictionary, Queries, QueryTransform
 from crdask.methods.kernels import in_own_span
 
 if TYPE_CHECKING:
@@ -58,24 +58,24 @@ def apply_rule(rule: Rule, codes: Codes, bounds: Ints, residuals: Callable[[], F
         return 1 - class_sums(codes, bounds)
     if rule == "magnitude":
         magnitudes = class_sums(abs(codes), bounds)
-        return 1 - shares(magnitudes, magnitudes.sum(axis=1, keepdims=True))
+        return 1 - safe_divide(magnitudes, magnitudes.sum(axis=1, keepdims=True))
     found = residuals()
     if rule == "residual":
         return found
     # r/(r + ‖sᵢ‖²) ranks as r/‖sᵢ‖² does, and stays bounded when a class's code is zero.
-    return shares(found, found + class_sums(codes * codes, bounds))
+    return safe_divide(found, found + class_sums(codes * codes, bounds))
 
 
 def on_feature_scale(scores: Floats, queries: Queries, full: Queries) -> Floats:
     """Rescale residuals of full samples as if each sample were as long as its features."""
-    return scores * shares(queries.energy, full.energy)[:, None]
+    return scores * safe_divide(queries.energy, full.energy)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
 class LinearCoder:
     """s = Mᵀz, for a `matrix` M of shape (n_features, n_atoms)."""
 
-    lens: Lens
+    lens: QueryTransform
     matrix: Floats
 
     def __call__(self, queries: Queries) -> Floats:

@@ -63,7 +63,7 @@ class Queries:
         return _remembered(self.memo, key, build)
 
 
-class Lens:
+class QueryTransform:
     """Carries the caller's queries into a derived dictionary's coordinates, once per batch.
 
     This base class is the identity.
@@ -96,7 +96,7 @@ class Dictionary:
     full: Floats | None = None
     lifted: bool = False
     masses: Floats | None = None
-    lens: Lens = field(default_factory=Lens)
+    lens: QueryTransform = field(default_factory=QueryTransform)
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
@@ -158,11 +158,11 @@ class Dictionary:
         kept = np.flatnonzero(~left)
         bounds = np.searchsorted(kept, self.bounds)
         rest = replace(self, atoms=self.atoms[kept], bounds=bounds, rows=self.rows[kept], memo={})
-        rest.shared("fold", lambda: Fold(self, left))
+        rest.shared("fold", lambda: DictionaryFold(self, left))
         return rest
 
     @property
-    def fold(self) -> "Fold | None":
+    def fold(self) -> "DictionaryFold | None":
         """No derived dictionary has one, so what follows a step that reads labels is refitted."""
         return self.memo.get((self, "fold"))
 
@@ -236,7 +236,7 @@ class Dictionary:
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class DictionaryFold:
     """A dictionary as the `whole` less the atoms that are `left` out.
 
     A closed form reuses the whole's work, and gives those atoms coefficients of zero.
@@ -246,6 +246,6 @@ class Fold:
     left: Bools
 
 
-class _FullLens(Lens):
+class _FullLens(QueryTransform):
     def apply(self, queries: Queries) -> Queries:
         return Queries.of(queries.features if queries.full is None else queries.full)

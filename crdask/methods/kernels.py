@@ -6,11 +6,12 @@ from typing import Literal, cast
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints, batches, squared_norms
+from crdask import thresholds
+from crdask.arrays import Floats, Ints, batches, evenly_spaced, squared_norms
 from crdask.methods.dictionary import (
     Dictionary,
-    Lens,
     Queries,
+    QueryTransform,
     distances_from,
     squared_distances,
 )
@@ -18,7 +19,6 @@ from crdask.methods.linalg.axes import descending_eigh, exact_axes
 
 KernelName = Literal["rbf", "laplacian", "manhattan", "poly", "linear"]
 
-MAX_EXACT_ATOMS = 4000  # a Gram matrix of 128 MB
 MAX_LANDMARKS = 1500
 MIN_LANDMARKS = 128
 MAX_FEATURE_CELLS = 2**26  # 512 MB of coordinates
@@ -78,7 +78,7 @@ LINEAR = Kernel("linear")
 
 def median_squared_distance(dictionary: Dictionary) -> float:
     """The median over pairs of distinct atoms, of at most 1,000 evenly spaced ones."""
-    atoms, chosen = dictionary.atoms, evenly(len(dictionary.atoms), 1000)
+    atoms, chosen = dictionary.atoms, evenly_spaced(len(dictionary.atoms), 1000)
     if len(atoms) == len(chosen):  # other candidates need these too
         products = dictionary.products()
     else:
@@ -102,22 +102,17 @@ def manhattan_within(dictionary: Dictionary) -> Floats:
 
 def median_manhattan(dictionary: Dictionary) -> float:
     """The median over pairs of distinct atoms, of at most 200 evenly spaced ones."""
-    some = dictionary.atoms[evenly(len(dictionary.atoms), 200)]
+    some = dictionary.atoms[evenly_spaced(len(dictionary.atoms), 200)]
     pairs = manhattan(some, some)
     pairs = pairs[pairs > 1e-12 * np.abs(some).max()]
     return float(np.median(pairs)) if len(pairs) else 1.0
-
-
-def evenly(n_rows: int, count: int) -> Ints:
-    count = min(count, n_rows)
-    return np.arange(count) * n_rows // max(count, 1)
 
 
 def count_landmarks(n_atoms: int, asked: int | None) -> int:
     """How many atoms span a kernel's space: all of them while their Gram matrix is small."""
     if asked is not None:
         return min(asked, n_atoms)
-    if n_atoms <= MAX_EXACT_ATOMS:
+    if n_atoms <= thresholds.MAX_EXACT_ATOMS:
         return n_atoms
     return int(np.clip(MAX_FEATURE_CELLS // n_atoms, MIN_LANDMARKS, MAX_LANDMARKS))
 
@@ -126,7 +121,7 @@ def count_landmarks(n_atoms: int, asked: int | None) -> int:
 class Anchors:
     """The atoms that queries are compared with. Kernels of any width share the comparison."""
 
-    lens: Lens
+    lens: QueryTransform
     points: Floats
     energies: Floats
 
@@ -163,7 +158,7 @@ class Anchors:
 
 
 @dataclass(frozen=True, eq=False)
-class Products(Lens):
+class Products(QueryTransform):
     """A query becomes its kernel values with the anchors, and its energy k(z, z)."""
 
     anchors: Anchors
@@ -187,10 +182,10 @@ class Products(Lens):
 
 
 @dataclass(frozen=True, eq=False)
-class Rotation(Lens):
+class Rotation(QueryTransform):
     """Coordinates in an orthonormal basis of a subspace. The energy is kept."""
 
-    lens: Lens
+    lens: QueryTransform
     basis: Floats
 
     def apply(self, queries: Queries) -> Queries:
@@ -249,7 +244,7 @@ def in_kernel_space(dictionary: Dictionary, kernel: Kernel, asked: int | None) -
 
 def landmark_span(dictionary: Dictionary, kernel: Kernel, count: int) -> tuple[Floats, Rotation]:
     """Return so many evenly spaced atoms, and the lens that carries queries into their span."""
-    chosen = evenly(len(dictionary.atoms), count)
+    chosen = evenly_spaced(len(dictionary.atoms), count)
     landmarks = dictionary.atoms[chosen]
     _, basis = span_basis(kernel(landmarks, landmarks))
     return landmarks, Rotation(Products.of(dictionary, kernel, chosen), basis)

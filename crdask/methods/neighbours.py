@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import scipy
 
-from crdask.arrays import Bools, Floats, Ints, batches, shares
+from crdask.arrays import Bools, Floats, Ints, batches, safe_divide
 from crdask.methods.base import Approach, Method, Representation, Scorer, Shape
 from crdask.methods.coding import Codes, apply_rule
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.kernels import Kernel, span_basis
-from crdask.methods.linalg.search import Search
 from crdask.methods.ridge import Ridge
-from crdask.methods.sparse import Lasso
+from crdask.methods.search import NeighbourSearch
+from crdask.methods.sparse import LassoMethod
 from crdask.methods.subspace import NSC
 from crdask.methods.weights import Given
 
@@ -100,12 +100,14 @@ class Neighbours:
 
     space: Dictionary
     labels: Ints
-    search: Search
+    search: NeighbourSearch
     most: int = 0
 
     @classmethod
     def of(cls, space: Dictionary, count: int) -> "Neighbours":
-        found = space.shared("neighbours", lambda: cls(space, space.labels, Search.of(space.atoms)))
+        found = space.shared(
+            "neighbours", lambda: cls(space, space.labels, NeighbourSearch.of(space.atoms))
+        )
         found.most = max(found.most, count)
         return found
 
@@ -169,10 +171,10 @@ class LocalScorer:
         """
         last = near.last(self.kernel)
         energy = last[:, 1, 1:]
-        reach = np.maximum(energy + last[:, 0, :1] - 2 * last[:, 0, 1:], LEAST_GAP * energy)
+        radius = np.maximum(energy + last[:, 0, :1] - 2 * last[:, 0, 1:], LEAST_GAP * energy)
         worst = np.take_along_axis(distances, near.labels, axis=1).max(axis=1, keepdims=True)
-        found = np.where(near.present, distances, np.minimum(worst + reach, energy))
-        return np.log1p(shares(found, LOG_FLOOR * energy)) if self.method.log else found
+        found = np.where(near.present, distances, np.minimum(worst + radius, energy))
+        return np.log1p(safe_divide(found, LOG_FLOOR * energy)) if self.method.log else found
 
 
 class CompiledSubspaces(LocalScorer):
@@ -192,7 +194,7 @@ class CompiledSubspaces(LocalScorer):
 class CompiledCodes(LocalScorer):
     """Ridge or the lasso, with no weights on the samples."""
 
-    method: Ridge | Lasso
+    method: Ridge | LassoMethod
 
     def scores(self, near: Neighbourhoods) -> Floats:
         from crdask.solvers.neighbours.local_codes import explained, lasso_codes, ridge_codes
@@ -200,7 +202,7 @@ class CompiledCodes(LocalScorer):
         method, together = self.method, np.zeros_like(near.labels)
         codes, terms = np.empty((2, *near.labels.shape))
         for part, grams in near.grams(self.kernel):
-            if isinstance(method, Lasso):
+            if isinstance(method, LassoMethod):
                 codes[part] = lasso_codes(grams, method.eps)
             else:
                 codes[part] = ridge_codes(grams, together[part], method.eps)
@@ -217,7 +219,7 @@ def _scorer_for(method: Representation) -> type[LocalScorer]:
     if type(method) is NSC and method.eps and not method.rank:
         return CompiledSubspaces
     ridge = type(method) is Ridge and not (method.tikhonov or method.adaptive)
-    lasso = type(method) is Lasso and not method.l1_weights
+    lasso = type(method) is LassoMethod and not method.l1_weights
     return CompiledCodes if ridge or lasso else LocalScorer
 
 
@@ -246,9 +248,9 @@ class Local(Method):
     def identity(self) -> dict[str, Any]:
         return self.method.identity()
 
-    def objection(self, shape: Shape) -> str | None:
+    def unsupported_reason(self, shape: Shape) -> str | None:
         sizes = tuple(min(size, self.count) for size in shape.class_sizes)
-        return self.method.objection(replace(shape, class_sizes=sizes))
+        return self.method.unsupported_reason(replace(shape, class_sizes=sizes))
 
     def width(self, shape: Shape) -> int:
         return (min(self.count, shape.n_atoms) + 1) ** 2

@@ -7,10 +7,10 @@ from time import thread_time
 
 import numpy as np
 
+from crdask import thresholds
 from crdask.arrays import Floats, Ints, batches
 from crdask.methods.base import Scorer, Shape
 from crdask.methods.dictionary import Dictionary, Queries
-from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.registry import Candidate
 
 BATCH_CELLS = 2**21  # 16 MB for each array that a batch of queries needs
@@ -23,7 +23,11 @@ def footprint(candidates: Iterable[Candidate], shape: Shape) -> int:
     Ridge has a factor for each eps. Folds share a Gram matrix, and copy the atoms that they keep.
     """
     n_atoms = shape.n_atoms
-    held = {"folds": n_atoms * (2 * n_atoms + shape.n_features) * (n_atoms <= MAX_EXACT_ATOMS)}
+    held = {
+        "folds": n_atoms
+        * (2 * n_atoms + shape.n_features)
+        * (n_atoms <= thresholds.MAX_EXACT_ATOMS)
+    }
     for candidate in candidates:
         identity = candidate.method.identity()
         shared = () if identity["name"] == "ridge" else ("rank", "eps")
@@ -36,7 +40,7 @@ def footprint(candidates: Iterable[Candidate], shape: Shape) -> int:
 
 
 @dataclass
-class Log:
+class CandidateStatus:
     """Each candidate's processor seconds and, if it failed, its error; by place in the pool.
 
     Candidates that are `skipped`, or have failed, are passed over.
@@ -73,7 +77,11 @@ class Pool:
 
     @classmethod
     def fitted(
-        cls, candidates: Sequence[Candidate], dictionary: Dictionary, log: Log, keep: bool = False
+        cls,
+        candidates: Sequence[Candidate],
+        dictionary: Dictionary,
+        log: CandidateStatus,
+        keep: bool = False,
     ) -> "Pool":
         """The work that the candidates shared is dropped, unless folds are to `keep` using it."""
         scorers: list[Scorer | None] = [None] * len(candidates)
@@ -92,7 +100,7 @@ class Pool:
     def score(
         self,
         features: Floats,
-        log: Log,
+        log: CandidateStatus,
         full: Floats | None = None,
         among: tuple[Dictionary, Ints] | None = None,
     ) -> Floats:

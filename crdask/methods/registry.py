@@ -15,7 +15,7 @@ from crdask.methods.nrc import NRC
 from crdask.methods.procrc import ProCRC
 from crdask.methods.reweighted import FGLS, NRS
 from crdask.methods.ridge import LeastSquares, Ridge
-from crdask.methods.sparse import OMP, ElasticNet, GroupLasso, Lasso, RobustSRC
+from crdask.methods.sparse import ElasticNet, GroupLassoMethod, LassoMethod, OMPMethod, RobustSRC
 from crdask.methods.spelling import Spec, expand, validated
 from crdask.methods.subspace import NSC
 from crdask.methods.weights import Given
@@ -26,10 +26,10 @@ _ALL: tuple[type[Method], ...] = (
     NRS,
     LeastSquares,
     Ridge,
-    Lasso,
+    LassoMethod,
     ElasticNet,
-    GroupLasso,
-    OMP,
+    GroupLassoMethod,
+    OMPMethod,
     RobustSRC,
     FGLS,
     NRC,

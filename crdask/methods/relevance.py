@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints, shares, squared_norms
-from crdask.methods.dictionary import Dictionary, Lens, Queries
-from crdask.methods.kernels import evenly
+from crdask import thresholds
+from crdask.arrays import Floats, Ints, evenly_spaced, safe_divide, squared_norms
+from crdask.methods.dictionary import Dictionary, Queries, QueryTransform
 
 MAX_ATOMS = 2000  # that importance is learned from
-MAX_CHANNELS = 128  # that are kept
 DEPTH = 8
 # A forest's size is in atoms, summed over its trees: few atoms get many trees, at the same cost.
 SEARCHES = [2500] * 12
@@ -23,10 +22,10 @@ Importances = Callable[[Floats, Ints], Floats]  # of rows that are sorted by the
 
 
 @dataclass(frozen=True, eq=False)
-class Selection(Lens):
+class ChannelSelection(QueryTransform):
     """Keeps some channels, each times its factor."""
 
-    lens: Lens
+    lens: QueryTransform
     lifted: bool
     kept: Ints
     factors: Floats
@@ -40,12 +39,12 @@ class Selection(Lens):
 
 def by_relevance(dictionary: Dictionary, importances: Importances) -> Dictionary:
     """The dictionary in which each channel's variance is in proportion to its importance."""
-    chosen, lifted = evenly(len(dictionary.atoms), MAX_ATOMS), dictionary.lifted
+    chosen, lifted = evenly_spaced(len(dictionary.atoms), MAX_ATOMS), dictionary.lifted
     rows = _unscaled(dictionary.atoms[chosen], lifted)
     # Single precision restores the ties that scaling there and back has broken.
-    rounded = (rows * shares(1, np.abs(rows).max(axis=0))).astype(np.float32)
+    rounded = (rows * safe_divide(1, np.abs(rows).max(axis=0))).astype(np.float32)
     importance = importances(rounded, dictionary.labels[chosen])
-    kept = np.argsort(-importance, kind="stable")[:MAX_CHANNELS]
+    kept = np.argsort(-importance, kind="stable")[: thresholds.MAX_CHANNELS]
     kept = kept[importance[kept] > 0]
     if not len(kept):
         return dictionary
@@ -53,7 +52,7 @@ def by_relevance(dictionary: Dictionary, importances: Importances) -> Dictionary
     factors /= np.sqrt(squared_norms(rows[:, kept] * factors).mean())
     if lifted:
         kept, factors = np.append(kept, -1), np.append(factors, 1)
-    lens = Selection(dictionary.lens, lifted, kept, factors)
+    lens = ChannelSelection(dictionary.lens, lifted, kept, factors)
     return replace(dictionary, atoms=lens.of(dictionary.atoms), lens=lens)
 
 
@@ -67,7 +66,7 @@ def between_importances(rows: Floats, labels: Ints) -> Floats:
     centred = rows - rows.mean(axis=0, dtype=float)
     _, starts, sizes = np.unique(labels, return_index=True, return_counts=True)
     between = (1 / sizes) @ np.add.reduceat(centred, starts) ** 2
-    return shares(between, squared_norms(centred.T)) ** 2
+    return safe_divide(between, squared_norms(centred.T)) ** 2
 
 
 def forest_importances(rows: Floats, labels: Ints) -> Floats:
@@ -84,7 +83,9 @@ def forest_importances(rows: Floats, labels: Ints) -> Floats:
 
     def grown(n_atoms: int, gains: Floats, exploring: float) -> Floats:
         size = (max(n_atoms // max(len(rows), MIN_TREE), 1), DEPTH, n_tries)
-        odds = (1 - exploring) * shares(gains, gains.sum()) + exploring * varying / varying.sum()
+        odds = (1 - exploring) * safe_divide(
+            gains, gains.sum()
+        ) + exploring * varying / varying.sum()
         tried = random.choice(len(channels), size, p=odds / odds.sum())
         return forest_gains(channels, labels, tried, random.random_sample(size))
 

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
-from crdask.arrays import Floats, batches, shares
+from crdask.arrays import Floats, batches, safe_divide
 from crdask.methods.base import Approach, Representation, Scorer
 from crdask.methods.coding import Coder, Coding, Rule, apply_rule, class_residuals
 from crdask.methods.dictionary import Dictionary, Queries, squared_distances
@@ -104,7 +104,7 @@ class FeasibleCoder:
         codes = self._codes(features, omega)
         for _ in range(self.steps):
             squares = (features - codes @ self.space.atoms) ** 2
-            omega = shares(squares, squares.mean(axis=1, keepdims=True)) + self.floor
+            omega = safe_divide(squares, squares.mean(axis=1, keepdims=True)) + self.floor
             codes = self._codes(features, omega)
         return codes, omega
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 from pydantic import PositiveFloat, model_validator
 
+from crdask import thresholds
 from crdask.arrays import Floats, Ints, batches
 from crdask.methods.base import Scorer, Shape
 from crdask.methods.coding import (
@@ -17,10 +18,9 @@ from crdask.methods.coding import (
     SpanCoding,
     apply_rule,
 )
-from crdask.methods.dictionary import Dictionary, Lens, Queries
+from crdask.methods.dictionary import Dictionary, Queries, QueryTransform
 from crdask.methods.kernels import (
     LINEAR,
-    MAX_EXACT_ATOMS,
     Kernel,
     Products,
     class_grams,
@@ -77,7 +77,7 @@ class RidgeResiduals:
 class SumScorer:
     """1 − Σsᵢ for a linear code, which is itself linear: `matrix` is (n_features, n_classes)."""
 
-    lens: Lens
+    lens: QueryTransform
     matrix: Floats
 
     def __call__(self, queries: Queries) -> Floats:
@@ -244,7 +244,7 @@ class Ridge(SpanCoding):
         if self.kernel:
             return count_landmarks(len(space.atoms), self.landmarks) == len(space.atoms)
         atoms = space.whole.atoms
-        few = len(atoms) <= min(atoms.shape[1], MAX_EXACT_ATOMS)
+        few = len(atoms) <= min(atoms.shape[1], thresholds.MAX_EXACT_ATOMS)
         return few and well_conditioned(LINEAR.trace(atoms), self.eps)
 
     def _fit_on_gram(self, space: Dictionary) -> Scorer:

@@ -20,7 +20,7 @@ from crdask.methods.coding import (
     apply_rule,
     class_residuals,
 )
-from crdask.methods.dictionary import Dictionary, Lens, Queries
+from crdask.methods.dictionary import Dictionary, Queries, QueryTransform
 from crdask.methods.kernels import in_own_span
 from crdask.methods.weights import Given, SampleWeights, l1_costs, penalty_matrix, penalty_root
 
@@ -30,13 +30,13 @@ class Solver(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class RegularisationPath:
     """One solver and every level asked of it, so that one pass serves all those candidates.
 
     padding : zeros appended to each query, where the atoms have been given extra coordinates.
     """
 
-    lens: Lens
+    lens: QueryTransform
     solver: Solver
     padding: int = 0
     levels: set[float] = field(default_factory=set)
@@ -51,7 +51,7 @@ class Path:
 class PathCoder:
     """The codes at one level of a path, each atom's coefficient multiplied by its `factors`."""
 
-    path: Path
+    path: RegularisationPath
     level: float
     factors: Floats | None = None
 
@@ -62,7 +62,9 @@ class PathCoder:
         return scipy.sparse.csr_array(codes @ scipy.sparse.diags_array(self.factors))
 
 
-def join_path(space: Dictionary, key: Hashable, level: float, build: Callable[[], Path]) -> Path:
+def join_path(
+    space: Dictionary, key: Hashable, level: float, build: Callable[[], RegularisationPath]
+) -> RegularisationPath:
     path = space.shared(key, build)
     path.levels.add(level)
     return path
@@ -77,7 +79,7 @@ class SparseCoding(Coding):
         return in_own_span(space) if space.atoms.shape[1] > 2 * len(space.atoms) else space
 
 
-class Lasso(SparseCoding):
+class LassoMethod(SparseCoding):
     """Minimise ‖z − Ψs‖² + eps‖Λ|s|‖₁ (SRC). `l1_weights` is Λ."""
 
     name: ClassVar[str] = "lasso"
@@ -103,8 +105,10 @@ class Lasso(SparseCoding):
         space = self.space(fold.whole)
         whole = cast(PathCoder, self.coder(space))
 
-        def build() -> Path:
-            return Path(space.lens, cast(lasso.Lasso, whole.path.solver).without(fold.left))
+        def build() -> RegularisationPath:
+            return RegularisationPath(
+                space.lens, cast(lasso.Lasso, whole.path.solver).without(fold.left)
+            )
 
         path = join_path(dictionary, whole.path, self.eps, build)
         return CodeScorer(replace(whole, path=path), space, self.rule)
@@ -118,18 +122,20 @@ class Lasso(SparseCoding):
 
         costs = l1_costs(space, self.l1_weights)
 
-        def build() -> Path:
+        def build() -> RegularisationPath:
             if l2.ndim == 1:
-                return Path(space.lens, lasso.Lasso(space.atoms / costs[:, None], l2 / costs**2))
+                return RegularisationPath(
+                    space.lens, lasso.Lasso(space.atoms / costs[:, None], l2 / costs**2)
+                )
             # A full penalty is a least-squares term on extra coordinates where the query is 0.
             atoms = np.hstack([space.atoms, penalty_root(l2)]) / costs[:, None]
-            return Path(space.lens, lasso.Lasso(atoms), padding=len(l2))
+            return RegularisationPath(space.lens, lasso.Lasso(atoms), padding=len(l2))
 
         path = join_path(space, ("lasso", self.l1_weights, key), self.eps, build)
         return PathCoder(path, self.eps, gain / costs if self.l1_weights or gain != 1 else None)
 
 
-class ElasticNet(Lasso):
+class ElasticNet(LassoMethod):
     """Minimise ‖z − Ψs‖² + eps‖Λ|s|‖₁ + l2‖Γs‖²; `compensated` multiplies s by 1 + l2."""
 
     name: ClassVar[str] = "enet"
@@ -181,13 +187,13 @@ class RobustSRC(SparseCoding):
     kernel: None = None
     residual: Literal["features"] = "features"
 
-    def objection(self, shape: Shape) -> str | None:
+    def unsupported_reason(self, shape: Shape) -> str | None:
         if shape.n_features > self.max_features:
             return (
                 f"it adds an atom for each of {shape.n_features} features, past its limit of "
                 f"{self.max_features}; use --resize or --projection pixels"
             )
-        return super().objection(shape)
+        return super().unsupported_reason(shape)
 
     def space(self, dictionary: Dictionary) -> Dictionary:
         return self.weighted(dictionary)  # I must be that of the features themselves
@@ -195,9 +201,9 @@ class RobustSRC(SparseCoding):
     def coder(self, space: Dictionary) -> RobustCoder:
         from crdask.solvers import lasso
 
-        def build() -> Path:
+        def build() -> RegularisationPath:
             extended = np.vstack([space.atoms, np.eye(space.atoms.shape[1])])
-            return Path(space.lens, lasso.Lasso(extended))
+            return RegularisationPath(space.lens, lasso.Lasso(extended))
 
         path = join_path(space, "robust", self.eps, build)
         return RobustCoder(PathCoder(path, self.eps), len(space.atoms))
@@ -207,7 +213,7 @@ class RobustSRC(SparseCoding):
         return RobustScorer(self.coder(space), space, self.rule)
 
 
-class GroupLasso(SpanCoding):
+class GroupLassoMethod(SpanCoding):
     """Minimise ‖z − Ψs‖² + eps·Σᵢ‖sᵢ‖₂, with one group per class."""
 
     name: ClassVar[str] = "group-lasso"
@@ -221,13 +227,13 @@ class GroupLasso(SpanCoding):
     def coder(self, space: Dictionary) -> Coder:
         from crdask.solvers.sparse_codes import group_lasso
 
-        def build() -> Path:
-            return Path(space.lens, group_lasso.GroupLasso(space.atoms, space.bounds))
+        def build() -> RegularisationPath:
+            return RegularisationPath(space.lens, group_lasso.GroupLasso(space.atoms, space.bounds))
 
         return PathCoder(join_path(space, "group", self.eps, build), self.eps)
 
 
-class OMP(SparseCoding):
+class OMPMethod(SparseCoding):
     """Orthogonal matching pursuit, to at most `atoms` atoms."""
 
     name: ClassVar[str] = "omp"
@@ -237,5 +243,7 @@ class OMP(SparseCoding):
     def coder(self, space: Dictionary) -> Coder:
         from crdask.solvers.sparse_codes import omp
 
-        path = join_path(space, "omp", self.atoms, lambda: Path(space.lens, omp.OMP(space.atoms)))
+        path = join_path(
+            space, "omp", self.atoms, lambda: RegularisationPath(space.lens, omp.OMP(space.atoms))
+        )
         return PathCoder(path, self.atoms)

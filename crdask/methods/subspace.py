@@ -7,18 +7,17 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
-from crdask.arrays import Floats, Ints
+from crdask import thresholds
+from crdask.arrays import Floats, Ints, evenly_spaced
 from crdask.methods.base import Approach, Representation, Scorer, Shape
 from crdask.methods.coding import on_feature_scale
-from crdask.methods.dictionary import Dictionary, Lens, Queries
+from crdask.methods.dictionary import Dictionary, Queries, QueryTransform
 from crdask.methods.kernels import (
-    MAX_EXACT_ATOMS,
     MIN_LANDMARKS,
     Kernel,
     Products,
     class_grams,
     coordinates,
-    evenly,
     span_basis,
 )
 from crdask.methods.linalg.axes import Axes, descending_eigh
@@ -35,7 +34,7 @@ class Subspaces:
     depths : how many leading axes of each class some candidate uses.
     """
 
-    lens: Lens
+    lens: QueryTransform
     axes: tuple[Axes, ...]
     columns: Ints | None = None
     depths: Ints = field(init=False)
@@ -122,7 +121,9 @@ def kernel_axes(atoms: Floats, landmarks: Floats, kernel: Kernel) -> Axes:
 
 
 def kernel_subspaces(space: Dictionary, kernel: Kernel, per_class: int) -> Subspaces:
-    chosen = [part.start + evenly(part.stop - part.start, per_class) for part in space.classes]
+    chosen = [
+        part.start + evenly_spaced(part.stop - part.start, per_class) for part in space.classes
+    ]
     axes = tuple(
         kernel_axes(space.atoms[part], space.atoms[own], kernel)
         for part, own in zip(space.classes, chosen, strict=True)
@@ -214,7 +215,7 @@ class NSC(Representation):
     def _landmarks_per_class(self, n_atoms: int, n_classes: int) -> int:
         if self.landmarks is not None:
             return max(self.landmarks // n_classes, 1)
-        if n_atoms <= MAX_EXACT_ATOMS:
+        if n_atoms <= thresholds.MAX_EXACT_ATOMS:
             return n_atoms
         return max(int((MAX_BASIS_CELLS / n_classes) ** 0.5), MIN_LANDMARKS)
 
@@ -223,11 +224,11 @@ class NSC(Representation):
         most = self._landmarks_per_class(sum(sizes), len(sizes)) if self.kernel else None
         return sum(min(size, most or self.rank or shape.n_features) for size in sizes)
 
-    def objection(self, shape: Shape) -> str | None:
+    def unsupported_reason(self, shape: Shape) -> str | None:
         n_features = shape.n_raw_features if self.needs_full else shape.n_features
         rank = min(self.rank or n_features, max(shape.class_sizes))
         if rank < n_features or self.eps or self.kernel not in (None, "linear"):
-            return super().objection(shape)
+            return super().unsupported_reason(shape)
         return (
             f"a class of {max(shape.class_sizes)} samples gives a subspace that fills all "
             f"{n_features} dimensions, so its residuals are only rounding noise; ask for a rank "

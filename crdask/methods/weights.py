@@ -9,7 +9,7 @@ import scipy
 
 from crdask.arrays import Floats, squared_norms
 from crdask.errors import InputError
-from crdask.methods.dictionary import Dictionary, Lens, Queries
+from crdask.methods.dictionary import Dictionary, Queries, QueryTransform
 from crdask.methods.relevance import IMPORTANCES, by_relevance
 
 VARIANCE_FLOOR = 0.1
@@ -44,11 +44,11 @@ SampleWeights = Literal["confidence"] | Given
 
 
 @dataclass(frozen=True, eq=False)
-class Whitening(Lens):
+class Whitening(QueryTransform):
     """Multiplies by Ω^(-1/2), so that plain squared lengths are those under Ω⁻¹."""
 
     factor: Floats
-    lens: Lens = field(default_factory=Lens)
+    lens: QueryTransform = field(default_factory=QueryTransform)
 
     def of(self, rows: Floats) -> Floats:
         return rows * self.factor if self.factor.ndim == 1 else rows @ self.factor

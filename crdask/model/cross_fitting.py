@@ -19,7 +19,7 @@ def in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Refit:
+class Fold:
     """One of the fits that cross-fitting takes. The masks run over the training samples.
 
     held : the samples that it scores.
@@ -32,14 +32,14 @@ class Refit:
     numbers: Ints
 
 
-def refits_of(split: Split, places: Ints | None = None, gap: int | None = None) -> list[Refit]:
-    """`places` are those of the split's training pixels, where regions are kept `gap` apart."""
+def folds_of(split: Split, places: Ints | None = None, gap: int | None = None) -> list[Fold]:
+    """`positions` are those of the split's training pixels, where regions are kept `gap` apart."""
     numbers = np.cumsum(split.folds[split.rows("train")] != UNUSED) - 1
 
     def without(held: Bools) -> Bools:
         return held if places is None or gap is None else held | near(places, held, gap)
 
-    return [Refit(held, without(held), numbers[held]) for held in split.holdouts()]
+    return [Fold(held, without(held), numbers[held]) for held in split.holdouts()]
 
 
 def assembled(parts: Iterable[tuple[Ints, Floats]], shape: tuple[int, ...]) -> Floats:

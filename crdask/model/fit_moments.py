@@ -16,12 +16,12 @@ import numpy as np
 from crdask.arrays import Array, Bools, Floats, Ints, batches
 from crdask.methods.pool import Pool
 from crdask.methods.registry import Candidate
-from crdask.model.fitting import Fitted, MomentFit, Training
+from crdask.model.fitting import FittedPool, MomentFit, Training
 from crdask.model.training_mode import needs_full
 from crdask.preprocessing.moments import Moments, Spread, Summary, Totals, by_class, merge
 from crdask.preprocessing.projections import LEARNED, fisher_phi, leading_axes, pca_phi
 from crdask.preprocessing.scaling import CENTRED, Scaling, inverses_of
-from crdask.preprocessing.sensor import Distortion, Recipe, Sensor, Setting
+from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor, Setting
 
 PIECE_CELLS = 2**21  # of a block, turned into features at once
 LEFT_OUT = -1
@@ -43,7 +43,7 @@ class Scanned(Protocol):
 
 def learn_moments(
     training: Training,
-    recipes: Sequence[Recipe],
+    recipes: Sequence[ProjectionDraw],
     candidates: Sequence[Candidate],
     left_out: Sequence[Bools | None] = (None,),
 ) -> list[list[MomentFit]]:
@@ -55,9 +55,9 @@ def learn_moments(
     sensors = _sensors(passes, recipes)
     scalings, distortions = _scalings(passes, recipes, sensors)
     origins = _origins(passes, setting, sensors, candidates) * len(recipes)
-    empty, shared = Pool((), training.n_classes, 1), dict[tuple[Sensor, Scaling], Fitted]()
+    empty, shared = Pool((), training.n_classes, 1), dict[tuple[Sensor, Scaling], FittedPool]()
     steps = [
-        shared.setdefault((sensor, scaling), Fitted(sensor, None, scaling, empty, origin))
+        shared.setdefault((sensor, scaling), FittedPool(sensor, None, scaling, empty, origin))
         for sensor, scaling, origin in zip(sensors, scalings, origins, strict=True)
     ]
     fits = [
@@ -155,13 +155,13 @@ def _of_labelled_samples(filling: Sensor, samples: Array, labels: Ints) -> Summa
     return merge(_of_samples(filling, samples, labels), means)
 
 
-def _of_features(steps: Fitted, samples: Array, labels: Ints) -> Summary:
+def _of_features(steps: FittedPool, samples: Array, labels: Ints) -> Summary:
     features, full = steps.features(steps.sensor(samples), samples)
     rows = features if full is None else np.hstack([features, full])
     return {label: Moments.of(own) for label, own in by_class(rows, labels)}
 
 
-def _sensors(passes: _Passes, recipes: Sequence[Recipe]) -> list[Sensor]:
+def _sensors(passes: _Passes, recipes: Sequence[ProjectionDraw]) -> list[Sensor]:
     """For each recipe, that of each fit; they are one object where nothing is learned."""
     setting, fillings = recipes[0].setting, [Sensor()] * passes.n_fits
     if setting.impute:
@@ -179,7 +179,7 @@ def _sensors(passes: _Passes, recipes: Sequence[Recipe]) -> list[Sensor]:
     ]
 
 
-def _phi(recipe: Recipe, summary: dict[Any, Any]) -> Floats:
+def _phi(recipe: ProjectionDraw, summary: dict[Any, Any]) -> Floats:
     setting, whole = recipe.setting, summary[ALL]
     factors: Floats = np.ones(1)
     if setting.standardises_samples:
@@ -196,7 +196,7 @@ def _phi(recipe: Recipe, summary: dict[Any, Any]) -> Floats:
 
 
 def _scalings(
-    passes: _Passes, recipes: Sequence[Recipe], sensors: list[Sensor]
+    passes: _Passes, recipes: Sequence[ProjectionDraw], sensors: list[Sensor]
 ) -> tuple[list[Scaling], list[Distortion | None]]:
     setting = recipes[0].setting
     scalings = [Scaling(setting.scale)] * len(sensors)

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from crdask import thresholds
 from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.methods.dictionary import Dictionary
-from crdask.methods.kernels import MAX_EXACT_ATOMS
-from crdask.methods.pool import Log, Pool
+from crdask.methods.pool import CandidateStatus, Pool
 from crdask.methods.registry import Candidate
 from crdask.preprocessing.moments import Moments, dictionary_of
 from crdask.preprocessing.scaling import CENTRED, Scaling
-from crdask.preprocessing.sensor import Distortion, Recipe, Sensor, Setting
+from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor, Setting
 
 
 def shares_fit(setting: Setting, n_samples: int) -> bool:
     """Whether the folds share the whole's steps that read no label, and so its Gram matrix."""
-    return setting.projection == "none" and n_samples <= MAX_EXACT_ATOMS
+    return setting.projection == "none" and n_samples <= thresholds.MAX_EXACT_ATOMS
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Training:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedPool:
     """All that was learned for one realization: from raw samples to every candidate's scores.
 
     origin : what is taken from full samples; None unless a candidate measures residuals on them.
@@ -55,7 +55,7 @@ class Fitted:
         self,
         measurements: Floats,
         samples: Array | None,
-        log: Log,
+        log: CandidateStatus,
         noise: tuple[str, Ints] | None = None,
         among: tuple[Dictionary, Ints] | None = None,
     ) -> Floats:
@@ -70,7 +70,7 @@ class Fitted:
 class MomentFit:
     """One fit under one Φ: the steps before the candidates, and the moments of each class."""
 
-    steps: Fitted
+    steps: FittedPool
     classes: tuple[Moments, ...]
 
     def dictionary(self) -> Dictionary:
@@ -78,7 +78,7 @@ class MomentFit:
         n_full = 0 if self.steps.origin is None else np.asarray(phi).shape[1]
         return dictionary_of(self.classes, len(self.classes[0].mean) - n_full, lifted)
 
-    def fit(self, candidates: Sequence[Candidate], log: Log) -> Fitted:
+    def fit(self, candidates: Sequence[Candidate], log: CandidateStatus) -> FittedPool:
         if needy := [each.spelling for each in candidates if each.method.needs_atoms]:
             raise ValueError(f"{needy[0]} cannot be fitted from moments")
         return replace(self.steps, pool=Pool.fitted(candidates, self.dictionary(), log))
@@ -91,14 +91,14 @@ class Realization:
     whole : while `sharing`, the steps before the candidates and the dictionary, of all the samples.
     """
 
-    recipe: Recipe
+    recipe: ProjectionDraw
     training: Training
     sensor: Sensor | None = None
     measurements: Floats | None = None
-    whole: tuple[Fitted, Dictionary] | None = None
+    whole: tuple[FittedPool, Dictionary] | None = None
 
     @classmethod
-    def of(cls, recipe: Recipe, training: Training) -> "Realization":
+    def of(cls, recipe: ProjectionDraw, training: Training) -> "Realization":
         if recipe.setting.learns_to_measure:
             return cls(recipe, training)
         sensor = Sensor.fitted(recipe, training.samples, training.labels)
@@ -113,8 +113,8 @@ class Realization:
         whole[1].memo.clear()
 
     def fit(
-        self, candidates: Sequence[Candidate], log: Log, without: Bools | None = None
-    ) -> Fitted:
+        self, candidates: Sequence[Candidate], log: CandidateStatus, without: Bools | None = None
+    ) -> FittedPool:
         """Learn from the training samples that `without` does not mark."""
         steps, dictionary = self.whole or self._prepared(candidates, without)
         if self.whole and without is not None:
@@ -123,7 +123,11 @@ class Realization:
         return replace(steps, pool=Pool.fitted(candidates, dictionary, log, keep))
 
     def score(
-        self, fitted: Fitted, rows: Bools, log: Log, noise: tuple[str, Ints] | None = None
+        self,
+        fitted: FittedPool,
+        rows: Bools,
+        log: CandidateStatus,
+        noise: tuple[str, Ints] | None = None,
     ) -> Floats:
         """The scores of some of the training samples."""
         among = self.whole and (self.whole[1], np.argsort(self._order())[rows])
@@ -136,7 +140,7 @@ class Realization:
 
     def _prepared(
         self, candidates: Sequence[Candidate], without: Bools | None
-    ) -> tuple[Fitted, Dictionary]:
+    ) -> tuple[FittedPool, Dictionary]:
         """Every step before the candidates, with an empty pool; and the dictionary."""
         kept = slice(None) if without is None else ~without
         training, setting = self.training, self.recipe.setting
@@ -155,7 +159,7 @@ class Realization:
         )
         distortion = Distortion.fitted(self.recipe, measurements)
         empty = Pool((), training.n_classes, 1)
-        return Fitted(sensor, distortion, scaling, empty, origin), dictionary
+        return FittedPool(sensor, distortion, scaling, empty, origin), dictionary
 
     def _measured(self, sensor: Sensor, rows: Bools | slice) -> Floats:
         if self.measurements is None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from crdask.arrays import Array, Ints, Texts
-from crdask.data.sparse import held, is_sparse
-from crdask.splitting.sample_index import row_hashes
+from crdask.data.hashing import row_hashes
+from crdask.data.sparse import as_format, is_sparse
 
 NEW = -1
 # Rows that hardly ever repeat within the model do not agree with this many others by chance.
@@ -28,7 +28,7 @@ def are_same_rows(first: Array, second: Array) -> bool:
     """Return whether two matrices, each dense or sparse and of any type, hold the same values."""
     if first.shape != second.shape:
         return False
-    return np.array_equal(row_hashes(first), row_hashes(held(second, is_sparse(first))))
+    return np.array_equal(row_hashes(first), row_hashes(as_format(second, is_sparse(first))))
 
 
 def keys_of(samples: Array, ids: Texts, labels: Texts) -> list[Key]:

@@ -7,22 +7,22 @@ from typing import Self
 
 import numpy as np
 
-from crdask.arrays import Array, Bools, Floats, Ints, Texts, batches
+from crdask.arrays import Array, Bools, Floats, Ints, Texts, batches, evenly_spaced
 from crdask.combine.base import Member
-from crdask.combine.blend import Blend, Evidence, Metric, validation_groups
+from crdask.combine.blend import Blend, Metric, ValidationScores, validation_groups
 from crdask.combine.calibration import calibrated, for_whole_fit
-from crdask.data.random_streams import stream
-from crdask.data.schema import Layout
+from crdask.data.missing_values import column_means
+from crdask.data.random_streams import random_stream
+from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse, used_columns
 from crdask.errors import InputError
-from crdask.methods.kernels import evenly
-from crdask.methods.pool import Log
+from crdask.methods.pool import CandidateStatus
 from crdask.methods.registry import Candidate, parse_candidates
-from crdask.model.cross_fitting import Mapper, Refit, assembled, refits_of
-from crdask.model.fitting import Fitted, MomentFit, Realization, Training, shares_fit
+from crdask.model.cross_fitting import Fold, Mapper, assembled, folds_of
+from crdask.model.fitting import FittedPool, MomentFit, Realization, Training, shares_fit
 from crdask.model.view_fitting import in_view
-from crdask.preprocessing.sensor import Recipe, Sensor, column_means
-from crdask.splitting.sample_index import ROLES, Census
+from crdask.preprocessing.sensor import ProjectionDraw, Sensor
+from crdask.splitting.sample_index import ROLES, SampleIndex
 from crdask.splitting.splits import Split, draw_folds
 from crdask.views.base import Batch, Transform
 from crdask.views.registry import NamedView
@@ -34,7 +34,7 @@ CONCENTRATION = "lasso:eps=0.02,rule=magnitude"
 
 
 @dataclass(frozen=True, eq=False)
-class Whole:
+class TrainingSummary:
     """What is known of a training set that is not held."""
 
     n_samples: int
@@ -46,18 +46,18 @@ class TrainingSet:
     """A model's training samples as they were read, and what else is known of each.
 
     units : samples that share a number are repeats, or of one group, and so share a fold.
-    places, gap : a scene's pixels, and how far apart its folds are kept, if they are.
+    positions, gap : a scene's pixels, and how far apart its folds are kept, if they are.
     whole : if the model was fitted from moments, the set of which these are only some examples.
     """
 
     training: Training
-    layout: Layout
+    schema: Schema
     units: Ints
     ids: Texts | None = None
     groups: Texts | None = None
-    places: Ints | None = None
+    positions: Ints | None = None
     gap: int | None = None
-    whole: Whole | None = None
+    whole: TrainingSummary | None = None
 
     @property
     def n_samples(self) -> int:
@@ -78,19 +78,21 @@ class TrainingSet:
     def folded(self, seed: int) -> Split:
         """All the samples as a split that validates by cross-fitting."""
         labels, n_classes = self.training.labels, self.training.n_classes
-        census = Census(
-            labels, self.units, (), n_classes, {"train": len(labels)}, places=self.places
+        sample_index = SampleIndex(
+            labels, self.units, (), n_classes, {"train": len(labels)}, positions=self.positions
         )
         roles = np.full(len(labels), ROLES.index("train"), dtype=np.int8)
-        return Split(roles, draw_folds(census, roles, stream(seed, "folds", 0), self.gap))
+        return Split(
+            roles, draw_folds(sample_index, roles, random_stream(seed, "folds", 0), self.gap)
+        )
 
-    def evidence(self, scores: Floats, split: Split, metric: Metric) -> Evidence:
+    def validation_scores(self, scores: Floats, split: Split, metric: Metric) -> ValidationScores:
         """Label the scores of the validation samples of a split that `folded` drew."""
         rows = split.rows("validation")
         labels, folds = self.training.labels[rows], split.folds[rows]
         groups = validation_groups(self.units[rows], folds, labels, by_region=bool(self.gap))
         sizes = np.bincount(self.training.labels, minlength=self.training.n_classes)
-        return Evidence(scores, labels, folds, metric, groups, sizes)
+        return ValidationScores(scores, labels, folds, metric, groups, sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,11 +107,11 @@ class ViewModel:
     view: NamedView
     transform: Transform
     training: Training
-    recipes: tuple[Recipe, ...]
+    recipes: tuple[ProjectionDraw, ...]
     candidates: tuple[Candidate, ...]
     saved_sensors: tuple[Sensor, ...] = ()
     moments: tuple[MomentFit, ...] = ()
-    fits: list[Fitted] = field(default_factory=list, init=False)
+    fits: list[FittedPool] = field(default_factory=list, init=False)
 
     def sensors(self) -> tuple[Sensor, ...]:
         samples, labels = self.training.samples, self.training.labels
@@ -117,35 +119,35 @@ class ViewModel:
         known = self.saved_sensors or tuple(each.sensor for each in steps)
         return known or tuple(Sensor.fitted(r, samples, labels) for r in self.recipes)
 
-    def fit(self) -> tuple[Fitted, ...]:
+    def fit(self) -> tuple[FittedPool, ...]:
         if not self.fits:
             self.fits[:] = self.fitted(self.candidates)
         return tuple(self.fits)
 
-    def fitted(self, candidates: Sequence[Candidate]) -> list[Fitted]:
+    def fitted(self, candidates: Sequence[Candidate]) -> list[FittedPool]:
         """Under each Φ. With no candidates, these are the steps that come before any."""
-        log, pairs = Log(), zip(self.recipes, self.sensors(), strict=True)
+        log, pairs = CandidateStatus(), zip(self.recipes, self.sensors(), strict=True)
         starts = self.moments or [Realization(r, self.training, sensor) for r, sensor in pairs]
         found = [each.fit(candidates, log) for each in starts]
         log.raise_first()
         return found
 
     def cross_fit(
-        self, refits: Sequence[Refit], compared: Bools, mapper: Mapper, share: bool
+        self, refits: Sequence[Fold], compared: Bools, mapper: Mapper, share: bool
     ) -> tuple[Floats, Floats]:
         """The held samples' scores, and the `compared` ones' from the first refit.
 
         Each is (n_samples, n_candidates, n_classes). `share` lets the folds share the whole's fit.
         """
 
-        def scores(realization: Realization, refit: Refit) -> tuple[Floats, Floats]:
-            fitted, log = self._fitted(realization, refit.without), Log()
+        def scores(realization: Realization, refit: Fold) -> tuple[Floats, Floats]:
+            fitted, log = self._fitted(realization, refit.without), CandidateStatus()
             held = realization.score(fitted, refit.held, log, ("validation/0", refit.numbers))
             own = realization.score(fitted, compared, log) if refit is refits[0] else held[:0]
             log.raise_first()
             return held, own
 
-        def under(recipe: Recipe) -> list[tuple[Floats, Floats]]:
+        def under(recipe: ProjectionDraw) -> list[tuple[Floats, Floats]]:
             realization = Realization.of(recipe, self.training)
             if not (share and shares_fit(recipe.setting, len(compared))):
                 return mapper(lambda refit: scores(realization, refit), refits)
@@ -164,8 +166,8 @@ class ViewModel:
             own += found[0][1]
         return held / len(self.recipes), own / len(self.recipes)
 
-    def _fitted(self, realization: Realization, without: Bools | None = None) -> Fitted:
-        log = Log()
+    def _fitted(self, realization: Realization, without: Bools | None = None) -> FittedPool:
+        log = CandidateStatus()
         fitted = realization.fit(self.candidates, log, without)
         log.raise_first()
         return fitted
@@ -187,39 +189,39 @@ class Compared:
     scores: Floats
 
 
-def cross_fitted_evidence(
+def cross_fitted_scores(
     views: Sequence[ViewModel],
     known: TrainingSet,
     metric: Metric,
     mapper: Mapper,
     share: bool = True,
-) -> tuple[Evidence, Compared]:
+) -> tuple[ValidationScores, Compared]:
     """Every view's validation scores on a model's own training samples."""
     split = known.folded(views[0].recipes[0].seed)
-    refits = refits_of(split, known.places, known.gap)
+    refits = folds_of(split, known.positions, known.gap)
     scores, compared = _cross_fitted(views, refits, mapper, share)
-    return known.evidence(scores, split, metric), compared
+    return known.validation_scores(scores, split, metric), compared
 
 
 def compared_alone(
     views: Sequence[ViewModel], known: TrainingSet, mapper: Mapper, share: bool
 ) -> Compared:
     """From one refit, for a model whose validation scores are stored."""
-    refits = refits_of(known.folded(views[0].recipes[0].seed), known.places, known.gap)
-    idle = [Refit(np.zeros_like(r.held), r.without, r.numbers[:0]) for r in refits[:1]]
+    refits = folds_of(known.folded(views[0].recipes[0].seed), known.positions, known.gap)
+    idle = [Fold(np.zeros_like(r.held), r.without, r.numbers[:0]) for r in refits[:1]]
     return _cross_fitted(views, idle, mapper, share)[1]
 
 
-def compared_rows(refits: Sequence[Refit], n_samples: int) -> Bools:
+def compared_rows(refits: Sequence[Fold], n_samples: int) -> Bools:
     rows = np.zeros(n_samples, dtype=bool)
     if refits:
         kept = np.flatnonzero(~refits[0].without)
-        rows[kept[evenly(len(kept), COMPARED_ROWS)]] = True
+        rows[kept[evenly_spaced(len(kept), COMPARED_ROWS)]] = True
     return rows
 
 
 def _cross_fitted(
-    views: Sequence[ViewModel], refits: Sequence[Refit], mapper: Mapper, share: bool
+    views: Sequence[ViewModel], refits: Sequence[Fold], mapper: Mapper, share: bool
 ) -> tuple[Floats, Compared]:
     rows = compared_rows(refits, len(views[0].training.labels))
     found = mapper(lambda view: view.cross_fit(refits, rows, mapper, share), views)
@@ -240,9 +242,9 @@ class Model:
     matrices: dict[str, Floats] = field(default_factory=dict)
 
     @property
-    def reach(self) -> int:
+    def radius(self) -> int:
         """How far around a scene's pixel it looks."""
-        return max(each.view.view.reach for each in self.views)
+        return max(each.view.view.radius for each in self.views)
 
     def expect(self, samples: object) -> None:
         """Before sparse samples are scored in parts, so that a wide Φ is drawn once for all."""
@@ -272,13 +274,16 @@ class Model:
         view = replace(heaviest, candidates=tuple(parse_candidates(CONCENTRATION)))
         return replace(self, views=(view,), blend=Blend(np.ones(1)))
 
-    def calibrated(self, evidence: Evidence, compared: Compared | None, mapper: Mapper) -> Self:
+    def calibrated(
+        self, validation_scores: ValidationScores, compared: Compared | None, mapper: Mapper
+    ) -> Self:
         """Return the model with a confidence that is true for its whole dictionary.
 
-        evidence : its validation scores, which a blend that learned a sharpness has already seen.
+        validation_scores : its validation scores, which a blend that learned a sharpness has
+            already seen.
         compared : None unless those are cross-fitted.
         """
-        blend = calibrated(self.blend, evidence)
+        blend = calibrated(self.blend, validation_scores)
         if compared is not None and compared.rows.any():
             blend = for_whole_fit(blend, compared.scores, self._own_scores(compared.rows, mapper))
         return replace(self, blend=blend)
@@ -299,8 +304,8 @@ class Model:
         return Classifier(self, tuple(mapper(ViewModel.fit, self.views)))
 
 
-def _skipping(unused: Bools) -> Log:
-    return Log(skipped=frozenset(np.flatnonzero(unused).tolist()))
+def _skipping(unused: Bools) -> CandidateStatus:
+    return CandidateStatus(skipped=frozenset(np.flatnonzero(unused).tolist()))
 
 
 def _columns(views: Iterable[ViewModel]) -> Iterator[slice]:
@@ -314,7 +319,7 @@ class Classifier:
     """`fitted` holds, for each of the model's views, its fit under each Φ."""
 
     model: Model
-    fitted: tuple[tuple[Fitted, ...], ...]
+    fitted: tuple[tuple[FittedPool, ...], ...]
 
     @property
     def blend(self) -> Blend:
@@ -330,7 +335,7 @@ class Classifier:
         scores = np.full(shape, np.nan)
         for view, fitted, columns in zip(views, self.fitted, _columns(views), strict=True):
             if every or weights[columns].any():
-                log = Log() if every else _skipping(weights[columns] == 0)
+                log = CandidateStatus() if every else _skipping(weights[columns] == 0)
                 features = batch.in_view(view.transform)
                 scores[:, columns] = sum(_scores(fitted, features, measured, log)) / len(fitted)
                 log.raise_first()
@@ -338,7 +343,7 @@ class Classifier:
 
     def parts(self, n_samples: int) -> list[slice]:
         """Cuts of so many samples whose features and scores are small enough to hold at once."""
-        known, sparse = self.model.known.training, self.model.known.layout.sparse
+        known, sparse = self.model.known.training, self.model.known.schema.sparse
         dense = [] if sparse else [known, *(view.training for view in self.model.views)]
         widths = [each.samples.shape[1] for each in dense]
         width = max([len(self.blend.weights) * known.n_classes, *widths])
@@ -346,7 +351,7 @@ class Classifier:
 
 
 def _scores(
-    fitted: Sequence[Fitted], features: Array, measured: bool, log: Log
+    fitted: Sequence[FittedPool], features: Array, measured: bool, log: CandidateStatus
 ) -> Iterator[Floats]:
     if not measured:
         return (each.score(each.sensor(features), features, log) for each in fitted)

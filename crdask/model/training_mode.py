@@ -6,20 +6,16 @@ Only shapes decide: not the machine, the workers or the type that the numbers we
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crdask.data.schema import Layout
+from crdask import thresholds
+from crdask.data.schema import Schema
 from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate
 from crdask.preprocessing.projections import LEARNED
 from crdask.preprocessing.sensor import Setting
 from crdask.views.registry import RAW, NamedView
 
-MIN_SAMPLES = 100_000
-MIN_SAVING = 16  # the samples are at least so many times the rows that stand in for them
 # Of the samples and their features together: past the first, moments serve wherever they can, and
 # past the second the default pool trains on only some of the samples.
-MOMENT_CELLS = 2**27
-MAX_HELD_CELLS = 2**29
-THINNED_SHARE = 1 / 8  # of MAX_HELD_CELLS, so that a thinned set fits a laptop's memory
 
 
 def needs_full(setting: Setting, candidates: Sequence[Candidate]) -> bool:
@@ -29,33 +25,38 @@ def needs_full(setting: Setting, candidates: Sequence[Candidate]) -> bool:
 
 def is_too_large(shape: Shape) -> bool:
     """Whether moments can stand in for it, and no default should count on holding it."""
-    narrow = shape.n_atoms >= MIN_SAVING * len(shape.class_sizes) * shape.n_features
-    return narrow and _exceeds(shape, MAX_HELD_CELLS)
+    narrow = (
+        shape.n_atoms >= thresholds.MIN_MOMENT_SAVING * len(shape.class_sizes) * shape.n_features
+    )
+    return narrow and _exceeds(shape, thresholds.MAX_HELD_CELLS)
 
 
 def thinned_size(n_features: int) -> int:
     """Return how many samples of this width the default pool keeps of a set that is too large."""
-    return max(int(THINNED_SHARE * MAX_HELD_CELLS) // (2 * n_features), MIN_SAMPLES)
+    return max(
+        int(thresholds.THINNED_SHARE * thresholds.MAX_HELD_CELLS) // (2 * n_features),
+        thresholds.MIN_STREAMED_SAMPLES,
+    )
 
 
 def _exceeds(shape: Shape, limit: int) -> bool:
     cells = shape.n_atoms * (shape.n_raw_features + shape.n_features)
-    return shape.n_atoms >= MIN_SAMPLES and cells > limit
+    return shape.n_atoms >= thresholds.MIN_STREAMED_SAMPLES and cells > limit
 
 
 @dataclass(frozen=True, eq=False)
-class Demand:
+class FitRequirements:
     """What some candidates, in one view and setting, ask of a training set of this shape."""
 
     view: NamedView
     setting: Setting
     shape: Shape
     candidates: Sequence[Candidate]
-    layout: Layout
+    schema: Schema
 
     @property
     def large(self) -> bool:
-        return not self.layout.sparse and _exceeds(self.shape, MOMENT_CELLS)
+        return not self.schema.sparse and _exceeds(self.shape, thresholds.MOMENT_CELLS)
 
     @property
     def by_moments(self) -> bool:
@@ -85,7 +86,10 @@ class Demand:
                 f"{' and '.join(needy)} need{'s' * (len(needy) == 1)} the samples themselves; "
                 "nsc, ridge, ls and procrc with no kernel need only class moments, so name those"
             )
-        if any(MIN_SAVING * count * width > self.shape.n_atoms for count, width in self._moments()):
+        if any(
+            thresholds.MIN_MOMENT_SAVING * count * width > self.shape.n_atoms
+            for count, width in self._moments()
+        ):
             return (
                 f"the moments of {len(self.shape.class_sizes):,} classes in so many dimensions "
                 "would be nearly as large; use a random projection with a smaller --dim"

@@ -9,14 +9,15 @@ from typing import Self
 import numpy as np
 
 from crdask.arrays import Array, Bools, Ints, Texts
-from crdask.data.schema import ColumnSpec, Layout
-from crdask.data.sparse import held, is_sparse, stacked, used_columns
+from crdask.data.codes import encode_labels
+from crdask.data.hashing import row_hashes
+from crdask.data.schema import ColumnSpec, Schema
+from crdask.data.sparse import as_format, is_sparse, stacked, used_columns
 from crdask.model.fitting import Training
 from crdask.model.known_samples import Key, are_same_rows, find_known, keys_of
 from crdask.model.model import TrainingSet
 from crdask.splitting.copies.search import SlicedRows
 from crdask.splitting.groups import SampleFile, find_groups
-from crdask.splitting.sample_index import encode_labels, row_hashes
 from crdask.views.registry import NamedView
 
 
@@ -29,21 +30,21 @@ class Labelled:
     """
 
     samples: Array
-    layout: Layout
+    schema: Schema
     labels: Texts
     rows: Ints
     ids: Texts
     groups: Texts
-    places: Ints | None
+    positions: Ints | None
     features: dict[NamedView, Array]
 
     @classmethod
     def of(cls, known: TrainingSet, classes: list[str], features: dict[NamedView, Array]) -> Self:
         training, blank = known.training, np.full(len(known.units), "")
         ids, groups = (blank if each is None else each for each in (known.ids, known.groups))
-        labels, layout = np.array(classes)[training.labels], known.layout
+        labels, schema = np.array(classes)[training.labels], known.schema
         return cls(
-            training.samples, layout, labels, training.rows, ids, groups, known.places, features
+            training.samples, schema, labels, training.rows, ids, groups, known.positions, features
         )
 
     def where(self, kept: Bools) -> Self:
@@ -55,42 +56,42 @@ class Labelled:
             rows=np.arange(kept.sum()),
             ids=self.ids[kept],
             groups=self.groups[kept],
-            places=None if self.places is None else self.places[kept],
+            positions=None if self.positions is None else self.positions[kept],
             features={view: values[kept] for view, values in self.features.items()},
         )
 
     def without(self, classes: Collection[str]) -> Self:
         """With no trace of them: not a category that only they had, nor a wider number type."""
         rest = self.where(~np.isin(self.labels, list(classes)))
-        if rest.layout.columns and not is_sparse(rest.samples):
-            seen = set(compress(_features_of(rest.layout.columns), (rest.samples == 1).any(0)))
+        if rest.schema.columns and not is_sparse(rest.samples):
+            seen = set(compress(_features_of(rest.schema.columns), (rest.samples == 1).any(0)))
             rest = rest.encoded_by(
                 [
                     replace(spec, values=tuple(v for v in spec.values if (spec.name, v) in seen))
-                    for spec in rest.layout.inputs
+                    for spec in rest.schema.inputs
                 ]
             )
-        if scene := rest.layout.scene:
+        if scene := rest.schema.scene:
             kept = tuple(pair for pair in scene.class_values if pair[0] not in classes)
             rest = replace(
-                rest, layout=replace(rest.layout, scene=replace(scene, class_values=kept))
+                rest, schema=replace(rest.schema, scene=replace(scene, class_values=kept))
             )
         return replace(rest, samples=_narrowest(rest.samples))
 
     def encoded_by(self, inputs: Sequence[ColumnSpec]) -> Self:
         """With these categories for the columns of text. New ones hold zeros."""
         text = {spec.name: spec for spec in inputs if spec.kind == "text"}
-        columns = tuple(text.get(spec.name, spec) for spec in self.layout.columns)
-        if columns == self.layout.columns:
+        columns = tuple(text.get(spec.name, spec) for spec in self.schema.columns)
+        if columns == self.schema.columns:
             return self
-        old = {name: at for at, name in enumerate(_features_of(self.layout.columns))}
+        old = {name: at for at, name in enumerate(_features_of(self.schema.columns))}
         padded = np.column_stack([self.samples, np.zeros(len(self.samples))])
         samples = padded.take([old.get(name, -1) for name in _features_of(columns)], axis=1)
-        names = Layout.of(columns).feature_names
-        layout = replace(
-            self.layout, n_features=samples.shape[1], feature_names=names, columns=columns
+        names = Schema.of(columns).feature_names
+        schema = replace(
+            self.schema, n_features=samples.shape[1], feature_names=names, columns=columns
         )
-        return replace(self, samples=samples, layout=layout)
+        return replace(self, samples=samples, schema=schema)
 
     def positions_of(self, other: Self) -> Ints:
         """Return, for each of the other's samples, its position among these, or NEW."""
@@ -111,22 +112,22 @@ class Labelled:
     @cached_property
     def _keys(self) -> list[Key]:
         """A file is known by its values alone, since its path depends on where it is read from."""
-        are_files = self.layout.image_shape or self.layout.spectrum_files
+        are_files = self.schema.image_shape or self.schema.spectrum_files
         ids = np.full(len(self.ids), "a file") if are_files else self.ids
-        return keys_of(held(self.samples, self.layout.sparse), ids, self.labels)
+        return keys_of(as_format(self.samples, self.schema.sparse), ids, self.labels)
 
     def followed_by(self, other: Self) -> Self:
         places = None
-        if self.places is not None and other.places is not None:
-            places = np.concatenate([self.places, other.places])
+        if self.positions is not None and other.positions is not None:
+            places = np.concatenate([self.positions, other.positions])
         return replace(
             self,
-            samples=stacked([self.samples, held(other.samples, is_sparse(self.samples))]),
+            samples=stacked([self.samples, as_format(other.samples, is_sparse(self.samples))]),
             labels=np.concatenate([self.labels, other.labels]),
             rows=np.concatenate([self.rows, self.rows.max(initial=-1) + 1 + other.rows]),
             ids=np.concatenate([self.ids, other.ids]),
             groups=np.concatenate([self.groups, other.groups]),
-            places=places,
+            positions=places,
             features={
                 view: np.concatenate([values, other.features[view]])
                 for view, values in self.features.items()
@@ -137,18 +138,18 @@ class Labelled:
         """`classes` are all of its labels, in the model's order. See `find_groups` for the rest."""
         columns = tuple(
             replace(spec, values=tuple(sorted(classes))) if spec.kind == "label" else spec
-            for spec in self.layout.columns
+            for spec in self.schema.columns
         )
-        sparse = self.layout.sparse
+        sparse = self.schema.sparse
         n_used = len(used_columns(self.samples)) if sparse else None
-        layout = replace(self.layout, columns=columns, n_used=n_used)
+        schema = replace(self.schema, columns=columns, n_used=n_used)
         labels = encode_labels(self.labels, classes)
         training = Training(self.samples, labels, self.rows, len(classes))
         ids, groups = map(_shortest, (self.ids, self.groups))
         file = SampleFile(SlicedRows(self.samples), row_hashes(self.samples), groups)
-        units = find_groups([file], labels, layout, ungrouped).units
-        gap = None if self.places is None else gap
-        return TrainingSet(training, layout, units, ids, groups, self.places, gap)
+        units = find_groups([file], labels, schema, ungrouped).units
+        gap = None if self.positions is None else gap
+        return TrainingSet(training, schema, units, ids, groups, self.positions, gap)
 
 
 def _features_of(columns: Sequence[ColumnSpec]) -> list[tuple[str, str | None]]:

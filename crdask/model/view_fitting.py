@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 
 from crdask.arrays import Array
-from crdask.data.random_streams import stream
-from crdask.data.schema import Layout
-from crdask.data.sparse import held
+from crdask.data.random_streams import random_stream
+from crdask.data.schema import Schema
+from crdask.data.sparse import as_format
 from crdask.views.base import Batch, Transform, View
 from crdask.views.registry import RAW, VIEWS
 
@@ -21,10 +21,10 @@ def method_and_view(spelling: str) -> tuple[str, str | None]:
     return (found[1], found[2]) if found else (spelling, None)
 
 
-def fit_view(view: View, training: Array, layout: Layout, seed: int) -> "InForm":
+def fit_view(view: View, training: Array, schema: Schema, seed: int) -> "InForm":
     """A view reads no labels, so it is fitted once on all the training samples, not by folds."""
-    training = held(training if view.learns else training[:0], layout.sparse)
-    return InForm(view.fit(training, layout, stream(seed, "view")), layout.sparse)
+    training = as_format(training if view.learns else training[:0], schema.sparse)
+    return InForm(view.fit(training, schema, random_stream(seed, "view")), schema.sparse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,4 +35,4 @@ class InForm:
     sparse: bool
 
     def __call__(self, batch: Batch) -> Array:
-        return self.transform(replace(batch, values=held(batch.values, self.sparse)))
+        return self.transform(replace(batch, values=as_format(batch.values, self.sparse)))

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from crdask.arrays import Array, Ints, batches
+from crdask.data.codes import typed_classes
 from crdask.data.scenes import Scene
 from crdask.errors import RunError
-from crdask.splitting.sample_index import typed_classes
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

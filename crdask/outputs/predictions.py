@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Array, Ints, Texts, batches
+from crdask.data.codes import typed_classes
 from crdask.files import Folder
 from crdask.files.locks import LEASE
 from crdask.inspection.explanation import N_NAMED, Explanation
 from crdask.outputs.csv_files import as_text, csv_bytes
-from crdask.splitting.sample_index import typed_classes
 from crdask.store.chunks import METADATA, ChunkedArray, array_files
 from crdask.store.records import read_record, write_record
 
@@ -198,8 +198,8 @@ class Predictions:
     def _describe(
         self, name: str, dimension: str, length: int, dtype: np.dtype[Any], rows: int
     ) -> None:
-        layout = _layout(rows) | {"dimension_names": [dimension], "dtype": _stored(dtype)}
-        self.folder.put(f"{name}/{METADATA}", array_files(shape=(length,), **layout)[METADATA])
+        schema = _layout(rows) | {"dimension_names": [dimension], "dtype": _stored(dtype)}
+        self.folder.put(f"{name}/{METADATA}", array_files(shape=(length,), **schema)[METADATA])
 
 
 def _explaining(columns: dict[str, Array], classes: Array, training: Array) -> dict[str, Array]:

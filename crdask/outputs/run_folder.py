@@ -14,7 +14,7 @@ from crdask.errors import InputError
 from crdask.files import Folder, open_folder
 from crdask.store.manifest import SEAL
 from crdask.store.run.choice import Choice
-from crdask.store.run.plan import Cell, Plan, Scored, matches
+from crdask.store.run.plan import Plan, Scored, SettingPlan, matches
 from crdask.store.run.split_scores import SplitScores
 from crdask.store.run.store import STORE, RunStore, stored_identity
 
@@ -142,10 +142,10 @@ class Run:
             raise InputError(f"{self.folder} holds no choice; reduce the run again")
         return found
 
-    def cells(self, **setting: Any) -> list[Cell]:
+    def setting_plans(self, **setting: Any) -> list[SettingPlan]:
         """The settings with these values, as in `cells(projection="pca", dim=80)`."""
-        pairs = zip(self.plan.cells, self.summary["settings"], strict=True)
-        found = [cell for cell, columns in pairs if matches(columns, setting)]
+        pairs = zip(self.plan.setting_plans, self.summary["settings"], strict=True)
+        found = [setting_plan for setting_plan, columns in pairs if matches(columns, setting)]
         if not found:
             raise InputError(f"{self.folder} has no setting with {setting}")
         return found
@@ -159,16 +159,17 @@ class Run:
         """
         import xarray
 
-        cell, *others = self.cells(**(setting or self.summary["chosen"]["setting"]))
+        setting_plan, *others = self.setting_plans(**(setting or self.summary["chosen"]["setting"]))
         if others:
             raise InputError(
                 f"{len(others) + 1} settings have {setting}; name more of their columns"
             )
-        if resample >= cell.n_resamples or realization >= cell.n_realizations:
+        if resample >= setting_plan.n_resamples or realization >= setting_plan.n_realizations:
             raise InputError(
-                f"there are {cell.n_resamples} resamples and {cell.n_realizations} realizations"
+                f"there are {setting_plan.n_resamples} resamples and "
+                f"{setting_plan.n_realizations} realizations"
             )
-        draw, identity = SplitScores(self.store, cell, resample), self.store.identity
+        draw, identity = SplitScores(self.store, setting_plan, resample), self.store.identity
         rows, names = draw.split.rows(split), np.array(identity.names)
         return xarray.DataArray(
             draw.read_rows(split, realization, np.arange(len(rows))),
@@ -176,7 +177,7 @@ class Run:
             coords={
                 "sample": rows,
                 "label": ("sample", names[self.store.labels()[rows]]),
-                "candidate": [entry.spelling for entry in cell.entries],
+                "candidate": [entry.spelling for entry in setting_plan.candidates],
                 "class": names[: identity.n_classes],
             },
         )

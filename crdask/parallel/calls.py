@@ -16,7 +16,7 @@ from crdask.arrays import batches
 FAN_IN = 8
 
 
-class Packed:
+class SharedArgument:
     """An argument of many calls. It is pickled once, and a scheduler passes it on as bytes.
 
     As a task of its own it would draw all those calls to the one worker that held it.
@@ -60,7 +60,9 @@ def merged(calls: Sequence[Call], merge: Callable[..., Any], *first: Any) -> Cal
 
 
 def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*(each.value if isinstance(each, Packed) else each for each in arguments))
+    return function(
+        *(each.value if isinstance(each, SharedArgument) else each for each in arguments)
+    )
 
 
 @dataclass

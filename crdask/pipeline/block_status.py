@@ -11,7 +11,7 @@ from crdask.arrays import Bools, Ints, batches
 from crdask.parallel.engine import Engine
 from crdask.parallel.workers import Handle
 from crdask.store.chunks import ChunkedArray, is_intact
-from crdask.store.run.plan import SCORED, Cell, Plan, Scored
+from crdask.store.run.plan import SCORED, Plan, Scored, SettingPlan
 from crdask.store.run.store import RunStore
 
 CHECK_BYTES = 2**26
@@ -27,7 +27,7 @@ class State(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class BlockStatus:
     """For each cell and role, a State by (resample, realization, block, candidate)."""
 
     store: RunStore
@@ -36,26 +36,31 @@ class Survey:
 
     def count(self, *states: State) -> int:
         return sum(
-            int(np.isin(found, states).sum()) for cell in self.states for found in cell.values()
+            int(np.isin(found, states).sum())
+            for setting_plan in self.states
+            for found in setting_plan.values()
         )
 
     def counts(self) -> dict[str, int]:
         return {state.name.lower(): self.count(state) for state in State if state != State.NONE}
 
-    def lacking(self, cell: int, role: Scored) -> Bools:
-        return np.isin(self.states[cell][role], (State.MISSING, State.DAMAGED, State.FAILED))
+    def lacking(self, setting_plan: int, role: Scored) -> Bools:
+        return np.isin(
+            self.states[setting_plan][role], (State.MISSING, State.DAMAGED, State.FAILED)
+        )
 
     def keys(self, state: State) -> Iterator[str]:
-        for cell, states in zip(self.plan.cells, self.states, strict=True):
+        for setting_plan, states in zip(self.plan.setting_plans, self.states, strict=True):
             for role in SCORED:
-                arrays = cell.arrays(self.store, role)
+                arrays = setting_plan.arrays(self.store, role)
                 for *index, entry in np.argwhere(states[role] == state).tolist():
                     yield arrays[entry].key((*index, 0))
 
     def lacking_bytes(self) -> int:
         return sum(
-            int(self.lacking(place, role).sum()) * cell.arrays(self.store, role)[0].chunk_bytes
-            for place, cell in enumerate(self.plan.cells)
+            int(self.lacking(place, role).sum())
+            * setting_plan.arrays(self.store, role)[0].chunk_bytes
+            for place, setting_plan in enumerate(self.plan.setting_plans)
             for role in SCORED
         )
 
@@ -84,30 +89,45 @@ def read_history(store: RunStore) -> dict[str, Any]:
     return {"failures": {}, "seconds": {}} | (store.read("history") or {})
 
 
-def take_survey(store: RunStore, plan: Plan, engine: Engine) -> Survey:
+def read_block_status(store: RunStore, plan: Plan, engine: Engine) -> BlockStatus:
     """List each array once, then verify the checksum of every block that is there."""
-    states = [{role: _all_missing(cell, role) for role in SCORED} for cell in plan.cells]
+    states = [
+        {role: _all_missing(setting_plan, role) for role in SCORED}
+        for setting_plan in plan.setting_plans
+    ]
     existing, failures = set(store.folder.children()), read_history(store)["failures"]
     views: dict[str, Ints] = {}
     present: list[str] = []
-    for cell, found in zip(plan.cells, states, strict=True):
+    for setting_plan, found in zip(plan.setting_plans, states, strict=True):
         for role in SCORED:
-            for place, array in enumerate(cell.arrays(store, role)):
+            for place, array in enumerate(setting_plan.arrays(store, role)):
                 view = views[array.path] = found[role][..., place]
                 if array.path in existing:
                     present += _mark_present(array, view)
                 if array.path in failures:
                     view[view == State.MISSING] = State.FAILED
-    largest = max(cell.arrays(store, role)[0].chunk_bytes for cell in plan.cells for role in SCORED)
+    largest = max(
+        setting_plan.arrays(store, role)[0].chunk_bytes
+        for setting_plan in plan.setting_plans
+        for role in SCORED
+    )
     for key in damaged_among(store, present, largest, engine):
         path, _, name = key.rpartition("/")
         views[path][tuple(map(int, name.split(".")[1:4]))] = State.DAMAGED
-    return Survey(store, plan, states)
+    return BlockStatus(store, plan, states)
 
 
-def _all_missing(cell: Cell, role: Scored) -> Ints:
-    counts = [len(cell.split.blocks(role, resample)) for resample in range(cell.n_resamples)]
-    shape = (cell.n_resamples, cell.n_realizations, max(counts), len(cell.entries))
+def _all_missing(setting_plan: SettingPlan, role: Scored) -> Ints:
+    counts = [
+        len(setting_plan.split.blocks(role, resample))
+        for resample in range(setting_plan.n_resamples)
+    ]
+    shape = (
+        setting_plan.n_resamples,
+        setting_plan.n_realizations,
+        max(counts),
+        len(setting_plan.candidates),
+    )
     states = np.full(shape, State.MISSING, dtype=np.int8)
     for resample, count in enumerate(counts):
         states[resample, :, count:] = State.NONE

@@ -9,9 +9,9 @@ from crdask.config.options import ExportJob
 from crdask.files import Folder, open_folder
 from crdask.model.known_samples import are_same_rows
 from crdask.pipeline.models import open_packed
-from crdask.store.model.exported import CARD, Exported
+from crdask.store.model.exported import METADATA_FILE, ExportedModel
 from crdask.store.model.folder import ModelFolder
-from crdask.store.model.serialize import Packed
+from crdask.store.model.serialize import SerializedModel
 from crdask.store.run.choice import Choice
 from crdask.store.run.scores import stored_arrays
 from crdask.store.run.store import STORE, RunStore
@@ -24,15 +24,15 @@ def export_model(location: str | os.PathLike[str], job: ExportJob) -> str:
     out.check()
     packed = open_packed(location, job)
     out.save(packed)
-    return packed.card.description
+    return packed.metadata.description
 
 
-def _comes_from(source: Folder, model: Packed) -> bool:
+def _comes_from(source: Folder, model: SerializedModel) -> bool:
     """Return whether the model is an export of this run, or a copy of this exported model."""
-    if CARD in source.children():
-        return Exported.open(source).card == model.card
+    if METADATA_FILE in source.children():
+        return ExportedModel.open(source).metadata == model.metadata
     store = _store_of(source)
-    return model.card.is_export and _has_samples(store, model) and _has_candidates(store, model)
+    return model.metadata.is_export and _has_samples(store, model) and _has_candidates(store, model)
 
 
 def _store_of(run: Folder) -> RunStore:
@@ -45,15 +45,15 @@ def _store_of(run: Folder) -> RunStore:
     return Run.open(run.location).store
 
 
-def _has_samples(store: RunStore, model: Packed) -> bool:
+def _has_samples(store: RunStore, model: SerializedModel) -> bool:
     """Return whether the run has the model's seed and classes, and each of its samples.
 
     A run is known by its content, so it may have been moved or extended since the export.
     """
-    identity, card, training = store.identity, model.card, model.known.training
-    if card.asked and card.seed != identity.seed:  # format 1 recorded neither
+    identity, metadata, training = store.identity, model.metadata, model.known.training
+    if metadata.asked and metadata.seed != identity.seed:  # format 1 recorded neither
         return False
-    if tuple(card.classes) != identity.names[: identity.n_classes]:
+    if tuple(metadata.classes) != identity.names[: identity.n_classes]:
         return False
     if training.rows.max() >= store.n_samples:
         return False
@@ -61,9 +61,9 @@ def _has_samples(store: RunStore, model: Packed) -> bool:
     return same_labels and are_same_rows(training.samples, store.take(training.rows))
 
 
-def _has_candidates(store: RunStore, model: Packed) -> bool:
+def _has_candidates(store: RunStore, model: SerializedModel) -> bool:
     """Return whether the run has scored each of the model's candidates, in its view and setting."""
-    setting = model.card.setting
+    setting = model.metadata.setting
     scored = [
         (each.get("method"), each.get("view", "raw"), each.get("scale"))
         for each in (metadata.get("attributes", {}) for metadata in stored_arrays(store).values())
@@ -71,6 +71,6 @@ def _has_candidates(store: RunStore, model: Packed) -> bool:
     ]
     return all(
         (identity, view.spelling, view.scale) in scored
-        for view in model.card.views
+        for view in model.metadata.views
         for identity in view.candidates.values()
     )

@@ -11,17 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crdask.arrays import Floats, Ints, batches
+from crdask.arrays import Floats, Ints, batches, evenly_spaced
 from crdask.combine.blend import balanced_over_splits
 from crdask.combine.design import Design, Outcomes, WeightedSamples
-from crdask.config.options import Choosing, ReduceJob
-from crdask.data.kinds.feature_groups import Part, measurement_parts, parts_of
-from crdask.data.random_streams import stream
-from crdask.data.schema import Layout
-from crdask.data.sparse import held
+from crdask.config.options import ModelSelectionOptions, ReduceJob
+from crdask.data.kinds.feature_groups import FeatureGroup, measurement_parts, parts_of
+from crdask.data.random_streams import random_stream
+from crdask.data.schema import Schema
+from crdask.data.sparse import as_format
 from crdask.errors import InputError
-from crdask.inspection.importance import AS_READ, HeldOut, drawn
-from crdask.methods.kernels import evenly
+from crdask.inspection.importance import AS_READ, PermutationTest, drawn
 from crdask.model.cross_fitting import Mapper, in_turn
 from crdask.model.model import Model
 from crdask.outputs.csv_files import as_text
@@ -30,12 +29,12 @@ from crdask.parallel.engine import Engine
 from crdask.parallel.progress import progress_bar
 from crdask.parallel.start import local_engine
 from crdask.parallel.workers import Handle
-from crdask.pipeline.predict.selection import Selected, select
+from crdask.pipeline.predict.selection import RunModel, select
 from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.results import SplitResult
 from crdask.store.run.choice import Choice, StoredBlend, blend_key
-from crdask.store.run.features import Features, training_of
-from crdask.store.run.plan import Cell
+from crdask.store.run.features import StoredFeatures, training_of
+from crdask.store.run.plan import SettingPlan
 from crdask.store.run.split_scores import SplitScores
 
 MOST_SPLITS = 10
@@ -50,7 +49,7 @@ DIGITS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Tested:
+class PermutedSamples:
     """Some of one split's test samples, with their `numbers` among all of them."""
 
     numbers: Ints
@@ -60,11 +59,11 @@ class Tested:
     weights: Floats
 
     @classmethod
-    def of(cls, split: SplitResult, most: int, units: Ints) -> "Tested":
+    def of(cls, split: SplitResult, most: int, units: Ints) -> "PermutedSamples":
         """Draw at most `most` counted samples. `units` has one entry for each of the run's."""
         stored, store = split.stored, split.stored.store
         numbers, rows = np.flatnonzero(stored.is_counted), stored.counted_rows
-        random = stream(store.identity.seed, "importance", "samples", stored.resample)
+        random = random_stream(store.identity.seed, "importance", "samples", stored.resample)
         labels = store.labels()[rows]
         some, weights = drawn(labels, split.finished.metric, most, random)
         return cls(numbers[some], rows[some], labels[some], units[rows[some]], weights)
@@ -82,7 +81,7 @@ class Donors:
     n_repeats: int
 
     @classmethod
-    def of(cls, tested: Sequence[Tested], most: int) -> "Donors":
+    def of(cls, tested: Sequence[PermutedSamples], most: int) -> "Donors":
         """Those of every split, in each of which `most` disturbed samples may be scored."""
         if len(np.unique(np.concatenate([own.labels for own in tested]))) < 2:
             raise InputError(
@@ -92,7 +91,7 @@ class Donors:
         rows = np.unique(np.concatenate([own.rows for own in tested]))
         return cls(rows, min(most // max(len(own.rows) for own in tested), MOST_REPEATS))
 
-    def for_split(self, tested: Tested) -> "Donors":
+    def for_split(self, tested: PermutedSamples) -> "Donors":
         """Its own test samples: its model was fitted on other splits', and may know their parts.
 
         Only a split that tests on one class, as when one subject is left out, has to borrow.
@@ -105,36 +104,40 @@ class Donors:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ImportanceTrial:
     """All that a worker needs to fit one split's model and disturb its test samples."""
 
-    source: Handle[Selected]
-    tested: Tested
+    source: Handle[RunModel]
+    tested: PermutedSamples
     donors: Donors
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def held_out(self, model: Model, mapper: Mapper) -> HeldOut:
+    def held_out(self, model: Model, mapper: Mapper) -> PermutationTest:
         tested, source, rows = self.tested, self.source.shared, self.donors.rows
-        store, layout = source.store, source.card.layout
-        pool = {AS_READ: held(store.take(rows), layout.sparse)}
-        for view in (each.view for each in model.views if each.view.view.reach):
-            features = Features.fitted(store, source.cell, view, layout, pool[AS_READ][:0])
-            pool[view.view.reach] = features.take(rows, mapper)
+        store, schema = source.store, source.metadata.sample_schema
+        pool = {AS_READ: as_format(store.take(rows), schema.sparse)}
+        for view in (each.view for each in model.views if each.view.view.radius):
+            features = StoredFeatures.fitted(
+                store, source.setting_plan, view, schema, pool[AS_READ][:0]
+            )
+            pool[view.view.radius] = features.take(rows, mapper)
         model.expect(pool[AS_READ])
         places, noise = np.searchsorted(rows, tested.rows), f"test/{source.resample}"
-        measured, classifier = source.cell.measured, model.fit(mapper)
-        return HeldOut(classifier, pool, places, tested.labels, (noise, tested.numbers), measured)
+        measured, classifier = source.setting_plan.measured, model.fit(mapper)
+        return PermutationTest(
+            classifier, pool, places, tested.labels, (noise, tested.numbers), measured
+        )
 
 
 # A process fits a split's model once, for all its tasks.
-_fitted: dict[str, HeldOut] = {}
+_fitted: dict[str, PermutationTest] = {}
 _fitting = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    trial: Trial
-    parts: Sequence[Part]
+    trial: ImportanceTrial
+    parts: Sequence[FeatureGroup]
 
 
 def disturb(task: Task) -> list[Outcomes]:
@@ -145,7 +148,7 @@ def disturb(task: Task) -> list[Outcomes]:
             _fitted.clear()
             _fitted[trial.key] = trial.held_out(trial.source.open().load(in_turn), in_turn)
         held_out = _fitted[trial.key]
-    random = stream(source.card.seed, "importance", "donors", source.resample)
+    random = random_stream(source.metadata.seed, "importance", "donors", source.resample)
     donors = trial.donors.drawn(len(tested.rows), random)
     return [Outcomes.of(held_out.rises(part, donors).T, tested.weighted) for part in task.parts]
 
@@ -158,11 +161,13 @@ def importance_table(
     splits : those of the chosen setting.
     """
     splits = _some(splits, choice)
-    parts = _parts_by_split(splits, choice.layout)
-    budget = BUDGETS[_cost(splits[0].finished.cell, choice.layout)]
+    parts = _parts_by_split(splits, choice.sample_schema)
+    budget = BUDGETS[_cost(splits[0].finished.setting_plan, choice.sample_schema)]
     most = max(min(budget // len(parts[0]), MOST_SAMPLES) // len(splits), 1)
-    independence = Independence(splits[0].stored.store, splits[0].finished.cell, choice.metric)
-    tested = [Tested.of(split, most, independence.units) for split in splits]
+    independence = Independence(
+        splits[0].stored.store, splits[0].finished.setting_plan, choice.metric
+    )
+    tested = [PermutedSamples.of(split, most, independence.units) for split in splits]
     tested = _balanced(tested) if choice.metric == "balanced" else tested
     donors, errors, found = Donors.of(tested, most), [], []
     with progress_bar(sum(map(len, parts)), "part", job.quiet, "importance") as bar:
@@ -188,7 +193,7 @@ def importance_table(
     return table.iloc[np.lexsort([-table["log_loss_rise"], table["kind"] == "rest"])]
 
 
-def _balanced(tested: Sequence[Tested]) -> list[Tested]:
+def _balanced(tested: Sequence[PermutedSamples]) -> list[PermutedSamples]:
     """Weighted so that the classes count alike over the splits, though a split lacks some."""
     n_labels = 1 + max(int(own.labels.max()) for own in tested)
     sizes = np.array([np.bincount(own.labels, minlength=n_labels) for own in tested])
@@ -199,12 +204,12 @@ def _balanced(tested: Sequence[Tested]) -> list[Tested]:
 def _some(splits: Sequence[SplitResult], choice: Choice) -> list[SplitResult]:
     """The first splits in which the chosen Φ is finished or, of many folds, an even choice."""
     setting = choice.settings[choice.chosen]
-    planned, phi = setting.cell.split, setting.best_phi[setting.method]
+    planned, phi = setting.setting_plan.split, setting.best_phi[setting.method]
     most = max(MOST_SPLITS, FEWEST_SAMPLES // min(planned.counts["test"]))
     first = [s for s in splits if phi in s.finished.realizations][
         : max(most, planned.recipe.folds or 0)
     ]
-    return [first[at] for at in evenly(len(first), most)]
+    return [first[at] for at in evenly_spaced(len(first), most)]
 
 
 def _on_split(choice: Choice, split: SplitResult) -> Choice:
@@ -220,39 +225,39 @@ def _on_split(choice: Choice, split: SplitResult) -> Choice:
     return choice.model_copy(update={"settings": [own], "chosen": 0})
 
 
-def _parts_by_split(splits: Sequence[SplitResult], layout: Layout) -> list[list[Part]]:
+def _parts_by_split(splits: Sequence[SplitResult], schema: Schema) -> list[list[FeatureGroup]]:
     """Each split screens a wide table for itself, as one's training samples are another's tests."""
-    first = _parts(splits[0].stored, layout)
+    first = _parts(splits[0].stored, schema)
     screened = first[-1].kind == "rest"
-    return [first, *(_parts(split.stored, layout) if screened else first for split in splits[1:])]
+    return [first, *(_parts(split.stored, schema) if screened else first for split in splits[1:])]
 
 
-def _parts(stored: SplitScores, layout: Layout) -> list[Part]:
-    store, cell, rows = stored.store, stored.cell, stored.split.rows("train")
-    if cell.measured and cell.phi:
-        return measurement_parts(len(store.matrix(cell.phi)))
-    most = len(rows) if layout.sparse else max(SURVEYED_CELLS // layout.n_features, 100)
-    used = store.used_columns() if layout.sparse else None
-    return parts_of(layout, training_of(store, rows[evenly(len(rows), most)]), used)
+def _parts(stored: SplitScores, schema: Schema) -> list[FeatureGroup]:
+    store, setting_plan, rows = stored.store, stored.setting_plan, stored.split.rows("train")
+    if setting_plan.measured and setting_plan.phi:
+        return measurement_parts(len(store.matrix(setting_plan.phi)))
+    most = len(rows) if schema.sparse else max(SURVEYED_CELLS // schema.n_features, 100)
+    used = store.used_columns() if schema.sparse else None
+    return parts_of(schema, training_of(store, rows[evenly_spaced(len(rows), most)]), used)
 
 
-def _cost(cell: Cell, layout: Layout) -> str:
-    if any(view.identity["name"] == "encoder" for view in cell.views.values()):
+def _cost(setting_plan: SettingPlan, schema: Schema) -> str:
+    if any(view.identity["name"] == "encoder" for view in setting_plan.views.values()):
         return "encoder"
-    return "images" if layout.image_shape and not cell.measured else "table"
+    return "images" if schema.image_shape and not setting_plan.measured else "table"
 
 
 @contextmanager
 def _trial(
-    job: ReduceJob, choice: Choice, split: SplitResult, tested: Tested, donors: Donors
-) -> Iterator[tuple[Trial, float]]:
+    job: ReduceJob, choice: Choice, split: SplitResult, tested: PermutedSamples, donors: Donors
+) -> Iterator[tuple[ImportanceTrial, float]]:
     """And its undisturbed error. The driver calibrates the model, and lends its tasks the fit."""
-    options = Choosing.model_validate({"rows": "split", "trust": job.trust})
+    options = ModelSelectionOptions.model_validate({"rows": "split", "trust": job.trust})
     mapper = local_engine(job).map
     with one_blas_thread():
         opened = select(split.stored.store, choice, options, mapper)
-        assert isinstance(opened.source, Selected)
-        trial = Trial(Handle(opened.source), tested, donors.for_split(tested))
+        assert isinstance(opened.source, RunModel)
+        trial = ImportanceTrial(Handle(opened.source), tested, donors.for_split(tested))
         held_out = trial.held_out(opened.model, mapper)
         error = float(tested.weights @ held_out.undisturbed[:, 0])
     _fitted[trial.key] = held_out
@@ -263,9 +268,12 @@ def _trial(
 
 
 def _disturbed(
-    trial: Trial, parts: list[Part], engine: Engine, advance: Callable[[int], object]
-) -> dict[Part, Outcomes]:
-    found: dict[Part, Outcomes] = {}
+    trial: ImportanceTrial,
+    parts: list[FeatureGroup],
+    engine: Engine,
+    advance: Callable[[int], object],
+) -> dict[FeatureGroup, Outcomes]:
+    found: dict[FeatureGroup, Outcomes] = {}
 
     def take(task: Task, results: list[Outcomes]) -> None:
         found.update(zip(task.parts, results, strict=True))
@@ -277,7 +285,7 @@ def _disturbed(
     return found
 
 
-def _described(part: Part) -> dict[str, Any]:
+def _described(part: FeatureGroup) -> dict[str, Any]:
     """Where the part lies: among the features or, for a region, in the image; counted from 1."""
     ends = (part.features[0] + 1, part.features[-1] + 1) if part.kind != "rest" else ("", "")
     names = ("top", "bottom", "left", "right") if part.box else ("first", "last")

@@ -7,21 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from crdask.arrays import Array, Floats, Ints
-from crdask.combine.blend import Evidence
+from crdask import thresholds
+from crdask.arrays import Array, Floats, Ints, evenly_spaced
+from crdask.combine.blend import ValidationScores
 from crdask.combine.registry import parse_combiners
 from crdask.config.options import Job
-from crdask.data.random_streams import stream
-from crdask.data.schema import Layout
+from crdask.data.random_streams import random_stream
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.methods.base import Shape
-from crdask.methods.kernels import MAX_EXACT_ATOMS, evenly
 from crdask.methods.registry import Candidate, matrices_in, parse_candidates, restored
 from crdask.model.cross_fitting import Mapper
 from crdask.model.defaults.pool import default_pool, subspace_ranks
 from crdask.model.fitting import Training
-from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_evidence, members_of
-from crdask.model.training_mode import Demand
+from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_scores, members_of
+from crdask.model.training_mode import FitRequirements
 from crdask.model.view_fitting import fit_view
 from crdask.model.without_samples import from_moments
 from crdask.parallel.dask_chunks import check_room
@@ -29,15 +29,15 @@ from crdask.pipeline.moments import LazySamples
 from crdask.pipeline.resolved import Named, Preview, Resolved
 from crdask.pipeline.sparse_jobs import suited
 from crdask.preprocessing.scaling import SCALING_ROWS
-from crdask.preprocessing.sensor import Recipe, Setting, check_dimension
-from crdask.splitting.splits import max_evidence_rows
+from crdask.preprocessing.sensor import ProjectionDraw, Setting, check_dimension
+from crdask.splitting.splits import max_validation_rows
 from crdask.splitting.thinning import thin_training
 from crdask.store.model.metadata import (
-    Asked,
-    AskedCandidate,
-    AskedView,
-    Card,
+    ModelMetadata,
     PoolName,
+    StoredCandidate,
+    StoredSpec,
+    StoredView,
     features_in_words,
     fields_of,
 )
@@ -72,21 +72,21 @@ class Learner:
     stored: Mapping[NamedView, Array] = field(default_factory=dict)
 
     @classmethod
-    def of_job(cls, resolved: Resolved, pool: PoolName | None) -> tuple[Self, Asked]:
+    def of_job(cls, resolved: Resolved, pool: PoolName | None) -> tuple[Self, StoredSpec]:
         """And what it asks, for its model's card."""
         job = resolved.job
         (projection,), dim = job.projections, next(iter(job.dim), None)
         candidates = [
-            AskedCandidate(
+            StoredCandidate(
                 spelling=each.candidate.spelling,
                 identity=each.candidate.method.identity(),
-                view=AskedView.of(each.view) if each.view else None,
+                view=StoredView.of(each.view) if each.view else None,
             )
             for each in resolved.named
         ]
-        asked = Asked(
+        asked = StoredSpec(
             combiner=job.combiner[0],
-            views=[AskedView.of(view) if view else None for view in resolved.views],
+            views=[StoredView.of(view) if view else None for view in resolved.views],
             pool=pool,
             candidates=candidates,
             settings=[Setting(job.scale, projection, dim, impute=job.impute)],
@@ -96,13 +96,17 @@ class Learner:
 
     @classmethod
     def of_card(
-        cls, card: Card, setting: Setting, matrices: dict[str, Floats], trusted: Iterable[str]
+        cls,
+        metadata: ModelMetadata,
+        setting: Setting,
+        matrices: dict[str, Floats],
+        trusted: Iterable[str],
     ) -> Self:
         """What was asked of a model, in one of its settings."""
-        asked = card.asked
+        asked = metadata.asked
         assert asked is not None
 
-        def view(each: AskedView | None) -> NamedView | None:
+        def view(each: StoredView | None) -> NamedView | None:
             return restored_view(each.spelling, each.identity, trusted) if each else None
 
         source = matrices_in(matrices)
@@ -121,52 +125,57 @@ class Learner:
         }
         job = Job.model_validate(
             flags
-            | {"phi": phi, "combiner": asked.combiner, "metric": card.metric, "seed": card.seed}
+            | {
+                "phi": phi,
+                "combiner": asked.combiner,
+                "metric": metadata.metric,
+                "seed": metadata.seed,
+            }
         )
         resolved = Resolved(job, list(map(view, asked.views)), named, phi)
         return cls(_pooling(resolved, asked.pool), asked.realizations)
 
-    def must_hold(self, layout: Layout, sizes: Ints, row_bytes: int) -> bool:
+    def must_hold(self, schema: Schema, sizes: Ints, row_bytes: int) -> bool:
         """Return whether classes of these sizes must be gathered whole, and refuse what won't fit.
 
         They need not be if only some of them are drawn, or if their moments will do.
         """
-        if self.resolved.most_samples(layout, sizes):
+        if self.resolved.most_samples(schema, sizes):
             return False
         n_samples, resolved, demands = int(sizes.sum()), self.resolved, []
-        (setting,) = resolved.settings(len(sizes), layout.n_features)
-        for view in self._views(layout, sizes):
+        (setting,) = resolved.settings(len(sizes), schema.n_features)
+        for view in self._views(schema, sizes):
             shape = setting.shape(
-                view.view.n_features(layout) or layout.n_features, sizes, n_samples
+                view.view.n_features(schema) or schema.n_features, sizes, n_samples
             )
-            candidates = [candidate for candidate, _ in resolved.pool(view, shape, layout)]
-            demands.append(Demand(view, setting, shape, candidates, layout))
+            candidates = [candidate for candidate, _ in resolved.pool(view, shape, schema)]
+            demands.append(FitRequirements(view, setting, shape, candidates, schema))
         needs = [demand.need_of_atoms() for demand in demands]
-        if n_samples <= max(max_evidence_rows(len(sizes)), MAX_EXACT_ATOMS):
+        if n_samples <= max(max_validation_rows(len(sizes)), thresholds.MAX_EXACT_ATOMS):
             needs.append("cross-fitting takes all of so few; use fewer features")
         if need := next(filter(None, needs), None):
             size = n_samples * row_bytes + sum(demand.held_bytes(0) for demand in demands)
             check_room(size, n_samples, need)
         return need is not None
 
-    def learn(self, known: TrainingSet, mapper: Mapper) -> tuple[Model, Evidence]:
+    def learn(self, known: TrainingSet, mapper: Mapper) -> tuple[Model, ValidationScores]:
         """The evidence is what the model's weights rest on.
 
         The samples may be `LazySamples`, unless this learner `must_hold` them.
         """
         labels = known.training.labels
-        known = replace(known, layout=suited(known.layout, self.resolved, len(labels)))
-        most = self.resolved.most_samples(known.layout, np.bincount(labels))
+        known = replace(known, schema=suited(known.schema, self.resolved, len(labels)))
+        most = self.resolved.most_samples(known.schema, np.bincount(labels))
         if most is None:
             return self._learn(known, mapper)
-        kept = thin_training(labels, most, stream(self.resolved.job.seed, "thinning"))
+        kept = thin_training(labels, most, random_stream(self.resolved.job.seed, "thinning"))
         log.info(f"The default pool learns from {len(kept):,} of the {len(labels):,} samples.")
         stored = {view: features[kept] for view, features in self.stored.items()}
         return replace(self, stored=stored)._learn(_only(known, kept), mapper)
 
-    def _learn(self, known: TrainingSet, mapper: Mapper) -> tuple[Model, Evidence]:
+    def _learn(self, known: TrainingSet, mapper: Mapper) -> tuple[Model, ValidationScores]:
         resolved, job = self.resolved, self.resolved.job
-        named = self._views(known.layout, np.bincount(known.training.labels))
+        named = self._views(known.schema, np.bincount(known.training.labels))
         views = mapper(lambda view: self._in_view(view, known), named)
         members, (combiner, *others) = members_of(views), parse_combiners(job.combiner).values()
         if others or not combiner.chooses_from(members):
@@ -174,42 +183,44 @@ class Learner:
                 f"{job.combiner[0]} is not one combiner that can weigh these candidates"
             )
         if isinstance(known.training.samples, LazySamples):
-            views[0], known, evidence, compared = from_moments(views[0], known, job.metric)
+            views[0], known, validation_scores, compared = from_moments(views[0], known, job.metric)
         else:
-            evidence, compared = cross_fitted_evidence(views, known, job.metric, mapper)
-        model = Model(tuple(views), combiner.learn(evidence, members), known, resolved.matrices())
-        return model.calibrated(evidence, compared, mapper), evidence
+            validation_scores, compared = cross_fitted_scores(views, known, job.metric, mapper)
+        model = Model(
+            tuple(views), combiner.learn(validation_scores, members), known, resolved.matrices()
+        )
+        return model.calibrated(validation_scores, compared, mapper), validation_scores
 
-    def _views(self, layout: Layout, sizes: Ints) -> list[NamedView]:
-        named = self.resolved.views_for(layout, int(sizes.sum()), Resolved.can_hold(layout, sizes))
+    def _views(self, schema: Schema, sizes: Ints) -> list[NamedView]:
+        named = self.resolved.views_for(schema, int(sizes.sum()), Resolved.can_hold(schema, sizes))
         # A window's features cannot be made again from the pixels alone.
-        return [view for view in named if not view.view.reach or view in self.stored]
+        return [view for view in named if not view.view.radius or view in self.stored]
 
     def _in_view(self, view: NamedView, known: TrainingSet) -> ViewModel:
         resolved, job, training = self.resolved, self.resolved.job, known.training
         samples, sizes, features = training.samples, np.bincount(training.labels), None
-        some = evenly(len(samples), SCALING_ROWS)
+        some = evenly_spaced(len(samples), SCALING_ROWS)
         if view in self.stored:
             features = self.stored[view]
             preview = Preview(view, features.shape[1], features[some], images=False)
         else:
-            preview = Preview.of(view, Batch(samples[some]), known.layout, job)
+            preview = Preview.of(view, Batch(samples[some]), known.schema, job)
         (sensing,) = resolved.settings(training.n_classes, samples.shape[1])
         setting, _ = preview.scaled(sensing)
         if isinstance(samples, LazySamples):  # only the raw view has them
-            features, transform = samples, fit_view(view.view, np.empty(0), known.layout, job.seed)
+            features, transform = samples, fit_view(view.view, np.empty(0), known.schema, job.seed)
         else:
-            transform = fit_view(view.view, samples, known.layout, job.seed)
+            transform = fit_view(view.view, samples, known.schema, job.seed)
             features = transform(Batch(samples)) if features is None else features
         width = features.shape[1]
         check_dimension(setting, width, len(samples), training.n_classes)
         shape = setting.shape(width, sizes, len(samples))
-        candidates = tuple(candidate for candidate, _ in resolved.pool(view, shape, known.layout))
+        candidates = tuple(candidate for candidate, _ in resolved.pool(view, shape, known.schema))
         for candidate in candidates:
-            if objection := candidate.method.objection(shape):
-                raise InputError(f"candidate {candidate.spelling}: {objection}")
+            if unsupported_reason := candidate.method.unsupported_reason(shape):
+                raise InputError(f"candidate {candidate.spelling}: {unsupported_reason}")
         recipes = tuple(
-            Recipe.drawn(setting, job.seed, n, width, resolved.phi, known.layout.sparse)
+            ProjectionDraw.drawn(setting, job.seed, n, width, resolved.phi, known.schema.sparse)
             for n in (self.realizations if setting.random else (0,))
         )
         return ViewModel(view, transform, replace(training, samples=features), recipes, candidates)
@@ -225,17 +236,19 @@ def _only(known: TrainingSet, kept: Ints) -> TrainingSet:
         units=known.units[kept],
         ids=None if known.ids is None else known.ids[kept],
         groups=None if known.groups is None else known.groups[kept],
-        places=None if known.places is None else known.places[kept],
+        positions=None if known.positions is None else known.positions[kept],
     )
 
 
-def learned_fields(model: Model, evidence: Evidence, combiner: str) -> dict[str, Any]:
+def learned_fields(
+    model: Model, validation_scores: ValidationScores, combiner: str
+) -> dict[str, Any]:
     """The fields of the card of a model that has just been learned."""
     fields, used = fields_of(model), model.pruned().views
     views = [each.view.spelling for each in used]
     features = features_in_words(used[0].recipes[0].setting, fields["realizations"], views)
     description = f"{combiner}, on {features}, learned from {model.known.n_samples:,} samples"
-    description += "; its confidence could not be calibrated" * (not len(evidence.labels))
+    description += "; its confidence could not be calibrated" * (not len(validation_scores.labels))
     return fields | {
         "description": description,
         "combiner": combiner,

@@ -6,13 +6,13 @@ Importing Dask and pandas takes longer than a small update, so it waits until th
 import os
 from typing import TYPE_CHECKING
 
-from crdask.config.options import Choosing
+from crdask.config.options import ModelSelectionOptions
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
 from crdask.parallel.progress import stage
-from crdask.pipeline.predict.selection import Opened, select
-from crdask.store.model.exported import CARD, Exported
-from crdask.store.model.serialize import Packed
+from crdask.pipeline.predict.selection import OpenedModel, select
+from crdask.store.model.exported import METADATA_FILE, ExportedModel
+from crdask.store.model.serialize import SerializedModel
 from crdask.store.run.choice import Choice, lost_choice
 from crdask.store.run.store import RunStore, stored_identity
 
@@ -21,35 +21,44 @@ if TYPE_CHECKING:
 
 
 def open_model(
-    location: str | os.PathLike[str], options: Choosing, engine: "LocalEngine", quiet: bool = True
-) -> Opened:
+    location: str | os.PathLike[str],
+    options: ModelSelectionOptions,
+    engine: "LocalEngine",
+    quiet: bool = True,
+) -> OpenedModel:
     """The model in an exported folder, or the one that `options` pick out of a run."""
     with stage("preparing the model", quiet):
         return _opened(location, options, engine)
 
 
-def open_packed(location: str | os.PathLike[str], options: Choosing) -> Packed:
+def open_packed(
+    location: str | os.PathLike[str], options: ModelSelectionOptions
+) -> SerializedModel:
     """The same model, of which an exported one is only read."""
     if exported := _exported(open_folder(location), options):
         return exported.packed()
     from crdask.parallel.start import local_engine
 
     opened = open_model(location, options, local_engine(), quiet=False)
-    return Packed.of(opened.source.card, opened.model)
+    return SerializedModel.of(opened.source.metadata, opened.model)
 
 
-def _exported(folder: Folder, options: Choosing) -> Exported | None:
-    if CARD not in folder.children():
+def _exported(folder: Folder, options: ModelSelectionOptions) -> ExportedModel | None:
+    if METADATA_FILE not in folder.children():
         return None
-    if asked := sorted(options.model_fields_set & set(Choosing.model_fields) - {"trust"}):
+    if asked := sorted(
+        options.model_fields_set & set(ModelSelectionOptions.model_fields) - {"trust"}
+    ):
         raise InputError(f"{folder} is one exported model, so there is no --{asked[0]} to choose")
-    return Exported.open(folder).trusting(options.trust)
+    return ExportedModel.open(folder).trusting(options.trust)
 
 
-def _opened(location: str | os.PathLike[str], options: Choosing, engine: "LocalEngine") -> Opened:
+def _opened(
+    location: str | os.PathLike[str], options: ModelSelectionOptions, engine: "LocalEngine"
+) -> OpenedModel:
     folder = open_folder(location)
     if exported := _exported(folder, options):
-        return Opened(exported, exported.load(engine.map))
+        return OpenedModel(exported, exported.load(engine.map))
     identity = stored_identity(folder)  # a newer format is refused before its choice is read
     if choice := Choice.load(folder):
         store = RunStore.open(open_folder(choice.run) if choice.run else folder)
@@ -59,7 +68,9 @@ def _opened(location: str | os.PathLike[str], options: Choosing, engine: "LocalE
 
     summary = read_summary(folder)
     if identity is None and summary is None:
-        raise InputError(f"{folder} is not a run, nor a model with its {CARD}; check the path")
+        raise InputError(
+            f"{folder} is not a run, nor a model with its {METADATA_FILE}; check the path"
+        )
     if lost := lost_choice(folder, summary):
         command = f"crdask reduce {folder}"
         if identity is None and summary:  # the outputs were written apart from their run

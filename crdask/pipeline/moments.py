@@ -11,7 +11,7 @@ import numpy as np
 from crdask.arrays import Array, Bools, Ints, batches
 from crdask.model.fitting import Training
 from crdask.parallel.blas import call_limited
-from crdask.parallel.calls import FAN_IN, Call, Packed, merged
+from crdask.parallel.calls import FAN_IN, Call, SharedArgument, merged
 from crdask.parallel.engine import Engine
 from crdask.parallel.workers import Handle
 from crdask.preprocessing.moments import Summary, merge
@@ -67,7 +67,7 @@ class StoredSamples(_Unheld):
         return read_rows(Handle(self.store), self.rows[rows])
 
     def scan(self, summarise: Summarise, marks: Ints) -> Summary:
-        store, packed, found = Handle(self.store), Packed(summarise), list[Summary]()
+        store, packed, found = Handle(self.store), SharedArgument(summarise), list[Summary]()
         blocks = batches(len(self.rows), block_rows(self.shape[1]))
         calls = [Call(summarise_block, store, packed, self.rows[b], marks[b]) for b in blocks]
         self.engine.each_call([(found, merged(calls, merge))], list.append)

@@ -11,7 +11,7 @@ import numpy as np
 from crdask.arrays import Array, Floats, Ints
 from crdask.combine.registry import parse_combiners
 from crdask.config.options import Job
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate, MatrixSource, parse_candidates
@@ -87,7 +87,7 @@ class Resolved:
         found = {g.digest: g.values for each in self.named for g in each.candidate.method.given}
         return found if self.phi is None else found | {str(self.phi_name): self.phi}
 
-    def views_for(self, layout: Layout, n_training: int = 0, held: bool = True) -> list[NamedView]:
+    def views_for(self, schema: Schema, n_training: int = 0, held: bool = True) -> list[NamedView]:
         """Those that have a candidate, without any that only respell an earlier one.
 
         n_training : the size of the job's largest training set, so that all its splits agree.
@@ -95,56 +95,56 @@ class Resolved:
             pool keeps its views in any case, because it trains on at most `most_samples`.
         """
         keeps_views = held or self.job.view or self.has_default_pool
-        auto = auto_views(layout, n_training) if keeps_views else [RAW]
+        auto = auto_views(schema, n_training) if keeps_views else [RAW]
         pooled = not self.job.candidate or any(each.view is None for each in self.named)
         listed = [v for each in self.views * pooled for v in ([each] if each else auto)]
         first: dict[str, NamedView] = {}
         for view in [*listed, *(each.view for each in self.named if each.view)]:
-            if objection := view.view.objection(layout):
-                raise InputError(f"view {view.spelling}: {objection}")
+            if unsupported_reason := view.view.unsupported_reason(schema):
+                raise InputError(f"view {view.spelling}: {unsupported_reason}")
             first.setdefault(view.identity, RAW if view.identity == RAW.identity else view)
         return list(first.values())
 
     @staticmethod
-    def can_hold(layout: Layout, class_sizes: Ints) -> bool:
+    def can_hold(schema: Schema, class_sizes: Ints) -> bool:
         """Whether the `auto` views suit a training set of this size."""
-        shape = Shape.of(layout.n_features, class_sizes)
+        shape = Shape.of(schema.n_features, class_sizes)
         viewed = replace(shape, n_features=min(shape.n_features, IMAGE_VIEW_WIDTH))
-        shapes = [shape, viewed] if layout.image_shape else [shape]
-        return layout.sparse or not all(map(is_too_large, shapes))
+        shapes = [shape, viewed] if schema.image_shape else [shape]
+        return schema.sparse or not all(map(is_too_large, shapes))
 
     @property
     def has_default_pool(self) -> bool:
         return not self.job.candidate and self.default_pool is default_pool
 
-    def most_samples(self, layout: Layout, class_sizes: Ints) -> int | None:
+    def most_samples(self, schema: Schema, class_sizes: Ints) -> int | None:
         """Return how many samples to keep of a training set of this size, or None to keep all.
 
         The default pool's neighbours need the samples themselves, so class moments cannot stand
         in for a set that is too large. Candidates that the job names always get every sample.
         """
-        if not self.has_default_pool or layout.sparse:
+        if not self.has_default_pool or schema.sparse:
             return None
-        n_samples, n_features = int(class_sizes.sum()), layout.n_features
-        too_large = not self.job.view and not self.can_hold(layout, class_sizes)
-        if not too_large and RAW in self.views_for(layout, n_samples):
+        n_samples, n_features = int(class_sizes.sum()), schema.n_features
+        too_large = not self.job.view and not self.can_hold(schema, class_sizes)
+        if not too_large and RAW in self.views_for(schema, n_samples):
             settings = self.settings(len(class_sizes), n_features)
             shapes = [setting.shape(n_features, class_sizes, n_samples) for setting in settings]
             too_large = any(map(is_too_large, shapes))
         return thinned_size(n_features) if too_large else None
 
-    def pool(self, view: NamedView, shape: Shape, layout: Layout) -> list[tuple[Candidate, bool]]:
+    def pool(self, view: NamedView, shape: Shape, schema: Schema) -> list[tuple[Candidate, bool]]:
         """A view's distinct candidates, each with whether it is blended."""
-        default = [] if self.job.candidate else self._default(view, shape, layout)
+        default = [] if self.job.candidate else self._default(view, shape, schema)
         own = [each for each in self.named if (each.view or view).identity == view.identity]
         first: dict[str, tuple[Candidate, bool]] = {}
         for each in [*(Named(candidate, view, True) for candidate in default), *own]:
             first.setdefault(each.candidate.identity, (each.candidate, each.blended))
         return list(first.values())
 
-    def _default(self, view: NamedView, shape: Shape, layout: Layout) -> list[Candidate]:
-        table = layout.image_shape is None and layout.scene is None
-        if not layout.sparse:
+    def _default(self, view: NamedView, shape: Shape, schema: Schema) -> list[Candidate]:
+        table = schema.image_shape is None and schema.scene is None
+        if not schema.sparse:
             return self.default_pool(shape, view.view.name, table)
         # Sparse samples are never too large to hold for their number of columns.
         default = self.default_pool(replace(shape, n_raw_features=0), view.view.name, table)
@@ -177,11 +177,11 @@ class Preview:
     images: bool
 
     @classmethod
-    def of(cls, view: NamedView, some: Batch, layout: Layout, job: Job) -> "Preview":
-        width, features = view.view.n_features(layout), some.values[:0]
+    def of(cls, view: NamedView, some: Batch, schema: Schema, job: Job) -> "Preview":
+        width, features = view.view.n_features(schema), some.values[:0]
         if width is None or job.scale == view.view.scale == "auto":
-            features = fit_view(view.view, some.values, layout, job.seed)(some)
-        images = view is RAW and layout.image_shape is not None
+            features = fit_view(view.view, some.values, schema, job.seed)(some)
+        images = view is RAW and schema.image_shape is not None
         return cls(view, width or features.shape[1], features, images)
 
     def scaled(self, setting: Setting) -> tuple[Setting, str | None]:

@@ -3,31 +3,31 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.data.value_checks import check_dense
 from crdask.pipeline.resolved import Resolved
 from crdask.preprocessing.sensor import Setting
 from crdask.preprocessing.sparse_embedding import check_span
 
 
-def suited(layout: Layout, resolved: Resolved, n_samples: int) -> Layout:
+def suited(schema: Schema, resolved: Resolved, n_samples: int) -> Schema:
     """The layout in which the job works on so many training samples."""
-    if layout.n_used is None:
-        return layout
-    if need := next(_needs_of_columns(resolved, layout), None):
-        check_dense(n_samples, layout.n_features, need)
-        return replace(layout, n_used=None)
+    if schema.n_used is None:
+        return schema
+    if need := next(_needs_of_columns(resolved, schema), None):
+        check_dense(n_samples, schema.n_features, need)
+        return replace(schema, n_used=None)
     if any(Setting(projection=name).in_span for name in resolved.job.projections):
-        mend = "use --projection pca --dim 300, or fewer samples with --train-per-class"
-        check_span(n_samples, layout.n_used, mend)
-    return layout
+        hint = "use --projection pca --dim 300, or fewer samples with --train-per-class"
+        check_span(n_samples, schema.n_used, hint)
+    return schema
 
 
-def _needs_of_columns(resolved: Resolved, layout: Layout) -> Iterator[str]:
+def _needs_of_columns(resolved: Resolved, schema: Schema) -> Iterator[str]:
     """The parts of the job that only dense samples will do for."""
     job = resolved.job
     unprojected, projected = "none" in job.projections, set(job.projections) != {"none"}
-    for view in resolved.views_for(layout):
+    for view in resolved.views_for(schema):
         if not view.view.keeps_zeros:
             yield f"the view {view.spelling}"
     for candidate in (each.candidate for each in resolved.named):

@@ -3,60 +3,69 @@
 import os
 from typing import Any
 
-from crdask.config.options import Placement
+from crdask.config.options import SchedulerOptions
 from crdask.files import open_folder
 from crdask.outputs.run_folder import read_summary
 from crdask.parallel.start import start_engine
-from crdask.pipeline.block_status import State, damaged_among, read_history, take_survey
+from crdask.pipeline.block_status import State, damaged_among, read_block_status, read_history
 from crdask.store.chunks import METADATA, read_metadata
 from crdask.store.run.choice import lost_choice
 from crdask.store.run.plan import SCORED, Plan
 from crdask.store.run.store import NAMES, PAGE_BYTES, STORE, RunStore, format_of
 
 
-def run_status(location: str | os.PathLike[str], placement: Placement) -> dict[str, Any]:
+def run_status(location: str | os.PathLike[str], placement: SchedulerOptions) -> dict[str, Any]:
     """Verify every chunk of the last sweep's plan. Nothing is written."""
     folder = open_folder(location)
     store = RunStore.open(folder)
     plan = Plan.load(store)
     splits = {
-        store.split_array(cell.split.key, name).key((resample, 0))
-        for cell in plan.cells
-        for resample in range(cell.n_resamples)
+        store.split_array(setting_plan.split.key, name).key((resample, 0))
+        for setting_plan in plan.setting_plans
+        for resample in range(setting_plan.n_resamples)
         for name in ("roles", "folds")
     }
     with start_engine(placement) as engine:
         engine.watch(store)
-        survey = take_survey(store, plan, engine)
+        block_status = read_block_status(store, plan, engine)
         keys = [*store.data_keys(), *sorted(splits), *plan.scene_keys(store)]
         lost_data = damaged_among(store, keys, PAGE_BYTES, engine)
     lost_data += _lost_metadata(store, plan)
     if choice := lost_choice(folder, read_summary(folder)):
         lost_data.append(choice.removeprefix(f"{STORE}/"))
-    counts, failures = survey.counts(), read_history(store)["failures"]
+    counts, failures = block_status.counts(), read_history(store)["failures"]
     return {
         "run": str(folder),
         "format": format_of(store.folder),
         "complete": counts["done"] == sum(counts.values()) and not lost_data,
         "blocks": counts,
         "bytes": sum(folder.sizes().values()),
-        "settings": len(plan.cells),
-        "candidates": list(dict.fromkeys(e.spelling for cell in plan.cells for e in cell.entries)),
-        "missing": list(survey.keys(State.MISSING)),
-        "damaged": [*survey.keys(State.DAMAGED), *lost_data],
+        "settings": len(plan.setting_plans),
+        "candidates": list(
+            dict.fromkeys(
+                e.spelling for setting_plan in plan.setting_plans for e in setting_plan.candidates
+            )
+        ),
+        "missing": list(block_status.keys(State.MISSING)),
+        "damaged": [*block_status.keys(State.DAMAGED), *lost_data],
         "failures": {
             entry.spelling: failures[path]
-            for cell in plan.cells
-            for entry in cell.entries
+            for setting_plan in plan.setting_plans
+            for entry in setting_plan.candidates
             for role in SCORED
-            if (path := cell.array(store, entry, role).path) in failures
+            if (path := setting_plan.array(store, entry, role).path) in failures
         },
     }
 
 
 def _lost_metadata(store: RunStore, plan: Plan) -> list[str]:
     """crdask can do without these files, but other Zarr readers cannot."""
-    arrays = [array for cell in plan.cells for role in SCORED for array in cell.arrays(store, role)]
+    arrays = [
+        array
+        for setting_plan in plan.setting_plans
+        for role in SCORED
+        for array in setting_plan.arrays(store, role)
+    ]
     lost = [array.path for array in arrays if read_metadata(store.folder, array.path) is None]
     groups = ["", "data", *[NAMES] * bool(store.folder.children(NAMES))]
     lost += [group for group in groups if store.read(group) is None]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crdask.arrays import Ints
-from crdask.combine.blend import Evidence
+from crdask.combine.blend import ValidationScores
 from crdask.combine.choosing import best_of
 from crdask.config.options import UpdateJob
 from crdask.data.class_types import ClassType, sorted_classes, type_after_change
@@ -42,8 +42,8 @@ from crdask.readers.rows import sparse_rows
 from crdask.readers.samples import Samples
 from crdask.store.model.class_traces import without_names
 from crdask.store.model.folder import ModelFolder
-from crdask.store.model.metadata import Asked, Card
-from crdask.store.model.serialize import Packed
+from crdask.store.model.metadata import ModelMetadata, StoredSpec
+from crdask.store.model.serialize import SerializedModel
 from crdask.views.base import Batch
 from crdask.views.registry import auto_views
 from crdask.views.window import Window
@@ -54,10 +54,10 @@ log = logging.getLogger("crdask")
 MAX_GROWTH = 0.1
 
 
-class Learned(NamedTuple):
-    card: Card
+class LearnedModel(NamedTuple):
+    metadata: ModelMetadata
     model: Model
-    evidence: Evidence
+    validation_scores: ValidationScores
 
 
 def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
     if out.is_within(old):
         raise InputError(f"--out {job.out} would change the old model; give a new folder")
     # Whether an unmodified model there is this very update is known once the data has been read.
-    ModelFolder(out, lambda earlier: not earlier.card.is_export, job.overwrite).check()
+    ModelFolder(out, lambda earlier: not earlier.metadata.is_export, job.overwrite).check()
     update = Update.of(open_packed(location, job), job.trust).removing(job.remove)
     if job.add is not None:
         given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
@@ -81,13 +81,13 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
         from crdask.parallel.start import local_engine
 
         with stage("learning the model again", quiet=False):
-            card, model, _ = update.learned(local_engine().map)
-        packed = Packed.pruned(card, model)
+            metadata, model, _ = update.learned(local_engine().map)
+        packed = SerializedModel.pruned(metadata, model)
     folder.save(packed)
     return {
-        "description": packed.card.description,
+        "description": packed.metadata.description,
         "samples": len(packed.known.units),
-        "classes": len(packed.card.classes),
+        "classes": len(packed.metadata.classes),
     }
 
 
@@ -95,15 +95,15 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
 class Update:
     """A model, and the samples that it is to have. `removed` says whether it has lost any."""
 
-    old: Packed
-    asked: Asked
+    old: SerializedModel
+    asked: StoredSpec
     trusted: Sequence[str]
     samples: Labelled
     removed: bool = False
 
     @classmethod
-    def of(cls, old: Packed, trusted: Sequence[str]) -> "Update":
-        if (asked := old.card.asked) is None:
+    def of(cls, old: SerializedModel, trusted: Sequence[str]) -> "Update":
+        if (asked := old.metadata.asked) is None:
             raise InputError(
                 "this model is of format 1, or from another early version, and does not record "
                 "what an update needs; export the run again"
@@ -115,15 +115,15 @@ class Update:
                     f"{each.spelling} has a weight of yours for each training sample, so the "
                     "samples cannot change; run the sweep again, with weights for the new ones"
                 )
-        samples = Labelled.of(old.known, old.card.classes, old.stored_features())
+        samples = Labelled.of(old.known, old.metadata.classes, old.stored_features())
         return cls(old, asked, trusted, samples)
 
     def removing(self, classes: Sequence[object]) -> "Update":
         if not len(classes):
             return self
-        names = [_spelt_as(self.old.card.classes, each) for each in classes]
-        for name in sorted(set(names) - set(self.old.card.classes)):
-            raise unknown("class", name, self.old.card.classes)
+        names = [_spelt_as(self.old.metadata.classes, each) for each in classes]
+        for name in sorted(set(names) - set(self.old.metadata.classes)):
+            raise unknown("class", name, self.old.metadata.classes)
         if self._has_windows():
             raise InputError(
                 "this model's windows average each pixel with its neighbours, so a class cannot be "
@@ -139,29 +139,29 @@ class Update:
         return replace(self, samples=rest, removed=True)
 
     def _has_windows(self) -> bool:
-        auto = any(each.view.reach for each in auto_views(self.samples.layout))
+        auto = any(each.view.radius for each in auto_views(self.samples.schema))
         return Window.name in self.asked.names or (auto and None in self.asked.views)
 
     def read(self, source: Any, flags: dict[str, Any]) -> Samples:
         """As the training file was read, unless the flags say otherwise."""
-        earlier = self.old.card.reading | self.asked.reading
+        earlier = self.old.metadata.reading | self.asked.reading
         if not isinstance(source, str | os.PathLike):
             earlier = {key: value for key, value in earlier.items() if key not in LABELLING}
         options = ReadOptions.model_validate(earlier | flags)
         if kept := [f"--{key.replace('_', '-')}" for key in earlier if key not in flags]:
             log.info(f"Reading with the sweep's {listing(kept)}.")
         own = self.samples
-        added = read_added(source, options, own.layout, own.labels, own.ids, own.groups)
+        added = read_added(source, options, own.schema, own.labels, own.ids, own.groups)
         if not isinstance(source, str | os.PathLike):
             added = replace(added, source="the new data")
-        rows = sparse_rows(added.rows, slice(None)) if own.layout.sparse else added.rows[:]
+        rows = sparse_rows(added.rows, slice(None)) if own.schema.sparse else added.rows[:]
         check_values(added.source, 0, rows, options.impute)
         for note in added.notes:
             log.info(f"  {note}")
         return replace(added, rows=rows)
 
     def adding(self, added: Samples, extrapolate: bool) -> "Update":
-        own = self.samples.encoded_by(added.layout.inputs if added.layout.columns else ())
+        own = self.samples.encoded_by(added.schema.inputs if added.schema.columns else ())
         new = self._labelled(added)
         positions = own.positions_of(new)
         _check_labels(own, new, positions, added.source)
@@ -180,33 +180,33 @@ class Update:
 
     def _check_ranges(self, own: Labelled, new: Labelled, source: str) -> None:
         """Samples in other units would spoil their class. A new class may truly lie far off."""
-        views = zip(self.old.restored, self.old.card.views, strict=True)
-        scales = [(view, card.scale) for (view, _), card in views]
+        views = zip(self.old.restored, self.old.metadata.views, strict=True)
+        scales = [(view, metadata.scale) for (view, _), metadata in views]
         known = np.isin(new.labels, own.labels)
-        if seen := far_from_model(new.samples[known], own.samples, own.layout, scales):
+        if seen := far_from_model(new.samples[known], own.samples, own.schema, scales):
             raise InputError(
                 f"{source} lies far outside the training data: {seen}. Check its units and its "
                 "columns or, to add it as it is, use --extrapolate"
             )
-        if seen := far_from_model(new.samples[~known], own.samples, own.layout, scales):
+        if seen := far_from_model(new.samples[~known], own.samples, own.schema, scales):
             log.warning(f"The new classes lie far from the others: {seen}. Check their units.")
 
     def _labelled(self, added: Samples) -> Labelled:
         assert added.labels is not None
-        rows, layout, classes = added.rows[:], self.samples.layout, self.old.card.classes
-        batch, blank = Batch(rows, added.places, added.cube), np.full(len(rows), "")
+        rows, schema, classes = added.rows[:], self.samples.schema, self.old.metadata.classes
+        batch, blank = Batch(rows, added.positions, added.cube), np.full(len(rows), "")
         features = {
-            view: fit_view(view.view, rows, layout, self.old.card.seed)(batch)
+            view: fit_view(view.view, rows, schema, self.old.metadata.seed)(batch)
             for view in self.samples.features
         }
         names, places = np.unique(added.labels, return_inverse=True)
         labels = np.array([_spelt_as(classes, name) for name in names.tolist()])[places]
         ids, groups = (blank if each is None else each for each in (added.ids, added.groups))
         numbers = np.arange(len(rows))
-        return Labelled(rows, layout, labels, numbers, ids, groups, added.places, features)
+        return Labelled(rows, schema, labels, numbers, ids, groups, added.positions, features)
 
     def _class_type(self) -> ClassType:
-        old = self.old.card
+        old = self.old.metadata
         return type_after_change(
             old.class_type, old.classes, np.unique(self.samples.labels).tolist()
         )
@@ -217,41 +217,41 @@ class Update:
             raise InputError("the model would have fewer than two classes; remove fewer")
         return names
 
-    def _card(self) -> Card:
+    def _card(self) -> ModelMetadata:
         """Return the old card with the new classes, and no word of those that were removed."""
-        old, classes = self.old.card, self._classes()
-        card = without_names(old, set(old.classes) - set(classes))
-        return card.model_copy(update={"classes": classes, "class_type": self._class_type()})
+        old, classes = self.old.metadata, self._classes()
+        metadata = without_names(old, set(old.classes) - set(classes))
+        return metadata.model_copy(update={"classes": classes, "class_type": self._class_type()})
 
-    def repeats(self, earlier: Packed) -> bool:
+    def repeats(self, earlier: SerializedModel) -> bool:
         """Return whether `earlier` is what this update makes: the same samples, asked the same."""
-        card, wanted = earlier.card, self._card()
-        if card.is_export or earlier.known.whole:
+        metadata, wanted = earlier.metadata, self._card()
+        if metadata.is_export or earlier.known.whole:
             return False
         asked = {"asked", "seed", "metric"}
         if wanted.setting.random:
             asked.add("realizations")
-        if card.model_dump_json(include=asked) != wanted.model_dump_json(include=asked):
+        if metadata.model_dump_json(include=asked) != wanted.model_dump_json(include=asked):
             return False
-        return self.samples.equals(Labelled.of(earlier.known, card.classes, {}))
+        return self.samples.equals(Labelled.of(earlier.known, metadata.classes, {}))
 
     def _imputes(self) -> bool:
         """Added samples have empty cells only if --impute let them in."""
         samples = self.samples.samples
-        return self.old.card.setting.impute or (
+        return self.old.metadata.setting.impute or (
             samples.dtype.kind == "f" and bool(first_bad(samples))
         )
 
-    def extended(self) -> Packed | None:
+    def extended(self) -> SerializedModel | None:
         """The model with its dictionary grown and all else kept, unless it must be learned again.
 
         A new class takes the mean intercept, which is what the stack shrinks each one to.
         """
-        old, classes = self.old.card, self._classes()
+        old, classes = self.old.metadata, self._classes()
         counts = np.array([len(self.samples.labels), len(classes)])
         early = np.array([len(self.old.known.units), len(old.classes)])
         early -= (old.late_samples, old.late_classes)
-        widened = self.samples.layout.n_features != old.layout.n_features
+        widened = self.samples.schema.n_features != old.sample_schema.n_features
         if self.removed or widened or (counts > (1 + MAX_GROWTH) * early).any():
             return None
         # Fisher's directions tell apart only the classes that they were learned from.
@@ -259,8 +259,8 @@ class Update:
         if blind or self._imputes() != old.setting.impute or self._objected():
             return None
         known = self.samples.known(classes, old.gap, self.asked.reading.get("group") == "none")
-        if known.layout.n_used and old.setting.in_span:
-            check_span(len(known.units), known.layout.n_used, "add fewer samples")
+        if known.schema.n_used and old.setting.in_span:
+            check_span(len(known.units), known.schema.n_used, "add fewer samples")
         intercepts = old.intercepts
         if intercepts is not None:
             by_name = dict(zip(old.classes, intercepts, strict=True))
@@ -270,7 +270,7 @@ class Update:
         changes: dict[str, Any] = {
             "description": f"{first}, and then given {counted(late_samples, 'more sample')}",
             "intercepts": intercepts,
-            "layout": known.layout,
+            "sample_schema": known.schema,
             "gap": known.gap,
             "late_samples": late_samples,
             "late_classes": late_classes,
@@ -283,21 +283,26 @@ class Update:
 
     def _objected(self) -> bool:
         """Whether a candidate does not suit the classes' new sizes."""
-        card, sizes = self.old.card, np.array([*Counter(self.samples.labels.tolist()).values()])
-        for (view, candidates), own in zip(self.old.restored, card.views, strict=True):
-            width = view.view.n_features(card.layout) or card.layout.n_features
-            shape = replace(card.setting, scale=own.scale).shape(width, sizes, sizes.sum())
-            if any(each.method.objection(shape) for each in candidates):
+        metadata, sizes = (
+            self.old.metadata,
+            np.array([*Counter(self.samples.labels.tolist()).values()]),
+        )
+        for (view, candidates), own in zip(self.old.restored, metadata.views, strict=True):
+            width = (
+                view.view.n_features(metadata.sample_schema) or metadata.sample_schema.n_features
+            )
+            shape = replace(metadata.setting, scale=own.scale).shape(width, sizes, sizes.sum())
+            if any(each.method.unsupported_reason(shape) for each in candidates):
                 return True
         return False
 
-    def learned(self, mapper: Mapper) -> Learned:
+    def learned(self, mapper: Mapper) -> LearnedModel:
         """From the samples and what was asked, with every candidate, of any weight.
 
         The run's choice of setting and Φ is kept too, unless a removed class had a part in it.
         A Φ that comes from no sample always stays, since a sensor may have been built on it.
         """
-        old, classes = self.old.card, self._classes()
+        old, classes = self.old.metadata, self._classes()
         known = self.samples.known(classes, old.gap, self.asked.reading.get("group") == "none")
         settings, realizations = self.asked.settings, self.asked.realizations
         if not self.removed or old.setting.random or old.setting.projection == "file":
@@ -306,28 +311,30 @@ class Update:
             settings, realizations = same[:1] or settings, old.realizations
         found = [self._learn(setting, realizations, known, mapper) for setting in settings]
         right = [(m.blend.predict(e.scores) == e.labels) @ e.weights for m, e in found]
-        model, evidence = found[best_of(np.array(right))]
-        fields = learned_fields(model, evidence, self.asked.combiner)
-        card = self._card()
-        reading = card.reading | ({"impute": True} if self._imputes() else {})
-        return Learned(card.model_copy(update=fields | {"reading": reading}), model, evidence)
+        model, validation_scores = found[best_of(np.array(right))]
+        fields = learned_fields(model, validation_scores, self.asked.combiner)
+        metadata = self._card()
+        reading = metadata.reading | ({"impute": True} if self._imputes() else {})
+        return LearnedModel(
+            metadata.model_copy(update=fields | {"reading": reading}), model, validation_scores
+        )
 
     def _learn(
         self, setting: Setting, realizations: tuple[int, ...], known: TrainingSet, mapper: Mapper
-    ) -> tuple[Model, Evidence]:
+    ) -> tuple[Model, ValidationScores]:
         matrices, setting = self.old.matrices, replace(setting, impute=self._imputes())
         if setting.projection == "lda" and (setting.dim or 0) >= known.training.n_classes:
             setting = replace(setting, dim=None)
-        learner = Learner.of_card(self.old.card, setting, matrices, self.trusted)
+        learner = Learner.of_card(self.old.metadata, setting, matrices, self.trusted)
         phi = learner.resolved.phi
-        if phi is not None and phi.shape[1] != known.layout.n_features:
+        if phi is not None and phi.shape[1] != known.schema.n_features:
             raise InputError(
                 "the table's categories would change, and your Φ has a column for each of the "
                 "old ones; run the sweep again, with a Φ for the new ones"
             )
         learner = replace(learner, realizations=realizations, stored=self.samples.features)
-        model, evidence = learner.learn(known, mapper)
-        return replace(model, matrices=matrices), evidence
+        model, validation_scores = learner.learn(known, mapper)
+        return replace(model, matrices=matrices), validation_scores
 
 
 def _check_labels(own: Labelled, new: Labelled, positions: Ints, source: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from crdask.plugins.sources import Code, Source, edited_since_start, find
+from crdask.plugins.sources import Code, SourceFile, edited_since_start, find
 
 _DEFERRED = "_deferred_modules"
 _OF_THE_IMPORT = ("__builtins__", "__cached__", "__loader__", "__spec__")
@@ -63,7 +63,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 class Deferred:
     """The modules that functions import as they run. Unpickling makes them importable."""
 
-    sources: dict[str, Source]
+    sources: dict[str, SourceFile]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _received, (self.sources,)
@@ -73,7 +73,7 @@ class _Importer:
     """Finds and loads the modules that were sent to this process."""
 
     def __init__(self) -> None:
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, SourceFile] = {}
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if (source := self.sources.get(name)) is None:
@@ -89,7 +89,7 @@ class _Importer:
         module.__file__ = source.file
         exec(compile(source.content, source.file or source.name, "exec"), vars(module))
 
-    def lacks(self, source: Source) -> bool:
+    def lacks(self, source: SourceFile) -> bool:
         if sent := self.sources.get(source.name):
             return sent.content != source.content
         here = find(source.name)
@@ -99,7 +99,7 @@ class _Importer:
 _importer, _receiving = _Importer(), threading.Lock()
 
 
-def _received(sources: dict[str, Source]) -> Deferred:
+def _received(sources: dict[str, SourceFile]) -> Deferred:
     """If any is missing or differs, all replace this process's own: they import each other."""
     with _receiving:
         if any(map(_importer.lacks, sources.values())):

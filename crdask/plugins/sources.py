@@ -19,11 +19,11 @@ from typing import Any
 # Built-in methods rest on these too, and keep their scores through an upgrade of them.
 UNVERSIONED = ("crdask", "numpy", "scipy")
 
-_pinned: dict[str, tuple[ModuleType, object, "Source"]] = {}
+_pinned: dict[str, tuple[ModuleType, object, "SourceFile"]] = {}
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     """A module's file. For a loaded module it is the file as it was when first seen loaded.
 
     folders : where its submodules are, if it is a package.
@@ -57,7 +57,7 @@ class Code:
         modules that were reloaded while an importer may still hold their earlier values.
     """
 
-    own: dict[str, Source]
+    own: dict[str, SourceFile]
     deferred: set[str]
     versions: set[str]
 
@@ -96,7 +96,7 @@ def source_digest(found: type) -> str:
     return hashlib.sha256("\n".join([package_digest(found), *parts]).encode()).hexdigest()
 
 
-def edited_since_start(source: Source) -> bool:
+def edited_since_start(source: SourceFile) -> bool:
     """Whether this process may have imported an earlier state of the module's file."""
     import psutil
 
@@ -125,7 +125,7 @@ def _package_files(found: type) -> dict[Path, tuple[str, bytes]]:
     return (_files_once if package.installed else _files)(package)
 
 
-def _files(package: Source) -> dict[Path, tuple[str, bytes]]:
+def _files(package: SourceFile) -> dict[Path, tuple[str, bytes]]:
     files = {
         file: (".".join([package.name, *file.relative_to(folder).with_suffix("").parts]))
         for folder in package.folders
@@ -139,7 +139,7 @@ def _files(package: Source) -> dict[Path, tuple[str, bytes]]:
 _files_once = cache(_files)
 
 
-def find(name: str) -> Source | None:
+def find(name: str) -> SourceFile | None:
     """The module that importing `name` gives, if there is one."""
     if (module := sys.modules.get(name)) is not None:
         return _loaded(name, module)
@@ -151,23 +151,23 @@ def find(name: str) -> Source | None:
         spec = importlib.util.find_spec(name)
     if spec is None:
         return None
-    if isinstance(spec.loader_state, Source):
+    if isinstance(spec.loader_state, SourceFile):
         return spec.loader_state
     file = spec.origin if spec.has_location else None
     folders = tuple(spec.submodule_search_locations or ())
-    return Source(name, file, folders, _read(file, spec.loader))
+    return SourceFile(name, file, folders, _read(file, spec.loader))
 
 
-def _loaded(name: str, module: ModuleType) -> Source:
+def _loaded(name: str, module: ModuleType) -> SourceFile:
     """An edit counts only once the module is imported again, which gives it a new spec."""
     names, spec = vars(module), module.__spec__
-    if spec and isinstance(spec.loader_state, Source):
+    if spec and isinstance(spec.loader_state, SourceFile):
         return spec.loader_state
     known, known_spec, source = _pinned.get(name, (None, None, None))
     if source is None or known is not module or known_spec is not spec:
         file, folders = names.get("__file__"), tuple(names.get("__path__", ()))
         content = _read(file, names.get("__loader__"))
-        source = Source(name, file, folders, content, _outdated(file, names.get("__cached__")))
+        source = SourceFile(name, file, folders, content, _outdated(file, names.get("__cached__")))
         _pinned[name] = module, spec, source
     return source
 
@@ -215,7 +215,7 @@ _providers = cache(importlib.metadata.packages_distributions)
 
 
 @cache
-def _imports(source: Source) -> list[tuple[str, bool]]:
+def _imports(source: SourceFile) -> list[tuple[str, bool]]:
     """The names of the modules that it may import, and whether it does so in a function."""
     package = source.name if source.folders else source.name.rpartition(".")[0]
     found = [(parent, False)] if (parent := source.name.rpartition(".")[0]) else []

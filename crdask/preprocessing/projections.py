@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Array, Floats, Ints, batches
-from crdask.data.random_streams import stream
+from crdask.data.random_streams import random_stream
 from crdask.methods.linalg.axes import Axes, descending_eigh
 
 RandomMatrix = Callable[[np.random.RandomState, int, int], Floats]
@@ -33,7 +33,7 @@ def random_rows(
     seed: int, projection: str, dim: int, realization: int, n_features: int, size: int
 ) -> Iterator[Floats]:
     """Φ, `size` rows at a time. In float32, so that platforms whose `log` differs draw the same."""
-    random = stream(seed, projection, dim, realization)
+    random = random_stream(seed, projection, dim, realization)
     pixels = random.permutation(n_features) if projection == "pixels" else None
     for part in batches(dim, size):
         if pixels is None:

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crdask.arrays import Array, Floats, shares, squared_norms
+from crdask.arrays import Array, Floats, evenly_spaced, safe_divide, squared_norms
 from crdask.data.sparse import Sparse, column_sums, is_sparse, row_sums
-from crdask.methods.kernels import evenly
 from crdask.preprocessing.sparse_embedding import Span
 
 CENTRED = ("centre", "standard")
@@ -28,7 +27,7 @@ def inverse_spreads(rows: Array) -> Floats:
 
 
 def inverses_of(means: Floats, spreads: Floats) -> Floats:
-    return shares(1, spreads * (spreads > 1e-12 * np.abs(means)))
+    return safe_divide(1, spreads * (spreads > 1e-12 * np.abs(means)))
 
 
 def _sparse_moments(rows: Sparse) -> tuple[Floats, Floats]:
@@ -82,13 +81,13 @@ class Scaling:
             features = np.column_stack(
                 [(features - self.centre) * self.gain, np.ones(len(features))]
             )
-        factors = shares(1, np.sqrt(squared_norms(features)))
+        factors = safe_divide(1, np.sqrt(squared_norms(features)))
         return features * factors[:, None], factors
 
 
 def choose_scaling(samples: Array, dim: int, images: bool, projection: str) -> tuple[str, str]:
     """A scaling for these training samples, and the reason. It never looks at labels."""
-    rows = samples[evenly(len(samples), SCALING_ROWS)].astype(float, copy=False)
+    rows = samples[evenly_spaced(len(samples), SCALING_ROWS)].astype(float, copy=False)
     roomy = dim >= FEW_DIMENSIONS and projection != "lda"
     lengths, low, high = _sparse_extents(rows) if is_sparse(rows) else _extents(rows)
     if roomy and np.allclose(lengths[lengths != 0], 1, atol=1e-3):

@@ -6,28 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xxhash
 
+from crdask import thresholds
 from crdask.arrays import Array, Floats, Ints, batches
-from crdask.data.random_streams import stream
+from crdask.data.missing_values import column_means, with_gaps_filled
+from crdask.data.random_streams import random_stream
 from crdask.data.sparse import (
-    Sparse,
     as_sparse,
-    column_sums,
     is_sparse,
     times_columns,
-    with_values,
 )
 from crdask.errors import InputError
 from crdask.methods.base import Shape
 from crdask.preprocessing.projections import LEARNED, RANDOM, lda_phi, pca_phi, random_phi
 from crdask.preprocessing.scaling import CENTRED, inverse_spreads
-from crdask.preprocessing.sparse_projection import (
-    HELD_CELLS,
-    WHOLE_CELLS,
-    DrawnPhi,
-    PartialPhi,
-    by_lanczos,
-    learned_phi,
-)
+from crdask.preprocessing.sparse_projection import DrawnPhi, PartialPhi, by_lanczos, learned_phi
 
 REVISION = 1  # raise it when the same setting gives other features
 BATCH_CELLS = 2**18  # converted to float64 while they still fit the processor's cache
@@ -85,7 +77,7 @@ class Setting:
         """Roughly how many numbers it takes to make sparse samples into such a dictionary."""
         n_atoms, dim, by_column = shape.n_atoms, self.dim or 0, 8 * shape.n_raw_features
         if dim and self.projection not in LEARNED:
-            return by_column + min(2 * dim * shape.n_raw_features, HELD_CELLS)
+            return by_column + min(2 * dim * shape.n_raw_features, thresholds.HELD_PHI_CELLS)
         if by_lanczos(self.projection, n_atoms, n_used, dim):
             return by_column + 4 * dim * (n_used + n_atoms)
         return by_column + 4 * dim * n_used + (7 if dim else 2) * n_atoms * min(n_atoms, n_used)
@@ -109,7 +101,7 @@ def check_dimension(setting: Setting, n_features: int, n_samples: int, n_classes
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class ProjectionDraw:
     """A setting with one realization of Φ. `phi` is the random or the user's own matrix."""
 
     setting: Setting
@@ -126,11 +118,15 @@ class Recipe:
         n_features: int,
         own: Floats | None = None,
         sparse: bool = False,
-    ) -> "Recipe":
+    ) -> "ProjectionDraw":
         """With a random Φ if the setting has one, and otherwise with the user's `own`, if any."""
         if not (setting.random and setting.dim):
             return cls(setting, seed, realization, own)
-        draw = DrawnPhi if sparse and setting.dim * n_features > WHOLE_CELLS else random_phi
+        draw = (
+            DrawnPhi
+            if sparse and setting.dim * n_features > thresholds.WHOLE_PHI_CELLS
+            else random_phi
+        )
         phi = draw(seed, setting.projection, setting.dim, realization, n_features)
         return cls(setting, seed, realization, phi)
 
@@ -157,7 +153,7 @@ class Sensor:
     factors: Floats | None = None
 
     @classmethod
-    def fitted(cls, recipe: Recipe, samples: Array, labels: Ints) -> "Sensor":
+    def fitted(cls, recipe: ProjectionDraw, samples: Array, labels: Ints) -> "Sensor":
         setting, sensor = recipe.setting, cls()
         if setting.impute:
             sensor = cls(fill=column_means(samples))
@@ -205,25 +201,6 @@ class Sensor:
         return measurements
 
 
-def with_gaps_filled(samples: Array | Sparse, fill: Floats) -> Array | Sparse:
-    if not is_sparse(samples):
-        return np.where(np.isnan(samples), fill, samples)
-    rows = as_sparse(samples)
-    return with_values(rows, np.where(np.isnan(rows.data), fill[rows.indices], rows.data))
-
-
-def column_means(samples: Array) -> Floats:
-    """Of the values that are there; 0 for a column that has none."""
-    if is_sparse(samples):
-        rows = as_sparse(samples)
-        gaps = np.isnan(rows.data)
-        totals = column_sums(rows, np.where(gaps, 0, rows.data))
-        return np.asarray(totals / np.maximum(len(rows) - column_sums(rows, gaps), 1))
-    known = ~np.isnan(samples)
-    totals = np.sum(samples, axis=0, where=known, dtype=float)
-    return np.asarray(totals / np.maximum(known.sum(axis=0), 1))
-
-
 def _suits_own_product(samples: Array, phi: Floats) -> bool:
     """It takes many samples, and a Φ that stays in the processor's cache."""
     return len(samples) >= 1000 and len(phi) >= 32 and phi.size <= BATCH_CELLS
@@ -249,19 +226,19 @@ class Distortion:
     span : (2, dim), the training measurements' range, which the quantiser's levels divide evenly.
     """
 
-    recipe: Recipe
+    recipe: ProjectionDraw
     deviation: float
     span: Floats
 
     @classmethod
-    def fitted(cls, recipe: Recipe, measurements: Floats) -> "Distortion | None":
+    def fitted(cls, recipe: ProjectionDraw, measurements: Floats) -> "Distortion | None":
         if not recipe.setting.distorts:
             return None
         span = np.array([measurements.min(axis=0), measurements.max(axis=0)])
         return cls.of(recipe, float(np.mean(measurements**2)), span)
 
     @classmethod
-    def of(cls, recipe: Recipe, mean_square: float, span: Floats) -> "Distortion":
+    def of(cls, recipe: ProjectionDraw, mean_square: float, span: Floats) -> "Distortion":
         noise = recipe.setting.noise or "0"
         deviation = float(noise.removesuffix("dB"))
         if noise.endswith("dB"):
@@ -269,7 +246,7 @@ class Distortion:
         return cls(recipe, deviation, span)
 
     def __call__(self, measurements: Floats, purpose: str, places: Ints) -> Floats:
-        """`places` number the samples within `purpose`, so that batching changes no one's noise."""
+        """`places` number the samples within `purpose`, so that batching changes no noise."""
         if self.deviation:
             measurements = measurements + self.deviation * self._noise(purpose, places)
         if not (bits := self.recipe.setting.bits):
@@ -284,6 +261,6 @@ class Distortion:
         pages, lines = np.divmod(places, NOISE_PAGE)
         for page in np.unique(pages).tolist():
             names = (recipe.setting.projection, dim, recipe.realization, purpose, page)
-            drawn = stream(recipe.seed, "noise", *names).standard_normal((NOISE_PAGE, dim))
+            drawn = random_stream(recipe.seed, "noise", *names).standard_normal((NOISE_PAGE, dim))
             noise[pages == page] = drawn[lines[pages == page]]
         return noise

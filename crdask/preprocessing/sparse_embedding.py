@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from crdask import thresholds
 from crdask.arrays import Floats, Ints, batches, squared_norms
 from crdask.data.sparse import (
     Sparse,
@@ -19,7 +20,6 @@ from crdask.data.sparse import (
 )
 from crdask.errors import InputError
 
-MAX_CELLS = 2**27  # 1 GB of coordinates, which a fit holds a few times
 BATCH_CELLS = 2**18
 # Shares of a sample's squared length: below the first it adds no direction to the span, and below
 # the second what lies outside the span is rounding.
@@ -27,12 +27,12 @@ DEPENDENT = 1e-12
 ROUNDING = 1e-11
 
 
-def check_span(n_samples: int, n_used: int, mend: str) -> None:
-    if (cells := n_samples * min(n_samples, n_used)) > MAX_CELLS:
+def check_span(n_samples: int, n_used: int, hint: str) -> None:
+    if (cells := n_samples * min(n_samples, n_used)) > thresholds.MAX_SPAN_CELLS:
         raise InputError(
             f"{n_samples:,} sparse training samples that use up to {n_used:,} features need a "
             f"dense dictionary of {8 * cells / 1e9:.1f} GB, past the limit of "
-            f"{8 * MAX_CELLS / 1e9:.1f} GB; {mend}"
+            f"{8 * thresholds.MAX_SPAN_CELLS / 1e9:.1f} GB; {hint}"
         )
 
 

@@ -7,15 +7,13 @@ import numpy as np
 import scipy
 import xxhash
 
+from crdask import thresholds
 from crdask.arrays import Floats, Ints, batches
 from crdask.data.sparse import Sparse, times_columns, used_columns
 from crdask.preprocessing.projections import as_phi, lda_phi, pca_phi, random_rows
 from crdask.preprocessing.sparse_embedding import Span
 
-WHOLE_CELLS = 2**22  # a Φ of 32 MB is simply held
-HELD_CELLS = 2**25  # in float32, which loses nothing of a random Φ
 BLOCK_CELLS = 2**20
-MAX_DIRECT_SAMPLES = 2048
 
 
 def _times(samples: Sparse, blocks: Iterable[Floats]) -> Floats:
@@ -37,7 +35,7 @@ class PartialPhi:
 
 @dataclass(eq=False)
 class DrawnPhi:
-    """The Φ of `random_phi`, drawn anew, some rows at a time, for columns that are not `held`.
+    """The Φ of `random_phi`, drawn anew, some rows at a time, for columns that are not `as_format`.
 
     Threads may share it: each uses the part that it drew or found, whoever replaces that.
     """
@@ -60,8 +58,8 @@ class DrawnPhi:
             if np.isin(columns, part.columns).all():
                 return part
             both = np.union1d(columns, part.columns)
-            columns = both if len(both) * self.dim <= HELD_CELLS else columns
-        if len(columns) * self.dim > HELD_CELLS:
+            columns = both if len(both) * self.dim <= thresholds.HELD_PHI_CELLS else columns
+        if len(columns) * self.dim > thresholds.HELD_PHI_CELLS:
             return None
         values = np.concatenate([block[:, columns] for block in self._blocks()])
         self.held = part = PartialPhi(columns, values)
@@ -86,7 +84,9 @@ class DrawnPhi:
 
 def by_lanczos(projection: str, n_samples: int, n_used: int, dim: int) -> bool:
     """Whether a few axes are wanted of many samples."""
-    return projection == "pca" and min(n_samples, n_used) > max(MAX_DIRECT_SAMPLES, 4 * dim)
+    return projection == "pca" and min(n_samples, n_used) > max(
+        thresholds.MAX_DIRECT_PCA_SAMPLES, 4 * dim
+    )
 
 
 def learned_phi(
@@ -105,7 +105,7 @@ def learned_phi(
         directions = span.in_columns(found, used)
     values = as_phi(directions.T, dim) if len(used) else directions
     values *= np.broadcast_to(factors, n_features)[used]
-    if dim * n_features > WHOLE_CELLS:
+    if dim * n_features > thresholds.WHOLE_PHI_CELLS:
         return PartialPhi(used, values)
     whole = np.zeros((dim, n_features))
     whole[:, used] = values

@@ -7,36 +7,36 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Texts
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.dataset import read_part
-from crdask.readers.labels import as_classes, bare, check_typing
+from crdask.readers.labels import as_classes, bare, check_typing, picked
 from crdask.readers.names import Part, by
 from crdask.readers.options import ReadOptions, Request, sides
 from crdask.readers.samples import Samples
-from crdask.readers.subjects.linking import groups_like, picked
+from crdask.readers.subjects.linking import groups_like
 
 
 def read_added(
-    source: Any, options: ReadOptions, layout: Layout, labels: Texts, ids: Texts, groups: Texts
+    source: Any, options: ReadOptions, schema: Schema, labels: Texts, ids: Texts, groups: Texts
 ) -> Samples:
     """From a path, a URL or a pair (X, y). A table's columns of text gain any new categories.
 
-    layout, labels, ids, groups : those of the model's samples, with "" for what one lacks.
+    schema, labels, ids, groups : those of the model's samples, with "" for what one lacks.
     """
-    if options.image_shape and sides(options.image_shape) != layout.image_shape:
-        held = f"{by(layout.image_shape)} images" if layout.image_shape else "not images"
+    if options.image_shape and sides(options.image_shape) != schema.image_shape:
+        held = f"{by(schema.image_shape)} images" if schema.image_shape else "not images"
         raise InputError(f"the model's samples are {held}; leave out --image-shape")
     if ungrouped := options.group == "none":
         options = options.model_copy(update={"group": None, "group_pattern": None})
     others: frozenset[Part] = frozenset(("validation", "test"))
-    samples = read_part(source, Request(options, "train", layout, elsewhere=others))
+    samples = read_part(source, Request(options, "train", schema, elsewhere=others))
     found = samples.ids if samples.labels is None else samples.labels
     found = picked(found, options.label_pattern, "--label-pattern", samples.source)
-    names = ("label", layout.label_column or "label", options.label or "label")
+    names = ("label", schema.label_column or "label", options.label or "label")
     as_typed = any(fnmatch(name.lower(), glob.lower()) for name in names for glob in options.keep)
     classes = np.unique(labels)
-    (spelt,) = as_classes([np.concatenate([classes, found])], as_typed=True, mend="")
+    (spelt,) = as_classes([np.concatenate([classes, found])], as_typed=True, hint="")
     found = np.where(np.isin(found, classes), found, spelt[len(classes) :])
     if not as_typed:
         _check_new_names(classes.tolist(), np.unique(found).tolist())

@@ -40,7 +40,9 @@ _TABLES = {
 
 def array_variables(file: File, kind: str) -> list[Variable] | None:
     """None if this is not a format of named arrays."""
-    reader = kind in _ARRAYS and resolve_name(f"{__package__}.arrayfiles.{_ARRAYS[kind]}_variables")
+    reader = kind in _ARRAYS and resolve_name(
+        f"{__package__}.arrays.formats.{_ARRAYS[kind]}_variables"
+    )
     return reader(file) if reader else None
 
 
@@ -48,7 +50,7 @@ def tables(file: File, kind: str, request: Request) -> dict[Part, "Table"]:
     """The table of the part asked for, and of any other that a workbook carries."""
     if kind not in _TABLES:
         raise InputError(f"{file} is no table or file of arrays; give a .csv, .npy or .mat file")
-    found = resolve_name(f"{__package__}.tables.{_TABLES[kind]}")(file, request)
+    found = resolve_name(f"{__package__}.tables.formats.{_TABLES[kind]}")(file, request)
     return found if isinstance(found, dict) else {request.part: found}
 
 
@@ -59,7 +61,7 @@ def read_labels(request: Request, n_samples: int, ids: Texts | None) -> Texts:
 
 
 def label_variables(kind: str, held: list[Variable], request: Request) -> list[Variable]:
-    """What the label file adds to the variables `held` by the samples' own file."""
+    """What the label file adds to the variables `as_format` by the samples' own file."""
     file = source = held[0].file
     lengths = {length for variable in held if len(variable.shape) > 1 for length in variable.shape}
     ids = {

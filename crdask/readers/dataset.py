@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from crdask.data.scenes import Bands
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
+from crdask.readers.annotations import LabelFile, with_variables
 from crdask.readers.arrays.bands import may_match
 from crdask.readers.arrays.containers import read_variables
 from crdask.readers.arrays.maps import by_trained_names
@@ -22,14 +23,13 @@ from crdask.readers.files import File
 from crdask.readers.formats import format_of
 from crdask.readers.images.flattened import as_images, upright
 from crdask.readers.in_memory import read_memory
-from crdask.readers.labels import as_classes
+from crdask.readers.labels import as_classes, picked
 from crdask.readers.libsvm import padded, read_libsvm, spanning
 from crdask.readers.names import Part, by
 from crdask.readers.options import ReadOptions, Request, sides
 from crdask.readers.samples import Dataset, Parts, Samples
-from crdask.readers.subjects.annotations import LabelFile, with_variables
 from crdask.readers.subjects.detection import find_subjects
-from crdask.readers.subjects.linking import picked, with_found_groups, with_named_groups
+from crdask.readers.subjects.linking import with_found_groups, with_named_groups
 from crdask.readers.text import recording_encoding
 from crdask.readers.unlabelled import without_unlabelled
 
@@ -58,20 +58,20 @@ def read_dataset(
     parts = _read_source(train, Request(options, elsewhere=frozenset(given)))
     parts["train"] = _pick(parts, "train")
     _check_flags_apply(parts, set(given), options)
-    measured = {"test": Layout(test_width, measured=True)} if test_width else {}
+    measured = {"test": Schema(test_width, measured=True)} if test_width else {}
     for part, source in given.items():
-        layout = measured.get(part, parts["train"].layout)
-        parts[part] = _pick(_read_source(source, Request(options, part, layout)), part)
+        schema = measured.get(part, parts["train"].schema)
+        parts[part] = _pick(_read_source(source, Request(options, part, schema)), part)
     parts = _with_classes(parts, options)
 
-    layouts = [samples.layout for part, samples in parts.items() if part not in measured]
+    schemas = [samples.schema for part, samples in parts.items() if part not in measured]
     training, shape = parts.pop("train"), sides(options.image_shape)
-    if training.layout.first_index is not None:
-        training = padded(training, spanning(layouts, prod(shape)))
+    if training.schema.first_index is not None:
+        training = padded(training, spanning(schemas, prod(shape)))
     training = recording_encoding(as_images(training, options), options)
     for part, samples in parts.items():
-        layout = measured.get(part, training.layout)
-        samples = upright(_matched(samples, layout), layout, options)
+        schema = measured.get(part, training.schema)
+        samples = upright(_matched(samples, schema), schema, options)
         notes = tuple(note for note in samples.notes if note not in training.notes)
         parts[part] = replace(samples, notes=notes)
     parts["train"] = training
@@ -93,24 +93,24 @@ def read_dataset(
 
 
 def read_unlabelled(
-    source: Any, options: ReadOptions, layout: Layout, classes: tuple[str, ...] = ()
+    source: Any, options: ReadOptions, schema: Schema, classes: tuple[str, ...] = ()
 ) -> Samples:
-    """Samples to label, from a path, a URL or an array, with the features that `layout` names.
+    """Samples to label, from a path, a URL or an array, with the features that `schema` names.
 
     Given a model's `classes`, they keep any labels that the source itself holds.
     """
-    parts = _read_source(source, Request(options, "test", layout, labelled=False, classes=classes))
-    samples = upright(_matched(_pick(parts, "test"), layout), layout, options)
+    parts = _read_source(source, Request(options, "test", schema, labelled=False, classes=classes))
+    samples = upright(_matched(_pick(parts, "test"), schema), schema, options)
     return replace(samples, labels=samples.labels if classes else None, groups=None)
 
 
 def read_part(source: Any, request: Request) -> Samples:
     """One part, with the features of the request's layout; a table's may have more categories."""
-    assert request.layout is not None
+    assert request.schema is not None
     samples = _pick(_read_source(source, request), request.part)
-    as_tables = samples.layout.columns and request.layout.columns
-    samples = samples if as_tables else _matched(samples, request.layout)
-    return upright(samples, request.layout, request.options)
+    as_tables = samples.schema.columns and request.schema.columns
+    samples = samples if as_tables else _matched(samples, request.schema)
+    return upright(samples, request.schema, request.options)
 
 
 def _pick(parts: Parts, part: Part) -> Samples:
@@ -124,24 +124,24 @@ def _pick(parts: Parts, part: Part) -> Samples:
 
 def _with_classes(parts: Parts, options: ReadOptions) -> Parts:
     """Every part's labels in one spelling. A pattern picks them from the IDs if there are none."""
-    labels, layout = [], parts["train"].layout
+    labels, schema = [], parts["train"].schema
     for samples in parts.values():
         found = samples.ids if samples.labels is None else samples.labels
         labels.append(picked(found, options.label_pattern, "--label-pattern", samples.source))
-    column = layout.label_column or options.label or "label"
+    column = schema.label_column or options.label or "label"
     spellings = ("label", column, column.removeprefix("column "), options.label or column)
     kept = any(fnmatch(name.lower(), glob.lower()) for name in spellings for glob in options.keep)
-    classes = as_classes(labels, as_typed=kept, mend=f"--keep {column!r}")
+    classes = as_classes(labels, as_typed=kept, hint=f"--keep {column!r}")
     return {part: replace(parts[part], labels=classes[at]) for at, part in enumerate(parts)}
 
 
 def _check_flags_apply(parts: Parts, given: set[Part], options: ReadOptions) -> None:
     """A flag that changes nothing is a mistake that would otherwise pass for a result."""
     train = parts["train"]
-    if options.resize and not train.layout.image_shape:
+    if options.resize and not train.schema.image_shape:
         raise InputError(f"{train.source} holds vectors, not images; leave out --resize")
     annotated = [each for each in train.annotations if each.is_settled]
-    if options.ignore and not (train.layout.feature_names or train.layout.bands or annotated):
+    if options.ignore and not (train.schema.feature_names or train.schema.bands or annotated):
         raise InputError(f"{train.source} is not a table with columns; leave out --ignore")
     for part in {"validation", "test"} - given - set(parts):
         for option in ("features", "label", "label_file"):
@@ -193,7 +193,7 @@ def _reader(
 
         read = read_folder if kind == "folder" else read_single
         return partial(read, file), lambda name: name in ("name", "folder", "path")
-    if kind == "text" and request.layout:
+    if kind == "text" and request.schema:
         from crdask.readers.folders.reading import read_single_spectrum
         from crdask.readers.spectra.stacks import is_one_spectrum
 
@@ -216,7 +216,7 @@ def _read_arrays(file: File, kind: str, held: list[Variable], request: Request) 
 
 
 def _read_tables(file: File, kind: str, found: dict[Part, Any], request: Request) -> Parts:
-    from crdask.readers.tables.image_lists import ImageList
+    from crdask.readers.image_lists import ImageList
     from crdask.readers.tables.long_tables import pivoted
     from crdask.readers.tables.reading import read_table
 
@@ -232,38 +232,38 @@ def _read_tables(file: File, kind: str, found: dict[Part, Any], request: Request
         return read_table(pivoted(found[asked.part], asked), asked, outside)
 
     parts = read(request)
-    for other in request.other_parts(next(iter(parts.values())).layout):
+    for other in request.other_parts(next(iter(parts.values())).schema):
         parts |= read(other)
     return parts
 
 
 def _is_scene(image: File, request: Request) -> bool:
     """Whether one image's pixels are the samples, or it is itself one."""
-    layout = request.layout
-    if request.labelled or layout is None or layout.image_shape:
+    schema = request.schema
+    if request.labelled or schema is None or schema.image_shape:
         return bool(request.label_file)
     # A model that learned from spectra, or was saved before scenes were recorded, has no scene.
-    return bool(layout.scene or layout.bands) or any(
+    return bool(schema.scene or schema.bands) or any(
         may_match(cube.axis(2).bands or Bands(cube.shape[2]), request)
         for cube in array_variables(image, "image") or ()
     )
 
 
-def _matched(samples: Samples, layout: Layout) -> Samples:
+def _matched(samples: Samples, schema: Schema) -> Samples:
     """Columns are already in the training order; what is left to differ is the shape."""
-    ours, theirs = samples.layout.image_shape, layout.image_shape
+    ours, theirs = samples.schema.image_shape, schema.image_shape
     if ours and theirs and ours != theirs:
-        mend = "use --resize" if ours[2:] == theirs[2:] else "make all grey or all colour"
+        hint = "use --resize" if ours[2:] == theirs[2:] else "make all grey or all colour"
         raise InputError(
             f"{samples.source} has {by(ours)} images but the training images are {by(theirs)}; "
-            f"{mend}"
+            f"{hint}"
         )
-    samples = padded(samples, layout)
-    if (n_features := samples.layout.n_features) != layout.n_features:
+    samples = padded(samples, schema)
+    if (n_features := samples.schema.n_features) != schema.n_features:
         raise InputError(
             f"{samples.source} has {n_features:,} features per sample but "
-            f"{layout.n_features:,} are expected; give it the training data's features"
+            f"{schema.n_features:,} are expected; give it the training data's features"
         )
     if samples.labels is not None:
-        samples = replace(samples, labels=by_trained_names(samples.labels, layout))
+        samples = replace(samples, labels=by_trained_names(samples.labels, schema))
     return samples

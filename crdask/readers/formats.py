@@ -82,9 +82,9 @@ def format_of(file: File) -> str:
         return "envi"
     file.check_is_data()
     head, suffix = file.head(2**16), file.suffix
-    for name, (suffixes, start, mend) in _UNREAD.items():
+    for name, (suffixes, start, hint) in _UNREAD.items():
         if suffix in suffixes.split() or (start and re.match(start, head)):
-            raise InputError(f"{file} is {name}, and is not read; {mend}")
+            raise InputError(f"{file} is {name}, and is not read; {hint}")
     signed = [name for name, (_, start) in _READ.items() if start and re.match(start, head)]
     named = [name for name, (suffixes, _) in _READ.items() if suffix in suffixes.split()]
     return next(iter(signed + named), "libsvm" if _is_libsvm(head, suffix) else "text")

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Array, Texts
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse
 from crdask.errors import InputError
 from crdask.readers.arrays.bands import trained_bands
 from crdask.readers.arrays.containers import samples_of
-from crdask.readers.arrays.variable_choice import Reading, find_reading
+from crdask.readers.arrays.variable_choice import VariableChoice, find_reading
 from crdask.readers.arrays.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels, is_one_hot
@@ -48,15 +48,15 @@ def read_memory(source: Any, request: Request) -> Parts:
         _check_lengths(place, features.shape, labels)
         table = frame_table(file, features, request)
         return read_table(table, request, None if labels is None else lambda *_: labels)
-    if is_lazy(features) and needs_preparing(features, request.layout):
+    if is_lazy(features) and needs_preparing(features, request.schema):
         features = _prepared_lazily(features, place, request)
-    if not is_lazy(features) and needs_preparing(features, request.layout):
+    if not is_lazy(features) and needs_preparing(features, request.schema):
         samples = _listed_images(features, place, request)
         _check_lengths(place, samples.rows.shape, labels)
     else:
         X = _variable(file, features)
         _check_lengths(place, X.shape, labels)
-        samples = _samples(Reading(X, Arrangement.along(0, X.shape)), request)
+        samples = _samples(VariableChoice(X, Arrangement.along(0, X.shape)), request)
     return {request.part: replace(samples, labels=labels)}
 
 
@@ -81,7 +81,7 @@ def _variable(file: File, features: Any) -> Variable:
     return Variable(file, "X", array.shape, dtype, array.compute, read)
 
 
-def _samples(reading: Reading, request: Request) -> Samples:
+def _samples(reading: VariableChoice, request: Request) -> Samples:
     """`predict` hands streamed rows to every task, and a Dask array's would bring its graph."""
     samples = samples_of(reading, [], request)
     return replace(samples, streamed=samples.streamed and request.labelled)
@@ -95,7 +95,7 @@ def _prepared_lazily(images: Any, place: str, request: Request) -> Any:
 
     images = in_whole_samples(images)
     one = _listed_images(example_of(images, "X"), place, request)
-    like = one.rows[:].reshape(1, *one.layout.image_shape or ())
+    like = one.rows[:].reshape(1, *one.schema.image_shape or ())
     return images.map_blocks(
         prepared,
         drop_axis=range(1, images.ndim),
@@ -105,38 +105,38 @@ def _prepared_lazily(images: Any, place: str, request: Request) -> Any:
     )
 
 
-def in_lines(cube: Any, layout: Layout) -> Any:
+def in_lines(cube: Any, schema: Schema) -> Any:
     """A cube to label, as (line, column, band), with the bands that training used."""
-    file, request = File("X", "X"), Request(ReadOptions(), "test", layout, labelled=False)
+    file, request = File("X", "X"), Request(ReadOptions(), "test", schema, labelled=False)
     lines = cube.transpose(find_reading(file, [_variable(file, cube)], request).arrangement.axes)
-    if lines.shape[2] == layout.n_features:
+    if lines.shape[2] == schema.n_features:
         return lines
-    return lines[:, :, trained_bands(layout).used]
+    return lines[:, :, trained_bands(schema).used]
 
 
 def _is_cube(shape: tuple[int, ...], y: Variable | None, request: Request) -> bool:
     if y is None:
-        return len(shape) == 3 and bool(request.layout and request.layout.scene)
+        return len(shape) == 3 and bool(request.schema and request.schema.scene)
     is_map = len(shape) == 3 and y.shape in (shape[:2], shape[1:]) and 1 not in y.shape
     return is_map and not is_one_hot(y.values)
 
 
-def read_frame(frame: Any, layout: Layout | None) -> tuple[Array, Layout]:
-    """All of a data frame's columns as numbers, encoded as `layout` says or else as suits them."""
+def read_frame(frame: Any, schema: Schema | None) -> tuple[Array, Schema]:
+    """All of a data frame's columns as numbers, encoded as `schema` says or else as suits them."""
     from crdask.readers.tables.categories import spec_of
     from crdask.readers.tables.formats.typed import frame_table
     from crdask.readers.tables.reading import matrix
     from crdask.readers.tables.recorded import matched_columns
 
-    request = Request(ReadOptions(impute=True), layout=layout)
+    request = Request(ReadOptions(impute=True), schema=schema)
     table = frame_table(File.at("X"), frame, request)
     columns = table.columns[1:]
-    if layout:
+    if schema:
         match = matched_columns(table, columns, request, labelled=False)
         columns = [column for spec, column in match if spec.is_feature]
-    layout = layout or Layout.of(map(spec_of, columns))
-    rows = matrix(table, columns, request, layout.inputs)[0]
-    return rows if rows.dtype.kind == "f" else rows.astype(float), layout
+    schema = schema or Schema.of(map(spec_of, columns))
+    rows = matrix(table, columns, request, schema.inputs)[0]
+    return rows if rows.dtype.kind == "f" else rows.astype(float), schema
 
 
 def _classes(classes: Any, place: str) -> Any:
@@ -175,27 +175,27 @@ def _check_lengths(place: str, shape: tuple[int, ...], labels: Texts | None) -> 
 
 
 def read_images(
-    images: Any, layout: Layout | None, options: ReadOptions | None = None
-) -> tuple[Array, Layout]:
-    """Flat rows, prepared as a folder's would be: to `layout`, if it is given."""
-    samples = _listed_images(images, "X", Request(options or ReadOptions(), layout=layout))
-    if layout and samples.layout.n_features != layout.n_features:
-        found, expected = samples.layout.image_shape, layout.image_shape or layout.n_features
+    images: Any, schema: Schema | None, options: ReadOptions | None = None
+) -> tuple[Array, Schema]:
+    """Flat rows, prepared as a folder's would be: to `schema`, if it is given."""
+    samples = _listed_images(images, "X", Request(options or ReadOptions(), schema=schema))
+    if schema and samples.schema.n_features != schema.n_features:
+        found, expected = samples.schema.image_shape, schema.image_shape or schema.n_features
         raise InputError(f"X has images of shape {found}, not {expected}; give ones like those")
-    return samples.rows[:], layout or samples.layout
+    return samples.rows[:], schema or samples.schema
 
 
-def needs_preparing(images: Any, layout: Layout | None) -> bool:
+def needs_preparing(images: Any, schema: Schema | None) -> bool:
     """Whether these are images, and not already a stack of the shape wanted."""
     if len(shape := getattr(images, "shape", ())) > 1:
-        wanted = layout and layout.image_shape
+        wanted = schema and schema.image_shape
         return len(shape) > 2 and wanted not in (None, Arrangement.along(0, shape).image_shape)
     if hasattr(images, "getbands"):
         return True
     items = list(images) if shape or isinstance(images, list | tuple) else []
     if items and all(getattr(item, "ndim", 0) > 1 for item in items):
         shapes = {(len(items), *item.shape) for item in items}
-        return len(shapes) > 1 or needs_preparing(np.broadcast_to(0, shapes.pop()), layout)
+        return len(shapes) > 1 or needs_preparing(np.broadcast_to(0, shapes.pop()), schema)
     return any(isinstance(one, str | os.PathLike) or hasattr(one, "getbands") for one in items[:1])
 
 

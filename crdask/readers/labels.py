@@ -10,6 +10,7 @@ import numpy as np
 
 from crdask.arrays import Array, Bools, Texts
 from crdask.errors import InputError
+from crdask.files.shell import quoted
 from crdask.readers.names import by, listing
 
 # No leading zeros, bare exponent or comma before thousands: 007, 1E5 and 1,000 are names.
@@ -81,7 +82,7 @@ def plain(label: str) -> str:
     return str(int(number)) if number == int(number) else f"{number:f}".rstrip("0")
 
 
-def as_classes(parts: list[Texts], *, as_typed: bool, mend: str) -> list[Texts]:
+def as_classes(parts: list[Texts], *, as_typed: bool, hint: str) -> list[Texts]:
     """Every part's labels in one spelling. Unless `as_typed`, slips of typing are refused."""
     spellings = [np.unique(labels).tolist() for labels in parts]
     names = {label: plain(label) for labels in spellings for label in labels}
@@ -91,15 +92,15 @@ def as_classes(parts: list[Texts], *, as_typed: bool, mend: str) -> list[Texts]:
         if len(values := [names[label] for label in labels]) > len(set(values)):
             names |= {label: label for label in odd if values.count(names[label]) > 1}
     if not as_typed:
-        check_typing(names.values(), "the labels", mend)
-        _check_not_lists(set(names.values()), mend)
+        check_typing(names.values(), "the labels", hint)
+        _check_not_lists(set(names.values()), hint)
     return [
         np.array([names[label] for label in known], np.str_)[np.searchsorted(known, labels)]
         for known, labels in zip(spellings, parts, strict=True)
     ]
 
 
-def _check_not_lists(classes: set[str], mend: str) -> None:
+def _check_not_lists(classes: set[str], hint: str) -> None:
     """Refuse labels such as `cat;dog`, if several of them only list other labels."""
     listed = {name: re.findall(r"[^\s;,|'\"\[\]]+", name) for name in sorted(classes)}
     for name in listed:
@@ -111,7 +112,7 @@ def _check_not_lists(classes: set[str], mend: str) -> None:
         raise InputError(
             f"the labels {listing(map(repr, lists), 3)} seem to give a sample several labels, and "
             "multi-label data is not read; run one job for each class, with a label that says "
-            f"whether the sample has it or, to make each combination a class, use {mend}"
+            f"whether the sample has it or, to make each combination a class, use {hint}"
         )
 
 
@@ -135,13 +136,13 @@ def are_classes(classes: Collection[str], labels: Texts) -> Bools:
     return np.isin(spelt_as(classes, np.unique(labels[labels != ""])), list(classes))
 
 
-def check_typing(names: Iterable[str], what: str, mend: str, shortest: int = 2) -> None:
+def check_typing(names: Iterable[str], what: str, hint: str, shortest: int = 2) -> None:
     seen: dict[str, str] = {}
     pairs = [(seen.setdefault(bare(name, shortest), name), name) for name in dict.fromkeys(names)]
     if listed := listing(f"{one!r} and {other!r}" for one, other in pairs if one != other):
         raise InputError(
             f"{what} {listed} differ only in how they are typed; correct them or, if both are "
-            f"meant, use {mend}"
+            f"meant, use {hint}"
         )
 
 
@@ -184,3 +185,18 @@ def is_whole(values: Array) -> bool:
     if values.dtype.kind != "f":
         return values.dtype.kind in "biu"
     return bool(((values == np.rint(values)) | np.isnan(values)).all())
+
+
+def picked(values: Texts | None, pattern: str | None, flag: str, source: str) -> Texts:
+    """The part of each ID, or of each path's file name, that --label- or --group-pattern picks."""
+    if values is None:
+        raise InputError(f"{source} has no IDs or file names for {flag}; name them with --id")
+    if not pattern:
+        return values
+    found = extract(values, pattern)
+    if "" in found and "" in (found := extract(folders_and_names(values)[1], pattern)):
+        raise InputError(
+            f"{source}: {flag} {quoted(pattern)} does not match "
+            f"{str(values[np.argmax(found == '')])!r}; write one that matches every sample"
+        )
+    return found

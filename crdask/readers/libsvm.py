@@ -5,7 +5,7 @@ from bisect import bisect_left
 from dataclasses import replace
 from typing import Any
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.contents import read_labels
 from crdask.readers.files import File
@@ -24,31 +24,31 @@ def read_libsvm(file: File, request: Request) -> Samples:
     if gaps := bool(request.label_file or not request.labelled):
         lines = [b"nan " + line if b":" in b"".join(line.split()[:1]) else line for line in lines]
     matrix, classes = _parse(file, lines)
-    layout = request.layout
-    first = layout.first_index if layout else None
+    schema = request.schema
+    first = schema.first_index if schema else None
     if first is None:
-        reaches_width = layout is not None and matrix.shape[1] > layout.n_features
+        reaches_width = schema is not None and matrix.shape[1] > schema.n_features
         first = int(reaches_width or 0 not in matrix.indices)
-    if layout and first and 0 in matrix.indices:
+    if schema and first and 0 in matrix.indices:
         # Training's feature 0 was zero throughout, unless this file ends one feature sooner.
-        if not request.labelled or matrix.shape[1] == layout.n_features:
+        if not request.labelled or matrix.shape[1] == schema.n_features:
             raise InputError(
                 f"{file} has a feature 0, but the training data's features count from 1; "
                 "write both files with the same first index"
             )
         first = 0
     matrix = matrix[:, first:]
-    if not request.labelled and layout and layout.first_index is not None:
-        if (extra := matrix.shape[1] - layout.n_features) > 0:
+    if not request.labelled and schema and schema.first_index is not None:
+        if (extra := matrix.shape[1] - schema.n_features) > 0:
             notes += (f"Left out {counted(extra, 'feature')} that training lacks.",)
-        matrix = matrix[:, : layout.n_features]
+        matrix = matrix[:, : schema.n_features]
     rows, labels = (
         SparseRows.of(matrix, file.name, file.limit),
         as_labels(classes, file.name, gaps=gaps),
     )
     labels = read_labels(request, len(labels), None) if request.label_file else labels
     samples = Samples(
-        file.name, rows, Layout(rows.shape[1], first_index=first), labels, notes=notes
+        file.name, rows, Schema(rows.shape[1], first_index=first), labels, notes=notes
     )
     # The format's own advice is to fill in any number where the labels are not known.
     if request.classes and not request.label and labels[0] and (labels == labels[0]).all():
@@ -57,23 +57,23 @@ def read_libsvm(file: File, request: Request) -> Samples:
     return samples
 
 
-def spanning(layouts: list[Layout], n_pixels: int) -> Layout:
+def spanning(schemas: list[Schema], n_pixels: int) -> Schema:
     """The layout that has the features of every part, and at least an image's."""
-    first = min(each.first_index for each in layouts if each.first_index is not None)
-    width = max(each.n_features + (each.first_index or first) - first for each in layouts)
-    return Layout(max(width, n_pixels), first_index=first)
+    first = min(each.first_index for each in schemas if each.first_index is not None)
+    width = max(each.n_features + (each.first_index or first) - first for each in schemas)
+    return Schema(max(width, n_pixels), first_index=first)
 
 
-def padded(samples: Samples, layout: Layout) -> Samples:
+def padded(samples: Samples, schema: Schema) -> Samples:
     """With the features at either end that are zero throughout, which LIBSVM never writes."""
-    if (first := samples.layout.first_index) is None or samples.rows.shape[1] >= layout.n_features:
+    if (first := samples.schema.first_index) is None or samples.rows.shape[1] >= schema.n_features:
         return samples
     assert isinstance(samples.rows, SparseRows)
-    matrix, start = samples.rows.matrix.copy(), 0 if layout.first_index == 0 else first
-    matrix.resize(matrix.shape[0], layout.n_features)
+    matrix, start = samples.rows.matrix.copy(), 0 if schema.first_index == 0 else first
+    matrix.resize(matrix.shape[0], schema.n_features)
     matrix.indices += first - start
-    layout = Layout(layout.n_features, first_index=start)
-    return replace(samples, rows=SparseRows(matrix), layout=layout)
+    schema = Schema(schema.n_features, first_index=start)
+    return replace(samples, rows=SparseRows(matrix), schema=schema)
 
 
 def _load(lines: list[bytes]) -> Any:

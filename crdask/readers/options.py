@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from crdask.data.schema import Dialect, ImageOrder, Layout, Mark
+from crdask.data.schema import Dialect, ImageOrder, Mark, Schema
 from crdask.readers.files import File
 from crdask.readers.names import Part, by
 
@@ -159,14 +159,14 @@ class ReadOptions(BaseModel):
 class Request:
     """One part of a data set.
 
-    layout : the training file's, once that has been read.
+    schema : the training file's, once that has been read.
     elsewhere : the parts that come from other files, whose flags do not speak of this one.
     classes : a model's, if samples that need no labels are to bring any that they have.
     """
 
     options: ReadOptions
     part: Part = "train"
-    layout: Layout | None = None
+    schema: Schema | None = None
     labelled: bool = True
     elsewhere: frozenset[Part] = frozenset()
     classes: tuple[str, ...] = ()
@@ -190,7 +190,7 @@ class Request:
     @property
     def dialect(self) -> Dialect:
         """How the training file was written, as far as that is known."""
-        return (self.layout and self.layout.dialect) or Dialect()
+        return (self.schema and self.schema.dialect) or Dialect()
 
     def is_label_file(self, file: File) -> bool:
         return file.name == self.own("label_file")
@@ -202,21 +202,21 @@ class Request:
         for all its files, so in a validation or test table they only settle what is in doubt.
         """
         options, dialect = self.options, self.dialect
-        if self.layout is None or dialect.header is None:
+        if self.schema is None or dialect.header is None:
             return self
         if self.is_label_file(file):
-            return replace(self, layout=replace(self.layout, dialect=Dialect(dialect.encoding)))
+            return replace(self, schema=replace(self.schema, dialect=Dialect(dialect.encoding)))
         if self.part == "train" or not self.labelled or dialect.separator is None:
             return self
         if options.decimal in MARK_NAMES:
             dialect = replace(dialect, decimal=MARK_NAMES[options.decimal])
         free = self.with_options(header="auto", separator=None, decimal="auto")
-        return replace(free, layout=replace(self.layout, dialect=dialect))
+        return replace(free, schema=replace(self.schema, dialect=dialect))
 
-    def other_parts(self, layout: Layout) -> list["Request"]:
-        """What a training file, once read as `layout`, is asked for beside its training part."""
+    def other_parts(self, schema: Schema) -> list["Request"]:
+        """What a training file, once read as `schema`, is asked for beside its training part."""
         parts: list[Part] = ["validation", "test"] if self.part == "train" else []
-        return [replace(self, part=p, layout=layout) for p in parts if p not in self.elsewhere]
+        return [replace(self, part=p, schema=schema) for p in parts if p not in self.elsewhere]
 
     def with_options(self, **changes: str | None) -> "Request":
         return replace(self, options=self.options.model_copy(update=changes))

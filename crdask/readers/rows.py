@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Array, Ints, batches
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.data.sparse import Sparse, as_sparse, is_sparse, stacked
 from crdask.readers.files import check_size
 from crdask.readers.names import Part
@@ -72,9 +72,9 @@ class Arrangement:
     def n_features(self) -> int:
         return prod(self.image_shape or self.stored_sample)
 
-    def layout(self, stored: np.dtype[Any]) -> Layout:
+    def schema(self, stored: np.dtype[Any]) -> Schema:
         pixel_type = stored.name if self.image_shape else None
-        return Layout(self.n_features, image_shape=self.image_shape, pixel_type=pixel_type)
+        return Schema(self.n_features, image_shape=self.image_shape, pixel_type=pixel_type)
 
     def dtype(self, stored: np.dtype[Any]) -> np.dtype[Any]:
         if self.size and self.image_shape:
@@ -188,7 +188,7 @@ def subset(samples: Samples, chosen: Ints, limit: int | None) -> Samples:
         labels=None if samples.labels is None else samples.labels[chosen],
         ids=None if samples.ids is None else samples.ids[chosen],
         groups=None if samples.groups is None else samples.groups[chosen],
-        places=None if samples.places is None else samples.places[chosen],
+        positions=None if samples.positions is None else samples.positions[chosen],
         annotations=tuple(each.at(chosen) for each in samples.annotations),
         origin=Origin(origin.rows[chosen], origin.n_rows),
         streamed=False,

@@ -7,7 +7,7 @@ import numpy as np
 
 from crdask.arrays import Array, Ints, Texts
 from crdask.data.scenes import Cube
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.readers.names import Part
 
 
@@ -61,7 +61,7 @@ class Origin:
 class Samples:
     """One part of a data set. Labels, IDs and groups are text, one entry per row.
 
-    places, cube : for a scene's pixels, each one's (line, column), and the whole scene. With a
+    positions, cube : for a scene's pixels, each one's (line, column), and the whole scene. With a
         cube and no places, the samples are all its pixels in C order.
     annotations : what else the files say of each sample, among which subjects are looked for.
     origin : None if these are all of their file's samples.
@@ -71,13 +71,13 @@ class Samples:
 
     source: str
     rows: Rows
-    layout: Layout
+    schema: Schema
     labels: Texts | None = None
     ids: Texts | None = None
     groups: Texts | None = None
     streamed: bool = False
     notes: tuple[str, ...] = ()
-    places: Ints | None = None
+    positions: Ints | None = None
     cube: Cube | None = None
     annotations: tuple[Annotation, ...] = ()
     origin: Origin | None = None

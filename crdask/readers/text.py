@@ -50,8 +50,8 @@ def recording_encoding(training: Samples, options: ReadOptions) -> Samples:
     """Put --encoding in the layout, even if only a label file or a test file needed it."""
     if (code_page := _code_page(options.encoding)) is None:
         return training
-    dialect = replace(training.layout.dialect or Dialect(), encoding=code_page)
-    return replace(training, layout=replace(training.layout, dialect=dialect))
+    dialect = replace(training.schema.dialect or Dialect(), encoding=code_page)
+    return replace(training, schema=replace(training.schema, dialect=dialect))
 
 
 def _code_page(encoding: str | None) -> str | None:
@@ -71,7 +71,7 @@ def _in_utf8(file: File, data: bytes, encoding: str | None) -> bytes:
 
 def _trained_words(request: Request) -> set[str]:
     """Return the model's column names, categories and classes that are not ASCII."""
-    columns = request.layout.columns if request.layout else ()
+    columns = request.schema.columns if request.schema else ()
     words = {word for column in columns for word in (column.name, *column.values)}
     return {word for word in words.union(request.classes) if not word.isascii()}
 
@@ -92,9 +92,9 @@ def _suits_better(data: bytes, code_page: str, unicode: str, request: Request) -
 
 def _check_may_be_western(file: File, request: Request) -> None:
     """Refuse to guess Windows-1252 for a model whose words cannot be written in it."""
-    if not (request.layout and request.layout.revision):  # a model from 0.2.0 reads as it did
+    if not (request.schema and request.schema.revision):  # a model from 0.2.0 reads as it did
         return
-    inputs = {word for spec in request.layout.inputs for word in (spec.name, *spec.values)}
+    inputs = {word for spec in request.schema.inputs for word in (spec.name, *spec.values)}
     for word in sorted(inputs):
         if word.encode(_WESTERN, errors="replace").decode(_WESTERN) != word:
             raise InputError(

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Texts
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.arrays.maps import by_trained_names
 from crdask.readers.arrays.pixels import Lines, true_labels
-from crdask.readers.arrays.variable_choice import Reading, with_true_labels
+from crdask.readers.arrays.variable_choice import VariableChoice, with_true_labels
 from crdask.readers.arrays.variables import Axis, Variable, inventory
 from crdask.readers.contents import labels_in
 from crdask.readers.dataset import read_unlabelled
@@ -27,7 +27,7 @@ from crdask.readers.tables.numbers import MISSING, UNCALCULATED
 def read_with_truth(
     source: Any,
     options: ReadOptions,
-    layout: Layout,
+    schema: Schema,
     classes: tuple[str, ...],
     trained_pattern: str | None = None,
 ) -> Samples:
@@ -37,12 +37,12 @@ def read_with_truth(
     """
     path = options.test_label_file or options.label_file
     options = options.model_copy(update={"test_label_file": path})
-    request = Request(options, "test", layout, labelled=False, classes=classes)
+    request = Request(options, "test", schema, labelled=False, classes=classes)
     ignored = request.label == "none"
     # Beside a label file, --label names something in that file.
     own = request.with_options(label=None, test_label=None) if path or ignored else request
     elsewhere = path or ignored or (options.label_pattern and not request.label)
-    samples = read_unlabelled(source, own.options, layout, () if elsewhere else classes)
+    samples = read_unlabelled(source, own.options, schema, () if elsewhere else classes)
     if ignored:
         return samples
     labels = _given_beside(source, samples, request)
@@ -96,7 +96,7 @@ def _fitting(file: File, variables: list[Variable], samples: Samples, request: R
     )
     arrangement = Arrangement(shape, tuple(range(len(shape))), len(grid))
     axes = (*samples.cube.axes, Axis()) if isinstance(samples.cube, Lines) else ()
-    reading = Reading(replace(features, scene=samples.layout.scene, axes=axes), arrangement)
+    reading = VariableChoice(replace(features, scene=samples.schema.scene, axes=axes), arrangement)
     labels = true_labels(with_true_labels(reading, variables, request), request)
     if labels is None:
         wanted = f"a {by(grid)} map" if grid[1:] else f"a label for each of the {grid[0]:,} samples"
@@ -113,7 +113,7 @@ def _picked(names: Texts, pattern: str) -> Texts:
 def _tidied(labels: Texts, request: Request) -> Texts | None:
     """With "" for each way of saying that a sample has no label, and None if none has one."""
     distinct, codes = np.unique(labels, return_inverse=True)
-    names = spelt_as(request.classes, by_trained_names(distinct, request.layout))
+    names = spelt_as(request.classes, by_trained_names(distinct, request.schema))
     is_blank = np.isin(np.char.lower(distinct), (*MISSING, UNCALCULATED))
     is_blank &= ~np.isin(distinct, request.classes)
     is_blank |= np.isin(names, list(map(plain, request.options.unlabelled)))

@@ -4,12 +4,11 @@ import numpy as np
 
 from crdask.arrays import Bools, Texts
 from crdask.errors import InputError
-from crdask.readers.labels import bare, is_missing
+from crdask.readers.labels import bare, is_missing, picked
 from crdask.readers.names import counted, listing
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import subset
 from crdask.readers.samples import Samples
-from crdask.readers.subjects.linking import picked
 
 
 def are_unlabelled(labels: Texts, options: ReadOptions) -> Bools:

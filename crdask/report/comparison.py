@@ -7,7 +7,7 @@ from crdask.outputs.wording import condition_in_words, counted, percent
 from crdask.pipeline.compare.job import Comparison
 from crdask.pipeline.compare.ranking import ALPHA
 from crdask.report import canvas
-from crdask.report.document import Chart, Section, Table, Verdict, highest
+from crdask.report.document import Chart, ReportTable, Section, Verdict, highest
 from crdask.report.markup import as_html, as_latex
 
 AXIS = 0.55  # inches from the top
@@ -39,7 +39,7 @@ def comparison_files(comparison: Comparison) -> dict[str, bytes]:
     }
 
 
-def _ranks(comparison: Comparison, spelt: bool = False) -> Table:
+def _ranks(comparison: Comparison, spelt: bool = False) -> ReportTable:
     """With `spelt`, each method's spelling stands beside its name."""
     rows = [
         [
@@ -51,7 +51,7 @@ def _ranks(comparison: Comparison, spelt: bool = False) -> Table:
         ]
         for row in comparison.ranks.itertuples()
     ]
-    return Table(
+    return ReportTable(
         "ranks",
         f"Ranks over {counted(len(comparison.scores), 'data set')}, where 1 is the best and ties "
         "share their places; the mean test figure in percent; and on how many data sets no other "
@@ -62,12 +62,12 @@ def _ranks(comparison: Comparison, spelt: bool = False) -> Table:
     )
 
 
-def _scores(comparison: Comparison) -> Table:
+def _scores(comparison: Comparison) -> ReportTable:
     methods = comparison.ranks["method"]
     scores = comparison.scores[methods]
     metrics = {each.metric for runs in comparison.data_sets.values() for each in runs}
     rows = [[name, *map(percent, row)] for name, row in scores.iterrows()]
-    return Table(
+    return ReportTable(
         "scores",
         f"Test {' or '.join(sorted(metrics))} in percent. A method's setting, and a tuned method's "
         "variant, are chosen on validation. The highest of each row is in bold.",
@@ -78,7 +78,7 @@ def _scores(comparison: Comparison) -> Table:
     )
 
 
-def _pairs(comparison: Comparison) -> Table:
+def _pairs(comparison: Comparison) -> ReportTable:
     pairs = comparison.pairs.sort_values("p_value", kind="stable", ignore_index=True)
     rows = [
         [
@@ -91,7 +91,7 @@ def _pairs(comparison: Comparison) -> Table:
         ]
         for row in pairs.itertuples()
     ]
-    return Table(
+    return ReportTable(
         "pairs",
         "Wilcoxon's two-sided signed-rank test of each pair, with the first's wins, ties and "
         "losses, and its mean lead in points. Holm's p is corrected for the number of pairs, and "
@@ -103,7 +103,7 @@ def _pairs(comparison: Comparison) -> Table:
     )
 
 
-def _runs(comparison: Comparison) -> Table:
+def _runs(comparison: Comparison) -> ReportTable:
     rows = [
         [
             name,
@@ -116,7 +116,9 @@ def _runs(comparison: Comparison) -> Table:
         for each in runs
     ]
     caption = "Each run takes part in one condition; --setting names another."
-    return Table("runs", caption, ["Data set", "Run", "Condition", "Metric", "Chosen"], rows, 5)
+    return ReportTable(
+        "runs", caption, ["Data set", "Run", "Condition", "Metric", "Chosen"], rows, 5
+    )
 
 
 def _diagram(comparison: Comparison) -> Chart:

@@ -11,7 +11,7 @@ from crdask.outputs.wording import percent
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """The first `n_names` columns are names, and the rest numbers.
 
     marked : the row to stress.
@@ -47,7 +47,7 @@ class Listing:
     text: str
 
 
-Block = str | Table | Chart | Listing
+Block = str | ReportTable | Chart | Listing
 
 
 @dataclass(frozen=True)

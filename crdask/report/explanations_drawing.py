@@ -11,12 +11,11 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from crdask.arrays import Array, Floats, Ints, shares
-from crdask.data.schema import Layout
+from crdask.arrays import Array, Floats, Ints, evenly_spaced, safe_divide
+from crdask.data.missing_values import column_means
+from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse, stacked, used_columns
-from crdask.methods.kernels import evenly
 from crdask.pipeline.predict.explanation_page import Case, Sample, Shown
-from crdask.preprocessing.sensor import column_means
 
 LONGEST_SIDE = 160
 EXACT_SIDE = 64  # up to which a picture is lossless, and its pixels are drawn as squares
@@ -80,27 +79,27 @@ class Plot:
 class Spectra:
     kind: ClassVar[str] = "spectra"
 
-    layout: Layout
+    schema: Schema
 
     def __call__(self, case: Case) -> Plot:
-        rows, width = np.asarray(_rows(case), float), self.layout.n_features
+        rows, width = np.asarray(_rows(case), float), self.schema.n_features
         marked = np.linspace(0, width - 1, 5).round().astype(int)
         panels = [_spectra_panel(each) for each in (rows, rows - rows[0])]
-        return Plot(panels, _names(self.layout, marked))
+        return Plot(panels, _names(self.schema, marked))
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class RowPlots:
     """Columns in standard deviations from the training mean or, if they are sparse, as they are."""
 
     kind: ClassVar[str] = "rows"
 
-    layout: Layout
+    schema: Schema
     standard: tuple[Floats, Floats] | None
 
     @property
     def all_columns(self) -> bool:
-        return self.standard is not None and self.layout.n_features <= MOST_COLUMNS
+        return self.standard is not None and self.schema.n_features <= MOST_COLUMNS
 
     def __call__(self, case: Case) -> Plot:
         rows = _rows(case)
@@ -112,42 +111,42 @@ class Rows:
             heights = (values - self.standard[0]) / self.standard[1]
         kept = _standing_out(heights, [each.weight or 0 for each in case.carriers])
         places = (np.arange(len(kept)) + 0.5) / len(kept)
-        names = _names(self.layout, columns[kept])
+        names = _names(self.schema, columns[kept])
         return Plot([_panel(places, heights[:, kept])], names, values[:, kept].T)
 
 
-def drawing_for(shown: Shown) -> Pictures | Spectra | Rows:
-    layout, typical = shown.layout, shown.typical
-    if layout.image_shape:
-        new = _extent([case.sample.values for case in shown.cases], layout)
-        return Pictures(layout.image_shape, new, _extent([typical], layout))
+def drawing_for(shown: Shown) -> Pictures | Spectra | RowPlots:
+    schema, typical = shown.schema, shown.typical
+    if schema.image_shape:
+        new = _extent([case.sample.values for case in shown.cases], schema)
+        return Pictures(schema.image_shape, new, _extent([typical], schema))
     if is_sparse(typical):
-        return Rows(layout, None)
+        return RowPlots(schema, None)
     centre = column_means(typical)
     centred = np.nan_to_num(typical - centre)
     spread = np.sqrt((centred**2).mean(axis=0))
-    if _is_spectrum(layout, shares(centred, spread)):
-        return Spectra(layout)
-    return Rows(layout, (centre, np.where(spread > 1e-9 * np.abs(centre), spread, 1)))
+    if _is_spectrum(schema, safe_divide(centred, spread)):
+        return Spectra(schema)
+    return RowPlots(schema, (centre, np.where(spread > 1e-9 * np.abs(centre), spread, 1)))
 
 
-def _is_spectrum(layout: Layout, standard: Floats) -> bool:
+def _is_spectrum(schema: Schema, standard: Floats) -> bool:
     """A scene's bands, or many columns that are wavelengths or that follow their neighbours."""
-    if layout.scene or layout.n_features <= MOST_COLUMNS:
-        return bool(layout.scene)
-    names = layout.column_names or ("",)
+    if schema.scene or schema.n_features <= MOST_COLUMNS:
+        return bool(schema.scene)
+    names = schema.column_names or ("",)
     is_axis = all(re.fullmatch(r"X?[\d.]+ ?(nm|[uµ]m|cm-1|ppm|Hz)?", name) for name in names)
     is_axis = is_axis and names[0] not in ("0", "1", "X0", "X1")  # those count a frame's columns
     return is_axis or bool(np.median((standard[:, 1:] * standard[:, :-1]).mean(axis=0)) > SMOOTH)
 
 
-def _extent(parts: Sequence[Array], layout: Layout) -> tuple[float, float]:
+def _extent(parts: Sequence[Array], schema: Schema) -> tuple[float, float]:
     """Bytes keep their own scale, so that a dark photograph looks dark."""
     values = np.concatenate([np.append(p.data, 0) if is_sparse(p) else p.ravel() for p in parts])
     least, most = float(np.nanmin(values)), float(np.nanmax(values))
     return (
         (0, 255)
-        if layout.pixel_type == "uint8" and least >= 0 and DARK < most <= 255
+        if schema.pixel_type == "uint8" and least >= 0 and DARK < most <= 255
         else (least, most)
     )
 
@@ -164,10 +163,10 @@ def _standing_out(heights: Floats, weights: list[float]) -> Ints:
     return np.sort(np.argsort(-size, kind="stable")[:MOST_COLUMNS])
 
 
-def _names(layout: Layout, columns: Ints) -> list[str]:
+def _names(schema: Schema, columns: Ints) -> list[str]:
     """Unnamed columns are counted as in a LIBSVM file, or else from 1."""
-    first = 1 if layout.first_index is None else layout.first_index
-    names = layout.feature_names
+    first = 1 if schema.first_index is None else schema.first_index
+    names = schema.feature_names
     return [names[at] if names else str(at + first) for at in columns.tolist()]
 
 
@@ -176,7 +175,7 @@ def _spectra_panel(rows: Floats) -> Panel:
     places = np.linspace(0, 1, width := rows.shape[1])
     if width <= MOST_POINTS:
         return _panel(places, rows)
-    starts = evenly(width, MOST_POINTS // 2)
+    starts = evenly_spaced(width, MOST_POINTS // 2)
     ends = [extreme.reduceat(rows, starts, axis=1) for extreme in (np.fmin, np.fmax)]
     return _panel(places[starts].repeat(2), np.dstack(ends).reshape(len(rows), -1))
 

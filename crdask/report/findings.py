@@ -10,7 +10,7 @@ from crdask.outputs.method_names import kinds_in, names_of, paper_rows
 from crdask.outputs.run_folder import Run, rows_of
 from crdask.outputs.wording import counted
 from crdask.report.canvas import figure_labels
-from crdask.store.run.plan import Cell
+from crdask.store.run.plan import SettingPlan
 
 Setting = dict[str, Any]
 
@@ -32,8 +32,8 @@ class Findings:
         return list(self.run.summary["settings"])
 
     @cached_property
-    def cell(self) -> Cell:
-        return self.run.cells(**self.setting)[0]
+    def setting_plan(self) -> SettingPlan:
+        return self.run.setting_plans(**self.setting)[0]
 
     @property
     def metric(self) -> str:

@@ -10,7 +10,7 @@ from importlib.resources import files
 import jinja2
 
 from crdask.arrays import batches
-from crdask.report.document import Answer, Section, Table, Verdict
+from crdask.report.document import Answer, ReportTable, Section, Verdict
 
 MOST_ROWS = 40  # a page's worth; a longer table is continued in another
 MOST_NARROW = 7  # columns; a table with more spans a two-column page
@@ -72,7 +72,7 @@ def as_html(title: str, answer: Answer | Verdict, sections: Sequence[Section]) -
     return rendered("page.html", filters, title=title, answer=answer, sections=sections)
 
 
-def as_latex(*tables: Table) -> str:
+def as_latex(*tables: ReportTable) -> str:
     """Floats for booktabs, which shrink to the page's width if graphicx is loaded."""
     floats = [
         _float(table, rows) for table in tables for rows in batches(len(table.rows), MOST_ROWS)
@@ -94,7 +94,7 @@ def _heading(text: str) -> str:
     return "\\shortstack[r]{" + "\\\\".join(lines) + "}" if len(lines) > 1 else _latex(text)
 
 
-def _float(table: Table, rows: slice) -> str:
+def _float(table: ReportTable, rows: slice) -> str:
     def line(place: int) -> str:
         cells = [
             rf"\textbf{{{cell}}}"
@@ -124,7 +124,7 @@ def _float(table: Table, rows: slice) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_markdown(table: Table) -> str:
+def as_markdown(table: ReportTable) -> str:
     if table.spellings:
         rows = [
             (row[0], spelt, *row[1:])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from crdask.arrays import Floats
 from crdask.outputs.wording import MISSING, percent, setting_in_words
-from crdask.report.document import Block, Section, Table, highest, with_spread
+from crdask.report.document import Block, ReportTable, Section, highest, with_spread
 from crdask.report.findings import Findings, Setting
 from crdask.report.markup import as_latex
 
@@ -46,7 +46,7 @@ def _but_size(setting: Setting) -> Setting:
     return {key: value for key, value in setting.items() if key not in ("train_size", "scale")}
 
 
-def _by_size(findings: Findings, setting: Setting) -> Table:
+def _by_size(findings: Findings, setting: Setting) -> ReportTable:
     table = findings.rows("by_size", setting)
     means = table.filter(regex="^mean_").dropna(axis=1, how="all")
     sizes = [column.removeprefix("mean_") for column in means]
@@ -59,7 +59,7 @@ def _by_size(findings: Findings, setting: Setting) -> Table:
         findings.draws_in(each) for each in findings.settings if _but_size(each) == setting
     )
     spread = f", mean ± standard deviation over {' or '.join(draws)}"
-    return Table(
+    return ReportTable(
         "by-size",
         f"Test {findings.metric} in percent by training samples per class: "
         f"{setting_in_words(setting | {'train_size': 'all'})}"
@@ -76,7 +76,7 @@ def _size_in_words(size: str) -> str:
     return "All" if size == "all" else size if size.isdigit() else f"{100 * float(size):g}%"
 
 
-def _by_class(findings: Findings, setting: Setting) -> Table:
+def _by_class(findings: Findings, setting: Setting) -> ReportTable:
     table, labels = findings.rows("by_class", setting), findings.run.summary["labels"]
     methods = [each for each in findings.paper_rows if each in table and table[each].notna().any()]
     values = table[methods].to_numpy(float)
@@ -94,12 +94,12 @@ def _by_class(findings: Findings, setting: Setting) -> Table:
         f"Test accuracy of each class in percent: {setting_in_words(setting)}, "
         f"{findings.draws_in(setting)}.",
         " Train and Test count the samples of the first split." * int(several),
-        " Validation samples join the training samples for the test." * findings.cell.refit,
+        " Validation samples join the training samples for the test." * findings.setting_plan.refit,
         " OA is the overall accuracy and AA the average over the classes. The highest of each row "
         "is in bold.",
         TUNED * any(method.startswith("tuned") for method in methods),
     ]
-    return Table(
+    return ReportTable(
         "by-class",
         "".join(caption),
         ["Class", "Train", "Test", *(findings.names[method] for method in methods)],

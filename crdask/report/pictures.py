@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from crdask.arrays import shares
+from crdask.arrays import safe_divide
 from crdask.report.findings import Findings
 
 MOST_PIXELS = 400  # on a side, since a PDF would hold them all
@@ -17,21 +17,21 @@ def name_of(findings: Findings, sample: int) -> str:
 
 
 def are_images(findings: Findings) -> bool:
-    return bool(findings.run.plan.layout.image_shape) and not findings.cell.measured
+    return bool(findings.run.plan.sample_schema.image_shape) and not findings.setting_plan.measured
 
 
 def draw(
     page: Axes, findings: Findings, sample: int, left: float, top: float, side: float
 ) -> float:
     """In grey or RGB, within a square of so many inches. Returns its height."""
-    shape = findings.run.plan.layout.image_shape or ()
+    shape = findings.run.plan.sample_schema.image_shape or ()
     pixels = np.nan_to_num(findings.run.store.take(np.array([sample]))[0].astype(float))
     pixels = pixels.reshape(*shape[:2], -1)
     pixels = pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels.mean(axis=2)
     height, width = side * np.array(shape[:2]) / max(shape[:2])
     step = -(-max(shape[:2]) // MOST_PIXELS)
     page.imshow(
-        shares(pixels - pixels.min(), np.ptp(pixels))[::step, ::step],
+        safe_divide(pixels - pixels.min(), np.ptp(pixels))[::step, ::step],
         "gray",
         vmin=0,
         vmax=1,

@@ -236,7 +236,7 @@ def _dot(a: Floats, b: Floats, n: int) -> float:
 
 
 @kernel(fastmath=REORDER)
-def softmax(evidence: Floats, mix: Floats, intercepts: Floats, chances: Floats) -> Floats:
+def softmax(validation_scores: Floats, mix: Floats, intercepts: Floats, chances: Floats) -> Floats:
     """Put softmax(mix·evidence + intercepts) in `chances`; return the log of each normaliser."""
     n_classes, n_samples = chances.shape
     tops, totals = np.full(n_samples, -np.inf), np.zeros(n_samples)
@@ -245,7 +245,7 @@ def softmax(evidence: Floats, mix: Floats, intercepts: Floats, chances: Floats) 
         for i in range(n_samples):
             logits[i] = intercept
         for candidate in range(len(mix)):
-            row, weight = evidence[candidate, label], mix[candidate]
+            row, weight = validation_scores[candidate, label], mix[candidate]
             for i in range(n_samples if weight else 0):
                 logits[i] += weight * row[i]
         for i in range(n_samples):
@@ -264,19 +264,19 @@ def softmax(evidence: Floats, mix: Floats, intercepts: Floats, chances: Floats) 
 
 
 @kernel(fastmath=REORDER)
-def expectations(evidence: Floats, chances: Floats) -> Floats:
+def expectations(validation_scores: Floats, chances: Floats) -> Floats:
     """(n_candidates, n_samples): the evidence's mean over the classes."""
-    means = np.zeros((len(evidence), chances.shape[1]))
+    means = np.zeros((len(validation_scores), chances.shape[1]))
     for label in range(len(chances)):
-        for candidate in range(len(evidence)):
+        for candidate in range(len(validation_scores)):
             for i in range(chances.shape[1]):
-                means[candidate, i] += chances[label, i] * evidence[candidate, label, i]
+                means[candidate, i] += chances[label, i] * validation_scores[candidate, label, i]
     return means
 
 
 @kernel(fastmath=REORDER)
 def covariances(
-    evidence: Floats, chances: Floats, weights: Floats, means: Floats, free: Ints
+    validation_scores: Floats, chances: Floats, weights: Floats, means: Floats, free: Ints
 ) -> tuple[Floats, Floats]:
     """Under chances·weights: the `free` candidates' with each other, and with each class."""
     among, cross = np.zeros((len(free), len(free))), np.zeros((len(chances), len(free)))
@@ -286,7 +286,10 @@ def covariances(
         for label in range(len(chances)):
             own = chances[label, first:]
             for place in range(len(free)):
-                row, mean = evidence[free[place], label, first:], means[free[place], first:]
+                row, mean = (
+                    validation_scores[free[place], label, first:],
+                    means[free[place], first:],
+                )
                 spread, total = spreads[place], 0.0
                 for i in range(size):
                     spread[i] = row[i] - mean[i]

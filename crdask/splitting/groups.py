@@ -10,9 +10,10 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Array, Ints, distinct
-from crdask.data.schema import Layout
+from crdask.data.codes import codes_of, firsts
+from crdask.data.schema import Schema
 from crdask.splitting.copies.search import DistinctRows, RowReader, find_near_copies
-from crdask.splitting.sample_index import codes_of, firsts, units_of
+from crdask.splitting.sample_index import units_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Groups:
 
 
 def find_groups(
-    files: Sequence[SampleFile], labels: Ints, layout: Layout, ungrouped: bool = False
+    files: Sequence[SampleFile], labels: Ints, schema: Schema, ungrouped: bool = False
 ) -> Groups:
     """Group the samples within and across files.
 
@@ -53,7 +54,7 @@ def find_groups(
     ----------
     files : the training file, and then any validation and test files.
     labels : the classes of the training file's samples. No other label is used.
-    layout : what the samples are. The pixels of a scene are not searched for near copies.
+    schema : what the samples are. The pixels of a scene are not searched for near copies.
     ungrouped : whether to group only the exact repeats within each file, as `--group none` asks.
     """
     starts = np.cumsum([0, *(len(file.hashes) for file in files)]).tolist()
@@ -69,8 +70,8 @@ def find_groups(
         if file.reader is not None
     ]
     copies, subjects = repeats, subject_numbers(files)
-    if not layout.scene:
-        links = find_near_copies(searched, labels, layout, cautious=subjects is not None)
+    if not schema.scene:
+        links = find_near_copies(searched, labels, schema, cautious=subjects is not None)
         if len(links):
             copies = _joined(repeats, _without_whole_classes(links, repeats, labels))
     near_sets = distinct(copies[copies != repeats])

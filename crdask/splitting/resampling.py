@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from crdask.splitting.sample_index import ROLES, Census
+from crdask.splitting.sample_index import ROLES, SampleIndex
 from crdask.splitting.splits import Split
 
 SMALL_DATA = 3000
 TINY_TRAINING_SET = 100
 
 
-def default_resamples(census: Census, first: Split) -> int:
+def default_resamples(sample_index: SampleIndex, first: Split) -> int:
     """Return the number of random splits to draw, given the `first` of them.
 
     Where few training samples are drawn from many, the draw moves the accuracy more than the test
@@ -17,11 +17,11 @@ def default_resamples(census: Census, first: Split) -> int:
     """
     n_train, n_test = len(first.rows("train")), len(first.rows("test"))
     learned_from = ROLES.index("train"), ROLES.index("validation")
-    is_drawn = not np.isin(first.roles[: census.counts["train"]], learned_from).all()
+    is_drawn = not np.isin(first.roles[: sample_index.counts["train"]], learned_from).all()
     if is_drawn and n_train <= TINY_TRAINING_SET and n_test >= 5 * n_train:
         return 10
     if is_drawn and n_train <= SMALL_DATA and n_train < 2 * n_test:
         return 5
-    if len(census.labels) <= SMALL_DATA and not census.counts["test"]:
+    if len(sample_index.labels) <= SMALL_DATA and not sample_index.counts["test"]:
         return 5
     return 1

@@ -20,9 +20,9 @@ LEFT_BY_STARTS = 0.2  # a further start must leave this share of every class bey
 
 
 def near(places: Ints, held: Bools, gap: int) -> Bools:
-    """The pixels that are not `held` but are within `gap` of one that is.
+    """The pixels that are not `as_format` but are within `gap` of one that is.
 
-    places : (n_pixels, 2), lines and columns.
+    positions : (n_pixels, 2), lines and columns.
     """
     tree = scipy.spatial.KDTree(places[held], balanced_tree=False)
     distances, _ = tree.query(places[~held], p=np.inf, distance_upper_bound=gap + 0.5)

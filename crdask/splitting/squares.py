@@ -3,7 +3,7 @@
 import numpy as np
 
 from crdask.arrays import Ints
-from crdask.splitting.sample_index import codes_of
+from crdask.data.codes import codes_of
 
 
 def square_units(places: Ints, labels: Ints, gap: int) -> Ints:
@@ -14,7 +14,7 @@ def square_units(places: Ints, labels: Ints, gap: int) -> Ints:
 
     Parameters
     ----------
-    places : (n_pixels, 2)
+    positions : (n_pixels, 2)
         Each pixel's line and column.
     labels : (n_pixels,)
     gap : int

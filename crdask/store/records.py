@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from crdask.files import Folder
 from crdask.store.chunks import METADATA, group_metadata, read_metadata
@@ -13,7 +13,14 @@ from crdask.store.chunks import METADATA, group_metadata, read_metadata
 class Stored(BaseModel):
     """A part of a record."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True
+    )
+
+
+def stored_as(name: str, **options: Any) -> Any:
+    """Declare a field whose name in the stored JSON is `name`. `options` are those of `Field`."""
+    return Field(validation_alias=name, serialization_alias=name, **options)
 
 
 def digest(value: Any, length: int = 16) -> str:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from crdask.arrays import Array, Ints, batches
 from crdask.data.scenes import Cube
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.methods.spelling import Spec, validated
 
 
@@ -18,11 +18,12 @@ from crdask.methods.spelling import Spec, validated
 class Batch:
     """Samples as flat rows, in the type and range in which they were read.
 
-    places, cube : for a scene, the (n_samples, 2) lines and columns of the pixels, and its values.
+    positions, cube : for a scene, the (n_samples, 2) lines and columns of the pixels, and its
+        values.
     """
 
     values: Array
-    places: Ints | None = None
+    positions: Ints | None = None
     cube: Cube | None = None
 
     def in_view(self, transform: "Transform") -> Array:
@@ -76,24 +77,24 @@ class View(BaseModel):
         return cls.of(spec)
 
     @property
-    def reach(self) -> int:
+    def radius(self) -> int:
         """How many pixels away in a scene a value can still change a pixel's features."""
         return 0
 
-    def objection(self, layout: Layout) -> str | None:
+    def unsupported_reason(self, schema: Schema) -> str | None:
         """Why the view makes no sense for such samples, if it does not."""
         return None
 
-    def n_features(self, layout: Layout) -> int | None:
+    def n_features(self, schema: Schema) -> int | None:
         """None if only fitting can tell."""
-        return layout.n_features
+        return schema.n_features
 
     def identity(self) -> dict[str, Any]:
         """All that decides the features. An option that is off is left out, so more can come."""
         options = self.model_dump(exclude_none=True)
         return {"name": self.name, "revision": self.revision, "options": options}
 
-    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         """A function from a batch to (n_samples, n_features) float32.
 
         It can be pickled and shared by threads, and a sample's features owe nothing to the rest
@@ -108,7 +109,7 @@ class Raw(View):
     name: ClassVar[str] = "raw"
     keeps_zeros: ClassVar[bool] = True
 
-    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         return _as_read
 
 

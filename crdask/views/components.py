@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from crdask.arrays import Array, Floats, shares
-from crdask.data.schema import Layout
+from crdask.arrays import Array, Floats, safe_divide
+from crdask.data.schema import Schema
 from crdask.methods.linalg.axes import RESOLVED, descending_eigh
 from crdask.views.base import Batch, InSteps, Transform, View
 
@@ -47,21 +47,21 @@ class Components(View):
     def identity(self) -> dict[str, Any]:
         return self.view.identity()
 
-    def objection(self, layout: Layout) -> str | None:
-        return self.view.objection(layout)
+    def unsupported_reason(self, schema: Schema) -> str | None:
+        return self.view.unsupported_reason(schema)
 
-    def n_features(self, layout: Layout) -> int:
-        return min(self.count, self.view.n_features(layout) or self.count)
+    def n_features(self, schema: Schema) -> int:
+        return min(self.count, self.view.n_features(schema) or self.count)
 
-    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
-        transform, width = self.view.fit(training, layout, random), self.n_features(layout)
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        transform, width = self.view.fit(training, schema, random), self.n_features(schema)
         rows = transform(Batch(training[random.permutation(len(training))[:SAMPLED_IMAGES]]))
-        centre = shares(np.nansum(rows, axis=0, dtype=float), np.isfinite(rows).sum(axis=0))
+        centre = safe_divide(np.nansum(rows, axis=0, dtype=float), np.isfinite(rows).sum(axis=0))
         rows = np.nan_to_num(rows - centre, copy=False)
         gains: Floats = np.ones(1)
         if self.view.scale == "standard":
             spreads = rows.std(axis=0)
-            gains = shares(1, spreads + FLOOR * spreads.mean())
+            gains = safe_divide(1, spreads + FLOOR * spreads.mean())
         rows *= gains
         axes = leading_axes(rows, width, random) * gains[:, None]
         return InSteps(Projection(transform, centre, axes), width, STEP)

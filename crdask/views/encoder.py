@@ -19,7 +19,7 @@ import numpy as np
 from pydantic import Field
 
 from crdask.arrays import Array, Floats
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.methods.spelling import Spec, validated
 from crdask.views.base import InSteps, Transform
@@ -75,19 +75,19 @@ class Encoder(ImageView):
         kind = Encoder if revision == Encoder.revision else ProcessorEncoder
         return validated(kind, spec.options, f"view {spec}: ")._checked()
 
-    def objection(self, layout: Layout) -> str | None:
-        if layout.image_shape and layout.image_shape[2:] not in ((), (1,), (3,)):
-            return f"it takes grey or RGB images, and these have {layout.image_shape[2]} channels"
-        return super().objection(layout)
+    def unsupported_reason(self, schema: Schema) -> str | None:
+        if schema.image_shape and schema.image_shape[2:] not in ((), (1,), (3,)):
+            return f"it takes grey or RGB images, and these have {schema.image_shape[2]} channels"
+        return super().unsupported_reason(schema)
 
-    def n_features(self, layout: Layout) -> int:
+    def n_features(self, schema: Schema) -> int:
         return _width(*self._files, self._side)
 
-    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         size = _describer(*self._files).size_for(self._side)
-        frame = replace(Frame.within(layout, self._side), size=size)
-        step = min(BATCH_IMAGES, BATCH_CELLS // max(layout.n_features, 3 * prod(size)))
-        return InSteps(Encoding(frame, *self._files), self.n_features(layout), step)
+        frame = replace(Frame.within(schema, self._side), size=size)
+        step = min(BATCH_IMAGES, BATCH_CELLS // max(schema.n_features, 3 * prod(size)))
+        return InSteps(Encoding(frame, *self._files), self.n_features(schema), step)
 
     def _checked(self) -> "Encoder":
         """Return this view, once its network has been loaded on the chosen device and has run."""

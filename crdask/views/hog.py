@@ -8,8 +8,8 @@ import numpy as np
 import scipy
 from pydantic import Field, PositiveInt
 
-from crdask.arrays import Array, Floats, shares
-from crdask.data.schema import Layout
+from crdask.arrays import Array, Floats, safe_divide
+from crdask.data.schema import Schema
 from crdask.views.base import InSteps, Transform
 from crdask.views.images import BATCH_CELLS, Frame, Reducible
 
@@ -26,14 +26,14 @@ class HOG(Reducible):
     grid: PositiveInt = Field(8, le=32)
     bins: int = Field(12, ge=2, le=72)
 
-    def n_features(self, layout: Layout) -> int:
-        down, across = Frame.within(layout, self.side).cells(self.grid)
+    def n_features(self, schema: Schema) -> int:
+        down, across = Frame.within(schema, self.side).cells(self.grid)
         return len(down) * len(across) * self.bins
 
-    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
-        frame = Frame.within(layout, self.side)
-        step = BATCH_CELLS // max(layout.n_features, prod(frame.size) * self.bins)
-        return InSteps(Histograms(frame, self.grid, self.bins), self.n_features(layout), step)
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        frame = Frame.within(schema, self.side)
+        step = BATCH_CELLS // max(schema.n_features, prod(frame.size) * self.bins)
+        return InSteps(Histograms(frame, self.grid, self.bins), self.n_features(schema), step)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Histograms:
         totals = histograms.sum(axis=3, keepdims=True)
         around = scipy.ndimage.uniform_filter(totals, (1, 3, 3, 1), mode="nearest")
         around += FLOOR * totals.mean(axis=(1, 2), keepdims=True)
-        return np.sqrt(shares(histograms, around))
+        return np.sqrt(safe_divide(histograms, around))
 
 
 def strongest_gradients(images: Floats) -> Array:

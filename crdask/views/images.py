@@ -9,7 +9,7 @@ from PIL import Image
 from pydantic import Field, PositiveInt
 
 from crdask.arrays import Array, Floats
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.views.base import InSteps, Transform, View
 
 BATCH_CELLS = 2**18  # a step's largest array then stays in the processor's cache
@@ -17,8 +17,8 @@ LEAST_CELL = 2  # pixels along a side
 
 
 class ImageView(View):
-    def objection(self, layout: Layout) -> str | None:
-        if layout.image_shape is None:
+    def unsupported_reason(self, schema: Schema) -> str | None:
+        if schema.image_shape is None:
             return "the samples are not images; if their rows are, give --image-shape HxW[xC]"
         return None
 
@@ -27,9 +27,9 @@ class Reducible(ImageView):
     components: PositiveInt | None = Field(None, le=1024)  # see `components.Components`
 
 
-def shape_of(layout: Layout) -> tuple[int, int, int]:
+def shape_of(schema: Schema) -> tuple[int, int, int]:
     """The images' height, width and number of channels."""
-    height, width, channels, *_ = *(layout.image_shape or ()), 1
+    height, width, channels, *_ = *(schema.image_shape or ()), 1
     return height, width, channels
 
 
@@ -41,9 +41,9 @@ class Frame:
     size: tuple[int, int]
 
     @classmethod
-    def within(cls, layout: Layout, side: float) -> "Frame":
+    def within(cls, schema: Schema, side: float) -> "Frame":
         """With the images' proportions and about side² pixels, unless they have fewer."""
-        height, width, channels = shape_of(layout)
+        height, width, channels = shape_of(schema)
         factor = min(side / sqrt(height * width), 1)
         size = max(round(height * factor), 1), max(round(width * factor), 1)
         return cls((height, width, channels), size)
@@ -107,13 +107,13 @@ class Thumbnail(Reducible):
 
     features: PositiveInt = 8192
 
-    def n_features(self, layout: Layout) -> int:
-        frame = self._frame(layout)
+    def n_features(self, schema: Schema) -> int:
+        frame = self._frame(schema)
         return prod(frame.size) * frame.channels
 
-    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
-        step = BATCH_CELLS // layout.n_features
-        return InSteps(self._frame(layout).resized, self.n_features(layout), step)
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        step = BATCH_CELLS // schema.n_features
+        return InSteps(self._frame(schema).resized, self.n_features(schema), step)
 
-    def _frame(self, layout: Layout) -> Frame:
-        return Frame.within(layout, sqrt(self.features / shape_of(layout)[2]))
+    def _frame(self, schema: Schema) -> Frame:
+        return Frame.within(schema, sqrt(self.features / shape_of(schema)[2]))

@@ -8,8 +8,8 @@ import numpy as np
 import scipy
 from pydantic import Field, PositiveInt
 
-from crdask.arrays import Array, Floats, shares, squared_norms
-from crdask.data.schema import Layout
+from crdask.arrays import Array, Floats, safe_divide, squared_norms
+from crdask.data.schema import Schema
 from crdask.views.base import InSteps, Transform
 from crdask.views.images import BATCH_CELLS, Frame, Reducible, shape_of
 
@@ -34,24 +34,24 @@ class Patches(Reducible):
     filters: PositiveInt = Field(128, le=2048)
     grid: PositiveInt = Field(4, le=16)
 
-    def objection(self, layout: Layout) -> str | None:
-        if layout.image_shape and shape_of(layout)[2] > MAX_PATCH_VALUES:
+    def unsupported_reason(self, schema: Schema) -> str | None:
+        if schema.image_shape and shape_of(schema)[2] > MAX_PATCH_VALUES:
             return f"it takes images of at most {MAX_PATCH_VALUES} channels"
-        return super().objection(layout)
+        return super().unsupported_reason(schema)
 
-    def n_features(self, layout: Layout) -> int:
-        down, across = Frame.within(layout, self.side).cells(self.grid)
+    def n_features(self, schema: Schema) -> int:
+        down, across = Frame.within(schema, self.side).cells(self.grid)
         return len(down) * len(across) * 2 * self.filters
 
-    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
-        frame = Frame.within(layout, self.side)
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        frame = Frame.within(schema, self.side)
         size = min(self.size, isqrt(MAX_PATCH_VALUES // frame.channels))
         patches = sampled_patches(training, frame, size, random)
         responses = Responses(
             frame, size, self.grid, learned_filters(patches, self.filters, random)
         )
-        width = self.n_features(layout)
-        return InSteps(responses, width, BATCH_CELLS // max(layout.n_features, width))
+        width = self.n_features(schema)
+        return InSteps(responses, width, BATCH_CELLS // max(schema.n_features, width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,4 +120,4 @@ def patterns(patches: Floats, count: int, random: np.random.RandomState) -> Floa
 
 
 def _unit(rows: Floats) -> Floats:
-    return shares(rows, np.sqrt(squared_norms(rows))[:, None])
+    return safe_divide(rows, np.sqrt(squared_norms(rows))[:, None])

@@ -5,9 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from crdask import thresholds
 from crdask.arrays import Array, Floats, Ints, batches
-from crdask.data.schema import Layout
-from crdask.data.sparse import WIDE, is_sparse
+from crdask.data.schema import Schema
+from crdask.data.sparse import is_sparse
 from crdask.views.base import InSteps, Transform, View
 from crdask.views.sparse_ranks import SparseRanking
 
@@ -26,18 +27,18 @@ class Ranks(View):
     keeps_zeros: ClassVar[bool] = True
     scale: ClassVar[str] = "centre"
 
-    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         if is_sparse(training):
             return SparseRanking.fitted(training, MAX_QUANTILES)
         quantiles = np.empty((training.shape[1], min(len(training), MAX_QUANTILES)))
         counts = np.empty(len(quantiles), dtype=np.int64)
         for columns in batches(len(quantiles), BATCH_CELLS // len(training)):
             quantiles[columns], counts[columns] = _quantiles(training[:, columns].T)
-        return InSteps(Ranking(quantiles, counts), len(counts), BATCH_CELLS // len(counts))
+        return InSteps(RankTransform(quantiles, counts), len(counts), BATCH_CELLS // len(counts))
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking:
+class RankTransform:
     """Row j of `quantiles` starts with `counts[j]` sorted training values of column j."""
 
     quantiles: Floats
@@ -47,7 +48,7 @@ class Ranking:
         from crdask.solvers.features.ranks import midranks
 
         ranks = midranks(np.array(rows, dtype=float, order="C"), self.quantiles, self.counts)
-        if len(self.counts) > WIDE:
+        if len(self.counts) > thresholds.MIN_SPARSE_WIDTH:
             ranks -= midranks(np.zeros((1, len(self.counts))), self.quantiles, self.counts)
         return ranks
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from crdask.data.schema import Layout
+from crdask import thresholds
+from crdask.data.schema import Schema
 from crdask.errors import InputError, unknown
 from crdask.methods.external import is_target
-from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.spelling import Spec, expand
 from crdask.views.base import Raw, View
 from crdask.views.components import Components
@@ -63,17 +63,17 @@ def parse_views(texts: str | Iterable[str]) -> list[NamedView]:
     return [NamedView(str(spec), _view(spec)) for spec in specs]
 
 
-def auto_views(layout: Layout, n_training: int = 0) -> list[NamedView]:
+def auto_views(schema: Schema, n_training: int = 0) -> list[NamedView]:
     """The views that suit so many training samples of this kind, and need no download."""
-    if layout.scene is not None:
+    if schema.scene is not None:
         spellings = ["raw", *OF_SCENES]
-    elif layout.image_shape is not None and n_training > MAX_EXACT_ATOMS:
+    elif schema.image_shape is not None and n_training > thresholds.MAX_EXACT_ATOMS:
         spellings = OF_MANY_IMAGES
-    elif layout.image_shape is not None:
-        spellings = ["raw" if layout.n_features <= MAX_RAW_IMAGE else "thumbnail", *OF_IMAGES]
+    elif schema.image_shape is not None:
+        spellings = ["raw" if schema.n_features <= MAX_RAW_IMAGE else "thumbnail", *OF_IMAGES]
     else:
         spellings = ["raw", *OF_TABLES]
-    return [named for named in parse_views(spellings) if not named.view.objection(layout)]
+    return [named for named in parse_views(spellings) if not named.view.unsupported_reason(schema)]
 
 
 def restored_view(spelling: str, identity: dict[str, Any], trusted: Iterable[str]) -> NamedView:

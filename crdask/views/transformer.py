@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Array, Floats
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.methods.external import External, import_class
 from crdask.methods.spelling import Spec
@@ -45,20 +45,20 @@ class Transformer(View):
             raise InputError(f"view {spec.name} learns from labels, which a view is never given")
         return cls(code=code)
 
-    def n_features(self, layout: Layout) -> None:
+    def n_features(self, schema: Schema) -> None:
         return None
 
     def identity(self) -> dict[str, Any]:
         return self.code.identity()
 
-    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         with _blaming(self.code.target, "be fitted (it is given no labels)"):
             instance = self.code.instance()
             _seed(instance, random)
             instance.fit(training.astype(float))
         transform = UserTransform(self.code.target, instance)
         width = transform(training[:1]).shape[1]
-        return InSteps(transform, width, BATCH_CELLS // max(width, layout.n_features))
+        return InSteps(transform, width, BATCH_CELLS // max(width, schema.n_features))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from crdask.arrays import Array, Ints
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.views.base import Batch, Transform, View
 
@@ -33,34 +33,34 @@ class Window(View):
         return size
 
     @property
-    def reach(self) -> int:
+    def radius(self) -> int:
         return self.size // 2
 
-    def objection(self, layout: Layout) -> str | None:
-        return NEEDS_SCENE if layout.scene is None else None
+    def unsupported_reason(self, schema: Schema) -> str | None:
+        return NEEDS_SCENE if schema.scene is None else None
 
-    def fit(self, training: Array, layout: Layout, random: np.random.RandomState) -> Transform:
-        return WindowMeans(self.reach)
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        return WindowMeans(self.radius)
 
 
 @dataclass(frozen=True)
 class WindowMeans:
-    reach: int
+    radius: int
 
     def __call__(self, batch: Batch) -> Array:
         from crdask.solvers.features.windows import window_means
 
-        if batch.cube is None or batch.places is None:
+        if batch.cube is None or batch.positions is None:
             raise InputError(NEEDS_SCENE)
-        cube, places = batch.cube, batch.places.astype(np.int64)
+        cube, places = batch.cube, batch.positions.astype(np.int64)
         if ((places < 0) | (places >= cube.shape[:2])).any():
             raise IndexError(f"a pixel lies outside the scene of shape {cube.shape}")
         means = np.empty((len(places), cube.shape[2]), dtype=np.float32)
         for pixels in self._strips(places[:, 0], prod(cube.shape[1:])):
             first, last = places[pixels[[0, -1]], 0].tolist()
-            top, bottom = max(first - self.reach, 0), min(last + self.reach + 1, cube.shape[0])
+            top, bottom = max(first - self.radius, 0), min(last + self.radius + 1, cube.shape[0])
             strip = np.ascontiguousarray(cube[top:bottom], np.result_type(cube.dtype, np.float32))
-            means[pixels] = window_means(strip, places[pixels] - (top, 0), self.reach)
+            means[pixels] = window_means(strip, places[pixels] - (top, 0), self.radius)
         return means
 
     def _strips(self, lines: Ints, line_cells: int) -> Iterator[Ints]:
@@ -68,7 +68,7 @@ class WindowMeans:
 
         A strip's pixels may always span a window's height, so no line is read more than thrice.
         """
-        size = 2 * self.reach + 1
+        size = 2 * self.radius + 1
         order = np.argsort(lines, kind="stable")
         bands = lines[order] // max(STRIP_CELLS // line_cells - size, size)
         cuts = np.flatnonzero((np.diff(lines[order]) > size) | (np.diff(bands) > 0)) + 1

@@ -4,7 +4,7 @@ import pytest
 from synthetic import noisy_scores
 
 from crdask.combine.base import Member
-from crdask.combine.blend import Evidence
+from crdask.combine.blend import ValidationScores
 from crdask.combine.boosting import AdaBoost, CRBoost, CRBoostT
 from crdask.combine.registry import COMBINERS
 
@@ -14,7 +14,9 @@ def members(count):
 
 
 def evidence_of(scores, labels):
-    return Evidence(np.asarray(scores, float), np.asarray(labels), np.arange(len(labels)) % 5)
+    return ValidationScores(
+        np.asarray(scores, float), np.asarray(labels), np.arange(len(labels)) % 5
+    )
 
 
 @pytest.mark.parametrize("combiner", [CRBoost(rounds=25), CRBoostT(rounds=6)])

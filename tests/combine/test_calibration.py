@@ -6,8 +6,13 @@ from scipy.integrate import quad
 from scipy.special import softmax
 from scipy.stats import binom
 
-from crdask.combine.blend import Blend, Evidence
-from crdask.combine.calibration import calibrated, chance_of_signal, for_whole_fit, sharpness_of
+from crdask.combine.blend import Blend, ValidationScores
+from crdask.combine.calibration import (
+    calibrated,
+    chance_of_signal,
+    fit_inverse_temperature,
+    for_whole_fit,
+)
 
 ONE = Blend(np.ones(1))
 
@@ -17,11 +22,11 @@ def drawn(n_samples, seed=0):
     random = np.random.RandomState(seed)
     scores = 10 + random.standard_normal((n_samples, 1, 3))
     labels = (-2.5 * scores[:, 0] + random.gumbel(size=(n_samples, 3))).argmax(axis=1)
-    return Evidence(scores, labels, np.arange(n_samples) % 5)
+    return ValidationScores(scores, labels, np.arange(n_samples) % 5)
 
 
 def test_calibration_recovers_the_true_sharpness():
-    assert sharpness_of(ONE, drawn(5000)) == pytest.approx(2.5, rel=0.05)
+    assert fit_inverse_temperature(ONE, drawn(5000)) == pytest.approx(2.5, rel=0.05)
 
 
 def test_on_ample_evidence_the_log_loss_is_that_of_the_true_probabilities():
@@ -45,21 +50,23 @@ def test_the_chance_of_signal_follows_bayes_rule(n_right, n_wrong, n_classes):
 @pytest.mark.parametrize("n_samples", [30, 300])
 def test_a_faultless_record_bounds_the_confidence_by_its_length(n_samples):
     scores = drawn(n_samples).scores
-    evidence = Evidence(scores, ONE.predict(scores), np.arange(n_samples) % 5)
-    highest = calibrated(ONE, evidence).probabilities(scores).max()
+    validation_scores = ValidationScores(scores, ONE.predict(scores), np.arange(n_samples) % 5)
+    highest = calibrated(ONE, validation_scores).probabilities(scores).max()
     assert highest == pytest.approx((n_samples + 0.5) / (n_samples + 1))
 
 
 def test_copies_of_a_sample_in_one_group_add_no_confidence():
     once, copies = drawn(12), np.repeat(np.arange(12), 25)
-    often = Evidence(once.scores[copies], once.labels[copies], copies % 5, groups=copies)
+    often = ValidationScores(once.scores[copies], once.labels[copies], copies % 5, groups=copies)
     found, expected = (calibrated(ONE, each).probabilities(once.scores) for each in (often, once))
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_a_blend_that_is_always_wrong_is_unsure_but_still_ranks_the_classes():
     scores = drawn(5000).scores
-    blend = calibrated(ONE, Evidence(scores, scores[:, 0].argmax(axis=1), np.arange(5000) % 5))
+    blend = calibrated(
+        ONE, ValidationScores(scores, scores[:, 0].argmax(axis=1), np.arange(5000) % 5)
+    )
     chances = blend.probabilities(scores)
     assert chances.max() < 0.34
     np.testing.assert_array_equal(chances.argmax(axis=1), blend.predict(scores))
@@ -79,7 +86,9 @@ def test_a_copy_of_a_training_sample_stays_familiar():
 
 
 def test_a_fit_whose_residuals_are_all_smaller_keeps_its_confidence():
-    evidence = drawn(200)
-    blend, smaller = calibrated(ONE, evidence), evidence.scores / 30
-    whole = for_whole_fit(blend, evidence.scores, smaller)
-    np.testing.assert_allclose(whole.probabilities(smaller), blend.probabilities(evidence.scores))
+    validation_scores = drawn(200)
+    blend, smaller = calibrated(ONE, validation_scores), validation_scores.scores / 30
+    whole = for_whole_fit(blend, validation_scores.scores, smaller)
+    np.testing.assert_allclose(
+        whole.probabilities(smaller), blend.probabilities(validation_scores.scores)
+    )

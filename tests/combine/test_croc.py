@@ -4,7 +4,7 @@ from synthetic import noisy_scores, subspace_data
 
 import crdask
 from crdask.combine.base import Member
-from crdask.combine.blend import Evidence
+from crdask.combine.blend import ValidationScores
 from crdask.combine.croc import CROC, GRID, grid_counts, pairs_of
 
 MEMBERS = [
@@ -54,20 +54,32 @@ def test_tied_scores_go_to_the_first_class_along_the_whole_path(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_no_pair_or_lambda_beats_the_one_picked(seed, metric):
     scores, labels = noisy_scores(80, 3, 4, seed)
-    evidence = Evidence(scores, labels, labels * 0, metric)
-    picked = evidence.weights @ (CROC().learn(evidence, MEMBERS).predict(scores) == labels)
+    validation_scores = ValidationScores(scores, labels, labels * 0, metric)
+    picked = validation_scores.weights @ (
+        CROC().learn(validation_scores, MEMBERS).predict(scores) == labels
+    )
     fine = np.linspace(0, 1, 2001)
-    best = max(evidence.weights @ right_at(scores, labels, s, mix) for s in (1, 2) for mix in fine)
+    best = max(
+        validation_scores.weights @ right_at(scores, labels, s, mix) for s in (1, 2) for mix in fine
+    )
     assert picked >= best - 1e-12
 
 
 def test_a_single_candidate_wins_a_tie():
     labels = np.arange(6) % 3
     scores = np.repeat(1 - np.eye(3)[labels][:, None], 3, axis=1)
-    assert CROC().learn(Evidence(scores, labels, labels), MEMBERS).weights.tolist() == [1, 0, 0]
+    assert CROC().learn(ValidationScores(scores, labels, labels), MEMBERS).weights.tolist() == [
+        1,
+        0,
+        0,
+    ]
 
 
 def test_lambda_and_the_collaborative_method_can_be_fixed():
     scores, labels = noisy_scores(50, 3, 3, 0)
     fixed = CROC.model_validate({"lambda": 0.1, "collaborative": "lasso"})
-    assert fixed.learn(Evidence(scores, labels, labels), MEMBERS).weights.tolist() == [0.9, 0, 0.1]
+    assert fixed.learn(ValidationScores(scores, labels, labels), MEMBERS).weights.tolist() == [
+        0.9,
+        0,
+        0.1,
+    ]

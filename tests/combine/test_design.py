@@ -12,7 +12,7 @@ from crdask.combine.design import Design, EffectiveSize, Outcomes, WeightedSampl
 NEAREST_MEAN, RIDGE = 0, 1
 
 
-def evenly(units):
+def evenly_spaced(units):
     return WeightedSamples(np.asarray(units), np.full(len(units), 1 / len(units)))
 
 
@@ -26,7 +26,7 @@ def evenly(units):
     ],
 )
 def test_shared_and_repeated_samples_are_counted_once(splits, sizes):
-    found = EffectiveSize.of(map(evenly, splits))
+    found = EffectiveSize.of(map(evenly_spaced, splits))
     assert (found.in_one_split, found.in_all_splits) == pytest.approx(sizes)
 
 
@@ -50,8 +50,10 @@ def test_outcomes_add_up_over_blocks_that_share_units():
 @pytest.mark.parametrize("wrong", [[0, 1, 2, 3], [0, 5, 10, 15], [0, 5, 1, 6]])
 def test_folds_do_not_count_the_noise_of_the_samples_twice(wrong):
     right, folds = ~np.isin(np.arange(96), wrong), np.arange(96) % 5
-    tested = [evenly(np.flatnonzero(folds == fold)) for fold in range(5)]
-    design = Design.of(lambda: tested, [evenly(np.flatnonzero(folds != f)) for f in range(5)])
+    tested = [evenly_spaced(np.flatnonzero(folds == fold)) for fold in range(5)]
+    design = Design.of(
+        lambda: tested, [evenly_spaced(np.flatnonzero(folds != f)) for f in range(5)]
+    )
     table = np.array([[right[each.units].mean()] for each in tested])
     outcomes = [Outcomes.of(1.0 * right[None, each.units], each) for each in tested]
     low, high = design.accuracy(table, outcomes).interval()

@@ -7,7 +7,7 @@ from synthetic import noisy_scores
 
 from crdask import CRBoostClassifier
 from crdask.combine.base import Member, Tuned
-from crdask.combine.blend import Evidence
+from crdask.combine.blend import ValidationScores
 from crdask.combine.registry import COMBINERS
 from crdask.combine.stack import Stack
 
@@ -15,7 +15,7 @@ MEMBERS = [Member(str(i), "m", "collaborative" if i else "subspace") for i in ra
 
 
 def evidence_of(scores, labels, metric="accuracy"):
-    return Evidence(scores, labels, np.arange(len(labels)) % 5, metric)
+    return ValidationScores(scores, labels, np.arange(len(labels)) % 5, metric)
 
 
 def documented_terms(scores, n_independent):
@@ -53,8 +53,8 @@ def test_the_stack_finds_the_minimum_of_its_objective(seed, group_size, metric):
         return fit + 0.7 / (1 - doubt) * np.sum((p[:4] - 2 * doubt / 4) ** 2) + 3 * p[4:] @ p[4:]
 
     best = minimize(loss, np.zeros(8), bounds=[(0, None)] * 4 + [(None, None)] * 4, tol=1e-13).x
-    evidence = Evidence(scores, labels, groups % 5, metric, groups, sizes)
-    blend = Stack(penalty=0.7, shrinkage=3).learn(evidence, MEMBERS)
+    validation_scores = ValidationScores(scores, labels, groups % 5, metric, groups, sizes)
+    blend = Stack(penalty=0.7, shrinkage=3).learn(validation_scores, MEMBERS)
     np.testing.assert_allclose(
         blend.probabilities(scores), softmax(logits(best), axis=1), atol=1e-4
     )
@@ -78,7 +78,7 @@ def test_copies_of_a_sample_in_one_group_add_no_evidence():
     copies = np.repeat(np.arange(20), 25)
     once = Stack().learn(evidence_of(scores, labels), MEMBERS)
     often = Stack().learn(
-        Evidence(scores[copies], labels[copies], copies % 5, groups=copies), MEMBERS
+        ValidationScores(scores[copies], labels[copies], copies % 5, groups=copies), MEMBERS
     )
     np.testing.assert_allclose(often.probabilities(scores), once.probabilities(scores), atol=1e-5)
 
@@ -141,10 +141,14 @@ def test_a_combiners_own_accuracy_is_cross_validated(name):
     fitted, held_out = [], []
     for seed in range(12):
         random = np.random.RandomState(seed)
-        evidence = evidence_of(random.standard_normal((50, 16, 2)), np.arange(50) % 2)
-        learned = COMBINERS[name]().cross_validate(evidence, members)
-        fitted.append(np.mean(learned.blend.predict(evidence.scores) == evidence.labels))
-        held_out.append(np.mean(learned.held_out_predictions(evidence) == evidence.labels))
+        validation_scores = evidence_of(random.standard_normal((50, 16, 2)), np.arange(50) % 2)
+        learned = COMBINERS[name]().cross_validate(validation_scores, members)
+        fitted.append(
+            np.mean(learned.blend.predict(validation_scores.scores) == validation_scores.labels)
+        )
+        held_out.append(
+            np.mean(learned.held_out_predictions(validation_scores) == validation_scores.labels)
+        )
     assert np.mean(fitted) > 0.58
     assert np.mean(held_out) == pytest.approx(0.5, abs=0.07)
 
@@ -168,12 +172,12 @@ def test_no_slope_is_left_with_many_classes_or_candidates(n_candidates, n_classe
     covered = np.bincount(labels, minlength=n_classes)
     offsets = np.log((covered + 0.01) / (covered + 2))
     errors = softmax(blend.logits(scores) + offsets, axis=1) - np.eye(n_classes)[labels]
-    weights = blend.sharpness * blend.weights * scales
+    weights = blend.inverse_temperature * blend.weights * scales
     slopes = (weights - 2 * doubt / n_candidates) / (1 - doubt)
     slopes += np.einsum("nck,nk->c", scaled, errors)
     np.testing.assert_allclose(np.where(weights > 0, slopes, np.minimum(slopes, 0)), 0, atol=1e-3)
     np.testing.assert_allclose(
-        errors.sum(axis=0), 4 * blend.sharpness * blend.intercepts, atol=1e-3
+        errors.sum(axis=0), 4 * blend.inverse_temperature * blend.intercepts, atol=1e-3
     )
 
 
@@ -183,7 +187,7 @@ def test_a_folds_blend_is_the_one_learned_without_its_samples(name, metric):
     scores, labels = noisy_scores(120, 4, 3, 1)
     scores[::5] *= 10
     labels[7] = 3  # a class that training never saw
-    evidence, combiner = evidence_of(scores, labels, metric), COMBINERS[name]()
-    for fold, blend in combiner.cross_validate(evidence, MEMBERS).without.items():
-        alone = combiner.learn(evidence.where(evidence.folds != fold), MEMBERS)
+    validation_scores, combiner = evidence_of(scores, labels, metric), COMBINERS[name]()
+    for fold, blend in combiner.cross_validate(validation_scores, MEMBERS).without.items():
+        alone = combiner.learn(validation_scores.where(validation_scores.folds != fold), MEMBERS)
         np.testing.assert_allclose(blend(scores), alone(scores), atol=1e-5)

@@ -8,7 +8,7 @@ from sklearn.feature_selection import f_classif
 from crdask.data.kinds import feature_groups
 from crdask.data.kinds.feature_groups import axis_of, parts_of
 from crdask.data.scenes import Scene
-from crdask.data.schema import ColumnSpec, Layout
+from crdask.data.schema import ColumnSpec, Schema
 from crdask.data.sparse import as_sparse, used_columns
 from crdask.model.fitting import Training
 
@@ -19,16 +19,16 @@ def noise(width, seed=0):
     return np.random.RandomState(seed).standard_normal((len(LABELS), width))
 
 
-def cut(layout, samples=None, used=None):
-    samples = noise(layout.n_features) if samples is None else samples
-    found = parts_of(layout, Training(samples, LABELS, np.arange(len(LABELS)), 3), used)
-    every = np.arange(layout.n_features) if used is None else used
+def cut(schema, samples=None, used=None):
+    samples = noise(schema.n_features) if samples is None else samples
+    found = parts_of(schema, Training(samples, LABELS, np.arange(len(LABELS)), 3), used)
+    every = np.arange(schema.n_features) if used is None else used
     assert sorted(np.concatenate([part.features for part in found])) == list(every)
     return found
 
 
 def named(names):
-    return Layout.of(map(ColumnSpec, names))
+    return Schema.of(map(ColumnSpec, names))
 
 
 def test_a_category_is_one_part_with_all_its_columns():
@@ -39,7 +39,7 @@ def test_a_category_is_one_part_with_all_its_columns():
         ColumnSpec("outcome", "label", ("ill", "well")),
         ColumnSpec("pulse"),
     ]
-    found = {part.name: part.features.tolist() for part in cut(Layout.of(columns))}
+    found = {part.name: part.features.tolist() for part in cut(Schema.of(columns))}
     assert found == {"age": [0], "blood": [1, 2, 3], "pulse": [4]}
 
 
@@ -47,7 +47,7 @@ def test_a_category_is_one_part_with_all_its_columns():
     ("shape", "count"), [((32, 28), 56), ((224, 224, 3), 64), ((8, 8), 16), ((2, 50), 16)]
 )
 def test_regions_tile_the_image_and_hold_every_colour(shape, count):
-    found = cut(Layout(int(np.prod(shape)), image_shape=shape), np.zeros((60, 1)))
+    found = cut(Schema(int(np.prod(shape)), image_shape=shape), np.zeros((60, 1)))
     assert len(found) == count
     for part in found:
         top, bottom, left, right = part.box
@@ -60,7 +60,7 @@ def test_regions_tile_the_image_and_hold_every_colour(shape, count):
     ("n_bands", "first", "count"), [(6, "band 1", 6), (200, "band 1 to band 10", 20)]
 )
 def test_a_scenes_bands_are_grouped_when_they_are_many(n_bands, first, count):
-    found = cut(Layout(n_bands, scene=Scene(9, 9)))
+    found = cut(Schema(n_bands, scene=Scene(9, 9)))
     assert (found[0].name, len(found)) == (first, count)
 
 
@@ -93,9 +93,9 @@ def test_an_axis_is_read_only_from_names_that_rise_or_fall():
 def test_of_too_many_columns_those_with_the_highest_f_statistic_are_kept(sparse, monkeypatch):
     monkeypatch.setattr(feature_groups, "MOST_COLUMNS", 20)
     monkeypatch.setattr(feature_groups, "SCREENED_COLUMNS", 5)
-    samples, layout = np.maximum(noise(28), 0), Layout(28, first_index=1)
+    samples, schema = np.maximum(noise(28), 0), Schema(28, first_index=1)
     rows = as_sparse(samples) if sparse else samples
-    *kept, rest = cut(layout, rows, used_columns(rows) if sparse else None)
+    *kept, rest = cut(schema, rows, used_columns(rows) if sparse else None)
     best = np.sort(np.argsort(-f_classif(samples, LABELS)[0])[:5])
     assert [part.name for part in kept] == [f"index {at + 1}" for at in best]
     assert (rest.name, rest.kind) == ("the other 23 columns", "rest")

@@ -13,7 +13,7 @@ from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.registry import parse_candidates
 from crdask.model.cross_fitting import in_turn
 from crdask.pipeline.predict.explained import explanation_table
-from crdask.preprocessing.sensor import Recipe
+from crdask.preprocessing.sensor import ProjectionDraw
 from crdask.views.base import Batch
 from tests import formulas
 from tests.synthetic import subspace_data, unit
@@ -123,7 +123,9 @@ def test_a_subspaces_terms_sum_to_the_energy_that_its_score_leaves_out(spelling)
 
 def model_of(candidates, weights, **options):
     estimator = CRBoostClassifier(candidates, views="raw", scale="unit", **options).fit(X, Y)
-    return replace(estimator._classifier.model, blend=Blend(np.array(weights), sharpness=1.0))
+    return replace(
+        estimator._classifier.model, blend=Blend(np.array(weights), inverse_temperature=1.0)
+    )
 
 
 def explained(model, queries=QUERIES, measured=False):
@@ -141,7 +143,7 @@ def test_weights_are_mean_shares_over_fused_phi_and_candidates_by_their_influenc
     spellings, blend = ["nsc:rank=2", "ridge:eps=0.1,rule=sum", "lasso:eps=0.1"], [0.5, 0.3, 0.2]
     model = model_of(spellings, blend, projection="gaussian", dim=10)
     (view,) = model.views
-    recipes = tuple(Recipe.drawn(view.recipes[0].setting, 0, n, 12) for n in range(2))
+    recipes = tuple(ProjectionDraw.drawn(view.recipes[0].setting, 0, n, 12) for n in range(2))
     model = replace(model, views=(replace(view, recipes=recipes),))
     sensors = model.views[0].sensors()
     scores, found = explained(model)

@@ -7,21 +7,21 @@ import scipy
 from scipy.spatial.distance import cdist, pdist
 from sklearn.linear_model import LogisticRegression
 
-from crdask import CollaborativeClassifier
+from crdask import CollaborativeClassifier, thresholds
 from crdask.combine.blend import Blend
 from crdask.data.sparse import as_sparse
 from crdask.errors import InputError
-from crdask.inspection import open_set, open_set_statistics
+from crdask.inspection import open_set_statistics
 from crdask.inspection.open_set import (
-    Trials,
+    OpenSetScores,
     check_rate,
     learn_rejection,
     separating_weights,
     some_of_each,
 )
-from crdask.inspection.open_set_statistics import HeldOut, Resemblance
-from crdask.model.cross_fitting import in_turn, refits_of
-from crdask.preprocessing.sensor import Recipe
+from crdask.inspection.open_set_statistics import HeldOutStatistics, Resemblance
+from crdask.model.cross_fitting import folds_of, in_turn
+from crdask.preprocessing.sensor import ProjectionDraw
 from crdask.views.base import Batch
 
 
@@ -52,7 +52,7 @@ def rejecting(model, rate):
 def with_recipes(model, count, **changes):
     view = model.views[0]
     setting, width = replace(view.recipes[0].setting, **changes), view.training.samples.shape[1]
-    recipes = tuple(Recipe.drawn(setting, 0, number, width) for number in range(count))
+    recipes = tuple(ProjectionDraw.drawn(setting, 0, number, width) for number in range(count))
     return replace(model, views=(replace(view, recipes=recipes),))
 
 
@@ -113,7 +113,7 @@ def test_a_new_sample_has_the_stated_statistics(small):
 
 def test_a_class_is_a_stranger_to_a_refit_without_it(small, monkeypatch):
     monkeypatch.setattr(open_set_statistics, "BATCH_ROWS", 7)
-    found = HeldOut.of(small.views[0], np.arange(30), []).as_strangers(np.arange(30))
+    found = HeldOutStatistics.of(small.views[0], np.arange(30), []).as_strangers(np.arange(30))
     for label in range(4):
         own, others = label == SMALL_LABELS, np.arange(4) != label
         stated = stated_statistics(~own, SMALL[own])
@@ -121,8 +121,8 @@ def test_a_class_is_a_stranger_to_a_refit_without_it(small, monkeypatch):
 
 
 def test_a_known_sample_is_judged_without_its_group(small):
-    refits = refits_of(small.known.folded(0))
-    labels, found = HeldOut.of(small.views[0], np.arange(30), refits).as_known()
+    refits = folds_of(small.known.folded(0))
+    labels, found = HeldOutStatistics.of(small.views[0], np.arange(30), refits).as_known()
     stated = np.empty((30, 3))
     for refit in refits:
         kept = ~np.isin(GROUPS, GROUPS[refit.held])
@@ -146,7 +146,7 @@ def test_the_rate_holds_for_a_blend_that_could_learn_its_classes_by_heart():
     """Among 300 statistics that are noise, some part any given strangers from the known."""
     random, labels = np.random.RandomState(0), np.arange(200) % 40
     others = random.randn(200, 1, 300).repeat(40, axis=1)
-    rejection = Trials(others, labels, random.randn(200, 300), labels).rejection(0.1)
+    rejection = OpenSetScores(others, labels, random.randn(200, 300), labels).rejection(0.1)
     accepted = random.randn(4000, 300) @ rejection.weights > rejection.threshold
     assert 0.01 < accepted.mean() < 0.12
 
@@ -230,7 +230,7 @@ def test_sparse_samples_are_rejected_as_dense_ones_are():
     )
     sparse = model_of(scipy.sparse.csr_array(train), Y, scale="unit")
     found = rejecting(sparse, 0.1)(as_sparse(scipy.sparse.csr_array(new)))
-    assert sparse.known.layout.sparse
+    assert sparse.known.schema.sparse
     assert 0 < found.mean() < 1
     assert np.array_equal(found, rejecting(model_of(train, Y, scale="unit"), 0.1)(new))
 
@@ -262,7 +262,7 @@ def test_a_noisy_sensor_has_its_threshold_set_on_noisy_strangers(model):
 
 
 def test_a_large_model_keeps_few_atoms_and_still_sets_a_low_rate(monkeypatch):
-    monkeypatch.setattr(open_set, "MAX_EXACT_ATOMS", 100)
+    monkeypatch.setattr(thresholds, "MAX_EXACT_ATOMS", 100)
     large = model_of(*clusters([600] + [30] * 19))
     rejector = learn_rejection(large, 0.005, in_turn).fit(large.fit(in_turn), in_turn)
     assert np.diff(rejector.resemblances[0].space.dictionary.bounds).tolist() == [5] * 20
@@ -301,7 +301,7 @@ def test_a_rate_is_between_0_and_1(model, rate):
 
 
 def test_more_classes_than_atoms_are_refused(model, monkeypatch):
-    monkeypatch.setattr(open_set, "MAX_EXACT_ATOMS", 19)
+    monkeypatch.setattr(thresholds, "MAX_EXACT_ATOMS", 19)
     with pytest.raises(InputError, match="at most 19 classes"):
         check_rate(model, 0.1)
 
@@ -316,6 +316,6 @@ def test_measurements_under_a_learned_phi_are_refused():
 
 def test_the_rate_holds_for_pixels_whose_folds_keep_a_gap(model):
     places = np.column_stack([Y * 10, np.arange(240)])
-    rejected = rejecting(replace(model, known=replace(model.known, places=places, gap=3)), 0.05)
+    rejected = rejecting(replace(model, known=replace(model.known, positions=places, gap=3)), 0.05)
     assert rejected(STRANGERS).mean() > 0.92
     assert rejected(KNOWN).mean() < 0.1

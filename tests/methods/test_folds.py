@@ -5,7 +5,7 @@ import pytest
 
 from crdask.methods.dictionary import Dictionary
 from crdask.methods.kernels import median_manhattan, median_squared_distance
-from crdask.methods.pool import Log, Pool
+from crdask.methods.pool import CandidateStatus, Pool
 from crdask.methods.registry import parse_candidates
 
 POOL = parse_candidates(
@@ -34,7 +34,7 @@ POOL = parse_candidates(
 
 
 def scores(dictionary, queries, among=None):
-    log = Log()
+    log = CandidateStatus()
     found = Pool.fitted(POOL, dictionary, log).score(queries, log, among=among)
     log.raise_first()
     return found

@@ -11,9 +11,9 @@ from synthetic import subspace_data, unit
 import crdask
 from crdask.errors import InputError
 from crdask.methods.dictionary import Dictionary
-from crdask.methods.linalg.search import Search
-from crdask.methods.pool import Log, Pool
+from crdask.methods.pool import CandidateStatus, Pool
 from crdask.methods.registry import METHODS, parse_candidates
+from crdask.methods.search import NeighbourSearch
 
 SIZES = (17, 1, 14, 19)
 SPELLINGS = [
@@ -77,8 +77,8 @@ def test_each_query_is_coded_over_its_own_nearest_atoms_in_the_weighted_space(pr
             return [own - 2 * part @ products + part @ gram @ part for part in s * members[near].T]
 
         subspace = own - (np.linalg.solve(apart, products) * products) @ members[near]
-        present, reach = members[near].any(axis=0), own + gram[-1, -1] - 2 * products[-1]
-        subspace[~present] = min(subspace[present].max() + max(reach, own / 100), own)
+        present, radius = members[near].any(axis=0), own + gram[-1, -1] - 2 * products[-1]
+        subspace[~present] = min(subspace[present].max() + max(radius, own / 100), own)
         return residuals(ridge), 1 - ridge @ members[near], residuals(lasso), subspace
 
     options = f"eps=0.1,omega=within,kernel={kernel},neighbours=6"
@@ -124,7 +124,7 @@ def test_the_search_finds_the_nearest_atoms_at_any_scale(n_features, offset, siz
     points = np.random.RandomState(0).standard_normal((2530, n_features)) * size + offset
     atoms, queries = points[30:], points[:30]
     distances = np.linalg.norm(queries[:, None] - atoms, axis=2) / size
-    found = np.take_along_axis(distances, Search.of(atoms).nearest(queries, 150), axis=1)
+    found = np.take_along_axis(distances, NeighbourSearch.of(atoms).nearest(queries, 150), axis=1)
     np.testing.assert_allclose(found, np.sort(distances)[:, :150], atol=1e-5)
 
 
@@ -132,7 +132,7 @@ def test_the_search_stays_exact_where_it_rules_atoms_out_on_a_few_axes():
     random = np.random.RandomState(0)
     points = random.standard_normal((17_020, 40)) * np.geomspace(1, 0.01, 40)
     atoms, queries = points[20:], points[:20] + 0.1 * random.standard_normal((20, 40))
-    search = Search.of(atoms)
+    search = NeighbourSearch.of(atoms)
     assert search.points.reduced.shape[1] <= 20
     expected = np.argsort(cdist(queries, atoms))[:, :50]
     np.testing.assert_array_equal(np.sort(search.nearest(queries, 50)), np.sort(expected))
@@ -145,18 +145,20 @@ def test_ties_favour_no_class_and_owe_nothing_to_the_batch_or_the_pool(n_feature
     together, _ = scores(problem, spelling, "nsc:eps=1,neighbours=90")
     alone = [scores((*problem[:2], row[None]), spelling)[0, 0] for row in problem[2]]
     np.testing.assert_allclose(together, alone, atol=1e-9)
-    chosen = Search.of(samples).nearest(np.zeros((1, n_features)), 200)
+    chosen = NeighbourSearch.of(samples).nearest(np.zeros((1, n_features)), 200)
     assert 0.35 < np.mean(chosen < 1500) < 0.65
 
 
 def test_candidates_in_one_space_share_a_search_that_survives_pickling(problem):
     samples, labels, queries = problem
     spellings = ["ridge:neighbours=5", "nsc:kernel=rbf,eps=1,neighbours=9"]
-    fitted = Pool.fitted(parse_candidates(spellings), Dictionary.of(samples, labels, 4), Log())
+    fitted = Pool.fitted(
+        parse_candidates(spellings), Dictionary.of(samples, labels, 4), CandidateStatus()
+    )
     pool = pickle.loads(pickle.dumps(fitted))
     assert pool.scorers[0].neighbours is pool.scorers[1].neighbours
     np.testing.assert_allclose(
-        pool.score(queries, Log()).swapaxes(0, 1), scores(problem, *spellings)
+        pool.score(queries, CandidateStatus()).swapaxes(0, 1), scores(problem, *spellings)
     )
 
 

@@ -6,6 +6,7 @@ from sklearn.feature_selection import f_classif
 from synthetic import exclusive_or
 
 import crdask
+from crdask import thresholds
 from crdask.methods import relevance
 from crdask.methods.relevance import forest_importances
 
@@ -51,7 +52,7 @@ def test_omega_is_each_channels_variance_over_its_importance(kind, importances):
 
 
 def test_a_channel_left_out_has_no_say_even_through_the_samples_length(monkeypatch):
-    monkeypatch.setattr(relevance, "MAX_CHANNELS", 2)
+    monkeypatch.setattr(thresholds, "MAX_CHANNELS", 2)
     (samples, labels), (queries, truth) = exclusive_or(300, 8), exclusive_or(100, 8, seed=1)
     spelling = "ridge:omega=forest,kernel=manhattan,rule=sum"
     model = crdask.CollaborativeClassifier(spelling, scale="standard").fit(samples, labels)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from synthetic import subspace_data
 
-from crdask.methods.pool import Log
+from crdask.methods.pool import CandidateStatus
 from crdask.methods.registry import parse_candidates
 from crdask.model.fitting import Realization, Training
-from crdask.preprocessing.sensor import Recipe, Setting
+from crdask.preprocessing.sensor import ProjectionDraw, Setting
 
 POOL = parse_candidates(
     ["nsc:rank=2", "ridge:kernel=linear,eps=0.1", "lasso", "ridge:omega=within"]
@@ -21,7 +21,7 @@ def test_a_shared_refit_may_leave_out_more_than_it_scores(sensing):
     samples, labels = subspace_data((20, 15, 12), seed=0)
     order = np.random.RandomState(0).permutation(47)
     training = Training(samples[order], np.unique(labels, return_inverse=True)[1][order], order, 3)
-    apart, log = Realization.of(Recipe(Setting(**sensing)), training), Log()
+    apart, log = Realization.of(ProjectionDraw(Setting(**sensing)), training), CandidateStatus()
     held, without, noise = np.arange(47) < 8, np.arange(47) < 14, ("validation/0", np.arange(8))
     with apart.sharing() as shared:
         whole = shared.fit(POOL, log)

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 import crdask
+from crdask import thresholds
 from crdask.config.options import Job
-from crdask.data.schema import Layout
-from crdask.model import training_mode
+from crdask.data.schema import Schema
 from crdask.pipeline.resolved import Resolved
-from crdask.splitting.sample_index import Census
+from crdask.splitting.sample_index import SampleIndex
 from crdask.splitting.splits import SplitRecipe, draw_split
 from crdask.splitting.thinning import thin_test, thin_training
 
@@ -54,9 +54,11 @@ def test_a_thinned_test_set_gives_a_rare_class_no_more_than_its_share():
 @pytest.mark.parametrize("sizes", [{}, {"folds": 3}, {"test": 0.5}])
 def test_a_thinned_split_keeps_groups_apart_and_the_test_set_that_was_asked_for(sizes):
     units = np.arange(3000) // 10 * 10
-    census = Census(units // 10 % 2, units, ("a", "b"), 2, {"train": 3000}, grouped=True)
-    census.counts.update(validation=0, test=0)
-    whole, thinned = (draw_split(census, SplitRecipe(**sizes, most=n), 0, 0) for n in (None, 500))
+    sample_index = SampleIndex(units // 10 % 2, units, ("a", "b"), 2, {"train": 3000}, grouped=True)
+    sample_index.counts.update(validation=0, test=0)
+    whole, thinned = (
+        draw_split(sample_index, SplitRecipe(**sizes, most=n), 0, 0) for n in (None, 500)
+    )
     assert len(thinned.rows("train")) == 500
     assert len(thinned.rows("test")) == (len(whole.rows("test")) if sizes else 500)
     for role in ("train", "test"):
@@ -83,7 +85,7 @@ def test_only_the_default_pool_is_thinned_and_only_past_the_limit(
     flags, n_samples, n_features, expected
 ):
     resolved, sizes = Resolved.of(Job(**flags)), np.full(2, n_samples // 2)
-    assert resolved.most_samples(Layout(n_features), sizes) == expected
+    assert resolved.most_samples(Schema(n_features), sizes) == expected
 
 
 @pytest.mark.slow
@@ -113,6 +115,6 @@ def test_an_estimator_learns_the_same_nonlinear_model_from_numpy_and_from_dask(c
     assert lazy.score(NEW, TRUTH) > 0.88
     np.testing.assert_array_equal(lazy.predict_proba(NEW), held.predict_proba(NEW))
     known = lazy._classifier.model.known
-    assert known.n_samples <= training_mode.MIN_SAMPLES
+    assert known.n_samples <= thresholds.MIN_STREAMED_SAMPLES
     np.testing.assert_array_equal(known.training.samples, X[known.training.rows])
     np.testing.assert_array_equal(known.ids, names[known.training.rows])

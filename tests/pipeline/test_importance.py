@@ -15,7 +15,7 @@ from sklearn.inspection import permutation_importance
 import crdask
 from crdask.data.kinds import feature_groups
 from crdask.errors import InputError
-from crdask.inspection.importance import SMOOTHING, HeldOut
+from crdask.inspection.importance import SMOOTHING, PermutationTest
 from crdask.pipeline import importance
 from crdask.report.sections.importance import bar_names
 from crdask.store.run.choice import Choice
@@ -177,13 +177,13 @@ def test_test_samples_of_one_class_are_refused(tmp_path):
 
 
 def test_the_work_is_bounded_however_many_samples_and_classes_there_are(tmp_path, monkeypatch):
-    counts, scores = [], HeldOut._scores
+    counts, scores = [], PermutationTest._scores
 
     def counting(self, inputs, own):
         counts.append(len(own))
         return scores(self, inputs, own)
 
-    monkeypatch.setattr(HeldOut, "_scores", counting)
+    monkeypatch.setattr(PermutationTest, "_scores", counting)
     monkeypatch.setitem(importance.BUDGETS, "table", 200)
     run = measured(tmp_path, (noise(600, 10)[0], np.arange(600) % 30), resamples=2)
     assert run.table("importance")["n_samples"][0] <= 20

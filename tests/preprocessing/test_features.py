@@ -6,7 +6,7 @@ from synthetic import subspace_data, unit
 
 from crdask.preprocessing.projections import RANDOM, random_phi
 from crdask.preprocessing.scaling import Scaling, choose_scaling
-from crdask.preprocessing.sensor import Distortion, Recipe, Sensor, Setting, noise_level
+from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor, Setting, noise_level
 
 
 @pytest.mark.parametrize("projection", RANDOM)
@@ -37,7 +37,7 @@ def test_phi_is_decided_by_seed_projection_dimension_and_realization():
 def test_pca_takes_the_singular_vectors_and_centres_only_if_the_scaling_does(n_features, scale):
     samples, labels = subspace_data((20, 20), n_features)
     samples += 2
-    phi = Sensor.fitted(Recipe(Setting(scale, "pca", 4)), samples, labels).phi
+    phi = Sensor.fitted(ProjectionDraw(Setting(scale, "pca", 4)), samples, labels).phi
     expected = np.linalg.svd(samples - samples.mean(axis=0) * (scale == "centre"))[2][:4]
     np.testing.assert_allclose(np.abs(phi @ expected.T), np.eye(4), atol=1e-8)
 
@@ -47,13 +47,13 @@ def test_lda_spans_fishers_directions():
     means = np.array([samples[labels == c].mean(axis=0) for c in range(3)])[labels]
     within, between = (rows.T @ rows for rows in (samples - means, means - samples.mean(axis=0)))
     expected = eigh(between, within + 0.1 * np.trace(within) / 4 * np.eye(4))[1][:, -2:]
-    phi = Sensor.fitted(Recipe(Setting("unit", "lda", 2)), samples, labels).phi
+    phi = Sensor.fitted(ProjectionDraw(Setting("unit", "lda", 2)), samples, labels).phi
     assert subspace_angles(phi.T, expected).max() < 1e-8
 
 
 def test_empty_cells_take_the_training_mean():
     training = np.array([[1, np.nan], [3, 10], [np.nan, 20]])
-    sensor = Sensor.fitted(Recipe(Setting(impute=True)), training, np.arange(3))
+    sensor = Sensor.fitted(ProjectionDraw(Setting(impute=True)), training, np.arange(3))
     assert sensor(np.array([[np.nan, 7], [100, np.nan]])).tolist() == [[2, 7], [100, 15]]
 
 
@@ -96,7 +96,7 @@ def test_auto_picks_a_scaling_that_suits_the_data(samples, dim, expected):
 
 
 def distortion(measurements, **setting):
-    return Distortion.fitted(Recipe(Setting(**setting)), measurements)
+    return Distortion.fitted(ProjectionDraw(Setting(**setting)), measurements)
 
 
 @pytest.mark.parametrize(("level", "deviation"), [("0.5", 0.5), ("20dB", 0.3), ("-6.0206dB", 6)])

@@ -6,18 +6,18 @@ import pytest
 from synthetic import subspace_data
 
 from crdask.combine.blend import Blend
-from crdask.data.schema import Layout
-from crdask.methods.pool import Log
+from crdask.data.schema import Schema
+from crdask.methods.pool import CandidateStatus
 from crdask.methods.registry import METHODS, matrices_in, parse_candidates
 from crdask.model.cross_fitting import in_turn
 from crdask.model.fit_moments import count_passes, learn_moments
 from crdask.model.fitting import Realization, Training
-from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_evidence
+from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_scores
 from crdask.model.view_fitting import fit_view
 from crdask.model.without_samples import from_moments
 from crdask.pipeline.moments import LazySamples
 from crdask.preprocessing.moments import Moments, Spread, merge
-from crdask.preprocessing.sensor import Recipe, Setting
+from crdask.preprocessing.sensor import ProjectionDraw, Setting
 from crdask.views.base import Batch
 from crdask.views.registry import RAW
 
@@ -59,8 +59,8 @@ def both_ways(X, y, setting, spellings=PLAIN, samples=None):
     width = (setting.dim or X.shape[1]) + (setting.scale in ("centre", "standard"))
     pool = parse_candidates(spellings, matrices_in({"own": np.arange(1.0, width + 1)}))
     own = np.random.RandomState(1).rand(6, X.shape[1]) if setting.projection == "file" else None
-    recipes = [Recipe.drawn(setting, 0, number, X.shape[1], own) for number in range(2)]
-    rows, queries, log = np.arange(len(y)), X[::7] + 0.1, Log()
+    recipes = [ProjectionDraw.drawn(setting, 0, number, X.shape[1], own) for number in range(2)]
+    rows, queries, log = np.arange(len(y)), X[::7] + 0.1, CandidateStatus()
     left_out = [None, (rows % 5 == 0) & (np.bincount(y)[y] > 3)]
     scanned = Training(samples or Blocks(X), y, rows, y.max() + 1)
     found = [
@@ -146,22 +146,24 @@ def test_all_other_methods_and_options_need_the_atoms():
 def test_a_model_of_a_dask_array_has_the_evidence_and_confidence_of_one_in_memory():
     X, y = data((200, 120, 90))
     pool, rows = tuple(parse_candidates(PLAIN)), np.arange(len(y))
-    recipes = tuple(Recipe.drawn(Setting("centre", "gaussian", 6), 0, n, 10) for n in range(2))
+    recipes = tuple(
+        ProjectionDraw.drawn(Setting("centre", "gaussian", 6), 0, n, 10) for n in range(2)
+    )
 
     def parts(samples):
         training = Training(samples, y, rows, 3)
-        view = ViewModel(RAW, fit_view(RAW.view, X[:0], Layout(10), 0), training, recipes, pool)
-        return view, TrainingSet(training, Layout(10), rows // 2)
+        view = ViewModel(RAW, fit_view(RAW.view, X[:0], Schema(10), 0), training, recipes, pool)
+        return view, TrainingSet(training, Schema(10), rows // 2)
 
-    def model(view, known, evidence, compared):
+    def model(view, known, validation_scores, compared):
         whole = Model((view,), Blend(np.full(4, 0.25)), known)
-        return whole.calibrated(evidence, compared, in_turn), evidence
+        return whole.calibrated(validation_scores, compared, in_turn), validation_scores
 
     view, known = parts(X)
-    held, expected = model(view, known, *cross_fitted_evidence([view], known, "accuracy", in_turn))
+    held, expected = model(view, known, *cross_fitted_scores([view], known, "accuracy", in_turn))
     lazy, found = model(*from_moments(*parts(LazySamples(da.from_array(X, 150))), "accuracy"))
     np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-6)
-    assert lazy.blend.sharpness == pytest.approx(held.blend.sharpness, rel=1e-5)
+    assert lazy.blend.inverse_temperature == pytest.approx(held.blend.inverse_temperature, rel=1e-5)
     np.testing.assert_allclose(lazy.known.column_means(), X.mean(axis=0))
     scores = (each.fit(in_turn).scores(Batch(X)) for each in (lazy, held))
     np.testing.assert_allclose(*scores, rtol=1e-7, atol=1e-9)

@@ -21,7 +21,7 @@ def read():
 
 @pytest.fixture
 def unlabelled():
-    return lambda source, layout, **options: read_unlabelled(source, ReadOptions(**options), layout)
+    return lambda source, schema, **options: read_unlabelled(source, ReadOptions(**options), schema)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 import xarray
 import zarr
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
@@ -63,7 +63,7 @@ def test_packed_values_are_unpacked_and_absent_ones_are_nan(save, read, X, y, pa
 def test_valid_ranges_and_unsigned_bytes_follow_the_conventions(unlabelled, attrs, expected):
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("X", data=[[-1, 20, 120]] * 2, dtype="i1").attrs.update(attrs)
-    np.testing.assert_array_equal(unlabelled("a.h5", Layout(3)).rows[:], [expected] * 2)
+    np.testing.assert_array_equal(unlabelled("a.h5", Schema(3)).rows[:], [expected] * 2)
 
 
 def test_a_fill_value_of_zero_is_absent_as_it_is_for_xarray(save, read, y):
@@ -81,7 +81,7 @@ def test_zeros_stay_values_with_no_fill_value_with_keep_and_for_an_earlier_model
     for samples in (
         read("plain.zarr").train,
         read("marked.zarr", keep="X").train,
-        unlabelled("marked.zarr", Layout(4, revision=0)),
+        unlabelled("marked.zarr", Schema(4, revision=0)),
     ):
         np.testing.assert_array_equal(samples.rows[:], X)
 
@@ -143,7 +143,7 @@ def test_samples_never_written_are_refused(unlabelled, X, path, n_written, cause
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("X", (30, 4), "f8", chunks=(10, 4))[:n_written] = X[:n_written]
     with pytest.raises(InputError, match=f"lacks {cause}"):
-        unlabelled(path, Layout(4))
+        unlabelled(path, Schema(4))
 
 
 def save_parts(X, y, n_mapped=2):

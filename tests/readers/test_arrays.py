@@ -11,7 +11,7 @@ import scipy.sparse
 import zarr
 from PIL import Image
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers import read_matrix
 
@@ -74,7 +74,7 @@ def test_text_labels_stay_as_typed(save, read, assert_holds, X, y):
 def test_an_image_stack_gives_the_same_pixels_in_every_format(save, read, assert_holds, images, y):
     train = read(save(faces=images.transpose(1, 2, 0), who=y)).train
     assert_holds(train, images.reshape(30, -1), y)
-    assert (train.layout.image_shape, train.rows.dtype) == ((6, 5), np.uint8)
+    assert (train.schema.image_shape, train.rows.dtype) == ((6, 5), np.uint8)
 
 
 def test_a_file_with_its_own_parts_is_used_that_way(save, read, unlabelled, assert_holds, X, y):
@@ -84,7 +84,7 @@ def test_a_file_with_its_own_parts_is_used_that_way(save, read, unlabelled, asse
     data = read(path)
     assert_holds(data.train, X[:20], y[:20])
     assert_holds(data.test, X[20:], y[20:])
-    samples = unlabelled(path, data.train.layout)
+    samples = unlabelled(path, data.train.schema)
     assert_holds(samples, X[20:])
     assert "its test part" in samples.notes[0]
 
@@ -96,7 +96,7 @@ def test_a_cube_gives_its_labelled_pixels(save, read, unlabelled, assert_holds):
     train = read(path).train
     assert_holds(train, cube[truth > 0], truth[truth > 0])
     assert "Skipped 7 unlabelled pixels." in train.notes
-    every = unlabelled(path, train.layout)
+    every = unlabelled(path, train.schema)
     assert_holds(every, cube.reshape(20, 3))
     np.testing.assert_array_equal(every.rows[3:12], cube.reshape(20, 3)[3:12])
 
@@ -324,11 +324,11 @@ def test_a_test_set_of_another_width_is_refused_unless_measured(read, refusal, a
 def test_the_training_width_orients_an_array_without_labels(unlabelled, assert_holds, X, images):
     for name, values in {"columns": X.T, "one": X[0], "image": images[0]}.items():
         np.save(name, values)
-    assert_holds(unlabelled("columns.npy", Layout(4)), X)
-    assert_holds(unlabelled("one.npy", Layout(4)), X[:1])
-    assert_holds(unlabelled("image.npy", Layout(30, image_shape=(6, 5))), images[:1].reshape(1, 30))
+    assert_holds(unlabelled("columns.npy", Schema(4)), X)
+    assert_holds(unlabelled("one.npy", Schema(4)), X[:1])
+    assert_holds(unlabelled("image.npy", Schema(30, image_shape=(6, 5))), images[:1].reshape(1, 30))
     with pytest.raises(InputError, match="samples of 7 features"):
-        unlabelled("columns.npy", Layout(7))
+        unlabelled("columns.npy", Schema(7))
 
 
 def test_a_matrix_is_read_from_any_array_format(save, X):

@@ -15,7 +15,7 @@ import xarray
 from rasters import CUBE, KNOWN, TRUTH, listed, save, save_envi
 
 from crdask.data.scenes import Scene
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.in_memory import in_lines
 
@@ -48,25 +48,25 @@ def test_bad_bands_are_left_out_of_the_pixels_and_of_their_windows(train, assert
 
 
 def test_later_data_may_have_all_the_bands_or_only_the_good_ones(train, unlabelled, assert_holds):
-    layout = train(save_envi("a", CUBE, BAD)).layout
+    schema = train(save_envi("a", CUBE, BAD)).schema
     for source in "a.hdr", save("b.tif", CUBE), save("c.tif", CUBE[..., GOOD]), CUBE, PIXELS:
-        assert_holds(unlabelled(source, layout), PIXELS[:, GOOD])
-    np.testing.assert_array_equal(in_lines(da.from_array(CUBE), layout).compute(), CUBE[..., GOOD])
-    assert_holds(unlabelled("a.hdr", train("c.tif").layout), PIXELS[:, GOOD])
+        assert_holds(unlabelled(source, schema), PIXELS[:, GOOD])
+    np.testing.assert_array_equal(in_lines(da.from_array(CUBE), schema).compute(), CUBE[..., GOOD])
+    assert_holds(unlabelled("a.hdr", train("c.tif").schema), PIXELS[:, GOOD])
 
 
 def test_a_model_from_before_bands_were_recorded_gets_its_bad_bands(unlabelled, assert_holds):
-    layout = Layout(7, scene=Scene(12, 10), revision=0)
-    assert_holds(unlabelled(save_envi("a", CUBE, BAD), layout), PIXELS)
+    schema = Schema(7, scene=Scene(12, 10), revision=0)
+    assert_holds(unlabelled(save_envi("a", CUBE, BAD), schema), PIXELS)
 
 
 def test_a_band_that_only_later_data_marks_as_bad_is_refused(train, unlabelled, assert_holds):
-    layout, later = train(save_envi("a", CUBE)).layout, save_envi("b", CUBE, BAD)
+    schema, later = train(save_envi("a", CUBE)).schema, save_envi("b", CUBE, BAD)
     with pytest.raises(InputError, match=r"train with --ignore 3-4 or, .* give --keep 3-4"):
-        unlabelled(later, layout)
-    assert_holds(unlabelled(later, layout, keep="3-4"), PIXELS)
-    assert_holds(unlabelled(later, train("a.hdr", ignore="3-4").layout), PIXELS[:, GOOD])
-    assert_holds(unlabelled(later, train(later, keep="3-4").layout), PIXELS)
+        unlabelled(later, schema)
+    assert_holds(unlabelled(later, schema, keep="3-4"), PIXELS)
+    assert_holds(unlabelled(later, train("a.hdr", ignore="3-4").schema), PIXELS[:, GOOD])
+    assert_holds(unlabelled(later, train(later, keep="3-4").schema), PIXELS)
 
 
 def test_a_list_of_bad_bands_must_have_every_band(refusal):
@@ -87,45 +87,45 @@ def test_the_bands_of_any_cube_may_be_ignored_if_they_exist(read, refusal, asser
 
 
 def test_bands_are_matched_by_name_among_others(train, unlabelled, assert_holds):
-    layout = train(named("a.tif", CUBE[..., 1:], NAMES[1:])).layout
+    schema = train(named("a.tif", CUBE[..., 1:], NAMES[1:])).schema
     spelt = [re.sub(r"B(\d)$", r"b0\1", name) for name in NAMES[SHUFFLED]]
     cube = xarray.DataArray(CUBE[..., SHUFFLED], {"band": spelt}, ("y", "x", "band"), "cube")
     cube.transpose("y", "band", "x").to_netcdf("c.nc", engine="h5netcdf")
     pd.DataFrame(PIXELS[:, SHUFFLED], columns=spelt).to_csv("d.csv")
     envi = save_envi("e", CUBE[..., SHUFFLED], listed("band names", spelt))
     for path in named("b.tif", CUBE[..., SHUFFLED], spelt), "c.nc", "d.csv", envi:
-        assert_holds(unlabelled(path, layout), PIXELS[:, 1:])
+        assert_holds(unlabelled(path, schema), PIXELS[:, 1:])
 
 
 def test_other_names_are_refused_unless_the_order_is_vouched_for(train, unlabelled, assert_holds):
-    layout = train(named("a.tif", CUBE, NAMES)).layout
+    schema = train(named("a.tif", CUBE, NAMES)).schema
     for names in [*NAMES[:-1], "B9"], list("abcdefg"):
         with pytest.raises(InputError, match=r"lacks \d bands? of the .* --match-bands position"):
-            unlabelled(named("b.tif", CUBE, names), layout)
-        assert_holds(unlabelled("b.tif", layout, match_bands="position"), PIXELS)
+            unlabelled(named("b.tif", CUBE, names), schema)
+        assert_holds(unlabelled("b.tif", schema, match_bands="position"), PIXELS)
 
 
 def test_names_that_only_count_the_bands_say_nothing(train, unlabelled, assert_holds):
     counted = np.array([f"Band {number}" for number in range(1, 8)])
     named("a.tif", CUBE, NAMES), named("b.tif", CUBE, counted)
-    assert_holds(unlabelled("b.tif", train("a.tif").layout), PIXELS)
+    assert_holds(unlabelled("b.tif", train("a.tif").schema), PIXELS)
     shuffled = named("c.tif", CUBE[..., SHUFFLED], counted[SHUFFLED])
-    assert_holds(unlabelled(shuffled, train("b.tif").layout), PIXELS)
+    assert_holds(unlabelled(shuffled, train("b.tif").schema), PIXELS)
 
 
 def test_wavelengths_are_matched_across_units_and_calibrations(train, unlabelled, assert_holds):
-    layout = train(save_envi("a", CUBE, listed("wavelength", WAVELENGTHS))).layout
+    schema = train(save_envi("a", CUBE, listed("wavelength", WAVELENGTHS))).schema
     near = listed("wavelength", (WAVELENGTHS[SHUFFLED] + 1) / 1000)
-    assert_holds(unlabelled(save_envi("b", CUBE[..., SHUFFLED], near), layout), PIXELS)
+    assert_holds(unlabelled(save_envi("b", CUBE[..., SHUFFLED], near), schema), PIXELS)
     with pytest.raises(InputError, match=r"lacks 1 band of the training data: band 1 \(400\)"):
-        unlabelled(save_envi("c", CUBE, listed("wavelength", WAVELENGTHS + 10)), layout)
+        unlabelled(save_envi("c", CUBE, listed("wavelength", WAVELENGTHS + 10)), schema)
 
 
 def test_overlapping_spectrometers_keep_their_order(train, unlabelled, assert_holds):
     overlapping = np.array([400, 410, 420, 419.5, 430, 440, 450])
-    layout = train(save_envi("a", CUBE, listed("wavelength", overlapping))).layout
+    schema = train(save_envi("a", CUBE, listed("wavelength", overlapping))).schema
     later = save_envi("b", CUBE, listed("wavelength", overlapping + 1))
-    assert_holds(unlabelled(later, layout), PIXELS)
+    assert_holds(unlabelled(later, schema), PIXELS)
 
 
 def save_spectra(path, X, axis, y=None):
@@ -152,7 +152,7 @@ def test_an_axis_beside_an_array_is_matched(read, unlabelled, refusal, assert_ho
     data = read(first, save_spectra(f"b.{suffix}", PIXELS[:, ::-1], WAVELENGTHS[::-1], y))
     assert_holds(data.test, PIXELS[:, 1:], y)
     few = save_spectra(f"c.{suffix}", PIXELS[:6, ::-1], WAVELENGTHS[::-1])
-    assert_holds(unlabelled(few, data.train.layout), PIXELS[:6, 1:])
+    assert_holds(unlabelled(few, data.train.schema), PIXELS[:6, 1:])
     shifted = save_spectra(f"d.{suffix}", PIXELS[:, 1:], WAVELENGTHS[1:] + 5, y)
     assert "lacks 6 bands of the training data" in refusal(first, shifted)
 
@@ -161,13 +161,13 @@ def test_tables_arrays_and_scenes_are_matched_to_each_other(read, unlabelled, as
     y, header = np.arange(120) % 3, [f"{value:g} nm" for value in WAVELENGTHS]
     pd.DataFrame(PIXELS, columns=header).assign(label=y).to_csv("a.csv", index=False)
     scene = save_envi("b", CUBE[..., ::-1], listed("wavelength", WAVELENGTHS[::-1]))
-    assert_holds(unlabelled(scene, read("a.csv").train.layout), PIXELS)
+    assert_holds(unlabelled(scene, read("a.csv").train.schema), PIXELS)
     data = read(save_spectra("c.npz", PIXELS[:, ::-1], WAVELENGTHS[::-1], y), "a.csv")
     assert_holds(data.test, PIXELS[:, ::-1], y)
     np.savez("one.npz", spectrum=PIXELS[0], wavelengths=WAVELENGTHS)
-    assert_holds(unlabelled("one.npz", data.train.layout), PIXELS[:1, ::-1])
+    assert_holds(unlabelled("one.npz", data.train.schema), PIXELS[:1, ::-1])
     Path("plain.csv").write_text("a,b,c,d,e,f,g\n1,2,3,4,5,6,7\n")
-    assert_holds(unlabelled("plain.csv", data.train.layout), np.arange(1, 8)[None])
+    assert_holds(unlabelled("plain.csv", data.train.schema), np.arange(1, 8)[None])
 
 
 def test_each_part_of_a_file_has_its_own_axis(read, assert_holds):

@@ -8,7 +8,7 @@ from PIL import Image
 from rasters import CUBE, KNOWN, TRUTH, listed, save, save_envi
 
 from crdask.data.scenes import Scene
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.readers.options import ReadOptions
 from crdask.readers.true_labels import read_with_truth
 
@@ -40,7 +40,7 @@ def test_classes_take_the_names_that_their_map_gives(read, assert_holds):
     for path in *maps, tagged_map(dict(enumerate(NAMES))):
         train = read("cube.npy", label_file=path).train
         assert_holds(train, CUBE[KNOWN], NAMES[TRUTH[KNOWN]])
-        assert dict(train.layout.scene.class_values) == {"Water": 1, "Forêt": 2, "Corn-no till": 3}
+        assert dict(train.schema.scene.class_values) == {"Water": 1, "Forêt": 2, "Corn-no till": 3}
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_later_labels_go_by_their_own_names_and_else_by_their_numbers(read, asse
         data = read("cube.npy", "cube.npy", label_file=envi_map(), test_label_file=later)
         assert_holds(data.test, CUBE[KNOWN], NAMES[TRUTH[KNOWN]])
         options = ReadOptions(label_file=later)
-        found = read_with_truth("cube.npy", options, data.train.layout, tuple(NAMES[1:]))
+        found = read_with_truth("cube.npy", options, data.train.schema, tuple(NAMES[1:]))
         assert found.labels.tolist() == np.where(KNOWN, NAMES[TRUTH], "").ravel().tolist()
     spectra = read("cube.npy", (CUBE[KNOWN], TRUTH[KNOWN]), label_file="map.hdr").test
     assert_holds(spectra, CUBE[KNOWN], NAMES[TRUTH[KNOWN]])
@@ -83,8 +83,8 @@ def test_a_later_map_may_give_a_trained_value_to_a_new_class(read):
 
 
 def test_a_model_with_numbered_classes_goes_on_getting_numbers():
-    layout, options = Layout(7, scene=Scene(12, 10), revision=0), ReadOptions(label_file=envi_map())
-    found = read_with_truth("cube.npy", options, layout, ("1", "2", "3"))
+    schema, options = Schema(7, scene=Scene(12, 10), revision=0), ReadOptions(label_file=envi_map())
+    found = read_with_truth("cube.npy", options, schema, ("1", "2", "3"))
     assert found.labels[KNOWN.ravel()].tolist() == list(map(str, TRUTH[KNOWN]))
 
 

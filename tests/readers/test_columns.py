@@ -51,8 +51,8 @@ def test_a_column_that_may_leak_the_label_needs_a_flag(read, refusal, columns, o
     path = saved(order=order, **columns)
     message = refusal(path)
     assert all(word in message for word in (*columns, "--keep", "--ignore"))
-    assert read(path, ignore=list(columns)).train.layout.column_names == tuple("abcd")
-    assert read(path, keep=list(columns)).train.layout.column_names == (*columns, *"abcd")
+    assert read(path, ignore=list(columns)).train.schema.column_names == tuple("abcd")
+    assert read(path, keep=list(columns)).train.schema.column_names == (*columns, *"abcd")
 
 
 def test_times_and_places_that_do_not_tell_the_label_are_features(read):
@@ -104,11 +104,11 @@ def test_a_class_of_one_subject_needs_a_flag(refusal):
 
 def test_text_is_one_hot_by_the_training_files_values(read, unlabelled):
     soil = np.array(["sand", "clay", "peat", "NA", ""])[ROWS % 5]
-    layout = (train := read(saved(soil=soil)).train).layout
-    assert layout.feature_names == ("soil=", "soil=clay", "soil=peat", "soil=sand", *"abcd")
-    assert layout.column_names == ("soil", *"abcd")
+    schema = (train := read(saved(soil=soil)).train).schema
+    assert schema.feature_names == ("soil=", "soil=clay", "soil=peat", "soil=sand", *"abcd")
+    assert schema.column_names == ("soil", *"abcd")
     np.testing.assert_array_equal(train.rows[:5, :4], np.eye(4)[[3, 1, 2, 0, 0]])
-    new = unlabelled(saved(path="b.csv", soil=["peat", "loam"] * 60), layout)
+    new = unlabelled(saved(path="b.csv", soil=["peat", "loam"] * 60), schema)
     np.testing.assert_array_equal(new.rows[:2, :4], [[0, 0, 1, 0], [0, 0, 0, 0]])
     assert "'loam'" in new.notes[-1]
 
@@ -117,7 +117,7 @@ def test_text_that_is_typed_in_two_ways_is_not_two_features(read, refusal, unlab
     assert "in 'soil', 'Clay' and 'clay' differ" in refusal(saved(soil=["clay", "Clay"] * 60))
     assert read(saved(gene=["Aa", "aa"] * 60)).train.rows.shape == (N, 6)
     train = read(saved(soil=["clay", "sand"] * 60)).train
-    new = unlabelled(saved(soil=["CLAY", "sand."] * 60), train.layout)
+    new = unlabelled(saved(soil=["CLAY", "sand."] * 60), train.schema)
     np.testing.assert_array_equal(new.rows, train.rows)
 
 
@@ -131,7 +131,7 @@ def test_a_table_of_only_text_is_matched_by_its_header(read, unlabelled):
     frame.assign(label=SORTED).to_csv("a.csv", index=False)
     frame[["gill", "cap"]].to_csv("b.csv", index=False)
     train = read("a.csv").train
-    np.testing.assert_array_equal(unlabelled("b.csv", train.layout).rows, train.rows)
+    np.testing.assert_array_equal(unlabelled("b.csv", train.schema).rows, train.rows)
 
 
 def test_a_gap_in_text_that_training_never_had_is_missing(read, refusal):
@@ -141,7 +141,7 @@ def test_a_gap_in_text_that_training_never_had_is_missing(read, refusal):
 
 
 def test_a_few_numbers_and_words_are_categories_but_a_slip_is_not(read, refusal):
-    names = read(saved(doors=["2", "3", "4", "5more"] * 30)).train.layout.feature_names
+    names = read(saved(doors=["2", "3", "4", "5more"] * 30)).train.schema.feature_names
     assert names[:4] == ("doors=2", "doors=3", "doors=4", "doors=5more")
     assert "'4o' is not a number" in refusal(saved(doors=["2", "3"] * 59 + ["4", "4o"]))
 
@@ -161,10 +161,10 @@ def test_text_of_many_values_has_a_feature_for_each_that_recurs(read, unlabelled
     frame = towns([*range(300)] * 4 + [*range(300, 350)])
     train = read("a.csv").train
     expected = pd.get_dummies(frame[:1200], prefix_sep="=").drop(columns="label")
-    assert train.layout.feature_names == tuple(expected)
+    assert train.schema.feature_names == tuple(expected)
     np.testing.assert_allclose(train.rows[:1200], expected.astype(float))
     assert not train.rows[1200:, 1:].any()
-    np.testing.assert_array_equal(unlabelled("a.csv", train.layout).rows, train.rows)
+    np.testing.assert_array_equal(unlabelled("a.csv", train.schema).rows, train.rows)
 
 
 def test_a_long_table_keeps_only_the_commonest_of_many_values(read, monkeypatch):
@@ -189,14 +189,14 @@ def test_added_samples_keep_all_of_a_models_many_values(read):
     old = read("a.csv").train
     towns(range(290, 310))
     blank = np.full(1200, "")
-    added = read_added("a.csv", ReadOptions(), old.layout, old.labels, blank, blank)
-    assert set(old.layout.feature_names) < set(added.layout.feature_names)
+    added = read_added("a.csv", ReadOptions(), old.schema, old.labels, blank, blank)
+    assert set(old.schema.feature_names) < set(added.schema.feature_names)
     assert added.rows.shape == (20, 311)
 
 
 def test_the_layout_gives_each_columns_kind(read):
     path = saved(id=ROWS, soil=["a", "b"] * 60, junk=NOISE[:, 4], patient=ROWS // 5)
-    kinds = [spec.kind for spec in read(path, ignore="junk").train.layout.columns]
+    kinds = [spec.kind for spec in read(path, ignore="junk").train.schema.columns]
     assert kinds == ["id", "text", "ignored", "group", *["number"] * 4, "label"]
 
 
@@ -208,6 +208,6 @@ def test_values_that_no_index_has_outweigh_its_name(read, name, values):
 
 
 def test_ranges_are_categories_but_a_detection_limit_is_not(read, refusal):
-    names = read(saved(age=["<5", "5-9", ">9"] * 40)).train.layout.feature_names
+    names = read(saved(age=["<5", "5-9", ">9"] * 40)).train.schema.feature_names
     assert names[:3] == ("age=5-9", "age=<5", "age=>9")
     assert "'<1' is not a number" in refusal(saved(lead=["<1", "2", "3"] * 40))

@@ -44,18 +44,18 @@ def test_oranges_header_gives_types_and_roles(
 ):
     header = header.replace("|", separator)
     train = read(text(header + joined(body, separator))).train
-    assert train.layout.feature_names == ("soil=1", "soil=5", "u", "v")
+    assert train.schema.feature_names == ("soil=1", "soil=5", "u", "v")
     assert_holds(train, np.c_[np.eye(2)[np.arange(30) % 4 // 2], X[:, :2]], KINDS)
     assert train.ids[3] == "s3"
-    new = unlabelled(text(header + joined(body[:1], separator), "b.tab"), train.layout)
+    new = unlabelled(text(header + joined(body[:1], separator), "b.tab"), train.schema)
     assert_holds(new, train.rows[:1])
 
 
 def test_oranges_header_may_be_in_a_workbook_and_keep_overrules_it(read, body):
     header = [["kind", "copy", "soil", "name", "u", "v"], [*"dcdscc"], ["class", "meta", *[""] * 4]]
     pd.DataFrame(header + body).to_excel("a.xlsx", header=False, index=False)
-    assert "copy" not in read("a.xlsx").train.layout.feature_names
-    assert "copy" in read("a.xlsx", keep="copy").train.layout.feature_names
+    assert "copy" not in read("a.xlsx").train.schema.feature_names
+    assert "copy" in read("a.xlsx", keep="copy").train.schema.feature_names
 
 
 def test_oranges_roles_may_be_blank_and_its_unknown_class_is_no_class(read, assert_holds, X):
@@ -91,7 +91,7 @@ def test_an_unquoted_na_among_quoted_text_is_no_class(
     assert_holds(train, X[y < len(classes), :2], classes * 10)
     said = any("left out 10 rows whose label is missing (NA)" in note for note in train.notes)
     assert said == (len(classes) == 2)
-    assert_holds(unlabelled("a.csv", train.layout), X[:, :2])
+    assert_holds(unlabelled("a.csv", train.schema), X[:, :2])
 
 
 def test_an_unquoted_na_in_a_label_file_is_no_class(read, refusal, X):

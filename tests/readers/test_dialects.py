@@ -26,7 +26,7 @@ def saved(content, path="new.csv", encoding="utf-8"):
 @pytest.fixture
 def trained(read):
     def trained(content, saved_in="utf-8", **flags):
-        return read(saved(content, "train.csv", saved_in), **flags).train.layout
+        return read(saved(content, "train.csv", saved_in), **flags).train.schema
 
     return trained
 
@@ -64,15 +64,15 @@ def test_a_semicolon_puts_trainings_decimal_point_in_doubt(trained, unlabelled):
 
 
 def test_a_model_with_no_record_reads_as_it_always_did(trained, unlabelled):
-    layout = replace(trained(GERMAN), dialect=None, revision=0)
-    assert unlabelled(saved("1.234;3"), layout).rows[0, 0] == 1.234
+    schema = replace(trained(GERMAN), dialect=None, revision=0)
+    assert unlabelled(saved("1.234;3"), schema).rows[0, 0] == 1.234
 
 
 def test_whole_numbers_in_training_settle_no_decimal_mark(trained, unlabelled):
-    layout = trained("mass;n;label\n1234;3;big\n5;4;small\n2500;5;big\n7;6;small\n")
+    schema = trained("mass;n;label\n1234;3;big\n5;4;small\n2500;5;big\n7;6;small\n")
     with pytest.raises(InputError, match="thousands separator"):
-        unlabelled(saved("1.234;3"), layout)
-    assert unlabelled("new.csv", layout, decimal="comma").rows.tolist() == [[1234, 3]]
+        unlabelled(saved("1.234;3"), schema)
+    assert unlabelled("new.csv", schema, decimal="comma").rows.tolist() == [[1234, 3]]
 
 
 def test_a_workbooks_numbers_do_not_take_the_recorded_mark(trained, unlabelled):
@@ -108,24 +108,24 @@ def test_spaces_within_a_cell_do_not_outvote_the_headers_commas():
 @pytest.mark.parametrize("encoding", ["cp1251", "utf-8", "utf-16"])
 @pytest.mark.parametrize(("word", "hot"), [("Так", [0, 1]), ("Ні", [1, 0])])
 def test_text_is_unicode_or_in_the_recorded_code_page(trained, unlabelled, encoding, word, hot):
-    layout = trained(ANSWERS, "cp1251", encoding="cp1251")
-    assert unlabelled(saved(f"1.5,{word}\n", encoding=encoding), layout).rows.tolist() == [
+    schema = trained(ANSWERS, "cp1251", encoding="cp1251")
+    assert unlabelled(saved(f"1.5,{word}\n", encoding=encoding), schema).rows.tolist() == [
         [1.5, *hot]
     ]
 
 
 def test_windows_1252_is_not_guessed_for_words_that_it_cannot_spell(trained, unlabelled):
-    path, layout = saved("1.5,Так\n", encoding="cp1251"), trained(ANSWERS)
+    path, schema = saved("1.5,Так\n", encoding="cp1251"), trained(ANSWERS)
     with pytest.raises(InputError, match="--encoding"):
-        unlabelled(path, layout)
-    assert unlabelled(path, layout, encoding="cp1251").rows.tolist() == [[1.5, 0, 1]]
+        unlabelled(path, schema)
+    assert unlabelled(path, schema, encoding="cp1251").rows.tolist() == [[1.5, 0, 1]]
 
 
 def test_a_label_files_encoding_is_recorded(read, X):
     np.save("X.npy", X)
     labels = saved("кот\nпёс\n" * 15, "y.txt", "cp1251")
     train = read("X.npy", label_file=labels, encoding="cp1251").train
-    assert (train.labels[1], train.layout.dialect.encoding) == ("пёс", "cp1251")
+    assert (train.labels[1], train.schema.dialect.encoding) == ("пёс", "cp1251")
 
 
 def test_a_first_row_is_a_sample_if_training_had_no_header(read, unlabelled, X):
@@ -133,16 +133,16 @@ def test_a_first_row_is_a_sample_if_training_had_no_header(read, unlabelled, X):
     pd.DataFrame(rows).assign(y=["other", "target"] * 15 + ["other"]).to_csv(
         "train.csv", header=False, index=False
     )
-    layout = read("train.csv", header="no").train.layout
-    assert unlabelled("train.csv", layout).rows.shape == (31, 4)
-    assert unlabelled(saved("1.5,2.5,3.5,0.5,target\n"), layout).rows.shape == (1, 4)
-    assert unlabelled(saved("0,1,2,3\n1.5,2.5,3.5,0.5\n"), layout).rows.shape == (1, 4)
+    schema = read("train.csv", header="no").train.schema
+    assert unlabelled("train.csv", schema).rows.shape == (31, 4)
+    assert unlabelled(saved("1.5,2.5,3.5,0.5,target\n"), schema).rows.shape == (1, 4)
+    assert unlabelled(saved("0,1,2,3\n1.5,2.5,3.5,0.5\n"), schema).rows.shape == (1, 4)
 
 
 def test_a_header_like_trainings_axis_is_not_a_sample(read, unlabelled, X, y):
     pd.DataFrame(X[:, :2], columns=[400, 410]).assign(label=y).to_csv("train.csv", index=False)
     with pytest.raises(InputError, match="lacks 2 columns"):
-        unlabelled(saved("401,411\n0.5,1.5\n"), read("train.csv").train.layout)
+        unlabelled(saved("401,411\n0.5,1.5\n"), read("train.csv").train.schema)
 
 
 def test_a_sweeps_flags_give_way_to_what_its_test_file_proves(read):

@@ -39,7 +39,7 @@ def test_flat_rows_of_any_format_are_turned_upright(read, assert_holds, images, 
         pickle.loads(pickle.dumps(data.train.rows))[3:4], data.test.rows[3:4]
     )
     if path == "a.csv":
-        assert data.train.layout.feature_names[:2] == ("p0", "p6")
+        assert data.train.schema.feature_names[:2] == ("p0", "p6")
 
 
 def test_colour_planes_follow_each_other_as_in_matlab(read, assert_holds, images, y):
@@ -51,11 +51,11 @@ def test_colour_planes_follow_each_other_as_in_matlab(read, assert_holds, images
 def test_new_flat_rows_take_the_recorded_order_and_images_keep_theirs(
     read, unlabelled, assert_holds, images, y
 ):
-    layout, upright = read((flattened(images), y), **MATLAB).train.layout, images.reshape(30, -1)
-    assert_holds(unlabelled(flattened(images), layout), upright)
-    assert_holds(unlabelled(images, layout), upright)
-    assert_holds(unlabelled(upright, layout, image_order="rows"), upright)
-    of_stack = read((images, y)).train.layout
+    schema, upright = read((flattened(images), y), **MATLAB).train.schema, images.reshape(30, -1)
+    assert_holds(unlabelled(flattened(images), schema), upright)
+    assert_holds(unlabelled(images, schema), upright)
+    assert_holds(unlabelled(upright, schema, image_order="rows"), upright)
+    of_stack = read((images, y)).train.schema
     assert_holds(unlabelled(flattened(images), of_stack, image_order="columns"), upright)
 
 

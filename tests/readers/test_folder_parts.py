@@ -41,7 +41,7 @@ def test_parts_are_found_under_longer_names_and_wrappers(read, train, test):
     for data in read("all"), read(*outer):
         assert data.train.labels.tolist() == [*"aabb"]
         assert data.test.labels.tolist() == [*"aab"]
-    new = read_unlabelled("all", ReadOptions(), data.train.layout, ("a", "b"))
+    new = read_unlabelled("all", ReadOptions(), data.train.schema, ("a", "b"))
     assert (new.labels.tolist(), new.ids[0]) == ([*"aab"], "a/x.png")
 
 
@@ -71,7 +71,7 @@ def test_one_class_with_subfolders_is_not_unwrapped(read):
     fill("all/all/ann", "all/all/bo", "new/cy/monday", "new/cy/friday", "cy/cy/monday")
     data = read("all", "new")
     assert (set(data.train.labels), set(data.test.labels)) == ({"ann", "bo"}, {"cy"})
-    adding = Request(ReadOptions(), "train", data.train.layout)
+    adding = Request(ReadOptions(), "train", data.train.schema)
     assert set(read_part("new", adding).labels) == {"cy"}
     with pytest.raises(InputError, match="cy/cy could be a class, or hold the classes"):
         read_part("cy", adding)

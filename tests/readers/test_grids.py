@@ -63,10 +63,10 @@ def test_either_file_may_be_stored_in_any_direction(read, stored):
     assert_paired(train)
     stored(SCENE["cube"]).to_zarr("cube.zarr")
     options, classes = ReadOptions(label_file=truth), ("1", "2", "3")
-    assert_paired(read_with_truth("cube.zarr", options, train.layout, classes))
+    assert_paired(read_with_truth("cube.zarr", options, train.schema, classes))
     # The georeference takes each pixel back to its place.
-    centres = np.vstack([train.places[:, ::-1].T + 0.5, np.ones(len(train.places))])
-    x, y = np.reshape(train.layout.scene.transform, (2, 3)) @ centres
+    centres = np.vstack([train.positions[:, ::-1].T + 0.5, np.ones(len(train.positions))])
+    x, y = np.reshape(train.schema.scene.transform, (2, 3)) @ centres
     lines, columns = np.array([(4e6 - y) / 20, (x - 5e5) / 20], int)
     np.testing.assert_array_equal(train.rows[:], CUBE[lines, columns])
 
@@ -139,4 +139,4 @@ def test_a_stack_of_images_with_coordinates_is_no_scene(read, assert_holds, imag
     data = xarray.Dataset(variables, {"y": 5.0 * np.arange(6), "x": 5.0 * np.arange(5)})
     train = read(netcdf("a.nc", data)).train
     assert_holds(train, images.reshape(30, -1), y)
-    assert train.layout.scene is None
+    assert train.schema.scene is None

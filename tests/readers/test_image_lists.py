@@ -41,7 +41,7 @@ def listed(path="data/a.csv", **columns):
 )
 def test_the_images_are_the_samples(read, assert_holds, pixels, columns):
     data = read(listed(**columns), "data/a.csv")
-    assert data.train.layout.image_shape == (6, 5)
+    assert data.train.schema.image_shape == (6, 5)
     assert_holds(data.train, pixels, NAMES)
     assert_holds(data.test, pixels, NAMES)
 
@@ -82,12 +82,12 @@ def test_a_list_is_predicted_and_added_as_the_model_was_trained(read, assert_hol
     old = read(listed(file=PATHS, label=NAMES)).train
     classes, options = ("ash", "elm", "oak"), ReadOptions()
     for columns in {}, {"kind": NAMES}:
-        new = read_with_truth(listed(**SIZES, file=PATHS, **columns), options, old.layout, classes)
+        new = read_with_truth(listed(**SIZES, file=PATHS, **columns), options, old.schema, classes)
         assert_holds(new, pixels, columns.get("kind"))
         assert (new.ids.tolist(), new.labels is None) == (PATHS.tolist(), not columns)
     blank = np.full(30, "")
-    added = read_added("data/a.csv", options, old.layout, old.labels, old.ids, blank)
+    added = read_added("data/a.csv", options, old.schema, old.labels, old.ids, blank)
     assert_holds(added, pixels, NAMES)
 
     of_sizes = read("data/a.csv", id="file", label="kind").train
-    assert_holds(read_with_truth("data/a.csv", options, of_sizes.layout, classes), of_sizes.rows)
+    assert_holds(read_with_truth("data/a.csv", options, of_sizes.schema, classes), of_sizes.rows)

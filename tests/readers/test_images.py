@@ -6,7 +6,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers import read_images
 from crdask.readers.images.stacks import stored_size
@@ -31,7 +31,7 @@ def test_a_folder_is_read_in_natural_order(read, assert_holds, images, suffix):
     labels = save_folder(images, suffix=suffix)
     train = read("faces").train
     assert_holds(train, images.reshape(36, -1), labels)
-    assert (train.ids[10], train.layout.image_shape) == (f"s1/10.{suffix}", (6, 5))
+    assert (train.ids[10], train.schema.image_shape) == (f"s1/10.{suffix}", (6, 5))
 
 
 @pytest.mark.parametrize("suffix", ["pgm", "png", "tiff"])
@@ -89,7 +89,7 @@ def test_an_image_of_another_size_is_trimmed_and_scaled_but_never_stretched(read
     save_folder(images)
     save("faces/s2/12.png", framed(12, 14, 8))
     train = read("faces").train
-    assert (train.layout.image_shape, train.rows.dtype) == ((6, 5), np.uint8)
+    assert (train.schema.image_shape, train.rows.dtype) == ((6, 5), np.uint8)
     assert train.notes[0].startswith("faces: scaled 1 of 30 images to 6x5")
     np.testing.assert_array_equal(train.rows[12], 9)
     np.testing.assert_array_equal(train.rows[13], images[13].ravel())
@@ -162,14 +162,14 @@ def test_a_tiff_keeps_every_band_and_bit(read, assert_holds, shape, dtype, optio
     save_tiffs(stack, **options)
     train = read("chips").train
     assert_holds(train, stack.reshape(3, -1))
-    assert (train.layout.image_shape, train.rows.dtype) == (shape, dtype)
+    assert (train.schema.image_shape, train.rows.dtype) == (shape, dtype)
 
 
 def test_a_model_that_recorded_three_channels_of_a_tiff_still_gets_them(unlabelled, assert_holds):
     stack = np.random.RandomState(0).randint(0, 2**16, (3, 6, 5, 4), np.uint16)
     save_tiffs(stack, photometric="rgb", extrasamples=["unspecified"])
     seen = (stack[..., :3] >> 8).reshape(3, -1)
-    assert_holds(unlabelled("chips", Layout(90, image_shape=(6, 5, 3))), seen)
+    assert_holds(unlabelled("chips", Schema(90, image_shape=(6, 5, 3))), seen)
 
 
 @pytest.mark.parametrize(("mode", "ink"), [("RGBA", 0), ("LA", 0), ("RGBA", 255)])
@@ -193,11 +193,11 @@ def test_images_are_known_by_content_unless_set_aside(read, unlabelled, assert_h
     save("faces/s1/1.png.bad", images[7], format="PNG")
     train = read("faces").train
     assert train.ids.tolist()[:4] == ["s1/0.png", "s1/1.png", "s1/scan", "s2/2.png"]
-    assert_holds(unlabelled("faces/s1/scan", train.layout), images[6].reshape(1, -1))
+    assert_holds(unlabelled("faces/s1/scan", train.schema), images[6].reshape(1, -1))
     for at in range(3):
         save(f"flat/subject{at}.happy", images[at], format="GIF")
     Path("flat/README").write_text("P5 is the fifth person")
-    assert_holds(unlabelled("flat", train.layout), images[:3].reshape(3, -1))
+    assert_holds(unlabelled("flat", train.schema), images[:3].reshape(3, -1))
 
 
 def test_photographs_that_cannot_be_read_are_not_passed_over(refusal, images):
@@ -213,20 +213,20 @@ def test_images_from_python_are_prepared_as_a_folders(read, unlabelled, assert_h
     paths = [Path("faces", name) for name in folder.ids]
     opened = [Image.fromarray(image) for image in mixed]
     for given in paths, np.array(paths, str), opened, mixed:
-        rows, layout = read_images(given, None)
+        rows, schema = read_images(given, None)
         np.testing.assert_array_equal(rows, folder.rows)
-        assert layout == folder.layout
+        assert schema == folder.schema
         assert_holds(read((given, labels)).train, folder.rows, labels)
-        assert_holds(unlabelled(given, layout), folder.rows)
-    assert_holds(unlabelled(images[:5], layout), folder.rows[:5])
+        assert_holds(unlabelled(given, schema), folder.rows)
+    assert_holds(unlabelled(images[:5], schema), folder.rows[:5])
     first = np.moveaxis(mixed[5], -1, 0)[None]
-    np.testing.assert_array_equal(read_images(first, layout)[0], folder.rows[5:])
+    np.testing.assert_array_equal(read_images(first, schema)[0], folder.rows[5:])
 
 
 @pytest.mark.parametrize("given", [np.zeros((6, 5, 3)), np.zeros((4, 30)), [], "a.png"])
 def test_what_is_no_list_of_images_is_refused(given):
     with pytest.raises(InputError, match=r"put a single image in a list|where an image should be"):
-        read_images(given, Layout(90, image_shape=(6, 5, 3)))
+        read_images(given, Schema(90, image_shape=(6, 5, 3)))
 
 
 def test_an_image_of_another_depth_is_named(refusal, images):
@@ -246,7 +246,7 @@ def test_train_and_test_folders_are_parts_not_classes(read, unlabelled, assert_h
     data = read("set")
     assert_holds(data.train, images[:21].reshape(21, -1), training)
     assert_holds(data.test, images[21:].reshape(9, -1), test)
-    assert_holds(unlabelled("set", data.train.layout), images[21:].reshape(9, -1))
+    assert_holds(unlabelled("set", data.train.schema), images[21:].reshape(9, -1))
 
 
 def test_a_third_folder_does_not_turn_parts_into_classes(refusal, images):
@@ -267,9 +267,9 @@ def test_a_flat_folder_takes_its_labels_from_a_table(read, refusal, assert_holds
 
 def test_images_to_label_may_be_flat_or_single(read, unlabelled, assert_holds, images):
     save_folder(images)
-    layout = read("faces").train.layout
-    assert unlabelled("faces/s1", layout).ids.tolist() == [f"{at}.png" for at in range(10)]
-    assert_holds(unlabelled("faces/s1/3.png", layout), images[3].reshape(1, -1))
+    schema = read("faces").train.schema
+    assert unlabelled("faces/s1", schema).ids.tolist() == [f"{at}.png" for at in range(10)]
+    assert_holds(unlabelled("faces/s1/3.png", schema), images[3].reshape(1, -1))
 
 
 def test_subjects_come_from_file_names_or_folders(read, images):

@@ -194,6 +194,6 @@ def test_a_slip_among_the_0s_and_1s_is_named(refusal, X, y):
 
 def test_a_model_that_took_the_first_of_two_such_columns_goes_on_doing_so(read, X, y):
     path, labels = saved(X, sample=IDS), listed(sample=IDS, ash=1 * (y == 0), oak=1 * (y > 0))
-    layout = replace(read(path, label_file=labels, label="ash").train.layout, revision=0)
-    new = read_with_truth(path, ReadOptions(label_file=labels), layout, ("0", "1"))
+    schema = replace(read(path, label_file=labels, label="ash").train.schema, revision=0)
+    new = read_with_truth(path, ReadOptions(label_file=labels), schema, ("0", "1"))
     assert new.labels.tolist() == ["1", "0", "0"] * 10

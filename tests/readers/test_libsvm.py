@@ -22,13 +22,13 @@ def test_the_training_file_may_be_the_narrower(read, unlabelled, assert_holds):
     data = read("a", "b")
     assert_holds(data.train, np.array([[2, 0, 0], [0, 3, 0]]), [1, -1])
     assert_holds(data.test, np.array([[4, 0, 5]]), [1])
-    assert_holds(unlabelled("b", read("a").train.layout), np.array([[4, 0]]))
+    assert_holds(unlabelled("b", read("a").train.schema), np.array([[4, 0]]))
 
 
 def test_samples_to_label_need_no_label(read, unlabelled, assert_holds):
     Path("a").write_text("1 1:2\n2 3:3\n", encoding="utf-16")
     Path("b").write_text("1:4 2:5\n")
-    assert_holds(unlabelled("b", read("a").train.layout), np.array([[4, 5, 0]]))
+    assert_holds(unlabelled("b", read("a").train.schema), np.array([[4, 5, 0]]))
 
 
 def test_a_bad_line_is_named(refusal):

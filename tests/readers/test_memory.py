@@ -3,7 +3,7 @@ import pandas as pd
 import scipy.sparse
 from pydantic import TypeAdapter
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.readers import read_frame
 
 
@@ -19,8 +19,8 @@ def test_data_frames_are_matched_by_name_and_lose_their_ids(read, unlabelled, as
     assert_holds(data.train, X, y)
     assert_holds(data.test, X, y)
     assert data.train.notes == ("Left out as an index or ID: id.",)
-    assert unlabelled(frame, data.train.layout).ids[1] == "s1"
-    assert_holds(unlabelled(X, data.train.layout), X)
+    assert unlabelled(frame, data.train.schema).ids[1] == "s1"
+    assert_holds(unlabelled(X, data.train.schema), X)
 
 
 def test_a_pair_that_does_not_fit_is_refused(refusal, X, y):
@@ -40,15 +40,15 @@ def test_every_column_of_a_frame_is_read_whatever_its_type():
             "grade": pd.Categorical([2, 1, 2]),
         }
     )
-    rows, layout = read_frame(frame, None)
+    rows, schema = read_frame(frame, None)
     expected = [
         [1, 1, 1, 0, 0, 1, 0, 1],
         [2, np.nan, 0, 1, 0, 0, 1, 0],
         [3, 3, np.nan, 0, 1, 0, 0, 1],
     ]
     np.testing.assert_array_equal(rows, expected)
-    assert layout.column_names == tuple(frame)
-    stored = TypeAdapter(Layout).validate_json(TypeAdapter(Layout).dump_json(layout))
+    assert schema.column_names == tuple(frame)
+    stored = TypeAdapter(Schema).validate_json(TypeAdapter(Schema).dump_json(schema))
     new = frame[frame.columns[::-1]].assign(grade=[2.0, 7.0, 2.0])
     np.testing.assert_array_equal(
         read_frame(new, stored)[0][:, -3:], [[1, 0, 1], [0, 0, 0], [0, 0, 1]]
@@ -59,5 +59,5 @@ def test_a_frame_is_encoded_as_the_training_file_was(read, X, y):
     frame = pd.DataFrame({"id": range(30), "v": X[:, 0], "soil": ["a", "b"] * 15, "label": y})
     frame.to_csv("a.csv", index=False)
     train = read("a.csv").train
-    np.testing.assert_array_equal(read_frame(frame[1:2], train.layout)[0], train.rows[1:2])
+    np.testing.assert_array_equal(read_frame(frame[1:2], train.schema)[0], train.rows[1:2])
     np.testing.assert_array_equal(read((frame[["v", "soil"]], y)).train.rows, train.rows)

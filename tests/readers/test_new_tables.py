@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 
 GAP = [np.nan, np.nan]
-PAIR = Layout(2, ("u", "v"), label_column="label")
+PAIR = Schema(2, ("u", "v"), label_column="label")
 
 
 def text(content, path="new.csv"):
@@ -41,7 +41,7 @@ def test_an_empty_row_keeps_its_place_in_other_formats(unlabelled, assert_holds,
 
 
 def test_a_blank_line_in_one_column_is_an_empty_cell(unlabelled, assert_holds):
-    samples = unlabelled(text("u\n1.5\n\n2.5\n\n"), Layout(1, ("u",)))
+    samples = unlabelled(text("u\n1.5\n\n2.5\n\n"), Schema(1, ("u",)))
     assert_holds(samples, np.array([[1.5], [np.nan], [2.5]]))
 
 
@@ -66,43 +66,43 @@ def without(columns, *names):
 def test_new_data_gets_the_columns_that_training_took(
     read, unlabelled, assert_holds, columns, X, lacking, headers, flags
 ):
-    layout = read(saved(columns, "a.csv", headers[0]), label="first", ignore=4).train.layout
+    schema = read(saved(columns, "a.csv", headers[0]), label="first", ignore=4).train.schema
     path = saved(without(columns, *lacking), header=headers[1])
-    assert_holds(unlabelled(path, layout, **flags), X)
+    assert_holds(unlabelled(path, schema, **flags), X)
 
 
 @pytest.mark.parametrize("lacking", [(), ("label",), ("label", "junk")])
 def test_a_layout_with_no_record_is_matched_by_its_features_numbers(
     unlabelled, assert_holds, columns, X, lacking
 ):
-    layout = Layout(4, tuple(f"column {at}" for at in (2, 3, 5, 6)), label_column="column 1")
-    assert_holds(unlabelled(saved(without(columns, *lacking)), layout), X)
+    schema = Schema(4, tuple(f"column {at}" for at in (2, 3, 5, 6)), label_column="column 1")
+    assert_holds(unlabelled(saved(without(columns, *lacking)), schema), X)
 
 
 def test_a_last_ignored_column_is_not_taken_for_a_feature(read, unlabelled, assert_holds, X, y):
-    layout = read(saved(np.c_[y, X, X[::-1, 0]], "a.csv"), label="first", ignore=6).train.layout
+    schema = read(saved(np.c_[y, X, X[::-1, 0]], "a.csv"), label="first", ignore=6).train.schema
     path = saved(np.c_[X, X[::-1, 0]])
-    assert_holds(unlabelled(path, layout), X)
+    assert_holds(unlabelled(path, schema), X)
     with pytest.raises(InputError, match="not clear which are the 4"):
-        unlabelled(path, replace(layout, columns=(), flags=()))
+        unlabelled(path, replace(schema, columns=(), flags=()))
 
 
 @pytest.mark.parametrize("recorded", [True, False])
 def test_columns_that_fit_two_ways_are_refused_until_a_flag_settles_it(
     read, unlabelled, assert_holds, columns, X, recorded
 ):
-    layout = read(saved(columns, "a.csv"), label="first", ignore=4).train.layout
-    layout = layout if recorded else replace(layout, columns=(), flags=())
+    schema = read(saved(columns, "a.csv"), label="first", ignore=4).train.schema
+    schema = schema if recorded else replace(schema, columns=(), flags=())
     path = saved(without(columns, "junk"))
     with pytest.raises(InputError, match=r"beside column 1 \(label\), column 4 \(ignored\)"):
-        unlabelled(path, layout)
-    assert_holds(unlabelled(path, layout, ignore=1), X)
+        unlabelled(path, schema)
+    assert_holds(unlabelled(path, schema, ignore=1), X)
 
 
 def test_an_id_given_by_position_follows_its_column(read, unlabelled, assert_holds, X, y):
     ids = np.arange(30) * 7919 % 10007
-    layout = read(saved(np.c_[y, ids, X], "a.csv"), label="first", id=2).train.layout
-    samples = unlabelled(saved({"id": ids} | dict(enumerate(X.T))), layout, id=2)
+    schema = read(saved(np.c_[y, ids, X], "a.csv"), label="first", id=2).train.schema
+    samples = unlabelled(saved({"id": ids} | dict(enumerate(X.T))), schema, id=2)
     assert_holds(samples, X)
     assert samples.ids.tolist() == list(map(str, ids))
 
@@ -113,10 +113,10 @@ def test_impute_is_advised_only_where_it_works(unlabelled):
         unlabelled(path, PAIR)
     assert np.isnan(unlabelled(path, PAIR, impute=True).rows[0, 1])
     with pytest.raises(InputError, match=r"is empty; fill it in$"):
-        unlabelled(path, Layout(2, measured=True), impute=True)
+        unlabelled(path, Schema(2, measured=True), impute=True)
 
 
 def test_a_layout_with_no_record_takes_the_columns_that_it_named(unlabelled, assert_holds, X, y):
-    layout = Layout(2, ("sample_id", "v"), label_column="label")
+    schema = Schema(2, ("sample_id", "v"), label_column="label")
     new = {"soil": ["a", "b"] * 15, "v": X[:, 0], "sample_id": np.arange(30), "label": y}
-    assert_holds(unlabelled(saved(new, header=True), layout), np.c_[np.arange(30), X[:, 0]])
+    assert_holds(unlabelled(saved(new, header=True), schema), np.c_[np.arange(30), X[:, 0]])

@@ -60,5 +60,5 @@ def test_a_scene_reads_from_s3_as_from_disk(uploaded, read, assert_holds):
         local = read(name, label_file="map.npy").train
         remote = read(f"{uploaded}/{name}", label_file=f"{uploaded}/map.npy").train
         assert_holds(remote, local.rows, local.labels)
-        assert remote.layout == local.layout
+        assert remote.schema == local.schema
         np.testing.assert_array_equal(pickle.loads(pickle.dumps(remote.cube))[1:3], local.cube[1:3])

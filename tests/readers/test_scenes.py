@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from rasters import CUBE, GRID, KNOWN, TRUTH, save, save_envi
 
 from crdask.data.scenes import Scene
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -36,9 +36,9 @@ def test_a_scene_keeps_its_places_and_georeference(read, assert_holds, written, 
     save(written, CUBE, interleave=interleave)
     train = read(given, label_file="map.tif").train
     assert_holds(train, CUBE[KNOWN], TRUTH[KNOWN])
-    np.testing.assert_array_equal(train.places, np.argwhere(KNOWN))
+    np.testing.assert_array_equal(train.positions, np.argwhere(KNOWN))
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(train.cube))[3:8], CUBE[3:8])
-    scene = train.layout.scene
+    scene = train.schema.scene
     assert (scene.height, scene.width, scene.transform) == (12, 10, GRID)
     assert rasterio.crs.CRS.from_wkt(scene.crs).to_epsg() == 32616
 
@@ -48,7 +48,7 @@ def test_a_packed_scene_with_no_georeference_is_read(read, assert_holds):
     Path("b.tif.gz").write_bytes(gzip.compress(Path("a.tif").read_bytes()))
     train = read("b.tif.gz", label_file="map.tif").train
     assert_holds(train, CUBE[KNOWN], TRUTH[KNOWN])
-    assert train.layout.scene == Scene(12, 10)
+    assert train.schema.scene == Scene(12, 10)
 
 
 def test_each_part_of_one_cube_has_its_own_places(read):
@@ -56,8 +56,8 @@ def test_each_part_of_one_cube_has_its_own_places(read):
     np.savez("a.npz", cube=CUBE, gt=TRUTH, train_mask=top)
     maps = {"label_file": save("tr.tif", TRUTH * top), "test_label_file": save("te", TRUTH * ~top)}
     for data in read("a.npz"), read(save("a.tif", CUBE), **maps):
-        np.testing.assert_array_equal(data.train.places, np.argwhere(KNOWN & top))
-        np.testing.assert_array_equal(data.test.places, np.argwhere(KNOWN & ~top))
+        np.testing.assert_array_equal(data.train.positions, np.argwhere(KNOWN & top))
+        np.testing.assert_array_equal(data.test.positions, np.argwhere(KNOWN & ~top))
         np.testing.assert_array_equal(data.test.cube[:], CUBE)
         assert data.test.cube is data.train.cube
 
@@ -100,7 +100,7 @@ def test_pixels_with_no_data_are_nan_and_never_samples(read, unlabelled, assert_
     assert_holds(train, cube[KNOWN & seen], TRUTH[KNOWN & seen])
     expected = np.where(seen[..., None], cube, np.nan)
     np.testing.assert_array_equal(train.cube[:], expected)
-    assert_holds(unlabelled(path, train.layout), expected.reshape(120, 3))
+    assert_holds(unlabelled(path, train.schema), expected.reshape(120, 3))
 
 
 def test_a_fourth_band_that_gdal_calls_alpha_is_kept(read, assert_holds):
@@ -114,9 +114,9 @@ def test_a_sparse_fourth_band_is_data_and_the_model_settles_a_doubt(read, unlabe
     cube[1:, :, 3] = 0
     train = read(save("a.tif", cube), label_file="map.tif").train
     assert_holds(train, cube[KNOWN])
-    assert unlabelled("a.tif", Layout(3, scene=Scene(3, 3), revision=0)).rows.shape == (120, 3)
+    assert unlabelled("a.tif", Schema(3, scene=Scene(3, 3), revision=0)).rows.shape == (120, 3)
     cube[..., 3] = 255
-    assert_holds(unlabelled(save("b.tif", cube), train.layout), cube.reshape(120, 4))
+    assert_holds(unlabelled(save("b.tif", cube), train.schema), cube.reshape(120, 4))
     assert_holds(read("b.tif", label_file="map.tif").train, cube[KNOWN][:, :3])
     assert_holds(read("b.tif", label_file="map.tif", keep="alpha").train, cube[KNOWN])
 
@@ -139,7 +139,7 @@ def test_a_no_data_value_is_matched_however_it_was_rounded(unlabelled, mark, sto
     cube = CUBE.astype("f4")
     cube[0, :2] = [[stored], [-999.8]]
     path = save_envi("a", cube, f"data ignore value = {mark}")
-    rows = unlabelled(path, Layout(7, scene=Scene(3, 3))).rows[:]
+    rows = unlabelled(path, Schema(7, scene=Scene(3, 3))).rows[:]
     assert np.flatnonzero(np.isnan(rows).any(axis=1)).tolist() == [0]
 
 
@@ -150,11 +150,11 @@ def test_a_photographed_scene_is_turned_upright(unlabelled, suffix, orientation)
     exif[0x0112] = orientation
     Image.fromarray(CUBE[..., :3].astype("u1")).save(f"a.{suffix}", exif=exif)
     Image.fromarray(CUBE[..., :3].astype("u1")).save(f"plain.{suffix}")
-    layout = Layout(3, scene=Scene(3, 3))
-    stored = Image.fromarray(unlabelled(f"plain.{suffix}", layout).cube[:])
+    schema = Schema(3, scene=Scene(3, 3))
+    stored = Image.fromarray(unlabelled(f"plain.{suffix}", schema).cube[:])
     stored.getexif()[0x0112] = orientation
     upright = np.asarray(ImageOps.exif_transpose(stored))
-    cube = unlabelled(f"a.{suffix}", layout).cube
+    cube = unlabelled(f"a.{suffix}", schema).cube
     np.testing.assert_array_equal(cube[:], upright)
     np.testing.assert_array_equal(cube[1:4], upright[1:4])
 
@@ -167,7 +167,7 @@ def test_a_scene_keeps_its_control_points(read):
 
     path = save("a.tif", CUBE, grid=None, crs=None, change=locate)
     for truth in "map.tif", save("b.tif", TRUTH, grid=None, crs=None, change=locate):
-        scene = read(path, label_file=truth).train.layout.scene
+        scene = read(path, label_file=truth).train.schema.scene
         assert (scene.control_points, scene.transform) == (points, None)
         assert rasterio.CRS.from_wkt(scene.crs).to_epsg() == 4326
 
@@ -208,13 +208,13 @@ def test_a_scene_without_its_map_asks_for_one(refusal):
         assert "--label-file" in refusal(path)
 
 
-@pytest.mark.parametrize("layout", [Layout(7, scene=Scene(3, 3)), Layout(7)])
-def test_every_pixel_of_any_scene_is_labelled_in_order(unlabelled, assert_holds, layout):
-    samples = unlabelled(save("a.tif", CUBE), layout)
+@pytest.mark.parametrize("schema", [Schema(7, scene=Scene(3, 3)), Schema(7)])
+def test_every_pixel_of_any_scene_is_labelled_in_order(unlabelled, assert_holds, schema):
+    samples = unlabelled(save("a.tif", CUBE), schema)
     assert_holds(samples, CUBE.reshape(120, 7))
-    assert (samples.places, samples.ids, samples.layout.scene.transform) == (None, None, GRID)
+    assert (samples.positions, samples.ids, samples.schema.scene.transform) == (None, None, GRID)
     with pytest.raises(InputError, match="7 features"):
-        unlabelled(save("b.tif", CUBE[..., :5]), Layout(7, scene=Scene(3, 3)))
+        unlabelled(save("b.tif", CUBE[..., :5]), Schema(7, scene=Scene(3, 3)))
 
 
 def test_a_scene_larger_than_memory_is_read_by_lines(read, unlabelled):
@@ -227,7 +227,7 @@ def test_a_scene_larger_than_memory_is_read_by_lines(read, unlabelled):
     np.save("map.npy", truth)
     tracemalloc.start()
     train = read("a.hdr", label_file="map.npy").train
-    every = unlabelled("a.hdr", train.layout)
+    every = unlabelled("a.hdr", train.schema)
     shapes = train.rows.shape, every.rows[500_000:500_010].shape, every.cube[7:9].shape
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -247,7 +247,7 @@ def test_indian_pines_is_its_labelled_pixels_line_by_line(read, real_data, asser
 def test_a_scene_may_be_given_in_memory(read, unlabelled, assert_holds, axes):
     train = read((CUBE.transpose(axes), TRUTH)).train
     assert_holds(train, CUBE[KNOWN], TRUTH[KNOWN])
-    np.testing.assert_array_equal(train.places, np.argwhere(KNOWN))
-    every = unlabelled(CUBE.transpose(axes), train.layout)
+    np.testing.assert_array_equal(train.positions, np.argwhere(KNOWN))
+    every = unlabelled(CUBE.transpose(axes), train.schema)
     assert_holds(every, CUBE.reshape(120, 7))
     np.testing.assert_array_equal(every.cube[:], CUBE)

@@ -58,7 +58,7 @@ def test_a_spectrum_is_found_among_headings_and_comments(read, assert_holds, sty
     Path(save_folder(**style), "README.txt").write_text("Leaves")
     train = read("data").train
     assert_holds(train, ROWS, LABELS)
-    assert train.layout.feature_names[:2] == ("600", "610")
+    assert train.schema.feature_names[:2] == ("600", "610")
     assert train.ids[0].startswith("ash/0.")
 
 
@@ -78,7 +78,7 @@ def test_decimal_commas_are_read(read, unlabelled, assert_holds, line):
         change(path, ".", ",")
     train = read("data").train
     assert_holds(train, ROWS)
-    assert_holds(unlabelled("data", train.layout), ROWS)
+    assert_holds(unlabelled("data", train.schema), ROWS)
 
 
 def test_a_comma_that_may_part_two_numbers_needs_a_flag(read, refusal):
@@ -153,14 +153,14 @@ def test_more_columns_or_as_many_pictures_are_not_guessed_at(read, refusal, asse
 def test_new_spectra_are_put_on_the_models_axis(read, unlabelled, assert_holds):
     pd.DataFrame(ROWS, columns=AXIS).assign(label=LABELS).to_csv("table.csv", index=False)
     for training in save_folder(), "table.csv":
-        layout = read(training).train.layout
-        assert_holds(unlabelled("table.csv", layout), ROWS)
-        assert_holds(unlabelled("data/oak", layout), ROWS[2:])
-        assert_holds(unlabelled(save("new.txt", ROWS[0, ::-1], AXIS[::-1]), layout), ROWS[:1])
+        schema = read(training).train.schema
+        assert_holds(unlabelled("table.csv", schema), ROWS)
+        assert_holds(unlabelled("data/oak", schema), ROWS[2:])
+        assert_holds(unlabelled(save("new.txt", ROWS[0, ::-1], AXIS[::-1]), schema), ROWS[:1])
     with pytest.raises(InputError, match="train with --ignore"):
-        unlabelled(save("new.txt", ROWS[0, 5:], AXIS[5:]), layout)
-    layout = read("data", ignore="600-640").train.layout
-    assert_holds(unlabelled("new.txt", layout), ROWS[:1, 5:])
+        unlabelled(save("new.txt", ROWS[0, 5:], AXIS[5:]), schema)
+    schema = read("data", ignore="600-640").train.schema
+    assert_holds(unlabelled("new.txt", schema), ROWS[:1, 5:])
 
 
 def test_labels_may_be_in_a_table_beside_the_spectra(read, assert_holds):

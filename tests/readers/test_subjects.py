@@ -115,8 +115,8 @@ def test_subjects_under_an_unfamiliar_name_need_a_flag(read, refusal, values, la
     assert all(f"{flag} tree" in refusal(path) for flag in ("--group", "--keep", "--ignore"))
     assert "--group tree" in refusal((visits().assign(tree=values), labels))
     assert read(path, group="tree").train.groups.tolist() == list(map(str, values))
-    assert "tree" in read(path, keep="tree").train.layout.column_names
-    assert "tree" not in read(path, ignore="tree").train.layout.column_names
+    assert "tree" in read(path, keep="tree").train.schema.column_names
+    assert "tree" not in read(path, ignore="tree").train.schema.column_names
 
 
 def test_sorted_subject_numbers_are_refused_with_the_flag_that_groups_them(refusal):
@@ -131,13 +131,13 @@ def test_informative_columns_whose_rows_are_no_more_alike_stay_features(read):
     length = (4 * noise["f0"] + 12 * SLIPPED).round().astype(int)
     train = read(saved(noise, town=TOWNS[SUBJECT], zone=7 * SUBJECT, mm=length, y=SLIPPED)).train
     assert train.groups is None
-    assert train.layout.column_names[-3:] == ("town", "zone", "mm")
+    assert train.schema.column_names[-3:] == ("town", "zone", "mm")
 
 
 def test_what_is_constant_within_a_subject_stays_a_feature(read):
     train = read(saved(visits(), patient=SUBJECT, income=700 * SUBJECT, label=LABEL)).train
     assert_same_partition(train.groups, SUBJECT)
-    assert "income" in train.layout.column_names
+    assert "income" in train.schema.column_names
 
 
 def test_subjects_that_have_every_label_are_only_pointed_out(read):
@@ -204,7 +204,7 @@ def test_added_samples_take_their_subjects_from_their_label_file(read, restarts)
     labels = label_file(patient=SUBJECT // 2 if restarts else SUBJECT)
     old = read(path, label_file=labels).train
     added = read_added(
-        path, ReadOptions(label_file=labels), old.layout, old.labels, old.ids, old.groups
+        path, ReadOptions(label_file=labels), old.schema, old.labels, old.ids, old.groups
     )
     assert added.groups.tolist() == old.groups.tolist()
 

@@ -31,7 +31,7 @@ def test_arff_has_quoted_names_categories_gaps_and_sparse_rows(read, assert_hold
     train = read(text(head + rows, "a.arff"), impute=True).train
     expected = [[1.5, 2, 1, 0], [np.nan, 3.5, 0, 1], [0, 4, 0, 1], [0, 5, 1, 0]]
     assert_holds(train, np.array(expected), ["a", "b c", "a", "b c"])
-    assert train.layout.feature_names == ("leaf area", "n", "soil=1", "soil=2")
+    assert train.schema.feature_names == ("leaf area", "n", "soil=1", "soil=2")
 
 
 def test_keel_names_its_inputs_and_its_output(read, assert_holds):
@@ -129,7 +129,7 @@ def test_samples_may_be_columns_with_annotations(read, unlabelled, assert_holds,
     train = read(path, orientation="columns", ignore="Length").train
     assert_holds(train, np.c_[np.eye(2)[[0, 1] * 15], X.round(9)], KINDS)
     assert train.ids.tolist() == ids
-    new = unlabelled(path, train.layout, orientation="columns", ignore="Length")
+    new = unlabelled(path, train.schema, orientation="columns", ignore="Length")
     assert_holds(new, train.rows)
 
 
@@ -140,7 +140,7 @@ def test_samples_in_columns_are_joined_to_a_label_file(read, unlabelled, assert_
     train = read("a.gct", orientation="columns", label_file="y.csv").train
     assert_holds(train, X, KINDS)
     frame[[*"zwvu"]].T.to_csv("b.csv")
-    assert_holds(unlabelled("b.csv", train.layout), X)
+    assert_holds(unlabelled("b.csv", train.schema), X)
 
 
 @pytest.mark.parametrize("axis", [True, False])
@@ -167,8 +167,8 @@ def test_a_file_that_is_not_unicode_says_how_it_was_read(read, frame):
 def test_flat_rows_may_be_called_images(read, refusal, images, y):
     flat = images.reshape(30, -1)
     np.savetxt("a.csv", np.c_[flat, y], delimiter=",")
-    assert read("a.csv", image_shape="6x5x1").train.layout.image_shape == (6, 5)
-    assert read((flat, y), (images, y), image_shape="6x5").train.layout.image_shape == (6, 5)
+    assert read("a.csv", image_shape="6x5x1").train.schema.image_shape == (6, 5)
+    assert read((flat, y), (images, y), image_shape="6x5").train.schema.image_shape == (6, 5)
     assert "a row has 30 pixels" in refusal((flat, y), image_shape="6x6")
     assert "a row has 6x5 pixels" in refusal((images, y), image_shape="5x6")
     with pytest.raises(ValueError, match="is not a shape"):
@@ -187,10 +187,10 @@ def test_new_samples_lie_in_columns_if_the_training_samples_did(
     train = read("a.csv", orientation="columns", label_file="y.npy").train
     assert_holds(train, X, y)
     genes.iloc[:, :4].to_csv("b.csv", **saving)
-    assert_holds(unlabelled("b.csv", train.layout), X[:4])
+    assert_holds(unlabelled("b.csv", train.schema), X[:4])
     genes.T.to_csv("rows.csv", index=named, header=named)
     flags = {} if named else {"orientation": "rows"}
-    assert_holds(unlabelled("rows.csv", train.layout, **flags), X)
+    assert_holds(unlabelled("rows.csv", train.schema, **flags), X)
 
 
 def test_an_uneven_axis_among_the_datas_values_is_seen(refusal, y):

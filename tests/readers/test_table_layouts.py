@@ -53,17 +53,17 @@ def test_a_long_table_has_a_sample_for_each_spectrum(read, assert_holds, frame, 
 
 
 def test_new_data_may_be_long_or_wide(read, unlabelled, assert_holds):
-    layout = read(saved(long())).train.layout
-    one = unlabelled(saved(long()[24:48].drop(columns="label")[::-1]), layout)
+    schema = read(saved(long())).train.schema
+    one = unlabelled(saved(long()[24:48].drop(columns="label")[::-1]), schema)
     assert_holds(one, SPECTRA[1:2])
     wide = pd.DataFrame(SPECTRA, columns=AXIS).assign(sample_id=SAMPLES)
-    assert_holds(unlabelled(saved(wide), layout), SPECTRA)
+    assert_holds(unlabelled(saved(wide), schema), SPECTRA)
 
 
 def test_a_model_of_single_rows_goes_on_reading_rows(read, unlabelled):
     train = read(saved(long()), keep="wavenumber").train
     assert train.rows.shape == (288, 2)
-    np.testing.assert_array_equal(unlabelled("a.csv", train.layout).rows, train.rows)
+    np.testing.assert_array_equal(unlabelled("a.csv", train.schema).rows, train.rows)
 
 
 def test_a_long_table_that_may_be_rows_needs_a_flag(read, refusal, assert_holds):
@@ -110,7 +110,7 @@ def test_a_cell_of_numbers_gives_a_feature_for_each(
         frame = pd.DataFrame({"label": y, "pixels": list(map(packed, values.astype(str)))})
         train = read(saved(frame), image_shape="6x5").train
         assert_holds(train, values, y)
-        assert_holds(unlabelled(frame[["pixels"]], train.layout), values)
+        assert_holds(unlabelled(frame[["pixels"]], train.schema), values)
 
 
 def test_a_cell_with_a_number_too_few_is_named(refusal, images, y):

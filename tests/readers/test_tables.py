@@ -86,7 +86,7 @@ def test_titles_and_empty_rows_are_passed_over(read, assert_holds, frame, X, tit
     body = "\n".join([header, units, *rows[:9], "", ",,,,", "  ", *rows[9:], "", ""])
     train = read(text(title + body)).train
     assert_holds(train, X, CLASSES)
-    assert train.layout.feature_names == ("length", "Größe", "mass", "pH")
+    assert train.schema.feature_names == ("length", "Größe", "mass", "pH")
 
 
 def test_what_numpy_and_r_write_is_read(read, assert_holds, frame, X, y):
@@ -199,7 +199,7 @@ def test_ids_and_copies_of_the_label_are_not_features(read, assert_holds, frame,
 
 def test_measurements_named_like_ids_stay_and_keep_overrules(read, frame, X):
     path = csv(frame.assign(NO=X[:, 0] + 1, refractive_index=X[:, 1] + 1, wings=[0, 0, 2] * 10))
-    names = read(path, label="kind", keep="wings", ignore=["1", "*ss"]).train.layout.feature_names
+    names = read(path, label="kind", keep="wings", ignore=["1", "*ss"]).train.schema.feature_names
     assert names == ("Größe", "pH", "NO", "refractive_index", "wings")
 
 
@@ -256,16 +256,16 @@ def test_tables_and_arrays_may_be_mixed(read, assert_holds, frame, X):
 def test_a_table_to_label_may_keep_its_label(read, unlabelled, X, y, header, labelled):
     frame = pd.DataFrame(X, columns=list("abcd"))
     frame.insert(0, "digit", y)
-    layout = read(csv(frame, header=header)).train.layout
+    schema = read(csv(frame, header=header)).train.schema
     path = csv(frame[:2] if labelled else frame[:2].drop(columns="digit"), header=header)
-    np.testing.assert_array_equal(unlabelled(path, layout).rows, X[:2])
+    np.testing.assert_array_equal(unlabelled(path, schema).rows, X[:2])
 
 
 def test_a_table_to_label_gives_its_ids_as_typed(read, unlabelled, frame):
-    layout = read(csv(frame)).train.layout
-    assert unlabelled(csv(frame[:2].assign(id=["007", "08"])), layout).ids.tolist() == ["007", "08"]
+    schema = read(csv(frame)).train.schema
+    assert unlabelled(csv(frame[:2].assign(id=["007", "08"])), schema).ids.tolist() == ["007", "08"]
     with pytest.raises(InputError, match="column 'pH': 'high' is not a number"):
-        unlabelled(csv(frame.assign(pH="high")), layout)
+        unlabelled(csv(frame.assign(pH="high")), schema)
 
 
 def test_labels_in_another_table_are_joined_by_id(read, refusal, assert_holds, frame, X, y):

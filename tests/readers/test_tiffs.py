@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.readers import read_images
 from crdask.readers.options import ReadOptions
 
@@ -33,9 +33,9 @@ def save(path, image, thumbnail=False, **options):
     return path
 
 
-def decoded(paths, layout=None, **flags):
-    rows, layout = read_images(list(paths), layout, ReadOptions(**flags))
-    return rows.reshape(len(rows), *layout.image_shape)
+def decoded(paths, schema=None, **flags):
+    rows, schema = read_images(list(paths), schema, ReadOptions(**flags))
+    return rows.reshape(len(rows), *schema.image_shape)
 
 
 def assert_means(image, expected, **options):
@@ -129,8 +129,8 @@ def test_a_soft_mask_among_other_photographs_is_transparency():
 
 def test_a_model_from_an_earlier_version_gets_what_it_was_trained_on():
     def as_trained(paths, *shape):
-        layout = Layout(int(np.prod(shape)), image_shape=shape, pixel_type="uint8", revision=0)
-        return decoded(paths, layout)
+        schema = Schema(int(np.prod(shape)), image_shape=shape, pixel_type="uint8", revision=0)
+        return decoded(paths, schema)
 
     np.testing.assert_array_equal(as_trained(save_all(BYTES), 6, 5, 3), BYTES[..., :3])
     np.testing.assert_array_equal(as_trained([save("a.tif", GREY.view("i1"))], 6, 5)[0], GREY)

@@ -9,22 +9,22 @@ from PIL import Image
 from scipy.io import savemat
 
 from crdask.data.scenes import Scene
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.options import ReadOptions
 from crdask.readers.true_labels import read_with_truth
 
 DIGITS, PEOPLE = ("0", "1", "2"), ("ann", "bo", "NA")
-FLAT, FACES = Layout(4), Layout(30, image_shape=(6, 5))
+FLAT, FACES = Schema(4), Schema(30, image_shape=(6, 5))
 
 
 @pytest.fixture
 def truth(unlabelled):
     """Also holds that the samples are those which are read with no thought of labels."""
 
-    def truth(source, layout=FLAT, classes=DIGITS, trained_pattern=None, **options):
-        found = read_with_truth(source, ReadOptions(**options), layout, classes, trained_pattern)
-        np.testing.assert_array_equal(found.rows[:], unlabelled(source, layout).rows[:])
+    def truth(source, schema=FLAT, classes=DIGITS, trained_pattern=None, **options):
+        found = read_with_truth(source, ReadOptions(**options), schema, classes, trained_pattern)
+        np.testing.assert_array_equal(found.rows[:], unlabelled(source, schema).rows[:])
         return None if found.labels is None else found.labels.tolist()
 
     return truth
@@ -50,7 +50,7 @@ def table(read, X, y):
     """A training table's layout, and the table."""
     frame = pd.DataFrame(X, columns=list("abcd")).assign(who=np.array(["ann", "bo", "cy"])[y])
     frame.to_csv("train.csv", index=False)
-    return read("train.csv").train.layout, frame
+    return read("train.csv").train.schema, frame
 
 
 def test_subfolders_are_labels_if_one_is_a_class(truth, folder):
@@ -85,26 +85,26 @@ def test_a_label_file_is_joined_by_id_and_may_list_only_some(truth, folder):
 
 
 def test_a_label_column_may_have_gaps_and_new_labels(truth, table):
-    layout, frame = table
+    schema, frame = table
     frame[:6].assign(who=["ann", "", "?", "NA", "zed", "BO "]).to_csv("new.csv", index=False)
-    assert truth("new.csv", layout, PEOPLE) == ["ann", "", "", "NA", "zed", "bo"]
-    assert truth("new.csv", layout, PEOPLE[:2]) == ["ann", "", "", "", "zed", "bo"]
-    assert truth(frame[:2], layout, PEOPLE) == ["ann", "bo"]
-    assert truth(frame.assign(who=None), layout, PEOPLE) is None
-    assert truth(frame.drop(columns="who"), layout, PEOPLE) is None
+    assert truth("new.csv", schema, PEOPLE) == ["ann", "", "", "NA", "zed", "bo"]
+    assert truth("new.csv", schema, PEOPLE[:2]) == ["ann", "", "", "", "zed", "bo"]
+    assert truth(frame[:2], schema, PEOPLE) == ["ann", "bo"]
+    assert truth(frame.assign(who=None), schema, PEOPLE) is None
+    assert truth(frame.drop(columns="who"), schema, PEOPLE) is None
 
 
 def test_a_column_of_another_name_counts_if_named_or_if_it_holds_classes(truth, table):
-    layout, frame = table
-    assert truth(frame[:2].rename(columns={"who": "label"}), layout, PEOPLE) == ["ann", "bo"]
+    schema, frame = table
+    assert truth(frame[:2].rename(columns={"who": "label"}), schema, PEOPLE) == ["ann", "bo"]
     other = frame[:2].rename(columns={"who": "checked"}).assign(label="tube 4")
-    assert truth(other, layout, PEOPLE) is None
-    assert truth(other, layout, PEOPLE, label="checked") == ["ann", "bo"]
+    assert truth(other, schema, PEOPLE) is None
+    assert truth(other, schema, PEOPLE, label="checked") == ["ann", "bo"]
 
 
 def test_a_table_with_no_header_has_its_labels_where_training_had(truth, read, X, y):
     np.savetxt("rows.csv", np.column_stack([y, X]), delimiter=",")
-    assert truth("rows.csv", read("rows.csv", label="first").train.layout) == text(y)
+    assert truth("rows.csv", read("rows.csv", label="first").train.schema) == text(y)
 
 
 def test_a_label_variable_is_found_by_its_name_or_its_values(truth, X, y):
@@ -169,11 +169,11 @@ def test_idx_images_bring_the_labels_beside_them(truth, images, y, idx_bytes):
 )
 def test_libsvm_labels_count_unless_they_are_placeholders(truth, starts, options, expected):
     Path("new.t").write_text("".join(f"{start} 1:2 4:1\n" for start in starts))
-    assert truth("new.t", Layout(4, first_index=1), **options) == expected
+    assert truth("new.t", Schema(4, first_index=1), **options) == expected
 
 
 def test_a_scenes_map_labels_some_of_its_pixels(truth):
-    cube, layout = np.random.RandomState(0).rand(2, 3, 4), Layout(4, scene=Scene(9, 9))
+    cube, schema = np.random.RandomState(0).rand(2, 3, 4), Schema(4, scene=Scene(9, 9))
     marks = np.array([[0, 1, 2], [9, 0, 1]])
     np.save("map.npy", marks)
     savemat("both.mat", {"cube": cube, "gt": marks})
@@ -182,7 +182,7 @@ def test_a_scenes_map_labels_some_of_its_pixels(truth):
         ("both.mat", {}),
         ((cube, marks), {}),
     ):
-        assert truth(source, layout, ("1", "2"), **options) == ["", "1", "2", "9", "", "1"]
-    assert truth("both.mat", layout) == text(marks.ravel())
+        assert truth(source, schema, ("1", "2"), **options) == ["", "1", "2", "9", "", "1"]
+    assert truth("both.mat", schema) == text(marks.ravel())
     with pytest.raises(InputError, match="give a 2x2 map"):
-        truth(cube[:, :2], layout, label_file="map.npy")
+        truth(cube[:, :2], schema, label_file="map.npy")

@@ -11,7 +11,7 @@ from synthetic import subspace_data
 
 import crdask
 from crdask.report.canvas import figure_labels
-from crdask.report.document import Table, highest
+from crdask.report.document import ReportTable, highest
 from crdask.report.findings import Findings
 from crdask.report.markup import as_latex
 from crdask.report.sections.provenance import job_file
@@ -111,7 +111,9 @@ def test_all_that_print_as_the_highest_are_stressed():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
 @pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
 def test_the_tables_compile_and_fit_the_page(run, tmp_path, packages):
-    large = Table("t", "Ünï `x`", ["Class", *"abcdefghijklmnop"], [["*", *["99.99"] * 16]] * 100)
+    large = ReportTable(
+        "t", "Ünï `x`", ["Class", *"abcdefghijklmnop"], [["*", *["99.99"] * 16]] * 100
+    )
     tables = [run.folder.get(f"{name}.tex").decode() for name in ("by_size", "by_class", "methods")]
     lines = [
         rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}",

@@ -10,7 +10,7 @@ from sklearn.metrics import cohen_kappa_score, f1_score
 from synthetic import subspace_data
 
 import crdask
-from crdask.report.document import Table
+from crdask.report.document import ReportTable
 from crdask.report.findings import Findings
 from crdask.report.markup import as_latex, as_markdown
 from crdask.report.sections.provenance import job_file
@@ -121,7 +121,7 @@ def test_one_sample_of_each_class_and_one_candidate_still_make_a_page(tmp_path):
 
 
 def test_names_stay_text_in_latex_and_markdown():
-    table = Table("t", "50%", ["Method", "Test"], [("a_b:x=\\input{y}|<i>$", "1")])
+    table = ReportTable("t", "50%", ["Method", "Test"], [("a_b:x=\\input{y}|<i>$", "1")])
     assert r"a\_b:x=\textbackslash{}input\{y\}\textbar{}\textless{}i\textgreater{}\$" in as_latex(
         table
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from crdask.errors import InputError
-from crdask.splitting.sample_index import Census
+from crdask.splitting.sample_index import SampleIndex
 from crdask.splitting.splits import UNUSED, SplitRecipe, draw_split
 
 TRAIN, VALIDATION, TEST = range(3)
@@ -21,7 +21,7 @@ def small_case(seed):
     order = random.permutation(len(units))
     names, labels = np.unique(np.where(strays, drawn[n_units:], drawn[units]), return_inverse=True)
     counts = {"train": len(units), "validation": 0, "test": 0}
-    census = Census(
+    sample_index = SampleIndex(
         labels[order], units[order], tuple(map(str, names)), len(names), counts, seed % 3 > 0
     )
 
@@ -30,31 +30,39 @@ def small_case(seed):
 
     folds = pick(None, None, 2, 3)
     sizes = pick(None, 1, 2, 0.3, 0.9), pick(None, None, 1, 0.2), pick(None, None, 1, 0.5)
-    return census, SplitRecipe(
+    return sample_index, SplitRecipe(
         *sizes[:2], None if folds else sizes[2], pick("first", "random"), folds
     )
 
 
-def can_give_up(census, units):
-    return len(set(census.labels[~np.isin(census.units, units)])) == census.n_classes
+def can_give_up(sample_index, units):
+    return (
+        len(set(sample_index.labels[~np.isin(sample_index.units, units)])) == sample_index.n_classes
+    )
 
 
-def exists(census, n_other_roles, folds):
+def exists(sample_index, n_other_roles, folds):
     """More units outside training never help, so each role or fold is tried with one."""
-    choices = list(combinations(np.unique(census.units), folds or n_other_roles))
+    choices = list(combinations(np.unique(sample_index.units), folds or n_other_roles))
     if folds:
-        return any(all(can_give_up(census, [unit]) for unit in units) for units in choices)
-    return any(can_give_up(census, units) for units in choices)
+        return any(all(can_give_up(sample_index, [unit]) for unit in units) for units in choices)
+    return any(can_give_up(sample_index, units) for units in choices)
 
 
-def asks_too_much(census, recipe):
+def asks_too_much(sample_index, recipe):
     """Whether the sizes would be refused even if every sample were a unit of its own."""
-    sizes = np.bincount(census.labels)
+    sizes = np.bincount(sample_index.labels)
     asked = sum(
         size * (sizes.sum() if size < 1 else len(sizes))
         for size in (recipe.train or 0, recipe.validation or 0)
     )
-    single = Census(census.labels, np.arange(sizes.sum()), census.names, len(sizes), census.counts)
+    single = SampleIndex(
+        sample_index.labels,
+        np.arange(sizes.sum()),
+        sample_index.names,
+        len(sizes),
+        sample_index.counts,
+    )
     try:
         for fold in range(recipe.folds or 1):
             draw_split(single, recipe, 0, fold)
@@ -67,17 +75,25 @@ def asks_too_much(census, recipe):
 def test_a_split_is_refused_only_if_no_assignment_of_units_makes_one(seeds):
     drawn = 0
     for seed in seeds.tolist():
-        census, recipe = small_case(seed)
+        sample_index, recipe = small_case(seed)
         try:
-            splits = [draw_split(census, recipe, seed, fold) for fold in range(recipe.folds or 1)]
+            splits = [
+                draw_split(sample_index, recipe, seed, fold) for fold in range(recipe.folds or 1)
+            ]
         except InputError:
-            assert not exists(census, 1, recipe.folds) or asks_too_much(census, recipe), seed
+            assert not exists(sample_index, 1, recipe.folds) or asks_too_much(
+                sample_index, recipe
+            ), seed
             continue
         drawn += 1
         for split in splits:
-            assert len(set(census.labels[split.roles == TRAIN])) == census.n_classes, seed
+            assert len(set(sample_index.labels[split.roles == TRAIN])) == sample_index.n_classes, (
+                seed
+            )
             assert (split.roles == TEST).any(), seed
-            sides = {(u, r) for u, r in zip(census.units, split.roles, strict=True) if r != UNUSED}
+            sides = {
+                (u, r) for u, r in zip(sample_index.units, split.roles, strict=True) if r != UNUSED
+            }
             assert len(sides) == len({unit for unit, _ in sides}), seed
         assert sum(split.roles == TEST for split in splits).max() == 1, seed
     assert 0.4 < drawn / len(seeds) < 0.9
@@ -87,12 +103,12 @@ def census_of(*units):
     labels = np.concatenate(units)
     numbers = np.repeat(np.arange(len(units)), list(map(len, units)))
     counts = {"train": len(labels), "validation": 0, "test": 0}
-    return Census(labels, numbers, tuple("abc"), labels.max() + 1, counts, True)
+    return SampleIndex(labels, numbers, tuple("abc"), labels.max() + 1, counts, True)
 
 
 def test_a_subject_with_a_class_of_its_own_is_trained_on_and_the_others_fill_each_role():
-    census = census_of([0, 1], [0, 1], [0, 1, 2])
-    split = draw_split(census, SplitRecipe(0.4, 0.3, order="first"), 0, 0)
+    sample_index = census_of([0, 1], [0, 1], [0, 1, 2])
+    split = draw_split(sample_index, SplitRecipe(0.4, 0.3, order="first"), 0, 0)
     assert split.roles[4:].tolist() == [TRAIN] * 3
     assert set(split.roles[:4]) == {VALIDATION, TEST}
 
@@ -103,6 +119,6 @@ def test_shares_that_add_up_to_the_whole_leave_nothing_to_test():
 
 
 def test_a_large_group_in_the_tested_fold_does_not_make_a_count_too_large():
-    census = census_of([0] * 8, [0] * 2, [1] * 5, [1] * 5)
-    split = draw_split(census, SplitRecipe(3, order="first", folds=2), 0, 0)
-    assert census.class_sizes(split.rows("train")).tolist() == [2, 5]
+    sample_index = census_of([0] * 8, [0] * 2, [1] * 5, [1] * 5)
+    split = draw_split(sample_index, SplitRecipe(3, order="first", folds=2), 0, 0)
+    assert sample_index.class_sizes(split.rows("train")).tolist() == [2, 5]

@@ -8,14 +8,14 @@ from PIL import Image, ImageEnhance, ImageFilter
 from scipy.sparse import random_array
 from sklearn.datasets import load_breast_cancer, load_digits, load_sample_image, load_wine
 
-from crdask.data.schema import Layout
+from crdask.data.hashing import row_hashes
+from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse
 from crdask.readers import read_dataset
 from crdask.readers.options import ReadOptions
 from crdask.splitting.copies import search
 from crdask.splitting.copies.search import SlicedRows
 from crdask.splitting.groups import SampleFile, find_groups
-from crdask.splitting.sample_index import row_hashes
 
 
 def groups_of(*files, labels, shape=None, subjects=None, ungrouped=False):
@@ -24,8 +24,8 @@ def groups_of(*files, labels, shape=None, subjects=None, ungrouped=False):
         SampleFile(SlicedRows(rows), row_hashes(rows), own)
         for rows, own in zip(files, subjects, strict=True)
     ]
-    layout = Layout(files[0].reader.samples.shape[1], image_shape=shape)
-    return find_groups(files, labels, layout, ungrouped)
+    schema = Schema(files[0].reader.samples.shape[1], image_shape=shape)
+    return find_groups(files, labels, schema, ungrouped)
 
 
 def replicates(n_origins=60, each=4, width=20, noise=0.05, seed=0):
@@ -188,7 +188,7 @@ def test_a_sample_of_a_large_file_decides_whether_all_of_it_is_read(monkeypatch)
     for each, n_units in ((1, 4000), (4, 1000)):
         (rows, origins), read = replicates(n_units, each), set()
         file = SampleFile(Counting(rows), row_hashes(rows))
-        assert_grouped_by_origin(find_groups([file], origins % 2, Layout(20)).units, origins)
+        assert_grouped_by_origin(find_groups([file], origins % 2, Schema(20)).units, origins)
         assert (len(read) == len(rows)) == (each > 1)
 
 
@@ -233,4 +233,4 @@ def test_likeness_between_named_subjects_does_not_chain_them():
 def test_real_samples_that_are_only_alike_get_no_groups(name, flags, real_data):
     train = read_dataset(f"{real_data}/{name}", None, None, ReadOptions(**flags)).train
     labels = np.unique(train.labels, return_inverse=True)[1]
-    assert groups_of(train.rows[:], labels=labels, shape=train.layout.image_shape).n_near_sets == 0
+    assert groups_of(train.rows[:], labels=labels, shape=train.schema.image_shape).n_near_sets == 0

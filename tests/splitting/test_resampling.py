@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from crdask.splitting.resampling import default_resamples
-from crdask.splitting.sample_index import Census
+from crdask.splitting.sample_index import SampleIndex
 from crdask.splitting.splits import SplitRecipe, draw_split
 
 
@@ -24,5 +24,5 @@ def test_a_small_draw_of_training_samples_is_made_several_times(
 ):
     rows = np.arange(n_train_file + n_test_file)
     counts = {"train": n_train_file, "validation": 0, "test": n_test_file}
-    census = Census(rows % 2, rows, ("a", "b"), 2, counts)
-    assert default_resamples(census, draw_split(census, recipe, 0, 0)) == expected
+    sample_index = SampleIndex(rows % 2, rows, ("a", "b"), 2, counts)
+    assert default_resamples(sample_index, draw_split(sample_index, recipe, 0, 0)) == expected

@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from crdask.data.codes import sorted_names
+from crdask.data.hashing import row_hashes
 from crdask.errors import InputError
-from crdask.splitting.sample_index import Census, row_hashes, sorted_names, units_of
+from crdask.splitting.sample_index import SampleIndex, units_of
 from crdask.splitting.splits import UNUSED, SplitRecipe, draw_split
 
 
@@ -13,15 +15,16 @@ def census_of(labels, units=None, grouped=False, n_test=0):
     counts = {"train": len(labels) - n_test, "validation": 0, "test": n_test}
     units = np.arange(len(labels)) if units is None else np.asarray(units)
     names = tuple(map(str, range(labels.max() + 1)))
-    return Census(labels, units, names, len(names), counts, grouped)
+    return SampleIndex(labels, units, names, len(names), counts, grouped)
 
 
 UNEVEN = census_of(np.random.RandomState(0).permutation(np.repeat([0, 1, 2], [20, 30, 50])))
 
 
-def sizes(census, split):
+def sizes(sample_index, split):
     return [
-        census.class_sizes(split.rows(role)).tolist() for role in ("train", "validation", "test")
+        sample_index.class_sizes(split.rows(role)).tolist()
+        for role in ("train", "validation", "test")
     ]
 
 
@@ -41,15 +44,15 @@ def test_each_role_gets_its_share_of_each_class(recipe, expected):
 
 
 def test_a_limit_keeps_a_random_split_to_the_first_of_each_class():
-    census = census_of(np.arange(30) % 2)
-    split = draw_split(census, SplitRecipe(3, limit=5), 0, 0)
-    assert sizes(census, split)[::2] == [[3, 3], [2, 2]]
+    sample_index = census_of(np.arange(30) % 2)
+    split = draw_split(sample_index, SplitRecipe(3, limit=5), 0, 0)
+    assert sizes(sample_index, split)[::2] == [[3, 3], [2, 2]]
     assert sorted([*split.rows("train"), *split.rows("test")]) == list(range(10))
 
 
 def test_first_takes_training_then_validation_in_the_files_order():
-    census = census_of(np.arange(30) % 2, n_test=10)
-    split = draw_split(census, SplitRecipe(2, 1, 3, "first"), 0, 0)
+    sample_index = census_of(np.arange(30) % 2, n_test=10)
+    split = draw_split(sample_index, SplitRecipe(2, 1, 3, "first"), 0, 0)
     rows = [split.rows(role).tolist() for role in ("train", "validation", "test")]
     assert rows == [[0, 1, 2, 3], [4, 5], [20, 21, 22, 23, 24, 25]]
 
@@ -64,7 +67,9 @@ def test_training_sets_are_nested_and_resamples_differ():
 
 def test_a_split_does_not_depend_on_what_the_classes_are_called():
     renamed = census_of((UNEVEN.labels + 1) % 3)
-    first, second = (draw_split(census, SplitRecipe(7), 3, 1) for census in (UNEVEN, renamed))
+    first, second = (
+        draw_split(sample_index, SplitRecipe(7), 3, 1) for sample_index in (UNEVEN, renamed)
+    )
     np.testing.assert_array_equal(first.roles, second.roles)
     np.testing.assert_array_equal(first.folds, second.folds)
 
@@ -122,9 +127,10 @@ def repeated(times, n_test=0):
     ],
 )
 def test_a_count_takes_one_row_each_of_distinct_samples(recipe, n_test_file, n_rows, n_distinct):
-    census = repeated(3, n_test_file)
+    sample_index = repeated(3, n_test_file)
     train, test = (
-        census.copies[draw_split(census, recipe, 0, 0).rows(role)] for role in ("train", "test")
+        sample_index.copies[draw_split(sample_index, recipe, 0, 0).rows(role)]
+        for role in ("train", "test")
     )
     assert [len(train), len(test)] == n_rows
     assert [len(set(train)), len(set(test))] == n_distinct
@@ -137,13 +143,13 @@ def test_a_count_beyond_the_distinct_samples_is_refused():
 
 
 def test_a_classs_only_sample_is_trained_on_and_never_held_out():
-    census = census_of([0] * 10 + [1] + [2] * 2)
+    sample_index = census_of([0] * 10 + [1] + [2] * 2)
     for recipe in (SplitRecipe(), SplitRecipe(folds=2)):
-        split = draw_split(census, recipe, 0, 0)
+        split = draw_split(sample_index, recipe, 0, 0)
         train = split.rows("train")
         assert 10 in train
         assert split.folds[10] == UNUSED
-        assert all(census.class_sizes(train[~held]).all() for held in split.holdouts())
+        assert all(sample_index.class_sizes(train[~held]).all() for held in split.holdouts())
 
 
 def test_a_large_training_set_validates_on_a_bounded_share_in_one_refit():

@@ -10,7 +10,7 @@ from synthetic import subspace_data
 import crdask
 from crdask.files.local import LocalFolder
 from crdask.files.locks import LEASE
-from crdask.store.model.exported import Exported
+from crdask.store.model.exported import ExportedModel
 from crdask.store.model.folder import ModelFolder
 
 X, Y = subspace_data((8, 8, 8))
@@ -52,7 +52,9 @@ def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     crdask.CollaborativeClassifier(dim=9).fit(X, Y, ids=range(24)).save(folder / "old")
     crdask.CollaborativeClassifier().fit(X[Y > 0], Y[Y > 0]).save(folder / "new")
-    return [Exported.open(LocalFolder(str(folder / name))).trusting(()) for name in ("old", "new")]
+    return [
+        ExportedModel.open(LocalFolder(str(folder / name))).trusting(()) for name in ("old", "new")
+    ]
 
 
 @pytest.mark.parametrize("replacing", [False, True])
@@ -67,10 +69,10 @@ def test_a_write_killed_at_any_step_leaves_one_model_or_the_other(models, tmp_pa
             save_model(Failing(folder.location, allowed, Killed), new)
             break
         except Killed:
-            found = Exported.open(folder).packed() if folder.is_file("model.json") else None
-        seen.add(found and len(found.card.classes))
+            found = ExportedModel.open(folder).packed() if folder.is_file("model.json") else None
+        seen.add(found and len(found.metadata.classes))
         if found:
-            expected = old if len(found.card.classes) == 3 else new
+            expected = old if len(found.metadata.classes) == 3 else new
             np.testing.assert_equal(found.arrays, expected.arrays)
         ModelFolder(folder, is_expendable=lambda _: True).save(new)
         assert folder.sizes() == models[1].folder.sizes()

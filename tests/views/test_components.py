@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.views.base import Batch
 from crdask.views.registry import parse_views, restored_view
 
-LAYOUT = Layout(144, image_shape=(12, 12))
+LAYOUT = Schema(144, image_shape=(12, 12))
 IMAGES = np.random.RandomState(0).standard_normal((200, 144)) * np.geomspace(1, 0.01, 144)
 
 

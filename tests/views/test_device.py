@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import crdask
-from crdask.config.options import Placement
+from crdask.config.options import SchedulerOptions
 from crdask.errors import InputError
 from crdask.parallel.start import start_engine
 from crdask.views.device import chosen_device, on_device
@@ -18,7 +18,7 @@ LABELS = np.arange(16) % 2
     "scheduler", ["threads", pytest.param("processes", marks=pytest.mark.slow)]
 )
 def test_tasks_use_the_device_of_the_block_that_sent_them(scheduler):
-    with start_engine(Placement(scheduler=scheduler, workers=1)) as engine:
+    with start_engine(SchedulerOptions(scheduler=scheduler, workers=1)) as engine:
         with on_device("mps"):
             assert engine.map(lambda _: chosen_device(), [0, 1]) == ["mps", "mps"]
         assert engine.map(lambda _: chosen_device(), [0]) == [None]

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.views.base import Batch
 from crdask.views.registry import parse_views, restored_view
@@ -39,8 +39,8 @@ def saved(kind, folder, seed=0):
 
 
 def transform_of(spelling, images):
-    layout = Layout(images[0].size, image_shape=images.shape[1:])
-    return parse_views(spelling)[0].view.fit(images[:0], layout, None)
+    schema = Schema(images[0].size, image_shape=images.shape[1:])
+    return parse_views(spelling)[0].view.fit(images[:0], schema, None)
 
 
 def encoded(spelling, images):
@@ -79,8 +79,10 @@ def test_a_grey_16_bit_image_is_encoded_as_its_8_bit_colour_copy(tmp_path):
     grey, spelling = IMAGES[:, :20, :, 0], f"encoder:model={tmp_path}"
     expected = encoded(spelling, np.stack([grey] * 3, axis=3))
     np.testing.assert_allclose(encoded(spelling, grey * np.uint16(16)), expected, atol=1e-5)
-    objection = parse_views(spelling)[0].view.objection(Layout(20, image_shape=(2, 2, 5)))
-    assert "5 channels" in objection
+    unsupported_reason = parse_views(spelling)[0].view.unsupported_reason(
+        Schema(20, image_shape=(2, 2, 5))
+    )
+    assert "5 channels" in unsupported_reason
 
 
 @pytest.mark.slow

@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 
 from crdask.data.scenes import Scene
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.views.base import Batch
 from crdask.views.registry import auto_views, parse_views
 
 SHAPES = [(8, 8), (1, 9), (2, 2, 3), (21, 34, 3), (12, 12, 5), (90, 130, 3)]
-LAYOUTS = [Layout(prod(shape), image_shape=shape) for shape in SHAPES]
-LAYOUTS += [Layout(6), Layout(4, scene=Scene(9, 7))]
+LAYOUTS = [Schema(prod(shape), image_shape=shape) for shape in SHAPES]
+LAYOUTS += [Schema(6), Schema(4, scene=Scene(9, 7))]
 CASES = [
-    pytest.param(named.view, layout, id=f"{named.spelling}-{layout.image_shape}")
-    for layout in LAYOUTS
-    for named in auto_views(layout)
+    pytest.param(named.view, schema, id=f"{named.spelling}-{schema.image_shape}")
+    for schema in LAYOUTS
+    for named in auto_views(schema)
     if named.spelling != "raw"
 ]
 CASES += [
@@ -28,35 +28,35 @@ CASES += [
 IMAGE_VIEWS = ["hog", "patches"]
 
 
-def samples(layout, count=12):
+def samples(schema, count=12):
     random = np.random.RandomState(0)
-    if layout.scene is None:
-        return Batch(random.randint(256, size=(count, layout.n_features)).astype(np.uint8))
+    if schema.scene is None:
+        return Batch(random.randint(256, size=(count, schema.n_features)).astype(np.uint8))
     cube = random.rand(9, 7, 4)
     places = random.randint((9, 7), size=(count, 2))
     return Batch(cube[tuple(places.T)], places, cube)
 
 
 def taken(batch, rows):
-    places = None if batch.places is None else batch.places[rows]
+    places = None if batch.positions is None else batch.positions[rows]
     return Batch(batch.values[rows], places, batch.cube)
 
 
-def fitted(view, values, layout):
-    return view.fit(values if view.learns else values[:0], layout, np.random.RandomState(1))
+def fitted(view, values, schema):
+    return view.fit(values if view.learns else values[:0], schema, np.random.RandomState(1))
 
 
-@pytest.mark.parametrize(("view", "layout"), CASES)
-def test_a_sample_has_the_same_features_in_any_batch_thread_or_fit(view, layout):
-    batch = samples(layout)
+@pytest.mark.parametrize(("view", "schema"), CASES)
+def test_a_sample_has_the_same_features_in_any_batch_thread_or_fit(view, schema):
+    batch = samples(schema)
     kept = batch.values.copy()
-    whole = fitted(view, batch.values, layout)(batch)
-    assert view.objection(layout) is None
+    whole = fitted(view, batch.values, schema)(batch)
+    assert view.unsupported_reason(schema) is None
     assert not (view.learns and view.stored)
-    assert (whole.shape, whole.dtype) == ((12, view.n_features(layout)), np.float32)
+    assert (whole.shape, whole.dtype) == ((12, view.n_features(schema)), np.float32)
     assert len(np.unique(whole, axis=0)) > 1 and np.isfinite(whole).all()
 
-    again = pickle.loads(pickle.dumps(fitted(view, batch.values, layout)))
+    again = pickle.loads(pickle.dumps(fitted(view, batch.values, schema)))
     parts = [[7], [11, 0, 3], [], list(range(11, -1, -1))]
     with ThreadPoolExecutor(4) as threads:
         found = threads.map(lambda rows: again(taken(batch, rows)), parts)
@@ -76,17 +76,17 @@ def test_a_sample_has_the_same_features_in_any_batch_thread_or_fit(view, layout)
     ],
 )
 def test_an_images_features_do_not_depend_on_its_type_or_range(spelling, stored):
-    layout, view = LAYOUTS[3], parse_views(spelling)[0].view
-    values = samples(layout).values
-    expected = fitted(view, values, layout)(Batch(values))
-    found = fitted(view, stored(values), layout)(Batch(stored(values)))
+    schema, view = LAYOUTS[3], parse_views(spelling)[0].view
+    values = samples(schema).values
+    expected = fitted(view, values, schema)(Batch(values))
+    found = fitted(view, stored(values), schema)(Batch(stored(values)))
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("spelling", IMAGE_VIEWS)
 def test_blank_images_and_missing_pixels_give_finite_features(spelling):
-    layout, view = LAYOUTS[0], parse_views(spelling)[0].view
-    values = samples(layout).values.astype(float)
+    schema, view = LAYOUTS[0], parse_views(spelling)[0].view
+    values = samples(schema).values.astype(float)
     values[0], values[1], values[2, ::3] = 7, np.nan, np.nan
     for training in (values, values[:2]):
-        assert np.isfinite(fitted(view, training, layout)(Batch(values))).all()
+        assert np.isfinite(fitted(view, training, schema)(Batch(values))).all()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.views import patches
 from crdask.views.base import Batch
 from crdask.views.hog import HOG
@@ -17,8 +17,8 @@ SHAPES = [(9, 12, 1), (12, 9, 3)]
 
 
 def fitted(view, images):
-    layout = Layout(images[0].size, image_shape=images.shape[1:])
-    return view.fit(images.reshape(len(images), -1), layout, np.random.RandomState(0))
+    schema = Schema(images[0].size, image_shape=images.shape[1:])
+    return view.fit(images.reshape(len(images), -1), schema, np.random.RandomState(0))
 
 
 def features(transform, images):
@@ -115,7 +115,7 @@ def test_filters_are_whitened_patterns_whose_responses_have_unit_mean_square(mon
 def test_images_of_many_channels_get_smaller_patches():
     images = np.random.RandomState(0).rand(3, 6, 6, 100)
     assert fitted(Patches(filters=4), images).describe.filters.shape == (2 * 2 * 100, 4)
-    assert "channels" in Patches().objection(Layout(4 * 600, image_shape=(2, 2, 600)))
+    assert "channels" in Patches().unsupported_reason(Schema(4 * 600, image_shape=(2, 2, 600)))
 
 
 def test_a_thumbnail_keeps_the_proportions_and_the_values():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.views.base import Batch
 from crdask.views.registry import parse_views, restored_view
@@ -120,8 +120,8 @@ def view_of(folder):
 
 
 def encoded(view, images=IMAGES):
-    layout = Layout(images[0].size, image_shape=images.shape[1:])
-    return view.fit(images[:0], layout, None)(Batch(images.reshape(len(images), -1)))
+    schema = Schema(images[0].size, image_shape=images.shape[1:])
+    return view.fit(images[:0], schema, None)(Batch(images.reshape(len(images), -1)))
 
 
 def assert_same(found, expected):

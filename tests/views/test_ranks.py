@@ -1,13 +1,13 @@
 import numpy as np
 from scipy.stats import percentileofscore
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.views.base import Batch
 from crdask.views.ranks import MAX_QUANTILES, Ranks
 
 
 def ranks(training, values):
-    transform = Ranks().fit(training, Layout(training.shape[1]), np.random.RandomState(0))
+    transform = Ranks().fit(training, Schema(training.shape[1]), np.random.RandomState(0))
     return transform(Batch(values))
 
 

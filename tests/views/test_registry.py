@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from crdask.data.scenes import Scene
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.views.base import Batch
 from crdask.views.registry import RAW, VIEWS, auto_views, parse_views, restored_view
@@ -14,7 +14,7 @@ from crdask.views.registry import RAW, VIEWS, auto_views, parse_views, restored_
 
 def test_several_values_make_several_views():
     views = parse_views(["window:size=3,9", "raw"])
-    assert [(each.spelling, each.view.reach) for each in views] == [
+    assert [(each.spelling, each.view.radius) for each in views] == [
         ("window:size=3", 1),
         ("window:size=9", 4),
         ("raw", 0),
@@ -29,7 +29,7 @@ def test_a_default_that_is_spelt_out_is_the_same_view():
 
 def test_raw_rounds_nothing():
     values = np.array([[1 + 1e-12, 2]])
-    np.testing.assert_array_equal(RAW.view.fit(values[:0], Layout(2), None)(Batch(values)), values)
+    np.testing.assert_array_equal(RAW.view.fit(values[:0], Schema(2), None)(Batch(values)), values)
 
 
 @pytest.mark.parametrize(
@@ -55,26 +55,26 @@ def test_a_bad_spelling_is_explained(text, message):
 
 @pytest.mark.parametrize(("text", "message"), [("hog", "--image-shape"), ("window", "a scene")])
 def test_a_view_objects_to_samples_of_another_kind(text, message):
-    assert message in parse_views(text)[0].view.objection(Layout(64))
+    assert message in parse_views(text)[0].view.unsupported_reason(Schema(64))
 
 
 @pytest.mark.parametrize(
-    ("layout", "names"),
+    ("schema", "names"),
     [
-        (Layout(30), {"raw", "ranks"}),
-        (Layout(200, scene=Scene(145, 145)), {"raw", "window"}),
-        (Layout(28 * 28, image_shape=(28, 28)), {"raw", "hog", "patches"}),
-        (Layout(224 * 224 * 3, image_shape=(224, 224, 3)), {"thumbnail", "hog", "patches"}),
+        (Schema(30), {"raw", "ranks"}),
+        (Schema(200, scene=Scene(145, 145)), {"raw", "window"}),
+        (Schema(28 * 28, image_shape=(28, 28)), {"raw", "hog", "patches"}),
+        (Schema(224 * 224 * 3, image_shape=(224, 224, 3)), {"thumbnail", "hog", "patches"}),
     ],
 )
-def test_auto_suits_the_samples_and_is_never_very_wide(layout, names):
-    views = [each.view for each in auto_views(layout)]
+def test_auto_suits_the_samples_and_is_never_very_wide(schema, names):
+    views = [each.view for each in auto_views(schema)]
     assert {view.name for view in views} == names
-    assert max(view.n_features(layout) for view in views) < 10_000
+    assert max(view.n_features(schema) for view in views) < 10_000
 
 
 def test_auto_narrows_the_views_of_many_images_and_no_others():
-    images, table = Layout(64 * 64 * 3, image_shape=(64, 64, 3)), Layout(30)
+    images, table = Schema(64 * 64 * 3, image_shape=(64, 64, 3)), Schema(30)
     assert max(each.view.n_features(images) for each in auto_views(images, 4001)) == 256
     assert auto_views(images, 4000) == auto_views(images)
     assert auto_views(table, 10**6) == auto_views(table)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.views.base import Batch
 from crdask.views.registry import parse_views, restored_view
@@ -33,7 +33,7 @@ def own(tmp_path, monkeypatch):
 
 def features(spelling, seed=0):
     view = parse_views(spelling)[0].view
-    return view.fit(VALUES[:20], Layout(6), np.random.RandomState(seed))(Batch(VALUES))
+    return view.fit(VALUES[:20], Schema(6), np.random.RandomState(seed))(Batch(VALUES))
 
 
 def test_a_transformer_learns_from_the_training_samples_with_its_options():

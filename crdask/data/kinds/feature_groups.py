@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from crdask.arrays import Array, Floats, Ints, shares
+from crdask.arrays import Array, Floats, Ints, safe_divide
+from crdask.data.missing_values import column_means, with_gaps_filled
 from crdask.data.scenes import Bands
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.model.fitting import Training
-from crdask.preprocessing.sensor import column_means, with_gaps_filled
 
 BAND_GROUPS = (20, 50)  # the fewest and the most in a spectrum
 GROUP_WIDTH = 10  # bands, as far as those allow
@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?(?:e[+-]\d+)?")
 
 
 @dataclass(frozen=True)
-class Part:
+class FeatureGroup:
     """Features that are disturbed together. Parts of one name and kind are the same in any split.
 
     kind : `rest` holds the columns of a wide table that are not measured one by one.
@@ -42,31 +42,31 @@ class Part:
     box: tuple[int, int, int, int] | None = None
 
 
-def parts_of(layout: Layout, training: Training, used: Ints | None = None) -> list[Part]:
+def parts_of(schema: Schema, training: Training, used: Ints | None = None) -> list[FeatureGroup]:
     """`training` tells which of a table's columns are a spectrum, and screens a wide one's.
 
     used : where the samples are sparse, the columns in which any has a value.
     """
-    if layout.image_shape:
-        return list(_regions(layout.image_shape))
-    if layout.scene or (layout.bands and layout.bands.wavelengths and used is None):
-        bands = layout.bands or Bands(layout.n_features)
+    if schema.image_shape:
+        return list(_regions(schema.image_shape))
+    if schema.scene or (schema.bands and schema.bands.wavelengths and used is None):
+        bands = schema.bands or Bands(schema.n_features)
         titles = [bands.title(position) for position in bands.used]
-        return list(_band_groups(np.arange(layout.n_features), titles))
+        return list(_band_groups(np.arange(schema.n_features), titles))
     if used is not None:
         kept, rest = _screened(_correlation_ratios(training, used), used[:, None])
-        return [_column(layout, at) for at in used[kept].tolist()] + rest
-    parts = list(_columns_and_bands(layout, training.samples))
+        return [_column(schema, at) for at in used[kept].tolist()] + rest
+    parts = list(_columns_and_bands(schema, training.samples))
     columns = [part for part in parts if part.kind == "column"]
-    ratios = _correlation_ratios(training, np.arange(layout.n_features))
+    ratios = _correlation_ratios(training, np.arange(schema.n_features))
     features = [column.features for column in columns]
     kept, rest = _screened(np.array([ratios[own].max() for own in features]), features)
     return [part for part in parts if part.kind == "bands"] + [columns[at] for at in kept] + rest
 
 
-def measurement_parts(count: int) -> list[Part]:
+def measurement_parts(count: int) -> list[FeatureGroup]:
     """For samples that are measurements Φy."""
-    return [Part(f"measurement {at + 1}", "column", np.array([at])) for at in range(count)]
+    return [FeatureGroup(f"measurement {at + 1}", "column", np.array([at])) for at in range(count)]
 
 
 def axis_of(names: Sequence[str]) -> Floats | None:
@@ -78,7 +78,7 @@ def axis_of(names: Sequence[str]) -> Floats | None:
     return axis if abs(np.sign(np.diff(axis)).sum()) == len(axis) - 1 else None
 
 
-def _regions(shape: tuple[int, ...]) -> Iterator[Part]:
+def _regions(shape: tuple[int, ...]) -> Iterator[FeatureGroup]:
     def edges(side: int) -> Iterator[tuple[int, int]]:
         count = min(int(np.clip(side // REGION_SIDE, *GRID)), side)
         return pairwise(side * step // count for step in range(count + 1))
@@ -87,43 +87,47 @@ def _regions(shape: tuple[int, ...]) -> Iterator[Part]:
     for (top, bottom), (left, right) in product(edges(shape[0]), edges(shape[1])):
         name = f"lines {top + 1}–{bottom}, columns {left + 1}–{right}"
         box = (top + 1, bottom, left + 1, right)
-        yield Part(
+        yield FeatureGroup(
             name, "region", features[top:bottom, left:right].ravel(), range(features.size), box
         )
 
 
-def _band_groups(features: Ints, names: Sequence[str]) -> Iterator[Part]:
+def _band_groups(features: Ints, names: Sequence[str]) -> Iterator[FeatureGroup]:
     count = min(int(np.clip(len(features) // GROUP_WIDTH, *BAND_GROUPS)), len(features))
     whole = range(features[0], features[-1] + 1)
     for own in np.array_split(np.arange(len(features)), count):
         ends = dict.fromkeys(names[at] for at in own[[0, -1]])
-        yield Part(" to ".join(ends), "bands", features[own], whole)
+        yield FeatureGroup(" to ".join(ends), "bands", features[own], whole)
 
 
-def _column(layout: Layout, at: int) -> Part:
+def _column(schema: Schema, at: int) -> FeatureGroup:
     """A LIBSVM file's features go by their indices in it."""
-    index = layout.first_index
+    index = schema.first_index
     number = f"column {at + 1}" if index is None else f"index {at + index}"
-    return Part(
-        layout.feature_names[at] if layout.feature_names else number, "column", np.array([at])
+    return FeatureGroup(
+        schema.feature_names[at] if schema.feature_names else number, "column", np.array([at])
     )
 
 
-def _columns(layout: Layout) -> Iterator[Part]:
+def _columns(schema: Schema) -> Iterator[FeatureGroup]:
     start = 0
-    for spec in layout.inputs:
+    for spec in schema.inputs:
         own = np.arange(start, start := start + len(spec.feature_names))
         if len(own):
-            yield Part(spec.name, "column", own) if layout.columns else _column(layout, own[0])
+            yield (
+                FeatureGroup(spec.name, "column", own)
+                if schema.columns
+                else _column(schema, own[0])
+            )
 
 
-def _columns_and_bands(layout: Layout, samples: Array) -> Iterator[Part]:
+def _columns_and_bands(schema: Schema, samples: Array) -> Iterator[FeatureGroup]:
     """A spectrum is a run of columns whose names differ only in a number."""
 
-    def pattern(column: Part) -> object:
+    def pattern(column: FeatureGroup) -> object:
         return _NUMBER.sub("0", column.name) if len(column.features) == 1 else column
 
-    for _, alike in groupby(_columns(layout), pattern):
+    for _, alike in groupby(_columns(schema), pattern):
         run = list(alike)
         names, features = [c.name for c in run], np.concatenate([c.features for c in run])
         if len(run) >= FEWEST_BANDS and (_is_scale(names) or _is_smooth(samples[:, features])):
@@ -145,20 +149,20 @@ def _is_smooth(samples: Array) -> bool:
     """Whether neighbours are alike, and far more so than columns that lie apart."""
     means = column_means(samples)
     centred = with_gaps_filled(samples, means) - means
-    units = shares(centred, np.linalg.norm(centred, axis=0))
+    units = safe_divide(centred, np.linalg.norm(centred, axis=0))
     near, far = (
         np.median((units[:, lag:] * units[:, :-lag]).sum(axis=0)) for lag in (1, len(means) // 3)
     )
     return bool(near >= NEIGHBOURLY and 1 - near < (1 - far) / 2)
 
 
-def _screened(ratios: Floats, features: Sequence[Ints] | Ints) -> tuple[Ints, list[Part]]:
+def _screened(ratios: Floats, features: Sequence[Ints] | Ints) -> tuple[Ints, list[FeatureGroup]]:
     """Of too many columns, the places of those with the highest ratios, and the others as one."""
     if len(ratios) <= MOST_COLUMNS:
         return np.arange(len(ratios)), []
     kept, others = map(np.sort, np.split(np.argsort(-ratios, kind="stable"), [SCREENED_COLUMNS]))
     rest = np.concatenate([features[at] for at in others])
-    return kept, [Part(f"the other {len(others):,} columns", "rest", rest)]
+    return kept, [FeatureGroup(f"the other {len(others):,} columns", "rest", rest)]
 
 
 def _correlation_ratios(training: Training, features: Ints) -> Floats:
@@ -169,4 +173,4 @@ def _correlation_ratios(training: Training, features: Ints) -> Floats:
         np.mean(labels == label) * (column_means(samples[labels == label]) - means) ** 2
         for label in np.unique(labels)
     )
-    return shares(between, column_means(samples * samples) - means**2)
+    return safe_divide(between, column_means(samples * samples) - means**2)

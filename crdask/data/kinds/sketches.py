@@ -11,10 +11,10 @@ from typing import Protocol, Self
 import numpy as np
 import scipy
 
-from crdask.arrays import Array, Bools, Floats, Ints, distinct, shares, squared_norms
-from crdask.data.random_streams import stream
+from crdask.arrays import Array, Bools, Floats, Ints, distinct, safe_divide, squared_norms
+from crdask.data.hashing import row_hashes
+from crdask.data.random_streams import random_stream
 from crdask.data.sparse import Sparse, row_sums
-from crdask.splitting.sample_index import row_hashes
 
 MAX_WIDTH = 128
 THUMBNAIL = 16  # pixels along each side
@@ -187,13 +187,13 @@ class SparseSketcher:
         values = np.nan_to_num(rows.data.astype(float))
         parts = values * (2 * signs - 1), places, rows.indptr
         folded = scipy.sparse.csr_array(parts, shape=(len(rows), MAX_WIDTH)).toarray()
-        return [_finite(shares(folded, row_sums(rows, values**2)[:, None] ** 0.5))]
+        return [_finite(safe_divide(folded, row_sums(rows, values**2)[:, None] ** 0.5))]
 
 
 def _folded(rows: Floats) -> Floats:
     """Add the columns, with random signs, into at most MAX_WIDTH. That nearly keeps distances."""
     n_columns, folded = rows.shape[1], rows[:, :MAX_WIDTH].copy()
-    signs = stream(0, "sketch").choice(np.array([-1, 1], dtype=np.float32), n_columns)
+    signs = random_stream(0, "sketch").choice(np.array([-1, 1], dtype=np.float32), n_columns)
     for start in range(MAX_WIDTH, n_columns, MAX_WIDTH):
         part = slice(start, start + MAX_WIDTH)
         folded[:, : n_columns - start] += rows[:, part] * signs[part]

@@ -5,8 +5,8 @@ It holds unlike methods, each at a spread of scales, and leaves the tuning to th
 
 import numpy as np
 
+from crdask import thresholds
 from crdask.methods.base import Shape
-from crdask.methods.kernels import MAX_EXACT_ATOMS
 from crdask.methods.registry import Candidate, parse_candidates
 from crdask.model.defaults.large_pool import large_pool
 from crdask.model.defaults.table_pool import table_pool
@@ -35,7 +35,7 @@ WIDE = ["ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
 
 def default_pool(shape: Shape, view: str = "raw", table: bool = False) -> list[Candidate]:
     """`view` is a view's name, without options. A `table` is neither images nor a scene."""
-    large = shape.n_atoms > MAX_EXACT_ATOMS
+    large = shape.n_atoms > thresholds.MAX_EXACT_ATOMS
     spellings = large_pool(shape, view) if large else _exact_pool(shape, view, table)
     return parse_candidates(spellings + table_pool(shape, view) * table)
 

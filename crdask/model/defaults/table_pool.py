@@ -1,7 +1,7 @@
 """The members that a table adds to the default pool: they learn which of its columns matter."""
 
+from crdask import thresholds
 from crdask.methods.base import Shape
-from crdask.methods.relevance import MAX_CHANNELS
 
 FEW_CLASSES = 5
 FEW_FEATURES = 20  # a sum over so few columns needs only half the landmarks
@@ -24,7 +24,7 @@ LOCAL_FOREST = "ridge:omega=forest,kernel=laplacian,rule=sum,eps=0.3,neighbours=
 
 def table_pool(shape: Shape, view: str) -> list[str]:
     """A wide table of many classes gains none: no few columns serve all of its classes."""
-    narrow = shape.n_features <= MAX_CHANNELS
+    narrow = shape.n_features <= thresholds.MAX_CHANNELS
     if not narrow and len(shape.class_sizes) > FEW_CLASSES:
         return []
     if shape.n_atoms > MAX_ATOMS:
@@ -34,7 +34,7 @@ def table_pool(shape: Shape, view: str) -> list[str]:
 
 def _of_long_table(shape: Shape) -> list[str]:
     """Return cheaper members that do the same work, so that more rows never lose an ability."""
-    if shape.n_features > MAX_CHANNELS:
+    if shape.n_features > thresholds.MAX_CHANNELS:
         return [LOCAL_FOREST, BY_CLASS_MEANS]
     landmarks = 256 if shape.n_features <= FEW_FEATURES else 512
     return [LOCAL_FOREST, f"{ADDITIVE},landmarks={landmarks}"]

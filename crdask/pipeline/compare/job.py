@@ -7,7 +7,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from crdask.config.options import Comparing
+from crdask.config.options import CompareOptions
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
 from crdask.outputs.csv_files import as_text, csv_bytes
@@ -82,7 +82,7 @@ class Comparison(Ranking):
 
 def compare_runs(
     locations: Iterable[str | os.PathLike[str]],
-    job: Comparing,
+    job: CompareOptions,
     report: Callable[[Comparison], dict[str, bytes]],
 ) -> Comparison:
     """`report` makes the files other than CSV. None is written if a user's would be lost."""

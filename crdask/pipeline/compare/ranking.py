@@ -50,7 +50,7 @@ class Ranking:
     scores: pd.DataFrame
 
     @cached_property
-    def places(self) -> pd.DataFrame:
+    def positions(self) -> pd.DataFrame:
         """As `scores`, each method's rank. Those that tie share the mean of their places."""
         # Differences are rounded, since two figures a hair apart may round to either side.
         scores = self.scores.to_numpy()
@@ -61,9 +61,9 @@ class Ranking:
     def ranks(self) -> pd.DataFrame:
         """The best first."""
         table = {
-            "mean_rank": self.places.mean(),
+            "mean_rank": self.positions.mean(),
             "mean_score": self.scores.mean().round(12),
-            "n_best": self.places.eq(self.places.min(axis=1), axis=0).sum(),
+            "n_best": self.positions.eq(self.positions.min(axis=1), axis=0).sum(),
             "n_data_sets": len(self.scores),
         }
         by_method = pd.DataFrame(table).rename_axis("method").reset_index()
@@ -72,12 +72,12 @@ class Ranking:
     @cached_property
     def friedman(self) -> tuple[float, float] | None:
         """The statistic and its p-value. Two methods need no test before that of their pair."""
-        n_data_sets, n_methods = self.places.shape
+        n_data_sets, n_methods = self.positions.shape
         if n_methods < 3 or n_data_sets < 2:
             return None
-        if np.ptp(self.places.to_numpy()) == 0:
+        if np.ptp(self.positions.to_numpy()) == 0:
             return 0.0, 1.0
-        statistic, p_value = stats.friedmanchisquare(*self.places.to_numpy().T)
+        statistic, p_value = stats.friedmanchisquare(*self.positions.to_numpy().T)
         return float(statistic), float(p_value)
 
     @cached_property

@@ -17,7 +17,7 @@ from crdask.outputs.run_folder import Run, rows_of
 from crdask.readers.options import ReadOptions
 from crdask.splitting.sample_index import Role
 from crdask.store.run.plan import CONDITIONS, matches
-from crdask.store.run.store import Source
+from crdask.store.run.store import InputRecord
 
 SETTING = ("projection", "dim", "scale")  # what may differ within a condition
 
@@ -45,8 +45,8 @@ class ComparedRun:
         found = [each for each in headlines or [chosen] if matches(each["setting"], wanted)]
         if not found:
             asked = " and ".join(f"{key}={value}" for key, value in wanted.items())
-            mend = "see its methods.csv" if headlines else "it is an older run; reduce it again"
-            raise InputError(f"{run.path} has no chosen model with {asked}; {mend}")
+            hint = "see its methods.csv" if headlines else "it is an older run; reduce it again"
+            raise InputError(f"{run.path} has no chosen model with {asked}; {hint}")
         usual = _condition(chosen).items()
         return cls(run, max(found, key=lambda each: len(_condition(each).items() & usual)))
 
@@ -83,7 +83,7 @@ class ComparedRun:
         return float(best_first.drop_duplicates("resample")["test"].mean())
 
     @cached_property
-    def _sources(self) -> dict[Role, Source]:
+    def _sources(self) -> dict[Role, InputRecord]:
         try:
             return self.run.store.identity.sources
         except InputError as error:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crdask.combine.registry import default_combiner, parse_combiners
-from crdask.config.options import Choosing, Job
+from crdask.config.options import Job, ModelSelectionOptions
 from crdask.model.view_fitting import in_view
 from crdask.preprocessing.sensor import Setting
-from crdask.store.model.metadata import Asked, AskedCandidate, AskedView
+from crdask.store.model.metadata import StoredCandidate, StoredSpec, StoredView
 from crdask.store.run.choice import SettingChoice
-from crdask.store.run.plan import Cell, Entry, Plan
+from crdask.store.run.plan import Plan, PlannedCandidate, SettingPlan
 from crdask.store.run.store import RunStore
 from crdask.views.registry import RAW
 
@@ -17,32 +17,40 @@ LABELLING = ("label", "features", "label_pattern", "group", "group_pattern")
 
 
 def asked_of(
-    store: RunStore, chosen: SettingChoice, allowed: Sequence[SettingChoice], options: Choosing
-) -> Asked:
+    store: RunStore,
+    chosen: SettingChoice,
+    allowed: Sequence[SettingChoice],
+    options: ModelSelectionOptions,
+) -> StoredSpec:
     """`allowed` are the settings that the flags left, of which the easiest could be chosen."""
-    cell, plan = chosen.cell, Plan.load(store) if store.read("plan") else None
+    setting_plan, plan = chosen.setting_plan, Plan.load(store) if store.read("plan") else None
     # A later sweep may have left another plan, and a later `reduce` other candidates.
-    plans, flags = (plan.cells, plan.job) if plan else ((), {})
-    planned = next((each for each in plans if each.contexts == cell.contexts), None)
+    plans, flags = (plan.setting_plans, plan.job) if plan else ((), {})
+    planned = next((each for each in plans if each.contexts == setting_plan.contexts), None)
     job = Job.model_construct(**flags)
     combiner, entries, whole = _method(chosen, options.method)
-    pooled = whole and planned is not None and planned.entries == cell.entries and not job.candidate
-    auto = pooled and list(job.views) == ["auto"] and len(_views(cell, entries)) > 1
-    easiest = min(each.cell.hardness for each in allowed)
-    cells = [each.cell for each in allowed if each.cell.hardness == easiest]
+    pooled = (
+        whole
+        and planned is not None
+        and planned.candidates == setting_plan.candidates
+        and not job.candidate
+    )
+    auto = pooled and list(job.views) == ["auto"] and len(_views(setting_plan, entries)) > 1
+    easiest = min(each.setting_plan.hardness for each in allowed)
+    setting_plans = [each.setting_plan for each in allowed if each.setting_plan.hardness == easiest]
     scale = job.scale if planned else "auto"
-    settings = [as_asked(each.setting, scale, store.identity.n_classes) for each in cells]
+    settings = [as_asked(each.setting, scale, store.identity.n_classes) for each in setting_plans]
     named = [] if pooled else entries
-    phi = next((each.phi for each in cells if each.phi), None)
+    phi = next((each.phi for each in setting_plans if each.phi), None)
     values = {str(value) for entry in named for value in entry.identity["options"].values()}
     # Each map of a scene has its own marks for pixels with no class.
-    recorded = LABELLING if cell.places else (*LABELLING, "unlabelled")
+    recorded = LABELLING if setting_plan.positions else (*LABELLING, "unlabelled")
     first = (options.realization or 0,)
-    return Asked(
+    return StoredSpec(
         combiner=combiner,
-        views=[None] if auto else list(_views(cell, entries).values()),
+        views=[None] if auto else list(_views(setting_plan, entries).values()),
         pool="default" if pooled else None,
-        candidates=[_candidate(cell, entry) for entry in named],
+        candidates=[_candidate(setting_plan, entry) for entry in named],
         settings=sorted(dict.fromkeys(settings), key=lambda each: each.dim or float("inf")),
         realizations=chosen.realizations[: options.fuse] if options.fuse else first,
         matrices=sorted({*values, str(phi)} & set(store.folder.children("matrices"))),
@@ -57,29 +65,29 @@ def as_asked(setting: Setting, scale: str, n_classes: int) -> Setting:
     return replace(setting, scale=scale, dim=None if every else setting.dim)
 
 
-def _method(chosen: SettingChoice, method: str | None) -> tuple[str, list[Entry], bool]:
+def _method(chosen: SettingChoice, method: str | None) -> tuple[str, list[PlannedCandidate], bool]:
     """The combiner, the candidates that it may weigh, and whether those are whole views' pools."""
-    cell, combiners = chosen.cell, parse_combiners(chosen.blends)
+    setting_plan, combiners = chosen.setting_plan, parse_combiners(chosen.blends)
     method = method or default_combiner(combiners)
     if method not in combiners:
-        own = [entry for entry in cell.entries if method in (None, entry.spelling)]
+        own = [entry for entry in setting_plan.candidates if method in (None, entry.spelling)]
         return "tuned", own, False
     assert method is not None
     combiner = combiners[method]
-    own = [cell.entries[place] for place in combiner.chooses_from(cell.members)]
+    own = [setting_plan.candidates[place] for place in combiner.chooses_from(setting_plan.members)]
     return method, own, all(entry.blended for entry in own)
 
 
-def _views(cell: Cell, entries: Sequence[Entry]) -> dict[str, AskedView]:
+def _views(setting_plan: SettingPlan, entries: Sequence[PlannedCandidate]) -> dict[str, StoredView]:
     return {
-        name: AskedView(spelling=name, identity=cell.views[name].identity)
-        if name in cell.views
-        else AskedView.of(RAW)
+        name: StoredView(spelling=name, identity=setting_plan.views[name].identity)
+        if name in setting_plan.views
+        else StoredView.of(RAW)
         for name in (entry.view for entry in entries)
     }
 
 
-def _candidate(cell: Cell, entry: Entry) -> AskedCandidate:
+def _candidate(setting_plan: SettingPlan, entry: PlannedCandidate) -> StoredCandidate:
     spelling = entry.spelling.removesuffix(in_view("", entry.view))
-    view = _views(cell, [entry])[entry.view]
-    return AskedCandidate(spelling=spelling, identity=entry.identity, view=view)
+    view = _views(setting_plan, [entry])[entry.view]
+    return StoredCandidate(spelling=spelling, identity=entry.identity, view=view)

@@ -9,8 +9,10 @@ import numpy as np
 import xxhash
 
 from crdask.arrays import Array, Bools, Floats, Ints
-from crdask.config.options import Labelling
-from crdask.data.sparse import Sparse, held, is_sparse, row_sums
+from crdask.config.options import LabellingOptions
+from crdask.data.hashing import row_hashes
+from crdask.data.missing_values import with_gaps_filled
+from crdask.data.sparse import Sparse, as_format, is_sparse, row_sums
 from crdask.data.value_checks import check_values
 from crdask.inspection.explanation import Explainer
 from crdask.inspection.open_set import Rejection, Rejector
@@ -20,10 +22,8 @@ from crdask.model.model import Classifier, Model
 from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.new_data import Unread
-from crdask.pipeline.predict.selection import Selected
-from crdask.preprocessing.sensor import with_gaps_filled
-from crdask.splitting.sample_index import row_hashes
-from crdask.store.model.exported import Exported
+from crdask.pipeline.predict.selection import RunModel
+from crdask.store.model.exported import ExportedModel
 from crdask.views.base import Batch
 
 # A process fits the model once, for all its blocks. Unlike a fit that is one task's result, it
@@ -58,7 +58,7 @@ class Fits:
     explainer: Explainer | None
     hashes: Ints | None
 
-    def columns(self, batch: Batch, options: Labelling) -> dict[str, Array]:
+    def columns(self, batch: Batch, options: LabellingOptions) -> dict[str, Array]:
         blend, measured = self.classifier.blend, options.measured
         scores = self.classifier.scores(batch, measured)
         chances = blend.probabilities(scores)
@@ -79,7 +79,7 @@ class Fits:
 
     def in_training(self, rows: Array | Sparse) -> Bools:
         assert self.hashes is not None
-        own = row_hashes(held(rows, self.classifier.model.known.layout.sparse))
+        own = row_hashes(as_format(rows, self.classifier.model.known.schema.sparse))
         return np.asarray(self.hashes.take(self.hashes.searchsorted(own), mode="clip") == own)
 
 
@@ -90,9 +90,9 @@ class Labeller:
     fill : for empty cells, if they are to be filled and the model does not do that itself.
     """
 
-    model: Handle[Selected | Exported]
+    model: Handle[RunModel | ExportedModel]
     predictions: Handle[Predictions]
-    options: Labelling
+    options: LabellingOptions
     source: str
     fill: Floats | None
     rejection: Rejection | None = None
@@ -108,7 +108,7 @@ class Labeller:
 
     def _fit(self, model: Model, mapper: Mapper) -> Fits:
         classifier, columns = model.fit(mapper), self.predictions.shared.columns
-        training = held(model.known.training.samples, model.known.layout.sparse)
+        training = as_format(model.known.training.samples, model.known.schema.sparse)
         return Fits(
             classifier,
             model.concentration_only().fit(mapper) if "concentration" in columns else None,
@@ -119,7 +119,7 @@ class Labeller:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class LabellingBlock:
     """The samples numbered from `start`."""
 
     labeller: Labeller
@@ -128,7 +128,7 @@ class Block:
     samples: Batch | Unread
 
 
-def label_block(block: Block) -> bool:
+def label_block(block: LabellingBlock) -> bool:
     """Whether the block had to be computed."""
     labeller, predictions = block.labeller, block.labeller.predictions.open()
     batch = block.samples.read() if isinstance(block.samples, Unread) else block.samples
@@ -138,14 +138,14 @@ def label_block(block: Block) -> bool:
     empty, values = _empty_rows(batch.values), batch.values
     if labeller.fill is not None:
         values = with_gaps_filled(values, labeller.fill)
-    imputes = labeller.model.shared.card.setting.impute and not labeller.options.measured
-    mend = None if labeller.options.measured else "use --impute"
-    check_values(labeller.source, block.start, values, imputes or empty[:, None], mend)
+    imputes = labeller.model.shared.metadata.setting.impute and not labeller.options.measured
+    hint = None if labeller.options.measured else "use --impute"
+    check_values(labeller.source, block.start, values, imputes or empty[:, None], hint)
     columns, present = predictions.blank(len(values)), np.flatnonzero(~empty)
     fits = labeller.fits()
     fits.classifier.model.expect(values)
     for rows in (present[part] for part in fits.classifier.parts(len(present))):
-        places = None if batch.places is None else batch.places[rows]
+        places = None if batch.positions is None else batch.positions[rows]
         found = fits.columns(Batch(values[rows], places, batch.cube), labeller.options)
         if "in_training" in columns:
             found["in_training"] = fits.in_training(batch.values[rows])
@@ -165,7 +165,7 @@ def _stamp(batch: Batch) -> int:
     rows: Sparse = batch.values
     content = xxhash.xxh3_64(rows.dtype.str.encode())
     vectors = (rows.data, rows.indices, rows.indptr) if is_sparse(rows) else (rows,)
-    for values in (*vectors, batch.places, batch.cube):
+    for values in (*vectors, batch.positions, batch.cube):
         if values is not None:
             content.update(np.ascontiguousarray(values[:]).data)
     return content.intdigest()

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pandas as pd
 
 from crdask.arrays import Array, Floats
+from crdask.data.missing_values import with_gaps_filled
 from crdask.inspection.explanation import Explainer, Explanation, sample_names
 from crdask.pipeline.predict.new_data import Unread
-from crdask.preprocessing.sensor import with_gaps_filled
 from crdask.readers.samples import Samples
 from crdask.views.base import Batch
 
@@ -21,7 +21,7 @@ def explanation_table(
     names = sample_names(classifier.model.known)
     names = pd.array([*names.tolist(), None], "Int64" if names.dtype.kind in "iu" else "string")
     for part in classifier.parts(len(batch.values)):
-        places = None if batch.places is None else batch.places[part]
+        places = None if batch.positions is None else batch.positions[part]
         own = Batch(batch.values[part], places, batch.cube)
         scores = classifier.scores(own)
         columns = {} if ids is None else {"id": ids[part]}
@@ -34,7 +34,7 @@ def explanation_table(
 def explain_row(
     explainer: Explainer, samples: Samples, fill: Floats | None, measured: bool, row: int
 ) -> Explanation:
-    batch = Unread.of(samples, slice(row, row + 1), explainer.classifier.model.reach).read()
+    batch = Unread.of(samples, slice(row, row + 1), explainer.classifier.model.radius).read()
     if fill is not None:
         batch = replace(batch, values=with_gaps_filled(batch.values, fill))
     return explainer(batch, explainer.classifier.scores(batch, measured), measured)

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Array, Ints, Texts
+from crdask.arrays import Array, Ints, Texts, evenly_spaced
 from crdask.config.options import PredictJob
-from crdask.data.schema import Layout
-from crdask.data.sparse import held
+from crdask.data.schema import Schema
+from crdask.data.sparse import as_format
 from crdask.inspection.explanation import NO_SAMPLE, Explanation, sample_names
-from crdask.methods.kernels import evenly
 from crdask.model.model import Model
 from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.pipeline.predict.accuracy import outcomes
-from crdask.pipeline.predict.selection import Opened
+from crdask.pipeline.predict.selection import OpenedModel
 from crdask.readers.options import sides
 from crdask.readers.samples import Samples
 
@@ -59,7 +58,7 @@ class Case:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class ShownSamples:
     """Some of the `n_such` samples of one kind, and the rule that picked them."""
 
     title: str
@@ -75,9 +74,9 @@ class Shown:
     source: str
     model: str
     n_samples: int
-    layout: Layout
+    schema: Schema
     typical: Array
-    selections: tuple[Selection, ...]
+    selections: tuple[ShownSamples, ...]
 
     @property
     def cases(self) -> list[Case]:
@@ -87,7 +86,7 @@ class Shown:
 def shown_of(
     predictions: Predictions,
     samples: Samples,
-    opened: Opened,
+    opened: OpenedModel,
     job: PredictJob,
     explain: Callable[[int], Explanation] | None,
 ) -> Shown:
@@ -96,20 +95,20 @@ def shown_of(
     rows = np.sort(np.concatenate([chosen for _, chosen in picks]))
     known = _Known.of(opened, job.measured)
     cases = {}
-    for row, values, cells in _read(predictions, samples, rows):
+    for row, values, setting_plans in _read(predictions, samples, rows):
         if explain:
-            cells |= {name: column[0] for name, column in vars(explain(row)).items()}
-        cases[row] = _case(samples, row, values, cells, known)
-    layout = samples.layout if job.measured else opened.model.known.layout
-    if prod(shape := sides(job.image_shape)) == layout.n_features and shape:
-        layout = replace(layout, image_shape=shape)
-    count = int(np.clip(TYPICAL_CELLS // layout.n_features, *TYPICAL_ROWS))
+            setting_plans |= {name: column[0] for name, column in vars(explain(row)).items()}
+        cases[row] = _case(samples, row, values, setting_plans, known)
+    schema = samples.schema if job.measured else opened.model.known.schema
+    if prod(shape := sides(job.image_shape)) == schema.n_features and shape:
+        schema = replace(schema, image_shape=shape)
+    count = int(np.clip(TYPICAL_CELLS // schema.n_features, *TYPICAL_ROWS))
     return Shown(
         samples.source,
-        opened.source.card.description,
+        opened.source.metadata.description,
         predictions.n_samples,
-        layout,
-        known.values(evenly(len(known.names), count)),
+        schema,
+        known.values(evenly_spaced(len(known.names), count)),
         tuple(
             replace(selection, cases=tuple(cases[row] for row in chosen.tolist()))
             for selection, chosen in picks
@@ -136,7 +135,7 @@ def _kinds(masks: dict[str, Array]) -> dict[tuple[str, str], tuple[Array, Array]
     }
 
 
-def _picks(predictions: Predictions, true: Texts | None) -> Iterator[tuple[Selection, Ints]]:
+def _picks(predictions: Predictions, true: Texts | None) -> Iterator[tuple[ShownSamples, Ints]]:
     """Each selection, with the rows that are to be its cases. No row is in two."""
     n_labelled, taken = predictions.n_samples - predictions.n_unlabelled(), np.empty(0, dtype=int)
     if n_labelled > MOST_SHOWN:
@@ -155,10 +154,10 @@ def _picks(predictions: Predictions, true: Texts | None) -> Iterator[tuple[Selec
         if len(taken)
         else ("Samples", "in the data's order")
     )
-    yield Selection(*named, n_left, ()), np.concatenate(spread)
+    yield ShownSamples(*named, n_left, ()), np.concatenate(spread)
 
 
-def _extremes(predictions: Predictions, true: Texts | None) -> Iterator[tuple[Selection, Ints]]:
+def _extremes(predictions: Predictions, true: Texts | None) -> Iterator[tuple[ShownSamples, Ints]]:
     found: dict[tuple[str, str], tuple[int, list[tuple[float, int]]]] = {}
     for rows, masks in outcomes(predictions, true, "confidence"):
         for kind, (mask, keys) in _kinds(masks).items():
@@ -167,7 +166,7 @@ def _extremes(predictions: Predictions, true: Texts | None) -> Iterator[tuple[Se
             best += zip(keys[least].tolist(), (least + rows.start).tolist(), strict=True)
             found[kind] = count + len(own), sorted(best)[:MOST_OF_A_KIND]
     for kind, (count, best) in found.items():
-        yield Selection(*kind, count, ()), np.array([row for _, row in best], dtype=int)
+        yield ShownSamples(*kind, count, ()), np.array([row for _, row in best], dtype=int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,9 +179,9 @@ class _Known:
     measured: bool
 
     @classmethod
-    def of(cls, opened: Opened, measured: bool) -> "_Known":
+    def of(cls, opened: OpenedModel, measured: bool) -> "_Known":
         model = opened.model
-        return cls(model, opened.source.card.classes, sample_names(model.known), measured)
+        return cls(model, opened.source.metadata.classes, sample_names(model.known), measured)
 
     def values(self, places: Ints) -> Array:
         rows = self.model.known.training.samples[places]
@@ -204,20 +203,22 @@ def _read(
         if own := rows[(rows >= part.start) & (rows < part.stop)].tolist():
             values = samples.rows[own[0] : own[-1] + 1]
         for row in own:
-            cells = {name: column[row - part.start] for name, column in columns.items()}
-            yield row, values[[row - own[0]]], cells
+            setting_plans = {name: column[row - part.start] for name, column in columns.items()}
+            yield row, values[[row - own[0]]], setting_plans
 
 
-def _case(samples: Samples, row: int, values: Array, cells: dict[str, Any], known: _Known) -> Case:
-    values = held(values, known.model.known.layout.sparse and not known.measured)
-    places, weights, second, rival = (cells[name].tolist() for name in EXPLAINING)
+def _case(
+    samples: Samples, row: int, values: Array, setting_plans: dict[str, Any], known: _Known
+) -> Case:
+    values = as_format(values, known.model.known.schema.sparse and not known.measured)
+    places, weights, second, rival = (setting_plans[name].tolist() for name in EXPLAINING)
     carriers = (pair for pair in zip(places, weights, strict=True) if pair[0] != NO_SAMPLE)
     return Case(
-        Sample(_name(samples, row), known.classes[cells["class_index"]], values),
-        float(cells["confidence"]),
-        bool(cells["rejected"]),
+        Sample(_name(samples, row), known.classes[setting_plans["class_index"]], values),
+        float(setting_plans["confidence"]),
+        bool(setting_plans["rejected"]),
         "" if samples.labels is None else str(samples.labels[row]),
-        bool(cells["strangers"]),
+        bool(setting_plans["strangers"]),
         tuple(known.sample(*pair) for pair in carriers),
         known.classes[second],
         None if rival == NO_SAMPLE else known.sample(rival),

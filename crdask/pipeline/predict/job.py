@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from crdask.config.options import Labelling, PredictJob
+from crdask.config.options import LabellingOptions, PredictJob
 from crdask.data.sparse import is_sparse
 from crdask.errors import InputError
 from crdask.files import open_folder
@@ -22,11 +22,11 @@ from crdask.parallel.progress import progress_bar, stage
 from crdask.parallel.start import local_engine, start_engine
 from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.accuracy import figures_of
-from crdask.pipeline.predict.blocks import Block, Labeller, label_block, sharing
+from crdask.pipeline.predict.blocks import Labeller, LabellingBlock, label_block, sharing
 from crdask.pipeline.predict.explained import explain_row
 from crdask.pipeline.predict.explanation_page import Shown, shown_of
 from crdask.pipeline.predict.new_data import Unread, check_ranges, read_new
-from crdask.pipeline.predict.selection import Opened
+from crdask.pipeline.predict.selection import OpenedModel
 from crdask.readers.names import counted
 from crdask.readers.samples import Samples
 from crdask.store.manifest import OutputFile
@@ -41,7 +41,10 @@ ENCODED_ROWS = 32
 
 
 def predict_labels(
-    open_model: Callable[[], Opened], data: object, job: PredictJob, draw: Callable[[Shown], bytes]
+    open_model: Callable[[], OpenedModel],
+    data: object,
+    job: PredictJob,
+    draw: Callable[[Shown], bytes],
 ) -> dict[str, Any]:
     """Label `data`, and return the numbers of samples and of blocks, and any other figures.
 
@@ -50,8 +53,8 @@ def predict_labels(
     out = _output(data, job)
     page = _page_beside(out) if job.explain else None
     opened = open_model()
-    card, model, mapper = opened.source.card, opened.model, local_engine(job).map
-    log.info(f"Model: {card.description}.")
+    metadata, model, mapper = opened.source.metadata, opened.model, local_engine(job).map
+    log.info(f"Model: {metadata.description}.")
     if job.explain:
         check_explainable(model)
     if job.false_accept:
@@ -68,9 +71,9 @@ def predict_labels(
         group = _group_of(out)
         if group.check():  # corrected chunks must not pass for finished blocks
             predictions.remove()
-        predictions.lay_out(card.description)
+        predictions.lay_out(metadata.description)
         group.forget()
-        counts = _compute(labeller, samples, model.reach, job)
+        counts = _compute(labeller, samples, model.radius, job)
         _check_not_empty(predictions, samples.source)
         names = Names(samples.ids, samples.labels, sample_names(model.known))
         _finish(predictions, samples, names, out)
@@ -85,17 +88,19 @@ def predict_labels(
     return done | figures
 
 
-def _checked_samples(data: object, opened: Opened, out: OutputFile, job: PredictJob) -> Samples:
-    card, model = opened.source.card, opened.model
-    samples = read_new(data, job, card, model)
+def _checked_samples(
+    data: object, opened: OpenedModel, out: OutputFile, job: PredictJob
+) -> Samples:
+    metadata, model = opened.source.metadata, opened.model
+    samples = read_new(data, job, metadata, model)
     n_samples, n_features = samples.rows.shape
     sizes = counted(n_samples, "sample"), counted(n_features, "feature")
     log.info(f"Data: {samples.source}: {', '.join(sizes)}.")
     for note in samples.notes:
         log.info(f"  {note}")
-    if is_map(out.name) and samples.layout.scene is None:
+    if is_map(out.name) and samples.schema.scene is None:
         raise InputError(f"{samples.source} is not a scene, so it has no map; write a .csv")
-    if card.layout.scene and samples.layout.scene == card.layout.scene:
+    if metadata.sample_schema.scene and samples.schema.scene == metadata.sample_schema.scene:
         log.info(
             f"  The model trained on {model.known.n_samples:,} pixels of a scene like this. To "
             "compare a map with that scene's truth, use --rows split and its test pixels alone."
@@ -145,17 +150,17 @@ def _page_beside(out: OutputFile) -> OutputFile:
     return page
 
 
-def _labeller(opened: Opened, samples: Samples, out: OutputFile, job: PredictJob) -> Labeller:
-    card = opened.source.card
-    fills = job.impute and not (card.setting.impute or job.measured)
+def _labeller(opened: OpenedModel, samples: Samples, out: OutputFile, job: PredictJob) -> Labeller:
+    metadata = opened.source.metadata
+    fills = job.impute and not (metadata.setting.impute or job.measured)
     fill = opened.model.known.column_means() if fills else None
-    deciding = set(Labelling.model_fields) - {"out", "overwrite", "extrapolate"}
-    options = Labelling(**job.model_dump(include=deciding))
-    layout = samples.rows.shape[0], _block_rows(samples, opened)
+    deciding = set(LabellingOptions.model_fields) - {"out", "overwrite", "extrapolate"}
+    options = LabellingOptions(**job.model_dump(include=deciding))
+    schema = samples.rows.shape[0], _block_rows(samples, opened)
     columns = _columns(job, samples, out, held=not opened.model.known.whole)
-    key = digest([opened.source.key, options.model_dump(), columns, fills, layout, __version__])
+    key = digest([opened.source.key, options.model_dump(), columns, fills, schema, __version__])
     folder = _group_of(out).folder
-    predictions = Predictions(folder, key, *layout, tuple(card.classes), columns)
+    predictions = Predictions(folder, key, *schema, tuple(metadata.classes), columns)
     return Labeller(Handle(opened.source), Handle(predictions), options, samples.source, fill)
 
 
@@ -171,37 +176,39 @@ def _columns(job: PredictJob, samples: Samples, out: OutputFile, held: bool) -> 
     return ("class_index", "confidence", *(name for name, wanted in optional.items() if wanted))
 
 
-def _block_rows(samples: Samples, opened: Opened) -> int:
+def _block_rows(samples: Samples, opened: OpenedModel) -> int:
     n_samples, n_features = samples.rows.shape
-    if samples.layout.image_shape and any(each.view.view.stored for each in opened.model.views):
+    if samples.schema.image_shape and any(each.view.view.stored for each in opened.model.views):
         return ENCODED_ROWS
     row_bytes = 0 if is_sparse(samples.rows) else n_features * samples.rows.dtype.itemsize
-    width = max(row_bytes, 8 * len(opened.source.card.classes))
+    width = max(row_bytes, 8 * len(opened.source.metadata.classes))
     return max(min(int(np.clip(n_samples // 32, *BLOCK_ROWS)), BLOCK_BYTES // width), 1)
 
 
-def _blocks(labeller: Labeller, samples: Samples, reach: int) -> Iterator[Block]:
+def _blocks(labeller: Labeller, samples: Samples, radius: int) -> Iterator[LabellingBlock]:
     """Workers read a streamed file themselves; other samples travel with their task."""
     for number, part in enumerate(labeller.predictions.shared.blocks):
-        unread = Unread.of(samples, part, reach)
-        yield Block(labeller, number, part.start, unread if samples.streamed else unread.read())
+        unread = Unread.of(samples, part, radius)
+        yield LabellingBlock(
+            labeller, number, part.start, unread if samples.streamed else unread.read()
+        )
 
 
-def _compute(labeller: Labeller, samples: Samples, reach: int, job: PredictJob) -> Counter[bool]:
+def _compute(labeller: Labeller, samples: Samples, radius: int, job: PredictJob) -> Counter[bool]:
     counts: Counter[bool] = Counter()
     total, size = samples.rows.shape[0], labeller.predictions.shared.block_rows
     with start_engine(job) as engine, progress_bar(total, "sample", job.quiet) as bar:
 
-        def take(block: Block, computed: bool) -> None:
+        def take(block: LabellingBlock, computed: bool) -> None:
             counts[computed] += 1
             bar.update(min(size, total - block.start))
 
         at_once = None if samples.streamed else 4 * engine.n_threads
-        engine.each(label_block, _blocks(labeller, samples, reach), take, at_once)
+        engine.each(label_block, _blocks(labeller, samples, radius), take, at_once)
     return counts
 
 
-def _shown(labeller: Labeller, samples: Samples, opened: Opened, job: PredictJob) -> Shown:
+def _shown(labeller: Labeller, samples: Samples, opened: OpenedModel, job: PredictJob) -> Shown:
     """A map holds no explanations, so only the pixels that the page shows are explained."""
     predictions, mapper, explain = labeller.predictions.shared, local_engine(job).map, None
     if EXPLAINING[0] not in predictions.columns:
@@ -211,7 +218,7 @@ def _shown(labeller: Labeller, samples: Samples, opened: Opened, job: PredictJob
 
 
 def _finish(predictions: Predictions, samples: Samples, names: Names, out: OutputFile) -> None:
-    scene = samples.layout.scene
+    scene = samples.schema.scene
     if _is_zarr(out):
         predictions.add_labels(names)
         _group_of(out).record()

@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 
 from crdask.arrays import Ints
-from crdask.combine.blend import Evidence
-from crdask.config.options import Choosing, Placement, PredictJob, UpdateJob
+from crdask.combine.blend import ValidationScores
+from crdask.config.options import ModelSelectionOptions, PredictJob, SchedulerOptions, UpdateJob
 from crdask.errors import InputError
 from crdask.memory import usable_memory
 from crdask.model.model import Compared, Model, TrainingSet, ViewModel
-from crdask.model.training_mode import Demand
+from crdask.model.training_mode import FitRequirements
 from crdask.model.without_samples import from_moments
 from crdask.parallel.blas import one_blas_thread
 from crdask.parallel.start import start_engine
 from crdask.pipeline.moments import stored_training
-from crdask.store.model.metadata import Card
-from crdask.store.run.features import Features, places_of, recipe_of
-from crdask.store.run.plan import Cell
+from crdask.store.model.metadata import ModelMetadata
+from crdask.store.run.features import StoredFeatures, positions_of, recipe_of
+from crdask.store.run.plan import SettingPlan
 from crdask.store.run.store import RunStore
 
 
@@ -24,11 +24,13 @@ class Refitted:
     """A model, with what cross-fitting on its own training samples gave."""
 
     model: Model
-    evidence: Evidence
+    validation_scores: ValidationScores
     compared: Compared
 
 
-def uses_moments(demands: list[Demand], options: Choosing, row_bytes: int) -> bool:
+def uses_moments(
+    demands: list[FitRequirements], options: ModelSelectionOptions, row_bytes: int
+) -> bool:
     """Whether moments will do for each view's demand. If not, the samples must fit in memory."""
     if not (large := [demand for demand in demands if demand.large]):
         return False
@@ -44,7 +46,7 @@ def uses_moments(demands: list[Demand], options: Choosing, row_bytes: int) -> bo
     return False
 
 
-def _need_of_flags(options: Choosing) -> str | None:
+def _need_of_flags(options: ModelSelectionOptions) -> str | None:
     if isinstance(options, UpdateJob):
         return "an update needs the samples themselves; run the sweep again on the new data"
     flags = ("explain", "false_accept", "reject_concentration") * isinstance(options, PredictJob)
@@ -55,20 +57,34 @@ def _need_of_flags(options: Choosing) -> str | None:
 
 
 def refitted(
-    store: RunStore, cell: Cell, card: Card, rows: Ints, demand: Demand, options: Choosing
+    store: RunStore,
+    setting_plan: SettingPlan,
+    metadata: ModelMetadata,
+    rows: Ints,
+    demand: FitRequirements,
+    options: ModelSelectionOptions,
 ) -> Refitted:
     """The passes run wherever the job does."""
     view, width = demand.view, demand.shape.n_raw_features
-    recipes = tuple(recipe_of(store, cell, view, n, width, False) for n in card.realizations)
-    placement = options if isinstance(options, Placement) else None
-    with start_engine(placement or Placement.model_validate({})) as engine, one_blas_thread():
+    recipes = tuple(
+        recipe_of(store, setting_plan, view, n, width, False) for n in metadata.realizations
+    )
+    placement = options if isinstance(options, SchedulerOptions) else None
+    with (
+        start_engine(placement or SchedulerOptions.model_validate({})) as engine,
+        one_blas_thread(),
+    ):
         engine.watch(store)
         training = stored_training(store, rows, engine)
-        places = places_of(store, cell, training.rows) if card.gap else None
+        places = positions_of(store, setting_plan, training.rows) if metadata.gap else None
         units = store.units()[training.rows]
-        known = TrainingSet(training, card.layout, units, places=places, gap=card.gap)
-        transform = Features.unlearned(store, cell, view, card.layout).transform
+        known = TrainingSet(
+            training, metadata.sample_schema, units, positions=places, gap=metadata.gap
+        )
+        transform = StoredFeatures.unlearned(
+            store, setting_plan, view, metadata.sample_schema
+        ).transform
         whole = ViewModel(view, transform, training, recipes, tuple(demand.candidates))
-        own, known, evidence, compared = from_moments(whole, known, card.metric)
-    matrices = {name: store.matrix(name) for name in card.matrices}
-    return Refitted(Model((own,), card.blend, known, matrices), evidence, compared)
+        own, known, validation_scores, compared = from_moments(whole, known, metadata.metric)
+    matrices = {name: store.matrix(name) for name in metadata.matrices}
+    return Refitted(Model((own,), metadata.blend, known, matrices), validation_scores, compared)

@@ -1,11 +1,11 @@
 """The reducer's blends and choices, in the form in which the run keeps them."""
 
-from crdask.config.options import Reducing
+from crdask.config.options import ReduceOptions
 from crdask.errors import RunError
 from crdask.outputs.run_folder import Run
 from crdask.parallel.engine import Engine
-from crdask.pipeline.block_status import take_survey
-from crdask.pipeline.reduce.completed_blocks import finished_splits
+from crdask.pipeline.block_status import read_block_status
+from crdask.pipeline.reduce.completed_blocks import completed_splits
 from crdask.pipeline.reduce.results import Reduction, SettingResult
 from crdask.pipeline.reduce.stages import learn
 from crdask.pipeline.reduce.summary import number
@@ -19,7 +19,7 @@ def choice_of(reduction: Reduction, plan: Plan, run: str | None) -> Choice:
     return Choice(
         run=run,
         metric=reduction.metric,
-        layout=plan.layout,
+        sample_schema=plan.sample_schema,
         reading={key: value for key, value in plan.job.items() if key in READING},
         settings=[_setting_choice(setting) for setting in reduction.settings],
         chosen=reduction.settings.index(reduction.chosen),
@@ -37,7 +37,7 @@ def _setting_choice(setting: SettingResult) -> SettingChoice:
         for name, blend in zip(finished.combiners, validated.blends, strict=True):
             blends[name][blend_key([realization])] = StoredBlend.of(blend)
     return SettingChoice(
-        cell=setting.cell,
+        setting_plan=setting.setting_plan,
         columns=setting.columns,
         resample=finished.resample,
         realizations=finished.realizations,
@@ -54,9 +54,9 @@ def choice_from_summary(run: Run, engine: Engine) -> Choice:
 
     Its stored scores give the blends again, and its summary says which model it chose.
     """
-    chosen, options = run.summary["chosen"], Reducing(**run.summary["reducing"])
+    chosen, options = run.summary["chosen"], ReduceOptions(**run.summary["reducing"])
     options = options.model_copy(update={"metric": run.summary["metric"]})
-    finished = list(finished_splits(take_survey(run.store, run.plan, engine), options, []))
+    finished = list(completed_splits(read_block_status(run.store, run.plan, engine), options, []))
     if not finished:
         raise RunError(f"{run.folder} has no finished realization; run the sweep again")
     choice = choice_of(learn(run.store, finished, engine), run.plan, None)

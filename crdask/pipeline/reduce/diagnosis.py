@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Array, Floats, Ints
-from crdask.combine.diagnostics import Curve, MeanAuc, Tested, reliability
+from crdask.combine.diagnostics import Curve, MeanAuc, PredictionUnits, reliability
 from crdask.combine.uncertainty import Accuracy
-from crdask.data.random_streams import stream
+from crdask.data.random_streams import random_stream
 from crdask.errors import unknown
 from crdask.outputs.csv_files import as_text
-from crdask.pipeline.reduce.predictions import Block, Predicted, rows_and_ids
+from crdask.pipeline.reduce.predictions import Predicted, PredictionBlock, rows_and_ids
 from crdask.pipeline.reduce.results import Pick, SettingResult
 from crdask.pipeline.reduce.summary import number
 from crdask.readers.labels import plain, spell
@@ -79,18 +79,18 @@ class Gathered:
     def _shares(self) -> Floats:
         return kept_shares(self.sizes, self.store.identity.n_classes)
 
-    def add(self, block: Block, predicted: Predicted) -> None:
+    def add(self, block: PredictionBlock, predicted: Predicted) -> None:
         """Count the block's predictions for the samples that are new to the model."""
         true, right = block.labels, predicted.labels == block.labels
         self.hits = self.hits + np.bincount(true[right], minlength=len(self.sizes))
         self.called = self.called + np.bincount(predicted.labels, minlength=len(self.sizes))
-        keep = stream(0, "kept", len(self.kept)).random(len(true)) < self._shares[true]
+        keep = random_stream(0, "kept", len(self.kept)).random(len(true)) < self._shares[true]
         splits = np.full(len(true), block.predictor.resample, dtype=np.int32)
         columns = (block.samples, splits, true, predicted.labels, predicted.probabilities)
         self.kept.append(tuple(column[keep] for column in columns))
         self._add_mistakes(block, predicted, np.flatnonzero(~right))
 
-    def _add_mistakes(self, block: Block, predicted: Predicted, wrong: Ints) -> None:
+    def _add_mistakes(self, block: PredictionBlock, predicted: Predicted, wrong: Ints) -> None:
         true, probabilities = block.labels[wrong], predicted.probabilities[wrong]
         is_true = true[:, None] == np.arange(probabilities.shape[1])
         found = pd.DataFrame(
@@ -122,7 +122,7 @@ class Diagnosis:
         weights = gathered.sizes / np.bincount(self.true, minlength=len(self.names)).clip(1)
         units = np.unique(setting.independence.units[samples], return_inverse=True)[1]
         splits = np.searchsorted([split.finished.resample for split in setting.splits], splits)
-        self.tested = Tested(weights[self.true], samples, units, splits, setting.design)
+        self.tested = PredictionUnits(weights[self.true], samples, units, splits, setting.design)
         self.areas = np.full((2, len(self.names)), np.nan)
         self.auc = self._measure_areas()
 

@@ -9,10 +9,10 @@ import numpy as np
 from crdask.arrays import Floats, Ints
 from crdask.combine.blend import Metric, sample_weights
 from crdask.combine.design import Design, WeightedSamples, strata_of
-from crdask.data.random_streams import stream
+from crdask.data.random_streams import random_stream
 from crdask.splitting.sample_index import ROLES
 from crdask.splitting.squares import square_units
-from crdask.store.run.plan import Cell
+from crdask.store.run.plan import SettingPlan
 from crdask.store.run.scenes import StoredLines
 from crdask.store.run.split_scores import SplitScores
 from crdask.store.run.store import RunStore
@@ -30,16 +30,18 @@ class Independence:
     """
 
     store: RunStore
-    cell: Cell
+    setting_plan: SettingPlan
     metric: Metric
 
     @cached_property
     def units(self) -> Ints:
         """A number for each of the run's samples, which is shared within a unit."""
-        identity, gap = self.store.identity, self.cell.split.recipe.gap
+        identity, gap = self.store.identity, self.setting_plan.split.recipe.gap
         if gap is None and not identity.grouped:
             sizes = [
-                view.identity["options"]["size"] for view in self.cell.views.values() if view.cubes
+                view.identity["options"]["size"]
+                for view in self.setting_plan.views.values()
+                if view.cubes
             ]
             gap = max(sizes, default=1) - 1
         if not gap:
@@ -48,7 +50,7 @@ class Independence:
         units = np.empty(len(labels), dtype=np.int32)
         for role in filter(identity.sources.__contains__, ROLES):
             rows = slice(start, start + identity.sources[role].n_rows)
-            places = StoredLines(self.store, self.cell.places[role])[:]
+            places = StoredLines(self.store, self.setting_plan.positions[role])[:]
             units[rows] = start + square_units(places, labels[rows], gap)
             start = rows.stop
         return units
@@ -84,7 +86,7 @@ class Independence:
             is_tested[self.units[stored.counted_rows]] = True
         count = int(is_tested.sum())
         piles = np.zeros(len(self.units), dtype=np.int16)
-        piles[is_tested] = stream(0, "piles").permutation(count) % MOST_PILES
+        piles[is_tested] = random_stream(0, "piles").permutation(count) % MOST_PILES
         return piles[self.units]
 
     def design(self, splits: Sequence[tuple[int, Floats]]) -> Design:
@@ -93,7 +95,7 @@ class Independence:
 
         def tested() -> Iterator[WeightedSamples]:
             for resample, weights in splits:
-                rows = SplitScores(self.store, self.cell, resample).counted_rows
+                rows = SplitScores(self.store, self.setting_plan, resample).counted_rows
                 own = labels[rows]
                 yield WeightedSamples(self.units[rows], weights[own], self.strata[own])
 
@@ -104,7 +106,9 @@ class Independence:
         if len(resamples) == 1:
             return None
         labels = self.store.labels()
-        splits = (self.store.split(self.cell.split.key, each).rows("train") for each in resamples)
+        splits = (
+            self.store.split(self.setting_plan.split.key, each).rows("train") for each in resamples
+        )
         return (
             WeightedSamples(self.units[rows], sample_weights(labels[rows], self.metric))
             for rows in splits

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import xxhash
 
-from crdask.config.options import ReduceJob, Reducing
+from crdask.config.options import ReduceJob, ReduceOptions
 from crdask.errors import RunError
 from crdask.files import Folder, open_folder
 from crdask.outputs.csv_files import csv_bytes
@@ -19,12 +19,12 @@ from crdask.outputs.run_folder import SUMMARY, Run
 from crdask.parallel.engine import Engine
 from crdask.parallel.progress import stage, timed
 from crdask.parallel.start import start_engine
-from crdask.pipeline.block_status import State, Survey, take_survey
+from crdask.pipeline.block_status import BlockStatus, State, read_block_status
 from crdask.pipeline.reduce.candidates import with_candidates
 from crdask.pipeline.reduce.completed_blocks import (
     check_combiners,
     check_compared,
-    finished_splits,
+    completed_splits,
     gaps_in,
 )
 from crdask.pipeline.reduce.decisions import choice_of
@@ -45,7 +45,7 @@ from crdask.pipeline.reduce.results import Reduction, SplitResult
 from crdask.pipeline.reduce.stages import learn, tally
 from crdask.pipeline.reduce.summary import summary_of, versions
 from crdask.pipeline.reduce.tables import comparison, tables_of
-from crdask.pipeline.reduce.validation import Finished
+from crdask.pipeline.reduce.validation import CompletedSplit
 from crdask.store.manifest import OwnFiles, with_seal
 from crdask.store.records import digest
 from crdask.store.run.choice import Choice
@@ -73,7 +73,7 @@ class Reducer:
         work; a file that is found to be the user's only now is left alone.
     """
 
-    options: Reducing
+    options: ReduceOptions
     folder: Folder
     report: Report
     compare: Sequence[str] = ()
@@ -82,7 +82,7 @@ class Reducer:
 
     def reduce(
         self,
-        survey: Survey,
+        block_status: BlockStatus,
         engine: Engine,
         blocks: dict[str, int],
         timings: dict[str, float],
@@ -90,21 +90,21 @@ class Reducer:
     ) -> Run:
         """With `keep`, outputs that are already up to date are left as they are."""
         own = own_outputs(self.folder, self.overwrite)
-        finished, warnings = self._finished(survey)
+        finished, warnings = self._finished(block_status)
         if not (predicts := own.may_replace(PREDICTIONS)):
             warnings.append(left_alone(self.folder, PREDICTIONS))
         for warning in warnings:
             log.warning(warning)
-        plan = survey.plan.model_copy(
-            update={"cells": tuple(setting[0].cell for setting in finished)}
+        plan = block_status.plan.model_copy(
+            update={"setting_plans": tuple(setting[0].setting_plan for setting in finished)}
         )
         record = plan.model_dump(mode="json")
-        asked = self.options.model_dump(mode="json", include=set(Reducing.model_fields))
-        groups = xxhash.xxh3_64_hexdigest(survey.store.units().tobytes())
-        inputs = REVISION, record["cells"], record["notes"], survey.store.read(NAMES), groups
+        asked = self.options.model_dump(mode="json", include=set(ReduceOptions.model_fields))
+        groups = xxhash.xxh3_64_hexdigest(block_status.store.units().tobytes())
+        inputs = REVISION, record["cells"], record["notes"], block_status.store.read(NAMES), groups
         facts: dict[str, Any] = {
-            "run": survey.store.folder.parent.location,
-            "complete": not survey.count(State.MISSING, State.DAMAGED),
+            "run": block_status.store.folder.parent.location,
+            "complete": not block_status.count(State.MISSING, State.DAMAGED),
             "blocks": blocks,
             "timings": timings,
             "notes": record["notes"],
@@ -119,9 +119,11 @@ class Reducer:
             run = Run(self.folder, kept | facts)
         else:
             with timed(timings, "reduce"):
-                reduction = learn(survey.store, finished, engine)
+                reduction = learn(block_status.store, finished, engine)
                 tally(reduction, engine)
-                elsewhere = None if survey.store.folder == self.folder / STORE else facts["run"]
+                elsewhere = (
+                    None if block_status.store.folder == self.folder / STORE else facts["run"]
+                )
                 choice = choice_of(reduction, plan, elsewhere)
                 measured = self._measured(choice, reduction, engine)
                 summary = summary_of(reduction, plan, self.options.target_accuracy)
@@ -134,10 +136,10 @@ class Reducer:
         self.folder.put(SUMMARY, with_seal(run.summary))
         return run
 
-    def _finished(self, survey: Survey) -> tuple[list[list[Finished]], list[str]]:
+    def _finished(self, block_status: BlockStatus) -> tuple[list[list[CompletedSplit]], list[str]]:
         warnings: list[str] = []
-        finished = list(finished_splits(survey, self.options, warnings))
-        warnings = [*dict.fromkeys(warnings), *gaps_in(survey, finished)]
+        finished = list(completed_splits(block_status, self.options, warnings))
+        warnings = [*dict.fromkeys(warnings), *gaps_in(block_status, finished)]
         if not finished:
             raise RunError(" ".join(["no realization is finished.", *warnings]))
         check_compared(finished, self.compare)
@@ -196,9 +198,9 @@ def reduce_run(
     source = open_folder(location)
     store = RunStore.open(source)
     plan = Plan.load(store)
-    asked = {key: value for key, value in plan.job.items() if key in Reducing.model_fields}
-    options = Reducing(
-        **asked | job.model_dump(include=job.model_fields_set & set(Reducing.model_fields))
+    asked = {key: value for key, value in plan.job.items() if key in ReduceOptions.model_fields}
+    options = ReduceOptions(
+        **asked | job.model_dump(include=job.model_fields_set & set(ReduceOptions.model_fields))
     )
     folder = open_folder(job.out) if job.out else source
     if folder != source:
@@ -213,11 +215,11 @@ def reduce_run(
         engine.watch(store)
         if folder == source:
             store.create()
-        survey = take_survey(store, plan, engine)
+        block_status = read_block_status(store, plan, engine)
         blocks = {
             "computed": 0,
-            "reused": survey.count(State.DONE),
-            "failed": survey.count(State.FAILED),
+            "reused": block_status.count(State.DONE),
+            "failed": block_status.count(State.FAILED),
         }
         reducer = Reducer(options, folder, report, job.compare, importance, job.overwrite)
-        return reducer.reduce(survey, engine, blocks, {})
+        return reducer.reduce(block_status, engine, blocks, {})

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from crdask.combine.registry import combiners_for
-from crdask.config.options import Reducing
+from crdask.config.options import ReduceOptions
 from crdask.outputs.csv_files import as_text
 from crdask.outputs.method_names import (
     Pairs,
@@ -25,12 +25,14 @@ Setting = dict[str, Any]
 OVERALL = {"OA": "test_accuracy", "AA": "test_balanced_accuracy", "kappa": "test_kappa"}
 
 
-def check_named(plan: Plan, options: Reducing, given: Pairs) -> None:
+def check_named(plan: Plan, options: ReduceOptions, given: Pairs) -> None:
     """Refuse a `--name` for what will be no method of the run, nor a row of its tables."""
-    members = dict.fromkeys(member for cell in plan.cells for member in cell.members)
+    members = dict.fromkeys(
+        member for setting_plan in plan.setting_plans for member in setting_plan.members
+    )
     known, families = [member.spelling for member in members], [member.name for member in members]
-    for cell in plan.cells:
-        known += combiners_for(cell.members, options.combiner, cell.n_realizations)
+    for setting_plan in plan.setting_plans:
+        known += combiners_for(setting_plan.members, options.combiner, setting_plan.n_realizations)
     check_names(given, [*known, *(tuned(each) for each in families if families.count(each) > 1)])
 
 

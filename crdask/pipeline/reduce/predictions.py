@@ -18,7 +18,7 @@ from crdask.outputs.csv_files import as_text, csv_bytes
 from crdask.parallel.engine import Engine
 from crdask.parallel.workers import Handle
 from crdask.pipeline.reduce.results import Pick
-from crdask.store.run.plan import Cell
+from crdask.store.run.plan import SettingPlan
 from crdask.store.run.split_scores import SplitScores
 from crdask.store.run.store import RunStore
 
@@ -29,20 +29,20 @@ MOST_AT_ONCE = 16  # blocks, of up to 2 MB of text; more workers would only wait
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """One split's own choice of method and Φ. Its `cell` has only the candidates with weight."""
+    """One split's own choice of method and Φ. Its plan has only the candidates with weight."""
 
     store: Handle[RunStore]
-    cell: Cell
+    setting_plan: SettingPlan
     resample: int
     realization: int
     blend: Blend
 
     def open(self) -> SplitScores:
-        return SplitScores(self.store.open(), self.cell, self.resample)
+        return SplitScores(self.store.open(), self.setting_plan, self.resample)
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class PredictionBlock:
     """Test samples, by their numbers in the store, with their labels.
 
     is_new : whether each is new to the model; None if all of the run's test samples are.
@@ -65,7 +65,7 @@ class Predicted:
 
 
 def csv_pieces(
-    picks: Sequence[Pick], engine: Engine, take: Callable[[Block, Predicted], None]
+    picks: Sequence[Pick], engine: Engine, take: Callable[[PredictionBlock, Predicted], None]
 ) -> Iterator[bytes]:
     """The file in order. Each block's predictions that the figures count also go to `take`."""
     predictors = list(map(_predictor, picks))
@@ -85,23 +85,23 @@ def csv_pieces(
 
 def _predictor(pick: Pick) -> Predictor:
     finished, validated = pick.split.finished, pick.split.validated[pick.best_phi]
-    entries = finished.cell.entries
+    entries = finished.setting_plan.candidates
     if pick.method < len(entries):
         blend = Blend.single(pick.method, len(entries))
     else:
         blend = validated.blends[pick.method - len(entries)]
     used = np.flatnonzero(blend.weights)
-    cell = finished.cell.with_entries([entries[place] for place in used])
+    setting_plan = finished.setting_plan.with_candidates([entries[place] for place in used])
     blend = replace(blend, weights=blend.weights[used])
-    return Predictor(finished.store, cell, finished.resample, validated.realization, blend)
+    return Predictor(finished.store, setting_plan, finished.resample, validated.realization, blend)
 
 
 def _calibrated(metric: Metric, predictor: Predictor) -> Predictor:
-    (evidence,) = predictor.open().evidence([predictor.realization], metric)
-    return replace(predictor, blend=calibrated(predictor.blend, evidence))
+    (validation_scores,) = predictor.open().validation_scores([predictor.realization], metric)
+    return replace(predictor, blend=calibrated(predictor.blend, validation_scores))
 
 
-def _blocks(predictor: Predictor, marks_new: bool) -> Iterator[Block]:
+def _blocks(predictor: Predictor, marks_new: bool) -> Iterator[PredictionBlock]:
     stored = predictor.open()
     samples = stored.split.rows("test").astype(np.int32)
     labels = stored.store.labels()[samples].astype(
@@ -110,10 +110,10 @@ def _blocks(predictor: Predictor, marks_new: bool) -> Iterator[Block]:
     is_counted = stored.is_counted
     for number, part in enumerate(stored.blocks("test")):
         is_new = is_counted[part] if marks_new else None
-        yield Block(predictor, number, samples[part], labels[part], is_new)
+        yield PredictionBlock(predictor, number, samples[part], labels[part], is_new)
 
 
-def _counted(block: Block, predicted: Predicted) -> tuple[Block, Predicted]:
+def _counted(block: PredictionBlock, predicted: Predicted) -> tuple[PredictionBlock, Predicted]:
     """Return the block and its predictions without the samples that are not new to the model."""
     if (new := block.is_new) is None:
         return block, predicted
@@ -125,7 +125,7 @@ def _counted(block: Block, predicted: Predicted) -> tuple[Block, Predicted]:
     )
 
 
-def _predict(block: Block) -> Predicted:
+def _predict(block: PredictionBlock) -> Predicted:
     predictor, stored = block.predictor, block.predictor.open()
     scores = stored.read("test", predictor.realization, block.number)
     labels = predictor.blend.predict(scores).astype(block.labels.dtype)

@@ -14,9 +14,9 @@ from crdask.combine.registry import default_combiner
 from crdask.combine.uncertainty import Accuracy, Difference
 from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.tally import Tally
-from crdask.pipeline.reduce.validation import METRICS, Finished, Fusion, Validated
+from crdask.pipeline.reduce.validation import METRICS, CompletedSplit, Fusion, Validated
 from crdask.store.run.choice import Reason, best_setting
-from crdask.store.run.plan import CONDITIONS, Cell
+from crdask.store.run.plan import CONDITIONS, SettingPlan
 from crdask.store.run.split_scores import SplitScores
 from crdask.store.run.store import RunStore
 
@@ -30,7 +30,7 @@ class SplitResult:
     validated : one for each finished realization.
     """
 
-    finished: Finished
+    finished: CompletedSplit
     fusions: list[Fusion]
     validated: list[Validated]
     validation_noise: ValidationNoise
@@ -58,7 +58,9 @@ class SplitResult:
 
     @property
     def stored(self) -> SplitScores:
-        return SplitScores(self.finished.store.shared, self.finished.cell, self.finished.resample)
+        return SplitScores(
+            self.finished.store.shared, self.finished.setting_plan, self.finished.resample
+        )
 
     @cached_property
     def test_sizes(self) -> Ints:
@@ -75,7 +77,7 @@ class SplitResult:
     @property
     def n_scored(self) -> int:
         """The number of all its test samples, with those that are not new to the model."""
-        return self.finished.cell.split.counts["test"][self.finished.resample]
+        return self.finished.setting_plan.split.counts["test"][self.finished.resample]
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,8 @@ class SettingResult:
     splits: list[SplitResult]
 
     @property
-    def cell(self) -> Cell:
-        return self.splits[0].finished.cell
+    def setting_plan(self) -> SettingPlan:
+        return self.splits[0].finished.setting_plan
 
     @cached_property
     def methods(self) -> list[str]:
@@ -119,7 +121,7 @@ class SettingResult:
     @cached_property
     def views(self) -> dict[str, str]:
         """By method, the one view that it keeps to, or ALL_VIEWS."""
-        members, combiners = self.cell.members, self.splits[0].finished.combiners
+        members, combiners = self.setting_plan.members, self.splits[0].finished.combiners
         found = {member.spelling: member.view for member in members}
         for name, combiner in combiners.items():
             view, *others = {members[place].view for place in combiner.chooses_from(members)}
@@ -128,7 +130,7 @@ class SettingResult:
 
     @cached_property
     def columns(self) -> dict[str, object]:
-        return self.cell.columns(self.store.identity.sources["train"].n_features)
+        return self.setting_plan.columns(self.store.identity.sources["train"].n_features)
 
     @property
     def condition(self) -> dict[str, object]:
@@ -143,7 +145,7 @@ class SettingResult:
 
     @cached_property
     def candidates(self) -> list[int]:
-        return [place for place, entry in enumerate(self.cell.entries) if entry.blended]
+        return [place for place, entry in enumerate(self.setting_plan.candidates) if entry.blended]
 
     @property
     def best_candidate(self) -> int:
@@ -152,7 +154,7 @@ class SettingResult:
     @cached_property
     def eligible(self) -> list[int]:
         """The methods that may be chosen: all but the baselines and their tuned rows."""
-        members, combiners = self.cell.members, self.splits[0].finished.combiners.values()
+        members, combiners = self.setting_plan.members, self.splits[0].finished.combiners.values()
         own = [
             len(members) + place
             for place, combiner in enumerate(combiners)
@@ -163,7 +165,7 @@ class SettingResult:
     @property
     def kinds(self) -> list[str]:
         """Whether each method is a candidate, a combiner or a baseline."""
-        places, n_entries = range(len(self.methods)), len(self.cell.entries)
+        places, n_entries = range(len(self.methods)), len(self.setting_plan.candidates)
         kinds = ["candidate" if place < n_entries else "combiner" for place in places]
         return [kinds[place] if place in self.eligible else "baseline" for place in places]
 
@@ -191,8 +193,8 @@ class SettingResult:
     @cached_property
     def best_phi(self) -> list[int]:
         """For each method, the Φ that validates best, on average over the splits."""
-        totals = np.zeros((self.cell.n_realizations, len(self.methods)))
-        counts = np.zeros((self.cell.n_realizations, 1))
+        totals = np.zeros((self.setting_plan.n_realizations, len(self.methods)))
+        counts = np.zeros((self.setting_plan.n_realizations, 1))
         for split in self.splits:
             totals[list(split.finished.realizations)] += np.nan_to_num(
                 split.validation[..., split.aim]
@@ -234,7 +236,7 @@ class SettingResult:
 
     @property
     def independence(self) -> Independence:
-        return Independence(self.store, self.cell, self.splits[0].finished.metric)
+        return Independence(self.store, self.setting_plan, self.splits[0].finished.metric)
 
     @cached_property
     def design(self) -> Design:
@@ -255,7 +257,7 @@ class SettingResult:
 
     def _draws(self, picks: Sequence[Pick]) -> tuple[Floats, list[Outcomes]]:
         """Return the picks' figures by split and realization, and the outcomes behind them."""
-        width = max(pick.split.finished.cell.n_realizations for pick in picks)
+        width = max(pick.split.finished.setting_plan.n_realizations for pick in picks)
         table = np.full((len(picks), width), np.nan)
         for row, pick in zip(table, picks, strict=True):
             terms = pick.split.terms[..., pick.split.aim]
@@ -277,7 +279,7 @@ class Reduction:
     @cached_property
     def chosen(self) -> SettingResult:
         figures = [float(each.validation[each.choice]) for each in self.settings]
-        return self.settings[best_setting([each.cell for each in self.settings], figures)]
+        return self.settings[best_setting([each.setting_plan for each in self.settings], figures)]
 
     @cached_property
     def conditions(self) -> list["Reduction"]:

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints
-from crdask.combine.base import Learned
+from crdask.combine.base import CrossValidatedBlend
 from crdask.combine.blend import sample_weights
 from crdask.combine.choosing import ValidationNoise
 from crdask.combine.design import Outcomes, WeightedSamples
-from crdask.parallel.calls import Call, Packed, merged
+from crdask.parallel.calls import Call, SharedArgument, merged
 from crdask.parallel.engine import Engine
 from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.results import Reduction, SettingResult, SplitResult
@@ -24,7 +24,7 @@ from crdask.pipeline.reduce.tally import (
     tally_of,
 )
 from crdask.pipeline.reduce.validation import (
-    Finished,
+    CompletedSplit,
     Fusion,
     Validated,
     Validating,
@@ -42,15 +42,15 @@ from crdask.store.run.store import RunStore
 class _Learning:
     """What one split has learned so far, and how often each method was right on each sample."""
 
-    finished: Finished
-    pooled: dict[str, Learned] = field(default_factory=dict)
+    finished: CompletedSplit
+    pooled: dict[str, CrossValidatedBlend] = field(default_factory=dict)
     fusions: dict[int, Fusion] = field(default_factory=dict)
     validated: dict[int, Validated] = field(default_factory=dict)
     times_right: Array = field(default_factory=lambda: np.zeros(1, dtype=np.int32))
 
     @cached_property
-    def validating(self) -> Packed:
-        return Packed(Validating(self.finished, self.finished.open().evidence_samples))
+    def validating(self) -> SharedArgument:
+        return SharedArgument(Validating(self.finished, self.finished.open().validation_samples))
 
     def across_realizations(self) -> Iterator[Call]:
         """The pooled weights, which every realization needs first; and beside them, the fusions."""
@@ -63,14 +63,14 @@ class _Learning:
             parts = [Call(summed_scores, self.validating, span) for span in finished.spans(count)]
             yield Call(learn_fusion, self.validating, count, merged(parts, added))
 
-    def take_across(self, learned: Fusion | dict[str, Learned]) -> None:
+    def take_across(self, learned: Fusion | dict[str, CrossValidatedBlend]) -> None:
         if isinstance(learned, Fusion):
             self.fusions[learned.count] = learned
         else:
             self.pooled |= learned
 
     def by_realization(self) -> Iterator[Call]:
-        pooled = Packed(self.pooled)
+        pooled = SharedArgument(self.pooled)
         for number in self.finished.realizations:
             yield Call(learn_realization, self.validating, number, pooled)
 
@@ -83,11 +83,13 @@ class _Learning:
         return SplitResult(finished, fusions, validated, noise)
 
 
-def learn(store: RunStore, settings: Sequence[Sequence[Finished]], engine: Engine) -> Reduction:
+def learn(
+    store: RunStore, settings: Sequence[Sequence[CompletedSplit]], engine: Engine
+) -> Reduction:
     """`settings` has, for each setting, its finished splits."""
     flat = [finished for setting in settings for finished in setting]
     learning = {finished: _Learning(finished) for finished in flat}
-    results: dict[Finished, SplitResult] = {}
+    results: dict[CompletedSplit, SplitResult] = {}
 
     def take(so_far: _Learning, learned: tuple[Validated, Bools]) -> None:
         so_far.validated[learned[0].realization] = learned[0]
@@ -110,11 +112,11 @@ def tally(reduction: Reduction, engine: Engine) -> None:
     headlines = [condition.chosen for condition in reduction.conditions]
     by_recipe: dict[str, list[SettingResult]] = {}
     for setting in reduction.settings:
-        by_recipe.setdefault(setting.cell.split.key, []).append(setting)
+        by_recipe.setdefault(setting.setting_plan.split.key, []).append(setting)
 
     def calls() -> Iterator[tuple[SplitResult, Call]]:
         for settings in by_recipe.values():
-            independence = Independence(reduction.store, settings[0].cell, reduction.metric)
+            independence = Independence(reduction.store, settings[0].setting_plan, reduction.metric)
             splits = {s.finished.resample: s for setting in settings for s in setting.splits}
             piles = independence.piles(split.stored for split in splits.values())
             for setting in settings:
@@ -122,18 +124,18 @@ def tally(reduction: Reduction, engine: Engine) -> None:
                 for split, weights in zip(setting.splits, setting.label_weights, strict=True):
                     fusions = {fusion.count: fusion.blends for fusion in split.fusions}
                     tallying = Tallying(split.finished, fusions, confused, independence.strata)
-                    for call in _tally_calls(split, Packed(tallying), weights, piles):
+                    for call in _tally_calls(split, SharedArgument(tallying), weights, piles):
                         yield split, call
 
     engine.each_call(calls(), take)
 
 
 def _tally_calls(
-    split: SplitResult, tallying: Packed, weights: Floats, piles: Ints
+    split: SplitResult, tallying: SharedArgument, weights: Floats, piles: Ints
 ) -> Iterator[Call]:
     """One for each block."""
     blends = [each.blends for each in split.validated]
-    spans = [(span.start, Packed(blends[span])) for span in split.finished.spans()]
-    for block in map(Packed, labelled_blocks(split.stored, weights, piles)):
+    spans = [(span.start, SharedArgument(blends[span])) for span in split.finished.spans()]
+    for block in map(SharedArgument, labelled_blocks(split.stored, weights, piles)):
         counts = [Call(count_span, tallying, block, *span) for span in spans]
         yield Call(tally_of, tallying, block, merged(counts, merge_spans, tallying, block))

@@ -56,7 +56,7 @@ def held_fixed(setting: SettingResult) -> str | None:
     several_phi = any(len(split.validated) > 1 for split in setting.splits)
     if not setting.design.training_varies:
         return "training set" if several_phi else "trained model"
-    return "Φ" if setting.cell.setting.random and not several_phi else None
+    return "Φ" if setting.setting_plan.setting.random and not several_phi else None
 
 
 def untested_classes(setting: SettingResult) -> list[str]:
@@ -128,7 +128,9 @@ def headline(condition: Reduction) -> dict[str, Any]:
 def view_worth(setting: SettingResult) -> Iterator[dict[str, Any]]:
     """What each view reaches by itself: under the default combiner, or its best method if none."""
     default = setting.methods[setting.default]
-    for view in dict.fromkeys(entry.view for entry in setting.cell.entries if entry.blended):
+    for view in dict.fromkeys(
+        entry.view for entry in setting.setting_plan.candidates if entry.blended
+    ):
         own = [place for place in setting.eligible if setting.views[setting.methods[place]] == view]
         blends = [
             place for place in own if setting.methods[place] in (default, f"{default}@{view}")
@@ -139,7 +141,9 @@ def view_worth(setting: SettingResult) -> Iterator[dict[str, Any]]:
 def fewest_measurements(reduction: Reduction, target: float) -> Iterator[dict[str, Any]]:
     """For each setting but its dimension, the smallest one that reaches `target` on validation."""
     series: dict[tuple[Any, ...], list[SettingResult]] = {}
-    for setting in sorted(reduction.settings, key=lambda each: each.cell.setting.dim or np.inf):
+    for setting in sorted(
+        reduction.settings, key=lambda each: each.setting_plan.setting.dim or np.inf
+    ):
         rest = {key: value for key, value in setting.columns.items() if key not in ("dim", "scale")}
         series.setdefault(tuple(rest.items()), []).append(setting)
     for settings in series.values():
@@ -165,8 +169,10 @@ def costs(reduction: Reduction) -> Iterator[dict[str, Any]]:
     """Processor seconds for one draw of split and Φ. Shared work is booked to its first user."""
     seconds = read_history(reduction.store)["seconds"]
     for setting in reduction.settings:
-        for entry in setting.cell.entries:
-            names = [setting.cell.array(reduction.store, entry, role).path for role in SCORED]
+        for entry in setting.setting_plan.candidates:
+            names = [
+                setting.setting_plan.array(reduction.store, entry, role).path for role in SCORED
+            ]
             if names[1] in seconds:
                 spent = sum(seconds.get(name, 0.0) for name in names)
                 yield {"setting": setting.columns, "candidate": entry.spelling, "seconds": spent}

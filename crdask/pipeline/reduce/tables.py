@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crdask.arrays import Floats, Ints, shares
+from crdask.arrays import Floats, Ints, safe_divide
 from crdask.combine.croc import CROC, GRID, pairs_of
 from crdask.outputs.csv_files import as_text
 from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, SplitResult, kappa_of
@@ -29,7 +29,7 @@ def _accuracies(validation: Floats, test: Floats) -> Row:
 
 def _lambdas(split: SplitResult) -> Floats:
     """(n_realizations, n_methods): CROC's weight on its collaborative candidate, else NaN."""
-    finished, members = split.finished, split.finished.cell.members
+    finished, members = split.finished, split.finished.setting_plan.members
     collaborative = np.array([member.approach == "collaborative" for member in members])
     found = np.full(split.test.shape[:2], np.nan)
     for place, combiner in enumerate(finished.combiners.values()):
@@ -41,7 +41,7 @@ def _lambdas(split: SplitResult) -> Floats:
 
 def results(setting: SettingResult) -> Iterator[Row]:
     for split in setting.splits:
-        finished, counts = split.finished, setting.cell.split.counts
+        finished, counts = split.finished, setting.setting_plan.split.counts
         yield {
             "resample": finished.resample,
             "realization": np.repeat(finished.realizations, len(setting.methods)),
@@ -107,7 +107,7 @@ def recalls(setting: SettingResult) -> Iterator[Row]:
 
 
 def paths(setting: SettingResult) -> Iterator[Row]:
-    pairs = pairs_of(setting.cell.members)
+    pairs = pairs_of(setting.setting_plan.members)
     spellings = np.array(setting.methods, dtype=object)[pairs].repeat(len(GRID), axis=0)
     curves = {
         "validation": [each.paths for s in setting.splits for each in s.validated],
@@ -126,7 +126,7 @@ def paths(setting: SettingResult) -> Iterator[Row]:
 
 def single_paths(setting: SettingResult) -> Iterator[Row]:
     """The test paths of a few single draws, for the two pairs that validate best."""
-    pairs = pairs_of(setting.cell.members)
+    pairs = pairs_of(setting.setting_plan.members)
     draws = [(s, place) for s in setting.splits for place in range(len(s.validated))]
     if len(draws) < 2:
         return
@@ -145,7 +145,7 @@ def single_paths(setting: SettingResult) -> Iterator[Row]:
 
 
 def weights(setting: SettingResult) -> Iterator[Row]:
-    members = setting.cell.members
+    members = setting.setting_plan.members
     for split in setting.splits:
         finished = split.finished
         for place, (method, combiner) in enumerate(finished.combiners.items()):
@@ -161,7 +161,7 @@ def weights(setting: SettingResult) -> Iterator[Row]:
                 "method": method,
                 "candidate": [members[index].spelling for index in used] * len(found),
                 "weight": found.ravel(),
-                "share": shares(pulls, pulls.sum(axis=1, keepdims=True)).ravel(),
+                "share": safe_divide(pulls, pulls.sum(axis=1, keepdims=True)).ravel(),
             }
 
 
@@ -180,13 +180,13 @@ def best_phi(setting: SettingResult) -> Iterator[Row]:
 
 def fusion(setting: SettingResult) -> Iterator[Row]:
     for split in setting.splits:
-        names = [*setting.methods[: len(setting.cell.entries)], *split.finished.fusing]
+        names = [*setting.methods[: len(setting.setting_plan.candidates)], *split.finished.fusing]
         for fused, hits in zip(split.fusions, split.tally.fused_hits, strict=True):
             yield {
                 "resample": split.finished.resample,
                 "method": names,
                 "fused": fused.count,
-                "measurements": fused.count * (setting.cell.setting.dim or 0),
+                "measurements": fused.count * (setting.setting_plan.setting.dim or 0),
                 **_accuracies(fused.validation, hits),
             }
 

@@ -15,7 +15,7 @@ from crdask.arrays import Bools, Floats, Ints
 from crdask.combine.blend import Blend, balanced_over_splits, winners
 from crdask.combine.croc import GRID, grid_counts, pairs_of
 from crdask.combine.design import Outcomes, WeightedSamples
-from crdask.pipeline.reduce.validation import Finished
+from crdask.pipeline.reduce.validation import CompletedSplit
 from crdask.store.run.split_scores import SplitScores
 
 # The fields of `Counts` that add up, or join, over spans.
@@ -31,7 +31,7 @@ class Tallying:
     strata : each label's stratum, for intervals.
     """
 
-    finished: Finished
+    finished: CompletedSplit
     fusions: dict[int, list[Blend]]
     confused: int | None
     strata: Ints
@@ -140,7 +140,7 @@ def count_span(
 ) -> Counts:
     """`blends` has, for each realization from the place `start` on, one for each combiner."""
     finished, stored = tallying.finished, tallying.finished.open()
-    pairs, n_classes = pairs_of(finished.cell.members), stored.store.identity.n_classes
+    pairs, n_classes = pairs_of(finished.setting_plan.members), stored.store.identity.n_classes
     labels, n_labels = block.labels.astype(np.int64), len(block.label_weights)
     counts, weights = Counts(start), block.label_weights[labels]
     counts.times_right = np.zeros((len(finished.methods), len(labels)), np.uint16)

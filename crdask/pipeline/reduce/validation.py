@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crdask.arrays import Bools, Floats, batches
-from crdask.combine.base import Combiner, Learned
-from crdask.combine.blend import Blend, Evidence, Metric, sample_weights, winners
+from crdask.arrays import Bools, Floats, batches, evenly_spaced
+from crdask.combine.base import Combiner, CrossValidatedBlend
+from crdask.combine.blend import Blend, Metric, ValidationScores, sample_weights, winners
 from crdask.combine.boosting import CRBoost
 from crdask.combine.croc import GRID, grid_counts, pairs_of
-from crdask.data.random_streams import stream
-from crdask.methods.kernels import evenly
+from crdask.data.random_streams import random_stream
 from crdask.parallel.workers import Handle
-from crdask.splitting.splits import max_evidence_rows
-from crdask.store.run.plan import Cell
-from crdask.store.run.split_scores import EvidenceSamples, SplitScores
+from crdask.splitting.splits import max_validation_rows
+from crdask.store.run.plan import SettingPlan
+from crdask.store.run.split_scores import SplitScores, ValidationSamples
 from crdask.store.run.store import RunStore
 
 SPREAD_ROWS = 200
@@ -24,23 +23,23 @@ METRICS: tuple[Metric, ...] = ("accuracy", "balanced")
 
 
 @dataclass(frozen=True, eq=False)
-class Finished:
+class CompletedSplit:
     """The finished realizations of one setting on one split, with the combiners to learn."""
 
     store: Handle[RunStore]
-    cell: Cell
+    setting_plan: SettingPlan
     resample: int
     realizations: tuple[int, ...]
     combiners: dict[str, Combiner]
     metric: Metric
 
     def open(self) -> SplitScores:
-        return SplitScores(self.store.open(), self.cell, self.resample)
+        return SplitScores(self.store.open(), self.setting_plan, self.resample)
 
     @property
     def methods(self) -> list[str]:
         """From the simplest: the candidates, then the combiners."""
-        return [*(entry.spelling for entry in self.cell.entries), *self.combiners]
+        return [*(entry.spelling for entry in self.setting_plan.candidates), *self.combiners]
 
     @property
     def fusing(self) -> dict[str, Combiner]:
@@ -60,54 +59,75 @@ class Finished:
 
         The cuts ignore the number of workers, so that sums are always taken in the same order.
         """
-        return list(batches(count or len(self.realizations), SPAN_READS // len(self.cell.entries)))
+        return list(
+            batches(
+                count or len(self.realizations), SPAN_READS // len(self.setting_plan.candidates)
+            )
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Validating:
     """A split with its validation samples' labels, which its tasks then need not read."""
 
-    finished: Finished
-    samples: EvidenceSamples
+    finished: CompletedSplit
+    samples: ValidationSamples
 
-    def evidence(self, realizations: Iterable[int]) -> Iterator[Evidence]:
+    def validation_scores(self, realizations: Iterable[int]) -> Iterator[ValidationScores]:
         stored = self.finished.open()
         for realization in realizations:
             scores = stored.read_rows("validation", realization, self.samples.numbers)
             yield self.samples.scored(scores, self.finished.metric)
 
 
-def right_answers(evidence: Evidence, learned: Sequence[Learned]) -> Bools:
+def right_answers(
+    validation_scores: ValidationScores, learned: Sequence[CrossValidatedBlend]
+) -> Bools:
     """(n_methods, n_samples): the candidates' and then, cross-validated, the combiners'."""
-    combined = [each.held_out_predictions(evidence) for each in learned]
-    return np.asarray(np.vstack([winners(evidence.scores), *combined]) == evidence.labels)
+    combined = [each.held_out_predictions(validation_scores) for each in learned]
+    return np.asarray(
+        np.vstack([winners(validation_scores.scores), *combined]) == validation_scores.labels
+    )
 
 
-def accuracies(right: Bools, evidence: Evidence) -> Floats:
+def accuracies(right: Bools, validation_scores: ValidationScores) -> Floats:
     """(n_methods, 2), by METRICS."""
-    if not len(evidence.labels):
+    if not len(validation_scores.labels):
         return np.full((len(right), len(METRICS)), np.nan)
-    weights = np.column_stack([sample_weights(evidence.labels, metric) for metric in METRICS])
+    weights = np.column_stack(
+        [sample_weights(validation_scores.labels, metric) for metric in METRICS]
+    )
     return np.asarray(right @ weights)
 
 
-def pooled_shares(validating: Validating, span: slice) -> list[Evidence]:
+def pooled_shares(validating: Validating, span: slice) -> list[ValidationScores]:
     """A bounded share of each realization's samples, taking each sample about equally often."""
     realizations, n_rows = validating.finished.realizations, len(validating.samples.labels)
-    most = max_evidence_rows(validating.finished.store.shared.identity.n_classes)
+    most = max_validation_rows(validating.finished.store.shared.identity.n_classes)
     share, order = (
         min(max(most // len(realizations), 1), n_rows),
-        stream(0, "pool").permutation(n_rows),
+        random_stream(0, "pool").permutation(n_rows),
     )
     return [
-        evidence.where(np.roll(order, -place * share)[:share])
-        for place, evidence in enumerate(validating.evidence(realizations[span]), span.start)
+        validation_scores.where(np.roll(order, -place * share)[:share])
+        for place, validation_scores in enumerate(
+            validating.validation_scores(realizations[span]), span.start
+        )
     ]
 
 
-def learn_pooled(validating: Validating, name: str, *spans: list[Evidence]) -> dict[str, Learned]:
-    finished, evidence = validating.finished, Evidence.pooled([e for span in spans for e in span])
-    return {name: finished.combiners[name].cross_validate(evidence, finished.cell.members)}
+def learn_pooled(
+    validating: Validating, name: str, *spans: list[ValidationScores]
+) -> dict[str, CrossValidatedBlend]:
+    finished, validation_scores = (
+        validating.finished,
+        ValidationScores.pooled([e for span in spans for e in span]),
+    )
+    return {
+        name: finished.combiners[name].cross_validate(
+            validation_scores, finished.setting_plan.members
+        )
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,15 +144,18 @@ def added(*scores: Floats) -> Floats:
 
 
 def summed_scores(validating: Validating, span: slice) -> Floats:
-    found = validating.evidence(validating.finished.realizations[span])
-    return sum((evidence.scores for evidence in found), np.zeros(1))
+    found = validating.validation_scores(validating.finished.realizations[span])
+    return sum((validation_scores.scores for validation_scores in found), np.zeros(1))
 
 
 def learn_fusion(validating: Validating, count: int, total: Floats) -> Fusion:
     finished = validating.finished
-    evidence = validating.samples.scored(total / count, finished.metric)
-    learned = [c.cross_validate(evidence, finished.cell.members) for c in finished.fusing.values()]
-    validation = accuracies(right_answers(evidence, learned), evidence)
+    validation_scores = validating.samples.scored(total / count, finished.metric)
+    learned = [
+        c.cross_validate(validation_scores, finished.setting_plan.members)
+        for c in finished.fusing.values()
+    ]
+    validation = accuracies(right_answers(validation_scores, learned), validation_scores)
     return Fusion(count, [each.blend for each in learned], validation)
 
 
@@ -156,26 +179,29 @@ class Validated:
 
 
 def learn_realization(
-    validating: Validating, realization: int, pooled: dict[str, Learned]
+    validating: Validating, realization: int, pooled: dict[str, CrossValidatedBlend]
 ) -> tuple[Validated, Bools]:
     """`pooled` has the split's pooled blends. Also returns where each method is right."""
-    finished, (evidence,) = validating.finished, validating.evidence([realization])
-    members, traced = finished.cell.members, realization == finished.realizations[0]
+    finished, (validation_scores,) = (
+        validating.finished,
+        validating.validation_scores([realization]),
+    )
+    members, traced = finished.setting_plan.members, realization == finished.realizations[0]
     learned = [
-        pooled[name] if name in pooled else combiner.cross_validate(evidence, members)
+        pooled[name] if name in pooled else combiner.cross_validate(validation_scores, members)
         for name, combiner in finished.combiners.items()
     ]
-    pairs, n_rows = pairs_of(members), len(evidence.labels)
+    pairs, n_rows = pairs_of(members), len(validation_scores.labels)
     paths = np.full((len(pairs), len(GRID)), np.nan)
     if n_rows and len(pairs):
-        paths = grid_counts(evidence.scores, evidence.labels, pairs) / n_rows
+        paths = grid_counts(validation_scores.scores, validation_scores.labels, pairs) / n_rows
     progress = {
-        name: combiner.progress(evidence, members)
+        name: combiner.progress(validation_scores, members)
         for name, combiner in finished.combiners.items()
         if traced and isinstance(combiner, CRBoost) and name not in pooled
     }
-    right, blends = right_answers(evidence, learned), [each.blend for each in learned]
-    some = evidence.scores[evenly(n_rows, SPREAD_ROWS)].astype(float)
+    right, blends = right_answers(validation_scores, learned), [each.blend for each in learned]
+    some = validation_scores.scores[evenly_spaced(n_rows, SPREAD_ROWS)].astype(float)
     spreads = some.std(axis=2).mean(axis=0) if n_rows else np.ones(len(members))
-    validation = accuracies(right, evidence)
+    validation = accuracies(right, validation_scores)
     return Validated(realization, blends, spreads, validation, paths, progress), right

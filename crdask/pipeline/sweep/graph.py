@@ -19,16 +19,16 @@ from dask.typing import Key
 
 from crdask.arrays import Bools, batches
 from crdask.model.fit_moments import count_passes
-from crdask.model.training_mode import Demand
+from crdask.model.training_mode import FitRequirements
 from crdask.parallel.engine import Engine, Wave
 from crdask.parallel.workers import Handle
-from crdask.pipeline.block_status import Survey
+from crdask.pipeline.block_status import BlockStatus
 from crdask.pipeline.moments import count_scan_tasks
 from crdask.pipeline.sweep import from_moments, tasks
-from crdask.pipeline.sweep.from_moments import Learned
+from crdask.pipeline.sweep.from_moments import MomentFits
 from crdask.pipeline.sweep.planning import Planner
 from crdask.pipeline.sweep.tasks import Work
-from crdask.store.run.plan import SCORED, Cell, Scored
+from crdask.store.run.plan import SCORED, Scored, SettingPlan
 
 MAX_TASK_ROWS = 2**18
 # The cheapest rows take about 15 µs and scheduling a task about 3 ms, so one scheduler keeps up
@@ -56,8 +56,8 @@ class Share:
     work: Work
     spans: dict[Scored, int]
     n_holdouts: int
-    demand: Demand
-    learned: Learned | None = None
+    demand: FitRequirements
+    learned: MomentFits | None = None
 
     def scanned(self, engine: Engine) -> "Share":
         rows = {index[0] for role in SCORED for index in self.wanted(role)}
@@ -83,55 +83,64 @@ class Share:
             each = count_scan_tasks(demand.shape.n_atoms, demand.shape.n_raw_features)
             scanning = each * count_passes(demand.setting, demand.candidates)
             return scanning + len(measured) + len(validation) + len(test)
-        apart = 0 if self.work.cell.shares_fit else self.n_holdouts
+        apart = 0 if self.work.setting_plan.shares_fit else self.n_holdouts
         fitted = {index[0] for index in test} if apart else measured
         refits = len(validation) * apart
         return 1 + len(measured) + len(fitted) + refits + len(validation) + len(test)
 
 
 def plan_shares(
-    survey: Survey, planner: Planner, n_threads: int, wave_size: int
+    block_status: BlockStatus, planner: Planner, n_threads: int, wave_size: int
 ) -> Iterator[Share]:
     """Cut what the survey lacks into shares of about `wave_size` tasks or fewer."""
-    store, layout, parts = Handle(survey.store), survey.plan.layout, list(_by_view(survey))
+    store, schema, parts = (
+        Handle(block_status.store),
+        block_status.plan.sample_schema,
+        list(_by_view(block_status)),
+    )
     n_blocks = sum(
         int(found.any(axis=3).sum()) for _, lacking in parts for found in lacking.values()
     )
-    demands = [demand for _, demand in planner.demands(survey.plan.cells)]
-    for (cell, lacking), demand in zip(parts, demands, strict=True):
+    demands = [demand for _, demand in planner.demands(block_status.plan.setting_plans)]
+    for (setting_plan, lacking), demand in zip(parts, demands, strict=True):
         view, pool = demand.view, tuple(demand.candidates)
         spans = {
-            role: blocks_per_task(n_blocks, cell.split.block_rows[role], n_threads)
+            role: blocks_per_task(n_blocks, setting_plan.split.block_rows[role], n_threads)
             for role in SCORED
         }
         per_realization = 1 + -(-lacking["test"].shape[2] // spans["test"])
-        size = realizations_a_pass(cell, demand) if demand.by_moments else None
-        for resample in range(cell.n_resamples):
-            for part in batches(cell.n_realizations, size or wave_size // per_realization):
+        size = realizations_a_pass(setting_plan, demand) if demand.by_moments else None
+        for resample in range(setting_plan.n_resamples):
+            for part in batches(setting_plan.n_realizations, size or wave_size // per_realization):
                 some = {role: lacking[role][resample, part] for role in SCORED}
                 if any(found.any() for found in some.values()):
-                    work = Work(store, layout, cell, view, pool, resample, part.start, some)
-                    yield Share(work, spans, cell.split.holdouts[resample], demand)
+                    work = Work(store, schema, setting_plan, view, pool, resample, part.start, some)
+                    yield Share(work, spans, setting_plan.split.holdouts[resample], demand)
 
 
-def fits_a_realization(cell: Cell) -> int:
-    return 1 + cell.refit + max(cell.split.holdouts)
+def fits_a_realization(setting_plan: SettingPlan) -> int:
+    return 1 + setting_plan.refit + max(setting_plan.split.holdouts)
 
 
-def realizations_a_pass(cell: Cell, demand: Demand) -> int:
+def realizations_a_pass(setting_plan: SettingPlan, demand: FitRequirements) -> int:
     """As many as may share each reading of the samples."""
     phi_cells = (demand.setting.dim or 0) * demand.shape.n_raw_features
-    each = fits_a_realization(cell) * (demand.moment_cells + phi_cells)
-    return int(np.clip(PASS_CELLS // each, 1, min(cell.n_realizations, MAX_PASS_REALIZATIONS)))
+    each = fits_a_realization(setting_plan) * (demand.moment_cells + phi_cells)
+    return int(
+        np.clip(PASS_CELLS // each, 1, min(setting_plan.n_realizations, MAX_PASS_REALIZATIONS))
+    )
 
 
-def _by_view(survey: Survey) -> Iterator[tuple[Cell, dict[Scored, Bools]]]:
+def _by_view(block_status: BlockStatus) -> Iterator[tuple[SettingPlan, dict[Scored, Bools]]]:
     """Each cell with the candidates of one view at a time, and what those lack."""
-    for place, cell in enumerate(survey.plan.cells):
-        lacking = {role: survey.lacking(place, role) for role in SCORED}
-        for own in cell.by_view().values():
-            entries = [cell.entries[index] for index in own]
-            yield cell.with_entries(entries), {role: lacking[role][..., own] for role in SCORED}
+    for place, setting_plan in enumerate(block_status.plan.setting_plans):
+        lacking = {role: block_status.lacking(place, role) for role in SCORED}
+        for own in setting_plan.by_view().values():
+            entries = [setting_plan.candidates[index] for index in own]
+            yield (
+                setting_plan.with_candidates(entries),
+                {role: lacking[role][..., own] for role in SCORED},
+            )
 
 
 def waves_of(planned: Iterable[Share], wave_size: int) -> Iterator[Wave]:
@@ -154,13 +163,13 @@ class _Builder:
     trainings: dict[tuple[str, int, str, bool], Any] = field(default_factory=dict)
 
     def add(self, share: Share) -> None:
-        cell = share.work.cell
+        setting_plan = share.work.setting_plan
         work = delayed(share.work, name=_named("work"), traverse=False)
         if share.learned is not None:
             self._add_learned(share, work)
             return
         measured = self._measured(share, work, with_validation=False)
-        if share.n_holdouts and cell.shares_fit:
+        if share.n_holdouts and setting_plan.shares_fit:
             fitted = _blockwise(tasks.fit_with_folds, "r", measured, "r", work, None)
             self._want(_blockwise(tasks.validated, "r", fitted, "r"), share, "validation")
             self._score_fitted(share, work, fitted, ("test",))
@@ -173,7 +182,7 @@ class _Builder:
                 "validation",
             )
             self._score(share, work, measured, ("test",))
-        elif cell.refit:
+        elif setting_plan.refit:
             self._score(share, work, measured, ("validation",))
             self._score(share, work, self._measured(share, work, with_validation=True), ("test",))
         else:
@@ -197,7 +206,7 @@ class _Builder:
     def _measured(self, share: Share, work: Any, with_validation: bool) -> Any:
         training = self.trainings.setdefault(
             (
-                share.work.cell.split.key,
+                share.work.setting_plan.split.key,
                 share.work.resample,
                 share.work.view.spelling,
                 with_validation,

@@ -10,7 +10,9 @@ import numpy as np
 
 from crdask.arrays import Ints, Texts, batches
 from crdask.config.options import Job
-from crdask.data.schema import Layout
+from crdask.data.codes import codes_of, encode_labels, firsts, occur_in, sorted_names
+from crdask.data.hashing import dense_row_hashes, row_hashes
+from crdask.data.schema import Schema
 from crdask.data.sparse import Sparse, is_sparse, n_used_if_sparse, stacked
 from crdask.data.value_checks import check_values
 from crdask.errors import InputError
@@ -23,23 +25,11 @@ from crdask.readers.rows import SparseRows, sparse_rows
 from crdask.readers.samples import Dataset, Samples
 from crdask.splitting.copies.search import SlicedRows
 from crdask.splitting.groups import Groups, SampleFile, find_groups, subject_numbers
-from crdask.splitting.sample_index import (
-    ROLES,
-    Census,
-    Role,
-    codes_of,
-    dense_row_hashes,
-    encode_labels,
-    firsts,
-    occur_in,
-    row_hashes,
-    sorted_names,
-    units_of,
-)
+from crdask.splitting.sample_index import ROLES, Role, SampleIndex, units_of
 from crdask.splitting.splits import Size, SplitRecipe
 from crdask.store.records import digest
 from crdask.store.run.scenes import SceneArray
-from crdask.store.run.store import PAGE_BYTES, Identity, RunStore, Source, pages_of
+from crdask.store.run.store import PAGE_BYTES, Identity, InputRecord, RunStore, pages_of
 from crdask.views.base import Batch
 
 READ_BYTES = 2**23
@@ -88,18 +78,18 @@ def _text_digest(texts: Texts) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Intake:
+class IngestedData:
     """A data set that has been read through once. `hashes` has one entry for every sample."""
 
     name: str
     parts: dict[Role, Samples]
     hashes: Ints
-    census: Census
+    sample_index: SampleIndex
     identity: Identity
     groups: Groups
 
     @classmethod
-    def of(cls, dataset: Dataset, job: Job, run: Folder | None = None) -> "Intake":
+    def of(cls, dataset: Dataset, job: Job, run: Folder | None = None) -> "IngestedData":
         """`run` is where, or beside which, the samples will be stored, if they are yet to be."""
         parts = {role: part for role in ROLES if (part := getattr(dataset, role)) is not None}
         parts = _kept_sparse(parts)
@@ -119,28 +109,28 @@ class Intake:
             _sample_file(part, hashes[role], is_measured=job.measured and role == "test")
             for role, part in parts.items()
         ]
-        groups = find_groups(files, labels[: edges[0]], dataset.train.layout, job.group == "none")
-        census = Census(
+        groups = find_groups(files, labels[: edges[0]], dataset.train.schema, job.group == "none")
+        sample_index = SampleIndex(
             labels=labels,
             units=groups.units,
             names=tuple(every),
             n_classes=len(names),
             counts={role: len(hashes.get(role, ())) for role in ROLES},
             grouped=dataset.train.groups is not None,
-            places=dataset.train.places,
+            positions=dataset.train.positions,
             copies=groups.copies,
         )
         identity = Identity(
-            seed=job.seed, sources=sources, names=census.names, n_classes=len(names)
+            seed=job.seed, sources=sources, names=sample_index.names, n_classes=len(names)
         )
-        return cls(dataset.name, parts, joined, census, identity, groups)
+        return cls(dataset.name, parts, joined, sample_index, identity, groups)
 
-    def suited_to(self, resolved: Resolved) -> "Intake":
+    def suited_to(self, resolved: Resolved) -> "IngestedData":
         """With the layout in which the job works: sparse, unless it needs the columns."""
         job, train = resolved.job, self.parts["train"]
         sizes = np.minimum(self.class_sizes, job.limit_per_class or self.class_sizes)
         n_samples = max(_n_taken(sizes, size) for size in job.train_per_class or (None,))
-        train = replace(train, layout=suited(train.layout, resolved, n_samples))
+        train = replace(train, schema=suited(train.schema, resolved, n_samples))
         return replace(self, parts=self.parts | {"train": train})
 
     def grouping_key(self, recipe: SplitRecipe) -> list[str]:
@@ -154,10 +144,10 @@ class Intake:
             sizes[role if role in self.parts else "train"].append(getattr(recipe, role))
         key = []
         for role, own in sizes.items():
-            rows = self.census.rows_of(role)
+            rows = self.sample_index.rows_of(role)
             if role in self._regrouped_files and (role == "train" or any(own)):
                 key.append(_partition_digest(self.groups.units[rows]))
-            if any(isinstance(size, int) for size in own) and self.census.has_copies(role):
+            if any(isinstance(size, int) for size in own) and self.sample_index.has_copies(role):
                 key.append(f"distinct {role} {_partition_digest(self.groups.copies[rows])}")
         return key
 
@@ -166,7 +156,7 @@ class Intake:
         """The files whose groups are not those that the run's identity settles."""
         if not (self.groups.n_near_sets or any(p.groups_from_ids for p in self.parts.values())):
             return set()
-        rows = {role: self.census.rows_of(role) for role in self.parts}
+        rows = {role: self.sample_index.rows_of(role) for role in self.parts}
         files = [
             SampleFile(None, self.hashes[rows[role]], _identified_groups(part))
             for role, part in self.parts.items()
@@ -179,18 +169,20 @@ class Intake:
         }
 
     @property
-    def layout(self) -> Layout:
-        return self.parts["train"].layout
+    def schema(self) -> Schema:
+        return self.parts["train"].schema
 
     @property
     def class_sizes(self) -> Ints:
         """In the training file."""
-        return np.bincount(self.census.labels[: self.census.counts["train"]])
+        return np.bincount(self.sample_index.labels[: self.sample_index.counts["train"]])
 
     @cached_property
-    def places(self) -> dict[Role, SceneArray]:
+    def positions(self) -> dict[Role, SceneArray]:
         """Of the files that are scenes."""
-        return {r: SceneArray.of(p.places) for r, p in self.parts.items() if p.places is not None}
+        return {
+            r: SceneArray.of(p.positions) for r, p in self.parts.items() if p.positions is not None
+        }
 
     @cached_property
     def cubes(self) -> dict[Role, SceneArray]:
@@ -205,7 +197,7 @@ class Intake:
         size = rows_in(train, READ_BYTES)
         groups = np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1)
         values = [train.rows[int(g[0]) : int(g[-1]) + 1][g - g[0]] for g in groups]
-        places = None if train.places is None else train.places[rows]
+        places = None if train.positions is None else train.positions[rows]
         return Batch(stacked(values), places, train.cube)
 
     def repeats(self, rows: Ints, among: Ints) -> int:
@@ -214,13 +206,13 @@ class Intake:
 
     def copy_into(self, store: RunStore, with_cubes: bool) -> None:
         """Store the pages that are missing or damaged, so that workers need only the run."""
-        store.save_census(self.census)
+        store.save_sample_index(self.sample_index)
         store.save_names(
             {role: part.ids for role, part in self.parts.items()}, self.parts["train"].groups
         )
         for role, part in self.parts.items():
-            if part.places is not None:
-                self.places[role].save(store, part.places)
+            if part.positions is not None:
+                self.positions[role].save(store, part.positions)
             if with_cubes and part.cube is not None:
                 self.cubes[role].save(store, part.cube)
             if sparse := store.sparse_samples(role):
@@ -231,7 +223,7 @@ class Intake:
     def _copy_pages(self, store: RunStore, role: Role) -> None:
         part, source, array = self.parts[role], store.identity.sources[role], store.samples(role)
         array.describe({f"{role}_row": source.n_rows, f"{role}_feature": source.n_features})
-        hashes = self.hashes[self.census.rows_of(role)]
+        hashes = self.hashes[self.sample_index.rows_of(role)]
         spool = part.rows if isinstance(part.rows, Spool) else None
         for page, rows in enumerate(batches(source.n_rows, source.page_rows)):
             if array.holds((page, 0)):
@@ -247,11 +239,11 @@ class Intake:
 
     def description(self) -> Iterator[str]:
         for role, part in self.parts.items():
-            labels = self.census.labels[self.census.rows_of(role)]
+            labels = self.sample_index.labels[self.sample_index.rows_of(role)]
             sizes = np.bincount(labels)
             present = np.flatnonzero(sizes)
             least, most = present[sizes[present].argmin()], present[sizes[present].argmax()]
-            names = self.census.names
+            names = self.sample_index.names
             extremes = (
                 f"smallest and largest both with {sizes[least]:,}"
                 if least == most
@@ -263,9 +255,10 @@ class Intake:
                 f"{part.rows.shape[1]:,} features, {counted(len(present), 'class')} ({extremes})."
             )
             yield from ("  " + note.removeprefix(f"{part.source}: ") for note in part.notes)
-            if unseen := [repr(names[i]) for i in present if i >= self.census.n_classes]:
+            if unseen := [repr(names[i]) for i in present if i >= self.sample_index.n_classes]:
                 yield (
-                    f"  {int(sizes[self.census.n_classes :].sum()):,} samples have a label that "
+                    f"  {int(sizes[self.sample_index.n_classes :].sum()):,} samples have a label "
+                    "that "
                     f"training never saw ({', '.join(unseen[:5])}); they count as wrong."
                 )
 
@@ -279,17 +272,17 @@ def _n_taken(class_sizes: Ints, size: Size) -> int:
 
 def _kept_sparse(parts: dict[Role, Samples]) -> dict[Role, Samples]:
     """If the training samples stay sparse, every part is held so, but for measurements."""
-    rows, layout = parts["train"].rows, parts["train"].layout
+    rows, schema = parts["train"].rows, parts["train"].schema
     n_used = n_used_if_sparse(rows.matrix) if isinstance(rows, SparseRows) else None
-    if n_used is None or layout.image_shape:
+    if n_used is None or schema.image_shape:
         return parts
     sparse = {
         role: replace(part, rows=sparse_rows(part.rows, slice(None)))
         for role, part in parts.items()
-        if not part.layout.measured
+        if not part.schema.measured
     }
-    layout = replace(layout, n_used=n_used)
-    return parts | sparse | {"train": replace(sparse["train"], layout=layout)}
+    schema = replace(schema, n_used=n_used)
+    return parts | sparse | {"train": replace(sparse["train"], schema=schema)}
 
 
 def _labels(samples: Samples) -> Texts:
@@ -320,13 +313,13 @@ def _partition_digest(numbers: Ints) -> str:
     return hashlib.sha256(firsts(numbers).astype("<i4").data).hexdigest()
 
 
-def _source(samples: Samples, hashes: Ints) -> Source:
+def _source(samples: Samples, hashes: Ints) -> InputRecord:
     rows: Sparse = samples.rows
     ((page_rows, _), dtype), sparse = _paging(samples), is_sparse(rows)
     if sparse and rows.shape[0] * rows.shape[1] <= MAX_HASHED_CELLS:
         hashes = dense_row_hashes(rows)
     groups = _identified_groups(samples)
-    return Source(
+    return InputRecord(
         n_rows=len(hashes),
         n_features=samples.rows.shape[1],
         samples=hashlib.sha256(hashes.data).hexdigest()[:16],

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from crdask.config.options import Job
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError, RunError
 from crdask.files import Folder, open_folder
 from crdask.memory import usable_memory
@@ -16,7 +16,7 @@ from crdask.parallel.engine import Engine
 from crdask.parallel.local import LocalEngine
 from crdask.parallel.progress import progress_bar, stage, timed
 from crdask.parallel.start import start_engine
-from crdask.pipeline.block_status import State, Survey, read_history, take_survey
+from crdask.pipeline.block_status import BlockStatus, State, read_block_status, read_history
 from crdask.pipeline.reduce.completed_blocks import check_combiners
 from crdask.pipeline.reduce.diagnosis import check_positive
 from crdask.pipeline.reduce.job import Reducer, Report
@@ -24,8 +24,8 @@ from crdask.pipeline.reduce.output_files import check_outputs
 from crdask.pipeline.reduce.paper import check_named
 from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.sweep.graph import Share, plan_shares, waves_of
-from crdask.pipeline.sweep.ingest import Intake
-from crdask.pipeline.sweep.memory_estimate import Budget, in_time
+from crdask.pipeline.sweep.ingest import IngestedData
+from crdask.pipeline.sweep.memory_estimate import MemoryEstimate, in_time
 from crdask.pipeline.sweep.planning import Planner
 from crdask.pipeline.sweep.stored_views import store_features
 from crdask.pipeline.sweep.tasks import Written
@@ -54,8 +54,8 @@ def demo_digits() -> Dataset:
     from sklearn.datasets import load_digits
 
     images, labels = load_digits(return_X_y=True)
-    layout = Layout(images.shape[1], image_shape=(8, 8))
-    return Dataset("digits", Samples("scikit-learn's digits", images, layout, labels.astype(str)))
+    schema = Schema(images.shape[1], image_shape=(8, 8))
+    return Dataset("digits", Samples("scikit-learn's digits", images, schema, labels.astype(str)))
 
 
 @dataclass
@@ -87,11 +87,11 @@ class Sweep:
             dataset = read_dataset(job.train, job.validation, job.test, job, test_width=width)
         run = open_folder(job.out or "runs")
         copies = not job.dry_run and stored_identity(run) is None
-        intake = Intake.of(dataset, job, run if copies else None)
-        intake = intake.suited_to(resolved)
-        check_positive(intake.identity, job.positive)
-        folder = open_folder(job.out or f"runs/{intake.name}-{intake.identity.fingerprint[:8]}")
-        planner = Planner(resolved, intake, RunStore.claim(folder, intake.identity))
+        ingested = IngestedData.of(dataset, job, run if copies else None)
+        ingested = ingested.suited_to(resolved)
+        check_positive(ingested.identity, job.positive)
+        folder = open_folder(job.out or f"runs/{ingested.name}-{ingested.identity.fingerprint[:8]}")
+        planner = Planner(resolved, ingested, RunStore.claim(folder, ingested.identity))
         check_outputs(folder, job.overwrite, job.report)
         plan = planner.plan()
         check_combiners(plan, job.combiner)
@@ -105,15 +105,17 @@ class Sweep:
     def estimate(self) -> str:
         """What the sweep would take, and whether it would be refused."""
         with start_engine(self.job) as engine:
-            survey = take_survey(self.store, self.plan, engine)
-            budget = self._budget(survey, engine)
+            block_status = read_block_status(self.store, self.plan, engine)
+            budget = self._budget(block_status, engine)
             try:
                 self._make_room(budget, engine)
             except InputError as error:
                 raise InputError(f"{error}\n{budget}") from None
             with stage("timing trials", self.job.quiet):
                 n_threads = engine.n_threads
-                seconds = self.timings["read"] + estimate_seconds(self.planner, survey, n_threads)
+                seconds = self.timings["read"] + estimate_seconds(
+                    self.planner, block_status, n_threads
+                )
         threads = f"{n_threads} thread{'s' * (n_threads > 1)}"
         return (
             f"{budget}\nTime: about {in_time(seconds)} on {threads}.\n"
@@ -125,30 +127,32 @@ class Sweep:
             if self.store.is_there():
                 engine.watch(self.store)
             with timed(self.timings, "survey"), stage("verifying blocks", self.job.quiet):
-                survey = take_survey(self.store, self.plan, engine)
-                self._make_room(self._budget(survey, engine), engine)
+                block_status = read_block_status(self.store, self.plan, engine)
+                self._make_room(self._budget(block_status, engine), engine)
             with self.folder.locked():
                 log.info(f"Run: {self.folder}")
                 with timed(self.timings, "store"), stage("storing the samples", self.job.quiet):
                     self.lay_out()
                     engine.watch(self.store)
                 with timed(self.timings, "compute"):
-                    store_features(survey, self.planner.views, engine, self.job.quiet)
-                    blocks = self._compute(survey, engine)
+                    store_features(block_status, self.planner.views, engine, self.job.quiet)
+                    blocks = self._compute(block_status, engine)
                 reducer = Reducer(self.job, self.folder, report, overwrite=self.job.overwrite)
                 with stage("reducing", self.job.quiet):
                     return reducer.reduce(
-                        survey, engine, blocks, self.timings, keep=not blocks["computed"]
+                        block_status, engine, blocks, self.timings, keep=not blocks["computed"]
                     )
 
-    def _shares(self, survey: Survey, engine: Engine) -> Iterator[Share]:
-        return plan_shares(survey, self.planner, engine.expected_threads, engine.wave_size)
+    def _shares(self, block_status: BlockStatus, engine: Engine) -> Iterator[Share]:
+        return plan_shares(block_status, self.planner, engine.expected_threads, engine.wave_size)
 
-    def _budget(self, survey: Survey, engine: Engine) -> Budget:
-        planned, cells = self._shares(survey, engine), survey.plan.cells
-        return Budget.of(survey, planned, self.planner.demands(cells), self.planner.intake.parts)
+    def _budget(self, block_status: BlockStatus, engine: Engine) -> MemoryEstimate:
+        planned, setting_plans = self._shares(block_status, engine), block_status.plan.setting_plans
+        return MemoryEstimate.of(
+            block_status, planned, self.planner.demands(setting_plans), self.planner.ingested.parts
+        )
 
-    def _make_room(self, budget: Budget, engine: Engine) -> None:
+    def _make_room(self, budget: MemoryEstimate, engine: Engine) -> None:
         if isinstance(engine, LocalEngine) and self.job.workers is None:
             engine.workers = max(
                 min(
@@ -160,34 +164,42 @@ class Sweep:
 
     def lay_out(self) -> None:
         """Write all that tasks read, and all metadata, so that tasks write nothing but chunks."""
-        store, cells = self.store, self.plan.cells
+        store, setting_plans = self.store, self.plan.setting_plans
         store.create()
-        self.planner.intake.copy_into(store, with_cubes=self.planner.reach > 0)
+        self.planner.ingested.copy_into(store, with_cubes=self.planner.radius > 0)
         for name, values in self.planner.resolved.matrices().items():
             store.save_matrix(name, values)
-        for split in {cell.split.key: cell.split for cell in cells}.values():
+        for split in {
+            setting_plan.split.key: setting_plan.split for setting_plan in setting_plans
+        }.values():
             store.write(
                 f"splits/{split.key}", {**asdict(split.recipe), "block_rows": split.block_rows}
             )
             for resample, drawn in enumerate(self.planner.splits(split.recipe)):
                 store.save_split(split.key, resample, drawn)
-        for cell, shapes in zip(cells, self.planner.shapes, strict=True):
-            for view, shape in shapes.items() if cell.setting.random else ():
-                store.expect_phi(cell.phi_name(view, shape.n_raw_features), cell.n_realizations)
+        for setting_plan, shapes in zip(setting_plans, self.planner.shapes, strict=True):
+            for view, shape in shapes.items() if setting_plan.setting.random else ():
+                store.expect_phi(
+                    setting_plan.phi_name(view, shape.n_raw_features), setting_plan.n_realizations
+                )
         describe_scores(store, list(self._described()))
         self.plan.save(store)
 
     def _described(self) -> Iterator[Described]:
-        for cell in self.plan.cells:
+        for setting_plan in self.plan.setting_plans:
             for role in SCORED:
-                shape = (cell.n_resamples, cell.n_realizations, max(cell.split.counts[role]))
-                for entry in cell.entries:
-                    array = cell.array(self.store, entry, role)
-                    yield Described(array, role, shape, cell.attributes(entry, role))
+                shape = (
+                    setting_plan.n_resamples,
+                    setting_plan.n_realizations,
+                    max(setting_plan.split.counts[role]),
+                )
+                for entry in setting_plan.candidates:
+                    array = setting_plan.array(self.store, entry, role)
+                    yield Described(array, role, shape, setting_plan.attributes(entry, role))
 
-    def _compute(self, survey: Survey, engine: Engine) -> dict[str, int]:
-        before, total = survey.counts(), Written()
-        for key in survey.keys(State.DAMAGED):
+    def _compute(self, block_status: BlockStatus, engine: Engine) -> dict[str, int]:
+        before, total = block_status.counts(), Written()
+        for key in block_status.keys(State.DAMAGED):
             log.warning(f"{key} is damaged and will be computed again.")
         lacking = sum(before.values()) - before["done"]
         with progress_bar(lacking, "block", self.job.quiet) as bar:
@@ -196,9 +208,13 @@ class Sweep:
                 total.add(written)
                 bar.update(written.computed + written.failed)
 
-            held = (each for each in self._shares(survey, engine) if not each.demand.by_moments)
+            held = (
+                each for each in self._shares(block_status, engine) if not each.demand.by_moments
+            )
             engine.run(waves_of(held, engine.wave_size), take)
-            for share in (each for each in self._shares(survey, engine) if each.demand.by_moments):
+            for share in (
+                each for each in self._shares(block_status, engine) if each.demand.by_moments
+            ):
                 bar.set_postfix_str("finding class moments")
                 scanned = share.scanned(engine)
                 bar.set_postfix_str("")
@@ -206,16 +222,19 @@ class Sweep:
         if total.computed + total.failed != lacking:
             raise RunError(f"only {total.computed} of {lacking} blocks were written")
         if lacking:
-            self._record(survey, total)
+            self._record(block_status, total)
         return {"computed": total.computed, "reused": before["done"], "failed": total.failed}
 
-    def _record(self, survey: Survey, total: Written) -> None:
+    def _record(self, block_status: BlockStatus, total: Written) -> None:
         """Bring the stored history, and the survey, up to date."""
         history = read_history(self.store)
-        for place, cell in enumerate(self.plan.cells):
+        for place, setting_plan in enumerate(self.plan.setting_plans):
             for role in SCORED:
-                lacking, states = survey.lacking(place, role), survey.states[place][role]
-                for index, array in enumerate(cell.arrays(self.store, role)):
+                lacking, states = (
+                    block_status.lacking(place, role),
+                    block_status.states[place][role],
+                )
+                for index, array in enumerate(setting_plan.arrays(self.store, role)):
                     done = lacking[..., index]
                     history["failures"].pop(array.path, None)
                     states[..., index][done] = (

@@ -7,86 +7,93 @@ from collections.abc import Iterator
 import numpy as np
 
 from crdask.arrays import Ints, distinct
+from crdask.data.codes import firsts
 from crdask.errors import InputError
 from crdask.outputs.wording import counted
-from crdask.pipeline.sweep.ingest import Intake
-from crdask.splitting.sample_index import ROLES, Role, firsts
+from crdask.pipeline.sweep.ingest import IngestedData
+from crdask.splitting.sample_index import ROLES, Role
 from crdask.splitting.splits import Split, SplitRecipe
 
 MAX_LINKS_SHOWN = 3
 
 
-def check_test_is_new(intake: Intake, split: Split) -> None:
+def check_test_is_new(ingested: IngestedData, split: Split) -> None:
     """Refuse a test file of which less than half is in groups that the model does not see."""
-    if "test" not in intake.parts:
+    if "test" not in ingested.parts:
         return
-    units, test = intake.census.units, split.rows("test")
+    units, test = ingested.sample_index.units, split.rows("test")
     learned = np.r_[split.rows("train"), split.rows("validation")]
     seen = test[np.isin(units[test], units[learned])]
     if 2 * len(seen) <= len(test):
         return
     row = int(seen[0])
     others = learned[units[learned] == units[row]]
-    copies = others[intake.groups.copies[others] == intake.groups.copies[row]]
+    copies = others[ingested.groups.copies[others] == ingested.groups.copies[row]]
     other = int(copies[0] if len(copies) else others[0])
     raise InputError(
-        f"{intake.parts['test'].source}: {len(seen):,} of the {len(test):,} test samples are not "
-        f"new to the model. For example, {_name(intake, row)} {_relation(intake, row, other)} "
-        f"{_name(intake, other)} of {intake.parts[_place(intake, other)[0]].source}. Test on other "
+        f"{ingested.parts['test'].source}: {len(seen):,} of the {len(test):,} test samples are not "
+        f"new to the model. For example, {_name(ingested, row)} {_relation(ingested, row, other)} "
+        f"{_name(ingested, other)} of {ingested.parts[_place(ingested, other)[0]].source}. Test "
+        "on other "
         "samples, or put all the samples in the training data, so that they are split by group. "
         "To test on these all the same, use --group none"
     )
 
 
-def check_chains(intake: Intake) -> None:
+def check_chains(ingested: IngestedData) -> None:
     """Refuse a class that cannot be tested because copies join all its subjects into one group."""
-    census, subjects = intake.census, intake.parts["train"].groups
+    sample_index, subjects = ingested.sample_index, ingested.parts["train"].groups
     if subjects is None:
         return
-    labels, units = (each[: len(subjects)] for each in (census.labels, census.units))
+    labels, units = (each[: len(subjects)] for each in (sample_index.labels, sample_index.units))
     leaders = firsts(labels)
     several_subjects = labels[subjects != subjects[leaders]]
     for label in np.setdiff1d(several_subjects, labels[units != units[leaders]]):
         own = labels == label
         unit = units[own][0]
-        if "test" in intake.parts and unit not in census.units[census.rows_of("test")]:
+        if (
+            "test" in ingested.parts
+            and unit not in sample_index.units[sample_index.rows_of("test")]
+        ):
             continue
-        links = _links(intake, np.flatnonzero(units == unit))
+        links = _links(ingested, np.flatnonzero(units == unit))
         if not links:  # the chain runs through another file, and so does not stop a split
             continue
         raise InputError(
-            f"{intake.parts['train'].source}: class {census.names[label]!r} cannot be tested, "
+            f"{ingested.parts['train'].source}: class {sample_index.names[label]!r} cannot be "
+            "tested, "
             f"because copies join all its {len(np.unique(subjects[own])):,} subjects into one "
-            f"group:\n{_chain(intake, links)}\n{_leaving_out(intake, np.concatenate(links))} Or "
+            f"group:\n{_chain(ingested, links)}\n{_leaving_out(ingested, np.concatenate(links))} "
+            "Or "
             "use --group none, which lets a subject's samples fall on both sides of a split"
         )
 
 
-def group_notes(intake: Intake, recipe: SplitRecipe, split: Split) -> Iterator[str]:
+def group_notes(ingested: IngestedData, recipe: SplitRecipe, split: Split) -> Iterator[str]:
     """Yield what the user should know of the groups, and of their part in this split."""
-    census, groups, train = intake.census, intake.groups, split.rows("train")
+    sample_index, groups, train = ingested.sample_index, ingested.groups, split.rows("train")
     if groups.n_near_sets:
         yield (
             f"Near copies: {groups.n_near_samples:,} samples form "
             f"{counted(groups.n_near_sets, 'group')}, unless you give --group none."
         )
-    if isinstance(recipe.train, int) and census.has_copies("train"):
+    if isinstance(recipe.train, int) and sample_index.has_copies("train"):
         yield "--train-per-class counts distinct samples, and takes one row of each."
     for role in ROLES[1:]:
-        if role not in intake.parts:
+        if role not in ingested.parts:
             continue
         rows = split.rows(role)
-        if shared := int(np.isin(census.units[rows], census.units[train]).sum()):
+        if shared := int(np.isin(sample_index.units[rows], sample_index.units[train]).sum()):
             verb = "is" if shared == 1 else "are"
             yield f"{counted(shared, f'{role} sample')} {verb} in a group that is also trained on."
-        elif repeats := intake.repeats(rows, train):
+        elif repeats := ingested.repeats(rows, train):
             verb = "occurs" if repeats == 1 else "occur"
             yield f"{counted(repeats, f'{role} sample')} also {verb} in the training set."
 
 
-def _links(intake: Intake, rows: Ints) -> list[Ints]:
+def _links(ingested: IngestedData, rows: Ints) -> list[Ints]:
     """The sets of copies among these training rows that span subjects, the largest first."""
-    subjects, copies = intake.parts["train"].groups, intake.groups.copies[rows]
+    subjects, copies = ingested.parts["train"].groups, ingested.groups.copies[rows]
     assert subjects is not None
     spanning = distinct(copies[subjects[rows] != subjects[rows[firsts(copies)]]])
     order = np.argsort(copies, kind="stable")
@@ -95,15 +102,15 @@ def _links(intake: Intake, rows: Ints) -> list[Ints]:
     return sorted(found, key=len, reverse=True)
 
 
-def _chain(intake: Intake, links: list[Ints]) -> str:
-    subjects, lines = intake.parts["train"].groups, []
+def _chain(ingested: IngestedData, links: list[Ints]) -> str:
+    subjects, lines = ingested.parts["train"].groups, []
     assert subjects is not None
     for rows in links[:MAX_LINKS_SHOWN]:
         first, second = int(rows[0]), int(rows[subjects[rows] != subjects[rows[0]]][0])
         more = f", as {'is' if len(rows) == 3 else 'are'} {len(rows) - 2:,} more"
         lines.append(
-            f"  {_name(intake, second)} (subject {str(subjects[second])!r}) "
-            f"{_relation(intake, second, first)} {_name(intake, first)} "
+            f"  {_name(ingested, second)} (subject {str(subjects[second])!r}) "
+            f"{_relation(ingested, second, first)} {_name(ingested, first)} "
             f"(subject {str(subjects[first])!r}){more if len(rows) > 2 else ''}"
         )
     if len(links) > MAX_LINKS_SHOWN:
@@ -111,36 +118,36 @@ def _chain(intake: Intake, links: list[Ints]) -> str:
     return "\n".join(lines)
 
 
-def _leaving_out(intake: Intake, rows: Ints) -> str:
+def _leaving_out(ingested: IngestedData, rows: Ints) -> str:
     """Say how to leave out these training rows: by a pattern, if their files' names end alike."""
-    train = intake.parts["train"]
+    train = ingested.parts["train"]
     # The last word of an image's file name, with its extension, as in "case (7)_mask.png".
     if train.ids is not None and (found := re.search(r"[^\W\d_]+\.[A-Za-z]+$", train.ids[rows[0]])):
         matched = np.char.endswith(train.ids, found[0])
-        spares_classes = intake.census.class_sizes(np.flatnonzero(~matched)).all()
-        if train.layout.image_shape and matched[rows].all() and spares_classes:
+        spares_classes = ingested.sample_index.class_sizes(np.flatnonzero(~matched)).all()
+        if train.schema.image_shape and matched[rows].all() and spares_classes:
             return f"Leave such files out with --exclude {shlex.quote('*' + found[0])}."
     return "Remove those samples from the data."
 
 
-def _place(intake: Intake, row: int) -> tuple[Role, int]:
+def _place(ingested: IngestedData, row: int) -> tuple[Role, int]:
     """A sample's file, and its number in that file."""
     for role in ROLES:
-        if row < intake.census.counts[role]:
+        if row < ingested.sample_index.counts[role]:
             break
-        row -= intake.census.counts[role]
+        row -= ingested.sample_index.counts[role]
     return role, row
 
 
-def _name(intake: Intake, row: int) -> str:
-    role, number = _place(intake, row)
-    ids = intake.parts[role].ids
+def _name(ingested: IngestedData, row: int) -> str:
+    role, number = _place(ingested, row)
+    ids = ingested.parts[role].ids
     return f"sample {number + 1:,}" if ids is None else repr(str(ids[number]))
 
 
-def _relation(intake: Intake, row: int, other: int) -> str:
-    if intake.hashes[row] == intake.hashes[other]:
+def _relation(ingested: IngestedData, row: int, other: int) -> str:
+    if ingested.hashes[row] == ingested.hashes[other]:
         return "is identical to"
-    if intake.groups.copies[row] == intake.groups.copies[other]:
+    if ingested.groups.copies[row] == ingested.groups.copies[other]:
         return "is a near copy of"
     return "is of the same subject or group as"

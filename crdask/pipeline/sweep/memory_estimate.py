@@ -10,16 +10,16 @@ from tqdm import tqdm
 from crdask.errors import InputError
 from crdask.methods.pool import BATCH_CELLS, footprint
 from crdask.model.fit_moments import PIECE_CELLS
-from crdask.model.training_mode import Demand
+from crdask.model.training_mode import FitRequirements
 from crdask.parallel.calls import FAN_IN
-from crdask.pipeline.block_status import State, Survey
+from crdask.pipeline.block_status import BlockStatus, State
 from crdask.pipeline.moments import block_rows
 from crdask.pipeline.sweep.graph import Share, fits_a_realization, realizations_a_pass
 from crdask.preprocessing.projections import LEARNED
 from crdask.readers.samples import Samples
 from crdask.splitting.sample_index import Role
-from crdask.splitting.splits import max_evidence_rows
-from crdask.store.run.plan import Cell
+from crdask.splitting.splits import max_validation_rows
+from crdask.store.run.plan import SettingPlan
 
 MAX_DIM = 50_000
 WORKING_ARRAYS = 8
@@ -38,7 +38,7 @@ def in_bytes(count: float) -> str:
 
 
 @dataclass(frozen=True)
-class Budget:
+class MemoryEstimate:
     """Estimates. The samples are counted at their full size, though they are stored compressed.
 
     task_memory, process_memory : what each thread holds, and what its process holds besides.
@@ -58,38 +58,40 @@ class Budget:
     @classmethod
     def of(
         cls,
-        survey: Survey,
+        block_status: BlockStatus,
         planned: Iterable[Share],
-        demands: Iterable[tuple[Cell, Demand]],
+        demands: Iterable[tuple[SettingPlan, FitRequirements]],
         parts: Mapping[Role, Samples],
-    ) -> "Budget":
+    ) -> "MemoryEstimate":
         """What the driver reads whole it holds twice while it does: texts, and some files."""
         held = [role for role, part in parts.items() if not part.streamed]
         texts = [each for part in parts.values() for each in (part.labels, part.ids, part.groups)]
-        sources = survey.store.identity.sources
+        sources = block_status.store.identity.sources
         sizes = {role: source.row_bytes for role, source in sources.items()}
         memory, demand = max(
             ((_task_memory(cell, each, sizes["train"]), each) for cell, each in demands),
             key=itemgetter(0),
         )
         views = [
-            view.identity["name"] for cell in survey.plan.cells for view in cell.views.values()
+            view.identity["name"]
+            for cell in block_status.plan.setting_plans
+            for view in cell.views.values()
         ]
         return cls(
             process_memory=int(
                 PROCESS_BYTES
                 + ENCODER_BYTES * ("encoder" in views)
-                + BYTES_A_SAMPLE * survey.store.n_samples
+                + BYTES_A_SAMPLE * block_status.store.n_samples
                 + 2 * sum(sources[role].n_rows * sizes[role] for role in held)
                 + 2 * sum(each.nbytes for each in texts if each is not None)
             ),
-            largest_dim=max(cell.setting.dim or 0 for cell in survey.plan.cells),
+            largest_dim=max(cell.setting.dim or 0 for cell in block_status.plan.setting_plans),
             tasks=sum(share.n_tasks() for share in planned),
-            blocks_to_compute=survey.count(State.MISSING, State.DAMAGED, State.FAILED),
-            blocks_done=survey.count(State.DONE),
+            blocks_to_compute=block_status.count(State.MISSING, State.DAMAGED, State.FAILED),
+            blocks_done=block_status.count(State.DONE),
             task_memory=memory,
             need_of_atoms=demand.need_of_atoms() if demand.large else None,
-            score_bytes=survey.lacking_bytes(),
+            score_bytes=block_status.lacking_bytes(),
             sample_bytes=sum(sources[role].n_rows * size for role, size in sizes.items()),
         )
 
@@ -106,12 +108,12 @@ class Budget:
 
     def check(self, memory: int | None, disk: int | None) -> None:
         if self.blocks_to_compute and memory is not None and self.task_memory > memory:
-            mend = "; use fewer workers or training samples, or a --dim"
+            hint = "; use fewer workers or training samples, or a --dim"
             if self.need_of_atoms:
-                mend = f", as {self.need_of_atoms}, or train on fewer with --train-per-class"
+                hint = f", as {self.need_of_atoms}, or train on fewer with --train-per-class"
             raise InputError(
                 f"a task needs about {in_bytes(self.task_memory)} of memory but a worker's thread "
-                f"has {in_bytes(memory)}{mend}"
+                f"has {in_bytes(memory)}{hint}"
             )
         if self.largest_dim > MAX_DIM:
             raise InputError(f"--dim {self.largest_dim} is over the limit of {MAX_DIM:,}")
@@ -122,16 +124,16 @@ class Budget:
             )
 
 
-def _task_memory(cell: Cell, demand: Demand, row_bytes: int) -> int:
+def _task_memory(cell: SettingPlan, demand: FitRequirements, row_bytes: int) -> int:
     n_classes = len(demand.shape.class_sizes)
-    evidence = min(cell.split.counts["validation"][0], max_evidence_rows(n_classes))
-    reducing = 8 * 3 * evidence * len(cell.entries) * n_classes
+    validation_scores = min(cell.split.counts["validation"][0], max_validation_rows(n_classes))
+    reducing = 8 * 3 * validation_scores * len(cell.candidates) * n_classes
     if demand.by_moments:
-        return reducing + evidence * row_bytes + _scanning_memory(cell, demand, row_bytes)
+        return reducing + validation_scores * row_bytes + _scanning_memory(cell, demand, row_bytes)
     return reducing + _holding_memory(cell, demand, row_bytes)
 
 
-def _scanning_memory(cell: Cell, demand: Demand, row_bytes: int) -> int:
+def _scanning_memory(cell: SettingPlan, demand: FitRequirements, row_bytes: int) -> int:
     """A block and its pieces, and the moments that wait at each level of the tree."""
     n_rows = block_rows(demand.shape.n_raw_features)
     levels = math.ceil(math.log(demand.shape.n_atoms / n_rows + 1, FAN_IN))
@@ -140,8 +142,8 @@ def _scanning_memory(cell: Cell, demand: Demand, row_bytes: int) -> int:
     return 2 * n_rows * row_bytes + 8 * (WORKING_ARRAYS * PIECE_CELLS + waiting)
 
 
-def _holding_memory(cell: Cell, demand: Demand, row_bytes: int) -> int:
-    shape, setting, n_used = demand.shape, demand.setting, demand.layout.n_used
+def _holding_memory(cell: SettingPlan, demand: FitRequirements, row_bytes: int) -> int:
+    shape, setting, n_used = demand.shape, demand.setting, demand.schema.n_used
     n_atoms = shape.n_atoms
     if n_used is None:
         numbers = 2 * (setting.dim or 0) * shape.n_raw_features

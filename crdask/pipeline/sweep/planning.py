@@ -6,15 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Ints
+from crdask.arrays import Ints, evenly_spaced
 from crdask.errors import InputError
 from crdask.methods.base import Shape
-from crdask.methods.kernels import evenly
 from crdask.methods.registry import Candidate
 from crdask.model.fitting import shares_fit
-from crdask.model.training_mode import Demand
+from crdask.model.training_mode import FitRequirements
 from crdask.pipeline.resolved import Preview, Resolved
-from crdask.pipeline.sweep.ingest import Intake
+from crdask.pipeline.sweep.ingest import IngestedData
 from crdask.pipeline.sweep.leaks import check_chains, check_test_is_new, group_notes
 from crdask.preprocessing import sensor
 from crdask.preprocessing.scaling import SCALING_ROWS
@@ -24,7 +23,7 @@ from crdask.splitting.resampling import default_resamples
 from crdask.splitting.sample_index import ROLES
 from crdask.splitting.splits import Split, SplitRecipe, draw_split
 from crdask.store.records import digest, in_use
-from crdask.store.run.plan import SCORED, Cell, Entry, Plan, SplitPlan, ViewPlan
+from crdask.store.run.plan import SCORED, Plan, PlannedCandidate, SettingPlan, SplitPlan, ViewPlan
 from crdask.store.run.scores import block_rows
 from crdask.store.run.store import RunStore
 from crdask.views.registry import RAW, NamedView, auto_views
@@ -39,74 +38,93 @@ class Planner:
     """
 
     resolved: Resolved
-    intake: Intake
+    ingested: IngestedData
     store: RunStore
     candidates: dict[str, Candidate] = field(default_factory=dict)
     shapes: list[dict[str, Shape]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    objections: dict[str, str] = field(default_factory=dict)
+    unsupported_reasons: dict[str, str] = field(default_factory=dict)
     _first_splits: dict[SplitRecipe, Split] = field(default_factory=dict)
 
     @cached_property
     def views(self) -> dict[str, NamedView]:
-        layout, census, sizes = self.intake.layout, self.intake.census, np.zeros(1, dtype=int)
+        schema, sample_index, sizes = (
+            self.ingested.schema,
+            self.ingested.sample_index,
+            np.zeros(1, dtype=int),
+        )
         # The views of images, and of very many samples, depend on the size. A scene's splits
         # depend on the views, so its scattered pixels stand in for them.
-        if layout.image_shape or not self.resolved.can_hold(layout, self.intake.class_sizes):
+        if schema.image_shape or not self.resolved.can_hold(schema, self.ingested.class_sizes):
             firsts = (next(self.splits(each)) for each in self._recipes([None]))
-            sizes = max((census.class_sizes(each.rows("train")) for each in firsts), key=np.sum)
-        held = self.resolved.can_hold(layout, sizes)
-        return {v.spelling: v for v in self.resolved.views_for(layout, int(sizes.sum()), held)}
+            sizes = max(
+                (sample_index.class_sizes(each.rows("train")) for each in firsts), key=np.sum
+            )
+        held = self.resolved.can_hold(schema, sizes)
+        return {v.spelling: v for v in self.resolved.views_for(schema, int(sizes.sum()), held)}
 
     @property
-    def reach(self) -> int:
-        return max(each.view.reach for each in self.views.values())
+    def radius(self) -> int:
+        return max(each.view.radius for each in self.views.values())
 
     def plan(self) -> Plan:
         self._check_sources()
-        check_chains(self.intake)
+        check_chains(self.ingested)
         self._note_views()
         recipes = self._recipes(self._gaps())
-        cells = tuple(cell for recipe in recipes for cell in self._cells(recipe))
-        for spelling, objection in self.objections.items():
+        setting_plans = tuple(
+            setting_plan for recipe in recipes for setting_plan in self._cells(recipe)
+        )
+        for spelling, unsupported_reason in self.unsupported_reasons.items():
             if spelling not in self.candidates:
-                raise InputError(f"candidate {spelling}: {objection}")
-            self.notes.append(f"{spelling} is left out of some settings: {objection}.")
-        if not all(any(entry.blended for entry in cell.entries) for cell in cells):
-            spelling, objection = next(iter(self.objections.items()))
-            raise InputError(f"a setting is left with no candidate; for {spelling}, {objection}")
-        self._note_moments(cells)
+                raise InputError(f"candidate {spelling}: {unsupported_reason}")
+            self.notes.append(f"{spelling} is left out of some settings: {unsupported_reason}.")
+        if not all(
+            any(entry.blended for entry in setting_plan.candidates)
+            for setting_plan in setting_plans
+        ):
+            spelling, unsupported_reason = next(iter(self.unsupported_reasons.items()))
+            raise InputError(
+                f"a setting is left with no candidate; for {spelling}, {unsupported_reason}"
+            )
+        self._note_moments(setting_plans)
         return Plan(
-            name=self.intake.name,
-            cells=cells,
+            name=self.ingested.name,
+            setting_plans=setting_plans,
             job=self.resolved.job.in_words(),
-            layout=self.intake.layout,
-            notes=(*self.intake.description(), *dict.fromkeys(self.notes)),
+            sample_schema=self.ingested.schema,
+            notes=(*self.ingested.description(), *dict.fromkeys(self.notes)),
         )
 
     def splits(self, recipe: SplitRecipe) -> Iterator[Split]:
-        job, census = self.resolved.job, self.intake.census
+        job, sample_index = self.resolved.job, self.ingested.sample_index
         if recipe not in self._first_splits:
-            self._first_splits[recipe] = draw_split(census, recipe, job.seed, 0)
+            self._first_splits[recipe] = draw_split(sample_index, recipe, job.seed, 0)
         first, rounds = self._first_splits[recipe], job.resamples or 1
         yield first
         if job.resamples is None and job.order == "random" and not job.folds:
-            rounds = default_resamples(census, first)
+            rounds = default_resamples(sample_index, first)
         for resample in range(1, rounds * (job.folds or 1)):
-            yield draw_split(census, recipe, job.seed, resample)
+            yield draw_split(sample_index, recipe, job.seed, resample)
 
-    def demands(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Demand]]:
+    def demands(
+        self, setting_plans: Sequence[SettingPlan]
+    ) -> Iterator[tuple[SettingPlan, FitRequirements]]:
         """What each view of each of the plan's cells asks of its training set."""
-        for cell, shapes in zip(cells, self.shapes, strict=True):
-            for view, own in cell.by_view().items():
-                pool = tuple(self.candidates[cell.entries[place].spelling] for place in own)
-                parts = self.views[view], cell.setting_of(view), shapes[view], pool
-                yield cell, Demand(*parts, self.intake.layout)
+        for setting_plan, shapes in zip(setting_plans, self.shapes, strict=True):
+            for view, own in setting_plan.by_view().items():
+                pool = tuple(
+                    self.candidates[setting_plan.candidates[place].spelling] for place in own
+                )
+                parts = self.views[view], setting_plan.setting_of(view), shapes[view], pool
+                yield setting_plan, FitRequirements(*parts, self.ingested.schema)
 
-    def _note_moments(self, cells: Sequence[Cell]) -> None:
-        if any(demand.by_moments for _, demand in self.demands(cells)):
+    def _note_moments(self, setting_plans: Sequence[SettingPlan]) -> None:
+        if any(demand.by_moments for _, demand in self.demands(setting_plans)):
             self.notes.append("The training set is large, so its class moments stand in for it.")
-        for split in (cell.split for cell in cells if cell.split.recipe.most):
+        for split in (
+            setting_plan.split for setting_plan in setting_plans if setting_plan.split.recipe.most
+        ):
             self.notes.append(
                 f"The training set is too large to hold, so the default pool learns from "
                 f"{split.counts['train'][0]:,} samples, drawn at random from each class. To learn "
@@ -115,10 +133,10 @@ class Planner:
 
     @property
     def _n_raw_features(self) -> int:
-        return self.intake.identity.sources["train"].n_features
+        return self.ingested.identity.sources["train"].n_features
 
     def _check_sources(self) -> None:
-        job, phi, has_test = self.resolved.job, self.resolved.phi, "test" in self.intake.parts
+        job, phi, has_test = self.resolved.job, self.resolved.phi, "test" in self.ingested.parts
         if job.folds and has_test:
             raise InputError("--folds tests within the training file, but there is test data too")
         if job.measured and not has_test:
@@ -135,15 +153,15 @@ class Planner:
         counts: dict[str, list[int]] = {role: [] for role in ROLES}
         holdouts = []
         for split in self.splits(recipe):
-            check_test_is_new(self.intake, split)
+            check_test_is_new(self.ingested, split)
             holdouts.append(len(split.holdouts()))
             for role in ROLES:
                 counts[role].append(len(split.rows(role)))
         first = next(self.splits(recipe))
-        scene = [self.intake.places["train"].key] if recipe.gap else []
-        grouping = self.intake.grouping_key(recipe)
+        scene = [self.ingested.positions["train"].key] if recipe.gap else []
+        grouping = self.ingested.grouping_key(recipe)
         key = digest([splits.REVISION, in_use(asdict(recipe)), *scene, *grouping])
-        n_classes = self.intake.census.n_classes
+        n_classes = self.ingested.sample_index.n_classes
         rows = {role: block_rows(counts[role][0], n_classes) for role in SCORED}
         stored = self.store.read(f"splits/{key}") or {}
         plan = SplitPlan(
@@ -157,14 +175,14 @@ class Planner:
         return plan, first
 
     def _note_split(self, recipe: SplitRecipe, split: Split) -> None:
-        self.notes.extend(group_notes(self.intake, recipe, split))
+        self.notes.extend(group_notes(self.ingested, recipe, split))
         if not len(split.rows("validation")):
             self.notes.append("No sample can be spared to validate, so blends weigh all alike.")
 
     def _note_views(self) -> None:
         if list(self.views) != [RAW.spelling]:
             self.notes.append(f"Views: {', '.join(self.views)}.")
-        colour = (self.intake.layout.image_shape or ())[2:] == (3,)
+        colour = (self.ingested.schema.image_shape or ())[2:] == (3,)
         if colour and not any(each.view.name == "encoder" for each in self.views.values()):
             self.notes.append(
                 "On photographs a pretrained encoder is often far better: add --view auto --view "
@@ -181,11 +199,11 @@ class Planner:
 
     def _thinned(self, recipe: SplitRecipe) -> SplitRecipe:
         """Return the recipe, with a limit if its training set is too large for the default pool."""
-        layout = self.intake.layout
-        if self.resolved.most_samples(layout, self.intake.class_sizes) is None:
+        schema = self.ingested.schema
+        if self.resolved.most_samples(schema, self.ingested.class_sizes) is None:
             return recipe
-        sizes = self.intake.census.class_sizes(next(self.splits(recipe)).rows("train"))
-        return replace(recipe, most=self.resolved.most_samples(layout, sizes))
+        sizes = self.ingested.sample_index.class_sizes(next(self.splits(recipe)).rows("train"))
+        return replace(recipe, most=self.resolved.most_samples(schema, sizes))
 
     def _gaps(self) -> list[int | None]:
         """For each holdout, the pixels between training and test regions, if they are apart.
@@ -193,29 +211,29 @@ class Planner:
         No two windows then share a pixel. The gap is at least that of the `auto` views, so that
         jobs with fewer views test on the same pixels, and their scores are reused.
         """
-        asked, layout = self.resolved.job.holdout, self.intake.layout
-        if asked and not self.intake.places:
+        asked, schema = self.resolved.job.holdout, self.ingested.schema
+        if asked and not self.ingested.positions:
             raise InputError("--holdout is for a scene, and the training data is not one")
-        whole = list(self.intake.places) == list(self.intake.parts) == ["train"]
+        whole = list(self.ingested.positions) == list(self.ingested.parts) == ["train"]
         if "blocks" in asked and not whole:
             raise InputError("--holdout blocks divides one scene, so it takes no test data")
-        holdouts = list(asked) or (["pixels", "blocks"] if whole and self.reach else ["pixels"])
-        gap = 2 * max(self.reach, *(each.view.reach for each in auto_views(layout)))
+        holdouts = list(asked) or (["pixels", "blocks"] if whole and self.radius else ["pixels"])
+        gap = 2 * max(self.radius, *(each.view.radius for each in auto_views(schema)))
         return [gap if holdout == "blocks" else None for holdout in dict.fromkeys(holdouts)]
 
-    def _cells(self, recipe: SplitRecipe) -> Iterator[Cell]:
-        job, census = self.resolved.job, self.intake.census
+    def _cells(self, recipe: SplitRecipe) -> Iterator[SettingPlan]:
+        job, sample_index = self.resolved.job, self.ingested.sample_index
         split, first = self._split_plan(recipe)
         self._note_split(recipe, first)
         train, refit = first.rows("train"), job.refit and not split.cross_fitted
-        sizes = census.class_sizes(train)
-        largest = sizes + census.class_sizes(first.rows("validation")) * refit
-        some = self.intake.training_batch(train[evenly(len(train), SCALING_ROWS)])
+        sizes = sample_index.class_sizes(train)
+        largest = sizes + sample_index.class_sizes(first.rows("validation")) * refit
+        some = self.ingested.training_batch(train[evenly_spaced(len(train), SCALING_ROWS)])
         previews = {
-            name: Preview.of(view, some, self.intake.layout, job)
+            name: Preview.of(view, some, self.ingested.schema, job)
             for name, view in self.views.items()
         }
-        for sensing in self.resolved.settings(census.n_classes, self._n_raw_features):
+        for sensing in self.resolved.settings(sample_index.n_classes, self._n_raw_features):
             settings = {name: self._scaled(sensing, each) for name, each in previews.items()}
             setting = settings.get(RAW.spelling) or next(iter(settings.values()))
             phi = self.resolved.phi_name if setting.projection == "file" else None
@@ -228,11 +246,11 @@ class Planner:
                 for name in self.views
                 for entry in self._entries(previews[name], settings[name], sizes, largest)
             ]
-            yield Cell(
+            yield SettingPlan(
                 split=split,
                 setting=setting,
                 n_realizations=job.realizations if setting.random else 1,
-                entries=tuple(entries),
+                candidates=tuple(entries),
                 contexts={"validation": digest([*context, {}]), "test": digest([*context, extras])},
                 phi=phi,
                 refit=refit,
@@ -242,7 +260,7 @@ class Planner:
                     for name in self.views
                     if name != RAW.spelling
                 },
-                places=self.intake.places,
+                positions=self.ingested.positions,
                 shares_fit=shares_fit(setting, max(split.counts["train"])),
             )
 
@@ -254,9 +272,9 @@ class Planner:
 
     def _view_plan(self, preview: Preview, scale: str) -> ViewPlan:
         view = preview.view.view
-        cubes = self.intake.cubes if view.reach else {}
-        scenes = [(cubes[role].key, self.intake.places[role].key) for role in cubes]
-        key = digest([view.identity(), sensor.REVISION, self.intake.layout.image_shape, scenes])
+        cubes = self.ingested.cubes if view.radius else {}
+        scenes = [(cubes[role].key, self.ingested.positions[role].key) for role in cubes]
+        key = digest([view.identity(), sensor.REVISION, self.ingested.schema.image_shape, scenes])
         return ViewPlan(
             identity=view.identity(),
             key=key,
@@ -267,18 +285,19 @@ class Planner:
 
     def _entries(
         self, preview: Preview, setting: Setting, sizes: Ints, largest: Ints
-    ) -> Iterator[Entry]:
+    ) -> Iterator[PlannedCandidate]:
         """`sizes` are the classes' in training, and `largest` those of the largest dictionary."""
-        name, census = preview.view.spelling, self.intake.census
-        check_dimension(setting, preview.n_features, int(sizes.sum()), census.n_classes)
+        name, sample_index = preview.view.spelling, self.ingested.sample_index
+        check_dimension(setting, preview.n_features, int(sizes.sum()), sample_index.n_classes)
         shape, most = (
-            setting.shape(preview.n_features, n, census.counts["train"]) for n in (sizes, largest)
+            setting.shape(preview.n_features, n, sample_index.counts["train"])
+            for n in (sizes, largest)
         )
         self.shapes[-1][name] = most
-        for candidate, blended in self.resolved.pool(preview.view, shape, self.intake.layout):
-            entry = Entry.of(candidate, name, blended)
-            if objection := candidate.method.objection(most):
-                self.objections.setdefault(entry.spelling, objection)
+        for candidate, blended in self.resolved.pool(preview.view, shape, self.ingested.schema):
+            entry = PlannedCandidate.of(candidate, name, blended)
+            if unsupported_reason := candidate.method.unsupported_reason(most):
+                self.unsupported_reasons.setdefault(entry.spelling, unsupported_reason)
             else:
                 self.candidates[entry.spelling] = candidate
                 yield entry

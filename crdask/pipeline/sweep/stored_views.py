@@ -9,11 +9,11 @@ from crdask.arrays import Ints
 from crdask.parallel.engine import Engine
 from crdask.parallel.progress import progress_bar
 from crdask.parallel.workers import Handle
-from crdask.pipeline.block_status import Survey
+from crdask.pipeline.block_status import BlockStatus
 from crdask.splitting.sample_index import Role
 from crdask.splitting.splits import UNUSED
-from crdask.store.run.features import Features
-from crdask.store.run.plan import SCORED, Cell
+from crdask.store.run.features import StoredFeatures
+from crdask.store.run.plan import SCORED, SettingPlan
 from crdask.store.run.store import RunStore
 from crdask.views.registry import NamedView
 
@@ -23,7 +23,7 @@ class Page:
     """The `lines` of one page that some split uses."""
 
     store: Handle[RunStore]
-    features: Features
+    features: StoredFeatures
     role: Role
     number: int
     lines: Ints
@@ -37,33 +37,37 @@ def fill(page: Page) -> None:
 
 
 def store_features(
-    survey: Survey, views: Mapping[str, NamedView], engine: Engine, quiet: bool
+    block_status: BlockStatus, views: Mapping[str, NamedView], engine: Engine, quiet: bool
 ) -> None:
     """Only for the samples that the splits use, where the view lacks any scores."""
-    store = survey.store
+    store = block_status.store
     for view in (each for each in views.values() if each.view.stored):
-        if not (cells := list(_lacking(survey, view.spelling))):
+        if not (setting_plans := list(_lacking(block_status, view.spelling))):
             continue
-        features = Features.unlearned(store, cells[0], view, survey.plan.layout)
+        features = StoredFeatures.unlearned(
+            store, setting_plans[0], view, block_status.plan.sample_schema
+        )
         for role, source in store.identity.sources.items():
             sizes = {f"{role}_row": source.n_rows, view.spelling: features.array(role).chunks[1]}
             features.array(role).describe(sizes, {"view": view.spelling})
-        rows = _used(store, cells)
+        rows = _used(store, setting_plans)
         with progress_bar(len(rows), "sample", quiet, view.spelling) as bar:
             pages = (Page(Handle(store), features, *each) for each in features.pages(rows))
             engine.each(fill, pages, lambda page, _: bar.update(len(page.lines)))
 
 
-def _lacking(survey: Survey, view: str) -> Iterator[Cell]:
-    for place, cell in enumerate(survey.plan.cells):
-        own = cell.by_view().get(view, [])
-        if any(survey.lacking(place, role)[..., own].any() for role in SCORED):
-            yield cell
+def _lacking(block_status: BlockStatus, view: str) -> Iterator[SettingPlan]:
+    for place, setting_plan in enumerate(block_status.plan.setting_plans):
+        own = setting_plan.by_view().get(view, [])
+        if any(block_status.lacking(place, role)[..., own].any() for role in SCORED):
+            yield setting_plan
 
 
-def _used(store: RunStore, cells: list[Cell]) -> Ints:
+def _used(store: RunStore, setting_plans: list[SettingPlan]) -> Ints:
     used = np.zeros(store.n_samples, dtype=bool)
-    for key, count in {cell.split.key: cell.n_resamples for cell in cells}.items():
+    for key, count in {
+        setting_plan.split.key: setting_plan.n_resamples for setting_plan in setting_plans
+    }.items():
         for resample in range(count):
             used |= store.split(key, resample).roles != UNUSED
     return np.flatnonzero(used)

@@ -7,14 +7,14 @@ from itertools import takewhile
 import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints, batches
-from crdask.data.schema import Layout
-from crdask.methods.pool import Log
+from crdask.data.schema import Schema
+from crdask.methods.pool import CandidateStatus
 from crdask.methods.registry import Candidate
-from crdask.model.cross_fitting import assembled, refits_of
-from crdask.model.fitting import Fitted, Realization, Training
+from crdask.model.cross_fitting import assembled, folds_of
+from crdask.model.fitting import FittedPool, Realization, Training
 from crdask.parallel.workers import Handle
-from crdask.store.run.features import Features, places_of, recipe_of, training_of
-from crdask.store.run.plan import Cell, Scored
+from crdask.store.run.features import StoredFeatures, positions_of, recipe_of, training_of
+from crdask.store.run.plan import Scored, SettingPlan
 from crdask.store.run.split_scores import SplitScores
 from crdask.store.run.store import RunStore
 from crdask.views.base import Batch
@@ -32,8 +32,8 @@ class Work:
     """
 
     store: Handle[RunStore]
-    layout: Layout
-    cell: Cell
+    schema: Schema
+    setting_plan: SettingPlan
     view: NamedView
     candidates: tuple[Candidate, ...]
     resample: int
@@ -41,12 +41,16 @@ class Work:
     lacking: dict[Scored, Bools]
 
     def open(self) -> SplitScores:
-        return SplitScores(self.store.open(), self.cell, self.resample)
+        return SplitScores(self.store.open(), self.setting_plan, self.resample)
 
-    def log(self, realization: int, roles: tuple[Scored, ...], blocks: slice = slice(None)) -> Log:
+    def log(
+        self, realization: int, roles: tuple[Scored, ...], blocks: slice = slice(None)
+    ) -> CandidateStatus:
         """A log that skips the candidates which lack none of these blocks."""
         parts = [self.lacking[role][realization - self.first, blocks] for role in roles]
-        return Log(skipped=frozenset(np.flatnonzero(~np.vstack(parts).any(axis=0)).tolist()))
+        return CandidateStatus(
+            skipped=frozenset(np.flatnonzero(~np.vstack(parts).any(axis=0)).tolist())
+        )
 
 
 @dataclass
@@ -58,7 +62,7 @@ class Written:
     seconds: dict[str, float] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
 
-    def note(self, stored: SplitScores, role: Scored, log: Log) -> None:
+    def note(self, stored: SplitScores, role: Scored, log: CandidateStatus) -> None:
         names = [array.path for array in stored.arrays[role]]
         seconds = {names[index]: spent for index, spent in log.seconds.items()}
         errors = {names[i]: f"{type(error).__name__}: {error}" for i, error in log.errors.items()}
@@ -77,7 +81,7 @@ class Viewed:
     """A split's training samples in one view, with the view as it was fitted on them."""
 
     training: Training
-    features: Features
+    features: StoredFeatures
 
 
 def load_training(work: Work, with_validation: bool) -> Viewed:
@@ -86,19 +90,23 @@ def load_training(work: Work, with_validation: bool) -> Viewed:
     if with_validation:
         rows = np.union1d(rows, scores.split.rows("validation"))
     training = training_of(scores.store, rows)
-    features = Features.fitted(scores.store, work.cell, work.view, work.layout, training.samples)
+    features = StoredFeatures.fitted(
+        scores.store, work.setting_plan, work.view, work.schema, training.samples
+    )
     return Viewed(features.of(training), features)
 
 
 @dataclass(frozen=True, eq=False)
 class Measured:
     realization: Realization
-    features: Features
+    features: StoredFeatures
 
 
 def measure(numbers: Ints, work: Work, viewed: Viewed) -> Measured:
     store, training = work.store.open(), viewed.training
-    recipe = recipe_of(store, work.cell, work.view, int(numbers[0]), training.samples.shape[1])
+    recipe = recipe_of(
+        store, work.setting_plan, work.view, int(numbers[0]), training.samples.shape[1]
+    )
     return Measured(Realization.of(recipe, training), viewed.features)
 
 
@@ -107,9 +115,9 @@ class FittedRealization:
     """What one realization's blocks share, and what its folds wrote if they were fitted with it."""
 
     number: int
-    fitted: Fitted
-    features: Features
-    log: Log
+    fitted: FittedPool
+    features: StoredFeatures
+    log: CandidateStatus
     validated: Written = field(default_factory=Written)
 
 
@@ -125,7 +133,7 @@ def score(realization: FittedRealization, blocks: Ints, work: Work, role: Scored
     stored, written = work.open(), Written()
     rows, parts = stored.split.rows(role), stored.blocks(role)
     if role == "test" and blocks[0] == 0:
-        written.note(stored, role, Log(realization.log.seconds))
+        written.note(stored, role, CandidateStatus(realization.log.seconds))
     for block in blocks.tolist():
         log = work.log(realization.number, (role,), slice(block, block + 1))
         earlier = _written_meanwhile(stored, role, realization.number, block, log)
@@ -140,7 +148,7 @@ def score(realization: FittedRealization, blocks: Ints, work: Work, role: Scored
 
 
 def _written_meanwhile(
-    stored: SplitScores, role: Scored, realization: int, block: int, log: Log
+    stored: SplitScores, role: Scored, realization: int, block: int, log: CandidateStatus
 ) -> frozenset[int]:
     """The candidates that this task had stored, in their order, if it died with another worker."""
     arrays, chunk = stored.arrays[role], (stored.resample, realization, block, 0)
@@ -154,14 +162,16 @@ def _score_block(
     role: Scored,
     rows: Ints,
     block: slice,
-    log: Log,
+    log: CandidateStatus,
 ) -> Floats:
     numbers, identity = np.arange(block.start, block.stop), stored.store.identity
     fitted, features = realization.fitted, realization.features
-    scores = np.empty((len(numbers), len(stored.cell.entries), identity.n_classes), np.float32)
+    scores = np.empty(
+        (len(numbers), len(stored.setting_plan.candidates), identity.n_classes), np.float32
+    )
     widths = [
         identity.sources["train"].n_features,
-        *(v.n_features for v in stored.cell.views.values()),
+        *(v.n_features for v in stored.setting_plan.views.values()),
     ]
     size = int(np.clip(READ_CELLS // max(widths), *READ_ROWS))
     size = READ_ROWS[1] if features.transform.sparse else size
@@ -171,7 +181,7 @@ def _score_block(
             samples = features.take(some)
         else:
             samples = features.transform(Batch(_take(stored.store, some)))
-        measured = stored.cell.measured and role == "test"
+        measured = stored.setting_plan.measured and role == "test"
         measurements = np.asarray(samples, float) if measured else fitted.sensor(samples)
         scores[part] = fitted.score(
             measurements, samples, log, (f"{role}/{stored.resample}", numbers[part])
@@ -201,29 +211,31 @@ def _take(store: RunStore, rows: Ints) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class FoldScores:
     """The scores of one refit, for these numbers among the validation samples."""
 
     realization: int
     numbers: Ints
     scores: Floats
-    log: Log
+    log: CandidateStatus
 
 
-def cross_fit(measured: Measured, holdouts: Ints, work: Work) -> HeldOut:
-    stored, realization, gap = work.open(), measured.realization, work.cell.split.recipe.gap
-    places = places_of(stored.store, work.cell, realization.training.rows) if gap else None
-    refit = refits_of(stored.split, places, gap)[int(holdouts[0])]
+def cross_fit(measured: Measured, holdouts: Ints, work: Work) -> FoldScores:
+    stored, realization, gap = work.open(), measured.realization, work.setting_plan.split.recipe.gap
+    places = (
+        positions_of(stored.store, work.setting_plan, realization.training.rows) if gap else None
+    )
+    refit = folds_of(stored.split, places, gap)[int(holdouts[0])]
     number, noise = realization.recipe.realization, (f"validation/{work.resample}", refit.numbers)
     log = work.log(number, ("validation",))
     fitted = realization.fit(work.candidates, log, refit.without)
     scores = realization.score(fitted, refit.held, log, noise)
-    return HeldOut(number, refit.numbers, scores.astype(np.float32), log)
+    return FoldScores(number, refit.numbers, scores.astype(np.float32), log)
 
 
 def fit_with_folds(measured: Measured, work: Work) -> FittedRealization:
     """The fit and its folds in one task, which shares their work and writes the folds' scores."""
-    holdouts = np.arange(work.cell.split.holdouts[work.resample])[:, None]
+    holdouts = np.arange(work.setting_plan.split.holdouts[work.resample])[:, None]
     with measured.realization.sharing() as realization:
         shared = replace(measured, realization=realization)
         found = fit(shared, work, ("test",))
@@ -237,7 +249,7 @@ def validated(realization: FittedRealization) -> Written:
     return realization.validated
 
 
-def write_cross_fitted(parts: list[HeldOut], work: Work) -> Written:
+def write_cross_fitted(parts: list[FoldScores], work: Work) -> Written:
     stored, written, number = work.open(), Written(), parts[0].realization
     shape = (sum(len(part.numbers) for part in parts), *parts[0].scores.shape[1:])
     scores = assembled(((part.numbers, part.scores) for part in parts), shape)
@@ -251,7 +263,12 @@ def write_cross_fitted(parts: list[HeldOut], work: Work) -> Written:
 
 
 def _write(
-    stored: SplitScores, role: Scored, realization: int, block: int, scores: Floats, log: Log
+    stored: SplitScores,
+    role: Scored,
+    realization: int,
+    block: int,
+    scores: Floats,
+    log: CandidateStatus,
 ) -> Written:
     written = Written()
     for index, array in enumerate(stored.arrays[role]):

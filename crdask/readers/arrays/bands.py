@@ -10,7 +10,7 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.data.scenes import Bands
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.arrays.axes import bands_called, wavelength_in
 from crdask.readers.names import counted, listing
@@ -33,7 +33,7 @@ def with_bands(samples: Samples, bands: Bands, request: Request) -> Samples:
     bands : what the file says of those.
     """
     bands = _without_unwanted(bands, samples.source, request)
-    if request.layout is None:
+    if request.schema is None:
         positions = bands.used
         if bands.left_out:
             samples = samples.noting(f"{samples.source}: {_what_is_left_out(bands)}.")
@@ -41,10 +41,10 @@ def with_bands(samples: Samples, bands: Bands, request: Request) -> Samples:
         positions = _matched_positions(bands, samples.source, request)
         if positions != sorted(positions):
             samples = samples.noting(f"{samples.source}: put its bands in the training order.")
-    layout = replace(samples.layout, n_features=len(positions))
+    schema = replace(samples.schema, n_features=len(positions))
     if bands != Bands(bands.count):
-        layout = replace(layout, bands=bands)
-    return replace(samples, rows=columns_of(samples.rows, positions), layout=layout)
+        schema = replace(schema, bands=bands)
+    return replace(samples, rows=columns_of(samples.rows, positions), schema=schema)
 
 
 def _without_unwanted(bands: Bands, source: str, request: Request) -> Bands:
@@ -52,14 +52,14 @@ def _without_unwanted(bands: Bands, source: str, request: Request) -> Bands:
     left_out = set(bands.bad) - _kept(bands, request)
     for wanted in request.options.ignore:
         found = _selected(bands, wanted)
-        if not found and request.layout is None:
+        if not found and request.schema is None:
             titles = listing(map(bands.title, range(bands.count)))
             raise InputError(
                 f"{source} has no band {wanted!r} for --ignore: it has {titles}; give a band's "
                 f"name, its number from 1 to {bands.count}, or a range of numbers such as 1-2"
             )
         left_out |= found
-    if len(left_out) == bands.count and request.layout is None:
+    if len(left_out) == bands.count and request.schema is None:
         raise InputError(
             f"{source}: every band is marked as bad or named by --ignore; ignore fewer, or name "
             "the bad bands to use with --keep"
@@ -115,35 +115,35 @@ def _spans(positions: list[int]) -> list[str]:
     return spans
 
 
-def trained_bands(layout: Layout) -> Bands:
+def trained_bands(schema: Schema) -> Bands:
     """Return the bands of the training data. A table's columns of numbers count as bands."""
-    if layout.bands:
-        return layout.bands
-    names = layout.column_names or ()
-    return bands_called(names if len(names) == layout.n_features else (), layout.n_features)
+    if schema.bands:
+        return schema.bands
+    names = schema.column_names or ()
+    return bands_called(names if len(names) == schema.n_features else (), schema.n_features)
 
 
 def may_match(bands: Bands, request: Request) -> bool:
     """Whether a later file's bands are as many as training's, or say which ones to take."""
-    assert request.layout is not None
-    trained = trained_bands(request.layout)
-    if bands.count in (trained.count, request.layout.n_features):
+    assert request.schema is not None
+    trained = trained_bands(request.schema)
+    if bands.count in (trained.count, request.schema.n_features):
         return True
-    if request.layout.image_shape or request.layout.measured:
+    if request.schema.image_shape or request.schema.measured:
         return False
     return bands != Bands(bands.count) or bool(request.options.ignore)
 
 
 def _matched_positions(bands: Bands, source: str, request: Request) -> list[int]:
     """For each feature of the training data, the position of that band in a later file."""
-    layout = request.layout
-    assert layout is not None
-    trained = trained_bands(layout)
+    schema = request.schema
+    assert schema is not None
+    trained = trained_bands(schema)
     positions = _by_description(bands, source, request)
     if positions is None:
         positions = _by_position(bands, trained, source)
     # A model from 0.2.0 was trained on bad bands too, as is one whose own were named by --keep.
-    bad = set(bands.bad) - _kept(bands, request) if layout.revision else set()
+    bad = set(bands.bad) - _kept(bands, request) if schema.revision else set()
     pairs = zip(trained.used, positions, strict=True)
     if clashes := {
         ours: theirs for ours, theirs in pairs if theirs in bad and ours not in trained.bad
@@ -151,7 +151,7 @@ def _matched_positions(bands: Bands, source: str, request: Request) -> list[int]
         ignore = " ".join(f"--ignore {span}" for span in _spans(list(clashes)))
         keep = " ".join(f"--keep {span}" for span in _spans(list(clashes.values())))
         without = (
-            "leave them out of the training table" if layout.columns else f"train with {ignore}"
+            "leave them out of the training table" if schema.columns else f"train with {ignore}"
         )
         raise InputError(
             f"{source} marks as bad {counted(len(clashes), 'band')} that the training data uses: "
@@ -179,26 +179,26 @@ def _by_position(bands: Bands, trained: Bands, source: str) -> list[int]:
 
 def _by_description(bands: Bands, source: str, request: Request) -> list[int] | None:
     """The positions that wavelengths or names give, or None if the files have none in common."""
-    layout = request.layout
-    assert layout is not None
-    trained = trained_bands(layout)
+    schema = request.schema
+    assert schema is not None
+    trained = trained_bands(schema)
     if request.options.match_bands == "position":
         return None
     if trained.wavelengths and bands.wavelengths:
         found = _by_wavelength(bands, trained)
-    elif _have_comparable_names(bands, trained, is_table=layout.bands is None):
+    elif _have_comparable_names(bands, trained, is_table=schema.bands is None):
         own = {_key(name): at for at, name in enumerate(bands.names)}
         found = [own.get(_key(trained.names[at]), -1) for at in trained.used]
     else:
         return None
     if missing := [ours for ours, theirs in zip(trained.used, found, strict=True) if theirs < 0]:
-        mend = "give a file with the training bands"
+        hint = "give a file with the training bands"
         if bands.count in (trained.count, len(trained.used)):
-            mend += " or, if these are the same bands in the same order, --match-bands position"
+            hint += " or, if these are the same bands in the same order, --match-bands position"
         raise InputError(
             f"{source} lacks {counted(len(missing), 'band')} of the training data: "
             f"{listing(map(trained.title, missing), 4)}. It has "
-            f"{listing(map(bands.title, range(bands.count)), 4)}; {mend}"
+            f"{listing(map(bands.title, range(bands.count)), 4)}; {hint}"
         )
     return found
 
@@ -257,8 +257,8 @@ def _key(name: str) -> str:
 
 def band_columns(source: str, header: Sequence[str], request: Request) -> list[int] | None:
     """Return the position in a table's header of each training band, or None if it names none."""
-    assert request.layout is not None
-    trained = trained_bands(request.layout)
+    assert request.schema is not None
+    trained = trained_bands(request.schema)
     places = [at for at, name in enumerate(header) if wavelength_in(name) is not None]
     bands = bands_called([header[at] for at in places], len(places))
     if not (trained.wavelengths and bands.wavelengths):

@@ -13,7 +13,7 @@ from crdask.readers.arrays.bands import with_bands
 from crdask.readers.arrays.grids import Grid, may_cover, placement
 from crdask.readers.arrays.pixels import in_scene, true_labels
 from crdask.readers.arrays.variable_choice import (
-    Reading,
+    VariableChoice,
     could_be_samples,
     find_reading,
     with_true_labels,
@@ -44,7 +44,7 @@ def read_variables(
     if lists and reading.features.part is None and (reading.labels or not reading.is_cube):
         return _listed_parts(file, samples, lists, reading)
     parts = {request.part: samples}
-    for other in request.other_parts(samples.layout):
+    for other in request.other_parts(samples.schema):
         known = held + labels(other) if other.label_file else variables
         if _carries(file, known, other, reading):
             found = find_reading(file, known, other, like=reading)
@@ -59,14 +59,17 @@ def read_variables(
 
 def _as_in_training(variable: Variable, request: Request) -> Variable:
     """A model from 0.2.0 learned from some marks of absence as values, as --keep also asks."""
-    is_old = request.layout is not None and not request.layout.revision
+    is_old = request.schema is not None and not request.schema.revision
     if variable.released and (is_old or variable.name in request.options.keep):
         return variable.released
     return variable
 
 
 def _with_truth(
-    samples: Samples, reading: Reading, variables: Callable[[], list[Variable]], request: Request
+    samples: Samples,
+    reading: VariableChoice,
+    variables: Callable[[], list[Variable]],
+    request: Request,
 ) -> Samples:
     """Labels that cannot be read do not stop samples that need none."""
     try:
@@ -79,12 +82,14 @@ def _with_truth(
     return samples.noting(f"{found.labels.file}: the true labels are in {found.labels}.")
 
 
-def _of_part(variables: list[Variable], part: Part, train: Reading) -> list[Variable]:
+def _of_part(variables: list[Variable], part: Part, train: VariableChoice) -> list[Variable]:
     unused = (v for v in variables if v not in (train.features, train.labels))
     return [v for v in unused if v.part == part and prod(v.shape) > 1]
 
 
-def _carries(file: File, variables: list[Variable], request: Request, train: Reading) -> bool:
+def _carries(
+    file: File, variables: list[Variable], request: Request, train: VariableChoice
+) -> bool:
     """Whether the training file also holds the part requested, with its labels."""
     if name := request.own("features"):
         return named(name, variables) is not None
@@ -97,7 +102,7 @@ def _carries(file: File, variables: list[Variable], request: Request, train: Rea
     return has_samples and (has_labels or len(own) > 1)
 
 
-def samples_of(reading: Reading, variables: list[Variable], request: Request) -> Samples:
+def samples_of(reading: VariableChoice, variables: list[Variable], request: Request) -> Samples:
     """With the IDs and groups that a file's `variables` give them. Arrays in memory have none."""
     features = reading.features
     arrangement = replace(reading.arrangement, size=request.image_size)
@@ -107,7 +112,7 @@ def samples_of(reading: Reading, variables: list[Variable], request: Request) ->
     samples = Samples(
         source=features.file.name,
         rows=(rows := _rows(features, arrangement)),
-        layout=arrangement.layout(features.dtype),
+        schema=arrangement.schema(features.dtype),
         ids=_per_sample("id", reading, others, request),
         groups=_per_sample("group", reading, variables, request),
         streamed=isinstance(rows, StreamedRows),
@@ -124,12 +129,12 @@ def samples_of(reading: Reading, variables: list[Variable], request: Request) ->
     return replace(samples, labels=as_labels(reading.label_values(), y.place) if y else None)
 
 
-def _has_bands(reading: Reading, request: Request) -> bool:
+def _has_bands(reading: VariableChoice, request: Request) -> bool:
     """Whether the features are bands: a scene's, or a matrix's that either file describes."""
-    layout, axis = request.layout, reading.band_axis
-    if layout and (layout.image_shape or layout.measured or layout.first_index is not None):
+    schema, axis = request.schema, reading.band_axis
+    if schema and (schema.image_shape or schema.measured or schema.first_index is not None):
         return False
-    return reading.is_cube or bool(axis and axis.bands) or bool(layout and layout.bands)
+    return reading.is_cube or bool(axis and axis.bands) or bool(schema and schema.bands)
 
 
 def _rows(features: Variable, arrangement: Arrangement) -> Rows:
@@ -145,7 +150,7 @@ def _rows(features: Variable, arrangement: Arrangement) -> Rows:
     return arrangement.rows(features.load())
 
 
-def _describe(reading: Reading) -> str:
+def _describe(reading: VariableChoice) -> str:
     way = "columns" if reading.arrangement.axes[0] else "rows"
     kind = "pixels" if reading.is_cube else "images" if reading.arrangement.image_shape else way
     labels = f", labelled by {reading.labels}" if reading.labels else ""
@@ -155,7 +160,7 @@ def _describe(reading: Reading) -> str:
 
 
 def _per_sample(
-    option: str, reading: Reading, variables: list[Variable], request: Request
+    option: str, reading: VariableChoice, variables: list[Variable], request: Request
 ) -> Texts | None:
     """The variable that --id or --group names, which only training must have, or one so called."""
     parts = (request.part, reading.features.part, None)
@@ -173,13 +178,13 @@ def _per_sample(
     return as_text(_entries(reading, found)) if found else None
 
 
-def _has_entry_for_each(reading: Reading, variable: Variable) -> bool:
+def _has_entry_for_each(reading: VariableChoice, variable: Variable) -> bool:
     if reading.is_cube:
         return len(variable.shape) == 2 and may_cover(reading.grid, Grid.of_map(variable))
     return is_vector(variable.shape) and (prod(variable.shape),) == reading.arrangement.grid
 
 
-def _entries(reading: Reading, variable: Variable) -> Array:
+def _entries(reading: VariableChoice, variable: Variable) -> Array:
     """A variable's entry for each sample, or for each pixel of a cube."""
     if reading.is_cube:
         return placement(reading.grid, Grid.of_map(variable)).apply(variable.values).ravel()
@@ -200,7 +205,7 @@ def _part_listed(variable: Variable) -> Part | None:
 
 
 def _listed_parts(
-    file: File, samples: Samples, lists: dict[Part, Variable], reading: Reading
+    file: File, samples: Samples, lists: dict[Part, Variable], reading: VariableChoice
 ) -> Parts:
     """The parts that lists such as `trainIdx` pick; a missing one takes the rest."""
     n_rows = samples.rows.shape[0]
@@ -216,13 +221,13 @@ def _listed_parts(
     return split(samples, chosen, inventory(list(lists.values())), file.limit)
 
 
-def _at_places(mask: Variable, pixels: Samples, reading: Reading) -> Variable:
+def _at_places(mask: Variable, pixels: Samples, reading: VariableChoice) -> Variable:
     """A mask of a scene as a mask of its samples."""
-    assert pixels.cube is not None and pixels.places is not None
+    assert pixels.cube is not None and pixels.positions is not None
     if not _has_entry_for_each(reading, mask):
         raise InputError(f"{mask.file}: {mask} is not a mask of the map; make it one, or remove it")
     values = _entries(reading, mask).reshape(pixels.cube.shape[:2])
-    return Variable.holding(mask.file, mask.name, values[tuple(pixels.places.T)])
+    return Variable.holding(mask.file, mask.name, values[tuple(pixels.positions.T)])
 
 
 def _is_mask(variable: Variable, n_rows: int) -> bool:

@@ -47,7 +47,7 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class MapPlacement:
     """For each line and each column of a scene, its position in a map, or −1 outside the map.
 
     transposes : whether the map's lines are the scene's columns.
@@ -77,7 +77,7 @@ def may_cover(cube: Grid, truth: Grid) -> bool:
     return _are_located(cube, truth) or cube.shape in (truth.shape, _shape_by_names(cube, truth))
 
 
-def placement(cube: Grid, truth: Grid) -> Placement:
+def placement(cube: Grid, truth: Grid) -> MapPlacement:
     """Return where a map lies on its cube. One of the two may be a part of the other.
 
     A map is refused if the files say that its pixels are not the cube's.
@@ -86,7 +86,7 @@ def placement(cube: Grid, truth: Grid) -> Placement:
     transposes = _is_transposed(cube, truth)
     if not _are_located(cube, truth):
         transposes = transposes and truth.shape[::-1] == cube.shape
-        return Placement(truth, np.arange(cube.shape[0]), np.arange(cube.shape[1]), transposes)
+        return MapPlacement(truth, np.arange(cube.shape[0]), np.arange(cube.shape[1]), transposes)
     if (transforms := _transforms(cube, truth)) is not None:
         ours = [np.arange(length) + 0.5 for length in cube.shape]
         theirs, transposes = _centres_in_pixels(cube, truth, *transforms)
@@ -97,7 +97,7 @@ def placement(cube: Grid, truth: Grid) -> Placement:
     counts = [np.count_nonzero(positions >= 0) for positions in (lines, columns)]
     if counts not in (list(map(len, ours)), list(map(len, theirs))):
         raise _elsewhere(cube, truth, _how_far(cube, truth))
-    return Placement(truth, lines, columns, transposes)
+    return MapPlacement(truth, lines, columns, transposes)
 
 
 def _is_transposed(cube: Grid, truth: Grid) -> bool:
@@ -206,9 +206,9 @@ def _elsewhere(cube: Grid, truth: Grid, how: str) -> InputError:
     )
     if can_warp:
         source, like = (envi_data(each.file) or each.file for each in (labels, scene))
-        mend = f"bring the map onto the scene's grid with `rio warp {source} new.tif --like {like}`"
+        hint = f"bring the map onto the scene's grid with `rio warp {source} new.tif --like {like}`"
     else:
-        mend = "save the map on the scene's grid, with the scene's own coordinates"
+        hint = "save the map on the scene's grid, with the scene's own coordinates"
     return InputError(
-        f"{labels.file} has another georeference: {how} those of {scene.file}{held}; {mend}"
+        f"{labels.file} has another georeference: {how} those of {scene.file}{held}; {hint}"
     )

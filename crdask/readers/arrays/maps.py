@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crdask.arrays import Array, Bools, Texts
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.arrays.grids import Grid, placement
 from crdask.readers.arrays.variables import Variable
@@ -65,15 +65,15 @@ class ClassMap:
         return tuple((name, int(value)) for value, name in self.names.items() if name in used)
 
 
-def trained_names(layout: Layout | None) -> dict[str, str]:
+def trained_names(schema: Schema | None) -> dict[str, str]:
     """Return the class names of the training map, by their pixel values as text."""
-    pairs = layout.scene.class_values if layout and layout.scene else ()
+    pairs = schema.scene.class_values if schema and schema.scene else ()
     return {str(value): name for name, value in pairs}
 
 
-def by_trained_names(labels: Texts, layout: Layout | None) -> Texts:
+def by_trained_names(labels: Texts, schema: Schema | None) -> Texts:
     """Return labels with each pixel value of the training map replaced by the name of its class."""
-    names = trained_names(layout)
+    names = trained_names(schema)
     if not names:
         return labels
     names |= {name: name for name in names.values()}
@@ -114,7 +114,7 @@ def _colour_names(truth: Variable, codes: Array, request: Request) -> dict[str, 
             "edges give, so its classes cannot be told apart; give a PNG or a TIFF with exactly "
             "one colour for each class, or a map of one band with a number for each class"
         )
-    if request.layout and not _is_trained_on_colours(request):
+    if request.schema and not _is_trained_on_colours(request):
         raise InputError(
             f"{truth.file} is a map in colours, but the training classes are not colours; "
             "give a map of one band, with the number of each pixel's class"
@@ -123,17 +123,17 @@ def _colour_names(truth: Variable, codes: Array, request: Request) -> dict[str, 
 
 
 def _is_trained_on_colours(request: Request) -> bool:
-    names = [*request.classes, *trained_names(request.layout).values()]
+    names = [*request.classes, *trained_names(request.schema).values()]
     return any(re.fullmatch(r"#[\da-f]{6}", name) for name in names)
 
 
 def _colour_marks(truth: Variable, names: dict[str, str], request: Request) -> list[int]:
     """The colours that stand for no class. Black or transparency does, unless there is white."""
-    known = {*request.classes, *trained_names(request.layout).values()}
+    known = {*request.classes, *trained_names(request.schema).values()}
     codes = {name: int(code) for code, name in names.items() if name not in known}
     if given := request.options.unlabelled:
         spellings = {"#" + name.lower().removeprefix("#") for name in given}
-        if request.layout is None and (absent := spellings - {*codes, "#none"}):
+        if request.schema is None and (absent := spellings - {*codes, "#none"}):
             raise InputError(
                 f"{truth.file} has no colour {min(absent)} for --unlabelled; "
                 f"its colours are {listing(codes, MOST_COLOURS)}"
@@ -160,14 +160,14 @@ def _names(truth: Variable, values: Array, request: Request) -> dict[str, str]:
     present = set(as_text(values).tolist())
     own = _distinct({str(value): name for value, name in truth.class_names.items()})
     own = {value: name for value, name in own.items() if value in present}
-    if request.layout is None:
+    if request.schema is None:
         return own
     if _is_trained_on_colours(request):
         raise InputError(
             f"{truth.file} is a map of numbers, but the training classes are colours; "
             "give a map in the colours of the training map"
         )
-    trained = trained_names(request.layout)
+    trained = trained_names(request.schema)
     known = {*request.classes, *trained.values()}
     spelt = spelt_as(known, np.array(list(own.values()), np.str_)).tolist()
     if not trained and known.isdisjoint(spelt):
@@ -207,7 +207,7 @@ def _marks(truth: Variable, values: Array, names: dict[str, str], request: Reque
     if given := request.options.unlabelled:
         is_given = np.isin(texts, given) | np.isin(labels, given)
         return np.asarray(values[is_given | (is_void & is_usual & ("none" not in given))])
-    is_known = np.isin(labels, [*request.classes, *trained_names(request.layout).values()])
+    is_known = np.isin(labels, [*request.classes, *trained_names(request.schema).values()])
     is_mark = is_usual & ~is_known & (is_void | ~is_named)
     has_nodata = truth.marks_absent and np.isnan(values).any()
     if has_nodata:

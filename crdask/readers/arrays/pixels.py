@@ -8,7 +8,7 @@ import numpy as np
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
 from crdask.readers.arrays.maps import ClassMap, trained_names
-from crdask.readers.arrays.variable_choice import Reading
+from crdask.readers.arrays.variable_choice import VariableChoice
 from crdask.readers.arrays.variables import Axis
 from crdask.readers.labels import as_labels
 from crdask.readers.names import counted
@@ -35,17 +35,17 @@ class Lines:
         return block.reshape(-1, *self.shape[1:])[::step]
 
 
-def in_scene(pixels: Samples, reading: Reading, request: Request) -> Samples:
+def in_scene(pixels: Samples, reading: VariableChoice, request: Request) -> Samples:
     """Return the pixels that the reading's map labels, or all of them if it has no map.
 
     pixels : with a row for every pixel.
     """
     grid = reading.grid
     height, width = grid.shape
-    trained = tuple((name, int(value)) for value, name in trained_names(request.layout).items())
+    trained = tuple((name, int(value)) for value, name in trained_names(request.schema).items())
     scene = replace(grid.scene, class_values=trained)
-    cube = Lines(pixels.rows, (height, width, pixels.layout.n_features), grid.axes)
-    pixels = replace(pixels, layout=replace(pixels.layout, scene=scene), cube=cube)
+    cube = Lines(pixels.rows, (height, width, pixels.schema.n_features), grid.axes)
+    pixels = replace(pixels, schema=replace(pixels.schema, scene=scene), cube=cube)
     if (truth := reading.labels) is None:
         return pixels
     classes = ClassMap.read(truth, grid, request)
@@ -59,12 +59,12 @@ def in_scene(pixels: Samples, reading: Reading, request: Request) -> Samples:
         raise InputError(f"{truth.place} labels no pixel that has data; 0 means unlabelled")
     places = np.column_stack(np.divmod(known, width))
     labels = classes.labels(known)
-    layout = replace(pixels.layout, scene=replace(scene, class_values=classes.class_values(labels)))
+    schema = replace(pixels.schema, scene=replace(scene, class_values=classes.class_values(labels)))
     ids = np.array([f"r{line}c{column}" for line, column in places.tolist()])
-    return replace(pixels, layout=layout, labels=labels, ids=ids, places=places).noting(*notes)
+    return replace(pixels, schema=schema, labels=labels, ids=ids, positions=places).noting(*notes)
 
 
-def true_labels(reading: Reading, request: Request) -> Texts | None:
+def true_labels(reading: VariableChoice, request: Request) -> Texts | None:
     """One for every sample or pixel, and "" where it has none."""
     if (truth := reading.labels) is None:
         return None

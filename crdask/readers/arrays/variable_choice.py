@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Reading:
+class VariableChoice:
     """One way to take samples from a file. `label_axis` is a one-hot matrix's sample axis."""
 
     features: Variable
@@ -74,8 +74,8 @@ class Reading:
 
 
 def find_reading(
-    file: File, variables: list[Variable], request: Request, like: Reading | None = None
-) -> Reading:
+    file: File, variables: list[Variable], request: Request, like: VariableChoice | None = None
+) -> VariableChoice:
     held = [variable for variable in variables if variable.file == file]
     features = _sample_candidates(held, request)
     if not features:
@@ -112,8 +112,8 @@ def _with_alpha_settled(raster: Variable, request: Request) -> Variable:
     if raster.other_alpha is None:
         return raster
     both = [raster, raster.other_alpha]
-    if request.layout:
-        count = trained_bands(request.layout).count
+    if request.schema:
+        count = trained_bands(request.schema).count
         return _prefer(both, lambda each: each.shape[2] == count)[0]
     return (
         max(both, key=lambda each: each.shape[2]) if KEEP_ALPHA in request.options.keep else raster
@@ -122,7 +122,7 @@ def _with_alpha_settled(raster: Variable, request: Request) -> Variable:
 
 def _with_labels(
     features: list[Variable], variables: list[Variable], request: Request
-) -> list[Reading]:
+) -> list[VariableChoice]:
     file = features[0].file
     pool = [variable for variable in variables if variable.file != file] or variables
     labels = _candidates("label", pool, request)
@@ -162,12 +162,12 @@ def _without_rivals(labels: list[Variable], request: Request) -> list[Variable]:
 
 def _without_labels(
     features: list[Variable], variables: list[Variable], request: Request
-) -> list[Reading]:
+) -> list[VariableChoice]:
     """The readings of the training width; labels, if there happen to be some, break a tie."""
-    assert request.layout is not None
-    width = request.layout.n_features
+    assert request.schema is not None
+    width = request.schema.n_features
     readings = [
-        Reading(variable, arrangement)
+        VariableChoice(variable, arrangement)
         for variable in features
         for arrangement in _arrangements(variable, request)
     ]
@@ -177,8 +177,8 @@ def _without_labels(
             f"{features[0].file} holds {inventory(variables)}, but the model takes samples of "
             f"{width:,} features; give data like the training data"
         )
-    shape, scene = request.layout.image_shape, request.layout.scene
-    widths = width, trained_bands(request.layout).count
+    shape, scene = request.schema.image_shape, request.schema.scene
+    widths = width, trained_bands(request.schema).count
     lengths = {(prod(v.shape),) for v in variables if is_vector(v.shape)}
     readings = _prefer(readings, lambda r: r.arrangement.image_shape == shape)
     readings = _prefer(readings, _has_described_bands)
@@ -187,32 +187,34 @@ def _without_labels(
     return _prefer(readings, lambda r: r.arrangement.grid in lengths)
 
 
-def _has_training_width(reading: Reading, request: Request) -> bool:
+def _has_training_width(reading: VariableChoice, request: Request) -> bool:
     """Whether it has as many features as the training data, or bands among which to find those."""
-    assert request.layout is not None
+    assert request.schema is not None
     if (
         replace(reading.arrangement, size=request.image_size).n_features
-        == request.layout.n_features
+        == request.schema.n_features
     ):
         return True
     return reading.bands is not None and may_match(reading.bands, request)
 
 
-def _has_described_bands(reading: Reading) -> bool:
+def _has_described_bands(reading: VariableChoice) -> bool:
     axis = reading.band_axis
     return axis is not None and (
         is_band_axis(axis.name) or bool(axis.bands and axis.bands.wavelengths)
     )
 
 
-def _likeliest(readings: list[Reading], request: Request, like: Reading | None) -> list[Reading]:
+def _likeliest(
+    readings: list[VariableChoice], request: Request, like: VariableChoice | None
+) -> list[VariableChoice]:
     """Narrow by the training part's width, names and orientation, and by `X` being in rows."""
     if len({reading.features for reading in readings}) == 1 and not any(
         r.is_cube for r in readings
     ):
         readings = _prefer(readings, _has_described_bands)
-    if layout := request.layout:
-        widths = layout.n_features, trained_bands(layout).count
+    if schema := request.schema:
+        widths = schema.n_features, trained_bands(schema).count
         readings = _prefer(readings, lambda r: r.arrangement.n_features in widths)
     if like:
         readings = _prefer(readings, lambda r: r.features.role == like.features.role)
@@ -260,7 +262,9 @@ def label_vector(file: File, variables: list[Variable], n_samples: int, request:
     return as_labels(_choose(readings, variables, request).label_values(), file.name)
 
 
-def with_true_labels(reading: Reading, variables: list[Variable], request: Request) -> Reading:
+def with_true_labels(
+    reading: VariableChoice, variables: list[Variable], request: Request
+) -> VariableChoice:
     """With the labels, if any, that fit samples which were found without them."""
     features, arrangement = reading.features, reading.arrangement
     others = [variable for variable in variables if variable is not features]
@@ -277,7 +281,7 @@ def with_true_labels(reading: Reading, variables: list[Variable], request: Reque
     return _choose(fitting, variables, request) if fitting else reading
 
 
-def _are_surely_labels(reading: Reading, classes: tuple[str, ...]) -> bool:
+def _are_surely_labels(reading: VariableChoice, classes: tuple[str, ...]) -> bool:
     """They are called so, or they repeat and are all classes of the model."""
     assert reading.labels is not None
     role = reading.labels.role
@@ -297,7 +301,7 @@ def could_be_samples(variable: Variable) -> bool:
 def _arrangements(features: Variable, request: Request) -> list[Arrangement]:
     """Samples first or last and, for three axes, the pixels of a cube with bands last or first."""
     shape = features.shape
-    is_image = request.layout and shape == request.layout.image_shape and not features.sparse
+    is_image = request.schema and shape == request.schema.image_shape and not features.sparse
     if is_image and not request.labelled:
         return [Arrangement(shape, tuple(range(len(shape))), n_sample_axes=0)]
     if features.is_raster:
@@ -323,7 +327,7 @@ def _named_band_axis(cube: Variable) -> int | None:
 
 def _labelled_readings(
     features: list[Variable], labels: list[Variable], request: Request
-) -> list[Reading]:
+) -> list[VariableChoice]:
     """The readings whose shapes agree and whose labels look like classes."""
     fitting = [
         reading
@@ -340,7 +344,9 @@ def _labelled_readings(
     return _prefer(fitting, lambda reading: reading.features not in hot)
 
 
-def _choose(readings: list[Reading], variables: list[Variable], request: Request) -> Reading:
+def _choose(
+    readings: list[VariableChoice], variables: list[Variable], request: Request
+) -> VariableChoice:
     """The only reading, or the error that names the flag which would leave one."""
     first = readings[0]
     rivals = {
@@ -365,20 +371,20 @@ def _choose(readings: list[Reading], variables: list[Variable], request: Request
     return first
 
 
-def _fits(features: Variable, arrangement: Arrangement, labels: Variable) -> list[Reading]:
+def _fits(features: Variable, arrangement: Arrangement, labels: Variable) -> list[VariableChoice]:
     """With a map of its grid, a vector of its length, or a matrix that may be one-hot."""
     grid, shape = arrangement.grid, labels.shape
     axes: list[int | None] = []
     if len(grid) == 2:
-        axes = [None] if _is_map_of(Reading(features, arrangement), labels) else []
+        axes = [None] if _is_map_of(VariableChoice(features, arrangement), labels) else []
     elif is_vector(shape):
         axes = [None] if prod(shape) == grid[0] and not labels.is_raster else []
     elif len(shape) == 2 and labels.numeric:
         axes = [at for at in (0, 1) if shape[at] == grid[0] and shape[1 - at] <= max(grid[0], 1000)]
-    return [Reading(features, arrangement, labels, axis) for axis in axes]
+    return [VariableChoice(features, arrangement, labels, axis) for axis in axes]
 
 
-def _is_map_of(cube: Reading, labels: Variable) -> bool:
+def _is_map_of(cube: VariableChoice, labels: Variable) -> bool:
     shape = labels.shape
     if not labels.numeric or 1 in cube.grid.shape or len(shape) not in (2, 3):
         return False
@@ -390,7 +396,7 @@ def _is_map_of(cube: Reading, labels: Variable) -> bool:
     return (is_picture or is_flat) and may_cover(cube.grid, Grid.of_map(labels))
 
 
-def _by_convention(readings: list[Reading]) -> list[Reading]:
+def _by_convention(readings: list[VariableChoice]) -> list[VariableChoice]:
     """`X` with `y` beats all else, and a name like `labels` beats one like `subjects`."""
     readings = _prefer(readings, lambda r: not (r.is_cube and r.labels and is_in_colours(r.labels)))
     roles = [(reading, reading.labels.role) for reading in readings if reading.labels]
@@ -398,7 +404,7 @@ def _by_convention(readings: list[Reading]) -> list[Reading]:
     return standard or [r for r, label in roles if names.mentions_label(label)] or readings
 
 
-def _has_classes(reading: Reading, *, sole: bool) -> bool:
+def _has_classes(reading: VariableChoice, *, sole: bool) -> bool:
     assert reading.labels is not None
     if reading.label_axis is not None:
         return is_one_hot(reading.label_values())

@@ -26,19 +26,19 @@ _DOCUMENT = re.compile(r"(?i)(^|/)(read_?me|licen[cs]e|citation)[^/]*$")
 
 def sample_files(folder: File, request: Request) -> tuple[list[str], Stack, tuple[str, ...]]:
     """Return the samples' relative paths in natural order, their reader, and what was skipped."""
-    exclude, layout = request.options.exclude, request.layout
+    exclude, schema = request.options.exclude, request.schema
     reasons = {path: _reason_to_skip(path, exclude) for path in sorted(folder.contents())}
     paths = [path for path, reason in reasons.items() if not reason]
-    images = [] if layout and layout.spectrum_files else _images(folder, paths)
-    spectra = [] if layout and layout.image_shape else _spectra(folder, paths, images, request)
+    images = [] if schema and schema.spectrum_files else _images(folder, paths)
+    spectra = [] if schema and schema.image_shape else _spectra(folder, paths, images, request)
     chosen = set(images or spectra)
     other = "non-image file" if images or not spectra else "other file"
     counts = Counter(reason or other for path, reason in reasons.items() if path not in chosen)
     skipped = ", ".join(counted(count, reason) for reason, count in sorted(counts.items()))
     if not chosen:
         kinds = "images or spectra"
-        if layout and (layout.image_shape or layout.spectrum_files):
-            kinds = "images" if layout.image_shape else "spectra"
+        if schema and (schema.image_shape or schema.spectrum_files):
+            kinds = "images" if schema.image_shape else "spectra"
         raise InputError(
             f"{folder} holds no {kinds}{f' (only {skipped})' if skipped else ''}; "
             f"give a folder with a subfolder of {kinds} for each class, or a data file"

@@ -101,12 +101,12 @@ def _is_wrapper(tree: Tree, top: str, request: Request) -> bool:
     if top in request.classes:
         return False
     if part_named(top) or top.lower() in _GENERIC:
-        return inner.has_subfolders or request.layout is not None
+        return inner.has_subfolders or request.schema is not None
     repeats_name = top == tree.folder.base
     names_part = split_part(top)[0] is not None
     if not inner.has_subfolders:
         return repeats_name and names_part
-    if request.layout is None or set(inner.tops) & set(request.classes):
+    if request.schema is None or set(inner.tops) & set(request.classes):
         return True
     if request.part != "train":
         return repeats_name or names_part or top == inner.only_subfolder

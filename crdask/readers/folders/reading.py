@@ -35,7 +35,7 @@ def read_folder(folder: File, request: Request) -> Parts:
         return _samples(tree, stack, asked, notes + took)
 
     parts = {request.part: read(request)}
-    for other in request.other_parts(parts[request.part].layout):
+    for other in request.other_parts(parts[request.part].schema):
         if other.part not in own:
             continue
         if _labelled_elsewhere(other) or unwrapped(own[other.part], other).has_subfolders:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from crdask.arrays import Array
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.arrays.alpha import KEEP_ALPHA
 from crdask.readers.files import File, check_size
@@ -27,15 +27,15 @@ _LUMA = (0.299, 0.587, 0.114)
 
 
 def stacked(source: str, pictures: Sequence[Picture], request: Request) -> Samples:
-    layout = request.layout or Layout(0)
-    trained = layout.image_shape or ()
+    schema = request.schema or Schema(0)
+    trained = schema.image_shape or ()
     tiffs = [Tiff.of(picture) for picture in pictures]
     keeps_alpha = _keeps_alpha(tiffs, request)
     size = request.image_size or trained[:2] or stored_size(list(map(_size, pictures, tiffs)))
     what = f"{source}: a stack of {len(pictures):,} {by(size)} images"
     images, kinds, n_fitted = [], [], 0
     for picture, tiff in zip(pictures, tiffs, strict=True):
-        pixels = _tiff_pixels(tiff, layout, keeps_alpha) if tiff else _pixels(picture, size)
+        pixels = _tiff_pixels(tiff, schema, keeps_alpha) if tiff else _pixels(picture, size)
         image = _without_equal_channels(pixels)
         kinds.append((image.dtype, image.shape[2:]))
         n_bytes = prod((*size, *image.shape[2:])) * (4 if request.image_size else image.itemsize)
@@ -48,9 +48,9 @@ def stacked(source: str, pictures: Sequence[Picture], request: Request) -> Sampl
         names, [f"of {n[0]} bands" if n not in ((), (3,)) else "grey or colour" for _, n in kinds]
     )
     pixel_type = np.result_type(*{dtype for dtype, _ in kinds}).name
-    if {pixel_type, layout.pixel_type} == {"uint8", "uint16"}:
+    if {pixel_type, schema.pixel_type} == {"uint8", "uint16"}:
         raise InputError(
-            f"{source} has {pixel_type} pixels but the training images have {layout.pixel_type}; "
+            f"{source} has {pixel_type} pixels but the training images have {schema.pixel_type}; "
             "convert them"
         )
     bands = trained[2:] if trained else max(bands for _, bands in kinds)
@@ -65,14 +65,14 @@ def stacked(source: str, pictures: Sequence[Picture], request: Request) -> Sampl
     if not trained and any(tiff and tiff.has_alpha for tiff in tiffs):
         verdict = "data" if keeps_alpha else f"transparency; --keep {KEEP_ALPHA} reads it as data"
         notes.append(f"{source}: took the band that its TIFFs call alpha for {verdict}.")
-    own = Layout(prod(stack.shape[1:]), image_shape=stack.shape[1:], pixel_type=pixel_type)
+    own = Schema(prod(stack.shape[1:]), image_shape=stack.shape[1:], pixel_type=pixel_type)
     return Samples(source, stack.reshape(len(stack), -1), own, notes=tuple(notes))
 
 
 def _keeps_alpha(tiffs: list[Tiff | None], request: Request) -> bool:
     """Whether a band called alpha is data. One answer holds for all images, and for later ones."""
-    if request.layout and request.layout.image_shape:
-        return request.layout.image_shape[2:] in ((2,), (4,))
+    if request.schema and request.schema.image_shape:
+        return request.schema.image_shape[2:] in ((2,), (4,))
     return KEEP_ALPHA in request.options.keep or alpha_holds_data(tiffs)
 
 
@@ -129,14 +129,14 @@ def _pixels(picture: Picture, size: tuple[int, ...]) -> Array:
     return picture if isinstance(picture, np.ndarray) else pillow.decoded(picture, size)
 
 
-def _tiff_pixels(tiff: Tiff, layout: Layout, keeps_alpha: bool) -> Array:
+def _tiff_pixels(tiff: Tiff, schema: Schema, keeps_alpha: bool) -> Array:
     """A model from an earlier version gets what that version made of a TIFF."""
-    trained = layout.image_shape
+    trained = schema.image_shape
     # A model that records no pixel type may have learned from what Pillow sees of a TIFF.
-    is_picture = trained and not layout.pixel_type and trained[2:] in ((), (3,))
-    if is_picture and (tiff.n_bands > 3 or not layout.revision):
+    is_picture = trained and not schema.pixel_type and trained[2:] in ((), (3,))
+    if is_picture and (tiff.n_bands > 3 or not schema.revision):
         return pillow.decoded(tiff.file)
-    if layout.revision:
+    if schema.revision:
         return tiff.pixels(keeps_alpha=keeps_alpha)
     raster = tiff.released_raster()
     return raster.values if raster else pillow.decoded(tiff.file)

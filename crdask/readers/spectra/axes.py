@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from crdask.arrays import Bools, Floats
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.labels import spell
 from crdask.readers.spectra.files import Spectrum
@@ -44,17 +44,17 @@ def training_axis(spectra: list[Spectrum]) -> Floats | None:
     return axis[covered.all(axis=0)]
 
 
-def model_axis(layout: Layout) -> Floats | None:
+def model_axis(schema: Schema) -> Floats | None:
     """Return the place of each of a model's features on an axis, if training gave them one."""
-    if layout.bands and layout.bands.wavelengths:
-        return np.array(layout.bands.wavelengths)[layout.bands.used]
+    if schema.bands and schema.bands.wavelengths:
+        return np.array(schema.bands.wavelengths)[schema.bands.used]
     try:
-        axis = np.array([float(name.removeprefix("X")) for name in layout.column_names or ()])
+        axis = np.array([float(name.removeprefix("X")) for name in schema.column_names or ()])
     except ValueError:
         return None
     # A table's header may only count its columns.
     counts = any(np.array_equal(axis, np.arange(len(axis)) + first) for first in (0, 1))
-    return None if len(axis) < 2 or (counts and not layout.spectrum_files) else axis
+    return None if len(axis) < 2 or (counts and not schema.spectrum_files) else axis
 
 
 def without_ignored(axis: Floats, ignore: tuple[str, ...], source: str) -> Floats:

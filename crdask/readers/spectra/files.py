@@ -161,7 +161,7 @@ def read_cells(file: File, request: Request) -> SpectrumText:
 def _separator(file: File, lines: list[str], request: Request) -> tuple[str, str]:
     """Return the separator and the quote. `1,25` on each line may be one number or two."""
     # The recorded separator is judged against a table's columns, which a spectrum does not have.
-    separator, quote = separator_and_quote(lines[-HEAD_ROWS:], replace(request, layout=None))
+    separator, quote = separator_and_quote(lines[-HEAD_ROWS:], replace(request, schema=None))
     is_in_doubt = all(map(_ONE_COMMA_AT_MOST.fullmatch, lines)) and "," in "".join(lines)
     if request.options.separator or not is_in_doubt:
         return separator, quote

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from crdask.arrays import Floats
-from crdask.data.schema import Dialect, Layout
+from crdask.data.schema import Dialect, Schema
 from crdask.errors import InputError
 from crdask.readers.files import File
 from crdask.readers.labels import spell
@@ -36,13 +36,13 @@ def stacked_spectra(source: File, files: list[File], request: Request) -> Sample
         decimal=MARK_NAMES.get(request.options.decimal)
         or _commonest([text.dialect.decimal for text in texts]),
     )
-    if dialect.decimal is None and request.layout is None:
+    if dialect.decimal is None and request.schema is None:
         for text in texts:
             text.check_points_are_decimal()
     spectra = [text.parsed(dialect.decimal or request.dialect.decimal, request) for text in texts]
     axis, notes = _axis(source, spectra, request)
-    if request.layout:
-        n_points = request.layout.n_features
+    if request.schema:
+        n_points = request.schema.n_features
     elif axis is None:
         n_points = mode(len(spectrum.values) for spectrum in spectra)
     else:
@@ -61,20 +61,20 @@ def stacked_spectra(source: File, files: list[File], request: Request) -> Sample
             "since their points lie between those of the training axis."
         )
     names = None if axis is None else tuple(map(spell, axis))
-    layout = Layout(n_points, names, dialect=dialect, spectrum_files=True)
-    return Samples(source.name, rows, layout, notes=tuple(notes))
+    schema = Schema(n_points, names, dialect=dialect, spectrum_files=True)
+    return Samples(source.name, rows, schema, notes=tuple(notes))
 
 
 def is_one_spectrum(file: File, request: Request) -> bool:
     """Return whether a text file is one spectrum for the model, and not a table of samples."""
-    layout = request.layout
-    if layout is None or layout.transposed or layout.n_features <= FEWEST_POINTS:
+    schema = request.schema
+    if schema is None or schema.transposed or schema.n_features <= FEWEST_POINTS:
         return False
     if request.options.orientation != "auto":
         return False
-    if not (layout.spectrum_files or (layout.revision and model_axis(layout) is not None)):
+    if not (schema.spectrum_files or (schema.revision and model_axis(schema) is not None)):
         return False
-    most = _MOST_BYTES_A_POINT * layout.n_features + 2**16
+    most = _MOST_BYTES_A_POINT * schema.n_features + 2**16
     if len(file.head(most)) == most:
         return False
     try:
@@ -94,8 +94,8 @@ def _axis(
     source: File, spectra: list[Spectrum], request: Request
 ) -> tuple[Floats | None, list[str]]:
     """Return the axis that the features lie on, if there is one, and what to say of it."""
-    if request.layout:
-        return model_axis(request.layout), []
+    if request.schema:
+        return model_axis(request.schema), []
     if (axis := training_axis(spectra)) is None:
         return None, [f"{source}: read each file as one spectrum, with no axis."]
     notes = [f"{source}: read each file as one spectrum, from {extent(axis)}."]

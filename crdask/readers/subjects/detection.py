@@ -19,7 +19,7 @@ from crdask.readers.labels import determines, extract, folders_and_names
 from crdask.readers.names import listing
 from crdask.readers.samples import Annotation, Samples
 from crdask.readers.subjects.likeness import (
-    Features,
+    FeatureReader,
     Keyed,
     trials_across_classes,
     trials_within_classes,
@@ -111,10 +111,10 @@ def offers(samples: Samples, wanted: str | None = None) -> Iterator[Offer]:
     columns = [(f"--group {quoted(each.name)}", each) for each in annotations]
     if samples.groups is not None:
         columns.append(("--group VARIABLE", Annotation("", samples.groups, is_id=True)))
-    ids = None if samples.layout.scene else samples.ids
+    ids = None if samples.schema.scene else samples.ids
     if ids is not None:
         by_folder = f"--group-pattern {quoted('^(.+)/')}"
-        by_folder = by_folder if samples.layout.columns else "--group folder"
+        by_folder = by_folder if samples.schema.columns else "--group folder"
         columns.append((f"--group-pattern {quoted('.+')}", Annotation("", ids, is_id=True)))
         columns.append((by_folder, Annotation("", folders_and_names(ids)[0], is_id=True)))
     for flag, column in columns:
@@ -180,7 +180,7 @@ def find_subjects(samples: Samples) -> tuple[Subjects | None, list[str]]:
     if not (ids or others):
         return None, []
     names, classes = np.unique(samples.labels, return_inverse=True)
-    everyone = Keyed(Features(samples.rows), np.arange(len(classes)), classes, classes)
+    everyone = Keyed(FeatureReader(samples.rows), np.arange(len(classes)), classes, classes)
     judged = {offer: _judged(offer, replace(everyone, values=offer.codes)) for offer in ids}
     found = {each: each.codes(classes) for each in judged.values() if each}
 
@@ -281,7 +281,7 @@ def _check_others(samples: Samples, others: list[Offer], everyone: Keyed) -> Non
     doubted = [offer for offer in others if _judged(offer, _some_subjects(offer, everyone))]
     # Where most of the features repeat together, the rows are near copies, and none is an ID.
     n_features = sum(bool(offer.column.features) for offer in doubted)
-    if n_features > max(len(samples.layout.inputs) / 2, 5) or n_features > 15:
+    if n_features > max(len(samples.schema.inputs) / 2, 5) or n_features > 15:
         doubted = [offer for offer in doubted if not offer.column.features]
     if not doubted:
         return

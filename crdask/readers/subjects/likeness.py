@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Array, Floats, Ints, shares, squared_norms
+from crdask.arrays import Array, Floats, Ints, safe_divide, squared_norms
 from crdask.readers.rows import SparseRows
 from crdask.readers.samples import Rows
 
@@ -22,7 +22,7 @@ ALIKE = 0.7  # the share of trials that subjects win at the least
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class FeatureReader:
     """Random access to a part's samples, or to the first of them if they are streamed."""
 
     rows: Rows
@@ -57,7 +57,7 @@ class Keyed:
     rows : the samples' positions among `features`.
     """
 
-    features: Features
+    features: FeatureReader
     rows: Ints
     classes: Ints
     values: Ints
@@ -70,7 +70,7 @@ class Keyed:
 
 
 @dataclass(frozen=True, eq=False)
-class Trials:
+class LikenessTrials:
     """`wins` is 1 or 0 for each trial, or ½ for a tie. `subjects` tells whose trial it was."""
 
     wins: Floats
@@ -84,7 +84,7 @@ class Trials:
         """Return whether so many were won that chance would do it less than once in 1,000."""
         return self.rate >= least and (self.rate - 0.5) * 2 * np.sqrt(len(self.wins)) > 3.1
 
-    def show_same_subjects(self, own: "Trials") -> bool:
+    def show_same_subjects(self, own: "LikenessTrials") -> bool:
         """Return whether a value means one subject in two places, as it does in the `own` trials.
 
         Subjects may look less alike across files than within one, so any clear lead over chance
@@ -127,7 +127,7 @@ class _Cells:
         return np.where(is_followed, after, before)
 
 
-def trials_within_classes(keyed: Keyed, without: range = range(0)) -> Trials:
+def trials_within_classes(keyed: Keyed, without: range = range(0)) -> LikenessTrials:
     """Compare samples of one value and one class.
 
     without : the value's own features, if it is one. Features that merely restate it, as a
@@ -138,7 +138,7 @@ def trials_within_classes(keyed: Keyed, without: range = range(0)) -> Trials:
     return _run(cells.keyed.where(firsts), cells, firsts + 1, without, varying=bool(without))
 
 
-def trials_across_classes(keyed: Keyed, without: range = range(0)) -> Trials:
+def trials_across_classes(keyed: Keyed, without: range = range(0)) -> LikenessTrials:
     """Compare samples that have one value and different classes."""
     cells = _Cells(keyed)
     by_value = np.lexsort((cells.random.random(len(cells.values)), cells.values))
@@ -149,7 +149,7 @@ def trials_across_classes(keyed: Keyed, without: range = range(0)) -> Trials:
     return _run(firsts, cells, cells.member(theirs), without, centred=True)
 
 
-def trials_across_files(later: Keyed, training: Keyed) -> Trials:
+def trials_across_files(later: Keyed, training: Keyed) -> LikenessTrials:
     """Compare later samples with training samples of their value, in their class if possible."""
     cells = _Cells(training)
     later = later.within_reach()
@@ -170,7 +170,7 @@ def _run(
     *,
     centred: bool = False,
     varying: bool = False,
-) -> Trials:
+) -> LikenessTrials:
     """Add a third sample to each pair, and see which of the two is nearer to the first.
 
     seconds : positions in `cells`.
@@ -182,7 +182,7 @@ def _run(
     chosen = cells.random.permutation(np.flatnonzero(neighbours != own))[:MOST_TRIALS]
     columns = np.setdiff1d(cells.keyed.features.columns, without)
     if not len(chosen) or not len(columns):
-        return Trials(np.empty(0), np.empty(0, int))
+        return LikenessTrials(np.empty(0), np.empty(0, int))
     trio = (
         firsts.where(chosen),
         cells.keyed.where(seconds[chosen]),
@@ -200,12 +200,12 @@ def _run(
     to_second, to_third = squared_norms(first - second), squared_norms(first - third)
     wins = (1 + np.sign(to_third - to_second)) / 2
     # Exact repeats are grouped in any case, and would make every column look like a subject.
-    return Trials(wins[to_second > 0], own[chosen][to_second > 0])
+    return LikenessTrials(wins[to_second > 0], own[chosen][to_second > 0])
 
 
 def _standardised(points: Floats) -> Floats:
     """With the mean for an empty cell, and with outliers drawn in."""
     known = np.isfinite(points)
     points = np.where(known, points, 0)
-    points = known * (points - shares(points.sum(axis=0), known.sum(axis=0)))
-    return np.clip(shares(points, points.std(axis=0)), -3, 3)
+    points = known * (points - safe_divide(points.sum(axis=0), known.sum(axis=0)))
+    return np.clip(safe_divide(points, points.std(axis=0)), -3, 3)

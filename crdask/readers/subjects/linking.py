@@ -10,7 +10,7 @@ import numpy as np
 from crdask.arrays import Bools, Texts
 from crdask.errors import InputError
 from crdask.files.shell import quoted
-from crdask.readers.labels import bare, extract, folders_and_names
+from crdask.readers.labels import bare, picked
 from crdask.readers.options import ReadOptions
 from crdask.readers.samples import Parts, Samples
 from crdask.readers.subjects.detection import (
@@ -23,26 +23,11 @@ from crdask.readers.subjects.detection import (
     offers,
 )
 from crdask.readers.subjects.likeness import (
-    Features,
+    FeatureReader,
     Keyed,
     trials_across_files,
     trials_within_classes,
 )
-
-
-def picked(values: Texts | None, pattern: str | None, flag: str, source: str) -> Texts:
-    """The part of each ID, or of each path's file name, that --label- or --group-pattern picks."""
-    if values is None:
-        raise InputError(f"{source} has no IDs or file names for {flag}; name them with --id")
-    if not pattern:
-        return values
-    found = extract(values, pattern)
-    if "" in found and "" in (found := extract(folders_and_names(values)[1], pattern)):
-        raise InputError(
-            f"{source}: {flag} {quoted(pattern)} does not match "
-            f"{str(values[np.argmax(found == '')])!r}; write one that matches every sample"
-        )
-    return found
 
 
 def with_named_groups(parts: Parts, options: ReadOptions) -> Parts:
@@ -96,7 +81,7 @@ def _shared_with_later_parts(parts: Parts) -> Subjects | None:
         values = offer.column.values
         for samples in later if offer.n_values > len(values) / 2 else ():
             theirs = Subjects(offer).of(samples)
-            if theirs is None or samples.layout.measured or not np.isin(theirs, values).any():
+            if theirs is None or samples.schema.measured or not np.isin(theirs, values).any():
                 continue
             ours, keyed = _keyed(replace(train, groups=values), replace(samples, groups=theirs))
             is_same = _has_training_label(keyed, ours)[np.isin(keyed.values, ours.values)]
@@ -147,7 +132,7 @@ def _namesakes(train: Samples, later: Samples) -> Bools:
         return is_shared
     has_label = _has_training_label(theirs, ours)
     own = trials_within_classes(ours)
-    if own.show_likeness() and not later.layout.measured:
+    if own.show_likeness() and not later.schema.measured:
         is_namesake = np.zeros(len(is_shared), bool)
         # IDs that start again in each class are shared in both ways, and mean it in only one.
         for chosen in has_label, is_shared & ~has_label:
@@ -173,8 +158,8 @@ def _keyed(train: Samples, later: Samples) -> tuple[Keyed, Keyed]:
     classes = np.unique(np.r_[train.labels, later.labels], return_inverse=True)[1]
     groups = codes_of(np.r_[train.groups, later.groups])
     return (
-        Keyed(Features(train.rows), np.arange(n_train), classes[:n_train], groups[:n_train]),
-        Keyed(Features(later.rows), np.arange(n_later), classes[n_train:], groups[n_train:]),
+        Keyed(FeatureReader(train.rows), np.arange(n_train), classes[:n_train], groups[:n_train]),
+        Keyed(FeatureReader(later.rows), np.arange(n_later), classes[n_train:], groups[n_train:]),
     )
 
 

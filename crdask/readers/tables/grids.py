@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from crdask.arrays import Ints
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers import names
 from crdask.readers.files import File
@@ -185,11 +185,11 @@ def _declaring_heading(file: File, filled: dict[int, Row]) -> Heading | None:
 
 def _is_proven_header(row: Row, body: _Body, request: Request) -> bool:
     """Whether a row that passes for data names the columns: wavelengths, or pandas' 0, 1, 2."""
-    options, layout = request.options, request.layout
-    known = {request.label, options.id, options.group, layout.label_column if layout else None}
+    options, schema = request.options, request.schema
+    known = {request.label, options.id, options.group, schema.label_column if schema else None}
     words = body.new_words(row)
-    if layout and layout.revision:  # a class may be called `target`
-        values = {value for spec in layout.columns for value in spec.values}
+    if schema and schema.revision:  # a class may be called `target`
+        values = {value for spec in schema.columns for value in spec.values}
         words = [word for word in words if word not in values]
     roles = [w for w in words if w.replace("_", "").isalpha() and (len(w) > 2 or w.lower() == "id")]
     if known & set(words) or any(names.is_label(word) or names.is_id(word) for word in roles):
@@ -199,10 +199,10 @@ def _is_proven_header(row: Row, body: _Body, request: Request) -> bool:
         return True
     if any(not row[at] and body.rows[-1][at] for at in (0, -1)) and body.may_be_axis(row):
         return True  # a blank corner, over IDs or labels
-    if layout and {folded(spec.name) for spec in layout.inputs} <= set(map(folded, row)):
+    if schema and {folded(spec.name) for spec in schema.inputs} <= set(map(folded, row)):
         return True
     numbers = [cell for cell in row if looks_numeric(cell)]
-    if layout and request.dialect.header and _is_like_axis(numbers, layout):
+    if schema and request.dialect.header and _is_like_axis(numbers, schema):
         return True
     counts = any(numbers == [str(first + at) for at in range(len(numbers))] for first in (0, 1))
     n_fractions = sum("." in cell or "," in cell for cell in body.rows[-1])
@@ -211,9 +211,9 @@ def _is_proven_header(row: Row, body: _Body, request: Request) -> bool:
     return counts and (len(numbers) > 5 or n_fractions >= len(numbers) - 2 > 0)
 
 
-def _is_like_axis(numbers: Row, layout: Layout) -> bool:
+def _is_like_axis(numbers: Row, schema: Schema) -> bool:
     """Return whether these numbers lie close to those that named the training table's columns."""
-    axis = [roughly(spec.name) for spec in layout.columns if looks_numeric(spec.name)]
+    axis = [roughly(spec.name) for spec in schema.columns if looks_numeric(spec.name)]
     if len(numbers) != len(axis) or len(axis) < 2:
         return False
     return bool(np.allclose(list(map(roughly, numbers)), axis, rtol=0.02))
@@ -236,18 +236,18 @@ def _fitted(file: File, header: Row, at: int, body: _Body) -> Row:
 
 def lies_in_columns(head: list[Row], request: Request) -> bool:
     """As a flag says, or else as training's samples lay, unless a row has training's columns."""
-    layout, orientation = request.layout, request.options.orientation
-    if orientation != "auto" or not (layout and layout.transposed):
+    schema, orientation = request.schema, request.options.orientation
+    if orientation != "auto" or not (schema and schema.transposed):
         return orientation == "columns"
-    wanted = set(map(folded, layout.column_names or ()))
+    wanted = set(map(folded, schema.column_names or ()))
     return not (wanted and any(wanted <= set(map(folded, row)) for row in head))
 
 
 def oriented(file: File, head: Heading, cells: list[Any], lines: Ints, request: Request) -> Table:
     """Samples are also columns if the first column has training's column names."""
     options, top = request.options, head.names or [""] * len(cells)
-    layout = request.layout or Layout(0)
-    wanted = set(layout.column_names or ())
+    schema = request.schema or Schema(0)
+    wanted = set(schema.column_names or ())
     is_proven = bool(wanted) and wanted.isdisjoint(top) and _lists_each_once(cells[0], wanted)
     if not (head.transposed or is_proven):
         table = Table.of(file, head.names, cells, lines, request).noting(*head.notes)
@@ -255,7 +255,7 @@ def oriented(file: File, head: Heading, cells: list[Any], lines: Ints, request: 
     headed = options.header == "yes"
     if options.header == "auto":
         headed = _has_names(top, cells[0], request)
-    ignored = {*options.ignore, *(flag.removeprefix("--ignore ") for flag in layout.flags)}
+    ignored = {*options.ignore, *(flag.removeprefix("--ignore ") for flag in schema.flags)}
     spare = [c for c in range(headed, len(top)) if top[c] in ignored or _is_text(cells[c])]
     samples = np.setdiff1d(np.arange(headed, len(top)), spare).astype(int)
     flat = pa.chunked_array([c for column in cells for c in column.cast(pa.string()).chunks])
@@ -287,10 +287,10 @@ def _has_names(top: Row, first: Any, request: Request) -> bool:
     corner, cells = top[0], [str(cell) for cell in first[:60].to_pylist()]
     if not corner or _is_text(first) or any(map(names.is_label, [corner, *cells])):
         return True
-    if request.layout and request.layout.transposed and request.dialect.header is not None:
+    if request.schema and request.schema.transposed and request.dialect.header is not None:
         if not request.dialect.header:
             return False
-        if set(request.layout.column_names or ()) & set(cells):
+        if set(request.schema.column_names or ()) & set(cells):
             return True
     numbered = [bool(re.search(r"\d", title)) for title in top]  # as in gene, s1, s2
     steps = np.diff([roughly(cell) for cell in cells if looks_numeric(cell)])

@@ -210,7 +210,7 @@ def labels_among(table: Table, columns: list[Column], request: Request) -> Texts
         chosen = [column for name in wanted for column in table.select(name, flag, strict=True)]
     elif named_as_label(columns) or not (chosen := class_columns(columns)):
         chosen = columns if len(columns) == 1 else [guess_label(table, columns, flag)]
-    elif len(chosen) == 2 and request.layout and request.layout.revision == 0:
+    elif len(chosen) == 2 and request.schema and request.schema.revision == 0:
         chosen = chosen[:1]  # such a model's classes are the 0 and 1 of the first column
     if len(chosen) == 1:
         _check_holds_classes(table, chosen[0], request)

@@ -91,7 +91,7 @@ def pivoted(table: Table, request: Request) -> Table:
     options = request.options
     ignored = {column for name in options.ignore for column in table.select(name)}
     columns = [c for c in table.columns if c not in ignored and not _numbers_the_rows(c)]
-    grid = (_trained_grid if request.layout else _proven_grid)(table, columns, request)
+    grid = (_trained_grid if request.schema else _proven_grid)(table, columns, request)
     if grid is None:
         return table
     if len(grid.values) > 1:
@@ -114,9 +114,9 @@ def _is_called(column: Column, *patterns: str) -> bool:
 
 def _trained_grid(table: Table, columns: list[Column], request: Request) -> _Grid | None:
     """Return the grid whose positions are training's columns, if the table itself lacks them."""
-    assert request.layout is not None
-    inputs = request.layout.inputs
-    if not request.layout.column_names:
+    assert request.schema is not None
+    inputs = request.schema.inputs
+    if not request.schema.column_names:
         is_too_narrow = len(table.columns) < len(inputs)
         return _proven_grid(table, columns, request) if is_too_narrow else None
     wanted = {folded(spec.name) for spec in inputs if not table.find(spec.name)}

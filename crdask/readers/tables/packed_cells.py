@@ -25,10 +25,10 @@ def unpacked(table: Table, request: Request) -> Table:
     separators = {column: _separator(column) for column in table.columns}
     if not any(separators.values()):
         return table
-    options, layout = request.options, request.layout
+    options, schema = request.options, request.schema
     flags = [*options.ignore, options.id, options.group, request.label]
     flagged = {column for name in flags if name for column in table.select(name)}
-    trained = {spec.name for spec in layout.columns} if layout else set()
+    trained = {spec.name for spec in schema.columns} if schema else set()
     columns = []
     for column, separator in separators.items():
         is_wanted = not trained or f"{column.name}[0]" in trained

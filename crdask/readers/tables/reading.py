@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from crdask.arrays import Array, Bools, Texts, batches
-from crdask.data.schema import ColumnSpec, Kind, Layout
+from crdask.data.schema import ColumnRole, ColumnSpec, Schema
 from crdask.errors import InputError
-from crdask.readers.labels import are_classes, plain
+from crdask.readers.labels import are_classes, picked, plain
 from crdask.readers.names import counted, listing, part_named
 from crdask.readers.options import Request
 from crdask.readers.rows import split
 from crdask.readers.samples import Annotation, Origin, Parts, Samples
-from crdask.readers.subjects.linking import picked
 from crdask.readers.tables.categories import features_of, grown, spec_of
 from crdask.readers.tables.label_columns import column_labels, guess_label, named_as_label
 from crdask.readers.tables.leaks import annotation_of, chosen_features, identifiers
@@ -37,7 +36,7 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         kinds[parted] = "ignored"
     free = [column for column in table.columns if column not in kinds]
     wants_label = inside and "label" not in kinds.values()
-    match = matched_columns(table, free, request, wants_label) if request.layout else []
+    match = matched_columns(table, free, request, wants_label) if request.schema else []
     kinds = {column: spec.kind for spec, column in match} | kinds
     if inside and "label" not in kinds.values():
         unused = [column for column in free if column not in kinds]
@@ -64,20 +63,20 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         table = table.noting(f"{source}: the label is {title}.")
     if request.classes and (true := _true_column(table, kinds, request.classes)):
         labels, table = true.text, table.noting(f"{source}: any true labels are in {true.name!r}.")
-    if request.layout:
-        inputs = request.layout.inputs
+    if request.schema:
+        inputs = request.schema.inputs
         features = [column for spec, column in match if spec.is_feature]
-        layout = Layout.of(map(grown, inputs, features) if request.part == "train" else inputs)
+        schema = Schema.of(map(grown, inputs, features) if request.part == "train" else inputs)
     else:
         spelt = ids if labels is None else labels
         classes = picked(spelt, options.label_pattern, "--label-pattern", source)
-        table, layout, features = _learned(table, kinds, id_column, classes, request)
-    rows, notes = matrix(table, features, request, layout.inputs)
+        table, schema, features = _learned(table, kinds, id_column, classes, request)
+    rows, notes = matrix(table, features, request, schema.inputs)
     groups = group.text if (group := _of_kind(kinds, "group")) else None
-    samples = Samples(source, rows, layout, labels, ids, groups, notes=table.notes + notes)
+    samples = Samples(source, rows, schema, labels, ids, groups, notes=table.notes + notes)
     if request.labelled:
         trained_as = {column: spec.name for spec, column in match}
-        found = _annotations(table, kinds, dict(zip(features, layout.inputs, strict=True)), request)
+        found = _annotations(table, kinds, dict(zip(features, schema.inputs, strict=True)), request)
         named = (replace(each, name=trained_as.get(c, each.name)) for c, each in found.items())
         samples = replace(samples, annotations=tuple(named), origin=origin)
     return in_parts(samples, parted, request)
@@ -95,7 +94,7 @@ def in_parts(samples: Samples, parted: Column | None, request: Request) -> Parts
 
 
 def _labelled_rows(
-    table: Table, kinds: dict[Column, Kind], labels: Texts | None, request: Request
+    table: Table, kinds: dict[Column, ColumnRole], labels: Texts | None, request: Request
 ) -> Bools | None:
     """Return which rows --unlabelled leaves in, or None if it leaves out none.
 
@@ -133,7 +132,10 @@ def _with_rows(table: Table, kept: Bools, note: str) -> tuple[Table, dict[Column
 
 
 def _annotations(
-    table: Table, kinds: dict[Column, Kind], features: dict[Column, ColumnSpec], request: Request
+    table: Table,
+    kinds: dict[Column, ColumnRole],
+    features: dict[Column, ColumnSpec],
+    request: Request,
 ) -> dict[Column, Annotation]:
     """Return the columns that may name subjects, and that no flag has settled."""
     others = [c for c in table.columns if c not in features and kinds.get(c) != "label"]
@@ -143,7 +145,7 @@ def _annotations(
         for column in others
         if column not in settled and _has_names(column)
     }
-    if request.layout:
+    if request.schema:
         return found
     settled = {column for name in request.options.keep for column in table.select(name)}
     ends = np.cumsum([len(spec.feature_names) for spec in features.values()]).tolist()
@@ -162,8 +164,12 @@ def _has_names(column: Column) -> bool:
 
 
 def _learned(
-    table: Table, kinds: dict[Column, Kind], ids: Column | None, labels: Texts, request: Request
-) -> tuple[Table, Layout, list[Column]]:
+    table: Table,
+    kinds: dict[Column, ColumnRole],
+    ids: Column | None,
+    labels: Texts,
+    request: Request,
+) -> tuple[Table, Schema, list[Column]]:
     """A training table's layout and features. Any column of subjects is added to `kinds`."""
     codes = np.searchsorted(spellings := np.unique(labels), labels)
     names, classes = np.unique(list(map(plain, spellings.tolist())), return_inverse=True)
@@ -181,16 +187,16 @@ def _learned(
     specs |= {column: spec_of(column) for column in features}
     given = tuple(f"{flag} {name}" for _, flag, name in flags(request))
     saved = (spec for column, spec in specs.items() if column.number or spec.kind == "group")
-    layout = replace(Layout.of(saved, given), transposed=table.transposed, dialect=table.dialect)
-    return table.noting(*notes), layout, features
+    schema = replace(Schema.of(saved, given), transposed=table.transposed, dialect=table.dialect)
+    return table.noting(*notes), schema, features
 
 
-def _of_kind(kinds: dict[Column, Kind], kind: Kind) -> Column | None:
+def _of_kind(kinds: dict[Column, ColumnRole], kind: ColumnRole) -> Column | None:
     return next((column for column in reversed(kinds) if kinds[column] == kind), None)
 
 
 def _true_column(
-    table: Table, kinds: dict[Column, Kind], classes: tuple[str, ...]
+    table: Table, kinds: dict[Column, ColumnRole], classes: tuple[str, ...]
 ) -> Column | None:
     """The flag's or training's, or else the only one that is named so and holds a known class."""
     named = named_as_label([column for column in table.columns if column not in kinds])
@@ -198,7 +204,7 @@ def _true_column(
     return _of_kind(kinds, "label") or (named[0] if len(named) == 1 else None)
 
 
-def _likeliest_id(table: Table, kinds: dict[Column, Kind]) -> Column | None:
+def _likeliest_id(table: Table, kinds: dict[Column, ColumnRole]) -> Column | None:
     """The column that best tells the rows apart: a named ID, short unique text, or an index."""
     columns = [c for c in table.columns if kinds.get(c) not in ("label", "number", "text")]
     ids = identifiers(columns)
@@ -226,7 +232,7 @@ def matrix(
     """(row, feature) numbers, with NaN for an empty cell, and notes of those and of new text."""
     specs = specs or [ColumnSpec(column.name) for column in columns]
     numbers = [c for c, spec in zip(columns, specs, strict=True) if spec.kind == "number"]
-    impute = request.options.impute and not (request.layout and request.layout.measured)
+    impute = request.options.impute and not (request.schema and request.schema.measured)
     for column in numbers:
         _check_numeric(table, column, impute)
     dtype = np.result_type(np.uint8, *{column.numbers.dtype for column in numbers})
@@ -274,9 +280,9 @@ def _gaps(table: Table, rows: Array, owners: list[Column], request: Request, imp
         return (f"{table.file}: {counted(len(empty), 'empty cell')} to impute.",) * bool(len(empty))
     row, at = empty[0]
     more = f" ({len(empty):,} values are missing in all)" if len(empty) > 1 else ""
-    measured = request.layout and request.layout.measured
-    mend = "fill it in" if measured else "use --impute to fill such cells from the training samples"
-    raise InputError(f"{table.place(row, owners[at])} is empty{more}; {mend}")
+    measured = request.schema and request.schema.measured
+    hint = "fill it in" if measured else "use --impute to fill such cells from the training samples"
+    raise InputError(f"{table.place(row, owners[at])} is empty{more}; {hint}")
 
 
 def _check_numeric(table: Table, column: Column, impute: bool) -> None:

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from crdask.data.schema import ColumnSpec, Kind, Layout
+from crdask.data.schema import ColumnRole, ColumnSpec, Schema
 from crdask.errors import InputError
 from crdask.readers.arrays.bands import band_columns
 from crdask.readers.labels import plain
@@ -15,9 +15,9 @@ from crdask.readers.tables.table import Column, Table
 Match = list[tuple[ColumnSpec, Column]]
 
 
-def flags(request: Request) -> list[tuple[Kind, str, str]]:
+def flags(request: Request) -> list[tuple[ColumnRole, str, str]]:
     options = request.options
-    named: list[tuple[Kind, str, str | None]] = [
+    named: list[tuple[ColumnRole, str, str | None]] = [
         *(("ignored", "--ignore", name) for name in options.ignore),
         ("id", "--id", options.id),
         ("group", "--group", options.group),
@@ -26,17 +26,17 @@ def flags(request: Request) -> list[tuple[Kind, str, str]]:
     return [(kind, flag, name) for kind, flag, name in named if name]
 
 
-def flagged(table: Table, request: Request, labelled: bool) -> dict[Column, Kind]:
+def flagged(table: Table, request: Request, labelled: bool) -> dict[Column, ColumnRole]:
     """The columns that flags name. A position that was given for training means training's."""
-    kinds: dict[Column, Kind] = {}
-    layout = request.layout
+    kinds: dict[Column, ColumnRole] = {}
+    schema = request.schema
     for kind, flag, name in flags(request):
-        recorded = layout and f"{flag} {name}" in layout.flags
-        if layout and kind == "id" and not layout.columns:  # then the features' numbers tell
-            recorded = ColumnSpec(f"column {name}", "ignored") in _implied(layout)
+        recorded = schema and f"{flag} {name}" in schema.flags
+        if schema and kind == "id" and not schema.columns:  # then the features' numbers tell
+            recorded = ColumnSpec(f"column {name}", "ignored") in _implied(schema)
         if (recorded and not table.find(name)) or (kind == "label" and not labelled):
             continue
-        strict = not layout or (kind == "label" and request.labelled)
+        strict = not schema or (kind == "label" and request.labelled)
         if kind == "ignored":
             found = table.select(name, flag, strict=strict and not table.transposed)
             kinds |= dict.fromkeys(found, kind)
@@ -47,21 +47,21 @@ def flagged(table: Table, request: Request, labelled: bool) -> dict[Column, Kind
 
 def matched_columns(table: Table, free: list[Column], request: Request, labelled: bool) -> Match:
     """Each training column that is among `free`, and the label if it must be `labelled`."""
-    layout = request.layout
-    assert layout is not None
-    specs = list(layout.columns or _implied(layout))
-    if layout.bands and table.headed:
+    schema = request.schema
+    assert schema is not None
+    specs = list(schema.columns or _implied(schema))
+    if schema.bands and table.headed:
         header = [column.name for column in free]
         if (places := band_columns(table.file.name, header, request)) is not None:
-            return [(spec, free[at]) for spec, at in zip(layout.inputs, places, strict=True)]
-    if not (table.headed and layout.column_names):
+            return [(spec, free[at]) for spec, at in zip(schema.inputs, places, strict=True)]
+    if not (table.headed and schema.column_names):
         return _by_position(table, [c for c in free if c.number], specs, request, labelled)
-    if missing := [spec.name for spec in layout.inputs if not table.find(spec.name)]:
+    if missing := [spec.name for spec in schema.inputs if not table.find(spec.name)]:
         raise InputError(
             f"{table.file} lacks {counted(len(missing), 'column')} of the training table: "
             f"{listing(missing)}; add or rename them, or train with --ignore"
         )
-    label = layout.label_column
+    label = schema.label_column
     if labelled and label and not (table.find(label) or named_as_label(free)):
         raise InputError(
             f"{table.file} has no label column {label!r}; name its own with "
@@ -70,11 +70,11 @@ def matched_columns(table: Table, free: list[Column], request: Request, labelled
     return [(spec, column) for spec in specs if (column := table.find(spec.name))]
 
 
-def _implied(layout: Layout) -> list[ColumnSpec]:
+def _implied(schema: Schema) -> list[ColumnSpec]:
     """Without a record, only the numbers in a table with no header say where its columns were."""
-    label = [ColumnSpec(layout.label_column, "label")] if layout.label_column else []
-    known = {spec.name: spec for spec in layout.inputs + label}
-    if layout.column_names or not all(name.startswith("column ") for name in known):
+    label = [ColumnSpec(schema.label_column, "label")] if schema.label_column else []
+    known = {spec.name: spec for spec in schema.inputs + label}
+    if schema.column_names or not all(name.startswith("column ") for name in known):
         return list(known.values())
     names = (f"column {at + 1}" for at in range(max(int(name.split()[1]) for name in known)))
     return [known.get(name, ColumnSpec(name, "ignored")) for name in names]
@@ -84,9 +84,9 @@ def _by_position(
     table: Table, free: list[Column], specs: list[ColumnSpec], request: Request, labelled: bool
 ) -> Match:
     """The table may lack the label, the IDs or the ignored columns, and may add IDs and text."""
-    layout, ids = request.layout, identifiers(free)
-    assert layout is not None
-    specs = layout.inputs if layout.column_names and not layout.columns else specs
+    schema, ids = request.schema, identifiers(free)
+    assert schema is not None
+    specs = schema.inputs if schema.column_names and not schema.columns else specs
     has_label = any(spec.kind == "label" for spec in specs)
     bare = [column for column in free if column not in ids]
     tables = [free, bare, [column for column in bare if column.parsed]]
@@ -107,12 +107,12 @@ def _by_position(
         return fitting[0]
     if not fitting and matches and all(spec.is_feature for spec, _ in matches[0]):
         return matches[0]  # whose wrong cell is named when it is read
-    mend = "use --orientation rows" if table.transposed else "name the others with --ignore"
+    hint = "use --orientation rows" if table.transposed else "name the others with --ignore"
     others = listing(f"{spec.name} ({spec.kind})" for spec in specs if not spec.is_feature)
     raise InputError(
         f"{table.file} has {counted(len(free), 'column')}, and it is not clear which are the "
-        f"{len(layout.inputs):,} that training took{f' beside {others}' if others else ''}; "
-        f"give only those, or {mend}"
+        f"{len(schema.inputs):,} that training took{f' beside {others}' if others else ''}; "
+        f"give only those, or {hint}"
     )
 
 

@@ -82,7 +82,7 @@ def _points(difference: float) -> str:
 
 
 def _evidence(findings: Findings) -> Iterator[str]:
-    split, n_classes = findings.cell.split, findings.run.summary["n_classes"]
+    split, n_classes = findings.setting_plan.split, findings.run.summary["n_classes"]
     train, validation, test = (split.counts[role][0] for role in ("train", "validation", "test"))
     held_out = (
         "; validation is by cross-fitting on the training samples"

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from crdask.arrays import Floats, Ints, shares
+from crdask.arrays import Floats, Ints, safe_divide
 from crdask.outputs.wording import counted, diagnostic, percent
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section, Table
+from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings
 
 MOST_NAMED = 40
@@ -66,12 +66,12 @@ def _recalls(counts: Ints) -> Floats:
     """NaN for a class with no test sample."""
     sizes, hits = counts.sum(axis=1), np.zeros(len(counts))
     hits[: counts.shape[1]] = counts.diagonal()
-    return np.where(sizes > 0, shares(hits, sizes), np.nan)
+    return np.where(sizes > 0, safe_divide(hits, sizes), np.nan)
 
 
 def _figure(counts: Ints, names: list[str]) -> Chart:
     n_labels, n_classes = counts.shape
-    rates = shares(100.0 * counts, counts.sum(axis=1, keepdims=True))
+    rates = safe_divide(100.0 * counts, counts.sum(axis=1, keepdims=True))
     step = 1 if n_labels <= MOST_NAMED else -(-n_labels // 20)
     room = canvas.room_for(names[::step])
     left = room + 0.25
@@ -118,7 +118,7 @@ def _draw_recalls(axes: Axes, counts: Ints) -> None:
     axes.grid(axis="x")
 
 
-def _by_class(findings: Findings) -> Table:
+def _by_class(findings: Findings) -> ReportTable:
     labels = findings.run.summary["labels"]
     table, names = (
         findings.run.table("classes").sort_values("f1", kind="stable"),
@@ -135,7 +135,7 @@ def _by_class(findings: Findings) -> Table:
         ]
         for each in table.to_dict("records")
     ]
-    return Table(
+    return ReportTable(
         "classes",
         f"The hardest class first, over the rows of predictions.csv{findings.predicted_by}. "
         "Precision, recall and F1 are in percent, and the bar is F1.",
@@ -146,7 +146,7 @@ def _by_class(findings: Findings) -> Table:
     )
 
 
-def _mistakes(counts: Ints, labels: Sequence[str]) -> Iterator[Table]:
+def _mistakes(counts: Ints, labels: Sequence[str]) -> Iterator[ReportTable]:
     """For a matrix too large to hold its numbers."""
     cells = [(true, named) for true, named in np.argwhere(counts).tolist() if true != named]
     worst = sorted(cells, key=lambda cell: -counts[cell])[:MOST_MISTAKES]
@@ -156,4 +156,4 @@ def _mistakes(counts: Ints, labels: Sequence[str]) -> Iterator[Table]:
             for t, p in worst
         ]
         columns = ["True class", "Taken for", "Times", "Share of the class (%)"]
-        yield Table("mistakes", "The most frequent mistakes.", columns, rows, n_names=2)
+        yield ReportTable("mistakes", "The most frequent mistakes.", columns, rows, n_names=2)

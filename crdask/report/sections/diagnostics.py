@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from crdask.outputs.wording import DIAGNOSTICS, MISSING, counted, diagnostic
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section, Table
+from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings
 from crdask.report.sections.classes import figure_names
 
@@ -56,7 +56,7 @@ def _interval(name: str, found: dict[str, float | None]) -> str:
     return MISSING if found["value"] is None else " to ".join(ends)
 
 
-def _table(findings: Findings) -> Table:
+def _table(findings: Findings) -> ReportTable:
     rows = [
         [
             f"{DIAGNOSTICS[name]}: {MEANINGS[name]}",
@@ -70,7 +70,7 @@ def _table(findings: Findings) -> Table:
         "A sample is called positive when that is its likeliest class. The last two figures hold "
         "only where the class is as common as here."
     )
-    return Table("diagnostics", caption, ["Figure", "Value", "95% interval", "Rows"], rows)
+    return ReportTable("diagnostics", caption, ["Figure", "Value", "95% interval", "Rows"], rows)
 
 
 def _figure(findings: Findings) -> Chart:

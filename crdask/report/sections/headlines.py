@@ -3,7 +3,7 @@
 from typing import Any
 
 from crdask.outputs.wording import HOLDOUTS, MISSING, percent, setting_in_words
-from crdask.report.document import Block, Section, Table
+from crdask.report.document import Block, ReportTable, Section
 from crdask.report.findings import Findings
 
 
@@ -26,7 +26,7 @@ def conditions_section(findings: Findings) -> Section | None:
     other = "Plain accuracy" if balanced else "Balanced"
     fixed = dict.fromkeys(each["interval_for"] for each in headlines if each["interval_for"])
     footnote = f" An interval with a star is for one {' or '.join(fixed)}." if fixed else ""
-    table = Table(
+    table = ReportTable(
         "conditions",
         f"Test {findings.metric} in percent. The row in bold is the one that predict uses, and "
         f"that the rest of this page is about.{footnote}",
@@ -66,7 +66,7 @@ def views_section(findings: Findings) -> Section | None:
         for each in views
     ]
     whole = ["the chosen model", percent(chosen["validation"]), percent(chosen["test"]), ""]
-    table = Table(
+    table = ReportTable(
         "views",
         f"{findings.metric.capitalize()} in percent of the blend within each view, and the view's "
         "share of the chosen model: its candidates' weights times the spreads of their scores.",

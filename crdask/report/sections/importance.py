@@ -6,15 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.image import AxesImage
 
-from crdask.arrays import Floats, shares
+from crdask.arrays import Floats, evenly_spaced, safe_divide
 from crdask.data.kinds.feature_groups import axis_of
-from crdask.methods.kernels import evenly
+from crdask.data.missing_values import column_means
 from crdask.model.fitting import Training
 from crdask.outputs.csv_files import as_written
 from crdask.outputs.wording import counted, percent
-from crdask.preprocessing.sensor import column_means
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section, Table
+from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings
 from crdask.report.sections.classes import figure_names
 from crdask.store.run.features import training_of
@@ -65,22 +64,22 @@ def _method(findings: Findings, table: pd.DataFrame) -> str:
     )
 
 
-def _table(findings: Findings, table: pd.DataFrame) -> Table:
-    def cell(row: pd.Series, name: str, digits: int) -> str:
+def _table(findings: Findings, table: pd.DataFrame) -> ReportTable:
+    def setting_plan(row: pd.Series, name: str, digits: int) -> str:
         mean, low, high = (FACTORS[name] * row[name + ending] for ending in ("", "_low", "_high"))
         return f"{mean:z.{digits}f} ({low:z.{digits}f} to {high:z.{digits}f})"
 
     rest = table["kind"] == "rest"
     shown = pd.concat([table[~rest][:MOST_ROWS], table[rest]])
     rows = [
-        [row["feature"], cell(row, "log_loss_rise", 3), cell(row, "drop", 1)]
+        [row["feature"], setting_plan(row, "log_loss_rise", 3), setting_plan(row, "drop", 1)]
         for _, row in shown.iterrows()
     ]
     columns = ["Part", *(title.capitalize() for title in _titles(findings).values())]
     caption = "The parts that matter most, with 95% intervals; importance.csv has them all."
     if rest.any():
         caption += " The columns that separate the training classes least were shuffled as one."
-    return Table("importance", caption, columns, rows)
+    return ReportTable("importance", caption, columns, rows)
 
 
 def _ends(table: pd.DataFrame, name: str) -> Floats:
@@ -127,23 +126,23 @@ def _columns(findings: Findings, table: pd.DataFrame) -> Chart:
 def _some_training(findings: Findings) -> Training:
     run = findings.run
     setting = run.choice.settings[run.choice.chosen]
-    rows = SplitScores(run.store, setting.cell, setting.resample).split.rows("train")
-    return training_of(run.store, rows[evenly(len(rows), AVERAGED)])
+    rows = SplitScores(run.store, setting.setting_plan, setting.resample).split.rows("train")
+    return training_of(run.store, rows[evenly_spaced(len(rows), AVERAGED)])
 
 
 def _axis(findings: Findings, first: int, last: int) -> tuple[Floats, str]:
     """The wavelengths of these features, or their numbers, and what to call them."""
-    layout = findings.run.choice.layout
-    if bands := layout.bands:
+    schema = findings.run.choice.sample_schema
+    if bands := schema.bands:
         positions = np.array(bands.used[first - 1 : last])
         # Where two spectrometers overlap, the wavelengths turn back.
         if bands.wavelengths and len(set(np.sign(np.diff(bands.wavelengths)))) == 1:
             return np.array(bands.wavelengths)[positions], "wavelength"
         return positions + 1.0, "band"
-    names = (layout.feature_names or ())[first - 1 : last]
-    if layout.column_names and (axis := axis_of(names)) is not None:
+    names = (schema.feature_names or ())[first - 1 : last]
+    if schema.column_names and (axis := axis_of(names)) is not None:
         return axis, canvas.shortened(f"{names[0]} to {names[-1]}")
-    return np.arange(first, last + 1.0), "band" if layout.scene else "column"
+    return np.arange(first, last + 1.0), "band" if schema.scene else "column"
 
 
 def _spectra(findings: Findings, table: pd.DataFrame) -> Chart:
@@ -161,7 +160,7 @@ def _spectra(findings: Findings, table: pd.DataFrame) -> Chart:
     stops = borders[table["last"].to_numpy(int) - first + 1]
     rises, lows, _ = _ends(table, "log_loss_rise")
     for start, stop, share in zip(
-        starts, stops, shares(rises * (lows > 0), rises.max()), strict=True
+        starts, stops, safe_divide(rises * (lows > 0), rises.max()), strict=True
     ):
         top.axvspan(start, stop, color=canvas.SKY, alpha=0.6 * share, linewidth=0)
     for axes, (name, title) in zip(panels, _titles(findings).items(), strict=True):
@@ -185,10 +184,10 @@ def _spectra(findings: Findings, table: pd.DataFrame) -> Chart:
 
 
 def _regions(findings: Findings, table: pd.DataFrame) -> Chart:
-    shape = findings.run.choice.layout.image_shape
+    shape = findings.run.choice.sample_schema.image_shape
     assert shape is not None
     mean = column_means(_some_training(findings).samples).reshape(*shape[:2], -1)
-    mean = shares(mean - mean.min(), np.asarray(np.ptp(mean)))
+    mean = safe_divide(mean - mean.min(), np.asarray(np.ptp(mean)))
     grey = mean.mean(axis=2)
     across = (canvas.WIDTH - 0.1) / 3
     height = min((across - 0.2) * shape[0] / shape[1], 3)

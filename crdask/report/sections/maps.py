@@ -9,7 +9,7 @@ from crdask.report import canvas
 from crdask.report.document import Chart, Section
 from crdask.report.findings import Findings
 from crdask.store.run.choice import SettingChoice
-from crdask.store.run.features import places_of
+from crdask.store.run.features import positions_of
 from crdask.store.run.split_scores import SplitScores
 
 MOST_PIXELS = 600  # along a side; in a larger scene, one of a square's pixels stands for all
@@ -19,7 +19,7 @@ LEGEND_COLUMNS = 4
 
 def maps_section(findings: Findings) -> Section | None:
     """One figure for each holdout, in the chosen setting otherwise."""
-    if set(findings.cell.places) != set(findings.run.store.identity.sources):
+    if set(findings.setting_plan.positions) != set(findings.run.store.identity.sources):
         return None
     like = findings.setting | {"holdout": None}
     settings = [s for s in findings.run.choice.settings if s.columns | {"holdout": None} == like]
@@ -43,19 +43,21 @@ def _picture(places: Ints, labels: Ints, extent: Ints) -> Ints:
 
 def _figure(findings: Findings, setting: SettingChoice) -> Chart:
     store, names = findings.run.store, findings.run.summary["labels"]
-    stored = SplitScores(store, setting.cell, setting.resample)
+    stored = SplitScores(store, setting.setting_plan, setting.resample)
     train, test = stored.split.rows("train"), stored.split.rows("test")
     panels = {
         "Training pixels": (train, store.labels()[train]),
         "Test pixels: the truth": (test, store.labels()[test]),
         "Test pixels: the model": (test, _predicted(stored, setting)),
     }
-    places = [np.asarray(places_of(store, setting.cell, rows)) for rows, _ in panels.values()]
+    places = [
+        np.asarray(positions_of(store, setting.setting_plan, rows)) for rows, _ in panels.values()
+    ]
     extent = np.vstack(places).max(axis=0) + 1
     pictures = [
         _picture(at, each[1], extent) for at, each in zip(places, panels.values(), strict=True)
     ]
-    scene = findings.run.choice.layout.scene
+    scene = findings.run.choice.sample_schema.scene
     entries = (
         legend_entries(np.hstack(pictures), names, scene) if len(names) <= MOST_CLASSES else {}
     )

@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 
 from crdask.outputs.wording import MISSING, percent, setting_in_words
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section, Table
+from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings, by_validation
 
 KINDS = {
@@ -39,7 +39,7 @@ def _ranked(findings: Findings) -> pd.DataFrame:
     return table.iloc[np.argsort(table.index != chosen, kind="stable")]
 
 
-def main_table(findings: Findings) -> Table:
+def main_table(findings: Findings) -> ReportTable:
     table, summary = _ranked(findings), findings.run.summary
     columns = {
         "Kind": table["kind"],
@@ -54,7 +54,7 @@ def main_table(findings: Findings) -> Table:
         columns["Balanced"] = table["test_balanced_accuracy"].map(percent)
     columns = {name: cells for name, cells in columns.items() if (cells != MISSING).any()}
     spread = " s.d. is the spread of the test figure between draws." * ("s.d." in columns)
-    return Table(
+    return ReportTable(
         "methods",
         f"{findings.metric.capitalize()} in percent: {setting_in_words(findings.setting)}, "
         f"{findings.draws}.{spread} The chosen method is in bold.",
@@ -97,7 +97,7 @@ def _figure(findings: Findings) -> Chart:
     return canvas.chart("methods", f"Test {findings.metric}{some}, with 95% intervals.", figure)
 
 
-def _comparison(findings: Findings) -> Iterator[Table]:
+def _comparison(findings: Findings) -> Iterator[ReportTable]:
     """The paired test that `reduce --compare` asked for."""
     if pair := findings.run.summary["compared"]:
         rows = [
@@ -110,4 +110,6 @@ def _comparison(findings: Findings) -> Iterator[Table]:
             for row in findings.run.table("comparison").to_dict("records")
         ]
         caption = f"Paired test of {pair[0]} minus {pair[1]}, in points."
-        yield Table("comparison", caption, ["Setting", "Difference", "95% interval", "p"], rows)
+        yield ReportTable(
+            "comparison", caption, ["Setting", "Difference", "95% interval", "p"], rows
+        )

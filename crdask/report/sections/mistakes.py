@@ -5,7 +5,7 @@ import pandas as pd
 
 from crdask.outputs.wording import percent
 from crdask.report import canvas, pictures
-from crdask.report.document import Block, Chart, Section, Table
+from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings
 from crdask.report.sections.classes import figure_names
 
@@ -29,7 +29,7 @@ def mistakes_section(findings: Findings) -> Section | None:
     )
 
 
-def _table(findings: Findings, table: pd.DataFrame) -> Table:
+def _table(findings: Findings, table: pd.DataFrame) -> ReportTable:
     labels = findings.run.summary["labels"]
     rows = [
         [
@@ -44,7 +44,7 @@ def _table(findings: Findings, table: pd.DataFrame) -> Table:
         "label." + " Rows count from 0." * rows[0][0].startswith("row ")
     )
     columns = ["Sample", "Labelled", "Called", "Confidence", "For the label"]
-    return Table("sure-mistakes", caption, columns, rows, n_names=3)
+    return ReportTable("sure-mistakes", caption, columns, rows, n_names=3)
 
 
 def _figure(findings: Findings, table: pd.DataFrame) -> Chart:

@@ -11,7 +11,7 @@ from crdask.arrays import Floats
 from crdask.combine.croc import GRID
 from crdask.outputs.wording import MISSING, counted, distinctions, percent
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section, Table
+from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings, Setting
 
 MOST_PAIRS = 4
@@ -23,7 +23,7 @@ Pair = tuple[str, str]
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class CROCPath:
     """One pair's accuracy at each λ of GRID: by split, its mean and deviation over the draws."""
 
     pair: Pair
@@ -39,7 +39,7 @@ class Path:
         return next(iter(ends or tops[len(tops) // 2 :]), None)
 
 
-def paths_in(findings: Findings, setting: Setting) -> list[Path]:
+def paths_in(findings: Findings, setting: Setting) -> list[CROCPath]:
     """The pair that validates best comes first."""
     table = findings.rows("paths", setting)
     if table.empty:
@@ -47,7 +47,7 @@ def paths_in(findings: Findings, setting: Setting) -> list[Path]:
     mean, deviation = (table[c].to_numpy().reshape(2, -1, len(GRID)) for c in ("mean", "std"))
     pairs = table[["subspace", "collaborative"]].to_numpy()[: mean[0].size : len(GRID)]
     return [
-        Path(
+        CROCPath(
             tuple(pairs[place]),
             dict(zip(SPLITS, mean[:, place], strict=True)),
             dict(zip(SPLITS, deviation[:, place], strict=True)),
@@ -101,7 +101,7 @@ def _label(findings: Findings, pair: Pair) -> str:
     return " + ".join(findings.labels[method] for method in pair)
 
 
-def _draw(axes: Axes, path: Path, split: str, series: int) -> Artist:
+def _draw(axes: Axes, path: CROCPath, split: str, series: int) -> Artist:
     mean, deviation = 100 * path.mean[split], 100 * path.deviation[split]
     colour, peak = canvas.COLOURS[series], path.peak
     if series < MOST_BANDS and deviation.any():
@@ -120,7 +120,7 @@ def _draw(axes: Axes, path: Path, split: str, series: int) -> Artist:
     return line
 
 
-def _figure(findings: Findings, paths: list[Path]) -> Chart:
+def _figure(findings: Findings, paths: list[CROCPath]) -> Chart:
     shown, boosted = paths[:MOST_PAIRS], dict(_boosted_lambdas(findings))
     splits = SPLITS if shown[0].peak is not None else SPLITS[1:]
     figure, grid = canvas.panels(len(splits), len(shown) + len(boosted), 2.3)
@@ -147,7 +147,7 @@ def _figure(findings: Findings, paths: list[Path]) -> Chart:
 
 def _boosted_lambdas(findings: Findings) -> Iterator[tuple[str, float]]:
     """With only one pair to weigh, CRBoosting's weights are a point on its path."""
-    blended = [entry for entry in findings.cell.entries if entry.blended]
+    blended = [entry for entry in findings.setting_plan.candidates if entry.blended]
     weights = findings.rows("weights")
     if len(blended) == 2 and len(weights) and findings.chosen["validation"] is not None:
         (second,) = (entry.spelling for entry in blended if entry.approach == "collaborative")
@@ -189,8 +189,8 @@ def _figure_by_setting(findings: Findings, pairs: list[Pair]) -> Chart:
     return canvas.chart("paths-by-setting", f"The same pairs in {where}.", figure)
 
 
-def _table(findings: Findings, paths: list[Path]) -> Table:
-    def row(path: Path) -> list[str]:
+def _table(findings: Findings, paths: list[CROCPath]) -> ReportTable:
+    def row(path: CROCPath) -> list[str]:
         test, peak = path.mean["test"], path.peak
         picked = [MISSING] * 2 if peak is None else [f"{GRID[peak]:.2f}", percent(test[peak])]
         oracle = f"{percent(test.max())} at {GRID[test.argmax()]:.2f}"
@@ -202,7 +202,7 @@ def _table(findings: Findings, paths: list[Path]) -> Table:
             oracle,
         ]
 
-    return Table(
+    return ReportTable(
         "paths",
         "Test accuracy in percent along each mean path: at its ends, and at the λ chosen on "
         "validation. The oracle picks λ on the test samples: it is a ceiling, not a result.",

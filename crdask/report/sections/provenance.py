@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from crdask.config.options import Placement, Reducing
+from crdask.config.options import ReduceOptions, SchedulerOptions
 from crdask.outputs.wording import percent
-from crdask.report.document import Block, Listing, Section, Table
+from crdask.report.document import Block, Listing, ReportTable, Section
 from crdask.report.findings import Findings
 
 
@@ -16,7 +16,7 @@ def costs_section(findings: Findings) -> Section | None:
         return None
     names, total = sorted(seconds, key=seconds.__getitem__, reverse=True), sum(seconds.values())
     tests = findings.methods["test"]
-    table = Table(
+    table = ReportTable(
         "costs",
         "Processor time to fit each candidate and score one draw's validation and test samples. "
         "Work that several candidates share, loading their code included, is booked to the first "
@@ -38,20 +38,22 @@ def costs_section(findings: Findings) -> Section | None:
 
 def job_file(findings: Findings) -> str:
     """The sweep as TOML, with the candidates and the combiners as they were last reduced."""
-    summary, cells = findings.run.summary, findings.run.plan.cells
-    elsewhere = {"out", "data_dir", *Placement.model_fields, *Reducing.model_fields}
+    summary, setting_plans = findings.run.summary, findings.run.plan.setting_plans
+    elsewhere = {"out", "data_dir", *SchedulerOptions.model_fields, *ReduceOptions.model_fields}
     keys: dict[str, Any] = {k: v for k, v in summary["job"].items() if k not in elsewhere}
-    defaults = Reducing.model_validate({}).model_dump(mode="json")
+    defaults = ReduceOptions.model_validate({}).model_dump(mode="json")
     keys |= {key: value for key, value in summary["reducing"].items() if value != defaults[key]}
     keys["name"] = [pair for pair in keys.get("name", ()) if pair[0] in findings.names]
-    if all(cell.entries == cells[0].entries for cell in cells):
-        keys["view"] = list(cells[0].by_view()) if cells[0].views else None
+    if all(
+        setting_plan.candidates == setting_plans[0].candidates for setting_plan in setting_plans
+    ):
+        keys["view"] = list(setting_plans[0].by_view()) if setting_plans[0].views else None
         for key, blended in (("candidate", True), ("baseline", False)):
             keys[key] = [
                 f"{entry.spelling}@raw"
-                if entry.view == "raw" and cells[0].views
+                if entry.view == "raw" and setting_plans[0].views
                 else entry.spelling
-                for entry in cells[0].entries
+                for entry in setting_plans[0].candidates
                 if entry.blended == blended
             ]
     return "\n".join(_line(key, value) for key, value in keys.items() if value not in (None, []))
@@ -79,7 +81,7 @@ def repeat_section(findings: Findings) -> Section:
         + " Data that was in memory must be passed again, to crdask.sweep."
         * ("in memory)" in job),
         Listing("job", job),
-        Table(
+        ReportTable(
             "versions",
             "The same data, seed and versions give the same splits, Φ and results.",
             ["What", "Value"],

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
-from crdask.arrays import Bools, Floats, Ints, shares
+from crdask.arrays import Bools, Floats, Ints, safe_divide
 from crdask.combine.blend import Blend
 from crdask.outputs.wording import counted
 from crdask.report import canvas, pictures
@@ -24,7 +24,7 @@ PICTURE = 0.85  # inches
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ScoredSamples:
     """A few blocks of one draw's test samples, under two candidates and their blend.
 
     methods : the candidate that validates best, the blend's heaviest other one, and the blend.
@@ -79,9 +79,9 @@ def _blends(findings: Findings) -> Iterator[tuple[SettingChoice, str, Blend]]:
             yield setting, name, blend
 
 
-def _trial(findings: Findings, setting: SettingChoice, method: str, blend: Blend) -> Trial:
-    stored = SplitScores(findings.run.store, setting.cell, setting.resample)
-    spellings = [entry.spelling for entry in setting.cell.entries]
+def _trial(findings: Findings, setting: SettingChoice, method: str, blend: Blend) -> ScoredSamples:
+    stored = SplitScores(findings.run.store, setting.setting_plan, setting.resample)
+    spellings = [entry.spelling for entry in setting.setting_plan.candidates]
     best = spellings.index(findings.chosen["best_candidate"])
     other = next(place for place in np.argsort(-blend.weights).tolist() if place != best)
     blocks, tested = stored.blocks("test"), stored.split.rows("test")
@@ -90,7 +90,7 @@ def _trial(findings: Findings, setting: SettingChoice, method: str, blend: Blend
         [stored.read("test", setting.best_phi[method], block) for block in read]
     )
     rows = np.concatenate([tested[blocks[block]] for block in read])
-    return Trial(
+    return ScoredSamples(
         [spellings[best], spellings[other], method],
         rows,
         stored.store.labels()[rows],
@@ -104,7 +104,7 @@ def _contenders(scores: Floats, label: int) -> list[int]:
     return sorted(list(dict.fromkeys(classes))[:MOST_CLASSES])
 
 
-def _figure(findings: Findings, trial: Trial, places: list[int]) -> Chart:
+def _figure(findings: Findings, trial: ScoredSamples, places: list[int]) -> Chart:
     names = figure_names(findings.run.summary["labels"])
     classes = [_contenders(trial.scores[place], trial.labels[place]) for place in places]
     left = PICTURE + 0.2 + canvas.room_for(names[each] for some in classes for each in some)
@@ -143,7 +143,7 @@ def _draw_scores(
 ) -> None:
     """`span` is the bars' left end and greatest length."""
     lengths = scores - min(1.1 * scores.min(), 0)
-    ends = span[0] + span[1] * shares(lengths, lengths.max())
+    ends = span[0] + span[1] * safe_divide(lengths, lengths.max())
     answer, colours = int(scores.argmin()), ["#C8C8C8"] * len(scores)
     colours[answer], colours[true] = canvas.ORANGE, canvas.BLUE
     page.hlines(heights, span[0], ends, colours, linewidth=8)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from crdask.outputs.wording import percent, setting_in_words
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section, Table
+from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings, Setting, by_validation, of_kind
 from crdask.store.run.plan import noise_order
 
@@ -34,7 +34,9 @@ def _followed(findings: Findings) -> list[str]:
     """The chosen method and the best of each sort, then the best of the other candidates."""
     table = by_validation(findings.methods)
     approaches = {
-        entry.spelling: entry.approach for entry in findings.cell.entries if entry.blended
+        entry.spelling: entry.approach
+        for entry in findings.setting_plan.candidates
+        if entry.blended
     }
     sorts = [approaches.get(name, kind) for name, kind in table["kind"].items()]
     names = [
@@ -118,14 +120,14 @@ def _draw(axes: Axes, tables: list[pd.DataFrame], methods: dict[str, str]) -> di
     return entries
 
 
-def _settings(findings: Findings) -> Iterator[Table]:
+def _settings(findings: Findings) -> Iterator[ReportTable]:
     def row(setting: Setting, chosen: dict[str, Any]) -> list[str]:
         single = by_validation(of_kind(findings.methods_in(setting), "candidate")).iloc[0]
         figures = (chosen["validation"], chosen["test"], single["test"])
         return [setting_in_words(setting), chosen["method"], *map(percent, figures)]
 
     if len(findings.settings) > len(findings.run.summary["headlines"]):  # or it is a repeat
-        yield Table(
+        yield ReportTable(
             "settings",
             f"{findings.metric.capitalize()} in percent of the method chosen in each setting, and "
             "the test figure of the single candidate that validates best.",
@@ -136,10 +138,10 @@ def _settings(findings: Findings) -> Iterator[Table]:
         )
 
 
-def _fewest(findings: Findings) -> Iterator[Table]:
+def _fewest(findings: Findings) -> Iterator[ReportTable]:
     summary = findings.run.summary
     if len(summary["fewest_measurements"]) > 1:
-        yield Table(
+        yield ReportTable(
             "fewest",
             f"The fewest measurements that reach {100 * summary['target_accuracy']:g}% on "
             "validation or, where none does, those that come nearest.",
@@ -158,13 +160,13 @@ def _fewest(findings: Findings) -> Iterator[Table]:
         )
 
 
-def _fusion(findings: Findings) -> Iterator[Table]:
+def _fusion(findings: Findings) -> Iterator[ReportTable]:
     table = findings.rows("fusion")
     if table.empty:
         return
     methods = list(dict.fromkeys([findings.chosen["best_candidate"], table["method"].iloc[-1]]))
     means = table.pivot_table(findings.run.term_column, ["fused", "measurements"], "method")
-    yield Table(
+    yield ReportTable(
         "fusion",
         f"Test {findings.metric} in percent when the scores of several Φ are averaged. Each "
         "further Φ takes its own measurements.",

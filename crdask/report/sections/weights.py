@@ -6,7 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section, Table
+from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings
 
 USUAL = ("crboost", "crboost-t", "stack")
@@ -72,7 +72,7 @@ def _draw_weights(axes: Axes, weights: pd.DataFrame) -> None:
     axes.grid(axis="x")
 
 
-def _table(findings: Findings, combiners: dict[str, pd.DataFrame]) -> Table:
+def _table(findings: Findings, combiners: dict[str, pd.DataFrame]) -> ReportTable:
     def row(name: str, weights: pd.DataFrame) -> list[str]:
         values, mean = weights.to_numpy(), weights.mean()
         heaviest = mean.to_numpy().argmax()
@@ -95,7 +95,7 @@ def _table(findings: Findings, combiners: dict[str, pd.DataFrame]) -> Table:
             "the heaviest, and how much of a draw's blend lies elsewhere than in the mean."
         )
     rows = [row(name, weights) for name, weights in combiners.items()]
-    return Table("weights", caption, columns, rows, n_names=2)
+    return ReportTable("weights", caption, columns, rows, n_names=2)
 
 
 def boosting_section(findings: Findings) -> Section | None:

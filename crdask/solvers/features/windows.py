@@ -7,11 +7,11 @@ from crdask.solvers.compiled import kernel
 
 
 @kernel
-def window_means(strip: Floats, places: Ints, reach: int) -> Floats:
-    """(n_places, n_bands) float32 means within `reach` of each place, over values that are there.
+def window_means(strip: Floats, places: Ints, radius: int) -> Floats:
+    """(n_places, n_bands) float32 means within `radius` of each place, over values that are there.
 
     strip : (line, column, band), with NaN for absent values.
-    places : (n_places, 2). Those on a line share its sums down columns if they come together.
+    positions : (n_places, 2). Those on a line share its sums down columns if they come together.
 
     Sums are taken afresh, never as differences of running totals, so that a mean depends on its
     own window alone, to the last bit.
@@ -24,10 +24,10 @@ def window_means(strip: Floats, places: Ints, reach: int) -> Floats:
     for place in range(len(places)):
         line, centre = places[place]
         total[:], count[:] = 0, 0
-        for column in range(max(centre - reach, 0), min(centre + reach + 1, width)):
+        for column in range(max(centre - radius, 0), min(centre + radius + 1, width)):
             if summed_for[column] != line:
                 summed_for[column] = line
-                lines = strip[max(line - reach, 0) : line + reach + 1]
+                lines = strip[max(line - radius, 0) : line + radius + 1]
                 _sum_down(lines, column, sums[column], counts[column])
             for band in range(n_bands):
                 total[band] += sums[column, band]

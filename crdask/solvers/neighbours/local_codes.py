@@ -175,9 +175,9 @@ def _advance(code: Floats, members: Ints, signs: Floats, target: Floats) -> int:
     step, blocking = np.inf, -1
     for place, member in enumerate(members):
         if target[place] * signs[member] <= 0:
-            reach = code[member] / (code[member] - target[place]) if code[member] else 0.0
-            if reach < step:
-                step, blocking = reach, place
+            radius = code[member] / (code[member] - target[place]) if code[member] else 0.0
+            if radius < step:
+                step, blocking = radius, place
     for place, member in enumerate(members):
         code[member] += min(step, 1) * (target[place] - code[member])
     if blocking < 0:

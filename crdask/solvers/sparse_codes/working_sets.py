@@ -22,7 +22,7 @@ MAX_ROUNDS = 200
 
 
 @dataclass
-class Search:
+class WorkingSetState:
     """A query, its code so far, and that code's residual."""
 
     query: Floats
@@ -45,7 +45,9 @@ class WorkingSets:
 
     def solve(self, queries: Floats, levels: Floats) -> csr_array:
         """Codes of unit queries at their falling levels (q, n_levels), level after level."""
-        searches = [Search(query, np.empty(0, np.int64), np.empty(0), query) for query in queries]
+        searches = [
+            WorkingSetState(query, np.empty(0, np.int64), np.empty(0), query) for query in queries
+        ]
         correlations = np.empty((len(queries), len(self.atoms)), np.float32)
         codes: list[tuple[Ints, Floats]] = []
         for stop in levels.T:
@@ -55,14 +57,14 @@ class WorkingSets:
             codes += [self._code(search) for search in searches]
         return stacked_rows(codes, len(self.atoms))
 
-    def _run(self, searches: list[Search], correlations: Floats) -> None:
+    def _run(self, searches: list[WorkingSetState], correlations: Floats) -> None:
         while searches := [s for s in searches if not s.is_optimal and s.rounds < MAX_ROUNDS]:
             residuals = np.array([search.residual for search in searches], np.float32)
             rows = np.matmul(residuals, self.atoms.T, out=correlations[: len(searches)])
             for search, row in zip(searches, rows, strict=True):
                 self._advance(search, row)
 
-    def _advance(self, search: Search, correlations: Floats) -> None:
+    def _advance(self, search: WorkingSetState, correlations: Floats) -> None:
         """Solve over a new pool, and see whether every atom outside it is sure to be optimal."""
         before = search.residual
         error = (len(before) + 8) * SINGLE * float(np.linalg.norm(before)) + 1024 * DOUBLE
@@ -79,7 +81,7 @@ class WorkingSets:
         search.is_optimal = bool(cut + error + moved <= 0 or len(pool) == len(correlations))
         search.rounds += 1
 
-    def _code(self, search: Search) -> tuple[Ints, Floats]:
+    def _code(self, search: WorkingSetState) -> tuple[Ints, Floats]:
         if search.is_optimal:
             return search.members, search.value
         return finish(self.problem, search.query, search.level)

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints, batches, distinct, squared_norms
-from crdask.data.random_streams import stream
+from crdask.data.random_streams import random_stream
 from crdask.splitting.copies.linkage import BATCH_CELLS, Dendrogram, spanning_links
 
 # For each gap, the share of the samples that must lie in such clusters to show copies.
@@ -126,7 +126,7 @@ class Clusters:
 
 
 def _probes(among: Ints) -> Ints:
-    return stream(0, "probes").permutation(among)[:N_PROBES]
+    return random_stream(0, "probes").permutation(among)[:N_PROBES]
 
 
 def _nearest_distances(points: Floats, probes: Ints, rank: int) -> Floats:

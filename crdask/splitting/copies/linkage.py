@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 import scipy
 
-from crdask.arrays import Bools, Floats, Ints, batches, distinct, shares, squared_norms
-from crdask.data.random_streams import stream
+from crdask import thresholds
+from crdask.arrays import Bools, Floats, Ints, batches, distinct, safe_divide, squared_norms
+from crdask.data.random_streams import random_stream
 
-MAX_EXACT = 3000  # points whose distances are all computed
 LEAF_SIZE = 256
 N_CUTTINGS = 4
 BATCH_CELLS = 2**22
@@ -63,7 +63,7 @@ class Dendrogram:
 
     def gaps(self, resolution: float) -> Floats:
         """How many times its longest link each cluster is from the nearest other point."""
-        gaps = shares(self.heights[self.parents], np.hypot(self.heights, resolution))
+        gaps = safe_divide(self.heights[self.parents], np.hypot(self.heights, resolution))
         gaps[: self.n_points] = 0
         return gaps
 
@@ -114,9 +114,9 @@ def spanning_links(points: Floats) -> Ints:
     Many points are cut into small sets by random hyperplanes, which seldom part close points.
     The trees of the sets of several such cuttings are merged.
     """
-    if len(points) <= MAX_EXACT:
+    if len(points) <= thresholds.MAX_EXACT_LINKAGE:
         return exact_links(points, np.arange(len(points))[None])
-    random, links = stream(0, "linkage"), np.empty((0, 2), dtype=int)
+    random, links = random_stream(0, "linkage"), np.empty((0, 2), dtype=int)
     for _ in range(N_CUTTINGS):
         links = np.concatenate([links, exact_links(points, _leaves(points, random))])
         links = _shortest(points, links)

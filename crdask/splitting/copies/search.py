@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints, batches
+from crdask.data.codes import firsts
 from crdask.data.kinds.sketches import (
     MAX_WIDTH,
     ImageSketcher,
@@ -15,11 +16,10 @@ from crdask.data.kinds.sketches import (
     SparseSketcher,
     TableSketcher,
 )
-from crdask.data.random_streams import stream
-from crdask.data.schema import Layout
+from crdask.data.random_streams import random_stream
+from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse, stacked
 from crdask.splitting.copies.clusters import MIN_CLUSTERS, Clusters, may_hold_copies
-from crdask.splitting.sample_index import firsts
 
 BLOCK_CELLS = 2**20
 SCALING_CELLS = 2**17
@@ -66,7 +66,7 @@ class DistinctRows:
         if len(self.rows) <= n_rows:
             return self.rows
         runs = list(batches(len(self.rows), max(n_rows // n_runs, 1)))
-        chosen = np.sort(stream(0, "copies").permutation(len(runs))[:n_runs])
+        chosen = np.sort(random_stream(0, "copies").permutation(len(runs))[:n_runs])
         return np.concatenate([self.rows[runs[place]] for place in chosen])
 
 
@@ -88,7 +88,7 @@ class _Sketched:
 
 
 def find_near_copies(
-    files: Sequence[DistinctRows], labels: Ints, layout: Layout, cautious: bool = False
+    files: Sequence[DistinctRows], labels: Ints, schema: Schema, cautious: bool = False
 ) -> Ints:
     """Return links of shape (n_links, 2), each from a sample to the first of its near copies.
 
@@ -100,10 +100,10 @@ def find_near_copies(
     file is searched together with those before it, and only its own samples gain links.
     """
     links = [np.empty((0, 2), dtype=int)]
-    if len(files[0].rows) < MIN_CLUSTERS or (sketcher := _sketcher(files[0], layout)) is None:
+    if len(files[0].rows) < MIN_CLUSTERS or (sketcher := _sketcher(files[0], schema)) is None:
         return links[0]
     files = [file for file in files if len(file.rows)]
-    n_sampled = SAMPLE_CELLS // int(np.clip(layout.n_features, 32, MAX_WIDTH))
+    n_sampled = SAMPLE_CELLS // int(np.clip(schema.n_features, 32, MAX_WIDTH))
     sample: _Sketched | None = None
     for count, file in enumerate(files, 1):
         own = _Sketched.of(file, file.sample(n_sampled, 256), sketcher)
@@ -127,10 +127,10 @@ def find_near_copies(
     return np.concatenate(links)
 
 
-def _sketcher(train: DistinctRows, layout: Layout) -> Sketcher | None:
-    if layout.image_shape:
-        return ImageSketcher(layout.image_shape)
-    rows = train.sample(int(np.clip(SCALING_CELLS // layout.n_features, 64, 1024)), 32)
+def _sketcher(train: DistinctRows, schema: Schema) -> Sketcher | None:
+    if schema.image_shape:
+        return ImageSketcher(schema.image_shape)
+    rows = train.sample(int(np.clip(SCALING_CELLS // schema.n_features, 64, 1024)), 32)
     some = stacked(train.reader.map_rows(_as_they_are, rows))
     sketcher: Sketcher | None = _quietly(
         SparseSketcher.of if is_sparse(some) else TableSketcher.of, some

@@ -4,19 +4,19 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from crdask.store.model.metadata import Card
+from crdask.store.model.metadata import ModelMetadata
 
 _LISTS = ("exclude", "unlabelled")
 _PATTERNS = ("label_pattern", "group_pattern")
 
 
-def without_names(card: Card, classes: Collection[str]) -> Card:
+def without_names(metadata: ModelMetadata, classes: Collection[str]) -> ModelMetadata:
     """Return the card with no recorded flag that names one of these classes."""
-    changes: dict[str, Any] = {"reading": _cleaned(card.reading, classes)}
-    if card.asked:
-        reading = _cleaned(card.asked.reading, classes)
-        changes["asked"] = card.asked.model_copy(update={"reading": reading})
-    return card.model_copy(update=changes)
+    changes: dict[str, Any] = {"reading": _cleaned(metadata.reading, classes)}
+    if metadata.asked:
+        reading = _cleaned(metadata.asked.reading, classes)
+        changes["asked"] = metadata.asked.model_copy(update={"reading": reading})
+    return metadata.model_copy(update=changes)
 
 
 def _cleaned(flags: dict[str, Any], classes: Collection[str]) -> dict[str, Any]:

@@ -17,54 +17,54 @@ from crdask.files import Folder
 from crdask.files.paths import stays_inside
 from crdask.model.cross_fitting import Mapper
 from crdask.model.model import Model
-from crdask.store.model.metadata import FORMAT, Card, Restored, from_format_1
-from crdask.store.model.serialize import Packed
+from crdask.store.model.metadata import FORMAT, ModelMetadata, Restored, from_format_1
+from crdask.store.model.serialize import SerializedModel
 
-CARD = "model.json"
+METADATA_FILE = "model.json"
 WAITING = ".crdask-next-"  # and then a hash: an array that is about to replace an earlier one
 
 
 @dataclass(frozen=True, eq=False)
-class Exported:
+class ExportedModel:
     folder: Folder
-    card: Card
+    metadata: ModelMetadata
     restored: Restored = ()
 
     def __str__(self) -> str:
         return f"the model {self.folder}"
 
     @classmethod
-    def open(cls, folder: Folder) -> "Exported":
-        content = folder.get(CARD)
+    def open(cls, folder: Folder) -> "ExportedModel":
+        content = folder.get(METADATA_FILE)
         if content is None:
-            raise InputError(f"{folder} is not an exported model: it has no {CARD}")
+            raise InputError(f"{folder} is not an exported model: it has no {METADATA_FILE}")
         try:
-            if (version := (card := json.loads(content))["format"]) <= FORMAT:
+            if (version := (metadata := json.loads(content))["format"]) <= FORMAT:
                 # Format 3 only adds fields to format 2, whose absence means "as before".
-                card = from_format_1(card) if version == 1 else card
-                return cls(folder, Card.model_validate(card | {"format": FORMAT}))
+                metadata = from_format_1(metadata) if version == 1 else metadata
+                return cls(folder, ModelMetadata.model_validate(metadata | {"format": FORMAT}))
         except (ValueError, KeyError, TypeError, AttributeError, ValidationError):
-            raise InputError(f"{folder / CARD} is damaged or is not crdask's") from None
+            raise InputError(f"{folder / METADATA_FILE} is damaged or is not crdask's") from None
         raise InputError(
             f"{folder} has model format {version}, newer than {FORMAT}; upgrade crdask"
         )
 
     def is_there(self) -> bool:
-        return self.folder.is_file(CARD)
+        return self.folder.is_file(METADATA_FILE)
 
-    def trusting(self, trusted: Sequence[str]) -> "Exported":
-        return replace(self, restored=self.card.restore(self._matrix, trusted))
+    def trusting(self, trusted: Sequence[str]) -> "ExportedModel":
+        return replace(self, restored=self.metadata.restore(self._matrix, trusted))
 
     @property
     def key(self) -> str:
-        return self.card.model_dump_json()
+        return self.metadata.model_dump_json()
 
     def load(self, mapper: Mapper) -> Model:
         return self.packed().unpacked(mapper)
 
-    def packed(self) -> Packed:
-        arrays = {name.rpartition(".")[0]: self._array(name) for name in self.card.files}
-        return Packed(self.card, arrays, self.restored)
+    def packed(self) -> SerializedModel:
+        arrays = {name.rpartition(".")[0]: self._array(name) for name in self.metadata.files}
+        return SerializedModel(self.metadata, arrays, self.restored)
 
     def _matrix(self, name: str) -> Array:
         return self._array(f"{name}.npy")
@@ -78,7 +78,7 @@ class Exported:
         return found
 
     def _checked(self, name: str) -> io.BytesIO:
-        wanted = self.card.files.get(name, "")
+        wanted = self.metadata.files.get(name, "")
         for key in (name, WAITING + wanted) if wanted.isalnum() and stays_inside(name) else ():
             if hashlib.sha256(content := self.folder.get(key) or b"").hexdigest() == wanted:
                 return io.BytesIO(content)

@@ -20,8 +20,8 @@ from crdask.errors import InputError, RunError
 from crdask.files import Folder
 from crdask.files.folder import PARTIAL
 from crdask.store.manifest import JOURNAL, OwnFiles, is_edited, with_seal, would_lose
-from crdask.store.model.exported import CARD, WAITING, Exported
-from crdask.store.model.serialize import Packed
+from crdask.store.model.exported import METADATA_FILE, WAITING, ExportedModel
+from crdask.store.model.serialize import SerializedModel
 
 
 @dataclass(frozen=True)
@@ -34,54 +34,54 @@ class ModelFolder:
     """
 
     folder: Folder
-    is_expendable: Callable[[Packed], bool] | None = None
+    is_expendable: Callable[[SerializedModel], bool] | None = None
     overwrite: bool = False
 
     def check(self) -> None:
         """Refuse a folder in which writing a model would lose work."""
-        has_card = CARD in self.folder.children()
+        has_card = METADATA_FILE in self.folder.children()
         if has_card and self.overwrite:
             return
         own = self._own_files()
-        if others := self.folder.holds_others_files((CARD, *own.hashes)):
-            mend = "give --out a new folder"
+        if others := self.folder.holds_others_files((METADATA_FILE, *own.hashes)):
+            hint = "give --out a new folder"
             if has_card and self.is_expendable:
-                mend += ", or replace the model beside them with --overwrite"
-            raise InputError(f"{self.folder} holds other files ({others[0]}); {mend}")
+                hint += ", or replace the model beside them with --overwrite"
+            raise InputError(f"{self.folder} holds other files ({others[0]}); {hint}")
         if self.is_expendable is None:
             if has_card:
-                Exported.open(self.folder)  # refuses another program's model.json
+                ExportedModel.open(self.folder)  # refuses another program's model.json
             return
         own.check(own.hashes)
         if has_card:
             self._check_model(self.is_expendable)
 
-    def _check_model(self, is_expendable: Callable[[Packed], bool]) -> None:
+    def _check_model(self, is_expendable: Callable[[SerializedModel], bool]) -> None:
         try:
-            earlier = Exported.open(self.folder).packed()
+            earlier = ExportedModel.open(self.folder).packed()
         except InputError:
             raise would_lose(f"{self.folder} holds a model that cannot be read") from None
-        if is_edited(self.folder.get(CARD) or b"{}"):
-            raise would_lose(f"{self.folder / CARD} has changed since crdask wrote it")
+        if is_edited(self.folder.get(METADATA_FILE) or b"{}"):
+            raise would_lose(f"{self.folder / METADATA_FILE} has changed since crdask wrote it")
         if not is_expendable(earlier):
             raise would_lose(
                 f"{self.folder} holds another model, of {earlier.known.n_samples:,} samples in "
-                f"{len(earlier.card.classes):,} classes, which this command does not make again"
+                f"{len(earlier.metadata.classes):,} classes, which this command does not make again"
             )
 
     def _own_files(self) -> OwnFiles:
         """Return the arrays of the folder's model, and those of any write that was killed."""
         listed = {}
         with suppress(InputError):
-            listed = Exported.open(self.folder).card.files
+            listed = ExportedModel.open(self.folder).metadata.files
         return OwnFiles(self.folder, self.overwrite, listed)
 
-    def save(self, packed: Packed) -> None:
+    def save(self, packed: SerializedModel) -> None:
         """Write the model, and delete whatever is left of an earlier one."""
         folder = self.folder
         files = dict(_file(*item) for item in sorted(packed.arrays.items()))
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-        card = packed.card.model_copy(update={"files": hashes})
+        metadata = packed.metadata.model_copy(update={"files": hashes})
         with folder.locked():
             self.check()  # another job may have written here while the model was being made
             own, before = self._own_files(), set(folder.children())
@@ -94,7 +94,7 @@ class ModelFolder:
                 with suppress(RunError):
                     self._delete({*files, *waiting.values(), JOURNAL} - before)
                 raise
-            folder.put(CARD, with_seal(json.loads(card.model_dump_json())))
+            folder.put(METADATA_FILE, with_seal(json.loads(metadata.model_dump_json())))
             for name in waiting:
                 folder.put(name, files[name])
             staged = {name for name in folder.children() if _is_staged(name)}
@@ -123,4 +123,6 @@ def _is_staged(name: str) -> bool:
     if not name.endswith(PARTIAL):
         return name.startswith(WAITING)
     drafted = name.removesuffix(PARTIAL).rpartition(".")[0]
-    return drafted.startswith((CARD, JOURNAL, WAITING)) or drafted.endswith((".npy", ".npz"))
+    return drafted.startswith((METADATA_FILE, JOURNAL, WAITING)) or drafted.endswith(
+        (".npy", ".npz")
+    )

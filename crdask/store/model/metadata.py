@@ -8,11 +8,11 @@ from pydantic import Field
 from crdask.arrays import Array
 from crdask.combine.blend import Metric
 from crdask.data.class_types import ClassType, as_labels
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.methods.registry import Candidate, MatrixSource, restored
 from crdask.model.model import Model
 from crdask.preprocessing.sensor import Setting
-from crdask.store.records import Stored
+from crdask.store.records import Stored, stored_as
 from crdask.store.run.choice import StoredBlend
 from crdask.views.registry import RAW, NamedView, restored_view
 
@@ -22,7 +22,7 @@ Restored = tuple[tuple[NamedView, tuple[Candidate, ...]], ...]
 PoolName = Literal["default", "subspaces"]
 
 
-class AskedView(Stored):
+class StoredView(Stored):
     spelling: str
     identity: dict[str, Any]
 
@@ -31,15 +31,15 @@ class AskedView(Stored):
         return cls(spelling=view.spelling, identity=view.view.identity())
 
 
-class AskedCandidate(Stored):
+class StoredCandidate(Stored):
     """With no `view`, it is for every view."""
 
     spelling: str
     identity: dict[str, Any]
-    view: AskedView | None
+    view: StoredView | None
 
 
-class Asked(Stored):
+class StoredSpec(Stored):
     """What a model was chosen from. None of it was learned, so an update can start from here.
 
     views : with None for `auto`.
@@ -50,9 +50,9 @@ class Asked(Stored):
     """
 
     combiner: str
-    views: list[AskedView | None]
+    views: list[StoredView | None]
     pool: PoolName | None
-    candidates: list[AskedCandidate]
+    candidates: list[StoredCandidate]
     settings: list[Setting]
     realizations: tuple[int, ...] = (0,)
     matrices: list[str] = Field(default_factory=list)
@@ -66,7 +66,7 @@ class Asked(Stored):
         return tuple(each.identity["name"] for each in parts if each)
 
 
-class ViewCard(Stored):
+class ViewMetadata(Stored):
     """`candidates` holds each one's identity by its spelling; in a file, only those with weight."""
 
     spelling: str
@@ -75,14 +75,14 @@ class ViewCard(Stored):
     candidates: dict[str, dict[str, Any]]
 
 
-class Card(StoredBlend):
+class ModelMetadata(StoredBlend):
     """All of a model but its arrays. Its weights run over each view's candidates in turn.
 
     combiner : the one that learned the weights; `tuned` for a single candidate.
     realizations : the Φ that it uses, which are fused if there are several.
     gap : how far apart the folds of a scene are kept, if they are.
     class_type : that of an estimator's labels, where their names alone would not tell it.
-    layout, reading : what the training samples were, and how their file was read.
+    schema, reading : what the training samples were, and how their file was read.
     asked : None in an export from before models could be updated.
     late_samples, late_classes : how many were added after the views and the weights were learned.
     files : the SHA-256 of each array's file.
@@ -96,12 +96,12 @@ class Card(StoredBlend):
     setting: Setting
     realizations: tuple[int, ...]
     gap: int | None = None
-    views: list[ViewCard]
+    views: list[ViewMetadata]
     classes: list[str]
     class_type: ClassType = None
-    layout: Layout
+    sample_schema: Schema = stored_as("layout")
     reading: dict[str, Any]
-    asked: Asked | None = None
+    asked: StoredSpec | None = None
     late_samples: int = 0
     late_classes: int = 0
     files: dict[str, str] = Field(default_factory=dict)
@@ -135,8 +135,8 @@ def fields_of(model: Model) -> dict[str, Any]:
     """The fields of a card that say what a model has learned."""
     recipes = model.views[0].recipes
     views = [
-        ViewCard(
-            **dict(AskedView.of(each.view)),
+        ViewMetadata(
+            **dict(StoredView.of(each.view)),
             scale=each.recipes[0].setting.scale,
             candidates={c.spelling: c.method.identity() for c in each.candidates},
         )
@@ -147,7 +147,7 @@ def fields_of(model: Model) -> dict[str, Any]:
         "setting": recipes[0].setting,
         "realizations": tuple(recipe.realization for recipe in recipes),
         "gap": model.known.gap,
-        "layout": model.known.layout,
+        "sample_schema": model.known.schema,
     }
 
 
@@ -163,14 +163,14 @@ def features_in_words(setting: Setting, realizations: tuple[int, ...], views: li
     return f"{features} of {' + '.join(views)}"
 
 
-def from_format_1(card: dict[str, Any]) -> dict[str, Any]:
+def from_format_1(metadata: dict[str, Any]) -> dict[str, Any]:
     """Its description starts with its method. It recorded no metric, seed or realization."""
-    method, candidates = card["description"].partition(", ")[0], card["candidates"]
+    method, candidates = metadata["description"].partition(", ")[0], metadata["candidates"]
     raw = {"spelling": RAW.spelling, "identity": RAW.view.identity(), "candidates": candidates}
-    return card | {
+    return metadata | {
         "combiner": "tuned" if method in candidates else method,
         "metric": "accuracy",
         "seed": 0,
-        "realizations": list(range(card["n_fused"])),
-        "views": [raw | {"scale": card["setting"]["scale"]}],
+        "realizations": list(range(metadata["n_fused"])),
+        "views": [raw | {"scale": metadata["setting"]["scale"]}],
     }

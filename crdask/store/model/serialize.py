@@ -8,16 +8,17 @@ from typing import Self
 import numpy as np
 
 from crdask.arrays import Array
+from crdask.data.hashing import row_hashes
 from crdask.data.sparse import as_sparse, is_sparse, stacked, used_columns
 from crdask.errors import InputError
 from crdask.model.cross_fitting import Mapper
 from crdask.model.fitting import Training
-from crdask.model.model import Model, TrainingSet, ViewModel, Whole
+from crdask.model.model import Model, TrainingSet, TrainingSummary, ViewModel
 from crdask.model.view_fitting import fit_view
-from crdask.preprocessing.sensor import Recipe, Sensor
+from crdask.preprocessing.sensor import ProjectionDraw, Sensor
 from crdask.preprocessing.sparse_projection import DrawnPhi, PartialPhi
-from crdask.splitting.sample_index import row_hashes, units_of
-from crdask.store.model.metadata import Card, Restored, fields_of
+from crdask.splitting.sample_index import units_of
+from crdask.store.model.metadata import ModelMetadata, Restored, fields_of
 from crdask.store.model.serialize_moments import moments_in, of_moments
 from crdask.views.base import Batch
 from crdask.views.registry import RAW, NamedView
@@ -26,43 +27,43 @@ Named = Iterator[tuple[str, Array | None]]
 
 
 @dataclass(frozen=True, eq=False)
-class Packed:
+class SerializedModel:
     """No view is computed until `unpacked`, so samples can be added to it at little cost."""
 
-    card: Card
+    metadata: ModelMetadata
     arrays: dict[str, Array]
     restored: Restored
 
     @classmethod
-    def of(cls, card: Card, model: Model) -> Self:
+    def of(cls, metadata: ModelMetadata, model: Model) -> Self:
         arrays = dict(_of_samples(model.known))
-        arrays |= {name: model.matrices[name] for name in card.matrices}
+        arrays |= {name: model.matrices[name] for name in metadata.matrices}
         for place, view in enumerate(model.views):
             arrays |= {name + _suffix(place, view.view): values for name, values in _of_view(view)}
             arrays |= {g.digest: g.values for c in view.candidates for g in c.method.given}
-        return cls(card, _present(arrays), tuple((v.view, v.candidates) for v in model.views))
+        return cls(metadata, _present(arrays), tuple((v.view, v.candidates) for v in model.views))
 
     @classmethod
-    def pruned(cls, card: Card, model: Model) -> Self:
+    def pruned(cls, metadata: ModelMetadata, model: Model) -> Self:
         """As it is saved: without the candidates that have no weight."""
         model = model.pruned()
-        return cls.of(card.model_copy(update=fields_of(model)), model)
+        return cls.of(metadata.model_copy(update=fields_of(model)), model)
 
     @cached_property
     def known(self) -> TrainingSet:
         arrays, whole = self.arrays, None
         if "examples" in arrays:
-            whole = Whole(int(arrays["class_sizes"].sum()), arrays["column_means"])
+            whole = TrainingSummary(int(arrays["class_sizes"].sum()), arrays["column_means"])
         samples, labels, rows = (arrays[name] for name in (_name(whole), "labels", "rows"))
         units, ids, groups, places = map(self.arrays.get, ("units", "ids", "groups", "places"))
-        training = Training(samples, labels, rows, len(self.card.classes))
+        training = Training(samples, labels, rows, len(self.metadata.classes))
         units = units_of(row_hashes(samples)) if units is None else units
-        layout, gap = self.card.layout, self.card.gap
-        return TrainingSet(training, layout, units, ids, groups, places, gap, whole)
+        schema, gap = self.metadata.sample_schema, self.metadata.gap
+        return TrainingSet(training, schema, units, ids, groups, places, gap, whole)
 
     @property
     def matrices(self) -> dict[str, Array]:
-        return {name: self.arrays[name] for name in self.card.matrices}
+        return {name: self.arrays[name] for name in self.metadata.matrices}
 
     def stored_features(self) -> dict[NamedView, Array]:
         """The training samples in each view that is costly, or needs their scene."""
@@ -73,10 +74,12 @@ class Packed:
             if view.view.stored
         }
 
-    def holding(self, card: Card, known: TrainingSet, features: dict[NamedView, Array]) -> Self:
+    def holding(
+        self, metadata: ModelMetadata, known: TrainingSet, features: dict[NamedView, Array]
+    ) -> Self:
         """With more training samples, under the same views and Φ. `features` are the stored."""
         arrays = self.arrays | dict(_of_samples(known))
-        found = replace(self, card=card, arrays=_present(arrays))
+        found = replace(self, metadata=metadata, arrays=_present(arrays))
         for place, (view, _) in enumerate(self.restored):
             if view.view.stored:
                 found.arrays["features" + _suffix(place, view)] = features[view]
@@ -90,16 +93,22 @@ class Packed:
             lambda place: self._view(place, earlier.views[place] if earlier else None),
             range(len(self.restored)),
         )
-        return Model(tuple(views), self.card.blend, self.known, self.matrices)
+        return Model(tuple(views), self.metadata.blend, self.known, self.matrices)
 
     def _view(self, place: int, earlier: ViewModel | None) -> ViewModel:
-        card, (view, candidates), training = self.card, self.restored[place], self.known.training
+        metadata, (view, candidates), training = (
+            self.metadata,
+            self.restored[place],
+            self.known.training,
+        )
         names = (name + _suffix(place, view) for name in ("features", "fill", "phi", "phi_hashes"))
         features, fill, phi, hashes = map(self.arrays.get, names)
         samples = training.samples
-        early = samples[: -card.late_samples] if card.late_samples else samples
+        early = samples[: -metadata.late_samples] if metadata.late_samples else samples
         transform = (
-            earlier.transform if earlier else fit_view(view.view, early, card.layout, card.seed)
+            earlier.transform
+            if earlier
+            else fit_view(view.view, early, metadata.sample_schema, metadata.seed)
         )
         if features is None and earlier and view.spelling != RAW.spelling:
             done = earlier.training.samples
@@ -108,21 +117,23 @@ class Packed:
         recipes = self._recipes(place, features, phi, hashes)
         phis = [None] if phi is None else np.split(phi, len(recipes))
         # A Φ that was too wide to save is drawn or learned again.
-        saved = () if card.setting.dim and phi is None else tuple(Sensor(p, fill) for p in phis)
+        saved = () if metadata.setting.dim and phi is None else tuple(Sensor(p, fill) for p in phis)
         viewed = replace(training, samples=features)
-        scale = card.views[place].scale
+        scale = metadata.views[place].scale
         moments = moments_in(self.arrays, scale, saved) if self.known.whole else ()
         return ViewModel(view, transform, viewed, recipes, candidates, saved, moments)
 
     def _recipes(
         self, place: int, features: Array, phi: Array | None, hashes: Array | None
-    ) -> tuple[Recipe, ...]:
-        card = self.card
-        setting = replace(card.setting, scale=card.views[place].scale)
+    ) -> tuple[ProjectionDraw, ...]:
+        metadata = self.metadata
+        setting = replace(metadata.setting, scale=metadata.views[place].scale)
         own = phi if setting.projection == "file" else None
         recipes = tuple(
-            Recipe.drawn(setting, card.seed, n, features.shape[1], own, hashes is not None)
-            for n in card.realizations
+            ProjectionDraw.drawn(
+                setting, metadata.seed, n, features.shape[1], own, hashes is not None
+            )
+            for n in metadata.realizations
         )
         if hashes is not None:
             for recipe in recipes:
@@ -143,13 +154,13 @@ def _present(arrays: dict[str, Array | None]) -> dict[str, Array]:
     return {name: values for name, values in arrays.items() if values is not None}
 
 
-def _phi_hashes(recipes: Iterable[Recipe]) -> Array | None:
+def _phi_hashes(recipes: Iterable[ProjectionDraw]) -> Array | None:
     """Of the Φ that are too wide to save, and are drawn again."""
     hashes = [each.phi_hash() for each in recipes if isinstance(each.phi, DrawnPhi)]
     return np.array(hashes, dtype=np.uint64) if hashes else None
 
 
-def _name(whole: Whole | None) -> str:
+def _name(whole: TrainingSummary | None) -> str:
     """Examples have a name of their own, so that no program takes them for the training set."""
     return "examples" if whole else "samples"
 
@@ -159,8 +170,9 @@ def _of_samples(known: TrainingSet) -> Named:
     yield "column_means", known.whole.column_means if known.whole else None
     for name in ("labels", "rows"):
         yield name, getattr(known.training, name)
-    for name in ("units", "ids", "groups", "places"):
+    for name in ("units", "ids", "groups"):
         yield name, getattr(known, name)
+    yield "places", known.positions
 
 
 def _of_view(view: ViewModel) -> Named:

@@ -6,7 +6,7 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.methods.pool import Pool
-from crdask.model.fitting import Fitted, MomentFit
+from crdask.model.fitting import FittedPool, MomentFit
 from crdask.preprocessing.moments import Moments
 from crdask.preprocessing.scaling import Scaling
 from crdask.preprocessing.sensor import Sensor
@@ -35,7 +35,7 @@ def moments_in(
     empty = Pool((), len(sizes), 1)
     return tuple(
         MomentFit(
-            Fitted(sensor, None, scaling, empty, arrays.get("origin")),
+            FittedPool(sensor, None, scaling, empty, arrays.get("origin")),
             tuple(next(classes) for _ in sizes),
         )
         for sensor, scaling in zip(sensors, scalings, strict=True)

@@ -8,11 +8,11 @@ import numpy as np
 from crdask.combine.blend import Blend, Domain, Metric
 from crdask.combine.choosing import best_of
 from crdask.combine.familiarity import ScoreRanges
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.files import Folder
 from crdask.store.chunks import METADATA
-from crdask.store.records import Stored, read_record, write_record
-from crdask.store.run.plan import Cell
+from crdask.store.records import Stored, read_record, stored_as, write_record
+from crdask.store.run.plan import SettingPlan
 from crdask.store.run.store import STORE
 
 ELSEWHERE = "choice.zarr"
@@ -43,7 +43,7 @@ class StoredBlend(Stored):
     weights: list[float]
     intercepts: list[float] | None
     domain: Domain
-    sharpness: float | None
+    inverse_temperature: float | None = stored_as("sharpness")
     reliability: float = 1.0
     score_ranges: StoredRanges | None = None
 
@@ -53,7 +53,7 @@ class StoredBlend(Stored):
             weights=blend.weights.tolist(),
             intercepts=None if blend.intercepts is None else blend.intercepts.tolist(),
             domain=blend.domain,
-            sharpness=blend.sharpness,
+            inverse_temperature=blend.inverse_temperature,
             reliability=blend.reliability,
             score_ranges=StoredRanges.of(blend.ranges) if blend.ranges else None,
         )
@@ -66,7 +66,7 @@ class StoredBlend(Stored):
             np.array(self.weights),
             intercepts,
             self.domain,
-            self.sharpness,
+            self.inverse_temperature,
             self.reliability,
             ranges,
         )
@@ -85,7 +85,7 @@ class SettingChoice(Stored):
     blends : by combiner, and then by `blend_key`.
     """
 
-    cell: Cell
+    setting_plan: SettingPlan = stored_as("cell")
     columns: dict[str, Any]
     resample: int
     realizations: tuple[int, ...]
@@ -97,22 +97,29 @@ class SettingChoice(Stored):
 
     def blend(self, method: str, realizations: Sequence[int]) -> Blend | None:
         """None for a fusion that the reducer did not try."""
-        spellings = [entry.spelling for entry in self.cell.entries]
+        spellings = [entry.spelling for entry in self.setting_plan.candidates]
         if method in spellings:
             return Blend.single(spellings.index(method), len(spellings))
         stored = self.blends[method].get(blend_key(realizations))
         return stored.blend if stored else None
 
 
-def best_setting(cells: Sequence[Cell], validation: Sequence[float | None]) -> int:
+def best_setting(setting_plans: Sequence[SettingPlan], validation: Sequence[float | None]) -> int:
     """The place of the setting that validates best in the easiest condition.
 
     A tie goes to the fewest measurements or, if nothing could be validated, to the most.
     """
-    figures, easiest = np.array(validation, dtype=float), min(cell.hardness for cell in cells)
-    places = [place for place, cell in enumerate(cells) if cell.hardness == easiest]
+    figures, easiest = (
+        np.array(validation, dtype=float),
+        min(setting_plan.hardness for setting_plan in setting_plans),
+    )
+    places = [
+        place
+        for place, setting_plan in enumerate(setting_plans)
+        if setting_plan.hardness == easiest
+    ]
     blind = bool(np.isnan(figures[places]).all())
-    places.sort(key=lambda place: cells[place].setting.dim or np.inf, reverse=blind)
+    places.sort(key=lambda place: setting_plans[place].setting.dim or np.inf, reverse=blind)
     return best_of(figures, places)
 
 
@@ -126,7 +133,7 @@ class Choice(Stored):
 
     run: str | None
     metric: Metric
-    layout: Layout
+    sample_schema: Schema = stored_as("layout")
     reading: dict[str, Any]
     settings: list[SettingChoice]
     chosen: int

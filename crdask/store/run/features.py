@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crdask.arrays import Array, Ints
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.model.cross_fitting import Mapper, in_turn
 from crdask.model.fitting import Training
 from crdask.model.view_fitting import InForm, fit_view
-from crdask.preprocessing.sensor import Recipe
+from crdask.preprocessing.sensor import ProjectionDraw
 from crdask.splitting.sample_index import Role
 from crdask.store.chunks import ChunkedArray, Unreadable, by_page
-from crdask.store.run.plan import Cell
+from crdask.store.run.plan import SettingPlan
 from crdask.store.run.scenes import StoredLines
 from crdask.store.run.store import RunStore
 from crdask.views.base import Batch
@@ -30,38 +30,49 @@ def training_of(store: RunStore, rows: Ints) -> Training:
     return Training(store.take(rows), labels, rows, n_classes)
 
 
-def places_of(store: RunStore, cell: Cell, rows: Ints) -> Ints | None:
+def positions_of(store: RunStore, setting_plan: SettingPlan, rows: Ints) -> Ints | None:
     """Where in their scenes these samples are, if they are pixels."""
     found = list(store.by_file(rows))
-    if not all(role in cell.places for role, _ in found):
+    if not all(role in setting_plan.positions for role, _ in found):
         return None
-    return np.concatenate([StoredLines(store, cell.places[role])[:][own] for role, own in found])
+    return np.concatenate(
+        [StoredLines(store, setting_plan.positions[role])[:][own] for role, own in found]
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class StoredFeatures:
     """A view, fitted for one setting.
 
     Those of a `stored` view are kept in pages, in which a sample not yet computed is all NaN.
     """
 
     store: RunStore
-    cell: Cell
+    setting_plan: SettingPlan
     view: NamedView
     transform: InForm
     page_rows: int
 
     @classmethod
     def fitted(
-        cls, store: RunStore, cell: Cell, view: NamedView, layout: Layout, training: Array
-    ) -> "Features":
-        transform = fit_view(view.view, training, layout, store.identity.seed)
-        return cls(store, cell, view, transform, IMAGE_PAGE if layout.image_shape else PIXEL_PAGE)
+        cls,
+        store: RunStore,
+        setting_plan: SettingPlan,
+        view: NamedView,
+        schema: Schema,
+        training: Array,
+    ) -> "StoredFeatures":
+        transform = fit_view(view.view, training, schema, store.identity.seed)
+        return cls(
+            store, setting_plan, view, transform, IMAGE_PAGE if schema.image_shape else PIXEL_PAGE
+        )
 
     @classmethod
-    def unlearned(cls, store: RunStore, cell: Cell, view: NamedView, layout: Layout) -> "Features":
+    def unlearned(
+        cls, store: RunStore, setting_plan: SettingPlan, view: NamedView, schema: Schema
+    ) -> "StoredFeatures":
         """Of a view that does not read the training samples."""
-        return cls.fitted(store, cell, view, layout, np.empty((0, 0)))
+        return cls.fitted(store, setting_plan, view, schema, np.empty((0, 0)))
 
     def of(self, training: Training, mapper: Mapper = in_turn) -> Training:
         """The training samples, which are at hand as they were read, in this view."""
@@ -78,7 +89,7 @@ class Features:
             yield from ((role, *each) for each in by_page(own, self.page_rows))
 
     def array(self, role: Role) -> ChunkedArray:
-        planned = self.cell.views[self.view.spelling]
+        planned = self.setting_plan.views[self.view.spelling]
         path, chunks = f"features/{planned.key}_{role}", (self.page_rows, planned.n_features)
         return ChunkedArray(self.store.folder, path, chunks, "float32", compressed=True)
 
@@ -95,26 +106,34 @@ class Features:
         return page, bool(len(lacking))
 
     def _batch(self, role: Role, rows: Ints) -> Batch:
-        values, cubes = self.store.take_from(role, rows), self.cell.views[self.view.spelling].cubes
+        values, cubes = (
+            self.store.take_from(role, rows),
+            self.setting_plan.views[self.view.spelling].cubes,
+        )
         if role not in cubes:
             return Batch(values)
-        places = StoredLines(self.store, self.cell.places[role])[rows[0] : rows[-1] + 1]
+        places = StoredLines(self.store, self.setting_plan.positions[role])[rows[0] : rows[-1] + 1]
         return Batch(values, places[rows - rows[0]], StoredLines(self.store, cubes[role]))
 
 
 def recipe_of(
-    store: RunStore, cell: Cell, view: NamedView, realization: int, width: int, record: bool = True
-) -> Recipe:
+    store: RunStore,
+    setting_plan: SettingPlan,
+    view: NamedView,
+    realization: int,
+    width: int,
+    record: bool = True,
+) -> ProjectionDraw:
     """The recipe with its Φ, which if random is drawn again and checked against its hash."""
-    own = None if cell.phi is None else store.matrix(cell.phi)
-    setting = cell.setting_of(view.spelling)
+    own = None if setting_plan.phi is None else store.matrix(setting_plan.phi)
+    setting = setting_plan.setting_of(view.spelling)
     columns = store.used_columns() if setting.random and view.view.keeps_zeros else None
-    recipe = Recipe.drawn(
+    recipe = ProjectionDraw.drawn(
         setting, store.identity.seed, realization, width, own, columns is not None
     )
     if columns is not None:
         recipe.expect(columns)
     if setting.random:
         found = recipe.phi_hash()
-        store.check_phi(cell.phi_name(view.spelling, width), realization, found, record)
+        store.check_phi(setting_plan.phi_name(view.spelling, width), realization, found, record)
     return recipe

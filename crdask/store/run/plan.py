@@ -8,7 +8,7 @@ from pydantic import AliasChoices, Field
 
 from crdask.arrays import batches
 from crdask.combine.base import Member
-from crdask.data.schema import Layout
+from crdask.data.schema import Schema
 from crdask.methods.base import Approach
 from crdask.methods.registry import Candidate
 from crdask.model.view_fitting import in_view
@@ -16,7 +16,7 @@ from crdask.preprocessing.sensor import Setting
 from crdask.splitting.sample_index import Role
 from crdask.splitting.splits import SplitRecipe
 from crdask.store.chunks import ChunkedArray, unreadable
-from crdask.store.records import Stored, digest, in_use
+from crdask.store.records import Stored, digest, in_use, stored_as
 from crdask.store.run.scenes import SceneArray
 from crdask.store.run.scores import array_name, score_array
 from crdask.store.run.store import RunStore
@@ -37,7 +37,7 @@ def noise_order(noise: str) -> tuple[int, float]:
     return (1, -float(noise[:-2])) if noise.endswith("dB") else (0, float(noise))
 
 
-class Entry(Stored):
+class PlannedCandidate(Stored):
     """A candidate in a view, as the store knows it: by words, with no code."""
 
     spelling: str
@@ -47,7 +47,7 @@ class Entry(Stored):
     view: str = RAW.spelling
 
     @classmethod
-    def of(cls, candidate: Candidate, view: str, blended: bool = True) -> "Entry":
+    def of(cls, candidate: Candidate, view: str, blended: bool = True) -> "PlannedCandidate":
         return cls(
             spelling=in_view(candidate.spelling, view),
             identity=candidate.method.identity(),
@@ -93,13 +93,13 @@ class ViewPlan(Stored):
     cubes: dict[Role, SceneArray] = Field(default_factory=dict)
 
 
-class Cell(Stored):
+class SettingPlan(Stored):
     """One setting with its candidates, of every view.
 
     setting : its scale is that of `raw` or, without `raw`, of the first view.
     contexts : for each role, a hash of all but the candidate that decides the scores in `raw`.
     phi : the name under which the user's own Φ is stored.
-    places : for a scene, each file's pixels.
+    positions : for a scene, each file's pixels.
     shares_fit : whether cross-fitting learns the steps that read no label once for the split,
         rather than in each fold. That gives other validation scores, so it is in their key.
     """
@@ -107,13 +107,13 @@ class Cell(Stored):
     split: SplitPlan
     setting: Setting
     n_realizations: int
-    entries: tuple[Entry, ...]
+    candidates: tuple[PlannedCandidate, ...] = stored_as("entries")
     contexts: dict[Scored, str]
     phi: str | None = None
     refit: bool = False
     measured: bool = False
     views: dict[str, ViewPlan] = Field(default_factory=dict)
-    places: dict[Role, SceneArray] = Field(default_factory=dict)
+    positions: dict[Role, SceneArray] = stored_as("places", default_factory=dict)
     shares_fit: bool = False
 
     @property
@@ -122,7 +122,7 @@ class Cell(Stored):
 
     @property
     def members(self) -> list[Member]:
-        return [entry.member for entry in self.entries]
+        return [entry.member for entry in self.candidates]
 
     @property
     def hardness(self) -> tuple[Any, ...]:
@@ -133,7 +133,7 @@ class Cell(Stored):
     def by_view(self) -> dict[str, list[int]]:
         """Each view's places among the entries."""
         found: dict[str, list[int]] = {}
-        for place, entry in enumerate(self.entries):
+        for place, entry in enumerate(self.candidates):
             found.setdefault(entry.view, []).append(place)
         return found
 
@@ -155,9 +155,9 @@ class Cell(Stored):
             "scale": setting.scale,
             "noise": setting.noise or "0",
             "bits": setting.bits or 0,
-        } | ({"holdout": holdout} if self.places else {})
+        } | ({"holdout": holdout} if self.positions else {})
 
-    def array(self, store: RunStore, entry: Entry, role: Scored) -> ChunkedArray:
+    def array(self, store: RunStore, entry: PlannedCandidate, role: Scored) -> ChunkedArray:
         context = self.contexts[role]
         if entry.view != RAW.spelling:
             setting = asdict(self.setting_of(entry.view)) | {"refit": self.refit and role == "test"}
@@ -169,9 +169,9 @@ class Cell(Stored):
         return score_array(store, name, self.split.block_rows[role])
 
     def arrays(self, store: RunStore, role: Scored) -> list[ChunkedArray]:
-        return [self.array(store, entry, role) for entry in self.entries]
+        return [self.array(store, entry, role) for entry in self.candidates]
 
-    def attributes(self, entry: Entry, role: Scored) -> dict[str, Any]:
+    def attributes(self, entry: PlannedCandidate, role: Scored) -> dict[str, Any]:
         """An array's key, in words."""
         planned = self.views.get(entry.view)
         return {
@@ -188,17 +188,17 @@ class Cell(Stored):
             **asdict(self.setting_of(entry.view)),
         }
 
-    def with_entries(self, entries: Sequence[Entry]) -> "Cell":
-        return self.model_copy(update={"entries": tuple(entries)})
+    def with_candidates(self, entries: Sequence[PlannedCandidate]) -> "SettingPlan":
+        return self.model_copy(update={"candidates": tuple(entries)})
 
 
 class Plan(Stored):
-    """`job` holds the options that the sweep was given, and `layout` what its samples are."""
+    """`job` holds the options that the sweep was given, and `schema` what its samples are."""
 
     name: str
-    cells: tuple[Cell, ...]
+    setting_plans: tuple[SettingPlan, ...] = stored_as("cells")
     job: dict[str, Any]
-    layout: Layout
+    sample_schema: Schema = stored_as("layout")
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -212,6 +212,10 @@ class Plan(Stored):
         store.write("plan", self.model_dump(mode="json"))
 
     def scene_keys(self, store: RunStore) -> list[str]:
-        arrays = [each for cell in self.cells for each in cell.places.values()]
-        arrays += [each for c in self.cells for v in c.views.values() for each in v.cubes.values()]
+        arrays = [
+            each for setting_plan in self.setting_plans for each in setting_plan.positions.values()
+        ]
+        arrays += [
+            each for c in self.setting_plans for v in c.views.values() for each in v.cubes.values()
+        ]
         return list(dict.fromkeys(key for each in arrays for key in each.keys(store)))

@@ -7,17 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints
-from crdask.combine.blend import Evidence, Metric, validation_groups
-from crdask.data.random_streams import stream
+from crdask.combine.blend import Metric, ValidationScores, validation_groups
+from crdask.data.random_streams import random_stream
 from crdask.splitting.sample_index import Role
-from crdask.splitting.splits import Split, max_evidence_rows
+from crdask.splitting.splits import Split, max_validation_rows
 from crdask.store.chunks import ChunkedArray
-from crdask.store.run.plan import SCORED, Cell, Scored
+from crdask.store.run.plan import SCORED, Scored, SettingPlan
 from crdask.store.run.store import RunStore
 
 
 @dataclass(frozen=True, eq=False)
-class EvidenceSamples:
+class ValidationSamples:
     """The validation samples that combiners learn from, by their `numbers` among all of those."""
 
     numbers: Ints
@@ -26,26 +26,28 @@ class EvidenceSamples:
     groups: Ints
     class_sizes: Ints
 
-    def scored(self, scores: Floats, metric: Metric) -> Evidence:
-        return Evidence(scores, self.labels, self.folds, metric, self.groups, self.class_sizes)
+    def scored(self, scores: Floats, metric: Metric) -> ValidationScores:
+        return ValidationScores(
+            scores, self.labels, self.folds, metric, self.groups, self.class_sizes
+        )
 
 
 @dataclass(frozen=True)
 class SplitScores:
     store: RunStore
-    cell: Cell
+    setting_plan: SettingPlan
     resample: int
 
     @cached_property
     def split(self) -> Split:
-        return self.store.split(self.cell.split.key, self.resample)
+        return self.store.split(self.setting_plan.split.key, self.resample)
 
     def blocks(self, role: Scored) -> list[slice]:
-        return self.cell.split.blocks(role, self.resample)
+        return self.setting_plan.split.blocks(role, self.resample)
 
     @cached_property
     def arrays(self) -> dict[Scored, list[ChunkedArray]]:
-        return {role: self.cell.arrays(self.store, role) for role in SCORED}
+        return {role: self.setting_plan.arrays(self.store, role) for role in SCORED}
 
     def read(self, role: Scored, realization: int, block: int) -> Floats:
         """One block of every candidate: (n_samples, n_candidates, n_classes)."""
@@ -56,9 +58,9 @@ class SplitScores:
 
     def read_rows(self, role: Scored, realization: int, numbers: Ints) -> Floats:
         """The scores of the samples with these ascending numbers among the role's."""
-        shape = (len(numbers), len(self.cell.entries), self.store.identity.n_classes)
+        shape = (len(numbers), len(self.setting_plan.candidates), self.store.identity.n_classes)
         scores = np.empty(shape, dtype=np.float32)
-        blocks, lines = np.divmod(numbers, self.cell.split.block_rows[role])
+        blocks, lines = np.divmod(numbers, self.setting_plan.split.block_rows[role])
         for block in np.unique(blocks).tolist():
             scores[blocks == block] = self.read(role, realization, block)[lines[blocks == block]]
         return scores
@@ -67,12 +69,12 @@ class SplitScores:
     def _evidence_numbers(self) -> Ints:
         """The validation samples that are new to the model, or a bounded number of them."""
         rows = self.split.rows("validation")
-        if self.cell.split.cross_fitted:
+        if self.setting_plan.split.cross_fitted:
             return np.arange(len(rows))
         numbers = np.flatnonzero(self._are_new(rows, ("train",)))
-        most = max_evidence_rows(self.store.identity.n_classes)
+        most = max_validation_rows(self.store.identity.n_classes)
         if len(numbers) > most:
-            return np.sort(numbers[stream(0, "evidence").permutation(len(numbers))[:most]])
+            return np.sort(numbers[random_stream(0, "evidence").permutation(len(numbers))[:most]])
         return numbers
 
     def _are_new(self, rows: Ints, learned_from: Sequence[Role]) -> Bools:
@@ -104,27 +106,29 @@ class SplitScores:
         return self.split.rows("test")[self.is_counted]
 
     @cached_property
-    def evidence_samples(self) -> EvidenceSamples:
+    def validation_samples(self) -> ValidationSamples:
         rows = self.split.rows("validation")[self._evidence_numbers]
         all_labels, n_classes = self.store.labels(), self.store.identity.n_classes
         labels, folds = all_labels[rows], self.split.folds[rows]
-        by_region = bool(self.cell.split.recipe.gap)
+        by_region = bool(self.setting_plan.split.recipe.gap)
         groups = validation_groups(self.store.units()[rows], folds, labels, by_region)
         sizes = np.bincount(all_labels[self.split.rows("train")], minlength=n_classes)
-        return EvidenceSamples(self._evidence_numbers, labels, folds, groups, sizes)
+        return ValidationSamples(self._evidence_numbers, labels, folds, groups, sizes)
 
-    def evidence(self, realizations: Iterable[int], metric: Metric) -> Iterator[Evidence]:
+    def validation_scores(
+        self, realizations: Iterable[int], metric: Metric
+    ) -> Iterator[ValidationScores]:
         """Each realization's validation scores."""
         for realization in realizations:
             scores = self.read_rows("validation", realization, self._evidence_numbers)
-            yield self.evidence_samples.scored(scores, metric)
+            yield self.validation_samples.scored(scores, metric)
 
-    def fused_evidence(
+    def fused_validation_scores(
         self, realizations: Sequence[int], metric: Metric, counts: Sequence[int]
-    ) -> Iterator[Evidence]:
+    ) -> Iterator[ValidationScores]:
         """The mean scores of the first so many of `realizations`, for each of `counts`."""
         total: Floats = np.zeros(1)
-        for count, evidence in enumerate(self.evidence(realizations, metric), 1):
-            total = total + evidence.scores
+        for count, validation_scores in enumerate(self.validation_scores(realizations, metric), 1):
+            total = total + validation_scores.scores
             if count in counts:
-                yield self.evidence_samples.scored(total / count, metric)
+                yield self.validation_samples.scored(total / count, metric)

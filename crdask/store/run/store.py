@@ -11,7 +11,7 @@ from crdask.arrays import Array, Floats, Ints, Texts
 from crdask.data.sparse import stacked
 from crdask.errors import InputError, RunError
 from crdask.files import Folder
-from crdask.splitting.sample_index import ROLES, Census, Role
+from crdask.splitting.sample_index import ROLES, Role, SampleIndex
 from crdask.splitting.splits import Split
 from crdask.store.chunks import (
     METADATA,
@@ -31,7 +31,7 @@ NAMES = "data/names"
 PAGE_BYTES = 2**20
 
 
-class Source(BaseModel):
+class InputRecord(BaseModel):
     """One input file's samples, known by their content.
 
     n_values : how many are not zero, if the samples are stored sparse.
@@ -67,7 +67,7 @@ class Identity(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     seed: int
-    sources: dict[Role, Source]
+    sources: dict[Role, InputRecord]
     names: tuple[str, ...]
     n_classes: int
 
@@ -236,14 +236,14 @@ class RunStore:
     def _column(self, name: str) -> ChunkedArray:
         return ChunkedArray(self.folder, f"data/{name}", (self.n_samples,), "int32", True)
 
-    def save_census(self, census: Census) -> None:
+    def save_sample_index(self, sample_index: SampleIndex) -> None:
         """The units are no part of the identity, so a later sweep may replace them."""
         labels, units = self._column("labels"), self._column("units")
         for column in (labels, units):
             column.describe({"sample": self.n_samples})
-        labels.keep((0,), census.labels)
-        if not (units.holds((0,)) and np.array_equal(self.units(), census.units)):
-            units.write((0,), census.units)
+        labels.keep((0,), sample_index.labels)
+        if not (units.holds((0,)) and np.array_equal(self.units(), sample_index.units)):
+            units.write((0,), sample_index.units)
 
     def labels(self) -> Ints:
         return self._column("labels").read((0,))

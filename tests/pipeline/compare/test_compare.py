@@ -8,7 +8,7 @@ from PIL import Image
 from synthetic import subspace_data
 
 import crdask
-from crdask.config.options import Comparing
+from crdask.config.options import CompareOptions
 from crdask.files import open_folder
 from crdask.pipeline.compare.job import compare_runs
 from crdask.pipeline.compare.runs import ComparedRun
@@ -37,7 +37,7 @@ def runs(tmp_path_factory):
 
 def compared(locations, out, **flags):
     """Without the diagram, which takes most of the time."""
-    return compare_runs(locations, Comparing(out=out, **flags), lambda comparison: {})
+    return compare_runs(locations, CompareOptions(out=out, **flags), lambda comparison: {})
 
 
 def accuracies(run):

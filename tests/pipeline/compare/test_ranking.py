@@ -31,7 +31,7 @@ def test_methods_that_tie_but_for_rounding_share_their_places():
 
 def test_a_tie_holds_on_either_side_of_a_rounding_boundary():
     scores = pd.DataFrame({"a": [0.500000000049], "b": [0.500000000051], "c": [0.9]})
-    assert Ranking(scores).places.iloc[0].tolist() == [2.5, 2.5, 1]
+    assert Ranking(scores).positions.iloc[0].tolist() == [2.5, 2.5, 1]
 
 
 def test_friedmans_statistic_is_that_of_the_formula():

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from synthetic import subspace_data
 
 import crdask
-from crdask.config.options import Choosing
+from crdask.config.options import ModelSelectionOptions
 from crdask.inspection.explanation import Explainer
 from crdask.inspection.open_set import learn_rejection
 from crdask.jobs.predict import command
@@ -50,7 +50,7 @@ def predicted(model, tmp_path):
 
 @pytest.fixture(scope="module")
 def classifier(model):
-    return open_model(model, Choosing(), local_engine()).model.fit(in_turn)
+    return open_model(model, ModelSelectionOptions(), local_engine()).model.fit(in_turn)
 
 
 def test_labels_add_a_last_column_and_change_no_other(predicted):

@@ -11,15 +11,15 @@ from PIL import Image
 from scipy.sparse import random_array
 
 import crdask
+from crdask import thresholds
 from crdask.config.options import Job
-from crdask.data.schema import Layout
+from crdask.data.hashing import row_hashes
+from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.estimators.chunked import ChunkedRows
 from crdask.files import open_folder
 from crdask.pipeline.sweep.job import Sweep
-from crdask.preprocessing import sparse_embedding
 from crdask.splitting.groups import SampleFile, find_groups
-from crdask.splitting.sample_index import row_hashes
 from crdask.store.run.store import RunStore
 
 QUICK = {"candidate": "knn", "resamples": 1, "report": False, "quiet": True}
@@ -50,7 +50,7 @@ def test_data_without_copies_has_the_same_split_with_or_without_the_search(tmp_p
     plans = [
         planned(tmp_path, train=train, train_per_class=5, group=g).plan for g in ("none", None)
     ]
-    assert plans[0].cells == plans[1].cells
+    assert plans[0].setting_plans == plans[1].setting_plans
 
 
 def test_a_test_file_that_is_mostly_copies_is_refused_until_it_is_ungrouped(tmp_path):
@@ -58,7 +58,9 @@ def test_a_test_file_that_is_mostly_copies_is_refused_until_it_is_ungrouped(tmp_
     said = "60 of the 80 test samples are not new.* 1 is a near copy of sample 1 .*group none"
     with pytest.raises(InputError, match=said):
         planned(tmp_path, **files)
-    assert planned(tmp_path, **files, group="none").plan.cells[0].split.counts["test"] == (80,)
+    assert planned(tmp_path, **files, group="none").plan.setting_plans[0].split.counts["test"] == (
+        80,
+    )
 
 
 def test_subjects_that_a_test_file_shares_are_counted(tmp_path):
@@ -86,8 +88,8 @@ def test_a_blank_that_chains_a_class_is_shown_and_the_steps_that_are_named_work(
     (glob,) = shlex.split(re.search(r"--exclude ('.*?')", str(refusal.value))[1])
     for step in ({"exclude": glob}, {"group": "none"}):
         sweep = planned(tmp_path, train=train, **step)
-        split = next(sweep.planner.splits(sweep.plan.cells[0].split.recipe))
-        assert sweep.planner.intake.census.class_sizes(split.rows("test")).all()
+        split = next(sweep.planner.splits(sweep.plan.setting_plans[0].split.recipe))
+        assert sweep.planner.ingested.sample_index.class_sizes(split.rows("test")).all()
 
 
 @pytest.mark.parametrize("holdout", ["pixels", "blocks"])
@@ -98,16 +100,16 @@ def test_a_count_of_an_enlarged_scenes_pixels_is_a_count_of_distinct_ones(holdou
         np.save(tmp_path / f"{name}.npy", values.repeat(3, axis=0).repeat(3, axis=1))
     files = {"train": str(tmp_path / "cube.npy"), "label_file": str(tmp_path / "truth.npy")}
     sweep = planned(tmp_path, **files, train_per_class=5, holdout=holdout)
-    train = next(sweep.planner.splits(sweep.plan.cells[0].split.recipe)).rows("train")
-    assert len(train) == len(set(sweep.planner.intake.hashes[train])) == 10
+    train = next(sweep.planner.splits(sweep.plan.setting_plans[0].split.recipe)).rows("train")
+    assert len(train) == len(set(sweep.planner.ingested.hashes[train])) == 10
 
 
 def test_a_share_of_sparse_samples_is_checked_as_the_samples_that_it_comes_to(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(sparse_embedding, "MAX_CELLS", 30**2)
+    monkeypatch.setattr(thresholds, "MAX_SPAN_CELLS", 30**2)
     train = random_array((100, 5000), density=0.01, rng=0, format="csr"), np.arange(100) % 2
-    assert planned(tmp_path, train=train, train_per_class=[0.2, 5]).plan.layout.sparse
+    assert planned(tmp_path, train=train, train_per_class=[0.2, 5]).plan.sample_schema.sparse
     with pytest.raises(InputError, match="50 sparse training"):
         planned(tmp_path, train=train, train_per_class=[0.5, 5])
 
@@ -124,5 +126,5 @@ def test_estimators_and_updates_find_the_same_groups(ungrouped, tmp_path):
 
 def test_a_dask_array_is_searched_where_it_lies():
     reader = ChunkedRows(da.from_array(SAMPLES, chunks=((100, 0, 220), 30)))
-    groups = find_groups([SampleFile(reader, row_hashes(SAMPLES))], LABELS, Layout(30))
+    groups = find_groups([SampleFile(reader, row_hashes(SAMPLES))], LABELS, Schema(30))
     np.testing.assert_array_equal(groups.units, ORIGINS)

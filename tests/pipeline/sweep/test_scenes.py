@@ -64,7 +64,7 @@ def test_both_holdouts_are_run_and_printed_with_their_meanings(run, capsys):
 def test_windows_see_unlabelled_pixels_and_lift_the_accuracy(run):
     inside = uniform_filter(np.ones((SIDE, SIDE, 1)), (7, 7, 1), mode="constant")
     means = (uniform_filter(CUBE, (7, 7, 1), mode="constant") / inside)[LABELLED > 0]
-    cell = run.cells(holdout="pixels")[0]
+    cell = run.setting_plans(holdout="pixels")[0]
     train, test = (run.store.split(cell.split.key, 0).rows(role) for role in ("train", "test"))
     model = crdask.CollaborativeClassifier("ridge", scale=cell.views["window:size=7"].scale)
     expected = model.fit(means[train], LABELLED[LABELLED > 0][train]).residuals(means[test])
@@ -76,7 +76,7 @@ def test_windows_see_unlabelled_pixels_and_lift_the_accuracy(run):
 
 def test_under_blocks_no_two_windows_of_training_and_test_meet(run):
     split, places = (
-        run.store.split(run.cells(holdout="blocks")[0].split.key, 0),
+        run.store.split(run.setting_plans(holdout="blocks")[0].split.key, 0),
         np.argwhere(LABELLED),
     )
     assert cdist(places[split.rows("train")], places[split.rows("test")], "chebyshev").min() > 14

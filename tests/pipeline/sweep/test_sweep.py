@@ -49,7 +49,7 @@ def test_stored_test_residuals_are_those_of_the_projected_samples(run):
 
 
 def test_cross_fitted_residuals_come_from_the_other_folds(run):
-    folds = run.store.split(run.plan.cells[0].split.key, 0).folds[:64]
+    folds = run.store.split(run.plan.setting_plans[0].split.key, 0).folds[:64]
     stored, projected = run.residuals("validation", realization=1).to_numpy(), features(TRAIN[0], 1)
     for held in (folds == fold for fold in range(5)):
         expected = crdask.residuals(projected[~held], TRAIN[1][~held], projected[held], POOL)
@@ -174,7 +174,9 @@ def test_refit_scores_the_test_samples_on_training_plus_validation(tmp_path):
     before = sweep(tmp_path, **flags)
     rows, weights = before.residuals("validation")["sample"].to_numpy(), before.weights
     after = sweep(tmp_path, refit=True, **flags)
-    rows = np.union1d(rows, after.store.split(after.plan.cells[0].split.key, 0).rows("train"))
+    rows = np.union1d(
+        rows, after.store.split(after.plan.setting_plans[0].split.key, 0).rows("train")
+    )
     expected = crdask.residuals(
         features(TRAIN[0][rows], 0), TRAIN[1][rows], features(TEST[0], 0), POOL
     )
@@ -206,7 +208,7 @@ def test_sample_weights_follow_their_rows_through_the_split(tmp_path):
     np.save(tmp_path / "gamma.npy", gamma)
     spelling = f"ridge:eps=0.1,tikhonov={tmp_path / 'gamma.npy'}"
     run = sweep(tmp_path / "run", candidate=spelling, train_per_class=9, realizations=1)
-    rows = run.store.split(run.plan.cells[0].split.key, 0).rows("train")
+    rows = run.store.split(run.plan.setting_plans[0].split.key, 0).rows("train")
     arrays = features(TRAIN[0][rows], 0), TRAIN[1][rows], features(TEST[0], 0)
     expected = crdask.residuals(*arrays, "ridge:eps=0.1,tikhonov=G", {"G": gamma[rows]})
     np.testing.assert_allclose(run.residuals(), expected, atol=1e-6)

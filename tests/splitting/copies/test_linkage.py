@@ -1,7 +1,8 @@
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 
-from crdask.splitting.copies.linkage import MAX_EXACT, Dendrogram, spanning_links
+from crdask import thresholds
+from crdask.splitting.copies.linkage import Dendrogram, spanning_links
 
 
 def test_the_dendrogram_is_scipys_single_linkage():
@@ -19,7 +20,7 @@ def test_a_gap_is_the_distance_to_the_rest_over_the_longest_link_within():
 
 
 def test_many_points_get_a_tree_that_is_nearly_the_shortest():
-    points = np.random.RandomState(0).standard_normal((MAX_EXACT + 1, 3))
+    points = np.random.RandomState(0).standard_normal((thresholds.MAX_EXACT_LINKAGE + 1, 3))
     tree = Dendrogram.of_links(points, spanning_links(points))
     assert len(tree.heights) == 2 * len(points) - 1
     assert tree.heights.sum() < 1.01 * linkage(points, "single")[:, 2].sum()

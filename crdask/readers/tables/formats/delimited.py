@@ -135,8 +135,8 @@ def _cells(
 
 def _ragged(file: File, row: Any, heading: Heading) -> InputError:
     short = row.actual_columns < heading.width
-    mend = "the file may be truncated" if short else "a cell may hold an unquoted separator"
+    hint = "the file may be truncated" if short else "a cell may hold an unquoted separator"
     return InputError(
         f"{file}, row {row.number + heading.start} has {row.actual_columns:,} cells but the others "
-        f"have {heading.width:,} (it starts {row.text[:30]!r}); {mend}; correct or remove that row"
+        f"have {heading.width:,} (it starts {row.text[:30]!r}); {hint}; correct or remove that row"
     )

@@ -9,7 +9,7 @@ from contextlib import suppress
 from statistics import mode
 from typing import Any
 
-from crdask.data.schema import Dialect, Layout, Mark
+from crdask.data.schema import Dialect, Mark, Schema
 from crdask.errors import InputError
 from crdask.readers.options import Request, separator_named
 from crdask.readers.tables.grids import Row
@@ -37,11 +37,11 @@ def separator_and_quote(lines: list[str], request: Request) -> tuple[str, str]:
     sample = "".join(lines)
     quote = "'" if '"' not in sample and _SINGLY_QUOTED.search(sample) else '"'
     evident = _evident_separator(lines, quote)
-    layout, recorded = request.layout, request.dialect.separator
-    if layout is None or recorded is None or recorded == evident:
+    schema, recorded = request.schema, request.dialect.separator
+    if schema is None or recorded is None or recorded == evident:
         return evident, quote
     # Of two that fit equally well, `max` returns the first.
-    best = max(recorded, evident, key=lambda each: _fit(split_rows(lines, each, quote), layout))
+    best = max(recorded, evident, key=lambda each: _fit(split_rows(lines, each, quote), schema))
     return best, quote
 
 
@@ -99,11 +99,11 @@ def _are_numbers(rows: list[Row]) -> list[bool]:
     return [bool(_NUMBER.fullmatch(cell)) for row in rows[-_JUDGED_ROWS:] for cell in row]
 
 
-def _fit(rows: list[Row], layout: Layout) -> tuple[bool, bool, float]:
+def _fit(rows: list[Row], schema: Schema) -> tuple[bool, bool, float]:
     """Rank rows by having the training table's names, then its width, then by their numbers."""
-    names = set(map(folded, layout.column_names or ()))
+    names = set(map(folded, schema.column_names or ()))
     has_names = bool(names) and any(names <= {folded(cell.strip()) for cell in row} for row in rows)
-    has_width = len(layout.inputs) <= _even_width(rows) <= len(layout.columns)
+    has_width = len(schema.inputs) <= _even_width(rows) <= len(schema.columns)
     numbers = _are_numbers(rows)
     return has_names, has_width, sum(numbers) / max(len(numbers), 1)
 
@@ -127,13 +127,13 @@ def with_decimal_mark(
         # The flag is about another of the sweep's files, if this one proves its points.
         return request.with_options(decimal="auto") if proven_mark(cells) else request
     usual = usual_mark(separator, request.dialect)
-    if request.options.decimal != "auto" or usual is None or request.layout is None:
+    if request.options.decimal != "auto" or usual is None or request.schema is None:
         return request
     if usual == "." and not has_commas(cells):
         return request
     # An ID such as 2.1 says nothing about how the measurements are written.
-    others = {spec.name for spec in request.layout.columns if spec.kind != "number"}
-    if names and not request.layout.transposed:
+    others = {spec.name for spec in request.schema.columns if spec.kind != "number"}
+    if names and not request.schema.transposed:
         cells = [column for name, column in zip(names, cells, strict=True) if name not in others]
     mark = proven_mark(cells) or usual
     return request.with_options(decimal="comma" if mark == "," else "point")
@@ -152,7 +152,7 @@ def check_points_are_decimal(table: Table, separator: str, request: Request) -> 
         return
     if request.dialect.decimal or request.is_label_file(table.file):
         return
-    if request.layout and not request.layout.revision:  # a model from 0.2.0 reads as it did
+    if request.schema and not request.schema.revision:  # a model from 0.2.0 reads as it did
         return
     for column in table.columns:
         if not column.is_numeric or column.is_integer:

@@ -13,13 +13,13 @@ from crdask.errors import InputError
 from crdask.files.paths import is_url
 from crdask.files.shell import quoted
 from crdask.readers import names
+from crdask.readers.annotations import LabelFile
 from crdask.readers.contents import read_labels
 from crdask.readers.files import File
 from crdask.readers.formats import IMAGE_SUFFIXES
 from crdask.readers.labels import are_classes, folders_and_names
 from crdask.readers.options import Request
 from crdask.readers.samples import Origin, Parts, Samples
-from crdask.readers.subjects.annotations import LabelFile
 from crdask.readers.tables.label_columns import (
     check_one_label_each,
     class_columns,
@@ -52,8 +52,8 @@ class ImageList:
 
         headed : reads the table again, with its first row as the header.
         """
-        layout = request.layout
-        if layout and (layout.columns or not layout.image_shape):
+        schema = request.schema
+        if schema and (schema.columns or not schema.image_shape):
             return None
         if not (found := [column for column in table.columns if _holds_paths(column)]):
             return None
@@ -65,10 +65,10 @@ class ImageList:
             column for column in found if column is table.one(request.features, "--features")
         ]:
             return cls(table, chosen[0], _folder_or_refusal(table, chosen[0]))
-        flags = [*options.ignore, *options.keep, None if layout else options.id]
+        flags = [*options.ignore, *options.keep, None if schema else options.id]
         flagged = {column for name in flags if name for column in table.select(name)}
         found = [column for column in found if column not in flagged]
-        if not found or not (layout or _means_the_images(table, found[0], request)):
+        if not found or not (schema or _means_the_images(table, found[0], request)):
             return None
         if len(found) > 1:
             listed = names.listing(repr(column.name) for column in found)

@@ -101,7 +101,7 @@ def tree_order(points: Floats, rows: Ints) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class NeighbourSearch:
     """Atoms, centred and brought to a size that float32 holds.
 
     order : the atom behind each point. It is a fixed shuffle, so that ties favour no class.
@@ -113,7 +113,7 @@ class Search:
     points: Blocks | Leaves
 
     @classmethod
-    def of(cls, atoms: Floats) -> "Search":
+    def of(cls, atoms: Floats) -> "NeighbourSearch":
         order, centre = np.random.RandomState(0).permutation(len(atoms)), atoms.mean(axis=0)
         gain = 1 / (float(np.ptp(atoms, axis=0).max()) or 1)
         points = np.empty(atoms.shape, dtype=np.float32)

@@ -126,7 +126,7 @@ def of_variables(
 def with_variables(samples: Samples, variables: list[Variable], request: Request) -> Samples:
     """Return the samples with the other vectors in their file of arrays as annotations."""
     options = request.options
-    if not request.labelled or samples.layout.scene or options.group:
+    if not request.labelled or samples.schema.scene or options.group:
         return samples
     found = of_variables(variables, samples, request)
     return _annotated(samples, found, samples.source, {*options.keep, *options.ignore})

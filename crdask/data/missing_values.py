@@ -1,0 +1,25 @@
+"""Empty cells, which are NaN: the means that ignore them, and filling them in."""
+
+import numpy as np
+
+from crdask.arrays import Array, Floats
+from crdask.data.sparse import Sparse, as_sparse, column_sums, is_sparse, with_values
+
+
+def with_gaps_filled(samples: Array | Sparse, fill: Floats) -> Array | Sparse:
+    if not is_sparse(samples):
+        return np.where(np.isnan(samples), fill, samples)
+    rows = as_sparse(samples)
+    return with_values(rows, np.where(np.isnan(rows.data), fill[rows.indices], rows.data))
+
+
+def column_means(samples: Array) -> Floats:
+    """Of the values that are there; 0 for a column that has none."""
+    if is_sparse(samples):
+        rows = as_sparse(samples)
+        gaps = np.isnan(rows.data)
+        totals = column_sums(rows, np.where(gaps, 0, rows.data))
+        return np.asarray(totals / np.maximum(len(rows) - column_sums(rows, gaps), 1))
+    known = ~np.isnan(samples)
+    totals = np.sum(samples, axis=0, where=known, dtype=float)
+    return np.asarray(totals / np.maximum(known.sum(axis=0), 1))
