@@ -11,9 +11,7 @@ from typing import Any
 from dask.task_spec import Task
 from dask.typing import Key
 
-from crdask.arrays import batches
-
-FAN_IN = 8
+from crdask.parallel.trees import reduce_in_tree
 
 
 class SharedArgument:
@@ -54,9 +52,7 @@ class Call:
 
 def merged(calls: Sequence[Call], merge: Callable[..., Any], *first: Any) -> Call:
     """A tree of `merge(*first, *results)`, which always gets neighbours, in their order."""
-    while len(calls) > 1:
-        calls = [Call(merge, *first, *calls[part]) for part in batches(len(calls), FAN_IN)]
-    return calls[0]
+    return reduce_in_tree(calls, lambda group: Call(merge, *first, *group))
 
 
 def _apply(function: Callable[..., Any], *arguments: Any) -> Any:

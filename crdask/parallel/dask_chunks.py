@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Array, batches
+from crdask.arrays import Array
 from crdask.errors import InputError
 from crdask.memory import usable_memory
+from crdask.parallel.trees import reduce_in_tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +84,7 @@ def later(function: Work, *results: Any) -> Any:
 
 def reduced(merge: Work, results: Sequence[Any]) -> Any:
     """A tree of `merge`, which always gets neighbours, in their order."""
-    from crdask.parallel.calls import FAN_IN
-
-    while len(results) > 1:
-        results = [later(merge, *results[part]) for part in batches(len(results), FAN_IN)]
-    return results[0]
+    return reduce_in_tree(results, lambda group: later(merge, *group))
 
 
 def check_room(n_bytes: int, n_samples: int, need: str) -> None:

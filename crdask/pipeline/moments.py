@@ -11,8 +11,9 @@ import numpy as np
 from crdask.arrays import Array, Bools, Ints, batches
 from crdask.model.fitting import Training
 from crdask.parallel.blas import call_limited
-from crdask.parallel.calls import FAN_IN, Call, SharedArgument, merged
+from crdask.parallel.calls import Call, SharedArgument, merged
 from crdask.parallel.engine import Engine
+from crdask.parallel.trees import FAN_IN
 from crdask.parallel.workers import Handle
 from crdask.preprocessing.moments import Summary, merge
 from crdask.store.run.store import RunStore

@@ -11,7 +11,7 @@ from crdask.errors import InputError
 from crdask.methods.pool import BATCH_CELLS, footprint
 from crdask.model.fit_moments import PIECE_CELLS
 from crdask.model.training_mode import FitRequirements
-from crdask.parallel.calls import FAN_IN
+from crdask.parallel.trees import FAN_IN
 from crdask.pipeline.block_status import BlockStatus, State
 from crdask.pipeline.moments import block_rows
 from crdask.pipeline.sweep.graph import Share, fits_a_realization, realizations_a_pass

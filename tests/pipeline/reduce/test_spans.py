@@ -6,7 +6,7 @@ import pytest
 from synthetic import subspace_data
 
 import crdask
-from crdask.parallel import calls
+from crdask.parallel import trees
 from crdask.pipeline.reduce import validation
 
 
@@ -29,7 +29,7 @@ def test_spans_of_realizations_merge_to_the_whole(tmp_path, monkeypatch, grouped
         quiet=True,
     )
     monkeypatch.setattr(validation, "SPAN_READS", 2 * 3)
-    monkeypatch.setattr(calls, "FAN_IN", 2)
+    monkeypatch.setattr(trees, "FAN_IN", 2)
     cut = crdask.reduce(whole.path, out=tmp_path / "cut", quiet=True)
     assert np.unique(cut.table("fusion")["fused"]).tolist() == [1, 2, 5, 10, 13]
     for name in (name[:-4] for name in whole.summary["files"] if name.endswith(".csv")):
