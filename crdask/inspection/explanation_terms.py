@@ -15,21 +15,21 @@ import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints
 from crdask.methods.base import Method, Representation
-from crdask.methods.baselines import KNN
 from crdask.methods.coding import Coder, CodeScorer, Coding, LinearCoder, Rule
 from crdask.methods.dictionary import Dictionary, Queries
-from crdask.methods.kernels import in_kernel_space, in_own_span, span_basis
-from crdask.methods.neighbours import (
+from crdask.methods.families.baselines import KNN
+from crdask.methods.families.neighbours import (
     CompiledCodes,
     CompiledSubspaces,
     Local,
     LocalScorer,
     Neighbourhoods,
 )
-from crdask.methods.reweighted import NRS, distances_to_atoms, penalised_codes
-from crdask.methods.ridge import KernelRidge, Ridge
-from crdask.methods.sparse import LassoMethod
-from crdask.methods.subspace import NSC
+from crdask.methods.families.reweighted import NRS, distances_to_atoms, penalised_codes
+from crdask.methods.families.ridge import KernelRidge, Ridge
+from crdask.methods.families.sparse import LassoMethod
+from crdask.methods.families.subspace import NSC
+from crdask.methods.kernels import in_kernel_space, in_own_span, span_basis
 
 # To (n_queries, n_atoms). The mask is (n_queries, n_classes); terms outside it may be left as 0.
 Terms = Callable[[Queries, Bools], Floats]

@@ -15,8 +15,8 @@ from pydantic import Field
 from crdask.arrays import Floats, Ints
 from crdask.errors import InputError
 from crdask.methods.base import Method, Scorer
-from crdask.methods.baselines import ClassifierScorer
 from crdask.methods.dictionary import Dictionary, Queries
+from crdask.methods.families.baselines import ClassifierScorer
 from crdask.plugins.shipping import by_value
 from crdask.plugins.sources import Code, edited_since_start, source_digest
 

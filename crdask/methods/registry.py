@@ -8,16 +8,22 @@ from typing import Any
 from crdask.arrays import Floats
 from crdask.errors import InputError, unknown
 from crdask.methods.base import Method, Representation
-from crdask.methods.baselines import KNN, SVM, Logistic
 from crdask.methods.external import External, import_class, is_target
-from crdask.methods.neighbours import Local
-from crdask.methods.nrc import NRC
-from crdask.methods.procrc import ProCRC
-from crdask.methods.reweighted import FGLS, NRS
-from crdask.methods.ridge import LeastSquares, Ridge
-from crdask.methods.sparse import ElasticNet, GroupLassoMethod, LassoMethod, OMPMethod, RobustSRC
+from crdask.methods.families.baselines import KNN, SVM, Logistic
+from crdask.methods.families.neighbours import Local
+from crdask.methods.families.nrc import NRC
+from crdask.methods.families.procrc import ProCRC
+from crdask.methods.families.reweighted import FGLS, NRS
+from crdask.methods.families.ridge import LeastSquares, Ridge
+from crdask.methods.families.sparse import (
+    ElasticNet,
+    GroupLassoMethod,
+    LassoMethod,
+    OMPMethod,
+    RobustSRC,
+)
+from crdask.methods.families.subspace import NSC
 from crdask.methods.spelling import Spec, expand, validated
-from crdask.methods.subspace import NSC
 from crdask.methods.weights import Given
 from crdask.plugins.sources import package_digest
 

@@ -272,7 +272,7 @@ def test_kernel_nsc(problem, options, rank, eps):
 
 @pytest.mark.parametrize("rule", ["residual", "sum"])
 def test_landmarks_give_nystroms_approximation(rule, monkeypatch):
-    monkeypatch.setattr("crdask.methods.ridge.MAX_BLOCK_CELLS", 40)
+    monkeypatch.setattr("crdask.methods.families.ridge.MAX_BLOCK_CELLS", 40)
     samples, labels = subspace_data((10, 10), 6)
     samples, labels = samples[np.argsort(labels, kind="stable")], np.sort(labels)
 

@@ -11,9 +11,9 @@ from synthetic import subspace_data, unit
 import crdask
 from crdask.errors import InputError
 from crdask.methods.dictionary import Dictionary
+from crdask.methods.families.search import NeighbourSearch
 from crdask.methods.pool import CandidateStatus, Pool
 from crdask.methods.registry import METHODS, parse_candidates
-from crdask.methods.search import NeighbourSearch
 
 SIZES = (17, 1, 14, 19)
 SPELLINGS = [

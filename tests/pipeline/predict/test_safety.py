@@ -9,7 +9,7 @@ import xarray
 from sklearn.datasets import load_digits, load_wine
 
 import crdask
-from crdask.methods.ridge import Ridge
+from crdask.methods.families.ridge import Ridge
 
 WINE = load_wine(as_frame=True)
 TABLE = WINE.data.assign(label=WINE.target_names[WINE.target])

@@ -17,11 +17,11 @@ from crdask.arrays import Bools, Floats, Ints, batches, safe_divide
 from crdask.methods.base import Approach, Method, Representation, Scorer, Shape
 from crdask.methods.coding import Codes, apply_rule
 from crdask.methods.dictionary import Dictionary, Queries
+from crdask.methods.families.ridge import Ridge
+from crdask.methods.families.search import NeighbourSearch
+from crdask.methods.families.sparse import LassoMethod
+from crdask.methods.families.subspace import NSC
 from crdask.methods.kernels import Kernel, span_basis
-from crdask.methods.ridge import Ridge
-from crdask.methods.search import NeighbourSearch
-from crdask.methods.sparse import LassoMethod
-from crdask.methods.subspace import NSC
 from crdask.methods.weights import Given
 
 CACHED_CELLS = 2**16  # kernel values are used while they are still in the processor's cache

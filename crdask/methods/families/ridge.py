@@ -19,6 +19,8 @@ from crdask.methods.coding import (
     apply_rule,
 )
 from crdask.methods.dictionary import Dictionary, Queries, QueryTransform
+from crdask.methods.families.reweighted import AdaptiveCoder
+from crdask.methods.families.subspace import SubspaceDistance, Subspaces
 from crdask.methods.kernels import (
     LINEAR,
     Kernel,
@@ -30,8 +32,6 @@ from crdask.methods.kernels import (
     upper_gram,
 )
 from crdask.methods.linalg.cholesky import Factor, well_conditioned
-from crdask.methods.reweighted import AdaptiveCoder
-from crdask.methods.subspace import SubspaceDistance, Subspaces
 from crdask.methods.weights import Given, SampleWeights, penalty_matrix
 
 MAX_BLOCK_CELLS = 2**22  # of the atoms' coordinates, in a regression on named landmarks

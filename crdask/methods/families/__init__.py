@@ -1,0 +1,1 @@
+"""The built-in methods, with one module for each family."""
