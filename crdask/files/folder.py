@@ -14,7 +14,13 @@ PARTIAL = ".partial"
 
 @dataclass(frozen=True)
 class Folder(ABC):
-    """Keys are relative paths with forward slashes. A folder pickles as its absolute location."""
+    """A folder of files, which are named by keys: relative paths with forward slashes.
+
+    Attributes
+    ----------
+    location
+        An absolute local path or an s3:// URL. A folder pickles as this alone.
+    """
 
     location: str
 
@@ -44,47 +50,56 @@ class Folder(ABC):
 
     @abstractmethod
     def get(self, key: str) -> bytes | None:
-        """The file's content, or None if there is no such file."""
+        """Return the content of the file `key`, or None if there is no such file."""
 
     @abstractmethod
     def open(self, key: str) -> IO[bytes]:
-        """A file that exists, to read and seek in without holding it whole."""
+        """Open the existing file `key`, to read and seek in it without holding it whole."""
 
     @abstractmethod
-    def is_file(self, key: str) -> bool: ...
+    def is_file(self, key: str) -> bool:
+        """Return whether `key` names a file."""
 
     @abstractmethod
     def put(self, key: str, content: bytes | Iterable[bytes]) -> None:
-        """Content that comes in pieces is never held whole."""
+        """Write `content` to the file `key`, which appears whole or not at all.
+
+        An existing file is replaced. Content that comes in pieces is never held whole.
+        """
 
     @abstractmethod
     def put_new(self, key: str, content: bytes) -> None:
-        """Write the file unless it exists, so that of two racing writers one wins."""
+        """Write `content` to the file `key` unless it exists, so that of two writers one wins."""
 
     @abstractmethod
-    def delete(self, key: str) -> None: ...
+    def delete(self, key: str) -> None:
+        """Delete the file `key`, if it exists."""
 
     @abstractmethod
     def children(self, under: str = "") -> list[str]:
-        """The names of the files and folders directly inside."""
+        """Return the sorted names of the files and folders directly in the subfolder `under`."""
 
     @abstractmethod
     def sizes(self, under: str = "") -> dict[str, int]:
-        """Every file at any depth, by its path from `under`, with its size."""
+        """Return the size in bytes of every file at any depth, by its path from `under`."""
 
     @abstractmethod
     def locked(self) -> AbstractContextManager[None]:
-        """Keep a second driver out."""
+        """Return a context manager that keeps a second driver out of this folder."""
 
     def keys(self, under: str = "") -> list[str]:
-        """Every file at any depth, by its path from `under`."""
+        """Return the path from `under` of every file at any depth below it."""
         return list(self.sizes(under))
 
     def free_bytes(self) -> int | None:
+        """Return the free space in bytes, or None if the storage has no known limit."""
         return None
 
     def holds_others_files(self, own: tuple[str, ...] = ()) -> list[str]:
-        """The names inside, apart from `own`, hidden files and what a killed writer left."""
+        """Return the names in this folder that are not among `own`.
+
+        Hidden files, and the drafts that a killed writer left, are not counted.
+        """
         return [
             name
             for name in self.children()

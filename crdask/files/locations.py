@@ -13,6 +13,10 @@ from crdask.files.paths import is_url, path_type, scheme_of
 
 
 def open_folder(location: str | os.PathLike[str]) -> Folder:
+    """Return the folder at `location`: a local path, or a file:// or s3:// URL.
+
+    The folder need not exist, and is not created.
+    """
     text = os.fspath(location)
     scheme = scheme_of(text)
     if scheme == "s3":
@@ -24,7 +28,10 @@ def open_folder(location: str | os.PathLike[str]) -> Folder:
 
 
 def locate(path: str) -> tuple[Folder, str]:
-    """An absolute path or an s3:// URL as a root and a key, so a bucket's files share a client."""
+    """Return the root folder of an absolute `path` or s3:// URL, and its key in that root.
+
+    The root is a drive or a whole bucket, so that all of a bucket's files share one client.
+    """
     if not is_url(path):
         local = path_type(path)(path)
         return LocalFolder(local.anchor), "/".join(local.relative_to(local.anchor).parts)
@@ -33,7 +40,7 @@ def locate(path: str) -> tuple[Folder, str]:
 
 
 def _bucket_and_key(url: str) -> str:
-    """Every other character stands for itself, as in AWS's own tools."""
+    """Return an s3:// URL as `bucket/key`. Nothing is unescaped, as in AWS's own tools."""
     path = url.partition("://")[2].rstrip("/")
     if {"", ".", ".."} & set(path.split("/")):
         raise InputError(f"{url}: write it as s3://bucket/key, with no //, . or .. for a folder")

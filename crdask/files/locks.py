@@ -29,14 +29,16 @@ BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 @contextmanager
 def system_lock(folder: Folder) -> Iterator[str]:
-    """The system's own lock, which ends with its holder. Yields a name for all that it excludes.
+    """Hold the operating system's lock on `folder`, and yield a name for the lock's scope.
 
-    That is one mount on one machine: on NFS or Lustre another node gets the same lock at once.
+    The lock ends with the process that holds it. Its scope is one mount on one machine: on NFS or
+    Lustre another node gets the same lock at once.
     """
     descriptor = os.open(folder.location, os.O_RDONLY)
     try:
         _take_lock(folder, descriptor)
-        boot, status = BOOT_ID.read_text("utf-8") if BOOT_ID.exists() else "", os.fstat(descriptor)
+        boot = BOOT_ID.read_text("utf-8") if BOOT_ID.exists() else ""
+        status = os.fstat(descriptor)
         scope = (socket.gethostname(), boot, status.st_dev, status.st_ino)
         yield hashlib.sha256(repr(scope).encode()).hexdigest()[:16]
     finally:
@@ -45,11 +47,22 @@ def system_lock(folder: Folder) -> Iterator[str]:
 
 @contextmanager
 def lease(folder: Folder, scope: str | None = None) -> Iterator[None]:
-    """`scope` is that of a system lock in hand, which proves earlier holders in that scope dead."""
+    """Hold a lease on `folder` during the `with` block.
+
+    `scope` is that of a system lock which the caller holds. The lock proves that earlier holders
+    in the same scope are dead, so there is no need to wait for their leases to expire.
+
+    Raises
+    ------
+    InputError
+        If another job holds a lease on the folder.
+    RunError
+        At the end, if another job took the lease over while this one was stalled.
+    """
     claim = _take_lease(folder, f"{LEASE}-{scope or uuid.uuid4().hex[:16]}")
     ended = threading.Event()
-    holding = threading.Thread(target=_hold_lease, args=(folder, claim, ended), daemon=True)
-    holding.start()
+    heartbeat = threading.Thread(target=_beat_until_ended, args=(folder, claim, ended), daemon=True)
+    heartbeat.start()
     try:
         yield
         if not folder.is_file(claim):
@@ -58,10 +71,10 @@ def lease(folder: Folder, scope: str | None = None) -> Iterator[None]:
                 "be a mix of both; run the same command again"
             )
         ended.set()
-        holding.join()
+        heartbeat.join()
     finally:
         ended.set()
-        holding.join(RENEW_SECONDS)  # a job that fails does not wait for storage that may be gone
+        heartbeat.join(RENEW_SECONDS)  # a job that fails does not wait for storage that may be gone
 
 
 def _take_lock(folder: Folder, descriptor: int) -> None:
@@ -75,6 +88,7 @@ def _take_lock(folder: Folder, descriptor: int) -> None:
 
 
 def _take_lease(folder: Folder, prefix: str) -> str:
+    """Write claims until one has no living rival, and return its name."""
     dead = _lease_files(folder, prefix)
     while True:
         dead |= _await_expiry(folder, dead)
@@ -90,26 +104,32 @@ def _take_lease(folder: Folder, prefix: str) -> str:
 
 
 def _await_expiry(folder: Folder, dead: set[str]) -> set[str]:
-    """The files of other leases, once each has stayed unchanged for its time."""
+    """Wait until the other leases have expired, and return the names of their files.
 
-    def look() -> set[tuple[str, bytes | None]]:
+    A lease expires when its files stay unchanged for EXPIRE_SECONDS. A new beat shows that its
+    holder lives, and raises an InputError.
+    """
+
+    def snapshot() -> set[tuple[str, bytes | None]]:
         names = _lease_files(folder) - dead
         return {(name, folder.get(name) if name.endswith(BEAT) else None) for name in names}
 
-    files = look()
-    seen = dict.fromkeys(files, time.monotonic())
+    files = snapshot()
+    first_seen = dict.fromkeys(files, time.monotonic())
     while files:
         time.sleep(RENEW_SECONDS / 4)
-        before, files = time.monotonic(), look()
-        if any(beat for _, beat in files - seen.keys()):
+        before = time.monotonic()
+        files = snapshot()
+        if any(beat for _, beat in files - first_seen.keys()):
             raise _occupied(folder)
-        seen = dict.fromkeys(files, time.monotonic()) | seen
-        if all(before - seen[file] > EXPIRE_SECONDS for file in files):
+        first_seen = dict.fromkeys(files, time.monotonic()) | first_seen
+        if all(before - first_seen[file] > EXPIRE_SECONDS for file in files):
             break
     return {name for name, _ in files}
 
 
-def _hold_lease(folder: Folder, claim: str, ended: threading.Event) -> None:
+def _beat_until_ended(folder: Folder, claim: str, ended: threading.Event) -> None:
+    """Rewrite the claim's beat until `ended` is set, and then remove both files."""
     while not ended.wait(RENEW_SECONDS):
         with suppress(RunError):  # the job's own writes will name the cause
             folder.put(claim + BEAT, uuid.uuid4().bytes)
@@ -117,7 +137,10 @@ def _hold_lease(folder: Folder, claim: str, ended: threading.Event) -> None:
 
 
 def _remove(folder: Folder, names: set[str]) -> None:
-    """Some buckets let nobody delete. What is left there expires anew for each job."""
+    """Delete these files, if that is allowed.
+
+    Some buckets let nobody delete. Each later job then waits for what is left to expire.
+    """
     with suppress(RunError):
         for name in names:
             folder.delete(name)

@@ -13,9 +13,9 @@ _WINDOWS_LITTER = ("desktop.ini", "thumbs.db")
 
 
 def scheme_of(text: str) -> str:
-    """Return the scheme of a URL, or "" for a path, even one that is typed as C://data."""
-    found = re.match(r"([a-z][a-z0-9+.-]+)://", text, flags=re.IGNORECASE)
-    return found[1].lower() if found else ""
+    """Return the scheme if `text` is a URL, or "" for a path, even one typed as C://data."""
+    match = re.match(r"([a-z][a-z0-9+.-]+)://", text, flags=re.IGNORECASE)
+    return match[1].lower() if match else ""
 
 
 def is_url(location: str) -> bool:
@@ -31,14 +31,27 @@ def path_type(location: str) -> type[PurePath]:
 
 
 def joined(path: str, key: str, kind: type[PurePath]) -> str:
-    """Return the path of `key` inside the folder `path`, which is a URL or a path of this kind."""
+    """Return the path of a file or folder inside a folder.
+
+    Parameters
+    ----------
+    path
+        The folder, as an s3:// URL or a local path.
+    key
+        The path inside the folder, with forward slashes.
+    kind
+        The class whose rules a local path follows; see `path_type`.
+    """
     if is_url(path):  # pathlib would drop one of the scheme's slashes
         return f"{path.rstrip('/')}/{key}".rstrip("/")
     return str(kind(path, key))
 
 
 def parent_of(path: str, kind: type[PurePath]) -> str:
-    """Return the folder that holds `path`. A bucket, like a drive, is its own parent."""
+    """Return the folder that holds `path`, which is a URL or a local path of this `kind`.
+
+    A bucket, like a drive, is its own parent.
+    """
     if is_url(path):
         bucket, *steps = path.removeprefix("s3://").rstrip("/").split("/")
         return "s3://" + "/".join([bucket, *steps[:-1]])
@@ -46,7 +59,7 @@ def parent_of(path: str, kind: type[PurePath]) -> str:
 
 
 def stays_inside(key: str) -> bool:
-    """Return whether a key that was read from a file names a place inside its folder everywhere."""
+    """Return whether a key that was read from a file stays inside its folder on any system."""
     path = PureWindowsPath(key)  # which takes both kinds of slash for separators
     return not path.anchor and ".." not in path.parts
 

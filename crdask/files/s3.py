@@ -29,7 +29,7 @@ _CLIENT_OPTIONS = """
     pool_idle_timeout pool_max_idle_per_host proxy_ca_certificate proxy_excludes proxy_url
     randomize_addresses read_timeout timeout user_agent
 """
-# The first line of obstore's message names a request; what befell it is among the details.
+# The first line of obstore's message names a request; the cause is among the details.
 _CAUSES = {
     r"<Code>(\w+)</Code>": r"the server answered \1",
     r"Object at location (.*?) not found": r"\1 does not exist",
@@ -46,7 +46,10 @@ _MISDIRECTED = r"redirect without LOCATION|status code: (301|400)"
 
 
 def objects_below(url: str, upload_bytes: int = 0) -> "S3Store":
-    """Return the store of the objects below an s3:// URL, fit for an upload of this size."""
+    """Return obstore's client for the objects below the s3:// `url`.
+
+    Its timeouts allow for an upload of `upload_bytes`.
+    """
     silence = LARGE_UPLOAD_SECONDS if upload_bytes > LARGE_UPLOAD_BYTES else SILENCE_SECONDS
     try:
         return _connect(url, silence, aws_variables())
@@ -61,19 +64,21 @@ def cause_of(error: BaseException, url: str) -> str:
     text = str(error)
     if re.search(_MISDIRECTED, text) and (region := _other_region(url)):
         return f"the bucket is in the region {region}; set AWS_REGION={region}"
-    found = (m.expand(cause) for sign, cause in _CAUSES.items() if (m := re.search(sign, text)))
-    return next(found, text.partition("\n")[0])
+    for pattern, cause in _CAUSES.items():
+        if match := re.search(pattern, text):
+            return match.expand(cause)
+    return text.partition("\n")[0]
 
 
 @lru_cache(maxsize=64)
 def _connect(url: str, silence: float, environment: Environment) -> "S3Store":
-    """Cached, as a client is slow to build; another environment gets a new one."""
+    """Return a client, which is cached for each environment because it is slow to build."""
     from obstore.store import S3Store
 
     # Not `from_url`, to which a # or a % in a folder's name is syntax.
     bucket, _, prefix = url.removeprefix("s3://").partition("/")
     settings = settings_of(environment)
-    place: dict[str, Any] = {"region": settings.region, "endpoint": settings.endpoint}
+    location: dict[str, Any] = {"region": settings.region, "endpoint": settings.endpoint}
     return S3Store(
         bucket,
         prefix=prefix or None,
@@ -84,17 +89,19 @@ def _connect(url: str, silence: float, environment: Environment) -> "S3Store":
             "retry_timeout": timedelta(seconds=RETRY_SECONDS),
             "backoff": {"max_backoff": timedelta(seconds=3)},
         },
-        **{name: value for name, value in place.items() if value},
+        **{name: value for name, value in location.items() if value},
     )
 
 
 def _client_options(silence: float, environment: Environment) -> Any:
-    settings, given = settings_of(environment), dict(environment)
+    """Return obstore's HTTP options: our timeouts, the AWS_* overrides and the certificates."""
+    settings = settings_of(environment)
+    variables = dict(environment)
     options: dict[str, Any] = {"timeout": "1d", "read_timeout": f"{silence}s"}
     if settings.is_plain_http:
         options["allow_http"] = True
     for name in _CLIENT_OPTIONS.split():
-        if value := given.get(f"AWS_{name.upper()}"):
+        if value := variables.get(f"AWS_{name.upper()}"):
             options[name] = value
     if bundle := settings.ca_bundle:
         try:
@@ -116,19 +123,19 @@ def _other_region(url: str) -> str | None:
     passes on no headers. So the bucket is asked once more, with no keys.
     """
     settings = settings_of(aws_variables())
-    asked = settings.region or DEFAULT_REGION
-    endpoint = (settings.endpoint or f"https://s3.{asked}.amazonaws.com").rstrip("/")
+    configured = settings.region or DEFAULT_REGION
+    endpoint = (settings.endpoint or f"https://s3.{configured}.amazonaws.com").rstrip("/")
     bucket = url.removeprefix("s3://").partition("/")[0]
-    trusted = ssl.create_default_context(cafile=settings.ca_bundle)
+    tls_context = ssl.create_default_context(cafile=settings.ca_bundle)
     # With only these handlers, no redirect is followed and no status is an error.
     opener = request.OpenerDirector()
     opener.add_handler(request.ProxyHandler())
     opener.add_handler(request.HTTPHandler())
-    opener.add_handler(request.HTTPSHandler(context=trusted))
+    opener.add_handler(request.HTTPSHandler(context=tls_context))
     try:
-        question = request.Request(f"{endpoint}/{bucket}", method="HEAD")
-        with opener.open(question, timeout=SILENCE_SECONDS) as answer:
+        head_request = request.Request(f"{endpoint}/{bucket}", method="HEAD")
+        with opener.open(head_request, timeout=SILENCE_SECONDS) as answer:
             region: str | None = answer.headers.get("x-amz-bucket-region")
     except (OSError, HTTPException, ValueError):
         return None
-    return region if region != asked else None
+    return region if region != configured else None

@@ -20,12 +20,19 @@ Environment = frozenset[tuple[str, str]]
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What the variables and the profile say. None leaves the choice to obstore.
+class S3Settings:
+    """The settings from the AWS_* variables and the profile. None leaves a choice to obstore.
 
-    is_plain_http : the profile names an http:// endpoint, which then needs no AWS_ALLOW_HTTP.
-    ca_bundle : the file of certificates to trust.
-    keys : gives the profile's keys, where the variables hold none.
+    Attributes
+    ----------
+    region, endpoint
+        Where the requests go.
+    is_plain_http
+        Whether the profile names an http:// endpoint, which then needs no AWS_ALLOW_HTTP.
+    ca_bundle
+        The file of certificates to trust.
+    keys
+        A function that returns the profile's keys, if the variables hold none.
     """
 
     region: str | None
@@ -41,27 +48,33 @@ def aws_variables() -> Environment:
 
 
 @lru_cache(maxsize=8)
-def settings_of(environment: Environment) -> Settings:
-    """Return the settings under these variables, which come before those of ~/.aws."""
-    given = dict(environment)
-    profile, keys = _profile(given)
-    named = next((given[name] for name in ENDPOINT_VARIABLES if name in given), None)
-    endpoint = named or profile.get("endpoint_url")
-    bundle = given.get("AWS_CA_BUNDLE") or profile.get("ca_bundle")
-    return Settings(
-        region=given.get("AWS_REGION") or given.get("AWS_DEFAULT_REGION") or profile.get("region"),
+def settings_of(environment: Environment) -> S3Settings:
+    """Return the settings in `environment`, whose variables take precedence over ~/.aws."""
+    variables = dict(environment)
+    profile, keys = _profile(variables)
+    variable_endpoint = next(
+        (variables[name] for name in ENDPOINT_VARIABLES if name in variables), None
+    )
+    endpoint = variable_endpoint or profile.get("endpoint_url")
+    bundle = variables.get("AWS_CA_BUNDLE") or profile.get("ca_bundle")
+    return S3Settings(
+        region=variables.get("AWS_REGION")
+        or variables.get("AWS_DEFAULT_REGION")
+        or profile.get("region"),
         endpoint=endpoint,
-        is_plain_http=not named and (endpoint or "").startswith("http://"),
+        is_plain_http=not variable_endpoint and (endpoint or "").startswith("http://"),
         ca_bundle=Path(bundle).expanduser() if bundle else None,
         keys=keys,
     )
 
 
-def _profile(given: dict[str, str]) -> tuple[dict[str, Any], Callable[[], dict[str, Any]] | None]:
+def _profile(
+    variables: dict[str, str],
+) -> tuple[dict[str, Any], Callable[[], dict[str, Any]] | None]:
     """Return the profile's entries for S3, and its keys: from roles, sign-ons or programs too."""
-    public = given.get("AWS_SKIP_SIGNATURE", "").lower() in ("1", "true", "on", "yes", "y")
-    needs_keys = not public and "AWS_ACCESS_KEY_ID" not in given
-    if not needs_keys and "AWS_PROFILE" not in given:
+    public = variables.get("AWS_SKIP_SIGNATURE", "").lower() in ("1", "true", "on", "yes", "y")
+    needs_keys = not public and "AWS_ACCESS_KEY_ID" not in variables
+    if not needs_keys and "AWS_PROFILE" not in variables:
         return {}, None
 
     from botocore.exceptions import BotoCoreError, ClientError
@@ -71,7 +84,8 @@ def _profile(given: dict[str, str]) -> tuple[dict[str, Any], Callable[[], dict[s
         session = Session()
         profile = session.get_scoped_config()
         services = session.full_config.get("services", {}).get(profile.get("services"), {})
-        return profile | services.get("s3", {}), _key_provider(session) if needs_keys else None
+        keys = _key_provider(session) if needs_keys else None
+        return profile | services.get("s3", {}), keys
     except (BotoCoreError, ClientError, OSError, ValueError) as error:
         raise RunError(
             f"{socket.gethostname()} has no keys for S3 ({str(error).strip()}); give it "
@@ -80,9 +94,11 @@ def _profile(given: dict[str, str]) -> tuple[dict[str, Any], Callable[[], dict[s
 
 
 def _key_provider(session: Any) -> Callable[[], dict[str, Any]]:
+    """Return the function that obstore calls for fresh keys from a botocore session."""
     from botocore.exceptions import NoCredentialsError
 
-    if (credentials := session.get_credentials()) is None:
+    credentials = session.get_credentials()
+    if credentials is None:
         raise NoCredentialsError
 
     def provide() -> dict[str, Any]:

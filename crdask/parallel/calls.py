@@ -15,9 +15,10 @@ from crdask.parallel.trees import reduce_in_tree
 
 
 class SharedArgument:
-    """An argument of many calls. It is pickled once, and a scheduler passes it on as bytes.
+    """An argument of many calls, which is pickled once and passed on by a scheduler as bytes.
 
-    As a task of its own it would draw all those calls to the one worker that held it.
+    As a task of its own it would draw all those calls to the one worker that held it. The called
+    function receives the value itself.
     """
 
     def __init__(self, value: Any) -> None:
@@ -25,6 +26,7 @@ class SharedArgument:
 
     @cached_property
     def value(self) -> Any:
+        """The argument itself, which a worker unpickles when it is first used."""
         return pickle.loads(self._pickled)
 
     @cached_property
@@ -36,49 +38,75 @@ class SharedArgument:
 
 
 class Call:
-    """`function(*arguments)`, with other calls' results and packed values in their places."""
+    """A call `function(*arguments)` that is to be made later, by a task.
+
+    An argument that is itself a `Call` is replaced by its result, and a `SharedArgument` by its
+    value.
+    """
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self.function, self.arguments = function, arguments
-        self.inner = [each for each in arguments if isinstance(each, Call)]
+        self.function = function
+        self.arguments = arguments
+        self.inner_calls = [argument for argument in arguments if isinstance(argument, Call)]
 
     @property
     def name(self) -> str:
-        """That of the first function which its task runs."""
-        if len(self.inner) == 1:
-            return self.inner[0].name
+        """The name of the first function that this call's task runs."""
+        if len(self.inner_calls) == 1:
+            return self.inner_calls[0].name
         return getattr(self.function, "__name__", "task").strip("_")
 
 
-def merged(calls: Sequence[Call], merge: Callable[..., Any], *first: Any) -> Call:
-    """A tree of `merge(*first, *results)`, which always gets neighbours, in their order."""
-    return reduce_in_tree(calls, lambda group: Call(merge, *first, *group))
+def merged(calls: Sequence[Call], merge: Callable[..., Any], *leading: Any) -> Call:
+    """Return one call that merges the results of many calls in a tree.
+
+    Parameters
+    ----------
+    calls
+        The leaves of the tree, of which there must be at least one.
+    merge
+        Called as `merge(*leading, *results)`, always with neighbouring results in their order.
+    *leading
+        The arguments that come before the results in every call of `merge`.
+    """
+    return reduce_in_tree(calls, lambda group: Call(merge, *leading, *group))
 
 
 def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(
-        *(each.value if isinstance(each, SharedArgument) else each for each in arguments)
+    """Call the function, with each `SharedArgument` replaced by its value."""
+    values = (
+        argument.value if isinstance(argument, SharedArgument) else argument
+        for argument in arguments
     )
+    return function(*values)
 
 
 @dataclass
 class Graph:
-    """Each call is a task, except that an only inner call runs in the task of its outer one."""
+    """A Dask graph that is built from calls.
+
+    Each call becomes a task, except that an only inner call runs in the task of its outer call.
+    """
 
     tasks: dict[Key, Task] = field(default_factory=dict)
     _token: str = field(default_factory=lambda: uuid.uuid4().hex)
     _numbers: "count[int]" = field(default_factory=count)
 
     def add(self, call: Call) -> Task:
+        """Add the tasks of `call` and of its inner calls, and return the outermost task."""
         task = self._task(call)
         self.tasks[task.key] = task
         return task
 
     def _task(self, call: Call) -> Task:
-        def argument(each: Any) -> Any:
-            if not isinstance(each, Call):
-                return each
-            return self._task(each) if len(call.inner) == 1 else self.add(each).ref()
+        """Return the call's task, and add to the graph the other tasks that it depends on."""
+
+        def as_task_argument(argument: Any) -> Any:
+            if not isinstance(argument, Call):
+                return argument
+            if len(call.inner_calls) == 1:
+                return self._task(argument)
+            return self.add(argument).ref()
 
         key = (f"{call.name}-{self._token}", next(self._numbers))
-        return Task(key, _apply, call.function, *map(argument, call.arguments))
+        return Task(key, _apply, call.function, *map(as_task_argument, call.arguments))

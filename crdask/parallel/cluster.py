@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, wait
-from concurrent.futures import Future as Answer
+from concurrent.futures import Future as ConcurrentFuture
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +18,7 @@ from distributed.comm.core import CommClosedError
 from crdask.errors import InputError, RunError, unknown
 from crdask.parallel.blas import limited, one_blas_thread
 from crdask.parallel.engine import Engine, Wave
-from crdask.parallel.workers import Handle, Shared, other_version
+from crdask.parallel.workers import Handle, Shared, version_mismatch_error
 from crdask.version import __version__
 
 log = logging.getLogger("crdask")
@@ -43,7 +43,19 @@ LOCAL_SETTINGS = {
 
 @dataclass
 class ClusterEngine(Engine):
-    """`patience` is how many seconds it may lack workers, or its scheduler stay silent."""
+    """An engine that runs tasks on a dask.distributed cluster.
+
+    Attributes
+    ----------
+    client
+        The `Client` that is connected to the scheduler.
+    patience
+        The seconds for which the cluster may have no workers, or its scheduler stay silent.
+    elastic
+        Whether more workers may join after the job has started.
+    address
+        The scheduler's address, for messages.
+    """
 
     client: Any
     patience: float
@@ -56,19 +68,28 @@ class ClusterEngine(Engine):
 
     @property
     def n_threads(self) -> int:
+        """The number of threads of the workers that are connected now, and at least 1."""
         return max(sum(self._ask(self.client.nthreads).values()), 1)
 
     @property
     def expected_threads(self) -> int:
-        return max(self.n_threads, ELASTIC_THREADS * self.elastic)
+        """The number of threads to divide the work for, with room for workers that join later."""
+        if self.elastic:
+            return max(self.n_threads, ELASTIC_THREADS)
+        return self.n_threads
 
     def memory_per_thread(self) -> int | None:
+        """Return the fewest bytes that any worker has per thread, or None if none has a limit."""
         workers = self._ask(lambda: self.client.scheduler.identity(n_workers=-1))["workers"]
-        shares = [w["memory_limit"] // w["nthreads"] for w in workers.values() if w["memory_limit"]]
+        shares = [
+            worker["memory_limit"] // worker["nthreads"]
+            for worker in workers.values()
+            if worker["memory_limit"]
+        ]
         return min(shares, default=None)
 
-    def greet(self) -> None:
-        """Wait for a worker, and refuse a cluster that runs another crdask."""
+    def check_ready(self) -> None:
+        """Log the dashboard's link, wait for a worker, and refuse another version of crdask."""
 
         async def link() -> str:
             return str(self.client.dashboard_link)
@@ -78,27 +99,34 @@ class ClusterEngine(Engine):
         self._check_versions()
 
     def watch(self, shared: Shared) -> None:
+        """Ask every worker whether it sees `shared`. See `Engine.watch`."""
         for outcome in self._probe(Handle(shared).open).values():
             if isinstance(outcome, RunError):
                 raise outcome
 
     def run(self, waves: Iterable[Wave], take: Callable[[Any], None]) -> None:
-        """Submit each wave while the last is still running, so that no worker waits for one."""
+        """Submit each wave while the last is still running, so that no worker waits for one.
+
+        See `Engine.run`.
+        """
         running: set[Any] = set()
         try:
             with one_blas_thread():  # making a wave, and taking its results, may compute too
                 for wave in waves:
-                    graph, keys = limited(wave.graph), list(wave.keys)
-                    with self._explaining():
+                    graph = limited(wave.graph)
+                    keys = list(wave.keys)
+                    with self._reporting_lost_scheduler():
                         running.update(self.client.get(graph, keys, sync=False, retries=RETRIES))
-                    self._collect(running, take, leave=len(keys) if wave.heavy else self.wave_size)
-                self._collect(running, take, leave=0)
+                    n_left = len(keys) if wave.heavy else self.wave_size
+                    self._collect(running, take, n_left)
+                self._collect(running, take, n_left=0)
         finally:
             for future in running:
                 future.release()
 
-    def _collect(self, running: set[Any], take: Callable[[Any], None], leave: int) -> None:
-        while len(running) > leave:
+    def _collect(self, running: set[Any], take: Callable[[Any], None], n_left: int) -> None:
+        """Hand finished results to `take` until at most `n_left` futures are still running."""
+        while len(running) > n_left:
             ready = self._await(lambda: [future for future in running if future.done()])
             try:
                 results = self._gather(ready)
@@ -112,11 +140,14 @@ class ClusterEngine(Engine):
                 take(result)
 
     def _gather(self, futures: list[Any]) -> Any:
-        """A result may be lost with its worker after all, and then there may be none to redo it."""
+        """Fetch the results of finished futures, while checking that the cluster has workers.
+
+        A result may yet be lost with its worker, and there may be no other worker to redo it.
+        """
         answer = self._send(lambda: self.client.gather(futures))
         self._await(lambda: wait([answer], POLL_SECONDS).done)
         try:
-            with self._explaining():
+            with self._reporting_lost_scheduler():
                 return answer.result()
         except (RunError, InputError, KilledWorker):
             raise
@@ -125,7 +156,10 @@ class ClusterEngine(Engine):
             raise
 
     def _retry(self, running: set[Any], error: KilledWorker) -> None:
-        """Dask blames a task that was on several dying workers, even if they were preempted."""
+        """Run the failed tasks again, unless doing so has repeatedly brought no result.
+
+        Dask blames a task that was on several dying workers, even if they were preempted.
+        """
         if self._fruitless_retries == RETRIES:
             raise RunError(
                 "one task has died with several workers, most likely for want of memory; "
@@ -134,10 +168,10 @@ class ClusterEngine(Engine):
         self._fruitless_retries += 1
         self._ask(lambda: self.client.retry([f for f in running if f.status == "error"]))
 
-    def _await(self, found: Callable[[], Any]) -> Any:
-        """The first true value, for as long as there are workers to bring it about."""
+    def _await(self, poll: Callable[[], Any]) -> Any:
+        """Return the first true value of `poll()`, waiting only while the cluster has workers."""
         checked = time.monotonic()
-        while not (value := found()):
+        while not (value := poll()):
             time.sleep(POLL_SECONDS)
             if time.monotonic() - checked > CHECK_SECONDS:
                 self._await_workers()
@@ -164,49 +198,58 @@ class ClusterEngine(Engine):
             except ImportError:
                 return None
 
-        versions = {f"the worker at {at}": found for at, found in self._probe(version).items()}
+        versions = {
+            f"the worker at {address}": answer for address, answer in self._probe(version).items()
+        }
         versions["the scheduler"] = self._ask(lambda: self.client.run_on_scheduler(version))
-        for who, found in versions.items():
-            if found != __version__ and not isinstance(found, Exception):
-                raise other_version(who, found, __version__)
+        for who, answer in versions.items():
+            if answer != __version__ and not isinstance(answer, Exception):
+                raise version_mismatch_error(who, answer, __version__)
 
     def _probe(self, function: Callable[[], Any]) -> dict[str, Any]:
-        """Each worker's result or error; or none, if one is slow, as a worker that is dying is.
+        """Run a function on every worker, and return each one's result or error by its address.
 
-        Probes only bring bad news early: every task checks its own worker.
+        The answer is empty if any worker is slow, as a dying one is. That is harmless, because
+        probes only bring bad news early: every task checks its own worker.
         """
         answer = self._send(lambda: self.client.run(function, on_error="return"))
-        with self._explaining():
+        with self._reporting_lost_scheduler():
             return answer.result() if wait([answer], PROBE_SECONDS).done else {}
 
     def _ask(self, request: Callable[[], Any]) -> Any:
-        """The scheduler's answer. Dask itself would wait for ever on one that has frozen."""
-        answer, start, said = self._send(request), time.monotonic(), False
-        with self._explaining():
+        """Return the scheduler's answer, or raise a RunError if it stays silent for too long.
+
+        Dask itself would wait for ever on a scheduler that has frozen.
+        """
+        answer = self._send(request)
+        start = time.monotonic()
+        has_warned = False
+        with self._reporting_lost_scheduler():
             while not wait([answer], CHECK_SECONDS).done:
                 silence = time.monotonic() - start
                 if self.client.status != "running":
                     raise CancelledError
                 if silence > max(self.patience, PROBE_SECONDS):
                     raise RunError(f"the scheduler at {self.address} has stopped answering")
-                if silence > CONNECT_SECONDS and not said:
+                if silence > CONNECT_SECONDS and not has_warned:
                     log.warning(f"Waiting for the scheduler at {self.address} to answer.")
-                    said = True
+                    has_warned = True
             return answer.result()
 
-    def _send(self, request: Callable[[], Any]) -> Answer[Any]:
+    def _send(self, request: Callable[[], Any]) -> ConcurrentFuture[Any]:
         """Make the request on the client's own event loop, where its methods do not block."""
 
         async def send() -> Any:
             return await request()
 
-        with self._explaining():
+        with self._reporting_lost_scheduler():
             if self.client.status != "running":
                 raise CancelledError
             return asyncio.run_coroutine_threadsafe(send(), self.client.loop.asyncio_loop)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _reporting_lost_scheduler(self) -> Iterator[None]:
+        """Turn the various errors of a broken connection into one RunError."""
         try:
             yield
         except (RunError, InputError):
@@ -220,18 +263,32 @@ class ClusterEngine(Engine):
 
 @contextmanager
 def connect(scheduler: Any, workers: int, patience: float) -> Iterator[ClusterEngine]:
-    """`scheduler` is "processes", an address, a scheduler file, a cluster or a `Client`."""
+    """Yield an engine on a cluster that has a worker, and afterwards close what was opened here.
+
+    Parameters
+    ----------
+    scheduler
+        "processes" for a new local cluster; or an address, a scheduler file, a cluster object or a
+        `Client`.
+    workers
+        The number of processes of a new local cluster.
+    patience
+        The seconds to wait for a scheduler file, for workers, or for a silent scheduler.
+    """
     with ExitStack() as stack:
-        if local := scheduler == "processes":
+        is_local = scheduler == "processes"
+        if is_local:
             stack.enter_context(dask.config.set(LOCAL_SETTINGS))
             scheduler = stack.enter_context(_local_cluster(workers))
-        client = scheduler if isinstance(scheduler, Client) else _client(scheduler, patience)
-        if client is not scheduler:
+        if isinstance(scheduler, Client):
+            client = scheduler
+            if client.status != "running":
+                raise InputError("the Client is not connected to a scheduler")
+        else:
+            client = _client(scheduler, patience)
             stack.callback(_close, client)
-        elif client.status != "running":
-            raise InputError("the Client is not connected to a scheduler")
-        engine = ClusterEngine(client, patience, elastic=not local)
-        engine.greet()
+        engine = ClusterEngine(client, patience, elastic=not is_local)
+        engine.check_ready()
         yield engine
 
 
@@ -247,20 +304,20 @@ def _local_cluster(workers: int) -> LocalCluster:
 
 
 def _client(scheduler: Any, patience: float) -> Client:
-    """Dask takes its TLS settings from its own configuration."""
-    place = {"address": scheduler}
+    """Return a new client of the scheduler. Dask takes TLS settings from its own configuration."""
+    target = {"address": scheduler}
     if isinstance(scheduler, str) and "://" not in scheduler:
         if scheduler.endswith(".json") or Path(scheduler).is_file():
             _await_file(Path(scheduler), patience)
-            place = {"scheduler_file": scheduler}
+            target = {"scheduler_file": scheduler}
         elif not scheduler.rpartition(":")[2].isdigit():
             raise unknown(
                 "scheduler", scheduler, ["threads", "processes", "sync", "tcp://HOST:PORT"]
             )
     for name in ("distributed.batched", "distributed.client"):
-        logging.getLogger(name).addFilter(_is_news)
+        logging.getLogger(name).addFilter(_is_worth_showing)
     try:
-        return Client(**place, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(**target, timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError as error:
         cause = error.__cause__ or error
         raise RunError(f"cannot reach the scheduler at {scheduler}: {cause}") from error
@@ -269,6 +326,7 @@ def _client(scheduler: Any, patience: float) -> Client:
 
 
 def _await_file(path: Path, patience: float) -> None:
+    """Wait until a scheduler has written the whole of its JSON file."""
     deadline = time.monotonic() + patience
     if not path.exists():
         log.warning(f"The scheduler file {path} does not exist; waiting {patience:g} s.")
@@ -278,8 +336,8 @@ def _await_file(path: Path, patience: float) -> None:
         time.sleep(0.2)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """Dask logs a lost scheduler, and the end of its attempts to reconnect, with tracebacks."""
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    """Return False for the tracebacks that Dask logs when it has lost a scheduler."""
     return not (record.exc_info and record.exc_info[0] in (asyncio.CancelledError, CommClosedError))
 
 

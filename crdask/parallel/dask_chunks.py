@@ -19,7 +19,19 @@ from crdask.parallel.trees import reduce_in_tree
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """`values` are the samples of `source` from `start` on, and its chunk of this `number`."""
+    """One chunk of a Dask array, and where it lies in that array.
+
+    Attributes
+    ----------
+    values
+        The chunk's samples, along the first axis.
+    source
+        What messages call the array; or the chunk itself, if its start is unknown.
+    start
+        The index in `source` of the chunk's first sample.
+    number
+        The chunk's index among the array's chunks.
+    """
 
     values: Any
     source: str
@@ -28,6 +40,7 @@ class Chunk:
 
     @property
     def rows(self) -> slice:
+        """The slice of `source` that this chunk covers."""
         return slice(self.start, self.start + self.values.shape[0])
 
 
@@ -35,23 +48,36 @@ Work = Callable[..., Any]
 
 
 def mapped(work: Work, array: Any, name: str, like: Array, lengths: Any = None) -> Any:
-    """The Dask array of `work(chunk)`, whose type and later axes are those of `like`.
+    """Return the Dask array whose chunks are `work(chunk)`.
 
-    work : a function, or a `Delayed` that gives one.
-    lengths : of the results, if they are not those of the chunks.
+    Parameters
+    ----------
+    work
+        A function of a `Chunk`, or a `Delayed` that gives one.
+    array
+        The Dask array of samples.
+    name
+        What messages call the array.
+    like
+        An array of no rows, with the result's type and later axes. It is also the result for an
+        empty chunk.
+    lengths
+        The lengths of the results, if they are not those of the chunks.
     """
     import dask.array as da
 
-    axes, new = tuple(range(array.ndim)), range(array.ndim, array.ndim + like.ndim - 1)
+    axes = tuple(range(array.ndim))
+    new_axes = range(array.ndim, array.ndim + like.ndim - 1)
+    # Each argument of `_run_on_chunk` comes with its axes, or with None if every task gets it all.
     return da.blockwise(
-        _run,
-        (0, *new),
-        *(_shared(work), None),
-        *(_shared(_Origins.of(array, name)), None),
+        _run_on_chunk,
+        (0, *new_axes),
+        *(_as_one_task(work), None),
+        *(_as_one_task(_ChunkStarts.of(array, name)), None),
         *(array, axes),
         *(da.arange(array.numblocks[0], chunks=1), (0,)),
-        *(_shared(like), None),
-        new_axes=dict(zip(new, like.shape[1:], strict=True)),
+        *(_as_one_task(like), None),
+        new_axes=dict(zip(new_axes, like.shape[1:], strict=True)),
         adjust_chunks={0: lengths or array.chunks[0]},
         align_arrays=False,
         meta=np.empty((0,) * like.ndim, like.dtype),
@@ -60,36 +86,58 @@ def mapped(work: Work, array: Any, name: str, like: Array, lengths: Any = None) 
 
 
 def each_chunk(work: Work, array: Any, name: str) -> list[Any]:
-    """A `Delayed` of `work(chunk)` for each chunk; of None for one that is empty."""
+    """Return a `Delayed` of `work(chunk)` for each chunk; an empty chunk's gives None.
+
+    The parameters are those of `mapped`.
+    """
     from dask.delayed import delayed
 
-    shared, origins = _shared(work), _shared(_Origins.of(array, name))
-    blocks, run = array.to_delayed().ravel(), delayed(_run)
-    return [run(shared, origins, block, (n,), None) for n, block in enumerate(blocks)]
+    shared_work = _as_one_task(work)
+    starts = _as_one_task(_ChunkStarts.of(array, name))
+    run = delayed(_run_on_chunk)
+    blocks = array.to_delayed().ravel()
+    return [run(shared_work, starts, block, (number,), None) for number, block in enumerate(blocks)]
 
 
 def computed(work: Work, array: Any, name: str) -> list[Any]:
-    """`work(chunk)` for each chunk that has samples, in one pass."""
+    """Compute and return `work(chunk)` for each chunk that has samples, in one pass.
+
+    The parameters are those of `mapped`.
+    """
     from dask.base import compute
 
-    return [each for each in compute(*each_chunk(work, array, name)) if each is not None]
+    return [result for result in compute(*each_chunk(work, array, name)) if result is not None]
 
 
 def later(function: Work, *results: Any) -> Any:
-    """A `Delayed` of `function(*results)`, without the results of empty chunks."""
+    """Return a `Delayed` of `function(*results)`, leaving out the results of empty chunks."""
     from dask.delayed import delayed
 
-    return delayed(_run_on_present)(_shared(function), *results)
+    return delayed(_run_on_present)(_as_one_task(function), *results)
 
 
 def reduced(merge: Work, results: Sequence[Any]) -> Any:
-    """A tree of `merge`, which always gets neighbours, in their order."""
+    """Return a `Delayed` that merges the delayed `results` in a tree.
+
+    `merge` always gets neighbouring results, in their order.
+    """
     return reduce_in_tree(results, lambda group: later(merge, *group))
 
 
 def check_room(n_bytes: int, n_samples: int, need: str) -> None:
-    """`need` says why all the samples would be held, and the mend."""
-    if n_bytes > (memory := usable_memory()):
+    """Raise an InputError if the training samples would not fit in this machine's memory.
+
+    Parameters
+    ----------
+    n_bytes
+        The memory that holding all the samples would take.
+    n_samples
+        The number of training samples.
+    need
+        A clause for the message, which says why all the samples are needed and how to avoid that.
+    """
+    memory = usable_memory()
+    if n_bytes > memory:
         raise InputError(
             f"holding {n_samples:,} training samples takes about {n_bytes / 1e9:,.1f} GB of this "
             f"machine's {memory / 1e9:,.1f}, and {need}, or give fewer samples"
@@ -97,41 +145,45 @@ def check_room(n_bytes: int, n_samples: int, need: str) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class _Origins:
-    """Where each chunk starts; NaN after one whose length is unknown."""
+class _ChunkStarts:
+    """The first row of each chunk of an array; NaN after a chunk whose length is unknown."""
 
     name: str
     starts: Array
 
     @classmethod
-    def of(cls, array: Any, name: str) -> "_Origins":
+    def of(cls, array: Any, name: str) -> "_ChunkStarts":
         return cls(name, np.cumsum([0, *array.chunks[0]]))
 
     def chunk(self, values: Any, number: int) -> Chunk:
-        if isnan(start := self.starts[number]):
+        start = self.starts[number]
+        if isnan(start):
             return Chunk(values, f"{self.name}.blocks[{number}]", 0, number)
         return Chunk(values, self.name, int(start), number)
 
 
-def _shared(value: Any) -> Any:
+def _as_one_task(value: Any) -> Any:
+    """Return a `Delayed` of the value, which Dask neither hashes nor looks inside."""
     from dask.delayed import delayed
 
     return delayed(value, pure=False, traverse=False)
 
 
 def _limited(function: Work, *arguments: Any) -> Any:
+    """Call the function with one BLAS thread, which the user's scheduler does not arrange."""
     from crdask.parallel.blas import call_limited
 
     return call_limited(function, *arguments)
 
 
 def _run_on_present(function: Work, *results: Any) -> Any:
-    return _limited(function, *(each for each in results if each is not None))
+    return _limited(function, *(result for result in results if result is not None))
 
 
-def _run(work: Work, origins: _Origins, values: Any, numbers: Any, empty: Any) -> Any:
+def _run_on_chunk(work: Work, starts: _ChunkStarts, values: Any, numbers: Any, empty: Any) -> Any:
+    """Return `work(chunk)`, or `empty` for a chunk with no rows. `numbers` holds its index."""
     while isinstance(values, list):  # Dask nests a block once for each axis that the result lacks
         (values,) = values
     if not values.shape[0]:
         return empty
-    return _limited(work, origins.chunk(values, int(numbers[0])))
+    return _limited(work, starts.chunk(values, int(numbers[0])))

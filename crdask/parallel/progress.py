@@ -14,6 +14,19 @@ LOG_FILE_SECONDS = 3  # a log file keeps every frame
 
 @contextmanager
 def progress_bar(total: int, unit: str, quiet: bool, name: str | None = None) -> Iterator[Any]:
+    """Show a progress bar during the `with` block, and yield it for the caller to update.
+
+    Parameters
+    ----------
+    total
+        The number of units of work. With 0, no bar is shown.
+    unit
+        What one unit is called, such as "block".
+    quiet
+        Whether to hide the bar.
+    name
+        The label in front of the bar.
+    """
     bar = tqdm(desc=name, total=total, unit=unit, disable=quiet or not total, smoothing=0)
     with bar, _ticking(bar):
         yield bar
@@ -21,9 +34,12 @@ def progress_bar(total: int, unit: str, quiet: bool, name: str | None = None) ->
 
 @contextmanager
 def stage(name: str, quiet: bool) -> Iterator[None]:
-    """For work that cannot be counted: its name and its time, once it has taken a while."""
-    form = "{desc}: {elapsed}"
-    bar = tqdm(desc=name, bar_format=form, disable=quiet, delay=TERMINAL_SECONDS, leave=False)
+    """Show the `name` and elapsed time of work that cannot be counted, unless `quiet`.
+
+    Nothing appears until the work has taken a while.
+    """
+    bar_format = "{desc}: {elapsed}"
+    bar = tqdm(desc=name, bar_format=bar_format, disable=quiet, delay=TERMINAL_SECONDS, leave=False)
     with bar, _ticking(bar):
         yield
 
@@ -34,10 +50,12 @@ def _ticking(bar: Any) -> Iterator[None]:
     if bar.disable:
         yield
         return
-    seconds, ended = TERMINAL_SECONDS, threading.Event()
+    seconds = TERMINAL_SECONDS
     if not bar.fp.isatty():
         seconds = bar.mininterval = LOG_FILE_SECONDS
-    bar.miniters, bar.dynamic_miniters = 0, False
+    bar.miniters = 0
+    bar.dynamic_miniters = False
+    ended = threading.Event()
 
     def tick() -> None:
         while not ended.wait(seconds / 4):
@@ -54,6 +72,7 @@ def _ticking(bar: Any) -> Iterator[None]:
 
 @contextmanager
 def timed(timings: dict[str, float], stage: str) -> Iterator[None]:
+    """Record in `timings`, under the name `stage`, the seconds that the `with` block takes."""
     start = time.perf_counter()
     yield
     timings[stage] = time.perf_counter() - start

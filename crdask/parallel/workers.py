@@ -10,13 +10,25 @@ from crdask.errors import RunError
 
 
 def worker_name() -> str:
+    """Return the words by which a message names this worker."""
     return f"the worker on {socket.gethostname()} (process {os.getpid()})"
 
 
-def other_version(who: str, found: str | None, driver: str) -> RunError:
-    has = f"crdask version {found}" if found else "no crdask"
+def version_mismatch_error(who: str, their_version: str | None, driver_version: str) -> RunError:
+    """Return the error for a process whose crdask is not the driver's.
+
+    Parameters
+    ----------
+    who
+        The words that name the process.
+    their_version
+        Its version of crdask, or None if it has none.
+    driver_version
+        The driver's version.
+    """
+    has = f"crdask version {their_version}" if their_version else "no crdask"
     return RunError(
-        f"{who} has {has} but the driver has version {driver}; "
+        f"{who} has {has} but the driver has version {driver_version}; "
         "install the same version throughout the cluster"
     )
 
@@ -24,7 +36,8 @@ def other_version(who: str, found: str | None, driver: str) -> RunError:
 class Shared(Protocol):
     """Something on storage that every worker must see. Its `str` names it."""
 
-    def is_there(self) -> bool: ...
+    def is_there(self) -> bool:
+        """Return whether this process can see it."""
 
 
 T = TypeVar("T", bound=Shared)
@@ -32,7 +45,7 @@ T = TypeVar("T", bound=Shared)
 
 @dataclass(frozen=True)
 class Handle(Generic[T]):
-    """What a task is given in place of something shared, so that it first checks its worker.
+    """A reference to something shared, through which a task first checks its worker.
 
     Dask's own version check does not cover crdask, and workers may join at any time.
     """
@@ -41,8 +54,9 @@ class Handle(Generic[T]):
     driver_version: str = version.__version__
 
     def open(self) -> T:
+        """Return the shared object, or raise a RunError if this worker is not fit to use it."""
         if self.driver_version != version.__version__:
-            raise other_version(worker_name(), version.__version__, self.driver_version)
+            raise version_mismatch_error(worker_name(), version.__version__, self.driver_version)
         if not self.shared.is_there():
             raise RunError(
                 f"{worker_name()} cannot see {self.shared}; "
