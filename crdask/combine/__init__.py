@@ -1,1 +1,1 @@
-"""Combiners: they read validation scores and labels, and nothing else."""
+"""Combiners, which read only validation scores and labels, and the statistics of their results."""

@@ -1,4 +1,4 @@
-"""What a combiner is, and how its own validation accuracy is measured."""
+"""The base class of combiners, their cross-validation, and the simplest combiner."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,13 +8,27 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from crdask.arrays import Bools, Ints
-from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, scattered
+from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, scatter
 from crdask.methods.base import Approach
 
 
 @dataclass(frozen=True)
 class Member:
-    """What a combiner knows of a candidate."""
+    """A candidate of the pool, as a combiner sees it.
+
+    Attributes
+    ----------
+    spelling
+        The candidate's method and options, as a user would write them.
+    name
+        The name of its method, which all candidates of one family share.
+    approach
+        Whether it is a subspace method, a collaborative one or another kind.
+    blended
+        Whether combiners may give it weight by default.
+    view
+        The view whose features it reads.
+    """
 
     spelling: str
     name: str
@@ -26,7 +40,8 @@ class Member:
 class Combiner(BaseModel):
     """A rule for weighting candidates, those of one `view` or of all.
 
-    `weights=pooled` learns once from every realization.
+    With `weights=pooled` it learns once from every realization. A subclass implements `blends`,
+    and overrides `eligible` if it can use only some kinds of candidate.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
@@ -37,31 +52,51 @@ class Combiner(BaseModel):
     view: str | None = None
 
     def chooses_from(self, members: Sequence[Member]) -> list[int]:
-        """The members it may weight; none if it cannot work with these."""
-        return [index for index in self.suited(members) if self.view in (None, members[index].view)]
+        """Return the indices of the `members` that may get weight, which may be none."""
+        return [i for i in self.eligible(members) if self.view in (None, members[i].view)]
 
-    def suited(self, members: Sequence[Member]) -> list[int]:
+    def eligible(self, members: Sequence[Member]) -> list[int]:
+        """Return the ascending indices of the `members` that this rule can use, in any view."""
         return [index for index, member in enumerate(members) if member.blended]
 
     def blends(
         self,
         validation_scores: ValidationScores,
         members: Sequence[Member],
-        parts: Sequence[ValidationSubset],
+        subsets: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
-        """Weigh the chosen members on each part. The parts overlap, and so can share work."""
+        """Learn one blend from each subset of the validation samples.
+
+        Parameters
+        ----------
+        validation_scores
+            The scores of the `members` alone, for samples of classes that training saw.
+        members
+            The candidates that `chooses_from` selected.
+        subsets
+            Sets of samples, none empty. They overlap, so the blends can share work.
+
+        Yields
+        ------
+        Blend
+            A blend of the `members` for each subset, in order.
+        """
         raise NotImplementedError
 
     def learn(self, validation_scores: ValidationScores, members: Sequence[Member]) -> Blend:
-        """A blend over all `members`, in which those it may not use have no weight."""
+        """Return a blend of all `members`, learned from all of their `validation_scores`.
+
+        Members that this combiner may not use get no weight.
+        """
         return next(self._learn_without([None], validation_scores, members))
 
     def cross_validate(
         self, validation_scores: ValidationScores, members: Sequence[Member]
     ) -> "CrossValidatedBlend":
+        """Return the blend of `members` from all `validation_scores`, and one without each fold."""
         folds = np.unique(validation_scores.folds).tolist()
-        whole, *others = self._learn_without([None, *folds], validation_scores, members)
-        return CrossValidatedBlend(whole, dict(zip(folds, others, strict=True)))
+        blend, *fold_blends = self._learn_without([None, *folds], validation_scores, members)
+        return CrossValidatedBlend(blend, dict(zip(folds, fold_blends, strict=True)))
 
     def _learn_without(
         self,
@@ -69,36 +104,51 @@ class Combiner(BaseModel):
         validation_scores: ValidationScores,
         members: Sequence[Member],
     ) -> Iterator[Blend]:
+        """Yield a blend of all members with each fold left out in turn; None leaves out nothing."""
         chosen = self.chooses_from(members)
-        known = validation_scores.of_known_classes().of_candidates(chosen)
-        parts = [known.part(known.folds != fold) for fold in folds]
-        filled = [part for part in parts if len(part.rows)]
-        found = self.blends(known, [members[index] for index in chosen], filled)
-        for part in parts:
-            blend = next(found) if len(part.rows) else Blend(np.full(len(chosen), 1 / len(chosen)))
-            yield replace(blend, weights=scattered(blend.weights, chosen, len(members)))
+        usable = validation_scores.of_known_classes().of_candidates(chosen)
+        subsets = [usable.subset(usable.folds != fold) for fold in folds]
+        nonempty = [subset for subset in subsets if len(subset.rows)]
+        learned = self.blends(usable, [members[index] for index in chosen], nonempty)
+        for subset in subsets:
+            if len(subset.rows):
+                blend = next(learned)
+            else:  # with no sample to learn from, the weights are equal
+                blend = Blend(np.full(len(chosen), 1 / len(chosen)))
+            yield replace(blend, weights=scatter(blend.weights, chosen, len(members)))
 
 
 @dataclass(frozen=True, eq=False)
 class CrossValidatedBlend:
-    """A blend, and for each validation fold the blend learned without it."""
+    """A blend, with the blends that measure its validation accuracy without bias.
+
+    Attributes
+    ----------
+    blend
+        The blend learned from all validation samples.
+    without
+        For each validation fold, the blend learned without that fold.
+    """
 
     blend: Blend
     without: dict[int, Blend]
 
     def held_out_predictions(self, validation_scores: ValidationScores) -> Ints:
+        """Return a class for each sample of `validation_scores`, by the blend without its fold."""
         predictions = np.empty_like(validation_scores.labels)
         for fold in np.unique(validation_scores.folds).tolist():
-            rows = validation_scores.folds == fold
-            predictions[rows] = self.without.get(fold, self.blend).predict(
-                validation_scores.scores[rows]
-            )
+            in_fold = validation_scores.folds == fold
+            blend = self.without.get(fold, self.blend)
+            predictions[in_fold] = blend.predict(validation_scores.scores[in_fold])
         return predictions
 
 
-def best_single(mistakes: Bools, part: ValidationSubset) -> Blend:
-    """All weight on the candidate that is most often right; the first of any that tie."""
-    errors = mistakes.take(part.rows, axis=1) @ part.weights
+def best_single(mistakes: Bools, subset: ValidationSubset) -> Blend:
+    """Return a blend of the one candidate that is most often right on a `subset`.
+
+    `mistakes` is (n_candidates, n_samples). Of candidates that tie, the first is taken.
+    """
+    errors = mistakes.take(subset.rows, axis=1) @ subset.weights
     return Blend.single(int(errors.round(12).argmin()), len(errors))
 
 
@@ -109,16 +159,18 @@ class Tuned(Combiner):
 
     family: str | None = None
 
-    def suited(self, members: Sequence[Member]) -> list[int]:
+    def eligible(self, members: Sequence[Member]) -> list[int]:
+        """Return the family's members, blended or not, if one is named. See `Combiner.eligible`."""
         if self.family is None:
-            return super().suited(members)
+            return super().eligible(members)
         return [index for index, member in enumerate(members) if member.name == self.family]
 
     def blends(
         self,
         validation_scores: ValidationScores,
         members: Sequence[Member],
-        parts: Sequence[ValidationSubset],
+        subsets: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
+        """Yield the best single candidate on each subset. See `Combiner.blends`."""
         mistakes = validation_scores.mistakes()
-        return (best_single(mistakes, part) for part in parts)
+        return (best_single(mistakes, subset) for subset in subsets)

@@ -1,4 +1,7 @@
-"""What a combiner learns from, and what it learns."""
+"""The validation scores that a combiner learns from, and the blend that it learns.
+
+Scores have the shape (n_samples, n_candidates, n_classes), and the lowest score wins.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,37 +15,54 @@ from crdask.combine.familiarity import ScoreRanges
 
 Metric = Literal["accuracy", "balanced"]
 Domain = Literal["scores", "shares", "votes"]
-SHORT_ROW = 48  # up to which NumPy's argmin costs more to start than to run
+# Up to this many classes, NumPy's argmin costs more to start than to run.
+SHORT_ROW = 48
 
 
 def sample_weights(labels: Ints, metric: Metric) -> Floats:
-    """Weights that sum to 1, under which the share of right answers is the metric."""
+    """Return weights for `labels` that sum to 1, under which the accuracy is the `metric`."""
     weights = 1 / np.bincount(labels)[labels] if metric == "balanced" else np.ones(len(labels))
     return np.asarray(weights / (weights.sum() or 1))
 
 
 def balanced_over_splits(sizes: Ints) -> Floats:
-    """The weight of one sample of each label in each split, from their (n_splits, n_labels) sizes.
+    """Return the weight of one test sample of each label in each split.
 
-    The splits' weighted hits average to the balanced accuracy, in which a class's recall is its
-    mean over the splits that test it. A split's weights sum to 1 if it has every class.
+    `sizes` counts those samples; it and the result are (n_splits, n_labels). The splits' weighted
+    hits average to the balanced accuracy, in which a class's recall is its mean over the splits
+    that test it. A split's weights sum to 1 if it has every class.
     """
     n_testing = np.count_nonzero(sizes, axis=0)
     return safe_divide(len(sizes) / np.count_nonzero(n_testing), (sizes * n_testing).astype(float))
 
 
-def scattered(values: Floats | list[float], places: Ints | list[int], size: int) -> Floats:
-    """The values at their places among zeros."""
-    found = np.zeros(size)
-    found[places] = values
-    return found
+def scatter(values: Floats | list[float], indices: Ints | list[int], size: int) -> Floats:
+    """Return a vector that is zero except at some indices.
+
+    Parameters
+    ----------
+    values, indices : (n_values,)
+        The vector's other entries, and where they go.
+    size
+        The vector's length.
+    """
+    vector = np.zeros(size)
+    vector[indices] = values
+    return vector
 
 
 def validation_groups(units: Ints, folds: Ints, labels: Ints, by_region: bool) -> Ints:
     """Return a number for each validation sample, shared by samples that are not independent.
 
-    These are the samples' `units`, unless the folds are regions of a scene. The pixels of one
-    class in one region are so alike that together they are worth about one sample.
+    Parameters
+    ----------
+    units : (n_samples,)
+        The groups that the samples have already, which are returned unless `by_region` is set.
+    folds, labels : (n_samples,)
+        Each sample's validation fold and class.
+    by_region
+        Whether the folds are regions of a scene. The pixels of one class in one region are so
+        alike that together they are worth about one sample.
     """
     if by_region:
         return np.asarray(labels.astype(int) * 2**8 + folds)
@@ -51,7 +71,17 @@ def validation_groups(units: Ints, folds: Ints, labels: Ints, by_region: bool) -
 
 @dataclass(frozen=True, eq=False)
 class ValidationSubset:
-    """The samples of some evidence that one blend is learned from, and their weights."""
+    """The validation samples that one blend is learned from.
+
+    Attributes
+    ----------
+    rows : (n_rows,)
+        Their indices in the `ValidationScores`.
+    weights : (n_rows,)
+        Their `sample_weights`.
+    n_independent
+        Their number, counting each group as one sample.
+    """
 
     rows: Ints
     weights: Floats
@@ -60,11 +90,21 @@ class ValidationSubset:
 
 @dataclass(frozen=True, eq=False)
 class ValidationScores:
-    """Validation scores (n_samples, n_candidates, n_classes), with each sample's label and fold.
+    """The candidates' scores for samples that they were not trained on.
 
-    groups : a number for each sample, shared by those that are not independent of each other.
-        None means that every sample is independent.
-    class_sizes : the number of training samples of each class. None means that they are equal.
+    Attributes
+    ----------
+    scores : (n_samples, n_candidates, n_classes)
+    labels : (n_samples,)
+        Each sample's class. A label of n_classes or more is one that training never saw.
+    folds : (n_samples,)
+        Each sample's validation fold.
+    metric
+        The accuracy that a combiner should maximise.
+    groups : (n_samples,) or None
+        A number shared by samples that are not independent. None means that all are independent.
+    class_sizes : (n_classes,) or None
+        The number of training samples of each class. None means that they are equal.
     """
 
     scores: Floats
@@ -76,47 +116,57 @@ class ValidationScores:
 
     @property
     def n_independent(self) -> int:
+        """The number of samples, counting each group as one."""
         return len(self.labels if self.groups is None else distinct(self.groups))
-
-    def groups_in_each_class(self, rows: Ints) -> Ints:
-        """Return how many independent samples of each class there are among these rows."""
-        labels, n_classes = self.labels[rows], self.scores.shape[2]
-        if self.groups is not None:
-            labels = distinct(self.groups[rows].astype(np.int64) * n_classes + labels) % n_classes
-        return np.bincount(labels, minlength=n_classes)
-
-    def part(self, held: Bools) -> "ValidationSubset":
-        """Return the `as_format` samples with their weights, counting each group as one sample."""
-        rows = np.flatnonzero(held)
-        groups = rows if self.groups is None else np.unique(self.groups[rows])
-        return ValidationSubset(rows, sample_weights(self.labels[rows], self.metric), len(groups))
 
     @property
     def weights(self) -> Floats:
+        """The samples' weights under the metric, which sum to 1."""
         return sample_weights(self.labels, self.metric)
 
+    def groups_in_each_class(self, rows: Ints) -> Ints:
+        """Return how many independent samples of each class there are among these `rows`."""
+        labels = self.labels[rows]
+        n_classes = self.scores.shape[2]
+        if self.groups is not None:
+            pairs = distinct(self.groups[rows].astype(np.int64) * n_classes + labels)
+            labels = pairs % n_classes
+        return np.bincount(labels, minlength=n_classes)
+
+    def subset(self, mask: Bools) -> ValidationSubset:
+        """Return the samples in `mask` with their weights, without copying any scores."""
+        rows = np.flatnonzero(mask)
+        groups = rows if self.groups is None else np.unique(self.groups[rows])
+        return ValidationSubset(rows, sample_weights(self.labels[rows], self.metric), len(groups))
+
     def where(self, rows: Bools | Ints) -> "ValidationScores":
-        groups = None if self.groups is None else self.groups[rows]
-        scores, labels, folds = self.scores[rows], self.labels[rows], self.folds[rows]
-        return replace(self, scores=scores, labels=labels, folds=folds, groups=groups)
+        """Return a copy with only some `rows`, given as a mask or as indices."""
+        return replace(
+            self,
+            scores=self.scores[rows],
+            labels=self.labels[rows],
+            folds=self.folds[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
 
     def of_candidates(self, chosen: Sequence[int]) -> "ValidationScores":
-        """`chosen` ascend."""
+        """Return the scores of the `chosen` candidates, whose indices must ascend."""
         if len(chosen) == self.scores.shape[1]:
             return self
         return replace(self, scores=self.scores.take(chosen, axis=1))
 
     def of_known_classes(self) -> "ValidationScores":
-        """Without the samples whose label training never saw, which no weights can mend."""
-        known = self.labels < self.scores.shape[2]
-        return self if known.all() else self.where(known)
+        """Return the samples of classes that training saw; no weights can get the others right."""
+        is_known = self.labels < self.scores.shape[2]
+        return self if is_known.all() else self.where(is_known)
 
     def mistakes(self) -> Bools:
-        """(n_candidates, n_samples): where each candidate on its own is wrong."""
+        """Return where each candidate on its own is wrong, as (n_candidates, n_samples)."""
         return np.asarray(self.labels != winners(self.scores))
 
     @classmethod
     def pooled(cls, parts: Sequence["ValidationScores"]) -> "ValidationScores":
+        """Return the samples of all `parts` together, with the first's metric and class sizes."""
         groups = [part.groups for part in parts if part.groups is not None]
         return cls(
             np.concatenate([part.scores for part in parts]),
@@ -129,7 +179,7 @@ class ValidationScores:
 
 
 def winners(scores: Floats) -> Ints:
-    """(n_candidates, n_samples): the class that each candidate names."""
+    """Return the class that each candidate's `scores` predict, as (n_candidates, n_samples)."""
     from crdask.solvers.blends import least_places
 
     if scores.shape[2] > SHORT_ROW:
@@ -138,7 +188,11 @@ def winners(scores: Floats) -> Ints:
 
 
 def in_domain(scores: Floats, domain: Domain) -> Floats:
-    """The scores as they are, as shares of each sample's total, or as 0 for the winner, else 1."""
+    """Return the `scores` in the form in which a blend adds them up, with the same shape.
+
+    The `domain` "scores" leaves them as they are. "shares" divides a candidate's scores for a
+    sample by the sum of their magnitudes. "votes" gives 0 to the winner and 1 to the other classes.
+    """
     if domain == "votes":
         return np.asarray(scores.argmin(axis=2)[..., None] != np.arange(scores.shape[2]), float)
     if domain == "shares":
@@ -151,13 +205,22 @@ def in_domain(scores: Floats, domain: Domain) -> Floats:
 class Blend:
     """A weighted sum of the candidates' scores, plus an intercept for each class.
 
-    weights : (n_candidates,), non-negative, summing to 1.
-    inverse_temperature : the factor that turns blended scores into negative log-odds, once it
-        is learned.
-    reliability : the share of the probability that those odds decide. The classes share the rest
-        equally, so it bounds the confidence.
-    ranges : the scores that are familiar from validation, for the candidates that have weight. A
-        query outside them gets less of that share.
+    Attributes
+    ----------
+    weights : (n_candidates,)
+        They are not negative, and sum to 1.
+    intercepts : (n_classes,) or None
+        What is added to the weighted sum.
+    domain
+        The form in which the scores are added; see `in_domain`.
+    inverse_temperature
+        The factor that turns blended scores into negative log-odds, once it is learned.
+    reliability
+        The share of the probability that those odds decide. The classes share the rest equally,
+        so it bounds the confidence.
+    ranges
+        The scores that are familiar from validation, for the candidates that have weight. For a
+        query outside them, the odds decide a smaller share.
     """
 
     weights: Floats
@@ -169,41 +232,45 @@ class Blend:
 
     @classmethod
     def single(cls, index: int, n_candidates: int) -> "Blend":
+        """Return the blend of `n_candidates` that puts all weight on the one at `index`."""
         return cls(np.eye(n_candidates)[index])
 
     def __call__(self, scores: Floats) -> Floats:
-        """(n_samples, n_candidates, n_classes) to (n_samples, n_classes)."""
+        """Return the blend of the candidates' `scores`, as (n_samples, n_classes)."""
         from crdask.solvers.blends import weighted_sum
 
         weights = self.weights
         if self.domain != "scores":
             used = np.flatnonzero(weights)
-            scores, weights = in_domain(scores.take(used, axis=1), self.domain), weights[used]
+            scores = in_domain(scores.take(used, axis=1), self.domain)
+            weights = weights[used]
         blended = weighted_sum(np.ascontiguousarray(scores), weights)
         return blended if self.intercepts is None else blended + self.intercepts
 
     def predict(self, scores: Floats) -> Ints:
+        """Return each sample's class, from the candidates' `scores`."""
         return np.asarray(self(scores).argmin(axis=1))
 
     def weighted_only(self, scores: Floats) -> Floats:
-        """Return the scores of the candidates that have weight."""
+        """Return the `scores` of the candidates that have weight."""
         return scores if self.weights.all() else scores[:, self.weights != 0]
 
     def probabilities(self, scores: Floats) -> Floats:
-        """Return each class's probability, as (n_samples, n_classes)."""
+        """Return the classes' probabilities from the `scores`, as (n_samples, n_classes)."""
         share = np.full((len(scores), 1), self.reliability)
         if self.ranges is not None:
             share *= self.ranges.familiarity(self.weighted_only(scores))[:, None]
-        decided = scipy.special.softmax(self._plain_logits(scores), axis=1)
-        return np.asarray(share * decided + (1 - share) / scores.shape[2])
+        softmax = scipy.special.softmax(self._softmax_logits(scores), axis=1)
+        return np.asarray(share * softmax + (1 - share) / scores.shape[2])
 
     def logits(self, scores: Floats) -> Floats:
-        """Return the logarithms of the `probabilities`, up to a constant for each sample."""
+        """Return the log of the `probabilities` of `scores`, up to a constant for each sample."""
         if self.reliability == 1:  # a model of release 0.2.0, whose probabilities can round to 0
-            return self._plain_logits(scores)
+            return self._softmax_logits(scores)
         return np.log(self.probabilities(scores))
 
-    def _plain_logits(self, scores: Floats) -> Floats:
+    def _softmax_logits(self, scores: Floats) -> Floats:
+        """Return the logits before reliability and familiarity flatten them."""
         if self.inverse_temperature is None:
             raise ValueError("this blend has not been calibrated")
         return -self.inverse_temperature * self(scores)

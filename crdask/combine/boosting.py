@@ -14,13 +14,22 @@ from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, in_d
 
 @dataclass(frozen=True, eq=False)
 class Rounds:
-    """Each round's candidate and step, and the bound ∏Zₜ of Theorem 4.1 after it."""
+    """The history of one run of CRBoosting.
+
+    Attributes
+    ----------
+    picks, steps : (n_rounds,)
+        The candidate that each round picked, and the weight that the round added to it.
+    bounds : (n_rounds,)
+        The bound ∏Zₜ on the error after each round, from Theorem 4.1 of the paper.
+    """
 
     picks: Ints
     steps: Floats
     bounds: Floats
 
     def weights(self, n_candidates: int, after: int | None = None) -> Floats:
+        """Return the weights of the `n_candidates`, `after` so many rounds or else after all."""
         sums = np.bincount(self.picks[:after], self.steps[:after], n_candidates)
         return np.asarray(sums / sums.sum())
 
@@ -35,18 +44,19 @@ class CRBoost(Combiner):
     domain: Literal["scores", "shares"] = "scores"
 
     def run(self, validation_scores: ValidationScores) -> Rounds:
-        return self._boost(self._gaps(validation_scores), validation_scores.weights)
+        """Boost on every sample and candidate of `validation_scores`, and return the rounds."""
+        return self._boost(self._margins(validation_scores), validation_scores.weights)
 
-    def _gaps(self, validation_scores: ValidationScores) -> Floats:
+    def _margins(self, validation_scores: ValidationScores) -> Floats:
         from crdask.solvers.blends import margins
 
         scores = np.ascontiguousarray(in_domain(validation_scores.scores, self.domain))
         return margins(scores, validation_scores.labels.astype(np.int64))
 
-    def _boost(self, gaps: Floats, weights: Floats) -> Rounds:
+    def _boost(self, margins: Floats, sample_weights: Floats) -> Rounds:
         from crdask.solvers.blends import boost
 
-        picks, steps, log_z = boost(gaps, weights, self.rounds, self.taylor)
+        picks, steps, log_z = boost(margins, sample_weights, self.rounds, self.taylor)
         with np.errstate(over="ignore"):
             return Rounds(picks, steps, np.exp(np.cumsum(log_z)))
 
@@ -54,34 +64,40 @@ class CRBoost(Combiner):
         self,
         validation_scores: ValidationScores,
         members: Sequence[Member],
-        parts: Sequence[ValidationSubset],
+        subsets: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
-        gaps = self._gaps(validation_scores)
-        for part in parts:
-            rounds = self._boost(gaps.take(part.rows, axis=1), part.weights)
+        """Yield boosted weights, or the best candidate if no round helps. See `Combiner.blends`."""
+        margins = self._margins(validation_scores)
+        for subset in subsets:
+            rounds = self._boost(margins.take(subset.rows, axis=1), subset.weights)
             if len(rounds.picks):
                 yield Blend(rounds.weights(len(members)), domain=self.domain)
             else:
-                yield best_single(validation_scores.mistakes(), part)
+                yield best_single(validation_scores.mistakes(), subset)
 
     def progress(
         self, validation_scores: ValidationScores, members: Sequence[Member]
     ) -> list[tuple[int, float, float]]:
-        """(round, validation error, bound) at about twenty rounds, closer together at first."""
-        known, chosen = validation_scores.of_known_classes(), self.chooses_from(members)
-        if not len(known.labels):
+        """Return the learning curve of boosting the `members` on their `validation_scores`.
+
+        Each point is a round, the validation error after it, and the bound on that error. There
+        are about twenty points, closer together at first.
+        """
+        chosen = self.chooses_from(members)
+        usable = validation_scores.of_known_classes()
+        if not len(usable.labels):
             return []
-        known = known.of_candidates(chosen)
-        rounds = self.run(known)
+        usable = usable.of_candidates(chosen)
+        rounds = self.run(usable)
         if not len(rounds.picks):
             return []
-        marks = np.geomspace(1, len(rounds.picks), 24).round()
-
-        def error(after: int) -> float:
-            blend = Blend(rounds.weights(len(chosen), after), domain=self.domain)
-            return float(known.weights @ (blend.predict(known.scores) != known.labels))
-
-        return [(n, error(n), float(rounds.bounds[n - 1])) for n in sorted(set(map(int, marks)))]
+        checkpoints = np.geomspace(1, len(rounds.picks), 24).round()
+        curve = []
+        for n_rounds in sorted(set(map(int, checkpoints))):
+            blend = Blend(rounds.weights(len(chosen), n_rounds), domain=self.domain)
+            error = float(usable.weights @ (blend.predict(usable.scores) != usable.labels))
+            curve.append((n_rounds, error, float(rounds.bounds[n_rounds - 1])))
+        return curve
 
 
 class CRBoostT(CRBoost):
@@ -102,14 +118,17 @@ class AdaBoost(Combiner):
         self,
         validation_scores: ValidationScores,
         members: Sequence[Member],
-        parts: Sequence[ValidationSubset],
+        subsets: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
+        """Yield a weighted vote, or the best candidate if no round helps. See `Combiner.blends`."""
         from crdask.solvers.blends import samme
 
-        mistakes, n_classes = validation_scores.mistakes(), validation_scores.scores.shape[2]
-        for part in parts:
-            votes = samme(mistakes.take(part.rows, axis=1), part.weights, self.rounds, n_classes)
+        mistakes = validation_scores.mistakes()
+        n_classes = validation_scores.scores.shape[2]
+        for subset in subsets:
+            subset_mistakes = mistakes.take(subset.rows, axis=1)
+            votes = samme(subset_mistakes, subset.weights, self.rounds, n_classes)
             if votes.any():
                 yield Blend(votes / votes.sum(), domain="votes")
             else:
-                yield best_single(mistakes, part)
+                yield best_single(mistakes, subset)

@@ -41,13 +41,19 @@ class WeightedSamples:
     strata: Ints | int = 0
 
     def in_stratum(self, stratum: int) -> "WeightedSamples":
-        """Return the samples with no weight outside one stratum."""
+        """Return the samples with no weight outside one `stratum`."""
         return WeightedSamples(self.units, self.weights * (self.strata == stratum))
 
 
 @dataclass(frozen=True)
 class EffectiveSize:
-    """How many independent samples of equal weight some weighted units are worth (Kish, 1965)."""
+    """The number of independent, equally weighted samples that some units are worth (Kish, 1965).
+
+    Attributes
+    ----------
+    in_one_split, in_all_splits
+        That number for a typical split, and for the mean over all splits.
+    """
 
     in_one_split: float
     in_all_splits: float
@@ -99,15 +105,25 @@ class Outcomes:
 
     @classmethod
     def of(cls, values: Floats, samples: WeightedSamples, n_strata: int = 1) -> "Outcomes":
-        """Sum the (n_methods, n_samples) `values` of some samples."""
-        units, places = np.unique(samples.units, return_inverse=True)
-        numbers = np.arange(len(places))
-        members = scipy.sparse.csr_array(
-            (samples.weights, (numbers, places)), shape=(len(places), len(units))
+        """Return the weighted sums of some samples' outcomes.
+
+        Parameters
+        ----------
+        values : (n_methods, n_samples)
+            Each sample's outcome under each method.
+        samples
+            The samples' units, weights and strata.
+        n_strata
+            The number of strata, including any that these samples lack.
+        """
+        units, indices = np.unique(samples.units, return_inverse=True)
+        rows = np.arange(len(indices))
+        membership = scipy.sparse.csr_array(
+            (samples.weights, (rows, indices)), shape=(len(indices), len(units))
         )
-        strata = np.arange(n_strata)[:, None] == np.broadcast_to(samples.strata, places.shape)
+        strata = np.arange(n_strata)[:, None] == np.broadcast_to(samples.strata, indices.shape)
         by_stratum = values @ (strata * samples.weights).T
-        return cls(units, values @ members, by_stratum, strata @ members)
+        return cls(units, values @ membership, by_stratum, strata @ membership)
 
     def __add__(self, other: "Outcomes") -> "Outcomes":
         """Return the sums over the samples of both, which may share units."""
@@ -115,14 +131,15 @@ class Outcomes:
         by_unit = np.zeros((len(self.by_unit), len(units)))
         weights = np.zeros((len(self.weights), len(units)))
         for part in (self, other):
-            places = np.searchsorted(units, part.units)
-            by_unit[:, places] += part.by_unit
-            weights[:, places] += part.weights
+            indices = np.searchsorted(units, part.units)
+            by_unit[:, indices] += part.by_unit
+            weights[:, indices] += part.weights
         return Outcomes(units, by_unit, self.by_stratum + other.by_stratum, weights)
 
     def of_method(self, method: int, rival: int | None = None) -> "Outcomes":
         """Return the outcomes of one method alone, or their differences from those of `rival`."""
-        by_unit, by_stratum = self.by_unit[[method]], self.by_stratum[[method]]
+        by_unit = self.by_unit[[method]]
+        by_stratum = self.by_stratum[[method]]
         if rival is not None:
             by_unit = by_unit - self.by_unit[rival]
             by_stratum = by_stratum - self.by_stratum[rival]
@@ -130,15 +147,16 @@ class Outcomes:
 
 
 def strata_of(class_sizes: Ints) -> Ints:
-    """Return each class's stratum, from 0 up. Sizes in a stratum differ less than twofold."""
+    """Return each class's stratum, from 0 up. The `class_sizes` in one differ less than twofold."""
     halvings = np.log2(class_sizes.max() / np.maximum(class_sizes, 1)).astype(int)
     return np.unique(np.where(class_sizes > 0, halvings, 0), return_inverse=True)[1]
 
 
 def _stratum_means(outcomes: Sequence[Outcomes]) -> tuple[Floats, Floats]:
     """Return each stratum's weight and mean outcome over all splits, for a single method."""
-    weights = np.mean([each.weights.sum(axis=1) for each in outcomes], axis=0)
-    return weights, safe_divide(np.mean([each.by_stratum[0] for each in outcomes], axis=0), weights)
+    weights = np.mean([split.weights.sum(axis=1) for split in outcomes], axis=0)
+    sums = np.mean([split.by_stratum[0] for split in outcomes], axis=0)
+    return weights, safe_divide(sums, weights)
 
 
 @dataclass(frozen=True)
@@ -147,26 +165,34 @@ class SampleNoise:
 
     Attributes
     ----------
-    in_one_split, in_all_splits : float
-        That of a typical split's figure, and that of the mean over the splits.
-    freedom : float
+    in_one_split, in_all_splits
+        The variance of a typical split's figure, and that of the mean over the splits.
+    dof
         The degrees of freedom of these estimates.
     """
 
     in_one_split: float
     in_all_splits: float
-    freedom: float
+    dof: float
 
     @classmethod
-    def of(cls, units: Ints, deviations: Floats, n_splits: int, freedom: float) -> "SampleNoise":
+    def of(cls, units: Ints, deviations: Floats, n_splits: int, dof: float) -> "SampleNoise":
         """Estimate the variances from the deviation that each unit adds to each split's figure.
 
-        `units` and `deviations` have one entry for each unit of each split. A unit's deviations are
-        summed over the splits before they are squared, so testing a sample again counts for only
-        as much as its outcome can change.
+        A unit's deviations are summed over the splits before they are squared, so testing a sample
+        again counts for only as much as its outcome can change.
+
+        Parameters
+        ----------
+        units, deviations : (n_entries,)
+            One entry for each unit of each split: the unit's number, and its deviation there.
+        n_splits
+            The number of splits that the entries come from.
+        dof
+            The degrees of freedom of the estimates.
         """
         means = np.bincount(units, deviations) / n_splits
-        return cls(float(deviations @ deviations) / n_splits, float(means @ means), freedom)
+        return cls(float(deviations @ deviations) / n_splits, float(means @ means), dof)
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,12 +201,12 @@ class Design:
 
     Attributes
     ----------
-    tested : EffectiveSize
-        Of the test samples.
+    tested
+        The effective number of test samples.
     stratum_sizes : (n_strata,)
         The effective number of test samples in each stratum, over all splits.
-    trained : EffectiveSize or None
-        Of the training samples. With None, the trained models are taken as given.
+    trained
+        The effective number of training samples. With None, the trained models are taken as given.
     """
 
     tested: EffectiveSize
@@ -194,9 +220,17 @@ class Design:
         trained: Iterable[WeightedSamples] | None,
         n_strata: int = 1,
     ) -> "Design":
-        """Measure the design from each split's samples.
+        """Return the design that the splits' samples make.
 
-        `tested` is called once for each stratum, so that only one split need be in memory.
+        Parameters
+        ----------
+        tested
+            A function that yields each split's test samples. It is called again for each stratum,
+            so that only one split need be in memory.
+        trained
+            Each split's training samples, or None to take the trained models as given.
+        n_strata
+            The number of strata among the test samples.
         """
         whole = EffectiveSize.of(tested())
         by_stratum = [whole]
@@ -221,8 +255,8 @@ class Design:
     def difference(self, table: Floats, outcomes: Sequence[Outcomes]) -> Difference:
         """Return the mean difference of two accuracies. The parameters are those of `mean`."""
         weights = _stratum_means(outcomes)[0]
-        heaviest = float(safe_divide(weights, self.stratum_sizes).max())
-        return Difference(self.mean(table, outcomes), self.tested.in_all_splits, heaviest)
+        max_weight = float(safe_divide(weights, self.stratum_sizes).max())
+        return Difference(self.mean(table, outcomes), self.tested.in_all_splits, max_weight)
 
     def mean(self, table: Floats, outcomes: Sequence[Outcomes]) -> Estimate:
         """Return the mean of a figure, with its standard error.
@@ -231,26 +265,31 @@ class Design:
         ----------
         table : (n_splits, n_realizations)
             The figure in each draw, or NaN where a draw is unfinished.
-        outcomes : sequence of Outcomes
+        outcomes
             For each split, the outcomes that the figure is the mean of, as a single method's.
         """
         means = _stratum_means(outcomes)[1]
-        units = np.concatenate([each.units for each in outcomes])
-        deviations = np.concatenate([each.by_unit[0] - means @ each.weights for each in outcomes])
-        freedom = max(float(self.stratum_sizes.sum()) - 1, 1)
-        unbiased = deviations * (1 + 1 / freedom) ** 0.5
-        return self.estimate(table, SampleNoise.of(units, unbiased, len(outcomes), freedom))
+        units = np.concatenate([split.units for split in outcomes])
+        deviations = np.concatenate(
+            [split.by_unit[0] - means @ split.weights for split in outcomes]
+        )
+        dof = max(float(self.stratum_sizes.sum()) - 1, 1)
+        unbiased = deviations * (1 + 1 / dof) ** 0.5
+        return self.estimate(table, SampleNoise.of(units, unbiased, len(outcomes), dof))
 
     def estimate(self, table: Floats, noise: SampleNoise) -> Estimate:
-        """Return the mean of `table`, adding the effects of training and of Φ to the `noise`."""
+        """Return the mean of a figure, adding the effects of training and of Φ to the test `noise`.
+
+        `table` is (n_splits, n_realizations), as in `mean`.
+        """
         by_split = np.nanmean(table, axis=1)
         by_realization = np.nanmean(table, axis=0)
-        terms = [(noise.in_all_splits, noise.freedom)]
+        terms = [(noise.in_all_splits, noise.dof)]
         if self.training_varies and noise.in_one_split > 0:
             terms.append(self._training_term(by_split, noise))
-        if len(by_realization) > 1:
-            count = len(by_realization)
-            terms.append((float(by_realization.var(ddof=1)) / count, count - 1))
+        n_realizations = len(by_realization)
+        if n_realizations > 1:
+            terms.append((float(by_realization.var(ddof=1)) / n_realizations, n_realizations - 1))
         return Estimate.of_terms(float(by_split.mean()), terms)
 
     def _training_term(self, by_split: Floats, noise: SampleNoise) -> tuple[float, float]:
@@ -281,6 +320,6 @@ class Design:
         totals = noise.in_all_splits + variances / self.trained.independent_splits
         total = 1 / float(posterior @ (1 / totals))
         log_variance = float(posterior @ (np.log(totals) - posterior @ np.log(totals)) ** 2)
-        freedom = 2 / max(log_variance, NEGLIGIBLE) + 1
+        dof = 2 / max(log_variance, NEGLIGIBLE) + 1
         term = total - noise.in_all_splits
-        return term, max(freedom * (term / total) ** 2, NEGLIGIBLE)
+        return term, max(dof * (term / total) ** 2, NEGLIGIBLE)

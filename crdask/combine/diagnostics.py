@@ -14,12 +14,20 @@ N_BINS = 10
 
 @dataclass(frozen=True, eq=False)
 class PredictionUnits:
-    """Who the predictions are about. Several splits may have tested one sample.
+    """The samples behind some predictions, from which the errors of figures are computed.
 
-    weights : how many predictions each stands for, where only some were kept.
-    samples, units : each one's sample, and the unit of those that are not independent of it.
-    splits : each one's split, numbered from 0 up.
-    design : that of the splits.
+    Several splits may have tested one sample.
+
+    Attributes
+    ----------
+    weights : (n_predictions,)
+        How many predictions each stands for, where only some were kept.
+    samples, units : (n_predictions,)
+        Each prediction's sample, and the unit that it shares with samples not independent of it.
+    splits : (n_predictions,)
+        Each prediction's split, numbered from 0 up.
+    design
+        The design of those splits.
     """
 
     weights: Floats
@@ -28,28 +36,49 @@ class PredictionUnits:
     splits: Ints
     design: Design
 
-    def share(self, mean: float, hits: Bools, among: Bools) -> Accuracy:
-        """Return `mean`, the share of `hits` `among` some predictions, with its error.
+    def share(self, mean: float, hits: Bools, mask: Bools) -> Accuracy:
+        """Return a share of some predictions, such as a recall, with its error.
 
         Testing a sample again tells little, so the error is at least that of testing each once.
-        """
-        deviations = safe_divide((hits - mean) * self.weights, self.weights[among].sum())
-        once = mean * (1 - mean) / max(len(distinct(self.samples[among])) - 1, 1)
-        return self.with_error(mean, *self.unbiased(deviations, among), least_variance=once)
 
-    def unbiased(self, deviations: Floats, among: Bools) -> tuple[Floats, int]:
-        """Return the deviations `among` some predictions, and the number of their units.
+        Parameters
+        ----------
+        mean
+            The share itself.
+        hits, mask : (n_predictions,)
+            Which predictions count towards the share, and which it is a share of.
+        """
+        deviations = safe_divide((hits - mean) * self.weights, self.weights[mask].sum())
+        binomial_variance = mean * (1 - mean) / max(len(distinct(self.samples[mask])) - 1, 1)
+        deviations, n_units = self.unbiased(deviations, mask)
+        return self.with_error(mean, deviations, n_units, least_variance=binomial_variance)
+
+    def unbiased(self, deviations: Floats, mask: Bools) -> tuple[Floats, int]:
+        """Return the `deviations` of the predictions in `mask`, and the number of their units.
 
         The deviations are scaled by Bessel's correction, and are zero for the other predictions.
         """
-        count = int(np.count_nonzero(np.bincount(self.units[among])))
-        return deviations * among * (count / max(count - 1, 1)) ** 0.5, count
+        n_units = int(np.count_nonzero(np.bincount(self.units[mask])))
+        return deviations * mask * (n_units / max(n_units - 1, 1)) ** 0.5, n_units
 
     def with_error(
         self, mean: float, deviations: Floats, n_units: int, least_variance: float = 0.0
     ) -> Accuracy:
-        """Return a figure with its error, from the deviation that each prediction adds to it."""
+        """Return a figure with its error.
+
+        Parameters
+        ----------
+        mean
+            The figure.
+        deviations : (n_predictions,)
+            The deviation that each prediction adds to it.
+        n_units
+            The number of independent units behind it.
+        least_variance
+            A lower bound on the variance that it owes to the test samples.
+        """
         n_splits = int(self.splits.max()) + 1
+        # Each key is one unit in one split.
         keys, pairs = np.unique(self.units * np.int64(n_splits) + self.splits, return_inverse=True)
         in_splits = n_splits * _sums(pairs, deviations, len(keys))
         noise = SampleNoise.of(keys // n_splits, in_splits, n_splits, max(n_units - 1, 1))
@@ -60,15 +89,22 @@ class PredictionUnits:
 
 
 def _sums(keys: Ints, values: Floats, n_keys: int) -> Floats:
+    """Return the sum of the values that have each key, as (n_keys,)."""
     return np.asarray(np.bincount(keys, values, n_keys), float)
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """One class against the rest, at each distinct probability from the highest down.
+    """The ROC and precision-recall curves of one class against the rest.
 
-    positives, negatives : the weight of those that have exactly that probability.
-    positions : each prediction's place among the `thresholds`.
+    Attributes
+    ----------
+    thresholds : (n_thresholds,)
+        The distinct probabilities of the class, from the highest down.
+    positives, negatives : (n_thresholds,)
+        The weight of the class's samples, and of the others, that have exactly that probability.
+    positions : (n_predictions,)
+        The index of each prediction's probability among the thresholds.
     """
 
     thresholds: Floats
@@ -78,24 +114,40 @@ class Curve:
 
     @classmethod
     def of(cls, probabilities: Floats, positive: Bools, weights: Floats) -> "Curve":
-        negated, places = np.unique(-probabilities, return_inverse=True)
-        sums = [_sums(places, weights * side, len(negated)) for side in (positive, ~positive)]
-        return cls(-negated, sums[0], sums[1], places)
+        """Return the curve of some predictions.
+
+        Parameters
+        ----------
+        probabilities : (n_predictions,)
+            The probability that each prediction gave to the class.
+        positive : (n_predictions,)
+            Whether the sample truly is of the class.
+        weights : (n_predictions,)
+            How many predictions each stands for.
+        """
+        negated, indices = np.unique(-probabilities, return_inverse=True)
+        positives = _sums(indices, weights * positive, len(negated))
+        negatives = _sums(indices, weights * ~positive, len(negated))
+        return cls(-negated, positives, negatives, indices)
 
     @cached_property
     def sensitivity(self) -> Floats:
+        """The share of the positives at or above each threshold."""
         return np.asarray(self.positives.cumsum() / self.positives.sum())
 
     @cached_property
     def specificity(self) -> Floats:
+        """The share of the negatives below each threshold."""
         return np.asarray(np.maximum(1 - self.negatives.cumsum() / self.negatives.sum(), 0))
 
     @property
     def precision(self) -> Floats:
+        """The share of positives among the predictions at or above each threshold."""
         return np.asarray(self.positives.cumsum() / (self.positives + self.negatives).cumsum())
 
     @property
     def average_precision(self) -> float:
+        """The mean of the precision over the positives."""
         return float(self.precision @ self.positives / self.positives.sum())
 
     @cached_property
@@ -108,27 +160,44 @@ class Curve:
 
     @cached_property
     def auc(self) -> float:
+        """The area under the ROC curve."""
         return float(self._placements[0] @ self.positives / self.positives.sum())
 
     def auc_deviations(self, positive: Bools, tested: PredictionUnits) -> tuple[Floats, int]:
-        """DeLong's deviation of each prediction, and the number of units on the smaller side."""
-        sides = []
-        for placements, side in zip(self._placements, (positive, ~positive), strict=True):
-            weights = tested.weights / tested.weights[side].sum()
-            sides.append(tested.unbiased((placements[self.positions] - self.auc) * weights, side))
-        return sides[0][0] + sides[1][0], min(sides[0][1], sides[1][1])
+        """Return each prediction's DeLong deviation, and the number of units on the smaller side.
 
-    def outline(self, most: int) -> Ints:
-        """The places of at most so many points, evenly along the ROC curve."""
-        if len(self.thresholds) <= most:
+        `positive` is as for `of`, and `tested` describes the same predictions.
+        """
+
+        def on_side(placements: Floats, side: Bools) -> tuple[Floats, int]:
+            weights = tested.weights / tested.weights[side].sum()
+            return tested.unbiased((placements[self.positions] - self.auc) * weights, side)
+
+        positive_deviations, n_positive = on_side(self._placements[0], positive)
+        negative_deviations, n_negative = on_side(self._placements[1], ~positive)
+        return positive_deviations + negative_deviations, min(n_positive, n_negative)
+
+    def outline(self, max_points: int) -> Ints:
+        """Return the indices of at most `max_points` thresholds, evenly along the ROC curve."""
+        if len(self.thresholds) <= max_points:
             return np.arange(len(self.thresholds))
         length = self.sensitivity + 1 - self.specificity
-        return np.unique(np.searchsorted(length, np.linspace(0, length[-1], most)))
+        return np.unique(np.searchsorted(length, np.linspace(0, length[-1], max_points)))
 
 
 @dataclass
 class MeanAuc:
-    """The mean of several classes' areas, whose errors come from the same samples."""
+    """A running mean of several classes' ROC areas, whose errors come from the same samples.
+
+    Attributes
+    ----------
+    tested
+        The predictions that every curve is made from.
+    total, count
+        The sum of the areas so far, and their number.
+    n_units, deviations
+        The sums of the results of `Curve.auc_deviations`.
+    """
 
     tested: PredictionUnits
     total: float = 0.0
@@ -137,6 +206,7 @@ class MeanAuc:
     deviations: Floats = field(default_factory=lambda: np.zeros(1))
 
     def add(self, curve: Curve, positive: Bools) -> None:
+        """Add the area of one class's `curve`. `positive` marks that class's samples."""
         deviations, n_units = curve.auc_deviations(positive, self.tested)
         self.total += curve.auc
         self.count += 1
@@ -144,6 +214,7 @@ class MeanAuc:
         self.n_units += n_units
 
     def estimate(self) -> Accuracy | None:
+        """Return the mean area with its error, or None if no class was added."""
         if not self.count:
             return None
         mean = self.total / self.count
@@ -151,12 +222,28 @@ class MeanAuc:
 
 
 def reliability(probabilities: Floats, happened: Bools, weights: Floats) -> dict[str, Floats]:
-    """For each tenth of the range that holds any: the mean probability, and how often it held."""
+    """Return the points of a reliability diagram, with a bin for each tenth of the range.
+
+    Parameters
+    ----------
+    probabilities : (n_predictions,)
+        The probability that each prediction gave to an event.
+    happened : (n_predictions,)
+        Whether the event happened.
+    weights : (n_predictions,)
+        How many predictions each stands for.
+
+    Returns
+    -------
+    dict
+        For each bin that is not empty: its edges "low" and "high", its "count", its mean
+        "probability", and the share "observed" to happen.
+    """
     edges = np.linspace(0, 1, N_BINS + 1)
     bins = np.searchsorted(edges[1:-1], probabilities)
-    counts, claimed, observed = (
-        _sums(bins, weights * each, N_BINS) for each in (1, probabilities, happened)
-    )
+    counts = _sums(bins, weights, N_BINS)
+    claimed = _sums(bins, weights * probabilities, N_BINS)
+    observed = _sums(bins, weights * happened, N_BINS)
     used = counts > 0
     return {
         "low": edges[:-1][used],

@@ -17,15 +17,27 @@ import numpy as np
 
 from crdask.arrays import Floats, safe_divide
 
-MARGIN = 0.1  # the share of a range's width that is added on either side,
-MARGIN_SAMPLES = 3  # and a further 3 / n of it, because n samples understate a range
-LEAST_LEAD = 1e-4  # as a share of the level; a smaller lead may be mere rounding
-STRICTNESS = 40  # a query keeps half its confidence if one candidate in 40 finds it wholly strange
+# A range is widened on either side by MARGIN of its width, and by a further MARGIN_SAMPLES / n of
+# it, because n samples understate a range.
+MARGIN = 0.1
+MARGIN_SAMPLES = 3
+# A lead below this share of the level may be mere rounding.
+MIN_LEAD = 1e-4
+# A query keeps half its confidence if one candidate in this many finds it wholly unfamiliar.
+STRICTNESS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class ScoreRanges:
-    """For each candidate, the lowest and highest level and the least lead that are familiar."""
+    """The levels and leads that validation has made familiar.
+
+    Attributes
+    ----------
+    low, high : (n_candidates,)
+        The lowest and the highest familiar level.
+    least_lead : (n_candidates,)
+        The smallest familiar lead.
+    """
 
     low: Floats
     high: Floats
@@ -33,19 +45,23 @@ class ScoreRanges:
 
     @classmethod
     def of(cls, scores: Floats, n_independent: int) -> Self:
-        """Measure validation scores, (n_samples, n_candidates, n_classes), of so many groups."""
+        """Return the ranges of validation `scores` that come from `n_independent` groups.
+
+        `scores` is (n_samples, n_candidates, n_classes).
+        """
         levels, leads = levels_and_leads(scores)
-        low, high, least_lead = levels.min(axis=0), levels.max(axis=0), leads.min(axis=0)
-        least_lead[least_lead < LEAST_LEAD * np.abs(high)] = 0
+        low, high = levels.min(axis=0), levels.max(axis=0)
+        least_lead = leads.min(axis=0)
+        least_lead[least_lead < MIN_LEAD * np.abs(high)] = 0
         slack = MARGIN + MARGIN_SAMPLES / n_independent
         margin = slack * (high - low)
         return cls(low - margin, high + margin, least_lead / (1 + slack))
 
-    def stretched(self, validated: Floats, refitted: Floats) -> Self:
+    def widened(self, validated: Floats, refitted: Floats) -> Self:
         """Return ranges that also cover the scores of a fit on more samples.
 
-        Both arguments are scores of the same samples: from a fit such as validation judged, and
-        from the larger fit. Residuals can shrink a good deal between the two.
+        `validated` holds some samples' scores from a fit such as validation judged, and `refitted`
+        their scores from the larger fit. Residuals can shrink a good deal between the two.
         """
         levels, leads = np.median(levels_and_leads(validated), axis=1)
         new_levels, new_leads = np.median(levels_and_leads(refitted), axis=1)
@@ -57,7 +73,7 @@ class ScoreRanges:
         )
 
     def familiarity(self, scores: Floats) -> Floats:
-        """Return 1 for each query inside every range, and down to about 0.01 for those outside."""
+        """Return 1 for each query with `scores` in every range, and down to about 0.01 if not."""
         levels, leads = levels_and_leads(scores)
         beyond = np.maximum(self.low - levels, levels - self.high)
         # A copy of a training sample moves every score, by up to its lead. That lead is at most a
@@ -65,12 +81,12 @@ class ScoreRanges:
         excused = np.minimum(leads, np.maximum(np.abs(self.low), np.abs(self.high)))
         outside = safe_divide(beyond, self.high - self.low + excused).clip(0, 1)
         flat = safe_divide(self.least_lead - leads, self.least_lead).clip(0, 1)
-        strangeness = np.mean(outside**2 + np.square(flat**2), axis=1)
-        return np.asarray(1 / (1 + STRICTNESS * strangeness))
+        novelty = np.mean(outside**2 + np.square(flat**2), axis=1)
+        return np.asarray(1 / (1 + STRICTNESS * novelty))
 
 
 def levels_and_leads(scores: Floats) -> tuple[Floats, Floats]:
-    """Describe scores of (n_samples, n_candidates, n_classes) by (n_samples, n_candidates)."""
+    """Return the levels and the leads of `scores`, each as (n_samples, n_candidates)."""
     # NumPy reduces a short first axis several times faster than a short last one.
     by_class = np.ascontiguousarray(np.moveaxis(scores, 2, 0))
     best = by_class.min(axis=0)

@@ -8,100 +8,133 @@ import scipy
 from crdask.arrays import Floats, Ints
 
 MAX_STEPS = 100
-TOLERANCE = 1e-8  # of the fall that the last step promises; what it leaves is far smaller
-ENTERING = 8  # the most candidates of no weight that one step considers
+# The search ends when a step predicts a smaller decrease than this. What it leaves is far smaller.
+TOLERANCE = 1e-8
+# The most candidates of no weight that one step considers.
+MAX_ENTERING = 8
+# Up to this many classes, the step for the intercepts is solved exactly.
 FEW_CLASSES = 128
-LOOSENESS = 1e-2  # the relative residual to which a step for many intercepts is solved
+# With more, it is solved to this relative residual.
+SUBSPACE_TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
 class LogLoss:
-    """Σ weight·(−log softmax(Σₜ wₜ·factorₜ·evidenceₜ + b)[label]) + Σ ridge·(parameter − centre)².
+    """The penalised log-loss of a softmax over weighted candidates.
 
-    validation_scores : (n_candidates, n_classes, n_samples); samples come last so that sums
-        over the few
-        classes run along whole rows. The parameters are w followed by b.
-    truth : (n_candidates, n_samples), the evidence for each sample's own class.
-    chances : (n_classes, n_samples), where `at` leaves the probabilities that `step` reads.
+    Its parameters θ are the candidates' weights w ≥ 0, followed by the classes' intercepts b:
+
+        Σᵢ weightᵢ·(−log softmax(Σₜ wₜ·factorₜ·advantageₜᵢ + b)[labelᵢ]) + Σⱼ ridgeⱼ·(θⱼ − centreⱼ)²
+
+    Attributes
+    ----------
+    advantages : (n_candidates, n_classes, n_samples)
+        How much each candidate favours each class. Samples come last, so that sums over the few
+        classes run along whole rows.
+    true_advantages : (n_candidates, n_samples)
+        The advantage of each sample's true class.
+    factors : (n_candidates,)
+        What brings each candidate to a common scale.
+    labels, weights : (n_samples,)
+        Each sample's class, and its weight in the loss.
+    ridge, centre : (n_candidates + n_classes,)
+        The strength of each parameter's penalty, and the value that it pulls towards.
+    probabilities : (n_classes, n_samples)
+        Work space, in which `evaluate` leaves the softmax that `newton_step` reads.
     """
 
-    validation_scores: Floats
-    truth: Floats
+    advantages: Floats
+    true_advantages: Floats
     factors: Floats
     labels: Ints
     weights: Floats
     ridge: Floats
     centre: Floats
-    chances: Floats
+    probabilities: Floats
 
-    def at(self, parameters: Floats) -> float:
+    def evaluate(self, parameters: Floats) -> float:
+        """Return the loss at `parameters`, and update `probabilities`."""
         from crdask.solvers.blends import softmax
 
-        mix, intercepts = np.split(parameters, [len(self.validation_scores)])
+        mix, intercepts = np.split(parameters, [len(self.advantages)])
         mix = mix * self.factors
-        losses = softmax(self.validation_scores, mix, intercepts, self.chances)
-        losses -= mix @ self.truth + intercepts[self.labels]
+        losses = softmax(self.advantages, mix, intercepts, self.probabilities)
+        losses -= mix @ self.true_advantages + intercepts[self.labels]
         return float(self.weights @ losses + self.ridge @ (parameters - self.centre) ** 2)
 
-    def step(self, parameters: Floats) -> tuple[Floats, float]:
-        """Newton's step, which keeps w non-negative, and the fall that its slope promises.
+    def newton_step(self, parameters: Floats) -> tuple[Floats, float]:
+        """Return a Newton step that keeps w ≥ 0, and the decrease that its slope predicts.
 
-        Most candidates end with no weight, so it moves only those that have some, and a few more.
+        `evaluate` must last have been called with the same `parameters`. Most candidates end with
+        no weight, so the step moves only those that have some, and a few more.
         """
         from crdask.solvers.blends import covariances, expectations
 
-        count, weights = len(self.validation_scores), self.weights
-        means, masses = expectations(self.validation_scores, self.chances), self.chances @ weights
+        n_candidates = len(self.advantages)
+        weights = self.weights
+        means = expectations(self.advantages, self.probabilities)
+        masses = self.probabilities @ weights
         gradient = 2 * self.ridge * (parameters - self.centre)
-        gradient[:count] += (means @ weights - self.truth @ weights) * self.factors
-        gradient[count:] += masses - np.bincount(self.labels, weights, len(masses))
-        urges = np.where(parameters[:count] > 0, -np.inf, gradient[:count])
-        free = np.argsort(urges, kind="stable")[: np.count_nonzero(parameters[:count]) + ENTERING]
-        free = free[urges[free] < 0]
-        among, cross = covariances(self.validation_scores, self.chances, weights, means, free)
+        gradient[:n_candidates] += (means @ weights - self.true_advantages @ weights) * self.factors
+        gradient[n_candidates:] += masses - np.bincount(self.labels, weights, len(masses))
+
+        # The Hessian's blocks among the free weights, and between the intercepts and those.
+        free = _free_candidates(parameters[:n_candidates], gradient[:n_candidates])
+        among, cross = covariances(self.advantages, self.probabilities, weights, means, free)
         factors = self.factors[free]
         among = among * np.outer(factors, factors) + np.diag(2 * self.ridge[free])
         cross *= factors
-        solved = self._solve_intercepts(masses, np.column_stack([cross, gradient[count:]]))
+
+        # The intercepts have no bounds, so a Schur complement eliminates them.
+        solved = self._solve_intercepts(masses, np.column_stack([cross, gradient[n_candidates:]]))
         step = np.zeros(len(parameters))
-        step[free] = bounded_step(
+        step[free] = _bounded_step(
             parameters[free],
             gradient[free] - cross.T @ solved[:, -1],
             among - cross.T @ solved[:, :-1],
         )
-        step[count:] = -solved @ np.append(step[free], 1)
+        step[n_candidates:] = -solved @ np.append(step[free], 1)
         return step, -float(gradient @ step)
 
-    def _solve_intercepts(self, masses: Floats, sides: Floats) -> Floats:
-        """H⁻¹·sides, for the intercepts' block of the Hessian."""
-        diagonal = masses + 2 * self.ridge[len(self.validation_scores) :]
+    def _solve_intercepts(self, masses: Floats, right_sides: Floats) -> Floats:
+        """Return H⁻¹·right_sides, where H is the intercepts' block of the Hessian."""
+        diagonal = masses + 2 * self.ridge[len(self.advantages) :]
         if len(diagonal) > FEW_CLASSES:
-            roots = np.multiply(self.chances, np.sqrt(self.weights), dtype=np.float32)
-            return solve_in_subspace(diagonal, roots, sides)
-        roots = self.chances * np.sqrt(self.weights)
-        return np.linalg.solve(np.diag(diagonal) - roots @ roots.T, sides)
+            roots = np.multiply(self.probabilities, np.sqrt(self.weights), dtype=np.float32)
+            return _solve_in_subspace(diagonal, roots, right_sides)
+        roots = self.probabilities * np.sqrt(self.weights)
+        return np.linalg.solve(np.diag(diagonal) - roots @ roots.T, right_sides)
 
 
-def solve_in_subspace(diagonal: Floats, roots: Floats, sides: Floats) -> Floats:
-    """Roughly (diag(diagonal) − roots·rootsᵀ)⁻¹·sides, without forming that matrix.
+def _free_candidates(mix: Floats, gradient: Floats) -> Ints:
+    """Return the candidates that have weight, and a few along which the loss falls fastest."""
+    slopes = np.where(mix > 0, -np.inf, gradient)
+    free = np.argsort(slopes, kind="stable")[: np.count_nonzero(mix) + MAX_ENTERING]
+    return free[slopes[free] < 0]
 
-    It is exact within a subspace, which grows by the preconditioned residuals. All sides share the
-    subspace, so a Schur complement that is made from the answer stays positive definite.
+
+def _solve_in_subspace(diagonal: Floats, roots: Floats, right_sides: Floats) -> Floats:
+    """Return roughly (diag(diagonal) − roots·rootsᵀ)⁻¹·right_sides, without forming that matrix.
+
+    The answer is exact within a subspace, which grows by the preconditioned residuals. All right
+    sides share the subspace, so a Schur complement made from the answer stays positive definite.
     """
-    basis, residuals = np.empty((len(sides), 0)), sides
-    allowed = LOOSENESS * np.linalg.norm(sides, axis=0)
+    basis = np.empty((len(right_sides), 0))
+    residuals = right_sides
+    allowed = SUBSPACE_TOLERANCE * np.linalg.norm(right_sides, axis=0)
     scaling = (diagonal - np.einsum("kn,kn->k", roots, roots)).clip(1e-6 * diagonal)[:, None]
     while True:
         basis = np.linalg.qr(np.hstack([basis, residuals / scaling]))[0]
         images = diagonal[:, None] * basis - roots @ (roots.T @ basis.astype(roots.dtype))
-        mix = np.linalg.solve(basis.T @ images, basis.T @ sides)
-        residuals = sides - images @ mix
-        if len(mix) == len(sides) or (np.linalg.norm(residuals, axis=0) <= allowed).all():
-            return np.asarray(basis @ mix)
+        coordinates = np.linalg.solve(basis.T @ images, basis.T @ right_sides)
+        residuals = right_sides - images @ coordinates
+        spans_all = len(coordinates) == len(right_sides)
+        if spans_all or (np.linalg.norm(residuals, axis=0) <= allowed).all():
+            return np.asarray(basis @ coordinates)
 
 
-def bounded_step(start: Floats, gradient: Floats, hessian: Floats) -> Floats:
-    """To the non-negative minimum of a quadratic."""
+def _bounded_step(start: Floats, gradient: Floats, hessian: Floats) -> Floats:
+    """Return the step from `start` to the non-negative minimum of a quadratic."""
     if not len(start):
         return start
     lower = np.linalg.cholesky(hessian)
@@ -110,14 +143,19 @@ def bounded_step(start: Floats, gradient: Floats, hessian: Floats) -> Floats:
 
 
 def minimise(loss: LogLoss, parameters: Floats) -> Floats:
-    value = loss.at(parameters)
+    """Return the parameters of least `loss`, by damped Newton steps from `parameters`."""
+    value = loss.evaluate(parameters)
     for _ in range(MAX_STEPS):
-        step, promised = loss.step(parameters)
-        if promised < TOLERANCE:
+        step, decrease = loss.newton_step(parameters)
+        if decrease < TOLERANCE:
             return parameters + step
-        while (trial := loss.at(parameters + step)) > value - 1e-4 * promised:
-            step, promised = step / 2, promised / 2
-            if promised < TOLERANCE:
+        trial = loss.evaluate(parameters + step)
+        while trial > value - 1e-4 * decrease:  # Armijo's rule
+            step = step / 2
+            decrease = decrease / 2
+            if decrease < TOLERANCE:
                 return parameters
-        parameters, value = parameters + step, trial
+            trial = loss.evaluate(parameters + step)
+        parameters = parameters + step
+        value = trial
     return parameters

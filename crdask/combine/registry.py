@@ -12,43 +12,74 @@ from crdask.methods.spelling import expand, validated
 
 _ALL: tuple[type[Combiner], ...] = (Tuned, CROC, AdaBoost, CRBoost, CRBoostT, Stack)
 COMBINERS = {combiner.name: combiner for combiner in _ALL}
+# With several realizations, these also run by default with `weights=pooled`.
+_POOLED = ("croc", "crboost", "crboost-t", "stack")
 
 
 def parse_combiners(texts: Iterable[str]) -> dict[str, Combiner]:
-    """The combiners that the spellings name, by spelling. `stack@hog` keeps to one view."""
+    """Return the combiners that `texts` name, by spelling. `stack@hog` keeps to one view."""
     combiners = {}
-    for method, at, view in (text.partition("@") for text in texts):
+    for text in texts:
+        method, at, view = text.partition("@")
         for spec in expand(method):
             if spec.name not in COMBINERS:
                 raise unknown("combiner", spec.name, COMBINERS)
-            options = spec.options | ({"view": view} if at else {})
+            options = dict(spec.options)
+            if at:
+                options["view"] = view
             spelling = f"{spec}{at}{view}"
             combiners[spelling] = validated(COMBINERS[spec.name], options, f"combiner {spelling}: ")
     return combiners
 
 
 def combiners_for(
-    members: Sequence[Member], asked: Sequence[str], n_realizations: int
+    members: Sequence[Member], requested: Sequence[str], n_realizations: int
 ) -> dict[str, Combiner]:
-    """Those asked for, or else all, that can use these members.
+    """Return the combiners to run on a pool, leaving out those that can use none of it.
 
-    Before them come a tuned row for each family, and the default combiner within each view.
+    Parameters
+    ----------
+    members
+        The pool's candidates.
+    requested
+        The spellings that the user gave. If there are none, every combiner runs.
+    n_realizations
+        The number of draws of Φ. With several, the defaults include pooled combiners.
+
+    Returns
+    -------
+    dict
+        The combiners by spelling: `tuned` for each family of several candidates, then the default
+        combiner within each of several views, then those requested.
     """
-    sizes = Counter(member.name for member in members)
-    tuned = [f"tuned:family={name}" for name, size in sizes.items() if size > 1]
-    pooled = ["croc", "crboost", "crboost-t", "stack"] if n_realizations > 1 else []
-    main = _usable(asked or [*COMBINERS, *(f"{name}:weights=pooled" for name in pooled)], members)
-    views, default = dict.fromkeys(m.view for m in members if m.blended), default_combiner(main)
-    several = len(views) > 1 and default is not None and main[default].view is None
-    added = _usable([*tuned, *(f"{default}@{view}" for view in views if several)], members)
-    return {spelling: c for spelling, c in added.items() if spelling not in main} | main
+    if not requested:
+        requested = list(COMBINERS)
+        if n_realizations > 1:
+            requested += [f"{name}:weights=pooled" for name in _POOLED]
+    main = _usable(requested, members)
+
+    family_sizes = Counter(member.name for member in members)
+    extra = [f"tuned:family={name}" for name, size in family_sizes.items() if size > 1]
+    views = dict.fromkeys(member.view for member in members if member.blended)
+    default = default_combiner(main)
+    if len(views) > 1 and default is not None and main[default].view is None:
+        extra += [f"{default}@{view}" for view in views]
+    added = _usable(extra, members)
+    return {spelling: added[spelling] for spelling in added if spelling not in main} | main
 
 
 def default_combiner(combiners: Mapping[str, Combiner]) -> str | None:
-    """The stack over all views or, where there is none, the last combiner."""
-    stacks = [name for name, c in combiners.items() if isinstance(c, Stack) and c.view is None]
-    return next(iter(stacks or reversed(list(combiners))), None)
+    """Return the spelling of the stack over all views, or else of the last of the `combiners`."""
+    for spelling, combiner in combiners.items():
+        if isinstance(combiner, Stack) and combiner.view is None:
+            return spelling
+    return list(combiners)[-1] if combiners else None
 
 
 def _usable(texts: Iterable[str], members: Sequence[Member]) -> dict[str, Combiner]:
-    return {name: c for name, c in parse_combiners(texts).items() if c.chooses_from(members)}
+    """Return the combiners that `texts` name and that can use at least one member."""
+    return {
+        spelling: combiner
+        for spelling, combiner in parse_combiners(texts).items()
+        if combiner.chooses_from(members)
+    }

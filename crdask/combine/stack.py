@@ -1,9 +1,9 @@
 """The stack: non-negative weights of least softmax log-loss, shrunk towards equal weights.
 
 A few validation samples can mislead it in three ways, and each has a remedy here that fades as the
-evidence grows. docs/combiners.md states the whole objective.
+samples grow in number. docs/combiners.md states the whole objective.
 
-- They favour a lucky candidate: see `_doubt` and `_common_scale`.
+- They favour a lucky candidate: see `_prior_share` and `_common_scale`.
 - They reward a candidate for preferring large classes: see `_size_bonus`.
 - They make the classes that they happen to cover look common: see `_coverage_offsets`.
 """
@@ -16,17 +16,25 @@ from pydantic import PositiveFloat
 
 from crdask.arrays import Floats
 from crdask.combine.base import Combiner, Member, best_single
-from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, scattered
+from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, scatter
 from crdask.combine.log_loss import LogLoss, minimise
 
-NOISE = 1e-6  # scores are stored as float32, so a smaller spread than this share is rounding
-SAMPLES_PER_WEIGHT = 7  # with so many independent samples for each weight, the doubt is a half
-ENOUGH_SAMPLES = 200  # nor does it take more than this, since a large pool's members are alike
-PRIOR_WEIGHT = 2.0  # the sum of the equal weights, on scores of unit spread, under full doubt
-TIE_BREAK = 1e-3  # the share of those weights that is left if the evidence rejects every candidate
-TELLING_SIZE = 20  # from about this mean size of a class, a small class is taken to be a rare one
-PSEUDO_COUNT = 2.0  # added to each class's count to estimate how common the class is
-UNSEEN_COUNT = 0.01  # stands for a count of zero, whose logarithm is not finite
+# Scores are stored as float32, so a spread below this share of their magnitude is rounding.
+NOISE = 1e-6
+# With this many independent samples for each weight, the prior's share is a half.
+SAMPLES_PER_WEIGHT = 7
+# It never takes more samples than this, since a large pool's members are alike.
+ENOUGH_SAMPLES = 200
+# The sum of the equal weights, on scores of unit spread, when the prior's share is 1.
+PRIOR_WEIGHT = 2.0
+# The share of those weights that is left if validation rejects every candidate.
+TIE_BREAK = 1e-3
+# From about this mean size of a class, a small class is taken to be a rare one.
+LARGE_CLASS = 20
+# This is added to each class's count to estimate how common the class is.
+PSEUDO_COUNT = 2.0
+# This stands for a count of zero, whose logarithm is not finite.
+UNSEEN_COUNT = 0.01
 
 
 class Stack(Combiner):
@@ -46,74 +54,86 @@ class Stack(Combiner):
         self,
         validation_scores: ValidationScores,
         members: Sequence[Member],
-        parts: Sequence[ValidationSubset],
+        subsets: Sequence[ValidationSubset],
     ) -> Iterator[Blend]:
-        """Yield a blend for each part. The search for each starts from the first one's answer."""
+        """Yield the blend of least penalised log-loss on each subset. See `Combiner.blends`.
+
+        The later searches start from the first subset's solution.
+        """
         from crdask.solvers.blends import advantages
 
-        centred, variances, sizes = advantages(np.ascontiguousarray(validation_scores.scores))
-        count, n_classes, n_samples = centred.shape
+        scores = np.ascontiguousarray(validation_scores.scores)
+        centred, variances, magnitudes = advantages(scores)
+        n_candidates, n_classes, n_samples = centred.shape
         labels = validation_scores.labels
-        # The bonuses read no label, so all parts can share them.
+        # The bonuses read no label, so all subsets can share them.
         bonuses = np.outer(np.sqrt(variances.mean(axis=0)), _size_bonus(validation_scores))
         centred += bonuses[..., None].astype(centred.dtype)
-        truth = np.ascontiguousarray(centred[:, labels, np.arange(n_samples)], dtype=float)
-        chances, start = np.empty((n_classes, n_samples)), np.zeros(count + n_classes)
-        for part in parts:
-            spreads = np.sqrt(variances[part.rows].mean(axis=0))
-            spreads[spreads <= NOISE * sizes[part.rows].max(axis=0)] = 0
+        true_advantages = np.ascontiguousarray(
+            centred[:, labels, np.arange(n_samples)], dtype=float
+        )
+        probabilities = np.empty((n_classes, n_samples))
+        start = np.zeros(n_candidates + n_classes)
+        for subset in subsets:
+            spreads = np.sqrt(variances[subset.rows].mean(axis=0))
+            spreads[spreads <= NOISE * magnitudes[subset.rows].max(axis=0)] = 0
             if not spreads.any():  # every candidate gives all classes the same score
-                yield best_single(validation_scores.mistakes(), part)
+                yield best_single(validation_scores.mistakes(), subset)
                 continue
+
             n_varying = int(np.count_nonzero(spreads))
-            doubt = _doubt(part.n_independent, n_varying)
-            factors = _common_scale(spreads, sizes[part.rows].mean(axis=0), doubt)
-            equal = (spreads > 0) * doubt * PRIOR_WEIGHT / n_varying
-            offsets = _coverage_offsets(validation_scores, part)
-            ridge = np.repeat([self.penalty / (1 - doubt), self.shrinkage], [count, n_classes])
+            prior_share = _prior_share(subset.n_independent, n_varying)
+            factors = _common_scale(spreads, magnitudes[subset.rows].mean(axis=0), prior_share)
+            equal = np.where(spreads > 0, prior_share * PRIOR_WEIGHT / n_varying, 0.0)
+            offsets = _coverage_offsets(validation_scores, subset)
+            ridge = np.repeat(
+                [self.penalty / (1 - prior_share), self.shrinkage], [n_candidates, n_classes]
+            )
             loss = LogLoss(
-                validation_scores=centred,
-                truth=truth,
+                advantages=centred,
+                true_advantages=true_advantages,
                 factors=factors,
                 labels=labels,
-                weights=scattered(part.weights, part.rows, n_samples),
-                ridge=ridge / part.n_independent,
+                weights=scatter(subset.weights, subset.rows, n_samples),
+                ridge=ridge / subset.n_independent,
                 centre=np.concatenate([equal, offsets]),
-                chances=chances,
+                probabilities=probabilities,
             )
             best = minimise(loss, start)
-            if part is parts[0]:
+            if subset is subsets[0]:
                 start = best
-            mix = np.maximum(best[:count], 0) * factors
+
+            # Undo the scaling and the offsets, so that the blend applies to plain scores.
+            mix = np.maximum(best[:n_candidates], 0) * factors
             if not mix.any():
                 mix = TIE_BREAK * equal * factors
-            intercepts = best[count:] - offsets + mix @ bonuses
+            intercepts = best[n_candidates:] - offsets + mix @ bonuses
             total = float(mix.sum())
             yield Blend(mix / total, -intercepts / total, inverse_temperature=total)
 
 
-def _doubt(n_independent: int, n_weights: int) -> float:
-    """Return how far to shrink towards equal weights: 1 with no evidence, and 0 in the limit."""
+def _prior_share(n_independent: int, n_weights: int) -> float:
+    """Return how far to shrink towards equal weights: 1 with no samples, and 0 in the limit."""
     needed = min(SAMPLES_PER_WEIGHT * n_weights, ENOUGH_SAMPLES)
     return needed / (needed + n_independent)
 
 
-def _common_scale(spreads: Floats, sizes: Floats, doubt: float) -> Floats:
+def _common_scale(spreads: Floats, magnitudes: Floats, prior_share: float) -> Floats:
     """Return the factor that brings each candidate's scores to unit spread; 0 for a constant one.
 
     Some candidates, such as a narrow kernel, give nearly equal scores to most samples and very
     unequal ones to a few. A small validation set lacks those few, and its factor would let them
-    overrule every other candidate. So a spread that is small beside the size of the scores is
-    raised towards the pool's median, as far as the evidence is in `doubt`.
+    overrule every other candidate. So a spread that is small beside the magnitude of the scores is
+    raised towards the pool's median, the more so the larger the `prior_share`.
     """
     varying = np.flatnonzero(spreads)
-    contrasts = spreads[varying] / sizes[varying]
-    raised = spreads[varying] * np.maximum(np.median(contrasts) / contrasts, 1) ** doubt
-    return scattered(1 / raised, varying, len(spreads))
+    contrasts = spreads[varying] / magnitudes[varying]
+    raised = spreads[varying] * np.maximum(np.median(contrasts) / contrasts, 1) ** prior_share
+    return scatter(1 / raised, varying, len(spreads))
 
 
 def _size_bonus(validation_scores: ValidationScores) -> Floats:
-    """Return what each class is owed for having few training samples, in units of the spread.
+    """Return each class's bonus for having few training samples, in units of the spread.
 
     A class's squared distance to any query is too large by a term in 1 / its size, as that of the
     mean of so many samples is. Intercepts cannot learn this for the smallest classes, since those
@@ -123,20 +143,19 @@ def _size_bonus(validation_scores: ValidationScores) -> Floats:
     if validation_scores.class_sizes is None:
         return np.zeros(validation_scores.scores.shape[2])
     bonus = 1 / np.maximum(validation_scores.class_sizes, 1)
-    fading = 1 + (validation_scores.class_sizes.mean() / TELLING_SIZE) ** 2
+    fading = 1 + (validation_scores.class_sizes.mean() / LARGE_CLASS) ** 2
     return np.asarray((bonus - bonus.min()) / fading)
 
 
-def _coverage_offsets(validation_scores: ValidationScores, part: ValidationSubset) -> Floats:
-    """Return the log of each class's share of the part over its expected share of the queries.
+def _coverage_offsets(validation_scores: ValidationScores, subset: ValidationSubset) -> Floats:
+    """Return the log of each class's share of the subset over its expected share of the queries.
 
     The offsets are added to the logits while the stack learns, and not afterwards. A class with no
     validation sample thus drops out of the loss, instead of being learned as one that never occurs.
     """
-    counts = validation_scores.groups_in_each_class(part.rows)
-    if (
-        validation_scores.metric == "balanced"
-    ):  # the samples' weights have made the covered classes equal
+    counts = validation_scores.groups_in_each_class(subset.rows)
+    if validation_scores.metric == "balanced":
+        # The samples' weights have made the covered classes equal.
         counts = np.minimum(counts, 1)
     offsets = np.log((counts + UNSEEN_COUNT) / (counts + PSEUDO_COUNT))
     return np.asarray(offsets - offsets.mean())

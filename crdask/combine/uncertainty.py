@@ -8,30 +8,33 @@ import scipy
 
 from crdask.arrays import Floats, safe_divide
 
-LEVEL = 0.95
+LEVEL = 0.95  # the confidence level of every interval
 NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean with its standard error, and the degrees of freedom of that error."""
+    """A `mean` with its standard `error`, and the degrees of freedom, `dof`, of that error."""
 
     mean: float
     error: float
-    freedom: float
+    dof: float
 
     @classmethod
     def of_terms(cls, mean: float, terms: Sequence[tuple[float, float]]) -> "Estimate":
-        """Add independent (variance, degrees of freedom) terms, by Satterthwaite's rule."""
+        """Return a `mean` whose variance is a sum of independent `terms`, by Satterthwaite's rule.
+
+        Each term is a variance and its degrees of freedom.
+        """
         variance = sum(term for term, _ in terms)
-        spread = sum(term**2 / freedom for term, freedom in terms)
-        freedom = variance**2 / spread if variance > NEGLIGIBLE**2 else terms[0][1]
-        return cls(mean, variance**0.5, freedom)
+        spread = sum(term**2 / dof for term, dof in terms)
+        dof = variance**2 / spread if variance > NEGLIGIBLE**2 else terms[0][1]
+        return cls(mean, variance**0.5, dof)
 
     @property
     def quantile(self) -> float:
         """The number of standard errors from the mean to each end of the 95% interval."""
-        return float(scipy.special.stdtrit(self.freedom, (1 + LEVEL) / 2))
+        return float(scipy.special.stdtrit(self.dof, (1 + LEVEL) / 2))
 
     def interval(self) -> tuple[float, float]:
         """Return Student's 95% interval."""
@@ -44,8 +47,8 @@ class Accuracy:
 
     Attributes
     ----------
-    estimate : Estimate
-        Of the whole share.
+    estimate
+        The whole share, with its standard error.
     weights, means, sizes : (n_strata,)
         Each stratum's weight, share of right answers and effective number of samples.
     """
@@ -57,7 +60,7 @@ class Accuracy:
 
     @classmethod
     def unstratified(cls, estimate: Estimate, size: float) -> "Accuracy":
-        """Return the share of right answers among `size` samples that form one stratum."""
+        """Return the accuracy that an `estimate` gives, for `size` samples in one stratum."""
         return cls(estimate, np.ones(1), np.array([estimate.mean]), np.array([size]))
 
     @property
@@ -99,16 +102,17 @@ class Difference:
 
     Attributes
     ----------
-    estimate : Estimate
-    size : float
+    estimate
+        The difference, with its standard error.
+    size
         The effective number of test samples.
-    heaviest : float
+    max_weight
         The most that one of them can add to the difference.
     """
 
     estimate: Estimate
     size: float
-    heaviest: float
+    max_weight: float
 
     @property
     def mean(self) -> float:
@@ -117,11 +121,14 @@ class Difference:
 
     def _wins_and_losses(self) -> tuple[float, float, float]:
         """Return the counts for and against the method that leads, and the worth of one win."""
-        lead, size = abs(self.mean), max(self.size, 1)
+        lead = abs(self.mean)
+        size = max(self.size, 1)
         sum_of_squares = self.estimate.error**2 * (size - 1) / size + lead**2 / size
-        worth = min(self.heaviest, sum_of_squares / lead)
+        worth = min(self.max_weight, sum_of_squares / lead)
         disagreements = sum_of_squares / worth**2
-        return (disagreements + lead / worth) / 2, max(disagreements - lead / worth, 0) / 2, worth
+        wins = (disagreements + lead / worth) / 2
+        losses = max(disagreements - lead / worth, 0) / 2
+        return wins, losses, worth
 
     def p_value(self) -> float:
         """Return the two-sided p-value, against a true difference of zero."""
@@ -130,7 +137,7 @@ class Difference:
         wins, losses, _ = self._wins_and_losses()
         sign_test = scipy.special.betainc(wins, losses + 1, 0.5)
         statistic = abs(self.mean) / max(self.estimate.error, NEGLIGIBLE)
-        student = scipy.special.stdtr(self.estimate.freedom, -statistic)
+        student = scipy.special.stdtr(self.estimate.dof, -statistic)
         return min(2 * float(max(sign_test, student)), 1.0)
 
     def interval(self) -> tuple[float, float]:

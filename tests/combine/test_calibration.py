@@ -9,7 +9,7 @@ from scipy.stats import binom
 from crdask.combine.blend import Blend, ValidationScores
 from crdask.combine.calibration import (
     calibrated,
-    chance_of_signal,
+    probability_of_signal,
     fit_inverse_temperature,
     for_whole_fit,
 )
@@ -18,14 +18,14 @@ ONE = Blend(np.ones(1))
 
 
 def drawn(n_samples, seed=0):
-    """Evidence whose labels follow the softmax of its scores at a sharpness of 2.5."""
+    """Scores whose softmax, at an inverse temperature of 2.5, the labels follow."""
     random = np.random.RandomState(seed)
     scores = 10 + random.standard_normal((n_samples, 1, 3))
     labels = (-2.5 * scores[:, 0] + random.gumbel(size=(n_samples, 3))).argmax(axis=1)
     return ValidationScores(scores, labels, np.arange(n_samples) % 5)
 
 
-def test_calibration_recovers_the_true_sharpness():
+def test_calibration_recovers_the_true_inverse_temperature():
     assert fit_inverse_temperature(ONE, drawn(5000)) == pytest.approx(2.5, rel=0.05)
 
 
@@ -44,7 +44,7 @@ def test_the_chance_of_signal_follows_bayes_rule(n_right, n_wrong, n_classes):
     guessing = 1 / n_classes
     with_signal = quad(likelihood, guessing, 1)[0] / (1 - guessing)
     expected = with_signal / (with_signal + likelihood(guessing))
-    assert chance_of_signal(n_right, n_wrong, guessing) == pytest.approx(expected)
+    assert probability_of_signal(n_right, n_wrong, guessing) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("n_samples", [30, 300])

@@ -34,7 +34,9 @@ def test_the_interval_of_a_mean_area_covers_the_truth_though_subjects_repeat():
     random, covered = np.random.RandomState(0), []
     units = np.repeat(np.arange(60), 4)
     design = Design.of(lambda: [WeightedSamples(units, np.full(240, 1 / 240))], None)
-    tested = diagnostics.Tested(np.ones(240), np.arange(240), units, np.zeros(240, int), design)
+    tested = diagnostics.PredictionUnits(
+        np.ones(240), np.arange(240), units, np.zeros(240, int), design
+    )
     for _ in range(300):
         noise = 0.9**0.5 * random.standard_normal((60, 3))[units]
         noise += 0.1**0.5 * random.standard_normal((240, 3))
