@@ -9,9 +9,9 @@ from scipy.stats import binom
 from crdask.combine.blend import Blend, ValidationScores
 from crdask.combine.calibration import (
     calibrated,
-    probability_of_signal,
     fit_inverse_temperature,
     for_whole_fit,
+    probability_of_signal,
 )
 
 ONE = Blend(np.ones(1))

@@ -19,14 +19,14 @@ def evidence_of(scores, labels, metric="accuracy"):
 
 
 def documented_terms(scores, n_independent):
-    """The scaled advantages, the spreads, the scales and the doubt of docs/combiners.md."""
+    """The scaled advantages, the spreads, the scales and the prior's share of docs/combiners.md."""
     needed = min(7 * scores.shape[1], 200)
-    doubt = needed / (needed + n_independent)
+    prior_share = needed / (needed + n_independent)
     advantages = scores.mean(axis=2, keepdims=True) - scores
     spreads = np.sqrt((advantages**2).mean(axis=(0, 2)))
     contrasts = spreads / np.abs(scores).max(axis=2).mean(axis=0)
-    scales = spreads * np.maximum(1, np.median(contrasts) / contrasts) ** doubt
-    return advantages / scales[:, None], spreads, scales, doubt
+    scales = spreads * np.maximum(1, np.median(contrasts) / contrasts) ** prior_share
+    return advantages / scales[:, None], spreads, scales, prior_share
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "balanced"])
@@ -37,7 +37,7 @@ def test_the_stack_finds_the_minimum_of_its_objective(seed, group_size, metric):
     scores, labels = scores[labels < 3][:120], labels[labels < 3][:120]
     scores[:, 3] = -scores[:, 2]
     groups, sizes = np.arange(120) // group_size, np.array([9, 4, 2, 1])
-    scaled, spreads, scales, doubt = documented_terms(scores, 120 / group_size)
+    scaled, spreads, scales, prior_share = documented_terms(scores, 120 / group_size)
     scaled += np.outer(spreads / scales, 1 / sizes) / (1 + (sizes.mean() / 20) ** 2)
     covered = np.array([len(set(groups[labels == label])) for label in range(4)])
     counts = np.full(120, 1 / group_size)
@@ -50,7 +50,11 @@ def test_the_stack_finds_the_minimum_of_its_objective(seed, group_size, metric):
 
     def loss(p):
         fit = -counts @ log_softmax(logits(p) + offsets, axis=1)[np.arange(120), labels]
-        return fit + 0.7 / (1 - doubt) * np.sum((p[:4] - 2 * doubt / 4) ** 2) + 3 * p[4:] @ p[4:]
+        return (
+            fit
+            + 0.7 / (1 - prior_share) * np.sum((p[:4] - 2 * prior_share / 4) ** 2)
+            + 3 * p[4:] @ p[4:]
+        )
 
     best = minimize(loss, np.zeros(8), bounds=[(0, None)] * 4 + [(None, None)] * 4, tol=1e-13).x
     validation_scores = ValidationScores(scores, labels, groups % 5, metric, groups, sizes)
@@ -168,12 +172,12 @@ def test_no_slope_is_left_with_many_classes_or_candidates(n_candidates, n_classe
     scores[:, :, 1] = scores[:, :, 0] + 0.1 * scores[:, :, 1]  # two intercepts that go together
     members = [Member(str(i), "m", "other") for i in range(n_candidates)]
     blend = Stack().learn(evidence_of(scores, labels), members)
-    scaled, _, scales, doubt = documented_terms(scores, 900)
+    scaled, _, scales, prior_share = documented_terms(scores, 900)
     covered = np.bincount(labels, minlength=n_classes)
     offsets = np.log((covered + 0.01) / (covered + 2))
     errors = softmax(blend.logits(scores) + offsets, axis=1) - np.eye(n_classes)[labels]
     weights = blend.inverse_temperature * blend.weights * scales
-    slopes = (weights - 2 * doubt / n_candidates) / (1 - doubt)
+    slopes = (weights - 2 * prior_share / n_candidates) / (1 - prior_share)
     slopes += np.einsum("nck,nk->c", scaled, errors)
     np.testing.assert_allclose(np.where(weights > 0, slopes, np.minimum(slopes, 0)), 0, atol=1e-3)
     np.testing.assert_allclose(
