@@ -1,7 +1,6 @@
 """A run's outputs, as `crdask.open_run` returns them."""
 
 import io
-import json
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +11,7 @@ import pandas as pd
 
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
-from crdask.store.manifest import SEAL
+from crdask.outputs.summary import RunSummary, SettingColumns, read_summary
 from crdask.store.run.choice import Choice
 from crdask.store.run.plan import Plan, Scored, SettingPlan, matches
 from crdask.store.run.split_scores import SplitScores
@@ -21,22 +20,10 @@ from crdask.store.run.store import STORE, RunStore, stored_identity
 if TYPE_CHECKING:
     import xarray
 
-SUMMARY = "summary.json"
 _TEXT_COLUMNS = ("noise", "true", "predicted", "view", "class", "id", "label", "feature")
 
 
-def read_summary(folder: Folder) -> dict[str, Any] | None:
-    try:
-        summary = json.loads(folder.get(SUMMARY) or b"")
-    except ValueError:
-        return None
-    if not isinstance(summary, dict) or "chosen" not in summary:
-        return None
-    summary.pop(SEAL, None)
-    return summary
-
-
-def rows_of(table: pd.DataFrame, setting: dict[str, Any]) -> pd.DataFrame:
+def rows_of(table: pd.DataFrame, setting: SettingColumns) -> pd.DataFrame:
     """The rows of a run's table that belong to a setting."""
     same = [
         (table[key] == value) | (table[key].astype(str).str.lower() == str(value).lower())
@@ -53,7 +40,7 @@ class Run:
     """
 
     folder: Folder
-    summary: dict[str, Any] = field(repr=False)
+    summary: RunSummary = field(repr=False)
     written: dict[str, bytes] = field(default_factory=dict, repr=False)
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
 

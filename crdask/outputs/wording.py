@@ -1,16 +1,12 @@
-"""A summary's settings and headlines in words, for the terminal and the report alike."""
+"""Numbers, counts and settings as people read them. Whole sentences are in `sentences`."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
+
+from crdask.outputs.summary import SettingColumns
 
 MISSING = "–"
-# For each holdout: what is tested, and what the figure is good for.
-HOLDOUTS = {
-    "pixels": ("on pixels scattered among the training pixels", "filling in this scene"),
-    "blocks": ("on regions apart from the training pixels", "new ground"),
-}
-MOST_NAMED_CLASSES = 5
+# The name of each diagnostic figure in a sentence, by its key in the summary.
 DIAGNOSTICS = {
     "auc": "AUC",
     "sensitivity": "sensitivity",
@@ -21,130 +17,81 @@ DIAGNOSTICS = {
 
 
 def percent(share: float | None, digits: int = 2) -> str:
-    return MISSING if share is None or math.isnan(share) else f"{100 * share:.{digits}f}"
+    """Return `share` in percent with `digits` decimals and no % sign, or a dash if unknown."""
+    if share is None or math.isnan(share):
+        return MISSING
+    return f"{100 * share:.{digits}f}"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+    """Return `count` followed by `noun` in the right number, as in "1 split" or "3 classes"."""
+    if count == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def diagnostic(name: str, value: float | None) -> str:
-    """An area as a fraction, and any other of the DIAGNOSTICS in percent."""
+    """Return the `value` of the diagnostic `name`: the AUC as a fraction, any other in percent."""
     if value is None or math.isnan(value):
         return MISSING
     return f"{value:.4f}" if name == "auc" else f"{value:.1%}"
 
 
-def setting_in_words(setting: dict[str, Any]) -> str:
-    projection, dim = setting["projection"], setting["dim"]
-    features = f"all {dim:,} features" if projection == "none" else f"{projection} {dim}"
-    return ", ".join(filter(None, [features, condition_in_words(setting)]))
+def metric_in_words(metric: str) -> str:
+    """Return the name of a run's `metric` in a sentence."""
+    return "balanced accuracy" if metric == "balanced" else "accuracy"
 
 
-def distinctions(settings: list[dict[str, Any]]) -> list[str]:
-    """Each setting in words, without those that all of them share."""
-    parts = [setting_in_words(setting).split(", ") for setting in settings]
-    shared = set.intersection(*map(set, parts))
-    return [", ".join([w for w in words if w not in shared] or words[:1]) for words in parts]
+def draws_in_words(n_splits: int, n_draws: int, times: str = "×") -> str:
+    """Return what a mean is taken over, as in "5 splits × 10 Φ".
+
+    Parameters
+    ----------
+    n_splits, n_draws
+        The number of splits, and of realizations in all the splits together.
+    times
+        The multiplication sign.
+    """
+    splits = counted(n_splits, "split")
+    if n_draws == n_splits:
+        return splits
+    return f"{splits} {times} {n_draws / n_splits:.4g} Φ"
 
 
-def condition_in_words(setting: dict[str, Any]) -> str:
-    size, words = setting["train_size"], []
-    if size != "all":
-        words.append(
-            f"{size:.0%} of each class" if isinstance(size, float) else f"{size} per class"
-        )
-    words += [f"noise {setting['noise']}"] * (setting["noise"] != "0")
-    words += [f"{setting['bits']} bits"] * bool(setting["bits"])
-    words += [f"holdout {setting['holdout']}"] if "holdout" in setting else []
-    return ", ".join(words)
+def setting_in_words(setting: SettingColumns) -> str:
+    """Return a phrase for `setting`, as in "gaussian 80, 5 per class, noise 0.1"."""
+    if setting["projection"] == "none":
+        features = f"all {setting['dim']:,} features"
+    else:
+        features = f"{setting['projection']} {setting['dim']}"
+    condition = condition_in_words(setting)
+    return f"{features}, {condition}" if condition else features
 
 
-def reason_in_words(headline: dict[str, Any]) -> str:
-    """Why a headline's method was chosen, as a sentence."""
-    method, default = headline["method"], headline["default"]
-    if headline["reason"] == "rule":
-        return f"Nothing could be validated, so a fixed rule takes {method}, with equal weights."
-    if headline["reason"] == "default":
-        return f"Validation chose {method}, the default: no method beat it beyond noise."
-    return f"Validation chose {method}{f', clearly ahead of {default}' * (method != default)}."
-
-
-def interval_in_words(headline: dict[str, Any]) -> str:
-    """Return a headline's interval, with whatever it holds fixed."""
-    low, high = map(percent, headline["interval"])
-    fixed = f", for this one {headline['interval_for']}" if headline["interval_for"] else ""
-    return f"95% interval {low} to {high}{fixed}"
-
-
-def scope_in_words(headline: dict[str, Any]) -> str:
-    """Return which samples a headline's figure is of, if that needs saying, as a phrase."""
+def condition_in_words(setting: SettingColumns) -> str:
+    """Return the training size, noise, bits and holdout of `setting`, without any default ones."""
     phrases = []
-    if (shared := headline["not_new"]) and shared["count"] < shared["of"]:
-        count = shared["of"] - shared["count"]
-        phrases.append(f"on the {counted(count, 'test sample')} new to the model")
-    elif holdout := headline["setting"].get("holdout"):
-        phrases.append(HOLDOUTS[holdout][0])
-    if untested := headline["untested_classes"]:
-        phrases.append(f"leaving out {counted(len(untested), 'class')}")
+    size = setting["train_size"]
+    if isinstance(size, float):
+        phrases.append(f"{size:.0%} of each class")
+    elif size != "all":
+        phrases.append(f"{size} per class")
+    if setting["noise"] != "0":
+        phrases.append(f"noise {setting['noise']}")
+    if setting["bits"]:
+        phrases.append(f"{setting['bits']} bits")
+    if "holdout" in setting:
+        phrases.append(f"holdout {setting['holdout']}")
     return ", ".join(phrases)
 
 
-def left_out_in_words(headline: dict[str, Any]) -> Iterator[str]:
-    """Yield a sentence for the test samples, and one for the classes, that a headline omits."""
-    if shared := headline["not_new"]:
-        if shared["count"] < shared["of"]:
-            others = counted(shared["count"], "test sample")
-            yield (
-                f"With the {others} whose subject or copy the model learned from, it is "
-                f"{percent(shared['test_on_all'])}% on all {shared['of']:,}."
-            )
-        else:
-            yield (
-                "The model learned from the subject or a copy of every test sample, so this figure "
-                "does not hold for new samples."
-            )
-    if untested := headline["untested_classes"]:
-        names = ", ".join(map(repr, untested[:MOST_NAMED_CLASSES]))
-        if len(untested) > MOST_NAMED_CLASSES:
-            names += f" and {len(untested) - MOST_NAMED_CLASSES:,} more"
-        yield f"Never tested, so the accuracy on them is unknown: {names}."
-
-
-def holdouts_of(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    """Return the chosen headline, and then any that differs from it only in its holdout."""
-    chosen = summary["chosen"]
-    anywhere = chosen["condition"] | {"holdout": None}
-    others = [
-        each
-        for each in summary["headlines"]
-        if each["condition"] != chosen["condition"]
-        and each["condition"] | {"holdout": None} == anywhere
-    ]
-    return [chosen, *others]
-
-
-def holdout_use_in_words(headline: dict[str, Any]) -> str:
-    """Return what a scene's figure is good for, as a sentence; for other data, nothing."""
-    holdout = headline["setting"].get("holdout")
-    return f"This is the figure for {HOLDOUTS[holdout][1]}." if holdout else ""
-
-
-def majority_in_words(summary: dict[str, Any]) -> str:
-    """The figure to beat, in the run's own metric."""
-    plain = f"accuracy {percent(summary['majority_accuracy'])}%"
-    figures = (
-        f"{plain}, balanced {percent(summary['majority_balanced_accuracy'])}%."
-        if summary["metric"] == "balanced"
-        else f"{plain}. See --metric balanced."
-    )
-    return f"Classes are uneven: naming the majority class has {figures}"
-
-
-def scene_figures(headline: dict[str, Any]) -> str:
-    """The three figures that remote sensing reports."""
-    kappa = "none" if headline["kappa"] is None else f"{headline['kappa']:.4f}"
-    return (
-        f"Overall accuracy {headline['accuracy']:.2%}, average accuracy "
-        f"{headline['balanced_accuracy']:.2%}, kappa {kappa}."
-    )
+def distinctions(settings: Sequence[SettingColumns]) -> list[str]:
+    """Return a phrase for each of `settings`, without the parts that all of them share."""
+    described = [setting_in_words(setting).split(", ") for setting in settings]
+    shared = set.intersection(*map(set, described))
+    phrases = []
+    for parts in described:
+        distinct = [part for part in parts if part not in shared]
+        phrases.append(", ".join(distinct or parts[:1]))
+    return phrases

@@ -63,7 +63,8 @@ def _opened(
     if choice := Choice.load(folder):
         store = RunStore.open(open_folder(choice.run) if choice.run else folder)
         return select(store, choice, options, engine.map)
-    from crdask.outputs.run_folder import Run, read_summary
+    from crdask.outputs.run_folder import Run
+    from crdask.outputs.summary import read_summary
     from crdask.pipeline.reduce.decisions import choice_from_summary
 
     summary = read_summary(folder)

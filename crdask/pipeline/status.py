@@ -5,7 +5,7 @@ from typing import Any
 
 from crdask.config.options import SchedulerOptions
 from crdask.files import open_folder
-from crdask.outputs.run_folder import read_summary
+from crdask.outputs.summary import read_summary
 from crdask.parallel.start import start_engine
 from crdask.pipeline.block_status import State, damaged_among, read_block_status, read_history
 from crdask.store.chunks import METADATA, read_metadata

@@ -8,7 +8,8 @@ import pandas as pd
 
 from crdask.outputs.method_names import kinds_in, names_of, paper_rows
 from crdask.outputs.run_folder import Run, rows_of
-from crdask.outputs.wording import counted
+from crdask.outputs.summary import ChosenHeadline
+from crdask.outputs.wording import draws_in_words, metric_in_words
 from crdask.report.canvas import figure_labels
 from crdask.store.run.plan import SettingPlan
 
@@ -20,8 +21,8 @@ class Findings:
     run: Run
 
     @property
-    def chosen(self) -> dict[str, Any]:
-        return dict(self.run.summary["chosen"])
+    def chosen(self) -> ChosenHeadline:
+        return self.run.summary["chosen"]
 
     @property
     def setting(self) -> Setting:
@@ -37,7 +38,7 @@ class Findings:
 
     @property
     def metric(self) -> str:
-        return "balanced accuracy" if self.run.summary["metric"] == "balanced" else "accuracy"
+        return metric_in_words(self.run.summary["metric"])
 
     def rows(self, table: str, setting: Setting | None = None) -> pd.DataFrame:
         """A table's rows for one setting; by default the chosen one."""
@@ -73,8 +74,7 @@ class Findings:
         n_splits, n_draws = map(
             int, self.rows("methods", setting)[["n_resamples", "n_draws"]].iloc[0]
         )
-        splits = counted(n_splits, "split")
-        return splits if n_draws == n_splits else f"{splits} × {n_draws / n_splits:.4g} Φ"
+        return draws_in_words(n_splits, n_draws)
 
     @cached_property
     def paper_rows(self) -> list[str]:

@@ -14,6 +14,8 @@ import xxhash
 from crdask.errors import InputError, unknown
 from crdask.outputs.method_names import CHOSEN, kinds_in, paper_rows, standing_for
 from crdask.outputs.run_folder import Run, rows_of
+from crdask.outputs.summary import Headline
+from crdask.outputs.wording import metric_in_words
 from crdask.readers.options import ReadOptions
 from crdask.splitting.sample_index import Role
 from crdask.store.run.plan import CONDITIONS, matches
@@ -27,7 +29,7 @@ class ComparedRun:
     """A run in one of its conditions, which is that of `headline`."""
 
     run: Run
-    headline: dict[str, Any]
+    headline: Headline
 
     @classmethod
     def open(cls, location: str | os.PathLike[str], wanted: dict[str, str]) -> "ComparedRun":
@@ -52,7 +54,7 @@ class ComparedRun:
 
     @property
     def metric(self) -> str:
-        return "balanced accuracy" if self.run.summary["metric"] == "balanced" else "accuracy"
+        return metric_in_words(self.run.summary["metric"])
 
     @cached_property
     def _draws(self) -> pd.DataFrame:
@@ -104,7 +106,7 @@ class ComparedRun:
         )
 
 
-def _condition(headline: dict[str, Any]) -> dict[str, Any]:
+def _condition(headline: Headline) -> dict[str, Any]:
     return {key: value for key, value in headline["setting"].items() if key in CONDITIONS}
 
 

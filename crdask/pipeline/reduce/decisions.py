@@ -3,12 +3,12 @@
 from crdask.config.options import ReduceOptions
 from crdask.errors import RunError
 from crdask.outputs.run_folder import Run
+from crdask.outputs.summary import json_number
 from crdask.parallel.engine import Engine
 from crdask.pipeline.block_status import read_block_status
 from crdask.pipeline.reduce.completed_blocks import completed_splits
 from crdask.pipeline.reduce.results import Reduction, SettingResult
 from crdask.pipeline.reduce.stages import learn
-from crdask.pipeline.reduce.summary import number
 from crdask.store.run.choice import Choice, SettingChoice, StoredBlend, blend_key
 from crdask.store.run.plan import Plan, matches
 
@@ -43,7 +43,7 @@ def _setting_choice(setting: SettingResult) -> SettingChoice:
         realizations=finished.realizations,
         method=setting.methods[setting.choice],
         reason=setting.reason,
-        validation=dict(zip(setting.methods, map(number, setting.validation), strict=True)),
+        validation=dict(zip(setting.methods, map(json_number, setting.validation), strict=True)),
         best_phi=dict(zip(setting.methods, setting.best_phi, strict=True)),
         blends=blends,
     )

@@ -14,9 +14,9 @@ from crdask.combine.uncertainty import Accuracy
 from crdask.data.random_streams import random_stream
 from crdask.errors import unknown
 from crdask.outputs.csv_files import as_text
+from crdask.outputs.summary import DiagnosticFigure, PredictionFigures, json_number
 from crdask.pipeline.reduce.predictions import Predicted, PredictionBlock, rows_and_ids
 from crdask.pipeline.reduce.results import Pick, SettingResult
-from crdask.pipeline.reduce.summary import number
 from crdask.readers.labels import plain, spell
 from crdask.store.run.store import Identity, RunStore
 
@@ -85,7 +85,7 @@ class Gathered:
         self.hits = self.hits + np.bincount(true[right], minlength=len(self.sizes))
         self.called = self.called + np.bincount(predicted.labels, minlength=len(self.sizes))
         keep = random_stream(0, "kept", len(self.kept)).random(len(true)) < self._shares[true]
-        splits = np.full(len(true), block.predictor.resample, dtype=np.int32)
+        splits = np.full(len(true), block.model.resample, dtype=np.int32)
         columns = (block.samples, splits, true, predicted.labels, predicted.probabilities)
         self.kept.append(tuple(column[keep] for column in columns))
         self._add_mistakes(block, predicted, np.flatnonzero(~right))
@@ -95,7 +95,7 @@ class Gathered:
         is_true = true[:, None] == np.arange(probabilities.shape[1])
         found = pd.DataFrame(
             {
-                "resample": block.predictor.resample,
+                "resample": block.model.resample,
                 "sample": block.samples[wrong],
                 "true": true,
                 "label": predicted.labels[wrong],
@@ -139,7 +139,7 @@ class Diagnosis:
                 mean.add(curve, self.true == label)
         return mean.estimate()
 
-    def _shares(self, positive: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _shares(self, positive: int) -> Iterator[tuple[str, DiagnosticFigure]]:
         found, total = self.gathered, self.gathered.sizes.sum()
         size, hits, called = found.sizes[positive], found.hits[positive], found.called[positive]
         is_one, named, cleared = (
@@ -154,14 +154,14 @@ class Diagnosis:
             ("negative_predictive_value", cleared, total - called, ~named),
         ):
             estimate = self.tested.share(part / whole, is_one == named, among) if whole else None
-            yield name, _with_interval(estimate) | {"count": int(part), "of": int(whole)}
+            yield name, _figure(estimate, int(part), int(whole))
 
     @cached_property
-    def figures(self) -> dict[str, dict[str, Any]]:
+    def figures(self) -> dict[str, DiagnosticFigure]:
         shares = () if self.positive is None else self._shares(self.positive)
-        return {"auc": _with_interval(self.auc) | {"count": None, "of": None}, **dict(shares)}
+        return {"auc": _figure(self.auc), **dict(shares)}
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> PredictionFigures:
         """What `chosen` gains."""
         names = self.gathered.store.identity.names
         return {
@@ -172,7 +172,7 @@ class Diagnosis:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         positive = "" if self.positive is None else self.names[self.positive]
-        rows = [{"class": positive, "figure": name} | each for name, each in self.figures.items()]
+        rows = [{"class": positive, "figure": name, **each} for name, each in self.figures.items()]
         return {
             "diagnostics": pd.DataFrame(rows).astype({"count": "Int64", "of": "Int64"}),
             "classes": self._classes().round(12),
@@ -223,6 +223,11 @@ class Diagnosis:
         return table[[*first, *indices, "sample"]]
 
 
-def _with_interval(estimate: Accuracy | None) -> dict[str, Any]:
-    found = (np.nan,) * 3 if estimate is None else (estimate.mean, *estimate.interval())
-    return dict(zip(("value", "low", "high"), map(number, found), strict=True))
+def _figure(
+    estimate: Accuracy | None, count: int | None = None, of: int | None = None
+) -> DiagnosticFigure:
+    value = low = high = None
+    if estimate is not None:
+        value = json_number(estimate.mean)
+        low, high = map(json_number, estimate.interval())
+    return {"value": value, "low": low, "high": high, "count": count, "of": of}

@@ -3,10 +3,8 @@
 import json
 import logging
 import os
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 import xxhash
@@ -15,7 +13,8 @@ from crdask.config.options import ReduceJob, ReduceOptions
 from crdask.errors import RunError
 from crdask.files import Folder, open_folder
 from crdask.outputs.csv_files import csv_bytes
-from crdask.outputs.run_folder import SUMMARY, Run
+from crdask.outputs.run_folder import Run
+from crdask.outputs.summary import SUMMARY, RunProvenance, RunResults
 from crdask.parallel.engine import Engine
 from crdask.parallel.progress import stage, timed
 from crdask.parallel.start import start_engine
@@ -43,7 +42,7 @@ from crdask.pipeline.reduce.paper import check_named, paper_tables
 from crdask.pipeline.reduce.predictions import PREDICTIONS, csv_pieces
 from crdask.pipeline.reduce.results import Reduction, SplitResult
 from crdask.pipeline.reduce.stages import learn, tally
-from crdask.pipeline.reduce.summary import summary_of, versions
+from crdask.pipeline.reduce.summary import results_of, versions
 from crdask.pipeline.reduce.tables import comparison, tables_of
 from crdask.pipeline.reduce.validation import CompletedSplit
 from crdask.store.manifest import OwnFiles, with_seal
@@ -64,13 +63,21 @@ Importance = Callable[[Choice, Sequence[SplitResult], Engine], pd.DataFrame]
 
 @dataclass(frozen=True)
 class Reducer:
-    """Reduces what is finished, and writes the choice and the outputs, `summary.json` last.
+    """The job that turns a run's completed scores into a choice of model, tables and a report.
 
-    report : makes the report's files, by name.
-    compare : two methods for a paired test, or none.
-    importance : measures what the chosen model relies on, from the chosen setting's splits.
-    overwrite : whether the user's files may be replaced. `check_outputs` refuses a job before any
-        work; a file that is found to be the user's only now is left alone.
+    Attributes
+    ----------
+    folder
+        Where the outputs go.
+    report
+        The function that makes the report's files, by name.
+    compare
+        Two methods for a paired test, or none.
+    importance
+        The function that measures what the chosen model relies on, from its setting's splits.
+    overwrite
+        Whether the user's files may be replaced. `check_outputs` refuses a job before any work; a
+        file that is found to be the user's only now is left alone.
     """
 
     options: ReduceOptions
@@ -88,103 +95,143 @@ class Reducer:
         timings: dict[str, float],
         keep: bool = False,
     ) -> Run:
-        """With `keep`, outputs that are already up to date are left as they are."""
-        own = own_outputs(self.folder, self.overwrite)
-        finished, warnings = self._finished(block_status)
-        if not (predicts := own.may_replace(PREDICTIONS)):
+        """Write the choice and the outputs, with `summary.json` last, and return the run.
+
+        Parameters
+        ----------
+        block_status
+            Which of the plan's blocks the store holds.
+        engine
+            What runs the tasks.
+        blocks
+            How many blocks were "computed", "reused" and "failed", for the summary.
+        timings
+            The seconds of each stage so far. The reducer adds its own stages.
+        keep
+            Whether to leave outputs that are already up to date as they are.
+        """
+        store = block_status.store
+        outputs = own_outputs(self.folder, self.overwrite)
+        completed, warnings = self._completed(block_status)
+        writes_predictions = outputs.may_replace(PREDICTIONS)
+        if not writes_predictions:
             warnings.append(left_alone(self.folder, PREDICTIONS))
         for warning in warnings:
             log.warning(warning)
-        plan = block_status.plan.model_copy(
-            update={"setting_plans": tuple(setting[0].setting_plan for setting in finished)}
-        )
+        setting_plans = tuple(splits[0].setting_plan for splits in completed)
+        plan = block_status.plan.model_copy(update={"setting_plans": setting_plans})
+        provenance = self._provenance(block_status, plan, blocks, timings, warnings)
+
+        if keep and (summary := up_to_date(outputs, provenance["key"])):
+            run = Run(self.folder, {**summary, **provenance})
+        else:
+            with timed(timings, "reduce"):
+                reduction = learn(store, completed, engine)
+                tally(reduction, engine)
+                is_beside_store = store.folder == self.folder / STORE
+                choice = choice_of(reduction, plan, None if is_beside_store else provenance["run"])
+                importance = self._measure_importance(choice, reduction, engine)
+                results, diagnostics = self._predict(
+                    reduction, plan, engine, outputs if writes_predictions else None
+                )
+                run = Run(self.folder, {**results, **provenance}, importance)
+            with timed(timings, "write"):
+                choice.save(self.folder)
+                self._write(run, reduction, diagnostics, outputs)
+        check_summary(self.folder, self.overwrite)
+        self.folder.put(SUMMARY, with_seal(run.summary))
+        return run
+
+    def _completed(self, block_status: BlockStatus) -> tuple[list[list[CompletedSplit]], list[str]]:
+        """Return each setting's completed splits, and warnings about what is left out."""
+        failures: list[str] = []
+        completed = list(completed_splits(block_status, self.options, failures))
+        warnings = [*dict.fromkeys(failures), *gaps_in(block_status, completed)]
+        if not completed:
+            raise RunError(" ".join(["no realization is finished.", *warnings]))
+        check_compared(completed, self.compare)
+        return completed, warnings
+
+    def _provenance(
+        self,
+        block_status: BlockStatus,
+        plan: Plan,
+        blocks: dict[str, int],
+        timings: dict[str, float],
+        warnings: list[str],
+    ) -> RunProvenance:
+        """Return the part of the summary that is known before any score is read."""
+        store = block_status.store
         record = plan.model_dump(mode="json")
-        asked = self.options.model_dump(mode="json", include=set(ReduceOptions.model_fields))
-        groups = xxhash.xxh3_64_hexdigest(block_status.store.units().tobytes())
-        inputs = REVISION, record["cells"], record["notes"], block_status.store.read(NAMES), groups
-        facts: dict[str, Any] = {
-            "run": block_status.store.folder.parent.location,
+        options = self.options.model_dump(mode="json", include=set(ReduceOptions.model_fields))
+        groups = xxhash.xxh3_64_hexdigest(store.units().tobytes())
+        inputs = [REVISION, record["cells"], record["notes"], store.read(NAMES), groups]
+        return {
+            "run": store.folder.parent.location,
             "complete": not block_status.count(State.MISSING, State.DAMAGED),
             "blocks": blocks,
             "timings": timings,
             "notes": record["notes"],
             "warnings": warnings,
             "job": record["job"],
-            "reducing": asked,
+            "reducing": options,
             "compared": list(self.compare),
-            "key": digest([*inputs, asked, warnings, self.compare, versions()]),
+            "key": digest([*inputs, options, warnings, self.compare, versions()]),
             "plan": record,
         }
-        if kept := keep and up_to_date(own, facts["key"]):
-            run = Run(self.folder, kept | facts)
-        else:
-            with timed(timings, "reduce"):
-                reduction = learn(block_status.store, finished, engine)
-                tally(reduction, engine)
-                elsewhere = (
-                    None if block_status.store.folder == self.folder / STORE else facts["run"]
-                )
-                choice = choice_of(reduction, plan, elsewhere)
-                measured = self._measured(choice, reduction, engine)
-                summary = summary_of(reduction, plan, self.options.target_accuracy)
-                diagnostics = self._predict(reduction, engine, summary, own if predicts else None)
-                run = Run(self.folder, json.loads(json.dumps(summary)) | facts, measured)
-            with timed(timings, "write"):
-                choice.save(self.folder)
-                self._write(run, reduction, diagnostics, own)
-        check_summary(self.folder, self.overwrite)
-        self.folder.put(SUMMARY, with_seal(run.summary))
-        return run
 
-    def _finished(self, block_status: BlockStatus) -> tuple[list[list[CompletedSplit]], list[str]]:
-        warnings: list[str] = []
-        finished = list(completed_splits(block_status, self.options, warnings))
-        warnings = [*dict.fromkeys(warnings), *gaps_in(block_status, finished)]
-        if not finished:
-            raise RunError(" ".join(["no realization is finished.", *warnings]))
-        check_compared(finished, self.compare)
-        return finished, warnings
+    def _measure_importance(
+        self, choice: Choice, reduction: Reduction, engine: Engine
+    ) -> dict[str, bytes]:
+        """Return `importance.csv` by name, if it is wanted.
 
-    def _measured(self, choice: Choice, reduction: Reduction, engine: Engine) -> dict[str, bytes]:
-        """Before any output is written, so that a refusal or a stop leaves the last ones whole."""
+        It is measured before any output is written, so that a refusal or a stop leaves the last
+        outputs whole.
+        """
         if self.importance is None:
             return {}
         table = self.importance(choice, reduction.chosen.splits, engine)
         return {IMPORTANCE: csv_bytes(table)}
 
     def _predict(
-        self, reduction: Reduction, engine: Engine, summary: dict[str, Any], own: OwnFiles | None
-    ) -> Tables:
-        """Predict the test samples, add their figures to `summary`, and return their tables.
+        self, reduction: Reduction, plan: Plan, engine: Engine, outputs: OwnFiles | None
+    ) -> tuple[RunResults, Tables]:
+        """Predict the test samples, and return the summary's results and the diagnostic tables.
 
-        The predictions are written among the `own` files, if those are given.
+        `predictions.csv` is written among `outputs`, unless that is None.
         """
-        store, picks = reduction.store, reduction.chosen_condition.own_choices
+        store = reduction.store
+        picks = reduction.chosen_condition.own_choices
         gathered = Gathered.for_picks(store, picks)
         pieces = csv_pieces(picks, engine, gathered.add)
-        summary["files"] = {}
-        if own:
-            summary["files"][PREDICTIONS] = own.write_pieces(PREDICTIONS, pieces)
+        hashes = {}
+        if outputs is None:
+            for _ in pieces:  # the figures are gathered as the pieces are made
+                pass
         else:
-            deque(pieces, maxlen=0)
+            hashes[PREDICTIONS] = outputs.write_pieces(PREDICTIONS, pieces)
         diagnosis = Diagnosis(gathered, reduction.chosen, positive_of(store, self.options.positive))
-        summary["chosen"] |= diagnosis.summary()
-        return diagnosis.tables()
+        results = results_of(reduction, plan, self.options.target_accuracy, diagnosis.summary())
+        results["files"] = hashes
+        # Through JSON, so that the run that is returned equals the run that is opened later.
+        return json.loads(json.dumps(results)), diagnosis.tables()
 
-    def _write(self, run: Run, reduction: Reduction, diagnostics: Tables, own: OwnFiles) -> None:
+    def _write(
+        self, run: Run, reduction: Reduction, diagnostics: Tables, outputs: OwnFiles
+    ) -> None:
         """Write the tables and the report, and remove what is left of the last reduction."""
         tables = tables_of(reduction) | diagnostics
         tables |= paper_tables(tables, run.summary)
         if self.compare:
             tables["comparison"] = comparison(reduction, *self.compare)
         run.written |= {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
-        hashes = run.summary["files"] | write_outputs(own, run.written)
+        hashes = run.summary["files"] | write_outputs(outputs, run.written)
         if self.options.report:
-            hashes |= write_outputs(own, self.report(run))
+            hashes |= write_outputs(outputs, self.report(run))
         for name in set(run.written) - set(hashes):
             run.table(name.removesuffix(".csv"))  # kept in memory, since the file is the user's
         run.written.clear()
-        own.keep_only(hashes)
+        outputs.keep_only(hashes)
         run.summary["files"] = hashes
 
 
@@ -194,14 +241,21 @@ def reduce_run(
     report: Report,
     importance: Importance | None = None,
 ) -> Run:
-    """Reduce a stored run again, by default as its last sweep did."""
+    """Reduce a stored run again, and return it with its new outputs.
+
+    Parameters
+    ----------
+    location
+        The run's folder.
+    job
+        The options. Any that it does not set are those of the run's last sweep.
+    report, importance
+        As for `Reducer`.
+    """
     source = open_folder(location)
     store = RunStore.open(source)
     plan = Plan.load(store)
-    asked = {key: value for key, value in plan.job.items() if key in ReduceOptions.model_fields}
-    options = ReduceOptions(
-        **asked | job.model_dump(include=job.model_fields_set & set(ReduceOptions.model_fields))
-    )
+    options = _options_for(job, plan)
     folder = open_folder(job.out) if job.out else source
     if folder != source:
         check_other_folder(folder, job.overwrite)
@@ -223,3 +277,11 @@ def reduce_run(
         }
         reducer = Reducer(options, folder, report, job.compare, importance, job.overwrite)
         return reducer.reduce(block_status, engine, blocks, {})
+
+
+def _options_for(job: ReduceJob, plan: Plan) -> ReduceOptions:
+    """Return the last sweep's options, overridden by those that `job` sets."""
+    fields = set(ReduceOptions.model_fields)
+    from_sweep = {key: value for key, value in plan.job.items() if key in fields}
+    from_job = job.model_dump(include=job.model_fields_set & fields)
+    return ReduceOptions(**from_sweep | from_job)

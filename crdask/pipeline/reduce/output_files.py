@@ -2,11 +2,10 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from crdask.errors import InputError
 from crdask.files import Folder
-from crdask.outputs.run_folder import SUMMARY, read_summary
+from crdask.outputs.summary import SUMMARY, RunSummary, read_summary
 from crdask.pipeline.reduce.predictions import COLUMNS, PREDICTIONS
 from crdask.store.manifest import JOURNAL, OwnFiles, content_hash, is_edited, would_lose
 from crdask.store.run.choice import is_chosen
@@ -20,7 +19,8 @@ COMPARISON = "comparison.csv"
 
 def own_outputs(folder: Folder, overwrite: bool) -> OwnFiles:
     """Return the folder's outputs. Before there was a journal, the summary alone listed them."""
-    return OwnFiles(folder, overwrite, (read_summary(folder) or {}).get("files", {}))
+    summary = read_summary(folder)
+    return OwnFiles(folder, overwrite, summary.get("files", {}) if summary else {})
 
 
 def check_outputs(
@@ -59,7 +59,7 @@ def check_summary(folder: Folder, overwrite: bool) -> None:
         raise would_lose(f"{folder / SUMMARY} exists, and is not as crdask wrote it")
 
 
-def _unedited_summary(folder: Folder) -> dict[str, Any] | None:
+def _unedited_summary(folder: Folder) -> RunSummary | None:
     summary = read_summary(folder)
     return None if summary is None or is_edited(folder.get(SUMMARY) or b"{}") else summary
 
@@ -76,7 +76,7 @@ def check_other_folder(folder: Folder, overwrite: bool) -> None:
         )
 
 
-def up_to_date(own: OwnFiles, key: str) -> dict[str, Any] | None:
+def up_to_date(own: OwnFiles, key: str) -> RunSummary | None:
     """Return the summary, if the outputs were reduced from these very blocks and are whole."""
     summary = _unedited_summary(own.folder)
     if summary is None or summary.get("key") != key:
@@ -88,8 +88,8 @@ def up_to_date(own: OwnFiles, key: str) -> dict[str, Any] | None:
 def left_alone(folder: Folder, name: str) -> str:
     """Return the warning for a file of the user's that has an output's name."""
     return (
-        f"{folder / name} is not the reducer's, and is left as it is; move it and reduce again, "
-        "or replace it with --overwrite."
+        f"{folder / name} was not written by crdask, so it was not replaced; move it and reduce "
+        "again, or replace it with --overwrite."
     )
 
 

@@ -18,6 +18,7 @@ from crdask.outputs.method_names import (
     tuned,
 )
 from crdask.outputs.run_folder import rows_of
+from crdask.outputs.summary import RunSummary
 from crdask.store.run.plan import Plan
 
 Setting = dict[str, Any]
@@ -36,9 +37,7 @@ def check_named(plan: Plan, options: ReduceOptions, given: Pairs) -> None:
     check_names(given, [*known, *(tuned(each) for each in families if families.count(each) > 1)])
 
 
-def paper_tables(
-    tables: dict[str, pd.DataFrame], summary: dict[str, Any]
-) -> dict[str, pd.DataFrame]:
+def paper_tables(tables: dict[str, pd.DataFrame], summary: RunSummary) -> dict[str, pd.DataFrame]:
     """`by_size` for every setting, and `by_class` for that of each headline."""
     methods, kinds = tables["methods"], kinds_in(tables["methods"])
     rows = paper_rows(kinds, [summary["reducing"]])

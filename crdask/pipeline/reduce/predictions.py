@@ -28,7 +28,7 @@ MOST_AT_ONCE = 16  # blocks, of up to 2 MB of text; more workers would only wait
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class SplitModel:
     """One split's own choice of method and Φ. Its plan has only the candidates with weight."""
 
     store: Handle[RunStore]
@@ -48,7 +48,7 @@ class PredictionBlock:
     is_new : whether each is new to the model; None if all of the run's test samples are.
     """
 
-    predictor: Predictor
+    model: SplitModel
     number: int
     samples: Ints
     labels: Ints
@@ -68,14 +68,14 @@ def csv_pieces(
     picks: Sequence[Pick], engine: Engine, take: Callable[[PredictionBlock, Predicted], None]
 ) -> Iterator[bytes]:
     """The file in order. Each block's predictions that the figures count also go to `take`."""
-    predictors = list(map(_predictor, picks))
-    metric, identity = picks[0].split.finished.metric, predictors[0].store.shared.identity
+    models = list(map(_split_model, picks))
+    metric, identity = picks[0].split.finished.metric, models[0].store.shared.identity
     classes = (f"p_{name}" for name in identity.names[: identity.n_classes])
     marks_new = any(pick.split.n_test < pick.split.n_scored for pick in picks)
     columns = [*COLUMNS, "new"] if marks_new else COLUMNS
     yield csv_bytes(pd.DataFrame(columns=[*columns, *classes]))
-    predictors = engine.map(partial(_calibrated, metric), predictors)
-    blocks = (block for predictor in predictors for block in _blocks(predictor, marks_new))
+    models = engine.map(partial(_calibrated, metric), models)
+    blocks = (block for model in models for block in _blocks(model, marks_new))
     at_once = min(2 * engine.n_threads, MOST_AT_ONCE)
     while some := list(islice(blocks, at_once)):
         for block, predicted in zip(some, engine.map(_predict, some), strict=True):
@@ -83,7 +83,7 @@ def csv_pieces(
             yield predicted.text
 
 
-def _predictor(pick: Pick) -> Predictor:
+def _split_model(pick: Pick) -> SplitModel:
     finished, validated = pick.split.finished, pick.split.validated[pick.best_phi]
     entries = finished.setting_plan.candidates
     if pick.method < len(entries):
@@ -93,16 +93,16 @@ def _predictor(pick: Pick) -> Predictor:
     used = np.flatnonzero(blend.weights)
     setting_plan = finished.setting_plan.with_candidates([entries[place] for place in used])
     blend = replace(blend, weights=blend.weights[used])
-    return Predictor(finished.store, setting_plan, finished.resample, validated.realization, blend)
+    return SplitModel(finished.store, setting_plan, finished.resample, validated.realization, blend)
 
 
-def _calibrated(metric: Metric, predictor: Predictor) -> Predictor:
-    (validation_scores,) = predictor.open().validation_scores([predictor.realization], metric)
-    return replace(predictor, blend=calibrated(predictor.blend, validation_scores))
+def _calibrated(metric: Metric, model: SplitModel) -> SplitModel:
+    (validation_scores,) = model.open().validation_scores([model.realization], metric)
+    return replace(model, blend=calibrated(model.blend, validation_scores))
 
 
-def _blocks(predictor: Predictor, marks_new: bool) -> Iterator[PredictionBlock]:
-    stored = predictor.open()
+def _blocks(model: SplitModel, marks_new: bool) -> Iterator[PredictionBlock]:
+    stored = model.open()
     samples = stored.split.rows("test").astype(np.int32)
     labels = stored.store.labels()[samples].astype(
         np.min_scalar_type(len(stored.store.identity.names))
@@ -110,7 +110,7 @@ def _blocks(predictor: Predictor, marks_new: bool) -> Iterator[PredictionBlock]:
     is_counted = stored.is_counted
     for number, part in enumerate(stored.blocks("test")):
         is_new = is_counted[part] if marks_new else None
-        yield PredictionBlock(predictor, number, samples[part], labels[part], is_new)
+        yield PredictionBlock(model, number, samples[part], labels[part], is_new)
 
 
 def _counted(block: PredictionBlock, predicted: Predicted) -> tuple[PredictionBlock, Predicted]:
@@ -126,13 +126,13 @@ def _counted(block: PredictionBlock, predicted: Predicted) -> tuple[PredictionBl
 
 
 def _predict(block: PredictionBlock) -> Predicted:
-    predictor, stored = block.predictor, block.predictor.open()
-    scores = stored.read("test", predictor.realization, block.number)
-    labels = predictor.blend.predict(scores).astype(block.labels.dtype)
-    probabilities = predictor.blend.probabilities(scores).astype(np.float32)
+    model, stored = block.model, block.model.open()
+    scores = stored.read("test", model.realization, block.number)
+    labels = model.blend.predict(scores).astype(block.labels.dtype)
+    probabilities = model.blend.probabilities(scores).astype(np.float32)
     names = np.array([as_text(name) for name in stored.store.identity.names], object)
     columns = [
-        *(np.full(len(labels), each) for each in (predictor.resample, predictor.realization)),
+        *(np.full(len(labels), each) for each in (model.resample, model.realization)),
         *rows_and_ids(stored.store, block.samples),
         names.take(block.labels),
         names.take(labels),

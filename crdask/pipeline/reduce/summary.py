@@ -1,4 +1,4 @@
-"""The answers in `summary.json`: the chosen models, and what it takes to repeat the run."""
+"""Building `summary.json` from a reduction. Its types are in `crdask.outputs.summary`."""
 
 import math
 import platform
@@ -12,46 +12,142 @@ import numpy as np
 
 from crdask.combine.blend import balanced_over_splits
 from crdask.combine.choosing import best_of
+from crdask.outputs.summary import (
+    CandidateCost,
+    ChosenHeadline,
+    ClassBalance,
+    FewestMeasurements,
+    Headline,
+    MethodFigures,
+    NotNew,
+    PredictionFigures,
+    RunResults,
+    SplitChoice,
+    ViewFigures,
+    json_number,
+    rounded,
+)
 from crdask.pipeline.block_status import read_history
 from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, kappa_of
 from crdask.store.run.plan import SCORED, Plan
 from crdask.version import __version__
 
 LIBRARIES = ("numpy", "scipy", "numba", "dask", "zarr", "scikit-learn")
-UNEVEN = 1.5  # the largest class over the smallest
+UNEVEN_RATIO = 1.5  # of the largest class to the smallest, from which classes count as uneven
+
+
+def results_of(
+    reduction: Reduction, plan: Plan, target: float | None, figures: PredictionFigures
+) -> RunResults:
+    """Return the part of the summary that is computed from the scores, with no `files` yet.
+
+    Parameters
+    ----------
+    reduction
+        The results, after the test scores have been tallied.
+    plan
+        The plan as it was reduced.
+    target
+        The validation accuracy for which to find the fewest measurements, if any.
+    figures
+        The figures of `predictions.csv`, which the chosen headline gains.
+    """
+    identity = reduction.store.identity
+    headlines = [_headline(condition) for condition in reduction.conditions]
+    index = [headline["setting"] for headline in headlines].index(reduction.chosen.columns)
+    chosen: ChosenHeadline = {**headlines[index], **figures}
+    headlines[index] = chosen
+    return {
+        "name": plan.name,
+        "metric": reduction.metric,
+        "chosen": chosen,
+        "headlines": headlines,
+        "views": [view for condition in reduction.conditions for view in _views(condition.chosen)],
+        "target_accuracy": target,
+        "fewest_measurements": list(_fewest_measurements(reduction, target)) if target else [],
+        **_class_balance(reduction.chosen),
+        "labels": list(identity.names),
+        "n_classes": identity.n_classes,
+        "seed": identity.seed,
+        "fingerprint": identity.fingerprint,
+        "settings": [setting.columns for setting in reduction.settings],
+        "choices": [_figures(setting, setting.choice) for setting in reduction.settings],
+        "methods": [
+            {**_figures(reduction.chosen, method), "kind": kind}
+            for method, kind in enumerate(reduction.chosen.kinds)
+        ],
+        "costs": list(_costs(reduction)),
+        "versions": versions(),
+        "files": {},
+    }
 
 
 @cache
 def versions() -> dict[str, str]:
-    ours = {"crdask": __version__, "python": platform.python_version()}
-    return ours | {name: version(name) for name in LIBRARIES}
+    """Return the versions of crdask, Python and the libraries on which the results depend."""
+    libraries = {name: version(name) for name in LIBRARIES}
+    return {"crdask": __version__, "python": platform.python_version(), **libraries}
 
 
-def number(value: float) -> float | None:
-    return None if np.isnan(value) else round(float(value), 12)
-
-
-def _figures(setting: SettingResult, method: int) -> dict[str, Any]:
+def _headline(condition: Reduction) -> Headline:
+    """Return one condition's headline. Its test figures are of each split's own choice."""
+    setting = condition.chosen
+    picks = condition.own_choices
+    accuracy = setting.accuracy(picks)
+    gain = setting.difference(picks)
+    by_split = [pick.split.terms[:, pick.method].mean(axis=0) for pick in picks]
+    plain, balanced = np.mean(by_split, axis=0)
+    best_phi = [pick.split.terms[pick.best_phi, pick.method, pick.split.aim] for pick in picks]
     return {
-        "method": setting.methods[method],
-        "validation": number(setting.validation[method]),
-        "test": number(np.mean([s.terms[:, method, s.aim].mean() for s in setting.splits])),
+        "condition": setting.condition,
+        "setting": setting.columns,
+        "method": setting.methods[setting.choice],
+        "reason": setting.reason,
+        "default": setting.methods[setting.default],
+        "realization": setting.best_phi[setting.choice],
+        "validation": json_number(setting.validation[setting.choice]),
+        "test": rounded(accuracy.mean),
+        "interval": [json_number(end) for end in accuracy.interval()],
+        "interval_for": _fixed_across_draws(setting),
+        "untested_classes": _untested_classes(setting),
+        "not_new": _not_new(picks),
+        "accuracy": json_number(plain),
+        "balanced_accuracy": json_number(balanced),
+        "kappa": json_number(kappa_of(picks)),
+        "best_phi_test": rounded(float(np.mean(best_phi))),
+        "chosen_by_split": len(picks) > 1,
+        "splits": [_split_choice(pick) for pick in picks],
+        "best_candidate": setting.methods[setting.best_candidate],
+        "gain": {
+            "mean": rounded(gain.mean),
+            "interval": list(gain.interval()),
+            "p_value": gain.p_value(),
+        },
     }
 
 
-def _picked(pick: Pick) -> dict[str, Any]:
-    """What one split chose for itself, and its test figure under its best Φ."""
-    split, finished = pick.split, pick.split.finished
+def _figures(setting: SettingResult, method: int) -> MethodFigures:
+    by_split = [split.terms[:, method, split.aim].mean() for split in setting.splits]
+    return {
+        "method": setting.methods[method],
+        "validation": json_number(setting.validation[method]),
+        "test": rounded(np.mean(by_split)),
+    }
+
+
+def _split_choice(pick: Pick) -> SplitChoice:
+    split = pick.split
+    finished = split.finished
     return {
         "resample": finished.resample,
         "setting": SettingResult(finished.store.shared, [split]).columns,
         "method": finished.methods[pick.method],
         "realization": finished.realizations[pick.best_phi],
-        "test": number(split.test[pick.best_phi, pick.method, split.aim]),
+        "test": rounded(split.test[pick.best_phi, pick.method, split.aim]),
     }
 
 
-def held_fixed(setting: SettingResult) -> str | None:
+def _fixed_across_draws(setting: SettingResult) -> str | None:
     """Name what every draw has in common, whose effect the interval therefore cannot include."""
     several_phi = any(len(split.validated) > 1 for split in setting.splits)
     if not setting.design.training_varies:
@@ -59,23 +155,22 @@ def held_fixed(setting: SettingResult) -> str | None:
     return "Φ" if setting.setting_plan.setting.random and not several_phi else None
 
 
-def untested_classes(setting: SettingResult) -> list[str]:
-    """Return the classes that the model can name, but that no split tests."""
+def _untested_classes(setting: SettingResult) -> list[str]:
+    """Return the classes that the model can predict, but that no split tests."""
     identity = setting.store.identity
     sizes = setting.class_sizes[: identity.n_classes]
     return [identity.names[label] for label in np.flatnonzero(sizes == 0)]
 
 
-def not_new(picks: Sequence[Pick]) -> dict[str, Any] | None:
-    """Describe the test samples that share a group with training, or return None if none does.
-
-    `count` and `of` are means over the splits, and `test_on_all` is the figure with them included.
-    """
+def _not_new(picks: Sequence[Pick]) -> NotNew | None:
+    """Describe the test samples that share a group with training, or return None if none does."""
     identity = picks[0].split.stored.store.identity
     if len(identity.sources) == 1:
         return None
-    counts, sizes = [], []
-    for stored in (pick.split.stored for pick in picks):
+    counts = []
+    sizes = []
+    for pick in picks:
+        stored = pick.split.stored
         counts.append(np.count_nonzero(~stored.is_new))
         labels = stored.store.labels()[stored.split.rows("test")]
         sizes.append(np.bincount(labels, minlength=len(identity.names)))
@@ -84,126 +179,73 @@ def not_new(picks: Sequence[Pick]) -> dict[str, Any] | None:
     totals = np.sum(sizes, axis=1, keepdims=True)
     is_balanced = picks[0].split.finished.metric == "balanced"
     weights = balanced_over_splits(np.array(sizes)) if is_balanced else 1 / totals
-    hits = [
-        (p.split.tally.class_hits + p.split.tally.uncounted_hits)[p.method] / len(p.split.validated)
-        for p in picks
-    ]
+    hits = []
+    for pick in picks:
+        all_hits = pick.split.tally.class_hits + pick.split.tally.uncounted_hits
+        hits.append(all_hits[pick.method] / len(pick.split.validated))
     return {
         "count": math.ceil(np.mean(counts)),
         "of": math.ceil(totals.mean()),
-        "test_on_all": number((weights * hits).sum(axis=1).mean()),
+        "test_on_all": rounded((weights * hits).sum(axis=1).mean()),
     }
 
 
-def headline(condition: Reduction) -> dict[str, Any]:
-    """With several splits, the test figures are those of letting each split choose for itself."""
-    setting, picks = condition.chosen, condition.own_choices
-    alone, gain = setting.accuracy(picks), setting.difference(picks)
-    plain, balanced = np.mean([p.split.terms[:, p.method].mean(axis=0) for p in picks], axis=0)
-    best_phi = [p.split.terms[p.best_phi, p.method, p.split.aim] for p in picks]
-    return {
-        "condition": setting.condition,
-        "setting": setting.columns,
-        "method": setting.methods[setting.choice],
-        "reason": setting.reason,
-        "default": setting.methods[setting.default],
-        "realization": setting.best_phi[setting.choice],
-        "validation": number(setting.validation[setting.choice]),
-        "test": number(alone.mean),
-        "interval": [number(end) for end in alone.interval()],
-        "interval_for": held_fixed(setting),
-        "untested_classes": untested_classes(setting),
-        "not_new": not_new(picks),
-        "accuracy": number(plain),
-        "balanced_accuracy": number(balanced),
-        "kappa": number(kappa_of(picks)),
-        "best_phi_test": number(float(np.mean(best_phi))),
-        "chosen_by_split": len(picks) > 1,
-        "splits": list(map(_picked, picks)),
-        "best_candidate": setting.methods[setting.best_candidate],
-        "gain": {"mean": number(gain.mean), "interval": gain.interval(), "p_value": gain.p_value()},
-    }
+def _views(setting: SettingResult) -> Iterator[ViewFigures]:
+    """Yield each view's figures under the default combiner or, failing that, its best method."""
+    names = setting.methods
+    default = names[setting.default]
+    candidates = setting.setting_plan.candidates
+    for view in dict.fromkeys(candidate.view for candidate in candidates if candidate.blended):
+        in_view = [method for method in setting.eligible if setting.views[names[method]] == view]
+        blends = [method for method in in_view if names[method] in (default, f"{default}@{view}")]
+        best = best_of(setting.validation, blends or in_view)
+        yield {"setting": setting.columns, "view": view, **_figures(setting, best)}
 
 
-def view_worth(setting: SettingResult) -> Iterator[dict[str, Any]]:
-    """What each view reaches by itself: under the default combiner, or its best method if none."""
-    default = setting.methods[setting.default]
-    for view in dict.fromkeys(
-        entry.view for entry in setting.setting_plan.candidates if entry.blended
-    ):
-        own = [place for place in setting.eligible if setting.views[setting.methods[place]] == view]
-        blends = [
-            place for place in own if setting.methods[place] in (default, f"{default}@{view}")
-        ]
-        yield {"view": view, **_figures(setting, best_of(setting.validation, blends or own))}
+def _fewest_measurements(reduction: Reduction, target: float) -> Iterator[FewestMeasurements]:
+    """Yield, of settings that differ only in dimension, the smallest that reaches `target`."""
 
+    def dimension(setting: SettingResult) -> float:
+        return setting.setting_plan.setting.dim or np.inf
 
-def fewest_measurements(reduction: Reduction, target: float) -> Iterator[dict[str, Any]]:
-    """For each setting but its dimension, the smallest one that reaches `target` on validation."""
+    def reaches_target(setting: SettingResult) -> bool:
+        return bool(setting.validation[setting.choice] >= target - 1e-12)
+
     series: dict[tuple[Any, ...], list[SettingResult]] = {}
-    for setting in sorted(
-        reduction.settings, key=lambda each: each.setting_plan.setting.dim or np.inf
-    ):
+    for setting in sorted(reduction.settings, key=dimension):
         rest = {key: value for key, value in setting.columns.items() if key not in ("dim", "scale")}
         series.setdefault(tuple(rest.items()), []).append(setting)
     for settings in series.values():
-        reaching = [each for each in settings if each.validation[each.choice] >= target - 1e-12]
+        reaching = list(filter(reaches_target, settings))
         best = reaching[0] if reaching else replace(reduction, settings=settings).chosen
         yield {"setting": best.columns, "reached": bool(reaching), **_figures(best, best.choice)}
 
 
-def class_balance(setting: SettingResult) -> dict[str, Any]:
-    """Whether the classes are uneven, and what always naming the commonest one scores on test."""
-    trained = np.bincount(setting.store.labels()[setting.splits[0].stored.split.rows("train")])
-    tested = setting.class_sizes
-    uneven = any(n.max() >= UNEVEN * n[n > 0].min() for n in (trained, tested))
-    commonest = tested[: len(trained)].max()
+def _class_balance(setting: SettingResult) -> ClassBalance:
+    train_rows = setting.splits[0].stored.split.rows("train")
+    train_sizes = np.bincount(setting.store.labels()[train_rows])
+    test_sizes = setting.class_sizes
+    uneven = any(
+        sizes.max() >= UNEVEN_RATIO * sizes[sizes > 0].min() for sizes in (train_sizes, test_sizes)
+    )
+    commonest = test_sizes[: len(train_sizes)].max()
     return {
         "uneven": uneven,
-        "majority_accuracy": float(commonest / tested.sum()),
-        "majority_balanced_accuracy": float((commonest > 0) / np.count_nonzero(tested)),
+        "majority_accuracy": float(commonest / test_sizes.sum()),
+        "majority_balanced_accuracy": float((commonest > 0) / np.count_nonzero(test_sizes)),
     }
 
 
-def costs(reduction: Reduction) -> Iterator[dict[str, Any]]:
-    """Processor seconds for one draw of split and Φ. Shared work is booked to its first user."""
+def _costs(reduction: Reduction) -> Iterator[CandidateCost]:
+    """Yield each candidate's cost. Shared work is booked to the first candidate that uses it."""
     seconds = read_history(reduction.store)["seconds"]
     for setting in reduction.settings:
-        for entry in setting.setting_plan.candidates:
-            names = [
-                setting.setting_plan.array(reduction.store, entry, role).path for role in SCORED
-            ]
-            if names[1] in seconds:
-                spent = sum(seconds.get(name, 0.0) for name in names)
-                yield {"setting": setting.columns, "candidate": entry.spelling, "seconds": spent}
-
-
-def summary_of(reduction: Reduction, plan: Plan, target: float | None) -> dict[str, Any]:
-    identity, settings = reduction.store.identity, reduction.settings
-    headlines = [headline(condition) for condition in reduction.conditions]
-    return {
-        "name": plan.name,
-        "metric": reduction.metric,
-        "chosen": next(each for each in headlines if each["setting"] == reduction.chosen.columns),
-        "headlines": headlines,
-        "views": [
-            {"setting": each.chosen.columns, **worth}
-            for each in reduction.conditions
-            for worth in view_worth(each.chosen)
-        ],
-        "target_accuracy": target,
-        "fewest_measurements": list(fewest_measurements(reduction, target)) if target else [],
-        **class_balance(reduction.chosen),
-        "labels": identity.names,
-        "n_classes": identity.n_classes,
-        "seed": identity.seed,
-        "fingerprint": identity.fingerprint,
-        "settings": [setting.columns for setting in settings],
-        "choices": [_figures(setting, setting.choice) for setting in settings],
-        "methods": [
-            _figures(reduction.chosen, place) | {"kind": kind}
-            for place, kind in enumerate(reduction.chosen.kinds)
-        ],
-        "costs": list(costs(reduction)),
-        "versions": versions(),
-    }
+        plan = setting.setting_plan
+        for candidate in plan.candidates:
+            paths = {role: plan.array(reduction.store, candidate, role).path for role in SCORED}
+            if paths["test"] in seconds:
+                yield {
+                    "setting": setting.columns,
+                    "candidate": candidate.spelling,
+                    "seconds": sum(seconds.get(path, 0.0) for path in paths.values()),
+                }

@@ -1,23 +1,20 @@
 """The top of the page: which model, how good, and whether blending was worth it."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from crdask.combine.uncertainty import LEVEL
-from crdask.outputs.wording import (
+from crdask.outputs.sentences import (
     HOLDOUTS,
-    counted,
-    holdout_use_in_words,
-    holdouts_of,
+    caveats_in_words,
+    fewest_in_words,
+    gain_in_words,
     interval_in_words,
-    left_out_in_words,
     majority_in_words,
-    percent,
     reason_in_words,
     scene_figures,
     scope_in_words,
-    setting_in_words,
 )
+from crdask.outputs.summary import Headline, holdouts_of
+from crdask.outputs.wording import counted, percent, setting_in_words
 from crdask.report.document import Answer, Score
 from crdask.report.findings import Findings, by_validation, of_kind
 
@@ -35,13 +32,12 @@ def answer_of(findings: Findings) -> Answer:
     )
 
 
-def _score(headline: dict[str, Any]) -> Score:
-    remarks = [holdout_use_in_words(headline), *left_out_in_words(headline)]
+def _score(headline: Headline) -> Score:
     return Score(
         test=percent(headline["test"]),
         interval=interval_in_words(headline),
         scope=scope_in_words(headline),
-        remarks=list(filter(None, remarks)),
+        remarks=list(caveats_in_words(headline)),
     )
 
 
@@ -49,36 +45,9 @@ def _verdict(findings: Findings) -> str:
     chosen = findings.chosen
     if chosen["reason"] == "rule":
         return f"No sample could be held out. {reason_in_words(chosen)}"
-    return f"{reason_in_words(chosen)} {_beside_one_candidate(findings)}".strip()
-
-
-def _beside_one_candidate(findings: Findings) -> str:
-    chosen, gain = findings.chosen, findings.chosen["gain"]
-    if chosen["method"] == chosen["best_candidate"]:
-        return "It is a single candidate."
-    if len(of_kind(findings.methods, "candidate")) == 1:
-        return "There is one candidate, so there is no blend to test against it."
-    if not any(gain["interval"]):
-        return "It is right on the very test samples on which the best single candidate is."
-    rival = (
-        "the single candidate that each split validated best"
-        if chosen["chosen_by_split"]
-        else f"the best single candidate, {findings.names[chosen['best_candidate']]}"
-    )
-    if gain["p_value"] >= 1 - LEVEL:
-        claim = "It is not clearly different from"
-    else:
-        claim = "It beats" if gain["mean"] > 0 else "On the test samples it loses to"
-    low, high = (_points(end) for end in gain["interval"])
-    p_value = "p < 0.001" if gain["p_value"] < 0.001 else f"p = {gain['p_value']:.2g}"
-    return (
-        f"{claim} {rival}: {_points(gain['mean'])} points "
-        f"(95% interval {low} to {high}; paired test, {p_value})."
-    )
-
-
-def _points(difference: float) -> str:
-    return f"{100 * difference:+.2f}".replace("-", "−")
+    n_candidates = len(of_kind(findings.methods, "candidate"))
+    gain = gain_in_words(chosen, n_candidates, findings.names[chosen["best_candidate"]])
+    return f"{reason_in_words(chosen)} {gain}"
 
 
 def _evidence(findings: Findings) -> Iterator[str]:
@@ -117,15 +86,5 @@ def _measurements(findings: Findings) -> Iterator[str]:
     """Of the chosen setting at other dimensions; the rest are in a table further down."""
     summary = findings.run.summary
     for found in summary["fewest_measurements"]:
-        if found["setting"] | {"dim": 0, "scale": ""} != findings.setting | {"dim": 0, "scale": ""}:
-            continue
-        target = f"{100 * summary['target_accuracy']:g}% on validation"
-        claim = (
-            f"The fewest measurements that reach {target}"
-            if found["reached"]
-            else f"No dimension reaches {target}; the nearest"
-        )
-        yield (
-            f"{claim}: {setting_in_words(found['setting'])}, where {found['method']} tests at "
-            f"{percent(found['test'])}%."
-        )
+        if found["setting"] | {"dim": 0, "scale": ""} == findings.setting | {"dim": 0, "scale": ""}:
+            yield fewest_in_words(summary, found)

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from crdask.outputs.summary import DiagnosticFigure
 from crdask.outputs.wording import DIAGNOSTICS, MISSING, counted, diagnostic
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
@@ -51,7 +52,7 @@ def _overview(findings: Findings) -> Iterator[str]:
         yield "Under --metric balanced the probabilities are those of equally common classes."
 
 
-def _interval(name: str, found: dict[str, float | None]) -> str:
+def _interval(name: str, found: DiagnosticFigure) -> str:
     ends = (diagnostic(name, found[end]) for end in ("low", "high"))
     return MISSING if found["value"] is None else " to ".join(ends)
 

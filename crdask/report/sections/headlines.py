@@ -1,8 +1,8 @@
 """The answer in each condition, and what each view adds to it."""
 
-from typing import Any
-
-from crdask.outputs.wording import HOLDOUTS, MISSING, percent, setting_in_words
+from crdask.outputs.sentences import HOLDOUTS
+from crdask.outputs.summary import Headline
+from crdask.outputs.wording import MISSING, percent, setting_in_words
 from crdask.report.document import Block, ReportTable, Section
 from crdask.report.findings import Findings
 
@@ -12,7 +12,7 @@ def conditions_section(findings: Findings) -> Section | None:
     if len(headlines) < 2:
         return None
 
-    def row(each: dict[str, Any]) -> list[str]:
+    def row(each: Headline) -> list[str]:
         return [
             setting_in_words(each["setting"]),
             each["method"],

@@ -8,6 +8,8 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from crdask.outputs.sentences import target_in_words
+from crdask.outputs.summary import MethodFigures
 from crdask.outputs.wording import percent, setting_in_words
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
@@ -121,7 +123,7 @@ def _draw(axes: Axes, tables: list[pd.DataFrame], methods: dict[str, str]) -> di
 
 
 def _settings(findings: Findings) -> Iterator[ReportTable]:
-    def row(setting: Setting, chosen: dict[str, Any]) -> list[str]:
+    def row(setting: Setting, chosen: MethodFigures) -> list[str]:
         single = by_validation(of_kind(findings.methods_in(setting), "candidate")).iloc[0]
         figures = (chosen["validation"], chosen["test"], single["test"])
         return [setting_in_words(setting), chosen["method"], *map(percent, figures)]
@@ -143,7 +145,7 @@ def _fewest(findings: Findings) -> Iterator[ReportTable]:
     if len(summary["fewest_measurements"]) > 1:
         yield ReportTable(
             "fewest",
-            f"The fewest measurements that reach {100 * summary['target_accuracy']:g}% on "
+            f"The fewest measurements that reach {target_in_words(summary)} on "
             "validation or, where none does, those that come nearest.",
             ["Setting", "Method", "Reached", "Validation", "Test"],
             [

@@ -1,6 +1,6 @@
 """What the reducer decided: its blends, and the model that it chose in each setting."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -151,7 +151,7 @@ def is_chosen(outputs: Folder) -> bool:
     return read_record(outputs, _path(outputs)) is not None
 
 
-def lost_choice(outputs: Folder, summary: dict[str, Any] | None) -> str | None:
+def lost_choice(outputs: Folder, summary: Mapping[str, Any] | None) -> str | None:
     """Return the key of the choice record if it is damaged, or missing though it was written.
 
     A run that was never reduced has no choice to lose, and nor has one of format 1, which is known

@@ -55,7 +55,8 @@ def test_test_samples_that_repeat_training_samples_count_in_no_figure(metric, tm
     assert chosen["not_new"] == {"count": 40, "of": 100, "test_on_all": pytest.approx(on_all)}
     said = printed(mixed, capsys)
     assert "on the 60 test samples new to the model" in said
-    assert f"{100 * on_all:.2f}% on all 100" in said
+    assert "40 other test samples share a subject or a copy with the training data." in said
+    assert f"Including them, the accuracy is {100 * on_all:.2f}% on all 100." in said
     assert clean.summary["chosen"]["not_new"] is None
 
 

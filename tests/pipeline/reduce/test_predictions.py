@@ -238,7 +238,7 @@ def test_another_file_of_that_name_is_not_lost(many, tmp_path):
     (tmp_path / "predictions.csv").write_text("id,label\n1,mine\n")
     run = crdask.reduce(many[1].path, out=tmp_path, quiet=True)
     assert (tmp_path / "predictions.csv").read_text() == "id,label\n1,mine\n"
-    assert "left as it is" in run.summary["warnings"][0]
+    assert "was not written by crdask, so it was not replaced" in run.summary["warnings"][0]
     assert run.summary["chosen"]["auc"] == many[1].summary["chosen"]["auc"]
 
 
@@ -252,7 +252,7 @@ def test_a_users_file_in_an_older_run_keeps_a_name_that_is_now_an_outputs(tmp_pa
     assert (folder / "classes.csv").read_text() == "class,meaning\n0,oak\n"
     assert {(folder / n).read_text() for n in ("by_class.tex", "figures/curves.pdf")} == {"mine"}
     assert {"by_size.tex", "figures/curves.png"} <= set(run.summary["files"])
-    assert "classes.csv is not the reducer's" in caplog.text
+    assert "classes.csv was not written by crdask" in caplog.text
     assert run.has("predictions")
     assert not run.has("classes")
 

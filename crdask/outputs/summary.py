@@ -1,0 +1,285 @@
+"""The typed form of `summary.json`, which the reducer builds and the terminal and report read.
+
+Every type is a plain dictionary at run time, so users read a summary as they would any JSON. An
+accuracy is a fraction from 0 to 1, or None if it could not be measured. The `validation` and
+`test` figures are in the run's metric.
+
+The types describe what this version writes. A summary of store format 1 or 2 opens as it is, and
+lacks the later keys, among them `methods`, a headline's `splits` and, in format 1, `headlines`.
+"""
+
+import json
+import math
+from typing import Any, TypedDict, cast
+
+from crdask.combine.blend import Metric
+from crdask.files import Folder
+from crdask.store.manifest import SEAL
+from crdask.store.run.choice import Reason
+
+SUMMARY = "summary.json"
+
+# A setting as the tables show it: projection, dim, train_size, scale, noise, bits and, for a
+# scene, holdout.
+SettingColumns = dict[str, Any]
+
+
+class MethodFigures(TypedDict):
+    """A method's mean figures in one setting."""
+
+    method: str
+    validation: float | None
+    test: float
+
+
+class MethodRow(MethodFigures):
+    """A method's figures, and its `kind`, which is "candidate", "combiner" or "baseline"."""
+
+    kind: str
+
+
+class ViewFigures(TypedDict):
+    """The figures of one view by itself, and the method that gives them."""
+
+    setting: SettingColumns
+    view: str
+    method: str
+    validation: float | None
+    test: float
+
+
+class FewestMeasurements(TypedDict):
+    """The smallest dimension that reaches the target accuracy or, if not `reached`, the best."""
+
+    setting: SettingColumns
+    reached: bool
+    method: str
+    validation: float | None
+    test: float
+
+
+class CandidateCost(TypedDict):
+    """The processor seconds that a candidate takes for one split and one Φ."""
+
+    setting: SettingColumns
+    candidate: str
+    seconds: float
+
+
+class SplitChoice(TypedDict):
+    """The model that one split chose for itself, and its test figure under its best Φ."""
+
+    resample: int
+    setting: SettingColumns
+    method: str
+    realization: int
+    test: float
+
+
+class NotNew(TypedDict):
+    """The test samples that share a subject or a copy with the training data.
+
+    Attributes
+    ----------
+    count, of
+        The number of such samples, and of all test samples, as means over the splits.
+    test_on_all
+        The test figure with these samples included.
+    """
+
+    count: int
+    of: int
+    test_on_all: float
+
+
+class Gain(TypedDict):
+    """The chosen model's lead over the best single candidate, with its paired test."""
+
+    mean: float
+    interval: list[float]
+    p_value: float
+
+
+class Headline(TypedDict):
+    """The model chosen in one condition, and how well it tests.
+
+    With several splits, the test figures are those of letting each split choose for itself.
+
+    Attributes
+    ----------
+    condition
+        The columns of `setting` across which models do not compete, such as the training size.
+    default
+        The method that is chosen unless another beats it in validation.
+    realization
+        The Φ that validates best.
+    interval
+        The two ends of the 95% interval of `test`.
+    interval_for
+        What all draws share, so that the interval cannot include its effect: "trained model",
+        "training set", "Φ" or None.
+    untested_classes
+        The classes that the model can predict, but that no split tests.
+    best_phi_test
+        The test figure under each split's best Φ, which is that of `predictions.csv`.
+    """
+
+    condition: SettingColumns
+    setting: SettingColumns
+    method: str
+    reason: Reason
+    default: str
+    realization: int
+    validation: float | None
+    test: float
+    interval: list[float | None]
+    interval_for: str | None
+    untested_classes: list[str]
+    not_new: NotNew | None
+    accuracy: float | None
+    balanced_accuracy: float | None
+    kappa: float | None
+    best_phi_test: float
+    chosen_by_split: bool
+    splits: list[SplitChoice]
+    best_candidate: str
+    gain: Gain
+
+
+class DiagnosticFigure(TypedDict):
+    """A figure such as the sensitivity, with its 95% interval. A ratio is `count` out of `of`."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    count: int | None
+    of: int | None
+
+
+class PredictionFigures(TypedDict):
+    """The figures of `predictions.csv`. Without a `positive` class, the AUC is the only one."""
+
+    auc: float | None
+    positive: str | None
+    diagnostics: dict[str, DiagnosticFigure]
+
+
+class ChosenHeadline(Headline, PredictionFigures):
+    """The headline of the model that `predict` uses."""
+
+
+class ClassBalance(TypedDict):
+    """Whether the classes are uneven, and the test figures of always predicting the commonest."""
+
+    uneven: bool
+    majority_accuracy: float
+    majority_balanced_accuracy: float
+
+
+class RunResults(ClassBalance):
+    """The part of a summary that is computed from the scores.
+
+    Attributes
+    ----------
+    headlines
+        One for each condition, including `chosen`.
+    labels
+        The names of the `n_classes` classes, and then of any labels that training never saw.
+    choices
+        The method chosen in each of `settings`.
+    methods
+        Every method of the chosen setting.
+    files
+        The hash of each output that the reducer wrote, by name.
+    """
+
+    name: str
+    metric: Metric
+    chosen: ChosenHeadline
+    headlines: list[Headline]
+    views: list[ViewFigures]
+    target_accuracy: float | None
+    fewest_measurements: list[FewestMeasurements]
+    labels: list[str]
+    n_classes: int
+    seed: int
+    fingerprint: str
+    settings: list[SettingColumns]
+    choices: list[MethodFigures]
+    methods: list[MethodRow]
+    costs: list[CandidateCost]
+    versions: dict[str, str]
+    files: dict[str, str]
+
+
+class RunProvenance(TypedDict):
+    """The part of a summary that says how the run was made.
+
+    Attributes
+    ----------
+    run
+        The folder that holds the store.
+    blocks
+        How many blocks of scores were "computed", "reused" and "failed".
+    timings
+        The seconds that each stage took.
+    job, reducing
+        The options of the sweep, and of this reduction.
+    compared
+        The two methods of the paired test, if one was asked for.
+    key
+        A digest of everything on which the outputs depend.
+    plan
+        The plan as it was reduced.
+    """
+
+    run: str
+    complete: bool
+    blocks: dict[str, int]
+    timings: dict[str, float]
+    notes: list[str]
+    warnings: list[str]
+    job: dict[str, Any]
+    reducing: dict[str, Any]
+    compared: list[str]
+    key: str
+    plan: dict[str, Any]
+
+
+class RunSummary(RunResults, RunProvenance):
+    """The whole of `summary.json`, without its own hash."""
+
+
+def rounded(value: float) -> float:
+    """Return `value` rounded to 12 decimals, which hides the order in which it was summed."""
+    return round(float(value), 12)
+
+
+def json_number(value: float) -> float | None:
+    """Return `value` rounded, or None for NaN, which JSON lacks."""
+    return None if math.isnan(value) else rounded(value)
+
+
+def read_summary(folder: Folder) -> RunSummary | None:
+    """Return the summary in `folder`, or None if there is no such file or it is no summary."""
+    try:
+        summary = json.loads(folder.get(SUMMARY) or b"")
+    except ValueError:
+        return None
+    if not isinstance(summary, dict) or "chosen" not in summary:
+        return None
+    summary.pop(SEAL, None)
+    return cast(RunSummary, summary)
+
+
+def holdouts_of(summary: RunSummary) -> list[Headline]:
+    """Return the chosen headline of `summary`, and then any that differ only in their holdout."""
+    chosen = summary["chosen"]
+    any_holdout = {"holdout": None}
+    others = [
+        headline
+        for headline in summary["headlines"]
+        if headline["condition"] != chosen["condition"]
+        and headline["condition"] | any_holdout == chosen["condition"] | any_holdout
+    ]
+    return [chosen, *others]
