@@ -36,7 +36,7 @@ def from_files(train: str, test: str | None = None) -> Pair:
     dataset = read_dataset(str(folder / train), None, test and str(folder / test), ReadOptions())
     names = np.unique(dataset.train.labels)
     first, second = (
-        Labelled(part.rows[:], np.searchsorted(names, part.labels))
+        Labelled(part.values[:], np.searchsorted(names, part.labels))
         for part in (dataset.train, dataset.test)
     )
     return first, second

@@ -13,9 +13,9 @@ from benchmarks.datasets import data_folder, first_per_class, mnist
 from benchmarks.measure import duration
 from crdask.data.codes import encode_labels, sorted_names
 from crdask.data.hashing import row_hashes
+from crdask.data.row_source import SlicedRows
 from crdask.readers import read_dataset
 from crdask.readers.options import ReadOptions
-from crdask.splitting.copies.search import SlicedRows
 from crdask.splitting.groups import SampleFile, find_groups
 
 
@@ -29,7 +29,9 @@ def search(train: Any, test: Any) -> tuple[float, int]:
     """Return the seconds that finding the groups takes, and how many samples have near copies."""
     dataset = read_dataset(train, None, test, ReadOptions())
     parts = [part for part in (dataset.train, dataset.validation, dataset.test) if part]
-    files = [SampleFile(SlicedRows(p.rows[:]), row_hashes(p.rows[:]), p.groups) for p in parts]
+    files = [
+        SampleFile(SlicedRows(p.values[:]), row_hashes(p.values[:]), p.subjects) for p in parts
+    ]
     assert dataset.train.labels is not None
     labels = encode_labels(dataset.train.labels, sorted_names(dataset.train.labels))
     find = partial(find_groups, files, labels, dataset.train.schema)

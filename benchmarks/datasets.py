@@ -10,7 +10,7 @@ import numpy as np
 from crdask.arrays import Array, Floats, Ints
 from crdask.readers import read_dataset
 from crdask.readers.options import ReadOptions
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 
 
 class Labelled(NamedTuple):
@@ -45,9 +45,9 @@ def yale_b() -> Labelled:
     return _labelled(read_dataset(str(data_folder() / "CroppedYale"), None, None, options).train)
 
 
-def _labelled(part: Samples) -> Labelled:
+def _labelled(part: FileSamples) -> Labelled:
     assert part.labels is not None
-    return Labelled(part.rows[:], np.unique(part.labels, return_inverse=True)[1])
+    return Labelled(part.values[:], np.unique(part.labels, return_inverse=True)[1])
 
 
 def gaussian_features(samples: Array, dim: int) -> Floats:

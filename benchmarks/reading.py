@@ -27,7 +27,7 @@ def compare(kind: str, features: Array, labels: Array) -> Row:
         write(path, features, labels)
         # Also the warm-up: both sides' libraries are loaded and the file is in the page cache.
         train = read_dataset(path, None, None, ReadOptions()).train
-        np.testing.assert_array_equal(train.rows[:], features)
+        np.testing.assert_array_equal(train.values[:], features)
         pd.read_csv(path, nrows=10)
         ours, theirs = alternate(
             lambda: read_dataset(path, None, None, ReadOptions()), lambda: pd.read_csv(path)

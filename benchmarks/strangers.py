@@ -19,10 +19,10 @@ import crdask
 from benchmarks.accuracy import from_files
 from benchmarks.datasets import Labelled, first_per_class, mnist, yale_b
 from crdask.arrays import Array, Bools, Floats, Ints
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.inspection.open_set_threshold import threshold
 from crdask.model.view_fitting import fit_view
-from crdask.views.base import Batch
 from crdask.views.registry import auto_views
 
 RATE = 0.01
@@ -102,7 +102,7 @@ def viewed(data: Callable[[], Labelled]) -> list[tuple[Array, bool]]:
     schema = Schema(rows.shape[1], image_shape=shape if len(shape) > 1 else None)
     return [
         (
-            fit_view(named.view, rows, schema, 0)(Batch(rows)),
+            fit_view(named.view, rows, schema, 0)(SampleSet.bare(rows)),
             len(shape) == 1 or named.view.scale == "standard",
         )
         for named in auto_views(schema)

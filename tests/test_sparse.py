@@ -13,6 +13,7 @@ from sklearn.datasets import dump_svmlight_file
 import crdask
 from crdask import thresholds
 from crdask.data.csr import CSR
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse
 from crdask.errors import InputError
@@ -24,7 +25,6 @@ from crdask.preprocessing.projections import RANDOM, random_phi
 from crdask.preprocessing.scaling import SCALINGS, choose_scaling
 from crdask.store.run.store import RunStore
 from crdask.views import ranks
-from crdask.views.base import Batch
 
 WIDTH = thresholds.MIN_SPARSE_WIDTH + 4
 POOL = ["nsc:rank=2", "ridge:eps=0.03", "lasso:eps=0.05", "nsc:kernel=laplacian,eps=0.1"]
@@ -130,7 +130,8 @@ def test_sparse_ranks_are_the_dense_ones(max_quantiles, monkeypatch):
     X, new = (as_sparse(awkward(seed)[0]) for seed in range(2))
     X.data[::13] = new.data[::7] = np.nan
     sparse, dense = (
-        fit_view(ranks.Ranks(), X, Schema(WIDTH, n_used=n), 0)(Batch(new)) for n in (1, None)
+        fit_view(ranks.Ranks(), X, Schema(WIDTH, n_used=n), 0)(SampleSet.bare(new))
+        for n in (1, None)
     )
     assert sparse.nnz == new.nnz
     assert_array_equal(sparse.toarray(), dense)

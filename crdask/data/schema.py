@@ -66,6 +66,7 @@ class Schema:
     image_order : whether a file's flat rows run along the images' rows or down their columns.
     spectrum_files : whether each training sample was a file that held one spectrum.
     bands : what the training file said of its bands, and which of them were left out.
+    kind : the name of the samples' registered kind, or None if their shapes imply the kind.
     revision : of the rules by which files are read. A record from 0.2.0 has none, and gets 0.
     """
 
@@ -86,6 +87,7 @@ class Schema:
     spectrum_files: bool = False
     bands: Bands | None = None
     revision: int = 1
+    kind: str | None = None
 
     @model_validator(mode="before")
     @classmethod

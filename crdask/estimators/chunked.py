@@ -12,6 +12,8 @@ from sklearn.base import BaseEstimator
 
 from crdask.arrays import Array, Ints
 from crdask.data.hashing import row_hashes
+from crdask.data.row_source import RowSource, SlicedRows
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse, is_sparse, stacked
 from crdask.data.value_checks import check_values
@@ -24,9 +26,7 @@ from crdask.readers import read_unlabelled
 from crdask.readers.in_memory import as_numbers, in_lines
 from crdask.readers.lazy import example_of, in_whole_samples, is_lazy, with_lengths
 from crdask.readers.options import ReadOptions
-from crdask.splitting.copies.search import RowReader, SlicedRows
 from crdask.store.model.metadata import ModelMetadata
-from crdask.views.base import Batch
 
 
 def in_memory(*columns: Any) -> list[Any]:
@@ -74,17 +74,27 @@ class LazyInput:
         return LazySamples(mapped(read, self.array, "X", like))
 
     @property
-    def reader(self) -> RowReader:
+    def reader(self) -> RowSource:
         return ChunkedRows(self.samples.array)
 
 
 @dataclass(frozen=True, eq=False)
-class ChunkedRows:
+class ChunkedRows(RowSource):
     """Reads a Dask array of (sample, feature) where it lies, and only the chunks that it needs."""
 
     array: Any
 
-    def map_rows(self, function: Callable[[Array], Any], rows: Ints) -> list[Any]:
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.array.shape)
+
+    def take(self, rows: Ints) -> Array:
+        return np.concatenate(self.map_blocks(np.asarray, rows))
+
+    def map_reduce(self, summarise: Any, merge: Any, columns: Array) -> Any:
+        return LazySamples(self.array).scan(summarise, columns)
+
+    def map_blocks(self, function: Callable[[Array], Any], rows: Ints) -> list[Any]:
         needed = np.unique(np.cumsum(self.array.chunks[0]).searchsorted(rows, side="right"))
         results = each_chunk(partial(_on_rows, function, rows), self.array, "X")
         return [each for found in compute(*(results[n] for n in needed)) for each in found]
@@ -94,7 +104,7 @@ def _on_rows(function: Callable[[Array], Any], rows: Ints, chunk: Chunk) -> list
     start, stop = rows.searchsorted([chunk.rows.start, chunk.rows.stop])
     # A copy, because a result that is a slice of the chunk would keep the whole chunk in memory.
     wanted = chunk.values[rows[start:stop] - chunk.start]
-    return SlicedRows(wanted).map_rows(function, np.arange(stop - start))
+    return SlicedRows(wanted).map_blocks(function, np.arange(stop - start))
 
 
 def _checked(impute: bool, chunk: Chunk) -> Any:
@@ -118,7 +128,7 @@ class LazyQueries:
     """Samples to label. `read` makes a batch of a chunk, and `lengths` count each one's samples."""
 
     array: Any
-    read: Callable[[Chunk], Batch]
+    read: Callable[[Chunk], SampleSet]
     lengths: tuple[int, ...] | None = None
 
     @classmethod
@@ -145,27 +155,33 @@ class LazyQueries:
             da.concatenate(parts), partial(_pixels, lines, radius, metadata.setting.impute), lengths
         )
 
-    def mapped(self, answer: Callable[[Batch], Array], like: Array) -> Any:
+    def mapped(self, answer: Callable[[SampleSet], Array], like: Array) -> Any:
         return mapped(partial(_answered, answer, self.read), self.array, "X", like, self.lengths)
 
-    def computed(self, answer: Callable[[Batch], Any]) -> list[Any]:
+    def computed(self, answer: Callable[[SampleSet], Any]) -> list[Any]:
         return computed(partial(_answered, answer, self.read), self.array, "X")
 
 
-def _answered(answer: Callable[[Batch], Any], read: Callable[[Chunk], Batch], chunk: Chunk) -> Any:
+def _answered(
+    answer: Callable[[SampleSet], Any], read: Callable[[Chunk], SampleSet], chunk: Chunk
+) -> Any:
     return answer(read(chunk))
 
 
-def _batch(schema: Schema, options: ReadOptions, chunk: Chunk) -> Batch:
+def _batch(schema: Schema, options: ReadOptions, chunk: Chunk) -> SampleSet:
     rows = _rows(schema, options, chunk)
     check_values(chunk.source, chunk.start, rows, options.impute, for_empty=None)
-    return Batch(rows)
+    return SampleSet.bare(rows)
 
 
-def _pixels(lines: list[slice], radius: int, impute: bool, chunk: Chunk) -> Batch:
+def _pixels(lines: list[slice], radius: int, impute: bool, chunk: Chunk) -> SampleSet:
     own, cube = lines[chunk.number], np.ascontiguousarray(as_numbers(chunk.values, chunk.source))
     (_, width, n_bands), above = cube.shape, min(own.start, radius)
     numbers = np.arange(above * width, (above + own.stop - own.start) * width)
     rows = cube.reshape(-1, n_bands)[numbers]
     check_values(chunk.source, own.start * width, rows, impute, for_empty=None)
-    return Batch(rows, np.column_stack(np.divmod(numbers, width)), cube) if radius else Batch(rows)
+    return (
+        SampleSet.bare(rows, np.column_stack(np.divmod(numbers, width)), cube)
+        if radius
+        else SampleSet.bare(rows)
+    )

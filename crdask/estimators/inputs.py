@@ -12,6 +12,8 @@ from sklearn.utils.validation import validate_data
 
 from crdask.arrays import Array, Ints, Texts
 from crdask.data.hashing import row_hashes
+from crdask.data.row_source import RowSource, SlicedRows
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format, as_sparse, is_sparse, n_used_if_sparse
 from crdask.data.value_checks import check_values
@@ -21,17 +23,15 @@ from crdask.readers.in_memory import needs_preparing
 from crdask.readers.labels import as_text
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
-from crdask.readers.samples import Samples
-from crdask.splitting.copies.search import RowReader, SlicedRows
+from crdask.readers.samples import FileSamples
 from crdask.store.model.metadata import ModelMetadata
-from crdask.views.base import Batch
 
 
 @dataclass(frozen=True, eq=False)
 class Input:
     """Samples, what they are, and their names if they have any."""
 
-    batch: Batch
+    batch: SampleSet
     schema: Schema
     ids: Texts | None
 
@@ -43,7 +43,7 @@ class Input:
         return self.batch.values
 
     @property
-    def reader(self) -> RowReader:
+    def reader(self) -> RowSource:
         return SlicedRows(self.samples)
 
     def hashes(self) -> Ints:
@@ -69,9 +69,9 @@ def checked(estimator: BaseEstimator, X: Any, schema: Schema | None, impute: boo
             names = tuple(getattr(estimator, "feature_names_in_", ())) or None
             schema = Schema(samples.shape[1], names, n_used=n_used_if_sparse(samples))
             samples = as_format(samples, schema.sparse)
-        return Input(Batch(samples), schema, names_of(X))
+        return Input(SampleSet.bare(samples), schema, names_of(X))
     samples = check_array(samples, estimator=estimator, input_name="X", **checks)
-    return Input(Batch(samples), schema, names_of(X))
+    return Input(SampleSet.bare(samples), schema, names_of(X))
 
 
 def as_a_job_reads(X: Any, metadata: ModelMetadata, radius: int) -> Input:
@@ -83,19 +83,19 @@ def as_a_job_reads(X: Any, metadata: ModelMetadata, radius: int) -> Input:
     check_values(samples.source, 0, rows, metadata.setting.impute, for_empty=None)
     ids = names_of(X) if samples.ids is None else samples.ids
     if not radius or samples.cube is None:
-        return Input(Batch(rows), metadata.sample_schema, ids)
+        return Input(SampleSet.bare(rows), metadata.sample_schema, ids)
     places = samples.positions
     if places is None:
         places = np.column_stack(np.divmod(np.arange(len(rows)), samples.cube.shape[1]))
-    return Input(Batch(rows, places, samples.cube), metadata.sample_schema, ids)
+    return Input(SampleSet.bare(rows, places, samples.cube), metadata.sample_schema, ids)
 
 
 def options_of(metadata: ModelMetadata) -> ReadOptions:
     return ReadOptions.model_validate(metadata.reading | {"impute": metadata.setting.impute})
 
 
-def rows_of(samples: Samples, schema: Schema) -> Array:
-    rows: Array = sparse_rows(samples.rows, slice(None)) if schema.sparse else samples.rows[:]
+def rows_of(samples: FileSamples, schema: Schema) -> Array:
+    rows: Array = sparse_rows(samples.values, slice(None)) if schema.sparse else samples.values[:]
     return rows
 
 

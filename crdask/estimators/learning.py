@@ -144,9 +144,9 @@ class Learning(Predicting):
             raise InputError("add takes X and y, or the path of labelled data alone")
         as_given = {"keep": "label", "unlabelled": ()}  # as in `fit`, each label in y is a class
         added = update.read(X, {}) if y is None else update.read((X, y), as_given)
-        groups, ids = one_for_each(added.rows.shape[0], groups=groups, ids=ids)
+        groups, ids = one_for_each(added.values.shape[0], groups=groups, ids=ids)
         ids = next((each for each in (ids, added.ids) if each is not None), names_of(X))
-        added = replace(added, ids=ids, groups=added.groups if groups is None else groups)
+        added = replace(added, ids=ids, subjects=added.subjects if groups is None else groups)
         with on_device(self.device):
             return self._apply(update.adding(added, extrapolate))
 

@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from crdask.arrays import Array, Bools, Floats
 from crdask.config.options import LabellingOptions
+from crdask.data.kinds import kind_of
+from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
 from crdask.estimators.chunked import LazyQueries, in_memory
 from crdask.estimators.inputs import (
@@ -31,7 +33,6 @@ from crdask.parallel.blas import call_limited, one_blas_thread
 from crdask.readers.labels import as_text
 from crdask.readers.lazy import example_of, is_lazy
 from crdask.store.model.metadata import ModelMetadata
-from crdask.views.base import Batch
 from crdask.views.device import Device, on_device, with_device
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 # A Dask graph carries these, so none refers to the estimator, which may be changed meanwhile.
-Answer = Callable[[Classifier, Batch], Array]
+Answer = Callable[[Classifier, SampleSet], Array]
 
 
 class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -145,7 +146,7 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return checked(self, X, self._metadata.sample_schema, self._metadata.setting.impute)
 
     def _lazy(self, X: Any) -> LazyQueries:
-        if self._loaded and self._metadata.sample_schema.scene and X.ndim == 3:
+        if self._loaded and kind_of(self._metadata.sample_schema).is_pixels and X.ndim == 3:
             return LazyQueries.of_cube(X, self._metadata, self._classifier.model.radius)
         self._read(example_of(X, "X"))
         return LazyQueries.of(X, self._metadata)
@@ -166,32 +167,32 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return list(Parallel(self.n_jobs, require="sharedmem")(calls))
 
 
-def _by_parts(classifier: Classifier, answer: Answer, mapper: Mapper, batch: Batch) -> Array:
+def _by_parts(classifier: Classifier, answer: Answer, mapper: Mapper, batch: SampleSet) -> Array:
     classifier.model.expect(batch.values)
 
     def of(part: slice) -> Array:
         places = None if batch.positions is None else batch.positions[part]
-        return answer(classifier, Batch(batch.values[part], places, batch.cube))
+        return answer(classifier, SampleSet.bare(batch.values[part], places, batch.cube))
 
     return np.concatenate(mapper(of, classifier.parts(len(batch.values))))
 
 
-def _log_odds(classifier: Classifier, batch: Batch) -> Floats:
+def _log_odds(classifier: Classifier, batch: SampleSet) -> Floats:
     logits = classifier.blend.logits(classifier.scores(batch))
     return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
 
-def _probabilities(classifier: Classifier, batch: Batch) -> Floats:
+def _probabilities(classifier: Classifier, batch: SampleSet) -> Floats:
     return classifier.blend.probabilities(classifier.scores(batch))
 
 
-def _labels(classes: Array, classifier: Classifier, batch: Batch) -> Array:
+def _labels(classes: Array, classifier: Classifier, batch: SampleSet) -> Array:
     return np.asarray(classes[classifier.blend.predict(classifier.scores(batch))])
 
 
-def _concentration(by_code: Classifier, _: Classifier, batch: Batch) -> Floats:
+def _concentration(by_code: Classifier, _: Classifier, batch: SampleSet) -> Floats:
     return sparsity_concentration(by_code.scores(batch)[:, 0])
 
 
-def _rejected(rejector: Rejector, _: Classifier, batch: Batch) -> Bools:
+def _rejected(rejector: Rejector, _: Classifier, batch: SampleSet) -> Bools:
     return rejector.rejected(batch, rejector.classifier.scores(batch))

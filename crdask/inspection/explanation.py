@@ -14,6 +14,7 @@ import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints, batches, safe_divide
 from crdask.combine.blend import Blend, in_domain
+from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
 from crdask.inspection.explanation_terms import Terms, fit_terms, has_terms
 from crdask.methods.base import Method
@@ -22,7 +23,6 @@ from crdask.model.cross_fitting import Mapper
 from crdask.model.fitting import FittedPool
 from crdask.model.model import Classifier, Model, TrainingSet, ViewModel
 from crdask.preprocessing.scaling import CENTRED
-from crdask.views.base import Batch
 
 N_NAMED = 5
 NO_SAMPLE = -1
@@ -136,7 +136,7 @@ class Explainer:
         views = mapper(lambda part: ViewTerms.of(*part), [part for part in parts if part[2]])
         return cls(classifier, tuple(views))
 
-    def __call__(self, batch: Batch, scores: Floats, measured: bool = False) -> Explanation:
+    def __call__(self, batch: SampleSet, scores: Floats, measured: bool = False) -> Explanation:
         """`scores` are the classifier's, for this batch."""
         blend, labels = self.classifier.blend, self.classifier.model.known.training.labels
         winner, second = np.argsort(blend(scores), axis=1, kind="stable")[:, :2].T

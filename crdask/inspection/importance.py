@@ -8,11 +8,11 @@ import numpy as np
 from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.combine.blend import Metric, sample_weights
 from crdask.data.kinds.feature_groups import FeatureGroup
+from crdask.data.sample_set import SampleSet
 from crdask.data.sparse import Sparse, as_sparse, is_sparse, with_values
 from crdask.inspection.shared_variation import SharedVariation
 from crdask.methods.pool import CandidateStatus
 from crdask.model.model import Classifier
-from crdask.views.base import Batch
 
 # The share of each probability that is spread evenly over the classes, so that no one sample whose
 # true class has a huge residual rules the log loss.
@@ -138,7 +138,7 @@ class PermutationTest:
             self.classifier.model.views, self.classifier.fitted, strict=True
         ):
             radius, log = view.view.view.radius, CandidateStatus()
-            features = inputs[radius] if radius else view.transform(Batch(inputs[AS_READ]))
+            features = inputs[radius] if radius else view.transform(SampleSet.bare(inputs[AS_READ]))
             measurements = np.asarray(features, float) if self.measured else fitted.sensor(features)
             found.append(
                 fitted.score(measurements, None if self.measured else features, log, noise)

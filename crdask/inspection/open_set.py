@@ -10,6 +10,7 @@ import scipy
 
 from crdask import thresholds
 from crdask.arrays import Bools, Floats, Ints, evenly_spaced
+from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
 from crdask.inspection.open_set_statistics import (
     STATISTICS,
@@ -20,7 +21,6 @@ from crdask.inspection.open_set_statistics import (
 from crdask.inspection.open_set_threshold import threshold
 from crdask.model.cross_fitting import Mapper, folds_of
 from crdask.model.model import Classifier, Model, ViewModel
-from crdask.views.base import Batch
 
 log = logging.getLogger("crdask")
 
@@ -86,7 +86,7 @@ class Rejector:
     classifier: Classifier
     resemblances: Sequence[Resemblance]
 
-    def rejected(self, batch: Batch, scores: Floats, measured: bool = False) -> Bools:
+    def rejected(self, batch: SampleSet, scores: Floats, measured: bool = False) -> Bools:
         """`scores` are the classifier's for this batch."""
         _check_measured(self.classifier.model, measured)
         labelled = np.arange(len(scores)), self.classifier.blend.predict(scores)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints, batches, squared_norms
+from crdask.data.sample_set import SampleSet
 from crdask.methods.dictionary import Dictionary, squared_distances
 from crdask.methods.kernels import median_squared_distance
 from crdask.methods.linalg.cholesky import Factor
@@ -19,7 +20,6 @@ from crdask.model.model import ViewModel
 from crdask.preprocessing.projections import LEARNED
 from crdask.preprocessing.scaling import Scaling
 from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor
-from crdask.views.base import Batch
 
 STATISTICS = ("margin", "wide margin", "closeness")
 GAMMAS = (1.0, 0.1)  # over the median squared distance
@@ -63,7 +63,7 @@ class Space:
         distortions = tuple(map(Distortion.fitted, recipes, parts))
         return cls(view, sensors, distortions, scaling, dictionary, median)
 
-    def new_features(self, batch: Batch, measured: bool) -> Floats:
+    def new_features(self, batch: SampleSet, measured: bool) -> Floats:
         values = batch.in_view(self.view.transform)
         if measured:
             return _features(self.scaling, np.asarray(values, dtype=float))
@@ -144,7 +144,7 @@ class Resemblance:
         factors = map(Factor.of, grams, EPS)
         return cls(space, [factor.solve(targets) for factor in factors], spans)
 
-    def __call__(self, batch: Batch, measured: bool = False) -> Floats:
+    def __call__(self, batch: SampleSet, measured: bool = False) -> Floats:
         """(n_samples, n_classes, n_statistics)."""
         kernels = self.space.kernels(self.space.new_features(batch, measured))
         outputs = [values @ each for values, each in zip(kernels, self.solutions, strict=True)]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from crdask.arrays import Array, Floats, Ints, evenly_spaced, safe_divide, squared_norms
+from crdask.data.kinds import kind_of
 from crdask.data.missing_values import column_means
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse, is_sparse, used_columns
@@ -43,7 +44,8 @@ def far_from_model(
     if not len(new) or not np.isfinite(np.nansum(new**2)):
         return None
     new, known = (np.where(np.isnan(rows), column_means(known), rows) for rows in (new, known))
-    table, given = not (schema.image_shape or schema.measured), schema.feature_names
+    table = kind_of(schema).has_named_features and not schema.measured
+    given = schema.feature_names
     names = [given[n] if given else f"feature {n + 1}" for n in columns.tolist()] if table else None
     noticed = dict.fromkeys(_sensitivity(view, scale, table) for view, scale in scales)
     return next(filter(None, (far_outside(new, known, each, names) for each in noticed)), None)

@@ -13,6 +13,7 @@ from crdask.combine.blend import Blend, Metric, ValidationScores, validation_gro
 from crdask.combine.calibration import calibrated, for_whole_fit
 from crdask.data.missing_values import column_means
 from crdask.data.random_streams import random_stream
+from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse, used_columns
 from crdask.errors import InputError
@@ -24,7 +25,6 @@ from crdask.model.view_fitting import in_view
 from crdask.preprocessing.sensor import ProjectionDraw, Sensor
 from crdask.splitting.sample_index import ROLES, SampleIndex
 from crdask.splitting.splits import Split, draw_folds
-from crdask.views.base import Batch, Transform
 from crdask.views.registry import NamedView
 
 BATCH_CELLS = 2**22
@@ -325,7 +325,7 @@ class Classifier:
     def blend(self) -> Blend:
         return self.model.blend
 
-    def scores(self, batch: Batch, measured: bool = False, every: bool = False) -> Floats:
+    def scores(self, batch: SampleSet, measured: bool = False, every: bool = False) -> Floats:
         """(n_samples, n_candidates, n_classes); NaN for those of no weight, unless `every`.
 
         Samples that are `measured` hold each Φ's measurements, side by side.

@@ -11,12 +11,12 @@ import numpy as np
 from crdask.arrays import Array, Bools, Ints, Texts
 from crdask.data.codes import encode_labels
 from crdask.data.hashing import row_hashes
+from crdask.data.row_source import SlicedRows
 from crdask.data.schema import ColumnSpec, Schema
 from crdask.data.sparse import as_format, is_sparse, stacked, used_columns
 from crdask.model.fitting import Training
 from crdask.model.known_samples import Key, are_same_rows, find_known, keys_of
 from crdask.model.model import TrainingSet
-from crdask.splitting.copies.search import SlicedRows
 from crdask.splitting.groups import SampleFile, find_groups
 from crdask.views.registry import NamedView
 

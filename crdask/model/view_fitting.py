@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from crdask.arrays import Array
 from crdask.data.random_streams import random_stream
+from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format
-from crdask.views.base import Batch, Transform, View
+from crdask.views.base import View
 from crdask.views.registry import RAW, VIEWS
 
 
@@ -34,5 +35,5 @@ class InForm:
     transform: Transform
     sparse: bool
 
-    def __call__(self, batch: Batch) -> Array:
+    def __call__(self, batch: SampleSet) -> Array:
         return self.transform(replace(batch, values=as_format(batch.values, self.sparse)))

@@ -15,8 +15,10 @@ from crdask.arrays import Floats, Ints, batches, evenly_spaced
 from crdask.combine.blend import balanced_over_splits
 from crdask.combine.design import Design, Outcomes, WeightedSamples
 from crdask.config.options import ModelSelectionOptions, ReduceJob
-from crdask.data.kinds.feature_groups import FeatureGroup, measurement_parts, parts_of
+from crdask.data.kinds import kind_of
+from crdask.data.kinds.feature_groups import FeatureGroup, measurement_parts
 from crdask.data.random_streams import random_stream
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format
 from crdask.errors import InputError
@@ -238,13 +240,14 @@ def _parts(stored: SplitScores, schema: Schema) -> list[FeatureGroup]:
         return measurement_parts(len(store.matrix(setting_plan.phi)))
     most = len(rows) if schema.sparse else max(SURVEYED_CELLS // schema.n_features, 100)
     used = store.used_columns() if schema.sparse else None
-    return parts_of(schema, training_of(store, rows[evenly_spaced(len(rows), most)]), used)
+    some = training_of(store, rows[evenly_spaced(len(rows), most)])
+    return kind_of(schema).feature_groups(SampleSet(some.samples, schema, some.labels), used)
 
 
 def _cost(setting_plan: SettingPlan, schema: Schema) -> str:
     if any(view.identity["name"] == "encoder" for view in setting_plan.views.values()):
         return "encoder"
-    return "images" if schema.image_shape and not setting_plan.measured else "table"
+    return "images" if kind_of(schema).is_costly_to_view and not setting_plan.measured else "table"
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from crdask.combine.blend import ValidationScores
 from crdask.combine.registry import parse_combiners
 from crdask.config.options import Job
 from crdask.data.random_streams import random_stream
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.methods.base import Shape
@@ -41,7 +42,6 @@ from crdask.store.model.metadata import (
     features_in_words,
     fields_of,
 )
-from crdask.views.base import Batch
 from crdask.views.registry import NamedView, restored_view
 
 log = logging.getLogger("crdask")
@@ -204,14 +204,14 @@ class Learner:
             features = self.stored[view]
             preview = Preview(view, features.shape[1], features[some], images=False)
         else:
-            preview = Preview.of(view, Batch(samples[some]), known.schema, job)
+            preview = Preview.of(view, SampleSet.bare(samples[some]), known.schema, job)
         (sensing,) = resolved.settings(training.n_classes, samples.shape[1])
         setting, _ = preview.scaled(sensing)
         if isinstance(samples, LazySamples):  # only the raw view has them
             features, transform = samples, fit_view(view.view, np.empty(0), known.schema, job.seed)
         else:
             transform = fit_view(view.view, samples, known.schema, job.seed)
-            features = transform(Batch(samples)) if features is None else features
+            features = transform(SampleSet.bare(samples)) if features is None else features
         width = features.shape[1]
         check_dimension(setting, width, len(samples), training.n_classes)
         shape = setting.shape(width, sizes, len(samples))

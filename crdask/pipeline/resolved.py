@@ -11,6 +11,7 @@ import numpy as np
 from crdask.arrays import Array, Floats, Ints
 from crdask.combine.registry import parse_combiners
 from crdask.config.options import Job
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.methods.base import Shape
@@ -23,7 +24,6 @@ from crdask.preprocessing.scaling import choose_scaling
 from crdask.preprocessing.sensor import Setting
 from crdask.readers import read_matrix
 from crdask.store.records import digest
-from crdask.views.base import Batch
 from crdask.views.registry import RAW, NamedView, auto_views, parse_views
 
 IMAGE_VIEW_WIDTH = 256  # the most features that the `auto` views keep of many images
@@ -177,7 +177,7 @@ class Preview:
     images: bool
 
     @classmethod
-    def of(cls, view: NamedView, some: Batch, schema: Schema, job: Job) -> "Preview":
+    def of(cls, view: NamedView, some: SampleSet, schema: Schema, job: Job) -> "Preview":
         width, features = view.view.n_features(schema), some.values[:0]
         if width is None or job.scale == view.view.scale == "auto":
             features = fit_view(view.view, some.values, schema, job.seed)(some)

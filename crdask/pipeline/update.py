@@ -18,6 +18,7 @@ from crdask.combine.blend import ValidationScores
 from crdask.combine.choosing import best_of
 from crdask.config.options import UpdateJob
 from crdask.data.class_types import ClassType, sorted_classes, type_after_change
+from crdask.data.sample_set import SampleSet
 from crdask.data.value_checks import check_values, first_bad
 from crdask.errors import InputError, unknown
 from crdask.files import open_folder
@@ -39,12 +40,11 @@ from crdask.readers.labels import plain, spell
 from crdask.readers.names import counted, listing
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 from crdask.store.model.class_traces import without_names
 from crdask.store.model.folder import ModelFolder
 from crdask.store.model.metadata import ModelMetadata, StoredSpec
 from crdask.store.model.serialize import SerializedModel
-from crdask.views.base import Batch
 from crdask.views.registry import auto_views
 from crdask.views.window import Window
 
@@ -142,7 +142,7 @@ class Update:
         auto = any(each.view.radius for each in auto_views(self.samples.schema))
         return Window.name in self.asked.names or (auto and None in self.asked.views)
 
-    def read(self, source: Any, flags: dict[str, Any]) -> Samples:
+    def read(self, source: Any, flags: dict[str, Any]) -> FileSamples:
         """As the training file was read, unless the flags say otherwise."""
         earlier = self.old.metadata.reading | self.asked.reading
         if not isinstance(source, str | os.PathLike):
@@ -154,13 +154,13 @@ class Update:
         added = read_added(source, options, own.schema, own.labels, own.ids, own.groups)
         if not isinstance(source, str | os.PathLike):
             added = replace(added, source="the new data")
-        rows = sparse_rows(added.rows, slice(None)) if own.schema.sparse else added.rows[:]
+        rows = sparse_rows(added.values, slice(None)) if own.schema.sparse else added.values[:]
         check_values(added.source, 0, rows, options.impute)
         for note in added.notes:
             log.info(f"  {note}")
-        return replace(added, rows=rows)
+        return replace(added, values=rows)
 
-    def adding(self, added: Samples, extrapolate: bool) -> "Update":
+    def adding(self, added: FileSamples, extrapolate: bool) -> "Update":
         own = self.samples.encoded_by(added.schema.inputs if added.schema.columns else ())
         new = self._labelled(added)
         positions = own.positions_of(new)
@@ -191,17 +191,17 @@ class Update:
         if seen := far_from_model(new.samples[~known], own.samples, own.schema, scales):
             log.warning(f"The new classes lie far from the others: {seen}. Check their units.")
 
-    def _labelled(self, added: Samples) -> Labelled:
+    def _labelled(self, added: FileSamples) -> Labelled:
         assert added.labels is not None
-        rows, schema, classes = added.rows[:], self.samples.schema, self.old.metadata.classes
-        batch, blank = Batch(rows, added.positions, added.cube), np.full(len(rows), "")
+        rows, schema, classes = added.values[:], self.samples.schema, self.old.metadata.classes
+        batch, blank = SampleSet.bare(rows, added.positions, added.cube), np.full(len(rows), "")
         features = {
             view: fit_view(view.view, rows, schema, self.old.metadata.seed)(batch)
             for view in self.samples.features
         }
         names, places = np.unique(added.labels, return_inverse=True)
         labels = np.array([_spelt_as(classes, name) for name in names.tolist()])[places]
-        ids, groups = (blank if each is None else each for each in (added.ids, added.groups))
+        ids, groups = (blank if each is None else each for each in (added.ids, added.subjects))
         numbers = np.arange(len(rows))
         return Labelled(rows, schema, labels, numbers, ids, groups, added.positions, features)
 

@@ -13,13 +13,13 @@ from crdask.readers.dataset import read_part
 from crdask.readers.labels import as_classes, bare, check_typing, picked
 from crdask.readers.names import Part, by
 from crdask.readers.options import ReadOptions, Request, sides
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 from crdask.readers.subjects.linking import groups_like
 
 
 def read_added(
     source: Any, options: ReadOptions, schema: Schema, labels: Texts, ids: Texts, groups: Texts
-) -> Samples:
+) -> FileSamples:
     """From a path, a URL or a pair (X, y). A table's columns of text gain any new categories.
 
     schema, labels, ids, groups : those of the model's samples, with "" for what one lacks.
@@ -45,7 +45,7 @@ def read_added(
     counts = samples.ids is not None and np.array_equal(
         samples.ids, np.arange(len(found)).astype(str)
     )
-    return replace(samples, labels=found, groups=own, ids=None if counts else samples.ids)
+    return replace(samples, labels=found, subjects=own, ids=None if counts else samples.ids)
 
 
 def _check_new_names(classes: list[str], names: list[str]) -> None:
@@ -55,10 +55,10 @@ def _check_new_names(classes: list[str], names: list[str]) -> None:
     check_typing([*near, *new], "the labels", "--keep label")
 
 
-def _groups(samples: Samples, options: ReadOptions, ids: Texts, groups: Texts) -> Texts | None:
+def _groups(samples: FileSamples, options: ReadOptions, ids: Texts, groups: Texts) -> Texts | None:
     if options.group_pattern:
-        names = samples.ids if samples.groups is None else samples.groups
+        names = samples.ids if samples.subjects is None else samples.subjects
         return picked(names, options.group_pattern, "--group-pattern", samples.source)
     if options.group or not (groups != "").any():
-        return samples.groups if options.group else None
+        return samples.subjects if options.group else None
     return groups_like(samples, ids, groups)

@@ -17,7 +17,7 @@ from crdask.readers.files import File
 from crdask.readers.formats import format_of
 from crdask.readers.labels import as_text, is_vector, is_whole
 from crdask.readers.options import Request
-from crdask.readers.samples import Annotation, Samples
+from crdask.readers.samples import Annotation, FileSamples
 
 if TYPE_CHECKING:
     from crdask.readers.tables.table import Table
@@ -70,7 +70,7 @@ class LabelFile:
         }
         return replace(request, options=options.model_copy(update=changes))
 
-    def added_to(self, samples: Samples, request: Request, own: Request) -> Samples:
+    def added_to(self, samples: FileSamples, request: Request, own: Request) -> FileSamples:
         """Return the samples with this file's columns, and the groups that --group names in it.
 
         own : the request as `hidden_from` left it.
@@ -80,13 +80,13 @@ class LabelFile:
         if options.group and not own.options.group:
             wanted = self.names_of(options.group)
             groups = next((each.values for each in found if each.name in wanted), None)
-            samples = replace(samples, groups=None if groups is None else _as_names(groups))
+            samples = replace(samples, subjects=None if groups is None else _as_names(groups))
         settled = {
             name for each in (*options.keep, *options.ignore) for name in self.names_of(each)
         }
         return _annotated(samples, found, self.file.name, settled)
 
-    def _columns(self, samples: Samples) -> list[Annotation]:
+    def _columns(self, samples: FileSamples) -> list[Annotation]:
         from crdask.readers.tables.label_columns import joined_rows
         from crdask.readers.tables.leaks import annotation_of
 
@@ -104,7 +104,7 @@ class LabelFile:
 
 
 def of_variables(
-    variables: tuple[Variable, ...] | list[Variable], samples: Samples, request: Request
+    variables: tuple[Variable, ...] | list[Variable], samples: FileSamples, request: Request
 ) -> list[Annotation]:
     """Return the vectors of names or whole numbers that have an entry for each sample."""
     found = []
@@ -123,7 +123,9 @@ def of_variables(
     return found
 
 
-def with_variables(samples: Samples, variables: list[Variable], request: Request) -> Samples:
+def with_variables(
+    samples: FileSamples, variables: list[Variable], request: Request
+) -> FileSamples:
     """Return the samples with the other vectors in their file of arrays as annotations."""
     options = request.options
     if not request.labelled or samples.schema.scene or options.group:
@@ -133,8 +135,8 @@ def with_variables(samples: Samples, variables: list[Variable], request: Request
 
 
 def _annotated(
-    samples: Samples, found: list[Annotation], source: str, settled: set[str]
-) -> Samples:
+    samples: FileSamples, found: list[Annotation], source: str, settled: set[str]
+) -> FileSamples:
     """Add the annotations that are new. Those that flags have `settled` name no subjects."""
     known = {each.name for each in samples.annotations}
     found = [each for each in found if each.name not in known]
@@ -147,10 +149,10 @@ def _name_of(variable: Variable) -> str:
     return variable.role if variable.part else variable.name
 
 
-def _positions(samples: Samples, length: int) -> Array | None:
+def _positions(samples: FileSamples, length: int) -> Array | None:
     """Return where the samples are in a list of this length that follows their file's order."""
     if samples.origin is None:
-        return np.arange(length) if length == samples.rows.shape[0] else None
+        return np.arange(length) if length == samples.values.shape[0] else None
     return samples.origin.rows if length == samples.origin.n_rows else None
 
 

@@ -10,6 +10,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from crdask.data.kinds import kind_of, with_kind
 from crdask.data.scenes import Bands
 from crdask.data.schema import Schema
 from crdask.errors import InputError
@@ -25,9 +26,9 @@ from crdask.readers.images.flattened import as_images, upright
 from crdask.readers.in_memory import read_memory
 from crdask.readers.labels import as_classes, picked
 from crdask.readers.libsvm import padded, read_libsvm, spanning
-from crdask.readers.names import Part, by
+from crdask.readers.names import Part
 from crdask.readers.options import ReadOptions, Request, sides
-from crdask.readers.samples import Dataset, Parts, Samples
+from crdask.readers.samples import Dataset, FileSamples, Parts
 from crdask.readers.subjects.detection import find_subjects
 from crdask.readers.subjects.linking import with_found_groups, with_named_groups
 from crdask.readers.text import recording_encoding
@@ -68,7 +69,7 @@ def read_dataset(
     training, shape = parts.pop("train"), sides(options.image_shape)
     if training.schema.first_index is not None:
         training = padded(training, spanning(schemas, prod(shape)))
-    training = recording_encoding(as_images(training, options), options)
+    training = with_kind(recording_encoding(as_images(training, options), options))
     for part, samples in parts.items():
         schema = measured.get(part, training.schema)
         samples = upright(_matched(samples, schema), schema, options)
@@ -77,7 +78,7 @@ def read_dataset(
     parts["train"] = training
 
     if ungrouped:
-        parts = {part: replace(samples, groups=None) for part, samples in parts.items()}
+        parts = {part: replace(samples, subjects=None) for part, samples in parts.items()}
     elif options.group or options.group_pattern:
         parts = with_named_groups(parts, options)
     else:
@@ -94,17 +95,17 @@ def read_dataset(
 
 def read_unlabelled(
     source: Any, options: ReadOptions, schema: Schema, classes: tuple[str, ...] = ()
-) -> Samples:
+) -> FileSamples:
     """Samples to label, from a path, a URL or an array, with the features that `schema` names.
 
     Given a model's `classes`, they keep any labels that the source itself holds.
     """
     parts = _read_source(source, Request(options, "test", schema, labelled=False, classes=classes))
     samples = upright(_matched(_pick(parts, "test"), schema), schema, options)
-    return replace(samples, labels=samples.labels if classes else None, groups=None)
+    return replace(samples, labels=samples.labels if classes else None, subjects=None)
 
 
-def read_part(source: Any, request: Request) -> Samples:
+def read_part(source: Any, request: Request) -> FileSamples:
     """One part, with the features of the request's layout; a table's may have more categories."""
     assert request.schema is not None
     samples = _pick(_read_source(source, request), request.part)
@@ -113,7 +114,7 @@ def read_part(source: Any, request: Request) -> Samples:
     return upright(samples, request.schema, request.options)
 
 
-def _pick(parts: Parts, part: Part) -> Samples:
+def _pick(parts: Parts, part: Part) -> FileSamples:
     """The part wanted, from a source that may carry several."""
     if part not in parts:
         source = next(iter(parts.values())).source
@@ -249,21 +250,11 @@ def _is_scene(image: File, request: Request) -> bool:
     )
 
 
-def _matched(samples: Samples, schema: Schema) -> Samples:
+def _matched(samples: FileSamples, schema: Schema) -> FileSamples:
     """Columns are already in the training order; what is left to differ is the shape."""
-    ours, theirs = samples.schema.image_shape, schema.image_shape
-    if ours and theirs and ours != theirs:
-        hint = "use --resize" if ours[2:] == theirs[2:] else "make all grey or all colour"
-        raise InputError(
-            f"{samples.source} has {by(ours)} images but the training images are {by(theirs)}; "
-            f"{hint}"
-        )
     samples = padded(samples, schema)
-    if (n_features := samples.schema.n_features) != schema.n_features:
-        raise InputError(
-            f"{samples.source} has {n_features:,} features per sample but "
-            f"{schema.n_features:,} are expected; give it the training data's features"
-        )
+    if mismatch := kind_of(schema).mismatch(samples.source, samples.schema):
+        raise InputError(mismatch)
     if samples.labels is not None:
         samples = replace(samples, labels=by_trained_names(samples.labels, schema))
     return samples

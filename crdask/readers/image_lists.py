@@ -19,7 +19,7 @@ from crdask.readers.files import File
 from crdask.readers.formats import IMAGE_SUFFIXES
 from crdask.readers.labels import are_classes, folders_and_names
 from crdask.readers.options import Request
-from crdask.readers.samples import Origin, Parts, Samples
+from crdask.readers.samples import FileSamples, Origin, Parts
 from crdask.readers.tables.label_columns import (
     check_one_label_each,
     class_columns,
@@ -118,14 +118,14 @@ class ImageList:
         check_one_label_each(table, self.paths, labels)
         return without_gaps(labels, table, ids, request)
 
-    def _with_other_columns(self, samples: Samples, request: Request) -> Samples:
+    def _with_other_columns(self, samples: FileSamples, request: Request) -> FileSamples:
         """Add the table's columns, as a label file's are, and the groups that --group names."""
         assert samples.ids is not None
         group, table = request.options.group, self.table
         for name in request.options.ignore if request.part == "train" else ():
             table.select(name, "--ignore", strict=True)
         if group == "folder" and not table.find(group):
-            samples = replace(samples, groups=folders_and_names(samples.ids)[0])
+            samples = replace(samples, subjects=folders_and_names(samples.ids)[0])
         elif group:
             table.one(group, "--group", strict=request.part == "train")
         described = [column for column in table.columns if not _describes_the_file(column)]

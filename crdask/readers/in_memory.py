@@ -22,7 +22,7 @@ from crdask.readers.lazy import SpanReader, example_of, in_whole_samples, is_laz
 from crdask.readers.names import by
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement
-from crdask.readers.samples import Parts, Samples
+from crdask.readers.samples import FileSamples, Parts
 
 
 def read_memory(source: Any, request: Request) -> Parts:
@@ -52,7 +52,7 @@ def read_memory(source: Any, request: Request) -> Parts:
         features = _prepared_lazily(features, place, request)
     if not is_lazy(features) and needs_preparing(features, request.schema):
         samples = _listed_images(features, place, request)
-        _check_lengths(place, samples.rows.shape, labels)
+        _check_lengths(place, samples.values.shape, labels)
     else:
         X = _variable(file, features)
         _check_lengths(place, X.shape, labels)
@@ -81,7 +81,7 @@ def _variable(file: File, features: Any) -> Variable:
     return Variable(file, "X", array.shape, dtype, array.compute, read)
 
 
-def _samples(reading: VariableChoice, request: Request) -> Samples:
+def _samples(reading: VariableChoice, request: Request) -> FileSamples:
     """`predict` hands streamed rows to every task, and a Dask array's would bring its graph."""
     samples = samples_of(reading, [], request)
     return replace(samples, streamed=samples.streamed and request.labelled)
@@ -91,11 +91,11 @@ def _prepared_lazily(images: Any, place: str, request: Request) -> Any:
     def prepared(block: Array) -> Array:
         if not len(block):
             return like[:0]
-        return _listed_images(block, place, request).rows[:].reshape(-1, *like.shape[1:])
+        return _listed_images(block, place, request).values[:].reshape(-1, *like.shape[1:])
 
     images = in_whole_samples(images)
     one = _listed_images(example_of(images, "X"), place, request)
-    like = one.rows[:].reshape(1, *one.schema.image_shape or ())
+    like = one.values[:].reshape(1, *one.schema.image_shape or ())
     return images.map_blocks(
         prepared,
         drop_axis=range(1, images.ndim),
@@ -182,7 +182,7 @@ def read_images(
     if schema and samples.schema.n_features != schema.n_features:
         found, expected = samples.schema.image_shape, schema.image_shape or schema.n_features
         raise InputError(f"X has images of shape {found}, not {expected}; give ones like those")
-    return samples.rows[:], schema or samples.schema
+    return samples.values[:], schema or samples.schema
 
 
 def needs_preparing(images: Any, schema: Schema | None) -> bool:
@@ -199,7 +199,7 @@ def needs_preparing(images: Any, schema: Schema | None) -> bool:
     return any(isinstance(one, str | os.PathLike) or hasattr(one, "getbands") for one in items[:1])
 
 
-def _listed_images(images: Any, place: str, request: Request) -> Samples:
+def _listed_images(images: Any, place: str, request: Request) -> FileSamples:
     from crdask.readers.images.stacks import stacked
 
     images = [images] if hasattr(images, "getbands") else images

@@ -13,11 +13,11 @@ from crdask.readers.labels import as_labels
 from crdask.readers.names import counted
 from crdask.readers.options import Request
 from crdask.readers.rows import SparseRows
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 from crdask.readers.text import read_text
 
 
-def read_libsvm(file: File, request: Request) -> Samples:
+def read_libsvm(file: File, request: Request) -> FileSamples:
     """The matrix is as wide as its last feature; the parts are padded to one width afterwards."""
     text, _, notes = read_text(file, request)
     lines = text.splitlines()
@@ -47,8 +47,8 @@ def read_libsvm(file: File, request: Request) -> Samples:
         as_labels(classes, file.name, gaps=gaps),
     )
     labels = read_labels(request, len(labels), None) if request.label_file else labels
-    samples = Samples(
-        file.name, rows, Schema(rows.shape[1], first_index=first), labels, notes=notes
+    samples = FileSamples(
+        rows, Schema(rows.shape[1], first_index=first), labels, source=file.name, notes=notes
     )
     # The format's own advice is to fill in any number where the labels are not known.
     if request.classes and not request.label and labels[0] and (labels == labels[0]).all():
@@ -64,16 +64,18 @@ def spanning(schemas: list[Schema], n_pixels: int) -> Schema:
     return Schema(max(width, n_pixels), first_index=first)
 
 
-def padded(samples: Samples, schema: Schema) -> Samples:
+def padded(samples: FileSamples, schema: Schema) -> FileSamples:
     """With the features at either end that are zero throughout, which LIBSVM never writes."""
-    if (first := samples.schema.first_index) is None or samples.rows.shape[1] >= schema.n_features:
+    if (first := samples.schema.first_index) is None or samples.values.shape[
+        1
+    ] >= schema.n_features:
         return samples
-    assert isinstance(samples.rows, SparseRows)
-    matrix, start = samples.rows.matrix.copy(), 0 if schema.first_index == 0 else first
+    assert isinstance(samples.values, SparseRows)
+    matrix, start = samples.values.matrix.copy(), 0 if schema.first_index == 0 else first
     matrix.resize(matrix.shape[0], schema.n_features)
     matrix.indices += first - start
     schema = Schema(schema.n_features, first_index=start)
-    return replace(samples, rows=SparseRows(matrix), schema=schema)
+    return replace(samples, values=SparseRows(matrix), schema=schema)
 
 
 def _load(lines: list[bytes]) -> Any:

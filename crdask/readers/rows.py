@@ -12,7 +12,7 @@ from crdask.data.schema import Schema
 from crdask.data.sparse import Sparse, as_sparse, is_sparse, stacked
 from crdask.readers.files import check_size
 from crdask.readers.names import Part
-from crdask.readers.samples import Origin, Parts, Rows, Samples
+from crdask.readers.samples import FileSamples, Origin, Parts, Rows
 
 BLOCK_BYTES = 2**25
 
@@ -179,29 +179,24 @@ def sparse_rows(rows: Rows, part: slice) -> Sparse:
     return stacked([as_sparse(rows[start + each.start : start + each.stop]) for each in blocks])
 
 
-def subset(samples: Samples, chosen: Ints, limit: int | None) -> Samples:
+def subset(samples: FileSamples, chosen: Ints, limit: int | None) -> FileSamples:
     """The samples at the positions `chosen`, in that order, held in memory."""
-    origin = samples.origin or Origin(np.arange(samples.rows.shape[0]), samples.rows.shape[0])
+    origin = samples.origin or Origin(np.arange(samples.values.shape[0]), samples.values.shape[0])
     return replace(
-        samples,
-        rows=_gather(samples.rows, chosen, samples.source, limit),
-        labels=None if samples.labels is None else samples.labels[chosen],
-        ids=None if samples.ids is None else samples.ids[chosen],
-        groups=None if samples.groups is None else samples.groups[chosen],
-        positions=None if samples.positions is None else samples.positions[chosen],
+        samples.describing(chosen, _gather(samples.values, chosen, samples.source, limit)),
         annotations=tuple(each.at(chosen) for each in samples.annotations),
         origin=Origin(origin.rows[chosen], origin.n_rows),
         streamed=False,
     )
 
 
-def split(samples: Samples, chosen: dict[Part, Any], by: str, limit: int | None) -> Parts:
+def split(samples: FileSamples, chosen: dict[Part, Any], by: str, limit: int | None) -> Parts:
     """The parts that a file's own column or lists, named in `by`, pick out of its samples."""
     samples = samples.noting(f"{samples.source}: split by {by}.")
     return {part: subset(samples, rows, limit) for part, rows in chosen.items() if len(rows)}
 
 
-def _gather(rows: Rows, chosen: Ints, place: str, limit: int | None) -> Rows:
+def _gather(rows: Rows, chosen: Ints, place: str, limit: int | None) -> Any:
     if isinstance(rows, SparseRows):
         return SparseRows(rows.matrix[chosen])
     row_bytes = rows.shape[1] * rows.dtype.itemsize

@@ -1,20 +1,19 @@
 """What every reader returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from crdask.arrays import Array, Ints, Texts
-from crdask.data.scenes import Cube
-from crdask.data.schema import Schema
+from crdask.arrays import Array, Ints
+from crdask.data.sample_set import SampleSet
 from crdask.readers.names import Part
 
 
 class Rows(Protocol):
     """A (sample, feature) matrix that gives dense rows by slice. A NumPy array is one.
 
-    Any other kind reads on demand, is safe to share among threads, and, if `Samples.streamed`,
+    Any other kind reads on demand, is safe to share among threads, and, if `FileSamples.streamed`,
     pickles as a path.
     """
 
@@ -57,33 +56,36 @@ class Origin:
     n_rows: int
 
 
-@dataclass(frozen=True)
-class Samples:
-    """One part of a data set. Labels, IDs and groups are text, one entry per row.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FileSamples(SampleSet):
+    """One part of a data set as a reader returns it, with its labels by name.
 
-    positions, cube : for a scene's pixels, each one's (line, column), and the whole scene. With a
-        cube and no places, the samples are all its pixels in C order.
-    annotations : what else the files say of each sample, among which subjects are looked for.
-    origin : None if these are all of their file's samples.
-    groups_from_ids : whether a validation or test part's groups were found in its IDs alone, by
-        the rule that training's showed. A run's identity does not depend on such groups.
+    Attributes
+    ----------
+    source
+        The file or folder, as messages name it.
+    streamed
+        Whether the values stay in their file, and so pickle as a path.
+    notes
+        What the user is told about how the file was read.
+    annotations
+        What else the files say of each sample. Subjects are looked for among these.
+    origin
+        Where the samples lie in their file, or None if they are all of its samples.
+    subjects_from_ids
+        Whether the subjects of a validation or test part were found in its IDs alone, by the rule
+        that the training part showed. A run's identity does not depend on such subjects.
     """
 
+    values: Rows = field(kw_only=False)  # type: ignore[assignment]
     source: str
-    rows: Rows
-    schema: Schema
-    labels: Texts | None = None
-    ids: Texts | None = None
-    groups: Texts | None = None
     streamed: bool = False
     notes: tuple[str, ...] = ()
-    positions: Ints | None = None
-    cube: Cube | None = None
     annotations: tuple[Annotation, ...] = ()
     origin: Origin | None = None
-    groups_from_ids: bool = False
+    subjects_from_ids: bool = False
 
-    def noting(self, *notes: str) -> "Samples":
+    def noting(self, *notes: str) -> "FileSamples":
         return replace(self, notes=(*self.notes, *notes))
 
 
@@ -92,9 +94,9 @@ class Dataset:
     """The labelled parts of a sweep's input."""
 
     name: str
-    train: Samples
-    validation: Samples | None = None
-    test: Samples | None = None
+    train: FileSamples
+    validation: FileSamples | None = None
+    test: FileSamples | None = None
 
 
-Parts = dict[Part, Samples]
+Parts = dict[Part, FileSamples]

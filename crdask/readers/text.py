@@ -9,7 +9,7 @@ from crdask.data.schema import Dialect
 from crdask.errors import InputError
 from crdask.readers.files import File
 from crdask.readers.options import ReadOptions, Request
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 
 # Left to choose among all code pages, a detector takes a table's one accent for Thai or Big5.
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -46,7 +46,7 @@ def read_text(file: File, request: Request) -> Text:
     return Text(text, _WESTERN, (note,))
 
 
-def recording_encoding(training: Samples, options: ReadOptions) -> Samples:
+def recording_encoding(training: FileSamples, options: ReadOptions) -> FileSamples:
     """Put --encoding in the layout, even if only a label file or a test file needed it."""
     if (code_page := _code_page(options.encoding)) is None:
         return training

@@ -20,7 +20,7 @@ from crdask.readers.labels import are_classes, extract, folders_and_names, plain
 from crdask.readers.names import by
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 from crdask.readers.tables.numbers import MISSING, UNCALCULATED
 
 
@@ -30,7 +30,7 @@ def read_with_truth(
     schema: Schema,
     classes: tuple[str, ...],
     trained_pattern: str | None = None,
-) -> Samples:
+) -> FileSamples:
     """`labels` are in the spelling of `classes`, with "" for a sample that has none; or None.
 
     trained_pattern : training's --label-pattern, which counts only if it finds a class.
@@ -58,7 +58,7 @@ def read_with_truth(
     return samples
 
 
-def _given_beside(source: Any, samples: Samples, request: Request) -> Texts | None:
+def _given_beside(source: Any, samples: FileSamples, request: Request) -> Texts | None:
     """The labels in a label file, in the IDs, or in the y of a pair (X, y)."""
     limit, pattern = request.options.size_limit, request.options.label_pattern
     if path := request.own("label_file"):
@@ -83,11 +83,13 @@ def _given_beside(source: Any, samples: Samples, request: Request) -> Texts | No
     return labels
 
 
-def _grid(samples: Samples) -> tuple[int, ...]:
-    return samples.rows.shape[:1] if samples.cube is None else samples.cube.shape[:2]
+def _grid(samples: FileSamples) -> tuple[int, ...]:
+    return samples.values.shape[:1] if samples.cube is None else samples.cube.shape[:2]
 
 
-def _fitting(file: File, variables: list[Variable], samples: Samples, request: Request) -> Texts:
+def _fitting(
+    file: File, variables: list[Variable], samples: FileSamples, request: Request
+) -> Texts:
     """The labels among `variables`: a map for a scene, and otherwise one for each sample."""
     grid = _grid(samples)
     shape = (*grid, 0)

@@ -8,7 +8,7 @@ from crdask.readers.labels import bare, is_missing, picked
 from crdask.readers.names import counted, listing
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import subset
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 
 
 def are_unlabelled(labels: Texts, options: ReadOptions) -> Bools:
@@ -35,7 +35,7 @@ def skipping_note(source: str, is_unlabelled: Bools, options: ReadOptions) -> st
     return f"{source}: left out {counted(int(is_unlabelled.sum()), 'sample')} labelled {marks}."
 
 
-def without_unlabelled(samples: Samples, options: ReadOptions) -> Samples:
+def without_unlabelled(samples: FileSamples, options: ReadOptions) -> FileSamples:
     """Return the samples that have a class. A scene's map has been read by its own rules."""
     labels = samples.ids if samples.labels is None else samples.labels
     if not options.unlabelled or labels is None or samples.cube is not None:

@@ -11,8 +11,9 @@ import scipy
 
 from crdask.arrays import Array, Ints, distinct
 from crdask.data.codes import codes_of, firsts
+from crdask.data.row_source import RowSource
 from crdask.data.schema import Schema
-from crdask.splitting.copies.search import DistinctRows, RowReader, find_near_copies
+from crdask.splitting.copies.search import DistinctRows, find_near_copies
 from crdask.splitting.sample_index import units_of
 
 
@@ -25,7 +26,7 @@ class SampleFile:
     subjects : each sample's subject, or "" if it has none.
     """
 
-    reader: RowReader | None
+    reader: RowSource | None
     hashes: Ints
     subjects: Array | None = None
 
@@ -70,10 +71,9 @@ def find_groups(
         if file.reader is not None
     ]
     copies, subjects = repeats, subject_numbers(files)
-    if not schema.scene:
-        links = find_near_copies(searched, labels, schema, cautious=subjects is not None)
-        if len(links):
-            copies = _joined(repeats, _without_whole_classes(links, repeats, labels))
+    links = find_near_copies(searched, labels, schema, cautious=subjects is not None)
+    if len(links):
+        copies = _joined(repeats, _without_whole_classes(links, repeats, labels))
     near_sets = distinct(copies[copies != repeats])
     n_near_samples = int(np.isin(copies, near_sets).sum()) if len(near_sets) else 0
     units = copies if subjects is None else units_of(copies, subjects)

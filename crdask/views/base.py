@@ -2,42 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from crdask.arrays import Array, Ints, batches
-from crdask.data.scenes import Cube
+from crdask.arrays import Array, batches
+from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.methods.spelling import Spec, validated
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Samples as flat rows, in the type and range in which they were read.
-
-    positions, cube : for a scene, the (n_samples, 2) lines and columns of the pixels, and its
-        values.
-    """
-
-    values: Array
-    positions: Ints | None = None
-    cube: Cube | None = None
-
-    def in_view(self, transform: "Transform") -> Array:
-        """Its features, computed once for its labels, its rejections and its explanations."""
-        if transform not in self._features:
-            self._features[transform] = transform(self)
-        return self._features[transform]
-
-    @cached_property
-    def _features(self) -> dict["Transform", Array]:
-        return {}
-
-
-Transform = Callable[[Batch], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +21,7 @@ class InSteps:
     n_features: int
     step: int
 
-    def __call__(self, batch: Batch) -> Array:
+    def __call__(self, batch: SampleSet) -> Array:
         features = np.empty((len(batch.values), self.n_features), dtype=np.float32)
         for part in batches(len(features), self.step):
             features[part] = self.describe(batch.values[part]).reshape(-1, self.n_features)
@@ -113,6 +86,6 @@ class Raw(View):
         return _as_read
 
 
-def _as_read(batch: Batch) -> Array:
+def _as_read(batch: SampleSet) -> Array:
     """In their own type: float32 would round them."""
     return batch.values

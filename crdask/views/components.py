@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from crdask.arrays import Array, Floats, safe_divide
+from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.methods.linalg.axes import RESOLVED, descending_eigh
-from crdask.views.base import Batch, InSteps, Transform, View
+from crdask.views.base import InSteps, View
 
 SAMPLED_IMAGES = 4096
 SPARE_AXES = 64
@@ -28,7 +29,9 @@ class Projection:
     axes: Floats
 
     def __call__(self, rows: Array) -> Floats:
-        return np.asarray(np.nan_to_num(self.transform(Batch(rows)) - self.centre) @ self.axes)
+        return np.asarray(
+            np.nan_to_num(self.transform(SampleSet.bare(rows)) - self.centre) @ self.axes
+        )
 
 
 class Components(View):
@@ -55,7 +58,9 @@ class Components(View):
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         transform, width = self.view.fit(training, schema, random), self.n_features(schema)
-        rows = transform(Batch(training[random.permutation(len(training))[:SAMPLED_IMAGES]]))
+        rows = transform(
+            SampleSet.bare(training[random.permutation(len(training))[:SAMPLED_IMAGES]])
+        )
         centre = safe_divide(np.nansum(rows, axis=0, dtype=float), np.isfinite(rows).sum(axis=0))
         rows = np.nan_to_num(rows - centre, copy=False)
         gains: Floats = np.ones(1)

@@ -19,10 +19,11 @@ import numpy as np
 from pydantic import Field
 
 from crdask.arrays import Array, Floats
+from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.methods.spelling import Spec, validated
-from crdask.views.base import InSteps, Transform
+from crdask.views.base import InSteps
 from crdask.views.images import Frame, ImageView
 from crdask.views.weights import digest, located, processor_digest
 

@@ -9,8 +9,9 @@ import scipy
 from pydantic import Field, PositiveInt
 
 from crdask.arrays import Array, Floats, safe_divide
+from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import InSteps, Transform
+from crdask.views.base import InSteps
 from crdask.views.images import BATCH_CELLS, Frame, Reducible
 
 FLOOR = 0.5  # of the image's mean gradient; it keeps a flat cell's noise from being magnified

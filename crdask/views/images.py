@@ -9,8 +9,9 @@ from PIL import Image
 from pydantic import Field, PositiveInt
 
 from crdask.arrays import Array, Floats
+from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import InSteps, Transform, View
+from crdask.views.base import InSteps, View
 
 BATCH_CELLS = 2**18  # a step's largest array then stays in the processor's cache
 LEAST_CELL = 2  # pixels along a side

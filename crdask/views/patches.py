@@ -9,8 +9,9 @@ import scipy
 from pydantic import Field, PositiveInt
 
 from crdask.arrays import Array, Floats, safe_divide, squared_norms
+from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import InSteps, Transform
+from crdask.views.base import InSteps
 from crdask.views.images import BATCH_CELLS, Frame, Reducible, shape_of
 
 MAX_PATCH_VALUES = 512  # images of many channels get smaller patches

@@ -7,9 +7,10 @@ import numpy as np
 
 from crdask import thresholds
 from crdask.arrays import Array, Floats, Ints, batches
+from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse
-from crdask.views.base import InSteps, Transform, View
+from crdask.views.base import InSteps, View
 from crdask.views.sparse_ranks import SparseRanking
 
 MAX_QUANTILES = 1024

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from crdask import thresholds
+from crdask.data.kinds import kind_of
 from crdask.data.schema import Schema
 from crdask.errors import InputError, unknown
 from crdask.methods.external import is_target
@@ -22,19 +22,6 @@ from crdask.views.window import Window
 
 _ALL: tuple[type[View], ...] = (Raw, Ranks, Thumbnail, HOG, Patches, Encoder, Window)
 VIEWS = {view.name: view for view in _ALL}
-
-MAX_RAW_IMAGE = 64 * 64 * 3
-# The last ignores where things are, which suits textures and photographs that are not aligned.
-OF_IMAGES = ["hog", "patches", "patches:grid=1,filters=384"]
-# Past the exact limit every view is held at a few hundred features, which loses next to nothing.
-OF_MANY_IMAGES = [
-    "thumbnail:components=128",
-    "hog:components=256",
-    "patches:components=256",
-    "patches:grid=1,filters=256,components=128",
-]
-OF_SCENES = ["window:size=3,7,15"]
-OF_TABLES = ["ranks"]
 
 
 @dataclass(frozen=True)
@@ -65,14 +52,7 @@ def parse_views(texts: str | Iterable[str]) -> list[NamedView]:
 
 def auto_views(schema: Schema, n_training: int = 0) -> list[NamedView]:
     """The views that suit so many training samples of this kind, and need no download."""
-    if schema.scene is not None:
-        spellings = ["raw", *OF_SCENES]
-    elif schema.image_shape is not None and n_training > thresholds.MAX_EXACT_ATOMS:
-        spellings = OF_MANY_IMAGES
-    elif schema.image_shape is not None:
-        spellings = ["raw" if schema.n_features <= MAX_RAW_IMAGE else "thumbnail", *OF_IMAGES]
-    else:
-        spellings = ["raw", *OF_TABLES]
+    spellings = kind_of(schema).default_views(n_training)
     return [named for named in parse_views(spellings) if not named.view.unsupported_reason(schema)]
 
 

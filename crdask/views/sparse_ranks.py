@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from crdask.arrays import Array, Floats, Ints
+from crdask.data.sample_set import SampleSet
 from crdask.data.sparse import Sparse, with_values
-from crdask.views.base import Batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class SparseRanking:
         known = np.sort(_keys(columns[~gaps], training.data[~gaps]))
         return cls(known, np.sort(columns[gaps]), len(training), max_quantiles)
 
-    def __call__(self, batch: Batch) -> Sparse:
+    def __call__(self, batch: SampleSet) -> Sparse:
         rows: Sparse = batch.values
         used, column = np.unique(rows.indices, return_inverse=True)
         first, stop = (np.searchsorted(self.known, _keys(used, end)) for end in (-np.inf, np.inf))

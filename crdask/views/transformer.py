@@ -9,13 +9,14 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Array, Floats
+from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.methods.external import External, import_class
 from crdask.methods.spelling import Spec
 from crdask.plugins.shipping import by_value
 from crdask.plugins.sources import source_digest
-from crdask.views.base import InSteps, Transform, View
+from crdask.views.base import InSteps, View
 
 BATCH_CELLS = 2**21
 

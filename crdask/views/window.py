@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from crdask.arrays import Array, Ints
+from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.views.base import Batch, Transform, View
+from crdask.views.base import View
 
 STRIP_CELLS = 2**23
 NEEDS_SCENE = "a window needs the pixels of a scene, with their places in it"
@@ -47,7 +48,7 @@ class Window(View):
 class WindowMeans:
     radius: int
 
-    def __call__(self, batch: Batch) -> Array:
+    def __call__(self, batch: SampleSet) -> Array:
         from crdask.solvers.features.windows import window_means
 
         if batch.cube is None or batch.positions is None:

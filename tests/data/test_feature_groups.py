@@ -5,12 +5,12 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 from sklearn.feature_selection import f_classif
 
-from crdask.data.kinds import feature_groups
-from crdask.data.kinds.feature_groups import axis_of, parts_of
+from crdask.data.kinds import feature_groups, kind_of
+from crdask.data.kinds.feature_groups import axis_of
+from crdask.data.sample_set import SampleSet
 from crdask.data.scenes import Scene
 from crdask.data.schema import ColumnSpec, Schema
 from crdask.data.sparse import as_sparse, used_columns
-from crdask.model.fitting import Training
 
 LABELS = np.arange(60) % 3
 
@@ -21,7 +21,7 @@ def noise(width, seed=0):
 
 def cut(schema, samples=None, used=None):
     samples = noise(schema.n_features) if samples is None else samples
-    found = parts_of(schema, Training(samples, LABELS, np.arange(len(LABELS)), 3), used)
+    found = kind_of(schema).feature_groups(SampleSet(samples, schema, LABELS), used)
     every = np.arange(schema.n_features) if used is None else used
     assert sorted(np.concatenate([part.features for part in found])) == list(every)
     return found

@@ -6,6 +6,7 @@ import scipy
 
 from crdask import CollaborativeClassifier, CRBoostClassifier
 from crdask.combine.blend import Blend
+from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
 from crdask.inspection.explanation import N_NAMED, NO_SAMPLE, Explainer
 from crdask.inspection.explanation_terms import fit_terms
@@ -14,7 +15,6 @@ from crdask.methods.registry import parse_candidates
 from crdask.model.cross_fitting import in_turn
 from crdask.pipeline.predict.explained import explanation_table
 from crdask.preprocessing.sensor import ProjectionDraw
-from crdask.views.base import Batch
 from tests import formulas
 from tests.synthetic import subspace_data, unit
 
@@ -129,7 +129,7 @@ def model_of(candidates, weights, **options):
 
 
 def explained(model, queries=QUERIES, measured=False):
-    classifier, batch = model.fit(in_turn), Batch(queries)
+    classifier, batch = model.fit(in_turn), SampleSet.bare(queries)
     scores = classifier.scores(batch, measured)
     return scores, Explainer.of(classifier, in_turn)(batch, scores, measured)
 
@@ -189,7 +189,7 @@ def test_a_model_that_weighs_no_code_is_refused():
 
 def table_of(estimator, samples):
     explainer = Explainer.of(estimator._classifier, in_turn)
-    return explanation_table(explainer, Batch(samples), estimator.classes_)
+    return explanation_table(explainer, SampleSet.bare(samples), estimator.classes_)
 
 
 def test_a_near_copy_of_a_training_image_is_explained_by_it_over_every_view():

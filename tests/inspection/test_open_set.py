@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from crdask import CollaborativeClassifier, thresholds
 from crdask.combine.blend import Blend
+from crdask.data.sample_set import SampleSet
 from crdask.data.sparse import as_sparse
 from crdask.errors import InputError
 from crdask.inspection import open_set_statistics
@@ -22,7 +23,6 @@ from crdask.inspection.open_set import (
 from crdask.inspection.open_set_statistics import HeldOutStatistics, Resemblance
 from crdask.model.cross_fitting import folds_of, in_turn
 from crdask.preprocessing.sensor import ProjectionDraw
-from crdask.views.base import Batch
 
 
 def clusters(sizes, seed=0, n_features=30, noise=0.5, first=0):
@@ -43,7 +43,7 @@ def rejecting(model, rate):
     rejector = learn_rejection(model, rate, in_turn).fit(classifier, in_turn)
 
     def rejected(samples, measured=False):
-        batch = Batch(samples)
+        batch = SampleSet.bare(samples)
         return rejector.rejected(batch, classifier.scores(batch, measured), measured)
 
     return rejected
@@ -107,7 +107,7 @@ def stated_statistics(kept, queries):
 
 def test_a_new_sample_has_the_stated_statistics(small):
     queries = np.random.RandomState(0).standard_normal((5, 8))
-    found = Resemblance.of(small.views[0], np.arange(30))(Batch(queries))
+    found = Resemblance.of(small.views[0], np.arange(30))(SampleSet.bare(queries))
     assert np.allclose(found, stated_statistics(np.arange(30), queries))
 
 

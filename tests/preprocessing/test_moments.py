@@ -6,6 +6,7 @@ import pytest
 from synthetic import subspace_data
 
 from crdask.combine.blend import Blend
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.methods.pool import CandidateStatus
 from crdask.methods.registry import METHODS, matrices_in, parse_candidates
@@ -18,7 +19,6 @@ from crdask.model.without_samples import from_moments
 from crdask.pipeline.moments import LazySamples
 from crdask.preprocessing.moments import Moments, Spread, merge
 from crdask.preprocessing.sensor import ProjectionDraw, Setting
-from crdask.views.base import Batch
 from crdask.views.registry import RAW
 
 PLAIN = ["nsc:rank=2", "nsc:eps=0.1", "ridge", "ridge:rule=sum,eps=0.5"]
@@ -165,5 +165,5 @@ def test_a_model_of_a_dask_array_has_the_evidence_and_confidence_of_one_in_memor
     np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-6)
     assert lazy.blend.inverse_temperature == pytest.approx(held.blend.inverse_temperature, rel=1e-5)
     np.testing.assert_allclose(lazy.known.column_means(), X.mean(axis=0))
-    scores = (each.fit(in_turn).scores(Batch(X)) for each in (lazy, held))
+    scores = (each.fit(in_turn).scores(SampleSet.bare(X)) for each in (lazy, held))
     np.testing.assert_allclose(*scores, rtol=1e-7, atol=1e-9)

@@ -39,8 +39,8 @@ def refusal(read):
 @pytest.fixture
 def assert_holds():
     def assert_holds(samples, rows, labels=None):
-        assert samples.rows.shape == rows.shape
-        np.testing.assert_array_equal(samples.rows[:], rows)
+        assert samples.values.shape == rows.shape
+        np.testing.assert_array_equal(samples.values[:], rows)
         if labels is not None:
             assert samples.labels.tolist() == [str(label) for label in labels]
 

@@ -45,8 +45,8 @@ def test_packed_values_are_unpacked_and_absent_ones_are_nan(save, read, X, y, pa
     X[7, 2] = np.nan
     data = xarray.Dataset({"X": (("sample", "band"), X), "y": ("sample", y)})
     train = read(save(data, X=packing)).train
-    np.testing.assert_allclose(train.rows[:], X, atol=0.0006)
-    assert train.rows.dtype == train.rows[:].dtype
+    np.testing.assert_allclose(train.values[:], X, atol=0.0006)
+    assert train.values.dtype == train.values[:].dtype
     assert train.labels.tolist() == list(map(str, y))
 
 
@@ -63,14 +63,14 @@ def test_packed_values_are_unpacked_and_absent_ones_are_nan(save, read, X, y, pa
 def test_valid_ranges_and_unsigned_bytes_follow_the_conventions(unlabelled, attrs, expected):
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("X", data=[[-1, 20, 120]] * 2, dtype="i1").attrs.update(attrs)
-    np.testing.assert_array_equal(unlabelled("a.h5", Schema(3)).rows[:], [expected] * 2)
+    np.testing.assert_array_equal(unlabelled("a.h5", Schema(3)).values[:], [expected] * 2)
 
 
 def test_a_fill_value_of_zero_is_absent_as_it_is_for_xarray(save, read, y):
     X = np.arange(120, dtype="u2").reshape(30, 4) % 7
     data = xarray.Dataset({"X": (("sample", "band"), X), "y": ("sample", y)})
     train = read(save(data, X={"_FillValue": 0})).train
-    np.testing.assert_array_equal(train.rows[:], np.where(X > 0, X, np.nan))
+    np.testing.assert_array_equal(train.values[:], np.where(X > 0, X, np.nan))
 
 
 def test_zeros_stay_values_with_no_fill_value_with_keep_and_for_an_earlier_model(read, unlabelled):
@@ -83,7 +83,7 @@ def test_zeros_stay_values_with_no_fill_value_with_keep_and_for_an_earlier_model
         read("marked.zarr", keep="X").train,
         unlabelled("marked.zarr", Schema(4, revision=0)),
     ):
-        np.testing.assert_array_equal(samples.rows[:], X)
+        np.testing.assert_array_equal(samples.values[:], X)
 
 
 def test_a_grids_coordinates_are_not_its_labels(save, read, assert_holds, images):
@@ -108,7 +108,7 @@ def test_a_lost_zarr_chunk_is_refused(read, refusal, assert_holds, X, y, chunks,
     assert_holds(read(save_zarr(X, y, chunks, **options)).train, X, y)
     Path("a.zarr", lost).unlink()
     assert refusal("a.zarr").startswith(f"a.zarr: {lost[0]} lacks 1 of its ")
-    assert read("a.zarr", keep=lost[0]).train.rows.shape == (30, 4)
+    assert read("a.zarr", keep=lost[0]).train.values.shape == (30, 4)
 
 
 @pytest.mark.parametrize("chunks", [(10, 2), (30, 2)])
@@ -128,7 +128,7 @@ def test_a_fill_value_that_is_a_mark_is_missing_wherever_it_is(read, X, y, fill)
         file["y"] = y
         file.create_dataset("X", (30, 4), "f8", fillvalue=fill)[:20] = X[:20]
     for path in "a.zarr", "a.h5":
-        assert np.isnan(read(path).train.rows[:]).sum() == 41
+        assert np.isnan(read(path).train.values[:]).sum() == 41
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_a_virtual_dataset_needs_its_sources(read, assert_holds, X, y):
     train = read(save_parts(X, y)).train
     assert_holds(train, X, y)
     Path("set/part1.h5").unlink()
-    for attempt in lambda: train.rows[:], lambda: read("set/a.h5"):
+    for attempt in lambda: train.values[:], lambda: read("set/a.h5"):
         with pytest.raises(InputError, match=r"X leads to X in part1\.h5, which cannot be found"):
             attempt()
 

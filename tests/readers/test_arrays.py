@@ -74,7 +74,7 @@ def test_text_labels_stay_as_typed(save, read, assert_holds, X, y):
 def test_an_image_stack_gives_the_same_pixels_in_every_format(save, read, assert_holds, images, y):
     train = read(save(faces=images.transpose(1, 2, 0), who=y)).train
     assert_holds(train, images.reshape(30, -1), y)
-    assert (train.schema.image_shape, train.rows.dtype) == ((6, 5), np.uint8)
+    assert (train.schema.image_shape, train.values.dtype) == ((6, 5), np.uint8)
 
 
 def test_a_file_with_its_own_parts_is_used_that_way(save, read, unlabelled, assert_holds, X, y):
@@ -98,7 +98,7 @@ def test_a_cube_gives_its_labelled_pixels(save, read, unlabelled, assert_holds):
     assert "Skipped 7 unlabelled pixels." in train.notes
     every = unlabelled(path, train.schema)
     assert_holds(every, cube.reshape(20, 3))
-    np.testing.assert_array_equal(every.rows[3:12], cube.reshape(20, 3)[3:12])
+    np.testing.assert_array_equal(every.values[3:12], cube.reshape(20, 3)[3:12])
 
 
 @pytest.mark.parametrize("truth_file", ["gt.mat", "gt.csv", "gt.png"])
@@ -219,7 +219,7 @@ def test_variables_may_name_ids_and_subjects(read, X, y):
     ids = np.array([f"s{at}" for at in range(30)])
     train = read(npz(data=X, labels=y, ids=ids, mouse=np.arange(30) // 5), group="mouse").train
     assert train.ids.tolist() == ids.tolist()
-    assert train.groups.tolist() == [str(at // 5) for at in range(30)]
+    assert train.subjects.tolist() == [str(at // 5) for at in range(30)]
 
 
 def test_matlab_structures_and_cells_are_opened(read, assert_holds, images, y):
@@ -280,7 +280,7 @@ def test_sparse_matrices_stay_sparse_until_sliced(read, assert_holds, X, y):
     scipy.sparse.save_npz("X.npz", columns)
     np.save("y.npy", y)
     for data in read("v5.mat"), read("v73.mat"), read("X.npz", label_file="y.npy"):
-        assert not isinstance(data.train.rows, np.ndarray)
+        assert not isinstance(data.train.values, np.ndarray)
         assert_holds(data.train, X, y)
 
 
@@ -356,5 +356,5 @@ def test_a_matrix_must_be_alone_and_finite(X):
 def test_a_variable_of_subjects_is_found_beside_the_ids(read, X, name):
     subjects = np.arange(30) // 5
     path = npz(X=X, y=subjects % 2, ids=np.arange(30), **{name: subjects})
-    assert read(path).train.groups.tolist() == list(map(str, subjects))
-    assert read(path, group="none").train.groups is None
+    assert read(path).train.subjects.tolist() == list(map(str, subjects))
+    assert read(path, group="none").train.subjects is None

@@ -27,8 +27,8 @@ def test_a_measurement_is_a_feature_whatever_it_is_called(read, name, scale):
     values = NOISE[:, 4] + SORTED / 2
     values = values if scale == 1 else (values * scale).astype(int)
     train = read(saved(**{name: values})).train
-    np.testing.assert_array_equal(train.rows[:, 0], values)
-    assert train.groups is None
+    np.testing.assert_array_equal(train.values[:, 0], values)
+    assert train.subjects is None
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_column_that_may_leak_the_label_needs_a_flag(read, refusal, columns, o
 
 def test_times_and_places_that_do_not_tell_the_label_are_features(read):
     path = saved(SORTED[MIXED], time=ROWS**2, x=NOISE[:, 4], y=NOISE[:, 5], year=ROWS % 3)
-    assert read(path).train.rows.shape == (N, 8)
+    assert read(path).train.values.shape == (N, 8)
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
@@ -69,7 +69,7 @@ def test_clean_tables_raise_no_alarm(read, assert_holds, name, header, shuffled)
     frame.to_csv("a.csv", index=False, header=header)
     train = read("a.csv", label=None if header else "last").train
     assert_holds(train, frame.to_numpy()[:, :-1], frame["target"])
-    assert train.groups is None
+    assert train.subjects is None
 
 
 @pytest.mark.parametrize(
@@ -87,14 +87,14 @@ def test_clean_tables_raise_no_alarm(read, assert_holds, name, header, shuffled)
 def test_ids_with_one_label_each_are_subjects(read, columns):
     path = saved(order=MIXED, **columns)
     train = read(path).train
-    assert len({*zip(train.groups, MIXED // 5, strict=True)}) == len(set(train.groups)) == 24
-    assert train.rows.shape == (N, 4)
+    assert len({*zip(train.subjects, MIXED // 5, strict=True)}) == len(set(train.subjects)) == 24
+    assert train.values.shape == (N, 4)
     assert "--group none" in train.notes[-1]
-    assert read(path, group="none").train.groups is None
+    assert read(path, group="none").train.subjects is None
 
 
 def test_ids_that_only_spell_the_class_are_not_subjects(read):
-    assert read(saved(scan=[f"c{at // 40}_{at}" for at in ROWS])).train.groups is None
+    assert read(saved(scan=[f"c{at // 40}_{at}" for at in ROWS])).train.subjects is None
 
 
 def test_a_class_of_one_subject_needs_a_flag(refusal):
@@ -107,23 +107,23 @@ def test_text_is_one_hot_by_the_training_files_values(read, unlabelled):
     schema = (train := read(saved(soil=soil)).train).schema
     assert schema.feature_names == ("soil=", "soil=clay", "soil=peat", "soil=sand", *"abcd")
     assert schema.column_names == ("soil", *"abcd")
-    np.testing.assert_array_equal(train.rows[:5, :4], np.eye(4)[[3, 1, 2, 0, 0]])
+    np.testing.assert_array_equal(train.values[:5, :4], np.eye(4)[[3, 1, 2, 0, 0]])
     new = unlabelled(saved(path="b.csv", soil=["peat", "loam"] * 60), schema)
-    np.testing.assert_array_equal(new.rows[:2, :4], [[0, 0, 1, 0], [0, 0, 0, 0]])
+    np.testing.assert_array_equal(new.values[:2, :4], [[0, 0, 1, 0], [0, 0, 0, 0]])
     assert "'loam'" in new.notes[-1]
 
 
 def test_text_that_is_typed_in_two_ways_is_not_two_features(read, refusal, unlabelled):
     assert "in 'soil', 'Clay' and 'clay' differ" in refusal(saved(soil=["clay", "Clay"] * 60))
-    assert read(saved(gene=["Aa", "aa"] * 60)).train.rows.shape == (N, 6)
+    assert read(saved(gene=["Aa", "aa"] * 60)).train.values.shape == (N, 6)
     train = read(saved(soil=["clay", "sand"] * 60)).train
     new = unlabelled(saved(soil=["CLAY", "sand."] * 60), train.schema)
-    np.testing.assert_array_equal(new.rows, train.rows)
+    np.testing.assert_array_equal(new.values, train.values)
 
 
 def test_a_mark_or_a_blank_is_a_feature_unless_it_marks_one_class(read):
-    assert read(saved(smoker=["x", ""] * 60)).train.rows.shape == (N, 6)
-    assert read(saved(ill=np.where(SORTED == 1, "x", ""))).train.rows.shape == (N, 4)
+    assert read(saved(smoker=["x", ""] * 60)).train.values.shape == (N, 6)
+    assert read(saved(ill=np.where(SORTED == 1, "x", ""))).train.values.shape == (N, 4)
 
 
 def test_a_table_of_only_text_is_matched_by_its_header(read, unlabelled):
@@ -131,13 +131,13 @@ def test_a_table_of_only_text_is_matched_by_its_header(read, unlabelled):
     frame.assign(label=SORTED).to_csv("a.csv", index=False)
     frame[["gill", "cap"]].to_csv("b.csv", index=False)
     train = read("a.csv").train
-    np.testing.assert_array_equal(unlabelled("b.csv", train.schema).rows, train.rows)
+    np.testing.assert_array_equal(unlabelled("b.csv", train.schema).values, train.values)
 
 
 def test_a_gap_in_text_that_training_never_had_is_missing(read, refusal):
     train, test = saved(soil=["a", "b"] * 60), saved(path="b.csv", soil=["a", ""] * 60)
     assert "row 3, column 'soil' is empty" in refusal(train, test)
-    assert np.isnan(read(train, test, impute=True).test.rows[1, :2]).all()
+    assert np.isnan(read(train, test, impute=True).test.values[1, :2]).all()
 
 
 def test_a_few_numbers_and_words_are_categories_but_a_slip_is_not(read, refusal):
@@ -162,15 +162,15 @@ def test_text_of_many_values_has_a_feature_for_each_that_recurs(read, unlabelled
     train = read("a.csv").train
     expected = pd.get_dummies(frame[:1200], prefix_sep="=").drop(columns="label")
     assert train.schema.feature_names == tuple(expected)
-    np.testing.assert_allclose(train.rows[:1200], expected.astype(float))
-    assert not train.rows[1200:, 1:].any()
-    np.testing.assert_array_equal(unlabelled("a.csv", train.schema).rows, train.rows)
+    np.testing.assert_allclose(train.values[:1200], expected.astype(float))
+    assert not train.values[1200:, 1:].any()
+    np.testing.assert_array_equal(unlabelled("a.csv", train.schema).values, train.values)
 
 
 def test_a_long_table_keeps_only_the_commonest_of_many_values(read, monkeypatch):
     monkeypatch.setattr("crdask.readers.tables.categories.MOST_CELLS", 1500 * 250)
     towns([*range(250)] * 5 + [*range(250, 375)] * 2)
-    rows = read("a.csv").train.rows
+    rows = read("a.csv").train.values
     assert rows[:, 1:].sum(axis=0).tolist() == [5] * 250
 
 
@@ -180,8 +180,8 @@ def test_a_long_table_keeps_only_the_commonest_of_many_values(read, monkeypatch)
 )
 def test_ids_and_free_text_of_many_values_are_left_out_unless_kept(read, each, name, spelling):
     towns([*range(300)] * each, name, spelling)
-    assert read("a.csv").train.rows.shape[1] == 1
-    assert read("a.csv", keep=name).train.rows.shape[1] == 301
+    assert read("a.csv").train.values.shape[1] == 1
+    assert read("a.csv", keep=name).train.values.shape[1] == 301
 
 
 def test_added_samples_keep_all_of_a_models_many_values(read):
@@ -191,7 +191,7 @@ def test_added_samples_keep_all_of_a_models_many_values(read):
     blank = np.full(1200, "")
     added = read_added("a.csv", ReadOptions(), old.schema, old.labels, blank, blank)
     assert set(old.schema.feature_names) < set(added.schema.feature_names)
-    assert added.rows.shape == (20, 311)
+    assert added.values.shape == (20, 311)
 
 
 def test_the_layout_gives_each_columns_kind(read):
@@ -204,7 +204,7 @@ def test_the_layout_gives_each_columns_kind(read):
     ("name", "values"), [("pipe ID", NOISE[:, 4].round(2)), ("X", 30_000 + MIXED**2)]
 )
 def test_values_that_no_index_has_outweigh_its_name(read, name, values):
-    np.testing.assert_array_equal(read(saved(**{name: values})).train.rows[:, 0], values)
+    np.testing.assert_array_equal(read(saved(**{name: values})).train.values[:, 0], values)
 
 
 def test_ranges_are_categories_but_a_detection_limit_is_not(read, refusal):

@@ -30,9 +30,9 @@ def saved(values, labels=LABEL):
 def test_a_time_under_any_name_needs_a_flag_if_it_tells_the_label(read, refusal, clock):
     message = refusal(saved(CLOCKS[clock]))
     assert all(word in message for word in ("'acquired'", "--keep", "--ignore"))
-    assert read("a.csv", ignore="acquired").train.rows.shape == (200, 4)
-    assert read("a.csv", keep="acquired").train.rows.shape == (200, 5)
-    assert read(saved(CLOCKS[clock], np.arange(200) % 2)).train.rows.shape == (200, 5)
+    assert read("a.csv", ignore="acquired").train.values.shape == (200, 4)
+    assert read("a.csv", keep="acquired").train.values.shape == (200, 5)
+    assert read(saved(CLOCKS[clock], np.arange(200) % 2)).train.values.shape == (200, 5)
 
 
 @pytest.mark.parametrize(
@@ -41,12 +41,12 @@ def test_a_time_under_any_name_needs_a_flag_if_it_tells_the_label(read, refusal,
     ids=["a wide span", "overlapping classes"],
 )
 def test_an_informative_income_stays_a_feature(read, amounts):
-    assert read(saved(amounts)).train.rows.shape == (200, 5)
+    assert read(saved(amounts)).train.values.shape == (200, 5)
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%b %d, %Y", "%A %d %B %Y", "%Y%m%dT%H00"])
 def test_dates_in_text_are_left_out(read, form):
     written = np.where(np.arange(200) == 7, "unknown", MOMENTS.floor("D").strftime(form))
     train = read(saved(written)).train
-    assert train.rows.shape == (200, 4)
+    assert train.values.shape == (200, 4)
     assert "Left out as dates: acquired." in train.notes

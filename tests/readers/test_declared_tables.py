@@ -48,7 +48,7 @@ def test_oranges_header_gives_types_and_roles(
     assert_holds(train, np.c_[np.eye(2)[np.arange(30) % 4 // 2], X[:, :2]], KINDS)
     assert train.ids[3] == "s3"
     new = unlabelled(text(header + joined(body[:1], separator), "b.tab"), train.schema)
-    assert_holds(new, train.rows[:1])
+    assert_holds(new, train.values[:1])
 
 
 def test_oranges_header_may_be_in_a_workbook_and_keep_overrules_it(read, body):
@@ -68,9 +68,9 @@ def test_oranges_roles_may_be_blank_and_its_unknown_class_is_no_class(read, asse
 
 def test_letters_and_units_are_not_taken_for_oranges_header(read, X):
     letters = "cap,stem,label\nc,d,s\nm,i,c\n" + "c,i,c\nm,d,s\nm,i,s\nc,d,c\n" * 3
-    assert read(text(letters, "a.csv")).train.rows.shape == (14, 4)
+    assert read(text(letters, "a.csv")).train.values.shape == (14, 4)
     rows = [[*X[at, :2], KINDS[at]] for at in range(30)]
-    assert read(text("u\tv\tlabel\ns\tt\t\n\n" + joined(rows))).train.rows.shape == (30, 2)
+    assert read(text("u\tv\tlabel\ns\tt\t\n\n" + joined(rows))).train.values.shape == (30, 2)
 
 
 @pytest.mark.parametrize(

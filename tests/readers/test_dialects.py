@@ -54,48 +54,48 @@ def test_the_layout_records_how_the_table_was_written(trained):
 def test_a_row_alone_is_read_as_it_proves_or_as_training_was(
     trained, unlabelled, training, row, mass
 ):
-    assert unlabelled(saved(row), trained(training)).rows.tolist() == [[mass, 3]]
+    assert unlabelled(saved(row), trained(training)).values.tolist() == [[mass, 3]]
 
 
 def test_a_semicolon_puts_trainings_decimal_point_in_doubt(trained, unlabelled):
     with pytest.raises(InputError, match="use --decimal"):
         unlabelled(saved("1,234;3"), trained(ENGLISH))
-    assert unlabelled("new.csv", trained(ENGLISH), decimal="comma").rows[0, 0] == 1.234
+    assert unlabelled("new.csv", trained(ENGLISH), decimal="comma").values[0, 0] == 1.234
 
 
 def test_a_model_with_no_record_reads_as_it_always_did(trained, unlabelled):
     schema = replace(trained(GERMAN), dialect=None, revision=0)
-    assert unlabelled(saved("1.234;3"), schema).rows[0, 0] == 1.234
+    assert unlabelled(saved("1.234;3"), schema).values[0, 0] == 1.234
 
 
 def test_whole_numbers_in_training_settle_no_decimal_mark(trained, unlabelled):
     schema = trained("mass;n;label\n1234;3;big\n5;4;small\n2500;5;big\n7;6;small\n")
     with pytest.raises(InputError, match="thousands separator"):
         unlabelled(saved("1.234;3"), schema)
-    assert unlabelled("new.csv", schema, decimal="comma").rows.tolist() == [[1234, 3]]
+    assert unlabelled("new.csv", schema, decimal="comma").values.tolist() == [[1234, 3]]
 
 
 def test_a_workbooks_numbers_do_not_take_the_recorded_mark(trained, unlabelled):
     pd.DataFrame({"mass": [1.234], "n": [3]}).to_excel("new.xlsx", index=False)
-    assert unlabelled("new.xlsx", trained(GERMAN)).rows[0, 0] == 1.234
+    assert unlabelled("new.xlsx", trained(GERMAN)).values[0, 0] == 1.234
 
 
 def test_points_that_may_group_thousands_need_a_flag(read, refusal):
     path = saved("mass;label\n1.234;big\n987;small\n12.500;big\n45;small\n")
     assert "row 2, column 'mass': the point in '1.234' could be" in refusal(path)
-    assert read(path, decimal="comma").train.rows.ravel().tolist() == [1234, 987, 12500, 45]
-    assert read(path, decimal="point").train.rows.ravel().tolist() == [1.234, 987, 12.5, 45]
+    assert read(path, decimal="comma").train.values.ravel().tolist() == [1234, 987, 12500, 45]
+    assert read(path, decimal="point").train.values.ravel().tolist() == [1.234, 987, 12.5, 45]
     assert "--decimal" in refusal(saved("mass;label\n1.234;big\n12.500;small\n"))
-    assert read(saved("mass;label\n1.234;big\n0.500;small\n")).train.rows[0, 0] == 1.234
+    assert read(saved("mass;label\n1.234;big\n0.500;small\n")).train.values[0, 0] == 1.234
 
 
 def test_the_recorded_separator_settles_a_tie(trained, unlabelled):
     one_column = trained("v;label\n0,5;a\n1,5;b\n2,5;a\n3,5;b\n")
-    assert unlabelled(saved("1,5\n2,5\n"), one_column).rows.tolist() == [[1.5], [2.5]]
-    assert unlabelled(saved("v,n\n1,5\n"), one_column).rows.tolist() == [[1]]
+    assert unlabelled(saved("1,5\n2,5\n"), one_column).values.tolist() == [[1.5], [2.5]]
+    assert unlabelled(saved("v,n\n1,5\n"), one_column).values.tolist() == [[1]]
     colons = trained(ENGLISH.replace(",", ":"), separator=":")
     for row in "1.5:3", "1.5,3":
-        assert unlabelled(saved(row), colons).rows.tolist() == [[1.5, 3]]
+        assert unlabelled(saved(row), colons).values.tolist() == [[1.5, 3]]
 
 
 def test_spaces_within_a_cell_do_not_outvote_the_headers_commas():
@@ -109,7 +109,7 @@ def test_spaces_within_a_cell_do_not_outvote_the_headers_commas():
 @pytest.mark.parametrize(("word", "hot"), [("Так", [0, 1]), ("Ні", [1, 0])])
 def test_text_is_unicode_or_in_the_recorded_code_page(trained, unlabelled, encoding, word, hot):
     schema = trained(ANSWERS, "cp1251", encoding="cp1251")
-    assert unlabelled(saved(f"1.5,{word}\n", encoding=encoding), schema).rows.tolist() == [
+    assert unlabelled(saved(f"1.5,{word}\n", encoding=encoding), schema).values.tolist() == [
         [1.5, *hot]
     ]
 
@@ -118,7 +118,7 @@ def test_windows_1252_is_not_guessed_for_words_that_it_cannot_spell(trained, unl
     path, schema = saved("1.5,Так\n", encoding="cp1251"), trained(ANSWERS)
     with pytest.raises(InputError, match="--encoding"):
         unlabelled(path, schema)
-    assert unlabelled(path, schema, encoding="cp1251").rows.tolist() == [[1.5, 0, 1]]
+    assert unlabelled(path, schema, encoding="cp1251").values.tolist() == [[1.5, 0, 1]]
 
 
 def test_a_label_files_encoding_is_recorded(read, X):
@@ -134,9 +134,9 @@ def test_a_first_row_is_a_sample_if_training_had_no_header(read, unlabelled, X):
         "train.csv", header=False, index=False
     )
     schema = read("train.csv", header="no").train.schema
-    assert unlabelled("train.csv", schema).rows.shape == (31, 4)
-    assert unlabelled(saved("1.5,2.5,3.5,0.5,target\n"), schema).rows.shape == (1, 4)
-    assert unlabelled(saved("0,1,2,3\n1.5,2.5,3.5,0.5\n"), schema).rows.shape == (1, 4)
+    assert unlabelled("train.csv", schema).values.shape == (31, 4)
+    assert unlabelled(saved("1.5,2.5,3.5,0.5,target\n"), schema).values.shape == (1, 4)
+    assert unlabelled(saved("0,1,2,3\n1.5,2.5,3.5,0.5\n"), schema).values.shape == (1, 4)
 
 
 def test_a_header_like_trainings_axis_is_not_a_sample(read, unlabelled, X, y):
@@ -149,14 +149,14 @@ def test_a_sweeps_flags_give_way_to_what_its_test_file_proves(read):
     train = saved(ANSWERS.replace(",", ":").replace(".", ","), "train.csv", "cp1251")
     flags = {"encoding": "cp1251", "separator": ":", "decimal": "comma", "header": "yes"}
     data = read(train, saved(ANSWERS.partition("\n")[2]), **flags)
-    np.testing.assert_array_equal(data.test.rows, data.train.rows)
+    np.testing.assert_array_equal(data.test.values, data.train.values)
 
 
 def test_a_sweeps_decimal_flag_may_be_about_its_test_file(read, refusal):
     train, test = saved(ENGLISH, "train.csv"), saved("mass;n;label\n1,234;3;small\n")
     assert "use --decimal" in refusal(train, test)
     data = read(train, test, decimal="comma")
-    assert (data.train.rows[1, 0], data.test.rows[0, 0]) == (0.5, 1.234)
+    assert (data.train.values[1, 0], data.test.values[0, 0]) == (0.5, 1.234)
 
 
 def test_every_route_reads_new_data_as_training_was_read():

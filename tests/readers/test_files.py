@@ -92,7 +92,7 @@ def test_the_limit_holds_inside_a_matlab_structure(read, refusal, y, compressed)
     inner = {"X": np.zeros((30, 10_000)), "y": y}
     scipy.io.savemat("a.mat", {"db": {"inner": inner}}, do_compression=compressed)
     assert "claims 3 MB, over the size limit of 2 MB" in refusal("a.mat", size_limit=2)
-    assert read("a.mat", size_limit=3).train.rows.shape == (30, 10_000)
+    assert read("a.mat", size_limit=3).train.values.shape == (30, 10_000)
 
 
 class Trap:

@@ -36,7 +36,7 @@ def test_flat_rows_of_any_format_are_turned_upright(read, assert_holds, images, 
     for part in data.train, data.test:
         assert_holds(part, images.reshape(30, -1))
     np.testing.assert_array_equal(
-        pickle.loads(pickle.dumps(data.train.rows))[3:4], data.test.rows[3:4]
+        pickle.loads(pickle.dumps(data.train.values))[3:4], data.test.values[3:4]
     )
     if path == "a.csv":
         assert data.train.schema.feature_names[:2] == ("p0", "p6")

@@ -34,7 +34,7 @@ def by_gdal(path, values, **place):
 def assert_paired(samples, cube=CUBE, truth=TRUTH):
     """Each labelled pixel has its own label, in whatever order the pixels come."""
     expected = zip(map(tuple, cube[truth > 0].tolist()), map(str, truth[truth > 0]), strict=True)
-    found = zip(map(tuple, samples.rows[:].tolist()), samples.labels.tolist(), strict=True)
+    found = zip(map(tuple, samples.values[:].tolist()), samples.labels.tolist(), strict=True)
     assert sorted(pair for pair in found if pair[1]) == sorted(expected)
 
 
@@ -68,7 +68,7 @@ def test_either_file_may_be_stored_in_any_direction(read, stored):
     centres = np.vstack([train.positions[:, ::-1].T + 0.5, np.ones(len(train.positions))])
     x, y = np.reshape(train.schema.scene.transform, (2, 3)) @ centres
     lines, columns = np.array([(4e6 - y) / 20, (x - 5e5) / 20], int)
-    np.testing.assert_array_equal(train.rows[:], CUBE[lines, columns])
+    np.testing.assert_array_equal(train.values[:], CUBE[lines, columns])
 
 
 def test_a_geotiff_map_may_start_in_the_south(read):

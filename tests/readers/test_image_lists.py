@@ -53,7 +53,7 @@ def test_its_other_columns_give_parts_and_subjects(read, assert_holds, pixels):
         data = read(path, **flags)
         for part in "train", "test":
             assert_holds(getattr(data, part), pixels[split == part], NAMES[split == part])
-            assert getattr(data, part).groups.tolist() == list(map(str, subjects[split == part]))
+            assert getattr(data, part).subjects.tolist() == list(map(str, subjects[split == part]))
     assert len(read(path, exclude="1?.png", unlabelled="elm", group="none").train.labels) == 8
 
 
@@ -90,4 +90,4 @@ def test_a_list_is_predicted_and_added_as_the_model_was_trained(read, assert_hol
     assert_holds(added, pixels, NAMES)
 
     of_sizes = read("data/a.csv", id="file", label="kind").train
-    assert_holds(read_with_truth("data/a.csv", options, of_sizes.schema, classes), of_sizes.rows)
+    assert_holds(read_with_truth("data/a.csv", options, of_sizes.schema, classes), of_sizes.values)

@@ -40,7 +40,7 @@ def test_sixteen_bits_are_kept(read, assert_holds, images, suffix):
     save_folder(deep, suffix=suffix)
     train = read("faces").train
     assert_holds(train, deep.reshape(30, -1))
-    assert train.rows.dtype == np.uint16
+    assert train.values.dtype == np.uint16
 
 
 def test_grey_and_transparent_images_may_be_among_colour_ones(read, assert_holds, images):
@@ -63,7 +63,7 @@ def test_a_photograph_is_turned_upright(read, suffix):
     exif[0x0112] = 6
     save(f"faces/a/1.{suffix}", ramp)
     save(f"faces/b/1.{suffix}", np.rot90(ramp), exif=exif)
-    rows = read("faces").train.rows.astype(int)
+    rows = read("faces").train.values.astype(int)
     assert abs(rows - ramp.ravel()).max() < 5
 
 
@@ -89,11 +89,11 @@ def test_an_image_of_another_size_is_trimmed_and_scaled_but_never_stretched(read
     save_folder(images)
     save("faces/s2/12.png", framed(12, 14, 8))
     train = read("faces").train
-    assert (train.schema.image_shape, train.rows.dtype) == ((6, 5), np.uint8)
+    assert (train.schema.image_shape, train.values.dtype) == ((6, 5), np.uint8)
     assert train.notes[0].startswith("faces: scaled 1 of 30 images to 6x5")
-    np.testing.assert_array_equal(train.rows[12], 9)
-    np.testing.assert_array_equal(train.rows[13], images[13].ravel())
-    stretched = read("faces", resize="3x5").train.rows[12].reshape(3, 5)
+    np.testing.assert_array_equal(train.values[12], 9)
+    np.testing.assert_array_equal(train.values[13], images[13].ravel())
+    stretched = read("faces", resize="3x5").train.values[12].reshape(3, 5)
     assert stretched[0, 0] > 200 and stretched[0, 2] == pytest.approx(9)
 
 
@@ -124,14 +124,14 @@ def test_huge_photographs_are_reduced_as_they_are_read(read):
     tracemalloc.stop()
     assert peak < 3000 * 4000
     expected = (np.arange(168)[:, None] + 0.5) / 168 * 256
-    assert abs(train.rows.reshape(2, 168, 224) - expected).max() < 3
+    assert abs(train.values.reshape(2, 168, 224) - expected).max() < 3
 
 
 def test_other_parts_take_the_training_size_and_colours(read, assert_holds, images):
     save_folder(images)
     save_folder([np.full((30, 20, 3), (200, 100, 0), np.uint8)] * 3, "colour")
     assert_holds(read("faces", "colour").test, np.full((3, 30), round(0.299 * 200 + 0.587 * 100)))
-    rows = read("colour", "faces").test.rows.reshape(30, 30, 20, 3)
+    rows = read("colour", "faces").test.values.reshape(30, 30, 20, 3)
     np.testing.assert_array_equal(rows[..., 0], rows[..., 2])
 
 
@@ -162,7 +162,7 @@ def test_a_tiff_keeps_every_band_and_bit(read, assert_holds, shape, dtype, optio
     save_tiffs(stack, **options)
     train = read("chips").train
     assert_holds(train, stack.reshape(3, -1))
-    assert (train.schema.image_shape, train.rows.dtype) == (shape, dtype)
+    assert (train.schema.image_shape, train.values.dtype) == (shape, dtype)
 
 
 def test_a_model_that_recorded_three_channels_of_a_tiff_still_gets_them(unlabelled, assert_holds):
@@ -184,7 +184,7 @@ def test_a_photograph_turned_by_xmp_has_its_upright_size(read):
     ramp = np.tile(np.arange(0, 240, 15, dtype=np.uint8), (8, 1))
     for name in "ab":
         save(f"faces/{name}/1.jpg", np.rot90(ramp), xmp=b'<rdf:Description tiff:Orientation="6"/>')
-    assert abs(read("faces").train.rows.astype(int) - ramp.ravel()).max() < 5
+    assert abs(read("faces").train.values.astype(int) - ramp.ravel()).max() < 5
 
 
 def test_images_are_known_by_content_unless_set_aside(read, unlabelled, assert_holds, images):
@@ -214,13 +214,13 @@ def test_images_from_python_are_prepared_as_a_folders(read, unlabelled, assert_h
     opened = [Image.fromarray(image) for image in mixed]
     for given in paths, np.array(paths, str), opened, mixed:
         rows, schema = read_images(given, None)
-        np.testing.assert_array_equal(rows, folder.rows)
+        np.testing.assert_array_equal(rows, folder.values)
         assert schema == folder.schema
-        assert_holds(read((given, labels)).train, folder.rows, labels)
-        assert_holds(unlabelled(given, schema), folder.rows)
-    assert_holds(unlabelled(images[:5], schema), folder.rows[:5])
+        assert_holds(read((given, labels)).train, folder.values, labels)
+        assert_holds(unlabelled(given, schema), folder.values)
+    assert_holds(unlabelled(images[:5], schema), folder.values[:5])
     first = np.moveaxis(mixed[5], -1, 0)[None]
-    np.testing.assert_array_equal(read_images(first, schema)[0], folder.rows[5:])
+    np.testing.assert_array_equal(read_images(first, schema)[0], folder.values[5:])
 
 
 @pytest.mark.parametrize("given", [np.zeros((6, 5, 3)), np.zeros((4, 30)), [], "a.png"])
@@ -237,7 +237,7 @@ def test_an_image_of_another_depth_is_named(refusal, images):
 def test_a_folder_and_a_stack_are_resized_alike(read, refusal, assert_holds, images):
     labels = save_folder(images)
     np.savez("stack.npz", X=images.astype(float), y=labels)
-    assert_holds(read("stack.npz", resize="3x4").train, read("faces", resize="3x4").train.rows)
+    assert_holds(read("stack.npz", resize="3x4").train, read("faces", resize="3x4").train.values)
     assert "holds vectors" in refusal((images.reshape(30, -1), labels), resize="3x4")
 
 
@@ -275,16 +275,16 @@ def test_images_to_label_may_be_flat_or_single(read, unlabelled, assert_holds, i
 def test_subjects_come_from_file_names_or_folders(read, images):
     for at in range(12):
         save(f"scans/{'ab'[at // 6]}/visit{at // 2}/p{at // 3}_{at}.png", images[at])
-    assert read("scans").train.groups.tolist() == [f"p{at // 3}" for at in range(12)]
-    by_name = read("scans", group_pattern=r"^p(\d+)").train.groups
+    assert read("scans").train.subjects.tolist() == [f"p{at // 3}" for at in range(12)]
+    by_name = read("scans", group_pattern=r"^p(\d+)").train.subjects
     assert by_name.tolist() == [str(at // 3) for at in range(12)]
-    assert read("scans", group="folder").train.groups.tolist()[1:3] == ["visit0", "visit1"]
+    assert read("scans", group="folder").train.subjects.tolist()[1:3] == ["visit0", "visit1"]
 
 
 def test_a_link_back_to_the_folder_is_not_followed(read, images):
     save_folder(images)
     Path("faces/s1/again").symlink_to("..")
-    assert read("faces").train.rows.shape == (30, 30)
+    assert read("faces").train.values.shape == (30, 30)
 
 
 @pytest.mark.parametrize(

@@ -56,4 +56,4 @@ def test_feature_0_may_occur_only_in_the_test_file(read, refusal, assert_holds, 
 
 def test_images_may_lack_their_last_pixels(read):
     Path("a").write_text("1 1:2\n2 5:3\n")
-    assert read("a", image_shape="2x3").train.rows.shape == (2, 6)
+    assert read("a", image_shape="2x3").train.values.shape == (2, 6)

@@ -59,5 +59,5 @@ def test_a_frame_is_encoded_as_the_training_file_was(read, X, y):
     frame = pd.DataFrame({"id": range(30), "v": X[:, 0], "soil": ["a", "b"] * 15, "label": y})
     frame.to_csv("a.csv", index=False)
     train = read("a.csv").train
-    np.testing.assert_array_equal(read_frame(frame[1:2], train.schema)[0], train.rows[1:2])
-    np.testing.assert_array_equal(read((frame[["v", "soil"]], y)).train.rows, train.rows)
+    np.testing.assert_array_equal(read_frame(frame[1:2], train.schema)[0], train.values[1:2])
+    np.testing.assert_array_equal(read((frame[["v", "soil"]], y)).train.values, train.values)

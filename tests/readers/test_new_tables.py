@@ -111,7 +111,7 @@ def test_impute_is_advised_only_where_it_works(unlabelled):
     path = text("u,v\n1.5,\n2.5,3\n")
     with pytest.raises(InputError, match=r"is empty; use --impute to [^,]*$"):
         unlabelled(path, PAIR)
-    assert np.isnan(unlabelled(path, PAIR, impute=True).rows[0, 1])
+    assert np.isnan(unlabelled(path, PAIR, impute=True).values[0, 1])
     with pytest.raises(InputError, match=r"is empty; fill it in$"):
         unlabelled(path, Schema(2, measured=True), impute=True)
 

@@ -23,19 +23,19 @@ import pytest
 )
 def test_public_data_needs_no_flags(read, real_data, train, test, shape, n_test, n_classes):
     data = read(real_data / train, test and real_data / test)
-    assert data.train.rows.shape == shape
-    assert (data.test and data.test.rows.shape[0]) == n_test
+    assert data.train.values.shape == shape
+    assert (data.test and data.test.values.shape[0]) == n_test
     assert len(set(data.train.labels)) == n_classes
 
 
 def test_yale_b_is_2414_faces_without_its_ambient_images(read, real_data):
     train = read(real_data / "CroppedYale", exclude="*Ambient*").train
-    assert (train.rows.shape, len(set(train.labels))) == ((2414, 192 * 168), 38)
+    assert (train.values.shape, len(set(train.labels))) == ((2414, 192 * 168), 38)
 
 
 def test_the_two_yale_b_matlab_files_are_the_same(read, assert_holds, real_data):
     rows = read(real_data / "matlab/yaleb_rows.mat").train
-    assert_holds(read(real_data / "matlab/yaleb_columns.mat").train, rows.rows, rows.labels)
+    assert_holds(read(real_data / "matlab/yaleb_columns.mat").train, rows.values, rows.labels)
 
 
 def test_the_two_mice_tables_are_the_same(read, assert_holds, real_data):
@@ -45,12 +45,12 @@ def test_the_two_mice_tables_are_the_same(read, assert_holds, real_data):
         ).train
         for name in ("Nuclear", "Nuclear_semicolon")
     )
-    assert_holds(semicolons, commas.rows, commas.labels)
-    assert (commas.rows.shape, np.isnan(commas.rows).sum()) == ((1080, 77), 1396)
-    assert (len(set(commas.labels)), len(set(commas.groups))) == (8, 72)
+    assert_holds(semicolons, commas.values, commas.labels)
+    assert (commas.values.shape, np.isnan(commas.values).sum()) == ((1080, 77), 1396)
+    assert (len(set(commas.labels)), len(set(commas.subjects))) == (8, 72)
 
 
 @pytest.mark.parametrize(("name", "n_features"), [("crx", 46), ("german", 61), ("vowel", 13)])
 def test_every_column_of_a_public_table_is_used(read, real_data, name, n_features):
     train = read(real_data / f"uci/{name}.csv.gz").train
-    assert (train.rows.shape[1], train.groups) == (n_features, None)
+    assert (train.values.shape[1], train.subjects) == (n_features, None)

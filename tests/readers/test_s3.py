@@ -48,10 +48,10 @@ def test_every_format_reads_from_s3_as_from_disk(uploaded, read, refusal, assert
     formats = ("npz", "mat", "h5", "zarr", "csv.gz", "parquet", "xlsx")
     for name in (*(f"a.{suffix}" for suffix in formats), "b #1?%2F.npz", "faces"):
         local, remote = read(name).train, read(f"{uploaded}/{name}").train
-        assert_holds(pickle.loads(pickle.dumps(remote)), local.rows[:], local.labels)
+        assert_holds(pickle.loads(pickle.dumps(remote)), local.values[:], local.labels)
         assert remote.streamed == local.streamed
     columns = read(f"{uploaded}/columns.npy", label_file=f"{uploaded}/y.npy").train
-    np.testing.assert_array_equal(columns.rows[4:9], read("a.npz").train.rows[4:9])
+    np.testing.assert_array_equal(columns.values[4:9], read("a.npz").train.values[4:9])
     assert "does not exist" in refusal(f"{uploaded}/absent.csv")
 
 
@@ -59,6 +59,6 @@ def test_a_scene_reads_from_s3_as_from_disk(uploaded, read, assert_holds):
     for name in "scene.hdr", "scene.img", "scene.tif":
         local = read(name, label_file="map.npy").train
         remote = read(f"{uploaded}/{name}", label_file=f"{uploaded}/map.npy").train
-        assert_holds(remote, local.rows, local.labels)
+        assert_holds(remote, local.values, local.labels)
         assert remote.schema == local.schema
         np.testing.assert_array_equal(pickle.loads(pickle.dumps(remote.cube))[1:3], local.cube[1:3])

@@ -114,7 +114,7 @@ def test_a_sparse_fourth_band_is_data_and_the_model_settles_a_doubt(read, unlabe
     cube[1:, :, 3] = 0
     train = read(save("a.tif", cube), label_file="map.tif").train
     assert_holds(train, cube[KNOWN])
-    assert unlabelled("a.tif", Schema(3, scene=Scene(3, 3), revision=0)).rows.shape == (120, 3)
+    assert unlabelled("a.tif", Schema(3, scene=Scene(3, 3), revision=0)).values.shape == (120, 3)
     cube[..., 3] = 255
     assert_holds(unlabelled(save("b.tif", cube), train.schema), cube.reshape(120, 4))
     assert_holds(read("b.tif", label_file="map.tif").train, cube[KNOWN][:, :3])
@@ -139,7 +139,7 @@ def test_a_no_data_value_is_matched_however_it_was_rounded(unlabelled, mark, sto
     cube = CUBE.astype("f4")
     cube[0, :2] = [[stored], [-999.8]]
     path = save_envi("a", cube, f"data ignore value = {mark}")
-    rows = unlabelled(path, Schema(7, scene=Scene(3, 3))).rows[:]
+    rows = unlabelled(path, Schema(7, scene=Scene(3, 3))).values[:]
     assert np.flatnonzero(np.isnan(rows).any(axis=1)).tolist() == [0]
 
 
@@ -228,7 +228,7 @@ def test_a_scene_larger_than_memory_is_read_by_lines(read, unlabelled):
     tracemalloc.start()
     train = read("a.hdr", label_file="map.npy").train
     every = unlabelled("a.hdr", train.schema)
-    shapes = train.rows.shape, every.rows[500_000:500_010].shape, every.cube[7:9].shape
+    shapes = train.values.shape, every.values[500_000:500_010].shape, every.cube[7:9].shape
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert shapes == ((4, 200), (10, 200), (2, 2500, 200))

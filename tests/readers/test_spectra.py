@@ -85,7 +85,7 @@ def test_a_comma_that_may_part_two_numbers_needs_a_flag(read, refusal):
     Path("data/ash").mkdir(parents=True)
     Path("data/ash/0.csv").write_text("1,5\n3,25\n2,5\n1,75\n")
     assert "use --decimal comma" in refusal("data")
-    assert read("data", decimal="comma").train.rows.tolist() == [[1.5, 3.25, 2.5, 1.75]]
+    assert read("data", decimal="comma").train.values.tolist() == [[1.5, 3.25, 2.5, 1.75]]
 
 
 def test_points_that_may_group_thousands_need_a_flag(read, refusal, assert_holds):
@@ -105,7 +105,7 @@ def test_other_axes_are_aligned(read, assert_holds):
     assert_holds(read("data").train, ROWS)
     save("data/oak/3.csv", (AXIS + 4) / 100, AXIS + 4)
     train = read("data").train
-    np.testing.assert_allclose(train.rows, [*ROWS[:3, 1:], AXIS[1:] / 100])
+    np.testing.assert_allclose(train.values, [*ROWS[:3, 1:], AXIS[1:] / 100])
     assert any("interpolated 1 of 4 files" in note for note in train.notes)
 
 
@@ -140,7 +140,7 @@ def test_a_bad_line_is_named(read, refusal, new, message):
     change("data/ash/1.csv", f"650,{ROWS[1, 5]}", new)
     assert f"data/ash/1.csv, {message}" in refusal("data")
     if "--impute" in message:
-        assert np.argwhere(np.isnan(read("data", impute=True).train.rows)).tolist() == [[1, 5]]
+        assert np.argwhere(np.isnan(read("data", impute=True).train.values)).tolist() == [[1, 5]]
 
 
 def test_more_columns_or_as_many_pictures_are_not_guessed_at(read, refusal, assert_holds):

@@ -38,7 +38,7 @@ def test_any_block_is_read_whatever_the_chunks_and_orientation(unlabelled, path,
     X = np.random.RandomState(0).rand(40, 9)
     WRITERS[path](path, X.T if columns else X)
     samples = unlabelled(path, Schema(9))
-    rows = pickle.loads(pickle.dumps(samples.rows))
+    rows = pickle.loads(pickle.dumps(samples.values))
     blocks = [*batches(40, 11), slice(5, 5), slice(38, 99)]
     with ThreadPoolExecutor(2) as pool:
         for block, found in zip(blocks, pool.map(rows.__getitem__, blocks), strict=True):
@@ -49,7 +49,7 @@ def test_any_block_is_read_whatever_the_chunks_and_orientation(unlabelled, path,
 @pytest.mark.parametrize("path", ["c.npy", "a.h5", "a.zarr"])
 def test_a_worker_that_cannot_see_the_file_gets_an_error(unlabelled, monkeypatch, X, path):
     WRITERS[path](path, X)
-    sent, original = pickle.dumps(unlabelled(path, Schema(4)).rows), Path(path).resolve()
+    sent, original = pickle.dumps(unlabelled(path, Schema(4)).values), Path(path).resolve()
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     np.testing.assert_array_equal(pickle.loads(sent)[:3], X[:3])
@@ -61,7 +61,7 @@ def test_a_worker_that_cannot_see_the_file_gets_an_error(unlabelled, monkeypatch
 @pytest.mark.parametrize("path", ["c.npy", "a.h5", "a.zarr"])
 def test_a_file_replaced_by_one_of_another_shape_is_noticed(unlabelled, X, path):
     WRITERS[path](path, X)
-    rows = unlabelled(path, Schema(4)).rows
+    rows = unlabelled(path, Schema(4)).values
     shutil.move(path, "old")
     WRITERS[path](path, X[:20])
     with pytest.raises(InputError, match="changed while it was in use"):
@@ -71,7 +71,7 @@ def test_a_file_replaced_by_one_of_another_shape_is_noticed(unlabelled, X, path)
 @pytest.mark.parametrize("shape", [(10**6, 100), (100, 10**6)])
 def test_reading_a_block_takes_a_blocks_memory(unlabelled, shape):
     np.lib.format.open_memmap("a.npy", "w+", np.uint8, shape)
-    rows = unlabelled("a.npy", Schema(100)).rows
+    rows = unlabelled("a.npy", Schema(100)).values
     tracemalloc.start()
     rows[5000:6000]
     peak = tracemalloc.get_traced_memory()[1]

@@ -76,7 +76,7 @@ def test_a_formula_that_was_never_calculated_is_not_zero(read, refusal, frame, e
         assert "column 'v': '#formula' is a formula" in refusal("a.xlsx", impute=impute)
     frame["v"] = [1.5, 2.5, "=A2*2", 3.5, 4.5, "=A5*2"] * 5
     frame.to_excel("a.xlsx", index=False, engine=engine)
-    assert np.isnan(read("a.xlsx", impute=True).train.rows[2::3, 1]).all()
+    assert np.isnan(read("a.xlsx", impute=True).train.values[2::3, 1]).all()
 
 
 def test_a_calculated_formula_gives_its_value(read, frame):
@@ -84,7 +84,7 @@ def test_a_calculated_formula_gives_its_value(read, frame):
         frame.to_excel(book, index=False)
         for row in range(30):
             book.sheets["Sheet1"].write_formula(row + 1, 1, "=ISODD(ROW())*1", value=row % 2)
-    assert read("a.xlsx").train.rows[:, 1].tolist() == [0, 1] * 15
+    assert read("a.xlsx").train.values[:, 1].tolist() == [0, 1] * 15
 
 
 @pytest.mark.parametrize("axis", [[400, 410, 435, 500], [4000.5, 3998.6, 3996.7, 3994.8]])
@@ -96,7 +96,7 @@ def test_a_first_row_that_may_be_an_axis_needs_a_flag(
     np.savetxt("a.txt", np.roll(rows, label_first, axis=1))
     assert "may be an axis" in refusal("a.txt")
     assert_holds(read("a.txt", header="yes").train, X, y + 1)
-    assert read("a.txt", header="no").train.rows.shape == (31, 4)
+    assert read("a.txt", header="no").train.values.shape == (31, 4)
 
 
 def test_an_axis_within_the_range_of_the_data_is_still_seen(refusal, y):
@@ -130,7 +130,7 @@ def test_samples_may_be_columns_with_annotations(read, unlabelled, assert_holds,
     assert_holds(train, np.c_[np.eye(2)[[0, 1] * 15], X.round(9)], KINDS)
     assert train.ids.tolist() == ids
     new = unlabelled(path, train.schema, orientation="columns", ignore="Length")
-    assert_holds(new, train.rows)
+    assert_holds(new, train.values)
 
 
 def test_samples_in_columns_are_joined_to_a_label_file(read, unlabelled, assert_holds, frame, X):

@@ -62,16 +62,16 @@ def test_new_data_may_be_long_or_wide(read, unlabelled, assert_holds):
 
 def test_a_model_of_single_rows_goes_on_reading_rows(read, unlabelled):
     train = read(saved(long()), keep="wavenumber").train
-    assert train.rows.shape == (288, 2)
-    np.testing.assert_array_equal(unlabelled("a.csv", train.schema).rows, train.rows)
+    assert train.values.shape == (288, 2)
+    np.testing.assert_array_equal(unlabelled("a.csv", train.schema).values, train.values)
 
 
 def test_a_long_table_that_may_be_rows_needs_a_flag(read, refusal, assert_holds):
     path = saved(long("k", np.arange(24)))
     assert all(flag in refusal(path) for flag in ("--features value", "--keep k"))
     assert_holds(read(path, features="value").train, SPECTRA, LABELS)
-    assert read(path, keep="k").train.rows.shape == (288, 2)
-    assert read(saved(long("trial", np.arange(24)))).train.rows.shape == (288, 2)
+    assert read(path, keep="k").train.values.shape == (288, 2)
+    assert read(saved(long("trial", np.arange(24)))).train.values.shape == (288, 2)
 
 
 def test_one_of_several_columns_of_values_is_chosen_by_a_flag(read, refusal, assert_holds):
@@ -83,7 +83,7 @@ def test_one_of_several_columns_of_values_is_chosen_by_a_flag(read, refusal, ass
 def test_a_position_that_a_sample_lacks_is_an_empty_cell(read, refusal):
     path = saved(long().drop(index=25))
     assert "column '602.5' is empty" in refusal(path)
-    assert np.argwhere(np.isnan(read(path, impute=True).train.rows)).tolist() == [[1, 1]]
+    assert np.argwhere(np.isnan(read(path, impute=True).train.values)).tolist() == [[1, 1]]
 
 
 def test_spectra_on_different_axes_are_refused_with_a_conversion(read, refusal):
@@ -92,14 +92,14 @@ def test_spectra_on_different_axes_are_refused_with_a_conversion(read, refusal):
     eval(refusal(saved(t)).partition("pandas: ")[2], {"t": t})
     train = read("wide.csv").train
     order = [train.ids.tolist().index(name) for name in SAMPLES]
-    np.testing.assert_allclose(train.rows[order], SPECTRA)
+    np.testing.assert_allclose(train.values[order], SPECTRA)
     assert train.labels[order].tolist() == LABELS.tolist()
 
 
 def test_a_grid_of_measurements_is_no_long_table(read):
     dose, heat = np.divmod(np.arange(600), 25)
     frame = pd.DataFrame({"dose": 5 * dose, "heat": 3 * heat, "growth": np.sin(np.arange(600))})
-    assert read(saved(frame.assign(label=frame["growth"] > 0))).train.rows.shape == (600, 3)
+    assert read(saved(frame.assign(label=frame["growth"] > 0))).train.values.shape == (600, 3)
 
 
 @pytest.mark.parametrize("packed", [" ".join, ",".join, lambda cells: f"[{', '.join(cells)}]"])

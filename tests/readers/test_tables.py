@@ -72,8 +72,8 @@ def test_sheets_are_chosen_by_flag_or_named_for_their_parts(read, refusal, frame
             frame[:18].to_excel(book, sheet_name=names[0])
             frame[18:].to_excel(book, sheet_name=names[1])
     assert "tables in May, June; choose one with --sheet" in refusal("a.xlsx")
-    assert read("a.xlsx", sheet="June").train.rows.shape == (12, 4)
-    assert read("b.xlsx").test.rows.shape == (12, 4)
+    assert read("a.xlsx", sheet="June").train.values.shape == (12, 4)
+    assert read("b.xlsx").test.values.shape == (12, 4)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_what_numpy_and_r_write_is_read(read, assert_holds, frame, X, y):
     np.savetxt("numpy.txt", np.c_[y, X], header="digit a b c d")
     np.savetxt("aligned.txt", np.c_[X, y], fmt="%30.20f")
     assert_holds(read("numpy.txt").train, X, y)
-    np.testing.assert_allclose(read("aligned.txt").train.rows, X)
+    np.testing.assert_allclose(read("aligned.txt").train.values, X)
     assert_holds(read(csv(frame, index=True, index_label=False)).train, X, CLASSES)
 
 
@@ -118,14 +118,14 @@ def test_a_header_may_be_numbers(read, refusal, assert_holds, X, y):
 )
 def test_numbers_are_read_as_spreadsheets_write_them(read, cells, values):
     path = text("v;class\n" + "".join(f"{cell};a\n" for cell in cells))
-    assert read(path).train.rows.ravel().tolist() == values
+    assert read(path).train.values.ravel().tolist() == values
 
 
 def test_a_comma_that_could_be_either_mark_needs_a_flag(read, refusal):
     path = text("v;class\n1,250;a\n2,500;b\n")
     assert "row 2, column 'v': '1,250' could have a decimal comma" in refusal(path)
-    assert read(path, decimal="comma").train.rows.ravel().tolist() == [1.25, 2.5]
-    assert read(path, decimal="point").train.rows.ravel().tolist() == [1250, 2500]
+    assert read(path, decimal="comma").train.values.ravel().tolist() == [1.25, 2.5]
+    assert read(path, decimal="point").train.values.ravel().tolist() == [1250, 2500]
 
 
 def test_semicolons_win_over_decimal_commas_that_split_as_evenly(read, assert_holds):
@@ -258,7 +258,7 @@ def test_a_table_to_label_may_keep_its_label(read, unlabelled, X, y, header, lab
     frame.insert(0, "digit", y)
     schema = read(csv(frame, header=header)).train.schema
     path = csv(frame[:2] if labelled else frame[:2].drop(columns="digit"), header=header)
-    np.testing.assert_array_equal(unlabelled(path, schema).rows, X[:2])
+    np.testing.assert_array_equal(unlabelled(path, schema).values, X[:2])
 
 
 def test_a_table_to_label_gives_its_ids_as_typed(read, unlabelled, frame):
@@ -286,14 +286,14 @@ def test_subjects_come_from_a_column_or_from_part_of_an_id(read, refusal, assert
     mice = [str(300 + at // 5) for at in range(30)]
     train = read(csv(frame.assign(cage=mice)), group="cage").train
     assert_holds(train, X)
-    assert train.groups.tolist() == mice
+    assert train.subjects.tolist() == mice
     path = csv(frame.assign(MouseID=[f"{mouse}_{at % 5}" for at, mouse in enumerate(mice)]))
     assert "use --group-pattern '^(.+)_'" in read(path).train.notes[-1]
     assert "a group of its own" in refusal(path, group="MouseID")
     assert "does not match '300_0'" in refusal(path, group_pattern="-")
     data = read(path, path, group_pattern="^(.+)_")
-    assert data.train.groups.tolist() == mice
-    assert data.test.groups.tolist() == mice
+    assert data.train.subjects.tolist() == mice
+    assert data.test.subjects.tolist() == mice
 
 
 def test_repeating_ids_are_pointed_out(read, frame):

@@ -24,7 +24,7 @@ def truth(unlabelled):
 
     def truth(source, schema=FLAT, classes=DIGITS, trained_pattern=None, **options):
         found = read_with_truth(source, ReadOptions(**options), schema, classes, trained_pattern)
-        np.testing.assert_array_equal(found.rows[:], unlabelled(source, schema).rows[:])
+        np.testing.assert_array_equal(found.values[:], unlabelled(source, schema).values[:])
         return None if found.labels is None else found.labels.tolist()
 
     return truth

@@ -21,7 +21,7 @@ def test_a_table_is_read_as_if_it_lacked_those_rows(read, assert_holds, X):
     frame.assign(n=np.arange(30)).to_csv("a.csv", index=False)
     data, clean = read("a.csv", "a.csv", unlabelled="todo"), read("b.csv").train
     for part in data.train, data.test:
-        assert_holds(part, clean.rows, LABELS[KEPT])
+        assert_holds(part, clean.values, LABELS[KEPT])
     assert "a.csv: left out 10 samples labelled 'todo'." in data.train.notes
 
 

@@ -9,12 +9,12 @@ from scipy.sparse import random_array
 from sklearn.datasets import load_breast_cancer, load_digits, load_sample_image, load_wine
 
 from crdask.data.hashing import row_hashes
+from crdask.data.row_source import SlicedRows
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse
 from crdask.readers import read_dataset
 from crdask.readers.options import ReadOptions
 from crdask.splitting.copies import search
-from crdask.splitting.copies.search import SlicedRows
 from crdask.splitting.groups import SampleFile, find_groups
 
 
@@ -181,9 +181,9 @@ def test_a_sample_of_a_large_file_decides_whether_all_of_it_is_read(monkeypatch)
     monkeypatch.setattr(search, "SAMPLE_CELLS", 32 * 1024)
 
     class Counting(SlicedRows):
-        def map_rows(self, function, rows):
+        def map_blocks(self, function, rows):
             read.update(rows.tolist())
-            return super().map_rows(function, rows)
+            return super().map_blocks(function, rows)
 
     for each, n_units in ((1, 4000), (4, 1000)):
         (rows, origins), read = replicates(n_units, each), set()

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
-from crdask.views.base import Batch
 from crdask.views.registry import parse_views, restored_view
 
 LAYOUT = Schema(144, image_shape=(12, 12))
@@ -16,7 +16,7 @@ IMAGES = np.random.RandomState(0).standard_normal((200, 144)) * np.geomspace(1, 
 
 def features(spelling, images=IMAGES):
     view = parse_views(spelling)[0].view
-    return view.fit(images, LAYOUT, np.random.RandomState(0))(Batch(images))
+    return view.fit(images, LAYOUT, np.random.RandomState(0))(SampleSet.bare(images))
 
 
 @pytest.mark.parametrize("view", ["thumbnail:", "patches:grid=1,filters=30,"])

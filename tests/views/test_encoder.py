@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.views.base import Batch
 from crdask.views.registry import parse_views, restored_view
 
 MEAN, SPREAD = [0.4, 0.5, 0.6], [0.2, 0.3, 0.4]
@@ -44,7 +44,7 @@ def transform_of(spelling, images):
 
 
 def encoded(spelling, images):
-    return transform_of(spelling, images)(Batch(images.reshape(len(images), -1)))
+    return transform_of(spelling, images)(SampleSet.bare(images.reshape(len(images), -1)))
 
 
 def in_new_process(code, **variables):
@@ -90,8 +90,10 @@ def test_features_owe_nothing_to_the_batch_or_the_thread(tmp_path):
     saved("ViT", tmp_path)
     transform, rows = transform_of(f"encoder:model={tmp_path}", IMAGES), IMAGES.reshape(20, -1)
     with ThreadPoolExecutor(4) as threads:
-        singly = np.vstack(list(threads.map(lambda row: transform(Batch(row[None])), rows)))
-    np.testing.assert_allclose(singly, transform(Batch(rows)), atol=1e-5)
+        singly = np.vstack(
+            list(threads.map(lambda row: transform(SampleSet.bare(row[None])), rows))
+        )
+    np.testing.assert_allclose(singly, transform(SampleSet.bare(rows)), atol=1e-5)
 
 
 @pytest.mark.slow
@@ -101,7 +103,7 @@ def test_other_weights_are_refused_by_a_worker_and_by_a_stored_model(tmp_path):
     (first,) = parse_views(spelling)
     identity = json.loads(first.identity)
     assert restored_view(spelling, identity, []) == first
-    task = transform_of(spelling, IMAGES), Batch(IMAGES.reshape(20, -1))
+    task = transform_of(spelling, IMAGES), SampleSet.bare(IMAGES.reshape(20, -1))
     (tmp_path / "task").write_bytes(pickle.dumps(task))
 
     saved("ViT", folder, seed=1)

@@ -7,9 +7,9 @@ from math import prod
 import numpy as np
 import pytest
 
+from crdask.data.sample_set import SampleSet
 from crdask.data.scenes import Scene
 from crdask.data.schema import Schema
-from crdask.views.base import Batch
 from crdask.views.registry import auto_views, parse_views
 
 SHAPES = [(8, 8), (1, 9), (2, 2, 3), (21, 34, 3), (12, 12, 5), (90, 130, 3)]
@@ -31,15 +31,15 @@ IMAGE_VIEWS = ["hog", "patches"]
 def samples(schema, count=12):
     random = np.random.RandomState(0)
     if schema.scene is None:
-        return Batch(random.randint(256, size=(count, schema.n_features)).astype(np.uint8))
+        return SampleSet.bare(random.randint(256, size=(count, schema.n_features)).astype(np.uint8))
     cube = random.rand(9, 7, 4)
     places = random.randint((9, 7), size=(count, 2))
-    return Batch(cube[tuple(places.T)], places, cube)
+    return SampleSet.bare(cube[tuple(places.T)], places, cube)
 
 
 def taken(batch, rows):
     places = None if batch.positions is None else batch.positions[rows]
-    return Batch(batch.values[rows], places, batch.cube)
+    return SampleSet.bare(batch.values[rows], places, batch.cube)
 
 
 def fitted(view, values, schema):
@@ -78,8 +78,8 @@ def test_a_sample_has_the_same_features_in_any_batch_thread_or_fit(view, schema)
 def test_an_images_features_do_not_depend_on_its_type_or_range(spelling, stored):
     schema, view = LAYOUTS[3], parse_views(spelling)[0].view
     values = samples(schema).values
-    expected = fitted(view, values, schema)(Batch(values))
-    found = fitted(view, stored(values), schema)(Batch(stored(values)))
+    expected = fitted(view, values, schema)(SampleSet.bare(values))
+    found = fitted(view, stored(values), schema)(SampleSet.bare(stored(values)))
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
@@ -89,4 +89,4 @@ def test_blank_images_and_missing_pixels_give_finite_features(spelling):
     values = samples(schema).values.astype(float)
     values[0], values[1], values[2, ::3] = 7, np.nan, np.nan
     for training in (values, values[:2]):
-        assert np.isfinite(fitted(view, training, schema)(Batch(values))).all()
+        assert np.isfinite(fitted(view, training, schema)(SampleSet.bare(values))).all()

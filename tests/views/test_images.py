@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.views import patches
-from crdask.views.base import Batch
 from crdask.views.hog import HOG
 from crdask.views.images import Thumbnail
 from crdask.views.patches import Patches, learned_filters, patterns
@@ -22,7 +22,7 @@ def fitted(view, images):
 
 
 def features(transform, images):
-    return transform(Batch(images.reshape(len(images), -1)))
+    return transform(SampleSet.bare(images.reshape(len(images), -1)))
 
 
 def stretched(image):

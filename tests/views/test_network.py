@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.views.base import Batch
 from crdask.views.registry import parse_views, restored_view
 from crdask.views.weights import digest
 
@@ -121,7 +121,7 @@ def view_of(folder):
 
 def encoded(view, images=IMAGES):
     schema = Schema(images[0].size, image_shape=images.shape[1:])
-    return view.fit(images[:0], schema, None)(Batch(images.reshape(len(images), -1)))
+    return view.fit(images[:0], schema, None)(SampleSet.bare(images.reshape(len(images), -1)))
 
 
 def assert_same(found, expected):

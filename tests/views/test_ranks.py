@@ -1,14 +1,14 @@
 import numpy as np
 from scipy.stats import percentileofscore
 
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
-from crdask.views.base import Batch
 from crdask.views.ranks import MAX_QUANTILES, Ranks
 
 
 def ranks(training, values):
     transform = Ranks().fit(training, Schema(training.shape[1]), np.random.RandomState(0))
-    return transform(Batch(values))
+    return transform(SampleSet.bare(values))
 
 
 def plain(training, values):

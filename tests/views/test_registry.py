@@ -5,10 +5,10 @@ import sys
 import numpy as np
 import pytest
 
+from crdask.data.sample_set import SampleSet
 from crdask.data.scenes import Scene
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.views.base import Batch
 from crdask.views.registry import RAW, VIEWS, auto_views, parse_views, restored_view
 
 
@@ -29,7 +29,9 @@ def test_a_default_that_is_spelt_out_is_the_same_view():
 
 def test_raw_rounds_nothing():
     values = np.array([[1 + 1e-12, 2]])
-    np.testing.assert_array_equal(RAW.view.fit(values[:0], Schema(2), None)(Batch(values)), values)
+    np.testing.assert_array_equal(
+        RAW.view.fit(values[:0], Schema(2), None)(SampleSet.bare(values)), values
+    )
 
 
 @pytest.mark.parametrize(

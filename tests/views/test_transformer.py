@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.views.base import Batch
 from crdask.views.registry import parse_views, restored_view
 
 VALUES = np.random.RandomState(0).randint(256, size=(30, 6)).astype(np.uint8)
@@ -33,7 +33,7 @@ def own(tmp_path, monkeypatch):
 
 def features(spelling, seed=0):
     view = parse_views(spelling)[0].view
-    return view.fit(VALUES[:20], Schema(6), np.random.RandomState(seed))(Batch(VALUES))
+    return view.fit(VALUES[:20], Schema(6), np.random.RandomState(seed))(SampleSet.bare(VALUES))
 
 
 def test_a_transformer_learns_from_the_training_samples_with_its_options():

@@ -3,9 +3,9 @@ import warnings
 import numpy as np
 import pytest
 
+from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
 from crdask.views import window
-from crdask.views.base import Batch
 from crdask.views.window import Window
 
 
@@ -22,7 +22,7 @@ class Watched:
 
 def means(size, cube, places):
     transform = Window(size=size).fit(np.empty((0, cube.shape[2])), None, None)
-    return transform(Batch(np.empty((len(places), cube.shape[2])), np.array(places), cube))
+    return transform(SampleSet.bare(np.empty((len(places), cube.shape[2])), np.array(places), cube))
 
 
 def plain(size, cube):
@@ -66,6 +66,6 @@ def test_a_tall_scene_is_read_in_bounded_strips_to_the_same_result(monkeypatch):
 
 def test_pixels_without_their_scene_or_outside_it_are_refused():
     with pytest.raises(InputError, match="needs the pixels of a scene"):
-        Window().fit(np.empty((0, 2)), None, None)(Batch(np.ones((3, 2))))
+        Window().fit(np.empty((0, 2)), None, None)(SampleSet.bare(np.ones((3, 2))))
     with pytest.raises(IndexError, match="outside the scene"):
         means(3, np.ones((4, 4, 2)), [(0, 4)])

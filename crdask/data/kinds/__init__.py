@@ -1,1 +1,49 @@
-"""What a sample is: a row of a table, an image or a pixel of a scene."""
+"""What a sample is: a row of a table, an image, a pixel of a scene, or of a registered kind."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from crdask.data.kinds.base import SampleKind
+from crdask.data.kinds.image import Images
+from crdask.data.kinds.scene import ScenePixels
+from crdask.data.kinds.table import TableRows
+from crdask.data.sample_set import SampleSet
+from crdask.data.schema import Schema
+from crdask.errors import InputError
+
+__all__ = ["KINDS", "SampleKind", "kind_of", "register_kind", "with_kind"]
+
+S = TypeVar("S", bound=SampleSet)
+
+# The kinds that a schema's shapes do not imply, by name.
+KINDS: dict[str, type[SampleKind]] = {}
+
+
+def register_kind(kind: type[SampleKind]) -> type[SampleKind]:
+    """Offer all training data to `kind` from now on, and return it, so that this can decorate."""
+    KINDS[kind.name] = kind
+    return kind
+
+
+def with_kind(training: S) -> S:
+    """Return the `training` samples, with the first registered kind that recognises them."""
+    for name, kind in KINDS.items():
+        if kind.recognises(training):
+            return replace(training, schema=replace(training.schema, kind=name))
+    return training
+
+
+def kind_of(schema: Schema) -> SampleKind:
+    """Return the kind that `schema` names or, if it names none, the one that its shapes imply."""
+    if schema.kind is not None:
+        if schema.kind not in KINDS:
+            raise InputError(
+                f"these samples are of the kind {schema.kind!r}, which is not registered in this "
+                "process; import the code that registers it"
+            )
+        return KINDS[schema.kind](schema)
+    if schema.scene is not None:
+        return ScenePixels(schema)
+    if schema.image_shape is not None:
+        return Images(schema)
+    return TableRows(schema)

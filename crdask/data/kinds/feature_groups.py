@@ -10,9 +10,9 @@ import numpy as np
 
 from crdask.arrays import Array, Floats, Ints, safe_divide
 from crdask.data.missing_values import column_means, with_gaps_filled
+from crdask.data.sample_set import SampleSet
 from crdask.data.scenes import Bands
 from crdask.data.schema import Schema
-from crdask.model.fitting import Training
 
 BAND_GROUPS = (20, 50)  # the fewest and the most in a spectrum
 GROUP_WIDTH = 10  # bands, as far as those allow
@@ -42,26 +42,48 @@ class FeatureGroup:
     box: tuple[int, int, int, int] | None = None
 
 
-def parts_of(schema: Schema, training: Training, used: Ints | None = None) -> list[FeatureGroup]:
-    """`training` tells which of a table's columns are a spectrum, and screens a wide one's.
+def table_groups(schema: Schema, training: SampleSet, used: Ints | None) -> list[FeatureGroup]:
+    """Return a table's columns, with the columns of a spectrum taken in runs.
 
-    used : where the samples are sparse, the columns in which any has a value.
+    Parameters
+    ----------
+    schema
+    training
+        Some labelled samples, which show where a spectrum is, and screen a wide table's columns.
+    used
+        If the samples are sparse, the columns in which any has a value.
     """
-    if schema.image_shape:
-        return list(_regions(schema.image_shape))
-    if schema.scene or (schema.bands and schema.bands.wavelengths and used is None):
-        bands = schema.bands or Bands(schema.n_features)
-        titles = [bands.title(position) for position in bands.used]
-        return list(_band_groups(np.arange(schema.n_features), titles))
+    if schema.bands and schema.bands.wavelengths and used is None:
+        return band_groups(schema)
     if used is not None:
         kept, rest = _screened(_correlation_ratios(training, used), used[:, None])
         return [_column(schema, at) for at in used[kept].tolist()] + rest
-    parts = list(_columns_and_bands(schema, training.samples))
+    parts = list(_columns_and_bands(schema, training.values))
     columns = [part for part in parts if part.kind == "column"]
     ratios = _correlation_ratios(training, np.arange(schema.n_features))
     features = [column.features for column in columns]
     kept, rest = _screened(np.array([ratios[own].max() for own in features]), features)
     return [part for part in parts if part.kind == "bands"] + [columns[at] for at in kept] + rest
+
+
+def band_groups(schema: Schema) -> list[FeatureGroup]:
+    """Return runs of neighbouring bands, for a `schema` whose features are one spectrum."""
+    bands = schema.bands or Bands(schema.n_features)
+    titles = [bands.title(position) for position in bands.used]
+    return list(_band_groups(np.arange(schema.n_features), titles))
+
+
+def image_regions(shape: tuple[int, ...]) -> list[FeatureGroup]:
+    """Return a grid of regions that covers images of this `shape`."""
+    return list(_regions(shape))
+
+
+def find_spectra(schema: Schema, values: Array) -> list[range]:
+    """Return the runs of features that are spectra, judging by the `schema` and dense `values`."""
+    if schema.scene or (schema.bands and schema.bands.wavelengths):
+        return [range(schema.n_features)]
+    groups = _columns_and_bands(schema, values)
+    return list(dict.fromkeys(group.whole for group in groups if group.whole is not None))
 
 
 def measurement_parts(count: int) -> list[FeatureGroup]:
@@ -165,9 +187,10 @@ def _screened(ratios: Floats, features: Sequence[Ints] | Ints) -> tuple[Ints, li
     return kept, [FeatureGroup(f"the other {len(others):,} columns", "rest", rest)]
 
 
-def _correlation_ratios(training: Training, features: Ints) -> Floats:
+def _correlation_ratios(training: SampleSet, features: Ints) -> Floats:
     """For each of these features, the share of its variance that lies between the classes."""
-    samples, labels = training.samples[:, features].astype(float), training.labels
+    samples, labels = training.values[:, features].astype(float), training.labels
+    assert labels is not None
     means = column_means(samples)
     between = sum(
         np.mean(labels == label) * (column_means(samples[labels == label]) - means) ** 2

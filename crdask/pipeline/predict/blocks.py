@@ -12,6 +12,7 @@ from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.config.options import LabellingOptions
 from crdask.data.hashing import row_hashes
 from crdask.data.missing_values import with_gaps_filled
+from crdask.data.sample_set import SampleSet
 from crdask.data.sparse import Sparse, as_format, is_sparse, row_sums
 from crdask.data.value_checks import check_values
 from crdask.inspection.explanation import Explainer
@@ -24,7 +25,6 @@ from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.new_data import Unread
 from crdask.pipeline.predict.selection import RunModel
 from crdask.store.model.exported import ExportedModel
-from crdask.views.base import Batch
 
 # A process fits the model once, for all its blocks. Unlike a fit that is one task's result, it
 # outlasts a wave, is never sent over the network, and does not die with another worker.
@@ -58,7 +58,7 @@ class Fits:
     explainer: Explainer | None
     hashes: Ints | None
 
-    def columns(self, batch: Batch, options: LabellingOptions) -> dict[str, Array]:
+    def columns(self, batch: SampleSet, options: LabellingOptions) -> dict[str, Array]:
         blend, measured = self.classifier.blend, options.measured
         scores = self.classifier.scores(batch, measured)
         chances = blend.probabilities(scores)
@@ -125,7 +125,7 @@ class LabellingBlock:
     labeller: Labeller
     number: int
     start: int
-    samples: Batch | Unread
+    samples: SampleSet | Unread
 
 
 def label_block(block: LabellingBlock) -> bool:
@@ -146,7 +146,7 @@ def label_block(block: LabellingBlock) -> bool:
     fits.classifier.model.expect(values)
     for rows in (present[part] for part in fits.classifier.parts(len(present))):
         places = None if batch.positions is None else batch.positions[rows]
-        found = fits.columns(Batch(values[rows], places, batch.cube), labeller.options)
+        found = fits.columns(SampleSet.bare(values[rows], places, batch.cube), labeller.options)
         if "in_training" in columns:
             found["in_training"] = fits.in_training(batch.values[rows])
         for name, column in columns.items():
@@ -161,7 +161,7 @@ def _empty_rows(rows: Array | Sparse) -> Bools:
     return np.asarray(row_sums(rows, np.isnan(rows.data)) == rows.shape[1])
 
 
-def _stamp(batch: Batch) -> int:
+def _stamp(batch: SampleSet) -> int:
     rows: Sparse = batch.values
     content = xxhash.xxh3_64(rows.dtype.str.encode())
     vectors = (rows.data, rows.indices, rows.indptr) if is_sparse(rows) else (rows,)

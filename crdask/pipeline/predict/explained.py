@@ -6,14 +6,14 @@ import pandas as pd
 
 from crdask.arrays import Array, Floats
 from crdask.data.missing_values import with_gaps_filled
+from crdask.data.sample_set import SampleSet
 from crdask.inspection.explanation import Explainer, Explanation, sample_names
 from crdask.pipeline.predict.new_data import Unread
-from crdask.readers.samples import Samples
-from crdask.views.base import Batch
+from crdask.readers.samples import FileSamples
 
 
 def explanation_table(
-    explainer: Explainer, batch: Batch, classes: Array, ids: Array | None = None
+    explainer: Explainer, batch: SampleSet, classes: Array, ids: Array | None = None
 ) -> pd.DataFrame:
     """The columns of `predict --explain`. `classes` names the classes."""
     classifier, tables = explainer.classifier, []
@@ -22,7 +22,7 @@ def explanation_table(
     names = pd.array([*names.tolist(), None], "Int64" if names.dtype.kind in "iu" else "string")
     for part in classifier.parts(len(batch.values)):
         places = None if batch.positions is None else batch.positions[part]
-        own = Batch(batch.values[part], places, batch.cube)
+        own = SampleSet.bare(batch.values[part], places, batch.cube)
         scores = classifier.scores(own)
         columns = {} if ids is None else {"id": ids[part]}
         columns["label"] = classes[classifier.blend.predict(scores)]
@@ -32,7 +32,7 @@ def explanation_table(
 
 
 def explain_row(
-    explainer: Explainer, samples: Samples, fill: Floats | None, measured: bool, row: int
+    explainer: Explainer, samples: FileSamples, fill: Floats | None, measured: bool, row: int
 ) -> Explanation:
     batch = Unread.of(samples, slice(row, row + 1), explainer.classifier.model.radius).read()
     if fill is not None:

@@ -17,7 +17,7 @@ from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.pipeline.predict.accuracy import outcomes
 from crdask.pipeline.predict.selection import OpenedModel
 from crdask.readers.options import sides
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 
 MOST_SHOWN = 60
 MOST_OF_A_KIND = 10
@@ -85,7 +85,7 @@ class Shown:
 
 def shown_of(
     predictions: Predictions,
-    samples: Samples,
+    samples: FileSamples,
     opened: OpenedModel,
     job: PredictJob,
     explain: Callable[[int], Explanation] | None,
@@ -196,19 +196,19 @@ class _Known:
 
 
 def _read(
-    predictions: Predictions, samples: Samples, rows: Ints
+    predictions: Predictions, samples: FileSamples, rows: Ints
 ) -> Iterator[tuple[int, Array, dict[str, Any]]]:
     """Each row with its values and what is stored of it. A file is read once for each block."""
     for part, columns in outcomes(predictions, samples.labels, "confidence", *EXPLAINING):
         if own := rows[(rows >= part.start) & (rows < part.stop)].tolist():
-            values = samples.rows[own[0] : own[-1] + 1]
+            values = samples.values[own[0] : own[-1] + 1]
         for row in own:
             setting_plans = {name: column[row - part.start] for name, column in columns.items()}
             yield row, values[[row - own[0]]], setting_plans
 
 
 def _case(
-    samples: Samples, row: int, values: Array, setting_plans: dict[str, Any], known: _Known
+    samples: FileSamples, row: int, values: Array, setting_plans: dict[str, Any], known: _Known
 ) -> Case:
     values = as_format(values, known.model.known.schema.sparse and not known.measured)
     places, weights, second, rival = (setting_plans[name].tolist() for name in EXPLAINING)
@@ -225,7 +225,7 @@ def _case(
     )
 
 
-def _name(samples: Samples, row: int) -> str:
+def _name(samples: FileSamples, row: int) -> str:
     if samples.ids is not None and samples.ids[row]:
         return str(samples.ids[row])
     if samples.cube is None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from crdask.config.options import LabellingOptions, PredictJob
+from crdask.data.kinds import kind_of
 from crdask.data.sparse import is_sparse
 from crdask.errors import InputError
 from crdask.files import open_folder
@@ -28,7 +29,7 @@ from crdask.pipeline.predict.explanation_page import Shown, shown_of
 from crdask.pipeline.predict.new_data import Unread, check_ranges, read_new
 from crdask.pipeline.predict.selection import OpenedModel
 from crdask.readers.names import counted
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 from crdask.store.manifest import OutputFile
 from crdask.store.records import digest
 from crdask.version import __version__
@@ -90,10 +91,10 @@ def predict_labels(
 
 def _checked_samples(
     data: object, opened: OpenedModel, out: OutputFile, job: PredictJob
-) -> Samples:
+) -> FileSamples:
     metadata, model = opened.source.metadata, opened.model
     samples = read_new(data, job, metadata, model)
-    n_samples, n_features = samples.rows.shape
+    n_samples, n_features = samples.values.shape
     sizes = counted(n_samples, "sample"), counted(n_features, "feature")
     log.info(f"Data: {samples.source}: {', '.join(sizes)}.")
     for note in samples.notes:
@@ -107,7 +108,7 @@ def _checked_samples(
         )
     if not job.extrapolate:
         check_ranges(samples, model, job)
-    model.expect(samples.rows)
+    model.expect(samples.values)
     return samples
 
 
@@ -150,13 +151,15 @@ def _page_beside(out: OutputFile) -> OutputFile:
     return page
 
 
-def _labeller(opened: OpenedModel, samples: Samples, out: OutputFile, job: PredictJob) -> Labeller:
+def _labeller(
+    opened: OpenedModel, samples: FileSamples, out: OutputFile, job: PredictJob
+) -> Labeller:
     metadata = opened.source.metadata
     fills = job.impute and not (metadata.setting.impute or job.measured)
     fill = opened.model.known.column_means() if fills else None
     deciding = set(LabellingOptions.model_fields) - {"out", "overwrite", "extrapolate"}
     options = LabellingOptions(**job.model_dump(include=deciding))
-    schema = samples.rows.shape[0], _block_rows(samples, opened)
+    schema = samples.values.shape[0], _block_rows(samples, opened)
     columns = _columns(job, samples, out, held=not opened.model.known.whole)
     key = digest([opened.source.key, options.model_dump(), columns, fills, schema, __version__])
     folder = _group_of(out).folder
@@ -164,7 +167,7 @@ def _labeller(opened: OpenedModel, samples: Samples, out: OutputFile, job: Predi
     return Labeller(Handle(opened.source), Handle(predictions), options, samples.source, fill)
 
 
-def _columns(job: PredictJob, samples: Samples, out: OutputFile, held: bool) -> tuple[str, ...]:
+def _columns(job: PredictJob, samples: FileSamples, out: OutputFile, held: bool) -> tuple[str, ...]:
     by_code = job.reject_concentration is not None
     optional = {
         "concentration": by_code,
@@ -176,16 +179,18 @@ def _columns(job: PredictJob, samples: Samples, out: OutputFile, held: bool) -> 
     return ("class_index", "confidence", *(name for name, wanted in optional.items() if wanted))
 
 
-def _block_rows(samples: Samples, opened: OpenedModel) -> int:
-    n_samples, n_features = samples.rows.shape
-    if samples.schema.image_shape and any(each.view.view.stored for each in opened.model.views):
+def _block_rows(samples: FileSamples, opened: OpenedModel) -> int:
+    n_samples, n_features = samples.values.shape
+    if kind_of(samples.schema).is_costly_to_view and any(
+        each.view.view.stored for each in opened.model.views
+    ):
         return ENCODED_ROWS
-    row_bytes = 0 if is_sparse(samples.rows) else n_features * samples.rows.dtype.itemsize
+    row_bytes = 0 if is_sparse(samples.values) else n_features * samples.values.dtype.itemsize
     width = max(row_bytes, 8 * len(opened.source.metadata.classes))
     return max(min(int(np.clip(n_samples // 32, *BLOCK_ROWS)), BLOCK_BYTES // width), 1)
 
 
-def _blocks(labeller: Labeller, samples: Samples, radius: int) -> Iterator[LabellingBlock]:
+def _blocks(labeller: Labeller, samples: FileSamples, radius: int) -> Iterator[LabellingBlock]:
     """Workers read a streamed file themselves; other samples travel with their task."""
     for number, part in enumerate(labeller.predictions.shared.blocks):
         unread = Unread.of(samples, part, radius)
@@ -194,9 +199,11 @@ def _blocks(labeller: Labeller, samples: Samples, radius: int) -> Iterator[Label
         )
 
 
-def _compute(labeller: Labeller, samples: Samples, radius: int, job: PredictJob) -> Counter[bool]:
+def _compute(
+    labeller: Labeller, samples: FileSamples, radius: int, job: PredictJob
+) -> Counter[bool]:
     counts: Counter[bool] = Counter()
-    total, size = samples.rows.shape[0], labeller.predictions.shared.block_rows
+    total, size = samples.values.shape[0], labeller.predictions.shared.block_rows
     with start_engine(job) as engine, progress_bar(total, "sample", job.quiet) as bar:
 
         def take(block: LabellingBlock, computed: bool) -> None:
@@ -208,7 +215,7 @@ def _compute(labeller: Labeller, samples: Samples, radius: int, job: PredictJob)
     return counts
 
 
-def _shown(labeller: Labeller, samples: Samples, opened: OpenedModel, job: PredictJob) -> Shown:
+def _shown(labeller: Labeller, samples: FileSamples, opened: OpenedModel, job: PredictJob) -> Shown:
     """A map holds no explanations, so only the pixels that the page shows are explained."""
     predictions, mapper, explain = labeller.predictions.shared, local_engine(job).map, None
     if EXPLAINING[0] not in predictions.columns:
@@ -217,7 +224,7 @@ def _shown(labeller: Labeller, samples: Samples, opened: OpenedModel, job: Predi
     return shown_of(predictions, samples, opened, job, explain)
 
 
-def _finish(predictions: Predictions, samples: Samples, names: Names, out: OutputFile) -> None:
+def _finish(predictions: Predictions, samples: FileSamples, names: Names, out: OutputFile) -> None:
     scene = samples.schema.scene
     if _is_zarr(out):
         predictions.add_labels(names)

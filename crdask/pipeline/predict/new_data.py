@@ -6,6 +6,7 @@ import numpy as np
 
 from crdask.arrays import Floats, Ints, evenly_spaced
 from crdask.config.options import PredictJob
+from crdask.data.sample_set import SampleSet
 from crdask.data.scenes import Cube
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse, is_sparse, stacked
@@ -14,16 +15,15 @@ from crdask.inspection.range_check import compared_count, far_from_model
 from crdask.model.model import Model
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import SparseRows
-from crdask.readers.samples import Rows, Samples
+from crdask.readers.samples import FileSamples, Rows
 from crdask.readers.true_labels import read_with_truth
 from crdask.store.model.metadata import ModelMetadata
-from crdask.views.base import Batch
 from crdask.views.registry import RAW
 
 COMPARED_RUNS = 8
 
 
-def read_new(data: object, job: PredictJob, metadata: ModelMetadata, model: Model) -> Samples:
+def read_new(data: object, job: PredictJob, metadata: ModelMetadata, model: Model) -> FileSamples:
     """Read as the training file was read, unless told otherwise, with any true labels."""
     given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
     classes, reading = tuple(metadata.classes), dict(metadata.reading)
@@ -39,8 +39,8 @@ def read_new(data: object, job: PredictJob, metadata: ModelMetadata, model: Mode
             f"{samples.source} is not a scene, and this model looks at each pixel's neighbours; "
             "for single spectra, take the run's --method stack@raw"
         )
-    if metadata.sample_schema.sparse and isinstance(samples.rows, SparseRows):
-        return replace(samples, rows=as_sparse(samples.rows.matrix))
+    if metadata.sample_schema.sparse and isinstance(samples.values, SparseRows):
+        return replace(samples, values=as_sparse(samples.values.matrix))
     return samples
 
 
@@ -55,7 +55,7 @@ def _n_measurements(metadata: ModelMetadata) -> int:
     return metadata.setting.dim * len(metadata.realizations)
 
 
-def check_ranges(samples: Samples, model: Model, job: PredictJob) -> None:
+def check_ranges(samples: FileSamples, model: Model, job: PredictJob) -> None:
     """Refuse data that is far outside the training data, judging by rows from all over each."""
     view, training = model.views[0], model.known.training.samples
     if view.recipes[0].setting.noise:  # a noisy sensor gives what training never saw
@@ -66,7 +66,7 @@ def check_ranges(samples: Samples, model: Model, job: PredictJob) -> None:
         known = np.hstack([sensor(known) for sensor in view.sensors()])
         schema = Schema(known.shape[1], measured=True)
     scales = [(each.view, each.recipes[0].setting.scale) for each in model.views]
-    if seen := far_from_model(_some_rows(samples.rows, count), known, schema, scales):
+    if seen := far_from_model(_some_rows(samples.values, count), known, schema, scales):
         raise InputError(
             f"{samples.source} lies far outside the training data: {seen}. Check its units "
             "and its columns or, to label it as it is, use --extrapolate"
@@ -96,19 +96,21 @@ class Unread:
     radius: int
 
     @classmethod
-    def of(cls, samples: Samples, part: slice, radius: int) -> "Unread":
+    def of(cls, samples: FileSamples, part: slice, radius: int) -> "Unread":
         places = None if samples.positions is None else samples.positions[part]
-        return cls(samples.rows, part, samples.cube if radius else None, places, radius)
+        return cls(samples.values, part, samples.cube if radius else None, places, radius)
 
-    def read(self) -> Batch:
+    def read(self) -> SampleSet:
         values = self.rows[self.part]
         values = values if is_sparse(values) else np.ascontiguousarray(values)
         if self.cube is None:
-            return Batch(values)
+            return SampleSet.bare(values)
         places = self.positions
         if places is None:
             numbers = np.arange(self.part.start, self.part.stop)
             places = np.column_stack(np.divmod(numbers, self.cube.shape[1]))
         top = max(int(places[:, 0].min()) - self.radius, 0)
         bottom = min(int(places[:, 0].max()) + self.radius + 1, self.cube.shape[0])
-        return Batch(values, places - (top, 0), np.ascontiguousarray(self.cube[top:bottom]))
+        return SampleSet.bare(
+            values, places - (top, 0), np.ascontiguousarray(self.cube[top:bottom])
+        )

@@ -12,6 +12,9 @@ from crdask.arrays import Ints, Texts, batches
 from crdask.config.options import Job
 from crdask.data.codes import codes_of, encode_labels, firsts, occur_in, sorted_names
 from crdask.data.hashing import dense_row_hashes, row_hashes
+from crdask.data.kinds import kind_of
+from crdask.data.row_source import SlicedRows
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.data.sparse import Sparse, is_sparse, n_used_if_sparse, stacked
 from crdask.data.value_checks import check_values
@@ -22,15 +25,13 @@ from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.sparse_jobs import suited
 from crdask.pipeline.sweep.spool import Spool, place_beside
 from crdask.readers.rows import SparseRows, sparse_rows
-from crdask.readers.samples import Dataset, Samples
-from crdask.splitting.copies.search import SlicedRows
+from crdask.readers.samples import Dataset, FileSamples
 from crdask.splitting.groups import Groups, SampleFile, find_groups, subject_numbers
 from crdask.splitting.sample_index import ROLES, Role, SampleIndex, units_of
 from crdask.splitting.splits import Size, SplitRecipe
 from crdask.store.records import digest
 from crdask.store.run.scenes import SceneArray
 from crdask.store.run.store import PAGE_BYTES, Identity, InputRecord, RunStore, pages_of
-from crdask.views.base import Batch
 
 READ_BYTES = 2**23
 # Up to so many cells, sparse samples are known by the same digest as dense ones. Past it,
@@ -38,36 +39,36 @@ READ_BYTES = 2**23
 MAX_HASHED_CELLS = 2**34
 
 
-def rows_in(samples: Samples, n_bytes: int) -> int:
-    if is_sparse(samples.rows):
-        return samples.rows.shape[0]
-    return max(n_bytes // (samples.rows.shape[1] * samples.rows.dtype.itemsize), 1)
+def rows_in(samples: FileSamples, n_bytes: int) -> int:
+    if is_sparse(samples.values):
+        return samples.values.shape[0]
+    return max(n_bytes // (samples.values.shape[1] * samples.values.dtype.itemsize), 1)
 
 
-def _read_through(samples: Samples, impute: bool, hashes: Ints, spool: Spool | None) -> None:
+def _read_through(samples: FileSamples, impute: bool, hashes: Ints, spool: Spool | None) -> None:
     for part in batches(len(hashes), rows_in(samples, PAGE_BYTES) * (READ_BYTES // PAGE_BYTES)):
-        rows = samples.rows[part]
+        rows = samples.values[part]
         check_values(samples.source, part.start, rows, impute)
         hashes[part] = row_hashes(rows)
         if spool is not None:
             spool.append(rows)
 
 
-def _spools(parts: dict[Role, Samples], run: Folder | None) -> dict[Role, Spool]:
+def _spools(parts: dict[Role, FileSamples], run: Folder | None) -> dict[Role, Spool]:
     """For the files that are not in memory, if the `run` will want their pages."""
-    files = {role: p for role, p in parts.items() if p.streamed and not is_sparse(p.rows)}
-    size = sum(math.prod(part.rows.shape) * part.rows.dtype.itemsize for part in files.values())
+    files = {role: p for role, p in parts.items() if p.streamed and not is_sparse(p.values)}
+    size = sum(math.prod(part.values.shape) * part.values.dtype.itemsize for part in files.values())
     if run is None or not files or (place := place_beside(run, size)) is None:
         return {}
     return {
-        role: Spool(pages_of(run, role, *_paging(part)), part.rows.shape[0], place)
+        role: Spool(pages_of(run, role, *_paging(part)), part.values.shape[0], place)
         for role, part in files.items()
     }
 
 
-def _paging(samples: Samples) -> tuple[tuple[int, int], str]:
+def _paging(samples: FileSamples) -> tuple[tuple[int, int], str]:
     """The shape and the type of its pages in the store."""
-    (n_rows, n_features), dtype = samples.rows.shape, samples.rows.dtype
+    (n_rows, n_features), dtype = samples.values.shape, samples.values.dtype
     name = "float64" if dtype.itemsize > 8 else "uint8" if dtype.kind == "b" else dtype.name
     return (min(rows_in(samples, PAGE_BYTES), n_rows), n_features), name
 
@@ -82,7 +83,7 @@ class IngestedData:
     """A data set that has been read through once. `hashes` has one entry for every sample."""
 
     name: str
-    parts: dict[Role, Samples]
+    parts: dict[Role, FileSamples]
     hashes: Ints
     sample_index: SampleIndex
     identity: Identity
@@ -97,13 +98,13 @@ class IngestedData:
         _check_classes(dataset.train, names)
         others = {name for part in parts.values() for name in np.unique(_labels(part)).tolist()}
         every = names + sorted(others - set(names))
-        edges, spools = np.cumsum([p.rows.shape[0] for p in parts.values()]), _spools(parts, run)
+        edges, spools = np.cumsum([p.values.shape[0] for p in parts.values()]), _spools(parts, run)
         joined = np.empty(edges[-1], dtype="<u8")
         hashes = dict(zip(parts, np.split(joined, edges[:-1]), strict=True))
         for role, part in parts.items():
             _read_through(part, job.impute, hashes[role], spools.get(role))
         sources = {role: _source(part, hashes[role]) for role, part in parts.items()}
-        parts |= {role: replace(parts[role], rows=spool) for role, spool in spools.items()}
+        parts |= {role: replace(parts[role], values=spool) for role, spool in spools.items()}
         labels = np.concatenate([encode_labels(_labels(part), every) for part in parts.values()])
         files = [
             _sample_file(part, hashes[role], is_measured=job.measured and role == "test")
@@ -116,7 +117,7 @@ class IngestedData:
             names=tuple(every),
             n_classes=len(names),
             counts={role: len(hashes.get(role, ())) for role in ROLES},
-            grouped=dataset.train.groups is not None,
+            grouped=dataset.train.subjects is not None,
             positions=dataset.train.positions,
             copies=groups.copies,
         )
@@ -154,7 +155,7 @@ class IngestedData:
     @cached_property
     def _regrouped_files(self) -> set[Role]:
         """The files whose groups are not those that the run's identity settles."""
-        if not (self.groups.n_near_sets or any(p.groups_from_ids for p in self.parts.values())):
+        if not (self.groups.n_near_sets or any(p.subjects_from_ids for p in self.parts.values())):
             return set()
         rows = {role: self.sample_index.rows_of(role) for role in self.parts}
         files = [
@@ -191,14 +192,14 @@ class IngestedData:
             raise InputError(f"{flat[0]} is not a scene, so it has no windows; use --view raw")
         return {r: SceneArray.of(p.cube) for r, p in self.parts.items() if p.cube is not None}
 
-    def training_batch(self, rows: Ints) -> Batch:
+    def training_batch(self, rows: Ints) -> SampleSet:
         """The training file's samples with these ascending numbers."""
         train = self.parts["train"]
         size = rows_in(train, READ_BYTES)
         groups = np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1)
-        values = [train.rows[int(g[0]) : int(g[-1]) + 1][g - g[0]] for g in groups]
+        values = [train.values[int(g[0]) : int(g[-1]) + 1][g - g[0]] for g in groups]
         places = None if train.positions is None else train.positions[rows]
-        return Batch(stacked(values), places, train.cube)
+        return SampleSet.bare(stacked(values), places, train.cube)
 
     def repeats(self, rows: Ints, among: Ints) -> int:
         """How many of `rows` have the very features of one of `among`."""
@@ -208,7 +209,7 @@ class IngestedData:
         """Store the pages that are missing or damaged, so that workers need only the run."""
         store.save_sample_index(self.sample_index)
         store.save_names(
-            {role: part.ids for role, part in self.parts.items()}, self.parts["train"].groups
+            {role: part.ids for role, part in self.parts.items()}, self.parts["train"].subjects
         )
         for role, part in self.parts.items():
             if part.positions is not None:
@@ -216,7 +217,7 @@ class IngestedData:
             if with_cubes and part.cube is not None:
                 self.cubes[role].save(store, part.cube)
             if sparse := store.sparse_samples(role):
-                sparse.save(sparse_rows(part.rows, slice(None)))
+                sparse.save(sparse_rows(part.values, slice(None)))
             else:
                 self._copy_pages(store, role)
 
@@ -224,13 +225,13 @@ class IngestedData:
         part, source, array = self.parts[role], store.identity.sources[role], store.samples(role)
         array.describe({f"{role}_row": source.n_rows, f"{role}_feature": source.n_features})
         hashes = self.hashes[self.sample_index.rows_of(role)]
-        spool = part.rows if isinstance(part.rows, Spool) else None
+        spool = part.values if isinstance(part.values, Spool) else None
         for page, rows in enumerate(batches(source.n_rows, source.page_rows)):
             if array.holds((page, 0)):
                 continue
             if spool and spool.fits(array):
                 array.folder.put(array.key((page, 0)), spool.chunk(page))
-            elif np.array_equal(row_hashes(values := part.rows[rows]), hashes[rows]):
+            elif np.array_equal(row_hashes(values := part.values[rows]), hashes[rows]):
                 array.write((page, 0), np.asarray(values))
             else:
                 raise InputError(f"{part.source} changed while it was being read")
@@ -252,7 +253,7 @@ class IngestedData:
             )
             yield (
                 f"{role.capitalize()}: {part.source}: {len(labels):,} samples, "
-                f"{part.rows.shape[1]:,} features, {counted(len(present), 'class')} ({extremes})."
+                f"{part.values.shape[1]:,} features, {counted(len(present), 'class')} ({extremes})."
             )
             yield from ("  " + note.removeprefix(f"{part.source}: ") for note in part.notes)
             if unseen := [repr(names[i]) for i in present if i >= self.sample_index.n_classes]:
@@ -270,14 +271,14 @@ def _n_taken(class_sizes: Ints, size: Size) -> int:
     return int(np.minimum(class_sizes, size or class_sizes).sum())
 
 
-def _kept_sparse(parts: dict[Role, Samples]) -> dict[Role, Samples]:
+def _kept_sparse(parts: dict[Role, FileSamples]) -> dict[Role, FileSamples]:
     """If the training samples stay sparse, every part is held so, but for measurements."""
-    rows, schema = parts["train"].rows, parts["train"].schema
+    rows, schema = parts["train"].values, parts["train"].schema
     n_used = n_used_if_sparse(rows.matrix) if isinstance(rows, SparseRows) else None
-    if n_used is None or schema.image_shape:
+    if n_used is None or not kind_of(schema).may_stay_sparse:
         return parts
     sparse = {
-        role: replace(part, rows=sparse_rows(part.rows, slice(None)))
+        role: replace(part, values=sparse_rows(part.values, slice(None)))
         for role, part in parts.items()
         if not part.schema.measured
     }
@@ -285,27 +286,27 @@ def _kept_sparse(parts: dict[Role, Samples]) -> dict[Role, Samples]:
     return parts | sparse | {"train": replace(sparse["train"], schema=schema)}
 
 
-def _labels(samples: Samples) -> Texts:
+def _labels(samples: FileSamples) -> Texts:
     if samples.labels is None:
         raise InputError(f"{samples.source} has no labels")
     return samples.labels
 
 
-def _check_classes(train: Samples, names: list[str]) -> None:
+def _check_classes(train: FileSamples, names: list[str]) -> None:
     if len(names) < 2:
         found = f"only one class, {names[0]!r}" if names else "no samples"
         raise InputError(f"{train.source} has {found}; classifying needs at least two classes")
 
 
-def _sample_file(samples: Samples, hashes: Ints, is_measured: bool) -> SampleFile:
+def _sample_file(samples: FileSamples, hashes: Ints, is_measured: bool) -> SampleFile:
     """Describe a file for the search for groups. Measurements cannot be compared with samples."""
-    reader = None if is_measured else SlicedRows(samples.rows)
-    return SampleFile(reader, hashes, samples.groups)
+    reader = None if is_measured else SlicedRows(samples.values)
+    return SampleFile(reader, hashes, samples.subjects)
 
 
-def _identified_groups(samples: Samples) -> Texts | None:
+def _identified_groups(samples: FileSamples) -> Texts | None:
     """The subjects that are part of the run's identity."""
-    return None if samples.groups_from_ids else samples.groups
+    return None if samples.subjects_from_ids else samples.subjects
 
 
 def _partition_digest(numbers: Ints) -> str:
@@ -313,15 +314,15 @@ def _partition_digest(numbers: Ints) -> str:
     return hashlib.sha256(firsts(numbers).astype("<i4").data).hexdigest()
 
 
-def _source(samples: Samples, hashes: Ints) -> InputRecord:
-    rows: Sparse = samples.rows
+def _source(samples: FileSamples, hashes: Ints) -> InputRecord:
+    rows: Sparse = samples.values
     ((page_rows, _), dtype), sparse = _paging(samples), is_sparse(rows)
     if sparse and rows.shape[0] * rows.shape[1] <= MAX_HASHED_CELLS:
         hashes = dense_row_hashes(rows)
     groups = _identified_groups(samples)
     return InputRecord(
         n_rows=len(hashes),
-        n_features=samples.rows.shape[1],
+        n_features=samples.values.shape[1],
         samples=hashlib.sha256(hashes.data).hexdigest()[:16],
         labels=_text_digest(_labels(samples)),
         groups=None if groups is None else _text_digest(groups),

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from crdask.config.options import Job
-from crdask.data.schema import Schema
 from crdask.errors import InputError, RunError
 from crdask.files import Folder, open_folder
 from crdask.memory import usable_memory
@@ -31,7 +30,7 @@ from crdask.pipeline.sweep.stored_views import store_features
 from crdask.pipeline.sweep.tasks import Written
 from crdask.pipeline.sweep.time_estimate import estimate_seconds
 from crdask.readers import read_dataset
-from crdask.readers.samples import Dataset, Samples
+from crdask.readers.demo import demo_digits
 from crdask.store.run.plan import SCORED, Plan
 from crdask.store.run.scores import Described, describe_scores
 from crdask.store.run.store import RunStore, stored_identity
@@ -48,14 +47,6 @@ def demo_job(job: Job) -> Job:
     if "folds" not in given:
         demo |= {"train_per_class": (50,), "resamples": 1}
     return job.model_copy(update={key: value for key, value in demo.items() if key not in given})
-
-
-def demo_digits() -> Dataset:
-    from sklearn.datasets import load_digits
-
-    images, labels = load_digits(return_X_y=True)
-    schema = Schema(images.shape[1], image_shape=(8, 8))
-    return Dataset("digits", Samples("scikit-learn's digits", images, schema, labels.astype(str)))
 
 
 @dataclass

@@ -8,6 +8,7 @@ import numpy as np
 
 from crdask.arrays import Ints, distinct
 from crdask.data.codes import firsts
+from crdask.data.kinds import kind_of
 from crdask.errors import InputError
 from crdask.outputs.wording import counted
 from crdask.pipeline.sweep.ingest import IngestedData
@@ -42,7 +43,7 @@ def check_test_is_new(ingested: IngestedData, split: Split) -> None:
 
 def check_chains(ingested: IngestedData) -> None:
     """Refuse a class that cannot be tested because copies join all its subjects into one group."""
-    sample_index, subjects = ingested.sample_index, ingested.parts["train"].groups
+    sample_index, subjects = ingested.sample_index, ingested.parts["train"].subjects
     if subjects is None:
         return
     labels, units = (each[: len(subjects)] for each in (sample_index.labels, sample_index.units))
@@ -93,7 +94,7 @@ def group_notes(ingested: IngestedData, recipe: SplitRecipe, split: Split) -> It
 
 def _links(ingested: IngestedData, rows: Ints) -> list[Ints]:
     """The sets of copies among these training rows that span subjects, the largest first."""
-    subjects, copies = ingested.parts["train"].groups, ingested.groups.copies[rows]
+    subjects, copies = ingested.parts["train"].subjects, ingested.groups.copies[rows]
     assert subjects is not None
     spanning = distinct(copies[subjects[rows] != subjects[rows[firsts(copies)]]])
     order = np.argsort(copies, kind="stable")
@@ -103,7 +104,7 @@ def _links(ingested: IngestedData, rows: Ints) -> list[Ints]:
 
 
 def _chain(ingested: IngestedData, links: list[Ints]) -> str:
-    subjects, lines = ingested.parts["train"].groups, []
+    subjects, lines = ingested.parts["train"].subjects, []
     assert subjects is not None
     for rows in links[:MAX_LINKS_SHOWN]:
         first, second = int(rows[0]), int(rows[subjects[rows] != subjects[rows[0]]][0])
@@ -125,7 +126,7 @@ def _leaving_out(ingested: IngestedData, rows: Ints) -> str:
     if train.ids is not None and (found := re.search(r"[^\W\d_]+\.[A-Za-z]+$", train.ids[rows[0]])):
         matched = np.char.endswith(train.ids, found[0])
         spares_classes = ingested.sample_index.class_sizes(np.flatnonzero(~matched)).all()
-        if train.schema.image_shape and matched[rows].all() and spares_classes:
+        if kind_of(train.schema).is_one_file_each and matched[rows].all() and spares_classes:
             return f"Leave such files out with --exclude {shlex.quote('*' + found[0])}."
     return "Remove those samples from the data."
 

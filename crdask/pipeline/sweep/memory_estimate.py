@@ -16,7 +16,7 @@ from crdask.pipeline.block_status import BlockStatus, State
 from crdask.pipeline.moments import block_rows
 from crdask.pipeline.sweep.graph import Share, fits_a_realization, realizations_a_pass
 from crdask.preprocessing.projections import LEARNED
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 from crdask.splitting.sample_index import Role
 from crdask.splitting.splits import max_validation_rows
 from crdask.store.run.plan import SettingPlan
@@ -61,11 +61,11 @@ class MemoryEstimate:
         block_status: BlockStatus,
         planned: Iterable[Share],
         demands: Iterable[tuple[SettingPlan, FitRequirements]],
-        parts: Mapping[Role, Samples],
+        parts: Mapping[Role, FileSamples],
     ) -> "MemoryEstimate":
         """What the driver reads whole it holds twice while it does: texts, and some files."""
         held = [role for role, part in parts.items() if not part.streamed]
-        texts = [each for part in parts.values() for each in (part.labels, part.ids, part.groups)]
+        texts = [each for part in parts.values() for each in (part.labels, part.ids, part.subjects)]
         sources = block_status.store.identity.sources
         sizes = {role: source.row_bytes for role, source in sources.items()}
         memory, demand = max(

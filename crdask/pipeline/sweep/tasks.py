@@ -7,6 +7,7 @@ from itertools import takewhile
 import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints, batches
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.methods.pool import CandidateStatus
 from crdask.methods.registry import Candidate
@@ -17,7 +18,6 @@ from crdask.store.run.features import StoredFeatures, positions_of, recipe_of, t
 from crdask.store.run.plan import Scored, SettingPlan
 from crdask.store.run.split_scores import SplitScores
 from crdask.store.run.store import RunStore
-from crdask.views.base import Batch
 from crdask.views.registry import NamedView
 
 READ_CELLS = 2**22
@@ -180,7 +180,7 @@ def _score_block(
         if features.view.view.stored:
             samples = features.take(some)
         else:
-            samples = features.transform(Batch(_take(stored.store, some)))
+            samples = features.transform(SampleSet.bare(_take(stored.store, some)))
         measured = stored.setting_plan.measured and role == "test"
         measurements = np.asarray(samples, float) if measured else fitted.sensor(samples)
         scores[part] = fitted.score(

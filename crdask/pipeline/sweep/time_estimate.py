@@ -12,7 +12,9 @@ from crdask.arrays import Array, Ints, evenly_spaced
 from crdask.combine.blend import ValidationScores
 from crdask.combine.croc import grid_counts, pairs_of
 from crdask.combine.registry import combiners_for
+from crdask.data.kinds import kind_of
 from crdask.data.random_streams import random_stream
+from crdask.data.sample_set import SampleSet, Transform
 from crdask.methods.pool import CandidateStatus
 from crdask.model.cross_fitting import in_turn
 from crdask.model.fit_moments import count_passes, learn_moments
@@ -29,7 +31,6 @@ from crdask.preprocessing.moments import Summary
 from crdask.preprocessing.sensor import ProjectionDraw
 from crdask.splitting.splits import N_FOLDS, max_validation_rows
 from crdask.store.run.plan import SCORED, SettingPlan
-from crdask.views.base import Batch, Transform
 from crdask.views.registry import NamedView
 
 FIRST_ROWS = 128
@@ -104,8 +105,8 @@ class ViewTrial:
         start = time.process_time()
         transform = fit_view(self.view.view, some.values, ingested.schema, 0)
         learning = time.process_time() - start
-        if self.view.view.stored and ingested.schema.image_shape:
-            some = Batch(some.values[:ENCODED_ROWS])
+        if self.view.view.stored and kind_of(ingested.schema).is_costly_to_view:
+            some = SampleSet.bare(some.values[:ENCODED_ROWS])
         features = transform(some)
         per_row = _seconds(lambda: transform(some)) / features.shape[0]
         n_viewed = self._count(
@@ -139,7 +140,9 @@ class ViewTrial:
         rows = self.rows[
             np.union1d(random_stream(0, "trial").permutation(len(self.rows))[:size], firsts)
         ]
-        if self.view.view.stored and ingested.schema.image_shape:  # too costly to compute here
+        if (
+            self.view.view.stored and kind_of(ingested.schema).is_costly_to_view
+        ):  # too costly to compute here
             features = random_stream(0, "trial").standard_normal((len(rows), queries.shape[1]))
         else:
             features = transform(ingested.training_batch(rows))

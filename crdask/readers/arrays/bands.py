@@ -16,7 +16,7 @@ from crdask.readers.arrays.axes import bands_called, wavelength_in
 from crdask.readers.names import counted, listing
 from crdask.readers.options import Request
 from crdask.readers.rows import columns_of
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 
 # Two wavelengths are one band's if they differ by less than this share of the usual step
 # between bands, and by less than this share of the wavelength.
@@ -26,7 +26,7 @@ WAVELENGTH_TOLERANCE = 0.02
 _UNIT_FACTORS = (1.0, 1e3, 1e-3, 1e6, 1e-6, 1e9, 1e-9)
 
 
-def with_bands(samples: Samples, bands: Bands, request: Request) -> Samples:
+def with_bands(samples: FileSamples, bands: Bands, request: Request) -> FileSamples:
     """Return the samples with only the bands that are features, in the training order.
 
     samples : with a column for each band of their file.
@@ -44,7 +44,7 @@ def with_bands(samples: Samples, bands: Bands, request: Request) -> Samples:
     schema = replace(samples.schema, n_features=len(positions))
     if bands != Bands(bands.count):
         schema = replace(schema, bands=bands)
-    return replace(samples, rows=columns_of(samples.rows, positions), schema=schema)
+    return replace(samples, values=columns_of(samples.values, positions), schema=schema)
 
 
 def _without_unwanted(bands: Bands, source: str, request: Request) -> Bands:

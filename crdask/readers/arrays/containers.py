@@ -24,7 +24,7 @@ from crdask.readers.labels import as_labels, as_text, is_vector, is_whole
 from crdask.readers.names import Part
 from crdask.readers.options import Request
 from crdask.readers.rows import Arrangement, SparseRows, StreamedRows, split
-from crdask.readers.samples import Parts, Rows, Samples
+from crdask.readers.samples import FileSamples, Parts, Rows
 
 
 def read_variables(
@@ -66,11 +66,11 @@ def _as_in_training(variable: Variable, request: Request) -> Variable:
 
 
 def _with_truth(
-    samples: Samples,
+    samples: FileSamples,
     reading: VariableChoice,
     variables: Callable[[], list[Variable]],
     request: Request,
-) -> Samples:
+) -> FileSamples:
     """Labels that cannot be read do not stop samples that need none."""
     try:
         found = with_true_labels(reading, variables(), request)
@@ -102,19 +102,19 @@ def _carries(
     return has_samples and (has_labels or len(own) > 1)
 
 
-def samples_of(reading: VariableChoice, variables: list[Variable], request: Request) -> Samples:
+def samples_of(reading: VariableChoice, variables: list[Variable], request: Request) -> FileSamples:
     """With the IDs and groups that a file's `variables` give them. Arrays in memory have none."""
     features = reading.features
     arrangement = replace(reading.arrangement, size=request.image_size)
     if not arrangement.n_sample_axes:
         features = Variable.holding(features.file, features.name, features.values)
     others = [variable for variable in variables if variable is not reading.labels]
-    samples = Samples(
+    samples = FileSamples(
         source=features.file.name,
-        rows=(rows := _rows(features, arrangement)),
+        values=(rows := _rows(features, arrangement)),
         schema=arrangement.schema(features.dtype),
         ids=_per_sample("id", reading, others, request),
-        groups=_per_sample("group", reading, variables, request),
+        subjects=_per_sample("group", reading, variables, request),
         streamed=isinstance(rows, StreamedRows),
         notes=(_describe(reading),) if variables else (),
     )
@@ -205,10 +205,10 @@ def _part_listed(variable: Variable) -> Part | None:
 
 
 def _listed_parts(
-    file: File, samples: Samples, lists: dict[Part, Variable], reading: VariableChoice
+    file: File, samples: FileSamples, lists: dict[Part, Variable], reading: VariableChoice
 ) -> Parts:
     """The parts that lists such as `trainIdx` pick; a missing one takes the rest."""
-    n_rows = samples.rows.shape[0]
+    n_rows = samples.values.shape[0]
     if samples.cube is not None:
         lists = {part: _at_places(mask, samples, reading) for part, mask in lists.items()}
     listed = [v.values for v in lists.values() if not _is_mask(v, n_rows) and v.values.size]
@@ -221,7 +221,7 @@ def _listed_parts(
     return split(samples, chosen, inventory(list(lists.values())), file.limit)
 
 
-def _at_places(mask: Variable, pixels: Samples, reading: VariableChoice) -> Variable:
+def _at_places(mask: Variable, pixels: FileSamples, reading: VariableChoice) -> Variable:
     """A mask of a scene as a mask of its samples."""
     assert pixels.cube is not None and pixels.positions is not None
     if not _has_entry_for_each(reading, mask):

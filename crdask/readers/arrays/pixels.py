@@ -14,7 +14,7 @@ from crdask.readers.labels import as_labels
 from crdask.readers.names import counted
 from crdask.readers.options import Request
 from crdask.readers.rows import subset
-from crdask.readers.samples import Rows, Samples
+from crdask.readers.samples import FileSamples, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Lines:
         return block.reshape(-1, *self.shape[1:])[::step]
 
 
-def in_scene(pixels: Samples, reading: VariableChoice, request: Request) -> Samples:
+def in_scene(pixels: FileSamples, reading: VariableChoice, request: Request) -> FileSamples:
     """Return the pixels that the reading's map labels, or all of them if it has no map.
 
     pixels : with a row for every pixel.
@@ -44,7 +44,7 @@ def in_scene(pixels: Samples, reading: VariableChoice, request: Request) -> Samp
     height, width = grid.shape
     trained = tuple((name, int(value)) for value, name in trained_names(request.schema).items())
     scene = replace(grid.scene, class_values=trained)
-    cube = Lines(pixels.rows, (height, width, pixels.schema.n_features), grid.axes)
+    cube = Lines(pixels.values, (height, width, pixels.schema.n_features), grid.axes)
     pixels = replace(pixels, schema=replace(pixels.schema, scene=scene), cube=cube)
     if (truth := reading.labels) is None:
         return pixels
@@ -52,7 +52,7 @@ def in_scene(pixels: Samples, reading: VariableChoice, request: Request) -> Samp
     known = np.flatnonzero(classes.labelled)
     notes = [f"Skipped {counted(height * width - len(known), 'unlabelled pixel')}."]
     pixels = subset(pixels, known, truth.file.limit)
-    if (empty := np.isnan(pixels.rows[:]).all(axis=1)).any():
+    if (empty := np.isnan(pixels.values[:]).all(axis=1)).any():
         notes.append(f"Skipped {counted(empty.sum(), 'labelled pixel')} with no data.")
         pixels, known = subset(pixels, np.flatnonzero(~empty), truth.file.limit), known[~empty]
     if not len(known):

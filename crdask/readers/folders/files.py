@@ -14,10 +14,10 @@ from crdask.readers.files import File, is_hidden
 from crdask.readers.formats import IMAGE_SUFFIXES, format_of, image_format
 from crdask.readers.names import counted
 from crdask.readers.options import PATH_FIELDS, Request
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 
 # Given a folder and files in it, this reads a sample from each file.
-Stack = Callable[[File, list[File], Request], Samples]
+Stack = Callable[[File, list[File], Request], FileSamples]
 
 _UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm")
 _SPECTRUM_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".dpt", ".prn", ".xy")
@@ -48,13 +48,13 @@ def sample_files(folder: File, request: Request) -> tuple[list[str], Stack, tupl
     return ordered, stack_images if images else stack_spectra, notes
 
 
-def stack_images(folder: File, files: list[File], request: Request) -> Samples:
+def stack_images(folder: File, files: list[File], request: Request) -> FileSamples:
     from crdask.readers.images.stacks import stacked
 
     return stacked(folder.name, files, request)
 
 
-def stack_spectra(folder: File, files: list[File], request: Request) -> Samples:
+def stack_spectra(folder: File, files: list[File], request: Request) -> FileSamples:
     from crdask.readers.spectra.stacks import stacked_spectra
 
     return stacked_spectra(folder, files, request)

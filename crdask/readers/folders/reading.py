@@ -13,7 +13,7 @@ from crdask.readers.folders.parts import Tree, find_parts, unwrapped
 from crdask.readers.labels import are_classes, as_labels, as_text
 from crdask.readers.names import listing
 from crdask.readers.options import Request
-from crdask.readers.samples import Parts, Samples
+from crdask.readers.samples import FileSamples, Parts
 
 
 def read_folder(folder: File, request: Request) -> Parts:
@@ -29,7 +29,7 @@ def read_folder(folder: File, request: Request) -> Parts:
             "give the folder that holds the classes"
         )
 
-    def read(asked: Request) -> Samples:
+    def read(asked: Request) -> FileSamples:
         tree = own[asked.part]
         took = () if asked.part == "train" else (f"{folder}: took its {tree.folder.base} folder.",)
         return _samples(tree, stack, asked, notes + took)
@@ -71,7 +71,7 @@ def _single(file: File, stack: Stack, request: Request) -> Parts:
     return {request.part: replace(samples, source=file.name)}
 
 
-def _samples(tree: Tree, stack: Stack, request: Request, notes: tuple[str, ...]) -> Samples:
+def _samples(tree: Tree, stack: Stack, request: Request, notes: tuple[str, ...]) -> FileSamples:
     if not _labelled_elsewhere(request) and (request.labelled or request.classes):
         inner = unwrapped(tree, request)
         # Samples to label keep the names that their paths give them, unless that hides classes.
@@ -90,7 +90,7 @@ def _samples(tree: Tree, stack: Stack, request: Request, notes: tuple[str, ...])
     if request.label_file:
         labels = read_labels(request, len(ids), ids)
     samples = stack(folder, [folder / path for path in paths], request)
-    return replace(samples, labels=labels, ids=ids, groups=groups, notes=notes + samples.notes)
+    return replace(samples, labels=labels, ids=ids, subjects=groups, notes=notes + samples.notes)
 
 
 def _true_labels(

@@ -13,10 +13,10 @@ from crdask.errors import InputError
 from crdask.readers.names import by
 from crdask.readers.options import ReadOptions, sides
 from crdask.readers.rows import columns_of
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 
 
-def as_images(training: Samples, options: ReadOptions) -> Samples:
+def as_images(training: FileSamples, options: ReadOptions) -> FileSamples:
     """Return the training samples as the images that --image-shape and --image-order describe."""
     schema = training.schema
     if shape := sides(options.image_shape):
@@ -27,7 +27,7 @@ def as_images(training: Samples, options: ReadOptions) -> Samples:
     return replace(training, schema=replace(schema, feature_names=training.schema.feature_names))
 
 
-def upright(samples: Samples, schema: Schema, options: ReadOptions) -> Samples:
+def upright(samples: FileSamples, schema: Schema, options: ReadOptions) -> FileSamples:
     """Reorder flat rows that run down their images' columns. Images with axes are left alone.
 
     `schema` is that of training, whose order holds unless --image-order names another.
@@ -43,10 +43,10 @@ def upright(samples: Samples, schema: Schema, options: ReadOptions) -> Samples:
     names = samples.schema.feature_names
     names = names and tuple(names[at] for at in order)
     own = replace(samples.schema, feature_names=names)
-    return replace(samples, rows=columns_of(samples.rows, order.tolist()), schema=own)
+    return replace(samples, values=columns_of(samples.values, order.tolist()), schema=own)
 
 
-def _check_shape(samples: Samples, shape: tuple[int, ...]) -> None:
+def _check_shape(samples: FileSamples, shape: tuple[int, ...]) -> None:
     schema = samples.schema
     is_flat = not schema.scene and all(spec.kind != "text" for spec in schema.columns)
     if not is_flat or prod(shape) != schema.n_features or schema.image_shape not in (None, shape):

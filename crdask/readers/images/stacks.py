@@ -18,7 +18,7 @@ from crdask.readers.images.tiffs import Tiff, alpha_holds_data
 from crdask.readers.names import by
 from crdask.readers.options import Request
 from crdask.readers.rows import resized
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 
 Picture = File | Image.Image | Array
 
@@ -26,7 +26,7 @@ LONGEST_SIDE = 224  # what pretrained encoders take
 _LUMA = (0.299, 0.587, 0.114)
 
 
-def stacked(source: str, pictures: Sequence[Picture], request: Request) -> Samples:
+def stacked(source: str, pictures: Sequence[Picture], request: Request) -> FileSamples:
     schema = request.schema or Schema(0)
     trained = schema.image_shape or ()
     tiffs = [Tiff.of(picture) for picture in pictures]
@@ -66,7 +66,7 @@ def stacked(source: str, pictures: Sequence[Picture], request: Request) -> Sampl
         verdict = "data" if keeps_alpha else f"transparency; --keep {KEEP_ALPHA} reads it as data"
         notes.append(f"{source}: took the band that its TIFFs call alpha for {verdict}.")
     own = Schema(prod(stack.shape[1:]), image_shape=stack.shape[1:], pixel_type=pixel_type)
-    return Samples(source, stack.reshape(len(stack), -1), own, notes=tuple(notes))
+    return FileSamples(stack.reshape(len(stack), -1), own, source=source, notes=tuple(notes))
 
 
 def _keeps_alpha(tiffs: list[Tiff | None], request: Request) -> bool:

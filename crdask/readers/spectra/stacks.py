@@ -14,7 +14,7 @@ from crdask.readers.files import File
 from crdask.readers.labels import spell
 from crdask.readers.names import counted
 from crdask.readers.options import MARK_NAMES, Request
-from crdask.readers.samples import Samples
+from crdask.readers.samples import FileSamples
 from crdask.readers.spectra.axes import extent, model_axis, on_axis, training_axis, without_ignored
 from crdask.readers.spectra.files import FEWEST_POINTS, NoSpectrumError, Spectrum, read_cells
 
@@ -24,7 +24,7 @@ T = TypeVar("T", bound=str)
 _MOST_BYTES_A_POINT = 1000
 
 
-def stacked_spectra(source: File, files: list[File], request: Request) -> Samples:
+def stacked_spectra(source: File, files: list[File], request: Request) -> FileSamples:
     """Read a row from each file. The features are the points of training's axis, named by it."""
     first = read_cells(files[0], request)
     source.check_size(8 * len(files) * len(first.lines), counted(len(files), "file"))
@@ -62,7 +62,7 @@ def stacked_spectra(source: File, files: list[File], request: Request) -> Sample
         )
     names = None if axis is None else tuple(map(spell, axis))
     schema = Schema(n_points, names, dialect=dialect, spectrum_files=True)
-    return Samples(source.name, rows, schema, notes=tuple(notes))
+    return FileSamples(rows, schema, source=source.name, notes=tuple(notes))
 
 
 def is_one_spectrum(file: File, request: Request) -> bool:

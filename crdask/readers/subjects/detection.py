@@ -17,7 +17,7 @@ from crdask.errors import InputError
 from crdask.files.shell import quoted
 from crdask.readers.labels import determines, extract, folders_and_names
 from crdask.readers.names import listing
-from crdask.readers.samples import Annotation, Samples
+from crdask.readers.samples import Annotation, FileSamples
 from crdask.readers.subjects.likeness import (
     FeatureReader,
     Keyed,
@@ -73,7 +73,7 @@ class Subjects:
         codes = self.offer.codes
         return codes_of(codes * (classes.max() + 1) + classes) if self.restarts else codes
 
-    def of(self, samples: Samples) -> Texts | None:
+    def of(self, samples: FileSamples) -> Texts | None:
         """Return the subjects of any part, with "" for a sample that has none, if it shows them."""
         offer = next(offers(samples, self.offer.flag), None)
         if offer is None or (offer.column.values == "").all():
@@ -102,15 +102,15 @@ def codes_of(values: Array) -> Ints:
     return codes
 
 
-def offers(samples: Samples, wanted: str | None = None) -> Iterator[Offer]:
+def offers(samples: FileSamples, wanted: str | None = None) -> Iterator[Offer]:
     """Yield the columns, variables and parts of IDs that may name subjects.
 
     wanted : the flag of the only one to yield, even if few of these samples have a value in it.
     """
     annotations = [each for each in samples.annotations if not each.is_settled]
     columns = [(f"--group {quoted(each.name)}", each) for each in annotations]
-    if samples.groups is not None:
-        columns.append(("--group VARIABLE", Annotation("", samples.groups, is_id=True)))
+    if samples.subjects is not None:
+        columns.append(("--group VARIABLE", Annotation("", samples.subjects, is_id=True)))
     ids = None if samples.schema.scene else samples.ids
     if ids is not None:
         by_folder = f"--group-pattern {quoted('^(.+)/')}"
@@ -163,7 +163,7 @@ def label_agreement(values: Ints, classes: Ints) -> float:
     return float((agreement - chance) / (1 - chance))
 
 
-def find_subjects(samples: Samples) -> tuple[Subjects | None, list[str]]:
+def find_subjects(samples: FileSamples) -> tuple[Subjects | None, list[str]]:
     """Return the training part's subjects, if an ID shows them, and a note for the user.
 
     Raises
@@ -180,7 +180,7 @@ def find_subjects(samples: Samples) -> tuple[Subjects | None, list[str]]:
     if not (ids or others):
         return None, []
     names, classes = np.unique(samples.labels, return_inverse=True)
-    everyone = Keyed(FeatureReader(samples.rows), np.arange(len(classes)), classes, classes)
+    everyone = Keyed(FeatureReader(samples.values), np.arange(len(classes)), classes, classes)
     judged = {offer: _judged(offer, replace(everyone, values=offer.codes)) for offer in ids}
     found = {each: each.codes(classes) for each in judged.values() if each}
 
@@ -215,7 +215,7 @@ def find_subjects(samples: Samples) -> tuple[Subjects | None, list[str]]:
     return None, []
 
 
-def _described(samples: Samples, offer: Offer, count: int) -> str:
+def _described(samples: FileSamples, offer: Offer, count: int) -> str:
     values = offer.column.values
     what = f"{offer.column.name!r} suggests" if offer.column.name else "its IDs suggest"
     return (
@@ -276,7 +276,7 @@ def _counts_from_the_start_in_each_class(keyed: Keyed) -> bool:
     return bool(is_fullest.sum() >= 4 and is_shared.sum() >= 0.9 * len(is_shared) > 0)
 
 
-def _check_others(samples: Samples, others: list[Offer], everyone: Keyed) -> None:
+def _check_others(samples: FileSamples, others: list[Offer], everyone: Keyed) -> None:
     """Stop at a column that is not clearly an ID, and yet names subjects among `everyone`."""
     doubted = [offer for offer in others if _judged(offer, _some_subjects(offer, everyone))]
     # Where most of the features repeat together, the rows are near copies, and none is an ID.

@@ -12,7 +12,7 @@ from crdask.errors import InputError
 from crdask.files.shell import quoted
 from crdask.readers.labels import bare, picked
 from crdask.readers.options import ReadOptions
-from crdask.readers.samples import Parts, Samples
+from crdask.readers.samples import FileSamples, Parts
 from crdask.readers.subjects.detection import (
     IN_CLASS,
     NEARLY_ALWAYS,
@@ -43,11 +43,11 @@ def with_named_groups(parts: Parts, options: ReadOptions) -> Parts:
             "that several share, or pick it out of the ID as with "
             f"--group-pattern {quoted('^(.+)_')}"
         )
-    return _linked({part: replace(parts[part], groups=groups[part]) for part in parts})
+    return _linked({part: replace(parts[part], subjects=groups[part]) for part in parts})
 
 
-def _named(samples: Samples, options: ReadOptions) -> Texts | None:
-    groups = samples.groups
+def _named(samples: FileSamples, options: ReadOptions) -> Texts | None:
+    groups = samples.subjects
     if groups is None and not options.group:
         groups = samples.ids
     if groups is None:
@@ -62,12 +62,14 @@ def _named(samples: Samples, options: ReadOptions) -> Texts | None:
 def with_found_groups(parts: Parts, subjects: Subjects | None) -> Parts:
     """Give each part the subjects that were found in the training part, or else across parts."""
     if not (subjects := subjects or _shared_with_later_parts(parts)):
-        return {part: replace(samples, groups=None) for part, samples in parts.items()}
+        return {part: replace(samples, subjects=None) for part, samples in parts.items()}
     grouped = {}
     for part, samples in parts.items():
         groups = subjects.of(samples)
-        in_ids = samples.groups is None and not subjects.offer.column.name
-        grouped[part] = replace(samples, groups=groups, groups_from_ids=in_ids and part != "train")
+        in_ids = samples.subjects is None and not subjects.offer.column.name
+        grouped[part] = replace(
+            samples, subjects=groups, subjects_from_ids=in_ids and part != "train"
+        )
     return _linked(grouped)
 
 
@@ -83,7 +85,7 @@ def _shared_with_later_parts(parts: Parts) -> Subjects | None:
             theirs = Subjects(offer).of(samples)
             if theirs is None or samples.schema.measured or not np.isin(theirs, values).any():
                 continue
-            ours, keyed = _keyed(replace(train, groups=values), replace(samples, groups=theirs))
+            ours, keyed = _keyed(replace(train, subjects=values), replace(samples, subjects=theirs))
             is_same = _has_training_label(keyed, ours)[np.isin(keyed.values, ours.values)]
             if is_same.mean() > 0.8 and trials_across_files(keyed, ours).show_likeness(0.8):
                 return Subjects(offer)
@@ -94,14 +96,14 @@ def _linked(parts: Parts) -> Parts:
     """Give later parts' subjects the names of training's, if and only if they are the same."""
     train, linked = parts["train"], dict(parts)
     for part, samples in parts.items():
-        if part == "train" or samples.groups is None:
+        if part == "train" or samples.subjects is None:
             continue
-        assert train.groups is not None
-        groups = _spelt_as_in(train.groups, samples.groups)
-        linked[part] = samples = replace(samples, groups=groups)
+        assert train.subjects is not None
+        groups = _spelt_as_in(train.subjects, samples.subjects)
+        linked[part] = samples = replace(samples, subjects=groups)
         if (is_namesake := _namesakes(train, samples)).any():
             linked[part] = replace(
-                samples, groups=np.where(is_namesake, np.char.add(groups, f" in {part}"), groups)
+                samples, subjects=np.where(is_namesake, np.char.add(groups, f" in {part}"), groups)
             ).noting(
                 f"{samples.source}: subjects such as {groups[is_namesake][0]} have an ID that "
                 "training has too, but are other subjects: their IDs start again."
@@ -120,7 +122,7 @@ def _spelt_as_in(known: Texts, groups: Texts) -> Texts:
     return np.array(found, np.str_)[codes]
 
 
-def _namesakes(train: Samples, later: Samples) -> Bools:
+def _namesakes(train: FileSamples, later: FileSamples) -> Bools:
     """Return which later samples have a training subject's ID, and are shown to be another's.
 
     If training's subjects can be told by their features, the features decide. Otherwise an ID is
@@ -144,22 +146,22 @@ def _namesakes(train: Samples, later: Samples) -> Bools:
     return is_shared & (disagrees or _repeats_the_ids(train, later))
 
 
-def _repeats_the_ids(train: Samples, later: Samples) -> bool:
+def _repeats_the_ids(train: FileSamples, later: FileSamples) -> bool:
     """Return whether subjects were picked out of IDs of which most occur in training too."""
-    if not later.groups_from_ids or train.ids is None or later.ids is None:
+    if not later.subjects_from_ids or train.ids is None or later.ids is None:
         return False
     is_repeated = np.isin(later.ids, train.ids)
     return len(np.unique(train.ids)) == len(train.ids) and bool(is_repeated.mean() > 0.5)
 
 
-def _keyed(train: Samples, later: Samples) -> tuple[Keyed, Keyed]:
+def _keyed(train: FileSamples, later: FileSamples) -> tuple[Keyed, Keyed]:
     """Return both parts with one numbering of their classes and of their groups."""
-    n_train, n_later = train.rows.shape[0], later.rows.shape[0]
+    n_train, n_later = train.values.shape[0], later.values.shape[0]
     classes = np.unique(np.r_[train.labels, later.labels], return_inverse=True)[1]
-    groups = codes_of(np.r_[train.groups, later.groups])
+    groups = codes_of(np.r_[train.subjects, later.subjects])
     return (
-        Keyed(FeatureReader(train.rows), np.arange(n_train), classes[:n_train], groups[:n_train]),
-        Keyed(FeatureReader(later.rows), np.arange(n_later), classes[n_train:], groups[n_train:]),
+        Keyed(FeatureReader(train.values), np.arange(n_train), classes[:n_train], groups[:n_train]),
+        Keyed(FeatureReader(later.values), np.arange(n_later), classes[n_train:], groups[n_train:]),
     )
 
 
@@ -169,23 +171,23 @@ def _has_training_label(later: Keyed, train: Keyed) -> Bools:
     return np.isin(*(each.values * n_classes + each.classes for each in (later, train)))
 
 
-def groups_like(samples: Samples, ids: Texts, groups: Texts) -> Texts | None:
+def groups_like(samples: FileSamples, ids: Texts, groups: Texts) -> Texts | None:
     """The subjects that more samples have by the rule that found `groups` among earlier `ids`."""
     known = groups[groups != ""]
     restarts = bool((np.char.find(known, IN_CLASS) >= 0).all())
     if restarts:
         known = np.char.partition(known, IN_CLASS)[:, 0]
-    earlier = replace(samples, ids=ids[groups != ""], groups=None, annotations=())
+    earlier = replace(samples, ids=ids[groups != ""], subjects=None, annotations=())
     fitting = [each for each in offers(earlier) if np.array_equal(each.column.values, known)]
     found = Subjects(fitting[0]).of(samples) if fitting else None
     if found is None:
-        found = samples.groups if samples.groups is not None else _column_like(samples, known)
+        found = samples.subjects if samples.subjects is not None else _column_like(samples, known)
     if found is None or not restarts or samples.labels is None:
         return found
     return in_classes(found, samples.labels)
 
 
-def _column_like(samples: Samples, known: Texts) -> Texts | None:
+def _column_like(samples: FileSamples, known: Texts) -> Texts | None:
     """Return the ID in a label file that has known subjects or, failing that, repeats most."""
     columns = [each.values for each in samples.annotations if each.is_id and not each.features]
     columns = [

@@ -12,7 +12,7 @@ from crdask.readers.labels import are_classes, picked, plain
 from crdask.readers.names import counted, listing, part_named
 from crdask.readers.options import Request
 from crdask.readers.rows import split
-from crdask.readers.samples import Annotation, Origin, Parts, Samples
+from crdask.readers.samples import Annotation, FileSamples, Origin, Parts
 from crdask.readers.tables.categories import features_of, grown, spec_of
 from crdask.readers.tables.label_columns import column_labels, guess_label, named_as_label
 from crdask.readers.tables.leaks import annotation_of, chosen_features, identifiers
@@ -73,7 +73,9 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         table, schema, features = _learned(table, kinds, id_column, classes, request)
     rows, notes = matrix(table, features, request, schema.inputs)
     groups = group.text if (group := _of_kind(kinds, "group")) else None
-    samples = Samples(source, rows, schema, labels, ids, groups, notes=table.notes + notes)
+    samples = FileSamples(
+        rows, schema, labels, ids, groups, source=source, notes=table.notes + notes
+    )
     if request.labelled:
         trained_as = {column: spec.name for spec, column in match}
         found = _annotations(table, kinds, dict(zip(features, schema.inputs, strict=True)), request)
@@ -82,7 +84,7 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
     return in_parts(samples, parted, request)
 
 
-def in_parts(samples: Samples, parted: Column | None, request: Request) -> Parts:
+def in_parts(samples: FileSamples, parted: Column | None, request: Request) -> Parts:
     """Return the part asked for, or the parts that a column of the samples' whole file names."""
     if not parted:
         return {request.part: samples}

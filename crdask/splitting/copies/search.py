@@ -3,50 +3,25 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints, batches
 from crdask.data.codes import firsts
+from crdask.data.kinds import kind_of
 from crdask.data.kinds.sketches import (
     MAX_WIDTH,
-    ImageSketcher,
     Sketcher,
-    SparseSketcher,
-    TableSketcher,
 )
 from crdask.data.random_streams import random_stream
+from crdask.data.row_source import RowSource
 from crdask.data.schema import Schema
-from crdask.data.sparse import is_sparse, stacked
 from crdask.splitting.copies.clusters import MIN_CLUSTERS, Clusters, may_hold_copies
 
-BLOCK_CELLS = 2**20
 SCALING_CELLS = 2**17
 SAMPLE_CELLS = 2**23  # of one sketch of the rows on which the quick test is made
 ALWAYS_SEARCHED = 400  # so few rows are searched sooner than tested
-
-
-class RowReader(Protocol):
-    """Samples that may be too many to hold."""
-
-    def map_rows(self, function: Callable[[Array], Any], rows: Ints) -> list[Any]:
-        """Apply `function` to the samples with these ascending numbers, a block at a time."""
-
-
-@dataclass(frozen=True)
-class SlicedRows:
-    """Reads anything that has a shape and gives rows by slice: an array, a matrix or a file."""
-
-    samples: Any
-
-    def map_rows(self, function: Callable[[Array], Any], rows: Ints) -> list[Any]:
-        width = MAX_WIDTH if is_sparse(self.samples) else self.samples.shape[1]
-        size, found = max(BLOCK_CELLS // width, 1), []
-        for own in np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1):
-            block = self.samples[int(own[0]) : int(own[-1]) + 1]
-            found.append(function(block if len(block) == len(own) else block[own - own[0]]))
-        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +32,7 @@ class DistinctRows:
     start : the number, among all files' samples, of this file's first.
     """
 
-    reader: RowReader
+    reader: RowSource
     rows: Ints
     start: int = 0
 
@@ -79,7 +54,7 @@ class _Sketched:
 
     @classmethod
     def of(cls, file: DistinctRows, rows: Ints, sketcher: Sketcher) -> "_Sketched":
-        blocks = file.reader.map_rows(partial(_quietly, sketcher), rows)
+        blocks = file.reader.map_blocks(partial(_quietly, sketcher), rows)
         return cls(file.start + rows, [np.concatenate(each) for each in zip(*blocks, strict=True)])
 
     def followed_by(self, other: "_Sketched") -> "_Sketched":
@@ -128,14 +103,12 @@ def find_near_copies(
 
 
 def _sketcher(train: DistinctRows, schema: Schema) -> Sketcher | None:
-    if schema.image_shape:
-        return ImageSketcher(schema.image_shape)
-    rows = train.sample(int(np.clip(SCALING_CELLS // schema.n_features, 64, 1024)), 32)
-    some = stacked(train.reader.map_rows(_as_they_are, rows))
-    sketcher: Sketcher | None = _quietly(
-        SparseSketcher.of if is_sparse(some) else TableSketcher.of, some
-    )
-    return sketcher
+    def some_rows() -> Array:
+        count = int(np.clip(SCALING_CELLS // schema.n_features, 64, 1024))
+        return train.reader.take(train.sample(count, 32))
+
+    with np.errstate(all="ignore"):  # as in `_quietly`
+        return kind_of(schema).sketcher(some_rows)
 
 
 def _leaders(
@@ -150,10 +123,6 @@ def _leaders(
     if not share:
         return []
     return [searched.numbers[firsts(clusters.copies(share, cautious))] for clusters in found]
-
-
-def _as_they_are(rows: Array) -> Array:
-    return rows
 
 
 def _quietly(function: Callable[[Array], Any], rows: Array) -> Any:

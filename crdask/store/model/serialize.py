@@ -9,6 +9,7 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.data.hashing import row_hashes
+from crdask.data.sample_set import SampleSet
 from crdask.data.sparse import as_sparse, is_sparse, stacked, used_columns
 from crdask.errors import InputError
 from crdask.model.cross_fitting import Mapper
@@ -20,7 +21,6 @@ from crdask.preprocessing.sparse_projection import DrawnPhi, PartialPhi
 from crdask.splitting.sample_index import units_of
 from crdask.store.model.metadata import ModelMetadata, Restored, fields_of
 from crdask.store.model.serialize_moments import moments_in, of_moments
-from crdask.views.base import Batch
 from crdask.views.registry import RAW, NamedView
 
 Named = Iterator[tuple[str, Array | None]]
@@ -112,8 +112,8 @@ class SerializedModel:
         )
         if features is None and earlier and view.spelling != RAW.spelling:
             done = earlier.training.samples
-            features = stacked([done, transform(Batch(samples[len(done) :]))])
-        features = transform(Batch(samples)) if features is None else features
+            features = stacked([done, transform(SampleSet.bare(samples[len(done) :]))])
+        features = transform(SampleSet.bare(samples)) if features is None else features
         recipes = self._recipes(place, features, phi, hashes)
         phis = [None] if phi is None else np.split(phi, len(recipes))
         # A Φ that was too wide to save is drawn or learned again.

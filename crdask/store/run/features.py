@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crdask.arrays import Array, Ints
+from crdask.data.kinds import kind_of
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.model.cross_fitting import Mapper, in_turn
 from crdask.model.fitting import Training
@@ -16,7 +18,6 @@ from crdask.store.chunks import ChunkedArray, Unreadable, by_page
 from crdask.store.run.plan import SettingPlan
 from crdask.store.run.scenes import StoredLines
 from crdask.store.run.store import RunStore
-from crdask.views.base import Batch
 from crdask.views.registry import NamedView
 
 IMAGE_PAGE = 32  # a few seconds of an encoder's work
@@ -64,7 +65,11 @@ class StoredFeatures:
     ) -> "StoredFeatures":
         transform = fit_view(view.view, training, schema, store.identity.seed)
         return cls(
-            store, setting_plan, view, transform, IMAGE_PAGE if schema.image_shape else PIXEL_PAGE
+            store,
+            setting_plan,
+            view,
+            transform,
+            IMAGE_PAGE if kind_of(schema).is_costly_to_view else PIXEL_PAGE,
         )
 
     @classmethod
@@ -78,7 +83,7 @@ class StoredFeatures:
         """The training samples, which are at hand as they were read, in this view."""
         if self.view.view.stored:
             return replace(training, samples=self.take(training.rows, mapper))
-        return replace(training, samples=self.transform(Batch(training.samples)))
+        return replace(training, samples=self.transform(SampleSet.bare(training.samples)))
 
     def take(self, rows: Ints, mapper: Mapper = in_turn) -> Array:
         """The stored features of these ascending samples; any that are lacking are computed."""
@@ -105,15 +110,15 @@ class StoredFeatures:
             page[lacking] = self.transform(self._batch(role, number * self.page_rows + lacking))
         return page, bool(len(lacking))
 
-    def _batch(self, role: Role, rows: Ints) -> Batch:
+    def _batch(self, role: Role, rows: Ints) -> SampleSet:
         values, cubes = (
             self.store.take_from(role, rows),
             self.setting_plan.views[self.view.spelling].cubes,
         )
         if role not in cubes:
-            return Batch(values)
+            return SampleSet.bare(values)
         places = StoredLines(self.store, self.setting_plan.positions[role])[rows[0] : rows[-1] + 1]
-        return Batch(values, places[rows - rows[0]], StoredLines(self.store, cubes[role]))
+        return SampleSet.bare(values, places[rows - rows[0]], StoredLines(self.store, cubes[role]))
 
 
 def recipe_of(

@@ -11,6 +11,7 @@ from synthetic import subspace_data
 
 import crdask
 from crdask.config.options import ModelSelectionOptions
+from crdask.data.sample_set import SampleSet
 from crdask.inspection.explanation import Explainer
 from crdask.inspection.open_set import learn_rejection
 from crdask.jobs.predict import command
@@ -19,7 +20,6 @@ from crdask.model.view_fitting import InForm
 from crdask.parallel.start import local_engine
 from crdask.pipeline.models import open_model
 from crdask.pipeline.predict.explained import explanation_table
-from crdask.views.base import Batch
 
 COLUMNS = [f"band {n}" for n in range(24)]
 ROWS, LABELS = subspace_data([20] * 8, noise=0.3)
@@ -91,7 +91,7 @@ def test_the_command_prints_them(model, tmp_path):
 
 def test_false_accept_rejects_by_the_models_threshold_or_by_another_flag(predicted, classifier):
     rejector = learn_rejection(classifier.model, 0.1, in_turn).fit(classifier, in_turn)
-    expected = rejector.rejected(Batch(NEW), classifier.scores(Batch(NEW)))
+    expected = rejector.rejected(SampleSet.bare(NEW), classifier.scores(SampleSet.bare(NEW)))
     np.testing.assert_array_equal(predicted(NEW, false_accept=0.1)[1]["rejected"], expected)
     _, found = predicted(NEW, false_accept=0.1, reject_confidence=0.99)
     np.testing.assert_array_equal(found["rejected"], expected | (found["confidence"] < 0.99))
@@ -99,7 +99,9 @@ def test_false_accept_rejects_by_the_models_threshold_or_by_another_flag(predict
 
 
 def test_explanations_are_the_models_own_from_a_run_or_an_export(predicted, classifier, model):
-    expected = explanation_table(Explainer.of(classifier, in_turn), Batch(NEW), np.arange(6))
+    expected = explanation_table(
+        Explainer.of(classifier, in_turn), SampleSet.bare(NEW), np.arange(6)
+    )
     done, found = predicted(NEW, explain=True)
     assert done["computed"] > 1
     assert found.equals(predicted(NEW, model.parent / "run", method="ridge", explain=True)[1])

@@ -198,8 +198,8 @@ def test_the_real_encoder_lifts_photographs_on_workers_and_in_an_export(real_dat
 @pytest.mark.parametrize(("sizes", "narrow"), [([2], False), ([2, 4], True)])
 def test_the_largest_training_set_settles_a_jobs_views(sizes, narrow, tmp_path, monkeypatch):
     monkeypatch.setattr("crdask.thresholds.MAX_EXACT_ATOMS", 30)
-    monkeypatch.setattr("crdask.views.registry.OF_IMAGES", [])
-    monkeypatch.setattr("crdask.views.registry.OF_MANY_IMAGES", ["hog:components=9"])
+    monkeypatch.setattr("crdask.data.kinds.image.VIEWS", [])
+    monkeypatch.setattr("crdask.data.kinds.image.VIEWS_OF_MANY", ["hog:components=9"])
     methods = sweep(tmp_path, view="auto", train_per_class=sizes).methods
     assert methods["train_size"].nunique() == len(sizes)
     assert set(methods["view"]) == {"hog:components=9" if narrow else "raw"}
