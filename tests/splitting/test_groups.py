@@ -24,7 +24,7 @@ def groups_of(*files, labels, shape=None, subjects=None, ungrouped=False):
         SampleFile(SlicedRows(rows), row_hashes(rows), own)
         for rows, own in zip(files, subjects, strict=True)
     ]
-    schema = Schema(files[0].reader.samples.shape[1], image_shape=shape)
+    schema = Schema(files[0].reader.matrix.shape[1], image_shape=shape)
     return find_groups(files, labels, schema, ungrouped)
 
 

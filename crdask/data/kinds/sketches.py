@@ -9,12 +9,11 @@ from functools import cache
 from typing import Protocol, Self
 
 import numpy as np
-import scipy
 
 from crdask.arrays import Array, Bools, Floats, Ints, distinct, safe_divide, squared_norms
 from crdask.data.hashing import row_hashes
 from crdask.data.random_streams import random_stream
-from crdask.data.sparse import Sparse, row_sums
+from crdask.data.sparse import Sparse, from_vectors, row_sums
 
 MAX_WIDTH = 128
 THUMBNAIL = 16  # pixels along each side
@@ -185,8 +184,7 @@ class SparseSketcher:
             mixed = (mixed ^ (mixed >> 29)) * np.uint64(0x9E3779B97F4A7C15)
         places, signs = np.divmod((mixed >> 40).astype(int) % (2 * MAX_WIDTH), 2)
         values = np.nan_to_num(rows.data.astype(float))
-        parts = values * (2 * signs - 1), places, rows.indptr
-        folded = scipy.sparse.csr_array(parts, shape=(len(rows), MAX_WIDTH)).toarray()
+        folded = from_vectors(values * (2 * signs - 1), places, rows.indptr, MAX_WIDTH).toarray()
         return [_finite(safe_divide(folded, row_sums(rows, values**2)[:, None] ** 0.5))]
 
 
