@@ -1,53 +1,57 @@
-"""Most benchmarks, as Markdown: CRDASK_DATA=DIR python -m benchmarks [PART]..."""
+"""Run a benchmark, and print its results as Markdown.
+
+With no name, run those that need no more than about an hour in all. The real data sets are read
+from the folder that CRDASK_DATA names.
+"""
+
+from importlib import import_module
 
 import click
 
-from benchmarks import (
-    copies,
-    defaults,
-    estimates,
-    few_labels,
-    gallery,
-    growth,
-    intervals,
-    large,
-    memory,
-    moments,
-    reading,
-    scheduling,
-    solvers,
-    sparse,
-    sweeps,
-    thinning,
+from benchmarks.harness import hardware
+
+# Each name is that of a module whose `main` is a command.
+DEFAULT_BENCHMARKS = (
+    "defaults",
+    "large",
+    "solvers",
+    "sweeps",
+    "reading",
+    "copies",
+    "few-labels",
+    "thinning",
+    "gallery",
+    "growth",
+    "estimates",
+    "intervals",
+    "memory",
+    "moments",
+    "sparse",
+    "scheduling",
 )
-from benchmarks.measure import hardware, table
-
-PARTS = {
-    "defaults": lambda: table(defaults.run()),
-    "large": lambda: table(large.run()),
-    "solvers": lambda: table(solvers.run()),
-    "sweeps": lambda: table(sweeps.run()),
-    "reading": lambda: table(reading.run()),
-    "copies": copies.report,
-    "few-labels": few_labels.report,
-    "thinning": thinning.report,
-    "gallery": gallery.report,
-    "growth": growth.report,
-    "estimates": estimates.report,
-    "intervals": intervals.report,
-    "memory": memory.report,
-    "moments": moments.report,
-    "sparse": sparse.report,
-    "scheduling": scheduling.report,
-}
+OTHER_BENCHMARKS = ("accuracy", "tables", "views", "strangers", "false-accept", "pinned")
 
 
-@click.command(help=__doc__)
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(parts: tuple[str, ...]) -> None:
-    click.echo(hardware())
-    for name in parts or PARTS:
-        click.echo(f"\n## {name}\n\n{PARTS[name]()}")
+class Benchmarks(click.Group):
+    """The group of all benchmarks, which imports only those that are used."""
+
+    def list_commands(self, context):
+        return sorted(DEFAULT_BENCHMARKS + OTHER_BENCHMARKS)
+
+    def get_command(self, context, name):
+        if name not in self.list_commands(context):
+            return None
+        return import_module(f"benchmarks.{name.replace('-', '_')}").main
+
+
+@click.group(cls=Benchmarks, help=__doc__, invoke_without_command=True)
+@click.pass_context
+def main(context: click.Context) -> None:
+    click.echo(f"{hardware()}\n")
+    if context.invoked_subcommand is None:
+        for name in DEFAULT_BENCHMARKS:
+            click.echo(f"## {name}\n")
+            context.command.get_command(context, name).main([], name, standalone_mode=False)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,24 @@
-"""The default estimator and the default job, beside those of the released commit."""
+"""The time and accuracy of the default estimator and of the default job."""
 
-import json
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import click
 import numpy as np
 
-from benchmarks.datasets import data_folder, mnist
-from benchmarks.measure import RELEASED, REPEATS, Row, released, table
+from benchmarks.datasets import PENDIGITS_FLAGS, data_folder, mnist
+from benchmarks.harness import (
+    REPEATS,
+    duration,
+    print_table,
+    read_summary,
+    run_job,
+    run_python,
+    scratch_folder,
+)
 
-Environment = dict[str, str]
-Trial = Callable[[Environment], tuple[float, float]]  # seconds, and test accuracy
-
+# The first, small fit loads the compiled kernels.
 FIT = """
 import time, numpy as np, crdask
 data = dict(np.load("mnist.npz"))
@@ -29,54 +29,36 @@ print(time.perf_counter() - start, model.score(data["X_test"], data["y_test"]))
 """
 
 
-def fit(folder: Path, environment: Environment) -> tuple[float, float]:
-    """After a small fit, which loads the compiled kernels."""
-    seconds, accuracy = _python(["-c", FIT], folder, environment).split()
+def fit(folder: Path) -> tuple[float, float]:
+    """Return the seconds and the test accuracy of a fit to the folder's mnist.npz."""
+    seconds, accuracy = run_python("-c", FIT, cwd=folder).output.split()
     return float(seconds), float(accuracy)
 
 
-def job(train: Path, environment: Environment) -> tuple[float, float]:
-    """The whole command, from Python's start to the report."""
-    flags = ["--train", str(train), "--test", f"{train}.t", "--out", "run"]
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        _python(["-m", "crdask.jobs.sweep", *flags], Path(folder), environment)
-        seconds = time.perf_counter() - start
-        summary = json.loads(Path(folder, "run/summary.json").read_text())
-    return seconds, summary["chosen"]["test"]
+def pendigits_job() -> tuple[float, float]:
+    """Return the whole command's seconds, from Python's start to the report, and its accuracy."""
+    with scratch_folder() as out:
+        job = run_job("sweep", *PENDIGITS_FLAGS.split(), "--out", out, cwd=data_folder())
+        return job.seconds, read_summary(out)["chosen"]["test"]
 
 
-def _python(arguments: list[str], folder: Path, environment: Environment) -> str:
-    command = [sys.executable, *arguments]
-    return subprocess.run(
-        command, cwd=folder, env=environment, capture_output=True, text=True, check=True
-    ).stdout
+def row(work: str, trial: Callable[[], tuple[float, float]], repeats: int) -> list[str]:
+    seconds, accuracy = np.median([trial() for _ in range(repeats)], axis=0)
+    return [work, duration(seconds), f"{accuracy:.2%}"]
 
 
-def compared(work: str, target: float, trial: Trial, old: Environment, repeats: int) -> Row:
-    """The sides take turns."""
-    new = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    rounds = [(trial(new), trial(old)) for _ in range(repeats)]
-    (ours, accuracy), (theirs, theirs_accuracy) = (
-        map(statistics.median, zip(*side, strict=True)) for side in zip(*rounds, strict=True)
-    )
-    note = f"accuracy {accuracy:.2%} against {theirs_accuracy:.2%}"
-    return Row(
-        work, RELEASED, target, ours, theirs, note + ", missed" * (accuracy < theirs_accuracy)
-    )
-
-
-def run(repeats: int = REPEATS) -> Iterator[Row]:
+def rows(repeats: int) -> Iterator[list[str]]:
     train, test = mnist()
-    with released() as old, tempfile.TemporaryDirectory() as name:
+    with scratch_folder() as folder:
         for size in (1000, 4000):
-            arrays = {"X": train.samples[:size], "y": train.labels[:size]}
-            np.savez(Path(name, "mnist.npz"), **arrays, X_test=test.samples, y_test=test.labels)
+            X, y = train.take(slice(size))
+            np.savez(folder / "mnist.npz", X=X, y=y, X_test=test.samples, y_test=test.labels)
             work = f"`CRBoostClassifier().fit`, {size:,} flat MNIST rows"
-            yield compared(work, 4, partial(fit, Path(name)), old, repeats)
-        pendigits = partial(job, data_folder() / "libsvm/pendigits.scale")
-        yield compared("The default job on pendigits", 5, pendigits, old, repeats)
+            yield row(work, partial(fit, folder), repeats)
+    yield row("The default job on pendigits", pendigits_job, repeats)
 
 
-if __name__ == "__main__":
-    print(table(run(*map(int, sys.argv[1:]))))
+@click.command(help=__doc__)
+@click.option("--repeats", default=REPEATS, show_default=True)
+def main(repeats: int) -> None:
+    print_table(["Work", "Time", "Accuracy"], rows(repeats))

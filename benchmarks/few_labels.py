@@ -1,16 +1,15 @@
-"""Accuracy and confidence of the default model when it has little evidence."""
+"""Accuracy and confidence of the default model when it has few training samples."""
 
 from collections.abc import Callable, Iterator
 
+import click
 import numpy as np
-from PIL import Image
-from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss
 
 import crdask
-from benchmarks.accuracy import calibration_error
-from benchmarks.datasets import Labelled, data_folder
-from benchmarks.tables import read_table
+from benchmarks import datasets
+from benchmarks.datasets import Labelled, TrainAndTest
+from benchmarks.harness import calibration_error, print_table
 from crdask.arrays import Floats, Ints
 
 DRAWS = 10
@@ -19,8 +18,8 @@ MAX_TEST = 500
 TABLES = ("satimage", "segment", "vowel")
 
 # Each design gives the number of training samples of each class, from the number of classes.
-Design = Callable[[int, np.random.RandomState], Ints]
-DESIGNS: dict[str, Design] = {
+ClassSizes = Callable[[int, np.random.RandomState], Ints]
+DESIGNS: dict[str, ClassSizes] = {
     "1 of each class": lambda n, random: np.full(n, 1),
     "1, but 3 of two classes": lambda n, random: np.where(random.permutation(n) < 2, 3, 1),
     "1 to 8": lambda n, random: random.randint(1, 9, n),
@@ -28,80 +27,92 @@ DESIGNS: dict[str, Design] = {
 }
 
 
-def drawn(labels: Ints, design: Design, seed: int) -> tuple[Ints, Ints]:
-    """Return training and test rows. For one seed, a larger design holds a smaller one's rows."""
-    random, n_classes = np.random.RandomState(seed), int(labels.max()) + 1
+def draw(data: Labelled, design: ClassSizes, seed: int) -> TrainAndTest:
+    """Draw both sets. For one seed, a larger design holds a smaller one's training samples."""
+    labels = data.labels
+    random = np.random.RandomState(seed)
     order = random.permutation(len(labels))
     test, rest = np.split(order, [min(MAX_TEST, len(labels) // 2)])
-    sizes = design(n_classes, random)
+    sizes = design(int(labels.max()) + 1, random)
     train = [rest[labels[rest] == label][:size] for label, size in enumerate(sizes)]
-    return np.concatenate(train), test
+    return data.take(np.concatenate(train)), data.take(test)
 
 
-def figures(chances: Floats, labels: Ints) -> list[float]:
+def figures(probabilities: Floats, labels: Ints) -> list[float]:
     """Return the accuracy, the mean confidence and the calibration error, then the log-loss."""
     shares = [
-        np.mean(chances.argmax(axis=1) == labels),
-        chances.max(axis=1).mean(),
-        calibration_error(chances, labels),
+        np.mean(probabilities.argmax(axis=1) == labels),
+        probabilities.max(axis=1).mean(),
+        calibration_error(probabilities, labels),
     ]
-    return [*(100 * float(share) for share in shares), log_loss(labels, chances)]
+    return [*(100 * float(share) for share in shares), log_loss(labels, probabilities)]
 
 
-def line(data: str, training: str, draws: list[list[float]]) -> str:
+def row(data: str, training: str, draws: list[list[float]]) -> list[str]:
     *percentages, loss = np.mean(draws, axis=0)
-    cells = [data, training, *(f"{each:.1f}" for each in percentages), f"{loss:.2f}"]
-    return f"| {' | '.join(cells)} |"
+    return [data, training, *(f"{figure:.1f}" for figure in percentages), f"{loss:.2f}"]
 
 
-def table_lines(name: str, table: Labelled) -> Iterator[str]:
+def table_rows(name: str, table: Labelled) -> Iterator[list[str]]:
+    """Yield a row for each design."""
     for training, design in DESIGNS.items():
         draws = []
         for seed in range(DRAWS):
-            train, test = drawn(table.labels, design, seed)
-            model = crdask.CRBoostClassifier().fit(table.samples[train], table.labels[train])
-            draws.append(figures(model.predict_proba(table.samples[test]), table.labels[test]))
-        yield line(name, training, draws)
+            train, test = draw(table, design, seed)
+            model = crdask.CRBoostClassifier().fit(*train)
+            draws.append(figures(model.predict_proba(test.samples), test.labels))
+        yield row(name, training, draws)
 
 
-def subjects_line() -> str:
-    """Rows of one subject are alike, the labels are noise, and the test subjects are new."""
-    subject, draws = np.repeat(np.arange(12), 25), []
+def subjects_row() -> list[str]:
+    """Return the row for made data whose labels are noise.
+
+    The samples of one subject are alike, and the test subjects are new.
+    """
+    subject = np.repeat(np.arange(12), 25)
+    draws = []
     for random in map(np.random.RandomState, range(DRAWS)):
         rows = random.normal(size=(12, 20))[subject] + 0.5 * random.normal(size=(len(subject), 20))
         model = crdask.CRBoostClassifier().fit(rows, subject % 2, groups=subject)
         new = random.normal(size=(MAX_TEST, 20)) + 0.5 * random.normal(size=(MAX_TEST, 20))
         draws.append(figures(model.predict_proba(new), np.arange(MAX_TEST) % 2))
-    return line("made, with no signal", "12 subjects of 25 rows", draws)
+    return row("made, with no signal", "12 subjects of 25 rows", draws)
 
 
-def photograph_lines() -> Iterator[str]:
-    """Yield the table's row for the flowers, and then a sentence on their worst cases."""
-    paths = sorted((data_folder() / "flowers").glob("*/*/*"))
-    images = np.array([Image.open(path).convert("RGB").resize((64, 64)) for path in paths])
-    labels = np.unique([path.parent.name for path in paths], return_inverse=True)[1]
-    blanks = np.array([np.full_like(images[0], shade) for shade in (0, 255)])
-    draws, surest_mistake, surest_blank = [], 0.0, 0.0
+def flower_results() -> tuple[list[str], str]:
+    """Return the table's row for the flowers, and a sentence on their worst cases."""
+    flowers = datasets.flowers()
+    blanks = np.array([np.full_like(flowers.samples[0], shade) for shade in (0, 255)])
+    draws = []
+    surest_mistake = surest_blank = 0.0
     for seed in range(PHOTOGRAPH_DRAWS):
-        train, test = drawn(labels, DESIGNS["10"], seed)
-        model = crdask.CRBoostClassifier().fit(images[train], labels[train])
-        chances = model.predict_proba(images[test])
-        draws.append(figures(chances, labels[test]))
-        surest_mistake = max(surest_mistake, chances[chances.argmax(axis=1) != labels[test]].max())
+        train, test = draw(flowers, DESIGNS["10"], seed)
+        model = crdask.CRBoostClassifier().fit(*train)
+        probabilities = model.predict_proba(test.samples)
+        draws.append(figures(probabilities, test.labels))
+        is_wrong = probabilities.argmax(axis=1) != test.labels
+        surest_mistake = max(surest_mistake, probabilities[is_wrong].max())
         surest_blank = max(surest_blank, model.predict_proba(blanks).max())
-    yield line("flowers", "10", draws)
-    yield (
-        f"\nOn the flowers, the highest confidence in any draw is {surest_mistake:.1%} for a "
+    return row("flowers", "10", draws), (
+        f"On the flowers, the highest confidence in any draw is {surest_mistake:.1%} for a "
         f"mistake, and {surest_blank:.1%} for a black or a white frame."
     )
 
 
-def report() -> str:
-    lines = [
-        "| Data | Training samples | Accuracy | Confidence | Calibration error | Log-loss |",
-        "|---|---|--:|--:|--:|--:|",
-        *table_lines("digits", Labelled(*load_digits(return_X_y=True))),
-    ]
+@click.command(help=__doc__)
+def main() -> None:
+    rows = list(table_rows("digits", datasets.small_digits()))
     for name in TABLES:
-        lines += table_lines(name, read_table(data_folder() / f"uci/{name}.csv.gz"))
-    return "\n".join([*lines, subjects_line(), *photograph_lines()])
+        rows += table_rows(name, datasets.uci_table(name))
+    rows.append(subjects_row())
+    flower_row, worst_cases = flower_results()
+    columns = [
+        "Data",
+        "Training samples",
+        "Accuracy",
+        "Confidence",
+        "Calibration error",
+        "Log-loss",
+    ]
+    print_table(columns, [*rows, flower_row], left=(0, 1))
+    click.echo(f"{worst_cases}\n")

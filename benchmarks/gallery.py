@@ -1,20 +1,27 @@
 """People added to a gallery of Extended Yale B: beside a fresh fit, and beside a sweep's time."""
 
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
+import click
 import numpy as np
-import scipy
 
 import crdask
-from benchmarks.datasets import Labelled, data_folder, yale_b
-from benchmarks.measure import Row, alternate, table, timed
-from crdask.arrays import Bools
+from benchmarks.datasets import Labelled, data_folder, small_yale_b, yale_b
+from benchmarks.harness import (
+    Comparison,
+    calibration_error,
+    medians_in_turns,
+    print_comparisons,
+    print_table,
+    run_job,
+    scratch_folder,
+    timed,
+)
 
-N_PEOPLE, N_BINS = 38, 10
+N_PEOPLE = 38
+N_BINS = 10
 # How many people a model starts with, and how many each update adds. The fresh fit comes first.
 HISTORIES = {
     "a fresh fit on all 38": (38, 1),
@@ -24,106 +31,129 @@ HISTORIES = {
 }
 
 
-def small_faces() -> Labelled:
-    """At 32x32, as rows that do not say that they are images."""
-    content = scipy.io.loadmat(data_folder() / "matlab/yaleb_rows.mat")
-    return Labelled(content["fea"], np.unique(content["gnd"].ravel(), return_inverse=True)[1])
-
-
-def grown(faces: Labelled, training: Bools, first: int, step: int, folder: Path) -> Path:
-    """The exported model of the first people, after the updates that bring in the others."""
+def grow_model(train: Labelled, n_first: int, step: int, folder: Path) -> Path:
+    """Export a model of the first people, add the others by updates, and return the last model."""
 
     def people(start: int, stop: int) -> Labelled:
-        rows = training & (faces.labels >= start) & (faces.labels < stop)
-        return Labelled(faces.samples[rows], faces.labels[rows])
+        return train.take((train.labels >= start) & (train.labels < stop))
 
-    model = folder / f"{first}"
+    model = folder / f"{n_first}"
     if not model.exists():
-        run = folder / f"run-{first}"
-        crdask.sweep(train=people(0, first), resamples=1, report=False, quiet=True, out=run)
+        run = folder / f"run-{n_first}"
+        crdask.sweep(train=people(0, n_first), resamples=1, report=False, quiet=True, out=run)
         crdask.export(run, model)
-    for start in range(first, N_PEOPLE, step):
-        before, model = model, folder / f"{first}-{step}-{start}"
-        crdask.update(before, add=people(start, start + step), out=model)
+    for start in range(n_first, N_PEOPLE, step):
+        updated = folder / f"{n_first}-{step}-{start}"
+        crdask.update(model, add=people(start, start + step), out=updated)
+        model = updated
     return model
 
 
-def figures(model: Path, test: Labelled, first: int) -> list[float]:
-    """Accuracy, mean confidence and calibration error; then the first two for the added people."""
-    chances = crdask.load_model(model).predict_proba(test.samples)
-    confidence, right = chances.max(axis=1), chances.argmax(axis=1) == test.labels
-    bins = np.minimum(confidence * N_BINS, N_BINS - 1).astype(int)
-    error = np.abs(np.bincount(bins, confidence - right)).sum() / len(right)
-    added = test.labels >= min(first, N_PEOPLE - 3)
-    return [right.mean(), confidence.mean(), error, right[added].mean(), confidence[added].mean()]
+def figures(model: Path, test: Labelled, n_first: int) -> list[float]:
+    """Return accuracy, mean confidence and calibration error; then two of them for added people."""
+    probabilities = crdask.load_model(model).predict_proba(test.samples)
+    confidence = probabilities.max(axis=1)
+    is_right = probabilities.argmax(axis=1) == test.labels
+    is_added = test.labels >= min(n_first, N_PEOPLE - 3)
+    return [
+        is_right.mean(),
+        confidence.mean(),
+        calibration_error(probabilities, test.labels, N_BINS),
+        is_right[is_added].mean(),
+        confidence[is_added].mean(),
+    ]
 
 
-def accuracy(name: str, faces: Labelled, per_person: int, n_draws: int) -> Iterator[str]:
-    """Each draw orders the people and picks their training images. All other images are tested."""
-    found = np.zeros((len(HISTORIES), 5))
-    for draw in range(n_draws):
-        random = np.random.RandomState(draw)
-        drawn = Labelled(faces.samples, random.permutation(N_PEOPLE)[faces.labels])
-        training = np.zeros(len(faces.labels), dtype=bool)
+def accuracy_rows(name: str, faces: Labelled, per_person: int, n_draws: int) -> Iterator[list[str]]:
+    """Yield a row for each history.
+
+    Each draw orders the people and picks their training images. All other images are tested.
+    """
+    totals = np.zeros((len(HISTORIES), 5))
+    for seed in range(n_draws):
+        random = np.random.RandomState(seed)
+        shuffled = Labelled(faces.samples, random.permutation(N_PEOPLE)[faces.labels])
+        is_training = np.zeros(len(faces.labels), dtype=bool)
         for person in range(N_PEOPLE):
-            training[random.permutation(np.flatnonzero(drawn.labels == person))[:per_person]] = True
-        test = Labelled(drawn.samples[~training], drawn.labels[~training])
-        with tempfile.TemporaryDirectory() as folder:
-            for at, (first, step) in enumerate(HISTORIES.values()):
-                found[at] += figures(grown(drawn, training, first, step, Path(folder)), test, first)
-    for history, own in zip(HISTORIES, 100 * found / n_draws, strict=True):
-        missed = ", missed" * bool(own[0] < 100 * found[0, 0] / n_draws - 1)
-        cells = [name, history, f"{own[0]:.2f}{missed}", *(f"{each:.2f}" for each in own[1:])]
-        yield f"| {' | '.join(cells)} |"
+            rows = random.permutation(np.flatnonzero(shuffled.labels == person))
+            is_training[rows[:per_person]] = True
+        train = shuffled.take(is_training)
+        test = shuffled.take(~is_training)
+        with scratch_folder() as folder:
+            for index, (n_first, step) in enumerate(HISTORIES.values()):
+                totals[index] += figures(grow_model(train, n_first, step, folder), test, n_first)
+    means = 100 * totals / n_draws
+    fresh_accuracy = means[0, 0]
+    for history, percentages in zip(HISTORIES, means, strict=True):
+        cells = [f"{figure:.2f}" for figure in percentages]
+        if percentages[0] < fresh_accuracy - 1:
+            cells[0] += ", missed"
+        yield [name, history, *cells]
 
 
-def command(job: str, *arguments: object) -> None:
-    line = [sys.executable, "-m", f"crdask.jobs.{job}", *map(str, arguments)]
-    subprocess.run(line, check=True, capture_output=True)
+def time_updates(
+    name: str, old: Path, new: Path, flags: list[str], folder: Path
+) -> Iterator[Comparison]:
+    """Time whole commands on 37 people. Each sweep has a new folder, so that it reuses nothing."""
+    runs = (folder / f"run-{number}" for number in count())
 
+    def sweep() -> float:
+        return run_job(
+            "sweep", "--train", old, *flags, "--resamples=1", "--out", next(runs)
+        ).seconds
 
-def times(name: str, old: Path, new: Path, flags: list[str], folder: Path) -> Iterator[Row]:
-    """Whole commands on 37 people. Each sweep has a new folder, so that it reuses nothing."""
-    runs = (folder / f"run-{number}" for number in range(99))
-
-    def sweep() -> None:
-        command("sweep", "--train", old, *flags, "--resamples=1", "--out", next(runs))
-
-    def update(*change: object) -> None:
-        command("update", folder / "model", *change, "--out", folder / "updated", "--overwrite")
+    def update(*change: object) -> float:
+        out = ["--out", folder / "updated", "--overwrite"]
+        return run_job("update", folder / "model", *change, *out).seconds
 
     sweep()
     crdask.export(folder / "run-0", folder / "model")
-    adding, sweeping = alternate(lambda: update("--add", new), sweep)
+    adding, sweeping = medians_in_turns(lambda: update("--add", new), sweep)
     peer = "a sweep with `--resamples 1`"
-    yield Row(f"`update --add`, one person, {name}", peer, 4, adding, sweeping)
+    yield Comparison(f"`update --add`, one person, {name}", peer, 4, adding, sweeping)
     model = crdask.load_model(folder / "model").set_params(n_jobs=-1)
     seconds = timed(lambda: model.add(new))
-    yield Row(f"`model.add`, {name}", peer, None, seconds, sweeping, "once; ready to predict")
-    seconds = timed(lambda: update("--remove", model.classes_[0]))
-    yield Row(f"`update --remove`, {name}", peer, None, seconds, sweeping, "once")
+    yield Comparison(
+        f"`model.add`, {name}", peer, None, seconds, sweeping, "once; ready to predict"
+    )
+    seconds = update("--remove", model.classes_[0])
+    yield Comparison(f"`update --remove`, {name}", peer, None, seconds, sweeping, "once")
 
 
-def timings(folder: Path) -> Iterator[Row]:
-    samples, labels = small_faces()
+def timings(folder: Path) -> Iterator[Comparison]:
+    """Time the addition of the last person, as whole images and as small rows."""
+    old = folder / "old"
+    new = folder / "new"
     for number, person in enumerate(sorted(data_folder().glob("CroppedYale/yaleB*"))):
-        (own := folder / ("old" if number < N_PEOPLE - 1 else "new")).mkdir(exist_ok=True)
-        (own / person.name).symlink_to(person)
-    for name, rows in {"old": labels < N_PEOPLE - 1, "new": labels == N_PEOPLE - 1}.items():
-        np.savez(folder / f"{name}.npz", X=samples[rows], y=labels[rows])
-    flags = ["--exclude=*Ambient*"]
-    yield from times("whole images", folder / "old", folder / "new", flags, folder / "whole")
-    yield from times("32x32 rows", folder / "old.npz", folder / "new.npz", [], folder / "small")
+        gallery = old if number < N_PEOPLE - 1 else new
+        gallery.mkdir(exist_ok=True)
+        (gallery / person.name).symlink_to(person)
+    yield from time_updates("whole images", old, new, ["--exclude=*Ambient*"], folder / "whole")
+
+    old = folder / "old.npz"
+    new = folder / "new.npz"
+    samples, labels = small_yale_b()
+    is_new = labels == N_PEOPLE - 1
+    np.savez(old, X=samples[~is_new], y=labels[~is_new])
+    np.savez(new, X=samples[is_new], y=labels[is_new])
+    yield from time_updates("32x32 rows", old, new, [], folder / "small")
 
 
-def report() -> str:
-    whole = Labelled(yale_b().samples.reshape(-1, 192, 168), yale_b().labels)
-    lines = [
-        "| Training | Model | Accuracy | Confidence | Calibration error | "
-        "Added people's accuracy | Their confidence |",
-        "|---|---|--:|--:|--:|--:|--:|",
-        *accuracy("15 whole images each", whole, 15, 1),
-        *accuracy("8 rows of 32x32 each, 3 draws", small_faces(), 8, 3),
+@click.command(help=__doc__)
+def main() -> None:
+    columns = [
+        "Training",
+        "Model",
+        "Accuracy",
+        "Confidence",
+        "Calibration error",
+        "Added people's accuracy",
+        "Their confidence",
     ]
-    with tempfile.TemporaryDirectory() as folder:
-        return "\n".join([*lines, "", table(timings(Path(folder)))])
+    rows = [
+        *accuracy_rows("15 whole images each", yale_b().as_images(192, 168), 15, 1),
+        *accuracy_rows("8 rows of 32x32 each, 3 draws", small_yale_b(), 8, 3),
+    ]
+    print_table(columns, rows, left=(0, 1))
+    with scratch_folder() as folder:
+        print_comparisons(timings(folder))

@@ -1,65 +1,47 @@
-"""A training set that no process holds: 8,000,000 x 200 bytes, beside the path that holds it."""
+"""A training set of 200 bytes a sample, fitted from class moments and held in memory.
 
-import json
-import sys
-import tempfile
-import time
+Only the first size is also held in memory, and only the last is exported.
+"""
+
 from pathlib import Path
 
-import numpy as np
-import zarr
+import click
 
-from benchmarks.memory import peak_megabytes
+from benchmarks.datasets import write_noisy_bytes
+from benchmarks.harness import print_table, read_summary, run_after_imports, scratch_folder
 
-N_FEATURES, N_CLASSES, RANK = 200, 10, 8
-CHUNK_ROWS = 40_000
 SIZES = (1_000_000, 8_000_000)
-# No flag chooses the path, so the other side moves the size at which moments take over.
-HOLDING = "import crdask.model.training_mode; crdask.model.thresholds.MOMENT_CELLS = 2**62\n"
+# No flag chooses the path, so this moves the size at which moments take over.
+HOLD_IN_MEMORY = "from crdask import thresholds; thresholds.MOMENT_CELLS = 2**62"
 
 
-def write_samples(path: Path, n_samples: int) -> None:
-    """Noisy classes near subspaces, as bytes that hardly compress."""
-    random, group = np.random.default_rng(0), zarr.open_group(path, mode="w-")
-    bases = 3 * random.standard_normal((N_CLASSES, RANK + 1, N_FEATURES), np.float32)
-    labels = random.integers(N_CLASSES, size=n_samples, dtype=np.uint8)
-    group.create_array("y", data=labels)
-    shape = n_samples, N_FEATURES
-    samples = group.create_array("X", shape=shape, chunks=(CHUNK_ROWS, N_FEATURES), dtype="uint8")
-    for start in range(0, n_samples, CHUNK_ROWS):
-        own = labels[start : start + CHUNK_ROWS]
-        rows = random.integers(96, 160, (len(own), N_FEATURES), np.uint8).astype(np.float32)
-        for label, (mean, *basis) in enumerate(bases):
-            codes = random.standard_normal((np.sum(own == label), RANK), np.float32)
-            rows[own == label] += mean + codes @ basis
-        samples[start : start + len(own)] = rows.clip(0, 255).astype(np.uint8)
-
-
-def sweep(data: Path, out: Path, first: str = "") -> str:
+def sweep(data: Path, out: Path, prelude: str = "") -> list[str]:
+    """Return the peak, the time and the accuracy of a sweep that runs after the code `prelude`."""
     flags = {"train": str(data), "out": str(out), "dim": 40, "realizations": 1, "workers": 2}
     flags |= {"candidate": ["nsc:rank=8", "ridge"], "quiet": True}
-    start = time.perf_counter()
-    peak = peak_megabytes(f"{first}crdask.sweep(**{flags!r})")
-    seconds = time.perf_counter() - start
-    accuracy = json.loads((out / "summary.json").read_text())["chosen"]["accuracy"]
-    return f"{peak:,.0f} MB | {seconds:.0f} s | {accuracy:.4%}"
+    process = run_after_imports(f"{prelude}\ncrdask.sweep(**{flags!r})")
+    accuracy = read_summary(out)["chosen"]["accuracy"]
+    return [f"{process.peak_megabytes:,.0f} MB", f"{process.seconds:.0f} s", f"{accuracy:.4%}"]
 
 
-def report(sizes: tuple[int, ...] = SIZES) -> str:
-    lines = ["| Samples | Training set | Peak | Time | Accuracy |", "|--:|---|--:|--:|--:|"]
+@click.command(help=__doc__)
+@click.argument("sizes", nargs=-1, type=int)
+def main(sizes: tuple[int, ...]) -> None:
+    sizes = sizes or SIZES
+    rows = []
     for size in sizes:
-        with tempfile.TemporaryDirectory() as name:
-            data, folder = Path(name, "samples.zarr"), Path(name)
-            write_samples(data, size)
+        with scratch_folder() as folder:
+            data = folder / "samples.zarr"
+            run = folder / "run"
+            write_noisy_bytes(data, size)
             if size == sizes[0]:
-                lines.append(f"| {size:,} | held | {sweep(data, folder / 'held', HOLDING)} |")
-            lines.append(f"| {size:,} | moments | {sweep(data, folder / 'run')} |")
+                rows.append([f"{size:,}", "held", *sweep(data, folder / "held", HOLD_IN_MEMORY)])
+            rows.append([f"{size:,}", "moments", *sweep(data, run)])
             if size == sizes[-1]:
-                start, places = time.perf_counter(), (str(folder / "run"), str(folder / "model"))
-                peak = peak_megabytes(f"crdask.export({places[0]!r}, out={places[1]!r})")
-                exporting = f"{time.perf_counter() - start:.0f} s, with a peak of {peak:,.0f} MB"
-    return "\n".join([*lines, "", f"`export` refitted the last on every row in {exporting}."])
-
-
-if __name__ == "__main__":
-    print(report(tuple(map(int, sys.argv[1:])) or SIZES))
+                model = folder / "model"
+                export = run_after_imports(f"crdask.export({str(run)!r}, out={str(model)!r})")
+    print_table(["Samples", "Training set", "Peak", "Time", "Accuracy"], rows, left=(1,))
+    click.echo(
+        f"`export` refitted the last on every row in {export.seconds:.0f} s, "
+        f"with a peak of {export.peak_megabytes:,.0f} MB.\n"
+    )

@@ -6,7 +6,6 @@ the scheduler and the driver handle the whole graph, and the reducer's results h
 """
 
 import logging
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -17,15 +16,15 @@ from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
 
+import click
 import psutil
-from distributed import Client
 
-from benchmarks.measure import duration, timed
-from benchmarks.shifted import LINEAR, linear_sweep, write_shifted
+from benchmarks.datasets import LINEAR_POOL, shifted_digits_sweep, write_shifted_digits
+from benchmarks.harness import duration, print_table, python_server, scratch_folder, timed
 from crdask.config.job_file import load_job
 from crdask.files.local import LocalFolder
 from crdask.parallel import calls
-from crdask.parallel.cluster import ClusterEngine
+from crdask.parallel.cluster import ClusterEngine, connect
 from crdask.parallel.engine import Wave
 from crdask.parallel.local import LocalEngine
 from crdask.pipeline.block_status import BlockStatus, State, read_block_status
@@ -35,9 +34,11 @@ from crdask.pipeline.sweep.graph import plan_shares, waves_of
 from crdask.pipeline.sweep.job import Sweep
 from crdask.report import report_files
 from crdask.store.run.split_scores import SplitScores
-from tests.processes import Cluster, Processes
 
-N_PHI, N_SAMPLES, N_THREADS = 1000, 1_000_000, 1000
+N_PHI = 1000
+N_SAMPLES = 1_000_000
+N_THREADS = 1000
+START_SECONDS = 120
 STAGES = {
     "learn_pooled": "Learn pooled and fused weights",
     "learn_realization": "Learn each Φ's weights",
@@ -48,22 +49,27 @@ STAGES = {
 # On the worker: what was computed, and by function the processor seconds of each call.
 computed: dict[tuple[object, ...], tuple[object, float]] = {}
 booked: defaultdict[str, list[float]] = defaultdict(list)
-really_apply, really_read = calls._apply, SplitScores.read
+real_apply = calls._apply
+real_read = SplitScores.read
 
 
 def read_first_phi(self: SplitScores, role: str, _: int, block: int) -> object:
-    return really_read(self, role, 0, block)
+    """Stand in for `SplitScores.read`, with the first Φ's scores for every Φ."""
+    return real_read(self, role, 0, block)
 
 
 def apply_once(function: Callable[..., object], *arguments: object) -> object:
+    """Stand in for a task's call: book its seconds, and reuse the result of an equivalent call."""
     name = getattr(function, "__name__", "task")
-    key = {
-        "learn_realization": lambda: (name, arguments[1] == 0),
-        "count_span": lambda: (name, len(arguments[1].value.labels), arguments[2]),
-    }.get(name, object)()
+    if name == "learn_realization":
+        key = (name, arguments[1] == 0)
+    elif name == "count_span":
+        key = (name, len(arguments[1].value.labels), arguments[2])
+    else:
+        key = object()  # equal to no other, so the call is really computed
     if key not in computed:
         start = time.thread_time()
-        computed[key] = really_apply(function, *arguments), time.thread_time() - start
+        computed[key] = real_apply(function, *arguments), time.thread_time() - start
     result, seconds = computed[key] if isinstance(key, tuple) else computed.pop(key)
     booked[name].append(seconds)
     if name == "learn_realization":
@@ -75,13 +81,18 @@ def prepare_worker() -> None:
     SplitScores.read = read_first_phi
 
 
+def forget_computed() -> None:
+    computed.clear()
+
+
 def take_booked() -> dict[str, list[float]]:
+    """Return the seconds that the worker has booked, by function, and start afresh."""
     return {name: booked.pop(name) for name in list(booked)}
 
 
 @dataclass
-class Stage:
-    """Processor seconds. `chain` is the longest that tasks must wait for one another."""
+class StageCost:
+    """A stage's processor seconds. `chain` is the longest that tasks must wait for one another."""
 
     tasks: int = 0
     work: float = 0
@@ -94,33 +105,51 @@ class Stage:
         """Graham's bound on any schedule that leaves no worker idle beside a task that is ready."""
         return max(self.work / N_THREADS + self.chain, self.scheduler, self.driver)
 
-    def row(self, name: str) -> str:
+    def row(self, name: str) -> list[str]:
         times = map(duration, (self.work, self.scheduler, self.driver, self.seconds))
         busy = self.work / self.seconds
-        return f"| {name} | {self.tasks:,} | {' | '.join(times)} | {busy:,.0f} |"
+        return [name, f"{self.tasks:,}", *times, f"{busy:,.0f}"]
 
 
 @dataclass
 class LargeCluster(ClusterEngine):
-    """Books each graph to the stage whose function is in it."""
+    """An engine that claims 1,000 threads, and books each graph to the stage that it belongs to."""
 
     scheduler: psutil.Process | None = None
-    stages: defaultdict[str, Stage] = field(default_factory=lambda: defaultdict(Stage))
+    stages: defaultdict[str, StageCost] = field(default_factory=lambda: defaultdict(StageCost))
 
     n_threads = N_THREADS
 
     def run(self, waves: Iterable[Wave], take: Callable[[object], None]) -> None:
-        sizes: list[int] = []
-        before = sum(self.scheduler.cpu_times()[:2]), time.process_time()
-        super().run((sizes.append(len(wave.graph)) or wave for wave in waves), take)
-        spent = sum(self.scheduler.cpu_times()[:2]) - before[0], time.process_time() - before[1]
-        (found,) = self.client.run(take_booked).values()
-        other = "Predict" if found else "Score"
-        stage = self.stages[next((STAGES[name] for name in STAGES if name in found), other)]
-        stage.tasks += sum(sizes)
-        stage.work += sum(map(sum, found.values()))
-        stage.chain += sum(map(max, found.values())) + max(found.get("merge_spans", [0]))
-        stage.scheduler, stage.driver = stage.scheduler + spent[0], stage.driver + spent[1]
+        wave_sizes = []
+
+        def counted_waves() -> Iterator[Wave]:
+            for wave in waves:
+                wave_sizes.append(len(wave.graph))
+                yield wave
+
+        scheduler_start = self._scheduler_seconds()
+        driver_start = time.process_time()
+        super().run(counted_waves(), take)
+        scheduler_seconds = self._scheduler_seconds() - scheduler_start
+        driver_seconds = time.process_time() - driver_start
+
+        (by_function,) = self.client.run(take_booked).values()
+        otherwise = "Predict" if by_function else "Score"
+        stage = self.stages[
+            next((STAGES[name] for name in STAGES if name in by_function), otherwise)
+        ]
+        stage.tasks += sum(wave_sizes)
+        stage.work += sum(map(sum, by_function.values()))
+        stage.chain += sum(map(max, by_function.values())) + max(
+            by_function.get("merge_spans", [0])
+        )
+        stage.scheduler += scheduler_seconds
+        stage.driver += driver_seconds
+
+    def _scheduler_seconds(self) -> float:
+        times = self.scheduler.cpu_times()
+        return times.user + times.system
 
 
 def nothing(*_: object, **__: object) -> tasks.Written:
@@ -132,7 +161,7 @@ def waves(sweep: Sweep, block_status: BlockStatus, size: int) -> Iterator[Wave]:
 
 
 def one_realization(sweep: Sweep, block_status: BlockStatus) -> tuple[float, int, int]:
-    """Its seconds on one core, its tasks that score, and its store operations."""
+    """Compute one Φ, and return its seconds on one core, its scoring tasks and store operations."""
     warm_up, wave = islice(waves(sweep, block_status, 1), 2)
     LocalEngine(1).run([warm_up], nothing)
     with (
@@ -145,17 +174,24 @@ def one_realization(sweep: Sweep, block_status: BlockStatus) -> tuple[float, int
 
 @contextmanager
 def large_cluster(folder: Path) -> Iterator[LargeCluster]:
-    with Processes(folder) as processes:
-        cluster, root = Cluster(processes), Path(__file__).parents[1]
-        cluster.add_worker("--nthreads=8", PYTHONPATH=root)
-        with Client(cluster.address, set_as_default=False) as client:
-            client.run_on_scheduler(lambda: __import__("sys").path.append(str(root)))
-            client.wait_for_workers(1)
-            client.run(prepare_worker)
-            yield LargeCluster(client, 600, scheduler=psutil.Process(cluster.scheduler.pid))
+    """Start a real scheduler and one worker on loopback, and yield an engine on them."""
+    file = folder / "scheduler.json"
+    flags = ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0", "--no-dashboard"]
+    flags.append(f"--scheduler-file={file}")
+    scheduler_command = ["-m", "dask", "scheduler", "--port=0", *flags]
+    worker_command = ["-m", "dask", "worker", "--no-nanny", "--nthreads=8", *flags]
+    worker_command.append(f"--local-directory={folder}")
+    with (
+        python_server(*scheduler_command, log=folder / "scheduler.log") as scheduler,
+        python_server(*worker_command, log=folder / "worker.log"),
+        connect(str(file), workers=1, patience=START_SECONDS) as engine,
+    ):
+        engine.client.run(prepare_worker)
+        yield LargeCluster(engine.client, 600, scheduler=scheduler)
 
 
 def score(sweep: Sweep, block_status: BlockStatus, engine: LargeCluster) -> None:
+    """Run the whole scoring graph with tasks that do nothing, to cost the scheduler and driver."""
     with patch.multiple(
         tasks, **dict.fromkeys(("load_training", "measure", "fit", "score"), nothing)
     ):
@@ -165,13 +201,17 @@ def score(sweep: Sweep, block_status: BlockStatus, engine: LargeCluster) -> None
 
 
 def reduce(sweep: Sweep, block_status: BlockStatus, engine: LargeCluster) -> float:
-    """The driver's seconds outside any graph. A first, short reduction loads the code."""
-    reducer, scoring = Reducer(sweep.job, sweep.folder, report_files), engine.stages["Score"]
+    """Run the reducer, and return the driver's seconds outside any graph.
+
+    A first, short reduction loads the code.
+    """
+    reducer = Reducer(sweep.job, sweep.folder, report_files)
+    scoring = engine.stages["Score"]
     for count in (2, N_PHI):
         for states in block_status.states[0].values():
             states[:, :count] = State.DONE
         engine.stages.clear()
-        engine.client.run(lambda: __import__("benchmarks").scheduling.computed.clear())
+        engine.client.run(forget_computed)
         start = time.process_time()
         with (
             patch.object(calls, "_apply", apply_once),
@@ -179,22 +219,16 @@ def reduce(sweep: Sweep, block_status: BlockStatus, engine: LargeCluster) -> flo
         ):
             reducer.reduce(block_status, engine, {}, {})
     alone = time.process_time() - start - sum(stage.driver for stage in engine.stages.values())
-    engine.stages = defaultdict(Stage, {"Score": scoring} | engine.stages)
+    engine.stages = defaultdict(StageCost, {"Score": scoring} | engine.stages)
     return alone
 
 
-def report() -> str:
-    """The cheapest pool, which is the hardest on a scheduler; and the same with one sparse code."""
-    with tempfile.TemporaryDirectory() as name:
-        write_shifted(test := Path(name, "test.zarr"), N_SAMPLES)
-        pools = {"Seven linear candidates": LINEAR, "With a lasso": [*LINEAR, "lasso:eps=0.02"]}
-        return "\n\n".join(f"{title}:\n\n{job(test, pool)}" for title, pool in pools.items())
-
-
-def job(test: Path, pool: list[str]) -> str:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        flags = linear_sweep(test=test, out=folder / "run", realizations=N_PHI, candidate=pool)
+def estimate(test: Path, pool: list[str]) -> None:
+    """Print the cost of each stage of a sweep of this pool, and how many workers it keeps busy."""
+    with scratch_folder() as folder:
+        flags = shifted_digits_sweep(
+            test=test, out=folder / "run", realizations=N_PHI, candidate=pool
+        )
         start = time.process_time()
         sweep = Sweep.prepare(load_job(None, flags))
         block_status = read_block_status(sweep.store, sweep.plan, LocalEngine(1))
@@ -205,25 +239,38 @@ def job(test: Path, pool: list[str]) -> str:
             score(sweep, block_status, engine)
             after = reduce(sweep, block_status, engine)
     stages = engine.stages
-    stages["Score"].work, stages["Score"].chain = N_PHI * seconds, seconds / (n_scoring - 1)
-    work, total = (
-        sum(getattr(each, key) for each in stages.values()) for key in ("work", "seconds")
+    stages["Score"].work = N_PHI * seconds
+    stages["Score"].chain = seconds / (n_scoring - 1)
+    work = sum(stage.work for stage in stages.values())
+    total = sum(stage.seconds for stage in stages.values())
+    columns = [
+        "Stage",
+        "Tasks",
+        "Workers' time",
+        "Scheduler's",
+        "Driver's",
+        "Estimated",
+        "Workers busy",
+    ]
+    print_table(columns, (stage.row(name) for name, stage in stages.items()))
+    click.echo(
+        f"Over these stages {work / total:,.0f} workers are busy. The driver works alone for "
+        f"{duration(before)} before them and {duration(after)} after, which leaves "
+        f"{work / (total + before + after):,.0f} over the whole job. While it scores, a worker "
+        f"makes {operations / seconds:.0f} store operations a second.\n"
     )
-    return "\n".join(
-        [
-            "| Stage | Tasks | Workers' time | Scheduler's | Driver's | Estimated | Workers busy |",
-            "|---|--:|--:|--:|--:|--:|--:|",
-            *(stage.row(name) for name, stage in stages.items()),
-            "",
-            f"Over these stages {work / total:,.0f} workers are busy. The driver works alone for "
-            f"{duration(before)} before them and {duration(after)} after, which leaves "
-            f"{work / (total + before + after):,.0f} over the whole job. While it scores, a worker "
-            f"makes {operations / seconds:.0f} store operations a second.",
-        ]
-    )
 
 
-if __name__ == "__main__":
-    from benchmarks import scheduling  # so that the worker finds this module's state by name
-
-    print(scheduling.report())
+@click.command(help=__doc__)
+def main() -> None:
+    # The cheapest pool is the hardest on a scheduler.
+    pools = {
+        "Seven linear candidates": LINEAR_POOL,
+        "With a lasso": [*LINEAR_POOL, "lasso:eps=0.02"],
+    }
+    with scratch_folder() as folder:
+        test = folder / "test.zarr"
+        write_shifted_digits(test, N_SAMPLES)
+        for title, pool in pools.items():
+            click.echo(f"{title}:\n")
+            estimate(test, pool)

@@ -1,57 +1,45 @@
 """Turning strangers away with `predict --false-accept`, beside an SVM under the same rule."""
 
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import click
 import numpy as np
 import pandas as pd
-from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.preprocessing import StandardScaler, normalize
-from sklearn.svm import SVC
 
 import crdask
-from benchmarks.accuracy import from_files
-from benchmarks.datasets import Labelled, first_per_class, mnist, yale_b
-from crdask.arrays import Array, Bools, Floats, Ints
-from crdask.data.sample_set import SampleSet
+from benchmarks import datasets, peers
+from benchmarks.datasets import Labelled, first_per_class
+from benchmarks.harness import print_table, scratch_folder
+from crdask.arrays import Array, Bools, Ints
 from crdask.data.schema import Schema
-from crdask.inspection.open_set_threshold import threshold
 from crdask.model.view_fitting import fit_view
 from crdask.views.registry import auto_views
 
 RATE = 0.01
-SVM_GAMMAS = (0.1, 0.3, 1, 3)
-SVM_COST = 100
 
 
 @cache
 def faces() -> Labelled:
-    samples, labels = yale_b()
-    return Labelled(samples.reshape(-1, 192, 168), labels)
+    return datasets.yale_b().as_images(192, 168)
 
 
 @cache
 def digits() -> Labelled:
-    samples, labels = mnist()[1]
-    rows = first_per_class(labels, 140)
-    return Labelled(samples[rows].reshape(-1, 28, 28), labels[rows])
+    test = datasets.mnist()[1]
+    return test.take(first_per_class(test.labels, 140)).as_images(28, 28)
 
 
 @cache
 def strokes() -> Labelled:
-    samples, labels = from_files("libsvm/pendigits.scale", "libsvm/pendigits.scale.t")[0]
-    rows = first_per_class(labels, 140)
-    return Labelled(samples[rows], labels[rows])
+    train = datasets.pendigits()[0]
+    return train.take(first_per_class(train.labels, 140))
 
 
-class Draw(NamedTuple):
-    """Rows to train on, and every sample's class among the known ones, or −1 for a stranger."""
+class OpenSetSplit(NamedTuple):
+    """Rows to train and test on, and every sample's known class, or −1 for a stranger."""
 
     train: Ints
     test: Ints
@@ -59,129 +47,104 @@ class Draw(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Task:
+class OpenSetTask:
+    """A data set, the number of its classes that are known, and the training samples of each."""
+
     name: str
     data: Callable[[], Labelled]
     n_known: int
     per_class: int
 
-    def draw(self, seed: int) -> Draw:
-        labels, random = self.data().labels, np.random.RandomState(seed)
-        places = random.permutation(labels.max() + 1)[labels]
-        known = [np.flatnonzero(places == place) for place in range(self.n_known)]
+    def draw(self, seed: int) -> OpenSetSplit:
+        """Pick the known classes and their training samples at random."""
+        random = np.random.RandomState(seed)
+        classes = self.data().labels
+        labels = random.permutation(classes.max() + 1)[classes]
+        known = [np.flatnonzero(labels == label) for label in range(self.n_known)]
         train = np.concatenate([random.permutation(rows)[: self.per_class] for rows in known])
         test = np.setdiff1d(np.arange(len(labels)), train)
-        return Draw(train, test, np.where(places < self.n_known, places, -1))
+        return OpenSetSplit(train, test, np.where(labels < self.n_known, labels, -1))
 
 
 TASKS = [
-    Task("Extended Yale B: 30 known, 8 not, 15 images each", faces, 30, 15),
-    Task("MNIST: 7 digits known, 3 not, 40 images each", digits, 7, 40),
-    Task("MNIST: 3 digits known, 7 not, 40 images each", digits, 3, 40),
-    Task("Pendigits, a table: 7 known, 3 not, 40 rows each", strokes, 7, 40),
-    Task("Pendigits, a table: 3 known, 7 not, 40 rows each", strokes, 3, 40),
+    OpenSetTask("Extended Yale B: 30 known, 8 not, 15 images each", faces, 30, 15),
+    OpenSetTask("MNIST: 7 digits known, 3 not, 40 images each", digits, 7, 40),
+    OpenSetTask("MNIST: 3 digits known, 7 not, 40 images each", digits, 3, 40),
+    OpenSetTask("Pendigits, a table: 7 known, 3 not, 40 rows each", strokes, 7, 40),
+    OpenSetTask("Pendigits, a table: 3 known, 7 not, 40 rows each", strokes, 3, 40),
 ]
 
 
-def by_crdask(samples: Array, draw: Draw) -> tuple[Ints, Bools]:
-    """The test samples' labels, and which are rejected, from the default sweep's model."""
-    with tempfile.TemporaryDirectory() as folder:
-        run, out = Path(folder, "run"), Path(folder, "labels.csv")
-        train = samples[draw.train], draw.labels[draw.train]
-        crdask.sweep(train=train, resamples=1, report=False, quiet=True, out=str(run))
-        crdask.predict(run, samples[draw.test], false_accept=RATE, quiet=True, out=str(out))
-        found = pd.read_csv(out)
-    return found["label"].to_numpy(), found["rejected"].to_numpy(bool)
+def by_crdask(task: OpenSetTask, split: OpenSetSplit) -> tuple[Ints, Bools]:
+    """Return the test samples' labels, and which are rejected, from the default sweep's model."""
+    samples = task.data().samples
+    with scratch_folder() as folder:
+        run = folder / "run"
+        out = folder / "labels.csv"
+        train = samples[split.train], split.labels[split.train]
+        crdask.sweep(train=train, resamples=1, report=False, quiet=True, out=run)
+        crdask.predict(run, samples[split.test], false_accept=RATE, quiet=True, out=out)
+        predictions = pd.read_csv(out)
+    return predictions["label"].to_numpy(), predictions["rejected"].to_numpy(bool)
 
 
 @cache
-def viewed(data: Callable[[], Labelled]) -> list[tuple[Array, bool]]:
-    """The features in each default view, and whether their columns are to be standardised."""
+def view_features(data: Callable[[], Labelled]) -> list[tuple[Array, bool]]:
+    """Return the features in each default view, and whether to standardise their columns."""
     samples = data().samples
-    rows, shape = samples.reshape(len(samples), -1), samples.shape[1:]
-    schema = Schema(rows.shape[1], image_shape=shape if len(shape) > 1 else None)
-    return [
-        (
-            fit_view(named.view, rows, schema, 0)(SampleSet.bare(rows)),
-            len(shape) == 1 or named.view.scale == "standard",
-        )
-        for named in auto_views(schema)
-    ]
+    rows = samples.reshape(len(samples), -1)
+    is_table = samples.ndim == 2
+    schema = Schema(rows.shape[1], image_shape=None if is_table else samples.shape[1:])
+    views = []
+    for named in auto_views(schema):
+        features = fit_view(named.view, rows, schema, 0)(Batch(rows))
+        views.append((features, is_table or named.view.scale == "standard"))
+    return views
 
 
-def distances_to(train: Ints, features: Array, standard: bool) -> Floats:
-    """Squared, and over their median among the training samples."""
-    scale = StandardScaler().fit(features[train]).transform if standard else normalize
-    scaled = scale(features)
-    distances = euclidean_distances(scaled, scaled[train], squared=True)
-    return np.asarray(distances / np.median(distances[train]))
+def by_svm(task: OpenSetTask, split: OpenSetSplit) -> tuple[Ints, Bools]:
+    """Return the same as `by_crdask`, from an SVM on crdask's default views."""
+    views = view_features(task.data)
+    return peers.open_set_svm(views, split.train, split.labels[split.train], split.test, RATE)
 
 
-def svm_scores(kernel: Floats, labels: Ints, queries: Floats) -> tuple[Ints, Floats]:
-    """The labels, and (n_queries, 2): the winner's value, and its lead over the runner-up."""
-    svm = OneVsRestClassifier(SVC(kernel="precomputed", C=SVM_COST)).fit(kernel, labels)
-    values = svm.decision_function(queries)
-    values = np.column_stack([-values, values]) if values.ndim == 1 else values
-    second, best = np.sort(values, axis=1)[:, -2:].T
-    return svm.classes_[values.argmax(axis=1)], np.column_stack([best, best - second])
+def shares(
+    task: OpenSetTask, split: OpenSetSplit, predicted: Ints, rejected: Bools
+) -> tuple[float, float, float]:
+    """Return the shares accepted of all strangers and of their worst class, then that identified.
 
-
-def held_out(kernel: Floats, labels: Ints, folds: Ints) -> tuple[Ints, Floats]:
-    named, scores = np.empty_like(labels), np.empty((len(labels), 2))
-    for held in (folds == fold for fold in np.unique(folds)):
-        rest = kernel[:, ~held]
-        named[held], scores[held] = svm_scores(rest[~held], labels[~held], rest[held])
-    return named, scores
-
-
-def by_svm(data: Callable[[], Labelled], draw: Draw) -> tuple[Ints, Bools]:
-    """One class against the rest, under the mean of the views' RBF kernels.
-
-    The width and the score are those that identify most in five folds, at their own thresholds.
+    A known sample is identified if it is both accepted and labelled rightly.
     """
-    labels, choices = draw.labels[draw.train], []
-    distances = np.array([distances_to(draw.train, *each) for each in viewed(data)])
-    for kernel in (np.exp(-gamma * distances).mean(axis=0) for gamma in SVM_GAMMAS):
-        named, known = held_out(kernel[draw.train], labels, np.arange(len(labels)) % 5)
-        for place, strangers in enumerate(held_out(kernel[draw.train], labels, labels)[1].T):
-            least = threshold(strangers, labels, known[:, place], RATE)
-            identified = np.mean((named == labels) & (known[:, place] > least))
-            choices.append((identified, kernel, place, least))
-    _, kernel, place, least = max(choices, key=lambda choice: choice[0])
-    named, scores = svm_scores(kernel[draw.train], labels, kernel[draw.test])
-    return named, scores[:, place] <= least
+    truth = split.labels[split.test]
+    classes = task.data().labels[split.test]
+    accepted = ~rejected
+    is_stranger = truth < 0
+    worst = max(accepted[classes == label].mean() for label in np.unique(classes[is_stranger]))
+    identified = accepted & (predicted == truth)
+    return accepted[is_stranger].mean(), worst, identified[~is_stranger].mean()
 
 
-def safe_divide(task: Task, draw: Draw, named: Ints, rejected: Bools) -> tuple[float, float, float]:
-    """Accepted of all strangers and of their most accepted class; identified of the known."""
-    truth, classes = draw.labels[draw.test], task.data().labels[draw.test]
-    accepted, strangers = ~rejected, truth < 0
-    worst = max(accepted[classes == each].mean() for each in np.unique(classes[strangers]))
-    return accepted[strangers].mean(), worst, (accepted & (named == truth))[~strangers].mean()
-
-
-def lines(tasks: Sequence[Task], n_draws: int) -> Iterator[str]:
-    yield "| Data | Method | Known identified | Strangers accepted | Worst draw | Worst class |"
-    yield "|---|---|--:|--:|--:|--:|"
+def rows(tasks: list[OpenSetTask], n_draws: int) -> Iterator[list[str]]:
     for task in tasks:
-        draws = [task.draw(seed) for seed in range(n_draws)]
-        methods = {
-            "crdask": [safe_divide(task, d, *by_crdask(task.data().samples, d)) for d in draws],
-            "SVM": [safe_divide(task, d, *by_svm(task.data, d)) for d in draws],
-        }
-        for method, found in methods.items():
-            accepted, of_class, identified = np.transpose(found)
-            figures = (identified.mean(), accepted.mean(), accepted.max(), of_class.max())
-            yield f"| {task.name} | {method} | {' | '.join(f'{each:.1%}' for each in figures)} |"
+        splits = [task.draw(seed) for seed in range(n_draws)]
+        for name, method in {"crdask": by_crdask, "SVM": by_svm}.items():
+            results = [shares(task, split, *method(task, split)) for split in splits]
+            accepted, worst_class, identified = np.transpose(results)
+            figures = (identified.mean(), accepted.mean(), accepted.max(), worst_class.max())
+            yield [task.name, name, *(f"{figure:.1%}" for figure in figures)]
 
 
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(["faces", "digits", "strokes"]))
 @click.option("--draws", default=5, show_default=True, help="Of the classes and the samples.")
 def main(parts: tuple[str, ...], draws: int) -> None:
-    for line in lines([task for task in TASKS if not parts or task.data.__name__ in parts], draws):
-        click.echo(line)
-
-
-if __name__ == "__main__":
-    main()
+    tasks = [task for task in TASKS if not parts or task.data.__name__ in parts]
+    columns = [
+        "Data",
+        "Method",
+        "Known identified",
+        "Strangers accepted",
+        "Worst draw",
+        "Worst class",
+    ]
+    print_table(columns, rows(tasks, draws), left=(0, 1))

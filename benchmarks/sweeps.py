@@ -1,26 +1,34 @@
-"""Whole commands and the estimator: beside plain NumPy, the hardware's limit and a tuned SVM.
+"""Whole commands and the estimator: beside plain NumPy, the hardware's limit and a tuned SVM."""
 
-python -m benchmarks.sweeps [PART]...
-"""
-
-import gzip
-import json
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
+import click
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import crdask
-from benchmarks.accuracy import drawn, tuned_svm, unit_features
-from benchmarks.datasets import data_folder, first_per_class, mnist
-from benchmarks.measure import REPEATS, Row, alternate, table, timed
+from benchmarks import datasets, peers
+from benchmarks.datasets import MNIST_FLAGS, data_folder, mnist
+from benchmarks.harness import (
+    REPEATS,
+    Comparison,
+    medians_in_turns,
+    print_comparisons,
+    read_summary,
+    run_job,
+    scratch_folder,
+    time_in_turns,
+    timed,
+)
 
-RANKS, EPS, N_PHI, TERAFLOPS = (10, 20, 30, 40), (0.001, 0.03, 1), 100, 1.45
+RANKS = (10, 20, 30, 40)
+EPS = (0.001, 0.03, 1)
+N_PHI = 100
+TERAFLOPS = 1.45
 MANY_PHI = f"--realizations={N_PHI}"
 LINEAR = [
     *("--validation-per-class", "100", "--workers", "2"),
@@ -29,135 +37,116 @@ LINEAR = [
 ]
 
 
-def command(*flags: str, out: str | None = None, folder: Path | None = None) -> dict[str, float]:
-    """Run a sweep on MNIST in a new process, report and all, and return its stages' seconds."""
-    folder = folder or data_folder() / "mnist"
-    train, test = (folder / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
-    with tempfile.TemporaryDirectory() as scratch:
-        place = ["--train", str(train), "--test", str(test), "--out", out or scratch]
-        sweep = [sys.executable, "-m", "crdask.jobs.sweep", *place, "--dim", "80", *flags]
-        subprocess.run(sweep, check=True, capture_output=True)
-        return json.loads(Path(out or scratch, "summary.json").read_text())["timings"]
+class SweepTimes(NamedTuple):
+    """The seconds of a whole command, and of each of its stages."""
+
+    seconds: float
+    stages: dict[str, float]
 
 
-def plain_realization() -> None:
-    """One Φ by the papers' formulas: an SVD for each class, and a code for each eps."""
-    (images, labels), test = mnist()
-    held = first_per_class(labels, 100)
-    kept = np.setdiff1d(np.argsort(labels, kind="stable"), held)
-    kept = kept[np.argsort(labels[kept], kind="stable")]
-    phi = np.random.standard_normal((784, 80))
-    atoms, queries = (x @ phi for x in (images[kept], np.vstack([images[held], test.samples])))
-    atoms, queries = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (atoms, queries))
-    classes = np.split(atoms, np.cumsum(np.bincount(labels[kept]))[:-1])
-    for own in classes:
-        basis = np.linalg.svd(own, full_matrices=False)[2]
-        for rank in RANKS:
-            np.sum((queries - queries @ basis[:rank].T @ basis[:rank]) ** 2, axis=1)
-    for eps in EPS:
-        solved = queries @ np.linalg.inv(atoms.T @ atoms + eps * np.eye(80))
-        for batch, part in zip(
-            np.array_split(queries, 22), np.array_split(solved, 22), strict=True
-        ):
-            for own in classes:
-                np.sum((batch - (part @ own.T) @ own) ** 2, axis=1)
+def sweep(*flags: str, out: Path | None = None, data: Path | None = None) -> SweepTimes:
+    """Run a sweep on MNIST in a new process, report and all. `data` is another data folder."""
+    with scratch_folder() as scratch:
+        out = out or scratch
+        arguments = [*MNIST_FLAGS.split(), "--out", out, "--dim", "80", *flags]
+        job = run_job("sweep", *arguments, cwd=data or data_folder())
+        return SweepTimes(job.seconds, read_summary(out)["timings"])
 
 
-def write_dense_digits(folder: Path) -> None:
-    """MNIST's files, with a faint noise that leaves no pixel at zero."""
-    random = np.random.RandomState(0)
-    for path in (data_folder() / "mnist").glob("*-ubyte.gz"):
-        content = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8).copy()
-        if "images" in path.name:
-            pixels = content[16:]
-            np.maximum(pixels, random.randint(1, 9, len(pixels), np.uint8), out=pixels)
-        (folder / path.name).write_bytes(gzip.compress(content.tobytes(), 1))
-
-
-def whole_command() -> Iterator[Row]:
-    mnist()
+def whole_command() -> Iterator[Comparison]:
+    """Compare a linear sweep with the papers' formulas in plain NumPy."""
+    train, test = mnist()
     with threadpool_limits(2):
-        ours, plain = alternate(lambda: command(*LINEAR, MANY_PHI), plain_realization)
-    work = f"The whole command: 59,000 atoms, {N_PHI} Φ, seven linear candidates"
-    yield Row(work, "plain NumPy", 30, ours, N_PHI * plain, "the peer timed on one Φ, times 100")
-
-
-def limit() -> Iterator[Row]:
-    """Beside the time that its matrix products would take at the rate of a large one."""
-    square, sparse, dense = np.random.standard_normal((3000, 3000)), [], []
-    command(*LINEAR, "--realizations", "2", "--test-per-class", "100")
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(2):
-        write_dense_digits(Path(folder))
-        *seconds, product = alternate(
-            lambda: sparse.append(command(*LINEAR, MANY_PHI)),
-            lambda: dense.append(command(*LINEAR, MANY_PHI, folder=Path(folder))),
-            lambda: square @ square,
+        ours, plain = medians_in_turns(
+            lambda: sweep(*LINEAR, MANY_PHI).seconds,
+            lambda: timed(lambda: peers.plain_realization(train, test, RANKS, EPS)),
         )
-    rate = 2 * 3000**3 / product
-    peer, least = f"{TERAFLOPS} TFLOP at {rate / 1e9:.0f} GFLOP/s", TERAFLOPS * 1e12 / rate
-    cases = (("MNIST", 1.5, sparse), ("MNIST with no zero pixel", 1.8, dense))
-    for (data, most, runs), ours in zip(cases, seconds, strict=True):
-        stages = ", ".join(f"{name} {median(run[name] for run in runs):.1f} s" for name in runs[0])
-        note = f"{ours / least:.2f} times the limit; {stages}"
-        yield Row(f"The whole command on {data}", peer, 1 / most, ours, least, note)
+    work = f"The whole command: 59,000 atoms, {N_PHI} Φ, seven linear candidates"
+    note = "the peer timed on one Φ, times 100"
+    yield Comparison(work, "plain NumPy", 30, ours, N_PHI * plain, note)
 
 
-def estimator() -> Iterator[Row]:
-    train, test = unit_features(drawn(*mnist(), 100, 0), "Gaussian", 80, 0)
+def limit() -> Iterator[Comparison]:
+    """Compare that sweep with the time of its matrix products at the rate of a large one."""
+    square = np.random.standard_normal((3000, 3000))
+    sparse_runs = []
+    dense_runs = []
+    products = []
+    sweep(*LINEAR, "--realizations", "2", "--test-per-class", "100")
+    with scratch_folder() as folder, threadpool_limits(2):
+        datasets.write_dense_digits(folder)
+        for _ in range(REPEATS):
+            sparse_runs.append(sweep(*LINEAR, MANY_PHI))
+            dense_runs.append(sweep(*LINEAR, MANY_PHI, data=folder))
+            products.append(timed(lambda: square @ square))
+    rate = 2 * 3000**3 / median(products)
+    peer = f"{TERAFLOPS} TFLOP at {rate / 1e9:.0f} GFLOP/s"
+    least = TERAFLOPS * 1e12 / rate
+    cases = (("MNIST", 1.5, sparse_runs), ("MNIST with no zero pixel", 1.8, dense_runs))
+    for data, allowed_factor, runs in cases:
+        ours = median(run.seconds for run in runs)
+        stages = []
+        for name in runs[0].stages:
+            stages.append(f"{name} {median(run.stages[name] for run in runs):.1f} s")
+        note = f"{ours / least:.2f} times the limit; {', '.join(stages)}"
+        yield Comparison(
+            f"The whole command on {data}", peer, 1 / allowed_factor, ours, least, note
+        )
+
+
+def estimator() -> Iterator[Comparison]:
+    """Compare the default estimator's fit and prediction with those of the tuned SVM."""
+    pair = datasets.draw_training(*mnist(), 100, 0)
+    train, test = datasets.unit_features(pair, "Gaussian", 80, 0)
     crdask.CRBoostClassifier().fit(train.samples[::10], train.labels[::10])
     with threadpool_limits(1):
-        ours, svm = alternate(
+        ours, svm = time_in_turns(
             lambda: crdask.CRBoostClassifier().fit(*train).predict(test.samples),
-            lambda: tuned_svm(train.samples).fit(*train).predict(test.samples),
+            lambda: peers.tuned_svm(train.samples).fit(*train).predict(test.samples),
         )
-    yield Row(
-        "`CRBoostClassifier()`, 1,000 + 10,000 samples, one core", "the tuned SVM", 0.5, ours, svm
-    )
+    work = "`CRBoostClassifier()`, 1,000 + 10,000 samples, one core"
+    yield Comparison(work, "the tuned SVM", 0.5, ours, svm)
 
 
-def workers() -> Iterator[Row]:
+def workers() -> Iterator[Comparison]:
+    """Compare two workers with one, and a repeated command with its first run."""
     flags = ["--train-per-class", "100", "--validation-per-class", "100", "--resamples", "1"]
     flags += ["--candidate", "lasso:eps=0.002,0.02"]
-    command(*flags, "--realizations", "1", "--test-per-class", "10", "--no-report")
+    sweep(*flags, "--realizations", "1", "--test-per-class", "10", "--no-report")
 
-    def seconds(count: int, scheduler: str, out: str | None = None) -> float:
-        running = ["--realizations=16", f"--workers={count}", f"--scheduler={scheduler}"]
-        return timed(lambda: command(*flags, *running, out=out))
+    def seconds(n_workers: int, scheduler: str, out: Path | None = None) -> float:
+        running = ["--realizations=16", f"--workers={n_workers}", f"--scheduler={scheduler}"]
+        return sweep(*flags, *running, out=out).seconds
 
     def one_round() -> list[float]:
-        with tempfile.TemporaryDirectory() as out:
+        with scratch_folder() as out:
             twice = [seconds(2, "threads", out) for _ in range(2)]
         return [*twice, seconds(1, "threads"), seconds(2, "processes")]
 
     threads, again, one, processes = np.median([one_round() for _ in range(REPEATS)], axis=0)
     work = "A lasso sweep of 16 Φ, whole command"
-    yield Row(f"{work}, two threads", "one worker", 1.8, threads, one)
-    yield Row(f"{work}, two processes", "one worker", 1.8, processes, one)
-    yield Row("Rerunning that sweep", "its first run", 10, again, threads)
+    yield Comparison(f"{work}, two threads", "one worker", 1.8, threads, one)
+    yield Comparison(f"{work}, two processes", "one worker", 1.8, processes, one)
+    yield Comparison("Rerunning that sweep", "its first run", 10, again, threads)
 
 
-def start_up() -> Iterator[Row]:
-    def run(*arguments: str) -> None:
-        subprocess.run(
-            [sys.executable, "-m", "crdask.jobs.sweep", *arguments], check=True, capture_output=True
-        )
+def start_up() -> Iterator[Comparison]:
+    """Time `--help` and the demo, beside fixed limits."""
 
-    def demo() -> None:
-        with tempfile.TemporaryDirectory() as out:
-            run("--out", out)
+    def demo() -> float:
+        with scratch_folder() as out:
+            return run_job("sweep", "--out", out).seconds
 
     demo()
-    helping, demonstrating = alternate(lambda: run("--help"), demo)
-    yield Row("`--help`", "one second", 1, helping, 1.0)
-    yield Row("The demo, with its report", "15 seconds", 1, demonstrating, 15.0)
+    help_seconds, demo_seconds = medians_in_turns(lambda: run_job("sweep", "--help").seconds, demo)
+    yield Comparison("`--help`", "one second", 1, help_seconds, 1.0)
+    yield Comparison("The demo, with its report", "15 seconds", 1, demo_seconds, 15.0)
 
 
 PARTS = {part.__name__: part for part in (whole_command, limit, estimator, workers, start_up)}
 
 
-def run(names: list[str] | None = None) -> list[Row]:
-    return [row for name in names or PARTS for row in PARTS[name]()]
-
-
-if __name__ == "__main__":
-    print(table(run(sys.argv[1:])))
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+def main(parts: tuple[str, ...]) -> None:
+    print_comparisons(chain.from_iterable(PARTS[name]() for name in parts or PARTS))

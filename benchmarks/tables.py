@@ -1,48 +1,42 @@
-"""The default model beside the best of three peers, on tables: python -m benchmarks.tables
+"""The default model beside the best of three peers, on tables.
 
 The best peer is picked for each table by its mean test accuracy, which favours the peers.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
+import click
 import numpy as np
-import pandas as pd
-import scipy
 from joblib import Parallel, delayed
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.model_selection import GridSearchCV, train_test_split
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.model_selection import train_test_split
 
 import crdask
-from benchmarks.datasets import Labelled, data_folder
-from benchmarks.measure import duration
-from crdask.arrays import Array, Floats, Ints
+from benchmarks import peers
+from benchmarks.datasets import Labelled, TrainAndTest, data_folder, read_table
+from benchmarks.harness import duration, print_table
+from crdask.arrays import Array
 
-SPLITS = (3, 10)  # the more for a table that leaves few rows to test on
+N_SPLITS = 3
+# A table with fewer rows than this leaves few to test on, so it is split more often.
 FEW_ROWS = 300
+N_SPLITS_OF_FEW_ROWS = 10
 TRAIN_SHARE = 0.7
 MAX_TRAIN = 1000
 MAX_TEST = 2000
-MEAN_TARGET, WORST_TARGET = 0.3, -3.0
+MEAN_TARGET = 0.3
+WORST_TARGET = -3.0
+
+SIDES: dict[str, Callable[[Labelled, Array], Array]] = {
+    "crdask": lambda train, queries: crdask.CRBoostClassifier().fit(*train).predict(queries),
+    "SVM": peers.table_svm_labels,
+    "Forest": lambda train, queries: peers.random_forest().fit(*train).predict(queries),
+    "Boosting": lambda train, queries: peers.gradient_boosting().fit(*train).predict(queries),
+}
 
 
-def read_table(path: Path) -> Labelled:
-    """Text columns are one-hot encoded, for every side alike."""
-    if path.suffix == ".mat":
-        arrays = scipy.io.loadmat(path)
-        samples, labels = arrays["X"], arrays["Y"].ravel()
-    else:
-        frame = pd.read_csv(path)
-        labels = frame.pop("label").to_numpy()
-        samples = pd.get_dummies(frame).to_numpy()
-    return Labelled(samples.astype(float), np.unique(labels, return_inverse=True)[1])
-
-
-def split(table: Labelled, seed: int) -> tuple[Labelled, Labelled]:
+def split(table: Labelled, seed: int) -> TrainAndTest:
     n_train = min(int(TRAIN_SHARE * len(table.labels)), MAX_TRAIN)
     n_test = min(len(table.labels) - n_train, MAX_TEST)
     parts = train_test_split(
@@ -51,70 +45,37 @@ def split(table: Labelled, seed: int) -> tuple[Labelled, Labelled]:
     return Labelled(*parts[::2]), Labelled(*parts[1::2])
 
 
-def rbf_kernels(samples: Array, queries: Array) -> Iterator[tuple[Floats, Floats]]:
-    """Among the samples, and from the queries; at several widths, standardised and not."""
-    for scaler in (StandardScaler().fit(samples), StandardScaler(with_std=False).fit(samples)):
-        atoms = scaler.transform(samples)
-        among = euclidean_distances(atoms, squared=True)
-        across = euclidean_distances(scaler.transform(queries), atoms, squared=True)
-        for gamma in np.array([0.03, 0.1, 0.3, 1, 3, 10]) / np.median(among):
-            yield np.exp(-gamma * among), np.exp(-gamma * across)
-
-
-def tuned_svm(train: Labelled, queries: Array) -> Ints:
-    searches = (
-        (GridSearchCV(SVC(kernel="precomputed"), {"C": [1, 10, 100]}).fit(gram, train.labels), new)
-        for gram, new in rbf_kernels(train.samples, queries)
-    )
-    search, new = max(searches, key=lambda pair: pair[0].best_score_)
-    return np.asarray(search.predict(new))
-
-
-SIDES: dict[str, Callable[[Labelled, Array], Array]] = {
-    "crdask": lambda train, queries: crdask.CRBoostClassifier().fit(*train).predict(queries),
-    "SVM": tuned_svm,
-    "Forest": lambda train, queries: (
-        RandomForestClassifier(300, random_state=0).fit(*train).predict(queries)
-    ),
-    "Boosting": lambda train, queries: (
-        HistGradientBoostingClassifier(random_state=0).fit(*train).predict(queries)
-    ),
-}
-
-
-def measured(path: Path, side: str, seed: int) -> tuple[float, float]:
-    """The test accuracy in points, and the processor seconds of fitting and predicting."""
-    train, test = split(read_table(path), seed)
+def run_side(side: str, train: Labelled, test: Labelled) -> tuple[float, float]:
+    """Return the test accuracy in points, and the processor seconds of fitting and predicting."""
     start = time.process_time()
     predicted = SIDES[side](train, test.samples)
     return 100 * float(np.mean(predicted == test.labels)), time.process_time() - start
 
 
-def compared(path: Path) -> list[tuple[float, float]]:
-    """Each side's mean accuracy, and its median time, which leaves out any compiling."""
-    seeds = range(SPLITS[len(read_table(path).labels) < FEW_ROWS])
-    sides = (np.array([measured(path, side, seed) for seed in seeds]).T for side in SIDES)
-    return [(points.mean(), np.median(seconds)) for points, seconds in sides]
+def compare(path: Path) -> list[tuple[float, float]]:
+    """Return each side's mean accuracy, and its median time, which leaves out any compiling."""
+    table = read_table(path)
+    n_splits = N_SPLITS_OF_FEW_ROWS if len(table.labels) < FEW_ROWS else N_SPLITS
+    results = []
+    for side in SIDES:
+        trials = [run_side(side, *split(table, seed)) for seed in range(n_splits)]
+        points, seconds = np.transpose(trials)
+        results.append((points.mean(), np.median(seconds)))
+    return results
 
 
-def report(paths: list[Path], results: Floats) -> str:
-    """results : (n_tables, n_sides, 2)"""
-    accuracy, seconds = results[..., 0], results[..., 1]
-    leads = accuracy[:, 0] - accuracy[:, 1:].max(axis=1)
-    lines = [f"| Table | {' | '.join(SIDES)} | Lead |", "|---|" + "--:|" * (len(SIDES) + 1)]
-    for path, points, times, lead in zip(paths, accuracy, seconds, leads, strict=True):
-        cells = [f"{each:.1f} ({duration(took)})" for each, took in zip(points, times, strict=True)]
-        lines.append(f"| {path.name.partition('.')[0]} | {' | '.join(cells)} | {lead:+.1f} |")
-    return "\n".join(lines) + (
-        f"\n\nMean lead {leads.mean():+.2f} (target {MEAN_TARGET:+.1f}); "
-        f"worst {leads.min():+.1f} (target {WORST_TARGET:+.1f})."
-    )
-
-
+@click.command(help=__doc__)
 def main() -> None:
     paths = sorted((data_folder() / "uci").iterdir())
-    print(report(paths, np.array(Parallel(-1)(map(delayed(compared), paths)))))
-
-
-if __name__ == "__main__":
-    main()
+    leads = []
+    rows = []
+    for path, results in zip(paths, Parallel(-1)(map(delayed(compare), paths)), strict=True):
+        ours, *theirs = (accuracy for accuracy, _ in results)
+        leads.append(ours - max(theirs))
+        cells = [f"{accuracy:.1f} ({duration(seconds)})" for accuracy, seconds in results]
+        rows.append([path.name.partition(".")[0], *cells, f"{leads[-1]:+.1f}"])
+    print_table(["Table", *SIDES, "Lead"], rows)
+    click.echo(
+        f"Mean lead {np.mean(leads):+.2f} (target {MEAN_TARGET:+.1f}); "
+        f"worst {min(leads):+.1f} (target {WORST_TARGET:+.1f}).\n"
+    )

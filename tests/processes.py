@@ -1,4 +1,4 @@
-"""Real processes for tests and benchmarks: commands, Dask clusters and an S3 server, on loopback.
+"""Real processes for tests: commands, Dask clusters and an S3 server, on loopback.
 
 Importing Dask takes seconds, so Python programs are forked from a process that has done it once.
 """

@@ -1,4 +1,4 @@
-"""SIGKILLs of the driver, a worker or the scheduler, in every stage: python -m benchmarks.kills [N]
+"""SIGKILLs of the driver, a worker or the scheduler, in every stage: python tests/kills.py [N]
 
 After each, the same command runs again. Every run must end equal to an undisturbed one, byte for
 byte, and no block that was whole may be written again. Processes are forked from this one, once
@@ -22,12 +22,9 @@ from importlib import import_module
 from itertools import count, pairwise
 from pathlib import Path
 
-from tqdm import tqdm
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 from processes import PRELOADED, Cluster, Processes, wait_until
 from runs import Brake, Study, block_files, block_keys
+from tqdm import tqdm
 
 from crdask import api
 from crdask.files import open_folder
