@@ -23,7 +23,9 @@ def search(train, test) -> tuple[float, int]:
     """Return the seconds that finding the groups takes, and how many samples have near copies."""
     dataset = read_dataset(train, None, test, ReadOptions())
     parts = [part for part in (dataset.train, dataset.validation, dataset.test) if part]
-    files = [SampleFile(SlicedRows(p.rows[:]), row_hashes(p.rows[:]), p.groups) for p in parts]
+    files = [
+        SampleFile(SlicedRows(p.values[:]), row_hashes(p.values[:]), p.subjects) for p in parts
+    ]
     labels = encode_labels(dataset.train.labels, sorted_names(dataset.train.labels))
     find = partial(find_groups, files, labels, dataset.train.schema)
     count = find().n_near_samples

@@ -77,7 +77,7 @@ def read_files(train: str, test: str | None = None) -> TrainAndTest:
     dataset = read_dataset(str(folder / train), None, test and str(folder / test), ReadOptions())
     names = np.unique(dataset.train.labels)
     return tuple(
-        Labelled(part.rows[:], np.searchsorted(names, part.labels))
+        Labelled(part.values[:], np.searchsorted(names, part.labels))
         for part in (dataset.train, dataset.test)
     )
 
@@ -98,7 +98,7 @@ def yale_b() -> Labelled:
     """Return the 2,414 faces of Extended Yale B, as rows of 192x168 pixels."""
     options = ReadOptions(exclude=("*Ambient*",))
     faces = read_dataset(str(data_folder() / "CroppedYale"), None, None, options).train
-    return Labelled.from_names(faces.rows[:], faces.labels)
+    return Labelled.from_names(faces.values[:], faces.labels)
 
 
 def small_yale_b() -> Labelled:

@@ -196,7 +196,7 @@ def plain_realization(
 
 @cache
 def load_spams() -> Any:
-    """Import SPAMS, and name the kernel for its own OpenBLAS, which is slow on unknown processors."""
+    """Import SPAMS, whose own OpenBLAS must be told its kernel on unfamiliar processors."""
     flags = cpu_field("flags").split()
     if "OPENBLAS_CORETYPE" in os.environ or "avx2" not in flags:
         return import_module("spams")

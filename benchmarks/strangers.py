@@ -14,6 +14,7 @@ from benchmarks import datasets, peers
 from benchmarks.datasets import Labelled, first_per_class
 from benchmarks.harness import print_table, scratch_folder
 from crdask.arrays import Array, Bools, Ints
+from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.model.view_fitting import fit_view
 from crdask.views.registry import auto_views
@@ -97,7 +98,7 @@ def view_features(data: Callable[[], Labelled]) -> list[tuple[Array, bool]]:
     schema = Schema(rows.shape[1], image_shape=None if is_table else samples.shape[1:])
     views = []
     for named in auto_views(schema):
-        features = fit_view(named.view, rows, schema, 0)(Batch(rows))
+        features = fit_view(named.view, rows, schema, 0)(SampleSet.bare(rows))
         views.append((features, is_table or named.view.scale == "standard"))
     return views
 

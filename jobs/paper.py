@@ -45,18 +45,23 @@ class Published:
     figures: dict[str | Mix, float | None]
 
 
-RIDGE, LASSO, FACE_LASSO = "ridge:eps=0.001", "lasso:eps=0.002", "lasso:eps=0.02"
+RIDGE = "ridge:eps=0.001"
+LASSO = "lasso:eps=0.002"
+FACE_LASSO = "lasso:eps=0.02"
 FULL_NSC = "nsc:residual=full"
-FULL_RIDGE, FULL_LASSO = f"{RIDGE},residual=full", f"{FACE_LASSO},residual=full"
+FULL_RIDGE = f"{RIDGE},residual=full"
+FULL_LASSO = f"{FACE_LASSO},residual=full"
 TABLE_2 = ("nsc", RIDGE, Mix("nsc", RIDGE, 0.1), LASSO, Mix("nsc", LASSO, 0.1))
 TABLES_4_AND_5 = (RIDGE, LASSO, "nsc:rank=10", "nsc:rank=20", "crboost", "crboost-t", "stack")
 
 
 def row(methods: tuple[str | Mix, ...], *figures: float | None, **setting: Any) -> Published:
+    """Return one setting's published accuracies, which are given in the order of `methods`."""
     return Published(setting, dict(zip(methods, figures, strict=True)))
 
 
 def table_3(*lambdas: float) -> tuple[str | Mix, ...]:
+    """Return the methods of Table 3, with the paper's λ for each of its four CROC pairs."""
     return (
         *("nsc", RIDGE, Mix("nsc", RIDGE, lambdas[0])),
         *(FACE_LASSO, Mix("nsc", FACE_LASSO, lambdas[1])),
@@ -101,41 +106,51 @@ PAPER = {
 
 
 def path_of(run: Run, setting: dict[str, Any], split: str, *pair: str) -> pd.DataFrame:
+    """Return the accuracies along one CROC pair's path, indexed by λ."""
     wanted = setting | {"split": split, "subspace": pair[0], "collaborative": pair[1]}
     return rows_of(run.paths, wanted).set_index("lambda")
 
 
 def ours(run: Run, setting: dict[str, Any], method: str | Mix) -> tuple[float, float]:
-    """The mean test accuracy in percent, and its standard deviation over the draws."""
+    """Return our mean test accuracy in percent, and its standard deviation over the draws."""
     if isinstance(method, Mix):
         point = path_of(run, setting, "test", method.subspace, method.collaborative).loc[method.at]
         return 100 * point["mean"], 100 * point["std"] or float("nan")
-    found = rows_of(run.methods, setting | {"method": method}).iloc[0]
-    return 100 * found["test_accuracy"], 100 * found["std"]
+    result = rows_of(run.methods, setting | {"method": method}).iloc[0]
+    return 100 * result["test_accuracy"], 100 * result["std"]
 
 
 def heading(run: Run, setting: dict[str, Any]) -> str:
     first = rows_of(run.methods, setting).iloc[0]
     count = first["n_draws"]
-    return f"{setting_in_words(first.to_dict())}: {count} draw{'s' * int(count > 1)}"
+    draws = "draws" if count > 1 else "draw"
+    return f"{setting_in_words(first.to_dict())}: {count} {draws}"
 
 
 def beside_the_paper(run: Run, published: Published) -> Iterator[str]:
+    """Yield the lines of a table of the paper's accuracies and ours, for one setting."""
     yield heading(run, published.setting)
     rows = [["method", "paper", "ours", "s.d.", "difference", "at the oracle λ"]]
     for method, theirs in published.figures.items():
         mean, spread = ours(run, published.setting, method)
-        paper, difference = (f"{theirs:.2f}", f"{mean - theirs:+.2f}") if theirs else ("-", "")
+        paper = f"{theirs:.2f}" if theirs else "-"
+        difference = f"{mean - theirs:+.2f}" if theirs else ""
         oracle = ""
         if isinstance(method, Mix):
             pair = method.subspace, method.collaborative
             oracle = percent(path_of(run, published.setting, "test", *pair)["mean"].max())
         rows.append([str(method), paper, f"{mean:.2f}", percent(spread / 100), difference, oracle])
-    yield from aligned(rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows])
+    has_oracle = any(cells[-1] for cells in rows[1:])
+    if not has_oracle:
+        rows = [cells[:-1] for cells in rows]
+    yield from aligned(rows)
 
 
 def peaks(run: Run, setting: dict[str, Any]) -> Iterator[str]:
-    """The paper prints no numbers for its figures, so these stand alone."""
+    """Yield the lines of a table of each CROC path's ends and peak, for one setting.
+
+    The paper prints no numbers for its figures, so ours stand alone.
+    """
     yield heading(run, setting)
     rows = [["path", "λ = 0", "λ = 1", "validation's λ", "test there", "s.d.", "oracle λ"]]
     pairs = rows_of(run.paths, setting)[["subspace", "collaborative"]].drop_duplicates()

@@ -22,7 +22,8 @@ from crdask.jobs.display import aligned
 from crdask.preprocessing.projections import random_phi
 from crdask.solvers.blends import margins
 
-DIM, N_REALIZATIONS = 100, 10
+DIM = 100
+N_REALIZATIONS = 10
 PARTS = (slice(0, 20), slice(20, 40), slice(40, 59))
 MEMBERS = [
     Member("ridge", "ridge", "collaborative"),
@@ -34,6 +35,8 @@ PUBLISHED_WEIGHTS = {"CRBoosting": [0, 0.1677, 0.8323], "CRBoosting-T": [0, 0.37
 
 @dataclass(frozen=True)
 class Variant:
+    """A protocol: the scaling, the lasso's eps, and the order in which images are split."""
+
     scaling: str = "unit"
     eps: float = 0.002
     order: str = "name"
@@ -72,7 +75,7 @@ class Faces:
         self.measured_means = [np.outer(images.mean(axis=1), phi.sum(axis=1)) for phi in phis]
 
     def features(self, scaling: str, realization: int) -> Floats:
-        """With a mean length of 1 in every case, so that eps keeps its meaning."""
+        """Return one Φ's features, always with a mean length of 1 so that eps keeps its meaning."""
         rows = self.measured[realization]
         if scaling == "zero-mean":
             rows = rows - self.measured_means[realization]
@@ -80,6 +83,7 @@ class Faces:
         return np.asarray(rows / lengths(rows).mean())
 
     def split(self, order: str, realization: int) -> list[Ints]:
+        """Return the training, validation and test rows, from each person's ordered images."""
         ranked = {
             "name": np.arange(len(self.labels)),
             "angle": np.argsort(-self.frontality, kind="stable"),
@@ -89,16 +93,16 @@ class Faces:
         return [np.concatenate([rows[part] for rows in people]) for part in PARTS]
 
     def scored(self, variant: Variant, realization: int) -> Scored:
-        """The validation and the test scores."""
+        """Return the validation and the test scores of the three members."""
         features = self.features(variant.scaling, realization)
         train, validation, test = self.split(variant.order, realization)
         candidates = ["ridge:eps=0.001", f"lasso:eps={variant.eps}", "nsc"]
 
         def validation_scores(rows: Ints) -> ValidationScores:
-            found = crdask.residuals(
+            scores = crdask.residuals(
                 features[train], self.labels[train], features[rows], candidates
             )
-            return ValidationScores(found, self.labels[rows], np.zeros_like(rows))
+            return ValidationScores(scores, self.labels[rows], np.zeros_like(rows))
 
         return validation_scores(validation), validation_scores(test)
 
@@ -108,26 +112,28 @@ def accuracy(blend: Blend, test: ValidationScores) -> float:
 
 
 def outcome(validation: ValidationScores, test: ValidationScores) -> list[float]:
-    singles = [accuracy(Blend.single(place, len(MEMBERS)), test) for place in range(len(MEMBERS))]
-    plain, shared = (
-        CRBoost.model_validate({"domain": domain}).learn(validation, MEMBERS)
-        for domain in ("scores", "shares")
-    )
-    return [*singles, *(v for b in (plain, shared) for v in (accuracy(b, test), b.weights[1]))]
+    """Return each member's accuracy, then CRBoost's and its lasso weight in each domain."""
+    figures = [accuracy(Blend.single(index, len(MEMBERS)), test) for index in range(len(MEMBERS))]
+    for domain in ("scores", "shares"):
+        blend = CRBoost.model_validate({"domain": domain}).learn(validation, MEMBERS)
+        figures += [accuracy(blend, test), blend.weights[1]]
+    return figures
 
 
 def diagnosis(draws: list[Scored]) -> Iterator[str]:
+    """Yield lines on each member's margins, and on the paper's own weights on our residuals."""
     for domain in ("scores", "shares"):
         gaps = np.array([margins(in_domain(v.scores, domain), v.labels) for v, _ in draws])
         merits = (-gaps.mean(axis=2) / np.abs(gaps).max(axis=2)).mean(axis=0)
-        for member, merit, own in zip(MEMBERS, merits, gaps.swapaxes(0, 1), strict=True):
+        for member, merit, margin in zip(MEMBERS, merits, gaps.swapaxes(0, 1), strict=True):
             yield (
                 f"{domain}, {member.name}: |ε/b| {merit:.3f}; mean margin "
-                f"{-own[own < 0].mean():.2g} when right and {own[own > 0].mean():.2g} when wrong"
+                f"{-margin[margin < 0].mean():.2g} when right and "
+                f"{margin[margin > 0].mean():.2g} when wrong"
             )
     for name, weights in PUBLISHED_WEIGHTS.items():
-        found = np.mean([accuracy(Blend(np.array(weights)), test) for _, test in draws])
-        yield f"The paper's {name} weights on our residuals: {found:.1f}"
+        mean = np.mean([accuracy(Blend(np.array(weights)), test) for _, test in draws])
+        yield f"The paper's {name} weights on our residuals: {mean:.1f}"
 
 
 @click.command(help=__doc__)

@@ -18,7 +18,7 @@ def test_one_command_imports_and_lists_every_benchmark():
 
 
 def test_a_benchmark_prints_a_markdown_table():
-    result = CliRunner().invoke(main, ["intervals", "--studies=2"], catch_exceptions=False)
+    result = CliRunner().invoke(main, ["intervals", "--studies=5"], catch_exceptions=False)
     assert "\n|---|--:|--:|--:|--:|\n| 1 split of 96 | " in result.output
 
 
