@@ -19,6 +19,7 @@ from crdask.combine.choosing import best_of
 from crdask.config.options import UpdateJob
 from crdask.data.class_types import ClassType, sorted_classes, type_after_change
 from crdask.data.sample_set import SampleSet
+from crdask.data.spelling import canonical_label, label_text
 from crdask.data.value_checks import check_values, first_bad
 from crdask.errors import InputError, unknown
 from crdask.files import open_folder
@@ -36,7 +37,6 @@ from crdask.pipeline.predict.asked import LABELLING
 from crdask.preprocessing.sensor import Setting
 from crdask.preprocessing.sparse_embedding import check_span
 from crdask.readers.added_samples import read_added
-from crdask.readers.labels import plain, spell
 from crdask.readers.names import counted, listing
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
@@ -363,5 +363,7 @@ def _spelt_as(classes: Sequence[str], label: object) -> str:
     """The class that a label names, however its file or its type spells it."""
     if str(label) in classes:
         return str(label)
-    name = plain(spell(label))
-    return next((each for each in classes if plain(spell(each)) == name), spell(label))
+    name = canonical_label(label_text(label))
+    return next(
+        (each for each in classes if canonical_label(label_text(each)) == name), label_text(label)
+    )

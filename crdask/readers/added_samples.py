@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Texts
+from crdask.data.class_index import ClassIndex
 from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.dataset import read_part
-from crdask.readers.labels import as_classes, bare, check_typing, picked
+from crdask.readers.labels import as_classes, check_typing, picked
 from crdask.readers.names import Part, by
 from crdask.readers.options import ReadOptions, Request, sides
 from crdask.readers.samples import FileSamples
@@ -51,7 +52,9 @@ def read_added(
 def _check_new_names(classes: list[str], names: list[str]) -> None:
     """A slip of typing would make a second class of the same thing."""
     new = [name for name in names if name not in classes]
-    near = [name for name in classes if bare(name) in set(map(bare, new))]
+    index = ClassIndex(classes)
+    similar = {name for label in new for name in index.similar(label)}
+    near = [name for name in classes if name in similar]
     check_typing([*near, *new], "the labels", "--keep label")
 
 

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from crdask.arrays import Texts
+from crdask.data.class_index import ClassIndex
 from crdask.errors import InputError
 from crdask.files.paths import is_url
 from crdask.files.shell import quoted
@@ -17,7 +18,7 @@ from crdask.readers.annotations import LabelFile
 from crdask.readers.contents import read_labels
 from crdask.readers.files import File
 from crdask.readers.formats import IMAGE_SUFFIXES
-from crdask.readers.labels import are_classes, folders_and_names
+from crdask.readers.labels import folders_and_names
 from crdask.readers.options import Request
 from crdask.readers.samples import FileSamples, Origin, Parts
 from crdask.readers.tables.label_columns import (
@@ -225,7 +226,7 @@ def _true_labels(table: Table, columns: list[Column], request: Request) -> Texts
         return labels_among(table, columns, request)
     with suppress(InputError):
         labels = labels_among(table, columns, request) if columns else np.array([""])
-        known = are_classes(request.classes, labels)
+        known = ClassIndex(request.classes).recognizes(labels)
         if known.any() and (named_as_label(columns) or known.mean() > 0.5):
             return labels
     return None

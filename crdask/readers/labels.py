@@ -1,31 +1,17 @@
 """Labels as text that does not depend on the format they were saved in."""
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterable
-from decimal import Decimal
 
 import numpy as np
 
-from crdask.arrays import Array, Bools, Texts
+from crdask.arrays import Array, Texts
+from crdask.data.spelling import canonical_label, label_text, loose_key
 from crdask.errors import InputError
 from crdask.files.shell import quoted
 from crdask.readers.names import by, listing
 
-# No leading zeros, bare exponent or comma before thousands: 007, 1E5 and 1,000 are names.
-_NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)((\.|,(?!\d{3}$))\d+([eE][+-]\d\d)?)?")
 _NO_LABEL = ("", "na", "n/a", "nan", "null")
-_UNSEEN = re.compile(r"[\s\u200b\ufeff]|\x1b\[[\d;]*m|\.$")
-
-
-def spell(value: object) -> str:
-    """1.0 is "1", text loses its padding, and a missing value is ""."""
-    if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
-    if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
-    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
 
 
 def is_missing(label: str) -> bool:
@@ -35,9 +21,9 @@ def is_missing(label: str) -> bool:
 
 def as_text(values: Array) -> Texts:
     if values.dtype.kind in "OT":
-        return np.array(list(map(spell, values.tolist())), dtype=np.str_)
+        return np.array(list(map(label_text, values.tolist())), dtype=np.str_)
     distinct, codes = np.unique(values, return_inverse=True)
-    return np.array(list(map(spell, distinct)), dtype=np.str_)[codes]
+    return np.array(list(map(label_text, distinct)), dtype=np.str_)[codes]
 
 
 def as_labels(values: Array, place: str, *, gaps: bool = False) -> Texts:
@@ -74,18 +60,10 @@ def check_single_labels(values: Array, place: str, lengths: Collection[int]) -> 
             )
 
 
-def plain(label: str) -> str:
-    """A number without the way that a program printed it: 1.0, +1 and 1.000e+00 are 1."""
-    if not _NUMBER.fullmatch(label):
-        return label.title() if label in ("true", "false", "TRUE", "FALSE") else label
-    number = Decimal(label.replace(",", "."))
-    return str(int(number)) if number == int(number) else f"{number:f}".rstrip("0")
-
-
 def as_classes(parts: list[Texts], *, as_typed: bool, hint: str) -> list[Texts]:
     """Every part's labels in one spelling. Unless `as_typed`, slips of typing are refused."""
     spellings = [np.unique(labels).tolist() for labels in parts]
-    names = {label: plain(label) for labels in spellings for label in labels}
+    names = {label: canonical_label(label) for labels in spellings for label in labels}
     for labels in spellings:
         # No program writes one number in two such ways: they are sections, or thousands.
         odd = [label for label in labels if re.search(r"[.,](\d*[1-9]0+|000)$", label)]
@@ -116,29 +94,11 @@ def _check_not_lists(classes: set[str], hint: str) -> None:
         )
 
 
-def bare(name: str, shortest: int = 2) -> str:
-    """Without spacing, width, a final stop and, if it is long enough to be a word, case."""
-    name = _UNSEEN.sub("", unicodedata.normalize("NFKC", plain(name)))
-    return name.casefold() if len(name) >= shortest else name
-
-
-def spelt_as(classes: Collection[str], labels: Texts) -> Texts:
-    """Labels in a model's spelling, where they differ from one class only in how they are typed."""
-    exact, counts = set(classes), Counter(map(bare, classes))
-    loose = {bare(name): name for name in classes if counts[bare(name)] == 1}
-    distinct, codes = np.unique(labels, return_inverse=True)
-    names = [name if name in exact else plain(name) for name in distinct.tolist()]
-    return np.array([n if n in exact else loose.get(bare(n), n) for n in names], np.str_)[codes]
-
-
-def are_classes(classes: Collection[str], labels: Texts) -> Bools:
-    """For each distinct label but the empty one, whether it is among a model's classes."""
-    return np.isin(spelt_as(classes, np.unique(labels[labels != ""])), list(classes))
-
-
 def check_typing(names: Iterable[str], what: str, hint: str, shortest: int = 2) -> None:
     seen: dict[str, str] = {}
-    pairs = [(seen.setdefault(bare(name, shortest), name), name) for name in dict.fromkeys(names)]
+    pairs = [
+        (seen.setdefault(loose_key(name, shortest), name), name) for name in dict.fromkeys(names)
+    ]
     if listed := listing(f"{one!r} and {other!r}" for one, other in pairs if one != other):
         raise InputError(
             f"{what} {listed} differ only in how they are typed; correct them or, if both are "

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Texts
+from crdask.data.class_index import ClassIndex
 from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.arrays.maps import by_trained_names
@@ -16,12 +17,13 @@ from crdask.readers.arrays.variables import Axis, Variable, inventory
 from crdask.readers.contents import labels_in
 from crdask.readers.dataset import read_unlabelled
 from crdask.readers.files import File
-from crdask.readers.labels import are_classes, extract, folders_and_names, plain, spelt_as
+from crdask.readers.labels import extract, folders_and_names
 from crdask.readers.names import by
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement
 from crdask.readers.samples import FileSamples
 from crdask.readers.tables.numbers import MISSING, UNCALCULATED
+from crdask.readers.unlabelled import are_unlabelled_beside
 
 
 def read_with_truth(
@@ -50,7 +52,7 @@ def read_with_truth(
         found = (
             _picked(n, trained_pattern) for n in (samples.ids, samples.labels) if n is not None
         )
-        labels = next((each for each in found if are_classes(classes, each).any()), None)
+        labels = next((each for each in found if ClassIndex(classes).recognizes(each).any()), None)
     labels = samples.labels if labels is None else labels
     samples = replace(samples, labels=None if labels is None else _tidied(labels, request))
     if samples.labels is None and (asked := path or request.label):
@@ -115,8 +117,9 @@ def _picked(names: Texts, pattern: str) -> Texts:
 def _tidied(labels: Texts, request: Request) -> Texts | None:
     """With "" for each way of saying that a sample has no label, and None if none has one."""
     distinct, codes = np.unique(labels, return_inverse=True)
-    names = spelt_as(request.classes, by_trained_names(distinct, request.schema))
+    classes = ClassIndex(request.classes)
+    names = classes.respell(by_trained_names(distinct, request.schema))
     is_blank = np.isin(np.char.lower(distinct), (*MISSING, UNCALCULATED))
     is_blank &= ~np.isin(distinct, request.classes)
-    is_blank |= np.isin(names, list(map(plain, request.options.unlabelled)))
+    is_blank |= are_unlabelled_beside(classes, names, request.options.unlabelled)
     return None if is_blank.all() else np.where(is_blank, "", names)[codes]

@@ -1,10 +1,13 @@
 """Leaving out the samples whose label, by --unlabelled, says that their class is not known."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from crdask.arrays import Bools, Texts
+from crdask.data.class_index import ClassIndex
 from crdask.errors import InputError
-from crdask.readers.labels import bare, is_missing, picked
+from crdask.readers.labels import is_missing, picked
 from crdask.readers.names import counted, listing
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import subset
@@ -12,16 +15,43 @@ from crdask.readers.samples import FileSamples
 
 
 def are_unlabelled(labels: Texts, options: ReadOptions) -> Bools:
-    """Return which labels --unlabelled names, however they are typed. `NA` also names a blank."""
-    marks = {bare(mark) for mark in options.unlabelled}
-    if any(map(is_missing, options.unlabelled)):
-        marks |= {"", "na"}
+    """Return which of `labels` the --unlabelled of `options` names, however they are typed.
+
+    `NA` also names a blank. With --label-pattern, the part that the pattern picks counts too.
+    """
+    marks = list(options.unlabelled)
+    if any(map(is_missing, marks)):
+        marks += ["", "na"]
     distinct, codes = np.unique(labels, return_inverse=True)
-    is_mark = np.array([bare(label) in marks for label in distinct.tolist()])
+    is_mark = _resemble(distinct, marks)
     if options.label_pattern and not is_mark.all():
         names = picked(distinct[~is_mark], options.label_pattern, "--label-pattern", "the labels")
-        is_mark[~is_mark] = [bare(name) in marks for name in names.tolist()]
+        is_mark[~is_mark] = _resemble(names, marks)
     return np.asarray(is_mark[codes])
+
+
+def are_unlabelled_beside(classes: ClassIndex, labels: Texts, marks: Sequence[str]) -> Bools:
+    """Return which true labels of new samples --unlabelled names.
+
+    Parameters
+    ----------
+    classes
+        The model's classes. A mark names at most one of them, so `Oak` leaves `oak` alone if
+        the model has both.
+    labels
+        The labels, as `ClassIndex.respell` gives them.
+    marks
+        The values of --unlabelled.
+    """
+    named_classes = classes.respell(np.array(marks, np.str_))
+    is_class = np.isin(labels, classes.names)
+    return np.where(is_class, np.isin(labels, named_classes), _resemble(labels, marks))
+
+
+def _resemble(labels: Texts, marks: Sequence[str]) -> Bools:
+    """Return which labels differ from some mark at most in how they are typed."""
+    index = ClassIndex(marks)
+    return np.array([bool(index.similar(label)) for label in labels.tolist()], dtype=bool)
 
 
 def skipping_note(source: str, is_unlabelled: Bools, options: ReadOptions) -> str:

@@ -12,12 +12,12 @@ from crdask.arrays import Array, Floats, Ints
 from crdask.combine.diagnostics import Curve, MeanAuc, PredictionUnits, reliability
 from crdask.combine.uncertainty import Accuracy
 from crdask.data.random_streams import random_stream
+from crdask.data.spelling import canonical_label, label_text
 from crdask.errors import unknown
 from crdask.outputs.csv_files import as_text
 from crdask.outputs.summary import DiagnosticFigure, PredictionFigures, json_number
 from crdask.pipeline.reduce.predictions import Predicted, PredictionBlock, rows_and_ids
 from crdask.pipeline.reduce.results import Pick, SettingResult
-from crdask.readers.labels import plain, spell
 from crdask.store.run.store import Identity, RunStore
 
 KEPT_PROBABILITIES = 2**20
@@ -29,7 +29,7 @@ TRUTH_VALUES = {"0": "False", "1": "True", "False": "0", "True": "1"}
 
 def named_positive(identity: Identity, asked: str) -> int:
     """A number or a truth value may be spelt in any way, as in the file: 1, +1, 1.0 or true."""
-    classes, spelt = identity.names[: identity.n_classes], plain(spell(asked))
+    classes, spelt = identity.names[: identity.n_classes], canonical_label(label_text(asked))
     for name in (asked, spelt, TRUTH_VALUES.get(spelt)):
         if name in classes:
             return classes.index(name)

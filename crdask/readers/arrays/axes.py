@@ -16,8 +16,9 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.data.scenes import Bands, Scene
+from crdask.data.spelling import label_text
 from crdask.readers.arrays.variables import Axis, Variable
-from crdask.readers.labels import as_text, is_vector, spell
+from crdask.readers.labels import as_text, is_vector
 from crdask.readers.names import words
 from crdask.readers.rows import BlockReader
 
@@ -57,7 +58,7 @@ def bands_called(entries: Sequence[Any] | Array, count: int) -> Bands:
 
     Numbers are wavelengths, unless they only count the bands. Names must tell the bands apart.
     """
-    names = [spell(entry) for entry in entries]
+    names = [label_text(entry) for entry in entries]
     if not any(names):
         return Bands(count)
     if np.asarray(entries).dtype.kind in "iuf":
@@ -90,7 +91,7 @@ def tagged_class_names(tags: Mapping[str, Any]) -> dict[int, str]:
 
 
 def _texts(attribute: Any) -> list[str]:
-    return [spell(entry) for entry in np.ravel(attribute).tolist()]
+    return [label_text(entry) for entry in np.ravel(attribute).tolist()]
 
 
 def with_axes(variables: list[Variable], root: Mapping[str, Any] | None = None) -> list[Variable]:

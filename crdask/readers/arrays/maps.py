@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from crdask.arrays import Array, Bools, Texts
+from crdask.data.class_index import ClassIndex
 from crdask.data.schema import Schema
+from crdask.data.spelling import canonical_label, label_text, loose_key
 from crdask.errors import InputError
 from crdask.readers.arrays.grids import Grid, placement
 from crdask.readers.arrays.variables import Variable
 from crdask.readers.formats import image_format
-from crdask.readers.labels import as_text, bare, plain, spell, spelt_as
+from crdask.readers.labels import as_text
 from crdask.readers.names import listing, words
 from crdask.readers.options import Request
 
@@ -78,7 +80,9 @@ def by_trained_names(labels: Texts, schema: Schema | None) -> Texts:
         return labels
     names |= {name: name for name in names.values()}
     distinct, codes = np.unique(labels, return_inverse=True)
-    return np.array([names.get(plain(label), label) for label in distinct.tolist()], np.str_)[codes]
+    return np.array(
+        [names.get(canonical_label(label), label) for label in distinct.tolist()], np.str_
+    )[codes]
 
 
 def is_in_colours(truth: Variable) -> bool:
@@ -169,7 +173,7 @@ def _names(truth: Variable, values: Array, request: Request) -> dict[str, str]:
         )
     trained = trained_names(request.schema)
     known = {*request.classes, *trained.values()}
-    spelt = spelt_as(known, np.array(list(own.values()), np.str_)).tolist()
+    spelt = ClassIndex(known).respell(np.array(list(own.values()), np.str_)).tolist()
     if not trained and known.isdisjoint(spelt):
         return {}
     telling = {
@@ -182,10 +186,14 @@ def _names(truth: Variable, values: Array, request: Request) -> dict[str, str]:
 
 def _distinct(names: dict[str, str]) -> dict[str, str]:
     """Two values never become one class: a name that is repeated is followed by its value."""
-    names = {value: plain(spell(name)) for value, name in names.items() if spell(name)}
-    counts = Counter(map(bare, names.values()))
+    names = {
+        value: canonical_label(label_text(name))
+        for value, name in names.items()
+        if label_text(name)
+    }
+    counts = Counter(map(loose_key, names.values()))
     return {
-        value: f"{name} ({value})" if counts[bare(name)] > 1 else name
+        value: f"{name} ({value})" if counts[loose_key(name)] > 1 else name
         for value, name in names.items()
         if name != value
     }
@@ -205,7 +213,9 @@ def _marks(truth: Variable, values: Array, names: dict[str, str], request: Reque
     is_void = np.array([means_no_class(own_names.get(text, "")) for text in texts.tolist()])
     is_usual = ~(values > 0) | (values == 65535) | ((values == 255) & ~(values > 255).any())
     if given := request.options.unlabelled:
-        is_given = np.isin(texts, given) | np.isin(labels, given)
+        typed = np.array([mark for mark in given if mark != "none"], np.str_)
+        named = ClassIndex(labels.tolist()).respell(typed)
+        is_given = np.isin(texts, given) | np.isin(labels, [*given, *named])
         return np.asarray(values[is_given | (is_void & is_usual & ("none" not in given))])
     is_known = np.isin(labels, [*request.classes, *trained_names(request.schema).values()])
     is_mark = is_usual & ~is_known & (is_void | ~is_named)

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from crdask.arrays import Array, Texts
+from crdask.data.class_index import ClassIndex
 from crdask.data.scenes import Bands
 from crdask.errors import InputError
 from crdask.readers import names
@@ -20,7 +21,6 @@ from crdask.readers.arrays.unwritten import check_written
 from crdask.readers.arrays.variables import Axis, Variable, inventory, named
 from crdask.readers.files import File
 from crdask.readers.labels import (
-    are_classes,
     as_labels,
     as_text,
     check_single_labels,
@@ -290,7 +290,7 @@ def _are_surely_labels(reading: VariableChoice, classes: tuple[str, ...]) -> boo
     if reading.label_axis is not None or names.is_id(role):
         return reading.label_axis is not None
     labels = as_text(reading.label_values().ravel())
-    known = are_classes(classes, labels[labels != "0"] if reading.is_cube else labels)
+    known = ClassIndex(classes).recognizes(labels[labels != "0"] if reading.is_cube else labels)
     return bool(known.all()) and len(known) < len(labels)
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from crdask.arrays import Texts
+from crdask.data.class_index import ClassIndex
 from crdask.errors import InputError, unknown
 from crdask.readers.contents import read_labels
 from crdask.readers.files import File
 from crdask.readers.folders.files import Stack, sample_files, stack_images, stack_spectra
 from crdask.readers.folders.parts import Tree, find_parts, unwrapped
-from crdask.readers.labels import are_classes, as_labels, as_text
+from crdask.readers.labels import as_labels, as_text
 from crdask.readers.names import listing
 from crdask.readers.options import Request
 from crdask.readers.samples import FileSamples, Parts
@@ -98,7 +99,7 @@ def _true_labels(
 ) -> tuple[Texts | None, tuple[str, ...]]:
     """Subfolders may be days or cameras, so they are labels only if one is a model's class."""
     tops = as_text(np.array([path.partition("/")[0] * ("/" in path) for path in paths]))
-    if request.label == "folder" or are_classes(request.classes, tops).any():
+    if request.label == "folder" or ClassIndex(request.classes).recognizes(tops).any():
         return tops, (*notes, f"{folder}: the true labels are its subfolders' names.")
     note = (
         f"{folder}: no subfolder is a class of the model; if they are labels, give --label folder."

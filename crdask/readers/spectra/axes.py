@@ -8,8 +8,8 @@ import numpy as np
 
 from crdask.arrays import Bools, Floats
 from crdask.data.schema import Schema
+from crdask.data.spelling import label_text
 from crdask.errors import InputError
-from crdask.readers.labels import spell
 from crdask.readers.spectra.files import Spectrum
 
 # Points closer than this share of a step are one point, written with more or fewer digits.
@@ -65,7 +65,7 @@ def without_ignored(axis: Floats, ignore: tuple[str, ...], source: str) -> Float
             low, high = sorted(map(float, ends.groups()))
             named = (axis >= low) & (axis <= high)
         else:
-            named = np.array([fnmatchcase(spell(point), wanted) for point in axis])
+            named = np.array([fnmatchcase(label_text(point), wanted) for point in axis])
         if not named.any():
             raise InputError(
                 f"{source} has no point {wanted!r} for --ignore; its axis runs from {extent(axis)}"

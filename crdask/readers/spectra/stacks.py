@@ -9,9 +9,9 @@ import numpy as np
 
 from crdask.arrays import Floats
 from crdask.data.schema import Dialect, Schema
+from crdask.data.spelling import label_text
 from crdask.errors import InputError
 from crdask.readers.files import File
-from crdask.readers.labels import spell
 from crdask.readers.names import counted
 from crdask.readers.options import MARK_NAMES, Request
 from crdask.readers.samples import FileSamples
@@ -60,7 +60,7 @@ def stacked_spectra(source: File, files: list[File], request: Request) -> FileSa
             f"{source}: interpolated {n_interpolated:,} of {counted(len(files), 'file')} linearly, "
             "since their points lie between those of the training axis."
         )
-    names = None if axis is None else tuple(map(spell, axis))
+    names = None if axis is None else tuple(map(label_text, axis))
     schema = Schema(n_points, names, dialect=dialect, spectrum_files=True)
     return FileSamples(rows, schema, source=source.name, notes=tuple(notes))
 

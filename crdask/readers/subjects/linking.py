@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from crdask.arrays import Bools, Texts
+from crdask.data.spelling import loose_key
 from crdask.errors import InputError
 from crdask.files.shell import quoted
-from crdask.readers.labels import bare, picked
+from crdask.readers.labels import picked
 from crdask.readers.options import ReadOptions
 from crdask.readers.samples import FileSamples, Parts
 from crdask.readers.subjects.detection import (
@@ -114,11 +115,13 @@ def _linked(parts: Parts) -> Parts:
 def _spelt_as_in(known: Texts, groups: Texts) -> Texts:
     """Undo what another program may have done to an ID: 007 may come back as 7 or 7.0."""
     names = set(known.tolist())
-    spellings = {bare(name).lstrip("0"): name for name in sorted(names) if name}
+    spellings = {loose_key(name).lstrip("0"): name for name in sorted(names) if name}
     if len(spellings) < len(names - {""}):
         return groups
     distinct, codes = np.unique(groups, return_inverse=True)
-    found = [name and spellings.get(bare(name).lstrip("0"), name) for name in distinct.tolist()]
+    found = [
+        name and spellings.get(loose_key(name).lstrip("0"), name) for name in distinct.tolist()
+    ]
     return np.array(found, np.str_)[codes]
 
 

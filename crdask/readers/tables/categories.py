@@ -7,8 +7,8 @@ import numpy as np
 
 from crdask.arrays import Ints
 from crdask.data.schema import ColumnSpec
+from crdask.data.spelling import loose_key
 from crdask.readers import names
-from crdask.readers.labels import bare
 from crdask.readers.tables.table import Column
 
 FEW_VALUES = 200  # up to so many, every value has a feature
@@ -47,8 +47,8 @@ def grown(spec: ColumnSpec, column: Column) -> ColumnSpec:
     """Return the record for more training samples: text gains new values, if there is room."""
     if spec.kind != "text":
         return spec
-    known = {bare(value, 3) for value in spec.values}
-    new = [value for value in _counted(column) if bare(value, 3) not in known]
+    known = {loose_key(value, 3) for value in spec.values}
+    new = [value for value in _counted(column) if loose_key(value, 3) not in known]
     room = FEW_VALUES if len(spec.values) <= FEW_VALUES else MOST_VALUES
     return replace(spec, values=tuple(sorted([*spec.values, *new][:room])))
 
@@ -56,8 +56,10 @@ def grown(spec: ColumnSpec, column: Column) -> ColumnSpec:
 def features_of(column: Column, spec: ColumnSpec) -> Ints:
     """Return the place of each distinct cell among the record's values, or −1 if it has none."""
     exact = {value: at for at, value in enumerate(spec.values)}
-    loose = {bare(value, 3): at for value, at in exact.items()}
-    return np.array([exact.get(cell, loose.get(bare(cell, 3), -1)) for cell in column.categories])
+    loose = {loose_key(value, 3): at for value, at in exact.items()}
+    return np.array(
+        [exact.get(cell, loose.get(loose_key(cell, 3), -1)) for cell in column.categories]
+    )
 
 
 def _counted(column: Column) -> dict[str, int]:

@@ -9,17 +9,11 @@ import numpy as np
 from natsort import natsorted
 
 from crdask.arrays import Array, Texts
+from crdask.data.spelling import canonical_label
 from crdask.errors import InputError
 from crdask.files.shell import quoted
 from crdask.readers import names
-from crdask.readers.labels import (
-    determines,
-    extract,
-    folders_and_names,
-    is_missing,
-    is_one_hot,
-    plain,
-)
+from crdask.readers.labels import determines, extract, folders_and_names, is_missing, is_one_hot
 from crdask.readers.names import is_id, is_label
 from crdask.readers.options import Request
 from crdask.readers.tables.leaks import identifiers
@@ -352,7 +346,7 @@ def _may_list_ids(column: Column) -> bool:
 def _spellings(ids: Texts) -> list[list[str]]:
     paths = [PurePosixPath(name.replace("\\", "/")) for name in ids.tolist()]
     stems = [path.stem if path.suffix[1:2].isalpha() else path.name for path in paths]
-    return [[plain(str(path)) for path in paths], [path.name for path in paths], stems]
+    return [[canonical_label(str(path)) for path in paths], [path.name for path in paths], stems]
 
 
 def _is_numbering(ids: Texts) -> bool:

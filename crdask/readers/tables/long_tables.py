@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from crdask.arrays import Ints
+from crdask.data.spelling import canonical_label
 from crdask.errors import InputError
 from crdask.files.shell import quoted
 from crdask.readers import names
-from crdask.readers.labels import plain
 from crdask.readers.options import Request
 from crdask.readers.tables.numbers import read_numbers
 from crdask.readers.tables.table import Column, Table, folded
@@ -248,7 +248,7 @@ def _wide(table: Table, grid: _Grid, ignored: list[Column]) -> Table:
     columns = []
     for column in table.columns:
         if column.name == value.name:
-            columns += [taken(value, rows[at], plain(positions[at])) for at in order]
+            columns += [taken(value, rows[at], canonical_label(positions[at])) for at in order]
         elif column in grid.descriptions or column in ignored:
             own = taken(column, first, column.name)
             # What tells the samples apart is their ID, even if it is a number.

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from crdask.arrays import Array, Bools, Texts, batches
+from crdask.data.class_index import ClassIndex
 from crdask.data.schema import ColumnRole, ColumnSpec, Schema
+from crdask.data.spelling import canonical_label
 from crdask.errors import InputError
-from crdask.readers.labels import are_classes, picked, plain
+from crdask.readers.labels import picked
 from crdask.readers.names import counted, listing, part_named
 from crdask.readers.options import Request
 from crdask.readers.rows import split
@@ -174,7 +176,7 @@ def _learned(
 ) -> tuple[Table, Schema, list[Column]]:
     """A training table's layout and features. Any column of subjects is added to `kinds`."""
     codes = np.searchsorted(spellings := np.unique(labels), labels)
-    names, classes = np.unique(list(map(plain, spellings.tolist())), return_inverse=True)
+    names, classes = np.unique(list(map(canonical_label, spellings.tolist())), return_inverse=True)
     keep = [name for name in request.options.keep if name not in ("label", request.label)]
     kept = {column for name in keep for column in table.select(name, "--keep", strict=True)}
     free = [column for column in table.columns if column not in kinds]
@@ -202,7 +204,7 @@ def _true_column(
 ) -> Column | None:
     """The flag's or training's, or else the only one that is named so and holds a known class."""
     named = named_as_label([column for column in table.columns if column not in kinds])
-    named = [column for column in named if are_classes(classes, column.text).any()]
+    named = [column for column in named if ClassIndex(classes).recognizes(column.text).any()]
     return _of_kind(kinds, "label") or (named[0] if len(named) == 1 else None)
 
 

@@ -3,9 +3,9 @@
 from itertools import product
 
 from crdask.data.schema import ColumnRole, ColumnSpec, Schema
+from crdask.data.spelling import canonical_label
 from crdask.errors import InputError
 from crdask.readers.arrays.bands import band_columns
-from crdask.readers.labels import plain
 from crdask.readers.names import counted, listing
 from crdask.readers.options import Request
 from crdask.readers.tables.label_columns import guess_label, named_as_label
@@ -128,4 +128,7 @@ def _fits(spec: ColumnSpec, column: Column, labelled: bool) -> bool:
 
 def _is_known(spec: ColumnSpec, column: Column) -> bool:
     """Whether it holds only the classes or the text that training had there."""
-    return not spec.values or {*map(plain, column.encoded[0])} <= {"", *map(plain, spec.values)}
+    return not spec.values or {*map(canonical_label, column.encoded[0])} <= {
+        "",
+        *map(canonical_label, spec.values),
+    }

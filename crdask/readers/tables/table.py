@@ -16,9 +16,10 @@ import pyarrow.compute as pc
 
 from crdask.arrays import Array, Bools, Ints, Texts
 from crdask.data.schema import Dialect, Mark
+from crdask.data.spelling import canonical_label, label_text
 from crdask.errors import InputError
 from crdask.readers.files import File
-from crdask.readers.labels import is_whole, plain, spell
+from crdask.readers.labels import is_whole
 from crdask.readers.names import listing
 from crdask.readers.options import Request
 from crdask.readers.tables.numbers import (
@@ -75,7 +76,9 @@ class Column:
         else:
             found = self.cells.combine_chunks().dictionary_encode(null_encoding="encode")
             values, codes = found.dictionary.to_pylist(), found.indices.to_numpy()
-        distinct, places = np.unique(np.array([*map(spell, values)], object), return_inverse=True)
+        distinct, places = np.unique(
+            np.array([*map(label_text, values)], object), return_inverse=True
+        )
         return distinct, places[codes]
 
     @cached_property
@@ -226,7 +229,7 @@ class Table:
 
 def folded(name: str) -> str:
     """R reads the names `400.50` and `leaf area` as `X400.50` and `leaf.area`. X2 is not 2."""
-    name = plain(re.sub(r"^X(?=\d{3}|\d+\.)", "", name))
+    name = canonical_label(re.sub(r"^X(?=\d{3}|\d+\.)", "", name))
     return re.sub(r"[ ()/-]", ".", name.casefold())
 
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from natsort import natsorted
 
 from crdask.data.schema import Dialect
+from crdask.data.spelling import canonical_label, label_text
 from crdask.readers.files import File
-from crdask.readers.labels import plain, spell
 from crdask.readers.names import is_label, split_part
 from crdask.readers.options import Request
 from crdask.readers.tables.grids import Heading, lies_in_columns, oriented
@@ -82,7 +82,7 @@ def frame_table(file: File, frame: Any, request: Request) -> Table:
 def _from_pandas(series: Any) -> Any:
     is_nominal = series.dtype == "category"
     if series.dtype == object or series.dtype.kind == "c" or is_nominal:
-        series = series.astype(object).map(spell, na_action="ignore").astype("string")
+        series = series.astype(object).map(label_text, na_action="ignore").astype("string")
     elif hasattr(series, "sparse"):
         series = series.sparse.to_dense()
     cells = pa.array(series, from_pandas=True)
@@ -161,6 +161,6 @@ def _without_weights(lines: list[str]) -> tuple[list[str], bool]:
     for line in lines:
         if line.endswith("}") and not line.startswith("@") and (weight := _WEIGHT.search(line)):
             line = line[: weight.start()]
-            weights.add(plain(weight[1]))
+            weights.add(canonical_label(weight[1]))
         rows.append(line)
     return rows, bool(weights - {"1"})
