@@ -23,7 +23,7 @@ from crdask.views.device import on_device
 if TYPE_CHECKING:
     from crdask.outputs.run_folder import Run
     from crdask.pipeline.compare.job import Comparison
-    from crdask.pipeline.predict.explanation_page import Shown
+    from crdask.pipeline.predict.explanation_page import PageContent
 
 Location = str | os.PathLike[str]
 
@@ -125,7 +125,7 @@ def _report(run: "Run") -> dict[str, bytes]:
     return report_files(run)
 
 
-def _explanations(shown: "Shown") -> bytes:
+def _explanations(shown: "PageContent") -> bytes:
     from crdask.report.explanations import explanations_page
 
     return explanations_page(shown)

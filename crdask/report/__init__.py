@@ -1,4 +1,9 @@
-"""A run as one page that opens offline, with its figures and main table as files of their own."""
+"""A run's report: one page that opens offline, with its figures and tables as files of their own.
+
+Each module of `sections` turns a run's `Findings` into the plain objects of `document`, drawing its
+figures with `canvas` and its samples with `renderers`. `markup` writes those objects as HTML, LaTeX
+or Markdown. `comparison` and `explanations` make the pages of the other two commands that have one.
+"""
 
 from crdask.outputs.run_folder import Run
 from crdask.report.canvas import house_style
@@ -12,7 +17,7 @@ from crdask.report.sections.diagnostics import diagnostics_section
 from crdask.report.sections.headlines import conditions_section, views_section
 from crdask.report.sections.importance import importance_section
 from crdask.report.sections.maps import maps_section
-from crdask.report.sections.methods import main_table, methods_section
+from crdask.report.sections.methods import methods_section, methods_table
 from crdask.report.sections.mistakes import mistakes_section
 from crdask.report.sections.paths import paths_section
 from crdask.report.sections.provenance import costs_section, repeat_section
@@ -20,6 +25,7 @@ from crdask.report.sections.rescued import rescued_section
 from crdask.report.sections.trends import trends_section
 from crdask.report.sections.weights import boosting_section, weights_section
 
+# In the page's order. Each returns None if the run has nothing for it to show.
 SECTIONS = (
     conditions_section,
     views_section,
@@ -41,16 +47,19 @@ SECTIONS = (
 
 
 def report_files(run: Run) -> dict[str, bytes]:
-    """`report.html`, the tables in LaTeX and Markdown, and `figures/`."""
+    """Return, by name, the `report.html` of `run`, its LaTeX and Markdown tables and `figures/`."""
     findings = Findings(run)
     with house_style():
         sections = [section for make in SECTIONS if (section := make(findings))]
+    table = methods_table(findings)
     files = {
-        "report.html": as_html(run.summary["name"], answer_of(findings), sections).encode(),
-        "methods.tex": as_latex(main_table(findings)).encode(),
-        "methods.md": as_markdown(main_table(findings)).encode(),
+        "report.html": as_html(findings.summary["name"], answer_of(findings), sections).encode(),
+        "methods.tex": as_latex(table).encode(),
+        "methods.md": as_markdown(table).encode(),
         **paper_files(findings),
     }
-    for chart in (b for section in sections for b in section.blocks if isinstance(b, Chart)):
-        files |= {f"figures/{chart.name}.pdf": chart.pdf, f"figures/{chart.name}.png": chart.png}
+    for section in sections:
+        for block in section.blocks:
+            if isinstance(block, Chart):
+                files |= block.files
     return files

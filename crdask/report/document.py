@@ -1,4 +1,4 @@
-"""What a report is made of. All of its text is plain; `markup` escapes it for each format."""
+"""The parts that a page is made of. Their text is plain; `markup` escapes it for each format."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -12,46 +12,68 @@ from crdask.outputs.wording import percent
 
 @dataclass(frozen=True)
 class ReportTable:
-    """The first `n_names` columns are names, and the rest numbers.
+    """A table whose cells are already text.
 
-    marked : the row to stress.
-    bars : for each row, the length of a bar beside it, from 0 to 1.
-    stressed : single cells to stress, by row and column.
-    spellings : for each row, how the flags spell its first cell; left out of LaTeX.
-    rule : the row that has a line above it.
+    Attributes
+    ----------
+    name
+        Its ID on the page.
+    n_text_columns
+        How many of the first columns hold words, which are aligned left. The rest hold numbers.
+    bold_row
+        The index of a row to set in bold.
+    bars
+        For each row, the length of a bar beside it, from 0 to 1.
+    bold_cells
+        Single cells to set in bold, by row and column.
+    rule_above
+        The index of a row that has a line above it.
+    spellings
+        For each row, how the flags spell its first cell. LaTeX leaves these out.
     """
 
     name: str
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
-    n_names: int = 1
-    marked: int | None = None
+    n_text_columns: int = 1
+    bold_row: int | None = None
     bars: Sequence[float] = ()
-    stressed: Collection[tuple[int, int]] = ()
-    rule: int | None = None
+    bold_cells: Collection[tuple[int, int]] = ()
+    rule_above: int | None = None
     spellings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Chart:
+    """A finished figure, as a PNG for the page and as a PDF for a paper."""
+
     name: str
     caption: str
     png: bytes
     pdf: bytes
 
+    @property
+    def files(self) -> dict[str, bytes]:
+        """The figure's two files, by their paths in the output folder."""
+        return {f"figures/{self.name}.pdf": self.pdf, f"figures/{self.name}.png": self.png}
+
 
 @dataclass(frozen=True)
 class Listing:
+    """Text that is shown verbatim, such as a job file."""
+
     name: str
     text: str
 
 
-Block = str | ReportTable | Chart | Listing
+Block = str | ReportTable | Chart | Listing  # a string is a paragraph
 
 
 @dataclass(frozen=True)
 class Section:
+    """A titled part of a page. `name` is its anchor."""
+
     name: str
     title: str
     blocks: Sequence[Block]
@@ -59,10 +81,16 @@ class Section:
 
 @dataclass(frozen=True)
 class Score:
-    """A test figure at the top of the page.
+    """A test score at the top of a report.
 
-    scope : a phrase that says which samples it is of; empty if it is of all.
-    remarks : sentences on what it measures, and on what it leaves out.
+    Attributes
+    ----------
+    test
+        The score in percent.
+    scope
+        A phrase that says which samples were scored; empty if all were.
+    remarks
+        Sentences on what the score measures, and on what it leaves out.
     """
 
     test: str
@@ -73,7 +101,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Answer:
-    """The top of the page."""
+    """The top of a run's report: the chosen model, its scores, and why it was chosen."""
 
     method: str
     setting: str
@@ -86,7 +114,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The top of a page that is about no one model."""
+    """The top of a page that is not about one model, such as a comparison of runs."""
 
     verdict: str
     remarks: Sequence[str]
@@ -94,11 +122,16 @@ class Verdict:
 
 
 def with_spread(share: float, spread: float) -> str:
+    """Return "`share` ± `spread`" in percent, or the share alone if the spread is NaN."""
     return percent(share) if math.isnan(spread) else f"{percent(share)} ± {percent(spread)}"
 
 
-def highest(shares: Floats) -> list[tuple[int, int]]:
-    """The places of each row's highest, as they are printed. None where all are alike."""
+def highest_cells(shares: Floats) -> list[tuple[int, int]]:
+    """Return the row and column of each cell of `shares` that prints as the highest of its row.
+
+    A row whose cells all print alike has none.
+    """
     printed = np.nan_to_num(shares, nan=-np.inf).round(4)
-    tops = printed == printed.max(axis=1, keepdims=True)
-    return [(row, column) for row, column in np.argwhere(tops).tolist() if not tops[row].all()]
+    is_highest = printed == printed.max(axis=1, keepdims=True)
+    cells = np.argwhere(is_highest).tolist()
+    return [(row, column) for row, column in cells if not is_highest[row].all()]

@@ -1,23 +1,32 @@
-"""The page of `predict --explain`: each image beside its training images, or each row over them."""
+"""The page of `predict --explain`, which shows new samples with their training samples."""
 
-from crdask.pipeline.predict.explanation_page import Shown
-from crdask.report.explanations_drawing import drawing_for
-from crdask.report.markup import rendered
+import math
+
+from crdask.pipeline.predict.explanation_page import PageContent
+from crdask.report.markup import render_template
+from crdask.report.renderers import renderer_for
 
 
-def explanations_page(shown: Shown) -> bytes:
-    """One file that opens offline, and has no script."""
+def explanations_page(content: PageContent) -> bytes:
+    """Return `content` as one HTML file, which opens offline and has no script."""
     filters = {"count": "{:,}".format, "percent": _percent, "number": _number}
-    values = {"shown": shown, "n_shown": len(shown.cases), "draw": drawing_for(shown)}
-    return rendered("explanations.html", filters, **values).encode()
+    draw = renderer_for(content.schema, content.requested_shape).case_drawing(content)
+    return render_template("explanations.html", filters, content=content, draw=draw).encode()
 
 
 def _percent(share: float) -> str:
-    """Never rounded to nothing, or to a certainty."""
+    """Return a share in percent, never rounded to nothing or to a certainty."""
+    if share < 1e-4:
+        return "<0.01%"
     if share < 0.0995:
-        return f"{100 * share:.2g}%" if share >= 1e-4 else "<0.01%"
-    return ">99%" if 0.995 <= share < 1 - 1e-6 else f"{share:.0%}"
+        return f"{100 * share:.2g}%"
+    if 0.995 <= share < 1 - 1e-6:
+        return ">99%"
+    return f"{share:.0%}"
 
 
 def _number(value: float) -> str:
-    return "–" if value != value else f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+    """Return a value to four digits, or in full if it is in the thousands or millions."""
+    if math.isnan(value):
+        return "–"
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"

@@ -1,101 +1,147 @@
-"""A run's tables, seen from the setting that the reducer chose."""
+"""A run's results as the report's sections read them."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from crdask.arrays import Floats
 from crdask.outputs.method_names import kinds_in, names_of, paper_rows
 from crdask.outputs.run_folder import Run, rows_of
-from crdask.outputs.summary import ChosenHeadline
+from crdask.outputs.summary import ChosenHeadline, RunSummary, SettingColumns
 from crdask.outputs.wording import draws_in_words, metric_in_words
-from crdask.report.canvas import figure_labels
+from crdask.report.figure_labels import method_labels
+from crdask.report.renderers import renderer_for
+from crdask.report.renderers.base import Renderer
 from crdask.store.run.plan import SettingPlan
-
-Setting = dict[str, Any]
 
 
 @dataclass(eq=False)
 class Findings:
+    """A run's summary and tables, which default to the setting that the reducer chose.
+
+    A draw is one split of the data with one realization of the projection Φ.
+    """
+
     run: Run
 
     @property
-    def chosen(self) -> ChosenHeadline:
-        return self.run.summary["chosen"]
+    def summary(self) -> RunSummary:
+        """The content of summary.json."""
+        return self.run.summary
 
     @property
-    def setting(self) -> Setting:
+    def chosen(self) -> ChosenHeadline:
+        """The chosen method, with its setting and its scores."""
+        return self.summary["chosen"]
+
+    @property
+    def setting(self) -> SettingColumns:
+        """The chosen setting."""
         return dict(self.chosen["setting"])
 
     @property
-    def settings(self) -> list[Setting]:
-        return list(self.run.summary["settings"])
+    def settings(self) -> list[SettingColumns]:
+        """All the settings of the run."""
+        return list(self.summary["settings"])
 
     @cached_property
     def setting_plan(self) -> SettingPlan:
+        """The plan of the chosen setting."""
         return self.run.setting_plans(**self.setting)[0]
 
     @property
     def metric(self) -> str:
-        return metric_in_words(self.run.summary["metric"])
+        """The run's metric in words."""
+        return metric_in_words(self.summary["metric"])
 
-    def rows(self, table: str, setting: Setting | None = None) -> pd.DataFrame:
-        """A table's rows for one setting; by default the chosen one."""
+    def rows(self, table: str, setting: SettingColumns | None = None) -> pd.DataFrame:
+        """Return the rows of the run's `table` for one `setting`, by default the chosen one."""
         return rows_of(self.run.table(table), setting or self.setting)
 
-    def methods_in(self, setting: Setting) -> pd.DataFrame:
-        """By method, with the columns `validation` and `test` in the run's metric."""
-        table, (validation, test) = self.rows("methods", setting), self.run.metric_columns
+    def methods_in(self, setting: SettingColumns) -> pd.DataFrame:
+        """Return the rows of methods.csv for `setting`, indexed by method.
+
+        The added columns `validation` and `test` hold the scores in the run's metric.
+        """
+        table = self.rows("methods", setting)
+        validation, test = self.run.metric_columns
         return table.assign(validation=table[validation], test=table[test]).set_index("method")
 
     @cached_property
     def methods(self) -> pd.DataFrame:
+        """The methods of the chosen setting, as `methods_in` returns them."""
         return self.methods_in(self.setting)
 
     @property
     def n_draws(self) -> int:
+        """The number of draws in the chosen setting."""
         return int(self.methods["n_draws"].iloc[0])
 
     @property
     def draws(self) -> str:
-        """What the means are over, as in `5 splits × 10 Φ`."""
+        """The chosen setting's draws in words, as in "5 splits × 10 Φ"."""
         return self.draws_in(self.setting)
 
-    @property
-    def predicted_by(self) -> str:
-        """How the rows of predictions.csv differ from those draws, as the end of a sentence."""
-        splits, several_phi = self.chosen["splits"], self.n_draws > len(self.chosen["splits"])
-        if len(splits) > 1:
-            return f", for which each split chose its own model{' and Φ' * several_phi}"
-        return ", under the Φ that validates best" * several_phi
-
-    def draws_in(self, setting: Setting) -> str:
+    def draws_in(self, setting: SettingColumns) -> str:
+        """Return the draws of `setting` in words, as in "5 splits × 10 Φ"."""
         n_splits, n_draws = map(
             int, self.rows("methods", setting)[["n_resamples", "n_draws"]].iloc[0]
         )
         return draws_in_words(n_splits, n_draws)
 
+    @property
+    def predictions_clause(self) -> str:
+        """A closing clause that says how the rows of predictions.csv differ from the draws."""
+        n_splits = len(self.chosen["splits"])
+        several_phi = self.n_draws > n_splits
+        if n_splits > 1:
+            choice = "model and Φ" if several_phi else "model"
+            return f", for which each split chose its own {choice}"
+        return ", under the Φ that validates best" if several_phi else ""
+
     @cached_property
-    def paper_rows(self) -> list[str]:
-        return paper_rows(kinds_in(self.run.methods), [self.run.summary["reducing"]])
+    def paper_methods(self) -> list[str]:
+        """The spellings of the methods that a paper's tables list."""
+        return paper_rows(kinds_in(self.run.methods), [self.summary["reducing"]])
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """By spelling, each method's name: the user's, or the field's."""
-        spellings = dict.fromkeys([*self.run.methods["method"], *self.paper_rows])
-        return names_of(spellings, self.run.summary["reducing"]["name"])
+        """Each method's name, by spelling: the one that the user gave it, or else the usual one."""
+        spellings = dict.fromkeys([*self.run.methods["method"], *self.paper_methods])
+        return names_of(spellings, self.summary["reducing"]["name"])
 
     @cached_property
-    def labels(self) -> dict[str, str]:
-        """The names as figures show them."""
-        return figure_labels(self.names)
+    def method_labels(self) -> dict[str, str]:
+        """Each method's name as figures show it, by spelling."""
+        return method_labels(self.names)
+
+    @cached_property
+    def renderer(self) -> Renderer:
+        """The renderer for the run's kind of sample."""
+        return renderer_for(self.run.plan.sample_schema)
+
+    @property
+    def has_pictures(self) -> bool:
+        """Whether test samples can be shown as pictures, which measurements cannot."""
+        return self.renderer.has_pictures and not self.setting_plan.measured
+
+    def picture(self, sample: int) -> Floats:
+        """Return the picture of the run's sample with the index `sample`."""
+        return self.renderer.picture(self.run.store.take(np.array([sample]))[0])
+
+    def file_row(self, sample: int) -> int:
+        """Return the row, counted from 0, that the run's `sample` has in its file."""
+        ((_, (row,)),) = self.run.store.by_file(np.array([sample]))
+        return int(row)
 
 
 def by_validation(methods: pd.DataFrame) -> pd.DataFrame:
-    """The best first; of any that tie, the simplest."""
+    """Return `methods` with the best on validation first and, of any that tie, the simplest."""
     return methods.sort_values("validation", ascending=False, kind="stable")
 
 
-def of_kind(methods: pd.DataFrame, *kinds: str) -> pd.DataFrame:
-    return methods[methods["kind"].isin(kinds)]
+def of_kind(methods: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """Return those `methods` whose `kind` is "candidate", "combiner" or "baseline", as given."""
+    return methods[methods["kind"] == kind]

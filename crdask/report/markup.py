@@ -1,4 +1,4 @@
-"""The report as HTML, and a table as LaTeX or Markdown. Text is escaped here and nowhere else."""
+"""A page as HTML, and a table as LaTeX or Markdown. Text is escaped here and nowhere else."""
 
 import re
 import textwrap
@@ -10,18 +10,19 @@ from importlib.resources import files
 import jinja2
 
 from crdask.arrays import batches
-from crdask.report.document import Answer, ReportTable, Section, Verdict
+from crdask.report.document import Answer, Chart, Listing, ReportTable, Section, Verdict
 
-MOST_ROWS = 40  # a page's worth; a longer table is continued in another
-MOST_NARROW = 7  # columns; a table with more spans a two-column page
-HEADING = 12  # letters in a line of a column's heading
+MAX_LATEX_ROWS = 40  # a page's worth; a longer table is continued in another
+MAX_NARROW_COLUMNS = 7  # a table with more spans a two-column page
+HEADING_LETTERS = 12  # in a line of a column's heading
 
+# Each word is a symbol, followed by the name of its command in LaTeX.
 _SYMBOLS = (
     "αalpha βbeta γgamma δdelta εvarepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu νnu ξxi πpi "
     "ρrho σsigma τtau υupsilon φvarphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi "
     "ΣSigma ΦPhi ΨPsi ΩOmega ℓell ±pm ×times ≤leq ≥geq"
 )
-_LATEX = str.maketrans(
+_LATEX_ESCAPES = str.maketrans(
     {
         **{letter: f"\\{letter}" for letter in "#$%&_{}"},
         **{letter: f"{{{letter}}}" for letter in "[]*"},  # or the `\\` before would take them
@@ -34,109 +35,162 @@ _LATEX = str.maketrans(
         '"': r"\texttt{\char34}",
         "`": r"\textasciigrave{}",
         "−": "$-$",
-        **{each[0]: f"$\\{each[1:]}$" for each in _SYMBOLS.split()},
+        **{word[0]: f"$\\{word[1:]}$" for word in _SYMBOLS.split()},
         **{digit: f"$_{value}$" for value, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")},
     }
 )
 _LIGATURE = re.compile(r"([-',])(?=\1)")
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~]")
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$&~]")
 
 
-def visible(text: object) -> object:
-    """With control characters spelt out, as they would otherwise vanish or reorder the text."""
+def _spell_out_controls(text: object) -> object:
+    """Return text with its control characters spelt out, lest they vanish or reorder the text.
+
+    Anything but a plain string, such as markup that a macro made, is returned as it is.
+    """
     if type(text) is not str or text.isprintable():
         return text
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    return "".join(
+        letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text
+    )
 
 
-def rendered(page: str, filters: Mapping[str, Callable[..., str]], **values: object) -> str:
-    """One of this package's templates, which takes in `head.html` and its own style sheets."""
+def render_template(name: str, filters: Mapping[str, Callable[..., str]], **values: object) -> str:
+    """Return one of this package's templates, filled in and escaped as HTML.
+
+    Parameters
+    ----------
+    name
+        A file in `templates/`. It includes `head.html`, and through that its style sheets.
+    filters
+        The Jinja filters that the template uses, by name.
+    **values
+        The template's variables.
+    """
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(
-            lambda name: (files(__package__) / "templates" / name).read_text("utf-8")
+            lambda file: (files(__package__) / "templates" / file).read_text("utf-8")
         ),
         autoescape=True,
-        finalize=visible,
+        finalize=_spell_out_controls,
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(filters)
-    return environment.get_template(page).render(**values)
+    environment.tests["instance"] = isinstance
+    return environment.get_template(name).render(**values)
 
 
 def as_html(title: str, answer: Answer | Verdict, sections: Sequence[Section]) -> str:
-    filters = {
-        "base64": lambda content: b64encode(content).decode(),
-        "kind": lambda block: type(block).__name__,
-    }
-    return rendered("page.html", filters, title=title, answer=answer, sections=sections)
+    """Return a page as one HTML file, with its figures inside it.
+
+    Parameters
+    ----------
+    title
+        The page's heading.
+    answer
+        What stands at the top, above the links to the sections.
+    sections
+        The rest of the page, in order.
+    """
+    return render_template(
+        "page.html",
+        {"base64": lambda content: b64encode(content).decode()},
+        title=title,
+        answer=answer,
+        sections=sections,
+        Answer=Answer,
+        Chart=Chart,
+        Listing=Listing,
+        ReportTable=ReportTable,
+    )
 
 
 def as_latex(*tables: ReportTable) -> str:
-    """Floats for booktabs, which shrink to the page's width if graphicx is loaded."""
+    """Return `tables` as booktabs floats, which shrink to the page's width under graphicx."""
     floats = [
-        _float(table, rows) for table in tables for rows in batches(len(table.rows), MOST_ROWS)
+        _latex_float(table, rows)
+        for table in tables
+        for rows in batches(len(table.rows), MAX_LATEX_ROWS)
     ]
     text = "\n".join(floats)
-    needs = r"% Needs \usepackage{booktabs}. With graphicx, a wide table shrinks to fit."
-    script = " Letters that are not Latin need XeLaTeX or LuaLaTeX." * (max(text) > "\u017f")
-    return f"{needs}{script}\n{text}"
+    comment = r"% Needs \usepackage{booktabs}. With graphicx, a wide table shrinks to fit."
+    if max(text) > "\u017f":  # the last letter of Latin Extended-A
+        comment += " Letters that are not Latin need XeLaTeX or LuaLaTeX."
+    return f"{comment}\n{text}"
 
 
-def _latex(text: str) -> str:
-    escaped = str(visible(" ".join(text.split()))).translate(_LATEX)
+def _escape_latex(text: str) -> str:
+    escaped = str(_spell_out_controls(" ".join(text.split()))).translate(_LATEX_ESCAPES)
     return _LIGATURE.sub(r"\g<0>{}", escaped).replace("–", "--")
 
 
-def _heading(text: str) -> str:
-    """On several lines, so that a column is little wider than its numbers."""
-    lines = [_latex(line) for line in textwrap.wrap(text, HEADING, break_long_words=False)]
-    return "\\shortstack[r]{" + "\\\\".join(lines) + "}" if len(lines) > 1 else _latex(text)
+def _latex_heading(text: str) -> str:
+    """Return a heading on several lines, so that its column is little wider than its numbers."""
+    lines = textwrap.wrap(text, HEADING_LETTERS, break_long_words=False)
+    if len(lines) <= 1:
+        return _escape_latex(text)
+    return r"\shortstack[r]{" + r"\\".join(map(_escape_latex, lines)) + "}"
 
 
-def _float(table: ReportTable, rows: slice) -> str:
-    def line(place: int) -> str:
-        cells = [
-            rf"\textbf{{{cell}}}"
-            if place == table.marked or (place, at) in table.stressed
-            else cell
-            for at, cell in enumerate(map(_latex, table.rows[place]))
-        ]
-        return "\\midrule\n" * (place == table.rule) + " & ".join(cells) + r" \\"
+def _latex_row(table: ReportTable, row: int) -> str:
+    cells = []
+    for column, text in enumerate(table.rows[row]):
+        cell = _escape_latex(text)
+        if row == table.bold_row or (row, column) in table.bold_cells:
+            cell = rf"\textbf{{{cell}}}"
+        cells.append(cell)
+    line = " & ".join(cells) + r" \\"
+    return f"\\midrule\n{line}" if row == table.rule_above else line
 
-    names, numbers = table.columns[: table.n_names], table.columns[table.n_names :]
-    kind = "table*" if len(table.columns) > MOST_NARROW else "table"
+
+def _latex_float(table: ReportTable, rows: slice) -> str:
+    """Return one float, which holds these `rows` of the table."""
+    text_columns = table.columns[: table.n_text_columns]
+    number_columns = table.columns[table.n_text_columns :]
+    alignment = "l" * len(text_columns) + "r" * len(number_columns)
+    headings = [*map(_escape_latex, text_columns), *map(_latex_heading, number_columns)]
+    environment = "table*" if len(table.columns) > MAX_NARROW_COLUMNS else "table"
+    caption = _escape_latex(table.caption)
+    if rows.start:
+        caption = f"(Continued.) {caption}"
     lines = [
-        rf"\begin{{{kind}}}",
+        rf"\begin{{{environment}}}",
         r"\centering\small",
-        rf"\caption{{{'(Continued.) ' * bool(rows.start)}{_latex(table.caption)}}}",
+        rf"\caption{{{caption}}}",
         r"\smallskip\providecommand{\resizebox}[3]{#3}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{'l' * len(names)}{'r' * len(numbers)}}}",
+        rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
-        " & ".join([*map(_latex, names), *map(_heading, numbers)]) + r" \\",
+        " & ".join(headings) + r" \\",
         r"\midrule",
-        *map(line, range(len(table.rows))[rows]),
+        *(_latex_row(table, row) for row in range(len(table.rows))[rows]),
         r"\bottomrule",
         r"\end{tabular}}",
-        rf"\end{{{kind}}}",
+        rf"\end{{{environment}}}",
     ]
     return "\n".join(lines) + "\n"
 
 
 def as_markdown(table: ReportTable) -> str:
+    """Return `table` in Markdown, with its spellings as a second column and its caption below."""
     if table.spellings:
         rows = [
-            (row[0], spelt, *row[1:])
-            for row, spelt in zip(table.rows, table.spellings, strict=True)
+            (row[0], spelling, *row[1:])
+            for row, spelling in zip(table.rows, table.spellings, strict=True)
         ]
         columns = [table.columns[0], "Spelling", *table.columns[1:]]
-        table = replace(table, columns=columns, rows=rows, n_names=table.n_names + 1)
+        table = replace(table, columns=columns, rows=rows, n_text_columns=table.n_text_columns + 1)
+    n_number_columns = len(table.columns) - table.n_text_columns
+    alignment = ["---"] * table.n_text_columns + ["---:"] * n_number_columns
+    lines = [_markdown_row(table.columns), _markdown_row(alignment)]
+    for index, row in enumerate(table.rows):
+        lines.append(_markdown_row(row, bold=index == table.bold_row))
+    return "\n".join([*lines, "", table.caption]) + "\n"
 
-    def line(cells: Sequence[str], bold: bool = False) -> str:
-        escaped = (_MARKDOWN.sub(r"\\\g<0>", " ".join(cell.split())) for cell in cells)
-        return "| " + " | ".join(f"**{cell}**" if bold else cell for cell in escaped) + " |"
 
-    rule = ["---"] * table.n_names + ["---:"] * (len(table.columns) - table.n_names)
-    lines = (line(row, place == table.marked) for place, row in enumerate(table.rows))
-    return "\n".join([line(table.columns), line(rule), *lines, "", table.caption]) + "\n"
+def _markdown_row(cells: Sequence[str], bold: bool = False) -> str:
+    escaped = [_MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(cell.split())) for cell in cells]
+    if bold:
+        escaped = [f"**{cell}**" for cell in escaped]
+    return "| " + " | ".join(escaped) + " |"

@@ -17,7 +17,7 @@ from crdask.data.kinds import feature_groups
 from crdask.errors import InputError
 from crdask.inspection.importance import SMOOTHING, PermutationTest
 from crdask.pipeline import importance
-from crdask.report.sections.importance import bar_names
+from crdask.report.sections.importance import bar_labels
 from crdask.store.run.choice import Choice
 
 QUICK = {"candidate": ["ridge:eps=1"], "resamples": 1, "report": False, "quiet": True}
@@ -92,7 +92,7 @@ def test_the_report_draws_it_and_keeps_names_as_text(clinic):
 
 def test_a_bar_whose_name_cannot_be_drawn_has_its_features_number():
     table = pd.DataFrame({"feature": ["蛋白", "年龄", "dose\n(mg)", "#4"], "first": [7, 2, 3, 1]})
-    assert bar_names(table) == ["feature 7", "feature 2", "dose (mg)", "#4"]
+    assert bar_labels(table) == ["feature 7", "feature 2", "dose (mg)", "#4"]
 
 
 def test_it_changes_no_result_and_goes_with_the_next_reduction(clinic, copy):

@@ -10,8 +10,8 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, cohen_kappa
 from synthetic import subspace_data
 
 import crdask
-from crdask.report.canvas import figure_labels
-from crdask.report.document import ReportTable, highest
+from crdask.report.document import ReportTable, highest_cells
+from crdask.report.figure_labels import method_labels
 from crdask.report.findings import Findings
 from crdask.report.markup import as_latex
 from crdask.report.sections.provenance import job_file
@@ -97,14 +97,14 @@ def test_the_job_that_the_page_shows_keeps_the_names_of_the_methods_that_are_lef
 
 def test_labels_in_figures_are_drawable_and_distinct():
     names = {"ridge": "提案法", **{each: f"{'x' * 40}{each}{'x' * 40}" for each in "ab"}}
-    labels = figure_labels(names)
+    labels = method_labels(names)
     assert labels["ridge"] == "ridge"
     assert labels["a"] != labels["b"]
 
 
 def test_all_that_print_as_the_highest_are_stressed():
     shares = np.array([[0.90001, 0.9, 0.8], [0.5, 0.5, 0.5], [np.nan, 0.1, 0.2]])
-    assert highest(shares) == [(0, 0), (0, 1), (2, 2)]
+    assert highest_cells(shares) == [(0, 0), (0, 1), (2, 2)]
 
 
 @pytest.mark.slow

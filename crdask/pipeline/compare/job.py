@@ -1,7 +1,7 @@
-"""The steps of a comparison, and what it may conclude."""
+"""The steps of `crdask compare`, and what its result may conclude."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,13 +13,31 @@ from crdask.files import Folder, open_folder
 from crdask.outputs.csv_files import as_text, csv_bytes
 from crdask.outputs.method_names import Pairs, check_names, names_of, standing_for
 from crdask.pipeline.compare.ranking import ALPHA, Ranking, fewest_data_sets
-from crdask.pipeline.compare.runs import ComparedRun, by_data_set, cautions, open_runs, scores_of
+from crdask.pipeline.compare.runs import (
+    ComparedRun,
+    comparison_warnings,
+    group_by_data_set,
+    open_runs,
+    scores_by_run,
+)
 from crdask.store.manifest import OutputFile
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison(Ranking):
-    """What `crdask.compare` returns: `scores`, `ranks`, `pairs`, `friedman` and a `verdict`."""
+    """What `crdask.compare` returns: `scores`, `ranks`, `pairs`, `friedman` and a `verdict`.
+
+    Attributes
+    ----------
+    names
+        Each method's name in tables and figures, by spelling.
+    data_sets
+        The runs of each data set, by the name of its row in `scores`.
+    warnings
+        Sentences on what was averaged, left out or unfinished.
+    folder
+        Where the files were written.
+    """
 
     names: dict[str, str]
     data_sets: dict[str, list[ComparedRun]] = field(repr=False)
@@ -28,55 +46,69 @@ class Comparison(Ranking):
 
     @property
     def verdict(self) -> str:
-        (n_data_sets, n_methods), fewest = self.scores.shape, fewest_data_sets(2)
-        if n_data_sets < fewest:
-            these = f", and these {n_methods} take {fewest_data_sets(n_methods)}" * (n_methods > 2)
-            return (
-                f"There are too few data sets to conclude anything: only {n_data_sets}, where two "
-                f"methods take {fewest} to tell apart{these}. The ranks describe this data alone."
-            )
-        return " ".join([*self._friedman_in_words(), self._pairs_in_words()])
+        """What the tests allow one to conclude, in a few sentences."""
+        if len(self.scores) < fewest_data_sets(2):
+            return self._too_few_in_words()
+        if self.friedman is None:
+            return self._pairs_in_words()
+        statistic, p_value = self.friedman
+        claim = "The methods differ" if p_value < ALPHA else "The methods do not clearly differ"
+        return (
+            f"{claim} (Friedman's test, χ² = {statistic:.2f}, p = {p_value:.2g}). "
+            f"{self._pairs_in_words()}"
+        )
 
-    def _friedman_in_words(self) -> Iterator[str]:
-        if self.friedman:
-            statistic, p_value = self.friedman
-            claim = "The methods differ" if p_value < ALPHA else "The methods do not clearly differ"
-            yield f"{claim} (Friedman's test, χ² = {statistic:.2f}, p = {p_value:.2g})."
+    def _too_few_in_words(self) -> str:
+        n_data_sets, n_methods = self.scores.shape
+        needed = f"two methods take {fewest_data_sets(2)} to tell apart"
+        if n_methods > 2:
+            needed += f", and these {n_methods} take {fewest_data_sets(n_methods)}"
+        return (
+            f"There are too few data sets to conclude anything: only {n_data_sets}, where "
+            f"{needed}. The ranks describe this data alone."
+        )
 
     def _pairs_in_words(self) -> str:
         n_data_sets, n_methods = self.scores.shape
-        if not self.enough:
-            most = max(n for n in range(2, n_methods) if fewest_data_sets(n) <= n_data_sets)
+        if not self.has_enough_data_sets:
+            n_testable = max(n for n in range(2, n_methods) if fewest_data_sets(n) <= n_data_sets)
             return (
                 f"There are too few data sets to conclude anything about a pair: {n_methods} "
                 f"methods take {fewest_data_sets(n_methods)}, and there are {n_data_sets}. That is "
-                f"enough for {most} methods, named with --method before their results are seen."
+                f"enough for {n_testable} methods, named with --method before their results are "
+                "seen."
             )
-        best, differing = self.ranks["method"][0], self.pairs[self.pairs["significant"]]
+        differing = self.pairs[self.pairs["significant"]]
         if differing.empty:
             return "No pair is told apart, which does not show that the methods are alike."
-        others = [self.names[each] for each in differing.loc[differing["first"] == best, "second"]]
+        best = self.ranks["method"][0]
+        beaten = differing.loc[differing["first"] == best, "second"]
+        beaten_names = ", ".join(self.names[method] for method in beaten) or "no other method"
         tied = self.ranks["mean_rank"][0] == self.ranks["mean_rank"][1]
         return (
-            f"{self.names[best]} ranks {'joint ' * int(tied)}best, and is told apart from "
-            f"{', '.join(others) or 'no other method'}. Wilcoxon's test with Holm's correction "
-            f"tells apart {len(differing)} of {len(self.pairs)} pairs, at the {ALPHA:.0%} level."
+            f"{self.names[best]} ranks {'joint best' if tied else 'best'}, and is told apart from "
+            f"{beaten_names}. Wilcoxon's test with Holm's correction tells apart "
+            f"{len(differing)} of {len(self.pairs)} pairs, at the {ALPHA:.0%} level."
         )
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """As the CSV files hold them."""
-        ranks = self.ranks.assign(name=[as_text(self.names[m]) for m in self.ranks["method"]])
+        """The tables as the CSV files hold them, by the stems of those files."""
+        names = [as_text(self.names[method]) for method in self.ranks["method"]]
         statistic, p_value = self.friedman or (None, None)
         n_data_sets, n_methods = self.scores.shape
+        friedman = {
+            "n_data_sets": n_data_sets,
+            "n_methods": n_methods,
+            "statistic": statistic,
+            "p_value": p_value,
+            "enough_data_sets": self.has_enough_data_sets,
+        }
         return {
-            "ranks": ranks,
+            "ranks": self.ranks.assign(name=names),
             "scores": self.scores.rename(index=as_text).rename_axis("data_set").reset_index(),
             "pairs": self.pairs,
-            "friedman": pd.DataFrame(
-                {"n_data_sets": [n_data_sets], "n_methods": n_methods}
-                | {"statistic": statistic, "p_value": p_value, "enough_data_sets": self.enough}
-            ),
+            "friedman": pd.DataFrame([friedman]),
         }
 
 
@@ -85,42 +117,70 @@ def compare_runs(
     job: CompareOptions,
     report: Callable[[Comparison], dict[str, bytes]],
 ) -> Comparison:
-    """`report` makes the files other than CSV. None is written if a user's would be lost."""
+    """Rank the methods that several runs share, write the files, and return the comparison.
+
+    Parameters
+    ----------
+    locations
+        The runs' folders.
+    job
+        Which methods to rank, in which condition, and where to write.
+    report
+        Makes the files other than CSV, by name.
+
+    Raises
+    ------
+    InputError
+        If the runs share fewer than two methods, or if a user's file would be lost. No file is
+        written then.
+    """
     runs = open_runs(locations, job.setting)
-    data_sets, by_run = by_data_set(runs), scores_of(runs, job.method, dict(job.name))
-    check_names(job.name, [*by_run, *(method for each in runs for method in each.kinds)])
-    shared = by_run.dropna(axis=1)
+    data_sets = group_by_data_set(runs)
+    scores = scores_by_run(runs, job.method, dict(job.name))
+    check_names(job.name, [*scores, *(method for run in runs for method in run.kinds)])
+    shared = scores.dropna(axis=1)
     if len(shared.columns) < 2:
+        hint = "give another --method" if job.method else "sweep the same candidates in each"
         raise InputError(
-            f"a comparison takes two methods, and the runs share only {shared.columns[0]}"
-            + ("; give another --method" if job.method else "; sweep the same candidates in each")
+            f"a comparison takes two methods, and the runs share only {shared.columns[0]}; {hint}"
         )
-    means = {name: shared.loc[[e.run.path for e in own]].mean() for name, own in data_sets.items()}
+    means = {}
+    for name, group in data_sets.items():
+        means[name] = shared.loc[[compared.run.path for compared in group]].mean()
     comparison = Comparison(
-        pd.DataFrame(means).T.round(12),
-        _names(runs, list(shared), job.name),
-        data_sets,
-        list(cautions(data_sets, by_run)),
-        open_folder(job.out),
+        scores=pd.DataFrame(means).T.round(12),
+        names=_method_names(runs, list(shared), job.name),
+        data_sets=data_sets,
+        warnings=list(comparison_warnings(data_sets, scores)),
+        folder=open_folder(job.out),
     )
     files = {f"{name}.csv": csv_bytes(table) for name, table in comparison.tables.items()}
-    _write(comparison.folder, files | report(comparison), job.overwrite)
+    _write_files(comparison.folder, files | report(comparison), job.overwrite)
     return comparison
 
 
-def _names(runs: Sequence[ComparedRun], methods: Sequence[str], given: Pairs) -> dict[str, str]:
-    """The user's, or else those that the runs were given, or else the field's."""
-    own = dict(pair for each in runs for pair in each.run.summary["reducing"].get("name", ()))
-    own = {method: own[method] for method in methods if method in own}
-    taken = [*own.values(), *dict(given).values()]
-    kept = {method: text for method, text in own.items() if taken.count(text) == 1}
+def _method_names(
+    runs: Sequence[ComparedRun], methods: Sequence[str], given: Pairs
+) -> dict[str, str]:
+    """Return each method's name: the one `given`, or else its runs', or else the usual one."""
+    from_runs: dict[str, str] = {}
+    for compared in runs:
+        from_runs.update(compared.run.summary["reducing"].get("name", ()))
+    from_runs = {method: from_runs[method] for method in methods if method in from_runs}
+    in_use = [*from_runs.values(), *dict(given).values()]
+    unambiguous = {method: name for method, name in from_runs.items() if in_use.count(name) == 1}
     # A tuned family is named after its members, such as KCRC if all of them have a kernel.
-    members = [m for e in runs for m in e.kinds if any(standing_for(row, [m]) for row in methods)]
-    names = names_of(dict.fromkeys([*methods, *members]), (kept | dict(given)).items())
+    members = []
+    for run in runs:
+        for member in run.kinds:
+            if any(standing_for(method, [member]) for method in methods):
+                members.append(member)
+    names = names_of(dict.fromkeys([*methods, *members]), (unambiguous | dict(given)).items())
     return {method: names[method] for method in methods}
 
 
-def _write(folder: Folder, files: dict[str, bytes], overwrite: bool) -> None:
+def _write_files(folder: Folder, files: dict[str, bytes], overwrite: bool) -> None:
+    """Write all the files or, if one would replace a user's work, none."""
     folder.children()  # refuses a path that is a file
     outputs = [OutputFile(folder, name, overwrite) for name in files]
     for output in outputs:

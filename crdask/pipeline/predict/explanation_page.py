@@ -1,13 +1,15 @@
-"""The samples that the page of explanations shows, with the training samples behind them."""
+"""Choosing what the page of explanations shows: some new samples and their training samples.
+
+`crdask.report.explanations` draws the page.
+"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from math import prod
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Array, Ints, Texts, evenly_spaced
+from crdask.arrays import Array, Bools, Ints, Texts, evenly_spaced
 from crdask.config.options import PredictJob
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format
@@ -19,15 +21,28 @@ from crdask.pipeline.predict.selection import OpenedModel
 from crdask.readers.options import sides
 from crdask.readers.samples import FileSamples
 
-MOST_SHOWN = 60
-MOST_OF_A_KIND = 10
-TYPICAL_ROWS = (64, 2048)
-TYPICAL_CELLS = 2**22
+MAX_CASES = 60
+MAX_CASES_PER_CATEGORY = 10
+# A page's scales come from some training rows, which hold about so many values in all.
+REFERENCE_CELLS = 2**22
+REFERENCE_ROWS = (64, 2048)  # the fewest and the most
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """`values` is a matrix of one row, sparse if the model's samples are."""
+class PageSample:
+    """A new sample or a training sample, as the page shows it.
+
+    Attributes
+    ----------
+    name
+        Its ID or, if it has none, its position in its file.
+    label
+        The predicted class of a new sample, or the true class of a training sample.
+    values : (1, n_features)
+        Sparse if the model's samples are.
+    weight
+        A supporting training sample's share of the evidence for its class.
+    """
 
     name: str
     label: str
@@ -39,139 +54,206 @@ class Sample:
 class Case:
     """A new sample and its explanation.
 
-    true : "" if it has no true label.
-    rival : the heaviest training sample of the class `runner_up`, if any has weight.
+    Attributes
+    ----------
+    true_label
+        Empty if the sample has no true label.
+    is_stranger
+        Whether the true label is none of the model's classes.
+    supporters
+        The training samples of the predicted class that have the most weight.
+    runner_up
+        The class that came second.
+    rival
+        The heaviest training sample of the class `runner_up`, if any has weight.
     """
 
-    sample: Sample
+    sample: PageSample
     confidence: float
     rejected: bool
-    true: str
+    true_label: str
     is_stranger: bool
-    carriers: tuple[Sample, ...]
+    supporters: tuple[PageSample, ...]
     runner_up: str
-    rival: Sample | None
+    rival: PageSample | None
 
     @property
-    def training(self) -> tuple[Sample, ...]:
-        return (*self.carriers, self.rival) if self.rival else self.carriers
+    def training_samples(self) -> tuple[PageSample, ...]:
+        """The supporters, and then the rival."""
+        return (*self.supporters, self.rival) if self.rival else self.supporters
 
 
 @dataclass(frozen=True, eq=False)
-class ShownSamples:
-    """Some of the `n_such` samples of one kind, and the rule that picked them."""
+class CaseCategory:
+    """A part of the page, such as the samples that were labelled wrongly.
+
+    Attributes
+    ----------
+    rule
+        A phrase that says how the cases were picked.
+    n_samples
+        How many samples belong to the category, shown or not.
+    """
 
     title: str
     rule: str
-    n_such: int
+    n_samples: int
     cases: tuple[Case, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
-    """`typical` holds rows from all over the training data."""
+class PageContent:
+    """Everything that the page of explanations shows.
+
+    Attributes
+    ----------
+    source
+        The name of the new data.
+    model
+        The model's description.
+    n_samples
+        How many samples the new data has.
+    schema
+        What the features of the page's samples are.
+    requested_shape
+        The lengths that `--image-shape` gave, if any.
+    reference : (n_rows, n_features)
+        Rows from all over the training data, which set the scales of the drawings.
+    """
 
     source: str
     model: str
     n_samples: int
     schema: Schema
-    typical: Array
-    selections: tuple[ShownSamples, ...]
+    requested_shape: tuple[int, ...]
+    reference: Array
+    categories: tuple[CaseCategory, ...]
 
     @property
     def cases(self) -> list[Case]:
-        return [case for selection in self.selections for case in selection.cases]
+        """The cases of all categories."""
+        return [case for category in self.categories for case in category.cases]
 
 
-def shown_of(
+def page_content(
     predictions: Predictions,
     samples: FileSamples,
     opened: OpenedModel,
     job: PredictJob,
     explain: Callable[[int], Explanation] | None,
-) -> Shown:
-    """`explain` takes a row, and stands in for explanations that are not stored."""
-    picks = list(_picks(predictions, samples.labels))
-    rows = np.sort(np.concatenate([chosen for _, chosen in picks]))
-    known = _Known.of(opened, job.measured)
+) -> PageContent:
+    """Return the samples that the page shows, with their explanations.
+
+    Parameters
+    ----------
+    predictions
+        The finished predictions for all of `samples`.
+    samples
+        The new data.
+    opened
+        The model that made the predictions.
+    job
+        Says whether the new samples are measurements, and gives `--image-shape`.
+    explain
+        Explains one row of the new data. It is None if the predictions hold the explanations.
+    """
+    picks = _pick_rows(predictions, samples.labels)
+    rows = np.sort(np.concatenate([pick.rows for pick in picks]))
+    training = _TrainingSamples.of(opened, job.measured)
     cases = {}
-    for row, values, setting_plans in _read(predictions, samples, rows):
+    for row, values, prediction in _read_rows(predictions, samples, rows):
         if explain:
-            setting_plans |= {name: column[0] for name, column in vars(explain(row)).items()}
-        cases[row] = _case(samples, row, values, setting_plans, known)
+            prediction |= {name: column[0] for name, column in vars(explain(row)).items()}
+        cases[row] = _case(samples, row, values, prediction, training)
+    categories = []
+    for pick in picks:
+        if len(pick.rows):
+            picked_cases = tuple(cases[row] for row in pick.rows.tolist())
+            categories.append(CaseCategory(pick.title, pick.rule, pick.n_samples, picked_cases))
     schema = samples.schema if job.measured else opened.model.known.schema
-    if prod(shape := sides(job.image_shape)) == schema.n_features and shape:
-        schema = replace(schema, image_shape=shape)
-    count = int(np.clip(TYPICAL_CELLS // schema.n_features, *TYPICAL_ROWS))
-    return Shown(
-        samples.source,
-        opened.source.metadata.description,
-        predictions.n_samples,
-        schema,
-        known.values(evenly_spaced(len(known.names), count)),
-        tuple(
-            replace(selection, cases=tuple(cases[row] for row in chosen.tolist()))
-            for selection, chosen in picks
-            if len(chosen)
-        ),
+    n_reference_rows = int(np.clip(REFERENCE_CELLS // schema.n_features, *REFERENCE_ROWS))
+    return PageContent(
+        source=samples.source,
+        model=opened.source.metadata.description,
+        n_samples=predictions.n_samples,
+        schema=schema,
+        requested_shape=sides(job.image_shape),
+        reference=training.values(evenly_spaced(len(training.names), n_reference_rows)),
+        categories=tuple(categories),
     )
-
-
-def _kinds(masks: dict[str, Array]) -> dict[tuple[str, str], tuple[Array, Array]]:
-    """By title and rule, the samples of each kind, and the key whose least values are shown."""
-    confidence, accepted = masks["confidence"], ~masks["rejected"] & masks["labelled"]
-    wrong, strangers = masks["known"] & ~masks["correct"] & accepted, masks["strangers_accepted"]
-    return {
-        ("Wrong", "the most confident first"): (wrong, -confidence),
-        ("Strangers given a label", "the most confident first"): (strangers, -confidence),
-        ("Rejected", "the most confident first"): (
-            masks["rejected"] & masks["labelled"],
-            -confidence,
-        ),
-        ("Least confident", "the least confident first"): (
-            accepted & ~wrong & ~strangers,
-            confidence,
-        ),
-    }
-
-
-def _picks(predictions: Predictions, true: Texts | None) -> Iterator[tuple[ShownSamples, Ints]]:
-    """Each selection, with the rows that are to be its cases. No row is in two."""
-    n_labelled, taken = predictions.n_samples - predictions.n_unlabelled(), np.empty(0, dtype=int)
-    if n_labelled > MOST_SHOWN:
-        for selection, chosen in _extremes(predictions, true):
-            taken = np.append(taken, chosen)
-            yield selection, chosen
-    n_left = n_labelled - len(taken)
-    ranks = np.linspace(0, n_left - 1, min(n_left, MOST_SHOWN - len(taken))).round().astype(int)
-    spread = []
-    for rows, masks in outcomes(predictions, None):
-        left = np.setdiff1d(np.flatnonzero(masks["labelled"]) + rows.start, taken)
-        spread.append(left[ranks[(ranks >= 0) & (ranks < len(left))]])
-        ranks -= len(left)
-    named = (
-        ("Others", "evenly spaced in the data")
-        if len(taken)
-        else ("Samples", "in the data's order")
-    )
-    yield ShownSamples(*named, n_left, ()), np.concatenate(spread)
-
-
-def _extremes(predictions: Predictions, true: Texts | None) -> Iterator[tuple[ShownSamples, Ints]]:
-    found: dict[tuple[str, str], tuple[int, list[tuple[float, int]]]] = {}
-    for rows, masks in outcomes(predictions, true, "confidence"):
-        for kind, (mask, keys) in _kinds(masks).items():
-            (count, best), own = found.get(kind, (0, [])), np.flatnonzero(mask)
-            least = own[np.argsort(keys[own], kind="stable")[:MOST_OF_A_KIND]]
-            best += zip(keys[least].tolist(), (least + rows.start).tolist(), strict=True)
-            found[kind] = count + len(own), sorted(best)[:MOST_OF_A_KIND]
-    for kind, (count, best) in found.items():
-        yield ShownSamples(*kind, count, ()), np.array([row for _, row in best], dtype=int)
 
 
 @dataclass(frozen=True, eq=False)
-class _Known:
-    """The training samples, as the new ones are given: whole, or `measured`."""
+class _PickedRows:
+    """A `CaseCategory` whose samples have not been read yet."""
+
+    title: str
+    rule: str
+    n_samples: int
+    rows: Ints
+
+
+def _pick_rows(predictions: Predictions, true_labels: Texts | None) -> list[_PickedRows]:
+    """Return the rows to show, by category. No row is in two categories."""
+    n_labelled = predictions.n_samples - predictions.n_unlabelled()
+    picks = _pick_notable(predictions, true_labels) if n_labelled > MAX_CASES else []
+    taken = np.array([row for pick in picks for row in pick.rows], dtype=int)
+    n_left = n_labelled - len(taken)
+    others = _pick_evenly(predictions, taken, n_left)
+    if len(taken):
+        return [*picks, _PickedRows("Others", "evenly spaced in the data", n_left, others)]
+    return [_PickedRows("Samples", "in the data's order", n_left, others)]
+
+
+def _pick_evenly(predictions: Predictions, taken: Ints, n_left: int) -> Ints:
+    """Return enough evenly spaced rows to fill the page, of the `n_left` that are not `taken`."""
+    n_wanted = min(n_left, MAX_CASES - len(taken))
+    ranks = np.linspace(0, n_left - 1, n_wanted).round().astype(int)
+    picked = []
+    for block, masks in outcomes(predictions, None):
+        left = np.setdiff1d(np.flatnonzero(masks["labelled"]) + block.start, taken)
+        picked.append(left[ranks[(ranks >= 0) & (ranks < len(left))]])
+        ranks -= len(left)
+    return np.concatenate(picked)
+
+
+def _pick_notable(predictions: Predictions, true_labels: Texts | None) -> list[_PickedRows]:
+    """Return the first few rows of each of `_notable_categories`, reading a block at a time."""
+    counts: dict[tuple[str, str], int] = {}
+    leaders: dict[tuple[str, str], list[tuple[float, int]]] = {}
+    for block, columns in outcomes(predictions, true_labels, "confidence"):
+        for category, (mask, keys) in _notable_categories(columns).items():
+            members = np.flatnonzero(mask)
+            counts[category] = counts.get(category, 0) + len(members)
+            first = members[np.argsort(keys[members], kind="stable")[:MAX_CASES_PER_CATEGORY]]
+            entrants = zip(keys[first].tolist(), (first + block.start).tolist(), strict=True)
+            ranked = sorted([*leaders.get(category, []), *entrants])
+            leaders[category] = ranked[:MAX_CASES_PER_CATEGORY]
+    return [
+        _PickedRows(*category, counts[category], np.array([row for _, row in ranked], dtype=int))
+        for category, ranked in leaders.items()
+    ]
+
+
+def _notable_categories(columns: dict[str, Array]) -> dict[tuple[str, str], tuple[Bools, Array]]:
+    """Return, by title and rule, a mask of each category's samples and the key that sorts them."""
+    confidence = columns["confidence"]
+    accepted = ~columns["rejected"] & columns["labelled"]
+    rejected = columns["rejected"] & columns["labelled"]
+    wrong = columns["known"] & ~columns["correct"] & accepted
+    strangers = columns["strangers_accepted"]
+    others = accepted & ~wrong & ~strangers
+    return {
+        ("Wrong", "the most confident first"): (wrong, -confidence),
+        ("Strangers given a label", "the most confident first"): (strangers, -confidence),
+        ("Rejected", "the most confident first"): (rejected, -confidence),
+        ("Least confident", "the least confident first"): (others, confidence),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class _TrainingSamples:
+    """A model's training samples in the form of the new ones: whole, or else `measured`."""
 
     model: Model
     classes: list[str]
@@ -179,55 +261,72 @@ class _Known:
     measured: bool
 
     @classmethod
-    def of(cls, opened: OpenedModel, measured: bool) -> "_Known":
+    def of(cls, opened: OpenedModel, measured: bool) -> "_TrainingSamples":
         model = opened.model
         return cls(model, opened.source.metadata.classes, sample_names(model.known), measured)
 
-    def values(self, places: Ints) -> Array:
-        rows = self.model.known.training.samples[places]
+    def values(self, indices: Ints) -> Array:
+        """Return these training samples, or their measurements, as (len(indices), n_features)."""
+        rows = self.model.known.training.samples[indices]
         if not self.measured:
             return rows
         return np.hstack([fitted.sensor(rows) for fitted in self.model.views[0].fit()])
 
-    def sample(self, place: int, weight: float | None = None) -> Sample:
-        name = f"{'row ' * (self.names.dtype.kind != 'U')}{self.names[place]}"
-        label = self.classes[self.model.known.training.labels[place]]
-        return Sample(name, label, self.values(np.array([place])), weight)
+    def sample(self, index: int, weight: float | None = None) -> PageSample:
+        """Return one training sample with its name and label."""
+        has_ids = self.names.dtype.kind == "U"
+        name = str(self.names[index]) if has_ids else f"row {self.names[index]}"
+        label = self.classes[self.model.known.training.labels[index]]
+        return PageSample(name, label, self.values(np.array([index])), weight)
 
 
-def _read(
+def _read_rows(
     predictions: Predictions, samples: FileSamples, rows: Ints
 ) -> Iterator[tuple[int, Array, dict[str, Any]]]:
-    """Each row with its values and what is stored of it. A file is read once for each block."""
-    for part, columns in outcomes(predictions, samples.labels, "confidence", *EXPLAINING):
-        if own := rows[(rows >= part.start) & (rows < part.stop)].tolist():
-            values = samples.values[own[0] : own[-1] + 1]
-        for row in own:
-            setting_plans = {name: column[row - part.start] for name, column in columns.items()}
-            yield row, values[[row - own[0]]], setting_plans
+    """Yield each row with its values and its stored prediction, reading once for each block."""
+    for block, columns in outcomes(predictions, samples.labels, "confidence", *EXPLAINING):
+        block_rows = rows[(rows >= block.start) & (rows < block.stop)].tolist()
+        if not block_rows:
+            continue
+        values = samples.values[block_rows[0] : block_rows[-1] + 1]
+        for row in block_rows:
+            prediction = {name: column[row - block.start] for name, column in columns.items()}
+            yield row, values[[row - block_rows[0]]], prediction
 
 
 def _case(
-    samples: FileSamples, row: int, values: Array, setting_plans: dict[str, Any], known: _Known
+    samples: FileSamples,
+    row: int,
+    values: Array,
+    prediction: dict[str, Any],
+    training: _TrainingSamples,
 ) -> Case:
-    values = as_format(values, known.model.known.schema.sparse and not known.measured)
-    places, weights, second, rival = (setting_plans[name].tolist() for name in EXPLAINING)
-    carriers = (pair for pair in zip(places, weights, strict=True) if pair[0] != NO_SAMPLE)
+    """Return the case of one row, from what `_read_rows` yields."""
+    values = as_format(values, training.model.known.schema.sparse and not training.measured)
+    indices, weights, runner_up, rival = (prediction[name].tolist() for name in EXPLAINING)
+    supporters = [
+        training.sample(index, weight)
+        for index, weight in zip(indices, weights, strict=True)
+        if index != NO_SAMPLE
+    ]
+    label = training.classes[prediction["class_index"]]
     return Case(
-        Sample(_name(samples, row), known.classes[setting_plans["class_index"]], values),
-        float(setting_plans["confidence"]),
-        bool(setting_plans["rejected"]),
-        "" if samples.labels is None else str(samples.labels[row]),
-        bool(setting_plans["strangers"]),
-        tuple(known.sample(*pair) for pair in carriers),
-        known.classes[second],
-        None if rival == NO_SAMPLE else known.sample(rival),
+        sample=PageSample(_sample_name(samples, row), label, values),
+        confidence=float(prediction["confidence"]),
+        rejected=bool(prediction["rejected"]),
+        true_label="" if samples.labels is None else str(samples.labels[row]),
+        is_stranger=bool(prediction["strangers"]),
+        supporters=tuple(supporters),
+        runner_up=training.classes[runner_up],
+        rival=None if rival == NO_SAMPLE else training.sample(rival),
     )
 
 
-def _name(samples: FileSamples, row: int) -> str:
+def _sample_name(samples: FileSamples, row: int) -> str:
+    """Return a new sample's ID or, if it has none, its position."""
     if samples.ids is not None and samples.ids[row]:
         return str(samples.ids[row])
     if samples.cube is None:
         return f"row {row}"
-    return "r{}c{}".format(*divmod(row, samples.cube.shape[1]))
+    line, column = divmod(row, samples.cube.shape[1])
+    return f"r{line}c{column}"

@@ -25,7 +25,7 @@ from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.accuracy import figures_of
 from crdask.pipeline.predict.blocks import Labeller, LabellingBlock, label_block, sharing
 from crdask.pipeline.predict.explained import explain_row
-from crdask.pipeline.predict.explanation_page import Shown, shown_of
+from crdask.pipeline.predict.explanation_page import PageContent, page_content
 from crdask.pipeline.predict.new_data import Unread, check_ranges, read_new
 from crdask.pipeline.predict.selection import OpenedModel
 from crdask.readers.names import counted
@@ -45,7 +45,7 @@ def predict_labels(
     open_model: Callable[[], OpenedModel],
     data: object,
     job: PredictJob,
-    draw: Callable[[Shown], bytes],
+    draw: Callable[[PageContent], bytes],
 ) -> dict[str, Any]:
     """Label `data`, and return the numbers of samples and of blocks, and any other figures.
 
@@ -215,13 +215,15 @@ def _compute(
     return counts
 
 
-def _shown(labeller: Labeller, samples: FileSamples, opened: OpenedModel, job: PredictJob) -> Shown:
+def _shown(
+    labeller: Labeller, samples: FileSamples, opened: OpenedModel, job: PredictJob
+) -> PageContent:
     """A map holds no explanations, so only the pixels that the page shows are explained."""
     predictions, mapper, explain = labeller.predictions.shared, local_engine(job).map, None
     if EXPLAINING[0] not in predictions.columns:
         explainer = Explainer.of(opened.model.fit(mapper), mapper)
         explain = partial(explain_row, explainer, samples, labeller.fill, job.measured)
-    return shown_of(predictions, samples, opened, job, explain)
+    return page_content(predictions, samples, opened, job, explain)
 
 
 def _finish(predictions: Predictions, samples: FileSamples, names: Names, out: OutputFile) -> None:

@@ -1,4 +1,4 @@
-"""The top of the page: which model, how good, and whether blending was worth it."""
+"""The top of the page: which model was chosen, how good it is, and whether blending helped."""
 
 from collections.abc import Iterator
 
@@ -20,15 +20,19 @@ from crdask.report.findings import Findings, by_validation, of_kind
 
 
 def answer_of(findings: Findings) -> Answer:
-    chosen = findings.chosen
+    """Return the top of the report, about the model that `findings` chose."""
     return Answer(
-        method=chosen["method"],
+        method=findings.chosen["method"],
         setting=setting_in_words(findings.setting),
         metric=findings.metric,
-        scores=[_score(each) for each in holdouts_of(findings.run.summary)],
+        scores=[_score(headline) for headline in holdouts_of(findings.summary)],
         verdict=_verdict(findings),
-        remarks=[*_evidence(findings), *_yardsticks(findings), *_measurements(findings)],
-        warnings=findings.run.summary["warnings"],
+        remarks=[
+            *_split_remarks(findings),
+            *_baseline_remarks(findings),
+            *_measurement_remarks(findings),
+        ],
+        warnings=findings.summary["warnings"],
     )
 
 
@@ -42,6 +46,7 @@ def _score(headline: Headline) -> Score:
 
 
 def _verdict(findings: Findings) -> str:
+    """Return why the method was chosen, and how it compares with the best single candidate."""
     chosen = findings.chosen
     if chosen["reason"] == "rule":
         return f"No sample could be held out. {reason_in_words(chosen)}"
@@ -50,20 +55,24 @@ def _verdict(findings: Findings) -> str:
     return f"{reason_in_words(chosen)} {gain}"
 
 
-def _evidence(findings: Findings) -> Iterator[str]:
-    split, n_classes = findings.setting_plan.split, findings.run.summary["n_classes"]
-    train, validation, test = (split.counts[role][0] for role in ("train", "validation", "test"))
-    held_out = (
-        "; validation is by cross-fitting on the training samples"
-        if split.cross_fitted
-        else f", with {validation:,} for validation"
+def _split_remarks(findings: Findings) -> Iterator[str]:
+    """Yield paragraphs on how the samples were split, and on what that means for the score."""
+    split = findings.setting_plan.split
+    n_train, n_validation, n_test = (
+        split.counts[role][0] for role in ("train", "validation", "test")
     )
+    if not n_validation:
+        validation = ""
+    elif split.cross_fitted:
+        validation = "; validation is by cross-fitting on the training samples"
+    else:
+        validation = f", with {n_validation:,} for validation"
     yield (
-        f"{counted(n_classes, 'class')}, {findings.draws}. A split trains on "
-        f"{counted(train, 'sample')} and tests on {test:,}{held_out * bool(validation)}."
+        f"{counted(findings.summary['n_classes'], 'class')}, {findings.draws}. A split trains on "
+        f"{counted(n_train, 'sample')} and tests on {n_test:,}{validation}."
     )
     if "holdout" in findings.setting:
-        tested = HOLDOUTS[findings.setting["holdout"]][0]
+        tested, _ = HOLDOUTS[findings.setting["holdout"]]
         yield f"{scene_figures(findings.chosen).removesuffix('.')}, {tested}."
     if findings.chosen["chosen_by_split"]:
         yield (
@@ -73,18 +82,20 @@ def _evidence(findings: Findings) -> Iterator[str]:
         )
 
 
-def _yardsticks(findings: Findings) -> Iterator[str]:
-    summary = findings.run.summary
-    for name, row in by_validation(of_kind(findings.methods, "baseline")).head(1).iterrows():
-        name = findings.names[name]
-        yield f"The baseline that validates best, {name}, has {percent(row['test'])}%."
-    if summary["uneven"]:
-        yield majority_in_words(summary)
+def _baseline_remarks(findings: Findings) -> Iterator[str]:
+    """Yield the scores to beat: the best baseline's and, for uneven classes, the majority's."""
+    baselines = by_validation(of_kind(findings.methods, "baseline"))
+    if not baselines.empty:
+        name = findings.names[baselines.index[0]]
+        test = percent(baselines["test"].iloc[0])
+        yield f"The baseline that validates best, {name}, has {test}%."
+    if findings.summary["uneven"]:
+        yield majority_in_words(findings.summary)
 
 
-def _measurements(findings: Findings) -> Iterator[str]:
-    """Of the chosen setting at other dimensions; the rest are in a table further down."""
-    summary = findings.run.summary
-    for found in summary["fewest_measurements"]:
-        if found["setting"] | {"dim": 0, "scale": ""} == findings.setting | {"dim": 0, "scale": ""}:
-            yield fewest_in_words(summary, found)
+def _measurement_remarks(findings: Findings) -> Iterator[str]:
+    """Yield how few measurements suffice in the chosen setting. A later table has the others."""
+    any_dimension = {"dim": 0, "scale": ""}
+    for fewest in findings.summary["fewest_measurements"]:
+        if fewest["setting"] | any_dimension == findings.setting | any_dimension:
+            yield fewest_in_words(findings.summary, fewest)

@@ -1,8 +1,11 @@
-"""The chosen method class by class: its confusion matrix and each class's accuracy."""
+"""The chosen method class by class: its confusion matrix and each class's accuracy.
 
-from collections import Counter
+`counts` is the confusion matrix, (n_labels, n_classes), with a row for each true label. Labels that
+occur only among the test samples come last, and have no column.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,94 +15,83 @@ from crdask.arrays import Floats, Ints, safe_divide
 from crdask.outputs.wording import counted, diagnostic, percent
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
+from crdask.report.figure_labels import short_labels
 from crdask.report.findings import Findings
 
-MOST_NAMED = 40
-MOST_NUMBERED = 15
-MOST_MISTAKES = 10
-LONGEST_NAME = 22
-
-
-def figure_names(labels: Sequence[str], longest: int = LONGEST_NAME) -> list[str]:
-    """Each label as figures show it: by its number if the font lacks it or it would be unclear."""
-    names = [canvas.shortened(label, longest) for label in labels]
-    shared = len(commonprefix(labels))  # noqa: RUF071  (these are not paths)
-    if len(set(names)) < len(names) and shared:
-        names = [canvas.shortened(f"…{label[shared:]}", longest) for label in labels]
-    uses = Counter(names)
-    return [
-        name if canvas.drawable(label) and name.strip() and uses[name] == 1 else f"#{place + 1}"
-        for place, (label, name) in enumerate(zip(labels, names, strict=True))
-    ]
+MAX_NAMED_CLASSES = 40  # a larger matrix names only some of its rows
+MAX_NUMBERED_CLASSES = 15  # a larger matrix has no room for numbers in its cells
+MAX_CONFUSIONS = 10
 
 
 def classes_section(findings: Findings) -> Section:
-    summary, table = findings.run.summary, findings.rows("confusion")
-    labels, n_classes = summary["labels"], summary["n_classes"]
-    counts = np.zeros((len(labels), n_classes), dtype=int)
+    """Return the confusion matrix and the classes' scores for the method that `findings` chose."""
+    names = findings.summary["labels"]
+    table = findings.rows("confusion")
+    counts = np.zeros((len(names), findings.summary["n_classes"]), dtype=int)
     counts[table["true_index"], table["predicted_index"]] = table["count"]
     blocks: list[Block] = [
         " ".join(_overview(findings, counts)),
-        _figure(counts, figure_names(labels)),
-        _by_class(findings),
-        *_mistakes(counts, labels),
+        _confusion_chart(counts, short_labels(names)),
+        _classes_table(findings),
     ]
+    if len(counts) > MAX_NUMBERED_CLASSES and counts.sum() > counts.trace():
+        blocks.append(_confusions_table(counts, names))
     return Section("classes", "Class by class", blocks)
 
 
 def _overview(findings: Findings, counts: Ints) -> Iterator[str]:
+    """Yield the sentences that give the overall scores."""
     method = findings.chosen["method"]
-    row, kappa = findings.methods.loc[method], findings.methods["test_kappa"][method]
+    scores = findings.methods.loc[method]
+    kappa = scores["test_kappa"]
     agreement = "no Cohen's kappa" if np.isnan(kappa) else f"a Cohen's kappa of {kappa:.3f}"
     yield (
         f"On the test samples {findings.names[method]} has an accuracy of "
-        f"{percent(row['test_accuracy'])}%, a balanced accuracy of "
-        f"{percent(row['test_balanced_accuracy'])}% and {agreement}."
+        f"{percent(scores['test_accuracy'])}%, a balanced accuracy of "
+        f"{percent(scores['test_balanced_accuracy'])}% and {agreement}."
     )
     if findings.n_draws > 1:
         yield f"Its confusion matrix is over {findings.draws}."
-    if unseen := int(counts[counts.shape[1] :].any(axis=1).sum()):
-        yield f"Training never saw {counted(unseen, 'test label')}, whose samples count as wrong."
+    n_unseen = int(counts[counts.shape[1] :].any(axis=1).sum())
+    if n_unseen:
+        yield f"Training never saw {counted(n_unseen, 'test label')}, whose samples count as wrong."
 
 
-def _recalls(counts: Ints) -> Floats:
-    """NaN for a class with no test sample."""
-    sizes, hits = counts.sum(axis=1), np.zeros(len(counts))
-    hits[: counts.shape[1]] = counts.diagonal()
-    return np.where(sizes > 0, safe_divide(hits, sizes), np.nan)
-
-
-def _figure(counts: Ints, names: list[str]) -> Chart:
+def _confusion_chart(counts: Ints, labels: list[str]) -> Chart:
+    """Return the matrix in percent of each true class, beside a bar of each class's accuracy."""
     n_labels, n_classes = counts.shape
     rates = safe_divide(100.0 * counts, counts.sum(axis=1, keepdims=True))
-    step = 1 if n_labels <= MOST_NAMED else -(-n_labels // 20)
-    room = canvas.room_for(names[::step])
-    left = room + 0.25
+    step = 1 if n_labels <= MAX_NAMED_CLASSES else math.ceil(n_labels / 20)
+    label_width = canvas.label_width(labels[::step])
+    left = label_width + 0.25
     side = min(max(0.36 * n_labels, 1.5), canvas.WIDTH - left - 1.9)
-    upright = room - 0.12 > side * step / n_classes
-    below = room if upright else 0.25
-    figure = canvas.sheet(side + below + 0.6)
+    rotated = label_width - 0.12 > side * step / n_classes
+    bottom_margin = label_width if rotated else 0.25
+    figure = canvas.new_figure(side + bottom_margin + 0.6)
     left += (canvas.WIDTH - left - side - 1.9) / 2
-    axes = canvas.place(figure, left, 0.3, side, side)
+    axes = canvas.add_axes(figure, left, 0.3, side, side)
     # The square root lets a confusion of a few percent show beside a diagonal near 100.
     axes.imshow(rates, "Blues", PowerNorm(0.5, 0, 100), aspect="auto", interpolation="none")
-    small = {"fontsize": min(canvas.FONT_SIZE, 66 * side * step / n_labels)}
-    axes.set_yticks(range(0, n_labels, step), names[::step], **small)
+    font_size = min(canvas.FONT_SIZE, 66 * side * step / n_labels)
+    axes.set_yticks(range(0, n_labels, step), labels[::step], fontsize=font_size)
     axes.set_xticks(
-        range(0, n_classes, step), names[:n_classes:step], rotation=90 * upright, **small
+        range(0, n_classes, step),
+        labels[:n_classes:step],
+        rotation=90 if rotated else 0,
+        fontsize=font_size,
     )
     axes.set(xlabel="predicted", ylabel="true", title="Share of each true class (%)")
-    axes.xaxis.set_label_coords(0.5, -below / side)
-    axes.yaxis.set_label_coords(-room / side, 0.5)
-    if n_labels <= MOST_NUMBERED:
+    axes.xaxis.set_label_coords(0.5, -bottom_margin / side)
+    axes.yaxis.set_label_coords(-label_width / side, 0.5)
+    if n_labels <= MAX_NUMBERED_CLASSES:
         _write_rates(axes, rates)
-    _draw_recalls(canvas.place(figure, left + side + 0.3, 0.3, 1.35, side), counts)
-    caption = [
-        "The confusion matrix. Darker is more, on a square-root scale from 0 to 100%.",
-        f"One class in {step} is named." * (step > 1),
-        "The next table says which class a # stands for." * any(name[0] == "#" for name in names),
-    ]
-    return canvas.chart("confusion", " ".join(filter(None, caption)), figure)
+    _draw_recalls(canvas.add_axes(figure, left + side + 0.3, 0.3, 1.35, side), counts)
+    caption = "The confusion matrix. Darker is more, on a square-root scale from 0 to 100%."
+    if step > 1:
+        caption += f" One class in {step} is named."
+    if any(label.startswith("#") for label in labels):
+        caption += " The next table says which class a # stands for."
+    return canvas.as_chart("confusion", caption, figure)
 
 
 def _write_rates(axes: Axes, rates: Floats) -> None:
@@ -110,50 +102,53 @@ def _write_rates(axes: Axes, rates: Floats) -> None:
 
 
 def _draw_recalls(axes: Axes, counts: Ints) -> None:
+    n_correct = np.zeros(len(counts))
+    n_correct[: counts.shape[1]] = counts.diagonal()
+    recalls = 100 * safe_divide(n_correct, counts.sum(axis=1))
     thickness = min(0.7 * 72 * axes.bbox.height / canvas.DPI / len(counts), 14)
-    recalls = np.nan_to_num(100 * _recalls(counts))
     axes.hlines(np.arange(len(counts)), 0, recalls, canvas.BLUE, linewidth=thickness)
     axes.set(xlim=(0, 100), ylim=(len(counts) - 0.5, -0.5), xticks=[0, 50, 100], yticks=[])
     axes.set_title("Accuracy (%)")
     axes.grid(axis="x")
 
 
-def _by_class(findings: Findings) -> ReportTable:
-    labels = findings.run.summary["labels"]
-    table, names = (
-        findings.run.table("classes").sort_values("f1", kind="stable"),
-        figure_names(labels),
+def _classes_table(findings: Findings) -> ReportTable:
+    """Return each class's scores, with a key to any class that figures show only by its number."""
+    names = findings.summary["labels"]
+    labels = short_labels(names)
+    needs_key = any(
+        label != name and label.startswith("#") for label, name in zip(labels, names, strict=True)
     )
-    keyed = any(name != label and name[0] == "#" for name, label in zip(names, labels, strict=True))
-    rows = [
-        [
-            labels[each["class_index"]],
-            *[names[each["class_index"]]] * keyed,
-            f"{each['n_predictions']:,}",
-            *(percent(each[key], 1) for key in ("precision", "recall", "f1")),
-            diagnostic("auc", each["auc"]),
-        ]
-        for each in table.to_dict("records")
-    ]
+    text_columns = ["Class", "In figures"] if needs_key else ["Class"]
+    table = findings.run.table("classes").sort_values("f1", kind="stable")
+    rows = []
+    for record in table.to_dict("records"):
+        cells = [names[record["class_index"]]]
+        if needs_key:
+            cells.append(labels[record["class_index"]])
+        cells.append(f"{record['n_predictions']:,}")
+        cells += [percent(record[key], 1) for key in ("precision", "recall", "f1")]
+        rows.append([*cells, diagnostic("auc", record["auc"])])
     return ReportTable(
         "classes",
-        f"The hardest class first, over the rows of predictions.csv{findings.predicted_by}. "
+        f"The hardest class first, over the rows of predictions.csv{findings.predictions_clause}. "
         "Precision, recall and F1 are in percent, and the bar is F1.",
-        ["Class", *["In figures"] * keyed, "Tested", "Precision", "Recall", "F1", "AUC"],
+        [*text_columns, "Tested", "Precision", "Recall", "F1", "AUC"],
         rows,
-        n_names=1 + keyed,
+        n_text_columns=len(text_columns),
         bars=table["f1"].tolist(),
     )
 
 
-def _mistakes(counts: Ints, labels: Sequence[str]) -> Iterator[ReportTable]:
-    """For a matrix too large to hold its numbers."""
-    cells = [(true, named) for true, named in np.argwhere(counts).tolist() if true != named]
-    worst = sorted(cells, key=lambda cell: -counts[cell])[:MOST_MISTAKES]
-    if worst and len(counts) > MOST_NUMBERED:
-        rows = [
-            (labels[t], labels[p], f"{counts[t, p]:,}", percent(counts[t, p] / counts[t].sum(), 1))
-            for t, p in worst
-        ]
-        columns = ["True class", "Taken for", "Times", "Share of the class (%)"]
-        yield ReportTable("mistakes", "The most frequent mistakes.", columns, rows, n_names=2)
+def _confusions_table(counts: Ints, names: Sequence[str]) -> ReportTable:
+    """Return the largest counts off the diagonal, for a matrix too large to show its numbers."""
+    cells = [
+        (true, predicted) for true, predicted in np.argwhere(counts).tolist() if true != predicted
+    ]
+    rows = []
+    for true, predicted in sorted(cells, key=lambda cell: -counts[cell])[:MAX_CONFUSIONS]:
+        count = counts[true, predicted]
+        share = percent(count / counts[true].sum(), 1)
+        rows.append([names[true], names[predicted], f"{count:,}", share])
+    columns = ["True class", "Taken for", "Times", "Share of the class (%)"]
+    return ReportTable("mistakes", "The most frequent mistakes.", columns, rows, n_text_columns=2)

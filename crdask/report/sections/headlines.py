@@ -1,4 +1,4 @@
-"""The answer in each condition, and what each view adds to it."""
+"""The chosen model in each condition, and what each view adds to it."""
 
 from crdask.outputs.sentences import HOLDOUTS
 from crdask.outputs.summary import Headline
@@ -8,71 +8,80 @@ from crdask.report.findings import Findings
 
 
 def conditions_section(findings: Findings) -> Section | None:
-    headlines = findings.run.summary["headlines"]
+    """Return the table of each condition's chosen model, or None if `findings` has only one."""
+    headlines = findings.summary["headlines"]
     if len(headlines) < 2:
         return None
-
-    def row(each: Headline) -> list[str]:
-        return [
-            setting_in_words(each["setting"]),
-            each["method"],
-            percent(each["test"]),
-            "–".join(map(percent, each["interval"])) + (" *" if each["interval_for"] else ""),
-            percent(each["accuracy" if balanced else "balanced_accuracy"]),
-            MISSING if each["kappa"] is None else f"{each['kappa']:.3f}",
-        ]
-
-    balanced = findings.run.summary["metric"] == "balanced"
-    other = "Plain accuracy" if balanced else "Balanced"
-    fixed = dict.fromkeys(each["interval_for"] for each in headlines if each["interval_for"])
-    footnote = f" An interval with a star is for one {' or '.join(fixed)}." if fixed else ""
+    balanced = findings.summary["metric"] == "balanced"
+    other_metric = "Plain accuracy" if balanced else "Balanced"
+    caption = (
+        f"Test {findings.metric} in percent. The row in bold is the one that predict uses, and "
+        "that the rest of this page is about."
+    )
+    held_fixed = dict.fromkeys(filter(None, (headline["interval_for"] for headline in headlines)))
+    if held_fixed:
+        caption += f" An interval with a star is for one {' or '.join(held_fixed)}."
     table = ReportTable(
         "conditions",
-        f"Test {findings.metric} in percent. The row in bold is the one that predict uses, and "
-        f"that the rest of this page is about.{footnote}",
-        ["Condition", "Chosen", "Test", "95% interval", other, "Kappa"],
-        [row(each) for each in headlines],
-        n_names=2,
-        marked=headlines.index(findings.chosen),
+        caption,
+        ["Condition", "Chosen", "Test", "95% interval", other_metric, "Kappa"],
+        [_condition_row(headline, balanced) for headline in headlines],
+        n_text_columns=2,
+        bold_row=headlines.index(findings.chosen),
     )
-    holdouts = {each["setting"].get("holdout") for each in headlines}
     blocks: list[Block] = [
         "Training size, noise, bits and holdout are conditions, and do not compete: each has a "
         "model of its own.",
         table,
-        *(
-            f"Holdout {name} tests {tested}. It gives the figure for {use}."
-            for name, (tested, use) in HOLDOUTS.items()
-            if name in holdouts
-        ),
     ]
+    holdouts = {headline["setting"].get("holdout") for headline in headlines}
+    for name, (tested, use) in HOLDOUTS.items():
+        if name in holdouts:
+            blocks.append(f"Holdout {name} tests {tested}. It gives the figure for {use}.")
     return Section("conditions", "Each condition", blocks)
 
 
+def _condition_row(headline: Headline, balanced: bool) -> list[str]:
+    interval = "–".join(map(percent, headline["interval"]))
+    if headline["interval_for"]:
+        interval += " *"
+    return [
+        setting_in_words(headline["setting"]),
+        headline["method"],
+        percent(headline["test"]),
+        interval,
+        percent(headline["accuracy"] if balanced else headline["balanced_accuracy"]),
+        MISSING if headline["kappa"] is None else f"{headline['kappa']:.3f}",
+    ]
+
+
 def views_section(findings: Findings) -> Section | None:
-    views = [each for each in findings.run.summary["views"] if each["setting"] == findings.setting]
+    """Return the table of each view's score and share, or None if `findings` has only one view."""
+    views = [view for view in findings.summary["views"] if view["setting"] == findings.setting]
     if len(views) < 2:
         return None
-    chosen, weights = findings.methods.loc[findings.chosen["method"]], findings.rows("weights")
-    weights = weights[weights["method"] == findings.chosen["method"]]
+    method = findings.chosen["method"]
+    weights = findings.rows("weights")
+    weights = weights[weights["method"] == method]
     shares = weights.groupby("view")["share"].sum() / findings.n_draws
     rows = [
         [
-            each["view"],
-            percent(each["validation"]),
-            percent(each["test"]),
-            f"{shares.get(each['view'], 0):.2f}" if len(shares) else MISSING,
+            view["view"],
+            percent(view["validation"]),
+            percent(view["test"]),
+            f"{shares.get(view['view'], 0):.2f}" if len(shares) else MISSING,
         ]
-        for each in views
+        for view in views
     ]
-    whole = ["the chosen model", percent(chosen["validation"]), percent(chosen["test"]), ""]
+    chosen = findings.methods.loc[method]
+    chosen_row = ["the chosen model", percent(chosen["validation"]), percent(chosen["test"]), ""]
     table = ReportTable(
         "views",
         f"{findings.metric.capitalize()} in percent of the blend within each view, and the view's "
         "share of the chosen model: its candidates' weights times the spreads of their scores.",
         ["View", "Validation", "Test", "Share"],
-        [*rows, whole],
-        marked=len(rows),
-        bars=[*(each["test"] for each in views), chosen["test"]],
+        [*rows, chosen_row],
+        bold_row=len(rows),
+        bars=[*(view["test"] for view in views), chosen["test"]],
     )
     return Section("views", "What each view is worth", [table])

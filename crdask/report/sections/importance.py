@@ -1,4 +1,7 @@
-"""What the chosen model relies on: bars for columns, and pictures over a spectrum or an image."""
+"""What the chosen model relies on: bars for columns, and shading over a spectrum or an image.
+
+`table` holds rows of importance.csv, one for each group of features, the most important first.
+"""
 
 import numpy as np
 import pandas as pd
@@ -7,55 +10,63 @@ from matplotlib.colors import Normalize
 from matplotlib.image import AxesImage
 
 from crdask.arrays import Floats, evenly_spaced, safe_divide
-from crdask.data.kinds.feature_groups import axis_of
 from crdask.data.missing_values import column_means
 from crdask.model.fitting import Training
 from crdask.outputs.csv_files import as_written
 from crdask.outputs.wording import counted, percent
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
+from crdask.report.figure_labels import short_labels
 from crdask.report.findings import Findings
-from crdask.report.sections.classes import figure_names
+from crdask.report.renderers.image import ImageRenderer
 from crdask.store.run.features import training_of
 from crdask.store.run.split_scores import SplitScores
 
-MOST_BARS = 20
-MOST_ROWS = 10
-LONGEST_NAME = 36
-AVERAGED = 300  # training samples, for a mean image or spectrum
-FACTORS = {"log_loss_rise": 1, "drop": 100}
+MAX_BARS = 20
+MAX_ROWS = 10
+MAX_LABEL_LETTERS = 36
+N_AVERAGED = 300  # training samples, for a mean image or spectrum
+# The two measures of importance, each with the factor that gives the unit in which it is shown.
+MEASURES = {"log_loss_rise": 1, "drop": 100}
 
 
 def importance_section(findings: Findings) -> Section | None:
+    """Return a figure for each kind of feature group, or None if `findings` has no importance."""
     if not findings.run.has("importance"):
         return None
     table = findings.run.table("importance")
     table = table.assign(feature=[as_written(str(name)) for name in table["feature"]])
-    drawn = {"region": _regions, "bands": _spectra, "column": _columns}
-    blocks: list[Block] = [_method(findings, table)]
-    for kind, draw in drawn.items():
-        if len(own := table[table["kind"] == kind]):
-            blocks.append(draw(findings, own))
-    blocks.append(_table(findings, table))
+    blocks: list[Block] = [_overview(findings, table)]
+    charts = {"region": _regions_chart, "bands": _bands_chart, "column": _columns_chart}
+    for kind, make_chart in charts.items():
+        groups = table[table["kind"] == kind]
+        if not groups.empty:
+            blocks.append(make_chart(findings, groups))
+    blocks.append(_importance_table(findings, table))
     return Section("importance", "What the model relies on", blocks)
 
 
-def _titles(findings: Findings) -> dict[str, str]:
+def _measure_titles(findings: Findings) -> dict[str, str]:
     return {"log_loss_rise": "rise in log loss", "drop": f"drop in {findings.metric} (points)"}
 
 
-def _method(findings: Findings, table: pd.DataFrame) -> str:
-    first, single = table.iloc[0], table[table["kind"] != "rest"]
-    clear = int((single["log_loss_rise_low"] > 0).sum())
-    verdict = (
-        f"For {counted(clear, 'part')} the 95% interval of the rise in log loss lies above zero, "
-        "as it would by chance for about one in 40 of those that do not matter."
-        if clear
-        else "No one part clearly matters: the model spreads its weight over many, or the test "
-        "samples are too few to tell."
-    )
+def _overview(findings: Findings, table: pd.DataFrame) -> str:
+    """Return the paragraph that says how importance was measured, and how many groups matter."""
+    first = table.iloc[0]
+    groups = table[table["kind"] != "rest"]
+    n_significant = int((groups["log_loss_rise_low"] > 0).sum())
+    if n_significant:
+        verdict = (
+            f"For {counted(n_significant, 'part')} the 95% interval of the rise in log loss lies "
+            "above zero, as it would by chance for about one in 40 of those that do not matter."
+        )
+    else:
+        verdict = (
+            "No one part clearly matters: the model spreads its weight over many, or the test "
+            "samples are too few to tell."
+        )
     return (
-        f"Each of {counted(len(single), 'part')} of the input was shuffled among "
+        f"Each of {counted(len(groups), 'part')} of the input was shuffled among "
         f"{counted(int(first['n_samples']), 'test sample')}, from "
         f"{counted(int(first['n_splits']), 'split')}, and the split's own model labelled them "
         f"again. Undisturbed, its {findings.metric} on them is {percent(first['undisturbed'])}%. "
@@ -64,162 +75,166 @@ def _method(findings: Findings, table: pd.DataFrame) -> str:
     )
 
 
-def _table(findings: Findings, table: pd.DataFrame) -> ReportTable:
-    def setting_plan(row: pd.Series, name: str, digits: int) -> str:
-        mean, low, high = (FACTORS[name] * row[name + ending] for ending in ("", "_low", "_high"))
-        return f"{mean:z.{digits}f} ({low:z.{digits}f} to {high:z.{digits}f})"
+def _estimates(table: pd.DataFrame, measure: str) -> Floats:
+    """Return a measure's means and the low and high ends of their intervals, as (3, n_groups)."""
+    columns = [measure, f"{measure}_low", f"{measure}_high"]
+    return np.asarray(MEASURES[measure] * table[columns].to_numpy().T)
 
-    rest = table["kind"] == "rest"
-    shown = pd.concat([table[~rest][:MOST_ROWS], table[rest]])
-    rows = [
-        [row["feature"], setting_plan(row, "log_loss_rise", 3), setting_plan(row, "drop", 1)]
-        for _, row in shown.iterrows()
+
+def _estimate_cells(table: pd.DataFrame, measure: str, digits: int) -> list[str]:
+    return [
+        f"{mean:z.{digits}f} ({low:z.{digits}f} to {high:z.{digits}f})"
+        for mean, low, high in _estimates(table, measure).T
     ]
-    columns = ["Part", *(title.capitalize() for title in _titles(findings).values())]
+
+
+def _importance_table(findings: Findings, table: pd.DataFrame) -> ReportTable:
+    is_rest = table["kind"] == "rest"
+    shown = pd.concat([table[~is_rest][:MAX_ROWS], table[is_rest]])
+    rises = _estimate_cells(shown, "log_loss_rise", digits=3)
+    drops = _estimate_cells(shown, "drop", digits=1)
+    rows = list(zip(shown["feature"], rises, drops, strict=True))
+    columns = ["Part", *(title.capitalize() for title in _measure_titles(findings).values())]
     caption = "The parts that matter most, with 95% intervals; importance.csv has them all."
-    if rest.any():
+    if is_rest.any():
         caption += " The columns that separate the training classes least were shuffled as one."
     return ReportTable("importance", caption, columns, rows)
 
 
-def _ends(table: pd.DataFrame, name: str) -> Floats:
-    """(3, n_parts): the mean, and the two ends of its interval."""
-    return np.asarray(FACTORS[name] * table[[name, f"{name}_low", f"{name}_high"]].to_numpy().T)
+def _bar_colours(lows: Floats) -> list[str]:
+    return [canvas.SKY if low > 0 else canvas.LIGHT_GREY for low in lows]
 
 
-def _colours(lows: Floats) -> list[str]:
-    return [canvas.SKY if low > 0 else "#C8C8C8" for low in lows]
+def bar_labels(table: pd.DataFrame) -> list[str]:
+    """Return a label for each column that `table` lists.
 
-
-def bar_names(table: pd.DataFrame) -> list[str]:
-    """A column that the font cannot name, or not distinctly, goes by its place in the table."""
-    written = [" ".join(name.split()) for name in table["feature"]]
-    found = zip(figure_names(written, LONGEST_NAME), written, table["first"], strict=True)
+    A column whose name the font cannot draw, or not distinctly, goes by its number in the data.
+    """
+    names = [" ".join(name.split()) for name in table["feature"]]
+    labels = short_labels(names, MAX_LABEL_LETTERS)
     return [
-        f"feature {int(first)}" if name[0] == "#" and name != whole else name
-        for name, whole, first in found
+        f"feature {int(number)}" if label.startswith("#") and label != name else label
+        for label, name, number in zip(labels, names, table["first"], strict=True)
     ]
 
 
-def _columns(findings: Findings, table: pd.DataFrame) -> Chart:
-    shown = table[:MOST_BARS]
-    names, rows = bar_names(shown), np.arange(len(shown))
-    left, height = canvas.room_for(names), max(len(names), 2) * 1.25 * canvas.LINE
-    figure, across = canvas.sheet(height + 0.55), (canvas.WIDTH - left) / len(FACTORS)
-    for panel, (name, title) in enumerate(_titles(findings).items()):
-        axes = canvas.place(figure, left + panel * across, 0.1, across - 0.25, height)
-        means, lows, highs = _ends(shown, name)
-        axes.barh(rows, means, 0.7, color=_colours(lows))
+def _columns_chart(findings: Findings, table: pd.DataFrame) -> Chart:
+    """Return a panel for each measure, with a bar for each of the most important columns."""
+    shown = table[:MAX_BARS]
+    labels = bar_labels(shown)
+    rows = np.arange(len(shown))
+    left = canvas.label_width(labels)
+    height = max(len(labels), 2) * 1.25 * canvas.LINE_HEIGHT
+    column_width = (canvas.WIDTH - left) / len(MEASURES)
+    figure = canvas.new_figure(height + 0.55)
+    for column, (measure, title) in enumerate(_measure_titles(findings).items()):
+        axes = canvas.add_axes(
+            figure, left + column * column_width, 0.1, column_width - 0.25, height
+        )
+        means, lows, highs = _estimates(shown, measure)
+        axes.barh(rows, means, 0.7, color=_bar_colours(lows))
         axes.hlines(rows, lows, highs, canvas.INK, linewidth=0.8)
         axes.axvline(0, color=canvas.GREY, linewidth=0.8)
         axes.set_xlabel(title)
         axes.locator_params(axis="x", nbins=5)
         axes.grid(axis="x")
-        canvas.name_rows(axes, [""] * len(names) if panel else names)
-    which = (
-        f"The first {len(shown)} of {len(table):,} columns" if len(table) > MOST_BARS else "Columns"
-    )
-    caption = f"{which}, with 95% intervals. A bar is blue if its interval lies above zero."
-    return canvas.chart("importance-columns", caption, figure)
+        canvas.label_rows(axes, [""] * len(labels) if column else labels)
+    subject = "Columns"
+    if len(shown) < len(table):
+        subject = f"The first {len(shown)} of {len(table):,} columns"
+    caption = f"{subject}, with 95% intervals. A bar is blue if its interval lies above zero."
+    return canvas.as_chart("importance-columns", caption, figure)
 
 
-def _some_training(findings: Findings) -> Training:
+def _training_subset(findings: Findings) -> Training:
+    """Return evenly spaced training samples of the chosen split, enough to average."""
     run = findings.run
     setting = run.choice.settings[run.choice.chosen]
     rows = SplitScores(run.store, setting.setting_plan, setting.resample).split.rows("train")
-    return training_of(run.store, rows[evenly_spaced(len(rows), AVERAGED)])
+    return training_of(run.store, rows[evenly_spaced(len(rows), N_AVERAGED)])
 
 
-def _axis(findings: Findings, first: int, last: int) -> tuple[Floats, str]:
-    """The wavelengths of these features, or their numbers, and what to call them."""
-    schema = findings.run.choice.sample_schema
-    if bands := schema.bands:
-        positions = np.array(bands.used[first - 1 : last])
-        # Where two spectrometers overlap, the wavelengths turn back.
-        if bands.wavelengths and len(set(np.sign(np.diff(bands.wavelengths)))) == 1:
-            return np.array(bands.wavelengths)[positions], "wavelength"
-        return positions + 1.0, "band"
-    names = (schema.feature_names or ())[first - 1 : last]
-    if schema.column_names and (axis := axis_of(names)) is not None:
-        return axis, canvas.shortened(f"{names[0]} to {names[-1]}")
-    return np.arange(first, last + 1.0), "band" if schema.scene else "column"
-
-
-def _spectra(findings: Findings, table: pd.DataFrame) -> Chart:
-    table, training = table.sort_values("first"), _some_training(findings)
-    first, last = int(table["first"].min()), int(table["last"].max())
-    axis, called = _axis(findings, first, last)
-    figure, width = canvas.sheet(4.4), canvas.WIDTH - 0.85
-    top, *panels = (canvas.place(figure, 0.7, 0.25 + 1.3 * at, width, 1.0) for at in range(3))
+def _bands_chart(findings: Findings, table: pd.DataFrame) -> Chart:
+    """Return the classes' mean spectra, above a panel of bars for each measure."""
+    table = table.sort_values("first")
+    first = int(table["first"].min())  # the table counts features from 1
+    features = slice(first - 1, int(table["last"].max()))
+    positions, axis_title = findings.renderer.spectrum_axis(features)
+    figure = canvas.new_figure(4.4)
+    width = canvas.WIDTH - 0.85
+    panels = [canvas.add_axes(figure, 0.7, 0.25 + 1.3 * row, width, 1.0) for row in range(3)]
+    spectra, *bar_panels = panels
+    training = _training_subset(findings)
     for label in np.unique(training.labels):
-        spectrum = column_means(training.samples[training.labels == label][:, first - 1 : last])
-        top.plot(axis, spectrum, color=canvas.GREY, linewidth=0.7)
-    top.set_title("each class's mean spectrum")
-    borders = np.interp(np.arange(len(axis) + 1) - 0.5, np.arange(len(axis)), axis)
-    starts = borders[table["first"].to_numpy(int) - first]
-    stops = borders[table["last"].to_numpy(int) - first + 1]
-    rises, lows, _ = _ends(table, "log_loss_rise")
-    for start, stop, share in zip(
-        starts, stops, safe_divide(rises * (lows > 0), rises.max()), strict=True
-    ):
-        top.axvspan(start, stop, color=canvas.SKY, alpha=0.6 * share, linewidth=0)
-    for axes, (name, title) in zip(panels, _titles(findings).items(), strict=True):
-        means, lows, highs = _ends(table, name)
-        axes.bar((starts + stops) / 2, means, 0.92 * (stops - starts), color=_colours(lows))
-        axes.vlines((starts + stops) / 2, lows, highs, canvas.INK, linewidth=0.8)
+        spectrum = column_means(training.samples[training.labels == label][:, features])
+        spectra.plot(positions, spectrum, color=canvas.GREY, linewidth=0.7)
+    spectra.set_title("each class's mean spectrum")
+    n_bands = len(positions)
+    band_edges = np.interp(np.arange(n_bands + 1) - 0.5, np.arange(n_bands), positions)
+    starts = band_edges[table["first"].to_numpy(int) - first]
+    stops = band_edges[table["last"].to_numpy(int) - first + 1]
+    rises, lows, _ = _estimates(table, "log_loss_rise")
+    shades = safe_divide(rises * (lows > 0), rises.max())
+    for start, stop, shade in zip(starts, stops, shades, strict=True):
+        spectra.axvspan(start, stop, color=canvas.SKY, alpha=0.6 * shade, linewidth=0)
+    centres = (starts + stops) / 2
+    for axes, (measure, title) in zip(bar_panels, _measure_titles(findings).items(), strict=True):
+        means, lows, highs = _estimates(table, measure)
+        axes.bar(centres, means, 0.92 * (stops - starts), color=_bar_colours(lows))
+        axes.vlines(centres, lows, highs, canvas.INK, linewidth=0.8)
         axes.axhline(0, color=canvas.GREY, linewidth=0.8)
         axes.set_title(title)
         axes.grid(axis="y")
-    for axes in (top, *panels):
-        axes.set_xlim(axis[0], axis[-1])
+    for axes in panels:
+        axes.set_xlim(positions[0], positions[-1])
         axes.locator_params(axis="y", nbins=4)
         axes.tick_params(labelbottom=axes is panels[-1])
-    panels[-1].set_xlabel(called)
+    panels[-1].set_xlabel(axis_title)
     caption = (
         "Neighbouring bands were shuffled together, and each sample kept its own baseline. Lines "
         "are 95% intervals, and a bar is blue if its interval lies above zero. The spectra are "
         "shaded by the rise in log loss."
     )
-    return canvas.chart("importance-bands", caption, figure)
+    return canvas.as_chart("importance-bands", caption, figure)
 
 
-def _regions(findings: Findings, table: pd.DataFrame) -> Chart:
-    shape = findings.run.choice.sample_schema.image_shape
-    assert shape is not None
-    mean = column_means(_some_training(findings).samples).reshape(*shape[:2], -1)
-    mean = safe_divide(mean - mean.min(), np.asarray(np.ptp(mean)))
-    grey = mean.mean(axis=2)
-    across = (canvas.WIDTH - 0.1) / 3
-    height = min((across - 0.2) * shape[0] / shape[1], 3)
-    figure, width = canvas.sheet(height + 0.8), max(height * shape[1] / shape[0], 1)
-    plain, *panels = (
-        canvas.place(figure, 0.15 + at * across, 0.3, width, height) for at in range(3)
-    )
-    plain.imshow(mean if mean.shape[2] == 3 else grey, "gray", interpolation="nearest")
-    plain.set_title("the mean training image")
-    for at, (axes, (name, title)) in enumerate(
-        zip(panels, _titles(findings).items(), strict=True), 1
-    ):
-        scale = canvas.place(figure, 0.15 + at * across, height + 0.4, width, 0.09)
-        bar = figure.colorbar(_shade(axes, grey, table, name), scale, orientation="horizontal")
-        bar.ax.locator_params(nbins=4)
-        axes.set_title(title)
-    for axes in (plain, *panels):
+def _regions_chart(findings: Findings, table: pd.DataFrame) -> Chart:
+    """Return the mean training image, and beside it a copy shaded by each measure."""
+    renderer = ImageRenderer(findings.run.choice.sample_schema)
+    picture = renderer.picture(column_means(_training_subset(findings).samples))
+    grey = picture.mean(axis=2) if picture.ndim == 3 else picture
+    n_lines, n_columns = grey.shape
+    column_width = (canvas.WIDTH - 0.1) / 3
+    height = min((column_width - 0.2) * n_lines / n_columns, 3)
+    width = max(height * n_columns / n_lines, 1)
+    figure = canvas.new_figure(height + 0.8)
+    lefts = [0.15 + column * column_width for column in range(3)]
+    panels = [canvas.add_axes(figure, left, 0.3, width, height) for left in lefts]
+    panels[0].imshow(picture, "gray", interpolation="nearest")
+    panels[0].set_title("the mean training image")
+    for column, (measure, title) in enumerate(_measure_titles(findings).items(), 1):
+        bar_axes = canvas.add_axes(figure, lefts[column], height + 0.4, width, 0.09)
+        shading = _shade_regions(panels[column], grey, table, measure)
+        figure.colorbar(shading, bar_axes, orientation="horizontal").ax.locator_params(nbins=4)
+        panels[column].set_title(title)
+    for axes in panels:
         axes.set_axis_off()
     caption = (
         "Each region was replaced by the same region of other images, matched to the image's own "
         "lighting. A dot marks one whose 95% interval lies above zero."
     )
-    return canvas.chart("importance-regions", caption, figure)
+    return canvas.as_chart("importance-regions", caption, figure)
 
 
-def _shade(axes: Axes, grey: Floats, table: pd.DataFrame, name: str) -> AxesImage:
-    means, lows, _ = _ends(table, name)
-    boxes, picture = table[["top", "bottom", "left", "right"]].to_numpy(int), np.zeros(grey.shape)
-    for (top, bottom, left, right), value in zip(boxes, means, strict=True):
-        picture[top - 1 : bottom, left - 1 : right] = value
+def _shade_regions(axes: Axes, grey: Floats, table: pd.DataFrame, measure: str) -> AxesImage:
+    """Shade each region by a measure under a faint `grey` image, and return the shading."""
+    means, lows, _ = _estimates(table, measure)
+    boxes = table[["top", "bottom", "left", "right"]].to_numpy(int)  # from 1, with both ends
+    values = np.zeros(grey.shape)
+    for (top, bottom, left, right), mean in zip(boxes, means, strict=True):
+        values[top - 1 : bottom, left - 1 : right] = mean
     scale = Normalize(0, means.max() if means.max() > 0 else 1)
-    shading = axes.imshow(picture, "Oranges", scale, interpolation="nearest")
+    shading = axes.imshow(values, "Oranges", scale, interpolation="nearest")
     axes.imshow(grey, "gray", alpha=0.15, interpolation="nearest")
     lines, columns = boxes[lows > 0].reshape(-1, 2, 2).mean(axis=2).T - 1
     axes.plot(columns, lines, "o", color=canvas.INK, markersize=2.5, mew=0)

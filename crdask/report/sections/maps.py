@@ -1,4 +1,6 @@
-"""A scene's test pixels: the truth beside the labels that the chosen model gave them."""
+"""Maps of a scene's pixels: the true labels beside those that the chosen model gave them."""
+
+import math
 
 import numpy as np
 from matplotlib.patches import Rectangle
@@ -12,70 +14,81 @@ from crdask.store.run.choice import SettingChoice
 from crdask.store.run.features import positions_of
 from crdask.store.run.split_scores import SplitScores
 
-MOST_PIXELS = 600  # along a side; in a larger scene, one of a square's pixels stands for all
-MOST_CLASSES = 40
+MAX_MAP_SIDE = 600  # pixels; in a larger scene, one pixel of each square stands for the square
+MAX_LEGEND_CLASSES = 40
 LEGEND_COLUMNS = 4
 
 
 def maps_section(findings: Findings) -> Section | None:
-    """One figure for each holdout, in the chosen setting otherwise."""
+    """Return maps for the setting that `findings` chose, under each holdout.
+
+    Return None unless every sample has a position in a scene.
+    """
     if set(findings.setting_plan.positions) != set(findings.run.store.identity.sources):
         return None
-    like = findings.setting | {"holdout": None}
-    settings = [s for s in findings.run.choice.settings if s.columns | {"holdout": None} == like]
-    return Section("maps", "Maps", [_figure(findings, setting) for setting in settings])
+    any_holdout = {"holdout": None}
+    charts = [
+        _maps_chart(findings, setting)
+        for setting in findings.run.choice.settings
+        if setting.columns | any_holdout == findings.setting | any_holdout
+    ]
+    return Section("maps", "Maps", charts)
 
 
-def _predicted(stored: SplitScores, setting: SettingChoice) -> Ints:
+def _predicted_labels(stored: SplitScores, setting: SettingChoice) -> Ints:
+    """Return the labels that the setting's chosen method gives the split's test pixels."""
     realization = setting.best_phi[setting.method]
     blend = setting.blend(setting.method, [realization])
     assert blend is not None
     blocks = range(len(stored.blocks("test")))
-    return np.concatenate([blend.predict(stored.read("test", realization, b)) for b in blocks])
+    return np.concatenate(
+        [blend.predict(stored.read("test", realization, block)) for block in blocks]
+    )
 
 
-def _picture(places: Ints, labels: Ints, extent: Ints) -> Ints:
-    step = -(-int(extent.max()) // MOST_PIXELS)
-    picture = np.full((extent - 1) // step + 1, -1)
-    picture[tuple((places // step).T)] = labels
-    return picture
+def _label_map(positions: Ints, labels: Ints, shape: Ints) -> Ints:
+    """Return a map of a scene of this `shape`, with `labels` at `positions` and −1 elsewhere."""
+    step = math.ceil(shape.max() / MAX_MAP_SIDE)
+    label_map = np.full((shape - 1) // step + 1, -1)
+    label_map[tuple((positions // step).T)] = labels
+    return label_map
 
 
-def _figure(findings: Findings, setting: SettingChoice) -> Chart:
-    store, names = findings.run.store, findings.run.summary["labels"]
+def _maps_chart(findings: Findings, setting: SettingChoice) -> Chart:
+    """Return maps of the first split's training labels, test labels and predicted labels."""
+    store = findings.run.store
     stored = SplitScores(store, setting.setting_plan, setting.resample)
     train, test = stored.split.rows("train"), stored.split.rows("test")
-    panels = {
-        "Training pixels": (train, store.labels()[train]),
-        "Test pixels: the truth": (test, store.labels()[test]),
-        "Test pixels: the model": (test, _predicted(stored, setting)),
+    train_positions = np.asarray(positions_of(store, setting.setting_plan, train))
+    test_positions = np.asarray(positions_of(store, setting.setting_plan, test))
+    shape = np.vstack([train_positions, test_positions]).max(axis=0) + 1
+    predicted = _predicted_labels(stored, setting)
+    maps = {
+        "Training pixels": _label_map(train_positions, store.labels()[train], shape),
+        "Test pixels: the truth": _label_map(test_positions, store.labels()[test], shape),
+        "Test pixels: the model": _label_map(test_positions, predicted, shape),
     }
-    places = [
-        np.asarray(positions_of(store, setting.setting_plan, rows)) for rows, _ in panels.values()
-    ]
-    extent = np.vstack(places).max(axis=0) + 1
-    pictures = [
-        _picture(at, each[1], extent) for at, each in zip(places, panels.values(), strict=True)
-    ]
-    scene = findings.run.choice.sample_schema.scene
-    entries = (
-        legend_entries(np.hstack(pictures), names, scene) if len(names) <= MOST_CLASSES else {}
-    )
-    width = (canvas.WIDTH - 0.4) / len(panels)
-    height = min(width * extent[0] / extent[1], 4)
-    figure = canvas.sheet(height + 0.5 + canvas.LINE * -(-len(entries) // LEGEND_COLUMNS))
-    for place, (title, picture) in enumerate(zip(panels, pictures, strict=True)):
-        axes = canvas.place(figure, 0.1 + place * (width + 0.1), 0.3, width, height)
-        draw_map(axes, picture, names)
+    names = findings.summary["labels"]
+    legend = {}
+    if len(names) <= MAX_LEGEND_CLASSES:
+        scene = findings.run.choice.sample_schema.scene
+        legend = legend_entries(np.hstack(list(maps.values())), names, scene)
+    width = (canvas.WIDTH - 0.4) / len(maps)
+    height = min(width * shape[0] / shape[1], 4)
+    legend_rows = math.ceil(len(legend) / LEGEND_COLUMNS)
+    figure = canvas.new_figure(height + 0.5 + canvas.LINE_HEIGHT * legend_rows)
+    for index, (title, label_map) in enumerate(maps.items()):
+        axes = canvas.add_axes(figure, 0.1 + index * (width + 0.1), 0.3, width, height)
+        draw_map(axes, label_map, names)
         axes.add_patch(
             Rectangle((0, 0), 1, 1, fill=False, color="grey", lw=0.8, transform=axes.transAxes)
         )
         axes.set_title(title)
-    if entries:
-        canvas.add_legend(figure, entries, LEGEND_COLUMNS)
+    if legend:
+        canvas.add_legend(figure, legend, LEGEND_COLUMNS)
     holdout = setting.columns["holdout"]
     caption = (
         f"Holdout {holdout}, on the first split: {setting.method} learned from the pixels on the "
         "left alone. White pixels are unlabelled, or have another role."
     )
-    return canvas.chart(f"map-{holdout}", caption, figure)
+    return canvas.as_chart(f"map-{holdout}", caption, figure)

@@ -1,64 +1,83 @@
-"""The test samples that the chosen model was surest of, and got wrong."""
+"""The test samples that the chosen model labelled wrongly with the most confidence."""
+
+import math
 
 import numpy as np
 import pandas as pd
 
+from crdask.outputs.fonts import shortened
 from crdask.outputs.wording import percent
-from crdask.report import canvas, pictures
+from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
+from crdask.report.figure_labels import short_labels
 from crdask.report.findings import Findings
-from crdask.report.sections.classes import figure_names
 
-MOST_LISTED = 12
-ACROSS = 6
-LONGEST_NAME = 15
+MAX_MISTAKES = 12
+PICTURES_PER_ROW = 6
+MAX_LABEL_LETTERS = 15
 
 
 def mistakes_section(findings: Findings) -> Section | None:
-    table = findings.run.table("mistakes").head(MOST_LISTED)
-    if table.empty:
+    """Return the most confident mistakes, with any pictures, or None if `findings` has none."""
+    mistakes = findings.run.table("mistakes").head(MAX_MISTAKES)
+    if mistakes.empty:
         return None
     blocks: list[Block] = [
         "Look at these first: a mistake that the model is sure of is often a wrong label. "
         "mistakes.csv has up to a hundred, and predictions.csv all."
     ]
-    if pictures.are_images(findings):
-        blocks.append(_figure(findings, table))
-    return Section(
-        "sure-mistakes", "The most confident mistakes", [*blocks, _table(findings, table)]
-    )
+    if findings.has_pictures:
+        blocks.append(_pictures_chart(findings, mistakes))
+    blocks.append(_mistakes_table(findings, mistakes))
+    return Section("sure-mistakes", "The most confident mistakes", blocks)
 
 
-def _table(findings: Findings, table: pd.DataFrame) -> ReportTable:
-    labels = findings.run.summary["labels"]
+def _sample_name(findings: Findings, sample: int) -> str:
+    """Return a sample's ID or, if it has none, its row in its file."""
+    ids = findings.run.store.ids(np.array([sample]))
+    if ids is None or not ids[0]:
+        return f"row {findings.file_row(sample)}"
+    return str(ids[0])
+
+
+def _mistakes_table(findings: Findings, mistakes: pd.DataFrame) -> ReportTable:
+    class_names = findings.summary["labels"]
     rows = [
         [
-            pictures.name_of(findings, each["sample"]),
-            *(labels[each[key]] for key in ("true_index", "label_index")),
-            *(percent(each[key], 1) for key in ("confidence", "true_probability")),
+            _sample_name(findings, mistake["sample"]),
+            class_names[mistake["true_index"]],
+            class_names[mistake["label_index"]],
+            percent(mistake["confidence"], 1),
+            percent(mistake["true_probability"], 1),
         ]
-        for each in table.to_dict("records")
+        for mistake in mistakes.to_dict("records")
     ]
     caption = (
         "In percent, the confidence in the class that was called, and the probability left for the "
-        "label." + " Rows count from 0." * rows[0][0].startswith("row ")
+        "label."
     )
+    if rows[0][0].startswith("row "):
+        caption += " Rows count from 0."
     columns = ["Sample", "Labelled", "Called", "Confidence", "For the label"]
-    return ReportTable("sure-mistakes", caption, columns, rows, n_names=3)
+    return ReportTable("sure-mistakes", caption, columns, rows, n_text_columns=3)
 
 
-def _figure(findings: Findings, table: pd.DataFrame) -> Chart:
-    names = [
-        canvas.shortened(n, LONGEST_NAME) for n in figure_names(findings.run.summary["labels"])
+def _pictures_chart(findings: Findings, mistakes: pd.DataFrame) -> Chart:
+    labels = [
+        shortened(label, MAX_LABEL_LETTERS) for label in short_labels(findings.summary["labels"])
     ]
-    across = canvas.WIDTH / ACROSS
-    down = across + 2 * canvas.LINE
-    figure = canvas.sheet(-(-len(table) // ACROSS) * down)
-    page = canvas.in_inches(figure)
-    for place, each in enumerate(table.to_dict("records")):
-        top, left = np.multiply(divmod(place, ACROSS), (down, across)) + 0.05
-        below = top + pictures.draw(page, findings, each["sample"], left, top, across - 0.15)
-        page.text(left, below + 0.14, names[each["true_index"]], color=canvas.BLUE)
-        page.text(left, below + 0.28, f"✗ {names[each['label_index']]}", color=canvas.VERMILION)
+    column_width = canvas.WIDTH / PICTURES_PER_ROW
+    row_height = column_width + 2 * canvas.LINE_HEIGHT
+    figure = canvas.new_figure(math.ceil(len(mistakes) / PICTURES_PER_ROW) * row_height)
+    page = canvas.add_page_axes(figure)
+    for index, mistake in enumerate(mistakes.to_dict("records")):
+        row, column = divmod(index, PICTURES_PER_ROW)
+        top = row * row_height + 0.05
+        left = column * column_width + 0.05
+        picture = findings.picture(mistake["sample"])
+        bottom = top + canvas.draw_picture(page, picture, left, top, column_width - 0.15)
+        true, predicted = labels[mistake["true_index"]], labels[mistake["label_index"]]
+        page.text(left, bottom + 0.14, true, color=canvas.BLUE)
+        page.text(left, bottom + 0.28, f"✗ {predicted}", color=canvas.VERMILION)
     caption = "Each one's label in blue, and what it was called, in the order of the table."
-    return canvas.chart("mistakes", caption, figure)
+    return canvas.as_chart("mistakes", caption, figure)

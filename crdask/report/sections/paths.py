@@ -9,22 +9,29 @@ from matplotlib.axes import Axes
 
 from crdask.arrays import Floats
 from crdask.combine.croc import GRID
+from crdask.outputs.summary import SettingColumns
 from crdask.outputs.wording import MISSING, counted, distinctions, percent
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
-from crdask.report.findings import Findings, Setting
+from crdask.report.findings import Findings
 
-MOST_PAIRS = 4
-MOST_BANDS = 2  # more run together
-MOST_SETTINGS = 9
-SPLITS = ("validation", "test")
+MAX_PAIRS = 4
+MAX_SHADED_PAIRS = 2  # more bands than this run together
+MAX_SETTINGS = 9
+ROLES = ("validation", "test")
 
-Pair = tuple[str, str]
+Pair = tuple[str, str]  # the spellings of a subspace candidate and a collaborative one
 
 
 @dataclass(frozen=True, eq=False)
 class CROCPath:
-    """One pair's accuracy at each λ of GRID: by split, its mean and deviation over the draws."""
+    """One pair's accuracy at each λ of GRID.
+
+    Attributes
+    ----------
+    mean, deviation
+        For "validation" and for "test", the mean and the standard deviation over the draws.
+    """
 
     pair: Pair
     mean: dict[str, Floats]
@@ -32,86 +39,91 @@ class CROCPath:
 
     @property
     def peak(self) -> int | None:
-        """The place of the λ that validates best. As in CROC, an end of the path wins a tie."""
+        """The index of the λ that validates best, or None if nothing was validated.
+
+        As in CROC, an end of the path wins a tie, and otherwise the middle one of those tied.
+        """
         curve = self.mean["validation"]
-        tops = np.flatnonzero(curve == curve.max()).tolist()
-        ends = [top for top in tops if top in (0, len(GRID) - 1)]
-        return next(iter(ends or tops[len(tops) // 2 :]), None)
-
-
-def paths_in(findings: Findings, setting: Setting) -> list[CROCPath]:
-    """The pair that validates best comes first."""
-    table = findings.rows("paths", setting)
-    if table.empty:
-        return []
-    mean, deviation = (table[c].to_numpy().reshape(2, -1, len(GRID)) for c in ("mean", "std"))
-    pairs = table[["subspace", "collaborative"]].to_numpy()[: mean[0].size : len(GRID)]
-    return [
-        CROCPath(
-            tuple(pairs[place]),
-            dict(zip(SPLITS, mean[:, place], strict=True)),
-            dict(zip(SPLITS, deviation[:, place], strict=True)),
-        )
-        for place in np.argsort(-mean[0].max(axis=1), kind="stable")
-    ]
+        best: list[int] = np.flatnonzero(curve == curve.max()).tolist()
+        if not best:
+            return None
+        ends = [index for index in best if index in (0, len(GRID) - 1)]
+        return ends[0] if ends else best[len(best) // 2]
 
 
 def paths_section(findings: Findings) -> Section | None:
-    paths = paths_in(findings, findings.setting)
+    """Return the paths' figures and table, or None if `findings` has no pair of candidates."""
+    paths = _paths_in(findings, findings.setting)
     if not paths:
         return None
     blocks: list[Block] = [
-        " ".join(
-            [
-                "CROC scores each class by (1 − λ)·subspace + λ·collaborative, so the ends of a "
-                "path are its two candidates.",
-                *["The paths show plain accuracy."] * (findings.metric != "accuracy"),
-                *_choices(findings),
-            ]
-        ),
-        _figure(findings, paths),
-        _table(findings, paths),
+        " ".join(_overview(findings)),
+        _paths_chart(findings, paths),
+        _paths_table(findings, paths),
     ]
     if len(findings.settings) > 1:
-        blocks.append(_figure_by_setting(findings, [path.pair for path in paths[:MOST_PAIRS]]))
+        blocks.append(_chart_by_setting(findings, [path.pair for path in paths[:MAX_PAIRS]]))
     return Section("paths", "CROC paths", blocks)
 
 
-def _lambdas(findings: Findings) -> Floats:
-    """The λ that `croc` chose in each draw."""
+def _paths_in(findings: Findings, setting: SettingColumns) -> list[CROCPath]:
+    """Return a setting's paths, with the pair that validates best first."""
+    table = findings.rows("paths", setting)
+    if table.empty:
+        return []
+    shape = (len(ROLES), -1, len(GRID))  # the table's rows run over roles, pairs and λ
+    means = table["mean"].to_numpy().reshape(shape)
+    deviations = table["std"].to_numpy().reshape(shape)
+    pairs = table[["subspace", "collaborative"]].to_numpy()[: means[0].size : len(GRID)]
+    return [
+        CROCPath(
+            tuple(pairs[index]),
+            dict(zip(ROLES, means[:, index], strict=True)),
+            dict(zip(ROLES, deviations[:, index], strict=True)),
+        )
+        for index in np.argsort(-means[0].max(axis=1), kind="stable")
+    ]
+
+
+def _overview(findings: Findings) -> Iterator[str]:
+    """Yield the sentences that say what a path is, and which λ `croc` chose."""
+    yield (
+        "CROC scores each class by (1 − λ)·subspace + λ·collaborative, so the ends of a "
+        "path are its two candidates."
+    )
+    if findings.metric != "accuracy":
+        yield "The paths show plain accuracy."
     results = findings.rows("results")
-    return np.asarray(results.loc[results["method"] == "croc", "lambda"].dropna())
-
-
-def _choices(findings: Findings) -> Iterator[str]:
-    chosen = _lambdas(findings)
-    if findings.chosen["validation"] is None or not len(chosen):
+    lambdas = np.asarray(results.loc[results["method"] == "croc", "lambda"].dropna())
+    if findings.chosen["validation"] is None or not len(lambdas):
         return
-    if len(chosen) == 1:
-        yield f"On validation, croc chose λ = {chosen[0]:.2f}."
+    if len(lambdas) == 1:
+        yield f"On validation, croc chose λ = {lambdas[0]:.2f}."
     else:
-        low, middle, high = np.quantile(chosen, [0.25, 0.5, 0.75])
+        low, median, high = np.quantile(lambdas, [0.25, 0.5, 0.75])
         yield (
-            f"Choosing its pair and λ afresh in each of {len(chosen):,} draws, croc took a median "
-            f"λ of {middle:.2f} (quartiles {low:.2f} and {high:.2f})."
+            f"Choosing its pair and λ afresh in each of {len(lambdas):,} draws, croc took a median "
+            f"λ of {median:.2f} (quartiles {low:.2f} and {high:.2f})."
         )
 
 
-def _label(findings: Findings, pair: Pair) -> str:
-    return " + ".join(findings.labels[method] for method in pair)
+def _pair_label(findings: Findings, pair: Pair) -> str:
+    return " + ".join(findings.method_labels[method] for method in pair)
 
 
-def _draw(axes: Axes, path: CROCPath, split: str, series: int) -> Artist:
-    mean, deviation = 100 * path.mean[split], 100 * path.deviation[split]
-    colour, peak = canvas.COLOURS[series], path.peak
-    if series < MOST_BANDS and deviation.any():
+def _draw_path(axes: Axes, path: CROCPath, role: str, series: int) -> Artist:
+    """Draw a path in the colour and marker numbered `series`, and return its line."""
+    mean = 100 * path.mean[role]
+    deviation = 100 * path.deviation[role]
+    colour = canvas.COLOURS[series]
+    if series < MAX_SHADED_PAIRS and deviation.any():
         axes.fill_between(GRID, mean - deviation, mean + deviation, color=colour, alpha=0.13, lw=0)
     (line,) = axes.plot(
         GRID,
         mean,
         color=colour,
         marker=canvas.MARKERS[series],
-        markevery=[] if peak is None else [peak],
+        markevery=[] if path.peak is None else [path.peak],
         markersize=6.5,
         markeredgecolor="white",
         zorder=3 - series / 10,
@@ -120,93 +132,107 @@ def _draw(axes: Axes, path: CROCPath, split: str, series: int) -> Artist:
     return line
 
 
-def _figure(findings: Findings, paths: list[CROCPath]) -> Chart:
-    shown, boosted = paths[:MOST_PAIRS], dict(_boosted_lambdas(findings))
-    splits = SPLITS if shown[0].peak is not None else SPLITS[1:]
-    figure, grid = canvas.panels(len(splits), len(shown) + len(boosted), 2.3)
-    entries: dict[str, Artist] = {}
-    for axes, split in zip(grid, splits, strict=True):
+def _paths_chart(findings: Findings, paths: list[CROCPath]) -> Chart:
+    """Return the chosen setting's best paths, on the validation and on the test samples."""
+    shown = paths[:MAX_PAIRS]
+    boosted = _boosted_lambdas(findings)
+    validated = shown[0].peak is not None
+    roles = ROLES if validated else ("test",)
+    figure, panels = canvas.panel_grid(len(roles), len(shown) + len(boosted), height=2.3)
+    legend: dict[str, Artist] = {}
+    for axes, role in zip(panels, roles, strict=True):
         for series, path in enumerate(shown):
-            entries[_label(findings, path.pair)] = _draw(axes, path, split, series)
-        for (name, mix), dashes in zip(boosted.items(), ("--", ":"), strict=False):
-            line = axes.axvline(mix, color=canvas.INK, linestyle=dashes, linewidth=0.9)
-            entries[f"the λ of {findings.labels[name]}, {mix:.2f}"] = line
-        axes.set_title(split.capitalize())
-    grid[0].set_ylabel("accuracy (%)")
-    few = [path.pair for path in shown if len(shown) <= MOST_BANDS]
-    n_single = _draw_single_paths(grid[-1], findings, few)
-    canvas.add_legend(figure, entries)
-    caption = [
-        f"The {len(shown)} of {len(paths)} pairs that validate best." * (len(shown) < len(paths)),
-        "The marker is at the λ where a path validates best." * (len(splits) > 1),
-        f"Bands are ± one standard deviation over {findings.draws}." * (findings.n_draws > 1),
-        f"Hairlines are {counted(n_single, 'single draw')}." * bool(n_single),
-    ]
-    return canvas.chart("paths", " ".join(filter(None, caption)) or "The test paths.", figure)
+            legend[_pair_label(findings, path.pair)] = _draw_path(axes, path, role, series)
+        for (method, value), dashes in zip(boosted.items(), ("--", ":"), strict=False):
+            line = axes.axvline(value, color=canvas.INK, linestyle=dashes, linewidth=0.9)
+            legend[f"the λ of {findings.method_labels[method]}, {value:.2f}"] = line
+        axes.set_title(role.capitalize())
+    panels[0].set_ylabel("accuracy (%)")
+    n_single_draws = 0
+    if len(shown) <= MAX_SHADED_PAIRS:
+        n_single_draws = _draw_single_draws(panels[-1], findings, [path.pair for path in shown])
+    canvas.add_legend(figure, legend)
+    caption = []
+    if len(shown) < len(paths):
+        caption.append(f"The {len(shown)} of {len(paths)} pairs that validate best.")
+    if validated:
+        caption.append("The marker is at the λ where a path validates best.")
+    if findings.n_draws > 1:
+        caption.append(f"Bands are ± one standard deviation over {findings.draws}.")
+    if n_single_draws:
+        caption.append(f"Hairlines are {counted(n_single_draws, 'single draw')}.")
+    return canvas.as_chart("paths", " ".join(caption) or "The test paths.", figure)
 
 
-def _boosted_lambdas(findings: Findings) -> Iterator[tuple[str, float]]:
-    """With only one pair to weigh, CRBoosting's weights are a point on its path."""
-    blended = [entry for entry in findings.setting_plan.candidates if entry.blended]
+def _boosted_lambdas(findings: Findings) -> dict[str, float]:
+    """Return the mean λ of each CRBoosting method, if the blend has only one pair to weigh.
+
+    The two weights are then a point on that pair's path.
+    """
+    blended = [candidate for candidate in findings.setting_plan.candidates if candidate.blended]
     weights = findings.rows("weights")
-    if len(blended) == 2 and len(weights) and findings.chosen["validation"] is not None:
-        (second,) = (entry.spelling for entry in blended if entry.approach == "collaborative")
-        means = weights[weights["candidate"] == second].groupby("method")["weight"].mean()
-        yield from ((name, means[name]) for name in ("crboost", "crboost-t") if name in means)
+    if len(blended) != 2 or weights.empty or findings.chosen["validation"] is None:
+        return {}
+    (collaborative,) = (
+        candidate.spelling for candidate in blended if candidate.approach == "collaborative"
+    )
+    means = weights[weights["candidate"] == collaborative].groupby("method")["weight"].mean()
+    return {method: means[method] for method in ("crboost", "crboost-t") if method in means}
 
 
-def _draw_single_paths(axes: Axes, findings: Findings, pairs: list[Pair]) -> int:
-    """Returns how many draws there are."""
-    table, count = findings.rows("single_paths"), 0
-    for series, (first, second) in enumerate(pairs if len(table) else []):
-        own = table[(table["subspace"] == first) & (table["collaborative"] == second)]
-        curves = 100 * own["test_accuracy"].to_numpy().reshape(-1, len(GRID))
+def _draw_single_draws(axes: Axes, findings: Findings, pairs: list[Pair]) -> int:
+    """Draw the test paths of single draws as hairlines, and return how many draws there are."""
+    table = findings.rows("single_paths")
+    if table.empty:
+        return 0
+    n_draws = 0
+    for series, (subspace, collaborative) in enumerate(pairs):
+        rows = table[(table["subspace"] == subspace) & (table["collaborative"] == collaborative)]
+        curves = 100 * rows["test_accuracy"].to_numpy().reshape(-1, len(GRID))
         if len(curves):
             axes.plot(GRID, curves.T, color=canvas.COLOURS[series], linewidth=0.35, alpha=0.55)
-        count = max(count, len(curves))
-    return count
+        n_draws = max(n_draws, len(curves))
+    return n_draws
 
 
-def _figure_by_setting(findings: Findings, pairs: list[Pair]) -> Chart:
-    def distance(setting: Setting) -> int:
+def _chart_by_setting(findings: Findings, pairs: list[Pair]) -> Chart:
+    """Return the test paths of these pairs in the settings that are most like the chosen one."""
+
+    def n_differences(setting: SettingColumns) -> int:
         return sum(value != findings.setting[key] for key, value in setting.items())
 
-    nearest = sorted(findings.settings, key=distance)[:MOST_SETTINGS]
+    nearest = sorted(findings.settings, key=n_differences)[:MAX_SETTINGS]
     shown = [setting for setting in findings.settings if setting in nearest]
-    figure, grid = canvas.panels(len(shown), len(pairs), 1.7 if len(shown) > 2 else 2.3)
-    entries: dict[str, Artist] = {}
-    for axes, setting, title in zip(grid, shown, distinctions(shown), strict=True):
-        for path in paths_in(findings, setting):
+    figure, panels = canvas.panel_grid(len(shown), len(pairs), 1.7 if len(shown) > 2 else 2.3)
+    lines: dict[Pair, Artist] = {}
+    for axes, setting, title in zip(panels, shown, distinctions(shown), strict=True):
+        for path in _paths_in(findings, setting):
             if path.pair in pairs:
-                entries[_label(findings, path.pair)] = _draw(
-                    axes, path, "test", pairs.index(path.pair)
-                )
+                lines[path.pair] = _draw_path(axes, path, "test", pairs.index(path.pair))
         axes.set_title(title)
-    grid[0].set_ylabel("test accuracy (%)")
-    labels = (_label(findings, pair) for pair in pairs)
-    canvas.add_legend(figure, {label: entries[label] for label in labels if label in entries})
+    panels[0].set_ylabel("test accuracy (%)")
+    legend = {_pair_label(findings, pair): lines[pair] for pair in pairs if pair in lines}
+    canvas.add_legend(figure, legend)
     where = "each setting" if shown == findings.settings else f"the {len(shown)} nearest settings"
-    return canvas.chart("paths-by-setting", f"The same pairs in {where}.", figure)
+    return canvas.as_chart("paths-by-setting", f"The same pairs in {where}.", figure)
 
 
-def _table(findings: Findings, paths: list[CROCPath]) -> ReportTable:
-    def row(path: CROCPath) -> list[str]:
-        test, peak = path.mean["test"], path.peak
-        picked = [MISSING] * 2 if peak is None else [f"{GRID[peak]:.2f}", percent(test[peak])]
+def _paths_table(findings: Findings, paths: list[CROCPath]) -> ReportTable:
+    rows = []
+    for path in paths:
+        test = path.mean["test"]
+        names = [findings.names[method] for method in path.pair]
+        if path.peak is None:
+            at_peak = [MISSING, MISSING]
+        else:
+            at_peak = [f"{GRID[path.peak]:.2f}", percent(test[path.peak])]
         oracle = f"{percent(test.max())} at {GRID[test.argmax()]:.2f}"
-        return [
-            *map(findings.names.__getitem__, path.pair),
-            percent(test[0]),
-            percent(test[-1]),
-            *picked,
-            oracle,
-        ]
-
+        rows.append([*names, percent(test[0]), percent(test[-1]), *at_peak, oracle])
     return ReportTable(
         "paths",
         "Test accuracy in percent along each mean path: at its ends, and at the λ chosen on "
         "validation. The oracle picks λ on the test samples: it is a ceiling, not a result.",
         ["Subspace", "Collaborative", "λ = 0", "λ = 1", "Chosen", "Its test", "Oracle"],
-        [row(path) for path in paths],
-        n_names=2,
+        rows,
+        n_text_columns=2,
     )

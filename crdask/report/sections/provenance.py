@@ -7,68 +7,53 @@ from crdask.config.options import ReduceOptions, SchedulerOptions
 from crdask.outputs.wording import percent
 from crdask.report.document import Block, Listing, ReportTable, Section
 from crdask.report.findings import Findings
+from crdask.store.run.plan import SettingPlan
+
+MAX_VALUE_LETTERS = 70  # a longer list in the job file takes a line for each item
 
 
 def costs_section(findings: Findings) -> Section | None:
-    costs = findings.run.summary["costs"]
-    seconds = {c["candidate"]: c["seconds"] for c in costs if c["setting"] == findings.setting}
-    if not sum(seconds.values()):
+    """Return each candidate's processor time, or None if `findings` records none."""
+    seconds = {
+        cost["candidate"]: cost["seconds"]
+        for cost in findings.summary["costs"]
+        if cost["setting"] == findings.setting
+    }
+    total = sum(seconds.values())
+    if not total:
         return None
-    names, total = sorted(seconds, key=seconds.__getitem__, reverse=True), sum(seconds.values())
-    tests = findings.methods["test"]
+    slowest_first = sorted(seconds, key=lambda candidate: seconds[candidate], reverse=True)
+    rows = [
+        [
+            findings.names[candidate],
+            percent(findings.methods["test"][candidate]),
+            f"{seconds[candidate]:,.3f}",
+            f"{seconds[candidate] / total:.0%}",
+        ]
+        for candidate in slowest_first
+    ]
     table = ReportTable(
         "costs",
         "Processor time to fit each candidate and score one draw's validation and test samples. "
         "Work that several candidates share, loading their code included, is booked to the first "
         "that needs it.",
         ["Candidate", f"Test {findings.metric} (%)", "Seconds", "Share"],
-        [
-            (
-                findings.names[name],
-                percent(tests[name]),
-                f"{seconds[name]:,.3f}",
-                f"{seconds[name] / total:.0%}",
-            )
-            for name in names
-        ],
-        bars=[seconds[name] / seconds[names[0]] for name in names],
+        rows,
+        bars=[seconds[candidate] / seconds[slowest_first[0]] for candidate in slowest_first],
     )
     return Section("costs", "What each candidate costs", [table])
 
 
-def job_file(findings: Findings) -> str:
-    """The sweep as TOML, with the candidates and the combiners as they were last reduced."""
-    summary, setting_plans = findings.run.summary, findings.run.plan.setting_plans
-    elsewhere = {"out", "data_dir", *SchedulerOptions.model_fields, *ReduceOptions.model_fields}
-    keys: dict[str, Any] = {k: v for k, v in summary["job"].items() if k not in elsewhere}
-    defaults = ReduceOptions.model_validate({}).model_dump(mode="json")
-    keys |= {key: value for key, value in summary["reducing"].items() if value != defaults[key]}
-    keys["name"] = [pair for pair in keys.get("name", ()) if pair[0] in findings.names]
-    if all(
-        setting_plan.candidates == setting_plans[0].candidates for setting_plan in setting_plans
-    ):
-        keys["view"] = list(setting_plans[0].by_view()) if setting_plans[0].views else None
-        for key, blended in (("candidate", True), ("baseline", False)):
-            keys[key] = [
-                f"{entry.spelling}@raw"
-                if entry.view == "raw" and setting_plans[0].views
-                else entry.spelling
-                for entry in setting_plans[0].candidates
-                if entry.blended == blended
-            ]
-    return "\n".join(_line(key, value) for key, value in keys.items() if value not in (None, []))
-
-
-def _line(key: str, value: Any) -> str:
-    """JSON's strings, numbers and lists are also TOML's."""
-    text = json.dumps(value, ensure_ascii=False)
-    if len(text) > 70:
-        text = json.dumps(value, ensure_ascii=False, indent=4)
-    return f"{key.replace('_', '-')} = {text}"
-
-
 def repeat_section(findings: Findings) -> Section:
-    summary, job = findings.run.summary, job_file(findings)
+    """Return the job file, the seed and the versions that repeat the run of `findings`."""
+    summary = findings.summary
+    job = job_file(findings)
+    instructions = (
+        "Save this as job.toml in the folder where the sweep was started, and run "
+        "crdask sweep job.toml."
+    )
+    if "in memory)" in job:
+        instructions += " Data that was in memory must be passed again, to crdask.sweep."
     facts = {
         "seed": summary["seed"],
         "scaling": findings.setting["scale"],
@@ -76,19 +61,54 @@ def repeat_section(findings: Findings) -> Section:
         **summary["versions"],
     }
     blocks: list[Block] = [
-        "Save this as job.toml in the folder where the sweep was started, and run "
-        "crdask sweep job.toml."
-        + " Data that was in memory must be passed again, to crdask.sweep."
-        * ("in memory)" in job),
+        instructions,
         Listing("job", job),
         ReportTable(
             "versions",
             "The same data, seed and versions give the same splits, Φ and results.",
             ["What", "Value"],
             [(key, str(value)) for key, value in facts.items()],
-            n_names=2,
+            n_text_columns=2,
         ),
     ]
     if summary["notes"]:
         blocks += ["What the sweep noted:", Listing("notes", "\n".join(summary["notes"]))]
     return Section("repeat", "Repeating this run", blocks)
+
+
+def job_file(findings: Findings) -> str:
+    """Return the sweep of `findings` as TOML, with the candidates and combiners last reduced."""
+    summary = findings.summary
+    left_out = {"out", "data_dir", *SchedulerOptions.model_fields, *ReduceOptions.model_fields}
+    options = {key: value for key, value in summary["job"].items() if key not in left_out}
+    defaults = ReduceOptions.model_validate({}).model_dump(mode="json")
+    options |= {key: value for key, value in summary["reducing"].items() if value != defaults[key]}
+    options["name"] = [pair for pair in options.get("name", ()) if pair[0] in findings.names]
+    first, *others = findings.run.plan.setting_plans
+    if all(other.candidates == first.candidates for other in others):
+        options |= _pool_options(first)
+    lines = [_toml_line(key, value) for key, value in options.items() if value not in (None, [])]
+    return "\n".join(lines)
+
+
+def _pool_options(plan: SettingPlan) -> dict[str, list[str]]:
+    """Return the options `view`, `candidate` and `baseline` that spell out a setting's pool."""
+    options: dict[str, list[str]] = {
+        "view": list(plan.by_view()) if plan.views else [],
+        "candidate": [],
+        "baseline": [],
+    }
+    for candidate in plan.candidates:
+        spelling = candidate.spelling
+        if candidate.view == "raw" and plan.views:
+            spelling += "@raw"
+        options["candidate" if candidate.blended else "baseline"].append(spelling)
+    return options
+
+
+def _toml_line(key: str, value: Any) -> str:
+    """Return one option as TOML, whose strings, numbers and lists are written as JSON's are."""
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) > MAX_VALUE_LETTERS:
+        text = json.dumps(value, ensure_ascii=False, indent=4)
+    return f"{key.replace('_', '-')} = {text}"

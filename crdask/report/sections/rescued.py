@@ -1,7 +1,6 @@
 """Test samples that a blend gets right and its candidates do not: Chi and Porikli's Fig. 5."""
 
 import textwrap
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,25 +9,33 @@ from matplotlib.axes import Axes
 from crdask.arrays import Bools, Floats, Ints, safe_divide
 from crdask.combine.blend import Blend
 from crdask.outputs.wording import counted
-from crdask.report import canvas, pictures
+from crdask.report import canvas
 from crdask.report.document import Block, Chart, Section
+from crdask.report.figure_labels import short_labels
 from crdask.report.findings import Findings, by_validation, of_kind
-from crdask.report.sections.classes import figure_names
 from crdask.store.run.choice import SettingChoice
 from crdask.store.run.split_scores import SplitScores
 
-MOST_BLOCKS = 3
-MOST_SAMPLES = 3
-MOST_CLASSES = 5
-PICTURE = 0.85  # inches
+MAX_BLOCKS = 3
+MAX_EXAMPLES = 3
+MAX_CLASSES = 5
+PICTURE_SIDE = 0.85  # inches
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredSamples:
-    """A few blocks of one draw's test samples, under two candidates and their blend.
+    """A few blocks of one draw's test samples, scored by two candidates and by their blend.
 
-    methods : the candidate that validates best, the blend's heaviest other one, and the blend.
+    Attributes
+    ----------
+    methods
+        The candidate that validates best, the blend's heaviest other candidate, and the blend.
+    rows : (n_samples,)
+        The samples' indices in the run.
+    labels : (n_samples,)
+        Their true classes.
     scores : (n_samples, 3, n_classes)
+        The three methods' residuals, of which the least wins.
     """
 
     methods: list[str]
@@ -37,59 +44,76 @@ class ScoredSamples:
     scores: Floats
 
     @property
-    def right(self) -> Bools:
-        """(3, n_samples)"""
+    def correct(self) -> Bools:
+        """Whether each method labels each sample correctly, as (3, n_samples)."""
         return np.asarray(self.labels == self.scores.argmin(axis=2).T)
 
     def examples(self) -> list[int]:
-        """Samples that the blend rescues from both candidates or from either, of unlike classes."""
-        first, second, blend = self.right
-        kinds = [blend & ~first & ~second, blend & ~first & second, blend & first & ~second]
-        places: list[int] = []
-        for kind in kinds * MOST_SAMPLES:
-            left = [place for place in np.flatnonzero(kind).tolist() if place not in places]
-            fresh = [place for place in left if self.labels[place] not in self.labels[places]]
-            places += (fresh or left)[:1]
-        return places[:MOST_SAMPLES]
+        """Return the indices of a few samples that the blend gets right and a candidate does not.
+
+        They take turns at being rescued from both candidates, from the first and from the second,
+        and are of different classes where that is possible.
+        """
+        first, second, blend = self.correct
+        rescues = [blend & ~first & ~second, blend & ~first & second, blend & first & ~second]
+        picked: list[int] = []
+        for rescued in rescues * MAX_EXAMPLES:
+            unused = [index for index in np.flatnonzero(rescued).tolist() if index not in picked]
+            new_class = [index for index in unused if self.labels[index] not in self.labels[picked]]
+            picked += (new_class or unused)[:1]
+        return picked[:MAX_EXAMPLES]
 
 
 def rescued_section(findings: Findings) -> Section | None:
-    found = next(_blends(findings), None) if findings.chosen["validation"] is not None else None
-    if found is None:
+    """Return what a blend rescues and loses, or None if `findings` has no validated blend."""
+    if findings.chosen["validation"] is None:
         return None
-    trial = _trial(findings, *found)
-    (single, _, blend), names = trial.right, [findings.names[each] for each in trial.methods]
+    setting = findings.run.choice.settings[findings.run.choice.chosen]
+    leading = _leading_blend(findings, setting)
+    if leading is None:
+        return None
+    scored = _score_test_samples(findings, setting, *leading)
+    candidate_correct, _, blend_correct = scored.correct
+    candidate_name, _, blend_name = (findings.names[method] for method in scored.methods)
+    n_rescued = (blend_correct & ~candidate_correct).sum()
+    n_lost = (candidate_correct & ~blend_correct).sum()
     blocks: list[Block] = [
-        f"Among {counted(len(blend), 'test sample')} of one draw, {names[2]} is right on "
-        f"{(blend & ~single).sum():,} that {names[0]} gets wrong, and wrong on "
-        f"{(single & ~blend).sum():,} that it gets right."
+        f"Among {counted(len(scored.rows), 'test sample')} of one draw, {blend_name} is right on "
+        f"{n_rescued:,} that {candidate_name} gets wrong, and wrong on {n_lost:,} that it gets "
+        "right."
     ]
-    if (blend & ~single).any():
-        blocks.append(_figure(findings, trial, trial.examples()))
+    if n_rescued:
+        blocks.append(_examples_chart(findings, scored))
     return Section("rescued", "Samples that the blend rescues", blocks)
 
 
-def _blends(findings: Findings) -> Iterator[tuple[SettingChoice, str, Blend]]:
-    """The combiners that really mix candidates, from the chosen one and then by validation."""
-    choice, names = findings.run.choice, by_validation(of_kind(findings.methods, "combiner")).index
-    setting = choice.settings[choice.chosen]
-    for name in sorted(names, key=lambda name: name != setting.method):
-        blend = setting.blend(name, [setting.best_phi[name]])
+def _leading_blend(findings: Findings, setting: SettingChoice) -> tuple[str, Blend] | None:
+    """Return a combiner that mixes several candidates' scores, and its blend.
+
+    It is the chosen one if that does so, and otherwise the one that validates best.
+    """
+    combiners = by_validation(of_kind(findings.methods, "combiner")).index
+    for method in sorted(combiners, key=lambda method: method != setting.method):
+        blend = setting.blend(method, [setting.best_phi[method]])
         if blend is not None and blend.domain != "votes" and np.count_nonzero(blend.weights) > 1:
-            yield setting, name, blend
+            return method, blend
+    return None
 
 
-def _trial(findings: Findings, setting: SettingChoice, method: str, blend: Blend) -> ScoredSamples:
+def _score_test_samples(
+    findings: Findings, setting: SettingChoice, method: str, blend: Blend
+) -> ScoredSamples:
+    """Read the stored scores of a few evenly spaced blocks, and blend them."""
     stored = SplitScores(findings.run.store, setting.setting_plan, setting.resample)
-    spellings = [entry.spelling for entry in setting.setting_plan.candidates]
+    spellings = [candidate.spelling for candidate in setting.setting_plan.candidates]
     best = spellings.index(findings.chosen["best_candidate"])
-    other = next(place for place in np.argsort(-blend.weights).tolist() if place != best)
-    blocks, tested = stored.blocks("test"), stored.split.rows("test")
-    read = np.linspace(0, len(blocks) - 1, min(len(blocks), MOST_BLOCKS)).astype(int).tolist()
-    scores = np.concatenate(
-        [stored.read("test", setting.best_phi[method], block) for block in read]
-    )
-    rows = np.concatenate([tested[blocks[block]] for block in read])
+    other = next(index for index in np.argsort(-blend.weights).tolist() if index != best)
+    blocks = stored.blocks("test")
+    numbers = np.linspace(0, len(blocks) - 1, min(len(blocks), MAX_BLOCKS)).astype(int).tolist()
+    realization = setting.best_phi[method]
+    scores = np.concatenate([stored.read("test", realization, number) for number in numbers])
+    test_rows = stored.split.rows("test")
+    rows = np.concatenate([test_rows[blocks[number]] for number in numbers])
     return ScoredSamples(
         [spellings[best], spellings[other], method],
         rows,
@@ -98,56 +122,70 @@ def _trial(findings: Findings, setting: SettingChoice, method: str, blend: Blend
     )
 
 
-def _contenders(scores: Floats, label: int) -> list[int]:
-    """The true class, each method's answer, and the blend's runners-up, in the classes' order."""
+def _closest_classes(scores: Floats, label: int) -> list[int]:
+    """Return the true class, each method's answer and the blend's runners-up, in class order."""
     classes = [label, *scores.argmin(axis=1).tolist(), *np.argsort(scores[-1]).tolist()]
-    return sorted(list(dict.fromkeys(classes))[:MOST_CLASSES])
+    return sorted(list(dict.fromkeys(classes))[:MAX_CLASSES])
 
 
-def _figure(findings: Findings, trial: ScoredSamples, places: list[int]) -> Chart:
-    names = figure_names(findings.run.summary["labels"])
-    classes = [_contenders(trial.scores[place], trial.labels[place]) for place in places]
-    left = PICTURE + 0.2 + canvas.room_for(names[each] for some in classes for each in some)
-    across = (canvas.WIDTH - left) / len(trial.methods)
-    pictured = pictures.are_images(findings)
-    down = max(len(classes[0]) * canvas.LINE, PICTURE * pictured + canvas.LINE) + 0.2
-    titles = [textwrap.fill(findings.labels[method], int(across * 14)) for method in trial.methods]
-    head = 0.3 + 0.14 * max(title.count("\n") for title in titles)
-    figure = canvas.sheet(head + len(places) * down)
-    page = canvas.in_inches(figure)
+def _examples_chart(findings: Findings, scored: ScoredSamples) -> Chart:
+    """Return a row for each example and a column for each method, with bars of its residuals."""
+    line = canvas.LINE_HEIGHT
+    class_labels = short_labels(findings.summary["labels"])
+    examples = {
+        index: _closest_classes(scored.scores[index], scored.labels[index])
+        for index in scored.examples()
+    }
+    used_labels = [class_labels[label] for classes in examples.values() for label in classes]
+    left = PICTURE_SIDE + 0.2 + canvas.label_width(used_labels)
+    column_width = (canvas.WIDTH - left) / len(scored.methods)
+    picture_height = PICTURE_SIDE if findings.has_pictures else 0
+    n_bars = max(map(len, examples.values()))
+    row_height = max(n_bars * line, picture_height + line) + 0.2
+    titles = [
+        textwrap.fill(findings.method_labels[method], int(column_width * 14))
+        for method in scored.methods
+    ]
+    title_height = 0.3 + 0.14 * max(title.count("\n") for title in titles)
+    figure = canvas.new_figure(title_height + len(examples) * row_height)
+    page = canvas.add_page_axes(figure)
     for column, title in enumerate(titles):
-        page.text(left + column * across, head - 0.12, title, va="bottom")
-    for index, (place, shown) in enumerate(zip(places, classes, strict=True)):
-        top = head + index * down
+        page.text(left + column * column_width, title_height - 0.12, title, va="bottom")
+    for row, (index, classes) in enumerate(examples.items()):
+        top = title_height + row * row_height
+        sample = scored.rows[index]
         page.hlines(top - 0.07, 0.1, canvas.WIDTH - 0.1, canvas.FAINT, linewidth=0.8)
-        ((_, (row,)),) = findings.run.store.by_file(trial.rows[[place]])
-        page.text(0.1, top + 0.1, f"row {row}", fontsize=7)
-        if pictured:
-            pictures.draw(page, findings, trial.rows[place], 0.1, top + canvas.LINE, PICTURE)
-        heights = top + (np.arange(len(shown)) + 0.6) * canvas.LINE
-        for height, each in zip(heights, shown, strict=True):
-            page.text(left - 0.06, height, names[each], ha="right", va="center_baseline")
-        for column, scores in enumerate(trial.scores[place][:, shown]):
-            span = (left + column * across, across - 0.75)
-            _draw_scores(page, span, heights, scores, shown.index(trial.labels[place]))
+        page.text(0.1, top + 0.1, f"row {findings.file_row(sample)}", fontsize=7)
+        if findings.has_pictures:
+            canvas.draw_picture(page, findings.picture(sample), 0.1, top + line, PICTURE_SIDE)
+        depths = top + (np.arange(len(classes)) + 0.6) * line
+        for depth, label in zip(depths, classes, strict=True):
+            page.text(left - 0.06, depth, class_labels[label], ha="right", va="center_baseline")
+        true = classes.index(scored.labels[index])
+        for column, scores in enumerate(scored.scores[index][:, classes]):
+            start = left + column * column_width
+            _draw_residuals(page, start, column_width - 0.75, depths, scores, true)
     caption = (
         "Each method's residuals for the classes that come closest; the shortest bar wins. The "
         "true class is blue, and a wrong answer is orange with a cross. Rows count from 0 in "
         "their file. The samples were picked for being rescued, so they are not typical."
     )
-    return canvas.chart("rescued", caption, figure)
+    return canvas.as_chart("rescued", caption, figure)
 
 
-def _draw_scores(
-    page: Axes, span: tuple[float, float], heights: Floats, scores: Floats, true: int
+def _draw_residuals(
+    page: Axes, start: float, max_length: float, depths: Floats, scores: Floats, true: int
 ) -> None:
-    """`span` is the bars' left end and greatest length."""
+    """Draw a bar for each of `scores`, and mark the method's answer and the `true` class's bar."""
     lengths = scores - min(1.1 * scores.min(), 0)
-    ends = span[0] + span[1] * safe_divide(lengths, lengths.max())
-    answer, colours = int(scores.argmin()), ["#C8C8C8"] * len(scores)
-    colours[answer], colours[true] = canvas.ORANGE, canvas.BLUE
-    page.hlines(heights, span[0], ends, colours, linewidth=8)
-    for place, (end, height, score) in enumerate(zip(ends, heights, scores, strict=True)):
-        if place in (true, answer):
-            mark = (" ✓" if answer == true else " ✗") * (place == answer)
-            page.text(end + 0.04, height, f"{score:.3g}{mark}", va="center_baseline", fontsize=7)
+    ends = start + max_length * safe_divide(lengths, lengths.max())
+    answer = int(scores.argmin())
+    colours = [canvas.LIGHT_GREY] * len(scores)
+    colours[answer] = canvas.ORANGE
+    colours[true] = canvas.BLUE
+    page.hlines(depths, start, ends, colours, linewidth=8)
+    for index in sorted({true, answer}):
+        text = f"{scores[index]:.3g}"
+        if index == answer:
+            text += " ✓" if answer == true else " ✗"
+        page.text(ends[index] + 0.04, depths[index], text, va="center_baseline", fontsize=7)

@@ -1,91 +1,101 @@
-"""What the combiners learned: their weights, and boosting's error beside its bound."""
+"""What the combiners learned: their weights, and boosting's error beside its bound.
+
+`shares` holds, by combiner, a table with a row for each draw and a column for each candidate. A
+candidate's share of a blend is its weight times the spread of its scores.
+"""
+
+import math
 
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from crdask.outputs.fonts import shortened
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings
 
-USUAL = ("crboost", "crboost-t", "stack")
-MOST_COMBINERS = 3
-MOST_CANDIDATES = 30
-MOST_DOTS = 40
-NEGLIGIBLE = 0.005
+USUAL_COMBINERS = ("crboost", "crboost-t", "stack")
+MAX_COMBINERS = 3
+MAX_CANDIDATES = 30
+MAX_DOTS = 40
+NEGLIGIBLE_SHARE = 0.005
 
 
 def weights_section(findings: Findings) -> Section | None:
+    """Return the candidates' shares of each blend, or None if `findings` learned no weights."""
     table = findings.rows("weights")
     if table.empty or table["candidate"].nunique() < 2 or findings.chosen["validation"] is None:
         return None
     draws = table.pivot(index=["method", "resample", "realization"], columns="candidate")["share"]
-    combiners = {name: draws.loc[name].fillna(0) for name in dict.fromkeys(table["method"])}
+    shares = {method: draws.loc[method].fillna(0) for method in dict.fromkeys(table["method"])}
     blocks: list[Block] = [
         "Candidates' scores differ in scale, so each is shown by its share of the blend: its "
         "weight times the spread of its scores. Candidates that score much alike can trade shares "
         "from draw to draw with little effect on accuracy.",
-        _figure(findings, combiners),
-        _table(findings, combiners),
+        _shares_chart(findings, shares),
+        _shares_table(findings, shares),
     ]
     return Section("weights", "Learned weights", blocks)
 
 
-def _figure(findings: Findings, combiners: dict[str, pd.DataFrame]) -> Chart:
-    """`combiners` holds each one's (draw, candidate) shares."""
-    wanted = [name for name in (findings.chosen["method"], *USUAL) if name in combiners]
-    if findings.chosen["method"] not in USUAL and len(wanted) > MOST_COMBINERS:
-        wanted.remove("crboost-t")
-    shown = list(dict.fromkeys(wanted)) or list(combiners)[-MOST_COMBINERS:]
-    means = pd.concat([combiners[name].mean() for name in shown], axis=1)
-    weighty = means[means.max(axis=1) >= NEGLIGIBLE].sum(axis=1).nlargest(MOST_CANDIDATES).index
-    names = [findings.labels[name] for name in weighty]
-    left, height = canvas.room_for(names), max(len(names), 2) * 1.25 * canvas.LINE
-    figure, across = canvas.sheet(height + 0.75), (canvas.WIDTH - left) / len(shown)
-    for column, name in enumerate(shown):
-        axes = canvas.place(figure, left + column * across, 0.3, across - 0.2, height)
-        _draw_weights(axes, combiners[name][weighty])
-        axes.set_title(canvas.shortened(findings.labels[name], int(across * 14)))
-        canvas.name_rows(axes, [""] * len(names) if column else names)
-    dots = "each draw" if findings.n_draws <= MOST_DOTS else f"{MOST_DOTS} evenly spaced quantiles"
-    caption = [
-        f"Bars are mean shares, and dots {dots}." if findings.n_draws > 1 else "The shares.",
-        f"The other {len(means) - len(names)} candidates have little or none."
-        * (len(names) < len(means)),
-    ]
-    return canvas.chart("weights", " ".join(caption).strip(), figure)
+def _combiners_to_draw(chosen: str, available: list[str]) -> list[str]:
+    """Return the chosen combiner and the usual ones or, if none is available, the last few."""
+    combiners = [name for name in dict.fromkeys([chosen, *USUAL_COMBINERS]) if name in available]
+    if len(combiners) > MAX_COMBINERS:
+        combiners.remove("crboost-t")
+    return combiners or available[-MAX_COMBINERS:]
 
 
-def _draw_weights(axes: Axes, weights: pd.DataFrame) -> None:
-    rows, dots = np.arange(weights.shape[1]), weights.to_numpy()
-    top = next((end for end in (0.1, 0.2, 0.5) if dots.max() <= end), 1)
-    axes.hlines(rows, 0, weights.mean(), canvas.SKY, linewidth=9)
-    if len(dots) > MOST_DOTS:
-        dots = np.quantile(dots, np.linspace(0, 1, MOST_DOTS), axis=0)
+def _shares_chart(findings: Findings, shares: dict[str, pd.DataFrame]) -> Chart:
+    """Return a panel for each of a few combiners, with a bar for each candidate that matters."""
+    combiners = _combiners_to_draw(findings.chosen["method"], list(shares))
+    means = pd.concat([shares[combiner].mean() for combiner in combiners], axis=1)
+    used = means[means.max(axis=1) >= NEGLIGIBLE_SHARE]
+    candidates = used.sum(axis=1).nlargest(MAX_CANDIDATES).index
+    labels = [findings.method_labels[candidate] for candidate in candidates]
+    left = canvas.label_width(labels)
+    height = max(len(labels), 2) * 1.25 * canvas.LINE_HEIGHT
+    column_width = (canvas.WIDTH - left) / len(combiners)
+    figure = canvas.new_figure(height + 0.75)
+    for column, combiner in enumerate(combiners):
+        axes = canvas.add_axes(
+            figure, left + column * column_width, 0.3, column_width - 0.2, height
+        )
+        _draw_shares(axes, shares[combiner][candidates])
+        axes.set_title(shortened(findings.method_labels[combiner], int(column_width * 14)))
+        canvas.label_rows(axes, [""] * len(labels) if column else labels)
+    if findings.n_draws == 1:
+        caption = "The shares."
+    elif findings.n_draws <= MAX_DOTS:
+        caption = "Bars are mean shares, and dots each draw."
+    else:
+        caption = f"Bars are mean shares, and dots {MAX_DOTS} evenly spaced quantiles."
+    if len(candidates) < len(means):
+        caption += f" The other {len(means) - len(candidates)} candidates have little or none."
+    return canvas.as_chart("weights", caption, figure)
+
+
+def _draw_shares(axes: Axes, draws: pd.DataFrame) -> None:
+    """Draw one combiner's shares: a bar for each candidate's mean, and dots for its draws."""
+    rows = np.arange(draws.shape[1])
+    dots = draws.to_numpy()
+    limit = next((limit for limit in (0.1, 0.2, 0.5) if dots.max() <= limit), 1)
+    axes.hlines(rows, 0, draws.mean(), canvas.SKY, linewidth=9)
+    if len(dots) > MAX_DOTS:
+        dots = np.quantile(dots, np.linspace(0, 1, MAX_DOTS), axis=0)
     if len(dots) > 1:
-        places = np.tile(rows, len(dots))
-        axes.plot(dots.ravel(), places, "o", color=canvas.INK, markersize=2.5, mew=0, alpha=0.6)
-    axes.set_xlim(-0.03 * top, 1.03 * top)
-    axes.set_xticks([0, top / 2, top], ["0", f"{top / 2:g}", f"{top:g}"])
+        dot_rows = np.tile(rows, len(dots))
+        axes.plot(dots.ravel(), dot_rows, "o", color=canvas.INK, markersize=2.5, mew=0, alpha=0.6)
+    axes.set_xlim(-0.03 * limit, 1.03 * limit)
+    axes.set_xticks([0, limit / 2, limit], ["0", f"{limit / 2:g}", f"{limit:g}"])
     axes.set_xlabel("share")
     axes.grid(axis="x")
 
 
-def _table(findings: Findings, combiners: dict[str, pd.DataFrame]) -> ReportTable:
-    def row(name: str, weights: pd.DataFrame) -> list[str]:
-        values, mean = weights.to_numpy(), weights.mean()
-        heaviest = mean.to_numpy().argmax()
-        cells = [
-            findings.names[name],
-            findings.names[mean.index[heaviest]],
-            f"{mean.iloc[heaviest]:.2f}",
-            f"{(values >= NEGLIGIBLE).sum(axis=1).mean():.3g}",
-            f"{(values.argmax(axis=1) == heaviest).mean():.0%}",
-            f"{np.abs(values - mean.to_numpy()).sum(axis=1).mean() / 2:.0%}",
-        ]
-        return cells[: len(columns)]
-
+def _shares_table(findings: Findings, shares: dict[str, pd.DataFrame]) -> ReportTable:
+    """Return each combiner's heaviest candidate and, over several draws, how stable it is."""
     columns = ["Combiner", "Heaviest candidate", "Its share", "Candidates used"]
     caption = "Every combiner; weights.csv has all the weights."
     if findings.n_draws > 1:
@@ -94,39 +104,61 @@ def _table(findings: Findings, combiners: dict[str, pd.DataFrame]) -> ReportTabl
             " The last two columns show stability: the share of draws in which that candidate is "
             "the heaviest, and how much of a draw's blend lies elsewhere than in the mean."
         )
-    rows = [row(name, weights) for name, weights in combiners.items()]
-    return ReportTable("weights", caption, columns, rows, n_names=2)
+    rows = []
+    for combiner, draws in shares.items():
+        values = draws.to_numpy()
+        means = draws.mean().to_numpy()
+        heaviest = means.argmax()
+        n_used = (values >= NEGLIGIBLE_SHARE).sum(axis=1).mean()
+        cells = [
+            findings.names[combiner],
+            findings.names[draws.columns[heaviest]],
+            f"{means[heaviest]:.2f}",
+            f"{n_used:.3g}",
+        ]
+        if findings.n_draws > 1:
+            heaviest_in = (values.argmax(axis=1) == heaviest).mean()
+            drift = np.abs(values - means).sum(axis=1).mean() / 2
+            cells += [f"{heaviest_in:.0%}", f"{drift:.0%}"]
+        rows.append(cells)
+    return ReportTable("weights", caption, columns, rows, n_text_columns=2)
 
 
 def boosting_section(findings: Findings) -> Section | None:
+    """Return boosting's error by round, or None if `findings` boosted no two candidates."""
     table = findings.rows("boosting")
     if table.empty or findings.rows("weights")["candidate"].nunique() < 2:
         return None
-    table = table[table["resample"] == table["resample"].min()]
-    methods = list(dict.fromkeys(table["method"]))[: len(canvas.COLOURS)]
-    figure, (axes,) = canvas.panels(1, 2 * -(-len(methods) // 2), 1.9)
-    entries: dict[str, Artist] = {}
-    for series, method in enumerate(methods):
-        own, name = table[table["method"] == method], findings.labels[method]
-        rounds, colour = np.log10(own["round"]), canvas.COLOURS[series]
-        for column, dashes in (("error", "-"), ("bound", "--")):
-            (entries[f"{name}: {column}"],) = axes.plot(
-                rounds,
-                100 * own[column].clip(upper=1),
-                dashes,
-                color=colour,
-                marker=canvas.MARKERS[series],
-                markersize=2.5,
-            )
-    marks = [n * 10**power for power in range(6) for n in (1, 3)]
-    marks = [mark for mark in marks if mark <= table["round"].max()]
-    axes.set_xticks(np.log10(marks), [f"{mark:,}" for mark in marks])
-    axes.set(xlabel="round", ylabel="validation error (%)", ylim=(-2, 102))
-    canvas.add_legend(figure, entries, 2)
     blocks: list[Block] = [
         "Chi and Porikli's Theorem 4.1 bounds CRBoosting's error on the samples that it learns "
         "from by ∏Zₜ. The bound is loose: the error need not follow it, "
         "and neither says how the blend does on new samples.",
-        canvas.chart("boosting", "Error and bound after each round, in the first draw.", figure),
+        _boosting_chart(findings, table[table["resample"] == table["resample"].min()]),
     ]
     return Section("boosting", "Boosting", blocks)
+
+
+def _boosting_chart(findings: Findings, table: pd.DataFrame) -> Chart:
+    """Return the error and its bound against the round, on a logarithmic axis."""
+    methods = list(dict.fromkeys(table["method"]))[: len(canvas.COLOURS)]
+    legend_rows = 2 * math.ceil(len(methods) / 2)
+    figure, (axes,) = canvas.panel_grid(1, legend_rows, height=1.9)
+    legend: dict[str, Artist] = {}
+    for series, method in enumerate(methods):
+        rounds = table[table["method"] == method]
+        for column, dashes in (("error", "-"), ("bound", "--")):
+            (legend[f"{findings.method_labels[method]}: {column}"],) = axes.plot(
+                np.log10(rounds["round"]),
+                100 * rounds[column].clip(upper=1),
+                dashes,
+                color=canvas.COLOURS[series],
+                marker=canvas.MARKERS[series],
+                markersize=2.5,
+            )
+    ticks = [digit * 10**power for power in range(6) for digit in (1, 3)]
+    ticks = [tick for tick in ticks if tick <= table["round"].max()]
+    axes.set_xticks(np.log10(ticks), [f"{tick:,}" for tick in ticks])
+    axes.set(xlabel="round", ylabel="validation error (%)", ylim=(-2, 102))
+    canvas.add_legend(figure, legend, n_columns=2)
+    caption = "Error and bound after each round, in the first draw."
+    return canvas.as_chart("boosting", caption, figure)

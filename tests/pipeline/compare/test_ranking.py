@@ -31,7 +31,7 @@ def test_methods_that_tie_but_for_rounding_share_their_places():
 
 def test_a_tie_holds_on_either_side_of_a_rounding_boundary():
     scores = pd.DataFrame({"a": [0.500000000049], "b": [0.500000000051], "c": [0.9]})
-    assert Ranking(scores).positions.iloc[0].tolist() == [2.5, 2.5, 1]
+    assert Ranking(scores).ranks_by_data_set.iloc[0].tolist() == [2.5, 2.5, 1]
 
 
 def test_friedmans_statistic_is_that_of_the_formula():
@@ -67,10 +67,10 @@ def test_holms_correction_steps_down():
 def test_the_fewest_data_sets_are_just_enough(n_methods):
     fewest = fewest_data_sets(n_methods)
     enough, too_few = (ranking(ordered(n, n_methods)) for n in (fewest, fewest - 1))
-    assert enough.enough
+    assert enough.has_enough_data_sets
     assert enough.pairs["significant"].all()
     assert enough.groups == []
-    assert not too_few.enough
+    assert not too_few.has_enough_data_sets
     assert too_few.pairs["p_holm"].min() >= 0.05
     assert too_few.groups == [range(n_methods)]
 

@@ -1,0 +1,46 @@
+"""Names as figures show them: short, distinct, and in letters that the font has."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from os.path import commonprefix
+
+from crdask.outputs.fonts import drawable, shortened
+
+MAX_METHOD_LETTERS = 46  # so that a legend holds two side by side
+MAX_CLASS_LETTERS = 22
+
+
+def method_labels(names: Mapping[str, str]) -> dict[str, str]:
+    """Return a label for each method, from its name in `names`. Both are keyed by spelling.
+
+    The spelling stands in for a name that the font cannot draw. Labels that come out alike are
+    numbered.
+    """
+    labels = {
+        spelling: shortened(name if drawable(name) else spelling, MAX_METHOD_LETTERS)
+        for spelling, name in names.items()
+    }
+    n_uses = Counter(labels.values())
+    n_seen = Counter[str]()
+    for spelling, label in labels.items():
+        n_seen[label] += 1
+        if n_uses[label] > 1:
+            labels[spelling] = f"{label} #{n_seen[label]}"
+    return labels
+
+
+def short_labels(names: Sequence[str], max_letters: int = MAX_CLASS_LETTERS) -> list[str]:
+    """Return a label of at most `max_letters` for each of the `names` of classes or columns.
+
+    A name that the font cannot draw, or whose label would be blank or ambiguous, is replaced by its
+    number from 1, as in "#3".
+    """
+    labels = [shortened(name, max_letters) for name in names]
+    n_shared = len(commonprefix(names))  # noqa: RUF071  (these are not paths)
+    if len(set(labels)) < len(labels) and n_shared:
+        labels = [shortened(f"…{name[n_shared:]}", max_letters) for name in names]
+    n_uses = Counter(labels)
+    return [
+        label if drawable(name) and label.strip() and n_uses[label] == 1 else f"#{number}"
+        for number, (name, label) in enumerate(zip(names, labels, strict=True), 1)
+    ]
