@@ -14,12 +14,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints, batches
+from crdask.methods.linalg.axes import leading_axes
 from crdask.methods.pool import Pool
 from crdask.methods.registry import Candidate
 from crdask.model.fitting import FittedPool, MomentFit, Training
 from crdask.model.training_mode import needs_full
 from crdask.preprocessing.moments import Moments, Spread, Summary, Totals, by_class, merge
-from crdask.preprocessing.projections import LEARNED, fisher_phi, leading_axes, pca_phi
+from crdask.preprocessing.projections import LEARNED, fisher_phi, pca_phi
 from crdask.preprocessing.scaling import CENTRED, Scaling, inverses_of
 from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor, Setting
 

@@ -7,7 +7,7 @@ import scipy
 
 from crdask.arrays import Array, Floats, Ints, batches
 from crdask.data.random_streams import random_stream
-from crdask.methods.linalg.axes import Axes, descending_eigh
+from crdask.methods.linalg.axes import Axes, leading_axes
 
 RandomMatrix = Callable[[np.random.RandomState, int, int], Floats]
 LDA_SHRINKAGE = 0.1
@@ -40,24 +40,6 @@ def random_rows(
             yield ENTRIES[projection](random, part.stop - part.start, n_features).astype("<f4")
         else:
             yield (pixels[part, None] == np.arange(n_features)).astype("<f4")
-
-
-def leading_axes(samples: Array, prepare: Callable[[Array], Floats], count: int) -> Axes:
-    """At most `count` principal axes of the prepared samples, without any that are rounding."""
-    if len(samples) < samples.shape[1]:
-        rows = prepare(samples)
-        dual = _leading(descending_eigh(rows @ rows.T), count)
-        return Axes(dual.values, rows.T @ (dual.vectors / np.sqrt(dual.values)))
-    moment = np.zeros((samples.shape[1],) * 2)
-    for part in batches(len(samples), 4096):
-        rows = prepare(samples[part])
-        moment += rows.T @ rows
-    return _leading(descending_eigh(moment), count)
-
-
-def _leading(axes: Axes, count: int) -> Axes:
-    count = min(count, int((axes.values > 1e-13 * axes.values[0]).sum()))
-    return Axes(axes.values[:count], axes.vectors[:, :count])
 
 
 def pca_phi(samples: Array, prepare: Callable[[Array], Floats], dim: int) -> Floats:

@@ -20,7 +20,7 @@ from crdask.methods.kernels import (
     coordinates,
     span_basis,
 )
-from crdask.methods.linalg.axes import Axes, descending_eigh
+from crdask.methods.linalg.axes import Axes, quick_axes
 from crdask.methods.linalg.cholesky import Factor, well_conditioned
 
 MAX_BASIS_CELLS = 2**23  # 64 MB of kernel bases, over all classes
@@ -116,7 +116,7 @@ def kernel_axes(atoms: Floats, landmarks: Floats, kernel: Kernel) -> Axes:
     if len(landmarks) == len(atoms):
         return Axes(values, basis)
     features = coordinates(atoms, kernel, landmarks, basis)
-    within = descending_eigh(features.T @ features)
+    within = quick_axes(features)
     return Axes(within.values, basis @ within.vectors)
 
 

@@ -1,1 +1,1 @@
-"""Linear algebra and searches that several methods share."""
+"""The matrix decompositions that several methods share."""

@@ -1,4 +1,4 @@
-"""One Cholesky factor of a regularised Gram matrix, which serves the whole and every fold."""
+"""The Cholesky factor of a regularised Gram matrix, which also serves every fold of it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,22 +14,26 @@ STRIP_ROWS = 512
 
 
 def well_conditioned(trace: float, eps: float) -> bool:
-    """Whether a Gram matrix of this trace, plus eps·I, can be inverted outright."""
+    """Return whether a Gram matrix of this `trace`, plus `eps`·I, can be inverted directly."""
     return eps > MIN_EPS_SHARE * trace
 
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """L with LLᵀ = K + eps·I. Below, P is the inverse of that, and F the rows that are `left` out.
+    """The lower triangular L with LLᵀ = K + eps·I, for a Gram matrix K.
 
-    Without F, the inverse is P − P[:, F]·P[F, F]⁻¹·P[F, :], whose rows and columns F are zero.
+    Let P be the inverse of K + eps·I, and F a set of samples that a fold leaves out. The inverse
+    without F is P − P[:, F]·P[F, F]⁻¹·P[F, :], in which the rows and columns F are zero.
     """
 
     lower: Floats
 
     @classmethod
     def of(cls, gram: Floats, eps: float = 0.0) -> "Factor":
-        """Only the upper triangle of `gram` is read, and it is overwritten."""
+        """Return the factor of `gram` + `eps`·I.
+
+        Only the upper triangle of `gram` is read, and the array is overwritten.
+        """
         gram.flat[:: len(gram) + 1] += eps
         lower, failed = scipy.linalg.lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
         if failed:
@@ -38,37 +42,42 @@ class Factor:
 
     @cached_property
     def root(self) -> Floats:
-        """L⁻¹, so that P = rootᵀ·root."""
+        """The matrix L⁻¹, for which P = rootᵀ·root."""
         if not len(self.lower):
             return self.lower
         return np.asarray(scipy.linalg.lapack.dtrtri(self.lower, lower=True)[0])
 
     @cached_property
     def inverse(self) -> Floats:
+        """The matrix P = (K + eps·I)⁻¹."""
         triangle, _ = scipy.linalg.lapack.dpotri(self.lower, lower=True)
         return np.asarray(triangle + np.tril(triangle, -1).T)
 
-    def solve(self, right: Floats) -> Floats:
-        return np.asarray(scipy.linalg.cho_solve((self.lower, True), right, check_finite=False))
+    def solve(self, targets: Floats) -> Floats:
+        """Return P·`targets`."""
+        return np.asarray(scipy.linalg.cho_solve((self.lower, True), targets, check_finite=False))
 
-    def solution_without(self, left: Bools, solution: Floats) -> Floats:
-        """What a `solution` of the whole system becomes without F."""
-        pull = np.zeros_like(solution)
-        pull[left] = Factor.of(self._block(np.flatnonzero(left))).solve(solution[left])
-        return np.asarray((solution - self.solve(pull)) * ~left[:, None])
+    def solution_without(self, left_out: Bools, solution: Floats) -> Floats:
+        """Return what a `solution` of the whole system becomes without the samples `left_out`."""
+        block = self._inverse_block(np.flatnonzero(left_out))
+        correction = np.zeros_like(solution)
+        correction[left_out] = Factor.of(block).solve(solution[left_out])
+        return np.asarray((solution - self.solve(correction)) * ~left_out[:, None])
 
-    def _block(self, places: Ints) -> Floats:
-        """P[F, F], from strips of the root that pass over most of its zeros."""
-        block = np.zeros((len(places), len(places)))
+    def inverse_without(self, left_out: Bools) -> Floats:
+        """Return the inverse without the samples `left_out`, whose rows and columns are zero."""
+        rows = self.inverse[left_out]
+        rows = Factor.of(rows.compress(left_out, axis=1)).root @ rows
+        inverse: Floats = self.inverse - rows.T @ rows
+        inverse[left_out] = 0
+        inverse[:, left_out] = 0
+        return inverse
+
+    def _inverse_block(self, indices: Ints) -> Floats:
+        """Return P[F, F] for ascending indices F, from strips that skip most zeros of the root."""
+        block = np.zeros((len(indices), len(indices)))
         for strip in batches(len(self.root), STRIP_ROWS):
-            count = np.searchsorted(places, strip.stop)
-            rows = self.root.T[places[:count], strip]
+            count = np.searchsorted(indices, strip.stop)
+            rows = self.root.T[indices[:count], strip]
             block[:count, :count] += rows @ rows.T
         return block
-
-    def inverse_without(self, left: Bools) -> Floats:
-        rows = self.inverse[left]
-        rows = Factor.of(rows.compress(left, axis=1)).root @ rows
-        inverse: Floats = self.inverse - rows.T @ rows
-        inverse[left] = inverse[:, left] = 0
-        return inverse
