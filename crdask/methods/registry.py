@@ -8,7 +8,7 @@ from typing import Any
 from crdask.arrays import Floats
 from crdask.errors import InputError, unknown
 from crdask.methods.base import Method, Representation
-from crdask.methods.external import External, import_class, is_target
+from crdask.methods.external import External
 from crdask.methods.families.baselines import KNN, SVM, Logistic
 from crdask.methods.families.neighbours import Local
 from crdask.methods.families.nrc import NRC
@@ -25,6 +25,7 @@ from crdask.methods.families.sparse import (
 from crdask.methods.families.subspace import NSC
 from crdask.methods.spelling import Spec, expand, validated
 from crdask.methods.weights import Given
+from crdask.plugins.loading import import_class, is_target
 from crdask.plugins.sources import package_digest
 
 _ALL: tuple[type[Method], ...] = (
@@ -97,9 +98,12 @@ def restored(
             raise InputError(
                 f"this model runs the code {name}; if you trust it, say --trust {name}"
             )
-        method = External.imported(name, identity["options"])
+        method = External.load(name, identity["options"])
         # Format 1 recorded the class's package alone, and nothing more can be checked of it.
-        if identity["revision"] not in (method.source, package_digest(import_class(name))):
+        if identity["revision"] not in (
+            method.user_class.digest,
+            package_digest(import_class(name)),
+        ):
             raise InputError(
                 f"{name}, or code that it imports, has changed since its weights were learned; "
                 "run the sweep again"
@@ -119,7 +123,7 @@ def _method(spec: Spec, matrices: MatrixSource) -> Method:
         name, _, member = spec.name.partition(":")
         if name in METHODS:
             raise InputError(f"candidate {spec}: give {member} a value, as in {spec.name}=...")
-        return External.imported(spec.name, spec.options)
+        return External.load(spec.name, spec.options)
     if spec.name not in METHODS:
         raise unknown("candidate", spec.name, METHODS)
     method = METHODS[spec.name]

@@ -8,8 +8,8 @@ from typing import Any
 from crdask.data.kinds import kind_of
 from crdask.data.schema import Schema
 from crdask.errors import InputError, unknown
-from crdask.methods.external import is_target
 from crdask.methods.spelling import Spec, expand
+from crdask.plugins.loading import is_target
 from crdask.views.base import Raw, View
 from crdask.views.components import Components
 from crdask.views.encoder import Encoder

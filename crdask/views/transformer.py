@@ -12,10 +12,8 @@ from crdask.arrays import Array, Floats
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.methods.external import External, import_class
 from crdask.methods.spelling import Spec
-from crdask.plugins.shipping import by_value
-from crdask.plugins.sources import source_digest
+from crdask.plugins.loading import UserClass
 from crdask.views.base import InSteps, View
 
 BATCH_CELLS = 2**21
@@ -27,18 +25,12 @@ class Transformer(View):
     name: ClassVar[str] = "transformer"
     learns: ClassVar[bool] = True
 
-    code: External
+    code: UserClass
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
         with _blaming(spec.name, "be loaded"):
-            found = import_class(spec.name)
-            code = External(
-                target=spec.name,
-                options=tuple(sorted(spec.options.items())),
-                source=source_digest(found),
-                code=by_value(found),
-            )
+            code = UserClass.load(spec.name, spec.options)
             instance = code.instance()
         if not (hasattr(instance, "fit") and hasattr(instance, "transform")):
             raise InputError(f"view {spec.name} needs fit(samples) and transform(samples)")

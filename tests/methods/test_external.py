@@ -11,8 +11,10 @@ from processes import Cluster, Processes
 from synthetic import subspace_data
 
 import crdask
-from crdask.methods.external import by_value, import_class, source_digest
 from crdask.methods.registry import METHODS, parse_candidates, restored
+from crdask.plugins.loading import import_class
+from crdask.plugins.shipping import pickle_by_value
+from crdask.plugins.sources import source_digest
 
 TARGET = "mine.method:Centroid"
 FILES = {
@@ -113,7 +115,7 @@ def test_the_digest_is_the_same_in_another_process_and_folder_and_after_use(proj
     before = project.digest()
     import_class(TARGET)().factor()
     program = (
-        f"from crdask.methods.external import *; print(source_digest(import_class({TARGET!r})))"
+        f"from crdask.plugins.loading import *; print(source_digest(import_class({TARGET!r})))"
     )
     elsewhere = python(program, Project(tmp_path / "copy").folder).decode().strip()
     assert before == project.digest() == elsewhere
@@ -153,7 +155,7 @@ def test_an_edit_between_the_import_and_the_first_digest_is_not_taken_as_loaded(
 def test_the_version_of_an_installed_distribution_counts(project, tmp_path):
     project.write("constants.py", "from installed_kit import C\n")
     program = (
-        "import sys; sys.path.append({!r}); from crdask.methods.external import *;"
+        "import sys; sys.path.append({!r}); from crdask.plugins.loading import *;"
         f"print(source_digest(import_class({TARGET!r})))"
     )
     digests = []
@@ -185,7 +187,7 @@ def test_a_class_and_its_instances_run_where_its_modules_are_not(project, tmp_pa
         "made = made() if isinstance(made, type) else made\n"
         "assert made.factor() == 64; cloudpickle.dump(made, sys.stdout.buffer)"
     )
-    python(program, away, python(program, away, by_value(import_class(TARGET))))
+    python(program, away, python(program, away, pickle_by_value(import_class(TARGET))))
 
 
 @pytest.mark.slow
@@ -216,7 +218,7 @@ def test_a_model_that_recorded_the_package_alone_loads_until_the_package_changes
     package = "".join(text for name, text in sorted(FILES.items()) if name.startswith("mine/"))
     revision = hashlib.sha256(package.encode()).hexdigest()
     identity = {"name": TARGET, "revision": revision, "options": {}}
-    assert restored("it", identity, None, [TARGET]).method.target == TARGET
+    assert restored("it", identity, None, [TARGET]).method.user_class.target == TARGET
     project.write("mine/near.py", "A = 3\n")
     project.restart()
     with pytest.raises(crdask.InputError, match="has changed"):
