@@ -1,6 +1,6 @@
 """The training samples that carry a label.
 
-Under one candidate and one Φ, an atom's share is its positive term (see `explanation_terms`) over
+Under one candidate and one Φ, an atom's share is its positive term (see `methods.attribution`) over
 the sum of those of its class. Its weight is the mean share over the Φ and the candidates. Each
 candidate counts by its blend weight times the standard deviation of its scores over the classes,
 since a blend weight alone also undoes the scale of those scores. So a class's weights sum to 1,
@@ -16,7 +16,7 @@ from crdask.arrays import Array, Bools, Floats, Ints, batches, safe_divide
 from crdask.combine.blend import Blend, in_domain
 from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
-from crdask.inspection.explanation_terms import Terms, fit_terms, has_terms
+from crdask.methods.attribution import Attributor
 from crdask.methods.base import Method
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.model.cross_fitting import Mapper
@@ -77,7 +77,7 @@ def _coded(model: Model) -> list[dict[int, Method]]:
         {
             place: candidate.method
             for candidate, (place, weight) in zip(view.candidates, weights, strict=False)
-            if weight and has_terms(candidate.method)
+            if weight and candidate.method.has_attributions
         }
         for view in model.views
     ]
@@ -89,20 +89,20 @@ class ViewTerms:
 
     view: ViewModel
     fitted: tuple[FittedPool, ...]
-    terms: tuple[dict[int, Terms], ...]
+    terms: tuple[dict[int, Attributor], ...]
 
     @classmethod
     def of(
         cls, view: ViewModel, fitted: tuple[FittedPool, ...], methods: dict[int, Method]
     ) -> "ViewTerms":
-        def under(steps: FittedPool) -> dict[int, Terms]:
+        def under(steps: FittedPool) -> dict[int, Attributor]:
             training = view.training
             features, full = steps.features(steps.sensor(training.samples), training.samples)
             lifted = steps.scaling.name in CENTRED
             dictionary = Dictionary.of(
                 features, training.labels, training.n_classes, training.rows, full, lifted
             )
-            found = {place: fit_terms(method, dictionary) for place, method in methods.items()}
+            found = {place: method.fit_attributor(dictionary) for place, method in methods.items()}
             dictionary.memo.clear()
             return found
 

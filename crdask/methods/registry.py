@@ -1,4 +1,4 @@
-"""Every method by name, and the way from a spelling to a candidate."""
+"""The built-in methods by name, and the functions that turn a spelling into a candidate."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -10,7 +10,7 @@ from crdask.errors import InputError, unknown
 from crdask.methods.base import Method, Representation
 from crdask.methods.external import External
 from crdask.methods.families.baselines import KNN, SVM, Logistic
-from crdask.methods.families.neighbours import Local
+from crdask.methods.families.neighbours import LocalMethod
 from crdask.methods.families.nrc import NRC
 from crdask.methods.families.procrc import ProCRC
 from crdask.methods.families.reweighted import FGLS, NRS
@@ -28,7 +28,7 @@ from crdask.methods.weights import Given
 from crdask.plugins.loading import import_class, is_target
 from crdask.plugins.sources import package_digest
 
-_ALL: tuple[type[Method], ...] = (
+_BUILT_IN: tuple[type[Method], ...] = (
     NSC,
     NRS,
     LeastSquares,
@@ -45,7 +45,7 @@ _ALL: tuple[type[Method], ...] = (
     KNN,
     Logistic,
 )
-METHODS = {method.name: method for method in _ALL}
+METHODS = {method.name: method for method in _BUILT_IN}
 
 # Options whose value, unless it is one of these words, names a matrix of the user's.
 _MATRIX_OPTIONS = {
@@ -54,44 +54,69 @@ _MATRIX_OPTIONS = {
     "l1_weights": (),
 }
 
+# From a name in a spelling, such as that of a file, to the user's matrix.
 MatrixSource = Callable[[str], Floats]
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A method under the spelling that the user gave it."""
+    """A method, with the spelling that the user gave it."""
 
     spelling: str
     method: Method
 
     @property
     def identity(self) -> str:
+        """The method's identity as JSON, which is equal for equivalent spellings."""
         return json.dumps(self.method.identity(), sort_keys=True)
 
 
 def matrices_in(arrays: dict[str, Floats] | None) -> MatrixSource:
-    def find(name: str) -> Floats:
-        if name not in (arrays or {}):
-            raise InputError(f"no weights named {name!r}; pass matrices={{{name!r}: array}}")
-        return (arrays or {})[name]
+    """Return a source that looks matrices up in `arrays`, and refuses any other name."""
 
-    return find
+    def look_up(name: str) -> Floats:
+        if not arrays or name not in arrays:
+            raise InputError(f"no weights named {name!r}; pass matrices={{{name!r}: array}}")
+        return arrays[name]
+
+    return look_up
 
 
 def parse_candidates(
     texts: str | Iterable[str], matrices: MatrixSource | None = None
 ) -> list[Candidate]:
-    """The candidates that the spellings name, in order. Naming `module:Class` imports it."""
-    specs = [
-        spec for text in ([texts] if isinstance(texts, str) else texts) for spec in expand(text)
-    ]
-    return [Candidate(str(spec), _method(spec, matrices or matrices_in(None))) for spec in specs]
+    """Return the candidates that one or more spellings name, in order.
+
+    `matrices` supplies the weights that the `texts` mention. Naming `module:Class` imports it.
+    """
+    if isinstance(texts, str):
+        texts = [texts]
+    specs = [spec for text in texts for spec in expand(text)]
+    matrices = matrices or matrices_in(None)
+    return [Candidate(str(spec), _build_method(spec, matrices)) for spec in specs]
 
 
 def restored(
     spelling: str, identity: dict[str, Any], matrices: MatrixSource, trusted: Iterable[str]
 ) -> Candidate:
-    """The candidate of a stored identity. Code is imported only if the caller names it again."""
+    """Return the candidate that a stored model describes.
+
+    Parameters
+    ----------
+    spelling
+        The spelling that the user gave the candidate.
+    identity
+        The stored `Method.identity`.
+    matrices
+        Supplies the user's weights, by their digests.
+    trusted
+        The users' classes that may be imported. A stored name alone never runs code.
+
+    Raises
+    ------
+    InputError
+        If the candidate's class is not trusted, or its code has changed since it was stored.
+    """
     name = identity["name"]
     if is_target(name):
         if name not in trusted:
@@ -100,10 +125,8 @@ def restored(
             )
         method = External.load(name, identity["options"])
         # Format 1 recorded the class's package alone, and nothing more can be checked of it.
-        if identity["revision"] not in (
-            method.user_class.digest,
-            package_digest(import_class(name)),
-        ):
+        digests = (method.user_class.digest, package_digest(import_class(name)))
+        if identity["revision"] not in digests:
             raise InputError(
                 f"{name}, or code that it imports, has changed since its weights were learned; "
                 "run the sweep again"
@@ -115,10 +138,11 @@ def restored(
             f"{name}, and this crdask has revision {METHODS[name].revision}; run the sweep again, "
             "or install the version of crdask that learned them"
         )
-    return Candidate(spelling, _method(Spec(name, identity["options"]), matrices))
+    return Candidate(spelling, _build_method(Spec(name, identity["options"]), matrices))
 
 
-def _method(spec: Spec, matrices: MatrixSource) -> Method:
+def _build_method(spec: Spec, matrices: MatrixSource) -> Method:
+    """Return the method that a spec names, with its options checked and its matrices read."""
     if is_target(spec.name):
         name, _, member = spec.name.partition(":")
         if name in METHODS:
@@ -126,16 +150,16 @@ def _method(spec: Spec, matrices: MatrixSource) -> Method:
         return External.load(spec.name, spec.options)
     if spec.name not in METHODS:
         raise unknown("candidate", spec.name, METHODS)
-    method = METHODS[spec.name]
+    method_class = METHODS[spec.name]
     options: dict[str, Any] = dict(spec.options)
     for key, words in _MATRIX_OPTIONS.items():
-        if key in method.model_fields and key in options and options[key] not in words:
+        if key in method_class.model_fields and key in options and options[key] not in words:
             try:
                 options[key] = Given(options[key], matrices(options[key]))
             except InputError as error:
                 accepted = " or ".join([*words, "a matrix"])
                 raise InputError(f"candidate {spec}: {key} is {accepted}; {error}") from None
-    found = validated(method, options, f"candidate {spec}: ")
-    if isinstance(found, Representation) and found.neighbours:
-        return Local(method=found, count=found.neighbours)
-    return found
+    method = validated(method_class, options, f"candidate {spec}: ")
+    if isinstance(method, Representation) and method.neighbours:
+        return LocalMethod(method=method, n_neighbours=method.neighbours)
+    return method

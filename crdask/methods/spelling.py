@@ -1,4 +1,4 @@
-"""The grammar `name:key=value,key=value`, in which several values make several specs."""
+"""The grammar `name:key=value,key=value`, in which methods, views and combiners are spelt."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -8,11 +8,13 @@ from pydantic import BaseModel, ValidationError
 
 from crdask.errors import InputError, unknown
 
-Model = TypeVar("Model", bound=BaseModel)
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 @dataclass(frozen=True)
 class Spec:
+    """A name with one value for each of its options, as they were typed."""
+
     name: str
     options: dict[str, str]
 
@@ -22,39 +24,64 @@ class Spec:
 
 
 def expand(text: str) -> list[Spec]:
-    """Every combination that `text` names: `ridge:eps=0.001,0.03` gives two."""
-    name, _, rest = (part.strip() for part in text.partition(":"))
-    member, _, after = rest.partition(":")
+    """Return a spec for each combination of the values in `text`.
+
+    For example, `ridge:eps=0.001,0.03` gives two. The name may be that of a user's class, as in
+    `package.module:Class:key=value`.
+    """
+    name, _, rest = map(str.strip, text.partition(":"))
+    member, _, after_member = rest.partition(":")
     if member.isidentifier():
-        name, rest = f"{name}:{member}", after
+        name = f"{name}:{member}"
+        rest = after_member
     values: dict[str, list[str]] = {}
-    for item in filter(None, map(str.strip, rest.split(","))):
-        key, equals, value = (part.strip() for part in item.partition("="))
-        if (equals and key in values) or not (equals or values):
-            raise InputError(f"cannot read {text!r}; write name:key=value,value,key=value")
-        if equals:
+    for item in map(str.strip, rest.split(",")):
+        if not item:
+            continue
+        key, equals, value = map(str.strip, item.partition("="))
+        if equals and key not in values:
             values[key] = [value]
+        elif not equals and values:
+            last_key = next(reversed(values))
+            values[last_key].append(item)
         else:
-            values[next(reversed(values))].append(item)
-    return [Spec(name, dict(zip(values, each, strict=True))) for each in product(*values.values())]
+            raise InputError(f"cannot read {text!r}; write name:key=value,value,key=value")
+    combinations = product(*values.values())
+    return [Spec(name, dict(zip(values, chosen, strict=True))) for chosen in combinations]
 
 
 def validated(
-    model: type[Model], options: dict[str, Any], where: str, kind: str = "option"
-) -> Model:
-    """Build `model`, turning its first complaint into a message that starts with `where`."""
-    known = [field.alias or name for name, field in model.model_fields.items()]
+    model: type[ModelT], options: dict[str, Any], where: str, kind: str = "option"
+) -> ModelT:
+    """Return a pydantic model built from a user's options.
+
+    Parameters
+    ----------
+    model
+        The class to build.
+    options
+        The values of its fields, by name or alias.
+    where
+        The start of any error message, which says where the options came from.
+    kind
+        What an error message calls a key that is not known.
+
+    Raises
+    ------
+    InputError
+        For the first key that is unknown, or else the first value that is invalid.
+    """
+    keys = [field.alias or name for name, field in model.model_fields.items()]
     for key in options:
-        if key not in known:
-            raise InputError(
-                f"{where}{unknown(kind, key, known) if known else 'it has no options'}"
-            )
+        if key not in keys:
+            problem = unknown(kind, key, keys) if keys else "it has no options"
+            raise InputError(f"{where}{problem}")
     try:
         return model(**options)
     except ValidationError as error:
         first = error.errors()[0]
-        complaint = first["msg"].removeprefix("Value error, ")
+        message = first["msg"].removeprefix("Value error, ")
         if first["loc"]:
             key = str(first["loc"][0])
-            complaint = f"{key}={first['input']!r}: {complaint[0].lower()}{complaint[1:]}"
-        raise InputError(where + complaint) from None
+            message = f"{key}={first['input']!r}: {message[0].lower()}{message[1:]}"
+        raise InputError(where + message) from None

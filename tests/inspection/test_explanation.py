@@ -9,7 +9,6 @@ from crdask.combine.blend import Blend
 from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
 from crdask.inspection.explanation import N_NAMED, NO_SAMPLE, Explainer
-from crdask.inspection.explanation_terms import fit_terms
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.registry import parse_candidates
 from crdask.model.cross_fitting import in_turn
@@ -103,7 +102,7 @@ CASES = [(spelling, "") for spelling in TERMS | LINEAR_TERMS] + [
 def test_terms_are_those_of_the_candidates_own_code(spelling, option):
     (candidate,) = parse_candidates(spelling + (option and ":,"[":" in spelling] + option))
     dictionary = Dictionary.of(X, Y, 3)
-    terms = fit_terms(candidate.method, dictionary)
+    terms = candidate.method.fit_attributor(dictionary)
     expected = np.array([stated_terms(spelling, z, option) for z in QUERIES])[:, dictionary.rows]
     for wanted in (SOME_CLASSES, ~SOME_CLASSES):
         found, asked = terms(Queries.of(QUERIES), wanted), wanted[:, dictionary.labels]
@@ -116,7 +115,7 @@ def test_terms_are_those_of_the_candidates_own_code(spelling, option):
 def test_a_subspaces_terms_sum_to_the_energy_that_its_score_leaves_out(spelling):
     (candidate,) = parse_candidates(spelling)
     dictionary, queries = Dictionary.of(X, Y, 3), Queries.of(QUERIES)
-    terms = fit_terms(candidate.method, dictionary)(queries, np.ones_like(SOME_CLASSES))
+    terms = candidate.method.fit_attributor(dictionary)(queries, np.ones_like(SOME_CLASSES))
     sums = np.add.reduceat(terms, dictionary.bounds[:-1], axis=1)
     np.testing.assert_allclose(1 - sums, candidate.method.fit(dictionary)(queries), atol=1e-8)
 

@@ -133,7 +133,7 @@ def test_the_search_stays_exact_where_it_rules_atoms_out_on_a_few_axes():
     points = random.standard_normal((17_020, 40)) * np.geomspace(1, 0.01, 40)
     atoms, queries = points[20:], points[:20] + 0.1 * random.standard_normal((20, 40))
     search = NeighbourSearch.of(atoms)
-    assert search.points.reduced.shape[1] <= 20
+    assert search.index.reduced.shape[1] <= 20
     expected = np.argsort(cdist(queries, atoms))[:, :50]
     np.testing.assert_array_equal(np.sort(search.nearest(queries, 50)), np.sort(expected))
 
@@ -156,7 +156,7 @@ def test_candidates_in_one_space_share_a_search_that_survives_pickling(problem):
         parse_candidates(spellings), Dictionary.of(samples, labels, 4), CandidateStatus()
     )
     pool = pickle.loads(pickle.dumps(fitted))
-    assert pool.scorers[0].neighbours is pool.scorers[1].neighbours
+    assert pool.scorers[0].finder is pool.scorers[1].finder
     np.testing.assert_allclose(
         pool.score(queries, CandidateStatus()).swapaxes(0, 1), scores(problem, *spellings)
     )

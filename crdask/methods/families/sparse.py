@@ -1,6 +1,6 @@
 """Sparse codes: the lasso, the elastic net, robust SRC, the group lasso and OMP."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Protocol, Self, cast
 
@@ -22,26 +22,46 @@ from crdask.methods.coding import (
 )
 from crdask.methods.dictionary import Dictionary, Queries, QueryTransform
 from crdask.methods.kernels import in_own_span
-from crdask.methods.weights import Given, SampleWeights, l1_costs, penalty_matrix, penalty_root
+from crdask.methods.weights import (
+    Given,
+    SampleWeights,
+    l1_costs,
+    penalty_matrix,
+    penalty_root,
+    weighted_acronym,
+)
 
 
-class Solver(Protocol):
-    def solve(self, queries: Floats, levels: Sequence[Any], /) -> Sequence[Codes]: ...
+class PathSolver(Protocol):
+    """A solver that finds the codes at several levels, such as values of eps, in one pass."""
+
+    def solve(self, queries: Floats, levels: Sequence[Any], /) -> Sequence[Codes]:
+        """Return the codes of the `queries` at each of the ascending `levels`."""
 
 
 @dataclass(frozen=True, eq=False)
 class RegularisationPath:
-    """One solver and every level asked of it, so that one pass serves all those candidates.
+    """One solver and every level that candidates want from it, so that one pass serves them all.
 
-    padding : zeros appended to each query, where the atoms have been given extra coordinates.
+    Attributes
+    ----------
+    lens
+        The map from the caller's queries into the coordinates of the solver's atoms.
+    solver
+        Finds the codes.
+    padding
+        How many zeros to append to each query, if the atoms were given extra coordinates.
+    levels
+        The values of eps or, for OMP, the numbers of atoms. Each candidate adds its own.
     """
 
     lens: QueryTransform
-    solver: Solver
+    solver: PathSolver
     padding: int = 0
     levels: set[float] = field(default_factory=set)
 
     def solve(self, queries: Queries) -> dict[float, Codes]:
+        """Return the codes of the `queries`, by level."""
         features = np.pad(self.lens(queries).features, [(0, 0), (0, self.padding)])
         levels = sorted(self.levels)
         return dict(zip(levels, self.solver.solve(features, levels), strict=True))
@@ -49,32 +69,38 @@ class RegularisationPath:
 
 @dataclass(frozen=True, eq=False)
 class PathCoder:
-    """The codes at one level of a path, each atom's coefficient multiplied by its `factors`."""
+    """The coder at one `level` of a `path`, which multiplies the codes by any `factors`."""
 
     path: RegularisationPath
     level: float
     factors: Floats | None = None
 
     def __call__(self, queries: Queries) -> Codes:
+        """Return the (n_queries, n_atoms) codes of the `queries`."""
         codes = queries.shared(self.path, lambda: self.path.solve(queries))[self.level]
         if self.factors is None:
             return codes
         return scipy.sparse.csr_array(codes @ scipy.sparse.diags_array(self.factors))
 
 
-def join_path(
+def _join_path(
     space: Dictionary, key: Hashable, level: float, build: Callable[[], RegularisationPath]
 ) -> RegularisationPath:
+    """Add a level to the path that candidates share under `key`, and return that path."""
     path = space.shared(key, build)
     path.levels.add(level)
     return path
 
 
 class SparseCoding(Coding):
+    """A method whose code uses few atoms, and is held as a sparse array."""
+
     def width(self, shape: Shape) -> int:
+        """Count a coefficient for each feature, which is about the most. See `Method.width`."""
         return shape.n_features
 
     def space(self, dictionary: Dictionary) -> Dictionary:
+        """Use the atoms' span if that over halves the coordinates. See `Representation.space`."""
         space = super().space(dictionary)
         return in_own_span(space) if space.atoms.shape[1] > 2 * len(space.atoms) else space
 
@@ -83,6 +109,7 @@ class LassoMethod(SparseCoding):
     """Minimise ‖z − Ψs‖² + eps‖Λ|s|‖₁ (SRC). `l1_weights` is Λ."""
 
     name: ClassVar[str] = "lasso"
+    acronym: ClassVar[str] = "SRC"
 
     eps: PositiveFloat = 0.02
     l1_weights: Given | None = None
@@ -96,55 +123,69 @@ class LassoMethod(SparseCoding):
         return self
 
     def fit(self, dictionary: Dictionary) -> Scorer:
-        """A fold keeps the whole's solver, with its own atoms masked, unless it learns a space."""
+        """Return the scorer of the sparse code. See `Method.fit`.
+
+        A fold reuses the solver of its whole, with the atoms that it lacks barred, unless the
+        method learns its space from the atoms.
+        """
         fold = dictionary.fold
         if fold is None or self.omega or self.landmarks or isinstance(self, ElasticNet):
             return super().fit(dictionary)
         from crdask.solvers import lasso
 
         space = self.space(fold.whole)
-        whole = cast(PathCoder, self.coder(space))
+        whole_coder = cast(PathCoder, self.coder(space))
 
         def build() -> RegularisationPath:
-            return RegularisationPath(
-                space.lens, cast(lasso.Lasso, whole.path.solver).without(fold.left)
-            )
+            solver = cast(lasso.Lasso, whole_coder.path.solver)
+            return RegularisationPath(space.lens, solver.without(fold.left_out))
 
-        path = join_path(dictionary, whole.path, self.eps, build)
-        return CodeScorer(replace(whole, path=path), space, self.rule)
+        path = _join_path(dictionary, whole_coder.path, self.eps, build)
+        return CodeScorer(replace(whole_coder, path=path), space, self.rule)
 
     def coder(self, space: Dictionary) -> Coder:
-        return self._weighted_coder(space, None, np.zeros(len(space.atoms)), 1.0)
+        """Return the coder at `eps` on the lasso's path. See `Coding.coder`."""
+        return self._weighted_coder(space, key=None, l2=np.zeros(len(space.atoms)), gain=1.0)
 
     def _weighted_coder(self, space: Dictionary, key: Hashable, l2: Floats, gain: float) -> Coder:
-        """Solve for Λs, on which the L1 penalty is the plain one. `l2` is ΓᵀΓ or its diagonal."""
+        """Return a coder that solves for Λs, on which the L1 penalty is the plain one.
+
+        `l2` is the matrix of a quadratic penalty or its diagonal, and `key` tells such penalties
+        apart. The code is multiplied by `gain`.
+        """
         from crdask.solvers import lasso
 
         costs = l1_costs(space, self.l1_weights)
 
         def build() -> RegularisationPath:
             if l2.ndim == 1:
-                return RegularisationPath(
-                    space.lens, lasso.Lasso(space.atoms / costs[:, None], l2 / costs**2)
-                )
+                solver = lasso.Lasso(space.atoms / costs[:, None], l2 / costs**2)
+                return RegularisationPath(space.lens, solver)
             # A full penalty is a least-squares term on extra coordinates where the query is 0.
             atoms = np.hstack([space.atoms, penalty_root(l2)]) / costs[:, None]
             return RegularisationPath(space.lens, lasso.Lasso(atoms), padding=len(l2))
 
-        path = join_path(space, ("lasso", self.l1_weights, key), self.eps, build)
-        return PathCoder(path, self.eps, gain / costs if self.l1_weights or gain != 1 else None)
+        path = _join_path(space, ("lasso", self.l1_weights, key), self.eps, build)
+        factors = gain / costs if self.l1_weights or gain != 1 else None
+        return PathCoder(path, self.eps, factors)
 
 
 class ElasticNet(LassoMethod):
     """Minimise ‖z − Ψs‖² + eps‖Λ|s|‖₁ + l2‖Γs‖²; `compensated` multiplies s by 1 + l2."""
 
     name: ClassVar[str] = "enet"
+    acronym: ClassVar[str] = "EN"
 
     l2: PositiveFloat = 0.01
     tikhonov: SampleWeights | None = None
     compensated: bool = False
 
+    @classmethod
+    def _name_without_kernel(cls, options: Mapping[str, str]) -> str:
+        return weighted_acronym(cls.acronym, options)
+
     def coder(self, space: Dictionary) -> Coder:
+        """Return the lasso's coder with the quadratic penalty added. See `Coding.coder`."""
         penalty = self.l2 * penalty_matrix(space, self.tikhonov, self.l2)
         gain = 1 + self.l2 if self.compensated else 1.0
         return self._weighted_coder(space, (self.l2, self.tikhonov), penalty, gain)
@@ -152,25 +193,33 @@ class ElasticNet(LassoMethod):
 
 @dataclass(frozen=True, eq=False)
 class RobustCoder:
-    """Codes over [Ψ, I]; calling it drops the part on I."""
+    """The coder that splits a code over [Ψ, I] into the code s on Ψ and the error e on I."""
 
-    both: PathCoder
+    extended: PathCoder
     n_atoms: int
 
     def __call__(self, queries: Queries) -> Codes:
-        return self.both(queries)[:, : self.n_atoms]
+        """Return the (n_queries, n_atoms) codes of the `queries`."""
+        return self.extended(queries)[:, : self.n_atoms]
+
+    def errors(self, queries: Queries) -> Floats:
+        """Return the (n_queries, n_features) errors of the `queries`."""
+        codes = scipy.sparse.csr_array(self.extended(queries))
+        return np.asarray(codes[:, self.n_atoms :].toarray())
 
 
 @dataclass(frozen=True, eq=False)
 class RobustScorer:
+    """The scorer of `RobustSRC`, which takes each query's error away before its residuals."""
+
     coder: RobustCoder
     space: Dictionary
     rule: Rule
 
     def __call__(self, queries: Queries) -> Floats:
+        """Return the (n_queries, n_classes) scores of the `queries`."""
         codes = self.coder(queries)
-        errors = scipy.sparse.csr_array(self.coder.both(queries))[:, self.coder.n_atoms :]
-        cleaned = Queries.of(self.space.lens(queries).features - errors.toarray())
+        cleaned = Queries.of(self.space.lens(queries).features - self.coder.errors(queries))
         return apply_rule(
             self.rule, codes, self.space.bounds, lambda: class_residuals(self.space, cleaned, codes)
         )
@@ -180,6 +229,7 @@ class RobustSRC(SparseCoding):
     """The lasso over [Ψ, I], scored by ‖z − e − Ψᵢsᵢ‖², for occluded or corrupted samples."""
 
     name: ClassVar[str] = "robust-src"
+    acronym: ClassVar[str] = "Robust SRC"
     by_column: ClassVar[bool] = True
     max_features: ClassVar[int] = 8192
 
@@ -188,6 +238,7 @@ class RobustSRC(SparseCoding):
     residual: Literal["features"] = "features"
 
     def unsupported_reason(self, shape: Shape) -> str | None:
+        """Refuse more than `max_features` features. See `Method.unsupported_reason`."""
         if shape.n_features > self.max_features:
             return (
                 f"it adds an atom for each of {shape.n_features} features, past its limit of "
@@ -196,19 +247,22 @@ class RobustSRC(SparseCoding):
         return super().unsupported_reason(shape)
 
     def space(self, dictionary: Dictionary) -> Dictionary:
-        return self.weighted(dictionary)  # I must be that of the features themselves
+        """Return the weighted `dictionary` unrotated, since I must be that of the features."""
+        return self.weighted(dictionary)
 
     def coder(self, space: Dictionary) -> RobustCoder:
+        """Return the lasso's coder over the atoms and the identity. See `Coding.coder`."""
         from crdask.solvers import lasso
 
         def build() -> RegularisationPath:
             extended = np.vstack([space.atoms, np.eye(space.atoms.shape[1])])
             return RegularisationPath(space.lens, lasso.Lasso(extended))
 
-        path = join_path(space, "robust", self.eps, build)
+        path = _join_path(space, "robust", self.eps, build)
         return RobustCoder(PathCoder(path, self.eps), len(space.atoms))
 
     def fit(self, dictionary: Dictionary) -> Scorer:
+        """Return a scorer that leaves the error out of the residuals. See `Method.fit`."""
         space = self.space(dictionary)
         return RobustScorer(self.coder(space), space, self.rule)
 
@@ -217,33 +271,38 @@ class GroupLassoMethod(SpanCoding):
     """Minimise ‖z − Ψs‖² + eps·Σᵢ‖sᵢ‖₂, with one group per class."""
 
     name: ClassVar[str] = "group-lasso"
+    acronym: ClassVar[str] = "Group lasso"
 
     eps: PositiveFloat = 0.1
 
     @property
     def uses_classes(self) -> bool:
+        """True, since the classes are the groups."""
         return True
 
     def coder(self, space: Dictionary) -> Coder:
+        """Return the coder at `eps` on the group lasso's path. See `Coding.coder`."""
         from crdask.solvers.sparse_codes import group_lasso
 
         def build() -> RegularisationPath:
             return RegularisationPath(space.lens, group_lasso.GroupLasso(space.atoms, space.bounds))
 
-        return PathCoder(join_path(space, "group", self.eps, build), self.eps)
+        return PathCoder(_join_path(space, "group", self.eps, build), self.eps)
 
 
 class OMPMethod(SparseCoding):
     """Orthogonal matching pursuit, to at most `atoms` atoms."""
 
     name: ClassVar[str] = "omp"
+    acronym: ClassVar[str] = "OMP"
 
     atoms: PositiveInt = 10
 
     def coder(self, space: Dictionary) -> Coder:
+        """Return the coder that stops the pursuit at `atoms` atoms. See `Coding.coder`."""
         from crdask.solvers.sparse_codes import omp
 
-        path = join_path(
-            space, "omp", self.atoms, lambda: RegularisationPath(space.lens, omp.OMP(space.atoms))
-        )
-        return PathCoder(path, self.atoms)
+        def build() -> RegularisationPath:
+            return RegularisationPath(space.lens, omp.OMP(space.atoms))
+
+        return PathCoder(_join_path(space, "omp", self.atoms, build), self.atoms)

@@ -1,7 +1,8 @@
-"""The nearest subspace classifier: each class explains the query on its own."""
+"""The nearest subspace classifier, in which each class explains the query on its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -9,15 +10,17 @@ from pydantic import PositiveFloat, PositiveInt
 
 from crdask import thresholds
 from crdask.arrays import Floats, Ints, evenly_spaced
+from crdask.methods.attribution import Attributor, ClassAttributor, class_by_class
 from crdask.methods.base import Approach, Representation, Scorer, Shape
 from crdask.methods.coding import on_feature_scale
 from crdask.methods.dictionary import Dictionary, Queries, QueryTransform
 from crdask.methods.kernels import (
     MIN_LANDMARKS,
     Kernel,
-    Products,
+    KernelValues,
     class_grams,
-    coordinates,
+    in_kernel_space,
+    kernel_coordinates,
     span_basis,
 )
 from crdask.methods.linalg.axes import Axes, quick_axes
@@ -28,147 +31,202 @@ MAX_BASIS_CELLS = 2**23  # 64 MB of kernel bases, over all classes
 
 @dataclass(eq=False)
 class Subspaces:
-    """The classes' principal axes. One product per batch serves every rank asked for.
+    """The principal axes of every class. One product for each batch serves every rank.
 
-    columns : for kernel axes, where each class's landmarks lie among the lens's outputs.
-    depths : how many leading axes of each class some candidate uses.
+    Attributes
+    ----------
+    lens
+        The map from the caller's queries to the features that the axes act on.
+    axes
+        Each class's axes.
+    landmark_bounds : (n_classes + 1,)
+        For axes in a kernel's space, where each class's landmarks lie among those features.
+    ranks : (n_classes,)
+        The most leading axes of each class that any candidate uses.
     """
 
     lens: QueryTransform
     axes: tuple[Axes, ...]
-    columns: Ints | None = None
-    depths: Ints = field(init=False)
-    _stacked: Floats | None = field(init=False, default=None)
+    landmark_bounds: Ints | None = None
+    ranks: Ints = field(init=False)
+    _stacked_bases: Floats | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
-        self.depths = np.zeros(len(self.axes), dtype=int)
+        self.ranks = np.zeros(len(self.axes), dtype=int)
 
     @classmethod
     def linear(cls, space: Dictionary, rank: int | None = None, eps: float = 0.0) -> "Subspaces":
+        """Return the classes' subspaces with no kernel, as one object for all who can share it.
+
+        Parameters
+        ----------
+        space
+            The atoms.
+        rank
+            How many leading axes must be accurate. By default all must.
+        eps
+            What will be added to the axes' values, so that much smaller ones need not be accurate.
+        """
         axes = space.class_axes(rank, eps)
         return space.shared(axes, lambda: cls(space.lens, axes))
 
     def distance(self, rank: int | None = None, eps: float | None = None) -> "SubspaceDistance":
-        depths = np.array([len(axes.values[:rank]) for axes in self.axes])
-        whole = np.array([len(axes.vectors) for axes in self.axes])
-        filled = (depths == whole) & (eps is None and self.columns is None)
-        depths[filled] = 0
-        self.depths, self._stacked = np.maximum(self.depths, depths), None
-        return SubspaceDistance(self, depths, np.flatnonzero(filled), eps)
+        """Return the scorer for this `rank` and `eps`, and include its axes in `project`."""
+        ranks = np.array([len(axes.values[:rank]) for axes in self.axes])
+        fills_space = np.zeros(len(ranks), dtype=bool)
+        if eps is None and self.landmark_bounds is None:
+            fills_space = ranks == np.array([len(axes.vectors) for axes in self.axes])
+        ranks[fills_space] = 0
+        self.ranks = np.maximum(self.ranks, ranks)
+        self._stacked_bases = None
+        return SubspaceDistance(self, ranks, np.flatnonzero(fills_space), eps)
 
     def values(self) -> Floats:
-        return np.concatenate([a.values[:n] for a, n in zip(self.axes, self.depths, strict=True)])
+        """Return the values of the axes that are in use, class after class."""
+        pairs = zip(self.axes, self.ranks, strict=True)
+        return np.concatenate([axes.values[:rank] for axes, rank in pairs])
 
     def project(self, features: Floats) -> Floats:
-        """The coordinates on every class's leading axes, class after class."""
-        bases = [a.vectors[:, :n] for a, n in zip(self.axes, self.depths, strict=True)]
-        if self.columns is not None:
-            projected = np.empty((len(features), self.depths.sum()))
-            parts = np.split(features, self.columns[1:-1], axis=1)
-            outs = np.split(projected, np.cumsum(self.depths)[:-1], axis=1)
-            for part, basis, out in zip(parts, bases, outs, strict=True):
-                np.matmul(part, basis, out=out)
+        """Return the coordinates of `features` on the axes that are in use, class after class."""
+        bases = [axes.vectors[:, :rank] for axes, rank in zip(self.axes, self.ranks, strict=True)]
+        if self.landmark_bounds is not None:
+            projected = np.empty((len(features), self.ranks.sum()))
+            inputs = np.split(features, self.landmark_bounds[1:-1], axis=1)
+            outputs = np.split(projected, np.cumsum(self.ranks)[:-1], axis=1)
+            for class_features, basis, output in zip(inputs, bases, outputs, strict=True):
+                np.matmul(class_features, basis, out=output)
             return projected
-        if self._stacked is None:
-            self._stacked = np.hstack(bases)
-        return features @ self._stacked
+        if self._stacked_bases is None:
+            self._stacked_bases = np.hstack(bases)
+        return features @ self._stacked_bases
 
 
 @dataclass(frozen=True, eq=False)
 class SubspaceDistance:
-    """‖z‖² less the energy on each class's leading axes, shrunk by λ/(λ + eps) if eps is set.
+    """The scorer that takes from ‖z‖² the energy on each class's leading axes.
 
-    filled : the classes that span the whole space, whose distance needs no product.
+    Attributes
+    ----------
+    subspaces
+        The axes, which other candidates may share.
+    ranks : (n_classes,)
+        How many leading axes of each class count.
+    space_filling
+        The classes that span the whole space, whose distance needs no product.
+    eps
+        If set, the energy on an axis of value λ is shrunk by λ/(λ + eps).
     """
 
     subspaces: Subspaces
-    depths: Ints
-    filled: Ints
+    ranks: Ints
+    space_filling: Ints
     eps: float | None
 
     def __call__(self, queries: Queries) -> Floats:
+        """Return the (n_queries, n_classes) squared distances of the `queries`."""
         from crdask.solvers.segments import segment_energies
 
         subspaces = self.subspaces
-        seen = subspaces.lens(queries)
-        projected = queries.shared(subspaces, lambda: subspaces.project(seen.features))
+        mapped = subspaces.lens(queries)
+        projected = queries.shared(subspaces, lambda: subspaces.project(mapped.features))
         values = subspaces.values()
         weights = np.ones_like(values) if self.eps is None else values / (values + self.eps)
-        starts = np.cumsum(subspaces.depths) - subspaces.depths
-        explained = segment_energies(projected, weights, starts, starts + self.depths)
-        distances: Floats = np.maximum(seen.energy[:, None] - explained, 0)
-        distances[:, self.filled] = seen.outside
+        starts = np.cumsum(subspaces.ranks) - subspaces.ranks
+        explained = segment_energies(projected, weights, starts, starts + self.ranks)
+        distances: Floats = np.maximum(mapped.energy[:, None] - explained, 0)
+        distances[:, self.space_filling] = mapped.outside
         return distances
 
 
 @dataclass(frozen=True, eq=False)
 class FullDistance:
+    """The scorer of a `distance` between full samples, rescaled to the length of the features."""
+
     distance: SubspaceDistance
 
     def __call__(self, queries: Queries) -> Floats:
+        """Return the (n_queries, n_classes) scores of the `queries`."""
         full = self.distance.subspaces.lens(queries)
         return on_feature_scale(self.distance(queries), queries, full)
 
 
-def kernel_axes(atoms: Floats, landmarks: Floats, kernel: Kernel) -> Axes:
-    """A class's principal axes in kernel space, as combinations of its landmarks."""
+def _kernel_axes(atoms: Floats, landmarks: Floats, kernel: Kernel) -> Axes:
+    """Return a class's principal axes in a kernel's space, as combinations of its landmarks."""
     values, basis = span_basis(kernel(landmarks, landmarks))
     if len(landmarks) == len(atoms):
         return Axes(values, basis)
-    features = coordinates(atoms, kernel, landmarks, basis)
-    within = quick_axes(features)
-    return Axes(within.values, basis @ within.vectors)
+    within_span = quick_axes(kernel_coordinates(atoms, kernel, landmarks, basis))
+    return Axes(within_span.values, basis @ within_span.vectors)
 
 
-def kernel_subspaces(space: Dictionary, kernel: Kernel, per_class: int) -> Subspaces:
-    chosen = [
+def _landmark_subspaces(space: Dictionary, kernel: Kernel, per_class: int) -> Subspaces:
+    """Return each class's subspace within the span of at most `per_class` of its own atoms."""
+    landmarks = [
         part.start + evenly_spaced(part.stop - part.start, per_class) for part in space.classes
     ]
     axes = tuple(
-        kernel_axes(space.atoms[part], space.atoms[own], kernel)
-        for part, own in zip(space.classes, chosen, strict=True)
+        _kernel_axes(space.atoms[part], space.atoms[indices], kernel)
+        for part, indices in zip(space.classes, landmarks, strict=True)
     )
-    columns = np.cumsum([0, *map(len, chosen)])
-    return Subspaces(Products.of(space, kernel, np.concatenate(chosen)), axes, columns)
+    bounds = np.cumsum([0, *map(len, landmarks)])
+    return Subspaces(KernelValues.of(space, kernel, np.concatenate(landmarks)), axes, bounds)
 
 
-def gram_subspaces(
+def _gram_subspaces(
     space: Dictionary, kernel: Kernel, decompose: Callable[[Floats], Axes]
 ) -> Subspaces:
-    """From each class's own Gram matrix, which a fold cuts from that of the whole."""
-    whole, grams = space.whole, class_grams(space.whole, kernel)
-    kept = ~space.fold.left if space.fold else np.ones(len(space.atoms), dtype=bool)
-
-    def axes(gram: Floats, part: slice) -> Axes:
-        own = np.flatnonzero(kept[part])
-        found = decompose(gram.take(own, axis=0).take(own, axis=1))
-        vectors = np.zeros((len(gram), len(found.values)))
-        vectors[own] = found.vectors
-        return Axes(found.values, vectors)
-
-    return Subspaces(
-        Products.of(whole, kernel), tuple(map(axes, grams, whole.classes)), whole.bounds
-    )
+    """Return subspaces from each class's Gram matrix, which a fold cuts from that of its whole."""
+    whole = space.whole
+    kept = ~space.fold.left_out if space.fold else np.ones(len(space.atoms), dtype=bool)
+    class_axes = []
+    for gram, part in zip(class_grams(whole, kernel), whole.classes, strict=True):
+        indices = np.flatnonzero(kept[part])
+        axes = decompose(gram.take(indices, axis=0).take(indices, axis=1))
+        vectors = np.zeros((len(gram), len(axes.values)))
+        vectors[indices] = axes.vectors
+        class_axes.append(Axes(axes.values, vectors))
+    return Subspaces(KernelValues.of(whole, kernel), tuple(class_axes), whole.bounds)
 
 
-def principal_subspaces(space: Dictionary, kernel: Kernel) -> Subspaces:
+def _principal_subspaces(space: Dictionary, kernel: Kernel) -> Subspaces:
+    """Return the classes' principal axes, from the eigenvectors of their Gram matrices."""
+
+    def decompose(gram: Floats) -> Axes:
+        return Axes(*span_basis(gram))
+
+    return space.shared(("principal", kernel), lambda: _gram_subspaces(space, kernel, decompose))
+
+
+def _shrunk_subspaces(space: Dictionary, kernel: Kernel, eps: float) -> Subspaces:
+    """Return axes that hold the energy kᵢ(z)ᵀ(Kᵢᵢ + eps·I)⁻¹kᵢ(z).
+
+    They come from a Cholesky factor, at a tenth of the cost of the principal axes.
+    """
+
+    def decompose(gram: Floats) -> Axes:
+        return Axes(np.ones(len(gram)), Factor.of(gram, eps).root.T)
+
+    return _gram_subspaces(space, kernel, decompose)
+
+
+def _single_class(space: Dictionary, part: slice) -> Dictionary:
+    """Return one class as a dictionary. Candidates of every rank share it, and so its axes."""
+    atoms = space.atoms[part]
+    bounds = np.array([0, len(atoms)])
     return space.shared(
-        ("principal", kernel), lambda: gram_subspaces(space, kernel, lambda g: Axes(*span_basis(g)))
+        ("single class", part.start),
+        lambda: replace(space, atoms=atoms, bounds=bounds, rows=space.rows[part]),
     )
-
-
-def shrunk_subspaces(space: Dictionary, kernel: Kernel, eps: float) -> Subspaces:
-    """Axes that hold the energy kᵢ(z)ᵀ(Kᵢᵢ + eps·I)⁻¹kᵢ(z), at a tenth of the cost of true ones."""
-    return gram_subspaces(space, kernel, lambda g: Axes(np.ones(len(g)), Factor.of(g, eps).root.T))
 
 
 class NSC(Representation):
     """Squared distance to each class's span, or to its leading `rank` axes.
 
-    With `eps`, the least ‖z − Ψᵢs‖² + eps‖s‖² over that subspace.
+    With `eps`, it is the least ‖z − Ψᵢs‖² + eps‖s‖² over that subspace.
     """
 
     name: ClassVar[str] = "nsc"
+    acronym: ClassVar[str] = "NSC"
     approach: ClassVar[Approach] = "subspace"
     linear: ClassVar[bool] = True
 
@@ -176,55 +234,34 @@ class NSC(Representation):
     eps: PositiveFloat | None = None
 
     def fit(self, dictionary: Dictionary) -> Scorer:
-        space = self.weighted(dictionary.before_projection() if self.needs_full else dictionary)
-        distance = self._on_gram(space) or self._subspaces(space).distance(self.rank, self.eps)
+        """Find each class's subspace, and return the distance to it. See `Method.fit`."""
+        space = self._distance_space(dictionary)
+        distance = self._fit_on_grams(space)
+        if distance is None:
+            distance = self._subspaces(space).distance(self.rank, self.eps)
         return FullDistance(distance) if self.needs_full else distance
 
-    def _subspaces(self, space: Dictionary) -> Subspaces:
-        if self.kernel is None:
-            return Subspaces.linear(space, self.rank, self.eps or 0.0)
-        kernel = self.fit_kernel(space)
-        per_class = self._landmarks_per_class(len(space.atoms), len(space.classes))
-        return space.shared(
-            ("subspaces", kernel, per_class), lambda: kernel_subspaces(space, kernel, per_class)
-        )
+    @property
+    def has_attributions(self) -> bool:
+        """True, since the nearest point of each subspace has a code."""
+        return True
 
-    def _on_gram(self, space: Dictionary) -> SubspaceDistance | None:
-        """The distance from the classes' Gram matrices, where those are exact and cheaper.
-
-        With no kernel that takes a fold, whose queries' products are known, and small classes.
-        """
-        sizes, largest = np.diff(space.bounds), np.diff(space.whole.bounds).max()
-        if self.kernel:
-            suits = largest <= self._landmarks_per_class(len(space.whole.atoms), len(sizes))
-        else:
-            suits = space.fold is not None and largest < space.atoms.shape[1]
-        if not suits:
-            return None
-        kernel = self.fit_kernel(space)
-        trace = max(gram.trace() for gram in class_grams(space.whole, kernel))
-        if self.eps and not self.rank and well_conditioned(trace, self.eps):
-            return shrunk_subspaces(space, kernel, self.eps).distance()
-        subspaces = principal_subspaces(space, kernel)
-        resolved = all(
-            len(axes.values) >= min(size, self.rank or size) and axes.resolves(self.rank)
-            for axes, size in zip(subspaces.axes, sizes, strict=True)
-        )
-        return subspaces.distance(self.rank, self.eps) if self.kernel or resolved else None
-
-    def _landmarks_per_class(self, n_atoms: int, n_classes: int) -> int:
-        if self.landmarks is not None:
-            return max(self.landmarks // n_classes, 1)
-        if n_atoms <= thresholds.MAX_EXACT_ATOMS:
-            return n_atoms
-        return max(int((MAX_BASIS_CELLS / n_classes) ** 0.5), MIN_LANDMARKS)
+    def fit_attributor(self, dictionary: Dictionary) -> Attributor:
+        """Return the attributor of each class's own code. See `Method.fit_attributor`."""
+        space = self._distance_space(dictionary)
+        return class_by_class(space, partial(self._fit_class_attributor, space))
 
     def width(self, shape: Shape) -> int:
+        """Count each class's landmarks, or else its axes. See `Method.width`."""
         sizes = shape.class_sizes
-        most = self._landmarks_per_class(sum(sizes), len(sizes)) if self.kernel else None
-        return sum(min(size, most or self.rank or shape.n_features) for size in sizes)
+        if self.kernel:
+            limit = self._landmarks_per_class(sum(sizes), len(sizes))
+        else:
+            limit = self.rank or shape.n_features
+        return sum(min(size, limit) for size in sizes)
 
     def unsupported_reason(self, shape: Shape) -> str | None:
+        """Refuse a subspace that fills the whole space. See `Method.unsupported_reason`."""
         n_features = shape.n_raw_features if self.needs_full else shape.n_features
         rank = min(self.rank or n_features, max(shape.class_sizes))
         if rank < n_features or self.eps or self.kernel not in (None, "linear"):
@@ -234,3 +271,70 @@ class NSC(Representation):
             f"{n_features} dimensions, so its residuals are only rounding noise; ask for a rank "
             f"below {n_features}, as in nsc:rank={max(n_features // 4, 1)}, or for nsc:eps=0.1"
         )
+
+    def _distance_space(self, dictionary: Dictionary) -> Dictionary:
+        """Return the weighted atoms that distances are measured to, before any kernel."""
+        return self.weighted(dictionary.before_projection() if self.needs_full else dictionary)
+
+    def _subspaces(self, space: Dictionary) -> Subspaces:
+        if self.kernel is None:
+            return Subspaces.linear(space, self.rank, self.eps or 0.0)
+        kernel = self.fit_kernel(space)
+        per_class = self._landmarks_per_class(len(space.atoms), len(space.classes))
+        return space.shared(
+            ("subspaces", kernel, per_class), lambda: _landmark_subspaces(space, kernel, per_class)
+        )
+
+    def _fit_on_grams(self, space: Dictionary) -> SubspaceDistance | None:
+        """Return the distance from the classes' Gram matrices, if those are exact and cheaper.
+
+        With no kernel they are cheaper only for small classes in a fold, whose queries' products
+        with the atoms are already known.
+        """
+        sizes = np.diff(space.bounds)
+        largest = np.diff(space.whole.bounds).max()
+        if self.kernel:
+            suitable = largest <= self._landmarks_per_class(len(space.whole.atoms), len(sizes))
+        else:
+            suitable = space.fold is not None and largest < space.atoms.shape[1]
+        if not suitable:
+            return None
+        kernel = self.fit_kernel(space)
+        trace = max(gram.trace() for gram in class_grams(space.whole, kernel))
+        if self.eps and not self.rank and well_conditioned(trace, self.eps):
+            return _shrunk_subspaces(space, kernel, self.eps).distance()
+        subspaces = _principal_subspaces(space, kernel)
+        resolved = all(
+            len(axes.values) >= min(size, self.rank or size) and axes.resolves(self.rank)
+            for axes, size in zip(subspaces.axes, sizes, strict=True)
+        )
+        return subspaces.distance(self.rank, self.eps) if self.kernel or resolved else None
+
+    def _fit_class_attributor(self, space: Dictionary, part: slice) -> ClassAttributor:
+        """Return the attributor of the class whose atoms are `part`.
+
+        With the class's leading axes U and their values λ, its code is ΨᵢᵀU·diag(1/(λ + eps))·Uᵀz.
+        """
+        class_space = _single_class(space, part)
+        if self.kernel:
+            n_landmarks = self._landmarks_per_class(len(space.atoms), len(space.classes))
+            class_space = in_kernel_space(class_space, self.fit_kernel(space), n_landmarks)
+        eps = self.eps or 0.0
+        (axes,) = class_space.class_axes(self.rank, eps)
+        vectors = axes.vectors[:, : self.rank]
+        axis_codes = class_space.atoms @ vectors / (axes.values[: self.rank] + eps)
+
+        def attribute(queries: Queries, rows: Ints) -> Floats:
+            features = class_space.lens(queries).features[rows]
+            codes = features @ vectors @ axis_codes.T
+            return np.asarray(codes * (features @ class_space.atoms.T))
+
+        return attribute
+
+    def _landmarks_per_class(self, n_atoms: int, n_classes: int) -> int:
+        """Return the most atoms of one class that span its subspace under a kernel."""
+        if self.landmarks is not None:
+            return max(self.landmarks // n_classes, 1)
+        if n_atoms <= thresholds.MAX_EXACT_ATOMS:
+            return n_atoms
+        return max(int((MAX_BASIS_CELLS / n_classes) ** 0.5), MIN_LANDMARKS)
