@@ -10,6 +10,7 @@ import pandas as pd
 
 from crdask.combine.registry import COMBINERS, parse_combiners
 from crdask.errors import InputError, unknown
+from crdask.methods.registry import METHODS
 from crdask.methods.spelling import expand
 from crdask.model.view_fitting import method_and_view
 
@@ -17,21 +18,6 @@ Pairs = Iterable[tuple[str, str]]  # each a spelling and the user's name for it
 
 CHOSEN = "chosen"  # stands for whichever model a run chose
 _NAMES = {
-    "nsc": "NSC",
-    "nrs": "NRS",
-    "ls": "OLS",
-    "ridge": "CRC",
-    "lasso": "SRC",
-    "enet": "EN",
-    "group-lasso": "Group lasso",
-    "omp": "OMP",
-    "robust-src": "Robust SRC",
-    "fgls": "FGLS",
-    "nrc": "NRC",
-    "procrc": "ProCRC",
-    "svm": "SVM",
-    "knn": "k-NN",
-    "logistic": "Logistic regression",
     "tuned": "Best single",
     "croc": "CROC",
     "adaboost": "AdaBoost",
@@ -40,7 +26,6 @@ _NAMES = {
     "stack": "Stack",
     CHOSEN: "Chosen model",
 }
-_WEIGHTS = {"omega", "tikhonov", "l1_weights"}
 _SELF_EVIDENT = ("omega", "kernel", "weights", "@")  # their values need no key
 
 
@@ -60,16 +45,9 @@ class _Parts:
 
     @property
     def acronym(self) -> str:
-        if self.family not in _NAMES:
-            return self.family.rpartition(":")[2]
-        name = _NAMES[self.family]
-        if self.family == "ls" and "omega" in self.options:
-            name = "WLS" if self.options["omega"] in ("variance", "within") else "GLS"
-        elif self.family in ("ridge", "enet") and (_WEIGHTS | {"adaptive"}) & set(self.options):
-            name = f"{'AW' if 'adaptive' in self.options else 'W'}{name}"
-        if self.options.get("kernel", "linear") == "linear":
-            return name
-        return f"Kernel {name.lower()}" if " " in name else f"K{name}"
+        if self.family in METHODS:
+            return METHODS[self.family].display_name(self.options)
+        return _NAMES.get(self.family, self.family.rpartition(":")[2])
 
 
 def names_of(spellings: Iterable[str], given: Pairs = ()) -> dict[str, str]:
