@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
-from crdask.readers.arrays.formats.flat import labels_beside
+from crdask.readers.arrays.formats.flat import idx_label_file
+from crdask.readers.arrays.label_search import label_vector
 from crdask.readers.arrays.unwritten import check_written
-from crdask.readers.arrays.variable_choice import label_vector
-from crdask.readers.arrays.variables import Variable, inventory, named
+from crdask.readers.arrays.variables import Variable, inventory, variable_named
 from crdask.readers.files import File
 from crdask.readers.formats import format_of
 from crdask.readers.labels import as_text, is_vector
@@ -74,14 +74,14 @@ def label_variables(kind: str, held: list[Variable], request: Request) -> list[V
     elif request.labelled and request.options.label_pattern and not request.label:
         return [Variable.holding(source / "IDs", f"{part}_labels", ids[part]) for part in ids]
     elif (request.labelled or request.classes) and kind == "idx":
-        file = labels_beside(source) or source
+        file = idx_label_file(source) or source
     same = file.path == source.path
     return [] if same else labels_in(file, request, lengths, ids.get(request.part))
 
 
 def _names_samples(variable: Variable, request: Request) -> bool:
     if request.options.id:
-        return named(request.options.id, [variable]) is not None
+        return variable_named(request.options.id, [variable]) is not None
     name = variable.role  # `names` as often names the features
     return is_id(name) and name not in ("", "names") and not mentions_positions(name)
 

@@ -15,15 +15,15 @@ from crdask.data.scenes import Bands
 from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.annotations import LabelFile, with_variables
-from crdask.readers.arrays.bands import may_match
+from crdask.readers.arrays.bands import may_match_training
 from crdask.readers.arrays.containers import read_variables
 from crdask.readers.arrays.maps import by_trained_names
-from crdask.readers.arrays.variables import Variable, named
+from crdask.readers.arrays.variables import Variable, variable_named
 from crdask.readers.contents import array_variables, label_variables, read_labels, tables
 from crdask.readers.files import File
 from crdask.readers.formats import format_of
 from crdask.readers.images.flattened import as_images, upright
-from crdask.readers.in_memory import read_memory
+from crdask.readers.in_memory import read_in_memory
 from crdask.readers.labels import as_classes, picked
 from crdask.readers.libsvm import padded, read_libsvm, spanning
 from crdask.readers.names import Part
@@ -186,7 +186,7 @@ def _reader(
 ) -> tuple[Callable[[Request], Parts], Callable[[str], object]]:
     """Return the source's reader, and a test of whether the source has a column of some name."""
     if not isinstance(source, str | os.PathLike):
-        return partial(read_memory, source), lambda name: True
+        return partial(read_in_memory, source), lambda name: True
     file = File.at(os.fspath(source), request.options.size_limit)
     kind = format_of(file)
     if kind == "folder" or (kind == "image" and not _is_scene(file, request)):
@@ -201,7 +201,7 @@ def _reader(
         if is_one_spectrum(file, request):
             return partial(read_single_spectrum, file), lambda name: False
     if (held := array_variables(file, kind)) is not None:
-        return partial(_read_arrays, file, kind, held), lambda name: named(name, held)
+        return partial(_read_arrays, file, kind, held), lambda name: variable_named(name, held)
     if kind == "libsvm":
         return lambda asked: {asked.part: read_libsvm(file, asked)}, lambda name: False
     found = tables(file, kind, request)
@@ -245,7 +245,7 @@ def _is_scene(image: File, request: Request) -> bool:
         return bool(request.label_file)
     # A model that learned from spectra, or was saved before scenes were recorded, has no scene.
     return bool(schema.scene or schema.bands) or any(
-        may_match(cube.axis(2).bands or Bands(cube.shape[2]), request)
+        may_match_training(cube.axis(2).bands or Bands(cube.shape[2]), request)
         for cube in array_variables(image, "image") or ()
     )
 

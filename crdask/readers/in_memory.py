@@ -13,8 +13,9 @@ from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse
 from crdask.errors import InputError
 from crdask.readers.arrays.bands import trained_bands
-from crdask.readers.arrays.containers import samples_of
-from crdask.readers.arrays.variable_choice import VariableChoice, find_reading
+from crdask.readers.arrays.containers import chosen_samples
+from crdask.readers.arrays.sample_search import choose_variables
+from crdask.readers.arrays.variable_choice import VariableChoice
 from crdask.readers.arrays.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels, is_one_hot
@@ -25,7 +26,7 @@ from crdask.readers.rows import Arrangement
 from crdask.readers.samples import FileSamples, Parts
 
 
-def read_memory(source: Any, request: Request) -> Parts:
+def read_in_memory(source: Any, request: Request) -> Parts:
     """`source` is (X, y) or, where no labels are needed, X alone. A cube's y is its map."""
     place = f"the {request.part} data" if request.labelled else "the data"
     is_pair = isinstance(source, tuple) or (isinstance(source, list) and request.labelled)
@@ -38,7 +39,7 @@ def read_memory(source: Any, request: Request) -> Parts:
     y = Variable.holding(file, "y", _classes(classes, place)) if request.labelled else None
     if _is_cube(getattr(features, "shape", ()), y, request):
         cube = _variable(file, features)
-        reading = find_reading(file, [cube, y] if y else [cube], request)
+        reading = choose_variables(file, [cube, y] if y else [cube], request)
         return {request.part: _samples(reading, request)}
     labels = as_labels(y.values, y.place) if y else None
     if hasattr(features, "columns"):
@@ -83,7 +84,7 @@ def _variable(file: File, features: Any) -> Variable:
 
 def _samples(reading: VariableChoice, request: Request) -> FileSamples:
     """`predict` hands streamed rows to every task, and a Dask array's would bring its graph."""
-    samples = samples_of(reading, [], request)
+    samples = chosen_samples(reading, [], request)
     return replace(samples, streamed=samples.streamed and request.labelled)
 
 
@@ -108,7 +109,9 @@ def _prepared_lazily(images: Any, place: str, request: Request) -> Any:
 def in_lines(cube: Any, schema: Schema) -> Any:
     """A cube to label, as (line, column, band), with the bands that training used."""
     file, request = File("X", "X"), Request(ReadOptions(), "test", schema, labelled=False)
-    lines = cube.transpose(find_reading(file, [_variable(file, cube)], request).arrangement.axes)
+    lines = cube.transpose(
+        choose_variables(file, [_variable(file, cube)], request).arrangement.axes
+    )
     if lines.shape[2] == schema.n_features:
         return lines
     return lines[:, :, trained_bands(schema).used]

@@ -157,7 +157,7 @@ class _StreamedColumns:
         return self.rows[rows].take(self.positions, axis=1)
 
 
-def columns_of(rows: Rows, positions: list[int]) -> Rows:
+def take_columns(rows: Rows, positions: list[int]) -> Rows:
     """Return the columns at these positions, in that order. Streamed rows stay in their file."""
     if positions == list(range(rows.shape[1])):
         return rows

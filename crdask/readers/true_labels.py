@@ -10,9 +10,10 @@ from crdask.arrays import Texts
 from crdask.data.class_index import ClassIndex
 from crdask.data.schema import Schema
 from crdask.errors import InputError
+from crdask.readers.arrays.label_search import with_true_labels
 from crdask.readers.arrays.maps import by_trained_names
 from crdask.readers.arrays.pixels import Lines, true_labels
-from crdask.readers.arrays.variable_choice import VariableChoice, with_true_labels
+from crdask.readers.arrays.variable_choice import VariableChoice
 from crdask.readers.arrays.variables import Axis, Variable, inventory
 from crdask.readers.contents import labels_in
 from crdask.readers.dataset import read_unlabelled

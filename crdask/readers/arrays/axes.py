@@ -53,7 +53,7 @@ def wavelength_in(name: str) -> float | None:
     return float(match[1]) if match else None
 
 
-def bands_called(entries: Sequence[Any] | Array, count: int) -> Bands:
+def described_bands(entries: Sequence[Any] | Array, count: int) -> Bands:
     """Return the bands that these names or numbers describe.
 
     Numbers are wavelengths, unless they only count the bands. Names must tell the bands apart.
@@ -190,7 +190,7 @@ def _own_listings(variable: Variable, listings: list[Variable]) -> list[Variable
 
 def _bands_in(lists: list[Array], count: int) -> Bands | None:
     """The first list that gives wavelengths, with the first that gives names."""
-    found = [bands_called(v if v.dtype.kind in "iuf" else as_text(v), count) for v in lists]
+    found = [described_bands(v if v.dtype.kind in "iuf" else as_text(v), count) for v in lists]
     names = next((bands.names for bands in found if bands.names), ())
     wavelengths = next((bands.wavelengths for bands in found if bands.wavelengths), ())
     return Bands(count, names, wavelengths) if names or wavelengths else None

@@ -12,10 +12,10 @@ from crdask.arrays import Array
 from crdask.data.scenes import Bands
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.readers.arrays.axes import bands_called, wavelength_in
+from crdask.readers.arrays.axes import described_bands, wavelength_in
 from crdask.readers.names import counted, listing
 from crdask.readers.options import Request
-from crdask.readers.rows import columns_of
+from crdask.readers.rows import take_columns
 from crdask.readers.samples import FileSamples
 
 # Two wavelengths are one band's if they differ by less than this share of the usual step
@@ -26,7 +26,7 @@ WAVELENGTH_TOLERANCE = 0.02
 _UNIT_FACTORS = (1.0, 1e3, 1e-3, 1e6, 1e-6, 1e9, 1e-9)
 
 
-def with_bands(samples: FileSamples, bands: Bands, request: Request) -> FileSamples:
+def with_feature_bands(samples: FileSamples, bands: Bands, request: Request) -> FileSamples:
     """Return the samples with only the bands that are features, in the training order.
 
     samples : with a column for each band of their file.
@@ -44,7 +44,7 @@ def with_bands(samples: FileSamples, bands: Bands, request: Request) -> FileSamp
     schema = replace(samples.schema, n_features=len(positions))
     if bands != Bands(bands.count):
         schema = replace(schema, bands=bands)
-    return replace(samples, values=columns_of(samples.values, positions), schema=schema)
+    return replace(samples, values=take_columns(samples.values, positions), schema=schema)
 
 
 def _without_unwanted(bands: Bands, source: str, request: Request) -> Bands:
@@ -120,10 +120,10 @@ def trained_bands(schema: Schema) -> Bands:
     if schema.bands:
         return schema.bands
     names = schema.column_names or ()
-    return bands_called(names if len(names) == schema.n_features else (), schema.n_features)
+    return described_bands(names if len(names) == schema.n_features else (), schema.n_features)
 
 
-def may_match(bands: Bands, request: Request) -> bool:
+def may_match_training(bands: Bands, request: Request) -> bool:
     """Whether a later file's bands are as many as training's, or say which ones to take."""
     assert request.schema is not None
     trained = trained_bands(request.schema)
@@ -260,7 +260,7 @@ def band_columns(source: str, header: Sequence[str], request: Request) -> list[i
     assert request.schema is not None
     trained = trained_bands(request.schema)
     places = [at for at, name in enumerate(header) if wavelength_in(name) is not None]
-    bands = bands_called([header[at] for at in places], len(places))
+    bands = described_bands([header[at] for at in places], len(places))
     if not (trained.wavelengths and bands.wavelengths):
         places, bands = list(range(len(header))), Bands(len(header), tuple(header))
         keys = set(map(_key, trained.names))

@@ -9,16 +9,16 @@ import numpy as np
 from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.arrays.bands import with_bands
+from crdask.readers.arrays.bands import with_feature_bands
 from crdask.readers.arrays.grids import Grid, may_cover, placement
-from crdask.readers.arrays.pixels import in_scene, true_labels
+from crdask.readers.arrays.label_search import with_true_labels
+from crdask.readers.arrays.pixels import scene_samples, true_labels
+from crdask.readers.arrays.sample_search import choose_variables
 from crdask.readers.arrays.variable_choice import (
     VariableChoice,
     could_be_samples,
-    find_reading,
-    with_true_labels,
 )
-from crdask.readers.arrays.variables import Variable, inventory, named
+from crdask.readers.arrays.variables import Variable, inventory, variable_named
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels, as_text, is_vector, is_whole
 from crdask.readers.names import Part
@@ -37,8 +37,8 @@ def read_variables(
     lists = {part: variable for variable in held if (part := _part_listed(variable))}
     held = [variable for variable in held if variable not in lists.values()]
     variables = held + labels(request) if request.labelled else held
-    reading = find_reading(file, variables, request)
-    samples = samples_of(reading, variables, request)
+    reading = choose_variables(file, variables, request)
+    samples = chosen_samples(reading, variables, request)
     if request.classes and reading.arrangement.grid:
         samples = _with_truth(samples, reading, lambda: held + labels(request), request)
     if lists and reading.features.part is None and (reading.labels or not reading.is_cube):
@@ -47,8 +47,8 @@ def read_variables(
     for other in request.other_parts(samples.schema):
         known = held + labels(other) if other.label_file else variables
         if _carries(file, known, other, reading):
-            found = find_reading(file, known, other, like=reading)
-            own = samples_of(found, known, other)
+            found = choose_variables(file, known, other, like=reading)
+            own = chosen_samples(found, known, other)
             is_shared = found.features is reading.features
             parts[other.part] = replace(own, cube=samples.cube) if is_shared else own
         elif unused := list(filter(could_be_samples, _of_part(held, other.part, reading))):
@@ -92,17 +92,19 @@ def _carries(
 ) -> bool:
     """Whether the training file also holds the part requested, with its labels."""
     if name := request.own("features"):
-        return named(name, variables) is not None
+        return variable_named(name, variables) is not None
     own = _of_part(variables, request.part, train)
     label = request.own("label")
-    has_labels = bool(request.label_file or (label and named(label, variables)))
+    has_labels = bool(request.label_file or (label and variable_named(label, variables)))
     if train.is_cube and train.features.part is None:
         return has_labels or bool(own)
     has_samples = any(variable.file == file and could_be_samples(variable) for variable in own)
     return has_samples and (has_labels or len(own) > 1)
 
 
-def samples_of(reading: VariableChoice, variables: list[Variable], request: Request) -> FileSamples:
+def chosen_samples(
+    reading: VariableChoice, variables: list[Variable], request: Request
+) -> FileSamples:
     """With the IDs and groups that a file's `variables` give them. Arrays in memory have none."""
     features = reading.features
     arrangement = replace(reading.arrangement, size=request.image_size)
@@ -120,11 +122,13 @@ def samples_of(reading: VariableChoice, variables: list[Variable], request: Requ
     )
     if (bands := reading.bands) and _has_bands(reading, request):
         # --ignore may also name one of the file's other variables.
-        ignored = tuple(name for name in request.options.ignore if not named(name, variables))
+        ignored = tuple(
+            name for name in request.options.ignore if not variable_named(name, variables)
+        )
         options = request.options.model_copy(update={"ignore": ignored})
-        samples = with_bands(samples, bands, replace(request, options=options))
+        samples = with_feature_bands(samples, bands, replace(request, options=options))
     if reading.is_cube:
-        return in_scene(samples, reading, request)
+        return scene_samples(samples, reading, request)
     y = reading.labels
     return replace(samples, labels=as_labels(reading.label_values(), y.place) if y else None)
 
@@ -170,7 +174,7 @@ def _per_sample(
         likely = [v for v in aligned if v.role and is_called(v.role) and v.dtype != object]
         is_wanted = option == "id" or not request.options.group_pattern
         return as_text(_entries(reading, likely[0])) if likely and is_wanted else None
-    if not (found := named(name, aligned)) and variables and request.part == "train":
+    if not (found := variable_named(name, aligned)) and variables and request.part == "train":
         raise InputError(
             f"{reading.features.file} has no variable {name!r} with one entry per sample: it holds "
             f"{inventory(variables)}; choose one of those"

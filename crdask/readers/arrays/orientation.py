@@ -19,7 +19,7 @@ _HEADER_READERS: dict[str, Callable[..., Image.Image]] = {
 
 
 @dataclass(frozen=True)
-class Turn:
+class Orientation:
     """How a stored picture is made upright: it is transposed first, and then mirrored."""
 
     transposes: bool = False
@@ -27,7 +27,7 @@ class Turn:
     reverses_columns: bool = False
 
     @classmethod
-    def of(cls, orientation: object) -> "Turn":
+    def of(cls, orientation: object) -> "Orientation":
         """Return the turn that a value of the TIFF and EXIF tag `Orientation` asks for."""
         return cls(
             transposes=orientation in (5, 6, 7, 8),
@@ -55,15 +55,17 @@ class Turn:
         return stored[:, ::-1] if self.reverses_columns else stored
 
 
-def turn_of(file: File, driver: str) -> Turn:
+def orientation_of(file: File, driver: str) -> Orientation:
     """Return the turn that a picture asks for. `driver` is GDAL's name for its format."""
     if driver == "GTiff":
-        return Turn.of(tiff_tags(file).get(Tag.Orientation))
+        return Orientation.of(tiff_tags(file).get(Tag.Orientation))
     if driver not in _HEADER_READERS:
-        return Turn()
+        return Orientation()
     with file.reading("an image"), file.open() as stream:
         # A PNG's own `getexif` would decode all of it.
-        return Turn.of(Image.Image.getexif(_HEADER_READERS[driver](stream)).get(Tag.Orientation))
+        return Orientation.of(
+            Image.Image.getexif(_HEADER_READERS[driver](stream)).get(Tag.Orientation)
+        )
 
 
 def tiff_tags(file: File) -> Any:

@@ -35,7 +35,7 @@ class Lines:
         return block.reshape(-1, *self.shape[1:])[::step]
 
 
-def in_scene(pixels: FileSamples, reading: VariableChoice, request: Request) -> FileSamples:
+def scene_samples(pixels: FileSamples, reading: VariableChoice, request: Request) -> FileSamples:
     """Return the pixels that the reading's map labels, or all of them if it has no map.
 
     pixels : with a row for every pixel.

@@ -12,7 +12,7 @@ import numpy as np
 
 from crdask.arrays import Bools
 from crdask.errors import InputError
-from crdask.readers.arrays.variables import Chunks, Variable, along
+from crdask.readers.arrays.variables import Chunks, Variable, index_along
 from crdask.readers.labels import is_vector
 from crdask.readers.rows import BLOCK_BYTES
 
@@ -82,6 +82,8 @@ def _blank(variable: Variable, axis: int, start: int, most: int) -> Bools:
     fitting = BLOCK_BYTES * n_samples // (8 * prod(variable.shape))
     span = slice(start, min(start + min(most, max(fitting, 2), 256), n_samples))
     read = variable.read_block
-    block = read(axis, span) if read else variable.values[along(axis, span, len(variable.shape))]
+    block = (
+        read(axis, span) if read else variable.values[index_along(axis, span, len(variable.shape))]
+    )
     blank: Bools = np.moveaxis(block, axis, 0) == variable.chunks.fill
     return blank

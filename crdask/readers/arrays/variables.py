@@ -11,80 +11,11 @@ import numpy as np
 from crdask.arrays import Array
 from crdask.data.scenes import Bands, Scene
 from crdask.errors import InputError
+from crdask.readers.arrays.packing import Packing
 from crdask.readers.files import File
 from crdask.readers.labels import is_vector
-from crdask.readers.names import Part, by, listing, split_part, words
+from crdask.readers.names import Part, by, listing, split_part
 from crdask.readers.rows import BlockReader
-
-# Programs spell the most negative float in many ways: -3.4e38, -3.40282e38, -3.4028235e38.
-_HUGE_MARK = 1e38
-
-
-@dataclass(frozen=True)
-class Packing:
-    """value = stored · scale + offset, and NaN where the stored number is absent or not valid.
-
-    tolerance : how far a float may lie from an `absent` one, as a share of its size.
-    """
-
-    scale: Any = 1
-    offset: Any = 0
-    absent: tuple[Any, ...] = ()
-    valid: tuple[Any, Any] = (-np.inf, np.inf)
-    unsigned: bool = False
-    tolerance: float = 0
-
-    @classmethod
-    def of(cls, attrs: Mapping[str, Any]) -> "Packing":
-        """From attributes named by the CF conventions, as NetCDF and xarray write them."""
-        bounds = attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)
-        return cls(
-            attrs.get("scale_factor", 1),
-            attrs.get("add_offset", 0),
-            tuple(v for k in ("_FillValue", "missing_value") for v in np.ravel(attrs.get(k, ()))),
-            tuple(attrs.get("valid_range", bounds)),
-            "true" in str(attrs.get("_Unsigned")).lower(),
-        )
-
-    def __call__(self, stored: Array) -> Array:
-        scaled = np.any(self.scale != 1) or np.any(self.offset != 0)
-        marked = self.absent or self.valid != (-np.inf, np.inf)
-        if stored.dtype.kind not in "iuf" or not (scaled or marked or self.unsigned):
-            return stored
-        # A file's marks are often wider than its values: -9999.9 is another number in 32 bits.
-        marks = np.array(self.absent, stored.dtype if stored.dtype.kind == "f" else None)
-        absent = np.isin(stored, marks)
-        if self.tolerance and stored.dtype.kind == "f":
-            absent |= self._is_near_mark(stored)
-        low, high = self.valid
-        if self.unsigned and stored.dtype.kind == "i":
-            stored = stored.view(stored.dtype.str.replace("i", "u"))
-            low, high = (_as_unsigned(bound, stored.dtype) for bound in self.valid)
-        values = stored.astype(np.float64 if scaled else np.result_type(stored.dtype, np.float32))
-        if scaled:
-            values = values * self.scale + self.offset
-        # Bounds with a fraction's type speak of the values, and whole ones of what is stored.
-        bounds = [np.asarray(bound).dtype.kind for bound in self.valid if np.isfinite(bound)]
-        judged = values if "f" in bounds and stored.dtype.kind != "f" else stored
-        values[absent | (judged < low) | (judged > high)] = np.nan
-        return values
-
-    def _is_near_mark(self, stored: Array) -> Array:
-        is_near = np.zeros(stored.shape, bool)
-        for mark in map(float, self.absent):
-            if abs(mark) > _HUGE_MARK:
-                is_near |= stored > _HUGE_MARK if mark > 0 else stored < -_HUGE_MARK
-            else:
-                margin = self.tolerance * abs(mark)
-                is_near |= (stored >= mark - margin) & (stored <= mark + margin)
-        return is_near
-
-
-def _as_unsigned(bound: Any, dtype: np.dtype[Any]) -> Any:
-    """A whole bound is stored as the values are, so that -6 is the byte 250."""
-    if np.asarray(bound).dtype.kind == "i" and bound < 0:
-        return int(bound) + 2 ** (8 * dtype.itemsize)
-    return bound
 
 
 @dataclass(frozen=True)
@@ -222,17 +153,11 @@ class Variable:
         return np.asarray(self.load().toarray() if self.sparse else self.load())
 
 
-def ignore_values(attrs: Mapping[str, Any]) -> tuple[float, ...]:
-    """Return the marks of absence that have ENVI's name, as in NEON's `Data_Ignore_Value`."""
-    keys = [key for key in attrs if words(key) == ["data", "ignore", "value"]]
-    return tuple(float(mark) for key in keys for mark in np.ravel(attrs[key]))
-
-
 def inventory(variables: list[Variable]) -> str:
     return listing(map(str, variables), 20) or "no arrays"
 
 
-def named(name: str, variables: list[Variable]) -> Variable | None:
+def variable_named(name: str, variables: list[Variable]) -> Variable | None:
     """The variable with this name, in full or without its group or its part."""
     name = name.strip("/")
     loose = [v for v in variables if name == v.name.split("/")[-1] or split_part(name)[1] == v.role]
@@ -248,7 +173,7 @@ def check_unchanged(file: File, found: object, expected: object) -> None:
         raise InputError(f"{file} changed while it was in use; run the command again")
 
 
-def along(axis: int, span: slice, n_axes: int) -> tuple[slice, ...]:
+def index_along(axis: int, span: slice, n_axes: int) -> tuple[slice, ...]:
     return tuple(span if other == axis else slice(None) for other in range(n_axes))
 
 
@@ -263,13 +188,13 @@ def compressed_sparse(
     return Variable.holding(file, name, matrix)
 
 
-def opaque(file: File, name: str, kind: str) -> Variable:
+def matlab_object(file: File, name: str, kind: str) -> Variable:
     """A MATLAB object, whose format is undocumented: it can only be listed."""
     remark = f"a MATLAB {kind}, which only MATLAB reads; save it with cellstr or double"
     return Variable.holding(file, name, np.empty(0), remark)
 
 
-def from_cells(file: File, name: str, cells: list[Array]) -> Variable:
+def matlab_cells(file: File, name: str, cells: list[Array]) -> Variable:
     """A MATLAB cell array, or a structure array's field, of names, numbers or equal arrays."""
     if cells and all(cell.dtype.kind == "U" and cell.size <= 1 for cell in cells):
         return Variable.holding(file, name, np.array(["".join(cell.ravel()) for cell in cells]))

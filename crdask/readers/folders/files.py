@@ -17,14 +17,14 @@ from crdask.readers.options import PATH_FIELDS, Request
 from crdask.readers.samples import FileSamples
 
 # Given a folder and files in it, this reads a sample from each file.
-Stack = Callable[[File, list[File], Request], FileSamples]
+StackReader = Callable[[File, list[File], Request], FileSamples]
 
 _UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm")
 _SPECTRUM_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".dpt", ".prn", ".xy")
 _DOCUMENT = re.compile(r"(?i)(^|/)(read_?me|licen[cs]e|citation)[^/]*$")
 
 
-def sample_files(folder: File, request: Request) -> tuple[list[str], Stack, tuple[str, ...]]:
+def sample_files(folder: File, request: Request) -> tuple[list[str], StackReader, tuple[str, ...]]:
     """Return the samples' relative paths in natural order, their reader, and what was skipped."""
     exclude, schema = request.options.exclude, request.schema
     reasons = {path: _reason_to_skip(path, exclude) for path in sorted(folder.contents())}

@@ -15,7 +15,7 @@ _TO_LABEL = re.compile(r"pred(ict(ions?)?)?|unlabell?ed")
 
 
 @dataclass(frozen=True)
-class Tree:
+class FileTree:
     """A folder, and the relative paths of the samples' files below it."""
 
     folder: File
@@ -34,12 +34,12 @@ class Tree:
     def only_subfolder(self) -> str | None:
         return self.tops[0] if len(self.tops) == 1 and self.has_subfolders else None
 
-    def below(self, top: str) -> "Tree":
+    def below(self, top: str) -> "FileTree":
         inside = [path.partition("/")[2] for path in self.paths if path.startswith(f"{top}/")]
-        return Tree(self.folder / top, inside)
+        return FileTree(self.folder / top, inside)
 
 
-def find_parts(tree: Tree) -> tuple[dict[Part, Tree], list[Tree]]:
+def find_parts(tree: FileTree) -> tuple[dict[Part, FileTree], list[FileTree]]:
     """Return the folders that are named for parts, and any of samples to label.
 
     They may lie below folders that hold nothing else. There are none if the folders are classes.
@@ -65,7 +65,7 @@ def find_parts(tree: Tree) -> tuple[dict[Part, Tree], list[Tree]]:
     return {part: tree.below(top) for part, top in own.items()}, list(map(tree.below, to_label))
 
 
-def _part_folders(tree: Tree) -> dict[Part, str]:
+def _part_folders(tree: FileTree) -> dict[Part, str]:
     """Return the folders called `train`, `test` and so on, or else `leaf_train` and `leaf_test`.
 
     Classes may be called `freight_train` and `test_tube`, so other words must be shared, or else
@@ -85,14 +85,14 @@ def _part_folders(tree: Tree) -> dict[Part, str]:
     return own if len(stems) == 1 or (len(classes) == 1 and len(own) == len(folders)) else plain
 
 
-def unwrapped(tree: Tree, request: Request) -> Tree:
+def unwrapped(tree: FileTree, request: Request) -> FileTree:
     """Return the folder whose subfolders are the classes, below any that only wrap it."""
     while (top := tree.only_subfolder) and _is_wrapper(tree, top, request):
         tree = tree.below(top)
     return tree
 
 
-def _is_wrapper(tree: Tree, top: str, request: Request) -> bool:
+def _is_wrapper(tree: FileTree, top: str, request: Request) -> bool:
     """Return whether a folder's only subfolder is no class.
 
     Training needs several classes, but other data may have one, with a subfolder for each subject.

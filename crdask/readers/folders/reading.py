@@ -9,8 +9,8 @@ from crdask.data.class_index import ClassIndex
 from crdask.errors import InputError, unknown
 from crdask.readers.contents import read_labels
 from crdask.readers.files import File
-from crdask.readers.folders.files import Stack, sample_files, stack_images, stack_spectra
-from crdask.readers.folders.parts import Tree, find_parts, unwrapped
+from crdask.readers.folders.files import StackReader, sample_files, stack_images, stack_spectra
+from crdask.readers.folders.parts import FileTree, find_parts, unwrapped
 from crdask.readers.labels import as_labels, as_text
 from crdask.readers.names import listing
 from crdask.readers.options import Request
@@ -20,7 +20,7 @@ from crdask.readers.samples import FileSamples, Parts
 def read_folder(folder: File, request: Request) -> Parts:
     """Read a folder's samples. One that holds `train`, `test` and the like gives those parts."""
     paths, stack, notes = sample_files(folder, request)
-    own, to_label = find_parts(whole := Tree(folder, paths))
+    own, to_label = find_parts(whole := FileTree(folder, paths))
     if not own:
         return {request.part: _samples(whole, stack, request, notes)}
     if request.part not in own:
@@ -67,12 +67,14 @@ def read_single_spectrum(file: File, request: Request) -> Parts:
     return _single(file, stack_spectra, request)
 
 
-def _single(file: File, stack: Stack, request: Request) -> Parts:
-    samples = _samples(Tree(file.parent, [file.base]), stack, request, ())
+def _single(file: File, stack: StackReader, request: Request) -> Parts:
+    samples = _samples(FileTree(file.parent, [file.base]), stack, request, ())
     return {request.part: replace(samples, source=file.name)}
 
 
-def _samples(tree: Tree, stack: Stack, request: Request, notes: tuple[str, ...]) -> FileSamples:
+def _samples(
+    tree: FileTree, stack: StackReader, request: Request, notes: tuple[str, ...]
+) -> FileSamples:
     if not _labelled_elsewhere(request) and (request.labelled or request.classes):
         inner = unwrapped(tree, request)
         # Samples to label keep the names that their paths give them, unless that hides classes.

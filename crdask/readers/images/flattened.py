@@ -12,7 +12,7 @@ from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.names import by
 from crdask.readers.options import ReadOptions, sides
-from crdask.readers.rows import columns_of
+from crdask.readers.rows import take_columns
 from crdask.readers.samples import FileSamples
 
 
@@ -43,7 +43,7 @@ def upright(samples: FileSamples, schema: Schema, options: ReadOptions) -> FileS
     names = samples.schema.feature_names
     names = names and tuple(names[at] for at in order)
     own = replace(samples.schema, feature_names=names)
-    return replace(samples, values=columns_of(samples.values, order.tolist()), schema=own)
+    return replace(samples, values=take_columns(samples.values, order.tolist()), schema=own)
 
 
 def _check_shape(samples: FileSamples, shape: tuple[int, ...]) -> None:

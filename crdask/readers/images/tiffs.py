@@ -15,7 +15,7 @@ from PIL.ExifTags import Base as Tag
 
 from crdask.arrays import Array
 from crdask.readers.arrays.alpha import is_transparency
-from crdask.readers.arrays.orientation import Turn, tiff_tags
+from crdask.readers.arrays.orientation import Orientation, tiff_tags
 from crdask.readers.arrays.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.formats import image_format
@@ -80,8 +80,8 @@ class Tiff:
         return self._calls_alpha and self._photometric in (_MIN_IS_WHITE, _MIN_IS_BLACK, _RGB)
 
     @property
-    def _turn(self) -> Turn:
-        return Turn.of(self.tags.get(Tag.Orientation))
+    def _turn(self) -> Orientation:
+        return Orientation.of(self.tags.get(Tag.Orientation))
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -141,9 +141,9 @@ class Tiff:
 
     def _measurements(self) -> Array:
         """Every band, with its scale and offset applied, and NaN where there is no data."""
-        from crdask.readers.arrays.formats.rasters import all_bands
+        from crdask.readers.arrays.formats.rasters import raster_with_all_bands
 
-        return self._black_at_zero(all_bands(self.file).values)
+        return self._black_at_zero(raster_with_all_bands(self.file).values)
 
     def _black_at_zero(self, values: Array) -> Array:
         if self._photometric == _MIN_IS_WHITE and self._sample_format == _UNSIGNED:
@@ -158,9 +158,9 @@ class Tiff:
         is_plain = self._n_extra <= self._calls_alpha and not is_deep and not self.tags.next
         if is_plain and not (self._calls_alpha and _GEO_KEYS in self.tags):
             return None
-        from crdask.readers.arrays.formats.rasters import as_released
+        from crdask.readers.arrays.formats.rasters import legacy_raster
 
-        raster = as_released(self.file)
+        raster = legacy_raster(self.file)
         return None if is_plain and raster.shape[2] < self.n_bands else raster
 
 

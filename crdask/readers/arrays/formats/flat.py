@@ -107,7 +107,7 @@ def idx_variables(file: File) -> list[Variable]:
         return [Variable.holding(file, "images" if shape[1:] else "labels", values.reshape(shape))]
 
 
-def labels_beside(images: File) -> File | None:
+def idx_label_file(images: File) -> File | None:
     """`train-labels-idx1-ubyte` for `train-images-idx3-ubyte`, packed or not."""
     unpacked = images.base.removesuffix(images.packing)
     base = re.sub(r"idx\d", "idx1", unpacked.replace("images", "labels"))

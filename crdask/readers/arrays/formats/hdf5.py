@@ -14,16 +14,15 @@ import numpy as np
 from crdask.arrays import Array
 from crdask.errors import InputError
 from crdask.readers.arrays.axes import with_axes
+from crdask.readers.arrays.packing import Packing, ignore_values
 from crdask.readers.arrays.variables import (
     Chunks,
-    Packing,
     Variable,
-    along,
     check_unchanged,
     compressed_sparse,
-    from_cells,
-    ignore_values,
-    opaque,
+    index_along,
+    matlab_cells,
+    matlab_object,
 )
 from crdask.readers.files import File
 
@@ -99,11 +98,11 @@ def _dataset(file: File, name: str, node: Any) -> Variable:
     if kind == "cell" or (h5py.check_ref_dtype(node.dtype) and "MATLAB_class" in node.parent.attrs):
         cells = [node.file[reference] for reference in _whole(file, node).ravel()]
         file.check_size(sum(getattr(cell, "nbytes", 0) for cell in cells), name)
-        return from_cells(file, name, [_matlab_value(file, cell) for cell in cells])
+        return matlab_cells(file, name, [_matlab_value(file, cell) for cell in cells])
     if kind == "char":
         return Variable.holding(file, name, _matlab_value(file, node))
     if kind and not kind.startswith(_MATLAB_NUMBERS):
-        return opaque(file, name, kind)
+        return matlab_object(file, name, kind)
     if node.chunks:
         file.check_size(prod(node.chunks) * node.dtype.itemsize, f"one chunk of {name}")
     # MATLAB stores columns first, so HDF5 sees each of its arrays transposed.
@@ -134,7 +133,7 @@ def _read_block(file: File, name: str, shape: tuple[int, ...], axis: int, span: 
         step = -1 if "MATLAB_class" in node.attrs else 1
         check_unchanged(file, node.shape[::step], shape)
         _check_sources(file, name, node)
-        block = np.asarray(node[along(axis, span, len(shape))[::step]])
+        block = np.asarray(node[index_along(axis, span, len(shape))[::step]])
         return block.T if step < 0 else block
 
 

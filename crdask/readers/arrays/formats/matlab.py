@@ -13,7 +13,7 @@ from scipy.io import loadmat, matlab, whosmat
 from scipy.sparse import issparse
 
 from crdask.readers.arrays.axes import with_axes
-from crdask.readers.arrays.variables import Variable, from_cells, opaque
+from crdask.readers.arrays.variables import Variable, matlab_cells, matlab_object
 from crdask.readers.files import File
 
 _COMPRESSED = 15
@@ -67,12 +67,12 @@ def _variables(file: File, name: str, value: Any) -> Iterator[Variable]:
         yield Variable.holding(file, name, value)
     elif type(value) is not np.ndarray:
         is_named = isinstance(value, matlab.MatlabOpaque) and "s0" in (value.dtype.names or ())
-        yield opaque(file, value["s0"].item().decode() if is_named else name, "object")
+        yield matlab_object(file, value["s0"].item().decode() if is_named else name, "object")
     elif value.dtype.names:
         for field in value.dtype.names:
             inner = value[field].item() if value.size == 1 else value[field]
             yield from _variables(file, f"{name}/{field}", inner)
     elif value.dtype.hasobject:
-        yield from_cells(file, name, [np.asarray(cell) for cell in value.ravel("F")])
+        yield matlab_cells(file, name, [np.asarray(cell) for cell in value.ravel("F")])
     else:
         yield Variable.holding(file, name, value)

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from crdask.data.scenes import Bands
 from crdask.errors import InputError
-from crdask.readers.arrays.axes import bands_called, tagged_class_names
+from crdask.readers.arrays.axes import described_bands, tagged_class_names
 from crdask.readers.arrays.maps import means_no_class
 from crdask.readers.files import File
 
@@ -60,9 +60,9 @@ def raster_bands(file: File, raster: Any, fields: Lists, count: int) -> Bands:
         wavelengths = [raster.tags(band).get("wavelength", "") for band in raster.indexes]
     if len(names) != raster.count:
         names = []
-    bands = bands_called(names[:count], count)
+    bands = described_bands(names[:count], count)
     if len(wavelengths) == raster.count and all(map(_is_number, wavelengths)):
-        measured = bands_called([float(value) for value in wavelengths[:count]], count)
+        measured = described_bands([float(value) for value in wavelengths[:count]], count)
         bands = Bands(count, bands.names, measured.wavelengths or bands.wavelengths)
     return Bands(count, bands.names, bands.wavelengths, _bad_bands(file, raster, fields, count))
 

@@ -24,8 +24,9 @@ from crdask.readers.arrays.formats.raster_tags import (
     raster_bands,
     raster_class_names,
 )
-from crdask.readers.arrays.orientation import Turn, turn_of
-from crdask.readers.arrays.variables import Axis, Packing, Variable, check_unchanged
+from crdask.readers.arrays.orientation import Orientation, orientation_of
+from crdask.readers.arrays.packing import Packing
+from crdask.readers.arrays.variables import Axis, Variable, check_unchanged
 from crdask.readers.files import File
 from crdask.readers.formats import envi_data, image_format
 
@@ -42,7 +43,7 @@ def raster_variables(file: File) -> list[Variable]:
         scene = _scene(raster)
         # A georeference speaks of the pixels as they are stored.
         is_located = envi or scene.transform or scene.control_points
-        turn = Turn() if is_located else turn_of(data, driver)
+        turn = Orientation() if is_located else orientation_of(data, driver)
         height, width = turn.size(*raster.shape)
         scene = replace(scene, height=height, width=width)
         fields = listed_fields(data, raster)
@@ -62,19 +63,21 @@ def raster_variables(file: File) -> list[Variable]:
         return [replace(described(masks), other_alpha=described(not masks))]
 
 
-def all_bands(file: File) -> Variable:
+def raster_with_all_bands(file: File) -> Variable:
     """Return a TIFF as it is stored, with any band that it calls alpha."""
     with _opened(file, "GTiff") as raster:
         _check_whole(file, raster)
-        return _variable(file, file, raster, Turn(), masks=False)
+        return _variable(file, file, raster, Orientation(), masks=False)
 
 
-def as_released(file: File) -> Variable:
+def legacy_raster(file: File) -> Variable:
     """Return a TIFF image as crdask 0.2.0 read it through GDAL."""
     with _opened(file, "GTiff") as raster:
         _check_whole(file, raster)
         alpha = _some_alpha(raster)
-        return _variable(file, file, raster, Turn(), alpha is not None and is_mostly_binary(alpha))
+        return _variable(
+            file, file, raster, Orientation(), alpha is not None and is_mostly_binary(alpha)
+        )
 
 
 def stored_numbers(file: File) -> Array:
@@ -85,7 +88,7 @@ def stored_numbers(file: File) -> Array:
         return np.moveaxis(np.asarray(raster.read()), 0, -1)
 
 
-def _variable(file: File, data: File, raster: Any, turn: Turn, masks: bool) -> Variable:
+def _variable(file: File, data: File, raster: Any, turn: Orientation, masks: bool) -> Variable:
     """`masks` says that the last band is transparency: it hides pixels, and is not itself read."""
     n_bands = raster.count - masks
     masked = masks or raster.mask_flag_enums[0] == [MaskFlags.per_dataset]
@@ -168,7 +171,7 @@ def _read_lines(
     driver: str,
     shape: tuple[int, ...],
     masked: bool,
-    turn: Turn,
+    turn: Orientation,
     axis: int,
     lines: slice,
 ) -> Array:

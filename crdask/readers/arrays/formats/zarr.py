@@ -17,15 +17,14 @@ from crdask.errors import InputError
 from crdask.files import locate
 from crdask.files.s3 import objects_below
 from crdask.readers.arrays.axes import with_axes
+from crdask.readers.arrays.packing import Packing, ignore_values
 from crdask.readers.arrays.unwritten import check_written
 from crdask.readers.arrays.variables import (
     Chunks,
-    Packing,
     Variable,
-    along,
     check_unchanged,
     compressed_sparse,
-    ignore_values,
+    index_along,
 )
 from crdask.readers.files import File
 
@@ -121,4 +120,4 @@ def _read_block(
         array = zarr.open_array(_store(file), path=path, mode="r", zarr_format=version)
         _refuse_pickles(file.name, array)
         check_unchanged(file, array.shape, shape)
-        return np.asarray(array[along(axis, span, len(shape))])
+        return np.asarray(array[index_along(axis, span, len(shape))])
