@@ -1,4 +1,7 @@
-"""Users' files as samples. Importing this loads no format's library."""
+"""Readers that turn users' files into samples.
+
+Start at `dataset.read_dataset`. Importing this package loads no format's library.
+"""
 
 from crdask.readers.contents import read_matrix
 from crdask.readers.dataset import read_dataset, read_unlabelled

@@ -1,4 +1,9 @@
-"""A data set from its sources: each part read, matched to the training part and grouped."""
+"""The entry points of the readers, which read each part of a data set and match it to training.
+
+A source goes through four steps. Its format picks a reader. The reader returns `FileSamples`
+for one or more parts. Validation and test parts are matched to the training part's schema.
+Lastly, each sample is given its subject, if subjects are named or can be detected.
+"""
 
 import os
 import re
@@ -34,6 +39,7 @@ from crdask.readers.subjects.linking import with_found_groups, with_named_groups
 from crdask.readers.text import recording_encoding
 from crdask.readers.unlabelled import without_unlabelled
 
+# A path, an s3:// URL or a pair (X, y).
 Source = str | os.PathLike[str] | tuple[Any, Any]
 
 
@@ -45,106 +51,158 @@ def read_dataset(
     *,
     test_width: int | None = None,
 ) -> Dataset:
-    """The labelled parts, each from a path, an s3:// URL or a pair (X, y).
+    """Read the labelled parts of a data set.
 
-    A training file's own validation and test parts stand in for those not given.
-    `test_width` says that the test samples are measurements of that width, not features.
+    Parameters
+    ----------
+    train
+        The training data: a path, an s3:// URL or a pair (X, y).
+    validation, test
+        The other parts, in the same forms. Where one is None, the training file's own part of
+        that name is used, if it has one.
+    options
+        The flags that say how to read the files.
+    test_width
+        If given, the test samples are a sensor's measurements of this width, not features.
+
+    Returns
+    -------
+    Dataset
+        The parts, with the same features and one spelling of each class.
+
+    Raises
+    ------
+    InputError
+        If a source cannot be read, or does not match the training data.
     """
     if train is None:
         raise InputError("there is no training data; give it with --train")
-    if ungrouped := options.group == "none":
+    ignores_subjects = options.group == "none"
+    if ignores_subjects:
         options = options.model_copy(update={"group": None, "group_pattern": None})
     sources: dict[Part, Source | None] = {"validation": validation, "test": test}
-    given = {part: source for part, source in sources.items() if source is not None}
-    parts = _read_source(train, Request(options, elsewhere=frozenset(given)))
-    parts["train"] = _pick(parts, "train")
-    _check_flags_apply(parts, set(given), options)
-    measured = {"test": Schema(test_width, measured=True)} if test_width else {}
-    for part, source in given.items():
+    separate = {part: source for part, source in sources.items() if source is not None}
+    parts = _read_source(train, Request(options, elsewhere=frozenset(separate)))
+    parts["train"] = _take_part(parts, "train")
+    _check_flags_apply(parts, set(separate), options)
+    measured: dict[Part, Schema] = {}
+    if test_width:
+        measured["test"] = Schema(test_width, measured=True)
+    for part, source in separate.items():
         schema = measured.get(part, parts["train"].schema)
-        parts[part] = _pick(_read_source(source, Request(options, part, schema)), part)
+        parts[part] = _take_part(_read_source(source, Request(options, part, schema)), part)
     parts = _with_classes(parts, options)
 
     schemas = [samples.schema for part, samples in parts.items() if part not in measured]
-    training, shape = parts.pop("train"), sides(options.image_shape)
-    if training.schema.first_index is not None:
+    training = parts.pop("train")
+    if training.schema.first_index is not None:  # a LIBSVM file, which does not state its width
+        shape = sides(options.image_shape)
         training = padded(training, spanning(schemas, prod(shape)))
     training = with_kind(recording_encoding(as_images(training, options), options))
     for part, samples in parts.items():
         schema = measured.get(part, training.schema)
-        samples = upright(_matched(samples, schema), schema, options)
+        samples = upright(_matched_to_training(samples, schema), schema, options)
         notes = tuple(note for note in samples.notes if note not in training.notes)
         parts[part] = replace(samples, notes=notes)
     parts["train"] = training
 
-    if ungrouped:
+    if ignores_subjects:
         parts = {part: replace(samples, subjects=None) for part, samples in parts.items()}
     elif options.group or options.group_pattern:
         parts = with_named_groups(parts, options)
     else:
-        subjects, found = find_subjects(training)
+        subjects, subject_notes = find_subjects(training)
         if subjects and subjects.offer.column.features:
             # The column was read as a feature, which a subject's ID must not be.
-            again = options.model_copy(update={"group": subjects.offer.column.name})
-            dataset = read_dataset(train, validation, test, again, test_width=test_width)
-            return replace(dataset, train=dataset.train.noting(*found))
-        parts = with_found_groups(parts | {"train": training.noting(*found)}, subjects)
+            grouped_options = options.model_copy(update={"group": subjects.offer.column.name})
+            dataset = read_dataset(train, validation, test, grouped_options, test_width=test_width)
+            return replace(dataset, train=dataset.train.noting(*subject_notes))
+        parts = with_found_groups(parts | {"train": training.noting(*subject_notes)}, subjects)
     parts = {part: replace(samples, annotations=(), origin=None) for part, samples in parts.items()}
-    return Dataset(_name(train), parts["train"], parts.get("validation"), parts.get("test"))
+    return Dataset(_dataset_name(train), parts["train"], parts.get("validation"), parts.get("test"))
 
 
 def read_unlabelled(
     source: Any, options: ReadOptions, schema: Schema, classes: tuple[str, ...] = ()
 ) -> FileSamples:
-    """Samples to label, from a path, a URL or an array, with the features that `schema` names.
+    """Read samples that a model is to label.
 
-    Given a model's `classes`, they keep any labels that the source itself holds.
+    Parameters
+    ----------
+    source
+        A path, a URL, or an array or data frame in memory.
+    options
+        The flags that say how to read the source.
+    schema
+        The schema of the model's training data.
+    classes
+        The model's classes. If they are given, the samples keep any labels that the source
+        itself holds.
+
+    Returns
+    -------
+    FileSamples
+        The samples, with the features that `schema` names and without subjects.
     """
     parts = _read_source(source, Request(options, "test", schema, labelled=False, classes=classes))
-    samples = upright(_matched(_pick(parts, "test"), schema), schema, options)
+    samples = upright(_matched_to_training(_take_part(parts, "test"), schema), schema, options)
     return replace(samples, labels=samples.labels if classes else None, subjects=None)
 
 
 def read_part(source: Any, request: Request) -> FileSamples:
-    """One part, with the features of the request's layout; a table's may have more categories."""
+    """Return the part of `source` that `request` names, with the features of the request's schema.
+
+    A table's columns of text may have more categories than they had in training.
+    """
     assert request.schema is not None
-    samples = _pick(_read_source(source, request), request.part)
-    as_tables = samples.schema.columns and request.schema.columns
-    samples = samples if as_tables else _matched(samples, request.schema)
+    samples = _take_part(_read_source(source, request), request.part)
+    both_are_tables = samples.schema.columns and request.schema.columns
+    samples = samples if both_are_tables else _matched_to_training(samples, request.schema)
     return upright(samples, request.schema, request.options)
 
 
-def _pick(parts: Parts, part: Part) -> FileSamples:
-    """The part wanted, from a source that may carry several."""
+def _take_part(parts: Parts, part: Part) -> FileSamples:
+    """Return one part of a source that may hold several."""
     if part not in parts:
         source = next(iter(parts.values())).source
         raise InputError(f"{source} has no {part} part, only {' and '.join(parts)}; give another")
-    samples, is_choice = parts[part], part != "train" and len(parts) > 1
-    return samples.noting(f"{samples.source}: took its {part} part.") if is_choice else samples
+    samples = parts[part]
+    if part != "train" and len(parts) > 1:
+        return samples.noting(f"{samples.source}: took its {part} part.")
+    return samples
 
 
 def _with_classes(parts: Parts, options: ReadOptions) -> Parts:
-    """Every part's labels in one spelling. A pattern picks them from the IDs if there are none."""
-    labels, schema = [], parts["train"].schema
+    """Return the parts with one spelling of each class.
+
+    If a part has no labels, --label-pattern picks them out of its IDs.
+    """
+    schema = parts["train"].schema
+    labels = []
     for samples in parts.values():
-        found = samples.ids if samples.labels is None else samples.labels
-        labels.append(picked(found, options.label_pattern, "--label-pattern", samples.source))
+        texts = samples.ids if samples.labels is None else samples.labels
+        labels.append(picked(texts, options.label_pattern, "--label-pattern", samples.source))
     column = schema.label_column or options.label or "label"
     spellings = ("label", column, column.removeprefix("column "), options.label or column)
-    kept = any(fnmatch(name.lower(), glob.lower()) for name in spellings for glob in options.keep)
-    classes = as_classes(labels, as_typed=kept, hint=f"--keep {column!r}")
-    return {part: replace(parts[part], labels=classes[at]) for at, part in enumerate(parts)}
+    is_kept = any(
+        fnmatch(name.lower(), glob.lower()) for name in spellings for glob in options.keep
+    )
+    classes = as_classes(labels, as_typed=is_kept, hint=f"--keep {column!r}")
+    return {part: replace(parts[part], labels=classes[i]) for i, part in enumerate(parts)}
 
 
-def _check_flags_apply(parts: Parts, given: set[Part], options: ReadOptions) -> None:
-    """A flag that changes nothing is a mistake that would otherwise pass for a result."""
+def _check_flags_apply(parts: Parts, separate: set[Part], options: ReadOptions) -> None:
+    """Refuse a flag that changes nothing, since the mistake would otherwise pass for a result.
+
+    `separate` names the parts that come from files of their own.
+    """
     train = parts["train"]
     if options.resize and not train.schema.image_shape:
         raise InputError(f"{train.source} holds vectors, not images; leave out --resize")
-    annotated = [each for each in train.annotations if each.is_settled]
+    annotated = [annotation for annotation in train.annotations if annotation.is_settled]
     if options.ignore and not (train.schema.feature_names or train.schema.bands or annotated):
         raise InputError(f"{train.source} is not a table with columns; leave out --ignore")
-    for part in {"validation", "test"} - given - set(parts):
+    for part in {"validation", "test"} - separate - set(parts):
         for option in ("features", "label", "label_file"):
             if value := getattr(options, f"{part}_{option}"):
                 raise InputError(
@@ -153,8 +211,8 @@ def _check_flags_apply(parts: Parts, given: set[Part], options: ReadOptions) -> 
                 )
 
 
-def _name(source: Source) -> str:
-    """A short name for the run's folder."""
+def _dataset_name(source: Source) -> str:
+    """Return a short name for the run's folder."""
     if not isinstance(source, str | os.PathLike):
         return "arrays"
     base = Path(source).resolve().name
@@ -162,84 +220,101 @@ def _name(source: Source) -> str:
 
 
 def _read_source(source: Any, request: Request) -> Parts:
-    """The part asked for, if the source has it, and perhaps others."""
-    read, has_column = _reader(source, request)
+    """Read the requested part, if the source has it, and any other parts that it holds."""
+    read, has_column = _find_reader(source, request)
     if not request.labelled:
         return read(request)
     label_file = LabelFile.of(request)
-    own = label_file.hidden_from(request, has_column) if label_file else request
-    parts = read(own)
+    source_request = label_file.hidden_from(request, has_column) if label_file else request
+    parts = read(source_request)
     for part, samples in parts.items():
         # Another part of the source has a label file of its own, or else was split off this one.
-        asked = replace(request, part=part)
-        beside = LabelFile.of(asked) if part != request.part and asked.label_file else None
-        if beside is None and (part == request.part or samples.origin):
-            beside = label_file
-        if beside and samples.cube is None:
-            samples = beside.added_to(samples, asked, replace(own, part=part))
+        part_request = replace(request, part=part)
+        part_labels = None
+        if part != request.part and part_request.label_file:
+            part_labels = LabelFile.of(part_request)
+        if part_labels is None and (part == request.part or samples.origin):
+            part_labels = label_file
+        if part_labels and samples.cube is None:
+            samples = part_labels.added_to(
+                samples, part_request, replace(source_request, part=part)
+            )
         parts[part] = without_unlabelled(samples, request.options)
     return parts
 
 
-def _reader(
+def _find_reader(
     source: Any, request: Request
 ) -> tuple[Callable[[Request], Parts], Callable[[str], object]]:
     """Return the source's reader, and a test of whether the source has a column of some name."""
     if not isinstance(source, str | os.PathLike):
         return partial(read_in_memory, source), lambda name: True
     file = File.at(os.fspath(source), request.options.size_limit)
-    kind = format_of(file)
-    if kind == "folder" or (kind == "image" and not _is_scene(file, request)):
+    file_format = format_of(file)
+    if file_format == "folder" or (file_format == "image" and not _is_scene(file, request)):
         from crdask.readers.folders.reading import read_folder, read_single
 
-        read = read_folder if kind == "folder" else read_single
+        read = read_folder if file_format == "folder" else read_single
         return partial(read, file), lambda name: name in ("name", "folder", "path")
-    if kind == "text" and request.schema:
+    if file_format == "text" and request.schema:
         from crdask.readers.folders.reading import read_single_spectrum
         from crdask.readers.spectra.stacks import is_one_spectrum
 
         if is_one_spectrum(file, request):
             return partial(read_single_spectrum, file), lambda name: False
-    if (held := array_variables(file, kind)) is not None:
-        return partial(_read_arrays, file, kind, held), lambda name: variable_named(name, held)
-    if kind == "libsvm":
-        return lambda asked: {asked.part: read_libsvm(file, asked)}, lambda name: False
-    found = tables(file, kind, request)
-    return partial(_read_tables, file, kind, found), next(iter(found.values())).select
+    if (variables := array_variables(file, file_format)) is not None:
+        return partial(_read_arrays, file, file_format, variables), lambda name: variable_named(
+            name, variables
+        )
+    if file_format == "libsvm":
+        return lambda request: {request.part: read_libsvm(file, request)}, lambda name: False
+    part_tables = tables(file, file_format, request)
+    return partial(_read_tables, file, file_format, part_tables), next(
+        iter(part_tables.values())
+    ).select
 
 
-def _read_arrays(file: File, kind: str, held: list[Variable], request: Request) -> Parts:
-    parts = read_variables(file, held, request, partial(label_variables, kind, held))
+def _read_arrays(
+    file: File, file_format: str, variables: list[Variable], request: Request
+) -> Parts:
+    parts = read_variables(
+        file, variables, request, partial(label_variables, file_format, variables)
+    )
     return {
-        part: with_variables(samples, held, replace(request, part=part))
+        part: with_variables(samples, variables, replace(request, part=part))
         for part, samples in parts.items()
     }
 
 
-def _read_tables(file: File, kind: str, found: dict[Part, Any], request: Request) -> Parts:
+def _read_tables(
+    file: File, file_format: str, part_tables: dict[Part, Any], request: Request
+) -> Parts:
+    """Read the requested part from its table, and then any other parts that the file holds."""
     from crdask.readers.image_lists import ImageList
     from crdask.readers.tables.long_tables import pivoted
     from crdask.readers.tables.reading import read_table
 
-    def read(asked: Request) -> Parts:
-        def headed() -> Any:
-            return tables(file, kind, request.with_options(header="yes"))[asked.part]
+    def read(part_request: Request) -> Parts:
+        def table_with_header() -> Any:
+            return tables(file, file_format, request.with_options(header="yes"))[part_request.part]
 
-        if asked.part not in found:
+        if part_request.part not in part_tables:
             return {}
-        if images := ImageList.of(found[asked.part], asked, headed):
-            return images.read(asked)
-        outside = partial(read_labels, asked) if asked.label_file else None
-        return read_table(pivoted(found[asked.part], asked), asked, outside)
+        if images := ImageList.of(part_tables[part_request.part], part_request, table_with_header):
+            return images.read(part_request)
+        read_label_file = partial(read_labels, part_request) if part_request.label_file else None
+        return read_table(
+            pivoted(part_tables[part_request.part], part_request), part_request, read_label_file
+        )
 
     parts = read(request)
-    for other in request.other_parts(next(iter(parts.values())).schema):
-        parts |= read(other)
+    for other_request in request.other_parts(next(iter(parts.values())).schema):
+        parts |= read(other_request)
     return parts
 
 
 def _is_scene(image: File, request: Request) -> bool:
-    """Whether one image's pixels are the samples, or it is itself one."""
+    """Return whether the pixels of one image file are the samples, rather than the whole image."""
     schema = request.schema
     if request.labelled or schema is None or schema.image_shape:
         return bool(request.label_file)
@@ -250,8 +325,11 @@ def _is_scene(image: File, request: Request) -> bool:
     )
 
 
-def _matched(samples: FileSamples, schema: Schema) -> FileSamples:
-    """Columns are already in the training order; what is left to differ is the shape."""
+def _matched_to_training(samples: FileSamples, schema: Schema) -> FileSamples:
+    """Return the samples with the training width and class names, or refuse another shape.
+
+    The readers have already put the columns in the training order.
+    """
     samples = padded(samples, schema)
     if mismatch := kind_of(schema).mismatch(samples.source, samples.schema):
         raise InputError(mismatch)

@@ -1,4 +1,4 @@
-"""A user's file or folder, local or on S3, packed or not, and the limit on what it unpacks to."""
+"""A user's file or folder, local or on S3, and the limit on the size to which it unpacks."""
 
 import bz2
 import gzip
@@ -18,11 +18,12 @@ from crdask.files.paths import is_url, joined, parent_of, path_type, scheme_of
 from crdask.files.s3 import cause_of
 from crdask.readers.names import listing
 
-DEFAULT_LIMIT = 4000
+DEFAULT_LIMIT = 4000  # megabytes
 MEGABYTE = 10**6
 _OVER_LIMIT = "the size limit of {:,} MB; if that is right, raise --size-limit"
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_IMPOSTORS = {
+# The first bytes of files that are not data, and what the user is told of each.
+_NOT_DATA = {
     rb"\s*\Z": "is empty; download or save it again",
     rb"version https://git-lfs": "is a Git LFS pointer, not the data; run `git lfs pull`",
     rb"(?is)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)?<(!doctype html|html|head|body|\?xml)": (
@@ -34,15 +35,36 @@ _IMPOSTORS = {
 
 
 def check_size(what: str, n_bytes: int, limit: int | None) -> None:
-    """Refuse `what` if it needs more than `limit` megabytes."""
-    claimed, limit = -(-n_bytes // MEGABYTE), limit or DEFAULT_LIMIT
+    """Raise an `InputError` if something would take more memory than the size limit allows.
+
+    Parameters
+    ----------
+    what
+        Its name, for the error message.
+    n_bytes
+        The size that it would have.
+    limit
+        The limit in megabytes, or None for the default.
+    """
+    claimed = -(-n_bytes // MEGABYTE)
+    limit = limit or DEFAULT_LIMIT
     if claimed > limit:
         raise InputError(f"{what} claims {claimed:,} MB, over {_OVER_LIMIT.format(limit)}")
 
 
 @dataclass(frozen=True)
 class File:
-    """`name` is as the user typed it, for messages; `path` is absolute, or a URL."""
+    """A user's file or folder, which may be compressed and may be on S3.
+
+    Attributes
+    ----------
+    name
+        The name as the user typed it, for messages.
+    path
+        The absolute path, or a URL.
+    limit
+        The most megabytes to which it may unpack, or None for the default.
+    """
 
     name: str
     path: str
@@ -50,6 +72,7 @@ class File:
 
     @classmethod
     def at(cls, name: str, limit: int | None = None) -> "File":
+        """Return the file at the path or s3:// URL `name`, with a size `limit` in megabytes."""
         if scheme_of(name) and not is_url(name):
             raise InputError(f"{name}: only paths and s3:// URLs are read; download it first")
         path = name.rstrip("/") if is_url(name) else str(Path(name).expanduser().absolute())
@@ -60,24 +83,29 @@ class File:
 
     def __truediv__(self, child: str) -> "File":
         kind = path_type(self.path)
-        name, path = (joined(each, child, kind) for each in (self.name, self.path))
-        return replace(self, name=name, path=path)
+        return replace(
+            self, name=joined(self.name, child, kind), path=joined(self.path, child, kind)
+        )
 
     @property
     def parent(self) -> "File":
+        """The folder that holds this file."""
         kind = path_type(self.path)
         return replace(self, name=parent_of(self.name, kind), path=parent_of(self.path, kind))
 
     @property
     def remote(self) -> bool:
+        """Whether the file is on S3."""
         return is_url(self.path)
 
     @property
     def base(self) -> str:
+        """The last component of the path."""
         return path_type(self.path)(self.path).name
 
     @property
     def packing(self) -> str:
+        """The suffix of the file's compression, such as ".gz", or "" if it has none."""
         suffix = PurePosixPath(self.base.lower()).suffix
         return suffix if suffix in (*_UNPACKERS, ".zip") else ""
 
@@ -90,36 +118,40 @@ class File:
         return PurePosixPath(self.base.lower().removesuffix(self.packing)).suffix
 
     def is_file(self) -> bool:
+        """Return whether a file exists at this path."""
         folder, key = locate(self.path)
         with self.reading():
             return folder.is_file(key)
 
     def is_folder(self) -> bool:
+        """Return whether this is a folder that holds anything."""
         folder, key = locate(self.path)
         with self.reading():
             # In this order, as one may be allowed to fetch an object but not to list its bucket.
             return not folder.is_file(key) and bool(folder.children(key))
 
     def contents(self) -> list[str]:
-        """Every file below this folder, by relative path."""
+        """Return the relative path of every file below this folder."""
         folder, key = locate(self.path)
         with self.reading():
             return folder.keys(key)
 
     def raw(self) -> IO[bytes]:
-        """The bytes as they are stored."""
+        """Open the bytes as they are stored, without unpacking them."""
         folder, key = locate(self.path)
         return folder.open(key)
 
     def open(self) -> IO[bytes]:
-        """The unpacked bytes, cheap to seek in."""
+        """Open the unpacked bytes, as a stream in which seeking is cheap."""
         return io.BytesIO(self.read()) if self.packing else self.raw()
 
     def head(self, size: int = 4096) -> bytes:
+        """Return the first `size` unpacked bytes."""
         with self._unpacked() as stream:
             return stream.read(size)
 
     def read(self) -> bytes:
+        """Return all the unpacked bytes, unless they are over the size limit."""
         limit = self.limit or DEFAULT_LIMIT
         with self._unpacked() as stream:
             if not self.packing:
@@ -131,35 +163,47 @@ class File:
             return stream.read()
 
     def check_size(self, n_bytes: int, what: str = "") -> None:
+        """Refuse the file if `n_bytes` is over its limit. `what` names the content of that size."""
         check_size(f"{self}: {what}" if what else self.name, n_bytes, self.limit)
 
     def check_holds(self, n_bytes: int) -> None:
+        """Refuse the file as truncated if it is shorter than the `n_bytes` in its header."""
         with self.reading(), self.open() as stream:
-            if (held := stream.seek(0, io.SEEK_END)) < n_bytes:
+            if (size := stream.seek(0, io.SEEK_END)) < n_bytes:
                 raise InputError(
                     f"{self} is truncated: its header claims {n_bytes:,} bytes, but it has "
-                    f"{held:,}; download or save it again"
+                    f"{size:,}; download or save it again"
                 )
 
     def check_is_data(self) -> None:
         """Refuse what a failed download leaves under the data's name, packed or not."""
         with self.reading(), self.raw() as raw:
             start = raw.read(4096)
-        if verdict := _impostor(start) or (self.packing and _impostor(self.head())):
-            raise InputError(f"{self} {verdict}")
+        reason = _why_not_data(start)
+        if not reason and self.packing:
+            reason = _why_not_data(self.head())
+        if reason:
+            raise InputError(f"{self} {reason}")
 
     @contextmanager
-    def reading(self, kind: str = "data") -> Iterator[None]:
-        """Name the file in whatever a library raises: each has its own errors for bad bytes."""
+    def reading(self, expected: str = "data") -> Iterator[None]:
+        """Turn any error in the block into an `InputError` that names this file.
+
+        Each library has its own errors for bad bytes. `expected` says what the file should be, such
+        as "an image".
+        """
         try:
             yield
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"{self} {self._fault(error, kind)}") from error
+            raise InputError(f"{self} {self._fault(error, expected)}") from error
 
-    def _fault(self, error: BaseException, kind: str) -> str:
-        root = error.__cause__ or error if isinstance(error, RunError) else error
+    def _fault(self, error: BaseException, expected: str) -> str:
+        """Return what `error` means for this file, as the rest of a sentence after its name."""
+        root = error
+        if isinstance(error, RunError) and error.__cause__:
+            root = error.__cause__
         cause = str(root).strip().partition("\n")[0] or type(root).__name__
         if isinstance(root, FileNotFoundError):
             return f"does not exist here; check the path {self.path}"
@@ -175,7 +219,8 @@ class File:
                 return f"cannot be fetched: {cause}"
             return f"cannot be fetched ({cause}); check the URL and the AWS_* variables"
         return (
-            f"is truncated or damaged, or is not {kind} ({cause[:200]}); download or save it again"
+            f"is truncated or damaged, or is not {expected} ({cause[:200]}); "
+            "download or save it again"
         )
 
     @contextmanager
@@ -192,14 +237,19 @@ class File:
     def _only_member(self, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
         members = [m for m in archive.infolist() if not m.is_dir() and not is_hidden(m.filename)]
         if len(members) != 1:
-            held = listing((member.filename for member in members), 3) or "nothing"
-            raise InputError(f"{self} holds {held}, not one data file; unpack it first")
+            contents = listing((member.filename for member in members), 3) or "nothing"
+            raise InputError(f"{self} holds {contents}, not one data file; unpack it first")
         return members[0]
 
 
-def _impostor(start: bytes) -> str | None:
-    return next((what for pattern, what in _IMPOSTORS.items() if re.match(pattern, start)), None)
+def _why_not_data(start: bytes) -> str | None:
+    """Return why a file with these first bytes is not data, or None if it may be."""
+    for pattern, reason in _NOT_DATA.items():
+        if re.match(pattern, start):
+            return reason
+    return None
 
 
 def is_hidden(path: str) -> bool:
+    """Return whether `path` is, or lies in, a hidden file or folder."""
     return any(step.startswith(".") or step == "__MACOSX" for step in path.split("/"))

@@ -1,4 +1,4 @@
-"""Which format a file is in."""
+"""Detection of a file's format."""
 
 import re
 from contextlib import suppress
@@ -7,7 +7,7 @@ from crdask.errors import InputError
 from crdask.readers.files import File
 
 IMAGE_SUFFIXES = ".pgm .ppm .pbm .pnm .png .jpg .jpeg .tif .tiff .bmp .gif .webp .jfif"
-# By GDAL's names.
+# The first bytes of each image format, by GDAL's name for it.
 _IMAGE_SIGNATURES = {
     "PNG": rb"\x89PNG\r\n",
     "JPEG": rb"\xff\xd8\xff",
@@ -17,10 +17,11 @@ _IMAGE_SIGNATURES = {
     "BMP": rb"(?s)BM....\0\0\0\0",
     "PNM": rb"P[56](\s+(#.*\s+)*\d+){2}\s+(255|65535)\s",
 }
+# The image formats whose signatures no other file would start with by chance.
 _UNMISTAKABLE = ("PNG", "JPEG", "GTiff", "GIF")
 _ENVI_SUFFIXES = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi", ".cube")
 # Each format's suffixes and its first bytes.
-_READ = {
+_SUPPORTED = {
     "npy": (".npy", rb"\x93NUMPY"),
     "npz": (".npz", None),
     "matlab": (".mat", rb"MATLAB \d\.\d MAT-file"),
@@ -34,8 +35,9 @@ _READ = {
 }
 _LIBSVM_LINE = r"(?m)(^|\r)[ \t]*([^\s,;:#]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+(\s+\d+:|\s*$)"
 _BY_NUMPY = "load it with {}, and save its arrays with numpy.savez"
-# The same for those that are not read, lest one be taken for another, and the way to one that is.
-_UNREAD = {
+# The formats that are recognized only to be refused: their suffixes, their first bytes, and a hint
+# on converting them.
+_UNSUPPORTED = {
     "an old Excel, OpenDocument or Numbers workbook": (
         ".xls .xlsb .ods .numbers", rb"\xd0\xcf\x11\xe0", "save it as .xlsx or .csv"),
     "a pickle or a PyTorch file, which could run code": (
@@ -70,7 +72,11 @@ _OTHER_LOGS = {"a Hudi": r"\.hoodie/", "an Iceberg": r"metadata/.*\.metadata\.js
 
 
 def format_of(file: File) -> str:
-    """By the first bytes where the format has a signature, and otherwise by the name."""
+    """Return the name of the format of `file`, such as "npy", "text" or "folder".
+
+    The first bytes decide where a format has a signature, and otherwise the suffix does. A format
+    that is recognized but cannot be read raises an `InputError`.
+    """
     if file.is_folder():
         is_zarr = any((file / key).is_file() for key in ("zarr.json", ".zarray", ".zgroup"))
         if is_zarr:
@@ -81,21 +87,30 @@ def format_of(file: File) -> str:
     if envi_data(file):  # whose bare numbers may start like anything
         return "envi"
     file.check_is_data()
-    head, suffix = file.head(2**16), file.suffix
-    for name, (suffixes, start, hint) in _UNREAD.items():
-        if suffix in suffixes.split() or (start and re.match(start, head)):
+    head = file.head(2**16)
+    suffix = file.suffix
+    for name, (suffixes, signature, hint) in _UNSUPPORTED.items():
+        if suffix in suffixes.split() or (signature and re.match(signature, head)):
             raise InputError(f"{file} is {name}, and is not read; {hint}")
-    signed = [name for name, (_, start) in _READ.items() if start and re.match(start, head)]
-    named = [name for name, (suffixes, _) in _READ.items() if suffix in suffixes.split()]
-    return next(iter(signed + named), "libsvm" if _is_libsvm(head, suffix) else "text")
+    for name, (_, signature) in _SUPPORTED.items():
+        if signature and re.match(signature, head):
+            return name
+    for name, (suffixes, _) in _SUPPORTED.items():
+        if suffix in suffixes.split():
+            return name
+    return "libsvm" if _is_libsvm(head, suffix) else "text"
 
 
 def image_format(head: bytes) -> str | None:
-    return next((name for name, start in _IMAGE_SIGNATURES.items() if re.match(start, head)), None)
+    """Return GDAL's name for the image format that starts with the bytes `head`, or None."""
+    for name, signature in _IMAGE_SIGNATURES.items():
+        if re.match(signature, head):
+            return name
+    return None
 
 
 def envi_data(file: File) -> File | None:
-    """The file of numbers, if `file` is either half of an ENVI scene."""
+    """Return the data file of an ENVI scene if `file` is its header or its data, or else None."""
     stem, dot, suffix = file.base.rpartition(".") if "." in file.base else (file.base, "", "")
     if dot + suffix.lower() in _ENVI_SUFFIXES:
         headers = {name + end for name in (file.base, stem) for end in (".hdr", ".HDR")}
@@ -104,15 +119,16 @@ def envi_data(file: File) -> File | None:
     if suffix.lower() != "hdr" or not _is_envi_header(file):
         return None
     case = str.upper if suffix.isupper() else str.lower
-    found = [d for end in _ENVI_SUFFIXES if (d := file.parent / (stem + case(end))).is_file()]
-    if len(found) != 1:
-        beside = " and ".join(data.base for data in found) or f"no {stem}.img"
+    siblings = [file.parent / (stem + case(end)) for end in _ENVI_SUFFIXES]
+    data_files = [sibling for sibling in siblings if sibling.is_file()]
+    if len(data_files) != 1:
+        beside = " and ".join(data.base for data in data_files) or f"no {stem}.img"
         raise InputError(f"{file} is an ENVI header with {beside} beside it; give the data's file")
-    return found[0]
+    return data_files[0]
 
 
 def _is_envi_header(file: File) -> bool:
-    with suppress(InputError):  # S3 refuses one who may not list it a file that is absent
+    with suppress(InputError):  # S3 reports an absent file as forbidden if one may not list it
         return file.head().startswith(b"ENVI")
     return False
 
@@ -145,5 +161,5 @@ def _holds_parquet(folder: File, paths: list[str]) -> bool:
 
 def _is_libsvm(head: bytes, suffix: str) -> bool:
     # Its syntax is ASCII, which is all that is left of UTF-16 without the zeros and the mark.
-    start = head.replace(b"\0", b"").decode("ascii", "ignore")
-    return suffix not in (".csv", ".tsv") and bool(re.search(_LIBSVM_LINE, start))
+    text = head.replace(b"\0", b"").decode("ascii", "ignore")
+    return suffix not in (".csv", ".tsv") and bool(re.search(_LIBSVM_LINE, text))

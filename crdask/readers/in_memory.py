@@ -1,4 +1,4 @@
-"""Samples given from Python: arrays with samples first, data frames, and lists of images."""
+"""Samples that are given from Python: arrays with samples first, data frames and images."""
 
 import os
 from collections.abc import Collection
@@ -27,46 +27,56 @@ from crdask.readers.samples import FileSamples, Parts
 
 
 def read_in_memory(source: Any, request: Request) -> Parts:
-    """`source` is (X, y) or, where no labels are needed, X alone. A cube's y is its map."""
-    place = f"the {request.part} data" if request.labelled else "the data"
+    """Return the part that `request` names from a `source` in memory.
+
+    The source is a pair (X, y) or, where no labels are needed, X alone. A cube's y is its map.
+    """
+    source_name = f"the {request.part} data" if request.labelled else "the data"
     is_pair = isinstance(source, tuple) or (isinstance(source, list) and request.labelled)
     if request.labelled and not (is_pair and len(source) == 2):
-        raise InputError(f"{place} is a {type(source).__name__}; give a path or a pair (X, y)")
-    features, classes = source if is_pair and len(source) == 2 else (source, None)
+        raise InputError(
+            f"{source_name} is a {type(source).__name__}; give a path or a pair (X, y)"
+        )
+    features, targets = source if is_pair and len(source) == 2 else (source, None)
     if is_lazy(features):
         features = features.compute() if is_sparse(features._meta) else with_lengths(features)
-    file = File(place, place, request.options.size_limit)
-    y = Variable.holding(file, "y", _classes(classes, place)) if request.labelled else None
+    file = File(source_name, source_name, request.options.size_limit)
+    y = (
+        Variable.holding(file, "y", _as_label_array(targets, source_name))
+        if request.labelled
+        else None
+    )
     if _is_cube(getattr(features, "shape", ()), y, request):
-        cube = _variable(file, features)
-        reading = choose_variables(file, [cube, y] if y else [cube], request)
-        return {request.part: _samples(reading, request)}
+        cube = _as_variable(file, features)
+        choice = choose_variables(file, [cube, y] if y else [cube], request)
+        return {request.part: _samples_in_memory(choice, request)}
     labels = as_labels(y.values, y.place) if y else None
     if hasattr(features, "columns"):
         from crdask.readers.tables.formats.typed import frame_table
         from crdask.readers.tables.reading import read_table
 
-        _check_lengths(place, features.shape, labels)
+        _check_lengths(source_name, features.shape, labels)
         table = frame_table(file, features, request)
         return read_table(table, request, None if labels is None else lambda *_: labels)
     if is_lazy(features) and needs_preparing(features, request.schema):
-        features = _prepared_lazily(features, place, request)
+        features = _prepared_lazily(features, source_name, request)
     if not is_lazy(features) and needs_preparing(features, request.schema):
-        samples = _listed_images(features, place, request)
-        _check_lengths(place, samples.values.shape, labels)
+        samples = _listed_images(features, source_name, request)
+        _check_lengths(source_name, samples.values.shape, labels)
     else:
-        X = _variable(file, features)
-        _check_lengths(place, X.shape, labels)
-        samples = _samples(VariableChoice(X, Arrangement.along(0, X.shape)), request)
+        X = _as_variable(file, features)
+        _check_lengths(source_name, X.shape, labels)
+        samples = _samples_in_memory(VariableChoice(X, Arrangement.along(0, X.shape)), request)
     return {request.part: replace(samples, labels=labels)}
 
 
-def _variable(file: File, features: Any) -> Variable:
-    """A Dask array is computed a span at a time, as a large file is read."""
+def _as_variable(file: File, features: Any) -> Variable:
+    """Wrap X as a variable. A Dask array is computed in slices, as a large file is read."""
     if not is_lazy(features):
         return Variable.holding(file, "X", as_numbers(features, file.name))
     dtype = as_numbers(example_of(features, "X"), file.name).dtype
-    dtype = np.dtype(float) if np.ma.isMaskedArray(features._meta) else dtype
+    if np.ma.isMaskedArray(features._meta):
+        dtype = np.dtype(float)
     array = features.map_blocks(as_numbers, file.name, meta=np.empty((0,) * features.ndim, dtype))
     reader = cache(partial(SpanReader, array))
 
@@ -82,42 +92,51 @@ def _variable(file: File, features: Any) -> Variable:
     return Variable(file, "X", array.shape, dtype, array.compute, read)
 
 
-def _samples(reading: VariableChoice, request: Request) -> FileSamples:
-    """`predict` hands streamed rows to every task, and a Dask array's would bring its graph."""
-    samples = chosen_samples(reading, [], request)
+def _samples_in_memory(choice: VariableChoice, request: Request) -> FileSamples:
+    """Return the chosen samples, which count as streamed only if they are labelled.
+
+    `predict` hands streamed rows to every task, and a Dask array's rows would bring its whole
+    graph.
+    """
+    samples = chosen_samples(choice, [], request)
     return replace(samples, streamed=samples.streamed and request.labelled)
 
 
-def _prepared_lazily(images: Any, place: str, request: Request) -> Any:
-    def prepared(block: Array) -> Array:
+def _prepared_lazily(images: Any, source_name: str, request: Request) -> Any:
+    """Return a Dask array of images that are prepared, chunk by chunk, as a folder's would be."""
+
+    def prepare(block: Array) -> Array:
         if not len(block):
-            return like[:0]
-        return _listed_images(block, place, request).values[:].reshape(-1, *like.shape[1:])
+            return template[:0]
+        return (
+            _listed_images(block, source_name, request).values[:].reshape(-1, *template.shape[1:])
+        )
 
     images = in_whole_samples(images)
-    one = _listed_images(example_of(images, "X"), place, request)
-    like = one.values[:].reshape(1, *one.schema.image_shape or ())
+    example = _listed_images(example_of(images, "X"), source_name, request)
+    template = example.values[:].reshape(1, *example.schema.image_shape or ())
     return images.map_blocks(
-        prepared,
+        prepare,
         drop_axis=range(1, images.ndim),
-        new_axis=range(1, like.ndim),
-        chunks=(images.chunks[0], *like.shape[1:]),
-        meta=like[:0],
+        new_axis=range(1, template.ndim),
+        chunks=(images.chunks[0], *template.shape[1:]),
+        meta=template[:0],
     )
 
 
 def in_lines(cube: Any, schema: Schema) -> Any:
-    """A cube to label, as (line, column, band), with the bands that training used."""
-    file, request = File("X", "X"), Request(ReadOptions(), "test", schema, labelled=False)
-    lines = cube.transpose(
-        choose_variables(file, [_variable(file, cube)], request).arrangement.axes
-    )
+    """Return a `cube` to label as (line, column, band), with the training bands of `schema`."""
+    file = File("X", "X")
+    request = Request(ReadOptions(), "test", schema, labelled=False)
+    choice = choose_variables(file, [_as_variable(file, cube)], request)
+    lines = cube.transpose(choice.arrangement.axes)
     if lines.shape[2] == schema.n_features:
         return lines
     return lines[:, :, trained_bands(schema).used]
 
 
 def _is_cube(shape: tuple[int, ...], y: Variable | None, request: Request) -> bool:
+    """Return whether an X of this shape is a scene, whose pixels are the samples."""
     if y is None:
         return len(shape) == 3 and bool(request.schema and request.schema.scene)
     is_map = len(shape) == 3 and y.shape in (shape[:2], shape[1:]) and 1 not in y.shape
@@ -125,7 +144,22 @@ def _is_cube(shape: tuple[int, ...], y: Variable | None, request: Request) -> bo
 
 
 def read_frame(frame: Any, schema: Schema | None) -> tuple[Array, Schema]:
-    """All of a data frame's columns as numbers, encoded as `schema` says or else as suits them."""
+    """Encode all columns of a data frame as numbers.
+
+    Parameters
+    ----------
+    frame
+        The data frame.
+    schema
+        The training schema, which says how to encode each column. If None, the columns decide.
+
+    Returns
+    -------
+    rows
+        The floating-point values, of shape (n_samples, n_features).
+    schema
+        The schema that was used.
+    """
     from crdask.readers.tables.categories import spec_of
     from crdask.readers.tables.formats.typed import frame_table
     from crdask.readers.tables.reading import matrix
@@ -142,18 +176,25 @@ def read_frame(frame: Any, schema: Schema | None) -> tuple[Array, Schema]:
     return rows if rows.dtype.kind == "f" else rows.astype(float), schema
 
 
-def _classes(classes: Any, place: str) -> Any:
-    if classes is None:
-        raise InputError(f"{place}: y is None; give a pair (X, y)")
-    if hasattr(classes, "isna") and np.asarray(classes.isna()).any():
-        classes = classes.astype(object).where(classes.notna(), None)
+def _as_label_array(y: Any, source_name: str) -> Any:
+    """Return y as a NumPy array, with None for any value that pandas marks as missing."""
+    if y is None:
+        raise InputError(f"{source_name}: y is None; give a pair (X, y)")
+    if hasattr(y, "isna") and np.asarray(y.isna()).any():
+        y = y.astype(object).where(y.notna(), None)
     try:
-        return classes.toarray() if hasattr(classes, "toarray") else np.asarray(classes)
+        return y.toarray() if hasattr(y, "toarray") else np.asarray(y)
     except ValueError as error:
-        raise InputError(f"{place}: y is ragged; give each sample exactly one label") from error
+        raise InputError(
+            f"{source_name}: y is ragged; give each sample exactly one label"
+        ) from error
 
 
-def as_numbers(features: Any, place: str) -> Any:
+def as_numbers(features: Any, source_name: str) -> Any:
+    """Return `features` as an array of real numbers, with NaN for masked values.
+
+    A sparse matrix is returned as it is. Errors name the data by `source_name`.
+    """
     if hasattr(features, "tocsr"):
         return features
     try:
@@ -164,70 +205,106 @@ def as_numbers(features: Any, place: str) -> Any:
         return values if values.dtype.kind in "biuf" else values.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"{place}: X is not an array of real numbers ({error}); give one row per sample"
+            f"{source_name}: X is not an array of real numbers ({error}); give one row per sample"
         ) from error
 
 
-def _check_lengths(place: str, shape: tuple[int, ...], labels: Texts | None) -> None:
+def _check_lengths(source_name: str, shape: tuple[int, ...], labels: Texts | None) -> None:
     if len(shape) < 2 or 0 in shape:
-        raise InputError(f"{place}: X has shape {shape}; give a matrix with one row per sample")
+        raise InputError(
+            f"{source_name}: X has shape {shape}; give a matrix with one row per sample"
+        )
     if labels is not None and len(labels) != shape[0]:
         raise InputError(
-            f"{place}: X is {by(shape)} but y has {len(labels):,} labels; give one row per label"
+            f"{source_name}: X is {by(shape)} but y has {len(labels):,} labels; "
+            "give one row per label"
         )
 
 
 def read_images(
     images: Any, schema: Schema | None, options: ReadOptions | None = None
 ) -> tuple[Array, Schema]:
-    """Flat rows, prepared as a folder's would be: to `schema`, if it is given."""
+    """Prepare images as those of a folder would be, and flatten them into rows.
+
+    Parameters
+    ----------
+    images
+        A stack of images, or a list of paths, PIL images or arrays.
+    schema
+        The training schema, to whose size and colours the images are brought. If None, the
+        images decide.
+    options
+        The options for reading, such as `resize`.
+
+    Returns
+    -------
+    rows
+        The pixels, of shape (n_images, n_features).
+    schema
+        The given schema, or else that of the images.
+    """
     samples = _listed_images(images, "X", Request(options or ReadOptions(), schema=schema))
     if schema and samples.schema.n_features != schema.n_features:
-        found, expected = samples.schema.image_shape, schema.image_shape or schema.n_features
-        raise InputError(f"X has images of shape {found}, not {expected}; give ones like those")
+        shape = samples.schema.image_shape
+        expected = schema.image_shape or schema.n_features
+        raise InputError(f"X has images of shape {shape}, not {expected}; give ones like those")
     return samples.values[:], schema or samples.schema
 
 
 def needs_preparing(images: Any, schema: Schema | None) -> bool:
-    """Whether these are images, and not already a stack of the shape wanted."""
-    if len(shape := getattr(images, "shape", ())) > 1:
-        wanted = schema and schema.image_shape
-        return len(shape) > 2 and wanted not in (None, Arrangement.along(0, shape).image_shape)
-    if hasattr(images, "getbands"):
+    """Return whether `images` are images, and are not yet a stack of the shape in `schema`."""
+    shape = getattr(images, "shape", ())
+    if len(shape) > 1:
+        image_shape = schema and schema.image_shape
+        return len(shape) > 2 and image_shape not in (None, Arrangement.along(0, shape).image_shape)
+    if _is_pil_image(images):
         return True
     items = list(images) if shape or isinstance(images, list | tuple) else []
-    if items and all(getattr(item, "ndim", 0) > 1 for item in items):
+    if not items:
+        return False
+    if all(getattr(item, "ndim", 0) > 1 for item in items):
         shapes = {(len(items), *item.shape) for item in items}
         return len(shapes) > 1 or needs_preparing(np.broadcast_to(0, shapes.pop()), schema)
-    return any(isinstance(one, str | os.PathLike) or hasattr(one, "getbands") for one in items[:1])
+    return isinstance(items[0], str | os.PathLike) or _is_pil_image(items[0])
 
 
-def _listed_images(images: Any, place: str, request: Request) -> FileSamples:
+def _is_pil_image(value: object) -> bool:
+    """Return whether `value` is a PIL image, without importing Pillow."""
+    return hasattr(value, "getbands")
+
+
+def _listed_images(images: Any, source_name: str, request: Request) -> FileSamples:
+    """Return a list or a stack of images as samples of one size. Paths become their IDs."""
     from crdask.readers.images.stacks import stacked
 
-    images = [images] if hasattr(images, "getbands") else images
-    if len(shape := getattr(images, "shape", ())) > 2:
+    if _is_pil_image(images):
+        images = [images]
+    shape = getattr(images, "shape", ())
+    if len(shape) > 2:
         images = np.asarray(images).transpose(Arrangement.along(0, shape).axes)
     # One colour image has the axes of a stack of narrow grey ones.
-    is_one = isinstance(images, str) or shape[2:] == (3,)
-    if is_one or not (isinstance(images, Collection) and len(images)):
-        raise InputError(f"{place} is no list or stack of images; put a single image in a list")
+    is_single = isinstance(images, str) or shape[2:] == (3,)
+    if is_single or not (isinstance(images, Collection) and len(images)):
+        raise InputError(
+            f"{source_name} is no list or stack of images; put a single image in a list"
+        )
     limit = request.options.size_limit
-    pictures = [_picture(image, place, limit) for image in images]
-    samples = stacked(place, pictures, request)
-    named = all(isinstance(picture, File) for picture in pictures)
-    return replace(samples, ids=np.array(list(map(str, pictures))) if named else None)
+    pictures = [_as_picture(image, source_name, limit) for image in images]
+    samples = stacked(source_name, pictures, request)
+    are_files = all(isinstance(picture, File) for picture in pictures)
+    return replace(samples, ids=np.array(list(map(str, pictures))) if are_files else None)
 
 
-def _picture(image: Any, place: str, limit: int | None) -> Any:
+def _as_picture(image: Any, source_name: str, limit: int | None) -> Any:
+    """Return one image as a `File`, a PIL image or an array of pixels."""
     if isinstance(image, str | os.PathLike):
         return File.at(os.fspath(image), limit)
-    if hasattr(image, "getbands"):
+    if _is_pil_image(image):
         return image
     pixels = np.asarray(image)
     if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "biuf" or not pixels.size:
         raise InputError(
-            f"{place} holds {pixels.dtype} of shape {pixels.shape} where an image should be; "
+            f"{source_name} holds {pixels.dtype} of shape {pixels.shape} where an image should be; "
             "give a path, a PIL image or a (height, width[, channels]) array"
         )
     return pixels.astype(np.uint8) if pixels.dtype == bool else pixels

@@ -1,4 +1,7 @@
-"""Dask arrays, cut along their first axis alone. Dask is imported only once there is one."""
+"""Dask arrays as input, chunked along their sample axis only.
+
+Dask is imported only once the user has made such an array.
+"""
 
 import sys
 from functools import cached_property
@@ -14,19 +17,24 @@ MERGED_BYTES = 2**27  # Dask's own usual size of a chunk
 
 
 def is_lazy(values: object) -> bool:
+    """Return whether `values` is a Dask array, without importing Dask."""
     return isinstance(values, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def with_lengths(array: Any) -> Any:
-    """The same array with known chunks. If they are unknown, finding them takes a pass."""
+    """Return `array` with known chunk sizes. Finding unknown sizes takes a pass over the data."""
     return array.copy().compute_chunk_sizes() if isnan(array.size) else array
 
 
 def example_of(array: Any, name: str) -> Array:
-    """A made-up sample of the array's shape and type, by which to check those before any work."""
+    """Return one made-up sample with the shape and type of those in `array`.
+
+    It lets both be checked before anything is computed. Errors call the array `name`.
+    """
     if array.ndim < 2:
         raise InputError(f"{name} has shape {array.shape}; it needs one row for each sample")
-    if isnan(prod(shape := (1, *array.shape[1:]))):
+    shape = (1, *array.shape[1:])
+    if isnan(prod(shape)):
         raise InputError(
             f"{name} has shape {array.shape}, so the size of a sample is unknown; "
             f"call {name}.compute_chunk_sizes() first"
@@ -36,23 +44,33 @@ def example_of(array: Any, name: str) -> Array:
 
 
 def in_whole_samples(array: Any) -> Any:
-    """Its own chunks of samples, cut smaller only where joining their columns makes them huge."""
-    lengths, others = array.chunks[0], dict.fromkeys(range(1, array.ndim), -1)
+    """Return `array` rechunked so that no sample is split between chunks.
+
+    The chunks along the sample axis are kept, and are cut smaller only where joining their columns
+    would make them huge.
+    """
     if prod(array.numblocks[1:]) == 1:
         return array
+    unsplit_axes = dict.fromkeys(range(1, array.ndim), -1)
     if isnan(array.shape[0]):
-        return array.rechunk(others)
-    cells = max(MERGED_BYTES // array.itemsize, prod(array.chunksize))
-    most = max(cells // max(prod(array.shape[1:]), 1), 1)
-    cuts = (min(most, n - start) for n in lengths for start in range(0, n or 1, most))
-    return array.rechunk({0: tuple(cuts)} | others)
+        return array.rechunk(unsplit_axes)
+    max_cells = max(MERGED_BYTES // array.itemsize, prod(array.chunksize))
+    max_rows = max(max_cells // max(prod(array.shape[1:]), 1), 1)
+    lengths: list[int] = []
+    for length in array.chunks[0]:
+        lengths += [min(max_rows, length - start) for start in range(0, length or 1, max_rows)]
+    return array.rechunk({0: tuple(lengths)} | unsplit_axes)
 
 
 class SpanReader:
-    """Computes spans of an array along one axis. Spans read in order compute each chunk once."""
+    """A callable that computes slices of a Dask array along one axis.
+
+    It keeps the last chunk, so that slices which are read in order compute each chunk only once.
+    """
 
     def __init__(self, array: Any, axis: int) -> None:
-        self._array, self._axis = in_whole_samples(np.moveaxis(array, axis, 0)), axis
+        self._array = in_whole_samples(np.moveaxis(array, axis, 0))
+        self._axis = axis
         self._edges: Ints = np.cumsum([0, *self._array.chunks[0]])
         self._last: dict[int, Array] = {}
 
@@ -61,17 +79,19 @@ class SpanReader:
         return list(self._array.to_delayed().ravel())
 
     def __call__(self, span: slice) -> Array:
+        """Compute the slice `span` of the array."""
         from dask.base import compute
 
         first = int(self._edges.searchsorted(span.start, "right")) - 1
-        numbers = range(first, int(self._edges.searchsorted(span.stop)))
-        found = self._last = {n: chunk for n, chunk in self._last.items() if n in numbers}
-        missing = [n for n in numbers if n not in found]
-        computed = compute(*(self._chunks[n] for n in missing))
-        found = found | dict(zip(missing, computed, strict=True))
-        self._last = {n: found[n] for n in numbers[-1:]}
-        parts = [
-            found[n][max(span.start - self._edges[n], 0) : span.stop - self._edges[n]]
-            for n in numbers
+        indices = range(first, int(self._edges.searchsorted(span.stop)))
+        chunks = {i: chunk for i, chunk in self._last.items() if i in indices}
+        self._last = chunks  # This frees a chunk that is no longer needed, before computing others.
+        missing = [i for i in indices if i not in chunks]
+        computed = compute(*(self._chunks[i] for i in missing))
+        chunks = chunks | dict(zip(missing, computed, strict=True))
+        self._last = {i: chunks[i] for i in indices[-1:]}
+        pieces = [
+            chunks[i][max(span.start - self._edges[i], 0) : span.stop - self._edges[i]]
+            for i in indices
         ]
-        return np.moveaxis(np.concatenate(parts), 0, self._axis)
+        return np.moveaxis(np.concatenate(pieces), 0, self._axis)

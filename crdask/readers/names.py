@@ -1,4 +1,7 @@
-"""What the names of columns, variables and folders conventionally mean, and how to print them."""
+"""The conventional meanings of the names of columns, variables and folders.
+
+The last few functions format names, counts and shapes for messages.
+"""
 
 import re
 from collections.abc import Iterable
@@ -13,78 +16,91 @@ _PART_WORDS: dict[Part, str] = {
 }
 _LABEL = "labels?|lbls?|class(es)?|targets?|gnd|gt|groundtruth"
 _POSITIONS = "idx|inds?|index(es)?|indices|mask"
-_GLUED = f"x|y|new|data|dat|set|fea|features?|images?|samples?|{_LABEL}|{_POSITIONS}"
+# The words that may be joined to a part's name with no separator, as in `xtrain`.
+_JOINED_WORDS = f"x|y|new|data|dat|set|fea|features?|images?|samples?|{_LABEL}|{_POSITIONS}"
 _SUBJECT = "subj(ect)?|patient|participant|volunteer|person|donor|speaker|animal|mouse|individual"
-_COUNTED = f"sample|record|row|case|specimen|serial|image|obs|{_SUBJECT}"
+_SAMPLE_NOUNS = f"sample|record|row|case|specimen|serial|image|obs|{_SUBJECT}"
 
 
 def words(name: str) -> list[str]:
-    """`NewTrain_DAT` is new, train, dat."""
+    """Split `name` into lower-case words: `NewTrain_DAT` gives new, train and dat."""
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def split_part(name: str) -> tuple[Part | None, str]:
-    """The part that a name speaks of, and the rest of it: `testlabels` is test, labels."""
-    found = words(name)
+    """Return the part of a data set that `name` mentions, if any, and the rest of the name.
+
+    For example, `testlabels` gives ("test", "labels").
+    """
+    name_words = words(name)
     for part, spellings in _PART_WORDS.items():
-        pattern = f"(?P<before>{_GLUED})?(?:{spellings})(?P<after>{_GLUED})?"
-        for at, word in enumerate(found):
+        pattern = f"(?P<before>{_JOINED_WORDS})?(?:{spellings})(?P<after>{_JOINED_WORDS})?"
+        for i, word in enumerate(name_words):
             if match := re.fullmatch(pattern, word):
-                rest = [*found[:at], match["before"], match["after"], *found[at + 1 :]]
+                rest = [*name_words[:i], match["before"], match["after"], *name_words[i + 1 :]]
                 return part, " ".join(filter(None, rest))
-    return None, " ".join(found)
+    return None, " ".join(name_words)
 
 
 def part_named(name: str) -> Part | None:
-    """The part that a folder, a sheet or a cell stands for, if it says nothing else."""
+    """Return the part that the `name` of a folder, sheet or cell means, if it says nothing else."""
     part, rest = split_part(name)
     return part if rest in ("", "set", "data", "images") else None
 
 
 def is_label(name: str) -> bool:
+    """Return whether `name` as a whole is a usual name for labels, such as `class` or `y`."""
     return bool(re.fullmatch(f"(true|class)?({_LABEL})|y", "".join(words(name))))
 
 
 def mentions_label(name: str) -> bool:
+    """Return whether any word in `name` is a usual name for labels."""
     return any(re.fullmatch(f"{_LABEL}|y", word) for word in words(name))
 
 
 def mentions_positions(name: str) -> bool:
+    """Return whether any word in `name` suggests indices or a mask, as in `trainIdx`."""
     return any(re.fullmatch(_POSITIONS, word) for word in words(name))
 
 
 def is_id(name: str) -> bool:
-    """Whether this may be an identifier's name, though `NO` and `Id` are also measurements."""
-    found = words(name)
-    whole = (
+    """Return whether `name` may be that of an ID, although `NO` and `Id` are also measurements."""
+    name_words = words(name)
+    pattern = (
         r"|unnamed\d+|index(level\d+)?|level\d|idx|no|nr|uu?id|(file)?(name|path)s?|files?|rownames"
-        rf"|({_COUNTED})(code)?(s|id|no|nr|num|number|index|name)?"
+        rf"|({_SAMPLE_NOUNS})(code)?(s|id|no|nr|num|number|index|name)?"
     )
-    return bool(re.fullmatch(whole, "".join(found))) or bool({"id", "ids"} & set(found))
+    return bool(re.fullmatch(pattern, "".join(name_words))) or bool({"id", "ids"} & set(name_words))
 
 
 def is_only_id(name: str, *, fractional: bool = False) -> bool:
-    """Whether no measurement is called so, as one with fractions may be called `pipe ID`."""
-    whole = rf"subject|patient|participant|({_COUNTED}) ?(code|id|no|nr|num|name).*"
-    whole += "" if fractional else "|.+ ids?|id ref"
-    return is_id(name) and bool(re.fullmatch(whole, " ".join(words(name))))
+    """Return whether `name` can only be that of an ID, and never that of a measurement.
+
+    The test is stricter if the values are `fractional`, since `pipe ID` may then be a diameter.
+    """
+    pattern = rf"subject|patient|participant|({_SAMPLE_NOUNS}) ?(code|id|no|nr|num|name).*"
+    if not fractional:
+        pattern += "|.+ ids?|id ref"
+    return is_id(name) and bool(re.fullmatch(pattern, " ".join(words(name))))
 
 
 def is_subject(name: str) -> bool:
+    """Return whether `name` is a usual name for subjects, such as `patient_id`."""
     return bool(re.fullmatch(f"({_SUBJECT})(s| ?ids?)?|groups", " ".join(words(name))))
 
 
 def listing(names: Iterable[str], most: int = 6) -> str:
-    """The first few names, and how many more there are."""
+    """Return the first `most` of the `names`, joined by commas, and say how many more there are."""
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
 def counted(count: int, noun: str) -> str:
+    """Return `count` and `noun` as a phrase, such as "1 band" or "1,200 bands"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def by(shape: tuple[int, ...]) -> str:
-    """A shape as people write it: 112x92."""
+    """Return `shape` as people write it, such as 112x92."""
     return "x".join(map(str, shape)) or "1"

@@ -1,4 +1,4 @@
-"""The flags that say how to read a user's files, and what a format's reader is asked for."""
+"""The flags that say how to read a user's files, and the request that a reader is given."""
 
 import os
 import re
@@ -17,22 +17,27 @@ MARK_NAMES: dict[str, Mark] = {"point": ".", "comma": ","}
 
 
 def sides(shape: str | None) -> tuple[int, ...]:
-    """The lengths in a shape such as 32x28, or none if it is no shape."""
-    found = re.split(r"\s*[xX×,]\s*", (shape or "").strip())
-    return tuple(map(int, found)) if all(re.fullmatch(r"[1-9]\d*", n) for n in found) else ()
+    """Return the lengths in a `shape` such as "32x28", or () if the text is not a shape."""
+    lengths = re.split(r"\s*[xX×,]\s*", (shape or "").strip())
+    if not all(re.fullmatch(r"[1-9]\d*", length) for length in lengths):
+        return ()
+    return tuple(map(int, lengths))
 
 
 def separator_named(name: str) -> str:
-    """Return the character that a value of --separator stands for."""
+    """Return the character that `name`, a value of --separator, stands for."""
     return _SEPARATOR_NAMES.get(name, name)
 
 
-def _flag(meaning: str, default: object = None) -> Any:
-    return Field(default, description=meaning)
+def _flag(description: str, default: object = None) -> Any:
+    return Field(default, description=description)
 
 
 class ReadOptions(BaseModel):
-    """Each field is a flag, and its description the flag's help."""
+    """The options that say how to read files.
+
+    Each field is a flag, and the field's description is the flag's help.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
@@ -132,18 +137,26 @@ class ReadOptions(BaseModel):
     @field_validator("resize")
     @classmethod
     def _height_by_width(cls, value: str | None) -> str | None:
-        if value is not None and len(sides(value)) not in (1, 2):
+        """Normalize a size to HEIGHTxWIDTH. A single number means a square."""
+        if value is None:
+            return None
+        lengths = sides(value)
+        if len(lengths) not in (1, 2):
             raise ValueError(f"{value!r} is not a size; write HEIGHTxWIDTH, such as 32x28")
-        return value and by((sides(value) * 2)[:2])
+        return by((lengths[0], lengths[-1]))
 
     @field_validator("image_shape")
     @classmethod
     def _with_channels(cls, value: str | None, fields: ValidationInfo) -> str | None:
-        if value is not None and len(sides(value)) not in (2, 3):
+        """Normalize the shape of an image. A single channel is left out."""
+        if value is None:
+            return None
+        lengths = sides(value)
+        if len(lengths) not in (2, 3):
             raise ValueError(f"{value!r} is not a shape; write it as 28x28 or 32x32x3")
-        if value and fields.data.get("resize"):
+        if fields.data.get("resize"):
             raise ValueError("flat rows are not resized; drop --resize, or save a stack of images")
-        return value and by(sides(value)[: 2 if sides(value)[2:] == (1,) else 3])
+        return by(lengths[:2] if lengths[2:] == (1,) else lengths)
 
     @field_validator("group_pattern", "label_pattern")
     @classmethod
@@ -157,11 +170,23 @@ class ReadOptions(BaseModel):
 
 @dataclass(frozen=True)
 class Request:
-    """One part of a data set.
+    """A request to read one part of a data set, with all that is already known about it.
 
-    schema : the training file's, once that has been read.
-    elsewhere : the parts that come from other files, whose flags do not speak of this one.
-    classes : a model's, if samples that need no labels are to bring any that they have.
+    Attributes
+    ----------
+    options
+        The user's flags.
+    part
+        The part that is wanted.
+    schema
+        The schema of the training data, once that has been read.
+    labelled
+        Whether the samples must have labels.
+    elsewhere
+        The parts that come from other files. Their flags do not apply to this file.
+    classes
+        A model's classes. They are given if samples that need no labels should still bring any
+        that they have.
     """
 
     options: ReadOptions
@@ -173,26 +198,31 @@ class Request:
 
     @property
     def label(self) -> str | None:
+        """The column or variable of this part's labels, if a flag names one."""
         return self.own("label") or self.options.label
 
     @property
     def features(self) -> str | None:
+        """The variable or column of this part's samples, if a flag names one."""
         return self.own("features") or self.options.features
 
     @property
     def label_file(self) -> str | None:
+        """The path of this part's label file, or None if it has none or needs no labels."""
         return self.own("label_file") if self.labelled else None
 
     @property
     def image_size(self) -> tuple[int, ...] | None:
+        """The height and width that --resize gives, or None."""
         return sides(self.options.resize) or None
 
     @property
     def dialect(self) -> Dialect:
-        """How the training file was written, as far as that is known."""
+        """The dialect of the training file, as far as it is known."""
         return (self.schema and self.schema.dialect) or Dialect()
 
     def is_label_file(self, file: File) -> bool:
+        """Return whether `file` is this part's label file."""
         return file.name == self.own("label_file")
 
     def for_table(self, file: File) -> "Request":
@@ -201,7 +231,8 @@ class Request:
         A label file shares only its encoding with the training table. A sweep has one set of flags
         for all its files, so in a validation or test table they only settle what is in doubt.
         """
-        options, dialect = self.options, self.dialect
+        options = self.options
+        dialect = self.dialect
         if self.schema is None or dialect.header is None:
             return self
         if self.is_label_file(file):
@@ -210,24 +241,33 @@ class Request:
             return self
         if options.decimal in MARK_NAMES:
             dialect = replace(dialect, decimal=MARK_NAMES[options.decimal])
-        free = self.with_options(header="auto", separator=None, decimal="auto")
-        return replace(free, schema=replace(self.schema, dialect=dialect))
+        unforced = self.with_options(header="auto", separator=None, decimal="auto")
+        return replace(unforced, schema=replace(self.schema, dialect=dialect))
 
     def other_parts(self, schema: Schema) -> list["Request"]:
-        """What a training file, once read as `schema`, is asked for beside its training part."""
+        """Return requests for the other parts that a training file may hold.
+
+        `schema` is that of the training part. Parts that come from other files are left out.
+        """
         parts: list[Part] = ["validation", "test"] if self.part == "train" else []
-        return [replace(self, part=p, schema=schema) for p in parts if p not in self.elsewhere]
+        return [
+            replace(self, part=part, schema=schema) for part in parts if part not in self.elsewhere
+        ]
 
     def with_options(self, **changes: str | None) -> "Request":
+        """Return this request with `changes` made to its options, without validating them."""
         return replace(self, options=self.options.model_copy(update=changes))
 
     def own(self, option: str) -> str | None:
-        """The value of this part's own flag: `--test-label` for the test part's "label"."""
+        """Return the value of this part's own flag for `option`.
+
+        For the test part and "label", that is the value of --test-label.
+        """
         value: str | None = getattr(self.options, self._field(option))
         return value
 
     def flag(self, option: str) -> str:
-        """The flag that sets `option` for this part."""
+        """Return the flag that sets `option` for this part, as the user would type it."""
         return "--" + (self._field(option) if self.labelled else option).replace("_", "-")
 
     def _field(self, option: str) -> str:

@@ -1,4 +1,4 @@
-"""What every reader returns."""
+"""The types that every reader returns."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -11,30 +11,41 @@ from crdask.readers.names import Part
 
 
 class Rows(Protocol):
-    """A (sample, feature) matrix that gives dense rows by slice. A NumPy array is one.
+    """A matrix of shape (n_samples, n_features) that gives dense rows by slice.
 
-    Any other kind reads on demand, is safe to share among threads, and, if `FileSamples.streamed`,
-    pickles as a path.
+    A NumPy array is one. Any other implementation reads on demand and is safe to share among
+    threads. If `FileSamples.streamed` is set, it pickles as a path.
     """
 
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        """The number of samples and the number of features."""
 
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the values."""
 
     def __getitem__(self, rows: slice, /) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Annotation:
-    """A column or variable with an entry for each sample, which may name its subject.
+    """A column or variable with an entry for each sample, which may name the sample's subject.
 
-    values : text, with "" for none, or numbers.
-    is_id : whether its name shows that it is an ID.
-    features : the features that it gives, if it is one of the table's features.
-    source : its file, if it is not a column of the samples' own table.
-    is_settled : whether --keep or --ignore says that it names no subjects.
+    Attributes
+    ----------
+    name
+        The name of the column or variable.
+    values
+        Numbers, or text with "" for an empty entry, of shape (n_samples,).
+    is_id
+        Whether its name shows that it is an ID.
+    features
+        The indices of the features that it gives, if it is one of the table's features.
+    source
+        Its file, if it is not a column of the samples' own table.
+    is_settled
+        Whether --keep or --ignore says that it names no subjects.
     """
 
     name: str
@@ -45,12 +56,21 @@ class Annotation:
     is_settled: bool = False
 
     def at(self, rows: Ints) -> "Annotation":
+        """Return the annotation of the samples at the indices `rows`."""
         return replace(self, values=self.values[rows])
 
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """Where samples that were picked out of a file of `n_rows` samples lie in it."""
+    """The positions in their file of samples that were picked out of it.
+
+    Attributes
+    ----------
+    rows
+        The index of each sample in the file.
+    n_rows
+        The number of samples in the whole file.
+    """
 
     rows: Ints
     n_rows: int
@@ -86,12 +106,21 @@ class FileSamples(SampleSet):
     subjects_from_ids: bool = False
 
     def noting(self, *notes: str) -> "FileSamples":
+        """Return the samples with `notes` added to what the user is told."""
         return replace(self, notes=(*self.notes, *notes))
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """The labelled parts of a sweep's input."""
+    """The labelled parts of a sweep's input.
+
+    Attributes
+    ----------
+    name
+        A short name, from which the run's folder is named.
+    train, validation, test
+        The parts. Only the training part is required.
+    """
 
     name: str
     train: FileSamples
@@ -99,4 +128,5 @@ class Dataset:
     test: FileSamples | None = None
 
 
+# The parts that one source holds.
 Parts = dict[Part, FileSamples]
