@@ -1,4 +1,5 @@
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from crdask.combine.blend import Blend
 from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
 from crdask.inspection.explanation import N_NAMED, NO_SAMPLE, Explainer
+from crdask.methods.coding import Coding, LinearCoder
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.registry import parse_candidates
 from crdask.model.cross_fitting import in_turn
@@ -118,6 +120,21 @@ def test_a_subspaces_terms_sum_to_the_energy_that_its_score_leaves_out(spelling)
     terms = candidate.method.fit_attributor(dictionary)(queries, np.ones_like(SOME_CLASSES))
     sums = np.add.reduceat(terms, dictionary.bounds[:-1], axis=1)
     np.testing.assert_allclose(1 - sums, candidate.method.fit(dictionary)(queries), atol=1e-8)
+
+
+def test_a_new_method_that_has_only_a_coder_has_attributions_and_a_name():
+    class Correlation(Coding):
+        name: ClassVar[str] = "correlation"
+
+        def coder(self, space):
+            return LinearCoder(space.lens, space.atoms.T)
+
+    method, dictionary = Correlation(), Dictionary.of(X, Y, 3)
+    attribute = method.fit_attributor(dictionary)
+    attributions = attribute(Queries.of(QUERIES), np.ones_like(SOME_CLASSES))
+    np.testing.assert_allclose(attributions, (QUERIES @ dictionary.atoms.T) ** 2, atol=1e-12)
+    assert method.has_attributions
+    assert method.display_name({}) == "correlation"
 
 
 def model_of(candidates, weights, **options):
