@@ -92,9 +92,9 @@ class Predictions:
         """
         self._clear(_FINISHING if self.is_there() else ARRAYS)
         write_record(self.folder, "", {"predictions": self.key, "model": description})
-        self._array("stamp").describe({"block": len(self.blocks)})
+        self._array("stamp").write_metadata({"block": len(self.blocks)})
         for name in self.columns:
-            self._array(name).describe({"sample": self.n_samples, **self._across(name)})
+            self._array(name).write_metadata({"sample": self.n_samples, **self._across(name)})
 
     def _clear(self, names: tuple[str, ...]) -> None:
         there = self.folder.children()

@@ -121,7 +121,7 @@ class Run:
     @cached_property
     def plan(self) -> Plan:
         """The plan as it was reduced: with only the candidates that the tables show."""
-        return Plan.model_validate(self.summary["plan"])
+        return Plan.from_record(self.summary["plan"])
 
     @cached_property
     def choice(self) -> Choice:

@@ -14,7 +14,7 @@ from typing import Any, TypedDict, cast
 
 from crdask.combine.blend import Metric
 from crdask.files import Folder
-from crdask.store.manifest import SEAL
+from crdask.store.records import SEAL
 from crdask.store.run.choice import Reason
 
 SUMMARY = "summary.json"

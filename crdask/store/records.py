@@ -1,17 +1,20 @@
-"""Small JSON records, each kept with its hash as the attributes of a Zarr group."""
+"""Small JSON records, each kept with its own hash as the attributes of a Zarr group."""
 
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from crdask.files import Folder
-from crdask.store.chunks import METADATA, group_metadata, read_metadata
+from crdask.store.chunks import group_metadata, metadata_key, put_if_changed, read_metadata
+
+SEAL = "sha256"  # the field in which a record keeps the hash of its other fields
 
 
 class Stored(BaseModel):
-    """A part of a record."""
+    """The base of every record, and of every part of one."""
 
     model_config = ConfigDict(
         frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True
@@ -23,28 +26,44 @@ def stored_as(name: str, **options: Any) -> Any:
     return Field(validation_alias=name, serialization_alias=name, **options)
 
 
-def digest(value: Any, length: int = 16) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+def digest(value: Any) -> str:
+    """Return the first 16 digits of the SHA-256 of `value` as JSON with sorted keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def in_use(options: dict[str, object]) -> dict[str, object]:
-    """Without the options that are off, so that a new option changes no stored key."""
+    """Return the `options` that are not off, so that a new option changes no stored key."""
     return {key: value for key, value in options.items() if value}
 
 
-def sealed(record: dict[str, Any]) -> bytes:
-    return group_metadata({**record, "sha256": digest(record)})
+def sealed(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `record` with its own hash as one more field."""
+    return {**record, SEAL: digest(record)}
+
+
+def matches_seal(record: Mapping[str, Any]) -> bool:
+    """Return whether `record` has a seal, and has not changed since it was sealed."""
+    fields = dict(record)
+    return bool(fields.pop(SEAL, None) == digest(fields))
 
 
 def write_record(folder: Folder, path: str, record: dict[str, Any]) -> None:
-    key, content = f"{path}/{METADATA}".lstrip("/"), sealed(record)
-    if folder.get(key) != content:
-        folder.put(key, content)
+    """Seal a record and write it, unless it is there already.
+
+    Parameters
+    ----------
+    folder, path
+        The store, and the path of the Zarr group in it.
+    record
+        The group's attributes, which JSON must be able to hold.
+    """
+    put_if_changed(folder, metadata_key(path), group_metadata(sealed(record)))
 
 
 def read_record(folder: Folder, path: str) -> dict[str, Any] | None:
-    """The record, or None if it is missing or damaged."""
+    """Return the record at `path` in `folder`, or None if it is missing or damaged."""
     record = (read_metadata(folder, path) or {}).get("attributes")
-    if not isinstance(record, dict) or record.pop("sha256", None) != digest(record):
+    if not isinstance(record, dict) or not matches_seal(record):
         return None
+    del record[SEAL]
     return record

@@ -9,7 +9,7 @@ from crdask.store.chunks import ChunkedArray, Unreadable
 @pytest.fixture(params=[False, True], ids=["plain", "compressed"])
 def array(request, tmp_path):
     made = ChunkedArray(open_folder(tmp_path), "a", (2, 3), "float32", request.param)
-    made.describe({"row": 5, "column": 3})
+    made.write_metadata({"row": 5, "column": 3})
     return made
 
 

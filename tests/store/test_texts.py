@@ -10,7 +10,6 @@ from synthetic import subspace_data
 import crdask
 from crdask.files import open_folder
 from crdask.store.chunks import Unreadable
-from crdask.store.run import texts
 from crdask.store.run.store import RunStore
 
 FLAGS = {"candidate": "ridge", "report": False, "quiet": True}
@@ -26,7 +25,7 @@ def table(path, seed, prefix=None):
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr(texts, "PAGE_ROWS", 8)
+    monkeypatch.setattr("crdask.store.run.store.TEXT_PAGE_ROWS", 8)
     ids = table(tmp_path / "train.csv", 0, "a") + [""] * 30 + table(tmp_path / "test.csv", 2, "b")
     table(tmp_path / "validation.csv", 1)
     files = {role: tmp_path / f"{role}.csv" for role in ("train", "validation", "test")}
@@ -38,7 +37,7 @@ def test_the_ids_of_every_file_are_kept_as_zarr_strings(run):
     store, ids = run
     assert store.ids(np.arange(90)).tolist() == ids.tolist()
     assert store.ids(np.arange(0)).tolist() == []
-    assert store.names()["ids"].tolist() == ids[:30].tolist()
+    assert store.training_ids().tolist() == ids[:30].tolist()
     assert zarr.open_array(f"{store.folder}/data/test_ids")[:].tolist() == ids[60:].tolist()
     assert "validation_ids" not in store.folder.children("data")
 
@@ -59,4 +58,4 @@ def test_a_run_without_ids_has_none(undisturbed):
 def test_ids_that_are_stored_in_the_record_itself_are_read(tmp_path):
     run = shutil.copytree(Path(__file__).parent / "format-2/run", tmp_path / "run")
     store = RunStore.open(open_folder(run))
-    assert len(store.names()["ids"]) == store.identity.sources["train"].n_rows
+    assert len(store.training_ids()) == store.identity.sources["train"].n_rows

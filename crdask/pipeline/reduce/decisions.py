@@ -9,6 +9,7 @@ from crdask.pipeline.block_status import read_block_status
 from crdask.pipeline.reduce.completed_blocks import completed_splits
 from crdask.pipeline.reduce.results import Reduction, SettingResult
 from crdask.pipeline.reduce.stages import learn
+from crdask.store import migrations
 from crdask.store.run.choice import Choice, SettingChoice, StoredBlend, blend_key
 from crdask.store.run.plan import Plan, matches
 
@@ -54,18 +55,17 @@ def choice_from_summary(run: Run, engine: Engine) -> Choice:
 
     Its stored scores give the blends again, and its summary says which model it chose.
     """
-    chosen, options = run.summary["chosen"], ReduceOptions(**run.summary["reducing"])
-    options = options.model_copy(update={"metric": run.summary["metric"]})
+    chosen = migrations.choice_in_summary(run.summary)
+    options = ReduceOptions(**chosen.reduce_options)
     finished = list(completed_splits(read_block_status(run.store, run.plan, engine), options, []))
     if not finished:
         raise RunError(f"{run.folder} has no finished realization; run the sweep again")
     choice = choice_of(learn(run.store, finished, engine), run.plan, None)
     for place, setting in enumerate(choice.settings):
-        if matches(setting.columns, chosen["setting"]) and chosen["method"] in setting.validation:
-            reason = "rule" if chosen["validation"] is None else chosen.get("reason", "validation")
+        if matches(setting.columns, chosen.setting) and chosen.method in setting.validation:
             settings = choice.settings.copy()
             settings[place] = setting.model_copy(
-                update={"method": chosen["method"], "reason": reason}
+                update={"method": chosen.method, "reason": chosen.reason}
             )
             return choice.model_copy(update={"settings": settings, "chosen": place})
     raise RunError(f"the scores of the model that {run.folder} chose are lost; run the sweep again")

@@ -13,7 +13,6 @@ from crdask.data.random_streams import random_stream
 from crdask.splitting.sample_index import ROLES
 from crdask.splitting.squares import square_units
 from crdask.store.run.plan import SettingPlan
-from crdask.store.run.scenes import StoredLines
 from crdask.store.run.split_scores import SplitScores
 from crdask.store.run.store import RunStore
 
@@ -45,12 +44,12 @@ class Independence:
             ]
             gap = max(sizes, default=1) - 1
         if not gap:
-            return self.store.units()
+            return self.store.groups()
         labels, start = self.store.labels(), 0
         units = np.empty(len(labels), dtype=np.int32)
         for role in filter(identity.sources.__contains__, ROLES):
             rows = slice(start, start + identity.sources[role].n_rows)
-            places = StoredLines(self.store, self.setting_plan.positions[role])[:]
+            places = self.setting_plan.positions[role].open(self.store)[:]
             units[rows] = start + square_units(places, labels[rows], gap)
             start = rows.stop
         return units
@@ -63,7 +62,7 @@ class Independence:
             return np.zeros(len(identity.names), dtype=int)
         labels = self.store.labels()
         if "test" in identity.sources:
-            groups, start = self.store.units(), len(labels) - identity.sources["test"].n_rows
+            groups, start = self.store.groups(), len(labels) - identity.sources["test"].n_rows
             is_new = ~np.isin(groups[start:], groups[:start])
             labels = labels[start:][is_new] if is_new.any() else labels[start:]
         else:

@@ -164,7 +164,7 @@ class Reducer:
         store = block_status.store
         record = plan.model_dump(mode="json")
         options = self.options.model_dump(mode="json", include=set(ReduceOptions.model_fields))
-        groups = xxhash.xxh3_64_hexdigest(store.units().tobytes())
+        groups = xxhash.xxh3_64_hexdigest(store.groups().tobytes())
         inputs = [REVISION, record["cells"], record["notes"], store.read(NAMES), groups]
         return {
             "run": store.folder.parent.location,

@@ -23,15 +23,16 @@ from crdask.files import Folder
 from crdask.outputs.wording import counted
 from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.sparse_jobs import suited
-from crdask.pipeline.sweep.spool import Spool, place_beside
+from crdask.pipeline.sweep.spool import Spool, spool_directory
 from crdask.readers.rows import SparseRows, sparse_rows
 from crdask.readers.samples import Dataset, FileSamples
 from crdask.splitting.groups import Groups, SampleFile, find_groups, subject_numbers
 from crdask.splitting.sample_index import ROLES, Role, SampleIndex, units_of
 from crdask.splitting.splits import Size, SplitRecipe
+from crdask.store.pages import PagedArray
 from crdask.store.records import digest
 from crdask.store.run.scenes import SceneArray
-from crdask.store.run.store import PAGE_BYTES, Identity, InputRecord, RunStore, pages_of
+from crdask.store.run.store import PAGE_BYTES, Identity, InputRecord, RunStore
 
 READ_BYTES = 2**23
 # Up to so many cells, sparse samples are known by the same digest as dense ones. Past it,
@@ -58,12 +59,14 @@ def _spools(parts: dict[Role, FileSamples], run: Folder | None) -> dict[Role, Sp
     """For the files that are not in memory, if the `run` will want their pages."""
     files = {role: p for role, p in parts.items() if p.streamed and not is_sparse(p.values)}
     size = sum(math.prod(part.values.shape) * part.values.dtype.itemsize for part in files.values())
-    if run is None or not files or (place := place_beside(run, size)) is None:
+    if run is None or not files or (directory := spool_directory(run, size)) is None:
         return {}
-    return {
-        role: Spool(pages_of(run, role, *_paging(part)), part.values.shape[0], place)
-        for role, part in files.items()
-    }
+    spools = {}
+    for role, part in files.items():
+        (page_rows, _), dtype = _paging(part)
+        array = PagedArray.at(run, f"data/{role}", part.values.shape, dtype, page_rows)
+        spools[role] = Spool(array, directory)
+    return spools
 
 
 def _paging(samples: FileSamples) -> tuple[tuple[int, int], str]:
@@ -216,25 +219,27 @@ class IngestedData:
                 self.positions[role].save(store, part.positions)
             if with_cubes and part.cube is not None:
                 self.cubes[role].save(store, part.cube)
-            if sparse := store.sparse_samples(role):
-                sparse.save(sparse_rows(part.values, slice(None)))
+            stored = store.samples(role)
+            if isinstance(stored, PagedArray):
+                self._copy_pages(stored, role)
             else:
-                self._copy_pages(store, role)
+                stored.save(sparse_rows(part.values, slice(None)))
 
-    def _copy_pages(self, store: RunStore, role: Role) -> None:
-        part, source, array = self.parts[role], store.identity.sources[role], store.samples(role)
-        array.describe({f"{role}_row": source.n_rows, f"{role}_feature": source.n_features})
-        hashes = self.hashes[self.sample_index.rows_of(role)]
+    def _copy_pages(self, array: PagedArray, role: Role) -> None:
+        """Copy a file's dense samples from its spool, or else read them again and check them."""
+        part = self.parts[role]
+        array.write_metadata([f"{role}_row", f"{role}_feature"])
         spool = part.values if isinstance(part.values, Spool) else None
-        for page, rows in enumerate(batches(source.n_rows, source.page_rows)):
-            if array.holds((page, 0)):
-                continue
-            if spool and spool.fits(array):
-                array.folder.put(array.key((page, 0)), spool.chunk(page))
-            elif np.array_equal(row_hashes(values := part.values[rows]), hashes[rows]):
-                array.write((page, 0), np.asarray(values))
-            else:
-                raise InputError(f"{part.source} changed while it was being read")
+        if spool and spool.fits(array):
+            spool.copy_into(array)
+        else:
+            hashes = self.hashes[self.sample_index.rows_of(role)]
+            for page in array.missing_pages():
+                rows = array.rows_of(page)
+                values = part.values[rows]
+                if not np.array_equal(row_hashes(values), hashes[rows]):
+                    raise InputError(f"{part.source} changed while it was being read")
+                array.write_page(page, np.asarray(values))
         if spool:
             spool.close()
 

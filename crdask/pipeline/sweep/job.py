@@ -32,7 +32,7 @@ from crdask.pipeline.sweep.time_estimate import estimate_seconds
 from crdask.readers import read_dataset
 from crdask.readers.demo import demo_digits
 from crdask.store.run.plan import SCORED, Plan
-from crdask.store.run.scores import Described, describe_scores
+from crdask.store.run.scores import ScoreMetadata, write_score_metadata
 from crdask.store.run.store import RunStore, stored_identity
 
 log = logging.getLogger("crdask")
@@ -173,10 +173,10 @@ class Sweep:
                 store.expect_phi(
                     setting_plan.phi_name(view, shape.n_raw_features), setting_plan.n_realizations
                 )
-        describe_scores(store, list(self._described()))
+        write_score_metadata(store, list(self._described()))
         self.plan.save(store)
 
-    def _described(self) -> Iterator[Described]:
+    def _described(self) -> Iterator[ScoreMetadata]:
         for setting_plan in self.plan.setting_plans:
             for role in SCORED:
                 shape = (
@@ -186,7 +186,7 @@ class Sweep:
                 )
                 for entry in setting_plan.candidates:
                     array = setting_plan.array(self.store, entry, role)
-                    yield Described(array, role, shape, setting_plan.attributes(entry, role))
+                    yield ScoreMetadata(array, role, shape, setting_plan.attributes(entry, role))
 
     def _compute(self, block_status: BlockStatus, engine: Engine) -> dict[str, int]:
         before, total = block_status.counts(), Written()

@@ -9,55 +9,77 @@ import shutil
 import tempfile
 import weakref
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
+from typing import IO
 
 from crdask.arrays import Array, batches
 from crdask.errors import RunError
 from crdask.files import Folder
 from crdask.files.local import LocalFolder
-from crdask.store.chunks import ChunkedArray
+from crdask.store.pages import PagedArray
 
 
-def place_beside(run: Folder, n_bytes: int) -> Path | None:
-    """On the run's own disk, as /tmp may be memory; None if that lacks room for two copies."""
+def spool_directory(run: Folder, n_bytes: int) -> Path | None:
+    """Return a directory in which to spool `n_bytes`, or None if there is no room for two copies.
+
+    It is on the disk of `run`, if that is local, because the temporary directory may be in memory.
+    """
     path = Path(run.location if isinstance(run, LocalFolder) else tempfile.gettempdir())
-    place = next(each for each in (path, *path.parents) if each.is_dir())
-    roomy = os.access(place, os.W_OK) and shutil.disk_usage(place).free > 2 * n_bytes
-    return place if roomy else None
+    directory = next(folder for folder in (path, *path.parents) if folder.is_dir())
+    if os.access(directory, os.W_OK) and shutil.disk_usage(directory).free > 2 * n_bytes:
+        return directory
+    return None
 
 
 class Spool:
-    """Rows, as the very chunks of `array`, in a file with no name, which no kill leaves behind."""
+    """The encoded pages of an array, in a file with no name, which no kill can leave behind.
 
-    def __init__(self, array: ChunkedArray, n_rows: int, place: Path) -> None:
-        self.array, self.shape = array, (n_rows, array.chunks[1])
-        self.dtype: np.dtype[Any] = np.dtype(array.dtype)
-        self._file: IO[bytes] = tempfile.TemporaryFile(prefix=".crdask", dir=place)  # noqa: SIM115
-        self._place, self._edges = place, [0]
+    Its rows can be sliced like those of the array.
+
+    Parameters
+    ----------
+    array
+        The array in the store that the pages are meant for.
+    directory
+        Where the file is made.
+    """
+
+    def __init__(self, array: PagedArray, directory: Path) -> None:
+        self.shape = array.shape
+        self.dtype = array.dtype
+        self._array = array
+        self._directory = directory
+        self._file: IO[bytes] = tempfile.TemporaryFile(prefix=".crdask", dir=directory)  # noqa: SIM115
+        self._offsets = [0]  # of each page in the file, and of the file's end
         self.close = weakref.finalize(self, self._file.close)
 
     def append(self, rows: Array) -> None:
-        """Whole pages, but for the file's last."""
-        for page in batches(len(rows), self.array.chunks[0]):
+        """Add the next `rows`, which must fill whole pages unless they are the array's last."""
+        for page in batches(len(rows), self._array.page_rows):
             try:
-                self._file.write(self.array.encoded(rows[page]))
+                self._file.write(self._array.chunked.encode(rows[page]))
                 self._file.flush()
             except OSError as error:
-                raise RunError(f"cannot write in {self._place}: {error.strerror}") from error
-            self._edges.append(self._file.tell())
+                raise RunError(f"cannot write in {self._directory}: {error.strerror}") from error
+            self._offsets.append(self._file.tell())
 
-    def fits(self, array: ChunkedArray) -> bool:
-        """A run that began with the same samples in another type has other pages."""
-        return (array.chunks, array.dtype) == (self.array.chunks, self.array.dtype)
+    def fits(self, array: PagedArray) -> bool:
+        """Return whether the pages can be copied into `array` as they are.
 
-    def chunk(self, page: int) -> bytes:
-        self._file.seek(self._edges[page])
-        return self._file.read(self._edges[page + 1] - self._edges[page])
+        They cannot if the run began with the same samples in another type.
+        """
+        return array.chunked.chunks == self._array.chunked.chunks and array.dtype == self.dtype
+
+    def copy_into(self, array: PagedArray) -> None:
+        """Write the pages that are missing or damaged in `array`, which the spool must fit."""
+        for page in array.missing_pages():
+            array.chunked.folder.put(array.key(page), self._stored_page(page))
 
     def __getitem__(self, rows: slice, /) -> Array:
-        (start, stop, _), size = rows.indices(self.shape[0]), self.array.chunks[0]
-        pages = range(start // size, -(-stop // size))
-        found = np.concatenate([self.array.decoded((page, 0), self.chunk(page)) for page in pages])
-        return found[start % size :][: stop - start]
+        return self._array.read_slice(rows, self._read_page)
+
+    def _read_page(self, page: int) -> Array:
+        return self._array.decode_page(page, self._stored_page(page))
+
+    def _stored_page(self, page: int) -> bytes:
+        self._file.seek(self._offsets[page])
+        return self._file.read(self._offsets[page + 1] - self._offsets[page])

@@ -10,12 +10,13 @@ from crdask.combine.choosing import best_of
 from crdask.combine.familiarity import ScoreRanges
 from crdask.data.schema import Schema
 from crdask.files import Folder
-from crdask.store.chunks import METADATA
+from crdask.store import migrations
+from crdask.store.chunks import metadata_key
 from crdask.store.records import Stored, read_record, stored_as, write_record
 from crdask.store.run.plan import SettingPlan
 from crdask.store.run.store import STORE
 
-ELSEWHERE = "choice.zarr"
+SEPARATE_CHOICE = "choice.zarr"  # where the record is if the outputs are apart from their run
 
 # Why a method was chosen: no rival beat the default; one did; or no sample could validate.
 Reason = Literal["default", "validation", "rule"]
@@ -30,10 +31,12 @@ class StoredRanges(Stored):
 
     @classmethod
     def of(cls, ranges: ScoreRanges) -> Self:
+        """Return the record of `ranges`."""
         return cls(**{name: values.tolist() for name, values in vars(ranges).items()})
 
     @property
     def ranges(self) -> ScoreRanges:
+        """The ranges as arrays."""
         return ScoreRanges(**{name: np.array(values) for name, values in self})
 
 
@@ -49,6 +52,7 @@ class StoredBlend(Stored):
 
     @classmethod
     def of(cls, blend: Blend) -> "StoredBlend":
+        """Return the record of `blend`."""
         return StoredBlend(
             weights=blend.weights.tolist(),
             intercepts=None if blend.intercepts is None else blend.intercepts.tolist(),
@@ -60,6 +64,7 @@ class StoredBlend(Stored):
 
     @property
     def blend(self) -> Blend:
+        """The blend that the record describes."""
         intercepts = None if self.intercepts is None else np.array(self.intercepts)
         ranges = self.score_ranges.ranges if self.score_ranges else None
         return Blend(
@@ -73,16 +78,25 @@ class StoredBlend(Stored):
 
 
 def blend_key(realizations: Sequence[int]) -> str:
-    """Several realizations are fused."""
+    """Return the key of the blend for these `realizations`. Several are fused."""
     return "+".join(map(str, realizations))
 
 
 class SettingChoice(Stored):
-    """One setting, with the candidates that were reduced.
+    """What the reducer learned and chose in one setting.
 
-    resample, realizations : the first finished split, whose weights predict, and its finished Φ.
-    validation, best_phi : by method, its mean over splits and Φ, and the Φ that validates best.
-    blends : by combiner, and then by `blend_key`.
+    Attributes
+    ----------
+    setting_plan, columns
+        The setting with the candidates that were reduced, and the setting as the tables show it.
+    resample, realizations
+        The first finished split, whose weights predict, and its finished Φ.
+    method, reason
+        The chosen candidate or combiner, and why it was chosen.
+    validation, best_phi
+        By method: its validation figure, averaged over splits and Φ, and the Φ that validates best.
+    blends
+        The learned blends, by combiner and then by `blend_key`.
     """
 
     setting_plan: SettingPlan = stored_as("cell")
@@ -96,8 +110,8 @@ class SettingChoice(Stored):
     blends: dict[str, dict[str, StoredBlend]]
 
     def blend(self, method: str, realizations: Sequence[int]) -> Blend | None:
-        """None for a fusion that the reducer did not try."""
-        spellings = [entry.spelling for entry in self.setting_plan.candidates]
+        """Return the blend of `method` for these `realizations`; None for a fusion never tried."""
+        spellings = [candidate.spelling for candidate in self.setting_plan.candidates]
         if method in spellings:
             return Blend.single(spellings.index(method), len(spellings))
         stored = self.blends[method].get(blend_key(realizations))
@@ -105,30 +119,39 @@ class SettingChoice(Stored):
 
 
 def best_setting(setting_plans: Sequence[SettingPlan], validation: Sequence[float | None]) -> int:
-    """The place of the setting that validates best in the easiest condition.
+    """Return the index of the setting that validates best in the easiest condition.
 
-    A tie goes to the fewest measurements or, if nothing could be validated, to the most.
+    `validation` has a figure, or None, for each of `setting_plans`. A tie goes to the fewest
+    measurements or, if nothing could be validated, to the most.
     """
-    figures, easiest = (
-        np.array(validation, dtype=float),
-        min(setting_plan.hardness for setting_plan in setting_plans),
+    figures = np.array(validation, dtype=float)
+    hardness = [setting_plan.hardness for setting_plan in setting_plans]
+    least_hardness = min(hardness)
+    easiest = [index for index in range(len(hardness)) if hardness[index] == least_hardness]
+    is_unvalidated = bool(np.isnan(figures[easiest]).all())
+    easiest.sort(
+        key=lambda index: setting_plans[index].setting.dim or np.inf, reverse=is_unvalidated
     )
-    places = [
-        place
-        for place, setting_plan in enumerate(setting_plans)
-        if setting_plan.hardness == easiest
-    ]
-    blind = bool(np.isnan(figures[places]).all())
-    places.sort(key=lambda place: setting_plans[place].setting.dim or np.inf, reverse=blind)
-    return best_of(figures, places)
+    return best_of(figures, easiest)
 
 
 class Choice(Stored):
-    """It repeats what it needs of the plan, so a later sweep that is cut short leaves it true.
+    """All that is needed to build a run's models, beside its samples.
 
-    run : where the scores are, if the outputs were written elsewhere.
-    reading : the flags with which new data is read as the training data was.
-    chosen : the place of `predict`'s default among the settings.
+    It repeats what it needs of the plan, so a later sweep that is cut short leaves it true.
+
+    Attributes
+    ----------
+    run
+        Where the scores are, if the outputs were written elsewhere.
+    metric
+        What the blends and the choice aimed at.
+    sample_schema, reading
+        What the training samples are, and the flags with which new data is read as they were.
+    settings
+        What was chosen in each setting.
+    chosen
+        The index of the setting that `predict` uses by default.
     """
 
     run: str | None
@@ -140,28 +163,33 @@ class Choice(Stored):
 
     @classmethod
     def load(cls, outputs: Folder) -> Self | None:
+        """Return the choice in the folder `outputs`, or None if it is missing or damaged."""
         record = read_record(outputs, _path(outputs))
-        return None if record is None else cls.model_validate(record)
+        return None if record is None else cls.model_validate(migrations.upgrade_choice(record))
 
     def save(self, outputs: Folder) -> None:
+        """Write the choice into the folder `outputs`."""
         write_record(outputs, _path(outputs), self.model_dump(mode="json"))
 
 
 def is_chosen(outputs: Folder) -> bool:
+    """Return whether the folder `outputs` holds an intact choice."""
     return read_record(outputs, _path(outputs)) is not None
 
 
 def lost_choice(outputs: Folder, summary: Mapping[str, Any] | None) -> str | None:
-    """Return the key of the choice record if it is damaged, or missing though it was written.
+    """Return the key of the choice in `outputs` if it is damaged, or missing though once written.
 
-    A run that was never reduced has no choice to lose, and nor has one of format 1, which is known
-    by a `summary` that lists no choices.
+    `summary` is that folder's, if it has one. A run that was never reduced has no choice to lose,
+    and nor has one of format 1.
     """
     if is_chosen(outputs):
         return None
-    key = f"{_path(outputs)}/{METADATA}"
-    return key if outputs.is_file(key) or "choices" in (summary or {}) else None
+    key = metadata_key(_path(outputs))
+    was_written = summary is not None and not migrations.predates_choice_record(summary)
+    return key if was_written or outputs.is_file(key) else None
 
 
 def _path(outputs: Folder) -> str:
-    return f"{STORE}/choice" if STORE in outputs.children() else ELSEWHERE
+    """Return the path of the choice's record in a folder of outputs."""
+    return f"{STORE}/choice" if STORE in outputs.children() else SEPARATE_CHOICE

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import Field
 
 from crdask.arrays import batches
 from crdask.combine.base import Member
@@ -15,6 +15,7 @@ from crdask.model.view_fitting import in_view
 from crdask.preprocessing.sensor import Setting
 from crdask.splitting.sample_index import Role
 from crdask.splitting.splits import SplitRecipe
+from crdask.store import migrations
 from crdask.store.chunks import ChunkedArray, unreadable
 from crdask.store.records import Stored, digest, in_use, stored_as
 from crdask.store.run.scenes import SceneArray
@@ -22,32 +23,55 @@ from crdask.store.run.scores import array_name, score_array
 from crdask.store.run.store import RunStore
 from crdask.views.registry import RAW
 
+# The roles whose samples are scored.
 Scored = Literal["validation", "test"]
 SCORED: tuple[Scored, ...] = ("validation", "test")
+# The columns of a setting that make the task harder or easier, and so are never chosen among.
 CONDITIONS = ("train_size", "noise", "bits", "holdout")
 
 
 def matches(columns: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
-    """Whether a setting has these values, however they are typed."""
+    """Return whether a setting's `columns` have the `wanted` values, in any type or case."""
     return all(str(columns.get(key)).lower() == str(value).lower() for key, value in wanted.items())
 
 
 def noise_order(noise: str) -> tuple[int, float]:
-    """Noise grows along this order, in which unlike units stay apart."""
+    """Return a key that sorts levels of `noise` from least to most: deviations, and then SNRs."""
     return (1, -float(noise[:-2])) if noise.endswith("dB") else (0, float(noise))
 
 
 class PlannedCandidate(Stored):
-    """A candidate in a view, as the store knows it: by words, with no code."""
+    """A candidate in a view, described so that it can be read without importing its code.
+
+    Attributes
+    ----------
+    spelling
+        Its name in the tables, which includes any view other than `raw`.
+    identity, approach
+        Its method's name, revision and options, and how that method classifies.
+    blended
+        False for a baseline, which is shown but is kept out of the blend.
+    view
+        The spelling of its view.
+    """
 
     spelling: str
     identity: dict[str, Any]
-    approach: Approach = Field(validation_alias=AliasChoices("approach", "family"))
+    approach: Approach
     blended: bool = True
     view: str = RAW.spelling
 
     @classmethod
     def of(cls, candidate: Candidate, view: str, blended: bool = True) -> "PlannedCandidate":
+        """Return the record of a candidate.
+
+        Parameters
+        ----------
+        candidate, view
+            The candidate, and the spelling of the view that it sees.
+        blended
+            False for a baseline.
+        """
         return cls(
             spelling=in_view(candidate.spelling, view),
             identity=candidate.method.identity(),
@@ -58,14 +82,25 @@ class PlannedCandidate(Stored):
 
     @property
     def member(self) -> Member:
+        """The candidate as combiners know it."""
         return Member(self.spelling, self.identity["name"], self.approach, self.blended, self.view)
 
 
 class SplitPlan(Stored):
-    """One split recipe.
+    """One split recipe, and the sizes of its draws.
 
-    counts : each role's number of samples, in each resample.
-    holdouts : the number of refits that cross-fitting takes, in each resample.
+    Attributes
+    ----------
+    key, recipe
+        The name under which the draws are stored, and what they are drawn from.
+    counts
+        Each role's number of samples, in each resample.
+    holdouts
+        The number of folds that cross-fitting holds out, in each resample.
+    block_rows
+        The number of samples in a block, by role.
+    cross_fitted
+        Whether the validation samples are training samples, scored while their fold is held out.
     """
 
     key: str
@@ -76,14 +111,23 @@ class SplitPlan(Stored):
     cross_fitted: bool
 
     def blocks(self, role: Scored, resample: int) -> list[slice]:
+        """Return each block's part of the samples that have this `role` in one `resample`."""
         return list(batches(self.counts[role][resample], self.block_rows[role]))
 
 
 class ViewPlan(Stored):
     """A view other than `raw`, in one setting.
 
-    key : a hash of all that decides its features, apart from what it learns from a split.
-    cubes : for a view with a window, each file's scene.
+    Attributes
+    ----------
+    identity
+        The view's name, revision and options.
+    key
+        A hash of all that decides its features, apart from what it learns from a split.
+    scale, n_features
+        How its features are scaled, and how many there are.
+    cubes
+        For a view with a window, each file's scene.
     """
 
     identity: dict[str, Any]
@@ -96,12 +140,31 @@ class ViewPlan(Stored):
 class SettingPlan(Stored):
     """One setting with its candidates, of every view.
 
-    setting : its scale is that of `raw` or, without `raw`, of the first view.
-    contexts : for each role, a hash of all but the candidate that decides the scores in `raw`.
-    phi : the name under which the user's own Φ is stored.
-    positions : for a scene, each file's pixels.
-    shares_fit : whether cross-fitting learns the steps that read no label once for the split,
-        rather than in each fold. That gives other validation scores, so it is in their key.
+    Attributes
+    ----------
+    split
+        How the samples are divided.
+    setting
+        How they are measured. Its scale is that of `raw` or, without `raw`, of the first view.
+    n_realizations
+        The number of draws of Φ.
+    candidates
+        The candidates of all views, in the order of the scores' candidate axis.
+    contexts
+        For each role, a hash of all but the candidate that decides the scores in `raw`.
+    phi
+        The name under which the user's own Φ is stored.
+    refit
+        Whether the test samples are scored on the training and validation samples together.
+    measured
+        Whether the test file holds measurements under that Φ.
+    views
+        The views other than `raw`, by spelling.
+    positions
+        For a scene, the (line, column) of each file's pixels.
+    shares_fit
+        Whether cross-fitting learns the steps that read no label once for the split, rather than
+        in each fold. That gives other validation scores, so it is in their key.
     """
 
     split: SplitPlan
@@ -118,82 +181,129 @@ class SettingPlan(Stored):
 
     @property
     def n_resamples(self) -> int:
+        """The number of draws of the split."""
         return len(self.split.counts["train"])
 
     @property
     def members(self) -> list[Member]:
-        return [entry.member for entry in self.candidates]
+        """The candidates as combiners know them."""
+        return [candidate.member for candidate in self.candidates]
 
     @property
     def hardness(self) -> tuple[Any, ...]:
-        """Least for the condition with the largest size, least noise, most bits and `pixels`."""
-        size, bits = self.split.counts["train"][0], self.setting.bits or float("inf")
-        return (self.split.recipe.gap or 0, -size, noise_order(self.setting.noise or "0"), -bits)
+        """A key that sorts conditions from the easiest to the hardest.
+
+        The easiest tests on scattered pixels, and has the most training samples, the least noise
+        and the most bits.
+        """
+        gap = self.split.recipe.gap or 0
+        n_training = self.split.counts["train"][0]
+        bits = self.setting.bits or float("inf")
+        return (gap, -n_training, noise_order(self.setting.noise or "0"), -bits)
 
     def by_view(self) -> dict[str, list[int]]:
-        """Each view's places among the entries."""
-        found: dict[str, list[int]] = {}
-        for place, entry in enumerate(self.candidates):
-            found.setdefault(entry.view, []).append(place)
-        return found
+        """Return the indices of each view's candidates, by the view's spelling."""
+        indices: dict[str, list[int]] = {}
+        for index, candidate in enumerate(self.candidates):
+            indices.setdefault(candidate.view, []).append(index)
+        return indices
 
     def setting_of(self, view: str) -> Setting:
-        planned = self.views.get(view)
-        return replace(self.setting, scale=planned.scale) if planned else self.setting
+        """Return the setting with the scale of `view`."""
+        view_plan = self.views.get(view)
+        return replace(self.setting, scale=view_plan.scale) if view_plan else self.setting
 
     def phi_name(self, view: str, n_features: int) -> str:
-        width = f"_{n_features}" * (view in self.views)
-        return f"{self.setting.projection}_{self.setting.dim}{width}"
+        """Return the name for the hashes of the random Φ of a `view` that has `n_features`."""
+        name = f"{self.setting.projection}_{self.setting.dim}"
+        return f"{name}_{n_features}" if view in self.views else name
 
     def columns(self, n_raw_features: int) -> dict[str, Any]:
-        """The setting as the tables show it."""
-        setting, holdout = self.setting, "pixels" if self.split.recipe.gap is None else "blocks"
-        return {
+        """Return the setting as the tables show it. With no projection, dim is `n_raw_features`."""
+        setting = self.setting
+        columns = {
             "projection": setting.projection,
             "dim": setting.dim or n_raw_features,
             "train_size": self.split.recipe.train or "all",
             "scale": setting.scale,
             "noise": setting.noise or "0",
             "bits": setting.bits or 0,
-        } | ({"holdout": holdout} if self.positions else {})
+        }
+        if self.positions:
+            columns["holdout"] = "pixels" if self.split.recipe.gap is None else "blocks"
+        return columns
 
-    def array(self, store: RunStore, entry: PlannedCandidate, role: Scored) -> ChunkedArray:
+    def array(self, store: RunStore, candidate: PlannedCandidate, role: Scored) -> ChunkedArray:
+        """Return the array of one candidate's scores, which need not have been written yet.
+
+        Parameters
+        ----------
+        store
+            The run's store.
+        candidate
+            A candidate in `raw` or in one of `views`, though perhaps of an earlier sweep.
+        role
+            The role of the samples that are scored.
+        """
         context = self.contexts[role]
-        if entry.view != RAW.spelling:
-            setting = asdict(self.setting_of(entry.view)) | {"refit": self.refit and role == "test"}
-            view = self.views[entry.view].key
-            context = digest([store.identity.fingerprint, self.split.key, in_use(setting), view])
-        if self.shares_fit and self.split.cross_fitted and role == "validation":
+        if candidate.view != RAW.spelling:
+            setting = asdict(self.setting_of(candidate.view)) | {"refit": self._is_refitted(role)}
+            view_key = self.views[candidate.view].key
+            fingerprint = store.identity.fingerprint
+            context = digest([fingerprint, self.split.key, in_use(setting), view_key])
+        if self.shares_fit and self._is_cross_fitted(role):
             context = digest([context, "shares_fit"])
-        name = array_name(context, entry.identity, role)
+        name = array_name(context, candidate.identity, role)
         return score_array(store, name, self.split.block_rows[role])
 
     def arrays(self, store: RunStore, role: Scored) -> list[ChunkedArray]:
-        return [self.array(store, entry, role) for entry in self.candidates]
+        """Return each candidate's array in `store`, for the samples with this `role`."""
+        return [self.array(store, candidate, role) for candidate in self.candidates]
 
-    def attributes(self, entry: PlannedCandidate, role: Scored) -> dict[str, Any]:
-        """An array's key, in words."""
-        planned = self.views.get(entry.view)
+    def attributes(self, candidate: PlannedCandidate, role: Scored) -> dict[str, Any]:
+        """Return the attributes of the array of `candidate` and `role`: its key, spelt out."""
+        view_plan = self.views.get(candidate.view)
         return {
             "role": role,
-            "candidate": entry.spelling,
-            "method": entry.identity,
-            "view": entry.view,
-            "features": planned and planned.model_dump(mode="json"),
+            "candidate": candidate.spelling,
+            "method": candidate.identity,
+            "view": candidate.view,
+            "features": view_plan.model_dump(mode="json") if view_plan else None,
             "split": {"key": self.split.key, **asdict(self.split.recipe)},
-            "cross_fitted": self.split.cross_fitted and role == "validation",
-            "shares_fit": self.shares_fit and self.split.cross_fitted and role == "validation",
-            "refit": self.refit and role == "test",
+            "cross_fitted": self._is_cross_fitted(role),
+            "shares_fit": self.shares_fit and self._is_cross_fitted(role),
+            "refit": self._is_refitted(role),
             "phi": self.phi,
-            **asdict(self.setting_of(entry.view)),
+            **asdict(self.setting_of(candidate.view)),
         }
 
-    def with_candidates(self, entries: Sequence[PlannedCandidate]) -> "SettingPlan":
-        return self.model_copy(update={"candidates": tuple(entries)})
+    def with_candidates(self, candidates: Sequence[PlannedCandidate]) -> "SettingPlan":
+        """Return the same setting with other `candidates`."""
+        return self.model_copy(update={"candidates": tuple(candidates)})
+
+    def _is_cross_fitted(self, role: Scored) -> bool:
+        return self.split.cross_fitted and role == "validation"
+
+    def _is_refitted(self, role: Scored) -> bool:
+        return self.refit and role == "test"
 
 
 class Plan(Stored):
-    """`job` holds the options that the sweep was given, and `schema` what its samples are."""
+    """All that the last sweep of a run set out to compute.
+
+    Attributes
+    ----------
+    name
+        The name of the data set.
+    setting_plans
+        Each setting, with its split and its candidates.
+    job
+        The options that the sweep was given.
+    sample_schema
+        What its samples are.
+    notes
+        What the planner had to tell the user, which the reducer repeats.
+    """
 
     name: str
     setting_plans: tuple[SettingPlan, ...] = stored_as("cells")
@@ -203,19 +313,27 @@ class Plan(Stored):
 
     @classmethod
     def load(cls, store: RunStore) -> "Plan":
+        """Return the plan in `store`, of any format, or raise `Unreadable`."""
         record = store.read("plan")
         if record is None:
             raise unreadable(store.folder, "plan", "missing or damaged")
-        return cls.model_validate(record)
+        return cls.from_record(record)
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Plan":
+        """Return the plan that `record` holds, from a store or a summary of any format."""
+        return cls.model_validate(migrations.upgrade_plan(record))
 
     def save(self, store: RunStore) -> None:
+        """Write the plan into `store`, in the place of any earlier one."""
         store.write("plan", self.model_dump(mode="json"))
 
     def scene_keys(self, store: RunStore) -> list[str]:
-        arrays = [
-            each for setting_plan in self.setting_plans for each in setting_plan.positions.values()
-        ]
-        arrays += [
-            each for c in self.setting_plans for v in c.views.values() for each in v.cubes.values()
-        ]
-        return list(dict.fromkeys(key for each in arrays for key in each.keys(store)))
+        """Return the key in `store` of every page of the plan's positions and cubes, once each."""
+        arrays: list[SceneArray] = []
+        for setting_plan in self.setting_plans:
+            arrays += setting_plan.positions.values()
+        for setting_plan in self.setting_plans:
+            for view_plan in setting_plan.views.values():
+                arrays += view_plan.cubes.values()
+        return list(dict.fromkeys(key for array in arrays for key in array.open(store).page_keys()))

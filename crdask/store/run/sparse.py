@@ -1,22 +1,32 @@
-"""Sparse samples in the store: the three vectors of compressed rows, each a Zarr array."""
+"""Sparse samples in the store: the three vectors of a CSR matrix, each a Zarr array."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from crdask.arrays import Array, Ints, batches
+from crdask.arrays import Ints
 from crdask.data.sparse import Sparse, from_vectors
 from crdask.files import Folder
-from crdask.store.chunks import ChunkedArray, by_page
+from crdask.store.pages import PagedArray
 from crdask.store.records import write_record
 
 PAGE_VALUES = 2**17
+_DIMENSIONS = {"data": "value", "indices": "value", "indptr": "start"}  # by vector
 
 
 @dataclass(frozen=True)
-class StoredRows:
-    """The group at `path`, with SciPy's `data`, `indices` and `indptr`."""
+class PagedSparseMatrix:
+    """A CSR matrix as a Zarr group, with SciPy's `data`, `indices` and `indptr` in pages.
+
+    Attributes
+    ----------
+    folder, path
+        The store, and the group's path in it.
+    shape
+        (n_samples, n_features).
+    n_values, dtype
+        The number and the type of the stored values.
+    """
 
     folder: Folder
     path: str
@@ -24,42 +34,34 @@ class StoredRows:
     n_values: int
     dtype: str
 
-    def save(self, rows: Sparse) -> None:
-        """Write the pages that are missing or damaged."""
+    def save(self, matrix: Sparse) -> None:
+        """Write the pages of `matrix` that are missing or damaged."""
         write_record(self.folder, self.path, {"shape": list(self.shape)})
-        for name in ("data", "indices", "indptr"):
-            array, values = self._vector(name), getattr(rows, name)
-            array.describe({"start" if name == "indptr" else "value": len(values)})
-            for page, part in enumerate(batches(len(values), array.chunks[0])):
-                array.keep((page,), values[part])
+        for name, dimension in _DIMENSIONS.items():
+            self._vector(name).save(getattr(matrix, name), [dimension])
 
-    def chunk_keys(self) -> Iterator[str]:
-        for name in ("data", "indices", "indptr"):
-            yield from (self._vector(name).key((page,)) for page in self._pages(name))
+    def page_keys(self) -> list[str]:
+        """Return the keys of the pages of all three vectors."""
+        return [key for name in _DIMENSIONS for key in self._vector(name).page_keys()]
 
     def take(self, rows: Ints) -> Sparse:
-        """The rows with these ascending numbers."""
-        first, stop = self._read("indptr", rows), self._read("indptr", rows + 1)
-        starts = np.concatenate([[0], np.cumsum(stop - first)])
-        places = np.arange(starts[-1]) + np.repeat(first - starts[:-1], stop - first)
-        values, columns = self._read("data", places), self._read("indices", places)
-        return from_vectors(values, columns, starts, self.shape[1])
+        """Return the `rows` with these ascending numbers."""
+        stored_indptr = self._vector("indptr")
+        starts = stored_indptr.take(rows)
+        lengths = stored_indptr.take(rows + 1) - starts
+        indptr = np.concatenate([[0], np.cumsum(lengths)])
+        # Where each of the wanted values is in the stored `data` and `indices`.
+        offsets = np.arange(indptr[-1]) + np.repeat(starts - indptr[:-1], lengths)
+        values = self._vector("data").take(offsets)
+        columns = self._vector("indices").take(offsets)
+        return from_vectors(values, columns, indptr, self.shape[1])
 
     def used_columns(self) -> Ints:
-        return np.unique(self._read("indices", np.arange(self.n_values)))
+        """Return the columns in which any row has a value, ascending."""
+        return np.unique(self._vector("indices").take(np.arange(self.n_values)))
 
-    def _length(self, name: str) -> int:
-        return self.shape[0] + 1 if name == "indptr" else self.n_values
-
-    def _pages(self, name: str) -> range:
-        return range(-(-self._length(name) // PAGE_VALUES))
-
-    def _vector(self, name: str) -> ChunkedArray:
-        chunks = (int(np.clip(self._length(name), 1, PAGE_VALUES)),)
+    def _vector(self, name: str) -> PagedArray:
+        length = self.shape[0] + 1 if name == "indptr" else self.n_values
         dtype = self.dtype if name == "data" else "int64"
-        return ChunkedArray(self.folder, f"{self.path}/{name}", chunks, dtype, compressed=True)
-
-    def _read(self, name: str, places: Ints) -> Array:
-        array = self._vector(name)
-        parts = [array.read((page,))[lines] for page, lines in by_page(places, PAGE_VALUES)]
-        return np.concatenate([np.empty(0, array.dtype), *parts])
+        page_values = max(min(length, PAGE_VALUES), 1)
+        return PagedArray.at(self.folder, f"{self.path}/{name}", (length,), dtype, page_values)

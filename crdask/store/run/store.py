@@ -1,11 +1,13 @@
-"""A run's store: whose it is, which format it has, and the copy of the data that it holds."""
+"""A run's store: whose it is, which format it has, and the copy of the data that it holds.
+
+The run's samples are numbered through its files in the order training, validation, test.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from crdask.arrays import Array, Floats, Ints, Texts
 from crdask.data.sparse import stacked
@@ -13,31 +15,47 @@ from crdask.errors import InputError, RunError
 from crdask.files import Folder
 from crdask.splitting.sample_index import ROLES, Role, SampleIndex
 from crdask.splitting.splits import Split
+from crdask.store import migrations
 from crdask.store.chunks import (
     METADATA,
+    TEXT,
     ChunkedArray,
     array_files,
-    by_page,
+    group_metadata,
+    put_if_changed,
     read_metadata,
     unreadable,
 )
-from crdask.store.records import digest, read_record, sealed, write_record
-from crdask.store.run.sparse import StoredRows
-from crdask.store.run.texts import StoredTexts
+from crdask.store.pages import PagedArray
+from crdask.store.records import Stored, digest, read_record, sealed, write_record
+from crdask.store.run.sparse import PagedSparseMatrix
 
 FORMAT = 3
 STORE = "residuals.zarr"
-NAMES = "data/names"
-PAGE_BYTES = 2**20
+NAMES = "data/names"  # the record that lists the arrays of IDs and subjects
+PAGE_BYTES = 2**20  # of dense samples
+TEXT_PAGE_ROWS = 2**14
+
+# The stored names of the samples' group numbers, of their IDs and of their subjects' names.
+_GROUPS = "units"
+_IDS = "ids"
+_SUBJECTS = "groups"
 
 
-class InputRecord(BaseModel):
+class InputRecord(Stored):
     """One input file's samples, known by their content.
 
-    n_values : how many are not zero, if the samples are stored sparse.
+    Attributes
+    ----------
+    n_rows, n_features
+        The shape of the samples.
+    samples, labels, groups
+        Hashes of the samples, of their labels and, if the file names any, of their subjects.
+    dtype, page_rows
+        The type in which the samples are stored, and how many dense ones are in a page.
+    n_values
+        How many values are not zero, if the samples are stored sparse.
     """
-
-    model_config = ConfigDict(frozen=True)
 
     n_rows: int
     n_features: int
@@ -50,84 +68,104 @@ class InputRecord(BaseModel):
 
     @property
     def row_bytes(self) -> int:
-        """Of an average sample, as it is stored but before compression."""
-        size = np.dtype(self.dtype).itemsize
+        """The size of an average sample as it is stored, before compression."""
+        value_bytes = np.dtype(self.dtype).itemsize
         if self.n_values is None:
-            return self.n_features * size
-        return (size + 8) * self.n_values // self.n_rows + 8
-
-    @property
-    def n_pages(self) -> int:
-        return -(-self.n_rows // self.page_rows)
+            return self.n_features * value_bytes
+        index_bytes = 8  # for each value's column, and for each row's start
+        return (value_bytes + index_bytes) * self.n_values // self.n_rows + index_bytes
 
 
-class Identity(BaseModel):
-    """What a run belongs to, and what never changes in it."""
+class Identity(Stored):
+    """The data and the seed that a run belongs to, which never change in it.
 
-    model_config = ConfigDict(frozen=True)
+    Attributes
+    ----------
+    seed
+        What decides the splits, every Φ and the noise.
+    sources
+        Each input file, by its role.
+    names
+        The training file's `n_classes` classes, and then any labels that only other files have.
+    """
 
     seed: int
     sources: dict[Role, InputRecord]
     names: tuple[str, ...]
     n_classes: int
 
-    def content(self) -> dict[str, Any]:
-        """By the words in which a difference is reported."""
-        words = {"train": "training", "validation": "validation", "test": "test"}
-        parts = {
-            f"{words[role]} {aspect}": getattr(source, aspect)
-            for role, source in self.sources.items()
-            for aspect in ("samples", "labels", "groups")
-        }
-        return {"seed": self.seed, **parts}
-
     @property
     def grouped(self) -> bool:
+        """Whether any file names its samples' subjects."""
         return any(source.groups for source in self.sources.values())
 
     @property
     def fingerprint(self) -> str:
-        return digest(self.content())
+        """A hash of the seed and the data, which is a part of the key of all scores."""
+        return digest(self._content())
 
     def differences(self, other: "Identity") -> list[str]:
-        mine, theirs = self.content(), other.content()
-        found = [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
-        return [f"seed ({self.seed}, not {other.seed})" if key == "seed" else key for key in found]
+        """Return the names of the parts in which `other` differs, such as "test labels"."""
+        ours = self._content()
+        theirs = other._content()
+        parts = [part for part in ours | theirs if ours.get(part) != theirs.get(part)]
+        seeds = f"seed ({self.seed}, not {other.seed})"
+        return [seeds if part == "seed" else part for part in parts]
+
+    def _content(self) -> dict[str, Any]:
+        """Return the seed and every hash. The keys are hashed too, so they must never change."""
+        content: dict[str, Any] = {"seed": self.seed}
+        for role, source in self.sources.items():
+            file = "training" if role == "train" else role
+            for part in ("samples", "labels", "groups"):
+                content[f"{file} {part}"] = getattr(source, part)
+        return content
 
 
 def format_of(store: Folder) -> int:
+    """Return the format that `store` declares, or the current one if it declares none."""
     attributes = (read_metadata(store, "") or {}).get("attributes")
     version = attributes.get("format") if isinstance(attributes, dict) else None
     return version if isinstance(version, int) else FORMAT
 
 
 def stored_identity(run: Folder) -> Identity | None:
-    """The identity of the run in this folder, or None if there is no run."""
+    """Return the identity of the run in the folder `run`, or None if there is no run.
+
+    Raises
+    ------
+    InputError
+        If the store has a newer format, or its identity is damaged.
+    """
     store = run / STORE
     if (version := format_of(store)) > FORMAT:
         raise InputError(
             f"{run} has store format {version}, newer than the format {FORMAT} that this crdask "
             "reads; upgrade crdask"
         )
-    identity = _identity_in(store)
+    identity = _read_identity(store)
     if identity is None and store.get(METADATA) is not None:
         raise InputError(f"{store}/{METADATA} is damaged or is not crdask's; use another --out")
     return identity
 
 
-def _identity_in(store: Folder) -> Identity | None:
-    """The root's record or else its copy, since all else in a run depends on it."""
+def _read_identity(store: Folder) -> Identity | None:
+    """Read the root's record or else its copy, which is kept because all else depends on it."""
     record = read_record(store, "") or read_record(store, "data")
     return Identity.model_validate(record) if record and "sources" in record else None
 
 
-def pages_of(store: Folder, role: Role, page: tuple[int, int], dtype: str) -> ChunkedArray:
-    return ChunkedArray(store, f"data/{role}", page, dtype, compressed=True)
-
-
 @dataclass(frozen=True)
 class RunStore:
-    """`residuals.zarr`. It holds no open handle, so tasks can be given it."""
+    """A run's `residuals.zarr`. It holds no open handle, so tasks can be given it.
+
+    Attributes
+    ----------
+    folder
+        The Zarr group itself, inside the run's folder.
+    identity
+        The data and the seed that the run belongs to.
+    """
 
     folder: Folder
     identity: Identity
@@ -137,6 +175,7 @@ class RunStore:
 
     @classmethod
     def open(cls, run: Folder) -> "RunStore":
+        """Return the store of the existing run in the folder `run`."""
         identity = stored_identity(run)
         if identity is None:
             raise InputError(f"{run} is not a run's folder: it has no {STORE}")
@@ -144,213 +183,273 @@ class RunStore:
 
     @classmethod
     def claim(cls, run: Folder, identity: Identity) -> "RunStore":
-        """The store for this data in `run`, which may not exist yet. Nothing is written."""
-        found = stored_identity(run)
-        if found is None:
+        """Return the store for `identity` in `run`, which may not exist yet. Nothing is written.
+
+        Raises
+        ------
+        InputError
+            If the folder holds another run, or other files and no run.
+        """
+        existing = stored_identity(run)
+        if existing is None:
             others = run.holds_others_files((STORE,)) or (run / STORE).holds_others_files()
             if others:
                 raise InputError(
                     f"{run} holds other files ({', '.join(others[:3])}) and no run; "
                     "give --out a new or empty folder"
                 )
-        elif differences := found.differences(identity):
+        elif differences := existing.differences(identity):
             raise InputError(
                 f"{run} holds the run of another data set or seed, which differs in its "
                 f"{' and '.join(differences)}; use another --out"
             )
-        return cls(run / STORE, found or identity)
+        return cls(run / STORE, existing or identity)
 
     def create(self) -> None:
-        """Write the identity and the class names. A rival with other data that came first wins.
+        """Write the identity and the class names, unless a sweep of other data came first.
 
         Each format only adds to the one before, so this is also all that an upgrade takes.
         """
         record = {"format": FORMAT, **self.identity.model_dump(mode="json")}
         if self.read("data") is None:
-            self.folder.put_new(METADATA, sealed(record))
+            self.folder.put_new(METADATA, group_metadata(sealed(record)))
         if not self.is_there():
             raise InputError(f"another sweep has just started a run in {self.folder}")
-        for group in ("", "data"):
-            self.write(group, record)
+        for path in ("", "data"):
+            self.write(path, record)
         names = np.array(self.identity.names[: self.identity.n_classes], np.dtypes.StringDType())
         for key, content in array_files(data=names, dimension_names=["class"]).items():
-            if self.folder.get(f"class/{key}") != content:
-                self.folder.put(f"class/{key}", content)
-        for group in ("splits", "matrices", "phi", "scenes", "features"):
-            self.write(group, {})
+            put_if_changed(self.folder, f"class/{key}", content)
+        for path in ("splits", "matrices", "phi", "scenes", "features"):
+            self.write(path, {})
 
     def is_there(self) -> bool:
-        return _identity_in(self.folder) == self.identity
+        """Return whether the folder, as this process sees it, holds this very run."""
+        return _read_identity(self.folder) == self.identity
 
     def write(self, path: str, record: dict[str, Any]) -> None:
+        """Write `record` as the attributes of the Zarr group at `path`."""
         write_record(self.folder, path, record)
 
     def read(self, path: str) -> dict[str, Any] | None:
+        """Return the record at `path`, or None if it is missing or damaged."""
         return read_record(self.folder, path)
 
-    # The data
+    def data_keys(self) -> list[str]:
+        """Return the key of every chunk of samples, labels, groups, names and users' matrices."""
+        arrays = [self.samples(role) for role in self.identity.sources]
+        arrays += [self._column("labels"), self._column(_GROUPS)]
+        arrays += [self._texts(kind, role) for kind, role in self._listed_texts()]
+        keys = [key for array in arrays for key in array.page_keys()]
+        for name in self.folder.children("matrices"):
+            if shape := self._stored_shape(f"matrices/{name}"):
+                keys += self._matrix(name, shape).page_keys()
+        return keys
+
+    def _stored_shape(self, path: str) -> tuple[int, ...]:
+        """Return the shape in an array's metadata, or () if it has none."""
+        return tuple((read_metadata(self.folder, path) or {}).get("shape", ()))
+
+    def _grow(self, array: ChunkedArray, sizes: dict[str, int]) -> None:
+        """Write an array's metadata, but never shorten its first dimension."""
+        first = next(iter(sizes))
+        length = max((sizes[first], *self._stored_shape(array.path)[:1]))
+        array.write_metadata(sizes | {first: length})
+
+    # Samples
 
     @property
     def n_samples(self) -> int:
+        """The number of samples in all files together."""
         return sum(source.n_rows for source in self.identity.sources.values())
 
-    def samples(self, role: Role) -> ChunkedArray:
+    def samples(self, role: Role) -> PagedArray | PagedSparseMatrix:
+        """Return the samples of the file with this `role`, which are read on demand."""
         source = self.identity.sources[role]
-        return pages_of(self.folder, role, (source.page_rows, source.n_features), source.dtype)
-
-    def sparse_samples(self, role: Role) -> StoredRows | None:
-        """In place of `samples`, for a file that is stored sparse."""
-        source = self.identity.sources[role]
+        path = f"data/{role}"
+        shape = (source.n_rows, source.n_features)
         if source.n_values is None:
-            return None
-        shape = source.n_rows, source.n_features
-        return StoredRows(self.folder, f"data/{role}", shape, source.n_values, source.dtype)
+            return PagedArray.at(self.folder, path, shape, source.dtype, source.page_rows)
+        return PagedSparseMatrix(self.folder, path, shape, source.n_values, source.dtype)
 
     def used_columns(self) -> Ints | None:
-        """Those in which any sample has a value, if the samples are stored sparse."""
-        stored = filter(None, map(self.sparse_samples, self.identity.sources))
-        found = [each.used_columns() for each in stored]
-        return np.unique(np.concatenate(found)) if found else None
+        """Return the columns in which any sparse sample has a value; None if all are dense."""
+        files = map(self.samples, self.identity.sources)
+        columns = [file.used_columns() for file in files if isinstance(file, PagedSparseMatrix)]
+        return np.unique(np.concatenate(columns)) if columns else None
 
     def take(self, rows: Ints) -> Array:
-        """The samples with these ascending numbers, which must be of one width."""
-        samples: Array = stacked([self.take_from(*each) for each in self.by_file(rows)])
+        """Return the samples whose ascending numbers are `rows`. They must be of one width."""
+        parts = [self.take_from(role, file_rows) for role, file_rows in self.by_file(rows)]
+        samples: Array = stacked(parts)
         return samples
 
     def take_from(self, role: Role, rows: Ints) -> Array:
-        """The samples with these ascending numbers in one file."""
-        if sparse := self.sparse_samples(role):
-            samples: Array = sparse.take(rows)
-            return samples
-        pages, array = by_page(rows, self.identity.sources[role].page_rows), self.samples(role)
-        return np.concatenate([array.read((page, 0))[lines] for page, lines in pages])
+        """Return the samples whose ascending numbers in the file with this `role` are `rows`."""
+        samples: Array = self.samples(role).take(rows)
+        return samples
 
     def by_file(self, rows: Ints) -> Iterator[tuple[Role, Ints]]:
-        """Each file that holds some of these ascending samples, with their numbers in it."""
+        """Yield each file that holds some of the ascending `rows`, with their numbers in it."""
         for role in ROLES:
-            if source := self.identity.sources.get(role):
-                if len(own := rows[rows < source.n_rows]):
-                    yield role, own
-                rows = rows[rows >= source.n_rows] - source.n_rows
+            if role not in self.identity.sources:
+                continue
+            n_rows = self.identity.sources[role].n_rows
+            file_rows = rows[rows < n_rows]
+            if len(file_rows):
+                yield role, file_rows
+            rows = rows[rows >= n_rows] - n_rows
 
-    def _column(self, name: str) -> ChunkedArray:
-        return ChunkedArray(self.folder, f"data/{name}", (self.n_samples,), "int32", True)
+    # Labels and groups
 
     def save_sample_index(self, sample_index: SampleIndex) -> None:
-        """The units are no part of the identity, so a later sweep may replace them."""
-        labels, units = self._column("labels"), self._column("units")
-        for column in (labels, units):
-            column.describe({"sample": self.n_samples})
-        labels.keep((0,), sample_index.labels)
-        if not (units.holds((0,)) and np.array_equal(self.units(), sample_index.units)):
-            units.write((0,), sample_index.units)
+        """Write the labels and the groups of `sample_index`.
+
+        The groups are no part of the identity, so a later sweep may replace them.
+        """
+        self._column("labels").save(sample_index.labels, ["sample"])
+        self._column(_GROUPS).overwrite(sample_index.units, ["sample"])
 
     def labels(self) -> Ints:
-        return self._column("labels").read((0,))
+        """Return each sample's label, as an index into the identity's names: (n_samples,)."""
+        return self._column("labels").read_page(0)
 
-    def units(self) -> Ints:
-        return self._column("units").read((0,))
+    def groups(self) -> Ints:
+        """Return each sample's group, as a number that its members share: (n_samples,)."""
+        return self._column(_GROUPS).read_page(0)
 
-    def save_names(self, ids: Mapping[Role, Texts | None], groups: Texts | None) -> None:
-        """Each file's IDs and the training file's groups, which are no part of the identity."""
-        given: dict[tuple[str, Role], Texts | None] = {("groups", "train"): groups}
-        given |= {("ids", role): texts for role, texts in ids.items()}
-        found = {key: texts for key, texts in given.items() if texts is not None}
-        hashes = [self._texts(*key).save(texts, f"{key[1]}_row") for key, texts in found.items()]
-        self.write(NAMES, {"arrays": list(map(list, found)), "hashes": hashes} if found else {})
+    units = groups
 
-    def _texts(self, kind: str, role: Role) -> StoredTexts:
-        return StoredTexts(self.folder, f"data/{role}_{kind}", self.identity.sources[role].n_rows)
+    def _column(self, name: str) -> PagedArray:
+        """Return an array with a number for each sample, all in one page."""
+        n_samples = self.n_samples
+        return PagedArray.at(self.folder, f"data/{name}", (n_samples,), "int32", n_samples)
 
-    def _stored_texts(self) -> dict[tuple[str, Role], StoredTexts]:
-        listed = (self.read(NAMES) or {}).get("arrays", ())
-        return {(kind, role): self._texts(kind, role) for kind, role in listed}
+    # IDs and subjects
+
+    def save_names(self, ids: Mapping[Role, Texts | None], subjects: Texts | None) -> None:
+        """Write each file's `ids` and the training file's `subjects`, where there are any.
+
+        They are no part of the identity, so a later sweep may replace them.
+        """
+        columns: list[tuple[str, Role, Texts | None]] = [(_SUBJECTS, "train", subjects)]
+        columns += [(_IDS, role, texts) for role, texts in ids.items()]
+        arrays = []
+        hashes = []
+        for kind, role, texts in columns:
+            if texts is not None:
+                arrays.append([kind, role])
+                hashes.append(self._texts(kind, role).overwrite(texts, [f"{role}_row"]))
+        self.write(NAMES, {"arrays": arrays, "hashes": hashes} if arrays else {})
 
     def ids(self, rows: Ints) -> Texts | None:
-        """The IDs of these ascending samples: "" in a file without any, and None if none has."""
-        stored = {
-            role: each for (kind, role), each in self._stored_texts().items() if kind == "ids"
-        }
-        if not stored:
+        """Return the IDs of the ascending `rows`: "" in a file without any, and None if all are."""
+        roles_with_ids = [role for kind, role in self._listed_texts() if kind == _IDS]
+        if not roles_with_ids:
             return None
-        found = [
-            stored[role].take(own) if role in stored else np.full(len(own), "")
-            for role, own in self.by_file(rows)
-        ]
-        return np.concatenate([np.array([], str), *found])
+        parts = [np.array([], str)]
+        for role, file_rows in self.by_file(rows):
+            if role in roles_with_ids:
+                parts.append(self._texts(_IDS, role).take(file_rows).astype(str))
+            else:
+                parts.append(np.full(len(file_rows), ""))
+        return np.concatenate(parts)
+
+    def training_ids(self) -> Texts | None:
+        """Return the ID of every sample of the training file, or None if it has none."""
+        return self._training_texts(_IDS)
+
+    def training_subjects(self) -> Texts | None:
+        """Return the subject of every sample of the training file, or None if it names none."""
+        return self._training_texts(_SUBJECTS)
 
     def names(self) -> dict[str, Texts]:
-        """The `ids` and the `groups` of the training file's samples, if it had them."""
-        record = self.read(NAMES) or {}
-        inline = {kind: np.array(record[kind]) for kind in ("ids", "groups") if kind in record}
-        stored = self._stored_texts().items()
-        return inline | {
-            k: s.take(np.arange(s.n_rows)) for (k, role), s in stored if role == "train"
-        }
+        """Return the `ids` and the `groups` of the training file's samples, if it had them."""
+        names = {"ids": self.training_ids(), "groups": self.training_subjects()}
+        return {kind: texts for kind, texts in names.items() if texts is not None}
 
-    def data_keys(self) -> list[str]:
-        pages = [key for role in self.identity.sources for key in self._page_keys(role)]
-        columns = [self._column(name).key((0,)) for name in ("labels", "units")]
-        texts = [key for each in self._stored_texts().values() for key in each.chunk_keys()]
-        return [*pages, *columns, *texts, *self._matrix_keys()]
+    def _training_texts(self, kind: str) -> Texts | None:
+        if (kind, "train") in self._listed_texts():
+            return self._texts(kind, "train")[:].astype(str)
+        return migrations.inline_names(self.read(NAMES) or {}, kind)
 
-    def _page_keys(self, role: Role) -> Iterator[str]:
-        if sparse := self.sparse_samples(role):
-            return sparse.chunk_keys()
-        array = self.samples(role)
-        return (array.key((page, 0)) for page in range(self.identity.sources[role].n_pages))
+    def _listed_texts(self) -> list[tuple[str, Role]]:
+        """Return the kind and the file of each array of IDs or subjects."""
+        return [(kind, role) for kind, role in (self.read(NAMES) or {}).get("arrays", ())]
 
-    def _matrix_keys(self) -> Iterator[str]:
-        for name in self.folder.children("matrices"):
-            if shape := self._shape(f"matrices/{name}"):
-                yield self._matrix(name, shape).key((0,) * len(shape))
-
-    def _shape(self, path: str) -> tuple[int, ...]:
-        return tuple((read_metadata(self.folder, path) or {}).get("shape", ()))
+    def _texts(self, kind: str, role: Role) -> PagedArray:
+        n_rows = self.identity.sources[role].n_rows
+        page_rows = min(n_rows, TEXT_PAGE_ROWS)
+        return PagedArray.at(self.folder, f"data/{role}_{kind}", (n_rows,), TEXT, page_rows)
 
     # Splits
 
-    def split_array(self, key: str, name: str) -> ChunkedArray:
-        return ChunkedArray(self.folder, f"splits/{key}/{name}", (1, self.n_samples), "int8", True)
-
     def save_split(self, key: str, resample: int, split: Split) -> None:
+        """Write one draw of a split, unless it is there already.
+
+        Parameters
+        ----------
+        key
+            The hash of the split's recipe.
+        resample
+            The number of the draw.
+        split
+            Each sample's role and fold.
+        """
         for name, values in (("roles", split.roles), ("folds", split.folds)):
-            array = self.split_array(key, name)
-            array.keep((resample, 0), values)
-            self._cover(array, {"draw": resample + 1, "sample": self.n_samples})
+            array = self._split_array(key, name)
+            array.write_if_missing((resample, 0), values)
+            self._grow(array, {"draw": resample + 1, "sample": self.n_samples})
 
     def split(self, key: str, resample: int) -> Split:
-        roles, folds = (self.split_array(key, n).read((resample, 0))[0] for n in ("roles", "folds"))
+        """Return the draw numbered `resample` of the split recipe with this `key`."""
+        roles = self._split_array(key, "roles").read((resample, 0))[0]
+        folds = self._split_array(key, "folds").read((resample, 0))[0]
         return Split(roles, folds)
 
-    def _cover(self, array: ChunkedArray, sizes: dict[str, int]) -> None:
-        """Describe the array, but never shorten its first dimension."""
-        first, stored = next(iter(sizes)), self._shape(array.path)
-        array.describe(sizes | {first: max((sizes[first], *stored[:1]))})
+    def split_keys(self, key: str, resample: int) -> list[str]:
+        """Return the keys of the chunks of one draw. The parameters are those of `split`."""
+        return [self._split_array(key, name).key((resample, 0)) for name in ("roles", "folds")]
 
-    # Users' matrices and the hashes of Φ
+    def _split_array(self, key: str, name: str) -> ChunkedArray:
+        path = f"splits/{key}/{name}"
+        return ChunkedArray(self.folder, path, (1, self.n_samples), "int8", compressed=True)
 
-    def _matrix(self, name: str, shape: tuple[int, ...]) -> ChunkedArray:
-        return ChunkedArray(self.folder, f"matrices/{name}", shape, "float64", True)
+    # Users' matrices
 
     def save_matrix(self, name: str, values: Floats) -> None:
-        array = self._matrix(name, values.shape)
-        array.describe({f"{name}_{axis}": size for axis, size in enumerate(values.shape)})
-        array.keep((0,) * values.ndim, values)
+        """Write the `values` of a user's own Φ or weights under `name`, which is their hash."""
+        dimensions = [f"{name}_{axis}" for axis in range(values.ndim)]
+        self._matrix(name, values.shape).save(values, dimensions)
 
     def matrix(self, name: str) -> Floats:
-        if not (shape := self._shape(f"matrices/{name}")):
+        """Return the user's matrix that was saved under `name`."""
+        shape = self._stored_shape(f"matrices/{name}")
+        if not shape:
             raise unreadable(self.folder, f"matrices/{name}", "missing")
-        return self._matrix(name, shape).read((0,) * len(shape))
+        return self._matrix(name, shape).read_page(0)
 
-    def _phi_hashes(self, name: str) -> ChunkedArray:
-        return ChunkedArray(self.folder, f"phi/{name}", (1,), "uint64")
+    def _matrix(self, name: str, shape: tuple[int, ...]) -> PagedArray:
+        return PagedArray.at(self.folder, f"matrices/{name}", shape, "float64", shape[0])
+
+    # The hashes of random Φ
 
     def expect_phi(self, name: str, n_realizations: int) -> None:
-        self._cover(self._phi_hashes(name), {f"{name}_realization": n_realizations})
+        """Make room for the hashes of `n_realizations` of the random Φ with this `name`."""
+        self._grow(self._phi_hashes(name), {f"{name}_realization": n_realizations})
 
     def check_phi(self, name: str, realization: int, phi_hash: int, record: bool = True) -> None:
-        """Refuse a Φ other than the one that this run's scores were computed with."""
+        """Refuse a Φ other than the one that this run's scores were computed with.
+
+        Parameters
+        ----------
+        name, realization
+            Which Φ it is. See `SettingPlan.phi_name`.
+        phi_hash
+            The hash of the Φ that this machine has drawn.
+        record
+            Whether to store the hash if the run has none yet.
+        """
         hashes = self._phi_hashes(name)
         if not hashes.holds((realization,)):
             if record:
@@ -360,3 +459,6 @@ class RunStore:
                 f"this machine draws another Φ ({name}, realization {realization}) than the one "
                 f"that {self.folder} was computed with; use the same NumPy, or another --out"
             )
+
+    def _phi_hashes(self, name: str) -> ChunkedArray:
+        return ChunkedArray(self.folder, f"phi/{name}", (1,), "uint64")

@@ -42,7 +42,7 @@ def test_replicates_of_noise_score_chance_unless_they_are_ungrouped(tmp_path):
     assert scores["none"] > 0.9
     assert scores[None] < 0.75
     assert "Near copies: 320 samples form 80 groups" in " ".join(run.summary["notes"])
-    np.testing.assert_array_equal(RunStore.open(open_folder(tmp_path)).units(), ORIGINS)
+    np.testing.assert_array_equal(RunStore.open(open_folder(tmp_path)).groups(), ORIGINS)
 
 
 def test_data_without_copies_has_the_same_split_with_or_without_the_search(tmp_path):

@@ -1,0 +1,145 @@
+"""Opening what earlier releases stored. Only the loaders call this module.
+
+Each function takes a record as it was stored, and gives it in today's form, so that no other code
+needs to know of older formats. Nothing here writes. `docs/store.md` lists the formats, and
+`tests/store/format-*` holds runs and models of each.
+
+Two things need no function here. A field that was added with a default means "as before" when it is
+absent. And where a reader or a view has changed its behaviour, the stored `revision` selects the
+released behaviour in that reader or view.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crdask.arrays import Texts
+from crdask.files import Folder
+from crdask.store.chunks import METADATA, metadata_key, read_metadata
+from crdask.store.records import read_record
+
+Record = dict[str, Any]
+
+
+# Runs
+
+
+def upgrade_plan(plan: Record) -> Record:
+    """Return the record of a `plan` of any store format in today's form."""
+    return plan | {
+        "cells": [_upgrade_setting_plan(setting_plan) for setting_plan in plan["cells"]],
+        "layout": _upgrade_schema(plan["layout"]),
+    }
+
+
+def upgrade_choice(choice: Record) -> Record:
+    """Return the record of the reducer's `choice`, of store format 2 or later, in today's form."""
+    return choice | {"layout": _upgrade_schema(choice["layout"])}
+
+
+def _upgrade_setting_plan(setting_plan: Record) -> Record:
+    """Rename each candidate's `family`, as store format 1 has it, to `approach`."""
+    candidates = [
+        {"approach": candidate["family"]} | candidate if "family" in candidate else candidate
+        for candidate in setting_plan["entries"]
+    ]
+    return setting_plan | {"entries": candidates}
+
+
+def _upgrade_schema(schema: Record) -> Record:
+    """Give a schema of release 0.2.0 revision 0, so that new files are read by its rules."""
+    return {"revision": 0} | schema
+
+
+def inline_names(names: Record, kind: str) -> Texts | None:
+    """Return the training samples' IDs or subjects, if the record of `names` itself lists them.
+
+    Early stores of format 2 did so, where later ones have arrays. `kind` is "ids" or "groups".
+    """
+    return np.array(names[kind]) if kind in names else None
+
+
+def predates_choice_record(summary: Mapping[str, Any]) -> bool:
+    """Return whether `summary` is of store format 1, whose reducer stored no choice."""
+    return "choices" not in summary
+
+
+@dataclass(frozen=True)
+class SummaryChoice:
+    """What the summary of a run of store format 1 says of its chosen model.
+
+    Such a run holds no blends. They are learned again from its scores.
+
+    Attributes
+    ----------
+    reduce_options
+        The options under which the run was reduced.
+    setting
+        The chosen setting's columns in the tables.
+    method, reason
+        The chosen method, and why it was chosen.
+    """
+
+    reduce_options: Record
+    setting: Record
+    method: str
+    reason: str
+
+
+def choice_in_summary(summary: Mapping[str, Any]) -> SummaryChoice:
+    """Return the choice that `summary` reports, for a run that has no record of its choice."""
+    chosen = summary["chosen"]
+    reason = "rule" if chosen["validation"] is None else chosen.get("reason", "validation")
+    options = summary["reducing"] | {"metric": summary["metric"]}
+    return SummaryChoice(options, chosen["setting"], chosen["method"], reason)
+
+
+# Outputs
+
+
+def hashes_in_plain_journal(journal: bytes) -> set[str]:
+    """Return the hashes in a `journal` of release 0.2.0, which has one SHA-256 on each line."""
+    lines = journal.decode(errors="replace").split()
+    return {line for line in lines if re.fullmatch("[0-9a-f]{64}", line)}
+
+
+def first_inconsistency(predictions: Folder, arrays: Collection[str]) -> str | None:
+    """Return the first key that shows an edit to a Zarr group of `predictions`, or None.
+
+    Release 0.2.0 kept no journal for such a group, so its arrays must vouch for each other.
+    `arrays` are the names of those that crdask writes.
+    """
+    if read_record(predictions, "") is None:
+        return METADATA
+    for name in set(arrays) & set(predictions.children()):
+        if (read_metadata(predictions, name) or {}).get("attributes"):
+            return metadata_key(name)
+    try:
+        return None if _labels_match_indices(predictions) else "label"
+    except (ValueError, RuntimeError, LookupError, OSError):  # rewritten beyond recognition
+        return "label"
+
+
+def _labels_match_indices(predictions: Folder) -> bool:
+    """Return whether each sample's label is the name of the class that its index points to."""
+    import zarr
+    from zarr.buffer import cpu
+
+    def open_array(name: str) -> zarr.Array:  # type: ignore[type-arg]
+        folder = predictions / name
+        files = {key: cpu.Buffer.from_bytes(folder.get(key) or b"") for key in folder.sizes()}
+        return zarr.open_array(files, mode="r")
+
+    labels = open_array("label")
+    indices = open_array("class_index")
+    # The index of a sample with no label is -1, and its label is empty.
+    names = np.array([*map(str, np.asarray(open_array("class")[:]).tolist()), ""])
+    for start in range(0, indices.shape[0], indices.chunks[0]):
+        rows = slice(start, start + indices.chunks[0])
+        stored_labels = list(map(str, np.asarray(labels[rows]).tolist()))
+        if stored_labels != names[np.asarray(indices[rows])].tolist():
+            return False
+    return True
