@@ -1,4 +1,4 @@
-"""The one way of compiling a function."""
+"""The decorators that compile every kernel."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,11 +19,11 @@ def kernel(function: F, /) -> F: ...
 @overload
 def kernel(**options: Any) -> Callable[[F], F]: ...
 def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
-    """Compile with Numba: no GIL, NumPy's rules for division by zero, cached on disk.
+    """Compile a `function` with Numba: no GIL, NumPy's rules for division by zero, cached on disk.
 
-    Use as `@kernel`, or with the options of `numba.njit` as `@kernel(fastmath=REORDER)`.
-    The cache notices no change in another file, `lanes.py` apart, so kernels that call each
-    other must share one.
+    Use as `@kernel`, or with the `options` of `numba.njit` as `@kernel(fastmath=REORDER)`.
+    The cache notices changes only in the kernel's own folder and in `lanes.py`, so the kernels
+    that it calls and the constants that it reads must be defined there.
     """
     # Left unset, fastmath is inherited from whichever caller happens to compile first.
     settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False} | options
@@ -38,10 +38,9 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
 
 
 def inner(function: F) -> F:
-    """Compile a step that only other kernels call, and that allocates nothing.
+    """Compile a `function` that only other kernels call, and that allocates nothing.
 
     It counts no references, which would otherwise cost an atomic operation for every slice.
     """
-    return kernel(fastmath=REORDER, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)(
-        function
-    )
+    decorate = kernel(fastmath=REORDER, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+    return decorate(function)

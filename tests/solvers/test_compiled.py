@@ -1,6 +1,8 @@
 """Compiling, and its cache, through real processes."""
 
+import importlib
 import os
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -8,8 +10,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from numba.extending import is_jitted
 
 import crdask
+import crdask.solvers
+from crdask.solvers.cache import SHARED_SOURCES
 
 KERNEL = """
 @kernel
@@ -23,6 +28,18 @@ from crdask.solvers.compiled import kernel
 exec(os.environ.get("BEFORE", ""))
 for function in [found for name, found in list(globals().items()) if name.startswith("times_")]:
     print(function(eval(sys.argv[1])), "loaded" if function.stats.cache_hits else "compiled")
+"""
+CALLEE = """
+from crdask.solvers.compiled import inner
+@inner
+def scaled(x):
+    return {factor} * x
+"""
+CALLER = """
+from callee import scaled
+@kernel
+def times_0(x):
+    return scaled(x)
 """
 COMPILED, LOADED = ["42 compiled"], ["42 loaded"]
 FULL = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
@@ -80,6 +97,29 @@ def test_a_damaged_cache_is_compiled_again_and_repaired(program):
     shutil.copy(intact, misplaced)
     assert program.run() == COMPILED * (n_kernels - 1) + LOADED
     assert program.run() == LOADED * n_kernels
+
+
+def test_an_edit_to_a_callee_in_another_file_compiles_the_caller_again(program, tmp_path):
+    program.path.write_text(PROGRAM.format(kernels=CALLER))
+    callee = tmp_path / "callee.py"
+    callee.write_text(CALLEE.format(factor=2))
+    assert [program.run(), program.run()] == [COMPILED, LOADED]
+    callee.write_text(CALLEE.format(factor=10))
+    assert program.run() == ["210 compiled"]
+
+
+def test_kernels_call_only_kernels_whose_files_the_cache_watches():
+    shared = [Path(crdask.solvers.__file__).with_name(name) for name in SHARED_SOURCES]
+    calls = []
+    for module in pkgutil.walk_packages(crdask.solvers.__path__, "crdask.solvers."):
+        names = vars(importlib.import_module(module.name))
+        for caller in filter(is_jitted, names.values()):
+            used = [caller.py_func.__globals__.get(name) for name in caller.__code__.co_names]
+            calls += [(caller, callee) for callee in used if is_jitted(callee)]
+    assert calls
+    for caller, callee in calls:
+        source = Path(callee.__code__.co_filename)
+        assert source in shared or source.parent == Path(caller.__code__.co_filename).parent
 
 
 def test_a_kernel_runs_where_no_cache_can_be_written(program):
