@@ -180,11 +180,11 @@ class ValidationScores:
 
 def winners(scores: Floats) -> Ints:
     """Return the class that each candidate's `scores` predict, as (n_candidates, n_samples)."""
-    from crdask.solvers.blends import least_places
+    from crdask.solvers.blends import argmin_by_candidate
 
     if scores.shape[2] > SHORT_ROW:
         return np.ascontiguousarray(scores.argmin(axis=2).T)
-    return least_places(np.ascontiguousarray(scores))
+    return argmin_by_candidate(np.ascontiguousarray(scores))
 
 
 def in_domain(scores: Floats, domain: Domain) -> Floats:

@@ -38,13 +38,13 @@ def _correct_intervals(
     A sample is right from its `low` to its `high` λ, and never if low > high. The samples that are
     not listed are right at every λ.
     """
-    from crdask.solvers.blends import doubtful_intervals, margins
+    from crdask.solvers.blends import correct_intervals, margins
 
     scores = np.ascontiguousarray(scores)
     labels = labels.astype(np.int64)
     sample_margins = margins(scores, labels)
     for first, second in pairs.tolist():
-        yield doubtful_intervals(scores, labels, sample_margins, first, second)
+        yield correct_intervals(scores, labels, sample_margins, first, second)
 
 
 def grid_counts(scores: Floats, labels: Ints, pairs: Ints) -> Ints:

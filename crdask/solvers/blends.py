@@ -43,17 +43,17 @@ def weighted_sum(scores: Floats, weights: Floats) -> Floats:
 
 
 @kernel
-def least_places(scores: Floats) -> Ints:
+def argmin_by_candidate(scores: Floats) -> Ints:
     """(n_candidates, n_samples): the argmin over classes."""
-    places = np.empty((scores.shape[1], len(scores)), np.int64)
+    winners = np.empty((scores.shape[1], len(scores)), np.int64)
     for sample in range(len(scores)):
         for candidate in range(scores.shape[1]):
-            place, least = 0, scores[sample, candidate, 0]
+            winner, least = 0, scores[sample, candidate, 0]
             for label in range(1, scores.shape[2]):
                 score = scores[sample, candidate, label]
-                place, least = label if score < least else place, min(least, score)
-            places[candidate, sample] = place
-    return places
+                winner, least = label if score < least else winner, min(least, score)
+            winners[candidate, sample] = winner
+    return winners
 
 
 @kernel
@@ -81,17 +81,17 @@ def _interval(first: Floats, second: Floats, label: int) -> tuple[float, float]:
 
 
 @kernel
-def doubtful_intervals(
-    scores: Floats, labels: Ints, gaps: Floats, first: int, second: int
+def correct_intervals(
+    scores: Floats, labels: Ints, sample_margins: Floats, first: int, second: int
 ) -> tuple[Ints, Floats, Floats]:
     """The samples that may be wrong at some λ, and the lowest and highest λ at which each is right.
 
-    gaps : the `margins`.
+    sample_margins : the `margins`.
     """
     rows, count = np.empty(len(labels), np.int64), 0
     low, high = np.empty(len(labels)), np.empty(len(labels))
     for sample in range(len(labels)):
-        if max(gaps[first, sample], gaps[second, sample]) >= 0:
+        if max(sample_margins[first, sample], sample_margins[second, sample]) >= 0:
             ends = _interval(scores[sample, first], scores[sample, second], labels[sample])
             rows[count], (low[count], high[count]), count = sample, ends, count + 1
     return rows[:count], low[:count], high[:count]
@@ -100,14 +100,14 @@ def doubtful_intervals(
 @kernel
 def margins(scores: Floats, labels: Ints) -> Floats:
     """(n_candidates, n_samples): the true class's score less the best rival's."""
-    found = np.full((scores.shape[1], len(labels)), np.inf)
+    result = np.full((scores.shape[1], len(labels)), np.inf)
     for sample, label in enumerate(labels):
         for candidate in range(scores.shape[1] if label < scores.shape[2] else 0):
             rival = np.inf
             for other in range(scores.shape[2]):
                 rival = min(rival, np.inf if other == label else scores[sample, candidate, other])
-            found[candidate, sample] = scores[sample, candidate, label] - rival
-    return found
+            result[candidate, sample] = scores[sample, candidate, label] - rival
+    return result
 
 
 @kernel(fastmath=REORDER)
@@ -140,34 +140,38 @@ def _reweight(logs: Floats, weights: Floats, values: Floats, step: float) -> flo
 
 
 @kernel
-def boost(gaps: Floats, start: Floats, rounds: int, taylor: bool) -> tuple[Ints, Floats, Floats]:
+def boost(
+    sample_margins: Floats, start: Floats, rounds: int, taylor: bool
+) -> tuple[Ints, Floats, Floats]:
     """Chi and Porikli's Algorithm 1, or its Taylor form (35), on `margins`.
 
     Returns each round's candidate, step and log Z. Only a candidate with ε < 0 is picked, as any
     other's step would clip to zero.
     """
     picks, steps, log_z = np.empty(rounds, np.int64), np.empty(rounds), np.empty(rounds)
-    weights, logs, bounds = start.copy(), np.log(start), np.zeros(len(gaps))
-    for candidate in range(len(gaps)):
-        for gap in gaps[candidate]:
+    weights, logs, bounds = start.copy(), np.log(start), np.zeros(len(sample_margins))
+    for candidate in range(len(sample_margins)):
+        for gap in sample_margins[candidate]:
             bounds[candidate] = max(bounds[candidate], abs(gap))
-    done = 0
-    while done < rounds:
+    n_rounds = 0
+    while n_rounds < rounds:
         best = 0.0
-        for candidate in range(len(gaps)):
-            edge, square = _moments(gaps[candidate], weights)
+        for candidate in range(len(sample_margins)):
+            edge, square = _moments(sample_margins[candidate], weights)
             if edge >= -TIE * bounds[candidate] or square == 0:
                 continue
             merit = edge * edge / square if taylor else -edge / bounds[candidate]
             if merit > best:
-                best, picks[done] = merit, candidate
+                best, picks[n_rounds] = merit, candidate
                 capped = min(merit, 1 - TIE)  # |ε| = b would take an infinite step
-                steps[done] = -edge / square if taylor else np.arctanh(capped) / bounds[candidate]
+                steps[n_rounds] = (
+                    -edge / square if taylor else np.arctanh(capped) / bounds[candidate]
+                )
         if best == 0:
             break
-        log_z[done] = _reweight(logs, weights, gaps[picks[done]], steps[done])
-        done += 1
-    return picks[:done], steps[:done], log_z[:done]
+        log_z[n_rounds] = _reweight(logs, weights, sample_margins[picks[n_rounds]], steps[n_rounds])
+        n_rounds += 1
+    return picks[:n_rounds], steps[:n_rounds], log_z[:n_rounds]
 
 
 @kernel
@@ -198,26 +202,26 @@ def advantages(scores: Floats) -> tuple[Floats, Floats, Floats]:
     Also returns, by (sample, candidate), the scores' variance and their greatest size.
     """
     n_samples, n_candidates, n_classes = scores.shape
-    found = np.empty((n_candidates, n_classes, n_samples), np.float32)
+    result = np.empty((n_candidates, n_classes, n_samples), np.float32)
     means, variances = np.empty(n_samples), np.empty((n_samples, n_candidates))
-    sizes = np.empty_like(variances)
+    magnitudes = np.empty_like(variances)
     for first in range(0, n_samples, 64):  # what is transposed then stays in the cache
         samples = range(first, min(first + 64, n_samples))
         for candidate in range(n_candidates):
             for sample in samples:
-                means[sample], variances[sample, candidate], sizes[sample, candidate] = _described(
-                    scores[sample, candidate]
+                means[sample], variances[sample, candidate], magnitudes[sample, candidate] = (
+                    _mean_variance_magnitude(scores[sample, candidate])
                 )
             for label in range(n_classes):
                 for sample in samples:
-                    found[candidate, label, sample] = (
+                    result[candidate, label, sample] = (
                         means[sample] - scores[sample, candidate, label]
                     )
-    return found, variances, sizes
+    return result, variances, magnitudes
 
 
 @inner
-def _described(row: Floats) -> tuple[float, float, float]:
+def _mean_variance_magnitude(row: Floats) -> tuple[float, float, float]:
     total = squares = size = 0.0
     for label in range(len(row)):
         total, size = total + row[label], max(size, abs(row[label]))
@@ -236,22 +240,24 @@ def _dot(a: Floats, b: Floats, n: int) -> float:
 
 
 @kernel(fastmath=REORDER)
-def softmax(validation_scores: Floats, mix: Floats, intercepts: Floats, chances: Floats) -> Floats:
-    """Put softmax(mix·evidence + intercepts) in `chances`; return the log of each normaliser."""
-    n_classes, n_samples = chances.shape
+def softmax(
+    class_advantages: Floats, mix: Floats, intercepts: Floats, probabilities: Floats
+) -> Floats:
+    """Put softmax(mix·evidence + intercepts) in `probabilities`; return the log of each normaliser."""
+    n_classes, n_samples = probabilities.shape
     tops, totals = np.full(n_samples, -np.inf), np.zeros(n_samples)
     for label in range(n_classes):
-        logits, intercept = chances[label], intercepts[label]
+        logits, intercept = probabilities[label], intercepts[label]
         for i in range(n_samples):
             logits[i] = intercept
         for candidate in range(len(mix)):
-            row, weight = validation_scores[candidate, label], mix[candidate]
+            row, weight = class_advantages[candidate, label], mix[candidate]
             for i in range(n_samples if weight else 0):
                 logits[i] += weight * row[i]
         for i in range(n_samples):
             tops[i] = max(tops[i], logits[i])
     for label in range(n_classes):
-        odds = chances[label]
+        odds = probabilities[label]
         for i in range(n_samples):
             odds[i] = _exp(max(odds[i] - tops[i], LEAST_LOG_ODDS))
             totals[i] += odds[i]
@@ -259,44 +265,46 @@ def softmax(validation_scores: Floats, mix: Floats, intercepts: Floats, chances:
         tops[i], totals[i] = tops[i] + math.log(totals[i]), 1 / totals[i]
     for label in range(n_classes):
         for i in range(n_samples):
-            chances[label, i] *= totals[i]
+            probabilities[label, i] *= totals[i]
     return tops
 
 
 @kernel(fastmath=REORDER)
-def expectations(validation_scores: Floats, chances: Floats) -> Floats:
+def expectations(class_advantages: Floats, probabilities: Floats) -> Floats:
     """(n_candidates, n_samples): the evidence's mean over the classes."""
-    means = np.zeros((len(validation_scores), chances.shape[1]))
-    for label in range(len(chances)):
-        for candidate in range(len(validation_scores)):
-            for i in range(chances.shape[1]):
-                means[candidate, i] += chances[label, i] * validation_scores[candidate, label, i]
+    means = np.zeros((len(class_advantages), probabilities.shape[1]))
+    for label in range(len(probabilities)):
+        for candidate in range(len(class_advantages)):
+            for i in range(probabilities.shape[1]):
+                means[candidate, i] += (
+                    probabilities[label, i] * class_advantages[candidate, label, i]
+                )
     return means
 
 
 @kernel(fastmath=REORDER)
 def covariances(
-    validation_scores: Floats, chances: Floats, weights: Floats, means: Floats, free: Ints
+    class_advantages: Floats, probabilities: Floats, weights: Floats, means: Floats, free: Ints
 ) -> tuple[Floats, Floats]:
     """Under chances·weights: the `free` candidates' with each other, and with each class."""
-    among, cross = np.zeros((len(free), len(free))), np.zeros((len(chances), len(free)))
-    spreads, weighted = np.zeros((len(free), TILE)), np.zeros(TILE)
+    among, cross = np.zeros((len(free), len(free))), np.zeros((len(probabilities), len(free)))
+    deviations, weighted = np.zeros((len(free), TILE)), np.zeros(TILE)
     for first in range(0, len(weights), TILE):
-        size, shares = min(TILE, len(weights) - first), weights[first:]
-        for label in range(len(chances)):
-            own = chances[label, first:]
-            for place in range(len(free)):
+        size, tile_weights = min(TILE, len(weights) - first), weights[first:]
+        for label in range(len(probabilities)):
+            class_probabilities = probabilities[label, first:]
+            for winner in range(len(free)):
                 row, mean = (
-                    validation_scores[free[place], label, first:],
-                    means[free[place], first:],
+                    class_advantages[free[winner], label, first:],
+                    means[free[winner], first:],
                 )
-                spread, total = spreads[place], 0.0
+                deviation, total = deviations[winner], 0.0
                 for i in range(size):
-                    spread[i] = row[i] - mean[i]
-                    weighted[i] = spread[i] * own[i] * shares[i]
+                    deviation[i] = row[i] - mean[i]
+                    weighted[i] = deviation[i] * class_probabilities[i] * tile_weights[i]
                     total += weighted[i]
-                cross[label, place] += total
-                for other in range(place + 1):
-                    among[place, other] += _dot(weighted, spreads[other], size)
-                    among[other, place] = among[place, other]
+                cross[label, winner] += total
+                for other in range(winner + 1):
+                    among[winner, other] += _dot(weighted, deviations[other], size)
+                    among[other, winner] = among[winner, other]
     return among, cross

@@ -42,10 +42,10 @@ class _Lanes(types.Type):
 
 @register_model(_Lanes)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Lanes) -> None:
-        element = manager.lookup(kind.dtype).get_value_type()
-        vector = ir.VectorType(element, kind.count)
-        super().__init__(manager, kind, vector)  # type: ignore[no-untyped-call]
+    def __init__(self, manager: Any, numba_type: _Lanes) -> None:
+        element = manager.lookup(numba_type.dtype).get_value_type()
+        vector = ir.VectorType(element, numba_type.count)
+        super().__init__(manager, numba_type, vector)  # type: ignore[no-untyped-call]
 
 
 def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,9 +53,9 @@ def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(definition))
 
 
-def _address(context: Any, builder: Any, kind: Any, row: Any, first: Any) -> Any:
-    element = builder.gep(context.make_array(kind)(context, builder, row).data, [first])
-    return builder.bitcast(element, context.get_value_type(_Lanes(kind.dtype)).as_pointer())
+def _address(context: Any, builder: Any, numba_type: Any, row: Any, first: Any) -> Any:
+    element = builder.gep(context.make_array(numba_type)(context, builder, row).data, [first])
+    return builder.bitcast(element, context.get_value_type(_Lanes(numba_type.dtype)).as_pointer())
 
 
 @_operation
@@ -85,8 +85,8 @@ def prefetch(_: Any, row: Any, first: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = builder.bitcast(_address(context, builder, row, *values), cgutils.voidptr_t)
         operands = [address, *map(cgutils.int32_t, (0, 2, 1))]
-        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        numba_type = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], numba_type)
         builder.call(function, operands)
 
     return types.void(row, types.intp), build
@@ -98,9 +98,11 @@ def times(_: Any, factor: Any, lanes: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         scalar, vector = values
-        lone = builder.insert_element(vector, scalar, ir.IntType(32)(0))
-        firsts = ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), None)
-        return builder.fmul(builder.shuffle_vector(lone, lone, firsts), vector, flags=["contract"])
+        first_lane = builder.insert_element(vector, scalar, ir.IntType(32)(0))
+        zero_indices = ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), None)
+        return builder.fmul(
+            builder.shuffle_vector(first_lane, first_lane, zero_indices), vector, flags=["contract"]
+        )
 
     return lanes(lanes.dtype, lanes), build
 

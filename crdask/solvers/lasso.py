@@ -13,13 +13,13 @@ from crdask.solvers.rows import (
     as_penalties,
     as_rows,
     fingerprints,
-    merge_twins,
+    merge_duplicates,
     sparse_rows,
     stacked_rows,
     unit_rows,
 )
-from crdask.solvers.sparse_codes.active_set import FAILED, NOMINEES, Codes, Problem, follow_paths
-from crdask.solvers.sparse_codes.last_resorts import finish
+from crdask.solvers.sparse_codes.active_set import FAILED, N_NOMINEES, Codes, Problem, follow_paths
+from crdask.solvers.sparse_codes.fallbacks import solve_by_fallback
 from crdask.solvers.sparse_codes.working_sets import WorkingSets
 
 # Where ties leave many optimal codes, penalties that differ by this share leave one.
@@ -41,42 +41,42 @@ class Lasso:
         atoms = as_rows(atoms, "atoms")
         self.n_atoms, self.n_features = atoms.shape
         penalties = np.broadcast_to(as_penalties(l2, "l2"), self.n_atoms)
-        distinct, shares = merge_twins(atoms, penalties)
+        distinct, shares = merge_duplicates(atoms, penalties)
         ridge = penalties[distinct] / np.diff(shares.indptr)
         problem, lengths, self._longest = _scaled_problem(atoms[distinct], ridge)
         shares.data /= np.repeat(lengths, np.diff(shares.indptr))
         self._shares = shares
         self._method = (GramPaths if len(distinct) <= MAX_GRAM_ATOMS else WorkingSets)(problem)
 
-    def without(self, left: Bools) -> "Lasso":
-        """The solver, with no l2, over the atoms that are not `left` out, on the same Gram matrix.
+    def without(self, excluded: Bools) -> "Lasso":
+        """The solver, with no l2, over the atoms that are not `excluded` out, on the same Gram matrix.
 
         They get a penalty that no correlation reaches, and their twins take their shares.
         """
-        rest, shares, problem = copy(self), self._shares.copy(), self._method.problem
-        shares.data[left[shares.indices]] = 0
+        solver, shares, problem = copy(self), self._shares.copy(), self._method.problem
+        shares.data[excluded[shares.indices]] = 0
         shares.eliminate_zeros()
         counts = np.diff(shares.indptr)
         shares.data *= np.repeat(np.diff(self._shares.indptr) / np.maximum(counts, 1), counts)
         problem = problem._replace(weight=np.where(counts > 0, problem.weight, MAX_WEIGHT))
-        rest._shares = shares
-        rest._method = (
+        solver._shares = shares
+        solver._method = (
             copy(self._method) if isinstance(self._method, GramPaths) else WorkingSets(problem)
         )
-        rest._method.problem = problem
-        return rest
+        solver._method.problem = problem
+        return solver
 
     def solve(self, queries: Array, eps: Sequence[float]) -> list[csr_array]:
         """The codes (q, n) of queries (q, d), for each eps."""
         queries = as_rows(queries, "queries", self.n_features)
-        rising, places = np.unique(as_penalties(eps, "eps"), return_inverse=True)
-        if not (len(queries) and len(places) and self._shares.nnz):
-            return [csr_array((len(queries), self.n_atoms)) for _ in places]
+        rising, positions = np.unique(as_penalties(eps, "eps"), return_inverse=True)
+        if not (len(queries) and len(positions) and self._shares.nnz):
+            return [csr_array((len(queries), self.n_atoms)) for _ in positions]
         parts = [
             self._solve_batch(queries[rows], rising[::-1])
             for rows in batches(len(queries), self._method.batch_size)
         ]
-        return [self._join([part[-1 - place] for part in parts]) for place in places]
+        return [self._join([part[-1 - position] for part in parts]) for position in positions]
 
     def _solve_batch(self, queries: Floats, falling: Floats) -> list[csr_array]:
         units, lengths = unit_rows(queries)
@@ -112,7 +112,7 @@ class GramPaths:
         if FAILED not in codes.size:
             return sparse_rows(*codes, len(self.atoms))
         rows = [
-            finish(self.problem, queries[row % len(queries)], float(level))
+            solve_by_fallback(self.problem, queries[row % len(queries)], float(level))
             if size == FAILED
             else (members[:size], value[:size])
             for row, (level, size, members, value) in enumerate(
@@ -127,7 +127,7 @@ def _scaled_problem(atoms: Floats, ridge: Floats) -> tuple[Problem, Floats, floa
     n, d = atoms.shape
     # A step costs the square of the support's size, and one of Newton's method only the size.
     limit = max(4 * d, 200) if ridge.all() else n
-    capacity = min(n, d + int(np.count_nonzero(ridge)), limit + NOMINEES + 1)
+    capacity = min(n, d + int(np.count_nonzero(ridge)), limit + N_NOMINEES + 1)
     lengths = np.sqrt(squared_norms(atoms) + ridge)
     longest = lengths.max(initial=0.0)
     atoms /= lengths[:, None]

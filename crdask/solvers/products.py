@@ -11,7 +11,7 @@ import numpy as np
 from crdask.arrays import Array, Floats, Ints, batches
 from crdask.solvers.compiled import inner, kernel
 from crdask.solvers.lanes import DOUBLES, aligned_zeros, load, plus, squared, store, times
-from crdask.solvers.rows import as_layout
+from crdask.solvers.rows import as_kernel_array
 from crdask.solvers.segments import segment_energies
 
 BATCH_ROWS = 256
@@ -27,16 +27,16 @@ def product(rows: Array, matrix: Floats) -> Floats:
     for run, first in zip(runs, range(0, matrix.shape[1], DOUBLES), strict=True):
         part = matrix[:, first : first + DOUBLES]
         run[: len(matrix) * DOUBLES].reshape(-1, DOUBLES)[:, : part.shape[1]] = part
-    kind = rows.dtype if rows.dtype in (np.uint8, np.float32) else np.float64
-    for some in batches(len(rows), BATCH_ROWS):
-        _product(np.require(rows[some], kind, ["C", "A", "W", "E"]), runs, out[some])
+    dtype = rows.dtype if rows.dtype in (np.uint8, np.float32) else np.float64
+    for batch in batches(len(rows), BATCH_ROWS):
+        _product(np.require(rows[batch], dtype, ["C", "A", "W", "E"]), runs, out[batch])
     return out
 
 
 @inner
-def _four_rows(values: Floats, places: Ints, run: Floats, out: Floats, first: int) -> None:
+def _four_rows(values: Floats, nonzero: Ints, run: Floats, out: Floats, first: int) -> None:
     a = b = c = d = times(0.0, load(run, 0))
-    for j in places:
+    for j in nonzero:
         lanes = load(run, j * DOUBLES)
         a, b = plus(a, times(values[0, j], lanes)), plus(b, times(values[1, j], lanes))
         c, d = plus(c, times(values[2, j], lanes)), plus(d, times(values[3, j], lanes))
@@ -51,7 +51,7 @@ def _product(rows: Array, runs: Floats, out: Floats) -> None:
     """Each of `runs` holds a few of the matrix's columns, row after row."""
     width = rows.shape[1]
     values, sums = aligned_zeros(4, width, np.float64), aligned_zeros(4, out.shape[1], np.float64)
-    places, used = np.empty(width, np.uint32), np.empty(width, np.uint8)
+    nonzero, used = np.empty(width, np.uint32), np.empty(width, np.uint8)
     for first in range(0, len(rows), 4):
         size, count = min(4, len(rows) - first), np.uintp(0)
         for i in range(size):
@@ -65,10 +65,10 @@ def _product(rows: Array, runs: Floats, out: Floats) -> None:
                 | (values[3, j] != 0)
             )
         for j in range(width):  # without a branch, which could not be predicted
-            places[count] = j
+            nonzero[count] = j
             count += np.uintp(used[j])
         for run in range(len(runs)):
-            _four_rows(values, places[:count], runs[run], sums, run * DOUBLES)
+            _four_rows(values, nonzero[:count], runs[run], sums, run * DOUBLES)
         for i in range(size):
             for j in range(out.shape[1]):
                 out[first + i, j] = sums[i, j]
@@ -83,8 +83,8 @@ def squared_lengths(operators: Floats, edges: Ints) -> Callable[[Floats], Floats
     if not 0 < d <= MAX_TRIANGLE or (np.diff(edges) != d).any():
         return partial(_by_segments, operators, edges)
     factors = np.linalg.qr(operators.T.reshape(-1, d, d), mode="r")
-    fours = np.pad(factors, ((0, 0), (0, -d % 4), (0, 0))).reshape(len(factors), -1, 4, d)
-    return partial(_by_triangles, as_layout(fours.swapaxes(2, 3)))
+    blocks = np.pad(factors, ((0, 0), (0, -d % 4), (0, 0))).reshape(len(factors), -1, 4, d)
+    return partial(_by_triangles, as_kernel_array(blocks.swapaxes(2, 3)))
 
 
 def _by_segments(operators: Floats, edges: Ints, queries: Floats) -> Floats:
@@ -95,11 +95,11 @@ def _by_triangles(triangles: Floats, queries: Floats) -> Floats:
     """triangles : (n, d / 4, d, 4), each factor's rows in fours, column by column."""
     if queries.shape[1] != triangles.shape[2]:
         raise ValueError(f"queries have {queries.shape[1]} features, not {triangles.shape[2]}")
-    return _forms(as_layout(queries), triangles)
+    return _triangle_lengths(as_kernel_array(queries), triangles)
 
 
 @inner
-def _form(tile: Floats, triangle: Floats, out: Floats) -> None:
+def _tile_lengths(tile: Floats, triangle: Floats, out: Floats) -> None:
     total = zeros = times(0.0, load(tile, len(tile) - DOUBLES))
     for block in range(len(triangle)):
         a = b = c = d = zeros
@@ -112,17 +112,17 @@ def _form(tile: Floats, triangle: Floats, out: Floats) -> None:
 
 
 @kernel
-def _forms(queries: Floats, triangles: Floats) -> Floats:
+def _triangle_lengths(queries: Floats, triangles: Floats) -> Floats:
     """A tile holds a run of queries for each feature, and ends in zeros."""
-    found, totals = np.empty((len(queries), len(triangles))), np.empty(DOUBLES)
+    lengths, totals = np.empty((len(queries), len(triangles))), np.empty(DOUBLES)
     tile = aligned_zeros(1, (queries.shape[1] + 1) * DOUBLES, np.float64)[0]
     for first in range(0, len(queries), DOUBLES):
         size = min(DOUBLES, len(queries) - first)
         for i in range(size):
             for j in range(queries.shape[1]):
                 tile[j * DOUBLES + i] = queries[first + i, j]
-        for form in range(len(triangles)):
-            _form(tile, triangles[form], totals)
+        for operator in range(len(triangles)):
+            _tile_lengths(tile, triangles[operator], totals)
             for i in range(size):
-                found[first + i, form] = totals[i]
-    return found
+                lengths[first + i, operator] = totals[i]
+    return lengths

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from crdask.arrays import Array, Floats, Ints
 from crdask.solvers.compiled import REORDER, kernel
-from crdask.solvers.rows import as_bounds, as_layout
+from crdask.solvers.rows import as_bounds, as_kernel_array
 
 
 def class_residuals(atoms: Array, bounds: Array, queries: Array, codes: csr_array) -> Floats:
@@ -15,7 +15,7 @@ def class_residuals(atoms: Array, bounds: Array, queries: Array, codes: csr_arra
     queries : (q, d).
     codes : (q, n).
     """
-    atoms, queries, codes = as_layout(atoms), as_layout(queries), csr_array(codes)
+    atoms, queries, codes = as_kernel_array(atoms), as_kernel_array(queries), csr_array(codes)
     if codes.shape != (len(queries), len(atoms)) or atoms.shape[1:] != queries.shape[1:]:
         raise ValueError(
             f"codes {codes.shape} do not fit queries {queries.shape} and atoms {atoms.shape}"
@@ -24,19 +24,19 @@ def class_residuals(atoms: Array, bounds: Array, queries: Array, codes: csr_arra
         codes = codes.sorted_indices()
     bounds = as_bounds(bounds, len(atoms))
     residuals = np.empty((len(queries), len(bounds) - 1))
-    starts, index = codes.indptr.astype(np.int64), codes.indices.astype(np.int64)
-    _fill(atoms, bounds, queries, starts, index, as_layout(codes.data), residuals)
+    starts, indices = codes.indptr.astype(np.int64), codes.indices.astype(np.int64)
+    _fill_residuals(atoms, bounds, queries, starts, indices, as_kernel_array(codes.data), residuals)
     return residuals
 
 
 @kernel(fastmath=REORDER)
-def _fill(
+def _fill_residuals(
     atoms: Floats,
     bounds: Ints,
     queries: Floats,
     starts: Ints,
-    index: Ints,
-    value: Floats,
+    indices: Ints,
+    values: Floats,
     out: Floats,
 ) -> None:
     d = atoms.shape[1]
@@ -44,13 +44,13 @@ def _fill(
     for i in range(len(queries)):
         entry, end, unexplained = starts[i], starts[i + 1], _squared_length(queries[i])
         for label in range(out.shape[1]):
-            if entry == end or index[entry] >= bounds[label + 1]:
+            if entry == end or indices[entry] >= bounds[label + 1]:
                 out[i, label] = unexplained
                 continue
             for j in range(d):
                 residual[j] = queries[i, j]
-            while entry < end and index[entry] < bounds[label + 1]:
-                atom, coefficient, entry = index[entry], value[entry], entry + 1
+            while entry < end and indices[entry] < bounds[label + 1]:
+                atom, coefficient, entry = indices[entry], values[entry], entry + 1
                 for j in range(d):
                     residual[j] -= coefficient * atoms[atom, j]
             out[i, label] = _squared_length(residual)

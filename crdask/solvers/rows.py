@@ -10,16 +10,16 @@ from crdask.arrays import Array, Floats, Ints, squared_norms
 # The Gram matrix of this many atoms takes 100 MB.
 MAX_GRAM_ATOMS = 5000
 # Copies of one sample can come out of a matrix product this far apart, for their length.
-TWIN_GAP = 4e-15
+DUPLICATE_GAP = 4e-15
 
 
-def as_layout(array: Array) -> Floats:
+def as_kernel_array(array: Array) -> Floats:
     """The one layout that the kernels are compiled for: float64, C order, aligned and writable."""
     return np.require(array, np.float64, ["C", "A", "W", "E"])
 
 
 def as_rows(samples: Array, name: str, width: int | None = None) -> Floats:
-    rows = as_layout(samples)
+    rows = as_kernel_array(samples)
     if rows.ndim != 2 or width not in (None, rows.shape[1]):
         raise ValueError(f"{name} must have shape (n, {width or 'd'}), not {rows.shape}")
     if not np.isfinite(rows).all():
@@ -53,7 +53,7 @@ def fingerprints(rows: Floats) -> Floats:
     return rows @ np.random.RandomState(0).standard_normal(rows.shape[1])
 
 
-def merge_twins(atoms: Floats, l2: Floats) -> tuple[Ints, csr_array]:
+def merge_duplicates(atoms: Floats, l2: Floats) -> tuple[Ints, csr_array]:
     """One of each set of atoms that are equal but for sign and rounding, and have the same l2.
 
     Returns their m indices, and the (m, n) matrix that shares a coefficient among each set.
@@ -63,14 +63,14 @@ def merge_twins(atoms: Floats, l2: Floats) -> tuple[Ints, csr_array]:
     order = np.lexsort((np.abs(keys), l2))
     order = order[squares[order] > 0]
     signs = np.where(keys < 0, -1.0, 1.0)
-    twins = np.flatnonzero(
+    suspects = np.flatnonzero(
         (np.diff(np.abs(keys[order])) ** 2 <= 1e-20 * squares[order[1:]])
         & (np.diff(l2[order]) == 0)
     )
-    left, right = order[twins], order[twins + 1]
+    left, right = order[suspects], order[suspects + 1]
     gaps = squared_norms(atoms[left] * signs[left, None] - atoms[right] * signs[right, None])
     starts_set = np.ones(len(order), bool)
-    starts_set[twins[gaps <= TWIN_GAP**2 * squares[left]] + 1] = False
+    starts_set[suspects[gaps <= DUPLICATE_GAP**2 * squares[left]] + 1] = False
     sets, firsts = np.cumsum(starts_set) - 1, order[starts_set]
     shares = signs[order] * signs[firsts][sets] / np.bincount(sets)[sets]
     return firsts, csr_array((shares, (sets, order)), shape=(len(firsts), len(atoms)))
@@ -79,9 +79,11 @@ def merge_twins(atoms: Floats, l2: Floats) -> tuple[Ints, csr_array]:
 def sparse_rows(sizes: Ints, index: Ints, value: Floats, width: int) -> csr_array:
     """The matrix whose row i has value[i, :sizes[i]] in the columns index[i, :sizes[i]]."""
     starts = np.concatenate([[0], np.cumsum(sizes)])
-    held = np.repeat(np.arange(len(sizes)) * index.shape[1] - starts[:-1], sizes)
-    held += np.arange(len(held))
-    return csr_array((value.take(held), index.take(held), starts), shape=(len(sizes), width))
+    flat_indices = np.repeat(np.arange(len(sizes)) * index.shape[1] - starts[:-1], sizes)
+    flat_indices += np.arange(len(flat_indices))
+    return csr_array(
+        (value.take(flat_indices), index.take(flat_indices), starts), shape=(len(sizes), width)
+    )
 
 
 def stacked_rows(rows: Sequence[tuple[Ints, Floats]], width: int) -> csr_array:

@@ -68,19 +68,23 @@ def _best_cut(
 @inner
 def _gain(values: Floats, rows: Ints, ends: Ints, cut: float) -> float:
     """What parting the values up to `cut` from the rest gains; −1 if either side is empty."""
-    start = n_below = below_below = below_all = all_all = 0
+    start = n_below = sum_below_squared = sum_below_times_size = sum_size_squared = 0
     for end in ends:
         below = 0
         for place in range(np.uint64(start), np.uint64(end)):  # unsigned indices vectorise
             below += values[np.uint64(rows[place])] <= cut
         n_below += below
-        below_below += below * below
-        below_all += below * (end - start)
-        all_all += (end - start) ** 2
+        sum_below_squared += below * below
+        sum_below_times_size += below * (end - start)
+        sum_size_squared += (end - start) ** 2
         start = end
     n = len(rows)
     if n_below in (0, n):
         return -1.0
     # Σ(n·belowᵢ − n_below·allᵢ)² is a whole number, so every machine takes the same cuts.
-    excess = n * n * below_below - 2 * n * n_below * below_all + n_below * n_below * all_all
+    excess = (
+        n * n * sum_below_squared
+        - 2 * n * n_below * sum_below_times_size
+        + n_below * n_below * sum_size_squared
+    )
     return excess / (n * n_below * (n - n_below))

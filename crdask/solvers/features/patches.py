@@ -7,7 +7,9 @@ from crdask.solvers.compiled import REORDER, inner, kernel
 
 
 @inner
-def _cut(lines: Floats, top: int, left: int, size: int, floor: float, patch: Floats) -> None:
+def _extract_patch(
+    lines: Floats, top: int, left: int, size: int, floor: float, patch: Floats
+) -> None:
     """Fill `patch` with (p − mean) / √(variance + floor), for the square p at that corner.
 
     lines : the image as (line, column · channel).
@@ -15,18 +17,18 @@ def _cut(lines: Floats, top: int, left: int, size: int, floor: float, patch: Flo
     run = len(patch) // size
     for line in range(size):
         values = lines[top + line, left * run // size :]
-        for place in range(run):
-            patch[line * run + place] = values[place]
+        for index in range(run):
+            patch[line * run + index] = values[index]
     mean = energy = np.float32(0)
     for value in patch:
         mean += value
     mean /= np.float32(len(patch))
-    for place in range(len(patch)):
-        patch[place] -= mean
-        energy += patch[place] * patch[place]
+    for index in range(len(patch)):
+        patch[index] -= mean
+        energy += patch[index] * patch[index]
     gain = np.float32(1 / np.sqrt(energy / len(patch) + floor))
-    for place in range(len(patch)):
-        patch[place] *= gain
+    for index in range(len(patch)):
+        patch[index] *= gain
 
 
 @kernel
@@ -35,7 +37,7 @@ def patches_at(image: Floats, corners: Ints, size: int, floor: float) -> Floats:
     patches = np.empty((len(corners), size * size * image.shape[2]), dtype=np.float32)
     lines = image.reshape(len(image), -1)
     for row in range(len(corners)):
-        _cut(lines, corners[row, 0], corners[row, 1], size, floor, patches[row])
+        _extract_patch(lines, corners[row, 0], corners[row, 1], size, floor, patches[row])
     return patches
 
 
@@ -57,7 +59,7 @@ def pooled_responses(
     lines = image.reshape(len(image), -1)
     for top in range(down.shape[1]):
         for left in range(len(patches)):
-            _cut(lines, top, left, size, floor, patches[left])
+            _extract_patch(lines, top, left, size, floor, patches[left])
         _pool_line(patches @ filters, np.float32(threshold), across, sums)
         for cell in range(len(down)):
             if down[cell, top]:

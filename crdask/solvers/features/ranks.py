@@ -14,9 +14,11 @@ def midranks(values: Floats, ordered: Floats, counts: Ints) -> Floats:
     """
     ranks = np.empty(values.shape, dtype=np.float32)
     for column in range(values.shape[1]):
-        known = ordered[column, : counts[column]]
+        reference = ordered[column, : counts[column]]
         for row in range(len(values)):
             value = values[row, column]
-            twice = np.searchsorted(known, value) + np.searchsorted(known, value, side="right")
-            ranks[row, column] = np.nan if np.isnan(value) else twice / (2 * len(known))
+            twice_rank = np.searchsorted(reference, value) + np.searchsorted(
+                reference, value, side="right"
+            )
+            ranks[row, column] = np.nan if np.isnan(value) else twice_rank / (2 * len(reference))
     return ranks

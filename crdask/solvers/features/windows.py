@@ -7,7 +7,7 @@ from crdask.solvers.compiled import kernel
 
 
 @kernel
-def window_means(strip: Floats, places: Ints, radius: int) -> Floats:
+def window_means(strip: Floats, positions: Ints, radius: int) -> Floats:
     """(n_places, n_bands) float32 means within `radius` of each place, over values that are there.
 
     strip : (line, column, band), with NaN for absent values.
@@ -17,12 +17,12 @@ def window_means(strip: Floats, places: Ints, radius: int) -> Floats:
     own window alone, to the last bit.
     """
     _, width, n_bands = strip.shape
-    means = np.empty((len(places), n_bands), dtype=np.float32)
+    means = np.empty((len(positions), n_bands), dtype=np.float32)
     sums, counts = np.empty((width, n_bands)), np.empty((width, n_bands))
     summed_for = np.full(width, -1)
     total, count = np.empty(n_bands), np.empty(n_bands)
-    for place in range(len(places)):
-        line, centre = places[place]
+    for index in range(len(positions)):
+        line, centre = positions[index]
         total[:], count[:] = 0, 0
         for column in range(max(centre - radius, 0), min(centre + radius + 1, width)):
             if summed_for[column] != line:
@@ -33,7 +33,7 @@ def window_means(strip: Floats, places: Ints, radius: int) -> Floats:
                 total[band] += sums[column, band]
                 count[band] += counts[column, band]
         for band in range(n_bands):
-            means[place, band] = total[band] / count[band]
+            means[index, band] = total[band] / count[band]
     return means
 
 
@@ -43,6 +43,6 @@ def _sum_down(lines: Floats, column: int, sums: Floats, counts: Floats) -> None:
     for line in range(len(lines)):
         for band in range(len(sums)):
             value = lines[line, column, band]
-            there = not np.isnan(value)
-            sums[band] += value if there else 0
-            counts[band] += there
+            is_present = not np.isnan(value)
+            sums[band] += value if is_present else 0
+            counts[band] += is_present

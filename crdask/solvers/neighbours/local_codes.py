@@ -10,7 +10,7 @@ from crdask.solvers.compiled import REORDER, inner, kernel
 
 # Shares of an atom's squared length. The first is the least shift, which bears dependent atoms.
 DAMPING = 1e-13
-TWINS = 1e-14
+DUPLICATE_GAP = 1e-14
 TOLERANCE = 1e-7  # of eps, on the lasso's optimality conditions
 STEPS_PER_ATOM = 50
 
@@ -21,8 +21,8 @@ def inner_products(atoms: Floats, chosen: Ints, queries: Floats, grams: Floats) 
     k = chosen.shape[1]
     rows = np.empty((k + 1, atoms.shape[1]))
     for query in range(len(chosen)):
-        for place in range(k + 1):
-            row, source = rows[place], atoms[chosen[query, place]] if place < k else queries[query]
+        for index in range(k + 1):
+            row, source = rows[index], atoms[chosen[query, index]] if index < k else queries[query]
             for feature in range(len(row)):
                 row[feature] = source[feature]
         np.dot(rows, rows.T, grams[query])
@@ -52,15 +52,15 @@ def _solve(gram: Floats, members: Ints, shift: float, values: Floats, upper: Flo
         shift = max(shift, DAMPING * gram[member, member])
     for i in range(size):
         row, source, rest = upper[i, i : size + 1], gram[members[i]], members[i:]
-        for place in range(len(rest)):
-            row[place] = source[np.uint64(rest[place])]
+        for index in range(len(rest)):
+            row[index] = source[np.uint64(rest[index])]
         row[0] += shift
         row[size - i] = values[i]
         _eliminate(upper, i, row)
         row[0] = max(row[0], shift)  # as it is but for rounding
         gain = 1 / np.sqrt(row[0])
-        for place in range(len(row)):
-            row[place] *= gain
+        for index in range(len(row)):
+            row[index] *= gain
     for i in range(size - 1, -1, -1):
         values[i] = (upper[i, size] - _dot(upper[i, i + 1 : size], values[i + 1 :])) / upper[i, i]
 
@@ -71,19 +71,19 @@ def _eliminate(upper: Floats, i: int, row: Floats) -> None:
     for j in range(0, i - 3, 4):
         a, b, c, d = upper[j, i:], upper[j + 1, i:], upper[j + 2, i:], upper[j + 3, i:]
         p, q, r, s = a[0], b[0], c[0], d[0]
-        for place in range(len(row)):
-            row[place] -= p * a[place] + q * b[place] + r * c[place] + s * d[place]
+        for index in range(len(row)):
+            row[index] -= p * a[index] + q * b[index] + r * c[index] + s * d[index]
     for j in range(i - i % 4, i):
         a, p = upper[j, i:], upper[j, i]
-        for place in range(len(row)):
-            row[place] -= p * a[place]
+        for index in range(len(row)):
+            row[index] -= p * a[index]
 
 
 @inner
 def _dot(left: Floats, right: Floats) -> float:
     total = 0.0
-    for place in range(len(left)):
-        total += left[place] * right[place]
+    for index in range(len(left)):
+        total += left[index] * right[index]
     return total
 
 
@@ -104,8 +104,8 @@ def ridge_codes(grams: Floats, groups: Ints, eps: float) -> Floats:
                     members[size], values[size], done[atom] = atom, grams[row, k, atom], True
                     size += 1
             _solve(grams[row], members[:size], eps, values, upper)
-            for place in range(size):
-                codes[row, members[place]] = values[place]
+            for index in range(size):
+                codes[row, members[index]] = values[index]
     return codes
 
 
@@ -117,10 +117,10 @@ def explained(grams: Floats, labels: Ints, codes: Floats) -> Floats:
         code, label = codes[row], labels[row]
         for atom in range(len(code)):
             if code[atom]:
-                gram, own = grams[row, atom], 0.0
+                gram, class_sum = grams[row, atom], 0.0
                 for other in range(len(code)):
-                    own += gram[other] * code[other] * (label[other] == label[atom])
-                terms[row, atom] = code[atom] * (2 * gram[-1] - own)
+                    class_sum += gram[other] * code[other] * (label[other] == label[atom])
+                terms[row, atom] = code[atom] * (2 * gram[-1] - class_sum)
     return terms
 
 
@@ -133,38 +133,38 @@ def lasso_codes(grams: Floats, eps: float) -> Floats:
     for row in range(len(grams)):
         gram, code, size = grams[row], codes[row], 0
         for _ in range(STEPS_PER_ATOM * k):
-            atom = _worst(gram, code, members[:size], values)
+            atom = _worst_violator(gram, code, members[:size], values)
             if abs(values[atom]) <= (1 + TOLERANCE) * eps / 2:
                 break
             members[size], signs[atom] = atom, np.sign(values[atom])
             size += 1
             while True:
-                for place in range(size):
-                    values[place] = gram[k, members[place]] - signs[members[place]] * eps / 2
+                for index in range(size):
+                    values[index] = gram[k, members[index]] - signs[members[index]] * eps / 2
                 _solve(gram, members[:size], 0.0, values, upper)
                 before, size = size, _advance(code, members[:size], signs, values)
                 if size == before:
                     break
             if not code[atom]:  # only rounding made it seem to be wanted
                 break
-        _share_among_twins(gram, code, members[:size])
+        _share_among_duplicates(gram, code, members[:size])
     return codes
 
 
 @inner
-def _worst(gram: Floats, code: Floats, members: Ints, slopes: Floats) -> int:
-    """The unused atom that best matches the residual. `slopes` gets every atom's match."""
-    for atom in range(len(slopes)):
-        slopes[atom] = gram[-1, atom]
+def _worst_violator(gram: Floats, code: Floats, members: Ints, correlations: Floats) -> int:
+    """The unused atom that best matches the residual. `correlations` gets every atom's match."""
+    for atom in range(len(correlations)):
+        correlations[atom] = gram[-1, atom]
     for member in members:
         column, value = gram[member], code[member]
-        for atom in range(len(slopes)):
-            slopes[atom] -= value * column[atom]
+        for atom in range(len(correlations)):
+            correlations[atom] -= value * column[atom]
     for member in members:
-        slopes[member] = 0
+        correlations[member] = 0
     worst = 0
-    for atom in range(len(slopes)):
-        if abs(slopes[atom]) > abs(slopes[worst]):
+    for atom in range(len(correlations)):
+        if abs(correlations[atom]) > abs(correlations[worst]):
             worst = atom
     return worst
 
@@ -173,13 +173,13 @@ def _worst(gram: Floats, code: Floats, members: Ints, slopes: Floats) -> int:
 def _advance(code: Floats, members: Ints, signs: Floats, target: Floats) -> int:
     """Move towards `target` until a coefficient reaches 0, and drop it. How many are left."""
     step, blocking = np.inf, -1
-    for place, member in enumerate(members):
-        if target[place] * signs[member] <= 0:
-            radius = code[member] / (code[member] - target[place]) if code[member] else 0.0
-            if radius < step:
-                step, blocking = radius, place
-    for place, member in enumerate(members):
-        code[member] += min(step, 1) * (target[place] - code[member])
+    for index, member in enumerate(members):
+        if target[index] * signs[member] <= 0:
+            distance = code[member] / (code[member] - target[index]) if code[member] else 0.0
+            if distance < step:
+                step, blocking = distance, index
+    for index, member in enumerate(members):
+        code[member] += min(step, 1) * (target[index] - code[member])
     if blocking < 0:
         return len(members)
     code[members[blocking]] = 0
@@ -188,12 +188,12 @@ def _advance(code: Floats, members: Ints, signs: Floats, target: Floats) -> int:
 
 
 @kernel
-def _share_among_twins(gram: Floats, code: Floats, members: Ints) -> None:
+def _share_among_duplicates(gram: Floats, code: Floats, members: Ints) -> None:
     for member in members:
         count, total, length = 0, 0.0, gram[member, member]
         for sharing in (False, True):
             for atom in range(len(code)):
-                if length + gram[atom, atom] - 2 * gram[member, atom] > TWINS * length:
+                if length + gram[atom, atom] - 2 * gram[member, atom] > DUPLICATE_GAP * length:
                     continue
                 if sharing:
                     code[atom] = total / count

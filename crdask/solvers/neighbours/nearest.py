@@ -26,52 +26,52 @@ def _offer(heap: Ints, distance: np.float32, number: int) -> None:
     key = (np.int64(np.float32(distance).view(np.int32)) << 32) | number
     if key >= heap[0]:
         return
-    place, child = 0, 1
+    index, child = 0, 1
     while child < len(heap):
         child += heap[min(child + 1, len(heap) - 1)] > heap[child]
         if heap[child] <= key:
             break
-        heap[place] = heap[child]
-        place, child = child, 2 * child + 1
-    heap[place] = key
+        heap[index] = heap[child]
+        index, child = child, 2 * child + 1
+    heap[index] = key
 
 
 @inner
 def _any_within(values: Floats, limit: np.float32) -> bool:
     count = np.int32(0)
-    for place in range(len(values)):
-        count = np.int32(count + (values[place] <= limit))
+    for index in range(len(values)):
+        count = np.int32(count + (values[index] <= limit))
     return bool(count)
 
 
 @inner
 def _distance(left: Floats, right: Floats) -> np.float32:
     total = np.float32(0)
-    for place in range(len(left)):
-        total += (left[place] - right[place]) ** 2
+    for index in range(len(left)):
+        total += (left[index] - right[index]) ** 2
     return total
 
 
 @kernel(fastmath=REORDER)
 def offer_block(
-    points: Floats, first: int, queries: Floats, floors: Floats, offsets: Floats, heaps: Ints
+    points: Floats, first: int, queries: Floats, lower_bounds: Floats, offsets: Floats, heaps: Ints
 ) -> None:
     """Offer `points`, numbered from `first`, to each query's heap.
 
-    floors : (n_queries, n_points); with the query's offset added, at most the squared distance.
+    lower_bounds : (n_queries, n_points); with the query's offset added, at most the squared distance.
         They only spare work: a distance that is kept is taken from differences.
     """
     for row in range(len(queries)):
         heap = heaps[row]
         limit = _farthest(heap) - offsets[row]
         for start in range(0, len(points), RUN):
-            run = floors[row, start : start + RUN]
+            run = lower_bounds[row, start : start + RUN]
             if not _any_within(run, limit):
                 continue
-            for place in range(len(run)):
-                if run[place] <= limit:
-                    distance = _distance(points[start + place], queries[row])
-                    _offer(heap, distance, first + start + place)
+            for index in range(len(run)):
+                if run[index] <= limit:
+                    distance = _distance(points[start + index], queries[row])
+                    _offer(heap, distance, first + start + index)
                     limit = _farthest(heap) - offsets[row]
 
 
@@ -111,10 +111,10 @@ def _offer_leaf(leaf: Floats, numbers: Ints, query: Floats, distances: Floats, h
     distances[:] = 0
     for feature in range(len(query)):
         values, value = leaf[feature], query[feature]
-        for place in range(len(distances)):
-            distances[place] += (values[place] - value) ** 2
+        for index in range(len(distances)):
+            distances[index] += (values[index] - value) ** 2
     limit = _farthest(heap)
     if _any_within(distances, limit):
-        for place in range(len(distances)):
-            if distances[place] <= limit:
-                _offer(heap, distances[place], numbers[place])
+        for index in range(len(distances)):
+            if distances[index] <= limit:
+                _offer(heap, distances[index], numbers[index])

@@ -28,21 +28,21 @@ from crdask.solvers.lanes import (
     times,
 )
 
-DOUBLE = 2.0**-52
-SINGLE = 2.0**-23
+EPS64 = 2.0**-52
+EPS32 = 2.0**-23
 # Past this ‖s‖₁ the atoms are too nearly dependent for a factor of ΨᵀΨ.
 MAX_MAGNITUDE = 1e5
 # The size recorded for a code that could not be certified.
 FAILED = -1
 # One pass over the atoms nominates this many, which then enter while they still violate
 # by a fair share of the worst violation, until a few in a row do not.
-NOMINEES = 32
-FAIR_SHARE = 0.3
+N_NOMINEES = 32
+MIN_VIOLATION_SHARE = 0.3
 PATIENCE = 3
 # The homotopy lowers the level by this factor at a time, and is lax on the way.
 STRIDE = 4.0
-LAXITY = 1.3
-REFINEMENTS = 12
+SLACK = 1.3
+MAX_REFINEMENTS = 12
 
 
 class Problem(NamedTuple):
@@ -76,7 +76,7 @@ class Support(NamedTuple):
     in_use: Bools
 
 
-class Ballot(NamedTuple):
+class Scan(NamedTuple):
     """Scratch space for choosing atoms."""
 
     pool: Ints
@@ -111,7 +111,7 @@ class Codes(NamedTuple):
 
 
 @inner
-def _dot(a: Floats, b: Floats, n: int) -> float:
+def dot(a: Floats, b: Floats, n: int) -> float:
     total = 0.0
     for i in range(n):
         total += a[i] * b[i]
@@ -119,13 +119,13 @@ def _dot(a: Floats, b: Floats, n: int) -> float:
 
 
 @inner
-def _copy(source: Floats | Ints, target: Floats | Ints, n: int) -> None:
+def copy(source: Floats | Ints, target: Floats | Ints, n: int) -> None:
     for i in range(n):
         target[i] = source[i]
 
 
 @inner
-def _correlate(table: Floats, rows: Ints, n: int, vector: Floats, out: Floats) -> None:
+def correlate(table: Floats, rows: Ints, n: int, vector: Floats, out: Floats) -> None:
     """out[:n] = table[rows[:n]] @ vector. Taking four rows at once saves most of the loads."""
     for i in range(0, n - 3, 4):
         a, b, c, d = table[rows[i]], table[rows[i + 1]], table[rows[i + 2]], table[rows[i + 3]]
@@ -137,27 +137,27 @@ def _correlate(table: Floats, rows: Ints, n: int, vector: Floats, out: Floats) -
             s += d[j] * vector[j]
         out[i], out[i + 1], out[i + 2], out[i + 3] = p, q, r, s
     for i in range(n - n % 4, n):
-        out[i] = _dot(table[rows[i]], vector, len(vector))
+        out[i] = dot(table[rows[i]], vector, len(vector))
 
 
 @inner
-def _deduct(start: Floats, table: Floats, support: Support, out: Floats) -> None:
+def subtract_code(start: Floats, table: Floats, support: Support, out: Floats) -> None:
     """out = start − code @ table, in the precision of the table."""
-    n, rows, code, real = support.size[0], support.members, support.value, out.dtype.type
-    _copy(start, out, len(out))
+    n, rows, code, dtype = support.size[0], support.members, support.value, out.dtype.type
+    copy(start, out, len(out))
     for i in range(0, n - 3, 4):
         a, b, c, d = table[rows[i]], table[rows[i + 1]], table[rows[i + 2]], table[rows[i + 3]]
-        p, q, r, s = real(code[i]), real(code[i + 1]), real(code[i + 2]), real(code[i + 3])
+        p, q, r, s = dtype(code[i]), dtype(code[i + 1]), dtype(code[i + 2]), dtype(code[i + 3])
         for j in range(len(out)):
             out[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
     for i in range(n - n % 4, n):
-        a, p = table[rows[i]], real(code[i])
+        a, p = table[rows[i]], dtype(code[i])
         for j in range(len(out)):
             out[j] -= p * a[j]
 
 
 @inner
-def _solve_lower(factor: Floats, x: Floats, n: int) -> None:
+def solve_lower(factor: Floats, x: Floats, n: int) -> None:
     """x ← factor⁻ᵀx, four rows at a time."""
     for i in range(0, n - 3, 4):
         a, b, c, d = factor[i, i:], factor[i + 1, i:], factor[i + 2, i:], factor[i + 3, i:]
@@ -175,7 +175,7 @@ def _solve_lower(factor: Floats, x: Floats, n: int) -> None:
 
 
 @inner
-def _solve_upper(factor: Floats, x: Floats, n: int, out: Floats) -> None:
+def solve_upper(factor: Floats, x: Floats, n: int, out: Floats) -> None:
     """out = factor⁻¹x, four rows at a time."""
     for i in range(n - 4, -1, -4):
         a, b, c, d = factor[i, i:], factor[i + 1, i:], factor[i + 2, i:], factor[i + 3, i:]
@@ -187,13 +187,13 @@ def _solve_upper(factor: Floats, x: Floats, n: int, out: Floats) -> None:
         y[1] = q = (q - s * b[3] - r * b[2]) * b[1]
         y[0] = (p - s * a[3] - r * a[2] - q * a[1]) * a[0]
     for i in range(n % 4 - 1, -1, -1):
-        out[i] = (x[i] - _dot(factor[i, i + 1 :], out[i + 1 :], n - i - 1)) * factor[i, i]
+        out[i] = (x[i] - dot(factor[i, i + 1 :], out[i + 1 :], n - i - 1)) * factor[i, i]
 
 
 @inner
 def _pivot(column: Floats, n: int) -> float:
     """An atom's squared distance from the support's span, erring upward so as not to overshoot."""
-    return max(1 - _dot(column, column, n), 0.0) + 2 * DOUBLE
+    return max(1 - dot(column, column, n), 0.0) + 2 * EPS64
 
 
 @inner
@@ -208,17 +208,17 @@ def _append(support: Support, atom: int, sign: float, value: float, pivot: float
 
 
 @inner
-def _remove(support: Support, place: int) -> None:
+def _remove(support: Support, slot: int) -> None:
     """Drop an atom, and rotate the factor back to a triangle, and support.column with it."""
     factor, column, carry = support.factor, support.column, support.direction
     support.size[0] = n = support.size[0] - 1
-    support.in_use[support.members[place]] = False
-    _copy(factor[place, place + 1 :], carry[place:], n - place)
-    for i in range(place):
-        row = factor[i, place:]
-        for j in range(n - place):
+    support.in_use[support.members[slot]] = False
+    copy(factor[slot, slot + 1 :], carry[slot:], n - slot)
+    for i in range(slot):
+        row = factor[i, slot:]
+        for j in range(n - slot):
             row[j] = row[j + 1]
-    for i in range(place, n):
+    for i in range(slot, n):
         upper, lower = factor[i, i + 1 :], factor[i + 1, i + 2 :]
         below = 1 / factor[i + 1, i + 1]
         factor[i, i] = scale = 1 / math.sqrt(carry[i] ** 2 + below**2)
@@ -233,21 +233,21 @@ def _remove(support: Support, place: int) -> None:
 
 
 @inner
-def _first_zero(support: Support, step: float) -> tuple[float, int]:
+def first_zero(support: Support, step: float) -> tuple[float, int]:
     """The share of step · direction that takes a coefficient to zero, and its place; or 1, −1."""
     share, blocker, crossed = 1.0, -1, 0
     for i in range(support.size[0]):  # this loop vectorises, and mostly saves the next
         crossed += support.sign[i] * (support.value[i] + step * support.direction[i]) < 0
     for i in range(support.size[0] if crossed else 0):
-        room = max(support.sign[i] * support.value[i], 0.0)
-        fall = -step * support.sign[i] * support.direction[i]
-        if room < share * fall:
-            share, blocker = room / fall, i
+        distance = max(support.sign[i] * support.value[i], 0.0)
+        decrease = -step * support.sign[i] * support.direction[i]
+        if distance < share * decrease:
+            share, blocker = distance / decrease, i
     return share, blocker
 
 
 @inner
-def _move(support: Support, step: float) -> None:
+def move(support: Support, step: float) -> None:
     value, direction = support.value, support.direction
     for j in range(0, support.size[0], DOUBLES):
         store(value, j, plus(load(value, j), times(step, load(direction, j))))
@@ -260,32 +260,32 @@ def _enter(problem: Problem, support: Support, atom: int, sign: float, violation
     An atom in the span of the support has no pivot, so it grows until it has pushed another out.
     """
     n, column, direction = support.size[0], support.column, support.direction
-    _correlate(problem.atoms, support.members, n, problem.atoms[atom], column)
-    _solve_lower(support.factor, column, n)
+    correlate(problem.atoms, support.members, n, problem.atoms[atom], column)
+    solve_lower(support.factor, column, n)
     value = 0.0
     while True:
-        _solve_upper(support.factor, column, n, direction)
+        solve_upper(support.factor, column, n, direction)
         pivot = _pivot(column, n)
-        step = violation / (pivot if n < problem.capacity else DOUBLE**2)
-        share, blocker = _first_zero(support, -sign * step)
+        step = violation / (pivot if n < problem.capacity else EPS64**2)
+        share, blocker = first_zero(support, -sign * step)
         if blocker < 0:
             break
-        _move(support, -sign * share * step)
+        move(support, -sign * share * step)
         _remove(support, blocker)
         n, value, violation = n - 1, value + share * step, (1 - share) * violation
     if n < problem.capacity:
-        _move(support, -sign * step)
+        move(support, -sign * step)
         _append(support, atom, sign, sign * (value + step), pivot)
 
 
 @inner
 def _settle(support: Support) -> None:
     """Cancel the gradient held in support.column by Newton steps, dropping atoms at zero."""
-    _solve_lower(support.factor, support.column, support.size[0])
+    solve_lower(support.factor, support.column, support.size[0])
     while True:
-        _solve_upper(support.factor, support.column, support.size[0], support.direction)
-        share, blocker = _first_zero(support, 1.0)
-        _move(support, share)
+        solve_upper(support.factor, support.column, support.size[0], support.direction)
+        share, blocker = first_zero(support, 1.0)
+        move(support, share)
         if blocker < 0:
             return
         _remove(support, blocker)
@@ -298,22 +298,22 @@ def _refactor(problem: Problem, support: Support) -> None:
     n, support.size[0] = support.size[0], 0
     for i in range(n):
         atom = support.members[i]
-        _correlate(problem.atoms, support.members, i, problem.atoms[atom], support.column)
-        _solve_lower(support.factor, support.column, i)
+        correlate(problem.atoms, support.members, i, problem.atoms[atom], support.column)
+        solve_lower(support.factor, support.column, i)
         _append(support, atom, support.sign[i], support.value[i], _pivot(support.column, i))
 
 
 @inner
-def _magnitude(support: Support) -> float:
+def code_magnitude(support: Support) -> float:
     """‖z‖ + ‖s‖₁, to which the rounding error of a correlation is proportional."""
-    return 1 + abs(_dot(support.sign, support.value, support.size[0]))
+    return 1 + abs(dot(support.sign, support.value, support.size[0]))
 
 
 @inner
-def _imbalance(problem: Problem, support: Support, level: float) -> float:
+def optimality_errors(problem: Problem, support: Support, level: float) -> float:
     """Put the support's optimality errors in support.column, and return the largest."""
     worst, errors = 0.0, support.column
-    _correlate(problem.atoms, support.members, support.size[0], support.residual, errors)
+    correlate(problem.atoms, support.members, support.size[0], support.residual, errors)
     for i in range(support.size[0]):
         atom = support.members[i]
         errors[i] -= problem.ridge[atom] * support.value[i]
@@ -323,79 +323,79 @@ def _imbalance(problem: Problem, support: Support, level: float) -> float:
 
 
 @inner
-def _nominate(ballot: Ballot, n: int) -> int:
+def nominate(scan: Scan, n: int) -> int:
     """Deal n atoms into NOMINEES hands and nominate each hand's worst violator.
 
     Positive floats sort like their bits, so a nominee is a violation's bits with the atom's place
     in the lowest ones, and an integer maximum, which vectorises, finds both. Returns the mask.
     """
-    mask, nominees = NOMINEES - 1, ballot.nominees
+    mask, nominees = N_NOMINEES - 1, scan.nominees
     while mask < n:
         mask = 2 * mask + 1
-    for i in range(NOMINEES):
-        nominees[i], ballot.violations[n + i] = 0, 0.0
-    for first in range(0, n, NOMINEES):
-        hand = ballot.violations[first:]
-        for i in range(NOMINEES):
-            bits = np.float32(hand[i]).view(np.int32)
+    for i in range(N_NOMINEES):
+        nominees[i], scan.violations[n + i] = 0, 0.0
+    for first in range(0, n, N_NOMINEES):
+        violations = scan.violations[first:]
+        for i in range(N_NOMINEES):
+            bits = np.float32(violations[i]).view(np.int32)
             nominees[i] = max(nominees[i], np.int32(bits & ~mask | first + i))
     return mask
 
 
 @inner
-def _next_nominee(ballot: Ballot, mask: int, bar: float) -> int:
+def next_nominee(scan: Scan, mask: int, threshold: float) -> int:
     """The place of the worst violator left among the nominees, or −1 if it is not above bar."""
     best = np.int32(0)
-    for i in range(NOMINEES):
-        best = max(best, ballot.nominees[i])
-    place = int(np.int64(best)) & mask
-    ballot.nominees[place % NOMINEES] = 0
-    return place if best > mask and ballot.violations[place] > bar else -1
+    for i in range(N_NOMINEES):
+        best = max(best, scan.nominees[i])
+    slot = int(np.int64(best)) & mask
+    scan.nominees[slot % N_NOMINEES] = 0
+    return slot if best > mask and scan.violations[slot] > threshold else -1
 
 
 @inner
-def _find_violators(
-    problem: Problem, support: Support, ballot: Ballot, level: float, pool: Ints, tolerance: float
+def find_violators(
+    problem: Problem, support: Support, scan: Scan, level: float, pool: Ints, tolerance: float
 ) -> bool:
     """Put the pool's exact violations, less the tolerance, in the ballot. False if none is left."""
-    _correlate(problem.atoms, pool, len(pool), support.residual, ballot.correlations)
-    found = False
+    correlate(problem.atoms, pool, len(pool), support.residual, scan.correlations)
+    any_violates = False
     for i in range(len(pool)):
-        violation = abs(ballot.correlations[i]) - level * problem.weight[pool[i]]
-        ballot.violations[i] = 0.0 if support.in_use[pool[i]] else violation - tolerance
-        found |= ballot.violations[i] > 0
-    return found
+        violation = abs(scan.correlations[i]) - level * problem.weight[pool[i]]
+        scan.violations[i] = 0.0 if support.in_use[pool[i]] else violation - tolerance
+        any_violates |= scan.violations[i] > 0
+    return any_violates
 
 
 @inner
 def _admit(
     problem: Problem,
     support: Support,
-    ballot: Ballot,
+    scan: Scan,
     query: Floats,
     level: float,
     pool: Ints,
     tolerance: float,
 ) -> bool:
     """Let in some of the pool's worst violators. False if there is none."""
-    _find_violators(problem, support, ballot, level, pool, tolerance)
-    mask, bar = _nominate(ballot, len(pool)), 0.0
-    for _ in range(NOMINEES):
-        place = _next_nominee(ballot, mask, bar)
-        if place < 0:
+    find_violators(problem, support, scan, level, pool, tolerance)
+    mask, threshold = nominate(scan, len(pool)), 0.0
+    for _ in range(N_NOMINEES):
+        slot = next_nominee(scan, mask, threshold)
+        if slot < 0:
             break
-        atom, bar = pool[place], max(bar, FAIR_SHARE * ballot.violations[place])
-        correlation = _dot(problem.atoms[atom], support.residual, len(query))
+        atom, threshold = pool[slot], max(threshold, MIN_VIOLATION_SHARE * scan.violations[slot])
+        correlation = dot(problem.atoms[atom], support.residual, len(query))
         violation = abs(correlation) - level * problem.weight[atom]
-        if violation > bar:
+        if violation > threshold:
             _enter(problem, support, atom, np.sign(correlation), violation)
-            _deduct(query, problem.atoms, support, support.residual)
-    return bar > 0
+            subtract_code(query, problem.atoms, support, support.residual)
+    return threshold > 0
 
 
 @inner
 def _descend(
-    problem: Problem, support: Support, ballot: Ballot, query: Floats, level: float, pool: Ints
+    problem: Problem, support: Support, scan: Scan, query: Floats, level: float, pool: Ints
 ) -> bool:
     """From any code, reach the one that is optimal over the pool to within rounding, or say no.
 
@@ -405,14 +405,14 @@ def _descend(
     for attempt in range(6):
         rounds = 0
         while rounds < 64 + 4 * support.size[0]:
-            rounds, magnitude = rounds + 1, _magnitude(support)
-            tolerance = (1 << attempt) * DOUBLE * magnitude
+            rounds, magnitude = rounds + 1, code_magnitude(support)
+            tolerance = (1 << attempt) * EPS64 * magnitude
             if support.size[0] > problem.limit or not magnitude < MAX_MAGNITUDE:
                 return False
-            if _imbalance(problem, support, level) > tolerance:
+            if optimality_errors(problem, support, level) > tolerance:
                 _settle(support)
-                _deduct(query, problem.atoms, support, support.residual)
-            elif not _admit(problem, support, ballot, query, level, pool, tolerance):
+                subtract_code(query, problem.atoms, support, support.residual)
+            elif not _admit(problem, support, scan, query, level, pool, tolerance):
                 return True
         _refactor(problem, support)
     return False
@@ -434,7 +434,7 @@ def _apply_inverse(inverse: Floats, x: Floats, n: int, out: Floats) -> None:
 
 
 @inner
-def _add_square(inverse: Floats, factor: float, x: Floats, n: int) -> None:
+def _rank_one_update(inverse: Floats, factor: float, x: Floats, n: int) -> None:
     """inverse += factor·xxᵀ"""
     for j in range(0, n, DOUBLES):
         scaled = times(factor, load(x, j))
@@ -443,12 +443,12 @@ def _add_square(inverse: Floats, factor: float, x: Floats, n: int) -> None:
 
 
 @inner
-def _gather(sketch: Sketch, support: Support, atom: int) -> float:
+def _gather_products(sketch: Sketch, support: Support, atom: int) -> float:
     """Put the atom's products with the support in support.column; return that with the residual."""
     correlation = np.float64(sketch.start[atom])
     for i in range(support.size[0]):
         support.column[i] = sketch.gram[np.uintp(support.members[i]), np.uintp(atom)]
-    return correlation - _dot(support.column, support.value, support.size[0])
+    return correlation - dot(support.column, support.value, support.size[0])
 
 
 @inner
@@ -458,106 +458,106 @@ def _extend(sketch: Sketch, support: Support, atom: int, sign: float, pivot: flo
     False if the sketch cannot tell the two apart.
     """
     n, direction = support.size[0], support.direction
-    if n == len(support.members) or not pivot > SINGLE * (1 + _dot(direction, direction, n)):
+    if n == len(support.members) or not pivot > EPS32 * (1 + dot(direction, direction, n)):
         return False
     direction[n] = -1.0
-    _add_square(sketch.inverse, 1 / pivot, direction, n + 1)
+    _rank_one_update(sketch.inverse, 1 / pivot, direction, n + 1)
     support.members[n], support.sign[n] = atom, sign
     support.size[0], support.in_use[atom] = n + 1, True
     return True
 
 
 @inner
-def _drop(sketch: Sketch, support: Support, place: int) -> float:
+def _drop(sketch: Sketch, support: Support, slot: int) -> float:
     """Give an atom's place to the last one, and keep support.direction = inverse·support.column.
 
     Returns how far column·direction falls.
     """
     n, inverse, row = support.size[0], sketch.inverse, support.column
     for j in range(0, n, DOUBLES):
-        store(row, j, load(inverse[place], j))
-    direction, scale = support.direction, -1 / row[place]
-    share, fall = scale * direction[place], -scale * direction[place] ** 2
-    _add_square(inverse, scale, row, n)
+        store(row, j, load(inverse[slot], j))
+    direction, scale = support.direction, -1 / row[slot]
+    share, decrease = scale * direction[slot], -scale * direction[slot] ** 2
+    _rank_one_update(inverse, scale, row, n)
     for j in range(0, n, DOUBLES):
         store(direction, j, plus(load(direction, j), times(share, load(row, j))))
     support.size[0] = last = n - 1
     for j in range(0, n, DOUBLES):
-        store(inverse[place], j, load(inverse[last], j))
+        store(inverse[slot], j, load(inverse[last], j))
         store(inverse[last], j, load(inverse[-1], 0))
     for i in range(last):
-        inverse[i, place], inverse[i, last] = inverse[i, last], 0.0
-    support.in_use[support.members[place]] = False
-    support.members[place], support.sign[place] = support.members[last], support.sign[last]
-    support.value[place], direction[place] = support.value[last], direction[last]
+        inverse[i, slot], inverse[i, last] = inverse[i, last], 0.0
+    support.in_use[support.members[slot]] = False
+    support.members[slot], support.sign[slot] = support.members[last], support.sign[last]
+    support.value[slot], direction[slot] = support.value[last], direction[last]
     direction[last] = 0.0
-    return float(fall)
+    return float(decrease)
 
 
 @inner
-def _enter_on_trust(
+def _enter_sketched(
     sketch: Sketch, support: Support, atom: int, sign: float, violation: float
 ) -> bool:
-    """As `_enter`, after `_gather`. False if the sketch is too coarse for it."""
+    """As `_enter`, after `_gather_products`. False if the sketch is too coarse for it."""
     _apply_inverse(sketch.inverse, support.column, support.size[0], support.direction)
-    value, pivot = 0.0, 1 - _dot(support.column, support.direction, support.size[0])
+    value, pivot = 0.0, 1 - dot(support.column, support.direction, support.size[0])
     while True:
-        step = violation / max(pivot, DOUBLE)
-        share, blocker = _first_zero(support, -sign * step)
+        step = violation / max(pivot, EPS64)
+        share, blocker = first_zero(support, -sign * step)
         if blocker < 0:
             break
-        _move(support, -sign * share * step)
+        move(support, -sign * share * step)
         pivot += _drop(sketch, support, blocker)
         value, violation = value + share * step, (1 - share) * violation
     n = support.size[0]
     if not _extend(sketch, support, atom, sign, pivot):
         return False
     support.value[n] = sign * value
-    _move(support, -sign * step)
+    move(support, -sign * step)
     return True
 
 
 @inner
-def _settle_on_trust(sketch: Sketch, support: Support) -> None:
+def settle_sketched(sketch: Sketch, support: Support) -> None:
     """As `_settle`."""
     _apply_inverse(sketch.inverse, support.column, support.size[0], support.direction)
-    left = 1.0
+    remaining = 1.0
     while True:
-        share, blocker = _first_zero(support, left)
-        _move(support, share * left)
+        share, blocker = first_zero(support, remaining)
+        move(support, share * remaining)
         if blocker < 0:
             return
         _drop(sketch, support, blocker)
-        left *= 1 - share
+        remaining *= 1 - share
 
 
 @inner
-def _wipe(inverse: Floats, n: int) -> None:
+def clear_inverse(inverse: Floats, n: int) -> None:
     for i in range(n):
         for j in range(0, n, DOUBLES):
             store(inverse[i], j, load(inverse[-1], 0))
 
 
 @inner
-def _invert(sketch: Sketch, support: Support) -> None:
+def rebuild_inverse(sketch: Sketch, support: Support) -> None:
     """Fill a wiped inverse, leaving out atoms that the sketch cannot tell from the others."""
     n = support.size[0]
-    _clear(support)
+    clear(support)
     for i in range(n):
         atom, size = support.members[i], support.size[0]
-        _gather(sketch, support, atom)
+        _gather_products(sketch, support, atom)
         _apply_inverse(sketch.inverse, support.column, size, support.direction)
-        pivot = 1 - _dot(support.column, support.direction, size)
+        pivot = 1 - dot(support.column, support.direction, size)
         if _extend(sketch, support, atom, support.sign[i], pivot):
             support.value[size] = support.value[i]
 
 
 @inner
-def _survey(sketch: Sketch, support: Support, ballot: Ballot, level: float) -> None:
+def estimate_violations(sketch: Sketch, support: Support, scan: Scan, level: float) -> None:
     """Estimate every atom's violation."""
     n, rows, code, gram = support.size[0], support.members, sketch.code, sketch.gram
     width, totals = len(sketch.start), sketch.correlations
-    _copy(sketch.start, totals, width)
+    copy(sketch.start, totals, width)
     for i in range(n + 3):
         code[i] = -support.value[i] if i < n else 0.0
     for i in range(0, n, 4):
@@ -568,54 +568,54 @@ def _survey(sketch: Sketch, support: Support, ballot: Ballot, level: float) -> N
             total = plus(plus(load(totals, j), times(p, load(a, j))), times(q, load(b, j)))
             store(totals, j, plus(plus(total, times(r, load(c, j))), times(s, load(d, j))))
     for j in range(width + -width % SINGLES):
-        ballot.violations[j] = abs(totals[j]) - np.float32(level) * sketch.weight[j]
+        scan.violations[j] = abs(totals[j]) - np.float32(level) * sketch.weight[j]
     for i in range(n):
-        ballot.violations[rows[i]] = 0.0
+        scan.violations[rows[i]] = 0.0
 
 
 @inner
-def _admit_on_trust(
-    problem: Problem, sketch: Sketch, support: Support, ballot: Ballot, level: float
+def admit_sketched(
+    problem: Problem, sketch: Sketch, support: Support, scan: Scan, level: float
 ) -> int:
     """Let in some of the atoms that the sketch shows as violators: how many, or FAILED."""
-    mask, bar = _nominate(ballot, len(sketch.start)), SINGLE / 8 * _magnitude(support)
+    mask, threshold = nominate(scan, len(sketch.start)), EPS32 / 8 * code_magnitude(support)
     admitted = misses = 0
     while misses < PATIENCE or not admitted:
-        atom = _next_nominee(ballot, mask, bar)
+        atom = next_nominee(scan, mask, threshold)
         if atom < 0:
             break
-        bar = max(bar, FAIR_SHARE * ballot.violations[atom])
-        correlation = _gather(sketch, support, atom)
+        threshold = max(threshold, MIN_VIOLATION_SHARE * scan.violations[atom])
+        correlation = _gather_products(sketch, support, atom)
         violation = abs(correlation) - level * problem.weight[atom]
         misses += 1
-        if violation > bar:
+        if violation > threshold:
             for j in range(0, len(sketch.start), LINE_BYTES // 4):  # for the next survey
                 prefetch(sketch.gram[atom], j)
-            if not _enter_on_trust(sketch, support, atom, np.sign(correlation), violation):
+            if not _enter_sketched(sketch, support, atom, np.sign(correlation), violation):
                 return FAILED
             admitted, misses = admitted + 1, 0
     return admitted
 
 
 @inner
-def _sprint(
-    problem: Problem, sketch: Sketch, support: Support, ballot: Ballot, level: float, target: float
+def _follow_sketch(
+    problem: Problem, sketch: Sketch, support: Support, scan: Scan, level: float, target: float
 ) -> bool:
     """Follow the homotopy from level down to target on the sketch alone, ending with a survey.
 
     False if the sketch gave out on the way.
     """
     while True:
-        is_last = level <= 3 * STRIDE * max(target, SINGLE)
+        is_last = level <= 3 * STRIDE * max(target, EPS32)
         previous, level = level, target if is_last else level / STRIDE
         for i in range(support.size[0]):
             slope = problem.weight[support.members[i]] * support.sign[i]
             support.column[i] = (previous - level) * slope
-        _settle_on_trust(sketch, support)
+        settle_sketched(sketch, support)
         rounds = admitted = 1
         while admitted:
-            _survey(sketch, support, ballot, level if is_last else LAXITY * level)
-            admitted = _admit_on_trust(problem, sketch, support, ballot, level)
+            estimate_violations(sketch, support, scan, level if is_last else SLACK * level)
+            admitted = admit_sketched(problem, sketch, support, scan, level)
             rounds, size = rounds + 1, support.size[0]
             if admitted == FAILED or size > problem.limit or rounds > 64 + 4 * problem.capacity:
                 return False
@@ -624,74 +624,74 @@ def _sprint(
 
 
 @inner
-def _polish(
+def _refine(
     problem: Problem, sketch: Sketch, support: Support, query: Floats, level: float
 ) -> bool:
     """Refine the code until its support is optimal to within rounding, or say no."""
-    for _ in range(REFINEMENTS):
-        magnitude = _magnitude(support)
-        if _imbalance(problem, support, level) <= DOUBLE * magnitude:
+    for _ in range(MAX_REFINEMENTS):
+        magnitude = code_magnitude(support)
+        if optimality_errors(problem, support, level) <= EPS64 * magnitude:
             return magnitude < MAX_MAGNITUDE
-        _settle_on_trust(sketch, support)
-        _deduct(query, problem.atoms, support, support.residual)
+        settle_sketched(sketch, support)
+        subtract_code(query, problem.atoms, support, support.residual)
     return False
 
 
 @inner
 def _certify(
-    problem: Problem, sketch: Sketch, support: Support, ballot: Ballot, query: Floats, level: float
+    problem: Problem, sketch: Sketch, support: Support, scan: Scan, query: Floats, level: float
 ) -> bool:
     """Finish a sprint in double precision. False if it did not find the optimal support.
 
     An atom that was clear of the level by more than the sketch's worst error, plus the distance
     that the residual then moves, is still clear. Only the others need an exact look.
     """
-    error = (len(query) + support.size[0] + 8) * SINGLE * _magnitude(support)
-    before, size = ballot.last_residual, support.size[0]
-    _deduct(query, problem.atoms, support, support.residual)
-    _copy(support.residual, before, len(query))
-    if not _polish(problem, sketch, support, query, level) or support.size[0] < size:
+    error = (len(query) + support.size[0] + 8) * EPS32 * code_magnitude(support)
+    before, size = scan.last_residual, support.size[0]
+    subtract_code(query, problem.atoms, support, support.residual)
+    copy(support.residual, before, len(query))
+    if not _refine(problem, sketch, support, query, level) or support.size[0] < size:
         return False
     for i in range(len(query)):
         before[i] -= support.residual[i]
-    bar = np.float32(-2 * max(error, math.sqrt(_dot(before, before, len(query)))))
-    pool, suspects = ballot.pool, 0
+    threshold = np.float32(-2 * max(error, math.sqrt(dot(before, before, len(query)))))
+    pool, n_suspects = scan.pool, 0
     for j in range(len(pool)):
-        if not (ballot.violations[j] < bar or support.in_use[j]):
-            pool[suspects], suspects = j, suspects + 1
-    tolerance = DOUBLE * _magnitude(support)
-    return not _find_violators(problem, support, ballot, level, pool[:suspects], tolerance)
+        if not (scan.violations[j] < threshold or support.in_use[j]):
+            pool[n_suspects], n_suspects = j, n_suspects + 1
+    tolerance = EPS64 * code_magnitude(support)
+    return not find_violators(problem, support, scan, level, pool[:n_suspects], tolerance)
 
 
 @inner
-def _search_exactly(
-    problem: Problem, support: Support, ballot: Ballot, query: Floats, level: float, pool: Ints
+def search_exactly(
+    problem: Problem, support: Support, scan: Scan, query: Floats, level: float, pool: Ints
 ) -> bool:
     _refactor(problem, support)
-    _deduct(query, problem.atoms, support, support.residual)
-    return _descend(problem, support, ballot, query, level, pool)
+    subtract_code(query, problem.atoms, support, support.residual)
+    return _descend(problem, support, scan, query, level, pool)
 
 
 @inner
-def _clear(support: Support) -> None:
+def clear(support: Support) -> None:
     for i in range(support.size[0]):
         support.in_use[support.members[i]] = False
     support.size[0] = 0
 
 
 @kernel
-def _workspace(problem: Problem, n_pool: int) -> tuple[Support, Ballot]:
+def workspace(problem: Problem, n_pool: int) -> tuple[Support, Scan]:
     (n, d), k = problem.atoms.shape, problem.capacity
     size, members, in_use = np.zeros(1, np.int64), np.empty(k, np.int64), np.zeros(n, np.bool_)
     vectors = aligned_zeros(4, k + DOUBLES, np.float64)
     sign, value, column, direction = vectors[0], vectors[1], vectors[2], vectors[3]
     # An odd width keeps a column of the factor from crowding into one set of the cache.
     factor, pool = np.empty((k, k | 1)), np.empty(n_pool, np.int64)
-    violations = aligned_zeros(1, n_pool + NOMINEES, np.float32)[0]
-    nominees = np.empty(NOMINEES, np.int32)
+    violations = aligned_zeros(1, n_pool + N_NOMINEES, np.float32)[0]
+    nominees = np.empty(N_NOMINEES, np.int32)
     return (
         Support(size, members, sign, value, factor, column, direction, np.empty(d), in_use),
-        Ballot(pool, np.empty(n_pool), violations, nominees, np.empty(d)),
+        Scan(pool, np.empty(n_pool), violations, nominees, np.empty(d)),
     )
 
 
@@ -704,33 +704,33 @@ def follow_paths(
     gram is ΨᵀΨ and starts (q, n) is Ψᵀz, in single precision; gram's rows come from
     `aligned_zeros`. Query i at level l is row l·q + i.
     """
-    support, ballot = _workspace(problem, len(gram))
+    support, scan = workspace(problem, len(gram))
     vectors = aligned_zeros(3, len(gram) + 3, np.float32)
     weight, correlations, code = vectors[0], vectors[1], vectors[2]
-    _copy(problem.weight, weight, len(gram))
+    copy(problem.weight, weight, len(gram))
     inverse = aligned_zeros(problem.capacity + 1, problem.capacity + 1, np.float64)
     every_atom = np.arange(len(gram))
     for i in range(len(queries)):
         sketch = Sketch(gram, weight, starts[i], correlations, code, inverse)
         query, level = queries[i], 1.0
-        for stop in range(levels.shape[1]):
-            row, target = stop * len(queries) + i, levels[i, stop]
-            on_trust = _sprint(problem, sketch, support, ballot, level, target) and _certify(
-                problem, sketch, support, ballot, query, target
+        for level_index in range(levels.shape[1]):
+            row, target = level_index * len(queries) + i, levels[i, level_index]
+            certified = _follow_sketch(problem, sketch, support, scan, level, target) and _certify(
+                problem, sketch, support, scan, query, target
             )
-            if not on_trust:
-                _wipe(inverse, support.size[0])
-            if on_trust or _search_exactly(problem, support, ballot, query, target, every_atom):
+            if not certified:
+                clear_inverse(inverse, support.size[0])
+            if certified or search_exactly(problem, support, scan, query, target, every_atom):
                 codes.size[row], level = support.size[0], target
-                _copy(support.members, codes.members[row], support.size[0])
-                _copy(support.value, codes.value[row], support.size[0])
+                copy(support.members, codes.members[row], support.size[0])
+                copy(support.value, codes.value[row], support.size[0])
             else:
                 codes.size[row], level = FAILED, 1.0
-                _clear(support)
-            if not on_trust:
-                _invert(sketch, support)
-        _wipe(inverse, support.size[0])
-        _clear(support)
+                clear(support)
+            if not certified:
+                rebuild_inverse(sketch, support)
+        clear_inverse(inverse, support.size[0])
+        clear(support)
 
 
 @kernel
@@ -741,10 +741,10 @@ def improve(
 
     Returns whether it got there, then the new members, value and residual.
     """
-    support, ballot = _workspace(problem, len(pool))
+    support, scan = workspace(problem, len(pool))
     support.size[0] = len(members)
     for i in range(len(members)):
         support.members[i], support.value[i] = members[i], value[i]
         support.sign[i] = 1.0 if value[i] > 0 else -1.0
-    solved, size = _search_exactly(problem, support, ballot, query, level, pool), support.size[0]
+    solved, size = search_exactly(problem, support, scan, query, level, pool), support.size[0]
     return solved, support.members[:size], support.value[:size], support.residual

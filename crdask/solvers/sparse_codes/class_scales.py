@@ -13,13 +13,13 @@ import numpy as np
 from crdask.arrays import Floats, Ints
 from crdask.solvers.compiled import REORDER, kernel
 
-DOUBLE = 2.0**-52
+EPS64 = 2.0**-52
 # The error sought in the optimality conditions, as a share of λ.
 TARGET = 1e-9
 MAX_STEPS = 500
 
 
-class Classes(NamedTuple):
+class ClassFactors(NamedTuple):
     """Class i as rows[bounds[i]:bounds[i + 1]], which have the same moment Cᵢ as its atoms.
 
     moments is (K, r·r), or has no rows where it would be too large.
@@ -30,7 +30,7 @@ class Classes(NamedTuple):
     moments: Floats
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """Scales η, and what follows from them.
 
     factor is the Cholesky factor of I + ΣηᵢCᵢ = I + WᵀW. When W has few rows it is kept as `thin`,
@@ -42,8 +42,8 @@ class Point(NamedTuple):
     thin: Floats
     factor: Floats
     code: Floats
-    pull: Floats
-    strength: Floats
+    correlations: Floats
+    correlation_norms: Floats
     objective: float
     error: float
 
@@ -70,7 +70,7 @@ def _length(vector: Floats) -> float:
 @kernel
 def _cholesky(matrix: Floats, shift: float) -> Floats:
     """Factor matrix + shift·I, with the diagonal raised as far as it takes to outweigh rounding."""
-    boost = 4 * DOUBLE
+    boost = 4 * EPS64
     while boost < len(matrix):
         for j in range(len(matrix)):
             matrix[j, j] += boost * abs(matrix[j, j]) + shift
@@ -96,7 +96,7 @@ def _substitute(factor: Floats, x: Floats) -> None:
 
 
 @kernel
-def _factorise(classes: Classes, scales: Floats) -> tuple[Floats, Floats]:
+def _factorise(classes: ClassFactors, scales: Floats) -> tuple[Floats, Floats]:
     """The fields `thin` and `factor` of a Point."""
     rows, bounds, moments = classes
     r, used = rows.shape[1], 0
@@ -119,7 +119,7 @@ def _factorise(classes: Classes, scales: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _divide(thin: Floats, factor: Floats, vector: Floats) -> Floats:
+def _apply_inverse(thin: Floats, factor: Floats, vector: Floats) -> Floats:
     """(I + ΣηᵢCᵢ)⁻¹ vector."""
     quotient = vector.copy()
     if len(thin):
@@ -133,45 +133,56 @@ def _divide(thin: Floats, factor: Floats, vector: Floats) -> Floats:
 
 @kernel
 def _fit(
-    classes: Classes, query: Floats, scales: Floats, thin: Floats, factor: Floats, tolerance: float
+    classes: ClassFactors,
+    query: Floats,
+    scales: Floats,
+    thin: Floats,
+    factor: Floats,
+    tolerance: float,
 ) -> tuple[Floats, Floats, Floats, float]:
     """The code, the residual r, its pull, and how far r is from being that code's residual.
 
     Large scales magnify the error in r. Refining the code along with r takes that back out.
     """
     rows, bounds = classes.rows, classes.bounds
-    code, pull, residual = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(query))
+    code, correlations, residual = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(query))
     defect = query.copy()
     for _ in range(8):
-        correction = _divide(thin, factor, defect)
+        correction = _apply_inverse(thin, factor, defect)
         change = rows @ correction
         _add(residual, 1.0, correction)
-        _add(pull, 1.0, change)
+        _add(correlations, 1.0, change)
         for i in range(len(scales)):
             _add(code[bounds[i] : bounds[i + 1]], scales[i], change[bounds[i] : bounds[i + 1]])
         defect = query - residual - code @ rows
-        if _length(defect) <= max(tolerance, DOUBLE * (1 + _length(code))):
+        if _length(defect) <= max(tolerance, EPS64 * (1 + _length(code))):
             break
-    return code, residual, pull, _length(defect)
+    return code, residual, correlations, _length(defect)
 
 
 @kernel
-def _evaluate(classes: Classes, query: Floats, level: float, scales: Floats) -> Point:
+def _evaluate(classes: ClassFactors, query: Floats, level: float, scales: Floats) -> Iterate:
     thin, factor = _factorise(classes, scales)
-    code, residual, pull, defect = _fit(classes, query, scales, thin, factor, TARGET * level / 8)
-    strength, objective, error = np.empty(len(scales)), _dot(query, residual), defect / level
+    code, residual, correlations, defect = _fit(
+        classes, query, scales, thin, factor, TARGET * level / 8
+    )
+    correlation_norms, objective, error = (
+        np.empty(len(scales)),
+        _dot(query, residual),
+        defect / level,
+    )
     for i in range(len(scales)):
-        strength[i] = _length(pull[classes.bounds[i] : classes.bounds[i + 1]])
-        excess = strength[i] / level - 1
+        correlation_norms[i] = _length(correlations[classes.bounds[i] : classes.bounds[i + 1]])
+        excess = correlation_norms[i] / level - 1
         error = max(error, abs(excess) if scales[i] > 0 else excess)
         objective += level**2 * scales[i]
-    return Point(scales, thin, factor, code, pull, strength, objective, error)
+    return Iterate(scales, thin, factor, code, correlations, correlation_norms, objective, error)
 
 
 @kernel
-def _free_classes(point: Point, level: float) -> Ints:
+def _free_classes(point: Iterate, level: float) -> Ints:
     """The classes in use, and up to as many again of the worst violators."""
-    free, excess = np.empty(len(point.scales), np.int64), point.strength - level
+    free, excess = np.empty(len(point.scales), np.int64), point.correlation_norms - level
     n = 0
     for i in range(len(free)):
         if point.scales[i] > 0:
@@ -184,21 +195,23 @@ def _free_classes(point: Point, level: float) -> Ints:
 
 
 @kernel
-def _curvature(classes: Classes, point: Point, level: float, free: Ints) -> Floats:
+def _hessian(classes: ClassFactors, point: Iterate, level: float, free: Ints) -> Floats:
     """The Hessian 2(Cᵢr)ᵀ(I + ΣηC)⁻¹(Cⱼr), rescaled so that a lone atom takes a single step.
 
     The rescaling vanishes at the optimum, and spares the many short steps that Newton's method
     takes on a function shaped like 1/η.
     """
     shape = (len(free), classes.rows.shape[1])
-    forces, responses = np.zeros(shape), np.zeros(shape)
-    for place in range(len(free)):
-        i = free[place]
-        ratio = max(point.strength[i] / level, 0.1)
+    columns, solved = np.zeros(shape), np.zeros(shape)
+    for index in range(len(free)):
+        i = free[index]
+        ratio = max(point.correlation_norms[i] / level, 0.1)
         for j in range(classes.bounds[i], classes.bounds[i + 1]):
-            _add(forces[place], point.pull[j] * np.sqrt(ratio + 1) / ratio, classes.rows[j])
-        _add(responses[place], 1.0, _divide(point.thin, point.factor, forces[place]))
-    hessian: Floats = forces @ responses.T
+            _add(
+                columns[index], point.correlations[j] * np.sqrt(ratio + 1) / ratio, classes.rows[j]
+            )
+        _add(solved[index], 1.0, _apply_inverse(point.thin, point.factor, columns[index]))
+    hessian: Floats = columns @ solved.T
     return hessian
 
 
@@ -236,7 +249,9 @@ def _newton_step(hessian: Floats, gradient: Floats, scales: Floats) -> Floats:
 
 
 @kernel
-def _improve(classes: Classes, query: Floats, level: float, point: Point, record: float) -> Point:
+def _improve(
+    classes: ClassFactors, query: Floats, level: float, point: Iterate, least_error: float
+) -> Iterate:
     """One damped Newton step, or the same point if rounding leaves none.
 
     Near the optimum the objective's fall is lost in rounding, so a step is also taken if it halves
@@ -245,8 +260,11 @@ def _improve(classes: Classes, query: Floats, level: float, point: Point, record
     free = _free_classes(point, level)
     gradient, scales = np.empty(len(free)), np.empty(len(free))
     for a in range(len(free)):
-        gradient[a], scales[a] = level**2 - point.strength[free[a]] ** 2, point.scales[free[a]]
-    step = _newton_step(_curvature(classes, point, level, free), gradient, scales)
+        gradient[a], scales[a] = (
+            level**2 - point.correlation_norms[free[a]] ** 2,
+            point.scales[free[a]],
+        )
+    step = _newton_step(_hessian(classes, point, level, free), gradient, scales)
     share = 1.0
     while share > 1e-12:
         moved = point.scales.copy()
@@ -254,19 +272,19 @@ def _improve(classes: Classes, query: Floats, level: float, point: Point, record
             moved[free[a]] = max(scales[a] + share * step[a], 0.0)
         trial, slope = _evaluate(classes, query, level, moved), 0.0
         for a in range(len(free)):
-            slope += (level**2 - trial.strength[free[a]] ** 2) * step[a]
+            slope += (level**2 - trial.correlation_norms[free[a]] ** 2) * step[a]
         fell = trial.objective < point.objective + 1e-4 * share * _dot(gradient, step)
-        if fell or slope < 0 or trial.error < record / 2:
+        if fell or slope < 0 or trial.error < least_error / 2:
             return trial
         share /= 3
     return point
 
 
 @kernel
-def _solve(classes: Classes, query: Floats, level: float) -> Floats:
+def _solve(classes: ClassFactors, query: Floats, level: float) -> Floats:
     point = best = _evaluate(classes, query, level, np.zeros(len(classes.bounds) - 1))
     for _ in range(MAX_STEPS):
-        if best.error <= max(TARGET, 4 * DOUBLE * (1 + _length(best.code)) / level):
+        if best.error <= max(TARGET, 4 * EPS64 * (1 + _length(best.code)) / level):
             break
         previous, point = point, _improve(classes, query, level, point, best.error)
         if point.error == previous.error and point.objective == previous.objective:
@@ -277,7 +295,9 @@ def _solve(classes: Classes, query: Floats, level: float) -> Floats:
 
 
 @kernel
-def solve_all(classes: Classes, axes: Floats, queries: Floats, levels: Floats, out: Floats) -> None:
+def solve_all(
+    classes: ClassFactors, axes: Floats, queries: Floats, levels: Floats, out: Floats
+) -> None:
     """Add to out[i] the code over classes.rows of axes @ queries[i], at λ = levels[i]."""
     for i in range(len(queries)):
         _add(out[i], 1.0, _solve(classes, axes @ queries[i], levels[i]))

@@ -9,10 +9,10 @@ from scipy.linalg import qr, svd
 
 from crdask.arrays import Array, Floats, Ints
 from crdask.solvers.rows import as_bounds, as_penalties, as_rows, unit_rows
-from crdask.solvers.sparse_codes.class_scales import DOUBLE, Classes, solve_all
+from crdask.solvers.sparse_codes.class_scales import EPS64, ClassFactors, solve_all
 
 # The error allowed in the optimality conditions, as a share of eps.
-PROMISE = 1e-6
+TOLERANCE = 1e-6
 MAX_MOMENT_BYTES = 2**28
 
 
@@ -38,7 +38,7 @@ class GroupLasso:
         rows = np.vstack([triangle for _, triangle in factors])
         # In the atoms' own span no part of a residual is large beside its correlations.
         _, singular, axes = svd(rows, full_matrices=False)
-        self._axes = np.ascontiguousarray(axes[singular > 8 * DOUBLE * singular[0]])
+        self._axes = np.ascontiguousarray(axes[singular > 8 * EPS64 * singular[0]])
         self._norm = singular[0]
         edges = np.cumsum([0] + [len(triangle) for _, triangle in factors], dtype=np.int64)
         self._classes = _with_moments(rows @ self._axes.T / self._norm, edges)
@@ -54,32 +54,38 @@ class GroupLasso:
 
     def _solve(self, units: Floats, lengths: Floats, eps: float) -> Floats:
         levels = np.minimum(eps / (2 * self._norm * lengths), 2.0)
-        short = np.zeros((len(units), len(self._classes.rows)))
-        solve_all(self._classes, self._axes, units, levels, short)
-        if missed := _count_uncertified(self._classes, units @ self._axes.T, levels, short):
-            message = f"{missed} group lasso codes are not optimal at eps={eps:g}; use a larger eps"
+        reduced_codes = np.zeros((len(units), len(self._classes.rows)))
+        solve_all(self._classes, self._axes, units, levels, reduced_codes)
+        if n_uncertified := _count_uncertified(
+            self._classes, units @ self._axes.T, levels, reduced_codes
+        ):
+            message = f"{n_uncertified} group lasso codes are not optimal at eps={eps:g}; use a larger eps"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-        short *= lengths[:, None] / self._norm
-        parts = np.split(short, self._classes.bounds[1:-1], axis=1)
+        reduced_codes *= lengths[:, None] / self._norm
+        parts = np.split(reduced_codes, self._classes.bounds[1:-1], axis=1)
         return np.hstack([part @ basis.T for part, basis in zip(parts, self._bases, strict=True)])
 
 
-def _with_moments(rows: Floats, bounds: Ints) -> Classes:
+def _with_moments(rows: Floats, bounds: Ints) -> ClassFactors:
     n_classes, size = len(bounds) - 1, rows.shape[1] ** 2
     moments = np.empty((n_classes if 8 * n_classes * size <= MAX_MOMENT_BYTES else 0, size))
     for moment, (a, b) in zip(moments, pairwise(bounds), strict=False):
         moment[:] = (rows[a:b].T @ rows[a:b]).ravel()
-    return Classes(rows, bounds, moments)
+    return ClassFactors(rows, bounds, moments)
 
 
-def _count_uncertified(classes: Classes, queries: Floats, levels: Floats, codes: Floats) -> int:
+def _count_uncertified(
+    classes: ClassFactors, queries: Floats, levels: Floats, codes: Floats
+) -> int:
     def class_lengths(values: Floats) -> Floats:
         lengths: Floats = np.sqrt(np.add.reduceat(values**2, classes.bounds[:-1], axis=1))
         return lengths
 
     sizes, lengths, level = np.diff(classes.bounds), class_lengths(codes), levels[:, None]
-    wanted = codes * np.repeat(level / np.where(lengths > 0, lengths, 1), sizes, axis=1)
-    errors = class_lengths((queries - codes @ classes.rows) @ classes.rows.T - wanted)
+    optimal_correlations = codes * np.repeat(
+        level / np.where(lengths > 0, lengths, 1), sizes, axis=1
+    )
+    errors = class_lengths((queries - codes @ classes.rows) @ classes.rows.T - optimal_correlations)
     errors -= level * (lengths == 0)
-    rounding = 64 * DOUBLE * (1 + lengths.sum(axis=1))
-    return int(np.count_nonzero(~(errors.max(axis=1) <= np.maximum(PROMISE * levels, rounding))))
+    rounding = 64 * EPS64 * (1 + lengths.sum(axis=1))
+    return int(np.count_nonzero(~(errors.max(axis=1) <= np.maximum(TOLERANCE * levels, rounding))))

@@ -14,7 +14,7 @@ from crdask.arrays import Array, Bools, Floats, Ints, batches
 from crdask.solvers.compiled import inner, kernel
 from crdask.solvers.rows import MAX_GRAM_ATOMS, as_rows, sparse_rows, unit_rows
 
-SINGLE = 2.0**-23
+EPS32 = 2.0**-23
 # For a query of unit length: correlations this close are tied, and this small are zero.
 TIED = 1e-14
 NEGLIGIBLE = 1e-13
@@ -46,8 +46,8 @@ class OMP:
 
     def __init__(self, atoms: Array) -> None:
         self._atoms, self._lengths = unit_rows(as_rows(atoms, "atoms"))
-        self._rough = self._atoms.astype(np.float32)
-        self._gram = self._rough @ self._rough.T if len(self._atoms) <= MAX_GRAM_ATOMS else None
+        self._atoms32 = self._atoms.astype(np.float32)
+        self._gram = self._atoms32 @ self._atoms32.T if len(self._atoms) <= MAX_GRAM_ATOMS else None
 
     def solve(self, queries: Array, n_atoms: Sequence[int]) -> list[csr_array]:
         """The codes (q, n) of queries (q, d), for each limit on the number of atoms."""
@@ -72,14 +72,14 @@ class OMP:
     def _pursue(self, queries: Floats, pursuits: Pursuits) -> None:
         pursuits.size[:], pursuits.residual[:] = 0, queries
         if self._gram is not None:
-            starts = queries.astype(np.float32) @ self._rough.T
+            starts = queries.astype(np.float32) @ self._atoms32.T
             _pursue_by_gram(self._atoms, self._gram, starts, pursuits)
             return
-        going = np.ones(len(queries), bool)
+        active = np.ones(len(queries), bool)
         correlations = np.empty((len(queries), len(self._atoms)), np.float32)
-        while going.any():
-            np.matmul(pursuits.residual.astype(np.float32), self._rough.T, out=correlations)
-            _step_all(self._atoms, correlations, pursuits, going)
+        while active.any():
+            np.matmul(pursuits.residual.astype(np.float32), self._atoms32.T, out=correlations)
+            _step_all(self._atoms, correlations, pursuits, active)
 
     def _codes(self, pursuits: Pursuits, limit: int, lengths: Floats) -> csr_array:
         sizes, value = np.minimum(pursuits.size, limit), np.empty(pursuits.chosen.shape)
@@ -131,7 +131,7 @@ def _project_out(units: Floats, vector: Floats, coordinates: Floats) -> None:
 
 
 @inner
-def _peak(values: Floats) -> float:
+def _max_magnitude(values: Floats) -> float:
     """The largest magnitude, found among the bits: integer maxima vectorise, and floats' do not."""
     top = np.int32(0)
     for j in range(len(values)):
@@ -142,11 +142,11 @@ def _peak(values: Floats) -> float:
 @inner
 def _choose(atoms: Floats, residual: Floats, estimates: Floats, error: float) -> int:
     """The atom most correlated with the residual, or −1 if all are orthogonal to it."""
-    cut = np.float32(_peak(estimates) - 2 * error - TIED)
+    cut = np.float32(_max_magnitude(estimates) - 2 * error - TIED)
     chosen, best = -1, NEGLIGIBLE + 1e-9 * np.sqrt(_dot(residual, residual))
     for first in range(0, len(estimates), BLOCK):
         block = estimates[first : first + BLOCK]
-        if _peak(block) < cut:
+        if _max_magnitude(block) < cut:
             continue
         for j in range(len(block)):
             if abs(block[j]) >= cut:
@@ -202,16 +202,16 @@ def _refit(pursuits: Pursuits, i: int, size: int, code: Floats) -> None:
 @inner
 def _estimate(gram: Floats, start: Floats, rows: Ints, code: Floats, out: Floats) -> None:
     """out = start − code @ gram[rows]. Taking four rows at once saves most of the stores."""
-    n, real = len(code), np.float32
+    n, dtype = len(code), np.float32
     for j in range(len(out)):
         out[j] = start[j]
     for k in range(0, n - 3, 4):
         a, b, c, d = gram[rows[k]], gram[rows[k + 1]], gram[rows[k + 2]], gram[rows[k + 3]]
-        p, q, r, s = real(code[k]), real(code[k + 1]), real(code[k + 2]), real(code[k + 3])
+        p, q, r, s = dtype(code[k]), dtype(code[k + 1]), dtype(code[k + 2]), dtype(code[k + 3])
         for j in range(len(out)):
             out[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
     for k in range(n - n % 4, n):
-        a, p = gram[rows[k]], real(code[k])
+        a, p = gram[rows[k]], dtype(code[k])
         for j in range(len(out)):
             out[j] -= p * a[j]
 
@@ -220,25 +220,25 @@ def _estimate(gram: Floats, start: Floats, rows: Ints, code: Floats, out: Floats
 def _pursue_by_gram(atoms: Floats, gram: Floats, starts: Floats, pursuits: Pursuits) -> None:
     estimates, code = np.empty(len(atoms), np.float32), np.empty(pursuits.chosen.shape[1])
     for i in range(len(starts)):
-        going = True
-        while going:
+        active = True
+        while active:
             k, magnitude = pursuits.size[i], 1.0
             _refit(pursuits, i, k, code)
             _estimate(gram, starts[i], pursuits.chosen[i], code[:k], estimates)
             for m in range(k):
                 magnitude += abs(code[m])
-            going = _step(
-                atoms, estimates, (atoms.shape[1] + k + 8) * SINGLE * magnitude, pursuits, i
+            active = _step(
+                atoms, estimates, (atoms.shape[1] + k + 8) * EPS32 * magnitude, pursuits, i
             )
 
 
 @kernel
-def _step_all(atoms: Floats, estimates: Floats, pursuits: Pursuits, going: Bools) -> None:
-    for i in range(len(going)):
-        if going[i]:
+def _step_all(atoms: Floats, estimates: Floats, pursuits: Pursuits, active: Bools) -> None:
+    for i in range(len(active)):
+        if active[i]:
             length = np.sqrt(_dot(pursuits.residual[i], pursuits.residual[i]))
-            going[i] = _step(
-                atoms, estimates[i], (atoms.shape[1] + 8) * SINGLE * length, pursuits, i
+            active[i] = _step(
+                atoms, estimates[i], (atoms.shape[1] + 8) * EPS32 * length, pursuits, i
             )
 
 

@@ -12,11 +12,11 @@ from scipy.sparse import csr_array
 from crdask.arrays import Floats, Ints
 from crdask.solvers.compiled import kernel
 from crdask.solvers.rows import stacked_rows
-from crdask.solvers.sparse_codes.active_set import DOUBLE, SINGLE, Problem, improve
-from crdask.solvers.sparse_codes.last_resorts import finish
+from crdask.solvers.sparse_codes.active_set import EPS32, EPS64, Problem, improve
+from crdask.solvers.sparse_codes.fallbacks import solve_by_fallback
 
 # A pool takes about h·ln(h) atoms, where h, the number of hands, is at least this.
-MIN_HANDS = 47
+MIN_BUCKETS = 47
 # Far more than a search needs unless rounding has the upper hand.
 MAX_ROUNDS = 200
 
@@ -50,8 +50,8 @@ class WorkingSets:
         ]
         correlations = np.empty((len(queries), len(self.atoms)), np.float32)
         codes: list[tuple[Ints, Floats]] = []
-        for stop in levels.T:
-            for search, level in zip(searches, stop, strict=True):
+        for query_levels in levels.T:
+            for search, level in zip(searches, query_levels, strict=True):
                 search.level, search.rounds, search.is_optimal = level, 0, False
             self._run(searches, correlations)
             codes += [self._code(search) for search in searches]
@@ -67,7 +67,7 @@ class WorkingSets:
     def _advance(self, search: WorkingSetState, correlations: Floats) -> None:
         """Solve over a new pool, and see whether every atom outside it is sure to be optimal."""
         before = search.residual
-        error = (len(before) + 8) * SINGLE * float(np.linalg.norm(before)) + 1024 * DOUBLE
+        error = (len(before) + 8) * EPS32 * float(np.linalg.norm(before)) + 1024 * EPS64
         pool, cut = _shortlist(correlations, self.weight, search.level, search.members, 2 * error)
         problem = self.problem._replace(capacity=min(self.problem.capacity, len(pool)))
         solved, members, value, residual = improve(
@@ -84,7 +84,7 @@ class WorkingSets:
     def _code(self, search: WorkingSetState) -> tuple[Ints, Floats]:
         if search.is_optimal:
             return search.members, search.value
-        return finish(self.problem, search.query, search.level)
+        return solve_by_fallback(self.problem, search.query, search.level)
 
 
 @kernel
@@ -101,12 +101,12 @@ def _shortlist(
         violations[j] = abs(correlations[j]) - np.float32(level) * weight[j]
     for j in support:
         violations[j] = -np.inf
-    hands = min(max(MIN_HANDS, len(support) | 1), n)
-    best = np.full(hands, -np.inf, np.float32)
-    for first in range(0, n - hands + 1, hands):
-        dealt = violations[first:]
-        for i in range(hands):
-            best[i] = max(best[i], dealt[i])
+    n_buckets = min(max(MIN_BUCKETS, len(support) | 1), n)
+    best = np.full(n_buckets, -np.inf, np.float32)
+    for first in range(0, n - n_buckets + 1, n_buckets):
+        block = violations[first:]
+        for i in range(n_buckets):
+            best[i] = max(best[i], block[i])
     cut = best.min() if best.min() > margin else min(best.min(), -margin)
     for j in support:
         violations[j] = np.inf

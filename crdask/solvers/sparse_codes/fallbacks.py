@@ -7,12 +7,12 @@ import numpy as np
 from scipy.optimize import brentq, nnls
 
 from crdask.arrays import Floats, Ints
-from crdask.solvers.sparse_codes.active_set import DOUBLE, Problem
+from crdask.solvers.sparse_codes.active_set import EPS64, Problem
 
 MAX_NEWTON_STEPS = 200
 
 
-def finish(problem: Problem, query: Floats, level: float) -> tuple[Ints, Floats]:
+def solve_by_fallback(problem: Problem, query: Floats, level: float) -> tuple[Ints, Floats]:
     """The atoms and coefficients of a unit query's code."""
     code = by_newton(problem, query, level) if problem.ridge.all() else None
     if code is None:
@@ -33,19 +33,19 @@ def by_newton(problem: Problem, query: Floats, level: float) -> Floats | None:
         return np.asarray((correlations - np.clip(correlations, -penalties, penalties)) / ridge)
 
     def slope(share: float) -> float:
-        pull = code_at(correlations + share * change) @ change
-        return float(pull + (residual + share * step - query) @ step)
+        code_term = code_at(correlations + share * change) @ change
+        return float(code_term + (residual + share * step - query) @ step)
 
     residual, correlations = np.zeros(len(query)), np.zeros(len(atoms))
     for _ in range(MAX_NEWTON_STEPS):
         code = code_at(correlations)
         used = np.flatnonzero(code)
         defect = query - residual - code[used] @ atoms[used]
-        if np.linalg.norm(defect) <= max(1e-10 * level, 4 * DOUBLE * (1 + np.abs(code).sum())):
+        if np.linalg.norm(defect) <= max(1e-10 * level, 4 * EPS64 * (1 + np.abs(code).sum())):
             return code
         scaled = atoms[used] / np.sqrt(ridge[used, None])
         hessian = scaled.T @ scaled
-        hessian[np.diag_indices(len(query))] += 1 + 16 * DOUBLE * hessian.trace()
+        hessian[np.diag_indices(len(query))] += 1 + 16 * EPS64 * hessian.trace()
         step = np.linalg.solve(hessian, defect)
         change = atoms @ step
         overshoots = slope(0.0) < 0 < slope(1.0)
@@ -67,9 +67,9 @@ def by_least_distance(problem: Problem, query: Floats, level: float) -> Floats:
         violations = np.abs(problem.atoms @ residual) - level * problem.weight
         violations[pool] = 0.0
         worst = np.argsort(-violations)[: 256 + len(pool)]
-        if not violations[worst[0]] > DOUBLE:
+        if not violations[worst[0]] > EPS64:
             return code
-        pool = np.concatenate([pool, worst[violations[worst] > DOUBLE]])
+        pool = np.concatenate([pool, worst[violations[worst] > EPS64]])
         code[pool] = _multipliers(problem, pool, query, level)
 
 
