@@ -18,7 +18,9 @@ from crdask.solvers.rows import (
     stacked_rows,
     unit_rows,
 )
-from crdask.solvers.sparse_codes.active_set import FAILED, N_NOMINEES, Codes, Problem, follow_paths
+from crdask.solvers.sparse_codes.active_set.homotopy import follow_paths
+from crdask.solvers.sparse_codes.active_set.problem import FAILED, Codes, Problem
+from crdask.solvers.sparse_codes.active_set.violators import N_NOMINEES
 from crdask.solvers.sparse_codes.fallbacks import solve_by_fallback
 from crdask.solvers.sparse_codes.working_sets import WorkingSets
 

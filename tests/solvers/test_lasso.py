@@ -10,7 +10,7 @@ from sklearn.linear_model import ElasticNet
 
 from crdask.solvers.lasso import Lasso
 from crdask.solvers.rows import MAX_GRAM_ATOMS
-from crdask.solvers.sparse_codes.active_set import Problem
+from crdask.solvers.sparse_codes.active_set.problem import Problem
 from crdask.solvers.sparse_codes.fallbacks import by_least_distance, by_newton
 
 EPS = [0.02, 1.0, 0.002, 0.2]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq, nnls
 
 from crdask.arrays import Floats, Ints
-from crdask.solvers.sparse_codes.active_set import EPS64, Problem
+from crdask.solvers.sparse_codes.active_set.problem import EPS64, Problem
 
 MAX_NEWTON_STEPS = 200
 

@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 from crdask.arrays import Floats, Ints
 from crdask.solvers.compiled import kernel
 from crdask.solvers.rows import stacked_rows
-from crdask.solvers.sparse_codes.active_set import EPS32, EPS64, Problem, improve
+from crdask.solvers.sparse_codes.active_set.exact import improve
+from crdask.solvers.sparse_codes.active_set.problem import EPS32, EPS64, Problem
 from crdask.solvers.sparse_codes.fallbacks import solve_by_fallback
 
 # A pool takes about h·ln(h) atoms, where h, the number of hands, is at least this.
