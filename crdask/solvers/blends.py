@@ -1,8 +1,7 @@
 """The combiners' inner loops: exact CROC paths, boosting rounds and the softmax.
 
-scores : (n_samples, n_candidates, n_classes); the least wins, and a tie goes to the first class.
-labels : (n_samples,); a label past the last class is never right.
-pairs : (n_pairs, 2), candidates mixed as (1 − λ)·first + λ·second.
+The lowest score wins, and a tie goes to the first class. A label past the last class is never
+right.
 """
 
 import math
@@ -12,7 +11,9 @@ import numpy as np
 from crdask.arrays import Bools, Floats, Ints
 from crdask.solvers.compiled import REORDER, inner, kernel
 
+# Errors and edges that differ by less than this are equal.
 TIE = 1e-12
+# The samples that `covariances` takes at a time, so that they stay in the processor's cache.
 TILE = 512
 LOG_2 = math.log(2)
 TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
@@ -22,9 +23,10 @@ LEAST_LOG_ODDS = -30.0
 
 @kernel(fastmath={"contract"}, forceinline=True)
 def _exp(x: float) -> float:
-    """exp(x) for −700 ≤ x ≤ 0, to 13 digits. Unlike the C library's, it lets a loop vectorise."""
+    """Return exp(x) for −700 ≤ x ≤ 0, to 13 digits. Unlike libm's, it lets a loop vectorise."""
     twos = np.floor(x * (1 / LOG_2) + 0.5)
-    rest, series = x - twos * LOG_2, 0.0
+    rest = x - twos * LOG_2
+    series = 0.0
     for coefficient in TAYLOR:
         series = series * rest + coefficient
     return series * np.int64((np.int32(twos) + 1023) << 52).view(np.float64)
@@ -32,7 +34,11 @@ def _exp(x: float) -> float:
 
 @kernel
 def weighted_sum(scores: Floats, weights: Floats) -> Floats:
-    """(n_samples, n_classes). A candidate of no weight is not read, so it may hold NaN."""
+    """Return the sum of the candidates' `scores` under their `weights`, (n_samples, n_classes).
+
+    `scores` is (n_samples, n_candidates, n_classes). A candidate of no weight is not read, so it
+    may hold NaN.
+    """
     blended = np.zeros((len(scores), scores.shape[2]))
     for sample in range(len(scores)):
         for candidate, weight in enumerate(weights):
@@ -44,21 +50,29 @@ def weighted_sum(scores: Floats, weights: Floats) -> Floats:
 
 @kernel
 def argmin_by_candidate(scores: Floats) -> Ints:
-    """(n_candidates, n_samples): the argmin over classes."""
+    """Return the class of each lowest score, as (n_candidates, n_samples).
+
+    `scores` is (n_samples, n_candidates, n_classes).
+    """
     winners = np.empty((scores.shape[1], len(scores)), np.int64)
     for sample in range(len(scores)):
         for candidate in range(scores.shape[1]):
-            winner, least = 0, scores[sample, candidate, 0]
+            winner = 0
+            least = scores[sample, candidate, 0]
             for label in range(1, scores.shape[2]):
                 score = scores[sample, candidate, label]
-                winner, least = label if score < least else winner, min(least, score)
+                winner = label if score < least else winner
+                least = min(least, score)
             winners[candidate, sample] = winner
     return winners
 
 
 @kernel
 def _interval(first: Floats, second: Floats, label: int) -> tuple[float, float]:
-    """The closed interval of λ on which one sample is right; empty if low > high."""
+    """Return the closed interval of λ on which one sample is right; it is empty if low > high.
+
+    The blended scores are (1 − λ)·first + λ·second.
+    """
     if label >= len(first):
         return 1.0, 0.0
     low, high = 0.0, 1.0
@@ -82,27 +96,51 @@ def _interval(first: Floats, second: Floats, label: int) -> tuple[float, float]:
 
 @kernel
 def correct_intervals(
-    scores: Floats, labels: Ints, sample_margins: Floats, first: int, second: int
+    scores: Floats, labels: Ints, margin: Floats, first: int, second: int
 ) -> tuple[Ints, Floats, Floats]:
-    """The samples that may be wrong at some λ, and the lowest and highest λ at which each is right.
+    """Find the λ at which the blend (1 − λ)·first + λ·second gets each sample right.
 
-    sample_margins : the `margins`.
+    Parameters
+    ----------
+    scores : (n_samples, n_candidates, n_classes)
+    labels : (n_samples,)
+    margin : (n_candidates, n_samples)
+        The result of `margins`.
+    first, second
+        The indices of the two candidates.
+
+    Returns
+    -------
+    rows : (n_rows,)
+        The samples that may be wrong at some λ. The others are right at every λ.
+    low, high : (n_rows,)
+        The lowest and highest λ at which each is right. If it never is, low > high.
     """
-    rows, count = np.empty(len(labels), np.int64), 0
+    rows = np.empty(len(labels), np.int64)
+    count = 0
     low, high = np.empty(len(labels)), np.empty(len(labels))
     for sample in range(len(labels)):
-        if max(sample_margins[first, sample], sample_margins[second, sample]) >= 0:
-            ends = _interval(scores[sample, first], scores[sample, second], labels[sample])
-            rows[count], (low[count], high[count]), count = sample, ends, count + 1
+        if max(margin[first, sample], margin[second, sample]) >= 0:
+            rows[count] = sample
+            low[count], high[count] = _interval(
+                scores[sample, first], scores[sample, second], labels[sample]
+            )
+            count += 1
     return rows[:count], low[:count], high[:count]
 
 
 @kernel
 def margins(scores: Floats, labels: Ints) -> Floats:
-    """(n_candidates, n_samples): the true class's score less the best rival's."""
+    """Return the true class's score less the best rival's, as (n_candidates, n_samples).
+
+    `scores` is (n_samples, n_candidates, n_classes) and `labels` is (n_samples,). A margin is
+    negative where the candidate is right, and infinite for a label past the last class.
+    """
     result = np.full((scores.shape[1], len(labels)), np.inf)
     for sample, label in enumerate(labels):
-        for candidate in range(scores.shape[1] if label < scores.shape[2] else 0):
+        if label >= scores.shape[2]:
+            continue
+        for candidate in range(scores.shape[1]):
             rival = np.inf
             for other in range(scores.shape[2]):
                 rival = min(rival, np.inf if other == label else scores[sample, candidate, other])
@@ -112,6 +150,7 @@ def margins(scores: Floats, labels: Ints) -> Floats:
 
 @kernel(fastmath=REORDER)
 def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
+    """Return the weighted sums of the values and of their squares."""
     first = second = 0.0
     for sample in range(len(values)):
         first += weights[sample] * values[sample]
@@ -121,18 +160,21 @@ def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
 
 @kernel(fastmath=REORDER)
 def _reweight(logs: Floats, weights: Floats, values: Floats, step: float) -> float:
-    """Multiply the distribution by exp(step·value) and normalise it. Returns log Z.
+    """Multiply the samples' weights by exp(step·value), normalise them, and return log Z.
 
-    The logarithms are kept, so that no weight overflows or is lost for good to underflow.
+    Their logarithms are kept in `logs`, so that no weight overflows or is lost for good to
+    underflow.
     """
-    top, total = -np.inf, 0.0
+    top = -np.inf
+    total = 0.0
     for sample in range(len(logs)):
         logs[sample] += step * values[sample]
         top = max(top, logs[sample])
     for sample in range(len(logs)):
         weights[sample] = _exp(max(logs[sample] - top, -600.0))
         total += weights[sample]
-    log_z, share = top + np.log(total), 1 / total
+    log_z = top + np.log(total)
+    share = 1 / total
     for sample in range(len(logs)):
         logs[sample] -= log_z
         weights[sample] *= share
@@ -140,51 +182,90 @@ def _reweight(logs: Floats, weights: Floats, values: Floats, step: float) -> flo
 
 
 @kernel
-def boost(
-    sample_margins: Floats, start: Floats, rounds: int, taylor: bool
-) -> tuple[Ints, Floats, Floats]:
-    """Chi and Porikli's Algorithm 1, or its Taylor form (35), on `margins`.
+def boost(margin: Floats, start: Floats, rounds: int, taylor: bool) -> tuple[Ints, Floats, Floats]:
+    """Run Chi and Porikli's Algorithm 1, or its Taylor form (35).
 
-    Returns each round's candidate, step and log Z. Only a candidate with ε < 0 is picked, as any
-    other's step would clip to zero.
+    Only a candidate whose weighted mean margin ε is negative is picked, as any other's step would
+    clip to zero.
+
+    Parameters
+    ----------
+    margin : (n_candidates, n_samples)
+        The result of `margins`.
+    start : (n_samples,)
+        The samples' first weights, which sum to 1.
+    rounds
+        The most rounds to run. Boosting ends sooner if no candidate can be picked.
+    taylor
+        Whether to use the Taylor form.
+
+    Returns
+    -------
+    picks, steps, log_z : (n_rounds,)
+        Each round's candidate, its step, and the log of the weights' normaliser Z.
     """
-    picks, steps, log_z = np.empty(rounds, np.int64), np.empty(rounds), np.empty(rounds)
-    weights, logs, bounds = start.copy(), np.log(start), np.zeros(len(sample_margins))
-    for candidate in range(len(sample_margins)):
-        for gap in sample_margins[candidate]:
+    picks = np.empty(rounds, np.int64)
+    steps = np.empty(rounds)
+    log_z = np.empty(rounds)
+    weights = start.copy()
+    logs = np.log(start)
+    bounds = np.zeros(len(margin))
+    for candidate in range(len(margin)):
+        for gap in margin[candidate]:
             bounds[candidate] = max(bounds[candidate], abs(gap))
     n_rounds = 0
     while n_rounds < rounds:
         best = 0.0
-        for candidate in range(len(sample_margins)):
-            edge, square = _moments(sample_margins[candidate], weights)
+        for candidate in range(len(margin)):
+            edge, square = _moments(margin[candidate], weights)
             if edge >= -TIE * bounds[candidate] or square == 0:
                 continue
             merit = edge * edge / square if taylor else -edge / bounds[candidate]
             if merit > best:
-                best, picks[n_rounds] = merit, candidate
+                best = merit
+                picks[n_rounds] = candidate
                 capped = min(merit, 1 - TIE)  # |ε| = b would take an infinite step
                 steps[n_rounds] = (
                     -edge / square if taylor else np.arctanh(capped) / bounds[candidate]
                 )
         if best == 0:
             break
-        log_z[n_rounds] = _reweight(logs, weights, sample_margins[picks[n_rounds]], steps[n_rounds])
+        log_z[n_rounds] = _reweight(logs, weights, margin[picks[n_rounds]], steps[n_rounds])
         n_rounds += 1
     return picks[:n_rounds], steps[:n_rounds], log_z[:n_rounds]
 
 
 @kernel
 def samme(wrong: Bools, start: Floats, rounds: int, n_classes: int) -> Floats:
-    """Each candidate's summed SAMME steps, from its (n_candidates, n_samples) mistakes."""
+    """Run SAMME, the multi-class AdaBoost, and return each candidate's summed steps.
+
+    Parameters
+    ----------
+    wrong : (n_candidates, n_samples)
+        Where each candidate is wrong.
+    start : (n_samples,)
+        The samples' first weights, which sum to 1.
+    rounds
+        The most rounds to run. It ends sooner if a candidate is faultless, or none beats guessing.
+    n_classes
+        The number of classes, which sets the error of guessing.
+
+    Returns
+    -------
+    (n_candidates,)
+    """
     mistakes = wrong.astype(np.float64)
-    weights, logs, votes = start.copy(), np.log(start), np.zeros(len(wrong))
+    weights = start.copy()
+    logs = np.log(start)
+    votes = np.zeros(len(wrong))
     for _ in range(rounds):
-        pick, least = 0, np.inf
+        pick = 0
+        least = np.inf
         for candidate in range(len(wrong)):
             error = _moments(mistakes[candidate], weights)[0]
             if error < least - TIE:
-                pick, least = candidate, error
+                pick = candidate
+                least = error
         if least >= 1 - 1 / n_classes - 1e-9:
             break
         step = np.log((1 - least) / max(least, TIE)) + np.log(n_classes - 1)
@@ -197,13 +278,21 @@ def samme(wrong: Bools, start: Floats, rounds: int, n_classes: int) -> Floats:
 
 @kernel(fastmath=REORDER)
 def advantages(scores: Floats) -> tuple[Floats, Floats, Floats]:
-    """How far each score is below its sample's mean: (n_candidates, n_classes, n_samples).
+    """Return how far each score lies below its mean over the classes, with two statistics.
 
-    Also returns, by (sample, candidate), the scores' variance and their greatest size.
+    `scores` is (n_samples, n_candidates, n_classes).
+
+    Returns
+    -------
+    advantages : (n_candidates, n_classes, n_samples)
+        The mean less the score, in float32.
+    variances, magnitudes : (n_samples, n_candidates)
+        The scores' variance over the classes, and their largest absolute value.
     """
     n_samples, n_candidates, n_classes = scores.shape
     result = np.empty((n_candidates, n_classes, n_samples), np.float32)
-    means, variances = np.empty(n_samples), np.empty((n_samples, n_candidates))
+    means = np.empty(n_samples)
+    variances = np.empty((n_samples, n_candidates))
     magnitudes = np.empty_like(variances)
     for first in range(0, n_samples, 64):  # what is transposed then stays in the cache
         samples = range(first, min(first + 64, n_samples))
@@ -224,7 +313,8 @@ def advantages(scores: Floats) -> tuple[Floats, Floats, Floats]:
 def _mean_variance_magnitude(row: Floats) -> tuple[float, float, float]:
     total = squares = size = 0.0
     for label in range(len(row)):
-        total, size = total + row[label], max(size, abs(row[label]))
+        total += row[label]
+        size = max(size, abs(row[label]))
     mean = total / len(row)
     for label in range(len(row)):
         squares += (row[label] - mean) ** 2
@@ -240,18 +330,33 @@ def _dot(a: Floats, b: Floats, n: int) -> float:
 
 
 @kernel(fastmath=REORDER)
-def softmax(
-    class_advantages: Floats, mix: Floats, intercepts: Floats, probabilities: Floats
-) -> Floats:
-    """Put softmax(mix·evidence + intercepts) in `probabilities`; return the log of each normaliser."""
+def softmax(advantage: Floats, mix: Floats, intercepts: Floats, probabilities: Floats) -> Floats:
+    """Compute softmax(Σₜ mixₜ·advantageₜ + intercepts) over the classes, for each sample.
+
+    Parameters
+    ----------
+    advantage : (n_candidates, n_classes, n_samples)
+    mix : (n_candidates,)
+    intercepts : (n_classes,)
+    probabilities : (n_classes, n_samples)
+        The array that receives the softmax.
+
+    Returns
+    -------
+    (n_samples,)
+        The log of each sample's normaliser.
+    """
     n_classes, n_samples = probabilities.shape
-    tops, totals = np.full(n_samples, -np.inf), np.zeros(n_samples)
+    tops = np.full(n_samples, -np.inf)
+    totals = np.zeros(n_samples)
     for label in range(n_classes):
-        logits, intercept = probabilities[label], intercepts[label]
+        logits = probabilities[label]
+        intercept = intercepts[label]
         for i in range(n_samples):
             logits[i] = intercept
         for candidate in range(len(mix)):
-            row, weight = class_advantages[candidate, label], mix[candidate]
+            row = advantage[candidate, label]
+            weight = mix[candidate]
             for i in range(n_samples if weight else 0):
                 logits[i] += weight * row[i]
         for i in range(n_samples):
@@ -262,7 +367,8 @@ def softmax(
             odds[i] = _exp(max(odds[i] - tops[i], LEAST_LOG_ODDS))
             totals[i] += odds[i]
     for i in range(n_samples):
-        tops[i], totals[i] = tops[i] + math.log(totals[i]), 1 / totals[i]
+        tops[i] += math.log(totals[i])
+        totals[i] = 1 / totals[i]
     for label in range(n_classes):
         for i in range(n_samples):
             probabilities[label, i] *= totals[i]
@@ -270,41 +376,64 @@ def softmax(
 
 
 @kernel(fastmath=REORDER)
-def expectations(class_advantages: Floats, probabilities: Floats) -> Floats:
-    """(n_candidates, n_samples): the evidence's mean over the classes."""
-    means = np.zeros((len(class_advantages), probabilities.shape[1]))
+def expectations(advantage: Floats, probabilities: Floats) -> Floats:
+    """Return the mean `advantage` under the `probabilities`, as (n_candidates, n_samples).
+
+    The arguments' shapes are as for `softmax`.
+    """
+    means = np.zeros((len(advantage), probabilities.shape[1]))
     for label in range(len(probabilities)):
-        for candidate in range(len(class_advantages)):
+        for candidate in range(len(advantage)):
             for i in range(probabilities.shape[1]):
-                means[candidate, i] += (
-                    probabilities[label, i] * class_advantages[candidate, label, i]
-                )
+                means[candidate, i] += probabilities[label, i] * advantage[candidate, label, i]
     return means
 
 
 @kernel(fastmath=REORDER)
 def covariances(
-    class_advantages: Floats, probabilities: Floats, weights: Floats, means: Floats, free: Ints
+    advantage: Floats, probabilities: Floats, weights: Floats, means: Floats, free: Ints
 ) -> tuple[Floats, Floats]:
-    """Under chances·weights: the `free` candidates' with each other, and with each class."""
-    among, cross = np.zeros((len(free), len(free))), np.zeros((len(probabilities), len(free)))
-    deviations, weighted = np.zeros((len(free), TILE)), np.zeros(TILE)
+    """Return the blocks of the log-loss's Hessian that involve some candidates.
+
+    Each is a covariance over the classes under the probabilities, summed over the weighted samples.
+
+    Parameters
+    ----------
+    advantage : (n_candidates, n_classes, n_samples)
+    probabilities : (n_classes, n_samples)
+    weights : (n_samples,)
+    means : (n_candidates, n_samples)
+        The result of `expectations`.
+    free : (n_free,)
+        The indices of the candidates.
+
+    Returns
+    -------
+    among : (n_free, n_free)
+        The covariances of their advantages with each other.
+    cross : (n_classes, n_free)
+        The covariances of their advantages with each class's indicator.
+    """
+    among = np.zeros((len(free), len(free)))
+    cross = np.zeros((len(probabilities), len(free)))
+    deviations = np.zeros((len(free), TILE))
+    weighted = np.zeros(TILE)
     for first in range(0, len(weights), TILE):
-        size, tile_weights = min(TILE, len(weights) - first), weights[first:]
+        size = min(TILE, len(weights) - first)
+        tile_weights = weights[first:]
         for label in range(len(probabilities)):
             class_probabilities = probabilities[label, first:]
-            for winner in range(len(free)):
-                row, mean = (
-                    class_advantages[free[winner], label, first:],
-                    means[free[winner], first:],
-                )
-                deviation, total = deviations[winner], 0.0
+            for index in range(len(free)):
+                row = advantage[free[index], label, first:]
+                mean = means[free[index], first:]
+                deviation = deviations[index]
+                total = 0.0
                 for i in range(size):
                     deviation[i] = row[i] - mean[i]
                     weighted[i] = deviation[i] * class_probabilities[i] * tile_weights[i]
                     total += weighted[i]
-                cross[label, winner] += total
-                for other in range(winner + 1):
-                    among[winner, other] += _dot(weighted, deviations[other], size)
-                    among[other, winner] = among[winner, other]
+                cross[label, index] += total
+                for other in range(index + 1):
+                    among[index, other] += _dot(weighted, deviations[other], size)
+                    among[other, index] = among[index, other]
     return among, cross

@@ -66,7 +66,8 @@ class _Files:
             content = path.read_bytes()
         except OSError:
             return None
-        checksum, data = content[:DIGEST_BYTES], content[DIGEST_BYTES:]
+        checksum = content[:DIGEST_BYTES]
+        data = content[DIGEST_BYTES:]
         return pickle.loads(data) if checksum == self._checksum(path, data) else None
 
     def save(self, key: Any, compiled: Any) -> None:

@@ -1,7 +1,7 @@
 """Runs of numbers, two vector registers long, that kernels keep in registers.
 
 The compiler vectorises long loops well, but on short rows most of the time goes in their ends.
-Nothing here checks bounds. Numba's cache does not notice a change here, so clear it after one.
+Nothing here checks bounds. A change here makes every kernel compile again.
 """
 
 from collections.abc import Callable
@@ -17,15 +17,24 @@ from crdask.arrays import Floats
 from crdask.solvers.compiled import kernel
 
 LANE_BYTES = 128 if binding.get_host_cpu_features().get("avx512f") else 64
-DOUBLES, SINGLES = LANE_BYTES // 8, LANE_BYTES // 4
-LINE_BYTES = 64
+# The number of float64 values in one run, and of float32 values.
+DOUBLES = LANE_BYTES // 8
+SINGLES = LANE_BYTES // 4
+LINE_BYTES = 64  # one line of the processor's cache
 
 
 @kernel
 def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Floats:
-    """Rows of at least `width`, in whole runs and an odd number of the cache's lines.
+    """Return a matrix of zeros whose rows hold whole runs and an odd number of cache lines.
 
     No load then straddles two lines, and a column does not crowd into one set of the cache.
+
+    Parameters
+    ----------
+    n_rows, width
+        The shape wanted. The rows of the result are at least this wide.
+    dtype
+        np.float32 or np.float64.
     """
     size = np.empty(0, dtype).itemsize
     width = (width + -width % (LANE_BYTES // size)) | LINE_BYTES // size
@@ -35,13 +44,18 @@ def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Floats:
 
 
 class _Lanes(types.Type):
+    """The Numba type of one run of numbers."""
+
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 8 * LANE_BYTES // dtype.bitwidth
+        self.dtype = dtype
+        self.count = 8 * LANE_BYTES // dtype.bitwidth
         super().__init__(f"Lanes({dtype})")
 
 
 @register_model(_Lanes)
 class _Model(models.PrimitiveModel):
+    """The representation of a run in LLVM: one vector."""
+
     def __init__(self, manager: Any, numba_type: _Lanes) -> None:
         element = manager.lookup(numba_type.dtype).get_value_type()
         vector = ir.VectorType(element, numba_type.count)
@@ -49,18 +63,19 @@ class _Model(models.PrimitiveModel):
 
 
 def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Kernels call it without its first argument, which is the compiler's."""
+    """Make an operation that kernels call without its first argument, which is the compiler's."""
     return cast(Callable[..., Any], intrinsic(definition))
 
 
 def _address(context: Any, builder: Any, numba_type: Any, row: Any, first: Any) -> Any:
+    """Emit the address of row[first], as a pointer to a run."""
     element = builder.gep(context.make_array(numba_type)(context, builder, row).data, [first])
     return builder.bitcast(element, context.get_value_type(_Lanes(numba_type.dtype)).as_pointer())
 
 
 @_operation
 def load(_: Any, row: Any, first: Any) -> Any:
-    """load(row, first): the run of a contiguous row that starts at `first`."""
+    """Return the run of a contiguous `row` that starts at `first`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, row, *values), align=1)
@@ -70,7 +85,15 @@ def load(_: Any, row: Any, first: Any) -> Any:
 
 @_operation
 def store(_: Any, row: Any, first: Any, lanes: Any) -> Any:
-    """store(row, first, lanes)"""
+    """Write a run into a row.
+
+    Parameters
+    ----------
+    row, first
+        A contiguous row, and the index at which the run starts.
+    lanes
+        The run.
+    """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, row, *values[:2]), align=1)
@@ -80,7 +103,7 @@ def store(_: Any, row: Any, first: Any, lanes: Any) -> Any:
 
 @_operation
 def prefetch(_: Any, row: Any, first: Any) -> Any:
-    """prefetch(row, first): start to bring that line into the second cache."""
+    """Start to bring the line that holds `row`[`first`] into the second-level cache."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = builder.bitcast(_address(context, builder, row, *values), cgutils.voidptr_t)
@@ -94,7 +117,7 @@ def prefetch(_: Any, row: Any, first: Any) -> Any:
 
 @_operation
 def times(_: Any, factor: Any, lanes: Any) -> Any:
-    """times(factor, lanes), in the precision of the lanes."""
+    """Return a run of `lanes` multiplied by a number, `factor`, in the precision of the lanes."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         scalar, vector = values
@@ -109,6 +132,8 @@ def times(_: Any, factor: Any, lanes: Any) -> Any:
 
 @_operation
 def squared(_: Any, lanes: Any) -> Any:
+    """Return the squares of a run of `lanes`."""
+
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.fmul(values[0], values[0], flags=["contract"])
 
@@ -117,7 +142,7 @@ def squared(_: Any, lanes: Any) -> Any:
 
 @_operation
 def plus(_: Any, left: Any, right: Any) -> Any:
-    """plus(left, right), which fuses with a `times`."""
+    """Return the sum of the runs `left` and `right`; with a `times` it fuses to a multiply-add."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.fadd(*values, flags=["contract"])

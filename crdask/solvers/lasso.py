@@ -26,17 +26,22 @@ from crdask.solvers.sparse_codes.working_sets import WorkingSets
 
 # Where ties leave many optimal codes, penalties that differ by this share leave one.
 TIE_BREAK = 1e-8
+# The weight of a penalty that no correlation can overcome.
 MAX_WEIGHT = 1e30
 
 
 class Lasso:
-    """Codes that minimise ‖z − Ψs‖² + Σ l2ⱼ sⱼ² + eps‖s‖₁.
-
-    atoms : (n, d), the columns of Ψ.
-    l2 : one number, or (n,).
+    """A solver for the codes s that minimise ‖z − Ψs‖² + Σⱼ l2ⱼ sⱼ² + eps‖s‖₁.
 
     Every code meets its optimality conditions to within 1e-6 · eps, unless that is below the
     rounding error of the conditions themselves. Equal atoms share their coefficient equally.
+
+    Parameters
+    ----------
+    atoms : (n, d)
+        The columns of Ψ, as rows.
+    l2 : float or (n,)
+        The penalty on the squared coefficients. Above 0, the problem is the elastic net.
     """
 
     def __init__(self, atoms: Array, l2: float | Array = 0.0) -> None:
@@ -48,28 +53,34 @@ class Lasso:
         problem, lengths, self._longest = _scaled_problem(atoms[distinct], ridge)
         shares.data /= np.repeat(lengths, np.diff(shares.indptr))
         self._shares = shares
-        self._method = (GramPaths if len(distinct) <= MAX_GRAM_ATOMS else WorkingSets)(problem)
+        self._method = (
+            GramPaths(problem) if len(distinct) <= MAX_GRAM_ATOMS else WorkingSets(problem)
+        )
 
     def without(self, excluded: Bools) -> "Lasso":
-        """The solver, with no l2, over the atoms that are not `excluded` out, on the same Gram matrix.
+        """Return a solver that gives no weight to some atoms, and reuses this one's Gram matrix.
 
-        They get a penalty that no correlation reaches, and their twins take their shares.
+        `excluded` is an (n,) mask. Those atoms get a penalty that no correlation can overcome, and
+        their duplicates take their shares. It is valid only for a solver with no l2.
         """
-        solver, shares, problem = copy(self), self._shares.copy(), self._method.problem
+        solver = copy(self)
+        shares = self._shares.copy()
+        problem = self._method.problem
         shares.data[excluded[shares.indices]] = 0
         shares.eliminate_zeros()
         counts = np.diff(shares.indptr)
         shares.data *= np.repeat(np.diff(self._shares.indptr) / np.maximum(counts, 1), counts)
         problem = problem._replace(weight=np.where(counts > 0, problem.weight, MAX_WEIGHT))
         solver._shares = shares
-        solver._method = (
-            copy(self._method) if isinstance(self._method, GramPaths) else WorkingSets(problem)
-        )
-        solver._method.problem = problem
+        if isinstance(self._method, GramPaths):
+            solver._method = copy(self._method)
+            solver._method.problem = problem
+        else:
+            solver._method = WorkingSets(problem)
         return solver
 
     def solve(self, queries: Array, eps: Sequence[float]) -> list[csr_array]:
-        """The codes (q, n) of queries (q, d), for each eps."""
+        """Return the (q, n) codes of the (q, d) `queries`, one sparse matrix for each `eps`."""
         queries = as_rows(queries, "queries", self.n_features)
         rising, positions = np.unique(as_penalties(eps, "eps"), return_inverse=True)
         if not (len(queries) and len(positions) and self._shares.nnz):
@@ -81,6 +92,7 @@ class Lasso:
         return [self._join([part[-1 - position] for part in parts]) for position in positions]
 
     def _solve_batch(self, queries: Floats, falling: Floats) -> list[csr_array]:
+        """Return the codes over the distinct, scaled atoms, for each `falling` value of eps."""
         units, lengths = unit_rows(queries)
         # Every code is zero from level 1 up.
         levels = np.minimum(falling / (2 * self._longest * lengths[:, None]), 2.0)
@@ -89,6 +101,7 @@ class Lasso:
         return [codes[rows] for rows in batches(codes.shape[0], len(queries))]
 
     def _join(self, parts: list[csr_array]) -> csr_array:
+        """Stack the batches' codes, and turn them into codes over the original atoms."""
         codes = vstack(parts, format="csr") @ self._shares
         codes.sort_indices()
         return codes
@@ -106,26 +119,32 @@ class GramPaths:
         np.matmul(self.atoms, self.atoms.T, out=self.gram[:, :n])
 
     def solve(self, queries: Floats, levels: Floats) -> csr_array:
-        """Codes of unit queries at their falling levels (q, n_levels), level after level."""
+        """Return the codes of (q, d) unit `queries` at their (q, n_levels) falling `levels`.
+
+        The result is (n_levels · q, n), and query i at level l is its row l·q + i.
+        """
         shape = (levels.size, self.problem.capacity)
         codes = Codes(np.empty(levels.size, np.int64), np.empty(shape, np.int64), np.empty(shape))
         starts = queries.astype(np.float32) @ self.atoms.T
         follow_paths(self.problem, self.gram, starts, queries, levels, codes)
         if FAILED not in codes.size:
             return sparse_rows(*codes, len(self.atoms))
-        rows = [
-            solve_by_fallback(self.problem, queries[row % len(queries)], float(level))
-            if size == FAILED
-            else (members[:size], value[:size])
-            for row, (level, size, members, value) in enumerate(
-                zip(levels.T.flat, *codes, strict=True)
-            )
-        ]
+        rows = []
+        for row, level in enumerate(levels.T.flat):
+            size = codes.size[row]
+            if size == FAILED:
+                query = queries[row % len(queries)]
+                rows.append(solve_by_fallback(self.problem, query, float(level)))
+            else:
+                rows.append((codes.members[row, :size], codes.value[row, :size]))
         return stacked_rows(rows, len(self.atoms))
 
 
 def _scaled_problem(atoms: Floats, ridge: Floats) -> tuple[Problem, Floats, float]:
-    """The problem over atoms of unit length and weights of 1 or more; the lengths; the longest."""
+    """Return the problem over atoms of unit length, the atoms' (n,) lengths, and the longest.
+
+    The weights are about 1 or more. `atoms` is scaled in place.
+    """
     n, d = atoms.shape
     # A step costs the square of the support's size, and one of Newton's method only the size.
     limit = max(4 * d, 200) if ridge.all() else n

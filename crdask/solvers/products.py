@@ -15,14 +15,16 @@ from crdask.solvers.rows import as_kernel_array
 from crdask.solvers.segments import segment_energies
 
 BATCH_ROWS = 256
+# Square operators of up to this many features are replaced by their triangular factors.
 MAX_TRIANGLE = 256
 
 
 def product(rows: Array, matrix: Floats) -> Floats:
-    """rows @ matrix, in float64."""
+    """Return `rows` @ `matrix` in float64, where `rows` is (n_rows, d) and `matrix` is (d, m)."""
     if rows.shape[1] != len(matrix):
         raise ValueError(f"rows have {rows.shape[1]} columns, not {len(matrix)}")
-    n_runs, out = -(-matrix.shape[1] // DOUBLES), np.empty((len(rows), matrix.shape[1]))
+    n_runs = -(-matrix.shape[1] // DOUBLES)
+    out = np.empty((len(rows), matrix.shape[1]))
     runs = aligned_zeros(n_runs, len(matrix) * DOUBLES, np.float64)
     for run, first in zip(runs, range(0, matrix.shape[1], DOUBLES), strict=True):
         part = matrix[:, first : first + DOUBLES]
@@ -35,6 +37,10 @@ def product(rows: Array, matrix: Floats) -> Floats:
 
 @inner
 def _four_rows(values: Floats, nonzero: Ints, run: Floats, out: Floats, first: int) -> None:
+    """Multiply four rows of `values` by one run of columns, into `out` from column `first` on.
+
+    Only the features listed in `nonzero` are read.
+    """
     a = b = c = d = times(0.0, load(run, 0))
     for j in nonzero:
         lanes = load(run, j * DOUBLES)
@@ -48,12 +54,15 @@ def _four_rows(values: Floats, nonzero: Ints, run: Floats, out: Floats, first: i
 
 @kernel
 def _product(rows: Array, runs: Floats, out: Floats) -> None:
-    """Each of `runs` holds a few of the matrix's columns, row after row."""
+    """Write rows @ matrix to `out`. Each of `runs` holds a few matrix columns, row after row."""
     width = rows.shape[1]
-    values, sums = aligned_zeros(4, width, np.float64), aligned_zeros(4, out.shape[1], np.float64)
-    nonzero, used = np.empty(width, np.uint32), np.empty(width, np.uint8)
+    values = aligned_zeros(4, width, np.float64)
+    sums = aligned_zeros(4, out.shape[1], np.float64)
+    nonzero = np.empty(width, np.uint32)
+    used = np.empty(width, np.uint8)
     for first in range(0, len(rows), 4):
-        size, count = min(4, len(rows) - first), np.uintp(0)
+        size = min(4, len(rows) - first)
+        count = np.uintp(0)
         for i in range(size):
             for j in range(width):
                 values[i, j] = rows[first + i, j]
@@ -75,9 +84,10 @@ def _product(rows: Array, runs: Floats, out: Floats) -> None:
 
 
 def squared_lengths(operators: Floats, edges: Ints) -> Callable[[Floats], Floats]:
-    """From queries z to ‖Tᵢᵀz‖², (q, n), where Tᵢ is operators[:, edges[i]:edges[i + 1]].
+    """Return a function from queries z, (q, d), to the squared lengths ‖Tᵢᵀz‖², (q, K).
 
-    Small square ones give way to their triangular factors, which take half the work.
+    Tᵢ is operators[:, edges[i]:edges[i + 1]], where `operators` has d rows and `edges` is (K + 1,).
+    Small square Tᵢ are replaced by their triangular factors, which take half the work.
     """
     d = len(operators)
     if not 0 < d <= MAX_TRIANGLE or (np.diff(edges) != d).any():
@@ -88,11 +98,15 @@ def squared_lengths(operators: Floats, edges: Ints) -> Callable[[Floats], Floats
 
 
 def _by_segments(operators: Floats, edges: Ints, queries: Floats) -> Floats:
+    """Return the squared lengths, (q, K), from one matrix product."""
     return segment_energies(queries @ operators, np.ones(edges[-1]), edges[:-1], edges[1:])
 
 
 def _by_triangles(triangles: Floats, queries: Floats) -> Floats:
-    """triangles : (n, d / 4, d, 4), each factor's rows in fours, column by column."""
+    """Return the squared lengths, (q, K), from triangular factors.
+
+    `triangles` is (K, ⌈d / 4⌉, d, 4): each factor's rows in blocks of four, column by column.
+    """
     if queries.shape[1] != triangles.shape[2]:
         raise ValueError(f"queries have {queries.shape[1]} features, not {triangles.shape[2]}")
     return _triangle_lengths(as_kernel_array(queries), triangles)
@@ -100,11 +114,13 @@ def _by_triangles(triangles: Floats, queries: Floats) -> Floats:
 
 @inner
 def _tile_lengths(tile: Floats, triangle: Floats, out: Floats) -> None:
+    """Write to `out` the squared length of each query of a tile under one triangular factor."""
     total = zeros = times(0.0, load(tile, len(tile) - DOUBLES))
     for block in range(len(triangle)):
         a = b = c = d = zeros
         for j in range(np.uintp(4 * block), np.uintp(triangle.shape[1])):
-            lanes, entries = load(tile, j * np.uintp(DOUBLES)), triangle[block, j]
+            lanes = load(tile, j * np.uintp(DOUBLES))
+            entries = triangle[block, j]
             a, b = plus(a, times(entries[0], lanes)), plus(b, times(entries[1], lanes))
             c, d = plus(c, times(entries[2], lanes)), plus(d, times(entries[3], lanes))
         total = plus(plus(plus(plus(total, squared(a)), squared(b)), squared(c)), squared(d))
@@ -113,8 +129,12 @@ def _tile_lengths(tile: Floats, triangle: Floats, out: Floats) -> None:
 
 @kernel
 def _triangle_lengths(queries: Floats, triangles: Floats) -> Floats:
-    """A tile holds a run of queries for each feature, and ends in zeros."""
-    lengths, totals = np.empty((len(queries), len(triangles))), np.empty(DOUBLES)
+    """Return the squared lengths, (q, K), taking the queries one tile at a time.
+
+    A tile holds a run of queries for each feature, and ends in a run of zeros.
+    """
+    lengths = np.empty((len(queries), len(triangles)))
+    totals = np.empty(DOUBLES)
     tile = aligned_zeros(1, (queries.shape[1] + 1) * DOUBLES, np.float64)[0]
     for first in range(0, len(queries), DOUBLES):
         size = min(DOUBLES, len(queries) - first)

@@ -9,13 +9,29 @@ from crdask.solvers.rows import as_bounds, as_kernel_array
 
 
 def class_residuals(atoms: Array, bounds: Array, queries: Array, codes: csr_array) -> Floats:
-    """‖z − Ψᵢsᵢ‖² for each query and class, (q, K).
+    """Return the residual ‖z − Ψᵢsᵢ‖² of each query z in each class i.
 
-    atoms : (n, d), sorted by class; class i is bounds[i]:bounds[i + 1].
-    queries : (q, d).
-    codes : (q, n).
+    Parameters
+    ----------
+    atoms : (n, d)
+        The atoms, sorted by class.
+    bounds : (K + 1,)
+        Class i is atoms[bounds[i]:bounds[i + 1]].
+    queries : (q, d)
+    codes : (q, n)
+
+    Returns
+    -------
+    (q, K)
+
+    Raises
+    ------
+    ValueError
+        If the shapes or the bounds do not agree.
     """
-    atoms, queries, codes = as_kernel_array(atoms), as_kernel_array(queries), csr_array(codes)
+    atoms = as_kernel_array(atoms)
+    queries = as_kernel_array(queries)
+    codes = csr_array(codes)
     if codes.shape != (len(queries), len(atoms)) or atoms.shape[1:] != queries.shape[1:]:
         raise ValueError(
             f"codes {codes.shape} do not fit queries {queries.shape} and atoms {atoms.shape}"
@@ -24,7 +40,8 @@ def class_residuals(atoms: Array, bounds: Array, queries: Array, codes: csr_arra
         codes = codes.sorted_indices()
     bounds = as_bounds(bounds, len(atoms))
     residuals = np.empty((len(queries), len(bounds) - 1))
-    starts, indices = codes.indptr.astype(np.int64), codes.indices.astype(np.int64)
+    starts = codes.indptr.astype(np.int64)
+    indices = codes.indices.astype(np.int64)
     _fill_residuals(atoms, bounds, queries, starts, indices, as_kernel_array(codes.data), residuals)
     return residuals
 
@@ -39,10 +56,13 @@ def _fill_residuals(
     values: Floats,
     out: Floats,
 ) -> None:
+    """Write the (q, K) residuals to `out`, from the codes' CSR arrays with sorted indices."""
     d = atoms.shape[1]
     residual = np.empty(d)
     for i in range(len(queries)):
-        entry, end, unexplained = starts[i], starts[i + 1], _squared_length(queries[i])
+        entry = starts[i]
+        end = starts[i + 1]
+        unexplained = _squared_length(queries[i])
         for label in range(out.shape[1]):
             if entry == end or indices[entry] >= bounds[label + 1]:
                 out[i, label] = unexplained
@@ -50,7 +70,9 @@ def _fill_residuals(
             for j in range(d):
                 residual[j] = queries[i, j]
             while entry < end and indices[entry] < bounds[label + 1]:
-                atom, coefficient, entry = indices[entry], values[entry], entry + 1
+                atom = indices[entry]
+                coefficient = values[entry]
+                entry += 1
                 for j in range(d):
                     residual[j] -= coefficient * atoms[atom, j]
             out[i, label] = _squared_length(residual)

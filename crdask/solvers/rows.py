@@ -1,4 +1,4 @@
-"""What the solvers share: checked input, scaled rows and repeated rows."""
+"""What the solvers share: checks of their input, scaled rows, duplicate rows and sparse codes."""
 
 from collections.abc import Sequence
 
@@ -14,11 +14,26 @@ DUPLICATE_GAP = 4e-15
 
 
 def as_kernel_array(array: Array) -> Floats:
-    """The one layout that the kernels are compiled for: float64, C order, aligned and writable."""
+    """Return `array` as the kernels are compiled for it: float64, C order, aligned and writable."""
     return np.require(array, np.float64, ["C", "A", "W", "E"])
 
 
 def as_rows(samples: Array, name: str, width: int | None = None) -> Floats:
+    """Return a matrix of finite samples, ready for the kernels.
+
+    Parameters
+    ----------
+    samples : (n, d)
+    name
+        What an error calls the samples.
+    width
+        The number of features required, if any is.
+
+    Raises
+    ------
+    ValueError
+        If the shape is wrong, or a value is not finite.
+    """
     rows = as_kernel_array(samples)
     if rows.ndim != 2 or width not in (None, rows.shape[1]):
         raise ValueError(f"{name} must have shape (n, {width or 'd'}), not {rows.shape}")
@@ -28,6 +43,7 @@ def as_rows(samples: Array, name: str, width: int | None = None) -> Floats:
 
 
 def as_penalties(penalties: float | Sequence[float] | Array, name: str) -> Floats:
+    """Return the `penalties` as a vector, or raise a ValueError that gives their `name`."""
     values = np.array(penalties, np.float64, ndmin=1)
     if not (np.isfinite(values) & (values >= 0)).all():
         raise ValueError(f"{name} must be finite and not negative")
@@ -35,6 +51,7 @@ def as_penalties(penalties: float | Sequence[float] | Array, name: str) -> Float
 
 
 def as_bounds(bounds: Array, n_atoms: int) -> Ints:
+    """Return the classes' `bounds` as int64, after checking that they rise from 0 to `n_atoms`."""
     edges = np.array(bounds, np.int64, ndmin=1)
     if not len(edges) or edges[0] != 0 or edges[-1] != n_atoms or (np.diff(edges) < 0).any():
         raise ValueError(f"bounds must rise from 0 to the number of atoms, {n_atoms}")
@@ -42,27 +59,35 @@ def as_bounds(bounds: Array, n_atoms: int) -> Ints:
 
 
 def unit_rows(rows: Floats) -> tuple[Floats, Floats]:
-    """The rows at unit length, and what each was divided by: 1 for a row of zeros."""
+    """Return the `rows` at unit length, and what each was divided by: 1 for a row of zeros."""
     lengths = np.sqrt(squared_norms(rows))
     lengths[lengths == 0] = 1.0
     return rows / lengths[:, None], lengths
 
 
 def fingerprints(rows: Floats) -> Floats:
-    """One linear function of each row, generic enough that unequal rows differ in it."""
+    """Return one linear function of the `rows`, generic enough that unequal rows differ in it."""
     return rows @ np.random.RandomState(0).standard_normal(rows.shape[1])
 
 
 def merge_duplicates(atoms: Floats, l2: Floats) -> tuple[Ints, csr_array]:
-    """One of each set of atoms that are equal but for sign and rounding, and have the same l2.
+    """Find the sets of `atoms` that are equal but for sign and rounding, and have the same `l2`.
 
-    Returns their m indices, and the (m, n) matrix that shares a coefficient among each set.
-    Atoms of zeros are in no set.
+    `atoms` is (n, d) and `l2` is (n,). Atoms of zeros are in no set.
+
+    Returns
+    -------
+    firsts : (n_sets,)
+        The index of one atom of each set.
+    shares : (n_sets, n)
+        The matrix that shares that atom's coefficient equally among its set, with their signs.
     """
-    keys, squares = fingerprints(atoms), squared_norms(atoms)
+    keys = fingerprints(atoms)
+    squares = squared_norms(atoms)
     order = np.lexsort((np.abs(keys), l2))
     order = order[squares[order] > 0]
     signs = np.where(keys < 0, -1.0, 1.0)
+    # Duplicates are neighbours in this order. Those with equal fingerprints are compared in full.
     suspects = np.flatnonzero(
         (np.diff(np.abs(keys[order])) ** 2 <= 1e-20 * squares[order[1:]])
         & (np.diff(l2[order]) == 0)
@@ -71,13 +96,24 @@ def merge_duplicates(atoms: Floats, l2: Floats) -> tuple[Ints, csr_array]:
     gaps = squared_norms(atoms[left] * signs[left, None] - atoms[right] * signs[right, None])
     starts_set = np.ones(len(order), bool)
     starts_set[suspects[gaps <= DUPLICATE_GAP**2 * squares[left]] + 1] = False
-    sets, firsts = np.cumsum(starts_set) - 1, order[starts_set]
+    sets = np.cumsum(starts_set) - 1
+    firsts = order[starts_set]
     shares = signs[order] * signs[firsts][sets] / np.bincount(sets)[sets]
     return firsts, csr_array((shares, (sets, order)), shape=(len(firsts), len(atoms)))
 
 
 def sparse_rows(sizes: Ints, index: Ints, value: Floats, width: int) -> csr_array:
-    """The matrix whose row i has value[i, :sizes[i]] in the columns index[i, :sizes[i]]."""
+    """Return a sparse matrix from rows that are padded to one length.
+
+    Parameters
+    ----------
+    sizes : (n_rows,)
+        The number of entries in each row.
+    index, value : (n_rows, capacity)
+        Row i has value[i, :sizes[i]] in the columns index[i, :sizes[i]].
+    width
+        The number of columns.
+    """
     starts = np.concatenate([[0], np.cumsum(sizes)])
     flat_indices = np.repeat(np.arange(len(sizes)) * index.shape[1] - starts[:-1], sizes)
     flat_indices += np.arange(len(flat_indices))
@@ -87,7 +123,7 @@ def sparse_rows(sizes: Ints, index: Ints, value: Floats, width: int) -> csr_arra
 
 
 def stacked_rows(rows: Sequence[tuple[Ints, Floats]], width: int) -> csr_array:
-    """The matrix with these rows, each given as its columns and their values."""
+    """Return a sparse matrix of `width` columns from `rows`, each given as columns and values."""
     columns, values = zip(*rows, strict=True)
     starts = np.cumsum([0, *map(len, columns)])
     entries = (np.concatenate(values), np.concatenate(columns), starts)

@@ -8,7 +8,19 @@ from crdask.solvers.compiled import REORDER, kernel
 
 @kernel(fastmath=REORDER)
 def segment_energies(rows: Floats, weights: Floats, starts: Ints, stops: Ints) -> Floats:
-    """Σ weightⱼ·xⱼ² over each segment starts[i]:stops[i] of each row: (n_rows, n_segments)."""
+    """Return Σⱼ weightⱼ·xⱼ² over each segment of each row x.
+
+    Parameters
+    ----------
+    rows : (n_rows, n_columns)
+    weights : (n_columns,)
+    starts, stops : (n_segments,)
+        Segment i is the columns starts[i]:stops[i].
+
+    Returns
+    -------
+    (n_rows, n_segments)
+    """
     energies = np.empty((len(rows), len(starts)))
     for row in range(len(rows)):
         for segment in range(len(starts)):

@@ -5,18 +5,31 @@ import numpy as np
 from crdask.arrays import Floats, Ints
 from crdask.solvers.compiled import inner, kernel
 
-MIN_NODE = 8
+MIN_NODE = 8  # a node of fewer samples is not cut
 
 
 @kernel
 def forest_gains(channels: Floats, labels: Ints, tried: Ints, pivots: Floats) -> Floats:
-    """The Gini impurity, summed over samples, that each channel's cuts remove.
+    """Return the Gini impurity, summed over samples, that each channel's cuts remove.
 
-    channels : (n_channels, n_samples), with the samples sorted by their `labels`.
-    tried, pivots : (n_trees, depth, n_tries). Each node of a level tries those channels, cut at the
-        sample that lies that share of the way through the node, and takes the best.
+    Each node tries the channels that were drawn for its level, and takes the best cut.
+
+    Parameters
+    ----------
+    channels : (n_channels, n_samples)
+    labels : (n_samples,)
+        The samples' classes, by which they must be sorted.
+    tried : (n_trees, depth, n_tries)
+        The channels that each level of each tree tries.
+    pivots : (n_trees, depth, n_tries)
+        Each try cuts at the value of the sample that lies this share of the way through the node.
+
+    Returns
+    -------
+    (n_channels,)
     """
-    gains, ends = np.zeros(len(channels)), np.empty(len(labels), dtype=np.int64)
+    gains = np.zeros(len(channels))
+    ends = np.empty(len(labels), dtype=np.int64)
     for tree in range(len(tried)):
         nodes = [np.arange(len(labels))]
         for level in range(tried.shape[1]):
@@ -38,7 +51,7 @@ def forest_gains(channels: Floats, labels: Ints, tried: Ints, pivots: Floats) ->
 
 @inner
 def _class_ends(labels: Ints, rows: Ints, ends: Ints) -> int:
-    """Write where each class's run of `rows` ends, and count the runs."""
+    """Write where each class's run of `rows` ends, and return the number of runs."""
     count = 0
     for end in range(1, len(rows) + 1):
         if end == len(rows) or labels[rows[end]] != labels[rows[end - 1]]:
@@ -51,8 +64,13 @@ def _class_ends(labels: Ints, rows: Ints, ends: Ints) -> int:
 def _best_cut(
     channels: Floats, rows: Ints, ends: Ints, tried: Ints, pivots: Floats
 ) -> tuple[float, int, float]:
-    """The gain, channel and cut. With no gain the node stays whole, for the next level to try."""
-    best, chosen, place = 0.0, 0, np.inf
+    """Return the gain, channel and value of a node's best cut.
+
+    If no cut gains, the value is infinite, so the node stays whole for the next level to try.
+    """
+    best_gain = 0.0
+    best_channel = 0
+    best_cut = np.inf
     for attempt in range(len(tried)):
         values = channels[tried[attempt]]
         cut = values[rows[int(pivots[attempt] * len(rows))]]
@@ -60,19 +78,21 @@ def _best_cut(
         if gain < 0:  # the channel's greatest value, as half of a binary channel's are
             cut = np.nextafter(cut, np.float32(-np.inf))
             gain = _gain(values, rows, ends, cut)
-        if gain > best:
-            best, chosen, place = gain, tried[attempt], cut
-    return best, chosen, place
+        if gain > best_gain:
+            best_gain = gain
+            best_channel = tried[attempt]
+            best_cut = cut
+    return best_gain, best_channel, best_cut
 
 
 @inner
 def _gain(values: Floats, rows: Ints, ends: Ints, cut: float) -> float:
-    """What parting the values up to `cut` from the rest gains; −1 if either side is empty."""
+    """Return the gain of parting the values up to `cut` from the rest; −1 if a side is empty."""
     start = n_below = sum_below_squared = sum_below_times_size = sum_size_squared = 0
     for end in ends:
         below = 0
-        for place in range(np.uint64(start), np.uint64(end)):  # unsigned indices vectorise
-            below += values[np.uint64(rows[place])] <= cut
+        for index in range(np.uint64(start), np.uint64(end)):  # unsigned indices vectorise
+            below += values[np.uint64(rows[index])] <= cut
         n_below += below
         sum_below_squared += below * below
         sum_below_times_size += below * (end - start)

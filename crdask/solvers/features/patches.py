@@ -1,4 +1,4 @@
-"""The patches of an image, and their pooled responses to filters. All is float32."""
+"""The patches of an image, and their pooled responses to filters, in float32."""
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from crdask.solvers.compiled import REORDER, inner, kernel
 def _extract_patch(
     lines: Floats, top: int, left: int, size: int, floor: float, patch: Floats
 ) -> None:
-    """Fill `patch` with (p − mean) / √(variance + floor), for the square p at that corner.
+    """Fill `patch` with (p − mean) / √(variance + floor), for the square p at one corner.
 
-    lines : the image as (line, column · channel).
+    `lines` is the image as (n_lines, n_columns · n_channels).
     """
     run = len(patch) // size
     for line in range(size):
@@ -33,7 +33,22 @@ def _extract_patch(
 
 @kernel
 def patches_at(image: Floats, corners: Ints, size: int, floor: float) -> Floats:
-    """(n_corners, size² · channels) patches of a (line, column, channel) image, at one contrast."""
+    """Return square patches of an image, each as (p − mean) / √(variance + floor).
+
+    Parameters
+    ----------
+    image : (n_lines, n_columns, n_channels)
+    corners : (n_patches, 2)
+        The line and column of each patch's top left pixel.
+    size
+        The side of a patch, in pixels.
+    floor
+        What is added to the variance, so that the noise of a flat patch is not magnified.
+
+    Returns
+    -------
+    (n_patches, size² · n_channels)
+    """
     patches = np.empty((len(corners), size * size * image.shape[2]), dtype=np.float32)
     lines = image.reshape(len(image), -1)
     for row in range(len(corners)):
@@ -45,14 +60,31 @@ def patches_at(image: Floats, corners: Ints, size: int, floor: float) -> Floats:
 def pooled_responses(
     image: Floats, floor: float, filters: Floats, threshold: float, down: Floats, across: Floats
 ) -> Floats:
-    """(cells down, cells across, 2, n_filters) weighted sums of max(±response − threshold, 0).
+    """Return sums of max(±response − threshold, 0) over the cells of a grid, for each filter.
 
-    filters : (size² · channels, n_filters), applied to the patch at every corner that has one.
-    down, across : (n_cells, n_corners), each cell's weights along that side.
+    The filters are applied to every patch that fits in the image. One line is taken at a time, so
+    that the responses never leave the processor's cache.
 
-    It takes one line at a time, so that the responses never leave the processor's cache.
+    Parameters
+    ----------
+    image : (n_lines, n_columns, n_channels)
+    floor
+        What is added to a patch's variance, as in `patches_at`.
+    filters : (size² · n_channels, n_filters)
+    threshold
+        What a response must exceed to count.
+    down : (n_cells_down, n_lines − size + 1)
+        Each cell's weight for the patches that start on each line.
+    across : (n_cells_across, n_columns − size + 1)
+        Each cell's weight for the patches that start in each column.
+
+    Returns
+    -------
+    (n_cells_down, n_cells_across, 2, n_filters)
+        The weighted sums of the positive responses, and of the negative ones.
     """
-    size, count = len(image) - down.shape[1] + 1, filters.shape[1]
+    size = len(image) - down.shape[1] + 1
+    count = filters.shape[1]
     pooled = np.zeros((len(down), len(across), 2, count), dtype=np.float32)
     sums = np.empty_like(pooled[0])
     patches = np.empty((across.shape[1], len(filters)), dtype=np.float32)
@@ -69,6 +101,7 @@ def pooled_responses(
 
 @inner
 def _pool_line(responses: Floats, threshold: np.float32, across: Floats, sums: Floats) -> None:
+    """Pool one line's responses into `sums`, which is (n_cells_across, 2, n_filters)."""
     zero = np.float32(0)
     for cell in range(len(across)):
         above, below = sums[cell, 0], sums[cell, 1]

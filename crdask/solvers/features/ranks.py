@@ -8,9 +8,20 @@ from crdask.solvers.compiled import kernel
 
 @kernel
 def midranks(values: Floats, ordered: Floats, counts: Ints) -> Floats:
-    """In float32, the share of `ordered[j, :counts[j]]` below each value of column j.
+    """Return the share of a column's reference values that lie below each value; ties count half.
 
-    Ties count half. A value that is NaN, or has nothing to be ranked among, gives NaN.
+    Parameters
+    ----------
+    values : (n_samples, n_columns)
+    ordered : (n_columns, capacity)
+        Each column's reference values, ascending.
+    counts : (n_columns,)
+        Column j has the reference values ordered[j, :counts[j]].
+
+    Returns
+    -------
+    (n_samples, n_columns)
+        The ranks in float32. A value that is NaN, or has no reference values, gives NaN.
     """
     ranks = np.empty(values.shape, dtype=np.float32)
     for column in range(values.shape[1]):

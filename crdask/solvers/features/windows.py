@@ -8,13 +8,24 @@ from crdask.solvers.compiled import kernel
 
 @kernel
 def window_means(strip: Floats, positions: Ints, radius: int) -> Floats:
-    """(n_places, n_bands) float32 means within `radius` of each place, over values that are there.
-
-    strip : (line, column, band), with NaN for absent values.
-    positions : (n_places, 2). Those on a line share its sums down columns if they come together.
+    """Return each band's mean over the square window around some pixels, ignoring absent values.
 
     Sums are taken afresh, never as differences of running totals, so that a mean depends on its
     own window alone, to the last bit.
+
+    Parameters
+    ----------
+    strip : (n_lines, n_columns, n_bands)
+        A part of the scene, with NaN for absent values.
+    positions : (n_pixels, 2)
+        Each pixel's line and column. Pixels of one line share work if they are listed together.
+    radius
+        How many pixels the window extends to each side.
+
+    Returns
+    -------
+    (n_pixels, n_bands)
+        The means, in float32.
     """
     _, width, n_bands = strip.shape
     means = np.empty((len(positions), n_bands), dtype=np.float32)
@@ -39,6 +50,7 @@ def window_means(strip: Floats, positions: Ints, radius: int) -> Floats:
 
 @kernel
 def _sum_down(lines: Floats, column: int, sums: Floats, counts: Floats) -> None:
+    """Write each band's sum and count of the values that are present in one column."""
     sums[:], counts[:] = 0, 0
     for line in range(len(lines)):
         for band in range(len(sums)):

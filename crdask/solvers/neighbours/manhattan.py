@@ -10,14 +10,15 @@ TILE = 128  # of the right side's rows, whose channels then stay in the processo
 
 @kernel
 def manhattan_distances(left: Floats, right: Floats) -> Floats:
-    """‖x − y‖₁ for each row x of `left` and y of `right`."""
+    """Return ‖x − y‖₁ for each row x of `left`, (m, d), and y of `right`, (n, d), as (m, n)."""
     distances = np.zeros((len(left), len(right)))
     for start in range(0, len(right), TILE):
         tile = np.ascontiguousarray(right[start : start + TILE].T)
         for row in range(len(left)):
             sums = distances[row, start : start + TILE]
             for channel in range(len(tile)):
-                value, others = left[row, channel], tile[channel]
+                value = left[row, channel]
+                others = tile[channel]
                 for other in range(len(sums)):
                     sums[other] += abs(value - others[other])
     return distances

@@ -20,9 +20,15 @@ MAX_STEPS = 500
 
 
 class ClassFactors(NamedTuple):
-    """Class i as rows[bounds[i]:bounds[i + 1]], which have the same moment Cᵢ as its atoms.
+    """For each class, a few rows that have the same moment Cᵢ as its atoms, in m dimensions.
 
-    moments is (K, r·r), or has no rows where it would be too large.
+    Attributes
+    ----------
+    rows : (n_rows, m)
+    bounds : (K + 1,)
+        Class i is rows[bounds[i]:bounds[i + 1]].
+    moments : (K, m·m)
+        Each Cᵢ, flattened. It has no rows where it would be too large.
     """
 
     rows: Floats
@@ -31,11 +37,22 @@ class ClassFactors(NamedTuple):
 
 
 class Iterate(NamedTuple):
-    """Scales η, and what follows from them.
+    """The scales η at one step of the search, and what follows from them.
 
-    factor is the Cholesky factor of I + ΣηᵢCᵢ = I + WᵀW. When W has few rows it is kept as `thin`,
-    and factor is that of I + WWᵀ. pull is rows @ r, and strength its length in each class.
-    error is the largest in the optimality conditions, as a share of λ.
+    Attributes
+    ----------
+    scales : (K,)
+    thin, factor
+        Write I + ΣηᵢCᵢ as I + WᵀW. If W has few rows, `thin` is W and `factor` is the Cholesky
+        factor of I + WWᵀ. Otherwise `thin` has no rows, and `factor` is that of I + WᵀW.
+    code, correlations : (n_rows,)
+        The code over the classes' rows, and those rows' products with its residual r.
+    norms : (K,)
+        The length of the correlations in each class, ‖Ψᵢᵀr‖.
+    objective
+        The value of zᵀr + λ²Σηᵢ.
+    error
+        The largest error in the optimality conditions, as a share of λ.
     """
 
     scales: Floats
@@ -43,13 +60,14 @@ class Iterate(NamedTuple):
     factor: Floats
     code: Floats
     correlations: Floats
-    correlation_norms: Floats
+    norms: Floats
     objective: float
     error: float
 
 
 @kernel(fastmath=REORDER)
 def _add(target: Floats, scale: float, source: Floats) -> None:
+    """Add scale·source to `target`."""
     for j in range(len(target)):
         target[j] += scale * source[j]
 
@@ -77,13 +95,14 @@ def _cholesky(matrix: Floats, shift: float) -> Floats:
         try:
             return np.ascontiguousarray(np.linalg.cholesky(matrix))
         except Exception:  # Numba catches nothing narrower.
-            boost, shift = 16 * boost, 0.0
+            boost = 16 * boost
+            shift = 0.0
     return np.eye(len(matrix))
 
 
 @kernel(fastmath=REORDER)
 def _substitute(factor: Floats, x: Floats) -> None:
-    """x ← (factor·factorᵀ)⁻¹x."""
+    """Replace x by (factor·factorᵀ)⁻¹x."""
     for i in range(len(x)):
         total = x[i]
         for j in range(i):
@@ -97,22 +116,26 @@ def _substitute(factor: Floats, x: Floats) -> None:
 
 @kernel
 def _factorise(classes: ClassFactors, scales: Floats) -> tuple[Floats, Floats]:
-    """The fields `thin` and `factor` of a Point."""
+    """Return the fields `thin` and `factor` of the `Iterate` at these scales."""
     rows, bounds, moments = classes
-    r, used = rows.shape[1], 0
+    r = rows.shape[1]
+    used = 0
     for i in range(len(scales)):
-        used += bounds[i + 1] - bounds[i] if scales[i] > 0 else 0
+        if scales[i] > 0:
+            used += bounds[i + 1] - bounds[i]
     if used == 0:
         return rows[:0], np.eye(r)
     # The thin form subtracts nearly equal vectors, which huge scales cannot bear.
     is_thin = 2 * used <= r and scales.max() < 1e9
     if len(moments) and not is_thin:
         return rows[:0], _cholesky((scales @ moments).reshape(r, r), 1.0)
-    weighted, used = np.zeros((used, r)), 0
+    weighted = np.zeros((used, r))
+    used = 0
     for i in range(len(scales)):
-        for j in range(bounds[i], bounds[i + 1] if scales[i] > 0 else 0):
-            _add(weighted[used], np.sqrt(scales[i]), rows[j])
-            used += 1
+        if scales[i] > 0:
+            for j in range(bounds[i], bounds[i + 1]):
+                _add(weighted[used], np.sqrt(scales[i]), rows[j])
+                used += 1
     if is_thin:
         return weighted, _cholesky(weighted @ weighted.T, 1.0)
     return rows[:0], _cholesky(weighted.T @ weighted, 1.0)
@@ -120,7 +143,7 @@ def _factorise(classes: ClassFactors, scales: Floats) -> tuple[Floats, Floats]:
 
 @kernel
 def _apply_inverse(thin: Floats, factor: Floats, vector: Floats) -> Floats:
-    """(I + ΣηᵢCᵢ)⁻¹ vector."""
+    """Return (I + ΣηᵢCᵢ)⁻¹·vector."""
     quotient = vector.copy()
     if len(thin):
         inside = thin @ vector
@@ -140,12 +163,15 @@ def _fit(
     factor: Floats,
     tolerance: float,
 ) -> tuple[Floats, Floats, Floats, float]:
-    """The code, the residual r, its pull, and how far r is from being that code's residual.
+    """Return the code, its residual r, the correlations with r, and the error left in r.
 
     Large scales magnify the error in r. Refining the code along with r takes that back out.
     """
-    rows, bounds = classes.rows, classes.bounds
-    code, correlations, residual = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(query))
+    rows = classes.rows
+    bounds = classes.bounds
+    code = np.zeros(len(rows))
+    correlations = np.zeros(len(rows))
+    residual = np.zeros(len(query))
     defect = query.copy()
     for _ in range(8):
         correction = _apply_inverse(thin, factor, defect)
@@ -162,50 +188,55 @@ def _fit(
 
 @kernel
 def _evaluate(classes: ClassFactors, query: Floats, level: float, scales: Floats) -> Iterate:
+    """Return the iterate at these scales, for λ = `level`."""
     thin, factor = _factorise(classes, scales)
     code, residual, correlations, defect = _fit(
         classes, query, scales, thin, factor, TARGET * level / 8
     )
-    correlation_norms, objective, error = (
-        np.empty(len(scales)),
-        _dot(query, residual),
-        defect / level,
-    )
+    norms = np.empty(len(scales))
+    objective = _dot(query, residual)
+    error = defect / level
     for i in range(len(scales)):
-        correlation_norms[i] = _length(correlations[classes.bounds[i] : classes.bounds[i + 1]])
-        excess = correlation_norms[i] / level - 1
+        norms[i] = _length(correlations[classes.bounds[i] : classes.bounds[i + 1]])
+        excess = norms[i] / level - 1
         error = max(error, abs(excess) if scales[i] > 0 else excess)
         objective += level**2 * scales[i]
-    return Iterate(scales, thin, factor, code, correlations, correlation_norms, objective, error)
+    return Iterate(scales, thin, factor, code, correlations, norms, objective, error)
 
 
 @kernel
 def _free_classes(point: Iterate, level: float) -> Ints:
-    """The classes in use, and up to as many again of the worst violators."""
-    free, excess = np.empty(len(point.scales), np.int64), point.correlation_norms - level
+    """Return the classes in use, and up to as many again, or ten, of the worst violators."""
+    free = np.empty(len(point.scales), np.int64)
+    excess = point.norms - level
     n = 0
     for i in range(len(free)):
         if point.scales[i] > 0:
-            free[n], excess[i], n = i, 0.0, n + 1
+            free[n] = i
+            excess[i] = 0.0
+            n += 1
     for _ in range(max(n, 10)):
         worst = excess.argmax()
         if excess[worst] > 0:
-            free[n], excess[worst], n = worst, 0.0, n + 1
+            free[n] = worst
+            excess[worst] = 0.0
+            n += 1
     return free[:n]
 
 
 @kernel
 def _hessian(classes: ClassFactors, point: Iterate, level: float, free: Ints) -> Floats:
-    """The Hessian 2(Cᵢr)ᵀ(I + ΣηC)⁻¹(Cⱼr), rescaled so that a lone atom takes a single step.
+    """Return the Hessian 2(Cᵢr)ᵀ(I + ΣηC)⁻¹(Cⱼr), rescaled so that a lone atom takes one step.
 
     The rescaling vanishes at the optimum, and spares the many short steps that Newton's method
     takes on a function shaped like 1/η.
     """
     shape = (len(free), classes.rows.shape[1])
-    columns, solved = np.zeros(shape), np.zeros(shape)
+    columns = np.zeros(shape)
+    solved = np.zeros(shape)
     for index in range(len(free)):
         i = free[index]
-        ratio = max(point.correlation_norms[i] / level, 0.1)
+        ratio = max(point.norms[i] / level, 0.1)
         for j in range(classes.bounds[i], classes.bounds[i + 1]):
             _add(
                 columns[index], point.correlations[j] * np.sqrt(ratio + 1) / ratio, classes.rows[j]
@@ -217,9 +248,10 @@ def _hessian(classes: ClassFactors, point: Iterate, level: float, free: Ints) ->
 
 @kernel
 def _direction(hessian: Floats, gradient: Floats, moving: Ints) -> Floats:
-    """Newton's direction when only some scales may move."""
+    """Return Newton's direction when only the `moving` scales may change."""
     n = len(moving)
-    block, direction = np.empty((n, n)), np.empty(n)
+    block = np.empty((n, n))
+    direction = np.empty(n)
     for a in range(n):
         direction[a] = -gradient[moving[a]]
         for b in range(a + 1):
@@ -231,10 +263,14 @@ def _direction(hessian: Floats, gradient: Floats, moving: Ints) -> Floats:
 
 @kernel
 def _newton_step(hessian: Floats, gradient: Floats, scales: Floats) -> Floats:
-    """Lower the quadratic model from the scales, holding each at zero once it gets there."""
-    target, moving, remaining = scales.copy(), np.arange(len(scales)), 1.0
+    """Return a step that lowers the quadratic model, holding a scale at zero once it gets there."""
+    target = scales.copy()
+    moving = np.arange(len(scales))
+    remaining = 1.0
     while len(moving) and remaining > 0:
-        direction, share, kept = _direction(hessian, gradient, moving), remaining, 0
+        direction = _direction(hessian, gradient, moving)
+        share = remaining
+        kept = 0
         for a, i in enumerate(moving):
             if direction[a] < 0:
                 share = min(share, -target[i] / direction[a])
@@ -243,8 +279,10 @@ def _newton_step(hessian: Floats, gradient: Floats, scales: Floats) -> Floats:
                 target[i] = 0.0
             else:
                 target[i] = max(target[i] + share * direction[a], 0.0)
-                moving[kept], kept = i, kept + 1
-        moving, remaining = moving[:kept], remaining - share
+                moving[kept] = i
+                kept += 1
+        moving = moving[:kept]
+        remaining -= share
     return target - scales
 
 
@@ -252,27 +290,27 @@ def _newton_step(hessian: Floats, gradient: Floats, scales: Floats) -> Floats:
 def _improve(
     classes: ClassFactors, query: Floats, level: float, point: Iterate, least_error: float
 ) -> Iterate:
-    """One damped Newton step, or the same point if rounding leaves none.
+    """Return the iterate after one damped Newton step, or the same one if rounding leaves none.
 
-    Near the optimum the objective's fall is lost in rounding, so a step is also taken if it halves
-    the record, the smallest error so far.
+    Near the optimum the objective's decrease is lost in rounding, so a step is also taken if it
+    halves the least error so far.
     """
     free = _free_classes(point, level)
-    gradient, scales = np.empty(len(free)), np.empty(len(free))
+    gradient = np.empty(len(free))
+    scales = np.empty(len(free))
     for a in range(len(free)):
-        gradient[a], scales[a] = (
-            level**2 - point.correlation_norms[free[a]] ** 2,
-            point.scales[free[a]],
-        )
+        gradient[a] = level**2 - point.norms[free[a]] ** 2
+        scales[a] = point.scales[free[a]]
     step = _newton_step(_hessian(classes, point, level, free), gradient, scales)
     share = 1.0
     while share > 1e-12:
         moved = point.scales.copy()
         for a in range(len(free)):
             moved[free[a]] = max(scales[a] + share * step[a], 0.0)
-        trial, slope = _evaluate(classes, query, level, moved), 0.0
+        trial = _evaluate(classes, query, level, moved)
+        slope = 0.0
         for a in range(len(free)):
-            slope += (level**2 - trial.correlation_norms[free[a]] ** 2) * step[a]
+            slope += (level**2 - trial.norms[free[a]] ** 2) * step[a]
         fell = trial.objective < point.objective + 1e-4 * share * _dot(gradient, step)
         if fell or slope < 0 or trial.error < least_error / 2:
             return trial
@@ -282,11 +320,13 @@ def _improve(
 
 @kernel
 def _solve(classes: ClassFactors, query: Floats, level: float) -> Floats:
+    """Return the code of the iterate that comes nearest to the optimality conditions."""
     point = best = _evaluate(classes, query, level, np.zeros(len(classes.bounds) - 1))
     for _ in range(MAX_STEPS):
         if best.error <= max(TARGET, 4 * EPS64 * (1 + _length(best.code)) / level):
             break
-        previous, point = point, _improve(classes, query, level, point, best.error)
+        previous = point
+        point = _improve(classes, query, level, point, best.error)
         if point.error == previous.error and point.objective == previous.objective:
             break
         if point.error < best.error:
@@ -298,6 +338,19 @@ def _solve(classes: ClassFactors, query: Floats, level: float) -> Floats:
 def solve_all(
     classes: ClassFactors, axes: Floats, queries: Floats, levels: Floats, out: Floats
 ) -> None:
-    """Add to out[i] the code over classes.rows of axes @ queries[i], at λ = levels[i]."""
+    """Compute the group-lasso codes of some queries, over the classes' rows.
+
+    Parameters
+    ----------
+    classes
+        The classes' rows, in the coordinates of `axes`.
+    axes : (m, d)
+        An orthonormal basis of the atoms' span.
+    queries : (q, d)
+    levels : (q,)
+        Each query's λ.
+    out : (q, n_rows)
+        The array to which the codes are added.
+    """
     for i in range(len(queries)):
         _add(out[i], 1.0, _solve(classes, axes @ queries[i], levels[i]))

@@ -13,7 +13,22 @@ MAX_NEWTON_STEPS = 200
 
 
 def solve_by_fallback(problem: Problem, query: Floats, level: float) -> tuple[Ints, Floats]:
-    """The atoms and coefficients of a unit query's code."""
+    """Return the code of a query that the active-set method gave up on.
+
+    Parameters
+    ----------
+    problem
+        The scaled atoms and their penalties.
+    query : (d,)
+        A query of unit length.
+    level
+        The factor on the weighted l1 penalty.
+
+    Returns
+    -------
+    members, value : (n_used,)
+        The atoms in use, and their coefficients.
+    """
     code = by_newton(problem, query, level) if problem.ridge.all() else None
     if code is None:
         code = by_least_distance(problem, query, level)
@@ -22,12 +37,15 @@ def solve_by_fallback(problem: Problem, query: Floats, level: float) -> tuple[In
 
 
 def by_newton(problem: Problem, query: Floats, level: float) -> Floats | None:
-    """A certified elastic-net code (n,), or None if the ridge is too slight for that.
+    """Return a certified elastic-net code, (n,), or None if the ridge is too slight for that.
 
     With a ridge, sⱼ is ψⱼᵀr shrunk by its penalty and divided by ridgeⱼ. What remains is the
     equation r + Ψs = z, whose left side is the piecewise linear gradient of a convex function.
+    The parameters are those of `solve_by_fallback`.
     """
-    atoms, ridge, penalties = problem.atoms, problem.ridge, level * problem.weight
+    atoms = problem.atoms
+    ridge = problem.ridge
+    penalties = level * problem.weight
 
     def code_at(correlations: Floats) -> Floats:
         return np.asarray((correlations - np.clip(correlations, -penalties, penalties)) / ridge)
@@ -36,7 +54,8 @@ def by_newton(problem: Problem, query: Floats, level: float) -> Floats | None:
         code_term = code_at(correlations + share * change) @ change
         return float(code_term + (residual + share * step - query) @ step)
 
-    residual, correlations = np.zeros(len(query)), np.zeros(len(atoms))
+    residual = np.zeros(len(query))
+    correlations = np.zeros(len(atoms))
     for _ in range(MAX_NEWTON_STEPS):
         code = code_at(correlations)
         used = np.flatnonzero(code)
@@ -50,18 +69,21 @@ def by_newton(problem: Problem, query: Floats, level: float) -> Floats | None:
         change = atoms @ step
         overshoots = slope(0.0) < 0 < slope(1.0)
         share = brentq(slope, 0.0, 1.0, xtol=1e-300, rtol=1e-6, disp=False) if overshoots else 1.0
-        residual, correlations = residual + share * step, correlations + share * change
+        residual = residual + share * step
+        correlations = correlations + share * change
     return None
 
 
 def by_least_distance(problem: Problem, query: Floats, level: float) -> Floats:
-    """A code (n,), found slowly, but stably however nearly dependent the atoms are.
+    """Return a code, (n,), found slowly, but stably however nearly dependent the atoms are.
 
     The optimal r is the point nearest to z at which no correlation exceeds its penalty. One
     non-negative least squares finds it, by orthogonal factors, with the code as its multipliers.
     That is done over a pool of atoms which only grows, so it ends.
+    The parameters are those of `solve_by_fallback`.
     """
-    pool, code = np.empty(0, np.int64), np.zeros(len(problem.atoms))
+    pool = np.empty(0, np.int64)
+    code = np.zeros(len(problem.atoms))
     while True:
         residual = query - code[pool] @ problem.atoms[pool]
         violations = np.abs(problem.atoms @ residual) - level * problem.weight
@@ -74,9 +96,11 @@ def by_least_distance(problem: Problem, query: Floats, level: float) -> Floats:
 
 
 def _multipliers(problem: Problem, pool: Ints, query: Floats, level: float) -> Floats:
+    """Return the code that is optimal over the atoms of a pool, by non-negative least squares."""
     ridge = problem.ridge[pool]
     atoms = np.vstack([problem.atoms[pool].T, np.diag(np.sqrt(ridge))[ridge > 0]])
-    correlations, penalties = problem.atoms[pool] @ query, level * problem.weight[pool]
+    correlations = problem.atoms[pool] @ query
+    penalties = level * problem.weight[pool]
     # Each atom comes twice, once for each sign of its coefficient.
     excess = np.concatenate([correlations - penalties, -correlations - penalties])
     system = np.vstack([np.hstack([atoms, -atoms]), excess])

@@ -13,16 +13,22 @@ from crdask.solvers.sparse_codes.class_scales import EPS64, ClassFactors, solve_
 
 # The error allowed in the optimality conditions, as a share of eps.
 TOLERANCE = 1e-6
+# The classes' moment matrices are kept only if together they are no larger than this.
 MAX_MOMENT_BYTES = 2**28
 
 
 class GroupLasso:
-    """Codes that minimise ‖z − Ψs‖² + eps Σᵢ‖sᵢ‖₂.
-
-    atoms : (n, d), sorted by class; class i is bounds[i]:bounds[i + 1], and may be empty.
+    """A solver for the codes s that minimise ‖z − Ψs‖² + eps Σᵢ‖sᵢ‖₂, summed over the classes.
 
     Every code is checked against its optimality conditions. One that misses them by more than
     1e-6 · eps, and by more than rounding explains, raises a warning.
+
+    Parameters
+    ----------
+    atoms : (n, d)
+        The columns of Ψ as rows, sorted by class.
+    bounds : (K + 1,)
+        Class i is atoms[bounds[i]:bounds[i + 1]], and may be empty.
     """
 
     def __init__(self, atoms: Array, bounds: Array) -> None:
@@ -44,7 +50,7 @@ class GroupLasso:
         self._classes = _with_moments(rows @ self._axes.T / self._norm, edges)
 
     def solve(self, queries: Array, eps: Sequence[float]) -> list[Floats]:
-        """The codes (q, n) of queries (q, d), for each eps."""
+        """Return the (q, n) codes of the (q, d) `queries`, one matrix for each positive `eps`."""
         queries = as_rows(queries, "queries", self.n_features)
         if not as_penalties(eps, "eps").all():
             raise ValueError("eps must be positive")
@@ -53,13 +59,16 @@ class GroupLasso:
         return [self._solve(*unit_rows(queries), float(value)) for value in eps]
 
     def _solve(self, units: Floats, lengths: Floats, eps: float) -> Floats:
+        """Return the codes at one eps, for queries given as unit vectors and their lengths."""
         levels = np.minimum(eps / (2 * self._norm * lengths), 2.0)
         reduced_codes = np.zeros((len(units), len(self._classes.rows)))
         solve_all(self._classes, self._axes, units, levels, reduced_codes)
-        if n_uncertified := _count_uncertified(
-            self._classes, units @ self._axes.T, levels, reduced_codes
-        ):
-            message = f"{n_uncertified} group lasso codes are not optimal at eps={eps:g}; use a larger eps"
+        queries = units @ self._axes.T
+        n_missed = _count_uncertified(self._classes, queries, levels, reduced_codes)
+        if n_missed:
+            message = (
+                f"{n_missed} group lasso codes are not optimal at eps={eps:g}; use a larger eps"
+            )
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         reduced_codes *= lengths[:, None] / self._norm
         parts = np.split(reduced_codes, self._classes.bounds[1:-1], axis=1)
@@ -67,9 +76,13 @@ class GroupLasso:
 
 
 def _with_moments(rows: Floats, bounds: Ints) -> ClassFactors:
-    n_classes, size = len(bounds) - 1, rows.shape[1] ** 2
-    moments = np.empty((n_classes if 8 * n_classes * size <= MAX_MOMENT_BYTES else 0, size))
-    for moment, (a, b) in zip(moments, pairwise(bounds), strict=False):
+    """Return the classes' factors, with their moment matrices if those are small enough."""
+    n_classes = len(bounds) - 1
+    size = rows.shape[1] ** 2
+    if 8 * n_classes * size > MAX_MOMENT_BYTES:
+        return ClassFactors(rows, bounds, np.empty((0, size)))
+    moments = np.empty((n_classes, size))
+    for moment, (a, b) in zip(moments, pairwise(bounds), strict=True):
         moment[:] = (rows[a:b].T @ rows[a:b]).ravel()
     return ClassFactors(rows, bounds, moments)
 
@@ -77,15 +90,19 @@ def _with_moments(rows: Floats, bounds: Ints) -> ClassFactors:
 def _count_uncertified(
     classes: ClassFactors, queries: Floats, levels: Floats, codes: Floats
 ) -> int:
+    """Return how many codes miss their optimality conditions by more than is allowed."""
+
     def class_lengths(values: Floats) -> Floats:
         lengths: Floats = np.sqrt(np.add.reduceat(values**2, classes.bounds[:-1], axis=1))
         return lengths
 
-    sizes, lengths, level = np.diff(classes.bounds), class_lengths(codes), levels[:, None]
+    sizes = np.diff(classes.bounds)
+    lengths = class_lengths(codes)
+    level = levels[:, None]
     optimal_correlations = codes * np.repeat(
         level / np.where(lengths > 0, lengths, 1), sizes, axis=1
     )
     errors = class_lengths((queries - codes @ classes.rows) @ classes.rows.T - optimal_correlations)
-    errors -= level * (lengths == 0)
+    errors -= np.where(lengths == 0, level, 0.0)  # an unused class may correlate up to the level
     rounding = 64 * EPS64 * (1 + lengths.sum(axis=1))
     return int(np.count_nonzero(~(errors.max(axis=1) <= np.maximum(TOLERANCE * levels, rounding))))

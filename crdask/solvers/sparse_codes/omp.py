@@ -23,10 +23,20 @@ BLOCK = 64
 
 
 class Pursuits(NamedTuple):
-    """Query i has the atoms chosen[i, :size[i]], which equal factor[i] @ basis[i].
+    """The state of a batch of pursuits, each of at most `depth` atoms.
 
-    basis[i] has orthonormal rows, factor[i] is lower triangular, and the query is
-    coordinates[i] @ basis[i] + residual[i].
+    Attributes
+    ----------
+    size : (q,)
+    chosen : (q, depth)
+        Query i has the atoms chosen[i, :size[i]].
+    basis : (q, depth, d)
+        Orthonormal rows that span those atoms.
+    factor : (q, depth, depth)
+        Lower triangles, such that the atoms are factor[i] @ basis[i].
+    coordinates : (q, depth)
+    residual : (q, d)
+        Query i is coordinates[i] @ basis[i] + residual[i].
     """
 
     size: Ints
@@ -38,10 +48,14 @@ class Pursuits(NamedTuple):
 
 
 class OMP:
-    """Codes built one atom at a time: take the atom at the smallest angle to the residual, refit.
+    """A solver that adds to a code the atom at the smallest angle to the residual, and refits.
 
-    atoms : (n, d), of any length. Of tied atoms the first is taken. A pursuit stops early when
-    no atom can shorten the residual.
+    Of tied atoms the first is taken. A pursuit stops early when no atom can shorten the residual.
+
+    Parameters
+    ----------
+    atoms : (n, d)
+        The atoms, which may have any length.
     """
 
     def __init__(self, atoms: Array) -> None:
@@ -50,7 +64,7 @@ class OMP:
         self._gram = self._atoms32 @ self._atoms32.T if len(self._atoms) <= MAX_GRAM_ATOMS else None
 
     def solve(self, queries: Array, n_atoms: Sequence[int]) -> list[csr_array]:
-        """The codes (q, n) of queries (q, d), for each limit on the number of atoms."""
+        """Return the (q, n) codes of the (q, d) `queries`, one for each limit in `n_atoms`."""
         n, d = self._atoms.shape
         queries = as_rows(queries, "queries", d)
         if min(n_atoms, default=0) < 0:
@@ -70,7 +84,9 @@ class OMP:
         return [vstack(part, format="csr") for part in parts]
 
     def _pursue(self, queries: Floats, pursuits: Pursuits) -> None:
-        pursuits.size[:], pursuits.residual[:] = 0, queries
+        """Run the pursuits of unit queries to their full depth, or until they stop."""
+        pursuits.size[:] = 0
+        pursuits.residual[:] = queries
         if self._gram is not None:
             starts = queries.astype(np.float32) @ self._atoms32.T
             _pursue_by_gram(self._atoms, self._gram, starts, pursuits)
@@ -82,7 +98,9 @@ class OMP:
             _step_all(self._atoms, correlations, pursuits, active)
 
     def _codes(self, pursuits: Pursuits, limit: int, lengths: Floats) -> csr_array:
-        sizes, value = np.minimum(pursuits.size, limit), np.empty(pursuits.chosen.shape)
+        """Return the least-squares codes over each pursuit's first `limit` atoms, unscaled."""
+        sizes = np.minimum(pursuits.size, limit)
+        value = np.empty(pursuits.chosen.shape)
         _refit_all(pursuits, sizes, value)
         codes = sparse_rows(sizes, pursuits.chosen, value, len(self._atoms))
         codes.data *= np.repeat(lengths, sizes) / self._lengths[codes.indices]
@@ -132,7 +150,7 @@ def _project_out(units: Floats, vector: Floats, coordinates: Floats) -> None:
 
 @inner
 def _max_magnitude(values: Floats) -> float:
-    """The largest magnitude, found among the bits: integer maxima vectorise, and floats' do not."""
+    """Return the largest magnitude, from the bits: integer maxima vectorise, and floats' do not."""
     top = np.int32(0)
     for j in range(len(values)):
         top = max(top, np.int32(np.float32(values[j]).view(np.int32) & 0x7FFFFFFF))
@@ -141,9 +159,13 @@ def _max_magnitude(values: Floats) -> float:
 
 @inner
 def _choose(atoms: Floats, residual: Floats, estimates: Floats, error: float) -> int:
-    """The atom most correlated with the residual, or −1 if all are orthogonal to it."""
+    """Return the atom most correlated with the residual, or −1 if all are orthogonal to it.
+
+    `estimates` are the (n,) correlations in single precision, each off by at most `error`.
+    """
     cut = np.float32(_max_magnitude(estimates) - 2 * error - TIED)
-    chosen, best = -1, NEGLIGIBLE + 1e-9 * np.sqrt(_dot(residual, residual))
+    chosen = -1
+    best = NEGLIGIBLE + 1e-9 * np.sqrt(_dot(residual, residual))
     for first in range(0, len(estimates), BLOCK):
         block = estimates[first : first + BLOCK]
         if _max_magnitude(block) < cut:
@@ -152,13 +174,14 @@ def _choose(atoms: Floats, residual: Floats, estimates: Floats, error: float) ->
             if abs(block[j]) >= cut:
                 correlation = abs(_dot(atoms[first + j], residual))
                 if correlation > best + TIED:
-                    chosen, best = first + j, correlation
+                    chosen = first + j
+                    best = correlation
     return chosen
 
 
 @inner
 def _orthonormalise(basis: Floats, k: int, coordinates: Floats) -> None:
-    """Gram–Schmidt on row k, repeated if the first pass cancelled nearly all of it."""
+    """Apply Gram–Schmidt to row k, twice if the first pass cancelled nearly all of it."""
     vector = basis[k]
     for m in range(k):
         coordinates[m] = 0.0
@@ -173,8 +196,10 @@ def _orthonormalise(basis: Floats, k: int, coordinates: Floats) -> None:
 
 @inner
 def _step(atoms: Floats, estimates: Floats, error: float, pursuits: Pursuits, i: int) -> bool:
-    """Give query i one more atom, and say whether it may take another."""
-    k, basis, residual = pursuits.size[i], pursuits.basis[i], pursuits.residual[i]
+    """Give query i one more atom, and return whether it may take another."""
+    k = pursuits.size[i]
+    basis = pursuits.basis[i]
+    residual = pursuits.residual[i]
     atom = _choose(atoms, residual, estimates, error)
     if atom < 0:
         return False
@@ -183,13 +208,14 @@ def _step(atoms: Floats, estimates: Floats, error: float, pursuits: Pursuits, i:
     _orthonormalise(basis, k, pursuits.factor[i, k])
     pursuits.coordinates[i, k] = 0.0
     _project_out(basis[k : k + 1], residual, pursuits.coordinates[i, k:])
-    pursuits.chosen[i, k], pursuits.size[i] = atom, k + 1
+    pursuits.chosen[i, k] = atom
+    pursuits.size[i] = k + 1
     return bool(k + 1 < len(basis))
 
 
 @inner
 def _refit(pursuits: Pursuits, i: int, size: int, code: Floats) -> None:
-    """The least-squares code of query i over its first atoms."""
+    """Write to `code` the least-squares code of query i over its first `size` atoms."""
     for m in range(size):
         code[m] = pursuits.coordinates[i, m]
     for k in range(size - 1, -1, -1):
@@ -201,8 +227,9 @@ def _refit(pursuits: Pursuits, i: int, size: int, code: Floats) -> None:
 
 @inner
 def _estimate(gram: Floats, start: Floats, rows: Ints, code: Floats, out: Floats) -> None:
-    """out = start − code @ gram[rows]. Taking four rows at once saves most of the stores."""
-    n, dtype = len(code), np.float32
+    """Set out = start − code @ gram[rows]. Taking four rows at once saves most of the stores."""
+    n = len(code)
+    dtype = np.float32
     for j in range(len(out)):
         out[j] = start[j]
     for k in range(0, n - 3, 4):
@@ -218,11 +245,14 @@ def _estimate(gram: Floats, start: Floats, rows: Ints, code: Floats, out: Floats
 
 @kernel
 def _pursue_by_gram(atoms: Floats, gram: Floats, starts: Floats, pursuits: Pursuits) -> None:
-    estimates, code = np.empty(len(atoms), np.float32), np.empty(pursuits.chosen.shape[1])
+    """Run each pursuit to its end, estimating correlations from ΨᵀΨ and from `starts`, Ψᵀz."""
+    estimates = np.empty(len(atoms), np.float32)
+    code = np.empty(pursuits.chosen.shape[1])
     for i in range(len(starts)):
         active = True
         while active:
-            k, magnitude = pursuits.size[i], 1.0
+            k = pursuits.size[i]
+            magnitude = 1.0
             _refit(pursuits, i, k, code)
             _estimate(gram, starts[i], pursuits.chosen[i], code[:k], estimates)
             for m in range(k):
@@ -234,6 +264,7 @@ def _pursue_by_gram(atoms: Floats, gram: Floats, starts: Floats, pursuits: Pursu
 
 @kernel
 def _step_all(atoms: Floats, estimates: Floats, pursuits: Pursuits, active: Bools) -> None:
+    """Give each active pursuit one more atom, from the (q, n) estimates of its correlations."""
     for i in range(len(active)):
         if active[i]:
             length = np.sqrt(_dot(pursuits.residual[i], pursuits.residual[i]))
@@ -244,5 +275,6 @@ def _step_all(atoms: Floats, estimates: Floats, pursuits: Pursuits, active: Bool
 
 @kernel
 def _refit_all(pursuits: Pursuits, sizes: Ints, codes: Floats) -> None:
+    """Write to `codes` each query's least-squares code over its first `sizes[i]` atoms."""
     for i in range(len(sizes)):
         _refit(pursuits, i, sizes[i], codes[i])

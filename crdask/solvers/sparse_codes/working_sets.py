@@ -16,15 +16,25 @@ from crdask.solvers.sparse_codes.active_set.exact import improve
 from crdask.solvers.sparse_codes.active_set.problem import EPS32, EPS64, Problem
 from crdask.solvers.sparse_codes.fallbacks import solve_by_fallback
 
-# A pool takes about h·ln(h) atoms, where h, the number of hands, is at least this.
+# A pool takes about h·ln(h) atoms, where h, the number of buckets, is at least this.
 MIN_BUCKETS = 47
-# Far more than a search needs unless rounding has the upper hand.
+# Far more than a search needs unless rounding keeps it going.
 MAX_ROUNDS = 200
 
 
 @dataclass
 class WorkingSetState:
-    """A query, its code so far, and that code's residual."""
+    """The state of one query's search.
+
+    Attributes
+    ----------
+    query, residual : (d,)
+        The query, and the residual of its code so far.
+    members, value : (n_used,)
+        That code's atoms and coefficients.
+    level, rounds, is_optimal
+        The level being solved for, the pools tried at it, and whether the code is certified.
+    """
 
     query: Floats
     members: Ints
@@ -45,7 +55,10 @@ class WorkingSets:
         self.batch_size = int(np.clip(2**23 // len(self.atoms), 16, 256))
 
     def solve(self, queries: Floats, levels: Floats) -> csr_array:
-        """Codes of unit queries at their falling levels (q, n_levels), level after level."""
+        """Return the codes of (q, d) unit `queries` at their (q, n_levels) falling `levels`.
+
+        The result is (n_levels · q, n), and query i at level l is its row l·q + i.
+        """
         searches = [
             WorkingSetState(query, np.empty(0, np.int64), np.empty(0), query) for query in queries
         ]
@@ -53,13 +66,19 @@ class WorkingSets:
         codes: list[tuple[Ints, Floats]] = []
         for query_levels in levels.T:
             for search, level in zip(searches, query_levels, strict=True):
-                search.level, search.rounds, search.is_optimal = level, 0, False
+                search.level = level
+                search.rounds = 0
+                search.is_optimal = False
             self._run(searches, correlations)
             codes += [self._code(search) for search in searches]
         return stacked_rows(codes, len(self.atoms))
 
     def _run(self, searches: list[WorkingSetState], correlations: Floats) -> None:
-        while searches := [s for s in searches if not s.is_optimal and s.rounds < MAX_ROUNDS]:
+        """Advance the searches until each is optimal or has used up its rounds."""
+        while True:
+            searches = [s for s in searches if not s.is_optimal and s.rounds < MAX_ROUNDS]
+            if not searches:
+                return
             residuals = np.array([search.residual for search in searches], np.float32)
             rows = np.matmul(residuals, self.atoms.T, out=correlations[: len(searches)])
             for search, row in zip(searches, rows, strict=True):
@@ -77,12 +96,15 @@ class WorkingSets:
         if not solved:
             search.rounds = MAX_ROUNDS
             return
-        search.members, search.value, search.residual = members, value, residual
+        search.members = members
+        search.value = value
+        search.residual = residual
         moved = np.linalg.norm(search.residual - before)
         search.is_optimal = bool(cut + error + moved <= 0 or len(pool) == len(correlations))
         search.rounds += 1
 
     def _code(self, search: WorkingSetState) -> tuple[Ints, Floats]:
+        """Return the atoms and coefficients of a search's code, by the fallback if it failed."""
         if search.is_optimal:
             return search.members, search.value
         return solve_by_fallback(self.problem, search.query, search.level)
@@ -92,12 +114,14 @@ class WorkingSets:
 def _shortlist(
     correlations: Floats, weight: Floats, level: float, support: Ints, margin: float
 ) -> tuple[Ints, float]:
-    """The support and the worst violators, and a cut that no other atom's violation exceeds.
+    """Return a pool of the support and the worst violators, and a bound on all other violations.
 
-    Dealing the atoms into hands and cutting at the weakest hand's best needs no sort. Unless the
-    cut is above the margin it goes below −margin, to take in every doubtful atom.
+    The atoms are dealt into buckets, and the cut is the least of the buckets' maxima, which needs
+    no sort. Unless the cut is above the margin it goes below −margin, to take in every doubtful
+    atom. `correlations` is overwritten.
     """
-    n, violations = len(correlations), correlations
+    n = len(correlations)
+    violations = correlations
     for j in range(n):
         violations[j] = abs(correlations[j]) - np.float32(level) * weight[j]
     for j in support:
@@ -111,8 +135,10 @@ def _shortlist(
     cut = best.min() if best.min() > margin else min(best.min(), -margin)
     for j in support:
         violations[j] = np.inf
-    pool, size = np.empty(n, np.int64), 0
+    pool = np.empty(n, np.int64)
+    size = 0
     for j in range(n):
         if violations[j] >= cut:
-            pool[size], size = j, size + 1
+            pool[size] = j
+            size += 1
     return pool[:size], cut

@@ -16,11 +16,7 @@ from crdask.solvers.sparse_codes.active_set.linear_algebra import (
     solve_lower,
     solve_upper,
 )
-from crdask.solvers.sparse_codes.active_set.problem import (
-    EPS64,
-    MAX_MAGNITUDE,
-    Problem,
-)
+from crdask.solvers.sparse_codes.active_set.problem import EPS64, MAX_MAGNITUDE, Problem
 from crdask.solvers.sparse_codes.active_set.support import (
     Support,
     code_magnitude,
@@ -44,16 +40,36 @@ from crdask.solvers.sparse_codes.active_set.violators import (
 def improve(
     problem: Problem, query: Floats, level: float, pool: Ints, members: Ints, value: Floats
 ) -> tuple[bool, Ints, Floats, Floats]:
-    """From the code (members, value) to the one that is optimal over the pool.
+    """Find the code that is optimal over a pool of atoms, starting from a given code.
 
-    Returns whether it got there, then the new members, value and residual.
+    Parameters
+    ----------
+    problem
+        The atoms and their penalties.
+    query : (d,)
+        A query of unit length.
+    level
+        The factor on the weighted l1 penalty.
+    pool : (n_pool,)
+        The indices of the atoms that may enter.
+    members, value : (n_used,)
+        The atoms and coefficients of the starting code.
+
+    Returns
+    -------
+    solved
+        Whether the new code is optimal to within rounding.
+    members, value, residual
+        The new code's atoms and coefficients, and its (d,) residual.
     """
     support, scan = workspace(problem, len(pool))
     support.size[0] = len(members)
     for i in range(len(members)):
-        support.members[i], support.value[i] = members[i], value[i]
+        support.members[i] = members[i]
+        support.value[i] = value[i]
         support.sign[i] = 1.0 if value[i] > 0 else -1.0
-    solved, size = search_exactly(problem, support, scan, query, level, pool), support.size[0]
+    solved = search_exactly(problem, support, scan, query, level, pool)
+    size = support.size[0]
     return solved, support.members[:size], support.value[:size], support.residual
 
 
@@ -61,6 +77,17 @@ def improve(
 def search_exactly(
     problem: Problem, support: Support, scan: Scan, query: Floats, level: float, pool: Ints
 ) -> bool:
+    """Make a support optimal over a pool, from a fresh factor, and return whether that worked.
+
+    Parameters
+    ----------
+    problem, query, level, pool
+        As in `improve`.
+    support
+        The starting code, which is updated in place.
+    scan
+        Work space for the pool.
+    """
     _refactor(problem, support)
     subtract_code(query, problem.atoms, support, support.residual)
     return _descend(problem, support, scan, query, level, pool)
@@ -70,7 +97,7 @@ def search_exactly(
 def _descend(
     problem: Problem, support: Support, scan: Scan, query: Floats, level: float, pool: Ints
 ) -> bool:
-    """From any code, reach the one that is optimal over the pool to within rounding, or say no.
+    """Go from any code to the one that is optimal over the pool, and return whether that worked.
 
     support.residual must match the code, and still does afterwards. Only rounding can keep a
     descent going for long, so each new attempt has a fresh factor and twice the tolerance.
@@ -78,7 +105,8 @@ def _descend(
     for attempt in range(6):
         rounds = 0
         while rounds < 64 + 4 * support.size[0]:
-            rounds, magnitude = rounds + 1, code_magnitude(support)
+            rounds += 1
+            magnitude = code_magnitude(support)
             tolerance = (1 << attempt) * EPS64 * magnitude
             if support.size[0] > problem.limit or not magnitude < MAX_MAGNITUDE:
                 return False
@@ -101,14 +129,16 @@ def _admit(
     pool: Ints,
     tolerance: float,
 ) -> bool:
-    """Let in some of the pool's worst violators. False if there is none."""
+    """Let in some of the pool's worst violators, and return whether there was any."""
     find_violators(problem, support, scan, level, pool, tolerance)
-    mask, threshold = nominate(scan, len(pool)), 0.0
+    mask = nominate(scan, len(pool))
+    threshold = 0.0
     for _ in range(N_NOMINEES):
-        slot = next_nominee(scan, mask, threshold)
-        if slot < 0:
+        index = next_nominee(scan, mask, threshold)
+        if index < 0:
             break
-        atom, threshold = pool[slot], max(threshold, MIN_VIOLATION_SHARE * scan.violations[slot])
+        atom = pool[index]
+        threshold = max(threshold, MIN_VIOLATION_SHARE * scan.violations[index])
         correlation = dot(problem.atoms[atom], support.residual, len(query))
         violation = abs(correlation) - level * problem.weight[atom]
         if violation > threshold:
@@ -123,7 +153,9 @@ def _enter(problem: Problem, support: Support, atom: int, sign: float, violation
 
     An atom in the span of the support has no pivot, so it grows until it has pushed another out.
     """
-    n, column, direction = support.size[0], support.column, support.direction
+    n = support.size[0]
+    column = support.column
+    direction = support.direction
     correlate(problem.atoms, support.members, n, problem.atoms[atom], column)
     solve_lower(support.factor, column, n)
     value = 0.0
@@ -136,7 +168,9 @@ def _enter(problem: Problem, support: Support, atom: int, sign: float, violation
             break
         move(support, -sign * share * step)
         _remove(support, blocker)
-        n, value, violation = n - 1, value + share * step, (1 - share) * violation
+        n -= 1
+        value += share * step
+        violation = (1 - share) * violation
     if n < problem.capacity:
         move(support, -sign * step)
         _append(support, atom, sign, sign * (value + step), pivot)
@@ -159,7 +193,9 @@ def _settle(support: Support) -> None:
 
 @inner
 def _refactor(problem: Problem, support: Support) -> None:
-    n, support.size[0] = support.size[0], 0
+    """Compute the support's Cholesky factor afresh."""
+    n = support.size[0]
+    support.size[0] = 0
     for i in range(n):
         atom = support.members[i]
         correlate(problem.atoms, support.members, i, problem.atoms[atom], support.column)
@@ -169,7 +205,7 @@ def _refactor(problem: Problem, support: Support) -> None:
 
 @inner
 def _pivot(column: Floats, n: int) -> float:
-    """An atom's squared distance from the support's span, erring upward so as not to overshoot."""
+    """Return an atom's squared distance from the support's span, erring up to avoid overshoot."""
     return max(1 - dot(column, column, n), 0.0) + 2 * EPS64
 
 
@@ -180,14 +216,19 @@ def _append(support: Support, atom: int, sign: float, value: float, pivot: float
     for i in range(n):
         support.factor[i, n] = support.column[i]
     support.factor[n, n] = 1 / math.sqrt(pivot)
-    support.members[n], support.sign[n], support.value[n] = atom, sign, value
-    support.size[0], support.in_use[atom] = n + 1, True
+    support.members[n] = atom
+    support.sign[n] = sign
+    support.value[n] = value
+    support.size[0] = n + 1
+    support.in_use[atom] = True
 
 
 @inner
 def _remove(support: Support, slot: int) -> None:
-    """Drop an atom, and rotate the factor back to a triangle, and support.column with it."""
-    factor, column, carry = support.factor, support.column, support.direction
+    """Drop the atom in a slot, and rotate the factor back to a triangle, with support.column."""
+    factor = support.factor
+    column = support.column
+    carry = support.direction
     support.size[0] = n = support.size[0] - 1
     support.in_use[support.members[slot]] = False
     copy(factor[slot, slot + 1 :], carry[slot:], n - slot)
@@ -196,12 +237,15 @@ def _remove(support: Support, slot: int) -> None:
         for j in range(n - slot):
             row[j] = row[j + 1]
     for i in range(slot, n):
-        upper, lower = factor[i, i + 1 :], factor[i + 1, i + 2 :]
+        upper = factor[i, i + 1 :]
+        lower = factor[i + 1, i + 2 :]
         below = 1 / factor[i + 1, i + 1]
         factor[i, i] = scale = 1 / math.sqrt(carry[i] ** 2 + below**2)
-        cos, sin, rest = carry[i] * scale, below * scale, carry[i + 1 :]
+        cos = carry[i] * scale
+        sin = below * scale
+        tail = carry[i + 1 :]
         for j in range(n - i - 1):
-            upper[j], rest[j] = cos * rest[j] + sin * lower[j], cos * lower[j] - sin * rest[j]
+            upper[j], tail[j] = cos * tail[j] + sin * lower[j], cos * lower[j] - sin * tail[j]
         p, q = column[i], column[i + 1]
         column[i], column[i + 1] = cos * p + sin * q, cos * q - sin * p
         support.members[i] = support.members[i + 1]

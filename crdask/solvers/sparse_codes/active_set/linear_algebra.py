@@ -8,6 +8,14 @@ from crdask.solvers.compiled import inner
 
 @inner
 def dot(a: Floats, b: Floats, n: int) -> float:
+    """Return the dot product of the first entries of two vectors.
+
+    Parameters
+    ----------
+    a, b : (n or more,)
+    n
+        The number of entries to use.
+    """
     total = 0.0
     for i in range(n):
         total += a[i] * b[i]
@@ -16,13 +24,30 @@ def dot(a: Floats, b: Floats, n: int) -> float:
 
 @inner
 def copy(source: Floats | Ints, target: Floats | Ints, n: int) -> None:
+    """Set target[:n] = source[:n].
+
+    Parameters
+    ----------
+    source, target : (n or more,)
+    n
+        The number of entries to copy.
+    """
     for i in range(n):
         target[i] = source[i]
 
 
 @inner
 def correlate(table: Floats, rows: Ints, n: int, vector: Floats, out: Floats) -> None:
-    """out[:n] = table[rows[:n]] @ vector. Taking four rows at once saves most of the loads."""
+    """Set out[:n] = table[rows[:n]] @ vector. Taking four rows at once saves most of the loads.
+
+    Parameters
+    ----------
+    table : (n_rows, d)
+    rows, out : (n or more,)
+    n
+        The number of products.
+    vector : (d,)
+    """
     for i in range(0, n - 3, 4):
         a, b, c, d = table[rows[i]], table[rows[i + 1]], table[rows[i + 2]], table[rows[i + 3]]
         p = q = r = s = 0.0
@@ -38,7 +63,16 @@ def correlate(table: Floats, rows: Ints, n: int, vector: Floats, out: Floats) ->
 
 @inner
 def solve_lower(factor: Floats, x: Floats, n: int) -> None:
-    """x ← factor⁻ᵀx, four rows at a time."""
+    """Replace x[:n] by factor⁻ᵀx, four rows at a time.
+
+    Parameters
+    ----------
+    factor : (n or more, n or more)
+        An upper triangle whose diagonal is stored inverted.
+    x : (n or more,)
+    n
+        The size of the system.
+    """
     for i in range(0, n - 3, 4):
         a, b, c, d = factor[i, i:], factor[i + 1, i:], factor[i + 2, i:], factor[i + 3, i:]
         y = x[i:]
@@ -56,10 +90,11 @@ def solve_lower(factor: Floats, x: Floats, n: int) -> None:
 
 @inner
 def solve_upper(factor: Floats, x: Floats, n: int, out: Floats) -> None:
-    """out = factor⁻¹x, four rows at a time."""
+    """Set out[:n] = factor⁻¹x, four rows at a time. The parameters are those of `solve_lower`."""
     for i in range(n - 4, -1, -4):
         a, b, c, d = factor[i, i:], factor[i + 1, i:], factor[i + 2, i:], factor[i + 3, i:]
-        y, p, q, r, s = out[i:], x[i], x[i + 1], x[i + 2], x[i + 3]
+        y = out[i:]
+        p, q, r, s = x[i], x[i + 1], x[i + 2], x[i + 3]
         for j in range(np.uintp(4), np.uintp(n - i)):
             p, q, r, s = p - a[j] * y[j], q - b[j] * y[j], r - c[j] * y[j], s - d[j] * y[j]
         y[3] = s = s * d[3]

@@ -14,9 +14,17 @@ FAILED = -1
 
 
 class Problem(NamedTuple):
-    """Atoms (n, d) with ‖ψⱼ‖² + ridgeⱼ = 1, and their penalties (n,).
+    """A dictionary and its penalties, scaled so that ‖ψⱼ‖² + ridgeⱼ = 1.
 
-    No support is larger than `capacity`, and the method gives up on one larger than `limit`.
+    Attributes
+    ----------
+    atoms : (n, d)
+    ridge, weight : (n,)
+        Each atom's l2 penalty, and the weight of its l1 penalty.
+    capacity
+        The size of the largest support that there is room for.
+    limit
+        The method gives up on a support that is larger than this.
     """
 
     atoms: Floats
@@ -27,7 +35,15 @@ class Problem(NamedTuple):
 
 
 class Codes(NamedTuple):
-    """Row i has value[i, :size[i]] at the atoms members[i, :size[i]]."""
+    """Sparse codes, padded to one length.
+
+    Attributes
+    ----------
+    size : (n_codes,)
+        The number of atoms in each code, or FAILED.
+    members, value : (n_codes, capacity)
+        Code i has value[i, :size[i]] at the atoms members[i, :size[i]].
+    """
 
     size: Ints
     members: Ints

@@ -32,11 +32,22 @@ PATIENCE = 3
 
 
 class Sketch(NamedTuple):
-    """In single precision: ΨᵀΨ, the weights, Ψᵀz, and room for Ψᵀr and for the code.
+    """One query's problem in single precision, with work space.
 
-    inverse is that of the support's part of this ΨᵀΨ. Unlike a factor it is applied and updated in
-    whole rows, which is several times as fast, but it is only good for proposals. All
-    outside that part is zero.
+    Attributes
+    ----------
+    gram : (n, n or more)
+        ΨᵀΨ, with rows from `aligned_zeros`.
+    weight : (n or more,)
+        The weights of the l1 penalty.
+    start : (n,)
+        Ψᵀz.
+    correlations, code : (n or more,)
+        Work space for Ψᵀr and for the negated coefficients.
+    inverse : (capacity + 1, capacity + 1 or more)
+        The inverse of the support's part of `gram`, in float64, and zeros outside that part.
+        Unlike a factor it is applied and updated in whole rows, which is several times as fast,
+        but it is only good for proposals. Its last row serves as a source of zeros.
     """
 
     gram: Floats
@@ -49,9 +60,23 @@ class Sketch(NamedTuple):
 
 @inner
 def estimate_violations(sketch: Sketch, support: Support, scan: Scan, level: float) -> None:
-    """Estimate every atom's violation."""
-    n, rows, code, gram = support.size[0], support.members, sketch.code, sketch.gram
-    width, totals = len(sketch.start), sketch.correlations
+    """Estimate by how much every atom violates optimality.
+
+    Parameters
+    ----------
+    sketch, support
+        The query's problem, and its code so far.
+    scan
+        The work space that receives the violations. Those of atoms in use are 0.
+    level
+        The factor on the weighted l1 penalty.
+    """
+    n = support.size[0]
+    rows = support.members
+    code = sketch.code
+    gram = sketch.gram
+    width = len(sketch.start)
+    totals = sketch.correlations
     copy(sketch.start, totals, width)
     for i in range(n + 3):
         code[i] = -support.value[i] if i < n else 0.0
@@ -72,8 +97,22 @@ def estimate_violations(sketch: Sketch, support: Support, scan: Scan, level: flo
 def admit_sketched(
     problem: Problem, sketch: Sketch, support: Support, scan: Scan, level: float
 ) -> int:
-    """Let in some of the atoms that the sketch shows as violators: how many, or FAILED."""
-    mask, threshold = nominate(scan, len(sketch.start)), EPS32 / 8 * code_magnitude(support)
+    """Let in some of the atoms that the last `estimate_violations` showed as violators.
+
+    Parameters
+    ----------
+    problem
+        The atoms and their penalties.
+    sketch, support, scan, level
+        As in `estimate_violations`.
+
+    Returns
+    -------
+    int
+        The number of atoms let in, or FAILED if the sketch is too coarse for one of them.
+    """
+    mask = nominate(scan, len(sketch.start))
+    threshold = EPS32 / 8 * code_magnitude(support)
     admitted = misses = 0
     while misses < PATIENCE or not admitted:
         atom = next_nominee(scan, mask, threshold)
@@ -84,17 +123,21 @@ def admit_sketched(
         violation = abs(correlation) - level * problem.weight[atom]
         misses += 1
         if violation > threshold:
-            for j in range(0, len(sketch.start), LINE_BYTES // 4):  # for the next survey
+            for j in range(0, len(sketch.start), LINE_BYTES // 4):  # for the next estimate
                 prefetch(sketch.gram[atom], j)
             if not _enter_sketched(sketch, support, atom, np.sign(correlation), violation):
                 return FAILED
-            admitted, misses = admitted + 1, 0
+            admitted += 1
+            misses = 0
     return admitted
 
 
 @inner
 def settle_sketched(sketch: Sketch, support: Support) -> None:
-    """As `_settle`."""
+    """Cancel the gradient in `support`.column by Newton steps on the `sketch`.
+
+    Atoms whose coefficients reach zero are dropped.
+    """
     _apply_inverse(sketch.inverse, support.column, support.size[0], support.direction)
     remaining = 1.0
     while True:
@@ -108,6 +151,7 @@ def settle_sketched(sketch: Sketch, support: Support) -> None:
 
 @inner
 def clear_inverse(inverse: Floats, n: int) -> None:
+    """Set the first `n` rows and columns of `inverse` to zero."""
     for i in range(n):
         for j in range(0, n, DOUBLES):
             store(inverse[i], j, load(inverse[-1], 0))
@@ -115,11 +159,15 @@ def clear_inverse(inverse: Floats, n: int) -> None:
 
 @inner
 def rebuild_inverse(sketch: Sketch, support: Support) -> None:
-    """Fill a wiped inverse, leaving out atoms that the sketch cannot tell from the others."""
+    """Fill the `sketch`'s cleared inverse for the `support`.
+
+    Atoms that the sketch cannot tell from the others are dropped.
+    """
     n = support.size[0]
     clear(support)
     for i in range(n):
-        atom, size = support.members[i], support.size[0]
+        atom = support.members[i]
+        size = support.size[0]
         _gather_products(sketch, support, atom)
         _apply_inverse(sketch.inverse, support.column, size, support.direction)
         pivot = 1 - dot(support.column, support.direction, size)
@@ -131,9 +179,13 @@ def rebuild_inverse(sketch: Sketch, support: Support) -> None:
 def _enter_sketched(
     sketch: Sketch, support: Support, atom: int, sign: float, violation: float
 ) -> bool:
-    """As `_enter`, after `_gather_products`. False if the sketch is too coarse for it."""
+    """Grow an atom's coefficient until its violation is gone, keeping the support optimal.
+
+    `_gather_products` must come first. The result is False if the sketch is too coarse.
+    """
     _apply_inverse(sketch.inverse, support.column, support.size[0], support.direction)
-    value, pivot = 0.0, 1 - dot(support.column, support.direction, support.size[0])
+    value = 0.0
+    pivot = 1 - dot(support.column, support.direction, support.size[0])
     while True:
         step = violation / max(pivot, EPS64)
         share, blocker = first_zero(support, -sign * step)
@@ -141,7 +193,8 @@ def _enter_sketched(
             break
         move(support, -sign * share * step)
         pivot += _drop(sketch, support, blocker)
-        value, violation = value + share * step, (1 - share) * violation
+        value += share * step
+        violation = (1 - share) * violation
     n = support.size[0]
     if not _extend(sketch, support, atom, sign, pivot):
         return False
@@ -152,7 +205,7 @@ def _enter_sketched(
 
 @inner
 def _gather_products(sketch: Sketch, support: Support, atom: int) -> float:
-    """Put the atom's products with the support in support.column; return that with the residual."""
+    """Put an atom's products with the support in support.column, and return its correlation."""
     correlation = np.float64(sketch.start[atom])
     for i in range(support.size[0]):
         support.column[i] = sketch.gram[np.uintp(support.members[i]), np.uintp(atom)]
@@ -163,29 +216,36 @@ def _gather_products(sketch: Sketch, support: Support, atom: int) -> float:
 def _extend(sketch: Sketch, support: Support, atom: int, sign: float, pivot: float) -> bool:
     """Add an atom whose nearest combination of the support is support.direction.
 
-    False if the sketch cannot tell the two apart.
+    The result is False if the support is full, or the sketch cannot tell the two apart.
     """
-    n, direction = support.size[0], support.direction
+    n = support.size[0]
+    direction = support.direction
     if n == len(support.members) or not pivot > EPS32 * (1 + dot(direction, direction, n)):
         return False
     direction[n] = -1.0
     _rank_one_update(sketch.inverse, 1 / pivot, direction, n + 1)
-    support.members[n], support.sign[n] = atom, sign
-    support.size[0], support.in_use[atom] = n + 1, True
+    support.members[n] = atom
+    support.sign[n] = sign
+    support.size[0] = n + 1
+    support.in_use[atom] = True
     return True
 
 
 @inner
 def _drop(sketch: Sketch, support: Support, slot: int) -> float:
-    """Give an atom's place to the last one, and keep support.direction = inverse·support.column.
+    """Give an atom's slot to the last one, and keep support.direction = inverse·support.column.
 
-    Returns how far column·direction falls.
+    The result is the decrease in column·direction.
     """
-    n, inverse, row = support.size[0], sketch.inverse, support.column
+    n = support.size[0]
+    inverse = sketch.inverse
+    row = support.column
     for j in range(0, n, DOUBLES):
         store(row, j, load(inverse[slot], j))
-    direction, scale = support.direction, -1 / row[slot]
-    share, decrease = scale * direction[slot], -scale * direction[slot] ** 2
+    direction = support.direction
+    scale = -1 / row[slot]
+    share = scale * direction[slot]
+    decrease = -scale * direction[slot] ** 2
     _rank_one_update(inverse, scale, row, n)
     for j in range(0, n, DOUBLES):
         store(direction, j, plus(load(direction, j), times(share, load(row, j))))
@@ -196,15 +256,17 @@ def _drop(sketch: Sketch, support: Support, slot: int) -> float:
     for i in range(last):
         inverse[i, slot], inverse[i, last] = inverse[i, last], 0.0
     support.in_use[support.members[slot]] = False
-    support.members[slot], support.sign[slot] = support.members[last], support.sign[last]
-    support.value[slot], direction[slot] = support.value[last], direction[last]
+    support.members[slot] = support.members[last]
+    support.sign[slot] = support.sign[last]
+    support.value[slot] = support.value[last]
+    direction[slot] = direction[last]
     direction[last] = 0.0
     return float(decrease)
 
 
 @inner
 def _apply_inverse(inverse: Floats, x: Floats, n: int, out: Floats) -> None:
-    """out = inverse·x, followed by at least one zero, up to the end of a run."""
+    """Set out = inverse·x, followed by at least one zero, up to the end of a run."""
     for j in range(0, n + 1, DOUBLES):
         total = load(inverse[-1], 0)
         for i in range(0, n - 3, 4):
@@ -219,7 +281,7 @@ def _apply_inverse(inverse: Floats, x: Floats, n: int, out: Floats) -> None:
 
 @inner
 def _rank_one_update(inverse: Floats, factor: float, x: Floats, n: int) -> None:
-    """inverse += factor·xxᵀ"""
+    """Add factor·xxᵀ to the inverse."""
     for j in range(0, n, DOUBLES):
         scaled = times(factor, load(x, j))
         for i in range(n):

@@ -10,10 +10,25 @@ from crdask.solvers.sparse_codes.active_set.problem import Problem
 
 
 class Support(NamedTuple):
-    """The first size[0] entries of each array describe the atoms in use.
+    """The atoms in use, with their coefficients and the work space of a step.
 
-    factor is upper triangular, with factorᵀ·factor = ΨᵀΨ + diag(ridge) over those atoms.
-    Its diagonal is stored inverted.
+    An atom's *slot* is its index in `members`. Only the first size[0] slots are in use.
+
+    Attributes
+    ----------
+    size : (1,)
+        The number of atoms in use, in an array so that kernels can change it.
+    members, sign, value : (capacity or more,)
+        Each slot's atom, the sign that its coefficient must keep, and that coefficient.
+    factor : (capacity, capacity or more)
+        The upper triangle with factorᵀ·factor = ΨᵀΨ + diag(ridge) over those atoms. Its diagonal
+        is stored inverted. Only the exact search keeps it up to date.
+    column, direction : (capacity or more,)
+        Work space for the right-hand side of a linear system, and for its solution.
+    residual : (d,)
+        The residual z − Ψs, as last computed.
+    in_use : (n,)
+        Whether each atom of the dictionary is a member.
     """
 
     size: Ints
@@ -29,8 +44,20 @@ class Support(NamedTuple):
 
 @inner
 def subtract_code(start: Floats, table: Floats, support: Support, out: Floats) -> None:
-    """out = start − code @ table, in the precision of the table."""
-    n, rows, code, dtype = support.size[0], support.members, support.value, out.dtype.type
+    """Set out = start − code @ table, in the precision of `out`.
+
+    Parameters
+    ----------
+    start, out : (d,)
+    table : (n, d)
+        A row for each atom.
+    support
+        The code.
+    """
+    n = support.size[0]
+    rows = support.members
+    code = support.value
+    dtype = out.dtype.type
     copy(start, out, len(out))
     for i in range(0, n - 3, 4):
         a, b, c, d = table[rows[i]], table[rows[i + 1]], table[rows[i + 2]], table[rows[i + 3]]
@@ -45,35 +72,54 @@ def subtract_code(start: Floats, table: Floats, support: Support, out: Floats) -
 
 @inner
 def first_zero(support: Support, step: float) -> tuple[float, int]:
-    """The share of step · direction that takes a coefficient to zero, and its place; or 1, −1."""
-    share, blocker, crossed = 1.0, -1, 0
+    """Return how far the `support` can go along `step`·direction before a coefficient is zero.
+
+    The result is a share of the step, and that coefficient's slot; or 1 and −1 if none gets there.
+    """
+    share = 1.0
+    blocker = -1
+    crossed = 0
     for i in range(support.size[0]):  # this loop vectorises, and mostly saves the next
         crossed += support.sign[i] * (support.value[i] + step * support.direction[i]) < 0
     for i in range(support.size[0] if crossed else 0):
         distance = max(support.sign[i] * support.value[i], 0.0)
         decrease = -step * support.sign[i] * support.direction[i]
         if distance < share * decrease:
-            share, blocker = distance / decrease, i
+            share = distance / decrease
+            blocker = i
     return share, blocker
 
 
 @inner
 def move(support: Support, step: float) -> None:
-    value, direction = support.value, support.direction
+    """Add `step`·direction to the coefficients of the `support`."""
+    value = support.value
+    direction = support.direction
     for j in range(0, support.size[0], DOUBLES):
         store(value, j, plus(load(value, j), times(step, load(direction, j))))
 
 
 @inner
 def code_magnitude(support: Support) -> float:
-    """‖z‖ + ‖s‖₁, to which the rounding error of a correlation is proportional."""
+    """Return ‖z‖ + ‖s‖₁ for the `support`; a correlation's rounding error is proportional to it."""
     return 1 + abs(dot(support.sign, support.value, support.size[0]))
 
 
 @inner
 def optimality_errors(problem: Problem, support: Support, level: float) -> float:
-    """Put the support's optimality errors in support.column, and return the largest."""
-    worst, errors = 0.0, support.column
+    """Write the members' errors in the optimality conditions, and return the largest.
+
+    Parameters
+    ----------
+    problem
+        The atoms and their penalties.
+    support
+        The code, whose `residual` must be up to date. Its `column` receives the errors.
+    level
+        The factor on the weighted l1 penalty.
+    """
+    worst = 0.0
+    errors = support.column
     correlate(problem.atoms, support.members, support.size[0], support.residual, errors)
     for i in range(support.size[0]):
         atom = support.members[i]
@@ -85,6 +131,7 @@ def optimality_errors(problem: Problem, support: Support, level: float) -> float
 
 @inner
 def clear(support: Support) -> None:
+    """Remove every atom from the `support`."""
     for i in range(support.size[0]):
         support.in_use[support.members[i]] = False
     support.size[0] = 0

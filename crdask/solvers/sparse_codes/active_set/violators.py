@@ -18,7 +18,21 @@ MIN_VIOLATION_SHARE = 0.3
 
 
 class Scan(NamedTuple):
-    """Scratch space for choosing atoms."""
+    """The work space of a pass over a pool of atoms.
+
+    Attributes
+    ----------
+    pool : (n_pool,)
+        Room for the indices of the atoms that need an exact check.
+    correlations : (n_pool,)
+        The pool's correlations with the residual.
+    violations : (n_pool + N_NOMINEES or more,)
+        By how much each atom violates optimality, in float32.
+    nominees : (N_NOMINEES,)
+        The keys that `nominate` makes.
+    last_residual : (d,)
+        The residual before the code was refined.
+    """
 
     pool: Ints
     correlations: Floats
@@ -29,12 +43,20 @@ class Scan(NamedTuple):
 
 @kernel
 def workspace(problem: Problem, n_pool: int) -> tuple[Support, Scan]:
-    (n, d), k = problem.atoms.shape, problem.capacity
-    size, members, in_use = np.zeros(1, np.int64), np.empty(k, np.int64), np.zeros(n, np.bool_)
+    """Return an empty support for the `problem`, and the work space to scan `n_pool` atoms."""
+    n, d = problem.atoms.shape
+    k = problem.capacity
+    size = np.zeros(1, np.int64)
+    members = np.empty(k, np.int64)
+    in_use = np.zeros(n, np.bool_)
     vectors = aligned_zeros(4, k + DOUBLES, np.float64)
-    sign, value, column, direction = vectors[0], vectors[1], vectors[2], vectors[3]
+    sign = vectors[0]
+    value = vectors[1]
+    column = vectors[2]
+    direction = vectors[3]
     # An odd width keeps a column of the factor from crowding into one set of the cache.
-    factor, pool = np.empty((k, k | 1)), np.empty(n_pool, np.int64)
+    factor = np.empty((k, k | 1))
+    pool = np.empty(n_pool, np.int64)
     violations = aligned_zeros(1, n_pool + N_NOMINEES, np.float32)[0]
     nominees = np.empty(N_NOMINEES, np.int32)
     return (
@@ -45,16 +67,19 @@ def workspace(problem: Problem, n_pool: int) -> tuple[Support, Scan]:
 
 @inner
 def nominate(scan: Scan, n: int) -> int:
-    """Deal n atoms into NOMINEES hands and nominate each hand's worst violator.
+    """Deal the first `n` atoms of a `scan` into buckets, and nominate each one's worst violator.
 
-    Positive floats sort like their bits, so a nominee is a violation's bits with the atom's place
-    in the lowest ones, and an integer maximum, which vectorises, finds both. Returns the mask.
+    Positive floats sort like their bits. So a nominee is a violation's bits with the atom's index
+    in the lowest ones, and an integer maximum, which vectorises, finds both. The result is the mask
+    of those lowest bits.
     """
-    mask, nominees = N_NOMINEES - 1, scan.nominees
+    mask = N_NOMINEES - 1
+    nominees = scan.nominees
     while mask < n:
         mask = 2 * mask + 1
     for i in range(N_NOMINEES):
-        nominees[i], scan.violations[n + i] = 0, 0.0
+        nominees[i] = 0
+        scan.violations[n + i] = 0.0
     for first in range(0, n, N_NOMINEES):
         violations = scan.violations[first:]
         for i in range(N_NOMINEES):
@@ -65,20 +90,46 @@ def nominate(scan: Scan, n: int) -> int:
 
 @inner
 def next_nominee(scan: Scan, mask: int, threshold: float) -> int:
-    """The place of the worst violator left among the nominees, or −1 if it is not above bar."""
+    """Take the worst violator from the nominees, and return its index in the pool, or −1.
+
+    Parameters
+    ----------
+    scan
+        The nominees and their violations.
+    mask
+        The result of `nominate`.
+    threshold
+        The result is −1 unless the violation is above this.
+    """
     best = np.int32(0)
     for i in range(N_NOMINEES):
         best = max(best, scan.nominees[i])
-    slot = int(np.int64(best)) & mask
-    scan.nominees[slot % N_NOMINEES] = 0
-    return slot if best > mask and scan.violations[slot] > threshold else -1
+    index = int(np.int64(best)) & mask
+    scan.nominees[index % N_NOMINEES] = 0
+    return index if best > mask and scan.violations[index] > threshold else -1
 
 
 @inner
 def find_violators(
     problem: Problem, support: Support, scan: Scan, level: float, pool: Ints, tolerance: float
 ) -> bool:
-    """Put the pool's exact violations, less the tolerance, in the ballot. False if none is left."""
+    """Compute a pool's violations in double precision, and return whether there is any.
+
+    Parameters
+    ----------
+    problem
+        The atoms and their penalties.
+    support
+        The code, whose `residual` must be up to date.
+    scan
+        The work space that receives the violations, less the tolerance.
+    level
+        The factor on the weighted l1 penalty.
+    pool : (n_pool,)
+        The indices of the atoms to check.
+    tolerance
+        The violation that is put down to rounding.
+    """
     correlate(problem.atoms, pool, len(pool), support.residual, scan.correlations)
     any_violates = False
     for i in range(len(pool)):
