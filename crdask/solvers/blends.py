@@ -154,7 +154,7 @@ def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
     first = second = 0.0
     for sample in range(len(values)):
         first += weights[sample] * values[sample]
-        second += weights[sample] * values[sample] ** 2
+        second += weights[sample] * (values[sample] * values[sample])
     return first, second
 
 
@@ -317,7 +317,8 @@ def _mean_variance_magnitude(row: Floats) -> tuple[float, float, float]:
         size = max(size, abs(row[label]))
     mean = total / len(row)
     for label in range(len(row)):
-        squares += (row[label] - mean) ** 2
+        deviation = row[label] - mean
+        squares += deviation * deviation
     return mean, squares / len(row), size
 
 

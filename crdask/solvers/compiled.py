@@ -24,6 +24,9 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
     Use as `@kernel`, or with the `options` of `numba.njit` as `@kernel(fastmath=REORDER)`.
     The cache notices changes only in the kernel's own folder and in `lanes.py`, so the kernels
     that it calls and the constants that it reads must be defined there.
+
+    Write x * x in a kernel, never x**2. Numba compiles the power once in each process, with the
+    fastmath flags of the first kernel to use it, so its rounding depends on the order of compiling.
     """
     # Left unset, fastmath is inherited from whichever caller happens to compile first.
     settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False} | options

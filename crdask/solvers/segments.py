@@ -28,6 +28,6 @@ def segment_energies(rows: Floats, weights: Floats, starts: Ints, stops: Ints) -
             factors = weights[starts[segment] : stops[segment]]
             total = 0.0
             for column in range(len(values)):
-                total += factors[column] * values[column] ** 2
+                total += factors[column] * (values[column] * values[column])
             energies[row, segment] = total
     return energies

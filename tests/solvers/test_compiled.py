@@ -1,6 +1,8 @@
 """Compiling, and its cache, through real processes."""
 
+import ast
 import importlib
+import inspect
 import os
 import pkgutil
 import shutil
@@ -108,14 +110,24 @@ def test_an_edit_to_a_callee_in_another_file_compiles_the_caller_again(program, 
     assert program.run() == ["210 compiled"]
 
 
+def all_kernels():
+    modules = pkgutil.walk_packages(crdask.solvers.__path__, "crdask.solvers.")
+    members = [inspect.getmembers(importlib.import_module(m.name), is_jitted) for m in modules]
+    return {kernel.py_func for named in members for _, kernel in named}
+
+
+def test_no_kernel_takes_a_power_whose_rounding_depends_on_the_order_of_compiling():
+    for function in all_kernels():
+        nodes = ast.walk(ast.parse(inspect.getsource(function)))
+        assert not any(isinstance(node, ast.Pow) for node in nodes), function.__name__
+
+
 def test_kernels_call_only_kernels_whose_files_the_cache_watches():
     shared = [Path(crdask.solvers.__file__).with_name(name) for name in SHARED_SOURCES]
     calls = []
-    for module in pkgutil.walk_packages(crdask.solvers.__path__, "crdask.solvers."):
-        names = vars(importlib.import_module(module.name))
-        for caller in filter(is_jitted, names.values()):
-            used = [caller.py_func.__globals__.get(name) for name in caller.__code__.co_names]
-            calls += [(caller, callee) for callee in used if is_jitted(callee)]
+    for caller in all_kernels():
+        used = [caller.__globals__.get(name) for name in caller.__code__.co_names]
+        calls += [(caller, callee) for callee in used if is_jitted(callee)]
     assert calls
     for caller, callee in calls:
         source = Path(callee.__code__.co_filename)

@@ -96,7 +96,7 @@ def _gain(values: Floats, rows: Ints, ends: Ints, cut: float) -> float:
         n_below += below
         sum_below_squared += below * below
         sum_below_times_size += below * (end - start)
-        sum_size_squared += (end - start) ** 2
+        sum_size_squared += (end - start) * (end - start)
         start = end
     n = len(rows)
     if n_below in (0, n):

@@ -55,7 +55,8 @@ def _distance(left: Floats, right: Floats) -> np.float32:
     """Return the squared distance between two points."""
     total = np.float32(0)
     for index in range(len(left)):
-        total += (left[index] - right[index]) ** 2
+        difference = left[index] - right[index]
+        total += difference * difference
     return total
 
 
@@ -133,7 +134,8 @@ def _box_distances(lows: Floats, highs: Floats, query: Floats, gaps: Floats) -> 
         high = highs[feature]
         value = query[feature]
         for leaf in range(len(gaps)):
-            gaps[leaf] += max(low[leaf] - value, value - high[leaf], np.float32(0)) ** 2
+            gap = max(low[leaf] - value, value - high[leaf], np.float32(0))
+            gaps[leaf] += gap * gap
 
 
 @inner
@@ -144,7 +146,8 @@ def _offer_leaf(leaf: Floats, numbers: Ints, query: Floats, distances: Floats, h
         values = leaf[feature]
         value = query[feature]
         for index in range(len(distances)):
-            distances[index] += (values[index] - value) ** 2
+            difference = values[index] - value
+            distances[index] += difference * difference
     limit = _farthest(heap)
     if _any_within(distances, limit):
         for index in range(len(distances)):

@@ -200,7 +200,7 @@ def _evaluate(classes: ClassFactors, query: Floats, level: float, scales: Floats
         norms[i] = _length(correlations[classes.bounds[i] : classes.bounds[i + 1]])
         excess = norms[i] / level - 1
         error = max(error, abs(excess) if scales[i] > 0 else excess)
-        objective += level**2 * scales[i]
+        objective += level * level * scales[i]
     return Iterate(scales, thin, factor, code, correlations, norms, objective, error)
 
 
@@ -299,7 +299,8 @@ def _improve(
     gradient = np.empty(len(free))
     scales = np.empty(len(free))
     for a in range(len(free)):
-        gradient[a] = level**2 - point.norms[free[a]] ** 2
+        norm = point.norms[free[a]]
+        gradient[a] = level * level - norm * norm
         scales[a] = point.scales[free[a]]
     step = _newton_step(_hessian(classes, point, level, free), gradient, scales)
     share = 1.0
@@ -310,7 +311,8 @@ def _improve(
         trial = _evaluate(classes, query, level, moved)
         slope = 0.0
         for a in range(len(free)):
-            slope += (level**2 - trial.norms[free[a]] ** 2) * step[a]
+            norm = trial.norms[free[a]]
+            slope += (level * level - norm * norm) * step[a]
         fell = trial.objective < point.objective + 1e-4 * share * _dot(gradient, step)
         if fell or slope < 0 or trial.error < least_error / 2:
             return trial

@@ -162,7 +162,7 @@ def _enter(problem: Problem, support: Support, atom: int, sign: float, violation
     while True:
         solve_upper(support.factor, column, n, direction)
         pivot = _pivot(column, n)
-        step = violation / (pivot if n < problem.capacity else EPS64**2)
+        step = violation / (pivot if n < problem.capacity else EPS64 * EPS64)
         share, blocker = first_zero(support, -sign * step)
         if blocker < 0:
             break
@@ -240,7 +240,7 @@ def _remove(support: Support, slot: int) -> None:
         upper = factor[i, i + 1 :]
         lower = factor[i + 1, i + 2 :]
         below = 1 / factor[i + 1, i + 1]
-        factor[i, i] = scale = 1 / math.sqrt(carry[i] ** 2 + below**2)
+        factor[i, i] = scale = 1 / math.sqrt(carry[i] * carry[i] + below * below)
         cos = carry[i] * scale
         sin = below * scale
         tail = carry[i + 1 :]

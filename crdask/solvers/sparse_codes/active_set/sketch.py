@@ -245,7 +245,7 @@ def _drop(sketch: Sketch, support: Support, slot: int) -> float:
     direction = support.direction
     scale = -1 / row[slot]
     share = scale * direction[slot]
-    decrease = -scale * direction[slot] ** 2
+    decrease = -scale * (direction[slot] * direction[slot])
     _rank_one_update(inverse, scale, row, n)
     for j in range(0, n, DOUBLES):
         store(direction, j, plus(load(direction, j), times(share, load(row, j))))
