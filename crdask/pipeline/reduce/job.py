@@ -27,8 +27,16 @@ from crdask.pipeline.reduce.completed_blocks import (
     gaps_in,
 )
 from crdask.pipeline.reduce.decisions import choice_of
-from crdask.pipeline.reduce.diagnosis import Diagnosis, Gathered, check_positive, positive_of
-from crdask.pipeline.reduce.output_files import (
+from crdask.pipeline.reduce.results import Reduction, SplitResult
+from crdask.pipeline.reduce.stages import learn, tally
+from crdask.pipeline.reduce.validation import CompletedSplit
+from crdask.pipeline.reduce.writers.diagnosis import (
+    Diagnosis,
+    Gathered,
+    check_positive,
+    positive_of,
+)
+from crdask.pipeline.reduce.writers.output_files import (
     IMPORTANCE,
     check_other_folder,
     check_outputs,
@@ -38,13 +46,10 @@ from crdask.pipeline.reduce.output_files import (
     up_to_date,
     write_outputs,
 )
-from crdask.pipeline.reduce.paper import check_named, paper_tables
-from crdask.pipeline.reduce.predictions import PREDICTIONS, csv_pieces
-from crdask.pipeline.reduce.results import Reduction, SplitResult
-from crdask.pipeline.reduce.stages import learn, tally
-from crdask.pipeline.reduce.summary import results_of, versions
-from crdask.pipeline.reduce.tables import comparison, tables_of
-from crdask.pipeline.reduce.validation import CompletedSplit
+from crdask.pipeline.reduce.writers.paper import check_named, paper_tables
+from crdask.pipeline.reduce.writers.predictions import PREDICTIONS, csv_pieces
+from crdask.pipeline.reduce.writers.summary import results_of, versions
+from crdask.pipeline.reduce.writers.tables import comparison, tables_of
 from crdask.store.manifest import OwnFiles, with_seal
 from crdask.store.records import digest
 from crdask.store.run.choice import Choice

@@ -13,7 +13,7 @@ from synthetic import subspace_data
 
 import crdask
 from crdask.errors import InputError
-from crdask.pipeline.reduce import diagnosis
+from crdask.pipeline.reduce.writers import diagnosis
 
 CANDIDATES = ["nsc:rank=2", "ridge:eps=0.1"]
 ODD = np.array(["=1+1", 'a,"b"', "NA", "Ünï"])

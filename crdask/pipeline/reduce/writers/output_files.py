@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from crdask.errors import InputError
 from crdask.files import Folder
 from crdask.outputs.summary import SUMMARY, RunSummary, read_summary
-from crdask.pipeline.reduce.predictions import COLUMNS, PREDICTIONS
+from crdask.pipeline.reduce.writers.predictions import COLUMNS, PREDICTIONS
 from crdask.store.manifest import JOURNAL, OwnFiles, content_hash, is_edited, would_lose
 from crdask.store.run.choice import is_chosen
 from crdask.store.run.store import STORE

@@ -16,8 +16,8 @@ from crdask.data.spelling import canonical_label, label_text
 from crdask.errors import unknown
 from crdask.outputs.csv_files import as_text
 from crdask.outputs.summary import DiagnosticFigure, PredictionFigures, json_number
-from crdask.pipeline.reduce.predictions import Predicted, PredictionBlock, rows_and_ids
 from crdask.pipeline.reduce.results import Pick, SettingResult
+from crdask.pipeline.reduce.writers.predictions import Predicted, PredictionBlock, rows_and_ids
 from crdask.store.run.store import Identity, RunStore
 
 KEPT_PROBABILITIES = 2**20
