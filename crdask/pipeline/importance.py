@@ -67,7 +67,7 @@ class PermutedSamples:
         numbers, rows = np.flatnonzero(stored.is_counted), stored.counted_rows
         random = random_stream(store.identity.seed, "importance", "samples", stored.resample)
         labels = store.labels()[rows]
-        some, weights = drawn(labels, split.finished.metric, most, random)
+        some, weights = drawn(labels, split.completed.metric, most, random)
         return cls(numbers[some], rows[some], labels[some], units[rows[some]], weights)
 
     @property
@@ -164,10 +164,10 @@ def importance_table(
     """
     splits = _some(splits, choice)
     parts = _parts_by_split(splits, choice.sample_schema)
-    budget = BUDGETS[_cost(splits[0].finished.setting_plan, choice.sample_schema)]
+    budget = BUDGETS[_cost(splits[0].completed.setting_plan, choice.sample_schema)]
     most = max(min(budget // len(parts[0]), MOST_SAMPLES) // len(splits), 1)
     independence = Independence(
-        splits[0].stored.store, splits[0].finished.setting_plan, choice.metric
+        splits[0].stored.store, splits[0].completed.setting_plan, choice.metric
     )
     tested = [PermutedSamples.of(split, most, independence.units) for split in splits]
     tested = _balanced(tested) if choice.metric == "balanced" else tested
@@ -177,7 +177,7 @@ def importance_table(
             with _trial(job, _on_split(choice, split), split, own, donors) as (trial, error):
                 found.append(_disturbed(trial, own_parts, engine, bar.update))
             errors.append(error)
-    trained = independence.trained([split.finished.resample for split in splits])
+    trained = independence.trained([split.completed.resample for split in splits])
     design = Design.of(lambda: (own.weighted for own in tested), trained)
     # A part that a split screened out is taken to cost that split nothing.
     no_rises = [Outcomes.of(np.zeros((2, len(own.rows))), own.weighted) for own in tested]
@@ -208,22 +208,20 @@ def _some(splits: Sequence[SplitResult], choice: Choice) -> list[SplitResult]:
     setting = choice.settings[choice.chosen]
     planned, phi = setting.setting_plan.split, setting.best_phi[setting.method]
     most = max(MOST_SPLITS, FEWEST_SAMPLES // min(planned.counts["test"]))
-    first = [s for s in splits if phi in s.finished.realizations][
-        : max(most, planned.recipe.folds or 0)
-    ]
+    first = [s for s in splits if phi in s.realizations][: max(most, planned.recipe.folds or 0)]
     return [first[at] for at in evenly_spaced(len(first), most)]
 
 
 def _on_split(choice: Choice, split: SplitResult) -> Choice:
     """The chosen method and Φ, with the blend that this split's own validation scores gave."""
-    setting, finished = choice.settings[choice.chosen], split.finished
+    setting, completed = choice.settings[choice.chosen], split.completed
     phi = setting.best_phi[setting.method]
-    learned = split.validated[finished.realizations.index(phi)].blends
+    learned = split.by_realization[completed.realizations.index(phi)].blends
     blends = {
         name: {blend_key([phi]): StoredBlend.of(blend)}
-        for name, blend in zip(finished.combiners, learned, strict=True)
+        for name, blend in zip(completed.combiners, learned, strict=True)
     }
-    own = setting.model_copy(update={"resample": finished.resample, "blends": blends})
+    own = setting.model_copy(update={"resample": completed.resample, "blends": blends})
     return choice.model_copy(update={"settings": [own], "chosen": 0})
 
 

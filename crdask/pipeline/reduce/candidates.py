@@ -14,82 +14,96 @@ from crdask.store.run.scores import stored_arrays
 from crdask.store.run.store import RunStore
 from crdask.views.registry import RAW
 
+StoredArrays = dict[str, dict[str, Any]]  # the attributes of each array of scores, by its path
+
 
 def with_candidates(
     store: RunStore, plan: Plan, blended: Sequence[str], baselines: Sequence[str]
 ) -> Plan:
-    """A candidate that is spelt with no view is taken in each of the plan's, as in a sweep."""
-    stored = {name: metadata["attributes"] for name, metadata in stored_arrays(store).items()}
-    setting_plans = [
-        _with_candidates(store, stored, setting_plan, blended, baselines)
-        for setting_plan in plan.setting_plans
+    """Return the plan with other candidates, whose scores the store must already hold.
+
+    Parameters
+    ----------
+    store, plan
+        The run's store, and the plan of its last sweep.
+    blended, baselines
+        The spellings of `--candidate` and `--baseline`. One with no view is taken in each of the
+        plan's views, as in a sweep. If `blended` is empty, the plan's candidates stay.
+    """
+    arrays = {path: metadata["attributes"] for path, metadata in stored_arrays(store).items()}
+    settings = [
+        _setting_with_candidates(store, arrays, setting, blended, baselines)
+        for setting in plan.setting_plans
     ]
-    found = {
-        (entry.spelling, entry.view)
-        for setting_plan in setting_plans
-        for entry in setting_plan.candidates
-    }
-    for method, view in _spellings([*blended, *baselines]):
-        if not any(spelling == in_view(method, view or own) for spelling, own in found):
-            held = sorted({attributes["candidate"] for attributes in stored.values()})
-            asked = in_view(method, view or RAW.spelling)
-            raise InputError(f"the run holds no scores of {asked}; it has {'; '.join(held)}")
-    setting_plans = [
-        setting_plan
-        for setting_plan in setting_plans
-        if any(entry.blended for entry in setting_plan.candidates)
-    ]
-    if not setting_plans:
+    _check_all_found([*blended, *baselines], settings, arrays)
+    settings = [setting for setting in settings if _has_blended(setting)]
+    if not settings:
         raise InputError("every candidate is a baseline, which leaves nothing to blend")
-    return plan.model_copy(update={"setting_plans": tuple(setting_plans)})
+    return plan.model_copy(update={"setting_plans": tuple(settings)})
 
 
-def _spellings(texts: Sequence[str]) -> Iterator[tuple[str, str | None]]:
-    for method, view in map(method_and_view, texts):
-        yield from ((str(spec), view) for spec in expand(method))
+def _has_blended(setting: SettingPlan) -> bool:
+    return any(candidate.blended for candidate in setting.candidates)
 
 
-def _with_candidates(
+def _check_all_found(
+    spellings: Sequence[str], settings: Sequence[SettingPlan], arrays: StoredArrays
+) -> None:
+    """Refuse a spelling whose scores were found in no setting."""
+    candidates = [candidate for setting in settings for candidate in setting.candidates]
+    for method, view in _expanded(spellings):
+        if not any(c.spelling == in_view(method, view or c.view) for c in candidates):
+            stored = sorted({attributes["candidate"] for attributes in arrays.values()})
+            wanted = in_view(method, view or RAW.spelling)
+            raise InputError(f"the run holds no scores of {wanted}; it has {'; '.join(stored)}")
+
+
+def _expanded(spellings: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    """Yield each single method that the spellings stand for, with its view if it names one."""
+    for method, view in map(method_and_view, spellings):
+        for spec in expand(method):
+            yield str(spec), view
+
+
+def _setting_with_candidates(
     store: RunStore,
-    stored: dict[str, dict[str, Any]],
-    setting_plan: SettingPlan,
+    arrays: StoredArrays,
+    setting: SettingPlan,
     blended: Sequence[str],
     baselines: Sequence[str],
 ) -> SettingPlan:
-    planned, setting_plan = (
-        {e.spelling: e for e in setting_plan.candidates},
-        _with_earlier_views(store, stored, setting_plan),
-    )
+    """Return one setting's plan with those of the wanted candidates that it has scores of."""
+    planned = {candidate.spelling: candidate for candidate in setting.candidates}
+    setting = _with_earlier_views(store, arrays, setting)
 
-    def named(texts: Sequence[str], in_blend: bool) -> Iterator[PlannedCandidate]:
-        for method, asked in _spellings(texts):
-            for view in [asked] if asked else setting_plan.by_view():
-                entry = planned.get(in_view(method, view))
-                entry = entry or PlannedCandidate.of(parse_candidates(method, read_matrix)[0], view)
-                known = view in (RAW.spelling, *setting_plan.views)
-                if known and setting_plan.array(store, entry, "test").path in stored:
-                    yield entry.model_copy(update={"blended": in_blend})
+    def stored_among(spellings: Sequence[str], is_blended: bool) -> Iterator[PlannedCandidate]:
+        for method, named_view in _expanded(spellings):
+            for view in [named_view] if named_view else setting.by_view():
+                candidate = planned.get(in_view(method, view))
+                if candidate is None:
+                    candidate = PlannedCandidate.of(parse_candidates(method, read_matrix)[0], view)
+                has_view = view == RAW.spelling or view in setting.views
+                if has_view and setting.array(store, candidate, "test").path in arrays:
+                    yield candidate.model_copy(update={"blended": is_blended})
 
-    entries = [
-        *(named(blended, True) if blended else setting_plan.candidates),
-        *named(baselines, False),
-    ]
-    return setting_plan.with_candidates(
-        list({digest([e.identity, e.view]): e for e in entries}.values())
-    )
+    candidates = list(stored_among(blended, is_blended=True) if blended else setting.candidates)
+    candidates += stored_among(baselines, is_blended=False)
+    # A candidate that is also named as a baseline becomes a baseline.
+    distinct = {digest([candidate.identity, candidate.view]): candidate for candidate in candidates}
+    return setting.with_candidates(list(distinct.values()))
 
 
-def _with_earlier_views(
-    store: RunStore, stored: dict[str, dict[str, Any]], setting_plan: SettingPlan
-) -> SettingPlan:
-    """The cell, knowing too the views in which earlier sweeps scored its setting."""
-    for name, attributes in stored.items():
-        if attributes.get("features") and (view := attributes["view"]) not in setting_plan.views:
-            views = setting_plan.views | {view: ViewPlan.model_validate(attributes["features"])}
-            wider = setting_plan.model_copy(update={"views": views})
-            entry = setting_plan.candidates[0].model_copy(
-                update={"view": view, "identity": attributes["method"]}
-            )
-            if wider.array(store, entry, "test").path == name:
-                setting_plan = wider
-    return setting_plan
+def _with_earlier_views(store: RunStore, arrays: StoredArrays, setting: SettingPlan) -> SettingPlan:
+    """Return a setting's plan, extended by the views in which earlier sweeps scored it."""
+    for path, attributes in arrays.items():
+        if not attributes.get("features") or attributes["view"] in setting.views:
+            continue
+        view = attributes["view"]
+        views = setting.views | {view: ViewPlan.model_validate(attributes["features"])}
+        extended = setting.model_copy(update={"views": views})
+        candidate = setting.candidates[0].model_copy(
+            update={"view": view, "identity": attributes["method"]}
+        )
+        if extended.array(store, candidate, "test").path == path:
+            setting = extended
+    return setting

@@ -1,96 +1,92 @@
-"""What of a run can be reduced, and what is left out."""
+"""Which of a run's scores can be reduced, and warnings about the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 
-from crdask.combine.registry import combiners_for, parse_combiners
+from crdask.arrays import Bools
+from crdask.combine.registry import combiners_for
 from crdask.config.options import ReduceOptions
-from crdask.errors import InputError, unknown
 from crdask.parallel.workers import Handle
 from crdask.pipeline.block_status import BlockStatus, State, read_history
 from crdask.pipeline.reduce.validation import CompletedSplit
-from crdask.store.run.plan import SCORED, Plan
+from crdask.store.run.plan import SCORED
 
-NAMED_BLOCKS = 10
-
-
-def check_combiners(plan: Plan, asked: Sequence[str]) -> None:
-    for spelling, combiner in parse_combiners(asked).items():
-        if not any(
-            combiner.chooses_from(setting_plan.members) for setting_plan in plan.setting_plans
-        ):
-            if combiner.view not in (
-                None,
-                *(e.view for setting_plan in plan.setting_plans for e in setting_plan.candidates),
-            ):
-                needs = f"--view {combiner.view}"
-            else:
-                croc = combiner.name == "croc"
-                needs = "a subspace and a collaborative one" if croc else "that family"
-            raise InputError(f"combiner {spelling} has no candidates to weigh; it needs {needs}")
+MAX_NAMED_BLOCKS = 10
 
 
 def completed_splits(
     block_status: BlockStatus, options: ReduceOptions, warnings: list[str]
 ) -> Iterator[list[CompletedSplit]]:
-    """For each setting, the splits and realizations of which every sound candidate is whole."""
-    store, failures = block_status.store, read_history(block_status.store)["failures"]
-    for place, setting_plan in enumerate(block_status.plan.setting_plans):
-        failed = np.any(
-            [(block_status.states[place][r] == State.FAILED).any(axis=(0, 1, 2)) for r in SCORED],
-            axis=0,
-        )
-        for entry in (setting_plan.candidates[index] for index in np.flatnonzero(failed)):
-            errors = (failures.get(setting_plan.array(store, entry, role).path) for role in SCORED)
-            warnings.append(
-                f"{entry.spelling} failed and is left out: {next(filter(None, errors))}"
-            )
-        sound = setting_plan.with_candidates(
-            [setting_plan.candidates[index] for index in np.flatnonzero(~failed)]
-        )
-        lacking = np.any(
-            [block_status.lacking(place, r)[..., ~failed].any(axis=(2, 3)) for r in SCORED], axis=0
-        )
-        combiners = combiners_for(sound.members, options.combiner, setting_plan.n_realizations)
-        splits = [
-            CompletedSplit(
-                Handle(store),
-                sound,
-                resample,
-                tuple(np.flatnonzero(~gaps).tolist()),
-                combiners,
-                options.metric,
-            )
-            for resample, gaps in enumerate(lacking)
-            if not gaps.all()
-        ]
-        if splits and any(entry.blended for entry in sound.candidates):
+    """Yield the splits of each setting that has something to reduce.
+
+    A candidate that failed anywhere in a setting is left out of that setting. A realization is
+    complete if the store holds every block of all the other candidates.
+
+    Parameters
+    ----------
+    block_status
+        Which of the plan's blocks the store holds.
+    options
+        What gives the combiners and the metric.
+    warnings
+        A list that gains a sentence for each candidate that is left out.
+    """
+    store = block_status.store
+    failures = read_history(store)["failures"]
+    for index, plan in enumerate(block_status.plan.setting_plans):
+        has_failed = _has_failed(block_status, index)
+        candidates = []
+        for candidate, failed in zip(plan.candidates, has_failed, strict=True):
+            if failed:
+                errors = (failures.get(plan.array(store, candidate, role).path) for role in SCORED)
+                error = next(filter(None, errors))
+                warnings.append(f"{candidate.spelling} failed and is left out: {error}")
+            else:
+                candidates.append(candidate)
+        plan = plan.with_candidates(candidates)
+        combiners = combiners_for(plan.members, options.combiner, plan.n_realizations)
+        splits = []
+        for resample, is_complete in enumerate(_is_complete(block_status, index, ~has_failed)):
+            if realizations := tuple(np.flatnonzero(is_complete).tolist()):
+                splits.append(
+                    CompletedSplit(
+                        Handle(store), plan, resample, realizations, combiners, options.metric
+                    )
+                )
+        if splits and any(candidate.blended for candidate in candidates):
             yield splits
 
 
+def _has_failed(block_status: BlockStatus, setting: int) -> Bools:
+    """Return whether each candidate failed on any block of a setting."""
+    states = block_status.states[setting]
+    by_role = [(states[role] == State.FAILED).any(axis=(0, 1, 2)) for role in SCORED]
+    return np.asarray(np.any(by_role, axis=0))
+
+
+def _is_complete(block_status: BlockStatus, setting: int, is_used: Bools) -> Bools:
+    """Return whether the candidates that are used lack no block, as (n_splits, n_realizations)."""
+    lacks_block = [
+        block_status.lacking(setting, role)[..., is_used].any(axis=(2, 3)) for role in SCORED
+    ]
+    return np.asarray(~np.any(lacks_block, axis=0))
+
+
 def gaps_in(block_status: BlockStatus, settings: list[list[CompletedSplit]]) -> Iterator[str]:
-    planned = sum(
-        setting_plan.n_resamples * setting_plan.n_realizations
-        for setting_plan in block_status.plan.setting_plans
-    )
+    """Yield warnings about the blocks that `block_status` lacks, and how much `settings` cover."""
     if block_status.count(State.MISSING, State.DAMAGED):
-        finished = sum(len(split.realizations) for setting in settings for split in setting)
+        plans = block_status.plan.setting_plans
+        n_planned = sum(plan.n_resamples * plan.n_realizations for plan in plans)
+        n_completed = sum(len(split.realizations) for splits in settings for split in splits)
         yield (
-            f"The run is unfinished: these results are from {finished:,} of its {planned:,} "
+            f"The run is unfinished: these results are from {n_completed:,} of its {n_planned:,} "
             "realizations. Run the sweep again to finish it."
         )
     for state in (State.DAMAGED, State.MISSING):
         if count := block_status.count(state):
-            keys = ", ".join(islice(block_status.keys(state), NAMED_BLOCKS))
-            yield f"{count:,} {state.name.lower()}: {keys}{', ...' if count > NAMED_BLOCKS else ''}"
-
-
-def check_compared(settings: list[list[CompletedSplit]], pair: Sequence[str]) -> None:
-    methods = dict.fromkeys(method for setting in settings for method in setting[0].methods)
-    for name in pair:
-        if name not in methods:
-            raise unknown("method", name, methods)
-    if pair and not any(set(pair) <= set(setting[0].methods) for setting in settings):
-        raise InputError(f"no setting has both {pair[0]} and {pair[1]}")
+            keys = ", ".join(islice(block_status.keys(state), MAX_NAMED_BLOCKS))
+            if count > MAX_NAMED_BLOCKS:
+                keys += ", ..."
+            yield f"{count:,} {state.name.lower()}: {keys}"

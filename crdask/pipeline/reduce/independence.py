@@ -17,12 +17,12 @@ from crdask.store.run.split_scores import SplitScores
 from crdask.store.run.store import RunStore
 
 # The most sums that a split keeps for each method, whatever the number of its test samples.
-MOST_PILES = 2048
+MAX_BUCKETS = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Independence:
-    """The units and strata that all the settings of one split recipe share.
+    """The units and strata that all the settings with the same splits share.
 
     A unit is a set of samples that count as one in an interval: a group or, in a scene whose
     windows overlap, one class's pixels in a square.
@@ -35,24 +35,30 @@ class Independence:
     @cached_property
     def units(self) -> Ints:
         """A number for each of the run's samples, which is shared within a unit."""
-        identity, gap = self.store.identity, self.setting_plan.split.recipe.gap
-        if gap is None and not identity.grouped:
-            sizes = [
-                view.identity["options"]["size"]
-                for view in self.setting_plan.views.values()
-                if view.cubes
-            ]
-            gap = max(sizes, default=1) - 1
-        if not gap:
+        distance = self._overlap_distance
+        if not distance:
             return self.store.groups()
-        labels, start = self.store.labels(), 0
+        sources = self.store.identity.sources
+        labels = self.store.labels()
         units = np.empty(len(labels), dtype=np.int32)
-        for role in filter(identity.sources.__contains__, ROLES):
-            rows = slice(start, start + identity.sources[role].n_rows)
-            places = self.setting_plan.positions[role].open(self.store)[:]
-            units[rows] = start + square_units(places, labels[rows], gap)
-            start = rows.stop
+        start = 0
+        for role in ROLES:
+            if role in sources:
+                rows = slice(start, start + sources[role].n_rows)
+                positions = self.setting_plan.positions[role].open(self.store)[:]
+                units[rows] = start + square_units(positions, labels[rows], distance)
+                start = rows.stop
         return units
+
+    @property
+    def _overlap_distance(self) -> int:
+        """The distance in pixels within which samples are not independent, or 0 to use groups."""
+        gap = self.setting_plan.split.recipe.gap
+        if gap is not None or self.store.identity.grouped:
+            return gap or 0
+        views = self.setting_plan.views.values()
+        sizes: list[int] = [view.identity["options"]["size"] for view in views if view.cubes]
+        return max(sizes, default=1) - 1
 
     @cached_property
     def strata(self) -> Ints:
@@ -62,7 +68,8 @@ class Independence:
             return np.zeros(len(identity.names), dtype=int)
         labels = self.store.labels()
         if "test" in identity.sources:
-            groups, start = self.store.groups(), len(labels) - identity.sources["test"].n_rows
+            groups = self.store.groups()
+            start = len(labels) - identity.sources["test"].n_rows
             is_new = ~np.isin(groups[start:], groups[:start])
             labels = labels[start:][is_new] if is_new.any() else labels[start:]
         else:
@@ -74,40 +81,40 @@ class Independence:
         """The number of strata."""
         return int(self.strata.max()) + 1
 
-    def piles(self, splits: Iterable[SplitScores]) -> Ints:
-        """Return each sample's pile, by which the test outcomes of these splits are summed.
+    def buckets(self, splits: Iterable[SplitScores]) -> Ints:
+        """Return each sample's bucket, by which the test outcomes of `splits` are summed.
 
-        Each tested unit is a pile of its own, up to MOST_PILES. More units are dealt into that
-        many piles at random, which bounds the memory and leaves the variance unbiased.
+        Each tested unit has a bucket of its own, up to MAX_BUCKETS. More units are dealt into that
+        many buckets at random, which bounds the memory and leaves the variance unbiased.
         """
         is_tested = np.zeros(len(self.units), dtype=bool)
         for stored in splits:
             is_tested[self.units[stored.counted_rows]] = True
         count = int(is_tested.sum())
-        piles = np.zeros(len(self.units), dtype=np.int16)
-        piles[is_tested] = random_stream(0, "piles").permutation(count) % MOST_PILES
-        return piles[self.units]
+        buckets = np.zeros(len(self.units), dtype=np.int16)
+        buckets[is_tested] = random_stream(0, "piles").permutation(count) % MAX_BUCKETS
+        return buckets[self.units]
 
     def design(self, splits: Sequence[tuple[int, Floats]]) -> Design:
-        """Measure the splits, each given by its number and the weight of each label's samples."""
+        """Return the design of `splits`, each given by its number and the weight of each label."""
         labels = self.store.labels()
 
-        def tested() -> Iterator[WeightedSamples]:
+        def test_samples() -> Iterator[WeightedSamples]:
             for resample, weights in splits:
                 rows = SplitScores(self.store, self.setting_plan, resample).counted_rows
-                own = labels[rows]
-                yield WeightedSamples(self.units[rows], weights[own], self.strata[own])
+                tested = labels[rows]
+                yield WeightedSamples(self.units[rows], weights[tested], self.strata[tested])
 
-        return Design.of(tested, self.trained([resample for resample, _ in splits]), self.n_strata)
+        resamples = [resample for resample, _ in splits]
+        return Design.of(test_samples, self.trained(resamples), self.n_strata)
 
     def trained(self, resamples: Sequence[int]) -> Iterator[WeightedSamples] | None:
-        """Return the training samples of these splits, or None if there is only one split."""
+        """Return the training samples of each of `resamples`, or None if there is only one."""
         if len(resamples) == 1:
             return None
         labels = self.store.labels()
-        splits = (
-            self.store.split(self.setting_plan.split.key, each).rows("train") for each in resamples
-        )
+        key = self.setting_plan.split.key
+        splits = (self.store.split(key, resample).rows("train") for resample in resamples)
         return (
             WeightedSamples(self.units[rows], sample_weights(labels[rows], self.metric))
             for rows in splits

@@ -20,22 +20,18 @@ from crdask.parallel.progress import stage, timed
 from crdask.parallel.start import start_engine
 from crdask.pipeline.block_status import BlockStatus, State, read_block_status
 from crdask.pipeline.reduce.candidates import with_candidates
-from crdask.pipeline.reduce.completed_blocks import (
+from crdask.pipeline.reduce.checks import (
     check_combiners,
     check_compared,
-    completed_splits,
-    gaps_in,
+    check_named,
+    check_positive,
 )
+from crdask.pipeline.reduce.completed_blocks import completed_splits, gaps_in
 from crdask.pipeline.reduce.decisions import choice_of
 from crdask.pipeline.reduce.results import Reduction, SplitResult
 from crdask.pipeline.reduce.stages import learn, tally
 from crdask.pipeline.reduce.validation import CompletedSplit
-from crdask.pipeline.reduce.writers.diagnosis import (
-    Diagnosis,
-    Gathered,
-    check_positive,
-    positive_of,
-)
+from crdask.pipeline.reduce.writers.diagnosis import Diagnosis
 from crdask.pipeline.reduce.writers.output_files import (
     IMPORTANCE,
     check_other_folder,
@@ -46,7 +42,9 @@ from crdask.pipeline.reduce.writers.output_files import (
     up_to_date,
     write_outputs,
 )
-from crdask.pipeline.reduce.writers.paper import check_named, paper_tables
+from crdask.pipeline.reduce.writers.paper import paper_tables
+from crdask.pipeline.reduce.writers.positive_class import positive_of
+from crdask.pipeline.reduce.writers.prediction_counts import PredictionCounts
 from crdask.pipeline.reduce.writers.predictions import PREDICTIONS, csv_pieces
 from crdask.pipeline.reduce.writers.summary import results_of, versions
 from crdask.pipeline.reduce.writers.tables import comparison, tables_of
@@ -206,16 +204,16 @@ class Reducer:
         `predictions.csv` is written among `outputs`, unless that is None.
         """
         store = reduction.store
-        picks = reduction.chosen_condition.own_choices
-        gathered = Gathered.for_picks(store, picks)
-        pieces = csv_pieces(picks, engine, gathered.add)
+        picks = reduction.chosen_condition.choices_by_split
+        counts = PredictionCounts.for_picks(store, picks)
+        pieces = csv_pieces(picks, engine, counts.add)
         hashes = {}
         if outputs is None:
             for _ in pieces:  # the figures are gathered as the pieces are made
                 pass
         else:
             hashes[PREDICTIONS] = outputs.write_pieces(PREDICTIONS, pieces)
-        diagnosis = Diagnosis(gathered, reduction.chosen, positive_of(store, self.options.positive))
+        diagnosis = Diagnosis(counts, reduction.chosen, positive_of(store, self.options.positive))
         results = results_of(reduction, plan, self.options.target_accuracy, diagnosis.summary())
         results["files"] = hashes
         # Through JSON, so that the run that is returned equals the run that is opened later.

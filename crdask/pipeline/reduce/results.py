@@ -1,4 +1,7 @@
-"""What the reducer found, by split, by setting and in all; and what it chooses from that."""
+"""The reducer's results by split, by setting and in all, and the choices that follow from them.
+
+A method is a candidate or a combiner, and is known by its index in `SettingResult.methods`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,14 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from crdask.arrays import Floats, Ints
+from crdask.combine.base import Combiner
 from crdask.combine.blend import Metric, balanced_over_splits
 from crdask.combine.choosing import ValidationNoise, best_of, default_unless_beaten
 from crdask.combine.design import Design, Outcomes
 from crdask.combine.registry import default_combiner
 from crdask.combine.uncertainty import Accuracy, Difference
+from crdask.outputs.summary import SettingColumns
 from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.tally import Tally
-from crdask.pipeline.reduce.validation import METRICS, CompletedSplit, Fusion, Validated
+from crdask.pipeline.reduce.validation import METRICS, CompletedSplit, Fusion, RealizationResult
 from crdask.store.run.choice import Reason, best_setting
 from crdask.store.run.plan import CONDITIONS, SettingPlan
 from crdask.store.run.split_scores import SplitScores
@@ -25,49 +30,75 @@ ALL_VIEWS = "all"
 
 @dataclass(eq=False)
 class SplitResult:
-    """All that is known of one setting on one split.
+    """The results of one setting on one split.
 
-    validated : one for each finished realization.
+    Attributes
+    ----------
+    fusions
+        One for each of the split's `fusion_counts`.
+    by_realization
+        One result for each completed realization.
+    tally
+        The counts of the test samples. It is set only after every choice has been made.
     """
 
-    finished: CompletedSplit
+    completed: CompletedSplit
     fusions: list[Fusion]
-    validated: list[Validated]
+    by_realization: list[RealizationResult]
     validation_noise: ValidationNoise
     tally: Tally = field(init=False)
 
     @property
-    def aim(self) -> int:
-        return METRICS.index(self.finished.metric)
+    def resample(self) -> int:
+        """The number of the split."""
+        return self.completed.resample
+
+    @property
+    def realizations(self) -> list[int]:
+        """The numbers of the completed realizations."""
+        return list(self.completed.realizations)
+
+    @property
+    def metric_index(self) -> int:
+        """The index of the run's metric in METRICS."""
+        return METRICS.index(self.completed.metric)
 
     @cached_property
     def validation(self) -> Floats:
-        """(n_realizations, n_methods, 2)"""
-        return np.array([each.validation for each in self.validated])
+        """The validation accuracies by METRICS, as (n_realizations, n_methods, 2)."""
+        return np.array([result.validation for result in self.by_realization])
 
     @property
     def test(self) -> Floats:
-        """(n_realizations, n_methods, 3): by METRICS, and its term in the mean balanced one."""
+        """The test accuracies, as (n_realizations, n_methods, 3).
+
+        The last axis has METRICS, and then this split's term in the balanced accuracy of all
+        splits together.
+        """
         # Blocks arrive in any order, and rounding hides what that does to the last digits.
         return self.tally.hits.round(12)
 
     @property
     def terms(self) -> Floats:
-        """(n_realizations, n_methods, 2): what averages over the splits to each of METRICS."""
+        """What averages over the splits to each of METRICS, as (n_realizations, n_methods, 2)."""
         return self.test[..., ::2]
 
     @property
     def stored(self) -> SplitScores:
-        return SplitScores(
-            self.finished.store.shared, self.finished.setting_plan, self.finished.resample
-        )
+        """A reader of the split's samples and scores in the store."""
+        return SplitScores(self.completed.store.shared, self.completed.setting_plan, self.resample)
 
     @cached_property
     def test_sizes(self) -> Ints:
-        """How many of the test samples that the figures count have each label."""
+        """For each label, the number of test samples that the figures count."""
         stored = self.stored
         labels = stored.store.labels()[stored.counted_rows]
         return np.bincount(labels, minlength=len(stored.store.identity.names))
+
+    @property
+    def n_predictions(self) -> Ints:
+        """For each true label, the number of one method's predictions over all realizations."""
+        return self.test_sizes * len(self.by_realization)
 
     @property
     def n_test(self) -> int:
@@ -77,12 +108,12 @@ class SplitResult:
     @property
     def n_scored(self) -> int:
         """The number of all its test samples, with those that are not new to the model."""
-        return self.finished.setting_plan.split.counts["test"][self.finished.resample]
+        return self.completed.setting_plan.split.counts["test"][self.resample]
 
 
 @dataclass(frozen=True)
 class Pick:
-    """A method on one split, less `rival` if a difference is meant."""
+    """A method on one split and, if a difference is wanted, the `rival` to subtract from it."""
 
     split: SplitResult
     method: int
@@ -90,101 +121,121 @@ class Pick:
 
     @property
     def best_phi(self) -> int:
-        """The place, among the split's finished realizations, of the one that validates best."""
-        return best_of(self.split.validation[:, self.method, self.split.aim])
+        """The index, among the split's completed realizations, of the one that validates best."""
+        return best_of(self.split.validation[:, self.method, self.split.metric_index])
 
 
 def kappa_of(picks: Sequence[Pick]) -> float:
-    """Cohen's, over all their predictions together; NaN if chance is always right."""
-    sizes = np.sum([p.split.test_sizes * len(p.split.validated) for p in picks], axis=0)
-    called = np.sum([p.split.tally.called[p.method] for p in picks], axis=0)
-    right = sum(p.split.tally.class_hits[p.method].sum() for p in picks) / sizes.sum()
-    chance = called / sizes.sum() @ (sizes / sizes.sum())
-    return round(float((right - chance) / (1 - chance)), 12) if chance < 1 else np.nan
+    """Return Cohen's kappa over all predictions of `picks`, or NaN if chance is always right."""
+    sizes = np.sum([pick.split.n_predictions for pick in picks], axis=0)
+    predicted = np.sum([pick.split.tally.times_predicted[pick.method] for pick in picks], axis=0)
+    accuracy = sum(pick.split.tally.class_hits[pick.method].sum() for pick in picks) / sizes.sum()
+    chance = predicted / sizes.sum() @ (sizes / sizes.sum())
+    return round(float((accuracy - chance) / (1 - chance)), 12) if chance < 1 else np.nan
 
 
 @dataclass(frozen=True, eq=False)
 class SettingResult:
-    """One setting, over its splits. Methods are known by their places in `methods`."""
+    """The results of one setting over its splits, and the method that it chooses."""
 
     store: RunStore
     splits: list[SplitResult]
 
     @property
     def setting_plan(self) -> SettingPlan:
-        return self.splits[0].finished.setting_plan
+        """The setting's plan, without any candidates that failed."""
+        return self.splits[0].completed.setting_plan
+
+    @property
+    def metric(self) -> Metric:
+        """The run's metric."""
+        return self.splits[0].completed.metric
+
+    @property
+    def combiners(self) -> dict[str, Combiner]:
+        """The combiners, by spelling."""
+        return self.splits[0].completed.combiners
 
     @cached_property
     def methods(self) -> list[str]:
-        return self.splits[0].finished.methods
+        """The spellings of the candidates, and then of the combiners."""
+        return self.splits[0].completed.methods
 
     @cached_property
     def views(self) -> dict[str, str]:
-        """By method, the one view that it keeps to, or ALL_VIEWS."""
-        members, combiners = self.setting_plan.members, self.splits[0].finished.combiners
-        found = {member.spelling: member.view for member in members}
-        for name, combiner in combiners.items():
-            view, *others = {members[place].view for place in combiner.chooses_from(members)}
-            found[name] = ALL_VIEWS if others else view
-        return found
+        """The one view that each method uses, or ALL_VIEWS, by the method's spelling."""
+        members = self.setting_plan.members
+        views = {member.spelling: member.view for member in members}
+        for name, combiner in self.combiners.items():
+            view, *others = {members[index].view for index in combiner.chooses_from(members)}
+            views[name] = ALL_VIEWS if others else view
+        return views
 
     @cached_property
-    def columns(self) -> dict[str, object]:
+    def columns(self) -> SettingColumns:
+        """The setting as the tables show it."""
         return self.setting_plan.columns(self.store.identity.sources["train"].n_features)
 
     @property
-    def condition(self) -> dict[str, object]:
+    def condition(self) -> SettingColumns:
+        """The columns across which settings do not compete."""
         return {key: value for key, value in self.columns.items() if key in CONDITIONS}
 
     @cached_property
     def validation(self) -> Floats:
-        """Each method's mean, by the run's metric; NaN if no split could validate."""
-        means = np.array([s.validation[..., s.aim].mean(axis=0) for s in self.splits])
-        known = means[~np.isnan(means[:, 0])]
-        return np.asarray(known.mean(axis=0) if len(known) else means[0])
+        """Each method's mean in the run's metric, which is NaN if no split could validate."""
+        means = np.array(
+            [split.validation[..., split.metric_index].mean(axis=0) for split in self.splits]
+        )
+        measured = means[~np.isnan(means[:, 0])]
+        return np.asarray(measured.mean(axis=0) if len(measured) else means[0])
 
     @cached_property
     def candidates(self) -> list[int]:
-        return [place for place, entry in enumerate(self.setting_plan.candidates) if entry.blended]
+        """The candidates that are not baselines."""
+        planned = self.setting_plan.candidates
+        return [index for index, candidate in enumerate(planned) if candidate.blended]
 
     @property
     def best_candidate(self) -> int:
+        """The one of `candidates` that validates best."""
         return best_of(self.validation, self.candidates)
 
     @cached_property
     def eligible(self) -> list[int]:
         """The methods that may be chosen: all but the baselines and their tuned rows."""
-        members, combiners = self.setting_plan.members, self.splits[0].finished.combiners.values()
-        own = [
-            len(members) + place
-            for place, combiner in enumerate(combiners)
+        members = self.setting_plan.members
+        combiners = [
+            index
+            for index, combiner in enumerate(self.combiners.values(), len(members))
             if set(combiner.chooses_from(members)) <= set(self.candidates)
         ]
-        return self.candidates + own
+        return self.candidates + combiners
 
     @property
     def kinds(self) -> list[str]:
-        """Whether each method is a candidate, a combiner or a baseline."""
-        places, n_entries = range(len(self.methods)), len(self.setting_plan.candidates)
-        kinds = ["candidate" if place < n_entries else "combiner" for place in places]
-        return [kinds[place] if place in self.eligible else "baseline" for place in places]
+        """Whether each method is a "candidate", a "combiner" or a "baseline"."""
+        kinds = ["baseline" for _ in self.methods]
+        for method in self.eligible:
+            kinds[method] = "candidate" if method in self.candidates else "combiner"
+        return kinds
 
     @cached_property
     def default(self) -> int:
         """The default combiner or, if none can weigh these candidates, the best of them."""
-        combiners, names = self.splits[0].finished.combiners, self.methods
-        own = [names[place] for place in self.eligible[len(self.candidates) :]]
-        name = default_combiner({name: combiners[name] for name in own})
-        return self.best_candidate if name is None else names.index(name)
+        names = [self.methods[method] for method in self.eligible[len(self.candidates) :]]
+        default = default_combiner({name: self.combiners[name] for name in names})
+        return self.best_candidate if default is None else self.methods.index(default)
 
     @cached_property
     def choice(self) -> int:
-        """The default method, unless another beats it in validation."""
+        """The chosen method: the default, unless another beats it in validation."""
         noise = [split.validation_noise for split in self.splits]
         return default_unless_beaten(self.default, self.eligible, self.validation, noise)
 
     @property
     def reason(self) -> Reason:
+        """Why the method was chosen: by a fixed rule, as the default combiner, or by validation."""
         if np.isnan(self.validation[self.choice]):
             return "rule"
         by_default = self.choice == self.default and self.default not in self.candidates
@@ -192,119 +243,129 @@ class SettingResult:
 
     @cached_property
     def best_phi(self) -> list[int]:
-        """For each method, the Φ that validates best, on average over the splits."""
+        """For each method, the number of the Φ that validates best on average over the splits."""
         totals = np.zeros((self.setting_plan.n_realizations, len(self.methods)))
         counts = np.zeros((self.setting_plan.n_realizations, 1))
         for split in self.splits:
-            totals[list(split.finished.realizations)] += np.nan_to_num(
-                split.validation[..., split.aim]
-            )
-            counts[list(split.finished.realizations)] += 1
-        finished = self.splits[0].finished.realizations
-        return [best_of(means, finished) for means in (totals / np.maximum(counts, 1)).T]
+            totals[split.realizations] += np.nan_to_num(split.validation[..., split.metric_index])
+            counts[split.realizations] += 1
+        available = self.splits[0].realizations
+        return [best_of(means, available) for means in (totals / np.maximum(counts, 1)).T]
 
     @cached_property
     def class_sizes(self) -> Ints:
         """How many predictions were made for each true label, over splits and realizations."""
-        sizes = [split.test_sizes * len(split.validated) for split in self.splits]
-        return np.asarray(np.sum(sizes, axis=0))
+        return np.asarray(np.sum([split.n_predictions for split in self.splits], axis=0))
 
     @cached_property
     def class_hits(self) -> Floats:
-        """(n_methods, n_labels): how many of those predictions were right."""
+        """How many of the predictions in `class_sizes` were right, as (n_methods, n_labels)."""
         return np.asarray(np.sum([split.tally.class_hits for split in self.splits], axis=0))
 
     @cached_property
     def label_weights(self) -> Floats:
-        """(n_splits, n_labels): one test sample's weight in the balanced accuracy."""
+        """One test sample's weight in the balanced accuracy, as (n_splits, n_labels)."""
         return balanced_over_splits(np.array([split.test_sizes for split in self.splits]))
 
     @cached_property
     def _total_weights(self) -> Floats:
-        """Of each split's test samples, under the run's metric. Their mean is 1."""
+        """The total weight of each split's test samples in the run's metric. Their mean is 1."""
         totals = (self.label_weights * [split.test_sizes for split in self.splits]).sum(axis=1)
-        return np.where(self.splits[0].finished.metric == "balanced", totals.round(12), 1)
+        return np.where(self.metric == "balanced", totals.round(12), 1)
 
     def levelled(self, terms: Floats) -> Floats:
-        """(n_splits, n) terms with the same mean, whose spread owes nothing to those totals."""
+        """Return (n_splits, n) `terms` with the same mean, as if each split had the same weight.
+
+        Under the balanced metric, a split that lacks a class has less total weight. Left as it
+        is, that difference would count as spread between the splits.
+        """
         return terms + np.outer(1 - self._total_weights, np.nanmean(terms, axis=0))
 
     @property
     def confusion(self) -> Ints:
-        """(n_labels, n_classes), of the method chosen; tallied only for a headline."""
+        """The chosen method's (n_labels, n_classes) confusion matrix, in a headline's setting."""
         return np.asarray(np.sum([split.tally.confusion for split in self.splits], axis=0))
 
     @property
     def independence(self) -> Independence:
-        return Independence(self.store, self.setting_plan, self.splits[0].finished.metric)
+        """Which of the run's samples are independent of each other in this setting."""
+        return Independence(self.store, self.setting_plan, self.metric)
 
     @cached_property
     def design(self) -> Design:
-        """How much independent evidence its splits hold."""
+        """How much independent evidence the splits hold."""
         weights = self.label_weights
-        if self.splits[0].finished.metric != "balanced":
+        if self.metric != "balanced":
             weights = np.ones(weights.shape) / [[split.n_test] for split in self.splits]
-        resamples = [split.finished.resample for split in self.splits]
+        resamples = [split.resample for split in self.splits]
         return self.independence.design(list(zip(resamples, weights, strict=True)))
 
+    def picks(self, method: int, rival: int | None = None) -> list[Pick]:
+        """Return the same `method`, and the same `rival` if any, on every split."""
+        return [Pick(split, method, rival) for split in self.splits]
+
     def accuracy(self, picks: Sequence[Pick]) -> Accuracy:
-        """The mean test figure of one pick from each split. Their rivals play no part."""
+        """Return the mean test figure of `picks`, one from each split. Rivals play no part."""
         return self.design.accuracy(*self._draws([replace(pick, rival=None) for pick in picks]))
 
     def difference(self, picks: Sequence[Pick]) -> Difference:
-        """The mean lead in the test figure of one pick from each split over its rival."""
+        """Return the mean lead in test of `picks`, one from each split, over their rivals."""
         return self.design.difference(*self._draws(picks))
 
     def _draws(self, picks: Sequence[Pick]) -> tuple[Floats, list[Outcomes]]:
         """Return the picks' figures by split and realization, and the outcomes behind them."""
-        width = max(pick.split.finished.setting_plan.n_realizations for pick in picks)
-        table = np.full((len(picks), width), np.nan)
+        n_realizations = max(pick.split.completed.setting_plan.n_realizations for pick in picks)
+        table = np.full((len(picks), n_realizations), np.nan)
         for row, pick in zip(table, picks, strict=True):
-            terms = pick.split.terms[..., pick.split.aim]
-            against = 0 if pick.rival is None else terms[:, pick.rival]
-            row[list(pick.split.finished.realizations)] = terms[:, pick.method] - against
-        outcomes = [each.split.tally.outcomes.of_method(each.method, each.rival) for each in picks]
+            terms = pick.split.terms[..., pick.split.metric_index]
+            of_rival = 0 if pick.rival is None else terms[:, pick.rival]
+            row[pick.split.realizations] = terms[:, pick.method] - of_rival
+        outcomes = [pick.split.tally.outcomes.of_method(pick.method, pick.rival) for pick in picks]
         return self.levelled(table[:, ~np.isnan(table).all(axis=0)]), outcomes
-
-    def picks(self, method: int, rival: int | None = None) -> list[Pick]:
-        return [Pick(split, method, rival) for split in self.splits]
 
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
+    """The results of several settings, and the choice among them."""
+
     store: RunStore
     metric: Metric
     settings: list[SettingResult]
 
     @cached_property
     def chosen(self) -> SettingResult:
-        figures = [float(each.validation[each.choice]) for each in self.settings]
-        return self.settings[best_setting([each.setting_plan for each in self.settings], figures)]
+        """The setting that `best_setting` picks, by the validation figures of their choices."""
+        plans = [setting.setting_plan for setting in self.settings]
+        figures = [float(setting.validation[setting.choice]) for setting in self.settings]
+        return self.settings[best_setting(plans, figures)]
 
     @cached_property
     def conditions(self) -> list["Reduction"]:
-        """Settings compete only within one training size, noise, bits and holdout."""
-        found: dict[str, list[SettingResult]] = {}
+        """The groups of settings that compete: those of one training size, noise, bits, holdout."""
+        groups: dict[str, list[SettingResult]] = {}
         for setting in self.settings:
-            found.setdefault(repr(setting.condition), []).append(setting)
-        return [Reduction(self.store, self.metric, settings) for settings in found.values()]
-
-    @cached_property
-    def own_choices(self) -> list[Pick]:
-        """What each split's own validation chooses, with the best single candidate as its rival.
-
-        One split's validation samples may be another's test samples, so a choice made over all
-        splits has seen test labels. These have not.
-        """
-        alone: dict[int, list[SettingResult]] = {}
-        for split in (split for setting in self.settings for split in setting.splits):
-            alone.setdefault(split.finished.resample, []).append(SettingResult(self.store, [split]))
-        best = (
-            Reduction(self.store, self.metric, alone[split.finished.resample]).chosen
-            for split in self.chosen.splits
-        )
-        return [Pick(each.splits[0], each.choice, each.best_candidate) for each in best]
+            groups.setdefault(repr(setting.condition), []).append(setting)
+        return [replace(self, settings=settings) for settings in groups.values()]
 
     @property
     def chosen_condition(self) -> "Reduction":
-        return next(each for each in self.conditions if self.chosen in each.settings)
+        """The one of `conditions` that holds the chosen setting."""
+        return next(condition for condition in self.conditions if self.chosen in condition.settings)
+
+    @cached_property
+    def choices_by_split(self) -> list[Pick]:
+        """What each split's own validation chooses, with the best single candidate as its rival.
+
+        One split's validation samples may be another's test samples, so a choice made over all
+        splits has seen test labels. These choices have not.
+        """
+        by_resample: dict[int, list[SettingResult]] = {}
+        for setting in self.settings:
+            for split in setting.splits:
+                alone = SettingResult(self.store, [split])
+                by_resample.setdefault(split.resample, []).append(alone)
+        picks = []
+        for split in self.chosen.splits:
+            best = replace(self, settings=by_resample[split.resample]).chosen
+            picks.append(Pick(best.splits[0], best.choice, best.best_candidate))
+        return picks

@@ -17,7 +17,7 @@ from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.results import Reduction, SettingResult, SplitResult
 from crdask.pipeline.reduce.tally import (
     Tally,
-    Tallying,
+    TallyInput,
     count_span,
     labelled_blocks,
     merge_spans,
@@ -26,9 +26,9 @@ from crdask.pipeline.reduce.tally import (
 from crdask.pipeline.reduce.validation import (
     CompletedSplit,
     Fusion,
-    Validated,
-    Validating,
-    added,
+    RealizationResult,
+    ValidationInput,
+    add_scores,
     learn_fusion,
     learn_pooled,
     learn_realization,
@@ -39,103 +39,145 @@ from crdask.store.run.store import RunStore
 
 
 @dataclass(eq=False)
-class _Learning:
-    """What one split has learned so far, and how often each method was right on each sample."""
+class _SplitLearner:
+    """The maker of one split's learning tasks, which collects their results as they arrive.
 
-    finished: CompletedSplit
+    `times_right` is (n_methods, n_samples), and counts the realizations so far under which each
+    method is right on each validation sample.
+    """
+
+    split: CompletedSplit
     pooled: dict[str, CrossValidatedBlend] = field(default_factory=dict)
     fusions: dict[int, Fusion] = field(default_factory=dict)
-    validated: dict[int, Validated] = field(default_factory=dict)
+    by_realization: dict[int, RealizationResult] = field(default_factory=dict)
     times_right: Array = field(default_factory=lambda: np.zeros(1, dtype=np.int32))
 
     @cached_property
-    def validating(self) -> SharedArgument:
-        return SharedArgument(Validating(self.finished, self.finished.open().validation_samples))
+    def inputs(self) -> SharedArgument:
+        """The `ValidationInput` of all the split's tasks."""
+        return SharedArgument(ValidationInput(self.split, self.split.open().validation_samples))
 
-    def across_realizations(self) -> Iterator[Call]:
-        """The pooled weights, which every realization needs first; and beside them, the fusions."""
-        finished = self.finished
-        for name, combiner in finished.combiners.items():
+    def joint_calls(self) -> Iterator[Call]:
+        """Yield the calls that read several realizations: the pooled blends and the fusions."""
+        for name, combiner in self.split.combiners.items():
             if combiner.weights == "pooled":
-                parts = [Call(pooled_shares, self.validating, span) for span in finished.spans()]
-                yield Call(learn_pooled, self.validating, name, *parts)
-        for count in reversed(finished.ladder):
-            parts = [Call(summed_scores, self.validating, span) for span in finished.spans(count)]
-            yield Call(learn_fusion, self.validating, count, merged(parts, added))
+                shares = [Call(pooled_shares, self.inputs, span) for span in self.split.spans()]
+                yield Call(learn_pooled, self.inputs, name, *shares)
+        for count in reversed(self.split.fusion_counts):
+            sums = [Call(summed_scores, self.inputs, span) for span in self.split.spans(count)]
+            yield Call(learn_fusion, self.inputs, count, merged(sums, add_scores))
 
-    def take_across(self, learned: Fusion | dict[str, CrossValidatedBlend]) -> None:
+    def take_joint(self, learned: Fusion | dict[str, CrossValidatedBlend]) -> None:
+        """Keep the result of one of the `joint_calls`."""
         if isinstance(learned, Fusion):
             self.fusions[learned.count] = learned
         else:
             self.pooled |= learned
 
-    def by_realization(self) -> Iterator[Call]:
+    def realization_calls(self) -> Iterator[Call]:
+        """Yield a call for each realization. The pooled blends must have arrived."""
         pooled = SharedArgument(self.pooled)
-        for number in self.finished.realizations:
-            yield Call(learn_realization, self.validating, number, pooled)
+        for realization in self.split.realizations:
+            yield Call(learn_realization, self.inputs, realization, pooled)
+
+    def take_realization(self, result: RealizationResult, is_right: Bools) -> None:
+        """Keep the result of one of the `realization_calls`."""
+        self.by_realization[result.realization] = result
+        self.times_right = self.times_right + is_right
+
+    @property
+    def is_done(self) -> bool:
+        """Whether every realization has arrived."""
+        return len(self.by_realization) == len(self.split.realizations)
 
     def result(self) -> SplitResult:
-        finished, samples = self.finished, self.validating.value.samples
-        weighted = WeightedSamples(samples.groups, sample_weights(samples.labels, finished.metric))
-        noise = ValidationNoise.of(Outcomes.of(self.times_right / len(self.validated), weighted))
-        fusions = [self.fusions[count] for count in finished.ladder]
-        validated = [self.validated[number] for number in finished.realizations]
-        return SplitResult(finished, fusions, validated, noise)
+        """Return all that was learned, in the order of the realizations."""
+        split = self.split
+        samples = self.inputs.value.samples
+        weighted = WeightedSamples(samples.groups, sample_weights(samples.labels, split.metric))
+        outcomes = Outcomes.of(self.times_right / len(self.by_realization), weighted)
+        return SplitResult(
+            completed=split,
+            fusions=[self.fusions[count] for count in split.fusion_counts],
+            by_realization=[self.by_realization[number] for number in split.realizations],
+            validation_noise=ValidationNoise.of(outcomes),
+        )
 
 
 def learn(
     store: RunStore, settings: Sequence[Sequence[CompletedSplit]], engine: Engine
 ) -> Reduction:
-    """`settings` has, for each setting, its finished splits."""
-    flat = [finished for setting in settings for finished in setting]
-    learning = {finished: _Learning(finished) for finished in flat}
+    """Learn every blend from the validation scores, and return a reduction with no test figures.
+
+    Parameters
+    ----------
+    store
+        The run's store.
+    settings
+        The completed splits of each setting.
+    engine
+        What runs the tasks.
+    """
+    all_splits = [split for splits in settings for split in splits]
+    learners = {split: _SplitLearner(split) for split in all_splits}
     results: dict[CompletedSplit, SplitResult] = {}
 
-    def take(so_far: _Learning, learned: tuple[Validated, Bools]) -> None:
-        so_far.validated[learned[0].realization] = learned[0]
-        so_far.times_right = so_far.times_right + learned[1]
-        if len(so_far.validated) == len(so_far.finished.realizations):
-            results[so_far.finished] = learning.pop(so_far.finished).result()
+    def joint_calls() -> Iterator[tuple[_SplitLearner, Call]]:
+        for learner in learners.values():
+            for call in learner.joint_calls():
+                yield learner, call
 
-    across = ((each, call) for each in learning.values() for call in each.across_realizations())
-    engine.each_call(across, _Learning.take_across)
-    splits = map(learning.__getitem__, flat)
-    engine.each_call(((each, call) for each in splits for call in each.by_realization()), take)
-    by_setting = [SettingResult(store, [results[each] for each in splits]) for splits in settings]
-    return Reduction(store, flat[0].metric, by_setting)
+    def realization_calls() -> Iterator[tuple[_SplitLearner, Call]]:
+        for split in all_splits:
+            learner = learners[split]
+            for call in learner.realization_calls():
+                yield learner, call
+
+    def take_realization(learner: _SplitLearner, learned: tuple[RealizationResult, Bools]) -> None:
+        learner.take_realization(*learned)
+        if learner.is_done:  # dropping the learner frees its arrays of samples
+            results[learner.split] = learners.pop(learner.split).result()
+
+    engine.each_call(joint_calls(), _SplitLearner.take_joint)
+    engine.each_call(realization_calls(), take_realization)
+    by_setting = [SettingResult(store, [results[split] for split in splits]) for splits in settings]
+    return Reduction(store, all_splits[0].metric, by_setting)
 
 
 def tally(reduction: Reduction, engine: Engine) -> None:
-    def take(split: SplitResult, counts: Tally) -> None:
-        split.tally = split.tally + counts if hasattr(split, "tally") else counts
+    """Count the test scores on `engine`, and give each split of `reduction` its `tally`."""
 
-    headlines = [condition.chosen for condition in reduction.conditions]
-    by_recipe: dict[str, list[SettingResult]] = {}
+    def take(split: SplitResult, block_tally: Tally) -> None:
+        split.tally = split.tally + block_tally if hasattr(split, "tally") else block_tally
+
+    engine.each_call(_tally_calls(reduction), take)
+
+
+def _tally_calls(reduction: Reduction) -> Iterator[tuple[SplitResult, Call]]:
+    """Yield a call for each test block of each split, with that split."""
+    headline_settings = [condition.chosen for condition in reduction.conditions]
+    by_split_key: dict[str, list[SettingResult]] = {}
     for setting in reduction.settings:
-        by_recipe.setdefault(setting.setting_plan.split.key, []).append(setting)
-
-    def calls() -> Iterator[tuple[SplitResult, Call]]:
-        for settings in by_recipe.values():
-            independence = Independence(reduction.store, settings[0].setting_plan, reduction.metric)
-            splits = {s.finished.resample: s for setting in settings for s in setting.splits}
-            piles = independence.piles(split.stored for split in splits.values())
-            for setting in settings:
-                confused = setting.choice if setting in headlines else None
-                for split, weights in zip(setting.splits, setting.label_weights, strict=True):
-                    fusions = {fusion.count: fusion.blends for fusion in split.fusions}
-                    tallying = Tallying(split.finished, fusions, confused, independence.strata)
-                    for call in _tally_calls(split, SharedArgument(tallying), weights, piles):
-                        yield split, call
-
-    engine.each_call(calls(), take)
+        by_split_key.setdefault(setting.setting_plan.split.key, []).append(setting)
+    for settings in by_split_key.values():
+        independence = Independence(reduction.store, settings[0].setting_plan, reduction.metric)
+        splits = {split.resample: split for setting in settings for split in setting.splits}
+        buckets = independence.buckets(split.stored for split in splits.values())
+        for setting in settings:
+            confusion_method = setting.choice if setting in headline_settings else None
+            for split, weights in zip(setting.splits, setting.label_weights, strict=True):
+                fusions = {fusion.count: fusion.blends for fusion in split.fusions}
+                inputs = TallyInput(split.completed, fusions, confusion_method, independence.strata)
+                for call in _block_calls(split, SharedArgument(inputs), weights, buckets):
+                    yield split, call
 
 
-def _tally_calls(
-    split: SplitResult, tallying: SharedArgument, weights: Floats, piles: Ints
+def _block_calls(
+    split: SplitResult, inputs: SharedArgument, weights: Floats, buckets: Ints
 ) -> Iterator[Call]:
-    """One for each block."""
-    blends = [each.blends for each in split.validated]
-    spans = [(span.start, SharedArgument(blends[span])) for span in split.finished.spans()]
-    for block in map(SharedArgument, labelled_blocks(split.stored, weights, piles)):
-        counts = [Call(count_span, tallying, block, *span) for span in spans]
-        yield Call(tally_of, tallying, block, merged(counts, merge_spans, tallying, block))
+    """Yield a call for each of a split's test blocks, which returns the block's `Tally`."""
+    blends = [result.blends for result in split.by_realization]
+    spans = [(span.start, SharedArgument(blends[span])) for span in split.completed.spans()]
+    for block in map(SharedArgument, labelled_blocks(split.stored, weights, buckets)):
+        counts = [Call(count_span, inputs, block, *span) for span in spans]
+        yield Call(tally_of, inputs, block, merged(counts, merge_spans, inputs, block))

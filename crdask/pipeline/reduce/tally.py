@@ -1,4 +1,4 @@
-"""The reducer's second half: test scores become counts that add up.
+"""The tasks of the reducer's second half, which turn test scores into counts that add up.
 
 One task counts one block over a span of realizations. The spans of a block are merged before
 they become a `Tally`, because error bars and fusion need each sample's sums over all of them.
@@ -18,22 +18,35 @@ from crdask.combine.design import Outcomes, WeightedSamples
 from crdask.pipeline.reduce.validation import CompletedSplit
 from crdask.store.run.split_scores import SplitScores
 
-# The fields of `Counts` that add up, or join, over spans.
-ADDED = ("times_right", "called", "confusion", "uncounted_hits", "hits", "paths", "fused_hits")
+# The fields of `SpanCounts` that are merged with `+`, which adds arrays and joins lists.
+_ADDITIVE_FIELDS = (
+    "times_right",
+    "times_predicted",
+    "confusion",
+    "uncounted_hits",
+    "hits",
+    "paths",
+    "fused_hits",
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Tallying:
-    """What all the tasks of one split are told.
+class TallyInput:
+    """What all the counting tasks of one split share.
 
-    fusions : by the number of realizations fused, the blends learned for it.
-    confused : the method whose confusion matrix is wanted, if any.
-    strata : each label's stratum, for intervals.
+    Attributes
+    ----------
+    fusions
+        The blends that were learned for each number of fused realizations.
+    confusion_method
+        The index of the method whose confusion matrix is wanted, if any.
+    strata : (n_labels,)
+        Each label's stratum, for intervals.
     """
 
-    finished: CompletedSplit
+    split: CompletedSplit
     fusions: dict[int, list[Blend]]
-    confused: int | None
+    confusion_method: int | None
     strata: Ints
 
 
@@ -41,55 +54,87 @@ class Tallying:
 class LabelledBlock:
     """A block of test samples, with all that a task would otherwise read the whole split for.
 
-    is_counted : for each of the block's samples, whether the figures count it.
-    labels, piles : those of the counted samples. Their outcomes are summed by pile.
-    uncounted_labels : those of the other samples, which are not new to the model.
-    label_weights : (n_labels, 3), the weight of one sample of each label: by METRICS, and in the
-        balanced accuracy of all splits.
+    Attributes
+    ----------
+    is_counted : (n_samples,)
+        Whether the figures count each of the block's samples.
+    labels, buckets : (n_counted,)
+        Those of the counted samples. Their outcomes are summed by bucket.
+    uncounted_labels
+        The labels of the other samples, which are not new to the model.
+    label_weights : (n_labels, 3)
+        The weight of one sample of each label: by METRICS, and in the balanced accuracy of all
+        splits together.
     """
 
     number: int
     is_counted: Bools
     labels: Ints
-    piles: Ints
+    buckets: Ints
     uncounted_labels: Ints
     label_weights: Floats
 
 
 def labelled_blocks(
-    stored: SplitScores, over_splits: Floats, piles: Ints
+    stored: SplitScores, balanced_weights: Floats, buckets: Ints
 ) -> Iterator[LabelledBlock]:
-    """Yield a split's test blocks. `piles` has an entry for each of the run's samples."""
+    """Yield the test blocks of a split.
+
+    Parameters
+    ----------
+    stored
+        The split.
+    balanced_weights : (n_labels,)
+        The weight of one sample of each label in the balanced accuracy of all splits together.
+    buckets
+        The bucket of each of the run's samples.
+    """
     n_labels = len(stored.store.identity.names)
-    rows, is_counted = stored.split.rows("test"), stored.is_counted
+    rows = stored.split.rows("test")
+    is_counted = stored.is_counted
     labels = stored.store.labels()[rows].astype(np.min_scalar_type(n_labels))
     sizes = np.bincount(labels[is_counted], minlength=n_labels)
-    (balanced,) = balanced_over_splits(sizes[None])
-    weights = np.column_stack([np.full(n_labels, 1 / sizes.sum()), balanced, over_splits])
-    for number, part in enumerate(stored.blocks("test")):
-        counted, own = is_counted[part], labels[part]
-        own_piles = piles[rows[part][counted]]
-        yield LabelledBlock(number, counted, own[counted], own_piles, own[~counted], weights)
+    plain_weights = np.full(n_labels, 1 / sizes.sum())
+    (split_weights,) = balanced_over_splits(sizes[None])
+    weights = np.column_stack([plain_weights, split_weights, balanced_weights])
+    for number, block in enumerate(stored.blocks("test")):
+        counted = is_counted[block]
+        yield LabelledBlock(
+            number=number,
+            is_counted=counted,
+            labels=labels[block][counted],
+            buckets=buckets[rows[block][counted]],
+            uncounted_labels=labels[block][~counted],
+            label_weights=weights,
+        )
 
 
 @dataclass(eq=False)
 class Tally:
-    """Sums over test samples. Hits are under each of the `label_weights`, and so sum to accuracy.
+    """Sums over the test samples of one split. The tallies of its blocks add up.
 
+    Attributes
+    ----------
     hits : (n_realizations, n_methods, 3)
-    fused_hits : (n_fusions, n_candidates + fusing combiners, 3)
-    class_hits, called : (n_methods, n_labels), summed over realizations: how often a label is
-        named rightly, and at all.
-    paths : (n_realizations, n_pairs, 101), counts.
-    confusion : (n_labels, n_classes), summed over realizations; empty if it was not wanted.
-    outcomes : the sums that intervals and paired tests are made from.
-    uncounted_hits : as `class_hits`, of the test samples that are not new to the model.
+        The right answers under each of the `label_weights`, which therefore sum to accuracies.
+    fused_hits : (n_fusions, n_candidates + n_fusion_combiners, 3)
+        The same for each fusion.
+    class_hits, times_predicted : (n_methods, n_labels)
+        How often each label is predicted rightly, and at all, summed over realizations.
+    paths : (n_realizations, n_pairs, 101)
+        The number of right answers along each CROC path.
+    confusion : (n_labels, n_classes)
+        The confusion matrix, summed over realizations, or an empty array if it was not wanted.
+    outcomes
+        The sums from which intervals and paired tests are made.
+    uncounted_hits : (n_methods, n_labels)
+        As `class_hits`, for the test samples that are not new to the model.
     """
 
     hits: Floats
     fused_hits: Floats
     class_hits: Floats
-    called: Ints
+    times_predicted: Ints
     paths: Ints
     confusion: Ints
     outcomes: Outcomes
@@ -100,16 +145,24 @@ class Tally:
 
 
 @dataclass(eq=False)
-class Counts:
-    """One block under the finished realizations from the place `start` on.
+class SpanCounts:
+    """The counts of one block over a span of realizations. See `Tally` for most fields.
 
-    times_right : (n_methods, n_samples)
-    sums : the scores that are still to be fused, summed up to each place at which a fusion ends.
+    Attributes
+    ----------
+    start
+        The index of the span's first realization, among the completed ones.
+    times_right : (n_methods, n_counted)
+        Under how many of the realizations each method is right on each sample.
+    sums
+        The scores that are still to be fused, by the index at which each sum stops. A span that
+        starts at 0 keeps one running sum. A later span keeps one sum for each stretch between the
+        ends of fusions, since it can count no fusion until it is merged with the first.
     """
 
     start: int
     times_right: Any = 0
-    called: Any = 0
+    times_predicted: Any = 0
     confusion: Any = 0
     uncounted_hits: Any = 0
     hits: list[Floats] = field(default_factory=list)
@@ -117,88 +170,139 @@ class Counts:
     sums: dict[int, Floats] = field(default_factory=dict)
     fused_hits: list[Floats] = field(default_factory=list)
 
-    def fuse(self, tallying: Tallying, block: LabelledBlock, stop: int, scores: Floats) -> None:
-        """Add the summed scores of the realizations up to `stop`, and count any whole fusion."""
-        last, whole = max(self.sums, default=None), self.start == 0
-        if last is not None and (whole or last not in tallying.fusions):
-            self.sums[stop] = self.sums.pop(last)
+    def fuse(self, inputs: TallyInput, block: LabelledBlock, stop: int, scores: Floats) -> None:
+        """Add further realizations to the sums, and count the fusion that they complete, if any.
+
+        Parameters
+        ----------
+        inputs, block
+            The split and the block that are being counted.
+        stop
+            The index after the last of these realizations.
+        scores : (n_counted, n_candidates, n_classes)
+            The sum of their scores.
+        """
+        last_stop = max(self.sums, default=None)
+        is_first_span = self.start == 0
+        if last_stop is not None and (is_first_span or last_stop not in inputs.fusions):
+            self.sums[stop] = self.sums.pop(last_stop)
             self.sums[stop] += scores
         else:
             self.sums[stop] = scores.astype(float)
-        if whole and stop in tallying.fusions:
-            right = predictions(self.sums[stop] / stop, tallying.fusions[stop]) == block.labels
-            self.fused_hits.append(right @ block.label_weights[block.labels])
-
-
-def predictions(scores: Floats, blends: list[Blend]) -> Ints:
-    """(n_methods, n_samples): the candidates' and then the blends'."""
-    return np.vstack([winners(scores), *(blend.predict(scores) for blend in blends)])
+        if is_first_span and stop in inputs.fusions:
+            is_right = _predictions(self.sums[stop] / stop, inputs.fusions[stop]) == block.labels
+            self.fused_hits.append(is_right @ block.label_weights[block.labels])
 
 
 def count_span(
-    tallying: Tallying, block: LabelledBlock, start: int, blends: list[list[Blend]]
-) -> Counts:
-    """`blends` has, for each realization from the place `start` on, one for each combiner."""
-    finished, stored = tallying.finished, tallying.finished.open()
-    pairs, n_classes = pairs_of(finished.setting_plan.members), stored.store.identity.n_classes
-    labels, n_labels = block.labels.astype(np.int64), len(block.label_weights)
-    counts, weights = Counts(start), block.label_weights[labels]
-    counts.times_right = np.zeros((len(finished.methods), len(labels)), np.uint16)
-    counts.uncounted_hits = np.zeros((len(finished.methods), n_labels))
-    for place, own in enumerate(blends, start):
-        scores = stored.read("test", finished.realizations[place], block.number)
-        predicted = predictions(scores, own)
-        if len(others := block.uncounted_labels):
-            hits = predicted[:, ~block.is_counted] == others
-            counts.uncounted_hits += summed_by(hits.astype(float), others, n_labels)
-            scores, predicted = scores[block.is_counted], predicted[:, block.is_counted]
-        right = predicted == labels
-        counts.hits.append(right @ weights)
-        counts.times_right += right
-        counts.called += np.array([np.bincount(row, minlength=n_labels) for row in predicted])
+    inputs: TallyInput, block: LabelledBlock, start: int, blends: list[list[Blend]]
+) -> SpanCounts:
+    """Return the counts of one block over a span of realizations.
+
+    Parameters
+    ----------
+    inputs, block
+        The split, and one of its test blocks.
+    start
+        The index of the span's first realization, among the completed ones.
+    blends
+        For each realization of the span, one blend for each combiner.
+    """
+    split = inputs.split
+    stored = split.open()
+    pairs = pairs_of(split.setting_plan.members)
+    n_classes = stored.store.identity.n_classes
+    n_labels = len(block.label_weights)
+    labels = block.labels.astype(np.int64)
+    weights = block.label_weights[labels]
+    counts = SpanCounts(
+        start,
+        times_right=np.zeros((len(split.methods), len(labels)), np.uint16),
+        uncounted_hits=np.zeros((len(split.methods), n_labels)),
+    )
+    for index, realization_blends in enumerate(blends, start):
+        scores = stored.read("test", split.realizations[index], block.number)
+        predicted = _predictions(scores, realization_blends)
+        if len(block.uncounted_labels):
+            hits = (predicted[:, ~block.is_counted] == block.uncounted_labels).astype(float)
+            counts.uncounted_hits += _sum_by_label(hits, block.uncounted_labels, n_labels)
+            scores = scores[block.is_counted]
+            predicted = predicted[:, block.is_counted]
+        is_right = predicted == labels
+        counts.hits.append(is_right @ weights)
+        counts.times_right += is_right
+        counts.times_predicted += np.array(
+            [np.bincount(row, minlength=n_labels) for row in predicted]
+        )
         paths = grid_counts(scores, labels, pairs) if len(pairs) else np.empty((0, len(GRID)))
         counts.paths.append(paths.astype(np.int32))
-        if tallying.confused is not None:
-            cells = labels * n_classes + predicted[tallying.confused]
+        if inputs.confusion_method is not None:
+            cells = labels * n_classes + predicted[inputs.confusion_method]
             counts.confusion += np.bincount(cells, minlength=n_labels * n_classes)
-        if tallying.fusions:
-            counts.fuse(tallying, block, place + 1, scores)
+        if inputs.fusions:
+            counts.fuse(inputs, block, index + 1, scores)
     return counts
 
 
-def merge_spans(tallying: Tallying, block: LabelledBlock, *spans: Counts) -> Counts:
-    counts = Counts(spans[0].start)
+def merge_spans(inputs: TallyInput, block: LabelledBlock, *spans: SpanCounts) -> SpanCounts:
+    """Return the counts of neighbouring spans as those of one span.
+
+    Parameters
+    ----------
+    inputs, block
+        The split, and one of its test blocks.
+    *spans
+        The block's counts over consecutive spans, in their order. They are not modified.
+    """
+    counts = SpanCounts(spans[0].start)
     for span in spans:
-        for name in ADDED:
+        for name in _ADDITIVE_FIELDS:
             setattr(counts, name, getattr(counts, name) + getattr(span, name))
         if span.start == 0:
             counts.sums = {stop: scores.copy() for stop, scores in span.sums.items()}
         else:
             for stop, scores in span.sums.items():
-                counts.fuse(tallying, block, stop, scores)
+                counts.fuse(inputs, block, stop, scores)
     return counts
 
 
-def tally_of(tallying: Tallying, block: LabelledBlock, counts: Counts) -> Tally:
-    """From the counts of every realization."""
-    labels, n_labels = block.labels, len(block.label_weights)
-    weights = block.label_weights[labels, 2 if tallying.finished.metric == "balanced" else 0]
-    samples = WeightedSamples(block.piles, weights, tallying.strata[labels])
-    n_strata = int(tallying.strata.max()) + 1
-    wanted = tallying.confused is not None
+def tally_of(inputs: TallyInput, block: LabelledBlock, counts: SpanCounts) -> Tally:
+    """Return a block's tally, in which nothing is kept for each sample.
+
+    Parameters
+    ----------
+    inputs, block
+        The split, and one of its test blocks.
+    counts
+        The block's counts over all the realizations.
+    """
+    labels = block.labels
+    n_labels = len(block.label_weights)
+    weights = block.label_weights[labels, 2 if inputs.split.metric == "balanced" else 0]
+    samples = WeightedSamples(block.buckets, weights, inputs.strata[labels])
+    n_strata = int(inputs.strata.max()) + 1
+    if inputs.confusion_method is None:
+        confusion = np.empty((0, 0), int)
+    else:
+        confusion = counts.confusion.reshape(n_labels, -1)
     return Tally(
         hits=np.array(counts.hits),
         fused_hits=np.array(counts.fused_hits),
-        class_hits=summed_by(counts.times_right, labels, n_labels),
-        called=counts.called,
+        class_hits=_sum_by_label(counts.times_right, labels, n_labels),
+        times_predicted=counts.times_predicted,
         paths=np.array(counts.paths),
-        confusion=counts.confusion.reshape(n_labels, -1) if wanted else np.empty((0, 0), int),
+        confusion=confusion,
         outcomes=Outcomes.of(counts.times_right / len(counts.hits), samples, n_strata),
         uncounted_hits=counts.uncounted_hits,
     )
 
 
-def summed_by(values: Floats, keys: Ints, n_keys: int) -> Floats:
-    """Sum the columns that share a key."""
-    entries = np.ones(len(keys)), (np.arange(len(keys)), keys)
-    return np.asarray(values @ scipy.sparse.csr_array(entries, shape=(len(keys), n_keys)))
+def _predictions(scores: Floats, blends: list[Blend]) -> Ints:
+    """Return the (n_methods, n_samples) labels of the candidates and then of the blends."""
+    return np.vstack([winners(scores), *(blend.predict(scores) for blend in blends)])
+
+
+def _sum_by_label(values: Floats, labels: Ints, n_labels: int) -> Floats:
+    """Sum (n_methods, n_samples) values over the samples of each label."""
+    entries = np.ones(len(labels)), (np.arange(len(labels)), labels)
+    return np.asarray(values @ scipy.sparse.csr_array(entries, shape=(len(labels), n_labels)))

@@ -1,11 +1,11 @@
-"""The reducer's first half: weights, from validation scores alone."""
+"""The tasks of the reducer's first half, which learn blends from validation scores alone."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from crdask.arrays import Bools, Floats, batches, evenly_spaced
+from crdask.arrays import Bools, Floats, Ints, batches, evenly_spaced
 from crdask.combine.base import Combiner, CrossValidatedBlend
 from crdask.combine.blend import Blend, Metric, ValidationScores, sample_weights, winners
 from crdask.combine.boosting import CRBoost
@@ -17,14 +17,14 @@ from crdask.store.run.plan import SettingPlan
 from crdask.store.run.split_scores import SplitScores, ValidationSamples
 from crdask.store.run.store import RunStore
 
-SPREAD_ROWS = 200
+SPREAD_ROWS = 200  # samples on which the spread of a candidate's scores is measured
 SPAN_READS = 256  # chunks of one block that one task reads: up to 128 MB
 METRICS: tuple[Metric, ...] = ("accuracy", "balanced")
 
 
 @dataclass(frozen=True, eq=False)
 class CompletedSplit:
-    """The finished realizations of one setting on one split, with the combiners to learn."""
+    """One setting on one split, with its completed realizations and the combiners to learn."""
 
     store: Handle[RunStore]
     setting_plan: SettingPlan
@@ -34,140 +34,87 @@ class CompletedSplit:
     metric: Metric
 
     def open(self) -> SplitScores:
+        """Return a reader of the split's stored scores, in this process."""
         return SplitScores(self.store.open(), self.setting_plan, self.resample)
 
     @property
     def methods(self) -> list[str]:
-        """From the simplest: the candidates, then the combiners."""
-        return [*(entry.spelling for entry in self.setting_plan.candidates), *self.combiners]
+        """The spellings of the methods, simplest first: the candidates, then the combiners."""
+        candidates = [candidate.spelling for candidate in self.setting_plan.candidates]
+        return [*candidates, *self.combiners]
 
     @property
-    def fusing(self) -> dict[str, Combiner]:
-        """The one combiner that is learned again on fused scores: the most flexible."""
-        own = [item for item in self.combiners.items() if item[1].weights == "own"]
-        return dict(own[-1:])
+    def fusion_combiners(self) -> dict[str, Combiner]:
+        """The combiner, if any, that is learned again on fused scores: the most flexible one."""
+        unpooled = [item for item in self.combiners.items() if item[1].weights == "own"]
+        return dict(unpooled[-1:])
 
     @property
-    def ladder(self) -> list[int]:
-        """The numbers of realizations to fuse: 1, 2, 5, 10, 20, ... and all."""
+    def fusion_counts(self) -> list[int]:
+        """The numbers of realizations to fuse: 1, 2, 5, 10, 20, ... and all of them."""
         count = len(self.realizations)
+        if count == 1:
+            return []
         steps = [step * 10**power for power in range(6) for step in (1, 2, 5)]
-        return [*(step for step in steps if step < count), count] if count > 1 else []
+        return [*(step for step in steps if step < count), count]
 
     def spans(self, count: int | None = None) -> list[slice]:
-        """The places of the first so many realizations, cut for tasks.
+        """Return slices of the first `count` realizations, or of all, with one slice for a task.
 
         The cuts ignore the number of workers, so that sums are always taken in the same order.
         """
-        return list(
-            batches(
-                count or len(self.realizations), SPAN_READS // len(self.setting_plan.candidates)
-            )
-        )
+        span_size = SPAN_READS // len(self.setting_plan.candidates)
+        return list(batches(count or len(self.realizations), span_size))
 
 
 @dataclass(frozen=True, eq=False)
-class Validating:
-    """A split with its validation samples' labels, which its tasks then need not read."""
+class ValidationInput:
+    """A split with its validation samples' labels, so that its tasks need not read those."""
 
-    finished: CompletedSplit
+    split: CompletedSplit
     samples: ValidationSamples
 
-    def validation_scores(self, realizations: Iterable[int]) -> Iterator[ValidationScores]:
-        stored = self.finished.open()
+    def read_scores(self, realizations: Iterable[int]) -> Iterator[ValidationScores]:
+        """Yield the validation scores of each of `realizations`."""
+        stored = self.split.open()
         for realization in realizations:
             scores = stored.read_rows("validation", realization, self.samples.numbers)
-            yield self.samples.scored(scores, self.finished.metric)
-
-
-def right_answers(
-    validation_scores: ValidationScores, learned: Sequence[CrossValidatedBlend]
-) -> Bools:
-    """(n_methods, n_samples): the candidates' and then, cross-validated, the combiners'."""
-    combined = [each.held_out_predictions(validation_scores) for each in learned]
-    return np.asarray(
-        np.vstack([winners(validation_scores.scores), *combined]) == validation_scores.labels
-    )
-
-
-def accuracies(right: Bools, validation_scores: ValidationScores) -> Floats:
-    """(n_methods, 2), by METRICS."""
-    if not len(validation_scores.labels):
-        return np.full((len(right), len(METRICS)), np.nan)
-    weights = np.column_stack(
-        [sample_weights(validation_scores.labels, metric) for metric in METRICS]
-    )
-    return np.asarray(right @ weights)
-
-
-def pooled_shares(validating: Validating, span: slice) -> list[ValidationScores]:
-    """A bounded share of each realization's samples, taking each sample about equally often."""
-    realizations, n_rows = validating.finished.realizations, len(validating.samples.labels)
-    most = max_validation_rows(validating.finished.store.shared.identity.n_classes)
-    share, order = (
-        min(max(most // len(realizations), 1), n_rows),
-        random_stream(0, "pool").permutation(n_rows),
-    )
-    return [
-        validation_scores.where(np.roll(order, -place * share)[:share])
-        for place, validation_scores in enumerate(
-            validating.validation_scores(realizations[span]), span.start
-        )
-    ]
-
-
-def learn_pooled(
-    validating: Validating, name: str, *spans: list[ValidationScores]
-) -> dict[str, CrossValidatedBlend]:
-    finished, validation_scores = (
-        validating.finished,
-        ValidationScores.pooled([e for span in spans for e in span]),
-    )
-    return {
-        name: finished.combiners[name].cross_validate(
-            validation_scores, finished.setting_plan.members
-        )
-    }
+            yield self.samples.scored(scores, self.split.metric)
 
 
 @dataclass(frozen=True, eq=False)
 class Fusion:
-    """What was learned from the mean scores of `count` realizations."""
+    """What was learned from the mean scores of the first `count` realizations.
+
+    Attributes
+    ----------
+    blends
+        One for each of the split's `fusion_combiners`.
+    validation : (n_candidates + n_blends, 2)
+        The accuracies, by METRICS.
+    """
 
     count: int
     blends: list[Blend]
     validation: Floats
 
 
-def added(*scores: Floats) -> Floats:
-    return sum(scores, np.zeros(1))
-
-
-def summed_scores(validating: Validating, span: slice) -> Floats:
-    found = validating.validation_scores(validating.finished.realizations[span])
-    return sum((validation_scores.scores for validation_scores in found), np.zeros(1))
-
-
-def learn_fusion(validating: Validating, count: int, total: Floats) -> Fusion:
-    finished = validating.finished
-    validation_scores = validating.samples.scored(total / count, finished.metric)
-    learned = [
-        c.cross_validate(validation_scores, finished.setting_plan.members)
-        for c in finished.fusing.values()
-    ]
-    validation = accuracies(right_answers(validation_scores, learned), validation_scores)
-    return Fusion(count, [each.blend for each in learned], validation)
-
-
 @dataclass(frozen=True, eq=False)
-class Validated:
+class RealizationResult:
     """What was learned from one realization's validation scores.
 
-    blends : one for each combiner.
-    spreads : (n_candidates,), how far a candidate's scores typically lie apart within a sample.
-    validation : (n_methods, 2), by METRICS.
-    paths : (n_pairs, 101), the accuracy along each CROC path.
-    progress : for each boosting combiner, its (round, error, bound); for one realization only.
+    Attributes
+    ----------
+    blends
+        One for each combiner.
+    spreads : (n_candidates,)
+        How far a candidate's scores typically lie apart within a sample.
+    validation : (n_methods, 2)
+        The accuracies, by METRICS.
+    paths : (n_pairs, 101)
+        The accuracy along each CROC path.
+    progress
+        Each boosting combiner's (round, error, bound), for a split's first realization only.
     """
 
     realization: int
@@ -179,29 +126,140 @@ class Validated:
 
 
 def learn_realization(
-    validating: Validating, realization: int, pooled: dict[str, CrossValidatedBlend]
-) -> tuple[Validated, Bools]:
-    """`pooled` has the split's pooled blends. Also returns where each method is right."""
-    finished, (validation_scores,) = (
-        validating.finished,
-        validating.validation_scores([realization]),
-    )
-    members, traced = finished.setting_plan.members, realization == finished.realizations[0]
+    inputs: ValidationInput, realization: int, pooled: dict[str, CrossValidatedBlend]
+) -> tuple[RealizationResult, Bools]:
+    """Learn every combiner's blend for one realization, and measure all methods.
+
+    Parameters
+    ----------
+    inputs, realization
+        The split, and the number of one of its realizations.
+    pooled
+        The blends that were learned once for all the split's realizations, by combiner.
+
+    Returns
+    -------
+    result
+        The blends and their figures.
+    is_right : (n_methods, n_samples)
+        Whether each method is right on each validation sample.
+    """
+    split = inputs.split
+    members = split.setting_plan.members
+    (validation,) = inputs.read_scores([realization])
     learned = [
-        pooled[name] if name in pooled else combiner.cross_validate(validation_scores, members)
-        for name, combiner in finished.combiners.items()
+        pooled[name] if name in pooled else combiner.cross_validate(validation, members)
+        for name, combiner in split.combiners.items()
     ]
-    pairs, n_rows = pairs_of(members), len(validation_scores.labels)
-    paths = np.full((len(pairs), len(GRID)), np.nan)
-    if n_rows and len(pairs):
-        paths = grid_counts(validation_scores.scores, validation_scores.labels, pairs) / n_rows
-    progress = {
-        name: combiner.progress(validation_scores, members)
-        for name, combiner in finished.combiners.items()
-        if traced and isinstance(combiner, CRBoost) and name not in pooled
-    }
-    right, blends = right_answers(validation_scores, learned), [each.blend for each in learned]
-    some = validation_scores.scores[evenly_spaced(n_rows, SPREAD_ROWS)].astype(float)
-    spreads = some.std(axis=2).mean(axis=0) if n_rows else np.ones(len(members))
-    validation = accuracies(right, validation_scores)
-    return Validated(realization, blends, spreads, validation, paths, progress), right
+    progress = {}
+    if realization == split.realizations[0]:
+        for name, combiner in split.combiners.items():
+            if isinstance(combiner, CRBoost) and name not in pooled:
+                progress[name] = combiner.progress(validation, members)
+    is_right = _is_right(validation, learned)
+    result = RealizationResult(
+        realization=realization,
+        blends=[outcome.blend for outcome in learned],
+        spreads=_spreads(validation.scores),
+        validation=_accuracies(is_right, validation),
+        paths=_croc_paths(validation, pairs_of(members)),
+        progress=progress,
+    )
+    return result, is_right
+
+
+def _is_right(validation: ValidationScores, learned: Sequence[CrossValidatedBlend]) -> Bools:
+    """Return whether each candidate, and each cross-validated blend, is right on each sample."""
+    of_blends = [outcome.held_out_predictions(validation) for outcome in learned]
+    return np.asarray(np.vstack([winners(validation.scores), *of_blends]) == validation.labels)
+
+
+def _accuracies(is_right: Bools, validation: ValidationScores) -> Floats:
+    """Return the (n_methods, 2) accuracies by METRICS, which are NaN if there is no sample."""
+    if not len(validation.labels):
+        return np.full((len(is_right), len(METRICS)), np.nan)
+    weights = np.column_stack([sample_weights(validation.labels, metric) for metric in METRICS])
+    return np.asarray(is_right @ weights)
+
+
+def _spreads(scores: Floats) -> Floats:
+    """Return the standard deviation of each candidate's scores within a sample, on average."""
+    n_samples, n_candidates, _ = scores.shape
+    if not n_samples:
+        return np.ones(n_candidates)
+    subset = scores[evenly_spaced(n_samples, SPREAD_ROWS)].astype(float)
+    return np.asarray(subset.std(axis=2).mean(axis=0))
+
+
+def _croc_paths(validation: ValidationScores, pairs: Ints) -> Floats:
+    n_samples = len(validation.labels)
+    if not n_samples or not len(pairs):
+        return np.full((len(pairs), len(GRID)), np.nan)
+    return grid_counts(validation.scores, validation.labels, pairs) / n_samples
+
+
+def pooled_shares(inputs: ValidationInput, span: slice) -> list[ValidationScores]:
+    """Return a share of the samples of `inputs` under each realization in `span`, for pooling.
+
+    The shares of all realizations together are of bounded size, and take each sample about
+    equally often.
+    """
+    realizations = inputs.split.realizations
+    n_rows = len(inputs.samples.labels)
+    max_rows = max_validation_rows(inputs.split.store.shared.identity.n_classes)
+    share = min(max(max_rows // len(realizations), 1), n_rows)
+    order = random_stream(0, "pool").permutation(n_rows)
+    return [
+        validation.where(np.roll(order, -index * share)[:share])
+        for index, validation in enumerate(inputs.read_scores(realizations[span]), span.start)
+    ]
+
+
+def learn_pooled(
+    inputs: ValidationInput, name: str, *spans: list[ValidationScores]
+) -> dict[str, CrossValidatedBlend]:
+    """Learn one blend for all of a split's realizations, and return it under its combiner's name.
+
+    Parameters
+    ----------
+    inputs, name
+        The split, and the spelling of one of its combiners.
+    *spans
+        What `pooled_shares` returned for each span.
+    """
+    split = inputs.split
+    validation = ValidationScores.pooled([share for span in spans for share in span])
+    return {name: split.combiners[name].cross_validate(validation, split.setting_plan.members)}
+
+
+def summed_scores(inputs: ValidationInput, span: slice) -> Floats:
+    """Return the validation scores of `inputs`, summed over the realizations in `span`."""
+    validations = inputs.read_scores(inputs.split.realizations[span])
+    return sum((validation.scores for validation in validations), np.zeros(1))
+
+
+def add_scores(*scores: Floats) -> Floats:
+    """Return the sum of several arrays of `scores`, in double precision."""
+    return sum(scores, np.zeros(1))
+
+
+def learn_fusion(inputs: ValidationInput, count: int, total: Floats) -> Fusion:
+    """Return the blend and the accuracies of several realizations' mean scores.
+
+    Parameters
+    ----------
+    inputs
+        The split.
+    count
+        How many realizations are fused.
+    total : (n_samples, n_candidates, n_classes)
+        The sum of their validation scores.
+    """
+    split = inputs.split
+    validation = inputs.samples.scored(total / count, split.metric)
+    learned = [
+        combiner.cross_validate(validation, split.setting_plan.members)
+        for combiner in split.fusion_combiners.values()
+    ]
+    accuracies = _accuracies(_is_right(validation, learned), validation)
+    return Fusion(count, [outcome.blend for outcome in learned], accuracies)

@@ -16,11 +16,9 @@ from crdask.parallel.local import LocalEngine
 from crdask.parallel.progress import progress_bar, stage, timed
 from crdask.parallel.start import start_engine
 from crdask.pipeline.block_status import BlockStatus, State, read_block_status, read_history
-from crdask.pipeline.reduce.completed_blocks import check_combiners
+from crdask.pipeline.reduce.checks import check_combiners, check_named, check_positive
 from crdask.pipeline.reduce.job import Reducer, Report
-from crdask.pipeline.reduce.writers.diagnosis import check_positive
 from crdask.pipeline.reduce.writers.output_files import check_outputs
-from crdask.pipeline.reduce.writers.paper import check_named
 from crdask.pipeline.resolved import Resolved
 from crdask.pipeline.sweep.graph import Share, plan_shares, waves_of
 from crdask.pipeline.sweep.ingest import IngestedData

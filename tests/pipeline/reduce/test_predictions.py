@@ -13,7 +13,7 @@ from synthetic import subspace_data
 
 import crdask
 from crdask.errors import InputError
-from crdask.pipeline.reduce.writers import diagnosis
+from crdask.pipeline.reduce.writers import prediction_counts
 
 CANDIDATES = ["nsc:rank=2", "ridge:eps=0.1"]
 ODD = np.array(["=1+1", 'a,"b"', "NA", "Ünï"])
@@ -225,8 +225,13 @@ def test_a_wrong_label_leads_the_mistakes(tmp_path):
 
 
 def test_of_too_many_rows_the_rare_class_is_kept_whole(many, tmp_path, monkeypatch):
-    monkeypatch.setattr(diagnosis, "KEPT_PROBABILITIES", 4 * 205)
-    assert diagnosis.kept_shares(np.array([400, 5, 0, 200]), 4).tolist() == [0.25, 1, 1, 0.5]
+    monkeypatch.setattr(prediction_counts, "KEPT_PROBABILITIES", 4 * 205)
+    assert prediction_counts.kept_shares(np.array([400, 5, 0, 200]), 4).tolist() == [
+        0.25,
+        1,
+        1,
+        0.5,
+    ]
     whole = many[1].table("classes")
     part = crdask.reduce(many[1].path, out=tmp_path, quiet=True).table("classes")
     assert part["f1"].tolist() == whole["f1"].tolist()

@@ -18,7 +18,10 @@ COMPARISON = "comparison.csv"
 
 
 def own_outputs(folder: Folder, overwrite: bool) -> OwnFiles:
-    """Return the folder's outputs. Before there was a journal, the summary alone listed them."""
+    """Return the outputs in `folder`, which may replace the user's files if `overwrite` is set.
+
+    Before there was a journal, the summary alone listed the outputs.
+    """
     summary = read_summary(folder)
     return OwnFiles(folder, overwrite, summary.get("files", {}) if summary else {})
 
@@ -32,21 +35,32 @@ def check_outputs(
 ) -> None:
     """Refuse a job that would replace an output that the user has edited.
 
-    The last three parameters are the job's flags, which say what it writes beside its tables.
+    Parameters
+    ----------
+    folder, overwrite
+        Where the outputs go, and whether the user's files there may be replaced.
+    report, importance, compare
+        The job's flags that say what it writes beside its tables.
     """
-    optional = {IMPORTANCE: importance, COMPARISON: bool(compare)}
-    optional[PREDICTIONS] = _begins_as_predictions(folder)
+    optional = {
+        IMPORTANCE: importance,
+        COMPARISON: bool(compare),
+        PREDICTIONS: _begins_as_predictions(folder),
+    }
 
     def is_written(name: str) -> bool:
         return optional.get(name, report or name.endswith(".csv"))
 
-    own = own_outputs(folder, overwrite)
-    own.check(filter(is_written, sorted(own.hashes)))
+    outputs = own_outputs(folder, overwrite)
+    outputs.check(filter(is_written, sorted(outputs.hashes)))
     check_summary(folder, overwrite)
 
 
 def _begins_as_predictions(folder: Folder) -> bool:
-    """Users give their own files this name too. One with other columns is no edited output."""
+    """Return whether the folder's `predictions.csv` has the reducer's header.
+
+    Users give their own files this name too, and one with other columns is no edited output.
+    """
     if not folder.is_file(PREDICTIONS):
         return False
     with folder.open(PREDICTIONS) as stream:
@@ -54,7 +68,7 @@ def _begins_as_predictions(folder: Folder) -> bool:
 
 
 def check_summary(folder: Folder, overwrite: bool) -> None:
-    """Refuse to replace a `summary.json` that is not as crdask wrote it."""
+    """Refuse to replace an edited or foreign `summary.json` in `folder`, unless `overwrite`."""
     if not overwrite and folder.get(SUMMARY) and _unedited_summary(folder) is None:
         raise would_lose(f"{folder / SUMMARY} exists, and is not as crdask wrote it")
 
@@ -65,40 +79,44 @@ def _unedited_summary(folder: Folder) -> RunSummary | None:
 
 
 def check_other_folder(folder: Folder, overwrite: bool) -> None:
-    """Refuse a `reduce --out` that holds a run, or other files and no reducer's outputs."""
+    """Refuse a `folder` for `reduce --out` that holds a run.
+
+    Unless `overwrite` is set, also refuse one that holds other files and no reducer's outputs.
+    """
     if STORE in folder.children():
         raise InputError(f"{folder} holds another run; give --out a new or empty folder")
     was_reduced_into = folder.is_file(JOURNAL) or read_summary(folder) or is_chosen(folder)
-    if (others := folder.holds_others_files()) and not (was_reduced_into or overwrite):
+    others = folder.holds_others_files()
+    if others and not (was_reduced_into or overwrite):
         raise InputError(
             f"{folder} holds other files ({others[0]}); give --out a new or empty folder, or "
             "write among them with --overwrite"
         )
 
 
-def up_to_date(own: OwnFiles, key: str) -> RunSummary | None:
-    """Return the summary, if the outputs were reduced from these very blocks and are whole."""
-    summary = _unedited_summary(own.folder)
+def up_to_date(outputs: OwnFiles, key: str) -> RunSummary | None:
+    """Return the summary if `outputs` are intact and were reduced under `key`, or else None."""
+    summary = _unedited_summary(outputs.folder)
     if summary is None or summary.get("key") != key:
         return None
-    whole = all(own.has_hash(*each) for each in summary["files"].items())
-    return summary if whole and is_chosen(own.folder) else None
+    is_intact = all(outputs.has_hash(name, digest) for name, digest in summary["files"].items())
+    return summary if is_intact and is_chosen(outputs.folder) else None
 
 
 def left_alone(folder: Folder, name: str) -> str:
-    """Return the warning for a file of the user's that has an output's name."""
+    """Return the warning for a file of the user's in `folder` that has an output's `name`."""
     return (
         f"{folder / name} was not written by crdask, so it was not replaced; move it and reduce "
         "again, or replace it with --overwrite."
     )
 
 
-def write_outputs(own: OwnFiles, files: Mapping[str, bytes]) -> dict[str, str]:
-    """Write the files whose place no file of the user's has taken, and return their hashes."""
-    free = {}
+def write_outputs(outputs: OwnFiles, files: Mapping[str, bytes]) -> dict[str, str]:
+    """Write among `outputs` the `files` that replace no user's file, and return their hashes."""
+    replaceable = {}
     for name, content in files.items():
-        if own.may_replace(name) or own.has_hash(name, content_hash(content)):
-            free[name] = content
+        if outputs.may_replace(name) or outputs.has_hash(name, content_hash(content)):
+            replaceable[name] = content
         else:
-            log.warning(left_alone(own.folder, name))
-    return own.write(free)
+            log.warning(left_alone(outputs.folder, name))
+    return outputs.write(replaceable)

@@ -1,10 +1,11 @@
-"""`predictions.csv`: what each test sample was called. Workers write its text, block by block."""
+"""`predictions.csv`, the label of each test sample. Workers write its text, block by block."""
 
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from crdask.store.run.store import RunStore
 
 PREDICTIONS = "predictions.csv"
 COLUMNS = ("resample", "realization", "row", "id", "true", "label", "confidence")
-MOST_AT_ONCE = 16  # blocks, of up to 2 MB of text; more workers would only wait for the one writer
+MAX_BLOCKS_AT_ONCE = 16  # of up to 2 MB of text; more workers would only wait for the one writer
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +39,20 @@ class SplitModel:
     blend: Blend
 
     def open(self) -> SplitScores:
+        """Return a reader of these candidates' stored scores, in this process."""
         return SplitScores(self.store.open(), self.setting_plan, self.resample)
 
 
 @dataclass(frozen=True, eq=False)
 class PredictionBlock:
-    """Test samples, by their numbers in the store, with their labels.
+    """A block of test samples, with the model that is to label them.
 
-    is_new : whether each is new to the model; None if all of the run's test samples are.
+    Attributes
+    ----------
+    samples, labels
+        The samples' numbers in the store, and their true labels.
+    is_new
+        Whether each sample is new to the model, or None if all of the run's test samples are.
     """
 
     model: SplitModel
@@ -56,8 +63,8 @@ class PredictionBlock:
 
 
 @dataclass(frozen=True, eq=False)
-class Predicted:
-    """`probabilities` are the very numbers that `text` spells."""
+class PredictedRows:
+    """A block's predictions, and their lines of the file, which spell exactly these numbers."""
 
     labels: Ints
     probabilities: Floats
@@ -65,91 +72,118 @@ class Predicted:
 
 
 def csv_pieces(
-    picks: Sequence[Pick], engine: Engine, take: Callable[[PredictionBlock, Predicted], None]
+    picks: Sequence[Pick], engine: Engine, take: Callable[[PredictionBlock, PredictedRows], None]
 ) -> Iterator[bytes]:
-    """The file in order. Each block's predictions that the figures count also go to `take`."""
-    models = list(map(_split_model, picks))
-    metric, identity = picks[0].split.finished.metric, models[0].store.shared.identity
-    classes = (f"p_{name}" for name in identity.names[: identity.n_classes])
-    marks_new = any(pick.split.n_test < pick.split.n_scored for pick in picks)
-    columns = [*COLUMNS, "new"] if marks_new else COLUMNS
-    yield csv_bytes(pd.DataFrame(columns=[*columns, *classes]))
-    models = engine.map(partial(_calibrated, metric), models)
-    blocks = (block for model in models for block in _blocks(model, marks_new))
-    at_once = min(2 * engine.n_threads, MOST_AT_ONCE)
-    while some := list(islice(blocks, at_once)):
-        for block, predicted in zip(some, engine.map(_predict, some), strict=True):
-            take(*_counted(block, predicted))
+    """Yield the content of `predictions.csv`, in order.
+
+    Parameters
+    ----------
+    picks
+        The method that each split chose.
+    engine
+        What runs the tasks.
+    take
+        Called with each block and its predictions, without the samples that the figures leave out.
+    """
+    models = [_split_model(pick) for pick in picks]
+    identity = models[0].store.shared.identity
+    has_new_column = any(pick.split.n_test < pick.split.n_scored for pick in picks)
+    columns = list(COLUMNS)
+    if has_new_column:
+        columns.append("new")
+    columns += [f"p_{name}" for name in identity.names[: identity.n_classes]]
+    yield csv_bytes(pd.DataFrame(columns=columns))
+
+    models = engine.map(partial(_calibrated, picks[0].split.completed.metric), models)
+    blocks = (block for model in models for block in _blocks(model, has_new_column))
+    batch_size = min(2 * engine.n_threads, MAX_BLOCKS_AT_ONCE)
+    while batch := list(islice(blocks, batch_size)):
+        for block, predicted in zip(batch, engine.map(_predict, batch), strict=True):
+            take(*_only_new(block, predicted))
             yield predicted.text
 
 
 def _split_model(pick: Pick) -> SplitModel:
-    finished, validated = pick.split.finished, pick.split.validated[pick.best_phi]
-    entries = finished.setting_plan.candidates
-    if pick.method < len(entries):
-        blend = Blend.single(pick.method, len(entries))
+    split = pick.split.completed
+    result = pick.split.by_realization[pick.best_phi]
+    candidates = split.setting_plan.candidates
+    if pick.method < len(candidates):
+        blend = Blend.single(pick.method, len(candidates))
     else:
-        blend = validated.blends[pick.method - len(entries)]
+        blend = result.blends[pick.method - len(candidates)]
     used = np.flatnonzero(blend.weights)
-    setting_plan = finished.setting_plan.with_candidates([entries[place] for place in used])
+    setting_plan = split.setting_plan.with_candidates([candidates[index] for index in used])
     blend = replace(blend, weights=blend.weights[used])
-    return SplitModel(finished.store, setting_plan, finished.resample, validated.realization, blend)
+    return SplitModel(split.store, setting_plan, split.resample, result.realization, blend)
 
 
 def _calibrated(metric: Metric, model: SplitModel) -> SplitModel:
-    (validation_scores,) = model.open().validation_scores([model.realization], metric)
-    return replace(model, blend=calibrated(model.blend, validation_scores))
+    (validation,) = model.open().validation_scores([model.realization], metric)
+    return replace(model, blend=calibrated(model.blend, validation))
 
 
-def _blocks(model: SplitModel, marks_new: bool) -> Iterator[PredictionBlock]:
+def _blocks(model: SplitModel, has_new_column: bool) -> Iterator[PredictionBlock]:
     stored = model.open()
     samples = stored.split.rows("test").astype(np.int32)
-    labels = stored.store.labels()[samples].astype(
-        np.min_scalar_type(len(stored.store.identity.names))
-    )
+    label_type = np.min_scalar_type(len(stored.store.identity.names))
+    labels = stored.store.labels()[samples].astype(label_type)
     is_counted = stored.is_counted
-    for number, part in enumerate(stored.blocks("test")):
-        is_new = is_counted[part] if marks_new else None
-        yield PredictionBlock(model, number, samples[part], labels[part], is_new)
+    for number, rows in enumerate(stored.blocks("test")):
+        is_new = is_counted[rows] if has_new_column else None
+        yield PredictionBlock(model, number, samples[rows], labels[rows], is_new)
 
 
-def _counted(block: PredictionBlock, predicted: Predicted) -> tuple[PredictionBlock, Predicted]:
+def _only_new(
+    block: PredictionBlock, predicted: PredictedRows
+) -> tuple[PredictionBlock, PredictedRows]:
     """Return the block and its predictions without the samples that are not new to the model."""
-    if (new := block.is_new) is None:
+    is_new = block.is_new
+    if is_new is None:
         return block, predicted
     return (
-        replace(block, samples=block.samples[new], labels=block.labels[new], is_new=None),
-        replace(
-            predicted, labels=predicted.labels[new], probabilities=predicted.probabilities[new]
-        ),
+        replace(block, samples=block.samples[is_new], labels=block.labels[is_new], is_new=None),
+        PredictedRows(predicted.labels[is_new], predicted.probabilities[is_new], predicted.text),
     )
 
 
-def _predict(block: PredictionBlock) -> Predicted:
-    model, stored = block.model, block.model.open()
+def _predict(block: PredictionBlock) -> PredictedRows:
+    """Blend a block's stored scores, and format its lines. This is a worker's task."""
+    model = block.model
+    stored = model.open()
     scores = stored.read("test", model.realization, block.number)
     labels = model.blend.predict(scores).astype(block.labels.dtype)
     probabilities = model.blend.probabilities(scores).astype(np.float32)
     names = np.array([as_text(name) for name in stored.store.identity.names], object)
     columns = [
-        *(np.full(len(labels), each) for each in (model.resample, model.realization)),
+        np.full(len(labels), model.resample),
+        np.full(len(labels), model.realization),
         *rows_and_ids(stored.store, block.samples),
         names.take(block.labels),
         names.take(labels),
         probabilities.max(axis=1),
-        *([] if block.is_new is None else [block.is_new]),
-        *np.ascontiguousarray(probabilities.T),
     ]
-    text, options = io.BytesIO(), pa.csv.WriteOptions(include_header=False)
+    if block.is_new is not None:
+        columns.append(block.is_new)
+    columns.extend(np.ascontiguousarray(probabilities.T))
+    return PredictedRows(labels, probabilities, _csv_lines(columns))
+
+
+def _csv_lines(columns: Sequence[Any]) -> bytes:
     pool = pa.system_memory_pool()  # Arrow's own would keep tens of megabytes for each thread
-    table = pa.table({str(at): pa.array(each, memory_pool=pool) for at, each in enumerate(columns)})
-    pa.csv.write_csv(table, text, options, pool)
-    return Predicted(labels, probabilities, text.getvalue())
+    arrays = [pa.array(column, memory_pool=pool) for column in columns]
+    table = pa.table({str(index): array for index, array in enumerate(arrays)})
+    text = io.BytesIO()
+    pa.csv.write_csv(table, text, pa.csv.WriteOptions(include_header=False), pool)
+    return text.getvalue()
 
 
 def rows_and_ids(store: RunStore, samples: Ints) -> tuple[Ints, Ints | list[str]]:
-    """Each of these ascending samples' place in its own file, which is its ID if it has none."""
-    rows = np.concatenate([samples[:0], *(own for _, own in store.by_file(samples))])
-    if (ids := store.ids(samples)) is None:
+    """Return the row in its own file, and the ID, of each of the ascending `samples` in `store`.
+
+    A sample with no ID has its row as its ID.
+    """
+    rows = np.concatenate([samples[:0], *(in_file for _, in_file in store.by_file(samples))])
+    ids = store.ids(samples)
+    if ids is None:
         return rows, rows
-    return rows, [as_text(each) or str(row) for each, row in zip(ids.tolist(), rows, strict=True)]
+    return rows, [as_text(text) or str(row) for text, row in zip(ids.tolist(), rows, strict=True)]

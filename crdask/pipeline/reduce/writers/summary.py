@@ -92,12 +92,14 @@ def versions() -> dict[str, str]:
 def _headline(condition: Reduction) -> Headline:
     """Return one condition's headline. Its test figures are of each split's own choice."""
     setting = condition.chosen
-    picks = condition.own_choices
+    picks = condition.choices_by_split
     accuracy = setting.accuracy(picks)
     gain = setting.difference(picks)
     by_split = [pick.split.terms[:, pick.method].mean(axis=0) for pick in picks]
     plain, balanced = np.mean(by_split, axis=0)
-    best_phi = [pick.split.terms[pick.best_phi, pick.method, pick.split.aim] for pick in picks]
+    best_phi = [
+        pick.split.terms[pick.best_phi, pick.method, pick.split.metric_index] for pick in picks
+    ]
     return {
         "condition": setting.condition,
         "setting": setting.columns,
@@ -127,7 +129,7 @@ def _headline(condition: Reduction) -> Headline:
 
 
 def _figures(setting: SettingResult, method: int) -> MethodFigures:
-    by_split = [split.terms[:, method, split.aim].mean() for split in setting.splits]
+    by_split = [split.terms[:, method, split.metric_index].mean() for split in setting.splits]
     return {
         "method": setting.methods[method],
         "validation": json_number(setting.validation[method]),
@@ -137,19 +139,19 @@ def _figures(setting: SettingResult, method: int) -> MethodFigures:
 
 def _split_choice(pick: Pick) -> SplitChoice:
     split = pick.split
-    finished = split.finished
+    completed = split.completed
     return {
-        "resample": finished.resample,
-        "setting": SettingResult(finished.store.shared, [split]).columns,
-        "method": finished.methods[pick.method],
-        "realization": finished.realizations[pick.best_phi],
-        "test": rounded(split.test[pick.best_phi, pick.method, split.aim]),
+        "resample": completed.resample,
+        "setting": SettingResult(completed.store.shared, [split]).columns,
+        "method": completed.methods[pick.method],
+        "realization": completed.realizations[pick.best_phi],
+        "test": rounded(split.test[pick.best_phi, pick.method, split.metric_index]),
     }
 
 
 def _fixed_across_draws(setting: SettingResult) -> str | None:
     """Name what every draw has in common, whose effect the interval therefore cannot include."""
-    several_phi = any(len(split.validated) > 1 for split in setting.splits)
+    several_phi = any(len(split.by_realization) > 1 for split in setting.splits)
     if not setting.design.training_varies:
         return "training set" if several_phi else "trained model"
     return "Φ" if setting.setting_plan.setting.random and not several_phi else None
@@ -177,12 +179,12 @@ def _not_new(picks: Sequence[Pick]) -> NotNew | None:
     if not any(counts):
         return None
     totals = np.sum(sizes, axis=1, keepdims=True)
-    is_balanced = picks[0].split.finished.metric == "balanced"
+    is_balanced = picks[0].split.completed.metric == "balanced"
     weights = balanced_over_splits(np.array(sizes)) if is_balanced else 1 / totals
     hits = []
     for pick in picks:
         all_hits = pick.split.tally.class_hits + pick.split.tally.uncounted_hits
-        hits.append(all_hits[pick.method] / len(pick.split.validated))
+        hits.append(all_hits[pick.method] / len(pick.split.by_realization))
     return {
         "count": math.ceil(np.mean(counts)),
         "of": math.ceil(totals.mean()),

@@ -1,5 +1,10 @@
-"""A reduction as tables. Every table begins with the columns of the setting."""
+"""A reduction as tables. Every table begins with the columns of the setting.
 
+Each table has a function that yields its rows for one setting, in batches. A batch maps each
+column's name to its values, or to one value that all the batch's rows share.
+"""
+
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,202 +16,286 @@ from crdask.combine.croc import CROC, GRID, pairs_of
 from crdask.outputs.csv_files import as_text
 from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, SplitResult, kappa_of
 
-Row = dict[str, Any]
-Part = Callable[[SettingResult], Iterator[Row]]
+Rows = dict[str, Any]
 
-SINGLE_PATHS = 10
+MAX_SINGLE_PATHS = 10
 FIGURES = ("accuracy", "balanced_accuracy", "balanced_term")
 
 
-def _accuracies(validation: Floats, test: Floats) -> Row:
-    """From arrays whose last axis runs over METRICS and, for a split's test, its term."""
-    return {
-        f"{role}_{name}": column.ravel().round(12)
-        for role, found in (("validation", validation), ("test", test))
-        for name, column in zip(FIGURES, np.moveaxis(found, -1, 0), strict=False)
+def tables_of(reduction: Reduction) -> dict[str, pd.DataFrame]:
+    """Return the tables of `reduction` by name. One with no rows has only the setting's columns."""
+    makers: dict[str, Callable[[SettingResult], Iterator[Rows]]] = {
+        "results": _results,
+        "methods": _methods,
+        "recalls": _recalls,
+        "paths": _paths,
+        "single_paths": _single_paths,
+        "weights": _weights,
+        "best_phi": _best_phi,
+        "fusion": _fusion,
+        "boosting": _boosting,
+        "confusion": _confusion,
     }
+    tables = {}
+    for name, make_rows in makers.items():
+        settings = [reduction.chosen] if name == "confusion" else reduction.settings
+        frames = [_frame(setting, rows) for setting in settings for rows in make_rows(setting)]
+        if frames:
+            tables[name] = pd.concat(frames, ignore_index=True)
+        else:
+            tables[name] = pd.DataFrame(columns=list(reduction.chosen.columns))
+    return tables
 
 
-def _lambdas(split: SplitResult) -> Floats:
-    """(n_realizations, n_methods): CROC's weight on its collaborative candidate, else NaN."""
-    finished, members = split.finished, split.finished.setting_plan.members
-    collaborative = np.array([member.approach == "collaborative" for member in members])
-    found = np.full(split.test.shape[:2], np.nan)
-    for place, combiner in enumerate(finished.combiners.values()):
-        if isinstance(combiner, CROC):
-            weights = np.array([each.blends[place].weights for each in split.validated])
-            found[:, len(members) + place] = weights @ collaborative
-    return found
+def _frame(setting: SettingResult, rows: Rows) -> pd.DataFrame:
+    """Return rows between the setting's columns and the `view` of their candidate or method."""
+    names = next(rows[key] for key in ("candidate", "subspace", "method") if key in rows)
+    views = setting.views
+    view = views[names] if isinstance(names, str) else [views[name] for name in names]
+    return pd.DataFrame(setting.columns | rows | {"view": view})
 
 
-def results(setting: SettingResult) -> Iterator[Row]:
+def comparison(reduction: Reduction, first: str, second: str) -> pd.DataFrame:
+    """Return the paired test of two methods, with a row for each setting that has both.
+
+    Parameters
+    ----------
+    reduction
+        The results, after the test scores have been tallied.
+    first, second
+        The methods' spellings. The difference is the first's figure minus the second's.
+    """
+    rows = []
+    for setting in reduction.settings:
+        if {first, second} <= set(setting.methods):
+            picks = setting.picks(setting.methods.index(first), setting.methods.index(second))
+            difference = setting.difference(picks)
+            low, high = difference.interval()
+            rows.append(
+                {
+                    **setting.columns,
+                    "first": first,
+                    "second": second,
+                    "difference": difference.mean,
+                    "low": low,
+                    "high": high,
+                    "p_value": difference.p_value(),
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def _accuracy_columns(validation: Floats, test: Floats) -> Rows:
+    """Return a column for each figure, from arrays whose last axis has the first few FIGURES."""
+    columns = {}
+    for role, figures in (("validation", validation), ("test", test)):
+        for name, column in zip(FIGURES, np.moveaxis(figures, -1, 0), strict=False):
+            columns[f"{role}_{name}"] = column.ravel().round(12)
+    return columns
+
+
+def _results(setting: SettingResult) -> Iterator[Rows]:
+    """Yield a row for each split, realization and method."""
+    counts = setting.setting_plan.split.counts
     for split in setting.splits:
-        finished, counts = split.finished, setting.setting_plan.split.counts
         yield {
-            "resample": finished.resample,
-            "realization": np.repeat(finished.realizations, len(setting.methods)),
-            "method": setting.methods * len(finished.realizations),
-            **_accuracies(split.validation, split.test),
-            "lambda": _lambdas(split).ravel(),
-            **{f"n_{role}": counts[role][finished.resample] for role in ("train", "validation")},
+            "resample": split.resample,
+            "realization": np.repeat(split.realizations, len(setting.methods)),
+            "method": setting.methods * len(split.realizations),
+            **_accuracy_columns(split.validation, split.test),
+            "lambda": _croc_lambdas(split).ravel(),
+            "n_train": counts["train"][split.resample],
+            "n_validation": counts["validation"][split.resample],
             "n_test": split.n_test,
         }
 
 
-def _spread(values: Floats) -> Floats:
-    return np.asarray(
-        values.std(axis=0, ddof=1) if len(values) > 1 else np.full(values.shape[1:], np.nan)
-    )
+def _croc_lambdas(split: SplitResult) -> Floats:
+    """Return CROC's weight on its collaborative candidate, or NaN, by realization and method."""
+    members = split.completed.setting_plan.members
+    is_collaborative = np.array([member.approach == "collaborative" for member in members])
+    lambdas = np.full(split.test.shape[:2], np.nan)
+    for index, combiner in enumerate(split.completed.combiners.values()):
+        if isinstance(combiner, CROC):
+            weights = np.array([result.blends[index].weights for result in split.by_realization])
+            lambdas[:, len(members) + index] = weights @ is_collaborative
+    return lambdas
 
 
-def _recalls(setting: SettingResult) -> tuple[Ints, Floats]:
-    """The labels that are tested, and each method's accuracy on each."""
+def _methods(setting: SettingResult) -> Iterator[Rows]:
+    """Yield a row for each method, with its means over splits and realizations."""
+    splits = setting.splits
+    metric = splits[0].metric_index
+    by_split = np.array([split.terms.mean(axis=0) for split in splits])
+    by_draw = np.vstack([split.test[..., metric] for split in splits])
+    validation = np.mean([split.validation.mean(axis=0) for split in splits], axis=0)
+    picks_by_method = [setting.picks(method) for method in range(len(setting.methods))]
+    intervals = np.array([setting.accuracy(picks).interval() for picks in picks_by_method])
+    intervals = intervals.round(10)  # the last digits depend on the order in which blocks arrive
+    _, recalls = _class_recalls(setting)
+    split_spread = _standard_deviation(setting.levelled(by_split[..., metric]))
+    yield {
+        "method": setting.methods,
+        "kind": setting.kinds,
+        **_accuracy_columns(validation, by_split.mean(axis=0)),
+        "test_worst_recall": recalls.min(axis=1),
+        "test_kappa": [kappa_of(picks) for picks in picks_by_method],
+        "std": _standard_deviation(by_draw),
+        "split_standard_error": split_spread / np.sqrt(len(splits)),
+        "low": intervals[:, 0],
+        "high": intervals[:, 1],
+        "n_resamples": len(splits),
+        "n_draws": len(by_draw),
+    }
+
+
+def _standard_deviation(values: Floats) -> Floats:
+    """Return the sample standard deviation along the first axis, or NaN if that has one entry."""
+    if len(values) == 1:
+        return np.full(values.shape[1:], np.nan)
+    return np.asarray(values.std(axis=0, ddof=1))
+
+
+def _class_recalls(setting: SettingResult) -> tuple[Ints, Floats]:
+    """Return the labels that are tested, and the (n_methods, n_tested) accuracies on them."""
     tested = np.flatnonzero(setting.class_sizes)
     return tested, setting.class_hits[:, tested] / setting.class_sizes[tested]
 
 
-def methods(setting: SettingResult) -> Iterator[Row]:
-    splits, aim = setting.splits, setting.splits[0].aim
-    by_split = np.array([split.terms.mean(axis=0) for split in splits])
-    validation = np.mean([split.validation.mean(axis=0) for split in splits], axis=0)
-    places = range(len(setting.methods))
-    intervals = np.array([setting.accuracy(setting.picks(place)).interval() for place in places])
-    intervals = intervals.round(10)  # the last digits depend on the order in which blocks arrive
-    yield {
-        "method": setting.methods,
-        "kind": setting.kinds,
-        **_accuracies(validation, by_split.mean(axis=0)),
-        "test_worst_recall": _recalls(setting)[1].min(axis=1),
-        "test_kappa": [kappa_of(setting.picks(place)) for place in places],
-        "std": _spread(np.vstack([split.test[..., aim] for split in splits])),
-        "split_standard_error": _spread(setting.levelled(by_split[..., aim]))
-        / np.sqrt(len(splits)),
-        "low": intervals[:, 0],
-        "high": intervals[:, 1],
-        "n_resamples": len(splits),
-        "n_draws": sum(len(split.validated) for split in splits),
-    }
-
-
-def recalls(setting: SettingResult) -> Iterator[Row]:
-    """Each method on each class. The sizes are the first split's."""
-    (tested, found), names = _recalls(setting), setting.store.identity.names
-    first = setting.splits[0]
-    trained = setting.store.labels()[first.stored.split.rows("train")]
-    by_class: Row = {
+def _recalls(setting: SettingResult) -> Iterator[Rows]:
+    """Yield a row for each method and tested class. The sizes are those of the first split."""
+    tested, recalls = _class_recalls(setting)
+    names = setting.store.identity.names
+    first_split = setting.splits[0]
+    train_labels = setting.store.labels()[first_split.stored.split.rows("train")]
+    by_class: Rows = {
         "class": [as_text(names[label]) for label in tested],
         "class_index": tested,
-        "n_train": np.bincount(trained, minlength=len(names))[tested],
-        "n_test": first.test_sizes[tested],
+        "n_train": np.bincount(train_labels, minlength=len(names))[tested],
+        "n_test": first_split.test_sizes[tested],
     }
     yield {
         "method": [method for method in setting.methods for _ in tested],
-        **{key: np.tile(values, len(found)) for key, values in by_class.items()},
-        "test_recall": found.ravel().round(12),
+        **{key: np.tile(values, len(recalls)) for key, values in by_class.items()},
+        "test_recall": recalls.ravel().round(12),
     }
 
 
-def paths(setting: SettingResult) -> Iterator[Row]:
+def _paths(setting: SettingResult) -> Iterator[Rows]:
+    """Yield the mean accuracy along the CROC path of each pair, in validation and in test."""
     pairs = pairs_of(setting.setting_plan.members)
     spellings = np.array(setting.methods, dtype=object)[pairs].repeat(len(GRID), axis=0)
-    curves = {
-        "validation": [each.paths for s in setting.splits for each in s.validated],
-        "test": [path / s.n_test for s in setting.splits for path in s.tally.paths],
+    splits = setting.splits
+    paths_by_role = {
+        "validation": [result.paths for split in splits for result in split.by_realization],
+        "test": [counts / split.n_test for split in splits for counts in split.tally.paths],
     }
-    for role, found in curves.items():
+    for role, paths in paths_by_role.items():
+        ddof = 1 if len(paths) > 1 else 0
         yield {
             "split": role,
             "subspace": spellings[:, 0],
             "collaborative": spellings[:, 1],
             "lambda": np.tile(GRID, len(pairs)),
-            "mean": np.mean(found, axis=0).ravel().round(12),
-            "std": np.std(found, axis=0, ddof=len(found) > 1).ravel().round(12),
+            "mean": np.mean(paths, axis=0).ravel().round(12),
+            "std": np.std(paths, axis=0, ddof=ddof).ravel().round(12),
         }
 
 
-def single_paths(setting: SettingResult) -> Iterator[Row]:
-    """The test paths of a few single draws, for the two pairs that validate best."""
+def _single_paths(setting: SettingResult) -> Iterator[Rows]:
+    """Yield the test paths of a few single draws, for the two pairs that validate best."""
     pairs = pairs_of(setting.setting_plan.members)
-    draws = [(s, place) for s in setting.splits for place in range(len(s.validated))]
+    draws = [(split, index) for split in setting.splits for index in range(len(split.realizations))]
     if len(draws) < 2:
         return
-    validation = np.mean([s.validated[place].paths for s, place in draws], axis=0).round(12)
-    for pair in np.argsort(-validation.max(axis=1), kind="stable")[:2]:
-        for split, place in draws[:: -(-len(draws) // SINGLE_PATHS)]:
-            finished = split.finished
+    validation_paths = [split.by_realization[index].paths for split, index in draws]
+    peaks = np.mean(validation_paths, axis=0).round(12).max(axis=1)
+    step = math.ceil(len(draws) / MAX_SINGLE_PATHS)
+    for pair in np.argsort(-peaks, kind="stable")[:2]:
+        for split, index in draws[::step]:
             yield {
-                "resample": finished.resample,
-                "realization": finished.realizations[place],
+                "resample": split.resample,
+                "realization": split.realizations[index],
                 "subspace": setting.methods[pairs[pair, 0]],
                 "collaborative": setting.methods[pairs[pair, 1]],
                 "lambda": GRID,
-                "test_accuracy": split.tally.paths[place, pair] / split.n_test,
+                "test_accuracy": split.tally.paths[index, pair] / split.n_test,
             }
 
 
-def weights(setting: SettingResult) -> Iterator[Row]:
+def _weights(setting: SettingResult) -> Iterator[Rows]:
+    """Yield each candidate's weight in each blend, and its share of the blend.
+
+    A share is proportional to the weight times the spread of the candidate's scores or, if the
+    blend does not add scores, to the weight alone.
+    """
     members = setting.setting_plan.members
     for split in setting.splits:
-        finished = split.finished
-        for place, (method, combiner) in enumerate(finished.combiners.items()):
+        for index, (method, combiner) in enumerate(setting.combiners.items()):
             used = combiner.chooses_from(members)
-            found = np.array([each.blends[place].weights[used] for each in split.validated])
-            by_votes = np.array(
-                [[each.blends[place].domain != "scores"] for each in split.validated]
-            )
-            pulls = found * np.where(by_votes, 1, [each.spreads[used] for each in split.validated])
+            blends = [result.blends[index] for result in split.by_realization]
+            weights = np.array([blend.weights[used] for blend in blends])
+            spreads = [result.spreads[used] for result in split.by_realization]
+            adds_scores = np.array([[blend.domain == "scores"] for blend in blends])
+            influence = weights * np.where(adds_scores, spreads, 1)
             yield {
-                "resample": finished.resample,
-                "realization": np.repeat(finished.realizations, len(used)),
+                "resample": split.resample,
+                "realization": np.repeat(split.realizations, len(used)),
                 "method": method,
-                "candidate": [members[index].spelling for index in used] * len(found),
-                "weight": found.ravel(),
-                "share": safe_divide(pulls, pulls.sum(axis=1, keepdims=True)).ravel(),
+                "candidate": [members[member].spelling for member in used] * len(blends),
+                "weight": weights.ravel(),
+                "share": safe_divide(influence, influence.sum(axis=1, keepdims=True)).ravel(),
             }
 
 
-def best_phi(setting: SettingResult) -> Iterator[Row]:
+def _best_phi(setting: SettingResult) -> Iterator[Rows]:
+    """Yield each method's figures under its best Φ, for the splits that have several."""
+    methods = list(range(len(setting.methods)))
     for split in setting.splits:
-        if len(split.validated) > 1:
-            places = list(range(len(setting.methods)))
-            best = [Pick(split, place).best_phi for place in places]
+        if len(split.realizations) > 1:
+            best = [Pick(split, method).best_phi for method in methods]
             yield {
-                "resample": split.finished.resample,
+                "resample": split.resample,
                 "method": setting.methods,
-                "realization": np.array(split.finished.realizations)[best],
-                **_accuracies(split.validation[best, places], split.test[best, places]),
+                "realization": np.array(split.realizations)[best],
+                **_accuracy_columns(split.validation[best, methods], split.test[best, methods]),
             }
 
 
-def fusion(setting: SettingResult) -> Iterator[Row]:
+def _fusion(setting: SettingResult) -> Iterator[Rows]:
+    """Yield the figures of the mean scores of more and more realizations."""
+    plan = setting.setting_plan
     for split in setting.splits:
-        names = [*setting.methods[: len(setting.setting_plan.candidates)], *split.finished.fusing]
-        for fused, hits in zip(split.fusions, split.tally.fused_hits, strict=True):
+        names = [*setting.methods[: len(plan.candidates)], *split.completed.fusion_combiners]
+        for fusion, hits in zip(split.fusions, split.tally.fused_hits, strict=True):
             yield {
-                "resample": split.finished.resample,
+                "resample": split.resample,
                 "method": names,
-                "fused": fused.count,
-                "measurements": fused.count * (setting.setting_plan.setting.dim or 0),
-                **_accuracies(fused.validation, hits),
+                "fused": fusion.count,
+                "measurements": fusion.count * (plan.setting.dim or 0),
+                **_accuracy_columns(fusion.validation, hits),
             }
 
 
-def boosting(setting: SettingResult) -> Iterator[Row]:
+def _boosting(setting: SettingResult) -> Iterator[Rows]:
+    """Yield the rounds of each boosting combiner, under each split's first realization."""
     for split in setting.splits:
-        for method, progress in split.validated[0].progress.items():
+        first = split.by_realization[0]
+        for method, progress in first.progress.items():
             if progress:
+                rounds, errors, bounds = zip(*progress, strict=True)
                 yield {
-                    "resample": split.finished.resample,
-                    "realization": split.finished.realizations[0],
+                    "resample": split.resample,
+                    "realization": first.realization,
                     "method": method,
-                    **dict(
-                        zip(("round", "error", "bound"), zip(*progress, strict=True), strict=True)
-                    ),
+                    "round": rounds,
+                    "error": errors,
+                    "bound": bounds,
                 }
 
 
-def confusion(setting: SettingResult) -> Iterator[Row]:
-    """Of the chosen model. The indices are places in the summary's `labels`."""
+def _confusion(setting: SettingResult) -> Iterator[Rows]:
+    """Yield the chosen method's confusion counts. The indices are into the summary's `labels`."""
     counts = setting.confusion
     true, predicted = np.nonzero(counts)
     names = np.array([as_text(name) for name in setting.store.identity.names])
@@ -218,52 +307,3 @@ def confusion(setting: SettingResult) -> Iterator[Row]:
         "predicted_index": predicted,
         "count": counts[true, predicted],
     }
-
-
-PARTS: tuple[Part, ...] = (
-    results,
-    methods,
-    recalls,
-    paths,
-    single_paths,
-    weights,
-    best_phi,
-    fusion,
-    boosting,
-    confusion,
-)
-
-
-def _with_view(setting: SettingResult, row: Row) -> Row:
-    """With the `view` of the row's candidate or, if it has none, of its method."""
-    names = next(row[key] for key in ("candidate", "subspace", "method") if key in row)
-    views = setting.views
-    return row | {"view": views[names] if isinstance(names, str) else [views[n] for n in names]}
-
-
-def tables_of(reduction: Reduction) -> dict[str, pd.DataFrame]:
-    """By name; a table with nothing to say has only the setting's columns."""
-    tables = {}
-    for part in PARTS:
-        settings = [reduction.chosen] if part is confusion else reduction.settings
-        frames = [pd.DataFrame(s.columns | _with_view(s, row)) for s in settings for row in part(s)]
-        table = (
-            pd.concat(frames, ignore_index=True)
-            if frames
-            else pd.DataFrame(columns=list(reduction.chosen.columns))
-        )
-        tables[part.__name__] = table
-    return tables
-
-
-def comparison(reduction: Reduction, first: str, second: str) -> pd.DataFrame:
-    """The paired test of two methods, in each setting that has both."""
-    rows = []
-    for setting in reduction.settings:
-        if {first, second} <= set(setting.methods):
-            picks = setting.picks(setting.methods.index(first), setting.methods.index(second))
-            found = setting.difference(picks)
-            low, high = found.interval()
-            test = {"difference": found.mean, "low": low, "high": high, "p_value": found.p_value()}
-            rows.append(setting.columns | {"first": first, "second": second} | test)
-    return pd.DataFrame(rows)
