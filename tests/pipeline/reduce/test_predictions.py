@@ -166,7 +166,7 @@ def test_copies_of_a_subject_do_not_narrow_an_interval(tmp_path):
 
 def test_an_unknown_positive_class_is_refused_before_any_work(lab, tmp_path):
     with pytest.raises(InputError, match="did you mean 'ill'"):
-        crdask.reduce(lab[1].path, positive="Ill")
+        crdask.reduce(lab[1].path, positive="ills")
     with pytest.raises(InputError, match="--positive class '7'"):
         sweep(tmp_path / "run", subspace_data([9, 9]), positive=7)
     assert not (tmp_path / "run").exists()
