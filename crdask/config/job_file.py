@@ -12,7 +12,13 @@ from crdask.methods.spelling import validated
 
 
 def load_job(path: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Job:
-    """The job in a TOML file, if there is one, with `flags` taking the place of its keys."""
+    """Return the job in the TOML file at `path`, if any, with `flags` in the place of its keys.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or an option is unknown or invalid.
+    """
     if path is None:
         return validated(Job, dict(flags), "")
     try:
@@ -26,15 +32,16 @@ def load_job(path: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> J
     options = {key.replace("-", "_"): value for key, value in keys.items()}
     if len(options) < len(keys):
         raise InputError(f"{path} gives one key twice, once with dashes and once with underscores")
-    own_dir = _under(str(Path(path).parent), str(options.get("data_dir", "")))
-    data_dir = os.fspath(flags.get("data_dir") or own_dir)
+    job_data_dir = _resolve(str(Path(path).parent), str(options.get("data_dir", "")))
+    data_dir = os.fspath(flags.get("data_dir") or job_data_dir)
     for key in DATA_FIELDS:
         if isinstance(options.get(key), str):
-            options[key] = _under(data_dir, options[key])
+            options[key] = _resolve(data_dir, options[key])
     return validated(Job, {**options, **flags, "data_dir": data_dir}, f"{path}: ", "key")
 
 
-def _under(folder: str, path: str) -> str:
+def _resolve(folder: str, path: str) -> str:
+    """Return `path` as seen from `folder`. Either may be a URL."""
     if "://" in path or Path(path).expanduser().is_absolute():
         return path
     return f"{folder.rstrip('/')}/{path}" if "://" in folder else str(Path(folder, path))

@@ -1,118 +1,29 @@
-"""A sweep's options. Each field is a flag, a key of a job file and a keyword of `crdask.sweep`."""
+"""The options of every command. Each field is a flag, and a keyword of the Python function.
+
+An `…Options` class is one section of a command's help, and the first sentence of its docstring is
+that section's title. A `…Job` class joins all the sections of one command. The fields of a sweep's
+`Job` are also the keys of a job file.
+"""
 
 import math
-import os
-from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
-from crdask.errors import unknown
+from crdask.config.field_types import Label, Location, Many, Overwrite, Pairs, Size, one_of
 from crdask.preprocessing.projections import PROJECTIONS, RANDOM
 from crdask.preprocessing.scaling import SCALINGS
 from crdask.preprocessing.sensor import noise_level
 from crdask.readers.options import PATH_FIELDS, ReadOptions
 from crdask.views.device import Device
 
+# The options that name data, whose relative paths in a job file start at its `data_dir`.
 DATA_FIELDS = ("train", "validation", "test", "phi", *PATH_FIELDS)
 MAX_DRAWS = 10_000  # of the split, and of Φ
 MAX_FITS = 200_000  # over all settings, splits and Φ
 
 
-def _listed(value: Any) -> Any:
-    many = isinstance(value, Iterable) and not isinstance(value, str)
-    return tuple(value) if many else () if value is None else (value,)
-
-
-def _label(value: Any) -> str | None:
-    return None if value is None else str(value)
-
-
-def _pairs(value: Any) -> Any:
-    return tuple(value.items()) if isinstance(value, Mapping) else value
-
-
-def _pathlike(value: Any) -> Any:
-    if isinstance(value, int | float | dict):
-        raise ValueError("give a path, in quotes")
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _size(value: Any) -> int | float:
-    number = float(str(value))
-    if 0 < number < 1:
-        return number
-    if number >= 1 and number.is_integer():
-        return int(number)
-    raise ValueError("a size is a whole number of samples, or a share between 0 and 1")
-
-
-def _one_of(kind: str, names: tuple[str, ...]) -> AfterValidator:
-    def check(name: str) -> str:
-        if name not in names:
-            raise unknown(kind, name, names)
-        return name
-
-    return AfterValidator(check)
-
-
-Many = BeforeValidator(_listed)
-Location = Annotated[Any, BeforeValidator(_pathlike)]
-Size = Annotated[int | float, BeforeValidator(_size)]
-Overwrite = Annotated[
-    bool, Field(description="Replace outputs even if they may hold work of yours.")
-]
-
-
-class InputOptions(ReadOptions):
-    """How files are read, by a command that reads only some of the flags for it."""
-
-    # For each flag that the command never reads, the reason, and what to do instead.
-    unread: ClassVar[dict[str, str]] = {}
-
-    @model_validator(mode="after")
-    def _refuse_unread_flags(self) -> Self:
-        for name, reason in self.unread.items():
-            if getattr(self, name) != ReadOptions.model_fields[name].default:
-                raise ValueError(f"--{name.replace('_', '-')} is never read by {reason}")
-        return self
-
-
-def _flags_of_part(part: str, reason: str) -> dict[str, str]:
-    """Return the validation or test part's reading flags, each with why it is refused."""
-    return {
-        f"{part}_{name}": f"{reason}; use --{name.replace('_', '-')}"
-        for name in ("label", "features", "label_file")
-    }
-
-
-class PredictReading(InputOptions):
-    """How files are read."""
-
-    unread: ClassVar[dict[str, str]] = {
-        **_flags_of_part("validation", "predict, which has no validation data"),
-        **dict.fromkeys(
-            ("group", "group_pattern"),
-            "predict, which labels each sample alone; leave it out",
-        ),
-    }
-
-
-class UpdateReading(InputOptions):
-    """How files are read."""
-
-    unread: ClassVar[dict[str, str]] = {
-        **_flags_of_part("validation", "update, which adds only training samples"),
-        **_flags_of_part("test", "update, which adds only training samples"),
-    }
+# Sections that several commands share
 
 
 class SchedulerOptions(BaseModel):
@@ -159,13 +70,60 @@ class ReduceOptions(BaseModel):
     target_accuracy: float | None = Field(
         None, gt=0, le=1, description="Name the fewest measurements that reach this, as in 0.9."
     )
-    positive: Annotated[str | None, BeforeValidator(_label)] = Field(
+    positive: Label = Field(
         None, description="The class that sensitivity is about; the rarer of two by default."
     )
-    name: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_pairs)] = Field(
-        (), description="A method's spelling, and its name in figures and LaTeX."
-    )
+    name: Pairs = Field((), description="A method's spelling, and its name in figures and LaTeX.")
     report: bool = Field(True, description="Write report.html and its figures.")
+
+
+class ModelSelectionOptions(BaseModel):
+    """Which of a run's models is meant. By default, the one that the reducer chose."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    method: str | None = Field(
+        None, description="A candidate or combiner, as results.csv spells it."
+    )
+    setting: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A column of the setting and its value, as in dim=80."
+    )
+    realization: int | None = Field(
+        None, ge=0, description="Which Φ; the best on validation by default."
+    )
+    fuse: int | None = Field(None, ge=2, description="Average the scores of so many Φ.")
+    rows: Literal["all", "split"] = Field(
+        "all",
+        description="Refit on every row of the training file, or on the split's training samples.",
+    )
+    trust: Annotated[tuple[str, ...], Many] = Field(
+        (), description="A package.module:Class that the model may import."
+    )
+
+
+class InputOptions(ReadOptions):
+    """How files are read, by a command that reads only some of the flags for it."""
+
+    # For each flag that the command never reads, the reason, and what to do instead.
+    unread: ClassVar[dict[str, str]] = {}
+
+    @model_validator(mode="after")
+    def _refuse_unread_flags(self) -> Self:
+        for name, reason in self.unread.items():
+            if getattr(self, name) != ReadOptions.model_fields[name].default:
+                raise ValueError(f"--{name.replace('_', '-')} is never read by {reason}")
+        return self
+
+
+def _flags_of_part(part: str, reason: str) -> dict[str, str]:
+    """Return the validation or test part's reading flags, each with why it is refused."""
+    return {
+        f"{part}_{name}": f"{reason}; use --{name.replace('_', '-')}"
+        for name in ("label", "features", "label_file")
+    }
+
+
+# crdask sweep
 
 
 class Study(BaseModel):
@@ -225,10 +183,10 @@ class Study(BaseModel):
         "suit the samples, or package.module:Class. By default auto, or raw if the job names a "
         "candidate or anything of a sensor.",
     )
-    scale: Annotated[str, _one_of("scaling", SCALINGS)] = Field(
+    scale: Annotated[str, one_of("scaling", SCALINGS)] = Field(
         "auto", description=f"One of {', '.join(SCALINGS)}."
     )
-    projection: Annotated[tuple[Annotated[str, _one_of("projection", PROJECTIONS)], ...], Many] = (
+    projection: Annotated[tuple[Annotated[str, one_of("projection", PROJECTIONS)], ...], Many] = (
         Field((), description=f"One of {', '.join(PROJECTIONS)}; gaussian if there is a --dim.")
     )
     dim: Annotated[tuple[PositiveInt, ...], Many] = Field(
@@ -260,20 +218,22 @@ class Study(BaseModel):
 
 
 class Job(ReadOptions, Hardware, SchedulerOptions, ReduceOptions, Study):
+    """All options of `sweep`."""
+
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         projections = set(self.projections)
-        sized = projections - {"none", "file"}
+        with_dim = projections - {"none", "file"}
         if self.train is None and (self.test is not None or self.validation is not None):
             raise ValueError("--validation and --test need --train")
         if ("file" in projections) != (self.phi is not None):
             raise ValueError("--projection file and --phi go together")
         if self.measured and projections != {"file"}:
             raise ValueError("--measured needs the --phi that measured, and no other projection")
-        if self.dim and not sized:
+        if self.dim and not with_dim:
             raise ValueError(f"--projection {min(projections)} takes no --dim")
-        if not self.dim and sized - {"lda"}:
-            raise ValueError(f"--projection {min(sized - {'lda'})} needs --dim")
+        if not self.dim and with_dim - {"lda"}:
+            raise ValueError(f"--projection {min(with_dim - {'lda'})} needs --dim")
         if self.order == "first" and (self.resamples or 1) > 1:
             raise ValueError("--order first gives one split, so it takes no --resamples")
         if self.phi is not None and set(self.views) != {"raw"}:
@@ -292,8 +252,9 @@ class Job(ReadOptions, Hardware, SchedulerOptions, ReduceOptions, Study):
                 f"--folds and --resamples make {n_splits:,} splits, over {MAX_DRAWS:,}"
             )
         n_phi = sum(self.realizations if name in RANDOM else 1 for name in self.projections)
-        lists = (self.train_per_class, self.holdout, self.dim, self.noise, self.bits)
-        if (count := n_splits * n_phi * math.prod(len(each) or 1 for each in lists)) > MAX_FITS:
+        axes = (self.train_per_class, self.holdout, self.dim, self.noise, self.bits)
+        count = n_splits * n_phi * math.prod(len(values) or 1 for values in axes)
+        if count > MAX_FITS:
             raise ValueError(
                 f"the settings, splits and realizations make {count:,} fits, over {MAX_FITS:,}; "
                 "ask for fewer --realizations or --resamples"
@@ -302,26 +263,45 @@ class Job(ReadOptions, Hardware, SchedulerOptions, ReduceOptions, Study):
 
     @property
     def projections(self) -> tuple[str, ...]:
-        implied = ("gaussian",) * bool(self.dim) + ("file",) * (self.phi is not None)
-        return self.projection or implied or ("none",)
+        """The projections that were named, or else those that --dim and --phi imply."""
+        if self.projection:
+            return self.projection
+        implied = []
+        if self.dim:
+            implied.append("gaussian")
+        if self.phi is not None:
+            implied.append("file")
+        return tuple(implied) or ("none",)
 
     @property
     def views(self) -> tuple[str, ...]:
-        """A study of methods or of a sensor is about the samples as they are."""
-        named = self.candidate or self.projection or self.dim or self.noise or self.bits
-        return self.view or ("raw" if named or self.phi is not None else "auto",)
+        """The views that were named, or else the default.
+
+        A study of methods or of a sensor is about the samples as they are, so its default is `raw`.
+        """
+        if self.view:
+            return self.view
+        has_sensor = self.projection or self.dim or self.noise or self.bits or self.phi is not None
+        return ("raw",) if self.candidate or has_sensor else ("auto",)
 
     def in_words(self) -> dict[str, Any]:
-        """The options that differ from their defaults, as a job file would hold them."""
+        """Return the options that differ from their defaults, as a job file would hold them."""
         changed: dict[str, Any] = {}
         for key, value in self:
             if key in ("overwrite", "device"):  # a later command must not inherit these
                 continue
             if key in (*DATA_FIELDS, "scheduler") and not isinstance(value, str | None):
                 changed[key] = "(an object in memory)"
-            elif value != Job.model_fields[key].default:
-                changed[key] = [each or 0 for each in value] if isinstance(value, tuple) else value
+            elif value == Job.model_fields[key].default:
+                continue
+            elif isinstance(value, tuple):
+                changed[key] = [item or 0 for item in value]  # no noise is None, but is written 0
+            else:
+                changed[key] = value
         return changed
+
+
+# crdask reduce
 
 
 class Rereducing(BaseModel):
@@ -347,6 +327,8 @@ class Rereducing(BaseModel):
 
 
 class ReduceJob(Hardware, SchedulerOptions, ReduceOptions, Rereducing):
+    """All options of `reduce`."""
+
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         if len(set(self.compare)) == 1:
@@ -354,28 +336,19 @@ class ReduceJob(Hardware, SchedulerOptions, ReduceOptions, Rereducing):
         return self
 
 
-class ModelSelectionOptions(BaseModel):
-    """Which of a run's models is meant. By default, the one that the reducer chose."""
+# crdask predict
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    method: str | None = Field(
-        None, description="A candidate or combiner, as results.csv spells it."
-    )
-    setting: Annotated[tuple[str, ...], Many] = Field(
-        (), description="A column of the setting and its value, as in dim=80."
-    )
-    realization: int | None = Field(
-        None, ge=0, description="Which Φ; the best on validation by default."
-    )
-    fuse: int | None = Field(None, ge=2, description="Average the scores of so many Φ.")
-    rows: Literal["all", "split"] = Field(
-        "all",
-        description="Refit on every row of the training file, or on the split's training samples.",
-    )
-    trust: Annotated[tuple[str, ...], Many] = Field(
-        (), description="A package.module:Class that the model may import."
-    )
+class PredictReading(InputOptions):
+    """How files are read."""
+
+    unread: ClassVar[dict[str, str]] = {
+        **_flags_of_part("validation", "predict, which has no validation data"),
+        **dict.fromkeys(
+            ("group", "group_pattern"),
+            "predict, which labels each sample alone; leave it out",
+        ),
+    }
 
 
 class LabellingOptions(BaseModel):
@@ -415,7 +388,10 @@ class LabellingOptions(BaseModel):
 class PredictJob(
     PredictReading, Hardware, SchedulerOptions, ModelSelectionOptions, LabellingOptions
 ):
-    pass
+    """All options of `predict`."""
+
+
+# crdask export
 
 
 class Exporting(BaseModel):
@@ -428,7 +404,19 @@ class Exporting(BaseModel):
 
 
 class ExportJob(Hardware, ModelSelectionOptions, Exporting):
-    pass
+    """All options of `export`."""
+
+
+# crdask update
+
+
+class UpdateReading(InputOptions):
+    """How files are read."""
+
+    unread: ClassVar[dict[str, str]] = {
+        **_flags_of_part("validation", "update, which adds only training samples"),
+        **_flags_of_part("test", "update, which adds only training samples"),
+    }
 
 
 class Updating(BaseModel):
@@ -444,7 +432,10 @@ class Updating(BaseModel):
 
 
 class UpdateJob(UpdateReading, Hardware, ModelSelectionOptions, Updating):
-    pass
+    """All options of `update`."""
+
+
+# crdask compare
 
 
 class CompareOptions(BaseModel):
@@ -461,8 +452,6 @@ class CompareOptions(BaseModel):
         (),
         description="A condition, as in train_size=10; that of each run's chosen model by default.",
     )
-    name: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_pairs)] = Field(
-        (), description="A method's spelling, and its name in figures and LaTeX."
-    )
+    name: Pairs = Field((), description="A method's spelling, and its name in figures and LaTeX.")
     out: Location = Field("comparison", description="The folder to write, local or s3://.")
     overwrite: Overwrite = False
