@@ -42,7 +42,7 @@ class SchedulerOptions(BaseModel):
     quiet: bool = Field(False, description="Show no progress bar.")
 
 
-class Hardware(BaseModel):
+class DeviceOptions(BaseModel):
     """Where an encoder runs."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -101,7 +101,7 @@ class ModelSelectionOptions(BaseModel):
     )
 
 
-class InputOptions(ReadOptions):
+class PartialReadOptions(ReadOptions):
     """How files are read, by a command that reads only some of the flags for it."""
 
     # For each flag that the command never reads, the reason, and what to do instead.
@@ -126,7 +126,7 @@ def _flags_of_part(part: str, reason: str) -> dict[str, str]:
 # crdask sweep
 
 
-class Study(BaseModel):
+class SweepOptions(BaseModel):
     """What is computed."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
@@ -217,7 +217,7 @@ class Study(BaseModel):
     dry_run: bool = Field(False, description="Say what the sweep would take, and write nothing.")
 
 
-class Job(ReadOptions, Hardware, SchedulerOptions, ReduceOptions, Study):
+class Job(ReadOptions, DeviceOptions, SchedulerOptions, ReduceOptions, SweepOptions):
     """All options of `sweep`."""
 
     @model_validator(mode="after")
@@ -304,7 +304,7 @@ class Job(ReadOptions, Hardware, SchedulerOptions, ReduceOptions, Study):
 # crdask reduce
 
 
-class Rereducing(BaseModel):
+class ReduceCommandOptions(BaseModel):
     """What is reduced."""
 
     model_config = ConfigDict(defer_build=True)
@@ -326,7 +326,7 @@ class Rereducing(BaseModel):
     overwrite: Overwrite = False
 
 
-class ReduceJob(Hardware, SchedulerOptions, ReduceOptions, Rereducing):
+class ReduceJob(DeviceOptions, SchedulerOptions, ReduceOptions, ReduceCommandOptions):
     """All options of `reduce`."""
 
     @model_validator(mode="after")
@@ -339,7 +339,7 @@ class ReduceJob(Hardware, SchedulerOptions, ReduceOptions, Rereducing):
 # crdask predict
 
 
-class PredictReading(InputOptions):
+class PredictReadOptions(PartialReadOptions):
     """How files are read."""
 
     unread: ClassVar[dict[str, str]] = {
@@ -386,7 +386,7 @@ class LabellingOptions(BaseModel):
 
 
 class PredictJob(
-    PredictReading, Hardware, SchedulerOptions, ModelSelectionOptions, LabellingOptions
+    PredictReadOptions, DeviceOptions, SchedulerOptions, ModelSelectionOptions, LabellingOptions
 ):
     """All options of `predict`."""
 
@@ -394,7 +394,7 @@ class PredictJob(
 # crdask export
 
 
-class Exporting(BaseModel):
+class ExportOptions(BaseModel):
     """What is written."""
 
     model_config = ConfigDict(defer_build=True)
@@ -403,14 +403,14 @@ class Exporting(BaseModel):
     overwrite: Overwrite = False
 
 
-class ExportJob(Hardware, ModelSelectionOptions, Exporting):
+class ExportJob(DeviceOptions, ModelSelectionOptions, ExportOptions):
     """All options of `export`."""
 
 
 # crdask update
 
 
-class UpdateReading(InputOptions):
+class UpdateReadOptions(PartialReadOptions):
     """How files are read."""
 
     unread: ClassVar[dict[str, str]] = {
@@ -419,7 +419,7 @@ class UpdateReading(InputOptions):
     }
 
 
-class Updating(BaseModel):
+class UpdateOptions(BaseModel):
     """What changes."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
@@ -431,7 +431,7 @@ class Updating(BaseModel):
     extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
 
 
-class UpdateJob(UpdateReading, Hardware, ModelSelectionOptions, Updating):
+class UpdateJob(UpdateReadOptions, DeviceOptions, ModelSelectionOptions, UpdateOptions):
     """All options of `update`."""
 
 

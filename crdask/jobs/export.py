@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from crdask import api
-from crdask.config.options import Exporting, Hardware, ModelSelectionOptions
+from crdask.config.options import DeviceOptions, ExportOptions, ModelSelectionOptions
 from crdask.jobs.command_line import JobCommand, launch
 
 
@@ -17,7 +17,10 @@ def export(run: str, out: str | None = None, **flags: Any) -> None:
 
 
 command = JobCommand(
-    "export", export, [click.Argument(["run"])], [Exporting, ModelSelectionOptions, Hardware]
+    "export",
+    export,
+    [click.Argument(["run"])],
+    [ExportOptions, ModelSelectionOptions, DeviceOptions],
 )
 
 if __name__ == "__main__":

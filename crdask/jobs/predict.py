@@ -7,10 +7,10 @@ import click
 
 from crdask import api
 from crdask.config.options import (
-    Hardware,
+    DeviceOptions,
     LabellingOptions,
     ModelSelectionOptions,
-    PredictReading,
+    PredictReadOptions,
     SchedulerOptions,
 )
 from crdask.jobs.command_line import JobCommand, launch
@@ -65,7 +65,7 @@ command = JobCommand(
     "predict",
     predict,
     [click.Argument(["run"]), click.Argument(["data"])],
-    [LabellingOptions, ModelSelectionOptions, SchedulerOptions, Hardware, PredictReading],
+    [LabellingOptions, ModelSelectionOptions, SchedulerOptions, DeviceOptions, PredictReadOptions],
 )
 
 if __name__ == "__main__":

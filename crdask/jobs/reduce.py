@@ -5,7 +5,12 @@ from typing import Any
 import click
 
 from crdask import api
-from crdask.config.options import Hardware, ReduceOptions, Rereducing, SchedulerOptions
+from crdask.config.options import (
+    DeviceOptions,
+    ReduceCommandOptions,
+    ReduceOptions,
+    SchedulerOptions,
+)
 from crdask.jobs.command_line import JobCommand, launch
 
 
@@ -20,7 +25,7 @@ command = JobCommand(
     "reduce",
     reduce,
     [click.Argument(["run"])],
-    [Rereducing, ReduceOptions, SchedulerOptions, Hardware],
+    [ReduceCommandOptions, ReduceOptions, SchedulerOptions, DeviceOptions],
 )
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import click
 
 from crdask import api
 from crdask.config.job_file import load_job
-from crdask.config.options import Hardware, ReduceOptions, SchedulerOptions, Study
+from crdask.config.options import DeviceOptions, ReduceOptions, SchedulerOptions, SweepOptions
 from crdask.jobs.command_line import JobCommand, launch
 from crdask.methods.registry import METHODS
 from crdask.readers.options import ReadOptions
@@ -35,7 +35,7 @@ command = JobCommand(
     "sweep",
     sweep,
     [click.Argument(["job"], required=False)],
-    [Study, ReduceOptions, SchedulerOptions, Hardware, ReadOptions],
+    [SweepOptions, ReduceOptions, SchedulerOptions, DeviceOptions, ReadOptions],
     {"Candidates": METHODS, "Views": VIEWS},
 )
 

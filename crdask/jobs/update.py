@@ -5,7 +5,12 @@ from typing import Any
 import click
 
 from crdask import api
-from crdask.config.options import Hardware, ModelSelectionOptions, UpdateReading, Updating
+from crdask.config.options import (
+    DeviceOptions,
+    ModelSelectionOptions,
+    UpdateOptions,
+    UpdateReadOptions,
+)
 from crdask.jobs.command_line import JobCommand, launch
 
 
@@ -22,7 +27,7 @@ command = JobCommand(
     "update",
     update,
     [click.Argument(["model"])],
-    [Updating, ModelSelectionOptions, Hardware, UpdateReading],
+    [UpdateOptions, ModelSelectionOptions, DeviceOptions, UpdateReadOptions],
 )
 
 if __name__ == "__main__":
