@@ -16,10 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Texts
+from crdask.arrays import Array, Ints, Texts
+from crdask.data.hashing import row_hashes
 from crdask.files import Folder
+from crdask.splitting.sample_index import units_of
 from crdask.store.chunks import METADATA, metadata_key, read_metadata
 from crdask.store.records import read_record
+from crdask.views.registry import RAW
 
 Record = dict[str, Any]
 
@@ -95,6 +98,48 @@ def choice_in_summary(summary: Mapping[str, Any]) -> SummaryChoice:
     reason = "rule" if chosen["validation"] is None else chosen.get("reason", "validation")
     options = summary["reducing"] | {"metric": summary["metric"]}
     return SummaryChoice(options, chosen["setting"], chosen["method"], reason)
+
+
+# Exported models
+
+
+def upgrade_model(metadata: Record) -> Record:
+    """Return the `metadata` in a `model.json` of any model format in today's form.
+
+    Its `format` is left as it was stored.
+    """
+    if metadata["format"] == 1:
+        metadata = _upgrade_model_of_format_1(metadata)
+    # Before there was a field for it, only the description of a run's model said "refitted".
+    from_run = ", refitted on " in metadata["description"]
+    return {"from_run": from_run} | metadata | {"layout": _upgrade_schema(metadata["layout"])}
+
+
+def _upgrade_model_of_format_1(metadata: Record) -> Record:
+    """Add the one view, and the combiner, metric, seed and realizations that were not recorded."""
+    method = metadata["description"].partition(", ")[0]
+    candidates = metadata["candidates"]
+    view = {
+        "spelling": RAW.spelling,
+        "identity": RAW.view.identity(),
+        "candidates": candidates,
+        "scale": metadata["setting"]["scale"],
+    }
+    return metadata | {
+        "combiner": "tuned" if method in candidates else method,
+        "metric": "accuracy",
+        "seed": 0,
+        "realizations": list(range(metadata["n_fused"])),
+        "views": [view],
+    }
+
+
+def model_groups(arrays: Mapping[str, Array]) -> Ints:
+    """Return the group of each training sample, given a model's `arrays` by name.
+
+    A model of format 1 stored no groups, so only its exact repeats are grouped.
+    """
+    return arrays["units"] if "units" in arrays else units_of(row_hashes(arrays["samples"]))
 
 
 # Outputs
