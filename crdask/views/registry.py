@@ -15,12 +15,13 @@ from crdask.views.components import Components
 from crdask.views.encoder import Encoder
 from crdask.views.hog import HOG
 from crdask.views.images import Reducible, Thumbnail
+from crdask.views.orientations import Orientations
 from crdask.views.patches import Patches
 from crdask.views.ranks import Ranks
 from crdask.views.transformer import Transformer
 from crdask.views.window import Window
 
-_ALL: tuple[type[View], ...] = (Raw, Ranks, Thumbnail, HOG, Patches, Encoder, Window)
+_ALL: tuple[type[View], ...] = (Raw, Ranks, Thumbnail, HOG, Orientations, Patches, Encoder, Window)
 VIEWS = {view.name: view for view in _ALL}
 
 

@@ -1,0 +1,70 @@
+"""Image gradient orientations (Tzimiropoulos, Zafeiriou and Pantic 2012).
+
+The inner product of two images' features sums the cosines of the angles between their gradients.
+Where one image shows something unrelated, those angles are uniform and the cosines cancel. So
+least squares on these features is robust to occlusion, with no step that looks for it.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from crdask.arrays import Array, Floats
+from crdask.data.sample_set import Transform
+from crdask.data.schema import Schema
+from crdask.views.base import InSteps
+from crdask.views.images import BATCH_CELLS, Frame, Reducible
+
+# A gradient far shorter than this share of the image's range has no direction. The share is well
+# above rounding errors, and well below one level of an 8-bit image.
+FLAT = 1e-4
+
+
+class Orientations(Reducible):
+    """The cosine and sine of each pixel's gradient angle, which withstand occlusion."""
+
+    name: ClassVar[str] = "orientations"
+    scale: ClassVar[str] = "unit"
+
+    side: int = Field(64, ge=4, le=256)
+
+    def n_features(self, schema: Schema) -> int:
+        """Count two features for each pixel at the working size. See `View.n_features`."""
+        return 2 * prod(Frame.within(schema, self.side).size)
+
+    def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        """Return the transform, which learns nothing. See `View.fit`."""
+        directions = GradientDirections(Frame.within(schema, self.side))
+        return InSteps(directions, self.n_features(schema), BATCH_CELLS // (4 * schema.n_features))
+
+
+@dataclass(frozen=True)
+class GradientDirections:
+    """The map from images to the mean directions of their gradients, at the size of `frame`.
+
+    A pixel has four gradients in each channel: it is compared with its left or right neighbour,
+    and with the one above or below. Their unit vectors are averaged. A corrupted neighbour then
+    spoils only half of them, whereas it would take over a central difference.
+    """
+
+    frame: Frame
+
+    def __call__(self, rows: Array) -> Floats:
+        """Return the cosines and sines of flattened images, as (n_images, 2, height, width)."""
+        planes = np.moveaxis(self.frame(rows), 3, 1)
+        padded = np.pad(planes, ((0, 0), (0, 0), (1, 1), (1, 1)), mode="edge")
+        across = np.diff(padded[:, :, 1:-1], axis=3)
+        down = np.diff(padded[:, :, :, 1:-1], axis=2)
+        sides = (slice(None, -1), slice(1, None))
+        sums = np.zeros((len(rows), 2, *self.frame.size), dtype=np.float32)
+        for horizontal, vertical in product(sides, sides):
+            dx = across[:, :, :, horizontal]
+            dy = down[:, :, vertical]
+            lengths = np.sqrt(dx * dx + dy * dy + FLAT**2)
+            sums[:, 0] += (dx / lengths).sum(axis=1)
+            sums[:, 1] += (dy / lengths).sum(axis=1)
+        return sums / (4 * self.frame.channels)
