@@ -1,4 +1,7 @@
-"""Telling transparency from a band of data. GDAL and tifffile call any fourth band alpha."""
+"""Tests that tell transparency from a band of data.
+
+They are needed because GDAL and tifffile call any fourth band alpha.
+"""
 
 import numpy as np
 
@@ -12,20 +15,20 @@ def _is_opaque(alpha: Array) -> Array:
 
 
 def is_mostly_binary(alpha: Array) -> bool:
-    """Whether nine in ten of the pixels would be wholly clear or wholly opaque."""
+    """Return whether over nine in ten values of `alpha` are wholly clear or wholly opaque."""
     return bool(((alpha == 0) | _is_opaque(alpha)).mean() > 0.9)
 
 
 def is_mostly_opaque(alpha: Array) -> bool:
-    """Whether at least half of the pixels that would be visible would be wholly opaque."""
+    """Return whether at least half of the visible pixels in `alpha` are wholly opaque."""
     return bool(2 * np.count_nonzero(_is_opaque(alpha)) >= np.count_nonzero(alpha))
 
 
 def is_transparency(pixels: Array) -> bool:
-    """Whether the last band of a (height, width, band) image looks like its transparency.
+    """Return whether the last band of (height, width, band) `pixels` looks like transparency.
 
-    That is so if it is mostly opaque, or has one level wherever it is not clear, or holds a
-    drawing in ink of one colour.
+    It does if it is mostly opaque, or has one level wherever it is not clear, or holds a drawing in
+    ink of one colour.
     """
     alpha = pixels[..., -1]
     visible = pixels[alpha != 0]

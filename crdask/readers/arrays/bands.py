@@ -1,4 +1,4 @@
-"""Which of a file's bands are features, and how a later file's bands are matched to those."""
+"""The choice of a file's bands as features, and the matching of a later file's bands to them."""
 
 import re
 from collections.abc import Sequence
@@ -29,14 +29,25 @@ _UNIT_FACTORS = (1.0, 1e3, 1e-3, 1e6, 1e-6, 1e9, 1e-9)
 def with_feature_bands(samples: FileSamples, bands: Bands, request: Request) -> FileSamples:
     """Return the samples with only the bands that are features, in the training order.
 
-    samples : with a column for each band of their file.
-    bands : what the file says of those.
+    Parameters
+    ----------
+    samples
+        The samples, with a column for each band of their file.
+    bands
+        The file's description of those bands.
+    request
+        The part that is wanted, with --ignore, --keep and any training schema.
+
+    Returns
+    -------
+    FileSamples
+        The samples, whose schema records the bands if the file describes any.
     """
     bands = _without_unwanted(bands, samples.source, request)
     if request.schema is None:
         positions = bands.used
         if bands.left_out:
-            samples = samples.noting(f"{samples.source}: {_what_is_left_out(bands)}.")
+            samples = samples.noting(f"{samples.source}: {_left_out_note(bands)}.")
     else:
         positions = _matched_positions(bands, samples.source, request)
         if positions != sorted(positions):
@@ -49,16 +60,16 @@ def with_feature_bands(samples: FileSamples, bands: Bands, request: Request) -> 
 
 def _without_unwanted(bands: Bands, source: str, request: Request) -> Bands:
     """Leave out the bad bands that --keep does not name, and those that --ignore names."""
-    left_out = set(bands.bad) - _kept(bands, request)
-    for wanted in request.options.ignore:
-        found = _selected(bands, wanted)
-        if not found and request.schema is None:
+    left_out = set(bands.bad) - _kept_bands(bands, request)
+    for selector in request.options.ignore:
+        selected = _selected_bands(bands, selector)
+        if not selected and request.schema is None:
             titles = listing(map(bands.title, range(bands.count)))
             raise InputError(
-                f"{source} has no band {wanted!r} for --ignore: it has {titles}; give a band's "
+                f"{source} has no band {selector!r} for --ignore: it has {titles}; give a band's "
                 f"name, its number from 1 to {bands.count}, or a range of numbers such as 1-2"
             )
-        left_out |= found
+        left_out |= selected
     if len(left_out) == bands.count and request.schema is None:
         raise InputError(
             f"{source}: every band is marked as bad or named by --ignore; ignore fewer, or name "
@@ -67,56 +78,62 @@ def _without_unwanted(bands: Bands, source: str, request: Request) -> Bands:
     return replace(bands, left_out=tuple(sorted(left_out)))
 
 
-def _kept(bands: Bands, request: Request) -> set[int]:
-    return {at for wanted in request.options.keep for at in _selected(bands, wanted)}
+def _kept_bands(bands: Bands, request: Request) -> set[int]:
+    return {i for selector in request.options.keep for i in _selected_bands(bands, selector)}
 
 
-def _selected(bands: Bands, wanted: str) -> set[int]:
-    """The bands that a flag means: by name or glob, by number, or by a range of either kind."""
-    wanted = {"first": "1", "last": str(bands.count)}.get(wanted, wanted.strip())
-    numbers = [str(at + 1) for at in range(bands.count)]
-    if span := re.fullmatch(r"(\d+)(?:-(\d+))?", wanted):
+def _selected_bands(bands: Bands, selector: str) -> set[int]:
+    """Return the bands that a flag's value means.
+
+    It may be a name, a glob, a number, or a range of numbers or of wavelengths.
+    """
+    selector = {"first": "1", "last": str(bands.count)}.get(selector, selector.strip())
+    numbers = [str(i + 1) for i in range(bands.count)]
+    if span := re.fullmatch(r"(\d+)(?:-(\d+))?", selector):
         first, last = int(span[1]), int(span[2] or span[1])
         if 1 <= first <= last <= bands.count:
             return set(range(first - 1, last))
-    if bands.wavelengths and (span := re.fullmatch(r"([\d.]+)(?:-([\d.]+))? ?nm", wanted)):
-        return _between(bands, float(span[1]), float(span[2] or span[1]))
+    if bands.wavelengths and (span := re.fullmatch(r"([\d.]+)(?:-([\d.]+))? ?nm", selector)):
+        return _bands_between(bands, float(span[1]), float(span[2] or span[1]))
     return {
-        at
-        for at, name in enumerate(bands.names or numbers)
-        if _key(name) == _key(wanted) or fnmatchcase(name, wanted)
+        i
+        for i, name in enumerate(bands.names or numbers)
+        if _name_key(name) == _name_key(selector) or fnmatchcase(name, selector)
     }
 
 
-def _between(bands: Bands, low: float, high: float) -> set[int]:
+def _bands_between(bands: Bands, low: float, high: float) -> set[int]:
+    """Return the bands whose wavelengths lie from `low` to `high` nanometres."""
     nanometres = np.array(bands.wavelengths)
     if nanometres.max() < 100:  # no imager sees such short waves, so these are micrometres
         nanometres = nanometres * 1000
     return set(np.flatnonzero((nanometres > low - 1e-3) & (nanometres < high + 1e-3)).tolist())
 
 
-def _what_is_left_out(bands: Bands) -> str:
-    bad = [at for at in bands.left_out if at in bands.bad]
-    ignored = [at for at in bands.left_out if at not in bands.bad]
+def _left_out_note(bands: Bands) -> str:
+    bad = [i for i in bands.left_out if i in bands.bad]
+    ignored = [i for i in bands.left_out if i not in bands.bad]
     reasons = []
     if bad:
-        reasons.append(f"{counted(len(bad), 'band')} that it marks as bad ({listing(_spans(bad))})")
+        reasons.append(
+            f"{counted(len(bad), 'band')} that it marks as bad ({listing(_as_ranges(bad))})"
+        )
     if ignored:
-        reasons.append(f"{counted(len(ignored), 'ignored band')} ({listing(_spans(ignored))})")
+        reasons.append(f"{counted(len(ignored), 'ignored band')} ({listing(_as_ranges(ignored))})")
     return f"left out {' and '.join(reasons)}"
 
 
-def _spans(positions: list[int]) -> list[str]:
-    """Positions as the flags take them: numbers from 1, with a range for each run."""
+def _as_ranges(positions: list[int]) -> list[str]:
+    """Return positions as the flags take them: numbers from 1, with a range for each run."""
     spans = []
     for _, run in groupby(enumerate(sorted(positions)), lambda pair: pair[1] - pair[0]):
-        numbers = [at + 1 for _, at in run]
+        numbers = [i + 1 for _, i in run]
         spans.append(f"{numbers[0]}-{numbers[-1]}" if len(numbers) > 1 else str(numbers[0]))
     return spans
 
 
 def trained_bands(schema: Schema) -> Bands:
-    """Return the bands of the training data. A table's columns of numbers count as bands."""
+    """Return the bands of the training data in `schema`. A table's numeric columns count too."""
     if schema.bands:
         return schema.bands
     names = schema.column_names or ()
@@ -124,7 +141,11 @@ def trained_bands(schema: Schema) -> Bands:
 
 
 def may_match_training(bands: Bands, request: Request) -> bool:
-    """Whether a later file's bands are as many as training's, or say which ones to take."""
+    """Return whether a later file's `bands` could be matched to the schema in `request`.
+
+    They could if they are as many as the training bands, or if the file or --ignore says which of
+    them to take.
+    """
     assert request.schema is not None
     trained = trained_bands(request.schema)
     if bands.count in (trained.count, request.schema.n_features):
@@ -135,7 +156,7 @@ def may_match_training(bands: Bands, request: Request) -> bool:
 
 
 def _matched_positions(bands: Bands, source: str, request: Request) -> list[int]:
-    """For each feature of the training data, the position of that band in a later file."""
+    """Return the position in a later file of each band that is a training feature."""
     schema = request.schema
     assert schema is not None
     trained = trained_bands(schema)
@@ -143,26 +164,27 @@ def _matched_positions(bands: Bands, source: str, request: Request) -> list[int]
     if positions is None:
         positions = _by_position(bands, trained, source)
     # A model from 0.2.0 was trained on bad bands too, as is one whose own were named by --keep.
-    bad = set(bands.bad) - _kept(bands, request) if schema.revision else set()
+    bad = set(bands.bad) - _kept_bands(bands, request) if schema.revision else set()
     pairs = zip(trained.used, positions, strict=True)
-    if clashes := {
-        ours: theirs for ours, theirs in pairs if theirs in bad and ours not in trained.bad
-    }:
-        ignore = " ".join(f"--ignore {span}" for span in _spans(list(clashes)))
-        keep = " ".join(f"--keep {span}" for span in _spans(list(clashes.values())))
-        without = (
-            "leave them out of the training table" if schema.columns else f"train with {ignore}"
-        )
+    clashes = {
+        trained_band: band
+        for trained_band, band in pairs
+        if band in bad and trained_band not in trained.bad
+    }
+    if clashes:
+        ignore = " ".join(f"--ignore {span}" for span in _as_ranges(list(clashes)))
+        keep = " ".join(f"--keep {span}" for span in _as_ranges(list(clashes.values())))
+        hint = "leave them out of the training table" if schema.columns else f"train with {ignore}"
         raise InputError(
             f"{source} marks as bad {counted(len(clashes), 'band')} that the training data uses: "
-            f"{listing(map(bands.title, clashes.values()))}; {without} or, to use them all the "
+            f"{listing(map(bands.title, clashes.values()))}; {hint} or, to use them all the "
             f"same, give {keep}"
         )
     return positions
 
 
 def _by_position(bands: Bands, trained: Bands, source: str) -> list[int]:
-    """The file has all of the training file's bands, or only those that were used."""
+    """Match bands by position. The file has all the training file's bands, or only those used."""
     if bands.count == trained.count:
         return trained.used
     if bands.count == len(trained.used):
@@ -178,20 +200,21 @@ def _by_position(bands: Bands, trained: Bands, source: str) -> list[int]:
 
 
 def _by_description(bands: Bands, source: str, request: Request) -> list[int] | None:
-    """The positions that wavelengths or names give, or None if the files have none in common."""
+    """Match bands by their wavelengths or names. Return None if the two files share neither."""
     schema = request.schema
     assert schema is not None
     trained = trained_bands(schema)
     if request.options.match_bands == "position":
         return None
     if trained.wavelengths and bands.wavelengths:
-        found = _by_wavelength(bands, trained)
+        positions = _by_wavelength(bands, trained)
     elif _have_comparable_names(bands, trained, is_table=schema.bands is None):
-        own = {_key(name): at for at, name in enumerate(bands.names)}
-        found = [own.get(_key(trained.names[at]), -1) for at in trained.used]
+        by_name = {_name_key(name): i for i, name in enumerate(bands.names)}
+        positions = [by_name.get(_name_key(trained.names[i]), -1) for i in trained.used]
     else:
         return None
-    if missing := [ours for ours, theirs in zip(trained.used, found, strict=True) if theirs < 0]:
+    missing = [band for band, position in zip(trained.used, positions, strict=True) if position < 0]
+    if missing:
         hint = "give a file with the training bands"
         if bands.count in (trained.count, len(trained.used)):
             hint += " or, if these are the same bands in the same order, --match-bands position"
@@ -200,71 +223,96 @@ def _by_description(bands: Bands, source: str, request: Request) -> list[int] | 
             f"{listing(map(trained.title, missing), 4)}. It has "
             f"{listing(map(bands.title, range(bands.count)), 4)}; {hint}"
         )
-    return found
+    return positions
 
 
 def _by_wavelength(bands: Bands, trained: Bands) -> list[int]:
-    """The band at each of the training wavelengths, or −1. Files may differ in their unit."""
-    wanted = np.array(trained.wavelengths)[trained.used]
+    """Return the band at each training wavelength, or −1. The files may differ in their unit."""
+    targets = np.array(trained.wavelengths)[trained.used]
     steps = np.diff(np.unique(trained.wavelengths))
     step = np.median(steps) if len(steps) else np.inf
-    tolerance = min(STEP_TOLERANCE * step, WAVELENGTH_TOLERANCE * abs(wanted).max())
+    tolerance = min(STEP_TOLERANCE * step, WAVELENGTH_TOLERANCE * abs(targets).max())
     attempts = []
     for factor in _UNIT_FACTORS:
-        own = np.array(bands.wavelengths) * factor
-        attempts.append(_nearest(own, wanted, tolerance))
+        wavelengths = np.array(bands.wavelengths) * factor
+        attempts.append(_nearest(wavelengths, targets, tolerance))
         # Where two spectrometers overlap, two wavelengths may have the same nearest band.
         if bands.count == trained.count:
-            is_near = abs(own[trained.used] - wanted) <= tolerance
+            is_near = abs(wavelengths[trained.used] - targets) <= tolerance
             attempts.append(np.where(is_near, trained.used, -1))
-    found: list[int] = max(attempts, key=lambda each: np.count_nonzero(each >= 0)).tolist()
-    return found
+    positions: list[int] = max(
+        attempts, key=lambda attempt: np.count_nonzero(attempt >= 0)
+    ).tolist()
+    return positions
 
 
-def _nearest(own: Array, wanted: Array, tolerance: float) -> Array:
-    """The position of the nearest to each wanted wavelength, or −1 if it is far or is taken."""
-    order = np.argsort(own)
-    midpoints = (own[order][1:] + own[order][:-1]) / 2
-    nearest = order[np.searchsorted(midpoints, wanted)]
-    nearest[abs(own[nearest] - wanted) > tolerance] = -1
+def _nearest(wavelengths: Array, targets: Array, tolerance: float) -> Array:
+    """Return the band nearest to each target wavelength, or −1 if it is too far or is taken."""
+    order = np.argsort(wavelengths)
+    midpoints = (wavelengths[order][1:] + wavelengths[order][:-1]) / 2
+    nearest = order[np.searchsorted(midpoints, targets)]
+    nearest[abs(wavelengths[nearest] - targets) > tolerance] = -1
     is_first = np.isin(np.arange(len(nearest)), np.unique(nearest, return_index=True)[1])
     return np.where(is_first, nearest, -1)
 
 
 def _have_comparable_names(bands: Bands, trained: Bands, *, is_table: bool) -> bool:
-    """Names such as `Band 1`, `Band 2` only count the bands, and a table's may be anything."""
-    keys = [list(map(_key, each.names)) for each in (bands, trained)]
-    if not all(keys) or any(len(set(each)) < len(each) for each in keys):
+    """Return whether two files' bands can be matched by name.
+
+    Names such as `Band 1` and `Band 2` only count the bands, and a table's names may be anything.
+    """
+    keys = [_name_key(name) for name in bands.names]
+    trained_keys = [_name_key(name) for name in trained.names]
+    if not keys or not trained_keys:
         return False
-    are_counts = [_are_counts(each) for each in keys]
+    if len(set(keys)) < len(keys) or len(set(trained_keys)) < len(trained_keys):
+        return False
+    are_counts = [_are_counts(keys), _are_counts(trained_keys)]
     if all(are_counts):
         return False
-    if set(keys[0]) & set(keys[1]) or all(key.isdigit() for each in keys for key in each):
+    if set(keys) & set(trained_keys) or all(key.isdigit() for key in keys + trained_keys):
         return True
     return not (is_table or any(are_counts))
 
 
 def _are_counts(keys: list[str]) -> bool:
-    return any(keys == [str(at + first) for at in range(len(keys))] for first in (0, 1))
+    """Return whether the keys only count the bands, from 0 or from 1."""
+    return any(keys == [str(i + first) for i in range(len(keys))] for first in (0, 1))
 
 
-def _key(name: str) -> str:
-    """A name without case, spacing, leading zeros or the word band: `B02` is `b2`."""
+def _name_key(name: str) -> str:
+    """Return a name without case, spacing, leading zeros or the word band: `B02` gives `b2`."""
     name = re.sub(r"[\s_]", "", name.casefold())
     name = re.sub(r"^(band|layer|channel|feature|[xv])(?=\d+$)", "", name)
     return re.sub(r"(?<![\d.])0+(?=\d)", "", name)
 
 
 def band_columns(source: str, header: Sequence[str], request: Request) -> list[int] | None:
-    """Return the position in a table's header of each training band, or None if it names none."""
+    """Find the training bands among a table's columns, by wavelength or by name.
+
+    Parameters
+    ----------
+    source
+        The table's name, for error messages.
+    header
+        The names of its columns.
+    request
+        The part that is wanted, with the training schema.
+
+    Returns
+    -------
+    list of int or None
+        The index in `header` of each training band, or None if the header names no bands.
+    """
     assert request.schema is not None
     trained = trained_bands(request.schema)
-    places = [at for at, name in enumerate(header) if wavelength_in(name) is not None]
-    bands = described_bands([header[at] for at in places], len(places))
+    columns = [i for i, name in enumerate(header) if wavelength_in(name) is not None]
+    bands = described_bands([header[i] for i in columns], len(columns))
     if not (trained.wavelengths and bands.wavelengths):
-        places, bands = list(range(len(header))), Bands(len(header), tuple(header))
-        keys = set(map(_key, trained.names))
-        if _are_counts(list(map(_key, trained.names))) or keys.isdisjoint(map(_key, header)):
+        columns = list(range(len(header)))
+        bands = Bands(len(header), tuple(header))
+        keys = [_name_key(name) for name in trained.names]
+        if _are_counts(keys) or set(keys).isdisjoint(map(_name_key, header)):
             return None
-    found = _by_description(bands, source, request)
-    return None if found is None else [places[at] for at in found]
+    positions = _by_description(bands, source, request)
+    return None if positions is None else [columns[i] for i in positions]

@@ -1,4 +1,4 @@
-"""Samples from any file of named arrays, with its IDs, its groups and its own parts."""
+"""Samples from a file of named arrays, with their IDs, their subjects and the file's own parts."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -28,121 +28,169 @@ from crdask.readers.samples import FileSamples, Parts, Rows
 
 
 def read_variables(
-    file: File, held: list[Variable], request: Request, labels: Callable[[Request], list[Variable]]
+    file: File,
+    in_file: list[Variable],
+    request: Request,
+    label_variables: Callable[[Request], list[Variable]],
 ) -> Parts:
-    """The part asked for and any others carried. `labels` gives what a part's label file adds."""
-    if not held:
+    """Read the requested part from a file of named arrays, and any other parts that it holds.
+
+    Parameters
+    ----------
+    file
+        The file.
+    in_file
+        Its variables.
+    request
+        The part that is wanted.
+    label_variables
+        A function that returns the variables which a part's label file adds.
+
+    Returns
+    -------
+    dict
+        The samples of each part.
+    """
+    if not in_file:
         raise InputError(f"{file} holds no arrays; save the samples as a numeric array")
-    held = [_as_in_training(variable, request) for variable in held]
-    lists = {part: variable for variable in held if (part := _part_listed(variable))}
-    held = [variable for variable in held if variable not in lists.values()]
-    variables = held + labels(request) if request.labelled else held
-    reading = choose_variables(file, variables, request)
-    samples = chosen_samples(reading, variables, request)
-    if request.classes and reading.arrangement.grid:
-        samples = _with_truth(samples, reading, lambda: held + labels(request), request)
-    if lists and reading.features.part is None and (reading.labels or not reading.is_cube):
-        return _listed_parts(file, samples, lists, reading)
+    in_file = [_as_in_training(variable, request) for variable in in_file]
+    index_lists = {part: variable for variable in in_file if (part := _part_listed(variable))}
+    in_file = [variable for variable in in_file if variable not in index_lists.values()]
+    variables = in_file + label_variables(request) if request.labelled else in_file
+    choice = choose_variables(file, variables, request)
+    samples = chosen_samples(choice, variables, request)
+    if request.classes and choice.arrangement.grid:
+        samples = _with_true_labels(
+            samples, choice, lambda: in_file + label_variables(request), request
+        )
+    if index_lists and choice.features.part is None and (choice.labels or not choice.is_cube):
+        return _listed_parts(file, samples, index_lists, choice)
     parts = {request.part: samples}
     for other in request.other_parts(samples.schema):
-        known = held + labels(other) if other.label_file else variables
-        if _carries(file, known, other, reading):
-            found = choose_variables(file, known, other, like=reading)
-            own = chosen_samples(found, known, other)
-            is_shared = found.features is reading.features
-            parts[other.part] = replace(own, cube=samples.cube) if is_shared else own
-        elif unused := list(filter(could_be_samples, _of_part(held, other.part, reading))):
+        other_variables = in_file + label_variables(other) if other.label_file else variables
+        if _has_part(file, other_variables, other, choice):
+            other_choice = choose_variables(file, other_variables, other, training_choice=choice)
+            other_samples = chosen_samples(other_choice, other_variables, other)
+            if other_choice.features is choice.features:  # two maps of one scene
+                other_samples = replace(other_samples, cube=samples.cube)
+            parts[other.part] = other_samples
+        elif unused := list(filter(could_be_samples, _unused_in_part(in_file, other.part, choice))):
             note = f"Skipped {inventory(unused)}, which has no labels."
             parts["train"] = parts["train"].noting(note)
     return parts
 
 
 def _as_in_training(variable: Variable, request: Request) -> Variable:
-    """A model from 0.2.0 learned from some marks of absence as values, as --keep also asks."""
+    """Return the variable as crdask 0.2.0 read it, if the model is that old or --keep names it.
+
+    That version read some no-data marks as values, and its models learned from them.
+    """
     is_old = request.schema is not None and not request.schema.revision
-    if variable.released and (is_old or variable.name in request.options.keep):
-        return variable.released
+    if variable.legacy and (is_old or variable.name in request.options.keep):
+        return variable.legacy
     return variable
 
 
-def _with_truth(
+def _with_true_labels(
     samples: FileSamples,
-    reading: VariableChoice,
+    choice: VariableChoice,
     variables: Callable[[], list[Variable]],
     request: Request,
 ) -> FileSamples:
-    """Labels that cannot be read do not stop samples that need none."""
+    """Add any true labels to samples that need none. Unreadable labels only give a note."""
     try:
-        found = with_true_labels(reading, variables(), request)
-        samples = replace(samples, labels=true_labels(found, request))
+        labelled = with_true_labels(choice, variables(), request)
+        samples = replace(samples, labels=true_labels(labelled, request))
     except InputError as error:
         return samples.noting(f"Read no true labels: {error}.")
-    if found.labels is None:
+    if labelled.labels is None:
         return samples
-    return samples.noting(f"{found.labels.file}: the true labels are in {found.labels}.")
+    return samples.noting(f"{labelled.labels.file}: the true labels are in {labelled.labels}.")
 
 
-def _of_part(variables: list[Variable], part: Part, train: VariableChoice) -> list[Variable]:
-    unused = (v for v in variables if v not in (train.features, train.labels))
+def _unused_in_part(
+    variables: list[Variable], part: Part, training: VariableChoice
+) -> list[Variable]:
+    """Return the variables that are named for `part`, except scalars and those of training."""
+    unused = (v for v in variables if v not in (training.features, training.labels))
     return [v for v in unused if v.part == part and prod(v.shape) > 1]
 
 
-def _carries(
-    file: File, variables: list[Variable], request: Request, train: VariableChoice
+def _has_part(
+    file: File, variables: list[Variable], request: Request, training: VariableChoice
 ) -> bool:
-    """Whether the training file also holds the part requested, with its labels."""
+    """Return whether the training file also holds the requested part, with its labels."""
     if name := request.own("features"):
         return variable_named(name, variables) is not None
-    own = _of_part(variables, request.part, train)
+    in_part = _unused_in_part(variables, request.part, training)
     label = request.own("label")
     has_labels = bool(request.label_file or (label and variable_named(label, variables)))
-    if train.is_cube and train.features.part is None:
-        return has_labels or bool(own)
-    has_samples = any(variable.file == file and could_be_samples(variable) for variable in own)
-    return has_samples and (has_labels or len(own) > 1)
+    if training.is_cube and training.features.part is None:
+        return has_labels or bool(in_part)
+    has_samples = any(variable.file == file and could_be_samples(variable) for variable in in_part)
+    return has_samples and (has_labels or len(in_part) > 1)
 
 
 def chosen_samples(
-    reading: VariableChoice, variables: list[Variable], request: Request
+    choice: VariableChoice, variables: list[Variable], request: Request
 ) -> FileSamples:
-    """With the IDs and groups that a file's `variables` give them. Arrays in memory have none."""
-    features = reading.features
-    arrangement = replace(reading.arrangement, size=request.image_size)
+    """Return the samples that a choice of variables describes.
+
+    Parameters
+    ----------
+    choice
+        The variables that hold the samples and the labels.
+    variables
+        The file's variables, which may give IDs and subjects. It is empty for arrays in memory.
+    request
+        The part that is wanted.
+
+    Returns
+    -------
+    FileSamples
+        The samples. Of a scene with a map, they are only the labelled pixels.
+    """
+    features = choice.features
+    arrangement = replace(choice.arrangement, size=request.image_size)
     if not arrangement.n_sample_axes:
         features = Variable.holding(features.file, features.name, features.values)
-    others = [variable for variable in variables if variable is not reading.labels]
+    others = [variable for variable in variables if variable is not choice.labels]
+    rows = _as_rows(features, arrangement)
     samples = FileSamples(
         source=features.file.name,
-        values=(rows := _rows(features, arrangement)),
+        values=rows,
         schema=arrangement.schema(features.dtype),
-        ids=_per_sample("id", reading, others, request),
-        subjects=_per_sample("group", reading, variables, request),
+        ids=_ids_or_subjects("id", choice, others, request),
+        subjects=_ids_or_subjects("group", choice, variables, request),
         streamed=isinstance(rows, StreamedRows),
-        notes=(_describe(reading),) if variables else (),
+        notes=(_choice_note(choice),) if variables else (),
     )
-    if (bands := reading.bands) and _has_bands(reading, request):
+    if (bands := choice.bands) and _has_bands(choice, request):
         # --ignore may also name one of the file's other variables.
         ignored = tuple(
             name for name in request.options.ignore if not variable_named(name, variables)
         )
         options = request.options.model_copy(update={"ignore": ignored})
         samples = with_feature_bands(samples, bands, replace(request, options=options))
-    if reading.is_cube:
-        return scene_samples(samples, reading, request)
-    y = reading.labels
-    return replace(samples, labels=as_labels(reading.label_values(), y.place) if y else None)
+    if choice.is_cube:
+        return scene_samples(samples, choice, request)
+    y = choice.labels
+    return replace(samples, labels=as_labels(choice.label_values(), y.place) if y else None)
 
 
-def _has_bands(reading: VariableChoice, request: Request) -> bool:
-    """Whether the features are bands: a scene's, or a matrix's that either file describes."""
-    schema, axis = request.schema, reading.band_axis
+def _has_bands(choice: VariableChoice, request: Request) -> bool:
+    """Return whether the features are bands: those of a scene, or any that a file describes."""
+    schema = request.schema
+    axis = choice.band_axis
     if schema and (schema.image_shape or schema.measured or schema.first_index is not None):
         return False
-    return reading.is_cube or bool(axis and axis.bands) or bool(schema and schema.bands)
+    return choice.is_cube or bool(axis and axis.bands) or bool(schema and schema.bands)
 
 
-def _rows(features: Variable, arrangement: Arrangement) -> Rows:
-    file, dtype = features.file, arrangement.dtype(features.dtype)
+def _as_rows(features: Variable, arrangement: Arrangement) -> Rows:
+    """Return a variable's samples as rows, which stay in their file if they can."""
+    file = features.file
+    dtype = arrangement.dtype(features.dtype)
     if features.sparse:
         matrix = features.load() if arrangement.axes[0] == 0 else features.load().T
         return SparseRows.of(matrix, features.place, file.limit)
@@ -154,49 +202,61 @@ def _rows(features: Variable, arrangement: Arrangement) -> Rows:
     return arrangement.rows(features.load())
 
 
-def _describe(reading: VariableChoice) -> str:
-    way = "columns" if reading.arrangement.axes[0] else "rows"
-    kind = "pixels" if reading.is_cube else "images" if reading.arrangement.image_shape else way
-    labels = f", labelled by {reading.labels}" if reading.labels else ""
-    part = reading.features.part
-    what = f"its {part} part, {reading.features}," if part else reading.features
-    return f"{reading.features.file}: read {what} as {kind}{labels}."
+def _choice_note(choice: VariableChoice) -> str:
+    """Return the note that tells the user which variables were read, and how."""
+    if choice.is_cube:
+        kind = "pixels"
+    elif choice.arrangement.image_shape:
+        kind = "images"
+    else:
+        kind = "columns" if choice.arrangement.axes[0] else "rows"
+    labels = f", labelled by {choice.labels}" if choice.labels else ""
+    part = choice.features.part
+    what = f"its {part} part, {choice.features}," if part else choice.features
+    return f"{choice.features.file}: read {what} as {kind}{labels}."
 
 
-def _per_sample(
-    option: str, reading: VariableChoice, variables: list[Variable], request: Request
+def _ids_or_subjects(
+    option: str, choice: VariableChoice, variables: list[Variable], request: Request
 ) -> Texts | None:
-    """The variable that --id or --group names, which only training must have, or one so called."""
-    parts = (request.part, reading.features.part, None)
-    aligned = [v for v in variables if v.part in parts and _has_entry_for_each(reading, v)]
-    if not (name := getattr(request.options, option)):
-        is_called = names.is_id if option == "id" else names.is_subject
-        likely = [v for v in aligned if v.role and is_called(v.role) and v.dtype != object]
+    """Return each sample's ID if `option` is "id", or its subject if it is "group".
+
+    The variable is the one that --id or --group names, which only the training part must have.
+    Without the flag it is the first that has a usual name for IDs or subjects.
+    """
+    parts = (request.part, choice.features.part, None)
+    aligned = [v for v in variables if v.part in parts and _has_entry_for_each(choice, v)]
+    name = getattr(request.options, option)
+    if not name:
+        is_usual_name = names.is_id if option == "id" else names.is_subject
+        likely = [v for v in aligned if v.role and is_usual_name(v.role) and v.dtype != object]
         is_wanted = option == "id" or not request.options.group_pattern
-        return as_text(_entries(reading, likely[0])) if likely and is_wanted else None
-    if not (found := variable_named(name, aligned)) and variables and request.part == "train":
+        return as_text(_entries(choice, likely[0])) if likely and is_wanted else None
+    match = variable_named(name, aligned)
+    if not match and variables and request.part == "train":
         raise InputError(
-            f"{reading.features.file} has no variable {name!r} with one entry per sample: it holds "
+            f"{choice.features.file} has no variable {name!r} with one entry per sample: it holds "
             f"{inventory(variables)}; choose one of those"
         )
-    return as_text(_entries(reading, found)) if found else None
+    return as_text(_entries(choice, match)) if match else None
 
 
-def _has_entry_for_each(reading: VariableChoice, variable: Variable) -> bool:
-    if reading.is_cube:
-        return len(variable.shape) == 2 and may_cover(reading.grid, Grid.of_map(variable))
-    return is_vector(variable.shape) and (prod(variable.shape),) == reading.arrangement.grid
+def _has_entry_for_each(choice: VariableChoice, variable: Variable) -> bool:
+    """Return whether a variable has one entry for each sample, or for each pixel of a cube."""
+    if choice.is_cube:
+        return len(variable.shape) == 2 and may_cover(choice.grid, Grid.of_map(variable))
+    return is_vector(variable.shape) and (prod(variable.shape),) == choice.arrangement.grid
 
 
-def _entries(reading: VariableChoice, variable: Variable) -> Array:
-    """A variable's entry for each sample, or for each pixel of a cube."""
-    if reading.is_cube:
-        return placement(reading.grid, Grid.of_map(variable)).apply(variable.values).ravel()
+def _entries(choice: VariableChoice, variable: Variable) -> Array:
+    """Return a variable's entry for each sample, or for each pixel of a cube."""
+    if choice.is_cube:
+        return placement(choice.grid, Grid.of_map(variable)).apply(variable.values).ravel()
     return variable.values.ravel()
 
 
 def _part_listed(variable: Variable) -> Part | None:
-    """The part whose positions this variable gives, as `trainIdx` and `is_test` do."""
+    """Return the part whose samples this variable lists, as `trainIdx` and `is_test` do."""
     if not (variable.numeric and variable.part):
         return None
     if is_vector(variable.shape) or 0 in variable.shape:
@@ -209,28 +269,31 @@ def _part_listed(variable: Variable) -> Part | None:
 
 
 def _listed_parts(
-    file: File, samples: FileSamples, lists: dict[Part, Variable], reading: VariableChoice
+    file: File, samples: FileSamples, index_lists: dict[Part, Variable], choice: VariableChoice
 ) -> Parts:
-    """The parts that lists such as `trainIdx` pick; a missing one takes the rest."""
+    """Return the parts that lists such as `trainIdx` pick. A part with no list takes the rest."""
     n_rows = samples.values.shape[0]
     if samples.cube is not None:
-        lists = {part: _at_places(mask, samples, reading) for part, mask in lists.items()}
-    listed = [v.values for v in lists.values() if not _is_mask(v, n_rows) and v.values.size]
+        index_lists = {
+            part: _mask_at_pixels(mask, samples, choice) for part, mask in index_lists.items()
+        }
+    listed = [v.values for v in index_lists.values() if not _is_mask(v, n_rows) and v.values.size]
     has_zero = any(np.min(values) == 0 for values in listed)
     reaches_end = any(np.max(values) == n_rows for values in listed)
-    first = int(not has_zero and (file.suffix == ".mat" or reaches_end))
-    chosen = {part: _positions(variable, n_rows, first) for part, variable in lists.items()}
-    rest = np.setdiff1d(np.arange(n_rows), np.concatenate(list(chosen.values())))
-    chosen.setdefault("test" if "train" in chosen else "train", rest)
-    return split(samples, chosen, inventory(list(lists.values())), file.limit)
+    counts_from_one = not has_zero and (file.suffix == ".mat" or reaches_end)
+    first = 1 if counts_from_one else 0
+    indices = {part: _indices(variable, n_rows, first) for part, variable in index_lists.items()}
+    rest = np.setdiff1d(np.arange(n_rows), np.concatenate(list(indices.values())))
+    indices.setdefault("test" if "train" in indices else "train", rest)
+    return split(samples, indices, inventory(list(index_lists.values())), file.limit)
 
 
-def _at_places(mask: Variable, pixels: FileSamples, reading: VariableChoice) -> Variable:
-    """A mask of a scene as a mask of its samples."""
+def _mask_at_pixels(mask: Variable, pixels: FileSamples, choice: VariableChoice) -> Variable:
+    """Return a mask of a scene as a mask of its samples."""
     assert pixels.cube is not None and pixels.positions is not None
-    if not _has_entry_for_each(reading, mask):
+    if not _has_entry_for_each(choice, mask):
         raise InputError(f"{mask.file}: {mask} is not a mask of the map; make it one, or remove it")
-    values = _entries(reading, mask).reshape(pixels.cube.shape[:2])
+    values = _entries(choice, mask).reshape(pixels.cube.shape[:2])
     return Variable.holding(mask.file, mask.name, values[tuple(pixels.positions.T)])
 
 
@@ -238,7 +301,8 @@ def _is_mask(variable: Variable, n_rows: int) -> bool:
     return variable.values.size == n_rows and bool(np.isin(variable.values, (0, 1)).all())
 
 
-def _positions(variable: Variable, n_rows: int, first: int) -> Ints:
+def _indices(variable: Variable, n_rows: int, first: int) -> Ints:
+    """Return the indices from 0 that a mask gives, or a list that counts from `first`."""
     values = variable.values.ravel()
     if _is_mask(variable, n_rows):
         return np.flatnonzero(values)

@@ -1,4 +1,4 @@
-"""Laying a map on its scene: by coordinates, else by the names of the axes, else by shape."""
+"""The placement of a map on its scene: by coordinates, else by axis names, else by shape."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,15 @@ TOLERANCE = 0.25  # of a pixel
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The lines and the columns of a cube or a map, in the order in which they are stored."""
+    """The lines and the columns of a cube or a map, in the order in which they are stored.
+
+    Attributes
+    ----------
+    variable
+        The cube or the map.
+    shape, axes
+        The lengths and the descriptions of the two axes.
+    """
 
     variable: Variable
     shape: tuple[int, ...]
@@ -23,34 +31,50 @@ class Grid:
 
     @classmethod
     def of(cls, variable: Variable, positions: tuple[int, ...]) -> "Grid":
-        """`positions` are those of the two axes among the variable's."""
-        shape = tuple(variable.shape[at] for at in positions)
-        return cls(variable, shape, tuple(variable.axis(at) for at in positions))
+        """Return the grid that the two axes of `variable` at `positions` span."""
+        shape = tuple(variable.shape[axis] for axis in positions)
+        return cls(variable, shape, tuple(variable.axis(axis) for axis in positions))
 
     @classmethod
     def of_map(cls, variable: Variable) -> "Grid":
-        """A map may have a third axis of length 1, first if the file names it as a band or time."""
-        first = int(len(variable.shape) == 3 and variable.shape[0] == 1 and bool(variable.scene))
-        return cls.of(variable, (0, 1) if variable.is_raster else (first, first + 1))
+        """Return the grid of the map `variable`.
+
+        A map may have a third axis of length 1, which is first if the file names it as a band or a
+        time.
+        """
+        has_leading_axis = len(variable.shape) == 3 and variable.shape[0] == 1 and variable.scene
+        if has_leading_axis and not variable.is_raster:
+            return cls.of(variable, (1, 2))
+        return cls.of(variable, (0, 1))
 
     @property
     def scene(self) -> Scene:
+        """The size, with the georeference if the file has one."""
         return self.variable.scene or Scene(self.shape[0], self.shape[1])
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names of the two axes."""
         return tuple(axis.name for axis in self.axes)
 
     @property
     def has_coordinates(self) -> bool:
+        """Whether the file gives the coordinates along both axes."""
         return all(axis.coordinates is not None for axis in self.axes)
 
 
 @dataclass(frozen=True, eq=False)
 class MapPlacement:
-    """For each line and each column of a scene, its position in a map, or −1 outside the map.
+    """The position of a map on its scene.
 
-    transposes : whether the map's lines are the scene's columns.
+    Attributes
+    ----------
+    grid
+        The map's grid.
+    lines, columns
+        The index in the map of each line and each column of the scene, or −1 outside the map.
+    transposes
+        Whether the map's lines are the scene's columns.
     """
 
     grid: Grid
@@ -59,7 +83,7 @@ class MapPlacement:
     transposes: bool
 
     def apply(self, values: Array) -> Array:
-        """Return a value for each pixel of the map as one for each of the scene, 0 outside it."""
+        """Return the map's `values` in the shape of the scene, with 0 outside the map."""
         values = values.reshape(self.grid.shape)
         if self.transposes:
             values = values.T
@@ -70,15 +94,15 @@ class MapPlacement:
 
 
 def may_cover(cube: Grid, truth: Grid) -> bool:
-    """Whether a map could be that of a cube, before any coordinates are compared."""
-    named = {axis.name for axis in cube.variable.axes if axis.name}
-    if set(truth.names) <= named and set(truth.names) != set(cube.names):
+    """Return whether `truth` could be a map of `cube`, before any coordinates are compared."""
+    axis_names = {axis.name for axis in cube.variable.axes if axis.name}
+    if set(truth.names) <= axis_names and set(truth.names) != set(cube.names):
         return False
     return _are_located(cube, truth) or cube.shape in (truth.shape, _shape_by_names(cube, truth))
 
 
 def placement(cube: Grid, truth: Grid) -> MapPlacement:
-    """Return where a map lies on its cube. One of the two may be a part of the other.
+    """Return where the map `truth` lies on `cube`. Either may cover only a part of the other.
 
     A map is refused if the files say that its pixels are not the cube's.
     """
@@ -88,15 +112,17 @@ def placement(cube: Grid, truth: Grid) -> MapPlacement:
         transposes = transposes and truth.shape[::-1] == cube.shape
         return MapPlacement(truth, np.arange(cube.shape[0]), np.arange(cube.shape[1]), transposes)
     if (transforms := _transforms(cube, truth)) is not None:
-        ours = [np.arange(length) + 0.5 for length in cube.shape]
-        theirs, transposes = _centres_in_pixels(cube, truth, *transforms)
+        cube_centres = [np.arange(length) + 0.5 for length in cube.shape]
+        map_centres, transposes = _centres_in_pixels(cube, truth, *transforms)
     else:
-        ours, theirs = _centres(cube), _centres(truth)
-        theirs = theirs[::-1] if transposes else theirs
-    lines, columns = map(_positions, ours, theirs)
+        cube_centres = _centres(cube)
+        map_centres = _centres(truth)
+        if transposes:
+            map_centres = map_centres[::-1]
+    lines, columns = map(_matching_indices, cube_centres, map_centres)
     counts = [np.count_nonzero(positions >= 0) for positions in (lines, columns)]
-    if counts not in (list(map(len, ours)), list(map(len, theirs))):
-        raise _elsewhere(cube, truth, _how_far(cube, truth))
+    if counts not in (list(map(len, cube_centres)), list(map(len, map_centres))):
+        raise _georeference_error(cube, truth, _describe_offset(cube, truth))
     return MapPlacement(truth, lines, columns, transposes)
 
 
@@ -109,7 +135,7 @@ def _shape_by_names(cube: Grid, truth: Grid) -> tuple[int, ...]:
 
 
 def _are_located(cube: Grid, truth: Grid) -> bool:
-    """Whether both say where their pixels lie, in terms that can be compared."""
+    """Return whether both grids say where their pixels lie, in terms that can be compared."""
     if _transforms(cube, truth) is not None:
         # Coordinates that only count the pixels say nothing about the ground.
         return cube.scene.counts_pixels == truth.scene.counts_pixels
@@ -118,7 +144,7 @@ def _are_located(cube: Grid, truth: Grid) -> bool:
 
 
 def _transforms(cube: Grid, truth: Grid) -> list[Floats] | None:
-    """Their transforms as 2x3 matrices, if both have one, or both have control points."""
+    """Return both grids' transforms as 2x3 matrices, if both have one or have control points."""
     scenes = cube.scene, truth.scene
     if all(scene.transform for scene in scenes):
         return [np.reshape(scene.transform or (), (2, 3)) for scene in scenes]
@@ -128,52 +154,54 @@ def _transforms(cube: Grid, truth: Grid) -> list[Floats] | None:
 
 
 def _fitted_transform(points: Floats) -> Floats:
+    """Return the affine transform that fits control points best, by least squares."""
     lines, columns, x, y, _ = points.T
     pixels = np.column_stack([columns, lines, np.ones(len(points))])
     return np.asarray(np.linalg.lstsq(pixels, np.column_stack([x, y]))[0].T)
 
 
-def _to_cube(ours: Floats, theirs: Floats) -> Floats:
-    """The 2x3 matrix that takes a map's (column, line, 1) to its cube's (column, line)."""
-    relative = np.column_stack([theirs[:, :2], theirs[:, 2] - ours[:, 2]])
-    return np.asarray(np.linalg.pinv(ours[:, :2]) @ relative)
+def _to_cube(cube_transform: Floats, map_transform: Floats) -> Floats:
+    """Return the 2x3 matrix that takes a map's (column, line, 1) to its cube's (column, line)."""
+    relative = np.column_stack([map_transform[:, :2], map_transform[:, 2] - cube_transform[:, 2]])
+    return np.asarray(np.linalg.pinv(cube_transform[:, :2]) @ relative)
 
 
 def _centres_in_pixels(
-    cube: Grid, truth: Grid, ours: Floats, theirs: Floats
+    cube: Grid, truth: Grid, cube_transform: Floats, map_transform: Floats
 ) -> tuple[list[Floats], bool]:
-    """The cube's lines and columns at which the map's pixels lie, and whether it is transposed."""
-    to_cube = _to_cube(ours, theirs)
+    """Return the cube's lines and columns at the map's pixels, and whether it is transposed."""
+    to_cube = _to_cube(cube_transform, map_transform)
     steps = np.rint(to_cube[:, :2])
     drift = abs(to_cube[:, :2] - steps) @ truth.shape[::-1]
     if not np.array_equal(steps @ steps.T, np.eye(2)) or drift.max() > 2 * TOLERANCE:
-        raise _elsewhere(cube, truth, _how_far(cube, truth))
+        raise _georeference_error(cube, truth, _describe_offset(cube, truth))
     centres = []
     for row in to_cube[::-1]:
-        along = abs(row[:2]).argmax()
-        centres.append(row[along] * (np.arange(truth.shape[1 - along]) + 0.5) + row[2])
+        map_axis = abs(row[:2]).argmax()
+        centres.append(row[map_axis] * (np.arange(truth.shape[1 - map_axis]) + 0.5) + row[2])
     return centres, not steps[0, 0]
 
 
 def _centres(grid: Grid) -> list[Floats]:
-    """The coordinates of a grid's lines and of its columns."""
+    """Return the coordinates of a grid's lines and of its columns."""
     if grid.has_coordinates:
         return [np.asarray(axis.coordinates, float) for axis in grid.axes]
     a, _, c, _, e, f = grid.scene.transform or ()
     return [e * (np.arange(grid.shape[0]) + 0.5) + f, a * (np.arange(grid.shape[1]) + 0.5) + c]
 
 
-def _positions(ours: Floats, theirs: Floats) -> Ints:
-    """For each of our coordinates, the position of the same one among theirs, or −1."""
-    if np.array_equal(ours, theirs, equal_nan=True):
-        return np.arange(len(ours))
-    tolerance = TOLERANCE * np.diff(np.sort(ours)).min()
-    order = np.argsort(theirs)
-    nearest = order.take(np.searchsorted(theirs[order], ours - tolerance), mode="clip")
-    return np.where(abs(theirs[nearest] - ours) <= tolerance, nearest, -1)
+def _matching_indices(cube_centres: Floats, map_centres: Floats) -> Ints:
+    """Return the index among the map's coordinates of each of the cube's, or −1."""
+    if np.array_equal(cube_centres, map_centres, equal_nan=True):
+        return np.arange(len(cube_centres))
+    tolerance = TOLERANCE * np.diff(np.sort(cube_centres)).min()
+    order = np.argsort(map_centres)
+    nearest = order.take(np.searchsorted(map_centres[order], cube_centres - tolerance), mode="clip")
+    return np.where(abs(map_centres[nearest] - cube_centres) <= tolerance, nearest, -1)
 
 
 def _check_same_system(cube: Grid, truth: Grid) -> None:
+    """Refuse a map whose coordinate reference system is not its cube's."""
     if not (cube.scene.crs and truth.scene.crs and _are_located(cube, truth)):
         return
     from rasterio.crs import CRS
@@ -182,10 +210,11 @@ def _check_same_system(cube: Grid, truth: Grid) -> None:
     with truth.variable.file.reading("a map with a valid coordinate system"):
         first, second = (CRS.from_user_input(grid.scene.crs) for grid in (cube, truth))
     if first != second and first.to_dict() != second.to_dict():
-        raise _elsewhere(cube, truth, "its coordinates are in another system than")
+        raise _georeference_error(cube, truth, "its coordinates are in another system than")
 
 
-def _how_far(cube: Grid, truth: Grid) -> str:
+def _describe_offset(cube: Grid, truth: Grid) -> str:
+    """Return the phrase that says how far a map's pixels lie from its cube's."""
     transforms = _transforms(cube, truth)
     if transforms is None or cube.shape != truth.shape:
         return "its pixels do not coincide with"
@@ -195,20 +224,24 @@ def _how_far(cube: Grid, truth: Grid) -> str:
     return f"its pixels lie up to {shift:,.1f} pixels from"
 
 
-def _elsewhere(cube: Grid, truth: Grid, how: str) -> InputError:
-    scene, labels = cube.variable, truth.variable
-    held = (
-        f" (they hold {scene}, {labels})" if scene.is_raster and cube.shape != truth.shape else ""
-    )
+def _georeference_error(cube: Grid, truth: Grid, difference: str) -> InputError:
+    """Return the error for a map that does not lie on its cube's grid."""
+    scene = cube.variable
+    labels = truth.variable
+    shapes = ""
+    if scene.is_raster and cube.shape != truth.shape:
+        shapes = f" (they hold {scene}, {labels})"
     can_warp = all(
         grid.scene.crs and grid.scene.transform and grid.variable.file.suffix != ".zarr"
         for grid in (cube, truth)
     )
     if can_warp:
-        source, like = (envi_data(each.file) or each.file for each in (labels, scene))
+        source = envi_data(labels.file) or labels.file
+        like = envi_data(scene.file) or scene.file
         hint = f"bring the map onto the scene's grid with `rio warp {source} new.tif --like {like}`"
     else:
         hint = "save the map on the scene's grid, with the scene's own coordinates"
     return InputError(
-        f"{labels.file} has another georeference: {how} those of {scene.file}{held}; {hint}"
+        f"{labels.file} has another georeference: {difference} those of {scene.file}{shapes}; "
+        f"{hint}"
     )

@@ -1,4 +1,4 @@
-"""Which of a file's variables are the samples and the labels, and which way they lie."""
+"""The search among variables for the labels that fit some samples."""
 
 from math import prod
 
@@ -34,15 +34,36 @@ from crdask.readers.rows import Arrangement
 def choices_with_labels(
     features: list[Variable], variables: list[Variable], request: Request
 ) -> list[VariableChoice]:
+    """Return every pairing of samples with labels that fit them.
+
+    Parameters
+    ----------
+    features
+        The variables that may hold the samples.
+    variables
+        All variables. If a label file gave any, only those are searched for labels.
+    request
+        The part that is wanted.
+
+    Returns
+    -------
+    list of VariableChoice
+        At least one choice. Labels that are named for this part come before any others.
+
+    Raises
+    ------
+    InputError
+        If no labels fit.
+    """
     file = features[0].file
     pool = [variable for variable in variables if variable.file != file] or variables
     labels = candidate_variables("label", pool, request)
     if not request.label:
-        labels = _without_rivals(labels, request)
-    own = [variable for variable in labels if variable.part == request.part]
-    for scope in (own, labels):
-        if readings := _labelled_choices(features, scope, request):
-            return readings
+        labels = _without_non_labels(labels, request)
+    in_part = [variable for variable in labels if variable.part == request.part]
+    for scope in (in_part, labels):
+        if choices := _labelled_choices(features, scope, request):
+            return choices
     _check_not_multi_label(labels, features)
     raise InputError(
         f"{file}: no labels fit the samples among {inventory(variables)}; labels are a vector or "
@@ -52,60 +73,97 @@ def choices_with_labels(
 
 
 def label_vector(file: File, variables: list[Variable], n_samples: int, request: Request) -> Texts:
-    """The labels, among a label file's variables, of samples that are not in an array."""
+    """Return the labels, among a label file's variables, of samples that are not in an array.
+
+    Parameters
+    ----------
+    file
+        The label file.
+    variables
+        Its variables.
+    n_samples
+        The number of labels that are needed.
+    request
+        The part that is wanted.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,) :: The label of each sample.
+    """
     samples = Variable.holding(file, "the samples", np.empty((n_samples, 0)))
-    rows = request.with_options(orientation="rows")
+    rows_request = request.with_options(orientation="rows")
     labels = candidate_variables("label", variables, request) if variables else []
-    readings = _labelled_choices([samples], labels, rows)
-    if not readings:
+    choices = _labelled_choices([samples], labels, rows_request)
+    if not choices:
         _check_not_multi_label(labels, [samples])
         raise InputError(
             f"{file} holds {inventory(variables)}, but there are {n_samples:,} samples; "
             "give one label for each"
         )
-    return as_labels(only_choice(readings, variables, request).label_values(), file.name)
+    return as_labels(only_choice(choices, variables, request).label_values(), file.name)
 
 
 def with_true_labels(
-    reading: VariableChoice, variables: list[Variable], request: Request
+    choice: VariableChoice, variables: list[Variable], request: Request
 ) -> VariableChoice:
-    """With the labels, if any, that fit samples which were found without them."""
-    features, arrangement = reading.features, reading.arrangement
+    """Add any labels that fit samples which were chosen without them.
+
+    Parameters
+    ----------
+    choice
+        The choice of samples to label.
+    variables
+        The variables that may hold their true labels.
+    request
+        The part that is wanted, with the model's classes.
+
+    Returns
+    -------
+    VariableChoice
+        The choice with its labels, or unchanged if none fit.
+    """
+    features = choice.features
     others = [variable for variable in variables if variable is not features]
-    given = request.label or request.own("label_file")
-    if given:
+    is_named = request.label or request.own("label_file")
+    if is_named:
         labels = candidate_variables("label", others, request) if others else []
     else:
         parts = (features.part,) if features.part else (request.part, None)
-        labels = _without_rivals([v for v in others if v.part in parts], request)
-    fitting = _by_convention([r for label in labels for r in _fits(features, arrangement, label)])
-    fitting = [r for r in fitting if _has_classes(r, sole=bool(given) and len(labels) == 1)]
-    fitting = [r for r in fitting if given or _are_surely_labels(r, request.classes)]
-    fitting = prefer(fitting, lambda r: r.labels and r.labels.part == request.part)
-    return only_choice(fitting, variables, request) if fitting else reading
+        labels = _without_non_labels([v for v in others if v.part in parts], request)
+    fitting = []
+    for label in labels:
+        fitting += _matching_choices(features, choice.arrangement, label)
+    fitting = _by_convention(fitting)
+    fitting = [c for c in fitting if _has_classes(c, sole=bool(is_named) and len(labels) == 1)]
+    fitting = [c for c in fitting if is_named or _are_surely_labels(c, request.classes)]
+    fitting = prefer(fitting, lambda c: c.labels and c.labels.part == request.part)
+    return only_choice(fitting, variables, request) if fitting else choice
 
 
 def _labelled_choices(
     features: list[Variable], labels: list[Variable], request: Request
 ) -> list[VariableChoice]:
-    """The readings whose shapes agree and whose labels look like classes."""
-    fitting = [
-        reading
-        for samples in features
-        for arrangement in possible_arrangements(samples, request)
-        for label in labels
-        if label is not samples
-        for reading in _fits(samples, arrangement, label)
-    ]
+    """Return the choices whose shapes agree and whose labels look like classes."""
+    fitting = []
+    for samples in features:
+        for arrangement in possible_arrangements(samples, request):
+            for label in labels:
+                if label is not samples:
+                    fitting += _matching_choices(samples, arrangement, label)
     fitting = _by_convention(fitting)
-    fitting = [reading for reading in fitting if _has_classes(reading, sole=len(labels) == 1)]
+    fitting = [choice for choice in fitting if _has_classes(choice, sole=len(labels) == 1)]
     # A one-hot matrix fits a vector of labels, and a cube's lines, but is neither's partner.
-    hot = {reading.labels for reading in fitting if reading.label_axis is not None}
-    return prefer(fitting, lambda reading: reading.features not in hot)
+    one_hot = {choice.labels for choice in fitting if choice.label_axis is not None}
+    return prefer(fitting, lambda choice: choice.features not in one_hot)
 
 
-def _fits(features: Variable, arrangement: Arrangement, labels: Variable) -> list[VariableChoice]:
-    """With a map of its grid, a vector of its length, or a matrix that may be one-hot."""
+def _matching_choices(
+    features: Variable, arrangement: Arrangement, labels: Variable
+) -> list[VariableChoice]:
+    """Return the ways in which `labels` fits the samples by its shape.
+
+    It may be a map of their grid, a vector of their length, or a matrix that could be one-hot.
+    """
     grid, shape = arrangement.grid, labels.shape
     axes: list[int | None] = []
     if len(grid) == 2:
@@ -113,73 +171,85 @@ def _fits(features: Variable, arrangement: Arrangement, labels: Variable) -> lis
     elif is_vector(shape):
         axes = [None] if prod(shape) == grid[0] and not labels.is_raster else []
     elif len(shape) == 2 and labels.numeric:
-        axes = [at for at in (0, 1) if shape[at] == grid[0] and shape[1 - at] <= max(grid[0], 1000)]
+        axes = [
+            axis
+            for axis in (0, 1)
+            if shape[axis] == grid[0] and shape[1 - axis] <= max(grid[0], 1000)
+        ]
     return [VariableChoice(features, arrangement, labels, axis) for axis in axes]
 
 
 def _is_map_of(cube: VariableChoice, labels: Variable) -> bool:
+    """Return whether `labels` could be a map of the cube, in one band or in colours."""
     shape = labels.shape
     if not labels.numeric or 1 in cube.grid.shape or len(shape) not in (2, 3):
         return False
     # Beside its cube, a picture in colours is a preview of the scene.
     is_picture = is_in_colours(labels) and labels.file != cube.features.file
-    is_flat = (
-        sum(length > 1 for length in shape) == 2 == sum(n > 1 for n in Grid.of_map(labels).shape)
-    )
-    return (is_picture or is_flat) and may_cover(cube.grid, Grid.of_map(labels))
+    grid = Grid.of_map(labels)
+    is_flat = sum(length > 1 for length in shape) == 2 and all(length > 1 for length in grid.shape)
+    return (is_picture or is_flat) and may_cover(cube.grid, grid)
 
 
-def _by_convention(readings: list[VariableChoice]) -> list[VariableChoice]:
-    """`X` with `y` beats all else, and a name like `labels` beats one like `subjects`."""
-    readings = prefer(readings, lambda r: not (r.is_cube and r.labels and is_in_colours(r.labels)))
-    roles = [(reading, reading.labels.role) for reading in readings if reading.labels]
-    standard = [r for r, label in roles if (r.features.role, label) == ("x", "y")]
-    return standard or [r for r, label in roles if names.mentions_label(label)] or readings
+def _by_convention(choices: list[VariableChoice]) -> list[VariableChoice]:
+    """Narrow the choices by name: `X` with `y` wins, and a name like `labels` beats `subjects`."""
+    choices = prefer(choices, lambda c: not (c.is_cube and c.labels and is_in_colours(c.labels)))
+    roles = [(choice, choice.labels.role) for choice in choices if choice.labels]
+    standard = [c for c, role in roles if (c.features.role, role) == ("x", "y")]
+    return standard or [c for c, role in roles if names.mentions_label(role)] or choices
 
 
-def _has_classes(reading: VariableChoice, *, sole: bool) -> bool:
-    assert reading.labels is not None
-    if reading.label_axis is not None:
-        return is_one_hot(reading.label_values())
-    values = reading.label_values()
-    if reading.is_cube:
+def _has_classes(choice: VariableChoice, *, sole: bool) -> bool:
+    """Return whether a choice's labels look like classes.
+
+    The test is lenient if they are the `sole` variable that could be the labels.
+    """
+    assert choice.labels is not None
+    if choice.label_axis is not None:
+        return is_one_hot(choice.label_values())
+    values = choice.label_values()
+    if choice.is_cube:
         return is_whole(values) and (sole or not is_one_hot(values))
-    if sole or names.mentions_label(reading.labels.role):
+    if sole or names.mentions_label(choice.labels.role):
         return True
-    discrete = is_whole(values) or not reading.labels.numeric
-    return discrete and len(np.unique(values)) < values.size
+    is_discrete = is_whole(values) or not choice.labels.numeric
+    return is_discrete and len(np.unique(values)) < values.size
 
 
-def _are_surely_labels(reading: VariableChoice, classes: tuple[str, ...]) -> bool:
-    """They are called so, or they repeat and are all classes of the model."""
-    assert reading.labels is not None
-    role = reading.labels.role
+def _are_surely_labels(choice: VariableChoice, classes: tuple[str, ...]) -> bool:
+    """Return whether labels are named as such, or else repeat and are all classes of the model."""
+    assert choice.labels is not None
+    role = choice.labels.role
     if role != "classes" and (names.mentions_label(role) or not role):
         return True
-    if reading.label_axis is not None or names.is_id(role):
-        return reading.label_axis is not None
-    labels = as_text(reading.label_values().ravel())
-    known = ClassIndex(classes).recognizes(labels[labels != "0"] if reading.is_cube else labels)
-    return bool(known.all()) and len(known) < len(labels)
+    if choice.label_axis is not None or names.is_id(role):
+        return choice.label_axis is not None
+    labels = as_text(choice.label_values().ravel())
+    is_class = ClassIndex(classes).recognizes(labels[labels != "0"] if choice.is_cube else labels)
+    return bool(is_class.all()) and len(is_class) < len(labels)
 
 
-def _without_rivals(labels: list[Variable], request: Request) -> list[Variable]:
-    """A variable called `labels` that does not fit is an error, not a reason to take another."""
+def _without_non_labels(labels: list[Variable], request: Request) -> list[Variable]:
+    """Drop the variables that are not meant as labels.
+
+    If a variable is named like `labels`, only such variables are kept: one that does not fit is an
+    error, not a reason to take another. Otherwise those that --group and --id name are dropped.
+    """
     # `classes` as often lists the classes' names.
-    called = [v for v in labels if names.is_label(v.role) and v.role != "classes"]
-    if any(prod(variable.shape) > 1 for variable in called):
+    named_labels = [v for v in labels if names.is_label(v.role) and v.role != "classes"]
+    if any(prod(variable.shape) > 1 for variable in named_labels):
         return [v for v in labels if names.mentions_label(v.role) or not v.role]
-    taken = [
+    subjects_and_ids = [
         variable_named(name, labels) for name in (request.options.group, request.options.id) if name
     ]
-    return [variable for variable in labels if variable not in taken]
+    return [variable for variable in labels if variable not in subjects_and_ids]
 
 
 def _check_not_multi_label(labels: list[Variable], features: list[Variable]) -> None:
-    """Name the cause if the labels fit no samples because they give some several classes."""
+    """Refuse labels that fit no samples because they give some samples several classes."""
     for variable in labels:
         is_meant = variable not in features or names.mentions_label(variable.role)
-        others = [each for each in features if each is not variable]
-        lengths = {each.shape[axis] for each in others for axis in (0, -1)}
+        others = [samples for samples in features if samples is not variable]
+        lengths = {samples.shape[axis] for samples in others for axis in (0, -1)}
         if is_meant and variable.numeric and len(variable.shape) == 2:
             check_single_labels(variable.values, variable.place, lengths)

@@ -18,7 +18,7 @@ from crdask.readers.labels import as_text
 from crdask.readers.names import listing, words
 from crdask.readers.options import Request
 
-MOST_COLOURS = 64
+MAX_COLOURS = 64
 _BLACK = 0x000000
 _WHITE = 0xFFFFFF
 _PLACEHOLDER = r"(?i)(class|region|roi)[ _#]*\d+"
@@ -32,7 +32,14 @@ _NO_CLASS = (
 class ClassMap:
     """A map on the grid of its scene, with an entry for each pixel in C order.
 
-    names : the name of each pixel value that has one, by the value as text.
+    Attributes
+    ----------
+    values
+        The value of each pixel in the map, of shape (height * width,).
+    labelled
+        Whether each pixel has a class.
+    names
+        The name of each pixel value that has one, keyed by the value as text.
     """
 
     values: Array
@@ -41,22 +48,39 @@ class ClassMap:
 
     @classmethod
     def read(cls, truth: Variable, cube: Grid, request: Request) -> "ClassMap":
-        """Read the map `truth`, which labels the pixels of `cube`."""
-        placed = placement(cube, Grid.of_map(truth))
+        """Read a map and lay it on its scene.
+
+        Parameters
+        ----------
+        truth
+            The map, of numbers or in colours.
+        cube
+            The grid of the scene that it labels.
+        request
+            The part that is wanted, with --unlabelled and any training classes.
+
+        Returns
+        -------
+        ClassMap
+            The class of each of the scene's pixels.
+        """
+        map_placement = placement(cube, Grid.of_map(truth))
         values = truth.values
         if is_in_colours(truth):
             values = _colour_codes(truth)
         if is_in_colours(truth) and not _is_grey(truth):
             names = _colour_names(truth, np.unique(values), request)
-            marks = np.array(_colour_marks(truth, names, request))
+            marks = np.array(_unlabelled_colours(truth, names, request))
         else:
-            names = _names(truth, np.unique(values), request)
-            marks = _marks(truth, np.unique(values), names, request)
+            names = _class_names(truth, np.unique(values), request)
+            marks = _unlabelled_values(truth, np.unique(values), names, request)
         labelled = ~np.isin(values, marks) & ~np.isnan(values)
-        return cls(placed.apply(values).ravel(), placed.apply(labelled).ravel(), names)
+        return cls(
+            map_placement.apply(values).ravel(), map_placement.apply(labelled).ravel(), names
+        )
 
     def labels(self, pixels: Array | slice) -> Texts:
-        """Return the class of each of these pixels, and "" for one that has none."""
+        """Return the class of each of the `pixels`, and "" for one that has none."""
         distinct, codes = np.unique(self.values[pixels], return_inverse=True)
         names = np.array([self.names.get(value, value) for value in as_text(distinct).tolist()])
         return np.where(self.labelled[pixels], names[codes], "")
@@ -68,25 +92,24 @@ class ClassMap:
 
 
 def trained_names(schema: Schema | None) -> dict[str, str]:
-    """Return the class names of the training map, by their pixel values as text."""
+    """Return the class names of the training map in `schema`, keyed by pixel value as text."""
     pairs = schema.scene.class_values if schema and schema.scene else ()
     return {str(value): name for name, value in pairs}
 
 
 def by_trained_names(labels: Texts, schema: Schema | None) -> Texts:
-    """Return labels with each pixel value of the training map replaced by the name of its class."""
+    """Return `labels` with each pixel value replaced by the class that `schema` names for it."""
     names = trained_names(schema)
     if not names:
         return labels
     names |= {name: name for name in names.values()}
     distinct, codes = np.unique(labels, return_inverse=True)
-    return np.array(
-        [names.get(canonical_label(label), label) for label in distinct.tolist()], np.str_
-    )[codes]
+    renamed = [names.get(canonical_label(label), label) for label in distinct.tolist()]
+    return np.array(renamed, np.str_)[codes]
 
 
 def is_in_colours(truth: Variable) -> bool:
-    """Whether a variable has the shape of a picture in red, green, blue and perhaps alpha."""
+    """Return whether `truth` has the shape of a picture in red, green, blue and perhaps alpha."""
     return len(truth.shape) == 3 and truth.shape[2] in (3, 4) and truth.shape[0] > 1
 
 
@@ -96,7 +119,7 @@ def _is_grey(truth: Variable) -> bool:
 
 
 def _colour_codes(truth: Variable) -> Array:
-    """Each pixel's 0xRRGGBB, or its level if the picture is grey, and NaN where it is clear."""
+    """Return each pixel's 0xRRGGBB, or its level if the picture is grey, and NaN if it is clear."""
     pixels = truth.values
     if np.nanmin(pixels) < 0 or np.nanmax(pixels) > 255:
         raise InputError(
@@ -110,9 +133,10 @@ def _colour_codes(truth: Variable) -> Array:
 
 
 def _colour_names(truth: Variable, codes: Array, request: Request) -> dict[str, str]:
+    """Return a name such as `#ff0000` for each colour code, keyed by the code as text."""
     codes = codes[~np.isnan(codes)].astype(int)
     is_lossy = truth.is_raster and image_format(truth.file.head()) == "JPEG"
-    if is_lossy or len(codes) > MOST_COLOURS:
+    if is_lossy or len(codes) > MAX_COLOURS:
         raise InputError(
             f"{truth.file} is a map in {len(codes):,} colours, as JPEG compression and smoothed "
             "edges give, so its classes cannot be told apart; give a PNG or a TIFF with exactly "
@@ -131,23 +155,27 @@ def _is_trained_on_colours(request: Request) -> bool:
     return any(re.fullmatch(r"#[\da-f]{6}", name) for name in names)
 
 
-def _colour_marks(truth: Variable, names: dict[str, str], request: Request) -> list[int]:
-    """The colours that stand for no class. Black or transparency does, unless there is white."""
-    known = {*request.classes, *trained_names(request.schema).values()}
-    codes = {name: int(code) for code, name in names.items() if name not in known}
-    if given := request.options.unlabelled:
-        spellings = {"#" + name.lower().removeprefix("#") for name in given}
-        if request.schema is None and (absent := spellings - {*codes, "#none"}):
+def _unlabelled_colours(truth: Variable, names: dict[str, str], request: Request) -> list[int]:
+    """Return the colours that stand for no class.
+
+    Without --unlabelled, that is transparency or else black. A map that also has white, or has both
+    of those, is refused as ambiguous.
+    """
+    model_classes = {*request.classes, *trained_names(request.schema).values()}
+    codes = {name: int(code) for code, name in names.items() if name not in model_classes}
+    if typed_marks := request.options.unlabelled:
+        spellings = {"#" + name.lower().removeprefix("#") for name in typed_marks}
+        if request.schema is None and (unknown := spellings - {*codes, "#none"}):
             raise InputError(
-                f"{truth.file} has no colour {min(absent)} for --unlabelled; "
-                f"its colours are {listing(codes, MOST_COLOURS)}"
+                f"{truth.file} has no colour {min(unknown)} for --unlabelled; "
+                f"its colours are {listing(codes, MAX_COLOURS)}"
             )
         return [code for name, code in codes.items() if name in spellings]
     if np.isnan(truth.values).any() or (truth.values[..., 3:] == 0).any():
-        is_plain = _BLACK not in codes.values() and _WHITE not in codes.values()
+        is_unambiguous = _BLACK not in codes.values() and _WHITE not in codes.values()
     else:
-        is_plain = _BLACK in codes.values() and _WHITE not in codes.values()
-    if is_plain or not codes:
+        is_unambiguous = _BLACK in codes.values() and _WHITE not in codes.values()
+    if is_unambiguous or not codes:
         return [_BLACK] if _BLACK in codes.values() else []
     raise InputError(
         f"{truth.file} is a map in colours, and any of {listing(codes, 20)} may mark unlabelled "
@@ -156,36 +184,36 @@ def _colour_marks(truth: Variable, names: dict[str, str], request: Request) -> l
     )
 
 
-def _names(truth: Variable, values: Array, request: Request) -> dict[str, str]:
-    """The names of the map's values: its own, or else those that the training map gave them.
+def _class_names(truth: Variable, values: Array, request: Request) -> dict[str, str]:
+    """Return the names of a map's values: its own, or else those that the training map gave them.
 
-    If the training classes are numbers, so are these.
+    If the training classes are numbers, the map's values are left as numbers too.
     """
     present = set(as_text(values).tolist())
-    own = _distinct({str(value): name for value, name in truth.class_names.items()})
-    own = {value: name for value, name in own.items() if value in present}
+    legend = _made_distinct({str(value): name for value, name in truth.class_names.items()})
+    legend = {value: name for value, name in legend.items() if value in present}
     if request.schema is None:
-        return own
+        return legend
     if _is_trained_on_colours(request):
         raise InputError(
             f"{truth.file} is a map of numbers, but the training classes are colours; "
             "give a map in the colours of the training map"
         )
     trained = trained_names(request.schema)
-    known = {*request.classes, *trained.values()}
-    spelt = ClassIndex(known).respell(np.array(list(own.values()), np.str_)).tolist()
-    if not trained and known.isdisjoint(spelt):
+    model_classes = {*request.classes, *trained.values()}
+    respelled = ClassIndex(model_classes).respell(np.array(list(legend.values()), np.str_)).tolist()
+    if not trained and model_classes.isdisjoint(respelled):
         return {}
-    telling = {
+    informative = {
         value: name
-        for value, name in zip(own, spelt, strict=True)
-        if name in known or not re.fullmatch(_PLACEHOLDER, name)
+        for value, name in zip(legend, respelled, strict=True)
+        if name in model_classes or not re.fullmatch(_PLACEHOLDER, name)
     }
-    return own | trained | telling
+    return legend | trained | informative
 
 
-def _distinct(names: dict[str, str]) -> dict[str, str]:
-    """Two values never become one class: a name that is repeated is followed by its value."""
+def _made_distinct(names: dict[str, str]) -> dict[str, str]:
+    """Return the names with its value after each repeated one, so that no two classes merge."""
     names = {
         value: canonical_label(label_text(name))
         for value, name in names.items()
@@ -200,45 +228,57 @@ def _distinct(names: dict[str, str]) -> dict[str, str]:
 
 
 def means_no_class(name: str) -> bool:
-    """Whether a name in a legend is that of the unlabelled pixels, as `Unclassified` is."""
+    """Return whether a `name` in a legend means unlabelled pixels, as `Unclassified` does."""
     return bool(re.fullmatch(_NO_CLASS, "".join(words(name))))
 
 
-def _marks(truth: Variable, values: Array, names: dict[str, str], request: Request) -> Array:
-    """The values that stand for no class. A model's class is never taken for one."""
+def _unlabelled_values(
+    truth: Variable, values: Array, names: dict[str, str], request: Request
+) -> Array:
+    """Return the values that stand for no class. A model's class is never taken for one.
+
+    Without --unlabelled, the usual marks are 0, negative numbers, NaN, 65535, and 255 in a map of
+    bytes. If the map has its own no-data value, 0 is read as a class. If a usual mark could as well
+    be a class, the map is refused, and the user is asked which it is.
+    """
     texts = as_text(values)
     labels = np.array([names.get(text, text) for text in texts.tolist()])
-    own_names = {str(value): name for value, name in truth.class_names.items() if name}
-    is_named = np.isin(texts, list(own_names))
-    is_void = np.array([means_no_class(own_names.get(text, "")) for text in texts.tolist()])
-    is_usual = ~(values > 0) | (values == 65535) | ((values == 255) & ~(values > 255).any())
+    legend = {str(value): name for value, name in truth.class_names.items() if name}
+    is_named = np.isin(texts, list(legend))
+    is_no_class = np.array([means_no_class(legend.get(text, "")) for text in texts.tolist()])
+    is_usual_mark = ~(values > 0) | (values == 65535) | ((values == 255) & ~(values > 255).any())
     if given := request.options.unlabelled:
         typed = np.array([mark for mark in given if mark != "none"], np.str_)
-        named = ClassIndex(labels.tolist()).respell(typed)
-        is_given = np.isin(texts, given) | np.isin(labels, [*given, *named])
-        return np.asarray(values[is_given | (is_void & is_usual & ("none" not in given))])
-    is_known = np.isin(labels, [*request.classes, *trained_names(request.schema).values()])
-    is_mark = is_usual & ~is_known & (is_void | ~is_named)
+        respelled = ClassIndex(labels.tolist()).respell(typed)
+        is_given = np.isin(texts, given) | np.isin(labels, [*given, *respelled])
+        return np.asarray(values[is_given | (is_no_class & is_usual_mark & ("none" not in given))])
+    is_model_class = np.isin(labels, [*request.classes, *trained_names(request.schema).values()])
+    is_mark = is_usual_mark & ~is_model_class & (is_no_class | ~is_named)
     has_nodata = truth.marks_absent and np.isnan(values).any()
     if has_nodata:
-        is_mark &= is_void | (values != 0)
+        is_mark &= is_no_class | (values != 0)
     marks: Array = values[is_mark]
     # In ENVI, 0 is unclassified under whatever name, but other programs count classes from 0.
-    if ((values == 0) & is_named & ~is_void & ~is_known).any() and not truth.marks_absent:
-        raise _doubt(truth, np.append(marks, 0), 0, f", which it calls {own_names['0']!r},")
-    if 0 in values[is_mark & ~is_void] and not truth.marks_absent:
-        _check_palette(truth, values[~is_mark & ~is_known & ~is_named])
+    if ((values == 0) & is_named & ~is_no_class & ~is_model_class).any() and not truth.marks_absent:
+        raise _ambiguous_value_error(
+            truth, np.append(marks, 0), 0, f", which it calls {legend['0']!r},"
+        )
+    if 0 in values[is_mark & ~is_no_class] and not truth.marks_absent:
+        _check_palette(truth, values[~is_mark & ~is_model_class & ~is_named])
     # Classes may be levels of grey that reach 255, or be counted from 0.
-    is_doubtful = is_mark & ~is_void
-    if 255 in values[is_doubtful] and (values[~is_mark & ~is_known] > 127).any():
-        raise _doubt(truth, marks, 255)
+    is_doubtful = is_mark & ~is_no_class
+    if 255 in values[is_doubtful] and (values[~is_mark & ~is_model_class] > 127).any():
+        raise _ambiguous_value_error(truth, marks, 255)
     if 0 in values[is_doubtful] and len(marks) > 1:
-        raise _doubt(truth, marks, 0)
+        raise _ambiguous_value_error(truth, marks, 0)
     return marks
 
 
 def _check_palette(truth: Variable, classes: Array) -> None:
-    """A drawing program numbers the colours of a palette, and its background, in any order."""
+    """Refuse a palette in which black or white, and not the colour of 0, may be the background.
+
+    A drawing program numbers the colours of a palette in any order.
+    """
     blank = {"#000000": "black", "#ffffff": "white"}
     backgrounds = [value for value in classes.tolist() if truth.palette.get(value) in blank]
     if backgrounds and truth.palette[0] not in blank:
@@ -250,11 +290,14 @@ def _check_palette(truth: Variable, classes: Array) -> None:
         )
 
 
-def _doubt(truth: Variable, marks: Array, doubted: int, name: str = "") -> InputError:
-    others = [text or "none" for text in as_text(marks[marks != doubted])] or ["none"]
+def _ambiguous_value_error(
+    truth: Variable, marks: Array, value: int, remark: str = ""
+) -> InputError:
+    """Return the error that asks whether `value` is a class or marks unlabelled pixels."""
+    others = [text or "none" for text in as_text(marks[marks != value])] or ["none"]
     flags = " ".join(f"--unlabelled {text}" for text in others)
     return InputError(
-        f"{truth.place} holds {' and '.join(f'{mark:g}' for mark in marks)}, and {doubted}{name} "
+        f"{truth.place} holds {' and '.join(f'{mark:g}' for mark in marks)}, and {value}{remark} "
         f"may be a class or mark unlabelled pixels; give {flags} if it is a class, and add "
-        f"--unlabelled {doubted} if it is not"
+        f"--unlabelled {value} if it is not"
     )

@@ -1,4 +1,4 @@
-"""The tags of a picture's file that GDAL does not act on, and turning a picture upright by them."""
+"""The orientation tag of a picture, on which GDAL does not act."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _HEADER_READERS: dict[str, Callable[..., Image.Image]] = {
 
 @dataclass(frozen=True)
 class Orientation:
-    """How a stored picture is made upright: it is transposed first, and then mirrored."""
+    """The steps that make a stored picture upright: it is transposed first, and then mirrored."""
 
     transposes: bool = False
     reverses_lines: bool = False
@@ -28,7 +28,7 @@ class Orientation:
 
     @classmethod
     def of(cls, orientation: object) -> "Orientation":
-        """Return the turn that a value of the TIFF and EXIF tag `Orientation` asks for."""
+        """Return the steps for a value of the TIFF and EXIF tag, `orientation`."""
         return cls(
             transposes=orientation in (5, 6, 7, 8),
             reverses_lines=orientation in (3, 4, 7, 8),
@@ -36,18 +36,31 @@ class Orientation:
         )
 
     def size(self, height: int, width: int) -> tuple[int, int]:
-        """Return the upright height and width of a picture that is stored with these."""
+        """Return the upright size of a picture that is stored with this `height` and `width`."""
         return (width, height) if self.transposes else (height, width)
 
     def window(self, lines: slice, height: int, width: int) -> tuple[tuple[int, int], ...]:
-        """Return the stored lines and columns that hold these lines of the upright picture."""
+        """Return the stored window that holds some lines of the upright picture.
+
+        Parameters
+        ----------
+        lines
+            The lines of the upright picture.
+        height, width
+            The size of the picture as it is stored.
+
+        Returns
+        -------
+        tuple
+            The start and stop of the stored lines, and those of the stored columns.
+        """
         n_lines = self.size(height, width)[0]
         start, stop, _ = lines.indices(n_lines)
         span = (n_lines - stop, n_lines - start) if self.reverses_lines else (start, stop)
         return ((0, height), span) if self.transposes else (span, (0, width))
 
     def upright(self, stored: Array) -> Array:
-        """Return a (line, column, ...) array, or a window of one, turned upright."""
+        """Return a `stored` (line, column, ...) array, or a window of one, turned upright."""
         if self.transposes:
             stored = stored.swapaxes(0, 1)
         if self.reverses_lines:
@@ -56,7 +69,7 @@ class Orientation:
 
 
 def orientation_of(file: File, driver: str) -> Orientation:
-    """Return the turn that a picture asks for. `driver` is GDAL's name for its format."""
+    """Return the orientation that `file` records. `driver` is GDAL's name for its format."""
     if driver == "GTiff":
         return Orientation.of(tiff_tags(file).get(Tag.Orientation))
     if driver not in _HEADER_READERS:
@@ -69,7 +82,10 @@ def orientation_of(file: File, driver: str) -> Orientation:
 
 
 def tiff_tags(file: File) -> Any:
-    """Return the tags of a TIFF's first image. Their `next` is 0 if no other image follows."""
+    """Return the tags of the first image in a TIFF `file`.
+
+    Their attribute `next` is 0 if no other image follows.
+    """
     with file.reading("an image"), file.open() as stream:
         head = stream.read(16)
         # Pillow recognises a BigTIFF only by its little-endian signature.

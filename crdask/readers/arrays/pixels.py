@@ -19,7 +19,17 @@ from crdask.readers.samples import FileSamples, Rows
 
 @dataclass(frozen=True, eq=False)
 class Lines:
-    """The cube whose pixels, in C order, are `pixels`. `axes` are its lines and its columns."""
+    """A scene's cube, read by slices of lines from the rows of its pixels.
+
+    Attributes
+    ----------
+    pixels
+        The pixels in C order, of shape (height * width, n_bands).
+    shape
+        The height, the width and the number of bands.
+    axes
+        The descriptions of the line axis and the column axis.
+    """
 
     pixels: Rows
     shape: tuple[int, ...]
@@ -27,6 +37,7 @@ class Lines:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the values."""
         return self.pixels.dtype
 
     def __getitem__(self, lines: slice, /) -> Array:
@@ -35,39 +46,64 @@ class Lines:
         return block.reshape(-1, *self.shape[1:])[::step]
 
 
-def scene_samples(pixels: FileSamples, reading: VariableChoice, request: Request) -> FileSamples:
-    """Return the pixels that the reading's map labels, or all of them if it has no map.
+def scene_samples(pixels: FileSamples, choice: VariableChoice, request: Request) -> FileSamples:
+    """Return the pixels of a scene that its map labels, or all of them if it has no map.
 
-    pixels : with a row for every pixel.
+    Parameters
+    ----------
+    pixels
+        The samples, with a row for every pixel.
+    choice
+        The variables that hold the cube and its map.
+    request
+        The part that is wanted.
+
+    Returns
+    -------
+    FileSamples
+        The pixels, with their scene and its cube. Labelled pixels also have positions and IDs.
     """
-    grid = reading.grid
+    grid = choice.grid
     height, width = grid.shape
-    trained = tuple((name, int(value)) for value, name in trained_names(request.schema).items())
-    scene = replace(grid.scene, class_values=trained)
+    class_values = tuple(
+        (name, int(value)) for value, name in trained_names(request.schema).items()
+    )
+    scene = replace(grid.scene, class_values=class_values)
     cube = Lines(pixels.values, (height, width, pixels.schema.n_features), grid.axes)
     pixels = replace(pixels, schema=replace(pixels.schema, scene=scene), cube=cube)
-    if (truth := reading.labels) is None:
+    truth = choice.labels
+    if truth is None:
         return pixels
-    classes = ClassMap.read(truth, grid, request)
-    known = np.flatnonzero(classes.labelled)
-    notes = [f"Skipped {counted(height * width - len(known), 'unlabelled pixel')}."]
-    pixels = subset(pixels, known, truth.file.limit)
-    if (empty := np.isnan(pixels.values[:]).all(axis=1)).any():
-        notes.append(f"Skipped {counted(empty.sum(), 'labelled pixel')} with no data.")
-        pixels, known = subset(pixels, np.flatnonzero(~empty), truth.file.limit), known[~empty]
-    if not len(known):
+    class_map = ClassMap.read(truth, grid, request)
+    labelled = np.flatnonzero(class_map.labelled)
+    notes = [f"Skipped {counted(height * width - len(labelled), 'unlabelled pixel')}."]
+    pixels = subset(pixels, labelled, truth.file.limit)
+    is_empty = np.isnan(pixels.values[:]).all(axis=1)
+    if is_empty.any():
+        notes.append(f"Skipped {counted(is_empty.sum(), 'labelled pixel')} with no data.")
+        pixels = subset(pixels, np.flatnonzero(~is_empty), truth.file.limit)
+        labelled = labelled[~is_empty]
+    if not len(labelled):
         raise InputError(f"{truth.place} labels no pixel that has data; 0 means unlabelled")
-    places = np.column_stack(np.divmod(known, width))
-    labels = classes.labels(known)
-    schema = replace(pixels.schema, scene=replace(scene, class_values=classes.class_values(labels)))
-    ids = np.array([f"r{line}c{column}" for line, column in places.tolist()])
-    return replace(pixels, schema=schema, labels=labels, ids=ids, positions=places).noting(*notes)
+    positions = np.column_stack(np.divmod(labelled, width))
+    labels = class_map.labels(labelled)
+    schema = replace(
+        pixels.schema, scene=replace(scene, class_values=class_map.class_values(labels))
+    )
+    ids = np.array([f"r{line}c{column}" for line, column in positions.tolist()])
+    return replace(pixels, schema=schema, labels=labels, ids=ids, positions=positions).noting(
+        *notes
+    )
 
 
-def true_labels(reading: VariableChoice, request: Request) -> Texts | None:
-    """One for every sample or pixel, and "" where it has none."""
-    if (truth := reading.labels) is None:
+def true_labels(choice: VariableChoice, request: Request) -> Texts | None:
+    """Return the label in `choice` of every sample or pixel, with "" where it has none.
+
+    The result is None if the choice has no labels. `request` says which values of a map mark
+    unlabelled pixels.
+    """
+    if (truth := choice.labels) is None:
         return None
-    if reading.is_cube:
-        return ClassMap.read(truth, reading.grid, request).labels(slice(None))
-    return as_labels(reading.label_values(), truth.place, gaps=True)
+    if choice.is_cube:
+        return ClassMap.read(truth, choice.grid, request).labels(slice(None))
+    return as_labels(choice.label_values(), truth.place, gaps=True)

@@ -1,4 +1,4 @@
-"""Which of a file's variables are the samples and the labels, and which way they lie."""
+"""The search among a file's variables for the one that holds the samples."""
 
 from dataclasses import replace
 from math import prod
@@ -28,34 +28,66 @@ from crdask.readers.options import Request
 
 
 def choose_variables(
-    file: File, variables: list[Variable], request: Request, like: VariableChoice | None = None
+    file: File,
+    variables: list[Variable],
+    request: Request,
+    training_choice: VariableChoice | None = None,
 ) -> VariableChoice:
-    held = [variable for variable in variables if variable.file == file]
-    features = _sample_candidates(held, request)
+    """Decide which variables hold a part's samples and labels, and along which axis.
+
+    Parameters
+    ----------
+    file
+        The samples' file.
+    variables
+        Its variables, and those of the part's label file.
+    request
+        The part that is wanted.
+    training_choice
+        The choice that was made for the training part of the same file, which breaks ties.
+
+    Returns
+    -------
+    VariableChoice
+        The one choice that fits.
+
+    Raises
+    ------
+    InputError
+        If none fits, or several do.
+    """
+    in_file = [variable for variable in variables if variable.file == file]
+    features = _sample_candidates(in_file, request)
     if not features:
         raise InputError(
-            f"{file} holds {inventory(held)} but no matrix or stack of real numbers; "
+            f"{file} holds {inventory(in_file)} but no matrix or stack of real numbers; "
             "give the file that holds the samples"
         )
-    readings = (choices_with_labels if request.labelled else _choices_without_labels)(
-        features, variables, request
-    )
-    return only_choice(_likeliest(readings, request, like), variables, request)
+    if request.labelled:
+        choices = choices_with_labels(features, variables, request)
+    else:
+        choices = _choices_without_labels(features, variables, request)
+    return only_choice(_most_likely(choices, request, training_choice), variables, request)
 
 
-def _sample_candidates(held: list[Variable], request: Request) -> list[Variable]:
-    found = [v for v in candidate_variables("features", held, request) if could_be_samples(v)]
-    found = [_with_alpha_settled(variable, request) for variable in found]
-    found = prefer(found, lambda v: not names.is_label(v.role))
-    found = prefer(found, lambda v: not is_band_listing(v))
-    found = prefer(found, lambda v: not is_vector(v.shape))
-    if not request.labelled and not found:
-        found = [v for v in held if v.numeric and len(v.shape) == 1]
-        return [_as_one_sample(v) for v in prefer(found, lambda v: not is_band_listing(v))]
-    own = [v for v in found if v.part == request.part]
+def _sample_candidates(in_file: list[Variable], request: Request) -> list[Variable]:
+    """Return the variables that may hold the samples. One sample to label may be a bare vector."""
+    candidates = [
+        v for v in candidate_variables("features", in_file, request) if could_be_samples(v)
+    ]
+    candidates = [_with_alpha_settled(variable, request) for variable in candidates]
+    candidates = prefer(candidates, lambda v: not names.is_label(v.role))
+    candidates = prefer(candidates, lambda v: not is_band_listing(v))
+    candidates = prefer(candidates, lambda v: not is_vector(v.shape))
+    if not request.labelled and not candidates:
+        candidates = [v for v in in_file if v.numeric and len(v.shape) == 1]
+        return [_as_one_sample(v) for v in prefer(candidates, lambda v: not is_band_listing(v))]
+    in_part = [v for v in candidates if v.part == request.part]
     # Maps named train and test share one cube.
-    cubes = [v for v in found if len(v.shape) == 3 and own and own[0].shape == v.shape[:2]]
-    return cubes or own or found
+    cubes = [
+        v for v in candidates if len(v.shape) == 3 and in_part and in_part[0].shape == v.shape[:2]
+    ]
+    return cubes or in_part or candidates
 
 
 def _as_one_sample(vector: Variable) -> Variable:
@@ -64,77 +96,79 @@ def _as_one_sample(vector: Variable) -> Variable:
 
 
 def _with_alpha_settled(raster: Variable, request: Request) -> Variable:
-    """Where a last band may be transparency or data, the training data or --keep says which."""
+    """Return a raster with or without its doubtful last band, as training or --keep decides."""
     if raster.other_alpha is None:
         return raster
-    both = [raster, raster.other_alpha]
+    variants = [raster, raster.other_alpha]
     if request.schema:
         count = trained_bands(request.schema).count
-        return prefer(both, lambda each: each.shape[2] == count)[0]
-    return (
-        max(both, key=lambda each: each.shape[2]) if KEEP_ALPHA in request.options.keep else raster
-    )
+        return prefer(variants, lambda variant: variant.shape[2] == count)[0]
+    if KEEP_ALPHA in request.options.keep:
+        return max(variants, key=lambda variant: variant.shape[2])
+    return raster
 
 
 def _choices_without_labels(
     features: list[Variable], variables: list[Variable], request: Request
 ) -> list[VariableChoice]:
-    """The readings of the training width; labels, if there happen to be some, break a tie."""
+    """Return the choices of the training width. Labels, if there happen to be any, break a tie."""
     assert request.schema is not None
     width = request.schema.n_features
-    readings = [
+    choices = [
         VariableChoice(variable, arrangement)
         for variable in features
         for arrangement in possible_arrangements(variable, request)
     ]
-    readings = [reading for reading in readings if _has_training_width(reading, request)]
-    if not readings:
+    choices = [choice for choice in choices if _has_training_width(choice, request)]
+    if not choices:
         raise InputError(
             f"{features[0].file} holds {inventory(variables)}, but the model takes samples of "
             f"{width:,} features; give data like the training data"
         )
-    shape, scene = request.schema.image_shape, request.schema.scene
+    shape = request.schema.image_shape
+    scene = request.schema.scene
     widths = width, trained_bands(request.schema).count
     lengths = {(prod(v.shape),) for v in variables if is_vector(v.shape)}
-    readings = prefer(readings, lambda r: r.arrangement.image_shape == shape)
-    readings = prefer(readings, _has_described_bands)
-    readings = prefer(readings, lambda r: r.arrangement.n_features in widths)
-    readings = prefer(readings, lambda r: r.is_cube or not scene)
-    return prefer(readings, lambda r: r.arrangement.grid in lengths)
+    choices = prefer(choices, lambda c: c.arrangement.image_shape == shape)
+    choices = prefer(choices, _has_described_bands)
+    choices = prefer(choices, lambda c: c.arrangement.n_features in widths)
+    choices = prefer(choices, lambda c: c.is_cube or not scene)
+    return prefer(choices, lambda c: c.arrangement.grid in lengths)
 
 
-def _has_training_width(reading: VariableChoice, request: Request) -> bool:
-    """Whether it has as many features as the training data, or bands among which to find those."""
+def _has_training_width(choice: VariableChoice, request: Request) -> bool:
+    """Return whether a choice has the training data's width, or bands that may include its own."""
     assert request.schema is not None
-    if (
-        replace(reading.arrangement, size=request.image_size).n_features
-        == request.schema.n_features
-    ):
+    resized = replace(choice.arrangement, size=request.image_size)
+    if resized.n_features == request.schema.n_features:
         return True
-    return reading.bands is not None and may_match_training(reading.bands, request)
+    return choice.bands is not None and may_match_training(choice.bands, request)
 
 
-def _has_described_bands(reading: VariableChoice) -> bool:
-    axis = reading.band_axis
-    return axis is not None and (
-        is_band_axis(axis.name) or bool(axis.bands and axis.bands.wavelengths)
-    )
+def _has_described_bands(choice: VariableChoice) -> bool:
+    """Return whether the file names the features' axis as bands, or gives its wavelengths."""
+    axis = choice.band_axis
+    if axis is None:
+        return False
+    return is_band_axis(axis.name) or bool(axis.bands and axis.bands.wavelengths)
 
 
-def _likeliest(
-    readings: list[VariableChoice], request: Request, like: VariableChoice | None
+def _most_likely(
+    choices: list[VariableChoice], request: Request, training_choice: VariableChoice | None
 ) -> list[VariableChoice]:
-    """Narrow by the training part's width, names and orientation, and by `X` being in rows."""
-    if len({reading.features for reading in readings}) == 1 and not any(
-        r.is_cube for r in readings
-    ):
-        readings = prefer(readings, _has_described_bands)
+    """Narrow the choices by the training part's width, names and orientation.
+
+    In a .npz file, a variable named `X` is taken to have its samples in rows.
+    """
+    is_one_variable = len({c.features for c in choices}) == 1
+    if is_one_variable and not any(c.is_cube for c in choices):
+        choices = prefer(choices, _has_described_bands)
     if schema := request.schema:
         widths = schema.n_features, trained_bands(schema).count
-        readings = prefer(readings, lambda r: r.arrangement.n_features in widths)
-    if like:
-        readings = prefer(readings, lambda r: r.features.role == like.features.role)
-        readings = prefer(readings, lambda r: r.arrangement.axes == like.arrangement.axes)
-    if all(r.features.name == "X" and r.features.file.suffix == ".npz" for r in readings):
-        readings = prefer(readings, lambda r: r.arrangement.axes[0] == 0)
-    return readings
+        choices = prefer(choices, lambda c: c.arrangement.n_features in widths)
+    if training_choice:
+        choices = prefer(choices, lambda c: c.features.role == training_choice.features.role)
+        choices = prefer(choices, lambda c: c.arrangement.axes == training_choice.arrangement.axes)
+    if all(c.features.name == "X" and c.features.file.suffix == ".npz" for c in choices):
+        choices = prefer(choices, lambda c: c.arrangement.axes[0] == 0)
+    return choices

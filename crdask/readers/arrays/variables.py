@@ -1,4 +1,4 @@
-"""The named arrays of a file, known by shape and type before any is loaded."""
+"""The named arrays of a file, whose shapes and types are known before any is loaded."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,17 @@ from crdask.readers.rows import BlockReader
 
 @dataclass(frozen=True)
 class Chunks:
-    """`written` lists the chunks that are stored; any other reads as `fill`."""
+    """The chunks of a Zarr or HDF5 array.
+
+    Attributes
+    ----------
+    shape
+        The shape of one chunk.
+    fill
+        The value that is read wherever a chunk is not stored.
+    written
+        A function that returns the grid indices of the chunks that are stored.
+    """
 
     shape: tuple[int, ...]
     fill: Any
@@ -29,10 +39,17 @@ class Chunks:
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """What a file says of one axis of an array.
+    """The description that a file gives of one axis of an array.
 
-    name : "y" or "x" for the two that span a scene, the file's own for others, and "" if unnamed.
-    bands : what its entries are, should it turn out to hold the features.
+    Attributes
+    ----------
+    name
+        "y" or "x" for the two axes that span a scene, the file's own name for any other, and ""
+        if the axis has no name.
+    coordinates
+        The coordinate of each entry, if the file gives them.
+    bands
+        What the entries are, should the axis turn out to hold the features.
     """
 
     name: str = ""
@@ -42,16 +59,42 @@ class Axis:
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """`load` gives a NumPy or a SciPy sparse array. One with `read_block` can be streamed.
+    """A named array in a file, which is loaded only when it is needed.
 
-    dimensions, attrs : the names of its dimensions and its attributes, as the file has them.
-    axes : what is known of each of its axes, or nothing.
-    scene : its size and georeference, if two of its axes are known to span a scene.
-    is_raster : whether its axes are known to be line, column and band.
-    class_names, palette : the name and the colour of its values, should it turn out to be a map.
-    marks_absent : whether the file names a value for none, which is given as NaN.
-    released : the variable as crdask 0.2.0 read it, if that version missed a mark of absence.
-    other_alpha : a raster whose last band may be transparency or data, read in the other way.
+    Attributes
+    ----------
+    file
+        The file that holds it.
+    name
+        Its name, after those of any groups, as in `usps/train_labels`.
+    shape, dtype
+        The shape and the type of its decoded values.
+    load
+        A function that returns the whole array, as a NumPy or a SciPy sparse array.
+    read_block
+        A function that reads a slice of it, or None if it cannot be streamed.
+    sparse
+        Whether `load` returns a sparse array.
+    remark
+        Text that messages show in place of its shape.
+    dimensions, attrs
+        The names of its dimensions and its attributes, as the file has them.
+    axes
+        A description of each axis, or () if nothing is known.
+    scene
+        Its size and georeference, if two of its axes are known to span a scene.
+    is_raster
+        Whether its axes are known to be line, column and band.
+    class_names, palette
+        The name and the colour of each value, should it turn out to be a map.
+    marks_absent
+        Whether the file names a no-data value, which is read as NaN.
+    chunks
+        Its chunks, if one that is missing would read as a number.
+    legacy
+        The variable as crdask 0.2.0 read it, if that version missed a no-data mark.
+    other_alpha
+        For a raster whose last band may be transparency or data, the other of the two readings.
     """
 
     file: File
@@ -71,11 +114,11 @@ class Variable:
     palette: Mapping[int, str] = field(default_factory=dict)
     marks_absent: bool = False
     chunks: Chunks | None = None
-    released: "Variable | None" = None
+    legacy: "Variable | None" = None
     other_alpha: "Variable | None" = None
 
     @classmethod
-    def stored(
+    def in_file(
         cls,
         file: File,
         name: str,
@@ -85,25 +128,43 @@ class Variable:
         packing: Packing,
         chunks: Chunks | None = None,
         more_marks: tuple[Any, ...] = (),
-        **described: Any,
+        **fields: Any,
     ) -> "Variable":
-        """An array that stays in its file until it is needed.
+        """Return a variable for an array that stays in its file until it is needed.
 
-        more_marks : marks of absence beside those of `packing`, which crdask 0.2.0 did not know.
-        described : any further fields.
+        Parameters
+        ----------
+        file, name
+            The file, and the array's name in it.
+        shape, dtype
+            The shape and the type of the stored numbers.
+        read
+            A function that reads a slice of the stored numbers.
+        packing
+            The rule that decodes them.
+        chunks
+            The array's chunks, if it has any.
+        more_marks
+            No-data marks beside those of `packing`, which crdask 0.2.0 did not know.
+        **fields
+            Any further fields of the variable.
+
+        Returns
+        -------
+        Variable
+            A variable that reads decoded values.
         """
         if more_marks:
             marked = replace(packing, absent=(*packing.absent, *more_marks))
-            variable, released = (
-                cls.stored(file, name, shape, dtype, read, each, chunks, **described)
-                for each in (marked, packing)
-            )
-            return replace(variable, released=released)
+            variable = cls.in_file(file, name, shape, dtype, read, marked, chunks, **fields)
+            legacy = cls.in_file(file, name, shape, dtype, read, packing, chunks, **fields)
+            return replace(variable, legacy=legacy)
         fill = chunks.fill if chunks and dtype.kind in "biuf" else np.nan
         if abs(float(fill)) >= 999:  # -9999 and NetCDF's defaults are marks, where 0 may be a value
             packing = replace(packing, absent=(*packing.absent, fill))
         if chunks and not np.isnan(fill):
             fill = packing(np.array([fill], dtype))[0]
+        # Only a missing chunk that reads as a number could pass for data.
         chunks = replace(chunks, fill=fill) if chunks and not np.isnan(fill) else None
         read = partial(_unpacked, read, packing)
         dtype = packing(np.empty((0, *shape[1:]), dtype)).dtype
@@ -112,12 +173,28 @@ class Variable:
             file.check_size(prod(shape) * dtype.itemsize, f"{name} ({by(shape)})")
             return read(0, slice(0, shape[0] if shape else 0))
 
-        streamed = None if file.packing else read
-        described |= {"marks_absent": bool(packing.absent), "chunks": chunks}
-        return cls(file, name, shape, dtype, load, streamed, **described)
+        read_block = None if file.packing else read
+        fields |= {"marks_absent": bool(packing.absent), "chunks": chunks}
+        return cls(file, name, shape, dtype, load, read_block, **fields)
 
     @classmethod
     def holding(cls, file: File, name: str, values: Any, remark: str = "") -> "Variable":
+        """Return a variable for an array that is already in memory.
+
+        Parameters
+        ----------
+        file, name
+            The file and the name by which messages refer to it.
+        values
+            A NumPy or a SciPy sparse array.
+        remark
+            Text that messages show in place of its shape.
+
+        Returns
+        -------
+        Variable
+            A variable that cannot be streamed.
+        """
         sparse = not isinstance(values, np.ndarray)
         return cls(file, name, values.shape, values.dtype, lambda: values, None, sparse, remark)
 
@@ -126,10 +203,12 @@ class Variable:
 
     @property
     def place(self) -> str:
+        """Its file and its name, as messages give them."""
         return f"{self.file}: {self.name}"
 
     @property
     def part(self) -> Part | None:
+        """The part of a data set that its name mentions, or None."""
         return split_part(self.name)[0]
 
     @property
@@ -137,11 +216,13 @@ class Variable:
         """Its name without its group and its part: `labels` for `usps/train_labels`."""
         return split_part(self.name.rpartition("/")[2])[1]
 
-    def axis(self, at: int) -> Axis:
-        return self.axes[at] if self.axes else Axis()
+    def axis(self, index: int) -> Axis:
+        """Return the description of the axis at `index`, which is empty if nothing is known."""
+        return self.axes[index] if self.axes else Axis()
 
     @property
     def numeric(self) -> bool:
+        """Whether it holds real numbers or booleans."""
         return self.dtype.kind in "biuf"
 
     @cached_property
@@ -154,48 +235,127 @@ class Variable:
 
 
 def inventory(variables: list[Variable]) -> str:
+    """Return the names and shapes of the `variables`, for a message."""
     return listing(map(str, variables), 20) or "no arrays"
 
 
 def variable_named(name: str, variables: list[Variable]) -> Variable | None:
-    """The variable with this name, in full or without its group or its part."""
+    """Return the one of the `variables` that has this `name`, or None.
+
+    The name may leave out the variable's group or its part, if only one variable then matches.
+    """
     name = name.strip("/")
-    loose = [v for v in variables if name == v.name.split("/")[-1] or split_part(name)[1] == v.role]
-    return next((v for v in variables if v.name == name), loose[0] if len(loose) == 1 else None)
+    for variable in variables:
+        if variable.name == name:
+            return variable
+    role = split_part(name)[1]
+    matches = [v for v in variables if name == v.name.split("/")[-1] or role == v.role]
+    return matches[0] if len(matches) == 1 else None
 
 
 def _unpacked(read: BlockReader, packing: Packing, axis: int, span: slice) -> Array:
     return packing(read(axis, span))
 
 
-def check_unchanged(file: File, found: object, expected: object) -> None:
-    if found != expected:
+def check_unchanged(file: File, actual: object, expected: object) -> None:
+    """Refuse a file that has changed since it was first opened.
+
+    Parameters
+    ----------
+    file
+        The file, which has just been opened again.
+    actual, expected
+        Its header or shape now, and when it was first opened.
+    """
+    if actual != expected:
         raise InputError(f"{file} changed while it was in use; run the command again")
 
 
 def index_along(axis: int, span: slice, n_axes: int) -> tuple[slice, ...]:
+    """Return an index that slices one axis of an array and keeps the others whole.
+
+    Parameters
+    ----------
+    axis
+        The axis to slice.
+    span
+        The slice along it.
+    n_axes
+        The number of the array's axes.
+
+    Returns
+    -------
+    tuple of slice
+        A slice for each axis.
+    """
     return tuple(span if other == axis else slice(None) for other in range(n_axes))
 
 
 def compressed_sparse(
-    file: File, name: str, vectors: list[Array], shape: Any, form: str
+    file: File, name: str, vectors: list[Array], shape: Any, encoding: str
 ) -> Variable:
-    """From the values, indices and starts of a CSR or CSC matrix, checked, as SciPy trusts them."""
+    """Return a variable for a CSR or CSC matrix, after checking the indices, which SciPy trusts.
+
+    Parameters
+    ----------
+    file, name
+        The file, and the matrix's name in it.
+    vectors
+        Its `data`, `indices` and `indptr`.
+    shape
+        The shape of the matrix.
+    encoding
+        The file's name for the format. It means CSC if it contains "csc", and otherwise CSR.
+
+    Returns
+    -------
+    Variable
+        A sparse variable.
+    """
     from scipy.sparse import csc_array, csr_array
 
-    matrix = (csc_array if "csc" in form else csr_array)(tuple(vectors), tuple(map(int, shape)))
+    array_type = csc_array if "csc" in encoding else csr_array
+    matrix = array_type(tuple(vectors), tuple(map(int, shape)))
     matrix.check_format()
     return Variable.holding(file, name, matrix)
 
 
 def matlab_object(file: File, name: str, kind: str) -> Variable:
-    """A MATLAB object, whose format is undocumented: it can only be listed."""
+    """Return a placeholder for a MATLAB object, which can only be listed.
+
+    The format of such objects is undocumented.
+
+    Parameters
+    ----------
+    file, name
+        The file, and the object's name in it.
+    kind
+        Its MATLAB class.
+
+    Returns
+    -------
+    Variable
+        An empty variable, whose remark tells the user how to save the object instead.
+    """
     remark = f"a MATLAB {kind}, which only MATLAB reads; save it with cellstr or double"
     return Variable.holding(file, name, np.empty(0), remark)
 
 
 def matlab_cells(file: File, name: str, cells: list[Array]) -> Variable:
-    """A MATLAB cell array, or a structure array's field, of names, numbers or equal arrays."""
+    """Return a variable for a MATLAB cell array, or for a field of a structure array.
+
+    Parameters
+    ----------
+    file, name
+        The file, and the array's name in it.
+    cells
+        The contents of the cells: names, numbers or arrays of one shape.
+
+    Returns
+    -------
+    Variable
+        The cells stacked along a first axis, or an empty placeholder if they are unlike.
+    """
     if cells and all(cell.dtype.kind == "U" and cell.size <= 1 for cell in cells):
         return Variable.holding(file, name, np.array(["".join(cell.ravel()) for cell in cells]))
     shapes = {cell.squeeze().shape for cell in cells}

@@ -18,68 +18,80 @@ from crdask.readers.samples import FileSamples, Parts
 
 
 def read_folder(folder: File, request: Request) -> Parts:
-    """Read a folder's samples. One that holds `train`, `test` and the like gives those parts."""
+    """Read the part that `request` names from `folder`.
+
+    A folder that holds `train`, `test` and the like also gives those other parts.
+    """
     paths, stack, notes = sample_files(folder, request)
-    own, to_label = find_parts(whole := FileTree(folder, paths))
-    if not own:
-        return {request.part: _samples(whole, stack, request, notes)}
-    if request.part not in own:
-        found = listing(sorted(tree.folder.base for tree in own.values()))
+    whole = FileTree(folder, paths)
+    part_trees, to_label = find_parts(whole)
+    if not part_trees:
+        return {request.part: _read_tree(whole, stack, request, notes)}
+    if request.part not in part_trees:
+        names = listing(sorted(tree.folder.base for tree in part_trees.values()))
         raise InputError(
-            f"{folder} has no {request.part} folder, only {found}; "
+            f"{folder} has no {request.part} folder, only {names}; "
             "give the folder that holds the classes"
         )
 
-    def read(asked: Request) -> FileSamples:
-        tree = own[asked.part]
-        took = () if asked.part == "train" else (f"{folder}: took its {tree.folder.base} folder.",)
-        return _samples(tree, stack, asked, notes + took)
+    def read(part_request: Request) -> FileSamples:
+        tree = part_trees[part_request.part]
+        part_notes = notes
+        if part_request.part != "train":
+            part_notes += (f"{folder}: took its {tree.folder.base} folder.",)
+        return _read_tree(tree, stack, part_request, part_notes)
 
     parts = {request.part: read(request)}
     for other in request.other_parts(parts[request.part].schema):
-        if other.part not in own:
+        if other.part not in part_trees:
             continue
-        if _labelled_elsewhere(other) or unwrapped(own[other.part], other).has_subfolders:
+        if _labelled_elsewhere(other) or unwrapped(part_trees[other.part], other).has_subfolders:
             parts[other.part] = read(other)
         else:
-            to_label.append(own[other.part])
+            to_label.append(part_trees[other.part])
     skipped = (f"Skipped {tree.folder}, which has no labels." for tree in to_label)
     return parts | {request.part: parts[request.part].noting(*skipped)}
 
 
 def read_single(file: File, request: Request) -> Parts:
-    """Read one image to label."""
+    """Return one image `file`, which needs no label, as the part that `request` names."""
     if request.labelled:
         raise InputError(
             f"{file} is one image; give a folder with a subfolder for each class or, "
             f"if it is a scene, its map with {request.flag('label_file')}"
         )
-    return _single(file, stack_images, request)
+    return _read_one_file(file, stack_images, request)
 
 
 def read_single_spectrum(file: File, request: Request) -> Parts:
-    """Read one spectrum, which needs no label or has it in its name or in a label file."""
+    """Return the one spectrum in `file` as the part that `request` names.
+
+    The spectrum needs no label, or has its label in its name or in a label file.
+    """
     if request.labelled and not _labelled_elsewhere(request):
         raise InputError(
             f"{file} is one spectrum; put it in a subfolder that is named for its class, "
             "and give the folder above that"
         )
-    return _single(file, stack_spectra, request)
+    return _read_one_file(file, stack_spectra, request)
 
 
-def _single(file: File, stack: StackReader, request: Request) -> Parts:
-    samples = _samples(FileTree(file.parent, [file.base]), stack, request, ())
+def _read_one_file(file: File, stack: StackReader, request: Request) -> Parts:
+    samples = _read_tree(FileTree(file.parent, [file.base]), stack, request, ())
     return {request.part: replace(samples, source=file.name)}
 
 
-def _samples(
+def _read_tree(
     tree: FileTree, stack: StackReader, request: Request, notes: tuple[str, ...]
 ) -> FileSamples:
+    """Read the files of one part, with their paths as IDs and, as a rule, subfolders as labels."""
     if not _labelled_elsewhere(request) and (request.labelled or request.classes):
         inner = unwrapped(tree, request)
         # Samples to label keep the names that their paths give them, unless that hides classes.
-        tree = inner if request.labelled or set(inner.tops) & set(request.classes) else tree
-    folder, paths, labels = tree.folder, tree.paths, None
+        if request.labelled or set(inner.children) & set(request.classes):
+            tree = inner
+    folder, paths = tree.folder, tree.paths
+    labels = None
     if request.labelled and not _labelled_elsewhere(request):
         if loose := [path for path in paths if "/" not in path]:
             raise InputError(
@@ -89,35 +101,46 @@ def _samples(
         labels = as_labels(np.array([path.partition("/")[0] for path in paths]), folder.name)
     elif request.classes:
         labels, notes = _true_labels(folder, paths, request, notes)
-    ids, groups = np.array(paths), _groups(paths, request) if request.labelled else None
+    ids = np.array(paths)
+    subjects = _subjects(paths, request) if request.labelled else None
     if request.label_file:
         labels = read_labels(request, len(ids), ids)
     samples = stack(folder, [folder / path for path in paths], request)
-    return replace(samples, labels=labels, ids=ids, subjects=groups, notes=notes + samples.notes)
+    return replace(samples, labels=labels, ids=ids, subjects=subjects, notes=notes + samples.notes)
 
 
 def _true_labels(
     folder: File, paths: list[str], request: Request, notes: tuple[str, ...]
 ) -> tuple[Texts | None, tuple[str, ...]]:
-    """Subfolders may be days or cameras, so they are labels only if one is a model's class."""
-    tops = as_text(np.array([path.partition("/")[0] * ("/" in path) for path in paths]))
-    if request.label == "folder" or ClassIndex(request.classes).recognizes(tops).any():
-        return tops, (*notes, f"{folder}: the true labels are its subfolders' names.")
+    """Return the subfolders' names as true labels, or None, and the notes with one added.
+
+    Subfolders may be days or cameras, so they are labels only if one is a class of the model.
+    """
+    subfolders = as_text(
+        np.array([path.partition("/")[0] if "/" in path else "" for path in paths])
+    )
+    if request.label == "folder" or ClassIndex(request.classes).recognizes(subfolders).any():
+        return subfolders, (*notes, f"{folder}: the true labels are its subfolders' names.")
+    if not (subfolders != "").any():
+        return None, notes
     note = (
         f"{folder}: no subfolder is a class of the model; if they are labels, give --label folder."
     )
-    return None, (*notes, note) if (tops != "").any() else notes
+    return None, (*notes, note)
 
 
 def _labelled_elsewhere(request: Request) -> bool:
+    """Return whether the labels come from a label file or the files' names, not from subfolders."""
     return bool(request.label_file or request.options.label_pattern)
 
 
-def _groups(paths: list[str], request: Request) -> Texts | None:
+def _subjects(paths: list[str], request: Request) -> Texts | None:
+    """Return the piece of each path that --group names, or None if no subjects are asked for."""
     options = request.options
     if not (options.group or options.group_pattern):
         return None
-    steps = {"name": slice(-1, None), "folder": slice(-2, -1), "path": slice(None)}
-    if (source := options.group or "name") not in steps:
-        raise unknown("--group for a folder", source, steps)
-    return as_text(np.array(["/".join(path.split("/")[steps[source]]) for path in paths]))
+    components = {"name": slice(-1, None), "folder": slice(-2, -1), "path": slice(None)}
+    source = options.group or "name"
+    if source not in components:
+        raise unknown("--group for a folder", source, components)
+    return as_text(np.array(["/".join(path.split("/")[components[source]]) for path in paths]))

@@ -17,7 +17,7 @@ from crdask.readers.samples import FileSamples
 
 
 def as_images(training: FileSamples, options: ReadOptions) -> FileSamples:
-    """Return the training samples as the images that --image-shape and --image-order describe."""
+    """Return the `training` samples as images of the shape and order that `options` give."""
     schema = training.schema
     if shape := sides(options.image_shape):
         _check_shape(training, shape)
@@ -30,7 +30,19 @@ def as_images(training: FileSamples, options: ReadOptions) -> FileSamples:
 def upright(samples: FileSamples, schema: Schema, options: ReadOptions) -> FileSamples:
     """Reorder flat rows that run down their images' columns. Images with axes are left alone.
 
-    `schema` is that of training, whose order holds unless --image-order names another.
+    Parameters
+    ----------
+    samples
+        The samples of any part.
+    schema
+        The training schema, whose order of pixels is the default.
+    options
+        The flags, in which --image-order may name another order.
+
+    Returns
+    -------
+    FileSamples
+        The samples, flattened along their images' rows.
     """
     if (options.image_order or schema.image_order) == "rows" or samples.schema.image_shape:
         return samples
@@ -41,14 +53,14 @@ def upright(samples: FileSamples, schema: Schema, options: ReadOptions) -> FileS
         )
     order = np.arange(prod(schema.image_shape)).reshape(schema.image_shape, order="F").ravel()
     names = samples.schema.feature_names
-    names = names and tuple(names[at] for at in order)
-    own = replace(samples.schema, feature_names=names)
-    return replace(samples, values=take_columns(samples.values, order.tolist()), schema=own)
+    names = names and tuple(names[i] for i in order)
+    reordered = replace(samples.schema, feature_names=names)
+    return replace(samples, values=take_columns(samples.values, order.tolist()), schema=reordered)
 
 
 def _check_shape(samples: FileSamples, shape: tuple[int, ...]) -> None:
     schema = samples.schema
     is_flat = not schema.scene and all(spec.kind != "text" for spec in schema.columns)
     if not is_flat or prod(shape) != schema.n_features or schema.image_shape not in (None, shape):
-        held = by(schema.image_shape or (schema.n_features,)) if is_flat else "no"
-        raise InputError(f"{samples.source}: a row has {held} pixels; correct --image-shape")
+        n_pixels = by(schema.image_shape or (schema.n_features,)) if is_flat else "no"
+        raise InputError(f"{samples.source}: a row has {n_pixels} pixels; correct --image-shape")

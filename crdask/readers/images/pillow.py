@@ -20,17 +20,19 @@ _GREY_MODES = ("L", "I", "I;16", "I;16B", "I;16L", "F")
 
 
 def upright_size(picture: File | Image.Image) -> tuple[int, ...]:
-    """Return the height and the width, from the header alone."""
+    """Return the upright height and width of `picture`, from its header alone."""
     with _opened(picture) as image:
         # Pillow turns a TIFF's size itself, and a PNG's own method would decode all of it.
-        turned = image.format != "TIFF" and Image.Image.getexif(image).get(Tag.Orientation, 1) > 4
-        return image.size if turned else image.size[::-1]
+        is_transposed = (
+            image.format != "TIFF" and Image.Image.getexif(image).get(Tag.Orientation, 1) > 4
+        )
+        return image.size if is_transposed else image.size[::-1]
 
 
 def decoded(picture: File | Image.Image, size: tuple[int, ...] = ()) -> Array:
-    """Return the pixels, as (height, width) or (height, width, 3).
+    """Return the pixels of `picture`, of shape (height, width) or (height, width, 3).
 
-    size : what they will be reduced to, so that a huge JPEG need not be decoded in full.
+    `size` is that to which they will be reduced, so that a huge JPEG need not be decoded in full.
     """
     with _opened(picture) as image:
         if size and isinstance(picture, File) and prod(image.size) > HUGE_PIXELS:
@@ -39,21 +41,24 @@ def decoded(picture: File | Image.Image, size: tuple[int, ...] = ()) -> Array:
 
 
 def _opaque_pixels(image: Image.Image) -> Array:
+    """Return an image's upright pixels in grey or RGB, without transparency."""
     upright = ImageOps.exif_transpose(image)
     if upright.mode in _GREY_MODES:
         # Pillow widens 16-bit PGM to 32 bits.
-        sixteen = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
-        return np.asarray(upright, np.uint16 if sixteen else None)
+        is_16_bit = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
+        return np.asarray(upright, np.uint16 if is_16_bit else None)
     colour = upright.convert("RGBA")
-    if upright.has_transparency_data and (paper := _paper(np.asarray(colour))):
-        colour = Image.alpha_composite(Image.new("RGBA", colour.size, paper), colour)
+    if upright.has_transparency_data and (background := _background(np.asarray(colour))):
+        colour = Image.alpha_composite(Image.new("RGBA", colour.size, background), colour)
     return np.asarray(colour)[..., :3]
 
 
-def _paper(pixels: Array) -> str | None:
-    """What to lay a drawing on, if without alpha its ink would have the colour of its canvas."""
-    colours, alpha = pixels[..., :3].reshape(-1, 3), pixels[..., 3].ravel()
-    canvas, ink = colours[alpha.argmin()], colours[alpha > alpha.min()]
+def _background(pixels: Array) -> str | None:
+    """Return the colour to lay a drawing on, if without alpha its ink would match its canvas."""
+    colours = pixels[..., :3].reshape(-1, 3)
+    alpha = pixels[..., 3].ravel()
+    canvas = colours[alpha.argmin()]
+    ink = colours[alpha > alpha.min()]
     is_blank = not alpha.any() and (colours == canvas).all()
     if (ink == canvas).all(axis=1).sum() <= len(ink) / 10 and not is_blank:
         return None
@@ -62,6 +67,7 @@ def _paper(pixels: Array) -> str | None:
 
 @contextmanager
 def _opened(picture: File | Image.Image) -> Iterator[Image.Image]:
+    """Open a picture without decoding it. Refuse one that is too large or has several frames."""
     if isinstance(picture, Image.Image):
         yield picture
         return

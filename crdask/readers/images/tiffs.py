@@ -21,7 +21,7 @@ from crdask.readers.files import File
 from crdask.readers.formats import image_format
 from crdask.readers.images import pillow
 
-JUDGED_IMAGES = 48  # how many are looked at to tell transparency from data
+MAX_INSPECTED_IMAGES = 48  # how many are looked at to tell transparency from data
 
 _GEO_KEYS = 34735
 _GDAL_METADATA = 42112
@@ -35,7 +35,7 @@ _PILLOW_COMPRESSIONS = (1, 2, 3, 4, 5, 6, 7, 8, 32946, 32773)
 
 @dataclass(frozen=True, eq=False)
 class Tiff:
-    """A TIFF file, with the tags of its first image."""
+    """A TIFF file, with the tags of its first image and its first four bytes as `signature`."""
 
     file: File
     tags: Any
@@ -43,8 +43,11 @@ class Tiff:
 
     @classmethod
     def of(cls, picture: object) -> "Tiff | None":
-        """Return None for any picture that is not a TIFF file."""
-        if not isinstance(picture, File) or image_format(head := picture.head(16)) != "GTiff":
+        """Return `picture` with its tags if it is a TIFF file, and otherwise None."""
+        if not isinstance(picture, File):
+            return None
+        head = picture.head(16)
+        if image_format(head) != "GTiff":
             return None
         return cls(picture, tiff_tags(picture), head[:4])
 
@@ -62,6 +65,7 @@ class Tiff:
 
     @property
     def n_bands(self) -> int:
+        """The number of values in each pixel, with any alpha."""
         return int(self.tags.get(Tag.SamplesPerPixel, 1))
 
     @property
@@ -80,30 +84,34 @@ class Tiff:
         return self._calls_alpha and self._photometric in (_MIN_IS_WHITE, _MIN_IS_BLACK, _RGB)
 
     @property
-    def _turn(self) -> Orientation:
+    def _orientation(self) -> Orientation:
         return Orientation.of(self.tags.get(Tag.Orientation))
 
     @property
     def size(self) -> tuple[int, ...]:
         """The upright height and width."""
         with self.file.reading("an image"):
-            return self._turn.size(self.tags[Tag.ImageLength], self.tags[Tag.ImageWidth])
+            return self._orientation.size(self.tags[Tag.ImageLength], self.tags[Tag.ImageWidth])
 
     def pixels(self, *, keeps_alpha: bool) -> Array:
         """Return the upright image. `keeps_alpha` says that a band called alpha holds data."""
         drops_alpha = self._calls_alpha and not (keeps_alpha and self.has_alpha)
-        has_data_bands = self._n_extra > drops_alpha
+        has_data_bands = self._n_extra > (1 if drops_alpha else 0)
         is_picture = self._sample_format == _UNSIGNED and self._bits <= 8 and not has_data_bands
         if self._suits_pillow and (is_picture or self._is_plain_grey):
             return pillow.decoded(self.file)
         if is_picture or self._photometric == _PALETTE:
-            return self._turn.upright(self._picture())
+            return self._orientation.upright(self._picture())
         values = self._measurements()
-        return self._turn.upright(values[..., :-1] if drops_alpha else values)
+        return self._orientation.upright(values[..., :-1] if drops_alpha else values)
 
     @property
     def _suits_pillow(self) -> bool:
-        """Pillow takes a thumbnail for a second page, and misreads some of the rarer layouts."""
+        """Whether Pillow decodes this file correctly.
+
+        It takes a thumbnail for a second page, and misreads some of the rarer arrangements of
+        bytes.
+        """
         is_interleaved = self.tags.get(Tag.PlanarConfiguration, 1) == 1
         is_known = self.tags.get(Tag.Compression, 1) in _PILLOW_COMPRESSIONS
         has_colours = Tag.PhotometricInterpretation in self.tags
@@ -125,7 +133,7 @@ class Tiff:
         return stored_numbers(self.file)
 
     def _picture(self) -> Array:
-        """The bytes that Pillow gives for a picture, from the numbers that GDAL gives."""
+        """Return the bytes that Pillow gives for a picture, from the numbers that GDAL gives."""
         values = self.stored()
         if self._photometric == _PALETTE:
             with self.file.reading("an image"):
@@ -140,7 +148,7 @@ class Tiff:
         return pillow.decoded(Image.frombytes(mode, values.shape[1::-1], values.tobytes()))
 
     def _measurements(self) -> Array:
-        """Every band, with its scale and offset applied, and NaN where there is no data."""
+        """Return every band, with its scale and offset applied, and NaN where there is no data."""
         from crdask.readers.arrays.formats.rasters import raster_with_all_bands
 
         return self._black_at_zero(raster_with_all_bands(self.file).values)
@@ -150,12 +158,13 @@ class Tiff:
             values[..., 0] = 2**self._bits - 1 - values[..., 0]
         return values
 
-    def released_raster(self) -> Variable | None:
-        """The image as GDAL gave it to crdask 0.2.0, or None if that version used Pillow."""
+    def legacy_raster(self) -> Variable | None:
+        """Return the image as GDAL gave it to crdask 0.2.0, or None if that version used Pillow."""
         is_deep = self._bits > 32 or (
             self._bits > 8 and (self.n_bands > 1 or _NO_DATA in self.tags)
         )
-        is_plain = self._n_extra <= self._calls_alpha and not is_deep and not self.tags.next
+        has_data_bands = self._n_extra > (1 if self._calls_alpha else 0)
+        is_plain = not has_data_bands and not is_deep and not self.tags.next
         if is_plain and not (self._calls_alpha and _GEO_KEYS in self.tags):
             return None
         from crdask.readers.arrays.formats.rasters import legacy_raster
@@ -165,15 +174,15 @@ class Tiff:
 
 
 def alpha_holds_data(tiffs: Sequence[Tiff | None]) -> bool:
-    """Whether the band that these images call alpha is data. None stands for another format.
+    """Return whether the band that `tiffs` call alpha is data. None stands for another format.
 
-    It is if most images have such a band, and in over a quarter of those it does not look like
-    transparency. Images in which it is blank say nothing.
+    It is data if most images have such a band, and in over a quarter of those it does not look like
+    transparency. Images in which the band is blank are not counted.
     """
-    marked = [tiff for tiff in tiffs if tiff and tiff.has_alpha]
-    if 2 * len(marked) <= len(tiffs):
+    with_alpha = [tiff for tiff in tiffs if tiff and tiff.has_alpha]
+    if 2 * len(with_alpha) <= len(tiffs):
         return False
-    step = -(-len(marked) // JUDGED_IMAGES)
-    images = (tiff.stored() for tiff in marked[::step])
+    step = -(-len(with_alpha) // MAX_INSPECTED_IMAGES)
+    images = (tiff.stored() for tiff in with_alpha[::step])
     verdicts = [is_transparency(pixels) for pixels in images if pixels[..., -1].any()]
     return 4 * verdicts.count(False) > len(verdicts)

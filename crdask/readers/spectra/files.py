@@ -34,7 +34,7 @@ from crdask.readers.tables.numbers import (
 from crdask.readers.text import read_text
 
 FEWEST_POINTS = 3
-_JUDGED_POINTS = 200
+_MAX_INSPECTED_POINTS = 200
 _ONE_COMMA_AT_MOST = re.compile(r"\s*[+−-]?[\d.]+(,\d+([eE][+-]?\d+)?)?\s*")
 _CELL_ERROR = r"#[A-Z/0]+[!?]|#N/A"
 _COMMENT = re.compile(rf"^\s*(%|//).*|(?!{_CELL_ERROR})#.*")
@@ -59,11 +59,18 @@ class Spectrum:
 
 @dataclass(frozen=True, eq=False)
 class SpectrumText:
-    """A spectrum's cells. They become numbers once the decimal mark is known.
+    """The cells of a spectrum, which become numbers once the decimal mark is known.
 
-    columns : Arrow arrays of text, the values last.
-    lines : the number of each point's line in the file.
-    dialect : its decimal mark is the one that this file proves, if any.
+    Attributes
+    ----------
+    file
+        The spectrum's file.
+    columns
+        Arrow arrays of text: the axis, if there is one, and then the values.
+    lines
+        The number of each point's line in the file.
+    dialect
+        The file's dialect. Its decimal mark is the one that this file proves, if any.
     """
 
     file: File
@@ -72,7 +79,10 @@ class SpectrumText:
     dialect: Dialect
 
     def parsed(self, usual: Mark | None, request: Request) -> Spectrum:
-        """Return the numbers. `usual` is the decimal mark of the other files, or of training."""
+        """Return the cells as a spectrum of numbers, by the flags in `request`.
+
+        `usual` is the decimal mark of the other files, or of the training data.
+        """
         mark = MARK_NAMES.get(request.options.decimal) or self.dialect.decimal
         if mark is None:
             separator = self.dialect.separator or ""
@@ -101,21 +111,22 @@ class SpectrumText:
                 raise doubtful_point(f"{self.file}, line {self.lines[row]}", cells[row].as_py())
 
     def _numbers(self, cells: Any, mark: Mark | None) -> Floats:
-        found = read_numbers(cells, mark)
-        wrong = found.unreadable if found else (0,)
-        if found is None or wrong:
-            cell = cells[wrong[0]].as_py()
+        parsed = read_numbers(cells, mark)
+        unreadable = parsed.unreadable if parsed else (0,)
+        if parsed is None or unreadable:
+            cell = cells[unreadable[0]].as_py()
             cause = "is not a number; correct it"
             if mark is None and "," in cell:
                 cause = (
                     "could have a decimal comma or a thousands separator; use --decimal comma|point"
                 )
-            raise InputError(f"{self.file}, line {self.lines[wrong[0]]}: {cell!r} {cause}")
-        values = found.values.astype(float)
+            raise InputError(f"{self.file}, line {self.lines[unreadable[0]]}: {cell!r} {cause}")
+        values = parsed.values.astype(float)
         self._check(np.isinf(values), "is infinite; correct it")
         return values
 
     def _check(self, is_wrong: Any, fault: str) -> None:
+        """Refuse the first point for which `is_wrong` is true, naming its line and the `fault`."""
         if is_wrong.any():
             raise InputError(f"{self.file}, line {self.lines[is_wrong.argmax()]} {fault}")
 
@@ -125,40 +136,60 @@ class NoSpectrumError(InputError):
 
 
 def read_cells(file: File, request: Request) -> SpectrumText:
-    """Find the cells of the spectrum in a file."""
+    """Return the cells of the spectrum in `file`, read by the flags in `request`.
+
+    Raises
+    ------
+    NoSpectrumError
+        If the file is not laid out as one spectrum.
+    """
     file.check_is_data()
     text, code_page, _ = read_text(file, request)
     uncommented = (
         _COMMENT.sub("", line) for line in re.split(r"\r\n?|\n", normalize("NFKC", text.decode()))
     )
-    lines = {at: line for at, line in enumerate(uncommented, 1) if not _BLANK.fullmatch(line)}
-    numeric = groupby(lines, key=lambda at: bool(_ONLY_NUMBERS.fullmatch(lines[at])))
+    lines = {
+        line_number: line
+        for line_number, line in enumerate(uncommented, 1)
+        if not _BLANK.fullmatch(line)
+    }
+    numeric = groupby(
+        lines, key=lambda line_number: bool(_ONLY_NUMBERS.fullmatch(lines[line_number]))
+    )
     runs = [list(run) for is_numeric, run in numeric if is_numeric]
     if not runs:
         raise NoSpectrumError(
             f"{file} has no line of numbers alone, so it is no spectrum; keep only its axis and "
             "one column of values, or --exclude it"
         )
-    numbers = max(runs, key=len)
-    separator, quote = _separator(file, [lines[at] for at in numbers], request)
-    rows = dict(zip(lines, _split(list(lines.values()), separator, quote), strict=True))
-    width = Counter(len(rows[at]) for at in numbers).most_common(1)[0][0]
-    if len(numbers) <= 2 and width >= FEWEST_POINTS:  # the spectrum runs along its lines
-        if len(rows[numbers[0]]) != len(rows[numbers[-1]]):
+    point_lines = max(runs, key=len)
+    separator, quote = _find_separator(
+        file, [lines[line_number] for line_number in point_lines], request
+    )
+    rows = dict(zip(lines, _split_lines(list(lines.values()), separator, quote), strict=True))
+    width = Counter(len(rows[line_number]) for line_number in point_lines).most_common(1)[0][0]
+    if len(point_lines) <= 2 and width >= FEWEST_POINTS:  # the spectrum runs along its lines
+        if len(rows[point_lines[0]]) != len(rows[point_lines[-1]]):
             raise NoSpectrumError(f"{file} has two rows of unequal length; correct or --exclude it")
-        columns, numbers = [rows[at] for at in numbers], numbers[-1:] * width
+        columns = [rows[line_number] for line_number in point_lines]
+        point_lines = point_lines[-1:] * width
     else:
-        _check_shape(file, len(numbers), sum(map(bool, rows[numbers[-1]])), most_columns=3)
-        _check_is_whole(file, rows, runs, numbers, width)
-        numbers = _below_headings(rows, numbers, width, request)
-        _check_widths(file, rows, numbers, width)
-        columns = [list(cells) for cells in zip(*(rows[at] for at in numbers), strict=True)]
+        _check_shape(file, len(point_lines), sum(map(bool, rows[point_lines[-1]])), max_columns=3)
+        _check_uninterrupted(file, rows, runs, point_lines, width)
+        point_lines = _below_headings(rows, point_lines, width, request)
+        _check_widths(file, rows, point_lines, width)
+        columns = [
+            list(cells)
+            for cells in zip(*(rows[line_number] for line_number in point_lines), strict=True)
+        ]
     columns = _axis_and_values(file, columns)
-    cells = [pa.chunked_array([[cell or None for cell in each]], pa.string()) for each in columns]
-    return SpectrumText(file, cells, numbers, Dialect(code_page, separator, proven_mark(cells)))
+    cells = [
+        pa.chunked_array([[cell or None for cell in column]], pa.string()) for column in columns
+    ]
+    return SpectrumText(file, cells, point_lines, Dialect(code_page, separator, proven_mark(cells)))
 
 
-def _separator(file: File, lines: list[str], request: Request) -> tuple[str, str]:
+def _find_separator(file: File, lines: list[str], request: Request) -> tuple[str, str]:
     """Return the separator and the quote. `1,25` on each line may be one number or two."""
     # The recorded separator is judged against a table's columns, which a spectrum does not have.
     separator, quote = separator_and_quote(lines[-HEAD_ROWS:], replace(request, schema=None))
@@ -179,11 +210,11 @@ def _separator(file: File, lines: list[str], request: Request) -> tuple[str, str
 
 def _is_ordered(cells: Sequence[str]) -> bool:
     """Return whether nearly all steps between these numbers go one way, as along an axis."""
-    steps = np.sign(np.diff([roughly(cell) for cell in cells[:_JUDGED_POINTS]]))
+    steps = np.sign(np.diff([roughly(cell) for cell in cells[:_MAX_INSPECTED_POINTS]]))
     return bool(abs(steps.sum()) > 0.8 * len(steps))
 
 
-def _split(lines: list[str], separator: str, quote: str) -> list[Row]:
+def _split_lines(lines: list[str], separator: str, quote: str) -> list[Row]:
     """Return one row for each line, even if a title opens a quotation that it never closes."""
     rows = split_rows(lines, separator, quote)
     if len(rows) != len(lines):
@@ -191,55 +222,62 @@ def _split(lines: list[str], separator: str, quote: str) -> list[Row]:
     return [list(map(str.strip, row)) for row in rows]
 
 
-def _check_is_whole(
-    file: File, rows: dict[int, Row], runs: list[list[int]], numbers: list[int], width: int
+def _check_uninterrupted(
+    file: File, rows: dict[int, Row], runs: list[list[int]], point_lines: list[int], width: int
 ) -> None:
     """Refuse a file in which a line of text interrupts the points, or spoils the first or last."""
-    before = [at for at in rows if at < numbers[0]][-1:]
-    after = [at for at in rows if at > numbers[-1]][:1]
-    spoilt = [
-        at for at in before + after if len(rows[at]) == width > 1 and looks_numeric(rows[at][0])
+    before = [line_number for line_number in rows if line_number < point_lines[0]][-1:]
+    after = [line_number for line_number in rows if line_number > point_lines[-1]][:1]
+    bad_lines = [
+        line_number
+        for line_number in before + after
+        if len(rows[line_number]) == width > 1 and looks_numeric(rows[line_number][0])
     ]
     for run in runs:
-        if run is not numbers and sum(len(rows[at]) == width for at in run) >= 5:
-            spoilt += before if run[0] < numbers[0] else after
-    if spoilt:
+        if (
+            run is not point_lines
+            and sum(len(rows[line_number]) == width for line_number in run) >= 5
+        ):
+            bad_lines += before if run[0] < point_lines[0] else after
+    if bad_lines:
         raise InputError(
-            f"{file}, line {spoilt[0]} ({' '.join(rows[spoilt[0]])[:40]!r}) is among the points "
+            f"{file}, line {bad_lines[0]} ({' '.join(rows[bad_lines[0]])[:40]!r}) is among the "
+            "points "
             "but is not numbers; correct it, or give each spectrum a file of its own"
         )
 
 
 def _below_headings(
-    rows: dict[int, Row], numbers: list[int], width: int, request: Request
+    rows: dict[int, Row], point_lines: list[int], width: int, request: Request
 ) -> list[int]:
     """Return the lines without those on top that are numbers but no points.
 
     Those are a title such as a year, and pandas' names for columns, which count from 0.
     """
-    start = next(place for place, at in enumerate(numbers) if len(rows[at]) == width)
-    numbers = numbers[start:] if start <= 2 else numbers
-    if len(numbers) < FEWEST_POINTS or numbers[0] != min(rows):
-        return numbers
-    first, last = rows[numbers[0]], rows[numbers[-1]]
+    start = next(i for i, line_number in enumerate(point_lines) if len(rows[line_number]) == width)
+    point_lines = point_lines[start:] if start <= 2 else point_lines
+    if len(point_lines) < FEWEST_POINTS or point_lines[0] != min(rows):
+        return point_lines
+    first, last = rows[point_lines[0]], rows[point_lines[-1]]
     if first in (["0"], ["", "0"], ["0", "1"], ["", "0", "1"]):
         # Among whole numbers, or on an axis that starts at 0, such a row may be a point.
         has_fractions = not all(re.fullmatch(r"[+-]?\d+", cell) for cell in last)
-        second, third = (roughly(rows[at][0]) for at in numbers[1:3])
+        second, third = (roughly(rows[line_number][0]) for line_number in point_lines[1:3])
         starts_axis = width == 2 and np.isclose(third, 2 * second, rtol=0.1)
         is_heading = not first[0] or (not starts_axis and (width > 1 or has_fractions))
     else:
         is_heading = False
     if request.options.header != "auto":
         is_heading = request.options.header == "yes"
-    return numbers[1:] if is_heading else numbers
+    return point_lines[1:] if is_heading else point_lines
 
 
-def _check_widths(file: File, rows: dict[int, Row], numbers: list[int], width: int) -> None:
-    for at in numbers:
-        if len(rows[at]) != width:
+def _check_widths(file: File, rows: dict[int, Row], point_lines: list[int], width: int) -> None:
+    for line_number in point_lines:
+        if len(rows[line_number]) != width:
             raise InputError(
-                f"{file}, line {at} has {counted(len(rows[at]), 'cell')} but the others have "
+                f"{file}, line {line_number} has {counted(len(rows[line_number]), 'cell')} but "
+                "the others have "
                 f"{width:,}; the file may be truncated; correct or remove that line"
             )
 
@@ -248,17 +286,17 @@ def _axis_and_values(file: File, columns: list[Row]) -> list[Row]:
     """Return the axis, if there is one, and the values. Empty columns and a count are neither."""
     columns = [column for column in columns if any(column)]
     n_points = len(columns[0]) if columns else 0
-    counts = ([str(first + at) for at in range(n_points)] for first in (0, 1))
+    counts = ([str(first + line_number) for line_number in range(n_points)] for first in (0, 1))
     if len(columns) == 3 and columns[0] in counts:
         columns = columns[1:]
-    _check_shape(file, n_points, len(columns), most_columns=2)
+    _check_shape(file, n_points, len(columns), max_columns=2)
     if len(columns) == 2 and _is_ordered(columns[1]) and not _is_ordered(columns[0]):
         return columns[::-1]
     return columns
 
 
-def _check_shape(file: File, n_points: int, n_columns: int, most_columns: int) -> None:
-    if n_columns > most_columns or n_points < FEWEST_POINTS:
+def _check_shape(file: File, n_points: int, n_columns: int, max_columns: int) -> None:
+    if n_columns > max_columns or n_points < FEWEST_POINTS:
         raise NoSpectrumError(
             f"{file} has {counted(n_points, 'row')} of {counted(n_columns, 'number')}, so it is "
             "no spectrum; keep only its axis and one column of values, or --exclude it"

@@ -21,11 +21,27 @@ from crdask.readers.spectra.files import FEWEST_POINTS, NoSpectrumError, Spectru
 T = TypeVar("T", bound=str)
 
 # A file of more bytes than this for each of the model's features is a table of many samples.
-_MOST_BYTES_A_POINT = 1000
+_MAX_BYTES_PER_POINT = 1000
 
 
 def stacked_spectra(source: File, files: list[File], request: Request) -> FileSamples:
-    """Read a row from each file. The features are the points of training's axis, named by it."""
+    """Read one row from each file of a spectrum.
+
+    Parameters
+    ----------
+    source
+        The folder, which messages name.
+    files
+        The spectra's files.
+    request
+        The part that is wanted, with any training schema.
+
+    Returns
+    -------
+    FileSamples
+        The spectra. Their features are the points of the training axis, named by their
+        coordinates.
+    """
     first = read_cells(files[0], request)
     source.check_size(8 * len(files) * len(first.lines), counted(len(files), "file"))
     with ThreadPoolExecutor() as pool:
@@ -40,7 +56,7 @@ def stacked_spectra(source: File, files: list[File], request: Request) -> FileSa
         for text in texts:
             text.check_points_are_decimal()
     spectra = [text.parsed(dialect.decimal or request.dialect.decimal, request) for text in texts]
-    axis, notes = _axis(source, spectra, request)
+    axis, notes = _feature_axis(source, spectra, request)
     if request.schema:
         n_points = request.schema.n_features
     elif axis is None:
@@ -48,7 +64,8 @@ def stacked_spectra(source: File, files: list[File], request: Request) -> FileSa
     else:
         n_points = len(axis)
 
-    rows, n_interpolated = np.empty((len(spectra), n_points)), 0
+    rows = np.empty((len(spectra), n_points))
+    n_interpolated = 0
     for row, spectrum in zip(rows, spectra, strict=True):
         if axis is None or spectrum.axis is None:
             row[:] = _by_position(spectrum, spectra[0], n_points)
@@ -66,7 +83,7 @@ def stacked_spectra(source: File, files: list[File], request: Request) -> FileSa
 
 
 def is_one_spectrum(file: File, request: Request) -> bool:
-    """Return whether a text file is one spectrum for the model, and not a table of samples."""
+    """Return whether a text `file` is one spectrum for the model in `request`, not a table."""
     schema = request.schema
     if schema is None or schema.transposed or schema.n_features <= FEWEST_POINTS:
         return False
@@ -74,8 +91,8 @@ def is_one_spectrum(file: File, request: Request) -> bool:
         return False
     if not (schema.spectrum_files or (schema.revision and model_axis(schema) is not None)):
         return False
-    most = _MOST_BYTES_A_POINT * schema.n_features + 2**16
-    if len(file.head(most)) == most:
+    max_bytes = _MAX_BYTES_PER_POINT * schema.n_features + 2**16
+    if len(file.head(max_bytes)) == max_bytes:
         return False
     try:
         text = read_cells(file, request)
@@ -86,11 +103,11 @@ def is_one_spectrum(file: File, request: Request) -> bool:
 
 
 def _commonest(values: list[T | None]) -> T | None:
-    known = [value for value in values if value is not None]
-    return mode(known) if known else None
+    present = [value for value in values if value is not None]
+    return mode(present) if present else None
 
 
-def _axis(
+def _feature_axis(
     source: File, spectra: list[Spectrum], request: Request
 ) -> tuple[Floats | None, list[str]]:
     """Return the axis that the features lie on, if there is one, and what to say of it."""

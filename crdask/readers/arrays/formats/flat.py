@@ -23,6 +23,8 @@ _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 @dataclass(frozen=True)
 class _Header:
+    """The header of a .npy file. `offset` is the number of bytes before the data."""
+
     shape: tuple[int, ...]
     fortran_order: bool
     dtype: np.dtype[Any]
@@ -36,17 +38,20 @@ class _Header:
 
 
 def npy_variables(file: File) -> list[Variable]:
+    """Return the one variable of a .npy `file`, which is streamed unless the file is compressed."""
     with file.reading("a .npy file"), file.open() as stream:
         header = _Header.read(stream)
     if header.dtype.hasobject:
         _load(file, header)  # which refuses it
     file.check_holds(header.offset + prod(header.shape) * header.dtype.itemsize)
-    name, load = file.base.partition(".")[0], partial(_load, file, header)
+    name = file.base.partition(".")[0]
+    load = partial(_load, file, header)
     read = None if file.packing else partial(_read_block, file, header)
     return [Variable(file, name, header.shape, header.dtype, load, read)]
 
 
 def npz_variables(file: File) -> list[Variable]:
+    """Return the variables of a .npz `file`, or the one sparse matrix that SciPy saved in it."""
     with file.reading("a .npz file"), file.open() as stream, zipfile.ZipFile(stream) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         file.check_size(sum(member.file_size for member in members))
@@ -54,13 +59,16 @@ def npz_variables(file: File) -> list[Variable]:
     variables = []
     for name, header in headers.items():
         file.check_size(prod(header.shape) * header.dtype.itemsize, f"{name} ({by(header.shape)})")
-        load, remark = partial(_load, file, header, name), _PICKLED * header.dtype.hasobject
+        load = partial(_load, file, header, name)
+        remark = _PICKLED if header.dtype.hasobject else ""
         variables.append(Variable(file, name, header.shape, header.dtype, load, remark=remark))
-    is_sparse = {"format", "shape", "data"} <= headers.keys()
-    return [Variable.holding(file, "X", _load_sparse(file))] if is_sparse else with_axes(variables)
+    if {"format", "shape", "data"} <= headers.keys():  # as scipy.sparse.save_npz writes
+        return [Variable.holding(file, "X", _load_sparse(file))]
+    return with_axes(variables)
 
 
 def _load(file: File, header: _Header, member: str = "") -> Any:
+    """Load a .npy file, or one `member` of a .npz file. Pickled objects are refused."""
     if header.dtype.hasobject:
         raise InputError(
             f"{file} holds {member or 'its array'} as {_PICKLED}; "
@@ -82,23 +90,29 @@ def _load_sparse(file: File) -> Any:
 
 
 def _read_block(file: File, header: _Header, axis: int, span: slice) -> Array:
-    """Reads, not a memory map: these work on S3, and a file cut short is an error, not SIGBUS."""
+    """Read a slice of a .npy file.
+
+    Plain reads are used, not a memory map. They work on S3, and a truncated file then raises an
+    error instead of SIGBUS.
+    """
     shape = header.shape
     if header.fortran_order:
-        shape, axis = shape[::-1], len(shape) - 1 - axis
+        shape = shape[::-1]
+        axis = len(shape) - 1 - axis
     block = np.empty((*shape[:axis], span.stop - span.start, *shape[axis + 1 :]), header.dtype)
     stride = prod(shape[axis + 1 :]) * header.dtype.itemsize
     stream: Any
     with file.reading("a .npy file"), file.raw() as stream:
         check_unchanged(file, _Header.read(stream), header)
-        for at, run in enumerate(block.reshape(prod(shape[:axis]), -1).view(np.uint8)):
-            stream.seek(header.offset + (at * shape[axis] + span.start) * stride)
+        for i, run in enumerate(block.reshape(prod(shape[:axis]), -1).view(np.uint8)):
+            stream.seek(header.offset + (i * shape[axis] + span.start) * stride)
             if stream.readinto(run) < len(run):
                 raise EOFError("it ends early")
     return block.T if header.fortran_order else block
 
 
 def idx_variables(file: File) -> list[Variable]:
+    """Return the one variable of an IDX `file`, which holds images or labels."""
     with file.reading("an IDX file"):
         head = file.head()
         shape = tuple(np.frombuffer(head, ">u4", count=head[3], offset=4).tolist())
@@ -108,14 +122,18 @@ def idx_variables(file: File) -> list[Variable]:
 
 
 def idx_label_file(images: File) -> File | None:
-    """`train-labels-idx1-ubyte` for `train-images-idx3-ubyte`, packed or not."""
+    """Return the label file beside an IDX file of `images`, compressed or not, or None.
+
+    For `train-images-idx3-ubyte` it is `train-labels-idx1-ubyte`.
+    """
     unpacked = images.base.removesuffix(images.packing)
     base = re.sub(r"idx\d", "idx1", unpacked.replace("images", "labels"))
-    choices = [images.parent / (base + packing) for packing in (images.packing, "", ".gz")]
-    return next((file for file in choices if base != unpacked and file.is_file()), None)
+    candidates = [images.parent / (base + packing) for packing in (images.packing, "", ".gz")]
+    return next((file for file in candidates if base != unpacked and file.is_file()), None)
 
 
 def market_variables(file: File) -> list[Variable]:
+    """Return the one variable of a Matrix Market `file`."""
     from scipy.io import mminfo, mmread
 
     with file.reading("a Matrix Market file"):

@@ -30,6 +30,7 @@ _MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 
 
 def hdf5_variables(file: File) -> list[Variable]:
+    """Return the variables in every group of an HDF5 `file`."""
     with _opened(file) as root:
         return with_axes(list(_variables(file, root, "", ())), _attributes(root))
 
@@ -43,35 +44,40 @@ def _opened(file: File) -> Iterator[Any]:
 
 
 def _variables(file: File, group: Any, path: str, ancestors: tuple[Any, ...]) -> Iterator[Variable]:
+    """Yield the variables below a group. Links back to its `ancestors` are not followed."""
     if "pandas_type" in group.attrs:
         raise InputError(f"{file} is pandas' own format, which holds pickles; use to_parquet")
-    for key in (key for key in group if not key.startswith("#")):
-        name, link = path + key, group.get(key, getlink=True)
+    for key in group:
+        if key.startswith("#"):  # MATLAB's own bookkeeping
+            continue
+        name = path + key
+        link = group.get(key, getlink=True)
         source = getattr(link, "filename", None)
         node = None if source and (file.remote or file.packing) else group.get(key)
         if node is None:
-            raise _lost_source(file, name, f"{link.path} in {source or 'the same file'}")
+            raise _lost_source_error(file, name, f"{link.path} in {source or 'the same file'}")
         if isinstance(node, h5py.Dataset):
-            yield from () if _is_bare_dimension(node) else [_dataset(file, name, node)]
+            if not _is_bare_dimension(node):
+                yield _dataset_variable(file, name, node)
         elif not isinstance(node, h5py.Group) or node in (*ancestors, group):
             continue
         elif "MATLAB_sparse" in node.attrs or {"data", "indices", "indptr"} <= set(node):
-            yield _sparse(file, name, node)
+            yield _sparse_variable(file, name, node)
         else:
             yield from _variables(file, node, f"{name}/", (*ancestors, group))
 
 
-def _text(node: Any, attribute: str) -> str:
+def _text_attribute(node: Any, attribute: str) -> str:
     return str(np.asarray(node.attrs.get(attribute, "")).astype(str))
 
 
 def _is_bare_dimension(node: Any) -> bool:
-    """Whether this only gives a NetCDF dimension its length."""
-    return node.is_scale and "not a netCDF variable" in _text(node, "NAME")
+    """Return whether a dataset only gives a NetCDF dimension its length."""
+    return node.is_scale and "not a netCDF variable" in _text_attribute(node, "NAME")
 
 
 def _attributes(node: Any) -> dict[str, Any]:
-    """Those that are numbers or text. h5py cannot read every type of attribute."""
+    """Return the attributes that are numbers or text. h5py cannot read every other type."""
     attrs = {}
     for key in set(node.attrs) - {"DIMENSION_LIST", "REFERENCE_LIST"}:
         with suppress(OSError, TypeError):
@@ -80,7 +86,7 @@ def _attributes(node: Any) -> dict[str, Any]:
 
 
 def _dimensions(node: Any) -> tuple[str, ...]:
-    """The name of each dimension's scale, as in NetCDF, or else its label, or else ""."""
+    """Return the name of each dimension's scale, as in NetCDF, or else its label, or else ""."""
     if node.is_scale and node.ndim == 1:
         return (node.name.rpartition("/")[2],)
     try:
@@ -90,36 +96,42 @@ def _dimensions(node: Any) -> tuple[str, ...]:
     return tuple((name or "").rpartition("/")[2] for name in names)
 
 
-def _dataset(file: File, name: str, node: Any) -> Variable:
-    kind = _text(node, "MATLAB_class")
+def _dataset_variable(file: File, name: str, node: Any) -> Variable:
+    """Return the variable for a dataset. MATLAB's cells and text are loaded at once."""
+    matlab_class = _text_attribute(node, "MATLAB_class")
     if node.shape is None or node.attrs.get("MATLAB_empty"):
         return Variable.holding(file, name, np.empty((0, 0)))
     # A structure array's field has no class of its own.
-    if kind == "cell" or (h5py.check_ref_dtype(node.dtype) and "MATLAB_class" in node.parent.attrs):
-        cells = [node.file[reference] for reference in _whole(file, node).ravel()]
+    if matlab_class == "cell" or (
+        h5py.check_ref_dtype(node.dtype) and "MATLAB_class" in node.parent.attrs
+    ):
+        cells = [node.file[reference] for reference in _read_whole(file, node).ravel()]
         file.check_size(sum(getattr(cell, "nbytes", 0) for cell in cells), name)
         return matlab_cells(file, name, [_matlab_value(file, cell) for cell in cells])
-    if kind == "char":
+    if matlab_class == "char":
         return Variable.holding(file, name, _matlab_value(file, node))
-    if kind and not kind.startswith(_MATLAB_NUMBERS):
-        return matlab_object(file, name, kind)
+    if matlab_class and not matlab_class.startswith(_MATLAB_NUMBERS):
+        return matlab_object(file, name, matlab_class)
     if node.chunks:
         file.check_size(prod(node.chunks) * node.dtype.itemsize, f"one chunk of {name}")
     # MATLAB stores columns first, so HDF5 sees each of its arrays transposed.
-    shape = node.shape[::-1] if kind else node.shape
+    shape = node.shape[::-1] if matlab_class else node.shape
     read = partial(_read_block, file, name, shape)
     dtype = np.dtype(np.str_) if h5py.check_string_dtype(node.dtype) else node.dtype
-    written = partial(_written, file, name)
-    chunks = None if kind else Chunks(node.chunks or shape, node.fillvalue, written)
+    written = partial(_written_chunks, file, name)
+    chunks = None if matlab_class else Chunks(node.chunks or shape, node.fillvalue, written)
     attrs = _attributes(node)
-    described = {"dimensions": _dimensions(node), "attrs": attrs}
-    packing, marks = Packing.of(attrs), ignore_values(attrs)
-    return Variable.stored(file, name, shape, dtype, read, packing, chunks, marks, **described)
+    fields = {"dimensions": _dimensions(node), "attrs": attrs}
+    packing = Packing.of(attrs)
+    marks = ignore_values(attrs)
+    return Variable.in_file(file, name, shape, dtype, read, packing, chunks, marks, **fields)
 
 
-def _written(file: File, name: str) -> set[tuple[int, ...]]:
+def _written_chunks(file: File, name: str) -> set[tuple[int, ...]]:
+    """Return the grid indices of a dataset's stored chunks. A contiguous dataset is one chunk."""
     with _opened(file) as root:
-        node, starts = root[name], []
+        node = root[name]
+        starts = []
         if node.chunks:
             node.id.chunk_iter(lambda chunk: starts.append(chunk.chunk_offset))
         elif node.is_virtual or node.external or node.id.get_storage_size():
@@ -138,53 +150,64 @@ def _read_block(file: File, name: str, shape: tuple[int, ...], axis: int, span: 
 
 
 def _check_sources(file: File, name: str, node: Any) -> None:
-    """HDF5 reads a virtual dataset's fill value wherever it does not find a source."""
+    """Refuse a virtual dataset that lacks a source, where HDF5 would read its fill value."""
     sources = node.virtual_sources() if node.is_virtual else []
     for path, key in {(source.file_name, source.dset_name) for source in sources}:
-        own = Path(node.file.filename)
+        own_path = Path(node.file.filename)
         # Where HDF5 looks.
-        places = [own] if path == "." else [own.parent / path, own.parent / Path(path).name, path]
-        found = None if file.remote or file.packing else next(filter(h5py.is_hdf5, places), None)
-        with h5py.File(found, "r") if found else nullcontext({}) as source:
+        search_paths = (
+            [own_path]
+            if path == "."
+            else [own_path.parent / path, own_path.parent / Path(path).name, path]
+        )
+        source_path = (
+            None if file.remote or file.packing else next(filter(h5py.is_hdf5, search_paths), None)
+        )
+        with h5py.File(source_path, "r") if source_path else nullcontext({}) as source:
             if key not in source:
-                raise _lost_source(file, name, f"{key} in {path}")
+                raise _lost_source_error(file, name, f"{key} in {path}")
             _check_sources(file, name, source[key])
     mapped = sum(source.vspace.get_select_npoints() for source in sources)
     if node.is_virtual and mapped < node.size and not np.isnan(node.fillvalue):
         raise InputError(f"{file}: part of the virtual dataset {name} has no source; map all of it")
 
 
-def _lost_source(file: File, name: str, source: str) -> InputError:
+def _lost_source_error(file: File, name: str, source: str) -> InputError:
     return InputError(
         f"{file}: {name} leads to {source}, which cannot be found; keep the files together, "
         "unpacked and on a disk, or save the data itself in this one"
     )
 
 
-def _whole(file: File, node: Any) -> Array:
+def _read_whole(file: File, node: Any) -> Array:
     file.check_size(node.nbytes, node.name.lstrip("/"))
     return np.asarray(node[()])
 
 
 def _matlab_value(file: File, node: Any) -> Array:
-    kind = _text(node, "MATLAB_class")
-    if not isinstance(node, h5py.Dataset) or not kind.startswith(("char", *_MATLAB_NUMBERS)):
-        return np.array([""] if kind == "canonical empty" else None)
+    """Return the numbers or text in a MATLAB dataset, and None in an array for other content."""
+    matlab_class = _text_attribute(node, "MATLAB_class")
+    if not isinstance(node, h5py.Dataset) or not matlab_class.startswith(
+        ("char", *_MATLAB_NUMBERS)
+    ):
+        return np.array([""] if matlab_class == "canonical empty" else None)
     if node.attrs.get("MATLAB_empty"):
         return np.array([""])
-    values = _whole(file, node).T
-    if kind == "char":
+    values = _read_whole(file, node).T
+    if matlab_class == "char":
         return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in values])
     return values
 
 
-def _sparse(file: File, name: str, group: Any) -> Variable:
-    """MATLAB's sparse matrices, and those that AnnData and h5sparse write."""
-    attrs, keys = group.attrs, ("data", "indices", "indptr")
-    form = str(attrs.get("encoding-type", attrs.get("h5sparse_format")))
+def _sparse_variable(file: File, name: str, group: Any) -> Variable:
+    """Return the variable for a sparse matrix that MATLAB, AnnData or h5sparse wrote as a group."""
+    attrs = group.attrs
+    keys = ("data", "indices", "indptr")
+    encoding = str(attrs.get("encoding-type", attrs.get("h5sparse_format")))
     shape = attrs.get("shape", attrs.get("h5sparse_shape", group.get("shape")))
     if "MATLAB_sparse" in attrs:
-        keys, form = ("data", "ir", "jc"), "csc"
+        keys = ("data", "ir", "jc")
+        encoding = "csc"
         shape = attrs["MATLAB_sparse"], len(group["jc"]) - 1
-    vectors = [_whole(file, group[key]) if key in group else np.empty(0) for key in keys]
-    return compressed_sparse(file, name, vectors, shape, form)
+    vectors = [_read_whole(file, group[key]) if key in group else np.empty(0) for key in keys]
+    return compressed_sparse(file, name, vectors, shape, encoding)

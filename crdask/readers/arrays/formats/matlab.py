@@ -16,13 +16,16 @@ from crdask.readers.arrays.axes import with_axes
 from crdask.readers.arrays.variables import Variable, matlab_cells, matlab_object
 from crdask.readers.files import File
 
-_COMPRESSED = 15
-_NARROW = {"logical": 1, "int8": 1, "uint8": 1, "char": 4, "int16": 2, "uint16": 2, "single": 4}
+_COMPRESSED = 15  # the type in the tag of a compressed variable
+# The bytes that one value of each MATLAB class takes once loaded, where that is not 8.
+_ITEM_BYTES = {"logical": 1, "int8": 1, "uint8": 1, "char": 4, "int16": 2, "uint16": 2, "single": 4}
 
 
 def matlab_variables(file: File) -> list[Variable]:
+    """Return the variables of a MATLAB `file`, after checking the size to which it unpacks."""
     with file.reading("a MATLAB file"), file.open() as stream:
-        if (version := matlab.matfile_version(stream)[0]) == 2:
+        version = matlab.matfile_version(stream)[0]
+        if version == 2:  # v7.3
             from crdask.readers.arrays.formats.hdf5 import hdf5_variables
 
             return hdf5_variables(file)
@@ -32,12 +35,18 @@ def matlab_variables(file: File) -> list[Variable]:
             # SciPy gives every object the same name, and warns of it.
             warnings.simplefilter("ignore", matlab.MatReadWarning)
             contents = loadmat(stream, spmatrix=False)
-        names = [name for name in contents if not name.startswith("__")]
-        return with_axes([v for name in names for v in _variables(file, name, contents[name])])
+        variables: list[Variable] = []
+        for name, value in contents.items():
+            if not name.startswith("__"):
+                variables += _variables(file, name, value)
+        return with_axes(variables)
 
 
 def _unpacked_bytes(stream: IO[bytes]) -> int:
-    """By the tag that starts each variable, which counts all that a structure or a cell holds."""
+    """Return a file's unpacked size, from the tag that starts each variable.
+
+    A tag counts all that a structure or a cell holds.
+    """
     stream.seek(126)
     tag = struct.Struct("<II" if stream.read(2) == b"IM" else ">II")
     total = 0
@@ -52,15 +61,16 @@ def _unpacked_bytes(stream: IO[bytes]) -> int:
 
 
 def _claimed_bytes(stream: IO[bytes]) -> int:
+    """Return the size that the shapes of a file's dense arrays claim, or 0 if it is unknown."""
     # whosmat cannot list a file that holds an object, such as a string array; loadmat can read it.
     with suppress(TypeError):
         dense = (entry for entry in whosmat(stream) if entry[2] != "sparse")
-        return sum(prod(map(int, shape)) * _NARROW.get(kind, 8) for _, shape, kind in dense)
+        return sum(prod(map(int, shape)) * _ITEM_BYTES.get(kind, 8) for _, shape, kind in dense)
     return 0
 
 
 def _variables(file: File, name: str, value: Any) -> Iterator[Variable]:
-    """A structure's fields are variables too, as `data/X`."""
+    """Yield the variables in one MATLAB value. A structure's fields are named as `data/X`."""
     if issparse(value):
         if value.format == "csc":
             value.check_format()

@@ -11,17 +11,19 @@ from crdask.readers.arrays.axes import described_bands, tagged_class_names
 from crdask.readers.arrays.maps import means_no_class
 from crdask.readers.files import File
 
-Lists = dict[str, list[str]]
+# The entries of each field of a header, by the field's name in lower case.
+HeaderFields = dict[str, list[str]]
 
 
-def listed_fields(file: File, raster: Any) -> Lists:
-    """Return the fields of an ENVI header that are lists, or a GeoTIFF's tags split at commas.
+def listed_fields(file: File, raster: Any) -> HeaderFields:
+    """Return the fields of an ENVI header, or a GeoTIFF's tags, each split at its commas.
 
-    The header is parsed here because rasterio drops any field that is not in UTF-8.
+    `raster` is `file` as rasterio opened it. An ENVI header is parsed here because rasterio drops
+    any field that is not in UTF-8.
     """
     if raster.driver == "ENVI":
         (path,) = (path for path in raster.files if path.lower().endswith(".hdr"))
-        header = _text((file.parent / PureWindowsPath(path).name).read())
+        header = _decode_header((file.parent / PureWindowsPath(path).name).read())
         header = re.sub(r"(?m)^\s*;.*", "", "\n".join(header.splitlines()))
         fields = dict(re.findall(r"(?m)^[ \t]*(\w[^=\n]*)=\s*(\{[^}]*|.*)", header))
     else:
@@ -32,8 +34,8 @@ def listed_fields(file: File, raster: Any) -> Lists:
     }
 
 
-def _text(header: bytes) -> str:
-    """ENVI writes UTF-8 or, on Windows, the system's code page."""
+def _decode_header(header: bytes) -> str:
+    """Decode a header, which ENVI writes in UTF-8 or, on Windows, in the system's code page."""
     try:
         return header.decode()
     except UnicodeDecodeError:
@@ -41,7 +43,7 @@ def _text(header: bytes) -> str:
 
 
 def _entries(text: str) -> list[str]:
-    """The entries of a list in ENVI's braces, in JSON's brackets, or in neither."""
+    """Return the entries of a list in ENVI's braces, in JSON's brackets, or in neither."""
     text = text.strip()
     if text.startswith(("{", "[")):
         text = text[1:].removesuffix("}" if text.startswith("{") else "]")
@@ -49,8 +51,23 @@ def _entries(text: str) -> list[str]:
     return [" ".join(entry.split()).strip('"') for entry in entries]
 
 
-def raster_bands(file: File, raster: Any, fields: Lists, count: int) -> Bands:
-    """Return what a raster says of its first `count` bands."""
+def raster_bands(file: File, raster: Any, fields: HeaderFields, count: int) -> Bands:
+    """Return the description that a raster gives of its bands.
+
+    Parameters
+    ----------
+    file, raster
+        The file, and the dataset that rasterio opened from it.
+    fields
+        The result of `listed_fields`.
+    count
+        The number of bands that are read, which leaves out a last band of transparency.
+
+    Returns
+    -------
+    Bands
+        The names and wavelengths of the first `count` bands, and which of them are bad.
+    """
     if raster.driver == "ENVI":
         names = fields.get("band names", [])
         wavelengths = fields.get("wavelength", [])
@@ -67,7 +84,8 @@ def raster_bands(file: File, raster: Any, fields: Lists, count: int) -> Bands:
     return Bands(count, bands.names, bands.wavelengths, _bad_bands(file, raster, fields, count))
 
 
-def _bad_bands(file: File, raster: Any, fields: Lists, count: int) -> tuple[int, ...]:
+def _bad_bands(file: File, raster: Any, fields: HeaderFields, count: int) -> tuple[int, ...]:
+    """Return the indices of the bands that the bad band list (bbl) marks with 0."""
     if raster.driver == "ENVI":
         flags = [flag for entry in fields.get("bbl", []) for flag in entry.split()]
     else:
@@ -77,15 +95,28 @@ def _bad_bands(file: File, raster: Any, fields: Lists, count: int) -> tuple[int,
             f"{file} has {raster.count:,} bands, but the list of bad bands in its header (bbl) is "
             f"not {raster.count:,} numbers; give 1 for each good band and 0 for each bad one"
         )
-    return tuple(at for at, flag in enumerate(flags[:count]) if float(flag) == 0)
+    return tuple(i for i, flag in enumerate(flags[:count]) if float(flag) == 0)
 
 
 def _is_number(text: str) -> bool:
     return bool(re.fullmatch(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", text))
 
 
-def raster_class_names(file: File, raster: Any, fields: Lists) -> dict[int, str]:
-    """Return the name of each pixel value that a map names."""
+def raster_class_names(file: File, raster: Any, fields: HeaderFields) -> dict[int, str]:
+    """Return the class names that a map gives to its pixel values.
+
+    Parameters
+    ----------
+    file, raster
+        The file, and the dataset that rasterio opened from it.
+    fields
+        The result of `listed_fields`.
+
+    Returns
+    -------
+    dict
+        The name of each pixel value that has one.
+    """
     listed = fields.get("class names", [])
     # Only ENVI says that its list starts at 0. Another list shows it by starting with no class.
     if raster.driver != "ENVI" and not (listed and means_no_class(listed[0])):
@@ -94,7 +125,7 @@ def raster_class_names(file: File, raster: Any, fields: Lists) -> dict[int, str]
 
 
 def _category_names(file: File) -> list[str]:
-    """GDAL keeps a GeoTIFF's class names in a file beside it, and rasterio does not give them."""
+    """Return the class names that GDAL keeps beside a GeoTIFF, which rasterio does not give."""
     sidecar = file.parent / f"{file.base}.aux.xml"
     try:
         root = ElementTree.fromstring(sidecar.read())

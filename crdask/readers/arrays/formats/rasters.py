@@ -34,72 +34,81 @@ NO_DATA_TOLERANCE = 4 * float(np.finfo(np.float32).eps)  # as in GDAL
 
 
 def raster_variables(file: File) -> list[Variable]:
-    """Return the one variable of a raster that is a scene or a map."""
+    """Return the one variable of a raster `file` that is a scene or a map."""
     envi = envi_data(file)
     # GDAL is told the format, as left to itself it would follow a text file to any other source.
-    data, driver = (envi, "ENVI") if envi else (file, image_format(file.head()) or "GTiff")
+    driver = "ENVI" if envi else image_format(file.head()) or "GTiff"
+    data = envi or file
     with _opened(data, driver) as raster:
-        _check_whole(data, raster)
+        _check_complete(data, raster)
         scene = _scene(raster)
-        # A georeference speaks of the pixels as they are stored.
+        # A georeference applies to the pixels as they are stored.
         is_located = envi or scene.transform or scene.control_points
-        turn = Orientation() if is_located else orientation_of(data, driver)
-        height, width = turn.size(*raster.shape)
+        orientation = Orientation() if is_located else orientation_of(data, driver)
+        height, width = orientation.size(*raster.shape)
         scene = replace(scene, height=height, width=width)
         fields = listed_fields(data, raster)
         names = raster_class_names(data, raster, fields)
 
-        def described(masks: bool) -> Variable:
-            variable = _variable(file, data, raster, turn, masks)
+        def describe(alpha_masks: bool) -> Variable:
+            variable = _raster_variable(file, data, raster, orientation, alpha_masks)
             bands = raster_bands(data, raster, fields, variable.shape[2])
             axes = Axis("y"), Axis("x"), Axis("band", bands=bands)
             variable = replace(variable, axes=axes, scene=scene, is_raster=True)
             return replace(variable, class_names=names, palette=_palette(raster))
 
-        alpha = _some_alpha(raster)
+        alpha = _alpha_sample(raster)
         if alpha is None or not is_mostly_binary(alpha):
-            return [described(masks=False)]
-        masks = is_mostly_opaque(alpha)
-        return [replace(described(masks), other_alpha=described(not masks))]
+            return [describe(alpha_masks=False)]
+        alpha_masks = is_mostly_opaque(alpha)
+        return [replace(describe(alpha_masks), other_alpha=describe(not alpha_masks))]
 
 
 def raster_with_all_bands(file: File) -> Variable:
-    """Return a TIFF as it is stored, with any band that it calls alpha."""
+    """Return a TIFF `file` as it is stored, with any band that it calls alpha."""
     with _opened(file, "GTiff") as raster:
-        _check_whole(file, raster)
-        return _variable(file, file, raster, Orientation(), masks=False)
+        _check_complete(file, raster)
+        return _raster_variable(file, file, raster, Orientation(), alpha_masks=False)
 
 
 def legacy_raster(file: File) -> Variable:
-    """Return a TIFF image as crdask 0.2.0 read it through GDAL."""
+    """Return the image in a TIFF `file` as crdask 0.2.0 read it through GDAL."""
     with _opened(file, "GTiff") as raster:
-        _check_whole(file, raster)
-        alpha = _some_alpha(raster)
-        return _variable(
+        _check_complete(file, raster)
+        alpha = _alpha_sample(raster)
+        return _raster_variable(
             file, file, raster, Orientation(), alpha is not None and is_mostly_binary(alpha)
         )
 
 
 def stored_numbers(file: File) -> Array:
-    """Return a TIFF's (line, column, band) numbers, whatever its tags say that they mean."""
+    """Return the (line, column, band) numbers in a TIFF `file`, whatever its tags say they mean."""
     with _opened(file, "GTiff") as raster:
-        _check_whole(file, raster)
+        _check_complete(file, raster)
         file.check_size(prod(raster.shape) * raster.count * np.dtype(raster.dtypes[0]).itemsize)
         return np.moveaxis(np.asarray(raster.read()), 0, -1)
 
 
-def _variable(file: File, data: File, raster: Any, turn: Orientation, masks: bool) -> Variable:
-    """`masks` says that the last band is transparency: it hides pixels, and is not itself read."""
-    n_bands = raster.count - masks
-    masked = masks or raster.mask_flag_enums[0] == [MaskFlags.per_dataset]
+def _raster_variable(
+    file: File, data: File, raster: Any, orientation: Orientation, alpha_masks: bool
+) -> Variable:
+    """Return the variable for a raster that the user named as `file`, whose numbers are in `data`.
+
+    If `alpha_masks` is true, the last band is transparency: it hides pixels, and is not itself
+    read.
+    """
+    n_bands = raster.count - 1 if alpha_masks else raster.count
+    masked = alpha_masks or raster.mask_flag_enums[0] == [MaskFlags.per_dataset]
     scaling = np.array([raster.scales, raster.offsets])[:, :n_bands]
     scale, offset = scaling if np.ptp(scaling, axis=1).any() else scaling[:, 0]
     absent = () if raster.nodata is None else (raster.nodata,)
     packing = Packing(scale, offset, absent, tolerance=NO_DATA_TOLERANCE)
-    shape, dtype = (*turn.size(*raster.shape), n_bands), np.dtype(raster.dtypes[0])
-    read = partial(_read_lines, data, raster.driver, shape, masked, turn)
-    dtype = np.result_type(dtype, np.float32) if masked else dtype
-    return Variable.stored(file, "cube" if n_bands > 1 else "map", shape, dtype, read, packing)
+    shape = (*orientation.size(*raster.shape), n_bands)
+    dtype = np.dtype(raster.dtypes[0])
+    read = partial(_read_lines, data, raster.driver, shape, masked, orientation)
+    if masked:  # Masked pixels are read as NaN.
+        dtype = np.result_type(dtype, np.float32)
+    return Variable.in_file(file, "cube" if n_bands > 1 else "map", shape, dtype, read, packing)
 
 
 @contextmanager
@@ -111,16 +120,19 @@ def _opened(file: File, driver: str) -> Iterator[Any]:
         return sibling.open()
 
     # GDAL reads a path of its own faster than a Python file.
-    way = {"fp": file.base, "opener": opener} if file.remote or file.packing else {"fp": file.path}
+    source: dict[str, Any] = {"fp": file.path}
+    if file.remote or file.packing:
+        source = {"fp": file.base, "opener": opener}
     with file.reading(f"in the {driver} format"):
         file.raw().close()  # whose errors say more than GDAL's
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            raster = rasterio.open(driver=driver, **way)
+            raster = rasterio.open(driver=driver, **source)
         with raster:
             yield raster
 
 
-def _check_whole(file: File, raster: Any) -> None:
+def _check_complete(file: File, raster: Any) -> None:
+    """Refuse a raster that is truncated, holds several images or has blocks over the size limit."""
     if raster.subdatasets:
         raise InputError(
             f"{file} holds several images; save each in a file, or all as the bands of one"
@@ -142,8 +154,8 @@ def _check_unpacks_to(file: File, n_bytes: int) -> None:
             raise EOFError(f"it unpacks to fewer than the {n_bytes:,} bytes that its header claims")
 
 
-def _some_alpha(raster: Any) -> Array | None:
-    """Evenly spaced values of the last band, if the file calls it alpha."""
+def _alpha_sample(raster: Any) -> Array | None:
+    """Return evenly spaced values of the last band if the file calls it alpha, or else None."""
     if raster.colorinterp[-1] != ColorInterp.alpha:
         return None
     size = min(raster.height, 64), min(raster.width, 64)
@@ -157,10 +169,16 @@ def _palette(raster: Any) -> dict[int, str]:
 
 
 def _scene(raster: Any) -> Scene:
+    """Return a raster's size and georeference, which is a transform or else control points."""
     transform = None if raster.transform.is_identity else tuple(raster.transform)[:6]
-    points, crs = raster.gcps if not transform and raster.gcps[0] else ([], raster.crs)
+    if not transform and raster.gcps[0]:
+        points, crs = raster.gcps
+    else:
+        points, crs = [], raster.crs
     is_known = crs and (crs.is_geographic or crs.is_projected)
-    control_points = tuple((p.row, p.col, p.x, p.y, p.z or 0.0) for p in points)
+    control_points = tuple(
+        (point.row, point.col, point.x, point.y, point.z or 0.0) for point in points
+    )
     return Scene(
         raster.height, raster.width, crs.to_wkt() if is_known else None, transform, control_points
     )
@@ -171,16 +189,18 @@ def _read_lines(
     driver: str,
     shape: tuple[int, ...],
     masked: bool,
-    turn: Orientation,
+    orientation: Orientation,
     axis: int,
     lines: slice,
 ) -> Array:
+    """Read upright lines of a raster, with NaN for masked pixels. `axis` is always 0."""
     with _opened(file, driver) as raster:
-        check_unchanged(file, turn.size(*raster.shape), shape[:2])
-        window, bands = turn.window(lines, *raster.shape), range(1, shape[2] + 1)
+        check_unchanged(file, orientation.size(*raster.shape), shape[:2])
+        window = orientation.window(lines, *raster.shape)
+        bands = range(1, shape[2] + 1)
         block: Array = np.moveaxis(raster.read(list(bands), window=window), 0, -1)
         if masked:
             block = block.astype(np.result_type(block.dtype, np.float32))
             read = raster.read if len(bands) < raster.count else raster.read_masks
             block[read(raster.count, window=window) == 0] = np.nan
-        return turn.upright(block)
+        return orientation.upright(block)

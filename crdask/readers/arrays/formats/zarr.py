@@ -30,6 +30,7 @@ from crdask.readers.files import File
 
 
 def zarr_variables(file: File) -> list[Variable]:
+    """Return the variables of the Zarr array or group in `file`."""
     with file.reading("a Zarr store"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Object at .* is not recognized")
         root = zarr.open(_store(file), mode="r", use_consolidated=False)
@@ -38,11 +39,11 @@ def zarr_variables(file: File) -> list[Variable]:
 
 def _variables(file: File, node: Any) -> Iterator[Variable]:
     if isinstance(node, zarr.Array):
-        yield _dense(file, node)
-    elif (form := node.attrs.get("encoding-type")) in ("csr_matrix", "csc_matrix"):  # AnnData's
-        parts = [_dense(file, node[key]) for key in ("data", "indices", "indptr")]
+        yield _dense_variable(file, node)
+    elif (encoding := node.attrs.get("encoding-type")) in ("csr_matrix", "csc_matrix"):  # AnnData's
+        parts = [_dense_variable(file, node[key]) for key in ("data", "indices", "indptr")]
         vectors = [check_written(part).values for part in parts]
-        yield compressed_sparse(file, node.path, vectors, node.attrs["shape"], form)
+        yield compressed_sparse(file, node.path, vectors, node.attrs["shape"], encoding)
     else:
         for _, member in sorted(node.members()):
             yield from _variables(file, member)
@@ -54,17 +55,18 @@ def _store(file: File) -> Any:
     return LocalStore(file.path, read_only=True)
 
 
-def _dense(file: File, array: Any) -> Variable:
+def _dense_variable(file: File, array: Any) -> Variable:
     name = array.path or file.base.removesuffix(".zarr")
     _refuse_pickles(f"{file}: {name}", array)
     file.check_size(prod(array.chunks) * array.dtype.itemsize, f"one chunk of {name}")
     read = partial(_read_block, file, array.path, array.shape, array.metadata.zarr_format)
-    written = partial(_written, file / array.path, array.ndim)
+    written = partial(_written_chunks, file / array.path, array.ndim)
     chunks = Chunks(array.shards or array.chunks, array.fill_value or 0, written)
-    described = {"dimensions": _dimensions(array), "attrs": dict(array.attrs)}
-    packing, marks = _packing(array), ignore_values(array.attrs) + _zero_as_mark(array)
+    fields = {"dimensions": _dimensions(array), "attrs": dict(array.attrs)}
+    packing = _packing(array)
+    marks = ignore_values(array.attrs) + _zero_as_mark(array)
     shape, dtype = array.shape, array.dtype
-    return Variable.stored(file, name, shape, dtype, read, packing, chunks, marks, **described)
+    return Variable.in_file(file, name, shape, dtype, read, packing, chunks, marks, **fields)
 
 
 def _dimensions(array: Any) -> tuple[str, ...]:
@@ -73,18 +75,24 @@ def _dimensions(array: Any) -> tuple[str, ...]:
 
 
 def _zero_as_mark(array: Any) -> tuple[int, ...]:
-    """xarray writes a fill value of 0 in version 2 only if that is the _FillValue.
+    """Return (0,) if an array's fill value of 0 marks no data, and otherwise ().
 
-    It is also Zarr's own default, so in a vector, such as labels, 0 stays a value.
+    In version 2, xarray writes a fill value of 0 only if that is the _FillValue. But 0 is also
+    Zarr's own default, so in a vector, such as labels, it stays a value.
     """
-    is_xarrays = array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in array.attrs
+    is_from_xarray = array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in array.attrs
     is_numeric = array.dtype.kind in "iuf" and array.ndim > 1
-    return (0,) if is_xarrays and is_numeric and array.metadata.fill_value == 0 else ()
+    return (0,) if is_from_xarray and is_numeric and array.metadata.fill_value == 0 else ()
 
 
 def _packing(array: Any) -> Packing:
-    """xarray keeps _FillValue as version 2's fill value, and in version 3 a float's as base64."""
-    attrs, fill = dict(array.attrs), array.metadata.fill_value
+    """Return the packing that an array's attributes state.
+
+    xarray keeps _FillValue as the fill value in version 2. In version 3 it writes that of a
+    floating-point array in base64.
+    """
+    attrs = dict(array.attrs)
+    fill = array.metadata.fill_value
     # For a fill value of 0 in an array that is not scaled, see `_zero_as_mark`.
     if "_ARRAY_DIMENSIONS" in attrs and (fill or (fill is not None and "scale_factor" in attrs)):
         attrs.setdefault("_FillValue", fill)
@@ -93,21 +101,22 @@ def _packing(array: Any) -> Packing:
     return Packing.of(attrs)
 
 
-def _written(array: File, n_axes: int) -> set[tuple[int, ...]]:
+def _written_chunks(array: File, n_axes: int) -> set[tuple[int, ...]]:
+    """Return the grid indices of an array's stored chunks, from the names of their files."""
     folder, key = locate(array.path.rstrip("/"))
     with array.reading("a Zarr store"):
         names = [name for name in folder.sizes(key) if re.fullmatch(r"c?[\d./]+", name)]
-    places = (tuple(map(int, re.findall(r"\d+", name))) for name in names)
-    return {at for at in places if len(at) == n_axes}
+    indices = (tuple(map(int, re.findall(r"\d+", name))) for name in names)
+    return {index for index in indices if len(index) == n_axes}
 
 
-def _refuse_pickles(place: str, array: Any) -> None:
-    """Zarr runs whichever codec the metadata names, and numcodecs has one that unpickles."""
-    described = array.metadata.to_dict()
-    codecs = [described.get(key) for key in ("filters", "compressor", "codecs")]
+def _refuse_pickles(source: str, array: Any) -> None:
+    """Refuse a pickled array, since Zarr runs any codec that the metadata names."""
+    metadata = array.metadata.to_dict()
+    codecs = [metadata.get(key) for key in ("filters", "compressor", "codecs")]
     if "pickle" in repr(codecs).lower():
         raise InputError(
-            f"{place} is stored as pickles, which could run code and are never opened; "
+            f"{source} is stored as pickles, which could run code and are never opened; "
             "save it again as numbers or strings"
         )
 
@@ -115,7 +124,11 @@ def _refuse_pickles(place: str, array: Any) -> None:
 def _read_block(
     file: File, path: str, shape: tuple[int, ...], version: Any, axis: int, span: slice
 ) -> Array:
-    """Opened anew, as an array whose store is out of sight would quietly give its fill value."""
+    """Read a slice of an array.
+
+    The array is opened anew, because one whose store has vanished would quietly give its fill
+    value.
+    """
     with file.reading("a Zarr store"):
         array = zarr.open_array(_store(file), path=path, mode="r", zarr_format=version)
         _refuse_pickles(file.name, array)
