@@ -1,4 +1,4 @@
-"""The Python type of a model's labels. A card keeps its classes as text, and their type beside."""
+"""The Python type of a model's labels, which is stored beside their names as text."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -15,7 +15,7 @@ _TRUTH_VALUES = {"False": False, "True": True}
 
 
 def as_labels(names: Sequence[str], class_type: ClassType) -> Array:
-    """Return the classes as an estimator gives them; as objects, if they are of several types."""
+    """Return class `names` as labels of `class_type`, or as objects if their types are mixed."""
     if class_type is None:
         return typed_classes(names)
     labels = [_as_label(name, class_type) for name in names]
@@ -23,7 +23,15 @@ def as_labels(names: Sequence[str], class_type: ClassType) -> Array:
 
 
 def type_after_change(class_type: ClassType, old: Sequence[str], new: Sequence[str]) -> ClassType:
-    """Return the type under which the `old` classes stay the labels they were, among the `new`."""
+    """Return the type under which a model's classes stay the labels they were after an update.
+
+    Parameters
+    ----------
+    class_type
+        The type before the update.
+    old, new
+        The names of all the classes, before and after it.
+    """
     if class_type == "integer" or (class_type is None and _are_integers(old)):
         is_mixed = not _are_integers(new) and any(_are_integers([name]) for name in new)
         return "integer" if is_mixed else None
@@ -31,7 +39,7 @@ def type_after_change(class_type: ClassType, old: Sequence[str], new: Sequence[s
 
 
 def sorted_classes(names: Sequence[str], class_type: ClassType) -> list[str]:
-    """Return the names in the order of their labels, with any text after other types."""
+    """Return `names` in the order of their labels of `class_type`, with any text last."""
     if class_type is None:
         return sorted_names(np.array(names))
     labels = {name: _as_label(name, class_type) for name in names}

@@ -1,4 +1,7 @@
-"""Numbering labels, IDs and other values, in little memory."""
+"""Integer codes for labels, IDs and other values, computed in little memory.
+
+With millions of samples, `numpy.unique` and `numpy.isin` take several times the memory of these.
+"""
 
 import re
 from collections.abc import Sequence
@@ -7,37 +10,38 @@ import numpy as np
 
 from crdask.arrays import Array, Bools, Ints, Texts, batches, distinct
 
-SORTED_ROWS = 2**18
-
-# With millions of samples, `numpy.unique` and `numpy.isin` take several times the memory of these.
+SORTED_ROWS = 2**18  # the number of values that are sorted or searched for at a time
 
 
 def firsts(numbers: Ints) -> Ints:
-    """For each of some numbers from 0 up, the place at which it first occurs."""
+    """Return the index at which each of `numbers`, which are 0 or more, first occurs."""
     first = np.full(numbers.max(initial=0) + 1, len(numbers), dtype=np.int32)
     np.minimum.at(first, numbers, np.arange(len(numbers), dtype=np.int32))
     return first[numbers]
 
 
 def codes_of(values: Array) -> tuple[Array, Ints]:
-    """The distinct values in order, and each value's place among them."""
+    """Return the distinct `values` in order, and each value's index among them."""
     parts = list(batches(len(values), SORTED_ROWS))
-    found = distinct(np.concatenate([values[:0], *(distinct(values[part]) for part in parts)]))
+    uniques = distinct(np.concatenate([values[:0], *(distinct(values[part]) for part in parts)]))
     codes = np.empty(len(values), dtype=np.int32)
     for part in parts:
-        codes[part] = np.searchsorted(found, values[part])
-    return found, codes
+        codes[part] = np.searchsorted(uniques, values[part])
+    return uniques, codes
 
 
 def occur_in(values: Array, ordered: Array) -> Bools:
-    found = np.zeros(len(values), dtype=bool)
-    for part in batches(len(values) * bool(len(ordered)), SORTED_ROWS):
-        found[part] = ordered.take(ordered.searchsorted(values[part]), mode="clip") == values[part]
-    return found
+    """Return which of `values` occur in the sorted array `ordered`."""
+    occurs = np.zeros(len(values), dtype=bool)
+    if not len(ordered):
+        return occurs
+    for part in batches(len(values), SORTED_ROWS):
+        occurs[part] = ordered.take(ordered.searchsorted(values[part]), mode="clip") == values[part]
+    return occurs
 
 
 def sorted_names(labels: Texts) -> list[str]:
-    """The distinct labels, by value if all are numbers and otherwise as text."""
+    """Return the distinct `labels`, sorted by value if all are numbers and otherwise as text."""
     names: list[str] = np.unique(labels).tolist()
     try:
         return sorted(names, key=float)
@@ -46,12 +50,13 @@ def sorted_names(labels: Texts) -> list[str]:
 
 
 def encode_labels(labels: Texts, names: list[str]) -> Ints:
+    """Return the index of each of `labels` in `names`."""
     present, inverse = codes_of(labels)
-    places = {name: place for place, name in enumerate(names)}
-    return np.array([places[name] for name in present.tolist()], dtype=np.int32)[inverse]
+    indices = {name: index for index, name in enumerate(names)}
+    return np.array([indices[name] for name in present.tolist()], dtype=np.int32)[inverse]
 
 
 def typed_classes(names: Sequence[str]) -> Array:
-    """Class names as whole numbers if all are written as such, and otherwise as text."""
+    """Return class `names` as whole numbers if all are written as such, and otherwise as text."""
     whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name, re.ASCII) for name in names)
     return np.array(names).astype(np.int64) if whole else np.array(names)

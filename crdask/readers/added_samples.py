@@ -15,42 +15,68 @@ from crdask.readers.labels import as_classes, check_typing, picked
 from crdask.readers.names import Part, by
 from crdask.readers.options import ReadOptions, Request, sides
 from crdask.readers.samples import FileSamples
-from crdask.readers.subjects.linking import groups_like
+from crdask.readers.subjects.linking import subjects_of_added
 
 
 def read_added(
-    source: Any, options: ReadOptions, schema: Schema, labels: Texts, ids: Texts, groups: Texts
+    source: Any, options: ReadOptions, schema: Schema, labels: Texts, ids: Texts, subjects: Texts
 ) -> FileSamples:
-    """From a path, a URL or a pair (X, y). A table's columns of text gain any new categories.
+    """Read labelled samples to add to a model. A table's text columns gain any new categories.
 
-    schema, labels, ids, groups : those of the model's samples, with "" for what one lacks.
+    Parameters
+    ----------
+    source
+        A path, a URL or a pair (X, y).
+    options
+        How to read it.
+    schema
+        The schema of the model's samples.
+    labels, ids, subjects
+        Those of the model's samples, with "" for what a sample lacks.
+
+    Returns
+    -------
+    samples
+        The new samples, whose subjects are found by the rule that found the model's.
+
+    Raises
+    ------
+    InputError
+        If a new label differs from a class only in how it is typed, unless --keep allows that.
     """
     if options.image_shape and sides(options.image_shape) != schema.image_shape:
-        held = f"{by(schema.image_shape)} images" if schema.image_shape else "not images"
-        raise InputError(f"the model's samples are {held}; leave out --image-shape")
-    if ungrouped := options.group == "none":
+        kind = f"{by(schema.image_shape)} images" if schema.image_shape else "not images"
+        raise InputError(f"the model's samples are {kind}; leave out --image-shape")
+    has_subjects = options.group != "none"
+    if not has_subjects:
         options = options.model_copy(update={"group": None, "group_pattern": None})
     others: frozenset[Part] = frozenset(("validation", "test"))
     samples = read_part(source, Request(options, "train", schema, elsewhere=others))
-    found = samples.ids if samples.labels is None else samples.labels
-    found = picked(found, options.label_pattern, "--label-pattern", samples.source)
-    names = ("label", schema.label_column or "label", options.label or "label")
-    as_typed = any(fnmatch(name.lower(), glob.lower()) for name in names for glob in options.keep)
-    classes = np.unique(labels)
-    (spelt,) = as_classes([np.concatenate([classes, found])], as_typed=True, hint="")
-    found = np.where(np.isin(found, classes), found, spelt[len(classes) :])
-    if not as_typed:
-        _check_new_names(classes.tolist(), np.unique(found).tolist())
-    own = None if ungrouped else _groups(replace(samples, labels=found), options, ids, groups)
+    new_labels = _labels(samples, options, schema, np.unique(labels))
+    samples = replace(samples, labels=new_labels)
+    new_subjects = _subjects(samples, options, ids, subjects) if has_subjects else None
     # IDs that only count the rows would pass for the row numbers of the model's first samples.
-    counts = samples.ids is not None and np.array_equal(
-        samples.ids, np.arange(len(found)).astype(str)
-    )
-    return replace(samples, labels=found, subjects=own, ids=None if counts else samples.ids)
+    row_numbers = np.arange(len(new_labels)).astype(str)
+    if samples.ids is not None and np.array_equal(samples.ids, row_numbers):
+        samples = replace(samples, ids=None)
+    return replace(samples, subjects=new_subjects)
+
+
+def _labels(samples: FileSamples, options: ReadOptions, schema: Schema, classes: Texts) -> Texts:
+    """Return the new samples' labels, spelt as they would have been in the training data."""
+    names = samples.ids if samples.labels is None else samples.labels
+    labels = picked(names, options.label_pattern, "--label-pattern", samples.source)
+    (respelt,) = as_classes([np.concatenate([classes, labels])], as_typed=True, hint="")
+    labels = np.where(np.isin(labels, classes), labels, respelt[len(classes) :])
+    columns = ("label", schema.label_column or "label", options.label or "label")
+    as_typed = any(fnmatch(name.lower(), glob.lower()) for name in columns for glob in options.keep)
+    if not as_typed:
+        _check_new_names(classes.tolist(), np.unique(labels).tolist())
+    return labels
 
 
 def _check_new_names(classes: list[str], names: list[str]) -> None:
-    """A slip of typing would make a second class of the same thing."""
+    """Refuse a new name that looks like a slip of typing, which would split a class in two."""
     new = [name for name in names if name not in classes]
     index = ClassIndex(classes)
     similar = {name for label in new for name in index.similar(label)}
@@ -58,10 +84,15 @@ def _check_new_names(classes: list[str], names: list[str]) -> None:
     check_typing([*near, *new], "the labels", "--keep label")
 
 
-def _groups(samples: FileSamples, options: ReadOptions, ids: Texts, groups: Texts) -> Texts | None:
+def _subjects(
+    samples: FileSamples, options: ReadOptions, old_ids: Texts, old_subjects: Texts
+) -> Texts | None:
+    """Return the subjects that a flag names, or else those that the model's own rule finds."""
     if options.group_pattern:
         names = samples.ids if samples.subjects is None else samples.subjects
         return picked(names, options.group_pattern, "--group-pattern", samples.source)
-    if options.group or not (groups != "").any():
-        return samples.subjects if options.group else None
-    return groups_like(samples, ids, groups)
+    if options.group:
+        return samples.subjects
+    if (old_subjects == "").all():
+        return None
+    return subjects_of_added(samples, old_ids, old_subjects)

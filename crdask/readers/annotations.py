@@ -1,6 +1,6 @@
 """What a label file, or a file of arrays, says of each sample beside its label."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import prod
@@ -35,60 +35,79 @@ class LabelFile:
 
     @classmethod
     def of(cls, request: Request) -> "LabelFile | None":
-        """Return the part's label file, if it has one that may hold more than labels."""
+        """Return the label file of the part in `request`, if it may hold more than labels."""
         if not request.label_file:
             return None
         file = File.at(request.label_file, request.options.size_limit)
-        if (kind := format_of(file)) in ("image", "envi", "npy", "idx"):
+        kind = format_of(file)
+        if kind in ("image", "envi", "npy", "idx"):
             return None
         if (variables := array_variables(file, kind)) is not None:
             return cls(file, variables=tuple(variables))
         table = label_table(file, kind, request)
-        is_narrow = table.headed or len(table.columns) <= _MOST_COLUMNS
+        is_narrow = table.has_header or len(table.columns) <= _MOST_COLUMNS
         return cls(file, table) if is_narrow and len(table.columns) > 1 else None
 
     def names_of(self, wanted: str) -> list[str]:
-        """Return the columns or variables that a flag's value means."""
+        """Return the names of the columns or variables that `wanted`, a flag's value, means."""
         if self.table:
             return [column.name for column in self.table.select(wanted)]
-        return [_name_of(each) for each in self.variables if wanted in (each.name, _name_of(each))]
+        return [
+            _name_of(variable)
+            for variable in self.variables
+            if wanted in (variable.name, _name_of(variable))
+        ]
 
     def hidden_from(self, request: Request, has_column: Callable[[str], object]) -> Request:
-        """Return the request without the flags that speak only of this file.
+        """Return `request` without the flags that speak only of this file.
 
-        has_column : whether the samples' own file has something of a given name.
+        `has_column` says whether the samples' own file has something of a given name.
         """
 
-        def is_own(wanted: str) -> bool:
+        def is_for_samples(wanted: str) -> bool:
             return bool(has_column(wanted) or not self.names_of(wanted))
 
         options = request.options
         changes = {
-            "group": options.group if options.group and is_own(options.group) else None,
-            "ignore": tuple(filter(is_own, options.ignore)),
-            "keep": tuple(each for each in options.keep if is_own(each) or each == request.label),
+            "group": options.group if options.group and is_for_samples(options.group) else None,
+            "ignore": tuple(filter(is_for_samples, options.ignore)),
+            "keep": tuple(
+                name for name in options.keep if is_for_samples(name) or name == request.label
+            ),
         }
         return replace(request, options=options.model_copy(update=changes))
 
-    def added_to(self, samples: FileSamples, request: Request, own: Request) -> FileSamples:
-        """Return the samples with this file's columns, and the groups that --group names in it.
+    def added_to(
+        self, samples: FileSamples, request: Request, sample_request: Request
+    ) -> FileSamples:
+        """Return the samples with this file's columns, and the subjects that --group names in it.
 
-        own : the request as `hidden_from` left it.
+        Parameters
+        ----------
+        samples
+            The samples that this file labels.
+        request
+            The request with all of its flags.
+        sample_request
+            The request as `hidden_from` left it.
         """
         options = request.options
-        found = self._columns(samples) if self.table else of_variables(self.variables, samples, own)
-        if options.group and not own.options.group:
+        if self.table:
+            annotations = self._columns(samples)
+        else:
+            annotations = _variable_annotations(self.variables, samples, sample_request)
+        if options.group and not sample_request.options.group:
             wanted = self.names_of(options.group)
-            groups = next((each.values for each in found if each.name in wanted), None)
-            samples = replace(samples, subjects=None if groups is None else _as_names(groups))
-        settled = {
-            name for each in (*options.keep, *options.ignore) for name in self.names_of(each)
-        }
-        return _annotated(samples, found, self.file.name, settled)
+            named = [column.values for column in annotations if column.name in wanted]
+            samples = replace(samples, subjects=_as_names(named[0]) if named else None)
+        flagged = (*options.keep, *options.ignore)
+        settled = {name for value in flagged for name in self.names_of(value)}
+        return _annotated(samples, annotations, self.file.name, settled)
 
     def _columns(self, samples: FileSamples) -> list[Annotation]:
-        from crdask.readers.tables.label_columns import joined_rows
-        from crdask.readers.tables.leaks import annotation_of
+        """Return the table's columns in the samples' order, or none if they cannot be joined."""
+        from crdask.readers.tables.label_files import joined_rows
+        from crdask.readers.tables.leaks import as_annotation
 
         assert self.table is not None
         rows = None
@@ -100,48 +119,62 @@ class LabelFile:
             rows = _positions(samples, len(self.table.lines))
         if rows is None:
             return []
-        return [annotation_of(column).at(rows) for column in self.table.columns]
+        return [as_annotation(column).at(rows) for column in self.table.columns]
 
 
-def of_variables(
-    variables: tuple[Variable, ...] | list[Variable], samples: FileSamples, request: Request
+def _variable_annotations(
+    variables: Iterable[Variable], samples: FileSamples, request: Request
 ) -> list[Annotation]:
     """Return the vectors of names or whole numbers that have an entry for each sample."""
-    found = []
+    annotations = []
     for variable in variables:
         if not is_vector(variable.shape) or variable.part not in (request.part, None):
             continue
         rows = _positions(samples, prod(variable.shape))
         if rows is None or variable.dtype == object or names.mentions_label(variable.role):
             continue
-        values, name = variable.values.ravel()[rows], _name_of(variable)
+        values = variable.values.ravel()[rows]
+        name = _name_of(variable)
         is_id = names.is_id(variable.role) or names.is_subject(variable.role)
         if is_id or not variable.numeric:
-            found.append(Annotation(name, as_text(values), is_id and bool(variable.role)))
+            annotations.append(Annotation(name, as_text(values), is_id and bool(variable.role)))
         elif is_whole(values):
-            found.append(Annotation(name, values))
-    return found
+            annotations.append(Annotation(name, values))
+    return annotations
 
 
 def with_variables(
     samples: FileSamples, variables: list[Variable], request: Request
 ) -> FileSamples:
-    """Return the samples with the other vectors in their file of arrays as annotations."""
+    """Return the samples with the other vectors in their file of arrays as annotations.
+
+    Parameters
+    ----------
+    samples
+        The samples that were read from the file.
+    variables
+        All of the file's variables.
+    request
+        What is being read. Only labelled samples with no --group need annotations.
+    """
     options = request.options
     if not request.labelled or samples.schema.scene or options.group:
         return samples
-    found = of_variables(variables, samples, request)
-    return _annotated(samples, found, samples.source, {*options.keep, *options.ignore})
+    annotations = _variable_annotations(variables, samples, request)
+    return _annotated(samples, annotations, samples.source, {*options.keep, *options.ignore})
 
 
 def _annotated(
-    samples: FileSamples, found: list[Annotation], source: str, settled: set[str]
+    samples: FileSamples, annotations: list[Annotation], source: str, settled: set[str]
 ) -> FileSamples:
     """Add the annotations that are new. Those that flags have `settled` name no subjects."""
-    known = {each.name for each in samples.annotations}
-    found = [each for each in found if each.name not in known]
-    found = [replace(each, source=source, is_settled=each.name in settled) for each in found]
-    return replace(samples, annotations=(*samples.annotations, *found))
+    old_names = {annotation.name for annotation in samples.annotations}
+    new = [
+        replace(annotation, source=source, is_settled=annotation.name in settled)
+        for annotation in annotations
+        if annotation.name not in old_names
+    ]
+    return replace(samples, annotations=(*samples.annotations, *new))
 
 
 def _name_of(variable: Variable) -> str:

@@ -179,7 +179,7 @@ def labels_in(file: File, request: Request, lengths: set[int], ids: Texts | None
         if ids is not None:
             _check_ids(ids, variables, request)
         return variables
-    from crdask.readers.tables.label_columns import table_labels
+    from crdask.readers.tables.label_files import table_labels
 
     table = label_table(file, file_format, request)
     for note in table.notes:
@@ -241,10 +241,10 @@ def read_matrix(path: str | os.PathLike[str]) -> NDArray[np.float64]:
     file_format = format_of(file)
     variables = array_variables(file, file_format)
     if variables is None:
-        from crdask.readers.tables.reading import matrix
+        from crdask.readers.tables.feature_matrix import feature_matrix
 
         table = tables(file, file_format, request)["train"]
-        values = matrix(
+        values = feature_matrix(
             table, [column for column in table.columns if not column.is_index], request
         )[0]
     else:

@@ -35,7 +35,7 @@ from crdask.readers.names import Part
 from crdask.readers.options import ReadOptions, Request, sides
 from crdask.readers.samples import Dataset, FileSamples, Parts
 from crdask.readers.subjects.detection import find_subjects
-from crdask.readers.subjects.linking import with_found_groups, with_named_groups
+from crdask.readers.subjects.linking import with_found_subjects, with_named_subjects
 from crdask.readers.text import recording_encoding
 from crdask.readers.unlabelled import without_unlabelled
 
@@ -109,15 +109,15 @@ def read_dataset(
     if ignores_subjects:
         parts = {part: replace(samples, subjects=None) for part, samples in parts.items()}
     elif options.group or options.group_pattern:
-        parts = with_named_groups(parts, options)
+        parts = with_named_subjects(parts, options)
     else:
         subjects, subject_notes = find_subjects(training)
-        if subjects and subjects.offer.column.features:
+        if subjects and subjects.key.column.features:
             # The column was read as a feature, which a subject's ID must not be.
-            grouped_options = options.model_copy(update={"group": subjects.offer.column.name})
+            grouped_options = options.model_copy(update={"group": subjects.key.column.name})
             dataset = read_dataset(train, validation, test, grouped_options, test_width=test_width)
             return replace(dataset, train=dataset.train.noting(*subject_notes))
-        parts = with_found_groups(parts | {"train": training.noting(*subject_notes)}, subjects)
+        parts = with_found_subjects(parts | {"train": training.noting(*subject_notes)}, subjects)
     parts = {part: replace(samples, annotations=(), origin=None) for part, samples in parts.items()}
     return Dataset(_dataset_name(train), parts["train"], parts.get("validation"), parts.get("test"))
 

@@ -21,15 +21,15 @@ from crdask.readers.formats import IMAGE_SUFFIXES
 from crdask.readers.labels import folders_and_names
 from crdask.readers.options import Request
 from crdask.readers.samples import FileSamples, Origin, Parts
-from crdask.readers.tables.label_columns import (
+from crdask.readers.tables.label_columns import named_as_label
+from crdask.readers.tables.label_files import (
     check_one_label_each,
     class_columns,
     labels_among,
-    named_as_label,
     without_gaps,
 )
-from crdask.readers.tables.leaks import identifiers
-from crdask.readers.tables.reading import in_parts, split_column
+from crdask.readers.tables.leaks import id_columns
+from crdask.readers.tables.reading import find_part_column, in_parts
 from crdask.readers.tables.table import Column, Table
 
 MANY_MEASUREMENTS = 8  # a table with so many was made to be learned from
@@ -48,43 +48,51 @@ class ImageList:
     folder: File
 
     @classmethod
-    def of(cls, table: Table, request: Request, headed: Callable[[], Table]) -> "ImageList | None":
-        """Return the list, or None if the table's own columns are the features.
+    def of(
+        cls, table: Table, request: Request, read_with_header: Callable[[], Table]
+    ) -> "ImageList | None":
+        """Return the list that a table is, or None if the table's own columns are the features.
 
-        headed : reads the table again, with its first row as the header.
+        Parameters
+        ----------
+        table
+            Any table that was given as samples.
+        request
+            The flags and, for a later table, the training schema.
+        read_with_header
+            A function that reads the table again, with its first row as the header.
         """
-        schema = request.schema
+        options, schema = request.options, request.schema
         if schema and (schema.columns or not schema.image_shape):
             return None
-        if not (found := [column for column in table.columns if _holds_paths(column)]):
+        candidates = [column for column in table.columns if _holds_paths(column)]
+        if not candidates:
             return None
         # Nothing else shows that a row of words above other words is a header.
-        if not table.headed and not _is_image(found[0].text[0]) and request.options.header != "no":
-            return cls.of(headed(), request, headed)
-        options = request.options
-        if chosen := [
-            column for column in found if column is table.one(request.features, "--features")
-        ]:
-            return cls(table, chosen[0], _folder_or_refusal(table, chosen[0]))
-        flags = [*options.ignore, *options.keep, None if schema else options.id]
-        flagged = {column for name in flags if name for column in table.select(name)}
-        found = [column for column in found if column not in flagged]
-        if not found or not (schema or _means_the_images(table, found[0], request)):
+        if not table.has_header and not _is_image(candidates[0].text[0]) and options.header != "no":
+            return cls.of(read_with_header(), request, read_with_header)
+        named = table.select_one(request.features, "--features")
+        if named and named in candidates:
+            return cls(table, named, _require_folder(table, named))
+        flagged = table.select_any([*options.ignore, *options.keep, None if schema else options.id])
+        candidates = [column for column in candidates if column not in flagged]
+        if not candidates or not (schema or _means_the_images(table, candidates[0], request)):
             return None
-        if len(found) > 1:
-            listed = names.listing(repr(column.name) for column in found)
+        if len(candidates) > 1:
+            listed = names.listing(repr(column.name) for column in candidates)
             raise InputError(f"{table.file} lists images in {listed}; choose with --features")
-        return cls(table, found[0], _folder_or_refusal(table, found[0]))
+        return cls(table, candidates[0], _require_folder(table, candidates[0]))
 
     def read(self, request: Request) -> Parts:
-        """Return the images as the part asked for, or as the parts that a column names."""
+        """Return the images as the part in `request`, or as the parts that a column names."""
         from crdask.readers.images.stacks import stacked
 
-        table, ids, options = self.table, self.paths.text, request.options
-        for row in np.flatnonzero(ids == "").tolist():
-            raise InputError(
-                f"{table.place(row, self.paths)} is empty; fill it in or remove the row"
-            )
+        table = self.table
+        ids = self.paths.text
+        options = request.options
+        if "" in ids:
+            cell = table.describe_cell(int(np.argmax(ids == "")), self.paths)
+            raise InputError(f"{cell} is empty; fill it in or remove the row")
         labels = self._labels(request)
         kept = np.flatnonzero([not _is_excluded(path, options.exclude) for path in ids.tolist()])
         if not len(kept):
@@ -98,11 +106,12 @@ class ImageList:
         ).noting(*table.notes, f"{table.file}: read the images that {self.paths.name!r} lists.")
         if request.labelled:
             samples = self._with_other_columns(samples, request)
-        parted = split_column(table.columns)
-        return in_parts(samples, parted, request)
+        return in_parts(samples, find_part_column(table.columns), request)
 
     def _labels(self, request: Request) -> Texts | None:
-        table, ids = self.table, self.paths.text
+        """Return each row's label, or None if the labels are in the paths or are not known."""
+        table = self.table
+        ids = self.paths.text
         if request.label_file:
             return read_labels(request, len(ids), ids)
         others = _unexplained(table, request)
@@ -120,18 +129,21 @@ class ImageList:
         return without_gaps(labels, table, ids, request)
 
     def _with_other_columns(self, samples: FileSamples, request: Request) -> FileSamples:
-        """Add the table's columns, as a label file's are, and the groups that --group names."""
+        """Add the table's columns, as a label file's are, and the subjects that --group names."""
         assert samples.ids is not None
-        group, table = request.options.group, self.table
-        for name in request.options.ignore if request.part == "train" else ():
-            table.select(name, "--ignore", strict=True)
+        table = self.table
+        group = request.options.group
+        if request.part == "train":
+            for name in request.options.ignore:
+                table.select(name, "--ignore", strict=True)
         if group == "folder" and not table.find(group):
             samples = replace(samples, subjects=folders_and_names(samples.ids)[0])
         elif group:
-            table.one(group, "--group", strict=request.part == "train")
+            table.select_one(group, "--group", strict=request.part == "train")
         described = [column for column in table.columns if not _describes_the_file(column)]
-        beside = LabelFile(table.file, replace(table, columns=described))
-        return beside.added_to(samples, request, beside.hidden_from(request, lambda name: False))
+        label_file = LabelFile(table.file, replace(table, columns=described))
+        sample_request = label_file.hidden_from(request, lambda name: False)
+        return label_file.added_to(samples, request, sample_request)
 
 
 def _is_image(path: str) -> bool:
@@ -139,6 +151,7 @@ def _is_image(path: str) -> bool:
 
 
 def _holds_paths(column: Column) -> bool:
+    """Return whether nearly all of a column's first cells end as an image's name does."""
     if column.parsed:
         return False
     cells = [str(cell).strip() for cell in column.cells[:50].to_pylist() if cell]
@@ -146,6 +159,7 @@ def _holds_paths(column: Column) -> bool:
 
 
 def _describes_the_file(column: Column) -> bool:
+    """Return whether a column gives an image's size or a box in it."""
     is_called_so = _OF_THE_FILE.fullmatch(" ".join(names.words(column.name)))
     return bool(column.is_numeric and is_called_so) and column.name.lower() != "y"
 
@@ -153,14 +167,15 @@ def _describes_the_file(column: Column) -> bool:
 def _unexplained(table: Table, request: Request) -> list[Column]:
     """Return the columns that may be labels or features: not paths, sizes, IDs or parts."""
     options = request.options
-    flags = [*options.ignore, options.id, options.group]
-    explained = {column for name in flags if name for column in table.select(name)}
-    explained |= set(identifiers(table.columns))
-    if parted := split_column(table.columns):
-        explained.add(parted)
+    explained = table.select_any([*options.ignore, options.id, options.group])
+    explained |= set(id_columns(table.columns))
+    if part_column := find_part_column(table.columns):
+        explained.add(part_column)
     explained -= set(named_as_label(table.columns))
     columns = [column for column in table.columns if column not in explained]
-    return [c for c in columns if not (_holds_paths(c) or _describes_the_file(c))]
+    return [
+        column for column in columns if not (_holds_paths(column) or _describes_the_file(column))
+    ]
 
 
 def _means_the_images(table: Table, paths: Column, request: Request) -> bool:
@@ -168,7 +183,9 @@ def _means_the_images(table: Table, paths: Column, request: Request) -> bool:
     others = _unexplained(table, request)
     labels = table.select(request.label) if request.label else []
     if not (labels or request.label_file or request.options.label_pattern):
-        labels = named_as_label(others) or class_columns(others) or others[: len(others) == 1]
+        labels = named_as_label(others) or class_columns(others)
+        if not labels and len(others) == 1:
+            labels = others
     others = [column for column in others if column not in labels]
     numbers = [column for column in others if column.parsed]
     if sum(len(column.counts) > 3 for column in numbers) >= MANY_MEASUREMENTS:
@@ -193,19 +210,23 @@ def _file_at(folder: File, path: str) -> File:
 def _folder(table: Table, paths: Column) -> File | None:
     """Return the table's folder if the images are there, or else the one nearby that has them."""
     home = table.file.parent
-    some = [
+    tried = [
         path for path in paths.text[:5].tolist() if path and (is_url(path) or "://" not in path)
     ]
+
+    def has_images(folder: File) -> bool:
+        return any(_file_at(folder, path).is_file() for path in tried)
+
     nearby = [home / table.file.base.partition(".")[0], home / "images", home.parent]
-    nearby += [] if table.file.remote else [File.at(".", home.limit)]
-    for folders in [home], nearby:
-        found = {f.path: f for f in folders if any(_file_at(f, path).is_file() for path in some)}
-        if len(found) == 1:
-            return found.popitem()[1]
-    return None
+    if not table.file.remote:
+        nearby.append(File.at(".", home.limit))
+    if has_images(home):
+        return home
+    by_path = {folder.path: folder for folder in nearby if has_images(folder)}
+    return by_path.popitem()[1] if len(by_path) == 1 else None
 
 
-def _folder_or_refusal(table: Table, paths: Column) -> File:
+def _require_folder(table: Table, paths: Column) -> File:
     if (folder := _folder(table, paths)) is None:
         raise InputError(
             f"{table.file} lists images in {paths.name!r}, but {str(paths.text[0])!r} is not "
@@ -216,6 +237,7 @@ def _folder_or_refusal(table: Table, paths: Column) -> File:
 
 
 def _is_excluded(path: str, globs: tuple[str, ...]) -> bool:
+    """Return whether a glob matches the whole path, or any step of it."""
     spellings = [path, *re.split(r"[/\\]", path)]
     return any(fnmatchcase(name, glob.rstrip("/")) for glob in globs for name in spellings)
 
@@ -226,7 +248,7 @@ def _true_labels(table: Table, columns: list[Column], request: Request) -> Texts
         return labels_among(table, columns, request)
     with suppress(InputError):
         labels = labels_among(table, columns, request) if columns else np.array([""])
-        known = ClassIndex(request.classes).recognizes(labels)
-        if known.any() and (named_as_label(columns) or known.mean() > 0.5):
+        is_class = ClassIndex(request.classes).recognizes(labels)
+        if is_class.any() and (named_as_label(columns) or is_class.mean() > 0.5):
             return labels
     return None

@@ -161,8 +161,8 @@ def read_frame(frame: Any, schema: Schema | None) -> tuple[Array, Schema]:
         The schema that was used.
     """
     from crdask.readers.tables.categories import spec_of
+    from crdask.readers.tables.feature_matrix import feature_matrix
     from crdask.readers.tables.formats.typed import frame_table
-    from crdask.readers.tables.reading import matrix
     from crdask.readers.tables.recorded import matched_columns
 
     request = Request(ReadOptions(impute=True), schema=schema)
@@ -172,7 +172,7 @@ def read_frame(frame: Any, schema: Schema | None) -> tuple[Array, Schema]:
         match = matched_columns(table, columns, request, labelled=False)
         columns = [column for spec, column in match if spec.is_feature]
     schema = schema or Schema.of(map(spec_of, columns))
-    rows = matrix(table, columns, request, schema.inputs)[0]
+    rows = feature_matrix(table, columns, request, schema.inputs)[0]
     return rows if rows.dtype.kind == "f" else rows.astype(float), schema
 
 

@@ -18,38 +18,30 @@ from crdask.readers.text import read_text
 
 
 def read_libsvm(file: File, request: Request) -> FileSamples:
-    """The matrix is as wide as its last feature; the parts are padded to one width afterwards."""
+    """Return the samples in a LIBSVM `file`, with features counted as in `request`'s schema.
+
+    The matrix is as wide as its last feature. The parts are padded to one width afterwards.
+    """
     text, _, notes = read_text(file, request)
     lines = text.splitlines()
-    if gaps := bool(request.label_file or not request.labelled):
-        lines = [b"nan " + line if b":" in b"".join(line.split()[:1]) else line for line in lines]
+    labels_are_optional = bool(request.label_file or not request.labelled)
+    if labels_are_optional:
+        lines = [b"nan " + line if _lacks_label(line) else line for line in lines]
     matrix, classes = _parse(file, lines)
+    first_index = _first_index(file, matrix, request)
+    matrix = matrix[:, first_index:]
     schema = request.schema
-    first = schema.first_index if schema else None
-    if first is None:
-        reaches_width = schema is not None and matrix.shape[1] > schema.n_features
-        first = int(reaches_width or 0 not in matrix.indices)
-    if schema and first and 0 in matrix.indices:
-        # Training's feature 0 was zero throughout, unless this file ends one feature sooner.
-        if not request.labelled or matrix.shape[1] == schema.n_features:
-            raise InputError(
-                f"{file} has a feature 0, but the training data's features count from 1; "
-                "write both files with the same first index"
-            )
-        first = 0
-    matrix = matrix[:, first:]
     if not request.labelled and schema and schema.first_index is not None:
-        if (extra := matrix.shape[1] - schema.n_features) > 0:
-            notes += (f"Left out {counted(extra, 'feature')} that training lacks.",)
+        n_extra = matrix.shape[1] - schema.n_features
+        if n_extra > 0:
+            notes += (f"Left out {counted(n_extra, 'feature')} that training lacks.",)
         matrix = matrix[:, : schema.n_features]
-    rows, labels = (
-        SparseRows.of(matrix, file.name, file.limit),
-        as_labels(classes, file.name, gaps=gaps),
-    )
-    labels = read_labels(request, len(labels), None) if request.label_file else labels
-    samples = FileSamples(
-        rows, Schema(rows.shape[1], first_index=first), labels, source=file.name, notes=notes
-    )
+    rows = SparseRows.of(matrix, file.name, file.limit)
+    labels = as_labels(classes, file.name, gaps=labels_are_optional)
+    if request.label_file:
+        labels = read_labels(request, len(labels), None)
+    schema = Schema(rows.shape[1], first_index=first_index)
+    samples = FileSamples(rows, schema, labels, source=file.name, notes=notes)
     # The format's own advice is to fill in any number where the labels are not known.
     if request.classes and not request.label and labels[0] and (labels == labels[0]).all():
         note = f"{file}: every label is {labels[0]}; if that is no placeholder, give --label first."
@@ -57,29 +49,56 @@ def read_libsvm(file: File, request: Request) -> FileSamples:
     return samples
 
 
+def _lacks_label(line: bytes) -> bool:
+    """Return whether a line starts with an `index:value` pair."""
+    words = line.split(maxsplit=1)
+    return bool(words) and b":" in words[0]
+
+
+def _first_index(file: File, matrix: Any, request: Request) -> int:
+    """Return whether a file counts its features from 0 or from 1. `matrix` counts from 0."""
+    schema = request.schema
+    has_feature_0 = 0 in matrix.indices
+    if schema is None:
+        return 0 if has_feature_0 else 1
+    first_index = schema.first_index
+    if first_index is None:
+        is_too_wide = matrix.shape[1] > schema.n_features
+        first_index = 1 if is_too_wide or not has_feature_0 else 0
+    if first_index == 0 or not has_feature_0:
+        return first_index
+    # Training's feature 0 was zero throughout, unless this file ends one feature sooner.
+    if not request.labelled or matrix.shape[1] == schema.n_features:
+        raise InputError(
+            f"{file} has a feature 0, but the training data's features count from 1; "
+            "write both files with the same first index"
+        )
+    return 0
+
+
 def spanning(schemas: list[Schema], n_pixels: int) -> Schema:
-    """The layout that has the features of every part, and at least an image's."""
-    first = min(each.first_index for each in schemas if each.first_index is not None)
-    width = max(each.n_features + (each.first_index or first) - first for each in schemas)
+    """Return the schema that has the features of all the `schemas`, and at least `n_pixels`."""
+    first = min(schema.first_index for schema in schemas if schema.first_index is not None)
+    width = max(schema.n_features + (schema.first_index or first) - first for schema in schemas)
     return Schema(max(width, n_pixels), first_index=first)
 
 
 def padded(samples: FileSamples, schema: Schema) -> FileSamples:
-    """With the features at either end that are zero throughout, which LIBSVM never writes."""
-    if (first := samples.schema.first_index) is None or samples.values.shape[
-        1
-    ] >= schema.n_features:
+    """Return `samples` as wide as `schema`, since LIBSVM omits all-zero features at either end."""
+    old_first = samples.schema.first_index
+    if old_first is None or samples.values.shape[1] >= schema.n_features:
         return samples
     assert isinstance(samples.values, SparseRows)
-    matrix, start = samples.values.matrix.copy(), 0 if schema.first_index == 0 else first
+    new_first = 0 if schema.first_index == 0 else old_first
+    matrix = samples.values.matrix.copy()
     matrix.resize(matrix.shape[0], schema.n_features)
-    matrix.indices += first - start
-    schema = Schema(schema.n_features, first_index=start)
+    matrix.indices += old_first - new_first
+    schema = Schema(schema.n_features, first_index=new_first)
     return replace(samples, values=SparseRows(matrix), schema=schema)
 
 
 def _load(lines: list[bytes]) -> Any:
-    """The matrix and the labels, or else the error."""
+    """Return the matrix and the labels, or else the error that scikit-learn raised."""
     from sklearn.datasets import load_svmlight_file
 
     try:
@@ -89,12 +108,18 @@ def _load(lines: list[bytes]) -> Any:
 
 
 def _parse(file: File, lines: list[bytes]) -> Any:
-    if not isinstance(found := _load(lines), Exception):
-        return found
+    """Return the matrix and the labels, or raise an error that names the first bad line."""
+    result = _load(lines)
+    if not isinstance(result, Exception):
+        return result
+
+    def fails(n_lines: int) -> bool:
+        return isinstance(_load(lines[:n_lines]), Exception)
+
     # scikit-learn does not say where; lines fail independently, so halving finds the first.
-    at = bisect_left(range(len(lines)), True, key=lambda n: isinstance(_load(lines[:n]), Exception))
-    cause = "the file may be truncated" if at == len(lines) else "correct that line"
+    number = bisect_left(range(len(lines)), True, key=fails)
+    cause = "the file may be truncated" if number == len(lines) else "correct that line"
     raise InputError(
-        f"{file}, line {at}: not `label index:value ...` with a numeric label and rising "
-        f"indices ({found}); {cause}"
+        f"{file}, line {number}: not `label index:value ...` with a numeric label and rising "
+        f"indices ({result}); {cause}"
     )

@@ -26,28 +26,40 @@ class Text(NamedTuple):
 
 
 def read_text(file: File, request: Request) -> Text:
-    """Read a file as Unicode if it is, and otherwise in the flag's or training's code page."""
-    import chardet
+    """Read `file` as Unicode if it is, and otherwise in the code page that `request` gives.
 
-    data, named = file.read(), request.options.encoding or request.dialect.encoding
-    span = _SAMPLED_BYTES if data.isascii() else len(data)
-    likely = ("ascii", *_UNICODE, _WESTERN)
-    found = chardet.detect(data, include_encodings=likely, max_bytes=span)["encoding"]
-    found = found and found.lower()
-    if found == "ascii" and not (named and b"\x1b" in data):  # ISO 2022 hides in ASCII
+    That is the flag's or training's. With neither, it is Windows-1252, and a note says so.
+    """
+    data = file.read()
+    named = request.options.encoding or request.dialect.encoding
+    detected = _detect_encoding(data)
+    if detected == "ascii" and not (named and b"\x1b" in data):  # ISO 2022 hides in ASCII
         return Text(data, None)
-    if found in _UNICODE and not (named and _suits_better(data, named, found, request)):
-        return Text(_in_utf8(file, data, found), None)
+    if detected in _UNICODE and not (named and _suits_better(data, named, detected, request)):
+        return Text(_in_utf8(file, data, detected), None)
     if named:
         return Text(_in_utf8(file, data, named), _code_page(named))
-    text = _in_utf8(file, data, found)
+    text = _in_utf8(file, data, detected)
     _check_may_be_western(file, request)
     note = f"{file}: not Unicode, so read as Windows-1252; name any other with --encoding."
     return Text(text, _WESTERN, (note,))
 
 
+def _detect_encoding(data: bytes) -> str | None:
+    """Return the name in lower case of ASCII, a Unicode encoding or Windows-1252, or None."""
+    import chardet
+
+    max_bytes = _SAMPLED_BYTES if data.isascii() else len(data)
+    likely = ("ascii", *_UNICODE, _WESTERN)
+    encoding = chardet.detect(data, include_encodings=likely, max_bytes=max_bytes)["encoding"]
+    return encoding and encoding.lower()
+
+
 def recording_encoding(training: FileSamples, options: ReadOptions) -> FileSamples:
-    """Put --encoding in the layout, even if only a label file or a test file needed it."""
+    """Return `training` with the --encoding of `options` in its schema.
+
+    It is recorded even if only a label file or a test file needed it.
+    """
     if (code_page := _code_page(options.encoding)) is None:
         return training
     dialect = replace(training.schema.dialect or Dialect(), encoding=code_page)
@@ -81,12 +93,12 @@ def _suits_better(data: bytes, code_page: str, unicode: str, request: Request) -
 
     A few letters in a code page can be valid UTF-8 by chance, as `Ні` is in Windows-1251.
     """
-    known = set(re.findall(r"\w+", " ".join(_trained_words(request))))
+    trained = set(re.findall(r"\w+", " ".join(_trained_words(request))))
     counts = {code_page: 0, unicode: 0}
     for encoding in counts:
         with suppress(LookupError):
             text = data[:_SAMPLED_BYTES].decode(encoding, errors="replace")
-            counts[encoding] = len(known.intersection(re.findall(r"\w+", text)))
+            counts[encoding] = len(trained.intersection(re.findall(r"\w+", text)))
     return counts[code_page] > counts[unicode]
 
 

@@ -34,51 +34,82 @@ def read_with_truth(
     classes: tuple[str, ...],
     trained_pattern: str | None = None,
 ) -> FileSamples:
-    """`labels` are in the spelling of `classes`, with "" for a sample that has none; or None.
+    """Read samples to label, with any true labels that they have.
 
-    trained_pattern : training's --label-pattern, which counts only if it finds a class.
+    Parameters
+    ----------
+    source
+        A path, a URL, an array, a data frame or a pair (X, y).
+    options
+        How to read it.
+    schema, classes
+        Those of the model.
+    trained_pattern
+        Training's --label-pattern, which counts only if it finds a class.
+
+    Returns
+    -------
+    samples
+        The samples. Their `labels` are spelt as `classes` are, with "" for a sample that has none,
+        or are None if no sample has one.
     """
     path = options.test_label_file or options.label_file
     options = options.model_copy(update={"test_label_file": path})
     request = Request(options, "test", schema, labelled=False, classes=classes)
-    ignored = request.label == "none"
+    is_ignored = request.label == "none"
     # Beside a label file, --label names something in that file.
-    own = request.with_options(label=None, test_label=None) if path or ignored else request
-    elsewhere = path or ignored or (options.label_pattern and not request.label)
-    samples = read_unlabelled(source, own.options, schema, () if elsewhere else classes)
-    if ignored:
+    sample_request = request
+    if path or is_ignored:
+        sample_request = request.with_options(label=None, test_label=None)
+    is_elsewhere = path or is_ignored or (options.label_pattern and not request.label)
+    samples = read_unlabelled(
+        source, sample_request.options, schema, () if is_elsewhere else classes
+    )
+    if is_ignored:
         return samples
-    labels = _given_beside(source, samples, request)
+    labels = _separate_labels(source, samples, request)
     if labels is None and trained_pattern:
-        found = (
-            _picked(n, trained_pattern) for n in (samples.ids, samples.labels) if n is not None
-        )
-        labels = next((each for each in found if ClassIndex(classes).recognizes(each).any()), None)
-    labels = samples.labels if labels is None else labels
-    samples = replace(samples, labels=None if labels is None else _tidied(labels, request))
-    if samples.labels is None and (asked := path or request.label):
-        return samples.noting(f"{samples.source}: found no true label in {asked}.")
+        labels = _by_trained_pattern(samples, trained_pattern, ClassIndex(classes))
+    if labels is None:
+        labels = samples.labels
+    samples = replace(samples, labels=None if labels is None else _as_true_labels(labels, request))
+    if samples.labels is None and (path or request.label):
+        return samples.noting(f"{samples.source}: found no true label in {path or request.label}.")
     return samples
 
 
-def _given_beside(source: Any, samples: FileSamples, request: Request) -> Texts | None:
-    """The labels in a label file, in the IDs, or in the y of a pair (X, y)."""
-    limit, pattern = request.options.size_limit, request.options.label_pattern
+def _by_trained_pattern(samples: FileSamples, pattern: str, classes: ClassIndex) -> Texts | None:
+    """Return what the pattern picks out of the IDs or the labels, if any of that is a class."""
+    for names in (samples.ids, samples.labels):
+        if names is not None:
+            labels = _extract_labels(names, pattern)
+            if classes.recognizes(labels).any():
+                return labels
+    return None
+
+
+def _separate_labels(source: Any, samples: FileSamples, request: Request) -> Texts | None:
+    """Return the labels in a label file, in the IDs, or in the y of a pair (X, y), or None."""
+    limit = request.options.size_limit
+    pattern = request.options.label_pattern
     if path := request.own("label_file"):
-        file, lengths = File.at(path, limit), set(_grid(samples))
-        labels = _fitting(file, labels_in(file, request, lengths, samples.ids), samples, request)
-        return _picked(labels, pattern) if pattern else labels
+        file = File.at(path, limit)
+        variables = labels_in(file, request, set(_label_shape(samples)), samples.ids)
+        labels = _labels_among(file, variables, samples, request)
+        return _extract_labels(labels, pattern) if pattern else labels
     if isinstance(source, tuple) and len(source) == 2 and source[1] is not None:
         y = source[1].toarray() if hasattr(source[1], "toarray") else np.asarray(source[1])
         file = File("the data", "the data", limit)
         y = np.where(pd.isna(y), "", y) if y.dtype == object else y
         named = request.with_options(label="y")
-        return _fitting(file, [Variable.holding(file, "y", y)], samples, named)
+        return _labels_among(file, [Variable.holding(file, "y", y)], samples, named)
     if not pattern:
         return None
-    if (names := samples.ids if samples.labels is None else samples.labels) is None:
+    names = samples.ids if samples.labels is None else samples.labels
+    if names is None:
         raise InputError(f"{samples.source} has no IDs for --label-pattern; name them with --id")
-    if ((labels := _picked(names, pattern)) == "").all():
+    labels = _extract_labels(names, pattern)
+    if (labels == "").all():
         raise InputError(
             f"{samples.source}: --label-pattern matches no sample, such as {str(names[0])!r}; "
             "correct it or leave it out"
@@ -86,15 +117,16 @@ def _given_beside(source: Any, samples: FileSamples, request: Request) -> Texts 
     return labels
 
 
-def _grid(samples: FileSamples) -> tuple[int, ...]:
+def _label_shape(samples: FileSamples) -> tuple[int, ...]:
+    """Return the shape that the labels must have: a scene's map, or one for each sample."""
     return samples.values.shape[:1] if samples.cube is None else samples.cube.shape[:2]
 
 
-def _fitting(
+def _labels_among(
     file: File, variables: list[Variable], samples: FileSamples, request: Request
 ) -> Texts:
-    """The labels among `variables`: a map for a scene, and otherwise one for each sample."""
-    grid = _grid(samples)
+    """Return the labels among `variables`: a map for a scene, or else one for each sample."""
+    grid = _label_shape(samples)
     shape = (*grid, 0)
     features = Variable.holding(
         File(samples.source, samples.source), "the samples", np.empty(shape)
@@ -109,14 +141,15 @@ def _fitting(
     return labels
 
 
-def _picked(names: Texts, pattern: str) -> Texts:
-    """From the whole paths or, as in training, from the file names if more of those match."""
-    whole, base = (extract(each, pattern) for each in (names, folders_and_names(names)[1]))
-    return base if (base != "").sum() > (whole != "").sum() else whole
+def _extract_labels(names: Texts, pattern: str) -> Texts:
+    """Apply a pattern to whole paths or, as in training, to file names if more of those match."""
+    from_paths = extract(names, pattern)
+    from_names = extract(folders_and_names(names)[1], pattern)
+    return from_names if (from_names != "").sum() > (from_paths != "").sum() else from_paths
 
 
-def _tidied(labels: Texts, request: Request) -> Texts | None:
-    """With "" for each way of saying that a sample has no label, and None if none has one."""
+def _as_true_labels(labels: Texts, request: Request) -> Texts | None:
+    """Return labels as the classes spell them and "" for a missing one, or None if all are."""
     distinct, codes = np.unique(labels, return_inverse=True)
     classes = ClassIndex(request.classes)
     names = classes.respell(by_trained_names(distinct, request.schema))

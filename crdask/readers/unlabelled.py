@@ -55,7 +55,17 @@ def _resemble(labels: Texts, marks: Sequence[str]) -> Bools:
 
 
 def skipping_note(source: str, is_unlabelled: Bools, options: ReadOptions) -> str:
-    """Return the note that says how many samples are left out, unless none would be left."""
+    """Return the note that says how many samples are left out, or stop if none would be left.
+
+    Parameters
+    ----------
+    source
+        The file, as messages name it.
+    is_unlabelled
+        Which of its samples are left out.
+    options
+        The flags, for the values of --unlabelled.
+    """
     marks = listing(map(repr, options.unlabelled))
     if is_unlabelled.all():
         raise InputError(
@@ -66,11 +76,15 @@ def skipping_note(source: str, is_unlabelled: Bools, options: ReadOptions) -> st
 
 
 def without_unlabelled(samples: FileSamples, options: ReadOptions) -> FileSamples:
-    """Return the samples that have a class. A scene's map has been read by its own rules."""
+    """Return the `samples` whose label the --unlabelled of `options` does not name.
+
+    A scene is returned as it is, since its map has been read by rules of its own.
+    """
     labels = samples.ids if samples.labels is None else samples.labels
     if not options.unlabelled or labels is None or samples.cube is not None:
         return samples
-    if not (is_unlabelled := are_unlabelled(labels, options)).any():
+    is_unlabelled = are_unlabelled(labels, options)
+    if not is_unlabelled.any():
         return samples
     note = skipping_note(samples.source, is_unlabelled, options)
     return subset(samples, np.flatnonzero(~is_unlabelled), options.size_limit).noting(note)

@@ -17,112 +17,127 @@ from crdask.readers.samples import FileSamples, Parts
 from crdask.readers.subjects.detection import (
     IN_CLASS,
     NEARLY_ALWAYS,
-    Subjects,
-    codes_of,
-    in_classes,
+    SubjectRule,
     label_agreement,
-    offers,
+    possible_keys,
+    qualified_by_class,
+    subject_codes,
 )
 from crdask.readers.subjects.likeness import (
     FeatureReader,
-    Keyed,
+    KeyedSamples,
     trials_across_files,
     trials_within_classes,
 )
 
 
-def with_named_groups(parts: Parts, options: ReadOptions) -> Parts:
-    """Give each part the subjects that --group or --group-pattern names."""
-    groups = {part: _named(samples, options) for part, samples in parts.items()}
-    source, own = parts["train"].source, groups["train"]
-    if own is None:
+def with_named_subjects(parts: Parts, options: ReadOptions) -> Parts:
+    """Give each of the `parts` the subjects that --group or --group-pattern names in `options`."""
+    subjects = {part: _flagged_subjects(samples, options) for part, samples in parts.items()}
+    source = parts["train"].source
+    training = subjects["train"]
+    if training is None:
         raise InputError(f"{source} has no column or variable for --group; save the subjects in it")
-    later = [each for part, each in groups.items() if part != "train" and each is not None]
-    if len(np.unique(own)) == len(own) and not any(np.isin(each, own).any() for each in later):
+    later = [names for part, names in subjects.items() if part != "train" and names is not None]
+    are_unique = len(np.unique(training)) == len(training)
+    if are_unique and not any(np.isin(names, training).any() for names in later):
         raise InputError(
-            f"{source}: each of the {len(own):,} samples is a group of its own; name a subject "
-            "that several share, or pick it out of the ID as with "
+            f"{source}: each of the {len(training):,} samples is a group of its own; name a "
+            "subject that several share, or pick it out of the ID as with "
             f"--group-pattern {quoted('^(.+)_')}"
         )
-    return _linked({part: replace(parts[part], subjects=groups[part]) for part in parts})
+    return _linked({part: replace(parts[part], subjects=subjects[part]) for part in parts})
 
 
-def _named(samples: FileSamples, options: ReadOptions) -> Texts | None:
-    groups = samples.subjects
-    if groups is None and not options.group:
-        groups = samples.ids
-    if groups is None:
+def _flagged_subjects(samples: FileSamples, options: ReadOptions) -> Texts | None:
+    """Return one part's subjects as the flags name them, or None if the part has none."""
+    subjects = samples.subjects
+    if subjects is None and not options.group:
+        subjects = samples.ids
+    if subjects is None:
         return None
-    groups = picked(groups, options.group_pattern, "--group-pattern", samples.source)
-    if "" in groups:
-        sample = np.argmax(groups == "") + 1
+    subjects = picked(subjects, options.group_pattern, "--group-pattern", samples.source)
+    if "" in subjects:
+        sample = np.argmax(subjects == "") + 1
         raise InputError(f"{samples.source}: sample {sample} has no group; fill it in")
-    return groups
+    return subjects
 
 
-def with_found_groups(parts: Parts, subjects: Subjects | None) -> Parts:
-    """Give each part the subjects that were found in the training part, or else across parts."""
-    if not (subjects := subjects or _shared_with_later_parts(parts)):
+def with_found_subjects(parts: Parts, rule: SubjectRule | None) -> Parts:
+    """Give each of the `parts` its subjects by the `rule` that the training part showed.
+
+    If there is no rule, look for subjects that training shares with the other parts.
+    """
+    rule = rule or _shared_with_later_parts(parts)
+    if not rule:
         return {part: replace(samples, subjects=None) for part, samples in parts.items()}
-    grouped = {}
+    with_subjects = {}
     for part, samples in parts.items():
-        groups = subjects.of(samples)
-        in_ids = samples.subjects is None and not subjects.offer.column.name
-        grouped[part] = replace(
-            samples, subjects=groups, subjects_from_ids=in_ids and part != "train"
+        from_ids = part != "train" and samples.subjects is None and not rule.key.column.name
+        with_subjects[part] = replace(
+            samples, subjects=rule.apply(samples), subjects_from_ids=from_ids
         )
-    return _linked(grouped)
+    return _linked(with_subjects)
 
 
-def _shared_with_later_parts(parts: Parts) -> Subjects | None:
+def _shared_with_later_parts(parts: Parts) -> SubjectRule | None:
     """Find subjects that have one sample in training, and others in validation or test."""
     train = parts["train"]
-    later = [samples for part, samples in parts.items() if part != "train"]
-    for offer in offers(train) if later else ():
-        if not offer.is_id or offer.column.features:
+    later_parts = [samples for part, samples in parts.items() if part != "train"]
+    if not later_parts:
+        return None
+    for key in possible_keys(train):
+        values = key.column.values
+        if not key.is_id or key.column.features or key.n_values <= len(values) / 2:
             continue
-        values = offer.column.values
-        for samples in later if offer.n_values > len(values) / 2 else ():
-            theirs = Subjects(offer).of(samples)
-            if theirs is None or samples.schema.measured or not np.isin(theirs, values).any():
+        rule = SubjectRule(key)
+        for samples in later_parts:
+            subjects = rule.apply(samples)
+            if subjects is None or samples.schema.measured or not np.isin(subjects, values).any():
                 continue
-            ours, keyed = _keyed(replace(train, subjects=values), replace(samples, subjects=theirs))
-            is_same = _has_training_label(keyed, ours)[np.isin(keyed.values, ours.values)]
-            if is_same.mean() > 0.8 and trials_across_files(keyed, ours).show_likeness(0.8):
-                return Subjects(offer)
+            training, later = _keyed_parts(
+                replace(train, subjects=values), replace(samples, subjects=subjects)
+            )
+            agrees = _has_training_label(later, training)[np.isin(later.values, training.values)]
+            if agrees.mean() > 0.8 and trials_across_files(later, training).show_likeness(0.8):
+                return rule
     return None
 
 
 def _linked(parts: Parts) -> Parts:
     """Give later parts' subjects the names of training's, if and only if they are the same."""
-    train, linked = parts["train"], dict(parts)
+    train = parts["train"]
+    linked = dict(parts)
     for part, samples in parts.items():
         if part == "train" or samples.subjects is None:
             continue
         assert train.subjects is not None
-        groups = _spelt_as_in(train.subjects, samples.subjects)
-        linked[part] = samples = replace(samples, subjects=groups)
-        if (is_namesake := _namesakes(train, samples)).any():
-            linked[part] = replace(
-                samples, subjects=np.where(is_namesake, np.char.add(groups, f" in {part}"), groups)
-            ).noting(
-                f"{samples.source}: subjects such as {groups[is_namesake][0]} have an ID that "
+        subjects = _in_training_spelling(train.subjects, samples.subjects)
+        samples = replace(samples, subjects=subjects)
+        is_namesake = _namesakes(train, samples)
+        if is_namesake.any():
+            renamed = np.where(is_namesake, np.char.add(subjects, f" in {part}"), subjects)
+            samples = replace(samples, subjects=renamed).noting(
+                f"{samples.source}: subjects such as {subjects[is_namesake][0]} have an ID that "
                 "training has too, but are other subjects: their IDs start again."
             )
+        linked[part] = samples
     return linked
 
 
-def _spelt_as_in(known: Texts, groups: Texts) -> Texts:
+def _in_training_spelling(training: Texts, subjects: Texts) -> Texts:
     """Undo what another program may have done to an ID: 007 may come back as 7 or 7.0."""
-    names = set(known.tolist())
-    spellings = {loose_key(name).lstrip("0"): name for name in sorted(names) if name}
-    if len(spellings) < len(names - {""}):
-        return groups
-    distinct, codes = np.unique(groups, return_inverse=True)
-    found = [
-        name and spellings.get(loose_key(name).lstrip("0"), name) for name in distinct.tolist()
-    ]
-    return np.array(found, np.str_)[codes]
+    names = set(training.tolist()) - {""}
+    spellings = {_id_key(name): name for name in names}
+    if len(spellings) < len(names):
+        return subjects
+    distinct, codes = np.unique(subjects, return_inverse=True)
+    respelt = [spellings.get(_id_key(name), name) if name else "" for name in distinct.tolist()]
+    return np.array(respelt, np.str_)[codes]
+
+
+def _id_key(name: str) -> str:
+    return loose_key(name).lstrip("0")
 
 
 def _namesakes(train: FileSamples, later: FileSamples) -> Bools:
@@ -131,20 +146,21 @@ def _namesakes(train: FileSamples, later: FileSamples) -> Bools:
     If training's subjects can be told by their features, the features decide. Otherwise an ID is
     believed unless the labels disagree, or other samples have the very IDs of training's.
     """
-    ours, theirs = _keyed(train, later)
-    is_shared = np.isin(theirs.values, ours.values)
+    keyed_train, keyed_later = _keyed_parts(train, later)
+    is_shared = np.isin(keyed_later.values, keyed_train.values)
     if not is_shared.any():
         return is_shared
-    has_label = _has_training_label(theirs, ours)
-    own = trials_within_classes(ours)
-    if own.show_likeness() and not later.schema.measured:
+    has_label = _has_training_label(keyed_later, keyed_train)
+    within = trials_within_classes(keyed_train)
+    if within.show_likeness() and not later.schema.measured:
         is_namesake = np.zeros(len(is_shared), bool)
         # IDs that start again in each class are shared in both ways, and mean it in only one.
         for chosen in has_label, is_shared & ~has_label:
-            if not trials_across_files(theirs.where(chosen), ours).show_same_subjects(own):
+            across = trials_across_files(keyed_later.where(chosen), keyed_train)
+            if not across.show_same_subjects(within):
                 is_namesake |= chosen
         return is_namesake
-    goes_with_label = label_agreement(ours.values, ours.classes) >= NEARLY_ALWAYS
+    goes_with_label = label_agreement(keyed_train.values, keyed_train.classes) >= NEARLY_ALWAYS
     disagrees = goes_with_label and has_label[is_shared].mean() < 0.7
     return is_shared & (disagrees or _repeats_the_ids(train, later))
 
@@ -157,49 +173,65 @@ def _repeats_the_ids(train: FileSamples, later: FileSamples) -> bool:
     return len(np.unique(train.ids)) == len(train.ids) and bool(is_repeated.mean() > 0.5)
 
 
-def _keyed(train: FileSamples, later: FileSamples) -> tuple[Keyed, Keyed]:
-    """Return both parts with one numbering of their classes and of their groups."""
+def _keyed_parts(train: FileSamples, later: FileSamples) -> tuple[KeyedSamples, KeyedSamples]:
+    """Return both parts with one numbering of their classes and of their subjects."""
     n_train, n_later = train.values.shape[0], later.values.shape[0]
     classes = np.unique(np.r_[train.labels, later.labels], return_inverse=True)[1]
-    groups = codes_of(np.r_[train.subjects, later.subjects])
+    subjects = subject_codes(np.r_[train.subjects, later.subjects])
     return (
-        Keyed(FeatureReader(train.values), np.arange(n_train), classes[:n_train], groups[:n_train]),
-        Keyed(FeatureReader(later.values), np.arange(n_later), classes[n_train:], groups[n_train:]),
+        KeyedSamples(
+            FeatureReader(train.values), np.arange(n_train), classes[:n_train], subjects[:n_train]
+        ),
+        KeyedSamples(
+            FeatureReader(later.values), np.arange(n_later), classes[n_train:], subjects[n_train:]
+        ),
     )
 
 
-def _has_training_label(later: Keyed, train: Keyed) -> Bools:
-    """Return which later samples have a group and a label that occur together in training."""
+def _has_training_label(later: KeyedSamples, train: KeyedSamples) -> Bools:
+    """Return which later samples have a subject and a label that occur together in training."""
     n_classes = max(later.classes.max(), train.classes.max()) + 1
-    return np.isin(*(each.values * n_classes + each.classes for each in (later, train)))
+    later_pairs = later.values * n_classes + later.classes
+    return np.isin(later_pairs, train.values * n_classes + train.classes)
 
 
-def groups_like(samples: FileSamples, ids: Texts, groups: Texts) -> Texts | None:
-    """The subjects that more samples have by the rule that found `groups` among earlier `ids`."""
-    known = groups[groups != ""]
-    restarts = bool((np.char.find(known, IN_CLASS) >= 0).all())
+def subjects_of_added(samples: FileSamples, old_ids: Texts, old_subjects: Texts) -> Texts | None:
+    """Return the subjects of added samples, by the rule that gave a model's samples theirs.
+
+    Parameters
+    ----------
+    samples
+        The samples to add.
+    old_ids, old_subjects
+        The ID and the subject of each of the model's samples, with "" for what one lacks.
+    """
+    has_subject = old_subjects != ""
+    old_names = old_subjects[has_subject]
+    restarts = bool((np.char.find(old_names, IN_CLASS) >= 0).all())
     if restarts:
-        known = np.char.partition(known, IN_CLASS)[:, 0]
-    earlier = replace(samples, ids=ids[groups != ""], subjects=None, annotations=())
-    fitting = [each for each in offers(earlier) if np.array_equal(each.column.values, known)]
-    found = Subjects(fitting[0]).of(samples) if fitting else None
-    if found is None:
-        found = samples.subjects if samples.subjects is not None else _column_like(samples, known)
-    if found is None or not restarts or samples.labels is None:
-        return found
-    return in_classes(found, samples.labels)
+        old_names = np.char.partition(old_names, IN_CLASS)[:, 0]
+    old = replace(samples, ids=old_ids[has_subject], subjects=None, annotations=())
+    keys = [key for key in possible_keys(old) if np.array_equal(key.column.values, old_names)]
+    subjects = SubjectRule(keys[0]).apply(samples) if keys else None
+    if subjects is None:
+        subjects = samples.subjects
+    if subjects is None:
+        subjects = _likeliest_column(samples, old_names)
+    if subjects is None or not restarts or samples.labels is None:
+        return subjects
+    return qualified_by_class(subjects, samples.labels)
 
 
-def _column_like(samples: FileSamples, known: Texts) -> Texts | None:
-    """Return the ID in a label file that has known subjects or, failing that, repeats most."""
-    columns = [each.values for each in samples.annotations if each.is_id and not each.features]
-    columns = [
-        values
-        for values in columns
-        if np.isin(values, known).any() or len(np.unique(values)) < len(values)
+def _likeliest_column(samples: FileSamples, old_names: Texts) -> Texts | None:
+    """Return the ID in a label file that has old subjects or, failing that, repeats most."""
+
+    def has_old_subject(values: Texts) -> bool:
+        return bool(np.isin(values, old_names).any())
+
+    ids = [column.values for column in samples.annotations if column.is_id and not column.features]
+    ids = [
+        values for values in ids if has_old_subject(values) or len(np.unique(values)) < len(values)
     ]
     return max(
-        columns,
-        key=lambda values: (np.isin(values, known).any(), -len(np.unique(values))),
-        default=None,
+        ids, key=lambda values: (has_old_subject(values), -len(np.unique(values))), default=None
     )

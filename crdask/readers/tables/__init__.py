@@ -1,1 +1,1 @@
-"""Tables: one module per format gives the cells, and the rest say what each column is."""
+"""Tables: each module in `formats` gives the cells, and the others decide what each column is."""

@@ -14,11 +14,13 @@ from crdask.readers.tables.table import Column
 FEW_VALUES = 200  # up to so many, every value has a feature
 MOST_VALUES = 4000
 MOST_CELLS = 2**26  # for one column's features, which then take half a gigabyte
+SHORTEST_WORD = 3  # in a shorter value, case matters: the genotype Aa is not aa
 
 
 def has_categories(column: Column) -> bool:
-    """Return whether a column of text names a few kinds of thing, unlike IDs and free text."""
-    counts, n_filled = column.counts, int(column.counts.sum())
+    """Return whether a `column` of text names a few kinds of thing, unlike IDs and free text."""
+    counts = column.counts
+    n_filled = int(counts.sum())
     if len(set(column.categories)) < 2 or len(counts) > min(max(n_filled / 2, 10), n_filled - 1):
         return False
     if len(counts) <= FEW_VALUES:
@@ -29,13 +31,13 @@ def has_categories(column: Column) -> bool:
 
 
 def spec_of(column: Column) -> ColumnSpec:
-    """Return a feature column's record. Text gets a feature for each value, and "" for none.
+    """Return how a feature `column` is encoded. Text gets a feature for each value, and for "".
 
     Of many values, only those that recur get one, and only the commonest if the rows are many too.
     """
     if not column.is_text:
         return ColumnSpec(column.name)
-    counts = _counted(column)
+    counts = _value_counts(column)
     n_recurring = sum(count > 1 for count in counts.values())
     room = max(min(n_recurring, MOST_VALUES, MOST_CELLS // len(column.cells)), FEW_VALUES)
     # A blank with no feature would be an empty cell.
@@ -43,25 +45,29 @@ def spec_of(column: Column) -> ColumnSpec:
     return ColumnSpec(column.name, "text", tuple(sorted(commonest)))
 
 
-def grown(spec: ColumnSpec, column: Column) -> ColumnSpec:
-    """Return the record for more training samples: text gains new values, if there is room."""
+def with_new_categories(spec: ColumnSpec, column: Column) -> ColumnSpec:
+    """Return `spec` with the new values in a `column` of added samples, if there is room."""
     if spec.kind != "text":
         return spec
-    known = {loose_key(value, 3) for value in spec.values}
-    new = [value for value in _counted(column) if loose_key(value, 3) not in known]
+    old_keys = {_category_key(value) for value in spec.values}
+    new = [value for value in _value_counts(column) if _category_key(value) not in old_keys]
     room = FEW_VALUES if len(spec.values) <= FEW_VALUES else MOST_VALUES
     return replace(spec, values=tuple(sorted([*spec.values, *new][:room])))
 
 
-def features_of(column: Column, spec: ColumnSpec) -> Ints:
-    """Return the place of each distinct cell among the record's values, or −1 if it has none."""
-    exact = {value: at for at, value in enumerate(spec.values)}
-    loose = {loose_key(value, 3): at for value, at in exact.items()}
+def category_indices(column: Column, spec: ColumnSpec) -> Ints:
+    """Return the index in `spec.values` of each distinct cell of `column`, or −1 if it has none."""
+    exact = {value: index for index, value in enumerate(spec.values)}
+    loose = {_category_key(value): index for value, index in exact.items()}
     return np.array(
-        [exact.get(cell, loose.get(loose_key(cell, 3), -1)) for cell in column.categories]
+        [exact.get(cell, loose.get(_category_key(cell), -1)) for cell in column.categories]
     )
 
 
-def _counted(column: Column) -> dict[str, int]:
+def _category_key(value: str) -> str:
+    return loose_key(value, SHORTEST_WORD)
+
+
+def _value_counts(column: Column) -> dict[str, int]:
     """Return how often each value occurs, with the commonest first."""
-    return dict(Counter(column.categories[column.encoded[1]].tolist()).most_common())
+    return dict(Counter(column.categories[column.codes].tolist()).most_common())

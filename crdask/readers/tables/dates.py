@@ -48,17 +48,18 @@ _CLOCKS = {
 
 
 def is_written_date(column: Column) -> bool:
-    """Return whether most of a column's distinct cells are dates or times in words or digits."""
+    """Return whether most distinct cells of `column` are dates or times, in words or digits."""
     if not column.is_text:
         return False
     cells = column.categories[column.categories != ""]
-    some = cells[:: max(len(cells) // 50, 1)]
-    return 2 * sum(bool(_WRITTEN.match(cell)) for cell in some) > len(some)
+    sampled = cells[:: max(len(cells) // 50, 1)]
+    return 2 * sum(bool(_WRITTEN.match(cell)) for cell in sampled) > len(sampled)
 
 
 def is_counted_time(column: Column) -> bool:
     """Return whether all of a column's numbers lie in a narrow and plausible span of some clock."""
-    low, high = float(np.fmin.reduce(column.numbers)), float(np.fmax.reduce(column.numbers))
+    low = float(np.fmin.reduce(column.numbers))
+    high = float(np.fmax.reduce(column.numbers))
     for epoch, per_year, n_years in _CLOCKS.values():
         first, last = epoch + low / per_year, epoch + high / per_year
         if _FIRST_YEAR <= first < last <= min(first + n_years, _LAST_YEAR):

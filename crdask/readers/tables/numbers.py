@@ -29,32 +29,46 @@ _SAMPLED_ROWS = 500
 
 
 class Numbers(NamedTuple):
-    """NaN stands for an empty cell, and for those at the positions `unreadable`."""
+    """A column's cells as numbers.
+
+    Attributes
+    ----------
+    values
+        Each row's number, with NaN for an empty or an unreadable cell.
+    unreadable
+        The rows whose cells are neither numbers nor empty.
+    """
 
     values: Array
     unreadable: tuple[int, ...] = ()
 
 
 def looks_numeric(cell: str) -> bool:
+    """Return whether `cell` is meant as a number, even a malformed one or one with a unit."""
     return bool(_NUMBER_LIKE.match(cell))
 
 
 def is_word(cell: str) -> bool:
-    """Neither a number nor a way of leaving one out."""
+    """Return whether `cell` is neither a number nor a way of leaving one out."""
     special = (*_NO_NUMBER, "true", "false", "inf", "-inf")
     return cell.lower() not in special and not looks_numeric(cell)
 
 
 def roughly(cell: str) -> float:
-    """Its value before the decimal mark is known: good enough to see an order."""
+    """Return the value of `cell` before the decimal mark is known, well enough to see an order."""
     number = re.match(r"[+-]?\d*\.?\d+(e[+-]?\d+)?", cell.lower().replace(",", "."))
     return float(number[0]) if number else 0.0
 
 
-def decimal_mark(columns: list[Any], choice: str) -> Mark | None:
-    """Return the mark that --decimal names or the cells prove.
+def is_numbering(cells: list[str]) -> bool:
+    """Return whether `cells` count up one by one, from 0 or from 1."""
+    return any(cells == [str(first + step) for step in range(len(cells))] for first in (0, 1))
 
-    With None, a point is a decimal mark and a comma is an error.
+
+def decimal_mark(columns: list[Any], choice: str) -> Mark | None:
+    """Return the mark that `choice`, the value of --decimal, names or that the `columns` prove.
+
+    None means that a point is a decimal mark and a comma is an error.
     """
     if choice in MARK_NAMES:
         return MARK_NAMES[choice]
@@ -62,23 +76,29 @@ def decimal_mark(columns: list[Any], choice: str) -> Mark | None:
 
 
 def proven_mark(columns: list[Any]) -> Mark | None:
-    """Return the mark that more cells prove: 0,25 and 1,5 prove a comma, but 1,250 does not."""
+    """Return the decimal mark that more cells of `columns` prove, or None if no cell proves one.
+
+    0,25 and 1,5 prove a comma, but 1,250 does not.
+    """
     cells = _first_cells(columns)
-    points, commas = (_matches(cells, _only_with(mark)).sum() for mark in ".,")
-    if commas > points:
+    n_points = _matches(cells, _pattern_proving(".")).sum()
+    n_commas = _matches(cells, _pattern_proving(",")).sum()
+    if n_commas > n_points:
         return ","
-    return "." if points else None
+    return "." if n_points else None
 
 
 def has_commas(columns: list[Any]) -> bool:
+    """Return whether there is a comma in the first rows of `columns`."""
     return bool(pc.any(pc.match_substring(_first_cells(columns), ",")).as_py())
 
 
 def first_possibly_grouped(cells: Any, separator: str) -> int | None:
-    """Return the first row with a cell such as 1.234, if its point may well group thousands.
+    """Return the first row of `cells` that is like 1.234, if its point may well group thousands.
 
-    That is so between semicolons, which go with decimal commas, and beside a cell such as 987: a
-    program that left out the zeros of 987.000 would also write 1.5 or 0.25 somewhere.
+    That is so if the `separator` is a semicolon, which goes with decimal commas. It is also so
+    beside a cell such as 987: a program that left out the zeros of 987.000 would also write 1.5 or
+    0.25 somewhere.
     """
     grouped = _matches(cells, r"^\s*[+-]?[1-9]\d?\d?\.\d{3}\s*$")
     if not grouped.any() or separator == ",":
@@ -88,9 +108,10 @@ def first_possibly_grouped(cells: Any, separator: str) -> int | None:
     return None
 
 
-def doubtful_point(place: str, cell: str) -> InputError:
+def doubtful_point(location: str, cell: str) -> InputError:
+    """Return the error for a `cell`, at `location`, whose point may or may not group thousands."""
     return InputError(
-        f"{place}: the point in {cell!r} could be a decimal mark or a thousands separator; "
+        f"{location}: the point in {cell!r} could be a decimal mark or a thousands separator; "
         "use --decimal point for the first, or --decimal comma for the second"
     )
 
@@ -101,19 +122,24 @@ def _first_cells(columns: list[Any]) -> Any:
 
 
 def read_numbers(cells: Any, mark: Mark | None) -> Numbers | None:
-    """None if the column is text. A typed column keeps its type."""
+    """Return `cells` as numbers with the decimal `mark`, or None if they are text.
+
+    A column that has a numeric type keeps that type.
+    """
     if not pa.types.is_string(cells.type):
-        values = (cells.cast(pa.uint8()) if pa.types.is_boolean(cells.type) else cells).to_numpy()
-        return Numbers(values)
+        if pa.types.is_boolean(cells.type):
+            cells = cells.cast(pa.uint8())
+        return Numbers(cells.to_numpy())
     try:
-        return Numbers(_narrowed(_plain(cells, mark).cast(pa.float64()).to_numpy()))
+        return Numbers(_narrowed(_with_points(cells, mark).cast(pa.float64()).to_numpy()))
     except pa.ArrowInvalid:
-        return _untidy(cells, mark)
+        return _read_untidy_numbers(cells, mark)
 
 
-def _only_with(mark: str) -> str:
-    """Numbers in which `mark` cannot be separating thousands."""
-    this, other = re.escape(mark), "," if mark == "." else r"\."
+def _pattern_proving(mark: str) -> str:
+    """Return a pattern for the numbers in which `mark` cannot be separating thousands."""
+    this = re.escape(mark)
+    other = "," if mark == "." else r"\."
     whole = rf"0?|\d{{4,}}|\d{{1,3}}([{other} '\xa0\x{{202f}}]\d{{3}})+"
     return rf"^\s*[+−-]?(({whole}){this}\d+|\d+{this}(\d{{1,2}}|\d{{4,}}|\d+[eE][+-]?\d+))\s*$"
 
@@ -122,40 +148,45 @@ def _matches(cells: Any, pattern: str) -> Array:
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 
-def _plain(cells: Any, mark: Mark | None) -> Any:
-    """With a decimal point, if that is all they need; a point among decimal commas is spoilt."""
+def _with_points(cells: Any, mark: Mark | None) -> Any:
+    """Return the cells with decimal points. A point among decimal commas is made unreadable."""
     if mark != ",":
         return cells
     return pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
 
 
-def _untidy(cells: Any, mark: Mark | None) -> Numbers | None:
-    """Works on the distinct cells, which are few in a column of text."""
+def _read_untidy_numbers(cells: Any, mark: Mark | None) -> Numbers | None:
+    """Read cells that Arrow's cast refuses, or return None if most of them are text.
+
+    The work is done on the distinct cells, which are few in a column of text.
+    """
     encoded = pc.utf8_trim_whitespace(cells.fill_null("")).combine_chunks().dictionary_encode()
     distinct = pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKC"))
     codes = encoded.indices.to_numpy()
-    tidy = _plain(_ungrouped(pc.replace_substring(distinct, "−", "-"), mark), mark)
+    tidy = _with_points(_without_digit_groups(pc.replace_substring(distinct, "−", "-"), mark), mark)
     for word, digit in (("true", "1"), ("false", "0")):
         tidy = pc.if_else(pc.equal(tidy, word), digit, tidy)
     valid = _matches(tidy, r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)$")
     filled = ~np.asarray(pc.is_in(distinct, pa.array(_NO_NUMBER)))
-    meant = valid | _matches(distinct, _NUMBER_LIKE.pattern)
-    mostly = 2 * meant.sum() > filled.sum() or 2 * meant[codes].sum() > filled[codes].sum()
-    if filled.any() and not mostly:
+    numeric = valid | _matches(distinct, _NUMBER_LIKE.pattern)
+    has_mostly_numbers = 2 * numeric.sum() > filled.sum()
+    if filled.any() and not (has_mostly_numbers or 2 * numeric[codes].sum() > filled[codes].sum()):
         return None
     values = pc.if_else(valid, tidy, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
     unreadable = np.flatnonzero((filled & ~valid)[codes])
     return Numbers(_narrowed(values[codes]), tuple(unreadable.tolist()))
 
 
-def _ungrouped(cells: Any, mark: Mark | None) -> Any:
-    gap = "[ '’" + {".": ",", ",": ".", None: ""}[mark] + "]"
+def _without_digit_groups(cells: Any, mark: Mark | None) -> Any:
+    """Return the cells without the spaces, apostrophes or marks between their thousands."""
+    other_mark = {".": ",", ",": ".", None: ""}[mark]
+    gap = f"[ '’{other_mark}]"
     grouped = _matches(cells, rf"^[+-]?[1-9]\d?\d?({gap}\d{{3}})+(\{mark or '.'}\d*)?$")
     return pc.if_else(grouped, pc.replace_substring_regex(cells, gap, ""), cells)
 
 
 def _narrowed(values: Array) -> Array:
-    """Text has no type of its own, and pixels as bytes take an eighth of the memory."""
+    """Return the values as bytes if they all fit, so that pixels take an eighth of the memory."""
     with np.errstate(invalid="ignore"):
         narrow = values.astype(np.uint8)
     return narrow if np.array_equal(narrow, values) else values

@@ -18,16 +18,15 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?|nan", re.IGNORECASE)
 
 
 def unpacked(table: Table, request: Request) -> Table:
-    """Return the table with the columns `pixels[0]`, `pixels[1]`, ... for a packed `pixels`.
+    """Return `table` with the columns `pixels[0]`, `pixels[1]`, ... for a packed `pixels`.
 
-    A later table is unpacked only where training's was, or if training had no columns.
+    If `request` has a training schema with columns, only those that were unpacked in training are.
     """
     separators = {column: _separator(column) for column in table.columns}
     if not any(separators.values()):
         return table
     options, schema = request.options, request.schema
-    flags = [*options.ignore, options.id, options.group, request.label]
-    flagged = {column for name in flags if name for column in table.select(name)}
+    flagged = table.select_any([*options.ignore, options.id, options.group, request.label])
     trained = {spec.name for spec in schema.columns} if schema else set()
     columns = []
     for column, separator in separators.items():
@@ -61,34 +60,36 @@ def _entries(table: Table, column: Column, separator: str, request: Request) -> 
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     rows = np.flatnonzero(lengths)
     width = int(np.bincount(lengths[rows]).argmax())
-    odd = rows[lengths[rows] != width]
-    if len(odd) > len(rows) / 2:
+    ragged = rows[lengths[rows] != width]
+    if len(ragged) > len(rows) / 2:
         return [column]
-    if len(odd):
+    if len(ragged):
         raise InputError(
-            f"{table.place(odd[0], column)} holds {lengths[odd[0]]:,} numbers, but most of the "
-            f"column's cells hold {width:,}; correct or remove that row"
+            f"{table.describe_cell(ragged[0], column)} holds {lengths[ragged[0]]:,} numbers, but "
+            f"most of the column's cells hold {width:,}; correct or remove that row"
         )
     table.file.check_size(8 * len(lengths) * width, f"the numbers in {column.name!r}")
     entries = pc.list_flatten(lists)
     parsed = read_numbers(entries, decimal_mark([entries], request.options.decimal))
     if parsed is None:
         return [column]
-    for at in parsed.unreadable:
+    if parsed.unreadable:
+        index = parsed.unreadable[0]
         raise InputError(
-            f"{table.place(rows[at // width], column)}: {entries[at].as_py()!r} is not a number; "
-            "correct it or, if its comma is a decimal mark, use --decimal comma"
+            f"{table.describe_cell(rows[index // width], column)}: {entries[index].as_py()!r} is "
+            "not a number; correct it or, if its comma is a decimal mark, use --decimal comma"
         )
     grid = parsed.values.reshape(-1, width).T
     if len(rows) < len(lengths):
-        grid, filled = np.full((width, len(lengths)), np.nan), grid
-        grid[:, rows] = filled
+        with_empty_rows = np.full((width, len(lengths)), np.nan)
+        with_empty_rows[:, rows] = grid
+        grid = with_empty_rows
     return [
         replace(
             column,
-            name=f"{column.name}[{at}]",
+            name=f"{column.name}[{index}]",
             cells=pa.chunked_array([values]),
             parsed=Numbers(values),
         )
-        for at, values in enumerate(np.ascontiguousarray(grid))
+        for index, values in enumerate(np.ascontiguousarray(grid))
     ]

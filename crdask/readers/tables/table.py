@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -37,12 +38,22 @@ _INDEX = re.compile(r"Unnamed: 0(\.\d)?|__index_level_\d+__|level_0|\.\.\.1|row\
 class Column:
     """One column of a table.
 
-    number : its position from 1; a data frame's own index is 0.
-    cells : an Arrow array.
-    parsed : None for a column of text.
-    is_index : whether it is a saved index.
-    is_nominal : whether the file says that it holds categories, even if they are numbers.
-    missing_word : what stood in its empty cells, if the file's format says so that they have no
+    Attributes
+    ----------
+    name
+        Its heading, made unique, or `column 3` if it has none.
+    number
+        Its position, from 1. A data frame's own index is 0.
+    cells
+        Its cells, as a chunked Arrow array.
+    parsed
+        Its cells as numbers, or None for a column of text.
+    is_index
+        Whether it is a saved index.
+    is_nominal
+        Whether the file says that it holds categories, even if they are numbers.
+    missing_word
+        What stood in its empty cells, if that is how the file's format says that they have no
         value. A row whose label is missing in this way is no sample to learn from.
     """
 
@@ -65,83 +76,123 @@ class Column:
 
     @property
     def numbers(self) -> Array:
+        """Each row's number, or NaN. A column of text has no such property."""
         assert self.parsed is not None
         return self.parsed.values
 
     @cached_property
-    def encoded(self) -> tuple[Array, Ints]:
-        """The distinct cells as they were typed, "" if empty, and each row's place among them."""
+    def _encoded(self) -> tuple[Array, Ints]:
+        """The pair of `distinct` and `codes`, which are computed together."""
         if pa.types.is_floating(self.cells.type):
-            values, codes = np.unique(self.numbers, return_inverse=True)
+            values, value_codes = np.unique(self.numbers, return_inverse=True)
         else:
-            found = self.cells.combine_chunks().dictionary_encode(null_encoding="encode")
-            values, codes = found.dictionary.to_pylist(), found.indices.to_numpy()
-        distinct, places = np.unique(
-            np.array([*map(label_text, values)], object), return_inverse=True
-        )
-        return distinct, places[codes]
+            encoded = self.cells.combine_chunks().dictionary_encode(null_encoding="encode")
+            values = encoded.dictionary.to_pylist()
+            value_codes = encoded.indices.to_numpy()
+        texts = np.array([label_text(value) for value in values], object)
+        distinct, text_codes = np.unique(texts, return_inverse=True)
+        return distinct, text_codes[value_codes]
+
+    @property
+    def distinct(self) -> Array:
+        """The distinct cells as they were typed, sorted, with "" for an empty cell."""
+        return self._encoded[0]
+
+    @property
+    def codes(self) -> Ints:
+        """Each row's index in `distinct`."""
+        return self._encoded[1]
 
     @cached_property
     def text(self) -> Texts:
-        return self.encoded[0].astype(np.str_)[self.encoded[1]]
+        """Each row's cell as text, with "" for an empty one."""
+        return self.distinct.astype(np.str_)[self.codes]
 
     @cached_property
     def categories(self) -> Array:
-        """The distinct cells again, with "" for each way of saying that there is no value."""
-        return np.array(["" if v.lower() in MISSING else v for v in self.encoded[0]], object)
+        """The entries of `distinct`, with "" for each way of saying that there is no value."""
+        return np.array(["" if cell.lower() in MISSING else cell for cell in self.distinct], object)
 
     @property
     def is_numeric(self) -> bool:
+        """Whether every cell is a number or is empty."""
         return self.parsed is not None and not self.parsed.unreadable
 
     @cached_property
     def is_integer(self) -> bool:
+        """Whether every cell is a whole number or is empty."""
         return self.is_numeric and is_whole(self.numbers)
 
     @cached_property
     def is_text(self) -> bool:
-        """Also where a few numbers and words are categories: 2, 3, 5more, or <5, 5-9, >9."""
+        """Whether the column holds text or categories, and not measurements.
+
+        A few numbers mixed with words are categories too: 2, 3, 5more, or <5, 5-9, >9.
+        """
         if not self.parsed or self.is_nominal:
             return True
         if self.is_numeric or len(self.counts) > 12:
             return False
-        odd = Counter(self.text[list(self.parsed.unreadable)].tolist())
+        unreadable = Counter(self.text[list(self.parsed.unreadable)].tolist())
         signs = "[+<>≤≥]" if np.isnan(self.numbers).all() else "[+]"  # 3 and <1 are measurements
-        return all(count > 1 and is_word(re.sub(signs, "up", cell)) for cell, count in odd.items())
+        return all(
+            count > 1 and is_word(re.sub(signs, "up", cell)) for cell, count in unreadable.items()
+        )
 
     @cached_property
     def counts(self) -> Ints:
-        """How often each distinct value occurs, empty cells aside."""
+        """The number of times that each distinct value occurs, empty cells aside."""
         if not self.is_numeric:
-            return np.extract(self.encoded[0] != "", np.bincount(self.encoded[1]))
+            return np.extract(self.distinct != "", np.bincount(self.codes))
         if self.numbers.dtype == np.uint8:
-            return (counts := np.bincount(self.numbers))[counts > 0]
+            counts = np.bincount(self.numbers)
+            return counts[counts > 0]
         return np.unique(self.numbers[~np.isnan(self.numbers)], return_counts=True)[1]
 
     @property
     def is_unique(self) -> bool:
+        """Whether at least half of the cells are filled, and no value occurs twice."""
         return bool(len(self.counts) == self.counts.sum() >= len(self.cells) / 2)
 
     @property
     def repeats(self) -> bool:
+        """Whether there are several values, which occur at least twice on average."""
         return bool(1 < len(self.counts) <= self.counts.sum() / 2)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of cells, one row for each sample.
+    """Columns of cells, with one row for each sample.
 
-    lines : each row's number in the file, from 1, or its column's if the file is `transposed`.
-    label : the column that the file says is the label.
-    not_features : the columns that the file says are no features.
-    dialect : how the file was written, for a model to record.
+    Attributes
+    ----------
+    file
+        The file that the cells came from.
+    columns
+        The columns, in the file's order.
+    lines
+        Each row's number in the file, from 1, or its column's if the file is `transposed`.
+    has_header
+        Whether the file names its columns.
+    decimal_mark
+        The decimal mark that a flag or the cells gave, if any.
+    notes
+        What to tell the user about how the file was read.
+    transposed
+        Whether the file has a column for each sample.
+    label
+        The name of the column that the file says is the label.
+    not_features
+        The names of the columns that the file says are not features.
+    dialect
+        How the file was written, for a model to record.
     """
 
     file: File
     columns: list[Column]
     lines: Ints
-    headed: bool
-    mark: Mark | None
+    has_header: bool
+    decimal_mark: Mark | None
     notes: tuple[str, ...] = ()
     transposed: bool = False
     label: str | None = None
@@ -149,91 +200,151 @@ class Table:
     dialect: Dialect | None = None
 
     @classmethod
-    def of(
+    def from_cells(
         cls, file: File, names: list[str] | None, cells: list[Any], lines: Ints, request: Request
     ) -> "Table":
-        """Without margins and blank columns. Rows to be labelled keep their places if empty."""
-        nominal = [pa.types.is_dictionary(column.type) for column in cells]
-        cells = [c.cast(pa.string()) if nominal[at] else c for at, c in enumerate(cells)]
+        """Build a table, without its blank rows, its margins and its unnamed blank columns.
+
+        Parameters
+        ----------
+        file
+            The file that the cells came from.
+        names
+            The header, or None if there is none.
+        cells
+            An Arrow array for each column. One of dictionary type holds categories.
+        lines
+            Each row's number in the file, from 1.
+        request
+            What is being read. Among samples to be labelled, an empty row keeps its position.
+        """
+        is_nominal = [pa.types.is_dictionary(column.type) for column in cells]
+        cells = [
+            column.cast(pa.string()) if nominal else column
+            for column, nominal in zip(cells, is_nominal, strict=True)
+        ]
         filled = _filled_rows(cells, len(lines))
         if not filled.any():
             raise InputError(f"{file} has no rows of data; save it again")
         if not request.labelled:
             filled[: np.flatnonzero(filled)[-1]] = True
         if not filled.all():
-            cells, lines = [column.filter(filled) for column in cells], lines[filled]
+            cells = [column.filter(filled) for column in cells]
+            lines = lines[filled]
+
         mark = decimal_mark(cells, request.options.decimal)
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             parsed = list(pool.map(partial(read_numbers, mark=mark), cells))
+
         titles = [normalize("NFC", title.strip()) for title in names or [""] * len(cells)]
-        used = [at for at, column in enumerate(cells) if column.null_count < len(lines)]
+        used = [index for index, column in enumerate(cells) if column.null_count < len(lines)]
         # Over a saved index, pandas and R leave blanks.
-        first = next((at for at, title in enumerate(titles) if title), 0)
-        index = [at < first or bool(_INDEX.fullmatch(title)) for at, title in enumerate(titles)]
-        columns = [
-            Column(name, at + 1, cells[at], parsed[at], index[at], nominal[at])
-            for at, name in enumerate(_distinct(titles))
-            if titles[at]
-            or (cells[at].null_count < len(lines) if names else used[0] <= at <= used[-1])
-        ]
+        first_named = next((index for index, title in enumerate(titles) if title), 0)
+        columns = []
+        for index, name in enumerate(_unique_names(titles)):
+            if names:
+                is_kept = bool(titles[index]) or cells[index].null_count < len(lines)
+            else:
+                is_kept = used[0] <= index <= used[-1]
+            if is_kept:
+                is_index = index < first_named or bool(_INDEX.fullmatch(titles[index]))
+                columns.append(
+                    Column(
+                        name, index + 1, cells[index], parsed[index], is_index, is_nominal[index]
+                    )
+                )
         return cls(file, columns, lines, names is not None, mark)
 
     def noting(self, *notes: str) -> "Table":
+        """Return the table with more `notes` for the user."""
         return replace(self, notes=(*self.notes, *notes))
 
-    def place(self, row: int, column: Column) -> str:
+    def describe_cell(self, row: int, column: Column) -> str:
+        """Return where the cell at `row` and `column` lies in the file, for a message."""
         along, across = ("column", "row") if self.transposed else ("row", "column")
-        name = repr(column.name) if self.headed else column.number
+        name = repr(column.name) if self.has_header else column.number
         return f"{self.file}, {along} {self.lines[row]}, {across} {name}"
 
     def find(self, name: str) -> Column | None:
-        """The column of this name, whatever its case, and whatever R made of it."""
+        """Return the column of this `name`, ignoring case and R's changes, or None."""
         exact, loose = self._by_name
-        return exact.get(name) or loose.get(folded(name))
+        return exact.get(name) or loose.get(column_key(name))
 
     def select(self, wanted: str, flag: str = "", *, strict: bool = False) -> list[Column]:
-        """The columns that `flag` means: a name, a number from 1, first, last, or a glob."""
-        if column := self.find(wanted.strip()):
-            return [column]
+        """Return the columns that a flag's value means.
+
+        Parameters
+        ----------
+        wanted
+            A name, a number from 1, `first`, `last`, or a glob.
+        flag
+            The flag, as an error names it.
+        strict
+            Whether to raise `InputError` if no column matches.
+        """
+        if named := self.find(wanted.strip()):
+            return [named]
         if wanted in ("first", "last", "-1"):
             return [self.columns[0 if wanted == "first" else -1]]
-        found = [c for c in self.columns if wanted == str(c.number) or fnmatchcase(c.name, wanted)]
-        if strict and not found:
+        matches = [
+            column
+            for column in self.columns
+            if wanted == str(column.number) or fnmatchcase(column.name, wanted)
+        ]
+        if strict and not matches:
             raise InputError(
-                f"{self.file} has no column {wanted!r} for {flag}; {self._mend(wanted)}"
+                f"{self.file} has no column {wanted!r} for {flag}; {self._hint(wanted)}"
             )
-        return found
+        return matches
 
-    def one(self, wanted: str | None, flag: str, *, strict: bool = False) -> Column | None:
-        found = self.select(wanted, flag, strict=strict) if wanted else []
-        if len(found) > 1:
+    def select_any(self, values: Iterable[str | None]) -> set[Column]:
+        """Return the columns that any of the flags' `values` means. A None means no column."""
+        return {column for wanted in values if wanted for column in self.select(wanted)}
+
+    def select_one(self, wanted: str | None, flag: str, *, strict: bool = False) -> Column | None:
+        """Return the one column that a flag's value means, or None; several are an error.
+
+        The parameters are those of `select`.
+        """
+        matches = self.select(wanted, flag, strict=strict) if wanted else []
+        if len(matches) > 1:
             raise InputError(
-                f"{self.file}: {flag} {wanted} matches {listing(map(str, found))}; name one"
+                f"{self.file}: {flag} {wanted} matches {listing(map(str, matches))}; name one"
             )
-        return found[0] if found else None
+        return matches[0] if matches else None
 
-    def _mend(self, wanted: str) -> str:
-        if not self.headed:
+    def _hint(self, wanted: str) -> str:
+        """Return advice for a user who named a column that the table lacks."""
+        if not self.has_header:
             last = self.columns[-1].number
             return f"it has no header, so give a number from 1 to {last}, or --header yes"
-        known = [column.name for column in self.columns]
-        close = get_close_matches(wanted, known, n=1)
-        return f"did you mean {close[0]!r}?" if close else f"its columns are {listing(known, 12)}"
+        names = [column.name for column in self.columns]
+        close = get_close_matches(wanted, names, n=1)
+        return f"did you mean {close[0]!r}?" if close else f"its columns are {listing(names, 12)}"
 
     @cached_property
     def _by_name(self) -> tuple[dict[str, Column], dict[str, Column]]:
-        counts = Counter(keys := [folded(column.name) for column in self.columns])
-        loose = {key: c for key, c in zip(keys, self.columns, strict=True) if counts[key] == 1}
-        return {column.name: column for column in self.columns}, loose
+        """The columns by their exact names, and by each `column_key` that only one of them has."""
+        keys = [column_key(column.name) for column in self.columns]
+        counts = Counter(keys)
+        exact = {column.name: column for column in self.columns}
+        loose = {
+            key: column for key, column in zip(keys, self.columns, strict=True) if counts[key] == 1
+        }
+        return exact, loose
 
 
-def folded(name: str) -> str:
-    """R reads the names `400.50` and `leaf area` as `X400.50` and `leaf.area`. X2 is not 2."""
+def column_key(name: str) -> str:
+    """Return a key for a column's `name` that ignores case, and the changes that R makes.
+
+    R reads the names `400.50` and `leaf area` as `X400.50` and `leaf.area`. But X2 is not 2.
+    """
     name = canonical_label(re.sub(r"^X(?=\d{3}|\d+\.)", "", name))
     return re.sub(r"[ ()/-]", ".", name.casefold())
 
 
 def _filled_rows(cells: list[Any], n_rows: int) -> Array:
+    """Return which rows have a cell that is more than white space."""
     filled = np.zeros(n_rows, dtype=bool)
     for column in cells:
         present = column.is_valid().to_numpy()
@@ -245,12 +356,16 @@ def _filled_rows(cells: list[Any], n_rows: int) -> Array:
     return filled
 
 
-def _distinct(titles: list[str]) -> list[str]:
-    """A name for every column: its position if it has none, and a count if it repeats one."""
+def _unique_names(titles: list[str]) -> list[str]:
+    """Return a name for every column: its position if it has none, and a count if it repeats."""
     seen: Counter[str] = Counter()
     names = []
-    for at, title in enumerate(titles):
+    for index, title in enumerate(titles):
         seen[title] += 1
-        repeat = f" ({seen[title]})" if seen[title] > 1 else ""
-        names.append(title + repeat if title else f"column {at + 1}")
+        if not title:
+            names.append(f"column {index + 1}")
+        elif seen[title] > 1:
+            names.append(f"{title} ({seen[title]})")
+        else:
+            names.append(title)
     return names

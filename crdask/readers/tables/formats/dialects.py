@@ -19,7 +19,7 @@ from crdask.readers.tables.numbers import (
     has_commas,
     proven_mark,
 )
-from crdask.readers.tables.table import Table, folded
+from crdask.readers.tables.table import Table, column_key
 
 _SEPARATORS = "\t;|, "
 _NUMBER = re.compile(r" *[+-]?[\d.,]*\d([eE][+-]?\d+)? *")
@@ -29,24 +29,40 @@ _JUDGED_ROWS = 9
 
 
 def separator_and_quote(lines: list[str], request: Request) -> tuple[str, str]:
-    """Return the character between cells and the one around them, from a file's first lines."""
-    if (chosen := request.options.separator) is not None:
-        if len(separator := separator_named(chosen)) != 1:
+    """Return the character between cells and the one around them.
+
+    A flag in `request` decides, or else the file's first `lines` do.
+    """
+    chosen = request.options.separator
+    if chosen is not None:
+        separator = separator_named(chosen)
+        if len(separator) != 1:
             raise InputError(f"--separator {chosen!r} is not one character, 'tab' or 'space'")
         return separator, '"'
     sample = "".join(lines)
     quote = "'" if '"' not in sample and _SINGLY_QUOTED.search(sample) else '"'
     evident = _evident_separator(lines, quote)
-    schema, recorded = request.schema, request.dialect.separator
+    schema = request.schema
+    recorded = request.dialect.separator
     if schema is None or recorded is None or recorded == evident:
         return evident, quote
     # Of two that fit equally well, `max` returns the first.
-    best = max(recorded, evident, key=lambda each: _fit(split_rows(lines, each, quote), schema))
+    best = max(recorded, evident, key=lambda option: _fit(split_rows(lines, option, quote), schema))
     return best, quote
 
 
 def split_rows(lines: list[str], separator: str, quote: str) -> list[Row]:
-    """Return the lines' cells, or no rows if the lines cannot be split so."""
+    """Return the cells of some lines, or no rows if the lines cannot be split in this way.
+
+    Parameters
+    ----------
+    lines
+        Lines of text.
+    separator
+        The character between cells. A space stands for any run of white space.
+    quote
+        The character that may enclose a cell.
+    """
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
     with suppress(csv.Error):
@@ -55,7 +71,7 @@ def split_rows(lines: list[str], separator: str, quote: str) -> list[Row]:
 
 
 def _evident_separator(lines: list[str], quote: str) -> str:
-    """Of the separators that split the rows evenly, return the one that leaves most numbers.
+    """Return the separator that leaves most numbers, of those that split the rows evenly.
 
     Decimal commas split rows as evenly as a separator does, but leave fewer numbers.
     """
@@ -64,7 +80,8 @@ def _evident_separator(lines: list[str], quote: str) -> str:
     for separator in _SEPARATORS:
         if separator not in sample or (separator == " " and set(even) - {","}):
             continue
-        if _even_width(rows := split_rows(lines, separator, quote)) > 1:
+        rows = split_rows(lines, separator, quote)
+        if _even_width(rows) > 1:
             even[separator] = rows
     if _has_packed_cell(even):
         return ","
@@ -72,7 +89,7 @@ def _evident_separator(lines: list[str], quote: str) -> str:
         lower = rows[len(rows) // 2 :][-_JUDGED_ROWS:]
         if separator != "," and all(_ONE_NUMBER.fullmatch(cell) for row in lower for cell in row):
             return separator
-    return max(even, key=lambda each: sum(_are_numbers(even[each])), default=",")
+    return max(even, key=lambda separator: sum(_are_numbers(even[separator])), default=",")
 
 
 def _has_packed_cell(splits: dict[str, list[Row]]) -> bool:
@@ -96,20 +113,23 @@ def _even_width(rows: list[Row]) -> int:
 
 
 def _are_numbers(rows: list[Row]) -> list[bool]:
+    """Return whether each cell in the last few rows is a number."""
     return [bool(_NUMBER.fullmatch(cell)) for row in rows[-_JUDGED_ROWS:] for cell in row]
 
 
 def _fit(rows: list[Row], schema: Schema) -> tuple[bool, bool, float]:
     """Rank rows by having the training table's names, then its width, then by their numbers."""
-    names = set(map(folded, schema.column_names or ()))
-    has_names = bool(names) and any(names <= {folded(cell.strip()) for cell in row} for row in rows)
+    names = set(map(column_key, schema.column_names or ()))
+    has_names = bool(names) and any(
+        names <= {column_key(cell.strip()) for cell in row} for row in rows
+    )
     has_width = len(schema.inputs) <= _even_width(rows) <= len(schema.columns)
     numbers = _are_numbers(rows)
     return has_names, has_width, sum(numbers) / max(len(numbers), 1)
 
 
 def usual_mark(separator: str, recorded: Dialect) -> Mark | None:
-    """Return training's decimal mark, unless this file's separator speaks against it.
+    """Return the decimal mark `recorded` in training, unless this `separator` speaks against it.
 
     Programs put commas between numbers with points, and semicolons between those with commas.
     """
@@ -122,7 +142,19 @@ def usual_mark(separator: str, recorded: Dialect) -> Mark | None:
 def with_decimal_mark(
     request: Request, separator: str, names: Row | None, cells: list[Any]
 ) -> Request:
-    """Return the request with its --decimal settled, where there is a record to settle it."""
+    """Return the request with its --decimal settled, where training's dialect can settle it.
+
+    Parameters
+    ----------
+    request
+        The flags and, for a later table, the training schema.
+    separator
+        The character between this file's cells.
+    names
+        Its header, or None.
+    cells
+        An Arrow array for each of its columns.
+    """
     if request.options.decimal == "comma" and separator == "," and not has_commas(cells):
         # The flag is about another of the sweep's files, if this one proves its points.
         return request.with_options(decimal="auto") if proven_mark(cells) else request
@@ -140,15 +172,35 @@ def with_decimal_mark(
 
 
 def dialect_of(table: Table, separator: str, code_page: str | None) -> Dialect:
-    """Return how a table was written. Whole numbers show no decimal mark."""
+    """Return how a table was written, for a model to record.
+
+    Parameters
+    ----------
+    table
+        The table. If all its numbers are whole, it shows no decimal mark.
+    separator
+        The character between its cells.
+    code_page
+        The file's code page, or None if it was Unicode.
+    """
     has_fractions = any(column.is_numeric and not column.is_integer for column in table.columns)
-    mark = table.mark or ("." if has_fractions else None)
-    return Dialect(code_page, separator, mark, table.headed)
+    mark = table.decimal_mark or ("." if has_fractions else None)
+    return Dialect(code_page, separator, mark, table.has_header)
 
 
 def check_points_are_decimal(table: Table, separator: str, request: Request) -> None:
-    """Refuse a table whose points may group thousands, if neither a cell nor training tells."""
-    if request.options.decimal != "auto" or separator == "," or table.mark:
+    """Refuse a table whose points may group thousands, if neither a cell nor training tells.
+
+    Parameters
+    ----------
+    table
+        A table from a delimited file.
+    separator
+        The character between its cells.
+    request
+        The flags and, for a later table, the training schema.
+    """
+    if request.options.decimal != "auto" or separator == "," or table.decimal_mark:
         return
     if request.dialect.decimal or request.is_label_file(table.file):
         return
@@ -160,6 +212,6 @@ def check_points_are_decimal(table: Table, separator: str, request: Request) -> 
         if proven_mark([column.cells]):
             return
         if (row := first_possibly_grouped(column.cells, separator)) is not None:
-            if proven_mark([each.cells for each in table.columns]):
+            if proven_mark([other.cells for other in table.columns]):
                 return
-            raise doubtful_point(table.place(row, column), str(column.text[row]))
+            raise doubtful_point(table.describe_cell(row, column), str(column.text[row]))
