@@ -55,6 +55,15 @@ def test_a_column_that_may_leak_the_label_needs_a_flag(read, refusal, columns, o
     assert read(path, keep=list(columns)).train.schema.column_names == (*columns, *"abcd")
 
 
+def test_a_column_that_gives_the_label_away_is_named_with_its_flags(refusal):
+    grower = np.array(list("pqrstuvwxyzA"))[ROWS // 10]
+    message = refusal(saved(order=MIXED, grower=grower))
+    assert message.startswith("The column 'grower' gives the label away in a.csv")
+    assert all(f"{flag} grower" in message for flag in ("--ignore", "--keep", "--group"))
+    both = refusal(saved(order=MIXED, grower=grower, plant=ROWS // 4))
+    assert "give the label away" in both and "'grower'" in both and "'plant'" in both
+
+
 def test_times_and_places_that_do_not_tell_the_label_are_features(read):
     path = saved(SORTED[MIXED], time=ROWS**2, x=NOISE[:, 4], y=NOISE[:, 5], year=ROWS % 3)
     assert read(path).train.values.shape == (N, 8)
