@@ -1,4 +1,4 @@
-"""The commands: arguments in, one call, a table out."""
+"""The commands, each of which parses its arguments, makes one call and prints the result."""
 
 import os
 
@@ -7,7 +7,7 @@ os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
 
 
 def main() -> None:
-    """`crdask JOB ...`, which is `python -m crdask.jobs.JOB ...`."""
+    """Run `crdask JOB ...`, which does the same as `python -m crdask.jobs.JOB ...`."""
     import sys
     from importlib import import_module
 

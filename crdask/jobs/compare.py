@@ -1,4 +1,4 @@
-"""`python -m crdask.jobs.compare`"""
+"""The `compare` command, which also runs as `python -m crdask.jobs.compare`."""
 
 from typing import Any
 
@@ -6,10 +6,11 @@ import click
 
 from crdask import api
 from crdask.config.options import CompareOptions
-from crdask.jobs.command_line import JobCommand, launch, printable
+from crdask.jobs.command_line import launch, printable
+from crdask.jobs.flags import JobCommand
 
 
-def compare(runs: tuple[str, ...], **flags: Any) -> None:
+def _compare(runs: tuple[str, ...], **flags: Any) -> None:
     """Rank the methods of several RUNS across their data sets, and test the differences."""
     from crdask.jobs.display import aligned
 
@@ -34,7 +35,7 @@ def compare(runs: tuple[str, ...], **flags: Any) -> None:
 
 
 _RUNS = click.Argument(["runs"], nargs=-1, required=True)
-command = JobCommand("compare", compare, [_RUNS], [CompareOptions])
+command = JobCommand("compare", _compare, [_RUNS], [CompareOptions])
 
 if __name__ == "__main__":
     launch(command)

@@ -1,4 +1,4 @@
-"""`python -m crdask.jobs.export`"""
+"""The `export` command, which also runs as `python -m crdask.jobs.export`."""
 
 from typing import Any
 
@@ -6,10 +6,11 @@ import click
 
 from crdask import api
 from crdask.config.options import DeviceOptions, ExportOptions, ModelSelectionOptions
-from crdask.jobs.command_line import JobCommand, launch
+from crdask.jobs.command_line import launch
+from crdask.jobs.flags import JobCommand
 
 
-def export(run: str, out: str | None = None, **flags: Any) -> None:
+def _export(run: str, out: str | None = None, **flags: Any) -> None:
     """Write one of RUN's models, with its Φ, as a folder that predict and Python can load."""
     if out is None:
         raise click.UsageError("give the model's folder with --out")
@@ -18,7 +19,7 @@ def export(run: str, out: str | None = None, **flags: Any) -> None:
 
 command = JobCommand(
     "export",
-    export,
+    _export,
     [click.Argument(["run"])],
     [ExportOptions, ModelSelectionOptions, DeviceOptions],
 )

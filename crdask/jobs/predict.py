@@ -1,4 +1,4 @@
-"""`python -m crdask.jobs.predict`"""
+"""The `predict` command, which also runs as `python -m crdask.jobs.predict`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,48 +13,54 @@ from crdask.config.options import (
     PredictReadOptions,
     SchedulerOptions,
 )
-from crdask.jobs.command_line import JobCommand, launch
+from crdask.jobs.command_line import launch
+from crdask.jobs.flags import JobCommand
 from crdask.readers.names import counted, listing
 
 
-def predict(run: str, data: str, **flags: Any) -> None:
+def _predict(run: str, data: str, **flags: Any) -> None:
     """Label the samples in DATA, with the model of RUN: a run's folder or an exported model."""
-    done = api.predict(run, data, **flags)
+    result = api.predict(run, data, **flags)
     out = flags.get("out", LabellingOptions.model_fields["out"].default)
     click.echo(
-        f"Labelled {counted(done['samples'], 'sample')} ({counted(done['computed'], 'block')} "
-        f"computed, {done['reused']:,} reused): {out}"
+        f"Labelled {counted(result['samples'], 'sample')} ({counted(result['computed'], 'block')} "
+        f"computed, {result['reused']:,} reused): {out}"
     )
-    for line in _results(done):
+    for line in _results(result):
         click.echo(line)
 
 
-def _results(done: dict[str, Any]) -> Iterator[str]:
-    known, strangers = done.get("known", 0), done.get("strangers", 0)
-    if known:
-        which = " of known classes" * bool(strangers)
-        which = which or " with true labels" * (known < done["samples"])
-        yield f"Accuracy: {_share(done['correct'], known)} samples{which}."
-    if repeats := done.get("in_training"):
-        others = done["correct"] - done["in_training_correct"], known - repeats
-        yield (
-            f"  {repeats:,} of them are training samples; on the others, {_share(*others)}."
-            if repeats < known
-            else "  All are training samples, so this says nothing of new data."
-        )
-    if strangers:
-        labels = listing(map(repr, done["unknown_labels"]))
-        yield f"Strangers: {counted(strangers, 'sample')} of no known class: {labels}."
-    if "rejected" in done:
-        yield f"Rejected: {_share(done['rejected'], done['samples'])} samples."
-        if known:
-            yield f"  Known, and both right and accepted: {_share(done['identified'], known)}."
-        if strangers:
-            yield f"  Strangers accepted: {_share(done['strangers_accepted'], strangers)}."
-    elif strangers:
+def _results(result: dict[str, Any]) -> Iterator[str]:
+    """Yield the lines on accuracy, on samples of unknown classes and on rejection."""
+    n_known = result.get("known", 0)
+    n_unknown = result.get("strangers", 0)
+    if n_known:
+        if n_unknown:
+            which = " of known classes"
+        elif n_known < result["samples"]:
+            which = " with true labels"
+        else:
+            which = ""
+        yield f"Accuracy: {_share(result['correct'], n_known)} samples{which}."
+    if n_repeats := result.get("in_training"):
+        if n_repeats < n_known:
+            others = _share(result["correct"] - result["in_training_correct"], n_known - n_repeats)
+            yield f"  {n_repeats:,} of them are training samples; on the others, {others}."
+        else:
+            yield "  All are training samples, so this says nothing of new data."
+    if n_unknown:
+        labels = listing(map(repr, result["unknown_labels"]))
+        yield f"Strangers: {counted(n_unknown, 'sample')} of no known class: {labels}."
+    if "rejected" in result:
+        yield f"Rejected: {_share(result['rejected'], result['samples'])} samples."
+        if n_known:
+            yield f"  Known, and both right and accepted: {_share(result['identified'], n_known)}."
+        if n_unknown:
+            yield f"  Strangers accepted: {_share(result['strangers_accepted'], n_unknown)}."
+    elif n_unknown:
         yield "  They were given known labels; --false-accept turns strangers away."
-    if "page" in done:
-        yield f"Explanations: {done['page']}"
+    if "page" in result:
+        yield f"Explanations: {result['page']}"
 
 
 def _share(part: int, whole: int) -> str:
@@ -63,7 +69,7 @@ def _share(part: int, whole: int) -> str:
 
 command = JobCommand(
     "predict",
-    predict,
+    _predict,
     [click.Argument(["run"]), click.Argument(["data"])],
     [LabellingOptions, ModelSelectionOptions, SchedulerOptions, DeviceOptions, PredictReadOptions],
 )

@@ -1,4 +1,4 @@
-"""`python -m crdask.jobs.reduce`"""
+"""The `reduce` command, which also runs as `python -m crdask.jobs.reduce`."""
 
 from typing import Any
 
@@ -11,10 +11,11 @@ from crdask.config.options import (
     ReduceOptions,
     SchedulerOptions,
 )
-from crdask.jobs.command_line import JobCommand, launch
+from crdask.jobs.command_line import launch
+from crdask.jobs.flags import JobCommand
 
 
-def reduce(run: str, **flags: Any) -> None:
+def _reduce(run: str, **flags: Any) -> None:
     """Learn weights and write the tables and the report again, from RUN's store alone."""
     from crdask.jobs.display import show_run
 
@@ -23,7 +24,7 @@ def reduce(run: str, **flags: Any) -> None:
 
 command = JobCommand(
     "reduce",
-    reduce,
+    _reduce,
     [click.Argument(["run"])],
     [ReduceCommandOptions, ReduceOptions, SchedulerOptions, DeviceOptions],
 )

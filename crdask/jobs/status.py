@@ -1,4 +1,4 @@
-"""`python -m crdask.jobs.status`"""
+"""The `status` command, which also runs as `python -m crdask.jobs.status`."""
 
 import json
 import logging
@@ -8,10 +8,11 @@ import click
 
 from crdask import api
 from crdask.config.options import SchedulerOptions
-from crdask.jobs.command_line import JobCommand, launch
+from crdask.jobs.command_line import launch
+from crdask.jobs.flags import JobCommand
 
 
-def status(run: str, as_json: bool = False, **flags: Any) -> None:
+def _status(run: str, as_json: bool = False, **flags: Any) -> None:
     """Say which of RUN's blocks are done, missing, damaged or failed, and its size on disk."""
     from crdask.jobs.display import show_status
 
@@ -23,7 +24,7 @@ def status(run: str, as_json: bool = False, **flags: Any) -> None:
 
 
 _JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print it all as JSON.")
-command = JobCommand("status", status, [click.Argument(["run"]), _JSON], [SchedulerOptions])
+command = JobCommand("status", _status, [click.Argument(["run"]), _JSON], [SchedulerOptions])
 
 if __name__ == "__main__":
     launch(command)

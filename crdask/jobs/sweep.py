@@ -1,4 +1,4 @@
-"""`python -m crdask.jobs.sweep`"""
+"""The `sweep` command, which also runs as `python -m crdask.jobs.sweep`."""
 
 from typing import Any
 
@@ -7,20 +7,22 @@ import click
 from crdask import api
 from crdask.config.job_file import load_job
 from crdask.config.options import DeviceOptions, ReduceOptions, SchedulerOptions, SweepOptions
-from crdask.jobs.command_line import JobCommand, launch
+from crdask.jobs.command_line import launch
+from crdask.jobs.flags import JobCommand
 from crdask.methods.registry import METHODS
 from crdask.readers.options import ReadOptions
 from crdask.views.device import on_device
 from crdask.views.registry import VIEWS
 
 
-def sweep(job: str | None = None, **flags: Any) -> None:
+def _sweep(job: str | None = None, **flags: Any) -> None:
     """Score candidates over settings and realizations, store the residuals, and learn blends.
 
     JOB is a TOML file whose keys are these flags' names; a flag overrides it. A flag marked + may
     be repeated, and the sweep covers every combination. With no arguments, a demo runs.
     """
-    if (options := load_job(job, flags)).dry_run:
+    options = load_job(job, flags)
+    if options.dry_run:
         from crdask.pipeline.sweep.job import Sweep
 
         with on_device(options.device):
@@ -33,7 +35,7 @@ def sweep(job: str | None = None, **flags: Any) -> None:
 
 command = JobCommand(
     "sweep",
-    sweep,
+    _sweep,
     [click.Argument(["job"], required=False)],
     [SweepOptions, ReduceOptions, SchedulerOptions, DeviceOptions, ReadOptions],
     {"Candidates": METHODS, "Views": VIEWS},

@@ -1,4 +1,4 @@
-"""`python -m crdask.jobs.update`"""
+"""The `update` command, which also runs as `python -m crdask.jobs.update`."""
 
 from typing import Any
 
@@ -11,21 +11,20 @@ from crdask.config.options import (
     UpdateOptions,
     UpdateReadOptions,
 )
-from crdask.jobs.command_line import JobCommand, launch
+from crdask.jobs.command_line import launch
+from crdask.jobs.flags import JobCommand
 
 
-def update(model: str, **flags: Any) -> None:
+def _update(model: str, **flags: Any) -> None:
     """Write a copy of MODEL, exported or a run's, with samples added or classes removed."""
-    done = api.update(model, **flags)
-    click.echo(
-        f"Model: {done['description']}.\n"
-        f"Written to {flags['out']}: {done['samples']:,} samples of {done['classes']:,} classes."
-    )
+    result = api.update(model, **flags)
+    size = f"{result['samples']:,} samples of {result['classes']:,} classes"
+    click.echo(f"Model: {result['description']}.\nWritten to {flags['out']}: {size}.")
 
 
 command = JobCommand(
     "update",
-    update,
+    _update,
     [click.Argument(["model"])],
     [UpdateOptions, ModelSelectionOptions, DeviceOptions, UpdateReadOptions],
 )

@@ -13,10 +13,14 @@ def _glyphs() -> frozenset[int]:
 
 
 def drawable(text: str) -> bool:
+    """Return whether the font has every character of `text`."""
     return text.isprintable() and _glyphs().issuperset(map(ord, text))
 
 
-def shortened(text: str, most: int = LONGEST_NAME) -> str:
-    """Text that the font can draw, without its middle if it is long."""
+def shortened(text: str, max_length: int = LONGEST_NAME) -> str:
+    """Return `text` with "?" for what the font lacks, and its middle cut if over `max_length`."""
     text = "".join(letter if drawable(letter) else "?" for letter in text)
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+    if len(text) <= max_length:
+        return text
+    half = max_length // 2
+    return f"{text[:half]}…{text[1 - half :]}"

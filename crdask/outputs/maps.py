@@ -1,22 +1,21 @@
 """A scene's labels as a picture with a legend, or as a GeoTIFF."""
 
 import io
-import re
+import math
 import tempfile
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from crdask.arrays import Array, Ints, batches
-from crdask.data.codes import typed_classes
+from crdask.arrays import Ints, batches
 from crdask.data.scenes import Scene
 from crdask.errors import RunError
+from crdask.outputs.map_colours import class_colours, pixel_values
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -26,31 +25,38 @@ SUFFIXES = (".png", ".tif", ".tiff")
 MAX_SIDE = 2400  # a larger scene is thinned for the picture
 MIN_SIDE = 1000  # a smaller one is enlarged by a whole factor
 DPI = 150
-LEGEND_ROWS = 28
-STRIP_PIXELS = 2**20
-LARGEST_VALUE = 2**16 - 2  # a colour table has at most 16 bits, and one value means no label
-
-# Tableau's palette without its grey. Further colours are computed.
-_FIRST = bytes.fromhex("1f77b4 ff7f0e 2ca02c d62728 9467bd 8c564b e377c2 bcbd22 17becf")
+LEGEND_ROWS = 28  # in one column, unless the legend is very long
+STRIP_PIXELS = 2**20  # about how many pixels are in memory at once
 
 
 def is_map(name: str) -> bool:
+    """Return whether the file `name` has the suffix of a map."""
     return name.lower().endswith(SUFFIXES)
 
 
 def map_pieces(
     name: str, scene: Scene, classes: Sequence[str], indices: Iterable[Ints]
 ) -> Iterator[bytes]:
-    """The content of the file `name`.
+    """Yield the content of a map's file.
 
-    `indices` gives every pixel's class line by line, in runs of any length; −1 is no label.
+    Parameters
+    ----------
+    name
+        The file's name, whose suffix says whether it is a PNG picture or a GeoTIFF.
+    scene
+        The scene's size and georeferencing.
+    classes
+        The names of the classes.
+    indices
+        Every pixel's class index, line by line, in runs of any length. −1 is no label.
     """
     if name.lower().endswith(".png"):
         yield _png(_north_up(scene, thinned(scene, indices)), classes, scene)
         return
     try:
         with tempfile.TemporaryDirectory() as scratch:  # GDAL seeks in the file that it writes
-            _write_tiff(draft := Path(scratch, "map.tif"), scene, classes, indices)
+            draft = Path(scratch, "map.tif")
+            _write_tiff(draft, scene, classes, indices)
             with draft.open("rb") as file:
                 yield from iter(partial(file.read, 2**20), b"")
     except OSError as error:
@@ -60,73 +66,51 @@ def map_pieces(
         ) from error
 
 
-def pixel_values(classes: Sequence[str], scene: Scene | None = None) -> Ints:
-    """Return the pixel value of each class, and last the one for no label.
+def thinned(scene: Scene, indices: Iterable[Ints], max_side: int = MAX_SIDE) -> Ints:
+    """Return the class indices on evenly spaced lines and columns of a scene.
 
-    A class keeps its value in the training map, or is its own value if it is a small whole
-    number. Otherwise the classes are numbered 1, 2, ...
+    Parameters
+    ----------
+    scene, indices
+        As for `map_pieces`.
+    max_side
+        The most lines, and the most columns, to keep.
     """
-    values = _trained_values(classes, dict(scene.class_values if scene else ()))
-    if values.dtype.kind != "i" or values.min() < 0 or values.max() > LARGEST_VALUE:
-        values = np.arange(1, len(classes) + 1)
-    none = 0 if values.all() else np.iinfo(np.min_scalar_type(values.max() + 1)).max
-    return np.append(values, none).astype(np.min_scalar_type(max(values.max(), none)))
-
-
-def _trained_values(classes: Sequence[str], named: dict[str, int]) -> Array:
-    """A class that was added by name since takes a value above all the others."""
-    if not named:
-        return typed_classes(classes)
-    numbers = {name: int(name) for name in classes if re.fullmatch(r"0|[1-9][0-9]{0,4}", name)}
-    values = {name: n for name, n in numbers.items() if n not in named.values()} | named
-    unused = count(max(values.values()) + 1)
-    return np.array([values[name] if name in values else next(unused) for name in classes])
-
-
-def class_colours(classes: Sequence[str]) -> Array:
-    """Return the `colours` of these classes. Those of a map in colours keep their own."""
-    palette = colours(len(classes))
-    if all(re.fullmatch(r"#[0-9a-f]{6}", name) for name in classes):
-        palette[:-1] = [list(bytes.fromhex(name[1:])) for name in classes]
-    return palette
-
-
-def colours(n_classes: int) -> Array:
-    """(n_classes + 1, 3) bytes, the last white for no label.
-
-    Each further colour is the farthest from all before it, by weights that follow the eye.
-    """
-    found = [np.full(3, 255), *np.frombuffer(_FIRST, np.uint8).reshape(-1, 3)]
-    levels = max(8, int(np.cbrt(n_classes)) + 2)
-    offered = np.indices((levels,) * 3).reshape(3, -1).T * 255 // (levels - 1)
-    distances = np.full(len(offered), np.inf)
-    for place in range(n_classes):
-        distances = np.minimum(distances, (offered - found[place]) ** 2 @ [3, 4, 2])
-        if place + 1 == len(found):
-            found.append(offered[distances.argmax()])
-    return np.array([*found[1 : n_classes + 1], found[0]], dtype=np.uint8)
-
-
-def thinned(scene: Scene, indices: Iterable[Ints], most: int = MAX_SIDE) -> Ints:
-    """Evenly spaced lines and columns of the scene, at most `most` of either."""
-    step = -(-max(scene.height, scene.width) // most)
+    step = math.ceil(max(scene.height, scene.width) / max_side)
     kept = [strip[-top % step :: step, ::step].copy() for top, strip in _strips(scene, indices)]
     return np.concatenate(kept)
 
 
 def _north_up(scene: Scene, picture: Ints) -> Ints:
-    """A NetCDF scene may be stored from the south, or with x as its first axis."""
+    """Turn a picture north up. A NetCDF scene may be stored from the south, or with x first."""
     if scene.transform is None or scene.counts_pixels:
         return picture
-    a, b, _, d, e, _ = scene.transform
-    if a == e == 0:
-        picture, a, e = picture.T, b, d
-    elif b or d:
+    east_per_column, east_per_row, _, north_per_column, north_per_row, _ = scene.transform
+    if east_per_column == north_per_row == 0:
+        picture = picture.T
+        east_per_column = east_per_row
+        north_per_row = north_per_column
+    elif east_per_row or north_per_column:  # a rotated scene is drawn as it is stored
         return picture
-    return picture[:: -1 if e > 0 else 1, :: -1 if a < 0 else 1]
+    if north_per_row > 0:
+        picture = picture[::-1]
+    if east_per_column < 0:
+        picture = picture[:, ::-1]
+    return picture
 
 
 def draw_map(axes: "Axes", picture: Ints, classes: Sequence[str]) -> None:
+    """Draw a map, with no frame or legend.
+
+    Parameters
+    ----------
+    axes
+        Where to draw it.
+    picture : (height, width)
+        Each pixel's index into `classes`, or −1 for no label.
+    classes
+        The names of the classes.
+    """
     axes.imshow(class_colours(classes)[picture], interpolation="nearest")
     axes.set_axis_off()
 
@@ -134,9 +118,17 @@ def draw_map(axes: "Axes", picture: Ints, classes: Sequence[str]) -> None:
 def legend_entries(
     picture: Ints, classes: Sequence[str], scene: Scene | None = None
 ) -> dict[str, "Artist"]:
-    """A swatch for each class in the picture. Draw the texts with `text.parse_math` off.
+    """Return a swatch for each class in a picture, by its text in the legend.
 
-    Names follow their pixel values, which tell apart those that are cut or cannot be drawn.
+    Each name follows its pixel value, which tells apart names that are cut or cannot be drawn.
+    Draw the texts with `text.parse_math` off.
+
+    Parameters
+    ----------
+    picture, classes
+        As for `draw_map`.
+    scene
+        The scene whose training map gives the pixel values, if there is one.
     """
     from matplotlib.patches import Patch
 
@@ -145,11 +137,13 @@ def legend_entries(
     texts = [
         name if name == str(value) else f"{value}  {shortened(name)}"
         for value, name in zip(pixel_values(classes, scene), classes, strict=False)
-    ] + ["no label"]
+    ]
+    texts.append("no label")
     palette = class_colours(classes) / 255
+    present = np.unique(np.unique(picture).astype(int) % len(texts))  # no label, −1, goes last
     return {
         texts[index]: Patch(facecolor=tuple(palette[index]), edgecolor="grey", linewidth=0.5)
-        for index in np.unique(np.unique(picture).astype(int) % len(texts))
+        for index in present
     }
 
 
@@ -157,7 +151,7 @@ def _png(picture: Ints, classes: Sequence[str], scene: Scene) -> bytes:
     import matplotlib.style
     from matplotlib.figure import Figure
 
-    zoom = -(-MIN_SIDE // max(picture.shape))
+    zoom = math.ceil(MIN_SIDE / max(picture.shape))
     height, width = np.array(picture.shape) * zoom / DPI
     font_size = 10 * max(1, max(height, width) * DPI / MIN_SIDE / 1.5)
     entries = legend_entries(picture, classes, scene)
@@ -171,14 +165,16 @@ def _png(picture: Ints, classes: Sequence[str], scene: Scene) -> bytes:
             list(entries),
             loc="upper left",
             bbox_to_anchor=(1, 1),
-            ncols=int(np.ceil(len(entries) / rows)),
+            ncols=math.ceil(len(entries) / rows),
             frameon=False,
         )
-        figure.savefig(file := io.BytesIO(), format="png", bbox_inches="tight")
+        file = io.BytesIO()
+        figure.savefig(file, format="png", bbox_inches="tight")
     return file.getvalue()
 
 
 def _write_tiff(path: Path, scene: Scene, classes: Sequence[str], indices: Iterable[Ints]) -> None:
+    """Write a GeoTIFF strip by strip, and raise OSError unless it reads back the same."""
     import rasterio
 
     values = pixel_values(classes, scene)
@@ -200,21 +196,20 @@ def _write_tiff(path: Path, scene: Scene, classes: Sequence[str], indices: Itera
     with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=2**26):
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         with rasterio.open(path, "w", **profile) as tiff:
-            table = zip(values.tolist(), class_colours(classes).tolist(), strict=True)
-            tiff.write_colormap(1, dict(table))
+            colour_table = zip(values.tolist(), class_colours(classes).tolist(), strict=True)
+            tiff.write_colormap(1, dict(colour_table))
             tiff.update_tags(**{f"CLASS_{values[i]}": name for i, name in enumerate(classes)})
-            written = 0
+            written_checksum = 0
             for top, strip in _strips(scene, indices):
-                tiff.write(
-                    pixels := values[strip], 1, window=((top, top + len(strip)), (0, scene.width))
-                )
-                written = zlib.crc32(pixels.data, written)
+                pixels = values[strip]
+                tiff.write(pixels, 1, window=((top, top + len(strip)), (0, scene.width)))
+                written_checksum = zlib.crc32(pixels.data, written_checksum)
         # GDAL reports no failure of the writes that it makes on closing, as on a full disk.
         with rasterio.open(path) as tiff:
-            read = 0
+            read_checksum = 0
             for _, window in tiff.block_windows(1):
-                read = zlib.crc32(tiff.read(1, window=window), read)
-    if read != written:
+                read_checksum = zlib.crc32(tiff.read(1, window=window), read_checksum)
+    if read_checksum != written_checksum:
         raise OSError("it was cut short")
 
 
@@ -223,18 +218,22 @@ def _strip_lines(scene: Scene) -> int:
 
 
 def _strips(scene: Scene, indices: Iterable[Ints]) -> Iterator[tuple[int, Ints]]:
-    """Each strip of whole lines, after the number of its first line."""
+    """Yield the class indices in strips of whole lines, each after the number of its first line."""
     runs = filter(len, indices)
-    none: Ints = np.empty(0, dtype=int)
-    run = none
+    run: Ints = np.empty(0, dtype=int)
     for lines in batches(scene.height, _strip_lines(scene)):
-        strip, filled = np.empty((lines.stop - lines.start) * scene.width, dtype=np.int32), 0
-        while filled < len(strip):
-            if not len(run) and (run := next(runs, none)) is none:
-                raise ValueError("the labels end before the scene does")
-            taken = min(len(run), len(strip) - filled)
-            strip[filled : filled + taken], run = run[:taken], run[taken:]
-            filled += taken
+        strip = np.empty((lines.stop - lines.start) * scene.width, dtype=np.int32)
+        n_filled = 0
+        while n_filled < len(strip):
+            if not len(run):
+                next_run = next(runs, None)
+                if next_run is None:
+                    raise ValueError("the labels end before the scene does")
+                run = next_run
+            n_taken = min(len(run), len(strip) - n_filled)
+            strip[n_filled : n_filled + n_taken] = run[:n_taken]
+            run = run[n_taken:]
+            n_filled += n_taken
         yield lines.start, strip.reshape(-1, scene.width)
-    if len(run) or next(runs, none) is not none:
+    if len(run) or next(runs, None) is not None:
         raise ValueError("the labels go on after the scene's end")

@@ -21,14 +21,15 @@ class PredictionsFolder:
     it has no `label` array, and so nothing to correct.
     """
 
-    place: OutputFile
+    output: OutputFile
 
     @property
     def folder(self) -> Folder:
-        return self.place.folder / self.place.name
+        """The group's own folder."""
+        return self.output.folder / self.output.name
 
     def check(self) -> bool:
-        """Refuse a group in which work would be lost. Returns whether it holds work."""
+        """Refuse a group where the user's work would be lost, and return whether there is any."""
         attributes = (read_metadata(self.folder, "") or {}).get("attributes") or {}
         if "predictions" not in attributes:
             if others := self.folder.holds_others_files():
@@ -37,17 +38,17 @@ class PredictionsFolder:
                 )
             return False
         changed = self._first_change()
-        if changed and not self.place.overwrite:
+        if changed and not self.output.overwrite:
             raise would_lose(f"{self.folder} has changed since crdask wrote it, at {changed}")
         return changed is not None
 
     def forget(self) -> None:
-        """Call this once the group has lost its labels, and is about to be filled again."""
-        self.place.own_files().forget()
+        """Clear the journal, once the group has lost its labels and is about to be filled again."""
+        self.output.own_files().forget()
 
     def record(self) -> None:
-        """Call this once the group is finished."""
-        self.place.own_files().adopt(f"{self.place.name}/{key}" for key in self._keys())
+        """Enter the group's files in the journal, once the group is finished."""
+        self.output.own_files().adopt(f"{self.output.name}/{key}" for key in self._keys())
 
     def _keys(self) -> list[str]:
         return [
@@ -62,11 +63,12 @@ class PredictionsFolder:
             return added[0]
         if not self.folder.is_file(f"label/{METADATA}"):
             return None
-        own, prefix = self.place.own_files(), f"{self.place.name}/"
-        if not own.hashes:
+        journal = self.output.own_files()
+        prefix = f"{self.output.name}/"
+        if not journal.hashes:
             return migrations.first_inconsistency(self.folder, ARRAYS)
         # Zarr deletes a chunk that is set to its fill value, so a missing file is a change too.
         keys = self._keys()
-        missing = sorted({name.removeprefix(prefix) for name in own.hashes} - set(keys))
-        changed = (key for key in keys if own.holds_work(prefix + key))
+        missing = sorted({name.removeprefix(prefix) for name in journal.hashes} - set(keys))
+        changed = (key for key in keys if journal.holds_work(prefix + key))
         return next(chain(missing, changed), None)

@@ -24,19 +24,28 @@ _TEXT_COLUMNS = ("noise", "true", "predicted", "view", "class", "id", "label", "
 
 
 def rows_of(table: pd.DataFrame, setting: SettingColumns) -> pd.DataFrame:
-    """The rows of a run's table that belong to a setting."""
-    same = [
+    """Return the rows of a run's `table` that have the values in `setting`."""
+    if not setting:
+        return table
+    is_same = [
         (table[key] == value) | (table[key].astype(str).str.lower() == str(value).lower())
         for key, value in setting.items()
     ]
-    return table[np.all(same, axis=0)] if same else table
+    return table[np.all(is_same, axis=0)]
 
 
 @dataclass(eq=False)
 class Run:
-    """The tables of a run as pandas data frames, its summary, and its stored residuals.
+    """The tables of a run as pandas data frames, with its summary and its stored residuals.
 
-    written : the CSV files that the reducer has just made, so that its report reads none.
+    Attributes
+    ----------
+    folder
+        The folder of the outputs.
+    summary
+        The content of `summary.json`, as a plain dictionary.
+    written
+        CSV files that are already in memory, by name, so that the reducer's report reads none.
     """
 
     folder: Folder
@@ -46,18 +55,25 @@ class Run:
 
     @classmethod
     def open(cls, location: str | os.PathLike[str]) -> "Run":
+        """Open the run at `location`, which is a local folder or an S3 address.
+
+        Raises
+        ------
+        InputError
+            If the folder is not a run, or the run has no results yet.
+        """
         folder = open_folder(location)
-        started = stored_identity(folder) is not None
+        has_store = stored_identity(folder) is not None
         summary = read_summary(folder)
         if summary is None:
-            cause = (
-                "has no results yet; finish the sweep, or reduce it" if started else "is not a run"
-            )
-            raise InputError(f"{folder} {cause}")
+            if has_store:
+                raise InputError(f"{folder} has no results yet; finish the sweep, or reduce it")
+            raise InputError(f"{folder} is not a run")
         return cls(folder, summary)
 
     @property
     def path(self) -> str:
+        """The location of the run's outputs."""
         return self.folder.location
 
     @property
@@ -73,11 +89,11 @@ class Run:
         return "test_balanced_term" if has_terms else self.metric_columns[1]
 
     def has(self, name: str) -> bool:
-        """Whether there is a table of this name."""
+        """Return whether the run has a table with this `name`."""
         return f"{name}.csv" in (*self.written, *self.summary.get("files", ()))
 
     def table(self, name: str) -> pd.DataFrame:
-        """The table in `<name>.csv`."""
+        """Return the table with this `name`, which is that of its file without `.csv`."""
         if name not in self._tables:
             content = self.written.get(f"{name}.csv") or self.folder.get(f"{name}.csv")
             # A file that the summary does not list is the user's own.
@@ -86,7 +102,7 @@ class Run:
             self._tables[name] = pd.read_csv(
                 io.BytesIO(content),
                 dtype=dict.fromkeys(_TEXT_COLUMNS, str),
-                converters={"train_size": _size},
+                converters={"train_size": _train_size},
                 keep_default_na=False,
                 na_values=[""],
             )
@@ -94,29 +110,34 @@ class Run:
 
     @property
     def results(self) -> pd.DataFrame:
+        """The accuracies of every method in each setting, split and realization."""
         return self.table("results")
 
     @property
     def methods(self) -> pd.DataFrame:
+        """The mean accuracies of every method in each setting, with intervals."""
         return self.table("methods")
 
     @property
     def paths(self) -> pd.DataFrame:
+        """The mean accuracy along CROC's path between each pair of candidates."""
         return self.table("paths")
 
     @property
     def weights(self) -> pd.DataFrame:
+        """The weight of each candidate in each blend."""
         return self.table("weights")
 
     @property
     def predictions(self) -> pd.DataFrame:
+        """The label that the chosen model gives each test sample, with its probabilities."""
         return self.table("predictions")
 
     @cached_property
     def store(self) -> RunStore:
         """The store beside these outputs or, if they were written elsewhere, the one reduced."""
-        beside = STORE in self.folder.children()
-        return RunStore.open(self.folder if beside else open_folder(self.summary["run"]))
+        is_beside = STORE in self.folder.children()
+        return RunStore.open(self.folder if is_beside else open_folder(self.summary["run"]))
 
     @cached_property
     def plan(self) -> Plan:
@@ -125,24 +146,38 @@ class Run:
 
     @cached_property
     def choice(self) -> Choice:
-        if (found := Choice.load(self.folder)) is None:
+        """The stored blends and choices, from which `predict` and `export` build models."""
+        choice = Choice.load(self.folder)
+        if choice is None:
             raise InputError(f"{self.folder} holds no choice; reduce the run again")
-        return found
+        return choice
 
     def setting_plans(self, **setting: Any) -> list[SettingPlan]:
-        """The settings with these values, as in `cells(projection="pca", dim=80)`."""
+        """Return the plans of the settings with the values in `setting`, such as `dim=80`."""
         pairs = zip(self.plan.setting_plans, self.summary["settings"], strict=True)
-        found = [setting_plan for setting_plan, columns in pairs if matches(columns, setting)]
-        if not found:
+        plans = [plan for plan, columns in pairs if matches(columns, setting)]
+        if not plans:
             raise InputError(f"{self.folder} has no setting with {setting}")
-        return found
+        return plans
 
     def residuals(
         self, split: Scored = "test", resample: int = 0, realization: int = 0, **setting: Any
     ) -> "xarray.DataArray":
-        """One draw's scores as (sample, candidate, class), with each sample's row and label.
+        """Return the stored scores of one draw, with each sample's row and label.
 
-        The setting is the chosen one, unless keywords such as `dim=80` name another.
+        Parameters
+        ----------
+        split
+            Whose scores to return: those of the "test" or of the "validation" samples.
+        resample, realization
+            The numbers of the split and of Φ.
+        **setting
+            Values that name one setting, such as `dim=80`. By default it is the chosen one.
+
+        Returns
+        -------
+        xarray.DataArray
+            The scores, with the dimensions (sample, candidate, class).
         """
         import xarray
 
@@ -156,19 +191,24 @@ class Run:
                 f"there are {setting_plan.n_resamples} resamples and "
                 f"{setting_plan.n_realizations} realizations"
             )
-        draw, identity = SplitScores(self.store, setting_plan, resample), self.store.identity
-        rows, names = draw.split.rows(split), np.array(identity.names)
+        stored = SplitScores(self.store, setting_plan, resample)
+        rows = stored.split.rows(split)
+        identity = self.store.identity
+        names = np.array(identity.names)
         return xarray.DataArray(
-            draw.read_rows(split, realization, np.arange(len(rows))),
+            stored.read_rows(split, realization, np.arange(len(rows))),
             dims=("sample", "candidate", "class"),
             coords={
                 "sample": rows,
                 "label": ("sample", names[self.store.labels()[rows]]),
-                "candidate": [entry.spelling for entry in setting_plan.candidates],
+                "candidate": [candidate.spelling for candidate in setting_plan.candidates],
                 "class": names[: identity.n_classes],
             },
         )
 
 
-def _size(text: str) -> int | float | str:
-    return text if text == "all" else int(text) if text.isdigit() else float(text)
+def _train_size(text: str) -> int | float | str:
+    """Parse a `train_size`, which is "all", a number for each class, or a share of each class."""
+    if text == "all":
+        return text
+    return int(text) if text.isdigit() else float(text)

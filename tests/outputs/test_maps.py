@@ -14,7 +14,8 @@ from scipy.spatial.distance import pdist
 from crdask.data.scenes import Scene
 from crdask.files import open_folder
 from crdask.outputs import maps
-from crdask.outputs.maps import colours, legend_entries, map_pieces, thinned
+from crdask.outputs.map_colours import class_colours, colours, pixel_values
+from crdask.outputs.maps import legend_entries, map_pieces, thinned
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -79,12 +80,12 @@ def test_a_tiff_keeps_the_control_points(tmp_path, epsg):
 def test_named_classes_keep_the_values_of_the_training_map():
     scene = Scene(2, 2, class_values=(("water", 10), ("forest", 30)))
     classes = ["7", "forest", "urban", "water"]
-    assert maps.pixel_values(classes, scene).tolist() == [7, 30, 31, 10, 0]
+    assert pixel_values(classes, scene).tolist() == [7, 30, 31, 10, 0]
     assert list(legend_entries(np.array([[1, 3]]), classes, scene)) == ["30  forest", "10  water"]
 
 
 def test_classes_that_are_colours_are_drawn_in_them():
-    assert maps.class_colours(["#0000ff", "#00a000"])[:2].tolist() == [[0, 0, 255], [0, 160, 0]]
+    assert class_colours(["#0000ff", "#00a000"])[:2].tolist() == [[0, 0, 255], [0, 160, 0]]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ from crdask.files import open_folder
 from crdask.inspection.explanation import Explainer, check_explainable, sample_names
 from crdask.inspection.open_set import check_rate, learn_rejection
 from crdask.outputs.maps import is_map, map_pieces
-from crdask.outputs.predictions import EXPLAINING, Names, Predictions
+from crdask.outputs.prediction_writers import SampleNames, add_labels, csv_pieces
+from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.outputs.predictions_folder import PredictionsFolder
 from crdask.parallel.progress import progress_bar, stage
 from crdask.parallel.start import local_engine, start_engine
@@ -76,7 +77,7 @@ def predict_labels(
         group.forget()
         counts = _compute(labeller, samples, model.radius, job)
         _check_not_empty(predictions, samples.source)
-        names = Names(samples.ids, samples.labels, sample_names(model.known))
+        names = SampleNames(samples.ids, samples.labels, sample_names(model.known))
         _finish(predictions, samples, names, out)
         done = {"samples": predictions.n_samples, "computed": counts[True], "reused": counts[False]}
         figures = figures_of(predictions, samples.labels)
@@ -226,12 +227,14 @@ def _shown(
     return page_content(predictions, samples, opened, job, explain)
 
 
-def _finish(predictions: Predictions, samples: FileSamples, names: Names, out: OutputFile) -> None:
+def _finish(
+    predictions: Predictions, samples: FileSamples, names: SampleNames, out: OutputFile
+) -> None:
     scene = samples.schema.scene
     if _is_zarr(out):
-        predictions.add_labels(names)
+        add_labels(predictions, names)
         _group_of(out).record()
     elif scene is not None and is_map(out.name):
         out.write(map_pieces(out.name, scene, predictions.classes, predictions.accepted_classes()))
     else:
-        out.write(predictions.csv_pieces(names))
+        out.write(csv_pieces(predictions, names))
