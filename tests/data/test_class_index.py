@@ -90,3 +90,14 @@ def test_an_added_label_is_never_merged_into_a_class_that_is_typed_differently(t
     with pytest.raises(InputError, match="'oak' and 'OAK' differ only in how they are typed"):
         crdask.update(trees / "model", add=data, out=tmp_path, keep="nothing")
     assert crdask.update(trees / "model", add=data, out=tmp_path, keep="label")["classes"] == 5
+
+
+@pytest.mark.parametrize(("typed", "expected"), [("OAK", "oak"), ("Elm", "Elm")])
+def test_positive_takes_a_class_however_it_is_typed(trees, tmp_path, typed, expected):
+    run = crdask.reduce(trees / "run", positive=typed, out=tmp_path, report=False, quiet=True)
+    assert run.summary["chosen"]["positive"] == expected
+
+
+def test_positive_never_guesses_between_two_classes(trees, tmp_path):
+    with pytest.raises(InputError, match="--positive class 'ELM' could be 'Elm' or 'elm'"):
+        crdask.reduce(trees / "run", positive="ELM", out=tmp_path)
