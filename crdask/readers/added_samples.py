@@ -12,8 +12,8 @@ from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.dataset import read_part
 from crdask.readers.labels import as_classes, check_typing, picked
-from crdask.readers.names import Part, by
-from crdask.readers.options import ReadOptions, Request, sides
+from crdask.readers.names import Part, shape_text
+from crdask.readers.options import ReadOptions, Request, parse_shape
 from crdask.readers.samples import FileSamples
 from crdask.readers.subjects.linking import subjects_of_added
 
@@ -44,8 +44,8 @@ def read_added(
     InputError
         If a new label differs from a class only in how it is typed, unless --keep allows that.
     """
-    if options.image_shape and sides(options.image_shape) != schema.image_shape:
-        kind = f"{by(schema.image_shape)} images" if schema.image_shape else "not images"
+    if options.image_shape and parse_shape(options.image_shape) != schema.image_shape:
+        kind = f"{shape_text(schema.image_shape)} images" if schema.image_shape else "not images"
         raise InputError(f"the model's samples are {kind}; leave out --image-shape")
     has_subjects = options.group != "none"
     if not has_subjects:

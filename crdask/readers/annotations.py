@@ -119,7 +119,7 @@ class LabelFile:
             rows = _positions(samples, len(self.table.lines))
         if rows is None:
             return []
-        return [as_annotation(column).at(rows) for column in self.table.columns]
+        return [as_annotation(column).take(rows) for column in self.table.columns]
 
 
 def _variable_annotations(

@@ -139,7 +139,7 @@ def label_variables(
     if request.label_file:
         label_file = File.at(request.label_file, data_file.limit)
     elif request.labelled and request.options.label_pattern and not request.label:
-        return [Variable.holding(data_file / "IDs", f"{part}_labels", ids[part]) for part in ids]
+        return [Variable.from_array(data_file / "IDs", f"{part}_labels", ids[part]) for part in ids]
     elif (request.labelled or request.classes) and file_format == "idx":
         label_file = idx_label_file(data_file) or data_file
     if label_file.path == data_file.path:
@@ -184,7 +184,7 @@ def labels_in(file: File, request: Request, lengths: set[int], ids: Texts | None
     table = label_table(file, file_format, request)
     for note in table.notes:
         logging.getLogger("crdask").info(note)
-    return [Variable.holding(file, "labels", table_labels(table, request, lengths, ids))]
+    return [Variable.from_array(file, "labels", table_labels(table, request, lengths, ids))]
 
 
 def label_table(file: File, file_format: str, request: Request) -> "Table":
@@ -220,7 +220,8 @@ def _check_ids(ids: Texts, variables: list[Variable], request: Request) -> None:
         listed_ids = as_text(variable.values.ravel())
         if len(set(listed_ids)) == len(ids) and (listed_ids != ids).any():
             raise InputError(
-                f"{variable.place} does not list the samples' IDs in their order; save the IDs and "
+                f"{variable.location} does not list the samples' IDs in their order; "
+                "save the IDs and "
                 "labels as a table, which is joined on them"
             )
 

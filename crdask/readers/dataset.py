@@ -32,7 +32,7 @@ from crdask.readers.in_memory import read_in_memory
 from crdask.readers.labels import as_classes, picked
 from crdask.readers.libsvm import padded, read_libsvm, spanning
 from crdask.readers.names import Part
-from crdask.readers.options import ReadOptions, Request, sides
+from crdask.readers.options import ReadOptions, Request, parse_shape
 from crdask.readers.samples import Dataset, FileSamples, Parts
 from crdask.readers.subjects.detection import find_subjects
 from crdask.readers.subjects.linking import with_found_subjects, with_named_subjects
@@ -96,7 +96,7 @@ def read_dataset(
     schemas = [samples.schema for part, samples in parts.items() if part not in measured]
     training = parts.pop("train")
     if training.schema.first_index is not None:  # a LIBSVM file, which does not state its width
-        shape = sides(options.image_shape)
+        shape = parse_shape(options.image_shape)
         training = padded(training, spanning(schemas, prod(shape)))
     training = with_kind(recording_encoding(as_images(training, options), options))
     for part, samples in parts.items():

@@ -20,7 +20,7 @@ from crdask.readers.arrays.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels, is_one_hot
 from crdask.readers.lazy import SpanReader, example_of, in_whole_samples, is_lazy, with_lengths
-from crdask.readers.names import by
+from crdask.readers.names import shape_text
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement
 from crdask.readers.samples import FileSamples, Parts
@@ -42,7 +42,7 @@ def read_in_memory(source: Any, request: Request) -> Parts:
         features = features.compute() if is_sparse(features._meta) else with_lengths(features)
     file = File(source_name, source_name, request.options.size_limit)
     y = (
-        Variable.holding(file, "y", _as_label_array(targets, source_name))
+        Variable.from_array(file, "y", _as_label_array(targets, source_name))
         if request.labelled
         else None
     )
@@ -50,7 +50,7 @@ def read_in_memory(source: Any, request: Request) -> Parts:
         cube = _as_variable(file, features)
         choice = choose_variables(file, [cube, y] if y else [cube], request)
         return {request.part: _samples_in_memory(choice, request)}
-    labels = as_labels(y.values, y.place) if y else None
+    labels = as_labels(y.values, y.location) if y else None
     if hasattr(features, "columns"):
         from crdask.readers.tables.formats.typed import frame_table
         from crdask.readers.tables.reading import read_table
@@ -73,7 +73,7 @@ def read_in_memory(source: Any, request: Request) -> Parts:
 def _as_variable(file: File, features: Any) -> Variable:
     """Wrap X as a variable. A Dask array is computed in slices, as a large file is read."""
     if not is_lazy(features):
-        return Variable.holding(file, "X", as_numbers(features, file.name))
+        return Variable.from_array(file, "X", as_numbers(features, file.name))
     dtype = as_numbers(example_of(features, "X"), file.name).dtype
     if np.ma.isMaskedArray(features._meta):
         dtype = np.dtype(float)
@@ -216,7 +216,7 @@ def _check_lengths(source_name: str, shape: tuple[int, ...], labels: Texts | Non
         )
     if labels is not None and len(labels) != shape[0]:
         raise InputError(
-            f"{source_name}: X is {by(shape)} but y has {len(labels):,} labels; "
+            f"{source_name}: X is {shape_text(shape)} but y has {len(labels):,} labels; "
             "give one row per label"
         )
 

@@ -10,7 +10,7 @@ from crdask.arrays import Array, Texts
 from crdask.data.spelling import canonical_label, label_text, loose_key
 from crdask.errors import InputError
 from crdask.files.shell import quoted
-from crdask.readers.names import by, listing
+from crdask.readers.names import listing, shape_text
 
 _MISSING_LABELS = ("", "na", "n/a", "nan", "null")
 _TRAILING_ZEROS = re.compile(r"[.,](\d*[1-9]0+|000)$")
@@ -45,7 +45,7 @@ def as_labels(values: Array, source: str, *, gaps: bool = False) -> Texts:
         if not is_one_hot(values):
             check_single_labels(values, source, {len(values)})
             raise InputError(
-                f"{source} is {by(values.shape)}, neither a vector nor one-hot; "
+                f"{source} is {shape_text(values.shape)}, neither a vector nor one-hot; "
                 "give each sample exactly one label"
             )
         values = values.argmax(axis=1)

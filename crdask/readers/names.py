@@ -101,6 +101,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def by(shape: tuple[int, ...]) -> str:
+def shape_text(shape: tuple[int, ...]) -> str:
     """Return `shape` as people write it, such as 112x92."""
     return "x".join(map(str, shape)) or "1"

@@ -9,14 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from crdask.data.schema import Dialect, ImageOrder, Mark, Schema
 from crdask.readers.files import File
-from crdask.readers.names import Part, by
+from crdask.readers.names import Part, shape_text
 
 PATH_FIELDS = ("label_file", "validation_label_file", "test_label_file")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 MARK_NAMES: dict[str, Mark] = {"point": ".", "comma": ","}
 
 
-def sides(shape: str | None) -> tuple[int, ...]:
+def parse_shape(shape: str | None) -> tuple[int, ...]:
     """Return the lengths in a `shape` such as "32x28", or () if the text is not a shape."""
     lengths = re.split(r"\s*[xX×,]\s*", (shape or "").strip())
     if not all(re.fullmatch(r"[1-9]\d*", length) for length in lengths):
@@ -140,10 +140,10 @@ class ReadOptions(BaseModel):
         """Normalize a size to HEIGHTxWIDTH. A single number means a square."""
         if value is None:
             return None
-        lengths = sides(value)
+        lengths = parse_shape(value)
         if len(lengths) not in (1, 2):
             raise ValueError(f"{value!r} is not a size; write HEIGHTxWIDTH, such as 32x28")
-        return by((lengths[0], lengths[-1]))
+        return shape_text((lengths[0], lengths[-1]))
 
     @field_validator("image_shape")
     @classmethod
@@ -151,12 +151,12 @@ class ReadOptions(BaseModel):
         """Normalize the shape of an image. A single channel is left out."""
         if value is None:
             return None
-        lengths = sides(value)
+        lengths = parse_shape(value)
         if len(lengths) not in (2, 3):
             raise ValueError(f"{value!r} is not a shape; write it as 28x28 or 32x32x3")
         if fields.data.get("resize"):
             raise ValueError("flat rows are not resized; drop --resize, or save a stack of images")
-        return by(lengths[:2] if lengths[2:] == (1,) else lengths)
+        return shape_text(lengths[:2] if lengths[2:] == (1,) else lengths)
 
     @field_validator("group_pattern", "label_pattern")
     @classmethod
@@ -199,22 +199,22 @@ class Request:
     @property
     def label(self) -> str | None:
         """The column or variable of this part's labels, if a flag names one."""
-        return self.own("label") or self.options.label
+        return self.part_option("label") or self.options.label
 
     @property
     def features(self) -> str | None:
         """The variable or column of this part's samples, if a flag names one."""
-        return self.own("features") or self.options.features
+        return self.part_option("features") or self.options.features
 
     @property
     def label_file(self) -> str | None:
         """The path of this part's label file, or None if it has none or needs no labels."""
-        return self.own("label_file") if self.labelled else None
+        return self.part_option("label_file") if self.labelled else None
 
     @property
     def image_size(self) -> tuple[int, ...] | None:
         """The height and width that --resize gives, or None."""
-        return sides(self.options.resize) or None
+        return parse_shape(self.options.resize) or None
 
     @property
     def dialect(self) -> Dialect:
@@ -223,7 +223,7 @@ class Request:
 
     def is_label_file(self, file: File) -> bool:
         """Return whether `file` is this part's label file."""
-        return file.name == self.own("label_file")
+        return file.name == self.part_option("label_file")
 
     def for_table(self, file: File) -> "Request":
         """Return this request with the flags and the recorded dialect that bear on `file`.
@@ -258,7 +258,7 @@ class Request:
         """Return this request with `changes` made to its options, without validating them."""
         return replace(self, options=self.options.model_copy(update=changes))
 
-    def own(self, option: str) -> str | None:
+    def part_option(self, option: str) -> str | None:
         """Return the value of this part's own flag for `option`.
 
         For the test part and "label", that is the value of --test-label.

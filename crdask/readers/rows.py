@@ -272,7 +272,7 @@ def subset(samples: FileSamples, indices: Ints, limit: int | None) -> FileSample
     origin = samples.origin or Origin(np.arange(samples.values.shape[0]), samples.values.shape[0])
     return replace(
         samples.describing(indices, _gather(samples.values, indices, samples.source, limit)),
-        annotations=tuple(annotation.at(indices) for annotation in samples.annotations),
+        annotations=tuple(annotation.take(indices) for annotation in samples.annotations),
         origin=Origin(origin.rows[indices], origin.n_rows),
         streamed=False,
     )

@@ -55,7 +55,7 @@ class Annotation:
     source: str | None = None
     is_settled: bool = False
 
-    def at(self, rows: Ints) -> "Annotation":
+    def take(self, rows: Ints) -> "Annotation":
         """Return the annotation of the samples at the indices `rows`."""
         return replace(self, values=self.values[rows])
 

@@ -12,14 +12,14 @@ from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.readers.arrays.label_search import with_true_labels
 from crdask.readers.arrays.maps import by_trained_names
-from crdask.readers.arrays.pixels import Lines, true_labels
+from crdask.readers.arrays.pixels import CubeLines, true_labels
 from crdask.readers.arrays.variable_choice import VariableChoice
 from crdask.readers.arrays.variables import Axis, Variable, inventory
 from crdask.readers.contents import labels_in
 from crdask.readers.dataset import read_unlabelled
 from crdask.readers.files import File
 from crdask.readers.labels import extract, folders_and_names
-from crdask.readers.names import by
+from crdask.readers.names import shape_text
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement
 from crdask.readers.samples import FileSamples
@@ -92,7 +92,7 @@ def _separate_labels(source: Any, samples: FileSamples, request: Request) -> Tex
     """Return the labels in a label file, in the IDs, or in the y of a pair (X, y), or None."""
     limit = request.options.size_limit
     pattern = request.options.label_pattern
-    if path := request.own("label_file"):
+    if path := request.part_option("label_file"):
         file = File.at(path, limit)
         variables = labels_in(file, request, set(_label_shape(samples)), samples.ids)
         labels = _labels_among(file, variables, samples, request)
@@ -102,7 +102,7 @@ def _separate_labels(source: Any, samples: FileSamples, request: Request) -> Tex
         file = File("the data", "the data", limit)
         y = np.where(pd.isna(y), "", y) if y.dtype == object else y
         named = request.with_options(label="y")
-        return _labels_among(file, [Variable.holding(file, "y", y)], samples, named)
+        return _labels_among(file, [Variable.from_array(file, "y", y)], samples, named)
     if not pattern:
         return None
     names = samples.ids if samples.labels is None else samples.labels
@@ -128,15 +128,19 @@ def _labels_among(
     """Return the labels among `variables`: a map for a scene, or else one for each sample."""
     grid = _label_shape(samples)
     shape = (*grid, 0)
-    features = Variable.holding(
+    features = Variable.from_array(
         File(samples.source, samples.source), "the samples", np.empty(shape)
     )
     arrangement = Arrangement(shape, tuple(range(len(shape))), len(grid))
-    axes = (*samples.cube.axes, Axis()) if isinstance(samples.cube, Lines) else ()
+    axes = (*samples.cube.axes, Axis()) if isinstance(samples.cube, CubeLines) else ()
     reading = VariableChoice(replace(features, scene=samples.schema.scene, axes=axes), arrangement)
     labels = true_labels(with_true_labels(reading, variables, request), request)
     if labels is None:
-        wanted = f"a {by(grid)} map" if grid[1:] else f"a label for each of the {grid[0]:,} samples"
+        wanted = (
+            f"a {shape_text(grid)} map"
+            if grid[1:]
+            else f"a label for each of the {grid[0]:,} samples"
+        )
         raise InputError(f"{file} holds {inventory(variables)}; give {wanted}")
     return labels
 

@@ -18,7 +18,7 @@ from crdask.model.model import Model
 from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.pipeline.predict.accuracy import outcomes
 from crdask.pipeline.predict.selection import OpenedModel
-from crdask.readers.options import sides
+from crdask.readers.options import parse_shape
 from crdask.readers.samples import FileSamples
 
 MAX_CASES = 60
@@ -177,7 +177,7 @@ def page_content(
         model=opened.source.metadata.description,
         n_samples=predictions.n_samples,
         schema=schema,
-        requested_shape=sides(job.image_shape),
+        requested_shape=parse_shape(job.image_shape),
         reference=training.values(evenly_spaced(len(training.names), n_reference_rows)),
         categories=tuple(categories),
     )

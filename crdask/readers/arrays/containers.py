@@ -120,10 +120,10 @@ def _has_part(
     file: File, variables: list[Variable], request: Request, training: VariableChoice
 ) -> bool:
     """Return whether the training file also holds the requested part, with its labels."""
-    if name := request.own("features"):
+    if name := request.part_option("features"):
         return variable_named(name, variables) is not None
     in_part = _unused_in_part(variables, request.part, training)
-    label = request.own("label")
+    label = request.part_option("label")
     has_labels = bool(request.label_file or (label and variable_named(label, variables)))
     if training.is_cube and training.features.part is None:
         return has_labels or bool(in_part)
@@ -153,7 +153,7 @@ def chosen_samples(
     features = choice.features
     arrangement = replace(choice.arrangement, size=request.image_size)
     if not arrangement.n_sample_axes:
-        features = Variable.holding(features.file, features.name, features.values)
+        features = Variable.from_array(features.file, features.name, features.values)
     others = [variable for variable in variables if variable is not choice.labels]
     rows = _as_rows(features, arrangement)
     samples = FileSamples(
@@ -175,7 +175,7 @@ def chosen_samples(
     if choice.is_cube:
         return scene_samples(samples, choice, request)
     y = choice.labels
-    return replace(samples, labels=as_labels(choice.label_values(), y.place) if y else None)
+    return replace(samples, labels=as_labels(choice.label_values(), y.location) if y else None)
 
 
 def _has_bands(choice: VariableChoice, request: Request) -> bool:
@@ -193,7 +193,7 @@ def _as_rows(features: Variable, arrangement: Arrangement) -> Rows:
     dtype = arrangement.dtype(features.dtype)
     if features.sparse:
         matrix = features.load() if arrangement.axes[0] == 0 else features.load().T
-        return SparseRows.of(matrix, features.place, file.limit)
+        return SparseRows.of(matrix, features.location, file.limit)
     if features.read_block:
         file.check_size(8 * prod(arrangement.stored_sample), f"one sample of {features}")
         return StreamedRows(features.read_block, arrangement, dtype)
@@ -294,7 +294,7 @@ def _mask_at_pixels(mask: Variable, pixels: FileSamples, choice: VariableChoice)
     if not _has_entry_for_each(choice, mask):
         raise InputError(f"{mask.file}: {mask} is not a mask of the map; make it one, or remove it")
     values = _entries(choice, mask).reshape(pixels.cube.shape[:2])
-    return Variable.holding(mask.file, mask.name, values[tuple(pixels.positions.T)])
+    return Variable.from_array(mask.file, mask.name, values[tuple(pixels.positions.T)])
 
 
 def _is_mask(variable: Variable, n_rows: int) -> bool:

@@ -90,7 +90,7 @@ def label_vector(file: File, variables: list[Variable], n_samples: int, request:
     -------
     ndarray of shape (n_samples,) :: The label of each sample.
     """
-    samples = Variable.holding(file, "the samples", np.empty((n_samples, 0)))
+    samples = Variable.from_array(file, "the samples", np.empty((n_samples, 0)))
     rows_request = request.with_options(orientation="rows")
     labels = candidate_variables("label", variables, request) if variables else []
     choices = _labelled_choices([samples], labels, rows_request)
@@ -124,7 +124,7 @@ def with_true_labels(
     """
     features = choice.features
     others = [variable for variable in variables if variable is not features]
-    is_named = request.label or request.own("label_file")
+    is_named = request.label or request.part_option("label_file")
     if is_named:
         labels = candidate_variables("label", others, request) if others else []
     else:
@@ -252,4 +252,4 @@ def _check_not_multi_label(labels: list[Variable], features: list[Variable]) -> 
         others = [samples for samples in features if samples is not variable]
         lengths = {samples.shape[axis] for samples in others for axis in (0, -1)}
         if is_meant and variable.numeric and len(variable.shape) == 2:
-            check_single_labels(variable.values, variable.place, lengths)
+            check_single_labels(variable.values, variable.location, lengths)

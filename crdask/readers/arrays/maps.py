@@ -297,7 +297,8 @@ def _ambiguous_value_error(
     others = [text or "none" for text in as_text(marks[marks != value])] or ["none"]
     flags = " ".join(f"--unlabelled {text}" for text in others)
     return InputError(
-        f"{truth.place} holds {' and '.join(f'{mark:g}' for mark in marks)}, and {value}{remark} "
+        f"{truth.location} holds {' and '.join(f'{mark:g}' for mark in marks)}, "
+        f"and {value}{remark} "
         f"may be a class or mark unlabelled pixels; give {flags} if it is a class, and add "
         f"--unlabelled {value} if it is not"
     )

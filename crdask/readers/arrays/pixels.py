@@ -18,7 +18,7 @@ from crdask.readers.samples import FileSamples, Rows
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
+class CubeLines:
     """A scene's cube, read by slices of lines from the rows of its pixels.
 
     Attributes
@@ -69,7 +69,7 @@ def scene_samples(pixels: FileSamples, choice: VariableChoice, request: Request)
         (name, int(value)) for value, name in trained_names(request.schema).items()
     )
     scene = replace(grid.scene, class_values=class_values)
-    cube = Lines(pixels.values, (height, width, pixels.schema.n_features), grid.axes)
+    cube = CubeLines(pixels.values, (height, width, pixels.schema.n_features), grid.axes)
     pixels = replace(pixels, schema=replace(pixels.schema, scene=scene), cube=cube)
     truth = choice.labels
     if truth is None:
@@ -84,7 +84,7 @@ def scene_samples(pixels: FileSamples, choice: VariableChoice, request: Request)
         pixels = subset(pixels, np.flatnonzero(~is_empty), truth.file.limit)
         labelled = labelled[~is_empty]
     if not len(labelled):
-        raise InputError(f"{truth.place} labels no pixel that has data; 0 means unlabelled")
+        raise InputError(f"{truth.location} labels no pixel that has data; 0 means unlabelled")
     positions = np.column_stack(np.divmod(labelled, width))
     labels = class_map.labels(labelled)
     schema = replace(
@@ -106,4 +106,4 @@ def true_labels(choice: VariableChoice, request: Request) -> Texts | None:
         return None
     if choice.is_cube:
         return ClassMap.read(truth, choice.grid, request).labels(slice(None))
-    return as_labels(choice.label_values(), truth.place, gaps=True)
+    return as_labels(choice.label_values(), truth.location, gaps=True)

@@ -91,7 +91,7 @@ def _sample_candidates(in_file: list[Variable], request: Request) -> list[Variab
 
 
 def _as_one_sample(vector: Variable) -> Variable:
-    sample = Variable.holding(vector.file, vector.name, vector.values[np.newaxis])
+    sample = Variable.from_array(vector.file, vector.name, vector.values[np.newaxis])
     return replace(sample, axes=(Axis(), vector.axis(0)))
 
 

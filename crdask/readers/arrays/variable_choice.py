@@ -103,11 +103,11 @@ def candidate_variables(option: str, variables: list[Variable], request: Request
     if name is None:
         return in_part + shared or variables
     # A flag of this part's own, such as --test-label, may name a variable of any part.
-    scopes = [variables, in_part] if request.own(option) else [in_part, variables]
+    scopes = [variables, in_part] if request.part_option(option) else [in_part, variables]
     for scope in scopes:
         if match := variable_named(name, scope):
             return [match]
-    if len(variables) == 1 and (request.label_file or not request.own(option)):
+    if len(variables) == 1 and (request.label_file or not request.part_option(option)):
         return variables
     raise InputError(
         f"{variables[0].file} has no variable {name!r}: it holds {inventory(variables)}; "

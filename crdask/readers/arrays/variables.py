@@ -14,7 +14,7 @@ from crdask.errors import InputError
 from crdask.readers.arrays.packing import Packing
 from crdask.readers.files import File
 from crdask.readers.labels import is_vector
-from crdask.readers.names import Part, by, listing, split_part
+from crdask.readers.names import Part, listing, shape_text, split_part
 from crdask.readers.rows import BlockReader
 
 
@@ -170,7 +170,7 @@ class Variable:
         dtype = packing(np.empty((0, *shape[1:]), dtype)).dtype
 
         def load() -> Array:
-            file.check_size(prod(shape) * dtype.itemsize, f"{name} ({by(shape)})")
+            file.check_size(prod(shape) * dtype.itemsize, f"{name} ({shape_text(shape)})")
             return read(0, slice(0, shape[0] if shape else 0))
 
         read_block = None if file.packing else read
@@ -178,7 +178,7 @@ class Variable:
         return cls(file, name, shape, dtype, load, read_block, **fields)
 
     @classmethod
-    def holding(cls, file: File, name: str, values: Any, remark: str = "") -> "Variable":
+    def from_array(cls, file: File, name: str, values: Any, remark: str = "") -> "Variable":
         """Return a variable for an array that is already in memory.
 
         Parameters
@@ -199,10 +199,10 @@ class Variable:
         return cls(file, name, values.shape, values.dtype, lambda: values, None, sparse, remark)
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.remark or by(self.shape)})"
+        return f"{self.name} ({self.remark or shape_text(self.shape)})"
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         """Its file and its name, as messages give them."""
         return f"{self.file}: {self.name}"
 
@@ -317,7 +317,7 @@ def compressed_sparse(
     array_type = csc_array if "csc" in encoding else csr_array
     matrix = array_type(tuple(vectors), tuple(map(int, shape)))
     matrix.check_format()
-    return Variable.holding(file, name, matrix)
+    return Variable.from_array(file, name, matrix)
 
 
 def matlab_object(file: File, name: str, kind: str) -> Variable:
@@ -338,7 +338,7 @@ def matlab_object(file: File, name: str, kind: str) -> Variable:
         An empty variable, whose remark tells the user how to save the object instead.
     """
     remark = f"a MATLAB {kind}, which only MATLAB reads; save it with cellstr or double"
-    return Variable.holding(file, name, np.empty(0), remark)
+    return Variable.from_array(file, name, np.empty(0), remark)
 
 
 def matlab_cells(file: File, name: str, cells: list[Array]) -> Variable:
@@ -357,11 +357,11 @@ def matlab_cells(file: File, name: str, cells: list[Array]) -> Variable:
         The cells stacked along a first axis, or an empty placeholder if they are unlike.
     """
     if cells and all(cell.dtype.kind == "U" and cell.size <= 1 for cell in cells):
-        return Variable.holding(file, name, np.array(["".join(cell.ravel()) for cell in cells]))
+        return Variable.from_array(file, name, np.array(["".join(cell.ravel()) for cell in cells]))
     shapes = {cell.squeeze().shape for cell in cells}
     if len(shapes) != 1 or any(cell.dtype.kind not in "biuf" for cell in cells):
         remark = "cells or structures of unlike contents; join them into one array with cat"
-        return Variable.holding(file, name, np.empty(0), remark)
+        return Variable.from_array(file, name, np.empty(0), remark)
     values = np.array([cell.squeeze() for cell in cells])
-    remark = f"{len(cells):,} cells of {by(values.shape[1:])}, taken as a sample each"
-    return Variable.holding(file, name, values, remark if values.ndim > 2 else "")
+    remark = f"{len(cells):,} cells of {shape_text(values.shape[1:])}, taken as a sample each"
+    return Variable.from_array(file, name, values, remark if values.ndim > 2 else "")

@@ -10,8 +10,8 @@ import numpy as np
 
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.readers.names import by
-from crdask.readers.options import ReadOptions, sides
+from crdask.readers.names import shape_text
+from crdask.readers.options import ReadOptions, parse_shape
 from crdask.readers.rows import take_columns
 from crdask.readers.samples import FileSamples
 
@@ -19,7 +19,7 @@ from crdask.readers.samples import FileSamples
 def as_images(training: FileSamples, options: ReadOptions) -> FileSamples:
     """Return the `training` samples as images of the shape and order that `options` give."""
     schema = training.schema
-    if shape := sides(options.image_shape):
+    if shape := parse_shape(options.image_shape):
         _check_shape(training, shape)
         schema = replace(schema, image_shape=shape)
     schema = replace(schema, image_order=options.image_order or "rows")
@@ -62,5 +62,5 @@ def _check_shape(samples: FileSamples, shape: tuple[int, ...]) -> None:
     schema = samples.schema
     is_flat = not schema.scene and all(spec.kind != "text" for spec in schema.columns)
     if not is_flat or prod(shape) != schema.n_features or schema.image_shape not in (None, shape):
-        n_pixels = by(schema.image_shape or (schema.n_features,)) if is_flat else "no"
+        n_pixels = shape_text(schema.image_shape or (schema.n_features,)) if is_flat else "no"
         raise InputError(f"{samples.source}: a row has {n_pixels} pixels; correct --image-shape")

@@ -15,7 +15,7 @@ from crdask.readers.files import File, check_size
 from crdask.readers.images import pillow
 from crdask.readers.images.pillow import HUGE_PIXELS
 from crdask.readers.images.tiffs import Tiff, alpha_holds_data
-from crdask.readers.names import by
+from crdask.readers.names import shape_text
 from crdask.readers.options import Request
 from crdask.readers.rows import resized
 from crdask.readers.samples import FileSamples
@@ -54,7 +54,7 @@ def stacked(source: str, pictures: Sequence[Picture], request: Request) -> FileS
         or trained_shape[:2]
         or stored_size(list(map(_upright_size, pictures, tiffs)))
     )
-    what = f"{source}: a stack of {len(pictures):,} {by(size)} images"
+    what = f"{source}: a stack of {len(pictures):,} {shape_text(size)} images"
 
     images, dtypes, band_shapes = [], [], []
     n_scaled = 0
@@ -87,7 +87,8 @@ def stacked(source: str, pictures: Sequence[Picture], request: Request) -> FileS
     notes = []
     if n_scaled:
         notes.append(
-            f"{source}: scaled {n_scaled:,} of {len(images):,} images to {by(size)}, trimming the "
+            f"{source}: scaled {n_scaled:,} of {len(images):,} images to {shape_text(size)}, "
+            "trimming the "
             "edges of those in other proportions; --resize chooses a size, and stretches them "
             "to it."
         )

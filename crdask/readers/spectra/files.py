@@ -111,6 +111,7 @@ class SpectrumText:
                 raise doubtful_point(f"{self.file}, line {self.lines[row]}", cells[row].as_py())
 
     def _numbers(self, cells: Any, mark: Mark | None) -> Floats:
+        """Parse one column with the decimal `mark`, and refuse a cell that is text or infinite."""
         parsed = read_numbers(cells, mark)
         unreadable = parsed.unreadable if parsed else (0,)
         if parsed is None or unreadable:

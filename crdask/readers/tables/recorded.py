@@ -19,7 +19,7 @@ Match = list[tuple[ColumnSpec, Column]]
 def column_flags(request: Request) -> list[tuple[ColumnRole, str, str]]:
     """Return the role, the flag and the value of each flag in `request` that names a column."""
     options = request.options
-    label_flag = request.flag("label") if request.own("label") else "--label"
+    label_flag = request.flag("label") if request.part_option("label") else "--label"
     flags: list[tuple[ColumnRole, str, str | None]] = [
         *(("ignored", "--ignore", name) for name in options.ignore),
         ("id", "--id", options.id),

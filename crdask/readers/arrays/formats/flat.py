@@ -15,7 +15,7 @@ from crdask.errors import InputError
 from crdask.readers.arrays.axes import with_axes
 from crdask.readers.arrays.variables import Variable, check_unchanged
 from crdask.readers.files import File
-from crdask.readers.names import by
+from crdask.readers.names import shape_text
 
 _PICKLED = "pickled objects, which could run code and are never opened"
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -58,12 +58,14 @@ def npz_variables(file: File) -> list[Variable]:
         headers = {m.filename.removesuffix(".npy"): _Header.read(archive.open(m)) for m in members}
     variables = []
     for name, header in headers.items():
-        file.check_size(prod(header.shape) * header.dtype.itemsize, f"{name} ({by(header.shape)})")
+        file.check_size(
+            prod(header.shape) * header.dtype.itemsize, f"{name} ({shape_text(header.shape)})"
+        )
         load = partial(_load, file, header, name)
         remark = _PICKLED if header.dtype.hasobject else ""
         variables.append(Variable(file, name, header.shape, header.dtype, load, remark=remark))
     if {"format", "shape", "data"} <= headers.keys():  # as scipy.sparse.save_npz writes
-        return [Variable.holding(file, "X", _load_sparse(file))]
+        return [Variable.from_array(file, "X", _load_sparse(file))]
     return with_axes(variables)
 
 
@@ -116,9 +118,11 @@ def idx_variables(file: File) -> list[Variable]:
     with file.reading("an IDX file"):
         head = file.head()
         shape = tuple(np.frombuffer(head, ">u4", count=head[3], offset=4).tolist())
-        file.check_size(prod(shape), f"its header ({by(shape)})")
+        file.check_size(prod(shape), f"its header ({shape_text(shape)})")
         values = np.frombuffer(file.read(), _IDX_TYPES[head[2]], offset=4 + 4 * head[3])
-        return [Variable.holding(file, "images" if shape[1:] else "labels", values.reshape(shape))]
+        return [
+            Variable.from_array(file, "images" if shape[1:] else "labels", values.reshape(shape))
+        ]
 
 
 def idx_label_file(images: File) -> File | None:
@@ -139,4 +143,4 @@ def market_variables(file: File) -> list[Variable]:
     with file.reading("a Matrix Market file"):
         text = file.read()
         file.check_size(16 * mminfo(io.BytesIO(text))[2])
-        return [Variable.holding(file, "matrix", mmread(io.BytesIO(text), spmatrix=False))]
+        return [Variable.from_array(file, "matrix", mmread(io.BytesIO(text), spmatrix=False))]

@@ -100,7 +100,7 @@ def _dataset_variable(file: File, name: str, node: Any) -> Variable:
     """Return the variable for a dataset. MATLAB's cells and text are loaded at once."""
     matlab_class = _text_attribute(node, "MATLAB_class")
     if node.shape is None or node.attrs.get("MATLAB_empty"):
-        return Variable.holding(file, name, np.empty((0, 0)))
+        return Variable.from_array(file, name, np.empty((0, 0)))
     # A structure array's field has no class of its own.
     if matlab_class == "cell" or (
         h5py.check_ref_dtype(node.dtype) and "MATLAB_class" in node.parent.attrs
@@ -109,7 +109,7 @@ def _dataset_variable(file: File, name: str, node: Any) -> Variable:
         file.check_size(sum(getattr(cell, "nbytes", 0) for cell in cells), name)
         return matlab_cells(file, name, [_matlab_value(file, cell) for cell in cells])
     if matlab_class == "char":
-        return Variable.holding(file, name, _matlab_value(file, node))
+        return Variable.from_array(file, name, _matlab_value(file, node))
     if matlab_class and not matlab_class.startswith(_MATLAB_NUMBERS):
         return matlab_object(file, name, matlab_class)
     if node.chunks:

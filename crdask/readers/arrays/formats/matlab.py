@@ -74,7 +74,7 @@ def _variables(file: File, name: str, value: Any) -> Iterator[Variable]:
     if issparse(value):
         if value.format == "csc":
             value.check_format()
-        yield Variable.holding(file, name, value)
+        yield Variable.from_array(file, name, value)
     elif type(value) is not np.ndarray:
         is_named = isinstance(value, matlab.MatlabOpaque) and "s0" in (value.dtype.names or ())
         yield matlab_object(file, value["s0"].item().decode() if is_named else name, "object")
@@ -85,4 +85,4 @@ def _variables(file: File, name: str, value: Any) -> Iterator[Variable]:
     elif value.dtype.hasobject:
         yield matlab_cells(file, name, [np.asarray(cell) for cell in value.ravel("F")])
     else:
-        yield Variable.holding(file, name, value)
+        yield Variable.from_array(file, name, value)

@@ -113,6 +113,8 @@ def _raster_variable(
 
 @contextmanager
 def _opened(file: File, driver: str) -> Iterator[Any]:
+    """Open a raster with rasterio, in the format that GDAL calls `driver` and in no other."""
+
     def opener(path: str, mode: str = "rb") -> Any:
         sibling = file.parent / path.rpartition("/")[2]
         if not sibling.is_file():
