@@ -18,9 +18,9 @@ from natsort import natsorted
 import crdask
 from crdask.config.job_file import load_job
 from crdask.jobs.command_line import launch
-from crdask.jobs.display import aligned, percent
+from crdask.jobs.display import aligned
 from crdask.outputs.run_folder import Run, rows_of
-from crdask.outputs.wording import setting_in_words
+from crdask.outputs.wording import percent, setting_in_words
 
 JOBS = {path.stem: path for path in natsorted(Path(__file__).parent.glob("*.toml"))}
 
