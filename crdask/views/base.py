@@ -14,17 +14,17 @@ from crdask.methods.spelling import Spec, validated
 
 
 @dataclass(frozen=True, eq=False)
-class InSteps:
-    """A transform that describes `step` rows at a time, and so bounds its working memory."""
+class BatchedTransform:
+    """A transform that describes `batch_size` rows at a time, and so bounds its working memory."""
 
-    describe: Callable[[Array], Array]
+    function: Callable[[Array], Array]
     n_features: int
-    step: int
+    batch_size: int
 
     def __call__(self, batch: SampleSet) -> Array:
         features = np.empty((len(batch.values), self.n_features), dtype=np.float32)
-        for part in batches(len(features), self.step):
-            features[part] = self.describe(batch.values[part]).reshape(-1, self.n_features)
+        for part in batches(len(features), self.batch_size):
+            features[part] = self.function(batch.values[part]).reshape(-1, self.n_features)
         return features
 
 

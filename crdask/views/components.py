@@ -9,7 +9,7 @@ from crdask.arrays import Array, Floats, safe_divide
 from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.methods.linalg.axes import RESOLVED, descending_eigh
-from crdask.views.base import InSteps, View
+from crdask.views.base import BatchedTransform, View
 
 SAMPLED_IMAGES = 4096
 SPARE_AXES = 64
@@ -21,7 +21,7 @@ STEP = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Projection:
+class ComponentTransform:
     """A missing value takes the `centre`."""
 
     transform: Transform
@@ -68,11 +68,11 @@ class Components(View):
             spreads = rows.std(axis=0)
             gains = safe_divide(1, spreads + FLOOR * spreads.mean())
         rows *= gains
-        axes = leading_axes(rows, width, random) * gains[:, None]
-        return InSteps(Projection(transform, centre, axes), width, STEP)
+        axes = randomized_axes(rows, width, random) * gains[:, None]
+        return BatchedTransform(ComponentTransform(transform, centre, axes), width, STEP)
 
 
-def leading_axes(rows: Floats, count: int, random: np.random.RandomState) -> Floats:
+def randomized_axes(rows: Floats, count: int, random: np.random.RandomState) -> Floats:
     """(n_features, count), by subspace iteration. Any past the rows' rank are zero."""
     basis = random.standard_normal((rows.shape[1], count + SPARE_AXES))
     for _ in range(ROUNDS):

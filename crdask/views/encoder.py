@@ -23,12 +23,12 @@ from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.methods.spelling import Spec, validated
-from crdask.views.base import InSteps
-from crdask.views.images import Frame, ImageView
-from crdask.views.weights import digest, located, processor_digest
+from crdask.views.base import BatchedTransform
+from crdask.views.images import ImageFrame, ImageView
+from crdask.views.weights import find_model_folder, processor_digest, weights_digest
 
 if TYPE_CHECKING:
-    from crdask.views.network import Describer, Network
+    from crdask.views.network import Network
 
 BATCH_IMAGES = 16
 BATCH_CELLS = 2**22
@@ -57,10 +57,10 @@ class Encoder(ImageView):
         _check_installed()
         folder = Path(asked.model).expanduser()
         model = str(folder.resolve()) if folder.is_dir() else asked.model
-        with _running(model):
-            files = located(model)
-            weights, processor = asked.weights or digest(files), processor_digest(files)
-        side = asked.side or min(_describer(model, weights, processor).preparation.size)
+        with _as_input_error(model):
+            files = find_model_folder(model)
+            weights, processor = asked.weights or weights_digest(files), processor_digest(files)
+        side = asked.side or min(_extractor(model, weights, processor).preparation.size)
         view: Encoder
         if _revisions_agree(model, weights, processor, side):
             view = Encoder.model_construct(model=model, side=side, weights=weights)
@@ -82,18 +82,20 @@ class Encoder(ImageView):
         return super().unsupported_reason(schema)
 
     def n_features(self, schema: Schema) -> int:
-        return _width(*self._files, self._side)
+        return _n_features(*self._files, self._side)
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
-        size = _describer(*self._files).size_for(self._side)
-        frame = replace(Frame.within(schema, self._side), size=size)
+        size = _extractor(*self._files).size_for(self._side)
+        frame = replace(ImageFrame.within(schema, self._side), size=size)
         step = min(BATCH_IMAGES, BATCH_CELLS // max(schema.n_features, 3 * prod(size)))
-        return InSteps(Encoding(frame, *self._files), self.n_features(schema), step)
+        return BatchedTransform(
+            EncoderTransform(frame, *self._files), self.n_features(schema), step
+        )
 
     def _checked(self) -> "Encoder":
         """Return this view, once its network has been loaded on the chosen device and has run."""
-        _describer(*self._files)
-        _width(*self._files, self._side)
+        _extractor(*self._files)
+        _n_features(*self._files, self._side)
         return self
 
     @property
@@ -125,16 +127,16 @@ class ProcessorEncoder(Encoder):
 
 
 @dataclass(frozen=True)
-class Encoding:
+class EncoderTransform:
     """It names its network and does not hold it, so it is small to send."""
 
-    frame: Frame
+    frame: ImageFrame
     model: str
     weights: str
     processor: str | None = None
 
     def __call__(self, rows: Array) -> Floats:
-        return _describer(self.model, self.weights, self.processor)(self.frame(rows))
+        return _extractor(self.model, self.weights, self.processor)(self.frame(rows))
 
 
 def _check_installed() -> None:
@@ -145,32 +147,32 @@ def _check_installed() -> None:
         )
 
 
-def _describer(model: str, weights: str, processor: str | None) -> "Describer":
+def _extractor(model: str, weights: str, processor: str | None) -> "Describer":
     """Return the steps from images to features on the chosen device, loaded once in a process."""
     with _loading:
         _check_installed()
         from crdask.views.torch_state import usable_device
 
-        return _loaded_describer(model, weights, processor, usable_device())
+        return _loaded_extractor(model, weights, processor, usable_device())
 
 
 @cache
-def _loaded_describer(model: str, weights: str, processor: str | None, device: str) -> "Describer":
-    from crdask.views.network import Describer
+def _loaded_extractor(model: str, weights: str, processor: str | None, device: str) -> "Describer":
+    from crdask.views.network import FeatureExtractor
 
-    with _running(model):
+    with _as_input_error(model):
         network = _loaded_network(model, weights, device)
         if processor is None:
-            return Describer.of_revision_1(network)
+            return FeatureExtractor.of_revision_1(network)
         found = processor_digest(network.folder)
         _check_unchanged(model, network.folder, "processor settings", found, processor)
-        return Describer.as_trained(network)
+        return FeatureExtractor.as_trained(network)
 
 
 @cache
 def _loaded_network(model: str, weights: str, device: str) -> "Network":
-    folder = located(model)
-    _check_unchanged(model, folder, "weights", digest(folder), weights)
+    folder = find_model_folder(model)
+    _check_unchanged(model, folder, "weights", weights_digest(folder), weights)
     from crdask.views.network import Network
 
     return Network(folder, device)
@@ -186,22 +188,22 @@ def _check_unchanged(model: str, folder: Path, what: str, found: str, recorded: 
 
 @cache
 def _revisions_agree(model: str, weights: str, processor: str, side: int) -> bool:
-    with _running(model):
-        return _describer(model, weights, processor).agrees_with_revision_1(side)
+    with _as_input_error(model):
+        return _extractor(model, weights, processor).agrees_with_revision_1(side)
 
 
 @cache
-def _width(model: str, weights: str, processor: str | None, side: int) -> int:
+def _n_features(model: str, weights: str, processor: str | None, side: int) -> int:
     """Return the number of features, found by a trial that also shows whether the model runs."""
-    with _running(model):
-        first, second = _describer(model, weights, processor).try_twice(side)
+    with _as_input_error(model):
+        first, second = _extractor(model, weights, processor).try_twice(side)
     if not np.allclose(first, second, atol=1e-3 * np.abs(first).max()):
         raise InputError(f"the encoder {model} gives one image different features each time")
     return len(first)
 
 
 @contextmanager
-def _running(model: str) -> Iterator[None]:
+def _as_input_error(model: str) -> Iterator[None]:
     """Name the model in whatever torch or transformers raises."""
     try:
         yield

@@ -11,13 +11,13 @@ from pydantic import Field, PositiveInt
 from crdask.arrays import Array, Floats, safe_divide
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import InSteps
-from crdask.views.images import BATCH_CELLS, Frame, Reducible
+from crdask.views.base import BatchedTransform
+from crdask.views.images import BATCH_CELLS, ImageFrame, ReducibleView
 
 FLOOR = 0.5  # of the image's mean gradient; it keeps a flat cell's noise from being magnified
 
 
-class HOG(Reducible):
+class HOG(ReducibleView):
     """Histograms of the directions of edges, in a grid of cells."""
 
     name: ClassVar[str] = "hog"
@@ -28,25 +28,27 @@ class HOG(Reducible):
     bins: int = Field(12, ge=2, le=72)
 
     def n_features(self, schema: Schema) -> int:
-        down, across = Frame.within(schema, self.side).cells(self.grid)
+        down, across = ImageFrame.within(schema, self.side).cells(self.grid)
         return len(down) * len(across) * self.bins
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
-        frame = Frame.within(schema, self.side)
+        frame = ImageFrame.within(schema, self.side)
         step = BATCH_CELLS // max(schema.n_features, prod(frame.size) * self.bins)
-        return InSteps(Histograms(frame, self.grid, self.bins), self.n_features(schema), step)
+        return BatchedTransform(
+            HOGTransform(frame, self.grid, self.bins), self.n_features(schema), step
+        )
 
 
 @dataclass(frozen=True)
-class Histograms:
-    frame: Frame
+class HOGTransform:
+    frame: ImageFrame
     grid: int
     bins: int
 
     def __call__(self, rows: Array) -> Floats:
         """(n_images, cells down, cells across, bins), each cell against the contrast around it."""
         down, across = self.frame.cells(self.grid)
-        pixels = votes(strongest_gradients(self.frame(rows)), self.bins)
+        pixels = orientation_votes(strongest_gradients(self.frame(rows)), self.bins)
         lines = down @ pixels.reshape(*pixels.shape[:2], -1)
         histograms = across @ lines.reshape(len(rows), len(down), -1, self.bins)
         totals = histograms.sum(axis=3, keepdims=True)
@@ -64,7 +66,7 @@ def strongest_gradients(images: Floats) -> Array:
     return np.take_along_axis(across + 1j * down, strongest, axis=3)
 
 
-def votes(gradients: Array, bins: int) -> Floats:
+def orientation_votes(gradients: Array, bins: int) -> Floats:
     """(..., 1) gradients to (..., bins): each length, shared between the two nearest directions."""
     lengths = np.abs(gradients)
     upper_share, lower = np.modf((np.angle(gradients) / (2 * np.pi) + 1) * bins)

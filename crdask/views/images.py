@@ -11,10 +11,10 @@ from pydantic import Field, PositiveInt
 from crdask.arrays import Array, Floats
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import InSteps, View
+from crdask.views.base import BatchedTransform, View
 
 BATCH_CELLS = 2**18  # a step's largest array then stays in the processor's cache
-LEAST_CELL = 2  # pixels along a side
+MIN_CELL_SIDE = 2  # pixels along a side
 
 
 class ImageView(View):
@@ -24,18 +24,18 @@ class ImageView(View):
         return None
 
 
-class Reducible(ImageView):
+class ReducibleView(ImageView):
     components: PositiveInt | None = Field(None, le=1024)  # see `components.Components`
 
 
-def shape_of(schema: Schema) -> tuple[int, int, int]:
+def image_shape_of(schema: Schema) -> tuple[int, int, int]:
     """The images' height, width and number of channels."""
     height, width, channels, *_ = *(schema.image_shape or ()), 1
     return height, width, channels
 
 
 @dataclass(frozen=True)
-class Frame:
+class ImageFrame:
     """The (height, width, channels) that rows have, and the size at which a view works."""
 
     shape: tuple[int, int, int]
@@ -44,7 +44,7 @@ class Frame:
     @classmethod
     def within(cls, schema: Schema, side: float) -> "Frame":
         """With the images' proportions and about side² pixels, unless they have fewer."""
-        height, width, channels = shape_of(schema)
+        height, width, channels = image_shape_of(schema)
         factor = min(side / sqrt(height * width), 1)
         size = max(round(height * factor), 1), max(round(width * factor), 1)
         return cls((height, width, channels), size)
@@ -70,10 +70,10 @@ class Frame:
         return resized
 
     def __call__(self, rows: Array) -> Floats:
-        return self.resized(stretched(rows))
+        return self.resized(stretch_contrast(rows))
 
 
-def stretched(rows: Array) -> Floats:
+def stretch_contrast(rows: Array) -> Floats:
     """Each row from 0 at its least value to 1 at its greatest; a missing value takes its mean.
 
     So features depend neither on the type and range in which images are stored, nor on exposure.
@@ -95,13 +95,13 @@ def cell_weights(length: int, cells: int) -> Floats:
     A pixel's weight falls linearly from a cell's centre to the next cell's, so that a small shift
     changes the means little. A short side has fewer cells than were asked for.
     """
-    count = max(min(cells, length // LEAST_CELL), 1)
+    count = max(min(cells, length // MIN_CELL_SIDE), 1)
     places = np.clip((np.arange(length) + 0.5) * count / length - 0.5, 0, count - 1)
     weights = np.maximum(1 - np.abs(places - np.arange(count)[:, None]), 0)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
-class Thumbnail(Reducible):
+class Thumbnail(ReducibleView):
     """The pixels of the image, reduced until they make about this many `features`."""
 
     name: ClassVar[str] = "thumbnail"
@@ -114,7 +114,7 @@ class Thumbnail(Reducible):
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         step = BATCH_CELLS // schema.n_features
-        return InSteps(self._frame(schema).resized, self.n_features(schema), step)
+        return BatchedTransform(self._frame(schema).resized, self.n_features(schema), step)
 
-    def _frame(self, schema: Schema) -> Frame:
-        return Frame.within(schema, sqrt(self.features / shape_of(schema)[2]))
+    def _frame(self, schema: Schema) -> ImageFrame:
+        return ImageFrame.within(schema, sqrt(self.features / image_shape_of(schema)[2]))

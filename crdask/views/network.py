@@ -13,9 +13,9 @@ import transformers
 from safetensors.torch import load_file
 
 from crdask.arrays import Floats
-from crdask.views.pooling import LastStates, Pooling, own_pooling
-from crdask.views.preparation import MeanAndSpread, OwnProcessor, Preparation
-from crdask.views.torch_state import isolated, random_state_kept
+from crdask.views.pooling import LastStates, Pooling, choose_pooling
+from crdask.views.preparation import MeanAndStd, ModelProcessor, Preparation
+from crdask.views.torch_state import preserve_random_state, run_isolated
 from crdask.views.weights import PREPROCESSOR, WEIGHTS
 
 
@@ -25,14 +25,14 @@ class Network:
     def __init__(self, folder: Path, device: str) -> None:
         self.folder = folder
         self.device = device
-        self.model, self.pooling = isolated(self._load, device)
+        self.model, self.pooling = run_isolated(self._load, device)
 
     def _load(self) -> tuple[Any, Pooling]:
         """The weights are read here, so that no setting in the folder can name a pickle or code."""
         weights: dict[str, Any] = {}
         for path in sorted(self.folder.glob(WEIGHTS)):
             weights |= load_file(path)
-        with _quiet(), random_state_kept():
+        with _quiet(), preserve_random_state():
             config = transformers.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
             model, report = transformers.MODEL_MAPPING[type(config)].from_pretrained(
                 None,
@@ -49,7 +49,7 @@ class Network:
             missing = [key for key in missing if key.startswith("vision_model.")]
         if needed := [key for key in missing if "pooler" not in key]:
             raise ValueError(f"its weights lack {needed[0]}")
-        return model.to(self.device).eval(), own_pooling(model, pooler_is_trained=not missing)
+        return model.to(self.device).eval(), choose_pooling(model, pooler_is_trained=not missing)
 
     def __call__(self, planes: Floats, resized: bool, *poolings: Pooling) -> list[Floats]:
         """Return each pooling's (n_images, n_features) for prepared images.
@@ -65,11 +65,11 @@ class Network:
                 output = self.model(pixel_values=pixels, **options)
                 return [pooling(output).cpu().numpy() for pooling in poolings]
 
-        return isolated(run, self.device)
+        return run_isolated(run, self.device)
 
 
 @dataclass(frozen=True, eq=False)
-class Describer:
+class FeatureExtractor:
     """A network with the steps before and after it, which together turn images into features."""
 
     preparation: Preparation
@@ -80,14 +80,14 @@ class Describer:
     def as_trained(cls, network: Network) -> Self:
         """Return the steps of revision 2, which are the model's own."""
         with _quiet():
-            processor = OwnProcessor.of(network.folder, network.model.config)
+            processor = ModelProcessor.of(network.folder, network.model.config)
         return cls(processor, network, network.pooling)
 
     @classmethod
     def of_revision_1(cls, network: Network) -> Self:
         """Return the steps of revision 1, which takes every network for a ViT or a ResNet."""
         settings = json.loads((network.folder / PREPROCESSOR).read_bytes())
-        return cls(MeanAndSpread.of(settings), network, LastStates(n_leading=1))
+        return cls(MeanAndStd.of(settings), network, LastStates(n_leading=1))
 
     def __call__(self, images: Floats) -> Floats:
         """Return (n_images, n_features) for (n_images, height, width, 1 or 3) values in [0, 1]."""
@@ -102,7 +102,7 @@ class Describer:
 
     def try_twice(self, side: int) -> Floats:
         """Return the features of two copies of one image, to show that the network takes it."""
-        with random_state_kept():
+        with preserve_random_state():
             return self(np.repeat(self._noise(side), 2, axis=0))
 
     def agrees_with_revision_1(self, side: int) -> bool:
@@ -116,7 +116,7 @@ class Describer:
             return False
         if not _are_close(first.preparation(image), self.preparation(image)):
             return False
-        with random_state_kept():
+        with preserve_random_state():
             return _are_close(*self._pooled(image, first.pooling, self.pooling))
 
     def _pooled(self, images: Floats, *poolings: Pooling) -> list[Floats]:

@@ -16,15 +16,15 @@ from pydantic import Field
 from crdask.arrays import Array, Floats
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import InSteps
-from crdask.views.images import BATCH_CELLS, Frame, Reducible
+from crdask.views.base import BatchedTransform
+from crdask.views.images import BATCH_CELLS, ImageFrame, ReducibleView
 
 # A gradient far shorter than this share of the image's range has no direction. The share is well
 # above rounding errors, and well below one level of an 8-bit image.
 FLAT = 1e-4
 
 
-class Orientations(Reducible):
+class Orientations(ReducibleView):
     """The cosine and sine of each pixel's gradient angle, which withstand occlusion."""
 
     name: ClassVar[str] = "orientations"
@@ -34,12 +34,14 @@ class Orientations(Reducible):
 
     def n_features(self, schema: Schema) -> int:
         """Count two features for each pixel at the working size. See `View.n_features`."""
-        return 2 * prod(Frame.within(schema, self.side).size)
+        return 2 * prod(ImageFrame.within(schema, self.side).size)
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         """Return the transform, which learns nothing. See `View.fit`."""
-        directions = GradientDirections(Frame.within(schema, self.side))
-        return InSteps(directions, self.n_features(schema), BATCH_CELLS // (4 * schema.n_features))
+        directions = GradientDirections(ImageFrame.within(schema, self.side))
+        return BatchedTransform(
+            directions, self.n_features(schema), BATCH_CELLS // (4 * schema.n_features)
+        )
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class GradientDirections:
     spoils only half of them, whereas it would take over a central difference.
     """
 
-    frame: Frame
+    frame: ImageFrame
 
     def __call__(self, rows: Array) -> Floats:
         """Return the cosines and sines of flattened images, as (n_images, 2, height, width)."""

@@ -11,19 +11,19 @@ from pydantic import Field, PositiveInt
 from crdask.arrays import Array, Floats, safe_divide, squared_norms
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import InSteps
-from crdask.views.images import BATCH_CELLS, Frame, Reducible, shape_of
+from crdask.views.base import BatchedTransform
+from crdask.views.images import BATCH_CELLS, ImageFrame, ReducibleView, image_shape_of
 
 MAX_PATCH_VALUES = 512  # images of many channels get smaller patches
 SAMPLED_IMAGES = 250
 SAMPLED_PATCHES = 15_000
-ROUNDS = 5
+N_ITERATIONS = 5
 CONTRAST_FLOOR = 1e-4  # a variance, where an image's values run from 0 to 1
 WHITENING_FLOOR = 0.3  # a variance, where a patch's values have a variance near 1
 THRESHOLD = 1.5  # times the root mean square response
 
 
-class Patches(Reducible):
+class Patches(ReducibleView):
     """How much each cell of a grid holds of each pattern that is common in the training images."""
 
     name: ClassVar[str] = "patches"
@@ -36,28 +36,28 @@ class Patches(Reducible):
     grid: PositiveInt = Field(4, le=16)
 
     def unsupported_reason(self, schema: Schema) -> str | None:
-        if schema.image_shape and shape_of(schema)[2] > MAX_PATCH_VALUES:
+        if schema.image_shape and image_shape_of(schema)[2] > MAX_PATCH_VALUES:
             return f"it takes images of at most {MAX_PATCH_VALUES} channels"
         return super().unsupported_reason(schema)
 
     def n_features(self, schema: Schema) -> int:
-        down, across = Frame.within(schema, self.side).cells(self.grid)
+        down, across = ImageFrame.within(schema, self.side).cells(self.grid)
         return len(down) * len(across) * 2 * self.filters
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
-        frame = Frame.within(schema, self.side)
+        frame = ImageFrame.within(schema, self.side)
         size = min(self.size, isqrt(MAX_PATCH_VALUES // frame.channels))
-        patches = sampled_patches(training, frame, size, random)
-        responses = Responses(
-            frame, size, self.grid, learned_filters(patches, self.filters, random)
+        patches = sample_patches(training, frame, size, random)
+        responses = PatchTransform(
+            frame, size, self.grid, learn_filters(patches, self.filters, random)
         )
         width = self.n_features(schema)
-        return InSteps(responses, width, BATCH_CELLS // max(schema.n_features, width))
+        return BatchedTransform(responses, width, BATCH_CELLS // max(schema.n_features, width))
 
 
 @dataclass(frozen=True, eq=False)
-class Responses:
-    frame: Frame
+class PatchTransform:
+    frame: ImageFrame
     size: int
     grid: int
     filters: Floats
@@ -68,33 +68,33 @@ class Responses:
         down, across = self.frame.cells(self.grid)
         pooled = [
             pooled_responses(image, CONTRAST_FLOOR, self.filters, THRESHOLD, down, across)
-            for image in prepared(self.frame(rows), self.size)
+            for image in prepare_images(self.frame(rows), self.size)
         ]
         return np.asarray(np.sqrt(pooled))
 
 
-def prepared(images: Floats, size: int) -> Floats:
+def prepare_images(images: Floats, size: int) -> Floats:
     """Square roots, which bring out shadows, with edges repeated so that each pixel has a patch."""
     margin = ((size - 1) // 2, size // 2)
     roots = np.sqrt(np.maximum(images, 0), order="C")
     return np.pad(roots, ((0, 0), margin, margin, (0, 0)), mode="edge")
 
 
-def sampled_patches(
-    training: Array, frame: Frame, size: int, random: np.random.RandomState
+def sample_patches(
+    training: Array, frame: ImageFrame, size: int, random: np.random.RandomState
 ) -> Floats:
     from crdask.solvers.features.patches import patches_at
 
     rows = random.permutation(len(training))[:SAMPLED_IMAGES]
     found = []
     for row in rows:
-        (image,) = prepared(frame(training[row : row + 1]), size)
+        (image,) = prepare_images(frame(training[row : row + 1]), size)
         corners = random.randint(frame.size, size=(ceil(SAMPLED_PATCHES / len(rows)), 2))
         found.append(patches_at(image, corners, size, CONTRAST_FLOOR))
     return np.concatenate(found, dtype=float)
 
 
-def learned_filters(patches: Floats, count: int, random: np.random.RandomState) -> Floats:
+def learn_filters(patches: Floats, count: int, random: np.random.RandomState) -> Floats:
     """(n_values, count) float32, which whiten a patch and compare it with each common pattern.
 
     The responses of `patches` have a mean square of 1.
@@ -102,23 +102,25 @@ def learned_filters(patches: Floats, count: int, random: np.random.RandomState) 
     moments = patches.T @ patches / len(patches)
     variances, axes = np.linalg.eigh(moments)
     whitening = axes / np.sqrt(variances + WHITENING_FLOOR) @ axes.T
-    filters = whitening @ patterns(patches @ whitening, count, random).T
+    filters = whitening @ spherical_kmeans(patches @ whitening, count, random).T
     mean_square = np.sum(filters * (moments @ filters)) / count
     return np.asarray(filters / (np.sqrt(mean_square) or 1), dtype=np.float32)
 
 
-def patterns(patches: Floats, count: int, random: np.random.RandomState) -> Floats:
+def spherical_kmeans(patches: Floats, count: int, random: np.random.RandomState) -> Floats:
     """Unit rows, by spherical k-means in which a patch and its negative count as alike."""
     odds = np.sqrt(squared_norms(patches)) + 1e-9  # a blank patch makes no pattern
-    centres = _unit(patches[random.choice(len(patches), count, p=odds / odds.sum())])
+    centres = _unit_rows(patches[random.choice(len(patches), count, p=odds / odds.sum())])
     everyone = np.arange(len(patches))
-    for _ in range(ROUNDS):
+    for _ in range(N_ITERATIONS):
         responses = patches @ centres.T
         nearest = np.abs(responses).argmax(axis=1)
         entries = responses[everyone, nearest], (nearest, everyone)
-        centres = _unit(centres + scipy.sparse.csr_array(entries, (count, len(patches))) @ patches)
+        centres = _unit_rows(
+            centres + scipy.sparse.csr_array(entries, (count, len(patches))) @ patches
+        )
     return centres
 
 
-def _unit(rows: Floats) -> Floats:
+def _unit_rows(rows: Floats) -> Floats:
     return safe_divide(rows, np.sqrt(squared_norms(rows))[:, None])

@@ -29,7 +29,7 @@ class LastStates:
         return torch.cat([states[:, 0], patches], dim=1) if self.n_leading else patches
 
 
-def own_pooling(model: Any, pooler_is_trained: bool) -> Pooling:
+def choose_pooling(model: Any, pooler_is_trained: bool) -> Pooling:
     """Return the pooling that suits a vision model of `transformers`.
 
     ViT, DINO and their kin have a class token, and their pooler adds nothing to it. In any other

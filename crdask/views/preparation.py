@@ -29,7 +29,7 @@ class Preparation(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class MeanAndSpread:
+class MeanAndStd:
     """The preparation of the encoder's revision 1, which knows only a mean, a spread and a side."""
 
     size: tuple[int, int]
@@ -53,7 +53,7 @@ class MeanAndSpread:
 
 
 @dataclass(frozen=True, eq=False)
-class OwnProcessor:
+class ModelProcessor:
     """The model's own image processor, which does all of its steps but resizing and cropping."""
 
     size: tuple[int, int]

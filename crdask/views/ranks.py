@@ -10,8 +10,8 @@ from crdask.arrays import Array, Floats, Ints, batches
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse
-from crdask.views.base import InSteps, View
-from crdask.views.sparse_ranks import SparseRanking
+from crdask.views.base import BatchedTransform, View
+from crdask.views.sparse_ranks import SparseRankTransform
 
 MAX_QUANTILES = 1024
 BATCH_CELLS = 2**20
@@ -30,12 +30,14 @@ class Ranks(View):
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         if is_sparse(training):
-            return SparseRanking.fitted(training, MAX_QUANTILES)
+            return SparseRankTransform.fitted(training, MAX_QUANTILES)
         quantiles = np.empty((training.shape[1], min(len(training), MAX_QUANTILES)))
         counts = np.empty(len(quantiles), dtype=np.int64)
         for columns in batches(len(quantiles), BATCH_CELLS // len(training)):
             quantiles[columns], counts[columns] = _quantiles(training[:, columns].T)
-        return InSteps(RankTransform(quantiles, counts), len(counts), BATCH_CELLS // len(counts))
+        return BatchedTransform(
+            RankTransform(quantiles, counts), len(counts), BATCH_CELLS // len(counts)
+        )
 
 
 @dataclass(frozen=True, eq=False)

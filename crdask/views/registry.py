@@ -14,7 +14,7 @@ from crdask.views.base import Raw, View
 from crdask.views.components import Components
 from crdask.views.encoder import Encoder
 from crdask.views.hog import HOG
-from crdask.views.images import Reducible, Thumbnail
+from crdask.views.images import ReducibleView, Thumbnail
 from crdask.views.orientations import Orientations
 from crdask.views.patches import Patches
 from crdask.views.ranks import Ranks
@@ -82,6 +82,6 @@ def _view(spec: Spec, revision: int | None = None) -> View:
     if name not in VIEWS:
         raise unknown("view", name, ["auto", *VIEWS])
     view = VIEWS[name].of(spec) if revision is None else VIEWS[name].restored(spec, revision)
-    if isinstance(view, Reducible) and view.components:
+    if isinstance(view, ReducibleView) and view.components:
         return Components(view=view, count=view.components)
     return view

@@ -10,7 +10,7 @@ from crdask.data.sparse import Sparse, with_values
 
 
 @dataclass(frozen=True, eq=False)
-class SparseRanking:
+class SparseRankTransform:
     """It gives the very numbers that the dense samples get.
 
     known, empty : the training samples' stored values, each as column + i·value, which sorts by

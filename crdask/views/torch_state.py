@@ -36,7 +36,7 @@ def usable_device() -> str:
     return device
 
 
-def isolated(work: Callable[[], R], device: str) -> R:
+def run_isolated(work: Callable[[], R], device: str) -> R:
     """Return the result of `work`, which uses torch on `device` and only one core of the CPU.
 
     Workers' threads are the parallelism, so features do not depend on how many there are. The work
@@ -88,7 +88,7 @@ def _full_precision() -> Iterator[None]:
 
 
 @contextmanager
-def random_state_kept() -> Iterator[None]:
+def preserve_random_state() -> Iterator[None]:
     """Give back the random numbers that are drawn on the CPU, as building a network draws them."""
     state = torch.get_rng_state()
     try:

@@ -14,7 +14,7 @@ from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.methods.spelling import Spec
 from crdask.plugins.loading import UserClass
-from crdask.views.base import InSteps, View
+from crdask.views.base import BatchedTransform, View
 
 BATCH_CELLS = 2**21
 
@@ -29,7 +29,7 @@ class Transformer(View):
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
-        with _blaming(spec.name, "be loaded"):
+        with _as_input_error(spec.name, "be loaded"):
             code = UserClass.load(spec.name, spec.options)
             instance = code.instance()
         if not (hasattr(instance, "fit") and hasattr(instance, "transform")):
@@ -45,13 +45,13 @@ class Transformer(View):
         return self.code.identity()
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
-        with _blaming(self.code.target, "be fitted (it is given no labels)"):
+        with _as_input_error(self.code.target, "be fitted (it is given no labels)"):
             instance = self.code.instance()
             _seed(instance, random)
             instance.fit(training.astype(float))
         transform = UserTransform(self.code.target, instance)
         width = transform(training[:1]).shape[1]
-        return InSteps(transform, width, BATCH_CELLS // max(width, schema.n_features))
+        return BatchedTransform(transform, width, BATCH_CELLS // max(width, schema.n_features))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class UserTransform:
     fitted: Any
 
     def __call__(self, rows: Array) -> Floats:
-        with _blaming(self.target, "transform the samples"):
+        with _as_input_error(self.target, "transform the samples"):
             found = self.fitted.transform(rows.astype(float))  # a copy, which it may change
             dense = found.toarray() if scipy.sparse.issparse(found) else found
             features = np.asarray(dense, dtype=np.float32)
@@ -88,7 +88,7 @@ def _seed(instance: Any, random: np.random.RandomState) -> None:
 
 
 @contextmanager
-def _blaming(target: str, action: str) -> Iterator[None]:
+def _as_input_error(target: str, action: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:

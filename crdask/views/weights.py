@@ -17,10 +17,10 @@ PROCESSOR = "processor_config.json"
 FILES = (CONFIG, PREPROCESSOR, PROCESSOR, WEIGHTS)  # nothing else is downloaded or read
 
 
-def located(model: str) -> Path:
+def find_model_folder(model: str) -> Path:
     """The folder of a model that is named by its folder, or by its name on the Hub."""
     folder = Path(model) if Path(model).is_dir() else _from_hub(model)
-    if absent := _absent(folder):
+    if absent := _missing_files(folder):
         raise InputError(
             f"the encoder {model} has no {' or '.join(absent)}; it needs the files that "
             "save_pretrained writes for a model, as safetensors, and for its image processor"
@@ -28,7 +28,7 @@ def located(model: str) -> Path:
     return folder
 
 
-def digest(folder: Path) -> str:
+def weights_digest(folder: Path) -> str:
     """Return a hash of the model's configuration, its preprocessor's file and its weights."""
     whole = hashlib.sha256()
     for pattern in (CONFIG, PREPROCESSOR, WEIGHTS):
@@ -57,7 +57,7 @@ def _nested_settings(folder: Path) -> dict[str, Any] | None:
     return parts.get("image_processor")
 
 
-def _absent(folder: Path) -> list[str]:
+def _missing_files(folder: Path) -> list[str]:
     needed = [CONFIG, WEIGHTS]
     if _nested_settings(folder) is None:
         needed.append(PREPROCESSOR)
@@ -71,7 +71,7 @@ def _from_hub(model: str) -> Path:
     try:
         with suppress(FileNotFoundError):
             cached = snapshot_download(model, allow_patterns=list(FILES), local_files_only=True)
-            if not _absent(Path(cached)):
+            if not _missing_files(Path(cached)):
                 return Path(cached)
         log.warning(f"Downloading the encoder {model} from the Hugging Face Hub.")
         return Path(snapshot_download(model, allow_patterns=list(FILES)))

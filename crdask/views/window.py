@@ -41,11 +41,11 @@ class Window(View):
         return NEEDS_SCENE if schema.scene is None else None
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
-        return WindowMeans(self.radius)
+        return WindowTransform(self.radius)
 
 
 @dataclass(frozen=True)
-class WindowMeans:
+class WindowTransform:
     radius: int
 
     def __call__(self, batch: SampleSet) -> Array:

@@ -11,7 +11,7 @@ from crdask.data.schema import Schema
 from crdask.views import patches
 from crdask.views.hog import HOG
 from crdask.views.images import Thumbnail
-from crdask.views.patches import Patches, learned_filters, patterns
+from crdask.views.patches import Patches, learn_filters, spherical_kmeans
 
 SHAPES = [(9, 12, 1), (12, 9, 3)]
 
@@ -87,7 +87,7 @@ def test_hog_is_its_formula(shape):
 def test_patches_is_its_formula(shape, size, grid):
     training, images = np.random.RandomState(0).rand(2, 3, *shape)
     transform = fitted(Patches(size=size, filters=5, grid=grid), training)
-    filters = transform.describe.filters
+    filters = transform.function.filters
     expected = [plain_patches(stretched(image), filters, size, grid) for image in images]
     assert np.mean(np.array(expected) > 0) > 0.5
     np.testing.assert_allclose(features(transform, images), expected, atol=1e-4)
@@ -97,15 +97,15 @@ def test_patterns_are_the_directions_along_which_patches_lie():
     random = np.random.RandomState(0)
     directions = np.linalg.qr(random.randn(10, 3))[0].T
     lying = random.randn(900, 1) * np.tile(directions, (300, 1)) + 0.05 * random.randn(900, 10)
-    found = patterns(np.vstack([lying, np.zeros((5000, 10))]), 12, random)
+    found = spherical_kmeans(np.vstack([lying, np.zeros((5000, 10))]), 12, random)
     np.testing.assert_allclose(np.linalg.norm(found, axis=1), 1)
     assert np.abs(found @ directions.T).max(axis=0).min() > 0.995
 
 
 def test_filters_are_whitened_patterns_whose_responses_have_unit_mean_square(monkeypatch):
     sample = np.random.RandomState(0).randn(500, 3) @ [[3, 1, 0], [0, 1, 0], [0, 1, 0.1]]
-    monkeypatch.setattr(patches, "ROUNDS", 0)  # each pattern is then one whitened patch
-    filters = learned_filters(sample, 4, np.random.RandomState(0))
+    monkeypatch.setattr(patches, "N_ITERATIONS", 0)  # each pattern is then one whitened patch
+    filters = learn_filters(sample, 4, np.random.RandomState(0))
     assert np.mean((sample @ filters) ** 2) == pytest.approx(1, rel=1e-5)
     unwhitened = (sample.T @ sample / 500 + 0.3 * np.eye(3)) @ filters
     lengths = np.outer(np.linalg.norm(sample, axis=1), np.linalg.norm(unwhitened, axis=0))
@@ -114,7 +114,7 @@ def test_filters_are_whitened_patterns_whose_responses_have_unit_mean_square(mon
 
 def test_images_of_many_channels_get_smaller_patches():
     images = np.random.RandomState(0).rand(3, 6, 6, 100)
-    assert fitted(Patches(filters=4), images).describe.filters.shape == (2 * 2 * 100, 4)
+    assert fitted(Patches(filters=4), images).function.filters.shape == (2 * 2 * 100, 4)
     assert "channels" in Patches().unsupported_reason(Schema(4 * 600, image_shape=(2, 2, 600)))
 
 

@@ -10,7 +10,7 @@ from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.views.registry import parse_views, restored_view
-from crdask.views.weights import digest
+from crdask.views.weights import weights_digest
 
 pytestmark = pytest.mark.slow
 
@@ -209,7 +209,7 @@ def test_a_network_of_tall_grey_images_is_given_such_images(torch, tmp_path):
 @pytest.mark.parametrize("family", ["Swin", "registers", "EfficientNet"])
 def test_a_view_stored_in_revision_1_encodes_as_it_was_trained(torch, tmp_path, family):
     model, processor = saved_family(tmp_path, family)
-    options = {"model": str(tmp_path), "side": 32, "weights": digest(tmp_path)}
+    options = {"model": str(tmp_path), "side": 32, "weights": weights_digest(tmp_path)}
     identity = {"name": "encoder", "revision": 1, "options": options}
     unread = processor.to_dict() | {"do_rescale": False}
     (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": unread}))

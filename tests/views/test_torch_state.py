@@ -58,7 +58,7 @@ def test_a_fit_leaves_threads_and_random_state_as_they_were(torch, tmp_path):
 
 @pytest.mark.parametrize(("device", "most_at_once"), [("cpu", 3), ("cuda", 1), ("mps", 1)])
 def test_calls_take_turns_on_any_device_but_the_cpu(torch, device, most_at_once):
-    from crdask.views.torch_state import isolated
+    from crdask.views.torch_state import run_isolated
 
     running = []
 
@@ -70,18 +70,18 @@ def test_calls_take_turns_on_any_device_but_the_cpu(torch, device, most_at_once)
         return count
 
     with ThreadPoolExecutor(3) as threads:
-        assert max(threads.map(lambda _: isolated(work, device), range(3))) == most_at_once
+        assert max(threads.map(lambda _: run_isolated(work, device), range(3))) == most_at_once
 
 
 def test_tf32_is_off_during_a_call_to_a_gpu_and_is_then_as_the_user_had_it(torch):
-    from crdask.views.torch_state import isolated
+    from crdask.views.torch_state import run_isolated
 
     def precisions():
         return torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
 
     before = precisions()
     assert before[0] == "tf32"
-    assert isolated(precisions, "cuda") == ("ieee", "ieee")
+    assert run_isolated(precisions, "cuda") == ("ieee", "ieee")
     assert precisions() == before
     assert torch.backends.cudnn.allow_tf32
 
