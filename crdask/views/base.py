@@ -1,4 +1,4 @@
-"""What a view is, and the view that changes nothing."""
+"""The base class of views, and the raw view, which leaves samples as they are."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,13 +15,24 @@ from crdask.methods.spelling import Spec, validated
 
 @dataclass(frozen=True, eq=False)
 class BatchedTransform:
-    """A transform that describes `batch_size` rows at a time, and so bounds its working memory."""
+    """A transform that works on a few rows at a time, and so bounds its working memory.
+
+    Attributes
+    ----------
+    function
+        Turns rows of samples into an array that has `n_features` numbers for each row.
+    n_features
+        The number of features that each sample gets.
+    batch_size
+        The most rows that `function` is given at once.
+    """
 
     function: Callable[[Array], Array]
     n_features: int
     batch_size: int
 
     def __call__(self, batch: SampleSet) -> Array:
+        """Return the features of the samples in `batch`, as (n_samples, n_features) float32."""
         features = np.empty((len(batch.values), self.n_features), dtype=np.float32)
         for part in batches(len(features), self.batch_size):
             features[part] = self.function(batch.values[part]).reshape(-1, self.n_features)
@@ -29,49 +40,84 @@ class BatchedTransform:
 
 
 class View(BaseModel):
-    """A view with its options. The first line of a subclass's docstring is its help text."""
+    """A way to turn samples into features, with its options as fields.
+
+    The first line of a subclass's docstring is its help text.
+
+    Attributes
+    ----------
+    name
+        What the user calls the view.
+    revision
+        A number to raise whenever the view's features change.
+    learns
+        Whether `fit` reads the training samples.
+    stored
+        Whether the features are computed once for a run and stored, because they are costly or
+        need a scene's cube.
+    keeps_zeros
+        Whether the view takes sparse samples, and gives sparse features.
+    scale
+        What `--scale auto` means for these features.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     name: ClassVar[str]
-    revision: ClassVar[int] = 1  # raise it when the view's features change
-    learns: ClassVar[bool] = False  # `fit` reads the training samples
-    stored: ClassVar[bool] = False  # costly, or needs the cube: computed once for a run
-    keeps_zeros: ClassVar[bool] = False  # it takes sparse samples, and gives sparse features
-    scale: ClassVar[str] = "auto"  # what `--scale auto` means for these features
+    revision: ClassVar[int] = 1
+    learns: ClassVar[bool] = False
+    stored: ClassVar[bool] = False
+    keeps_zeros: ClassVar[bool] = False
+    scale: ClassVar[str] = "auto"
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
+        """Return the view with the options in `spec`, or raise an `InputError` if they are bad."""
         return validated(cls, spec.options, f"view {spec}: ")
 
     @classmethod
     def restored(cls, spec: Spec, revision: int) -> "View":
-        """Return the view with these stored options, in that revision if it is still kept."""
+        """Return the view with the stored options in `spec`, in that `revision` if it is kept."""
         return cls.of(spec)
 
     @property
     def radius(self) -> int:
-        """How many pixels away in a scene a value can still change a pixel's features."""
+        """The distance in a scene, in pixels, over which a value can change a pixel's features."""
         return 0
 
     def unsupported_reason(self, schema: Schema) -> str | None:
-        """Why the view makes no sense for such samples, if it does not."""
+        """Return why the view cannot take samples of this `schema`, or None if it can."""
         return None
 
     def n_features(self, schema: Schema) -> int | None:
-        """None if only fitting can tell."""
+        """Return the number of features for samples of this `schema`, or None if `fit` decides."""
         return schema.n_features
 
     def identity(self) -> dict[str, Any]:
-        """All that decides the features. An option that is off is left out, so more can come."""
+        """Return everything that decides the features, for stored keys and models.
+
+        An option that is off is left out, so that adding an option changes no existing key.
+        """
         options = self.model_dump(exclude_none=True)
         return {"name": self.name, "revision": self.revision, "options": options}
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
-        """A function from a batch to (n_samples, n_features) float32.
+        """Learn whatever the view needs, and return the function that gives the features.
 
-        It can be pickled and shared by threads, and a sample's features owe nothing to the rest
-        of its batch. `training` is empty unless the view learns.
+        Parameters
+        ----------
+        training : (n_samples, n_raw_features)
+            The training samples. It has no rows unless the view `learns`.
+        schema
+            What the samples are, such as the shape of images.
+        random
+            The source of every random choice.
+
+        Returns
+        -------
+        Transform
+            A function from a `SampleSet` to (n_samples, n_features) float32. It can be pickled and
+            shared by threads, and a sample's features do not depend on the rest of its batch.
         """
         raise NotImplementedError
 
@@ -83,9 +129,10 @@ class Raw(View):
     keeps_zeros: ClassVar[bool] = True
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        """Return a transform that changes nothing. See `View.fit`."""
         return _as_read
 
 
 def _as_read(batch: SampleSet) -> Array:
-    """In their own type: float32 would round them."""
+    """Return the values in the type in which they were read, since float32 would round them."""
     return batch.values

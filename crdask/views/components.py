@@ -1,4 +1,4 @@
-"""`components=n`: a view of images, cut down to its leading principal components."""
+"""The option `components=n`, which reduces a view of images to its leading principal components."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -12,30 +12,43 @@ from crdask.methods.linalg.axes import RESOLVED, descending_eigh
 from crdask.views.base import BatchedTransform, View
 
 SAMPLED_IMAGES = 4096
-SPARE_AXES = 64
-ROUNDS = 3
-FLOOR = (
-    0.1  # of the mean spread; it keeps a feature that the sample hardly shows from being magnified
-)
-STEP = 512
+N_OVERSAMPLES = 64  # further axes that subspace iteration carries along, for accuracy
+N_ITERATIONS = 3
+# This share of the mean standard deviation is added to each feature's, so that standardising does
+# not magnify a feature that hardly varies in the sampled images.
+STD_FLOOR = 0.1
+BATCH_IMAGES = 512
 
 
 @dataclass(frozen=True, eq=False)
 class ComponentTransform:
-    """A missing value takes the `centre`."""
+    """A fitted view followed by a projection on its principal axes.
+
+    Attributes
+    ----------
+    transform
+        The view's own transform.
+    centre : (n_view_features,)
+        The mean features, which also stand in for any missing value.
+    axes : (n_view_features, n_components)
+        The principal axes, with any standardising folded in.
+    """
 
     transform: Transform
     centre: Floats
     axes: Floats
 
     def __call__(self, rows: Array) -> Floats:
-        return np.asarray(
-            np.nan_to_num(self.transform(SampleSet.bare(rows)) - self.centre) @ self.axes
-        )
+        """Return the components of the images in `rows`, as (n_images, n_components)."""
+        features = self.transform(SampleSet.bare(rows))
+        return np.asarray(np.nan_to_num(features - self.centre) @ self.axes)
 
 
 class Components(View):
-    """A view that has `components`. Its whole width is never held for more than a few images."""
+    """Another `view`, reduced to at most `count` principal components.
+
+    The view's full features are never held for more than a few thousand images.
+    """
 
     learns: ClassVar[bool] = True
     scale: ClassVar[str] = "centre"
@@ -45,39 +58,60 @@ class Components(View):
 
     @property
     def name(self) -> str:  # type: ignore[override]
+        """The name of the view that is reduced."""
         return self.view.name
 
     def identity(self) -> dict[str, Any]:
+        """Return the reduced view's identity, which includes `components`. See `View.identity`."""
         return self.view.identity()
 
     def unsupported_reason(self, schema: Schema) -> str | None:
+        """Return the reduced view's reason. See `View.unsupported_reason`."""
         return self.view.unsupported_reason(schema)
 
     def n_features(self, schema: Schema) -> int:
+        """Return `count`, or the view's own width if that is less. See `View.n_features`."""
         return min(self.count, self.view.n_features(schema) or self.count)
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
-        transform, width = self.view.fit(training, schema, random), self.n_features(schema)
-        rows = transform(
-            SampleSet.bare(training[random.permutation(len(training))[:SAMPLED_IMAGES]])
-        )
+        """Fit the view, and then the principal axes of some images' features. See `View.fit`."""
+        transform = self.view.fit(training, schema, random)
+        n_components = self.n_features(schema)
+        sampled = random.permutation(len(training))[:SAMPLED_IMAGES]
+        rows = transform(SampleSet.bare(training[sampled]))
         centre = safe_divide(np.nansum(rows, axis=0, dtype=float), np.isfinite(rows).sum(axis=0))
         rows = np.nan_to_num(rows - centre, copy=False)
         gains: Floats = np.ones(1)
         if self.view.scale == "standard":
-            spreads = rows.std(axis=0)
-            gains = safe_divide(1, spreads + FLOOR * spreads.mean())
+            stds = rows.std(axis=0)
+            gains = safe_divide(1, stds + STD_FLOOR * stds.mean())
         rows *= gains
-        axes = randomized_axes(rows, width, random) * gains[:, None]
-        return BatchedTransform(ComponentTransform(transform, centre, axes), width, STEP)
+        axes = randomized_axes(rows, n_components, random) * gains[:, None]
+        project = ComponentTransform(transform, centre, axes)
+        return BatchedTransform(project, n_components, BATCH_IMAGES)
 
 
 def randomized_axes(rows: Floats, count: int, random: np.random.RandomState) -> Floats:
-    """(n_features, count), by subspace iteration. Any past the rows' rank are zero."""
-    basis = random.standard_normal((rows.shape[1], count + SPARE_AXES))
-    for _ in range(ROUNDS):
+    """Return the leading principal axes, found by subspace iteration from a random start.
+
+    Parameters
+    ----------
+    rows : (n_samples, n_features)
+        Centred features.
+    count
+        The number of axes.
+    random
+        Draws the starting subspace.
+
+    Returns
+    -------
+    (n_features, count)
+        The axes as columns. Any beyond the rank of `rows` are zero.
+    """
+    basis = random.standard_normal((rows.shape[1], count + N_OVERSAMPLES))
+    for _ in range(N_ITERATIONS):
         basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
-    within = rows @ basis
-    axes = descending_eigh(within.T @ within)
+    coordinates = rows @ basis
+    axes = descending_eigh(coordinates.T @ coordinates)
     resolved = axes.vectors * (axes.values > RESOLVED * axes.values[0])
     return np.asarray(basis @ resolved[:, :count])

@@ -1,8 +1,8 @@
-"""A pretrained network's description of each image.
+"""The encoder view, which describes each image by the features of a pretrained network.
 
-Revision 1 normalises by a mean and a spread, and pools as a ViT or a ResNet does. Revision 2 uses
-the model's own processor and pooling. A network for which the two agree, such as the default,
-stays at revision 1, so that its stored features are reused.
+Revision 1 normalises by a mean and a standard deviation, and pools as a ViT or a ResNet does.
+Revision 2 uses the model's own processor and pooling. A network for which the two agree, such as
+the default, stays at revision 1, so that its stored features are reused.
 """
 
 from collections.abc import Iterator
@@ -39,7 +39,15 @@ _loading = Lock()
 class Encoder(ImageView):
     """The features of a pretrained vision model, given by its name on Hugging Face or its folder.
 
-    `of` fills in `side`, the model's own unless given, and `weights`, their hash.
+    Attributes
+    ----------
+    model
+        The name or the folder.
+    side
+        The shorter side, in pixels, to which images are resized. Unless it is given, `of` fills in
+        the model's own.
+    weights
+        The hash of the model's files, which `of` fills in.
     """
 
     name: ClassVar[str] = "encoder"
@@ -52,15 +60,19 @@ class Encoder(ImageView):
 
     @classmethod
     def of(cls, spec: Spec) -> "Encoder":
-        """Return the encoder in the earliest revision that treats its network as it was trained."""
-        asked = super().of(spec)
+        """Load the network that `spec` names, and return its encoder.
+
+        The encoder has the earliest revision that treats the network as it was trained.
+        """
+        requested = super().of(spec)
         _check_installed()
-        folder = Path(asked.model).expanduser()
-        model = str(folder.resolve()) if folder.is_dir() else asked.model
+        local_folder = Path(requested.model).expanduser()
+        model = str(local_folder.resolve()) if local_folder.is_dir() else requested.model
         with _as_input_error(model):
-            files = find_model_folder(model)
-            weights, processor = asked.weights or weights_digest(files), processor_digest(files)
-        side = asked.side or min(_extractor(model, weights, processor).preparation.size)
+            folder = find_model_folder(model)
+            weights = requested.weights or weights_digest(folder)
+            processor = processor_digest(folder)
+        side = requested.side or min(_extractor(model, weights, processor).preparation.size)
         view: Encoder
         if _revisions_agree(model, weights, processor, side):
             view = Encoder.model_construct(model=model, side=side, weights=weights)
@@ -72,25 +84,28 @@ class Encoder(ImageView):
 
     @classmethod
     def restored(cls, spec: Spec, revision: int) -> "Encoder":
+        """Load the network, and return the encoder of that revision. See `View.restored`."""
         _check_installed()
-        kind = Encoder if revision == Encoder.revision else ProcessorEncoder
-        return validated(kind, spec.options, f"view {spec}: ")._checked()
+        view_class = Encoder if revision == Encoder.revision else ProcessorEncoder
+        return validated(view_class, spec.options, f"view {spec}: ")._checked()
 
     def unsupported_reason(self, schema: Schema) -> str | None:
+        """Refuse all but grey and RGB images. See `View.unsupported_reason`."""
         if schema.image_shape and schema.image_shape[2:] not in ((), (1,), (3,)):
             return f"it takes grey or RGB images, and these have {schema.image_shape[2]} channels"
         return super().unsupported_reason(schema)
 
     def n_features(self, schema: Schema) -> int:
+        """Return the width of the network's pooled output. See `View.n_features`."""
         return _n_features(*self._files, self._side)
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        """Return a transform that resizes images and runs the network. See `View.fit`."""
         size = _extractor(*self._files).size_for(self._side)
         frame = replace(ImageFrame.within(schema, self._side), size=size)
-        step = min(BATCH_IMAGES, BATCH_CELLS // max(schema.n_features, 3 * prod(size)))
-        return BatchedTransform(
-            EncoderTransform(frame, *self._files), self.n_features(schema), step
-        )
+        batch_size = min(BATCH_IMAGES, BATCH_CELLS // max(schema.n_features, 3 * prod(size)))
+        encode = EncoderTransform(frame, *self._files)
+        return BatchedTransform(encode, self.n_features(schema), batch_size)
 
     def _checked(self) -> "Encoder":
         """Return this view, once its network has been loaded on the chosen device and has run."""
@@ -113,7 +128,10 @@ class Encoder(ImageView):
 class ProcessorEncoder(Encoder):
     """An encoder that needs its model's own processor or pooling.
 
-    processor : the hash of the processor's settings, which `weights` may not cover.
+    Attributes
+    ----------
+    processor
+        The hash of the processor's settings, which `weights` may not cover.
     """
 
     revision: ClassVar[int] = 2
@@ -128,7 +146,10 @@ class ProcessorEncoder(Encoder):
 
 @dataclass(frozen=True)
 class EncoderTransform:
-    """It names its network and does not hold it, so it is small to send."""
+    """The transform of an `Encoder`.
+
+    It names its network and does not hold it, so it is small to send to a worker.
+    """
 
     frame: ImageFrame
     model: str
@@ -136,6 +157,7 @@ class EncoderTransform:
     processor: str | None = None
 
     def __call__(self, rows: Array) -> Floats:
+        """Return the features of the images in `rows`, as (n_images, n_features)."""
         return _extractor(self.model, self.weights, self.processor)(self.frame(rows))
 
 
@@ -147,7 +169,7 @@ def _check_installed() -> None:
         )
 
 
-def _extractor(model: str, weights: str, processor: str | None) -> "Describer":
+def _extractor(model: str, weights: str, processor: str | None) -> "FeatureExtractor":
     """Return the steps from images to features on the chosen device, loaded once in a process."""
     with _loading:
         _check_installed()
@@ -157,15 +179,17 @@ def _extractor(model: str, weights: str, processor: str | None) -> "Describer":
 
 
 @cache
-def _loaded_extractor(model: str, weights: str, processor: str | None, device: str) -> "Describer":
+def _loaded_extractor(
+    model: str, weights: str, processor: str | None, device: str
+) -> "FeatureExtractor":
     from crdask.views.network import FeatureExtractor
 
     with _as_input_error(model):
         network = _loaded_network(model, weights, device)
         if processor is None:
             return FeatureExtractor.of_revision_1(network)
-        found = processor_digest(network.folder)
-        _check_unchanged(model, network.folder, "processor settings", found, processor)
+        current = processor_digest(network.folder)
+        _check_unchanged(model, network.folder, "processor settings", current, processor)
         return FeatureExtractor.as_trained(network)
 
 
@@ -178,10 +202,11 @@ def _loaded_network(model: str, weights: str, device: str) -> "Network":
     return Network(folder, device)
 
 
-def _check_unchanged(model: str, folder: Path, what: str, found: str, recorded: str) -> None:
-    if found != recorded:
+def _check_unchanged(model: str, folder: Path, what: str, current: str, recorded: str) -> None:
+    """Raise an `InputError` if the `current` hash of some files is not the `recorded` one."""
+    if current != recorded:
         raise InputError(
-            f"the encoder {model} has other {what} here ({found[:12]}, in {folder}) than those "
+            f"the encoder {model} has other {what} here ({current[:12]}, in {folder}) than those "
             f"that were recorded ({recorded[:12]}); put those back, or run the sweep again"
         )
 
@@ -204,7 +229,7 @@ def _n_features(model: str, weights: str, processor: str | None, side: int) -> i
 
 @contextmanager
 def _as_input_error(model: str) -> Iterator[None]:
-    """Name the model in whatever torch or transformers raises."""
+    """Turn whatever torch or transformers raises into an `InputError` that names the model."""
     try:
         yield
     except InputError:

@@ -14,11 +14,23 @@ from crdask.data.schema import Schema
 from crdask.views.base import BatchedTransform
 from crdask.views.images import BATCH_CELLS, ImageFrame, ReducibleView
 
-FLOOR = 0.5  # of the image's mean gradient; it keeps a flat cell's noise from being magnified
+# This share of the image's mean gradient is added to the contrast around each cell, so that
+# dividing by the contrast does not magnify a flat cell's noise.
+CONTRAST_FLOOR = 0.5
 
 
 class HOG(ReducibleView):
-    """Histograms of the directions of edges, in a grid of cells."""
+    """Histograms of the directions of edges, in a grid of cells.
+
+    Attributes
+    ----------
+    side
+        Larger images are reduced to about `side`² pixels.
+    grid
+        The number of cells along each side.
+    bins
+        The number of directions in each histogram.
+    """
 
     name: ClassVar[str] = "hog"
     scale: ClassVar[str] = "unit"
@@ -28,37 +40,47 @@ class HOG(ReducibleView):
     bins: int = Field(12, ge=2, le=72)
 
     def n_features(self, schema: Schema) -> int:
+        """Return the number of bins in all the cells. See `View.n_features`."""
         down, across = ImageFrame.within(schema, self.side).cells(self.grid)
         return len(down) * len(across) * self.bins
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        """Return the transform, for which nothing is learned. See `View.fit`."""
         frame = ImageFrame.within(schema, self.side)
-        step = BATCH_CELLS // max(schema.n_features, prod(frame.size) * self.bins)
-        return BatchedTransform(
-            HOGTransform(frame, self.grid, self.bins), self.n_features(schema), step
-        )
+        batch_size = BATCH_CELLS // max(schema.n_features, prod(frame.size) * self.bins)
+        histograms = HOGTransform(frame, self.grid, self.bins)
+        return BatchedTransform(histograms, self.n_features(schema), batch_size)
 
 
 @dataclass(frozen=True)
 class HOGTransform:
+    """The transform of a `HOG` view, whose `grid` and `bins` it has."""
+
     frame: ImageFrame
     grid: int
     bins: int
 
     def __call__(self, rows: Array) -> Floats:
-        """(n_images, cells down, cells across, bins), each cell against the contrast around it."""
+        """Return the histograms of the images in `rows`, as (n_images, n_down, n_across, bins).
+
+        Each cell's histogram is divided by the contrast around the cell, and its root is taken.
+        """
         down, across = self.frame.cells(self.grid)
-        pixels = orientation_votes(strongest_gradients(self.frame(rows)), self.bins)
-        lines = down @ pixels.reshape(*pixels.shape[:2], -1)
-        histograms = across @ lines.reshape(len(rows), len(down), -1, self.bins)
+        votes = orientation_votes(strongest_gradients(self.frame(rows)), self.bins)
+        pooled_down = down @ votes.reshape(*votes.shape[:2], -1)
+        histograms = across @ pooled_down.reshape(len(rows), len(down), -1, self.bins)
         totals = histograms.sum(axis=3, keepdims=True)
-        around = scipy.ndimage.uniform_filter(totals, (1, 3, 3, 1), mode="nearest")
-        around += FLOOR * totals.mean(axis=(1, 2), keepdims=True)
-        return np.sqrt(safe_divide(histograms, around))
+        contrast = scipy.ndimage.uniform_filter(totals, (1, 3, 3, 1), mode="nearest")
+        contrast += CONTRAST_FLOOR * totals.mean(axis=(1, 2), keepdims=True)
+        return np.sqrt(safe_divide(histograms, contrast))
 
 
 def strongest_gradients(images: Floats) -> Array:
-    """Each pixel's central differences, across + i·down, in the channel where they are largest."""
+    """Return each pixel's gradient, in the channel where it is largest.
+
+    `images` is (n_images, height, width, n_channels). The result is (n_images, height, width, 1),
+    and holds central differences as the complex numbers across + i·down.
+    """
     padded = np.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="edge")
     across = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
     down = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
@@ -67,10 +89,13 @@ def strongest_gradients(images: Floats) -> Array:
 
 
 def orientation_votes(gradients: Array, bins: int) -> Floats:
-    """(..., 1) gradients to (..., bins): each length, shared between the two nearest directions."""
+    """Share each gradient's length between the two nearest of `bins` directions.
+
+    `gradients` is complex and has shape (..., 1). The result has shape (..., bins).
+    """
     lengths = np.abs(gradients)
-    upper_share, lower = np.modf((np.angle(gradients) / (2 * np.pi) + 1) * bins)
-    shared = np.zeros((*gradients.shape[:-1], bins), dtype=np.float32)
+    upper_share, lower_bin = np.modf((np.angle(gradients) / (2 * np.pi) + 1) * bins)
+    votes = np.zeros((*gradients.shape[:-1], bins), dtype=np.float32)
     for offset, share in enumerate((1 - upper_share, upper_share)):
-        np.put_along_axis(shared, (lower.astype(int) + offset) % bins, share * lengths, axis=-1)
-    return shared
+        np.put_along_axis(votes, (lower_bin.astype(int) + offset) % bins, share * lengths, axis=-1)
+    return votes

@@ -1,4 +1,4 @@
-"""What the views of images share: a working size, a range of values and a grid of cells."""
+"""The thumbnail view, and what all views of images share: resizing, contrast and grids of cells."""
 
 from dataclasses import dataclass
 from math import prod, sqrt
@@ -13,37 +13,61 @@ from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.views.base import BatchedTransform, View
 
-BATCH_CELLS = 2**18  # a step's largest array then stays in the processor's cache
+BATCH_CELLS = 2**18  # a batch's largest array then stays in the processor's cache
 MIN_CELL_SIDE = 2  # pixels along a side
 
 
 class ImageView(View):
+    """A view that takes only images."""
+
     def unsupported_reason(self, schema: Schema) -> str | None:
+        """Refuse samples that are not images. See `View.unsupported_reason`."""
         if schema.image_shape is None:
             return "the samples are not images; if their rows are, give --image-shape HxW[xC]"
         return None
 
 
 class ReducibleView(ImageView):
-    components: PositiveInt | None = Field(None, le=1024)  # see `components.Components`
+    """A view of images that can be reduced to its leading principal components.
+
+    Attributes
+    ----------
+    components
+        The number of components to keep. If it is given, the registry wraps the view in
+        `Components`.
+    """
+
+    components: PositiveInt | None = Field(None, le=1024)
 
 
 def image_shape_of(schema: Schema) -> tuple[int, int, int]:
-    """The images' height, width and number of channels."""
-    height, width, channels, *_ = *(schema.image_shape or ()), 1
-    return height, width, channels
+    """Return the height, the width and the number of channels of a `schema`'s images."""
+    assert schema.image_shape is not None
+    height, width, *channels = schema.image_shape
+    return height, width, channels[0] if channels else 1
 
 
 @dataclass(frozen=True)
 class ImageFrame:
-    """The (height, width, channels) that rows have, and the size at which a view works."""
+    """The shape of some images, and the size at which a view works on them.
+
+    Attributes
+    ----------
+    shape
+        The height, width and number of channels of the image in each row.
+    size
+        The height and width to which images are resized.
+    """
 
     shape: tuple[int, int, int]
     size: tuple[int, int]
 
     @classmethod
-    def within(cls, schema: Schema, side: float) -> "Frame":
-        """With the images' proportions and about side² pixels, unless they have fewer."""
+    def within(cls, schema: Schema, side: float) -> "ImageFrame":
+        """Return the frame that reduces a `schema`'s images to about `side`² pixels.
+
+        Images keep their proportions, and are never enlarged.
+        """
         height, width, channels = image_shape_of(schema)
         factor = min(side / sqrt(height * width), 1)
         size = max(round(height * factor), 1), max(round(width * factor), 1)
@@ -51,14 +75,18 @@ class ImageFrame:
 
     @property
     def channels(self) -> int:
+        """The number of channels in each image."""
         return self.shape[2]
 
     def cells(self, grid: int) -> tuple[Floats, Floats]:
-        """The weights of a grid's cells, down the image and across it."""
+        """Return the `cell_weights` of `grid` cells down the resized image, and those across it."""
         return cell_weights(self.size[0], grid), cell_weights(self.size[1], grid)
 
     def resized(self, rows: Array) -> Floats:
-        """(n_images, height, width, channels) float32, by antialiased cubic interpolation."""
+        """Return the images in `rows` at the working size, by antialiased cubic interpolation.
+
+        The result is (n_images, height, width, n_channels) float32.
+        """
         images = np.asarray(rows, dtype=np.float32).reshape(-1, *self.shape)
         if self.size == self.shape[:2]:
             return images
@@ -70,13 +98,15 @@ class ImageFrame:
         return resized
 
     def __call__(self, rows: Array) -> Floats:
+        """Return the images in `rows`, stretched to run from 0 to 1 and then resized."""
         return self.resized(stretch_contrast(rows))
 
 
 def stretch_contrast(rows: Array) -> Floats:
-    """Each row from 0 at its least value to 1 at its greatest; a missing value takes its mean.
+    """Return the `rows`, each scaled to run from 0 at its least value to 1 at its greatest.
 
-    So features depend neither on the type and range in which images are stored, nor on exposure.
+    Features then depend neither on the type and range in which images are stored, nor on exposure.
+    A missing value takes its row's mean.
     """
     values = rows.astype(np.result_type(rows.dtype, np.float32))
     values -= np.fmin.reduce(values, axis=1, keepdims=True)
@@ -84,20 +114,22 @@ def stretch_contrast(rows: Array) -> Floats:
     values /= np.where(ranges > 0, ranges, 1)
     missing = np.isnan(values)
     for row in np.flatnonzero(missing.any(axis=1)):
-        known = values[row, ~missing[row]]
-        values[row, missing[row]] = known.mean() if len(known) else 0
+        present = values[row, ~missing[row]]
+        values[row, missing[row]] = present.mean() if len(present) else 0
     return values
 
 
 def cell_weights(length: int, cells: int) -> Floats:
-    """(n_cells, length) float32, which takes means over overlapping cells along one side.
+    """Return the weights that take means over overlapping `cells` along a side of `length` pixels.
 
     A pixel's weight falls linearly from a cell's centre to the next cell's, so that a small shift
-    changes the means little. A short side has fewer cells than were asked for.
+    changes the means little. The result is (n_cells, length) float32. A short side has fewer cells
+    than were asked for.
     """
     count = max(min(cells, length // MIN_CELL_SIDE), 1)
-    places = np.clip((np.arange(length) + 0.5) * count / length - 0.5, 0, count - 1)
-    weights = np.maximum(1 - np.abs(places - np.arange(count)[:, None]), 0)
+    # Each pixel's position is measured in cells, from the centre of the first cell.
+    positions = np.clip((np.arange(length) + 0.5) * count / length - 0.5, 0, count - 1)
+    weights = np.maximum(1 - np.abs(positions - np.arange(count)[:, None]), 0)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
@@ -109,12 +141,14 @@ class Thumbnail(ReducibleView):
     features: PositiveInt = 8192
 
     def n_features(self, schema: Schema) -> int:
+        """Return the number of values in a reduced image. See `View.n_features`."""
         frame = self._frame(schema)
         return prod(frame.size) * frame.channels
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
-        step = BATCH_CELLS // schema.n_features
-        return BatchedTransform(self._frame(schema).resized, self.n_features(schema), step)
+        """Return a transform that only resizes. See `View.fit`."""
+        batch_size = BATCH_CELLS // schema.n_features
+        return BatchedTransform(self._frame(schema).resized, self.n_features(schema), batch_size)
 
     def _frame(self, schema: Schema) -> ImageFrame:
         return ImageFrame.within(schema, sqrt(self.features / image_shape_of(schema)[2]))

@@ -20,7 +20,15 @@ from crdask.views.weights import PREPROCESSOR, WEIGHTS
 
 
 class Network:
-    """A vision model of `transformers` on one device, with the pooling that suits it."""
+    """A vision model of `transformers` on one device, with the pooling that suits it.
+
+    Parameters
+    ----------
+    folder
+        Holds the model's configuration and weights.
+    device
+        Torch's name for the device on which the model runs.
+    """
 
     def __init__(self, folder: Path, device: str) -> None:
         self.folder = folder
@@ -28,7 +36,10 @@ class Network:
         self.model, self.pooling = run_isolated(self._load, device)
 
     def _load(self) -> tuple[Any, Pooling]:
-        """The weights are read here, so that no setting in the folder can name a pickle or code."""
+        """Return the vision model and its pooling.
+
+        The weights are read here, so that no setting in the folder can name a pickle or code.
+        """
         weights: dict[str, Any] = {}
         for path in sorted(self.folder.glob(WEIGHTS)):
             weights |= load_file(path)
@@ -47,14 +58,27 @@ class Network:
         if hasattr(model, "vision_model"):
             model = model.vision_model
             missing = [key for key in missing if key.startswith("vision_model.")]
-        if needed := [key for key in missing if "pooler" not in key]:
+        needed = [key for key in missing if "pooler" not in key]
+        if needed:
             raise ValueError(f"its weights lack {needed[0]}")
         return model.to(self.device).eval(), choose_pooling(model, pooler_is_trained=not missing)
 
     def __call__(self, planes: Floats, resized: bool, *poolings: Pooling) -> list[Floats]:
-        """Return each pooling's (n_images, n_features) for prepared images.
+        """Run the network once, and pool its output in one or more ways.
 
-        resized : the images are not of the size that the network was trained on.
+        Parameters
+        ----------
+        planes : (n_images, n_channels, height, width)
+            Images that a `Preparation` has prepared.
+        resized
+            Whether their size differs from the one that the network was trained on.
+        *poolings
+            The ways to pool the output.
+
+        Returns
+        -------
+        list of (n_images, n_features)
+            The features that each pooling gives.
         """
         # A transformer that was trained at one size runs at another only if told so.
         options = {"interpolate_pos_encoding": True} if resized else {}
@@ -78,14 +102,14 @@ class FeatureExtractor:
 
     @classmethod
     def as_trained(cls, network: Network) -> Self:
-        """Return the steps of revision 2, which are the model's own."""
+        """Return the extractor of revision 2, with the `network`'s own processor and pooling."""
         with _quiet():
             processor = ModelProcessor.of(network.folder, network.model.config)
         return cls(processor, network, network.pooling)
 
     @classmethod
     def of_revision_1(cls, network: Network) -> Self:
-        """Return the steps of revision 1, which takes every network for a ViT or a ResNet."""
+        """Return the extractor of revision 1, which takes any `network` for a ViT or a ResNet."""
         settings = json.loads((network.folder / PREPROCESSOR).read_bytes())
         return cls(MeanAndStd.of(settings), network, LastStates(n_leading=1))
 
@@ -95,29 +119,32 @@ class FeatureExtractor:
         return features
 
     def size_for(self, side: int) -> tuple[int, int]:
-        """Return the size that has the network's own proportions and this shorter side."""
+        """Return the size that has the network's own proportions and this shorter `side`."""
         height, width = self.preparation.size
         factor = side / min(height, width)
         return round(height * factor), round(width * factor)
 
     def try_twice(self, side: int) -> Floats:
-        """Return the features of two copies of one image, to show that the network takes it."""
+        """Return the features of two copies of one image, to show that the network takes it.
+
+        The image is random noise, whose shorter side has `side` pixels.
+        """
         with preserve_random_state():
             return self(np.repeat(self._noise(side), 2, axis=0))
 
     def agrees_with_revision_1(self, side: int) -> bool:
-        """Return whether revision 1 gives the network the same input, and pools it the same."""
+        """Return whether revision 1 prepares and pools an image of this `side` in the same way."""
         try:
-            first = self.of_revision_1(self.network)
+            revision_1 = self.of_revision_1(self.network)
         except (FileNotFoundError, KeyError, TypeError, ValueError):
-            return False  # it finds no settings, or not all that it needs
+            return False  # revision 1 finds no settings, or not all that it needs
         image = self._noise(side)
-        if first.preparation.size != self.preparation.size:
+        if revision_1.preparation.size != self.preparation.size:
             return False
-        if not _are_close(first.preparation(image), self.preparation(image)):
+        if not _are_close(revision_1.preparation(image), self.preparation(image)):
             return False
         with preserve_random_state():
-            return _are_close(*self._pooled(image, first.pooling, self.pooling))
+            return _are_close(*self._pooled(image, revision_1.pooling, self.pooling))
 
     def _pooled(self, images: Floats, *poolings: Pooling) -> list[Floats]:
         resized = images.shape[1:3] != self.preparation.size
@@ -136,9 +163,10 @@ def _are_close(first: Floats, second: Floats) -> bool:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Without a progress bar, or a table of the classifier's weights that go unused."""
+    """Hide the progress bar of `transformers`, and its table of the weights that go unused."""
     logging = transformers.logging
-    verbosity, had_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    had_bar = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

@@ -17,14 +17,26 @@ from crdask.views.images import BATCH_CELLS, ImageFrame, ReducibleView, image_sh
 MAX_PATCH_VALUES = 512  # images of many channels get smaller patches
 SAMPLED_IMAGES = 250
 SAMPLED_PATCHES = 15_000
-N_ITERATIONS = 5
+N_ITERATIONS = 5  # of k-means
 CONTRAST_FLOOR = 1e-4  # a variance, where an image's values run from 0 to 1
 WHITENING_FLOOR = 0.3  # a variance, where a patch's values have a variance near 1
 THRESHOLD = 1.5  # times the root mean square response
 
 
 class Patches(ReducibleView):
-    """How much each cell of a grid holds of each pattern that is common in the training images."""
+    """How much each cell of a grid holds of each pattern that is common in the training images.
+
+    Attributes
+    ----------
+    side
+        Larger images are reduced to about `side`² pixels.
+    size
+        The side of a patch, in pixels.
+    filters
+        The number of patterns to learn.
+    grid
+        The number of cells along each side.
+    """
 
     name: ClassVar[str] = "patches"
     learns: ClassVar[bool] = True
@@ -36,33 +48,38 @@ class Patches(ReducibleView):
     grid: PositiveInt = Field(4, le=16)
 
     def unsupported_reason(self, schema: Schema) -> str | None:
+        """Also refuse images with too many channels for a patch. See `View.unsupported_reason`."""
         if schema.image_shape and image_shape_of(schema)[2] > MAX_PATCH_VALUES:
             return f"it takes images of at most {MAX_PATCH_VALUES} channels"
         return super().unsupported_reason(schema)
 
     def n_features(self, schema: Schema) -> int:
+        """Return two features, one for each sign, per filter and cell. See `View.n_features`."""
         down, across = ImageFrame.within(schema, self.side).cells(self.grid)
         return len(down) * len(across) * 2 * self.filters
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        """Learn the filters from random patches of the training images. See `View.fit`."""
         frame = ImageFrame.within(schema, self.side)
         size = min(self.size, isqrt(MAX_PATCH_VALUES // frame.channels))
         patches = sample_patches(training, frame, size, random)
-        responses = PatchTransform(
-            frame, size, self.grid, learn_filters(patches, self.filters, random)
-        )
+        filters = learn_filters(patches, self.filters, random)
+        responses = PatchTransform(frame, size, self.grid, filters)
         width = self.n_features(schema)
         return BatchedTransform(responses, width, BATCH_CELLS // max(schema.n_features, width))
 
 
 @dataclass(frozen=True, eq=False)
 class PatchTransform:
+    """The transform of a `Patches` view, with the `filters` that `learn_filters` gave."""
+
     frame: ImageFrame
     size: int
     grid: int
     filters: Floats
 
     def __call__(self, rows: Array) -> Floats:
+        """Return the square roots of the filters' pooled responses to each image in `rows`."""
         from crdask.solvers.features.patches import pooled_responses
 
         down, across = self.frame.cells(self.grid)
@@ -74,7 +91,10 @@ class PatchTransform:
 
 
 def prepare_images(images: Floats, size: int) -> Floats:
-    """Square roots, which bring out shadows, with edges repeated so that each pixel has a patch."""
+    """Return the square roots of `images`, padded so that each pixel has a patch of this `size`.
+
+    The roots bring out shadows. The padding repeats the edges.
+    """
     margin = ((size - 1) // 2, size // 2)
     roots = np.sqrt(np.maximum(images, 0), order="C")
     return np.pad(roots, ((0, 0), margin, margin, (0, 0)), mode="edge")
@@ -83,21 +103,51 @@ def prepare_images(images: Floats, size: int) -> Floats:
 def sample_patches(
     training: Array, frame: ImageFrame, size: int, random: np.random.RandomState
 ) -> Floats:
+    """Return patches from random positions in some of the training images.
+
+    Parameters
+    ----------
+    training : (n_images, n_raw_features)
+        The images as they were read.
+    frame
+        Brings them to the working size.
+    size
+        The side of a patch, in pixels.
+    random
+        Picks the images and the positions.
+
+    Returns
+    -------
+    (n_patches, size * size * n_channels)
+        About SAMPLED_PATCHES patches, each normalised for brightness and contrast.
+    """
     from crdask.solvers.features.patches import patches_at
 
     rows = random.permutation(len(training))[:SAMPLED_IMAGES]
-    found = []
+    patches = []
     for row in rows:
         (image,) = prepare_images(frame(training[row : row + 1]), size)
         corners = random.randint(frame.size, size=(ceil(SAMPLED_PATCHES / len(rows)), 2))
-        found.append(patches_at(image, corners, size, CONTRAST_FLOOR))
-    return np.concatenate(found, dtype=float)
+        patches.append(patches_at(image, corners, size, CONTRAST_FLOOR))
+    return np.concatenate(patches, dtype=float)
 
 
 def learn_filters(patches: Floats, count: int, random: np.random.RandomState) -> Floats:
-    """(n_values, count) float32, which whiten a patch and compare it with each common pattern.
+    """Return filters that whiten a patch and compare it with each common pattern.
 
-    The responses of `patches` have a mean square of 1.
+    Parameters
+    ----------
+    patches : (n_patches, n_values)
+        The patches to learn from.
+    count
+        The number of filters.
+    random
+        Starts the clustering.
+
+    Returns
+    -------
+    (n_values, count) float32
+        The filters, scaled so that the responses of `patches` have a mean square of 1.
     """
     moments = patches.T @ patches / len(patches)
     variances, axes = np.linalg.eigh(moments)
@@ -108,17 +158,31 @@ def learn_filters(patches: Floats, count: int, random: np.random.RandomState) ->
 
 
 def spherical_kmeans(patches: Floats, count: int, random: np.random.RandomState) -> Floats:
-    """Unit rows, by spherical k-means in which a patch and its negative count as alike."""
-    odds = np.sqrt(squared_norms(patches)) + 1e-9  # a blank patch makes no pattern
-    centres = _unit_rows(patches[random.choice(len(patches), count, p=odds / odds.sum())])
-    everyone = np.arange(len(patches))
+    """Return the centres of clusters of patches, where a patch and its negative count as alike.
+
+    Parameters
+    ----------
+    patches : (n_patches, n_values)
+        Whitened patches.
+    count
+        The number of clusters.
+    random
+        Picks the patches that are the first centres.
+
+    Returns
+    -------
+    (count, n_values)
+        The centres, at unit length.
+    """
+    weights = np.sqrt(squared_norms(patches)) + 1e-9  # so that a blank patch starts no cluster
+    centres = _unit_rows(patches[random.choice(len(patches), count, p=weights / weights.sum())])
+    indices = np.arange(len(patches))
     for _ in range(N_ITERATIONS):
         responses = patches @ centres.T
         nearest = np.abs(responses).argmax(axis=1)
-        entries = responses[everyone, nearest], (nearest, everyone)
-        centres = _unit_rows(
-            centres + scipy.sparse.csr_array(entries, (count, len(patches))) @ patches
-        )
+        entries = responses[indices, nearest], (nearest, indices)
+        assignments = scipy.sparse.csr_array(entries, (count, len(patches)))
+        centres = _unit_rows(centres + assignments @ patches)
     return centres
 
 

@@ -1,4 +1,7 @@
-"""From a network's output to one vector for each image. This module is imported late."""
+"""Pooling a network's output into one vector for each image.
+
+This module imports torch, and so is imported late.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,14 +17,18 @@ LEADING_TOKENS = ("cls_token", "distillation_token", "register_tokens")
 
 @dataclass(frozen=True)
 class LastStates:
-    """The mean of the last maps or tokens. A class token, if there is one, comes before that mean.
+    """A pooling that takes the mean of the last maps or tokens, after the class token if any.
 
-    n_leading : how many tokens precede the patches' own. The first of them is the class token.
+    Attributes
+    ----------
+    n_leading
+        How many tokens precede those of the patches. The first of them is the class token.
     """
 
     n_leading: int
 
     def __call__(self, output: Any) -> Any:
+        """Return an (n_images, n_features) tensor for a model's `output`."""
         states = output.last_hidden_state
         if states.ndim == 4:
             return states.mean(dim=(2, 3))
@@ -30,10 +37,11 @@ class LastStates:
 
 
 def choose_pooling(model: Any, pooler_is_trained: bool) -> Pooling:
-    """Return the pooling that suits a vision model of `transformers`.
+    """Return the pooling that suits a vision `model` of `transformers`.
 
     ViT, DINO and their kin have a class token, and their pooler adds nothing to it. In any other
-    network the pooler's output is what its classifier or its text tower was trained against.
+    network the pooler's output is what its classifier or its text tower was trained against, so
+    that is used if `pooler_is_trained`.
     """
     n_leading = sum(
         tokens.shape[1]

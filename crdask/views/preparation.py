@@ -1,7 +1,6 @@
-"""From images to the numbers that a network was trained on. This module is imported late.
+"""Turning images into the numbers that a network was trained on.
 
-Images arrive as (n_images, height, width, 1 or 3) values from 0 to 1, already resized, and leave as
-(n_images, n_channels, height, width) float32.
+This module imports transformers, and so is imported late.
 """
 
 from collections.abc import Mapping
@@ -21,34 +20,41 @@ LUMA = np.array([[0.299], [0.587], [0.114]], dtype=np.float32)  # as in Pillow's
 
 
 class Preparation(Protocol):
+    """The step that normalises images for a network."""
+
     @property
     def size(self) -> tuple[int, int]:
         """The height and width of the images that the network was trained on."""
 
-    def __call__(self, images: Floats) -> Floats: ...
+    def __call__(self, images: Floats) -> Floats:
+        """Return the network's input, as (n_images, n_channels, height, width) float32.
+
+        `images` is (n_images, height, width, 1 or 3), runs from 0 to 1, and is already resized.
+        """
 
 
 @dataclass(frozen=True, eq=False)
 class MeanAndStd:
-    """The preparation of the encoder's revision 1, which knows only a mean, a spread and a side."""
+    """The preparation of the encoder's revision 1, which only standardises each channel."""
 
     size: tuple[int, int]
     mean: Floats
-    spread: Floats
+    std: Floats
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
-        """Read the settings of a preprocessor_config.json, with no regard to its class."""
+        """Read the `settings` of a preprocessor_config.json, whichever class they name."""
         cropped = settings.get("crop_size") if settings.get("do_center_crop", True) else None
         size = cropped or settings.get("size", USUAL_SIDE)
         side = int(min(filter(None, size.values())) if isinstance(size, dict) else size)
-        mean, spread = 0, 1
+        mean, std = 0, 1
         if settings.get("do_normalize", True):
-            mean, spread = settings["image_mean"], settings["image_std"]
-        return cls((side, side), np.asarray(mean, np.float32), np.asarray(spread, np.float32))
+            mean, std = settings["image_mean"], settings["image_std"]
+        return cls((side, side), np.asarray(mean, np.float32), np.asarray(std, np.float32))
 
     def __call__(self, images: Floats) -> Floats:
-        normalised = (_with_channels(images, 3) - self.mean) / self.spread
+        """Standardise the images as three channels. See `Preparation.__call__`."""
+        normalised = (_with_channels(images, 3) - self.mean) / self.std
         return np.ascontiguousarray(np.moveaxis(normalised, 3, 1))
 
 
@@ -62,7 +68,7 @@ class ModelProcessor:
 
     @classmethod
     def of(cls, folder: Path, config: Any) -> Self:
-        """Load the processor in a model's folder. `config` is that of its vision model."""
+        """Load the processor in a model's `folder`. `config` is that of its vision model."""
         settings = processor_settings(folder)
         processor = _processor(folder, settings, config.model_type)
         size = _height_and_width(processor.size)
@@ -73,6 +79,7 @@ class ModelProcessor:
         return cls(size, processor, getattr(config, "num_channels", 3))
 
     def __call__(self, images: Floats) -> Floats:
+        """Run the processor on the images. See `Preparation.__call__`."""
         prepared = self.processor(
             list(255 * _with_channels(images, self.n_channels)),
             do_resize=False,

@@ -1,4 +1,4 @@
-"""Each column's rank among its training values."""
+"""The ranks view, which replaces each value by its rank among its column's training values."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -29,25 +29,34 @@ class Ranks(View):
     scale: ClassVar[str] = "centre"
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        """Keep at most MAX_QUANTILES sorted training values of each column. See `View.fit`."""
         if is_sparse(training):
             return SparseRankTransform.fitted(training, MAX_QUANTILES)
         quantiles = np.empty((training.shape[1], min(len(training), MAX_QUANTILES)))
         counts = np.empty(len(quantiles), dtype=np.int64)
         for columns in batches(len(quantiles), BATCH_CELLS // len(training)):
             quantiles[columns], counts[columns] = _quantiles(training[:, columns].T)
-        return BatchedTransform(
-            RankTransform(quantiles, counts), len(counts), BATCH_CELLS // len(counts)
-        )
+        batch_size = BATCH_CELLS // len(counts)
+        return BatchedTransform(RankTransform(quantiles, counts), len(counts), batch_size)
 
 
 @dataclass(frozen=True, eq=False)
 class RankTransform:
-    """Row j of `quantiles` starts with `counts[j]` sorted training values of column j."""
+    """The transform of the `Ranks` view for dense samples.
+
+    Attributes
+    ----------
+    quantiles : (n_features, n_quantiles)
+        Row j starts with `counts[j]` sorted training values of column j.
+    counts : (n_features,)
+        The number of quantiles that each column has.
+    """
 
     quantiles: Floats
     counts: Ints
 
     def __call__(self, rows: Array) -> Floats:
+        """Return the rank of each value in `rows`, in an array of the same shape."""
         from crdask.solvers.features.ranks import midranks
 
         ranks = midranks(np.array(rows, dtype=float, order="C"), self.quantiles, self.counts)
@@ -57,9 +66,13 @@ class RankTransform:
 
 
 def _quantiles(columns: Array) -> tuple[Floats, Ints]:
-    """Each column's known values in order, thinned evenly if there are too many; and how many."""
+    """Return the `quantiles` and `counts` of a `RankTransform`. `columns` has one in each row.
+
+    A column's values are sorted, and thinned evenly if there are too many.
+    """
     ordered = np.sort(columns, axis=1)  # NaN comes last
-    known = np.count_nonzero(~np.isnan(ordered), axis=1)
-    strides = np.maximum(known / MAX_QUANTILES, 1)[:, None]
-    places = (np.arange(min(ordered.shape[1], MAX_QUANTILES)) + 0.5) * strides
-    return np.take_along_axis(ordered, places.astype(int), axis=1), np.minimum(known, MAX_QUANTILES)
+    n_present = np.count_nonzero(~np.isnan(ordered), axis=1)
+    strides = np.maximum(n_present / MAX_QUANTILES, 1)[:, None]
+    indices = (np.arange(min(ordered.shape[1], MAX_QUANTILES)) + 0.5) * strides
+    quantiles = np.take_along_axis(ordered, indices.astype(int), axis=1)
+    return quantiles, np.minimum(n_present, MAX_QUANTILES)

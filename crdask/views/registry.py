@@ -1,4 +1,4 @@
-"""Every view by name, the way from a spelling to a view, and the views that `auto` means."""
+"""The built-in views by name, and the functions that turn spellings into views."""
 
 import json
 from collections.abc import Iterable
@@ -34,6 +34,7 @@ class NamedView:
 
     @property
     def identity(self) -> str:
+        """The view's identity as JSON text, which does not depend on its spelling."""
         return json.dumps(self.view.identity(), sort_keys=True)
 
 
@@ -41,24 +42,39 @@ RAW = NamedView(Raw.name, Raw())
 
 
 def parse_views(texts: str | Iterable[str]) -> list[NamedView]:
-    """The views that the spellings name, in order; `auto` is for `auto_views`.
+    """Return the views that one or more `texts` spell, in order. For `auto`, see `auto_views`.
 
     Naming `module:Class` imports it. Naming an encoder loads it, after a download if need be.
     """
-    specs = [
-        spec for text in ([texts] if isinstance(texts, str) else texts) for spec in expand(text)
-    ]
+    if isinstance(texts, str):
+        texts = [texts]
+    specs = [spec for text in texts for spec in expand(text)]
     return [NamedView(str(spec), _view(spec)) for spec in specs]
 
 
 def auto_views(schema: Schema, n_training: int = 0) -> list[NamedView]:
-    """The views that suit so many training samples of this kind, and need no download."""
+    """Return the views that suit `n_training` samples of this `schema`, and need no download."""
     spellings = kind_of(schema).default_views(n_training)
     return [named for named in parse_views(spellings) if not named.view.unsupported_reason(schema)]
 
 
 def restored_view(spelling: str, identity: dict[str, Any], trusted: Iterable[str]) -> NamedView:
-    """The view of a stored identity. Code is imported only if the caller names it again."""
+    """Return the view that a run or a model has stored.
+
+    Parameters
+    ----------
+    spelling
+        What the user called the view.
+    identity
+        What `View.identity` gave when the view was stored.
+    trusted
+        The `module:Class` names that the caller allows. No other code is imported.
+
+    Raises
+    ------
+    InputError
+        If the view is code that is not trusted, or its revision is no longer kept.
+    """
     name = identity["name"]
     if is_target(name) and name not in trusted:
         raise InputError(f"this model runs the code {name}; if you trust it, say --trust {name}")

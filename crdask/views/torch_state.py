@@ -60,7 +60,10 @@ def _in_new_thread(work: Callable[[], R]) -> R:
 
 
 def _limit_this_thread() -> None:
-    """`set_num_threads` also sets the default for later threads, so another thread resets that."""
+    """Make torch use one core in this thread.
+
+    `set_num_threads` also sets the default for later threads, so another thread resets that.
+    """
     with _setting_threads:
         default = torch.get_num_threads()
         if default > 1:
@@ -89,7 +92,7 @@ def _full_precision() -> Iterator[None]:
 
 @contextmanager
 def preserve_random_state() -> Iterator[None]:
-    """Give back the random numbers that are drawn on the CPU, as building a network draws them."""
+    """Restore torch's random state on the CPU afterwards, since building a network changes it."""
     state = torch.get_rng_state()
     try:
         yield

@@ -29,6 +29,7 @@ class Transformer(View):
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
+        """Import the class that `spec` names, and return its view if it can serve as one."""
         with _as_input_error(spec.name, "be loaded"):
             code = UserClass.load(spec.name, spec.options)
             instance = code.instance()
@@ -38,13 +39,16 @@ class Transformer(View):
             raise InputError(f"view {spec.name} learns from labels, which a view is never given")
         return cls(code=code)
 
-    def n_features(self, schema: Schema) -> None:
+    def n_features(self, schema: Schema) -> int | None:
+        """Return None, since only fitting can tell. See `View.n_features`."""
         return None
 
     def identity(self) -> dict[str, Any]:
+        """Return the identity of the user's class, with its options. See `View.identity`."""
         return self.code.identity()
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
+        """Fit a new instance of the user's class. See `View.fit`."""
         with _as_input_error(self.code.target, "be fitted (it is given no labels)"):
             instance = self.code.instance()
             _seed(instance, random)
@@ -56,13 +60,16 @@ class Transformer(View):
 
 @dataclass(frozen=True, eq=False)
 class UserTransform:
+    """A user's `fitted` transformer, whose output is checked. `target` names it in messages."""
+
     target: str
     fitted: Any
 
     def __call__(self, rows: Array) -> Floats:
+        """Return the features of `rows`, as (n_samples, n_features) float32."""
         with _as_input_error(self.target, "transform the samples"):
-            found = self.fitted.transform(rows.astype(float))  # a copy, which it may change
-            dense = found.toarray() if scipy.sparse.issparse(found) else found
+            output = self.fitted.transform(rows.astype(float))  # a copy, which it may change
+            dense = output.toarray() if scipy.sparse.issparse(output) else output
             features = np.asarray(dense, dtype=np.float32)
         if features.ndim != 2 or len(features) != len(rows) or not features.size:
             raise InputError(
@@ -82,13 +89,16 @@ def _needs_labels(instance: Any) -> bool:
 
 def _seed(instance: Any, random: np.random.RandomState) -> None:
     """Set every `random_state` that the user left unset, those of nested estimators too."""
-    for key, value in sorted(getattr(instance, "get_params", dict)().items()):
+    if not hasattr(instance, "get_params"):
+        return
+    for key, value in sorted(instance.get_params().items()):
         if key.rpartition("__")[2] == "random_state" and value is None:
             instance.set_params(**{key: random.randint(2**31 - 1)})
 
 
 @contextmanager
 def _as_input_error(target: str, action: str) -> Iterator[None]:
+    """Turn whatever the user's code raises into an `InputError` that names the view."""
     try:
         yield
     except Exception as error:
