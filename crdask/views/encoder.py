@@ -28,7 +28,7 @@ from crdask.views.images import ImageFrame, ImageView
 from crdask.views.weights import find_model_folder, processor_digest, weights_digest
 
 if TYPE_CHECKING:
-    from crdask.views.network import Network
+    from crdask.views.network import FeatureExtractor, Network
 
 BATCH_IMAGES = 16
 BATCH_CELLS = 2**22
