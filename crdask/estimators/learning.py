@@ -113,7 +113,7 @@ class Learning(Predicting):
             asked = asked.model_copy(update={"reading": {"group": "none"}})
         # NumPy and SciPy each have their own BLAS threads, which hinder each other on small work.
         with one_blas_thread(), on_device(self.device):
-            units = find_groups([file], labels, given.schema, ungrouped).units
+            units = find_groups([file], labels, given.schema, ungrouped).numbers
             known = TrainingSet(training, given.schema, units, ids, groups)
             model, validation_scores = learner.learn(known, self._map)
             fields = learned_fields(model, validation_scores, asked.combiner) | class_fields(

@@ -147,7 +147,7 @@ class Labelled:
         training = Training(self.samples, labels, self.rows, len(classes))
         ids, groups = map(_shortest, (self.ids, self.groups))
         file = SampleFile(SlicedRows(self.samples), row_hashes(self.samples), groups)
-        units = find_groups([file], labels, schema, ungrouped).units
+        units = find_groups([file], labels, schema, ungrouped).numbers
         gap = None if self.positions is None else gap
         return TrainingSet(training, schema, units, ids, groups, self.positions, gap)
 

@@ -14,7 +14,7 @@ from crdask.data.codes import codes_of, firsts
 from crdask.data.row_source import RowSource
 from crdask.data.schema import Schema
 from crdask.splitting.copies.search import DistinctRows, find_near_copies
-from crdask.splitting.sample_index import units_of
+from crdask.splitting.sample_index import number_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Groups:
     n_near_samples, n_near_sets : how many samples have near copies, and how many sets they form.
     """
 
-    units: Ints
+    numbers: Ints
     copies: Ints
     n_near_samples: int = 0
     n_near_sets: int = 0
@@ -60,10 +60,12 @@ def find_groups(
     """
     starts = np.cumsum([0, *(len(file.hashes) for file in files)]).tolist()
     if ungrouped:
-        repeats = np.concatenate([starts[at] + units_of(f.hashes) for at, f in enumerate(files)])
+        repeats = np.concatenate(
+            [starts[at] + number_groups(f.hashes) for at, f in enumerate(files)]
+        )
         return Groups(repeats, repeats)
     hashes = np.concatenate([file.hashes for file in files]) if files[1:] else files[0].hashes
-    repeats = units_of(hashes)
+    repeats = number_groups(hashes)
     is_first = np.split(repeats == np.arange(len(repeats), dtype=np.int32), starts[1:-1])
     searched = [
         DistinctRows(file.reader, np.flatnonzero(own).astype(np.int32), start)
@@ -76,7 +78,7 @@ def find_groups(
         copies = _joined(repeats, _without_whole_classes(links, repeats, labels))
     near_sets = distinct(copies[copies != repeats])
     n_near_samples = int(np.isin(copies, near_sets).sum()) if len(near_sets) else 0
-    units = copies if subjects is None else units_of(copies, subjects)
+    units = copies if subjects is None else number_groups(copies, subjects)
     return Groups(units, copies, n_near_samples, len(near_sets))
 
 

@@ -26,7 +26,7 @@ class SampleIndex:
     """
 
     labels: Ints
-    units: Ints
+    groups: Ints
     names: tuple[str, ...]
     n_classes: int
     counts: dict[Role, int]
@@ -55,7 +55,7 @@ class SampleIndex:
         return np.bincount(self.labels[rows], minlength=self.n_classes)[: self.n_classes]
 
 
-def units_of(hashes: Ints, groups: Array | None = None) -> Ints:
+def number_groups(hashes: Ints, groups: Array | None = None) -> Ints:
     """Number samples so that repeated rows, and members of one group, share a number.
 
     A unit's number is its first row, so no unit is renumbered by what later rows hold.

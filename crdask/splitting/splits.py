@@ -180,7 +180,7 @@ def _split_units(
         piles = _deal(sample_index, rows, recipe.folds)
         if len(np.unique(piles[piles != UNUSED])) < recipe.folds:
             again = redeal(
-                Units.of(sample_index.units[rows], sample_index.labels[rows]), recipe.folds, UNUSED
+                Units.of(sample_index.groups[rows], sample_index.labels[rows]), recipe.folds, UNUSED
             )
             piles = piles if again is None else again
         tested = piles == fold
@@ -196,7 +196,7 @@ def _split_units(
     trained = sample_index.class_sizes(rows[roles[rows] == ROLES.index("train")])
     if not trained.all() or (testable and not (roles == ROLES.index("test")).any()):
         others = [ROLES.index(role) for role in reversed(wanted) if role != "train"]
-        units = Units.of(sample_index.units[rows], sample_index.labels[rows])
+        units = Units.of(sample_index.groups[rows], sample_index.labels[rows])
         roles[rows] = reassign(units, roles[rows], ROLES.index("train"), others)
 
 
@@ -256,7 +256,7 @@ def _beyond(sample_index: SampleIndex, rows: Ints, taken: Ints, gap: int) -> Int
     held = np.isin(among, taken, kind="table")
     close = held | near(_places(sample_index)[among], held, gap)
     if sample_index.grouped:
-        close |= np.isin(sample_index.units[among], sample_index.units[taken])
+        close |= np.isin(sample_index.groups[among], sample_index.groups[taken])
     return rows[~np.isin(rows, among[close], kind="table")]
 
 
@@ -271,7 +271,9 @@ def _deal_regions(
     """Each pixel's pile. With `spare`, every class has pixels beyond the gap around each pile."""
     piles = spatial.deal(_sites(sample_index, rows, gap, random), n_piles, RESERVE * spare, UNUSED)
     if sample_index.grouped:
-        _, first, unit = np.unique(sample_index.units[rows], return_index=True, return_inverse=True)
+        _, first, unit = np.unique(
+            sample_index.groups[rows], return_index=True, return_inverse=True
+        )
         piles[np.isin(unit, unit[piles != piles[first[unit]]])] = UNUSED
     return piles
 
@@ -282,7 +284,7 @@ def _strata(sample_index: SampleIndex, rows: Ints) -> list[Ints]:
     A unit goes with the class of its first row. If most units span classes, as when every
     subject gives samples of each, there is one stratum.
     """
-    leaders, labels = firsts(sample_index.units[rows]), sample_index.labels[rows]
+    leaders, labels = firsts(sample_index.groups[rows]), sample_index.labels[rows]
     mixed = np.isin(leaders, leaders[labels != labels[leaders]])
     strata = np.zeros_like(labels) if mixed.mean() > 0.5 else labels[leaders]
     order = np.lexsort((leaders, strata))
@@ -296,7 +298,7 @@ def _by_class(rows: Ints, labels: Ints) -> list[Ints]:
 
 
 def _unit_edges(sample_index: SampleIndex, stratum: Ints) -> Ints:
-    changes = np.flatnonzero(np.diff(sample_index.units[stratum])) + 1
+    changes = np.flatnonzero(np.diff(sample_index.groups[stratum])) + 1
     return np.concatenate([[0], changes, [len(stratum)]])
 
 
@@ -314,8 +316,8 @@ def _deal(sample_index: SampleIndex, rows: Ints, n_piles: int, spare: bool = Tru
     found, labels = piles[rows], sample_index.labels[rows]
     if spare:
         piles_of_class = np.bincount(np.unique(labels.astype(int) * n_piles + found) // n_piles)
-        alone = sample_index.units[rows[piles_of_class[labels] == 1]]
-        found[np.isin(sample_index.units[rows], alone)] = UNUSED
+        alone = sample_index.groups[rows[piles_of_class[labels] == 1]]
+        found[np.isin(sample_index.groups[rows], alone)] = UNUSED
     return found
 
 
@@ -408,7 +410,7 @@ def _check(sample_index: SampleIndex, roles: Ints, recipe: SplitRecipe) -> None:
         )
     if not (roles == ROLES.index("test")).any():
         hint = "use fewer --folds" if recipe.folds else "train on fewer, or give --test"
-        if len(np.unique(sample_index.units)) <= sample_index.n_classes:
+        if len(np.unique(sample_index.groups)) <= sample_index.n_classes:
             hint = "each class is one sample, its repeats or one group; check the labels"
         elif recipe.gap is not None:
             hint = (

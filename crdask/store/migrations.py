@@ -19,7 +19,7 @@ import numpy as np
 from crdask.arrays import Array, Ints, Texts
 from crdask.data.hashing import row_hashes
 from crdask.files import Folder
-from crdask.splitting.sample_index import units_of
+from crdask.splitting.sample_index import number_groups
 from crdask.store.chunks import METADATA, metadata_key, read_metadata
 from crdask.store.records import read_record
 from crdask.views.registry import RAW
@@ -139,7 +139,7 @@ def model_groups(arrays: Mapping[str, Array]) -> Ints:
 
     A model of format 1 stored no groups, so only its exact repeats are grouped.
     """
-    return arrays["units"] if "units" in arrays else units_of(row_hashes(arrays["samples"]))
+    return arrays["units"] if "units" in arrays else number_groups(row_hashes(arrays["samples"]))
 
 
 # Outputs

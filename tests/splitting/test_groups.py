@@ -80,10 +80,10 @@ def edited_documents():
     return as_sparse(words[origins] + edits), origins
 
 
-def assert_grouped_by_origin(units, origins):
+def assert_grouped_by_origin(numbers, origins):
     """No copy is missed, and few origins are joined."""
-    assert len(set(zip(origins, units, strict=True))) == len(set(origins))
-    assert len(set(units)) >= 0.85 * len(set(origins))
+    assert len(set(zip(origins, numbers, strict=True))) == len(set(origins))
+    assert len(set(numbers)) >= 0.85 * len(set(origins))
 
 
 @pytest.mark.parametrize(
@@ -102,9 +102,9 @@ def assert_grouped_by_origin(units, origins):
         edited_documents,
     ],
 )
-def test_near_copies_share_a_unit(make):
+def test_near_copies_share_a_group(make):
     rows, origins = make()
-    assert_grouped_by_origin(groups_of(rows, labels=origins % 2).units, origins)
+    assert_grouped_by_origin(groups_of(rows, labels=origins % 2).numbers, origins)
 
 
 def as_jpeg(image):
@@ -128,19 +128,21 @@ def noisy(image):
         pytest.param(np.rot90, id="turned"),
     ],
 )
-def test_an_altered_picture_shares_a_unit_with_its_original(change):
+def test_an_altered_picture_shares_a_group_with_its_original(change):
     photograph = Image.fromarray(load_sample_image("china.jpg"))
     corners = [(x, y) for x in range(0, 320, 32) for y in range(200, 392, 32)]
     tiles = [photograph.crop((x, y, x + 32, y + 32)) for x, y in corners]
     rows = np.array([np.ravel(image) for image in [*tiles, *map(change, tiles)]])
     origins = np.tile(np.arange(len(tiles)), 2)
-    assert_grouped_by_origin(groups_of(rows, labels=origins % 2, shape=(32, 32, 3)).units, origins)
+    assert_grouped_by_origin(
+        groups_of(rows, labels=origins % 2, shape=(32, 32, 3)).numbers, origins
+    )
 
 
 def test_a_few_copies_among_ordinary_rows_are_counted():
     rows = np.random.RandomState(0).standard_normal((600, 20))
     groups = groups_of(np.concatenate([rows, rows[:30].round(1)]), labels=np.arange(630) % 2)
-    assert groups.units.tolist() == [*range(600), *range(30)]
+    assert groups.numbers.tolist() == [*range(600), *range(30)]
     assert (groups.n_near_samples, groups.n_near_sets) == (60, 30)
 
 
@@ -185,10 +187,10 @@ def test_a_sample_of_a_large_file_decides_whether_all_of_it_is_read(monkeypatch)
             read.update(rows.tolist())
             return super().map_blocks(function, rows)
 
-    for each, n_units in ((1, 4000), (4, 1000)):
-        (rows, origins), read = replicates(n_units, each), set()
+    for each, n_groups in ((1, 4000), (4, 1000)):
+        (rows, origins), read = replicates(n_groups, each), set()
         file = SampleFile(Counting(rows), row_hashes(rows))
-        assert_grouped_by_origin(find_groups([file], origins % 2, Schema(20)).units, origins)
+        assert_grouped_by_origin(find_groups([file], origins % 2, Schema(20)).numbers, origins)
         assert (len(read) == len(rows)) == (each > 1)
 
 
@@ -197,19 +199,19 @@ def test_repeats_near_copies_and_subjects_link_the_files():
     test = np.concatenate([train[:1], train[1:11] + 0.01, fresh])
     subjects = [np.arange(50).astype(str), np.array([""] * 30 + ["49"])]
     files = {"labels": np.arange(50) % 2, "subjects": subjects}
-    assert groups_of(train, test, **files).units.tolist() == [
+    assert groups_of(train, test, **files).numbers.tolist() == [
         *range(50),
         *range(11),
         *range(61, 80),
         49,
     ]
-    assert groups_of(train, test, **files, ungrouped=True).units.tolist() == list(range(81))
+    assert groups_of(train, test, **files, ungrouped=True).numbers.tolist() == list(range(81))
 
 
 def test_a_test_files_near_copies_do_not_change_the_training_groups():
     rows, origins = replicates(noise=0.2)
-    alone = groups_of(rows[:150], labels=origins[:150] % 2).units
-    together = groups_of(rows[:150], rows[150:], labels=origins[:150] % 2).units
+    alone = groups_of(rows[:150], labels=origins[:150] % 2).numbers
+    together = groups_of(rows[:150], rows[150:], labels=origins[:150] % 2).numbers
     np.testing.assert_array_equal(together[:150], alone)
     assert np.isin(together[150:], alone)[np.isin(origins[150:], origins[:150])].all()
 
@@ -218,7 +220,7 @@ def test_likeness_between_named_subjects_does_not_chain_them():
     rows, origins = replicates(600, each=3, width=6, noise=0.02)
     subjects = origins % 20
     groups = groups_of(rows, labels=subjects % 2, subjects=[subjects.astype(str)])
-    assert len(set(groups.units)) == 20
+    assert len(set(groups.numbers)) == 20
 
 
 @pytest.mark.slow

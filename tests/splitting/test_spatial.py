@@ -16,7 +16,7 @@ from crdask.splitting.splits import UNUSED, SplitRecipe, draw_split, max_validat
 GAP = 4
 
 
-def census_of(truth):
+def index_of(truth):
     """The labelled pixels of a map, in which −1 is no label."""
     labels = truth[truth >= 0]
     names = tuple(map(str, range(labels.max() + 1)))
@@ -65,7 +65,7 @@ def test_near_marks_the_other_pixels_within_the_gap(gap, share):
     ids=str,
 )
 def test_roles_and_folds_lie_apart_and_every_fit_has_every_class(recipe):
-    sample_index = census_of(fields(1))
+    sample_index = index_of(fields(1))
     split = draw_split(sample_index, replace(recipe, gap=GAP), 0, 1)
     train, validation, test = map(split.rows, ("train", "validation", "test"))
     assert sample_index.class_sizes(train).all()
@@ -78,7 +78,7 @@ def test_roles_and_folds_lie_apart_and_every_fit_has_every_class(recipe):
 
 
 def test_sizes_are_met_and_nested_and_resamples_differ():
-    sample_index = census_of(fields(2))
+    sample_index = index_of(fields(2))
     small, large, other = (
         draw_split(sample_index, SplitRecipe(size, test=50, gap=GAP), 0, resample)
         for size, resample in ((5, 0), (0.1, 0), (0.1, 1))
@@ -90,7 +90,7 @@ def test_sizes_are_met_and_nested_and_resamples_differ():
 
 
 def test_even_a_few_training_pixels_are_spread_and_all_beyond_them_are_tested():
-    sample_index = census_of(fields(3))
+    sample_index = index_of(fields(3))
     split = draw_split(sample_index, SplitRecipe(3, gap=GAP), 0, 0)
     train = split.rows("train")
     for row in train:
@@ -106,7 +106,7 @@ def test_even_a_few_training_pixels_are_spread_and_all_beyond_them_are_tested():
 def test_a_class_is_tested_if_it_is_wider_than_the_gap_and_else_only_trained_on(recipe):
     truth = fields(4)
     truth[20:22, 20 : 21 + GAP], truth[40:42, 40 : 42 + GAP] = 4, 5
-    sample_index = census_of(truth)
+    sample_index = index_of(truth)
     split = draw_split(sample_index, recipe, 0, 0)
     assert sample_index.class_sizes(split.rows("train")).all()
     assert (sample_index.class_sizes(split.rows("test")) > 0).tolist() == [1, 1, 1, 1, 0, 1]
@@ -114,7 +114,7 @@ def test_a_class_is_tested_if_it_is_wider_than_the_gap_and_else_only_trained_on(
 
 
 def test_k_folds_of_regions_test_every_pixel_once():
-    sample_index = census_of(fields(5))
+    sample_index = index_of(fields(5))
     tested = [
         draw_split(sample_index, SplitRecipe(folds=3, gap=GAP), 0, i).rows("test") for i in range(3)
     ]
@@ -123,9 +123,9 @@ def test_k_folds_of_regions_test_every_pixel_once():
 
 
 def test_the_split_depends_on_neither_the_features_nor_the_names_of_the_classes():
-    sample_index = census_of(fields(6))
+    sample_index = index_of(fields(6))
     changed = replace(
-        sample_index, labels=(sample_index.labels + 1) % 4, units=sample_index.units % 7
+        sample_index, labels=(sample_index.labels + 1) % 4, groups=sample_index.groups % 7
     )
     first, second = (
         draw_split(each, SplitRecipe(0.1, gap=GAP), 0, 0) for each in (sample_index, changed)
@@ -135,13 +135,13 @@ def test_the_split_depends_on_neither_the_features_nor_the_names_of_the_classes(
 
 
 def test_a_group_is_never_on_two_sides():
-    sample_index = census_of(fields(7))
-    sample_index = replace(sample_index, units=sample_index.positions // 12 @ [5, 1], grouped=True)
+    sample_index = index_of(fields(7))
+    sample_index = replace(sample_index, groups=sample_index.positions // 12 @ [5, 1], grouped=True)
     split = draw_split(sample_index, SplitRecipe(0.1, gap=GAP), 0, 0)
     sides = [(split.rows("test"), split.rows("train")), *refits(sample_index, split)]
     assert len(sides) > 1
     assert not any(
-        np.isin(sample_index.units[one], sample_index.units[other]).any() for one, other in sides
+        np.isin(sample_index.groups[one], sample_index.groups[other]).any() for one, other in sides
     )
 
 
@@ -149,13 +149,13 @@ def test_a_scene_too_small_for_the_gap_is_refused_with_the_mend():
     with pytest.raises(
         InputError, match=r"over 60 from the others, use smaller windows or --holdout"
     ):
-        draw_split(census_of(fields(0)), SplitRecipe(0.1, gap=60), 0, 0)
+        draw_split(index_of(fields(0)), SplitRecipe(0.1, gap=60), 0, 0)
 
 
 def test_window_means_of_noise_tell_the_class_of_scattered_pixels_but_not_of_regions():
     right = {None: [], GAP: []}
     for seed, (gap, found) in ((seed, item) for seed in range(4) for item in right.items()):
-        sample_index = census_of(truth := fields(seed))
+        sample_index = index_of(truth := fields(seed))
         noise = np.random.RandomState(seed).standard_normal((*truth.shape, 30))
         means = uniform_filter(noise, (GAP + 1, GAP + 1, 1))[truth >= 0]
         split = draw_split(sample_index, SplitRecipe(0.2, gap=gap), 0, 0)
@@ -171,7 +171,7 @@ def test_window_means_of_noise_tell_the_class_of_scattered_pixels_but_not_of_reg
 
 
 def test_a_large_scene_keeps_its_sizes_and_validates_on_a_bounded_share():
-    sample_index = census_of(fields(0, side=100))
+    sample_index = index_of(fields(0, side=100))
     split = draw_split(sample_index, SplitRecipe(0.1, gap=GAP), 0, 0)
     assert sample_index.class_sizes(split.rows("train")).tolist() == [5000] * 4
     assert len(split.rows("test")) > 0.75 * len(sample_index.labels)
@@ -185,7 +185,7 @@ def test_indian_pines_tests_each_class_that_it_can_and_validates_most():
     path = Path(os.environ.get("CRDASK_DATA", ""), "pines/Indian_pines_gt.npy")
     if not path.exists():
         pytest.skip("CRDASK_DATA does not hold Indian Pines")
-    sample_index = census_of(np.load(path).astype(int) - 1)
+    sample_index = index_of(np.load(path).astype(int) - 1)
     split = draw_split(sample_index, SplitRecipe(0.1, gap=14), 0, 0)
     wide = [
         np.ptp(sample_index.positions[sample_index.labels == c], axis=0).max() > 14

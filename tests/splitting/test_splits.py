@@ -6,19 +6,19 @@ import pytest
 from crdask.data.codes import sorted_names
 from crdask.data.hashing import row_hashes
 from crdask.errors import InputError
-from crdask.splitting.sample_index import SampleIndex, units_of
+from crdask.splitting.sample_index import SampleIndex, number_groups
 from crdask.splitting.splits import UNUSED, SplitRecipe, draw_split
 
 
-def census_of(labels, units=None, grouped=False, n_test=0):
+def index_of(labels, groups=None, grouped=False, n_test=0):
     labels = np.asarray(labels)
     counts = {"train": len(labels) - n_test, "validation": 0, "test": n_test}
-    units = np.arange(len(labels)) if units is None else np.asarray(units)
+    groups = np.arange(len(labels)) if groups is None else np.asarray(groups)
     names = tuple(map(str, range(labels.max() + 1)))
-    return SampleIndex(labels, units, names, len(names), counts, grouped)
+    return SampleIndex(labels, groups, names, len(names), counts, grouped)
 
 
-UNEVEN = census_of(np.random.RandomState(0).permutation(np.repeat([0, 1, 2], [20, 30, 50])))
+UNEVEN = index_of(np.random.RandomState(0).permutation(np.repeat([0, 1, 2], [20, 30, 50])))
 
 
 def sizes(sample_index, split):
@@ -44,14 +44,14 @@ def test_each_role_gets_its_share_of_each_class(recipe, expected):
 
 
 def test_a_limit_keeps_a_random_split_to_the_first_of_each_class():
-    sample_index = census_of(np.arange(30) % 2)
+    sample_index = index_of(np.arange(30) % 2)
     split = draw_split(sample_index, SplitRecipe(3, limit=5), 0, 0)
     assert sizes(sample_index, split)[::2] == [[3, 3], [2, 2]]
     assert sorted([*split.rows("train"), *split.rows("test")]) == list(range(10))
 
 
 def test_first_takes_training_then_validation_in_the_files_order():
-    sample_index = census_of(np.arange(30) % 2, n_test=10)
+    sample_index = index_of(np.arange(30) % 2, n_test=10)
     split = draw_split(sample_index, SplitRecipe(2, 1, 3, "first"), 0, 0)
     rows = [split.rows(role).tolist() for role in ("train", "validation", "test")]
     assert rows == [[0, 1, 2, 3], [4, 5], [20, 21, 22, 23, 24, 25]]
@@ -66,7 +66,7 @@ def test_training_sets_are_nested_and_resamples_differ():
 
 
 def test_a_split_does_not_depend_on_what_the_classes_are_called():
-    renamed = census_of((UNEVEN.labels + 1) % 3)
+    renamed = index_of((UNEVEN.labels + 1) % 3)
     first, second = (
         draw_split(sample_index, SplitRecipe(7), 3, 1) for sample_index in (UNEVEN, renamed)
     )
@@ -90,7 +90,7 @@ def test_a_group_stays_on_one_side_of_every_split_and_fold(recipe, spans_classes
     random = np.random.RandomState(seed)
     groups = random.randint(24, size=300)
     labels = random.randint(3, size=300) if spans_classes else groups % 3
-    split = draw_split(census_of(labels, groups, grouped=True), recipe, seed, 1)
+    split = draw_split(index_of(labels, groups, grouped=True), recipe, seed, 1)
     for group in range(24):
         assert (
             len(set(zip(split.roles[groups == group], split.folds[groups == group], strict=True)))
@@ -102,7 +102,7 @@ def test_a_group_stays_on_one_side_of_every_split_and_fold(recipe, spans_classes
 def test_repeated_rows_share_a_side_and_a_fold():
     rows = np.tile(np.random.RandomState(0).standard_normal((40, 3)), (2, 1))
     split = draw_split(
-        census_of(np.arange(80) % 2, units_of(row_hashes(rows))), SplitRecipe(), 0, 0
+        index_of(np.arange(80) % 2, number_groups(row_hashes(rows))), SplitRecipe(), 0, 0
     )
     np.testing.assert_array_equal(split.roles[:40], split.roles[40:])
     np.testing.assert_array_equal(split.folds[:40], split.folds[40:])
@@ -112,7 +112,7 @@ def repeated(times, n_test=0):
     """Twenty distinct samples in each of two classes, each occurring several times."""
     copies = np.tile(np.arange(40), times)
     copies = np.r_[copies, 40 + np.arange(n_test) % 10]
-    return replace(census_of(copies % 2, copies, n_test=n_test), copies=copies)
+    return replace(index_of(copies % 2, copies, n_test=n_test), copies=copies)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_a_count_beyond_the_distinct_samples_is_refused():
 
 
 def test_a_classs_only_sample_is_trained_on_and_never_held_out():
-    sample_index = census_of([0] * 10 + [1] + [2] * 2)
+    sample_index = index_of([0] * 10 + [1] + [2] * 2)
     for recipe in (SplitRecipe(), SplitRecipe(folds=2)):
         split = draw_split(sample_index, recipe, 0, 0)
         train = split.rows("train")
@@ -153,7 +153,7 @@ def test_a_classs_only_sample_is_trained_on_and_never_held_out():
 
 
 def test_a_large_training_set_validates_on_a_bounded_share_in_one_refit():
-    split = draw_split(census_of(np.arange(61_000) % 10, n_test=1000), SplitRecipe(), 0, 0)
+    split = draw_split(index_of(np.arange(61_000) % 10, n_test=1000), SplitRecipe(), 0, 0)
     assert [held.sum() for held in split.holdouts()] == [10_000]
     assert np.bincount(split.folds[split.rows("validation")]).tolist() == [2000] * 5
 

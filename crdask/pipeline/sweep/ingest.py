@@ -27,7 +27,7 @@ from crdask.pipeline.sweep.spool import Spool, spool_directory
 from crdask.readers.rows import SparseRows, sparse_rows
 from crdask.readers.samples import Dataset, FileSamples
 from crdask.splitting.groups import Groups, SampleFile, find_groups, subject_numbers
-from crdask.splitting.sample_index import ROLES, Role, SampleIndex, units_of
+from crdask.splitting.sample_index import ROLES, Role, SampleIndex, number_groups
 from crdask.splitting.splits import Size, SplitRecipe
 from crdask.store.pages import PagedArray
 from crdask.store.records import digest
@@ -116,7 +116,7 @@ class IngestedData:
         groups = find_groups(files, labels[: edges[0]], dataset.train.schema, job.group == "none")
         sample_index = SampleIndex(
             labels=labels,
-            units=groups.units,
+            groups=groups.numbers,
             names=tuple(every),
             n_classes=len(names),
             counts={role: len(hashes.get(role, ())) for role in ROLES},
@@ -150,7 +150,7 @@ class IngestedData:
         for role, own in sizes.items():
             rows = self.sample_index.rows_of(role)
             if role in self._regrouped_files and (role == "train" or any(own)):
-                key.append(_partition_digest(self.groups.units[rows]))
+                key.append(_partition_digest(self.groups.numbers[rows]))
             if any(isinstance(size, int) for size in own) and self.sample_index.has_copies(role):
                 key.append(f"distinct {role} {_partition_digest(self.groups.copies[rows])}")
         return key
@@ -165,11 +165,11 @@ class IngestedData:
             SampleFile(None, self.hashes[rows[role]], _identified_groups(part))
             for role, part in self.parts.items()
         ]
-        settled = units_of(self.hashes, subject_numbers(files))
+        settled = number_groups(self.hashes, subject_numbers(files))
         return {
             role
             for role, own in rows.items()
-            if _partition_digest(settled[own]) != _partition_digest(self.groups.units[own])
+            if _partition_digest(settled[own]) != _partition_digest(self.groups.numbers[own])
         }
 
     @property

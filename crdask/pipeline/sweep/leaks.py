@@ -22,7 +22,7 @@ def check_test_is_new(ingested: IngestedData, split: Split) -> None:
     """Refuse a test file of which less than half is in groups that the model does not see."""
     if "test" not in ingested.parts:
         return
-    units, test = ingested.sample_index.units, split.rows("test")
+    units, test = ingested.sample_index.groups, split.rows("test")
     learned = np.r_[split.rows("train"), split.rows("validation")]
     seen = test[np.isin(units[test], units[learned])]
     if 2 * len(seen) <= len(test):
@@ -46,7 +46,7 @@ def check_chains(ingested: IngestedData) -> None:
     sample_index, subjects = ingested.sample_index, ingested.parts["train"].subjects
     if subjects is None:
         return
-    labels, units = (each[: len(subjects)] for each in (sample_index.labels, sample_index.units))
+    labels, units = (each[: len(subjects)] for each in (sample_index.labels, sample_index.groups))
     leaders = firsts(labels)
     several_subjects = labels[subjects != subjects[leaders]]
     for label in np.setdiff1d(several_subjects, labels[units != units[leaders]]):
@@ -54,7 +54,7 @@ def check_chains(ingested: IngestedData) -> None:
         unit = units[own][0]
         if (
             "test" in ingested.parts
-            and unit not in sample_index.units[sample_index.rows_of("test")]
+            and unit not in sample_index.groups[sample_index.rows_of("test")]
         ):
             continue
         links = _links(ingested, np.flatnonzero(units == unit))
@@ -84,7 +84,7 @@ def group_notes(ingested: IngestedData, recipe: SplitRecipe, split: Split) -> It
         if role not in ingested.parts:
             continue
         rows = split.rows(role)
-        if shared := int(np.isin(sample_index.units[rows], sample_index.units[train]).sum()):
+        if shared := int(np.isin(sample_index.groups[rows], sample_index.groups[train]).sum()):
             verb = "is" if shared == 1 else "are"
             yield f"{counted(shared, f'{role} sample')} {verb} in a group that is also trained on."
         elif repeats := ingested.repeats(rows, train):

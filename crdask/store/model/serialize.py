@@ -18,7 +18,7 @@ from crdask.model.model import Model, TrainingSet, TrainingSummary, ViewModel
 from crdask.model.view_fitting import fit_view
 from crdask.preprocessing.sensor import ProjectionDraw, Sensor
 from crdask.preprocessing.sparse_projection import DrawnPhi, PartialPhi
-from crdask.splitting.sample_index import units_of
+from crdask.splitting.sample_index import number_groups
 from crdask.store.model.metadata import ModelMetadata, Restored, fields_of
 from crdask.store.model.serialize_moments import moments_in, of_moments
 from crdask.views.registry import RAW, NamedView
@@ -57,7 +57,7 @@ class SerializedModel:
         samples, labels, rows = (arrays[name] for name in (_name(whole), "labels", "rows"))
         units, ids, groups, places = map(self.arrays.get, ("units", "ids", "groups", "places"))
         training = Training(samples, labels, rows, len(self.metadata.classes))
-        units = units_of(row_hashes(samples)) if units is None else units
+        units = number_groups(row_hashes(samples)) if units is None else units
         schema, gap = self.metadata.sample_schema, self.metadata.gap
         return TrainingSet(training, schema, units, ids, groups, places, gap, whole)
 

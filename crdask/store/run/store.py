@@ -308,7 +308,7 @@ class RunStore:
         The groups are no part of the identity, so a later sweep may replace them.
         """
         self._column("labels").save(sample_index.labels, ["sample"])
-        self._column(_GROUPS).overwrite(sample_index.units, ["sample"])
+        self._column(_GROUPS).overwrite(sample_index.groups, ["sample"])
 
     def labels(self) -> Ints:
         """Return each sample's label, as an index into the identity's names: (n_samples,)."""

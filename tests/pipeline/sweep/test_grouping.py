@@ -127,4 +127,4 @@ def test_estimators_and_updates_find_the_same_groups(ungrouped, tmp_path):
 def test_a_dask_array_is_searched_where_it_lies():
     reader = ChunkedRows(da.from_array(SAMPLES, chunks=((100, 0, 220), 30)))
     groups = find_groups([SampleFile(reader, row_hashes(SAMPLES))], LABELS, Schema(30))
-    np.testing.assert_array_equal(groups.units, ORIGINS)
+    np.testing.assert_array_equal(groups.numbers, ORIGINS)
