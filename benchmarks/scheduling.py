@@ -30,8 +30,9 @@ from crdask.parallel.local import LocalEngine
 from crdask.pipeline.block_status import BlockStatus, State, read_block_status
 from crdask.pipeline.reduce.job import Reducer
 from crdask.pipeline.sweep import tasks
-from crdask.pipeline.sweep.graph import plan_shares, waves_of
+from crdask.pipeline.sweep.graph import waves_of
 from crdask.pipeline.sweep.job import Sweep
+from crdask.pipeline.sweep.shares import plan_shares
 from crdask.report import report_files
 from crdask.store.run.split_scores import SplitScores
 
@@ -152,8 +153,8 @@ class LargeCluster(ClusterEngine):
         return times.user + times.system
 
 
-def nothing(*_: object, **__: object) -> tasks.Written:
-    return tasks.Written()
+def nothing(*_: object, **__: object) -> tasks.WriteReport:
+    return tasks.WriteReport()
 
 
 def waves(sweep: Sweep, block_status: BlockStatus, size: int) -> Iterator[Wave]:
@@ -192,9 +193,7 @@ def large_cluster(folder: Path) -> Iterator[LargeCluster]:
 
 def score(sweep: Sweep, block_status: BlockStatus, engine: LargeCluster) -> None:
     """Run the whole scoring graph with tasks that do nothing, to cost the scheduler and driver."""
-    with patch.multiple(
-        tasks, **dict.fromkeys(("load_training", "measure", "fit", "score"), nothing)
-    ):
+    with patch.multiple(tasks, **dict.fromkeys(("load_view", "measure", "fit", "score"), nothing)):
         engine.run(islice(waves(sweep, block_status, 1), 1), nothing)
         engine.stages.clear()
         engine.run(waves(sweep, block_status, engine.wave_size), nothing)

@@ -42,9 +42,10 @@ def features(run: Run, view: str, resample: int = 0, **setting: str) -> TrainAnd
     split = store.split(setting_plan.split.key, resample)
     train, test = (training_of(store, split.rows(role)) for role in ("train", "test"))
     fitted = StoredFeatures.fitted(
-        store, setting_plan, parse_views(view)[0], run.plan.sample_schema, train.samples
+        store, setting_plan, parse_views(view)[0], run.plan.sample_schema, train.values
     )
-    return tuple(Labelled(part.samples, part.labels) for part in map(fitted.of, (train, test)))
+    viewed = (fitted.viewed(part).training for part in (train, test))
+    return tuple(Labelled(part.values, part.labels) for part in viewed)
 
 
 def image_accuracies(out: Path, encoder: Path | None) -> Iterator[tuple[str, float]]:

@@ -112,7 +112,7 @@ def update(model: Location, /, **flags: Any) -> dict[str, Any]:
     `add` may be an `(X, y)` pair. Returns the new model's `description`, and its numbers of
     `samples` and `classes`.
     """
-    from crdask.pipeline.update import update_model
+    from crdask.pipeline.update.job import update_model
 
     job = validated(UpdateJob, flags, "")
     with on_device(job.device):

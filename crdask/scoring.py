@@ -141,7 +141,7 @@ def _atoms(
     if not is_sparse(samples._meta):
         shape = Shape.of(samples.shape[1], np.bincount(labels))
         demand = FitRequirements(RAW, Setting(), shape, candidates, Schema(samples.shape[1]))
-        if (need := need or demand.need_of_atoms()) is None:
+        if (need := need or demand.why_samples_are_needed()) is None:
             moments = each_chunk(partial(_class_moments, labels), samples, "X_train")
             return later(_Atoms.of_moments, reduced(merge, moments))
         check_room(demand.held_bytes(0), len(labels), need)

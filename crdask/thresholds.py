@@ -13,6 +13,8 @@ MIN_STREAMED_SAMPLES = 100_000
 MIN_MOMENT_SAVING = 16
 # Past this many cells of the samples and their features together, moments serve where they can.
 MOMENT_CELLS = 2**27
+# The cells that one task reads, in a pass that finds the moments.
+MOMENT_BLOCK_CELLS = 2**23
 # Past this many, the default pool trains on only some of the samples.
 MAX_HELD_CELLS = 2**29
 # The share of MAX_HELD_CELLS that it then keeps, so that a thinned set fits a laptop's memory.

@@ -103,17 +103,16 @@ def call_it_large(monkeypatch):
 
     It returns the sizes of the reads from a store that follow.
     """
-    from crdask.pipeline import moments
     from crdask.store.run.store import RunStore
 
     def lower():
         for name, value in {
             "MIN_STREAMED_SAMPLES": 500,
             "MOMENT_CELLS": 0,
+            "MOMENT_BLOCK_CELLS": 1200,
             "MAX_HELD_CELLS": 0,
         }.items():
             monkeypatch.setattr(thresholds, name, value)
-        monkeypatch.setattr(moments, "BLOCK_CELLS", 1200)
         sizes, take = [], RunStore.take
         monkeypatch.setattr(RunStore, "take", lambda s, at: sizes.append(len(at)) or take(s, at))
         return sizes

@@ -83,6 +83,11 @@ class SampleSet:
         return isinstance(self.values, np.ndarray) or is_sparse(self.values)
 
     @property
+    def has_neighbours(self) -> bool:
+        """Whether the samples come with a scene, in which a view can look around each."""
+        return self.cube is not None
+
+    @property
     def row_source(self) -> RowSource:
         """The values, for work that goes through them a block at a time."""
         values: Any = self.values
@@ -91,6 +96,15 @@ class SampleSet:
     def with_values(self, values: Array) -> Self:
         """Return the same samples with other `values`, such as their features in a view."""
         return replace(self, values=values)
+
+    def with_neighbours_of(self, other: "SampleSet") -> Self:
+        """Return the samples with any scene that the same samples have in the `other` set."""
+        if other.cube is None:
+            return self
+        positions = other.positions
+        if positions is None:
+            positions = pixel_positions(np.arange(len(self)), other.cube)
+        return replace(self, positions=positions, cube=other.cube)
 
     def take(self, rows: Selection) -> Self:
         """Return the samples at `rows`, in memory. Unless they were, indices must ascend."""

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import model_validator
-
 from crdask.data.scenes import Bands, Scene
 
 ColumnRole = Literal["number", "text", "label", "id", "group", "ignored"]
@@ -88,12 +86,6 @@ class Schema:
     bands: Bands | None = None
     revision: int = 1
     kind: str | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_record(cls, fields: object) -> object:
-        """A model goes on reading new files by the rules under which it was trained."""
-        return {"revision": 0} | fields if isinstance(fields, dict) else fields
 
     @classmethod
     def of(cls, columns: Iterable[ColumnSpec], flags: tuple[str, ...] = ()) -> "Schema":

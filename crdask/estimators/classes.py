@@ -1,40 +1,53 @@
 """The public estimators, which differ only in their candidates and their combiner."""
 
 import os
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from crdask.config.options import Job, ModelSelectionOptions
-from crdask.estimators.learning import Learning, Specs
-from crdask.store.model.metadata import PoolName
+from crdask.config.options import ModelSelectionOptions
+from crdask.estimators.learning import LearningEstimator, Spellings
+from crdask.model.spec import ModelSpec
 from crdask.views.device import Device, on_device
 
 
 @dataclass(eq=False, repr=False)
-class CRBoostClassifier(Learning):
+class CRBoostClassifier(LearningEstimator):
     """A learned blend of candidates: by default, views and a pool that suit the data, stacked.
 
     Parameters
     ----------
-    candidates : spellings such as "ridge:eps=0.001,0.03"; None for the default pool.
-    combiner : "stack", "crboost", "crboost-t", "adaboost", "croc" or "tuned", with any options.
-    views : spellings such as "hog" or "auto"; None for the sweep's default.
-    scale, projection, dim, impute, metric : as the sweep's flags of those names.
-    matrices : the user's own weights, by the names that the spellings give them.
-    random_state : decides Φ and the folds, as the sweep's seed does.
-    n_jobs : threads for the folds and for prediction.
-    device : "cpu", "cuda" or "mps", for the encoder view; by default a GPU if there is one.
+    candidates
+        Spellings such as "ridge:eps=0.001,0.03". With None, the default pool is used.
+    combiner
+        "stack", "crboost", "crboost-t", "adaboost", "croc" or "tuned", with any options.
+    views
+        Spellings such as "hog" or "auto". With None, the sweep's default is used.
+    scale, projection, dim, impute, metric
+        As the sweep's flags of those names.
+    matrices
+        Your own weights, by the names that the spellings give them.
+    random_state
+        Decides Φ and the folds, as the sweep's seed does.
+    n_jobs
+        The number of threads for the folds and for prediction.
+    device
+        "cpu", "cuda" or "mps", for the encoder view. By default a GPU is used if there is one.
 
     Attributes
     ----------
-    classes_, views_, scale_ : the sorted classes, the views used, and the first one's scaling.
-    candidates_ : the candidates' spellings.
-    weights_, validation_accuracy_ : for each candidate, its weight and its cross-fitted `metric`.
+    classes_ : (n_classes,)
+        The sorted classes.
+    views_, scale_
+        The spellings of the views that were used, and the first one's scaling.
+    candidates_
+        The candidates' spellings.
+    weights_, validation_accuracy_ : (n_candidates,)
+        Each candidate's weight, and its `metric` in cross-fitting.
     """
 
-    candidates: Specs | None = None
+    candidates: Spellings | None = None
     _: KW_ONLY
     combiner: str = "stack"
 
@@ -43,10 +56,16 @@ class CRBoostClassifier(Learning):
 
 
 @dataclass(eq=False, repr=False)
-class CollaborativeClassifier(Learning):
-    """Any one candidate. If the spelling has several values, cross-fitting picks one.
+class CollaborativeClassifier(LearningEstimator):
+    """Any one candidate.
 
-    The other parameters are those of `CRBoostClassifier`, but `views` is "raw" by default.
+    The other parameters and the attributes are those of `CRBoostClassifier`, but `views` is "raw"
+    by default.
+
+    Parameters
+    ----------
+    candidate
+        Its spelling. If that has several values, as in "ridge:eps=0.01,1", cross-fitting picks one.
     """
 
     candidate: str = "ridge"
@@ -56,56 +75,78 @@ class CollaborativeClassifier(Learning):
 
 
 @dataclass(eq=False, repr=False)
-class NSCClassifier(Learning):
-    """The nearest subspace of a `rank`: a number, None for the whole span, or "auto" to tune it.
+class NSCClassifier(LearningEstimator):
+    """The nearest subspace classifier.
 
-    The other parameters are those of `CollaborativeClassifier`.
+    The other parameters and the attributes are those of `CollaborativeClassifier`.
+
+    Parameters
+    ----------
+    rank
+        The rank of each class's subspace, None for its whole span, or "auto" to tune it.
     """
 
     rank: int | Literal["auto"] | None = "auto"
 
     def _flags(self) -> dict[str, Any]:
-        named = "nsc" if self.rank is None else f"nsc:rank={self.rank}"
-        return super()._flags() | {"candidate": None if self.rank == "auto" else named}
+        if self.rank == "auto":
+            return super()._flags()
+        spelling = "nsc" if self.rank is None else f"nsc:rank={self.rank}"
+        return super()._flags() | {"candidate": spelling}
 
-    def _pool(self, job: Job) -> PoolName | None:
-        return None if job.candidate else "subspaces"
+    def _spec(self) -> ModelSpec:
+        return replace(super()._spec(), pool="subspaces" if self.rank == "auto" else None)
 
 
 @dataclass(eq=False, repr=False)
-class CROCClassifier(Learning):
-    """(1 − λ)·`subspace` + λ·`collaborative`. Cross-fitting picks the pair and λ.
+class CROCClassifier(LearningEstimator):
+    """The mix (1 − λ)·subspace + λ·collaborative, in which cross-fitting picks the pair and λ.
 
-    `mix` fixes λ. By default the subspaces are those of several ranks. The other parameters
-    are those of `CollaborativeClassifier`.
+    The other parameters and the attributes are those of `CollaborativeClassifier`.
+
+    Parameters
+    ----------
+    subspace
+        The spellings of the nearest-subspace candidates. By default, those of several ranks.
+    collaborative
+        The spellings of the candidates that code over all the classes.
+    mix
+        A fixed λ, from 0 to 1.
     """
 
-    subspace: Specs | None = None
-    collaborative: Specs = "ridge:eps=0.001,0.1"
+    subspace: Spellings | None = None
+    collaborative: Spellings = "ridge:eps=0.001,0.1"
     _: KW_ONLY
     mix: float | None = None
 
     def _flags(self) -> dict[str, Any]:
-        named = [
-            [each] if isinstance(each, str) else each
-            for each in (self.subspace, self.collaborative)
-        ]
-        return super()._flags() | {
-            "candidate": [spelling for each in named for spelling in each or ()],
-            "combiner": "croc" if self.mix is None else f"croc:lambda={self.mix}",
-        }
+        candidates: list[str] = []
+        for spellings in (self.subspace, self.collaborative):
+            candidates += [spellings] if isinstance(spellings, str) else spellings or []
+        combiner = "croc" if self.mix is None else f"croc:lambda={self.mix}"
+        return super()._flags() | {"candidate": candidates, "combiner": combiner}
 
-    def _pool(self, job: Job) -> PoolName | None:
-        return None if self.subspace else "subspaces"
+    def _spec(self) -> ModelSpec:
+        return replace(super()._spec(), pool=None if self.subspace else "subspaces")
 
 
 def load_model(
-    path: str | os.PathLike[str], trust: Specs = (), device: Device | None = None
+    path: str | os.PathLike[str], trust: Spellings = (), device: Device | None = None
 ) -> CRBoostClassifier:
-    """An exported model, or a run's chosen one, as a fitted estimator.
+    """Load an exported model, or a run's chosen one, as a fitted estimator.
 
-    `trust` names any `package.module:Class` that the model may import. `device` is where an
-    encoder view runs, as for `CRBoostClassifier`.
+    Parameters
+    ----------
+    path
+        The folder of the model or of the run.
+    trust
+        Any `package.module:Class` of yours that the model may import.
+    device
+        Where an encoder view runs, as for `CRBoostClassifier`.
+
+    Returns
+    -------
+    An estimator that reads new samples as `crdask predict` does.
     """
     from crdask.parallel.start import local_engine
     from crdask.pipeline.models import open_model
@@ -113,18 +154,16 @@ def load_model(
     options = ModelSelectionOptions.model_validate({"trust": trust})
     with on_device(device):
         opened = open_model(path, options, local_engine())
-    metadata, setting = opened.source.metadata, opened.source.metadata.setting
-    several = [view.spelling for view in metadata.views] != ["raw"]
+    metadata = opened.source.metadata
+    setting, schema, views = metadata.setting, metadata.sample_schema, metadata.views
+    is_raw = [view.spelling for view in views] == ["raw"]
+    spellings = [
+        name if is_raw else f"{name}@{view.spelling}" for view in views for name in view.candidates
+    ]
     estimator = CRBoostClassifier(
-        [
-            f"{name}@{view.spelling}" if several else name
-            for view in metadata.views
-            for name in view.candidates
-        ],
+        spellings,
         combiner=metadata.combiner,
-        scale=setting.scale
-        if all(view.scale == setting.scale for view in metadata.views)
-        else "auto",
+        scale=setting.scale if all(view.scale == setting.scale for view in views) else "auto",
         projection=setting.projection,
         dim=setting.dim,
         impute=setting.impute,
@@ -132,12 +171,8 @@ def load_model(
         random_state=metadata.seed,
         device=device,
     )
-    estimator._loaded, estimator._trusted = True, options.trust
-    estimator.n_features_in_ = (
-        len(metadata.sample_schema.inputs)
-        if metadata.sample_schema.columns
-        else metadata.sample_schema.n_features
-    )
-    if names := metadata.sample_schema.column_names:
-        estimator.feature_names_in_ = np.array(names, dtype=object)
+    estimator._was_loaded, estimator._trusted = True, options.trust
+    estimator.n_features_in_ = len(schema.inputs) if schema.columns else schema.n_features
+    if schema.column_names:
+        estimator.feature_names_in_ = np.array(schema.column_names, dtype=object)
     return estimator._adopt(metadata, opened.model)

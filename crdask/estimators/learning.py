@@ -11,42 +11,45 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from crdask.arrays import Array, Floats
+from crdask.arrays import Array, Floats, Ints
 from crdask.combine.blend import Metric, ValidationScores
+from crdask.config.model_spec import spec_of
 from crdask.config.options import Job
+from crdask.data.kinds import with_kind
 from crdask.errors import InputError
-from crdask.estimators.chunked import LazyInput, in_memory
-from crdask.estimators.inputs import (
-    checked,
-    class_fields,
-    names_of,
-    one_for_each,
-)
-from crdask.estimators.predicting import Predicting
+from crdask.estimators.dask_inputs import dask_training, in_memory
+from crdask.estimators.inputs import checked_samples, class_fields, ids_of, text_column
+from crdask.estimators.predicting import PredictingEstimator
 from crdask.files import open_folder
 from crdask.methods.registry import matrices_in
 from crdask.methods.spelling import validated
-from crdask.model.fitting import Training
-from crdask.model.model import Model, TrainingSet, members_of
+from crdask.model.learning import learn_model
+from crdask.model.model import Model
+from crdask.model.spec import ModelSpec
+from crdask.model.training_set import TrainingSet
+from crdask.model.view_model import members_of
 from crdask.parallel.blas import one_blas_thread
-from crdask.pipeline.in_memory import Learner, learned_fields
-from crdask.pipeline.resolved import Resolved
-from crdask.pipeline.update import Update
-from crdask.readers.lazy import is_lazy
+from crdask.pipeline.update.changes import Update
+from crdask.pipeline.update.learning import extended_model, learned_fields, relearned_model
+from crdask.readers.lazy import is_lazy, with_lengths
 from crdask.splitting.groups import SampleFile, find_groups
 from crdask.store.model.folder import ModelFolder
-from crdask.store.model.metadata import ModelMetadata, PoolName
+from crdask.store.model.metadata import ModelMetadata
 from crdask.store.model.serialize import SerializedModel
+from crdask.store.stored_spec import StoredSpec
 from crdask.views.device import Device, on_device
 
-Specs = str | Sequence[str]
+Spellings = str | Sequence[str]
+
+# The parameters that are flags of the sweep under the same names.
+SHARED_FLAGS = ("scale", "projection", "dim", "impute", "metric")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Learning(Predicting):
+class LearningEstimator(PredictingEstimator):
     """What the estimators share. A subclass says which candidates, and which combiner."""
 
-    views: Specs | None = None
+    views: Spellings | None = None
     scale: str = "auto"
     projection: str | None = None
     dim: int | None = None
@@ -57,14 +60,6 @@ class Learning(Predicting):
     n_jobs: int | None = None
     device: Device | None = None
 
-    def _flags(self) -> dict[str, Any]:
-        """The sweep's flags that say what this class learns."""
-        return {"view": self.views or "raw", "combiner": "tuned"}
-
-    def _pool(self, job: Job) -> PoolName | None:
-        """The candidates that are made to suit the samples, beside those that the flags name."""
-        return None if job.candidate else "default"
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.impute
@@ -74,56 +69,43 @@ class Learning(Predicting):
     def fit(
         self, X: Any, y: ArrayLike, groups: ArrayLike | None = None, ids: ArrayLike | None = None
     ) -> Self:
-        """Learn the weights by cross-fitting, with each of `groups` kept within one fold.
+        """Fit the candidates, and learn their weights by cross-fitting.
 
-        X : a matrix, dense or sparse, a data frame, a stack of images, or a list of images or of
+        Parameters
+        ----------
+        X
+            A matrix, dense or sparse; a data frame; a stack of images; or a list of images or of
             their paths. A Dask array is reduced to class moments, if the candidates allow it.
-        groups : each sample's subject. Repeats and near copies are kept within one fold too;
-            `groups="none"` leaves near copies ungrouped.
-        ids : the samples' names in explanations; by default their paths, or a data frame's index.
+        y : (n_samples,)
+            The labels.
+        groups : (n_samples,)
+            Each sample's subject, whose samples are kept within one fold. Repeats and near copies
+            are kept within one fold too; `groups="none"` leaves near copies ungrouped.
+        ids : (n_samples,)
+            The samples' names in explanations. By default, their paths or a data frame's index.
+
+        Returns
+        -------
+        self
         """
-        if ungrouped := isinstance(groups, str) and groups == "none":
-            groups = None
+        spec = self._spec()
+        if isinstance(groups, str) and groups == "none":
+            spec, groups = replace(spec, reading={"group": "none"}), None
         y, groups, ids = in_memory(y, groups, ids)
-        targets = validate_data(self, y=y)
-        given = (
-            LazyInput.of(self, X, self.impute)
-            if is_lazy(X)
-            else checked(self, X, None, self.impute)
-        )
-        check_consistent_length(given, targets)
-        check_classification_targets(targets)
-        classes, labels = np.unique(targets, return_inverse=True)
-        if len(classes) < 2:
-            raise InputError("y has only one class; classifying needs at least two")
-        groups, ids = one_for_each(len(labels), groups=groups, ids=ids)
-        shared = {
-            key: getattr(self, key) for key in ("scale", "projection", "dim", "impute", "metric")
-        }
-        job = validated(Job, shared | self._flags() | {"seed": self._seed()}, "")
-        with on_device(self.device):
-            resolved = Resolved.of(job, matrices_in(self.matrices))
-        learner, asked = Learner.of_job(resolved, self._pool(job))
-        if isinstance(given, LazyInput) and given.is_held_by(learner, labels):
-            given = checked(self, given.whole(), None, self.impute)
-        training = Training(given.samples, labels, np.arange(len(labels)), len(classes))
-        file = SampleFile(given.reader, given.hashes(), groups)
-        ids = given.ids if ids is None else ids
-        if ungrouped:
-            asked = asked.model_copy(update={"reading": {"group": "none"}})
+        training, classes = self._training_set(X, y, groups, ids, spec)
+        stored_spec = StoredSpec.of(spec)
         # NumPy and SciPy each have their own BLAS threads, which hinder each other on small work.
         with one_blas_thread(), on_device(self.device):
-            units = find_groups([file], labels, given.schema, ungrouped).numbers
-            known = TrainingSet(training, given.schema, units, ids, groups)
-            model, validation_scores = learner.learn(known, self._map)
-            fields = learned_fields(model, validation_scores, asked.combiner) | class_fields(
-                classes
-            )
-            reading = {"impute": True} if job.impute else {}
+            model, validation_scores = learn_model(spec, training, self._map)
             metadata = ModelMetadata(
-                **fields, metric=job.metric, seed=job.seed, reading=reading, asked=asked
+                **learned_fields(model, validation_scores, stored_spec.combiner),
+                **class_fields(classes),
+                metric=spec.metric,
+                seed=spec.seed,
+                reading={"impute": True} if self.impute else {},
+                spec=stored_spec,
             )
-            self._loaded, self._trusted = False, asked.names
+            self._was_loaded, self._trusted = False, stored_spec.names
             return self._adopt(metadata, model, validation_scores, classes)
 
     def add(
@@ -136,47 +118,123 @@ class Learning(Predicting):
     ) -> Self:
         """Take in more samples, of known or new classes, as `crdask update --add` does.
 
-        X : what `fit` takes or, with no `y`, the path of a labelled file or folder.
-        extrapolate : go on though samples of known classes lie far outside the model's own.
+        Parameters
+        ----------
+        X
+            What `fit` takes or, with no `y`, the path of a labelled file or folder.
+        y, groups, ids
+            As for `fit`.
+        extrapolate
+            Whether to go on though samples of known classes lie far outside the model's own.
+
+        Returns
+        -------
+        self
         """
-        update, (y, groups, ids) = self._update(), in_memory(y, groups, ids)
+        update = self._start_update()
+        y, groups, ids = in_memory(y, groups, ids)
         if (y is None) != isinstance(X, str | os.PathLike):
             raise InputError("add takes X and y, or the path of labelled data alone")
-        as_given = {"keep": "label", "unlabelled": ()}  # as in `fit`, each label in y is a class
-        added = update.read(X, {}) if y is None else update.read((X, y), as_given)
-        groups, ids = one_for_each(added.values.shape[0], groups=groups, ids=ids)
-        ids = next((each for each in (ids, added.ids) if each is not None), names_of(X))
-        added = replace(added, ids=ids, subjects=added.subjects if groups is None else groups)
+        if y is None:
+            added = update.read(X, {})
+        else:  # as in `fit`, each label in y is a class
+            added = update.read((X, y), {"keep": "label", "unlabelled": ()})
+        if groups is not None:
+            added = replace(added, subjects=text_column("groups", groups, len(added)))
+        if ids is not None:
+            added = replace(added, ids=text_column("ids", ids, len(added)))
+        elif added.ids is None:
+            added = replace(added, ids=ids_of(X))
         with on_device(self.device):
             return self._apply(update.adding(added, extrapolate))
 
     def remove(self, classes: Any) -> Self:
-        """Forget a class, or several, and learn the model again without their samples."""
-        several = isinstance(classes, Iterable) and not isinstance(classes, str)
-        names = list(classes) if several else [classes]
-        return self._apply(self._update().removing(names)) if names else self
+        """Forget some classes, and learn the model again without their samples.
+
+        Parameters
+        ----------
+        classes
+            One class, or several.
+
+        Returns
+        -------
+        self
+        """
+        are_several = isinstance(classes, Iterable) and not isinstance(classes, str)
+        names = list(classes) if are_several else [classes]
+        return self._apply(self._start_update().removing(names)) if names else self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the folder that `crdask export` would, for `load_model`, `predict` and `update`."""
+        """Write the model as `crdask export` would, for `load_model`, `predict` and `update`.
+
+        Parameters
+        ----------
+        path
+            A folder that is new or empty, or that holds an earlier model, which is replaced.
+        """
         check_is_fitted(self)
         folder = ModelFolder(open_folder(path))
         folder.check()
         folder.save(SerializedModel.pruned(self._metadata, self._classifier.model))
 
-    def _update(self) -> Update:
+    def _flags(self) -> dict[str, Any]:
+        """Return the sweep's flags that say what this class learns."""
+        return {"view": self.views or "raw", "combiner": "tuned"}
+
+    def _spec(self) -> ModelSpec:
+        """Return the model that the parameters ask for."""
+        flags = {name: getattr(self, name) for name in SHARED_FLAGS} | self._flags()
+        job = validated(Job, flags | {"seed": self._seed()}, "")
+        with on_device(self.device):
+            return spec_of(job, matrices_in(self.matrices))
+
+    def _seed(self) -> int:
+        state = self.random_state
+        if isinstance(state, np.random.RandomState):
+            return int(state.randint(2**31))
+        return int(np.random.randint(2**31) if state is None else state)
+
+    def _training_set(
+        self, X: Any, y: ArrayLike, groups: ArrayLike | None, ids: ArrayLike | None, spec: ModelSpec
+    ) -> tuple[TrainingSet, Array]:
+        """Check the arguments of `fit`, and return them as a training set, with its classes."""
+        targets = validate_data(self, y=y)
+        if is_lazy(X):
+            X = with_lengths(X)
+            classes, labels = _encoded(targets, X)
+            samples, hashes = dask_training(self, X, labels, spec)
+        else:
+            samples = with_kind(checked_samples(self, X, None, self.impute))
+            classes, labels = _encoded(targets, samples)
+            hashes = samples.hashes()
+        subjects = text_column("groups", groups, len(labels))
+        file = SampleFile(samples.row_source, hashes, subjects)
+        with one_blas_thread():
+            found = find_groups([file], labels, samples.schema, spec.reading.get("group") == "none")
+        training = TrainingSet(
+            samples.values,
+            samples.schema,
+            labels=labels,
+            ids=samples.ids if ids is None else text_column("ids", ids, len(labels)),
+            subjects=subjects,
+            numbers=np.arange(len(labels)),
+            groups=found.numbers,
+            n_classes=len(classes),
+        )
+        return training, classes
+
+    def _start_update(self) -> Update:
         self._check_held("add or remove")
         with on_device(self.device):
-            return Update.of(
-                SerializedModel.of(self._metadata, self._classifier.model), self._trusted
-            )
+            old = SerializedModel.of(self._metadata, self._classifier.model)
+            return Update.of(old, self._trusted)
 
     def _apply(self, update: Update) -> Self:
         with one_blas_thread(), on_device(self.device):
-            if packed := update.extended():
-                return self._adopt(
-                    packed.metadata, packed.unpacked(self._map, self._classifier.model)
-                )
-            return self._adopt(*update.learned(self._map))
+            if extended := extended_model(update):
+                model = extended.deserialize(self._map, self._classifier.model)
+                return self._adopt(extended.metadata, model)
+            return self._adopt(*relearned_model(update, self._map))
 
     def _adopt(
         self,
@@ -185,21 +243,25 @@ class Learning(Predicting):
         validation_scores: ValidationScores | None = None,
         classes: Array | None = None,
     ) -> Self:
-        """Nothing changes unless the model can be fitted."""
+        """Make a model this estimator's own. Nothing changes unless the model can be fitted."""
         self._classifier = model.fit(self._map)
         self._metadata = metadata
-        self._made = {}
+        self._predictors = {}
         self.classes_ = metadata.typed_classes if classes is None else classes
         if validation_scores is not None:
             self.validation_accuracy_ = ~validation_scores.mistakes() @ validation_scores.weights
         self.candidates_ = [member.spelling for member in members_of(model.views)]
-        self.views_ = [each.view.spelling for each in model.views]
+        self.views_ = [view_model.view.spelling for view_model in model.views]
         self.weights_ = model.blend.weights
-        self.scale_ = model.views[0].recipes[0].setting.scale
+        self.scale_ = model.views[0].projections[0].setting.scale
         return self
 
-    def _seed(self) -> int:
-        state = self.random_state
-        if isinstance(state, np.random.RandomState):
-            return int(state.randint(2**31))
-        return int(np.random.randint(2**31) if state is None else state)
+
+def _encoded(targets: Array, samples: Any) -> tuple[Array, Ints]:
+    """Check that the targets are a label for each sample, and return the classes and indices."""
+    check_consistent_length(samples, targets)
+    check_classification_targets(targets)
+    classes, labels = np.unique(targets, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("y has only one class; classifying needs at least two")
+    return classes, labels

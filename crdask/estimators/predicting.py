@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -12,24 +12,19 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from crdask.arrays import Array, Bools, Floats
+from crdask.arrays import Array
 from crdask.config.options import LabellingOptions
 from crdask.data.kinds import kind_of
 from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
-from crdask.estimators.chunked import LazyQueries, in_memory
-from crdask.estimators.inputs import (
-    Input,
-    as_a_job_reads,
-    checked,
-)
-from crdask.inspection.explanation import Explainer
-from crdask.inspection.open_set import Rejector, learn_rejection
-from crdask.methods.coding import sparsity_concentration
+from crdask.estimators.dask_inputs import DaskQueries, in_memory
+from crdask.estimators.inputs import checked_samples, read_as_a_job
+from crdask.inspection.open_set import learn_rejection
 from crdask.methods.spelling import validated
-from crdask.model.cross_fitting import Mapper, in_turn
+from crdask.model.mappers import Mapper, in_turn
 from crdask.model.model import Classifier
 from crdask.parallel.blas import call_limited, one_blas_thread
+from crdask.predictor import Predictor
 from crdask.readers.labels import as_text
 from crdask.readers.lazy import example_of, is_lazy
 from crdask.store.model.metadata import ModelMetadata
@@ -38,13 +33,16 @@ from crdask.views.device import Device, on_device, with_device
 if TYPE_CHECKING:
     import pandas as pd
 
-T = TypeVar("T")
 # A Dask graph carries these, so none refers to the estimator, which may be changed meanwhile.
-Answer = Callable[[Classifier, SampleSet], Array]
+BatchAnswer = Callable[[Predictor, SampleSet], Array]
 
 
-class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """For a Dask array `X`, every method that returns an array returns a lazy Dask array."""
+class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The methods of a fitted estimator.
+
+    `X` is whatever `fit` takes, or the path of a file or folder. For a Dask array, every method
+    that returns an array returns a lazy Dask array.
+    """
 
     if TYPE_CHECKING:
         n_jobs: int | None
@@ -52,114 +50,209 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes_: Array
         _classifier: Classifier
         _metadata: ModelMetadata
-        _loaded: bool
-        _made: dict[object, object]
+        _was_loaded: bool
+        _predictors: dict[object, Predictor]
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()
-        return state | {"_made": {}} if "_made" in state else state
-
-    def residuals(self, X: Any) -> Any:
-        """Every candidate's scores, as (sample, candidate, class)."""
-        check_is_fitted(self)
-        like = np.empty((0, len(self._classifier.blend.weights), len(self.classes_)))
-        return self._answer(X, partial(Classifier.scores, every=True), like)
-
-    def decision_function(self, X: Any) -> Any:
-        """Log-odds up to a constant, (sample, class); for two classes, those of the second."""
-        check_is_fitted(self)
-        n_classes = len(self.classes_)
-        return self._answer(X, _log_odds, np.empty(0 if n_classes == 2 else (0, n_classes)))
-
-    def predict_proba(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return self._answer(X, _probabilities, np.empty((0, len(self.classes_))))
+        return state | {"_predictors": {}} if "_predictors" in state else state
 
     def predict(self, X: Any) -> Any:
+        """Label samples.
+
+        Parameters
+        ----------
+        X
+            The samples, in any form that `fit` takes, or the path of a file or folder.
+
+        Returns
+        -------
+        labels : (n_samples,)
+            One of `classes_` for each sample.
+        """
         check_is_fitted(self)
         return self._answer(X, partial(_labels, self.classes_), self.classes_[:0])
 
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's calibrated probability.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        probabilities : (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        check_is_fitted(self)
+        return self._answer(X, Predictor.probabilities, np.empty((0, len(self.classes_))))
+
+    def decision_function(self, X: Any) -> Any:
+        """Return each class's log-odds, up to a constant.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        log_odds : (n_samples, n_classes)
+            With two classes, only those of the second, as (n_samples,).
+        """
+        check_is_fitted(self)
+        n_classes = len(self.classes_)
+        like = np.empty(0 if n_classes == 2 else (0, n_classes))
+        return self._answer(X, Predictor.log_odds, like)
+
+    def residuals(self, X: Any) -> Any:
+        """Return every candidate's score for every class. The lowest score wins.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        residuals : (n_samples, n_candidates, n_classes)
+            In the order of `candidates_` and `classes_`.
+        """
+        check_is_fitted(self)
+        like = np.empty((0, len(self._classifier.blend.weights), len(self.classes_)))
+        return self._answer(X, Predictor.residuals, like)
+
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The share of samples that are labelled correctly."""
-        found, y, sample_weight = in_memory(self.predict(X), y, sample_weight)
+        """Return the share of samples that are labelled correctly.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+        y : (n_samples,)
+            The true labels.
+        sample_weight : (n_samples,)
+            How much each sample counts. By default all count alike.
+        """
+        labels, y, sample_weight = in_memory(self.predict(X), y, sample_weight)
         if len(set(map(type, self.classes_))) > 1:  # scikit-learn compares labels of only one type
-            found, y = (as_text(np.asarray(each, dtype=object)) for each in (found, y))
-        return float(accuracy_score(y, found, sample_weight=sample_weight))
+            labels, y = (as_text(np.asarray(each, dtype=object)) for each in (labels, y))
+        return float(accuracy_score(y, labels, sample_weight=sample_weight))
 
     def sparsity_concentration(self, X: Any) -> Any:
-        """From 0 to 1: how far each sample's lasso code keeps to one class. Reject low values."""
+        """Return how far each sample's lasso code keeps to one class. Reject low values.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        concentration : (n_samples,)
+            From 0, for a code that is spread evenly over the classes, to 1.
+        """
         self._check_held("sparsity_concentration")
-        by_code = self._classifier.model.concentration_only().fit(in_turn)
-        return self._answer(X, partial(_concentration, by_code), np.empty(0))
+        predictor = Predictor(self._classifier).with_concentration(in_turn)
+        return self._answer(X, Predictor.concentration, np.empty(0), predictor)
 
     def rejected(self, X: Any, false_accept: float = 0.01) -> Any:
-        """Which samples are strangers, at a threshold that about this share of strangers pass."""
+        """Return which samples seem to be strangers, of none of the known classes.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+        false_accept
+            The share of strangers that may pass for a known class.
+
+        Returns
+        -------
+        is_rejected : (n_samples,)
+        """
         validated(LabellingOptions, {"false_accept": false_accept or 0}, "")
         self._check_held("rejected")
 
-        def make() -> Rejector:
+        def fit() -> Predictor:
             model = self._classifier.model.pruned()
             rejection = learn_rejection(model, false_accept, self._map)
-            return rejection.fit(model.fit(self._map), self._map)
+            return Predictor(model.fit(self._map)).with_rejector(rejection, self._map)
 
-        rejector = self._once(("rejector", false_accept), make)
-        return self._answer(X, partial(_rejected, rejector), np.empty(0, bool))
+        predictor = self._cached_predictor(("rejected", false_accept), fit)
+        return self._answer(X, Predictor.strangers, np.empty(0, bool), predictor)
 
     def explain(self, X: Any) -> "pd.DataFrame":
-        """For each sample, the training samples that carry its label, and the runner-up class."""
+        """Return the training samples that carry each sample's label, and the runner-up class.
+
+        Parameters
+        ----------
+        X
+            As for `predict`. A Dask array is computed at once.
+
+        Returns
+        -------
+        A row for each sample, with the columns of `crdask predict --explain`.
+        """
         import pandas as pd
 
-        from crdask.pipeline.predict.explained import explanation_table
-
         self._check_held("explain")
-        explainer = self._once("explainer", lambda: Explainer.of(self._classifier, self._map))
-        table = partial(explanation_table, explainer, classes=self.classes_)
+        predictor = self._cached_predictor(
+            "explain", lambda: Predictor(self._classifier).with_explainer(self._map)
+        )
+        table = partial(predictor.explanation_table, classes=self.classes_)
         if is_lazy(X):
-            tables = self._lazy(X).computed(with_device(table, self.device))
+            tables = self._dask_queries(X).computed(with_device(table, self.device))
             return pd.concat(tables, ignore_index=True)
-        given = self._read(X)
+        samples = self._read(X)
         with on_device(self.device):
-            return table(given.batch, ids=given.ids)
+            return table(samples)
 
     def _check_held(self, method: str) -> None:
+        """Refuse a method that needs the training samples, if the model has only their moments."""
         check_is_fitted(self)
-        known = self._classifier.model.known
-        if self._loaded:  # its user has a run, and no Dask array
-            known.check_held(method)
-        elif known.whole:
+        training = self._classifier.model.training
+        if self._was_loaded:  # its user has a run, and no Dask array
+            training.check_held(method)
+        elif training.summary:
             raise InputError(
                 f"{method} needs the training samples themselves, and this model has only the "
-                f"class moments of {known.n_samples:,}; fit one on samples in memory, such as "
+                f"class moments of {training.n_samples:,}; fit one on samples in memory, such as "
                 "X[::100].compute()"
             )
 
-    def _once(self, key: object, make: Callable[[], T]) -> T:
-        """What costs about a fit is kept until the model changes."""
-        if key not in self._made:
+    def _cached_predictor(self, key: object, fit: Callable[[], Predictor]) -> Predictor:
+        """Return a predictor that costs about a fit, and so is kept until the model changes."""
+        if key not in self._predictors:
             with one_blas_thread(), on_device(self.device):
-                self._made[key] = make()
-        return cast(T, self._made[key])
+                self._predictors[key] = fit()
+        return self._predictors[key]
 
-    def _read(self, X: Any) -> Input:
-        if self._loaded or isinstance(X, str | os.PathLike):
-            return as_a_job_reads(X, self._metadata, self._classifier.model.radius)
-        return checked(self, X, self._metadata.sample_schema, self._metadata.setting.impute)
+    def _read(self, X: Any) -> SampleSet:
+        metadata = self._metadata
+        if self._was_loaded or isinstance(X, str | os.PathLike):
+            return read_as_a_job(X, metadata, self._classifier.model.radius)
+        return checked_samples(self, X, metadata.sample_schema, metadata.setting.impute)
 
-    def _lazy(self, X: Any) -> LazyQueries:
-        if self._loaded and kind_of(self._metadata.sample_schema).is_pixels and X.ndim == 3:
-            return LazyQueries.of_cube(X, self._metadata, self._classifier.model.radius)
-        self._read(example_of(X, "X"))
-        return LazyQueries.of(X, self._metadata)
+    def _dask_queries(self, X: Any) -> DaskQueries:
+        if self._was_loaded and kind_of(self._metadata.sample_schema).is_pixels and X.ndim == 3:
+            return DaskQueries.of_scene(X, self._metadata, self._classifier.model.radius)
+        self._read(example_of(X, "X"))  # checks the shape now, and not in a task
+        return DaskQueries.of(X, self._metadata)
 
-    def _answer(self, X: Any, answer: Answer, like: Array) -> Any:
-        """`like` is the answer for no samples."""
+    def _answer(
+        self, X: Any, answer: BatchAnswer, like: Array, predictor: Predictor | None = None
+    ) -> Any:
+        """Return the `answer` for all of X. `like` is the answer for no samples."""
+        predictor = predictor or Predictor(self._classifier)
         answer = with_device(answer, self.device)
         if is_lazy(X):
-            return self._lazy(X).mapped(partial(_by_parts, self._classifier, answer, in_turn), like)
-        return _by_parts(self._classifier, answer, self._map, self._read(X).batch)
+            return self._dask_queries(X).mapped(partial(_joined, predictor, answer, in_turn), like)
+        return _joined(predictor, answer, self._map, self._read(X))
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        """On `n_jobs` threads; with several, each keeps to one BLAS thread."""
+        """Apply a function on `n_jobs` threads. With several, each keeps to one BLAS thread."""
         function = with_device(function, self.device)
         if effective_n_jobs(self.n_jobs) == 1:
             return in_turn(function, items)
@@ -167,32 +260,9 @@ class Predicting(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return list(Parallel(self.n_jobs, require="sharedmem")(calls))
 
 
-def _by_parts(classifier: Classifier, answer: Answer, mapper: Mapper, batch: SampleSet) -> Array:
-    classifier.model.expect(batch.values)
-
-    def of(part: slice) -> Array:
-        places = None if batch.positions is None else batch.positions[part]
-        return answer(classifier, SampleSet.bare(batch.values[part], places, batch.cube))
-
-    return np.concatenate(mapper(of, classifier.parts(len(batch.values))))
+def _joined(predictor: Predictor, answer: BatchAnswer, mapper: Mapper, samples: SampleSet) -> Array:
+    return np.concatenate(predictor.apply(answer, samples, mapper))
 
 
-def _log_odds(classifier: Classifier, batch: SampleSet) -> Floats:
-    logits = classifier.blend.logits(classifier.scores(batch))
-    return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
-
-
-def _probabilities(classifier: Classifier, batch: SampleSet) -> Floats:
-    return classifier.blend.probabilities(classifier.scores(batch))
-
-
-def _labels(classes: Array, classifier: Classifier, batch: SampleSet) -> Array:
-    return np.asarray(classes[classifier.blend.predict(classifier.scores(batch))])
-
-
-def _concentration(by_code: Classifier, _: Classifier, batch: SampleSet) -> Floats:
-    return sparsity_concentration(by_code.scores(batch)[:, 0])
-
-
-def _rejected(rejector: Rejector, _: Classifier, batch: SampleSet) -> Bools:
-    return rejector.rejected(batch, rejector.classifier.scores(batch))
+def _labels(classes: Array, predictor: Predictor, batch: SampleSet) -> Array:
+    return np.asarray(classes[predictor.class_indices(batch)])

@@ -19,23 +19,29 @@ from crdask.errors import InputError
 from crdask.methods.attribution import Attributor
 from crdask.methods.base import Method
 from crdask.methods.dictionary import Dictionary, Queries
-from crdask.model.cross_fitting import Mapper
 from crdask.model.fitting import FittedPool
-from crdask.model.model import Classifier, Model, TrainingSet, ViewModel
+from crdask.model.mappers import Mapper
+from crdask.model.model import Classifier, Model
+from crdask.model.training_set import TrainingSet
+from crdask.model.view_model import ViewModel
 from crdask.preprocessing.scaling import CENTRED
 
-N_NAMED = 5
+N_NAMED = 5  # the training samples that an explanation names
 NO_SAMPLE = -1
 BATCH_CELLS = 2**20  # 8 MB for each array of terms
-BATCH_ROWS = (8, 512)
+BATCH_ROWS = (8, 512)  # the fewest and the most
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """Training samples are known by their places in the model, and NO_SAMPLE is none.
+    """The training samples behind some labels, by their indices in the model, or NO_SAMPLE.
 
-    training_index, training_weight : (n_samples, N_NAMED), the winning class's heaviest, in order.
-    runner_up_index, runner_up_training_index : (n_samples,), the second class and its heaviest.
+    Attributes
+    ----------
+    training_index, training_weight : (n_samples, N_NAMED)
+        The winning class's heaviest samples and their weights, from the heaviest down.
+    runner_up_index, runner_up_training_index : (n_samples,)
+        The second class, and its heaviest sample.
     """
 
     training_index: Ints
@@ -44,146 +50,187 @@ class Explanation:
     runner_up_training_index: Ints
 
     def columns(self, classes: Array, names: Array) -> dict[str, Array]:
-        """For a table. The last entry of `classes` and of `names` is what stands for none."""
-        found = {}
-        for at in range(N_NAMED):
-            found[f"sample_{at + 1}"] = names[self.training_index[:, at]]
-            found[f"weight_{at + 1}"] = self.training_weight[:, at]
-        found["runner_up"] = classes[self.runner_up_index]
-        return found | {"runner_up_sample": names[self.runner_up_training_index]}
+        """Return the columns of a table. The last of `classes` and of `names` stands for none."""
+        columns = {}
+        for rank in range(N_NAMED):
+            columns[f"sample_{rank + 1}"] = names[self.training_index[:, rank]]
+            columns[f"weight_{rank + 1}"] = self.training_weight[:, rank]
+        columns["runner_up"] = classes[self.runner_up_index]
+        columns["runner_up_sample"] = names[self.runner_up_training_index]
+        return columns
 
 
-def sample_names(known: TrainingSet) -> Array:
-    """Each one's ID or else its row in the training data, counted from 0."""
-    rows = known.training.rows
-    if known.ids is None:
-        return rows
-    return np.where(known.ids == "", np.char.add("row ", rows.astype(str)), known.ids)
+def sample_names(training: TrainingSet) -> Array:
+    """Return the ID of each `training` sample, or else its row in the data, counted from 0."""
+    if training.ids is None:
+        return training.numbers
+    by_row = np.char.add("row ", training.numbers.astype(str))
+    return np.where(training.ids == "", by_row, training.ids)
 
 
 def check_explainable(model: Model) -> None:
-    model.known.check_held("an explanation")
-    if not any(_coded(model)):
+    """Refuse a `model` whose labels no training sample carries."""
+    model.training.check_held("an explanation")
+    if not any(_attributable_methods(model)):
         raise InputError(
             "no candidate that this model weighs has a code, so no training sample carries its "
             "labels; to explain them, choose a model with one, such as ridge or nsc"
         )
 
 
-def _coded(model: Model) -> list[dict[int, Method]]:
-    """For each view, the methods that have weight and a code, by their places in the blend."""
-    weights = enumerate(model.blend.weights)
-    return [
-        {
-            place: candidate.method
-            for candidate, (place, weight) in zip(view.candidates, weights, strict=False)
-            if weight and candidate.method.has_attributions
-        }
-        for view in model.views
-    ]
+def _attributable_methods(model: Model) -> list[dict[int, Method]]:
+    """Return for each view the methods that have weight and a code, by their index in the blend."""
+    by_view, index = [], 0
+    for view_model in model.views:
+        methods = {}
+        for candidate in view_model.candidates:
+            if model.blend.weights[index] and candidate.method.has_attributions:
+                methods[index] = candidate.method
+            index += 1
+        by_view.append(methods)
+    return by_view
 
 
 @dataclass(frozen=True, eq=False)
-class ViewTerms:
-    """`terms` holds, for each Φ in `fitted`, the candidates' terms by their places in the blend."""
+class ViewAttributors:
+    """What gives the terms of one view's candidates.
 
-    view: ViewModel
-    fitted: tuple[FittedPool, ...]
-    terms: tuple[dict[int, Attributor], ...]
+    Attributes
+    ----------
+    view_model, fits
+        The view's model, and its fit under each Φ.
+    attributors
+        For each Φ, each candidate's attributor by the candidate's index in the blend.
+    """
+
+    view_model: ViewModel
+    fits: tuple[FittedPool, ...]
+    attributors: tuple[dict[int, Attributor], ...]
 
     @classmethod
     def of(
-        cls, view: ViewModel, fitted: tuple[FittedPool, ...], methods: dict[int, Method]
-    ) -> "ViewTerms":
-        def under(steps: FittedPool) -> dict[int, Attributor]:
-            training = view.training
-            features, full = steps.features(steps.sensor(training.samples), training.samples)
-            lifted = steps.scaling.name in CENTRED
+        cls, view_model: ViewModel, fits: tuple[FittedPool, ...], methods: dict[int, Method]
+    ) -> "ViewAttributors":
+        """Fit the attributors.
+
+        Parameters
+        ----------
+        view_model, fits
+        methods
+            By their index in the blend.
+        """
+        training, attributors = view_model.training, []
+        for fit in fits:
+            features, whole_samples = fit.features(fit.sensor(training.values), training.values)
             dictionary = Dictionary.of(
-                features, training.labels, training.n_classes, training.rows, full, lifted
+                features,
+                training.labels,
+                training.n_classes,
+                training.numbers,
+                whole_samples,
+                fit.scaling.name in CENTRED,
             )
-            found = {place: method.fit_attributor(dictionary) for place, method in methods.items()}
+            attributors.append({i: each.fit_attributor(dictionary) for i, each in methods.items()})
             dictionary.memo.clear()
-            return found
+        return cls(view_model, fits, tuple(attributors))
 
-        return cls(view, fitted, tuple(map(under, fitted)))
+    def terms(self, features: Array, wanted: Bools, measured: bool) -> Iterator[tuple[int, Floats]]:
+        """Yield each candidate's index and its terms, (n_samples, n_atoms), once for each Φ.
 
-    def __call__(
-        self, features: Array, wanted: Bools, measured: bool
-    ) -> Iterator[tuple[int, Floats]]:
-        """Each candidate's place and its terms, once for each Φ."""
-        for at, (steps, terms) in enumerate(zip(self.fitted, self.terms, strict=True)):
+        Parameters
+        ----------
+        features : (n_samples, n_features)
+        wanted : (n_samples, n_classes)
+            The classes whose terms are needed.
+        measured
+            Whether `features` holds the measurements of each Φ, side by side.
+        """
+        for number, (fit, attributors) in enumerate(zip(self.fits, self.attributors, strict=True)):
             if measured:
-                own = np.split(np.asarray(features, dtype=float), len(self.fitted), axis=1)[at]
-                queries = Queries.of(*steps.features(own, None))
+                by_phi = np.split(np.asarray(features, dtype=float), len(self.fits), axis=1)
+                queries = Queries.of(*fit.features(by_phi[number], None))
             else:
-                queries = Queries.of(*steps.features(steps.sensor(features), features))
-            yield from ((place, each(queries, wanted)) for place, each in terms.items())
+                queries = Queries.of(*fit.features(fit.sensor(features), features))
+            for index, attributor in attributors.items():
+                yield index, attributor(queries, wanted)
 
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    """It costs about one more fit to make, and threads may share it."""
+    """What explains a classifier's labels. It costs about one more fit; threads may share it."""
 
     classifier: Classifier
-    views: tuple[ViewTerms, ...]
+    views: tuple[ViewAttributors, ...]
 
     @classmethod
     def of(cls, classifier: Classifier, mapper: Mapper) -> "Explainer":
+        """Prepare to explain a `classifier`, with `mapper` running its views."""
         model = classifier.model
         check_explainable(model)
-        parts = zip(model.views, classifier.fitted, _coded(model), strict=True)
-        views = mapper(lambda part: ViewTerms.of(*part), [part for part in parts if part[2]])
-        return cls(classifier, tuple(views))
+        by_view = zip(model.views, classifier.fitted, _attributable_methods(model), strict=True)
+        wanted = [(view_model, fits, methods) for view_model, fits, methods in by_view if methods]
+        return cls(classifier, tuple(mapper(lambda parts: ViewAttributors.of(*parts), wanted)))
 
     def __call__(self, batch: SampleSet, scores: Floats, measured: bool = False) -> Explanation:
-        """`scores` are the classifier's, for this batch."""
-        blend, labels = self.classifier.blend, self.classifier.model.known.training.labels
+        """Explain the labels of some samples.
+
+        Parameters
+        ----------
+        batch
+        scores : (n_samples, n_candidates, n_classes)
+            The classifier's scores for the batch.
+        measured
+            Whether the samples are the measurements of each Φ, side by side.
+        """
+        blend, labels = self.classifier.blend, self.classifier.model.training.labels
         winner, second = np.argsort(blend(scores), axis=1, kind="stable")[:, :2].T
-        influence, found = _influence(blend, scores), []
         classes = np.arange(scores.shape[2])
         wanted = (classes == winner[:, None]) | (classes == second[:, None])
-        features = [batch.in_view(each.view.transform) for each in self.views]
-        for part in batches(len(scores), int(np.clip(BATCH_CELLS // len(labels), *BATCH_ROWS))):
-            own = [each[part] for each in features]
-            weights = self._weights(own, wanted[part], influence[part], measured)
-            samples, carried = _heaviest(weights * (labels == winner[part, None]), N_NAMED)
-            rivals, _ = _heaviest(weights * (labels == second[part, None]), 1)
-            found.append((samples, carried, rivals[:, 0]))
-        samples, carried, rivals = map(np.concatenate, zip(*found, strict=True))
+        influence = _influence(blend, scores)
+        features = [batch.in_view(view.view_model.transform) for view in self.views]
+
+        parts = []
+        for rows in batches(len(scores), int(np.clip(BATCH_CELLS // len(labels), *BATCH_ROWS))):
+            by_view = [values[rows] for values in features]
+            weights = self._weights(by_view, wanted[rows], influence[rows], measured)
+            samples, carried = _heaviest(weights * (labels == winner[rows, None]), N_NAMED)
+            rivals, _ = _heaviest(weights * (labels == second[rows, None]), 1)
+            parts.append((samples, carried, rivals[:, 0]))
+        samples, carried, rivals = map(np.concatenate, zip(*parts, strict=True))
         return Explanation(samples, carried, second, rivals)
 
     def _weights(
         self, features: Sequence[Array], wanted: Bools, influence: Floats, measured: bool
     ) -> Floats:
-        """(n_samples, n_training): each training sample's weight within its class, if `wanted`."""
-        labels = self.classifier.model.known.training.labels
-        order = np.argsort(labels, kind="stable")  # the sample that each atom is
-        _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
+        """Return each training sample's weight within its class, as (n_samples, n_training)."""
+        labels = self.classifier.model.training.labels
+        sample_of_atom = np.argsort(labels, kind="stable")
+        _, starts, sizes = np.unique(labels[sample_of_atom], return_index=True, return_counts=True)
         weights = np.zeros((len(influence), len(labels)))
-        for view, own in zip(self.views, features, strict=True):
-            for place, terms in view(own, wanted, measured):
+        for view, values in zip(self.views, features, strict=True):
+            for index, terms in view.terms(values, wanted, measured):
                 positive = np.maximum(terms, 0)
-                totals = np.add.reduceat(positive, starts, axis=1) * len(view.fitted)
-                weights += positive * np.repeat(
-                    safe_divide(influence[:, [place]], totals), sizes, axis=1
-                )
-        return weights[:, np.argsort(order)]
+                class_totals = np.add.reduceat(positive, starts, axis=1) * len(view.fits)
+                factors = safe_divide(influence[:, [index]], class_totals)
+                weights += positive * np.repeat(factors, sizes, axis=1)
+        return weights[:, np.argsort(sample_of_atom)]
 
 
 def _influence(blend: Blend, scores: Floats) -> Floats:
-    """(n_samples, n_candidates): how much each candidate counts for each sample, summing to 1."""
-    used, found = np.flatnonzero(blend.weights), np.zeros(scores.shape[:2])
-    found[:, used] = blend.weights[used] * in_domain(scores[:, used], blend.domain).std(axis=2)
-    return safe_divide(found, found.sum(axis=1, keepdims=True))
+    """Return how much each candidate counts, as (n_samples, n_candidates) whose rows sum to 1."""
+    used = np.flatnonzero(blend.weights)
+    influence = np.zeros(scores.shape[:2])
+    influence[:, used] = blend.weights[used] * in_domain(scores[:, used], blend.domain).std(axis=2)
+    return safe_divide(influence, influence.sum(axis=1, keepdims=True))
 
 
 def _heaviest(weights: Floats, count: int) -> tuple[Ints, Floats]:
-    """Each row's greatest positive weights and their places. Of equal ones, the first leads."""
-    rows, shape = np.arange(len(weights)), (len(weights), count)
-    places, found = np.empty(shape, dtype=int), np.empty(shape)
-    for at in range(count):
-        places[:, at] = weights.argmax(axis=1)
-        found[:, at] = weights[rows, places[:, at]]
-        weights[rows, places[:, at]] = 0
-    return np.where(found > 0, places, NO_SAMPLE), np.where(found > 0, found, np.nan)
+    """Return the indices and values of each row's greatest positive weights, zeroing them there."""
+    rows = np.arange(len(weights))
+    indices = np.empty((len(weights), count), dtype=int)
+    values = np.empty((len(weights), count))
+    for rank in range(count):
+        indices[:, rank] = weights.argmax(axis=1)
+        values[:, rank] = weights[rows, indices[:, rank]]
+        weights[rows, indices[:, rank]] = 0
+    return np.where(values > 0, indices, NO_SAMPLE), np.where(values > 0, values, np.nan)

@@ -118,12 +118,12 @@ class PermutationTest:
             return None
         if (key := (radius, part.whole)) not in self._variations:
             windows = {each.view.view.radius: each.training for each in model.views}
-            training = windows[radius] if radius else model.known.training
+            training = windows[radius] if radius else model.training
             self._variations[key] = SharedVariation.fitted(training, pool, part.whole)
         return self._variations[key].within(part.features)
 
     def _batches(self, places: Ints) -> list[Ints]:
-        return [places[cut] for cut in self.classifier.parts(len(places))]
+        return [places[cut] for cut in self.classifier.batch_slices(len(places))]
 
     def _losses(self, inputs: Inputs, own: Ints) -> Floats:
         blend, scores, labels = self.classifier.blend, self._scores(inputs, own), self.labels[own]

@@ -19,8 +19,10 @@ from crdask.inspection.open_set_statistics import (
     learns_phi,
 )
 from crdask.inspection.open_set_threshold import threshold
-from crdask.model.cross_fitting import Mapper, folds_of
-from crdask.model.model import Classifier, Model, ViewModel
+from crdask.model.folds import folds_of
+from crdask.model.mappers import Mapper
+from crdask.model.model import Classifier, Model
+from crdask.model.view_model import ViewModel
 
 log = logging.getLogger("crdask")
 
@@ -35,10 +37,10 @@ TIE = 1e-3  # in standard deviations; a score that equals the threshold stays be
 
 def check_rate(model: Model, rate: float, measured: bool = False) -> None:
     """Refuse a rate that the model's training samples cannot set."""
-    model.known.check_held("--false-accept")
+    model.training.check_held("--false-accept")
     if not 0 < rate < 1:
         raise InputError(f"--false-accept {rate:g} is not between 0 and 1; for 1%, say 0.01")
-    training, needed = model.known.training, ceil(round(1 / rate, 6))
+    training, needed = model.training, ceil(round(1 / rate, 6))
     if (count := len(training.labels)) < needed:
         step = 10.0 ** (floor(-log10(count)) - 1)
         least = ceil(round(1 / count / step, 6)) * step  # two digits, rounded up
@@ -75,7 +77,7 @@ class Rejection:
 
     def fit(self, classifier: Classifier, mapper: Mapper) -> "Rejector":
         model = classifier.model
-        atoms = some_of_each(model.known.training.labels, thresholds.MAX_EXACT_ATOMS)
+        atoms = some_of_each(model.training.labels, thresholds.MAX_EXACT_ATOMS)
         resemblances = mapper(lambda view: Resemblance.of(view, atoms), model.pruned().views)
         return Rejector(self, classifier, resemblances)
 
@@ -97,13 +99,14 @@ class Rejector:
 def learn_rejection(model: Model, rate: float, mapper: Mapper) -> Rejection:
     """From the training samples alone, so that about `rate` of strangers are accepted."""
     check_rate(model, rate)
-    known, labels = model.known, model.known.training.labels
+    training, labels = model.training, model.training.labels
     atoms = some_of_each(labels, thresholds.MAX_EXACT_ATOMS)
     rows = some_of_each(labels, max(thresholds.MAX_EXACT_ATOMS, ceil(TAIL / rate)))
-    refits = folds_of(known.folded(model.views[0].recipes[0].seed), known.positions, known.gap)
+    split = training.folded(model.views[0].projections[0].seed)
+    folds = folds_of(split, training.positions, training.gap)
 
     def in_view(view: ViewModel) -> tuple[Floats, Ints, Floats]:
-        held_out = HeldOutStatistics.of(view, atoms, refits)
+        held_out = HeldOutStatistics.of(view, atoms, folds)
         return held_out.as_strangers(rows), *held_out.as_known()
 
     strangers, known_labels, statistics = zip(*mapper(in_view, model.pruned().views), strict=True)

@@ -15,8 +15,8 @@ from crdask.data.sample_set import SampleSet
 from crdask.methods.dictionary import Dictionary, squared_distances
 from crdask.methods.kernels import median_squared_distance
 from crdask.methods.linalg.cholesky import Factor
-from crdask.model.cross_fitting import Fold
-from crdask.model.model import ViewModel
+from crdask.model.folds import Fold
+from crdask.model.view_model import ViewModel
 from crdask.preprocessing.projections import LEARNED
 from crdask.preprocessing.scaling import Scaling
 from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor
@@ -29,7 +29,7 @@ BATCH_ROWS = 1024
 
 def learns_phi(view: ViewModel) -> bool:
     """Such a Φ has set each known class apart as it has no stranger, so it is not used here."""
-    return view.recipes[0].setting.projection in LEARNED
+    return view.projections[0].setting.projection in LEARNED
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +45,16 @@ class Space:
 
     @classmethod
     def of(cls, view: ViewModel, rows: Ints) -> "Space":
-        training, recipes = view.training, view.recipes
-        samples, labels, setting = training.samples[rows], training.labels[rows], recipes[0].setting
+        training, projections = view.training, view.projections
+        samples, labels, setting = (
+            training.values[rows],
+            training.labels[rows],
+            projections[0].setting,
+        )
         if learns_phi(view):
             setting = replace(setting, projection="none", dim=None, noise=None, bits=None)
-            recipes = (ProjectionDraw(setting),)
-            sensors: tuple[Sensor, ...] = (Sensor.fitted(recipes[0], samples, labels),)
+            projections = (ProjectionDraw(setting),)
+            sensors: tuple[Sensor, ...] = (Sensor.fitted(projections[0], samples, labels),)
         else:
             sensors = view.sensors()
         parts = [sensor(samples) for sensor in sensors]
@@ -60,7 +64,7 @@ class Space:
         dictionary = Dictionary.of(atoms, labels, training.n_classes, rows)
         median = median_squared_distance(dictionary)
         dictionary.memo.clear()
-        distortions = tuple(map(Distortion.fitted, recipes, parts))
+        distortions = tuple(map(Distortion.fitted, projections, parts))
         return cls(view, sensors, distortions, scaling, dictionary, median)
 
     def new_features(self, batch: SampleSet, measured: bool) -> Floats:
@@ -71,7 +75,7 @@ class Space:
 
     def held_features(self, rows: Ints) -> Floats:
         """Of training samples that stand for new ones, and so get the sensor's noise."""
-        samples = self.view.training.samples[rows]
+        samples = self.view.training.values[rows]
         parts = [
             distortion(sensor(samples), "strangers", rows) if distortion else sensor(samples)
             for sensor, distortion in zip(self.sensors, self.distortions, strict=True)
@@ -183,7 +187,9 @@ class HeldOutStatistics:
         space = Space.of(view, atoms)
         dictionary, grams = space.dictionary, space.kernels(space.dictionary.atoms)
         spans = Spans.of(dictionary, grams[0])
-        folds = [(r, Spans.of(dictionary, grams[0], r.without[dictionary.rows])) for r in refits]
+        folds = [
+            (r, Spans.of(dictionary, grams[0], r.is_excluded[dictionary.rows])) for r in refits
+        ]
         regressions = [
             _Regression.of(*each, space.targets()) for each in zip(grams, EPS, strict=True)
         ]
@@ -207,9 +213,9 @@ class HeldOutStatistics:
         dictionary = self.space.dictionary
         found = np.full((len(dictionary.rows), len(STATISTICS)), np.nan)
         for refit, spans in self.fold_spans:
-            if (held := refit.held[dictionary.rows]).any():
+            if (held := refit.is_scored[dictionary.rows]).any():
                 kernels = self.space.kernels(self.space.held_features(dictionary.rows[held]))
-                left = refit.without[dictionary.rows]
+                left = refit.is_excluded[dictionary.rows]
                 every = np.dstack([self._margins(left, kernels), spans.closeness(kernels[0])])
                 found[held] = every[np.arange(len(every)), dictionary.labels[held]]
         some = ~np.isnan(found[:, 0])

@@ -9,19 +9,13 @@ from crdask.data.kinds import kind_of
 from crdask.data.missing_values import column_means
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse, is_sparse, used_columns
+from crdask.model.training_mode import example_count
 from crdask.preprocessing.scaling import inverse_spreads
 from crdask.views.images import ImageView
 from crdask.views.registry import RAW, NamedView
 
 FACTOR = 3  # so many times the largest value of training, or that far below the least, is far
 ENOUGH_ROWS = 10  # to judge a single column, since one of thousands may be odd by chance
-COMPARED_CELLS = 2**22
-COMPARED_ROWS = (16, 2048)
-
-
-def compared_count(n_features: int) -> int:
-    """How many samples of each side are enough."""
-    return int(np.clip(COMPARED_CELLS // n_features, *COMPARED_ROWS))
 
 
 def far_from_model(
@@ -33,7 +27,7 @@ def far_from_model(
     """
     if not len(new) or len(known) < 2:
         return None
-    count = compared_count(known.shape[1])
+    count = example_count(known.shape[1])
     new, known = (rows[evenly_spaced(len(rows), count)].astype(float) for rows in (new, known))
     columns: Ints = np.arange(known.shape[1])
     if is_sparse(known):  # the columns that are zero in both tell nothing

@@ -12,7 +12,7 @@ import scipy
 
 from crdask.arrays import Array, Floats, Ints, batches, evenly_spaced
 from crdask.data.missing_values import column_means, with_gaps_filled
-from crdask.model.fitting import Training
+from crdask.model.training_set import TrainingSet
 
 ATOMS = (64, 400)  # the fewest and the most training samples that it is learned from
 CELLS = 2**23  # of those samples, as far as that allows
@@ -37,8 +37,8 @@ class SharedVariation:
     products: Floats
 
     @classmethod
-    def fitted(cls, training: Training, samples: Array, whole: range) -> "SharedVariation":
-        known, samples = (each[:, whole.start : whole.stop] for each in (training.samples, samples))
+    def fitted(cls, training: TrainingSet, samples: Array, whole: range) -> "SharedVariation":
+        known, samples = (each[:, whole.start : whole.stop] for each in (training.values, samples))
         some = evenly_spaced(len(known), int(np.clip(CELLS // len(whole), *ATOMS)))
         means = column_means(known[some])
         atoms, labels = _centred(known[some], means), training.labels[some]

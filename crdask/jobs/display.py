@@ -38,7 +38,7 @@ from crdask.outputs.wording import (
     percent,
     setting_in_words,
 )
-from crdask.pipeline.sweep.memory_estimate import in_bytes
+from crdask.pipeline.sweep.memory_estimate import format_bytes
 
 SCREEN_LINES = 24
 MAX_METHODS_BY_KIND = {"combiner": 2, "candidate": 3, "baseline": 2}
@@ -321,7 +321,7 @@ def show_status(status: dict[str, Any]) -> None:
     blocks = ", ".join(f"{count:,} {state}" for state, count in status["blocks"].items())
     lines = [
         f"{_relative(status['run'])} is {'complete' if status['complete'] else 'not complete'}.",
-        f"Blocks: {blocks}. Size on disk: {in_bytes(status['bytes'])}.",
+        f"Blocks: {blocks}. Size on disk: {format_bytes(status['bytes'])}.",
         f"Candidates: {'; '.join(status['candidates'])}",
         *(f"failed: {name}: {error}" for name, error in status["failures"].items()),
     ]

@@ -1,50 +1,207 @@
-"""Validation scores for training samples, each from a fit that never saw it."""
+"""Validation scores for a model's own training samples, each from a fit that never saw it."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crdask.arrays import Bools, Floats, Ints
-from crdask.splitting.spatial import near
-from crdask.splitting.splits import UNUSED, Split
+from crdask.arrays import Floats, Ints, evenly_spaced
+from crdask.combine.blend import Metric, ValidationScores
+from crdask.methods.pool import CandidateStatus
+from crdask.model.fit_moments import learn_moments, scanned_means
+from crdask.model.fitting import (
+    FoldFitter,
+    FoldScores,
+    SampleFitter,
+    joined_scores,
+    score_fold,
+    shares_fit,
+)
+from crdask.model.folds import Fold, folds_of
+from crdask.model.mappers import Mapper
+from crdask.model.moment_fitter import MomentFitter
+from crdask.model.training_mode import example_count
+from crdask.model.training_set import TrainingSet, TrainingSummary
+from crdask.model.view_model import ViewModel
 
-Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
-
-
-def in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """The mapper that uses no other thread."""
-    return [function(item) for item in items]
+N_PROBES = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
-    """One of the fits that cross-fitting takes. The masks run over the training samples.
+class Probes:
+    """Some training samples, scored by a fit that holds them but lacks a fold.
 
-    held : the samples that it scores.
-    without : those that it may not learn from: the held ones and, in a scene, any near them.
-    numbers : the held samples' numbers among all that validate.
+    Beside the whole fit's scores for them, they show how scores shrink as a dictionary grows.
+
+    Attributes
+    ----------
+    rows : (n_probes,)
+        Their indices among the training samples that the model holds.
+    scores : (n_probes, n_candidates, n_classes)
     """
 
-    held: Bools
-    without: Bools
-    numbers: Ints
+    rows: Ints
+    scores: Floats
 
 
-def folds_of(split: Split, places: Ints | None = None, gap: int | None = None) -> list[Fold]:
-    """`positions` are those of the split's training pixels, where regions are kept `gap` apart."""
-    numbers = np.cumsum(split.folds[split.rows("train")] != UNUSED) - 1
+@dataclass(frozen=True, eq=False)
+class CrossFitted:
+    """What cross-fitting gave, with the views and the training set from which to make the model.
 
-    def without(held: Bools) -> Bools:
-        return held if places is None or gap is None else held | near(places, held, gap)
+    If the samples were not in memory, `views` now start from class moments, and `training` holds
+    only some examples. Otherwise both are as they were given.
+    """
 
-    return [Fold(held, without(held), numbers[held]) for held in split.holdouts()]
+    views: tuple[ViewModel, ...]
+    training: TrainingSet
+    validation_scores: ValidationScores
+    probes: Probes
 
 
-def assembled(parts: Iterable[tuple[Ints, Floats]], shape: tuple[int, ...]) -> Floats:
-    """The refits' scores, each with its `numbers`, in the order of the validation samples."""
-    scores = np.empty(shape, dtype=np.float32)
-    for numbers, found in parts:
-        scores[numbers] = found
-    return scores
+def cross_fit(
+    views: Sequence[ViewModel],
+    training: TrainingSet,
+    metric: Metric,
+    mapper: Mapper,
+    share: bool = True,
+) -> CrossFitted:
+    """Score the training samples in every view, fold by fold.
+
+    Parameters
+    ----------
+    views
+        Only one, which is `raw`, if the samples are not in memory.
+    training
+        The samples as they were read.
+    metric
+        What the combiners aim at.
+    mapper
+        Runs the views and the folds.
+    share
+        Whether the folds may share the whole fit's steps that read no label, where that is quicker.
+    """
+    split = training.folded(views[0].projections[0].seed)
+    folds = folds_of(split, training.positions, training.gap)
+    probe_rows = _probe_rows(folds)
+    fitters = [_fold_fitters(view, folds, probe_rows) for view in views]
+    scores, probes = _score_views(views, fitters, folds, probe_rows, mapper, share)
+    validation_scores = training.validation_scores(scores, split, metric)
+    if training.is_in_memory:
+        return CrossFitted(tuple(views), training, validation_scores, probes)
+
+    moment_fitters = [each for each in fitters[0] if isinstance(each, MomentFitter)]
+    rows = _example_rows(training, probe_rows)
+    examples = _as_examples(training, rows, moment_fitters[0])
+    moments = tuple(fitter.fits[0] for fitter in moment_fitters)
+    view = replace(views[0], training=examples, moments=moments)
+    probes = replace(probes, rows=np.searchsorted(rows, probe_rows))
+    return CrossFitted((view,), examples, validation_scores, probes)
+
+
+def probes_alone(
+    views: Sequence[ViewModel], training: TrainingSet, mapper: Mapper, share: bool
+) -> Probes:
+    """Return the probes of a model whose validation scores are stored, from one fold's fit.
+
+    The parameters are those of `cross_fit`, and the samples are in memory.
+    """
+    split = training.folded(views[0].projections[0].seed)
+    folds = [
+        replace(fold, scored=fold.scored[:0], validation_numbers=fold.validation_numbers[:0])
+        for fold in folds_of(split, training.positions, training.gap)[:1]
+    ]
+    rows = _probe_rows(folds)
+    fitters = [_fold_fitters(view, folds, rows) for view in views]
+    return _score_views(views, fitters, folds, rows, mapper, share)[1]
+
+
+def _fold_fitters(view: ViewModel, folds: Sequence[Fold], probe_rows: Ints) -> Iterable[FoldFitter]:
+    """Return a fitter for each Φ: of the samples if they are in memory, and else of moments."""
+    training = view.training
+    if training.is_in_memory:
+        return _lazy_sample_fitters(view)
+    left_out = [None, *(fold.is_excluded for fold in folds)]
+    fits = learn_moments(training, view.projections, view.candidates, left_out)
+    wanted = [_example_rows(training, probe_rows), *(fold.scored for fold in folds)]
+    rows = np.unique(np.concatenate(wanted))
+    fetched = training.row_source.take(rows)
+    return [MomentFitter(under_phi, rows, fetched) for under_phi in fits]
+
+
+def _lazy_sample_fitters(view: ViewModel) -> Iterator[FoldFitter]:
+    """Measure the samples under each Φ only when its turn comes, on its view's own thread."""
+    for projection in view.projections:
+        yield SampleFitter.of(projection, view.training)
+
+
+def _score_views(
+    views: Sequence[ViewModel],
+    fitters: Sequence[Iterable[FoldFitter]],
+    folds: Sequence[Fold],
+    probe_rows: Ints,
+    mapper: Mapper,
+    share: bool,
+) -> tuple[Floats, Probes]:
+    """Return the scores of the validation samples and the probes, with the views side by side."""
+
+    def score_view(number: int) -> tuple[Floats, Floats]:
+        view = views[number]
+        shape = len(view.candidates), view.training.n_classes
+        scores = np.zeros((sum(len(fold.scored) for fold in folds), *shape), dtype=np.float32)
+        probe_scores = np.zeros((len(probe_rows), *shape))
+        for fitter in fitters[number] if folds else ():
+            scored = _score_folds(view, fitter, folds, probe_rows, mapper, share)
+            scores += joined_scores(scored)
+            probe_scores += np.asarray(scored[0].probe_scores)
+        return scores / len(view.projections), probe_scores / len(view.projections)
+
+    scores, probe_scores = zip(*mapper(score_view, range(len(views))), strict=True)
+    return np.concatenate(scores, axis=1), Probes(probe_rows, np.concatenate(probe_scores, axis=1))
+
+
+def _score_folds(
+    view: ViewModel,
+    fitter: FoldFitter,
+    folds: Sequence[Fold],
+    probe_rows: Ints,
+    mapper: Mapper,
+    share: bool,
+) -> list[FoldScores]:
+    """Score every fold under one Φ. The first fold scores the probes too."""
+
+    def score(own_fitter: FoldFitter, fold: Fold) -> FoldScores:
+        probes = probe_rows if fold is folds[0] else None
+        scored = score_fold(own_fitter, fold, view.candidates, CandidateStatus(), probes=probes)
+        scored.status.raise_first()
+        return scored
+
+    may_share = share and shares_fit(view.projections[0].setting, len(view.training))
+    if not (may_share and isinstance(fitter, SampleFitter)):
+        return mapper(lambda fold: score(fitter, fold), folds)
+    with fitter.sharing() as shared:
+        status = CandidateStatus()
+        whole_fit = shared.fit(view.candidates, status)
+        status.raise_first()
+        view.fits[:] = [whole_fit]  # without a projection there is only one
+        return [score(shared, fold) for fold in folds]
+
+
+def _probe_rows(folds: Sequence[Fold]) -> Ints:
+    """Return some of the rows that the first fold learns from."""
+    if not folds:
+        return np.empty(0, dtype=int)
+    kept = np.flatnonzero(~folds[0].is_excluded)
+    return kept[evenly_spaced(len(kept), N_PROBES)]
+
+
+def _example_rows(training: TrainingSet, probe_rows: Ints) -> Ints:
+    """Return the rows that a model of moments keeps: the probes, and those for its range check."""
+    count = example_count(training.values.shape[1])
+    return np.union1d(probe_rows, evenly_spaced(len(training), count))
+
+
+def _as_examples(training: TrainingSet, rows: Ints, fitter: MomentFitter) -> TrainingSet:
+    """Return these rows as examples of the whole set, which no longer refer to where it lies."""
+    summary = TrainingSummary(len(training), scanned_means(training))
+    examples = training.describing(rows, fitter.values_of(rows))
+    return replace(examples, ids=None, subjects=None, positions=None, summary=summary)

@@ -1,8 +1,9 @@
-"""Fitting candidates for one realization of Φ, on all the training samples or without a fold."""
+"""Fitting candidates under one Φ, on all the training samples or without a fold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -11,31 +12,35 @@ from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.methods.dictionary import Dictionary
 from crdask.methods.pool import CandidateStatus, Pool
 from crdask.methods.registry import Candidate
-from crdask.preprocessing.moments import Moments, dictionary_of
+from crdask.model.folds import Fold
+from crdask.model.training_set import TrainingSet
 from crdask.preprocessing.scaling import CENTRED, Scaling
 from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor, Setting
 
+# The name of the random stream from which a noisy sensor draws, and the samples' numbers in it.
+NoiseStream = tuple[str, Ints]
+
 
 def shares_fit(setting: Setting, n_samples: int) -> bool:
-    """Whether the folds share the whole's steps that read no label, and so its Gram matrix."""
+    """Return whether the folds of `n_samples` share the steps of a `setting` that read no label.
+
+    They then share the Gram matrix too.
+    """
     return setting.projection == "none" and n_samples <= thresholds.MAX_EXACT_ATOMS
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """Training samples, as read or in a view. `rows` are their numbers in the training data."""
-
-    samples: Array
-    labels: Ints
-    rows: Ints
-    n_classes: int
-
-
-@dataclass(frozen=True, eq=False)
 class FittedPool:
-    """All that was learned for one realization: from raw samples to every candidate's scores.
+    """All that was learned under one Φ: the way from a view's features to every candidate's scores.
 
-    origin : what is taken from full samples; None unless a candidate measures residuals on them.
+    Attributes
+    ----------
+    sensor, distortion, scaling
+        The steps before the candidates, in their order.
+    pool
+        The fitted candidates.
+    origin : (n_features,)
+        What is taken from whole samples, if a candidate measures its residuals on those.
     """
 
     sensor: Sensor
@@ -45,7 +50,7 @@ class FittedPool:
     origin: Floats | None
 
     def features(self, measurements: Floats, samples: Array | None) -> tuple[Floats, Floats | None]:
-        """The features and, where a candidate needs them, the full samples scaled alike."""
+        """Return the scaled `measurements` and, if needed, the whole `samples` scaled alike."""
         features, factors = self.scaling(measurements)
         if self.origin is None or samples is None:
             return features, None
@@ -55,113 +60,229 @@ class FittedPool:
         self,
         measurements: Floats,
         samples: Array | None,
-        log: CandidateStatus,
-        noise: tuple[str, Ints] | None = None,
+        status: CandidateStatus,
+        noise: NoiseStream | None = None,
         among: tuple[Dictionary, Ints] | None = None,
     ) -> Floats:
-        """(n_samples, n_candidates, n_classes). `noise` names the samples' random stream."""
+        """Score some samples under every candidate.
+
+        Parameters
+        ----------
+        measurements : (n_samples, n_measurements)
+            What the sensor gives for them.
+        samples : (n_samples, n_features)
+            The samples before projection, or None if only their measurements are known.
+        status
+            Says which candidates to skip, and collects their times and errors.
+        noise
+            Where a noisy sensor draws these samples' noise. With None, none is added.
+        among
+            A dictionary that holds these very samples, and which of its atoms they are.
+
+        Returns
+        -------
+        (n_samples, n_candidates, n_classes)
+        """
         if self.distortion is not None and noise is not None:
-            measurements, among = self.distortion(measurements, *noise), None
-        features, full = self.features(measurements, samples)
-        return self.pool.score(features, log, full, among)
+            measurements = self.distortion(measurements, *noise)
+            among = None
+        features, whole_samples = self.features(measurements, samples)
+        return self.pool.score(features, status, whole_samples, among)
 
 
-@dataclass(frozen=True, eq=False)
-class MomentFit:
-    """One fit under one Φ: the steps before the candidates, and the moments of each class."""
-
-    steps: FittedPool
-    classes: tuple[Moments, ...]
-
-    def dictionary(self) -> Dictionary:
-        phi, lifted = self.steps.sensor.phi, self.steps.scaling.name in CENTRED
-        n_full = 0 if self.steps.origin is None else np.asarray(phi).shape[1]
-        return dictionary_of(self.classes, len(self.classes[0].mean) - n_full, lifted)
-
-    def fit(self, candidates: Sequence[Candidate], log: CandidateStatus) -> FittedPool:
-        if needy := [each.spelling for each in candidates if each.method.needs_atoms]:
-            raise ValueError(f"{needy[0]} cannot be fitted from moments")
-        return replace(self.steps, pool=Pool.fitted(candidates, self.dictionary(), log))
-
-
-@dataclass(frozen=True, eq=False)
-class Realization:
-    """Training samples under one Φ. Where Φ owes nothing to them, every fold shares its product.
-
-    whole : while `sharing`, the steps before the candidates and the dictionary, of all the samples.
-    """
-
-    recipe: ProjectionDraw
-    training: Training
-    sensor: Sensor | None = None
-    measurements: Floats | None = None
-    whole: tuple[FittedPool, Dictionary] | None = None
-
-    @classmethod
-    def of(cls, recipe: ProjectionDraw, training: Training) -> "Realization":
-        if recipe.setting.learns_to_measure:
-            return cls(recipe, training)
-        sensor = Sensor.fitted(recipe, training.samples, training.labels)
-        shared = None if sensor.phi is None else sensor(training.samples)
-        return cls(recipe, training, sensor, shared)
-
-    @contextmanager
-    def sharing(self) -> Iterator["Realization"]:
-        """A realization, for one thread, whose fits share all that reads no label."""
-        whole = self._prepared((), None)
-        yield replace(self, whole=whole)
-        whole[1].memo.clear()
+class FoldFitter(Protocol):
+    """Fits candidates under one Φ, from the samples themselves or from their class moments."""
 
     def fit(
-        self, candidates: Sequence[Candidate], log: CandidateStatus, without: Bools | None = None
+        self, candidates: Sequence[Candidate], status: CandidateStatus, fold: Fold | None = None
     ) -> FittedPool:
-        """Learn from the training samples that `without` does not mark."""
-        steps, dictionary = self.whole or self._prepared(candidates, without)
-        if self.whole and without is not None:
-            dictionary = dictionary.without(without[self._order()])
-        keep = self.whole is not None and without is None
-        return replace(steps, pool=Pool.fitted(candidates, dictionary, log, keep))
+        """Fit the candidates.
+
+        Parameters
+        ----------
+        candidates
+        status
+            Says which candidates to skip, and collects their times and errors.
+        fold
+            Its excluded samples are left out. With None, every training sample is learned from.
+        """
 
     def score(
         self,
         fitted: FittedPool,
-        rows: Bools,
-        log: CandidateStatus,
-        noise: tuple[str, Ints] | None = None,
+        rows: Ints,
+        status: CandidateStatus,
+        noise: NoiseStream | None = None,
     ) -> Floats:
-        """The scores of some of the training samples."""
-        among = self.whole and (self.whole[1], np.argsort(self._order())[rows])
-        measurements = self._measured(fitted.sensor, rows)
-        return fitted.score(measurements, self.training.samples[rows], log, noise, among)
+        """Score some of the training samples.
 
-    def _order(self) -> Ints:
-        """The training sample that each atom is."""
+        Parameters
+        ----------
+        fitted
+            One of this fitter's fits.
+        rows
+            The samples' ascending indices among the training samples.
+        status, noise
+            As in `FittedPool.score`.
+
+        Returns
+        -------
+        (n_rows, n_candidates, n_classes)
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class FoldScores:
+    """What one fold of cross-fitting gave.
+
+    Attributes
+    ----------
+    validation_numbers : (n_scored,)
+        The scored samples' indices among all that validate.
+    scores : (n_scored, n_candidates, n_classes)
+    status
+        The candidates' times and errors.
+    probe_scores : (n_probes, n_candidates, n_classes)
+        The same fit's scores for samples that it learned from, if any were asked for.
+    """
+
+    validation_numbers: Ints
+    scores: Floats
+    status: CandidateStatus
+    probe_scores: Floats | None
+
+
+def score_fold(
+    fitter: FoldFitter,
+    fold: Fold,
+    candidates: Sequence[Candidate],
+    status: CandidateStatus,
+    resample: int = 0,
+    probes: Ints | None = None,
+) -> FoldScores:
+    """Fit without a fold, and score it. Sweeps, exports, updates and estimators all do it here.
+
+    Parameters
+    ----------
+    fitter, fold, candidates, status
+        As in `FoldFitter.fit`.
+    resample
+        The number of the split, which names the stream of a noisy sensor.
+    probes
+        Rows that the fit learns from, and that it is to score as well.
+    """
+    fitted = fitter.fit(candidates, status, fold)
+    noise = f"validation/{resample}", fold.validation_numbers
+    scores = fitter.score(fitted, fold.scored, status, noise).astype(np.float32)
+    probe_scores = None if probes is None else fitter.score(fitted, probes, status)
+    return FoldScores(fold.validation_numbers, scores, status, probe_scores)
+
+
+def joined_scores(folds: Iterable[FoldScores]) -> Floats:
+    """Return the scores of all the `folds`, of which there is at least one, in validation order."""
+    parts = list(folds)
+    n_validation = sum(len(part.scores) for part in parts)
+    scores = np.empty((n_validation, *parts[0].scores.shape[1:]), dtype=np.float32)
+    for part in parts:
+        scores[part.validation_numbers] = part.scores
+    return scores
+
+
+@dataclass(frozen=True, eq=False)
+class SampleFitter:
+    """The `FoldFitter` of training samples that are in memory.
+
+    Attributes
+    ----------
+    projection, training
+    sensor
+        That of every fold, if it owes nothing to the samples.
+    measurements : (n_samples, n_measurements)
+        The product with such a sensor's Φ, which every fold shares.
+    shared
+        While `sharing`, the steps before the candidates and the dictionary of all the samples.
+    """
+
+    projection: ProjectionDraw
+    training: TrainingSet
+    sensor: Sensor | None = None
+    measurements: Floats | None = None
+    shared: tuple[FittedPool, Dictionary] | None = None
+
+    @classmethod
+    def of(cls, projection: ProjectionDraw, training: TrainingSet) -> "SampleFitter":
+        """Measure the `training` samples once, unless the `projection` is learned from them."""
+        if projection.setting.learns_to_measure:
+            return cls(projection, training)
+        sensor = Sensor.fitted(projection, training.values, training.labels)
+        measurements = None if sensor.phi is None else sensor(training.values)
+        return cls(projection, training, sensor, measurements)
+
+    @contextmanager
+    def sharing(self) -> Iterator["SampleFitter"]:
+        """Give a fitter, for one thread, whose fits share every step that reads no label."""
+        steps, dictionary = self._prepare((), slice(None))
+        yield replace(self, shared=(steps, dictionary))
+        dictionary.memo.clear()
+
+    def fit(
+        self, candidates: Sequence[Candidate], status: CandidateStatus, fold: Fold | None = None
+    ) -> FittedPool:
+        """Fit the candidates on a dictionary of the samples. See `FoldFitter.fit`."""
+        if self.shared is None:
+            kept = slice(None) if fold is None else ~fold.is_excluded
+            steps, dictionary = self._prepare(candidates, kept)
+        else:
+            steps, dictionary = self.shared
+            if fold is not None:
+                dictionary = dictionary.without(fold.is_excluded[self._atom_order()])
+        is_reused_by_folds = self.shared is not None and fold is None
+        return replace(steps, pool=Pool.fitted(candidates, dictionary, status, is_reused_by_folds))
+
+    def score(
+        self,
+        fitted: FittedPool,
+        rows: Ints,
+        status: CandidateStatus,
+        noise: NoiseStream | None = None,
+    ) -> Floats:
+        """Score some of the training samples. See `FoldFitter.score`."""
+        among = None
+        if self.shared is not None:
+            among = self.shared[1], np.argsort(self._atom_order())[rows]
+        measurements = self._measure(fitted.sensor, rows)
+        return fitted.score(measurements, self.training.values[rows], status, noise, among)
+
+    def _atom_order(self) -> Ints:
+        """Return the training sample that each atom of the whole dictionary is."""
         return np.argsort(self.training.labels, kind="stable")
 
-    def _prepared(
-        self, candidates: Sequence[Candidate], without: Bools | None
+    def _prepare(
+        self, candidates: Sequence[Candidate], kept: Bools | slice
     ) -> tuple[FittedPool, Dictionary]:
-        """Every step before the candidates, with an empty pool; and the dictionary."""
-        kept = slice(None) if without is None else ~without
-        training, setting = self.training, self.recipe.setting
+        """Return every step before the candidates, with an empty pool; and the dictionary."""
+        training, setting = self.training, self.projection.setting
         labels = training.labels[kept]
-        sensor = self.sensor or Sensor.fitted(self.recipe, training.samples[kept], labels)
-        measurements = self._measured(sensor, kept)
+        sensor = self.sensor or Sensor.fitted(self.projection, training.values[kept], labels)
+        measurements = self._measure(sensor, kept)
         scaling = Scaling.fitted(setting.scale, measurements, setting.standardises_measurements)
         features, factors = scaling(measurements)
-        origin = full = None
-        if sensor.phi is not None and any(c.method.needs_full for c in candidates):
-            full = sensor.filled(training.samples[kept])
-            origin = np.zeros(1) if scaling.centre is None else full.mean(axis=0)
-            full = (full - origin) * factors[:, None]
+
+        origin = whole_samples = None
+        if sensor.phi is not None and any(each.method.needs_full for each in candidates):
+            whole_samples = sensor.filled(training.values[kept])
+            origin = np.zeros(1) if scaling.centre is None else whole_samples.mean(axis=0)
+            whole_samples = (whole_samples - origin) * factors[:, None]
+
+        numbers, is_lifted = training.numbers[kept], scaling.name in CENTRED
         dictionary = Dictionary.of(
-            features, labels, training.n_classes, training.rows[kept], full, scaling.name in CENTRED
+            features, labels, training.n_classes, numbers, whole_samples, is_lifted
         )
-        distortion = Distortion.fitted(self.recipe, measurements)
+        distortion = Distortion.fitted(self.projection, measurements)
         empty = Pool((), training.n_classes, 1)
         return FittedPool(sensor, distortion, scaling, empty, origin), dictionary
 
-    def _measured(self, sensor: Sensor, rows: Bools | slice) -> Floats:
+    def _measure(self, sensor: Sensor, rows: Ints | Bools | slice) -> Floats:
         if self.measurements is None:
-            return sensor(self.training.samples[rows])
+            return sensor(self.training.values[rows])
         return self.measurements[rows]

@@ -1,7 +1,7 @@
 """A model's training samples, with some added or with classes removed."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Self
@@ -11,159 +11,155 @@ import numpy as np
 from crdask.arrays import Array, Bools, Ints, Texts
 from crdask.data.codes import encode_labels
 from crdask.data.hashing import row_hashes
-from crdask.data.row_source import SlicedRows
+from crdask.data.kinds import kind_of
+from crdask.data.sample_set import COLUMN, SampleSet
 from crdask.data.schema import ColumnSpec, Schema
-from crdask.data.sparse import as_format, is_sparse, stacked, used_columns
-from crdask.model.fitting import Training
+from crdask.data.sparse import as_format, is_sparse, used_columns
 from crdask.model.known_samples import Key, are_same_rows, find_known, keys_of
-from crdask.model.model import TrainingSet
+from crdask.model.training_set import TrainingSet
 from crdask.splitting.groups import SampleFile, find_groups
-from crdask.views.registry import NamedView
 
 
-@dataclass(frozen=True, eq=False)
-class Labelled:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EditableSamples(SampleSet):
     """Samples whose labels are names, so that classes can come and go.
 
-    ids, groups : "" for a sample that has none.
-    features : the samples in the views whose features a model stores.
+    Every sample has an ID and a subject, which is "" if it is not known.
     """
 
-    samples: Array
-    schema: Schema
-    labels: Texts
-    rows: Ints
-    ids: Texts
-    groups: Texts
-    positions: Ints | None
-    features: dict[NamedView, Array]
+    labels: Texts = field(metadata=COLUMN)
+    ids: Texts = field(metadata=COLUMN)
+    subjects: Texts = field(metadata=COLUMN)
+    numbers: Ints = field(metadata=COLUMN)
 
     @classmethod
-    def of(cls, known: TrainingSet, classes: list[str], features: dict[NamedView, Array]) -> Self:
-        training, blank = known.training, np.full(len(known.units), "")
-        ids, groups = (blank if each is None else each for each in (known.ids, known.groups))
-        labels, schema = np.array(classes)[training.labels], known.schema
+    def of(cls, samples: SampleSet, labels: Texts) -> Self:
+        """Return `samples` that are in memory, with these `labels` by name."""
+        blank = np.full(len(samples), "")
         return cls(
-            training.samples, schema, labels, training.rows, ids, groups, known.positions, features
+            samples.values,
+            samples.schema,
+            labels=labels,
+            ids=blank if samples.ids is None else samples.ids,
+            subjects=blank if samples.subjects is None else samples.subjects,
+            numbers=np.arange(len(samples)) if samples.numbers is None else samples.numbers,
+            positions=samples.positions,
+            stored_features=samples.stored_features,
         )
 
     def where(self, kept: Bools) -> Self:
-        """Row numbers start afresh, since their gaps would tell where the others had been."""
-        return replace(
-            self,
-            samples=self.samples[kept],
-            labels=self.labels[kept],
-            rows=np.arange(kept.sum()),
-            ids=self.ids[kept],
-            groups=self.groups[kept],
-            positions=None if self.positions is None else self.positions[kept],
-            features={view: values[kept] for view, values in self.features.items()},
-        )
+        """Return the `kept` samples, numbered afresh, since gaps would tell where others were."""
+        return replace(self.take(kept), numbers=np.arange(kept.sum()))
 
     def without(self, classes: Collection[str]) -> Self:
-        """With no trace of them: not a category that only they had, nor a wider number type."""
+        """Return the samples with no trace of these `classes`.
+
+        That goes for a category that only they had, and for a wider number type that they needed.
+        """
         rest = self.where(~np.isin(self.labels, list(classes)))
-        if rest.schema.columns and not is_sparse(rest.samples):
-            seen = set(compress(_features_of(rest.schema.columns), (rest.samples == 1).any(0)))
-            rest = rest.encoded_by(
-                [
-                    replace(spec, values=tuple(v for v in spec.values if (spec.name, v) in seen))
-                    for spec in rest.schema.inputs
-                ]
-            )
-        if scene := rest.schema.scene:
-            kept = tuple(pair for pair in scene.class_values if pair[0] not in classes)
-            rest = replace(
-                rest, schema=replace(rest.schema, scene=replace(scene, class_values=kept))
-            )
-        return replace(rest, samples=_narrowest(rest.samples))
+        if rest.schema.columns and not is_sparse(rest.values):
+            occurs = (rest.values == 1).any(axis=0)
+            seen = set(compress(_features_of(rest.schema.columns), occurs))
+            inputs = []
+            for column in rest.schema.inputs:
+                categories = tuple(each for each in column.values if (column.name, each) in seen)
+                inputs.append(replace(column, values=categories))
+            rest = rest.encoded_by(inputs)
+        schema = kind_of(rest.schema).without_classes(classes)
+        return replace(rest, values=_in_narrowest_type(rest.values), schema=schema)
 
     def encoded_by(self, inputs: Sequence[ColumnSpec]) -> Self:
-        """With these categories for the columns of text. New ones hold zeros."""
-        text = {spec.name: spec for spec in inputs if spec.kind == "text"}
-        columns = tuple(text.get(spec.name, spec) for spec in self.schema.columns)
+        """Return the samples with the categories of these `inputs`. New categories hold zeros."""
+        text_columns = {column.name: column for column in inputs if column.kind == "text"}
+        columns = tuple(text_columns.get(column.name, column) for column in self.schema.columns)
         if columns == self.schema.columns:
             return self
-        old = {name: at for at, name in enumerate(_features_of(self.schema.columns))}
-        padded = np.column_stack([self.samples, np.zeros(len(self.samples))])
-        samples = padded.take([old.get(name, -1) for name in _features_of(columns)], axis=1)
+        old_index = {name: at for at, name in enumerate(_features_of(self.schema.columns))}
+        with_zeros = np.column_stack([self.values, np.zeros(len(self))])
+        values = with_zeros.take([old_index.get(name, -1) for name in _features_of(columns)], 1)
         names = Schema.of(columns).feature_names
         schema = replace(
-            self.schema, n_features=samples.shape[1], feature_names=names, columns=columns
+            self.schema, n_features=values.shape[1], feature_names=names, columns=columns
         )
-        return replace(self, samples=samples, schema=schema)
+        return replace(self, values=values, schema=schema)
 
-    def positions_of(self, other: Self) -> Ints:
-        """Return, for each of the other's samples, its position among these, or NEW."""
+    def indices_of(self, other: Self) -> Ints:
+        """Return, for each of the `other` samples, its index among these, or NEW."""
         return find_known(self._keys, other._keys)
 
-    def alike(self, other: Self) -> tuple[int, int]:
-        """How many of the other's samples have the values of one here, and how many its ID."""
+    def count_alike(self, other: Self) -> tuple[int, int]:
+        """Return how many `other` samples have the values of one here, and how many its ID."""
         values = {key.values for key in self._keys}
         same_id = np.isin(other.ids, self.ids[self.ids != ""])
         return sum(key.values in values for key in other._keys), int(same_id.sum())
 
     def equals(self, other: Self) -> bool:
-        """Return whether the two have the same samples, labels, IDs and groups, in one order."""
-        names = ("labels", "ids", "groups")
-        same = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
-        return same and are_same_rows(self.samples, other.samples)
+        """Return whether the `other` has the same samples, labels, IDs and subjects, in order."""
+        return (
+            np.array_equal(self.labels, other.labels)
+            and np.array_equal(self.ids, other.ids)
+            and np.array_equal(self.subjects, other.subjects)
+            and are_same_rows(self.values, other.values)
+        )
+
+    def followed_by(self, other: Self) -> Self:
+        """Return these samples and then the `other` ones, whose numbers go on from the last."""
+        first_free = self.numbers.max(initial=-1) + 1
+        return self.concat(replace(other, numbers=first_free + other.numbers))
+
+    def as_training(self, classes: list[str], gap: int | None, ungrouped: bool) -> TrainingSet:
+        """Return the samples as a model learns from them, with their groups found again.
+
+        Parameters
+        ----------
+        classes
+            All their labels, in the model's order.
+        gap
+            How far apart the folds of a scene are kept, if the pixels still have positions.
+        ungrouped
+            Whether to group only exact repeats, as `--group none` asks.
+        """
+        columns = tuple(
+            replace(column, values=tuple(sorted(classes))) if column.kind == "label" else column
+            for column in self.schema.columns
+        )
+        n_used = len(used_columns(self.values)) if self.schema.sparse else None
+        schema = replace(self.schema, columns=columns, n_used=n_used)
+        labels, subjects = encode_labels(self.labels, classes), _unless_blank(self.subjects)
+        file = SampleFile(self.row_source, row_hashes(self.values), subjects)
+        return TrainingSet(
+            self.values,
+            schema,
+            labels=labels,
+            ids=_unless_blank(self.ids),
+            subjects=subjects,
+            numbers=self.numbers,
+            groups=find_groups([file], labels, schema, ungrouped).numbers,
+            positions=self.positions,
+            stored_features=self.stored_features,
+            n_classes=len(classes),
+            gap=None if self.positions is None else gap,
+        )
 
     @cached_property
     def _keys(self) -> list[Key]:
         """A file is known by its values alone, since its path depends on where it is read from."""
-        are_files = self.schema.image_shape or self.schema.spectrum_files
-        ids = np.full(len(self.ids), "a file") if are_files else self.ids
-        return keys_of(as_format(self.samples, self.schema.sparse), ids, self.labels)
-
-    def followed_by(self, other: Self) -> Self:
-        places = None
-        if self.positions is not None and other.positions is not None:
-            places = np.concatenate([self.positions, other.positions])
-        return replace(
-            self,
-            samples=stacked([self.samples, as_format(other.samples, is_sparse(self.samples))]),
-            labels=np.concatenate([self.labels, other.labels]),
-            rows=np.concatenate([self.rows, self.rows.max(initial=-1) + 1 + other.rows]),
-            ids=np.concatenate([self.ids, other.ids]),
-            groups=np.concatenate([self.groups, other.groups]),
-            positions=places,
-            features={
-                view: np.concatenate([values, other.features[view]])
-                for view, values in self.features.items()
-            },
-        )
-
-    def known(self, classes: list[str], gap: int | None, ungrouped: bool) -> TrainingSet:
-        """`classes` are all of its labels, in the model's order. See `find_groups` for the rest."""
-        columns = tuple(
-            replace(spec, values=tuple(sorted(classes))) if spec.kind == "label" else spec
-            for spec in self.schema.columns
-        )
-        sparse = self.schema.sparse
-        n_used = len(used_columns(self.samples)) if sparse else None
-        schema = replace(self.schema, columns=columns, n_used=n_used)
-        labels = encode_labels(self.labels, classes)
-        training = Training(self.samples, labels, self.rows, len(classes))
-        ids, groups = map(_shortest, (self.ids, self.groups))
-        file = SampleFile(SlicedRows(self.samples), row_hashes(self.samples), groups)
-        units = find_groups([file], labels, schema, ungrouped).numbers
-        gap = None if self.positions is None else gap
-        return TrainingSet(training, schema, units, ids, groups, self.positions, gap)
+        ids = np.full(len(self), "a file") if kind_of(self.schema).is_one_file_each else self.ids
+        return keys_of(as_format(self.values, self.schema.sparse), ids, self.labels)
 
 
 def _features_of(columns: Sequence[ColumnSpec]) -> list[tuple[str, str | None]]:
-    """Each feature's column and, for text, its category."""
+    """Return each feature's column and, for a column of text, its category."""
     return [
-        (spec.name, value)
-        for spec in columns
-        if spec.is_feature
-        for value in (spec.values if spec.kind == "text" else [None])
+        (column.name, category)
+        for column in columns
+        if column.is_feature
+        for category in (column.values if column.kind == "text" else [None])
     ]
 
 
-def _narrowest(samples: Array) -> Array:
-    """In a type that depends on these values alone, and holds them exactly."""
+def _in_narrowest_type(samples: Array) -> Array:
+    """Return the samples in a type that depends on their values alone, and holds them exactly."""
     values = np.asarray(samples.data) if is_sparse(samples) else samples
     with np.errstate(invalid="ignore", over="ignore"):
         for dtype in (np.uint8, np.float32):
@@ -172,6 +168,6 @@ def _narrowest(samples: Array) -> Array:
     return samples.astype(float)
 
 
-def _shortest(texts: Texts) -> Texts | None:
-    """An array of text is as wide as the longest that it ever held."""
+def _unless_blank(texts: Texts) -> Texts | None:
+    """Return the texts in a new array, since one stays as wide as the longest that it ever held."""
     return np.array(texts.tolist()) if (texts != "").any() else None

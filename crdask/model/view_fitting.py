@@ -1,7 +1,7 @@
 """Fitting a view, and spelling the methods in it."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from crdask.arrays import Array
 from crdask.data.random_streams import random_stream
@@ -13,27 +13,42 @@ from crdask.views.registry import RAW, VIEWS
 
 
 def in_view(method: str, view: str) -> str:
+    """Return the spelling of a `method` in a `view`, such as `ridge@hog`. `raw` is not spelt."""
     return method if view == RAW.spelling else f"{method}@{view}"
 
 
 def method_and_view(spelling: str) -> tuple[str, str | None]:
-    """The parts of `ridge@hog`. An @ in the name of a file of weights starts no view."""
-    found = re.fullmatch(rf"(.*?)@((?:{'|'.join(VIEWS)})(?::.*)?|[\w.]+:\w+(?::.*)?)", spelling)
-    return (found[1], found[2]) if found else (spelling, None)
+    """Return the two parts of a `spelling` such as `ridge@hog`, with None if it has no view.
 
-
-def fit_view(view: View, training: Array, schema: Schema, seed: int) -> "InForm":
-    """A view reads no labels, so it is fitted once on all the training samples, not by folds."""
-    training = as_format(training if view.learns else training[:0], schema.sparse)
-    return InForm(view.fit(training, schema, random_stream(seed, "view")), schema.sparse)
+    An @ in the name of a file of weights starts no view.
+    """
+    match = re.fullmatch(rf"(.*?)@((?:{'|'.join(VIEWS)})(?::.*)?|[\w.]+:\w+(?::.*)?)", spelling)
+    return (match[1], match[2]) if match else (spelling, None)
 
 
 @dataclass(frozen=True, eq=False)
-class InForm:
-    """A transform that gets its samples sparse or dense, as it was fitted, however they come."""
+class FittedView:
+    """A view's transform, which gets its samples `sparse` or dense, as it was fitted on them."""
 
     transform: Transform
     sparse: bool
 
     def __call__(self, batch: SampleSet) -> Array:
-        return self.transform(replace(batch, values=as_format(batch.values, self.sparse)))
+        """Return the features of a `batch`, whose values may be in either form."""
+        return self.transform(batch.with_values(as_format(batch.values, self.sparse)))
+
+
+def fit_view(view: View, training: Array, schema: Schema, seed: int) -> FittedView:
+    """Fit a view. It reads no labels, so this is done once for all the folds.
+
+    Parameters
+    ----------
+    view
+    training : (n_samples, n_features)
+        The samples as they were read. They are ignored if the view learns nothing.
+    schema
+    seed
+        That of the job.
+    """
+    training = as_format(training if view.learns else training[:0], schema.sparse)
+    return FittedView(view.fit(training, schema, random_stream(seed, "view")), schema.sparse)

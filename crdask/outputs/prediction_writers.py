@@ -9,9 +9,11 @@ import pandas as pd
 
 from crdask.arrays import Array, Texts
 from crdask.data.codes import typed_classes
+from crdask.data.schema import Schema
 from crdask.files import Folder
 from crdask.inspection.explanation import Explanation
 from crdask.outputs.csv_files import as_text, csv_bytes
+from crdask.outputs.maps import map_pieces
 from crdask.outputs.predictions import EXPLAINING, NO_LABEL, Predictions
 from crdask.store.chunks import METADATA, array_files
 
@@ -54,6 +56,22 @@ def csv_pieces(predictions: Predictions, names: SampleNames) -> Iterator[bytes]:
             table["true"] = _cells(distinct.tolist())[codes]
         table |= _explanation_columns(columns, classes, training)
         yield csv_bytes(pd.DataFrame(table), header=rows.start == 0)
+
+
+def scene_map_pieces(predictions: Predictions, name: str, schema: Schema) -> Iterator[bytes]:
+    """Yield the content of a map of the labels.
+
+    Parameters
+    ----------
+    predictions
+        Those of every pixel of a scene.
+    name
+        The file's name, whose suffix gives its format.
+    schema
+        That of the scene.
+    """
+    assert schema.scene is not None
+    return map_pieces(name, schema.scene, predictions.classes, predictions.accepted_classes())
 
 
 def add_labels(predictions: Predictions, names: SampleNames) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from crdask.config.options import ExportJob
 from crdask.files import Folder, open_folder
 from crdask.model.known_samples import are_same_rows
-from crdask.pipeline.models import open_packed
+from crdask.pipeline.models import open_serialized
 from crdask.store.model.exported import METADATA_FILE, ExportedModel
 from crdask.store.model.folder import ModelFolder
 from crdask.store.model.serialize import SerializedModel
@@ -18,13 +18,13 @@ from crdask.store.run.store import STORE, RunStore
 
 
 def export_model(location: str | os.PathLike[str], job: ExportJob) -> str:
-    """Write the model to `job.out`, and return its description."""
+    """Write the model at `location` that the `job` picks to `job.out`. Return its description."""
     is_expendable = partial(_comes_from, open_folder(location))
     out = ModelFolder(open_folder(job.out), is_expendable, job.overwrite)
     out.check()
-    packed = open_packed(location, job)
-    out.save(packed)
-    return packed.metadata.description
+    model = open_serialized(location, job)
+    out.save(model)
+    return model.metadata.description
 
 
 def _comes_from(source: Folder, model: SerializedModel) -> bool:
@@ -50,25 +50,25 @@ def _has_samples(store: RunStore, model: SerializedModel) -> bool:
 
     A run is known by its content, so it may have been moved or extended since the export.
     """
-    identity, metadata, training = store.identity, model.metadata, model.known.training
-    if metadata.asked and metadata.seed != identity.seed:  # format 1 recorded neither
+    identity, metadata, training = store.identity, model.metadata, model.training
+    if metadata.spec and metadata.seed != identity.seed:  # format 1 recorded neither
         return False
     if tuple(metadata.classes) != identity.names[: identity.n_classes]:
         return False
-    if training.rows.max() >= store.n_samples:
+    if training.numbers.max() >= store.n_samples:
         return False
-    same_labels = np.array_equal(store.labels()[training.rows], training.labels)
-    return same_labels and are_same_rows(training.samples, store.take(training.rows))
+    same_labels = np.array_equal(store.labels()[training.numbers], training.labels)
+    return same_labels and are_same_rows(training.values, store.take(training.numbers))
 
 
 def _has_candidates(store: RunStore, model: SerializedModel) -> bool:
     """Return whether the run has scored each of the model's candidates, in its view and setting."""
     setting = model.metadata.setting
-    scored = [
-        (each.get("method"), each.get("view", "raw"), each.get("scale"))
-        for each in (metadata.get("attributes", {}) for metadata in stored_arrays(store).values())
-        if (each.get("projection"), each.get("dim")) == (setting.projection, setting.dim)
-    ]
+    scored = []
+    for array_metadata in stored_arrays(store).values():
+        key = array_metadata.get("attributes", {})
+        if (key.get("projection"), key.get("dim")) == (setting.projection, setting.dim):
+            scored.append((key.get("method"), key.get("view", "raw"), key.get("scale")))
     return all(
         (identity, view.spelling, view.scale) in scored
         for view in model.metadata.views

@@ -1,6 +1,5 @@
 """`reduce --importance`: what the chosen model loses when a part of its input is shuffled."""
 
-import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,15 +22,17 @@ from crdask.data.schema import Schema
 from crdask.data.sparse import as_format
 from crdask.errors import InputError
 from crdask.inspection.importance import AS_READ, PermutationTest, drawn
-from crdask.model.cross_fitting import Mapper, in_turn
+from crdask.model.mappers import Mapper, in_turn
 from crdask.model.model import Model
 from crdask.outputs.csv_files import as_text
 from crdask.parallel.blas import one_blas_thread
+from crdask.parallel.cache import WorkerCache
 from crdask.parallel.engine import Engine
 from crdask.parallel.progress import progress_bar
 from crdask.parallel.start import local_engine
 from crdask.parallel.workers import Handle
-from crdask.pipeline.predict.selection import RunModel, select
+from crdask.pipeline.predict.run_model import RunModel
+from crdask.pipeline.predict.selection import select
 from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.results import SplitResult
 from crdask.store.run.choice import Choice, StoredBlend, blend_key
@@ -132,8 +133,7 @@ class ImportanceTrial:
 
 
 # A process fits a split's model once, for all its tasks.
-_fitted: dict[str, PermutationTest] = {}
-_fitting = threading.Lock()
+_tests: WorkerCache[PermutationTest] = WorkerCache(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,11 +145,9 @@ class Task:
 def disturb(task: Task) -> list[Outcomes]:
     """Return, for each part, the rises in error and in log loss. All parts have the same donors."""
     trial, tested, source = task.trial, task.trial.tested, task.trial.source.shared
-    with _fitting:
-        if trial.key not in _fitted:
-            _fitted.clear()
-            _fitted[trial.key] = trial.held_out(trial.source.open().load(in_turn), in_turn)
-        held_out = _fitted[trial.key]
+    held_out = _tests.get(
+        trial.key, lambda: trial.held_out(trial.source.open().load(in_turn), in_turn)
+    )
     random = random_stream(source.metadata.seed, "importance", "donors", source.resample)
     donors = trial.donors.drawn(len(tested.rows), random)
     return [Outcomes.of(held_out.rises(part, donors).T, tested.weighted) for part in task.parts]
@@ -239,7 +237,7 @@ def _parts(stored: SplitScores, schema: Schema) -> list[FeatureGroup]:
     most = len(rows) if schema.sparse else max(SURVEYED_CELLS // schema.n_features, 100)
     used = store.used_columns() if schema.sparse else None
     some = training_of(store, rows[evenly_spaced(len(rows), most)])
-    return kind_of(schema).feature_groups(SampleSet(some.samples, schema, some.labels), used)
+    return kind_of(schema).feature_groups(SampleSet(some.values, schema, some.labels), used)
 
 
 def _cost(setting_plan: SettingPlan, schema: Schema) -> str:
@@ -261,11 +259,8 @@ def _trial(
         trial = ImportanceTrial(Handle(opened.source), tested, donors.for_split(tested))
         held_out = trial.held_out(opened.model, mapper)
         error = float(tested.weights @ held_out.undisturbed[:, 0])
-    _fitted[trial.key] = held_out
-    try:
+    with _tests.lending(trial.key, held_out):
         yield trial, error
-    finally:
-        _fitted.pop(trial.key, None)
 
 
 def _disturbed(

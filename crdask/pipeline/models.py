@@ -1,4 +1,4 @@
-"""Opening the model that a location and the choosing flags mean.
+"""Opening the model that a location and the selecting flags mean.
 
 Importing Dask and pandas takes longer than a small update, so it waits until they are needed.
 """
@@ -10,7 +10,8 @@ from crdask.config.options import ModelSelectionOptions
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
 from crdask.parallel.progress import stage
-from crdask.pipeline.predict.selection import OpenedModel, select
+from crdask.pipeline.predict.run_model import OpenedModel
+from crdask.pipeline.predict.selection import select
 from crdask.store.model.exported import METADATA_FILE, ExportedModel
 from crdask.store.model.serialize import SerializedModel
 from crdask.store.run.choice import Choice, lost_choice
@@ -26,17 +27,36 @@ def open_model(
     engine: "LocalEngine",
     quiet: bool = True,
 ) -> OpenedModel:
-    """The model in an exported folder, or the one that `options` pick out of a run."""
+    """Load an exported model, or one of a run's.
+
+    Parameters
+    ----------
+    location
+        The folder of the model, of the run, or of the run's outputs.
+    options
+        They pick one of a run's models.
+    engine
+        Its threads load and calibrate the model.
+    quiet
+        Whether to hide the progress.
+    """
     with stage("preparing the model", quiet):
-        return _opened(location, options, engine)
+        folder = open_folder(location)
+        if exported := _exported(folder, options):
+            return OpenedModel(exported, exported.load(engine.map))
+        store, choice = _store_and_choice(folder, engine)
+        return select(store, choice, options, engine.map)
 
 
-def open_packed(
+def open_serialized(
     location: str | os.PathLike[str], options: ModelSelectionOptions
 ) -> SerializedModel:
-    """The same model, of which an exported one is only read."""
+    """Return the arrays of the model that `open_model` gives for this `location` and `options`.
+
+    An exported model is only read, and none of its views is computed.
+    """
     if exported := _exported(open_folder(location), options):
-        return exported.packed()
+        return exported.read()
     from crdask.parallel.start import local_engine
 
     opened = open_model(location, options, local_engine(), quiet=False)
@@ -46,23 +66,17 @@ def open_packed(
 def _exported(folder: Folder, options: ModelSelectionOptions) -> ExportedModel | None:
     if METADATA_FILE not in folder.children():
         return None
-    if asked := sorted(
-        options.model_fields_set & set(ModelSelectionOptions.model_fields) - {"trust"}
-    ):
-        raise InputError(f"{folder} is one exported model, so there is no --{asked[0]} to choose")
+    selecting = set(ModelSelectionOptions.model_fields) - {"trust"}
+    if given := sorted(options.model_fields_set & selecting):
+        raise InputError(f"{folder} is one exported model, so there is no --{given[0]} to choose")
     return ExportedModel.open(folder).trusting(options.trust)
 
 
-def _opened(
-    location: str | os.PathLike[str], options: ModelSelectionOptions, engine: "LocalEngine"
-) -> OpenedModel:
-    folder = open_folder(location)
-    if exported := _exported(folder, options):
-        return OpenedModel(exported, exported.load(engine.map))
+def _store_and_choice(folder: Folder, engine: "LocalEngine") -> tuple[RunStore, Choice]:
     identity = stored_identity(folder)  # a newer format is refused before its choice is read
     if choice := Choice.load(folder):
-        store = RunStore.open(open_folder(choice.run) if choice.run else folder)
-        return select(store, choice, options, engine.map)
+        return RunStore.open(open_folder(choice.run) if choice.run else folder), choice
+
     from crdask.outputs.run_folder import Run
     from crdask.outputs.summary import read_summary
     from crdask.pipeline.reduce.decisions import choice_from_summary
@@ -80,5 +94,5 @@ def _opened(
             f"{folder}/{lost} is damaged or missing, and it holds the model's weights. Learn them "
             f"again from the stored scores with: {command}"
         )
-    run = Run.open(location)
-    return select(run.store, choice_from_summary(run, engine), options, engine.map)
+    run = Run.open(folder.location)
+    return run.store, choice_from_summary(run, engine)

@@ -175,8 +175,6 @@ class ChunkedArray:
         """Write the metadata if it has changed. `sizes` and `attributes` are as for `metadata`."""
         put_if_changed(self.folder, metadata_key(self.path), self.metadata(sizes, attributes))
 
-    describe = write_metadata
-
     def blank_chunk(self) -> Array:
         """Return a new chunk that holds only the fill value: NaN, 0 or the empty string."""
         return np.full(self.chunks, self._fill_value, self._stored_dtype)

@@ -35,6 +35,7 @@ def upgrade_plan(plan: Record) -> Record:
     return plan | {
         "cells": [_upgrade_setting_plan(setting_plan) for setting_plan in plan["cells"]],
         "layout": _upgrade_schema(plan["layout"]),
+        "spec": plan.get("spec") or _spec_of_flags(plan["job"]),
     }
 
 
@@ -50,6 +51,24 @@ def _upgrade_setting_plan(setting_plan: Record) -> Record:
         for candidate in setting_plan["entries"]
     ]
     return setting_plan | {"entries": candidates}
+
+
+def _spec_of_flags(flags: Record) -> Record:
+    """Return the spec of a plan that recorded only its sweep's `flags`, as formats 1 and 2 did.
+
+    Named views and candidates are left out, since a model takes those from the plan's settings.
+    """
+    is_study = flags.keys() & {"candidate", "projection", "dim", "noise", "bits", "phi"}
+    views = flags.get("view", ["raw"] if is_study else ["auto"])
+    labelling = ("label", "features", "label_pattern", "group", "group_pattern", "unlabelled")
+    return {
+        "combiner": "stack",
+        "views": [None] if views == ["auto"] else [],
+        "pool": None if "candidate" in flags else "default",
+        "candidates": [],
+        "settings": [{"scale": flags.get("scale", "auto")}],
+        "reading": {flag: value for flag, value in flags.items() if flag in labelling},
+    }
 
 
 def _upgrade_schema(schema: Record) -> Record:

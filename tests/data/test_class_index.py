@@ -101,3 +101,13 @@ def test_positive_takes_a_class_however_it_is_typed(trees, tmp_path, typed, expe
 def test_positive_never_guesses_between_two_classes(trees, tmp_path):
     with pytest.raises(InputError, match="--positive class 'ELM' could be 'Elm' or 'elm'"):
         crdask.reduce(trees / "run", positive="ELM", out=tmp_path)
+
+
+def test_remove_takes_a_class_however_it_is_typed(trees, tmp_path):
+    crdask.update(trees / "model", remove=["OAK", "Elm"], out=tmp_path)
+    assert crdask.load_model(tmp_path).classes_.tolist() == ["ash", "elm"]
+
+
+def test_remove_never_guesses_between_two_classes(trees, tmp_path):
+    with pytest.raises(InputError, match="class 'ELM' could be 'Elm' or 'elm'"):
+        crdask.update(trees / "model", remove=["ELM"], out=tmp_path)

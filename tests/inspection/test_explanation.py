@@ -13,8 +13,8 @@ from crdask.inspection.explanation import N_NAMED, NO_SAMPLE, Explainer
 from crdask.methods.coding import Coding, LinearCoder
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.registry import parse_candidates
-from crdask.model.cross_fitting import in_turn
-from crdask.pipeline.predict.explained import explanation_table
+from crdask.model.mappers import in_turn
+from crdask.predictor import Predictor
 from crdask.preprocessing.sensor import ProjectionDraw
 from tests import formulas
 from tests.synthetic import subspace_data, unit
@@ -159,8 +159,10 @@ def test_weights_are_mean_shares_over_fused_phi_and_candidates_by_their_influenc
     spellings, blend = ["nsc:rank=2", "ridge:eps=0.1,rule=sum", "lasso:eps=0.1"], [0.5, 0.3, 0.2]
     model = model_of(spellings, blend, projection="gaussian", dim=10)
     (view,) = model.views
-    recipes = tuple(ProjectionDraw.drawn(view.recipes[0].setting, 0, n, 12) for n in range(2))
-    model = replace(model, views=(replace(view, recipes=recipes),))
+    projections = tuple(
+        ProjectionDraw.drawn(view.projections[0].setting, 0, n, 12) for n in range(2)
+    )
+    model = replace(model, views=(replace(view, projections=projections),))
     sensors = model.views[0].sensors()
     scores, found = explained(model)
     for at, z in enumerate(QUERIES):
@@ -204,8 +206,8 @@ def test_a_model_that_weighs_no_code_is_refused():
 
 
 def table_of(estimator, samples):
-    explainer = Explainer.of(estimator._classifier, in_turn)
-    return explanation_table(explainer, SampleSet.bare(samples), estimator.classes_)
+    predictor = Predictor(estimator._classifier).with_explainer(in_turn)
+    return predictor.explanation_table(SampleSet.bare(samples), estimator.classes_)
 
 
 def test_a_near_copy_of_a_training_image_is_explained_by_it_over_every_view():
@@ -226,7 +228,7 @@ def test_sparse_samples_are_explained_as_dense_ones_are():
     wide = scipy.sparse.hstack([X, scipy.sparse.csr_array((len(X), 5000))]).tocsr()
     dense, sparse = (CollaborativeClassifier(scale="unit").fit(rows, Y) for rows in (X, wide))
     found, expected = (
-        table_of(sparse, sparse._classifier.model.known.training.samples),
+        table_of(sparse, sparse._classifier.model.training.values),
         table_of(dense, X),
     )
     assert found["sample_2"].equals(expected["sample_2"])

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from crdask.data.sparse import as_sparse
 from crdask.inspection.importance import drawn, swapped
 from crdask.inspection.shared_variation import SharedVariation
-from crdask.model.fitting import Training
+from crdask.model.training_set import TrainingSet
 
 LABELS = np.repeat([0, 1, 2], [900, 90, 10])
 
@@ -48,7 +48,7 @@ def test_a_part_that_is_brought_to_the_takers_level_still_holds_possible_pixels(
 def test_shared_variation_is_a_ridge_regression_of_a_part_on_the_rest():
     random, labels, part = np.random.RandomState(0), np.arange(30) % 3, np.array([4, 5])
     known, new = (random.randn(n, 12) + 3 * random.randn(n, 1) + 10 for n in (30, 7))
-    variation = SharedVariation.fitted(Training(known, labels, labels, 3), new, range(2, 11))
+    variation = SharedVariation.fitted(TrainingSet.of(known, labels, labels, 3), new, range(2, 11))
     rest, centres = [2, 3, 6, 7, 8, 9, 10], np.array([known[k::3].mean(axis=0) for k in range(3)])
     ridge = Ridge(alpha=known[:, 2:11].var(axis=0).sum())
     ridge.fit(known[:, rest], (known - centres[labels])[:, part])

@@ -21,7 +21,8 @@ from crdask.inspection.open_set import (
     some_of_each,
 )
 from crdask.inspection.open_set_statistics import HeldOutStatistics, Resemblance
-from crdask.model.cross_fitting import folds_of, in_turn
+from crdask.model.folds import folds_of
+from crdask.model.mappers import in_turn
 from crdask.preprocessing.sensor import ProjectionDraw
 
 
@@ -49,11 +50,11 @@ def rejecting(model, rate):
     return rejected
 
 
-def with_recipes(model, count, **changes):
+def with_projections(model, count, **changes):
     view = model.views[0]
-    setting, width = replace(view.recipes[0].setting, **changes), view.training.samples.shape[1]
-    recipes = tuple(ProjectionDraw.drawn(setting, 0, number, width) for number in range(count))
-    return replace(model, views=(replace(view, recipes=recipes),))
+    setting, width = replace(view.projections[0].setting, **changes), view.training.values.shape[1]
+    projections = tuple(ProjectionDraw.drawn(setting, 0, number, width) for number in range(count))
+    return replace(model, views=(replace(view, projections=projections),))
 
 
 X, Y = clusters([12] * 20)
@@ -121,13 +122,13 @@ def test_a_class_is_a_stranger_to_a_refit_without_it(small, monkeypatch):
 
 
 def test_a_known_sample_is_judged_without_its_group(small):
-    refits = folds_of(small.known.folded(0))
-    labels, found = HeldOutStatistics.of(small.views[0], np.arange(30), refits).as_known()
+    folds = folds_of(small.training.folded(0))
+    labels, found = HeldOutStatistics.of(small.views[0], np.arange(30), folds).as_known()
     stated = np.empty((30, 3))
-    for refit in refits:
-        kept = ~np.isin(GROUPS, GROUPS[refit.held])
-        every = stated_statistics(kept, SMALL[refit.held])
-        stated[refit.held] = every[np.arange(len(every)), SMALL_LABELS[refit.held]]
+    for fold in folds:
+        kept = ~np.isin(GROUPS, GROUPS[fold.is_scored])
+        every = stated_statistics(kept, SMALL[fold.is_scored])
+        stated[fold.is_scored] = every[np.arange(len(every)), SMALL_LABELS[fold.is_scored]]
     assert np.array_equal(labels, np.sort(SMALL_LABELS))
     assert np.allclose(found, stated[np.argsort(SMALL_LABELS, kind="stable")])
 
@@ -220,7 +221,7 @@ def test_one_sample_of_each_class_is_enough():
 
 def test_samples_that_say_nothing_of_their_classes_accept_nobody(model):
     view = model.views[0]
-    blank = replace(view, training=replace(view.training, samples=np.ones_like(X)))
+    blank = replace(view, training=replace(view.training, values=np.ones_like(X)))
     assert rejecting(replace(model, views=(blank,)), 0.1)(np.ones((3, 30))).all()
 
 
@@ -230,7 +231,7 @@ def test_sparse_samples_are_rejected_as_dense_ones_are():
     )
     sparse = model_of(scipy.sparse.csr_array(train), Y, scale="unit")
     found = rejecting(sparse, 0.1)(as_sparse(scipy.sparse.csr_array(new)))
-    assert sparse.known.schema.sparse
+    assert sparse.training.schema.sparse
     assert 0 < found.mean() < 1
     assert np.array_equal(found, rejecting(model_of(train, Y, scale="unit"), 0.1)(new))
 
@@ -246,17 +247,17 @@ def test_empty_cells_are_filled_as_the_model_fills_them(options):
 
 
 def test_every_phi_helps_and_their_measurements_serve_as_the_samples_do(model, galleries):
-    one, four = (with_recipes(model, count, projection="gaussian", dim=7) for count in (1, 4))
+    one, four = (with_projections(model, count, projection="gaussian", dim=7) for count in (1, 4))
     rejected, new = rejecting(four, 0.05), np.vstack([KNOWN, STRANGERS])
     measurements = np.hstack([sensor(new) for sensor in four.views[0].sensors()])
     assert np.array_equal(rejected(measurements, measured=True), rejected(new))
-    fused = [with_recipes(each, 4, projection="gaussian", dim=7) for each in galleries]
+    fused = [with_projections(each, 4, projection="gaussian", dim=7) for each in galleries]
     assert accepted(fused, 0.05) < 0.08
     assert rejected(KNOWN).mean() < rejecting(one, 0.05)(KNOWN).mean() - 0.1
 
 
 def test_a_noisy_sensor_has_its_threshold_set_on_noisy_strangers(model):
-    noisy = with_recipes(model, 1, noise="1")
+    noisy = with_projections(model, 1, noise="1")
     new = STRANGERS + np.random.RandomState(0).standard_normal(STRANGERS.shape)
     assert 0.05 < 1 - rejecting(noisy, 0.1)(new).mean() < 0.15
 
@@ -316,6 +317,8 @@ def test_measurements_under_a_learned_phi_are_refused():
 
 def test_the_rate_holds_for_pixels_whose_folds_keep_a_gap(model):
     places = np.column_stack([Y * 10, np.arange(240)])
-    rejected = rejecting(replace(model, known=replace(model.known, positions=places, gap=3)), 0.05)
+    rejected = rejecting(
+        replace(model, training=replace(model.training, positions=places, gap=3)), 0.05
+    )
     assert rejected(STRANGERS).mean() > 0.92
     assert rejected(KNOWN).mean() < 0.1

@@ -6,7 +6,7 @@ import re
 from runs import block_keys
 
 import crdask
-from crdask.pipeline.sweep.memory_estimate import in_bytes
+from crdask.pipeline.sweep.memory_estimate import format_bytes
 
 
 def test_status_counts_and_names_what_is_lacking(finished, processes):
@@ -28,7 +28,7 @@ def test_a_dry_run_writes_nothing_and_foretells_the_store(study, undisturbed, pr
     assert re.search(r"Time: about \d+ s on \d+ thread", said)
     store = undisturbed / "residuals.zarr"
     size = sum((store / key).stat().st_size - 4 for key in block_keys(undisturbed))
-    assert f"Store size: {in_bytes(size)} more of scores" in said
+    assert f"Store size: {format_bytes(size)} more of scores" in said
 
 
 def test_a_dry_run_counts_only_what_an_extension_adds(study, finished, processes):

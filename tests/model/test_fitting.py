@@ -8,7 +8,9 @@ from synthetic import subspace_data
 
 from crdask.methods.pool import CandidateStatus
 from crdask.methods.registry import parse_candidates
-from crdask.model.fitting import Realization, Training
+from crdask.model.fitting import SampleFitter
+from crdask.model.folds import Fold
+from crdask.model.training_set import TrainingSet
 from crdask.preprocessing.sensor import ProjectionDraw, Setting
 
 POOL = parse_candidates(
@@ -20,9 +22,12 @@ POOL = parse_candidates(
 def test_a_shared_refit_may_leave_out_more_than_it_scores(sensing):
     samples, labels = subspace_data((20, 15, 12), seed=0)
     order = np.random.RandomState(0).permutation(47)
-    training = Training(samples[order], np.unique(labels, return_inverse=True)[1][order], order, 3)
-    apart, log = Realization.of(ProjectionDraw(Setting(**sensing)), training), CandidateStatus()
-    held, without, noise = np.arange(47) < 8, np.arange(47) < 14, ("validation/0", np.arange(8))
+    training = TrainingSet.of(
+        samples[order], np.unique(labels, return_inverse=True)[1][order], order, 3
+    )
+    apart, log = SampleFitter.of(ProjectionDraw(Setting(**sensing)), training), CandidateStatus()
+    held, noise = np.arange(8), ("validation/0", np.arange(8))
+    without = Fold(0, 47, held, np.arange(14), held)
     with apart.sharing() as shared:
         whole = shared.fit(POOL, log)
         found = shared.score(shared.fit(POOL, log, without), held, log, noise)

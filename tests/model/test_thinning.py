@@ -7,9 +7,9 @@ import pytest
 
 import crdask
 from crdask import thresholds
+from crdask.config.model_spec import spec_of
 from crdask.config.options import Job
 from crdask.data.schema import Schema
-from crdask.pipeline.resolved import Resolved
 from crdask.splitting.sample_index import SampleIndex
 from crdask.splitting.splits import SplitRecipe, draw_split
 from crdask.splitting.thinning import thin_test, thin_training
@@ -84,8 +84,8 @@ def test_a_thinned_split_keeps_groups_apart_and_the_test_set_that_was_asked_for(
 def test_only_the_default_pool_is_thinned_and_only_past_the_limit(
     flags, n_samples, n_features, expected
 ):
-    resolved, sizes = Resolved.of(Job(**flags)), np.full(2, n_samples // 2)
-    assert resolved.most_samples(Schema(n_features), sizes) == expected
+    spec, sizes = spec_of(Job(**flags)), np.full(2, n_samples // 2)
+    assert spec.most_samples(Schema(n_features), sizes) == expected
 
 
 @pytest.mark.slow
@@ -114,7 +114,7 @@ def test_an_estimator_learns_the_same_nonlinear_model_from_numpy_and_from_dask(c
     )
     assert lazy.score(NEW, TRUTH) > 0.88
     np.testing.assert_array_equal(lazy.predict_proba(NEW), held.predict_proba(NEW))
-    known = lazy._classifier.model.known
+    known = lazy._classifier.model.training
     assert known.n_samples <= thresholds.MIN_STREAMED_SAMPLES
-    np.testing.assert_array_equal(known.training.samples, X[known.training.rows])
-    np.testing.assert_array_equal(known.ids, names[known.training.rows])
+    np.testing.assert_array_equal(known.values, X[known.numbers])
+    np.testing.assert_array_equal(known.ids, names[known.numbers])

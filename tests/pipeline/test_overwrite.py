@@ -212,7 +212,7 @@ def test_predict_finds_its_folder_and_name_in_a_windows_path(monkeypatch):
     monkeypatch.setattr(predict_job, "open_folder", LocalFolder)
     out = predict_job._output(X, PredictJob(out=r"C:\Users\ann\labels.csv"))
     assert (out.folder.location, out.name) == (r"C:\Users\ann", "labels.csv")
-    blocks = predict_job._group_of(out).folder.location
+    blocks = predict_job._blocks_folder(out).folder.location
     assert PureWindowsPath(blocks) == PureWindowsPath("C:/Users/ann/labels.csv.parts")
     with pytest.raises(InputError, match="is the data itself"):
         predict_job._output(r"c:\users\ann\LABELS.csv", PredictJob(out=str(out)))

@@ -1,22 +1,26 @@
 """Fits from class moments, against fits on the samples themselves."""
 
+from dataclasses import replace
+
 import dask.array as da
 import numpy as np
 import pytest
 from synthetic import subspace_data
 
 from crdask.combine.blend import Blend
+from crdask.data.row_source import SlicedRows
 from crdask.data.sample_set import SampleSet
-from crdask.data.schema import Schema
 from crdask.methods.pool import CandidateStatus
 from crdask.methods.registry import METHODS, matrices_in, parse_candidates
-from crdask.model.cross_fitting import in_turn
+from crdask.model.cross_fitting import cross_fit
 from crdask.model.fit_moments import count_passes, learn_moments
-from crdask.model.fitting import Realization, Training
-from crdask.model.model import Model, TrainingSet, ViewModel, cross_fitted_scores
-from crdask.model.view_fitting import fit_view
-from crdask.model.without_samples import from_moments
-from crdask.pipeline.moments import LazySamples
+from crdask.model.fitting import SampleFitter
+from crdask.model.folds import Fold
+from crdask.model.mappers import in_turn
+from crdask.model.model import Model
+from crdask.model.training_set import TrainingSet
+from crdask.model.view_model import ViewedSamples
+from crdask.parallel.dask_rows import DaskRows
 from crdask.preprocessing.moments import Moments, Spread, merge
 from crdask.preprocessing.sensor import ProjectionDraw, Setting
 from crdask.views.registry import RAW
@@ -36,15 +40,16 @@ OTHERS = [
 ]
 
 
-class Blocks:
+class Blocks(SlicedRows):
     """Samples in uneven blocks, which count their passes."""
 
     def __init__(self, samples, cuts=(1, 40, 41, 200)):
-        self.samples, self.cuts, self.passes = samples, cuts, 0
+        super().__init__(samples)
+        self.cuts, self.passes = cuts, 0
 
-    def scan(self, summarise, marks):
+    def map_reduce(self, summarise, merge, marks):
         self.passes += 1
-        return merge(*map(summarise, *(np.split(x, self.cuts) for x in (self.samples, marks))))
+        return merge(*map(summarise, *(np.split(x, self.cuts) for x in (self.matrix, marks))))
 
 
 def data(sizes=(150, 120, 3, 90)):
@@ -62,14 +67,16 @@ def both_ways(X, y, setting, spellings=PLAIN, samples=None):
     recipes = [ProjectionDraw.drawn(setting, 0, number, X.shape[1], own) for number in range(2)]
     rows, queries, log = np.arange(len(y)), X[::7] + 0.1, CandidateStatus()
     left_out = [None, (rows % 5 == 0) & (np.bincount(y)[y] > 3)]
-    scanned = Training(samples or Blocks(X), y, rows, y.max() + 1)
+    scanned = TrainingSet.of(samples or Blocks(X), y, rows, y.max() + 1)
     found = [
         fit.fit(pool, log) for own in learn_moments(scanned, recipes, pool, left_out) for fit in own
     ]
-    held = Training(X, y, rows, y.max() + 1)
-    expected = [Realization.of(r, held).fit(pool, log, out) for r in recipes for out in left_out]
+    held = TrainingSet.of(X, y, rows, y.max() + 1)
+    out = np.flatnonzero(left_out[1])
+    folds = [None, Fold(0, len(y), out, out, out)]
+    expected = [SampleFitter.of(r, held).fit(pool, log, fold) for r in recipes for fold in folds]
     if samples is None:
-        assert scanned.samples.passes == count_passes(setting, pool)
+        assert scanned.values.passes == count_passes(setting, pool)
     noise = "test/0", np.arange(len(queries))
     scores = [
         np.array([each.score(each.sensor(queries), queries, log, noise) for each in fits])
@@ -126,11 +133,11 @@ def test_a_large_mean_costs_no_digits():
 
 def test_a_dask_array_in_any_chunks_is_scanned_and_indexed():
     X, y = data()
-    samples = LazySamples(da.from_array(X, chunks=((5, 0, *[20] * 17, 18), (4, 6))))
+    samples = DaskRows(da.from_array(X, chunks=((5, 0, *[20] * 17, 18), (4, 6))))
     found, expected = both_ways(X, y, Setting("centre", "pca", 5), samples=samples)
     np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
-    np.testing.assert_array_equal(samples[y == 2], X[y == 2])
-    assert samples[np.arange(0)].shape == (0, 10)
+    np.testing.assert_array_equal(samples.take(np.flatnonzero(y == 2)), X[y == 2])
+    assert samples.take(np.arange(0)).shape == (0, 10)
 
 
 def test_all_other_methods_and_options_need_the_atoms():
@@ -150,20 +157,18 @@ def test_a_model_of_a_dask_array_has_the_evidence_and_confidence_of_one_in_memor
         ProjectionDraw.drawn(Setting("centre", "gaussian", 6), 0, n, 10) for n in range(2)
     )
 
-    def parts(samples):
-        training = Training(samples, y, rows, 3)
-        view = ViewModel(RAW, fit_view(RAW.view, X[:0], Schema(10), 0), training, recipes, pool)
-        return view, TrainingSet(training, Schema(10), rows // 2)
+    def model(samples):
+        training = replace(TrainingSet.of(samples, y, rows, 3), groups=rows // 2)
+        view = ViewedSamples.of(RAW, training, 0).model(recipes, pool)
+        fitted = cross_fit([view], training, "accuracy", in_turn)
+        whole = Model(fitted.views, Blend(np.full(4, 0.25)), fitted.training)
+        scores = fitted.validation_scores
+        return whole.calibrated(scores, fitted.probes, in_turn), scores
 
-    def model(view, known, validation_scores, compared):
-        whole = Model((view,), Blend(np.full(4, 0.25)), known)
-        return whole.calibrated(validation_scores, compared, in_turn), validation_scores
-
-    view, known = parts(X)
-    held, expected = model(view, known, *cross_fitted_scores([view], known, "accuracy", in_turn))
-    lazy, found = model(*from_moments(*parts(LazySamples(da.from_array(X, 150))), "accuracy"))
+    held, expected = model(X)
+    lazy, found = model(DaskRows(da.from_array(X, 150)))
     np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-6)
     assert lazy.blend.inverse_temperature == pytest.approx(held.blend.inverse_temperature, rel=1e-5)
-    np.testing.assert_allclose(lazy.known.column_means(), X.mean(axis=0))
+    np.testing.assert_allclose(lazy.training.column_means(), X.mean(axis=0))
     scores = (each.fit(in_turn).scores(SampleSet.bare(X)) for each in (lazy, held))
     np.testing.assert_allclose(*scores, rtol=1e-7, atol=1e-9)

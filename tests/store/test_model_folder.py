@@ -59,7 +59,7 @@ def models(tmp_path_factory):
 
 @pytest.mark.parametrize("replacing", [False, True])
 def test_a_write_killed_at_any_step_leaves_one_model_or_the_other(models, tmp_path, replacing):
-    old, new = (each.packed() for each in models)
+    old, new = (each.read() for each in models)
     seen = set()
     for allowed in count():
         folder = LocalFolder(str(tmp_path / str(allowed)))
@@ -69,7 +69,7 @@ def test_a_write_killed_at_any_step_leaves_one_model_or_the_other(models, tmp_pa
             save_model(Failing(folder.location, allowed, Killed), new)
             break
         except Killed:
-            found = ExportedModel.open(folder).packed() if folder.is_file("model.json") else None
+            found = ExportedModel.open(folder).read() if folder.is_file("model.json") else None
         seen.add(found and len(found.metadata.classes))
         if found:
             expected = old if len(found.metadata.classes) == 3 else new
@@ -80,7 +80,7 @@ def test_a_write_killed_at_any_step_leaves_one_model_or_the_other(models, tmp_pa
 
 
 def test_no_staged_file_keeps_a_class_that_the_new_model_lacks(models, tmp_path):
-    old, new = (each.packed() for each in models)
+    old, new = (each.read() for each in models)
     folder = LocalFolder(str(tmp_path))
     save_model(folder, old)
     with pytest.raises(Killed):
@@ -93,7 +93,7 @@ def test_no_staged_file_keeps_a_class_that_the_new_model_lacks(models, tmp_path)
 
 def test_a_full_disk_leaves_the_folder_as_it_was(models, tmp_path):
     folder = LocalFolder(str(tmp_path))
-    save_model(folder, models[0].packed())
+    save_model(folder, models[0].read())
     with pytest.raises(crdask.RunError):
-        save_model(Failing(folder.location, 3, crdask.RunError), models[1].packed())
+        save_model(Failing(folder.location, 3, crdask.RunError), models[1].read())
     assert folder.sizes() == models[0].folder.sizes()

@@ -84,6 +84,10 @@ class SampleKind:
         """Return a suggestion for a job that uses the views with these `view_names`, or None."""
         return None
 
+    def caution(self, other: Schema, n_training: int) -> str | None:
+        """Return a note for labelling data of the `other` schema with `n_training`, or None."""
+        return None
+
     def sketcher(self, some_rows: Callable[[], Array]) -> Sketcher | None:
         """Return what the search for near copies compares, or None if there is to be no search.
 

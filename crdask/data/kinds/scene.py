@@ -21,6 +21,15 @@ class ScenePixels(SampleKind):
         """Return each pixel's spectrum and three windows around it, whatever `n_training` is."""
         return ["raw", "window:size=3,7,15"]
 
+    def caution(self, other: Schema, n_training: int) -> str | None:
+        """Warn that a scene like the training scene may hold the training pixels themselves."""
+        if other.scene != self.schema.scene:
+            return None
+        return (
+            f"The model trained on {n_training:,} pixels of a scene like this. To compare a map "
+            "with that scene's truth, use --rows split and its test pixels alone."
+        )
+
     def sketcher(self, some_rows: Callable[[], Array]) -> None:
         """Make no search, since neighbouring pixels are always alike. See `SampleKind.sketcher`."""
 

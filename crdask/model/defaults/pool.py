@@ -1,7 +1,11 @@
-"""The pool of candidates used when none is named.
+"""The pools of candidates that are made to suit the samples, for users who name none.
 
-It holds unlike methods, each at a spread of scales, and leaves the tuning to the stack.
+The default pool holds unlike methods, each at a spread of scales, and leaves the tuning to the
+stack.
 """
+
+from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +14,8 @@ from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate, parse_candidates
 from crdask.model.defaults.large_pool import large_pool
 from crdask.model.defaults.table_pool import table_pool
+
+PoolName = Literal["default", "subspaces"]
 
 FEW_ATOMS = 500  # up to this, no member takes long enough to be worth leaving out
 MAX_WHITENED_FEATURES = 700  # past this a covariance is costly, and rarely well estimated
@@ -34,26 +40,62 @@ WIDE = ["ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
 
 
 def default_pool(shape: Shape, view: str = "raw", table: bool = False) -> list[Candidate]:
-    """`view` is a view's name, without options. A `table` is neither images nor a scene."""
-    large = shape.n_atoms > thresholds.MAX_EXACT_ATOMS
-    spellings = large_pool(shape, view) if large else _exact_pool(shape, view, table)
-    return parse_candidates(spellings + table_pool(shape, view) * table)
+    """Return the default candidates of one view.
+
+    Parameters
+    ----------
+    shape
+        That of the view's dictionary.
+    view
+        The view's name, without options.
+    table
+        Whether each of the samples' features is a quantity of its own, as a table's columns are.
+    """
+    if shape.n_atoms > thresholds.MAX_EXACT_ATOMS:
+        spellings = large_pool(shape, view)
+    else:
+        spellings = _exact_pool(shape, view, table)
+    if table:
+        spellings = spellings + table_pool(shape, view)
+    return parse_candidates(spellings)
 
 
-def _exact_pool(shape: Shape, view: str, table: bool) -> list[str]:
-    """A wide table leaves the regression to its ranks, which then hold nothing else."""
-    few, narrow = shape.n_atoms <= FEW_ATOMS, shape.n_features <= MAX_WHITENED_FEATURES
-    broad = LINEAR + KERNEL + WHITENED * narrow if few or narrow else None
-    if view == "ranks":
-        return broad or REGRESSION
-    return _subspaces(shape) + (broad or WIDE + REGRESSION * (not table)) + NEAR + IF_FEW * few
+def subspace_pool(shape: Shape, view: str, table: bool) -> list[Candidate]:
+    """Return nearest subspaces of several ranks. The parameters are those of `default_pool`."""
+    return parse_candidates(_subspaces(shape) or "nsc:eps=0.1")
+
+
+POOLS: dict[PoolName, Callable[[Shape, str, bool], list[Candidate]]] = {
+    "default": default_pool,
+    "subspaces": subspace_pool,
+}
+
+
+def subspace_ranks(shape: Shape) -> list[int]:
+    """Return 1, 2, 5, 10, ... up to a typical class's size, and well short of the whole space."""
+    typical_size = int(np.median(shape.class_sizes))
+    most = min(typical_size, (shape.n_features + 1) // 2, shape.n_features - 1)
+    return [rank for rank in (1, 2, 5, 10, 20, 40, 80) if rank <= most]
 
 
 def _subspaces(shape: Shape) -> list[str]:
     return [f"nsc:rank={rank}" for rank in subspace_ranks(shape)]
 
 
-def subspace_ranks(shape: Shape) -> list[int]:
-    """1, 2, 5, 10, 20, ... up to the size of a typical class, and well short of the space."""
-    most = min(int(np.median(shape.class_sizes)), (shape.n_features + 1) // 2, shape.n_features - 1)
-    return [rank for rank in (1, 2, 5, 10, 20, 40, 80) if rank <= most]
+def _exact_pool(shape: Shape, view: str, table: bool) -> list[str]:
+    """Return the pool of a dictionary whose kernels are computed exactly."""
+    has_few_atoms = shape.n_atoms <= FEW_ATOMS
+    if shape.n_features <= MAX_WHITENED_FEATURES:
+        broad = LINEAR + KERNEL + WHITENED
+    elif has_few_atoms:
+        broad = LINEAR + KERNEL
+    elif view == "ranks":
+        broad = REGRESSION
+    elif table:  # a wide table leaves the regression to its ranks
+        broad = WIDE
+    else:
+        broad = WIDE + REGRESSION
+    if view == "ranks":
+        return broad
+    spellings = _subspaces(shape) + broad + NEAR
+    return spellings + IF_FEW if has_few_atoms else spellings

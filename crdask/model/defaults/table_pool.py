@@ -23,13 +23,17 @@ LOCAL_FOREST = "ridge:omega=forest,kernel=laplacian,rule=sum,eps=0.3,neighbours=
 
 
 def table_pool(shape: Shape, view: str) -> list[str]:
-    """A wide table of many classes gains none: no few columns serve all of its classes."""
-    narrow = shape.n_features <= thresholds.MAX_CHANNELS
-    if not narrow and len(shape.class_sizes) > FEW_CLASSES:
+    """Return the spellings that a table of this `shape` adds to the pool of the named `view`.
+
+    A wide table of many classes adds none, because no few columns serve all of its classes.
+    """
+    is_narrow = shape.n_features <= thresholds.MAX_CHANNELS
+    if not is_narrow and len(shape.class_sizes) > FEW_CLASSES:
         return []
     if shape.n_atoms > MAX_ATOMS:
         return _of_long_table(shape) if view == "ranks" else []
-    return OF_RANKS * (view == "ranks") + IF_NARROW.get(view, []) * narrow
+    spellings = OF_RANKS if view == "ranks" else []
+    return spellings + IF_NARROW.get(view, []) if is_narrow else spellings
 
 
 def _of_long_table(shape: Shape) -> list[str]:

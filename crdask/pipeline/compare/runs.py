@@ -197,7 +197,7 @@ def scores_by_run(
     kinds = {method: kind for run in runs for method, kind in run.kinds.items()}
     options = [
         *(compared.run.summary["reducing"] for compared in runs),
-        {"combiner": (), "name": dict.fromkeys(renamed)},
+        {"combiner": (), "name": [(method, method) for method in renamed]},
     ]
     default_methods = [*paper_rows(kinds, options), CHOSEN]
     methods = list(dict.fromkeys(requested or default_methods))

@@ -11,26 +11,36 @@ from crdask.outputs.predictions import NO_LABEL, Predictions
 
 
 def outcomes(
-    predictions: Predictions, true: Texts | None, *names: str
+    predictions: Predictions, true_labels: Texts | None, *names: str
 ) -> Iterator[tuple[slice, dict[str, Array]]]:
-    """Each block's rows and named columns, with masks of what became of its samples.
+    """Yield each block's rows, and its columns together with masks of what became of its samples.
 
     A sample with no values or no true label is neither `known` nor among the `strangers`.
+
+    Parameters
+    ----------
+    predictions
+    true_labels : (n_samples,)
+        With "" where the label is not known.
+    *names
+        The stored columns to read.
     """
     classes = np.array(predictions.classes)
     for rows, columns in predictions.read("class_index", "rejected", "in_training", *names):
         labelled = columns["class_index"] != NO_LABEL
-        own = np.full(len(labelled), "") if true is None else np.where(labelled, true[rows], "")
-        known, correct = np.isin(own, classes), own == classes[columns["class_index"]]
-        strangers, none = ~known & (own != ""), np.zeros_like(labelled)
-        rejected, repeats = (columns.get(name, none) for name in ("rejected", "in_training"))
+        truth = np.where(labelled, "" if true_labels is None else true_labels[rows], "")
+        known = np.isin(truth, classes)
+        correct = truth == classes[columns["class_index"]]
+        strangers = ~known & (truth != "")
+        rejected = columns.get("rejected", np.zeros_like(labelled))
+        in_training = columns.get("in_training", np.zeros_like(labelled))
         masks: dict[str, Bools] = {
             "labelled": labelled,
             "known": known,
             "correct": correct,
             "strangers": strangers,
-            "in_training": repeats & known,
-            "in_training_correct": repeats & correct,
+            "in_training": in_training & known,
+            "in_training_correct": in_training & correct,
             "rejected": rejected,
             "identified": correct & ~rejected,
             "strangers_accepted": strangers & ~rejected,
@@ -38,20 +48,26 @@ def outcomes(
         yield rows, columns | masks
 
 
-def figures_of(predictions: Predictions, true: Texts | None) -> dict[str, Any]:
-    """The counts that true labels and rejections allow, and the accuracy on the known classes."""
-    names = ["rejected"] * ("rejected" in predictions.columns)
-    if true is not None:
-        names += ["identified", "strangers_accepted"] * bool(names)
+def figures_of(predictions: Predictions, true_labels: Texts | None) -> dict[str, Any]:
+    """Return whatever counts the `predictions` and `true_labels` allow, and the accuracy."""
+    has_rejections = "rejected" in predictions.columns
+    names = ["rejected"] if has_rejections else []
+    if true_labels is not None:
+        if has_rejections:
+            names += ["identified", "strangers_accepted"]
         names += ["known", "correct", "strangers", "in_training", "in_training_correct"]
+    if not names:
+        return {}
+
     counts: Counter[str] = Counter()
-    unknown: Counter[str] = Counter()
-    for rows, masks in outcomes(predictions, true) if names else ():
+    unknown_labels: Counter[str] = Counter()
+    for rows, masks in outcomes(predictions, true_labels):
         counts.update({name: int(masks[name].sum()) for name in names})
-        unknown.update([] if true is None else true[rows][masks["strangers"]].tolist())
+        if true_labels is not None:
+            unknown_labels.update(true_labels[rows][masks["strangers"]].tolist())
     figures: dict[str, Any] = {name: counts[name] for name in names}
     if counts["known"]:
         figures["accuracy"] = counts["correct"] / counts["known"]
-    if unknown:
-        figures["unknown_labels"] = [label for label, _ in unknown.most_common()]
+    if unknown_labels:
+        figures["unknown_labels"] = [label for label, _ in unknown_labels.most_common()]
     return figures

@@ -1,93 +1,69 @@
 """What a worker does with one block of new samples."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import xxhash
 
 from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.config.options import LabellingOptions
-from crdask.data.hashing import row_hashes
-from crdask.data.missing_values import with_gaps_filled
 from crdask.data.sample_set import SampleSet
-from crdask.data.sparse import Sparse, as_format, is_sparse, row_sums
+from crdask.data.sparse import Sparse, is_sparse, row_sums
 from crdask.data.value_checks import check_values
-from crdask.inspection.explanation import Explainer
-from crdask.inspection.open_set import Rejection, Rejector
-from crdask.methods.coding import sparsity_concentration
-from crdask.model.cross_fitting import Mapper, in_turn
-from crdask.model.model import Classifier, Model
+from crdask.inspection.open_set import Rejection
+from crdask.model.mappers import Mapper, in_turn
+from crdask.model.model import Model
 from crdask.outputs.predictions import EXPLAINING, Predictions
+from crdask.parallel.cache import WorkerCache
 from crdask.parallel.workers import Handle
-from crdask.pipeline.predict.new_data import Unread
-from crdask.pipeline.predict.selection import RunModel
+from crdask.pipeline.predict.run_model import RunModel
+from crdask.predictor import Predictor
 from crdask.store.model.exported import ExportedModel
 
-# A process fits the model once, for all its blocks. Unlike a fit that is one task's result, it
-# outlasts a wave, is never sent over the network, and does not die with another worker.
-_loaded: dict[str, tuple[Model, Mapper]] = {}
-_fitted: dict[str, "Fits"] = {}
-_fitting = threading.Lock()
+# A process fits the model once, for all its blocks. The driver lends its tasks the loaded model.
+_models: WorkerCache[tuple[Model, Mapper]] = WorkerCache(0)
+_predictors: WorkerCache[Predictor] = WorkerCache(1)
+_training_hashes: WorkerCache[Ints] = WorkerCache(1)
 
 
 @contextmanager
-def sharing(key: str, model: Model, mapper: Mapper) -> Iterator[None]:
-    """Let this process's own tasks use the model that it has loaded, and then forget their fit."""
-    _loaded[key] = model, mapper
-    try:
-        yield
-    finally:
-        _loaded.pop(key, None)
-        _fitted.clear()
+def sharing_model(key: str, model: Model, mapper: Mapper) -> Iterator[None]:
+    """Let this process's own tasks use a model that it has loaded, and then forget their fit.
 
-
-@dataclass(frozen=True, eq=False)
-class Fits:
-    """The model's classifier, and whatever else the columns that are asked for need.
-
-    by_code : the classifier from which sparsity concentration is read.
-    hashes : the training samples', sorted.
+    Parameters
+    ----------
+    key
+        That of the predictions.
+    model
+    mapper
+        Runs the views while they are fitted.
     """
-
-    classifier: Classifier
-    by_code: Classifier | None
-    rejector: Rejector | None
-    explainer: Explainer | None
-    hashes: Ints | None
-
-    def columns(self, batch: SampleSet, options: LabellingOptions) -> dict[str, Array]:
-        blend, measured = self.classifier.blend, options.measured
-        scores = self.classifier.scores(batch, measured)
-        chances = blend.probabilities(scores)
-        found: dict[str, Array] = {
-            "class_index": blend.predict(scores),
-            "probabilities": chances,
-            "confidence": chances.max(axis=1),
-        }
-        found["rejected"] = found["confidence"] < (options.reject_confidence or 0)
-        if self.by_code:
-            found["concentration"] = sparsity_concentration(
-                self.by_code.scores(batch, measured)[:, 0]
-            )
-            found["rejected"] |= found["concentration"] < options.reject_concentration
-        if self.rejector:
-            found["rejected"] |= self.rejector.rejected(batch, scores, measured)
-        return found | (vars(self.explainer(batch, scores, measured)) if self.explainer else {})
-
-    def in_training(self, rows: Array | Sparse) -> Bools:
-        assert self.hashes is not None
-        own = row_hashes(as_format(rows, self.classifier.model.known.schema.sparse))
-        return np.asarray(self.hashes.take(self.hashes.searchsorted(own), mode="clip") == own)
+    try:
+        with _models.lending(key, (model, mapper)):
+            yield
+    finally:
+        _predictors.clear()
+        _training_hashes.clear()
 
 
 @dataclass(frozen=True, eq=False)
 class Labeller:
     """What every block's task is told.
 
-    fill : for empty cells, if they are to be filled and the model does not do that itself.
+    Attributes
+    ----------
+    model, predictions
+        Where the model is loaded from, and where its answers go.
+    options
+    source
+        The new data, as messages name it.
+    fill : (n_features,)
+        The values for empty cells, if they are to be filled and the model does not do that itself.
+    rejection
+        How strangers are told, if they are to be rejected.
     """
 
     model: Handle[RunModel | ExportedModel]
@@ -97,62 +73,98 @@ class Labeller:
     fill: Floats | None
     rejection: Rejection | None = None
 
-    def fits(self) -> Fits:
-        key = self.predictions.shared.key
-        with _fitting:
-            if key not in _fitted:
-                _fitted.clear()
-                loaded = _loaded.get(key) or (self.model.open().load(in_turn), in_turn)
-                _fitted[key] = self._fit(*loaded)
-            return _fitted[key]
+    def predictor(self) -> Predictor:
+        """Return this process's predictor, which is fitted for the columns that are asked for."""
+        return _predictors.get(self.predictions.shared.key, self._fit)
 
-    def _fit(self, model: Model, mapper: Mapper) -> Fits:
-        classifier, columns = model.fit(mapper), self.predictions.shared.columns
-        training = as_format(model.known.training.samples, model.known.schema.sparse)
-        return Fits(
-            classifier,
-            model.concentration_only().fit(mapper) if "concentration" in columns else None,
-            self.rejection.fit(classifier, mapper) if self.rejection else None,
-            Explainer.of(classifier, mapper) if EXPLAINING[0] in columns else None,
-            np.sort(row_hashes(training)) if "in_training" in columns else None,
+    def in_training(self, samples: SampleSet) -> Bools:
+        """Return which of the `samples` have the very values of a training sample."""
+        training = self.predictor().classifier.model.training
+        known = _training_hashes.get(
+            self.predictions.shared.key, lambda: np.sort(training.hashes())
         )
+        hashes = SampleSet(samples.values, training.schema).hashes()
+        return np.asarray(known.take(known.searchsorted(hashes), mode="clip") == hashes)
+
+    def _fit(self) -> Predictor:
+        predictions = self.predictions.shared
+        model, mapper = _models.get(
+            predictions.key, lambda: (self.model.open().load(in_turn), in_turn)
+        )
+        predictor = Predictor(model.fit(mapper), self.options.measured, self.fill)
+        if "concentration" in predictions.columns:
+            predictor = predictor.with_concentration(mapper)
+        if self.rejection:
+            predictor = predictor.with_rejector(self.rejection, mapper)
+        if EXPLAINING[0] in predictions.columns:
+            predictor = predictor.with_explainer(mapper)
+        return predictor
 
 
 @dataclass(frozen=True, eq=False)
 class LabellingBlock:
-    """The samples numbered from `start`."""
+    """One block of the new data.
+
+    Attributes
+    ----------
+    labeller
+    number, rows
+        The block's index, and its part of the data.
+    samples
+        The block's samples or, if `radius` is given, a whole streamed file to read them from.
+    radius
+        How many lines around a scene's pixels are to be read with them.
+    """
 
     labeller: Labeller
     number: int
-    start: int
-    samples: SampleSet | Unread
+    rows: slice
+    samples: SampleSet
+    radius: int | None = None
 
 
 def label_block(block: LabellingBlock) -> bool:
-    """Whether the block had to be computed."""
-    labeller, predictions = block.labeller, block.labeller.predictions.open()
-    batch = block.samples.read() if isinstance(block.samples, Unread) else block.samples
-    stamp = _stamp(batch)
-    if predictions.holds(block.number, stamp):
+    """Label a `block` and write the answers, unless they are there. Return whether it did."""
+    labeller, options = block.labeller, block.labeller.options
+    predictions, samples = labeller.predictions.open(), block.samples
+    if block.radius is not None:
+        samples = samples.read_block(block.rows, block.radius)
+    content_hash = _content_hash(samples)
+    if predictions.holds(block.number, content_hash):
         return False
-    empty, values = _empty_rows(batch.values), batch.values
-    if labeller.fill is not None:
-        values = with_gaps_filled(values, labeller.fill)
-    imputes = labeller.model.shared.metadata.setting.impute and not labeller.options.measured
-    hint = None if labeller.options.measured else "use --impute"
-    check_values(labeller.source, block.start, values, imputes or empty[:, None], hint)
-    columns, present = predictions.blank(len(values)), np.flatnonzero(~empty)
-    fits = labeller.fits()
-    fits.classifier.model.expect(values)
-    for rows in (present[part] for part in fits.classifier.parts(len(present))):
-        places = None if batch.positions is None else batch.positions[rows]
-        found = fits.columns(SampleSet.bare(values[rows], places, batch.cube), labeller.options)
-        if "in_training" in columns:
-            found["in_training"] = fits.in_training(batch.values[rows])
+
+    is_empty = _empty_rows(samples.values)
+    imputes = labeller.model.shared.metadata.setting.impute and not options.measured
+    may_be_missing = imputes or labeller.fill is not None or is_empty[:, None]
+    hint = None if options.measured else "use --impute"
+    check_values(labeller.source, block.rows.start, samples.values, may_be_missing, hint)
+
+    columns = predictions.blank(len(samples))
+    if not is_empty.all():
+        present = samples.take(~is_empty) if is_empty.any() else samples
+        answers = _answers(labeller, present)
         for name, column in columns.items():
-            column[rows] = found[name]
-    predictions.write(block.number, stamp, columns)
+            column[~is_empty] = answers[name]
+    predictions.write(block.number, content_hash, columns)
     return True
+
+
+def _answers(labeller: Labeller, samples: SampleSet) -> dict[str, Array]:
+    """Return the columns of the output for samples that all have some values."""
+    predictor, options = labeller.predictor(), labeller.options
+    answer = partial(
+        Predictor.columns,
+        least_confidence=options.reject_confidence,
+        least_concentration=options.reject_concentration,
+    )
+    by_batch = predictor.apply(answer, predictor.filled(samples))
+    answers = {}
+    for name in labeller.predictions.shared.columns:
+        if name == "in_training":
+            answers[name] = labeller.in_training(samples)
+        else:
+            answers[name] = np.concatenate([batch[name] for batch in by_batch])
+    return answers
 
 
 def _empty_rows(rows: Array | Sparse) -> Bools:
@@ -161,11 +173,12 @@ def _empty_rows(rows: Array | Sparse) -> Bools:
     return np.asarray(row_sums(rows, np.isnan(rows.data)) == rows.shape[1])
 
 
-def _stamp(batch: SampleSet) -> int:
-    rows: Sparse = batch.values
-    content = xxhash.xxh3_64(rows.dtype.str.encode())
+def _content_hash(samples: SampleSet) -> int:
+    """Return a hash of a block, by which a resumed job knows that its data has not changed."""
+    rows: Sparse = samples.values
+    hasher = xxhash.xxh3_64(rows.dtype.str.encode())
     vectors = (rows.data, rows.indices, rows.indptr) if is_sparse(rows) else (rows,)
-    for values in (*vectors, batch.positions, batch.cube):
+    for values in (*vectors, samples.positions, samples.cube):
         if values is not None:
-            content.update(np.ascontiguousarray(values[:]).data)
-    return content.intdigest()
+            hasher.update(np.ascontiguousarray(values[:]).data)
+    return hasher.intdigest()

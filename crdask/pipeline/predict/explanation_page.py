@@ -17,7 +17,7 @@ from crdask.inspection.explanation import NO_SAMPLE, Explanation, sample_names
 from crdask.model.model import Model
 from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.pipeline.predict.accuracy import outcomes
-from crdask.pipeline.predict.selection import OpenedModel
+from crdask.pipeline.predict.run_model import OpenedModel
 from crdask.readers.options import parse_shape
 from crdask.readers.samples import FileSamples
 
@@ -170,7 +170,7 @@ def page_content(
         if len(pick.rows):
             picked_cases = tuple(cases[row] for row in pick.rows.tolist())
             categories.append(CaseCategory(pick.title, pick.rule, pick.n_samples, picked_cases))
-    schema = samples.schema if job.measured else opened.model.known.schema
+    schema = samples.schema if job.measured else opened.model.training.schema
     n_reference_rows = int(np.clip(REFERENCE_CELLS // schema.n_features, *REFERENCE_ROWS))
     return PageContent(
         source=samples.source,
@@ -263,11 +263,11 @@ class _TrainingSamples:
     @classmethod
     def of(cls, opened: OpenedModel, measured: bool) -> "_TrainingSamples":
         model = opened.model
-        return cls(model, opened.source.metadata.classes, sample_names(model.known), measured)
+        return cls(model, opened.source.metadata.classes, sample_names(model.training), measured)
 
     def values(self, indices: Ints) -> Array:
         """Return these training samples, or their measurements, as (len(indices), n_features)."""
-        rows = self.model.known.training.samples[indices]
+        rows = self.model.training.values[indices]
         if not self.measured:
             return rows
         return np.hstack([fitted.sensor(rows) for fitted in self.model.views[0].fit()])
@@ -276,7 +276,7 @@ class _TrainingSamples:
         """Return one training sample with its name and label."""
         has_ids = self.names.dtype.kind == "U"
         name = str(self.names[index]) if has_ids else f"row {self.names[index]}"
-        label = self.classes[self.model.known.training.labels[index]]
+        label = self.classes[self.model.training.labels[index]]
         return PageSample(name, label, self.values(np.array([index])), weight)
 
 
@@ -302,7 +302,7 @@ def _case(
     training: _TrainingSamples,
 ) -> Case:
     """Return the case of one row, from what `_read_rows` yields."""
-    values = as_format(values, training.model.known.schema.sparse and not training.measured)
+    values = as_format(values, training.model.training.schema.sparse and not training.measured)
     indices, weights, runner_up, rival = (prediction[name].tolist() for name in EXPLAINING)
     supporters = [
         training.sample(index, weight)

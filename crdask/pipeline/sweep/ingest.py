@@ -12,17 +12,17 @@ from crdask.arrays import Ints, Texts, batches
 from crdask.config.options import Job
 from crdask.data.codes import codes_of, encode_labels, firsts, occur_in, sorted_names
 from crdask.data.hashing import dense_row_hashes, row_hashes
-from crdask.data.kinds import kind_of
+from crdask.data.kinds import kind_of, with_kind
 from crdask.data.row_source import SlicedRows
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
-from crdask.data.sparse import Sparse, is_sparse, n_used_if_sparse, stacked
+from crdask.data.sparse import Sparse, is_sparse, n_used_if_sparse
 from crdask.data.value_checks import check_values
 from crdask.errors import InputError
 from crdask.files import Folder
+from crdask.model.sparse_format import working_schema
+from crdask.model.spec import ModelSpec
 from crdask.outputs.wording import counted
-from crdask.pipeline.resolved import Resolved
-from crdask.pipeline.sparse_jobs import suited
 from crdask.pipeline.sweep.spool import Spool, spool_directory
 from crdask.readers.rows import SparseRows, sparse_rows
 from crdask.readers.samples import Dataset, FileSamples
@@ -96,7 +96,7 @@ class IngestedData:
     def of(cls, dataset: Dataset, job: Job, run: Folder | None = None) -> "IngestedData":
         """`run` is where, or beside which, the samples will be stored, if they are yet to be."""
         parts = {role: part for role in ROLES if (part := getattr(dataset, role)) is not None}
-        parts = _kept_sparse(parts)
+        parts = _kept_sparse(parts | {"train": with_kind(dataset.train)})
         names = sorted_names(_labels(dataset.train))
         _check_classes(dataset.train, names)
         others = {name for part in parts.values() for name in np.unique(_labels(part)).tolist()}
@@ -113,7 +113,7 @@ class IngestedData:
             _sample_file(part, hashes[role], is_measured=job.measured and role == "test")
             for role, part in parts.items()
         ]
-        groups = find_groups(files, labels[: edges[0]], dataset.train.schema, job.group == "none")
+        groups = find_groups(files, labels[: edges[0]], parts["train"].schema, job.group == "none")
         sample_index = SampleIndex(
             labels=labels,
             groups=groups.numbers,
@@ -129,12 +129,12 @@ class IngestedData:
         )
         return cls(dataset.name, parts, joined, sample_index, identity, groups)
 
-    def suited_to(self, resolved: Resolved) -> "IngestedData":
-        """With the layout in which the job works: sparse, unless it needs the columns."""
-        job, train = resolved.job, self.parts["train"]
+    def in_working_schema(self, job: Job, spec: ModelSpec) -> "IngestedData":
+        """Return the data as a `job` and its `spec` work on it: sparse, unless it must be dense."""
+        train = self.parts["train"]
         sizes = np.minimum(self.class_sizes, job.limit_per_class or self.class_sizes)
         n_samples = max(_n_taken(sizes, size) for size in job.train_per_class or (None,))
-        train = replace(train, schema=suited(train.schema, resolved, n_samples))
+        train = replace(train, schema=working_schema(train.schema, spec, n_samples))
         return replace(self, parts=self.parts | {"train": train})
 
     def grouping_key(self, recipe: SplitRecipe) -> list[str]:
@@ -195,14 +195,12 @@ class IngestedData:
             raise InputError(f"{flat[0]} is not a scene, so it has no windows; use --view raw")
         return {r: SceneArray.of(p.cube) for r, p in self.parts.items() if p.cube is not None}
 
-    def training_batch(self, rows: Ints) -> SampleSet:
-        """The training file's samples with these ascending numbers."""
+    def take_training(self, rows: Ints) -> SampleSet:
+        """Read the samples of the training file at these ascending `rows`."""
         train = self.parts["train"]
-        size = rows_in(train, READ_BYTES)
-        groups = np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1)
-        values = [train.values[int(g[0]) : int(g[-1]) + 1][g - g[0]] for g in groups]
-        places = None if train.positions is None else train.positions[rows]
-        return SampleSet.bare(stacked(values), places, train.cube)
+        positions = None if train.positions is None else train.positions[rows]
+        values = train.row_source.take(rows)
+        return SampleSet(values, train.schema, positions=positions, cube=train.cube)
 
     def repeats(self, rows: Ints, among: Ints) -> int:
         """How many of `rows` have the very features of one of `among`."""

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from crdask.config.model_spec import spec_of
 from crdask.config.options import Job
 from crdask.errors import InputError, RunError
 from crdask.files import Folder, open_folder
 from crdask.memory import usable_memory
 from crdask.outputs.run_folder import Run
+from crdask.outputs.wording import counted
 from crdask.parallel.engine import Engine
 from crdask.parallel.local import LocalEngine
 from crdask.parallel.progress import progress_bar, stage, timed
@@ -19,14 +21,14 @@ from crdask.pipeline.block_status import BlockStatus, State, read_block_status, 
 from crdask.pipeline.reduce.checks import check_combiners, check_named, check_positive
 from crdask.pipeline.reduce.job import Reducer, Report
 from crdask.pipeline.reduce.writers.output_files import check_outputs
-from crdask.pipeline.resolved import Resolved
-from crdask.pipeline.sweep.graph import Share, plan_shares, waves_of
+from crdask.pipeline.sweep.graph import waves_of
 from crdask.pipeline.sweep.ingest import IngestedData
-from crdask.pipeline.sweep.memory_estimate import MemoryEstimate, in_time
+from crdask.pipeline.sweep.memory_estimate import MemoryEstimate
 from crdask.pipeline.sweep.planning import Planner
+from crdask.pipeline.sweep.shares import Share, plan_shares
 from crdask.pipeline.sweep.stored_views import store_features
-from crdask.pipeline.sweep.tasks import Written
-from crdask.pipeline.sweep.time_estimate import estimate_seconds
+from crdask.pipeline.sweep.tasks import WriteReport
+from crdask.pipeline.sweep.time_estimate import estimate_seconds, format_duration
 from crdask.readers import read_dataset
 from crdask.readers.demo import demo_digits
 from crdask.store.run.plan import SCORED, Plan
@@ -37,7 +39,7 @@ log = logging.getLogger("crdask")
 
 
 def demo_job(job: Job) -> Job:
-    """Fifty digits of each class under a few Φ, in whatever respect the flags are silent."""
+    """Return the `job` for fifty digits of each class under a few Φ, unless its flags differ."""
     given = job.model_fields_set
     demo: dict[str, Any] = {"realizations": 3}
     if not given & {"projection", "phi"}:
@@ -49,7 +51,16 @@ def demo_job(job: Job) -> Job:
 
 @dataclass
 class Sweep:
-    """A job whose data has been read and whose plan is sound. Nothing has been written yet."""
+    """A job whose data has been read and whose plan is sound. Nothing has been written yet.
+
+    Attributes
+    ----------
+    job, planner, plan
+    folder
+        Where the run goes.
+    timings
+        The seconds that each step has taken so far.
+    """
 
     job: Job
     folder: Folder
@@ -59,6 +70,7 @@ class Sweep:
 
     @classmethod
     def prepare(cls, job: Job) -> "Sweep":
+        """Read a `job`'s data, plan the sweep, and tell the user what was found."""
         with stage("reading and planning", job.quiet):
             sweep = cls._planned(demo_job(job) if job.train is None else job)
         for note in sweep.plan.notes:
@@ -68,19 +80,20 @@ class Sweep:
     @classmethod
     def _planned(cls, job: Job) -> "Sweep":
         start = time.perf_counter()
-        resolved = Resolved.of(job)
-        width = len(resolved.phi) if job.measured and resolved.phi is not None else None
+        spec = spec_of(job)
         if job.train is None:
             dataset = demo_digits()
         else:
-            dataset = read_dataset(job.train, job.validation, job.test, job, test_width=width)
-        run = open_folder(job.out or "runs")
-        copies = not job.dry_run and stored_identity(run) is None
-        ingested = IngestedData.of(dataset, job, run if copies else None)
-        ingested = ingested.suited_to(resolved)
+            test_width = len(spec.phi) if job.measured and spec.phi is not None else None
+            dataset = read_dataset(job.train, job.validation, job.test, job, test_width=test_width)
+        destination = open_folder(job.out or "runs")
+        will_copy = not job.dry_run and stored_identity(destination) is None
+        ingested = IngestedData.of(dataset, job, destination if will_copy else None)
+        ingested = ingested.in_working_schema(job, spec)
         check_positive(ingested.identity, job.positive)
+
         folder = open_folder(job.out or f"runs/{ingested.name}-{ingested.identity.fingerprint[:8]}")
-        planner = Planner(resolved, ingested, RunStore.claim(folder, ingested.identity))
+        planner = Planner(job, spec, ingested, RunStore.claim(folder, ingested.identity))
         check_outputs(folder, job.overwrite, job.report)
         plan = planner.plan()
         check_combiners(plan, job.combiner)
@@ -89,149 +102,136 @@ class Sweep:
 
     @property
     def store(self) -> RunStore:
+        """The run's store, which need not exist yet."""
         return self.planner.store
 
     def estimate(self) -> str:
-        """What the sweep would take, and whether it would be refused."""
+        """Return what the sweep would take, or refuse it as `run` would."""
         with start_engine(self.job) as engine:
             block_status = read_block_status(self.store, self.plan, engine)
-            budget = self._budget(block_status, engine)
+            estimate = self._memory_estimate(block_status, engine)
             try:
-                self._make_room(budget, engine)
+                self._make_room(estimate, engine)
             except InputError as error:
-                raise InputError(f"{error}\n{budget}") from None
+                raise InputError(f"{error}\n{estimate}") from None
             with stage("timing trials", self.job.quiet):
                 n_threads = engine.n_threads
-                seconds = self.timings["read"] + estimate_seconds(
-                    self.planner, block_status, n_threads
-                )
-        threads = f"{n_threads} thread{'s' * (n_threads > 1)}"
+                seconds = estimate_seconds(self.planner, block_status, n_threads)
+        duration = format_duration(self.timings["read"] + seconds)
         return (
-            f"{budget}\nTime: about {in_time(seconds)} on {threads}.\n"
+            f"{estimate}\nTime: about {duration} on {counted(n_threads, 'thread')}.\n"
             f"Nothing was written; the run would go to {self.folder}."
         )
 
     def run(self, report: Report) -> Run:
+        """Compute the blocks that the run lacks, reduce them, and have `report` draw the result."""
+        quiet = self.job.quiet
         with start_engine(self.job) as engine:
             if self.store.is_there():
                 engine.watch(self.store)
-            with timed(self.timings, "survey"), stage("verifying blocks", self.job.quiet):
+            with timed(self.timings, "survey"), stage("verifying blocks", quiet):
                 block_status = read_block_status(self.store, self.plan, engine)
-                self._make_room(self._budget(block_status, engine), engine)
+                self._make_room(self._memory_estimate(block_status, engine), engine)
             with self.folder.locked():
                 log.info(f"Run: {self.folder}")
-                with timed(self.timings, "store"), stage("storing the samples", self.job.quiet):
+                with timed(self.timings, "store"), stage("storing the samples", quiet):
                     self.lay_out()
                     engine.watch(self.store)
                 with timed(self.timings, "compute"):
-                    store_features(block_status, self.planner.views, engine, self.job.quiet)
+                    store_features(block_status, self.planner.views, engine, quiet)
                     blocks = self._compute(block_status, engine)
                 reducer = Reducer(self.job, self.folder, report, overwrite=self.job.overwrite)
-                with stage("reducing", self.job.quiet):
+                with stage("reducing", quiet):
                     return reducer.reduce(
                         block_status, engine, blocks, self.timings, keep=not blocks["computed"]
                     )
 
+    def lay_out(self) -> None:
+        """Write all that tasks read, and all metadata, so that tasks write nothing but chunks."""
+        store, planner, setting_plans = self.store, self.planner, self.plan.setting_plans
+        store.create()
+        planner.ingested.copy_into(store, with_cubes=planner.radius > 0)
+        for name, values in planner.spec.matrices().items():
+            store.save_matrix(name, values)
+        split_plans = {each.split.key: each.split for each in setting_plans}
+        for key, split_plan in split_plans.items():
+            record = asdict(split_plan.recipe) | {"block_rows": split_plan.block_rows}
+            store.write(f"splits/{key}", record)
+            for resample, split in enumerate(planner.splits(split_plan.recipe)):
+                store.save_split(key, resample, split)
+        for setting_plan, shapes in zip(setting_plans, planner.shapes, strict=True):
+            if setting_plan.setting.random:
+                for view, shape in shapes.items():
+                    name = setting_plan.phi_name(view, shape.n_raw_features)
+                    store.expect_phi(name, setting_plan.n_realizations)
+        write_score_metadata(store, list(self._score_metadata()))
+        self.plan.save(store)
+
+    def _score_metadata(self) -> Iterator[ScoreMetadata]:
+        for setting_plan in self.plan.setting_plans:
+            for role in SCORED:
+                n_samples = max(setting_plan.split.counts[role])
+                shape = setting_plan.n_resamples, setting_plan.n_realizations, n_samples
+                for candidate in setting_plan.candidates:
+                    array = setting_plan.array(self.store, candidate, role)
+                    attributes = setting_plan.attributes(candidate, role)
+                    yield ScoreMetadata(array, role, shape, attributes)
+
     def _shares(self, block_status: BlockStatus, engine: Engine) -> Iterator[Share]:
         return plan_shares(block_status, self.planner, engine.expected_threads, engine.wave_size)
 
-    def _budget(self, block_status: BlockStatus, engine: Engine) -> MemoryEstimate:
-        planned, setting_plans = self._shares(block_status, engine), block_status.plan.setting_plans
-        return MemoryEstimate.of(
-            block_status, planned, self.planner.demands(setting_plans), self.planner.ingested.parts
-        )
+    def _memory_estimate(self, block_status: BlockStatus, engine: Engine) -> MemoryEstimate:
+        return MemoryEstimate.of(block_status, self._shares(block_status, engine), self.planner)
 
-    def _make_room(self, budget: MemoryEstimate, engine: Engine) -> None:
+    def _make_room(self, estimate: MemoryEstimate, engine: Engine) -> None:
+        """Use fewer threads if that lets the tasks fit, and otherwise refuse the sweep."""
         if isinstance(engine, LocalEngine) and self.job.workers is None:
-            engine.workers = max(
-                min(
-                    engine.workers, (usable_memory() - budget.process_memory) // budget.task_memory
-                ),
-                1,
-            )
-        budget.check(engine.memory_per_thread(), self.folder.free_bytes())
-
-    def lay_out(self) -> None:
-        """Write all that tasks read, and all metadata, so that tasks write nothing but chunks."""
-        store, setting_plans = self.store, self.plan.setting_plans
-        store.create()
-        self.planner.ingested.copy_into(store, with_cubes=self.planner.radius > 0)
-        for name, values in self.planner.resolved.matrices().items():
-            store.save_matrix(name, values)
-        for split in {
-            setting_plan.split.key: setting_plan.split for setting_plan in setting_plans
-        }.values():
-            store.write(
-                f"splits/{split.key}", {**asdict(split.recipe), "block_rows": split.block_rows}
-            )
-            for resample, drawn in enumerate(self.planner.splits(split.recipe)):
-                store.save_split(split.key, resample, drawn)
-        for setting_plan, shapes in zip(setting_plans, self.planner.shapes, strict=True):
-            for view, shape in shapes.items() if setting_plan.setting.random else ():
-                store.expect_phi(
-                    setting_plan.phi_name(view, shape.n_raw_features), setting_plan.n_realizations
-                )
-        write_score_metadata(store, list(self._described()))
-        self.plan.save(store)
-
-    def _described(self) -> Iterator[ScoreMetadata]:
-        for setting_plan in self.plan.setting_plans:
-            for role in SCORED:
-                shape = (
-                    setting_plan.n_resamples,
-                    setting_plan.n_realizations,
-                    max(setting_plan.split.counts[role]),
-                )
-                for entry in setting_plan.candidates:
-                    array = setting_plan.array(self.store, entry, role)
-                    yield ScoreMetadata(array, role, shape, setting_plan.attributes(entry, role))
+            n_fitting = (usable_memory() - estimate.process_memory) // estimate.task_memory
+            engine.workers = max(min(engine.workers, n_fitting), 1)
+        estimate.check(engine.memory_per_thread(), self.folder.free_bytes())
 
     def _compute(self, block_status: BlockStatus, engine: Engine) -> dict[str, int]:
-        before, total = block_status.counts(), Written()
+        """Compute the missing blocks, and return how many were computed, reused and failed."""
+        counts, total = block_status.counts(), WriteReport()
         for key in block_status.keys(State.DAMAGED):
             log.warning(f"{key} is damaged and will be computed again.")
-        lacking = sum(before.values()) - before["done"]
-        with progress_bar(lacking, "block", self.job.quiet) as bar:
+        n_missing = sum(counts.values()) - counts["done"]
+        with progress_bar(n_missing, "block", self.job.quiet) as bar:
 
-            def take(written: Written) -> None:
-                total.add(written)
-                bar.update(written.computed + written.failed)
+            def receive(report: WriteReport) -> None:
+                total.add(report)
+                bar.update(report.computed + report.failed)
 
-            held = (
-                each for each in self._shares(block_status, engine) if not each.demand.by_moments
-            )
-            engine.run(waves_of(held, engine.wave_size), take)
-            for share in (
-                each for each in self._shares(block_status, engine) if each.demand.by_moments
-            ):
-                bar.set_postfix_str("finding class moments")
-                scanned = share.scanned(engine)
-                bar.set_postfix_str("")
-                engine.run(waves_of([scanned], engine.wave_size), take)
-        if total.computed + total.failed != lacking:
-            raise RunError(f"only {total.computed} of {lacking} blocks were written")
-        if lacking:
+            shares = self._shares(block_status, engine)
+            from_samples = (share for share in shares if not share.requirements.by_moments)
+            engine.run(waves_of(from_samples, engine.wave_size), receive)
+            for share in self._shares(block_status, engine):
+                if share.requirements.by_moments:
+                    bar.set_postfix_str("finding class moments")
+                    with_moments = share.with_moments(engine)
+                    bar.set_postfix_str("")
+                    engine.run(waves_of([with_moments], engine.wave_size), receive)
+        if total.computed + total.failed != n_missing:
+            raise RunError(f"only {total.computed} of {n_missing} blocks were written")
+        if n_missing:
             self._record(block_status, total)
-        return {"computed": total.computed, "reused": before["done"], "failed": total.failed}
+        return {"computed": total.computed, "reused": counts["done"], "failed": total.failed}
 
-    def _record(self, block_status: BlockStatus, total: Written) -> None:
-        """Bring the stored history, and the survey, up to date."""
+    def _record(self, block_status: BlockStatus, total: WriteReport) -> None:
+        """Bring the stored times and failures, and the blocks' status, up to date."""
         history = read_history(self.store)
-        for place, setting_plan in enumerate(self.plan.setting_plans):
+        for index, setting_plan in enumerate(self.plan.setting_plans):
             for role in SCORED:
-                lacking, states = (
-                    block_status.lacking(place, role),
-                    block_status.states[place][role],
-                )
-                for index, array in enumerate(setting_plan.arrays(self.store, role)):
-                    done = lacking[..., index]
+                missing = block_status.lacking(index, role)
+                for column, array in enumerate(setting_plan.arrays(self.store, role)):
+                    states = block_status.states[index][role][..., column]
+                    is_new = missing[..., column]
                     history["failures"].pop(array.path, None)
-                    states[..., index][done] = (
-                        State.FAILED if array.path in total.errors else State.DONE
-                    )
-                    if done.any():
-                        blocks_each = (states[..., index] != State.NONE).sum() / done[..., 0].size
-                        spent = total.seconds.get(array.path, 0.0)
-                        history["seconds"][array.path] = float(spent / done.sum() * blocks_each)
+                    states[is_new] = State.FAILED if array.path in total.errors else State.DONE
+                    if is_new.any():
+                        # The time of one split and one Φ, however few of their blocks were new.
+                        blocks_per_draw = (states != State.NONE).sum() / is_new[..., 0].size
+                        per_block = total.seconds.get(array.path, 0.0) / is_new.sum()
+                        history["seconds"][array.path] = float(per_block * blocks_per_draw)
         history["failures"] |= total.errors
         self.store.write("history", history)

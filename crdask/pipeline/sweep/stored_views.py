@@ -19,55 +19,67 @@ from crdask.views.registry import NamedView
 
 
 @dataclass(frozen=True, eq=False)
-class Page:
-    """The `lines` of one page that some split uses."""
+class FeaturePage:
+    """One page of a file's features, with the `offsets` in it of the samples that a split uses."""
 
     store: Handle[RunStore]
     features: StoredFeatures
     role: Role
     number: int
-    lines: Ints
+    offsets: Ints
 
 
-def fill(page: Page) -> None:
-    page.store.open()
-    values, changed = page.features.page(page.role, page.number, page.lines)
-    if changed:
+def fill_page(page: FeaturePage) -> None:
+    """Compute and store whichever of a `page`'s wanted rows are missing."""
+    page.store.open()  # refuses a worker that cannot see the run
+    values, has_changed = page.features.page(page.role, page.number, page.offsets)
+    if has_changed:
         page.features.array(page.role).write((page.number, 0), values)
 
 
 def store_features(
     block_status: BlockStatus, views: Mapping[str, NamedView], engine: Engine, quiet: bool
 ) -> None:
-    """Only for the samples that the splits use, where the view lacks any scores."""
-    store = block_status.store
-    for view in (each for each in views.values() if each.view.stored):
-        if not (setting_plans := list(_lacking(block_status, view.spelling))):
+    """Store each costly view's features for the samples of the splits in which it lacks scores.
+
+    Parameters
+    ----------
+    block_status
+    views
+        The sweep's views, by spelling.
+    engine
+        Runs the pages.
+    quiet
+        Whether to hide the progress bar.
+    """
+    store, schema = block_status.store, block_status.plan.sample_schema
+    for spelling, view in views.items():
+        setting_plans = list(_unfinished(block_status, spelling)) if view.view.stored else []
+        if not setting_plans:
             continue
-        features = StoredFeatures.unlearned(
-            store, setting_plans[0], view, block_status.plan.sample_schema
-        )
+        features = StoredFeatures.fitted(store, setting_plans[0], view, schema)
         for role, source in store.identity.sources.items():
-            sizes = {f"{role}_row": source.n_rows, view.spelling: features.array(role).chunks[1]}
-            features.array(role).describe(sizes, {"view": view.spelling})
-        rows = _used(store, setting_plans)
-        with progress_bar(len(rows), "sample", quiet, view.spelling) as bar:
-            pages = (Page(Handle(store), features, *each) for each in features.pages(rows))
-            engine.each(fill, pages, lambda page, _: bar.update(len(page.lines)))
+            array = features.array(role)
+            sizes = {f"{role}_row": source.n_rows, spelling: array.chunks[1]}
+            array.write_metadata(sizes, {"view": spelling})
+        numbers = _used_samples(store, setting_plans)
+        with progress_bar(len(numbers), "sample", quiet, spelling) as bar:
+            pages = (FeaturePage(Handle(store), features, *at) for at in features.pages(numbers))
+            engine.each(fill_page, pages, lambda page, _: bar.update(len(page.offsets)))
 
 
-def _lacking(block_status: BlockStatus, view: str) -> Iterator[SettingPlan]:
-    for place, setting_plan in enumerate(block_status.plan.setting_plans):
-        own = setting_plan.by_view().get(view, [])
-        if any(block_status.lacking(place, role)[..., own].any() for role in SCORED):
+def _unfinished(block_status: BlockStatus, view: str) -> Iterator[SettingPlan]:
+    """Yield the settings in which some candidate of a view lacks scores."""
+    for index, setting_plan in enumerate(block_status.plan.setting_plans):
+        columns = setting_plan.by_view().get(view, [])
+        if any(block_status.lacking(index, role)[..., columns].any() for role in SCORED):
             yield setting_plan
 
 
-def _used(store: RunStore, setting_plans: list[SettingPlan]) -> Ints:
-    used = np.zeros(store.n_samples, dtype=bool)
-    for key, count in {
-        setting_plan.split.key: setting_plan.n_resamples for setting_plan in setting_plans
-    }.items():
+def _used_samples(store: RunStore, setting_plans: list[SettingPlan]) -> Ints:
+    is_used = np.zeros(store.n_samples, dtype=bool)
+    n_resamples = {each.split.key: each.n_resamples for each in setting_plans}
+    for key, count in n_resamples.items():
         for resample in range(count):
-            used |= store.split(key, resample).roles != UNUSED
-    return np.flatnonzero(used)
+            is_used |= store.split(key, resample).roles != UNUSED
+    return np.flatnonzero(is_used)

@@ -1,7 +1,9 @@
-"""What workers do. These functions know nothing of Dask, and running one twice is harmless."""
+"""What workers do. These functions know nothing of Dask, and running one twice is harmless.
+
+Arguments named `realizations`, `fold_numbers` or `blocks` are one chunk of an axis of the graph.
+"""
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from itertools import takewhile
 
 import numpy as np
@@ -11,24 +13,39 @@ from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.methods.pool import CandidateStatus
 from crdask.methods.registry import Candidate
-from crdask.model.cross_fitting import assembled, folds_of
-from crdask.model.fitting import FittedPool, Realization, Training
+from crdask.model.fitting import FittedPool, FoldScores, SampleFitter, joined_scores, score_fold
+from crdask.model.folds import Fold, folds_of
+from crdask.model.training_set import TrainingSet
+from crdask.parallel.cache import WorkerCache
 from crdask.parallel.workers import Handle
-from crdask.store.run.features import StoredFeatures, positions_of, recipe_of, training_of
+from crdask.store.run.features import StoredFeatures, positions_of, projection_of, training_of
 from crdask.store.run.plan import Scored, SettingPlan
 from crdask.store.run.split_scores import SplitScores
 from crdask.store.run.store import RunStore
 from crdask.views.registry import NamedView
 
 READ_CELLS = 2**22
-READ_ROWS = (256, 4096)
+READ_ROWS = (256, 4096)  # the fewest and the most samples that are scored at once
+
+# A few samples from all over a file cost all of its pages, so they are kept for the next Φ.
+_scattered_samples: WorkerCache[Array] = WorkerCache(4)
 
 
 @dataclass(frozen=True, eq=False)
 class Work:
     """Some realizations of one view of one setting, on one split.
 
-    lacking : for each role, by (realization − first, block, candidate), what is to be computed.
+    Attributes
+    ----------
+    store, schema, view
+    setting_plan, candidates
+        The setting with this view's candidates alone, and their code.
+    resample
+        The number of the split.
+    first_realization
+        The number of the first Φ.
+    missing
+        For each role, which scores are to be computed: (n_realizations, n_blocks, n_candidates).
     """
 
     store: Handle[RunStore]
@@ -37,122 +54,201 @@ class Work:
     view: NamedView
     candidates: tuple[Candidate, ...]
     resample: int
-    first: int
-    lacking: dict[Scored, Bools]
+    first_realization: int
+    missing: dict[Scored, Bools]
 
     def open(self) -> SplitScores:
+        """Return the split's scores in the store."""
         return SplitScores(self.store.open(), self.setting_plan, self.resample)
 
-    def log(
+    def status(
         self, realization: int, roles: tuple[Scored, ...], blocks: slice = slice(None)
     ) -> CandidateStatus:
-        """A log that skips the candidates which lack none of these blocks."""
-        parts = [self.lacking[role][realization - self.first, blocks] for role in roles]
-        return CandidateStatus(
-            skipped=frozenset(np.flatnonzero(~np.vstack(parts).any(axis=0)).tolist())
-        )
+        """Return a status that skips every candidate for which these scores are all stored.
+
+        Parameters
+        ----------
+        realization, roles, blocks
+            The scores that are asked about.
+        """
+        row = realization - self.first_realization
+        is_needed = np.vstack([self.missing[role][row, blocks] for role in roles]).any(axis=0)
+        return CandidateStatus(skipped=frozenset(np.flatnonzero(~is_needed).tolist()))
+
+    def folds(self, numbers: Ints) -> list[Fold]:
+        """Return the split's folds, given the `numbers` of its training samples."""
+        stored, gap = self.open(), self.setting_plan.split.recipe.gap
+        positions = positions_of(stored.store, self.setting_plan, numbers) if gap else None
+        return folds_of(stored.split, positions, gap)
 
 
 @dataclass
-class Written:
-    """How many blocks a task wrote or could not; and, by array, its seconds and its errors."""
+class WriteReport:
+    """What some tasks wrote.
+
+    Attributes
+    ----------
+    computed, failed
+        The numbers of blocks that were written, and that a candidate's error prevented.
+    seconds, errors
+        By the path of an array, the time that its candidate took and the error that it raised.
+    """
 
     computed: int = 0
     failed: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
 
-    def note(self, stored: SplitScores, role: Scored, log: CandidateStatus) -> None:
-        names = [array.path for array in stored.arrays[role]]
-        seconds = {names[index]: spent for index, spent in log.seconds.items()}
-        errors = {names[i]: f"{type(error).__name__}: {error}" for i, error in log.errors.items()}
-        self.add(Written(0, 0, seconds, errors))
-
-    def add(self, other: "Written") -> None:
+    def add(self, other: "WriteReport") -> None:
+        """Add the `other` report to this one."""
         self.computed += other.computed
         self.failed += other.failed
         self.errors |= other.errors
-        for name, spent in other.seconds.items():
-            self.seconds[name] = self.seconds.get(name, 0.0) + spent
+        for path, seconds in other.seconds.items():
+            self.seconds[path] = self.seconds.get(path, 0.0) + seconds
+
+    def add_status(self, stored: SplitScores, role: Scored, status: CandidateStatus) -> None:
+        """Add the candidates' times and errors.
+
+        Parameters
+        ----------
+        stored, role
+            They say to which array each candidate's scores belong.
+        status
+        """
+        paths = [array.path for array in stored.arrays[role]]
+        seconds = {paths[index]: spent for index, spent in status.seconds.items()}
+        errors = {
+            paths[index]: f"{type(error).__name__}: {error}"
+            for index, error in status.errors.items()
+        }
+        self.add(WriteReport(0, 0, seconds, errors))
 
 
 @dataclass(frozen=True, eq=False)
-class Viewed:
+class LoadedView:
     """A split's training samples in one view, with the view as it was fitted on them."""
 
-    training: Training
+    training: TrainingSet
     features: StoredFeatures
 
 
-def load_training(work: Work, with_validation: bool) -> Viewed:
-    scores = work.open()
-    rows = scores.split.rows("train")
+def load_view(work: Work, with_validation: bool) -> LoadedView:
+    """Read and view the training samples of some `work`, `with_validation` samples if it refits."""
+    stored = work.open()
+    numbers = stored.split.rows("train")
     if with_validation:
-        rows = np.union1d(rows, scores.split.rows("validation"))
-    training = training_of(scores.store, rows)
+        numbers = np.union1d(numbers, stored.split.rows("validation"))
+    training = training_of(stored.store, numbers)
     features = StoredFeatures.fitted(
-        scores.store, work.setting_plan, work.view, work.schema, training.samples
+        stored.store, work.setting_plan, work.view, work.schema, training.values
     )
-    return Viewed(features.of(training), features)
+    return LoadedView(features.viewed(training).training, features)
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
-    realization: Realization
+class MeasuredView:
+    """A view's training samples under one Φ, ready to be fitted."""
+
+    fitter: SampleFitter
     features: StoredFeatures
 
+    @property
+    def realization(self) -> int:
+        """The number of the Φ."""
+        return self.fitter.projection.realization
 
-def measure(numbers: Ints, work: Work, viewed: Viewed) -> Measured:
-    store, training = work.store.open(), viewed.training
-    recipe = recipe_of(
-        store, work.setting_plan, work.view, int(numbers[0]), training.samples.shape[1]
+
+def measure(realizations: Ints, work: Work, loaded: LoadedView) -> MeasuredView:
+    """Draw one Φ and measure the training samples.
+
+    Parameters
+    ----------
+    realizations : (1,)
+    work, loaded
+    """
+    n_features = loaded.training.values.shape[1]
+    projection = projection_of(
+        work.store.open(), work.setting_plan, work.view, int(realizations[0]), n_features
     )
-    return Measured(Realization.of(recipe, training), viewed.features)
+    return MeasuredView(SampleFitter.of(projection, loaded.training), loaded.features)
 
 
 @dataclass(frozen=True, eq=False)
 class FittedRealization:
-    """What one realization's blocks share, and what its folds wrote if they were fitted with it."""
+    """What the blocks of one realization share.
 
-    number: int
+    Attributes
+    ----------
+    realization
+        The number of the Φ.
+    fitted, features
+        The fitted candidates, and the view that they see.
+    status
+        The times and errors of the fit.
+    validation_report
+        What the folds wrote, if they were fitted in the same task.
+    """
+
+    realization: int
     fitted: FittedPool
     features: StoredFeatures
-    log: CandidateStatus
-    validated: Written = field(default_factory=Written)
+    status: CandidateStatus
+    validation_report: WriteReport = field(default_factory=WriteReport)
 
 
-def fit(measured: Measured, work: Work, roles: tuple[Scored, ...]) -> FittedRealization:
-    number = measured.realization.recipe.realization
-    log = work.log(number, roles)
-    return FittedRealization(
-        number, measured.realization.fit(work.candidates, log), measured.features, log
-    )
+def fit(measured: MeasuredView, work: Work, roles: tuple[Scored, ...]) -> FittedRealization:
+    """Fit the candidates on all the training samples.
+
+    Parameters
+    ----------
+    measured, work
+    roles
+        A candidate is skipped if its scores for these are all stored.
+    """
+    status = work.status(measured.realization, roles)
+    fitted = measured.fitter.fit(work.candidates, status)
+    return FittedRealization(measured.realization, fitted, measured.features, status)
 
 
-def score(realization: FittedRealization, blocks: Ints, work: Work, role: Scored) -> Written:
-    stored, written = work.open(), Written()
-    rows, parts = stored.split.rows(role), stored.blocks(role)
-    if role == "test" and blocks[0] == 0:
-        written.note(stored, role, CandidateStatus(realization.log.seconds))
+def score(fitted: FittedRealization, blocks: Ints, work: Work, role: Scored) -> WriteReport:
+    """Score some blocks of samples, and write whatever the store lacks.
+
+    Parameters
+    ----------
+    fitted
+    blocks
+        The blocks' numbers.
+    work, role
+    """
+    stored, report = work.open(), WriteReport()
+    numbers, block_slices = stored.split.rows(role), stored.blocks(role)
+    if role == "test" and blocks[0] == 0:  # the time of the fit is counted once
+        report.add_status(stored, role, CandidateStatus(fitted.status.seconds))
     for block in blocks.tolist():
-        log = work.log(realization.number, (role,), slice(block, block + 1))
-        earlier = _written_meanwhile(stored, role, realization.number, block, log)
-        log.skipped |= earlier
-        written.computed += len(earlier)
-        if len(log.skipped) < len(work.candidates):
-            log.errors = {i: e for i, e in realization.log.errors.items() if i not in log.skipped}
-            scores = _score_block(realization, stored, role, rows, parts[block], log)
-            written.add(_write(stored, role, realization.number, block, scores, log))
-            written.note(stored, role, log)
-    return written
+        status = work.status(fitted.realization, (role,), slice(block, block + 1))
+        written_earlier = _written_meanwhile(stored, role, fitted.realization, block, status)
+        status.skipped |= written_earlier
+        report.computed += len(written_earlier)
+        if len(status.skipped) == len(work.candidates):
+            continue
+        status.errors = {
+            index: error
+            for index, error in fitted.status.errors.items()
+            if index not in status.skipped
+        }
+        scores = _score_block(fitted, stored, role, numbers, block_slices[block], status)
+        report.add(_write(stored, role, fitted.realization, block, scores, status))
+        report.add_status(stored, role, status)
+    return report
 
 
 def _written_meanwhile(
-    stored: SplitScores, role: Scored, realization: int, block: int, log: CandidateStatus
+    stored: SplitScores, role: Scored, realization: int, block: int, status: CandidateStatus
 ) -> frozenset[int]:
-    """The candidates that this task had stored, in their order, if it died with another worker."""
+    """Return the candidates that an earlier try of this task wrote before its worker died."""
     arrays, chunk = stored.arrays[role], (stored.resample, realization, block, 0)
-    wanted = filter(log.wants, range(len(arrays)))
+    wanted = filter(status.wants, range(len(arrays)))
     return frozenset(takewhile(lambda index: arrays[index].holds(chunk), wanted))
 
 
@@ -160,106 +256,100 @@ def _score_block(
     realization: FittedRealization,
     stored: SplitScores,
     role: Scored,
-    rows: Ints,
+    numbers: Ints,
     block: slice,
-    log: CandidateStatus,
+    status: CandidateStatus,
 ) -> Floats:
-    numbers, identity = np.arange(block.start, block.stop), stored.store.identity
-    fitted, features = realization.fitted, realization.features
-    scores = np.empty(
-        (len(numbers), len(stored.setting_plan.candidates), identity.n_classes), np.float32
-    )
-    widths = [
-        identity.sources["train"].n_features,
-        *(v.n_features for v in stored.setting_plan.views.values()),
-    ]
-    size = int(np.clip(READ_CELLS // max(widths), *READ_ROWS))
-    size = READ_ROWS[1] if features.transform.sparse else size
-    for part in batches(len(numbers), size):
-        some = rows[numbers[part]]
+    """Return the scores of one block of the samples with this role, which have these `numbers`."""
+    fitted, features, setting_plan = realization.fitted, realization.features, stored.setting_plan
+    indices = np.arange(block.start, block.stop)
+    shape = len(indices), len(setting_plan.candidates), stored.store.identity.n_classes
+    scores = np.empty(shape, np.float32)
+    is_measured = setting_plan.measured and role == "test"
+    for part in batches(len(indices), _batch_size(stored, features)):
         if features.view.view.stored:
-            samples = features.take(some)
+            samples = features.take(numbers[indices[part]])
         else:
-            samples = features.transform(SampleSet.bare(_take(stored.store, some)))
-        measured = stored.setting_plan.measured and role == "test"
-        measurements = np.asarray(samples, float) if measured else fitted.sensor(samples)
-        scores[part] = fitted.score(
-            measurements, samples, log, (f"{role}/{stored.resample}", numbers[part])
-        )
+            values = _read_samples(stored.store, numbers[indices[part]])
+            samples = features.transform(SampleSet.bare(values))
+        measurements = np.asarray(samples, float) if is_measured else fitted.sensor(samples)
+        noise = f"{role}/{stored.resample}", indices[part]
+        scores[part] = fitted.score(measurements, samples, status, noise)
     return scores
 
 
-@dataclass(frozen=True)
-class _Scattered:
-    """Some samples, known by the content of their data set, so that a kept copy is never stale."""
-
-    fingerprint: str
-    rows: tuple[int, ...]
-    store: RunStore = field(compare=False)
-
-
-@lru_cache(maxsize=4)
-def _gathered(wanted: _Scattered) -> Array:
-    return wanted.store.take(np.array(wanted.rows))
+def _batch_size(stored: SplitScores, features: StoredFeatures) -> int:
+    if features.transform.sparse:
+        return READ_ROWS[1]
+    widths = [view_plan.n_features for view_plan in stored.setting_plan.views.values()]
+    widths.append(stored.store.identity.sources["train"].n_features)
+    return int(np.clip(READ_CELLS // max(widths), *READ_ROWS))
 
 
-def _take(store: RunStore, rows: Ints) -> Array:
-    """A few samples from all over a file cost all of its pages, so they are kept for the next Φ."""
-    if rows[-1] - rows[0] < 4 * len(rows):
-        return store.take(rows)
-    return _gathered(_Scattered(store.identity.fingerprint, tuple(rows.tolist()), store))
+def _read_samples(store: RunStore, numbers: Ints) -> Array:
+    if numbers[-1] - numbers[0] < 4 * len(numbers):
+        return store.take(numbers)
+    # The fingerprint is a hash of the data, so a cached copy is never stale.
+    key = store.identity.fingerprint, tuple(numbers.tolist())
+    return _scattered_samples.get(key, lambda: store.take(numbers))
 
 
 @dataclass(frozen=True, eq=False)
-class FoldScores:
-    """The scores of one refit, for these numbers among the validation samples."""
+class ScoredFold:
+    """One fold's scores under the Φ with the number `realization`."""
 
     realization: int
-    numbers: Ints
-    scores: Floats
-    log: CandidateStatus
+    scores: FoldScores
 
 
-def cross_fit(measured: Measured, holdouts: Ints, work: Work) -> FoldScores:
-    stored, realization, gap = work.open(), measured.realization, work.setting_plan.split.recipe.gap
-    places = (
-        positions_of(stored.store, work.setting_plan, realization.training.rows) if gap else None
-    )
-    refit = folds_of(stored.split, places, gap)[int(holdouts[0])]
-    number, noise = realization.recipe.realization, (f"validation/{work.resample}", refit.numbers)
-    log = work.log(number, ("validation",))
-    fitted = realization.fit(work.candidates, log, refit.without)
-    scores = realization.score(fitted, refit.held, log, noise)
-    return FoldScores(number, refit.numbers, scores.astype(np.float32), log)
+def score_one_fold(measured: MeasuredView, fold_numbers: Ints, work: Work) -> ScoredFold:
+    """Fit without one fold, and score it.
+
+    Parameters
+    ----------
+    measured
+    fold_numbers : (1,)
+    work
+    """
+    fold = work.folds(measured.fitter.training.numbers)[int(fold_numbers[0])]
+    status = work.status(measured.realization, ("validation",))
+    scores = score_fold(measured.fitter, fold, work.candidates, status, work.resample)
+    return ScoredFold(measured.realization, scores)
 
 
-def fit_with_folds(measured: Measured, work: Work) -> FittedRealization:
-    """The fit and its folds in one task, which shares their work and writes the folds' scores."""
-    holdouts = np.arange(work.setting_plan.split.holdouts[work.resample])[:, None]
-    with measured.realization.sharing() as realization:
-        shared = replace(measured, realization=realization)
-        found = fit(shared, work, ("test",))
-        if not work.lacking["validation"][found.number - work.first].any():
-            return found
-        parts = [cross_fit(shared, holdout, work) for holdout in holdouts]
-    return replace(found, validated=write_cross_fitted(parts, work))
+def fit_with_folds(measured: MeasuredView, work: Work) -> FittedRealization:
+    """Fit a `measured` view and its folds in one task, which shares their `work`.
+
+    The folds' scores are written here, and `validation_report` passes on the report.
+    """
+    n_folds = work.setting_plan.split.holdouts[work.resample]
+    with measured.fitter.sharing() as fitter:
+        shared = replace(measured, fitter=fitter)
+        fitted = fit(shared, work, ("test",))
+        if not work.missing["validation"][fitted.realization - work.first_realization].any():
+            return fitted
+        folds = [score_one_fold(shared, np.array([number]), work) for number in range(n_folds)]
+    return replace(fitted, validation_report=write_folds(folds, work))
 
 
-def validated(realization: FittedRealization) -> Written:
-    return realization.validated
+def validation_report(fitted: FittedRealization) -> WriteReport:
+    """Return what `fit_with_folds` wrote while it made `fitted`."""
+    return fitted.validation_report
 
 
-def write_cross_fitted(parts: list[FoldScores], work: Work) -> Written:
-    stored, written, number = work.open(), Written(), parts[0].realization
-    shape = (sum(len(part.numbers) for part in parts), *parts[0].scores.shape[1:])
-    scores = assembled(((part.numbers, part.scores) for part in parts), shape)
-    for part in parts:
-        written.note(stored, "validation", part.log)
+def write_folds(folds: list[ScoredFold], work: Work) -> WriteReport:
+    """Write the validation scores of one realization of some `work`, from all of its `folds`."""
+    stored, report, realization = work.open(), WriteReport(), folds[0].realization
+    scores = joined_scores(fold.scores for fold in folds)
+    errors: dict[int, Exception] = {}
+    for fold in folds:
+        report.add_status(stored, "validation", fold.scores.status)
+        errors |= fold.scores.status.errors
     for block, rows in enumerate(stored.blocks("validation")):
-        log = work.log(number, ("validation",), slice(block, block + 1))
-        log.errors = {index: error for part in parts for index, error in part.log.errors.items()}
-        written.add(_write(stored, "validation", number, block, scores[rows], log))
-    return written
+        status = work.status(realization, ("validation",), slice(block, block + 1))
+        status.errors = dict(errors)
+        report.add(_write(stored, "validation", realization, block, scores[rows], status))
+    return report
 
 
 def _write(
@@ -268,13 +358,13 @@ def _write(
     realization: int,
     block: int,
     scores: Floats,
-    log: CandidateStatus,
-) -> Written:
-    written = Written()
+    status: CandidateStatus,
+) -> WriteReport:
+    report = WriteReport()
     for index, array in enumerate(stored.arrays[role]):
-        if log.wants(index):
+        if status.wants(index):
             array.write((stored.resample, realization, block, 0), scores[:, index])
-            written.computed += 1
-        elif index not in log.skipped:
-            written.failed += 1
-    return written
+            report.computed += 1
+        elif index not in status.skipped:
+            report.failed += 1
+    return report

@@ -11,7 +11,7 @@ from matplotlib.image import AxesImage
 
 from crdask.arrays import Floats, evenly_spaced, safe_divide
 from crdask.data.missing_values import column_means
-from crdask.model.fitting import Training
+from crdask.model.training_set import TrainingSet
 from crdask.outputs.csv_files import as_written
 from crdask.outputs.wording import counted, percent
 from crdask.report import canvas
@@ -146,7 +146,7 @@ def _columns_chart(findings: Findings, table: pd.DataFrame) -> Chart:
     return canvas.as_chart("importance-columns", caption, figure)
 
 
-def _training_subset(findings: Findings) -> Training:
+def _training_subset(findings: Findings) -> TrainingSet:
     """Return evenly spaced training samples of the chosen split, enough to average."""
     run = findings.run
     setting = run.choice.settings[run.choice.chosen]
@@ -166,7 +166,7 @@ def _bands_chart(findings: Findings, table: pd.DataFrame) -> Chart:
     spectra, *bar_panels = panels
     training = _training_subset(findings)
     for label in np.unique(training.labels):
-        spectrum = column_means(training.samples[training.labels == label][:, features])
+        spectrum = column_means(training.values[training.labels == label][:, features])
         spectra.plot(positions, spectrum, color=canvas.GREY, linewidth=0.7)
     spectra.set_title("each class's mean spectrum")
     n_bands = len(positions)
@@ -201,7 +201,7 @@ def _bands_chart(findings: Findings, table: pd.DataFrame) -> Chart:
 def _regions_chart(findings: Findings, table: pd.DataFrame) -> Chart:
     """Return the mean training image, and beside it a copy shaded by each measure."""
     renderer = ImageRenderer(findings.run.choice.sample_schema)
-    picture = renderer.picture(column_means(_training_subset(findings).samples))
+    picture = renderer.picture(column_means(_training_subset(findings).values))
     grey = picture.mean(axis=2) if picture.ndim == 3 else picture
     n_lines, n_columns = grey.shape
     column_width = (canvas.WIDTH - 0.1) / 3

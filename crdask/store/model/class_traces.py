@@ -1,4 +1,4 @@
-"""Taking the names of removed classes out of the reading flags that a model's card records."""
+"""Taking the names of removed classes out of the reading flags that a model's metadata records."""
 
 import re
 from collections.abc import Collection
@@ -11,11 +11,11 @@ _PATTERNS = ("label_pattern", "group_pattern")
 
 
 def without_names(metadata: ModelMetadata, classes: Collection[str]) -> ModelMetadata:
-    """Return the card with no recorded flag that names one of these classes."""
+    """Return the `metadata` with no recorded flag that names one of these `classes`."""
     changes: dict[str, Any] = {"reading": _cleaned(metadata.reading, classes)}
-    if metadata.asked:
-        reading = _cleaned(metadata.asked.reading, classes)
-        changes["asked"] = metadata.asked.model_copy(update={"reading": reading})
+    if metadata.spec:
+        reading = _cleaned(metadata.spec.reading, classes)
+        changes["spec"] = metadata.spec.model_copy(update={"reading": reading})
     return metadata.model_copy(update=changes)
 
 

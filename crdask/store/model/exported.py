@@ -15,9 +15,10 @@ from crdask.data.sparse import as_sparse
 from crdask.errors import InputError
 from crdask.files import Folder
 from crdask.files.paths import stays_inside
-from crdask.model.cross_fitting import Mapper
+from crdask.model.mappers import Mapper
 from crdask.model.model import Model
-from crdask.store.model.metadata import FORMAT, ModelMetadata, Restored, from_format_1
+from crdask.store import migrations
+from crdask.store.model.metadata import FORMAT, ModelMetadata, RestoredViews
 from crdask.store.model.serialize import SerializedModel
 
 METADATA_FILE = "model.json"
@@ -26,62 +27,80 @@ WAITING = ".crdask-next-"  # and then a hash: an array that is about to replace 
 
 @dataclass(frozen=True, eq=False)
 class ExportedModel:
+    """A model's folder, of which only the metadata has been read. It is small to send to a worker.
+
+    Attributes
+    ----------
+    folder, metadata
+    views
+        The code that `metadata` names, once `trusting` has restored it.
+    """
+
     folder: Folder
     metadata: ModelMetadata
-    restored: Restored = ()
+    views: RestoredViews = ()
 
     def __str__(self) -> str:
         return f"the model {self.folder}"
 
     @classmethod
     def open(cls, folder: Folder) -> "ExportedModel":
+        """Read the metadata in a `folder`, of any format up to this version's."""
         content = folder.get(METADATA_FILE)
         if content is None:
             raise InputError(f"{folder} is not an exported model: it has no {METADATA_FILE}")
         try:
-            if (version := (metadata := json.loads(content))["format"]) <= FORMAT:
-                # Format 3 only adds fields to format 2, whose absence means "as before".
-                metadata = from_format_1(metadata) if version == 1 else metadata
-                return cls(folder, ModelMetadata.model_validate(metadata | {"format": FORMAT}))
+            record = json.loads(content)
+            if record["format"] <= FORMAT:
+                record = migrations.upgrade_model(record) | {"format": FORMAT}
+                return cls(folder, ModelMetadata.model_validate(record))
         except (ValueError, KeyError, TypeError, AttributeError, ValidationError):
             raise InputError(f"{folder / METADATA_FILE} is damaged or is not crdask's") from None
         raise InputError(
-            f"{folder} has model format {version}, newer than {FORMAT}; upgrade crdask"
+            f"{folder} has model format {record['format']}, newer than {FORMAT}; upgrade crdask"
         )
 
     def is_there(self) -> bool:
+        """Return whether this process can see the folder."""
         return self.folder.is_file(METADATA_FILE)
 
     def trusting(self, trusted: Sequence[str]) -> "ExportedModel":
-        return replace(self, restored=self.metadata.restore(self._matrix, trusted))
+        """Restore the views and candidates, importing only users' `trusted` classes."""
+        return replace(self, views=self.metadata.restore(self._matrix, trusted))
 
     @property
     def key(self) -> str:
+        """A text that changes whenever the model's predictions could."""
         return self.metadata.model_dump_json()
 
     def load(self, mapper: Mapper) -> Model:
-        return self.packed().unpacked(mapper)
+        """Read the arrays and return the model, with `mapper` running its views."""
+        return self.read().deserialize(mapper)
 
-    def packed(self) -> SerializedModel:
+    def read(self) -> SerializedModel:
+        """Read the arrays, each of which is checked against its hash."""
         arrays = {name.rpartition(".")[0]: self._array(name) for name in self.metadata.files}
-        return SerializedModel(self.metadata, arrays, self.restored)
+        return SerializedModel(self.metadata, arrays, self.views)
 
     def _matrix(self, name: str) -> Array:
         return self._array(f"{name}.npy")
 
     def _array(self, name: str) -> Array:
         if not name.endswith(".npz"):
-            return np.asarray(np.load(self._checked(name), allow_pickle=False))
-        rows = scipy.sparse.load_npz(self._checked(name))
-        rows.check_format()  # SciPy's kernels trust the indices
-        found: Array = as_sparse(rows)
-        return found
+            return np.asarray(np.load(self._checked_file(name), allow_pickle=False))
+        matrix = scipy.sparse.load_npz(self._checked_file(name))
+        matrix.check_format()  # SciPy's kernels trust the indices
+        rows: Array = as_sparse(matrix)
+        return rows
 
-    def _checked(self, name: str) -> io.BytesIO:
-        wanted = self.metadata.files.get(name, "")
-        for key in (name, WAITING + wanted) if wanted.isalnum() and stays_inside(name) else ():
-            if hashlib.sha256(content := self.folder.get(key) or b"").hexdigest() == wanted:
-                return io.BytesIO(content)
+    def _checked_file(self, name: str) -> io.BytesIO:
+        """Return a file's content, from its waiting copy if a write was killed before moving it."""
+        expected = self.metadata.files.get(name, "")
+        if expected.isalnum() and stays_inside(name):
+            for key in (name, WAITING + expected):
+                content = self.folder.get(key) or b""
+                if hashlib.sha256(content).hexdigest() == expected:
+                    return io.BytesIO(content)
         raise InputError(
             f"{self.folder / name} is missing or damaged; export it again, with --overwrite"
         )

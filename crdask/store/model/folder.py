@@ -1,7 +1,7 @@
 """Writing a model's folder: whole or not at all, and never over a model that would be lost.
 
-The card names every array by its hash, and is written once they are all there. Arrays that replace
-an earlier model's wait under hidden names until then.
+The metadata names every array by its hash, and is written once they are all there. Arrays that
+replace an earlier model's wait under hidden names until then.
 """
 
 import hashlib
@@ -28,9 +28,14 @@ from crdask.store.model.serialize import SerializedModel
 class ModelFolder:
     """The folder into which a model is to be written.
 
-    is_expendable : given the unmodified model that the folder holds, returns whether nothing is
-        lost by replacing it. With None, any earlier model is replaced, modified or not.
-    overwrite : whether the user allows any earlier model to be replaced, even among other files.
+    Attributes
+    ----------
+    folder
+    is_expendable
+        Takes the unmodified model that the folder holds, and returns whether nothing is lost by
+        replacing it. With None, any earlier model is replaced, modified or not.
+    overwrite
+        Whether the user allows any earlier model to be replaced, even among other files.
     """
 
     folder: Folder
@@ -39,33 +44,33 @@ class ModelFolder:
 
     def check(self) -> None:
         """Refuse a folder in which writing a model would lose work."""
-        has_card = METADATA_FILE in self.folder.children()
-        if has_card and self.overwrite:
+        has_model = METADATA_FILE in self.folder.children()
+        if has_model and self.overwrite:
             return
         own = self._own_files()
         if others := self.folder.holds_others_files((METADATA_FILE, *own.hashes)):
             hint = "give --out a new folder"
-            if has_card and self.is_expendable:
+            if has_model and self.is_expendable:
                 hint += ", or replace the model beside them with --overwrite"
             raise InputError(f"{self.folder} holds other files ({others[0]}); {hint}")
         if self.is_expendable is None:
-            if has_card:
+            if has_model:
                 ExportedModel.open(self.folder)  # refuses another program's model.json
             return
         own.check(own.hashes)
-        if has_card:
+        if has_model:
             self._check_model(self.is_expendable)
 
     def _check_model(self, is_expendable: Callable[[SerializedModel], bool]) -> None:
         try:
-            earlier = ExportedModel.open(self.folder).packed()
+            earlier = ExportedModel.open(self.folder).read()
         except InputError:
             raise would_lose(f"{self.folder} holds a model that cannot be read") from None
         if is_edited(self.folder.get(METADATA_FILE) or b"{}"):
             raise would_lose(f"{self.folder / METADATA_FILE} has changed since crdask wrote it")
         if not is_expendable(earlier):
             raise would_lose(
-                f"{self.folder} holds another model, of {earlier.known.n_samples:,} samples in "
+                f"{self.folder} holds another model, of {earlier.training.n_samples:,} samples in "
                 f"{len(earlier.metadata.classes):,} classes, which this command does not make again"
             )
 
@@ -76,12 +81,12 @@ class ModelFolder:
             listed = ExportedModel.open(self.folder).metadata.files
         return OwnFiles(self.folder, self.overwrite, listed)
 
-    def save(self, packed: SerializedModel) -> None:
-        """Write the model, and delete whatever is left of an earlier one."""
+    def save(self, model: SerializedModel) -> None:
+        """Write the `model`, and delete whatever is left of an earlier one."""
         folder = self.folder
-        files = dict(_file(*item) for item in sorted(packed.arrays.items()))
+        files = dict(_file(*item) for item in sorted(model.arrays.items()))
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-        metadata = packed.metadata.model_copy(update={"files": hashes})
+        metadata = model.metadata.model_copy(update={"files": hashes})
         with folder.locked():
             self.check()  # another job may have written here while the model was being made
             own, before = self._own_files(), set(folder.children())
@@ -101,12 +106,13 @@ class ModelFolder:
             self._delete({*own.hashes, *staged, JOURNAL} - set(files))
 
     def _delete(self, names: set[str]) -> None:
-        """The journal goes last, as it vouches for the others."""
+        """Delete the named files. The journal goes last, as it vouches for the others."""
         for name in sorted(names & set(self.folder.children()), key=lambda name: name == JOURNAL):
             self.folder.delete(name)
 
 
 def _file(name: str, values: Array) -> tuple[str, bytes]:
+    """Return the name and the content of an array's file."""
     buffer = io.BytesIO()
     if is_sparse(values):
         scipy.sparse.save_npz(buffer, values)

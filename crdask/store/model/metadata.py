@@ -1,7 +1,7 @@
-"""A model in words: what it is, and what it was chosen from."""
+"""All of a model but its arrays: what it is, and what it was chosen from."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any
 
 from pydantic import Field
 
@@ -14,60 +14,27 @@ from crdask.model.model import Model
 from crdask.preprocessing.sensor import Setting
 from crdask.store.records import Stored, stored_as
 from crdask.store.run.choice import StoredBlend
-from crdask.views.registry import RAW, NamedView, restored_view
+from crdask.store.stored_spec import StoredSpec
+from crdask.views.registry import NamedView, restored_view
 
 FORMAT = 3
 
-Restored = tuple[tuple[NamedView, tuple[Candidate, ...]], ...]
-PoolName = Literal["default", "subspaces"]
-
-
-class StoredView(Stored):
-    spelling: str
-    identity: dict[str, Any]
-
-    @classmethod
-    def of(cls, view: NamedView) -> Self:
-        return cls(spelling=view.spelling, identity=view.view.identity())
-
-
-class StoredCandidate(Stored):
-    """With no `view`, it is for every view."""
-
-    spelling: str
-    identity: dict[str, Any]
-    view: StoredView | None
-
-
-class StoredSpec(Stored):
-    """What a model was chosen from. None of it was learned, so an update can start from here.
-
-    views : with None for `auto`.
-    pool : the candidates that are made to suit the samples, beside those that are named.
-    settings : with `auto` scales unsettled, and no `dim` for all of Fisher's directions.
-    matrices, phi : the names of the user's own matrices, and of the Φ among them.
-    reading : the flags that found the labels and the groups in the training file.
-    """
-
-    combiner: str
-    views: list[StoredView | None]
-    pool: PoolName | None
-    candidates: list[StoredCandidate]
-    settings: list[Setting]
-    realizations: tuple[int, ...] = (0,)
-    matrices: list[str] = Field(default_factory=list)
-    phi: str | None = None
-    reading: dict[str, Any] = Field(default_factory=dict)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """Of its views and its methods, which for a user's own are `package.module:Class`."""
-        parts = [*self.views, *self.candidates, *(each.view for each in self.candidates)]
-        return tuple(each.identity["name"] for each in parts if each)
+# A model's views with their candidates, as code and not only as records.
+RestoredViews = tuple[tuple[NamedView, tuple[Candidate, ...]], ...]
 
 
 class ViewMetadata(Stored):
-    """`candidates` holds each one's identity by its spelling; in a file, only those with weight."""
+    """One of a model's views.
+
+    Attributes
+    ----------
+    spelling, identity
+        How the view is written, and all that decides its features.
+    scale
+        How its features are scaled.
+    candidates
+        Each candidate's identity, by its spelling. A saved model has only those with weight.
+    """
 
     spelling: str
     identity: dict[str, Any]
@@ -76,20 +43,33 @@ class ViewMetadata(Stored):
 
 
 class ModelMetadata(StoredBlend):
-    """All of a model but its arrays. Its weights run over each view's candidates in turn.
+    """The content of `model.json`. The blend's weights run over each view's candidates in turn.
 
-    combiner : the one that learned the weights; `tuned` for a single candidate.
-    realizations : the Φ that it uses, which are fused if there are several.
-    gap : how far apart the folds of a scene are kept, if they are.
-    class_type : that of an estimator's labels, where their names alone would not tell it.
-    schema, reading : what the training samples were, and how their file was read.
-    asked : None in an export from before models could be updated.
-    late_samples, late_classes : how many were added after the views and the weights were learned.
-    files : the SHA-256 of each array's file.
+    Attributes
+    ----------
+    from_run
+        Whether a run's reducer learned the weights, and not an estimator or an update.
+    combiner
+        The one that learned the weights, or `tuned` for a single candidate.
+    realizations
+        The Φ that the model uses, which are fused if there are several.
+    gap
+        How many pixels apart the folds of a scene are kept, if they are.
+    class_type
+        The type of an estimator's labels, where their names alone would not tell it.
+    sample_schema, reading
+        What the training samples were, and the flags with which their file was read.
+    spec
+        What the model was chosen from. Model format 1 did not record it.
+    late_samples, late_classes
+        How many were added after the views and the weights were learned.
+    files
+        The SHA-256 of each array's file.
     """
 
     format: int = FORMAT
     description: str
+    from_run: bool = False
     combiner: str
     metric: Metric
     seed: int
@@ -101,76 +81,55 @@ class ModelMetadata(StoredBlend):
     class_type: ClassType = None
     sample_schema: Schema = stored_as("layout")
     reading: dict[str, Any]
-    asked: StoredSpec | None = None
+    spec: StoredSpec | None = stored_as("asked", default=None)
     late_samples: int = 0
     late_classes: int = 0
     files: dict[str, str] = Field(default_factory=dict)
 
     @property
     def matrices(self) -> list[str]:
-        return self.asked.matrices if self.asked else []
+        """The names of the user's own matrices."""
+        return self.spec.matrices if self.spec else []
 
     @property
     def is_export(self) -> bool:
-        """Whether the model is a run's as it was exported. Only a run's model is "refitted"."""
-        return ", refitted on " in self.description and not self.late_samples
+        """Whether the model is a run's as it was exported."""
+        return self.from_run and not self.late_samples
 
     @property
     def typed_classes(self) -> Array:
         """The classes as an estimator gives them."""
         return as_labels(self.classes, self.class_type)
 
-    def restore(self, matrices: MatrixSource, trusted: Iterable[str]) -> Restored:
-        """The views with their candidates, importing only the code that is `trusted`."""
-        return tuple(
-            (
-                restored_view(view.spelling, view.identity, trusted),
-                tuple(restored(*item, matrices, trusted) for item in view.candidates.items()),
+    def restore(self, matrices: MatrixSource, trusted: Iterable[str]) -> RestoredViews:
+        """Return the views and candidates, with these `matrices` and only the `trusted` code."""
+        views = []
+        for view in self.views:
+            named_view = restored_view(view.spelling, view.identity, trusted)
+            candidates = tuple(
+                restored(spelling, identity, matrices, trusted)
+                for spelling, identity in view.candidates.items()
             )
-            for view in self.views
-        )
+            views.append((named_view, candidates))
+        return tuple(views)
 
 
 def fields_of(model: Model) -> dict[str, Any]:
-    """The fields of a card that say what a model has learned."""
-    recipes = model.views[0].recipes
+    """Return the fields of `ModelMetadata` that say what a `model` has learned."""
+    projections = model.views[0].projections
     views = [
         ViewMetadata(
-            **dict(StoredView.of(each.view)),
-            scale=each.recipes[0].setting.scale,
-            candidates={c.spelling: c.method.identity() for c in each.candidates},
+            spelling=view_model.view.spelling,
+            identity=view_model.view.view.identity(),
+            scale=view_model.projections[0].setting.scale,
+            candidates={each.spelling: each.method.identity() for each in view_model.candidates},
         )
-        for each in model.views
+        for view_model in model.views
     ]
     return dict(StoredBlend.of(model.blend)) | {
         "views": views,
-        "setting": recipes[0].setting,
-        "realizations": tuple(recipe.realization for recipe in recipes),
-        "gap": model.known.gap,
-        "sample_schema": model.known.schema,
-    }
-
-
-def features_in_words(setting: Setting, realizations: tuple[int, ...], views: list[str]) -> str:
-    count = len(realizations)
-    features = f"{setting.dim} {setting.projection} measurements" if setting.dim else "all features"
-    if count > 1:
-        features = f"{count} Φ fused, each of {features}, {count * (setting.dim or 0)} in all"
-    elif setting.random:
-        features += f" (realization {realizations[0]})"
-    if views == [RAW.spelling]:
-        return f"{features}, scale {setting.scale}"
-    return f"{features} of {' + '.join(views)}"
-
-
-def from_format_1(metadata: dict[str, Any]) -> dict[str, Any]:
-    """Its description starts with its method. It recorded no metric, seed or realization."""
-    method, candidates = metadata["description"].partition(", ")[0], metadata["candidates"]
-    raw = {"spelling": RAW.spelling, "identity": RAW.view.identity(), "candidates": candidates}
-    return metadata | {
-        "combiner": "tuned" if method in candidates else method,
-        "metric": "accuracy",
-        "seed": 0,
-        "realizations": list(range(metadata["n_fused"])),
-        "views": [raw | {"scale": metadata["setting"]["scale"]}],
+        "setting": projections[0].setting,
+        "realizations": tuple(projection.realization for projection in projections),
+        "gap": model.training.gap,
+        "sample_schema": model.training.schema,
     }

@@ -1,6 +1,6 @@
-"""A model as a card and named arrays: all that its folder holds, and the way back to a model."""
+"""A model as metadata and named arrays: all that its folder holds, and the way back to a model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,190 +8,217 @@ from typing import Self
 import numpy as np
 
 from crdask.arrays import Array
-from crdask.data.hashing import row_hashes
 from crdask.data.sample_set import SampleSet
 from crdask.data.sparse import as_sparse, is_sparse, stacked, used_columns
 from crdask.errors import InputError
-from crdask.model.cross_fitting import Mapper
-from crdask.model.fitting import Training
-from crdask.model.model import Model, TrainingSet, TrainingSummary, ViewModel
+from crdask.model.mappers import Mapper
+from crdask.model.model import Model
+from crdask.model.training_set import TrainingSet, TrainingSummary
 from crdask.model.view_fitting import fit_view
+from crdask.model.view_model import ViewedSamples, ViewModel
 from crdask.preprocessing.sensor import ProjectionDraw, Sensor
 from crdask.preprocessing.sparse_projection import DrawnPhi, PartialPhi
-from crdask.splitting.sample_index import number_groups
-from crdask.store.model.metadata import ModelMetadata, Restored, fields_of
-from crdask.store.model.serialize_moments import moments_in, of_moments
-from crdask.views.registry import RAW, NamedView
-
-Named = Iterator[tuple[str, Array | None]]
+from crdask.store import migrations
+from crdask.store.model.metadata import ModelMetadata, RestoredViews, fields_of
+from crdask.store.model.serialize_moments import moment_arrays, moments_in
+from crdask.views.registry import RAW
 
 
 @dataclass(frozen=True, eq=False)
 class SerializedModel:
-    """No view is computed until `unpacked`, so samples can be added to it at little cost."""
+    """A model as it is saved. No view is computed until `deserialize`, so it is cheap to extend.
+
+    Attributes
+    ----------
+    metadata
+    arrays
+        By the names of their files, without the extension.
+    views
+        The code that `metadata` names. It is empty if the model is only being inspected.
+    """
 
     metadata: ModelMetadata
     arrays: dict[str, Array]
-    restored: Restored
+    views: RestoredViews
 
     @classmethod
     def of(cls, metadata: ModelMetadata, model: Model) -> Self:
-        arrays = dict(_of_samples(model.known))
+        """Return a `model` with all of its candidates, which `metadata` describes."""
+        arrays = _training_arrays(model.training)
         arrays |= {name: model.matrices[name] for name in metadata.matrices}
-        for place, view in enumerate(model.views):
-            arrays |= {name + _suffix(place, view.view): values for name, values in _of_view(view)}
-            arrays |= {g.digest: g.values for c in view.candidates for g in c.method.given}
-        return cls(metadata, _present(arrays), tuple((v.view, v.candidates) for v in model.views))
+        for index, view_model in enumerate(model.views):
+            suffix = _suffix(index, view_model.view.spelling)
+            arrays |= {name + suffix: values for name, values in _view_arrays(view_model).items()}
+            for candidate in view_model.candidates:
+                arrays |= {given.digest: given.values for given in candidate.method.given}
+        views = tuple((view_model.view, view_model.candidates) for view_model in model.views)
+        return cls(metadata, _present(arrays), views)
 
     @classmethod
     def pruned(cls, metadata: ModelMetadata, model: Model) -> Self:
-        """As it is saved: without the candidates that have no weight."""
+        """Return a `model` and its `metadata` without the candidates that have no weight."""
         model = model.pruned()
         return cls.of(metadata.model_copy(update=fields_of(model)), model)
 
     @cached_property
-    def known(self) -> TrainingSet:
-        arrays, whole = self.arrays, None
+    def training(self) -> TrainingSet:
+        """The training samples, with their features in each view that is stored."""
+        arrays, summary = self.arrays, None
         if "examples" in arrays:
-            whole = TrainingSummary(int(arrays["class_sizes"].sum()), arrays["column_means"])
-        samples, labels, rows = (arrays[name] for name in (_name(whole), "labels", "rows"))
-        units, ids, groups, places = map(self.arrays.get, ("units", "ids", "groups", "places"))
-        training = Training(samples, labels, rows, len(self.metadata.classes))
-        units = number_groups(row_hashes(samples)) if units is None else units
-        schema, gap = self.metadata.sample_schema, self.metadata.gap
-        return TrainingSet(training, schema, units, ids, groups, places, gap, whole)
+            summary = TrainingSummary(int(arrays["class_sizes"].sum()), arrays["column_means"])
+        stored_features = {
+            view.spelling: arrays["features" + _suffix(index, view.spelling)]
+            for index, (view, _) in enumerate(self.views)
+            if view.view.stored
+        }
+        return TrainingSet(
+            arrays["examples" if summary else "samples"],
+            self.metadata.sample_schema,
+            labels=arrays["labels"],
+            ids=arrays.get("ids"),
+            subjects=arrays.get("groups"),
+            numbers=arrays["rows"],
+            positions=arrays.get("places"),
+            stored_features=stored_features,
+            groups=migrations.model_groups(arrays),
+            n_classes=len(self.metadata.classes),
+            gap=self.metadata.gap,
+            summary=summary,
+        )
 
     @property
     def matrices(self) -> dict[str, Array]:
+        """The user's own matrices, by name."""
         return {name: self.arrays[name] for name in self.metadata.matrices}
 
-    def stored_features(self) -> dict[NamedView, Array]:
-        """The training samples in each view that is costly, or needs their scene."""
-        self.known.check_held("an update")
-        return {
-            view: self.arrays["features" + _suffix(place, view)]
-            for place, (view, _) in enumerate(self.restored)
-            if view.view.stored
-        }
-
-    def holding(
-        self, metadata: ModelMetadata, known: TrainingSet, features: dict[NamedView, Array]
-    ) -> Self:
-        """With more training samples, under the same views and Φ. `features` are the stored."""
-        arrays = self.arrays | dict(_of_samples(known))
-        found = replace(self, metadata=metadata, arrays=_present(arrays))
-        for place, (view, _) in enumerate(self.restored):
+    def with_training(self, metadata: ModelMetadata, training: TrainingSet) -> Self:
+        """Return the model with more `training` samples and new `metadata`, and the same Φ."""
+        arrays = self.arrays | _training_arrays(training)
+        for index, (view, _) in enumerate(self.views):
             if view.view.stored:
-                found.arrays["features" + _suffix(place, view)] = features[view]
-            elif view.spelling == RAW.spelling:
-                found.arrays.update(_present(dict(_of_view(found._view(place, None)))))
-        return found
+                features = training.stored_features[view.spelling]
+                arrays["features" + _suffix(index, view.spelling)] = features
+        extended = replace(self, metadata=metadata, arrays=_present(arrays))
+        for index, (view, _) in enumerate(self.views):
+            if view.spelling == RAW.spelling:  # its saved scaling depends on the samples
+                extended.arrays.update(_present(_view_arrays(extended._view_model(index, None))))
+        return extended
 
-    def unpacked(self, mapper: Mapper, earlier: Model | None = None) -> Model:
-        """`earlier` is the same model before its last samples were added; its features are kept."""
+    def deserialize(self, mapper: Mapper, earlier: Model | None = None) -> Model:
+        """Return the model, with `mapper` running its views.
+
+        `earlier` is the same model before its last samples were added. Its features are reused.
+        """
         views = mapper(
-            lambda place: self._view(place, earlier.views[place] if earlier else None),
-            range(len(self.restored)),
+            lambda index: self._view_model(index, earlier.views[index] if earlier else None),
+            range(len(self.views)),
         )
-        return Model(tuple(views), self.metadata.blend, self.known, self.matrices)
+        return Model(tuple(views), self.metadata.blend, self.training, self.matrices)
 
-    def _view(self, place: int, earlier: ViewModel | None) -> ViewModel:
-        metadata, (view, candidates), training = (
-            self.metadata,
-            self.restored[place],
-            self.known.training,
+    def _view_model(self, index: int, earlier: ViewModel | None) -> ViewModel:
+        view, candidates = self.views[index]
+        suffix = _suffix(index, view.spelling)
+        fill, phi, phi_hashes = (
+            self.arrays.get(name + suffix) for name in ("fill", "phi", "phi_hashes")
         )
-        names = (name + _suffix(place, view) for name in ("features", "fill", "phi", "phi_hashes"))
-        features, fill, phi, hashes = map(self.arrays.get, names)
-        samples = training.samples
-        early = samples[: -metadata.late_samples] if metadata.late_samples else samples
-        transform = (
-            earlier.transform
-            if earlier
-            else fit_view(view.view, early, metadata.sample_schema, metadata.seed)
-        )
-        if features is None and earlier and view.spelling != RAW.spelling:
-            done = earlier.training.samples
-            features = stacked([done, transform(SampleSet.bare(samples[len(done) :]))])
-        features = transform(SampleSet.bare(samples)) if features is None else features
-        recipes = self._recipes(place, features, phi, hashes)
-        phis = [None] if phi is None else np.split(phi, len(recipes))
-        # A Φ that was too wide to save is drawn or learned again.
-        saved = () if metadata.setting.dim and phi is None else tuple(Sensor(p, fill) for p in phis)
-        viewed = replace(training, samples=features)
-        scale = metadata.views[place].scale
-        moments = moments_in(self.arrays, scale, saved) if self.known.whole else ()
-        return ViewModel(view, transform, viewed, recipes, candidates, saved, moments)
+        viewed = self._viewed(index, earlier)
+        projections = self._projections(index, viewed.training.values, phi, phi_hashes)
 
-    def _recipes(
-        self, place: int, features: Array, phi: Array | None, hashes: Array | None
-    ) -> tuple[ProjectionDraw, ...]:
+        sensors: list[Sensor] = []  # a Φ that was too wide to save is drawn or learned again
+        if phi is not None:
+            sensors = [Sensor(part, fill) for part in np.split(phi, len(projections))]
+        elif not self.metadata.setting.dim:
+            sensors = [Sensor(None, fill)]
+        scale = self.metadata.views[index].scale
+        moments = moments_in(self.arrays, scale, sensors) if self.training.summary else ()
+        return viewed.model(projections, candidates, sensors, moments)
+
+    def _viewed(self, index: int, earlier: ViewModel | None) -> ViewedSamples:
+        """Apply a view as it was fitted, which was before any late samples were added."""
+        metadata, training, view = self.metadata, self.training, self.views[index][0]
+        if earlier is None:
+            early = training.values[: len(training) - metadata.late_samples]
+            fitted = fit_view(view.view, early, training.schema, metadata.seed)
+            return ViewedSamples.of(view, training, metadata.seed, fitted)
+        if view.view.stored or view.spelling == RAW.spelling:
+            return ViewedSamples.of(view, training, metadata.seed, earlier.transform)
+        added = SampleSet.bare(training.values[len(earlier.training) :])
+        features = stacked([earlier.training.values, earlier.transform(added)])
+        return ViewedSamples(view, earlier.transform, training.with_values(features))
+
+    def _projections(
+        self, index: int, features: Array, phi: Array | None, phi_hashes: Array | None
+    ) -> list[ProjectionDraw]:
+        """Draw each Φ again, and check any that was not saved against its hash."""
         metadata = self.metadata
-        setting = replace(metadata.setting, scale=metadata.views[place].scale)
-        own = phi if setting.projection == "file" else None
-        recipes = tuple(
-            ProjectionDraw.drawn(
-                setting, metadata.seed, n, features.shape[1], own, hashes is not None
-            )
-            for n in metadata.realizations
-        )
-        if hashes is not None:
-            for recipe in recipes:
-                recipe.expect(used_columns(as_sparse(features)))
-            if not np.array_equal(hashes, np.asarray(_phi_hashes(recipes))):
+        setting = replace(metadata.setting, scale=metadata.views[index].scale)
+        own_phi = phi if setting.projection == "file" else None
+        width, is_sparse_phi = features.shape[1], phi_hashes is not None
+        projections = [
+            ProjectionDraw.drawn(setting, metadata.seed, realization, width, own_phi, is_sparse_phi)
+            for realization in metadata.realizations
+        ]
+        if phi_hashes is not None:
+            for projection in projections:
+                projection.expect(used_columns(as_sparse(features)))
+            if not np.array_equal(phi_hashes, np.asarray(_phi_hashes(projections))):
                 raise InputError(
                     "this machine draws another Φ than the model's; use the same NumPy"
                 )
-        return recipes
+        return projections
 
 
-def _suffix(place: int, view: NamedView) -> str:
-    """What the names of a view's arrays end in."""
-    return "" if view.spelling == RAW.spelling else f"_{place}"
+def _suffix(index: int, view: str) -> str:
+    """Return what the names of a view's arrays end in."""
+    return "" if view == RAW.spelling else f"_{index}"
 
 
 def _present(arrays: dict[str, Array | None]) -> dict[str, Array]:
     return {name: values for name, values in arrays.items() if values is not None}
 
 
-def _phi_hashes(recipes: Iterable[ProjectionDraw]) -> Array | None:
-    """Of the Φ that are too wide to save, and are drawn again."""
-    hashes = [each.phi_hash() for each in recipes if isinstance(each.phi, DrawnPhi)]
+def _phi_hashes(projections: Iterable[ProjectionDraw]) -> Array | None:
+    """Return the hashes of the Φ that are too wide to save, and so are drawn again."""
+    hashes = [each.phi_hash() for each in projections if isinstance(each.phi, DrawnPhi)]
     return np.array(hashes, dtype=np.uint64) if hashes else None
 
 
-def _name(whole: TrainingSummary | None) -> str:
-    """Examples have a name of their own, so that no program takes them for the training set."""
-    return "examples" if whole else "samples"
+def _training_arrays(training: TrainingSet) -> dict[str, Array | None]:
+    summary = training.summary
+    return {
+        # Examples have a name of their own, so that no program takes them for the training set.
+        "examples" if summary else "samples": training.values,
+        "column_means": summary.column_means if summary else None,
+        "labels": training.labels,
+        "rows": training.numbers,
+        "units": training.groups,
+        "ids": training.ids,
+        "groups": training.subjects,
+        "places": training.positions,
+    }
 
 
-def _of_samples(known: TrainingSet) -> Named:
-    yield _name(known.whole), known.training.samples
-    yield "column_means", known.whole.column_means if known.whole else None
-    for name in ("labels", "rows"):
-        yield name, getattr(known.training, name)
-    for name in ("units", "ids", "groups"):
-        yield name, getattr(known, name)
-    yield "places", known.positions
-
-
-def _of_view(view: ViewModel) -> Named:
-    sensors = view.sensors()
-    yield "features", view.training.samples if view.view.view.stored else None
-    yield "fill", sensors[0].fill
-    yield "phi_hashes", _phi_hashes(view.recipes)
-    if isinstance(phi := sensors[0].phi, DrawnPhi | PartialPhi):
-        return
-    yield "phi", _joined(each.phi for each in sensors)
-    in_span = phi is None and is_sparse(view.training.samples)
-    if view.view.spelling == RAW.spelling and not in_span:
-        # A refit on samples finds these again, but other programs and moments need them.
-        fitted = view.fitted(())
-        yield "centre", _joined(each.scaling.centre for each in fitted)
-        yield "gain", _joined(each.scaling.gain for each in fitted)
-    yield from of_moments(view.moments) if view.moments else ()
+def _view_arrays(view_model: ViewModel) -> dict[str, Array | None]:
+    sensors, features = view_model.sensors(), view_model.training.values
+    arrays = {
+        "features": features if view_model.view.view.stored else None,
+        "fill": sensors[0].fill,
+        "phi_hashes": _phi_hashes(view_model.projections),
+    }
+    if isinstance(sensors[0].phi, DrawnPhi | PartialPhi):
+        return arrays
+    arrays["phi"] = _joined(sensor.phi for sensor in sensors)
+    is_in_span = sensors[0].phi is None and is_sparse(features)
+    if view_model.view.spelling == RAW.spelling and not is_in_span:
+        # A refit on the samples finds these again, but other programs and moments need them.
+        scalings = [fit.scaling for fit in view_model.fit_candidates(())]
+        arrays["centre"] = _joined(scaling.centre for scaling in scalings)
+        arrays["gain"] = _joined(scaling.gain for scaling in scalings)
+    if view_model.moments:
+        arrays |= moment_arrays(view_model.moments)
+    return arrays
 
 
 def _joined(parts: Iterable[object]) -> Array | None:
-    found = [part for part in parts if isinstance(part, np.ndarray)]
-    return np.concatenate(found) if found else None
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    return np.concatenate(arrays) if arrays else None

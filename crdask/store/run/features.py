@@ -1,7 +1,7 @@
-"""A run's samples in one view, and from them what a fit needs."""
+"""A run's samples in one view, and whatever else a fit needs from the store."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,49 +9,58 @@ from crdask.arrays import Array, Ints
 from crdask.data.kinds import kind_of
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
-from crdask.model.cross_fitting import Mapper, in_turn
-from crdask.model.fitting import Training
-from crdask.model.view_fitting import InForm, fit_view
+from crdask.model.mappers import Mapper, in_turn
+from crdask.model.training_set import TrainingSet
+from crdask.model.view_fitting import FittedView, fit_view
+from crdask.model.view_model import ViewedSamples
 from crdask.preprocessing.sensor import ProjectionDraw
 from crdask.splitting.sample_index import Role
 from crdask.store.chunks import ChunkedArray, Unreadable, by_page
 from crdask.store.run.plan import SettingPlan
-from crdask.store.run.scenes import StoredLines
 from crdask.store.run.store import RunStore
 from crdask.views.registry import NamedView
 
-IMAGE_PAGE = 32  # a few seconds of an encoder's work
-PIXEL_PAGE = 2048
+COSTLY_PAGE_ROWS = 32  # a few seconds of an encoder's work
+PAGE_ROWS = 2048
 
 
-def training_of(store: RunStore, rows: Ints) -> Training:
-    """The samples as they were read, without any whose class the training file lacks."""
-    labels, n_classes = store.labels()[rows], store.identity.n_classes
-    rows, labels = rows[labels < n_classes], labels[labels < n_classes]
-    return Training(store.take(rows), labels, rows, n_classes)
+def training_of(store: RunStore, numbers: Ints) -> TrainingSet:
+    """Read the samples of a `store` with these ascending `numbers`, if training has their class."""
+    labels, n_classes = store.labels()[numbers], store.identity.n_classes
+    is_known = labels < n_classes
+    numbers = numbers[is_known]
+    return TrainingSet.of(store.take(numbers), labels[is_known], numbers, n_classes)
 
 
-def positions_of(store: RunStore, setting_plan: SettingPlan, rows: Ints) -> Ints | None:
-    """Where in their scenes these samples are, if they are pixels."""
-    found = list(store.by_file(rows))
-    if not all(role in setting_plan.positions for role, _ in found):
+def positions_of(store: RunStore, setting_plan: SettingPlan, numbers: Ints) -> Ints | None:
+    """Return the line and column of some samples in their scenes, or None if they are not pixels.
+
+    Parameters
+    ----------
+    store, setting_plan
+    numbers
+        The samples' ascending numbers in the run.
+    """
+    by_file = list(store.by_file(numbers))
+    if not all(role in setting_plan.positions for role, _ in by_file):
         return None
     return np.concatenate(
-        [StoredLines(store, setting_plan.positions[role])[:][own] for role, own in found]
+        [setting_plan.positions[role].open(store)[:][rows] for role, rows in by_file]
     )
 
 
 @dataclass(frozen=True, eq=False)
 class StoredFeatures:
-    """A view, fitted for one setting.
+    """A view that is fitted for one setting of a run, and gives the features of the run's samples.
 
-    Those of a `stored` view are kept in pages, in which a sample not yet computed is all NaN.
+    Those of a `stored` view are kept in pages of `page_rows`, in which a sample that has not been
+    computed yet is all NaN.
     """
 
     store: RunStore
     setting_plan: SettingPlan
     view: NamedView
-    transform: InForm
+    transform: FittedView
     page_rows: int
 
     @classmethod
@@ -61,84 +70,111 @@ class StoredFeatures:
         setting_plan: SettingPlan,
         view: NamedView,
         schema: Schema,
-        training: Array,
+        training: Array | None = None,
     ) -> "StoredFeatures":
+        """Fit a view.
+
+        Parameters
+        ----------
+        store, setting_plan, view, schema
+        training : (n_samples, n_features)
+            The split's training samples. None will do for a view that learns nothing.
+        """
+        training = np.empty((0, 0)) if training is None else training
         transform = fit_view(view.view, training, schema, store.identity.seed)
-        return cls(
-            store,
-            setting_plan,
-            view,
-            transform,
-            IMAGE_PAGE if kind_of(schema).is_costly_to_view else PIXEL_PAGE,
-        )
+        page_rows = COSTLY_PAGE_ROWS if kind_of(schema).is_costly_to_view else PAGE_ROWS
+        return cls(store, setting_plan, view, transform, page_rows)
 
-    @classmethod
-    def unlearned(
-        cls, store: RunStore, setting_plan: SettingPlan, view: NamedView, schema: Schema
-    ) -> "StoredFeatures":
-        """Of a view that does not read the training samples."""
-        return cls.fitted(store, setting_plan, view, schema, np.empty((0, 0)))
+    def viewed(self, training: TrainingSet, mapper: Mapper = in_turn) -> ViewedSamples:
+        """Return the run's `training` samples in this view, with `mapper` reading any pages."""
+        if not self.view.view.stored:
+            return ViewedSamples.of(self.view, training, self.store.identity.seed, self.transform)
+        features = self.take(training.numbers, mapper)
+        return ViewedSamples(self.view, self.transform, training.with_values(features))
 
-    def of(self, training: Training, mapper: Mapper = in_turn) -> Training:
-        """The training samples, which are at hand as they were read, in this view."""
-        if self.view.view.stored:
-            return replace(training, samples=self.take(training.rows, mapper))
-        return replace(training, samples=self.transform(SampleSet.bare(training.samples)))
+    def take(self, numbers: Ints, mapper: Mapper = in_turn) -> Array:
+        """Return the stored features of the samples with these ascending `numbers`.
 
-    def take(self, rows: Ints, mapper: Mapper = in_turn) -> Array:
-        """The stored features of these ascending samples; any that are lacking are computed."""
-        return np.concatenate(mapper(lambda at: self.page(*at)[0][at[2]], list(self.pages(rows))))
+        Any that are missing are computed. `mapper` runs the pages.
+        """
 
-    def pages(self, rows: Ints) -> Iterator[tuple[Role, int, Ints]]:
-        for role, own in self.store.by_file(rows):
-            yield from ((role, *each) for each in by_page(own, self.page_rows))
+        def read(place: tuple[Role, int, Ints]) -> Array:
+            role, page_number, offsets = place
+            page, _ = self.page(role, page_number, offsets)
+            return page[offsets]
+
+        return np.concatenate(mapper(read, list(self.pages(numbers))))
+
+    def pages(self, numbers: Ints) -> Iterator[tuple[Role, int, Ints]]:
+        """Yield the file, the page and the offsets in it of the samples with these `numbers`."""
+        for role, rows in self.store.by_file(numbers):
+            for page_number, offsets in by_page(rows, self.page_rows):
+                yield role, page_number, offsets
 
     def array(self, role: Role) -> ChunkedArray:
-        planned = self.setting_plan.views[self.view.spelling]
-        path, chunks = f"features/{planned.key}_{role}", (self.page_rows, planned.n_features)
+        """Return the array of the features of the file with this `role`."""
+        view_plan = self.setting_plan.views[self.view.spelling]
+        path = f"features/{view_plan.key}_{role}"
+        chunks = (self.page_rows, view_plan.n_features)
         return ChunkedArray(self.store.folder, path, chunks, "float32", compressed=True)
 
-    def page(self, role: Role, number: int, lines: Ints) -> tuple[Array, bool]:
-        """A page in which these lines are filled, and whether any had to be computed."""
+    def page(self, role: Role, number: int, offsets: Ints) -> tuple[Array, bool]:
+        """Return a page in which some rows are filled, and whether any had to be computed.
+
+        Parameters
+        ----------
+        role, number
+            The page's file, and its index in that file.
+        offsets
+            The rows of the page that are wanted.
+        """
         array = self.array(role)
         try:
             page = array.read((number, 0)).copy()
         except Unreadable:
             page = np.full(array.chunks, np.nan, dtype=np.float32)
-        lacking = lines[np.isnan(page[lines]).all(axis=1)]
-        if len(lacking):
-            page[lacking] = self.transform(self._batch(role, number * self.page_rows + lacking))
-        return page, bool(len(lacking))
+        missing = offsets[np.isnan(page[offsets]).all(axis=1)]
+        if len(missing):
+            page[missing] = self.transform(self._samples(role, number * self.page_rows + missing))
+        return page, bool(len(missing))
 
-    def _batch(self, role: Role, rows: Ints) -> SampleSet:
-        values, cubes = (
-            self.store.take_from(role, rows),
-            self.setting_plan.views[self.view.spelling].cubes,
-        )
+    def _samples(self, role: Role, rows: Ints) -> SampleSet:
+        """Read some samples of one file, with their scene if the view looks at it."""
+        values = self.store.take_from(role, rows)
+        cubes = self.setting_plan.views[self.view.spelling].cubes
         if role not in cubes:
             return SampleSet.bare(values)
-        places = StoredLines(self.store, self.setting_plan.positions[role])[rows[0] : rows[-1] + 1]
-        return SampleSet.bare(values, places[rows - rows[0]], StoredLines(self.store, cubes[role]))
+        positions = self.setting_plan.positions[role].open(self.store).take(rows)
+        return SampleSet.bare(values, positions, cubes[role].open(self.store))
 
 
-def recipe_of(
+def projection_of(
     store: RunStore,
     setting_plan: SettingPlan,
     view: NamedView,
     realization: int,
-    width: int,
+    n_features: int,
     record: bool = True,
 ) -> ProjectionDraw:
-    """The recipe with its Φ, which if random is drawn again and checked against its hash."""
-    own = None if setting_plan.phi is None else store.matrix(setting_plan.phi)
+    """Return one of a run's Φ. A random one is drawn again, and is checked against its hash.
+
+    Parameters
+    ----------
+    store, setting_plan, view, realization
+    n_features
+        The width of the view.
+    record
+        Whether to store the hash, if the run has none yet.
+    """
+    own_phi = None if setting_plan.phi is None else store.matrix(setting_plan.phi)
     setting = setting_plan.setting_of(view.spelling)
     columns = store.used_columns() if setting.random and view.view.keeps_zeros else None
-    recipe = ProjectionDraw.drawn(
-        setting, store.identity.seed, realization, width, own, columns is not None
+    projection = ProjectionDraw.drawn(
+        setting, store.identity.seed, realization, n_features, own_phi, columns is not None
     )
     if columns is not None:
-        recipe.expect(columns)
+        projection.expect(columns)
     if setting.random:
-        found = recipe.phi_hash()
-        store.check_phi(setting_plan.phi_name(view.spelling, width), realization, found, record)
-    return recipe
+        name = setting_plan.phi_name(view.spelling, n_features)
+        store.check_phi(name, realization, projection.phi_hash(), record)
+    return projection

@@ -21,6 +21,7 @@ from crdask.store.records import Stored, digest, in_use, stored_as
 from crdask.store.run.scenes import SceneArray
 from crdask.store.run.scores import array_name, score_array
 from crdask.store.run.store import RunStore
+from crdask.store.stored_spec import StoredSpec
 from crdask.views.registry import RAW
 
 # The roles whose samples are scored.
@@ -79,6 +80,11 @@ class PlannedCandidate(Stored):
             blended=blended,
             view=view,
         )
+
+    @property
+    def method(self) -> str:
+        """Its spelling without the view."""
+        return self.spelling.removesuffix(in_view("", self.view))
 
     @property
     def member(self) -> Member:
@@ -213,6 +219,10 @@ class SettingPlan(Stored):
         view_plan = self.views.get(view)
         return replace(self.setting, scale=view_plan.scale) if view_plan else self.setting
 
+    def view_identity(self, view: str) -> dict[str, Any]:
+        """Return the name, revision and options of `view`."""
+        return self.views[view].identity if view in self.views else RAW.view.identity()
+
     def phi_name(self, view: str, n_features: int) -> str:
         """Return the name for the hashes of the random Φ of a `view` that has `n_features`."""
         name = f"{self.setting.projection}_{self.setting.dim}"
@@ -297,8 +307,8 @@ class Plan(Stored):
         The name of the data set.
     setting_plans
         Each setting, with its split and its candidates.
-    job
-        The options that the sweep was given.
+    job, spec
+        The options that the sweep was given, and the model that they ask for.
     sample_schema
         What its samples are.
     notes
@@ -308,6 +318,7 @@ class Plan(Stored):
     name: str
     setting_plans: tuple[SettingPlan, ...] = stored_as("cells")
     job: dict[str, Any]
+    spec: StoredSpec
     sample_schema: Schema = stored_as("layout")
     notes: tuple[str, ...] = ()
 

@@ -53,8 +53,3 @@ class SceneArray(Stored):
         """Write the pages of `values` that are missing or damaged in `store`."""
         dimensions = [f"{self.key}_{axis}" for axis in range(len(self.shape))]
         self.open(store).save(values, dimensions)
-
-
-def StoredLines(store: RunStore, array: SceneArray) -> PagedArray:
-    """Return `array.open(store)`."""
-    return array.open(store)

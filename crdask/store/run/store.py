@@ -318,8 +318,6 @@ class RunStore:
         """Return each sample's group, as a number that its members share: (n_samples,)."""
         return self._column(_GROUPS).read_page(0)
 
-    units = groups
-
     def _column(self, name: str) -> PagedArray:
         """Return an array with a number for each sample, all in one page."""
         n_samples = self.n_samples
@@ -362,11 +360,6 @@ class RunStore:
     def training_subjects(self) -> Texts | None:
         """Return the subject of every sample of the training file, or None if it names none."""
         return self._training_texts(_SUBJECTS)
-
-    def names(self) -> dict[str, Texts]:
-        """Return the `ids` and the `groups` of the training file's samples, if it had them."""
-        names = {"ids": self.training_ids(), "groups": self.training_subjects()}
-        return {kind: texts for kind, texts in names.items() if texts is not None}
 
     def _training_texts(self, kind: str) -> Texts | None:
         if (kind, "train") in self._listed_texts():

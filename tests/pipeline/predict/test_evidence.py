@@ -12,14 +12,13 @@ from synthetic import subspace_data
 import crdask
 from crdask.config.options import ModelSelectionOptions
 from crdask.data.sample_set import SampleSet
-from crdask.inspection.explanation import Explainer
 from crdask.inspection.open_set import learn_rejection
 from crdask.jobs.predict import command
-from crdask.model.cross_fitting import in_turn
-from crdask.model.view_fitting import InForm
+from crdask.model.mappers import in_turn
+from crdask.model.view_fitting import FittedView
 from crdask.parallel.start import local_engine
 from crdask.pipeline.models import open_model
-from crdask.pipeline.predict.explained import explanation_table
+from crdask.predictor import Predictor
 
 COLUMNS = [f"band {n}" for n in range(24)]
 ROWS, LABELS = subspace_data([20] * 8, noise=0.3)
@@ -99,8 +98,10 @@ def test_false_accept_rejects_by_the_models_threshold_or_by_another_flag(predict
 
 
 def test_explanations_are_the_models_own_from_a_run_or_an_export(predicted, classifier, model):
-    expected = explanation_table(
-        Explainer.of(classifier, in_turn), SampleSet.bare(NEW), np.arange(6)
+    expected = (
+        Predictor(classifier)
+        .with_explainer(in_turn)
+        .explanation_table(SampleSet.bare(NEW), np.arange(6))
     )
     done, found = predicted(NEW, explain=True)
     assert done["computed"] > 1
@@ -213,8 +214,10 @@ def test_a_view_describes_new_samples_once_for_every_column(tmp_path, monkeypatc
     crdask.sweep(
         train=(ROWS, LABELS), view="ranks", candidate="ridge", out=tmp_path / "run", **QUICK
     )
-    seen, describe = [], InForm.__call__
-    monkeypatch.setattr(InForm, "__call__", lambda *both: seen.append(both[1]) or describe(*both))
+    seen, describe = [], FittedView.__call__
+    monkeypatch.setattr(
+        FittedView, "__call__", lambda *both: seen.append(both[1]) or describe(*both)
+    )
     flags = {"false_accept": 0.1, "explain": True, "quiet": True}
     crdask.predict(tmp_path / "run", NEW[:77], out=tmp_path / "labels.csv", **flags)
     assert [len(batch.values) for batch in seen].count(77) == 1

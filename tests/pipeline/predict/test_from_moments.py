@@ -7,8 +7,8 @@ from synthetic import subspace_data
 
 import crdask
 from crdask.errors import InputError
-from crdask.inspection import range_check
-from crdask.pipeline.predict import unheld
+from crdask.model import training_mode
+from crdask.pipeline.predict import selection
 
 FLAGS = {"candidate": ["nsc:rank=2", "ridge"], "combiner": "stack", "report": False, "quiet": True}
 NEW = subspace_data([20] * 3, n_features=12, noise=0.5, seed=1, rank=2)[0]
@@ -22,12 +22,12 @@ def swept(folder, **flags):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return swept(tmp_path_factory.mktemp("unheld"))
+    return swept(tmp_path_factory.mktemp("moments"))
 
 
 @pytest.fixture(autouse=True)
 def few_examples(monkeypatch):
-    monkeypatch.setattr(range_check, "COMPARED_ROWS", (16, 100))
+    monkeypatch.setattr(training_mode, "EXAMPLE_ROWS", (16, 100))
 
 
 def chances(model, out, data=NEW, **flags):
@@ -89,6 +89,6 @@ def test_what_needs_the_samples_gets_them_or_is_refused(run, tmp_path, call_it_l
             chances(model, tmp_path / "c", **flags)
     with pytest.raises(InputError, match=r"remove needs the training samples.*--rows split"):
         crdask.load_model(model).remove([0])
-    monkeypatch.setattr(unheld, "usable_memory", lambda: 1000)
+    monkeypatch.setattr(selection, "usable_memory", lambda: 1000)
     with pytest.raises(InputError, match=r"--reject-concentration needs the .*--rows split"):
         chances(run, tmp_path / "d", reject_concentration=0.1)

@@ -16,8 +16,8 @@ from crdask.config.options import Job
 from crdask.data.hashing import row_hashes
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.estimators.chunked import ChunkedRows
 from crdask.files import open_folder
+from crdask.parallel.dask_rows import DaskRows
 from crdask.pipeline.sweep.job import Sweep
 from crdask.splitting.groups import SampleFile, find_groups
 from crdask.store.run.store import RunStore
@@ -125,6 +125,6 @@ def test_estimators_and_updates_find_the_same_groups(ungrouped, tmp_path):
 
 
 def test_a_dask_array_is_searched_where_it_lies():
-    reader = ChunkedRows(da.from_array(SAMPLES, chunks=((100, 0, 220), 30)))
+    reader = DaskRows(da.from_array(SAMPLES, chunks=((100, 0, 220), 30)))
     groups = find_groups([SampleFile(reader, row_hashes(SAMPLES))], LABELS, Schema(30))
     np.testing.assert_array_equal(groups.numbers, ORIGINS)

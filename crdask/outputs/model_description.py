@@ -1,0 +1,53 @@
+"""The sentence that says what a model is, which is printed and is saved with the model."""
+
+from collections.abc import Sequence
+
+from crdask.model.model import Model
+from crdask.preprocessing.sensor import Setting
+from crdask.views.registry import RAW
+
+UNCALIBRATED = "; its confidence could not be calibrated"
+
+
+def describe_features(setting: Setting, realizations: Sequence[int], views: list[str]) -> str:
+    """Return what a model sees of a sample, such as "80 gaussian measurements of hog".
+
+    Parameters
+    ----------
+    setting
+    realizations
+        The Φ that the model uses.
+    views
+        The spellings of the views that have weight.
+    """
+    n_fused = len(realizations)
+    features = f"{setting.dim} {setting.projection} measurements" if setting.dim else "all features"
+    if n_fused > 1:
+        features = f"{n_fused} Φ fused, each of {features}, {n_fused * (setting.dim or 0)} in all"
+    elif setting.random:
+        features += f" (realization {realizations[0]})"
+    if views == [RAW.spelling]:
+        return f"{features}, scale {setting.scale}"
+    return f"{features} of {' + '.join(views)}"
+
+
+def describe_learned(model: Model, combiner: str, is_calibrated: bool) -> str:
+    """Return the description of a model that an estimator or an update has just learned.
+
+    Parameters
+    ----------
+    model
+    combiner
+        The spelling of the one that learned its weights.
+    is_calibrated
+        Whether any sample could be held out to calibrate it.
+    """
+    views = model.pruned().views
+    projections = views[0].projections
+    features = describe_features(
+        projections[0].setting,
+        [projection.realization for projection in projections],
+        [view_model.view.spelling for view_model in views],
+    )
+    description = f"{combiner}, on {features}, learned from {model.training.n_samples:,} samples"
+    return description if is_calibrated else description + UNCALIBRATED

@@ -1,0 +1,1 @@
+"""Adding samples to a model, and removing classes from it."""

@@ -1,0 +1,54 @@
+"""The steps of `crdask update`, in their order."""
+
+import os
+from typing import Any
+
+from crdask.config.options import UpdateJob
+from crdask.errors import InputError
+from crdask.files import open_folder
+from crdask.parallel.progress import stage
+from crdask.pipeline.models import open_serialized
+from crdask.pipeline.update.changes import Update
+from crdask.pipeline.update.learning import extended_model, is_repeat_of, relearned_model
+from crdask.readers.options import ReadOptions
+from crdask.store.model.folder import ModelFolder
+from crdask.store.model.serialize import SerializedModel
+
+
+def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, Any]:
+    """Change the model at `location` as the `job` asks, and write the result to `job.out`.
+
+    Returns
+    -------
+    The new model's `description`, and its numbers of `samples` and `classes`.
+    """
+    if job.add is None and not job.remove:
+        raise InputError("nothing would change; give --add DATA or --remove CLASS")
+    if job.out is None:
+        raise InputError("give the new model's folder with --out")
+    out = open_folder(job.out)
+    if out.is_within(open_folder(location)):
+        raise InputError(f"--out {job.out} would change the old model; give a new folder")
+    # Whether an unmodified model there is this very update is known once the data has been read.
+    ModelFolder(out, lambda earlier: not earlier.metadata.is_export, job.overwrite).check()
+
+    update = Update.of(open_serialized(location, job), job.trust).removing(job.remove)
+    if job.add is not None:
+        given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
+        update = update.adding(update.read(job.add, given), job.extrapolate)
+    folder = ModelFolder(out, lambda earlier: is_repeat_of(update, earlier), job.overwrite)
+    folder.check()
+
+    model = extended_model(update)
+    if model is None:
+        from crdask.parallel.start import local_engine
+
+        with stage("learning the model again", quiet=False):
+            learned = relearned_model(update, local_engine().map)
+        model = SerializedModel.pruned(learned.metadata, learned.model)
+    folder.save(model)
+    return {
+        "description": model.metadata.description,
+        "samples": len(model.training),
+        "classes": len(model.metadata.classes),
+    }
