@@ -1,3 +1,5 @@
+"""The entry point of `python -m crdask`."""
+
 from crdask.jobs import main
 
 if __name__ == "__main__":

@@ -1,4 +1,9 @@
-"""The Python functions. Keywords are the flags' names; each job loads its libraries when called."""
+"""The Python functions, one for each command.
+
+A keyword is a flag's name with underscores, so `--train-per-class` is `train_per_class`, and a list
+stands for a repeated flag. Bad input raises `InputError`, and a fault such as a full disk raises
+`RunError`. Each function imports its job when it is called, so that importing crdask stays quick.
+"""
 
 import os
 from collections.abc import Iterable
@@ -29,9 +34,59 @@ Location = str | os.PathLike[str]
 
 
 def sweep(job: Location | None = None, /, **flags: Any) -> "Run":
-    """Run a sweep, from a job file if one is given, and return its results.
+    """Score candidate classifiers on held-out samples, learn their blend, and store the run.
 
-    `train`, `validation` and `test` may be `(X, y)` pairs, and `scheduler` a `Client`.
+    If the run's folder holds earlier work on the same data, only what is missing is computed.
+
+    Parameters
+    ----------
+    job
+        A TOML job file. The keywords override its entries.
+    **flags
+        The command's flags, which `crdask sweep --help` lists. These are the main ones.
+
+        train : path or (X, y)
+            The labelled training data. Without it, the sweep runs on a demo data set.
+        validation, test : path or (X, y)
+            Labelled data to learn the weights on, and to test on. By default the weights are
+            cross-fitted, and the test samples are split from the training data.
+        out : path
+            The run's folder, local or `s3://`. By default it is under `runs/`.
+        candidate, view : str or list of str
+            The methods, such as `"ridge:eps=0.01"`, and the features that they see, such as
+            `"hog"`. By default they suit the data.
+        train_per_class : int, float or list
+            The number of training samples of each class, or their share.
+        resamples, folds : int
+            The number of draws of the split, and of folds for k-fold evaluation.
+        projection, dim, realizations
+            The kind of Φ, its numbers of measurements, and how many times a random Φ is drawn.
+        group : str
+            What gives each sample's subject, so that no subject is on both sides of a split.
+        metric : {"accuracy", "balanced"}
+            What the weights and the choice of model aim at.
+        seed : int
+            Decides the splits, every Φ and the noise.
+        scheduler : str or distributed.Client
+            Where the work runs. By default it runs in local threads, as many as `workers` says.
+
+    Returns
+    -------
+    Run
+        The run's tables as data frames, such as `methods` and `results`, with its `summary` and its
+        stored `residuals`.
+
+    Raises
+    ------
+    InputError
+        If the data, the options or the folder cannot be used.
+    RunError
+        If the job meets a fault. Calling again resumes it.
+
+    Examples
+    --------
+    >>> run = crdask.sweep(train=(X, y), dim=[4, 8], out="runs/wine")
+    >>> run.methods[["dim", "method", "test_accuracy"]]
     """
     from crdask.pipeline.sweep.job import Sweep
 
@@ -43,7 +98,33 @@ def sweep(job: Location | None = None, /, **flags: Any) -> "Run":
 
 
 def reduce(run: Location, /, **flags: Any) -> "Run":
-    """Learn weights and write the outputs again, from the store alone."""
+    """Learn a run's weights and write its outputs again, from the stored scores alone.
+
+    Parameters
+    ----------
+    run
+        The run's folder, local or `s3://`.
+    **flags
+        The command's flags, which `crdask reduce --help` lists. These are the main ones.
+
+        candidate, baseline : str or list of str
+            The stored candidates to blend, and those to show but keep out of the blend.
+        combiner : str or list of str
+            How the candidates are blended, such as `"stack"`. By default all combiners are learned.
+        metric : {"accuracy", "balanced"}
+            What the weights and the choice of model aim at.
+        compare : (str, str)
+            Two methods for a paired test.
+        importance : bool
+            Whether to measure which columns, bands or regions the chosen model relies on.
+        out : path
+            Where the outputs go. By default they go to the run's folder.
+
+    Returns
+    -------
+    Run
+        The new results.
+    """
     from crdask.pipeline.importance import importance_table
     from crdask.pipeline.reduce.job import reduce_run
 
@@ -54,36 +135,112 @@ def reduce(run: Location, /, **flags: Any) -> "Run":
 
 
 def compare(*runs: Location | Iterable[Location], **flags: Any) -> "Comparison":
-    """Rank methods across the data sets of these runs, or of a list of them, into `out`."""
+    """Rank methods across the data sets of several runs, and test whether they differ.
+
+    Parameters
+    ----------
+    *runs
+        The runs' folders, or lists of them.
+    **flags
+        The command's flags, which `crdask compare --help` lists. These are the main ones.
+
+        method : str or list of str
+            The methods to rank, as results.csv spells them.
+        setting : str or list of str
+            The condition to compare in, such as `"train_size=10"`.
+        out : path
+            The folder for the tables and figures, which is `comparison` by default.
+
+    Returns
+    -------
+    Comparison
+        The `scores`, `ranks` and `pairs` of the methods, the `friedman` test and a `verdict`.
+    """
     from crdask.pipeline.compare.job import compare_runs
     from crdask.report.comparison import comparison_files
 
-    lists = ([each] if isinstance(each, str | os.PathLike) else each for each in runs)
-    locations = [location for each in lists for location in each]
+    locations: list[Location] = []
+    for argument in runs:
+        if isinstance(argument, str | os.PathLike):
+            locations.append(argument)
+        else:
+            locations.extend(argument)
     return compare_runs(locations, validated(CompareOptions, flags, ""), comparison_files)
 
 
 def open_run(path: Location) -> "Run":
-    """The results in a run's folder."""
+    """Open the results of an earlier sweep.
+
+    Parameters
+    ----------
+    path
+        The run's folder, local or `s3://`.
+
+    Returns
+    -------
+    Run
+        The run's tables, its summary and its stored residuals, as `sweep` returns them.
+    """
     from crdask.outputs.run_folder import Run
 
     return Run.open(path)
 
 
 def status(run: Location, /, **flags: Any) -> dict[str, Any]:
-    """What is done, missing, damaged or failed, and the size on disk."""
+    """Verify a run's checksums, and return what is done, missing, damaged or failed.
+
+    Parameters
+    ----------
+    run
+        The run's folder, local or `s3://`.
+    **flags
+        The flags of `crdask status`, such as `scheduler` and `workers`, which say where the
+        checksums are verified.
+
+    Returns
+    -------
+    dict
+        Among others: whether the run is `complete`, the counts of its `blocks`, its size in
+        `bytes`, the keys of whatever is `missing` or `damaged`, and the candidates' `failures`.
+    """
     from crdask.parallel.progress import stage
     from crdask.pipeline.status import run_status
 
-    placement = validated(SchedulerOptions, flags, "")
-    with stage("verifying blocks", placement.quiet):
-        return run_status(run, placement)
+    options = validated(SchedulerOptions, flags, "")
+    with stage("verifying blocks", options.quiet):
+        return run_status(run, options)
 
 
 def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
-    """Label `data` with a run's model or an exported one, into the file or folder `out`.
+    """Label new data with a run's model or an exported one, and write the labels to `out`.
 
-    Returns the number of `samples` and, if they have true labels, the `accuracy`, among others.
+    To get the labels as an array, use `load_model(run).predict(data)`.
+
+    Parameters
+    ----------
+    run
+        The folder of a run or of an exported model, local or `s3://`.
+    data
+        The path of a file or a folder, or samples in memory or in a Dask array.
+    **flags
+        The command's flags, which `crdask predict --help` lists. These are the main ones.
+
+        out : path
+            A .csv file, a .zarr folder or, for a scene, a .png or .tif map. The default is
+            `labels.csv`.
+        probabilities : bool
+            Whether to write every class's probability too.
+        false_accept : float
+            Marks samples as rejected, so that about this share of those of no known class passes.
+        explain : bool
+            Whether to name the training samples behind each label, and show them on a page.
+        method, setting : str
+            Which of a run's models to use. By default it is the one that validation chose.
+
+    Returns
+    -------
+    dict
+        The number of `samples` and, if they have true labels, the `accuracy`, among other counts.
     """
     from crdask.parallel.start import local_engine
     from crdask.pipeline.models import open_model
@@ -98,7 +255,28 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
 
 
 def export(run: Location, /, out: Location, **flags: Any) -> str:
-    """Write a run's model to the folder `out`, and return its description."""
+    """Write one of a run's models to a folder of its own, which needs nothing else to predict.
+
+    Parameters
+    ----------
+    run
+        The run's folder, local or `s3://`.
+    out
+        The model's folder, local or `s3://`.
+    **flags
+        The command's flags, which `crdask export --help` lists. These are the main ones.
+
+        method, setting : str
+            Which of the run's models to write. By default it is the one that validation chose.
+        rows : {"all", "split"}
+            Whether the model is fitted on the whole training file, or on the split's training
+            samples.
+
+    Returns
+    -------
+    str
+        A description of the model.
+    """
     from crdask.pipeline.export import export_model
 
     job = validated(ExportJob, flags | {"out": out}, "")
@@ -107,10 +285,26 @@ def export(run: Location, /, out: Location, **flags: Any) -> str:
 
 
 def update(model: Location, /, **flags: Any) -> dict[str, Any]:
-    """Write to the folder `out` a copy of a model, with samples added or classes removed.
+    """Write a copy of a model, with samples added or classes removed.
 
-    `add` may be an `(X, y)` pair. Returns the new model's `description`, and its numbers of
-    `samples` and `classes`.
+    Parameters
+    ----------
+    model
+        The folder of an exported model or of a run. It is left as it is.
+    **flags
+        The command's flags, which `crdask update --help` lists. These are the main ones.
+
+        out : path
+            The new model's folder. It must be given.
+        add : path or (X, y)
+            Labelled samples to add, of known or new classes.
+        remove : label or list of labels
+            The classes to remove.
+
+    Returns
+    -------
+    dict
+        The new model's `description`, and its numbers of `samples` and `classes`.
     """
     from crdask.pipeline.update.job import update_model
 
@@ -120,12 +314,14 @@ def update(model: Location, /, **flags: Any) -> dict[str, Any]:
 
 
 def _report(run: "Run") -> dict[str, bytes]:
+    """Return the files of the report on `run`, by name. Matplotlib is imported only now."""
     from crdask.report import report_files
 
     return report_files(run)
 
 
-def _explanations(shown: "PageContent") -> bytes:
+def _explanations(content: "PageContent") -> bytes:
+    """Return the page of explanations with this `content`. Matplotlib is imported only now."""
     from crdask.report.explanations import explanations_page
 
-    return explanations_page(shown)
+    return explanations_page(content)

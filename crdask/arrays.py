@@ -14,25 +14,29 @@ Texts = NDArray[np.str_]
 
 
 def batches(n_rows: int, size: int) -> Iterator[slice]:
-    """Consecutive slices of at most `size` rows (and at least one) that cover `n_rows`."""
+    """Yield consecutive slices of at most `size` rows, and at least one, that cover `n_rows`."""
     size = max(size, 1)
     for start in range(0, n_rows, size):
         yield slice(start, min(start + size, n_rows))
 
 
 def safe_divide(parts: Floats | float, wholes: Floats) -> Floats:
-    """parts / wholes, with 0 where the whole is 0."""
+    """Return `parts / wholes`, with 0 wherever the whole is not positive."""
     zeros = np.zeros(np.broadcast(parts, wholes).shape)
     return np.divide(parts, wholes, out=zeros, where=wholes > 0)
 
 
 def distinct(values: Ints) -> Ints:
-    """Ascending. `np.unique` builds a hash table, which takes five times the memory."""
+    """Return the distinct `values` in ascending order.
+
+    `np.unique` builds a hash table, which takes five times the memory.
+    """
     ordered = np.sort(values)
     return np.asarray(ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]])
 
 
 def squared_norms(rows: Floats) -> Floats:
+    """Return the squared Euclidean length of each of the `rows`."""
     squares: Floats = np.einsum("ij,ij->i", rows, rows)
     return squares
 

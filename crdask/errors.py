@@ -5,15 +5,25 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """The data, the options or the folder given cannot be used. Commands exit with status 2."""
+    """An error in the data, the options or the folder given. Commands exit with status 2."""
 
 
 class RunError(RuntimeError):
-    """Good input met a fault: a full disk, a lost scheduler. Commands exit with status 1."""
+    """A fault despite good input, such as a full disk. Commands exit with status 1."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among `known`, with the likeliest mend."""
+    """Return the error for a name that does not exist, which suggests the closest one that does.
+
+    Parameters
+    ----------
+    kind
+        What was named, such as "view".
+    name
+        The name as the user typed it.
+    known
+        The names that exist.
+    """
     choices = list(known)
     close = get_close_matches(name, choices, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"

@@ -37,7 +37,7 @@ from crdask.preprocessing.sparse_embedding import Span, check_span
 from crdask.readers.lazy import example_of, in_whole_samples, is_lazy, with_lengths
 from crdask.views.registry import RAW
 
-SPARSE_ROWS = 1024  # made dense at a time
+SPARSE_ROWS = 1024  # the number of sparse queries that are made dense at a time
 
 
 def residuals(
@@ -47,12 +47,37 @@ def residuals(
     candidates: str | Iterable[str],
     matrices: dict[str, Floats] | None = None,
 ) -> Any:
-    """Each candidate's scores as (sample, candidate, class), with the classes sorted.
+    """Return each candidate's score of each sample for each class. The lowest score wins.
 
-    Samples are rows, and no projection or scaling is applied. For a Dask array `X` the result is
-    a lazy Dask array. `matrices` holds the weights that spellings name, as in `ridge:omega=cov`.
+    No projection and no scaling are applied.
+
+    Parameters
+    ----------
+    X_train : (n_atoms, n_features)
+        The training samples, as a dense, sparse or Dask matrix.
+    y_train : (n_atoms,)
+        Their labels.
+    X : (n_samples, n_features)
+        The samples to score, as a dense, sparse or Dask matrix.
+    candidates
+        One or more spellings, such as `"nsc:rank=3"` or `"ridge:eps=0.001,0.03"`. A spelling with
+        several values stands for several candidates.
+    matrices
+        The weights that the spellings name, such as `{"cov": ...}` for `"ridge:omega=cov"`.
+
+    Returns
+    -------
+    array of shape (n_samples, n_candidates, n_classes)
+        The scores, with the classes in sorted order. If `X` is a Dask array, so is the result, and
+        nothing is computed yet.
+
+    Raises
+    ------
+    InputError
+        If the arrays do not fit each other, or a candidate cannot work with them.
     """
-    samples, labels = _training(X_train), np.asarray(y_train)
+    samples = _training(X_train)
+    labels = np.asarray(y_train)
     if labels.shape not in ((len(samples),), (len(samples), 1)):
         raise InputError(f"X_train has {len(samples)} rows but y_train has shape {labels.shape}")
     if (labels != labels).any():
@@ -62,7 +87,8 @@ def residuals(
         raise InputError("y_train has only one class; classifying needs at least two")
     parsed = parse_candidates(candidates, matrices_in(matrices))
     _check(parsed, Shape.of(samples.shape[1], np.bincount(codes)))
-    queries, atoms = _samples(X, "X", samples.shape[1]), _atoms(samples, codes, parsed)
+    queries = _samples(X, "X", samples.shape[1])
+    atoms = _atoms(samples, codes, parsed)
     fit = partial(_scorer, parsed)
     scorer = later(fit, atoms) if is_lazy(samples) else cast(Any, fit(atoms))
     if is_lazy(queries):
@@ -77,10 +103,32 @@ def encode(
     y_train: ArrayLike | None = None,
     matrices: dict[str, Floats] | None = None,
 ) -> Codes:
-    """One candidate's codes as (sample, atom); a SciPy CSR array if the method is sparse.
+    """Return one candidate's code of each sample: a weight for every training sample.
 
-    Methods that use the classes, such as the group lasso, need `y_train`. A Dask array `X` is
-    coded at once, chunk by chunk.
+    No projection and no scaling are applied.
+
+    Parameters
+    ----------
+    X_train : (n_atoms, n_features)
+        The training samples, as a dense, sparse or Dask matrix.
+    X : (n_samples, n_features)
+        The samples to encode. A Dask array is computed at once, chunk by chunk.
+    candidate
+        The spelling of one candidate that has a code, such as `"lasso:eps=0.02"`.
+    y_train : (n_atoms,)
+        The training labels. Only methods that use the classes, such as the group lasso, need them.
+    matrices
+        The weights that the spelling names, such as `{"cov": ...}` for `"ridge:omega=cov"`.
+
+    Returns
+    -------
+    array of shape (n_samples, n_atoms)
+        The codes, with a column for each row of `X_train`. A sparse method gives a SciPy CSR array.
+
+    Raises
+    ------
+    InputError
+        If the arrays do not fit each other, or the candidate cannot work with them.
     """
     samples = _training(X_train)
     parsed = parse_candidates(candidate, matrices_in(matrices))
@@ -99,8 +147,9 @@ def encode(
     atoms = atoms.compute() if is_lazy(samples) else atoms
     code = partial(_codes, method.coder(method.space(atoms.dictionary)), atoms.coordinates)
     parts = computed(code, queries, "X") if is_lazy(queries) else [code(Chunk(queries, "X"))]
-    found = _joined(parts or [code(Chunk(np.empty((0, samples.shape[1])), "X"))])
-    return found if y_train is None else found[:, np.argsort(atoms.dictionary.rows)]
+    codes = _joined(parts or [code(Chunk(np.empty((0, samples.shape[1])), "X"))])
+    # A dictionary sorts its atoms by class, so put them back in the caller's order.
+    return codes if y_train is None else codes[:, np.argsort(atoms.dictionary.rows)]
 
 
 Coordinates = Callable[[Any], Floats]
@@ -108,18 +157,20 @@ Coordinates = Callable[[Any], Floats]
 
 @dataclass(frozen=True, eq=False)
 class _Atoms:
-    """A dictionary, and the way from samples to its dense coordinates."""
+    """A dictionary, with the function that takes samples to its dense coordinates."""
 
     dictionary: Dictionary
     coordinates: Coordinates = np.asarray
 
     @classmethod
     def of(cls, labels: Ints, candidates: Sequence[Candidate], *parts: Any) -> "_Atoms":
-        samples = stacked(parts) if parts[1:] else parts[0]
+        samples = stacked(parts) if len(parts) > 1 else parts[0]
         coordinates = cast(Coordinates, np.asarray)
-        if (n_used := n_used_if_sparse(samples)) is not None:
-            if needs := [each.spelling for each in candidates if each.method.needs_columns]:
-                check_dense(len(samples), samples.shape[1], needs[0])
+        n_used = n_used_if_sparse(samples)
+        if n_used is not None:
+            needing_columns = [each.spelling for each in candidates if each.method.needs_columns]
+            if needing_columns:
+                check_dense(len(samples), samples.shape[1], needing_columns[0])
             else:
                 check_span(len(samples), n_used, "give fewer samples, or project them first")
                 coordinates = Span.fitted(samples)
@@ -134,25 +185,32 @@ class _Atoms:
 def _atoms(
     samples: Any, labels: Ints, candidates: Sequence[Candidate], need: str | None = None
 ) -> Any:
-    """Of a Dask array they are `Delayed`, and class moments unless there is a `need` of more."""
-    held = partial(_Atoms.of, labels, candidates)
+    """Return the `_Atoms` of the training `samples`, as a `Delayed` if they are a Dask array.
+
+    A dense Dask array is reduced to class moments if the `candidates` allow that, unless `need`
+    says why the samples themselves are needed.
+    """
+    from_samples = partial(_Atoms.of, labels, candidates)
     if not is_lazy(samples):
-        return held(samples)
+        return from_samples(samples)
     if not is_sparse(samples._meta):
         shape = Shape.of(samples.shape[1], np.bincount(labels))
-        demand = FitRequirements(RAW, Setting(), shape, candidates, Schema(samples.shape[1]))
-        if (need := need or demand.why_samples_are_needed()) is None:
+        requirements = FitRequirements(RAW, Setting(), shape, candidates, Schema(samples.shape[1]))
+        need = need or requirements.why_samples_are_needed()
+        if need is None:
             moments = each_chunk(partial(_class_moments, labels), samples, "X_train")
             return later(_Atoms.of_moments, reduced(merge, moments))
-        check_room(demand.held_bytes(0), len(labels), need)
-    return later(held, *each_chunk(_matrix, samples, "X_train"))
+        check_room(requirements.held_bytes(0), len(labels), need)
+    return later(from_samples, *each_chunk(_matrix, samples, "X_train"))
 
 
 def _class_moments(labels: Ints, chunk: Chunk) -> Summary:
-    return {label: Moments.of(own) for label, own in by_class(_matrix(chunk), labels[chunk.rows])}
+    classes = by_class(_matrix(chunk), labels[chunk.rows])
+    return {label: Moments.of(samples) for label, samples in classes}
 
 
 def _training(values: Any) -> Any:
+    """Return the checked training samples. A Dask array's chunks are given known lengths."""
     samples = _samples(with_lengths(values) if is_lazy(values) else values, "X_train")
     if 0 in samples.shape:
         raise InputError("X_train is empty")
@@ -160,7 +218,7 @@ def _training(values: Any) -> Any:
 
 
 def _samples(values: Any, name: str, width: int | None = None) -> Any:
-    """Of a Dask array only the shape and the type are checked here, and the values in its tasks."""
+    """Return checked samples. A Dask array's values are checked only later, in its tasks."""
     if not is_lazy(values):
         return _matrix(Chunk(values, name), width)
     _matrix(Chunk(example_of(values, name), name), width)
@@ -168,6 +226,7 @@ def _samples(values: Any, name: str, width: int | None = None) -> Any:
 
 
 def _matrix(chunk: Chunk, width: int | None = None) -> Floats | Sparse:
+    """Return the `chunk` as a matrix of finite floats, with `width` columns if that is given."""
     values, name = chunk.values, chunk.source
     try:
         if np.iscomplexobj(values):
@@ -178,8 +237,8 @@ def _matrix(chunk: Chunk, width: int | None = None) -> Floats | Sparse:
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold real numbers: {error}") from None
     _check_width(matrix.shape, name, width)
-    if found := first_bad(matrix, limit=sys.float_info.max):
-        row, column = found
+    if position := first_bad(matrix, limit=sys.float_info.max):
+        row, column = position
         what = "NaN" if np.isnan(matrix[row, column]) else "infinite"
         raise InputError(f"{name}[{chunk.start + row}, {column}] is {what}")
     return matrix
@@ -193,7 +252,10 @@ def _check_width(shape: tuple[int, ...], name: str, width: int | None) -> None:
 
 
 def _check(candidates: Sequence[Candidate], shape: Shape) -> None:
-    """The distance to a subspace that fills the space is well defined, so here it only warns."""
+    """Refuse any of the `candidates` that cannot work with a dictionary of this `shape`.
+
+    The distance to a subspace that fills the space is well defined, so plain `nsc` only warns.
+    """
     for candidate in candidates:
         if unsupported_reason := candidate.method.unsupported_reason(shape):
             if candidate.method.name != "nsc" or candidate.method.given:
@@ -202,18 +264,20 @@ def _check(candidates: Sequence[Candidate], shape: Shape) -> None:
 
 
 def _scorer(candidates: Sequence[Candidate], atoms: _Atoms) -> Callable[[Chunk], Floats]:
-    log = CandidateStatus()
-    pool = Pool.fitted(candidates, atoms.dictionary, log)
-    log.raise_first()
+    """Fit the `candidates` on the `atoms`, and return the function that scores a chunk."""
+    status = CandidateStatus()
+    pool = Pool.fitted(candidates, atoms.dictionary, status)
+    status.raise_first()
     return partial(_scores, pool, atoms.coordinates)
 
 
 def _scores(pool: Pool, coordinates: Coordinates, chunk: Chunk) -> Floats:
-    log, rows = CandidateStatus(), _matrix(chunk)
+    status = CandidateStatus()
+    rows = _matrix(chunk)
     size = SPARSE_ROWS if is_sparse(rows) else len(rows)
     parts = list(batches(len(rows), size)) or [slice(0)]
-    scores = np.concatenate([pool.score(coordinates(rows[part]), log) for part in parts])
-    log.raise_first()
+    scores = np.concatenate([pool.score(coordinates(rows[part]), status) for part in parts])
+    status.raise_first()
     return scores
 
 

@@ -1,4 +1,4 @@
-"""The class of sparse samples. It is apart so that SciPy's is imported only when there are some."""
+"""The class of sparse samples, in a module of its own so that SciPy loads only when it is used."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from crdask.arrays import Array
 
 
 class CSR(csr_array):  # type: ignore[misc]
-    """Rows with rising, distinct columns, which can be counted and picked as an array's can."""
+    """A sparse matrix that works with `len` and `np.asarray`. A row's columns strictly ascend."""
 
     def __len__(self) -> int:
         return int(self.shape[0])

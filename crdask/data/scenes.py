@@ -12,10 +12,18 @@ from crdask.arrays import Array
 class Scene:
     """The size of a scene and, if its file has one, its georeference.
 
-    crs : the coordinate reference system of the transform or of the control points, as WKT.
-    transform : (a, b, c, d, e, f), with x = a·column + b·line + c and y = d·column + e·line + f.
-    control_points : (line, column, x, y, z) of each, for a scene that has them and no transform.
-    class_values : the name of each class and its pixel value, if the training map named them.
+    Attributes
+    ----------
+    height, width
+        The numbers of lines and of columns.
+    crs
+        The coordinate reference system of the transform or of the control points, as WKT.
+    transform
+        (a, b, c, d, e, f), with x = a·column + b·line + c and y = d·column + e·line + f.
+    control_points
+        Each point's (line, column, x, y, z), for a scene that has such points and no transform.
+    class_values
+        The name of each class and its pixel value, if the training map named them.
     """
 
     height: int
@@ -27,7 +35,7 @@ class Scene:
 
     @property
     def counts_pixels(self) -> bool:
-        """Whether its transform only numbers the lines and the columns, from 0 or from 1."""
+        """Whether the transform only numbers the lines and the columns, from 0 or from 1."""
         if self.crs or not self.transform:
             return False
         x_steps, y_steps = matrix = np.reshape(self.transform, (2, 3))
@@ -40,10 +48,16 @@ class Scene:
 class Bands:
     """The bands of a scene, or of an array of spectra, as its file describes them.
 
-    count : how many the file has.
-    names, wavelengths : one for each of the file's bands, or none if the file does not give them.
-    bad : the positions, from 0, of the bands that the file marks as bad.
-    left_out : the positions of the bands that are not features.
+    Attributes
+    ----------
+    count
+        The number of bands in the file.
+    names, wavelengths
+        One for each of the file's bands, or none if the file does not give them.
+    bad
+        The positions, from 0, of the bands that the file marks as bad.
+    left_out
+        The positions of the bands that are not features.
     """
 
     count: int
@@ -58,7 +72,7 @@ class Bands:
         return sorted(set(range(self.count)) - set(self.left_out))
 
     def title(self, position: int) -> str:
-        """Return what to call a band: its number in the file, with its wavelength or its name."""
+        """Return the number of the band at `position`, with its wavelength or its name if known."""
         number = f"band {position + 1}"
         if self.wavelengths:
             return f"{number} ({self.wavelengths[position]:g})"
@@ -74,9 +88,11 @@ class Cube(Protocol):
     """
 
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of lines, columns and bands."""
 
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the values."""
 
     def __getitem__(self, lines: slice, /) -> Array: ...

@@ -1,4 +1,7 @@
-"""What the samples are. A reader says it, and the run and the model keep it."""
+"""The schema of some samples: what their features are, and how their file was laid out.
+
+A reader makes the schema. The run and the model store it, so that new data is read in the same way.
+"""
 
 import re
 from collections.abc import Iterable
@@ -14,13 +17,18 @@ ImageOrder = Literal["rows", "columns"]
 
 @dataclass(frozen=True)
 class Dialect:
-    """How the training file was written. It settles what a later file leaves in doubt.
+    """How the training file's text was written, which settles what a later file leaves in doubt.
 
-    Each field is None where the training file did not show it.
+    An attribute is None if the training file did not show it.
 
-    encoding : the code page of text that is not Unicode.
-    separator, decimal : the character between a table's cells, and its decimal mark.
-    header : whether the table named its columns.
+    Attributes
+    ----------
+    encoding
+        The code page of text that is not Unicode.
+    separator, decimal
+        The character between a table's cells, and its decimal mark.
+    header
+        Whether the table named its columns.
     """
 
     encoding: str | None = None
@@ -31,7 +39,17 @@ class Dialect:
 
 @dataclass(frozen=True)
 class ColumnSpec:
-    """A training table's column. `values` are a label's classes, or text's one-hot features."""
+    """One column of a training table.
+
+    Attributes
+    ----------
+    name
+        The column's heading.
+    kind
+        What the column is used for. Columns of numbers and of text give the features.
+    values
+        The classes of a label column, or the values of a text column that have a one-hot feature.
+    """
 
     name: str
     kind: ColumnRole = "number"
@@ -39,33 +57,59 @@ class ColumnSpec:
 
     @property
     def is_feature(self) -> bool:
+        """Whether the column gives one or more features."""
         return self.kind in ("number", "text")
 
     @property
     def feature_names(self) -> list[str]:
+        """The names of the features that the column gives, such as `colour=red` for text."""
         if self.kind == "text":
             return [f"{self.name}={value}" for value in self.values]
-        return [self.name] * self.is_feature
+        return [self.name] if self.is_feature else []
 
 
 @dataclass(frozen=True)
 class Schema:
     """What the features are, so that views suit them and other files can be matched to them.
 
-    image_shape : (height, width) or (height, width, channels), of which a row is the C order.
-    pixel_type : the NumPy type of the images' pixels in their files.
-    first_index : whether a LIBSVM file counts from 0 or 1.
-    scene : where the samples are the pixels of one, and the features its bands.
-    columns, flags : all of a table's columns in order, and the flags that gave them their kinds.
-    transposed : whether that table's file had a sample in each column.
-    measured : whether the samples are measurements Φx, in which no gap can be filled.
-    n_used : where the samples are held sparse, how many columns hold a value in training.
-    dialect : how the training file's text was written, if that was recorded.
-    image_order : whether a file's flat rows run along the images' rows or down their columns.
-    spectrum_files : whether each training sample was a file that held one spectrum.
-    bands : what the training file said of its bands, and which of them were left out.
-    kind : the name of the samples' registered kind, or None if their shapes imply the kind.
-    revision : of the rules by which files are read. A record from 0.2.0 has none, and gets 0.
+    Code that depends on what a sample is should ask `kinds.kind_of`, and not test these attributes.
+
+    Attributes
+    ----------
+    n_features
+        The length of a sample's flat row.
+    feature_names
+        The name of each feature, if the file gave names.
+    image_shape
+        For images, (height, width) or (height, width, channels). A row holds these in C order.
+    label_column
+        The name of the table's column that held the labels.
+    first_index
+        Whether a LIBSVM file counts its features from 0 or from 1.
+    scene
+        The scene, if the samples are its pixels and the features are its bands.
+    columns, flags
+        All of a table's columns in order, and the flags that decided what each is used for.
+    transposed
+        Whether the table's file had a sample in each column.
+    measured
+        Whether the samples are measurements Φx, in which no missing value can be filled in.
+    pixel_type
+        The NumPy type that the images' pixels had in their files.
+    n_used
+        If the samples are held sparse, the number of columns that hold a value in training.
+    dialect
+        How the training file's text was written, if that was recorded.
+    image_order
+        Whether a file's flat rows run along the images' rows or down their columns.
+    spectrum_files
+        Whether each training sample was a file that held one spectrum.
+    bands
+        What the training file said of its bands, and which of them were left out.
+    revision
+        The version of the rules by which files are read. A record from 0.2.0 has none, and gets 0.
+    kind
+        The name of the samples' registered kind, or None if the other attributes imply the kind.
     """
 
     n_features: int
@@ -89,6 +133,7 @@ class Schema:
 
     @classmethod
     def of(cls, columns: Iterable[ColumnSpec], flags: tuple[str, ...] = ()) -> "Schema":
+        """Return the schema of a table with these `columns`, whose uses the `flags` decided."""
         specs = tuple(columns)
         names = tuple(name for spec in specs for name in spec.feature_names)
         label = next((spec.name for spec in specs if spec.kind == "label"), None)
@@ -96,17 +141,21 @@ class Schema:
 
     @property
     def sparse(self) -> bool:
+        """Whether the samples are held as a sparse matrix."""
         return self.n_used is not None
 
     @property
     def inputs(self) -> list[ColumnSpec]:
-        """The columns that the features come from."""
-        names = self.feature_names or [f"column {at + 1}" for at in range(self.n_features)]
-        return [spec for spec in self.columns if spec.is_feature] or list(map(ColumnSpec, names))
+        """The columns that the features come from. Without a table, each feature is a column."""
+        if columns := [spec for spec in self.columns if spec.is_feature]:
+            return columns
+        names = self.feature_names or [f"column {index + 1}" for index in range(self.n_features)]
+        return [ColumnSpec(name) for name in names]
 
     @property
     def column_names(self) -> tuple[str, ...] | None:
-        """Their names, unless they were only numbered."""
-        named = self.columns or self.feature_names
-        names = tuple(spec.name for spec in self.inputs) if named else ()
+        """The names of the columns in `inputs`, or None if they were only numbered."""
+        if not (self.columns or self.feature_names):
+            return None
+        names = tuple(spec.name for spec in self.inputs)
         return None if all(re.fullmatch(r"column \d+", name) for name in names) else names
