@@ -16,8 +16,9 @@ import scipy
 from benchmarks.harness import print_table
 from crdask.combine.blend import balanced_over_splits, sample_weights
 from crdask.combine.design import Design, Outcomes, WeightedSamples, strata_of
+from crdask.splitting.recipe import SplitRecipe
 from crdask.splitting.sample_index import SampleIndex
-from crdask.splitting.splits import SplitRecipe, draw_split
+from crdask.splitting.splits import draw_split
 from crdask.splitting.squares import square_units
 
 N_STUDIES = 500

@@ -32,7 +32,7 @@ from crdask.parallel.dask_chunks import (
     reduced,
 )
 from crdask.preprocessing.moments import Moments, Summary, by_class, dictionary_of, merge
-from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.setting import Setting
 from crdask.preprocessing.sparse_embedding import Span, check_span
 from crdask.readers.lazy import example_of, in_whole_samples, is_lazy, with_lengths
 from crdask.views.registry import RAW

@@ -14,7 +14,7 @@ from crdask.methods.registry import MatrixSource, parse_candidates
 from crdask.methods.weights import Given
 from crdask.model.spec import ModelSpec, NamedCandidate
 from crdask.model.view_fitting import method_and_view
-from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.setting import Setting
 from crdask.readers import read_matrix
 from crdask.store.records import digest
 from crdask.views.registry import NamedView, parse_views

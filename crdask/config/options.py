@@ -11,9 +11,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from crdask.config.field_types import Label, Location, Many, Overwrite, Pairs, Size, one_of
+from crdask.preprocessing.distortion import noise_level
 from crdask.preprocessing.projections import PROJECTIONS, RANDOM
 from crdask.preprocessing.scaling import SCALINGS
-from crdask.preprocessing.sensor import noise_level
 from crdask.readers.options import PATH_FIELDS, ReadOptions
 from crdask.views.device import Device
 

@@ -17,9 +17,11 @@ from crdask.methods.kernels import median_squared_distance
 from crdask.methods.linalg.cholesky import Factor
 from crdask.model.folds import Fold
 from crdask.model.view_model import ViewModel
+from crdask.preprocessing.distortion import Distortion
+from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.preprocessing.projections import LEARNED
 from crdask.preprocessing.scaling import Scaling
-from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor
+from crdask.preprocessing.sensor import Sensor
 
 STATISTICS = ("margin", "wide margin", "closeness")
 GAMMAS = (1.0, 0.1)  # over the median squared distance

@@ -22,10 +22,13 @@ from crdask.model.fitting import FittedPool
 from crdask.model.moment_fitter import MomentFit
 from crdask.model.training_mode import needs_full
 from crdask.model.training_set import TrainingSet
+from crdask.preprocessing.distortion import Distortion
 from crdask.preprocessing.moments import Moments, Spread, Summary, Totals, by_class, merge
+from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.preprocessing.projections import LEARNED, fisher_phi, pca_phi
 from crdask.preprocessing.scaling import CENTRED, Scaling, inverses_of
-from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor, Setting
+from crdask.preprocessing.sensor import Sensor
+from crdask.preprocessing.setting import Setting
 
 PIECE_CELLS = 2**21  # of a block, turned into features at once
 LEFT_OUT = -1  # in place of the label of a sample that a fit leaves out

@@ -14,8 +14,11 @@ from crdask.methods.pool import CandidateStatus, Pool
 from crdask.methods.registry import Candidate
 from crdask.model.folds import Fold
 from crdask.model.training_set import TrainingSet
+from crdask.preprocessing.distortion import Distortion
+from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.preprocessing.scaling import CENTRED, Scaling
-from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor, Setting
+from crdask.preprocessing.sensor import Sensor
+from crdask.preprocessing.setting import Setting
 
 # The name of the random stream from which a noisy sensor draws, and the samples' numbers in it.
 NoiseStream = tuple[str, Ints]

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from crdask.arrays import Bools, Ints
+from crdask.splitting.sample_index import UNUSED
 from crdask.splitting.spatial import near
-from crdask.splitting.splits import UNUSED, Split
+from crdask.splitting.splits import Split
 
 
 @dataclass(frozen=True, eq=False)

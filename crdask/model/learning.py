@@ -20,8 +20,9 @@ from crdask.model.training_mode import FitRequirements, can_hold
 from crdask.model.training_set import TrainingSet
 from crdask.model.view_model import ViewedSamples, ViewModel, members_of
 from crdask.model.view_preview import ViewPreview
+from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.preprocessing.scaling import SCALING_ROWS
-from crdask.preprocessing.sensor import ProjectionDraw, check_dimension
+from crdask.preprocessing.setting import check_dimension
 from crdask.splitting.thinning import thin_training
 from crdask.views.registry import NamedView
 

@@ -12,7 +12,7 @@ from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate
 from crdask.model.defaults.pool import POOLS, PoolName
 from crdask.model.training_mode import can_hold, is_too_large, thinned_size
-from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.setting import Setting
 from crdask.views.registry import RAW, NamedView, auto_views
 
 

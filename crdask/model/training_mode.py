@@ -15,7 +15,7 @@ from crdask.data.schema import Schema
 from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate
 from crdask.preprocessing.projections import LEARNED
-from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.setting import Setting
 from crdask.views.registry import RAW, NamedView
 
 EXAMPLE_CELLS = 2**22

@@ -14,7 +14,8 @@ from crdask.model.fitting import FittedPool, SampleFitter
 from crdask.model.moment_fitter import MomentFit
 from crdask.model.training_set import TrainingSet
 from crdask.model.view_fitting import fit_view, in_view
-from crdask.preprocessing.sensor import ProjectionDraw, Sensor
+from crdask.preprocessing.projection_draw import ProjectionDraw
+from crdask.preprocessing.sensor import Sensor
 from crdask.views.registry import NamedView
 
 

@@ -8,7 +8,7 @@ from crdask.data.sample_set import SampleSet
 from crdask.model.spec import ModelSpec
 from crdask.model.view_fitting import fit_view
 from crdask.preprocessing.scaling import choose_scaling
-from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.setting import Setting
 from crdask.views.registry import RAW, NamedView
 
 

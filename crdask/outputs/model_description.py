@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from crdask.model.model import Model
-from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.setting import Setting
 from crdask.views.registry import RAW
 
 UNCALIBRATED = "; its confidence could not be calibrated"

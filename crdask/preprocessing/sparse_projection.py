@@ -16,28 +16,39 @@ from crdask.preprocessing.sparse_embedding import Span
 BLOCK_CELLS = 2**20
 
 
-def _times(samples: Sparse, blocks: Iterable[Floats]) -> Floats:
+def _project(samples: Sparse, blocks: Iterable[Floats]) -> Floats:
+    """Return the samples' measurements under a Φ that comes in `blocks` of rows."""
     return np.hstack([samples @ block.T for block in blocks])
 
 
 @dataclass(frozen=True, eq=False)
 class PartialPhi:
-    """`values` is (dim, n_columns), the entries of Φ in these ascending `columns`."""
+    """Some of the columns of a Φ.
+
+    Attributes
+    ----------
+    columns : (n_columns,)
+        The columns' ascending indices.
+    values : (dim, n_columns)
+        The entries of Φ in those columns.
+    """
 
     columns: Ints
     values: Floats
 
     def __call__(self, samples: Sparse) -> Floats:
-        """Values in any other column count for nothing."""
+        """Return the measurements of `samples`, whose values in any other column are ignored."""
         parts = batches(len(self.values), BLOCK_CELLS // max(len(self.columns), 1))
-        return _times(samples[:, self.columns], (self.values[part] for part in parts))
+        return _project(samples[:, self.columns], (self.values[part] for part in parts))
 
 
 @dataclass(eq=False)
 class DrawnPhi:
-    """The Φ of `random_phi`, drawn anew, some rows at a time, for columns that are not `as_format`.
+    """The Φ that `random_phi` gives for the same arguments, when it is too large to hold whole.
 
-    Threads may share it: each uses the part that it drew or found, whoever replaces that.
+    The columns that samples use are `cached` if there is room. Otherwise Φ is drawn anew for each
+    call, a few rows at a time. Threads may share it: each uses the cache that it made or found,
+    even if another replaces that.
     """
 
     seed: int
@@ -45,28 +56,34 @@ class DrawnPhi:
     dim: int
     realization: int
     n_features: int
-    held: PartialPhi | None = field(default=None, init=False)
+    cached: PartialPhi | None = field(default=None, init=False)
     _hash: int | None = field(default=None, init=False)
 
     def __call__(self, samples: Sparse) -> Floats:
-        part = self.hold(used_columns(samples))
-        return _times(samples, self._blocks()) if part is None else part(samples)
+        """Return the measurements of `samples`, as (n_samples, dim)."""
+        part = self.cache_columns(used_columns(samples))
+        return _project(samples, self._blocks()) if part is None else part(samples)
 
-    def hold(self, columns: Ints) -> PartialPhi | None:
-        """Keep these columns and earlier ones, if there is room: one draw serves many calls."""
-        if (part := self.held) is not None:
+    def cache_columns(self, columns: Ints) -> PartialPhi | None:
+        """Keep these `columns` of Φ and return them, or return None if they are too many.
+
+        Earlier columns are kept too if there is room, so that one draw serves many calls.
+        """
+        part = self.cached  # read once, since another thread may replace it
+        if part is not None:
             if np.isin(columns, part.columns).all():
                 return part
             both = np.union1d(columns, part.columns)
-            columns = both if len(both) * self.dim <= thresholds.HELD_PHI_CELLS else columns
+            if len(both) * self.dim <= thresholds.HELD_PHI_CELLS:
+                columns = both
         if len(columns) * self.dim > thresholds.HELD_PHI_CELLS:
             return None
         values = np.concatenate([block[:, columns] for block in self._blocks()])
-        self.held = part = PartialPhi(columns, values)
+        self.cached = part = PartialPhi(columns, values)
         return part
 
     def hash(self) -> int:
-        """Of all its entries in float32, as for a Φ that is held whole."""
+        """Return a hash of all the entries in float32, as for a Φ that is held whole."""
         if self._hash is None:
             for _ in self._blocks():
                 pass
@@ -74,7 +91,9 @@ class DrawnPhi:
         return self._hash
 
     def _blocks(self) -> Iterator[Floats]:
-        content, size = xxhash.xxh3_64(), BLOCK_CELLS // self.n_features
+        """Yield all of Φ, a few rows at a time, and note its hash on the way."""
+        content = xxhash.xxh3_64()
+        size = BLOCK_CELLS // self.n_features
         draw = self.seed, self.projection, self.dim, self.realization, self.n_features
         for block in random_rows(*draw, size):
             content.update(block.data)
@@ -82,27 +101,59 @@ class DrawnPhi:
         self._hash = content.intdigest()
 
 
-def by_lanczos(projection: str, n_samples: int, n_used: int, dim: int) -> bool:
-    """Whether a few axes are wanted of many samples."""
-    return projection == "pca" and min(n_samples, n_used) > max(
-        thresholds.MAX_DIRECT_PCA_SAMPLES, 4 * dim
-    )
+def uses_lanczos(projection: str, n_samples: int, n_used: int, dim: int) -> bool:
+    """Return whether Lanczos's method learns Φ, as it does for a few axes of many sparse samples.
+
+    Parameters
+    ----------
+    projection, dim
+        Those of the setting.
+    n_samples, n_used
+        The number of training samples, and of the columns in which they have values.
+    """
+    max_direct_rank = max(thresholds.MAX_DIRECT_PCA_SAMPLES, 4 * dim)
+    return projection == "pca" and min(n_samples, n_used) > max_direct_rank
 
 
-def learned_phi(
+def learn_sparse_phi(
     projection: str, samples: Sparse, labels: Ints, dim: int, factors: Floats, centred: bool
 ) -> Floats | PartialPhi:
-    """What `pca_phi` or `lda_phi` gives for the dense samples, with the `factors` folded in."""
-    used, n_features = used_columns(samples), samples.shape[1]
-    if by_lanczos(projection, len(samples), len(used), dim):
+    """Return the Φ that `pca_phi` or `lda_phi` would give if the samples were dense.
+
+    Parameters
+    ----------
+    projection
+        "pca" or "lda".
+    samples : sparse (n_samples, n_features)
+        The training samples.
+    labels : (n_samples,)
+        Their classes.
+    dim
+        The number of rows of Φ.
+    factors : (n_features,) or (1,)
+        What each column is multiplied by first. They are folded into Φ.
+    centred
+        Whether Φ is learned from the samples less their mean.
+
+    Returns
+    -------
+    (dim, n_features) or PartialPhi
+        Φ, or only its used columns if the whole would be large.
+    """
+    used = used_columns(samples)
+    n_features = samples.shape[1]
+    if uses_lanczos(projection, len(samples), len(used), dim):
         directions = _leading_directions(times_columns(samples, factors)[:, used], dim, centred)
     else:
         span = Span.fitted(samples, factors)
         rows = span(samples)
-        rows -= rows.mean(axis=0) * centred
-        pca = projection == "pca"
-        found = pca_phi(rows, np.asarray, dim) if pca else lda_phi(rows, np.asarray, labels, dim)
-        directions = span.in_columns(found, used)
+        if centred:
+            rows -= rows.mean(axis=0)
+        if projection == "pca":
+            phi_in_span = pca_phi(rows, np.asarray, dim)
+        else:
+            phi_in_span = lda_phi(rows, np.asarray, labels, dim)
+        directions = span.in_columns(phi_in_span, used)
     values = as_phi(directions.T, dim) if len(used) else directions
     values *= np.broadcast_to(factors, n_features)[used]
     if dim * n_features > thresholds.WHOLE_PHI_CELLS:
@@ -113,12 +164,13 @@ def learned_phi(
 
 
 def _leading_directions(rows: Sparse, count: int, centred: bool) -> Floats:
-    """Principal axes by Lanczos's method, which never forms the Gram matrix."""
+    """Return principal axes as rows, by Lanczos's method, which never forms the Gram matrix."""
 
     def centre(weights: Floats) -> Floats:
-        return np.asarray(weights - weights.mean(axis=0) * centred)
+        return np.asarray(weights - weights.mean(axis=0)) if centred else weights
 
-    shape, columns = (len(rows),) * 2, rows.T
+    shape = len(rows), len(rows)
+    columns = rows.T
     gram = scipy.sparse.linalg.LinearOperator(
         shape, lambda weights: centre(rows @ (columns @ centre(weights))), dtype=float
     )

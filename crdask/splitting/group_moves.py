@@ -1,4 +1,4 @@
-"""Moving whole units, where the first draw of a split leaves a class or a role with nothing."""
+"""Moving whole groups, where the first attempt at a split leaves a class or a role with nothing."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,84 +8,123 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Bools, Ints
+from crdask.splitting.sample_index import TRAIN, UNUSED
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
-    """The units of some rows, numbered as they first occur.
+class GroupClasses:
+    """The classes in each group of some rows. Groups are numbered from 0 as they first occur.
 
-    holds : sparse (n_units, n_classes), true where the unit has a sample of the class.
+    Attributes
+    ----------
+    group_of_row : (n_rows,)
+        Each row's group.
+    first_rows : (n_groups,)
+        Each group's first row.
+    has_class : sparse (n_groups, n_classes)
+        True where the group has a sample of the class.
     """
 
-    of_row: Ints
-    leaders: Ints
-    holds: "scipy.sparse.csr_array"
+    group_of_row: Ints
+    first_rows: Ints
+    has_class: "scipy.sparse.csr_array"
 
     @classmethod
-    def of(cls, units: Ints, labels: Ints) -> Self:
-        _, first, inverse = np.unique(units, return_index=True, return_inverse=True)
-        leaders, of_row = np.unique(first[inverse], return_inverse=True)
-        holds = scipy.sparse.csr_array((np.ones(len(labels), dtype=bool), (of_row, labels)))
-        return cls(of_row, leaders, holds)
+    def of(cls, groups: Ints, labels: Ints) -> Self:
+        """Return the table for rows that have these `groups` and `labels`."""
+        _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
+        first_rows, group_of_row = np.unique(first[inverse], return_inverse=True)
+        entries = np.ones(len(labels), dtype=bool), (group_of_row, labels)
+        return cls(group_of_row, first_rows, scipy.sparse.csr_array(entries))
 
-    def classes(self, unit: int) -> Ints:
-        return np.asarray(self.holds.indices[slice(*self.holds.indptr[unit : unit + 2])])
+    def classes(self, group: int) -> Ints:
+        """Return the classes that have a sample in this `group`."""
+        start, stop = self.has_class.indptr[group : group + 2]
+        return np.asarray(self.has_class.indices[start:stop])
 
-    def spare(self, without: Sequence[int] = ()) -> Bools:
-        """The other units that can go too, and still leave a sample of every class."""
-        kept = np.ones(len(self.leaders), dtype=int)
-        kept[list(without)] = 0
-        return np.asarray((kept == 1) & ~(self.holds @ (kept @ self.holds == 1)))
-
-
-def redeal(units: Units, n_piles: int, none: int) -> Ints | None:
-    """Each row's pile or `none`, with no pile empty and no class wholly in one, if that can be."""
-    spare = np.flatnonzero(units.spare())
-    if len(spare) < n_piles:
-        return None
-    piles, sizes = np.full(len(units.leaders), none), np.zeros(n_piles, dtype=int)
-    outside = np.tile(units.holds.sum(axis=0), (n_piles, 1))
-    for unit in spare.tolist():
-        classes = units.classes(unit)
-        able = np.flatnonzero((outside[:, classes] > 1).all(axis=1))
-        if len(able):
-            piles[unit] = pile = able[sizes[able].argmin()]
-            sizes[pile] += 1
-            outside[pile, classes] -= 1
-    return np.asarray(piles[units.of_row])
+    def removable(self, removed: Sequence[int] = ()) -> Bools:
+        """Return which groups could each go, after the `removed` ones, without losing a class."""
+        remains = np.ones(len(self.first_rows), dtype=int)
+        remains[list(removed)] = 0
+        class_has_one_group = remains @ self.has_class == 1
+        return np.asarray((remains == 1) & ~(self.has_class @ class_has_one_group))
 
 
-def reassign(units: Units, roles: Ints, train: int, others: Sequence[int]) -> Ints:
-    """The rows' roles, with few units moved so that every class is trained on.
+def redeal(groups: GroupClasses, n_folds: int) -> Ints | None:
+    """Deal the `groups` into `n_folds` folds, so that none is empty or holds the whole of a class.
 
-    As many of the `others` as possible, from the first, have a unit too.
+    Return each row's fold or UNUSED, or None if there is no such way to deal them.
     """
-    found = roles[units.leaders]
-    reserved = next(
-        choice
-        for count in range(len(others), -1, -1)
-        for choice in _reservations(units, found, others[:count], [])
-    )
-    found[reserved] = others[: len(reserved)]
-    trained = (found == train) @ units.holds
-    # Units with no role go first, and then the smallest, to keep near the sizes asked for.
-    offered = np.lexsort((np.bincount(units.of_row), np.isin(found, others)))
-    offered = offered[~np.isin(offered, reserved)]
-    holders = units.holds[offered].tocsc()
-    for label in np.flatnonzero(~trained):
-        if not trained[label]:
-            unit = offered[holders.indices[holders.indptr[label]]]
-            found[unit], trained[units.classes(unit)] = train, True
-    return found[units.of_row]
+    removable = np.flatnonzero(groups.removable())
+    if len(removable) < n_folds:
+        return None
+    folds = np.full(len(groups.first_rows), UNUSED)
+    fold_sizes = np.zeros(n_folds, dtype=int)
+    # For each fold and class, the number of the class's groups that lie outside the fold.
+    n_outside = np.tile(groups.has_class.sum(axis=0), (n_folds, 1))
+    for group in removable.tolist():
+        classes = groups.classes(group)
+        allowed = np.flatnonzero((n_outside[:, classes] > 1).all(axis=1))
+        if len(allowed):
+            fold = allowed[fold_sizes[allowed].argmin()]
+            folds[group] = fold
+            fold_sizes[fold] += 1
+            n_outside[fold, classes] -= 1
+    return np.asarray(folds[groups.group_of_row])
+
+
+def reassign(groups: GroupClasses, roles: Ints, other_roles: Sequence[int]) -> Ints:
+    """Move a few groups to other roles, so that every class is trained on.
+
+    Parameters
+    ----------
+    groups
+        The groups of the rows.
+    roles : (n_rows,)
+        Each row's index in ROLES, or UNUSED.
+    other_roles
+        The roles besides training. As many as possible, from the first, get a group too.
+
+    Returns
+    -------
+    (n_rows,)
+        The new roles.
+    """
+    group_roles = roles[groups.first_rows]
+    reserved = _reserve_groups(groups, group_roles, other_roles)
+    group_roles[reserved] = other_roles[: len(reserved)]
+    is_trained = (group_roles == TRAIN) @ groups.has_class
+    # Groups with no role move first, and then the smallest, to keep near the sizes asked for.
+    movable = np.lexsort((np.bincount(groups.group_of_row), np.isin(group_roles, other_roles)))
+    movable = movable[~np.isin(movable, reserved)]
+    by_class = groups.has_class[movable].tocsc()
+    for label in np.flatnonzero(~is_trained):
+        if not is_trained[label]:  # an earlier move may have brought this class too
+            group = movable[by_class.indices[by_class.indptr[label]]]
+            group_roles[group] = TRAIN
+            is_trained[groups.classes(group)] = True
+    return group_roles[groups.group_of_row]
+
+
+def _reserve_groups(groups: GroupClasses, group_roles: Ints, roles: Sequence[int]) -> list[int]:
+    """Return a group for each of as many `roles` as possible, leaving every class for training."""
+    for count in range(len(roles), 0, -1):
+        reserved = next(_reservations(groups, group_roles, roles[:count], []), None)
+        if reserved is not None:
+            return reserved
+    return []
 
 
 def _reservations(
-    units: Units, roles: Ints, wanted: Sequence[int], chosen: list[int]
+    groups: GroupClasses, group_roles: Ints, roles: Sequence[int], reserved: list[int]
 ) -> Iterator[list[int]]:
-    """Each way to spare a unit for every wanted role. Units that have the role already go first."""
-    if not wanted:
-        yield chosen
+    """Yield each way to extend the `reserved` groups by one for each of the `roles`.
+
+    Groups that have the role already are tried first.
+    """
+    if not roles:
+        yield reserved
         return
-    spare = np.flatnonzero(units.spare(chosen))[::-1]
-    for unit in spare[np.argsort(roles[spare] != wanted[0], kind="stable")]:
-        yield from _reservations(units, roles, wanted[1:], [*chosen, unit])
+    removable = np.flatnonzero(groups.removable(reserved))[::-1]
+    for group in removable[np.argsort(group_roles[removable] != roles[0], kind="stable")]:
+        yield from _reservations(groups, group_roles, roles[1:], [*reserved, group])

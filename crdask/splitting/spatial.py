@@ -1,10 +1,9 @@
-"""Regions of a scene that lie apart, chosen from the pixels' places and classes alone.
+"""Regions of a scene that lie apart, chosen from the pixels' positions and classes alone.
 
 Two pixels are near if their lines and their columns both differ by at most the gap. Every pixel
 that one role takes costs the others the pixels near it, so regions grow where they cost least.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,208 +11,305 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Bools, Floats, Ints
+from crdask.splitting.sample_index import UNUSED
 
 MAX_SITES = 1600  # the work of choosing regions grows with the square of this
 MIN_SITES_OF_CLASS = 8
-MAX_STARTS = 10  # separate regions that a class starts from
-LEFT_BY_STARTS = 0.2  # a further start must leave this share of every class beyond the gap
+MAX_SEEDS = 10  # the separate sites from which a class's regions grow
+LEFT_BY_SEEDS = 0.2  # a further seed must leave this share of every class beyond the gap
 
 
-def near(places: Ints, held: Bools, gap: int) -> Bools:
-    """The pixels that are not `as_format` but are within `gap` of one that is.
+def near(positions: Ints, chosen: Bools, gap: int) -> Bools:
+    """Return which pixels are near a chosen pixel, and are not chosen themselves.
 
-    positions : (n_pixels, 2), lines and columns.
+    Parameters
+    ----------
+    positions : (n_pixels, 2)
+        Each pixel's line and column.
+    chosen : (n_pixels,)
+        A mask of the chosen pixels.
+    gap
+        The most by which the lines and the columns of near pixels differ.
     """
-    tree = scipy.spatial.KDTree(places[held], balanced_tree=False)
-    distances, _ = tree.query(places[~held], p=np.inf, distance_upper_bound=gap + 0.5)
-    found = np.zeros(len(places), dtype=bool)
-    found[~held] = np.isfinite(distances)
-    return found
+    tree = scipy.spatial.KDTree(positions[chosen], balanced_tree=False)
+    distances, _ = tree.query(positions[~chosen], p=np.inf, distance_upper_bound=gap + 0.5)
+    is_near = np.zeros(len(positions), dtype=bool)
+    is_near[~chosen] = np.isfinite(distances)
+    return is_near
 
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """Pixels gathered by class and by square of a grid, so that a scene of any size has few.
+    """A scene's pixels, gathered into so few sites that regions can be chosen site by site.
 
-    of_pixel : each pixel's site.
-    touching : (n_sites, n_sites), true wherever two sites may have pixels near each other.
-    luck : a random factor on each site's cost, which makes one draw differ from the next.
+    A site is the pixels of one class in one square of a grid.
+
+    Attributes
+    ----------
+    site_of_pixel : (n_pixels,)
+        Each pixel's site.
+    labels : (n_sites,)
+        Each site's class. Classes are numbered as they first occur, so their names decide nothing.
+    sizes : (n_sites,)
+        The number of pixels in each site.
+    touching : (n_sites, n_sites)
+        True wherever two sites may have pixels near each other.
+    cost_factors : (n_sites,)
+        A random factor on each site's cost, which makes one draw differ from the next.
     """
 
-    of_pixel: Ints
+    site_of_pixel: Ints
     labels: Ints
     sizes: Ints
     touching: Bools
-    luck: Floats
+    cost_factors: Floats
 
     @classmethod
-    def of(cls, places: Ints, labels: Ints, gap: int, random: np.random.RandomState) -> Self:
-        # Classes are numbered as they first occur, so that their names decide nothing.
-        firsts = np.sort(np.unique(labels, return_index=True)[1])
-        most = max(MAX_SITES // len(firsts), MIN_SITES_OF_CLASS)
-        of_pixel, counts = np.empty(len(labels), dtype=int), list[int]()
-        for label in labels[firsts]:
-            own = labels == label
-            squares = _squares(places[own], most)
-            of_pixel[own] = sum(counts) + squares
-            counts.append(int(squares.max()) + 1)
-        touching = np.ones((sum(counts),) * 2, dtype=bool)
-        for along in places.T.astype(int):
-            low, high = np.full(sum(counts), along.max()), np.full(sum(counts), along.min())
-            np.minimum.at(low, of_pixel, along)
-            np.maximum.at(high, of_pixel, along)
-            reaches = low[:, None] <= high + gap
-            touching &= reaches & reaches.T
-        numbers = np.repeat(np.arange(len(counts)), counts)
-        luck = random.lognormal(sigma=0.5, size=len(numbers))
-        return cls(of_pixel, numbers, np.bincount(of_pixel), touching, luck)
+    def of(cls, positions: Ints, labels: Ints, gap: int, random: np.random.RandomState) -> Self:
+        """Gather pixels into sites.
+
+        Parameters
+        ----------
+        positions : (n_pixels, 2)
+            Each pixel's line and column.
+        labels : (n_pixels,)
+            Each pixel's class.
+        gap
+            The most by which the lines and the columns of near pixels differ.
+        random
+            Draws the `cost_factors`.
+        """
+        first_pixels = np.sort(np.unique(labels, return_index=True)[1])
+        max_sites_of_class = max(MAX_SITES // len(first_pixels), MIN_SITES_OF_CLASS)
+        site_of_pixel = np.empty(len(labels), dtype=int)
+        n_sites_of_class: list[int] = []
+        for label in labels[first_pixels]:
+            in_class = labels == label
+            squares = _squares(positions[in_class], max_sites_of_class)
+            site_of_pixel[in_class] = sum(n_sites_of_class) + squares
+            n_sites_of_class.append(int(squares.max()) + 1)
+        site_labels = np.repeat(np.arange(len(n_sites_of_class)), n_sites_of_class)
+        touching = _touching(positions, site_of_pixel, len(site_labels), gap)
+        cost_factors = random.lognormal(sigma=0.5, size=len(site_labels))
+        return cls(site_of_pixel, site_labels, np.bincount(site_of_pixel), touching, cost_factors)
 
     @property
     def class_sizes(self) -> Floats:
+        """The number of pixels in each class."""
         return np.bincount(self.labels, self.sizes).astype(float)
 
 
-def _squares(places: Ints, most: int) -> Ints:
-    """Each pixel's square, in a fine grid of which the pixels fill at most `most` squares."""
-    lines, columns = (places - places.min(axis=0)).T.astype(int)
-    side = int(np.ceil(np.sqrt(len(places) / most)))
+def _squares(positions: Ints, max_squares: int) -> Ints:
+    """Return each pixel's square, in a fine grid of which the pixels fill at most `max_squares`."""
+    lines, columns = (positions - positions.min(axis=0)).T.astype(int)
+    side = int(np.ceil(np.sqrt(len(positions) / max_squares)))
     while True:
         keys = lines // side * (columns.max() + 1) + columns // side
-        if len(filled := np.unique(keys)) <= most:
+        filled = np.unique(keys)
+        if len(filled) <= max_squares:
             return np.asarray(np.searchsorted(filled, keys))
         side += max(side // 3, 1)
 
 
-class Region:
-    """A growing set of sites, with what is left of each class beyond the gap around it.
+def _touching(positions: Ints, site_of_pixel: Ints, n_sites: int, gap: int) -> Bools:
+    """Return which pairs of sites have bounding boxes within the gap of each other."""
+    touching = np.ones((n_sites, n_sites), dtype=bool)
+    for coordinates in positions.T.astype(int):
+        low = np.full(n_sites, coordinates.max())
+        high = np.full(n_sites, coordinates.min())
+        np.minimum.at(low, site_of_pixel, coordinates)
+        np.maximum.at(high, site_of_pixel, coordinates)
+        starts_within_gap = low[:, None] <= high + gap
+        touching &= starts_within_gap & starts_within_gap.T
+    return touching
 
-    losses : (n_sites, n_classes), the pixels that taking a site would bring within the gap.
+
+class Region:
+    """A growing set of `sites`, with what remains of each class beyond the gap around it.
+
+    Attributes
+    ----------
+    taken
+        The sites in the region, in the order in which they were taken.
+    is_beyond : (n_sites,)
+        Whether each site touches no site of the region.
+    remaining : (n_classes,)
+        The number of pixels in those sites.
+    pixels : (n_sites, n_classes)
+        The number of each class's pixels in each site.
+    losses : (n_sites, n_classes)
+        The number of remaining pixels that taking each site would bring within the gap.
     """
 
     def __init__(self, sites: Sites) -> None:
         self.sites = sites
         self.taken: list[int] = []
-        self.beyond = np.ones(len(sites.labels), dtype=bool)
-        self.left = sites.class_sizes
-        self.pixels = np.eye(len(self.left))[sites.labels] * sites.sizes[:, None]
+        self.is_beyond = np.ones(len(sites.labels), dtype=bool)
+        self.remaining = sites.class_sizes
+        self.pixels = np.eye(len(self.remaining))[sites.labels] * sites.sizes[:, None]
         self.losses = sites.touching @ self.pixels
 
     def cheapest(self, among: Bools, reserve: Floats | float) -> int | None:
-        """The site of least cost that takes no class below its `reserve`, if there is one.
+        """Return the cheapest site `among` these that takes no class below its `reserve` of pixels.
 
-        The cost is the sum of the shares that the classes lose of what they have left.
+        A site's cost is the sum of the shares that the classes lose of their remaining pixels, for
+        each pixel that the site has. If every site would break the reserve, return None.
         """
         offered = np.flatnonzero(among)
-        offered = offered[(self.losses[offered] <= np.maximum(self.left - reserve, 0)).all(axis=1)]
+        affordable = np.maximum(self.remaining - reserve, 0)
+        offered = offered[(self.losses[offered] <= affordable).all(axis=1)]
         if not len(offered):
             return None
-        costs = self.losses[offered] @ (1 / np.maximum(self.left, 1)) + 1e-9
-        return int(offered[(costs * self.sites.luck[offered] / self.sites.sizes[offered]).argmin()])
+        lost_shares = self.losses[offered] @ (1 / np.maximum(self.remaining, 1)) + 1e-9
+        costs = lost_shares * self.sites.cost_factors[offered] / self.sites.sizes[offered]
+        return int(offered[costs.argmin()])
 
     def take(self, site: int) -> None:
-        lost = self.beyond & self.sites.touching[site]
+        """Add a `site` to the region."""
+        lost = self.is_beyond & self.sites.touching[site]
         self.taken.append(site)
-        self.beyond &= ~lost
-        self.left = self.left - self.pixels[lost].sum(axis=0)
+        self.is_beyond &= ~lost
+        self.remaining = self.remaining - self.pixels[lost].sum(axis=0)
         self.losses -= self.sites.touching[lost].T @ self.pixels[lost]
 
 
-def grow(sites: Sites, reserve: Floats, every_class: bool) -> Ints:
-    """Pixels in the order that a role takes them. It does not depend on how many the role takes.
+def growth_order(sites: Sites, reserve: Floats, every_class: bool) -> Ints:
+    """Return the order in which a role takes pixels, which does not depend on how many it takes.
 
-    reserve : for each pixel, the share of its class that must stay beyond the gap.
-    every_class : each class has a pixel in the order, whatever that costs.
+    Parameters
+    ----------
+    sites
+        The pixels that the role may take.
+    reserve : (n_pixels,)
+        For each pixel, the share of its class that must stay beyond the gap.
+    every_class
+        Whether each class must have a pixel in the order, whatever that costs.
+
+    Returns
+    -------
+    (n_taken,)
+        Indices of pixels. Those that the role cannot afford are left out.
     """
-    floor = np.ceil(np.bincount(sites.labels[sites.of_pixel], reserve).round(6))
+    min_remaining = np.ceil(np.bincount(sites.labels[sites.site_of_pixel], reserve).round(6))
     region = Region(sites)
-    _start(region, floor, every_class)
-    n_starts = len(region.taken)
-    _extend(region, floor)
-    # The starts give their pixels in turn, so that even a few come from several regions.
-    steps = np.full(len(sites.labels), -1)
-    steps[region.taken] = np.maximum(np.arange(len(region.taken)) + 1 - n_starts, 0)
-    by_site = np.argsort(sites.of_pixel, kind="stable")
-    turns = np.arange(len(by_site)) - np.repeat(np.cumsum(sites.sizes) - sites.sizes, sites.sizes)
-    of_pixel = np.repeat(steps, sites.sizes)
-    order = np.lexsort((turns, of_pixel))
-    return by_site[order[of_pixel[order] >= 0]]
+    _take_seeds(region, min_remaining, every_class)
+    n_seeds = len(region.taken)
+    _grow(region, min_remaining)
+    # All seeds are step 0 and give their pixels in turn, so that even a few pixels come from
+    # several regions. Each later site is a step of its own.
+    step_of_site = np.full(len(sites.labels), -1)
+    step_of_site[region.taken] = np.maximum(np.arange(len(region.taken)) + 1 - n_seeds, 0)
+    by_site = np.argsort(sites.site_of_pixel, kind="stable")
+    site_starts = np.cumsum(sites.sizes) - sites.sizes
+    rank_in_site = np.arange(len(by_site)) - np.repeat(site_starts, sites.sizes)
+    steps = np.repeat(step_of_site, sites.sizes)
+    order = np.lexsort((rank_in_site, steps))
+    return by_site[order[steps[order] >= 0]]
 
 
-def _start(region: Region, floor: Floats, every_class: bool) -> None:
+def _take_seeds(region: Region, min_remaining: Floats, every_class: bool) -> None:
     """Give the classes in turn, the smallest first, sites that are apart from their other ones."""
     sites = region.sites
-    ample = np.maximum(floor, LEFT_BY_STARTS * sites.class_sizes)
-    classes = [sites.labels == label for label in np.argsort(sites.class_sizes, kind="stable")]
+    ample = np.maximum(min_remaining, LEFT_BY_SEEDS * sites.class_sizes)
+    class_masks = [sites.labels == label for label in np.argsort(sites.class_sizes, kind="stable")]
     offered = np.ones(len(sites.labels), dtype=bool)
 
-    def start(own: Bools, *reserves: Floats | float) -> None:
-        if (site := _first(region.cheapest(offered & own, each) for each in reserves)) is not None:
-            region.take(site)
-            offered[own & sites.touching[site]] = False
+    def seed_each_class(*reserves: Floats | float) -> None:
+        """Give each class one more seed, under the first of the `reserves` that allows any."""
+        for in_class in class_masks:
+            for reserve in reserves:
+                site = region.cheapest(offered & in_class, reserve)
+                if site is not None:
+                    region.take(site)
+                    offered[in_class & sites.touching[site]] = False
+                    break
 
-    for own in classes:
-        start(own, ample, floor, *((1, 0) if every_class else ()))
+    if every_class:
+        seed_each_class(ample, min_remaining, 1, 0)
+    else:
+        seed_each_class(ample, min_remaining)
     # No fold can be held out near a class's only region, so no further region starts there.
     for site in region.taken:
-        if region.cheapest(offered & (sites.labels == sites.labels[site]), floor) is None:
+        in_class = sites.labels == sites.labels[site]
+        if region.cheapest(offered & in_class, min_remaining) is None:
             offered[sites.touching[site]] = False
-    for own in classes:
-        start(own, ample, floor)
-    for own in classes * (MAX_STARTS - 2):
-        start(own, ample)
+    seed_each_class(ample, min_remaining)
+    for _ in range(MAX_SEEDS - 2):
+        seed_each_class(ample)
 
 
-def _extend(region: Region, floor: Floats) -> None:
+def _grow(region: Region, min_remaining: Floats) -> None:
     """Give a site to the class that has the least share of its pixels, while any can have one.
 
-    It is near the start that has grown least, for as long as there is room near the starts.
+    The site touches the class's seed that has grown least, for as long as any seed has room.
     """
-    sites, starts = region.sites, np.array(region.taken, dtype=int)
-    free = np.ones(len(sites.labels), dtype=bool)
-    free[starts] = False
-    grown, totals = sites.sizes[starts].astype(float), sites.class_sizes
-    shares = region.pixels[starts].sum(axis=0) / totals
-    while np.isfinite(shares[label := shares.argmin()]):
-        offered = free & (sites.labels == label)
-        growing = np.flatnonzero((sites.labels[starts] == label) & np.isfinite(grown))
-        least = growing[np.argsort(grown[growing], kind="stable")[:1]]
-        site = region.cheapest(offered & sites.touching[starts[least]].all(axis=0), floor)
+    sites = region.sites
+    seeds = np.array(region.taken, dtype=int)
+    is_free = np.ones(len(sites.labels), dtype=bool)
+    is_free[seeds] = False
+    class_sizes = sites.class_sizes
+    # A seed or a class that can grow no further is marked by infinity.
+    seed_sizes = sites.sizes[seeds].astype(float)
+    class_shares = region.pixels[seeds].sum(axis=0) / class_sizes
+    while np.isfinite(class_shares.min()):
+        label = class_shares.argmin()
+        offered = is_free & (sites.labels == label)
+        growing = np.flatnonzero((sites.labels[seeds] == label) & np.isfinite(seed_sizes))
+        seed = growing[seed_sizes[growing].argmin()] if len(growing) else None
+        if seed is not None:
+            offered &= sites.touching[seeds[seed]]
+        site = region.cheapest(offered, min_remaining)
         if site is not None:
             region.take(site)
-            free[site] = False
-            grown[least] += sites.sizes[site]
-            shares[label] += sites.sizes[site] / totals[label]
-        elif len(least):
-            grown[least] = np.inf
+            is_free[site] = False
+            class_shares[label] += sites.sizes[site] / class_sizes[label]
+            if seed is not None:
+                seed_sizes[seed] += sites.sizes[site]
+        elif seed is not None:
+            seed_sizes[seed] = np.inf
         else:
-            shares[label] = np.inf
+            class_shares[label] = np.inf
 
 
-def _first(sites: Iterable[int | None]) -> int | None:
-    return next((site for site in sites if site is not None), None)
+def deal_sites(sites: Sites, n_folds: int, reserve: float) -> Ints:
+    """Deal sites into folds, always giving the next site to the smallest fold.
 
+    In a first pass, a fold keeps away from the sites that are near other folds only.
 
-def deal(sites: Sites, n_piles: int, reserve: float, none: int) -> Ints:
-    """Each pixel's pile, such that `reserve` of every class lies beyond the gap around each pile.
+    Parameters
+    ----------
+    sites
+        The pixels to deal.
+    n_folds
+        The number of folds.
+    reserve
+        The share of every class that must lie beyond the gap around each fold.
 
-    The smallest pile takes the next site, at first keeping away from the sites that are near
-    other piles only. Sites that no pile can afford are in `none`.
+    Returns
+    -------
+    (n_pixels,)
+        Each pixel's fold, or UNUSED if no fold can afford its site.
     """
-    floor = np.ceil(reserve * sites.class_sizes)
-    piles = np.full(len(sites.labels), none)
-    regions = [Region(sites) for _ in range(min(n_piles, len(piles)))]
-    claimed = np.zeros(len(piles), dtype=bool)
-    for keeping_away in (True, False):
-        sizes = np.array([sites.sizes[region.taken].sum() for region in regions], dtype=float)
-        while np.isfinite(sizes[pile := sizes.argmin()]):
-            region, free = regions[pile], piles == none
-            offers = [free & ~(claimed & region.beyond), free]
-            offers = offers[: 1 if keeping_away and region.taken else 2]
-            if (site := _first(region.cheapest(offered, floor) for offered in offers)) is None:
-                sizes[pile] = np.inf
+    min_remaining = np.ceil(reserve * sites.class_sizes)
+    fold_of_site = np.full(len(sites.labels), UNUSED)
+    regions = [Region(sites) for _ in range(min(n_folds, len(fold_of_site)))]
+    is_near_a_fold = np.zeros(len(fold_of_site), dtype=bool)
+    for is_first_pass in (True, False):
+        # A fold that can grow no further in this pass is marked by infinity.
+        fold_sizes = np.array([sites.sizes[region.taken].sum() for region in regions], dtype=float)
+        while np.isfinite(fold_sizes.min()):
+            fold = fold_sizes.argmin()
+            region = regions[fold]
+            is_free = fold_of_site == UNUSED
+            is_near_others_only = is_near_a_fold & region.is_beyond
+            site = region.cheapest(is_free & ~is_near_others_only, min_remaining)
+            if site is None and not (is_first_pass and region.taken):
+                site = region.cheapest(is_free, min_remaining)
+            if site is None:
+                fold_sizes[fold] = np.inf
             else:
                 region.take(site)
-                piles[site] = pile
-                claimed |= sites.touching[site]
-                sizes[pile] += sites.sizes[site]
-    return np.asarray(piles[sites.of_pixel])
+                fold_of_site[site] = fold
+                is_near_a_fold |= sites.touching[site]
+                fold_sizes[fold] += sites.sizes[site]
+    return np.asarray(fold_of_site[sites.site_of_pixel])

@@ -10,7 +10,7 @@ from crdask.combine.blend import Metric
 from crdask.methods.registry import matrices_in, restored
 from crdask.model.defaults.pool import PoolName
 from crdask.model.spec import ModelSpec, NamedCandidate
-from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.setting import Setting
 from crdask.store.records import Stored
 from crdask.views.registry import NamedView, restored_view
 

@@ -91,7 +91,7 @@ def test_an_axis_is_read_only_from_names_that_rise_or_fall():
 
 @pytest.mark.parametrize("sparse", [False, True])
 def test_of_too_many_columns_those_with_the_highest_f_statistic_are_kept(sparse, monkeypatch):
-    monkeypatch.setattr(feature_groups, "MOST_COLUMNS", 20)
+    monkeypatch.setattr(feature_groups, "MAX_COLUMNS", 20)
     monkeypatch.setattr(feature_groups, "SCREENED_COLUMNS", 5)
     samples, schema = np.maximum(noise(28), 0), Schema(28, first_index=1)
     rows = as_sparse(samples) if sparse else samples

@@ -15,7 +15,7 @@ from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.registry import parse_candidates
 from crdask.model.mappers import in_turn
 from crdask.predictor import Predictor
-from crdask.preprocessing.sensor import ProjectionDraw
+from crdask.preprocessing.projection_draw import ProjectionDraw
 from tests import formulas
 from tests.synthetic import subspace_data, unit
 

@@ -23,7 +23,7 @@ from crdask.inspection.open_set import (
 from crdask.inspection.open_set_statistics import HeldOutStatistics, Resemblance
 from crdask.model.folds import folds_of
 from crdask.model.mappers import in_turn
-from crdask.preprocessing.sensor import ProjectionDraw
+from crdask.preprocessing.projection_draw import ProjectionDraw
 
 
 def clusters(sizes, seed=0, n_features=30, noise=0.5, first=0):

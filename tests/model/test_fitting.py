@@ -11,7 +11,8 @@ from crdask.methods.registry import parse_candidates
 from crdask.model.fitting import SampleFitter
 from crdask.model.folds import Fold
 from crdask.model.training_set import TrainingSet
-from crdask.preprocessing.sensor import ProjectionDraw, Setting
+from crdask.preprocessing.projection_draw import ProjectionDraw
+from crdask.preprocessing.setting import Setting
 
 POOL = parse_candidates(
     ["nsc:rank=2", "ridge:kernel=linear,eps=0.1", "lasso", "ridge:omega=within"]

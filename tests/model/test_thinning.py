@@ -10,8 +10,9 @@ from crdask import thresholds
 from crdask.config.model_spec import spec_of
 from crdask.config.options import Job
 from crdask.data.schema import Schema
+from crdask.splitting.recipe import SplitRecipe
 from crdask.splitting.sample_index import SampleIndex
-from crdask.splitting.splits import SplitRecipe, draw_split
+from crdask.splitting.splits import draw_split
 from crdask.splitting.thinning import thin_test, thin_training
 
 QUIET = {"report": False, "quiet": True, "resamples": 1}

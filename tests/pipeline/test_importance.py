@@ -253,7 +253,7 @@ def test_a_scenes_band_is_disturbed_in_the_whole_window(tmp_path, holdout):
     "flags", [{}, {"dim": 20, "realizations": 1}, {"view": ["raw", "ranks"]}], ids=str
 )
 def test_words_are_found_among_a_million_sparse_columns(tmp_path, monkeypatch, flags):
-    monkeypatch.setattr(feature_groups, "MOST_COLUMNS", 100)
+    monkeypatch.setattr(feature_groups, "MAX_COLUMNS", 100)
     monkeypatch.setattr(feature_groups, "SCREENED_COLUMNS", 10)
     labels = np.arange(120) % 2
     words = np.random.RandomState(0).randint(10**6, size=(120, 4))

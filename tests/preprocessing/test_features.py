@@ -4,9 +4,12 @@ from scipy.linalg import eigh, subspace_angles
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from synthetic import subspace_data, unit
 
+from crdask.preprocessing.distortion import Distortion, noise_level
+from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.preprocessing.projections import RANDOM, random_phi
 from crdask.preprocessing.scaling import Scaling, choose_scaling
-from crdask.preprocessing.sensor import Distortion, ProjectionDraw, Sensor, Setting, noise_level
+from crdask.preprocessing.sensor import Sensor
+from crdask.preprocessing.setting import Setting
 
 
 @pytest.mark.parametrize("projection", RANDOM)

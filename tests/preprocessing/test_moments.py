@@ -22,7 +22,8 @@ from crdask.model.training_set import TrainingSet
 from crdask.model.view_model import ViewedSamples
 from crdask.parallel.dask_rows import DaskRows
 from crdask.preprocessing.moments import Moments, Spread, merge
-from crdask.preprocessing.sensor import ProjectionDraw, Setting
+from crdask.preprocessing.projection_draw import ProjectionDraw
+from crdask.preprocessing.setting import Setting
 from crdask.views.registry import RAW
 
 PLAIN = ["nsc:rank=2", "nsc:eps=0.1", "ridge", "ridge:rule=sum,eps=0.5"]

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from crdask.errors import InputError
-from crdask.splitting.sample_index import SampleIndex
-from crdask.splitting.splits import UNUSED, SplitRecipe, draw_split
+from crdask.splitting.recipe import SplitRecipe
+from crdask.splitting.sample_index import UNUSED, SampleIndex
+from crdask.splitting.splits import draw_split
 
 TRAIN, VALIDATION, TEST = range(3)
 

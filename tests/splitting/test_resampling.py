@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from crdask.splitting.recipe import SplitRecipe
 from crdask.splitting.resampling import default_resamples
 from crdask.splitting.sample_index import SampleIndex
-from crdask.splitting.splits import SplitRecipe, draw_split
+from crdask.splitting.splits import draw_split
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,10 @@ from scipy.ndimage import uniform_filter
 from scipy.spatial.distance import cdist
 
 from crdask.errors import InputError
-from crdask.splitting.sample_index import SampleIndex
-from crdask.splitting.splits import UNUSED, SplitRecipe, draw_split, max_validation_rows, near
+from crdask.splitting.recipe import SplitRecipe
+from crdask.splitting.sample_index import UNUSED, SampleIndex
+from crdask.splitting.spatial import near
+from crdask.splitting.splits import draw_split, max_validation_rows
 
 GAP = 4
 

@@ -6,8 +6,9 @@ import pytest
 from crdask.data.codes import sorted_names
 from crdask.data.hashing import row_hashes
 from crdask.errors import InputError
-from crdask.splitting.sample_index import SampleIndex, number_groups
-from crdask.splitting.splits import UNUSED, SplitRecipe, draw_split
+from crdask.splitting.recipe import SplitRecipe
+from crdask.splitting.sample_index import UNUSED, SampleIndex, number_groups
+from crdask.splitting.splits import draw_split
 
 
 def index_of(labels, groups=None, grouped=False, n_test=0):

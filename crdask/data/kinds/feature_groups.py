@@ -1,4 +1,4 @@
-"""Cutting the samples' features into the named parts whose importance is measured."""
+"""Dividing the samples' features into the named groups whose importance is measured."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,23 +16,35 @@ from crdask.data.schema import Schema
 
 BAND_GROUPS = (20, 50)  # the fewest and the most in a spectrum
 GROUP_WIDTH = 10  # bands, as far as those allow
-FEWEST_BANDS = 30  # a table's shorter run of columns is taken one by one
-NEIGHBOURLY = 0.8  # the median correlation of adjacent columns that a spectrum has at least
+MIN_BANDS = 30  # a table's shorter run of columns is taken one by one
+MIN_NEIGHBOUR_CORRELATION = (
+    0.8  # the median correlation of adjacent columns that a spectrum has at least
+)
 GRID = (4, 8)  # the fewest and the most regions along an image's side
 REGION_SIDE = 4  # pixels, as far as the grid allows
-MOST_COLUMNS = 2000
-SCREENED_COLUMNS = 500
+MAX_COLUMNS = 2000  # a wider table is screened,
+SCREENED_COLUMNS = 500  # and only so many of its columns are measured one by one
 
 _NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?(?:e[+-]\d+)?")
 
 
 @dataclass(frozen=True)
 class FeatureGroup:
-    """Features that are disturbed together. Parts of one name and kind are the same in any split.
+    """Features that are disturbed together. Groups of one name and kind are the same in any split.
 
-    kind : `rest` holds the columns of a wide table that are not measured one by one.
-    whole : the features of the spectrum or image that it is part of.
-    box : a region's first and last line and its first and last column, from 1.
+    Attributes
+    ----------
+    name
+        What tables and figures call the group.
+    kind
+        What the group is. `rest` holds the columns of a wide table that are not measured one by
+        one.
+    features : (n_members,)
+        The features' indices.
+    whole
+        The features of the spectrum or the image that the group is part of.
+    box
+        A region's first and last line and its first and last column, from 1.
     """
 
     name: str
@@ -48,6 +60,7 @@ def table_groups(schema: Schema, training: SampleSet, used: Ints | None) -> list
     Parameters
     ----------
     schema
+        Names the columns.
     training
         Some labelled samples, which show where a spectrum is, and screen a wide table's columns.
     used
@@ -56,14 +69,15 @@ def table_groups(schema: Schema, training: SampleSet, used: Ints | None) -> list
     if schema.bands and schema.bands.wavelengths and used is None:
         return band_groups(schema)
     if used is not None:
-        kept, rest = _screened(_correlation_ratios(training, used), used[:, None])
-        return [_column(schema, at) for at in used[kept].tolist()] + rest
-    parts = list(_columns_and_bands(schema, training.values))
-    columns = [part for part in parts if part.kind == "column"]
-    ratios = _correlation_ratios(training, np.arange(schema.n_features))
-    features = [column.features for column in columns]
-    kept, rest = _screened(np.array([ratios[own].max() for own in features]), features)
-    return [part for part in parts if part.kind == "bands"] + [columns[at] for at in kept] + rest
+        kept, rest = _screen_columns(_correlation_ratios(training, used), used[:, None])
+        return [_column(schema, index) for index in used[kept].tolist()] + rest
+    groups = list(_columns_and_bands(schema, training.values))
+    bands = [group for group in groups if group.kind == "bands"]
+    columns = [group for group in groups if group.kind == "column"]
+    feature_ratios = _correlation_ratios(training, np.arange(schema.n_features))
+    column_ratios = np.array([feature_ratios[column.features].max() for column in columns])
+    kept, rest = _screen_columns(column_ratios, [column.features for column in columns])
+    return bands + [columns[index] for index in kept] + rest
 
 
 def band_groups(schema: Schema) -> list[FeatureGroup]:
@@ -87,17 +101,24 @@ def find_spectra(schema: Schema, values: Array) -> list[range]:
 
 
 def measurement_parts(count: int) -> list[FeatureGroup]:
-    """For samples that are measurements Φy."""
-    return [FeatureGroup(f"measurement {at + 1}", "column", np.array([at])) for at in range(count)]
+    """Return a group for each of `count` features, for samples that are measurements Φy."""
+    return [
+        FeatureGroup(f"measurement {index + 1}", "column", np.array([index]))
+        for index in range(count)
+    ]
 
 
 def axis_of(names: Sequence[str]) -> Floats | None:
-    """The last number in each name, such as a wavelength, if they rise or fall throughout."""
-    found = [_NUMBER.findall(name) for name in names]
-    if not all(found):
+    """Return the last number in each of the `names`, such as a wavelength.
+
+    Return None unless every name has a number, and the numbers rise or fall throughout.
+    """
+    numbers_by_name = [_NUMBER.findall(name) for name in names]
+    if not all(numbers_by_name):
         return None
-    axis = np.array([float(numbers[-1].replace(",", ".")) for numbers in found])
-    return axis if abs(np.sign(np.diff(axis)).sum()) == len(axis) - 1 else None
+    axis = np.array([float(numbers[-1].replace(",", ".")) for numbers in numbers_by_name])
+    is_monotonic = abs(np.sign(np.diff(axis)).sum()) == len(axis) - 1
+    return axis if is_monotonic else None
 
 
 def _regions(shape: tuple[int, ...]) -> Iterator[FeatureGroup]:
@@ -115,81 +136,103 @@ def _regions(shape: tuple[int, ...]) -> Iterator[FeatureGroup]:
 
 
 def _band_groups(features: Ints, names: Sequence[str]) -> Iterator[FeatureGroup]:
+    """Yield runs of the `features` of one spectrum, each named by its first and last band."""
     count = min(int(np.clip(len(features) // GROUP_WIDTH, *BAND_GROUPS)), len(features))
     whole = range(features[0], features[-1] + 1)
-    for own in np.array_split(np.arange(len(features)), count):
-        ends = dict.fromkeys(names[at] for at in own[[0, -1]])
-        yield FeatureGroup(" to ".join(ends), "bands", features[own], whole)
+    for run in np.array_split(np.arange(len(features)), count):
+        first, last = names[run[0]], names[run[-1]]
+        name = first if first == last else f"{first} to {last}"
+        yield FeatureGroup(name, "bands", features[run], whole)
 
 
-def _column(schema: Schema, at: int) -> FeatureGroup:
-    """A LIBSVM file's features go by their indices in it."""
-    index = schema.first_index
-    number = f"column {at + 1}" if index is None else f"index {at + index}"
-    return FeatureGroup(
-        schema.feature_names[at] if schema.feature_names else number, "column", np.array([at])
-    )
+def _column(schema: Schema, feature: int) -> FeatureGroup:
+    """Return the group of one feature. A LIBSVM file's features are named by its indices."""
+    if schema.feature_names:
+        name = schema.feature_names[feature]
+    elif schema.first_index is None:
+        name = f"column {feature + 1}"
+    else:
+        name = f"index {feature + schema.first_index}"
+    return FeatureGroup(name, "column", np.array([feature]))
 
 
 def _columns(schema: Schema) -> Iterator[FeatureGroup]:
+    """Yield a group for each of a table's columns. A column of categories has several features."""
     start = 0
     for spec in schema.inputs:
-        own = np.arange(start, start := start + len(spec.feature_names))
-        if len(own):
-            yield (
-                FeatureGroup(spec.name, "column", own)
-                if schema.columns
-                else _column(schema, own[0])
-            )
+        features = np.arange(start, start + len(spec.feature_names))
+        start += len(features)
+        if not len(features):
+            continue
+        if schema.columns:
+            yield FeatureGroup(spec.name, "column", features)
+        else:
+            yield _column(schema, features[0])
 
 
 def _columns_and_bands(schema: Schema, samples: Array) -> Iterator[FeatureGroup]:
-    """A spectrum is a run of columns whose names differ only in a number."""
+    """Yield a table's columns, with any spectrum among them taken in runs of bands.
+
+    A spectrum is a run of columns whose names differ only in a number.
+    """
 
     def pattern(column: FeatureGroup) -> object:
         return _NUMBER.sub("0", column.name) if len(column.features) == 1 else column
 
     for _, alike in groupby(_columns(schema), pattern):
         run = list(alike)
-        names, features = [c.name for c in run], np.concatenate([c.features for c in run])
-        if len(run) >= FEWEST_BANDS and (_is_scale(names) or _is_smooth(samples[:, features])):
+        names = [column.name for column in run]
+        features = np.concatenate([column.features for column in run])
+        if len(run) >= MIN_BANDS and (_is_even_axis(names) or _is_smooth(samples[:, features])):
             yield from _band_groups(features, names)
         else:
             yield from run
 
 
-def _is_scale(names: Sequence[str]) -> bool:
-    """Whether the names step evenly, as wavelengths do, and do more than count the columns."""
-    if (axis := axis_of(names)) is None:
+def _is_even_axis(names: Sequence[str]) -> bool:
+    """Return whether the names step evenly, as wavelengths do, and do more than count columns."""
+    axis = axis_of(names)
+    if axis is None:
         return False
     steps = np.abs(np.diff(axis))
-    counts = np.median(steps) == 1 and axis.min() < 100
-    return bool(not counts and np.quantile(steps, 0.9) <= 1.5 * np.quantile(steps, 0.1))
+    only_counts = np.median(steps) == 1 and axis.min() < 100
+    return bool(not only_counts and np.quantile(steps, 0.9) <= 1.5 * np.quantile(steps, 0.1))
 
 
 def _is_smooth(samples: Array) -> bool:
-    """Whether neighbours are alike, and far more so than columns that lie apart."""
+    """Return whether neighbouring columns are alike, and far more so than those that lie apart."""
     means = column_means(samples)
     centred = with_gaps_filled(samples, means) - means
-    units = safe_divide(centred, np.linalg.norm(centred, axis=0))
-    near, far = (
-        np.median((units[:, lag:] * units[:, :-lag]).sum(axis=0)) for lag in (1, len(means) // 3)
-    )
-    return bool(near >= NEIGHBOURLY and 1 - near < (1 - far) / 2)
+    unit_columns = safe_divide(centred, np.linalg.norm(centred, axis=0))
+
+    def median_correlation(lag: int) -> np.floating:
+        return np.median((unit_columns[:, lag:] * unit_columns[:, :-lag]).sum(axis=0))
+
+    near = median_correlation(1)
+    far = median_correlation(len(means) // 3)
+    return bool(near >= MIN_NEIGHBOUR_CORRELATION and 1 - near < (1 - far) / 2)
 
 
-def _screened(ratios: Floats, features: Sequence[Ints] | Ints) -> tuple[Ints, list[FeatureGroup]]:
-    """Of too many columns, the places of those with the highest ratios, and the others as one."""
-    if len(ratios) <= MOST_COLUMNS:
+def _screen_columns(
+    ratios: Floats, features: Sequence[Ints] | Ints
+) -> tuple[Ints, list[FeatureGroup]]:
+    """Return the indices of the columns to measure one by one, and a group of any others.
+
+    If there are too many columns, those with the highest correlation `ratios` are measured.
+    """
+    if len(ratios) <= MAX_COLUMNS:
         return np.arange(len(ratios)), []
-    kept, others = map(np.sort, np.split(np.argsort(-ratios, kind="stable"), [SCREENED_COLUMNS]))
-    rest = np.concatenate([features[at] for at in others])
+    ranking = np.argsort(-ratios, kind="stable")
+    kept = np.sort(ranking[:SCREENED_COLUMNS])
+    others = np.sort(ranking[SCREENED_COLUMNS:])
+    rest = np.concatenate([features[index] for index in others])
     return kept, [FeatureGroup(f"the other {len(others):,} columns", "rest", rest)]
 
 
 def _correlation_ratios(training: SampleSet, features: Ints) -> Floats:
-    """For each of these features, the share of its variance that lies between the classes."""
-    samples, labels = training.values[:, features].astype(float), training.labels
+    """Return, for each of these features, the share of its variance that lies between classes."""
+    samples = training.values[:, features].astype(float)
+    labels = training.labels
     assert labels is not None
     means = column_means(samples)
     between = sum(

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from crdask.combine.registry import default_combiner, parse_combiners
 from crdask.config.options import ModelSelectionOptions
-from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.setting import Setting
 from crdask.store.run.choice import SettingChoice
 from crdask.store.run.plan import Plan, PlannedCandidate, SettingPlan
 from crdask.store.run.store import RunStore

@@ -27,8 +27,8 @@ from crdask.pipeline.sweep.spool import Spool, spool_directory
 from crdask.readers.rows import SparseRows, sparse_rows
 from crdask.readers.samples import Dataset, FileSamples
 from crdask.splitting.groups import Groups, SampleFile, find_groups, subject_numbers
+from crdask.splitting.recipe import Size, SplitRecipe
 from crdask.splitting.sample_index import ROLES, Role, SampleIndex, number_groups
-from crdask.splitting.splits import Size, SplitRecipe
 from crdask.store.pages import PagedArray
 from crdask.store.records import digest
 from crdask.store.run.scenes import SceneArray

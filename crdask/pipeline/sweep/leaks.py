@@ -12,8 +12,9 @@ from crdask.data.kinds import kind_of
 from crdask.errors import InputError
 from crdask.outputs.wording import counted
 from crdask.pipeline.sweep.ingest import IngestedData
+from crdask.splitting.recipe import SplitRecipe
 from crdask.splitting.sample_index import ROLES, Role
-from crdask.splitting.splits import Split, SplitRecipe
+from crdask.splitting.splits import Split
 
 MAX_LINKS_SHOWN = 3
 

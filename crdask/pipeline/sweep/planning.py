@@ -20,11 +20,12 @@ from crdask.pipeline.sweep.ingest import IngestedData
 from crdask.pipeline.sweep.leaks import check_chains, check_test_is_new, group_notes
 from crdask.preprocessing import sensor
 from crdask.preprocessing.scaling import SCALING_ROWS
-from crdask.preprocessing.sensor import Setting, check_dimension
+from crdask.preprocessing.setting import Setting, check_dimension
 from crdask.splitting import splits
+from crdask.splitting.recipe import SplitRecipe
 from crdask.splitting.resampling import default_resamples
 from crdask.splitting.sample_index import ROLES
-from crdask.splitting.splits import Split, SplitRecipe, draw_split
+from crdask.splitting.splits import Split, draw_split
 from crdask.store.records import digest, in_use
 from crdask.store.run.plan import SCORED, Plan, PlannedCandidate, SettingPlan, SplitPlan, ViewPlan
 from crdask.store.run.scores import block_rows

@@ -10,8 +10,7 @@ from crdask.parallel.engine import Engine
 from crdask.parallel.progress import progress_bar
 from crdask.parallel.workers import Handle
 from crdask.pipeline.block_status import BlockStatus
-from crdask.splitting.sample_index import Role
-from crdask.splitting.splits import UNUSED
+from crdask.splitting.sample_index import UNUSED, Role
 from crdask.store.run.features import StoredFeatures
 from crdask.store.run.plan import SCORED, SettingPlan
 from crdask.store.run.store import RunStore

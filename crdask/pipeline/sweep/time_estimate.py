@@ -28,7 +28,7 @@ from crdask.pipeline.block_status import BlockStatus
 from crdask.pipeline.run_rows import block_rows
 from crdask.pipeline.sweep.planning import Planner
 from crdask.pipeline.sweep.shares import fits_per_realization, realizations_per_pass
-from crdask.preprocessing.sensor import ProjectionDraw
+from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.splitting.splits import N_FOLDS, max_validation_rows
 from crdask.store.run.plan import SCORED, SettingPlan
 

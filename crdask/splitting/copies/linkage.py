@@ -21,10 +21,16 @@ BATCH_CELLS = 2**22
 
 @dataclass(frozen=True, eq=False)
 class Dendrogram:
-    """Nodes 0 to n - 1 are the points, and each later node is a cluster that joins two nodes.
+    """A tree of clusters. The first nodes are the points, and each later node joins two nodes.
 
-    parents : the node that each node is joined into, which comes after it; a root is its own.
-    heights : the longest link within each node.
+    Attributes
+    ----------
+    n_points
+        The number of points.
+    parents : (n_nodes,)
+        The later node that each node is joined into. A root is its own parent.
+    heights : (n_nodes,)
+        The length of the longest link within each node.
     """
 
     n_points: int
@@ -33,28 +39,29 @@ class Dendrogram:
 
     @classmethod
     def of_links(cls, points: Floats, links: Ints) -> Self:
-        """Join the points along `links`, which has shape (n_links, 2), from the shortest up."""
+        """Join the `points` along `links`, which has shape (n_links, 2), from the shortest up."""
         lengths = _lengths(points, links)
         order = np.argsort(lengths, kind="stable")
-        parents, tops = list(range(len(points))), list(range(len(points)))
+        parents = list(range(len(points)))
+        ancestors = list(range(len(points)))  # short cuts towards the roots, as in union-find
         heights = [0.0] * len(points)
         for (a, b), length in zip(links[order].tolist(), lengths[order].tolist(), strict=True):
-            while tops[a] != a:
-                tops[a] = tops[tops[a]]
-                a = tops[a]
-            while tops[b] != b:
-                tops[b] = tops[tops[b]]
-                b = tops[b]
+            while ancestors[a] != a:
+                ancestors[a] = ancestors[ancestors[a]]
+                a = ancestors[a]
+            while ancestors[b] != b:
+                ancestors[b] = ancestors[ancestors[b]]
+                b = ancestors[b]
             if a != b:
                 node = len(parents)
-                parents[a] = parents[b] = tops[a] = tops[b] = node
+                parents[a] = parents[b] = ancestors[a] = ancestors[b] = node
                 parents.append(node)
-                tops.append(node)
+                ancestors.append(node)
                 heights.append(length)
         return cls(len(points), np.array(parents), np.array(heights))
 
     def sums(self, values: Floats | Bools) -> Floats:
-        """For each node, the sum of its points' values."""
+        """Return, for each node, the sum of its points' `values`."""
         sums = values.astype(float).tolist() + [0.0] * (len(self.parents) - self.n_points)
         for node, parent in enumerate(self.parents.tolist()):
             if parent != node:
@@ -62,25 +69,30 @@ class Dendrogram:
         return np.array(sums)
 
     def gaps(self, resolution: float) -> Floats:
-        """How many times its longest link each cluster is from the nearest other point."""
+        """Return each cluster's distance from the nearest other point, over its longest link.
+
+        A link counts as at least `resolution` long. A single point has a gap of 0.
+        """
         gaps = safe_divide(self.heights[self.parents], np.hypot(self.heights, resolution))
         gaps[: self.n_points] = 0
         return gaps
 
     def cut(self, chosen: Bools) -> Ints:
-        """For each point, the largest of the `chosen` nodes that holds it, or else itself."""
+        """Return, for each point, the largest `chosen` node that holds it, or else the point."""
         nodes = np.arange(len(self.parents))
-        found, above = np.where(chosen, nodes, -1), self.parents
+        largest = np.where(chosen, nodes, -1)
+        ancestors = self.parents
         # A larger node has a larger number. Each round looks twice as far up the tree.
         for _ in range(len(nodes).bit_length()):
-            found, above = np.maximum(found, found[above]), above[above]
-        return np.maximum(found, nodes)[: self.n_points]
+            largest = np.maximum(largest, largest[ancestors])
+            ancestors = ancestors[ancestors]
+        return np.maximum(largest, nodes)[: self.n_points]
 
 
 def exact_links(points: Floats, sets: Ints) -> Ints:
-    """The links of the minimum spanning tree of each set of points, by Prim's algorithm.
+    """Return the links of the minimum spanning tree of each set of `points`, as (n_links, 2).
 
-    sets : (n_sets, size), the numbers of each set's points. The sets are worked on together.
+    `sets` is (n_sets, size), and holds the indices of each set's points.
     """
     size = sets.shape[1]
     parts = batches(len(sets), BATCH_CELLS // size**2)
@@ -88,43 +100,51 @@ def exact_links(points: Floats, sets: Ints) -> Ints:
 
 
 def _spanning_trees(points: Floats, sets: Ints) -> Ints:
-    (n_sets, size), own = sets.shape, points[sets].astype(float)
-    own -= own.mean(axis=1, keepdims=True)
-    halves = np.einsum("spd,spd->sp", own, own) / 2
-    distances = own @ own.transpose(0, 2, 1)  # it becomes half the squared distance
-    np.subtract(halves[:, :, None], distances, out=distances)
-    distances += halves[:, None, :]
-    each, newest = np.arange(n_sets), np.zeros(n_sets, dtype=int)
-    nearest, sources = np.full((n_sets, size), np.inf), np.zeros((n_sets, size), dtype=int)
-    outside = np.ones((n_sets, size), dtype=bool)
+    """Run Prim's algorithm on all the `sets` at once. See `exact_links`."""
+    n_sets, size = sets.shape
+    members = points[sets].astype(float)
+    members -= members.mean(axis=1, keepdims=True)
+    half_norms = np.einsum("spd,spd->sp", members, members) / 2
+    distances = members @ members.transpose(0, 2, 1)  # it becomes half the squared distance
+    np.subtract(half_norms[:, :, None], distances, out=distances)
+    distances += half_norms[:, None, :]
+
+    every_set = np.arange(n_sets)
+    newest = np.zeros(n_sets, dtype=int)  # the point that each tree gained last
+    is_outside = np.ones((n_sets, size), dtype=bool)
+    # For each point outside its tree, the distance to the tree and the point at that distance.
+    nearest = np.full((n_sets, size), np.inf)
+    sources = np.zeros((n_sets, size), dtype=int)
     for _ in range(size - 1):
-        outside[each, newest], nearest[each, newest] = False, np.inf
-        reached = distances[each, newest]
-        closer = (reached < nearest) & outside
-        np.copyto(nearest, reached, where=closer)
-        np.copyto(sources, newest[:, None], where=closer)
+        is_outside[every_set, newest] = False
+        nearest[every_set, newest] = np.inf
+        from_newest = distances[every_set, newest]
+        is_closer = (from_newest < nearest) & is_outside
+        np.copyto(nearest, from_newest, where=is_closer)
+        np.copyto(sources, newest[:, None], where=is_closer)
         newest = nearest.argmin(axis=1)
     links = np.stack([np.take_along_axis(sets, sources, axis=1), sets], axis=-1)
     return np.asarray(links[:, 1:].reshape(-1, 2))
 
 
 def spanning_links(points: Floats) -> Ints:
-    """The links of the minimum spanning tree of all the points, or for many, of nearly that.
+    """Return the links of the minimum spanning tree of the `points`, as (n_links, 2).
 
-    Many points are cut into small sets by random hyperplanes, which seldom part close points.
-    The trees of the sets of several such cuttings are merged.
+    For many points the tree is approximate. They are cut into small sets by random hyperplanes,
+    which seldom part close points, and the trees of the sets of several such cuttings are merged.
     """
     if len(points) <= thresholds.MAX_EXACT_LINKAGE:
         return exact_links(points, np.arange(len(points))[None])
-    random, links = random_stream(0, "linkage"), np.empty((0, 2), dtype=int)
+    random = random_stream(0, "linkage")
+    links = np.empty((0, 2), dtype=int)
     for _ in range(N_CUTTINGS):
         links = np.concatenate([links, exact_links(points, _leaves(points, random))])
-        links = _shortest(points, links)
+        links = _spanning_forest(points, links)
     return links
 
 
-def _shortest(points: Floats, links: Ints) -> Ints:
-    """The links of a minimum spanning forest among those given."""
+def _spanning_forest(points: Floats, links: Ints) -> Ints:
+    """Return those of the `links` that form a minimum spanning forest."""
     codes = distinct(links.min(axis=1) * len(points) + links.max(axis=1))
     links = np.column_stack(np.divmod(codes, len(points)))
     lengths = _lengths(points, links).astype(float) + np.finfo(np.float32).tiny  # 0 is no link
@@ -133,10 +153,11 @@ def _shortest(points: Floats, links: Ints) -> Ints:
 
 
 def _leaves(points: Floats, random: np.random.RandomState) -> Ints:
-    """Sets of one size, made by halving. A few points are in two, to make the sizes equal."""
+    """Return sets of one size, made by halving. A few points are in two, to equalise the sizes."""
     sets = np.arange(len(points))[None]
     while sets.shape[1] > LEAF_SIZE:
-        half, halves = (sets.shape[1] + 1) // 2, []
+        half = (sets.shape[1] + 1) // 2
+        halves = []
         for members in sets:
             a, b = points[members[random.randint(len(members), size=2)]]
             order = members[np.argpartition(points[members] @ (a - b), half - 1)]

@@ -10,16 +10,13 @@ import numpy as np
 from crdask.arrays import Array, Bools, Floats, Ints, batches
 from crdask.data.codes import firsts
 from crdask.data.kinds import kind_of
-from crdask.data.kinds.sketches import (
-    MAX_WIDTH,
-    Sketcher,
-)
+from crdask.data.kinds.sketches import MAX_WIDTH, Sketcher
 from crdask.data.random_streams import random_stream
 from crdask.data.row_source import RowSource
 from crdask.data.schema import Schema
-from crdask.splitting.copies.clusters import MIN_CLUSTERS, Clusters, may_hold_copies
+from crdask.splitting.copies.clusters import MIN_CLUSTERS, Clusters, may_have_copies
 
-SCALING_CELLS = 2**17
+SCALING_CELLS = 2**17  # of the rows from which a sketcher learns the columns' scales
 SAMPLE_CELLS = 2**23  # of one sketch of the rows on which the quick test is made
 ALWAYS_SEARCHED = 400  # so few rows are searched sooner than tested
 
@@ -28,8 +25,14 @@ ALWAYS_SEARCHED = 400  # so few rows are searched sooner than tested
 class DistinctRows:
     """The samples of one file that repeat no earlier sample.
 
-    rows : their ascending numbers in the file.
-    start : the number, among all files' samples, of this file's first.
+    Attributes
+    ----------
+    reader
+        Reads the file's samples.
+    rows : (n_distinct,)
+        The distinct samples' ascending numbers in the file.
+    start
+        The number of the file's first sample among the samples of all files.
     """
 
     reader: RowSource
@@ -37,12 +40,12 @@ class DistinctRows:
     start: int = 0
 
     def sample(self, n_rows: int, n_runs: int) -> Ints:
-        """About so many of the rows, in so many runs, because files are read in blocks."""
+        """Return about `n_rows` of the rows, in `n_runs` runs, because files are read in blocks."""
         if len(self.rows) <= n_rows:
             return self.rows
         runs = list(batches(len(self.rows), max(n_rows // n_runs, 1)))
         chosen = np.sort(random_stream(0, "copies").permutation(len(runs))[:n_runs])
-        return np.concatenate([self.rows[runs[place]] for place in chosen])
+        return np.concatenate([self.rows[runs[index]] for index in chosen])
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,8 @@ class _Sketched:
     @classmethod
     def of(cls, file: DistinctRows, rows: Ints, sketcher: Sketcher) -> "_Sketched":
         blocks = file.reader.map_blocks(partial(_quietly, sketcher), rows)
-        return cls(file.start + rows, [np.concatenate(each) for each in zip(*blocks, strict=True)])
+        sketches = [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+        return cls(file.start + rows, sketches)
 
     def followed_by(self, other: "_Sketched") -> "_Sketched":
         pairs = zip(self.sketches, other.sketches, strict=True)
@@ -65,44 +69,65 @@ class _Sketched:
 def find_near_copies(
     files: Sequence[DistinctRows], labels: Ints, schema: Schema, cautious: bool = False
 ) -> Ints:
-    """Return links of shape (n_links, 2), each from a sample to the first of its near copies.
-
-    files : the training file, and then any others in their order.
-    labels : of every row of the training file.
-    cautious : whether to link only the clearest copies, because false links would chain subjects.
+    """Return links from samples to the first of their near copies.
 
     The training file is searched alone, so its links owe nothing to the other files. Each later
     file is searched together with those before it, and only its own samples gain links.
+
+    Parameters
+    ----------
+    files
+        The training file, and then any others in their order.
+    labels : (n_training,)
+        The class of every row of the training file.
+    schema
+        What the samples are, which decides how they are sketched.
+    cautious
+        Whether to link only the clearest copies, because false links would chain subjects.
+
+    Returns
+    -------
+    (n_links, 2)
+        Pairs of numbers among the samples of all files.
     """
     links = [np.empty((0, 2), dtype=int)]
-    if len(files[0].rows) < MIN_CLUSTERS or (sketcher := _sketcher(files[0], schema)) is None:
+    train = files[0]
+    sketcher = _sketcher(train, schema) if len(train.rows) >= MIN_CLUSTERS else None
+    if sketcher is None:
         return links[0]
     files = [file for file in files if len(file.rows)]
     n_sampled = SAMPLE_CELLS // int(np.clip(schema.n_features, 32, MAX_WIDTH))
-    sample: _Sketched | None = None
-    for count, file in enumerate(files, 1):
-        own = _Sketched.of(file, file.sample(n_sampled, 256), sketcher)
-        searched = sample = sample.followed_by(own) if sample else own
-        judged = sample.numbers >= file.start
-        if len(judged) > ALWAYS_SEARCHED and not any(
-            may_hold_copies(points, judged) for points in sample.sketches
-        ):
+    sample: _Sketched | None = None  # of this file and those before it
+    for n_files, file in enumerate(files, 1):
+        file_sample = _Sketched.of(file, file.sample(n_sampled, 256), sketcher)
+        sample = sample.followed_by(file_sample) if sample else file_sample
+        if not _is_worth_searching(sample, sample.numbers >= file.start):
             continue
-        if any(len(each.rows) > n_sampled for each in files[:count]):
-            wholes = (_Sketched.of(each, each.rows, sketcher) for each in files[:count])
+        searched = sample
+        if any(len(other.rows) > n_sampled for other in files[:n_files]):
+            wholes = (_Sketched.of(other, other.rows, sketcher) for other in files[:n_files])
             searched = reduce(_Sketched.followed_by, wholes)
         judged = searched.numbers >= file.start
-        leaders = _leaders(searched, judged, sketcher, labels[files[0].rows], cautious)
-        if count > 1 and leaders:
+        by_sketch = _first_copies(searched, judged, sketcher, labels[train.rows], cautious)
+        if n_files > 1 and by_sketch:
             # With one link each, a later file's samples cannot join two training groups.
-            leaders = [np.min(leaders, axis=0)]
-        for each in leaders:
-            linked = judged & (each != searched.numbers)
-            links.append(np.column_stack([searched.numbers[linked], each[linked]]))
+            by_sketch = [np.min(by_sketch, axis=0)]
+        for first_copies in by_sketch:
+            is_linked = judged & (first_copies != searched.numbers)
+            links.append(np.column_stack([searched.numbers[is_linked], first_copies[is_linked]]))
     return np.concatenate(links)
 
 
+def _is_worth_searching(sample: _Sketched, judged: Bools) -> bool:
+    """Return whether the samples are few, or a quick test finds that some `judged` have copies."""
+    if len(judged) <= ALWAYS_SEARCHED:
+        return True
+    return any(may_have_copies(points, judged) for points in sample.sketches)
+
+
 def _sketcher(train: DistinctRows, schema: Schema) -> Sketcher | None:
+    """Return the sketcher for this kind of sample, or None if it is not to be searched."""
+
     def some_rows() -> Array:
         count = int(np.clip(SCALING_CELLS // schema.n_features, 64, 1024))
         return train.reader.take(train.sample(count, 32))
@@ -111,21 +136,21 @@ def _sketcher(train: DistinctRows, schema: Schema) -> Sketcher | None:
         return kind_of(schema).sketcher(some_rows)
 
 
-def _leaders(
+def _first_copies(
     searched: _Sketched, judged: Bools, sketcher: Sketcher, labels: Ints, cautious: bool
 ) -> list[Ints]:
-    """Each sample's first copy in each sketch, if any sketch shows copies among the `judged`."""
-    found = [
+    """Return each sample's first copy in each sketch, or [] if none shows `judged` copies."""
+    by_sketch = [
         Clusters.of(points, resolution, labels)
         for points, resolution in zip(searched.sketches, sketcher.resolutions, strict=True)
     ]
-    share = max(clusters.share_of_copies(judged) for clusters in found)
+    share = max(clusters.share_of_copies(judged) for clusters in by_sketch)
     if not share:
         return []
-    return [searched.numbers[firsts(clusters.copies(share, cautious))] for clusters in found]
+    return [searched.numbers[firsts(clusters.copies(share, cautious))] for clusters in by_sketch]
 
 
 def _quietly(function: Callable[[Array], Any], rows: Array) -> Any:
-    """Values too large for single precision are left out of a sketch, and are no error."""
+    """Call `function` with no warnings, since a sketch just omits values too large for float32."""
     with np.errstate(all="ignore"):
         return function(rows)

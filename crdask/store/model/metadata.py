@@ -11,7 +11,7 @@ from crdask.data.class_types import ClassType, as_labels
 from crdask.data.schema import Schema
 from crdask.methods.registry import Candidate, MatrixSource, restored
 from crdask.model.model import Model
-from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.setting import Setting
 from crdask.store.records import Stored, stored_as
 from crdask.store.run.choice import StoredBlend
 from crdask.store.stored_spec import StoredSpec

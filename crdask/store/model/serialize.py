@@ -16,7 +16,8 @@ from crdask.model.model import Model
 from crdask.model.training_set import TrainingSet, TrainingSummary
 from crdask.model.view_fitting import fit_view
 from crdask.model.view_model import ViewedSamples, ViewModel
-from crdask.preprocessing.sensor import ProjectionDraw, Sensor
+from crdask.preprocessing.projection_draw import ProjectionDraw
+from crdask.preprocessing.sensor import Sensor
 from crdask.preprocessing.sparse_projection import DrawnPhi, PartialPhi
 from crdask.store import migrations
 from crdask.store.model.metadata import ModelMetadata, RestoredViews, fields_of

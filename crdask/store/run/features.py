@@ -13,7 +13,7 @@ from crdask.model.mappers import Mapper, in_turn
 from crdask.model.training_set import TrainingSet
 from crdask.model.view_fitting import FittedView, fit_view
 from crdask.model.view_model import ViewedSamples
-from crdask.preprocessing.sensor import ProjectionDraw
+from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.splitting.sample_index import Role
 from crdask.store.chunks import ChunkedArray, Unreadable, by_page
 from crdask.store.run.plan import SettingPlan

@@ -12,9 +12,9 @@ from crdask.data.schema import Schema
 from crdask.methods.base import Approach
 from crdask.methods.registry import Candidate
 from crdask.model.view_fitting import in_view
-from crdask.preprocessing.sensor import Setting
+from crdask.preprocessing.setting import Setting
+from crdask.splitting.recipe import SplitRecipe
 from crdask.splitting.sample_index import Role
-from crdask.splitting.splits import SplitRecipe
 from crdask.store import migrations
 from crdask.store.chunks import ChunkedArray, unreadable
 from crdask.store.records import Stored, digest, in_use, stored_as
