@@ -205,8 +205,8 @@ def _is_smooth(samples: Array) -> bool:
     centred = with_gaps_filled(samples, means) - means
     unit_columns = safe_divide(centred, np.linalg.norm(centred, axis=0))
 
-    def median_correlation(lag: int) -> np.floating:
-        return np.median((unit_columns[:, lag:] * unit_columns[:, :-lag]).sum(axis=0))
+    def median_correlation(lag: int) -> float:
+        return float(np.median((unit_columns[:, lag:] * unit_columns[:, :-lag]).sum(axis=0)))
 
     near = median_correlation(1)
     far = median_correlation(len(means) // 3)
