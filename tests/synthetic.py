@@ -31,3 +31,13 @@ def exclusive_or(n_samples, n_features, seed=0):
     labels = (samples[:, 0] * samples[:, 1] > 0).astype(int)
     order = np.argsort(labels, kind="stable")
     return samples[order], labels[order]
+
+
+def waves(lengths, n_channels=2, seed=0):
+    """Return noisy signals of these lengths, slow and fast in turn, and their labels."""
+    random, labels = np.random.default_rng(seed), np.arange(len(lengths)) % 2
+    signals = []
+    for length, label in zip(lengths, labels, strict=True):
+        wave = np.sin(np.arange(length) * (0.2 + 0.5 * label))
+        signals.append(wave + random.normal(0, 0.2, (n_channels, length)))
+    return signals, labels

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from crdask.data.scenes import Bands, Scene
+from crdask.data.signals import SignalLayout
 
 ColumnRole = Literal["number", "text", "label", "id", "group", "ignored"]
 Mark = Literal[".", ","]
@@ -110,6 +111,8 @@ class Schema:
         The version of the rules by which files are read. A record from 0.2.0 has none, and gets 0.
     kind
         The name of the samples' registered kind, or None if the other attributes imply the kind.
+    signal
+        How a row is a signal, if the samples are signals.
     """
 
     n_features: int
@@ -130,6 +133,7 @@ class Schema:
     bands: Bands | None = None
     revision: int = 1
     kind: str | None = None
+    signal: SignalLayout | None = None
 
     @classmethod
     def of(cls, columns: Iterable[ColumnSpec], flags: tuple[str, ...] = ()) -> "Schema":

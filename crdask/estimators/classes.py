@@ -24,6 +24,9 @@ class CRBoostClassifier(LearningEstimator):
         "stack", "crboost", "crboost-t", "adaboost", "croc" or "tuned", with any options.
     views
         Spellings such as "hog" or "auto". With None, the sweep's default is used.
+    kind
+        "signal" or "table". With "signal", X is (sample, time), (sample, channel, time), or a
+        list of signals that may differ in length. With None, the samples decide.
     scale, projection, dim, impute, metric
         As the sweep's flags of those names.
     matrices

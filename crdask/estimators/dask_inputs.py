@@ -26,9 +26,10 @@ from crdask.model.training_mode import why_samples_are_needed
 from crdask.parallel.dask_chunks import Chunk, check_room, computed, mapped
 from crdask.parallel.dask_rows import DaskRows
 from crdask.readers import read_unlabelled
-from crdask.readers.in_memory import as_numbers, in_lines
+from crdask.readers.in_memory import in_lines
 from crdask.readers.lazy import example_of, in_whole_samples, is_lazy
 from crdask.readers.options import ReadOptions
+from crdask.readers.rows import as_numbers
 from crdask.splitting.splits import max_validation_rows
 from crdask.store.model.metadata import ModelMetadata
 

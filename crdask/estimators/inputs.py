@@ -1,6 +1,7 @@
 """What an estimator is given, as a `SampleSet`: by scikit-learn's rules, or as a job reads it."""
 
 import os
+import warnings
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from crdask.readers.labels import as_text
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
 from crdask.readers.samples import FileSamples
+from crdask.readers.signals.stacks import signals_in_memory
 from crdask.store.model.metadata import ModelMetadata
 
 
@@ -42,7 +44,14 @@ def checked_samples(
     """
     checks = {"dtype": "numeric", "ensure_all_finite": "allow-nan" if impute else True}
     is_fitting = schema is None
-    if _are_images(X):
+    if _are_signals(estimator, X, schema):
+        signals = signals_in_memory(X, "X", schema)
+        for note in signals.notes:
+            warnings.warn(note, stacklevel=2)
+        schema = schema or signals.schema
+        estimator.n_features_in_ = schema.n_features
+        values = check_array(signals.values, estimator=estimator, input_name="X", **checks)
+    elif _are_images(X):
         values, schema = read_images(X, schema)
         estimator.n_features_in_ = schema.n_features
         values = check_array(values, estimator=estimator, input_name="X", **checks)
@@ -135,6 +144,13 @@ def _unwrapped(X: Any, schema: Schema) -> Any:
         return list(X)
     is_numbered = list(getattr(X, "columns", ())) == list(range(schema.n_features))
     return np.asarray(X) if is_numbered and not _has_text(X, schema) else X
+
+
+def _are_signals(estimator: BaseEstimator, X: Any, schema: Schema | None) -> bool:
+    """Return whether X is signals in some other form than the rows that the model works on."""
+    if schema is None:
+        return bool(estimator.kind == "signal")
+    return schema.signal is not None and (schema.signal.lengths_vary or _are_images(X))
 
 
 def _are_images(X: Any) -> bool:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,6 +50,7 @@ class LearningEstimator(PredictingEstimator):
     """What the estimators share. A subclass says which candidates, and which combiner."""
 
     views: Spellings | None = None
+    kind: Literal["signal", "table"] | None = None
     scale: str = "auto"
     projection: str | None = None
     dim: int | None = None

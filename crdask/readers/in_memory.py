@@ -22,7 +22,7 @@ from crdask.readers.labels import as_labels, is_one_hot
 from crdask.readers.lazy import SpanReader, example_of, in_whole_samples, is_lazy, with_lengths
 from crdask.readers.names import shape_text
 from crdask.readers.options import ReadOptions, Request
-from crdask.readers.rows import Arrangement
+from crdask.readers.rows import Arrangement, as_numbers
 from crdask.readers.samples import FileSamples, Parts
 
 
@@ -187,25 +187,6 @@ def _as_label_array(y: Any, source_name: str) -> Any:
     except ValueError as error:
         raise InputError(
             f"{source_name}: y is ragged; give each sample exactly one label"
-        ) from error
-
-
-def as_numbers(features: Any, source_name: str) -> Any:
-    """Return `features` as an array of real numbers, with NaN for masked values.
-
-    A sparse matrix is returned as it is. Errors name the data by `source_name`.
-    """
-    if hasattr(features, "tocsr"):
-        return features
-    try:
-        masked = np.ma.is_masked(features)
-        values = np.asarray(features.astype(np.float64).filled(np.nan) if masked else features)
-        if values.dtype.kind == "c":
-            raise TypeError("it is complex")
-        return values if values.dtype.kind in "biuf" else values.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"{source_name}: X is not an array of real numbers ({error}); give one row per sample"
         ) from error
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from crdask.arrays import Array, Ints, batches
 from crdask.data.schema import Schema
 from crdask.data.sparse import Sparse, as_sparse, is_sparse, stacked
+from crdask.errors import InputError
 from crdask.readers.files import check_size
 from crdask.readers.names import Part
 from crdask.readers.samples import FileSamples, Origin, Parts, Rows
@@ -18,6 +19,25 @@ BLOCK_BYTES = 2**25  # the size of the blocks in which rows are scanned
 
 # A function that takes an axis and a slice along it, and reads that part of a stored array.
 BlockReader = Callable[[int, slice], Array]
+
+
+def as_numbers(features: Any, source_name: str) -> Any:
+    """Return `features` as an array of real numbers, with NaN for masked values.
+
+    A sparse matrix is returned as it is. Errors name the data by `source_name`.
+    """
+    if hasattr(features, "tocsr"):
+        return features
+    try:
+        masked = np.ma.is_masked(features)
+        values = np.asarray(features.astype(np.float64).filled(np.nan) if masked else features)
+        if values.dtype.kind == "c":
+            raise TypeError("it is complex")
+        return values if values.dtype.kind in "biuf" else values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{source_name}: X is not an array of real numbers ({error}); give one row per sample"
+        ) from error
 
 
 def resized(

@@ -1,4 +1,4 @@
-"""What a sample is: a row of a table, an image, a pixel of a scene, or of a registered kind."""
+"""What a sample is: a row of a table, an image, a scene's pixel, a signal, or of another kind."""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -6,6 +6,7 @@ from typing import TypeVar
 from crdask.data.kinds.base import SampleKind
 from crdask.data.kinds.image import Images
 from crdask.data.kinds.scene import ScenePixels
+from crdask.data.kinds.signal import Signals
 from crdask.data.kinds.table import TableRows
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
@@ -42,6 +43,8 @@ def kind_of(schema: Schema) -> SampleKind:
                 "process; import the code that registers it"
             )
         return KINDS[schema.kind](schema)
+    if schema.signal is not None:
+        return Signals(schema)
     if schema.scene is not None:
         return ScenePixels(schema)
     if schema.image_shape is not None:
