@@ -11,7 +11,7 @@ import xxhash
 from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.config.options import LabellingOptions
 from crdask.data.sample_set import SampleSet
-from crdask.data.sparse import Sparse, is_sparse, row_sums
+from crdask.data.sparse import Sparse, is_sparse
 from crdask.data.value_checks import check_values
 from crdask.inspection.open_set import Rejection
 from crdask.model.mappers import Mapper, in_turn
@@ -20,6 +20,7 @@ from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.parallel.cache import WorkerCache
 from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.run_model import RunModel
+from crdask.pipeline.predict.streaming import NewBlock, empty_rows
 from crdask.predictor import Predictor
 from crdask.store.model.exported import ExportedModel
 
@@ -36,7 +37,7 @@ def sharing_model(key: str, model: Model, mapper: Mapper) -> Iterator[None]:
     Parameters
     ----------
     key
-        That of the predictions.
+        Names the job, for its tasks to ask by.
     model
     mapper
         Runs the views while they are fitted.
@@ -47,6 +48,11 @@ def sharing_model(key: str, model: Model, mapper: Mapper) -> Iterator[None]:
     finally:
         _predictors.clear()
         _training_hashes.clear()
+
+
+def shared_model(key: str, source: Handle[RunModel | ExportedModel]) -> tuple[Model, Mapper]:
+    """Return the model that is lent under `key`, or else load it from `source`; and its mapper."""
+    return _models.get(key, lambda: (source.open().load(in_turn), in_turn))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +94,7 @@ class Labeller:
 
     def _fit(self) -> Predictor:
         predictions = self.predictions.shared
-        model, mapper = _models.get(
-            predictions.key, lambda: (self.model.open().load(in_turn), in_turn)
-        )
+        model, mapper = shared_model(predictions.key, self.model)
         predictor = Predictor(model.fit(mapper), self.options.measured, self.fill)
         if "concentration" in predictions.columns:
             predictor = predictor.with_concentration(mapper)
@@ -101,39 +105,15 @@ class Labeller:
         return predictor
 
 
-@dataclass(frozen=True, eq=False)
-class LabellingBlock:
-    """One block of the new data.
-
-    Attributes
-    ----------
-    labeller
-    number, rows
-        The block's index, and its part of the data.
-    samples
-        The block's samples or, if `radius` is given, a whole streamed file to read them from.
-    radius
-        How many lines around a scene's pixels are to be read with them.
-    """
-
-    labeller: Labeller
-    number: int
-    rows: slice
-    samples: SampleSet
-    radius: int | None = None
-
-
-def label_block(block: LabellingBlock) -> bool:
-    """Label a `block` and write the answers, unless they are there. Return whether it did."""
-    labeller, options = block.labeller, block.labeller.options
-    predictions, samples = labeller.predictions.open(), block.samples
-    if block.radius is not None:
-        samples = samples.read_block(block.rows, block.radius)
+def label_block(labeller: Labeller, block: NewBlock) -> bool:
+    """Write the `labeller`'s answers for a `block`, unless they are there. Return if it did."""
+    options, predictions = labeller.options, labeller.predictions.open()
+    samples = block.read()
     content_hash = _content_hash(samples)
     if predictions.holds(block.number, content_hash):
         return False
 
-    is_empty = _empty_rows(samples.values)
+    is_empty = empty_rows(samples.values)
     imputes = labeller.model.shared.metadata.setting.impute and not options.measured
     may_be_missing = imputes or labeller.fill is not None or is_empty[:, None]
     hint = None if options.measured else "use --impute"
@@ -165,12 +145,6 @@ def _answers(labeller: Labeller, samples: SampleSet) -> dict[str, Array]:
         else:
             answers[name] = np.concatenate([batch[name] for batch in by_batch])
     return answers
-
-
-def _empty_rows(rows: Array | Sparse) -> Bools:
-    if not is_sparse(rows):
-        return np.asarray(np.isnan(rows).all(axis=1))
-    return np.asarray(row_sums(rows, np.isnan(rows.data)) == rows.shape[1])
 
 
 def _content_hash(samples: SampleSet) -> int:

@@ -1,34 +1,32 @@
 """Applying a model to new data, block by block, so that it can stop and resume."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from crdask.config.options import LabellingOptions, PredictJob
 from crdask.data.kinds import kind_of
-from crdask.data.sample_set import SampleSet
-from crdask.data.sparse import is_sparse
 from crdask.errors import InputError
 from crdask.files import open_folder
 from crdask.inspection.explanation import Explanation, check_explainable, sample_names
 from crdask.inspection.open_set import check_rate, learn_rejection
+from crdask.model.model import Model
 from crdask.outputs.maps import is_map
 from crdask.outputs.prediction_writers import SampleNames, add_labels, csv_pieces, scene_map_pieces
 from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.outputs.predictions_folder import PredictionsFolder
-from crdask.outputs.wording import counted
-from crdask.parallel.progress import progress_bar, stage
-from crdask.parallel.start import local_engine, start_engine
+from crdask.parallel.calls import Call
+from crdask.parallel.progress import stage
+from crdask.parallel.start import local_engine
 from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.accuracy import figures_of
-from crdask.pipeline.predict.blocks import Labeller, LabellingBlock, label_block, sharing_model
+from crdask.pipeline.predict.blocks import Labeller, label_block, sharing_model
 from crdask.pipeline.predict.explanation_page import PageContent, page_content
-from crdask.pipeline.predict.new_data import check_ranges, read_new
+from crdask.pipeline.predict.new_data import check_new, read_new
 from crdask.pipeline.predict.run_model import OpenedModel
+from crdask.pipeline.predict.streaming import rows_per_block, stream_blocks
 from crdask.predictor import Predictor
 from crdask.readers.samples import FileSamples
 from crdask.store.manifest import OutputFile
@@ -36,10 +34,6 @@ from crdask.store.records import digest
 from crdask.version import __version__
 
 log = logging.getLogger("crdask")
-
-BLOCK_BYTES = 2**25
-BLOCK_ROWS = (256, 2**15)  # the fewest and the most
-COSTLY_BLOCK_ROWS = 32  # for a view such as an encoder
 
 
 def predict_labels(
@@ -89,9 +83,7 @@ def predict_labels(
             predictions.remove()
         predictions.lay_out(metadata.description)
         blocks_folder.forget()
-        figures = {"samples": predictions.n_samples} | _compute(
-            labeller, samples, model.radius, job
-        )
+        figures = {"samples": predictions.n_samples} | _compute(labeller, samples, model, job)
         _check_not_empty(predictions, samples.source)
         names = SampleNames(samples.ids, samples.labels, sample_names(model.training))
         _write_output(predictions, samples, names, out)
@@ -108,20 +100,10 @@ def predict_labels(
 def _checked_samples(
     data: object, opened: OpenedModel, out: OutputFile, job: PredictJob
 ) -> FileSamples:
-    metadata, model = opened.source.metadata, opened.model
-    samples = read_new(data, job, metadata, model)
-    n_samples, n_features = samples.values.shape
-    sizes = f"{counted(n_samples, 'sample')}, {counted(n_features, 'feature')}"
-    log.info(f"Data: {samples.source}: {sizes}.")
-    for note in samples.notes:
-        log.info(f"  {note}")
+    samples = read_new(data, job, opened, job.measured)
     if is_map(out.name) and not kind_of(samples.schema).is_pixels:
         raise InputError(f"{samples.source} is not a scene, so it has no map; write a .csv")
-    if caution := kind_of(metadata.sample_schema).caution(samples.schema, model.training.n_samples):
-        log.info(f"  {caution}")
-    if not job.extrapolate:
-        check_ranges(samples, model, job.measured)
-    model.expect(samples.values)
+    check_new(samples, opened, job.extrapolate, job.measured)
     return samples
 
 
@@ -173,7 +155,7 @@ def _labeller(
     fill = training.column_means() if fills else None
     deciding = set(LabellingOptions.model_fields) - {"out", "overwrite", "extrapolate"}
     options = LabellingOptions(**job.model_dump(include=deciding))
-    sizes = len(samples), _block_rows(samples, opened)
+    sizes = len(samples), rows_per_block(samples, opened.model)
     columns = _columns(job, samples, out, holds_training=not training.summary)
     key = digest([opened.source.key, options.model_dump(), columns, fills, sizes, __version__])
     folder = _blocks_folder(out).folder
@@ -196,50 +178,13 @@ def _columns(
     return ("class_index", "confidence", *(name for name, wanted in optional.items() if wanted))
 
 
-def _block_rows(samples: FileSamples, opened: OpenedModel) -> int:
-    model = opened.model
-    has_stored_view = any(view_model.view.view.stored for view_model in model.views)
-    if has_stored_view and kind_of(model.training.schema).is_costly_to_view:
-        return COSTLY_BLOCK_ROWS
-    n_samples, n_features = samples.values.shape
-    value_bytes = 0 if is_sparse(samples.values) else n_features * samples.values.dtype.itemsize
-    row_bytes = max(value_bytes, 8 * model.training.n_classes)
-    return max(min(int(np.clip(n_samples // 32, *BLOCK_ROWS)), BLOCK_BYTES // row_bytes), 1)
-
-
-def _blocks(labeller: Labeller, samples: FileSamples, radius: int) -> Iterator[LabellingBlock]:
-    """Yield the blocks. Workers read a streamed file; other samples travel with their task."""
-    for number, rows in enumerate(labeller.predictions.shared.blocks):
-        if samples.streamed:
-            yield LabellingBlock(labeller, number, rows, _file_alone(samples, radius), radius)
-        else:
-            yield LabellingBlock(labeller, number, rows, samples.read_block(rows, radius))
-
-
-def _file_alone(samples: FileSamples, radius: int) -> SampleSet:
-    """Return streamed samples without the labels and names, which no worker needs."""
-    values: Any = samples.values
-    return (
-        SampleSet.bare(values, samples.positions, samples.cube)
-        if radius
-        else SampleSet.bare(values)
-    )
-
-
 def _compute(
-    labeller: Labeller, samples: FileSamples, radius: int, job: PredictJob
+    labeller: Labeller, samples: FileSamples, model: Model, job: PredictJob
 ) -> dict[str, Any]:
     """Label every block, and return how many were `computed` and how many `reused`."""
-    counts: Counter[bool] = Counter()
-    with start_engine(job) as engine, progress_bar(len(samples), "sample", job.quiet) as bar:
-
-        def receive(block: LabellingBlock, was_computed: bool) -> None:
-            counts[was_computed] += 1
-            bar.update(block.rows.stop - block.rows.start)
-
-        most_at_once = None if samples.streamed else 4 * engine.n_threads
-        engine.each(label_block, _blocks(labeller, samples, radius), receive, most_at_once)
-    return {"computed": counts[True], "reused": counts[False]}
+    were_computed: list[bool] = []
+    stream_blocks(partial(Call, label_block, labeller), samples, model, job, were_computed.append)
+    return {"computed": were_computed.count(True), "reused": were_computed.count(False)}
 
 
 def _page_content(

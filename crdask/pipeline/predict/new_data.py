@@ -1,17 +1,20 @@
 """Data to label: read as the training data was, and checked against it."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
 
 from crdask.arrays import Floats, evenly_spaced
-from crdask.config.options import PredictJob
+from crdask.data.kinds import kind_of
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse, stacked
 from crdask.errors import InputError
 from crdask.inspection.range_check import far_from_model
 from crdask.model.model import Model
 from crdask.model.training_mode import example_count
+from crdask.outputs.wording import counted
+from crdask.pipeline.predict.run_model import OpenedModel
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import SparseRows
 from crdask.readers.samples import FileSamples, Rows
@@ -19,24 +22,32 @@ from crdask.readers.true_labels import read_with_truth
 from crdask.store.model.metadata import ModelMetadata
 from crdask.views.registry import RAW
 
+log = logging.getLogger("crdask")
+
 N_COMPARED_RUNS = 8
 
 
-def read_new(data: object, job: PredictJob, metadata: ModelMetadata, model: Model) -> FileSamples:
+def read_new(
+    data: object, options: ReadOptions, opened: OpenedModel, measured: bool = False
+) -> FileSamples:
     """Read new data as the training file was read, with any true labels that it has.
 
     Parameters
     ----------
     data
         A path, or samples in memory.
-    job
-        Any reading flags that it was given take the place of the training file's.
-    metadata, model
+    options
+        Any reading flags that the user gave take the place of the training file's.
+    opened
+        The model.
+    measured
+        Whether the samples are measurements under the model's Φ.
     """
-    given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
+    metadata, model = opened.source.metadata, opened.model
+    given = options.model_dump(include=options.model_fields_set & set(ReadOptions.model_fields))
     classes, reading = tuple(metadata.classes), dict(metadata.reading)
     label_pattern = reading.pop("label_pattern", None)
-    if job.measured:
+    if measured:
         schema = Schema(_n_measurements(metadata), measured=True)
         return read_with_truth(data, ReadOptions(**given), schema, classes, label_pattern)
     schema = metadata.sample_schema
@@ -62,15 +73,35 @@ def _n_measurements(metadata: ModelMetadata) -> int:
     return metadata.setting.dim * len(metadata.realizations)
 
 
-def check_ranges(samples: FileSamples, model: Model, measured: bool) -> None:
-    """Refuse data that lies far outside the training data, judging by rows from all over each.
+def check_new(
+    samples: FileSamples, opened: OpenedModel, extrapolate: bool, measured: bool = False
+) -> None:
+    """Tell the user what was read, check that the model suits it, and prepare the model for it.
 
     Parameters
     ----------
-    samples, model
+    samples, opened
+        The new data and the model.
+    extrapolate
+        Whether to go on with data that lies far outside the training data.
     measured
         Whether the samples are measurements under the model's Φ.
     """
+    metadata, model = opened.source.metadata, opened.model
+    n_samples, n_features = samples.values.shape
+    sizes = f"{counted(n_samples, 'sample')}, {counted(n_features, 'feature')}"
+    log.info(f"Data: {samples.source}: {sizes}.")
+    for note in samples.notes:
+        log.info(f"  {note}")
+    if caution := kind_of(metadata.sample_schema).caution(samples.schema, model.training.n_samples):
+        log.info(f"  {caution}")
+    if not extrapolate:
+        _check_ranges(samples, model, measured)
+    model.expect(samples.values)
+
+
+def _check_ranges(samples: FileSamples, model: Model, measured: bool) -> None:
+    """Refuse data that lies far outside the training data, judging by rows from all over each."""
     first_view, training = model.views[0], model.training
     if first_view.projections[0].setting.noise:  # a noisy sensor gives what training never saw
         return
