@@ -165,7 +165,8 @@ def compare(*runs: Location | Iterable[Location], **flags: Any) -> "Comparison":
             locations.append(argument)
         else:
             locations.extend(argument)
-    return compare_runs(locations, validated(CompareOptions, flags, ""), comparison_files)
+    job = validated(CompareOptions, flags, "")
+    return compare_runs(locations, job, partial(comparison_files, figure_width=job.figure_width))
 
 
 def open_run(path: Location) -> "Run":

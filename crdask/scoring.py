@@ -12,6 +12,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from crdask.arrays import Floats, Ints, batches
+from crdask.config.aliases import plain_spelling
 from crdask.data.schema import Schema
 from crdask.data.sparse import Sparse, as_sparse, is_sparse, n_used_if_sparse, stacked
 from crdask.data.value_checks import check_dense, first_bad
@@ -85,7 +86,7 @@ def residuals(
     classes, codes = np.unique(labels.ravel(), return_inverse=True)
     if len(classes) < 2:
         raise InputError("y_train has only one class; classifying needs at least two")
-    parsed = parse_candidates(candidates, matrices_in(matrices))
+    parsed = _parsed(candidates, matrices)
     _check(parsed, Shape.of(samples.shape[1], np.bincount(codes)))
     queries = _samples(X, "X", samples.shape[1])
     atoms = _atoms(samples, codes, parsed)
@@ -131,7 +132,7 @@ def encode(
         If the arrays do not fit each other, or the candidate cannot work with them.
     """
     samples = _training(X_train)
-    parsed = parse_candidates(candidate, matrices_in(matrices))
+    parsed = _parsed(candidate, matrices)
     method = parsed[0].method
     if len(parsed) > 1 or not isinstance(method, Coding):
         raise InputError(f"encode takes one candidate that has a code, which {candidate} is not")
@@ -150,6 +151,12 @@ def encode(
     codes = _joined(parts or [code(Chunk(np.empty((0, samples.shape[1])), "X"))])
     # A dictionary sorts its atoms by class, so put them back in the caller's order.
     return codes if y_train is None else codes[:, np.argsort(atoms.dictionary.rows)]
+
+
+def _parsed(names: str | Iterable[str], matrices: dict[str, Floats] | None) -> list[Candidate]:
+    """Return the candidates that are named by their spellings, or as the tables name them."""
+    texts = [names] if isinstance(names, str) else names
+    return parse_candidates(map(plain_spelling, texts), matrices_in(matrices))
 
 
 Coordinates = Callable[[Any], Floats]

@@ -9,7 +9,19 @@ import scipy
 from crdask.arrays import Floats, safe_divide
 
 LEVEL = 0.95  # the confidence level of every interval
+ALPHA = 0.05  # the level of every test
 NEGLIGIBLE = 1e-12
+
+
+def holm(p_values: Floats) -> Floats:
+    """Return `p_values` with Holm's correction for multiple tests.
+
+    The i-th smallest of m is multiplied by m − i + 1, and is then no less than those before it.
+    """
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,31 @@
 """The types of options. Each takes a value from a flag, a job file or a Python call alike."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, GetCoreSchemaHandler
 
+from crdask.config.aliases import candidate_spelling, plain_spelling
 from crdask.errors import unknown
+
+_STARTS_WITH_NUMBER = re.compile(r"\s*[-+]?\.?\d")
+_LEADING_ZERO = re.compile(r",0\d")
+
+
+class Many:
+    """Marks a tuple for which one value, or None, may be given.
+
+    Numbers may also be listed in one text, as in "30,56,120". A tuple of free texts is exempt,
+    since a class may well be called "1,5".
+    """
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        is_free_text = get_args(source)[0] in (str, Any)
+        validator = BeforeValidator(_as_tuple if is_free_text else _with_lists_split)
+        return validator.__get_pydantic_core_schema__(source, handler)
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -15,6 +34,21 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     if isinstance(value, Iterable) and not isinstance(value, str):
         return tuple(value)
     return (value,)
+
+
+def _with_lists_split(value: Any) -> tuple[Any, ...]:
+    values = []
+    for item in _as_tuple(value):
+        if not (isinstance(item, str) and _STARTS_WITH_NUMBER.match(item)):
+            values.append(item)
+            continue
+        if _LEADING_ZERO.search(item):  # as in 1,024 or 0,05
+            raise ValueError("a comma separates values, so write 1024 or 0.05 for one number")
+        parts = [part.strip() for part in item.split(",")]
+        if not all(parts):
+            raise ValueError("a comma has no value after it; write a list as 30,56,120")
+        values += parts
+    return tuple(values)
 
 
 def _as_label(value: Any) -> str | None:
@@ -51,8 +85,9 @@ def one_of(kind: str, names: tuple[str, ...]) -> AfterValidator:
     return AfterValidator(check)
 
 
-# Marks a tuple for which one value, or None, may be given.
-Many = BeforeValidator(_as_tuple)
+# A method's spelling, which may be given as the name that the tables print.
+CandidateName = Annotated[str, AfterValidator(candidate_spelling)]
+CombinerName = Annotated[str, AfterValidator(plain_spelling)]
 # A path or a URL as text, or else an object in memory, such as an array or a Dask client.
 Location = Annotated[Any, BeforeValidator(_as_location)]
 # A number of samples, or their share.
@@ -61,6 +96,10 @@ Size = Annotated[int | float, BeforeValidator(_as_size)]
 Label = Annotated[str | None, BeforeValidator(_as_label)]
 # Pairs of texts, which may be given as a dictionary.
 Pairs = Annotated[tuple[tuple[str, str], ...], BeforeValidator(_as_pairs)]
+FigureWidth = Annotated[
+    float,
+    Field(ge=2.5, le=20, description="The figures' width in inches; 3.4 suits one column of two."),
+]
 Overwrite = Annotated[
     bool, Field(description="Replace outputs even if they may hold work of yours.")
 ]

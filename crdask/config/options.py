@@ -10,7 +10,18 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
-from crdask.config.field_types import Label, Location, Many, Overwrite, Pairs, Size, one_of
+from crdask.config.field_types import (
+    CandidateName,
+    CombinerName,
+    FigureWidth,
+    Label,
+    Location,
+    Many,
+    Overwrite,
+    Pairs,
+    Size,
+    one_of,
+)
 from crdask.preprocessing.distortion import noise_level
 from crdask.preprocessing.projections import PROJECTIONS, RANDOM
 from crdask.preprocessing.scaling import SCALINGS
@@ -19,6 +30,8 @@ from crdask.views.device import Device
 
 # The options that name data, whose relative paths in a job file start at its `data_dir`.
 DATA_FIELDS = ("train", "validation", "test", "phi", *PATH_FIELDS)
+ALL_METHODS = "all"  # as the second method of --compare
+PAGE_WIDTH = 7.0  # inches, the text of a page of two columns
 MAX_DRAWS = 10_000  # of the split, and of Φ
 MAX_FITS = 200_000  # over all settings, splits and Φ
 
@@ -59,7 +72,7 @@ class ReduceOptions(BaseModel):
         frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True
     )
 
-    combiner: Annotated[tuple[str, ...], Many] = Field(
+    combiner: Annotated[tuple[CombinerName, ...], Many] = Field(
         (),
         description="tuned, croc, adaboost, crboost, crboost-t or stack, with options as in "
         "stack:weights=pooled. All by default.",
@@ -74,6 +87,7 @@ class ReduceOptions(BaseModel):
         None, description="The class that sensitivity is about; the rarer of two by default."
     )
     name: Pairs = Field((), description="A method's spelling, and its name in figures and LaTeX.")
+    figure_width: FigureWidth = PAGE_WIDTH
     report: bool = Field(True, description="Write report.html and its figures.")
 
 
@@ -83,7 +97,7 @@ class ModelSelectionOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     method: str | None = Field(
-        None, description="A candidate or combiner, as results.csv spells it."
+        None, description="A candidate or combiner, as any of the tables names it."
     )
     setting: Annotated[tuple[str, ...], Many] = Field(
         (), description="A column of the setting and its value, as in dim=80."
@@ -190,7 +204,7 @@ class SweepOptions(BaseModel):
         Field((), description=f"One of {', '.join(PROJECTIONS)}; gaussian if there is a --dim.")
     )
     dim: Annotated[tuple[PositiveInt, ...], Many] = Field(
-        (), description="The number of measurements."
+        (), description="The number of measurements, or several, as in 30,56,120."
     )
     realizations: PositiveInt = Field(10, le=MAX_DRAWS, description="Draws of a random Φ.")
     phi: Location = Field(None, description="Your own Φ, with one row for each measurement.")
@@ -203,12 +217,12 @@ class SweepOptions(BaseModel):
     bits: Annotated[tuple[Annotated[int, Field(ge=0, le=32)], ...], Many] = Field(
         (), description="Quantise validation and test measurements to so many bits; 0 for none."
     )
-    candidate: Annotated[tuple[str, ...], Many] = Field(
+    candidate: Annotated[tuple[CandidateName, ...], Many] = Field(
         (),
         description="name:key=value,... or package.module:Class; several values make several "
         "candidates. By default, a pool that suits the data.",
     )
-    baseline: Annotated[tuple[str, ...], Many] = Field(
+    baseline: Annotated[tuple[CandidateName, ...], Many] = Field(
         (), description="Like --candidate, but kept out of the blend."
     )
     refit: bool = Field(
@@ -315,7 +329,11 @@ class ReduceCommandOptions(BaseModel):
     baseline: Annotated[tuple[str, ...], Many] = Field(
         (), description="A stored candidate to show but keep out of the blend."
     )
-    compare: tuple[str, str] | tuple[()] = Field((), description="Two methods for a paired test.")
+    compare: tuple[str, str] | tuple[()] = Field(
+        (),
+        description="Two methods for a paired test, or a method and all, to test it against each "
+        "of the others with Holm's correction.",
+    )
     importance: bool = Field(
         False, description="Measure which columns, bands or regions the chosen model relies on."
     )
@@ -333,6 +351,8 @@ class ReduceJob(DeviceOptions, SchedulerOptions, ReduceOptions, ReduceCommandOpt
     def _refuse_contradictions(self) -> Self:
         if len(set(self.compare)) == 1:
             raise ValueError("--compare takes two different methods")
+        if self.compare and self.compare[0] == ALL_METHODS:
+            raise ValueError(f"name the method first, as in --compare {self.compare[1]} all")
         return self
 
 
@@ -445,13 +465,14 @@ class CompareOptions(BaseModel):
 
     method: Annotated[tuple[str, ...], Many] = Field(
         (),
-        description="A method to rank, as results.csv spells it, or chosen for each run's chosen "
-        "model. By default, those of a paper's tables that every run has.",
+        description="A method to rank, as any of the tables names it, or chosen for each run's "
+        "chosen model. By default, those of a paper's tables that every run has.",
     )
     setting: Annotated[tuple[str, ...], Many] = Field(
         (),
         description="A condition, as in train_size=10; that of each run's chosen model by default.",
     )
     name: Pairs = Field((), description="A method's spelling, and its name in figures and LaTeX.")
+    figure_width: FigureWidth = PAGE_WIDTH
     out: Location = Field("comparison", description="The folder to write, local or s3://.")
     overwrite: Overwrite = False

@@ -20,6 +20,7 @@ from crdask.outputs.sentences import (
     scene_figures,
     scope_in_words,
 )
+from crdask.outputs.settings import setting_order
 from crdask.outputs.summary import (
     Headline,
     MethodFigures,
@@ -161,11 +162,12 @@ def _settings_table(summary: RunSummary, max_rows: int) -> Iterator[str]:
     if len(summary["headlines"]) > 1:
         results = summary["headlines"]
         settings = [headline["setting"] for headline in summary["headlines"]]
+        orders = [headline["condition"] for headline in summary["headlines"]]
         figures = [_headline_figures(headline) for headline in summary["headlines"]]
         fixed = [headline["interval_for"] for headline in summary["headlines"]]
     else:
         results = summary["choices"]
-        settings = summary["settings"]
+        settings = orders = summary["settings"]
         figures = [_method_figures(choice) for choice in results]
         fixed = [None for _ in results]
     if len(results) == 1:
@@ -174,7 +176,8 @@ def _settings_table(summary: RunSummary, max_rows: int) -> Iterator[str]:
     def rank(index: int) -> tuple[int, float]:
         return -_likeness(settings[index], summary), -(results[index]["validation"] or 0)
 
-    shown = sorted(sorted(range(len(results)), key=rank)[:max_rows])
+    shown = sorted(range(len(results)), key=rank)[:max_rows]
+    shown.sort(key=lambda index: setting_order(orders[index]))
     phrases = distinctions(settings)
     rows = [[*figures[0], f"setting: method{_more_in_file(len(results) - len(shown))}"]]
     for index in shown:
@@ -287,17 +290,28 @@ def _fewest_measurements(summary: RunSummary) -> list[str]:
 
 
 def _comparisons(run: Run) -> Iterator[str]:
-    """Yield the paired test of each setting, starting with the chosen setting."""
+    """Yield a line on the paired tests of each setting, starting with the chosen setting."""
     if not run.has("comparison"):
         return
-    table = run.table("comparison")
-    chosen = rows_of(table, run.summary["chosen"]["setting"])
-    for _, row in pd.concat([chosen, table.drop(chosen.index)]).iterrows():
-        yield (
-            f"{row['first']} minus {row['second']} ({setting_in_words(row.to_dict())}): "
-            f"{100 * row['difference']:+.2f} points (95% interval {percent(row['low'])} to "
-            f"{percent(row['high'])}), p = {row['p_value']:.2g}."
-        )
+    summary = run.summary
+    chosen = summary["chosen"]["setting"]
+    for setting in sorted(summary["settings"], key=lambda setting: setting != chosen):
+        tests = rows_of(run.table("comparison"), setting)
+        if tests.empty:
+            continue
+        row, where = tests.iloc[0], setting_in_words(setting)
+        if len(tests) == 1:
+            yield (
+                f"{row['first']} minus {row['second']} ({where}): "
+                f"{100 * row['difference']:+.2f} points (95% interval {percent(row['low'])} to "
+                f"{percent(row['high'])}), p = {row['p_value']:.2g}."
+            )
+        else:
+            leads = tests.loc[tests["significant"], "difference"]
+            yield (
+                f"{row['first']} against {len(tests)} others ({where}): better than "
+                f"{(leads > 0).sum()} and worse than {(leads < 0).sum()}, with Holm's correction."
+            )
 
 
 def _blocks_and_outputs(run: Run) -> Iterator[str]:

@@ -16,8 +16,9 @@ _METAVARS = {
     "remove": "CLASS",
     "positive": "CLASS",
     "device": "cpu|cuda|mps",
-    "compare": "A B",
+    "compare": "A B|all",
     "name": "SPEC TEXT",
+    "figure_width": "INCHES",
 }
 _PAIR_FLAGS = ("compare", "name")
 _PATH_FLAGS = ("train", "validation", "test", "out", "phi", "data_dir", "add")

@@ -19,7 +19,8 @@ def _sweep(job: str | None = None, **flags: Any) -> None:
     """Score candidates over settings and realizations, store the residuals, and learn blends.
 
     JOB is a TOML file whose keys are these flags' names; a flag overrides it. A flag marked + may
-    be repeated, and the sweep covers every combination. With no arguments, a demo runs.
+    be repeated or, for numbers, given a list such as 30,56,120. The sweep covers every combination.
+    With no arguments, a demo runs.
     """
     options = load_job(job, flags)
     if options.dry_run:

@@ -4,28 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from crdask.combine.registry import COMBINERS, parse_combiners
+from crdask.config.aliases import COMBINER_NAMES, folded, plain_spelling
 from crdask.errors import InputError, unknown
 from crdask.methods.registry import METHODS
 from crdask.methods.spelling import expand
 from crdask.model.view_fitting import method_and_view
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Pairs = Iterable[tuple[str, str]]  # each a spelling and the user's name for it
 
-CHOSEN = "chosen"  # stands for whichever model a run chose
-_COMBINER_NAMES = {
-    "tuned": "Best single",
-    "croc": "CROC",
-    "adaboost": "AdaBoost",
-    "crboost": "CRBoosting",
-    "crboost-t": "CRBoosting-T",
-    "stack": "Stack",
-    CHOSEN: "Chosen model",
-}
 _SELF_EVIDENT = ("omega", "kernel", "weights", "@")  # their values need no key
 
 
@@ -49,7 +41,11 @@ class _Spelling:
         """The field's name for the method, or the class's name if it is the user's own."""
         if self.family in METHODS:
             return METHODS[self.family].display_name(self.options)
-        return _COMBINER_NAMES.get(self.family, self.family.rpartition(":")[2])
+        return COMBINER_NAMES.get(self.family, self.family.rpartition(":")[2])
+
+    def is_variant_of(self, other: "_Spelling") -> bool:
+        """Return whether this method has the name and the options of `other`, and perhaps more."""
+        return self.acronym == other.acronym and other.options.items() <= self.options.items()
 
 
 def names_of(spellings: Iterable[str], given: Pairs = ()) -> dict[str, str]:
@@ -97,20 +93,94 @@ def _differences(method: _Spelling, alike: Sequence[_Spelling]) -> list[str]:
     ]
 
 
-def check_names(given: Pairs, spellings: Iterable[str]) -> None:
-    """Refuse a `given` name that is blank, is for none of `spellings`, or is used twice."""
-    methods = dict.fromkeys(spellings)
-    seen: dict[str, str] = {}
-    for spelling, text in given:
-        if spelling not in methods:
-            raise InputError(f"--name: {unknown('method', spelling, methods)}")
+def find_method(text: str, spellings: Iterable[str], given: Pairs = ()) -> str | None:
+    """Return the one of `spellings` that `text` names, or None if it names none or several.
+
+    Parameters
+    ----------
+    text
+        A spelling, a name that the user has `given`, or the field's name, with as many of the
+        method's options as set it apart.
+    spellings
+        The methods to choose from.
+    given
+        Pairs of a spelling and the user's name for it.
+    """
+    matches = _matches(text, list(dict.fromkeys(spellings)), dict(given))
+    return matches[0] if len(matches) == 1 else None
+
+
+def method_named(text: str, spellings: Iterable[str], given: Pairs = (), where: str = "") -> str:
+    """Return what `find_method` finds, or raise an `InputError` that says why it finds none.
+
+    Parameters
+    ----------
+    text, spellings, given
+        As for `find_method`.
+    where
+        The start of the error's message, such as the flag.
+    """
+    methods = list(dict.fromkeys(spellings))
+    matches = _matches(text, methods, dict(given))
+    if not matches:
+        raise InputError(f"{where}{unknown('method', text, methods)}")
+    if len(matches) > 1:
+        raise InputError(f"{where}{text!r} names several methods; choose from {'; '.join(matches)}")
+    return matches[0]
+
+
+def _matches(text: str, spellings: Sequence[str], given: Mapping[str, str]) -> list[str]:
+    """Return the spellings that `text` may mean, by the most literal reading that finds any."""
+    if text in spellings:
+        return [text]
+    for names in (given, names_of(spellings)):
+        for reading in (str, folded):
+            named = [each for each in spellings if reading(names.get(each, "")) == reading(text)]
+            if text and named:
+                return named
+    plain = plain_spelling(text)
+    if plain in spellings:
+        return [plain]
+    if plain == text:  # a spelling means its defaults, and never a method with other options
+        return []
+    wanted = _Spelling.of(plain)
+    matches = [each for each in spellings if _Spelling.of(each).is_variant_of(wanted)]
+    if len(matches) > 1 and tuned(wanted.family) in spellings:
+        matches.insert(0, tuned(wanted.family))
+    return matches
+
+
+def checked_names(
+    given: Pairs, spellings: Iterable[str], earlier: Pairs = ()
+) -> tuple[tuple[str, str], ...]:
+    """Return the `given` names, each beside the one of `spellings` that it is for.
+
+    Parameters
+    ----------
+    given
+        Pairs of a method, called as `find_method` takes it, and the user's name for it.
+    spellings
+        The methods that may be named.
+    earlier
+        The user's earlier names, by which the methods may be called too.
+
+    Raises
+    ------
+    InputError
+        If a name is blank, is for none of the methods, or is used twice.
+    """
+    methods, earlier = list(spellings), list(earlier)
+    names: dict[str, str] = {}
+    for method, text in given:
+        spelling = method_named(method, methods, earlier, "--name: ")
         if not text.strip() or not text.isprintable():
             raise InputError(f"--name: {text!r} is blank or has a control character")
-        if seen.setdefault(spelling, text) != text:
-            raise InputError(f"--name: {spelling} is named both {seen[spelling]!r} and {text!r}")
-        namesakes = [other for other in seen if seen[other] == text]
+        if names.setdefault(spelling, text) != text:
+            raise InputError(f"--name: {spelling} is named both {names[spelling]!r} and {text!r}")
+        namesakes = [other for other in names if names[other] == text]
         if len(namesakes) > 1:
             raise InputError(f"--name: {' and '.join(namesakes)} are both named {text!r}")
+    return tuple(names.items())
 
 
 def tuned(family: str) -> str:
@@ -118,7 +188,19 @@ def tuned(family: str) -> str:
     return f"tuned:family={family}"
 
 
-def kinds_in(methods: pd.DataFrame) -> dict[str, str]:
+def family_of(spelling: str) -> str:
+    """Return the name of the method in a `spelling`, or of the family that it tunes."""
+    method = _Spelling.of(spelling)
+    return method.options.get("family", "tuned") if method.family == "tuned" else method.family
+
+
+def tuned_families(spellings: Iterable[str]) -> list[str]:
+    """Return the `tuned` spelling of each family of candidates among `spellings`."""
+    families = dict.fromkeys(_Spelling.of(spelling).family for spelling in spellings)
+    return [tuned(family) for family in families if family not in COMBINERS]
+
+
+def kinds_in(methods: "pd.DataFrame") -> dict[str, str]:
     """Return each method's kind by its spelling, from a run's `methods` table."""
     return dict(zip(methods["method"], methods["kind"], strict=True))
 

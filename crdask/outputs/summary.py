@@ -226,7 +226,7 @@ class RunProvenance(TypedDict):
     job, reducing
         The options of the sweep, and of this reduction.
     compared
-        The two methods of the paired test, if one was asked for.
+        The two methods of the paired test, if one was asked for. The second may be "all".
     key
         A digest of everything on which the outputs depend.
     plan
@@ -270,6 +270,12 @@ def read_summary(folder: Folder) -> RunSummary | None:
         return None
     summary.pop(SEAL, None)
     return cast(RunSummary, summary)
+
+
+def given_names(summary: RunSummary | None) -> list[tuple[str, str]]:
+    """Return the pairs of a spelling and the user's name for it in a `summary`, if there is one."""
+    options = summary.get("reducing", {}) if summary else {}
+    return [(spelling, name) for spelling, name in options.get("name", ())]
 
 
 def holdouts_of(summary: RunSummary) -> list[Headline]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from crdask.outputs.settings import VARIABLES
 from crdask.outputs.summary import SettingColumns
 
 MISSING = "–"
@@ -60,30 +61,22 @@ def draws_in_words(n_splits: int, n_draws: int, times: str = "×") -> str:
 
 
 def setting_in_words(setting: SettingColumns) -> str:
-    """Return a phrase for `setting`, as in "gaussian 80, 5 per class, noise 0.1"."""
+    """Return a phrase for `setting`, as in "gaussian 80, 5 per class, noise 0.1".
+
+    The setting may lack the variable that a table runs along.
+    """
     if setting["projection"] == "none":
-        features = f"all {setting['dim']:,} features"
+        features = f"all {setting['dim']:,} features" if "dim" in setting else "all features"
     else:
-        features = f"{setting['projection']} {setting['dim']}"
+        features = f"{setting['projection']} {setting.get('dim', 'projection')}"
     condition = condition_in_words(setting)
     return f"{features}, {condition}" if condition else features
 
 
 def condition_in_words(setting: SettingColumns) -> str:
-    """Return the training size, noise, bits and holdout of `setting`, without any default ones."""
-    phrases = []
-    size = setting["train_size"]
-    if isinstance(size, float):
-        phrases.append(f"{size:.0%} of each class")
-    elif size != "all":
-        phrases.append(f"{size} per class")
-    if setting["noise"] != "0":
-        phrases.append(f"noise {setting['noise']}")
-    if setting["bits"]:
-        phrases.append(f"{setting['bits']} bits")
-    if "holdout" in setting:
-        phrases.append(f"holdout {setting['holdout']}")
-    return ", ".join(phrases)
+    """Return the conditions of `setting`, such as its training size, without any default ones."""
+    phrases = [each.phrase(setting[key]) for key, each in VARIABLES.items() if key in setting]
+    return ", ".join(filter(None, phrases))
 
 
 def distinctions(settings: Sequence[SettingColumns]) -> list[str]:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from crdask.config.options import ModelSelectionOptions
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
+from crdask.outputs.method_names import method_named
+from crdask.outputs.summary import given_names, read_summary
 from crdask.parallel.progress import stage
 from crdask.pipeline.predict.run_model import OpenedModel
 from crdask.pipeline.predict.selection import select
@@ -45,7 +47,7 @@ def open_model(
         if exported := _exported(folder, options):
             return OpenedModel(exported, exported.load(engine.map))
         store, choice = _store_and_choice(folder, engine)
-        return select(store, choice, options, engine.map)
+        return select(store, choice, _with_spelling(options, folder, choice), engine.map)
 
 
 def open_serialized(
@@ -72,13 +74,23 @@ def _exported(folder: Folder, options: ModelSelectionOptions) -> ExportedModel |
     return ExportedModel.open(folder).trusting(options.trust)
 
 
+def _with_spelling(
+    options: ModelSelectionOptions, folder: Folder, choice: Choice
+) -> ModelSelectionOptions:
+    """Return the options with `--method` spelt out, if it is a name that the run's tables print."""
+    methods = [method for setting in choice.settings for method in setting.validation]
+    if options.method is None or options.method in methods:
+        return options
+    spelling = method_named(options.method, methods, given_names(read_summary(folder)))
+    return options.model_copy(update={"method": spelling})
+
+
 def _store_and_choice(folder: Folder, engine: "LocalEngine") -> tuple[RunStore, Choice]:
     identity = stored_identity(folder)  # a newer format is refused before its choice is read
     if choice := Choice.load(folder):
         return RunStore.open(open_folder(choice.run) if choice.run else folder), choice
 
     from crdask.outputs.run_folder import Run
-    from crdask.outputs.summary import read_summary
     from crdask.pipeline.reduce.decisions import choice_from_summary
 
     summary = read_summary(folder)

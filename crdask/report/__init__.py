@@ -49,7 +49,7 @@ SECTIONS = (
 def report_files(run: Run) -> dict[str, bytes]:
     """Return, by name, the `report.html` of `run`, its LaTeX and Markdown tables and `figures/`."""
     findings = Findings(run)
-    with house_style():
+    with house_style(findings.summary["reducing"]["figure_width"]):
         sections = [section for make in SECTIONS if (section := make(findings))]
     table = methods_table(findings)
     files = {

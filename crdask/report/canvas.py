@@ -1,12 +1,15 @@
 """Matplotlib figures in one style.
 
 Margins are worked out in inches beforehand, because a layout engine draws every figure once more.
+Text has the same size at every width, so a narrow figure wraps its labels and stacks its panels.
 """
 
 import io
 import math
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
@@ -19,11 +22,16 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from crdask.arrays import Bools, Floats
+from crdask.config.options import PAGE_WIDTH
 from crdask.report.document import Chart
 
-WIDTH = 7.0  # inches, a two-column page's text
-DPI = 180
+NARROW = 5.0  # inches; a narrower figure has no room for panels beside long labels
+DPI = 180  # at the page's width; a narrower figure has as many pixels across
 LINE_HEIGHT = 0.165  # inches, a row of text
+WRAP_HEIGHT = 0.135  # inches, each further line of a text that is wrapped
+MIN_PANEL_WIDTH = 2.2  # inches, with the panel's margin
+TICK_SPACING = 0.4  # inches, at least
+LEGEND_HANDLE_WIDTH = 0.62  # inches, with the gaps on both sides
 FONT_SIZE = 8
 MAX_PICTURE_SIDE = 400  # pixels; a larger picture is thinned, since a PDF would hold them all
 
@@ -60,20 +68,38 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.4,
     "lines.markersize": 4.5,
     "legend.frameon": False,
+    "legend.handlelength": 3,  # enough to show the dashes beside a marker
+    "legend.columnspacing": 1.2,
+    "pdf.fonttype": 42,  # TrueType, since publishers refuse Type 3
 }
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
-    """Apply the report's style to Matplotlib's defaults, whatever the user's own settings are."""
+def house_style(inches: float) -> Iterator[None]:
+    """Draw figures so many `inches` wide in the report's style, whatever the user's own style."""
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
-    with matplotlib.rc_context(defaults | _STYLE):
+    with matplotlib.rc_context(defaults | _STYLE | {"figure.figsize": (inches, inches)}):
         yield
 
 
+def width() -> float:
+    """Return the inches across every figure, as `house_style` has set them."""
+    return float(matplotlib.rcParams["figure.figsize"][0])
+
+
+def is_narrow() -> bool:
+    """Return whether figures are about as narrow as one column of a page of two."""
+    return width() < NARROW
+
+
+def n_fitting(inches: float) -> int:
+    """Return how many things, each so many `inches` wide, fit across a figure; at least one."""
+    return max(int(width() / inches), 1)
+
+
 def new_figure(height: float) -> Figure:
-    """Return an empty figure that is WIDTH inches wide and `height` inches high."""
-    return Figure(figsize=(WIDTH, height), dpi=DPI)
+    """Return an empty figure that is `height` inches high."""
+    return Figure(figsize=(width(), height), dpi=DPI * max(PAGE_WIDTH / width(), 1))
 
 
 def add_axes(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
@@ -88,13 +114,16 @@ def add_axes(figure: Figure, left: float, top: float, width: float, height: floa
     width, height
         The size of the axes in inches.
     """
-    figure_height = figure.get_figheight()
+    figure_width, figure_height = figure.get_size_inches()
     bottom = 1 - (top + height) / figure_height
-    axes = figure.add_axes((left / WIDTH, bottom, width / WIDTH, height / figure_height))
+    axes = figure.add_axes(
+        (left / figure_width, bottom, width / figure_width, height / figure_height)
+    )
     # With the labels' positions given, Matplotlib does not measure every tick to find them.
     axes.xaxis.set_label_coords(0.5, -0.23 / height)
-    axes.yaxis.set_label_coords(-0.38 / width, 0.5)
-    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_label_coords(-0.33 / width, 0.5)
+    n_ticks = int(np.clip(width / TICK_SPACING, 2, 7))
+    axes.xaxis.set_major_locator(MaxNLocator(n_ticks, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return axes
 
@@ -104,58 +133,114 @@ def add_page_axes(figure: Figure) -> Axes:
 
     Many small drawings can share these, whereas a dozen real axes are slow to draw.
     """
-    page = add_axes(figure, 0, 0, WIDTH, figure.get_figheight())
-    page.set(xlim=(0, WIDTH), ylim=(figure.get_figheight(), 0))
+    page = add_axes(figure, 0, 0, width(), figure.get_figheight())
+    page.set(xlim=(0, width()), ylim=(figure.get_figheight(), 0))
     page.set_axis_off()
     return page
 
 
-def panel_grid(n_panels: int, legend_rows: int, height: float = 2.0) -> tuple[Figure, list[Axes]]:
+def panel_grid(titles: Sequence[str], height: float = 2.0) -> tuple[Figure, list[Axes]]:
     """Return a figure with a grid of axes for line plots, and those axes row by row.
 
     Parameters
     ----------
-    n_panels
-        How many pairs of axes to make.
-    legend_rows
-        How many rows of legend to leave room for under the grid.
+    titles
+        One for each pair of axes. A title may be empty.
     height
-        The height of each panel in inches.
+        The height of each panel in inches, unless the figure is narrow.
     """
-    n_columns = 2 if n_panels == 4 else min(n_panels, 3)
-    n_rows = math.ceil(n_panels / n_columns)
-    column_width = (WIDTH - 0.1) / n_columns
-    row_height = height + 0.75
-    figure = new_figure(n_rows * row_height + legend_rows * LINE_HEIGHT + 0.1)
+    n_panels = len(titles)
+    n_columns = min(n_fitting(MIN_PANEL_WIDTH), n_panels, 3)
+    if n_panels == 4 or (n_panels > 4 and n_columns == 1):
+        n_columns = 2
+    column_width = (width() - 0.1) / n_columns
+    panel_width = column_width - 0.6
+    if is_narrow():
+        height = min(height, 1.8 if n_panels == 1 else 1.35)
+    titles = [wrapped(title, panel_width + 0.05) for title in titles]
+    top = 0.16 + text_height(titles) if any(titles) else 0.1
+    row_height = top + height + 0.45
+    figure = new_figure(math.ceil(n_panels / n_columns) * row_height)
     panels = []
-    for index in range(n_panels):
+    for index, title in enumerate(titles):
         row, column = divmod(index, n_columns)
         left = column * column_width + 0.58
-        axes = add_axes(figure, left, row * row_height + 0.3, column_width - 0.6, height)
+        axes = add_axes(figure, left, row * row_height + top, panel_width, height)
         axes.grid(axis="y")
+        axes.set_title(title)
         panels.append(axes)
     return figure, panels
 
 
-def add_legend(figure: Figure, entries: dict[str, Artist], n_columns: int = 1) -> None:
-    """Add a legend at the foot of a figure.
+def add_legend(figure: Figure, entries: dict[str, Artist], max_columns: int = 1) -> None:
+    """Lengthen a figure, and add a legend at its foot.
 
     Parameters
     ----------
     figure
-        One that has room left for the legend.
+        One that has all its axes.
     entries
         The artists to list, by their labels.
-    n_columns
-        How many entries stand side by side.
+    max_columns
+        How many entries stand side by side, if there is room.
     """
-    figure.legend(
-        list(entries.values()),
-        list(entries),
-        loc="lower left",
-        bbox_to_anchor=(0.06, 0),
-        ncols=n_columns,
-    )
+    room = width() - 0.15
+    labels = [wrapped(label, room - LEGEND_HANDLE_WIDTH) for label in entries]
+    n_fitting_columns = int(room / (text_width(labels) + LEGEND_HANDLE_WIDTH))
+    n_columns = max(min(max_columns, n_fitting_columns), 1)
+    n_wraps = sum(label.count("\n") for label in labels)
+    n_rows = math.ceil(len(labels) / n_columns)
+    _lengthen(figure, n_rows * LINE_HEIGHT + n_wraps * WRAP_HEIGHT + 0.1)
+    figure.legend(list(entries.values()), labels, loc="lower center", ncols=n_columns)
+
+
+def _lengthen(figure: Figure, inches: float) -> None:
+    """Add so many inches to the foot of a figure, and keep its axes as they are."""
+    kept_share = figure.get_figheight() / (figure.get_figheight() + inches)
+    figure.set_figheight(figure.get_figheight() + inches)
+    for axes in figure.axes:
+        left, bottom, across, height = axes.get_position(original=True).bounds
+        axes.set_position((left, 1 - (1 - bottom) * kept_share, across, height * kept_share))
+
+
+@dataclass(frozen=True)
+class RowLabels:
+    """The labels of a plot's rows, wrapped to leave room for the plot.
+
+    Attributes
+    ----------
+    margin
+        The inches that they need on the plot's left.
+    row_height
+        The least inches from one row to the next.
+    """
+
+    texts: list[str]
+    margin: float
+    row_height: float
+
+    @classmethod
+    def of(cls, labels: Iterable[str]) -> "RowLabels":
+        """Wrap the `labels` to at most half of the figure's width."""
+        texts = [wrapped(label, width() / 2) for label in labels]
+        return cls(texts, label_width(texts), LINE_HEIGHT - WRAP_HEIGHT + text_height(texts))
+
+
+def label_x(axes: Axes, title: str) -> None:
+    """Put a `title` under `axes`: centred or, if it is the wider, ending where they end."""
+    axes.set_xlabel(title)
+    if text_width([title]) > axes.get_position().width * width():
+        _, depth = axes.xaxis.label.get_position()
+        axes.xaxis.label.set(x=1, y=depth, horizontalalignment="right")
+
+
+def label_y(panels: Sequence[Axes], title: str) -> None:
+    """Put a `title` beside the first of each row of `panels`, on two lines if it is the taller."""
+    left = panels[0].get_position().x0
+    for axes in panels:
+        if axes.get_position().x0 == left:
+            inches = axes.get_position().height * axes.figure.bbox.height / axes.figure.dpi
+            axes.set_ylabel(wrapped(title, inches + 0.3))
 
 
 def label_rows(axes: Axes, labels: Sequence[str], highlighted: Bools | None = None) -> None:
@@ -172,7 +257,7 @@ def label_rows(axes: Axes, labels: Sequence[str], highlighted: Bools | None = No
     """
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.set_yticks([])
-    gap = 0.06 / (axes.get_position().width * WIDTH)
+    gap = 0.06 / (axes.get_position().width * width())
     for row, label in enumerate(labels):
         axes.text(
             -gap,
@@ -198,26 +283,47 @@ def draw_picture(page: Axes, picture: Floats, left: float, top: float, side: flo
         The square's corner and size, in inches.
     """
     shape = picture.shape[:2]
-    height, width = side * np.array(shape) / max(shape)
+    height, across = side * np.array(shape) / max(shape)
     step = math.ceil(max(shape) / MAX_PICTURE_SIDE)
     page.imshow(
         picture[::step, ::step],
         "gray",
         vmin=0,
         vmax=1,
-        extent=(left, left + width, top + height, top),
+        extent=(left, left + across, top + height, top),
         aspect="auto",
         interpolation="none",
     )
     return float(height)
 
 
+def text_width(texts: Iterable[str]) -> float:
+    """Return the inches that the widest line of some `texts` takes."""
+    font = FontProperties(size=FONT_SIZE)
+    longest = sorted((line for text in texts for line in text.splitlines()), key=len)[-5:]
+    points = [text_to_path.get_text_width_height_descent(line, font, False)[0] for line in longest]
+    return max(points, default=0) / 72 * 1.04
+
+
 def label_width(labels: Iterable[str]) -> float:
     """Return the inches that the widest of `labels` takes, with a margin."""
-    font = FontProperties(size=FONT_SIZE)
-    longest = sorted(labels, key=len)[-5:]
-    points = [text_to_path.get_text_width_height_descent(text, font, False)[0] for text in longest]
-    return max(points, default=0) / 72 * 1.04 + 0.18
+    return text_width(labels) + 0.18
+
+
+def text_height(texts: Iterable[str]) -> float:
+    """Return the inches that the one of `texts` with the most lines takes."""
+    return WRAP_HEIGHT * max((1 + text.count("\n") for text in texts), default=1)
+
+
+def wrapped(text: str, inches: float) -> str:
+    """Return `text` broken into lines that are at most so many `inches` wide."""
+    lines, n_letters = text, len(text)
+    if n_letters * FONT_SIZE / 72 <= inches:  # no letter is wider than the font's size
+        return text
+    while n_letters > 1 and (widest := text_width([lines])) > inches:
+        n_letters = max(min(n_letters - 1, math.ceil(n_letters * inches / widest)), 1)
+        lines = textwrap.fill(text, n_letters)
+    return lines
 
 
 def as_chart(name: str, caption: str, figure: Figure) -> Chart:
@@ -235,4 +341,4 @@ def as_chart(name: str, caption: str, figure: Figure) -> Chart:
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Chart(name, caption, png.getvalue(), pdf.getvalue())
+    return Chart(name, caption, min(width() / PAGE_WIDTH, 1), png.getvalue(), pdf.getvalue())

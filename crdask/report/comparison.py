@@ -4,24 +4,29 @@ import math
 
 from matplotlib.axes import Axes
 
-from crdask.outputs.method_names import CHOSEN
+from crdask.combine.uncertainty import ALPHA
+from crdask.config.aliases import CHOSEN
 from crdask.outputs.wording import condition_in_words, counted, percent
 from crdask.pipeline.compare.job import Comparison
-from crdask.pipeline.compare.ranking import ALPHA
 from crdask.report import canvas
-from crdask.report.document import Chart, ReportTable, Section, Verdict, highest_cells
+from crdask.report.document import Chart, ReportTable, Section, Verdict, highest_cells, in_points
 from crdask.report.figure_labels import method_labels
 from crdask.report.markup import as_html, as_latex
 
+MAX_NAMED_DATA_SETS = 8  # in a caption
 # The diagram's measures, in inches.
-AXIS_TOP = 0.55
+AXIS_MARGIN = 0.42
+RANK_SPACING = 0.2
 BAR_SPACING = 0.09
-NAME_SPACING = 1.25 * canvas.LINE_HEIGHT
+NAME_GAP = 0.07
 
 
-def comparison_files(comparison: Comparison) -> dict[str, bytes]:
-    """Return, by name, the page of `comparison`, its LaTeX tables and its diagram."""
-    with canvas.house_style():
+def comparison_files(comparison: Comparison, figure_width: float) -> dict[str, bytes]:
+    """Return, by name, the page of `comparison`, its LaTeX tables and its diagram.
+
+    The diagram is `figure_width` inches wide.
+    """
+    with canvas.house_style(figure_width):
         diagram = _critical_difference_diagram(comparison)
     scores = _scores_table(comparison)
     pairs = _pairs_table(comparison)
@@ -45,6 +50,15 @@ def comparison_files(comparison: Comparison) -> dict[str, bytes]:
     }
 
 
+def _data_in_words(comparison: Comparison) -> str:
+    """Return the number of data sets with the names of the first, as in "2 data sets (a, b)"."""
+    names = list(comparison.scores.index)
+    listed = ", ".join(names[:MAX_NAMED_DATA_SETS])
+    if len(names) > MAX_NAMED_DATA_SETS:
+        listed += " and others"
+    return f"{counted(len(names), 'data set')} ({listed})"
+
+
 def _ranks_table(comparison: Comparison, with_spellings: bool = False) -> ReportTable:
     text_columns = ["Method", "Spelling"] if with_spellings else ["Method"]
     rows = []
@@ -55,7 +69,7 @@ def _ranks_table(comparison: Comparison, with_spellings: bool = False) -> Report
         rows.append([*cells, f"{row.mean_rank:.2f}", percent(row.mean_score), f"{row.n_best}"])
     return ReportTable(
         "ranks",
-        f"Ranks over {counted(len(comparison.scores), 'data set')}, where 1 is the best and ties "
+        f"Ranks over {_data_in_words(comparison)}, where 1 is the best and ties "
         "share their places; the mean test figure in percent; and on how many data sets no other "
         "method does better.",
         [*text_columns, "Mean rank", "Mean test", "Best on"],
@@ -71,8 +85,9 @@ def _scores_table(comparison: Comparison) -> ReportTable:
     rows = [[name, *map(percent, row)] for name, row in scores.iterrows()]
     return ReportTable(
         "scores",
-        f"Test {' or '.join(sorted(metrics))} in percent. A method's setting, and a tuned method's "
-        "variant, are chosen on validation. The highest of each row is in bold.",
+        f"Test {' or '.join(sorted(metrics))} in percent on {_data_in_words(comparison)}. A "
+        "method's setting, and a tuned method's variant, are chosen on validation. The highest of "
+        "each row is in bold.",
         ["Data set", *methods.map(comparison.names)],
         [*rows, ["Mean rank", *(f"{rank:.2f}" for rank in comparison.ranks["mean_rank"])]],
         bold_cells={(row, 1 + column) for row, column in highest_cells(scores.to_numpy())},
@@ -88,7 +103,7 @@ def _pairs_table(comparison: Comparison) -> ReportTable:
             comparison.names[row.first],
             comparison.names[row.second],
             f"{row.wins}/{row.ties}/{row.losses}",
-            f"{100 * row.mean_difference:+.2f}".replace("-", "−"),
+            in_points(row.mean_difference),
             f"{row.p_value:.2g}",
             f"{row.p_holm:.2g}",
         ]
@@ -96,9 +111,9 @@ def _pairs_table(comparison: Comparison) -> ReportTable:
     ]
     return ReportTable(
         "pairs",
-        "Wilcoxon's two-sided signed-rank test of each pair, with the first's wins, ties and "
-        "losses, and its mean lead in points. Holm's p is corrected for the number of pairs, and "
-        f"is in bold where a pair is told apart at the {ALPHA:.0%} level.",
+        f"Wilcoxon's two-sided signed-rank test of each pair on {_data_in_words(comparison)}, with "
+        "the first's wins, ties and losses, and its mean lead in points. Holm's p is corrected for "
+        f"the number of pairs, and is in bold where a pair is told apart at the {ALPHA:.0%} level.",
         columns,
         rows,
         n_text_columns=2,
@@ -126,34 +141,38 @@ def _runs_table(comparison: Comparison) -> ReportTable:
 def _critical_difference_diagram(comparison: Comparison) -> Chart:
     """Return Demšar's diagram, with the better half named on the left and the rest on the right."""
     label_of = method_labels(comparison.names)
-    labels = [label_of[method] for method in comparison.ranks["method"]]
+    max_label = canvas.width() * (0.2 if canvas.is_narrow() else 0.3)
+    labels = [canvas.wrapped(label_of[method], max_label) for method in comparison.ranks["method"]]
     ranks = comparison.ranks["mean_rank"].tolist()
     n_methods = len(labels)
     n_left = math.ceil(n_methods / 2)
-    left_margin = max(canvas.label_width(labels[:n_left]), 1) + 0.35
-    right_margin = max(canvas.label_width(labels[n_left:]), 1) + 0.35
+    left_margin = max(canvas.label_width(labels[:n_left]), max_label / 2) + 0.3
+    right_margin = max(canvas.label_width(labels[n_left:]), max_label / 2) + 0.3
     first_depth = 0.25 + BAR_SPACING * len(comparison.groups)
-    height = first_depth + n_left * NAME_SPACING
-    width = max(canvas.WIDTH - left_margin - right_margin, 1)
-    figure = canvas.new_figure(AXIS_TOP + height)
-    axes = canvas.add_axes(figure, left_margin, AXIS_TOP, width, height)
-    _draw_rank_axis(axes, n_methods, height)
+    spacing = canvas.text_height(labels) + NAME_GAP
+    height = first_depth + n_left * spacing
+    width = canvas.width() - left_margin - right_margin
+    title = f"mean rank over {counted(len(comparison.scores), 'data set')}"
+    if not comparison.has_enough_data_sets:
+        title += ": too few to tell any pair apart"
+    title = canvas.wrapped(title, width + 2 * min(left_margin, right_margin) - 0.2)
+    top = AXIS_MARGIN + canvas.text_height([title])
+    figure = canvas.new_figure(top + height)
+    axes = canvas.add_axes(figure, left_margin, top, width, height)
+    _draw_rank_axis(axes, n_methods, width, height)
     inch = (n_methods - 1) / width  # in ranks
     for index, (label, rank) in enumerate(zip(labels, ranks, strict=True)):
         if index < n_left:
-            depth = first_depth + NAME_SPACING * index
+            depth = first_depth + spacing * index
             _draw_method(axes, label, rank, depth, 1, -inch)
         else:
-            depth = first_depth + NAME_SPACING * (n_methods - 1 - index)
+            depth = first_depth + spacing * (n_methods - 1 - index)
             _draw_method(axes, label, rank, depth, n_methods, inch)
     for row, group in enumerate(comparison.groups):
         start = ranks[group[0]] - 0.025 * inch
         stop = ranks[group[-1]] + 0.025 * inch
         depth = 0.13 + BAR_SPACING * row
         axes.hlines(depth, start, stop, canvas.BLUE, lw=3, clip_on=False, zorder=3)
-    title = f"mean rank over {counted(len(comparison.scores), 'data set')}"
-    if not comparison.has_enough_data_sets:
-        title += ": too few to tell any pair apart"
     axes.set_xlabel(title)
     caption = (
         "Critical-difference diagram: the best are on the left, and a bar joins methods of which "
@@ -176,10 +195,10 @@ def _draw_method(
     axes.text(tip, depth - 0.015, f"{rank:.2f}", ha=rank_side, va="bottom", fontsize=7)
 
 
-def _draw_rank_axis(axes: Axes, n_methods: int, height: float) -> None:
+def _draw_rank_axis(axes: Axes, n_methods: int, width: float, height: float) -> None:
     """Set up axes that count ranks along the top, and inches downwards."""
     axes.set(xlim=(1, n_methods), ylim=(height, 0), yticks=[])
-    axes.set_xticks(range(1, n_methods + 1, math.ceil(n_methods / 20)))
+    axes.set_xticks(range(1, n_methods + 1, math.ceil(RANK_SPACING * (n_methods - 1) / width)))
     axes.spines[:].set_visible(False)
     axes.spines["top"].set(visible=True, color=canvas.INK)
     axes.tick_params(top=True, labeltop=True, bottom=False, labelbottom=False, length=4)

@@ -1,8 +1,8 @@
 """The parts that a page is made of. Their text is plain; `markup` escapes it for each format."""
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,6 +30,12 @@ class ReportTable:
         The index of a row that has a line above it.
     spellings
         For each row, how the flags spell its first cell. LaTeX leaves these out.
+    marks
+        Signs that follow single cells, by row and column. The caption explains them.
+    levels_title
+        In LaTeX, a heading over all the columns of numbers.
+    label
+        What a reference in LaTeX calls it, after "tab:". By default it is the name.
     """
 
     name: str
@@ -42,14 +48,21 @@ class ReportTable:
     bold_cells: Collection[tuple[int, int]] = ()
     rule_above: int | None = None
     spellings: Sequence[str] = ()
+    marks: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    levels_title: str = ""
+    label: str = ""
 
 
 @dataclass(frozen=True)
 class Chart:
-    """A finished figure, as a PNG for the page and as a PDF for a paper."""
+    """A finished figure, as a PNG for the page and as a PDF for a paper.
+
+    `page_share` is the share of the page's width at which its text has the usual size.
+    """
 
     name: str
     caption: str
+    page_share: float
     png: bytes
     pdf: bytes
 
@@ -124,6 +137,11 @@ class Verdict:
 def with_spread(share: float, spread: float) -> str:
     """Return "`share` ± `spread`" in percent, or the share alone if the spread is NaN."""
     return percent(share) if math.isnan(spread) else f"{percent(share)} ± {percent(spread)}"
+
+
+def in_points(difference: float) -> str:
+    """Return a `difference` of two shares in points of percent, with its sign."""
+    return f"{100 * difference:+z.2f}".replace("-", "−")
 
 
 def highest_cells(shares: Floats) -> list[tuple[int, int]]:

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from os.path import commonprefix
 
 from crdask.outputs.fonts import drawable, shortened
+from crdask.report.canvas import is_narrow
 
 MAX_METHOD_LETTERS = 46  # so that a legend holds two side by side
 MAX_CLASS_LETTERS = 22
+MAX_NARROW_CLASS_LETTERS = 12
 
 
 def method_labels(names: Mapping[str, str]) -> dict[str, str]:
@@ -29,7 +31,12 @@ def method_labels(names: Mapping[str, str]) -> dict[str, str]:
     return labels
 
 
-def short_labels(names: Sequence[str], max_letters: int = MAX_CLASS_LETTERS) -> list[str]:
+def class_labels(names: Sequence[str]) -> list[str]:
+    """Return the `short_labels` of the classes' `names`, of a length that suits the figures."""
+    return short_labels(names, MAX_NARROW_CLASS_LETTERS if is_narrow() else MAX_CLASS_LETTERS)
+
+
+def short_labels(names: Sequence[str], max_letters: int) -> list[str]:
     """Return a label of at most `max_letters` for each of the `names` of classes or columns.
 
     A name that the font cannot draw, or whose label would be blank or ambiguous, is replaced by its

@@ -9,7 +9,8 @@ import pandas as pd
 from crdask.arrays import Floats
 from crdask.outputs.method_names import kinds_in, names_of, paper_rows
 from crdask.outputs.run_folder import Run, rows_of
-from crdask.outputs.summary import ChosenHeadline, RunSummary, SettingColumns
+from crdask.outputs.settings import setting_order
+from crdask.outputs.summary import ChosenHeadline, Headline, RunSummary, SettingColumns
 from crdask.outputs.wording import draws_in_words, metric_in_words
 from crdask.report.figure_labels import method_labels
 from crdask.report.renderers import renderer_for
@@ -32,6 +33,16 @@ class Findings:
         return self.run.summary
 
     @property
+    def data_name(self) -> str:
+        """What captions call the data."""
+        return self.summary["name"]
+
+    def label(self, table: str, qualifiers: SettingColumns | None = None) -> str:
+        """Return the LaTeX label of a `table`, with `qualifiers` that set it apart in its file."""
+        words = [f"{key}-{value}" for key, value in (qualifiers or {}).items()]
+        return "-".join([self.data_name, table, *words])
+
+    @property
     def chosen(self) -> ChosenHeadline:
         """The chosen method, with its setting and its scores."""
         return self.summary["chosen"]
@@ -43,8 +54,13 @@ class Findings:
 
     @property
     def settings(self) -> list[SettingColumns]:
-        """All the settings of the run."""
-        return list(self.summary["settings"])
+        """All the settings of the run, in numerical order."""
+        return sorted(self.summary["settings"], key=setting_order)
+
+    @property
+    def headlines(self) -> list[Headline]:
+        """The model chosen in each condition, with the conditions in numerical order."""
+        return sorted(self.summary["headlines"], key=lambda each: setting_order(each["condition"]))
 
     @cached_property
     def setting_plan(self) -> SettingPlan:
@@ -111,6 +127,10 @@ class Findings:
         """Each method's name, by spelling: the one that the user gave it, or else the usual one."""
         spellings = dict.fromkeys([*self.run.methods["method"], *self.paper_methods])
         return names_of(spellings, self.summary["reducing"]["name"])
+
+    def name_of(self, method: str) -> str:
+        """Return the name of a `method` that may be in no table, as one that has failed is not."""
+        return self.names.get(method, method)
 
     @cached_property
     def method_labels(self) -> dict[str, str]:

@@ -13,14 +13,15 @@ from crdask.arrays import batches
 from crdask.report.document import Answer, Chart, Listing, ReportTable, Section, Verdict
 
 MAX_LATEX_ROWS = 40  # a page's worth; a longer table is continued in another
-MAX_NARROW_COLUMNS = 7  # a table with more spans a two-column page
+MAX_NARROW_LETTERS = 64  # a wider table would shrink too far in one column, so it spans the page
+GAP_LETTERS = 2.5  # between two columns
 HEADING_LETTERS = 12  # in a line of a column's heading
 
 # Each word is a symbol, followed by the name of its command in LaTeX.
 _SYMBOLS = (
     "αalpha βbeta γgamma δdelta εvarepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu νnu ξxi πpi "
     "ρrho σsigma τtau υupsilon φvarphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi "
-    "ΣSigma ΦPhi ΨPsi ΩOmega ℓell ±pm ×times ≤leq ≥geq"
+    "ΣSigma ΦPhi ΨPsi ΩOmega ℓell ±pm ×times ≤leq ≥geq †dagger ‡ddagger"
 )
 _LATEX_ESCAPES = str.maketrans(
     {
@@ -39,6 +40,7 @@ _LATEX_ESCAPES = str.maketrans(
         **{digit: f"$_{value}$" for value, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")},
     }
 )
+_NOT_IN_LABEL = re.compile(r"[^A-Za-z0-9.-]+")
 _LIGATURE = re.compile(r"([-',])(?=\1)")
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$&~]")
 
@@ -125,9 +127,21 @@ def _escape_latex(text: str) -> str:
     return _LIGATURE.sub(r"\g<0>{}", escaped).replace("–", "--")
 
 
+def _heading_lines(text: str) -> list[str]:
+    return textwrap.wrap(text, HEADING_LETTERS, break_long_words=False)
+
+
+def _is_wide(table: ReportTable) -> bool:
+    """Return whether `table` has too many letters in a line for one column of a page of two."""
+    n_letters = 0.0
+    for heading, *cells in zip(table.columns, *table.rows, strict=True):
+        n_letters += max(map(len, [*_heading_lines(heading), *cells]), default=0) + GAP_LETTERS
+    return n_letters > MAX_NARROW_LETTERS
+
+
 def _latex_heading(text: str) -> str:
     """Return a heading on several lines, so that its column is little wider than its numbers."""
-    lines = textwrap.wrap(text, HEADING_LETTERS, break_long_words=False)
+    lines = _heading_lines(text)
     if len(lines) <= 1:
         return _escape_latex(text)
     return r"\shortstack[r]{" + r"\\".join(map(_escape_latex, lines)) + "}"
@@ -139,9 +153,20 @@ def _latex_row(table: ReportTable, row: int) -> str:
         cell = _escape_latex(text)
         if row == table.bold_row or (row, column) in table.bold_cells:
             cell = rf"\textbf{{{cell}}}"
+        if mark := table.marks.get((row, column)):  # it hangs in the margin, so digits stay aligned
+            cell += rf"\rlap{{\textsuperscript{{{_escape_latex(mark)}}}}}"
         cells.append(cell)
     line = " & ".join(cells) + r" \\"
     return f"\\midrule\n{line}" if row == table.rule_above else line
+
+
+def _latex_levels_title(table: ReportTable) -> list[str]:
+    """Return the lines of the heading over the columns of numbers, if the table has one."""
+    first, last = table.n_text_columns + 1, len(table.columns)
+    if not table.levels_title or first == last:
+        return []
+    title = rf"\multicolumn{{{last - first + 1}}}{{c}}{{{_escape_latex(table.levels_title)}}}"
+    return ["& " * table.n_text_columns + title + r" \\", rf"\cmidrule(l){{{first}-{last}}}"]
 
 
 def _latex_float(table: ReportTable, rows: slice) -> str:
@@ -150,18 +175,22 @@ def _latex_float(table: ReportTable, rows: slice) -> str:
     number_columns = table.columns[table.n_text_columns :]
     alignment = "l" * len(text_columns) + "r" * len(number_columns)
     headings = [*map(_escape_latex, text_columns), *map(_latex_heading, number_columns)]
-    environment = "table*" if len(table.columns) > MAX_NARROW_COLUMNS else "table"
+    environment = "table*" if _is_wide(table) else "table"
     caption = _escape_latex(table.caption)
+    label = _NOT_IN_LABEL.sub("-", table.label or table.name).strip("-")
     if rows.start:
         caption = f"(Continued.) {caption}"
+        label += f"-part-{1 + rows.start // MAX_LATEX_ROWS}"
     lines = [
         rf"\begin{{{environment}}}",
         r"\centering\small",
         rf"\caption{{{caption}}}",
+        rf"\label{{tab:{label}}}",
         r"\smallskip\providecommand{\resizebox}[3]{#3}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
+        *_latex_levels_title(table),
         " & ".join(headings) + r" \\",
         r"\midrule",
         *(_latex_row(table, row) for row in range(len(table.rows))[rows]),
@@ -174,6 +203,11 @@ def _latex_float(table: ReportTable, rows: slice) -> str:
 
 def as_markdown(table: ReportTable) -> str:
     """Return `table` in Markdown, with its spellings as a second column and its caption below."""
+    marked = [
+        [cell + table.marks.get((row, column), "") for column, cell in enumerate(cells)]
+        for row, cells in enumerate(table.rows)
+    ]
+    table = replace(table, rows=marked)
     if table.spellings:
         rows = [
             (row[0], spelling, *row[1:])

@@ -1,89 +1,119 @@
-"""A paper's tables, for the page and for LaTeX: method by training size, and class by method."""
+"""A paper's tables, for the page and for LaTeX: method by level, and class by method."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from crdask.arrays import Floats
+from crdask.outputs.settings import (
+    VARIABLES,
+    apart_from,
+    level_column,
+    series_along,
+    swept,
+    table_variables,
+)
 from crdask.outputs.summary import SettingColumns
 from crdask.outputs.wording import MISSING, percent, setting_in_words
 from crdask.report.document import Block, ReportTable, Section, highest_cells, with_spread
 from crdask.report.findings import Findings
 from crdask.report.markup import as_latex
+from crdask.report.paired_tests import marks_in, marks_in_words, paired_tests_table
 
 TUNED_NOTE = "A tuned method's variant is chosen on validation."
 
 
 def paper_section(findings: Findings) -> Section:
-    """Return the section with both tables for the setting that `findings` chose."""
+    """Return the section with the tables that hold the setting that `findings` chose."""
+    keys = swept(findings.settings)
+    variables = {f"by_{key}": key for key in keys} or {"by_size": "train_size"}
+    files = ", ".join(f"{name}.tex" for name in variables)
     blocks: list[Block] = [
-        "These are also by_size.tex and by_class.tex, with the other settings, and by_size.csv and "
-        "by_class.csv. To rename a method, use --name.",
-        _table_by_size(findings, _without_size(findings.setting)),
-        _table_by_class(findings, findings.setting),
+        f"These are also {files} and by_class.tex, with the other settings, and CSV files of the "
+        "same names. To rename a method, use --name."
     ]
+    for name, key in variables.items():
+        all_series = series_along(findings.settings, key)
+        series = next(series for series in all_series if findings.setting in series)
+        blocks.append(_table_by_level(findings, name, key, series))
+    blocks.append(_table_by_class(findings, findings.setting))
     return Section("paper", "Tables for a paper", blocks)
 
 
 def paper_files(findings: Findings) -> dict[str, bytes]:
-    """Return by_size.tex and by_class.tex. Each starts with the setting that `findings` chose."""
-    size_settings = _distinct(map(_without_size, [findings.setting, *findings.settings]))
-    headline_settings = [headline["setting"] for headline in findings.summary["headlines"]]
-    class_settings = _distinct([findings.setting, *headline_settings])
-    by_size = [_table_by_size(findings, setting) for setting in size_settings]
-    by_class = [_table_by_class(findings, setting) for setting in class_settings]
-    return {
-        "by_size.tex": as_latex(*by_size).encode(),
-        "by_class.tex": as_latex(*by_class).encode(),
-    }
+    """Return the LaTeX files of `findings` by name, each with its settings in numerical order."""
+    tables = {}
+    for name, key in table_variables(findings.settings).items():
+        all_series = series_along(findings.settings, key)
+        tables[name] = _labelled(
+            findings,
+            [_table_by_level(findings, name, key, series) for series in all_series],
+            [apart_from(series[0], key) for series in all_series],
+        )
+    by_class = [_table_by_class(findings, headline["setting"]) for headline in findings.headlines]
+    conditions = [headline["condition"] for headline in findings.headlines]
+    tables["by_class"] = _labelled(findings, by_class, conditions)
+    if findings.summary["compared"]:
+        tables["comparison"] = [paired_tests_table(findings)]
+    return {f"{name}.tex": as_latex(*in_file).encode() for name, in_file in tables.items()}
 
 
-def _distinct(settings: Iterable[SettingColumns]) -> list[SettingColumns]:
-    return list({tuple(setting.items()): setting for setting in settings}.values())
+def _labelled(
+    findings: Findings, tables: Sequence[ReportTable], settings: Sequence[SettingColumns]
+) -> list[ReportTable]:
+    """Return one file's tables, each labelled with whatever sets its setting apart."""
+    differing = [key for key in settings[0] if len({setting[key] for setting in settings}) > 1]
+    return [
+        replace(table, label=findings.label(table.name, {key: setting[key] for key in differing}))
+        for table, setting in zip(tables, settings, strict=True)
+    ]
 
 
-def _without_size(setting: SettingColumns) -> SettingColumns:
-    """Return the part of a setting that is the same in all the columns of a table by size."""
-    return {key: value for key, value in setting.items() if key not in ("train_size", "scale")}
+def _table_by_level(
+    findings: Findings, name: str, key: str, series: Sequence[SettingColumns]
+) -> ReportTable:
+    """Return each method's test score in a `series` of settings along the variable `key`.
 
-
-def _table_by_size(findings: Findings, setting: SettingColumns) -> ReportTable:
-    """Return each method's test score at each training size. `setting` names no size."""
-    table = findings.rows("by_size", setting)
-    means = table.filter(regex="^mean_").dropna(axis=1, how="all")
-    sizes = [column.removeprefix("mean_") for column in means]
-    spreads = table[[f"std_{size}" for size in sizes]].to_numpy(float)
+    `name` is that of the run's table that holds the scores.
+    """
+    variable, fixed = VARIABLES[key], apart_from(series[0], key)
+    table = findings.rows(name, fixed)
+    methods = list(table["method"])
+    means, spreads = (
+        table[[level_column(figure, setting[key]) for setting in series]].to_numpy(float)
+        for figure in ("mean", "std")
+    )
     rows = [
         [findings.names[method], *map(with_spread, mean, spread)]
-        for method, mean, spread in zip(table["method"], means.to_numpy(), spreads, strict=True)
+        for method, mean, spread in zip(methods, means, spreads, strict=True)
     ]
     caption = (
-        f"Test {findings.metric} in percent by training samples per class: "
-        f"{setting_in_words(setting | {'train_size': 'all'})}"
+        f"Test {findings.metric} in percent on {findings.data_name}, by {variable.title}: "
+        f"{setting_in_words(fixed)}"
     )
     if not np.isnan(spreads).all():
-        sized = [other for other in findings.settings if _without_size(other) == setting]
-        draws = dict.fromkeys(map(findings.draws_in, sized))
+        draws = dict.fromkeys(map(findings.draws_in, series))
         caption += f", mean ± standard deviation over {' or '.join(draws)}"
     caption += ". The highest of each column is in bold."
-    if table["method"].str.startswith("tuned").any():
+    if any(method.startswith("tuned") for method in methods):
         caption += f" {TUNED_NOTE}"
+    marks = {
+        (row, 1 + column): mark
+        for column, setting in enumerate(series)
+        for row, mark in marks_in(findings, setting, methods).items()
+    }
     return ReportTable(
-        "by-size",
-        caption,
-        ["Method", *map(_size_in_words, sizes)],
+        name.replace("_", "-"),
+        caption + marks_in_words(findings, series),
+        ["Method", *(variable.heading(setting[key]) for setting in series)],
         rows,
-        bold_cells={(row, 1 + column) for column, row in highest_cells(means.to_numpy().T)},
+        bold_cells={(row, 1 + column) for column, row in highest_cells(means.T)},
+        marks=marks,
+        levels_title=variable.title.capitalize(),
     )
-
-
-def _size_in_words(size: str) -> str:
-    """Return the heading for a training size, which is "all", a count or a fraction."""
-    if size == "all":
-        return "All"
-    return size if size.isdigit() else f"{100 * float(size):g}%"
 
 
 def _table_by_class(findings: Findings, setting: SettingColumns) -> ReportTable:
@@ -100,8 +130,8 @@ def _table_by_class(findings: Findings, setting: SettingColumns) -> ReportTable:
         for record, row_scores in zip(table.to_dict("records"), scores, strict=True)
     ]
     caption = [
-        f"Test accuracy of each class in percent: {setting_in_words(setting)}, "
-        f"{findings.draws_in(setting)}."
+        f"Test accuracy of each class in percent on {findings.data_name}: "
+        f"{setting_in_words(setting)}, {findings.draws_in(setting)}."
     ]
     if findings.methods_in(setting)["n_resamples"].iloc[0] > 1:
         caption.append("Train and Test count the samples of the first split.")

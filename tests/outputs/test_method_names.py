@@ -6,7 +6,7 @@ import pytest
 from crdask.combine.registry import COMBINERS
 from crdask.errors import InputError
 from crdask.methods.registry import METHODS
-from crdask.outputs.method_names import check_names, names_of, paper_rows, standing_for
+from crdask.outputs.method_names import checked_names, names_of, paper_rows, standing_for
 
 UNASKED = [{"combiner": []}]
 
@@ -58,9 +58,9 @@ def test_names_that_would_still_be_shared_fall_back_to_spellings():
     ],
 )
 def test_a_name_that_cannot_be_meant_is_refused(given, message):
-    check_names([("ridge", "A"), ("nsc", "B"), ("ridge", "A")], ["ridge", "nsc"])
+    checked_names([("ridge", "A"), ("nsc", "B"), ("ridge", "A")], ["ridge", "nsc"])
     with pytest.raises(InputError, match=message):
-        check_names(given, ["ridge", "nsc"])
+        checked_names(given, ["ridge", "nsc"])
 
 
 def test_a_paper_shows_tuned_families_lone_methods_baselines_and_plain_combiners():

@@ -7,16 +7,19 @@ from functools import cached_property
 
 import pandas as pd
 
+from crdask.combine.uncertainty import ALPHA
 from crdask.config.options import CompareOptions
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
 from crdask.outputs.csv_files import as_text, csv_bytes
-from crdask.outputs.method_names import Pairs, check_names, names_of, standing_for
-from crdask.pipeline.compare.ranking import ALPHA, Ranking, fewest_data_sets
+from crdask.outputs.method_names import Pairs, checked_names, method_named, names_of, standing_for
+from crdask.outputs.summary import given_names
+from crdask.pipeline.compare.ranking import Ranking, fewest_data_sets
 from crdask.pipeline.compare.runs import (
     ComparedRun,
     comparison_warnings,
     group_by_data_set,
+    methods_of,
     open_runs,
     scores_by_run,
 )
@@ -136,8 +139,13 @@ def compare_runs(
     """
     runs = open_runs(locations, job.setting)
     data_sets = group_by_data_set(runs)
-    scores = scores_by_run(runs, job.method, dict(job.name))
-    check_names(job.name, [*scores, *(method for run in runs for method in run.kinds)])
+    available = methods_of(runs)
+    in_runs = [pair for compared in runs for pair in given_names(compared.run.summary)]
+    given = checked_names(job.name, available, in_runs)
+    requested = [
+        method_named(method, available, [*in_runs, *given], "--method: ") for method in job.method
+    ]
+    scores = scores_by_run(runs, requested, dict(given))
     shared = scores.dropna(axis=1)
     if len(shared.columns) < 2:
         hint = "give another --method" if job.method else "sweep the same candidates in each"
@@ -149,7 +157,7 @@ def compare_runs(
         means[name] = shared.loc[[compared.run.path for compared in group]].mean()
     comparison = Comparison(
         scores=pd.DataFrame(means).T.round(12),
-        names=_method_names(runs, list(shared), job.name),
+        names=_method_names(runs, list(shared), given),
         data_sets=data_sets,
         warnings=list(comparison_warnings(data_sets, scores)),
         folder=open_folder(job.out),
@@ -165,7 +173,7 @@ def _method_names(
     """Return each method's name: the one `given`, or else its runs', or else the usual one."""
     from_runs: dict[str, str] = {}
     for compared in runs:
-        from_runs.update(compared.run.summary["reducing"].get("name", ()))
+        from_runs.update(given_names(compared.run.summary))
     from_runs = {method: from_runs[method] for method in methods if method in from_runs}
     in_use = [*from_runs.values(), *dict(given).values()]
     unambiguous = {method: name for method, name in from_runs.items() if in_use.count(name) == 1}

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import stats
 
 from crdask.arrays import Floats
+from crdask.combine.uncertainty import ALPHA, holm
 
-ALPHA = 0.05  # the level of every test
 TIE_DIGITS = 10  # scores that agree to so many decimals are tied
 MAX_EXACT_DATA_SETS = 13  # up to so many, Wilcoxon's test tries every pattern of signs
 
@@ -23,17 +23,6 @@ def fewest_data_sets(n_methods: int) -> int:
     number of pairs. With fewer data sets, not even that is significant.
     """
     return math.floor(math.log2(2 * math.comb(n_methods, 2) / ALPHA)) + 1
-
-
-def holm(p_values: Floats) -> Floats:
-    """Return `p_values` with Holm's correction for multiple tests.
-
-    The i-th smallest of m is multiplied by m − i + 1, and is then no less than those before it.
-    """
-    order = np.argsort(p_values)
-    adjusted = np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return adjusted.clip(max=1)
 
 
 def _wilcoxon(differences: Floats) -> float:

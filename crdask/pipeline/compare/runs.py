@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import xxhash
 
+from crdask.config.aliases import CHOSEN
 from crdask.errors import InputError, unknown
-from crdask.outputs.method_names import CHOSEN, kinds_in, paper_rows, standing_for
+from crdask.outputs.method_names import kinds_in, paper_rows, standing_for, tuned_families
 from crdask.outputs.run_folder import Run, rows_of
 from crdask.outputs.summary import Headline, SettingColumns
 from crdask.outputs.wording import metric_in_words
@@ -175,6 +176,12 @@ def _distinct_names(runs: list[Run]) -> list[str]:
     return distinct
 
 
+def methods_of(runs: Sequence[ComparedRun]) -> list[str]:
+    """Return the spellings of all that can be ranked in any of `runs`."""
+    methods = [method for run in runs for method in run.kinds]
+    return list(dict.fromkeys([*methods, *tuned_families(methods), CHOSEN]))
+
+
 def scores_by_run(
     runs: Sequence[ComparedRun], requested: Sequence[str], renamed: Iterable[str]
 ) -> pd.DataFrame:
@@ -204,9 +211,6 @@ def scores_by_run(
     scores = [[run.score(method) for method in methods] for run in runs]
     table = pd.DataFrame(scores, [compared.run.path for compared in runs], methods)
     for method in requested:
-        if table[method].isna().all():
-            available = dict.fromkeys([*default_methods, *kinds])
-            raise InputError(f"--method: {unknown('method', method, available)}")
         if table[method].isna().any():
             absence = _absence_in_words(table[method])
             raise InputError(f"--method: {absence}; leave out one or the other")

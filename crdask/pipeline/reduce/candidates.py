@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from crdask.config.aliases import plain_spelling
 from crdask.errors import InputError
-from crdask.methods.registry import parse_candidates
+from crdask.methods.registry import METHODS, parse_candidates
 from crdask.methods.spelling import expand
 from crdask.model.view_fitting import in_view, method_and_view
+from crdask.outputs.method_names import Pairs, find_method
 from crdask.readers import read_matrix
 from crdask.store.records import digest
 from crdask.store.run.plan import Plan, PlannedCandidate, SettingPlan, ViewPlan
@@ -18,7 +20,7 @@ StoredArrays = dict[str, dict[str, Any]]  # the attributes of each array of scor
 
 
 def with_candidates(
-    store: RunStore, plan: Plan, blended: Sequence[str], baselines: Sequence[str]
+    store: RunStore, plan: Plan, blended: Sequence[str], baselines: Sequence[str], names: Pairs = ()
 ) -> Plan:
     """Return the plan with other candidates, whose scores the store must already hold.
 
@@ -29,7 +31,12 @@ def with_candidates(
     blended, baselines
         The spellings of `--candidate` and `--baseline`. One with no view is taken in each of the
         plan's views, as in a sweep. If `blended` is empty, the plan's candidates stay.
+    names
+        The user's names for candidates. These and the field's names may stand for spellings.
     """
+    names = list(names)
+    blended = [_spelling_of(text, plan, names) for text in blended]
+    baselines = [_spelling_of(text, plan, names) for text in baselines]
     arrays = {path: metadata["attributes"] for path, metadata in stored_arrays(store).items()}
     settings = [
         _setting_with_candidates(store, arrays, setting, blended, baselines)
@@ -40,6 +47,15 @@ def with_candidates(
     if not settings:
         raise InputError("every candidate is a baseline, which leaves nothing to blend")
     return plan.model_copy(update={"setting_plans": tuple(settings)})
+
+
+def _spelling_of(text: str, plan: Plan, names: Pairs) -> str:
+    """Return the spelling of the planned candidate that the tables call `text`, or else its own."""
+    planned = [member.spelling for setting in plan.setting_plans for member in setting.members]
+    spelling = plain_spelling(text)
+    if spelling == text and text.partition(":")[0] in METHODS:
+        return text  # it may be that of an earlier sweep's candidate
+    return find_method(text, planned, names) or spelling
 
 
 def _has_blended(setting: SettingPlan) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from crdask.combine.registry import combiners_for, parse_combiners
-from crdask.config.options import ReduceOptions
-from crdask.errors import InputError, unknown
-from crdask.outputs.method_names import Pairs, check_names, tuned
+from crdask.config.options import ALL_METHODS
+from crdask.errors import InputError
+from crdask.outputs.method_names import Pairs, method_named, tuned
 from crdask.pipeline.reduce.validation import CompletedSplit
+from crdask.pipeline.reduce.writers.paired_tests import rivals_among
 from crdask.pipeline.reduce.writers.positive_class import named_positive
 from crdask.store.run.plan import Plan
 from crdask.store.run.store import Identity
@@ -33,30 +34,42 @@ def check_positive(identity: Identity, name: str | None) -> None:
         named_positive(identity, name)
 
 
-def check_named(plan: Plan, options: ReduceOptions, given: Pairs) -> None:
-    """Refuse a `--name` for anything that will be neither a method of the run nor a table's row.
+def planned_methods(plan: Plan, combiners: Sequence[str]) -> list[str]:
+    """Return the spellings of all that will be a method or a table's row, with these `combiners`.
 
-    Parameters
-    ----------
-    plan, options
-        What gives the run's candidates, and what gives its combiners.
-    given
-        Pairs of a spelling and the user's name for it.
+    The candidates are those of `plan`.
     """
     members = dict.fromkeys(member for setting in plan.setting_plans for member in setting.members)
     spellings = [member.spelling for member in members]
     for setting in plan.setting_plans:
-        spellings += combiners_for(setting.members, options.combiner, setting.n_realizations)
+        spellings += combiners_for(setting.members, combiners, setting.n_realizations)
     families = [member.name for member in members]
     spellings += [tuned(family) for family in families if families.count(family) > 1]
-    check_names(given, spellings)
+    return list(dict.fromkeys(spellings))
+
+
+def compared_spellings(pair: Sequence[str], methods: Sequence[str], names: Pairs) -> list[str]:
+    """Return the methods of `--compare` by their spellings, or refuse them.
+
+    Parameters
+    ----------
+    pair
+        What the flag was given, if anything.
+    methods, names
+        The run's `planned_methods`, and the user's names for any of them.
+    """
+    names = list(names)
+    spellings = [
+        text if text == ALL_METHODS else method_named(text, methods, names, "--compare: ")
+        for text in pair
+    ]
+    if len(set(spellings)) == 1:
+        raise InputError(f"--compare takes two different methods, and both are {spellings[0]}")
+    return spellings
 
 
 def check_compared(settings: list[list[CompletedSplit]], pair: Sequence[str]) -> None:
     """Refuse a `--compare` unless one of `settings` has both methods of the `pair`."""
-    methods = dict.fromkeys(method for splits in settings for method in splits[0].methods)
-    for name in pair:
-        if name not in methods:
-            raise unknown("method", name, methods)
-    if pair and not any(set(pair) <= set(splits[0].methods) for splits in settings):
-        raise InputError(f"no setting has both {pair[0]} and {pair[1]}")
+    if pair and not any(rivals_among(splits[0].methods, *pair) for splits in settings):
+        second = "another method" if pair[1] == ALL_METHODS else pair[1]
+        raise InputError(f"no setting has both {pair[0]} and {second}")

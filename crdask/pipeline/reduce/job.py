@@ -13,8 +13,9 @@ from crdask.config.options import ReduceJob, ReduceOptions
 from crdask.errors import RunError
 from crdask.files import Folder, open_folder
 from crdask.outputs.csv_files import csv_bytes
+from crdask.outputs.method_names import checked_names
 from crdask.outputs.run_folder import Run
-from crdask.outputs.summary import SUMMARY, RunProvenance, RunResults
+from crdask.outputs.summary import SUMMARY, RunProvenance, RunResults, given_names, read_summary
 from crdask.parallel.engine import Engine
 from crdask.parallel.progress import stage, timed
 from crdask.parallel.start import start_engine
@@ -23,8 +24,9 @@ from crdask.pipeline.reduce.candidates import with_candidates
 from crdask.pipeline.reduce.checks import (
     check_combiners,
     check_compared,
-    check_named,
     check_positive,
+    compared_spellings,
+    planned_methods,
 )
 from crdask.pipeline.reduce.completed_blocks import completed_splits, gaps_in
 from crdask.pipeline.reduce.decisions import choice_of
@@ -33,6 +35,7 @@ from crdask.pipeline.reduce.stages import learn, tally
 from crdask.pipeline.reduce.validation import CompletedSplit
 from crdask.pipeline.reduce.writers.diagnosis import Diagnosis
 from crdask.pipeline.reduce.writers.output_files import (
+    COMPARISON,
     IMPORTANCE,
     check_other_folder,
     check_outputs,
@@ -42,12 +45,13 @@ from crdask.pipeline.reduce.writers.output_files import (
     up_to_date,
     write_outputs,
 )
+from crdask.pipeline.reduce.writers.paired_tests import paired_tests
 from crdask.pipeline.reduce.writers.paper import paper_tables
 from crdask.pipeline.reduce.writers.positive_class import positive_of
 from crdask.pipeline.reduce.writers.prediction_counts import PredictionCounts
 from crdask.pipeline.reduce.writers.predictions import PREDICTIONS, csv_pieces
 from crdask.pipeline.reduce.writers.summary import results_of, versions
-from crdask.pipeline.reduce.writers.tables import comparison, tables_of
+from crdask.pipeline.reduce.writers.tables import tables_of
 from crdask.store.manifest import OwnFiles, with_seal
 from crdask.store.records import digest
 from crdask.store.run.choice import Choice
@@ -56,7 +60,7 @@ from crdask.store.run.store import NAMES, STORE, RunStore
 
 log = logging.getLogger("crdask")
 
-REVISION = 2  # raise it when the same scores give other outputs
+REVISION = 3  # raise it when the same scores give other outputs
 
 Tables = dict[str, pd.DataFrame]
 
@@ -75,7 +79,7 @@ class Reducer:
     report
         The function that makes the report's files, by name.
     compare
-        Two methods for a paired test, or none.
+        The spellings of two methods for a paired test, or none. The second may be "all".
     importance
         The function that measures what the chosen model relies on, from its setting's splits.
     overwrite
@@ -226,7 +230,7 @@ class Reducer:
         tables = tables_of(reduction) | diagnostics
         tables |= paper_tables(tables, run.summary)
         if self.compare:
-            tables["comparison"] = comparison(reduction, *self.compare)
+            tables[COMPARISON] = paired_tests(reduction, *self.compare)
         run.written |= {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
         hashes = run.summary["files"] | write_outputs(outputs, run.written)
         if self.options.report:
@@ -263,11 +267,16 @@ def reduce_run(
     if folder != source:
         check_other_folder(folder, job.overwrite)
     check_outputs(folder, job.overwrite, options.report, job.importance, job.compare)
+    earlier_names = given_names(read_summary(source))
     if job.candidate or job.baseline:
-        plan = with_candidates(store, plan, job.candidate, job.baseline)
+        plan = with_candidates(store, plan, job.candidate, job.baseline, earlier_names)
     check_combiners(plan, job.combiner)
     check_positive(store.identity, options.positive)
-    check_named(plan, options, job.name)
+    methods = planned_methods(plan, options.combiner)
+    if job.name:
+        names = checked_names(job.name, methods, earlier_names)
+        options = options.model_copy(update={"name": names})
+    compared = compared_spellings(job.compare, methods, [*earlier_names, *options.name])
     with start_engine(job) as engine, folder.locked(), stage("reducing", job.quiet):
         engine.watch(store)
         if folder == source:
@@ -278,7 +287,7 @@ def reduce_run(
             "reused": block_status.count(State.DONE),
             "failed": block_status.count(State.FAILED),
         }
-        reducer = Reducer(options, folder, report, job.compare, importance, job.overwrite)
+        reducer = Reducer(options, folder, report, compared, importance, job.overwrite)
         return reducer.reduce(block_status, engine, blocks, {})
 
 

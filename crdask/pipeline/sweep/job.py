@@ -11,6 +11,7 @@ from crdask.config.options import Job
 from crdask.errors import InputError, RunError
 from crdask.files import Folder, open_folder
 from crdask.memory import usable_memory
+from crdask.outputs.method_names import checked_names
 from crdask.outputs.run_folder import Run
 from crdask.outputs.wording import counted
 from crdask.parallel.engine import Engine
@@ -18,7 +19,7 @@ from crdask.parallel.local import LocalEngine
 from crdask.parallel.progress import progress_bar, stage, timed
 from crdask.parallel.start import start_engine
 from crdask.pipeline.block_status import BlockStatus, State, read_block_status, read_history
-from crdask.pipeline.reduce.checks import check_combiners, check_named, check_positive
+from crdask.pipeline.reduce.checks import check_combiners, check_positive, planned_methods
 from crdask.pipeline.reduce.job import Reducer, Report
 from crdask.pipeline.reduce.writers.output_files import check_outputs
 from crdask.pipeline.sweep.graph import waves_of
@@ -97,7 +98,9 @@ class Sweep:
         check_outputs(folder, job.overwrite, job.report)
         plan = planner.plan()
         check_combiners(plan, job.combiner)
-        check_named(plan, job, job.name)
+        names = checked_names(job.name, planned_methods(plan, job.combiner))
+        job = job.model_copy(update={"name": names})
+        plan = plan.model_copy(update={"job": job.in_words()})
         return cls(job, folder, planner, plan, {"read": time.perf_counter() - start})
 
     @property

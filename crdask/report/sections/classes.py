@@ -15,11 +15,14 @@ from crdask.arrays import Floats, Ints, safe_divide
 from crdask.outputs.wording import counted, diagnostic, percent
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
-from crdask.report.figure_labels import short_labels
+from crdask.report.figure_labels import class_labels
 from crdask.report.findings import Findings
 
 MAX_NAMED_CLASSES = 40  # a larger matrix names only some of its rows
 MAX_NUMBERED_CLASSES = 15  # a larger matrix has no room for numbers in its cells
+MIN_NUMBERED_CELL = 0.2  # inches
+MIN_FONT_SIZE = 6.5
+POINTS_PER_INCH = 66  # of a column of labels, which leaves a little room between them
 MAX_CONFUSIONS = 10
 
 
@@ -31,7 +34,7 @@ def classes_section(findings: Findings) -> Section:
     counts[table["true_index"], table["predicted_index"]] = table["count"]
     blocks: list[Block] = [
         " ".join(_overview(findings, counts)),
-        _confusion_chart(counts, short_labels(names)),
+        _confusion_chart(counts, class_labels(names)),
         _classes_table(findings),
     ]
     if len(counts) > MAX_NUMBERED_CLASSES and counts.sum() > counts.trace():
@@ -61,18 +64,20 @@ def _confusion_chart(counts: Ints, labels: list[str]) -> Chart:
     """Return the matrix in percent of each true class, beside a bar of each class's accuracy."""
     n_labels, n_classes = counts.shape
     rates = safe_divide(100.0 * counts, counts.sum(axis=1, keepdims=True))
-    step = 1 if n_labels <= MAX_NAMED_CLASSES else math.ceil(n_labels / 20)
-    label_width = canvas.label_width(labels[::step])
+    label_width = canvas.label_width(labels)
     left = label_width + 0.25
-    side = min(max(0.36 * n_labels, 1.5), canvas.WIDTH - left - 1.9)
+    right = 0.2 if canvas.is_narrow() else 1.9  # a narrow figure has no room for the bars
+    side = min(max(0.36 * n_labels, 1.5), canvas.width() - left - right)
+    step = 1 if n_labels <= MAX_NAMED_CLASSES else math.ceil(n_labels / 20)
+    step = max(step, math.ceil(MIN_FONT_SIZE * n_labels / (POINTS_PER_INCH * side)))
     rotated = label_width - 0.12 > side * step / n_classes
     bottom_margin = label_width if rotated else 0.25
     figure = canvas.new_figure(side + bottom_margin + 0.6)
-    left += (canvas.WIDTH - left - side - 1.9) / 2
+    left += (canvas.width() - left - side - right) / 2
     axes = canvas.add_axes(figure, left, 0.3, side, side)
     # The square root lets a confusion of a few percent show beside a diagonal near 100.
     axes.imshow(rates, "Blues", PowerNorm(0.5, 0, 100), aspect="auto", interpolation="none")
-    font_size = min(canvas.FONT_SIZE, 66 * side * step / n_labels)
+    font_size = min(canvas.FONT_SIZE, POINTS_PER_INCH * side * step / n_labels)
     axes.set_yticks(range(0, n_labels, step), labels[::step], fontsize=font_size)
     axes.set_xticks(
         range(0, n_classes, step),
@@ -80,12 +85,14 @@ def _confusion_chart(counts: Ints, labels: list[str]) -> Chart:
         rotation=90 if rotated else 0,
         fontsize=font_size,
     )
-    axes.set(xlabel="predicted", ylabel="true", title="Share of each true class (%)")
+    axes.set(xlabel="predicted", ylabel="true")
+    axes.set_title("Share of each true class (%)", loc="right" if canvas.is_narrow() else "left")
     axes.xaxis.set_label_coords(0.5, -bottom_margin / side)
     axes.yaxis.set_label_coords(-label_width / side, 0.5)
-    if n_labels <= MAX_NUMBERED_CLASSES:
+    if n_labels <= MAX_NUMBERED_CLASSES and side / n_labels >= MIN_NUMBERED_CELL:
         _write_rates(axes, rates)
-    _draw_recalls(canvas.add_axes(figure, left + side + 0.3, 0.3, 1.35, side), counts)
+    if not canvas.is_narrow():
+        _draw_recalls(canvas.add_axes(figure, left + side + 0.3, 0.3, 1.35, side), counts)
     caption = "The confusion matrix. Darker is more, on a square-root scale from 0 to 100%."
     if step > 1:
         caption += f" One class in {step} is named."
@@ -105,7 +112,7 @@ def _draw_recalls(axes: Axes, counts: Ints) -> None:
     n_correct = np.zeros(len(counts))
     n_correct[: counts.shape[1]] = counts.diagonal()
     recalls = 100 * safe_divide(n_correct, counts.sum(axis=1))
-    thickness = min(0.7 * 72 * axes.bbox.height / canvas.DPI / len(counts), 14)
+    thickness = min(0.7 * 72 * axes.bbox.height / axes.figure.dpi / len(counts), 14)
     axes.hlines(np.arange(len(counts)), 0, recalls, canvas.BLUE, linewidth=thickness)
     axes.set(xlim=(0, 100), ylim=(len(counts) - 0.5, -0.5), xticks=[0, 50, 100], yticks=[])
     axes.set_title("Accuracy (%)")
@@ -115,7 +122,7 @@ def _draw_recalls(axes: Axes, counts: Ints) -> None:
 def _classes_table(findings: Findings) -> ReportTable:
     """Return each class's scores, with a key to any class that figures show only by its number."""
     names = findings.summary["labels"]
-    labels = short_labels(names)
+    labels = class_labels(names)
     needs_key = any(
         label != name and label.startswith("#") for label, name in zip(labels, names, strict=True)
     )

@@ -1,6 +1,5 @@
 """Sensitivity, specificity and the like, and the ROC, precision-recall and reliability curves."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +11,7 @@ from crdask.outputs.summary import DiagnosticFigure
 from crdask.outputs.wording import DIAGNOSTICS, MISSING, counted, diagnostic
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
-from crdask.report.figure_labels import short_labels
+from crdask.report.figure_labels import class_labels
 from crdask.report.findings import Findings
 
 MEANINGS = {
@@ -83,23 +82,23 @@ def _diagnostics_table(findings: Findings) -> ReportTable:
 def _curves_chart(findings: Findings) -> Chart:
     curves = dict(iter(findings.run.table("curves").groupby("class_index", sort=False)))
     classes = findings.run.table("classes").set_index("class_index")
-    class_labels = short_labels(findings.summary["labels"])
+    labels = class_labels(findings.summary["labels"])
     has_positive = findings.chosen["positive"] is not None
-    figure, panels = canvas.panel_grid(3, legend_rows=math.ceil(len(curves) / 2), height=1.7)
+    figure, panels = canvas.panel_grid(["ROC", "Precision and recall", "Reliability"], height=1.7)
     roc, precision_recall, reliability = panels
     legend: dict[str, Artist] = {}
     for colour, (index, curve) in zip(canvas.COLOURS, curves.items(), strict=False):
         auc, average_precision = classes.loc[index, ["auc", "average_precision"]]
-        label = f"{class_labels[index]}: AUC {auc:.4f}, average precision {average_precision:.3f}"
+        label = f"{labels[index]}: AUC {auc:.4f}, average precision {average_precision:.3f}"
         legend[label] = _draw_curves(roc, precision_recall, curve, colour)
-    roc.set(title="ROC", xlabel="1 − specificity", ylabel="sensitivity")
-    precision_recall.set(title="Precision and recall", xlabel="recall", ylabel="precision")
+    roc.set(xlabel="1 − specificity", ylabel="sensitivity")
+    precision_recall.set(xlabel="recall", ylabel="precision")
     _draw_reliability(reliability, findings.run.table("reliability"), has_positive)
     for axes in panels:
         axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
     for axes in (roc, reliability):
         axes.plot([0, 1], [0, 1], color=canvas.GREY, linewidth=0.7, linestyle=":", zorder=1)
-    canvas.add_legend(figure, legend, n_columns=2)
+    canvas.add_legend(figure, legend, max_columns=2)
     caption = (
         "Reliability sets the mean probability in each tenth of the range against how often it "
         "held, so true probabilities lie on the diagonal. Larger dots hold more samples."
@@ -123,6 +122,6 @@ def _draw_reliability(axes: Axes, bins: pd.DataFrame, has_positive: bool) -> Non
     areas = np.maximum(MAX_DOT_AREA * (bins["count"] / bins["count"].max()) ** 0.5, MIN_DOT_AREA)
     axes.scatter(bins["probability"], bins["observed"], areas, color=canvas.INK, clip_on=False)
     if has_positive:
-        axes.set(title="Reliability", xlabel="probability", ylabel="share positive")
+        axes.set(xlabel="probability", ylabel="share positive")
     else:
-        axes.set(title="Reliability", xlabel="confidence", ylabel="accuracy")
+        axes.set(xlabel="confidence", ylabel="accuracy")

@@ -9,7 +9,7 @@ from crdask.report.findings import Findings
 
 def conditions_section(findings: Findings) -> Section | None:
     """Return the table of each condition's chosen model, or None if `findings` has only one."""
-    headlines = findings.summary["headlines"]
+    headlines = findings.headlines
     if len(headlines) < 2:
         return None
     balanced = findings.summary["metric"] == "balanced"

@@ -121,13 +121,14 @@ def bar_labels(table: pd.DataFrame) -> list[str]:
 def _columns_chart(findings: Findings, table: pd.DataFrame) -> Chart:
     """Return a panel for each measure, with a bar for each of the most important columns."""
     shown = table[:MAX_BARS]
-    labels = bar_labels(shown)
+    labels = canvas.RowLabels.of(bar_labels(shown))
     rows = np.arange(len(shown))
-    left = canvas.label_width(labels)
-    height = max(len(labels), 2) * 1.25 * canvas.LINE_HEIGHT
-    column_width = (canvas.WIDTH - left) / len(MEASURES)
+    left = labels.margin
+    height = max(len(shown), 2) * (labels.row_height + 0.04)
+    measures = list(_measure_titles(findings).items())[: 1 if canvas.is_narrow() else None]
+    column_width = (canvas.width() - left) / len(measures)
     figure = canvas.new_figure(height + 0.55)
-    for column, (measure, title) in enumerate(_measure_titles(findings).items()):
+    for column, (measure, title) in enumerate(measures):
         axes = canvas.add_axes(
             figure, left + column * column_width, 0.1, column_width - 0.25, height
         )
@@ -135,10 +136,10 @@ def _columns_chart(findings: Findings, table: pd.DataFrame) -> Chart:
         axes.barh(rows, means, 0.7, color=_bar_colours(lows))
         axes.hlines(rows, lows, highs, canvas.INK, linewidth=0.8)
         axes.axvline(0, color=canvas.GREY, linewidth=0.8)
-        axes.set_xlabel(title)
-        axes.locator_params(axis="x", nbins=5)
+        canvas.label_x(axes, title)
+        axes.locator_params(axis="x", nbins=3 if canvas.is_narrow() else 5)
         axes.grid(axis="x")
-        canvas.label_rows(axes, [""] * len(labels) if column else labels)
+        canvas.label_rows(axes, [""] * len(shown) if column else labels.texts)
     subject = "Columns"
     if len(shown) < len(table):
         subject = f"The first {len(shown)} of {len(table):,} columns"
@@ -161,7 +162,7 @@ def _bands_chart(findings: Findings, table: pd.DataFrame) -> Chart:
     features = slice(first - 1, int(table["last"].max()))
     positions, axis_title = findings.renderer.spectrum_axis(features)
     figure = canvas.new_figure(4.4)
-    width = canvas.WIDTH - 0.85
+    width = canvas.width() - 0.85
     panels = [canvas.add_axes(figure, 0.7, 0.25 + 1.3 * row, width, 1.0) for row in range(3)]
     spectra, *bar_panels = panels
     training = _training_subset(findings)
@@ -204,20 +205,23 @@ def _regions_chart(findings: Findings, table: pd.DataFrame) -> Chart:
     picture = renderer.picture(column_means(_training_subset(findings).values))
     grey = picture.mean(axis=2) if picture.ndim == 3 else picture
     n_lines, n_columns = grey.shape
-    column_width = (canvas.WIDTH - 0.1) / 3
+    column_width = (canvas.width() - 0.1) / 3
     height = min((column_width - 0.2) * n_lines / n_columns, 3)
-    width = max(height * n_columns / n_lines, 1)
-    figure = canvas.new_figure(height + 0.8)
+    width = max(height * n_columns / n_lines, min(column_width - 0.2, 1))
+    texts = ["the mean training image", *_measure_titles(findings).values()]
+    titles = [canvas.wrapped(text, column_width - 0.15) for text in texts]
+    top = 0.16 + canvas.text_height(titles)
+    figure = canvas.new_figure(top + height + 0.5)
     lefts = [0.15 + column * column_width for column in range(3)]
-    panels = [canvas.add_axes(figure, left, 0.3, width, height) for left in lefts]
+    panels = [canvas.add_axes(figure, left, top, width, height) for left in lefts]
     panels[0].imshow(picture, "gray", interpolation="nearest")
-    panels[0].set_title("the mean training image")
-    for column, (measure, title) in enumerate(_measure_titles(findings).items(), 1):
-        bar_axes = canvas.add_axes(figure, lefts[column], height + 0.4, width, 0.09)
+    for column, measure in enumerate(MEASURES, 1):
+        bar_axes = canvas.add_axes(figure, lefts[column], top + height + 0.1, width, 0.09)
         shading = _shade_regions(panels[column], grey, table, measure)
-        figure.colorbar(shading, bar_axes, orientation="horizontal").ax.locator_params(nbins=4)
-        panels[column].set_title(title)
-    for axes in panels:
+        colour_bar = figure.colorbar(shading, bar_axes, orientation="horizontal")
+        colour_bar.ax.locator_params(nbins=2 if canvas.is_narrow() else 4)
+    for axes, title in zip(panels, titles, strict=True):
+        axes.set_title(title)
         axes.set_axis_off()
     caption = (
         "Each region was replaced by the same region of other images, matched to the image's own "

@@ -73,12 +73,13 @@ def _maps_chart(findings: Findings, setting: SettingChoice) -> Chart:
     if len(names) <= MAX_LEGEND_CLASSES:
         scene = findings.run.choice.sample_schema.scene
         legend = legend_entries(np.hstack(list(maps.values())), names, scene)
-    width = (canvas.WIDTH - 0.4) / len(maps)
+    width = (canvas.width() - 0.4) / len(maps)
     height = min(width * shape[0] / shape[1], 4)
-    legend_rows = math.ceil(len(legend) / LEGEND_COLUMNS)
-    figure = canvas.new_figure(height + 0.5 + canvas.LINE_HEIGHT * legend_rows)
-    for index, (title, label_map) in enumerate(maps.items()):
-        axes = canvas.add_axes(figure, 0.1 + index * (width + 0.1), 0.3, width, height)
+    titles = [canvas.wrapped(title, width) for title in maps]
+    top = 0.16 + canvas.text_height(titles)
+    figure = canvas.new_figure(top + height + 0.1)
+    for index, (title, label_map) in enumerate(zip(titles, maps.values(), strict=True)):
+        axes = canvas.add_axes(figure, 0.1 + index * (width + 0.1), top, width, height)
         draw_map(axes, label_map, names)
         axes.add_patch(
             Rectangle((0, 0), 1, 1, fill=False, color="grey", lw=0.8, transform=axes.transAxes)

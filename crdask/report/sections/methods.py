@@ -8,6 +8,7 @@ from crdask.outputs.wording import MISSING, percent, setting_in_words
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings, by_validation
+from crdask.report.paired_tests import marks_in, marks_in_words, paired_tests_table
 
 KIND_STYLES = {
     "combiner": (canvas.BLUE, "o"),
@@ -20,7 +21,7 @@ MAX_SHORTFALL = 0.25
 
 
 def methods_section(findings: Findings) -> Section:
-    """Return the figure and table of all methods in `findings`, and any paired test of two."""
+    """Return the figure and table of all methods in `findings`, and any paired tests."""
     blocks: list[Block] = [
         "Candidates are single classifiers, combiners blend them, and baselines are kept out of "
         "the blend. After the chosen one, all are ranked on validation, where a combiner is scored "
@@ -29,8 +30,8 @@ def methods_section(findings: Findings) -> Section:
         _methods_chart(findings),
         methods_table(findings),
     ]
-    if pair := findings.summary["compared"]:
-        blocks.append(_paired_test_table(findings, *pair))
+    if findings.summary["compared"]:
+        blocks.append(paired_tests_table(findings))
     return Section("methods", "Methods compared", blocks)
 
 
@@ -56,30 +57,33 @@ def methods_table(findings: Findings) -> ReportTable:
         columns["Balanced"] = table["test_balanced_accuracy"].map(percent)
     columns = {name: cells for name, cells in columns.items() if (cells != MISSING).any()}
     caption = (
-        f"{findings.metric.capitalize()} in percent: {setting_in_words(findings.setting)}, "
-        f"{findings.draws}."
+        f"{findings.metric.capitalize()} in percent on {findings.data_name}: "
+        f"{setting_in_words(findings.setting)}, {findings.draws}."
     )
     if "s.d." in columns:
         caption += " s.d. is the spread of the test figure between draws."
+    marks = marks_in(findings, findings.setting, list(table.index))
+    test_column = 1 + list(columns).index("Test")
     return ReportTable(
         "methods",
-        f"{caption} The chosen method is in bold.",
+        f"{caption} The chosen method is in bold.{marks_in_words(findings, [findings.setting])}",
         ["Method", *columns],
         list(zip(table.index.map(findings.names), *columns.values(), strict=True)),
         n_text_columns=2,
         spellings=list(table.index),
         bold_row=list(table.index).index(findings.chosen["method"]),
+        marks={(row, test_column): mark for row, mark in marks.items()},
+        label=findings.label("methods"),
     )
 
 
 def _methods_chart(findings: Findings) -> Chart:
     """Return a row for each method, with its test score, its interval and its validation score."""
-    table = _ranked_methods(findings).head(MAX_DRAWN_METHODS)
-    labels = [findings.method_labels[method] for method in table.index]
-    left = canvas.label_width(labels)
-    height = max(len(labels), 3) * canvas.LINE_HEIGHT
-    figure = canvas.new_figure(height + 0.85)
-    axes = canvas.add_axes(figure, left, 0.1, canvas.WIDTH - left - 0.2, height)
+    table = _ranked_methods(findings).head(MAX_DRAWN_METHODS // (2 if canvas.is_narrow() else 1))
+    labels = canvas.RowLabels.of(findings.method_labels[method] for method in table.index)
+    height = max(len(table), 3) * labels.row_height
+    figure = canvas.new_figure(height + 0.55)
+    axes = canvas.add_axes(figure, labels.margin, 0.1, canvas.width() - labels.margin - 0.2, height)
     rows = np.arange(len(table))
     test, low, high, validation = (
         100 * table[column].to_numpy() for column in ("test", "low", "high", "validation")
@@ -98,27 +102,13 @@ def _methods_chart(findings: Findings) -> Chart:
     across_axes = axes.get_yaxis_transform()  # x runs from 0 to 1, and y counts rows
     for row in rows[~on_axis]:
         axes.text(0.01, row, f"← {test[row]:.1f}", transform=across_axes, va="center")
-    axes.hlines(rows[1::2], 0, 1, "#F5F5F5", lw=12, zorder=0, transform=across_axes)
+    stripe_points = 72 * labels.row_height
+    axes.hlines(rows[1::2], 0, 1, "#F5F5F5", lw=stripe_points, zorder=0, transform=across_axes)
     axes.grid(axis="x")
-    axes.set_xlabel(f"test {findings.metric} (%)")
-    canvas.label_rows(axes, labels, highlighted=table.index == findings.chosen["method"])
-    canvas.add_legend(figure, legend, n_columns=len(legend))
+    canvas.label_x(axes, f"test {findings.metric} (%)")
+    canvas.label_rows(axes, labels.texts, highlighted=table.index == findings.chosen["method"])
+    canvas.add_legend(figure, legend, max_columns=len(legend))
     caption = f"Test {findings.metric}"
     if len(table) < len(findings.methods):
         caption += f" of the {len(table)} methods that validate best"
     return canvas.as_chart("methods", f"{caption}, with 95% intervals.", figure)
-
-
-def _paired_test_table(findings: Findings, first: str, second: str) -> ReportTable:
-    """Return the paired test that `reduce --compare` asked for."""
-    rows = [
-        [
-            setting_in_words(record),
-            percent(record["difference"]),
-            f"{percent(record['low'])} to {percent(record['high'])}",
-            f"{record['p_value']:.2g}",
-        ]
-        for record in findings.run.table("comparison").to_dict("records")
-    ]
-    caption = f"Paired test of {first} minus {second}, in points."
-    return ReportTable("comparison", caption, ["Setting", "Difference", "95% interval", "p"], rows)

@@ -9,11 +9,11 @@ from crdask.outputs.fonts import shortened
 from crdask.outputs.wording import percent
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
-from crdask.report.figure_labels import short_labels
+from crdask.report.figure_labels import class_labels
 from crdask.report.findings import Findings
 
 MAX_MISTAKES = 12
-PICTURES_PER_ROW = 6
+MIN_COLUMN_WIDTH = 1.1  # inches, for a picture and its labels
 MAX_LABEL_LETTERS = 15
 
 
@@ -64,14 +64,15 @@ def _mistakes_table(findings: Findings, mistakes: pd.DataFrame) -> ReportTable:
 
 def _pictures_chart(findings: Findings, mistakes: pd.DataFrame) -> Chart:
     labels = [
-        shortened(label, MAX_LABEL_LETTERS) for label in short_labels(findings.summary["labels"])
+        shortened(label, MAX_LABEL_LETTERS) for label in class_labels(findings.summary["labels"])
     ]
-    column_width = canvas.WIDTH / PICTURES_PER_ROW
+    n_columns = canvas.n_fitting(MIN_COLUMN_WIDTH)
+    column_width = canvas.width() / n_columns
     row_height = column_width + 2 * canvas.LINE_HEIGHT
-    figure = canvas.new_figure(math.ceil(len(mistakes) / PICTURES_PER_ROW) * row_height)
+    figure = canvas.new_figure(math.ceil(len(mistakes) / n_columns) * row_height)
     page = canvas.add_page_axes(figure)
     for index, mistake in enumerate(mistakes.to_dict("records")):
-        row, column = divmod(index, PICTURES_PER_ROW)
+        row, column = divmod(index, n_columns)
         top = row * row_height + 0.05
         left = column * column_width + 0.05
         picture = findings.picture(mistake["sample"])

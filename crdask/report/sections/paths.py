@@ -18,6 +18,7 @@ from crdask.report.findings import Findings
 MAX_PAIRS = 4
 MAX_SHADED_PAIRS = 2  # more bands than this run together
 MAX_SETTINGS = 9
+MAX_NARROW_SETTINGS = 4
 ROLES = ("validation", "test")
 
 Pair = tuple[str, str]  # the spellings of a subspace candidate and a collaborative one
@@ -138,7 +139,7 @@ def _paths_chart(findings: Findings, paths: list[CROCPath]) -> Chart:
     boosted = _boosted_lambdas(findings)
     validated = shown[0].peak is not None
     roles = ROLES if validated else ("test",)
-    figure, panels = canvas.panel_grid(len(roles), len(shown) + len(boosted), height=2.3)
+    figure, panels = canvas.panel_grid([role.capitalize() for role in roles], height=2.3)
     legend: dict[str, Artist] = {}
     for axes, role in zip(panels, roles, strict=True):
         for series, path in enumerate(shown):
@@ -146,8 +147,7 @@ def _paths_chart(findings: Findings, paths: list[CROCPath]) -> Chart:
         for (method, value), dashes in zip(boosted.items(), ("--", ":"), strict=False):
             line = axes.axvline(value, color=canvas.INK, linestyle=dashes, linewidth=0.9)
             legend[f"the λ of {findings.method_labels[method]}, {value:.2f}"] = line
-        axes.set_title(role.capitalize())
-    panels[0].set_ylabel("accuracy (%)")
+    canvas.label_y(panels, "accuracy (%)")
     n_single_draws = 0
     if len(shown) <= MAX_SHADED_PAIRS:
         n_single_draws = _draw_single_draws(panels[-1], findings, [path.pair for path in shown])
@@ -201,16 +201,16 @@ def _chart_by_setting(findings: Findings, pairs: list[Pair]) -> Chart:
     def n_differences(setting: SettingColumns) -> int:
         return sum(value != findings.setting[key] for key, value in setting.items())
 
-    nearest = sorted(findings.settings, key=n_differences)[:MAX_SETTINGS]
+    max_settings = MAX_NARROW_SETTINGS if canvas.is_narrow() else MAX_SETTINGS
+    nearest = sorted(findings.settings, key=n_differences)[:max_settings]
     shown = [setting for setting in findings.settings if setting in nearest]
-    figure, panels = canvas.panel_grid(len(shown), len(pairs), 1.7 if len(shown) > 2 else 2.3)
+    figure, panels = canvas.panel_grid(distinctions(shown), 1.7 if len(shown) > 2 else 2.3)
     lines: dict[Pair, Artist] = {}
-    for axes, setting, title in zip(panels, shown, distinctions(shown), strict=True):
+    for axes, setting in zip(panels, shown, strict=True):
         for path in _paths_in(findings, setting):
             if path.pair in pairs:
                 lines[path.pair] = _draw_path(axes, path, "test", pairs.index(path.pair))
-        axes.set_title(title)
-    panels[0].set_ylabel("test accuracy (%)")
+    canvas.label_y(panels, "test accuracy (%)")
     legend = {_pair_label(findings, pair): lines[pair] for pair in pairs if pair in lines}
     canvas.add_legend(figure, legend)
     where = "each setting" if shown == findings.settings else f"the {len(shown)} nearest settings"

@@ -1,6 +1,5 @@
 """Test samples that a blend gets right and its candidates do not: Chi and Porikli's Fig. 5."""
 
-import textwrap
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from crdask.combine.blend import Blend
 from crdask.outputs.wording import counted
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, Section
-from crdask.report.figure_labels import short_labels
+from crdask.report.figure_labels import class_labels
 from crdask.report.findings import Findings, by_validation, of_kind
 from crdask.store.run.choice import SettingChoice
 from crdask.store.run.split_scores import SplitScores
@@ -131,22 +130,24 @@ def _closest_classes(scores: Floats, label: int) -> list[int]:
 def _examples_chart(findings: Findings, scored: ScoredSamples) -> Chart:
     """Return a row for each example and a column for each method, with bars of its residuals."""
     line = canvas.LINE_HEIGHT
-    class_labels = short_labels(findings.summary["labels"])
+    labels = class_labels(findings.summary["labels"])
     examples = {
         index: _closest_classes(scored.scores[index], scored.labels[index])
         for index in scored.examples()
     }
-    used_labels = [class_labels[label] for classes in examples.values() for label in classes]
-    left = PICTURE_SIDE + 0.2 + canvas.label_width(used_labels)
-    column_width = (canvas.WIDTH - left) / len(scored.methods)
-    picture_height = PICTURE_SIDE if findings.has_pictures else 0
+    used_labels = [labels[label] for classes in examples.values() for label in classes]
+    # The sample's row and picture stand beside its bars or, in a narrow figure, above them.
+    sample_height = line + (PICTURE_SIDE if findings.has_pictures else 0)
+    bars_top, bars_left = (sample_height, 0.0) if canvas.is_narrow() else (0.0, PICTURE_SIDE + 0.2)
+    left = bars_left + canvas.label_width(used_labels)
+    column_width = (canvas.width() - left) / len(scored.methods)
     n_bars = max(map(len, examples.values()))
-    row_height = max(n_bars * line, picture_height + line) + 0.2
+    row_height = max(bars_top + n_bars * line, sample_height) + 0.2
     titles = [
-        textwrap.fill(findings.method_labels[method], int(column_width * 14))
+        canvas.wrapped(findings.method_labels[method], column_width - 0.08)
         for method in scored.methods
     ]
-    title_height = 0.3 + 0.14 * max(title.count("\n") for title in titles)
+    title_height = 0.16 + canvas.text_height(titles)
     figure = canvas.new_figure(title_height + len(examples) * row_height)
     page = canvas.add_page_axes(figure)
     for column, title in enumerate(titles):
@@ -154,17 +155,17 @@ def _examples_chart(findings: Findings, scored: ScoredSamples) -> Chart:
     for row, (index, classes) in enumerate(examples.items()):
         top = title_height + row * row_height
         sample = scored.rows[index]
-        page.hlines(top - 0.07, 0.1, canvas.WIDTH - 0.1, canvas.FAINT, linewidth=0.8)
+        page.hlines(top - 0.07, 0.1, canvas.width() - 0.1, canvas.FAINT, linewidth=0.8)
         page.text(0.1, top + 0.1, f"row {findings.file_row(sample)}", fontsize=7)
         if findings.has_pictures:
             canvas.draw_picture(page, findings.picture(sample), 0.1, top + line, PICTURE_SIDE)
-        depths = top + (np.arange(len(classes)) + 0.6) * line
+        depths = top + bars_top + (np.arange(len(classes)) + 0.6) * line
         for depth, label in zip(depths, classes, strict=True):
-            page.text(left - 0.06, depth, class_labels[label], ha="right", va="center_baseline")
+            page.text(left - 0.06, depth, labels[label], ha="right", va="center_baseline")
         true = classes.index(scored.labels[index])
         for column, scores in enumerate(scored.scores[index][:, classes]):
             start = left + column * column_width
-            _draw_residuals(page, start, column_width - 0.75, depths, scores, true)
+            _draw_residuals(page, start, max(column_width - 0.62, 0.1), depths, scores, true)
     caption = (
         "Each method's residuals for the classes that come closest; the shortest bar wins. The "
         "true class is blue, and a wrong answer is orange with a cross. Rows count from 0 in "

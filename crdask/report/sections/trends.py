@@ -1,39 +1,36 @@
 """Accuracy against whatever the sweep varied, and against the number of Φ that are fused."""
 
-import math
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from crdask.arrays import Floats
+from crdask.outputs.method_names import standing_for
 from crdask.outputs.sentences import target_in_words
+from crdask.outputs.settings import VARIABLES, apart_from, series_along, setting_order, swept
 from crdask.outputs.summary import SettingColumns
 from crdask.outputs.wording import percent, setting_in_words
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings, by_validation, of_kind
-from crdask.store.run.plan import noise_order
+from crdask.report.line_styles import LineStyle, line_styles
 
-# The parts of a setting that a sweep can vary along an axis, with the titles of those axes.
-VARIABLES = {
-    "dim": "measurements",
-    "train_size": "training samples per class",
-    "noise": "noise",
-    "bits": "bits",
-}
-MAX_TICKS = 7
+MAX_LINES = 8
+LEGEND_COLUMNS = 4
+TICK_GAP = 0.08  # inches between two labels, at least
+
+Series = list[SettingColumns]  # settings that differ in one variable, in its order
 
 
 def trends_section(findings: Findings) -> Section | None:
     """Return the figures and tables across settings, or None if `findings` varies nothing."""
     summary = findings.summary
     blocks: list[Block] = []
-    for variable in VARIABLES:
-        if sequences := list(_sequences(findings, variable)):
-            blocks.append(_trend_chart(findings, variable, sequences))
+    for key in swept(findings.settings):
+        # The two holdouts are different tests, and no line leads from one to the other.
+        if key != "holdout" and (panels := _nearest_series(findings, key)):
+            blocks.append(_trend_chart(findings, key, panels))
     # With one setting in each condition, this would repeat the table of conditions.
     if len(findings.settings) > len(summary["headlines"]):
         blocks.append(_settings_table(findings))
@@ -41,122 +38,110 @@ def trends_section(findings: Findings) -> Section | None:
         blocks.append(_fewest_measurements_table(findings))
     if not findings.rows("fusion").empty:
         blocks.append(_fusion_table(findings))
-    return Section("trends", "Measurements, training size and noise", blocks) if blocks else None
+    return Section("trends", "Across the settings", blocks) if blocks else None
 
 
-def _leading_methods(findings: Findings) -> list[str]:
-    """Return as many methods as there are colours.
+def drawn_methods(findings: Findings) -> list[str]:
+    """Return those rows of a paper's tables that the figures of `findings` draw, in their order.
 
-    They are the chosen one, the best of each approach or kind, CROC, and the best other candidates.
+    They are all that the user has named, every candidate and baseline, the default combiner, CROC
+    and the combiners that were asked for. Of too many, those that validate worst are left out.
     """
-    table = by_validation(findings.methods)
-    approaches = {
-        candidate.spelling: candidate.approach
-        for candidate in findings.setting_plan.candidates
-        if candidate.blended
-    }
-    categories = [approaches.get(method, kind) for method, kind in table["kind"].items()]
-    methods = [
-        findings.chosen["method"],
-        *table.groupby(categories).head(1).index,
-        *table.index.intersection(["croc"]),
-        *of_kind(table, "candidate").index,
-    ]
-    return list(dict.fromkeys(methods))[: len(canvas.COLOURS)]
+    options, table = findings.summary["reducing"], findings.methods
+    named = [method for method, _ in options["name"]]
+    leading = [findings.chosen["default"], *named]
+    combiners = {*leading, findings.chosen["method"], "croc", *options["combiner"]}
+    ranks = {method: rank for rank, method in enumerate(by_validation(table).index)}
+    rank_of = {}
+    for row in findings.paper_methods:
+        method = standing_for(row, table.index)
+        is_combiner = method in of_kind(table, "combiner").index and "family=" not in row
+        if row in combiners or not is_combiner:
+            rank_of[row] = (row not in leading, ranks.get(method, len(ranks)))
+    kept = sorted(rank_of, key=rank_of.__getitem__)[:MAX_LINES]
+    return [row for row in rank_of if row in kept]
 
 
-def _sequences(findings: Findings, variable: str) -> Iterator[list[SettingColumns]]:
-    """Yield, for each projection, its settings that differ in `variable` alone, in order.
+def _nearest_series(findings: Findings, key: str) -> list[Series]:
+    """Return each projection's series along the variable `key` that is most like the chosen one."""
+    by_projection: dict[str, list[Series]] = {}
+    for series in series_along(findings.settings, key):
+        if len(series) > 1:
+            by_projection.setdefault(series[0]["projection"], []).append(series)
 
-    In everything else they are as close to the chosen setting as that projection allows.
-    """
-    chosen = findings.setting
-    fixed = [key for key in (*VARIABLES, "holdout") if key != variable and key in chosen]
+    def likeness(series: Series) -> int:
+        return len(apart_from(series[0], key).items() & findings.setting.items())
 
-    def n_shared(first: SettingColumns, second: SettingColumns) -> int:
-        return sum(first[key] == second[key] for key in fixed)
-
-    for projection in dict.fromkeys(setting["projection"] for setting in findings.settings):
-        settings = [setting for setting in findings.settings if setting["projection"] == projection]
-        closest = max(settings, key=lambda setting: n_shared(setting, chosen))
-        sequence = [setting for setting in settings if n_shared(setting, closest) == len(fixed)]
-        if len(sequence) > 1:
-            yield sorted(sequence, key=lambda setting: _sort_key(variable, setting[variable]))
+    return [max(choices, key=likeness) for choices in by_projection.values()]
 
 
-def _sort_key(variable: str, value: Any) -> tuple[int, float]:
-    """Return a key by which sizes, bits and noise rise, and unlike units stay apart."""
-    if variable == "noise":
-        return noise_order(value)
-    is_unlimited = value in ("all", 0)
-    return (1, 0.0) if is_unlimited else (0, float(value))
-
-
-def _tick_label(variable: str, value: Any) -> str:
-    if isinstance(value, float):
-        return f"{100 * value:g}%"
-    return {("noise", "0"): "none", ("bits", 0): "exact"}.get((variable, value), str(value))
-
-
-def _trend_chart(findings: Findings, variable: str, sequences: list[list[SettingColumns]]) -> Chart:
-    """Return the leading methods' test scores against `variable`, in a panel for each sequence."""
-    labels = {method: findings.method_labels[method] for method in _leading_methods(findings)}
-    figure, panels = canvas.panel_grid(len(sequences), legend_rows=math.ceil(len(labels) / 2))
-    legend: dict[str, Artist] = {}
-    for axes, sequence in zip(panels, sequences, strict=True):
-        legend |= _draw_trends(axes, [findings.methods_in(setting) for setting in sequence], labels)
-        step = math.ceil(len(sequence) / MAX_TICKS)
-        ticks = [_tick_label(variable, setting[variable]) for setting in sequence]
-        axes.set_xticks(range(0, len(sequence), step), ticks[::step])
-        axes.set_xlabel(VARIABLES[variable])
-        axes.set_title(_panel_title(sequence))
+def _trend_chart(findings: Findings, key: str, all_series: list[Series]) -> Chart:
+    """Return the methods' test scores against the variable `key`, in a panel for each series."""
+    variable = VARIABLES[key]
+    styles = line_styles(drawn_methods(findings))
+    titles = [setting_in_words(apart_from(series[0], key)) for series in all_series]
+    figure, panels = canvas.panel_grid(titles)
+    lines: dict[str, Artist] = {}
+    for axes, series in zip(panels, all_series, strict=True):
+        levels = [setting[key] for setting in series]
+        positions = np.array(levels if variable.is_share else range(len(levels)), dtype=float)
+        tables = [findings.methods_in(setting) for setting in series]
+        lines |= _draw_trends(axes, positions, tables, styles)
+        _mark_levels(axes, positions, [variable.heading(level) for level in levels])
+        canvas.label_x(axes, variable.title)
     limits = [limit for axes in panels for limit in axes.get_ylim()]
     for axes in panels:
         axes.set_ylim(min(limits), max(limits))
-    panels[0].set_ylabel(f"test {findings.metric} (%)")
-    canvas.add_legend(figure, legend, n_columns=2)
+    canvas.label_y(panels, f"test {findings.metric} (%)")
+    legend = {findings.method_labels[method]: line for method, line in lines.items()}
+    canvas.add_legend(figure, legend, LEGEND_COLUMNS)
     caption = (
-        f"Test {findings.metric} against {VARIABLES[variable]}, for the leading methods, with 95% "
-        "intervals. The settings are spaced evenly."
+        f"Test {findings.metric} on {findings.data_name} by {variable.title}, with 95% intervals."
     )
-    return canvas.as_chart(variable.replace("_", "-"), caption, figure)
+    if not variable.is_share:
+        caption += " The settings are spaced evenly."
+    return canvas.as_chart(key.replace("_", "-"), caption, figure)
 
 
-def _panel_title(sequence: list[SettingColumns]) -> str:
-    """Return in words what these settings have in common, starting with their projection."""
-    first, *others = (setting_in_words(setting).split(", ") for setting in sequence)
-    shared = [phrase for phrase in first if all(phrase in other for other in others)]
-    if first[0] not in shared:
-        shared.insert(0, sequence[0]["projection"])
-    return ", ".join(shared)
+def _mark_levels(axes: Axes, positions: Floats, headings: list[str]) -> None:
+    """Label as many of the levels at these `positions` as have room."""
+    inches_per_unit = axes.get_position().width * canvas.width() / (1.1 * np.ptp(positions))
+    spacing = (canvas.text_width(headings) + TICK_GAP) / inches_per_unit
+    shown = [0]
+    for index, position in enumerate(positions):
+        if position - positions[shown[-1]] >= spacing:
+            shown.append(index)
+    axes.set_xticks(positions[shown], [headings[index] for index in shown])
 
 
 def _draw_trends(
-    axes: Axes, tables: list[pd.DataFrame], labels: dict[str, str]
+    axes: Axes, positions: Floats, tables: list[pd.DataFrame], styles: dict[str, LineStyle]
 ) -> dict[str, Artist]:
-    """Draw a line for each method through the settings' `tables`, and return the legend's entries.
+    """Draw a line for each method that has a style, and return the lines by spelling.
 
-    `labels` holds the methods' labels, by spelling.
+    `tables` holds the methods of the setting at each of the `positions`.
     """
     columns = ["test", "low", "high"]
-    scores = 100 * np.array([table.reindex(list(labels))[columns] for table in tables])
-    legend: dict[str, Artist] = {}
-    for series, label in enumerate(labels.values()):
-        test, low, high = scores[:, series].T
+    in_setting = [[standing_for(method, table.index) for method in styles] for table in tables]
+    scores = 100 * np.array(
+        [table.reindex(rows)[columns] for table, rows in zip(tables, in_setting, strict=True)]
+    )
+    lines: dict[str, Artist] = {}
+    for index, (method, style) in enumerate(styles.items()):
+        test, low, high = scores[:, index].T
+        if np.isnan(test).all():
+            continue
         # A small step aside keeps the intervals from hiding one another.
-        offset = 0.006 * len(tables) * (series - (len(labels) - 1) / 2)
-        positions = np.arange(len(tables)) + offset
-        colour = canvas.COLOURS[series]
-        axes.vlines(positions, low, high, colour, linewidth=0.7)
-        (legend[label],) = axes.plot(
-            positions, test, color=colour, marker=canvas.MARKERS[series], zorder=3 - series / 10
-        )
-    return legend
+        shifted = positions + 0.005 * np.ptp(positions) * (index - (len(styles) - 1) / 2)
+        axes.vlines(shifted, low, high, style.colour, linewidth=0.7)
+        (lines[method],) = axes.plot(shifted, test, **style.options)
+    return lines
 
 
 def _settings_table(findings: Findings) -> ReportTable:
     rows = []
-    for setting, choice in zip(findings.settings, findings.summary["choices"], strict=True):
+    choices = zip(findings.summary["settings"], findings.summary["choices"], strict=True)
+    for setting, choice in sorted(choices, key=lambda pair: setting_order(pair[0])):
         candidate = by_validation(of_kind(findings.methods_in(setting), "candidate")).iloc[0]
         scores = (choice["validation"], choice["test"], candidate["test"])
         rows.append([setting_in_words(setting), choice["method"], *map(percent, scores)])
@@ -181,7 +166,10 @@ def _fewest_measurements_table(findings: Findings) -> ReportTable:
             percent(fewest["validation"]),
             percent(fewest["test"]),
         ]
-        for fewest in findings.summary["fewest_measurements"]
+        for fewest in sorted(
+            findings.summary["fewest_measurements"],
+            key=lambda fewest: setting_order(apart_from(fewest["setting"], "dim")),
+        )
     ]
     return ReportTable(
         "fewest",

@@ -4,8 +4,6 @@
 candidate's share of a blend is its weight times the spread of its scores.
 """
 
-import math
-
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
@@ -15,11 +13,13 @@ from crdask.outputs.fonts import shortened
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings
+from crdask.report.line_styles import line_styles
 
 USUAL_COMBINERS = ("crboost", "crboost-t", "stack")
 MAX_COMBINERS = 3
 MAX_CANDIDATES = 30
 MAX_DOTS = 40
+MAX_BOOSTED = 6
 NEGLIGIBLE_SHARE = 0.005
 
 
@@ -45,7 +45,7 @@ def _combiners_to_draw(chosen: str, available: list[str]) -> list[str]:
     combiners = [name for name in dict.fromkeys([chosen, *USUAL_COMBINERS]) if name in available]
     if len(combiners) > MAX_COMBINERS:
         combiners.remove("crboost-t")
-    return combiners or available[-MAX_COMBINERS:]
+    return (combiners or available[-MAX_COMBINERS:])[: canvas.n_fitting(canvas.MIN_PANEL_WIDTH)]
 
 
 def _shares_chart(findings: Findings, shares: dict[str, pd.DataFrame]) -> Chart:
@@ -53,11 +53,12 @@ def _shares_chart(findings: Findings, shares: dict[str, pd.DataFrame]) -> Chart:
     combiners = _combiners_to_draw(findings.chosen["method"], list(shares))
     means = pd.concat([shares[combiner].mean() for combiner in combiners], axis=1)
     used = means[means.max(axis=1) >= NEGLIGIBLE_SHARE]
-    candidates = used.sum(axis=1).nlargest(MAX_CANDIDATES).index
-    labels = [findings.method_labels[candidate] for candidate in candidates]
-    left = canvas.label_width(labels)
-    height = max(len(labels), 2) * 1.25 * canvas.LINE_HEIGHT
-    column_width = (canvas.WIDTH - left) / len(combiners)
+    max_rows = MAX_CANDIDATES // (2 if canvas.is_narrow() else 1)
+    candidates = used.sum(axis=1).nlargest(max_rows).index
+    labels = canvas.RowLabels.of(findings.method_labels[candidate] for candidate in candidates)
+    left = labels.margin
+    height = max(len(candidates), 2) * (labels.row_height + 0.04)
+    column_width = (canvas.width() - left) / len(combiners)
     figure = canvas.new_figure(height + 0.75)
     for column, combiner in enumerate(combiners):
         axes = canvas.add_axes(
@@ -65,7 +66,7 @@ def _shares_chart(findings: Findings, shares: dict[str, pd.DataFrame]) -> Chart:
         )
         _draw_shares(axes, shares[combiner][candidates])
         axes.set_title(shortened(findings.method_labels[combiner], int(column_width * 14)))
-        canvas.label_rows(axes, [""] * len(labels) if column else labels)
+        canvas.label_rows(axes, [""] * len(candidates) if column else labels.texts)
     if findings.n_draws == 1:
         caption = "The shares."
     elif findings.n_draws <= MAX_DOTS:
@@ -140,25 +141,22 @@ def boosting_section(findings: Findings) -> Section | None:
 
 def _boosting_chart(findings: Findings, table: pd.DataFrame) -> Chart:
     """Return the error and its bound against the round, on a logarithmic axis."""
-    methods = list(dict.fromkeys(table["method"]))[: len(canvas.COLOURS)]
-    legend_rows = 2 * math.ceil(len(methods) / 2)
-    figure, (axes,) = canvas.panel_grid(1, legend_rows, height=1.9)
+    methods = list(dict.fromkeys(table["method"]))[:MAX_BOOSTED]
+    figure, (axes,) = canvas.panel_grid([""], height=1.9)
     legend: dict[str, Artist] = {}
-    for series, method in enumerate(methods):
+    for method, style in line_styles(methods).items():
         rounds = table[table["method"] == method]
         for column, dashes in (("error", "-"), ("bound", "--")):
             (legend[f"{findings.method_labels[method]}: {column}"],) = axes.plot(
                 np.log10(rounds["round"]),
                 100 * rounds[column].clip(upper=1),
-                dashes,
-                color=canvas.COLOURS[series],
-                marker=canvas.MARKERS[series],
+                **style.options | {"linestyle": dashes},
                 markersize=2.5,
             )
     ticks = [digit * 10**power for power in range(6) for digit in (1, 3)]
     ticks = [tick for tick in ticks if tick <= table["round"].max()]
     axes.set_xticks(np.log10(ticks), [f"{tick:,}" for tick in ticks])
     axes.set(xlabel="round", ylabel="validation error (%)", ylim=(-2, 102))
-    canvas.add_legend(figure, legend, n_columns=2)
+    canvas.add_legend(figure, legend, max_columns=2)
     caption = "Error and bound after each round, in the first draw."
     return canvas.as_chart("boosting", caption, figure)

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from crdask.pipeline.compare.ranking import Ranking, fewest_data_sets, holm
+from crdask.combine.uncertainty import holm
+from crdask.pipeline.compare.ranking import Ranking, fewest_data_sets
 
 
 def ranking(scores):

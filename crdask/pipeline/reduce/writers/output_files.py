@@ -14,7 +14,7 @@ from crdask.store.run.store import STORE
 log = logging.getLogger("crdask")
 
 IMPORTANCE = "importance.csv"
-COMPARISON = "comparison.csv"
+COMPARISON = "comparison"
 
 
 def own_outputs(folder: Folder, overwrite: bool) -> OwnFiles:
@@ -44,7 +44,8 @@ def check_outputs(
     """
     optional = {
         IMPORTANCE: importance,
-        COMPARISON: bool(compare),
+        f"{COMPARISON}.csv": bool(compare),
+        f"{COMPARISON}.tex": bool(compare) and report,
         PREDICTIONS: _begins_as_predictions(folder),
     }
 

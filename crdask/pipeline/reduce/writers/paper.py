@@ -1,4 +1,4 @@
-"""The tables that papers print: method by training size, and class by method."""
+"""The tables that papers print: method by the level of each variable, and class by method."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +8,14 @@ import pandas as pd
 from crdask.outputs.csv_files import as_text
 from crdask.outputs.method_names import kinds_in, names_of, paper_rows, standing_for
 from crdask.outputs.run_folder import rows_of
+from crdask.outputs.settings import (
+    VARIABLES,
+    apart_from,
+    level_column,
+    series_along,
+    setting_order,
+    table_variables,
+)
 from crdask.outputs.summary import RunSummary, SettingColumns
 
 # The overall figures under the classes, with their columns in `methods.csv`.
@@ -15,19 +23,24 @@ OVERALL = {"OA": "test_accuracy", "AA": "test_balanced_accuracy", "kappa": "test
 
 
 def paper_tables(tables: dict[str, pd.DataFrame], summary: RunSummary) -> dict[str, pd.DataFrame]:
-    """Return `by_size` for all settings, and `by_class` for those of the headlines in `summary`.
+    """Return a table such as `by_dim` for each variable, and `by_class` for each headline.
 
-    Both are made from the `methods` and `recalls` among the other `tables`.
+    The settings are those of `summary`. All are made from the `methods` and `recalls` among the
+    other `tables`.
     """
     kinds = kinds_in(tables["methods"])
     rows = paper_rows(kinds, [summary["reducing"]])
     names = names_of([*kinds, *rows], summary["reducing"]["name"])
     test_column = OVERALL["AA" if summary["metric"] == "balanced" else "OA"]
-    by_size = _by_size(tables["methods"], summary["settings"], rows, test_column)
-    after_method = list(by_size).index("method") + 1
-    by_size.insert(after_method, "name", [as_text(names[row]) for row in by_size["method"]])
-    by_class = [_by_class(tables, headline["setting"], rows) for headline in summary["headlines"]]
-    return {"by_size": by_size, "by_class": pd.concat(by_class)}
+    by_level = {}
+    for name, key in table_variables(summary["settings"]).items():
+        table = _by_level(tables["methods"], summary["settings"], key, rows, test_column)
+        after_method = list(table).index("method") + 1
+        table.insert(after_method, "name", [as_text(names[row]) for row in table["method"]])
+        by_level[name] = table
+    headlines = sorted(summary["headlines"], key=lambda each: setting_order(each["condition"]))
+    by_class = [_by_class(tables, headline["setting"], rows) for headline in headlines]
+    return by_level | {"by_class": pd.concat(by_class)}
 
 
 def _by_paper_row(
@@ -42,25 +55,30 @@ def _by_paper_row(
     return in_setting.loc[list(filled.values())].set_axis(list(filled))
 
 
-def _by_size(
-    methods: pd.DataFrame, settings: Sequence[SettingColumns], rows: Sequence[str], test_column: str
+def _by_level(
+    methods: pd.DataFrame,
+    settings: Sequence[SettingColumns],
+    key: str,
+    rows: Sequence[str],
+    test_column: str,
 ) -> pd.DataFrame:
-    """Return a table with two columns for each size, and rows by method and other settings."""
-    groups: dict[tuple[object, ...], dict[str, dict[str, Any]]] = {}
-    for setting in sorted(settings, key=_size_order):
-        size = setting["train_size"]
-        rest = {key: value for key, value in setting.items() if key not in ("train_size", "scale")}
-        lines = groups.setdefault(tuple(rest.values()), {})
-        shown = _by_paper_row(methods, setting, rows)
-        for row, mean, spread in zip(shown.index, shown[test_column], shown["std"], strict=True):
-            line = lines.setdefault(row, rest | {"method": row})
-            line |= {f"mean_{size}": mean, f"std_{size}": spread}
-    return pd.DataFrame([lines[row] for lines in groups.values() for row in rows if row in lines])
+    """Return a table with two columns for each level of the variable `key`.
 
-
-def _size_order(setting: SettingColumns) -> float:
-    size = setting["train_size"]
-    return float("inf") if size == "all" else float(size)
+    It has a row for each method in each series of settings along that variable.
+    """
+    lines = []
+    for series in series_along(settings, key):
+        by_row: dict[str, dict[str, Any]] = {}
+        for setting in series:
+            shown = _by_paper_row(methods, setting, rows)
+            for row, mean, std in zip(shown.index, shown[test_column], shown["std"], strict=True):
+                line = by_row.setdefault(row, apart_from(setting, key) | {"method": row})
+                line[level_column("mean", setting[key])] = mean
+                line[level_column("std", setting[key])] = std
+        lines += [by_row[row] for row in rows if row in by_row]
+    levels = sorted({setting[key] for setting in settings}, key=VARIABLES[key].order)
+    figures = [level_column(figure, level) for level in levels for figure in ("mean", "std")]
+    return pd.DataFrame(lines, columns=[*apart_from(settings[0], key), "method", *figures])
 
 
 def _by_class(

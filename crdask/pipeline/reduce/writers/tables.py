@@ -55,36 +55,6 @@ def _frame(setting: SettingResult, rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(setting.columns | rows | {"view": view})
 
 
-def comparison(reduction: Reduction, first: str, second: str) -> pd.DataFrame:
-    """Return the paired test of two methods, with a row for each setting that has both.
-
-    Parameters
-    ----------
-    reduction
-        The results, after the test scores have been tallied.
-    first, second
-        The methods' spellings. The difference is the first's figure minus the second's.
-    """
-    rows = []
-    for setting in reduction.settings:
-        if {first, second} <= set(setting.methods):
-            picks = setting.picks(setting.methods.index(first), setting.methods.index(second))
-            difference = setting.difference(picks)
-            low, high = difference.interval()
-            rows.append(
-                {
-                    **setting.columns,
-                    "first": first,
-                    "second": second,
-                    "difference": difference.mean,
-                    "low": low,
-                    "high": high,
-                    "p_value": difference.p_value(),
-                }
-            )
-    return pd.DataFrame(rows)
-
-
 def _accuracy_columns(validation: Floats, test: Floats) -> Rows:
     """Return a column for each figure, from arrays whose last axis has the first few FIGURES."""
     columns = {}

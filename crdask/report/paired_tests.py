@@ -1,0 +1,94 @@
+"""The paired tests of `reduce --compare`: their table, and their marks in the other tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crdask.combine.uncertainty import ALPHA
+from crdask.config.options import ALL_METHODS
+from crdask.outputs.method_names import standing_for
+from crdask.outputs.summary import SettingColumns
+from crdask.outputs.wording import counted, setting_in_words
+from crdask.report.document import ReportTable, in_points
+from crdask.report.findings import Findings
+
+WORSE = "†"
+BETTER = "‡"
+
+
+def marks_in(findings: Findings, setting: SettingColumns, methods: Sequence[str]) -> dict[int, str]:
+    """Return the marks of the methods that differ significantly from the one that was compared.
+
+    Parameters
+    ----------
+    findings, setting
+        The run, and the setting in which the methods were tested.
+    methods
+        The spellings of a table's rows or columns. The result is keyed by index among them.
+    """
+    if not findings.summary["compared"]:
+        return {}
+    tests = findings.rows("comparison", setting)
+    differing = tests[tests["significant"]]
+    marks = np.where(differing["difference"] > 0, WORSE, BETTER).tolist()
+    by_spelling = dict(zip(differing["second"], marks, strict=True))
+    available = findings.methods_in(setting).index
+    spellings = [standing_for(method, available) for method in methods]
+    return {index: by_spelling[each] for index, each in enumerate(spellings) if each in by_spelling}
+
+
+def marks_in_words(findings: Findings, settings: Sequence[SettingColumns]) -> str:
+    """Return the sentence that explains the marks in a table of `settings`, after a space.
+
+    It is empty if `findings` has no test in any of them.
+    """
+    if not findings.summary["compared"]:
+        return ""
+    counts = {len(findings.rows("comparison", setting)) for setting in settings} - {0}
+    if not counts:
+        return ""
+    first, second = findings.summary["compared"]
+    subject = "A method" if second == ALL_METHODS else findings.name_of(second)
+    sentence = (
+        f" {subject} is marked {WORSE} if it is worse than {findings.name_of(first)}, and {BETTER} "
+        f"if it is better, in a paired test at the {ALPHA:.0%} level"
+    )
+    if counts == {1}:
+        return f"{sentence}."
+    n_tests = counted(*counts, "test") if len(counts) == 1 else "the tests"
+    where = " in each column" if len(settings) > 1 else ""
+    return f"{sentence} with Holm's correction for {n_tests}{where}."
+
+
+def paired_tests_table(findings: Findings) -> ReportTable:
+    """Return the table of all the paired tests in `findings`, which must have some."""
+    first, second = findings.summary["compared"]
+    tests = findings.run.table("comparison")
+    records = tests.to_dict("records")
+    text_columns = {"Setting": [setting_in_words(record) for record in records]}
+    number_columns = {
+        "Lead": tests["difference"].map(in_points),
+        "95% interval": [f"{in_points(row['low'])} to {in_points(row['high'])}" for row in records],
+        "p": tests["p_value"].map("{:.2g}".format),
+    }
+    rival = "each other method" if second == ALL_METHODS else findings.name_of(second)
+    caption = (
+        f"Paired tests on {findings.data_name}: the lead of {findings.name_of(first)} over "
+        f"{rival}, in points of test {findings.metric}"
+    )
+    if second == ALL_METHODS:
+        text_columns["Against"] = [findings.names[method] for method in tests["second"]]
+        number_columns["Holm's p"] = tests["p_holm"].map("{:.2g}".format)
+        if len(set(text_columns["Setting"])) == 1:
+            caption += f", for {text_columns.pop('Setting')[0]}"
+        caption += ". Holm's p is corrected for the number of tests in a setting"
+    columns = {**text_columns, **number_columns}
+    return ReportTable(
+        "comparison",
+        f"{caption}. A p-value in bold is significant at the {ALPHA:.0%} level.",
+        list(columns),
+        list(zip(*columns.values(), strict=True)),
+        n_text_columns=len(text_columns),
+        bold_cells={(row, len(columns) - 1) for row in tests.index[tests["significant"]]},
+        label=findings.label("comparison"),
+    )
