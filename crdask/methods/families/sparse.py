@@ -252,11 +252,10 @@ class RobustSRC(SparseCoding):
 
     def coder(self, space: Dictionary) -> RobustCoder:
         """Return the lasso's coder over the atoms and the identity. See `Coding.coder`."""
-        from crdask.solvers import lasso
+        from crdask.solvers.robust.robust_lasso import RobustLasso
 
         def build() -> RegularisationPath:
-            extended = np.vstack([space.atoms, np.eye(space.atoms.shape[1])])
-            return RegularisationPath(space.lens, lasso.Lasso(extended))
+            return RegularisationPath(space.lens, RobustLasso(space.atoms))
 
         path = _join_path(space, "robust", self.eps, build)
         return RobustCoder(PathCoder(path, self.eps), len(space.atoms))

@@ -1,0 +1,1 @@
+"""Solvers for queries of which some features are grossly wrong."""
