@@ -15,6 +15,7 @@ from crdask.methods.families.nrc import NRC
 from crdask.methods.families.procrc import ProCRC
 from crdask.methods.families.reweighted import FGLS, NRS
 from crdask.methods.families.ridge import LeastSquares, Ridge
+from crdask.methods.families.robust import RRCMethod
 from crdask.methods.families.sparse import (
     ElasticNet,
     GroupLassoMethod,
@@ -38,6 +39,7 @@ _BUILT_IN: tuple[type[Method], ...] = (
     GroupLassoMethod,
     OMPMethod,
     RobustSRC,
+    RRCMethod,
     FGLS,
     NRC,
     ProCRC,

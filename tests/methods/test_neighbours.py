@@ -31,7 +31,7 @@ SPELLINGS = [
     "lasso:eps=0.05,kernel=rbf,rule=magnitude",
     "lasso:l1_weights=weights",
     *(f"{name}:omega=variance" for name in ("ls", "nrs", "enet", "group-lasso", "robust-src")),
-    *(f"{name}:omega=variance" for name in ("fgls", "nrc", "procrc")),
+    *(f"{name}:omega=variance" for name in ("fgls", "nrc", "procrc", "rrc")),
     "omp:atoms=3",
 ]
 

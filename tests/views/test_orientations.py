@@ -76,9 +76,9 @@ def test_ridge_recognises_half_covered_images_in_this_view_and_not_in_their_pixe
     labels = np.arange(100) % 20
     images = patterns[labels] + 0.01 * random.randn(100, 24, 24)
     images[60:, :12] = 3 * random.rand(40, 12, 24)
-    accuracy = {}
-    for view in ("raw", "orientations"):
-        model = crdask.CRBoostClassifier(["ridge:eps=1"], views=view).fit(images[:60], labels[:60])
-        accuracy[view] = model.score(images[60:], labels[60:])
-    assert accuracy["orientations"] == 1
-    assert accuracy["raw"] < 0.7
+    accuracies = []
+    for rows in (images.reshape(100, -1), describe(images)):
+        rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+        scores = crdask.residuals(rows[:60], labels[:60], rows[60:], "ridge:eps=1")
+        accuracies.append(np.mean(scores[:, 0].argmin(axis=1) == labels[60:]))
+    assert accuracies[0] < 0.7 and accuracies[1] == 1
