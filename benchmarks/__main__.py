@@ -19,6 +19,7 @@ DEFAULT_BENCHMARKS = (
     "reading",
     "copies",
     "few-labels",
+    "robustness",
     "thinning",
     "gallery",
     "growth",

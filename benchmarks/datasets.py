@@ -5,6 +5,7 @@ The real sets are read from the folder that CRDASK_DATA names.
 
 import gzip
 import os
+import re
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -99,6 +100,17 @@ def yale_b() -> Labelled:
     options = ReadOptions(exclude=("*Ambient*",))
     faces = read_dataset(str(data_folder() / "CroppedYale"), None, None, options).train
     return Labelled.from_names(faces.values[:], faces.labels)
+
+
+def yale_b_by_lighting() -> TrainAndTest:
+    """Return faces of 48x42: those lit from within 25° of the camera, and then from 25° to 50°."""
+    paths = sorted((data_folder() / "CroppedYale").glob("*/*E[+-]??.pgm"))
+    directions = [re.findall(r"[AE]([+-]\d+)", path.name) for path in paths]
+    cosines = np.cos(np.radians(np.array(directions, float))).prod(axis=1)
+    angles = np.degrees(np.arccos(cosines)).round()
+    images = np.array([Image.open(path).resize((42, 48)) for path in paths])
+    faces = Labelled.from_names(images, [path.parent.name for path in paths])
+    return faces.take(angles <= 25), faces.take((angles > 25) & (angles <= 50))
 
 
 def small_yale_b() -> Labelled:
