@@ -60,7 +60,7 @@ def huber_lasso(
     members = np.empty(0, np.int64)
     signs = np.empty(0)
     values = np.empty(0)
-    rows = np.empty((0, len(query)))
+    rows = _rows(atoms, members)
     residual = query.copy()
     pull = np.empty_like(query)
     settled = TOLERANCE
@@ -185,7 +185,7 @@ def _newton_step(
         hessian[blocker, blocker] = 1.0
         gradient[blocker] = 0.0
     change = direction @ rows
-    length = _line_search(residual, change, level, gradient @ direction, longest)
+    length = _line_search(residual, change, level, float(gradient @ direction), longest)
     for j in range(len(residual)):
         residual[j] -= length * change[j]
     for i in range(len(values)):
