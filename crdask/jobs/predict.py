@@ -15,7 +15,7 @@ from crdask.config.options import (
 )
 from crdask.jobs.command_line import launch
 from crdask.jobs.flags import JobCommand
-from crdask.readers.names import counted, listing
+from crdask.phrases import counted, listing
 
 
 def _predict(run: str, data: str, **flags: Any) -> None:

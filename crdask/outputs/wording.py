@@ -1,10 +1,11 @@
-"""Numbers, counts and settings as people read them. Whole sentences are in `sentences`."""
+"""Figures and settings as people read them. Whole sentences are in `sentences`."""
 
 import math
 from collections.abc import Sequence
 
 from crdask.outputs.settings import VARIABLES
 from crdask.outputs.summary import SettingColumns
+from crdask.phrases import counted
 
 MISSING = "–"
 # The name of each diagnostic figure in a sentence, by its key in the summary.
@@ -22,14 +23,6 @@ def percent(share: float | None, digits: int = 2) -> str:
     if share is None or math.isnan(share):
         return MISSING
     return f"{100 * share:.{digits}f}"
-
-
-def counted(count: int, noun: str) -> str:
-    """Return `count` followed by `noun` in the right number, as in "1 split" or "3 classes"."""
-    if count == 1:
-        return f"1 {noun}"
-    ending = "es" if noun.endswith("s") else "s"
-    return f"{count:,} {noun}{ending}"
 
 
 def diagnostic(name: str, value: float | None) -> str:

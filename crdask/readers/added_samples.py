@@ -10,9 +10,10 @@ from crdask.arrays import Texts
 from crdask.data.class_index import ClassIndex
 from crdask.data.schema import Schema
 from crdask.errors import InputError
+from crdask.phrases import shape_text
 from crdask.readers.dataset import read_part
 from crdask.readers.labels import as_classes, check_typing, picked
-from crdask.readers.names import Part, shape_text
+from crdask.readers.names import Part
 from crdask.readers.options import ReadOptions, Request, parse_shape
 from crdask.readers.samples import FileSamples
 from crdask.readers.subjects.linking import subjects_of_added

@@ -16,7 +16,7 @@ from crdask.errors import InputError, RunError
 from crdask.files import locate
 from crdask.files.paths import is_url, joined, parent_of, path_type, scheme_of
 from crdask.files.s3 import cause_of
-from crdask.readers.names import listing
+from crdask.phrases import listing
 
 DEFAULT_LIMIT = 4000  # megabytes
 MEGABYTE = 10**6

@@ -13,6 +13,7 @@ from crdask.data.class_index import ClassIndex
 from crdask.errors import InputError
 from crdask.files.paths import is_url
 from crdask.files.shell import quoted
+from crdask.phrases import listing
 from crdask.readers import names
 from crdask.readers.annotations import LabelFile
 from crdask.readers.contents import read_labels
@@ -79,7 +80,7 @@ class ImageList:
         if not candidates or not (schema or _means_the_images(table, candidates[0], request)):
             return None
         if len(candidates) > 1:
-            listed = names.listing(repr(column.name) for column in candidates)
+            listed = listing(repr(column.name) for column in candidates)
             raise InputError(f"{table.file} lists images in {listed}; choose with --features")
         return cls(table, candidates[0], _require_folder(table, candidates[0]))
 
@@ -196,7 +197,7 @@ def _means_the_images(table: Table, paths: Column, request: Request) -> bool:
         name = quoted(paths.name)
         raise InputError(
             f"{table.file} lists images in {paths.name!r}, and also has numbers in "
-            f"{names.listing(repr(column.name) for column in numbers)}; to learn from the images, "
+            f"{listing(repr(column.name) for column in numbers)}; to learn from the images, "
             f"with this table as their --label-file, give --features {name}; to learn from the "
             f"table's own columns, give --id {name}"
         )

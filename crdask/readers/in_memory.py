@@ -12,6 +12,7 @@ from crdask.arrays import Array, Texts
 from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse
 from crdask.errors import InputError
+from crdask.phrases import shape_text
 from crdask.readers.arrays.bands import trained_bands
 from crdask.readers.arrays.containers import chosen_samples
 from crdask.readers.arrays.sample_search import choose_variables
@@ -20,7 +21,6 @@ from crdask.readers.arrays.variables import Variable
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels, is_one_hot
 from crdask.readers.lazy import SpanReader, example_of, in_whole_samples, is_lazy, with_lengths
-from crdask.readers.names import shape_text
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement, as_numbers
 from crdask.readers.samples import FileSamples, Parts

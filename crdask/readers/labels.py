@@ -10,7 +10,7 @@ from crdask.arrays import Array, Texts
 from crdask.data.spelling import canonical_label, label_text, loose_key
 from crdask.errors import InputError
 from crdask.files.shell import quoted
-from crdask.readers.names import listing, shape_text
+from crdask.phrases import listing, shape_text
 
 _MISSING_LABELS = ("", "na", "n/a", "nan", "null")
 _TRAILING_ZEROS = re.compile(r"[.,](\d*[1-9]0+|000)$")

@@ -7,10 +7,10 @@ from typing import Any
 
 from crdask.data.schema import Schema
 from crdask.errors import InputError
+from crdask.phrases import counted
 from crdask.readers.contents import read_labels
 from crdask.readers.files import File
 from crdask.readers.labels import as_labels
-from crdask.readers.names import counted
 from crdask.readers.options import Request
 from crdask.readers.rows import SparseRows
 from crdask.readers.samples import FileSamples

@@ -1,10 +1,6 @@
-"""The conventional meanings of the names of columns, variables and folders.
-
-The last few functions format names, counts and shapes for messages.
-"""
+"""The conventional meanings of the names of columns, variables and folders."""
 
 import re
-from collections.abc import Iterable
 from typing import Literal
 
 Part = Literal["train", "validation", "test"]
@@ -87,20 +83,3 @@ def is_only_id(name: str, *, fractional: bool = False) -> bool:
 def is_subject(name: str) -> bool:
     """Return whether `name` is a usual name for subjects, such as `patient_id`."""
     return bool(re.fullmatch(f"({_SUBJECT})(s| ?ids?)?|groups", " ".join(words(name))))
-
-
-def listing(names: Iterable[str], most: int = 6) -> str:
-    """Return the first `most` of the `names`, joined by commas, and say how many more there are."""
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    """Return `count` and `noun` as a phrase, such as "1 band" or "1,200 bands"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def shape_text(shape: tuple[int, ...]) -> str:
-    """Return `shape` as people write it, such as 112x92."""
-    return "x".join(map(str, shape)) or "1"

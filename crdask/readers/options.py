@@ -8,8 +8,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from crdask.data.schema import Dialect, ImageOrder, Mark, Schema
+from crdask.phrases import shape_text
 from crdask.readers.files import File
-from crdask.readers.names import Part, shape_text
+from crdask.readers.names import Part
 
 PATH_FIELDS = ("label_file", "validation_label_file", "test_label_file")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

@@ -10,6 +10,7 @@ from crdask.arrays import Texts
 from crdask.data.class_index import ClassIndex
 from crdask.data.schema import Schema
 from crdask.errors import InputError
+from crdask.phrases import shape_text
 from crdask.readers.arrays.label_search import with_true_labels
 from crdask.readers.arrays.maps import by_trained_names
 from crdask.readers.arrays.pixels import CubeLines, true_labels
@@ -19,7 +20,6 @@ from crdask.readers.contents import labels_in
 from crdask.readers.dataset import read_unlabelled
 from crdask.readers.files import File
 from crdask.readers.labels import extract, folders_and_names
-from crdask.readers.names import shape_text
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement
 from crdask.readers.samples import FileSamples

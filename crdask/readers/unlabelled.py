@@ -7,8 +7,8 @@ import numpy as np
 from crdask.arrays import Bools, Texts
 from crdask.data.class_index import ClassIndex
 from crdask.errors import InputError
+from crdask.phrases import counted, listing
 from crdask.readers.labels import is_missing, picked
-from crdask.readers.names import counted, listing
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import subset
 from crdask.readers.samples import FileSamples

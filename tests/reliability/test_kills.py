@@ -16,7 +16,7 @@ from processes import Cluster, wait_until
 from runs import OWN, Brake, assert_same_run, block_files, block_keys
 
 import crdask
-from crdask.readers.names import counted
+from crdask.phrases import counted
 
 pytestmark = pytest.mark.slow
 SEEDS = (0, 1, 2)

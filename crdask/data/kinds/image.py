@@ -10,6 +10,7 @@ from crdask.data.kinds.feature_groups import FeatureGroup, image_regions
 from crdask.data.kinds.sketches import ImageSketcher, Sketcher
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
+from crdask.phrases import shape_text
 
 MAX_RAW_FEATURES = 64 * 64 * 3  # a larger image is reduced to a thumbnail
 # The last ignores where things are, which suits textures and photographs that are not aligned.
@@ -56,7 +57,7 @@ class Images(SampleKind):
             return super().mismatch(source, other)
         same_channels = other.image_shape[2:] == self.geometry[2:]
         hint = "use --resize" if same_channels else "make all grey or all colour"
-        found, trained = ("x".join(map(str, each)) for each in (other.image_shape, self.geometry))
+        found, trained = shape_text(other.image_shape), shape_text(self.geometry)
         return f"{source} has {found} images but the training images are {trained}; {hint}"
 
     def advice(self, view_names: Collection[str]) -> str | None:

@@ -22,7 +22,7 @@ from crdask.errors import InputError
 from crdask.files import Folder
 from crdask.model.sparse_format import working_schema
 from crdask.model.spec import ModelSpec
-from crdask.outputs.wording import counted
+from crdask.phrases import counted
 from crdask.pipeline.sweep.spool import Spool, spool_directory
 from crdask.readers.rows import SparseRows, sparse_rows
 from crdask.readers.samples import Dataset, FileSamples

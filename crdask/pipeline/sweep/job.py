@@ -13,11 +13,11 @@ from crdask.files import Folder, open_folder
 from crdask.memory import usable_memory
 from crdask.outputs.method_names import checked_names
 from crdask.outputs.run_folder import Run
-from crdask.outputs.wording import counted
 from crdask.parallel.engine import Engine
 from crdask.parallel.local import LocalEngine
 from crdask.parallel.progress import progress_bar, stage, timed
 from crdask.parallel.start import start_engine
+from crdask.phrases import counted
 from crdask.pipeline.block_status import BlockStatus, State, read_block_status, read_history
 from crdask.pipeline.reduce.checks import check_combiners, check_positive, planned_methods
 from crdask.pipeline.reduce.job import Reducer, Report

@@ -10,7 +10,7 @@ from crdask.arrays import Ints, distinct
 from crdask.data.codes import firsts
 from crdask.data.kinds import kind_of
 from crdask.errors import InputError
-from crdask.outputs.wording import counted
+from crdask.phrases import counted
 from crdask.pipeline.sweep.ingest import IngestedData
 from crdask.splitting.recipe import SplitRecipe
 from crdask.splitting.sample_index import ROLES, Role

@@ -21,8 +21,8 @@ from crdask.model.known_samples import NEW
 from crdask.model.training_set import TrainingSet
 from crdask.model.updating import EditableSamples
 from crdask.model.view_fitting import fit_view
+from crdask.phrases import counted, listing
 from crdask.readers.added_samples import read_added
-from crdask.readers.names import counted, listing
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
 from crdask.readers.samples import FileSamples

@@ -17,10 +17,10 @@ from crdask.model.mappers import Mapper
 from crdask.model.model import Model
 from crdask.model.training_set import TrainingSet
 from crdask.outputs.model_description import describe_learned
+from crdask.phrases import counted
 from crdask.pipeline.update.changes import Update, editable_samples
 from crdask.preprocessing.setting import Setting
 from crdask.preprocessing.sparse_embedding import check_span
-from crdask.readers.names import counted
 from crdask.store.model.metadata import ModelMetadata, fields_of
 from crdask.store.model.serialize import SerializedModel
 

@@ -12,8 +12,8 @@ from crdask.arrays import Array
 from crdask.data.scenes import Bands
 from crdask.data.schema import Schema
 from crdask.errors import InputError
+from crdask.phrases import counted, listing
 from crdask.readers.arrays.axes import described_bands, wavelength_in
-from crdask.readers.names import counted, listing
 from crdask.readers.options import Request
 from crdask.readers.rows import take_columns
 from crdask.readers.samples import FileSamples

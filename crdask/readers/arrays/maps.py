@@ -11,11 +11,12 @@ from crdask.data.class_index import ClassIndex
 from crdask.data.schema import Schema
 from crdask.data.spelling import canonical_label, label_text, loose_key
 from crdask.errors import InputError
+from crdask.phrases import listing
 from crdask.readers.arrays.grids import Grid, placement
 from crdask.readers.arrays.variables import Variable
 from crdask.readers.formats import image_format
 from crdask.readers.labels import as_text
-from crdask.readers.names import listing, words
+from crdask.readers.names import words
 from crdask.readers.options import Request
 
 MAX_COLOURS = 64

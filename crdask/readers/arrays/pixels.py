@@ -7,11 +7,11 @@ import numpy as np
 
 from crdask.arrays import Array, Texts
 from crdask.errors import InputError
+from crdask.phrases import counted
 from crdask.readers.arrays.maps import ClassMap, trained_names
 from crdask.readers.arrays.variable_choice import VariableChoice
 from crdask.readers.arrays.variables import Axis
 from crdask.readers.labels import as_labels
-from crdask.readers.names import counted
 from crdask.readers.options import Request
 from crdask.readers.rows import subset
 from crdask.readers.samples import FileSamples, Rows

@@ -11,10 +11,11 @@ import numpy as np
 from crdask.arrays import Array
 from crdask.data.scenes import Bands, Scene
 from crdask.errors import InputError
+from crdask.phrases import listing, shape_text
 from crdask.readers.arrays.packing import Packing
 from crdask.readers.files import File
 from crdask.readers.labels import is_vector
-from crdask.readers.names import Part, listing, shape_text, split_part
+from crdask.readers.names import Part, split_part
 from crdask.readers.rows import BlockReader
 
 

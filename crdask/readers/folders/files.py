@@ -10,9 +10,9 @@ from natsort import natsorted, ns
 
 from crdask.errors import InputError
 from crdask.files.shell import quoted
+from crdask.phrases import counted
 from crdask.readers.files import File, is_hidden
 from crdask.readers.formats import IMAGE_SUFFIXES, format_of, image_format
-from crdask.readers.names import counted
 from crdask.readers.options import PATH_FIELDS, Request
 from crdask.readers.samples import FileSamples
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from crdask.errors import InputError
+from crdask.phrases import listing
 from crdask.readers.files import File
-from crdask.readers.names import Part, listing, part_named, split_part, words
+from crdask.readers.names import Part, part_named, split_part, words
 from crdask.readers.options import Request
 
 # Words in a folder's name that say nothing of what it holds.

@@ -7,12 +7,12 @@ import numpy as np
 from crdask.arrays import Texts
 from crdask.data.class_index import ClassIndex
 from crdask.errors import InputError, unknown
+from crdask.phrases import listing
 from crdask.readers.contents import read_labels
 from crdask.readers.files import File
 from crdask.readers.folders.files import StackReader, sample_files, stack_images, stack_spectra
 from crdask.readers.folders.parts import FileTree, find_parts, unwrapped
 from crdask.readers.labels import as_labels, as_text
-from crdask.readers.names import listing
 from crdask.readers.options import Request
 from crdask.readers.samples import FileSamples, Parts
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.readers.names import shape_text
+from crdask.phrases import shape_text
 from crdask.readers.options import ReadOptions, parse_shape
 from crdask.readers.rows import take_columns
 from crdask.readers.samples import FileSamples

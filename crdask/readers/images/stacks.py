@@ -10,12 +10,12 @@ from PIL import Image
 from crdask.arrays import Array
 from crdask.data.schema import Schema
 from crdask.errors import InputError
+from crdask.phrases import shape_text
 from crdask.readers.arrays.alpha import KEEP_ALPHA
 from crdask.readers.files import File, check_size
 from crdask.readers.images import pillow
 from crdask.readers.images.pillow import HUGE_PIXELS
 from crdask.readers.images.tiffs import Tiff, alpha_holds_data
-from crdask.readers.names import shape_text
 from crdask.readers.options import Request
 from crdask.readers.rows import resized
 from crdask.readers.samples import FileSamples

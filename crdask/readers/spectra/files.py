@@ -18,8 +18,8 @@ import pyarrow as pa
 from crdask.arrays import Floats
 from crdask.data.schema import Dialect, Mark
 from crdask.errors import InputError
+from crdask.phrases import counted
 from crdask.readers.files import File
-from crdask.readers.names import counted
 from crdask.readers.options import MARK_NAMES, Request
 from crdask.readers.tables.formats.dialects import separator_and_quote, split_rows, usual_mark
 from crdask.readers.tables.grids import HEAD_ROWS, Row

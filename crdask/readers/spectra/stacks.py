@@ -11,8 +11,8 @@ from crdask.arrays import Floats
 from crdask.data.schema import Dialect, Schema
 from crdask.data.spelling import label_text
 from crdask.errors import InputError
+from crdask.phrases import counted
 from crdask.readers.files import File
-from crdask.readers.names import counted
 from crdask.readers.options import MARK_NAMES, Request
 from crdask.readers.samples import FileSamples
 from crdask.readers.spectra.axes import extent, model_axis, on_axis, training_axis, without_ignored

@@ -15,8 +15,8 @@ import numpy as np
 from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
 from crdask.files.shell import quoted
+from crdask.phrases import listing
 from crdask.readers.labels import determines, extract, folders_and_names
-from crdask.readers.names import listing
 from crdask.readers.samples import Annotation, FileSamples
 from crdask.readers.subjects.likeness import (
     ALIKE,

@@ -5,7 +5,7 @@ import numpy as np
 from crdask.arrays import Array, batches
 from crdask.data.schema import ColumnSpec
 from crdask.errors import InputError
-from crdask.readers.names import counted, listing
+from crdask.phrases import counted, listing
 from crdask.readers.options import Request
 from crdask.readers.tables.categories import category_indices
 from crdask.readers.tables.numbers import FAULTS, UNCALCULATED

@@ -12,6 +12,7 @@ import pyarrow as pa
 from crdask.arrays import Floats, Ints
 from crdask.data.schema import Schema
 from crdask.errors import InputError
+from crdask.phrases import counted, listing
 from crdask.readers import names
 from crdask.readers.files import File
 from crdask.readers.options import Request
@@ -186,7 +187,7 @@ def find_heading(file: File, head: list[Row], request: Request) -> Heading:
     n_skipped = len(above) if header is None else len(above) - 1
     notes: tuple[str, ...] = ()
     if n_skipped:
-        notes = (f"{file}: skipped {names.counted(n_skipped, 'row')} above the data.",)
+        notes = (f"{file}: skipped {counted(n_skipped, 'row')} above the data.",)
     titles = None if header is None else _column_names(file, rows[header], header, body)
     return Heading(titles, start, body.width, transposed, notes)
 
@@ -211,7 +212,7 @@ def _header_and_start(
     in_doubt = choice == "auto" and request.dialect.header is not False
     if in_doubt and body.may_be_axis(rows[top]):
         raise InputError(
-            f"{file}, row {top + 1} ({names.listing(rows[top], 4)}) may be an axis, such as "
+            f"{file}, row {top + 1} ({listing(rows[top], 4)}) may be an axis, such as "
             "wavelengths, or a sample; use --header yes or --header no"
         )
     return None, min([top, *(index for index in rows if body.is_gappy_data(rows[index]))])
@@ -375,7 +376,7 @@ def _transposed_table(
     table = replace(table, transposed=True, notes=notes)
     if not left_out:
         return table
-    listed = names.listing(top[index] or f"column {index + 1}" for index in left_out)
+    listed = listing(top[index] or f"column {index + 1}" for index in left_out)
     return table.noting(f"Left out as no samples: {listed}.")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from crdask.arrays import Texts
 from crdask.errors import InputError
+from crdask.phrases import listing
 from crdask.readers import names
 from crdask.readers.options import Request
 from crdask.readers.tables.leaks import id_columns
@@ -91,7 +92,7 @@ def guess_label(table: Table, columns: list[Column], flag: str) -> Column:
     if len(table.lines) == 1 and not table.has_header:
         start = " ".join(column.text[0] for column in table.columns)[:60]
         raise InputError(f"{table.file} holds only the line {start!r}; download or save it again")
-    listed = names.listing(map(str, candidates or columns))
+    listed = listing(map(str, candidates or columns))
     if candidates:
         raise InputError(f"{table.file}: the label could be {listed}; choose with {flag}")
     raise InputError(

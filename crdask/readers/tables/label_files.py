@@ -11,6 +11,7 @@ from crdask.arrays import Array, Texts
 from crdask.data.spelling import canonical_label
 from crdask.errors import InputError
 from crdask.files.shell import quoted
+from crdask.phrases import listing
 from crdask.readers import names
 from crdask.readers.labels import determines, extract, folders_and_names, is_missing, is_one_hot
 from crdask.readers.names import is_id, is_label
@@ -143,7 +144,7 @@ def labels_among(table: Table, columns: list[Column], request: Request) -> Texts
     if rivals and not request.label:
         listed = quoted(",".join(column.name for column in chosen))
         raise InputError(
-            f"{table.file}: the label could be {names.listing(map(str, rivals))}, or the 0/1 "
+            f"{table.file}: the label could be {listing(map(str, rivals))}, or the 0/1 "
             f"columns, one for each class; choose with {flag} {quoted(rivals[0].name)} or "
             f"{flag} {listed}"
         )
@@ -231,7 +232,7 @@ def _indicated_classes(table: Table, columns: list[Column], flag: str) -> Texts:
         marked = [column.name for column in compress(columns, marks[row])]
         raise InputError(
             f"{table.file}, row {table.lines[row]} gives a sample several labels "
-            f"({names.listing(marked)}), and multi-label data is not read; run one job for each "
+            f"({listing(marked)}), and multi-label data is not read; run one job for each "
             f"class, as with {flag} {quoted(marked[0])}, or keep a single 1 in each row"
         )
     if table.has_header:

@@ -8,6 +8,7 @@ import numpy as np
 from crdask.arrays import Array, Ints
 from crdask.errors import InputError
 from crdask.files.shell import quoted
+from crdask.phrases import listing
 from crdask.readers import names
 from crdask.readers.labels import check_typing, determines
 from crdask.readers.samples import Annotation
@@ -42,7 +43,7 @@ class _Screening:
         """Drop `columns`, and note the `reason`. A data frame's own index needs no note."""
         for column in columns:
             del self.remaining[column]
-        if listed := names.listing(column.name for column in columns if column.number):
+        if listed := listing(column.name for column in columns if column.number):
             self.notes.append(f"Left out as {reason}: {listed}.")
 
     def refuse(self, doubt: str, columns: Iterable[Column]) -> None:
@@ -52,7 +53,7 @@ class _Screening:
             return
         message = (
             f"{self.table.file} has a column that {doubt}: "
-            f"{names.listing(repr(column.name) for column in doubted)}; "
+            f"{listing(repr(column.name) for column in doubted)}; "
             "make it a feature with --keep, or leave it out with --ignore"
         )
         if subjects := self._possible_subjects(doubted):
@@ -64,7 +65,7 @@ class _Screening:
         doubted = [column for column in columns if column in self.remaining]
         if not doubted:
             return
-        listed = names.listing(repr(column.name) for column in doubted)
+        listed = listing(repr(column.name) for column in doubted)
         if len(doubted) == 1:
             name = quoted(doubted[0].name)
             message = (

@@ -11,6 +11,7 @@ from crdask.arrays import Ints
 from crdask.data.spelling import canonical_label
 from crdask.errors import InputError
 from crdask.files.shell import quoted
+from crdask.phrases import counted, listing
 from crdask.readers import names
 from crdask.readers.options import Request
 from crdask.readers.tables.numbers import read_numbers
@@ -112,7 +113,7 @@ def pivoted(table: Table, request: Request) -> Table:
         raise InputError(
             f"{table.file} is a long table, with a row for each sample and {pivot.axis.name!r}, "
             "and its values could be "
-            f"{names.listing(repr(column.name) for column in pivot.values)}; "
+            f"{listing(repr(column.name) for column in pivot.values)}; "
             "choose with --features or, if each row is a sample, give "
             f"--keep {quoted(pivot.axis.name)}"
         )
@@ -299,7 +300,7 @@ def _wide_table(table: Table, pivot: _Pivot, ignored: list[Column]) -> Table:
             is_id = per_sample.is_integer and per_sample.is_unique and len(sample_rows) > 1
             columns.append(replace(per_sample, is_index=per_sample.is_index or is_id))
     note = (
-        f"{table.file}: a long table, read as {names.counted(pivot.n_samples, 'sample')} with a "
+        f"{table.file}: a long table, read as {counted(pivot.n_samples, 'sample')} with a "
         f"value of {value.name!r} at {len(positions):,} values of {pivot.axis.name!r}; if each row "
         f"is a sample, give --keep {quoted(pivot.axis.name)}."
     )

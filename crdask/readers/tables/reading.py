@@ -10,8 +10,9 @@ from crdask.data.class_index import ClassIndex
 from crdask.data.schema import ColumnRole, ColumnSpec, Schema
 from crdask.data.spelling import canonical_label
 from crdask.errors import InputError
+from crdask.phrases import counted
 from crdask.readers.labels import picked
-from crdask.readers.names import counted, part_named
+from crdask.readers.names import part_named
 from crdask.readers.options import Request
 from crdask.readers.rows import split
 from crdask.readers.samples import Annotation, FileSamples, Origin, Parts

@@ -5,8 +5,8 @@ from itertools import product
 from crdask.data.schema import ColumnRole, ColumnSpec, Schema
 from crdask.data.spelling import canonical_label
 from crdask.errors import InputError
+from crdask.phrases import counted, listing
 from crdask.readers.arrays.bands import band_columns
-from crdask.readers.names import counted, listing
 from crdask.readers.options import Request
 from crdask.readers.tables.label_columns import guess_label, named_as_label
 from crdask.readers.tables.leaks import id_columns

@@ -19,9 +19,9 @@ from crdask.arrays import Array, Bools, Ints, Texts
 from crdask.data.schema import Dialect, Mark
 from crdask.data.spelling import canonical_label, label_text
 from crdask.errors import InputError
+from crdask.phrases import listing
 from crdask.readers.files import File
 from crdask.readers.labels import is_whole
-from crdask.readers.names import listing
 from crdask.readers.options import Request
 from crdask.readers.tables.numbers import (
     MISSING,

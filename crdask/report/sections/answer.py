@@ -14,7 +14,8 @@ from crdask.outputs.sentences import (
     scope_in_words,
 )
 from crdask.outputs.summary import Headline, holdouts_of
-from crdask.outputs.wording import counted, percent, setting_in_words
+from crdask.outputs.wording import percent, setting_in_words
+from crdask.phrases import counted
 from crdask.report.document import Answer, Score
 from crdask.report.findings import Findings, by_validation, of_kind
 

@@ -12,7 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
 from crdask.arrays import Floats, Ints, safe_divide
-from crdask.outputs.wording import counted, diagnostic, percent
+from crdask.outputs.wording import diagnostic, percent
+from crdask.phrases import counted
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.figure_labels import class_labels

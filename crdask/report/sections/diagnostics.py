@@ -8,7 +8,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from crdask.outputs.summary import DiagnosticFigure
-from crdask.outputs.wording import DIAGNOSTICS, MISSING, counted, diagnostic
+from crdask.outputs.wording import DIAGNOSTICS, MISSING, diagnostic
+from crdask.phrases import counted
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.figure_labels import class_labels

@@ -13,7 +13,8 @@ from crdask.arrays import Floats, evenly_spaced, safe_divide
 from crdask.data.missing_values import column_means
 from crdask.model.training_set import TrainingSet
 from crdask.outputs.csv_files import as_written
-from crdask.outputs.wording import counted, percent
+from crdask.outputs.wording import percent
+from crdask.phrases import counted
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.figure_labels import short_labels

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from crdask.arrays import Floats
 from crdask.combine.croc import GRID
 from crdask.outputs.summary import SettingColumns
-from crdask.outputs.wording import MISSING, counted, distinctions, percent
+from crdask.outputs.wording import MISSING, distinctions, percent
+from crdask.phrases import counted
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from crdask.arrays import Bools, Floats, Ints, safe_divide
 from crdask.combine.blend import Blend
-from crdask.outputs.wording import counted
+from crdask.phrases import counted
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, Section
 from crdask.report.figure_labels import class_labels

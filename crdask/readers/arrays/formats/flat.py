@@ -12,10 +12,10 @@ import numpy as np
 
 from crdask.arrays import Array
 from crdask.errors import InputError
+from crdask.phrases import shape_text
 from crdask.readers.arrays.axes import with_axes
 from crdask.readers.arrays.variables import Variable, check_unchanged
 from crdask.readers.files import File
-from crdask.readers.names import shape_text
 
 _PICKLED = "pickled objects, which could run code and are never opened"
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from crdask.data.schema import Dialect
 from crdask.errors import InputError
+from crdask.phrases import listing
 from crdask.readers.files import File
-from crdask.readers.names import Part, listing, part_named
+from crdask.readers.names import Part, part_named
 from crdask.readers.options import Request
 from crdask.readers.tables.grids import HEAD_ROWS, Row, find_heading, table_from_grid
 from crdask.readers.tables.numbers import UNCALCULATED
