@@ -1,4 +1,4 @@
-"""Permutation importance: what a model loses when held-out samples take a part from others."""
+"""Permutation importance: what a model loses when held-out samples swap some features."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,37 +17,69 @@ from crdask.model.model import Classifier
 # The share of each probability that is spread evenly over the classes, so that no one sample whose
 # true class has a huge residual rules the log loss.
 SMOOTHING = 1e-3
-AS_READ = 0
+AS_READ = 0  # the radius of a view that looks at no neighbours
 
-# Samples by the reach of the views that take them: as they were read and, for a scene, as the means
-# of each window. So a band is disturbed in a pixel's whole window.
+# The same samples for each radius of view: as they were read and, for a scene, as the means of each
+# window. A band is therefore disturbed in a pixel's whole window.
 Inputs = dict[int, Array]
 
 
-def drawn(
+def stratified_sample(
     labels: Ints, metric: Metric, count: int, random: np.random.RandomState
 ) -> tuple[Ints, Floats]:
-    """The ascending places of at most `count` samples, and weights that make them stand for all.
+    """Draw some samples, with weights that make them stand for all.
 
-    Every class comes first, as far as `count` allows, and then in its share of the metric.
+    Each class gets one sample first, as far as `count` allows, and then its share of the metric.
+
+    Parameters
+    ----------
+    labels : (n_samples,)
+        The classes of all the samples.
+    metric
+        Decides whether the samples or the classes count alike.
+    count
+        The most samples to draw.
+    random
+        The source of the draw.
+
+    Returns
+    -------
+    indices : (n_drawn,)
+        The samples that were drawn, in ascending order.
+    weights : (n_drawn,)
+        Their weights, which sum to 1.
     """
     masses = np.bincount(labels, sample_weights(labels, metric))
     order = random.permutation(len(labels))
     by_class = np.argsort(labels[order], kind="stable")
-    ordered, ranks = labels[order][by_class], np.empty(len(labels))
+    ordered = labels[order][by_class]
+    ranks = np.empty(len(labels))  # of each shuffled sample within its class
     ranks[by_class] = np.arange(len(labels)) - np.searchsorted(ordered, ordered)
-    places = np.sort(order[np.argsort(ranks / masses[labels[order]], kind="stable")[:count]])
-    weights = masses[labels[places]] * sample_weights(labels[places], "balanced")
-    return places, weights / weights.sum()
+    indices = np.sort(order[np.argsort(ranks / masses[labels[order]], kind="stable")[:count]])
+    weights = masses[labels[indices]] * sample_weights(labels[indices], "balanced")
+    return indices, weights / weights.sum()
 
 
 def swapped(
     pool: Array, takers: Ints, donors: Ints, features: Ints, shared: Floats | None = None
 ) -> Array:
-    """The pool's `takers`, with these features from their donors.
+    """Return some samples with a group of features taken from other samples.
 
-    shared : (n_pool, n_features), the share of those features that each taker keeps as its own.
-        The values stay of the pool's type, and within its range there.
+    Parameters
+    ----------
+    pool : (n_pool, n_features)
+        Dense or sparse samples.
+    takers, donors : (n_swaps,)
+        For each swap, the row of `pool` that is returned, and the row that gives the features.
+    features : (n_swapped,)
+        The columns that are swapped.
+    shared : (n_pool, n_swapped)
+        The component of those features that each taker keeps as its own; see `SharedVariation`. The
+        results keep the type of `pool`, and stay within its range in each feature.
+
+    Returns
+    -------
+    array of shape (n_swaps, n_features)
     """
 
     def only(rows: Sparse, inside: bool) -> Sparse:
@@ -56,7 +88,8 @@ def swapped(
     if is_sparse(pool):
         mixed: Array = as_sparse(only(pool[takers], False) + only(pool[donors], True))
         return mixed
-    mixed, values = pool[takers], pool[:, features]
+    mixed = pool[takers]
+    values = pool[:, features]
     given = values[donors]
     if shared is not None:
         given = given + (shared[takers] - shared[donors])
@@ -67,13 +100,21 @@ def swapped(
 
 @dataclass(frozen=True, eq=False)
 class PermutationTest:
-    """A fitted model with samples that it has never seen.
+    """A fitted model, with samples that it has never seen.
 
-    pool : the samples from which the donors come.
-    positions : those of them that are scored.
-    noise : their random stream and their numbers in it, so that a noisy sensor gives each the
-        noise that it had in the sweep.
-    measured : the samples are measurements Φy.
+    Attributes
+    ----------
+    classifier
+        The fitted model.
+    pool
+        The samples from which the donors come.
+    positions, labels : (n_samples,)
+        The rows of `pool` that are scored, and their true classes.
+    noise
+        The name of those samples' random stream and their numbers in it, so that a noisy sensor
+        gives each the noise that it had in the sweep.
+    measured
+        Whether the samples are measurements Φy.
     """
 
     classifier: Classifier
@@ -86,65 +127,88 @@ class PermutationTest:
 
     @cached_property
     def undisturbed(self) -> Floats:
-        """(n_samples, 2): whether each is wrong, and its log loss."""
-        return np.concatenate(
-            [
-                self._losses({r: pool[self.positions[some]] for r, pool in self.pool.items()}, some)
-                for some in self._batches(np.arange(len(self.positions)))
-            ]
-        )
+        """Whether each sample is labelled wrongly, and its log loss, as (n_samples, 2)."""
+        losses = []
+        for batch in self._batches(np.arange(len(self.positions))):
+            inputs = {radius: pool[self.positions[batch]] for radius, pool in self.pool.items()}
+            losses.append(self._losses(inputs, batch))
+        return np.concatenate(losses)
 
     def rises(self, part: FeatureGroup, donors: Ints) -> Floats:
-        """(n_samples, 2): the mean rise of each loss over `donors`, (n_repeats, n_samples).
+        """Return how much each sample's error and log loss rise when a part comes from its donors.
 
         A sample whose donor has the same values is not scored again.
+
+        Parameters
+        ----------
+        part
+            The features that are swapped.
+        donors : (n_repeats, n_samples)
+            The row of `pool` that gives them to each sample in each repeat.
+
+        Returns
+        -------
+        array of shape (n_samples, 2)
+            The two rises, as means over the repeats.
         """
-        totals, own = np.zeros((len(self.positions), 2)), np.indices(donors.shape)[1].ravel()
-        takers, givers = self.positions[own], donors.ravel()
+        totals = np.zeros((len(self.positions), 2))
+        # These three have an entry for each repeat of each sample.
+        samples = np.indices(donors.shape)[1].ravel()
+        takers = self.positions[samples]
+        givers = donors.ravel()
         changed = [_differ(pool[:, part.features], takers, givers) for pool in self.pool.values()]
         shared = {radius: self._shared(radius, part) for radius in self.pool}
-        for some in self._batches(np.flatnonzero(np.any(changed, axis=0))):
+        for batch in self._batches(np.flatnonzero(np.any(changed, axis=0))):
             inputs = {
-                radius: swapped(pool, takers[some], givers[some], part.features, shared[radius])
+                radius: swapped(pool, takers[batch], givers[batch], part.features, shared[radius])
                 for radius, pool in self.pool.items()
             }
-            rises = self._losses(inputs, own[some]) - self.undisturbed[own[some]]
-            np.add.at(totals, own[some], rises)
+            rises = self._losses(inputs, samples[batch]) - self.undisturbed[samples[batch]]
+            np.add.at(totals, samples[batch], rises)
         return totals / len(donors)
 
     def _shared(self, radius: int, part: FeatureGroup) -> Floats | None:
-        model, pool = self.classifier.model, self.pool[radius]
+        """Return what each sample keeps of a `part` of a spectrum or image, or else None."""
+        model = self.classifier.model
+        pool = self.pool[radius]
         if part.whole is None or is_sparse(pool):
             return None
-        if (key := (radius, part.whole)) not in self._variations:
-            windows = {each.view.view.radius: each.training for each in model.views}
+        key = (radius, part.whole)
+        if key not in self._variations:
+            windows = {view.view.view.radius: view.training for view in model.views}
             training = windows[radius] if radius else model.training
             self._variations[key] = SharedVariation.fitted(training, pool, part.whole)
         return self._variations[key].within(part.features)
 
-    def _batches(self, places: Ints) -> list[Ints]:
-        return [places[cut] for cut in self.classifier.batch_slices(len(places))]
+    def _batches(self, indices: Ints) -> list[Ints]:
+        return [indices[cut] for cut in self.classifier.batch_slices(len(indices))]
 
-    def _losses(self, inputs: Inputs, own: Ints) -> Floats:
-        blend, scores, labels = self.classifier.blend, self._scores(inputs, own), self.labels[own]
-        chances = blend.probabilities(scores)
-        true = (chances * (labels[:, None] == np.arange(chances.shape[1]))).sum(axis=1)
-        smoothed = (1 - SMOOTHING) * true + SMOOTHING / chances.shape[1]
+    def _losses(self, inputs: Inputs, samples: Ints) -> Floats:
+        """Return the error and the log loss of `inputs`, which are versions of these `samples`."""
+        blend = self.classifier.blend
+        scores = self._scores(inputs, samples)
+        labels = self.labels[samples]
+        probabilities = blend.probabilities(scores)
+        true = (probabilities * (labels[:, None] == np.arange(probabilities.shape[1]))).sum(axis=1)
+        smoothed = (1 - SMOOTHING) * true + SMOOTHING / probabilities.shape[1]
         return np.column_stack([blend.predict(scores) != labels, -np.log(smoothed)])
 
-    def _scores(self, inputs: Inputs, own: Ints) -> Floats:
-        found, noise = [], (self.noise[0], self.noise[1][own])
-        for view, (fitted,) in zip(
-            self.classifier.model.views, self.classifier.fitted, strict=True
-        ):
-            radius, log = view.view.view.radius, CandidateStatus()
+    def _scores(self, inputs: Inputs, samples: Ints) -> Floats:
+        """Return every candidate's scores of `inputs`, which are versions of these `samples`."""
+        stream, numbers = self.noise
+        noise = (stream, numbers[samples])
+        views = self.classifier.model.views
+        scores = []
+        for view, (fitted,) in zip(views, self.classifier.fitted, strict=True):
+            radius = view.view.view.radius
+            status = CandidateStatus()
             features = inputs[radius] if radius else view.transform(SampleSet.bare(inputs[AS_READ]))
             measurements = np.asarray(features, float) if self.measured else fitted.sensor(features)
-            found.append(
-                fitted.score(measurements, None if self.measured else features, log, noise)
+            scores.append(
+                fitted.score(measurements, None if self.measured else features, status, noise)
             )
-            log.raise_first()
-        return np.concatenate(found, axis=1)
+            status.raise_first()
+        return np.concatenate(scores, axis=1)
 
 
 def _differ(values: Array, takers: Ints, givers: Ints) -> Bools:

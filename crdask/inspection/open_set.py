@@ -1,4 +1,8 @@
-"""Turning strangers away, at a threshold set by treating each known class in turn as one."""
+"""Open-set rejection: turning away strangers, which are samples of no known class.
+
+The threshold is set from the training samples alone. Each known class in turn is left out of the
+dictionary, and its samples stand in for strangers.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -27,21 +31,33 @@ from crdask.model.view_model import ViewModel
 log = logging.getLogger("crdask")
 
 CLASS_FOLDS = 5
-TAIL = 4  # strangers wanted above the threshold, where a model has more samples than atoms
-STRANGER_COST = 3.0  # beside a known sample's, since the threshold lies in the strangers' tail
-PENALTY = 0.01
-LEAST_SPREAD = 1e-3  # a statistic that varies less is constant but for rounding
-MOST_KNOWN = 0.75  # if a threshold turns away more of the known samples, the user is told
+TAIL = 4  # the stand-ins wanted above the threshold, if a model has more samples than atoms
+STRANGER_COST = 3.0  # relative to a known sample's, since the threshold lies in the strangers' tail
+PENALTY = 0.01  # on the squared weights of the logistic regression
+MIN_SPREAD = 1e-3  # a statistic that varies less is constant but for rounding
+MAX_KNOWN_REJECTED = 0.75  # if a threshold turns away more of the known samples, the user is told
 TIE = 1e-3  # in standard deviations; a score that equals the threshold stays below it
 
 
 def check_rate(model: Model, rate: float, measured: bool = False) -> None:
-    """Refuse a rate that the model's training samples cannot set."""
+    """Refuse a false-accept rate that a model's training samples cannot set.
+
+    Parameters
+    ----------
+    model
+        The model that is to reject strangers.
+    rate
+        The share of strangers that may be accepted.
+    measured
+        Whether the new samples will be measurements Φy.
+    """
     model.training.check_held("--false-accept")
     if not 0 < rate < 1:
         raise InputError(f"--false-accept {rate:g} is not between 0 and 1; for 1%, say 0.01")
-    training, needed = model.training, ceil(round(1 / rate, 6))
-    if (count := len(training.labels)) < needed:
+    training = model.training
+    count = len(training.labels)
+    needed = ceil(round(1 / rate, 6))
+    if count < needed:
         step = 10.0 ** (floor(-log10(count)) - 1)
         least = ceil(round(1 / count / step, 6)) * step  # two digits, rounded up
         raise InputError(
@@ -51,8 +67,7 @@ def check_rate(model: Model, rate: float, measured: bool = False) -> None:
     if training.n_classes > thresholds.MAX_EXACT_ATOMS:
         raise InputError(
             f"--false-accept takes a model of at most {thresholds.MAX_EXACT_ATOMS:,} classes, "
-            "and this one "
-            f"has {training.n_classes:,}; use --reject-confidence"
+            f"and this one has {training.n_classes:,}; use --reject-confidence"
         )
     _check_measured(model, measured)
 
@@ -67,41 +82,73 @@ def _check_measured(model: Model, measured: bool) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Rejection:
-    """A sample is accepted if this blend of its statistics, for its label, is above `threshold`.
+    """The rule that accepts a sample if a blend of its statistics for its label is high enough.
 
-    weights : (n_views · n_statistics,), over the views that the model gives any weight.
+    Attributes
+    ----------
+    weights : (n_views · n_statistics,)
+        The blend, over the views to which the model gives any weight.
+    threshold
+        The value that the blend must exceed.
     """
 
     weights: Floats
     threshold: float
 
     def fit(self, classifier: Classifier, mapper: Mapper) -> "Rejector":
+        """Return the rule made ready for a `classifier`, with the views fitted through `mapper`."""
         model = classifier.model
-        atoms = some_of_each(model.training.labels, thresholds.MAX_EXACT_ATOMS)
+        atoms = thin_classes(model.training.labels, thresholds.MAX_EXACT_ATOMS)
         resemblances = mapper(lambda view: Resemblance.of(view, atoms), model.pruned().views)
         return Rejector(self, classifier, resemblances)
 
 
 @dataclass(frozen=True, eq=False)
 class Rejector:
+    """A rule of rejection, with the classifier and the fitted statistics that it is applied to."""
+
     rejection: Rejection
     classifier: Classifier
     resemblances: Sequence[Resemblance]
 
     def rejected(self, batch: SampleSet, scores: Floats, measured: bool = False) -> Bools:
-        """`scores` are the classifier's for this batch."""
+        """Return whether each sample is rejected as a stranger.
+
+        Parameters
+        ----------
+        batch
+            The new samples.
+        scores : (n_samples, n_candidates, n_classes)
+            The classifier's scores of them.
+        measured
+            Whether they are measurements Φy.
+        """
         _check_measured(self.classifier.model, measured)
-        labelled = np.arange(len(scores)), self.classifier.blend.predict(scores)
-        statistics = np.hstack([each(batch, measured)[labelled] for each in self.resemblances])
+        rows = np.arange(len(scores))
+        predicted = self.classifier.blend.predict(scores)
+        statistics = np.hstack(
+            [view(batch, measured)[rows, predicted] for view in self.resemblances]
+        )
         return np.asarray(~(statistics @ self.rejection.weights > self.rejection.threshold))
 
 
 def learn_rejection(model: Model, rate: float, mapper: Mapper) -> Rejection:
-    """From the training samples alone, so that about `rate` of strangers are accepted."""
+    """Learn a rule of rejection from a model's training samples alone.
+
+    Parameters
+    ----------
+    model
+        The model that is to reject strangers.
+    rate
+        The share of strangers that the rule should accept.
+    mapper
+        Runs the work of each view.
+    """
     check_rate(model, rate)
-    training, labels = model.training, model.training.labels
-    atoms = some_of_each(labels, thresholds.MAX_EXACT_ATOMS)
-    rows = some_of_each(labels, max(thresholds.MAX_EXACT_ATOMS, ceil(TAIL / rate)))
+    training = model.training
+    labels = training.labels
+    atoms = thin_classes(labels, thresholds.MAX_EXACT_ATOMS)
+    rows = thin_classes(labels, max(thresholds.MAX_EXACT_ATOMS, ceil(TAIL / rate)))
     split = training.folded(model.views[0].projections[0].seed)
     folds = folds_of(split, training.positions, training.gap)
 
@@ -110,12 +157,12 @@ def learn_rejection(model: Model, rate: float, mapper: Mapper) -> Rejection:
         return held_out.as_strangers(rows), *held_out.as_known()
 
     strangers, known_labels, statistics = zip(*mapper(in_view, model.pruned().views), strict=True)
-    trials = OpenSetScores(
+    scores = OpenSetScores(
         np.dstack(strangers), labels[rows], np.hstack(statistics), known_labels[0]
     )
-    rejection = trials.rejection(rate)
-    turned_away = trials.known @ rejection.weights <= rejection.threshold
-    if turned_away.sum() > MOST_KNOWN * len(turned_away):
+    rejection = scores.rejection(rate)
+    turned_away = scores.known @ rejection.weights <= rejection.threshold
+    if turned_away.sum() > MAX_KNOWN_REJECTED * len(turned_away):
         log.warning(
             f"To accept only {100 * rate:g}% of strangers, the model must also turn away about "
             f"{turned_away.mean():.0%} of the samples of known classes. A higher --false-accept "
@@ -124,8 +171,11 @@ def learn_rejection(model: Model, rate: float, mapper: Mapper) -> Rejection:
     return rejection
 
 
-def some_of_each(labels: Ints, most: int) -> Ints:
-    """At most so many rows, class by class. The largest classes are thinned first."""
+def thin_classes(labels: Ints, most: int) -> Ints:
+    """Return the rows of at most `most` samples with these `labels`, class by class.
+
+    The largest classes are thinned first.
+    """
     sizes = np.bincount(labels)
     totals = np.cumsum(len(sizes) - np.cumsum(np.bincount(sizes)))  # under a cap of 1, 2, ...
     cap = int(np.searchsorted(totals, most, side="right"))
@@ -135,10 +185,18 @@ def some_of_each(labels: Ints, most: int) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class OpenSetScores:
-    """Training samples' statistics in every view, as strangers and as known samples.
+    """The statistics of training samples in every view, as strangers and as known samples.
 
-    strangers : (n_strangers, n_classes, n_statistics), each from a dictionary without its class.
-    known : (n_known, n_statistics), each for its own class, from a dictionary without its fold.
+    Attributes
+    ----------
+    strangers : (n_strangers, n_classes, n_statistics)
+        Each stand-in's statistics for every class, from a dictionary without its own class.
+    labels : (n_strangers,)
+        The stand-ins' classes.
+    known : (n_known, n_statistics)
+        Each known sample's statistics for its own class, from a dictionary without its fold.
+    known_labels : (n_known,)
+        The known samples' classes.
     """
 
     strangers: Floats
@@ -147,55 +205,67 @@ class OpenSetScores:
     known_labels: Ints
 
     def rejection(self, rate: float) -> Rejection:
-        """Each fold of classes is scored by a blend that the other classes taught.
+        """Return the rule that accepts about `rate` of the strangers of a new class.
 
-        A stranger scores as the class that suits it best, whichever the model would name.
+        Each fold of classes is scored by a blend that was learned from the other classes. A
+        stranger scores as the class that suits it best, whichever class the model would name.
         """
         classes = np.unique(self.labels)
         n_folds = min(CLASS_FOLDS, len(classes))
         margin = self._in_every_view("margin")
         best = self._blended(margin, np.ones(len(self.labels), dtype=bool)).argmax(axis=1)
         nearest = self.strangers[np.arange(len(best)), best].astype(float)
-        centre, spread = nearest.mean(axis=0), 1 / (nearest.std(axis=0) + LEAST_SPREAD)
-        strangers, known = ((each - centre) * spread for each in (nearest, self.known))
+        centre = nearest.mean(axis=0)
+        gain = 1 / (nearest.std(axis=0) + MIN_SPREAD)
+        strangers = (nearest - centre) * gain
+        known = (self.known - centre) * gain
+
         # The margin needs other classes to mark where a class ends, and the closeness does not.
-        plain = spread / spread.max() * (margin + self._in_every_view("closeness"))
-        share, blends, scores = learned_share(len(classes)), [], np.empty(len(best))
+        plain = gain / gain.max() * (margin + self._in_every_view("closeness"))
+        share = learned_share(len(classes))
+        blends = []
+        scores = np.empty(len(best))
         for fold in (classes[start::n_folds] for start in range(n_folds)):
-            held, teaching = np.isin(self.labels, fold), ~np.isin(self.known_labels, fold)
-            learned = spread * separating_weights(known[teaching], strangers[~held])
+            in_fold = np.isin(self.labels, fold)
+            is_training = ~np.isin(self.known_labels, fold)
+            learned = gain * separating_weights(known[is_training], strangers[~in_fold])
             weights = share * _scaled(learned, nearest) + (1 - share) * _scaled(plain, nearest)
-            scores[held] = self._blended(weights, held).max(axis=1) - centre @ weights
+            scores[in_fold] = self._blended(weights, in_fold).max(axis=1) - centre @ weights
             blends.append(weights)
         weights = np.mean(blends, axis=0)
-        least = threshold(scores, self.labels, (self.known - centre) @ weights, rate) + TIE
-        return Rejection(weights, least + float(centre @ weights))
+        cutoff = threshold(scores, self.labels, (self.known - centre) @ weights, rate) + TIE
+        return Rejection(weights, cutoff + float(centre @ weights))
 
     def _in_every_view(self, statistic: str) -> Floats:
         """Return the weights that add up one statistic over the views."""
         return np.resize([float(name == statistic) for name in STATISTICS], self.known.shape[1])
 
     def _blended(self, weights: Floats, rows: Bools) -> Floats:
+        """Return the blend of the stand-ins at `rows` for each class, with −∞ for their own."""
         blended = self.strangers[rows] @ weights.astype(self.strangers.dtype)
         blended[np.arange(len(blended)), self.labels[rows]] = -np.inf
         return np.asarray(blended)
 
 
 def _scaled(weights: Floats, statistics: Floats) -> Floats:
-    """So that the blend of these statistics has a standard deviation of 1."""
-    return np.asarray(weights / ((statistics @ weights).std() + LEAST_SPREAD))
+    """Return the `weights` scaled so that their blend of `statistics` has a spread of 1."""
+    return np.asarray(weights / ((statistics @ weights).std() + MIN_SPREAD))
 
 
 def learned_share(n_classes: int) -> float:
-    """How much of the blend is learned. The rest is the sum of the margins and the closenesses.
+    """Return the share of the blend that is learned, for a model of `n_classes`.
 
-    What tells a few classes from each other says little of a new one, and would let it in.
+    The rest is the sum of the margins and the closenesses. What tells a few classes from each other
+    says little of a new class, and would let it in.
     """
     return (n_classes - 1) / (n_classes + 3)
 
 
 def separating_weights(known: Floats, strangers: Floats) -> Floats:
-    """The non-negative weights of a penalised logistic regression; zeros if no sample is known."""
+    """Return non-negative weights of the statistics that tell `known` samples from `strangers`.
+
+    They are those of a penalised logistic regression, or zeros if no sample is known.
+    """
     if not len(known):
         return np.zeros(strangers.shape[1])
     signed = np.vstack([np.insert(known, 0, 1, axis=1), -np.insert(strangers, 0, 1, axis=1)])
@@ -204,10 +274,11 @@ def separating_weights(known: Floats, strangers: Floats) -> Floats:
     penalised = np.arange(signed.shape[1]) > 0
 
     def objective(weights: Floats) -> tuple[float, Floats]:
-        gaps, pull = signed @ weights, PENALTY * penalised * weights
-        loss = costs @ np.logaddexp(0, -gaps) + pull @ weights
-        return loss, 2 * pull - (costs * scipy.special.expit(-gaps)) @ signed
+        margins = signed @ weights
+        shrinkage = PENALTY * penalised * weights
+        loss = costs @ np.logaddexp(0, -margins) + shrinkage @ weights
+        return loss, 2 * shrinkage - (costs * scipy.special.expit(-margins)) @ signed
 
-    bounds = [(0 if each else None, None) for each in penalised]
-    found = scipy.optimize.minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds)
-    return np.asarray(found.x[1:])
+    bounds = [(0 if is_weight else None, None) for is_weight in penalised]
+    result = scipy.optimize.minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds)
+    return np.asarray(result.x[1:])

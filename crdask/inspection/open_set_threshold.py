@@ -24,13 +24,19 @@ TINY = 1e-9
 
 
 def threshold(scores: Floats, labels: Ints, known: Floats, rate: float) -> float:
-    """Return the score that strangers of a new class exceed at this mean rate.
+    """Return the score that strangers of a new class exceed at a given mean rate.
 
-    scores, labels : the stand-ins' scores, each from a dictionary without its class.
-    known : the scores of held-out samples of known classes. It is empty if none can be held out.
+    Parameters
+    ----------
+    scores, labels : (n_stand_ins,)
+        The stand-ins' scores, each from a dictionary without its class, and their classes.
+    known : (n_known,)
+        The scores of held-out samples of known classes. It is empty if none can be held out.
+    rate
+        The share of strangers that may exceed the result.
     """
     stand_ins = StandIns.of(scores, labels)
-    widened = stand_ins.prediction_limit(rate / stand_ins.extra_chances)
+    widened = stand_ins.prediction_limit(rate / stand_ins.pass_ratio)
     if not len(known):
         return widened
     return stand_ins.allowing_for_a_nearer_class(widened, float(np.median(known)), rate)
@@ -40,9 +46,16 @@ def threshold(scores: Floats, labels: Ints, known: Floats, rate: float) -> float
 class StandIns:
     """The scores of training samples that stand in for strangers.
 
-    weights : (n_samples,), which sum to 1 and count every class alike.
-    means : (n_classes,), each class's mean score.
-    residuals : (n_samples,), each score less the mean of its class.
+    Attributes
+    ----------
+    scores : (n_samples,)
+        Each stand-in's score.
+    weights : (n_samples,)
+        Weights that sum to 1 and count every class alike.
+    means : (n_classes,)
+        Each class's mean score.
+    residuals : (n_samples,)
+        Each score less the mean of its class.
     """
 
     scores: Floats
@@ -52,12 +65,13 @@ class StandIns:
 
     @classmethod
     def of(cls, scores: Floats, labels: Ints) -> Self:
+        """Return the stand-ins that have these `scores` and `labels`."""
         _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         means = np.bincount(classes, scores) / sizes
         return cls(scores, 1 / (sizes[classes] * len(sizes)), means, scores - means[classes])
 
     @property
-    def extra_chances(self) -> float:
+    def pass_ratio(self) -> float:
         """How many times likelier a stranger is to pass than a stand-in, which lacks one class."""
         return len(self.means) / (len(self.means) - 1)
 
@@ -68,7 +82,7 @@ class StandIns:
         return float(np.interp(rate * (1 + 1 / len(order)), above, self.scores[order]))
 
     def prediction_limit(self, rate: float) -> float:
-        """Return the quantile, raised as a prediction limit for a sample of a new class is.
+        """Return the quantile at `rate`, raised to a prediction limit for a sample of a new class.
 
         In a one-way model of random effects, that limit follows Student's t with Satterthwaite's
         degrees of freedom. The quantile is raised by its excess over the plain normal limit.
@@ -84,13 +98,22 @@ class StandIns:
         return self.quantile(rate) + max(float(predicted - plain), 0)
 
     def allowing_for_a_nearer_class(self, least: float, known: float, rate: float) -> float:
-        """Return the lowest score from `least` up that holds the rate, counting a nearer class.
+        """Return the lowest score that holds the rate when a new class may be the nearest of all.
 
-        A class's distance is how far its mean score lies below `known`, a typical known sample's.
-        The chance of a distance under d is taken to grow as dᵐ, as it does for points in m
-        dimensions. The K distances update an exponential prior on m whose mean is 1, the most
-        cautious dimension. A class that is nearer than the nearest, at d₁, is then nearer than d
-        with probability (1 + log(d₁/d) / b)⁻ᴷ, where b = 1 + Σ log(d_K / dᵢ).
+        A class's distance is how far its mean score lies below a typical known sample's. The chance
+        of a distance under d is taken to grow as dᵐ, as it does for points in m dimensions. The K
+        distances update an exponential prior on m whose mean is 1, the most cautious dimension. A
+        class that is nearer than the nearest, at d₁, is then nearer than d with probability
+        (1 + log(d₁/d) / b)⁻ᴷ, where b = 1 + Σ log(d_K / dᵢ).
+
+        Parameters
+        ----------
+        least
+            The lowest score that may be returned.
+        known
+            The score of a typical known sample.
+        rate
+            The share of strangers that may exceed the result.
         """
         n_classes = len(self.means)
         known = max(known, self.means.max() + TINY)
@@ -101,9 +124,11 @@ class StandIns:
             # A sample with each residual passes if its class is within this distance.
             needed = known + self.residuals - score
             ratios = distances.min() / np.clip(needed, TINY / 2, distances.min())
-            chances = np.where(needed > 0, (1 + np.log(ratios) / scale) ** -n_classes, 0)
-            usual = self.extra_chances * self.weights @ (self.scores > score)
-            return float((n_classes * usual + self.weights @ chances) / (n_classes + 1) - rate)
+            probabilities = np.where(needed > 0, (1 + np.log(ratios) / scale) ** -n_classes, 0)
+            usual = self.pass_ratio * self.weights @ (self.scores > score)
+            return float(
+                (n_classes * usual + self.weights @ probabilities) / (n_classes + 1) - rate
+            )
 
         if excess(least) <= 0:
             return least

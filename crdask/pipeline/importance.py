@@ -1,4 +1,8 @@
-"""`reduce --importance`: what the chosen model loses when a part of its input is shuffled."""
+"""`reduce --importance`: what the chosen model loses when a part of its input is shuffled.
+
+A part is a `FeatureGroup`: a column, a run of bands or a region of an image. Each split's own model
+labels some of that split's test samples, with the part taken from other test samples, its donors.
+"""
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +25,7 @@ from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format
 from crdask.errors import InputError
-from crdask.inspection.importance import AS_READ, PermutationTest, drawn
+from crdask.inspection.importance import AS_READ, PermutationTest, stratified_sample
 from crdask.model.mappers import Mapper, in_turn
 from crdask.model.model import Model
 from crdask.outputs.csv_files import as_text
@@ -40,20 +44,28 @@ from crdask.store.run.features import StoredFeatures, training_of
 from crdask.store.run.plan import SettingPlan
 from crdask.store.run.split_scores import SplitScores
 
-MOST_SPLITS = 10
-FEWEST_SAMPLES = 100  # for which more splits are taken, if each tests on very few
-MOST_SAMPLES = 2000  # disturbed for one part, over all splits and repeats
-MOST_REPEATS = 20
-# Disturbed samples in all, by what it takes to score one.
+MAX_SPLITS = 10
+MIN_SAMPLES = 100  # test samples in all; more splits are taken if each tests on very few
+MAX_SAMPLES = 2000  # disturbed for one feature group, over all splits and repeats
+MAX_REPEATS = 20
+# The number of disturbed samples that are scored in all, by what it costs to score one.
 BUDGETS = {"table": 200_000, "images": 32_000, "encoder": 6_400}
-SURVEYED_CELLS = 2**24  # of the training samples from which a table's parts are found
-TASK_SAMPLES = 2000
+MAX_SCREENED_VALUES = 2**24  # of the training samples in which a table's feature groups are found
+TASK_SAMPLES = 2000  # disturbed samples that one task scores
 DIGITS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class PermutedSamples:
-    """Some of one split's test samples, with their `numbers` among all of them."""
+    """The test samples of one split that are disturbed.
+
+    Attributes
+    ----------
+    numbers, rows : (n_samples,)
+        Each sample's index among the split's test samples, and among all the run's samples.
+    labels, units, weights : (n_samples,)
+        Each sample's class, its unit as in `Independence`, and its weight in the metric.
+    """
 
     numbers: Ints
     rows: Ints
@@ -63,46 +75,68 @@ class PermutedSamples:
 
     @classmethod
     def of(cls, split: SplitResult, most: int, units: Ints) -> "PermutedSamples":
-        """Draw at most `most` counted samples. `units` has one entry for each of the run's."""
-        stored, store = split.stored, split.stored.store
-        numbers, rows = np.flatnonzero(stored.is_counted), stored.counted_rows
+        """Draw some of the test samples that count in a split's figures.
+
+        Parameters
+        ----------
+        split
+            The split's results.
+        most
+            The most samples to draw.
+        units
+            The unit of each of the run's samples.
+        """
+        stored = split.stored
+        store = stored.store
+        numbers = np.flatnonzero(stored.is_counted)
+        rows = stored.counted_rows
         random = random_stream(store.identity.seed, "importance", "samples", stored.resample)
         labels = store.labels()[rows]
-        some, weights = drawn(labels, split.completed.metric, most, random)
-        return cls(numbers[some], rows[some], labels[some], units[rows[some]], weights)
+        chosen, weights = stratified_sample(labels, split.completed.metric, most, random)
+        return cls(numbers[chosen], rows[chosen], labels[chosen], units[rows[chosen]], weights)
 
     @property
     def weighted(self) -> WeightedSamples:
+        """The samples' units and weights, for the intervals."""
         return WeightedSamples(self.units, self.weights)
 
 
 @dataclass(frozen=True, eq=False)
 class Donors:
-    """The samples that give their parts to others, by their ascending `rows`."""
+    """The samples that give their parts to others.
+
+    Attributes
+    ----------
+    rows : (n_donors,)
+        Their indices among the run's samples, in ascending order.
+    n_repeats
+        How many donors each disturbed sample gets.
+    """
 
     rows: Ints
     n_repeats: int
 
     @classmethod
     def of(cls, tested: Sequence[PermutedSamples], most: int) -> "Donors":
-        """Those of every split, in each of which `most` disturbed samples may be scored."""
-        if len(np.unique(np.concatenate([own.labels for own in tested]))) < 2:
+        """Return all the `tested` samples, with as many repeats as `most` scores a split allow."""
+        if len(np.unique(np.concatenate([samples.labels for samples in tested]))) < 2:
             raise InputError(
                 "--importance shuffles features among the test samples, which here are all of one "
                 "class; sweep with a --test file that has several"
             )
-        rows = np.unique(np.concatenate([own.rows for own in tested]))
-        return cls(rows, min(most // max(len(own.rows) for own in tested), MOST_REPEATS))
+        rows = np.unique(np.concatenate([samples.rows for samples in tested]))
+        return cls(rows, min(most // max(len(samples.rows) for samples in tested), MAX_REPEATS))
 
     def for_split(self, tested: PermutedSamples) -> "Donors":
-        """Its own test samples: its model was fitted on other splits', and may know their parts.
+        """Return the donors for one split, which are its own `tested` samples if possible.
 
-        Only a split that tests on one class, as when one subject is left out, has to borrow.
+        The split's model was fitted on other splits' test samples, and may know their parts. Only a
+        split that tests on one class, as when one subject is left out, has to borrow from them.
         """
         return replace(self, rows=tested.rows) if len(np.unique(tested.labels)) > 1 else self
 
-    def drawn(self, count: int, random: np.random.RandomState) -> Ints:
-        """(n_repeats, count) places among the rows."""
+    def draw(self, count: int, random: np.random.RandomState) -> Ints:
+        """Return (n_repeats, `count`) indices into `rows`, drawn from the `random` stream."""
         return np.array([random.permutation(len(self.rows))[:count] for _ in range(self.n_repeats)])
 
 
@@ -115,9 +149,12 @@ class ImportanceTrial:
     donors: Donors
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def held_out(self, model: Model, mapper: Mapper) -> PermutationTest:
-        tested, source, rows = self.tested, self.source.shared, self.donors.rows
-        store, schema = source.store, source.metadata.sample_schema
+    def permutation_test(self, model: Model, mapper: Mapper) -> PermutationTest:
+        """Fit the `model` through `mapper`, and return it with the samples that are disturbed."""
+        source = self.source.shared
+        store = source.store
+        schema = source.metadata.sample_schema
+        rows = self.donors.rows
         pool = {AS_READ: as_format(store.take(rows), schema.sparse)}
         for view in (each.view for each in model.views if each.view.view.radius):
             features = StoredFeatures.fitted(
@@ -125,10 +162,13 @@ class ImportanceTrial:
             )
             pool[view.view.radius] = features.take(rows, mapper)
         model.expect(pool[AS_READ])
-        places, noise = np.searchsorted(rows, tested.rows), f"test/{source.resample}"
-        measured, classifier = source.setting_plan.measured, model.fit(mapper)
         return PermutationTest(
-            classifier, pool, places, tested.labels, (noise, tested.numbers), measured
+            classifier=model.fit(mapper),
+            pool=pool,
+            positions=np.searchsorted(rows, self.tested.rows),
+            labels=self.tested.labels,
+            noise=(f"test/{source.resample}", self.tested.numbers),
+            measured=source.setting_plan.measured,
         )
 
 
@@ -137,54 +177,80 @@ _tests: WorkerCache[PermutationTest] = WorkerCache(1)
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class ImportanceTask:
+    """Some parts whose importance one task measures in one split."""
+
     trial: ImportanceTrial
     parts: Sequence[FeatureGroup]
 
 
-def disturb(task: Task) -> list[Outcomes]:
-    """Return, for each part, the rises in error and in log loss. All parts have the same donors."""
-    trial, tested, source = task.trial, task.trial.tested, task.trial.source.shared
-    held_out = _tests.get(
-        trial.key, lambda: trial.held_out(trial.source.open().load(in_turn), in_turn)
+def disturb(task: ImportanceTask) -> list[Outcomes]:
+    """Return the rises in error and log loss for each part of a `task`, with the same donors."""
+    trial = task.trial
+    tested = trial.tested
+    source = trial.source.shared
+    permutation_test = _tests.get(
+        trial.key, lambda: trial.permutation_test(trial.source.open().load(in_turn), in_turn)
     )
     random = random_stream(source.metadata.seed, "importance", "donors", source.resample)
-    donors = trial.donors.drawn(len(tested.rows), random)
-    return [Outcomes.of(held_out.rises(part, donors).T, tested.weighted) for part in task.parts]
+    donors = trial.donors.draw(len(tested.rows), random)
+    return [
+        Outcomes.of(permutation_test.rises(part, donors).T, tested.weighted) for part in task.parts
+    ]
 
 
 def importance_table(
     job: ReduceJob, choice: Choice, splits: Sequence[SplitResult], engine: Engine
 ) -> pd.DataFrame:
-    """A row for each part, from the one whose loss raises the log loss most; `rest` comes last.
+    """Measure how much the chosen model relies on each part of its input.
 
-    splits : those of the chosen setting.
+    Parameters
+    ----------
+    job
+        The reducer's options.
+    choice
+        The reducer's choice of setting and method.
+    splits
+        The results of the chosen setting's splits.
+    engine
+        Where the tasks run.
+
+    Returns
+    -------
+    DataFrame
+        A row for each part, from the one that raises the log loss most. Any `rest` comes last.
     """
-    splits = _some(splits, choice)
+    splits = _splits_to_use(splits, choice)
     parts = _parts_by_split(splits, choice.sample_schema)
-    budget = BUDGETS[_cost(splits[0].completed.setting_plan, choice.sample_schema)]
-    most = max(min(budget // len(parts[0]), MOST_SAMPLES) // len(splits), 1)
-    independence = Independence(
-        splits[0].stored.store, splits[0].completed.setting_plan, choice.metric
-    )
+    setting_plan = splits[0].completed.setting_plan
+    budget = BUDGETS[_cost(setting_plan, choice.sample_schema)]
+    most = max(min(budget // len(parts[0]), MAX_SAMPLES) // len(splits), 1)
+    independence = Independence(splits[0].stored.store, setting_plan, choice.metric)
     tested = [PermutedSamples.of(split, most, independence.units) for split in splits]
-    tested = _balanced(tested) if choice.metric == "balanced" else tested
-    donors, errors, found = Donors.of(tested, most), [], []
+    if choice.metric == "balanced":
+        tested = _balanced(tested)
+    donors = Donors.of(tested, most)
+
+    errors = []
+    rises_by_split = []
     with progress_bar(sum(map(len, parts)), "part", job.quiet, "importance") as bar:
-        for split, own_parts, own in zip(splits, parts, tested, strict=True):
-            with _trial(job, _on_split(choice, split), split, own, donors) as (trial, error):
-                found.append(_disturbed(trial, own_parts, engine, bar.update))
+        for split, split_parts, samples in zip(splits, parts, tested, strict=True):
+            with _trial(job, _on_split(choice, split), split, samples, donors) as (trial, error):
+                rises_by_split.append(_rises_by_part(trial, split_parts, engine, bar.update))
             errors.append(error)
+
     trained = independence.trained([split.completed.resample for split in splits])
-    design = Design.of(lambda: (own.weighted for own in tested), trained)
+    design = Design.of(lambda: (samples.weighted for samples in tested), trained)
     # A part that a split screened out is taken to cost that split nothing.
-    no_rises = [Outcomes.of(np.zeros((2, len(own.rows))), own.weighted) for own in tested]
-    table = pd.DataFrame(
-        _described(part)
-        | _figures(design, [own.get(part, none) for own, none in zip(found, no_rises, strict=True)])
-        for part in dict.fromkeys(chain(*parts))
-    )
-    table = table.assign(
+    no_rises = [
+        Outcomes.of(np.zeros((2, len(samples.rows))), samples.weighted) for samples in tested
+    ]
+    rows = []
+    for part in dict.fromkeys(chain(*parts)):
+        pairs = zip(rises_by_split, no_rises, strict=True)
+        rises = [split_rises.get(part, zeros) for split_rises, zeros in pairs]
+        rows.append(_location_columns(part) | _figures(design, rises))
+    table = pd.DataFrame(rows).assign(
         undisturbed=round(1 - float(np.mean(errors)), DIGITS),
         n_samples=len(donors.rows),
         n_splits=len(splits),
@@ -194,53 +260,65 @@ def importance_table(
 
 
 def _balanced(tested: Sequence[PermutedSamples]) -> list[PermutedSamples]:
-    """Weighted so that the classes count alike over the splits, though a split lacks some."""
-    n_labels = 1 + max(int(own.labels.max()) for own in tested)
-    sizes = np.array([np.bincount(own.labels, minlength=n_labels) for own in tested])
+    """Weight the samples so that the classes count alike, even if some splits lack a class."""
+    n_labels = 1 + max(int(samples.labels.max()) for samples in tested)
+    sizes = np.array([np.bincount(samples.labels, minlength=n_labels) for samples in tested])
     pairs = zip(tested, balanced_over_splits(sizes), strict=True)
-    return [replace(own, weights=weights[own.labels]) for own, weights in pairs]
+    return [replace(samples, weights=weights[samples.labels]) for samples, weights in pairs]
 
 
-def _some(splits: Sequence[SplitResult], choice: Choice) -> list[SplitResult]:
-    """The first splits in which the chosen Φ is finished or, of many folds, an even choice."""
+def _splits_to_use(splits: Sequence[SplitResult], choice: Choice) -> list[SplitResult]:
+    """Return the first splits in which the chosen Φ is finished or, of many folds, a spread."""
     setting = choice.settings[choice.chosen]
-    planned, phi = setting.setting_plan.split, setting.best_phi[setting.method]
-    most = max(MOST_SPLITS, FEWEST_SAMPLES // min(planned.counts["test"]))
-    first = [s for s in splits if phi in s.realizations][: max(most, planned.recipe.folds or 0)]
-    return [first[at] for at in evenly_spaced(len(first), most)]
+    planned = setting.setting_plan.split
+    phi = setting.best_phi[setting.method]
+    most = max(MAX_SPLITS, MIN_SAMPLES // min(planned.counts["test"]))
+    finished = [split for split in splits if phi in split.realizations]
+    first = finished[: max(most, planned.recipe.folds or 0)]
+    return [first[index] for index in evenly_spaced(len(first), most)]
 
 
 def _on_split(choice: Choice, split: SplitResult) -> Choice:
-    """The chosen method and Φ, with the blend that this split's own validation scores gave."""
-    setting, completed = choice.settings[choice.chosen], split.completed
+    """Return the chosen method and Φ, with the blend that the `split`'s own validation gave."""
+    setting = choice.settings[choice.chosen]
+    completed = split.completed
     phi = setting.best_phi[setting.method]
     learned = split.by_realization[completed.realizations.index(phi)].blends
     blends = {
         name: {blend_key([phi]): StoredBlend.of(blend)}
         for name, blend in zip(completed.combiners, learned, strict=True)
     }
-    own = setting.model_copy(update={"resample": completed.resample, "blends": blends})
-    return choice.model_copy(update={"settings": [own], "chosen": 0})
+    on_split = setting.model_copy(update={"resample": completed.resample, "blends": blends})
+    return choice.model_copy(update={"settings": [on_split], "chosen": 0})
 
 
 def _parts_by_split(splits: Sequence[SplitResult], schema: Schema) -> list[list[FeatureGroup]]:
-    """Each split screens a wide table for itself, as one's training samples are another's tests."""
+    """Return the parts to disturb in each of the `splits`.
+
+    Each split screens a wide table for itself, since one split's training samples are another's
+    tests.
+    """
     first = _parts(splits[0].stored, schema)
-    screened = first[-1].kind == "rest"
-    return [first, *(_parts(split.stored, schema) if screened else first for split in splits[1:])]
+    if first[-1].kind != "rest":
+        return [first] * len(splits)
+    return [first, *(_parts(split.stored, schema) for split in splits[1:])]
 
 
 def _parts(stored: SplitScores, schema: Schema) -> list[FeatureGroup]:
-    store, setting_plan, rows = stored.store, stored.setting_plan, stored.split.rows("train")
+    """Return the parts to disturb in one split, as its training samples suggest them."""
+    store = stored.store
+    setting_plan = stored.setting_plan
+    rows = stored.split.rows("train")
     if setting_plan.measured and setting_plan.phi:
         return measurement_parts(len(store.matrix(setting_plan.phi)))
-    most = len(rows) if schema.sparse else max(SURVEYED_CELLS // schema.n_features, 100)
+    most = len(rows) if schema.sparse else max(MAX_SCREENED_VALUES // schema.n_features, 100)
     used = store.used_columns() if schema.sparse else None
-    some = training_of(store, rows[evenly_spaced(len(rows), most)])
-    return kind_of(schema).feature_groups(SampleSet(some.values, schema, some.labels), used)
+    training = training_of(store, rows[evenly_spaced(len(rows), most)])
+    return kind_of(schema).feature_groups(SampleSet(training.values, schema, training.labels), used)
 
 
 def _cost(setting_plan: SettingPlan, schema: Schema) -> str:
+    """Return the key in `BUDGETS` that says how costly it is to score one sample."""
     if any(view.identity["name"] == "encoder" for view in setting_plan.views.values()):
         return "encoder"
     return "images" if kind_of(schema).is_costly_to_view and not setting_plan.measured else "table"
@@ -250,52 +328,58 @@ def _cost(setting_plan: SettingPlan, schema: Schema) -> str:
 def _trial(
     job: ReduceJob, choice: Choice, split: SplitResult, tested: PermutedSamples, donors: Donors
 ) -> Iterator[tuple[ImportanceTrial, float]]:
-    """And its undisturbed error. The driver calibrates the model, and lends its tasks the fit."""
+    """Yield one split's trial, and the error of its model on the undisturbed samples.
+
+    The driver calibrates the model, and lends the fit to the tasks that run in its own process.
+    """
     options = ModelSelectionOptions.model_validate({"rows": "split", "trust": job.trust})
     mapper = local_engine(job).map
     with one_blas_thread():
         opened = select(split.stored.store, choice, options, mapper)
         assert isinstance(opened.source, RunModel)
         trial = ImportanceTrial(Handle(opened.source), tested, donors.for_split(tested))
-        held_out = trial.held_out(opened.model, mapper)
-        error = float(tested.weights @ held_out.undisturbed[:, 0])
-    with _tests.lending(trial.key, held_out):
+        permutation_test = trial.permutation_test(opened.model, mapper)
+        error = float(tested.weights @ permutation_test.undisturbed[:, 0])
+    with _tests.lending(trial.key, permutation_test):
         yield trial, error
 
 
-def _disturbed(
+def _rises_by_part(
     trial: ImportanceTrial,
     parts: list[FeatureGroup],
     engine: Engine,
     advance: Callable[[int], object],
 ) -> dict[FeatureGroup, Outcomes]:
-    found: dict[FeatureGroup, Outcomes] = {}
+    """Disturb each of the `parts` in tasks, and call `advance` with how many each task finishes."""
+    rises: dict[FeatureGroup, Outcomes] = {}
 
-    def take(task: Task, results: list[Outcomes]) -> None:
-        found.update(zip(task.parts, results, strict=True))
+    def take(task: ImportanceTask, results: list[Outcomes]) -> None:
+        rises.update(zip(task.parts, results, strict=True))
         advance(len(results))
 
     size = TASK_SAMPLES // (len(trial.tested.rows) * trial.donors.n_repeats)
     cuts = batches(len(parts), min(size, len(parts) // (4 * engine.expected_threads)))
-    engine.each(disturb, (Task(trial, parts[cut]) for cut in cuts), take)
-    return found
+    engine.each(disturb, (ImportanceTask(trial, parts[cut]) for cut in cuts), take)
+    return rises
 
 
-def _described(part: FeatureGroup) -> dict[str, Any]:
-    """Where the part lies: among the features or, for a region, in the image; counted from 1."""
-    ends = (part.features[0] + 1, part.features[-1] + 1) if part.kind != "rest" else ("", "")
-    names = ("top", "bottom", "left", "right") if part.box else ("first", "last")
-    place = dict(zip(names, part.box or ends, strict=True))
-    return {"feature": as_text(part.name), "kind": part.kind, **place}
+def _location_columns(part: FeatureGroup) -> dict[str, Any]:
+    """Return the columns that name a `part` and say where it lies, counting from 1."""
+    columns: dict[str, Any] = {"feature": as_text(part.name), "kind": part.kind}
+    if part.box:
+        return columns | dict(zip(("top", "bottom", "left", "right"), part.box, strict=True))
+    if part.kind == "rest":
+        return columns | {"first": "", "last": ""}
+    return columns | {"first": part.features[0] + 1, "last": part.features[-1] + 1}
 
 
-def _figures(design: Design, found: Sequence[Outcomes]) -> dict[str, float]:
+def _figures(design: Design, by_split: Sequence[Outcomes]) -> dict[str, float]:
     """Return one part's mean rises with their intervals, from its rises in each split."""
     figures: dict[str, float] = {}
-    for name, place in (("log_loss_rise", 1), ("drop", 0)):
-        rises = [each.of_method(place) for each in found]
-        values = np.array([each.by_stratum[0] for each in rises])
-        weights = np.array([[each.weights.sum()] for each in rises])
+    for name, index in (("log_loss_rise", 1), ("drop", 0)):
+        rises = [outcomes.of_method(index) for outcomes in by_split]
+        values = np.array([split.by_stratum[0] for split in rises])
+        weights = np.array([[split.weights.sum()] for split in rises])
         estimate = design.mean(values + (1 - weights) * values.mean(), rises)
         low, high = estimate.interval()
         columns = {"": estimate.mean, "_error": estimate.error, "_low": low, "_high": high}

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 from crdask.data.sparse import as_sparse
-from crdask.inspection.importance import drawn, swapped
+from crdask.inspection.importance import stratified_sample, swapped
 from crdask.inspection.shared_variation import SharedVariation
 from crdask.model.training_set import TrainingSet
 
@@ -18,13 +18,13 @@ LABELS = np.repeat([0, 1, 2], [900, 90, 10])
     [("accuracy", [26, 3, 1], [0.9, 0.09, 0.01]), ("balanced", [10, 10, 10], [1 / 3] * 3)],
 )
 def test_drawn_samples_hold_every_class_and_stand_for_all(metric, counts, masses):
-    places, weights = drawn(LABELS, metric, 30, np.random.RandomState(0))
+    places, weights = stratified_sample(LABELS, metric, 30, np.random.RandomState(0))
     assert np.bincount(LABELS[places]).tolist() == counts
     assert_allclose(np.bincount(LABELS[places], weights), masses)
 
 
 def test_of_more_classes_than_samples_any_may_be_drawn():
-    places, _ = drawn(np.arange(1000), "accuracy", 50, np.random.RandomState(0))
+    places, _ = stratified_sample(np.arange(1000), "accuracy", 50, np.random.RandomState(0))
     assert len(places) == 50
     assert 400 < places.mean() < 600
 

@@ -18,7 +18,7 @@ from crdask.inspection.open_set import (
     check_rate,
     learn_rejection,
     separating_weights,
-    some_of_each,
+    thin_classes,
 )
 from crdask.inspection.open_set_statistics import HeldOutStatistics, Resemblance
 from crdask.model.folds import folds_of
@@ -277,7 +277,7 @@ def test_a_large_model_keeps_few_atoms_and_still_sets_a_low_rate(monkeypatch):
 )
 def test_the_largest_classes_are_thinned_first(most, sizes):
     labels = np.random.RandomState(0).permutation(np.repeat(range(4), [50, 2, 0, 8]))
-    rows = some_of_each(labels, most)
+    rows = thin_classes(labels, most)
     assert np.bincount(labels[np.unique(rows)]).tolist() == sizes
 
 

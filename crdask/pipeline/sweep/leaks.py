@@ -1,4 +1,4 @@
-"""Refusing a job whose groups leave no honest test, and saying what was grouped."""
+"""Checks that refuse a job whose groups leave no honest test, and notes on what was grouped."""
 
 import re
 import shlex
@@ -20,60 +20,76 @@ MAX_LINKS_SHOWN = 3
 
 
 def check_test_is_new(ingested: IngestedData, split: Split) -> None:
-    """Refuse a test file of which less than half is in groups that the model does not see."""
+    """Refuse the `ingested` test file if most of it is in groups that the `split` learns from."""
     if "test" not in ingested.parts:
         return
-    units, test = ingested.sample_index.groups, split.rows("test")
+    groups = ingested.sample_index.groups
+    test = split.rows("test")
     learned = np.r_[split.rows("train"), split.rows("validation")]
-    seen = test[np.isin(units[test], units[learned])]
+    seen = test[np.isin(groups[test], groups[learned])]
     if 2 * len(seen) <= len(test):
         return
     row = int(seen[0])
-    others = learned[units[learned] == units[row]]
+    others = learned[groups[learned] == groups[row]]
     copies = others[ingested.groups.copies[others] == ingested.groups.copies[row]]
     other = int(copies[0] if len(copies) else others[0])
+    other_role, _ = _file_and_row(ingested, other)
     raise InputError(
         f"{ingested.parts['test'].source}: {len(seen):,} of the {len(test):,} test samples are not "
         f"new to the model. For example, {_name(ingested, row)} {_relation(ingested, row, other)} "
-        f"{_name(ingested, other)} of {ingested.parts[_place(ingested, other)[0]].source}. Test "
-        "on other "
-        "samples, or put all the samples in the training data, so that they are split by group. "
-        "To test on these all the same, use --group none"
+        f"{_name(ingested, other)} of {ingested.parts[other_role].source}. Test on other samples, "
+        "or put all the samples in the training data, so that they are split by group. To test on "
+        "these all the same, use --group none"
     )
 
 
 def check_chains(ingested: IngestedData) -> None:
-    """Refuse a class that cannot be tested because copies join all its subjects into one group."""
-    sample_index, subjects = ingested.sample_index, ingested.parts["train"].subjects
+    """Refuse `ingested` data in which copies join all the subjects of a class into one group.
+
+    Such a class cannot be on both sides of a split, and so cannot be tested.
+    """
+    sample_index = ingested.sample_index
+    subjects = ingested.parts["train"].subjects
     if subjects is None:
         return
-    labels, units = (each[: len(subjects)] for each in (sample_index.labels, sample_index.groups))
-    leaders = firsts(labels)
-    several_subjects = labels[subjects != subjects[leaders]]
-    for label in np.setdiff1d(several_subjects, labels[units != units[leaders]]):
-        own = labels == label
-        unit = units[own][0]
-        if (
-            "test" in ingested.parts
-            and unit not in sample_index.groups[sample_index.rows_of("test")]
-        ):
+    labels = sample_index.labels[: len(subjects)]
+    groups = sample_index.groups[: len(subjects)]
+    test_groups = sample_index.groups[sample_index.rows_of("test")]
+    first_of_class = firsts(labels)
+    with_several_subjects = labels[subjects != subjects[first_of_class]]
+    with_several_groups = labels[groups != groups[first_of_class]]
+    for label in np.setdiff1d(with_several_subjects, with_several_groups):
+        in_class = labels == label
+        group = groups[in_class][0]
+        if "test" in ingested.parts and group not in test_groups:
             continue
-        links = _links(ingested, np.flatnonzero(units == unit))
+        links = _links(ingested, np.flatnonzero(groups == group))
         if not links:  # the chain runs through another file, and so does not stop a split
             continue
+        n_subjects = len(np.unique(subjects[in_class]))
         raise InputError(
             f"{ingested.parts['train'].source}: class {sample_index.names[label]!r} cannot be "
-            "tested, "
-            f"because copies join all its {len(np.unique(subjects[own])):,} subjects into one "
-            f"group:\n{_chain(ingested, links)}\n{_leaving_out(ingested, np.concatenate(links))} "
-            "Or "
-            "use --group none, which lets a subject's samples fall on both sides of a split"
+            f"tested, because copies join all its {n_subjects:,} subjects into one group:\n"
+            f"{_chain(ingested, links)}\n{_leaving_out(ingested, np.concatenate(links))} "
+            "Or use --group none, which lets a subject's samples fall on both sides of a split"
         )
 
 
 def group_notes(ingested: IngestedData, recipe: SplitRecipe, split: Split) -> Iterator[str]:
-    """Yield what the user should know of the groups, and of their part in this split."""
-    sample_index, groups, train = ingested.sample_index, ingested.groups, split.rows("train")
+    """Yield the sentences that tell the user about the groups, and about their part in a split.
+
+    Parameters
+    ----------
+    ingested
+        The data set.
+    recipe
+        The rule by which the splits are drawn.
+    split
+        One of those splits.
+    """
+    sample_index = ingested.sample_index
+    groups = ingested.groups
+    train = split.rows("train")
     if groups.n_near_sets:
         yield (
             f"Near copies: {groups.n_near_samples:,} samples form "
@@ -94,26 +110,33 @@ def group_notes(ingested: IngestedData, recipe: SplitRecipe, split: Split) -> It
 
 
 def _links(ingested: IngestedData, rows: Ints) -> list[Ints]:
-    """The sets of copies among these training rows that span subjects, the largest first."""
-    subjects, copies = ingested.parts["train"].subjects, ingested.groups.copies[rows]
+    """Return the sets of copies among the training `rows` that span subjects, the largest first."""
+    subjects = ingested.parts["train"].subjects
+    copies = ingested.groups.copies[rows]
     assert subjects is not None
     spanning = distinct(copies[subjects[rows] != subjects[rows[firsts(copies)]]])
     order = np.argsort(copies, kind="stable")
-    edges = (np.searchsorted(copies[order], spanning, side) for side in ("left", "right"))
-    found = [rows[order[start:stop]] for start, stop in zip(*edges, strict=True)]
-    return sorted(found, key=len, reverse=True)
+    starts = np.searchsorted(copies[order], spanning, "left")
+    stops = np.searchsorted(copies[order], spanning, "right")
+    links = [rows[order[start:stop]] for start, stop in zip(starts, stops, strict=True)]
+    return sorted(links, key=len, reverse=True)
 
 
 def _chain(ingested: IngestedData, links: list[Ints]) -> str:
-    subjects, lines = ingested.parts["train"].subjects, []
+    """Return a line for each of the first few `links`, which names two copies that make it."""
+    subjects = ingested.parts["train"].subjects
     assert subjects is not None
+    lines = []
     for rows in links[:MAX_LINKS_SHOWN]:
-        first, second = int(rows[0]), int(rows[subjects[rows] != subjects[rows[0]]][0])
-        more = f", as {'is' if len(rows) == 3 else 'are'} {len(rows) - 2:,} more"
+        first = int(rows[0])
+        second = int(rows[subjects[rows] != subjects[first]][0])
+        more = ""
+        if len(rows) > 2:
+            more = f", as {'is' if len(rows) == 3 else 'are'} {len(rows) - 2:,} more"
         lines.append(
             f"  {_name(ingested, second)} (subject {str(subjects[second])!r}) "
             f"{_relation(ingested, second, first)} {_name(ingested, first)} "
-            f"(subject {str(subjects[first])!r}){more if len(rows) > 2 else ''}"
+            f"(subject {str(subjects[first])!r}){more}"
         )
     if len(links) > MAX_LINKS_SHOWN:
         lines.append(f"  and {counted(len(links) - MAX_LINKS_SHOWN, 'more link')}")
@@ -121,19 +144,19 @@ def _chain(ingested: IngestedData, links: list[Ints]) -> str:
 
 
 def _leaving_out(ingested: IngestedData, rows: Ints) -> str:
-    """Say how to leave out these training rows: by a pattern, if their files' names end alike."""
+    """Say how to leave out the training `rows`: by a pattern, if their files' names end alike."""
     train = ingested.parts["train"]
     # The last word of an image's file name, with its extension, as in "case (7)_mask.png".
-    if train.ids is not None and (found := re.search(r"[^\W\d_]+\.[A-Za-z]+$", train.ids[rows[0]])):
-        matched = np.char.endswith(train.ids, found[0])
+    if train.ids is not None and (match := re.search(r"[^\W\d_]+\.[A-Za-z]+$", train.ids[rows[0]])):
+        matched = np.char.endswith(train.ids, match[0])
         spares_classes = ingested.sample_index.class_sizes(np.flatnonzero(~matched)).all()
         if kind_of(train.schema).is_one_file_each and matched[rows].all() and spares_classes:
-            return f"Leave such files out with --exclude {shlex.quote('*' + found[0])}."
+            return f"Leave such files out with --exclude {shlex.quote('*' + match[0])}."
     return "Remove those samples from the data."
 
 
-def _place(ingested: IngestedData, row: int) -> tuple[Role, int]:
-    """A sample's file, and its number in that file."""
+def _file_and_row(ingested: IngestedData, row: int) -> tuple[Role, int]:
+    """Return the role of the file that holds the run's sample `row`, and its row in that file."""
     for role in ROLES:
         if row < ingested.sample_index.counts[role]:
             break
@@ -142,12 +165,14 @@ def _place(ingested: IngestedData, row: int) -> tuple[Role, int]:
 
 
 def _name(ingested: IngestedData, row: int) -> str:
-    role, number = _place(ingested, row)
+    """Return what a message calls the sample `row`: its ID, or else its number in its file."""
+    role, number = _file_and_row(ingested, row)
     ids = ingested.parts[role].ids
     return f"sample {number + 1:,}" if ids is None else repr(str(ids[number]))
 
 
 def _relation(ingested: IngestedData, row: int, other: int) -> str:
+    """Return the words that say why the samples `row` and `other` are in one group."""
     if ingested.hashes[row] == ingested.hashes[other]:
         return "is identical to"
     if ingested.groups.copies[row] == ingested.groups.copies[other]:
