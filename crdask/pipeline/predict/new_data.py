@@ -13,7 +13,7 @@ from crdask.errors import InputError
 from crdask.inspection.range_check import far_from_model
 from crdask.model.model import Model
 from crdask.model.training_mode import example_count
-from crdask.outputs.wording import counted
+from crdask.phrases import counted
 from crdask.pipeline.predict.run_model import OpenedModel
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import SparseRows

@@ -10,7 +10,7 @@ from crdask.arrays import Array
 from crdask.data.schema import Schema
 from crdask.data.signals import SignalLayout, as_rows
 from crdask.errors import InputError
-from crdask.readers.names import counted
+from crdask.phrases import counted
 from crdask.readers.rows import as_numbers
 from crdask.readers.samples import FileSamples
 
