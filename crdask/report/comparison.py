@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 
 from crdask.combine.uncertainty import ALPHA
 from crdask.config.aliases import CHOSEN
-from crdask.outputs.wording import condition_in_words, counted, percent
+from crdask.outputs.wording import condition_in_words, percent
+from crdask.phrases import counted
 from crdask.pipeline.compare.job import Comparison
 from crdask.report import canvas
 from crdask.report.document import Chart, ReportTable, Section, Verdict, highest_cells, in_points

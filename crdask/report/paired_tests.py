@@ -8,7 +8,8 @@ from crdask.combine.uncertainty import ALPHA
 from crdask.config.options import ALL_METHODS
 from crdask.outputs.method_names import standing_for
 from crdask.outputs.summary import SettingColumns
-from crdask.outputs.wording import counted, setting_in_words
+from crdask.outputs.wording import setting_in_words
+from crdask.phrases import counted
 from crdask.report.document import ReportTable, in_points
 from crdask.report.findings import Findings
 
