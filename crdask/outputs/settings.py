@@ -9,7 +9,7 @@ from crdask.store.run.plan import noise_order
 
 
 @dataclass(frozen=True)
-class Variable:
+class SettingVariable:
     """A column of the settings that a table or a figure can run along. Its values are its levels.
 
     Attributes
@@ -50,9 +50,9 @@ def _unlimited_last(level: float | str) -> float:
     return float("inf") if level in ("all", 0) else float(level)
 
 
-def _damage(title: str, participle: str) -> Variable:
+def _damage(title: str, participle: str) -> SettingVariable:
     """Return a variable whose levels are the share of each test sample that is damaged."""
-    return Variable(
+    return SettingVariable(
         title,
         _in_percent,
         lambda share: f"{_in_percent(share)} {participle}" if share else "",
@@ -62,17 +62,17 @@ def _damage(title: str, participle: str) -> Variable:
 
 # By the name of the column. A setting need not have them all.
 VARIABLES = {
-    "dim": Variable("number of measurements", str, lambda dim: ""),  # it is told with Φ
-    "train_size": Variable(
+    "dim": SettingVariable("number of measurements", str, lambda dim: ""),  # it is told with Φ
+    "train_size": SettingVariable(
         "training samples per class", _size_heading, _size_phrase, _unlimited_last
     ),
-    "noise": Variable(
+    "noise": SettingVariable(
         "noise level",
         lambda noise: "None" if noise == "0" else noise,
         lambda noise: "" if noise == "0" else f"noise {noise}",
         noise_order,
     ),
-    "bits": Variable(
+    "bits": SettingVariable(
         "bits per measurement",
         lambda bits: str(bits or "Exact"),
         lambda bits: f"{bits} bits" if bits else "",
@@ -80,7 +80,7 @@ VARIABLES = {
     ),
     "occlude": _damage("share of the image occluded", "occluded"),
     "corrupt": _damage("share of the values corrupted", "corrupted"),
-    "holdout": Variable(
+    "holdout": SettingVariable(
         "holdout", str.capitalize, "holdout {}".format, lambda holdout: holdout == "blocks"
     ),
 }

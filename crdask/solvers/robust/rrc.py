@@ -49,7 +49,7 @@ MIN_THRESHOLD = 1e-14
 MAX_PENALTY = 1e20
 
 
-class Run(NamedTuple):
+class Strictness(NamedTuple):
     """How strictly one run judges the features.
 
     Attributes
@@ -68,8 +68,8 @@ class Run(NamedTuple):
 
 
 RUNS = (
-    Run(leniency=0.0, floor_factor=1.0, regional_power=4),
-    Run(leniency=0.3, floor_factor=2.0, regional_power=1),
+    Strictness(leniency=0.0, floor_factor=1.0, regional_power=4),
+    Strictness(leniency=0.3, floor_factor=2.0, regional_power=1),
 )
 
 
@@ -179,7 +179,7 @@ def _schedules(scaled: _AtomsOnAxes, eps: float, quantile: float, n_steps: int) 
     for earlier_rank, earlier_eps in zip(ranks[:-1], step_eps[:-1], strict=True):
         usual.append(np.mean(scaled.left_out_residuals(earlier_rank, earlier_eps) ** 2, axis=0))
 
-    def schedule(run: Run) -> Schedule:
+    def schedule(run: Strictness) -> Schedule:
         above = (1 - quantile) * (1 - run.leniency) * (1 - FIRST_LENIENCY * remaining**2)
         return Schedule(
             start=(FIRST_GAIN * scaled.atoms.mean(axis=0)).astype(np.float32),
