@@ -202,7 +202,7 @@ def leaves(name, value):
     """Yield each stable value of a JSON record with its path."""
     if isinstance(value, dict):
         for key in value.keys() - UNSTABLE:
-            if not key.endswith((".html", ".pdf", ".tex", ".md", ".json")):
+            if not key.endswith((".html", ".pdf", ".tex", ".md", ".json", "timings.csv")):
                 yield from leaves(f"{name}.{key}", value[key])
     elif isinstance(value, list) and any(isinstance(each, dict) for each in value):
         for number, each in enumerate(value):
@@ -221,7 +221,7 @@ def pins_of(folder: Path) -> dict:
         elif path.suffix == ".npz":
             with np.load(path) as arrays:
                 pins[name] = [hashlib.sha256(a.tobytes()).hexdigest() for a in arrays.values()]
-        elif path.suffix not in (".html", ".pdf") and not path.name.startswith("."):
+        elif path.suffix not in (".html", ".pdf") and not path.name.startswith((".", "timings.")):
             pins[name] = hashlib.sha256(path.read_bytes()).hexdigest()
     return pins
 

@@ -40,7 +40,15 @@ STARTS = {"compute": (Sweep, "_compute"), "reduce": (Reducer, "reduce"), "report
 VICTIMS = {"driver": 3, "worker": 3, "scheduler": 1}
 RUNS_AT_ONCE = 4  # a run spends much of its time waiting for processes to find each other
 # These record the job's flags, folder and times.
-UNLIKE = ("summary.json", "report.html", JOURNAL, "history/zarr.json", "plan/zarr.json")
+UNLIKE = (
+    "summary.json",
+    "report.html",
+    "timings.csv",
+    "timings.tex",
+    JOURNAL,
+    "history/zarr.json",
+    "plan/zarr.json",
+)
 DASK_SERVERS = ("distributed.cli.dask_scheduler", "distributed.cli.dask_worker")
 FORKS = multiprocessing.get_context("fork")
 

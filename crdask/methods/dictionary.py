@@ -3,12 +3,13 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints, squared_norms
 from crdask.methods.linalg.axes import Axes, descending_eigh, exact_axes, quick_axes
+from crdask.timing import memoized
 
 T = TypeVar("T")
 
@@ -36,12 +37,6 @@ def distances_from_products(products: Floats, left: Floats, right: Floats) -> Fl
     distances += left[:, None]
     distances += right
     return np.maximum(distances, 0, out=distances)
-
-
-def _memoized(memo: dict[Hashable, Any], key: Hashable, build: Callable[[], T]) -> T:
-    if key not in memo:
-        memo[key] = build()
-    return cast(T, memo[key])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +75,7 @@ class Queries:
 
     def shared(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return the result of `build`, which is called only once for this batch and `key`."""
-        return _memoized(self.memo, key, build)
+        return memoized(self.memo, key, build)
 
 
 class QueryTransform:
@@ -208,7 +203,7 @@ class Dictionary:
 
         Derived dictionaries use the same memo, so that it can be emptied in one step after a fit.
         """
-        return _memoized(self.memo, (self, key), build)
+        return memoized(self.memo, (self, key), build)
 
     def without(self, left_out: Bools) -> "Dictionary":
         """Return the dictionary without the atoms `left_out`, as a `fold` of this one.

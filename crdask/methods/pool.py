@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from time import thread_time
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from crdask.arrays import Floats, Ints, batches
 from crdask.methods.base import Method, Scorer, Shape
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.registry import Candidate
+from crdask.timing import booked_to
 
 BATCH_CELLS = 2**21  # 16 MB for each array that a batch of queries needs
 MIN_BATCH_ROWS = 32
@@ -48,19 +48,16 @@ def _sharing_key(method: Method) -> str:
 
 @dataclass
 class CandidateStatus:
-    """The time and the failures of a pool's candidates, each known by its index in the pool.
+    """The failures of a pool's candidates, each known by its index in the pool.
 
     Attributes
     ----------
-    seconds
-        The processor time that each candidate has taken.
     errors
         The first error of each candidate that has failed. Such a candidate is not run again.
     skipped
         The candidates that are not to be run at all.
     """
 
-    seconds: dict[int, float] = field(default_factory=dict)
     errors: dict[int, Exception] = field(default_factory=dict)
     skipped: frozenset[int] = frozenset()
 
@@ -70,13 +67,12 @@ class CandidateStatus:
 
     @contextmanager
     def watching(self, index: int) -> Iterator[None]:
-        """Time a block of work for the candidate at `index`, and record any error that ends it."""
-        start = thread_time()
+        """Book a block of work to the candidate at `index`, and record any error that ends it."""
         try:
-            yield
+            with booked_to(index):
+                yield
         except Exception as error:  # one candidate's failure must spoil no other's scores
             self.errors.setdefault(index, error)
-        self.seconds[index] = self.seconds.get(index, 0.0) + thread_time() - start
 
     def raise_first(self) -> None:
         """Raise the first error that was recorded, if there is one."""
@@ -119,7 +115,7 @@ class Pool:
         dictionary
             The atoms to fit them on.
         status
-            Says which candidates to pass over, and receives their times and errors.
+            Says which candidates to pass over, and receives their errors.
         keep
             Whether to keep the work that they shared in the dictionary's memo, for folds to reuse.
         """
@@ -149,7 +145,7 @@ class Pool:
         features : (n_queries, n_features)
             The queries, projected and scaled as the dictionary's atoms were.
         status
-            Says which candidates to pass over, and receives their times and errors.
+            Says which candidates to pass over, and receives their errors.
         full : (n_queries, n_raw_features)
             The queries before projection, if a candidate needs them.
         among

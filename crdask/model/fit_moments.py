@@ -29,6 +29,7 @@ from crdask.preprocessing.projections import LEARNED, fisher_phi, pca_phi
 from crdask.preprocessing.scaling import CENTRED, Scaling, inverses_of
 from crdask.preprocessing.sensor import Sensor
 from crdask.preprocessing.setting import Setting
+from crdask.timing import SENSOR, booked_to
 
 PIECE_CELLS = 2**21  # of a block, turned into features at once
 LEFT_OUT = -1  # in place of the label of a sample that a fit leaves out
@@ -137,7 +138,9 @@ class _Pass:
 
     def _piece(self, samples: Array, labels_by_fit: Ints) -> Summary:
         def summary_of(step: Any, rows: Bools, labels: Ints) -> Summary:
-            return self.summarise(step, samples[rows], labels[rows]) if rows.any() else {}
+            # The first fit stands for them all in the cost of one.
+            with booked_to(SENSOR) if step is self.steps[0] else booked_to():
+                return self.summarise(step, samples[rows], labels[rows]) if rows.any() else {}
 
         in_every_fit = (labels_by_fit != LEFT_OUT).all(axis=1)
         shared = {

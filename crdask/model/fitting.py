@@ -19,6 +19,7 @@ from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.preprocessing.scaling import CENTRED, Scaling
 from crdask.preprocessing.sensor import Sensor
 from crdask.preprocessing.setting import Setting
+from crdask.timing import SENSOR, booked_to
 
 # The name of the random stream from which a noisy sensor draws, and the samples' numbers in it.
 NoiseStream = tuple[str, Ints]
@@ -52,6 +53,7 @@ class FittedPool:
     pool: Pool
     origin: Floats | None
 
+    @booked_to(SENSOR)
     def features(self, measurements: Floats, samples: Array | None) -> tuple[Floats, Floats | None]:
         """Return the scaled `measurements` and, if needed, the whole `samples` scaled alike."""
         features, factors = self.scaling(measurements)
@@ -76,7 +78,7 @@ class FittedPool:
         samples : (n_samples, n_features)
             The samples before projection, or None if only their measurements are known.
         status
-            Says which candidates to skip, and collects their times and errors.
+            Says which candidates to skip, and collects their errors.
         noise
             Where a noisy sensor draws these samples' noise. With None, none is added.
         among
@@ -105,7 +107,7 @@ class FoldFitter(Protocol):
         ----------
         candidates
         status
-            Says which candidates to skip, and collects their times and errors.
+            Says which candidates to skip, and collects their errors.
         fold
             Its excluded samples are left out. With None, every training sample is learned from.
         """
@@ -144,7 +146,7 @@ class FoldScores:
         The scored samples' indices among all that validate.
     scores : (n_scored, n_candidates, n_classes)
     status
-        The candidates' times and errors.
+        The candidates' errors.
     probe_scores : (n_probes, n_candidates, n_classes)
         The same fit's scores for samples that it learned from, if any were asked for.
     """
@@ -213,6 +215,7 @@ class SampleFitter:
     shared: tuple[FittedPool, Dictionary] | None = None
 
     @classmethod
+    @booked_to(SENSOR)
     def of(cls, projection: ProjectionDraw, training: TrainingSet) -> "SampleFitter":
         """Measure the `training` samples once, unless the `projection` is learned from them."""
         if projection.setting.learns_to_measure:
@@ -260,6 +263,7 @@ class SampleFitter:
         """Return the training sample that each atom of the whole dictionary is."""
         return np.argsort(self.training.labels, kind="stable")
 
+    @booked_to(SENSOR)
     def _prepare(
         self, candidates: Sequence[Candidate], kept: Bools | slice
     ) -> tuple[FittedPool, Dictionary]:

@@ -13,6 +13,7 @@ from crdask.model.fitting import FittedPool, NoiseStream
 from crdask.model.folds import Fold
 from crdask.preprocessing.moments import Moments, dictionary_of
 from crdask.preprocessing.scaling import CENTRED
+from crdask.timing import SENSOR, booked_to
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class MomentFit:
     steps: FittedPool
     classes: tuple[Moments, ...]
 
+    @booked_to(SENSOR)
     def dictionary(self) -> Dictionary:
         """Return a few atoms for each class that have its moments."""
         n_features = len(self.classes[0].mean)

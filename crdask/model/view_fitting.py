@@ -8,6 +8,7 @@ from crdask.data.random_streams import random_stream
 from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format
+from crdask.timing import VIEW, booked_to
 from crdask.views.base import View
 from crdask.views.registry import RAW, VIEWS
 
@@ -33,11 +34,13 @@ class FittedView:
     transform: Transform
     sparse: bool
 
+    @booked_to(VIEW)
     def __call__(self, batch: SampleSet) -> Array:
         """Return the features of a `batch`, whose values may be in either form."""
         return self.transform(batch.with_values(as_format(batch.values, self.sparse)))
 
 
+@booked_to(VIEW)
 def fit_view(view: View, training: Array, schema: Schema, seed: int) -> FittedView:
     """Fit a view. It reads no labels, so this is done once for all the folds.
 

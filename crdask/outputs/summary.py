@@ -59,7 +59,7 @@ class FewestMeasurements(TypedDict):
 
 
 class CandidateCost(TypedDict):
-    """The processor seconds that a candidate takes for one split and one Φ."""
+    """The processor seconds that a candidate takes to be fitted, and to score one test set."""
 
     setting: SettingColumns
     candidate: str

@@ -112,9 +112,10 @@ def damaged_among(store: RunStore, keys: list[str], chunk_bytes: int, engine: En
 def read_history(store: RunStore) -> dict[str, Any]:
     """Return what earlier sweeps noted in `store` about each array of scores.
 
-    `failures` holds an array's last error, and `seconds` its time for one draw of split and Φ.
+    `failures` holds an array's last error, and `costs` the `Cost` of an array of test scores.
+    `views` holds the seconds for one sample's features, by the key of each stored view.
     """
-    return {"failures": {}, "seconds": {}} | (store.read("history") or {})
+    return {"failures": {}, "costs": {}, "views": {}} | (store.read("history") or {})
 
 
 def read_block_status(store: RunStore, plan: Plan, engine: Engine) -> BlockStatus:

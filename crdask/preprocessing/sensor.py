@@ -11,6 +11,7 @@ from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.preprocessing.projections import lda_phi, pca_phi
 from crdask.preprocessing.scaling import inverse_spreads
 from crdask.preprocessing.sparse_projection import DrawnPhi, PartialPhi, learn_sparse_phi
+from crdask.timing import SENSOR, booked_to
 
 REVISION = 1  # raise it when the same setting gives other features
 BATCH_CELLS = 2**18  # samples are converted to float64 in batches that fit the processor's cache
@@ -69,6 +70,7 @@ class Sensor:
         values = samples.astype(float, copy=False)
         return values if self.fill is None else with_gaps_filled(values, self.fill)
 
+    @booked_to(SENSOR)
     def __call__(self, samples: Array) -> Floats:
         """Return the measurements of `samples`, as (n_samples, dim).
 

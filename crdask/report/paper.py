@@ -1,4 +1,4 @@
-"""A paper's tables, for the page and for LaTeX: method by level, and class by method."""
+"""A paper's tables, for the page and for LaTeX: method by level, class by method, and times."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Floats
+from crdask.outputs.method_names import standing_for
 from crdask.outputs.settings import (
     VARIABLES,
     apart_from,
@@ -56,6 +57,8 @@ def paper_files(findings: Findings) -> dict[str, bytes]:
     by_class = [_table_by_class(findings, headline["setting"]) for headline in findings.headlines]
     conditions = [headline["condition"] for headline in findings.headlines]
     tables["by_class"] = _labelled(findings, by_class, conditions)
+    timings = [table_of_timings(findings, setting) for setting in findings.settings]
+    tables["timings"] = _labelled(findings, timings, findings.settings)
     if findings.summary["compared"]:
         tables["comparison"] = [paired_tests_table(findings)]
     return {f"{name}.tex": as_latex(*in_file).encode() for name, in_file in tables.items()}
@@ -65,7 +68,8 @@ def _labelled(
     findings: Findings, tables: Sequence[ReportTable], settings: Sequence[SettingColumns]
 ) -> list[ReportTable]:
     """Return one file's tables, each labelled with whatever sets its setting apart."""
-    differing = [key for key in settings[0] if len({setting[key] for setting in settings}) > 1]
+    keys = [key for key in settings[0] if key != "scale"]
+    differing = [key for key in keys if len({setting[key] for setting in settings}) > 1]
     return [
         replace(table, label=findings.label(table.name, {key: setting[key] for key in differing}))
         for table, setting in zip(tables, settings, strict=True)
@@ -114,6 +118,44 @@ def _table_by_level(
         marks=marks,
         levels_title=variable.title.capitalize(),
     )
+
+
+def table_of_timings(
+    findings: Findings, setting: SettingColumns, methods: Sequence[str] | None = None
+) -> ReportTable:
+    """Return each method's test score beside its times for a fit and for a query.
+
+    Parameters
+    ----------
+    findings, setting
+        The run, and one of its settings.
+    methods
+        The spellings of the rows. By default they are those of a paper's tables.
+    """
+    timings = findings.rows("timings", setting).set_index("method")
+    scores = findings.methods_in(setting)["test"]
+    rows = []
+    for row in methods or findings.paper_methods:
+        if method := standing_for(row, timings.index):
+            times = timings.loc[method, ["fit_seconds", "query_ms"]]
+            rows.append([findings.names[row], percent(scores[method]), *map(_three_digits, times)])
+    caption = (
+        f"Test {findings.metric} and processor time on {findings.data_name}: "
+        f"{setting_in_words(setting)}, {findings.draws_in(setting)}. Times are for one thread and "
+        "include feature extraction, but not compilation or validation. Queries are scored in "
+        "batches. A blend or a tuned method fits every candidate that it chooses from, and "
+        "queries those that it uses."
+    )
+    columns = ["Method", "Test (%)", "Fit (s)", "Query (ms)"]
+    return ReportTable("timings", caption, columns, rows)
+
+
+def _three_digits(value: float) -> str:
+    """Return a time to three significant digits, with no exponent, or a dash if it is unknown."""
+    if np.isnan(value):
+        return MISSING
+    decimals = 2 - int(np.floor(np.log10(value))) if value else 0
+    return f"{value:,.{max(decimals, 0)}f}"
 
 
 def _table_by_class(findings: Findings, setting: SettingColumns) -> ReportTable:

@@ -52,6 +52,7 @@ from crdask.pipeline.reduce.writers.prediction_counts import PredictionCounts
 from crdask.pipeline.reduce.writers.predictions import PREDICTIONS, csv_pieces
 from crdask.pipeline.reduce.writers.summary import results_of, versions
 from crdask.pipeline.reduce.writers.tables import tables_of
+from crdask.pipeline.reduce.writers.timings import timings_table
 from crdask.store.manifest import OwnFiles, with_seal
 from crdask.store.records import digest
 from crdask.store.run.choice import Choice
@@ -227,7 +228,7 @@ class Reducer:
         self, run: Run, reduction: Reduction, diagnostics: Tables, outputs: OwnFiles
     ) -> None:
         """Write the tables and the report, and remove what is left of the last reduction."""
-        tables = tables_of(reduction) | diagnostics
+        tables = tables_of(reduction) | diagnostics | {"timings": timings_table(reduction)}
         tables |= paper_tables(tables, run.summary)
         if self.compare:
             tables[COMPARISON] = paired_tests(reduction, *self.compare)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from crdask.config.model_spec import spec_of
@@ -18,10 +18,11 @@ from crdask.parallel.local import LocalEngine
 from crdask.parallel.progress import progress_bar, stage, timed
 from crdask.parallel.start import start_engine
 from crdask.phrases import counted
-from crdask.pipeline.block_status import BlockStatus, State, read_block_status, read_history
+from crdask.pipeline.block_status import BlockStatus, State, read_block_status
 from crdask.pipeline.reduce.checks import check_combiners, check_positive, planned_methods
 from crdask.pipeline.reduce.job import Reducer, Report
 from crdask.pipeline.reduce.writers.output_files import check_outputs
+from crdask.pipeline.sweep.cost_log import CostLog
 from crdask.pipeline.sweep.graph import waves_of
 from crdask.pipeline.sweep.ingest import IngestedData
 from crdask.pipeline.sweep.memory_estimate import MemoryEstimate
@@ -141,8 +142,9 @@ class Sweep:
                     self.lay_out()
                     engine.watch(self.store)
                 with timed(self.timings, "compute"):
-                    store_features(block_status, self.planner.views, engine, quiet)
-                    blocks = self._compute(block_status, engine)
+                    cost_log = CostLog(self.store, self.plan, self.planner.views)
+                    store_features(block_status, self.planner.views, engine, cost_log, quiet)
+                    blocks = self._compute(block_status, engine, cost_log)
                 reducer = Reducer(self.job, self.folder, report, overwrite=self.job.overwrite)
                 with stage("reducing", quiet):
                     return reducer.reduce(
@@ -193,7 +195,9 @@ class Sweep:
             engine.workers = max(min(engine.workers, n_fitting), 1)
         estimate.check(engine.memory_per_thread(), self.folder.free_bytes())
 
-    def _compute(self, block_status: BlockStatus, engine: Engine) -> dict[str, int]:
+    def _compute(
+        self, block_status: BlockStatus, engine: Engine, cost_log: CostLog
+    ) -> dict[str, int]:
         """Compute the missing blocks, and return how many were computed, reused and failed."""
         counts, total = block_status.counts(), WriteReport()
         for key in block_status.keys(State.DAMAGED):
@@ -202,7 +206,8 @@ class Sweep:
         with progress_bar(n_missing, "block", self.job.quiet) as bar:
 
             def receive(report: WriteReport) -> None:
-                total.add(report)
+                cost_log.add(report.costs)
+                total.add(replace(report, costs={}))
                 bar.update(report.computed + report.failed)
 
             shares = self._shares(block_status, engine)
@@ -217,12 +222,12 @@ class Sweep:
         if total.computed + total.failed != n_missing:
             raise RunError(f"only {total.computed} of {n_missing} blocks were written")
         if n_missing:
-            self._record(block_status, total)
+            self._record(block_status, total, cost_log)
         return {"computed": total.computed, "reused": counts["done"], "failed": total.failed}
 
-    def _record(self, block_status: BlockStatus, total: WriteReport) -> None:
+    def _record(self, block_status: BlockStatus, total: WriteReport, cost_log: CostLog) -> None:
         """Bring the stored times and failures, and the blocks' status, up to date."""
-        history = read_history(self.store)
+        history = cost_log.history
         for index, setting_plan in enumerate(self.plan.setting_plans):
             for role in SCORED:
                 missing = block_status.lacking(index, role)
@@ -231,10 +236,5 @@ class Sweep:
                     is_new = missing[..., column]
                     history["failures"].pop(array.path, None)
                     states[is_new] = State.FAILED if array.path in total.errors else State.DONE
-                    if is_new.any():
-                        # The time of one split and one Φ, however few of their blocks were new.
-                        blocks_per_draw = (states != State.NONE).sum() / is_new[..., 0].size
-                        per_block = total.seconds.get(array.path, 0.0) / is_new.sum()
-                        history["seconds"][array.path] = float(per_block * blocks_per_draw)
         history["failures"] |= total.errors
-        self.store.write("history", history)
+        cost_log.save()

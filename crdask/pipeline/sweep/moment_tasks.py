@@ -1,6 +1,9 @@
 """The part of a sweep whose training samples no process holds: its passes, and then its tasks."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,7 +14,7 @@ from crdask.model.folds import Fold
 from crdask.model.moment_fitter import MomentFit, MomentFitter
 from crdask.parallel.blas import one_blas_thread
 from crdask.parallel.engine import Engine
-from crdask.pipeline.run_rows import read_rows, training_in_store
+from crdask.pipeline.run_rows import RunRows, read_rows, training_in_store
 from crdask.pipeline.sweep.tasks import (
     FittedRealization,
     ScoredFold,
@@ -21,6 +24,35 @@ from crdask.pipeline.sweep.tasks import (
 )
 from crdask.store.run.features import StoredFeatures, projection_of
 from crdask.store.run.plan import Scored
+from crdask.timing import SENSOR, Ledger
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class _TimedRows(RunRows):
+    """Samples of a run that note the processor `seconds` of each pass over them, on all workers."""
+
+    seconds: list[float] = field(default_factory=list)
+
+    def map_reduce(
+        self, summarise: Callable[[Array, Array], T], merge: Callable[..., T], columns: Array
+    ) -> T:
+        timed = partial(_timed_summary, summarise)
+        summary, seconds = super().map_reduce(timed, partial(_merged_with_times, merge), columns)
+        self.seconds.append(seconds)
+        return summary
+
+
+def _timed_summary(summarise: Callable[..., T], *arguments: Any) -> tuple[T, float]:
+    with Ledger() as ledger:
+        summary = summarise(*arguments)
+    return summary, sum(ledger.seconds.values())
+
+
+def _merged_with_times(merge: Callable[..., T], *parts: tuple[T, float]) -> tuple[T, float]:
+    summaries, seconds = zip(*parts, strict=True)
+    return merge(*summaries), sum(seconds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +67,14 @@ class LearnedMoments:
         The split's folds, if it validates by cross-fitting.
     scored_numbers
         For each fold, the numbers in the run of the samples that it scores.
+    seconds
+        The processor time of the passes, for one fit under one Φ.
     """
 
     fits: dict[int, list[MomentFit]]
     folds: list[Fold]
     scored_numbers: list[Ints]
+    seconds: float
 
 
 def learn(work: Work, realizations: list[int], engine: Engine) -> LearnedMoments:
@@ -59,6 +94,7 @@ def learn(work: Work, realizations: list[int], engine: Engine) -> LearnedMoments
     if setting_plan.refit:
         numbers = np.union1d(numbers, split.rows("validation"))
     training = training_in_store(store, numbers, engine)
+    rows: Any = _TimedRows(store, training.numbers, engine)
     folds = work.folds(numbers)
     if setting_plan.refit:
         left_out = [np.isin(training.numbers, split.rows("validation"))]
@@ -71,9 +107,12 @@ def learn(work: Work, realizations: list[int], engine: Engine) -> LearnedMoments
         for realization in realizations
     ]
     with one_blas_thread():
-        fits = learn_moments(training, projections, work.candidates, [None, *left_out])
+        fits = learn_moments(
+            training.with_values(rows), projections, work.candidates, [None, *left_out]
+        )
     scored_numbers = [numbers[fold.scored] for fold in folds]
-    return LearnedMoments(dict(zip(realizations, fits, strict=True)), folds, scored_numbers)
+    by_realization = dict(zip(realizations, fits, strict=True))
+    return LearnedMoments(by_realization, folds, scored_numbers, sum(rows.seconds))
 
 
 def load_scored_samples(work: Work, learned: LearnedMoments) -> list[Array]:
@@ -97,7 +136,9 @@ def fit_from_moments(
     moments = learned.fits[realization][0 if role == "test" else -1]
     status = work.status(realization, (role,))
     features = StoredFeatures.fitted(work.store.open(), work.setting_plan, work.view, work.schema)
-    return FittedRealization(realization, moments.fit(work.candidates, status), features, status)
+    with Ledger({frozenset([SENSOR]): learned.seconds}) as ledger:
+        fitted = moments.fit(work.candidates, status)
+    return FittedRealization(realization, fitted, features, status, ledger.seconds)
 
 
 def score_folds_from_moments(

@@ -10,10 +10,12 @@ from crdask.parallel.engine import Engine
 from crdask.parallel.progress import progress_bar
 from crdask.parallel.workers import Handle
 from crdask.pipeline.block_status import BlockStatus
+from crdask.pipeline.sweep.cost_log import CostLog
 from crdask.splitting.sample_index import UNUSED, Role
 from crdask.store.run.features import StoredFeatures
 from crdask.store.run.plan import SCORED, SettingPlan
 from crdask.store.run.store import RunStore
+from crdask.timing import Ledger
 from crdask.views.registry import NamedView
 
 
@@ -28,16 +30,26 @@ class FeaturePage:
     offsets: Ints
 
 
-def fill_page(page: FeaturePage) -> None:
-    """Compute and store whichever of a `page`'s wanted rows are missing."""
+def fill_page(page: FeaturePage) -> float | None:
+    """Compute and store whichever of a `page`'s wanted rows are missing.
+
+    Return the processor seconds for one sample, or None if no row was missing.
+    """
     page.store.open()  # refuses a worker that cannot see the run
-    values, has_changed = page.features.page(page.role, page.number, page.offsets)
-    if has_changed:
-        page.features.array(page.role).write((page.number, 0), values)
+    with Ledger() as ledger:
+        values, n_computed = page.features.page(page.role, page.number, page.offsets)
+    if not n_computed:
+        return None
+    page.features.array(page.role).write((page.number, 0), values)
+    return sum(ledger.seconds.values()) / n_computed
 
 
 def store_features(
-    block_status: BlockStatus, views: Mapping[str, NamedView], engine: Engine, quiet: bool
+    block_status: BlockStatus,
+    views: Mapping[str, NamedView],
+    engine: Engine,
+    cost_log: CostLog,
+    quiet: bool,
 ) -> None:
     """Store each costly view's features for the samples of the splits in which it lacks scores.
 
@@ -48,6 +60,8 @@ def store_features(
         The sweep's views, by spelling.
     engine
         Runs the pages.
+    cost_log
+        Receives each view's time for one sample.
     quiet
         Whether to hide the progress bar.
     """
@@ -62,9 +76,25 @@ def store_features(
             sizes = {f"{role}_row": source.n_rows, spelling: array.chunks[1]}
             array.write_metadata(sizes, {"view": spelling})
         numbers = _used_samples(store, setting_plans)
-        with progress_bar(len(numbers), "sample", quiet, spelling) as bar:
-            pages = (FeaturePage(Handle(store), features, *at) for at in features.pages(numbers))
-            engine.each(fill_page, pages, lambda page, _: bar.update(len(page.offsets)))
+        _fill_pages(features, numbers, engine, cost_log, quiet)
+
+
+def _fill_pages(
+    features: StoredFeatures, numbers: Ints, engine: Engine, cost_log: CostLog, quiet: bool
+) -> None:
+    """Store the features of the samples with these `numbers`, and log their time."""
+    spelling = features.view.spelling
+    with progress_bar(len(numbers), "sample", quiet, spelling) as bar:
+
+        def take(page: FeaturePage, seconds: float | None) -> None:
+            bar.update(len(page.offsets))
+            if seconds is not None:
+                cost_log.add_page(features.setting_plan.views[spelling].key, seconds)
+
+        store = Handle(features.store)
+        pages = (FeaturePage(store, features, *at) for at in features.pages(numbers))
+        engine.each(fill_page, pages, take)
+    cost_log.save()
 
 
 def _unfinished(block_status: BlockStatus, view: str) -> Iterator[SettingPlan]:

@@ -18,10 +18,12 @@ from crdask.model.folds import Fold, folds_of
 from crdask.model.training_set import TrainingSet
 from crdask.parallel.cache import WorkerCache
 from crdask.parallel.workers import Handle
+from crdask.store.run.costs import Cost, Timing
 from crdask.store.run.features import StoredFeatures, positions_of, projection_of, training_of
 from crdask.store.run.plan import Scored, SettingPlan
 from crdask.store.run.split_scores import SplitScores
 from crdask.store.run.store import RunStore
+from crdask.timing import Ledger, Seconds
 from crdask.views.registry import NamedView
 
 READ_CELLS = 2**22
@@ -90,13 +92,14 @@ class WriteReport:
     ----------
     computed, failed
         The numbers of blocks that were written, and that a candidate's error prevented.
-    seconds, errors
+    costs, errors
         By the path of an array, the time that its candidate took and the error that it raised.
+        Only arrays of test scores have a cost.
     """
 
     computed: int = 0
     failed: int = 0
-    seconds: dict[str, float] = field(default_factory=dict)
+    costs: dict[str, Cost] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
 
     def add(self, other: "WriteReport") -> None:
@@ -104,11 +107,11 @@ class WriteReport:
         self.computed += other.computed
         self.failed += other.failed
         self.errors |= other.errors
-        for path, seconds in other.seconds.items():
-            self.seconds[path] = self.seconds.get(path, 0.0) + seconds
+        for path, cost in other.costs.items():
+            self.costs[path] = self.costs.get(path, Cost()) + cost
 
     def add_status(self, stored: SplitScores, role: Scored, status: CandidateStatus) -> None:
-        """Add the candidates' times and errors.
+        """Add the candidates' errors.
 
         Parameters
         ----------
@@ -117,12 +120,11 @@ class WriteReport:
         status
         """
         paths = [array.path for array in stored.arrays[role]]
-        seconds = {paths[index]: spent for index, spent in status.seconds.items()}
         errors = {
             paths[index]: f"{type(error).__name__}: {error}"
             for index, error in status.errors.items()
         }
-        self.add(WriteReport(0, 0, seconds, errors))
+        self.add(WriteReport(errors=errors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +133,7 @@ class LoadedView:
 
     training: TrainingSet
     features: StoredFeatures
+    seconds: Seconds
 
 
 def load_view(work: Work, with_validation: bool) -> LoadedView:
@@ -140,16 +143,19 @@ def load_view(work: Work, with_validation: bool) -> LoadedView:
     if with_validation:
         numbers = np.union1d(numbers, stored.split.rows("validation"))
     training = training_of(stored.store, numbers)
-    features = StoredFeatures.fitted(
-        stored.store, work.setting_plan, work.view, work.schema, training.values
-    )
-    return LoadedView(features.viewed(training).training, features)
+    with Ledger() as ledger:
+        features = StoredFeatures.fitted(
+            stored.store, work.setting_plan, work.view, work.schema, training.values
+        )
+        viewed = features.viewed(training)
+    return LoadedView(viewed.training, features, ledger.seconds)
 
 
 @dataclass(frozen=True, eq=False)
 class MeasuredView:
-    """A view's training samples under one Φ, ready to be fitted."""
+    """A view's training samples under one Φ, ready to be fitted, and the `seconds` so far."""
 
+    seconds: Seconds
     fitter: SampleFitter
     features: StoredFeatures
 
@@ -171,7 +177,9 @@ def measure(realizations: Ints, work: Work, loaded: LoadedView) -> MeasuredView:
     projection = projection_of(
         work.store.open(), work.setting_plan, work.view, int(realizations[0]), n_features
     )
-    return MeasuredView(SampleFitter.of(projection, loaded.training), loaded.features)
+    with Ledger(loaded.seconds) as ledger:
+        fitter = SampleFitter.of(projection, loaded.training)
+    return MeasuredView(ledger.seconds, fitter, loaded.features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,8 +192,8 @@ class FittedRealization:
         The number of the Φ.
     fitted, features
         The fitted candidates, and the view that they see.
-    status
-        The times and errors of the fit.
+    status, seconds
+        The errors of the fit, and the time of all its steps.
     validation_report
         What the folds wrote, if they were fitted in the same task.
     """
@@ -194,6 +202,7 @@ class FittedRealization:
     fitted: FittedPool
     features: StoredFeatures
     status: CandidateStatus
+    seconds: Seconds
     validation_report: WriteReport = field(default_factory=WriteReport)
 
 
@@ -207,8 +216,11 @@ def fit(measured: MeasuredView, work: Work, roles: tuple[Scored, ...]) -> Fitted
         A candidate is skipped if its scores for these are all stored.
     """
     status = work.status(measured.realization, roles)
-    fitted = measured.fitter.fit(work.candidates, status)
-    return FittedRealization(measured.realization, fitted, measured.features, status)
+    with Ledger(measured.seconds) as ledger:
+        fitted = measured.fitter.fit(work.candidates, status)
+    return FittedRealization(
+        measured.realization, fitted, measured.features, status, ledger.seconds
+    )
 
 
 def score(fitted: FittedRealization, blocks: Ints, work: Work, role: Scored) -> WriteReport:
@@ -223,8 +235,6 @@ def score(fitted: FittedRealization, blocks: Ints, work: Work, role: Scored) -> 
     """
     stored, report = work.open(), WriteReport()
     numbers, block_slices = stored.split.rows(role), stored.blocks(role)
-    if role == "test" and blocks[0] == 0:  # the time of the fit is counted once
-        report.add_status(stored, role, CandidateStatus(fitted.status.seconds))
     for block in blocks.tolist():
         status = work.status(fitted.realization, (role,), slice(block, block + 1))
         written_earlier = _written_meanwhile(stored, role, fitted.realization, block, status)
@@ -237,10 +247,32 @@ def score(fitted: FittedRealization, blocks: Ints, work: Work, role: Scored) -> 
             for index, error in fitted.status.errors.items()
             if index not in status.skipped
         }
-        scores = _score_block(fitted, stored, role, numbers, block_slices[block], status)
+        with Ledger() as ledger:
+            scores = _score_block(fitted, stored, role, numbers, block_slices[block], status)
+        if role == "test":
+            report.add(_cost_report(fitted, stored, status, ledger.seconds, len(scores)))
         report.add(_write(stored, role, fitted.realization, block, scores, status))
         report.add_status(stored, role, status)
     return report
+
+
+def _cost_report(
+    fitted: FittedRealization,
+    stored: SplitScores,
+    status: CandidateStatus,
+    seconds: Seconds,
+    n_queries: int,
+) -> WriteReport:
+    """Return the costs of the candidates that have scored `n_queries` test samples in `seconds`."""
+    paths, view = [array.path for array in stored.arrays["test"]], fitted.features.view.spelling
+    costs = {
+        paths[index]: Cost(
+            Timing.of_candidate(index, fitted.seconds, 1, paths, view),
+            Timing.of_candidate(index, seconds, n_queries, paths, view),
+        )
+        for index in filter(status.wants, range(len(paths)))
+    }
+    return WriteReport(costs=costs)
 
 
 def _written_meanwhile(
@@ -323,8 +355,8 @@ def fit_with_folds(measured: MeasuredView, work: Work) -> FittedRealization:
     The folds' scores are written here, and `validation_report` passes on the report.
     """
     n_folds = work.setting_plan.split.holdouts[work.resample]
-    with measured.fitter.sharing() as fitter:
-        shared = replace(measured, fitter=fitter)
+    with Ledger(measured.seconds) as ledger, measured.fitter.sharing() as fitter:
+        shared = replace(measured, fitter=fitter, seconds=ledger.seconds)
         fitted = fit(shared, work, ("test",))
         if not work.missing["validation"][fitted.realization - work.first_realization].any():
             return fitted

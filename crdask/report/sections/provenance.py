@@ -1,47 +1,31 @@
 """What the run cost, and what it takes to repeat it."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from crdask.config.options import ReduceOptions, SchedulerOptions
-from crdask.outputs.wording import percent
 from crdask.report.document import Block, Listing, ReportTable, Section
 from crdask.report.findings import Findings
+from crdask.report.paper import table_of_timings
 from crdask.store.run.plan import SettingPlan
 
 MAX_VALUE_LETTERS = 70  # a longer list in the job file takes a line for each item
 
 
 def costs_section(findings: Findings) -> Section | None:
-    """Return each candidate's processor time, or None if `findings` records none."""
-    seconds = {
-        cost["candidate"]: cost["seconds"]
-        for cost in findings.summary["costs"]
-        if cost["setting"] == findings.setting
-    }
-    total = sum(seconds.values())
-    if not total:
+    """Return each method's processor time, or None if `findings` records none."""
+    query_ms = findings.rows("timings").set_index("method")["query_ms"].dropna()
+    if not query_ms.any():
         return None
-    slowest_first = sorted(seconds, key=lambda candidate: seconds[candidate], reverse=True)
-    rows = [
-        [
-            findings.names[candidate],
-            percent(findings.methods["test"][candidate]),
-            f"{seconds[candidate]:,.3f}",
-            f"{seconds[candidate] / total:.0%}",
-        ]
-        for candidate in slowest_first
+    slowest_first = query_ms.sort_values(ascending=False, kind="stable")
+    table = table_of_timings(findings, findings.setting, list(slowest_first.index))
+    blocks: list[Block] = [
+        "These are also timings.tex, with the other settings, and timings.csv. The bar is the time "
+        "of a query.",
+        replace(table, name="costs", bars=list(slowest_first / slowest_first.max())),
     ]
-    table = ReportTable(
-        "costs",
-        "Processor time to fit each candidate and score one draw's validation and test samples. "
-        "Work that several candidates share, loading their code included, is booked to the first "
-        "that needs it.",
-        ["Candidate", f"Test {findings.metric} (%)", "Seconds", "Share"],
-        rows,
-        bars=[seconds[candidate] / seconds[slowest_first[0]] for candidate in slowest_first],
-    )
-    return Section("costs", "What each candidate costs", [table])
+    return Section("costs", "What each method costs", blocks)
 
 
 def repeat_section(findings: Findings) -> Section:

@@ -118,8 +118,8 @@ class StoredFeatures:
         chunks = (self.page_rows, view_plan.n_features)
         return ChunkedArray(self.store.folder, path, chunks, "float32", compressed=True)
 
-    def page(self, role: Role, number: int, offsets: Ints) -> tuple[Array, bool]:
-        """Return a page in which some rows are filled, and whether any had to be computed.
+    def page(self, role: Role, number: int, offsets: Ints) -> tuple[Array, int]:
+        """Return a page in which some rows are filled, and how many had to be computed.
 
         Parameters
         ----------
@@ -136,7 +136,7 @@ class StoredFeatures:
         missing = offsets[np.isnan(page[offsets]).all(axis=1)]
         if len(missing):
             page[missing] = self.transform(self._samples(role, number * self.page_rows + missing))
-        return page, bool(len(missing))
+        return page, len(missing)
 
     def _samples(self, role: Role, rows: Ints) -> SampleSet:
         """Read some samples of one file, with their scene if the view looks at it."""

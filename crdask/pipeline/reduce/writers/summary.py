@@ -13,7 +13,6 @@ import numpy as np
 from crdask.combine.blend import balanced_over_splits
 from crdask.combine.choosing import best_of
 from crdask.outputs.summary import (
-    CandidateCost,
     ChosenHeadline,
     ClassBalance,
     FewestMeasurements,
@@ -27,9 +26,9 @@ from crdask.outputs.summary import (
     json_number,
     rounded,
 )
-from crdask.pipeline.block_status import read_history
 from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, kappa_of
-from crdask.store.run.plan import SCORED, Plan
+from crdask.pipeline.reduce.writers.timings import candidate_costs
+from crdask.store.run.plan import Plan
 from crdask.version import __version__
 
 LIBRARIES = ("numpy", "scipy", "numba", "dask", "zarr", "scikit-learn")
@@ -76,7 +75,7 @@ def results_of(
             {**_figures(reduction.chosen, method), "kind": kind}
             for method, kind in enumerate(reduction.chosen.kinds)
         ],
-        "costs": list(_costs(reduction)),
+        "costs": list(candidate_costs(reduction)),
         "versions": versions(),
         "files": {},
     }
@@ -236,18 +235,3 @@ def _class_balance(setting: SettingResult) -> ClassBalance:
         "majority_accuracy": float(commonest / test_sizes.sum()),
         "majority_balanced_accuracy": float((commonest > 0) / np.count_nonzero(test_sizes)),
     }
-
-
-def _costs(reduction: Reduction) -> Iterator[CandidateCost]:
-    """Yield each candidate's cost. Shared work is booked to the first candidate that uses it."""
-    seconds = read_history(reduction.store)["seconds"]
-    for setting in reduction.settings:
-        plan = setting.setting_plan
-        for candidate in plan.candidates:
-            paths = {role: plan.array(reduction.store, candidate, role).path for role in SCORED}
-            if paths["test"] in seconds:
-                yield {
-                    "setting": setting.columns,
-                    "candidate": candidate.spelling,
-                    "seconds": sum(seconds.get(path, 0.0) for path in paths.values()),
-                }
