@@ -108,6 +108,30 @@ def test_links_lead_somewhere(page):
             assert anchor in slugs
 
 
+def exists(path):
+    return any(next(folder.glob(path.rstrip("/")), None) for folder in (ROOT, ROOT / "crdask"))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_source_files_that_a_page_names_exist(page):
+    paths = re.findall(r"`([\w/]+/\w+\.py)`", TEXT[page])
+    assert [path for path in paths if not exists(path)] == []
+
+
+def test_every_path_and_name_on_the_architecture_page_exists():
+    """A name such as `Model.fit` must have all its parts defined in one file."""
+    definition = re.compile(r"^ *(?:def |class )(\w+)|^(\w+)(?::| =)", re.MULTILINE)
+    sources = (path.read_text(encoding="utf-8") for path in ROOT.glob("crdask/**/*.py"))
+    defined = [{"".join(match) for match in definition.findall(source)} for source in sources]
+    quoted = set(re.findall(r"`([\w./]+)`", TEXT["architecture.md"]))
+    paths = {text for text in quoted if text.endswith(("/", ".py"))}
+    assert [path for path in paths if not exists(path)] == []
+    names = [set(name.split(".")) for name in quoted - paths]
+    assert [name for name in names if not any(name <= in_file for in_file in defined)] == []
+    packages = {f"{path.parent.name}/" for path in ROOT.glob("crdask/*/__init__.py")}
+    assert packages <= paths
+
+
 def test_the_readme_lists_every_page():
     assert all(f"](docs/{page})" in TEXT["README.md"] for page in PAGES if page != "README.md")
 
