@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crdask.arrays import Array, Bools
+from crdask.arrays import Array, Bools, Ints
 from crdask.data.sparse import Sparse, is_sparse, row_numbers
 from crdask.errors import InputError
 from crdask.memory import usable_memory
@@ -65,6 +65,7 @@ def first_bad(
     bad = ~(np.abs(values) <= np.float64(limit))
     if not bad.any():
         return None
+    bad_rows: Ints
     if sparse is None:
         bad_rows, bad_columns = np.nonzero(bad)
     else:
