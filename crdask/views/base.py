@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from crdask.arrays import Array, batches
 from crdask.data.sample_set import SampleSet, Transform
@@ -120,6 +120,19 @@ class View(BaseModel):
             shared by threads, and a sample's features do not depend on the rest of its batch.
         """
         raise NotImplementedError
+
+
+class ReducibleView(View):
+    """A view that can be reduced to its leading principal components.
+
+    Attributes
+    ----------
+    components
+        The number of components to keep. If it is given, the registry wraps the view in
+        `Components`.
+    """
+
+    components: PositiveInt | None = Field(None, le=1024)
 
 
 class Raw(View):

@@ -1,4 +1,4 @@
-"""The option `components=n`, which reduces a view of images to its leading principal components."""
+"""The option `components=n`, which reduces a view to its leading principal components."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -11,13 +11,13 @@ from crdask.data.schema import Schema
 from crdask.methods.linalg.axes import RESOLVED, descending_eigh
 from crdask.views.base import BatchedTransform, View
 
-SAMPLED_IMAGES = 4096
+SAMPLED_ROWS = 4096
 N_OVERSAMPLES = 64  # further axes that subspace iteration carries along, for accuracy
 N_ITERATIONS = 3
 # This share of the mean standard deviation is added to each feature's, so that standardising does
-# not magnify a feature that hardly varies in the sampled images.
+# not magnify a feature that hardly varies in the sampled rows.
 STD_FLOOR = 0.1
-BATCH_IMAGES = 512
+BATCH_ROWS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class ComponentTransform:
     axes: Floats
 
     def __call__(self, rows: Array) -> Floats:
-        """Return the components of the images in `rows`, as (n_images, n_components)."""
+        """Return the components of the samples in `rows`, as (n_samples, n_components)."""
         features = self.transform(SampleSet.bare(rows))
         return np.asarray(np.nan_to_num(features - self.centre) @ self.axes)
 
@@ -47,7 +47,7 @@ class ComponentTransform:
 class Components(View):
     """Another `view`, reduced to at most `count` principal components.
 
-    The view's full features are never held for more than a few thousand images.
+    The view's full features are never held for more than a few thousand samples.
     """
 
     learns: ClassVar[bool] = True
@@ -74,10 +74,10 @@ class Components(View):
         return min(self.count, self.view.n_features(schema) or self.count)
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
-        """Fit the view, and then the principal axes of some images' features. See `View.fit`."""
+        """Fit the view, and then the principal axes of some samples' features. See `View.fit`."""
         transform = self.view.fit(training, schema, random)
         n_components = self.n_features(schema)
-        sampled = random.permutation(len(training))[:SAMPLED_IMAGES]
+        sampled = random.permutation(len(training))[:SAMPLED_ROWS]
         rows = transform(SampleSet.bare(training[sampled]))
         centre = safe_divide(np.nansum(rows, axis=0, dtype=float), np.isfinite(rows).sum(axis=0))
         rows = np.nan_to_num(rows - centre, copy=False)
@@ -88,7 +88,7 @@ class Components(View):
         rows *= gains
         axes = randomized_axes(rows, n_components, random) * gains[:, None]
         project = ComponentTransform(transform, centre, axes)
-        return BatchedTransform(project, n_components, BATCH_IMAGES)
+        return BatchedTransform(project, n_components, BATCH_ROWS)
 
 
 def randomized_axes(rows: Floats, count: int, random: np.random.RandomState) -> Floats:

@@ -11,15 +11,15 @@ from pydantic import Field, PositiveInt
 from crdask.arrays import Array, Floats, safe_divide
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import BatchedTransform
-from crdask.views.images import BATCH_CELLS, ImageFrame, ReducibleView
+from crdask.views.base import BatchedTransform, ReducibleView
+from crdask.views.images import BATCH_CELLS, ImageFrame, ImageView
 
 # This share of the image's mean gradient is added to the contrast around each cell, so that
 # dividing by the contrast does not magnify a flat cell's noise.
 CONTRAST_FLOOR = 0.5
 
 
-class HOG(ReducibleView):
+class HOG(ImageView, ReducibleView):
     """Histograms of the directions of edges, in a grid of cells.
 
     Attributes

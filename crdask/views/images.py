@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 from PIL import Image
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from crdask.arrays import Array, Floats
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import BatchedTransform, View
+from crdask.views.base import BatchedTransform, ReducibleView, View
 
 BATCH_CELLS = 2**18  # a batch's largest array then stays in the processor's cache
 MIN_CELL_SIDE = 2  # pixels along a side
@@ -25,19 +25,6 @@ class ImageView(View):
         if schema.image_shape is None:
             return "the samples are not images; if their rows are, give --image-shape HxW[xC]"
         return None
-
-
-class ReducibleView(ImageView):
-    """A view of images that can be reduced to its leading principal components.
-
-    Attributes
-    ----------
-    components
-        The number of components to keep. If it is given, the registry wraps the view in
-        `Components`.
-    """
-
-    components: PositiveInt | None = Field(None, le=1024)
 
 
 def image_shape_of(schema: Schema) -> tuple[int, int, int]:
@@ -133,7 +120,7 @@ def cell_weights(length: int, cells: int) -> Floats:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
-class Thumbnail(ReducibleView):
+class Thumbnail(ImageView, ReducibleView):
     """The pixels of the image, reduced until they make about this many `features`."""
 
     name: ClassVar[str] = "thumbnail"

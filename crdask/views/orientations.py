@@ -16,15 +16,15 @@ from pydantic import Field
 from crdask.arrays import Array, Floats
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import BatchedTransform
-from crdask.views.images import BATCH_CELLS, ImageFrame, ReducibleView
+from crdask.views.base import BatchedTransform, ReducibleView
+from crdask.views.images import BATCH_CELLS, ImageFrame, ImageView
 
 # A gradient far shorter than this share of the image's range has no direction. The share is well
 # above rounding errors, and well below one level of an 8-bit image.
 FLAT = 1e-4
 
 
-class Orientations(ReducibleView):
+class Orientations(ImageView, ReducibleView):
     """The cosine and sine of each pixel's gradient angle, which withstand occlusion."""
 
     name: ClassVar[str] = "orientations"

@@ -11,8 +11,8 @@ from pydantic import Field, PositiveInt
 from crdask.arrays import Array, Floats, safe_divide, squared_norms
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import BatchedTransform
-from crdask.views.images import BATCH_CELLS, ImageFrame, ReducibleView, image_shape_of
+from crdask.views.base import BatchedTransform, ReducibleView
+from crdask.views.images import BATCH_CELLS, ImageFrame, ImageView, image_shape_of
 
 MAX_PATCH_VALUES = 512  # images of many channels get smaller patches
 SAMPLED_IMAGES = 250
@@ -23,7 +23,7 @@ WHITENING_FLOOR = 0.3  # a variance, where a patch's values have a variance near
 THRESHOLD = 1.5  # times the root mean square response
 
 
-class Patches(ReducibleView):
+class Patches(ImageView, ReducibleView):
     """How much each cell of a grid holds of each pattern that is common in the training images.
 
     Attributes

@@ -10,18 +10,25 @@ from crdask.data.schema import Schema
 from crdask.errors import InputError, unknown
 from crdask.methods.spelling import Spec, expand
 from crdask.plugins.loading import is_target
-from crdask.views.base import Raw, View
+from crdask.views.base import Raw, ReducibleView, View
 from crdask.views.components import Components
 from crdask.views.encoder import Encoder
 from crdask.views.hog import HOG
-from crdask.views.images import ReducibleView, Thumbnail
+from crdask.views.images import Thumbnail
 from crdask.views.orientations import Orientations
 from crdask.views.patches import Patches
 from crdask.views.ranks import Ranks
+from crdask.views.signals.base import Values
+from crdask.views.signals.derivative import Derivative
+from crdask.views.signals.filters import Convolutions, Hydra, Shapelets
+from crdask.views.signals.quantiles import Quantiles
 from crdask.views.transformer import Transformer
 from crdask.views.window import Window
 
-_ALL: tuple[type[View], ...] = (Raw, Ranks, Thumbnail, HOG, Orientations, Patches, Encoder, Window)
+_ALL: tuple[type[View], ...] = (
+    *(Raw, Ranks, Thumbnail, HOG, Orientations, Patches, Encoder, Window),
+    *(Values, Derivative, Quantiles, Convolutions, Hydra, Shapelets),
+)
 VIEWS = {view.name: view for view in _ALL}
 
 

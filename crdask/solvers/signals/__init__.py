@@ -1,0 +1,1 @@
+"""The kernels behind the views of signals."""
