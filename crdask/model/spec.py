@@ -157,10 +157,10 @@ class ModelSpec:
     def _pool_for(self, view: NamedView, shape: Shape, schema: Schema) -> list[Candidate]:
         if self.pool is None:
             return []
-        make, is_table = POOLS[self.pool], kind_of(schema).has_unlike_columns
+        make, layout = POOLS[self.pool], kind_of(schema).layout
         if not schema.sparse:
-            return make(shape, view.view.name, is_table)
+            return make(shape, view.view.name, layout)
         # Sparse samples are never too large to hold for their number of columns.
-        pool = make(replace(shape, n_raw_features=0), view.view.name, is_table)
+        pool = make(replace(shape, n_raw_features=0), view.view.name, layout)
         is_projected = shape.n_features < shape.n_raw_features
         return [each for each in pool if is_projected or not each.method.needs_columns]

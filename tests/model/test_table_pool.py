@@ -5,6 +5,7 @@ import pytest
 from synthetic import exclusive_or
 
 import crdask
+from crdask.data.kinds.base import Layout
 from crdask.methods.base import Shape
 from crdask.model.defaults.pool import default_pool
 
@@ -12,7 +13,8 @@ from crdask.model.defaults.pool import default_pool
 def added(n_features, sizes, view="ranks"):
     shape = Shape.of(n_features, np.array(sizes))
     plain = {each.spelling for each in default_pool(shape, view)}
-    return [each.method for each in default_pool(shape, view, True) if each.spelling not in plain]
+    pool = default_pool(shape, view, Layout.COLUMNS)
+    return [each.method for each in pool if each.spelling not in plain]
 
 
 def test_the_default_finds_two_columns_that_act_together_among_many():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import ClassVar
 
 from crdask.arrays import Array, Ints
@@ -10,6 +11,24 @@ from crdask.data.kinds.sketches import Sketcher, SparseSketcher, TableSketcher
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse
+
+
+class Layout(Enum):
+    """How the features of a sample relate to each other.
+
+    Attributes
+    ----------
+    VECTOR
+        They are parts of one whole, as an image's pixels are.
+    COLUMNS
+        Each is a quantity of its own, so it is worth picking out those that matter.
+    SEQUENCE
+        They follow one another along an axis, on which a pattern may shift.
+    """
+
+    VECTOR = auto()
+    COLUMNS = auto()
+    SEQUENCE = auto()
 
 
 @dataclass(frozen=True)
@@ -24,9 +43,8 @@ class SampleKind:
     ----------
     name
         How stored records and the report's renderers know the kind.
-    has_unlike_columns
-        Whether each feature is a quantity of its own, which makes it worth adding candidates that
-        pick out columns to the default pool.
+    layout
+        How its features relate to each other, which decides the default pool.
     has_named_features
         Whether one feature means something to a user, so that it is checked and named alone.
     is_intensities
@@ -42,7 +60,7 @@ class SampleKind:
     """
 
     name: ClassVar[str]
-    has_unlike_columns: ClassVar[bool] = False
+    layout: ClassVar[Layout] = Layout.VECTOR
     has_named_features: ClassVar[bool] = True
     is_intensities: ClassVar[bool] = False
     is_costly_to_view: ClassVar[bool] = False

@@ -1,7 +1,8 @@
-"""The members that a table adds to the default pool: they learn which of its columns matter."""
+"""The default pool of a table, which adds members that learn which of its columns matter."""
 
 from crdask import thresholds
 from crdask.methods.base import Shape
+from crdask.model.defaults.general_pool import WIDE, general_pool
 
 FEW_CLASSES = 5
 FEW_FEATURES = 20  # a sum over so few columns needs only half the landmarks
@@ -23,7 +24,13 @@ LOCAL_FOREST = "ridge:omega=forest,kernel=laplacian,rule=sum,eps=0.3,neighbours=
 
 
 def table_pool(shape: Shape, view: str) -> list[str]:
-    """Return the spellings that a table of this `shape` adds to the pool of the named `view`.
+    """Return the spellings of the pool for a table of this `shape`, in the named `view`."""
+    # A wide table leaves the linear regression to its ranks.
+    return general_pool(shape, view, if_wide=WIDE) + _column_pickers(shape, view)
+
+
+def _column_pickers(shape: Shape, view: str) -> list[str]:
+    """Return the spellings that a table adds to the general pool.
 
     A wide table of many classes adds none, because no few columns serve all of its classes.
     """

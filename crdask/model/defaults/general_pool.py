@@ -1,0 +1,74 @@
+"""The default pool of samples that have none of their own, such as images.
+
+It holds unlike methods, each at a spread of scales, and leaves the tuning to the stack.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crdask import thresholds
+from crdask.methods.base import Shape
+from crdask.model.defaults.large_pool import large_pool
+
+FEW_ATOMS = 500  # up to this, no member takes long enough to be worth leaving out
+MAX_WHITENED_FEATURES = 700  # past this a covariance is costly, and rarely well estimated
+
+REGRESSION = ["ridge:rule=sum,eps=0.01,10"]
+LINEAR = ["nsc:eps=0.01", *REGRESSION]
+KERNEL = [
+    "nsc:kernel=rbf,gamma=1,eps=0.03",
+    "ridge:kernel=rbf,gamma=0.3,rule=sum,eps=0.001,1",
+    "ridge:kernel=rbf,gamma=3,rule=sum,eps=0.03",
+]
+WHITENED = [
+    "nsc:omega=covariance,eps=0.1",
+    "nsc:omega=covariance,kernel=rbf,gamma=3,eps=0.03",
+    "ridge:omega=covariance,kernel=rbf,gamma=0.3,rule=sum,eps=0.01",
+]
+# These rest on a query's nearest atoms, which are much the same in `ranks` as in `raw`.
+NEAR = ["lasso:eps=0.2", "nsc:kernel=rbf,gamma=10,eps=0.03"]
+IF_FEW = ["ridge:eps=0.03", "lasso:eps=0.05"]
+# Among many features distances vary little, and one kernel's width does as well as several.
+WIDE = ["ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
+
+
+def general_pool(
+    shape: Shape, view: str, if_wide: Sequence[str] = (*WIDE, *REGRESSION)
+) -> list[str]:
+    """Return the spellings of one view's pool.
+
+    Parameters
+    ----------
+    shape
+        That of the view's dictionary.
+    view
+        The view's name, without options.
+    if_wide
+        The regressions of a dictionary that has both many atoms and many features.
+    """
+    if shape.n_atoms > thresholds.MAX_EXACT_ATOMS:
+        return large_pool(shape, view)
+    has_few_atoms = shape.n_atoms <= FEW_ATOMS
+    if shape.n_features <= MAX_WHITENED_FEATURES:
+        broad = LINEAR + KERNEL + WHITENED
+    elif has_few_atoms:
+        broad = LINEAR + KERNEL
+    else:
+        broad = list(REGRESSION if view == "ranks" else if_wide)
+    if view == "ranks":
+        return broad
+    spellings = subspaces(shape) + broad + NEAR
+    return spellings + IF_FEW if has_few_atoms else spellings
+
+
+def subspace_ranks(shape: Shape) -> list[int]:
+    """Return 1, 2, 5, 10, ... up to a typical class's size, and well short of the whole space."""
+    typical_size = int(np.median(shape.class_sizes))
+    most = min(typical_size, (shape.n_features + 1) // 2, shape.n_features - 1)
+    return [rank for rank in (1, 2, 5, 10, 20, 40, 80) if rank <= most]
+
+
+def subspaces(shape: Shape) -> list[str]:
+    """Return the spellings of nearest subspaces of the ranks that suit this `shape`."""
+    return [f"nsc:rank={rank}" for rank in subspace_ranks(shape)]

@@ -1,0 +1,43 @@
+"""The default pool of signals, which has few members because the views do most of the work.
+
+With few samples the stack stays near equal weights, so a view's number of members is its prior
+weight. The views that find a pattern wherever it lies are seldom poor, and get the most.
+"""
+
+from crdask import thresholds
+from crdask.methods.base import Shape
+from crdask.model.defaults.general_pool import general_pool
+
+# Classes often differ in directions of little variance, so the regression is hardly smoothed.
+REGRESSION = "ridge:rule=sum,eps=0.001"
+KERNEL_REGRESSION = "ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"
+SUBSPACE = "nsc:eps=0.01"
+
+OF_FILTERS = [REGRESSION, KERNEL_REGRESSION, SUBSPACE]
+OF_VALUES = [REGRESSION, "nsc:kernel=rbf,gamma=1,eps=0.03"]
+BY_VIEW = {
+    "raw": OF_VALUES,
+    "values": OF_VALUES,
+    "derivative": OF_VALUES,
+    "quantiles": [KERNEL_REGRESSION, SUBSPACE],
+    "convolutions": OF_FILTERS,
+    "hydra": OF_FILTERS,
+    "shapelets": OF_FILTERS,
+}
+# Past the exact limit, kernels work on each query's neighbours. These share one search.
+OF_MANY = [
+    REGRESSION,
+    "ridge:kernel=rbf,rule=sum,eps=0.03,neighbours=64",
+    "nsc:kernel=rbf,eps=0.03,log=true,neighbours=64",
+]
+
+
+def signal_pool(shape: Shape, view: str) -> list[str]:
+    """Return the spellings of the pool for a dictionary of this `shape`, in the named `view`.
+
+    Projected features are no longer what the view made, and get the general pool, as does a view
+    that is not made for signals.
+    """
+    if view not in BY_VIEW or shape.n_features < shape.n_raw_features:
+        return general_pool(shape, view)
+    return OF_MANY if shape.n_atoms > thresholds.MAX_EXACT_ATOMS else BY_VIEW[view]
