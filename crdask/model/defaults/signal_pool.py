@@ -1,7 +1,7 @@
 """The default pool of signals, which has few members because the views do most of the work.
 
 With few samples the stack stays near equal weights, so a view's number of members is its prior
-weight. The views that find a pattern wherever it lies are seldom poor, and get the most.
+weight. Many members in `raw`, which fails wherever patterns shift, would outvote the other views.
 """
 
 from crdask import thresholds
@@ -11,15 +11,15 @@ from crdask.model.defaults.general_pool import general_pool
 # Classes often differ in directions of little variance, so the regression is hardly smoothed.
 REGRESSION = "ridge:rule=sum,eps=0.001"
 KERNEL_REGRESSION = "ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"
-SUBSPACE = "nsc:eps=0.01"
+KERNEL_SUBSPACE = "nsc:kernel=rbf,gamma=1,eps=0.03"
 
-OF_FILTERS = [REGRESSION, KERNEL_REGRESSION, SUBSPACE]
-OF_VALUES = [REGRESSION, "nsc:kernel=rbf,gamma=1,eps=0.03"]
+OF_FILTERS = [REGRESSION, KERNEL_REGRESSION]
+OF_VALUES = [REGRESSION, KERNEL_SUBSPACE]
 BY_VIEW = {
     "raw": OF_VALUES,
     "values": OF_VALUES,
     "derivative": OF_VALUES,
-    "quantiles": [KERNEL_REGRESSION, SUBSPACE],
+    "quantiles": [KERNEL_REGRESSION],
     "convolutions": OF_FILTERS,
     "hydra": OF_FILTERS,
     "shapelets": OF_FILTERS,

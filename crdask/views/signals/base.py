@@ -52,6 +52,7 @@ class SignalView(ReducibleView):
     """
 
     learns: ClassVar[bool] = True
+    scale: ClassVar[str] = "standard"
 
     snv: bool = False
 
@@ -88,7 +89,6 @@ class Values(SignalView):
     """The signal's values, with its channels on one scale and all signals at one length."""
 
     name: ClassVar[str] = "values"
-    scale: ClassVar[str] = "centre"
 
     def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
         """Return the function that only stretches. See `SignalView.describer`."""

@@ -30,7 +30,6 @@ class Derivative(SignalView):
     """
 
     name: ClassVar[str] = "derivative"
-    scale: ClassVar[str] = "centre"
 
     order: int = Field(1, ge=1, le=DEGREE)
     window: int | None = Field(None, gt=DEGREE, le=1001)

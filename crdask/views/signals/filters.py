@@ -29,7 +29,6 @@ class Convolutions(FilterView):
     """
 
     name: ClassVar[str] = "convolutions"
-    scale: ClassVar[str] = "standard"
 
     def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
         """Take thresholds from the responses to random windows. See `SignalView.describer`."""
@@ -51,7 +50,6 @@ class Hydra(FilterView):
     """
 
     name: ClassVar[str] = "hydra"
-    scale: ClassVar[str] = "standard"
 
     def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
         """Draw the filters, which need no thresholds. See `SignalView.describer`."""
@@ -71,7 +69,6 @@ class Shapelets(FilterView):
     """
 
     name: ClassVar[str] = "shapelets"
-    scale: ClassVar[str] = "standard"
 
     def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
         """Take random windows as the filters. See `SignalView.describer`."""

@@ -71,7 +71,6 @@ class Quantiles(SignalView):
     """
 
     name: ClassVar[str] = "quantiles"
-    scale: ClassVar[str] = "standard"
 
     depth: int = Field(4, ge=1, le=10)
 
