@@ -157,10 +157,10 @@ class ModelSpec:
     def _pool_for(self, view: NamedView, shape: Shape, schema: Schema) -> list[Candidate]:
         if self.pool is None:
             return []
-        make, layout = POOLS[self.pool], kind_of(schema).layout
+        make, structure = POOLS[self.pool], kind_of(schema).structure
         if not schema.sparse:
-            return make(shape, view.view.name, layout)
+            return make(shape, view.view.name, structure)
         # Sparse samples are never too large to hold for their number of columns.
-        pool = make(replace(shape, n_raw_features=0), view.view.name, layout)
+        pool = make(replace(shape, n_raw_features=0), view.view.name, structure)
         is_projected = shape.n_features < shape.n_raw_features
         return [each for each in pool if is_projected or not each.method.needs_columns]

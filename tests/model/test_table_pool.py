@@ -5,7 +5,7 @@ import pytest
 from synthetic import exclusive_or
 
 import crdask
-from crdask.data.kinds.base import Layout
+from crdask.data.kinds.base import Structure
 from crdask.methods.base import Shape
 from crdask.model.defaults.pool import default_pool
 
@@ -13,7 +13,7 @@ from crdask.model.defaults.pool import default_pool
 def added(n_features, sizes, view="ranks"):
     shape = Shape.of(n_features, np.array(sizes))
     plain = {each.spelling for each in default_pool(shape, view)}
-    pool = default_pool(shape, view, Layout.COLUMNS)
+    pool = default_pool(shape, view, Structure.COLUMNS)
     return [each.method for each in pool if each.spelling not in plain]
 
 

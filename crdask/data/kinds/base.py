@@ -13,7 +13,7 @@ from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse
 
 
-class Layout(Enum):
+class Structure(Enum):
     """How the features of a sample relate to each other.
 
     Attributes
@@ -43,7 +43,7 @@ class SampleKind:
     ----------
     name
         How stored records and the report's renderers know the kind.
-    layout
+    structure
         How its features relate to each other, which decides the default pool.
     has_named_features
         Whether one feature means something to a user, so that it is checked and named alone.
@@ -60,7 +60,7 @@ class SampleKind:
     """
 
     name: ClassVar[str]
-    layout: ClassVar[Layout] = Layout.VECTOR
+    structure: ClassVar[Structure] = Structure.VECTOR
     has_named_features: ClassVar[bool] = True
     is_intensities: ClassVar[bool] = False
     is_costly_to_view: ClassVar[bool] = False

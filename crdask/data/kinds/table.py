@@ -2,14 +2,14 @@
 
 from typing import ClassVar
 
-from crdask.data.kinds.base import Layout, SampleKind
+from crdask.data.kinds.base import SampleKind, Structure
 
 
 class TableRows(SampleKind):
     """Samples whose features are columns with no order, each a quantity of its own."""
 
     name: ClassVar[str] = "table"
-    layout: ClassVar[Layout] = Layout.COLUMNS
+    structure: ClassVar[Structure] = Structure.COLUMNS
 
     def default_views(self, n_training: int) -> list[str]:
         """Return the values and their ranks, whatever `n_training` is."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from crdask.data.kinds.base import Layout
+from crdask.data.kinds.base import Structure
 from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate, parse_candidates
 from crdask.model.defaults.general_pool import general_pool, subspaces
@@ -12,15 +12,15 @@ from crdask.model.defaults.table_pool import table_pool
 
 PoolName = Literal["default", "subspaces"]
 
-DEFAULT_POOLS: dict[Layout, Callable[[Shape, str], list[str]]] = {
-    Layout.VECTOR: general_pool,
-    Layout.COLUMNS: table_pool,
-    Layout.SEQUENCE: signal_pool,
+DEFAULT_POOLS: dict[Structure, Callable[[Shape, str], list[str]]] = {
+    Structure.VECTOR: general_pool,
+    Structure.COLUMNS: table_pool,
+    Structure.SEQUENCE: signal_pool,
 }
 
 
 def default_pool(
-    shape: Shape, view: str = "raw", layout: Layout = Layout.VECTOR
+    shape: Shape, view: str = "raw", structure: Structure = Structure.VECTOR
 ) -> list[Candidate]:
     """Return the default candidates of one view.
 
@@ -30,18 +30,18 @@ def default_pool(
         That of the view's dictionary.
     view
         The view's name, without options.
-    layout
+    structure
         That of the samples' kind.
     """
-    return parse_candidates(DEFAULT_POOLS[layout](shape, view))
+    return parse_candidates(DEFAULT_POOLS[structure](shape, view))
 
 
-def subspace_pool(shape: Shape, view: str, layout: Layout) -> list[Candidate]:
+def subspace_pool(shape: Shape, view: str, structure: Structure) -> list[Candidate]:
     """Return nearest subspaces of several ranks. The parameters are those of `default_pool`."""
     return parse_candidates(subspaces(shape) or "nsc:eps=0.1")
 
 
-POOLS: dict[PoolName, Callable[[Shape, str, Layout], list[Candidate]]] = {
+POOLS: dict[PoolName, Callable[[Shape, str, Structure], list[Candidate]]] = {
     "default": default_pool,
     "subspaces": subspace_pool,
 }

@@ -11,7 +11,7 @@ from crdask.data.kinds import kind_of
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.views.base import BatchedTransform, ReducibleView
-from crdask.views.signals.frame import SignalFrame, Signals
+from crdask.views.signals.frame import SignalBatch, SignalFrame
 
 BATCH_CELLS = 2**20
 # A view learns from at most this many training signals, and from fewer if they are very long.
@@ -19,7 +19,7 @@ SAMPLED_SIGNALS = 1024
 SAMPLED_CELLS = 2**23
 
 # A function from signals to an array that has the view's features for each of them.
-Describer = Callable[[Signals], Floats]
+Describer = Callable[[SignalBatch], Floats]
 
 
 def signal_shape_of(schema: Schema) -> tuple[int, int]:
@@ -72,7 +72,7 @@ class SignalView(ReducibleView):
         assert width is not None
         return BatchedTransform(features, width, BATCH_CELLS // max(schema.n_features, width))
 
-    def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
+    def describer(self, examples: SignalBatch, random: np.random.RandomState) -> Describer:
         """Return the function that gives the features of signals. It can be pickled.
 
         Parameters
@@ -90,6 +90,6 @@ class Values(SignalView):
 
     name: ClassVar[str] = "values"
 
-    def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
+    def describer(self, examples: SignalBatch, random: np.random.RandomState) -> Describer:
         """Return the function that only stretches. See `SignalView.describer`."""
-        return Signals.stretched
+        return SignalBatch.stretched

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from crdask.arrays import Floats
 from crdask.data.schema import Schema
 from crdask.views.signals.base import Describer, SignalView, signal_shape_of
-from crdask.views.signals.frame import Signals
+from crdask.views.signals.frame import SignalBatch
 
 DEGREE = 2
 # Unless a window is given, it is this share of the length, within these bounds.
@@ -52,7 +52,7 @@ class Derivative(SignalView):
             return f"the signals have only {length} values; give a smaller window, or none"
         return None
 
-    def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
+    def describer(self, examples: SignalBatch, random: np.random.RandomState) -> Describer:
         """Return the filter that suits the signals' length. See `SignalView.describer`."""
         length = examples.values.shape[2]
         longest_odd = length - 1 + length % 2
@@ -81,7 +81,7 @@ class SavitzkyGolay:
         derivatives = polynomial.polyder(coefficients, order)
         return cls(polynomial.polyvander(places, DEGREE - order) @ derivatives)
 
-    def __call__(self, signals: Signals) -> Floats:
+    def __call__(self, signals: SignalBatch) -> Floats:
         """Return the derivatives of the stretched `signals`, as (n_signals, n_channels, length)."""
         values = signals.stretched().astype(float)
         window = len(self.weights)

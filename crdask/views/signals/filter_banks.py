@@ -9,7 +9,7 @@ from pydantic import Field
 from crdask.arrays import Floats
 from crdask.data.schema import Schema
 from crdask.views.signals.base import SignalView
-from crdask.views.signals.frame import Signals
+from crdask.views.signals.frame import SignalBatch
 
 if TYPE_CHECKING:
     from crdask.solvers.signals.pooling import Pooling
@@ -34,7 +34,7 @@ class FilterView(SignalView):
         """Return two for each filter, whatever the signals' shape is. See `View.n_features`."""
         return 2 * self.filters
 
-    def random_banks(self, examples: Signals, random: np.random.RandomState) -> "Banks":
+    def random_banks(self, examples: SignalBatch, random: np.random.RandomState) -> "Banks":
         """Return banks for signals like the `examples`, with `random` mixtures of their channels.
 
         The dilations are evenly spaced in their logarithm, from 1 to that at which a window spans
@@ -90,7 +90,7 @@ def random_filters(banks: "Banks", random: np.random.RandomState) -> Floats:
     return filters.reshape(len(filters), BANK_SIZE, -1).astype(np.float32)
 
 
-def random_windows(examples: Signals, banks: "Banks", random: np.random.RandomState) -> Floats:
+def random_windows(examples: SignalBatch, banks: "Banks", random: np.random.RandomState) -> Floats:
     """Return windows from random places in random signals, as (n_banks, BANK_SIZE, n_weights).
 
     Parameters
@@ -128,7 +128,7 @@ class PooledFilters:
     thresholds: Floats
     pooling: "Pooling"
 
-    def __call__(self, signals: Signals) -> Floats:
+    def __call__(self, signals: SignalBatch) -> Floats:
         """Return the features of the `signals`, as (n_signals, n_banks, BANK_SIZE, 2)."""
         from crdask.solvers.signals.pooling import pool_responses
         from crdask.solvers.signals.windows import workspace

@@ -15,7 +15,7 @@ from crdask.views.signals.filter_banks import (
     random_filters,
     random_windows,
 )
-from crdask.views.signals.frame import Signals
+from crdask.views.signals.frame import SignalBatch
 
 # A window matches a shapelet if it is as near as the shapelet's nth nearest in its bank of 32.
 # So about a sixteenth of all windows match.
@@ -30,7 +30,7 @@ class Convolutions(FilterView):
 
     name: ClassVar[str] = "convolutions"
 
-    def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
+    def describer(self, examples: SignalBatch, random: np.random.RandomState) -> Describer:
         """Take thresholds from the responses to random windows. See `SignalView.describer`."""
         from crdask.solvers.signals.pooling import Pooling
 
@@ -51,7 +51,7 @@ class Hydra(FilterView):
 
     name: ClassVar[str] = "hydra"
 
-    def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
+    def describer(self, examples: SignalBatch, random: np.random.RandomState) -> Describer:
         """Draw the filters, which need no thresholds. See `SignalView.describer`."""
         from crdask.solvers.signals.pooling import Pooling
 
@@ -70,7 +70,7 @@ class Shapelets(FilterView):
 
     name: ClassVar[str] = "shapelets"
 
-    def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
+    def describer(self, examples: SignalBatch, random: np.random.RandomState) -> Describer:
         """Take random windows as the filters. See `SignalView.describer`."""
         from crdask.solvers.signals.pooling import Pooling
 

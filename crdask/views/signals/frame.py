@@ -15,7 +15,7 @@ FLAT = 1e-9
 MAX_DEVIATIONS = 1e6
 
 
-class Signals(NamedTuple):
+class SignalBatch(NamedTuple):
     """Some signals, which may differ in length.
 
     Attributes
@@ -45,7 +45,7 @@ class Signals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SignalFrame:
-    """The map from rows to `Signals`, with which every view of signals begins.
+    """The map from rows to `SignalBatch`, with which every view of signals begins.
 
     Attributes
     ----------
@@ -78,13 +78,13 @@ class SignalFrame:
         variances = safe_divide(np.nansum((values - means) ** 2, axis=(0, 2)), counts)[:, None]
         return cls(shape, snv, means, inverses_of(means, np.sqrt(variances)))
 
-    def __call__(self, rows: Array) -> Signals:
+    def __call__(self, rows: Array) -> SignalBatch:
         """Return the signals in `rows`. A channel that has no value at all takes its mean."""
         values, lengths = _unscaled(rows, self.shape, self.snv)
         values -= self.means
         values *= self.gains
         values[np.isnan(values)] = 0
-        return Signals(values.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS).astype(np.float32), lengths)
+        return SignalBatch(values.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS).astype(np.float32), lengths)
 
 
 def _unscaled(rows: Array, shape: tuple[int, int], snv: bool) -> tuple[Floats, Ints]:

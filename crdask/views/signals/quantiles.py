@@ -14,7 +14,7 @@ from pydantic import Field
 from crdask.arrays import Floats, Ints
 from crdask.data.schema import Schema
 from crdask.views.signals.base import Describer, SignalView, signal_shape_of
-from crdask.views.signals.frame import Signals
+from crdask.views.signals.frame import SignalBatch
 
 VALUES_PER_QUANTILE = 4
 MAX_QUANTILES = 16  # of one interval
@@ -79,7 +79,7 @@ class Quantiles(SignalView):
         n_channels, length = signal_shape_of(schema)
         return n_channels * self._intervals(n_channels, length).n_quantiles
 
-    def describer(self, examples: Signals, random: np.random.RandomState) -> Describer:
+    def describer(self, examples: SignalBatch, random: np.random.RandomState) -> Describer:
         """Return the intervals, which depend on the shape alone. See `SignalView.describer`."""
         return self._intervals(*examples.values.shape[1:])
 
@@ -110,7 +110,7 @@ class IntervalQuantiles:
         """The number of features of one channel."""
         return sum(len(each.starts) * len(each.ranks) for levels in self.levels for each in levels)
 
-    def __call__(self, signals: Signals) -> Floats:
+    def __call__(self, signals: SignalBatch) -> Floats:
         """Return the features of the stretched `signals`, as (n_signals, n_features).
 
         They are the quantiles' signed square roots, so that one spike does not outweigh the rest.
