@@ -63,7 +63,7 @@ def general_pool(
 
 
 def subspace_ranks(shape: Shape) -> list[int]:
-    """Return 1, 2, 5, 10, ... up to a typical class's size, and well short of the whole space."""
+    """Return 1, 2, 5, 10, ... up to a typical class's size in `shape`, well short of full rank."""
     typical_size = int(np.median(shape.class_sizes))
     most = min(typical_size, (shape.n_features + 1) // 2, shape.n_features - 1)
     return [rank for rank in (1, 2, 5, 10, 20, 40, 80) if rank <= most]

@@ -8,6 +8,7 @@ import numpy as np
 
 from crdask.arrays import Array, Floats
 from crdask.data.kinds import kind_of
+from crdask.data.kinds.signal import Signals
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.views.base import BatchedTransform, ReducibleView
@@ -20,14 +21,6 @@ SAMPLED_CELLS = 2**23
 
 # A function from signals to an array that has the view's features for each of them.
 Describer = Callable[[SignalBatch], Floats]
-
-
-def signal_shape_of(schema: Schema) -> tuple[int, int]:
-    """Return the number of channels and the greatest length of a `schema`'s signals."""
-    geometry = kind_of(schema).geometry
-    assert geometry is not None
-    n_channels, length = geometry
-    return n_channels, length
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +51,7 @@ class SignalView(ReducibleView):
 
     def unsupported_reason(self, schema: Schema) -> str | None:
         """Refuse samples that are not signals. See `View.unsupported_reason`."""
-        if kind_of(schema).name != "signal":
+        if not isinstance(kind_of(schema), Signals):
             return "the samples are not signals; if their rows are, give --kind signal"
         return None
 
@@ -66,7 +59,7 @@ class SignalView(ReducibleView):
         """Learn the channels' scales, and whatever else, from some signals. See `View.fit`."""
         count = int(np.clip(SAMPLED_CELLS // schema.n_features, 1, SAMPLED_SIGNALS))
         rows = training[random.permutation(len(training))[:count]]
-        frame = SignalFrame.fitted(rows, signal_shape_of(schema), self.snv)
+        frame = SignalFrame.fitted(rows, Signals(schema), self.snv)
         features = SignalFeatures(frame, self.describer(frame(rows), random))
         width = self.n_features(schema)
         assert width is not None

@@ -8,8 +8,9 @@ import scipy
 from pydantic import Field, field_validator
 
 from crdask.arrays import Floats
+from crdask.data.kinds.signal import Signals
 from crdask.data.schema import Schema
-from crdask.views.signals.base import Describer, SignalView, signal_shape_of
+from crdask.views.signals.base import Describer, SignalView
 from crdask.views.signals.frame import SignalBatch
 
 DEGREE = 2
@@ -45,7 +46,7 @@ class Derivative(SignalView):
         """Refuse signals that are shorter than the window. See `View.unsupported_reason`."""
         if reason := super().unsupported_reason(schema):
             return reason
-        _, length = signal_shape_of(schema)
+        _, length = Signals(schema).geometry
         if length <= DEGREE:
             return f"it needs signals of at least {DEGREE + 1} values; use --view values"
         if self.window and self.window > length:

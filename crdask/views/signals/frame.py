@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from crdask.arrays import Array, Floats, Ints, safe_divide
+from crdask.data.kinds.signal import Signals
 from crdask.preprocessing.scaling import inverses_of
 
 BASELINE_DEGREE = 2
@@ -49,49 +50,50 @@ class SignalFrame:
 
     Attributes
     ----------
-    shape
-        The number of channels and the length of the signal in each row.
+    kind
+        Says how a row holds a signal.
     snv
         Whether each signal is first corrected for scatter; see `corrected_for_scatter`.
     means, gains : (n_channels, 1)
         Each channel's mean in training, and 1 over its standard deviation.
     """
 
-    shape: tuple[int, int]
+    kind: Signals
     snv: bool
     means: Floats
     gains: Floats
 
     @classmethod
-    def fitted(cls, rows: Array, shape: tuple[int, int], snv: bool) -> Self:
+    def fitted(cls, rows: Array, kind: Signals, snv: bool) -> Self:
         """Learn each channel's scale from some training samples.
 
         Parameters
         ----------
         rows : (n_samples, n_channels · length)
-        shape, snv
+        kind, snv
             As in the class.
         """
-        values, _ = _unscaled(rows, shape, snv)
+        values, _ = _unscaled(rows, kind, snv)
         counts = np.count_nonzero(~np.isnan(values), axis=(0, 2))
         means = safe_divide(np.nansum(values, axis=(0, 2)), counts)[:, None]
         variances = safe_divide(np.nansum((values - means) ** 2, axis=(0, 2)), counts)[:, None]
-        return cls(shape, snv, means, inverses_of(means, np.sqrt(variances)))
+        return cls(kind, snv, means, inverses_of(means, np.sqrt(variances)))
 
     def __call__(self, rows: Array) -> SignalBatch:
         """Return the signals in `rows`. A channel that has no value at all takes its mean."""
-        values, lengths = _unscaled(rows, self.shape, self.snv)
+        values, lengths = _unscaled(rows, self.kind, self.snv)
         values -= self.means
         values *= self.gains
         values[np.isnan(values)] = 0
         return SignalBatch(values.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS).astype(np.float32), lengths)
 
 
-def _unscaled(rows: Array, shape: tuple[int, int], snv: bool) -> tuple[Floats, Ints]:
-    """Return the signals in a new float64 array, with their gaps filled; and their lengths."""
-    values = np.array(rows, dtype=float, order="C").reshape(-1, *shape)
+def _unscaled(rows: Array, kind: Signals, snv: bool) -> tuple[Floats, Ints]:
+    """Return the signals in float64, with no gaps but NaN past their ends; and their lengths."""
+    lengths = kind.lengths(rows).astype(np.int64)
+    values = np.array(kind.folded(rows), dtype=float, order="C")
+    np.copyto(values, np.nan, where=np.arange(values.shape[2]) >= lengths[:, None, None])
     is_known = ~np.isnan(values)
-    lengths = shape[1] - is_known.any(axis=1)[:, ::-1].argmax(axis=1)
     counts = np.count_nonzero(is_known, axis=2)
     for row, channel in np.argwhere((counts > 0) & (counts < lengths[:, None])):
         trace, known = values[row, channel], np.flatnonzero(is_known[row, channel])
@@ -100,7 +102,7 @@ def _unscaled(rows: Array, shape: tuple[int, int], snv: bool) -> tuple[Floats, I
         for length in np.unique(lengths):
             alike = lengths == length
             values[alike, :, :length] = corrected_for_scatter(values[alike, :, :length])
-    return values, lengths.astype(np.int64)
+    return values, lengths
 
 
 def corrected_for_scatter(spectra: Floats) -> Floats:

@@ -12,8 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from crdask.arrays import Floats, Ints
+from crdask.data.kinds.signal import Signals
 from crdask.data.schema import Schema
-from crdask.views.signals.base import Describer, SignalView, signal_shape_of
+from crdask.views.signals.base import Describer, SignalView
 from crdask.views.signals.frame import SignalBatch
 
 VALUES_PER_QUANTILE = 4
@@ -76,7 +77,7 @@ class Quantiles(SignalView):
 
     def n_features(self, schema: Schema) -> int:
         """Count the quantiles of every interval. See `View.n_features`."""
-        n_channels, length = signal_shape_of(schema)
+        n_channels, length = Signals(schema).geometry
         return n_channels * self._intervals(n_channels, length).n_quantiles
 
     def describer(self, examples: SignalBatch, random: np.random.RandomState) -> Describer:
