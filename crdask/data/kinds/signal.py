@@ -4,9 +4,20 @@ from typing import ClassVar
 
 import numpy as np
 
+from crdask import thresholds
 from crdask.arrays import Array, Ints
-from crdask.data.kinds.base import SampleKind
+from crdask.data.kinds.base import SampleKind, Structure
 from crdask.data.signals import SignalLayout, lengths_of
+
+# The views of a signal's shape, each with the components that it keeps past the exact limit.
+COMPONENTS = {
+    "values": 128,
+    "derivative": 128,
+    "quantiles": 128,
+    "convolutions": 256,
+    "hydra": 256,
+    "shapelets": 256,
+}
 
 
 class Signals(SampleKind):
@@ -16,8 +27,10 @@ class Signals(SampleKind):
     """
 
     name: ClassVar[str] = "signal"
+    structure: ClassVar[Structure] = Structure.SEQUENCE
     has_named_features: ClassVar[bool] = False
     may_stay_sparse: ClassVar[bool] = False
+    most_view_features: ClassVar[int | None] = max(COMPONENTS.values())
 
     @property
     def layout(self) -> SignalLayout:
@@ -46,5 +59,19 @@ class Signals(SampleKind):
         return lengths_of(self.folded(rows))
 
     def default_views(self, n_training: int) -> list[str]:
-        """Return the values as they are, whatever `n_training` is."""
-        return ["raw"]
+        """Return the values and every view of their shape, reduced if `n_training` is large.
+
+        Spectra are seen once as they are, and in the other views corrected for scatter.
+        """
+        is_large = n_training > thresholds.MAX_EXACT_ATOMS
+
+        def spelling(name: str, *options: str) -> str:
+            if is_large:
+                options += (f"components={COMPONENTS[name]}",)
+            return f"{name}:{','.join(options)}" if options else name
+
+        plain = spelling("values") if is_large or self.layout.lengths_vary else "raw"
+        if not self.is_spectrum:
+            return [plain, *(spelling(name) for name in COMPONENTS if name != "values")]
+        corrected = [spelling(name, "snv=true") for name in COMPONENTS]
+        return [plain, *corrected, spelling("derivative", "order=2", "snv=true")]

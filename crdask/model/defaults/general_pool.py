@@ -9,7 +9,7 @@ import numpy as np
 
 from crdask import thresholds
 from crdask.methods.base import Shape
-from crdask.model.defaults.large_pool import large_pool
+from crdask.model.defaults.large_pool import LOCAL, MORE_LOCAL, large_pool
 
 FEW_ATOMS = 500  # up to this, no member takes long enough to be worth leaving out
 MAX_WHITENED_FEATURES = 700  # past this a covariance is costly, and rarely well estimated
@@ -48,7 +48,7 @@ def general_pool(
         The regressions of a dictionary that has both many atoms and many features.
     """
     if shape.n_atoms > thresholds.MAX_EXACT_ATOMS:
-        return large_pool(shape, view)
+        return large_pool(shape, LOCAL if view == "ranks" else LOCAL + MORE_LOCAL)
     has_few_atoms = shape.n_atoms <= FEW_ATOMS
     if shape.n_features <= MAX_WHITENED_FEATURES:
         broad = LINEAR + KERNEL + WHITENED

@@ -22,9 +22,8 @@ MORE_LOCAL = [
 ]
 
 
-def large_pool(shape: Shape, view: str) -> list[str]:
-    """Return the spellings of the pool for a dictionary of this `shape`, in the named `view`."""
+def large_pool(shape: Shape, local: list[str]) -> list[str]:
+    """Return the spellings of the pool for this `shape`, with the `local` ones over neighbours."""
     n_neighbours = 128 if shape.n_features in MANY_NEIGHBOURS_FEATURES else 64
-    local = LOCAL if view == "ranks" else LOCAL + MORE_LOCAL
     whole = WHOLE + WHITENED if shape.n_features <= MAX_WHITENED_FEATURES else WHOLE
     return whole + [f"{spelling},neighbours={n_neighbours}" for spelling in local]

@@ -7,6 +7,7 @@ weight. Many members in `raw`, which fails wherever patterns shift, would outvot
 from crdask import thresholds
 from crdask.methods.base import Shape
 from crdask.model.defaults.general_pool import general_pool
+from crdask.model.defaults.large_pool import LOCAL, large_pool
 
 # Classes often differ in directions of little variance, so the regression is hardly smoothed.
 REGRESSION = "ridge:rule=sum,eps=0.001"
@@ -24,12 +25,6 @@ BY_VIEW = {
     "hydra": OF_FILTERS,
     "shapelets": OF_FILTERS,
 }
-# Past the exact limit, kernels work on each query's neighbours. These share one search.
-OF_MANY = [
-    REGRESSION,
-    "ridge:kernel=rbf,rule=sum,eps=0.03,neighbours=64",
-    "nsc:kernel=rbf,eps=0.03,log=true,neighbours=64",
-]
 
 
 def signal_pool(shape: Shape, view: str) -> list[str]:
@@ -40,4 +35,6 @@ def signal_pool(shape: Shape, view: str) -> list[str]:
     """
     if view not in BY_VIEW or shape.n_features < shape.n_raw_features:
         return general_pool(shape, view)
-    return OF_MANY if shape.n_atoms > thresholds.MAX_EXACT_ATOMS else BY_VIEW[view]
+    if shape.n_atoms > thresholds.MAX_EXACT_ATOMS:
+        return large_pool(shape, LOCAL)
+    return BY_VIEW[view]
