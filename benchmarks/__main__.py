@@ -20,6 +20,7 @@ DEFAULT_BENCHMARKS = (
     "copies",
     "few-labels",
     "robustness",
+    "per-group",
     "thinning",
     "gallery",
     "growth",

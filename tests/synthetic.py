@@ -41,3 +41,18 @@ def waves(lengths, n_channels=2, seed=0):
         wave = np.sin(np.arange(length) * (0.2 + 0.5 * label))
         signals.append(wave + random.normal(0, 0.2, (n_channels, length)))
     return signals, labels
+
+
+def patient_table(n_patients, seed=0, prefix="P"):
+    """Shuffled rows of patients, 2 to 6 each, whose rows share an offset. A third are ill."""
+    import pandas as pd
+
+    random = np.random.RandomState(seed)
+    patients = random.permutation(np.repeat(np.arange(n_patients), 2 + np.arange(n_patients) % 5))
+    is_ill = np.arange(n_patients) % 3 == 0
+    centres = 0.7 * random.standard_normal((n_patients, 6)) + 1.6 * is_ill[:, None] * np.eye(6)[0]
+    values = centres[patients] + random.standard_normal((len(patients), 6))
+    return pd.DataFrame(values, columns=list("abcdef")).assign(
+        patient=[f"{prefix}{patient:03}" for patient in patients],
+        label=np.where(is_ill[patients], "ill", "well"),
+    )

@@ -362,13 +362,16 @@ class ReduceJob(DeviceOptions, SchedulerOptions, ReduceOptions, ReduceCommandOpt
 class PredictReadOptions(PartialReadOptions):
     """How files are read."""
 
-    unread: ClassVar[dict[str, str]] = {
-        **_flags_of_part("validation", "predict, which has no validation data"),
-        **dict.fromkeys(
-            ("group", "group_pattern"),
-            "predict, which labels each sample alone; leave it out",
-        ),
-    }
+    unread: ClassVar[dict[str, str]] = _flags_of_part(
+        "validation", "predict, which has no validation data"
+    )
+
+    group: str | None = Field(
+        None,
+        description="With --per-group, the column or variable, in the data or its label file, that "
+        "names each sample's group. For a folder's files, also name, folder or path. By default "
+        "the groups are found as in training, or else by folder.",
+    )
 
 
 class LabellingOptions(BaseModel):
@@ -379,6 +382,10 @@ class LabellingOptions(BaseModel):
     out: Location = Field(
         "labels.csv",
         description="A .csv file, a .zarr folder or, for a scene, a .png or .tif map; local or s3://.",
+    )
+    per_group: bool = Field(
+        False,
+        description="Write one row for each subject, video track or image set, from all its samples.",
     )
     probabilities: bool = Field(False, description="Write every class's probability too.")
     reject_confidence: float | None = Field(
@@ -409,6 +416,19 @@ class PredictJob(
     PredictReadOptions, DeviceOptions, SchedulerOptions, ModelSelectionOptions, LabellingOptions
 ):
     """All options of `predict`."""
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        if not self.per_group and (self.group or self.group_pattern):
+            raise ValueError(
+                f"--{'group' if self.group else 'group-pattern'} is never read by predict without "
+                "--per-group; add that for one row for each group, or leave the flag out"
+            )
+        if self.per_group and self.group == "none":
+            raise ValueError("--per-group needs groups; leave out either it or --group none")
+        if self.per_group and self.explain:
+            raise ValueError("--explain explains single samples; run it without --per-group")
+        return self
 
 
 # crdask export

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from crdask.arrays import Array, Texts
+from crdask.arrays import Array, Ints, Texts
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format, as_sparse, is_sparse, n_used_if_sparse
@@ -24,6 +24,9 @@ from crdask.readers.rows import sparse_rows
 from crdask.readers.samples import FileSamples
 from crdask.readers.signals.stacks import signals_in_memory
 from crdask.store.model.metadata import ModelMetadata
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def checked_samples(
@@ -125,9 +128,28 @@ def text_column(name: str, values: ArrayLike | None, n_samples: int) -> Texts | 
     """
     if values is None:
         return None
+    _check_column(name, values, n_samples)
+    return np.asarray(values).astype(str)
+
+
+def numbered_groups(groups: ArrayLike, n_samples: int) -> tuple[Ints, "pd.Index"]:
+    """Return each sample's index among the distinct `groups`, and those groups in sorted order.
+
+    There must be a group for each of the `n_samples`.
+    """
+    import pandas as pd
+
+    _check_column("groups", groups, n_samples)
+    column = pd.Series(groups)
+    numbers, names = column.factorize(sort=True)
+    if (numbers < 0).any():
+        raise InputError(f"groups has no value for sample {np.argmax(numbers < 0) + 1}; fill it in")
+    return numbers, names.rename(column.name or "group")
+
+
+def _check_column(name: str, values: ArrayLike, n_samples: int) -> None:
     if np.shape(values) != (n_samples,):
         raise InputError(f"{name} has shape {np.shape(values)} but X has {n_samples} rows")
-    return np.asarray(values).astype(str)
 
 
 def class_fields(classes: Array) -> dict[str, Any]:

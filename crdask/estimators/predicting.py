@@ -13,12 +13,13 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from crdask.arrays import Array
+from crdask.combine.group_rule import GroupEvidence
 from crdask.config.options import LabellingOptions
 from crdask.data.kinds import kind_of
 from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
 from crdask.estimators.dask_inputs import DaskQueries, in_memory
-from crdask.estimators.inputs import checked_samples, read_as_a_job
+from crdask.estimators.inputs import checked_samples, numbered_groups, read_as_a_job
 from crdask.inspection.open_set import learn_rejection
 from crdask.methods.spelling import validated
 from crdask.model.mappers import Mapper, in_turn
@@ -57,37 +58,56 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         state: dict[str, Any] = super().__getstate__()
         return state | {"_predictors": {}} if "_predictors" in state else state
 
-    def predict(self, X: Any) -> Any:
-        """Label samples.
+    def predict(self, X: Any, groups: ArrayLike | None = None) -> Any:
+        """Label samples, or groups of samples.
 
         Parameters
         ----------
         X
             The samples, in any form that `fit` takes, or the path of a file or folder.
+        groups : (n_samples,)
+            Each sample's group, such as its patient or its video track, if one answer is wanted
+            for each group. A Dask array is then computed at once.
 
         Returns
         -------
-        labels : (n_samples,)
-            One of `classes_` for each sample.
+        labels : (n_samples,) or (n_groups,)
+            One of `classes_` for each sample. With `groups`, a pandas series with one for each
+            group, indexed by the sorted groups.
         """
         check_is_fitted(self)
+        if groups is not None:
+            import pandas as pd
+
+            table = self.predict_proba(X, groups)
+            labels = self.classes_[table.to_numpy().argmax(axis=1)]
+            return pd.Series(labels, table.index, name="label")
         return self._answer(X, partial(_labels, self.classes_), self.classes_[:0])
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, groups: ArrayLike | None = None) -> Any:
         """Return each class's calibrated probability.
 
         Parameters
         ----------
-        X
+        X, groups
             As for `predict`.
 
         Returns
         -------
-        probabilities : (n_samples, n_classes)
-            In the order of `classes_`.
+        probabilities : (n_samples, n_classes) or (n_groups, n_classes)
+            In the order of `classes_`. With `groups`, a data frame indexed by the sorted groups.
         """
         check_is_fitted(self)
-        return self._answer(X, Predictor.probabilities, np.empty((0, len(self.classes_))))
+        by_sample = self._answer(X, Predictor.probabilities, np.empty((0, len(self.classes_))))
+        if groups is None:
+            return by_sample
+        import pandas as pd
+
+        by_sample, groups = in_memory(by_sample, groups)
+        numbers, names = numbered_groups(groups, len(by_sample))
+        evidence = GroupEvidence.of(numbers, by_sample)
+        by_group = self._classifier.model.group_rule.probabilities(evidence)
+        return pd.DataFrame(by_group, names, self.classes_)
 
     def decision_function(self, X: Any) -> Any:
         """Return each class's log-odds, up to a constant.

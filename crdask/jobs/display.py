@@ -12,6 +12,7 @@ from crdask.outputs.csv_files import as_written
 from crdask.outputs.method_names import names_of
 from crdask.outputs.run_folder import Run, rows_of
 from crdask.outputs.sentences import (
+    by_subject_in_words,
     caveats_in_words,
     fewest_in_brief,
     interval_in_words,
@@ -22,6 +23,8 @@ from crdask.outputs.sentences import (
 )
 from crdask.outputs.settings import setting_order
 from crdask.outputs.summary import (
+    ChosenHeadline,
+    DiagnosticFigure,
     Headline,
     MethodFigures,
     MethodRow,
@@ -214,6 +217,8 @@ def _answer(run: Run) -> Iterator[str]:
     yield from _over_realizations(run)
     if chosen["positive"] is not None:
         yield _positive_class(run)
+    if "by_group" in chosen:
+        yield from _by_subject(chosen)
     if summary["uneven"]:
         yield majority_in_words(summary)
     if run.has("importance"):
@@ -266,12 +271,21 @@ def _over_realizations(run: Run) -> Iterator[str]:
 
 def _positive_class(run: Run) -> str:
     chosen = run.summary["chosen"]
-    figures = [
-        f"{DIAGNOSTICS[name]} {diagnostic(name, chosen['diagnostics'][name]['value'])}"
-        for name in PRINTED_DIAGNOSTICS
-    ]
     which_phi = "" if _fusions(run).empty else ", with the best Φ"
-    return f"For {chosen['positive']!r}{which_phi}: {', '.join(figures)}."
+    return f"For {chosen['positive']!r}{which_phi}: {_diagnostics(chosen['diagnostics'])}."
+
+
+def _by_subject(chosen: ChosenHeadline) -> Iterator[str]:
+    yield by_subject_in_words(chosen)
+    if chosen["positive"] is not None:
+        yield f"  For {chosen['positive']!r}: {_diagnostics(chosen['by_group']['diagnostics'])}."
+
+
+def _diagnostics(figures: dict[str, DiagnosticFigure]) -> str:
+    return ", ".join(
+        f"{DIAGNOSTICS[name]} {diagnostic(name, figures[name]['value'])}"
+        for name in PRINTED_DIAGNOSTICS
+    )
 
 
 def _relied_on(run: Run) -> str:

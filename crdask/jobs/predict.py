@@ -22,37 +22,54 @@ def _predict(run: str, data: str, **flags: Any) -> None:
     """Label the samples in DATA, with the model of RUN: a run's folder or an exported model."""
     result = api.predict(run, data, **flags)
     out = flags.get("out", LabellingOptions.model_fields["out"].default)
-    click.echo(
-        f"Labelled {counted(result['samples'], 'sample')} ({counted(result['computed'], 'block')} "
-        f"computed, {result['reused']:,} reused): {out}"
-    )
-    for line in _results(result):
+    labelled = counted(result["samples"], "sample")
+    if "by_group" in result:
+        labelled = f"{counted(result['by_group']['n'], 'group')} from {labelled}"
+        lines = _results_by_group(result)
+    else:
+        lines = _results(result, result["samples"], "sample")
+    blocks = f"{counted(result['computed'], 'block')} computed, {result['reused']:,} reused"
+    click.echo(f"Labelled {labelled} ({blocks}): {out}")
+    for line in lines:
         click.echo(line)
 
 
-def _results(result: dict[str, Any]) -> Iterator[str]:
-    """Yield the lines on accuracy, on samples of unknown classes and on rejection."""
+def _results_by_group(result: dict[str, Any]) -> Iterator[str]:
+    by_group = result["by_group"]
+    yield from _results(by_group, by_group["n"], "group")
+    if n_mixed := by_group.get("mixed"):
+        yield (
+            f"Not counted: {counted(n_mixed, 'group')} with several true labels. If different "
+            "groups share a name, tell them apart with --group or --group-pattern."
+        )
+    if result.get("known"):
+        yield f"Each sample alone: {_share(result['correct'], result['known'])}."
+
+
+def _results(result: dict[str, Any], n_rows: int, noun: str) -> Iterator[str]:
+    """Yield the lines on accuracy, on unknown classes and on rejection, of samples or groups."""
     n_known = result.get("known", 0)
     n_unknown = result.get("strangers", 0)
     if n_known:
         if n_unknown:
             which = " of known classes"
-        elif n_known < result["samples"]:
+        elif n_known < n_rows:
             which = " with true labels"
         else:
             which = ""
-        yield f"Accuracy: {_share(result['correct'], n_known)} samples{which}."
+        yield f"Accuracy: {_share(result['correct'], n_known)} {noun}s{which}."
     if n_repeats := result.get("in_training"):
+        verb = "are" if noun == "sample" else "hold"
         if n_repeats < n_known:
             others = _share(result["correct"] - result["in_training_correct"], n_known - n_repeats)
-            yield f"  {n_repeats:,} of them are training samples; on the others, {others}."
+            yield f"  {n_repeats:,} of them {verb} training samples; on the others, {others}."
         else:
-            yield "  All are training samples, so this says nothing of new data."
+            yield f"  All {verb} training samples, so this says nothing of new data."
     if n_unknown:
         labels = listing(map(repr, result["unknown_labels"]))
-        yield f"Strangers: {counted(n_unknown, 'sample')} of no known class: {labels}."
+        yield f"Strangers: {counted(n_unknown, noun)} of no known class: {labels}."
     if "rejected" in result:
-        yield f"Rejected: {_share(result['rejected'], result['samples'])} samples."
+        yield f"Rejected: {_share(result['rejected'], n_rows)} {noun}s."
         if n_known:
             yield f"  Known, and both right and accepted: {_share(result['identified'], n_known)}."
         if n_unknown:

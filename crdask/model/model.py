@@ -10,6 +10,7 @@ import numpy as np
 from crdask.arrays import Floats, Ints, batches
 from crdask.combine.blend import Blend, ValidationScores
 from crdask.combine.calibration import calibrated, for_whole_fit
+from crdask.combine.group_rule import GroupRule, learn_group_rule
 from crdask.data.sample_set import SampleSet
 from crdask.data.sparse import is_sparse, used_columns
 from crdask.methods.pool import CandidateStatus
@@ -39,12 +40,15 @@ class Model:
         The samples as they were read.
     matrices
         By name, the user's own matrices, which learning the model again would take.
+    group_rule
+        How the probabilities of a group's samples become one answer.
     """
 
     views: tuple[ViewModel, ...]
     blend: Blend
     training: TrainingSet
     matrices: dict[str, Floats] = field(default_factory=dict)
+    group_rule: GroupRule = field(default_factory=GroupRule)
 
     @property
     def radius(self) -> int:
@@ -95,9 +99,10 @@ class Model:
             Runs the views.
         """
         blend = calibrated(self.blend, validation_scores)
+        group_rule = learn_group_rule(blend, validation_scores)
         if probes is not None and len(probes.rows):
             blend = for_whole_fit(blend, probes.scores, self._training_scores(probes.rows, mapper))
-        return replace(self, blend=blend)
+        return replace(self, blend=blend, group_rule=group_rule)
 
     def fit(self, mapper: Mapper) -> "Classifier":
         """Fit every view on all the training samples, with `mapper` running the views."""

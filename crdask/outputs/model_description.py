@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from crdask.combine.group_rule import GroupRule
 from crdask.model.model import Model
 from crdask.preprocessing.setting import Setting
 from crdask.views.registry import RAW
@@ -51,3 +52,12 @@ def describe_learned(model: Model, combiner: str, is_calibrated: bool) -> str:
     )
     description = f"{combiner}, on {features}, learned from {model.training.n_samples:,} samples"
     return description if is_calibrated else description + UNCALIBRATED
+
+
+def group_rule_in_words(rule: GroupRule) -> str:
+    """Return the sentence that says how a `rule` adds up the samples of a group."""
+    if rule.n_groups:
+        basis = f"as learned from the model's own groups ({rule.n_groups:,})"
+    else:
+        basis = "by default, since the model has learned from no groups"
+    return f"The samples of a group are taken to correlate by {rule.correlation:.2f}, {basis}."

@@ -25,7 +25,7 @@ class SampleNames:
     Attributes
     ----------
     ids, true
-        Each sample's ID and true label, if the data has them. A missing true label is "".
+        Each row's ID and true label, if the data has them. A missing true label is "".
     training
         Each training sample's ID or row.
     """
@@ -43,7 +43,9 @@ def csv_pieces(predictions: Predictions, names: SampleNames) -> Iterator[bytes]:
     for rows, columns in predictions.read(*predictions.columns):
         table = {}
         if names.ids is not None:
-            table["id"] = _cells(names.ids[rows].tolist())
+            table[predictions.id_column] = _cells(names.ids[rows].tolist())
+        if "n_samples" in columns:
+            table["n_samples"] = columns["n_samples"]
         table["label"] = classes[columns["class_index"]]
         for name in ("confidence", "concentration", "rejected"):
             if name in columns:
@@ -93,7 +95,7 @@ def add_labels(predictions: Predictions, names: SampleNames) -> None:
     for block, (rows, columns) in enumerate(predictions.read("class_index", *EXPLAINING)):
         table = {}
         if names.ids is not None:
-            table["id"] = names.ids[rows]
+            table[predictions.id_column] = names.ids[rows]
         if true is not None:
             table["true"] = true[rows]
         table |= _explanation_columns(columns, classes, training)
@@ -101,7 +103,9 @@ def add_labels(predictions: Predictions, names: SampleNames) -> None:
         for name, values in table.items():
             _write_chunk(folder, name, block, values, block_rows)
     for name, values in table.items():
-        _write_metadata(folder, name, "sample", predictions.n_samples, values.dtype, block_rows)
+        _write_metadata(
+            folder, name, predictions.dimension, predictions.n_samples, values.dtype, block_rows
+        )
 
 
 def _explanation_columns(

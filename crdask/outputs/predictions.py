@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from typing import Literal
 
 import numpy as np
 
@@ -23,12 +24,14 @@ _DTYPES = {
     "rejected": "bool",
     "probabilities": "float32",
     "in_training": "bool",
+    "n_samples": "int32",
     **{name: "float32" if name == "training_weight" else "int32" for name in EXPLAINING},
 }
 # The columns that `add_labels` derives from those, once every block is computed.
 _FINAL_ARRAYS = (
     "label",
     "id",
+    "group",
     "class",
     "true",
     *(f"{kind}_{rank}" for rank in range(1, N_NAMED + 1) for kind in ("sample", "weight")),
@@ -51,6 +54,8 @@ class Predictions:
         A hash of the model and the options.
     columns
         The names of the columns that the tasks compute.
+    dimension
+        What a row is. If it is a group of samples, `n_samples` counts the groups.
     """
 
     folder: Folder
@@ -59,6 +64,7 @@ class Predictions:
     block_rows: int
     classes: tuple[str, ...]
     columns: tuple[str, ...]
+    dimension: Literal["sample", "group"] = "sample"
 
     def __str__(self) -> str:
         return str(self.folder)
@@ -67,6 +73,11 @@ class Predictions:
     def blocks(self) -> list[slice]:
         """The rows of each block."""
         return list(batches(self.n_samples, self.block_rows))
+
+    @property
+    def id_column(self) -> str:
+        """The name of the column that names the rows."""
+        return "id" if self.dimension == "sample" else self.dimension
 
     def _array(self, name: str) -> ChunkedArray:
         if name == "stamp":
@@ -97,7 +108,7 @@ class Predictions:
         write_record(self.folder, "", {"predictions": self.key, "model": description})
         self._array("stamp").write_metadata({"block": len(self.blocks)})
         for name in self.columns:
-            dimensions = {"sample": self.n_samples, **self._second_dimension(name)}
+            dimensions = {self.dimension: self.n_samples, **self._second_dimension(name)}
             self._array(name).write_metadata(dimensions)
 
     def _delete_arrays(self, names: tuple[str, ...]) -> None:
@@ -149,6 +160,12 @@ class Predictions:
         for name in self.columns:
             self._array(name).write(self._chunk_index(name, block), columns[name])
         stamps.write((block,), np.array([stamp], dtype=np.uint64))
+
+    def write_all(self, columns: dict[str, Array]) -> None:
+        """Write every block from whole `columns`. No stamp is valid, so no block is ever reused."""
+        for block, rows in enumerate(self.blocks):
+            values = {name: columns[name][rows].astype(_DTYPES[name]) for name in self.columns}
+            self.write(block, 0, values)
 
     def read(self, *names: str) -> Iterator[tuple[slice, dict[str, Array]]]:
         """Yield each block's rows, and its values in those of the columns in `names` that exist."""

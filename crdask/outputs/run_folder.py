@@ -20,7 +20,7 @@ from crdask.store.run.store import STORE, RunStore, stored_identity
 if TYPE_CHECKING:
     import xarray
 
-_TEXT_COLUMNS = ("noise", "true", "predicted", "view", "class", "id", "label", "feature")
+_TEXT_COLUMNS = ("noise", "true", "predicted", "view", "class", "id", "group", "label", "feature")
 
 
 def rows_of(table: pd.DataFrame, setting: SettingColumns) -> pd.DataFrame:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from crdask.combine.uncertainty import LEVEL
-from crdask.outputs.summary import FewestMeasurements, Headline, NotNew, RunSummary
 from crdask.outputs.wording import percent, setting_in_words
 from crdask.phrases import counted
+from crdask.outputs.summary import ChosenHeadline, FewestMeasurements, Headline, NotNew, RunSummary
 
 # For each way to hold out a scene's pixels: what is tested, and what the figure is good for.
 HOLDOUTS = {
@@ -118,6 +118,19 @@ def _not_new_in_words(not_new: NotNew) -> str:
         f"{counted(not_new['count'], 'other test sample')} {share} a subject or a copy with the "
         f"training data. Including {them}, the accuracy is {percent(not_new['test_on_all'])}% on "
         f"all {not_new['of']:,}."
+    )
+
+
+def by_subject_in_words(chosen: ChosenHeadline) -> str:
+    """Return the sentence with the accuracy by subject of a `chosen` headline that has one."""
+    by_group = chosen["by_group"]
+    low, high = map(percent, by_group["interval"])
+    tested = counted(by_group["n"], "subject")
+    if by_group["n_predictions"] > by_group["n"]:
+        tested += f" in {by_group['n_predictions']:,} tests"
+    return (
+        f"By subject: accuracy {percent(by_group['accuracy'])}% (95% interval {low} to {high}) "
+        f"on {tested}."
     )
 
 

@@ -10,7 +10,7 @@ lacks the later keys, among them `methods`, a headline's `splits` and, in format
 
 import json
 import math
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from crdask.combine.blend import Metric
 from crdask.files import Folder
@@ -164,8 +164,35 @@ class PredictionFigures(TypedDict):
     diagnostics: dict[str, DiagnosticFigure]
 
 
+class GroupFigures(TypedDict):
+    """The figures of `group_predictions.csv`, which has one answer for each tested subject.
+
+    Attributes
+    ----------
+    n, n_predictions
+        The number of different subjects, and of answers. Several splits may test one subject.
+    accuracy, interval
+        The mean of the splits' accuracies, and the two ends of its 95% interval.
+    auc, diagnostics
+        As in `PredictionFigures`, for the same positive class.
+    """
+
+    n: int
+    n_predictions: int
+    accuracy: float
+    interval: list[float | None]
+    balanced_accuracy: float
+    auc: float | None
+    diagnostics: dict[str, DiagnosticFigure]
+
+
 class ChosenHeadline(Headline, PredictionFigures):
-    """The headline of the model that `predict` uses."""
+    """The headline of the model that `predict` uses.
+
+    It has `by_group` only if the test samples have subjects, each with one label.
+    """
+
+    by_group: NotRequired[GroupFigures]
 
 
 class ClassBalance(TypedDict):

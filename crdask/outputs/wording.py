@@ -10,6 +10,7 @@ from crdask.phrases import counted
 MISSING = "–"
 # The name of each diagnostic figure in a sentence, by its key in the summary.
 DIAGNOSTICS = {
+    "accuracy": "accuracy",
     "auc": "AUC",
     "sensitivity": "sensitivity",
     "specificity": "specificity",

@@ -16,7 +16,7 @@ from crdask.readers.labels import as_classes, check_typing, picked
 from crdask.readers.names import Part
 from crdask.readers.options import ReadOptions, Request, parse_shape
 from crdask.readers.samples import FileSamples
-from crdask.readers.subjects.linking import subjects_of_added
+from crdask.readers.subjects.linking import TrainedSubjects
 
 
 def read_added(
@@ -94,6 +94,5 @@ def _subjects(
         return picked(names, options.group_pattern, "--group-pattern", samples.source)
     if options.group:
         return samples.subjects
-    if (old_subjects == "").all():
-        return None
-    return subjects_of_added(samples, old_ids, old_subjects)
+    trained = TrainedSubjects.of(old_ids, old_subjects)
+    return trained.of_added(samples) if trained else None

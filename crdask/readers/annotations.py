@@ -93,7 +93,7 @@ class LabelFile:
         """
         options = request.options
         if self.table:
-            annotations = self._columns(samples)
+            annotations = self._columns(samples, gaps=request.grouped)
         else:
             annotations = _variable_annotations(self.variables, samples, sample_request)
         if options.group and not sample_request.options.group:
@@ -104,7 +104,7 @@ class LabelFile:
         settled = {name for value in flagged for name in self.names_of(value)}
         return _annotated(samples, annotations, self.file.name, settled)
 
-    def _columns(self, samples: FileSamples) -> list[Annotation]:
+    def _columns(self, samples: FileSamples, gaps: bool) -> list[Annotation]:
         """Return the table's columns in the samples' order, or none if they cannot be joined."""
         from crdask.readers.tables.label_files import joined_rows
         from crdask.readers.tables.leaks import as_annotation
@@ -114,10 +114,10 @@ class LabelFile:
         # The labels are joined already, so IDs that do not join mean that it was done by order.
         with suppress(InputError):
             if samples.ids is not None:
-                rows = joined_rows(self.table, samples.ids, gaps=False)[1]
+                rows = joined_rows(self.table, samples.ids, gaps)[1]
         if rows is None:
             rows = _positions(samples, len(self.table.lines))
-        if rows is None:
+        if rows is None or (rows < 0).any():
             return []
         return [as_annotation(column).take(rows) for column in self.table.columns]
 
@@ -155,10 +155,10 @@ def with_variables(
     variables
         All of the file's variables.
     request
-        What is being read. Only labelled samples with no --group need annotations.
+        What is being read. Annotations are needed only to find subjects with no --group.
     """
     options = request.options
-    if not request.labelled or samples.schema.scene or options.group:
+    if not request.needs_subjects or samples.schema.scene or options.group:
         return samples
     annotations = _variable_annotations(variables, samples, request)
     return _annotated(samples, annotations, samples.source, {*options.keep, *options.ignore})

@@ -123,7 +123,11 @@ def read_dataset(
 
 
 def read_unlabelled(
-    source: Any, options: ReadOptions, schema: Schema, classes: tuple[str, ...] = ()
+    source: Any,
+    options: ReadOptions,
+    schema: Schema,
+    classes: tuple[str, ...] = (),
+    grouped: bool = False,
 ) -> FileSamples:
     """Read samples that a model is to label.
 
@@ -138,15 +142,19 @@ def read_unlabelled(
     classes
         The model's classes. If they are given, the samples keep any labels that the source
         itself holds.
+    grouped
+        Whether the samples keep their subjects, and the annotations that may name them.
 
     Returns
     -------
     FileSamples
-        The samples, with the features that `schema` names and without subjects.
+        The samples, with the features that `schema` names.
     """
-    parts = _read_source(source, Request(options, "test", schema, labelled=False, classes=classes))
+    request = Request(options, "test", schema, labelled=False, classes=classes, grouped=grouped)
+    parts = _read_source(source, request)
     samples = upright(_matched_to_training(_take_part(parts, "test"), schema), schema, options)
-    return replace(samples, labels=samples.labels if classes else None, subjects=None)
+    subjects = samples.subjects if grouped else None
+    return replace(samples, labels=samples.labels if classes else None, subjects=subjects)
 
 
 def read_part(source: Any, request: Request) -> FileSamples:

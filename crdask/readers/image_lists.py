@@ -105,7 +105,7 @@ class ImageList:
             labels=None if labels is None else labels[kept],
             origin=Origin(kept, len(ids)),
         ).noting(*table.notes, f"{table.file}: read the images that {self.paths.name!r} lists.")
-        if request.labelled:
+        if request.needs_subjects:
             samples = self._with_other_columns(samples, request)
         return in_parts(samples, find_part_column(table.columns), request)
 

@@ -188,6 +188,8 @@ class Request:
     classes
         A model's classes. They are given if samples that need no labels should still bring any
         that they have.
+    grouped
+        Whether samples that need no labels should still bring whatever may name their subjects.
     """
 
     options: ReadOptions
@@ -196,6 +198,12 @@ class Request:
     labelled: bool = True
     elsewhere: frozenset[Part] = frozenset()
     classes: tuple[str, ...] = ()
+    grouped: bool = False
+
+    @property
+    def needs_subjects(self) -> bool:
+        """Whether the samples' subjects are wanted, with the annotations that may name them."""
+        return self.labelled or self.grouped
 
     @property
     def label(self) -> str | None:

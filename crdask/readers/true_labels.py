@@ -33,6 +33,7 @@ def read_with_truth(
     schema: Schema,
     classes: tuple[str, ...],
     trained_pattern: str | None = None,
+    grouped: bool = False,
 ) -> FileSamples:
     """Read samples to label, with any true labels that they have.
 
@@ -46,6 +47,8 @@ def read_with_truth(
         Those of the model.
     trained_pattern
         Training's --label-pattern, which counts only if it finds a class.
+    grouped
+        As for `read_unlabelled`.
 
     Returns
     -------
@@ -63,7 +66,7 @@ def read_with_truth(
         sample_request = request.with_options(label=None, test_label=None)
     is_elsewhere = path or is_ignored or (options.label_pattern and not request.label)
     samples = read_unlabelled(
-        source, sample_request.options, schema, () if is_elsewhere else classes
+        source, sample_request.options, schema, () if is_elsewhere else classes, grouped
     )
     if is_ignored:
         return samples

@@ -13,7 +13,7 @@ from crdask.report.markup import as_html, as_latex, as_markdown
 from crdask.report.paper import paper_files, paper_section
 from crdask.report.sections.answer import answer_of
 from crdask.report.sections.classes import classes_section
-from crdask.report.sections.diagnostics import diagnostics_section
+from crdask.report.sections.diagnostics import diagnostics_section, subjects_section
 from crdask.report.sections.headlines import conditions_section, views_section
 from crdask.report.sections.importance import importance_section
 from crdask.report.sections.maps import maps_section
@@ -31,6 +31,7 @@ SECTIONS = (
     views_section,
     maps_section,
     diagnostics_section,
+    subjects_section,
     classes_section,
     mistakes_section,
     importance_section,

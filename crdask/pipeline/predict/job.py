@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from crdask.config.options import LabellingOptions, PredictJob
 from crdask.data.kinds import kind_of
 from crdask.errors import InputError
@@ -14,6 +16,7 @@ from crdask.inspection.explanation import Explanation, check_explainable, sample
 from crdask.inspection.open_set import check_rate, learn_rejection
 from crdask.model.model import Model
 from crdask.outputs.maps import is_map
+from crdask.outputs.model_description import group_rule_in_words
 from crdask.outputs.prediction_writers import SampleNames, add_labels, csv_pieces, scene_map_pieces
 from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.outputs.predictions_folder import PredictionsFolder
@@ -24,6 +27,7 @@ from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.accuracy import figures_of
 from crdask.pipeline.predict.blocks import Labeller, label_block, sharing_model
 from crdask.pipeline.predict.explanation_page import PageContent, page_content
+from crdask.pipeline.predict.groups import NewGroups, for_samples, group_columns
 from crdask.pipeline.predict.new_data import check_new, read_new
 from crdask.pipeline.predict.run_model import OpenedModel
 from crdask.pipeline.predict.streaming import rows_per_block, stream_blocks
@@ -34,6 +38,9 @@ from crdask.store.records import digest
 from crdask.version import __version__
 
 log = logging.getLogger("crdask")
+
+# The samples' figures that still hold under --per-group, where it is groups that are rejected.
+KEPT_BESIDE_GROUPS = ("samples", "computed", "reused", "known", "correct", "accuracy")
 
 
 def predict_labels(
@@ -57,6 +64,7 @@ def predict_labels(
     Returns
     -------
     The numbers of `samples`, and of blocks `computed` and `reused`, with any other figures.
+    Under --per-group, `by_group` has the number `n` of groups, and the figures that count them.
     """
     out = _output(data, job)
     page = _page_beside(out) if job.explain else None
@@ -71,36 +79,81 @@ def predict_labels(
         model.training.check_held("--reject-concentration")
 
     samples = _checked_samples(data, opened, out, job)
-    labeller = _labeller(opened, samples, out, job)
+    # Under --per-group the samples' predictions are only a step, with an output of their own.
+    sample_job = for_samples(job) if job.per_group else job
+    sample_out = _samples_beside(out) if job.per_group else out
+    labeller = _labeller(opened, samples, sample_out, sample_job)
     predictions = labeller.predictions.shared
     if job.false_accept:
         with stage("setting the threshold for strangers", job.quiet):
             labeller = replace(labeller, rejection=learn_rejection(model, job.false_accept, mapper))
 
     with predictions.folder.locked(), sharing_model(predictions.key, model, mapper):
-        blocks_folder = _blocks_folder(out)
-        if blocks_folder.check():  # corrected chunks must not pass for finished blocks
-            predictions.remove()
-        predictions.lay_out(metadata.description)
-        blocks_folder.forget()
+        _lay_out(predictions, sample_out, metadata.description)
         figures = {"samples": predictions.n_samples} | _compute(labeller, samples, model, job)
         _check_not_empty(predictions, samples.source)
-        names = SampleNames(samples.ids, samples.labels, sample_names(model.training))
-        _write_output(predictions, samples, names, out)
         figures |= figures_of(predictions, samples.labels)
+        if job.per_group:
+            figures = {key: figures[key] for key in KEPT_BESIDE_GROUPS if key in figures}
+            figures["by_group"] = _answer_groups(predictions, samples, opened, out, job)
+        else:
+            names = SampleNames(samples.ids, samples.labels, sample_names(model.training))
+            _write_output(predictions, samples, names, out)
         if page:
             with stage("drawing the explanations", job.quiet):
                 page.write([draw(_page_content(labeller, samples, opened, job))])
             figures |= {"page": str(page)}
+    if not _is_zarr(sample_out):
+        predictions.remove()
+    return figures
+
+
+def _lay_out(predictions: Predictions, out: OutputFile, description: str) -> None:
+    blocks_folder = _blocks_folder(out)
+    if blocks_folder.check():  # corrected chunks must not pass for finished blocks
+        predictions.remove()
+    predictions.lay_out(description)
+    blocks_folder.forget()
+
+
+def _answer_groups(
+    of_samples: Predictions,
+    samples: FileSamples,
+    opened: OpenedModel,
+    out: OutputFile,
+    job: PredictJob,
+) -> dict[str, Any]:
+    """Write a row for each group, from the predictions of its samples, and return the figures."""
+    assert samples.subjects is not None
+    groups, rule = NewGroups.of(samples.subjects, samples.labels), opened.model.group_rule
+    log.info(f"  {group_rule_in_words(rule)}")
+    columns = ("n_samples", *_columns(job, samples, out, "in_training" in of_samples.columns))
+    predictions = replace(
+        of_samples,
+        folder=_blocks_folder(out).folder,
+        key=digest([of_samples.key, columns, len(groups.names)]),
+        n_samples=len(groups.names),
+        block_rows=min(of_samples.block_rows, len(groups.names)),
+        columns=columns,
+        dimension="group",
+    )
+    with predictions.folder.locked():
+        _lay_out(predictions, out, opened.source.metadata.description)
+        predictions.write_all(group_columns(of_samples, groups, rule, job))
+        names = SampleNames(groups.names, groups.labels, training=np.array([], str))
+        _write_output(predictions, samples, names, out)
+        figures = {"n": len(groups.names)} | figures_of(predictions, groups.labels)
     if not _is_zarr(out):
         predictions.remove()
+    if groups.n_mixed:
+        figures["mixed"] = groups.n_mixed
     return figures
 
 
 def _checked_samples(
     data: object, opened: OpenedModel, out: OutputFile, job: PredictJob
 ) -> FileSamples:
-    samples = read_new(data, job, opened, job.measured)
+    samples = read_new(data, job, opened, job.measured, job.per_group)
     if is_map(out.name) and not kind_of(samples.schema).is_pixels:
         raise InputError(f"{samples.source} is not a scene, so it has no map; write a .csv")
     check_new(samples, opened, job.extrapolate, job.measured)
@@ -126,6 +179,8 @@ def _output(data: object, job: PredictJob) -> OutputFile:
     out = OutputFile(place.parent, place.name, job.overwrite)
     if not (_is_zarr(out) or out.name.lower().endswith(".csv") or is_map(out.name)):
         raise InputError(f"--out {job.out} must end in .csv or .zarr or, for a scene, .png or .tif")
+    if job.per_group and is_map(out.name):
+        raise InputError("--per-group writes a row for each group, and no map; use a .csv or .zarr")
     inputs = [(data, "the data"), (job.test_label_file or job.label_file, "the label file")]
     for path, what in inputs:
         if isinstance(path, str) and open_folder(path).is_within(place):
@@ -133,7 +188,14 @@ def _output(data: object, job: PredictJob) -> OutputFile:
     if not _is_zarr(out):
         out.check()
     _blocks_folder(out).check()
+    if job.per_group:
+        _blocks_folder(_samples_beside(out)).check()
     return out
+
+
+def _samples_beside(out: OutputFile) -> OutputFile:
+    """Return the output, never itself written, whose blocks hold the samples behind the groups."""
+    return replace(out, name=f"{out.name}.samples")
 
 
 def _blocks_folder(out: OutputFile) -> PredictionsFolder:

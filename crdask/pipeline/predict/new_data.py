@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from crdask.model.model import Model
 from crdask.model.training_mode import example_count
 from crdask.phrases import counted
 from crdask.pipeline.predict.run_model import OpenedModel
+from crdask.readers.new_groups import TrainedGroups, read_with_groups
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import SparseRows
 from crdask.readers.samples import FileSamples, Rows
+from crdask.readers.subjects.linking import TrainedSubjects
 from crdask.readers.true_labels import read_with_truth
 from crdask.store.model.metadata import ModelMetadata
 from crdask.views.registry import RAW
@@ -28,7 +31,11 @@ N_COMPARED_RUNS = 8
 
 
 def read_new(
-    data: object, options: ReadOptions, opened: OpenedModel, measured: bool = False
+    data: object,
+    options: ReadOptions,
+    opened: OpenedModel,
+    measured: bool = False,
+    grouped: bool = False,
 ) -> FileSamples:
     """Read new data as the training file was read, with any true labels that it has.
 
@@ -42,16 +49,24 @@ def read_new(
         The model.
     measured
         Whether the samples are measurements under the model's Φ.
+    grouped
+        Whether to find each sample's group too, which the result has as its `subjects`.
     """
     metadata, model = opened.source.metadata, opened.model
     given = options.model_dump(include=options.model_fields_set & set(ReadOptions.model_fields))
     classes, reading = tuple(metadata.classes), dict(metadata.reading)
     label_pattern = reading.pop("label_pattern", None)
+
+    def read(flags: dict[str, Any], schema: Schema) -> FileSamples:
+        arguments = data, ReadOptions(**flags), schema, classes, label_pattern
+        if grouped:
+            return read_with_groups(*arguments, _trained_groups(metadata, model))
+        return read_with_truth(*arguments)
+
     if measured:
-        schema = Schema(_n_measurements(metadata), measured=True)
-        return read_with_truth(data, ReadOptions(**given), schema, classes, label_pattern)
+        return read(given, Schema(_n_measurements(metadata), measured=True))
     schema = metadata.sample_schema
-    samples = read_with_truth(data, ReadOptions(**reading | given), schema, classes, label_pattern)
+    samples = read(reading | given, schema)
     if model.radius and not samples.has_neighbours:
         raise InputError(
             f"{samples.source} is not a scene, and this model looks at each pixel's neighbours; "
@@ -60,6 +75,14 @@ def read_new(
     if schema.sparse and isinstance(samples.values, SparseRows):
         return replace(samples, values=as_sparse(samples.values.matrix))
     return samples
+
+
+def _trained_groups(metadata: ModelMetadata, model: Model) -> TrainedGroups:
+    flags = metadata.spec.reading if metadata.spec else {}
+    if flags.get("group") == "none":
+        return TrainedGroups()
+    subjects = TrainedSubjects.of(model.training.ids, model.training.subjects)
+    return TrainedGroups(flags.get("group"), flags.get("group_pattern"), subjects)
 
 
 def _n_measurements(metadata: ModelMetadata) -> int:

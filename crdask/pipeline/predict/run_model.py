@@ -151,7 +151,9 @@ class RunModel:
 
     def _model(self, views: Sequence[ViewModel], training: TrainingSet) -> Model:
         matrices = {name: self.store.matrix(name) for name in self.metadata.matrices}
-        return Model(tuple(views), self.metadata.blend, training, matrices)
+        return Model(
+            tuple(views), self.metadata.blend, training, matrices, self.metadata.group_rule
+        )
 
 
 @dataclass(frozen=True, eq=False)

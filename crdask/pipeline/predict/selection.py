@@ -84,7 +84,7 @@ def select(
         validation_scores, probes = cross_fitted.validation_scores, cross_fitted.probes
     model = model.calibrated(validation_scores, probes, mapper)
 
-    changes = dict(StoredBlend.of(model.blend))
+    changes = dict(StoredBlend.of(model.blend)) | {"group_rule": model.group_rule}
     if not len(validation_scores.labels):
         changes["description"] = metadata.description + UNCALIBRATED
     return OpenedModel(replace(source, metadata=metadata.model_copy(update=changes)), model)

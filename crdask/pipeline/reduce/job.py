@@ -32,6 +32,7 @@ from crdask.pipeline.reduce.completed_blocks import completed_splits, gaps_in
 from crdask.pipeline.reduce.decisions import choice_of
 from crdask.pipeline.reduce.results import Reduction, SplitResult
 from crdask.pipeline.reduce.stages import learn, tally
+from crdask.pipeline.reduce.subjects import SubjectAnswers, SubjectResults
 from crdask.pipeline.reduce.validation import CompletedSplit
 from crdask.pipeline.reduce.writers.diagnosis import Diagnosis
 from crdask.pipeline.reduce.writers.output_files import (
@@ -49,7 +50,12 @@ from crdask.pipeline.reduce.writers.paired_tests import paired_tests
 from crdask.pipeline.reduce.writers.paper import paper_tables
 from crdask.pipeline.reduce.writers.positive_class import positive_of
 from crdask.pipeline.reduce.writers.prediction_counts import PredictionCounts
-from crdask.pipeline.reduce.writers.predictions import PREDICTIONS, csv_pieces
+from crdask.pipeline.reduce.writers.predictions import (
+    PREDICTIONS,
+    PredictedRows,
+    PredictionBlock,
+    csv_pieces,
+)
 from crdask.pipeline.reduce.writers.summary import results_of, versions
 from crdask.pipeline.reduce.writers.tables import tables_of
 from crdask.pipeline.reduce.writers.timings import timings_table
@@ -211,7 +217,14 @@ class Reducer:
         store = reduction.store
         picks = reduction.chosen_condition.choices_by_split
         counts = PredictionCounts.for_picks(store, picks)
-        pieces = csv_pieces(picks, engine, counts.add)
+        subjects = SubjectAnswers.for_picks(store, picks)
+
+        def take(block: PredictionBlock, predicted: PredictedRows) -> None:
+            counts.add(block, predicted)
+            if subjects:
+                subjects.add(block, predicted)
+
+        pieces = csv_pieces(picks, engine, take)
         hashes = {}
         if outputs is None:
             for _ in pieces:  # the figures are gathered as the pieces are made
@@ -221,8 +234,13 @@ class Reducer:
         diagnosis = Diagnosis(counts, reduction.chosen, positive_of(store, self.options.positive))
         results = results_of(reduction, plan, self.options.target_accuracy, diagnosis.summary())
         results["files"] = hashes
+        tables = diagnosis.tables()
+        if subjects:
+            by_subject = SubjectResults(subjects, reduction.chosen, diagnosis.positive)
+            results["chosen"]["by_group"] = by_subject.summary()
+            tables |= by_subject.tables()
         # Through JSON, so that the run that is returned equals the run that is opened later.
-        return json.loads(json.dumps(results)), diagnosis.tables()
+        return json.loads(json.dumps(results)), tables
 
     def _write(
         self, run: Run, reduction: Reduction, diagnostics: Tables, outputs: OwnFiles

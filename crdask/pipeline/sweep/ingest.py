@@ -217,7 +217,8 @@ class IngestedData:
         """
         store.save_sample_index(self.sample_index)
         store.save_names(
-            {role: part.ids for role, part in self.parts.items()}, self.parts["train"].subjects
+            {role: part.ids for role, part in self.parts.items()},
+            {role: part.subjects for role, part in self.parts.items()},
         )
         for role, part in self.parts.items():
             if part.positions is not None:

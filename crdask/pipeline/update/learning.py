@@ -4,6 +4,7 @@ A few new samples only join the dictionary. Any other change learns the model ag
 so that nothing that a removed class taught it remains.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -73,7 +74,8 @@ def is_repeat_of(update: Update, earlier: SerializedModel) -> bool:
 def extended_model(update: Update) -> SerializedModel | None:
     """Return the model with only its dictionary grown, or None if the `update` must relearn it.
 
-    A new class takes the mean intercept, which is what the stack shrinks each one to.
+    A new class takes the mean intercept, which is what the stack shrinks each one to, and the
+    mean prior.
     """
     old, classes = update.old.metadata, update.classes()
     n_early_samples = len(update.old.training) - old.late_samples
@@ -88,15 +90,21 @@ def extended_model(update: Update) -> SerializedModel | None:
     training = update.training()
     if training.schema.n_used and old.setting.in_span:
         check_span(len(training), training.schema.n_used, "add fewer samples")
-    intercepts = old.intercepts
-    if intercepts is not None:
-        by_name = dict(zip(old.classes, intercepts, strict=True))
-        intercepts = [by_name.get(name, float(np.mean(intercepts))) for name in classes]
+
+    def for_new_classes(values: Sequence[float]) -> list[float]:
+        by_name = dict(zip(old.classes, values, strict=True))
+        return [by_name.get(name, float(np.mean(values))) for name in classes]
+
+    intercepts = None if old.intercepts is None else for_new_classes(old.intercepts)
+    group_rule = old.group_rule
+    if group_rule.prior is not None:
+        group_rule = replace(group_rule, prior=tuple(for_new_classes(group_rule.prior)))
     n_late_samples = len(training) - n_early_samples
     description = old.description.partition(", and then given ")[0]
     changes: dict[str, Any] = {
         "description": f"{description}, and then given {counted(n_late_samples, 'more sample')}",
         "intercepts": intercepts,
+        "group_rule": group_rule,
         "sample_schema": training.schema,
         "gap": training.gap,
         "late_samples": n_late_samples,

@@ -3,7 +3,8 @@
 A subject has one name in all the parts, and different subjects have different names.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from crdask.errors import InputError
 from crdask.files.shell import quoted
 from crdask.readers.labels import picked
 from crdask.readers.options import ReadOptions
-from crdask.readers.samples import FileSamples, Parts
+from crdask.readers.samples import Annotation, FileSamples, Parts
 from crdask.readers.subjects.detection import (
     IN_CLASS,
     NEARLY_ALWAYS,
+    SubjectKey,
     SubjectRule,
     label_agreement,
     possible_keys,
@@ -195,43 +197,69 @@ def _has_training_label(later: KeyedSamples, train: KeyedSamples) -> Bools:
     return np.isin(later_pairs, train.values * n_classes + train.classes)
 
 
-def subjects_of_added(samples: FileSamples, old_ids: Texts, old_subjects: Texts) -> Texts | None:
-    """Return the subjects of added samples, by the rule that gave a model's samples theirs.
+@dataclass(frozen=True, eq=False)
+class TrainedSubjects:
+    """A model's samples that have a subject. They show the rule by which they got it.
 
-    Parameters
+    Attributes
     ----------
-    samples
-        The samples to add.
-    old_ids, old_subjects
-        The ID and the subject of each of the model's samples, with "" for what one lacks.
+    ids, names : (n_samples,)
+        Each one's ID, or "" if it has none, and its subject as the data named it.
+    restart
+        Whether those names start again in each class.
     """
-    has_subject = old_subjects != ""
-    old_names = old_subjects[has_subject]
-    restarts = bool((np.char.find(old_names, IN_CLASS) >= 0).all())
-    if restarts:
-        old_names = np.char.partition(old_names, IN_CLASS)[:, 0]
-    old = replace(samples, ids=old_ids[has_subject], subjects=None, annotations=())
-    keys = [key for key in possible_keys(old) if np.array_equal(key.column.values, old_names)]
-    subjects = SubjectRule(keys[0]).apply(samples) if keys else None
-    if subjects is None:
-        subjects = samples.subjects
-    if subjects is None:
-        subjects = _likeliest_column(samples, old_names)
-    if subjects is None or not restarts or samples.labels is None:
-        return subjects
-    return qualified_by_class(subjects, samples.labels)
 
+    ids: Texts
+    names: Texts
+    restart: bool
 
-def _likeliest_column(samples: FileSamples, old_names: Texts) -> Texts | None:
-    """Return the ID in a label file that has old subjects or, failing that, repeats most."""
+    @classmethod
+    def of(cls, ids: Texts | None, subjects: Texts | None) -> Self | None:
+        """Return those of a model's samples with these `ids` that have `subjects`, if any do."""
+        if subjects is None or (subjects == "").all():
+            return None
+        has_subject = subjects != ""
+        names = subjects[has_subject]
+        restart = bool((np.char.find(names, IN_CLASS) >= 0).all())
+        if restart:
+            names = np.char.partition(names, IN_CLASS)[:, 0]
+        return cls(np.full(len(names), "") if ids is None else ids[has_subject], names, restart)
 
-    def has_old_subject(values: Texts) -> bool:
-        return bool(np.isin(values, old_names).any())
+    def key_in(self, samples: FileSamples) -> SubjectKey | None:
+        """Return what names the subjects of new `samples` in the same way, if anything does."""
+        old = replace(samples, ids=self.ids, subjects=None, annotations=())
+        same = (key for key in possible_keys(old) if np.array_equal(key.column.values, self.names))
+        if old_key := next(same, None):
+            key = next(possible_keys(samples, old_key.flag), None)
+            if key and (key.column.values != "").any():
+                return key
+        if samples.subjects is not None:
+            subjects = samples.subjects
+            names = (
+                each.name for each in samples.annotations if np.array_equal(each.values, subjects)
+            )
+            flag = f"--group {quoted(next(names, 'VARIABLE'))}"
+            return SubjectKey(flag, Annotation("", subjects, is_id=True))
+        return self._likeliest_column(samples)
 
-    ids = [column.values for column in samples.annotations if column.is_id and not column.features]
-    ids = [
-        values for values in ids if has_old_subject(values) or len(np.unique(values)) < len(values)
-    ]
-    return max(
-        ids, key=lambda values: (has_old_subject(values), -len(np.unique(values))), default=None
-    )
+    def _likeliest_column(self, samples: FileSamples) -> SubjectKey | None:
+        """Return the ID in a label file that has old subjects or, failing that, repeats most."""
+
+        def likelihood(column: Annotation) -> tuple[bool, int]:
+            n_repeats = len(column.values) - len(np.unique(column.values))
+            return bool(np.isin(column.values, self.names).any()), n_repeats
+
+        ids = [column for column in samples.annotations if column.is_id and not column.features]
+        likeliest = max(ids, key=likelihood, default=None)
+        if likeliest is None or not any(likelihood(likeliest)):
+            return None
+        return SubjectKey(f"--group {quoted(likeliest.name)}", likeliest)
+
+    def of_added(self, samples: FileSamples) -> Texts | None:
+        """Return the subjects of labelled `samples` that join the model's own."""
+        key = self.key_in(samples)
+        if key is None:
+            return None
+        if self.restart and samples.labels is not None:
+            return qualified_by_class(key.column.values, samples.labels)
+        return key.column.values

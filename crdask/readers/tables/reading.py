@@ -50,6 +50,7 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
     needs_label_column = request.labelled and not outside and not are_labels_in_ids
 
     roles = flagged_roles(table, request, may_hold_label=not outside)
+    flagged_group = _with_role(roles, "group")
     part_column = find_part_column(_free_columns(table, roles))
     if part_column:
         roles[part_column] = "ignored"
@@ -96,12 +97,15 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
         table, schema, features = _infer_schema(table, roles, id_column, classes, request)
 
     values, notes = feature_matrix(table, features, request, schema.inputs)
-    subject_column = _with_role(roles, "group")
+    # Training's column must not stand in for one that --group names and this table lacks.
+    subject_column = (
+        flagged_group if request.grouped and options.group else _with_role(roles, "group")
+    )
     subjects = subject_column.text if subject_column else None
     samples = FileSamples(
         values, schema, labels, ids, subjects, source=source, notes=table.notes + notes
     )
-    if request.labelled:
+    if request.needs_subjects:
         feature_specs = dict(zip(features, schema.inputs, strict=True))
         annotations = _annotations(table, roles, feature_specs, request)
         for spec, column in match:  # a column goes by its name in training

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from crdask.outputs.sentences import (
     HOLDOUTS,
+    by_subject_in_words,
     caveats_in_words,
     fewest_in_words,
     gain_in_words,
@@ -72,6 +73,8 @@ def _split_remarks(findings: Findings) -> Iterator[str]:
         f"{counted(findings.summary['n_classes'], 'class')}, {findings.draws}. A split trains on "
         f"{counted(n_train, 'sample')} and tests on {n_test:,}{validation}."
     )
+    if "by_group" in findings.chosen:
+        yield by_subject_in_words(findings.chosen)
     if "holdout" in findings.setting:
         tested, _ = HOLDOUTS[findings.setting["holdout"]]
         yield f"{scene_figures(findings.chosen).removesuffix('.')}, {tested}."

@@ -16,8 +16,9 @@ from crdask.report.figure_labels import class_labels
 from crdask.report.findings import Findings
 
 MEANINGS = {
-    "auc": "how often a positive sample is ranked above another",
-    "sensitivity": "of the positive samples, those called so",
+    "accuracy": "of all {}s, those labelled rightly",
+    "auc": "how often a positive {} is ranked above another",
+    "sensitivity": "of the positive {}s, those called so",
     "specificity": "of the others, those not called positive",
     "precision": "of those called positive, those that are",
     "negative_predictive_value": "of those not called positive, those that are not",
@@ -34,6 +35,33 @@ def diagnostics_section(findings: Findings) -> Section:
     if findings.chosen["auc"] is not None:
         blocks.append(_curves_chart(findings))
     return Section("diagnostics", "Diagnostic figures", blocks)
+
+
+def subjects_section(findings: Findings) -> Section | None:
+    """Return the figures in `findings` that count subjects, if each subject has one label."""
+    chosen = findings.chosen
+    if "by_group" not in chosen:
+        return None
+    by_group = chosen["by_group"]
+    overview = (
+        "Each tested subject gets one answer from all its samples, as with predict --per-group. "
+        f"The answers are the {counted(by_group['n_predictions'], 'row')} of "
+        f"group_predictions.csv{findings.predictions_clause}."
+    )
+    if by_group["n_predictions"] > by_group["n"]:
+        overview += (
+            f" They are of {counted(by_group['n'], 'subject')}, since several splits may test one; "
+            "the intervals allow for that. With --folds 5 --resamples 1, each is tested once."
+        )
+    low, high = by_group["interval"]
+    accuracy = DiagnosticFigure(value=by_group["accuracy"], low=low, high=high, count=None, of=None)
+    rows = _rows({"accuracy": accuracy, **by_group["diagnostics"]}, "subject")
+    if chosen["positive"] is None:
+        caption = "The AUC is the mean of each class against the rest."
+    else:
+        caption = f"The positive class is “{chosen['positive']}”."
+    table = ReportTable("by-subject", caption, ["Figure", "Value", "95% interval", "Answers"], rows)
+    return Section("subjects", "By subject", [overview, table])
 
 
 def _overview(findings: Findings) -> Iterator[str]:
@@ -63,16 +91,21 @@ def _interval(name: str, estimate: DiagnosticFigure) -> str:
     return f"{diagnostic(name, estimate['low'])} to {diagnostic(name, estimate['high'])}"
 
 
-def _diagnostics_table(findings: Findings) -> ReportTable:
-    rows = [
+def _rows(figures: dict[str, DiagnosticFigure], noun: str) -> list[list[str]]:
+    """Return a table's row for each figure, which counts samples or subjects."""
+    return [
         [
-            f"{DIAGNOSTICS[name]}: {MEANINGS[name]}",
+            f"{DIAGNOSTICS[name]}: {MEANINGS[name].format(noun)}",
             diagnostic(name, estimate["value"]),
             _interval(name, estimate),
             f"{estimate['count']:,} of {estimate['of']:,}" if estimate["of"] else "",
         ]
-        for name, estimate in findings.chosen["diagnostics"].items()
+        for name, estimate in figures.items()
     ]
+
+
+def _diagnostics_table(findings: Findings) -> ReportTable:
+    rows = _rows(findings.chosen["diagnostics"], "sample")
     caption = (
         "A sample is called positive when that is its likeliest class. The last two figures hold "
         "only where the class is as common as here."

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from crdask.arrays import Array
 from crdask.combine.blend import Metric
+from crdask.combine.group_rule import GroupRule
 from crdask.data.class_types import ClassType, as_labels
 from crdask.data.schema import Schema
 from crdask.methods.registry import Candidate, MatrixSource, restored
@@ -61,6 +62,8 @@ class ModelMetadata(StoredBlend):
         What the training samples were, and the flags with which their file was read.
     spec
         What the model was chosen from. Model format 1 did not record it.
+    group_rule
+        How a group's samples make one answer. A model that did not record it has the default.
     late_samples, late_classes
         How many were added after the views and the weights were learned.
     files
@@ -82,6 +85,7 @@ class ModelMetadata(StoredBlend):
     sample_schema: Schema = stored_as("layout")
     reading: dict[str, Any]
     spec: StoredSpec | None = stored_as("asked", default=None)
+    group_rule: GroupRule = GroupRule()
     late_samples: int = 0
     late_classes: int = 0
     files: dict[str, str] = Field(default_factory=dict)
@@ -130,6 +134,7 @@ def fields_of(model: Model) -> dict[str, Any]:
         "views": views,
         "setting": projections[0].setting,
         "realizations": tuple(projection.realization for projection in projections),
+        "group_rule": model.group_rule,
         "gap": model.training.gap,
         "sample_schema": model.training.schema,
     }

@@ -114,7 +114,8 @@ class SerializedModel:
             lambda index: self._view_model(index, earlier.views[index] if earlier else None),
             range(len(self.views)),
         )
-        return Model(tuple(views), self.metadata.blend, self.training, self.matrices)
+        blend, group_rule = self.metadata.blend, self.metadata.group_rule
+        return Model(tuple(views), blend, self.training, self.matrices, group_rule)
 
     def _view_model(self, index: int, earlier: ViewModel | None) -> ViewModel:
         view, candidates = self.views[index]

@@ -325,12 +325,14 @@ class RunStore:
 
     # IDs and subjects
 
-    def save_names(self, ids: Mapping[Role, Texts | None], subjects: Texts | None) -> None:
-        """Write each file's `ids` and the training file's `subjects`, where there are any.
+    def save_names(
+        self, ids: Mapping[Role, Texts | None], subjects: Mapping[Role, Texts | None]
+    ) -> None:
+        """Write each file's `ids` and `subjects`, where there are any.
 
         They are no part of the identity, so a later sweep may replace them.
         """
-        columns: list[tuple[str, Role, Texts | None]] = [(_SUBJECTS, "train", subjects)]
+        columns = [(_SUBJECTS, role, texts) for role, texts in subjects.items()]
         columns += [(_IDS, role, texts) for role, texts in ids.items()]
         arrays = []
         hashes = []
@@ -360,6 +362,18 @@ class RunStore:
     def training_subjects(self) -> Texts | None:
         """Return the subject of every sample of the training file, or None if it names none."""
         return self._training_texts(_SUBJECTS)
+
+    def subjects(self) -> Texts | None:
+        """Return every sample's subject: "" in a file without any, and None if no file has any."""
+        by_file = {
+            role: self._texts(kind, role)[:].astype(str)
+            for kind, role in self._listed_texts()
+            if kind == _SUBJECTS
+        }
+        if not by_file:
+            return None
+        files = self.by_file(np.arange(self.n_samples))
+        return np.concatenate([by_file.get(role, np.full(len(rows), "")) for role, rows in files])
 
     def _training_texts(self, kind: str) -> Texts | None:
         if (kind, "train") in self._listed_texts():

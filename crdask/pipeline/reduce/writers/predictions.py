@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -15,6 +15,7 @@ import pyarrow.csv
 from crdask.arrays import Bools, Floats, Ints
 from crdask.combine.blend import Blend, Metric
 from crdask.combine.calibration import calibrated
+from crdask.combine.group_rule import GroupRule, learn_group_rule
 from crdask.outputs.csv_files import as_text, csv_bytes
 from crdask.parallel.engine import Engine
 from crdask.parallel.workers import Handle
@@ -37,6 +38,7 @@ class SplitModel:
     resample: int
     realization: int
     blend: Blend
+    group_rule: GroupRule = field(default_factory=GroupRule)
 
     def open(self) -> SplitScores:
         """Return a reader of these candidates' stored scores, in this process."""
@@ -119,7 +121,8 @@ def _split_model(pick: Pick) -> SplitModel:
 
 def _calibrated(metric: Metric, model: SplitModel) -> SplitModel:
     (validation,) = model.open().validation_scores([model.realization], metric)
-    return replace(model, blend=calibrated(model.blend, validation))
+    blend = calibrated(model.blend, validation)
+    return replace(model, blend=blend, group_rule=learn_group_rule(blend, validation))
 
 
 def _blocks(model: SplitModel, has_new_column: bool) -> Iterator[PredictionBlock]:
