@@ -32,7 +32,15 @@ class Trial(NamedTuple):
 
 
 def folds_by_group(data: Labelled, groups: Array, seed: int) -> Iterator[Trial]:
-    """Yield folds that test each group of several samples once."""
+    """Yield folds that test each group of several samples once.
+
+    Parameters
+    ----------
+    data, groups
+        The samples, and the group of each.
+    seed
+        It decides the folds.
+    """
     sizes = pd.Series(groups).map(pd.Series(groups).value_counts()).to_numpy()
     folds = StratifiedGroupKFold(N_FOLDS, shuffle=True, random_state=seed)
     for train, test in folds.split(data.samples, data.labels, groups):
@@ -61,7 +69,7 @@ def sign_tracks() -> Iterator[Trial]:
 def face_sets(size: int, is_alike: bool) -> Iterator[Trial]:
     """Yield Yale B with three training faces a person and no groups, and the rest in sets.
 
-    A set has faces under random lights or, if `is_alike`, a face and those most like it.
+    A set has `size` faces under random lights or, if `is_alike`, a face and those most like it.
     """
     faces = datasets.small_yale_b()
     for seed in range(2):
@@ -127,7 +135,7 @@ TASKS: dict[str, Callable[[], Iterator[Trial]]] = {
 
 
 def answers(trial: Trial) -> tuple[dict[str, Floats], Ints, float]:
-    """Return each rule's probabilities by group, the groups' labels, and the accuracy by sample."""
+    """Return a `trial`'s probabilities by rule, its groups' labels, and its accuracy by sample."""
     model = crdask.CRBoostClassifier(impute=bool(np.isnan(trial.train.samples).any()))
     model.fit(*trial.train, groups=trial.train_groups)
     samples, labels = trial.test
@@ -149,7 +157,7 @@ def answers(trial: Trial) -> tuple[dict[str, Floats], Ints, float]:
 
 
 def row(name: str) -> list[str]:
-    """Return a task's row: each rule's accuracy, calibration error and log-loss."""
+    """Return the row of the task with this `name`."""
     by_rule, labels, sample_accuracies = zip(*map(answers, TASKS[name]()), strict=True)
     labels = np.concatenate(labels)
     cells = [name, f"{len(labels):,}", f"{100 * np.mean(sample_accuracies):.1f}"]

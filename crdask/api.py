@@ -229,6 +229,8 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
         out : path
             A .csv file, a .zarr folder or, for a scene, a .png or .tif map. The default is
             `labels.csv`.
+        per_group : bool
+            Whether to write one row for each subject or set, from all its samples.
         probabilities : bool
             Whether to write every class's probability too.
         false_accept : float
@@ -242,6 +244,7 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
     -------
     dict
         The number of `samples` and, if they have true labels, the `accuracy`, among other counts.
+        With `per_group`, `by_group` has the number `n` of groups, and their `accuracy`.
     """
     from crdask.parallel.start import local_engine
     from crdask.pipeline.models import open_model

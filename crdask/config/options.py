@@ -385,7 +385,7 @@ class LabellingOptions(BaseModel):
     )
     per_group: bool = Field(
         False,
-        description="Write one row for each subject, video track or image set, from all its samples.",
+        description="Write one row for each subject, track or image set, from all its samples.",
     )
     probabilities: bool = Field(False, description="Write every class's probability too.")
     reject_confidence: float | None = Field(

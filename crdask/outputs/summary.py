@@ -171,14 +171,15 @@ class GroupFigures(TypedDict):
     ----------
     n, n_predictions
         The number of different subjects, and of answers. Several splits may test one subject.
-    accuracy, interval
-        The mean of the splits' accuracies, and the two ends of its 95% interval.
+    correct, accuracy, interval
+        The number of right answers, their share, and the two ends of that share's 95% interval.
     auc, diagnostics
         As in `PredictionFigures`, for the same positive class.
     """
 
     n: int
     n_predictions: int
+    correct: int
     accuracy: float
     interval: list[float | None]
     balanced_accuracy: float

@@ -15,11 +15,11 @@ from crdask.data.class_index import ClassIndex
 from crdask.data.schema import Schema
 from crdask.errors import InputError
 from crdask.files.shell import quoted
+from crdask.phrases import counted
 from crdask.readers.annotations import LabelFile
 from crdask.readers.files import File
 from crdask.readers.formats import format_of
 from crdask.readers.labels import extract, folders_and_names, picked
-from crdask.readers.names import counted
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.samples import FileSamples
 from crdask.readers.subjects.linking import TrainedSubjects
@@ -100,7 +100,8 @@ def read_with_groups(
         sample = np.argmax(grouping.groups == "") + 1
         raise InputError(f"{samples.source}: sample {sample} has no group; fill it in")
     names = np.unique(grouping.groups)
-    note = f"{samples.source}: {counted(len(names), 'group')}, such as {names[0]}, by {grouping.flags}."
+    found = f"{counted(len(names), 'group')}, such as {names[0]}"
+    note = f"{samples.source}: {found}, by {grouping.flags}."
     return replace(samples, subjects=grouping.groups, annotations=()).noting(note)
 
 

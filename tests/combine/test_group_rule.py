@@ -11,7 +11,7 @@ SIZE = 8
 
 
 def gaussian_groups(n_groups, correlation, share=0.5, seed=0):
-    """Return exactly calibrated scores of one Gaussian feature, and each group's Bayes posterior."""
+    """Return exactly calibrated scores of one Gaussian feature, and each group's posterior."""
     random = np.random.RandomState(seed)
     labels = (random.rand(n_groups) < share).astype(int)
     covariance = correlation + (1 - correlation) * np.eye(SIZE)

@@ -101,7 +101,7 @@ class SubjectAnswers:
         self.evidence[resample].add(numbers, predicted.probabilities)
 
     def by_split(self) -> Iterator[tuple[SplitModel, _TestedSubjects, Floats]]:
-        """Yield each split's model and subjects, with their (n_subjects, n_classes) probabilities."""
+        """Yield each split's model and subjects, with each subject's probabilities."""
         for resample, model in self.models.items():
             probabilities = model.group_rule.probabilities(self.evidence[resample])
             yield model, self.tested[resample], probabilities.astype(np.float32)
@@ -132,6 +132,7 @@ class SubjectResults:
         return {
             "n": len(np.unique(np.concatenate(tested))),
             "n_predictions": int(counts.sizes.sum()),
+            "correct": int(counts.hits.sum()),
             "accuracy": rounded(self._accuracy.mean),
             "interval": [json_number(end) for end in self._accuracy.interval()],
             "balanced_accuracy": rounded(recalls.mean()),
@@ -174,15 +175,20 @@ class SubjectResults:
 
     @cached_property
     def _accuracy(self) -> Accuracy:
-        """The mean of the splits' accuracies. Subjects that copies join count as one unit."""
+        """The share of all answers that are right. Subjects that copies join are one unit."""
         independence = self.setting.independence
-        samples, outcomes, by_split = [], [], []
+        counts = self._diagnosis.counts
+        mean = counts.hits.sum() / counts.sizes.sum()
+        weight = len(self.answers.tested) / counts.sizes.sum()
+        samples = []
+        outcomes = []
+        by_split = []
         for _, tested, probabilities in self.answers.by_split():
             is_right = probabilities.argmax(axis=1) == tested.labels
-            weights = np.full(len(is_right), 1 / len(is_right))
+            weights = np.full(len(is_right), weight)
             samples.append(WeightedSamples(independence.units[tested.subjects], weights))
             outcomes.append(Outcomes.of(is_right[None].astype(float), samples[-1]))
-            by_split.append([is_right.mean()])
+            by_split.append([mean + weights @ (is_right - mean)])
         design = Design.of(lambda: samples, independence.trained(list(self.answers.models)))
         return design.accuracy(np.array(by_split), outcomes)
 

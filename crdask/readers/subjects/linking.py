@@ -231,7 +231,8 @@ class TrainedSubjects:
         same = (key for key in possible_keys(old) if np.array_equal(key.column.values, self.names))
         if old_key := next(same, None):
             key = next(possible_keys(samples, old_key.flag), None)
-            if key and (key.column.values != "").any():
+            is_of_column = key and np.array_equal(key.column.values, samples.subjects)
+            if key and not is_of_column and (key.column.values != "").any():
                 return key
         if samples.subjects is not None:
             subjects = samples.subjects

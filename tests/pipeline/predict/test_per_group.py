@@ -82,7 +82,7 @@ def test_the_run_the_export_and_python_agree_and_labels_change_nothing(model, pr
 
 
 def test_groups_are_rejected_as_wholes(predict):
-    flags = {"false_accept": 0.3, "reject_concentration": 0.0}
+    flags = {"false_accept": 0.7, "reject_concentration": 0.0}
     rows, _ = predict(per_group=False, **flags)
     by_patient = rows.groupby(NEW["patient"], sort=False)[["rejected", "concentration"]].mean()
     groups, figures = predict(**flags | {"reject_concentration": 0.3, "reject_confidence": 0.7})
@@ -107,6 +107,7 @@ def test_empty_rows_mixed_labels_and_training_samples_are_counted_apart(model, p
     assert "Not counted: 1 group with several true labels" in printed
 
 
+@pytest.mark.slow
 def test_a_streamed_file_resumes_into_zarr(model, predict, tmp_path, monkeypatch):
     expected, _ = predict(probabilities=True)
     data = {

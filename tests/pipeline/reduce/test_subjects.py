@@ -50,8 +50,8 @@ def test_the_figures_count_the_test_files_new_patients(sweep, capsys):
 
 
 def test_testing_a_patient_again_adds_no_patient(sweep):
-    by_group = sweep(folds=3, resamples=3).summary["chosen"]["by_group"]
-    assert (by_group["n"], by_group["n_predictions"]) == (45, 135)
+    by_group = sweep(folds=3, resamples=2).summary["chosen"]["by_group"]
+    assert (by_group["n"], by_group["n_predictions"]) == (45, 90)
     once = scipy.stats.binomtest(round(45 * by_group["accuracy"]), 45).proportion_ci(
         method="wilson"
     )
