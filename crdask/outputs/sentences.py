@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from crdask.combine.uncertainty import LEVEL
+from crdask.outputs.summary import ChosenHeadline, FewestMeasurements, Headline, NotNew, RunSummary
 from crdask.outputs.wording import percent, setting_in_words
 from crdask.phrases import counted
-from crdask.outputs.summary import ChosenHeadline, FewestMeasurements, Headline, NotNew, RunSummary
 
 # For each way to hold out a scene's pixels: what is tested, and what the figure is good for.
 HOLDOUTS = {

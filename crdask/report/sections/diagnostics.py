@@ -54,7 +54,13 @@ def subjects_section(findings: Findings) -> Section | None:
             "the intervals allow for that. With --folds 5 --resamples 1, each is tested once."
         )
     low, high = by_group["interval"]
-    accuracy = DiagnosticFigure(value=by_group["accuracy"], low=low, high=high, count=by_group["correct"], of=by_group["n_predictions"])
+    accuracy = DiagnosticFigure(
+        value=by_group["accuracy"],
+        low=low,
+        high=high,
+        count=by_group["correct"],
+        of=by_group["n_predictions"],
+    )
     rows = _rows({"accuracy": accuracy, **by_group["diagnostics"]}, "subject")
     if chosen["positive"] is None:
         caption = "The AUC is the mean of each class against the rest."
