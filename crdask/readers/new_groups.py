@@ -112,15 +112,14 @@ def _label_path(options: ReadOptions) -> str | None:
 def _names_only_groups(
     label_file: LabelFile, options: ReadOptions, classes: tuple[str, ...]
 ) -> bool:
-    """Return whether a label file lists each sample's group, and no class of the model."""
+    """Return whether a label file lists only each sample's ID and its group."""
     if not (label_file.table and options.group) or options.label or options.label_pattern:
         return False
     table = label_file.table
     grouping = table.select(options.group)
     others = [column for column in table.columns if column not in grouping]
-    # One other column must be the IDs. Of several, one may be labels that are all strangers.
-    is_label = ClassIndex(classes).recognizes
-    return bool(grouping) and len(others) == 1 and not is_label(others[0].text).all()
+    are_ids = len(others) == 1 and others[0].is_unique
+    return bool(grouping) and are_ids and not ClassIndex(classes).recognizes(others[0].text).all()
 
 
 def _folder_name(source: Any) -> str | None:

@@ -227,15 +227,17 @@ class TrainedSubjects:
 
     def key_in(self, samples: FileSamples) -> SubjectKey | None:
         """Return what names the subjects of new `samples` in the same way, if anything does."""
+        subjects = samples.subjects
         old = replace(samples, ids=self.ids, subjects=None, annotations=())
         same = (key for key in possible_keys(old) if np.array_equal(key.column.values, self.names))
         if old_key := next(same, None):
             key = next(possible_keys(samples, old_key.flag), None)
-            is_of_column = key and np.array_equal(key.column.values, samples.subjects)
-            if key and not is_of_column and (key.column.values != "").any():
+            values = key.column.values if key else np.array([""])
+            # If a column of subjects says the same, it is the plainer way to name them.
+            is_of_column = subjects is not None and np.array_equal(values, subjects)
+            if (values != "").any() and not is_of_column:
                 return key
-        if samples.subjects is not None:
-            subjects = samples.subjects
+        if subjects is not None:
             names = (
                 each.name for each in samples.annotations if np.array_equal(each.values, subjects)
             )

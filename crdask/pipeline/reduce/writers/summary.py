@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def results_of(
     identity = reduction.store.identity
     headlines = [_headline(condition) for condition in reduction.conditions]
     index = [headline["setting"] for headline in headlines].index(reduction.chosen.columns)
-    chosen: ChosenHeadline = {**headlines[index], **figures}
+    chosen = cast(ChosenHeadline, {**headlines[index], **figures})
     headlines[index] = chosen
     return {
         "name": plan.name,
