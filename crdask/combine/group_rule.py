@@ -143,7 +143,7 @@ def learn_group_rule(blend: Blend, validation_scores: ValidationScores) -> Group
     # A subject with several labels, such as a speaker of several words, is a group for each label.
     keys = usable.groups.astype(np.int64) * n_classes + usable.labels
     groups = np.unique(keys, return_inverse=True)[1]
-    teaches = _has_different_samples(groups, blend.weighted_only(usable.scores)[:, 0])
+    teaches = _has_different_samples(groups, usable.scores.sum(axis=1))
     if not teaches.any():
         return rule
     keys, groups = np.unique(keys[teaches], return_inverse=True)
