@@ -10,6 +10,7 @@ from PIL import Image
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
+import crdask
 from benchmarks import datasets
 from benchmarks.datasets import Labelled
 from benchmarks.harness import Comparison, medians_in_turns, print_comparisons, print_table, timed
@@ -45,6 +46,7 @@ def single_candidate(candidate: str, view: str, train: Labelled) -> Classifier:
 
 
 CONTESTANTS: dict[str, Callable[[Labelled], Classifier]] = {
+    "Default": lambda train: crdask.CRBoostClassifier().fit(*train).predict,
     "`ridge:eps=0.03`": partial(single_candidate, "ridge:eps=0.03", "raw"),
     "`robust-src`": partial(single_candidate, "robust-src", "raw"),
     "`rrc`": partial(single_candidate, "rrc", "raw"),

@@ -12,7 +12,7 @@ from crdask.files import open_folder
 
 TABLES = ("results.csv", "methods.csv", "paths.csv", "weights.csv", "predictions.csv")
 OWN = "paced:Centroids"
-_BLOCK = re.compile(r"\w+_(validation|test)_\w{16}/c[.\d]+")
+_BLOCK = re.compile(r"\w+_(validation|test|damaged)_\w{16}/c[.\d]+")
 
 
 @dataclass(frozen=True)

@@ -56,3 +56,14 @@ def patient_table(n_patients, seed=0, prefix="P"):
         patient=[f"{prefix}{patient:03}" for patient in patients],
         label=np.where(is_ill[patients], "ill", "well"),
     )
+
+
+def faces(n_each, n_people=6, side=16, seed=0):
+    """Aligned byte images: each person's own pattern under changing light, for any seed."""
+    patterns = np.random.RandomState(99).uniform(0.2, 1, (n_people, side, side))
+    random, labels = np.random.RandomState(seed), np.arange(n_each * n_people) % n_people
+    slopes = random.uniform(-0.25, 0.25, (2, len(labels), 1, 1))
+    line = np.linspace(-1, 1, side)
+    images = patterns[labels] * (1 + slopes[0] * line + slopes[1] * line[:, None])
+    images += 0.06 * random.standard_normal(images.shape)
+    return (160 * images).clip(0, 255).astype(np.uint8), labels

@@ -1,14 +1,14 @@
 """The base class of combiners, their cross-validation, and the simplest combiner."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from crdask.arrays import Bools, Ints
-from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, scatter
+from crdask.combine.blend import Blend, ValidationScores, ValidationSubset
 from crdask.methods.base import Approach
 
 
@@ -115,7 +115,7 @@ class Combiner(BaseModel):
                 blend = next(learned)
             else:  # with no sample to learn from, the weights are equal
                 blend = Blend(np.full(len(chosen), 1 / len(chosen)))
-            yield replace(blend, weights=scatter(blend.weights, chosen, len(members)))
+            yield blend.among(np.array(chosen), len(members))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ Scores have the shape (n_samples, n_candidates, n_classes), and the lowest score
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import scipy
@@ -89,6 +89,27 @@ class ValidationSubset:
 
 
 @dataclass(frozen=True, eq=False)
+class CopyScores:
+    """The scores of damaged copies of some validation samples.
+
+    Attributes
+    ----------
+    scores : (n_copies, n_candidates, n_classes)
+        Each is from the fit that scored the copy's original, and so never saw either.
+    originals : (n_copies,)
+        The originals' indices among the validation samples.
+    """
+
+    scores: Floats
+    originals: Ints
+
+    def of_originals(self, rows: Ints) -> "CopyScores":
+        """Return the copies of the validation samples at `rows`, as if there were no others."""
+        copies, originals = np.nonzero(self.originals[:, None] == rows)
+        return CopyScores(self.scores[copies], originals)
+
+
+@dataclass(frozen=True, eq=False)
 class ValidationScores:
     """The candidates' scores for samples that they were not trained on.
 
@@ -105,6 +126,8 @@ class ValidationScores:
         A number shared by samples that are not independent. None means that all are independent.
     class_sizes : (n_classes,) or None
         The number of training samples of each class. None means that they are equal.
+    copies
+        Those of damaged copies, if the blend is to withstand damage.
     """
 
     scores: Floats
@@ -113,6 +136,7 @@ class ValidationScores:
     metric: Metric = "accuracy"
     groups: Ints | None = None
     class_sizes: Ints | None = None
+    copies: CopyScores | None = None
 
     @property
     def n_independent(self) -> int:
@@ -147,13 +171,24 @@ class ValidationScores:
             labels=self.labels[rows],
             folds=self.folds[rows],
             groups=None if self.groups is None else self.groups[rows],
+            copies=self.copies and self.copies.of_originals(np.arange(len(self.labels))[rows]),
         )
 
     def of_candidates(self, chosen: Sequence[int]) -> "ValidationScores":
         """Return the scores of the `chosen` candidates, whose indices must ascend."""
         if len(chosen) == self.scores.shape[1]:
             return self
-        return replace(self, scores=self.scores.take(chosen, axis=1))
+        copies = self.copies and replace(
+            self.copies, scores=self.copies.scores.take(chosen, axis=1)
+        )
+        return replace(self, scores=self.scores.take(chosen, axis=1), copies=copies)
+
+    def of_copies(self) -> "ValidationScores":
+        """Return the damaged copies as samples, each with its original's label, fold and group."""
+        assert self.copies is not None
+        groups = np.arange(len(self.labels)) if self.groups is None else self.groups
+        originals = replace(self, groups=groups, copies=None).where(self.copies.originals)
+        return replace(originals, scores=self.copies.scores)
 
     def of_known_classes(self) -> "ValidationScores":
         """Return the samples of classes that training saw; no weights can get the others right."""
@@ -234,6 +269,31 @@ class Blend:
     def single(cls, index: int, n_candidates: int) -> "Blend":
         """Return the blend of `n_candidates` that puts all weight on the one at `index`."""
         return cls(np.eye(n_candidates)[index])
+
+    @property
+    def is_used(self) -> Bools:
+        """For each candidate, whether its scores are needed."""
+        return np.asarray(self.weights != 0)
+
+    def restricted(self, columns: Ints) -> Self:
+        """Return the blend of only some `columns` of the candidates, which include all it uses."""
+        return replace(self, weights=self.weights[columns])
+
+    def among(self, columns: Ints, n_candidates: int) -> Self:
+        """Return the blend as one of `n_candidates`, of which its own are at these `columns`."""
+        return replace(self, weights=scatter(self.weights, columns, n_candidates))
+
+    def uncalibrated(self) -> Self:
+        """Return the blend without its inverse temperature, which is then learned afresh."""
+        return replace(self, inverse_temperature=None)
+
+    def seems_damaged(self, scores: Floats) -> Bools:
+        """Return which queries the blend treats as damaged, from their `scores`: here none."""
+        return np.zeros(len(scores), dtype=bool)
+
+    def weights_by_sample(self, scores: Floats) -> Floats:
+        """Return the weights for each query with these `scores`: (n_samples, n_candidates)."""
+        return np.tile(self.weights, (len(scores), 1))
 
     def __call__(self, scores: Floats) -> Floats:
         """Return the blend of the candidates' `scores`, as (n_samples, n_classes)."""

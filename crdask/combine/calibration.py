@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from crdask.arrays import Floats
+from crdask.combine.adaptive import AdaptiveBlend, DamageDetector
 from crdask.combine.blend import Blend, ValidationScores
 from crdask.combine.familiarity import ScoreRanges
 
@@ -22,6 +23,8 @@ def calibrated(blend: Blend, validation_scores: ValidationScores) -> Blend:
     same `validation_scores`.
     """
     usable = validation_scores.of_known_classes()
+    if isinstance(blend, AdaptiveBlend):
+        return _calibrated_adaptive(blend, usable)
     if not len(usable.labels):
         return replace(
             blend,
@@ -34,6 +37,18 @@ def calibrated(blend: Blend, validation_scores: ValidationScores) -> Blend:
         reliability=_fit_reliability(blend, usable),
         ranges=ScoreRanges.of(blend.weighted_only(usable.scores), usable.n_independent),
     )
+
+
+def _calibrated_adaptive(blend: AdaptiveBlend, validation: ValidationScores) -> Blend:
+    """Learn the detector for these scores, and calibrate each blend on the samples that it gets."""
+    clean = calibrated(blend.clean, validation)
+    if validation.copies is None or not len(validation.copies.originals):
+        return AdaptiveBlend.of(clean, calibrated(blend.damaged, validation), blend.detector)
+    copies = validation.of_copies()
+    detector = DamageDetector.fitted(validation.scores, copies.scores, blend.is_used)
+    is_detected = detector(copies.scores)
+    detected = copies.where(is_detected) if is_detected.any() else copies
+    return AdaptiveBlend.of(clean, calibrated(blend.damaged.uncalibrated(), detected), detector)
 
 
 def for_whole_fit(blend: Blend, partial: Floats, whole: Floats) -> Blend:
@@ -54,6 +69,10 @@ def for_whole_fit(blend: Blend, partial: Floats, whole: Floats) -> Blend:
     Blend
         The blend with its inverse temperature rescaled and its ranges widened.
     """
+    if isinstance(blend, AdaptiveBlend):
+        # A damaged query lies far from every dictionary, so a larger one changes its scores little.
+        clean = for_whole_fit(blend.clean, partial, whole)
+        return AdaptiveBlend.of(clean, blend.damaged, blend.detector)
 
     def typical_gap(scores: Floats) -> float:
         return float(np.median(_winning_gaps(blend(scores))))

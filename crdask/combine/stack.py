@@ -9,12 +9,14 @@ samples grow in number. docs/combiners.md states the whole objective.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 from pydantic import PositiveFloat
 
-from crdask.arrays import Floats
+from crdask.arrays import Floats, Ints
+from crdask.combine.adaptive import AdaptiveBlend, DamageDetector
 from crdask.combine.base import Combiner, Member, best_single
 from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, scatter
 from crdask.combine.log_loss import LogLoss, minimise
@@ -58,8 +60,49 @@ class Stack(Combiner):
     ) -> Iterator[Blend]:
         """Yield the blend of least penalised log-loss on each subset. See `Combiner.blends`.
 
-        The later searches start from the first subset's solution.
+        Given damaged copies, the stack of all views learns a second blend for damaged queries.
         """
+        blends = self._plain_blends(validation_scores, subsets)
+        if validation_scores.copies is None or self.view is not None:
+            return blends
+        return self._adaptive_blends(validation_scores, subsets, blends)
+
+    def _adaptive_blends(
+        self,
+        validation: ValidationScores,
+        subsets: Sequence[ValidationSubset],
+        clean: Iterator[Blend],
+    ) -> Iterator[Blend]:
+        """Join each subset's blend for clean queries to one for damaged queries.
+
+        The latter learns from half of the copies' originals too. It then does little harm to a
+        query that is only slightly damaged, or is taken for damaged by mistake.
+        """
+        assert validation.copies is not None
+        copies, originals = validation.of_copies(), validation.copies.originals
+        halves = replace(copies, scores=validation.scores[originals]).where(
+            np.arange(0, len(originals), 2)
+        )
+        robust = _robust_candidates(copies)
+        mixed = ValidationScores.pooled([copies, halves]).of_candidates(robust.tolist())
+        masks = [np.isin(np.r_[originals, originals[::2]], subset.rows) for subset in subsets]
+        damaged = self._plain_blends(mixed, [mixed.subset(mask) for mask in masks if mask.any()])
+        for subset, mask, clean_blend in zip(subsets, masks, clean, strict=True):
+            if not mask.any():
+                yield clean_blend
+                continue
+            damaged_blend = next(damaged).among(robust, len(clean_blend.weights))
+            detector = DamageDetector.fitted(
+                validation.scores[subset.rows],
+                copies.scores[mask[: len(originals)]],
+                clean_blend.is_used | damaged_blend.is_used,
+            )
+            yield AdaptiveBlend.of(clean_blend, damaged_blend, detector)
+
+    def _plain_blends(
+        self, validation_scores: ValidationScores, subsets: Sequence[ValidationSubset]
+    ) -> Iterator[Blend]:
+        """Yield one set of weights for each subset. Later searches start from the first."""
         from crdask.solvers.blends import advantages
 
         scores = np.ascontiguousarray(validation_scores.scores)
@@ -110,6 +153,15 @@ class Stack(Combiner):
             intercepts = best[n_candidates:] - offsets + mix @ bonuses
             total = float(mix.sum())
             yield Blend(mix / total, -intercepts / total, inverse_temperature=total)
+
+
+def _robust_candidates(copies: ValidationScores) -> Ints:
+    """Return the candidates that keep half of the best one's lead over guessing on the copies.
+
+    The stack shrinks towards equal weights, so those that damage ruins would only add noise.
+    """
+    leads = ~copies.mistakes() @ copies.weights - 1 / copies.scores.shape[2]
+    return np.flatnonzero(leads >= min(leads.max() / 2, leads.max()))
 
 
 def _prior_share(n_independent: int, n_weights: int) -> float:

@@ -74,6 +74,12 @@ def _as_size(value: Any) -> int | float:
     raise ValueError("a size is a whole number of samples, or a share between 0 and 1")
 
 
+def _as_share(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError("a share is between 0 and 1; for 30%, say 0.3")
+    return value
+
+
 def one_of(kind: str, names: tuple[str, ...]) -> AfterValidator:
     """Return a validator that accepts only these `names`. Its error calls the value a `kind`."""
 
@@ -92,6 +98,8 @@ CombinerName = Annotated[str, AfterValidator(plain_spelling)]
 Location = Annotated[Any, BeforeValidator(_as_location)]
 # A number of samples, or their share.
 Size = Annotated[int | float, BeforeValidator(_as_size)]
+# A part of a whole.
+Share = Annotated[float, AfterValidator(_as_share)]
 # A class's name, which may be given as a number.
 Label = Annotated[str | None, BeforeValidator(_as_label)]
 # Pairs of texts, which may be given as a dictionary.

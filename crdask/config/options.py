@@ -19,6 +19,7 @@ from crdask.config.field_types import (
     Many,
     Overwrite,
     Pairs,
+    Share,
     Size,
     one_of,
 )
@@ -29,7 +30,7 @@ from crdask.readers.options import PATH_FIELDS, ReadOptions
 from crdask.views.device import Device
 
 # The options that name data, whose relative paths in a job file start at its `data_dir`.
-DATA_FIELDS = ("train", "validation", "test", "phi", *PATH_FIELDS)
+DATA_FIELDS = ("train", "validation", "test", "phi", "occluder", *PATH_FIELDS)
 ALL_METHODS = "all"  # as the second method of --compare
 PAGE_WIDTH = 7.0  # inches, the text of a page of two columns
 MAX_DRAWS = 10_000  # of the split, and of Φ
@@ -190,7 +191,7 @@ class SweepOptions(BaseModel):
         description="For a scene: test on scattered pixels, or on blocks that no training pixel's "
         "window touches. Both if a view has a window, and otherwise pixels.",
     )
-    seed: int = Field(0, description="Decides the splits, every Φ and the noise.")
+    seed: int = Field(0, description="Decides the splits, every Φ, the noise and the damage.")
     view: Annotated[tuple[str, ...], Many] = Field(
         (),
         description="What the candidates see: a view's name with its options, auto for those that "
@@ -216,6 +217,18 @@ class SweepOptions(BaseModel):
     )
     bits: Annotated[tuple[Annotated[int, Field(ge=0, le=32)], ...], Many] = Field(
         (), description="Quantise validation and test measurements to so many bits; 0 for none."
+    )
+    occlude: Annotated[tuple[Share, ...], Many] = Field(
+        (),
+        description="Cover this share of each validation and test image with a block; 0 for none.",
+    )
+    occluder: Location = Field(
+        None, description="An image for that block to show; a smooth random texture by default."
+    )
+    corrupt: Annotated[tuple[Share, ...], Many] = Field(
+        (),
+        description="Replace this share of each validation and test sample's values with uniform "
+        "noise over the training range; 0 for none.",
     )
     candidate: Annotated[tuple[CandidateName, ...], Many] = Field(
         (),
@@ -254,6 +267,12 @@ class Job(ReadOptions, DeviceOptions, SchedulerOptions, ReduceOptions, SweepOpti
             raise ValueError("--phi measures the samples as they are, so it takes no other --view")
         if self.phi is not None and self.image_order == "columns":
             raise ValueError("--phi measures the rows as they are stored; leave out --image-order")
+        if self.occluder is not None and not any(self.occlude):
+            raise ValueError("--occluder is what a block shows, so it needs --occlude, such as 0.3")
+        if self.measured and any([*self.occlude, *self.corrupt]):
+            raise ValueError(
+                "--occlude and --corrupt damage whole samples, and --measured has none"
+            )
         if self.folds and self.test_per_class:
             raise ValueError("--folds tests on every sample, so it takes no --test-per-class")
         return self
@@ -266,7 +285,15 @@ class Job(ReadOptions, DeviceOptions, SchedulerOptions, ReduceOptions, SweepOpti
                 f"--folds and --resamples make {n_splits:,} splits, over {MAX_DRAWS:,}"
             )
         n_phi = sum(self.realizations if name in RANDOM else 1 for name in self.projections)
-        axes = (self.train_per_class, self.holdout, self.dim, self.noise, self.bits)
+        axes = (
+            self.train_per_class,
+            self.holdout,
+            self.dim,
+            self.noise,
+            self.bits,
+            self.occlude,
+            self.corrupt,
+        )
         count = n_splits * n_phi * math.prod(len(values) or 1 for values in axes)
         if count > MAX_FITS:
             raise ValueError(

@@ -84,7 +84,7 @@ def _attributable_methods(model: Model) -> list[dict[int, Method]]:
     for view_model in model.views:
         methods = {}
         for candidate in view_model.candidates:
-            if model.blend.weights[index] and candidate.method.has_attributions:
+            if model.blend.is_used[index] and candidate.method.has_attributions:
                 methods[index] = candidate.method
             index += 1
         by_view.append(methods)
@@ -218,9 +218,10 @@ class Explainer:
 
 def _influence(blend: Blend, scores: Floats) -> Floats:
     """Return how much each candidate counts, as (n_samples, n_candidates) whose rows sum to 1."""
-    used = np.flatnonzero(blend.weights)
+    used = np.flatnonzero(blend.is_used)
     influence = np.zeros(scores.shape[:2])
-    influence[:, used] = blend.weights[used] * in_domain(scores[:, used], blend.domain).std(axis=2)
+    spreads = in_domain(scores[:, used], blend.domain).std(axis=2)
+    influence[:, used] = blend.weights_by_sample(scores)[:, used] * spreads
     return safe_divide(influence, influence.sum(axis=1, keepdims=True))
 
 

@@ -52,10 +52,24 @@ def far_from_model(
 
     is_table = kind_of(schema).has_named_features and not schema.measured
     names = _column_names(schema, columns) if is_table else None
-    for scale in dict.fromkeys(_equivalent_scale(view, scale, is_table) for view, scale in scales):
-        if evidence := _far_outside(new, training, scale, names):
-            return evidence
-    return None
+    noticed = dict.fromkeys(_equivalent_scale(view, scale, is_table) for view, scale in scales)
+
+    def evidence_for(rows: Floats) -> str | None:
+        by_scale = (_far_outside(rows, training, scale, names) for scale in noticed)
+        return next(filter(None, by_scale), None)
+
+    evidence = evidence_for(new)
+    if evidence and kind_of(schema).can_be_occluded and _has_same_span(new, training):
+        # Such images may well be covered or corrupted, which is no reason to refuse them.
+        negatives = training.min() + training.max() - new
+        return None if evidence_for(negatives) else "its images look like negatives of those"
+    return evidence
+
+
+def _has_same_span(new: Floats, training: Floats) -> bool:
+    """Return whether all the new values together span about the range of training."""
+    low, high = training.min(), training.max()
+    return bool(max(abs(new.min() - low), abs(new.max() - high)) <= (high - low) / 2)
 
 
 def _column_names(schema: Schema, columns: Ints) -> list[str]:

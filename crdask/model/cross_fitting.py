@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crdask.arrays import Floats, Ints, evenly_spaced
-from crdask.combine.blend import Metric, ValidationScores
+from crdask.combine.blend import CopyScores, Metric, ValidationScores
 from crdask.methods.pool import CandidateStatus
 from crdask.model.fit_moments import learn_moments, scanned_means
 from crdask.model.fitting import (
@@ -22,7 +22,9 @@ from crdask.model.mappers import Mapper
 from crdask.model.moment_fitter import MomentFitter
 from crdask.model.training_mode import example_count
 from crdask.model.training_set import TrainingSet, TrainingSummary
+from crdask.model.validation_damage import DamagedFeatures, DamagedSamples
 from crdask.model.view_model import ViewModel
+from crdask.preprocessing.damage import Damage
 
 N_PROBES = 256
 
@@ -64,6 +66,7 @@ def cross_fit(
     metric: Metric,
     mapper: Mapper,
     share: bool = True,
+    damage: Damage | None = None,
 ) -> CrossFitted:
     """Score the training samples in every view, fold by fold.
 
@@ -79,13 +82,18 @@ def cross_fit(
         Runs the views and the folds.
     share
         Whether the folds may share the whole fit's steps that read no label, where that is quicker.
+    damage
+        What the validation samples, or their copies, undergo; see `damage_of`.
     """
     split = training.folded(views[0].projections[0].seed)
     folds = folds_of(split, training.positions, training.gap)
     probe_rows = _probe_rows(folds)
     fitters = [_fold_fitters(view, folds, probe_rows) for view in views]
-    scores, probes = _score_views(views, fitters, folds, probe_rows, mapper, share)
-    validation_scores = training.validation_scores(scores, split, metric)
+    if any(view.view.view.radius for view in views):  # a model keeps no scene to damage
+        damage = None
+    damaged = DamagedSamples.of(damage, training, split.rows("validation"))
+    scores, probes, copies = _score_views(views, fitters, folds, probe_rows, mapper, share, damaged)
+    validation_scores = replace(training.validation_scores(scores, split, metric), copies=copies)
     if training.is_in_memory:
         return CrossFitted(tuple(views), training, validation_scores, probes)
 
@@ -141,22 +149,31 @@ def _score_views(
     probe_rows: Ints,
     mapper: Mapper,
     share: bool,
-) -> tuple[Floats, Probes]:
-    """Return the scores of the validation samples and the probes, with the views side by side."""
+    damaged: DamagedSamples | None = None,
+) -> tuple[Floats, Probes, CopyScores | None]:
+    """Return the scores of the validation samples, the probes and any copies, under all views."""
+    originals = damaged.originals if damaged else None
+    n_validation = sum(len(fold.scored) for fold in folds)
 
-    def score_view(number: int) -> tuple[Floats, Floats]:
+    def score_view(number: int) -> list[Floats]:
         view = views[number]
         shape = len(view.candidates), view.training.n_classes
-        scores = np.zeros((sum(len(fold.scored) for fold in folds), *shape), dtype=np.float32)
+        scores = np.zeros((n_validation, *shape), dtype=np.float32)
         probe_scores = np.zeros((len(probe_rows), *shape))
+        copy_scores = np.zeros((0 if originals is None else len(originals), *shape), np.float32)
+        features = DamagedFeatures.of(damaged, view.transform)
         for fitter in fitters[number] if folds else ():
-            scored = _score_folds(view, fitter, folds, probe_rows, mapper, share)
+            scored = _score_folds(view, fitter, folds, probe_rows, mapper, share, features)
             scores += joined_scores(scored)
             probe_scores += np.asarray(scored[0].probe_scores)
-        return scores / len(view.projections), probe_scores / len(view.projections)
+            if originals is not None:
+                copy_scores += joined_scores(fold.copies for fold in scored if fold.copies)
+        return [total / len(view.projections) for total in (scores, probe_scores, copy_scores)]
 
-    scores, probe_scores = zip(*mapper(score_view, range(len(views))), strict=True)
-    return np.concatenate(scores, axis=1), Probes(probe_rows, np.concatenate(probe_scores, axis=1))
+    by_view = mapper(score_view, range(len(views)))
+    scores, probes, copies = (np.concatenate(parts, axis=1) for parts in zip(*by_view, strict=True))
+    copy_scores = None if originals is None else CopyScores(copies, originals)
+    return scores, Probes(probe_rows, probes), copy_scores
 
 
 def _score_folds(
@@ -166,12 +183,15 @@ def _score_folds(
     probe_rows: Ints,
     mapper: Mapper,
     share: bool,
+    damaged: DamagedFeatures,
 ) -> list[FoldScores]:
     """Score every fold under one Φ. The first fold scores the probes too."""
 
     def score(own_fitter: FoldFitter, fold: Fold) -> FoldScores:
         probes = probe_rows if fold is folds[0] else None
-        scored = score_fold(own_fitter, fold, view.candidates, CandidateStatus(), probes=probes)
+        scored = score_fold(
+            own_fitter, fold, view.candidates, CandidateStatus(), 0, probes, damaged
+        )
         scored.status.raise_first()
         return scored
 

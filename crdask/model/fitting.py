@@ -14,6 +14,7 @@ from crdask.methods.pool import CandidateStatus, Pool
 from crdask.methods.registry import Candidate
 from crdask.model.folds import Fold
 from crdask.model.training_set import TrainingSet
+from crdask.model.validation_damage import DamagedFeatures
 from crdask.preprocessing.distortion import Distortion
 from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.preprocessing.scaling import CENTRED, Scaling
@@ -149,12 +150,15 @@ class FoldScores:
         The candidates' errors.
     probe_scores : (n_probes, n_candidates, n_classes)
         The same fit's scores for samples that it learned from, if any were asked for.
+    copies
+        Its scores for the damaged copies of its samples, numbered among all the copies.
     """
 
     validation_numbers: Ints
     scores: Floats
     status: CandidateStatus
-    probe_scores: Floats | None
+    probe_scores: Floats | None = None
+    copies: "FoldScores | None" = None
 
 
 def score_fold(
@@ -164,6 +168,7 @@ def score_fold(
     status: CandidateStatus,
     resample: int = 0,
     probes: Ints | None = None,
+    damaged: DamagedFeatures | None = None,
 ) -> FoldScores:
     """Fit without a fold, and score it. Sweeps, exports, updates and estimators all do it here.
 
@@ -175,12 +180,26 @@ def score_fold(
         The number of the split, which names the stream of a noisy sensor.
     probes
         Rows that the fit learns from, and that it is to score as well.
+    damaged
+        Damaged validation samples, of which this fold scores its own.
     """
     fitted = fitter.fit(candidates, status, fold)
-    noise = f"validation/{resample}", fold.validation_numbers
-    scores = fitter.score(fitted, fold.scored, status, noise).astype(np.float32)
+    damaged, numbers = damaged or DamagedFeatures(), fold.validation_numbers
+    noise = f"validation/{resample}", numbers
+    if damaged.stand_ins is None:
+        scores = fitter.score(fitted, fold.scored, status, noise)
+    else:
+        features = damaged.stand_ins[numbers]
+        scores = fitted.score(fitted.sensor(features), features, status, noise)
+
+    copies = None
+    if damaged.copies is not None:
+        in_fold = np.flatnonzero(np.isin(np.asarray(damaged.originals), numbers))
+        features = damaged.copies[in_fold]
+        copy_scores = fitted.score(fitted.sensor(features), features, status)
+        copies = FoldScores(in_fold, copy_scores.astype(np.float32), status)
     probe_scores = None if probes is None else fitter.score(fitted, probes, status)
-    return FoldScores(fold.validation_numbers, scores, status, probe_scores)
+    return FoldScores(numbers, scores.astype(np.float32), status, probe_scores, copies)
 
 
 def joined_scores(folds: Iterable[FoldScores]) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from crdask.arrays import Ints, evenly_spaced
 from crdask.combine.blend import ValidationScores
 from crdask.combine.registry import parse_combiners
+from crdask.combine.stack import Stack
 from crdask.data.random_streams import random_stream
 from crdask.data.schema import Schema
 from crdask.errors import InputError
@@ -18,6 +19,7 @@ from crdask.model.sparse_format import working_schema
 from crdask.model.spec import ModelSpec
 from crdask.model.training_mode import FitRequirements, can_hold
 from crdask.model.training_set import TrainingSet
+from crdask.model.validation_damage import damage_of
 from crdask.model.view_model import ViewedSamples, ViewModel, members_of
 from crdask.model.view_preview import ViewPreview
 from crdask.preprocessing.projection_draw import ProjectionDraw
@@ -67,7 +69,12 @@ def learn_model(
     if others or not combiner.chooses_from(members):
         raise InputError(f"{spec.combiners[0]} is not one combiner that can weigh these candidates")
 
-    fitted = cross_fit(views, training, spec.metric, mapper)
+    setting = views[0].projections[0].setting
+    with_copies = isinstance(combiner, Stack) and spec.has_copies(
+        training.schema, setting, named_views
+    )
+    damage = damage_of(setting, with_copies, training, spec.matrices(), spec.seed)
+    fitted = cross_fit(views, training, spec.metric, mapper, damage=damage)
     blend = combiner.learn(fitted.validation_scores, members)
     model = Model(fitted.views, blend, fitted.training, spec.matrices())
     model = model.calibrated(fitted.validation_scores, fitted.probes, mapper)

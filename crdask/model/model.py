@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints, batches
+from crdask.arrays import Bools, Floats, Ints, batches
 from crdask.combine.blend import Blend, ValidationScores
 from crdask.combine.calibration import calibrated, for_whole_fit
 from crdask.combine.group_rule import GroupRule, learn_group_rule
@@ -65,15 +65,15 @@ class Model:
 
     def pruned(self) -> Self:
         """Return the model without the candidates that have no weight, or views left empty."""
-        weights = self.blend.weights
-        if weights.all():
+        is_used = self.blend.is_used
+        if is_used.all():
             return self
         views = [
-            replace(view, candidates=tuple(compress(view.candidates, weights[columns])))
+            replace(view, candidates=tuple(compress(view.candidates, is_used[columns])))
             for view, columns in _with_columns(self.views)
-            if weights[columns].any()
+            if is_used[columns].any()
         ]
-        blend = replace(self.blend, weights=weights[weights != 0])
+        blend = self.blend.restricted(np.flatnonzero(is_used))
         return replace(self, views=tuple(views), blend=blend)
 
     def concentration_only(self) -> Self:
@@ -113,7 +113,7 @@ class Model:
 
         def score(view_and_columns: tuple[ViewModel, slice]) -> Floats:
             view, columns = view_and_columns
-            status = _skipping_unweighted(self.blend.weights[columns])
+            status = _skipping_unused(self.blend.is_used[columns])
             return mean_scores(view.fit(), view.training.values[rows], status)
 
         return np.concatenate(mapper(score, list(_with_columns(self.views))), axis=1)
@@ -153,11 +153,11 @@ class Classifier:
         -------
         (n_samples, n_candidates, n_classes)
         """
-        weights = self.blend.weights
-        scores = np.full((len(batch), len(weights), self.model.training.n_classes), np.nan)
+        is_used = self.blend.is_used
+        scores = np.full((len(batch), len(is_used), self.model.training.n_classes), np.nan)
         for (view, columns), fits in zip(_with_columns(self.model.views), self.fitted, strict=True):
-            if every or weights[columns].any():
-                status = CandidateStatus() if every else _skipping_unweighted(weights[columns])
+            if every or is_used[columns].any():
+                status = CandidateStatus() if every else _skipping_unused(is_used[columns])
                 features = batch.in_view(view.transform)
                 scores[:, columns] = mean_scores(fits, features, status, measured)
         return scores
@@ -177,8 +177,8 @@ class Classifier:
         return list(batches(n_samples, self.batch_size))
 
 
-def _skipping_unweighted(weights: Floats) -> CandidateStatus:
-    return CandidateStatus(skipped=frozenset(np.flatnonzero(weights == 0).tolist()))
+def _skipping_unused(is_used: Bools) -> CandidateStatus:
+    return CandidateStatus(skipped=frozenset(np.flatnonzero(~is_used).tolist()))
 
 
 def _with_columns(views: Iterable[ViewModel]) -> Iterator[tuple[ViewModel, slice]]:

@@ -48,5 +48,7 @@ def _needs_of_columns(spec: ModelSpec, schema: Schema) -> Iterator[str]:
             yield f"without a --dim, {candidate.spelling}"
         if has_projection and candidate.method.needs_full:
             yield candidate.spelling
+    if any(setting.corrupt for setting in spec.settings):
+        yield "--corrupt"
     if any(setting.noise or setting.bits for setting in unprojected):
         yield "without a --dim, --noise or --bits"

@@ -1,5 +1,6 @@
 """The model that is wanted, whether a job's flags, an estimator or a stored model says so."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate
 from crdask.model.defaults.pool import POOLS, PoolName
 from crdask.model.training_mode import can_hold, is_too_large, thinned_size
+from crdask.model.validation_damage import suits_copies
 from crdask.preprocessing.setting import Setting
 from crdask.views.registry import RAW, NamedView, auto_views
 
@@ -57,6 +59,8 @@ class ModelSpec:
         The random Φ of one model. Several are fused.
     phi, phi_name
         The user's own Φ, and the name under which it is stored.
+    occluders
+        The user's own content for the block of `occlude`, by the name that the settings give it.
     reading
         The flags that found the labels and the subjects in the training file.
     """
@@ -72,6 +76,7 @@ class ModelSpec:
     realizations: tuple[int, ...] = (0,)
     phi: Floats | None = None
     phi_name: str | None = None
+    occluders: dict[str, Floats] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
 
     def matrices(self) -> dict[str, Floats]:
@@ -83,7 +88,7 @@ class ModelSpec:
         }
         if self.phi is not None:
             matrices[str(self.phi_name)] = self.phi
-        return matrices
+        return matrices | self.occluders
 
     def views_for(self, schema: Schema, n_training: int = 0, held: bool = True) -> list[NamedView]:
         """Return the views that have a candidate, without any that only respell an earlier one.
@@ -153,6 +158,10 @@ class ModelSpec:
             for each in self.settings
         ]
         return list(dict.fromkeys(settings))
+
+    def has_copies(self, schema: Schema, setting: Setting, views: Sequence[NamedView]) -> bool:
+        """Return whether the blend learns from damaged copies. See `suits_copies`."""
+        return self.pool == "default" and suits_copies(schema, setting, views)
 
     def _pool_for(self, view: NamedView, shape: Shape, schema: Schema) -> list[Candidate]:
         if self.pool is None:

@@ -92,6 +92,8 @@ class FitRequirements:
         """Return why this fit needs the samples themselves, with a way out; or None."""
         if self.view.spelling != RAW.spelling:
             return f"the view {self.view.spelling} needs the samples themselves; use --view raw"
+        if self.setting.damages:
+            return "--occlude and --corrupt need the samples themselves; leave them out"
         if spellings := [each.spelling for each in self.candidates if each.method.needs_atoms]:
             verb = "needs" if len(spellings) == 1 else "need"
             return (

@@ -192,7 +192,7 @@ class Run:
                 f"{setting_plan.n_realizations} realizations"
             )
         stored = SplitScores(self.store, setting_plan, resample)
-        rows = stored.split.rows(split)
+        rows = stored.rows(split)
         identity = self.store.identity
         names = np.array(identity.names)
         return xarray.DataArray(

@@ -11,7 +11,7 @@ from crdask.arrays import Bools, Ints, batches
 from crdask.parallel.engine import Engine
 from crdask.parallel.workers import Handle
 from crdask.store.chunks import CHECKSUM_BYTES, ChunkedArray, is_intact
-from crdask.store.run.plan import SCORED, Plan, Scored, SettingPlan
+from crdask.store.run.plan import Plan, Scored, SettingPlan
 from crdask.store.run.store import RunStore
 
 # One task verifies at most so many bytes, and at most so many chunks.
@@ -63,7 +63,7 @@ class BlockStatus:
     def keys(self, state: State) -> Iterator[str]:
         """Yield the key of each block that is in this `state`."""
         for setting_plan, by_role in zip(self.plan.setting_plans, self.states, strict=True):
-            for role in SCORED:
+            for role in setting_plan.roles:
                 arrays = setting_plan.arrays(self.store, role)
                 for *index, candidate in np.argwhere(by_role[role] == state).tolist():
                     yield arrays[candidate].key((*index, 0))
@@ -72,7 +72,7 @@ class BlockStatus:
         """Return the size of the blocks that are still to be computed."""
         total = 0
         for setting_index, setting_plan in enumerate(self.plan.setting_plans):
-            for role in SCORED:
+            for role in setting_plan.roles:
                 block_bytes = setting_plan.arrays(self.store, role)[0].chunk_bytes
                 total += int(self.lacking(setting_index, role).sum()) * block_bytes
         return total
@@ -135,9 +135,9 @@ def read_block_status(store: RunStore, plan: Plan, engine: Engine) -> BlockStatu
     unverified: list[str] = []
     largest_block = 0
     for setting_plan in plan.setting_plans:
-        by_role = {role: _all_missing(setting_plan, role) for role in SCORED}
+        by_role = {role: _all_missing(setting_plan, role) for role in setting_plan.roles}
         states.append(by_role)
-        for role in SCORED:
+        for role in setting_plan.roles:
             for candidate, array in enumerate(setting_plan.arrays(store, role)):
                 array_states = by_role[role][..., candidate]
                 states_by_path[array.path] = array_states

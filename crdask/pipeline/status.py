@@ -10,7 +10,7 @@ from crdask.parallel.start import start_engine
 from crdask.pipeline.block_status import State, damaged_among, read_block_status, read_history
 from crdask.store.chunks import metadata_key, read_metadata
 from crdask.store.run.choice import lost_choice
-from crdask.store.run.plan import SCORED, Plan
+from crdask.store.run.plan import Plan
 from crdask.store.run.store import NAMES, PAGE_BYTES, STORE, RunStore, format_of
 
 
@@ -76,7 +76,7 @@ def _failures(store: RunStore, plan: Plan) -> dict[str, str]:
     by_spelling = {}
     for setting_plan in plan.setting_plans:
         for candidate in setting_plan.candidates:
-            for role in SCORED:
+            for role in setting_plan.roles:
                 path = setting_plan.array(store, candidate, role).path
                 if path in by_path:
                     by_spelling[candidate.spelling] = by_path[path]
@@ -87,7 +87,7 @@ def _lost_metadata(store: RunStore, plan: Plan) -> list[str]:
     """Return the keys of unreadable metadata. crdask can do without it, but Zarr cannot."""
     lost = []
     for setting_plan in plan.setting_plans:
-        for role in SCORED:
+        for role in setting_plan.roles:
             for array in setting_plan.arrays(store, role):
                 if read_metadata(store.folder, array.path) is None:
                     lost.append(array.path)

@@ -13,7 +13,7 @@ from crdask.preprocessing.sparse_projection import uses_lanczos
 
 @dataclass(frozen=True)
 class Setting:
-    """One choice of everything, apart from the split, that follows a view.
+    """One choice of everything that happens to a sample, apart from its split and its view.
 
     The names of the fields are hashed into stored keys.
 
@@ -31,6 +31,10 @@ class Setting:
         The number of bits to which those measurements are quantised.
     impute
         Whether a missing value takes its column's training mean.
+    occlude, corrupt
+        The share of each validation and test sample that a block covers, and that becomes noise.
+    occluder
+        The name under which the block's content is stored, if the user gave it.
     """
 
     scale: str = "unit"
@@ -39,6 +43,9 @@ class Setting:
     noise: str | None = None
     bits: int | None = None
     impute: bool = False
+    occlude: float | None = None
+    corrupt: float | None = None
+    occluder: str | None = None
 
     @property
     def random(self) -> bool:
@@ -64,6 +71,11 @@ class Setting:
     def distorts(self) -> bool:
         """Whether measurements get noise or are quantised."""
         return (self.noise or "0") != "0" or bool(self.bits)
+
+    @property
+    def damages(self) -> bool:
+        """Whether validation and test samples are covered or corrupted before any view."""
+        return bool(self.occlude or self.corrupt)
 
     @property
     def learns_to_measure(self) -> bool:

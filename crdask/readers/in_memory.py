@@ -232,6 +232,12 @@ def read_images(
     return samples.values[:], schema or samples.schema
 
 
+def read_picture(picture: Any, name: str) -> Array:
+    """Return the pixels of a `picture`: a path, PIL image or array, which messages call `name`."""
+    samples = _listed_images([picture], name, Request(ReadOptions()))
+    return samples.values[:].reshape(samples.schema.image_shape or ())
+
+
 def needs_preparing(images: Any, schema: Schema | None) -> bool:
     """Return whether `images` are images, and are not yet a stack of the shape in `schema`."""
     shape = getattr(images, "shape", ())

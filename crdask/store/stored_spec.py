@@ -133,5 +133,6 @@ class StoredSpec(Stored):
             seed=seed,
             realizations=self.realizations,
             phi=matrices[self.phi] if self.phi and setting.projection == "file" else None,
+            occluders={setting.occluder: matrices[setting.occluder]} if setting.occluder else {},
             reading=self.reading,
         )

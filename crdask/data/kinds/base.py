@@ -51,6 +51,8 @@ class SampleKind:
         Whether all features are intensities on one scale, which `--scale auto` takes into account.
     is_costly_to_view
         Whether a stored view takes long over each sample, so that work goes in small pieces.
+    can_be_occluded
+        Whether `geometry` is a height, a width and any channels, so that a block can cover a part.
     may_stay_sparse
         Whether wide samples that are mostly zero may be held as a sparse matrix.
     is_pixels
@@ -64,6 +66,7 @@ class SampleKind:
     has_named_features: ClassVar[bool] = True
     is_intensities: ClassVar[bool] = False
     is_costly_to_view: ClassVar[bool] = False
+    can_be_occluded: ClassVar[bool] = False
     may_stay_sparse: ClassVar[bool] = True
     is_pixels: ClassVar[bool] = False
     most_view_features: ClassVar[int | None] = None

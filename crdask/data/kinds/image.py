@@ -13,8 +13,13 @@ from crdask.data.schema import Schema
 from crdask.phrases import shape_text
 
 MAX_RAW_FEATURES = 64 * 64 * 3  # a larger image is reduced to a thumbnail
-# The last ignores where things are, which suits textures and photographs that are not aligned.
-VIEWS = ["hog", "patches", "patches:grid=1,filters=384"]
+VIEWS = [
+    "hog",
+    "patches",
+    # This ignores where things are, which suits textures and photographs that are not aligned.
+    "patches:grid=1,filters=384",
+    "orientations:side=48",  # for damaged images, and for faces in any light
+]
 # Past the exact limit every view is held at a few hundred features, which loses next to nothing.
 VIEWS_OF_MANY = [
     "thumbnail:components=128",
@@ -31,6 +36,7 @@ class Images(SampleKind):
     has_named_features: ClassVar[bool] = False
     is_intensities: ClassVar[bool] = True
     is_costly_to_view: ClassVar[bool] = True
+    can_be_occluded: ClassVar[bool] = True
     may_stay_sparse: ClassVar[bool] = False
     most_view_features: ClassVar[int | None] = 256
 

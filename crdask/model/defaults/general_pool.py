@@ -31,6 +31,8 @@ NEAR = ["lasso:eps=0.2", "nsc:kernel=rbf,gamma=10,eps=0.03"]
 IF_FEW = ["ridge:eps=0.03", "lasso:eps=0.05"]
 # Among many features distances vary little, and one kernel's width does as well as several.
 WIDE = ["ridge:kernel=rbf,gamma=1,rule=sum,eps=0.01"]
+# Linear methods keep the robustness of gradient orientations, and a kernel would lose it.
+ROBUST = ["ridge:eps=1", "ridge:rule=sum,eps=0.3", "nsc:eps=1"]
 
 
 def general_pool(
@@ -49,6 +51,8 @@ def general_pool(
     """
     if shape.n_atoms > thresholds.MAX_EXACT_ATOMS:
         return large_pool(shape, LOCAL if view == "ranks" else LOCAL + MORE_LOCAL)
+    if view == "orientations":
+        return ROBUST
     has_few_atoms = shape.n_atoms <= FEW_ATOMS
     if shape.n_features <= MAX_WHITENED_FEATURES:
         broad = LINEAR + KERNEL + WHITENED

@@ -56,6 +56,7 @@ def spec_of_choice(
     phi = next((each.phi for each in easiest if each.phi), None)
     named = [] if is_pooled else candidates
     option_values = {str(value) for each in named for value in each.identity["options"].values()}
+    names = {*option_values, str(phi), *(str(setting.occluder) for setting in settings)}
     realizations = (options.realization or 0,)
     return StoredSpec(
         combiner=combiner,
@@ -67,7 +68,7 @@ def spec_of_choice(
         ],
         settings=sorted(dict.fromkeys(settings), key=lambda setting: setting.dim or float("inf")),
         realizations=chosen.realizations[: options.fuse] if options.fuse else realizations,
-        matrices=sorted({*option_values, str(phi)} & set(store.folder.children("matrices"))),
+        matrices=sorted(names & set(store.folder.children("matrices"))),
         phi=phi,
         reading=reading,
     )

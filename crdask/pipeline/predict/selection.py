@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from crdask.combine.adaptive import AdaptiveBlend
 from crdask.combine.blend import Blend, ValidationScores
 from crdask.combine.registry import parse_combiners
 from crdask.config.options import ModelSelectionOptions, PredictJob, SchedulerOptions, UpdateJob
@@ -11,6 +14,7 @@ from crdask.memory import usable_memory
 from crdask.model.cross_fitting import CrossFitted, cross_fit, probes_alone
 from crdask.model.mappers import Mapper
 from crdask.model.training_mode import why_samples_are_needed
+from crdask.model.validation_damage import damage_of
 from crdask.outputs.model_description import UNCALIBRATED, describe_features
 from crdask.parallel.blas import one_blas_thread
 from crdask.parallel.start import start_engine
@@ -71,15 +75,19 @@ def select(
         # The run has validated this very dictionary.
         validation_scores, probes = stored_scores(), None
         columns = [column for used in _weighted(setting_plan, blend).values() for column in used]
-        validation_scores = replace(validation_scores, scores=validation_scores.scores[:, columns])
+        validation_scores = validation_scores.of_candidates(columns)
         if setting_plan.split.cross_fitted and cross_fitted:
             probes = cross_fitted.probes
         elif setting_plan.split.cross_fitted:
             probes = probes_alone(model.views, model.training, mapper, setting_plan.shares_fit)
     else:
-        model = replace(model, blend=replace(model.blend, inverse_temperature=None))
+        model = replace(model, blend=model.blend.uncalibrated())
+        with_copies = isinstance(blend, AdaptiveBlend)
+        damage = damage_of(
+            metadata.setting, with_copies, model.training, model.matrices, metadata.seed
+        )
         cross_fitted = cross_fitted or cross_fit(
-            model.views, model.training, choice.metric, mapper, setting_plan.shares_fit
+            model.views, model.training, choice.metric, mapper, setting_plan.shares_fit, damage
         )
         validation_scores, probes = cross_fitted.validation_scores, cross_fitted.probes
     model = model.calibrated(validation_scores, probes, mapper)
@@ -166,7 +174,7 @@ def _realizations(setting: SettingChoice, options: ModelSelectionOptions) -> tup
 def _weighted(setting_plan: SettingPlan, blend: Blend) -> dict[str, list[int]]:
     """Return the indices of the candidates that have weight, for each view that has any."""
     by_view = {
-        view: [column for column in columns if blend.weights[column]]
+        view: [column for column in columns if blend.is_used[column]]
         for view, columns in setting_plan.by_view().items()
     }
     return {view: columns for view, columns in by_view.items() if columns}
@@ -193,11 +201,11 @@ def _metadata(
                 candidates={candidate.method: candidate.identity for candidate in candidates},
             )
         )
-    weights = blend.weights[[column for columns in weighted.values() for column in columns]]
+    blend = blend.restricted(np.concatenate(list(weighted.values())))
     features = describe_features(setting_plan.setting, realizations, list(weighted))
     why = "as asked" if options.method else REASONS[chosen.reason]
     return ModelMetadata(
-        **dict(StoredBlend.of(replace(blend, weights=weights))),
+        **dict(StoredBlend.of(blend)),
         description=f"{method}, {why}, on {features}, refitted on {ROWS[options.rows]}",
         from_run=True,
         combiner=method if method in chosen.blends else "tuned",

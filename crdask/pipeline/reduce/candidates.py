@@ -106,7 +106,10 @@ def _setting_with_candidates(
     candidates += stored_among(baselines, is_blended=False)
     # A candidate that is also named as a baseline becomes a baseline.
     distinct = {digest([candidate.identity, candidate.view]): candidate for candidate in candidates}
-    return setting.with_candidates(list(distinct.values()))
+    setting = setting.with_candidates(list(distinct.values()))
+    # A candidate of another sweep may never have scored the damaged copies.
+    has_copies = all(array.path in arrays for array in setting.arrays(store, "damaged"))
+    return setting.model_copy(update={"has_copies": setting.has_copies and has_copies})
 
 
 def _with_earlier_views(store: RunStore, arrays: StoredArrays, setting: SettingPlan) -> SettingPlan:

@@ -11,7 +11,6 @@ from crdask.config.options import ReduceOptions
 from crdask.parallel.workers import Handle
 from crdask.pipeline.block_status import BlockStatus, State, read_history
 from crdask.pipeline.reduce.validation import CompletedSplit
-from crdask.store.run.plan import SCORED
 
 MAX_NAMED_BLOCKS = 10
 
@@ -40,7 +39,9 @@ def completed_splits(
         candidates = []
         for candidate, failed in zip(plan.candidates, has_failed, strict=True):
             if failed:
-                errors = (failures.get(plan.array(store, candidate, role).path) for role in SCORED)
+                errors = (
+                    failures.get(plan.array(store, candidate, role).path) for role in plan.roles
+                )
                 error = next(filter(None, errors))
                 warnings.append(f"{candidate.spelling} failed and is left out: {error}")
             else:
@@ -62,14 +63,15 @@ def completed_splits(
 def _has_failed(block_status: BlockStatus, setting: int) -> Bools:
     """Return whether each candidate failed on any block of a setting."""
     states = block_status.states[setting]
-    by_role = [(states[role] == State.FAILED).any(axis=(0, 1, 2)) for role in SCORED]
+    by_role = [(each == State.FAILED).any(axis=(0, 1, 2)) for each in states.values()]
     return np.asarray(np.any(by_role, axis=0))
 
 
 def _is_complete(block_status: BlockStatus, setting: int, is_used: Bools) -> Bools:
     """Return whether the candidates that are used lack no block, as (n_splits, n_realizations)."""
     lacks_block = [
-        block_status.lacking(setting, role)[..., is_used].any(axis=(2, 3)) for role in SCORED
+        block_status.lacking(setting, role)[..., is_used].any(axis=(2, 3))
+        for role in block_status.states[setting]
     ]
     return np.asarray(~np.any(lacks_block, axis=0))
 

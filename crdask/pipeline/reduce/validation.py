@@ -78,8 +78,7 @@ class ValidationInput:
         """Yield the validation scores of each of `realizations`."""
         stored = self.split.open()
         for realization in realizations:
-            scores = stored.read_rows("validation", realization, self.samples.numbers)
-            yield self.samples.scored(scores, self.split.metric)
+            yield stored.read_validation(self.samples, realization, self.split.metric)
 
 
 @dataclass(frozen=True, eq=False)

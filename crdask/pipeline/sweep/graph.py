@@ -3,6 +3,8 @@
     load_view ─ measure[Φ] ─┬─ fit[Φ] ────────────────── score[Φ, blocks]
                             └─ score_one_fold[Φ, fold] ─ write_folds[Φ]
 
+Where samples are damaged, `damage_view` comes after `load_view`.
+
 Where the folds share the fit's work, one task does the fit, the folds and their writing. Where no
 process holds the training samples, passes over them come first, and the fits start from moments.
 In `blockwise`, the axes are "r" for realizations, "b" for blocks and "f" for folds.
@@ -68,11 +70,11 @@ class _WaveBuilder:
             self._want(reports, share, "validation")
             self._fit_and_score(share, work, measured, ("test",))
         elif setting_plan.refit:
-            self._fit_and_score(share, work, measured, ("validation",))
+            self._fit_and_score(share, work, measured, share.work.validating_roles)
             with_validation = self._measured(share, work, with_validation=True)
             self._fit_and_score(share, work, with_validation, ("test",))
         else:
-            self._fit_and_score(share, work, measured, SCORED)
+            self._fit_and_score(share, work, measured, setting_plan.roles)
 
     def _add_from_moments(self, share: Share, work: Any) -> None:
         moments = delayed(share.moments, name=_unique_name("moments"), traverse=False)
@@ -91,6 +93,8 @@ class _WaveBuilder:
         split_key, view = share.work.setting_plan.split.key, share.work.view.spelling
         key = split_key, share.work.resample, view, with_validation
         loaded = self.loaded_views.setdefault(key, delayed(tasks.load_view)(work, with_validation))
+        if share.work.has_damage:
+            loaded = delayed(tasks.damage_view)(work, loaded)
         return _blockwise(tasks.measure, "r", _realizations(share), "r", work, None, loaded, None)
 
     def _fit_and_score(

@@ -33,7 +33,7 @@ from crdask.pipeline.sweep.tasks import WriteReport
 from crdask.pipeline.sweep.time_estimate import estimate_seconds, format_duration
 from crdask.readers import read_dataset
 from crdask.readers.demo import demo_digits
-from crdask.store.run.plan import SCORED, Plan
+from crdask.store.run.plan import Plan
 from crdask.store.run.scores import ScoreMetadata, write_score_metadata
 from crdask.store.run.store import RunStore, stored_identity
 
@@ -174,8 +174,9 @@ class Sweep:
 
     def _score_metadata(self) -> Iterator[ScoreMetadata]:
         for setting_plan in self.plan.setting_plans:
-            for role in SCORED:
-                n_samples = max(setting_plan.split.counts[role])
+            for role in setting_plan.roles:
+                resamples = range(setting_plan.n_resamples)
+                n_samples = max(setting_plan.split.count(role, each) for each in resamples)
                 shape = setting_plan.n_resamples, setting_plan.n_realizations, n_samples
                 for candidate in setting_plan.candidates:
                     array = setting_plan.array(self.store, candidate, role)
@@ -229,7 +230,7 @@ class Sweep:
         """Bring the stored times and failures, and the blocks' status, up to date."""
         history = cost_log.history
         for index, setting_plan in enumerate(self.plan.setting_plans):
-            for role in SCORED:
+            for role in setting_plan.roles:
                 missing = block_status.lacking(index, role)
                 for column, array in enumerate(setting_plan.arrays(self.store, role)):
                     states = block_status.states[index][role][..., column]

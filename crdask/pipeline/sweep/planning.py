@@ -144,6 +144,11 @@ class Planner:
                 f"--phi is {phi.shape[0]}x{phi.shape[1]} but the samples have "
                 f"{self._n_raw_features} features; it needs one row for each measurement"
             )
+        if any(job.occlude) and not kind_of(self.ingested.schema).can_be_occluded:
+            raise InputError(
+                "--occlude covers a part of an image, and these samples are not images; if their "
+                "rows are, give --image-shape HxW, and otherwise use --corrupt"
+            )
         if job.measured and any(each.candidate.method.needs_full for each in self.spec.candidates):
             raise InputError("residual=full needs whole test samples, and --measured has none")
 
@@ -288,6 +293,10 @@ class Planner:
                 },
                 positions=ingested.positions,
                 shares_fit=shares_fit(setting, max(split_plan.counts["train"])),
+                has_copies=self.spec.has_copies(
+                    ingested.schema, setting, list(self.views.values())
+                ),
+                shows_damage=bool(job.occlude or job.corrupt),
             )
 
     def _scaled(self, unscaled: Setting, preview: ViewPreview) -> Setting:

@@ -16,7 +16,7 @@ from crdask.pipeline.sweep import moment_tasks
 from crdask.pipeline.sweep.moment_tasks import LearnedMoments
 from crdask.pipeline.sweep.planning import Planner
 from crdask.pipeline.sweep.tasks import Work
-from crdask.store.run.plan import SCORED, Scored, SettingPlan
+from crdask.store.run.plan import Scored, SettingPlan
 
 MAX_TASK_ROWS = 2**18
 # The cheapest rows take about 15 µs and scheduling a task about 3 ms, so one scheduler keeps up
@@ -69,7 +69,7 @@ class Share:
 
     def with_moments(self, engine: Engine) -> "Share":
         """Make the passes on the `engine`, for every Φ that lacks any scores."""
-        rows = {index[0] for role in SCORED for index in self.wanted_tasks(role)}
+        rows = {index[0] for role in self.work.missing for index in self.wanted_tasks(role)}
         realizations = [self.work.first_realization + row for row in sorted(rows)]
         return replace(self, moments=moment_tasks.learn(self.work, realizations, engine))
 
@@ -79,6 +79,9 @@ class Share:
         An index is the Φ's place in this share and, unless folds are written, the run of blocks.
         """
         missing = np.asarray(self.work.missing[role].any(axis=2))
+        if role == "validation" and self.n_folds and "damaged" in self.work.missing:
+            # The tasks that write the folds write their copies too.
+            missing = np.hstack([missing, self.work.missing["damaged"].any(axis=2)])
         if not missing.any():
             return []
         if role == "validation" and self.n_folds:
@@ -90,6 +93,8 @@ class Share:
     def n_tasks(self) -> int:
         """Return the number of tasks that this share takes."""
         validation, test = self.wanted_tasks("validation"), self.wanted_tasks("test")
+        if self.work.setting_plan.has_copies and not self.n_folds:
+            validation += self.wanted_tasks("damaged")
         n_writing = len(validation) + len(test)
         n_measured = len({index[0] for index in validation + test})
         requirements = self.requirements
@@ -102,7 +107,8 @@ class Share:
             n_fits = len({index[0] for index in test}) + len(validation) * self.n_folds
         else:
             n_fits = n_measured
-        return 1 + n_measured + n_fits + n_writing
+        n_loading = 2 if self.work.has_damage else 1
+        return n_loading + n_measured + n_fits + n_writing
 
 
 def plan_shares(
@@ -124,8 +130,8 @@ def plan_shares(
     all_requirements = [requirements for _, requirements in planner.requirements(plan)]
     for (setting_plan, missing), requirements in zip(by_view, all_requirements, strict=True):
         task_sizes = {
-            role: blocks_per_task(n_blocks, setting_plan.split.block_rows[role], n_threads)
-            for role in SCORED
+            role: blocks_per_task(n_blocks, setting_plan.split.block_size(role), n_threads)
+            for role in missing
         }
         if requirements.by_moments:
             n_realizations = realizations_per_pass(setting_plan, requirements)
@@ -134,7 +140,7 @@ def plan_shares(
             n_realizations = wave_size // (1 + n_test_tasks)
         for resample in range(setting_plan.n_resamples):
             for realizations in batches(setting_plan.n_realizations, n_realizations):
-                masks = {role: missing[role][resample, realizations] for role in SCORED}
+                masks = {role: missing[role][resample, realizations] for role in missing}
                 if not any(mask.any() for mask in masks.values()):
                     continue
                 work = Work(
@@ -168,8 +174,8 @@ def _missing_by_view(
 ) -> Iterator[tuple[SettingPlan, dict[Scored, Bools]]]:
     """Yield each setting with the candidates of one view at a time, and the blocks they lack."""
     for index, setting_plan in enumerate(block_status.plan.setting_plans):
-        missing = {role: block_status.lacking(index, role) for role in SCORED}
+        missing = {role: block_status.lacking(index, role) for role in setting_plan.roles}
         for columns in setting_plan.by_view().values():
             candidates = [setting_plan.candidates[column] for column in columns]
-            masks = {role: missing[role][..., columns] for role in SCORED}
+            masks = {role: missing[role][..., columns] for role in missing}
             yield setting_plan.with_candidates(candidates), masks

@@ -13,7 +13,7 @@ from crdask.pipeline.block_status import BlockStatus
 from crdask.pipeline.sweep.cost_log import CostLog
 from crdask.splitting.sample_index import UNUSED, Role
 from crdask.store.run.features import StoredFeatures
-from crdask.store.run.plan import SCORED, SettingPlan
+from crdask.store.run.plan import SettingPlan
 from crdask.store.run.store import RunStore
 from crdask.timing import Ledger
 from crdask.views.registry import NamedView
@@ -101,7 +101,9 @@ def _unfinished(block_status: BlockStatus, view: str) -> Iterator[SettingPlan]:
     """Yield the settings in which some candidate of a view lacks scores."""
     for index, setting_plan in enumerate(block_status.plan.setting_plans):
         columns = setting_plan.by_view().get(view, [])
-        if any(block_status.lacking(index, role)[..., columns].any() for role in SCORED):
+        if any(
+            block_status.lacking(index, role)[..., columns].any() for role in setting_plan.roles
+        ):
             yield setting_plan
 
 

@@ -16,9 +16,12 @@ from crdask.methods.registry import Candidate
 from crdask.model.fitting import FittedPool, FoldScores, SampleFitter, joined_scores, score_fold
 from crdask.model.folds import Fold, folds_of
 from crdask.model.training_set import TrainingSet
+from crdask.model.validation_damage import DamagedFeatures, copied_samples
 from crdask.parallel.cache import WorkerCache
 from crdask.parallel.workers import Handle
+from crdask.preprocessing.damage import Damage
 from crdask.store.run.costs import Cost, Timing
+from crdask.store.run.damage import split_damage
 from crdask.store.run.features import StoredFeatures, positions_of, projection_of, training_of
 from crdask.store.run.plan import Scored, SettingPlan
 from crdask.store.run.split_scores import SplitScores
@@ -58,6 +61,16 @@ class Work:
     resample: int
     first_realization: int
     missing: dict[Scored, Bools]
+
+    @property
+    def has_damage(self) -> bool:
+        """Whether any of the samples that are scored are damaged first."""
+        return self.setting_plan.setting.damages or self.setting_plan.has_copies
+
+    @property
+    def validating_roles(self) -> tuple[Scored, ...]:
+        """The roles of the validation samples and of any copies of them."""
+        return tuple(role for role in self.missing if role != "test")
 
     def open(self) -> SplitScores:
         """Return the split's scores in the store."""
@@ -129,11 +142,25 @@ class WriteReport:
 
 @dataclass(frozen=True, eq=False)
 class LoadedView:
-    """A split's training samples in one view, with the view as it was fitted on them."""
+    """A split's training samples in one view.
+
+    Attributes
+    ----------
+    training, features
+        The samples in the view, and the view as it was fitted on them.
+    damage
+        What the samples of a condition, or else the copies, undergo.
+    damaged_features
+        The damaged samples that the folds score.
+    seconds
+        What the view took.
+    """
 
     training: TrainingSet
     features: StoredFeatures
     seconds: Seconds
+    damage: Damage | None = None
+    damaged_features: DamagedFeatures | None = None
 
 
 def load_view(work: Work, with_validation: bool) -> LoadedView:
@@ -151,13 +178,30 @@ def load_view(work: Work, with_validation: bool) -> LoadedView:
     return LoadedView(viewed.training, features, ledger.seconds)
 
 
+def damage_view(work: Work, loaded: LoadedView) -> LoadedView:
+    """Return a `loaded` view with the damage of some `work`, which all its Φ and folds share."""
+    stored = work.open()
+    damage = split_damage(stored, work.schema)
+    has_copies = work.setting_plan.has_copies
+    role: Scored = "damaged" if has_copies else "validation"
+    if not (work.setting_plan.split.cross_fitted and work.missing[role].any()):
+        return replace(loaded, damage=damage)
+    features = loaded.features.damaged(stored.rows(role), damage)
+    if has_copies:
+        originals = copied_samples(len(stored.rows("validation")))
+        damaged = DamagedFeatures(copies=features, originals=originals)
+    else:
+        damaged = DamagedFeatures(stand_ins=features)
+    return replace(loaded, damage=damage, damaged_features=damaged)
+
+
 @dataclass(frozen=True, eq=False)
 class MeasuredView:
     """A view's training samples under one Φ, ready to be fitted, and the `seconds` so far."""
 
     seconds: Seconds
     fitter: SampleFitter
-    features: StoredFeatures
+    view: LoadedView
 
     @property
     def realization(self) -> int:
@@ -179,7 +223,7 @@ def measure(realizations: Ints, work: Work, loaded: LoadedView) -> MeasuredView:
     )
     with Ledger(loaded.seconds) as ledger:
         fitter = SampleFitter.of(projection, loaded.training)
-    return MeasuredView(ledger.seconds, fitter, loaded.features)
+    return MeasuredView(ledger.seconds, fitter, loaded)
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,6 +238,8 @@ class FittedRealization:
         The fitted candidates, and the view that they see.
     status, seconds
         The errors of the fit, and the time of all its steps.
+    damage
+        What the samples of a condition, or else the copies, undergo.
     validation_report
         What the folds wrote, if they were fitted in the same task.
     """
@@ -203,6 +249,7 @@ class FittedRealization:
     features: StoredFeatures
     status: CandidateStatus
     seconds: Seconds
+    damage: Damage | None = None
     validation_report: WriteReport = field(default_factory=WriteReport)
 
 
@@ -218,8 +265,9 @@ def fit(measured: MeasuredView, work: Work, roles: tuple[Scored, ...]) -> Fitted
     status = work.status(measured.realization, roles)
     with Ledger(measured.seconds) as ledger:
         fitted = measured.fitter.fit(work.candidates, status)
+    view = measured.view
     return FittedRealization(
-        measured.realization, fitted, measured.features, status, ledger.seconds
+        measured.realization, fitted, view.features, status, ledger.seconds, view.damage
     )
 
 
@@ -234,7 +282,7 @@ def score(fitted: FittedRealization, blocks: Ints, work: Work, role: Scored) -> 
     work, role
     """
     stored, report = work.open(), WriteReport()
-    numbers, block_slices = stored.split.rows(role), stored.blocks(role)
+    numbers, block_slices = stored.rows(role), stored.blocks(role)
     for block in blocks.tolist():
         status = work.status(fitted.realization, (role,), slice(block, block + 1))
         written_earlier = _written_meanwhile(stored, role, fitted.realization, block, status)
@@ -299,7 +347,9 @@ def _score_block(
     scores = np.empty(shape, np.float32)
     is_measured = setting_plan.measured and role == "test"
     for part in batches(len(indices), _batch_size(stored, features)):
-        if features.view.view.stored:
+        if role == "damaged" or setting_plan.setting.damages:
+            samples = features.damaged(numbers[indices[part]], realization.damage)
+        elif features.view.view.stored:
             samples = features.take(numbers[indices[part]])
         else:
             values = _read_samples(stored.store, numbers[indices[part]])
@@ -344,8 +394,9 @@ def score_one_fold(measured: MeasuredView, fold_numbers: Ints, work: Work) -> Sc
     work
     """
     fold = work.folds(measured.fitter.training.numbers)[int(fold_numbers[0])]
-    status = work.status(measured.realization, ("validation",))
-    scores = score_fold(measured.fitter, fold, work.candidates, status, work.resample)
+    status = work.status(measured.realization, work.validating_roles)
+    fitter, damaged = measured.fitter, measured.view.damaged_features
+    scores = score_fold(fitter, fold, work.candidates, status, work.resample, damaged=damaged)
     return ScoredFold(measured.realization, scores)
 
 
@@ -358,7 +409,8 @@ def fit_with_folds(measured: MeasuredView, work: Work) -> FittedRealization:
     with Ledger(measured.seconds) as ledger, measured.fitter.sharing() as fitter:
         shared = replace(measured, fitter=fitter, seconds=ledger.seconds)
         fitted = fit(shared, work, ("test",))
-        if not work.missing["validation"][fitted.realization - work.first_realization].any():
+        row = fitted.realization - work.first_realization
+        if not any(work.missing[role][row].any() for role in work.validating_roles):
             return fitted
         folds = [score_one_fold(shared, np.array([number]), work) for number in range(n_folds)]
     return replace(fitted, validation_report=write_folds(folds, work))
@@ -372,15 +424,19 @@ def validation_report(fitted: FittedRealization) -> WriteReport:
 def write_folds(folds: list[ScoredFold], work: Work) -> WriteReport:
     """Write the validation scores of one realization of some `work`, from all of its `folds`."""
     stored, report, realization = work.open(), WriteReport(), folds[0].realization
-    scores = joined_scores(fold.scores for fold in folds)
+    by_role: dict[Scored, Floats] = {"validation": joined_scores(fold.scores for fold in folds)}
+    if copies := [fold.scores.copies for fold in folds if fold.scores.copies]:
+        by_role["damaged"] = joined_scores(copies)
     errors: dict[int, Exception] = {}
     for fold in folds:
         report.add_status(stored, "validation", fold.scores.status)
         errors |= fold.scores.status.errors
-    for block, rows in enumerate(stored.blocks("validation")):
-        status = work.status(realization, ("validation",), slice(block, block + 1))
-        status.errors = dict(errors)
-        report.add(_write(stored, "validation", realization, block, scores[rows], status))
+    for role, scores in by_role.items():
+        report.add_status(stored, role, CandidateStatus(errors=errors))
+        for block, rows in enumerate(stored.blocks(role)):
+            status = work.status(realization, (role,), slice(block, block + 1))
+            status.errors = dict(errors)
+            report.add(_write(stored, role, realization, block, scores[rows], status))
     return report
 
 

@@ -4,7 +4,6 @@ A few new samples only join the dictionary. Any other change learns the model ag
 so that nothing that a removed class taught it remains.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ from crdask.preprocessing.setting import Setting
 from crdask.preprocessing.sparse_embedding import check_span
 from crdask.store.model.metadata import ModelMetadata, fields_of
 from crdask.store.model.serialize import SerializedModel
+from crdask.store.run.choice import extended_by_mean
 
 # The samples and the classes may each grow by this share before the model is learned again.
 MAX_GROWTH = 0.1
@@ -72,11 +72,7 @@ def is_repeat_of(update: Update, earlier: SerializedModel) -> bool:
 
 
 def extended_model(update: Update) -> SerializedModel | None:
-    """Return the model with only its dictionary grown, or None if the `update` must relearn it.
-
-    A new class takes the mean intercept, which is what the stack shrinks each one to, and the
-    mean prior.
-    """
+    """Return the model with only its dictionary grown, or None if the `update` must relearn it."""
     old, classes = update.old.metadata, update.classes()
     n_early_samples = len(update.old.training) - old.late_samples
     n_early_classes = len(old.classes) - old.late_classes
@@ -90,29 +86,22 @@ def extended_model(update: Update) -> SerializedModel | None:
     training = update.training()
     if training.schema.n_used and old.setting.in_span:
         check_span(len(training), training.schema.n_used, "add fewer samples")
-
-    def for_new_classes(values: Sequence[float]) -> list[float]:
-        by_name = dict(zip(old.classes, values, strict=True))
-        return [by_name.get(name, float(np.mean(values))) for name in classes]
-
-    intercepts = None if old.intercepts is None else for_new_classes(old.intercepts)
     group_rule = old.group_rule
     if group_rule.prior is not None:
-        group_rule = replace(group_rule, prior=tuple(for_new_classes(group_rule.prior)))
+        prior = extended_by_mean(group_rule.prior, old.classes, classes)
+        group_rule = replace(group_rule, prior=tuple(prior))
     n_late_samples = len(training) - n_early_samples
     description = old.description.partition(", and then given ")[0]
     changes: dict[str, Any] = {
         "description": f"{description}, and then given {counted(n_late_samples, 'more sample')}",
-        "intercepts": intercepts,
         "group_rule": group_rule,
         "sample_schema": training.schema,
         "gap": training.gap,
         "late_samples": n_late_samples,
         "late_classes": len(classes) - n_early_classes,
     }
-    if len(classes) > len(old.classes):  # validation saw no sample like those of a new class
-        changes["score_ranges"] = None
-    return update.old.with_training(update.metadata().model_copy(update=changes), training)
+    metadata = update.metadata().with_more_classes(old.classes, classes)
+    return update.old.with_training(metadata.model_copy(update=changes), training)
 
 
 def _still_suits(update: Update) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from crdask.combine.adaptive import AdaptiveBlend, DamageDetector
 from crdask.combine.blend import Blend, Domain, Metric
 from crdask.combine.choosing import best_of
 from crdask.combine.familiarity import ScoreRanges
@@ -40,8 +41,28 @@ class StoredRanges(Stored):
         return ScoreRanges(**{name: np.array(values) for name, values in self})
 
 
+class StoredDetector(Stored):
+    """The fields of a `DamageDetector`."""
+
+    centres: list[list[float]]
+    spreads: list[list[float]]
+    coefficients: list[list[float]]
+    intercept: float
+
+    @classmethod
+    def of(cls, detector: DamageDetector) -> Self:
+        """Return the record of `detector`."""
+        return cls(**{name: np.asarray(value).tolist() for name, value in vars(detector).items()})
+
+    @property
+    def detector(self) -> DamageDetector:
+        """The detector that the record describes."""
+        centres, spreads = np.array(self.centres), np.array(self.spreads)
+        return DamageDetector(centres, spreads, np.array(self.coefficients), self.intercept)
+
+
 class StoredBlend(Stored):
-    """The fields of a `Blend`. Those with a default are absent from records of release 0.2.0."""
+    """The fields of any `Blend`. Those with a default are absent from records of release 0.2.0."""
 
     weights: list[float]
     intercepts: list[float] | None
@@ -49,10 +70,18 @@ class StoredBlend(Stored):
     inverse_temperature: float | None = stored_as("sharpness")
     reliability: float = 1.0
     score_ranges: StoredRanges | None = None
+    damaged: "StoredBlend | None" = None
+    detector: StoredDetector | None = None
 
     @classmethod
     def of(cls, blend: Blend) -> "StoredBlend":
         """Return the record of `blend`."""
+        if isinstance(blend, AdaptiveBlend):
+            parts = {
+                "damaged": StoredBlend.of(blend.damaged),
+                "detector": StoredDetector.of(blend.detector),
+            }
+            return StoredBlend.of(blend.clean).model_copy(update=parts)
         return StoredBlend(
             weights=blend.weights.tolist(),
             intercepts=None if blend.intercepts is None else blend.intercepts.tolist(),
@@ -67,7 +96,7 @@ class StoredBlend(Stored):
         """The blend that the record describes."""
         intercepts = None if self.intercepts is None else np.array(self.intercepts)
         ranges = self.score_ranges.ranges if self.score_ranges else None
-        return Blend(
+        blend = Blend(
             np.array(self.weights),
             intercepts,
             self.domain,
@@ -75,6 +104,39 @@ class StoredBlend(Stored):
             self.reliability,
             ranges,
         )
+        if self.damaged is None or self.detector is None:
+            return blend
+        return AdaptiveBlend.of(blend, self.damaged.blend, self.detector.detector)
+
+    def with_more_classes(self, old: Sequence[str], new: Sequence[str]) -> Self:
+        """Return the record for the `new` classes, which include the `old` ones.
+
+        An added class takes the mean intercept, which is what the stack shrinks each one to.
+        """
+        changes: dict[str, Any] = {}
+        if self.intercepts is not None:
+            changes["intercepts"] = extended_by_mean(self.intercepts, old, new)
+        if len(new) > len(old):  # validation saw no sample like those of a new class
+            changes["score_ranges"] = None
+        if self.damaged:
+            changes["damaged"] = self.damaged.with_more_classes(old, new)
+        return self.model_copy(update=changes)
+
+
+def extended_by_mean(
+    values: Sequence[float], old: Sequence[str], new: Sequence[str]
+) -> list[float]:
+    """Return a value for each class of a model that has gained some. Those get the mean value.
+
+    Parameters
+    ----------
+    values
+        One for each of the `old` classes.
+    old, new
+        The classes before and after.
+    """
+    by_name = dict(zip(old, values, strict=True))
+    return [by_name.get(name, float(np.mean(values))) for name in new]
 
 
 def blend_key(realizations: Sequence[int]) -> str:

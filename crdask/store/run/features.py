@@ -13,6 +13,7 @@ from crdask.model.mappers import Mapper, in_turn
 from crdask.model.training_set import TrainingSet
 from crdask.model.view_fitting import FittedView, fit_view
 from crdask.model.view_model import ViewedSamples
+from crdask.preprocessing.damage import Damage
 from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.splitting.sample_index import Role
 from crdask.store.chunks import ChunkedArray, Unreadable, by_page
@@ -105,6 +106,19 @@ class StoredFeatures:
 
         return np.concatenate(mapper(read, list(self.pages(numbers))))
 
+    def damaged(self, numbers: Ints, damage: Damage | None) -> Array:
+        """Return the features of the samples with these ascending `numbers` after some `damage`.
+
+        They are not stored, since the damage differs between splits and conditions.
+        """
+        assert damage is not None
+        parts, start = [], 0
+        for role, rows in self.store.by_file(numbers):
+            samples = damage(self._samples(role, rows), numbers[start : start + len(rows)])
+            parts.append(self.transform(samples))
+            start += len(rows)
+        return np.concatenate(parts)
+
     def pages(self, numbers: Ints) -> Iterator[tuple[Role, int, Ints]]:
         """Yield the file, the page and the offsets in it of the samples with these `numbers`."""
         for role, rows in self.store.by_file(numbers):
@@ -141,7 +155,7 @@ class StoredFeatures:
     def _samples(self, role: Role, rows: Ints) -> SampleSet:
         """Read some samples of one file, with their scene if the view looks at it."""
         values = self.store.take_from(role, rows)
-        cubes = self.setting_plan.views[self.view.spelling].cubes
+        cubes = self.setting_plan.views[self.view.spelling].cubes if self.view.view.radius else {}
         if role not in cubes:
             return SampleSet.bare(values)
         positions = self.setting_plan.positions[role].open(self.store).take(rows)

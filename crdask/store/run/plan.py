@@ -11,7 +11,9 @@ from crdask.combine.base import Member
 from crdask.data.schema import Schema
 from crdask.methods.base import Approach
 from crdask.methods.registry import Candidate
+from crdask.model.validation_damage import MAX_COPIES, copied_samples
 from crdask.model.view_fitting import in_view
+from crdask.preprocessing import damage
 from crdask.preprocessing.setting import Setting
 from crdask.splitting.recipe import SplitRecipe
 from crdask.splitting.sample_index import Role
@@ -24,16 +26,23 @@ from crdask.store.run.store import RunStore
 from crdask.store.stored_spec import StoredSpec
 from crdask.views.registry import RAW
 
-# The roles whose samples are scored.
-Scored = Literal["validation", "test"]
+# The roles that are scored. Only some settings have "damaged" copies of validation samples.
+Scored = Literal["validation", "test", "damaged"]
 SCORED: tuple[Scored, ...] = ("validation", "test")
 # The columns of a setting that make the task harder or easier, and so are never chosen among.
-CONDITIONS = ("train_size", "noise", "bits", "holdout")
+CONDITIONS = ("train_size", "noise", "bits", "occlude", "corrupt", "holdout")
 
 
 def matches(columns: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
     """Return whether a setting's `columns` have the `wanted` values, in any type or case."""
-    return all(str(columns.get(key)).lower() == str(value).lower() for key, value in wanted.items())
+    return all(_comparable(columns.get(key)) == _comparable(value) for key, value in wanted.items())
+
+
+def _comparable(value: object) -> float | str:
+    try:
+        return float(str(value))
+    except ValueError:
+        return str(value).lower()
 
 
 def noise_order(noise: str) -> tuple[int, float]:
@@ -118,7 +127,17 @@ class SplitPlan(Stored):
 
     def blocks(self, role: Scored, resample: int) -> list[slice]:
         """Return each block's part of the samples that have this `role` in one `resample`."""
-        return list(batches(self.counts[role][resample], self.block_rows[role]))
+        return list(batches(self.count(role, resample), self.block_size(role)))
+
+    def count(self, role: Scored, resample: int) -> int:
+        """Return the number of samples that have this `role` in one `resample`."""
+        if role == "damaged":
+            return len(copied_samples(self.counts["validation"][resample]))
+        return self.counts[role][resample]
+
+    def block_size(self, role: Scored) -> int:
+        """Return the number of samples in a block of this `role`."""
+        return MAX_COPIES if role == "damaged" else self.block_rows[role]
 
 
 class ViewPlan(Stored):
@@ -171,6 +190,10 @@ class SettingPlan(Stored):
     shares_fit
         Whether cross-fitting learns the steps that read no label once for the split, rather than
         in each fold. That gives other validation scores, so it is in their key.
+    has_copies
+        Whether damaged copies of some validation samples are scored too.
+    shows_damage
+        Whether the tables have the columns `occlude` and `corrupt`, since the sweep varies damage.
     """
 
     split: SplitPlan
@@ -184,6 +207,13 @@ class SettingPlan(Stored):
     views: dict[str, ViewPlan] = Field(default_factory=dict)
     positions: dict[Role, SceneArray] = stored_as("places", default_factory=dict)
     shares_fit: bool = False
+    has_copies: bool = False
+    shows_damage: bool = False
+
+    @property
+    def roles(self) -> tuple[Scored, ...]:
+        """The roles whose samples are scored."""
+        return (*SCORED, "damaged") if self.has_copies else SCORED
 
     @property
     def n_resamples(self) -> int:
@@ -199,13 +229,14 @@ class SettingPlan(Stored):
     def hardness(self) -> tuple[Any, ...]:
         """A key that sorts conditions from the easiest to the hardest.
 
-        The easiest tests on scattered pixels, and has the most training samples, the least noise
-        and the most bits.
+        The easiest tests on scattered pixels, and has the most training samples, the least damage,
+        the least noise and the most bits.
         """
         gap = self.split.recipe.gap or 0
         n_training = self.split.counts["train"][0]
         bits = self.setting.bits or float("inf")
-        return (gap, -n_training, noise_order(self.setting.noise or "0"), -bits)
+        levels = self.setting.occlude or 0, self.setting.corrupt or 0
+        return (gap, -n_training, *levels, noise_order(self.setting.noise or "0"), -bits)
 
     def by_view(self) -> dict[str, list[int]]:
         """Return the indices of each view's candidates, by the view's spelling."""
@@ -239,6 +270,8 @@ class SettingPlan(Stored):
             "noise": setting.noise or "0",
             "bits": setting.bits or 0,
         }
+        if self.shows_damage:
+            columns |= {"occlude": setting.occlude or 0.0, "corrupt": setting.corrupt or 0.0}
         if self.positions:
             columns["holdout"] = "pixels" if self.split.recipe.gap is None else "blocks"
         return columns
@@ -255,7 +288,7 @@ class SettingPlan(Stored):
         role
             The role of the samples that are scored.
         """
-        context = self.contexts[role]
+        context = self.contexts["test" if role == "test" else "validation"]
         if candidate.view != RAW.spelling:
             setting = asdict(self.setting_of(candidate.view)) | {"refit": self._is_refitted(role)}
             view_key = self.views[candidate.view].key
@@ -263,8 +296,10 @@ class SettingPlan(Stored):
             context = digest([fingerprint, self.split.key, in_use(setting), view_key])
         if self.shares_fit and self._is_cross_fitted(role):
             context = digest([context, "shares_fit"])
+        if role == "damaged" or self.setting.damages:
+            context = digest([context, "damage", damage.REVISION])
         name = array_name(context, candidate.identity, role)
-        return score_array(store, name, self.split.block_rows[role])
+        return score_array(store, name, self.split.block_size(role))
 
     def arrays(self, store: RunStore, role: Scored) -> list[ChunkedArray]:
         """Return each candidate's array in `store`, for the samples with this `role`."""
@@ -292,7 +327,7 @@ class SettingPlan(Stored):
         return self.model_copy(update={"candidates": tuple(candidates)})
 
     def _is_cross_fitted(self, role: Scored) -> bool:
-        return self.split.cross_fitted and role == "validation"
+        return self.split.cross_fitted and role != "test"
 
     def _is_refitted(self, role: Scored) -> bool:
         return self.refit and role == "test"

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from crdask.splitting.sample_index import Role
 from crdask.store.chunks import ChunkedArray, metadata_key, read_metadata
 from crdask.store.records import digest
 from crdask.store.run.store import RunStore
@@ -15,7 +14,7 @@ from crdask.store.run.store import RunStore
 SMALL_BLOCK_BYTES = 2**17
 LARGE_BLOCK_BYTES = 2**19
 MIN_BLOCK_ROWS = 256
-_ARRAY_NAME = re.compile(r"\w+_(validation|test)_[0-9a-f]{16}")
+_ARRAY_NAME = re.compile(r"\w+_(validation|test|damaged)_[0-9a-f]{16}")
 
 
 def block_rows(n_rows: int, n_classes: int) -> int:
@@ -30,7 +29,7 @@ def block_rows(n_rows: int, n_classes: int) -> int:
     return (n_rows // n_blocks // 16 + 1) * 16  # with room for a resample that is slightly larger
 
 
-def array_name(context: str, identity: Mapping[str, Any], role: Role) -> str:
+def array_name(context: str, identity: Mapping[str, Any], role: str) -> str:
     """Return a readable name that ends in a hash of all that decides an array's numbers.
 
     Parameters
@@ -83,7 +82,7 @@ class ScoreMetadata:
     """
 
     array: ChunkedArray
-    role: Role
+    role: str
     shape: tuple[int, int, int]
     attributes: dict[str, Any]
 

@@ -1,18 +1,19 @@
 """Reading the stored scores of one setting on one split."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints
-from crdask.combine.blend import Metric, ValidationScores, validation_groups
+from crdask.combine.blend import CopyScores, Metric, ValidationScores, validation_groups
 from crdask.data.random_streams import random_stream
+from crdask.model.validation_damage import copied_samples
 from crdask.splitting.sample_index import Role
 from crdask.splitting.splits import Split, max_validation_rows
 from crdask.store.chunks import ChunkedArray
-from crdask.store.run.plan import SCORED, Scored, SettingPlan
+from crdask.store.run.plan import Scored, SettingPlan
 from crdask.store.run.store import RunStore
 
 
@@ -59,6 +60,13 @@ class SplitScores:
         """Each sample's role and fold."""
         return self.store.split(self.setting_plan.split.key, self.resample)
 
+    def rows(self, role: Scored) -> Ints:
+        """Return the numbers in the run of the samples with this `role`, or of their originals."""
+        if role != "damaged":
+            return self.split.rows(role)
+        rows = self.split.rows("validation")
+        return rows[copied_samples(len(rows))]
+
     def blocks(self, role: Scored) -> list[slice]:
         """Return each block's part of the samples with this `role`."""
         return self.setting_plan.split.blocks(role, self.resample)
@@ -66,7 +74,9 @@ class SplitScores:
     @cached_property
     def arrays(self) -> dict[Scored, list[ChunkedArray]]:
         """Each candidate's array of scores, by role."""
-        return {role: self.setting_plan.arrays(self.store, role) for role in SCORED}
+        return {
+            role: self.setting_plan.arrays(self.store, role) for role in self.setting_plan.roles
+        }
 
     def read(self, role: Scored, realization: int, block: int) -> Floats:
         """Return one block of every candidate's scores.
@@ -103,7 +113,7 @@ class SplitScores:
         """
         shape = (len(numbers), len(self.setting_plan.candidates), self.store.identity.n_classes)
         scores = np.empty(shape, dtype=np.float32)
-        blocks, offsets = np.divmod(numbers, self.setting_plan.split.block_rows[role])
+        blocks, offsets = np.divmod(numbers, self.setting_plan.split.block_size(role))
         for block in np.unique(blocks).tolist():
             in_block = blocks == block
             scores[in_block] = self.read(role, realization, block)[offsets[in_block]]
@@ -168,8 +178,25 @@ class SplitScores:
     ) -> Iterator[ValidationScores]:
         """Yield the validation scores of each of `realizations`, to be judged by `metric`."""
         for realization in realizations:
-            scores = self.read_rows("validation", realization, self._validation_numbers)
-            yield self.validation_samples.scored(scores, metric)
+            yield self.read_validation(self.validation_samples, realization, metric)
+
+    def read_validation(
+        self, samples: ValidationSamples, realization: int, metric: Metric
+    ) -> ValidationScores:
+        """Return the scores of the validation samples, and of any damaged copies of them.
+
+        Parameters
+        ----------
+        samples
+            This split's `validation_samples`, which a task is given so that it need not find them.
+        realization, metric
+        """
+        scores = samples.scored(self.read_rows("validation", realization, samples.numbers), metric)
+        if not (self.setting_plan.has_copies and self.blocks("damaged")):
+            return scores
+        originals = copied_samples(self.setting_plan.split.count("validation", self.resample))
+        copies = CopyScores(self.read("damaged", realization, 0), originals)
+        return replace(scores, copies=copies.of_originals(samples.numbers))
 
     def fused_validation_scores(
         self, realizations: Sequence[int], metric: Metric, counts: Sequence[int]
@@ -189,4 +216,5 @@ class SplitScores:
         for count, validation_scores in enumerate(self.validation_scores(realizations, metric), 1):
             total = total + validation_scores.scores
             if count in counts:
-                yield self.validation_samples.scored(total / count, metric)
+                # Only a setting with a single realization has copies, so they need no average.
+                yield replace(validation_scores, scores=total / count)

@@ -113,9 +113,9 @@ def _split_model(pick: Pick) -> SplitModel:
         blend = Blend.single(pick.method, len(candidates))
     else:
         blend = result.blends[pick.method - len(candidates)]
-    used = np.flatnonzero(blend.weights)
+    used = np.flatnonzero(blend.is_used)
     setting_plan = split.setting_plan.with_candidates([candidates[index] for index in used])
-    blend = replace(blend, weights=blend.weights[used])
+    blend = blend.restricted(used)
     return SplitModel(split.store, setting_plan, split.resample, result.realization, blend)
 
 
