@@ -13,6 +13,7 @@ from crdask.data.signals import SignalLayout
 
 ColumnRole = Literal["number", "text", "label", "id", "group", "ignored"]
 Mark = Literal[".", ","]
+AskedKind = Literal["signal", "table"]
 ImageOrder = Literal["rows", "columns"]
 
 
@@ -110,7 +111,8 @@ class Schema:
     revision
         The version of the rules by which files are read. A record from 0.2.0 has none, and gets 0.
     kind
-        The name of the samples' registered kind, or None if the other attributes imply the kind.
+        The name of the samples' registered kind, or "table" if the user asked for that. With None,
+        the other attributes imply the kind.
     signal
         How a row is a signal, if the samples are signals.
     """

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from crdask.config.options import ModelSelectionOptions
+from crdask.data.kinds import kind_of
 from crdask.estimators.learning import LearningEstimator, Spellings
 from crdask.model.spec import ModelSpec
 from crdask.views.device import Device, on_device
@@ -166,6 +167,7 @@ def load_model(
     estimator = CRBoostClassifier(
         spellings,
         combiner=metadata.combiner,
+        kind="signal" if kind_of(schema).name == "signal" else None,
         scale=setting.scale if all(view.scale == setting.scale for view in views) else "auto",
         projection=setting.projection,
         dim=setting.dim,

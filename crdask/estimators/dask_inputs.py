@@ -66,12 +66,12 @@ def dask_training(
         read = partial(_read_chunk, schema, ReadOptions())
         no_rows = read(Chunk(example_of(array, "X"), "X"))[:0]
         values: Any = DaskRows(mapped(read, array, "X", no_rows))
-        samples = with_kind(SampleSet(values, schema))
+        samples = with_kind(SampleSet(values, schema), estimator.kind)
         if not _must_gather(spec, samples.schema, np.bincount(labels), array.nbytes):
             hashes = computed(partial(_checked_hashes, schema, impute), array, "X")
             return samples, np.concatenate(hashes)
     whole = stacked(computed(partial(_checked_chunk, impute), array, "X"))
-    samples = with_kind(checked_samples(estimator, whole, None, impute))
+    samples = with_kind(checked_samples(estimator, whole, None, impute), estimator.kind)
     return samples, samples.hashes()
 
 

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from sklearn.utils.validation import validate_data
 from crdask.arrays import Array, Ints, Texts
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
+from crdask.data.signals import SignalLayout
+from crdask.data.signals.axes import is_regular, layout_in_header
+from crdask.data.signals.ordering import MIN_POINTS
 from crdask.data.sparse import as_format, as_sparse, is_sparse, n_used_if_sparse
 from crdask.data.value_checks import check_values
 from crdask.errors import InputError
@@ -21,7 +25,7 @@ from crdask.readers.in_memory import needs_preparing
 from crdask.readers.labels import as_text
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
-from crdask.readers.samples import FileSamples
+from crdask.readers.samples import Caveat, FileSamples
 from crdask.readers.signals.stacks import signals_in_memory
 from crdask.store.model.metadata import ModelMetadata
 
@@ -48,12 +52,8 @@ def checked_samples(
     checks = {"dtype": "numeric", "ensure_all_finite": "allow-nan" if impute else True}
     is_fitting = schema is None
     if _are_signals(estimator, X, schema):
-        signals = signals_in_memory(X, "X", schema)
-        for note in signals.notes:
-            warnings.warn(note, stacklevel=2)
-        schema = schema or signals.schema
-        estimator.n_features_in_ = schema.n_features
-        values = check_array(signals.values, estimator=estimator, input_name="X", **checks)
+        values, schema = _read_signals(estimator, X, schema)
+        values = check_array(values, estimator=estimator, input_name="X", **checks)
     elif _are_images(X):
         values, schema = read_images(X, schema)
         estimator.n_features_in_ = schema.n_features
@@ -71,6 +71,7 @@ def checked_samples(
             names = tuple(getattr(estimator, "feature_names_in_", ())) or None
             schema = Schema(values.shape[1], names, n_used=n_used_if_sparse(values))
             values = as_format(values, schema.sparse)
+            schema = schema if estimator.kind == "table" else _with_axis_of(X, schema)
     return SampleSet(values, schema, ids=ids_of(X))
 
 
@@ -88,6 +89,7 @@ def read_as_a_job(X: Any, metadata: ModelMetadata, radius: int) -> SampleSet:
     """
     schema = metadata.sample_schema
     read = read_unlabelled(_unwrapped(X, schema), read_options_of(metadata), schema)
+    _warn_of_caveats(read)
     values = values_of(read, schema)
     check_values(read.source, 0, values, metadata.setting.impute, for_empty=None)
     samples = SampleSet(values, schema, ids=ids_of(X) if read.ids is None else read.ids)
@@ -172,7 +174,54 @@ def _are_signals(estimator: BaseEstimator, X: Any, schema: Schema | None) -> boo
     """Return whether X is signals in some other form than the rows that the model works on."""
     if schema is None:
         return bool(estimator.kind == "signal")
-    return schema.signal is not None and (schema.signal.lengths_vary or _are_images(X))
+    layout = schema.signal
+    if layout is None:
+        return False
+    stated = _layout_of_columns(X)
+    has_other_axis = stated and layout.axis and stated.axis != layout.axis
+    return bool(layout.lengths_vary or has_other_axis or _are_images(X))
+
+
+def _read_signals(estimator: BaseEstimator, X: Any, schema: Schema | None) -> tuple[Array, Schema]:
+    """Return signals as rows, with their schema. Warn of any that had to be shortened."""
+    if schema is None:
+        signals = signals_in_memory(X, "X", None)
+        if hasattr(X, "columns"):
+            validate_data(estimator, X, skip_check_array=True)
+        estimator.n_features_in_ = signals.schema.n_features
+        names = tuple(estimator.feature_names_in_) if _has_names(X) else None
+        return signals.values[:], _with_axis_of(X, replace(signals.schema, feature_names=names))
+    if _layout_of_columns(X):
+        signals = read_unlabelled(X, ReadOptions(impute=True), schema)
+    else:
+        signals = signals_in_memory(X, "X", schema)
+    _warn_of_caveats(signals)
+    return signals.values[:], schema
+
+
+def _warn_of_caveats(samples: FileSamples) -> None:
+    """Pass on, as warnings, the reader's notes that `samples` lost some of their detail."""
+    for note in samples.notes:
+        if isinstance(note, Caveat):
+            warnings.warn(str(note), stacklevel=2)
+
+
+def _has_names(X: Any) -> bool:
+    return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
+
+
+def _layout_of_columns(X: Any) -> SignalLayout | None:
+    """Return the layout that a data frame's columns give, which may be numbers and not names."""
+    return layout_in_header([str(name) for name in getattr(X, "columns", ())])
+
+
+def _with_axis_of(X: Any, schema: Schema) -> Schema:
+    """Return the schema with the axis of a data frame, as a header would have given it."""
+    is_ragged = schema.signal and schema.signal.lengths_vary
+    layout = None if is_ragged or schema.n_features < MIN_POINTS else _layout_of_columns(X)
+    return (
+        replace(schema, signal=layout) if layout and is_regular(np.array(layout.axis)) else schema
+    )
 
 
 def _are_images(X: Any) -> bool:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from crdask.combine.blend import Metric, ValidationScores
 from crdask.config.model_spec import spec_of
 from crdask.config.options import Job
 from crdask.data.kinds import with_kind
+from crdask.data.schema import AskedKind
 from crdask.errors import InputError
 from crdask.estimators.dask_inputs import dask_training, in_memory
 from crdask.estimators.inputs import checked_samples, class_fields, ids_of, text_column
@@ -42,7 +43,7 @@ from crdask.views.device import Device, on_device
 Spellings = str | Sequence[str]
 
 # The parameters that are flags of the sweep under the same names.
-SHARED_FLAGS = ("scale", "projection", "dim", "impute", "metric")
+SHARED_FLAGS = ("kind", "scale", "projection", "dim", "impute", "metric")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -50,7 +51,7 @@ class LearningEstimator(PredictingEstimator):
     """What the estimators share. A subclass says which candidates, and which combiner."""
 
     views: Spellings | None = None
-    kind: Literal["signal", "table"] | None = None
+    kind: AskedKind | None = None
     scale: str = "auto"
     projection: str | None = None
     dim: int | None = None
@@ -205,7 +206,7 @@ class LearningEstimator(PredictingEstimator):
             classes, labels = _encoded(targets, X)
             samples, hashes = dask_training(self, X, labels, spec)
         else:
-            samples = with_kind(checked_samples(self, X, None, self.impute))
+            samples = with_kind(checked_samples(self, X, None, self.impute), self.kind)
             classes, labels = _encoded(targets, samples)
             hashes = samples.hashes()
         subjects = text_column("groups", groups, len(labels))

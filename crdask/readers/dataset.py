@@ -34,6 +34,7 @@ from crdask.readers.libsvm import padded, read_libsvm, spanning
 from crdask.readers.names import Part
 from crdask.readers.options import ReadOptions, Request, parse_shape
 from crdask.readers.samples import Dataset, FileSamples, Parts
+from crdask.readers.signals.stacks import as_signals, like_training, signals_note
 from crdask.readers.subjects.detection import find_subjects
 from crdask.readers.subjects.linking import with_found_subjects, with_named_subjects
 from crdask.readers.text import recording_encoding
@@ -88,6 +89,10 @@ def read_dataset(
     measured: dict[Part, Schema] = {}
     if test_width:
         measured["test"] = Schema(test_width, measured=True)
+    # The kind says how later files are read, unless they or --image-shape first settle the shape.
+    is_shape_known = not options.image_shape and parts["train"].schema.first_index is None
+    if is_shape_known:
+        parts["train"] = _of_its_kind(parts["train"], options)
     for part, source in separate.items():
         schema = measured.get(part, parts["train"].schema)
         parts[part] = _take_part(_read_source(source, Request(options, part, schema)), part)
@@ -98,7 +103,9 @@ def read_dataset(
     if training.schema.first_index is not None:  # a LIBSVM file, which does not state its width
         shape = parse_shape(options.image_shape)
         training = padded(training, spanning(schemas, prod(shape)))
-    training = with_kind(recording_encoding(as_images(training, options), options))
+    training = recording_encoding(as_images(training, options), options)
+    if not is_shape_known:
+        training = _of_its_kind(training, options)
     for part, samples in parts.items():
         schema = measured.get(part, training.schema)
         samples = upright(_matched_to_training(samples, schema), schema, options)
@@ -150,6 +157,7 @@ def read_unlabelled(
     FileSamples
         The samples, with the features that `schema` names.
     """
+    _check_kind(options, schema)
     request = Request(options, "test", schema, labelled=False, classes=classes, grouped=grouped)
     parts = _read_source(source, request)
     samples = upright(_matched_to_training(_take_part(parts, "test"), schema), schema, options)
@@ -163,10 +171,26 @@ def read_part(source: Any, request: Request) -> FileSamples:
     A table's columns of text may have more categories than they had in training.
     """
     assert request.schema is not None
+    _check_kind(request.options, request.schema)
     samples = _take_part(_read_source(source, request), request.part)
     both_are_tables = samples.schema.columns and request.schema.columns
     samples = samples if both_are_tables else _matched_to_training(samples, request.schema)
     return upright(samples, request.schema, request.options)
+
+
+def _of_its_kind(training: FileSamples, options: ReadOptions) -> FileSamples:
+    """Return the training samples with their kind, and with a note if they are signals."""
+    training = with_kind(as_signals(training, options), options.kind)
+    if kind_of(training.schema).name != "signal":
+        return training
+    return training.noting(signals_note(training.schema, training.source))
+
+
+def _check_kind(options: ReadOptions, schema: Schema) -> None:
+    """Refuse a --kind for new samples that is not that of the model's."""
+    name = kind_of(schema).name
+    if options.kind not in (None, name) and not schema.measured:
+        raise InputError(f"the model's samples are of the kind {name!r}; leave out --kind")
 
 
 def _take_part(parts: Parts, part: Part) -> FileSamples:
@@ -274,6 +298,10 @@ def _find_reader(
         return partial(_read_arrays, file, file_format, variables), lambda name: variable_named(
             name, variables
         )
+    if file_format == "ts":
+        from crdask.readers.signals.ts import read_ts
+
+        return partial(read_ts, file), lambda name: False
     if file_format == "libsvm":
         return lambda request: {request.part: read_libsvm(file, request)}, lambda name: False
     part_tables = tables(file, file_format, request)
@@ -299,8 +327,8 @@ def _read_tables(
 ) -> Parts:
     """Read the requested part from its table, and then any other parts that the file holds."""
     from crdask.readers.image_lists import ImageList
+    from crdask.readers.signals.tables import read_table_or_signals
     from crdask.readers.tables.long_tables import pivoted
-    from crdask.readers.tables.reading import read_table
 
     def read(part_request: Request) -> Parts:
         def table_with_header() -> Any:
@@ -311,7 +339,7 @@ def _read_tables(
         if images := ImageList.of(part_tables[part_request.part], part_request, table_with_header):
             return images.read(part_request)
         read_label_file = partial(read_labels, part_request) if part_request.label_file else None
-        return read_table(
+        return read_table_or_signals(
             pivoted(part_tables[part_request.part], part_request), part_request, read_label_file
         )
 
@@ -338,7 +366,7 @@ def _matched_to_training(samples: FileSamples, schema: Schema) -> FileSamples:
 
     The readers have already put the columns in the training order.
     """
-    samples = padded(samples, schema)
+    samples = like_training(padded(samples, schema), schema)
     if mismatch := kind_of(schema).mismatch(samples.source, samples.schema):
         raise InputError(mismatch)
     if samples.labels is not None:

@@ -27,6 +27,7 @@ _SUPPORTED = {
     "matlab": (".mat", rb"MATLAB \d\.\d MAT-file"),
     "hdf5": (".h5 .hdf5 .hdf .he5 .nc .nc4", rb"\x89HDF\r\n"),
     "arff": (".arff", rb"(?i)(\xef\xbb\xbf)?\s*(%.*+\s++)*+@relation\b"),
+    "ts": (".ts", rb"(?i)(\xef\xbb\xbf)?\s*([#%].*+\s++)*+@problemname\b"),
     "parquet": (".parquet .pq", rb"PAR1\x15"),
     "workbook": (".xlsx .xlsm", None),
     "image": (IMAGE_SUFFIXES, b"|".join(map(_IMAGE_SIGNATURES.__getitem__, _UNMISTAKABLE))),
@@ -52,9 +53,8 @@ _UNSUPPORTED = {
     "an SQLite database": (".sqlite .gpkg", rb"SQLite format 3\0", "save its table as .csv"),
     "a safetensors file": (
         ".safetensors", rb'(?s)....\0\0\0\0\{"', _BY_NUMPY.format("safetensors.numpy.load_file")),
-    "a .ts file of time series": (
-        ".tsf", rb"(?i)(\s*[#%].*\n)*\s*@problemname",
-        _BY_NUMPY.format("aeon.datasets.load_from_ts_file")),
+    "a .tsf file of series to forecast": (
+        ".tsf", None, _BY_NUMPY.format("aeon.datasets.load_from_tsf_file")),
     "NetCDF-3": (".cdf", rb"CDF[\1\2\5]", "convert it with `nccopy -k nc4`"),
     "a raster other than ENVI or GeoTIFF": (
         ".jp2 .vrt .lan .gis .h4 .hdf4 .grib",

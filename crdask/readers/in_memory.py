@@ -24,6 +24,7 @@ from crdask.readers.lazy import SpanReader, example_of, in_whole_samples, is_laz
 from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import Arrangement, as_numbers
 from crdask.readers.samples import FileSamples, Parts
+from crdask.readers.signals.stacks import is_signal_list, signals_in_memory
 
 
 def read_in_memory(source: Any, request: Request) -> Parts:
@@ -52,12 +53,16 @@ def read_in_memory(source: Any, request: Request) -> Parts:
         return {request.part: _samples_in_memory(choice, request)}
     labels = as_labels(y.values, y.location) if y else None
     if hasattr(features, "columns"):
+        from crdask.readers.signals.tables import read_table_or_signals
         from crdask.readers.tables.formats.typed import frame_table
-        from crdask.readers.tables.reading import read_table
 
         _check_lengths(source_name, features.shape, labels)
         table = frame_table(file, features, request)
-        return read_table(table, request, None if labels is None else lambda *_: labels)
+        return read_table_or_signals(table, request, None if labels is None else lambda *_: labels)
+    if request.wants_signals and is_signal_list(features):
+        samples = signals_in_memory(features, source_name, request.schema)
+        _check_lengths(source_name, samples.values.shape, labels)
+        return {request.part: replace(samples, labels=labels)}
     if is_lazy(features) and needs_preparing(features, request.schema):
         features = _prepared_lazily(features, source_name, request)
     if not is_lazy(features) and needs_preparing(features, request.schema):

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from crdask.data.schema import Dialect, ImageOrder, Mark, Schema
+from crdask.data.schema import AskedKind, Dialect, ImageOrder, Mark, Schema
 from crdask.phrases import shape_text
 from crdask.readers.files import File
 from crdask.readers.names import Part
@@ -60,6 +60,10 @@ class ReadOptions(BaseModel):
     test_label: str | None = _flag("The test labels' column or variable, if not --label.")
     test_features: str | None = _flag("The test samples' variable, if not --features.")
     test_label_file: str | None = _flag("A separate file of test labels.")
+    kind: AskedKind | None = _flag(
+        "What the samples are. Under 'signal', a three-dimensional array is (sample, channel, "
+        "time), and a row may end early. By default the file or its values decide."
+    )
     orientation: Literal["auto", "rows", "columns"] = _flag(
         "Whether samples are a table's rows or its columns, and run along an array's "
         "first axis or its last. For arrays, the number of labels settles it.",
@@ -224,6 +228,11 @@ class Request:
     def image_size(self) -> tuple[int, ...] | None:
         """The height and width that --resize gives, or None."""
         return parse_shape(self.options.resize) or None
+
+    @property
+    def wants_signals(self) -> bool:
+        """Whether the samples are known to be signals, from training or from --kind."""
+        return self.options.kind == "signal" if self.schema is None else bool(self.schema.signal)
 
     @property
     def dialect(self) -> Dialect:

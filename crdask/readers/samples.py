@@ -28,6 +28,10 @@ class Rows(Protocol):
     def __getitem__(self, rows: slice, /) -> Array: ...
 
 
+class Caveat(str):
+    """A note that samples lost detail to suit the model. In Python it is given as a warning."""
+
+
 @dataclass(frozen=True, eq=False)
 class Annotation:
     """A column or variable with an entry for each sample, which may name the sample's subject.

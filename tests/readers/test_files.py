@@ -73,7 +73,7 @@ def test_what_is_absent_or_unsupported_is_named(refusal):
 @pytest.mark.parametrize(
     ("path", "content", "name"),
     [
-        ("a.ts", b"#A note\n@problemName a\n@data\n1,2,3:a\n4,5,6:b\n", "a .ts file"),
+        ("a.tsf", b"@relation a\n@data\nT1:1,2,3\n", "a .tsf file"),
         ("a.rds", gzip.compress(b"X\n\0\0\0\3", mtime=0), "an R data file"),
         ("a.bin", (640).to_bytes(8, "little") + b'{"X":{"dtype":"F32"}}', "a safetensors file"),
         ("a.csv", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "an old Excel"),

@@ -9,7 +9,7 @@ from crdask.data.kinds.scene import ScenePixels
 from crdask.data.kinds.signal import Signals
 from crdask.data.kinds.table import TableRows
 from crdask.data.sample_set import SampleSet
-from crdask.data.schema import Schema
+from crdask.data.schema import AskedKind, Schema
 from crdask.errors import InputError
 
 __all__ = ["KINDS", "SampleKind", "kind_of", "register_kind", "with_kind"]
@@ -26,16 +26,28 @@ def register_kind(kind: type[SampleKind]) -> type[SampleKind]:
     return kind
 
 
-def with_kind(training: S) -> S:
-    """Return the `training` samples, with the first registered kind that recognises them."""
-    for name, kind in KINDS.items():
-        if kind.recognises(training):
-            return replace(training, schema=replace(training.schema, kind=name))
+def with_kind(training: S, asked: AskedKind | None = None) -> S:
+    """Return the `training` samples with their kind in their schema. No value is changed.
+
+    The kind is the one that the user `asked` for, or else the first registered kind that recognises
+    the samples. Failing that, they are signals if their file or their values show it.
+    """
+    schema = training.schema
+    if asked == TableRows.name:
+        return replace(training, schema=replace(schema, kind=asked))
+    if asked is None:
+        for name, kind in KINDS.items():
+            if kind.recognises(training):
+                return replace(training, schema=replace(schema, kind=name))
+    if asked or schema.signal or Signals.recognises(training):
+        return replace(training, schema=Signals.described(schema))
     return training
 
 
 def kind_of(schema: Schema) -> SampleKind:
     """Return the kind that `schema` names or, if it names none, the one that its shapes imply."""
+    if schema.kind == TableRows.name:
+        return TableRows(schema)
     if schema.kind is not None:
         if schema.kind not in KINDS:
             raise InputError(

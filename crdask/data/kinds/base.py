@@ -125,6 +125,14 @@ class SampleKind:
         """
         return table_groups(self.schema, training, used_columns)
 
+    def with_empty_padding(self, rows: Array) -> Array:
+        """Return `rows` with NaN in any cells that only pad a sample to the common width."""
+        return rows
+
+    def padded_like(self, changed: Array, rows: Array) -> Array:
+        """Return the `changed` copies of `rows`, each with as much padding as its original."""
+        return changed
+
     def without_classes(self, classes: Collection[str]) -> Schema:
         """Return the schema with no trace of these `classes`."""
         return self.schema

@@ -11,7 +11,7 @@ from crdask.arrays import Ints, batches
 from crdask.config.options import Job
 from crdask.data.codes import encode_labels, occur_in, sorted_names
 from crdask.data.hashing import row_hashes
-from crdask.data.kinds import kind_of, with_kind
+from crdask.data.kinds import kind_of
 from crdask.data.row_source import SlicedRows
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
@@ -85,7 +85,7 @@ class IngestedData:
             Files that are not in memory are then spooled, so that they need not be read again.
         """
         parts = {role: part for role in ROLES if (part := getattr(dataset, role)) is not None}
-        parts = _kept_sparse(parts | {"train": with_kind(dataset.train)})
+        parts = _kept_sparse(parts)
         classes = sorted_names(labels_of(dataset.train))
         _check_classes(dataset.train, classes)
         all_labels: set[str] = set()

@@ -11,6 +11,7 @@ import numpy as np
 from crdask.arrays import Array
 from crdask.data.scenes import Bands
 from crdask.data.schema import Schema
+from crdask.data.signals.axes import UNIT_FACTORS, Resampling, in_unit_of, is_monotonic
 from crdask.errors import InputError
 from crdask.phrases import counted, listing
 from crdask.readers.arrays.axes import described_bands, wavelength_in
@@ -22,8 +23,6 @@ from crdask.readers.samples import FileSamples
 # between bands, and by less than this share of the wavelength.
 STEP_TOLERANCE = 0.25
 WAVELENGTH_TOLERANCE = 0.02
-# The factors between nanometres, micrometres and metres.
-_UNIT_FACTORS = (1.0, 1e3, 1e-3, 1e6, 1e-6, 1e9, 1e-9)
 
 
 def with_feature_bands(samples: FileSamples, bands: Bands, request: Request) -> FileSamples:
@@ -56,6 +55,26 @@ def with_feature_bands(samples: FileSamples, bands: Bands, request: Request) -> 
     if bands != Bands(bands.count):
         schema = replace(schema, bands=bands)
     return replace(samples, values=take_columns(samples.values, positions), schema=schema)
+
+
+def on_training_axis(samples: FileSamples, bands: Bands, request: Request) -> FileSamples | None:
+    """Return later spectra interpolated onto the training axis, or None if that is not called for.
+
+    The parameters are those of `with_feature_bands`.
+    """
+    layout = request.schema and request.schema.signal
+    if not (layout and layout.axis and bands.wavelengths) or request.options.match_bands != "auto":
+        return None
+    axis, points = np.array(layout.axis), np.array(bands.wavelengths)
+    if not is_monotonic(points):
+        return None
+    resampling = Resampling.between(in_unit_of(axis, points), axis, samples.source)
+    needed, _ = resampling.on_needed_points()
+    if not resampling.interpolates or set(bands.bad) & set(needed.tolist()):
+        return None
+    schema = replace(samples.schema, n_features=len(axis))
+    samples = replace(samples, values=resampling(samples.values[:]), schema=schema, streamed=False)
+    return samples.noting(resampling.note(samples.source))
 
 
 def _without_unwanted(bands: Bands, source: str, request: Request) -> Bands:
@@ -233,7 +252,7 @@ def _by_wavelength(bands: Bands, trained: Bands) -> list[int]:
     step = np.median(steps) if len(steps) else np.inf
     tolerance = min(STEP_TOLERANCE * step, WAVELENGTH_TOLERANCE * abs(targets).max())
     attempts = []
-    for factor in _UNIT_FACTORS:
+    for factor in UNIT_FACTORS:
         wavelengths = np.array(bands.wavelengths) * factor
         attempts.append(_nearest(wavelengths, targets, tolerance))
         # Where two spectrometers overlap, two wavelengths may have the same nearest band.

@@ -9,7 +9,7 @@ import numpy as np
 from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
 from crdask.readers import names
-from crdask.readers.arrays.bands import with_feature_bands
+from crdask.readers.arrays.bands import on_training_axis, with_feature_bands
 from crdask.readers.arrays.grids import Grid, may_cover, placement
 from crdask.readers.arrays.label_search import with_true_labels
 from crdask.readers.arrays.pixels import scene_samples, true_labels
@@ -163,7 +163,7 @@ def chosen_samples(
         ids=_ids_or_subjects("id", choice, others, request),
         subjects=_ids_or_subjects("group", choice, variables, request),
         streamed=isinstance(rows, StreamedRows),
-        notes=(_choice_note(choice),) if variables else (),
+        notes=(_choice_note(choice, request),) if variables else (),
     )
     if (bands := choice.bands) and _has_bands(choice, request):
         # --ignore may also name one of the file's other variables.
@@ -171,7 +171,9 @@ def chosen_samples(
             name for name in request.options.ignore if not variable_named(name, variables)
         )
         options = request.options.model_copy(update={"ignore": ignored})
-        samples = with_feature_bands(samples, bands, replace(request, options=options))
+        band_request = replace(request, options=options)
+        resampled = None if choice.is_cube else on_training_axis(samples, bands, band_request)
+        samples = resampled or with_feature_bands(samples, bands, band_request)
     if choice.is_cube:
         return scene_samples(samples, choice, request)
     y = choice.labels
@@ -202,12 +204,12 @@ def _as_rows(features: Variable, arrangement: Arrangement) -> Rows:
     return arrangement.rows(features.load())
 
 
-def _choice_note(choice: VariableChoice) -> str:
+def _choice_note(choice: VariableChoice, request: Request) -> str:
     """Return the note that tells the user which variables were read, and how."""
     if choice.is_cube:
         kind = "pixels"
     elif choice.arrangement.image_shape:
-        kind = "images"
+        kind = "signals" if request.wants_signals or request.options.kind == "signal" else "images"
     else:
         kind = "columns" if choice.arrangement.axes[0] else "rows"
     labels = f", labelled by {choice.labels}" if choice.labels else ""

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from crdask.data.kinds import kind_of
 from crdask.errors import InputError
 from crdask.readers import names
 from crdask.readers.arrays.alpha import KEEP_ALPHA
@@ -119,6 +120,8 @@ def _choices_without_labels(
         for variable in features
         for arrangement in possible_arrangements(variable, request)
     ]
+    if request.schema.signal and request.schema.signal.lengths_vary:
+        return prefer([c for c in choices if not c.is_cube], lambda c: c.arrangement.axes[0] == 0)
     choices = [choice for choice in choices if _has_training_width(choice, request)]
     if not choices:
         raise InputError(
@@ -126,6 +129,8 @@ def _choices_without_labels(
             f"{width:,} features; give data like the training data"
         )
     shape = request.schema.image_shape
+    if request.schema.signal and request.schema.signal.n_channels > 1:
+        shape = kind_of(request.schema).geometry
     scene = request.schema.scene
     widths = width, trained_bands(request.schema).count
     lengths = {(prod(v.shape),) for v in variables if is_vector(v.shape)}

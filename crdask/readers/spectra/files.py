@@ -71,12 +71,15 @@ class SpectrumText:
         The number of each point's line in the file.
     dialect
         The file's dialect. Its decimal mark is the one that this file proves, if any.
+    axis_title
+        The heading of the axis, such as "Wavelength (nm)", or "".
     """
 
     file: File
     columns: list[Any]
     lines: list[int]
     dialect: Dialect
+    axis_title: str
 
     def parsed(self, usual: Mark | None, request: Request) -> Spectrum:
         """Return the cells as a spectrum of numbers, by the flags in `request`.
@@ -187,7 +190,11 @@ def read_cells(file: File, request: Request) -> SpectrumText:
     cells = [
         pa.chunked_array([[cell or None for cell in column]], pa.string()) for column in columns
     ]
-    return SpectrumText(file, cells, point_lines, Dialect(code_page, separator, proven_mark(cells)))
+    # Lines further up may give a laser's wavelength, whose unit need not be that of the axis.
+    headings = rows.get(point_lines[0] - 1, [])
+    title = headings[0] if len(headings) == len(columns) == 2 else ""
+    dialect = Dialect(code_page, separator, proven_mark(cells))
+    return SpectrumText(file, cells, point_lines, dialect, title)
 
 
 def _find_separator(file: File, lines: list[str], request: Request) -> tuple[str, str]:

@@ -9,13 +9,14 @@ import numpy as np
 
 from crdask.arrays import Floats
 from crdask.data.schema import Dialect, Schema
+from crdask.data.signals.axes import Resampling, extent, layout_along
 from crdask.data.spelling import label_text
 from crdask.errors import InputError
 from crdask.phrases import counted
 from crdask.readers.files import File
 from crdask.readers.options import MARK_NAMES, Request
 from crdask.readers.samples import FileSamples
-from crdask.readers.spectra.axes import extent, model_axis, on_axis, training_axis, without_ignored
+from crdask.readers.spectra.axes import model_axis, training_axis, without_ignored
 from crdask.readers.spectra.files import FEWEST_POINTS, NoSpectrumError, Spectrum, read_cells
 
 T = TypeVar("T", bound=str)
@@ -70,15 +71,17 @@ def stacked_spectra(source: File, files: list[File], request: Request) -> FileSa
         if axis is None or spectrum.axis is None:
             row[:] = _by_position(spectrum, spectra[0], n_points)
         else:
-            row[:], is_interpolated = on_axis(spectrum, axis)
-            n_interpolated += is_interpolated
+            resampling = Resampling.between(spectrum.axis, axis, spectrum.file)
+            row[:] = resampling(spectrum.values)
+            n_interpolated += resampling.interpolates
     if n_interpolated:
         notes.append(
             f"{source}: interpolated {n_interpolated:,} of {counted(len(files), 'file')} linearly, "
             "since their points lie between those of the training axis."
         )
     names = None if axis is None else tuple(map(label_text, axis))
-    schema = Schema(n_points, names, dialect=dialect, spectrum_files=True)
+    layout = None if axis is None else layout_along(axis, first.axis_title)
+    schema = Schema(n_points, names, dialect=dialect, spectrum_files=True, signal=layout)
     return FileSamples(rows, schema, source=source.name, notes=tuple(notes))
 
 

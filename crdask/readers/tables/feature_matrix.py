@@ -4,6 +4,7 @@ import numpy as np
 
 from crdask.arrays import Array, batches
 from crdask.data.schema import ColumnSpec
+from crdask.data.signals.ordering import MIN_POINTS
 from crdask.errors import InputError
 from crdask.phrases import counted, listing
 from crdask.readers.options import Request
@@ -120,6 +121,12 @@ def _count_empty_cells(
         hint = "fill it in"
     else:
         hint = "use --impute to fill such cells from the training samples"
+        if (
+            request.schema is None
+            and values.shape[1] >= MIN_POINTS
+            and is_empty[row, feature:].all()
+        ):
+            hint += " or, if the rows are signals of unequal lengths, --kind signal"
     raise InputError(f"{table.describe_cell(row, sources[feature])} is empty{total}; {hint}")
 
 

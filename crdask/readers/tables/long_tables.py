@@ -143,7 +143,9 @@ def _trained_pivot(table: Table, columns: list[Column], request: Request) -> _Pi
         if len(wanted & set(map(column_key, axis.distinct))) > len(wanted) / 2:
             pivot = _pivot_along(axis, table, columns, request)
             return pivot if pivot and pivot.share_filled else None
-    return None
+    # Spectra may come on another axis, from which they are interpolated.
+    has_axis = request.schema.signal and request.schema.signal.axis
+    return _proven_pivot(table, columns, request) if has_axis else None
 
 
 def _proven_pivot(table: Table, columns: list[Column], request: Request) -> _Pivot | None:
@@ -305,4 +307,6 @@ def _wide_table(table: Table, pivot: _Pivot, ignored: list[Column]) -> Table:
         f"is a sample, give --keep {quoted(pivot.axis.name)}."
     )
     wide = replace(table, columns=columns, lines=table.lines[sample_rows], has_header=True)
+    if pivot.axis.is_numeric and not _is_called(pivot.axis, _VARIABLE):
+        wide = replace(wide, axis_title=pivot.axis.name)
     return wide.noting(note)

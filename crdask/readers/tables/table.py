@@ -186,6 +186,8 @@ class Table:
         The names of the columns that the file says are not features.
     dialect
         How the file was written, for a model to record.
+    axis_title
+        For a long table that was made wide, the name of its column of ordered positions.
     """
 
     file: File
@@ -198,6 +200,7 @@ class Table:
     label: str | None = None
     not_features: tuple[str, ...] = ()
     dialect: Dialect | None = None
+    axis_title: str | None = None
 
     @classmethod
     def from_cells(

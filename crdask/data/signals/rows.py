@@ -1,4 +1,4 @@
-"""Signals: one or more channels over an ordered axis, and the rows that hold them.
+"""How a row of features holds a signal.
 
 A signal is one row, the C order of (n_channels, length), where `length` is that of the longest
 training signal. A shorter signal is padded: each channel stays at its last value. The padding is
