@@ -7,6 +7,7 @@ import numpy as np
 
 from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.combine.blend import Metric, sample_weights
+from crdask.data.kinds import kind_of
 from crdask.data.kinds.feature_groups import FeatureGroup
 from crdask.data.sample_set import SampleSet
 from crdask.data.sparse import Sparse, as_sparse, is_sparse, with_values
@@ -158,11 +159,16 @@ class PermutationTest:
         givers = donors.ravel()
         changed = [_differ(pool[:, part.features], takers, givers) for pool in self.pool.values()]
         shared = {radius: self._shared(radius, part) for radius in self.pool}
+        kind = kind_of(self.classifier.model.training.schema)
         for batch in self._batches(np.flatnonzero(np.any(changed, axis=0))):
             inputs = {
                 radius: swapped(pool, takers[batch], givers[batch], part.features, shared[radius])
                 for radius, pool in self.pool.items()
             }
+            if AS_READ in inputs and not self.measured:
+                inputs[AS_READ] = kind.padded_like(
+                    inputs[AS_READ], self.pool[AS_READ][takers[batch]]
+                )
             rises = self._losses(inputs, samples[batch]) - self.undisturbed[samples[batch]]
             np.add.at(totals, samples[batch], rises)
         return totals / len(donors)

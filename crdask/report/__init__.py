@@ -22,6 +22,7 @@ from crdask.report.sections.mistakes import mistakes_section
 from crdask.report.sections.paths import paths_section
 from crdask.report.sections.provenance import costs_section, repeat_section
 from crdask.report.sections.rescued import rescued_section
+from crdask.report.sections.signals import signals_section
 from crdask.report.sections.trends import trends_section
 from crdask.report.sections.weights import boosting_section, weights_section
 
@@ -33,6 +34,7 @@ SECTIONS = (
     diagnostics_section,
     subjects_section,
     classes_section,
+    signals_section,
     mistakes_section,
     importance_section,
     trends_section,

@@ -1,12 +1,12 @@
 """A run's results as the report's sections read them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from crdask.arrays import Floats
+from crdask.arrays import Array, Floats, Ints, evenly_spaced
 from crdask.outputs.method_names import kinds_in, names_of, paper_rows
 from crdask.outputs.run_folder import Run, rows_of
 from crdask.outputs.settings import setting_order
@@ -16,6 +16,9 @@ from crdask.report.figure_labels import method_labels
 from crdask.report.renderers import renderer_for
 from crdask.report.renderers.base import Renderer
 from crdask.store.run.plan import SettingPlan
+from crdask.store.run.split_scores import SplitScores
+
+N_EXAMPLES = 100  # of each class, for figures
 
 
 @dataclass(eq=False)
@@ -26,6 +29,7 @@ class Findings:
     """
 
     run: Run
+    _examples: dict[int, Array] = field(default_factory=dict, init=False)
 
     @property
     def summary(self) -> RunSummary:
@@ -150,6 +154,23 @@ class Findings:
     def picture(self, sample: int) -> Floats:
         """Return the picture of the run's sample with the index `sample`."""
         return self.renderer.picture(self.run.store.take(np.array([sample]))[0])
+
+    @cached_property
+    def training_rows(self) -> Ints:
+        """The indices of the chosen split's training samples."""
+        choice = self.run.choice
+        setting = choice.settings[choice.chosen]
+        stored = SplitScores(self.run.store, setting.setting_plan, setting.resample)
+        return stored.split.rows("train")
+
+    def training_examples(self, label: int) -> Array:
+        """Return the values of some evenly spaced training samples of the class `label`."""
+        if label not in self._examples:
+            store, rows = self.run.store, self.training_rows
+            rows = rows[store.labels()[rows] == label]
+            chosen = rows[evenly_spaced(len(rows), N_EXAMPLES)]
+            self._examples[label] = store.take(chosen) if len(chosen) else np.empty(0)
+        return self._examples[label]
 
     def file_row(self, sample: int) -> int:
         """Return the row, counted from 0, that the run's `sample` has in its file."""

@@ -243,7 +243,8 @@ OTHER_AXES = {
 
 @pytest.mark.parametrize("axis", OTHER_AXES.values(), ids=OTHER_AXES)
 @pytest.mark.parametrize(
-    ("trained", "new"), [*zip(FORMS, FORMS, strict=True), (as_folder, as_wide), (as_wide, as_arrays)]
+    ("trained", "new"),
+    [*zip(FORMS, FORMS, strict=True), (as_folder, as_wide), (as_wide, as_arrays)],
 )
 def test_spectra_on_another_axis_are_interpolated(trained, new, axis, read, unlabelled):
     source = new("new", axis)

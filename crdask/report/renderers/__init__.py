@@ -8,6 +8,7 @@ from crdask.data.schema import Schema
 from crdask.report.renderers.base import Renderer
 from crdask.report.renderers.image import ImageRenderer
 from crdask.report.renderers.scene import SceneRenderer
+from crdask.report.renderers.signal import SignalRenderer
 from crdask.report.renderers.table import TableRenderer
 
 # By the name of the kind of sample. A kind that is not listed is drawn as a table.
@@ -15,6 +16,7 @@ RENDERERS: dict[str, type[Renderer]] = {
     "table": TableRenderer,
     "image": ImageRenderer,
     "scene": SceneRenderer,
+    "signal": SignalRenderer,
 }
 
 

@@ -16,11 +16,12 @@ from crdask.pipeline.predict.explanation_page import PageContent
 class CaseDrawing(Protocol):
     """Draws the cases of one page of explanations.
 
-    `style` is "pictures", "spectra" or "rows". It tells the template `explanations.html` how to
-    call the object, and how to describe the drawings.
+    The template `explanations.html` calls the object, and describes the drawings, by its style.
     """
 
-    style: ClassVar[str]
+    @property
+    def style(self) -> str:
+        """One of "pictures", "spectra", "signals" and "rows"."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Renderer(ABC):
     feature_noun: ClassVar[str] = "column"
 
     schema: Schema
+
+    @property
+    def curve_noun(self) -> str:
+        """What captions call a run of features that is drawn as one line."""
+        return "spectrum"
 
     @abstractmethod
     def case_drawing(self, content: PageContent) -> CaseDrawing:

@@ -1,6 +1,6 @@
 """SVG line plots of a new sample over its training samples, as spectra or as rows of a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -31,6 +31,7 @@ class PlotPanel:
 
     paths: list[str]
     ticks: list[tuple[float, float]]
+    title: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +61,9 @@ class SpectrumPlots:
 
     def __call__(self, case: Case) -> LinePlot:
         """Return the two panels of `case`."""
-        rows = np.asarray(_stacked_rows(case), float)
+        rows = np.asarray(case_rows(case), float)
         named = np.linspace(0, self.schema.n_features - 1, N_NAMED_BANDS).round().astype(int)
-        panels = [_spectrum_panel(rows), _spectrum_panel(rows - rows[0])]
+        panels = [spectrum_panel(rows), spectrum_panel(rows - rows[0])]
         return LinePlot(panels, _column_names(self.schema, named))
 
 
@@ -89,7 +90,7 @@ class RowPlots:
 
     def __call__(self, case: Case) -> LinePlot:
         """Return the one panel of `case`, with the values that it shows."""
-        rows = _stacked_rows(case)
+        rows = case_rows(case)
         if self.scaling is None:
             columns = used_columns(rows) if rows.nnz else np.zeros(1, dtype=int)
             values = rows[:, columns].toarray().astype(float)
@@ -105,8 +106,8 @@ class RowPlots:
         return LinePlot([_panel(positions, heights[:, kept])], names, values[:, kept].T)
 
 
-def _stacked_rows(case: Case) -> Any:
-    """Return the new sample and then its training samples, as a dense or a sparse matrix."""
+def case_rows(case: Case) -> Any:
+    """Return the sample of a `case` and then its training samples, dense or sparse."""
     return stacked([sample.values for sample in (case.sample, *case.training_samples)])
 
 
@@ -128,15 +129,19 @@ def _column_names(schema: Schema, columns: Ints) -> list[str]:
     return [str(column + first) for column in columns.tolist()]
 
 
-def _spectrum_panel(rows: Floats) -> PlotPanel:
-    """Return a panel of spectra. Long ones keep each stretch's extremes, so no peak is lost."""
-    n_bands = rows.shape[1]
-    positions = np.linspace(0, 1, n_bands)
-    if n_bands <= MAX_POINTS:
-        return _panel(positions, rows)
-    starts = evenly_spaced(n_bands, MAX_POINTS // 2)
+def spectrum_panel(rows: Floats, title: str = "") -> PlotPanel:
+    """Return a panel with this `title`, and a line for each of `rows` over evenly spaced points."""
+    positions = np.linspace(0, 1, rows.shape[1])
+    return replace(_panel(*with_extremes_only(positions, rows)), title=title)
+
+
+def with_extremes_only(positions: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    """Thin long `rows` and their `positions` to each stretch's extremes, so no peak is lost."""
+    if len(positions) <= MAX_POINTS:
+        return positions, rows
+    starts = evenly_spaced(len(positions), MAX_POINTS // 2)
     extremes = [extreme.reduceat(rows, starts, axis=1) for extreme in (np.fmin, np.fmax)]
-    return _panel(positions[starts].repeat(2), np.dstack(extremes).reshape(len(rows), -1))
+    return positions[starts].repeat(2), np.dstack(extremes).reshape(len(rows), -1)
 
 
 def _panel(positions: Floats, rows: Floats) -> PlotPanel:

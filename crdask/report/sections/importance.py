@@ -21,7 +21,6 @@ from crdask.report.figure_labels import short_labels
 from crdask.report.findings import Findings
 from crdask.report.renderers.image import ImageRenderer
 from crdask.store.run.features import training_of
-from crdask.store.run.split_scores import SplitScores
 
 MAX_BARS = 20
 MAX_ROWS = 10
@@ -150,10 +149,8 @@ def _columns_chart(findings: Findings, table: pd.DataFrame) -> Chart:
 
 def _training_subset(findings: Findings) -> TrainingSet:
     """Return evenly spaced training samples of the chosen split, enough to average."""
-    run = findings.run
-    setting = run.choice.settings[run.choice.chosen]
-    rows = SplitScores(run.store, setting.setting_plan, setting.resample).split.rows("train")
-    return training_of(run.store, rows[evenly_spaced(len(rows), N_AVERAGED)])
+    rows = findings.training_rows
+    return training_of(findings.run.store, rows[evenly_spaced(len(rows), N_AVERAGED)])
 
 
 def _bands_chart(findings: Findings, table: pd.DataFrame) -> Chart:
@@ -170,7 +167,7 @@ def _bands_chart(findings: Findings, table: pd.DataFrame) -> Chart:
     for label in np.unique(training.labels):
         spectrum = column_means(training.values[training.labels == label][:, features])
         spectra.plot(positions, spectrum, color=canvas.GREY, linewidth=0.7)
-    spectra.set_title("each class's mean spectrum")
+    spectra.set_title(f"each class's mean {findings.renderer.curve_noun}")
     n_bands = len(positions)
     band_edges = np.interp(np.arange(n_bands + 1) - 0.5, np.arange(n_bands), positions)
     starts = band_edges[table["first"].to_numpy(int) - first]
@@ -193,8 +190,8 @@ def _bands_chart(findings: Findings, table: pd.DataFrame) -> Chart:
         axes.tick_params(labelbottom=axes is panels[-1])
     panels[-1].set_xlabel(axis_title)
     caption = (
-        "Neighbouring bands were shuffled together, and each sample kept its own baseline. Lines "
-        "are 95% intervals, and a bar is blue if its interval lies above zero. The spectra are "
+        "Neighbouring values were shuffled together, and each sample kept its own baseline. Lines "
+        "are 95% intervals, and a bar is blue if its interval lies above zero. The means are "
         "shaded by the rise in log loss."
     )
     return canvas.as_chart("importance-bands", caption, figure)

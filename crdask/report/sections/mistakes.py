@@ -11,6 +11,7 @@ from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.figure_labels import class_labels
 from crdask.report.findings import Findings
+from crdask.report.sections.signals import mistaken_signals_chart
 
 MAX_MISTAKES = 12
 MIN_COLUMN_WIDTH = 1.1  # inches, for a picture and its labels
@@ -28,6 +29,8 @@ def mistakes_section(findings: Findings) -> Section | None:
     ]
     if findings.has_pictures:
         blocks.append(_pictures_chart(findings, mistakes))
+    elif chart := mistaken_signals_chart(findings, mistakes):
+        blocks.append(chart)
     blocks.append(_mistakes_table(findings, mistakes))
     return Section("sure-mistakes", "The most confident mistakes", blocks)
 
