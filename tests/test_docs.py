@@ -77,6 +77,10 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
             exec(code, namespace)
         elif "python3 -m venv" not in code:  # test_install.py and .ci/run run those
             shell(code, tmp_path)
+    if page == "signals.md":
+        oils = pd.read_csv(tmp_path / "oils.csv")
+        assert (oils["id"].str.split("-").str[0] == oils["label"]).all()
+        assert "1640 to 1676 cm⁻¹" in list(pd.read_csv("runs/oils/importance.csv")["feature"][:5])
     if page == "gallery.md":
         check_gallery(tmp_path)
     if "runs/faces new-faces" in TEXT[page]:

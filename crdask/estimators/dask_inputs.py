@@ -62,7 +62,10 @@ def dask_training(
     impute = spec.settings[0].impute
     schema = checked_samples(estimator, example_of(X, "X"), None, impute).schema
     array = in_whole_samples(X)
-    if not is_sparse(array._meta):
+    are_ragged = estimator.kind == "signal" and _has_empty_ends(array)
+    if are_ragged:
+        check_room(8 * array.size, len(labels), "they differ in length; give them one length")
+    elif not is_sparse(array._meta):
         read = partial(_read_chunk, schema, ReadOptions())
         no_rows = read(Chunk(example_of(array, "X"), "X"))[:0]
         values: Any = DaskRows(mapped(read, array, "X", no_rows))
@@ -70,9 +73,15 @@ def dask_training(
         if not _must_gather(spec, samples.schema, np.bincount(labels), array.nbytes):
             hashes = computed(partial(_checked_hashes, schema, impute), array, "X")
             return samples, np.concatenate(hashes)
-    whole = stacked(computed(partial(_checked_chunk, impute), array, "X"))
+    whole = stacked(computed(partial(_checked_chunk, impute or are_ragged), array, "X"))
     samples = with_kind(checked_samples(estimator, whole, None, impute), estimator.kind)
     return samples, samples.hashes()
+
+
+def _has_empty_ends(array: Any) -> bool:
+    """Return whether any row of a Dask array ends in NaN, as a shorter signal does."""
+    may_be_empty = array.dtype.kind == "f" and not is_sparse(array._meta)
+    return may_be_empty and bool(np.isnan(array[..., -1]).any().compute())
 
 
 def _must_gather(spec: ModelSpec, schema: Schema, class_sizes: Ints, n_bytes: int) -> bool:

@@ -14,9 +14,6 @@ from sklearn.utils.validation import validate_data
 from crdask.arrays import Array, Ints, Texts
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
-from crdask.data.signals import SignalLayout
-from crdask.data.signals.axes import is_regular, layout_in_header
-from crdask.data.signals.ordering import MIN_POINTS
 from crdask.data.sparse import as_format, as_sparse, is_sparse, n_used_if_sparse
 from crdask.data.value_checks import check_values
 from crdask.errors import InputError
@@ -26,6 +23,7 @@ from crdask.readers.labels import as_text
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
 from crdask.readers.samples import Caveat, FileSamples
+from crdask.readers.signals.frames import layout_of_columns, needs_signal_reader, with_axis_of
 from crdask.readers.signals.stacks import signals_in_memory
 from crdask.store.model.metadata import ModelMetadata
 
@@ -51,7 +49,8 @@ def checked_samples(
     """
     checks = {"dtype": "numeric", "ensure_all_finite": "allow-nan" if impute else True}
     is_fitting = schema is None
-    if _are_signals(estimator, X, schema):
+    are_signals = needs_signal_reader(X, schema) if schema else estimator.kind == "signal"
+    if are_signals:
         values, schema = _read_signals(estimator, X, schema)
         values = check_array(values, estimator=estimator, input_name="X", **checks)
     elif _are_images(X):
@@ -71,7 +70,8 @@ def checked_samples(
             names = tuple(getattr(estimator, "feature_names_in_", ())) or None
             schema = Schema(values.shape[1], names, n_used=n_used_if_sparse(values))
             values = as_format(values, schema.sparse)
-            schema = schema if estimator.kind == "table" else _with_axis_of(X, schema)
+            if estimator.kind is None and not schema.sparse:
+                schema = with_axis_of(X, schema)
     return SampleSet(values, schema, ids=ids_of(X))
 
 
@@ -170,18 +170,6 @@ def _unwrapped(X: Any, schema: Schema) -> Any:
     return np.asarray(X) if is_numbered and not _has_text(X, schema) else X
 
 
-def _are_signals(estimator: BaseEstimator, X: Any, schema: Schema | None) -> bool:
-    """Return whether X is signals in some other form than the rows that the model works on."""
-    if schema is None:
-        return bool(estimator.kind == "signal")
-    layout = schema.signal
-    if layout is None:
-        return False
-    stated = _layout_of_columns(X)
-    has_other_axis = stated and layout.axis and stated.axis != layout.axis
-    return bool(layout.lengths_vary or has_other_axis or _are_images(X))
-
-
 def _read_signals(estimator: BaseEstimator, X: Any, schema: Schema | None) -> tuple[Array, Schema]:
     """Return signals as rows, with their schema. Warn of any that had to be shortened."""
     if schema is None:
@@ -190,8 +178,8 @@ def _read_signals(estimator: BaseEstimator, X: Any, schema: Schema | None) -> tu
             validate_data(estimator, X, skip_check_array=True)
         estimator.n_features_in_ = signals.schema.n_features
         names = tuple(estimator.feature_names_in_) if _has_names(X) else None
-        return signals.values[:], _with_axis_of(X, replace(signals.schema, feature_names=names))
-    if _layout_of_columns(X):
+        return signals.values[:], with_axis_of(X, replace(signals.schema, feature_names=names))
+    if layout_of_columns(X):
         signals = read_unlabelled(X, ReadOptions(impute=True), schema)
     else:
         signals = signals_in_memory(X, "X", schema)
@@ -208,20 +196,6 @@ def _warn_of_caveats(samples: FileSamples) -> None:
 
 def _has_names(X: Any) -> bool:
     return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
-
-
-def _layout_of_columns(X: Any) -> SignalLayout | None:
-    """Return the layout that a data frame's columns give, which may be numbers and not names."""
-    return layout_in_header([str(name) for name in getattr(X, "columns", ())])
-
-
-def _with_axis_of(X: Any, schema: Schema) -> Schema:
-    """Return the schema with the axis of a data frame, as a header would have given it."""
-    is_ragged = schema.signal and schema.signal.lengths_vary
-    layout = None if is_ragged or schema.n_features < MIN_POINTS else _layout_of_columns(X)
-    return (
-        replace(schema, signal=layout) if layout and is_regular(np.array(layout.axis)) else schema
-    )
 
 
 def _are_images(X: Any) -> bool:

@@ -30,7 +30,9 @@ def unequal(tmp_path_factory):
     signals, labels = waves(range(30, 50), seed=1)
     labels[0] = 1
     out = tmp_path_factory.mktemp("unequal") / "run"
-    crdask.sweep(train=waves(range(28, 52)), test=(signals, labels), kind="signal", out=out, **QUICK)
+    crdask.sweep(
+        train=waves(range(28, 52)), test=(signals, labels), kind="signal", out=out, **QUICK
+    )
     return out
 
 
@@ -41,7 +43,8 @@ def test_the_report_draws_each_class_and_the_mistakes(unequal):
 
 
 def test_an_exported_model_keeps_the_lengths_and_takes_other_ones(unequal, tmp_path):
-    model = crdask.load_model(crdask.export(unequal, tmp_path / "model"))
+    crdask.export(unequal, tmp_path / "model")
+    model = crdask.load_model(tmp_path / "model")
     training = model._classifier.model.training
     assert kind_of(training.schema).lengths(training.values).tolist() == list(range(28, 52))
     with pytest.warns(UserWarning, match="averaged 1 signal of up to 53 points down to 51"):
@@ -93,11 +96,15 @@ def test_importance_names_the_range_of_the_peak_in_its_unit(tmp_path):
 
 
 def test_models_interpolate_new_spectra_and_refuse_those_that_fall_short(tmp_path):
-    table, shifted = spectra(40), spectra(20, np.arange(997.0, 1405, 3), seed=1)
+    axis = np.arange(997.0, 1405, 3)
+    table, shifted = spectra(40), spectra(20, axis, seed=1)
     fitted = crdask.CollaborativeClassifier().fit(table.iloc[:, :-1], table["label"])
+    rows = [np.interp(AXIS, axis, row) for row in shifted.iloc[:, :-1].to_numpy()]
+    by_numpy = pd.DataFrame(rows, columns=table.columns[:-1])
     fitted.save(tmp_path / "model")
     for model in (fitted, crdask.load_model(tmp_path / "model")):
-        assert model.score(shifted.iloc[:, :-1], shifted["label"]) == 1
+        found = model.predict_proba(shifted.iloc[:, :-1])
+        np.testing.assert_allclose(found, fitted.predict_proba(by_numpy), atol=1e-6)
         with pytest.raises(InputError, match="runs from 1027 to 1402"):
             model.predict(shifted.iloc[:, 10:-1])
     shifted.to_csv(tmp_path / "new.csv", index=False)

@@ -166,7 +166,7 @@ class Resampling:
         below = values[..., self.below]
         if not self.interpolates:
             return below
-        return below + self.shares * (values[..., self.above].astype(float) - below)
+        return np.asarray(below + self.shares * (values[..., self.above].astype(float) - below))
 
     def on_needed_points(self) -> tuple[Ints, Self]:
         """Return the file's points that are used, and the same interpolation from those alone."""

@@ -79,11 +79,11 @@ def lengths_of(signals: Floats) -> Ints:
     `signals` is (n_signals, n_channels, length), in the double precision in which it was read.
     """
     n_signals, _, length = signals.shape
-    is_like_end = _are_equal(signals, signals[:, :, -1:]).all(axis=1)
+    is_like_end = np.asarray(_are_equal(signals, signals[:, :, -1:]).all(axis=1))
     starts = length - is_like_end[:, ::-1].argmin(axis=1)  # of the constant run at the end
     before = signals[np.arange(n_signals), :, starts - 1]
     is_padded = _are_equal(_padding_after(before), signals[:, :, -1]).all(axis=1)
-    return np.where(is_padded, starts, length)
+    return np.asarray(np.where(is_padded, starts, length))
 
 
 def _padding_after(last: Floats) -> Floats:
@@ -91,7 +91,7 @@ def _padding_after(last: Floats) -> Floats:
 
 
 def _are_equal(first: Floats, second: Floats) -> Array:
-    return (first == second) | (np.isnan(first) & np.isnan(second))
+    return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
 
 
 def _averaged_down(signal: Array, length: int) -> Floats:
@@ -101,7 +101,7 @@ def _averaged_down(signal: Array, length: int) -> Floats:
 
     def totals(channel: Array) -> Floats:
         running = np.concatenate([[0], np.cumsum(channel, dtype=float)])
-        return np.diff(np.interp(edges, np.arange(n_points + 1), running))
+        return np.asarray(np.diff(np.interp(edges, np.arange(n_points + 1), running)))
 
     means = np.full((len(signal), length), np.nan)
     for mean, channel in zip(means, signal, strict=True):

@@ -69,7 +69,7 @@ class _Header:
         cls, file: File, lines: list[tuple[int, str]]
     ) -> tuple["_Header", list[tuple[int, str]]]:
         """Return the header of a `file`, and those of its numbered `lines` that hold signals."""
-        entries = {}
+        entries: dict[str, list[str]] = {}
         for index, (_, line) in enumerate(lines):
             keyword, *words = line.split()
             if keyword.lower() == "@data" and lines[index + 1 :]:

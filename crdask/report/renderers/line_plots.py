@@ -135,11 +135,13 @@ def spectrum_panel(rows: Floats, title: str = "") -> PlotPanel:
     return replace(_panel(*with_extremes_only(positions, rows)), title=title)
 
 
-def with_extremes_only(positions: Floats, rows: Floats) -> tuple[Floats, Floats]:
-    """Thin long `rows` and their `positions` to each stretch's extremes, so no peak is lost."""
-    if len(positions) <= MAX_POINTS:
+def with_extremes_only(
+    positions: Floats, rows: Floats, most: int = MAX_POINTS
+) -> tuple[Floats, Floats]:
+    """Thin `rows` and their `positions` to `most` points, keeping each stretch's extremes."""
+    if len(positions) <= most:
         return positions, rows
-    starts = evenly_spaced(len(positions), MAX_POINTS // 2)
+    starts = evenly_spaced(len(positions), most // 2)
     extremes = [extreme.reduceat(rows, starts, axis=1) for extreme in (np.fmin, np.fmax)]
     return positions[starts].repeat(2), np.dstack(extremes).reshape(len(rows), -1)
 

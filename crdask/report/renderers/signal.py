@@ -161,11 +161,13 @@ class SignalFrame:
         for channel, values in enumerate(np.moveaxis(self.renderer.signals(rows), 1, 0)):
             heights = (values - self.low[channel]) / (self.high[channel] - self.low[channel] or 1)
             floor = top + (channel + 1) * lane
-            x, lines = with_extremes_only(across, floor - lane * (0.05 + 0.9 * heights))
+            depths = floor - lane * (0.05 + 0.9 * heights)
+            x, lines = with_extremes_only(across, depths, round(2 * canvas.DPI * width))
             points = [np.column_stack([x, y]) for y in lines]
             page.add_collection(LineCollection(points, colors=colours, linewidths=widths), False)
             page.hlines(floor, left, left + width, canvas.LIGHT_GREY, linewidth=0.6)
-        for tick in MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(*sorted((first, last))):
+        locator = MaxNLocator(min(max(round(2.5 * width), 3), 8), steps=[1, 2, 5, 10])
+        for tick in locator.tick_values(*sorted((first, last))):
             if 0 <= (share := (tick - first) / (last - first or 1)) <= 1:
                 place = left + width * share, top + self.height + 0.13
                 page.text(*place, f"{tick:g}", ha="center", color=canvas.GREY, size="small")
