@@ -10,8 +10,8 @@ SOURCES = {
     path.relative_to(PACKAGE).as_posix(): path.read_text(encoding="utf-8")
     for path in sorted(PACKAGE.rglob("*.py"))
 }
-# The attributes of a schema that say whether a sample is an image or a scene's pixel.
-KIND_ATTRIBUTES = ("image_shape", "scene")
+# The attributes of a schema that say whether a sample is an image, a pixel or a signal.
+KIND_ATTRIBUTES = ("image_shape", "scene", "signal")
 # What the samples are; reading and viewing them; the options; drawing and writing for people.
 MAY_READ_THEM = ("data/", "readers/", "views/", "config/", "report/", "outputs/")
 
@@ -34,7 +34,7 @@ def reads_of_the_kind(source):
         for node in ast.walk(ast.parse(source))
         if isinstance(node, ast.Attribute)
         and node.attr in KIND_ATTRIBUTES
-        and ast.unparse(node.value) not in ("job", "options")
+        and ast.unparse(node.value) not in ("job", "options", "signal")
     ]
 
 

@@ -31,7 +31,7 @@ def read_ts(file: File, request: Request) -> Parts:
         for number, line in enumerate(re.split(r"\r\n?|\n", text.utf8.decode()), 1)
         if (stripped := line.strip()) and not stripped.startswith(("#", "%"))
     ]
-    header, rows = _Header.split_from(file, lines)
+    header, rows = _TsHeader.split_from(file, lines)
     signals, labels = zip(
         *(header.parse(f"{file}, line {at}", row) for at, row in rows), strict=True
     )
@@ -59,7 +59,7 @@ def _labelled(
 
 
 @dataclass(frozen=True)
-class _Header:
+class _TsHeader:
     """The words after each keyword of a header, by the keyword in lower case."""
 
     entries: dict[str, list[str]]
@@ -67,7 +67,7 @@ class _Header:
     @classmethod
     def split_from(
         cls, file: File, lines: list[tuple[int, str]]
-    ) -> tuple["_Header", list[tuple[int, str]]]:
+    ) -> tuple["_TsHeader", list[tuple[int, str]]]:
         """Return the header of a `file`, and those of its numbered `lines` that hold signals."""
         entries: dict[str, list[str]] = {}
         for index, (_, line) in enumerate(lines):

@@ -102,16 +102,16 @@ class SignalRenderer(Renderer):
         positions = (np.arange(n_channels * length) + 0.5) / length + 0.5
         return positions[features], "channel, each from its first point to its last"
 
-    def frame(self, rows: Array) -> "SignalFrame":
-        """Return a frame whose scales suit all of `rows`."""
+    def panels(self, rows: Array) -> "SignalPanels":
+        """Return what draws small plots on scales that suit all of `rows`."""
         values = np.moveaxis(self.signals(rows), 1, 0).reshape(
             -1, len(rows) * self.kind.geometry[1]
         )
-        return SignalFrame(self, np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1))
+        return SignalPanels(self, np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1))
 
 
 @dataclass(frozen=True, eq=False)
-class SignalFrame:
+class SignalPanels:
     """Draws small plots of signals on common scales, with the channels one above another.
 
     Attributes

@@ -91,12 +91,12 @@ def _nearest(rows: Array, target: Floats) -> Array:
 
 def _chart(name: str, caption: str, renderer: SignalRenderer, plots: list[_Plot]) -> Chart:
     """Return a grid of plots that share their scales."""
-    frame = renderer.frame(np.vstack([plot.rows for plot in plots]))
+    panels = renderer.panels(np.vstack([plot.rows for plot in plots]))
     n_rows = math.ceil(len(plots) / min(canvas.n_fitting(MIN_COLUMN_WIDTH), MAX_COLUMNS))
     n_columns = math.ceil(len(plots) / n_rows)
     column_width = (canvas.width() - 0.1) / n_columns
     heading_height = len(plots[0].headings) * canvas.LINE_HEIGHT
-    row_height = heading_height + frame.height + 0.3
+    row_height = heading_height + panels.height + 0.3
     figure = canvas.new_figure(n_rows * row_height)
     page = canvas.add_page_axes(figure)
     for index, plot in enumerate(plots):
@@ -104,5 +104,5 @@ def _chart(name: str, caption: str, renderer: SignalRenderer, plots: list[_Plot]
         left, top = column * column_width + 0.15, row * row_height + 0.03
         for line, (text, colour) in enumerate(plot.headings):
             page.text(left, top + (line + 0.75) * canvas.LINE_HEIGHT, text, color=colour)
-        frame.draw(page, plot.rows, plot.pens, (left, top + heading_height, column_width - 0.25))
-    return canvas.as_chart(name, f"{caption} {frame.caption}", figure)
+        panels.draw(page, plot.rows, plot.pens, (left, top + heading_height, column_width - 0.25))
+    return canvas.as_chart(name, f"{caption} {panels.caption}", figure)
