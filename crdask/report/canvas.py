@@ -186,8 +186,12 @@ def add_legend(figure: Figure, entries: dict[str, Artist], max_columns: int = 1)
     """
     room = width() - 0.15
     labels = [wrapped(label, room - LEGEND_HANDLE_WIDTH) for label in entries]
-    n_fitting_columns = int(room / (text_width(labels) + LEGEND_HANDLE_WIDTH))
-    n_columns = max(min(max_columns, n_fitting_columns), 1)
+
+    def fits(n_columns: int) -> bool:
+        columns = np.array_split(labels, n_columns)
+        return sum(text_width(column) + LEGEND_HANDLE_WIDTH for column in columns) <= room
+
+    n_columns = next(filter(fits, range(min(max_columns, len(labels)), 1, -1)), 1)
     n_wraps = sum(label.count("\n") for label in labels)
     n_rows = math.ceil(len(labels) / n_columns)
     _lengthen(figure, n_rows * LINE_HEIGHT + n_wraps * WRAP_HEIGHT + 0.1)
@@ -265,7 +269,7 @@ def label_rows(axes: Axes, labels: Sequence[str], highlighted: Bools | None = No
             label,
             transform=axes.get_yaxis_transform(),
             ha="right",
-            va="center_baseline",
+            va="center" if "\n" in label else "center_baseline",
             color=VERMILION if highlighted is not None and highlighted[row] else INK,
         )
 

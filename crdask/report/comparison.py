@@ -10,7 +10,15 @@ from crdask.outputs.wording import condition_in_words, percent
 from crdask.phrases import counted
 from crdask.pipeline.compare.job import Comparison
 from crdask.report import canvas
-from crdask.report.document import Chart, ReportTable, Section, Verdict, highest_cells, in_points
+from crdask.report.document import (
+    Chart,
+    ReportTable,
+    Section,
+    Verdict,
+    highest_cells,
+    in_points,
+    p_value_text,
+)
 from crdask.report.figure_labels import method_labels
 from crdask.report.markup import as_html, as_latex
 
@@ -105,8 +113,8 @@ def _pairs_table(comparison: Comparison) -> ReportTable:
             comparison.names[row.second],
             f"{row.wins}/{row.ties}/{row.losses}",
             in_points(row.mean_difference),
-            f"{row.p_value:.2g}",
-            f"{row.p_holm:.2g}",
+            p_value_text(row.p_value),
+            p_value_text(row.p_holm),
         ]
         for row in pairs.itertuples()
     ]

@@ -144,6 +144,11 @@ def in_points(difference: float) -> str:
     return f"{100 * difference:+z.2f}".replace("-", "−")
 
 
+def p_value_text(p_value: float) -> str:
+    """Return a `p_value` as journals print it."""
+    return "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
 def highest_cells(shares: Floats) -> list[tuple[int, int]]:
     """Return the row and column of each cell of `shares` that prints as the highest of its row.
 

@@ -13,7 +13,7 @@ from crdask.arrays import batches
 from crdask.report.document import Answer, Chart, Listing, ReportTable, Section, Verdict
 
 MAX_LATEX_ROWS = 40  # a page's worth; a longer table is continued in another
-MAX_NARROW_LETTERS = 64  # a wider table would shrink too far in one column, so it spans the page
+MAX_NARROW_LETTERS = 60  # a wider table would shrink too far in one column, so it spans the page
 GAP_LETTERS = 2.5  # between two columns
 HEADING_LETTERS = 12  # in a line of a column's heading
 

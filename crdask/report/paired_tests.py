@@ -10,7 +10,7 @@ from crdask.outputs.method_names import standing_for
 from crdask.outputs.summary import SettingColumns
 from crdask.outputs.wording import setting_in_words
 from crdask.phrases import counted
-from crdask.report.document import ReportTable, in_points
+from crdask.report.document import ReportTable, in_points, p_value_text
 from crdask.report.findings import Findings
 
 WORSE = "†"
@@ -56,7 +56,7 @@ def marks_in_words(findings: Findings, settings: Sequence[SettingColumns]) -> st
     )
     if counts == {1}:
         return f"{sentence}."
-    n_tests = counted(*counts, "test") if len(counts) == 1 else "the tests"
+    n_tests = counted(min(counts), "test") if len(counts) == 1 else "the tests"
     where = " in each column" if len(settings) > 1 else ""
     return f"{sentence} with Holm's correction for {n_tests}{where}."
 
@@ -70,7 +70,7 @@ def paired_tests_table(findings: Findings) -> ReportTable:
     number_columns = {
         "Lead": tests["difference"].map(in_points),
         "95% interval": [f"{in_points(row['low'])} to {in_points(row['high'])}" for row in records],
-        "p": tests["p_value"].map("{:.2g}".format),
+        "p": tests["p_value"].map(p_value_text),
     }
     rival = "each other method" if second == ALL_METHODS else findings.name_of(second)
     caption = (
@@ -79,7 +79,7 @@ def paired_tests_table(findings: Findings) -> ReportTable:
     )
     if second == ALL_METHODS:
         text_columns["Against"] = [findings.names[method] for method in tests["second"]]
-        number_columns["Holm's p"] = tests["p_holm"].map("{:.2g}".format)
+        number_columns["Holm's p"] = tests["p_holm"].map(p_value_text)
         if len(set(text_columns["Setting"])) == 1:
             caption += f", for {text_columns.pop('Setting')[0]}"
         caption += ". Holm's p is corrected for the number of tests in a setting"

@@ -4,6 +4,8 @@
 candidate's share of a blend is its weight times the spread of its scores.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
@@ -13,7 +15,7 @@ from crdask.outputs.fonts import shortened
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings
-from crdask.report.line_styles import line_styles
+from crdask.report.line_styles import DASHED, SOLID, line_styles
 
 USUAL_COMBINERS = ("crboost", "crboost-t", "stack")
 MAX_COMBINERS = 3
@@ -146,11 +148,11 @@ def _boosting_chart(findings: Findings, table: pd.DataFrame) -> Chart:
     legend: dict[str, Artist] = {}
     for method, style in line_styles(methods).items():
         rounds = table[table["method"] == method]
-        for column, dashes in (("error", "-"), ("bound", "--")):
+        for column, dashes in (("error", SOLID), ("bound", DASHED)):
             (legend[f"{findings.method_labels[method]}: {column}"],) = axes.plot(
                 np.log10(rounds["round"]),
                 100 * rounds[column].clip(upper=1),
-                **style.options | {"linestyle": dashes},
+                **replace(style, dashes=dashes).options,
                 markersize=2.5,
             )
     ticks = [digit * 10**power for power in range(6) for digit in (1, 3)]
