@@ -187,6 +187,8 @@ class LearningEstimator(PredictingEstimator):
         """Return the model that the parameters ask for."""
         flags = {name: getattr(self, name) for name in SHARED_FLAGS} | self._flags()
         job = validated(Job, flags | {"seed": self._seed()}, "")
+        if len(job.dim) > 1:
+            raise InputError("an estimator takes one dim; to try several, use crdask.sweep")
         with on_device(self.device):
             return spec_of(job, matrices_in(self.matrices))
 

@@ -1,7 +1,9 @@
 """Lists of numbers in one text."""
 
 import pytest
+from synthetic import subspace_data
 
+import crdask
 from crdask.config.job_file import load_job
 from crdask.config.options import UpdateJob
 from crdask.errors import InputError
@@ -45,3 +47,8 @@ def test_a_comma_that_cannot_separate_two_numbers_is_refused(flags, message):
 
 def test_a_class_whose_name_has_a_comma_stays_whole():
     assert UpdateJob(remove="1,5").remove == ("1,5",)
+
+
+def test_an_estimator_refuses_a_list_of_dimensions():
+    with pytest.raises(InputError, match="takes one dim"):
+        crdask.CRBoostClassifier(dim="4,6").fit(*subspace_data([5, 5]))
