@@ -124,4 +124,9 @@ def table_variables(settings: Sequence[SettingColumns]) -> dict[str, str]:
 
 def level_column(figure: str, level: Any) -> str:
     """Return the name of the column for a `figure`, "mean" or "std", at a variable's `level`."""
-    return f"{figure}_{level:.12g}" if isinstance(level, float) else f"{figure}_{level}"
+    return f"{figure}_{level_text(level)}"
+
+
+def level_text(level: Any) -> str:
+    """Return a variable's `level` as it is typed in a flag."""
+    return f"{level:.12g}" if isinstance(level, float) else str(level)

@@ -9,7 +9,7 @@ import pandas as pd
 from crdask.arrays import Array, Floats, Ints, evenly_spaced
 from crdask.outputs.method_names import kinds_in, names_of, paper_rows
 from crdask.outputs.run_folder import Run, rows_of
-from crdask.outputs.settings import setting_order
+from crdask.outputs.settings import level_text, setting_order
 from crdask.outputs.summary import ChosenHeadline, Headline, RunSummary, SettingColumns
 from crdask.outputs.wording import draws_in_words, metric_in_words
 from crdask.report.figure_labels import method_labels
@@ -43,7 +43,7 @@ class Findings:
 
     def label(self, table: str, qualifiers: SettingColumns | None = None) -> str:
         """Return the LaTeX label of a `table`, with `qualifiers` that set it apart in its file."""
-        words = [f"{key}-{value}" for key, value in (qualifiers or {}).items()]
+        words = [f"{key}-{level_text(value)}" for key, value in (qualifiers or {}).items()]
         return "-".join([self.data_name, table, *words])
 
     @property

@@ -131,12 +131,12 @@ def _heading_lines(text: str) -> list[str]:
     return textwrap.wrap(text, HEADING_LETTERS, break_long_words=False)
 
 
-def _is_wide(table: ReportTable) -> bool:
-    """Return whether `table` has too many letters in a line for one column of a page of two."""
-    n_letters = 0.0
-    for heading, *cells in zip(table.columns, *table.rows, strict=True):
-        n_letters += max(map(len, [*_heading_lines(heading), *cells]), default=0) + GAP_LETTERS
-    return n_letters > MAX_NARROW_LETTERS
+def _column_widths(table: ReportTable) -> list[float]:
+    """Return about how many letters each column of `table` takes in LaTeX, with its gap."""
+    return [
+        max(map(len, [*_heading_lines(heading), *cells]), default=0) + GAP_LETTERS
+        for heading, *cells in zip(table.columns, *table.rows, strict=True)
+    ]
 
 
 def _latex_heading(text: str) -> str:
@@ -161,9 +161,9 @@ def _latex_row(table: ReportTable, row: int) -> str:
 
 
 def _latex_levels_title(table: ReportTable) -> list[str]:
-    """Return the lines of the heading over the columns of numbers, if the table has one."""
+    """Return the lines of the heading over the columns of numbers, if there is room for one."""
     first, last = table.n_text_columns + 1, len(table.columns)
-    if not table.levels_title or first == last:
+    if not 0 < len(table.levels_title) <= sum(_column_widths(table)[table.n_text_columns :]):
         return []
     title = rf"\multicolumn{{{last - first + 1}}}{{c}}{{{_escape_latex(table.levels_title)}}}"
     return ["& " * table.n_text_columns + title + r" \\", rf"\cmidrule(l){{{first}-{last}}}"]
@@ -175,7 +175,7 @@ def _latex_float(table: ReportTable, rows: slice) -> str:
     number_columns = table.columns[table.n_text_columns :]
     alignment = "l" * len(text_columns) + "r" * len(number_columns)
     headings = [*map(_escape_latex, text_columns), *map(_latex_heading, number_columns)]
-    environment = "table*" if _is_wide(table) else "table"
+    environment = "table*" if sum(_column_widths(table)) > MAX_NARROW_LETTERS else "table"
     caption = _escape_latex(table.caption)
     label = _NOT_IN_LABEL.sub("-", table.label or table.name).strip("-")
     if rows.start:

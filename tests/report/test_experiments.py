@@ -70,6 +70,16 @@ def test_each_swept_variable_has_a_table_with_its_levels_in_order(run):
             assert list(down) == pytest.approx(expected)
 
 
+def test_levels_of_damage_have_a_table_too(tmp_path):
+    flags = {"candidate": "ridge", "combiner": "tuned", "resamples": 1, "report": False}
+    run = crdask.sweep(train=subspace_data([30] * 3), corrupt="0.5,0,0.25", **flags, out=tmp_path)
+    means = run.table("by_corrupt").filter(like="mean_").iloc[0].to_dict()
+    assert list(means) == ["mean_0", "mean_0.25", "mean_0.5"]
+    expected = [is_right(run, "ridge", corrupt=level).mean() for level in (0, 0.25, 0.5)]
+    assert list(means.values()) == pytest.approx(expected)
+    assert not run.has("by_occlude")
+
+
 def test_every_condition_has_words_and_an_order():
     assert set(CONDITIONS) <= set(VARIABLES)
     fixed = {"projection": "none", "dim": 9, "scale": "unit"}

@@ -44,7 +44,7 @@ def _seconds(setting: SettingResult, costs: Costs) -> Iterator[tuple[float, floa
     draws = [result for split in setting.splits for result in split.by_realization]
     for index, combiner in enumerate(setting.combiners.values()):
         fit, _ = _together(costs, combiner.chooses_from(members))
-        is_used = [draw.blends[index].weights != 0 for draw in draws]
+        is_used = [draw.blends[index].is_used for draw in draws]
         patterns, n_draws = np.unique(is_used, axis=0, return_counts=True)
         queries = [_together(costs, np.flatnonzero(pattern))[1] for pattern in patterns]
         yield fit, float(np.average(queries, weights=n_draws))
