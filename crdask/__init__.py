@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         reduce,
         residuals,
         status,
+        suggest,
         sweep,
         update,
     )
@@ -47,6 +48,7 @@ __all__ = [
     "reduce",
     "residuals",
     "status",
+    "suggest",
     "sweep",
     "update",
 ]

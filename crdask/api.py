@@ -17,6 +17,7 @@ from crdask.config.options import (
     PredictJob,
     ReduceJob,
     SchedulerOptions,
+    SuggestJob,
     UpdateJob,
 )
 from crdask.errors import InputError
@@ -258,6 +259,40 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
         )
 
 
+def suggest(model: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
+    """Pick the samples that are most worth labelling, and write a CSV file to fill in, and a page.
+
+    Parameters
+    ----------
+    model
+        The folder of an exported model or of a run.
+    data
+        The unlabelled pool: a path, or samples in memory. Any labels in it are never read.
+    **flags
+        The command's flags, which `crdask suggest --help` lists. These are the main ones.
+
+        count : int
+            How many samples to pick. The default is 20.
+        out : path
+            The CSV file. The default is `next.csv`, and the page is then `next.html`.
+
+    Returns
+    -------
+    dict
+        The picked `rows` of the data, best first; how many of them are `unfamiliar`; the number of
+        `samples` in the data; and the path of the `page`.
+    """
+    from crdask.parallel.start import local_engine
+    from crdask.pipeline.models import open_model
+    from crdask.pipeline.suggest.job import suggest_samples
+
+    job = validated(SuggestJob, flags, "")
+    pool = os.fspath(data) if isinstance(data, os.PathLike) else data
+    opener = partial(open_model, model, job, local_engine(job), job.quiet)
+    with on_device(job.device):
+        return suggest_samples(opener, pool, job, _suggestions)
+
+
 def export(run: Location, /, out: Location, **flags: Any) -> str:
     """Write one of a run's models to a folder of its own, which needs nothing else to predict.
 
@@ -302,6 +337,9 @@ def update(model: Location, /, **flags: Any) -> dict[str, Any]:
             The new model's folder. It must be given.
         add : path or (X, y)
             Labelled samples to add, of known or new classes.
+        label_file : path
+            With the file that `suggest` wrote, `add` is the pool, of which only the samples whose
+            labels are filled in are added.
         remove : label or list of labels
             The classes to remove.
 
@@ -329,3 +367,10 @@ def _explanations(content: "PageContent") -> bytes:
     from crdask.report.explanations import explanations_page
 
     return explanations_page(content)
+
+
+def _suggestions(content: "PageContent", csv_name: str) -> bytes:
+    """Return the page of suggestions with this `content`, which goes with the file `csv_name`."""
+    from crdask.report.explanations import suggestions_page
+
+    return suggestions_page(content, csv_name)

@@ -17,7 +17,7 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from crdask.config.options import CompareOptions, Job, PredictJob, ReduceJob, UpdateJob
+from crdask.config.options import CompareOptions, Job, PredictJob, ReduceJob, SuggestJob, UpdateJob
 from crdask.methods.registry import METHODS, parse_candidates
 
 ROOT = Path(__file__).parents[1]
@@ -48,9 +48,18 @@ def write_own_data(folder):
         names = [f"{known}/p{label}/{number}"] * (number < 300)
         names += [f"visitors/p{label}/{number}"] * (number >= 300)
         names += [f"new-faces/p{label}-{number}"] * (300 <= number < 330 and int(label) < 9)
+        names += [f"photos/p{label}/{number}"] * (number < 50 and int(label) < 9)
+        names += [f"unsorted/p{label}-{number}"] * (number >= 50)
         for path in (folder / f"{name}.png" for name in names):
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(np.uint8(15 * digits.images[number])).resize((16, 16)).save(path)
+
+
+def fill_in_labels(path):
+    """Do what the reader does with a file from `suggest`."""
+    if path.exists():
+        table = pd.read_csv(path)
+        table.assign(label=table["id"].str[:2]).to_csv(path, index=False)
 
 
 def check_gallery(folder):
@@ -77,6 +86,7 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
             exec(code, namespace)
         elif "python3 -m venv" not in code:  # test_install.py and .ci/run run those
             shell(code, tmp_path)
+        fill_in_labels(tmp_path / "next.csv")
     if page == "signals.md":
         oils = pd.read_csv(tmp_path / "oils.csv")
         assert (oils["id"].str.split("-").str[0] == oils["label"]).all()
@@ -142,7 +152,7 @@ def test_the_readme_lists_every_page():
 
 def test_every_flag_and_every_method_is_in_the_manual():
     manual = " ".join(TEXT.values())
-    jobs = (Job, ReduceJob, PredictJob, UpdateJob, CompareOptions)
+    jobs = (Job, ReduceJob, PredictJob, SuggestJob, UpdateJob, CompareOptions)
     for field in {field for job in jobs for field in job.model_fields}:
         flag = field.replace("_", "-").replace("validation-", "test-")
         assert re.search(f"--(no-)?{flag}\\b", manual), flag

@@ -34,6 +34,7 @@ DATA_FIELDS = ("train", "validation", "test", "phi", "occluder", *PATH_FIELDS)
 ALL_METHODS = "all"  # as the second method of --compare
 PAGE_WIDTH = 7.0  # inches, the text of a page of two columns
 MAX_DRAWS = 10_000  # of the split, and of Φ
+MAX_SUGGESTED = 10_000  # samples at once, all of which are held in memory
 MAX_FITS = 200_000  # over all settings, splits and Φ
 
 
@@ -458,6 +459,46 @@ class PredictJob(
         return self
 
 
+# crdask suggest
+
+
+class SuggestReadOptions(PartialReadOptions):
+    """How files are read."""
+
+    unread: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(
+            ("label", "label_file", "label_pattern", "unlabelled", "test_label", "test_label_file"),
+            "suggest, which reads no labels; leave it out, or --ignore a column of them",
+        ),
+        **dict.fromkeys(
+            ("validation_label", "validation_features", "validation_label_file"),
+            "suggest, which has no validation data; leave it out",
+        ),
+        "test_features": "suggest, which has no test data; use --features",
+        **dict.fromkeys(("group", "group_pattern"), "suggest; give it to update"),
+    }
+
+
+class SuggestOptions(BaseModel):
+    """What is suggested."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    count: int = Field(20, gt=0, le=MAX_SUGGESTED, description="How many samples to pick.")
+    out: Location = Field(
+        "next.csv",
+        description="The .csv file to fill in, local or s3://. The page is written beside it.",
+    )
+    overwrite: Overwrite = False
+    extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
+
+
+class SuggestJob(
+    SuggestReadOptions, DeviceOptions, SchedulerOptions, ModelSelectionOptions, SuggestOptions
+):
+    """All options of `suggest`."""
+
+
 # crdask export
 
 
@@ -491,7 +532,11 @@ class UpdateOptions(BaseModel):
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
-    add: Location = Field(None, description="Labelled samples to add, of known or new classes.")
+    add: Location = Field(
+        None,
+        description="Labelled samples to add, of known or new classes; or, with the "
+        "--label-file that suggest wrote, the data that it read.",
+    )
     remove: Annotated[tuple[Any, ...], Many] = Field((), description="A class to remove.")
     out: Location = Field(None, description="The new model's folder.")
     overwrite: Overwrite = False

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from crdask import thresholds
-from crdask.arrays import Array, Floats, Ints
+from crdask.arrays import Array, Bools, Floats, Ints
 
 Sparse: TypeAlias = Any  # a `CSR`; SciPy has no annotations
 
@@ -109,3 +109,10 @@ def column_sums(rows: Sparse, values: Array | None = None) -> Floats:
 def times_columns(rows: Sparse, factors: Floats) -> Sparse:
     """Return `rows` with each column multiplied by its entry in `factors`, or all by one factor."""
     return with_values(rows, rows.data * np.broadcast_to(factors, rows.shape[1])[rows.indices])
+
+
+def empty_rows(rows: Array | Sparse) -> Bools:
+    """Return which of the `rows` have no value at all, as the absent pixels of a scene have not."""
+    if not is_sparse(rows):
+        return np.asarray(np.isnan(rows).all(axis=1))
+    return np.asarray(row_sums(rows, np.isnan(rows.data)) == rows.shape[1])

@@ -12,15 +12,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from crdask.arrays import Array
+from crdask.arrays import Array, Ints
 from crdask.combine.group_rule import GroupEvidence
-from crdask.config.options import LabellingOptions
+from crdask.config.options import LabellingOptions, SuggestOptions
 from crdask.data.kinds import kind_of
 from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
 from crdask.estimators.dask_inputs import DaskQueries, in_memory
 from crdask.estimators.inputs import checked_samples, numbered_groups, read_as_a_job
 from crdask.inspection.open_set import learn_rejection
+from crdask.inspection.suggestion.shortlist import Shortlist
+from crdask.inspection.suggestion.suggester import Suggester, shortlist_size
 from crdask.methods.spelling import validated
 from crdask.model.mappers import Mapper, in_turn
 from crdask.model.model import Classifier
@@ -229,6 +231,40 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with on_device(self.device):
             return table(samples)
 
+    def suggest(self, X: Any, n: int = 20) -> Ints:
+        """Pick the samples that are most worth labelling next, as `crdask suggest` does.
+
+        Parameters
+        ----------
+        X
+            The unlabelled pool, as for `predict`. A Dask array is computed at once, by chunks.
+        n
+            How many samples to pick.
+
+        Returns
+        -------
+        indices : (n,)
+            Their positions in X, best first. Samples that the model has and repeats are never
+            picked, so a small pool may give fewer than n.
+        """
+        check_is_fitted(self)
+        count = validated(SuggestOptions, {"count": n}, "").count
+        shortlist = Shortlist(shortlist_size(count))
+        with one_blas_thread(), on_device(self.device):
+            suggester = Suggester.of(self._classifier)
+            if is_lazy(X):
+                screen = with_device(partial(_screened, suggester, count), self.device)
+                first_row = 0
+                for part, n_samples in self._dask_queries(X).computed(screen):
+                    shortlist.merge(part, first_row)
+                    first_row += n_samples
+            else:
+                suggester.screen_all(self._read(X), count, shortlist, self._map)
+            listed = shortlist.samples()
+            return (
+                np.empty(0, int) if listed is None else suggester.pick(listed, count).samples.rows
+            )
+
     def _check_held(self, method: str) -> None:
         """Refuse a method that needs the training samples, if the model has only their moments."""
         check_is_fitted(self)
@@ -282,6 +318,10 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 def _joined(predictor: Predictor, answer: BatchAnswer, mapper: Mapper, samples: SampleSet) -> Array:
     return np.concatenate(predictor.apply(answer, samples, mapper))
+
+
+def _screened(suggester: Suggester, count: int, samples: SampleSet) -> tuple[Shortlist, int]:
+    return suggester.screen(samples, count), len(samples)
 
 
 def _labels(classes: Array, predictor: Predictor, batch: SampleSet) -> Array:

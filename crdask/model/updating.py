@@ -83,9 +83,15 @@ class EditableSamples(SampleSet):
         )
         return replace(self, values=values, schema=schema)
 
-    def indices_of(self, other: Self) -> Ints:
-        """Return, for each of the `other` samples, its index among these, or NEW."""
-        return find_known(self._keys, other._keys)
+    def indices_of(self, other: Self, by_values: bool = False) -> Ints:
+        """Return, for each of the `other` samples, its index among these, or NEW.
+
+        With `by_values`, equal values alone show that two samples are the same.
+        """
+        if not by_values:
+            return find_known(self._keys, other._keys)
+        own, added = ([key._replace(id="any") for key in each._keys] for each in (self, other))
+        return find_known(own, added)
 
     def count_alike(self, other: Self) -> tuple[int, int]:
         """Return how many `other` samples have the values of one here, and how many its ID."""

@@ -1,7 +1,9 @@
 """Labelled samples that join a model's own."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatch
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,13 @@ from crdask.readers.subjects.linking import TrainedSubjects
 
 
 def read_added(
-    source: Any, options: ReadOptions, schema: Schema, labels: Texts, ids: Texts, subjects: Texts
+    source: Any,
+    options: ReadOptions,
+    schema: Schema,
+    labels: Texts,
+    ids: Texts,
+    subjects: Texts,
+    pick: Callable[[FileSamples], FileSamples] | None = None,
 ) -> FileSamples:
     """Read labelled samples to add to a model. A table's text columns gain any new categories.
 
@@ -34,6 +42,9 @@ def read_added(
         The schema of the model's samples.
     labels, ids, subjects
         Those of the model's samples, with "" for what a sample lacks.
+    pick
+        If given, the source is read as samples to label are, and this returns those of them that
+        are to be added, with their labels.
 
     Returns
     -------
@@ -51,16 +62,41 @@ def read_added(
     has_subjects = options.group != "none"
     if not has_subjects:
         options = options.model_copy(update={"group": None, "group_pattern": None})
-    others: frozenset[Part] = frozenset(("validation", "test"))
-    samples = read_part(source, Request(options, "train", schema, elsewhere=others))
+    if pick:
+        options = options.model_copy(update=dict.fromkeys(("label", "label_file", "label_pattern")))
+        request = Request(options, "test", schema, labelled=False, grouped=True, joins_model=True)
+        whole = read_part(source, request)
+        samples = _without_absent_categories(pick(whole), schema)
+    else:
+        others: frozenset[Part] = frozenset(("validation", "test"))
+        request = Request(options, "train", schema, elsewhere=others, joins_model=True)
+        samples = whole = read_part(source, request)
     new_labels = _labels(samples, options, schema, np.unique(labels))
     samples = replace(samples, labels=new_labels)
     new_subjects = _subjects(samples, options, ids, subjects) if has_subjects else None
     # IDs that only count the rows would pass for the row numbers of the model's first samples.
-    row_numbers = np.arange(len(new_labels)).astype(str)
-    if samples.ids is not None and np.array_equal(samples.ids, row_numbers):
+    if whole.ids is not None and np.array_equal(whole.ids, np.arange(len(whole)).astype(str)):
         samples = replace(samples, ids=None)
     return replace(samples, subjects=new_subjects)
+
+
+def _without_absent_categories(samples: FileSamples, trained: Schema) -> FileSamples:
+    """Return picked samples without the new categories that only their table's other rows had."""
+    if not any(spec.kind == "text" for spec in samples.schema.columns):
+        return samples
+    values: Any = samples.values
+    inputs = []
+    is_kept: list[bool] = []
+    for spec, old in zip(samples.schema.inputs, trained.inputs, strict=True):
+        if spec.kind == "text":
+            occurs = (values[:, len(is_kept) : len(is_kept) + len(spec.values)] == 1).any(axis=0)
+            stays = occurs | np.isin(spec.values, old.values)
+            inputs.append(replace(spec, values=tuple(compress(spec.values, stays))))
+            is_kept += stays.tolist()
+        else:
+            inputs.append(spec)
+            is_kept.append(True)
+    return replace(samples, values=values[:, is_kept], schema=Schema.of(inputs))
 
 
 def _labels(samples: FileSamples, options: ReadOptions, schema: Schema, classes: Texts) -> Texts:

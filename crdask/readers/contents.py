@@ -211,6 +211,15 @@ def label_table(file: File, file_format: str, request: Request) -> "Table":
     return tables(file, file_format, label_request)[request.part]
 
 
+def label_table_if_any(request: Request) -> "Table | None":
+    """Read the label file of a `request` as a table, or return None if it is not one."""
+    if not request.label_file:
+        return None
+    file = File.at(request.label_file, request.options.size_limit)
+    file_format = format_of(file)
+    return label_table(file, file_format, request) if file_format in _TABLE_READERS else None
+
+
 def _check_ids(ids: Texts, variables: list[Variable], request: Request) -> None:
     """Refuse a label file whose own IDs are not `ids`, since arrays are paired by position."""
     for variable in variables:

@@ -194,6 +194,8 @@ class Request:
         that they have.
     grouped
         Whether samples that need no labels should still bring whatever may name their subjects.
+    joins_model
+        Whether the samples are to be added to a model, so that text may bring new categories.
     """
 
     options: ReadOptions
@@ -203,6 +205,7 @@ class Request:
     elsewhere: frozenset[Part] = frozenset()
     classes: tuple[str, ...] = ()
     grouped: bool = False
+    joins_model: bool = False
 
     @property
     def needs_subjects(self) -> bool:

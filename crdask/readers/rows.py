@@ -272,6 +272,23 @@ def sparse_rows(rows: Rows, span: slice) -> Sparse:
     return stacked([as_sparse(rows[start + block.start : start + block.stop]) for block in blocks])
 
 
+def scattered_rows(rows: Rows, indices: Ints, sparse: bool) -> Array:
+    """Read a few rows, each by itself, so that a large file is not read through for them.
+
+    Parameters
+    ----------
+    rows
+    indices
+        The rows that are wanted, in any order.
+    sparse
+        Whether to return a sparse matrix.
+    """
+    spans = [slice(index, index + 1) for index in indices.tolist()]
+    parts = [sparse_rows(rows, span) if sparse else np.asarray(rows[span]) for span in spans]
+    gathered: Array = stacked(parts)
+    return gathered
+
+
 def subset(samples: FileSamples, indices: Ints, limit: int | None) -> FileSamples:
     """Return some of the samples, loaded into memory.
 

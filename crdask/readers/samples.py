@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from crdask.arrays import Array, Ints
-from crdask.data.sample_set import SampleSet
+from crdask.arrays import Array, Ints, Texts
+from crdask.data.sample_set import SampleSet, pixel_positions
 from crdask.readers.names import Part
 
 
@@ -112,6 +112,22 @@ class FileSamples(SampleSet):
     def noting(self, *notes: str) -> "FileSamples":
         """Return the samples with `notes` added to what the user is told."""
         return replace(self, notes=(*self.notes, *notes))
+
+    def ids_at(self, rows: Ints) -> Texts | None:
+        """Return the IDs at these `rows`, if there are any. A pixel's, as r5c17, is its place."""
+        if self.ids is not None:
+            return self.ids[rows]
+        if self.cube is None:
+            return None
+        places = (
+            pixel_positions(rows, self.cube) if self.positions is None else self.positions[rows]
+        )
+        return np.array([f"r{line}c{column}" for line, column in places.tolist()])
+
+    def name_of(self, row: int) -> str:
+        """Return what a page calls the sample at `row`: its ID or, if it has none, its position."""
+        ids = self.ids_at(np.array([row]))
+        return f"row {row}" if ids is None or not ids[0] else str(ids[0])
 
 
 @dataclass(frozen=True)

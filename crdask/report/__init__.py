@@ -2,7 +2,7 @@
 
 Each module of `sections` turns a run's `Findings` into the plain objects of `document`, drawing its
 figures with `canvas` and its samples with `renderers`. `markup` writes those objects as HTML, LaTeX
-or Markdown. `comparison` and `explanations` make the pages of the other two commands that have one.
+or Markdown. `comparison` and `explanations` make the pages of the other commands that have one.
 """
 
 from crdask.outputs.run_folder import Run

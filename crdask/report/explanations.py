@@ -1,4 +1,4 @@
-"""The page of `predict --explain`, which shows new samples with their training samples."""
+"""The pages that show samples beside training samples: of `predict --explain` and of `suggest`."""
 
 import math
 
@@ -8,10 +8,30 @@ from crdask.report.renderers import renderer_for
 
 
 def explanations_page(content: PageContent) -> bytes:
-    """Return `content` as one HTML file, which opens offline and has no script."""
+    """Return the page of explanations with this `content`."""
+    return cases_page("explanations.html", content)
+
+
+def suggestions_page(content: PageContent, csv_name: str) -> bytes:
+    """Return the page of suggestions with this `content`, which goes with the file `csv_name`."""
+    return cases_page("suggestions.html", content, csv_name=csv_name)
+
+
+def cases_page(template: str, content: PageContent, **values: object) -> bytes:
+    """Return a page of cases as one HTML file, which opens offline and has no script.
+
+    Parameters
+    ----------
+    template
+        Its template, which draws each case with the macros in `cases.html`.
+    content
+        The cases.
+    **values
+        The template's other variables.
+    """
     filters = {"count": "{:,}".format, "percent": _percent, "number": _number}
     draw = renderer_for(content.schema, content.requested_shape).case_drawing(content)
-    return render_template("explanations.html", filters, content=content, draw=draw).encode()
+    return render_template(template, filters, content=content, draw=draw, **values).encode()
 
 
 def _percent(share: float) -> str:

@@ -100,7 +100,9 @@ def test_a_flag_that_a_command_never_reads_is_refused(job, flag):
     assert validated(job, {flag: None, "sheet": "changes nothing for most data"}, "").sheet
 
 
-@pytest.mark.parametrize("name", ["sweep", "reduce", "predict", "export", "update", "compare"])
+@pytest.mark.parametrize(
+    "name", ["sweep", "reduce", "predict", "suggest", "export", "update", "compare"]
+)
 def test_help_offers_overwrite_and_no_flag_that_is_refused(name):
     command = import_module(f"crdask.jobs.{name}").command
     shown = {option.name for option in command.params if not getattr(option, "hidden", False)}

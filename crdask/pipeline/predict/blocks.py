@@ -11,7 +11,7 @@ import xxhash
 from crdask.arrays import Array, Bools, Floats, Ints
 from crdask.config.options import LabellingOptions
 from crdask.data.sample_set import SampleSet
-from crdask.data.sparse import Sparse, is_sparse
+from crdask.data.sparse import Sparse, empty_rows, is_sparse
 from crdask.data.value_checks import check_values
 from crdask.inspection.open_set import Rejection
 from crdask.model.mappers import Mapper, in_turn
@@ -20,7 +20,7 @@ from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.parallel.cache import WorkerCache
 from crdask.parallel.workers import Handle
 from crdask.pipeline.predict.run_model import RunModel
-from crdask.pipeline.predict.streaming import NewBlock, empty_rows
+from crdask.pipeline.predict.streaming import NewBlock
 from crdask.predictor import Predictor
 from crdask.store.model.exported import ExportedModel
 
@@ -37,7 +37,7 @@ def sharing_model(key: str, model: Model, mapper: Mapper) -> Iterator[None]:
     Parameters
     ----------
     key
-        Names the job, for its tasks to ask by.
+        That of the predictions.
     model
     mapper
         Runs the views while they are fitted.
@@ -48,11 +48,6 @@ def sharing_model(key: str, model: Model, mapper: Mapper) -> Iterator[None]:
     finally:
         _predictors.clear()
         _training_hashes.clear()
-
-
-def shared_model(key: str, source: Handle[RunModel | ExportedModel]) -> tuple[Model, Mapper]:
-    """Return the model that is lent under `key`, or else load it from `source`; and its mapper."""
-    return _models.get(key, lambda: (source.open().load(in_turn), in_turn))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +89,9 @@ class Labeller:
 
     def _fit(self) -> Predictor:
         predictions = self.predictions.shared
-        model, mapper = shared_model(predictions.key, self.model)
+        model, mapper = _models.get(
+            predictions.key, lambda: (self.model.open().load(in_turn), in_turn)
+        )
         predictor = Predictor(model.fit(mapper), self.options.measured, self.fill)
         if "concentration" in predictions.columns:
             predictor = predictor.with_concentration(mapper)

@@ -159,7 +159,7 @@ def page_content(
     """
     picks = _pick_rows(predictions, samples.labels)
     rows = np.sort(np.concatenate([pick.rows for pick in picks]))
-    training = _TrainingSamples.of(opened, job.measured)
+    training = TrainingSamples.of(opened, job.measured)
     cases = {}
     for row, values, prediction in _read_rows(predictions, samples, rows):
         if explain:
@@ -170,17 +170,7 @@ def page_content(
         if len(pick.rows):
             picked_cases = tuple(cases[row] for row in pick.rows.tolist())
             categories.append(CaseCategory(pick.title, pick.rule, pick.n_samples, picked_cases))
-    schema = samples.schema if job.measured else opened.model.training.schema
-    n_reference_rows = int(np.clip(REFERENCE_CELLS // schema.n_features, *REFERENCE_ROWS))
-    return PageContent(
-        source=samples.source,
-        model=opened.source.metadata.description,
-        n_samples=predictions.n_samples,
-        schema=schema,
-        requested_shape=parse_shape(job.image_shape),
-        reference=training.values(evenly_spaced(len(training.names), n_reference_rows)),
-        categories=tuple(categories),
-    )
+    return training.page(samples, job.image_shape, tuple(categories))
 
 
 @dataclass(frozen=True, eq=False)
@@ -252,28 +242,57 @@ def _notable_categories(columns: dict[str, Array]) -> dict[tuple[str, str], tupl
 
 
 @dataclass(frozen=True, eq=False)
-class _TrainingSamples:
+class TrainingSamples:
     """A model's training samples in the form of the new ones: whole, or else `measured`."""
 
     model: Model
+    description: str
     classes: list[str]
     names: Array
     measured: bool
 
     @classmethod
-    def of(cls, opened: OpenedModel, measured: bool) -> "_TrainingSamples":
-        model = opened.model
-        return cls(model, opened.source.metadata.classes, sample_names(model.training), measured)
+    def of(cls, opened: OpenedModel, measured: bool = False) -> "TrainingSamples":
+        """Return the samples of the `opened` model or, if `measured`, their measurements."""
+        model, metadata = opened.model, opened.source.metadata
+        names = sample_names(model.training)
+        return cls(model, metadata.description, metadata.classes, names, measured)
+
+    def page(
+        self, samples: FileSamples, image_shape: str | None, categories: tuple[CaseCategory, ...]
+    ) -> PageContent:
+        """Return the content of a page whose drawings take their scales from these samples.
+
+        Parameters
+        ----------
+        samples
+            The data that the page is about.
+        image_shape
+            The value of `--image-shape`, if it was given.
+        categories
+            The page's parts.
+        """
+        schema = samples.schema if self.measured else self.model.training.schema
+        n_reference_rows = int(np.clip(REFERENCE_CELLS // schema.n_features, *REFERENCE_ROWS))
+        return PageContent(
+            source=samples.source,
+            model=self.description,
+            n_samples=len(samples),
+            schema=schema,
+            requested_shape=parse_shape(image_shape),
+            reference=self.values(evenly_spaced(len(self.names), n_reference_rows)),
+            categories=categories,
+        )
 
     def values(self, indices: Ints) -> Array:
-        """Return these training samples, or their measurements, as (len(indices), n_features)."""
+        """Return the samples at `indices`, or their measurements: (len(indices), n_features)."""
         rows = self.model.training.values[indices]
         if not self.measured:
             return rows
         return np.hstack([fitted.sensor(rows) for fitted in self.model.views[0].fit()])
 
     def sample(self, index: int, weight: float | None = None) -> PageSample:
-        """Return one training sample with its name and label."""
+        """Return the training sample at `index` with its name, its label and any `weight`."""
         has_ids = self.names.dtype.kind == "U"
         name = str(self.names[index]) if has_ids else f"row {self.names[index]}"
         label = self.classes[self.model.training.labels[index]]
@@ -299,7 +318,7 @@ def _case(
     row: int,
     values: Array,
     prediction: dict[str, Any],
-    training: _TrainingSamples,
+    training: TrainingSamples,
 ) -> Case:
     """Return the case of one row, from what `_read_rows` yields."""
     values = as_format(values, training.model.training.schema.sparse and not training.measured)
@@ -311,7 +330,7 @@ def _case(
     ]
     label = training.classes[prediction["class_index"]]
     return Case(
-        sample=PageSample(_sample_name(samples, row), label, values),
+        sample=PageSample(samples.name_of(row), label, values),
         confidence=float(prediction["confidence"]),
         rejected=bool(prediction["rejected"]),
         true_label="" if samples.labels is None else str(samples.labels[row]),
@@ -320,13 +339,3 @@ def _case(
         runner_up=training.classes[runner_up],
         rival=None if rival == NO_SAMPLE else training.sample(rival),
     )
-
-
-def _sample_name(samples: FileSamples, row: int) -> str:
-    """Return a new sample's ID or, if it has none, its position."""
-    if samples.ids is not None and samples.ids[row]:
-        return str(samples.ids[row])
-    if samples.cube is None:
-        return f"row {row}"
-    line, column = divmod(row, samples.cube.shape[1])
-    return f"r{line}c{column}"

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Array, Bools, batches
+from crdask.arrays import batches
 from crdask.config.options import SchedulerOptions
 from crdask.data.kinds import kind_of
 from crdask.data.sample_set import SampleSet
-from crdask.data.sparse import Sparse, is_sparse, row_sums
+from crdask.data.sparse import is_sparse
 from crdask.model.model import Model
 from crdask.parallel.calls import Call
 from crdask.parallel.progress import progress_bar
@@ -93,13 +93,6 @@ def stream_blocks(
 
         calls = ((block.rows, call_for(block)) for block in _blocks(samples, model))
         engine.each_call(calls, take, None if samples.streamed else 4 * engine.n_threads)
-
-
-def empty_rows(rows: Array | Sparse) -> Bools:
-    """Return which of the `rows` have no value at all, as the absent pixels of a scene have not."""
-    if not is_sparse(rows):
-        return np.asarray(np.isnan(rows).all(axis=1))
-    return np.asarray(row_sums(rows, np.isnan(rows.data)) == rows.shape[1])
 
 
 def _blocks(samples: FileSamples, model: Model) -> Iterator[NewBlock]:

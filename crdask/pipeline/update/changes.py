@@ -4,7 +4,8 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -33,7 +34,13 @@ from crdask.store.stored_spec import StoredSpec
 from crdask.views.registry import auto_views
 from crdask.views.window import Window
 
+if TYPE_CHECKING:
+    from crdask.pipeline.update.listed_samples import SampleList
+
 log = logging.getLogger("crdask")
+
+# These recorded flags say where the training file has things, and a pool is read without them.
+TRAINING_FILE_FLAGS = ("label", "features", "label_pattern")
 
 
 def editable_samples(model: SerializedModel) -> EditableSamples:
@@ -101,10 +108,26 @@ class Update:
         log.info(f"Removing {removed} labelled {listing(dict.fromkeys(names))}.")
         return replace(self, samples=rest, has_removed=True)
 
-    def read(self, source: Any, flags: dict[str, Any]) -> FileSamples:
-        """Read labelled samples from `source` as the training file was, unless `flags` differ."""
+    def read(
+        self, source: Any, flags: dict[str, Any], listed: "SampleList | None" = None
+    ) -> FileSamples:
+        """Read labelled samples as the training file was read.
+
+        Parameters
+        ----------
+        source
+            A path, or samples in memory.
+        flags
+            The reading flags that the user gave, which take the place of the training file's.
+        listed
+            If given, only the samples that have a label in this list are taken.
+        """
         is_path = isinstance(source, str | os.PathLike)
         recorded = self.old.metadata.reading | self.spec.reading
+        if listed:
+            recorded = {
+                key: value for key, value in recorded.items() if key not in TRAINING_FILE_FLAGS
+            }
         if not is_path:
             recorded = {key: value for key, value in recorded.items() if key not in LABELLING_FLAGS}
         options = ReadOptions.model_validate(recorded | flags)
@@ -112,7 +135,10 @@ class Update:
             log.info(f"Reading with the sweep's {listing(kept)}.")
 
         known = self.samples
-        added = read_added(source, options, known.schema, known.labels, known.ids, known.subjects)
+        pick = partial(listed.labelled_among, schema=known.schema) if listed else None
+        added = read_added(
+            source, options, known.schema, known.labels, known.ids, known.subjects, pick
+        )
         if not is_path:
             added = replace(added, source="the new data")
         rows = sparse_rows(added.values, slice(None)) if known.schema.sparse else added.values[:]
@@ -121,14 +147,20 @@ class Update:
             log.info(f"  {note}")
         return replace(added, values=rows)
 
-    def adding(self, added: FileSamples, extrapolate: bool) -> "Update":
-        """Return the update with those of the `added` samples that the model does not have yet.
+    def adding(self, added: FileSamples, extrapolate: bool, by_values: bool = False) -> "Update":
+        """Return the update with those of the added samples that the model does not have yet.
 
-        Samples far outside the model's own are refused, unless the user lets it `extrapolate`.
+        Parameters
+        ----------
+        added
+        extrapolate
+            Whether to accept samples that lie far outside the model's own.
+        by_values
+            Whether a sample that has the values of one of the model's is always that sample.
         """
         known = self.samples.encoded_by(added.schema.inputs if added.schema.columns else ())
         new = self._as_editable(added)
-        indices = known.indices_of(new)
+        indices = known.indices_of(new, by_values)
         _check_labels(known, new, indices, added.source)
         is_known = indices != NEW
         if is_known.all() and not self.has_removed:

@@ -34,8 +34,7 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
 
     update = Update.of(open_serialized(location, job), job.trust).removing(job.remove)
     if job.add is not None:
-        given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
-        update = update.adding(update.read(job.add, given), job.extrapolate)
+        update = _with_added(update, job)
     folder = ModelFolder(out, lambda earlier: is_repeat_of(update, earlier), job.overwrite)
     folder.check()
 
@@ -52,3 +51,19 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
         "samples": len(model.training),
         "classes": len(model.metadata.classes),
     }
+
+
+def _with_added(update: Update, job: UpdateJob) -> Update:
+    """Return the update with the samples of --add, or those that a file from `suggest` labels."""
+    given = job.model_dump(include=job.model_fields_set & set(ReadOptions.model_fields))
+    listed = None
+    if job.label_file:
+        from crdask.pipeline.update.listed_samples import SampleList
+
+        listed = SampleList.read(job, update.samples.schema, update.old.metadata.classes)
+    added = update.read(job.add, given, listed)
+    if listed is None:
+        return update.adding(added, job.extrapolate)
+    # `suggest` has checked the ranges of the whole pool, and its picks may be the oddest in it.
+    # It passes over the values that a model has, so any such sample was added from this list.
+    return update.adding(added, extrapolate=True, by_values=True)

@@ -102,7 +102,7 @@ def _read_tree(
     elif request.classes:
         labels, notes = _true_labels(folder, paths, request, notes)
     ids = np.array(paths)
-    subjects = _subjects(paths, request) if request.labelled else None
+    subjects = _subjects(paths, request) if request.labelled or request.joins_model else None
     if request.label_file:
         labels = read_labels(request, len(ids), ids)
     samples = stack(folder, [folder / path for path in paths], request)

@@ -88,7 +88,7 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
     if request.schema:
         features = [column for spec, column in match if spec.is_feature]
         inputs = request.schema.inputs
-        if request.part == "train":  # samples that are added to a model
+        if request.joins_model:
             inputs = list(map(with_new_categories, inputs, features))
         schema = Schema.of(inputs)
     else:

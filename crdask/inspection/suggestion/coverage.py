@@ -1,0 +1,193 @@
+"""Picking the samples whose labels would say most about the uncertain part of a pool.
+
+The classes are imagined as a Gaussian process over the samples. A label at x then lowers the
+variance at z by Σ(z, x)² / (Σ(x, x) + noise), where Σ is the covariance given the labels so far,
+whatever that label turns out to be. Each pick is the sample that lowers the variance most, summed
+over the *other* samples with weights for the model's doubt about them. This is transductive
+experimental design (Yu, Bi and Tresp 2006), with weights. It favours samples that are
+
+- uncertain, through the weights;
+- typical, since a sample with no neighbours tells nothing of the others;
+- unlike each other and the labelled ones, since Σ is small near a label.
+
+The constants were set on twelve data sets, which docs/accuracy.md lists.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy
+
+from crdask.arrays import Bools, Floats, Ints, safe_divide, squared_norms
+
+N_NEIGHBOURS = 10  # the distance to so many sets the kernel's width around a sample
+N_COMPANIONS = 3  # a sample that lacks so many neighbours within reach is isolated
+NOISE = 0.2  # the variance of a label, beside a prior variance of 1
+REACH_QUANTILE = 0.95
+UNFAMILIAR_QUANTILE = 0.9  # an unfamiliar sample is at least as uncertain as this share of the pool
+LEAST_DISTANCE = 1e-4  # squared; an embedding's typical squared distance is 2
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where some samples of a pool lie among each other and among the labelled samples.
+
+    All distances are squared.
+
+    Attributes
+    ----------
+    distances : (n_labelled + n_pool, n_labelled + n_pool)
+        The labelled samples come first.
+    n_labelled
+    reach
+        The distance within which nearly every labelled sample has another, of another group.
+    """
+
+    distances: Floats
+    n_labelled: int
+    reach: float
+
+    @classmethod
+    def of(cls, labelled: Floats, groups: Ints, pool: Floats) -> Self:
+        """Measure the distances.
+
+        Parameters
+        ----------
+        labelled : (n_labelled, n_coordinates)
+        groups : (n_labelled,)
+            A number that copies, and samples of one subject, share.
+        pool : (n_pool, n_coordinates)
+        """
+        points = np.vstack([labelled, pool])
+        points -= np.median(labelled, axis=0)  # so that single precision is enough
+        lengths = squared_norms(points)
+        distances = np.maximum(lengths + lengths[:, None] - 2 * (points @ points.T), LEAST_DISTANCE)
+        np.fill_diagonal(distances, 0)
+
+        n_labelled = len(labelled)
+        apart = np.where(groups != groups[:, None], distances[:n_labelled, :n_labelled], np.inf)
+        nearest = apart.min(axis=1)
+        reach = np.quantile(nearest, REACH_QUANTILE) if np.isfinite(nearest).all() else np.inf
+        return cls(distances, n_labelled, float(reach))
+
+    @property
+    def to_labelled(self) -> Floats:
+        """The distances of the pool's samples from the labelled ones: (n_pool, n_labelled)."""
+        return self.distances[self.n_labelled :, : self.n_labelled]
+
+    def unfamiliar(self) -> Bools:
+        """Return which samples of the pool have no labelled sample within reach."""
+        return np.asarray(self.to_labelled.min(axis=1) > self.reach)
+
+    def neighbour_distances(self) -> tuple[Floats, Floats]:
+        """Return every sample's distances from its N_COMPANIONS-th and N_NEIGHBOURS-th nearest."""
+        ranks = np.minimum([N_COMPANIONS, N_NEIGHBOURS], len(self.distances) - 1)
+        ordered = np.partition(self.distances, ranks[1], axis=1)[:, : ranks[1] + 1]
+        to_companion, to_neighbour = np.sort(ordered, axis=1)[:, ranks].T
+        return to_companion, to_neighbour
+
+
+def covering_picks(layout: Layout, uncertainty: Floats, count: int) -> Ints:
+    """Return the indices in the pool of the samples to label, the most useful first.
+
+    Parameters
+    ----------
+    layout
+    uncertainty : (n_pool,)
+        One minus the margin between each sample's two most likely classes.
+    count
+        How many to pick, which is at most n_pool.
+    """
+    n_labelled = layout.n_labelled
+    to_companion, to_neighbour = layout.neighbour_distances()
+    # Junk is far from everything, whereas the samples of a new class are near each other.
+    company = np.minimum(layout.reach / to_companion[n_labelled:].astype(float), 1) ** 4
+    doubt = _doubt(uncertainty, layout)
+    variance = _WeightedVariance(
+        _covariance_given_labels(_kernel(layout.distances, to_neighbour), n_labelled),
+        doubt * company,
+        count,
+    )
+
+    # A pick also discounts the samples that are nearer to it than to any labelled one. So a tight
+    # cluster far from the classes, be it a new class or a heap of blank frames, gets few picks.
+    to_label = layout.to_labelled.min(axis=1)
+    to_pick_or_label = to_label.copy()
+    merit = np.sqrt(doubt) * company
+    picks: list[int] = []
+    for _ in range(count):
+        gains = variance.reductions() * merit * (to_pick_or_label / to_label)
+        gains[picks] = -1
+        pick = int(gains.argmax())
+        picks.append(pick)
+        variance.observe(pick)
+        to_pick = layout.distances[n_labelled + pick, n_labelled:]
+        to_pick_or_label = np.minimum(to_pick_or_label, to_pick)
+    return np.array(picks, dtype=int)
+
+
+def _doubt(uncertainty: Floats, layout: Layout) -> Floats:
+    """Return each sample's weight: its uncertainty, times the cube of its rank in uncertainty.
+
+    The rank keeps the weight on the worst samples when few labels leave all of them uncertain. A
+    model may be sure of a sample of a new class, so an unfamiliar sample counts as uncertain.
+    """
+    to_label = layout.to_labelled.min(axis=1)
+    is_stranger = layout.unfamiliar() & (to_label > np.median(to_label))
+    least = np.where(is_stranger, np.quantile(uncertainty, UNFAMILIAR_QUANTILE), 1e-9)
+    raised = np.maximum(uncertainty, least)
+    ranks = np.searchsorted(np.sort(uncertainty), raised, side="right").clip(1) / len(uncertainty)
+    return np.asarray(raised * ranks**3)
+
+
+def _kernel(distances: Floats, widths: Floats) -> Floats:
+    """Return 2·√(wᵢwⱼ) / (dᵢⱼ + wᵢ + wⱼ), a Cauchy kernel whose width w differs between samples.
+
+    Unlike a Gaussian kernel that is scaled in this way, it is positive semidefinite. Without the
+    scaling, the few samples near the centre of a wide space would seem typical of all the others.
+    """
+    widths = widths.astype(float)
+    roots = np.sqrt(2 * widths)
+    return np.asarray(roots * roots[:, None] / (distances + widths + widths[:, None]))
+
+
+def _covariance_given_labels(kernel: Floats, n_labelled: int) -> Floats:
+    """Return the covariance of the pool's samples, once the first `n_labelled` are observed."""
+    labelled, pool = slice(n_labelled), slice(n_labelled, None)
+    root = np.linalg.cholesky(kernel[labelled, labelled] + NOISE * np.eye(n_labelled))
+    explained = scipy.linalg.solve_triangular(root, kernel[labelled, pool], lower=True)
+    return np.asarray(kernel[pool, pool] - explained.T @ explained)
+
+
+class _WeightedVariance:
+    """How much each sample's label would lower the weighted sum of the others' variances.
+
+    After some observations the covariance is the first one less `factors.T @ factors`. It is never
+    formed, so that an observation costs one product of a matrix with a vector.
+    """
+
+    def __init__(self, covariance: Floats, weights: Floats, most_observed: int) -> None:
+        self._covariance = covariance
+        self._weights = weights
+        self._variances = covariance.diagonal().copy()
+        self._weighted_squares = np.square(covariance) @ weights
+        self._factors = np.empty((most_observed, len(weights)))
+        self._n_observed = 0
+
+    def reductions(self) -> Floats:
+        """Return the reduction for each sample, which is above zero so that merit breaks ties."""
+        of_others = self._weighted_squares - self._weights * self._variances**2
+        return np.maximum(safe_divide(of_others, self._variances + NOISE), 1e-15)
+
+    def observe(self, index: int) -> None:
+        """Account for a label of the sample at `index`."""
+        earlier = self._factors[: self._n_observed]
+        column = self._covariance[index] - earlier[:, index] @ earlier
+        factor = column / np.sqrt(self._variances[index] + NOISE)
+        weighted = self._weights * factor
+        product = self._covariance @ weighted - (earlier @ weighted) @ earlier
+        self._weighted_squares += factor * (factor * (factor @ weighted) - 2 * product)
+        self._variances -= factor**2
+        self._factors[self._n_observed] = factor
+        self._n_observed += 1

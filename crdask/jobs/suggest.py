@@ -1,0 +1,60 @@
+"""The `suggest` command, which also runs as `python -m crdask.jobs.suggest`."""
+
+from typing import Any
+
+import click
+
+from crdask import api
+from crdask.config.options import (
+    DeviceOptions,
+    ModelSelectionOptions,
+    SchedulerOptions,
+    SuggestOptions,
+    SuggestReadOptions,
+)
+from crdask.files.shell import quoted
+from crdask.jobs.command_line import launch
+from crdask.jobs.flags import JobCommand
+from crdask.phrases import counted
+
+
+def _suggest(model: str, data: str, **flags: Any) -> None:
+    """Pick the samples of DATA that are most worth labelling, for MODEL: exported or a run's."""
+    result = api.suggest(model, data, **flags)
+    out = flags.get("out", SuggestOptions.model_fields["out"].default)
+    click.echo(
+        f"Suggested {len(result['rows']):,} of {counted(result['samples'], 'sample')}: {out}"
+    )
+    if result["unfamiliar"]:
+        click.echo(
+            f"  Unlike any labelled sample, so perhaps of a new class: {result['unfamiliar']:,}."
+        )
+    click.echo(f"See them in {result['page']}, fill in the column 'label' of {out}, and run:")
+    words = ["crdask", "update", model, *_passed_on(flags), "--add", data, "--label-file", out]
+    click.echo(f"  {' '.join(map(quoted, words))} --out NEW_MODEL")
+
+
+def _passed_on(flags: dict[str, Any]) -> list[str]:
+    """Return the typed flags that `update` needs too, to open the same model and the same data."""
+    words = []
+    for name, value in flags.items():
+        if name not in SuggestReadOptions.model_fields | ModelSelectionOptions.model_fields:
+            continue
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        else:
+            for each in value if isinstance(value, tuple) else [value]:
+                words += [f"--{flag}", str(each)]
+    return words
+
+
+command = JobCommand(
+    "suggest",
+    _suggest,
+    [click.Argument(["model"]), click.Argument(["data"])],
+    [SuggestOptions, ModelSelectionOptions, SchedulerOptions, DeviceOptions, SuggestReadOptions],
+)
+
+if __name__ == "__main__":
+    launch(command)

@@ -1,0 +1,1 @@
+"""Suggesting which samples of an unlabelled pool to label next."""
