@@ -146,37 +146,7 @@ def rare() -> None:
     print_table(columns, [row("BreastMNIST, 10:1", mean_percentages(rare_contest, pairs))])
 
 
-def corruption_contest(train: Labelled, test: Labelled) -> list[float]:
-    """Return the accuracies of the lasso and of robust SRC."""
-    scores = crdask.residuals(*train, test.samples, ["lasso", "robust-src"])
-    return list(np.mean(test.labels == scores.argmin(axis=2).T, axis=1))
-
-
-def corrupted(faces: Labelled, share: float, seed: int) -> TrainAndTest:
-    """Draw both sets, and replace this share of each test image's pixels by uniform noise."""
-    random = np.random.RandomState(seed)
-    train, test = draw_training(faces, None, 30, seed)
-    test = test.take(random.permutation(len(test.labels))[:250])
-    n_pixels = test.samples.shape[1]
-    is_hit = random.uniform(size=test.samples.shape).argsort(axis=1) < share * n_pixels
-    noisy = np.where(is_hit, random.uniform(0, 255, is_hit.shape), test.samples)
-    return unit_features((train, Labelled(noisy, test.labels)), None, None, seed)
-
-
-def corruption() -> None:
-    """Compare two of crdask's own methods on Yale B at 24x21, with and without corrupted pixels."""
-    images, labels = datasets.yale_b()
-    shrunk = images.reshape(-1, 24, 8, 21, 8).mean(axis=(2, 4))
-    faces = Labelled(shrunk.reshape(len(labels), -1), labels)
-    rows = []
-    for share in (0, 0.3):
-        pairs = [corrupted(faces, share, seed) for seed in range(2)]
-        accuracies = mean_percentages(corruption_contest, pairs)
-        rows.append(row(f"{share:.0%} of pixels corrupted", accuracies))
-    print_table(["Yale B, 24x21", "`lasso`", "`robust-src`"], rows)
-
-
-PARTS = {part.__name__: part for part in (features, tables, rare, corruption)}
+PARTS = {part.__name__: part for part in (features, tables, rare)}
 
 
 @click.command(help=__doc__)

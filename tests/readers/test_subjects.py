@@ -218,3 +218,10 @@ def test_a_subject_is_known_in_the_test_file_however_its_number_is_written(read)
 def test_a_stray_label_of_its_own_does_not_hide_the_subjects(read):
     train = read(saved(visits(), patient=SUBJECT, label=np.r_[2, LABEL[1:]])).train
     assert_same_partition(train.subjects, SUBJECT)
+
+
+def test_a_prefix_that_only_sets_an_odd_file_apart_from_its_class_names_no_subjects(read):
+    names = [f"s{label}_light{row}" for row, label in enumerate(LABEL)]
+    for row in np.unique(LABEL, return_index=True)[1]:
+        names[row] = f"s{LABEL[row]}_light0_ambient"
+    assert read(saved(visits(), id=names, label=LABEL)).train.subjects is None

@@ -65,8 +65,11 @@ def test_a_view_objects_to_samples_of_another_kind(text, message):
     [
         (Schema(30), {"raw", "ranks"}),
         (Schema(200, scene=Scene(145, 145)), {"raw", "window"}),
-        (Schema(28 * 28, image_shape=(28, 28)), {"raw", "hog", "patches"}),
-        (Schema(224 * 224 * 3, image_shape=(224, 224, 3)), {"thumbnail", "hog", "patches"}),
+        (Schema(28 * 28, image_shape=(28, 28)), {"raw", "hog", "patches", "orientations"}),
+        (
+            Schema(224 * 224 * 3, image_shape=(224, 224, 3)),
+            {"thumbnail", "hog", "patches", "orientations"},
+        ),
     ],
 )
 def test_auto_suits_the_samples_and_is_never_very_wide(schema, names):

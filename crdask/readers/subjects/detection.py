@@ -33,6 +33,7 @@ _STEMS = ("^([^_.]+)", "^([^-.]+)", r"^(\D*\d+)")
 IN_CLASS = " in class "  # joins an ID that starts again in each class to its label
 NEARLY_ALWAYS = 0.6  # the `label_agreement` of two classes if a tenth of the labels are changed
 ENOUGH_SAMPLES = 10_000
+MAX_STRAY_SHARE = 0.1  # of the samples, whose names may follow no pattern
 FEWEST_UNNAMED = 8  # a column with fewer values is a category, unless it is called an ID
 
 
@@ -221,6 +222,8 @@ def find_subjects(samples: FileSamples) -> tuple[SubjectRule | None, list[str]]:
 
     for rule in sorted(subjects_by_rule, key=coarseness):
         subjects = subjects_by_rule[rule]
+        if "--group-pattern" in rule.key.flag and _are_classes_with_strays(subjects, classes):
+            continue
         n_subjects = subjects.max() + 1
         finding = _describe(samples, rule.key, n_subjects)
         per_class = np.bincount(_commonest_classes(subjects, classes), minlength=len(class_names))
@@ -254,6 +257,14 @@ def _describe(samples: FileSamples, key: SubjectKey, n_subjects: int) -> str:
     what = f"{key.column.name!r} suggests" if key.column.name else "its IDs suggest"
     example = min(values[values != ""].tolist())
     return f"{samples.source}: {what} {n_subjects:,} subjects, such as {example}"
+
+
+def _are_classes_with_strays(subjects: Ints, classes: Ints) -> bool:
+    """Return whether the subjects are just the classes, apart from a few oddly named samples."""
+    sizes = np.bincount(subjects)
+    n_strays = np.count_nonzero(sizes == 1)
+    is_one_each = len(sizes) - n_strays == classes.max() + 1
+    return bool(is_one_each and 0 < n_strays <= MAX_STRAY_SHARE * len(subjects))
 
 
 def _commonest_classes(subjects: Ints, classes: Ints) -> Ints:
