@@ -89,7 +89,7 @@ def read_as_a_job(X: Any, metadata: ModelMetadata, radius: int) -> SampleSet:
     """
     schema = metadata.sample_schema
     read = read_unlabelled(_unwrapped(X, schema), read_options_of(metadata), schema)
-    _warn_of_caveats(read)
+    warn_of_caveats(read)
     values = values_of(read, schema)
     check_values(read.source, 0, values, metadata.setting.impute, for_empty=None)
     samples = SampleSet(values, schema, ids=ids_of(X) if read.ids is None else read.ids)
@@ -183,11 +183,11 @@ def _read_signals(estimator: BaseEstimator, X: Any, schema: Schema | None) -> tu
         signals = read_unlabelled(X, ReadOptions(impute=True), schema)
     else:
         signals = signals_in_memory(X, "X", schema)
-    _warn_of_caveats(signals)
+    warn_of_caveats(signals)
     return signals.values[:], schema
 
 
-def _warn_of_caveats(samples: FileSamples) -> None:
+def warn_of_caveats(samples: FileSamples) -> None:
     """Pass on, as warnings, the reader's notes that `samples` lost some of their detail."""
     for note in samples.notes:
         if isinstance(note, Caveat):

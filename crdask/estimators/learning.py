@@ -19,7 +19,13 @@ from crdask.data.kinds import with_kind
 from crdask.data.schema import AskedKind
 from crdask.errors import InputError
 from crdask.estimators.dask_inputs import dask_training, in_memory
-from crdask.estimators.inputs import checked_samples, class_fields, ids_of, text_column
+from crdask.estimators.inputs import (
+    checked_samples,
+    class_fields,
+    ids_of,
+    text_column,
+    warn_of_caveats,
+)
 from crdask.estimators.predicting import PredictingEstimator
 from crdask.files import open_folder
 from crdask.methods.registry import matrices_in
@@ -141,6 +147,7 @@ class LearningEstimator(PredictingEstimator):
             added = update.read(X, {})
         else:  # as in `fit`, each label in y is a class
             added = update.read((X, y), {"keep": "label", "unlabelled": ()})
+        warn_of_caveats(added)
         if groups is not None:
             added = replace(added, subjects=text_column("groups", groups, len(added)))
         if ids is not None:

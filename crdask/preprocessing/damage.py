@@ -96,10 +96,10 @@ class Damage:
         return SampleSet.bare(values, samples.positions, _DamagedCube(samples.cube, self))
 
     def values(self, values: Array, numbers: Ints) -> Array:
-        """Return a damaged copy of some `values`, in their own type. Empty cells stay empty."""
-        damaged = np.array(values)
+        """Return a damaged copy of some `values`, in their own type. Gaps and padding remain."""
+        damaged, kind = np.array(values), kind_of(self.schema)
         for rows in batches(len(damaged), BATCH_CELLS // damaged.shape[1]):
-            batch = damaged[rows].astype(float)
+            batch = kind.with_empty_padding(damaged[rows]).astype(float)
             is_empty = np.isnan(batch)
             occlusion, corruption = self._levels(numbers[rows])
             if occlusion.any():
@@ -107,6 +107,7 @@ class Damage:
             if corruption.any():
                 self._corrupt(batch, numbers[rows], corruption)
             batch[is_empty] = np.nan
+            batch = kind.padded_like(batch, damaged[rows])
             damaged[rows] = batch if damaged.dtype.kind == "f" else np.rint(batch)
         return damaged
 

@@ -163,6 +163,7 @@ def test_ucr_files_have_the_label_first_and_end_short_signals_with_nan(read, unl
     sets = {"A_TRAIN.tsv": waves(range(20, 26), 1)[0], "A_TEST.tsv": waves([18, 23], 1, 1)[0]}
     for name, signals in sets.items():
         rows = np.column_stack([1 + np.arange(len(signals)), padded_with_nan(signals)[:, 0]])
+        rows = np.pad(rows, ((0, 0), (0, 3)), constant_values=np.nan)
         np.savetxt(name, rows, "%.17g", "\t")
     data = read(*sets)
     schema = data.train.schema
@@ -214,7 +215,7 @@ def as_wide(name, axis):
 
 
 def as_long(name, axis):
-    wide = pd.read_csv(as_wide(name, axis)).assign(id=[f"s{at}" for at in range(40)])
+    wide = pd.read_csv(as_wide(name, axis)).copy().assign(id=[f"s{at}" for at in range(40)])
     long = wide.melt(["id", "label"], var_name="wavelength (nm)", value_name="absorbance")
     long.to_csv(f"{name}.csv", index=False)
     return f"{name}.csv"

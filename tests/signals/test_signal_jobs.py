@@ -1,5 +1,7 @@
 """Signals through every command: sweep, report, importance, export, predict and update."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ from synthetic import waves
 import crdask
 from crdask.data.kinds import kind_of
 from crdask.errors import InputError
+from crdask.preprocessing.damage import Damage
+from crdask.readers.signals.stacks import signals_in_memory
 
 QUICK = {"candidate": "ridge", "resamples": 1, "scheduler": "sync", "quiet": True}
 AXIS = np.arange(1000.0, 1400, 4)
@@ -72,6 +76,11 @@ def test_a_model_takes_a_new_class_and_turns_strangers_away_until_then(unequal):
     assert kind_of(training.schema).lengths(training.values)[24:].tolist() == list(range(30, 50, 2))
 
 
+def test_adding_a_longer_signal_warns_of_it(unequal):
+    with pytest.warns(UserWarning, match="averaged 1 signal of up to 55 points"):
+        crdask.load_model(unequal).add(*waves([40, 55], seed=3))
+
+
 def test_signals_in_other_units_are_not_added(unequal):
     signals, labels = waves(range(30, 50), seed=3)
     with pytest.raises(InputError, match="extrapolate"):
@@ -121,6 +130,25 @@ def test_a_run_of_a_table_keeps_its_meaning_and_lends_its_blocks_to_signals(tmp_
     before = block_files(tmp_path / "run")
     assert kind_of(crdask.sweep(**flags).plan.sample_schema).name == "signal"
     assert block_files(tmp_path / "run") == before != {}
+
+
+def test_corruption_takes_a_share_of_each_signal_and_leaves_its_length():
+    samples = signals_in_memory(waves(range(20, 60, 5))[0], "X", None)
+    kind, rows = kind_of(samples.schema), samples.values
+    damage = replace(Damage.fitted(rows, samples.schema, seed=0, resample=0), corrupt=0.4)
+    damaged = damage.values(rows, np.arange(len(rows)))
+    assert np.isfinite(damaged).all() and kind.lengths(damaged).tolist() == list(range(20, 60, 5))
+    n_changed = (np.abs(kind.with_empty_padding(damaged) - rows) > 0).sum(axis=1)
+    np.testing.assert_array_equal(n_changed, np.rint(0.4 * 2 * kind.lengths(rows)))
+
+
+def test_a_sweep_corrupts_signals_but_does_not_occlude_them(tmp_path):
+    flags = QUICK | {"train": waves(range(28, 68)), "kind": "signal", "report": False}
+    run = crdask.sweep(corrupt=[0, 1], out=tmp_path / "run", **flags)
+    accuracy = run.table("methods").groupby("corrupt")["test_accuracy"].max()
+    assert accuracy[0] > accuracy[1] + 0.2
+    with pytest.raises(InputError, match="--occlude"):
+        crdask.sweep(occlude=0.2, out=tmp_path / "other", **flags)
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
+from unicodedata import normalize
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def layout_in_header(names: Sequence[str]) -> SignalLayout | None:
     The names must differ only in a number that rises or falls throughout, and any words around it
     must be those of an axis. Bare numbers that only count the columns are no axis.
     """
-    matches = [_NUMBERED.fullmatch(name.strip()) for name in names]
+    matches = [_NUMBERED.fullmatch(normalize("NFKC", name).strip()) for name in names]
     parts = [match.groups() for match in matches if match]
     if len(parts) < max(len(names), 2) or len({(start, end) for start, _, end in parts}) > 1:
         return None
@@ -63,7 +64,7 @@ def layout_along(axis: Floats, title: str) -> SignalLayout | None:
 
 def without_numbers(name: str) -> str:
     """Return what a column's `name` shares with the others of its series, as `t1` with `t2`."""
-    return re.sub(_NUMBER, "0", name)
+    return re.sub(_NUMBER, "0", normalize("NFKC", name))
 
 
 def is_monotonic(axis: Floats) -> bool:

@@ -29,7 +29,7 @@ from crdask.readers.tables.reading import OutsideLabels, read_table
 from crdask.readers.tables.table import Column, Table
 
 # The UCR archive's files have no header, the label first, and NaN after the end of a short signal.
-_UCR_NAME = re.compile(r".+_(TRAIN|TEST)\.(tsv|txt)(\.\w+)?")
+_UCR_NAME = re.compile(r".+_(TRAIN|TEST)\.(?i:tsv|txt)(\.\w+)?")
 
 
 def read_table_or_signals(

@@ -46,8 +46,9 @@ class SignalPlots:
     def __call__(self, case: Case) -> LinePlot:
         """Return the panels of `case`."""
         kind = self.renderer.kind
-        signals = self.renderer.signals(case_rows(case))
-        n_channels, length = kind.geometry
+        rows = case_rows(case)
+        n_channels, length = kind.geometry[0], kind.lengths(rows).max()
+        signals = self.renderer.signals(rows)[:, :, :length]
         panels = []
         for channel in range(signals.shape[1]):
             title = f"channel {channel + 1} of {n_channels}" if n_channels > 1 else ""
