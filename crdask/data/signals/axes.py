@@ -203,6 +203,14 @@ def steps_of(axis: Floats) -> Floats:
 
 
 def covered(axis: Floats, points: Floats, margin: float) -> Bools:
-    """Return which points of `axis` lie in the range of `points`, or `margin` steps beyond."""
+    """Return which points of an axis lie in the range of some other points.
+
+    Parameters
+    ----------
+    axis, points
+        Coordinates, in any order.
+    margin
+        How many of the axis's steps beyond that range still count as within it.
+    """
     slack = margin * steps_of(axis)
     return np.asarray((axis >= points.min() - slack) & (axis <= points.max() + slack))

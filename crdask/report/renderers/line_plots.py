@@ -138,7 +138,15 @@ def spectrum_panel(rows: Floats, title: str = "") -> PlotPanel:
 def with_extremes_only(
     positions: Floats, rows: Floats, most: int = MAX_POINTS
 ) -> tuple[Floats, Floats]:
-    """Thin `rows` and their `positions` to `most` points, keeping each stretch's extremes."""
+    """Thin long lines to the extremes of each stretch, so that no peak is lost.
+
+    Parameters
+    ----------
+    positions : (n_points,)
+    rows : (n_lines, n_points)
+    most
+        How many points a line may keep.
+    """
     if len(positions) <= most:
         return positions, rows
     starts = evenly_spaced(len(positions), most // 2)
