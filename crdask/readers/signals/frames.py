@@ -31,7 +31,7 @@ def needs_signal_reader(X: Any, schema: Schema) -> bool:
     layout = schema.signal
     if layout is None:
         return False
-    first = X[0] if isinstance(X, list | tuple) and X else None
+    first = X[0] if isinstance(X, list | tuple) and X else 0
     has_channels = len(getattr(X, "shape", ())) > 2 or np.ndim(first) > 1
     stated = layout_of_columns(X)
     has_other_axis = stated and layout.axis and stated.axis != layout.axis
