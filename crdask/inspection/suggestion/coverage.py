@@ -25,7 +25,13 @@ N_NEIGHBOURS = 10  # the distance to so many sets the kernel's width around a sa
 N_COMPANIONS = 3  # a sample that lacks so many neighbours within reach is isolated
 NOISE = 0.2  # the variance of a label, beside a prior variance of 1
 REACH_QUANTILE = 0.95
+CONTRAST_QUANTILE = 0.2  # of the labelled samples; a sample with less contrast may be noise
 UNFAMILIAR_QUANTILE = 0.9  # an unfamiliar sample is at least as uncertain as this share of the pool
+
+# These floors keep ratios finite, and let samples still be told apart where a factor vanishes.
+LEAST_CONTRAST = 0.01
+LEAST_UNCERTAINTY = 1e-9
+LEAST_REDUCTION = 1e-15
 LEAST_DISTANCE = 1e-4  # squared; an embedding's typical squared distance is 2
 
 
@@ -40,12 +46,14 @@ class Layout:
     distances : (n_labelled + n_pool, n_labelled + n_pool)
         The labelled samples come first.
     n_labelled
-    reach
-        The distance within which nearly every labelled sample has another, of another group.
+    spacing, reach
+        The distances within which half of the labelled samples, and nearly all, have another of
+        another group. They are infinite if there is only one group.
     """
 
     distances: Floats
     n_labelled: int
+    spacing: float
     reach: float
 
     @classmethod
@@ -68,24 +76,24 @@ class Layout:
         n_labelled = len(labelled)
         apart = np.where(groups != groups[:, None], distances[:n_labelled, :n_labelled], np.inf)
         nearest = apart.min(axis=1)
-        reach = np.quantile(nearest, REACH_QUANTILE) if np.isfinite(nearest).all() else np.inf
-        return cls(distances, n_labelled, float(reach))
+        if np.isinf(nearest).any():
+            return cls(distances, n_labelled, np.inf, np.inf)
+        spacing, reach = np.quantile(nearest, [0.5, REACH_QUANTILE]).tolist()
+        return cls(distances, n_labelled, spacing, reach)
 
     @property
     def to_labelled(self) -> Floats:
         """The distances of the pool's samples from the labelled ones: (n_pool, n_labelled)."""
         return self.distances[self.n_labelled :, : self.n_labelled]
 
-    def unfamiliar(self) -> Bools:
-        """Return which samples of the pool have no labelled sample within reach."""
-        return np.asarray(self.to_labelled.min(axis=1) > self.reach)
+    def neighbours(self) -> tuple[Ints, Floats]:
+        """Return every sample's N_NEIGHBOURS nearest, and their distances in ascending order.
 
-    def neighbour_distances(self) -> tuple[Floats, Floats]:
-        """Return every sample's distances from its N_COMPANIONS-th and N_NEIGHBOURS-th nearest."""
-        ranks = np.minimum([N_COMPANIONS, N_NEIGHBOURS], len(self.distances) - 1)
-        ordered = np.partition(self.distances, ranks[1], axis=1)[:, : ranks[1] + 1]
-        to_companion, to_neighbour = np.sort(ordered, axis=1)[:, ranks].T
-        return to_companion, to_neighbour
+        Both are (n_labelled + n_pool, N_NEIGHBOURS + 1) at most, since each sample leads its row.
+        """
+        last = min(N_NEIGHBOURS, len(self.distances) - 1)
+        indices = np.argpartition(self.distances, last, axis=1)[:, : last + 1]
+        return indices, np.sort(np.take_along_axis(self.distances, indices, axis=1).astype(float))
 
 
 def covering_picks(layout: Layout, uncertainty: Floats, count: int) -> Ints:
@@ -100,21 +108,19 @@ def covering_picks(layout: Layout, uncertainty: Floats, count: int) -> Ints:
         How many to pick, which is at most n_pool.
     """
     n_labelled = layout.n_labelled
-    to_companion, to_neighbour = layout.neighbour_distances()
-    # Junk is far from everything, whereas the samples of a new class are near each other.
-    company = np.minimum(layout.reach / to_companion[n_labelled:].astype(float), 1) ** 4
-    doubt = _doubt(uncertainty, layout)
+    neighbours, to_neighbours = layout.neighbours()
+    soundness = _soundness(layout, neighbours, to_neighbours)
+    doubt = _doubt(uncertainty, soundness, layout)
+    kernel = _kernel(layout.distances, to_neighbours[:, -1])
     variance = _WeightedVariance(
-        _covariance_given_labels(_kernel(layout.distances, to_neighbour), n_labelled),
-        doubt * company,
-        count,
+        _covariance_given_labels(kernel, n_labelled), doubt * soundness, count
     )
 
     # A pick also discounts the samples that are nearer to it than to any labelled one. So a tight
-    # cluster far from the classes, be it a new class or a heap of blank frames, gets few picks.
+    # cluster far from the classes, be it a new class or a heap of junk, gets few picks.
     to_label = layout.to_labelled.min(axis=1)
     to_pick_or_label = to_label.copy()
-    merit = np.sqrt(doubt) * company
+    merit = np.sqrt(doubt) * soundness
     picks: list[int] = []
     for _ in range(count):
         gains = variance.reductions() * merit * (to_pick_or_label / to_label)
@@ -127,18 +133,40 @@ def covering_picks(layout: Layout, uncertainty: Floats, count: int) -> Ints:
     return np.array(picks, dtype=int)
 
 
-def _doubt(uncertainty: Floats, layout: Layout) -> Floats:
+def _soundness(layout: Layout, neighbours: Ints, to_neighbours: Floats) -> Floats:
+    """Return, for each sample of the pool, 1 if it seems genuine and nearly 0 if it seems junk.
+
+    Junk is of two sorts. An isolated sample is far from all others, whereas those of a new class
+    are near each other. Frames of noise, and blank ones, are near each other too, but are all about
+    equally far apart: they lack the contrast between near and far neighbours of real samples.
+    """
+    n_labelled = layout.n_labelled
+    to_companion = to_neighbours[n_labelled:, : N_COMPANIONS + 1][:, -1]
+    company = np.minimum(layout.reach / to_companion, 1)
+
+    contrasts = np.log(to_neighbours[:, -1] / to_neighbours[:, 1])
+    contrasts = np.median(contrasts[neighbours], axis=1) + LEAST_CONTRAST
+    usual = np.quantile(contrasts[:n_labelled], CONTRAST_QUANTILE)
+    structure = np.minimum(contrasts[n_labelled:] / usual, 1)
+    structure[layout.to_labelled.min(axis=1) <= layout.spacing] = 1
+    return np.asarray((company * structure) ** 4)
+
+
+def _doubt(uncertainty: Floats, soundness: Floats, layout: Layout) -> Floats:
     """Return each sample's weight: its uncertainty, times the cube of its rank in uncertainty.
 
-    The rank keeps the weight on the worst samples when few labels leave all of them uncertain. A
-    model may be sure of a sample of a new class, so an unfamiliar sample counts as uncertain.
+    The rank keeps the weight on the worst samples when few labels leave all of them uncertain. Junk
+    has no part in the ranks. A model may be sure of a sample of a new class, so a sample that is
+    out of the labelled ones' reach counts as uncertain.
     """
+    order = np.argsort(uncertainty)
+    ascending, shares = uncertainty[order], np.cumsum(soundness[order]) / soundness.sum()
     to_label = layout.to_labelled.min(axis=1)
-    is_stranger = layout.unfamiliar() & (to_label > np.median(to_label))
-    least = np.where(is_stranger, np.quantile(uncertainty, UNFAMILIAR_QUANTILE), 1e-9)
-    raised = np.maximum(uncertainty, least)
-    ranks = np.searchsorted(np.sort(uncertainty), raised, side="right").clip(1) / len(uncertainty)
-    return np.asarray(raised * ranks**3)
+    is_stranger = to_label > max(layout.reach, float(np.median(to_label)))
+    high = ascending[np.searchsorted(shares, UNFAMILIAR_QUANTILE)]
+    raised = np.maximum(uncertainty, np.where(is_stranger, high, 0))
+    ranks = shares[np.searchsorted(ascending, raised, side="right") - 1]
+    return np.asarray(np.maximum(raised, LEAST_UNCERTAINTY) * ranks**3)
 
 
 def _kernel(distances: Floats, widths: Floats) -> Floats:
@@ -147,7 +175,6 @@ def _kernel(distances: Floats, widths: Floats) -> Floats:
     Unlike a Gaussian kernel that is scaled in this way, it is positive semidefinite. Without the
     scaling, the few samples near the centre of a wide space would seem typical of all the others.
     """
-    widths = widths.astype(float)
     roots = np.sqrt(2 * widths)
     return np.asarray(roots * roots[:, None] / (distances + widths + widths[:, None]))
 
@@ -178,7 +205,7 @@ class _WeightedVariance:
     def reductions(self) -> Floats:
         """Return the reduction for each sample, which is above zero so that merit breaks ties."""
         of_others = self._weighted_squares - self._weights * self._variances**2
-        return np.maximum(safe_divide(of_others, self._variances + NOISE), 1e-15)
+        return np.maximum(safe_divide(of_others, self._variances + NOISE), LEAST_REDUCTION)
 
     def observe(self, index: int) -> None:
         """Account for a label of the sample at `index`."""
