@@ -31,7 +31,15 @@ DEFAULT_BENCHMARKS = (
     "sparse",
     "scheduling",
 )
-OTHER_BENCHMARKS = ("accuracy", "tables", "views", "strangers", "false-accept", "labelling", "pinned")
+OTHER_BENCHMARKS = (
+    "accuracy",
+    "tables",
+    "views",
+    "strangers",
+    "false-accept",
+    "labelling",
+    "pinned",
+)
 
 
 class Benchmarks(click.Group):

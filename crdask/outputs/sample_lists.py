@@ -20,29 +20,37 @@ ROW, ID, LABEL, FINGERPRINT = "row", "id", "label", "fingerprint"
 FINGERPRINT_BITS = 48
 
 
-def fingerprint_numbers(values: Array, schema: Schema) -> Ints:
-    """Return a hash of each row of `values`, whose features the `schema` describes.
+def fingerprint_numbers(values: Array, schema: Schema, category_hashes: Ints | None = None) -> Ints:
+    """Return a hash of each sample.
 
-    The values are rounded to single precision, which a table keeps when a spreadsheet saves it.
-    Columns of text count only in a table that has no others, since their features change as a
-    model learns new categories.
+    Parameters
+    ----------
+    values : (n_samples, n_features)
+        They are rounded to single precision, which a table keeps when a spreadsheet saves it.
+    schema
+        What the features are.
+    category_hashes : (n_samples,)
+        As in `FileSamples`. If given, they stand for the features of the columns of text, which
+        change as a model learns new categories.
     """
-    values = as_format(values, schema.sparse)
-    is_number = [
-        spec.kind == "number" for spec in schema.columns for _ in range(len(spec.feature_names))
-    ]
-    if any(is_number) and not all(is_number):
-        values = values[:, np.flatnonzero(is_number)]
     with np.errstate(over="ignore"):
-        return row_hashes(values.astype(np.float32)) >> np.uint64(64 - FINGERPRINT_BITS)
+        values = as_format(values, schema.sparse).astype(np.float32)
+    if category_hashes is None:
+        hashes = row_hashes(values)
+    else:
+        is_number = [spec.kind == "number" for spec in schema.inputs for _ in spec.feature_names]
+        hashes = category_hashes
+        if any(is_number):
+            hashes = hashes ^ row_hashes(values[:, np.flatnonzero(is_number)])
+    return hashes >> np.uint64(64 - FINGERPRINT_BITS)
 
 
-def fingerprints(values: Array, schema: Schema) -> list[str]:
-    """Return the `fingerprint_numbers` of `values` under `schema`, as a file spells them.
+def fingerprints(values: Array, schema: Schema, category_hashes: Ints | None = None) -> list[str]:
+    """Return the samples' hashes as a file spells them. See `fingerprint_numbers`.
 
     The leading letter keeps a spreadsheet from taking one for a number.
     """
-    numbers = fingerprint_numbers(values, schema).tolist()
+    numbers = fingerprint_numbers(values, schema, category_hashes).tolist()
     return [f"x{number:0{FINGERPRINT_BITS // 4}x}" for number in numbers]
 
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from crdask.arrays import Array, Ints, Texts
-from crdask.data.sample_set import SampleSet, pixel_positions
+from crdask.data.sample_set import COLUMN, SampleSet, pixel_positions
 from crdask.readers.names import Part
 
 
@@ -99,6 +99,8 @@ class FileSamples(SampleSet):
     subjects_from_ids
         Whether the subjects of a validation or test part were found in its IDs alone, by the rule
         that the training part showed. A run's identity does not depend on such subjects.
+    category_hashes : (n_samples,)
+        For a table to label that has columns of text, a hash of each row's cells in those.
     """
 
     values: Rows = field(kw_only=False)  # type: ignore[assignment]
@@ -108,6 +110,7 @@ class FileSamples(SampleSet):
     annotations: tuple[Annotation, ...] = ()
     origin: Origin | None = None
     subjects_from_ids: bool = False
+    category_hashes: Ints | None = field(default=None, metadata=COLUMN)
 
     def noting(self, *notes: str) -> "FileSamples":
         """Return the samples with `notes` added to what the user is told."""

@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy
+from sklearn.datasets import load_digits
 
 from crdask import CollaborativeClassifier, InputError
 from crdask.data.sample_set import SampleSet
@@ -77,6 +78,27 @@ def test_a_new_class_is_proposed_and_junk_is_not():
     assert 3 in picked[:3]
     assert picked.count(-1) == 0
     assert picked.count(-2) <= 1
+
+
+def test_blank_frames_and_noise_are_not_taken_for_a_new_class():
+    digits = load_digits(n_class=5)
+    is_first = (np.arange(len(digits.target)) < 25) & (digits.target < 4)
+    model = fitted(digits.images[is_first], digits.target[is_first])
+    noise = np.random.RandomState(0).uniform(0, 16, size=(60, 8, 8))
+    blanks = np.linspace(1, 16, 30)[:, None, None] * np.ones((8, 8))
+    kinds = np.append(digits.target[25:325], np.full(90, -1))
+    picked = kinds[model.suggest(np.vstack([digits.images[25:325], noise, blanks]), 10)].tolist()
+    assert 4 in picked[:3]
+    assert -1 not in picked
+
+
+def test_a_pool_of_bursts_gets_one_pick_from_each_of_the_uncertain_ones(model, pool):
+    originals = pool[::5]
+    bursts = originals.repeat(12, axis=0) + 0.02 * np.random.RandomState(0).normal(size=(720, 12))
+    picked = model.suggest(bursts, 8) // 12
+    confidence = model.predict_proba(originals).max(axis=1)
+    assert len(set(picked)) == 8
+    assert np.median(confidence[picked]) < np.quantile(confidence, 0.2)
 
 
 def test_known_samples_and_repeats_are_never_picked(model, pool):

@@ -279,6 +279,25 @@ def test_a_table_brings_the_subjects_and_the_new_categories_of_the_filled_rows_a
     assert training.subjects[30:].tolist() == ["99"] * 3
 
 
+@pytest.mark.parametrize("numbers", [{}, {"size": 1.5}])
+def test_rows_that_differ_only_in_text_are_told_apart(tmp_path, numbers):
+    words = np.random.RandomState(0).choice(["red", "green", "blue", "grey"], size=(40, 4))
+    table = pd.DataFrame(words, columns=list("abcd")).drop_duplicates().assign(**numbers)
+    labels = (table["a"] == "red").to_numpy().astype(int)
+    crdask.CollaborativeClassifier().fit(table[:20], labels[:20]).save(tmp_path / "model")
+    pool, out = tmp_path / "pool.csv", tmp_path / "next.csv"
+    table.to_csv(pool, index=False)
+    crdask.suggest(tmp_path / "model", pool, count=4, out=out)
+    rows = fill(out, labels)[::-1]
+    table[::-1].to_csv(pool, index=False)
+    crdask.update(tmp_path / "model", add=pool, label_file=out, out=tmp_path / "new")
+    expected = pd.get_dummies(table).astype(float).iloc[rows]
+    names = [
+        name.replace("=", "_") for name in training_of(tmp_path / "new")[0].schema.feature_names
+    ]
+    assert_added(tmp_path / "new", expected[names].to_numpy(), labels[rows], 20)
+
+
 def test_a_folder_of_images_goes_round_the_loop(tmp_path):
     values, labels = samples(36, seed=1, n_features=64)
     images = (128 + 20 * values).clip(0, 255).astype(np.uint8).reshape(-1, 8, 8)

@@ -19,13 +19,14 @@ from typing import Self
 import numpy as np
 import scipy
 
-from crdask.arrays import Bools, Floats, Ints, safe_divide, squared_norms
+from crdask.arrays import Floats, Ints, safe_divide, squared_norms
 
 N_NEIGHBOURS = 10  # the distance to so many sets the kernel's width around a sample
 N_COMPANIONS = 3  # a sample that lacks so many neighbours within reach is isolated
 NOISE = 0.2  # the variance of a label, beside a prior variance of 1
 REACH_QUANTILE = 0.95
 CONTRAST_QUANTILE = 0.2  # of the labelled samples; a sample with less contrast may be noise
+COPY_SHARE = 0.25  # of the labelled samples' spacing; so tight a cluster is of copies, not of noise
 UNFAMILIAR_QUANTILE = 0.9  # an unfamiliar sample is at least as uncertain as this share of the pool
 
 # These floors keep ratios finite, and let samples still be told apart where a factor vanishes.
@@ -137,18 +138,20 @@ def _soundness(layout: Layout, neighbours: Ints, to_neighbours: Floats) -> Float
     """Return, for each sample of the pool, 1 if it seems genuine and nearly 0 if it seems junk.
 
     Junk is of two sorts. An isolated sample is far from all others, whereas those of a new class
-    are near each other. Frames of noise, and blank ones, are near each other too, but are all about
-    equally far apart: they lack the contrast between near and far neighbours of real samples.
+    are near each other. Frames of noise are fairly near each other too, but all about equally: they
+    lack the contrast between near and far neighbours that real samples have. Neither standard is
+    stricter than the pool's median, since copies among the labelled samples would distort them.
     """
-    n_labelled = layout.n_labelled
-    to_companion = to_neighbours[n_labelled:, : N_COMPANIONS + 1][:, -1]
-    company = np.minimum(layout.reach / to_companion, 1)
+    pool = slice(layout.n_labelled, None)
+    to_companion = to_neighbours[pool, : N_COMPANIONS + 1][:, -1]
+    company = np.minimum(max(layout.reach, float(np.median(to_companion))) / to_companion, 1)
 
     contrasts = np.log(to_neighbours[:, -1] / to_neighbours[:, 1])
     contrasts = np.median(contrasts[neighbours], axis=1) + LEAST_CONTRAST
-    usual = np.quantile(contrasts[:n_labelled], CONTRAST_QUANTILE)
-    structure = np.minimum(contrasts[n_labelled:] / usual, 1)
-    structure[layout.to_labelled.min(axis=1) <= layout.spacing] = 1
+    usual = min(np.quantile(contrasts[: pool.start], CONTRAST_QUANTILE), np.median(contrasts[pool]))
+    is_near_label = layout.to_labelled.min(axis=1) <= layout.spacing
+    is_among_copies = to_neighbours[pool, -1] <= COPY_SHARE * layout.spacing
+    structure = np.where(is_near_label | is_among_copies, 1, np.minimum(contrasts[pool] / usual, 1))
     return np.asarray((company * structure) ** 4)
 
 

@@ -77,7 +77,7 @@ class Shortlist:
     bound
         A key above which no sample can stay, so that it need not be embedded or sent.
     n_known, n_empty
-        How many samples were passed over because the model has them, or because they had no values.
+        How many samples were passed over because the model has them, or are empty or blank.
     """
 
     size: int

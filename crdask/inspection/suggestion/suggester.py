@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints, evenly_spaced
+from crdask.data.kinds import kind_of
 from crdask.data.missing_values import with_gaps_filled
 from crdask.data.sample_set import SampleSet
-from crdask.data.sparse import empty_rows
+from crdask.data.sparse import empty_rows, is_sparse
 from crdask.inspection.open_set import thin_classes
 from crdask.inspection.suggestion.coverage import Layout, covering_picks
 from crdask.inspection.suggestion.embedding import Embedding
@@ -96,6 +97,8 @@ class Suggester:
         model.expect(samples.values)
         hashes = SampleSet(samples.values, model.training.schema).hashes()
         is_empty = empty_rows(samples.values)
+        if kind_of(model.training.schema).is_intensities and not is_sparse(samples.values):
+            is_empty |= samples.values.min(axis=1) == samples.values.max(axis=1)  # a blank frame
         is_known = (known.take(known.searchsorted(hashes), mode="clip") == hashes) & ~is_empty
         shortlist = Shortlist(
             shortlist_size(count), bound, int(is_known.sum()), int(is_empty.sum())

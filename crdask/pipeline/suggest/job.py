@@ -116,7 +116,7 @@ def _shortlisted(
 
     listed = shortlist.samples()
     if listed is None:
-        cause = "the model has all of" if shortlist.n_known else "there are no values in"
+        cause = "the model has all of" if shortlist.n_known else "there is nothing to label in"
         raise InputError(
             f"{pool.source}: {cause} these samples; give data that is not labelled yet"
         )
@@ -125,7 +125,7 @@ def _shortlisted(
             f"  Passed over {counted(shortlist.n_known, 'sample')} that the model has already."
         )
     if shortlist.n_empty:
-        log.info(f"  Passed over {counted(shortlist.n_empty, 'sample')} with no values.")
+        log.info(f"  Passed over {counted(shortlist.n_empty, 'empty or blank sample')}.")
     if opened.model.training.summary:
         log.info(
             "  The model keeps only class moments, so it may suggest its own training samples."
@@ -146,5 +146,6 @@ def _csv(suggestions: Suggestions, values: Array, pool: FileSamples, opened: Ope
         "runner_up": classes[picked.runners_up],
         "reason": np.where(suggestions.is_unfamiliar, "unfamiliar", "uncertain"),
     }
-    sample_fingerprints = fingerprints(values, metadata.sample_schema)
+    categories = pool.describing(picked.rows, values).category_hashes
+    sample_fingerprints = fingerprints(values, metadata.sample_schema, categories)
     return sample_list_csv(picked.rows, pool.ids_at(picked.rows), columns, sample_fingerprints)

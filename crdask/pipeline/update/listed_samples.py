@@ -12,7 +12,6 @@ from typing import Self
 import numpy as np
 
 from crdask.arrays import Bools, Ints, Texts, batches
-from crdask.data.hashing import row_hashes
 from crdask.data.sample_set import pixel_positions
 from crdask.data.schema import Schema
 from crdask.errors import InputError
@@ -160,8 +159,9 @@ class SampleList:
         rows = self.rows[checked]
         if not len(rows) or rows.min() == NO_ROW or rows.max() >= len(data):
             return False
-        values = scattered_rows(data.values, rows, schema.sparse)
-        return np.array_equal(fingerprints(values, schema), self.fingerprints[checked])
+        listed = data.describing(rows, scattered_rows(data.values, rows, schema.sparse))
+        found = fingerprints(listed.values[:], schema, listed.category_hashes)
+        return np.array_equal(found, self.fingerprints[checked])
 
     def _in_place(self, by_id: dict[str, list[int]], n_samples: int) -> Callable[[int], int]:
         """Return the way to look up a line in the very data that the file was made from."""
@@ -201,14 +201,7 @@ class SampleList:
             matches = by_fingerprint.get(self.fingerprints[line], [])
             if not matches:
                 raise self._foreign(line, data, bool(by_fingerprint), bool(named))
-            matches = [row for row in matches if row in named] or matches
-            if len(matches) > 1 and not _are_copies(data, matches, schema):
-                raise self._error(
-                    line,
-                    f"{data.source} has changed, and several of its samples could be this one; "
-                    "give the data as `suggest` read it",
-                )
-            return matches[0]
+            return next((row for row in matches if row in named), matches[0])
 
         return located
 
@@ -269,15 +262,8 @@ def _search(data: FileSamples, schema: Schema, wanted: Texts) -> dict[str, list[
     rows = defaultdict(list)
     for block in batches(len(data), block_rows):
         values = sparse_rows(data.values, block) if schema.sparse else data.values[block]
-        numbers = fingerprint_numbers(values, schema)
+        categories = None if data.category_hashes is None else data.category_hashes[block]
+        numbers = fingerprint_numbers(values, schema, categories)
         for index in np.flatnonzero(np.isin(numbers, np.array(list(spellings), np.uint64))):
             rows[spellings[int(numbers[index])]].append(block.start + int(index))
     return dict(rows)
-
-
-def _are_copies(data: FileSamples, rows: list[int], schema: Schema) -> bool:
-    """Return whether samples with one fingerprint agree in the columns of text too."""
-    if not any(spec.kind == "text" for spec in schema.columns):
-        return True
-    values = scattered_rows(data.values, np.array(rows), schema.sparse)
-    return len(set(row_hashes(values).tolist())) == 1

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import xxhash
 
 from crdask.arrays import Ints
 from crdask.data.schema import ColumnSpec
@@ -62,6 +63,21 @@ def category_indices(column: Column, spec: ColumnSpec) -> Ints:
     return np.array(
         [exact.get(cell, loose.get(_category_key(cell), -1)) for cell in column.categories]
     )
+
+
+def category_hashes(columns: list[Column], specs: list[ColumnSpec]) -> Ints | None:
+    """Return a 64-bit hash of each row's categories, or None if no column is of text.
+
+    Unlike the features, it does not depend on which of the categories the `specs` of these
+    `columns` know.
+    """
+    hashes = None
+    for column, spec in zip(columns, specs, strict=True):
+        if spec.kind == "text":
+            keys = [f"{spec.name}={_category_key(value)}".encode() for value in column.categories]
+            of_cells = np.array(list(map(xxhash.xxh3_64_intdigest, keys)), np.uint64)[column.codes]
+            hashes = of_cells if hashes is None else hashes ^ of_cells
+    return hashes
 
 
 def _category_key(value: str) -> str:

@@ -16,7 +16,7 @@ from crdask.readers.names import part_named
 from crdask.readers.options import Request
 from crdask.readers.rows import split
 from crdask.readers.samples import Annotation, FileSamples, Origin, Parts
-from crdask.readers.tables.categories import spec_of, with_new_categories
+from crdask.readers.tables.categories import category_hashes, spec_of, with_new_categories
 from crdask.readers.tables.feature_matrix import feature_matrix
 from crdask.readers.tables.label_columns import column_labels, guess_label, named_as_label
 from crdask.readers.tables.leaks import as_annotation, choose_features, id_columns
@@ -105,6 +105,8 @@ def read_table(table: Table, request: Request, outside: OutsideLabels | None = N
     samples = FileSamples(
         values, schema, labels, ids, subjects, source=source, notes=table.notes + notes
     )
+    if not request.labelled:
+        samples = replace(samples, category_hashes=category_hashes(features, schema.inputs))
     if request.needs_subjects:
         feature_specs = dict(zip(features, schema.inputs, strict=True))
         annotations = _annotations(table, roles, feature_specs, request)
