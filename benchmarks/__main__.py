@@ -21,6 +21,7 @@ DEFAULT_BENCHMARKS = (
     "few-labels",
     "robustness",
     "per-group",
+    "signals",
     "thinning",
     "gallery",
     "growth",

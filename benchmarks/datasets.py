@@ -19,6 +19,7 @@ from PIL import Image
 from sklearn.preprocessing import normalize
 
 from crdask.arrays import Array, Floats, Ints
+from crdask.data.kinds.signal import Signals
 from crdask.readers import read_dataset
 from crdask.readers.options import ReadOptions
 
@@ -126,6 +127,27 @@ def flowers() -> Labelled:
     return Labelled.from_names(images, [path.parent.name for path in paths])
 
 
+@cache
+def signal_set(name: str) -> TrainAndTest:
+    """Return the standard split of a set in signals/, which is an .npz file or two .ts files.
+
+    The samples are (n_signals, n_channels, length), or a list of signals if their lengths differ.
+    """
+    stem = data_folder() / "signals" / name
+    if stem.with_suffix(".npz").exists():
+        arrays = np.load(stem.with_suffix(".npz"))
+        parts = [(arrays[f"X_{role}"], arrays[f"y_{role}"]) for role in ("train", "test")]
+        return tuple(Labelled.from_names(x.reshape(len(x), -1, x.shape[-1]), y) for x, y in parts)
+    return tuple(_ts_signals(f"{stem}_{role}.ts") for role in ("TRAIN", "TEST"))
+
+
+def _ts_signals(path: str) -> Labelled:
+    samples = read_dataset(path, None, None, ReadOptions()).train
+    kind, rows = Signals(samples.schema), samples.values[:]
+    signals = [row[:, :n] for row, n in zip(kind.folded(rows), kind.lengths(rows), strict=True)]
+    return Labelled.from_names(signals, samples.labels)
+
+
 def small_digits() -> Labelled:
     """Return scikit-learn's digits, as rows of 8x8 pixels."""
     return Labelled(*sklearn.datasets.load_digits(return_X_y=True))
@@ -204,6 +226,18 @@ def wide_table() -> Labelled:
         400, 3000, n_informative=20, n_redundant=100, random_state=1
     )
     return Labelled(samples * np.logspace(-2, 2, 3000), labels)
+
+
+def shifted_patterns(n_signals: int, length: int, seed: int = 0) -> Labelled:
+    """Return noisy random walks, each with its class's pattern of 60 values at a random place."""
+    patterns = scipy.ndimage.gaussian_filter1d(np.random.RandomState(0).randn(5, 60), 2)
+    random = np.random.RandomState(seed + 1)
+    labels = np.arange(n_signals) % len(patterns)
+    signals = 0.05 * random.randn(n_signals, length).cumsum(axis=1)
+    signals += 0.4 * random.randn(n_signals, length)
+    places = random.randint(length - 60, size=(n_signals, 1)) + np.arange(60)
+    signals[np.arange(n_signals)[:, None], places] += 2 * patterns[labels]
+    return Labelled(signals.astype(np.float32), labels)
 
 
 def overlapping_clusters(n_samples: int) -> Labelled:

@@ -49,6 +49,12 @@ def logistic_regression() -> Pipeline:
     return make_pipeline(StandardScaler(), LogisticRegressionCV(max_iter=2000))
 
 
+def multirocket_hydra():
+    """Return aeon's MultiRocket with Hydra, a classifier of signals, on one core."""
+    classifiers = import_module("aeon.classification.convolution_based")
+    return classifiers.MultiRocketHydraClassifier(n_jobs=1, random_state=0)
+
+
 def untuned_svm() -> SVC:
     """Return an SVM for training sets that are too large for a search."""
     return SVC(C=10)

@@ -23,14 +23,15 @@ SURVEYED_ROWS = (16, 256)  # the fewest and the most
 MAX_SURVEYED_POINTS = 2**16
 MAX_GROUPS = 60  # whose importance is measured, unless there are more channels
 
-# The views of a signal's shape, each with the components that it keeps past the exact limit.
-COMPONENTS = {
-    "values": 128,
-    "derivative": 128,
-    "quantiles": 128,
-    "convolutions": 256,
-    "hydra": 256,
-    "shapelets": 256,
+# The views of signals, each with its options past the exact limit. Fewer filters then suffice,
+# since only a few hundred components of their features are kept.
+OPTIONS_IF_MANY = {
+    "values": "components=128",
+    "derivative": "components=128",
+    "quantiles": "components=128",
+    "convolutions": "filters=1024,components=256",
+    "hydra": "filters=1024,components=256",
+    "shapelets": "filters=1024,components=256",
 }
 
 
@@ -44,7 +45,7 @@ class Signals(SampleKind):
     structure: ClassVar[Structure] = Structure.SEQUENCE
     has_named_features: ClassVar[bool] = False
     may_stay_sparse: ClassVar[bool] = False
-    most_view_features: ClassVar[int | None] = max(COMPONENTS.values())
+    most_view_features: ClassVar[int | None] = 256
 
     @classmethod
     def recognises(cls, training: SampleSet) -> bool:
@@ -106,13 +107,13 @@ class Signals(SampleKind):
 
         def spelling(name: str, *options: str) -> str:
             if is_large:
-                options += (f"components={COMPONENTS[name]}",)
+                options += (OPTIONS_IF_MANY[name],)
             return f"{name}:{','.join(options)}" if options else name
 
         plain = spelling("values") if is_large or self.layout.lengths_vary else "raw"
         if not self.is_spectrum:
-            return [plain, *(spelling(name) for name in COMPONENTS if name != "values")]
-        corrected = [spelling(name, "snv=true") for name in COMPONENTS]
+            return [plain, *(spelling(name) for name in OPTIONS_IF_MANY if name != "values")]
+        corrected = [spelling(name, "snv=true") for name in OPTIONS_IF_MANY]
         return [plain, *corrected, spelling("derivative", "order=2", "snv=true")]
 
     def mismatch(self, source: str, other: Schema) -> str | None:
