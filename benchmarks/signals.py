@@ -5,6 +5,7 @@ The race needs aeon and torch. aeon asks for an older Numba but runs without it,
 """
 
 import time
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -119,6 +120,7 @@ def growth() -> None:
 @click.argument("parts", nargs=-1, type=click.Choice(["accuracy", "race", "growth"]))
 @click.option("--seeds", default=5, show_default=True, help="The seeds that accuracy averages.")
 def main(parts: tuple[str, ...], seeds: int) -> None:
+    warnings.filterwarnings("ignore", "X: averaged")  # a test vowel is the longest of all
     for part in parts or ("accuracy", "race", "growth"):
         if part == "accuracy":
             accuracy(seeds)
