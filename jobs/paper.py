@@ -22,7 +22,11 @@ from crdask.jobs.display import aligned
 from crdask.outputs.run_folder import Run, rows_of
 from crdask.outputs.wording import percent, setting_in_words
 
-JOBS = {path.stem: path for path in natsorted(Path(__file__).parent.glob("*.toml"))}
+JOBS = {
+    path.stem: path
+    for path in natsorted(Path(__file__).parent.glob("*.toml"))
+    if path.stem.startswith(("figure", "table"))
+}
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,7 @@ def _flags_of_part(part: str, reason: str) -> dict[str, str]:
     """Return the validation or test part's reading flags, each with why it is refused."""
     return {
         f"{part}_{name}": f"{reason}; use --{name.replace('_', '-')}"
-        for name in ("label", "features", "label_file")
+        for name in ("label", "features", "label_file", "include")
     }
 
 

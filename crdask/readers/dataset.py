@@ -235,8 +235,9 @@ def _check_flags_apply(parts: Parts, separate: set[Part], options: ReadOptions) 
     if options.ignore and not (train.schema.feature_names or train.schema.bands or annotated):
         raise InputError(f"{train.source} is not a table with columns; leave out --ignore")
     for part in {"validation", "test"} - separate - set(parts):
-        for option in ("features", "label", "label_file"):
+        for option in ("features", "label", "label_file", "include"):
             if value := getattr(options, f"{part}_{option}"):
+                value = value[0] if isinstance(value, tuple) else value
                 raise InputError(
                     f"{train.source} has no {part} part for --{part}-{option.replace('_', '-')} "
                     f"{value}; check the name, or give the samples with --{part}"
@@ -288,6 +289,8 @@ def _find_reader(
 
         read = read_folder if file_format == "folder" else read_single
         return partial(read, file), lambda name: name in ("name", "folder", "path")
+    if request.part_option("include") or (request.include and not request.labelled):
+        raise InputError(f"{file} is not a folder of files; leave out {request.flag('include')}")
     if file_format == "text" and request.schema:
         from crdask.readers.folders.reading import read_single_spectrum
         from crdask.readers.spectra.stacks import is_one_spectrum

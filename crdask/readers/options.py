@@ -13,6 +13,7 @@ from crdask.readers.files import File
 from crdask.readers.names import Part
 
 PATH_FIELDS = ("label_file", "validation_label_file", "test_label_file")
+INCLUDE_FIELDS = ("include", "validation_include", "test_include")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 MARK_NAMES: dict[str, Mark] = {"point": ".", "comma": ","}
 
@@ -106,6 +107,11 @@ class ReadOptions(BaseModel):
     exclude: tuple[str, ...] = _flag(
         "A glob of files or folders to leave out of a folder of images or spectra.", ()
     )
+    include: tuple[str, ...] = _flag(
+        "A glob of the only files or subfolders to take from a folder of images or spectra.", ()
+    )
+    validation_include: tuple[str, ...] = _flag("The validation files, if not --include.", ())
+    test_include: tuple[str, ...] = _flag("The test files, if not --include.", ())
     unlabelled: tuple[str, ...] = _flag(
         "A label, a folder or a value in a scene's map that marks samples with no class. "
         "Training leaves them out; NA also means a blank. In a map the default is whichever of "
@@ -129,7 +135,7 @@ class ReadOptions(BaseModel):
         description="The most megabytes that one input may unpack to in memory; 4000 if not given.",
     )
 
-    @field_validator("ignore", "keep", "exclude", "unlabelled", mode="before")
+    @field_validator("ignore", "keep", "exclude", *INCLUDE_FIELDS, "unlabelled", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return (value,) if isinstance(value, str | int) else value
@@ -226,6 +232,11 @@ class Request:
     def label_file(self) -> str | None:
         """The path of this part's label file, or None if it has none or needs no labels."""
         return self.part_option("label_file") if self.labelled else None
+
+    @property
+    def include(self) -> tuple[str, ...]:
+        """The globs of the only files to take from this part's folder. With none, all are taken."""
+        return getattr(self.options, self._field("include")) or self.options.include
 
     @property
     def image_size(self) -> tuple[int, ...] | None:

@@ -93,14 +93,18 @@ def stack_spectra(folder: File, files: list[File], request: Request) -> FileSamp
     return stacked_spectra(folder, files, request)
 
 
+def matches_any(path: str, globs: tuple[str, ...]) -> bool:
+    """Return whether any of the `globs` matches a relative `path`, its name or a folder in it."""
+    steps = path.split("/")
+    spellings = {*steps, *("/".join(steps[: depth + 1]) for depth in range(len(steps)))}
+    return any(fnmatchcase(name, glob.rstrip("/")) for glob in globs for name in spellings)
+
+
 def _reason_to_skip(path: str, exclude: tuple[str, ...]) -> str | None:
     """Return why a file is skipped, as a noun for the note, or None if it is not."""
     if is_hidden(path):
         return "hidden file"
-    steps = path.split("/")
-    spellings = {*steps, *("/".join(steps[: depth + 1]) for depth in range(len(steps)))}
-    excluded = any(fnmatchcase(name, glob.rstrip("/")) for glob in exclude for name in spellings)
-    return "excluded file" if excluded else None
+    return "excluded file" if matches_any(path, exclude) else None
 
 
 def _suffix(path: str) -> str:

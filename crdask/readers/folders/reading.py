@@ -10,7 +10,13 @@ from crdask.errors import InputError, unknown
 from crdask.phrases import listing
 from crdask.readers.contents import read_labels
 from crdask.readers.files import File
-from crdask.readers.folders.files import StackReader, sample_files, stack_images, stack_spectra
+from crdask.readers.folders.files import (
+    StackReader,
+    matches_any,
+    sample_files,
+    stack_images,
+    stack_spectra,
+)
 from crdask.readers.folders.parts import FileTree, find_parts, unwrapped
 from crdask.readers.labels import as_labels, as_text
 from crdask.readers.options import Request
@@ -90,7 +96,7 @@ def _read_tree(
         # Samples to label keep the names that their paths give them, unless that hides classes.
         if request.labelled or set(inner.children) & set(request.classes):
             tree = inner
-    folder, paths = tree.folder, tree.paths
+    folder, paths = tree.folder, _included(tree, request)
     labels = None
     if request.labelled and not _labelled_elsewhere(request):
         if loose := [path for path in paths if "/" not in path]:
@@ -107,6 +113,20 @@ def _read_tree(
         labels = read_labels(request, len(ids), ids)
     samples = stack(folder, [folder / path for path in paths], request)
     return replace(samples, labels=labels, ids=ids, subjects=subjects, notes=notes + samples.notes)
+
+
+def _included(tree: FileTree, request: Request) -> list[str]:
+    """Return the paths that --include leaves. A glob that matches none is taken for a mistake."""
+    if not request.include:
+        return tree.paths
+    for glob in request.include:
+        if not any(matches_any(path, (glob,)) for path in tree.paths):
+            flag = request.flag("include") if request.part_option("include") else "--include"
+            raise InputError(
+                f"{flag} {glob!r} matches no file in {tree.folder}, where the first is "
+                f"{tree.paths[0]}; correct it or leave it out"
+            )
+    return [path for path in tree.paths if matches_any(path, request.include)]
 
 
 def _true_labels(
