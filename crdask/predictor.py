@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from crdask.arrays import Array, Bools, Floats, Ints
+from crdask.combine.adaptive import AdaptiveBlend
 from crdask.data.missing_values import with_gaps_filled
 from crdask.data.sample_set import SampleSet
 from crdask.inspection.explanation import Explainer, Explanation, sample_names
 from crdask.inspection.open_set import Rejection, Rejector
+from crdask.inspection.reconstruction import Reconstruction, Reconstructor
 from crdask.methods.coding import sparsity_concentration
 from crdask.model.mappers import Mapper, in_turn
 from crdask.model.model import Classifier
@@ -32,7 +34,7 @@ class Predictor:
         Whether new samples are the measurements of each Φ, side by side.
     fill : (n_features,)
         The values for empty cells, if they are to be filled and the model does not do that itself.
-    concentration_classifier, rejector, explainer
+    concentration_classifier, rejector, explainer, reconstructor
         None until the `with_` method of that name has fitted them.
     """
 
@@ -42,6 +44,7 @@ class Predictor:
     concentration_classifier: Classifier | None = None
     rejector: Rejector | None = None
     explainer: Explainer | None = None
+    reconstructor: Reconstructor | None = None
 
     def with_concentration(self, mapper: Mapper) -> Self:
         """Fit the lasso from which sparsity concentration is read, with `mapper` running it."""
@@ -55,6 +58,10 @@ class Predictor:
     def with_explainer(self, mapper: Mapper) -> Self:
         """Prepare to explain labels, with `mapper` running the views."""
         return replace(self, explainer=Explainer.of(self.classifier, mapper))
+
+    def with_reconstructor(self, shape: tuple[int, ...]) -> Self:
+        """Prepare to reconstruct samples, which are images of this `shape`."""
+        return replace(self, reconstructor=Reconstructor.of(self.classifier.model.training, shape))
 
     def filled(self, samples: SampleSet) -> SampleSet:
         """Return the `samples` with their empty cells filled, if this predictor fills them."""
@@ -120,6 +127,11 @@ class Predictor:
         assert self.explainer is not None
         return self.explainer(batch, self._scores(batch), self.measured)
 
+    def reconstruction(self, batch: SampleSet) -> Reconstruction:
+        """Return each image of a `batch` as the class that it is given reconstructs it."""
+        assert self.reconstructor is not None
+        return self.reconstructor(batch.values, self.class_indices(batch))
+
     def columns(
         self,
         batch: SampleSet,
@@ -146,6 +158,7 @@ class Predictor:
             "probabilities": probabilities,
             "confidence": confidence,
             "rejected": confidence < (least_confidence or 0),
+            "damaged": self.classifier.blend.seems_damaged(scores),
         }
         if self.concentration_classifier:
             columns["concentration"] = self.concentration(batch)
@@ -170,6 +183,8 @@ class Predictor:
             columns: dict[str, Any] = {} if batch.ids is None else {"id": batch.ids}
             columns["label"] = classes[blend.predict(scores)]
             columns["confidence"] = blend.probabilities(scores).max(axis=1)
+            if isinstance(blend, AdaptiveBlend):
+                columns["damaged"] = blend.seems_damaged(scores)
             explanation = self.explainer(batch, scores, self.measured)
             return pd.DataFrame(columns | explanation.columns(classes, training_names))
 

@@ -1,5 +1,6 @@
 """The job files under jobs/, beside Chi and Porikli's own figures."""
 
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -7,9 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.io
-from synthetic import subspace_data
+from PIL import Image
+from synthetic import faces, subspace_data
 
+import crdask
 from crdask.config.job_file import load_job
+from crdask.readers.dataset import read_dataset
 
 SCRIPT = Path(__file__).parents[1] / "jobs/paper.py"
 paper = runpy.run_path(str(SCRIPT))
@@ -33,6 +37,40 @@ def test_one_command_runs_the_ar_jobs_on_a_made_file_and_skips_the_rest(processe
     assert "figure7, all 2,580 features" in said
     for figure in ("figure7/figures/paths-by-setting.pdf", "figure9/figures/dim.pdf"):
         assert (tmp_path / "runs/paper" / figure).exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["occlusion", "corruption"])
+def test_the_jobs_on_damage_split_yale_b_by_the_angle_of_the_light(real_data, name):
+    def angles(samples):
+        found = [re.search(r"A([+-]\d+)E([+-]\d+)", path).groups() for path in samples.ids]
+        return np.degrees(np.arccos(np.cos(np.radians(np.array(found, int))).prod(axis=1))).round()
+
+    job = load_job(SCRIPT.with_name(f"{name}.toml"), {"data_dir": real_data})
+    data = read_dataset(job.train, None, job.test, job)
+    assert (len(data.train), len(data.test)) == (719, 380)
+    assert angles(data.train).max() == 25 < angles(data.test).min()
+    assert angles(data.test).max() == 50
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "numbers"), [("sunglasses", {"08", "21"}), ("scarf", {"11", "24"})]
+)
+def test_the_jobs_on_disguises_run_on_a_made_folder_with_the_names_of_ar(tmp_path, name, numbers):
+    people = ["M-001", "M-002", "W-001", "W-002"]
+    (tmp_path / "AR").mkdir()
+    for index, (image, label) in enumerate(zip(*faces(26, n_people=4), strict=True)):
+        number = index // 4 + 1
+        if (number - 1) % 13 >= 7:
+            image[slice(4, 7) if (number - 1) % 13 < 10 else slice(10, 16)] = 20
+        picture = Image.fromarray(image).resize((120, 165)).convert("RGB")
+        picture.save(tmp_path / "AR" / f"{people[label]}-{number:02}.bmp")
+    job = SCRIPT.with_name(f"ar-{name}.toml")
+    run = crdask.sweep(job, data_dir=tmp_path, out=tmp_path / "run", report=False, quiet=True)
+    assert set(run.results["n_train"]) == {4 * 8}
+    assert {file[6:8] for file in run.predictions["id"]} == numbers
+    assert list(run.predictions["label"]) == [file[:5] for file in run.predictions["id"]]
 
 
 @pytest.fixture

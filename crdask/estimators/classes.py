@@ -49,6 +49,8 @@ class CRBoostClassifier(LearningEstimator):
         The candidates' spellings.
     weights_, validation_accuracy_ : (n_candidates,)
         Each candidate's weight, and its `metric` in cross-fitting.
+    damaged_weights_ : (n_candidates,) or None
+        The weights for a query that seems damaged, which only the default model of images has.
     """
 
     candidates: Spellings | None = None

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from crdask.arrays import Array, Floats, Ints
+from crdask.combine.adaptive import AdaptiveBlend
 from crdask.combine.blend import Metric, ValidationScores
 from crdask.config.model_spec import spec_of
 from crdask.config.options import Job
@@ -263,7 +264,9 @@ class LearningEstimator(PredictingEstimator):
             self.validation_accuracy_ = ~validation_scores.mistakes() @ validation_scores.weights
         self.candidates_ = [member.spelling for member in members_of(model.views)]
         self.views_ = [view_model.view.spelling for view_model in model.views]
-        self.weights_ = model.blend.weights
+        blend = model.blend
+        self.weights_ = blend.weights
+        self.damaged_weights_ = blend.damaged.weights if isinstance(blend, AdaptiveBlend) else None
         self.scale_ = model.views[0].projections[0].setting.scale
         return self
 

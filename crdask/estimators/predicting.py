@@ -23,6 +23,7 @@ from crdask.estimators.inputs import checked_samples, numbered_groups, read_as_a
 from crdask.inspection.open_set import learn_rejection
 from crdask.inspection.suggestion.shortlist import Shortlist
 from crdask.inspection.suggestion.suggester import Suggester, shortlist_size
+from crdask.inspection.reconstruction import Reconstruction
 from crdask.methods.spelling import validated
 from crdask.model.mappers import Mapper, in_turn
 from crdask.model.model import Classifier
@@ -264,6 +265,39 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return (
                 np.empty(0, int) if listed is None else suggester.pick(listed, count).samples.rows
             )
+
+    def reconstruct(self, X: Any) -> Reconstruction:
+        """Return each image as its predicted class reconstructs it, and the pixels left out.
+
+        Robust coding over the training images finds the damaged pixels, and the training images of
+        the predicted class are fitted to the others. That has no part in choosing the class.
+
+        Parameters
+        ----------
+        X
+            Images, as for `predict`. A Dask array is computed at once.
+
+        Returns
+        -------
+        images : (n_samples, height, width) or (n_samples, height, width, n_channels)
+            At the size of the training images, and in the units of `X`.
+        masks : (n_samples, height, width)
+            How far each pixel was ignored, from 0 if it is sound to 1 if it is surely damaged.
+        """
+        self._check_held("reconstruct")
+        kind = kind_of(self._metadata.sample_schema)
+        if not (kind.can_be_occluded and (shape := kind.geometry)):
+            raise InputError(
+                "reconstruct needs a model of images; if the rows are images, fit one on them as "
+                "a stack, such as X.reshape(-1, height, width)"
+            )
+        predictor = self._cached_predictor(
+            "reconstruct", lambda: Predictor(self._classifier).with_reconstructor(shape)
+        )
+        (X,) = in_memory(X)
+        answer = with_device(Predictor.reconstruction, self.device)
+        by_batch = predictor.apply(answer, self._read(X), self._map)
+        return Reconstruction(*map(np.concatenate, zip(*by_batch, strict=True)))
 
     def _check_held(self, method: str) -> None:
         """Refuse a method that needs the training samples, if the model has only their moments."""

@@ -7,7 +7,7 @@ the model named, whichever candidates named it, and never a mixture of classes.
 
 from dataclasses import dataclass
 from math import ceil, prod, sqrt
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -27,9 +27,8 @@ PENALTY = 1e-3  # on the squared code of one class's images, each of unit length
 ROBUST_METHODS = ("rrc", "robust-src")
 
 
-@dataclass(frozen=True, eq=False)
-class Reconstruction:
-    """Images as their classes reconstruct them. It unpacks as `images, masks`.
+class Reconstruction(NamedTuple):
+    """Images as their classes reconstruct them.
 
     Attributes
     ----------
@@ -42,11 +41,16 @@ class Reconstruction:
     images: Floats
     masks: Floats
 
+    @property
+    def ignored_shares(self) -> Floats:
+        """The share of each image's pixels that were more ignored than not."""
+        return np.asarray((self.masks > 0.5).mean(axis=(1, 2)))
+
 
 def ignores_damage(model: Model) -> bool:
     """Return whether a `model` gives weight to a method that sets damaged features aside."""
     pairs = zip(members_of(model.views), model.blend.is_used, strict=True)
-    return any(is_used and member.family in ROBUST_METHODS for member, is_used in pairs)
+    return any(is_used and member.name in ROBUST_METHODS for member, is_used in pairs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,13 +118,10 @@ class Reconstructor:
         atoms = safe_divide(atoms, lengths)
         codes = np.empty((len(picked), len(atoms)))
         for row, (query, mask) in enumerate(zip(picked, masks, strict=True)):
-            weighted = atoms * np.repeat((1 - mask) ** POWER, query.shape[2])
+            weighted = atoms * np.repeat(1 - mask, query.shape[2])
             gram = weighted @ atoms.T + PENALTY * np.eye(len(atoms))
             codes[row] = np.linalg.solve(gram, weighted @ query.ravel())
         return np.asarray(safe_divide(codes, lengths.T).astype(np.float32) @ images)
-
-
-POWER = 1
 
 
 def _picked(values: Array, shape: tuple[int, ...], step: int) -> Floats:

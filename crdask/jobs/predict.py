@@ -30,6 +30,11 @@ def _predict(run: str, data: str, **flags: Any) -> None:
         lines = _results(result, result["samples"], "sample")
     blocks = f"{counted(result['computed'], 'block')} computed, {result['reused']:,} reused"
     click.echo(f"Labelled {labelled} ({blocks}): {out}")
+    if n_damaged := result.get("damaged"):
+        click.echo(
+            f"Seemed damaged: {_share(n_damaged, result['samples'])} samples. They were labelled "
+            "with the weights for covered or corrupted images."
+        )
     for line in lines:
         click.echo(line)
 

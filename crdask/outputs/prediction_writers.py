@@ -50,6 +50,8 @@ def csv_pieces(predictions: Predictions, names: SampleNames) -> Iterator[bytes]:
         for name in ("confidence", "concentration", "rejected"):
             if name in columns:
                 table[name] = columns[name]
+        if "damaged" in columns and EXPLAINING[0] in columns:
+            table["damaged"] = columns["damaged"]
         if "probabilities" in columns:
             for index, name in enumerate(predictions.classes):
                 table[f"p_{name}"] = columns["probabilities"][:, index]

@@ -24,6 +24,7 @@ _DTYPES = {
     "rejected": "bool",
     "probabilities": "float32",
     "in_training": "bool",
+    "damaged": "bool",
     "n_samples": "int32",
     **{name: "float32" if name == "training_weight" else "int32" for name in EXPLAINING},
 }
@@ -128,7 +129,7 @@ class Predictions:
     def blank(self, n_rows: int) -> dict[str, Array]:
         """Return the columns of `n_rows` samples that have no label."""
         fill_values = {name: NO_LABEL for name, dtype in _DTYPES.items() if dtype == "int32"}
-        fill_values |= {"rejected": True, "in_training": False}
+        fill_values |= {"rejected": True, "in_training": False, "damaged": False}
         columns = {}
         for name in self.columns:
             array = self._array(name)

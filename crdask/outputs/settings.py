@@ -84,6 +84,7 @@ VARIABLES = {
         "holdout", str.capitalize, "holdout {}".format, lambda holdout: holdout == "blocks"
     ),
 }
+DAMAGE_VARIABLES = ("occlude", "corrupt")
 
 
 def setting_order(setting: SettingColumns) -> tuple[Any, ...]:

@@ -40,6 +40,7 @@ from crdask.pipeline.predict.selection import select
 from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.results import SplitResult
 from crdask.store.run.choice import Choice, StoredBlend, blend_key
+from crdask.store.run.damage import condition_damage
 from crdask.store.run.features import StoredFeatures, training_of
 from crdask.store.run.plan import SettingPlan
 from crdask.store.run.split_scores import SplitScores
@@ -155,12 +156,15 @@ class ImportanceTrial:
         store = source.store
         schema = source.metadata.sample_schema
         rows = self.donors.rows
-        pool = {AS_READ: as_format(store.take(rows), schema.sparse)}
+        damage = condition_damage(SplitScores(store, source.setting_plan, source.resample), schema)
+        values = as_format(store.take(rows), schema.sparse)
+        pool = {AS_READ: damage.values(values, rows) if damage else values}
         for view in (each.view for each in model.views if each.view.view.radius):
             features = StoredFeatures.fitted(
                 store, source.setting_plan, view, schema, pool[AS_READ][:0]
             )
-            pool[view.view.radius] = features.take(rows, mapper)
+            windows = features.damaged(rows, damage) if damage else features.take(rows, mapper)
+            pool[view.view.radius] = windows
         model.expect(pool[AS_READ])
         return PermutationTest(
             classifier=model.fit(mapper),

@@ -13,6 +13,7 @@ from crdask.report.markup import as_html, as_latex, as_markdown
 from crdask.report.paper import paper_files, paper_section
 from crdask.report.sections.answer import answer_of
 from crdask.report.sections.classes import classes_section
+from crdask.report.sections.damage import damage_section
 from crdask.report.sections.diagnostics import diagnostics_section, subjects_section
 from crdask.report.sections.headlines import conditions_section, views_section
 from crdask.report.sections.importance import importance_section
@@ -29,6 +30,7 @@ from crdask.report.sections.weights import boosting_section, weights_section
 # In the page's order. Each returns None if the run has nothing for it to show.
 SECTIONS = (
     conditions_section,
+    damage_section,
     views_section,
     maps_section,
     diagnostics_section,

@@ -1,5 +1,6 @@
 """A run's results as the report's sections read them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,9 +13,11 @@ from crdask.outputs.run_folder import Run, rows_of
 from crdask.outputs.settings import level_text, setting_order
 from crdask.outputs.summary import ChosenHeadline, Headline, RunSummary, SettingColumns
 from crdask.outputs.wording import draws_in_words, metric_in_words
+from crdask.preprocessing.damage import Damage
 from crdask.report.figure_labels import method_labels
 from crdask.report.renderers import renderer_for
 from crdask.report.renderers.base import Renderer
+from crdask.store.run.damage import condition_damage
 from crdask.store.run.plan import SettingPlan
 from crdask.store.run.split_scores import SplitScores
 
@@ -30,6 +33,7 @@ class Findings:
 
     run: Run
     _examples: dict[int, Array] = field(default_factory=dict, init=False)
+    _damages: dict[Hashable, Damage | None] = field(default_factory=dict, init=False)
 
     @property
     def summary(self) -> RunSummary:
@@ -151,17 +155,40 @@ class Findings:
         """Whether test samples can be shown as pictures, which measurements cannot."""
         return self.renderer.has_pictures and not self.setting_plan.measured
 
-    def picture(self, sample: int) -> Floats:
-        """Return the picture of the run's sample with the index `sample`."""
-        return self.renderer.picture(self.run.store.take(np.array([sample]))[0])
+    def as_scored(self, sample: int, resample: int, setting: SettingColumns | None = None) -> Array:
+        """Return a test sample's values, with any damage that it had when it was scored.
+
+        Parameters
+        ----------
+        sample
+            Its index in the run.
+        resample, setting
+            The split and the setting that scored it. The chosen setting is the default.
+        """
+        plan = self.run.setting_plans(**setting)[0] if setting else self.setting_plan
+        key = plan.setting, plan.split.key, resample
+        if key not in self._damages:
+            stored = SplitScores(self.run.store, plan, resample)
+            self._damages[key] = condition_damage(stored, self.run.plan.sample_schema)
+        numbers, damage = np.array([sample]), self._damages[key]
+        values = self.run.store.take(numbers)
+        return np.asarray((damage.values(values, numbers) if damage else values)[0])
+
+    def picture(self, sample: int, resample: int) -> Floats:
+        """Return the picture of the test `sample` with this index, as one `resample` scored it."""
+        return self.renderer.picture(self.as_scored(sample, resample))
+
+    @cached_property
+    def chosen_split(self) -> SplitScores:
+        """The split whose blends the chosen model has."""
+        choice = self.run.choice
+        setting = choice.settings[choice.chosen]
+        return SplitScores(self.run.store, setting.setting_plan, setting.resample)
 
     @cached_property
     def training_rows(self) -> Ints:
         """The indices of the chosen split's training samples."""
-        choice = self.run.choice
-        setting = choice.settings[choice.chosen]
-        stored = SplitScores(self.run.store, setting.setting_plan, setting.resample)
-        return stored.split.rows("train")
+        return self.chosen_split.split.rows("train")
 
     def training_examples(self, label: int) -> Array:
         """Return the values of some evenly spaced training samples of the class `label`."""

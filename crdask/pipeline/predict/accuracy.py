@@ -9,6 +9,8 @@ import numpy as np
 from crdask.arrays import Array, Bools, Texts
 from crdask.outputs.predictions import NO_LABEL, Predictions
 
+MASKING_COLUMNS = ("class_index", "rejected", "in_training", "damaged")
+
 
 def outcomes(
     predictions: Predictions, true_labels: Texts | None, *names: str
@@ -26,7 +28,7 @@ def outcomes(
         The stored columns to read.
     """
     classes = np.array(predictions.classes)
-    for rows, columns in predictions.read("class_index", "rejected", "in_training", *names):
+    for rows, columns in predictions.read(*MASKING_COLUMNS, *names):
         labelled = columns["class_index"] != NO_LABEL
         truth = np.where(labelled, "" if true_labels is None else true_labels[rows], "")
         known = np.isin(truth, classes)
@@ -41,6 +43,7 @@ def outcomes(
             "strangers": strangers,
             "in_training": in_training & known,
             "in_training_correct": in_training & correct,
+            "damaged": columns.get("damaged", np.zeros_like(labelled)),
             "rejected": rejected,
             "identified": correct & ~rejected,
             "strangers_accepted": strangers & ~rejected,
@@ -56,6 +59,8 @@ def figures_of(predictions: Predictions, true_labels: Texts | None) -> dict[str,
         if has_rejections:
             names += ["identified", "strangers_accepted"]
         names += ["known", "correct", "strangers", "in_training", "in_training_correct"]
+    if "damaged" in predictions.columns:
+        names.append("damaged")
     if not names:
         return {}
 

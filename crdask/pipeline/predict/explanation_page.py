@@ -4,16 +4,19 @@
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from crdask.arrays import Array, Bools, Ints, Texts, evenly_spaced
+from crdask.arrays import Array, Bools, Floats, Ints, Texts, evenly_spaced
 from crdask.config.options import PredictJob
+from crdask.data.kinds import kind_of
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format
 from crdask.inspection.explanation import NO_SAMPLE, Explanation, sample_names
+from crdask.inspection.reconstruction import Reconstructor, ignores_damage
 from crdask.model.model import Model
 from crdask.outputs.predictions import EXPLAINING, Predictions
 from crdask.pipeline.predict.accuracy import outcomes
@@ -26,6 +29,8 @@ MAX_CASES_PER_CATEGORY = 10
 # A page's scales come from some training rows, which hold about so many values in all.
 REFERENCE_CELLS = 2**22
 REFERENCE_ROWS = (64, 2048)  # the fewest and the most
+# Under a robust method, an image seems damaged if this share of its pixels is ignored.
+MIN_IGNORED_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,24 @@ class PageSample:
 
 
 @dataclass(frozen=True, eq=False)
+class RestoredSample:
+    """A damaged image as its predicted class reconstructs it.
+
+    Attributes
+    ----------
+    values : (1, n_features)
+    mask : (height, width)
+        How far each pixel was ignored, from 0 to 1.
+    ignored_share
+        The share of the pixels that were more ignored than not.
+    """
+
+    values: Floats
+    mask: Floats
+    ignored_share: float
+
+
+@dataclass(frozen=True, eq=False)
 class Case:
     """A new sample and its explanation.
 
@@ -66,6 +89,10 @@ class Case:
         The class that came second.
     rival
         The heaviest training sample of the class `runner_up`, if any has weight.
+    seems_damaged
+        Whether the blend took the sample for damaged, or a robust method ignores much of it.
+    restored
+        The reconstruction of an image that seems damaged.
     """
 
     sample: PageSample
@@ -76,6 +103,9 @@ class Case:
     supporters: tuple[PageSample, ...]
     runner_up: str
     rival: PageSample | None
+    _: KW_ONLY
+    seems_damaged: bool = False
+    restored: RestoredSample | None = None
 
     @property
     def training_samples(self) -> tuple[PageSample, ...]:
@@ -119,6 +149,8 @@ class PageContent:
         The lengths that `--image-shape` gave, if any.
     reference : (n_rows, n_features)
         Rows from all over the training data, which set the scales of the drawings.
+    ignores_damage
+        Whether the model gives weight to a method that sets damaged features aside.
     """
 
     source: str
@@ -128,6 +160,7 @@ class PageContent:
     requested_shape: tuple[int, ...]
     reference: Array
     categories: tuple[CaseCategory, ...]
+    ignores_damage: bool = False
 
     @property
     def cases(self) -> list[Case]:
@@ -165,6 +198,8 @@ def page_content(
         if explain:
             prediction |= {name: column[0] for name, column in vars(explain(row)).items()}
         cases[row] = _case(samples, row, values, prediction, training)
+    if shape := _image_shape(training, parse_shape(job.image_shape)):
+        cases |= _restored_cases(cases, training, shape)
     categories = []
     for pick in picks:
         if len(pick.rows):
@@ -233,11 +268,13 @@ def _notable_categories(columns: dict[str, Array]) -> dict[tuple[str, str], tupl
     wrong = columns["known"] & ~columns["correct"] & accepted
     strangers = columns["strangers_accepted"]
     others = accepted & ~wrong & ~strangers
+    damaged = columns["damaged"]
     return {
         ("Wrong", "the most confident first"): (wrong, -confidence),
         ("Strangers given a label", "the most confident first"): (strangers, -confidence),
         ("Rejected", "the most confident first"): (rejected, -confidence),
-        ("Least confident", "the least confident first"): (others, confidence),
+        ("Seemingly damaged", "the least confident first"): (others & damaged, confidence),
+        ("Least confident", "the least confident first"): (others & ~damaged, confidence),
     }
 
 
@@ -282,6 +319,7 @@ class TrainingSamples:
             requested_shape=parse_shape(image_shape),
             reference=self.values(evenly_spaced(len(self.names), n_reference_rows)),
             categories=categories,
+            ignores_damage=ignores_damage(self.model),
         )
 
     def values(self, indices: Ints) -> Array:
@@ -338,4 +376,37 @@ def _case(
         supporters=tuple(supporters),
         runner_up=training.classes[runner_up],
         rival=None if rival == NO_SAMPLE else training.sample(rival),
+        seems_damaged=bool(prediction["damaged"]),
     )
+
+
+def _image_shape(
+    training: TrainingSamples, requested_shape: tuple[int, ...]
+) -> tuple[int, ...] | None:
+    """Return the shape in which the page draws the samples, if they are whole, dense images."""
+    schema = training.model.training.schema
+    if training.measured or schema.sparse:
+        return None
+    if requested_shape and prod(requested_shape) == schema.n_features:
+        return requested_shape
+    kind = kind_of(schema)
+    return kind.geometry if kind.can_be_occluded else None
+
+
+def _restored_cases(
+    cases: dict[int, Case], training: TrainingSamples, shape: tuple[int, ...]
+) -> dict[int, Case]:
+    """Return those `cases` whose images seem damaged, by row, with their reconstructions."""
+    is_robust = ignores_damage(training.model)
+    rows = [row for row, case in cases.items() if case.seems_damaged or is_robust]
+    if not rows:
+        return {}
+    values = np.vstack([cases[row].sample.values for row in rows])
+    classes = np.array([training.classes.index(cases[row].sample.label) for row in rows])
+    found = Reconstructor.of(training.model.training, shape)(values, classes)
+    restored_cases = {}
+    for row, image, mask, share in zip(rows, *found, found.ignored_shares.tolist(), strict=True):
+        if cases[row].seems_damaged or share >= MIN_IGNORED_SHARE:
+            restored = RestoredSample(image.reshape(1, -1), mask, share)
+            restored_cases[row] = replace(cases[row], seems_damaged=True, restored=restored)
+    return restored_cases

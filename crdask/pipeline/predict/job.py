@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from crdask.combine.adaptive import AdaptiveBlend
 from crdask.config.options import LabellingOptions, PredictJob
 from crdask.data.kinds import kind_of
 from crdask.errors import InputError
@@ -40,7 +41,7 @@ from crdask.version import __version__
 log = logging.getLogger("crdask")
 
 # The samples' figures that still hold under --per-group, where it is groups that are rejected.
-KEPT_BESIDE_GROUPS = ("samples", "computed", "reused", "known", "correct", "accuracy")
+KEPT_BESIDE_GROUPS = ("samples", "computed", "reused", "known", "correct", "accuracy", "damaged")
 
 
 def predict_labels(
@@ -219,6 +220,8 @@ def _labeller(
     options = LabellingOptions(**job.model_dump(include=deciding))
     sizes = len(samples), rows_per_block(samples, opened.model)
     columns = _columns(job, samples, out, holds_training=not training.summary)
+    if isinstance(opened.model.blend, AdaptiveBlend):
+        columns += ("damaged",)
     key = digest([opened.source.key, options.model_dump(), columns, fills, sizes, __version__])
     folder = _blocks_folder(out).folder
     predictions = Predictions(folder, key, *sizes, tuple(metadata.classes), columns)

@@ -106,8 +106,9 @@ class RealizationResult:
     ----------
     blends
         One for each combiner.
-    spreads : (n_candidates,)
-        How far a candidate's scores typically lie apart within a sample.
+    spreads, damaged_spreads : (n_candidates,)
+        How far a candidate's scores typically lie apart within a sample, and within a damaged copy
+        if there are any.
     validation : (n_methods, 2)
         The accuracies, by METRICS.
     paths : (n_pairs, 101)
@@ -119,6 +120,7 @@ class RealizationResult:
     realization: int
     blends: list[Blend]
     spreads: Floats
+    damaged_spreads: Floats | None
     validation: Floats
     paths: Floats
     progress: dict[str, list[tuple[int, float, float]]]
@@ -160,6 +162,7 @@ def learn_realization(
         realization=realization,
         blends=[outcome.blend for outcome in learned],
         spreads=_spreads(validation.scores),
+        damaged_spreads=_spreads(validation.copies.scores) if validation.copies else None,
         validation=_accuracies(is_right, validation),
         paths=_croc_paths(validation, pairs_of(members)),
         progress=progress,

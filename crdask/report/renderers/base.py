@@ -1,6 +1,7 @@
 """What the report and the page of explanations ask of a renderer."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -56,6 +57,10 @@ class Renderer(ABC):
         The picture is (height, width) if it is grey, and (height, width, 3) if it is in colour.
         """
         raise NotImplementedError
+
+    def pictures(self, versions: Sequence[Array]) -> list[Floats]:
+        """Return a `picture` of each of several `versions` of one sample, for comparing them."""
+        return [self.picture(values) for values in versions]
 
     def spectrum_axis(self, features: slice) -> tuple[Floats, str]:
         """Return the wavelengths or numbers of a run of `features`, and a title for their axis."""

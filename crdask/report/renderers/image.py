@@ -11,12 +11,13 @@ from PIL import Image
 
 from crdask.arrays import Array, Floats
 from crdask.data.sparse import is_sparse
-from crdask.pipeline.predict.explanation_page import PageContent, PageSample
+from crdask.pipeline.predict.explanation_page import Case, PageContent, PageSample
 from crdask.report.renderers.base import Renderer
 
 THUMBNAIL_SIDE = 160  # pixels, at most
 MAX_LOSSLESS_SIDE = 64  # up to this side a thumbnail is lossless, and its pixels show as squares
 DARK_LEVEL = 32  # images that are nowhere brighter than this are not taken for bytes
+IGNORED_COLOUR = np.array([204, 41, 143]) / 255  # a magenta, which few photographs have
 
 Limits = tuple[float, float]  # the values that are drawn black and white
 
@@ -45,6 +46,11 @@ class ImageRenderer(Renderer):
         pixels = pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels.mean(axis=2)
         black, white = limits or (pixels.min(), pixels.max())
         return np.asarray((pixels - black) / (white - black or 1)).clip(0, 1)
+
+    def pictures(self, versions: Sequence[Array]) -> list[Floats]:
+        """Return the pictures on one scale. See `Renderer.pictures`."""
+        limits = float(np.nanmin(versions)), float(np.nanmax(versions))
+        return [self.picture(values, limits) for values in versions]
 
     def case_drawing(self, content: PageContent) -> "Thumbnails":
         """Return thumbnails, with one scale for the new images and one for the training images.
@@ -82,12 +88,31 @@ class Thumbnails:
 
     def __call__(self, sample: PageSample, is_new: bool = False) -> str:
         """Return `sample` as a data URL, on the new images' scale if it `is_new`."""
+        return self._as_url(self.renderer.picture(sample.values, self._limits(sample, is_new)))
+
+    def reconstructed(self, case: Case) -> str:
+        """Return the reconstruction of a damaged `case` as a data URL, on its sample's scale."""
+        assert case.restored is not None
+        limits = self._limits(case.sample, is_new=True)
+        return self._as_url(self.renderer.picture(case.restored.values, limits))
+
+    def ignored(self, case: Case) -> str:
+        """Return the sample of a damaged `case` in grey, with its ignored pixels in colour."""
+        assert case.restored is not None
+        picture = self.renderer.picture(case.sample.values, self._limits(case.sample, is_new=True))
+        grey = np.atleast_3d(picture).mean(axis=2, keepdims=True)
+        mask = case.restored.mask[..., None]
+        return self._as_url((1 - mask) * grey + mask * IGNORED_COLOUR)
+
+    def _limits(self, sample: PageSample, is_new: bool) -> Limits:
         black, white = self.new_limits if is_new else self.training_limits
-        values = np.nan_to_num(np.asarray(sample.values, float), nan=black)
-        if values.max() <= 1 and white > DARK_LEVEL:  # an image from 0 to 1, among bytes
-            black, white = 0, 1
-        levels = np.rint(255 * self.renderer.picture(values, (black, white)))
-        image = Image.fromarray(levels.astype(np.uint8))
+        greatest = np.nan_to_num(np.asarray(sample.values, float), nan=black).max()
+        if greatest <= 1 and white > DARK_LEVEL:  # an image from 0 to 1, among bytes
+            return 0, 1
+        return black, white
+
+    def _as_url(self, picture: Floats) -> str:
+        image = Image.fromarray(np.rint(255 * picture).astype(np.uint8))
         image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
         file_format = "png" if self.lossless else "jpeg"
         file = io.BytesIO()

@@ -30,8 +30,8 @@ def conditions_section(findings: Findings) -> Section | None:
         bold_row=headlines.index(findings.chosen),
     )
     blocks: list[Block] = [
-        "Training size, noise, bits and holdout are conditions, and do not compete: each has a "
-        "model of its own.",
+        "Training size, noise, bits, occlusion, corruption and holdout are conditions, and do not "
+        "compete: each has a model of its own.",
         table,
     ]
     holdouts = {headline["setting"].get("holdout") for headline in headlines}

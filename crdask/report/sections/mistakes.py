@@ -78,7 +78,7 @@ def _pictures_chart(findings: Findings, mistakes: pd.DataFrame) -> Chart:
         row, column = divmod(index, n_columns)
         top = row * row_height + 0.05
         left = column * column_width + 0.05
-        picture = findings.picture(mistake["sample"])
+        picture = findings.picture(mistake["sample"], mistake["resample"])
         bottom = top + canvas.draw_picture(page, picture, left, top, column_width - 0.15)
         true, predicted = labels[mistake["true_index"]], labels[mistake["label_index"]]
         page.text(left, bottom + 0.14, true, color=canvas.BLUE)

@@ -13,7 +13,6 @@ from crdask.report.document import Block, Chart, Section
 from crdask.report.figure_labels import class_labels
 from crdask.report.findings import Findings, by_validation, of_kind
 from crdask.store.run.choice import SettingChoice
-from crdask.store.run.split_scores import SplitScores
 
 MAX_BLOCKS = 3
 MAX_EXAMPLES = 3
@@ -103,7 +102,7 @@ def _score_test_samples(
     findings: Findings, setting: SettingChoice, method: str, blend: Blend
 ) -> ScoredSamples:
     """Read the stored scores of a few evenly spaced blocks, and blend them."""
-    stored = SplitScores(findings.run.store, setting.setting_plan, setting.resample)
+    stored = findings.chosen_split
     spellings = [candidate.spelling for candidate in setting.setting_plan.candidates]
     best = spellings.index(findings.chosen["best_candidate"])
     other = next(index for index in np.argsort(-blend.weights).tolist() if index != best)
@@ -158,7 +157,8 @@ def _examples_chart(findings: Findings, scored: ScoredSamples) -> Chart:
         page.hlines(top - 0.07, 0.1, canvas.width() - 0.1, canvas.FAINT, linewidth=0.8)
         page.text(0.1, top + 0.1, f"row {findings.file_row(sample)}", fontsize=7)
         if findings.has_pictures:
-            canvas.draw_picture(page, findings.picture(sample), 0.1, top + line, PICTURE_SIDE)
+            picture = findings.picture(sample, findings.chosen_split.resample)
+            canvas.draw_picture(page, picture, 0.1, top + line, PICTURE_SIDE)
         depths = top + bars_top + (np.arange(len(classes)) + 0.6) * line
         for depth, label in zip(depths, classes, strict=True):
             page.text(left - 0.06, depth, labels[label], ha="right", va="center_baseline")

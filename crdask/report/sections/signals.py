@@ -64,7 +64,7 @@ def mistaken_signals_chart(findings: Findings, mistakes: pd.DataFrame) -> Chart 
     names = _class_names(findings)
     plots = []
     for mistake in mistakes.to_dict("records"):
-        (row,) = findings.run.store.take(np.array([mistake["sample"]]))
+        row = findings.as_scored(mistake["sample"], mistake["resample"])
         true, called = mistake["true_index"], mistake["label_index"]
         rows, pens = [], []
         for label, colour in ((called, canvas.VERMILION), (true, canvas.BLUE)):

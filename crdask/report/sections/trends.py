@@ -1,5 +1,7 @@
 """Accuracy against whatever the sweep varied, and against the number of Φ that are fused."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
@@ -8,7 +10,13 @@ from matplotlib.axes import Axes
 from crdask.arrays import Floats
 from crdask.outputs.method_names import standing_for
 from crdask.outputs.sentences import target_in_words
-from crdask.outputs.settings import VARIABLES, apart_from, series_along, setting_order, swept
+from crdask.outputs.settings import (
+    DAMAGE_VARIABLES,
+    VARIABLES,
+    apart_from,
+    series_along,
+    setting_order,
+)
 from crdask.outputs.summary import SettingColumns
 from crdask.outputs.wording import percent, setting_in_words
 from crdask.report import canvas
@@ -26,11 +34,9 @@ Series = list[SettingColumns]  # settings that differ in one variable, in its or
 def trends_section(findings: Findings) -> Section | None:
     """Return the figures and tables across settings, or None if `findings` varies nothing."""
     summary = findings.summary
-    blocks: list[Block] = []
-    for key in swept(findings.settings):
-        # The two holdouts are different tests, and no line leads from one to the other.
-        if key != "holdout" and (panels := _nearest_series(findings, key)):
-            blocks.append(_trend_chart(findings, key, panels))
+    # Damage has its own section. No line leads from one holdout to the other, a different test.
+    keys = [key for key in VARIABLES if key not in (*DAMAGE_VARIABLES, "holdout")]
+    blocks: list[Block] = [*trend_charts(findings, keys)]
     # With one setting in each condition, this would repeat the table of conditions.
     if len(findings.settings) > len(summary["headlines"]):
         blocks.append(_settings_table(findings))
@@ -39,6 +45,12 @@ def trends_section(findings: Findings) -> Section | None:
     if not findings.rows("fusion").empty:
         blocks.append(_fusion_table(findings))
     return Section("trends", "Across the settings", blocks) if blocks else None
+
+
+def trend_charts(findings: Findings, keys: Sequence[str]) -> list[Chart]:
+    """Return a chart of test scores for each of the variables `keys` that `findings` varies."""
+    all_series = {key: _nearest_series(findings, key) for key in keys}
+    return [_trend_chart(findings, key, series) for key, series in all_series.items() if series]
 
 
 def drawn_methods(findings: Findings) -> list[str]:

@@ -1,10 +1,9 @@
 """What the combiners learned: their weights, and boosting's error beside its bound.
 
-`shares` holds, by combiner, a table with a row for each draw and a column for each candidate. A
-candidate's share of a blend is its weight times the spread of its scores.
+A candidate's share of a blend is its weight times the spread of its scores.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,27 @@ MAX_COMBINERS = 3
 MAX_CANDIDATES = 30
 MAX_DOTS = 40
 MAX_BOOSTED = 6
+MIN_TITLE_LETTERS = 6
 NEGLIGIBLE_SHARE = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class BlendShares:
+    """One set of a combiner's weights, as shares.
+
+    Attributes
+    ----------
+    combiner
+        Its spelling.
+    suffix
+        What follows its name, if these are its weights for damaged queries.
+    draws
+        A row for each draw, and a column for each candidate.
+    """
+
+    combiner: str
+    suffix: str
+    draws: pd.DataFrame
 
 
 def weights_section(findings: Findings) -> Section | None:
@@ -30,44 +49,62 @@ def weights_section(findings: Findings) -> Section | None:
     table = findings.rows("weights")
     if table.empty or table["candidate"].nunique() < 2 or findings.chosen["validation"] is None:
         return None
-    draws = table.pivot(index=["method", "resample", "realization"], columns="candidate")["share"]
-    shares = {method: draws.loc[method].fillna(0) for method in dict.fromkeys(table["method"])}
+    shares = _shares_in(table)
     blocks: list[Block] = [
         "Candidates' scores differ in scale, so each is shown by its share of the blend: its "
         "weight times the spread of its scores. Candidates that score much alike can trade shares "
-        "from draw to draw with little effect on accuracy.",
-        _shares_chart(findings, shares),
-        _shares_table(findings, shares),
+        "from draw to draw with little effect on accuracy."
     ]
+    if any(each.suffix for each in shares):
+        blocks.append(
+            "The stack has a second set of weights, marked “if damaged”, which it learned from "
+            "covered and corrupted copies of validation samples. It uses them for a sample whose "
+            "scores look like those of the copies, and the first set for any other."
+        )
+    blocks += [_shares_chart(findings, shares), _shares_table(findings, shares)]
     return Section("weights", "Learned weights", blocks)
 
 
-def _combiners_to_draw(chosen: str, available: list[str]) -> list[str]:
-    """Return the chosen combiner and the usual ones or, if none is available, the last few."""
-    combiners = [name for name in dict.fromkeys([chosen, *USUAL_COMBINERS]) if name in available]
-    if len(combiners) > MAX_COMBINERS:
-        combiners.remove("crboost-t")
-    return (combiners or available[-MAX_COMBINERS:])[: canvas.n_fitting(canvas.MIN_PANEL_WIDTH)]
+def _shares_in(table: pd.DataFrame) -> list[BlendShares]:
+    """Return every set of weights in one setting's rows of weights.csv."""
+    by_draw = table.pivot(index=["method", "resample", "realization"], columns="candidate")
+    shares = []
+    for combiner in dict.fromkeys(table["method"]):
+        for column, suffix in (("share", ""), ("damaged_share", " if damaged")):
+            if column in table and len(draws := by_draw[column].loc[combiner].dropna(how="all")):
+                shares.append(BlendShares(combiner, suffix, draws.fillna(0)))
+    return shares
 
 
-def _shares_chart(findings: Findings, shares: dict[str, pd.DataFrame]) -> Chart:
+def _shares_to_draw(chosen: str, shares: list[BlendShares]) -> list[BlendShares]:
+    """Return the shares of the chosen combiner and the usual ones, or else the last few."""
+    combiners = dict.fromkeys([chosen, *USUAL_COMBINERS])
+    drawn = [each for combiner in combiners for each in shares if each.combiner == combiner]
+    if len(drawn) > MAX_COMBINERS:
+        drawn = [each for each in drawn if each.combiner == chosen or each.combiner != "crboost-t"]
+    n_panels = min(canvas.n_fitting(canvas.MIN_PANEL_WIDTH), MAX_COMBINERS)
+    return (drawn or shares[-MAX_COMBINERS:])[:n_panels]
+
+
+def _shares_chart(findings: Findings, shares: list[BlendShares]) -> Chart:
     """Return a panel for each of a few combiners, with a bar for each candidate that matters."""
-    combiners = _combiners_to_draw(findings.chosen["method"], list(shares))
-    means = pd.concat([shares[combiner].mean() for combiner in combiners], axis=1)
+    drawn = _shares_to_draw(findings.chosen["method"], shares)
+    means = pd.concat([each.draws.mean() for each in drawn], axis=1)
     used = means[means.max(axis=1) >= NEGLIGIBLE_SHARE]
     max_rows = MAX_CANDIDATES // (2 if canvas.is_narrow() else 1)
     candidates = used.sum(axis=1).nlargest(max_rows).index
     labels = canvas.RowLabels.of(findings.method_labels[candidate] for candidate in candidates)
     left = labels.margin
     height = max(len(candidates), 2) * (labels.row_height + 0.04)
-    column_width = (canvas.width() - left) / len(combiners)
+    column_width = (canvas.width() - left) / len(drawn)
     figure = canvas.new_figure(height + 0.75)
-    for column, combiner in enumerate(combiners):
+    for column, each in enumerate(drawn):
         axes = canvas.add_axes(
             figure, left + column * column_width, 0.3, column_width - 0.2, height
         )
-        _draw_shares(axes, shares[combiner][candidates])
-        axes.set_title(shortened(findings.method_labels[combiner], int(column_width * 14)))
+        _draw_shares(axes, each.draws[candidates])
+        n_letters = max(int(column_width * 14) - len(each.suffix), MIN_TITLE_LETTERS)
+        axes.set_title(shortened(findings.method_labels[each.combiner], n_letters) + each.suffix)
         canvas.label_rows(axes, [""] * len(candidates) if column else labels.texts)
     if findings.n_draws == 1:
         caption = "The shares."
@@ -97,7 +134,7 @@ def _draw_shares(axes: Axes, draws: pd.DataFrame) -> None:
     axes.grid(axis="x")
 
 
-def _shares_table(findings: Findings, shares: dict[str, pd.DataFrame]) -> ReportTable:
+def _shares_table(findings: Findings, shares: list[BlendShares]) -> ReportTable:
     """Return each combiner's heaviest candidate and, over several draws, how stable it is."""
     columns = ["Combiner", "Heaviest candidate", "Its share", "Candidates used"]
     caption = "Every combiner; weights.csv has all the weights."
@@ -108,13 +145,14 @@ def _shares_table(findings: Findings, shares: dict[str, pd.DataFrame]) -> Report
             "the heaviest, and how much of a draw's blend lies elsewhere than in the mean."
         )
     rows = []
-    for combiner, draws in shares.items():
+    for each in shares:
+        draws = each.draws
         values = draws.to_numpy()
         means = draws.mean().to_numpy()
         heaviest = means.argmax()
         n_used = (values >= NEGLIGIBLE_SHARE).sum(axis=1).mean()
         cells = [
-            findings.names[combiner],
+            findings.names[each.combiner] + each.suffix,
             findings.names[draws.columns[heaviest]],
             f"{means[heaviest]:.2f}",
             f"{n_used:.3g}",

@@ -19,3 +19,8 @@ def split_damage(stored: SplitScores, schema: Schema) -> Damage | None:
     matrices = {setting.occluder: store.matrix(setting.occluder)} if setting.occluder else {}
     seed = store.identity.seed
     return damage_of(setting, setting_plan.has_copies, training, matrices, seed, stored.resample)
+
+
+def condition_damage(stored: SplitScores, schema: Schema) -> Damage | None:
+    """Return the damage of a `stored` split's test samples, if any, for those of this `schema`."""
+    return split_damage(stored, schema) if stored.setting_plan.setting.damages else None

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Floats, Ints, safe_divide
+from crdask.combine.adaptive import AdaptiveBlend
 from crdask.combine.croc import CROC, GRID, pairs_of
 from crdask.outputs.csv_files import as_text
 from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, SplitResult, kappa_of
@@ -197,7 +198,8 @@ def _weights(setting: SettingResult) -> Iterator[Rows]:
     """Yield each candidate's weight in each blend, and its share of the blend.
 
     A share is proportional to the weight times the spread of the candidate's scores or, if the
-    blend does not add scores, to the weight alone.
+    blend does not add scores, to the weight alone. An adaptive blend has both for damaged queries
+    too.
     """
     members = setting.setting_plan.members
     for split in setting.splits:
@@ -214,8 +216,25 @@ def _weights(setting: SettingResult) -> Iterator[Rows]:
                 "method": method,
                 "candidate": [members[member].spelling for member in used] * len(blends),
                 "weight": weights.ravel(),
-                "share": safe_divide(influence, influence.sum(axis=1, keepdims=True)).ravel(),
+                "share": _shares(influence).ravel(),
+                **_damaged_weights(split, index, used),
             }
+
+
+def _damaged_weights(split: SplitResult, index: int, used: list[int]) -> Rows:
+    """Return the weights for damaged queries of the combiner at `index`, if it has any."""
+    result, *_ = split.by_realization  # a setting with damaged copies has no other
+    blend = result.blends[index]
+    if not isinstance(blend, AdaptiveBlend):
+        return {}
+    assert result.damaged_spreads is not None
+    weights = blend.damaged.weights[used]
+    shares = _shares(weights * result.damaged_spreads[used])
+    return {"damaged_weight": weights, "damaged_share": shares}
+
+
+def _shares(influence: Floats) -> Floats:
+    return safe_divide(influence, influence.sum(axis=-1, keepdims=True))
 
 
 def _best_phi(setting: SettingResult) -> Iterator[Rows]:
