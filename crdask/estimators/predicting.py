@@ -21,9 +21,9 @@ from crdask.errors import InputError
 from crdask.estimators.dask_inputs import DaskQueries, in_memory
 from crdask.estimators.inputs import checked_samples, numbered_groups, read_as_a_job
 from crdask.inspection.open_set import learn_rejection
+from crdask.inspection.reconstruction import Reconstruction
 from crdask.inspection.suggestion.shortlist import Shortlist
 from crdask.inspection.suggestion.suggester import Suggester, shortlist_size
-from crdask.inspection.reconstruction import Reconstruction
 from crdask.methods.spelling import validated
 from crdask.model.mappers import Mapper, in_turn
 from crdask.model.model import Classifier

@@ -179,7 +179,10 @@ def _settings_table(summary: RunSummary, max_rows: int) -> Iterator[str]:
     def rank(index: int) -> tuple[int, float]:
         return -_likeness(settings[index], summary), -(results[index]["validation"] or 0)
 
-    shown = sorted(range(len(results)), key=rank)[:max_rows]
+    ranked = sorted(range(len(results)), key=rank)
+    shown = ranked[:max_rows]
+    if len(summary["headlines"]) > 1 and len(shown) > 1:
+        shown[-1] = ranked[-1]  # without the hardest condition, the table would flatter the model
     shown.sort(key=lambda index: setting_order(orders[index]))
     phrases = distinctions(settings)
     rows = [[*figures[0], f"setting: method{_more_in_file(len(results) - len(shown))}"]]

@@ -32,8 +32,8 @@ def _predict(run: str, data: str, **flags: Any) -> None:
     click.echo(f"Labelled {labelled} ({blocks}): {out}")
     if n_damaged := result.get("damaged"):
         click.echo(
-            f"Seemed damaged: {_share(n_damaged, result['samples'])} samples. They were labelled "
-            "with the weights for covered or corrupted images."
+            f"Seemed damaged: {_share(n_damaged, result['samples'])} samples. They are covered, "
+            "corrupted or otherwise unfamiliar, and got the weights for damage."
         )
     for line in lines:
         click.echo(line)
