@@ -56,6 +56,8 @@ def _levels_chart(findings: Findings) -> Chart:
 def _grid(pictures: list[Floats], titles: list[list[str]], caption: str) -> Chart:
     """Return `pictures` of one shape in rows, each under the phrases of its title."""
     least, most = PICTURE_SIDES
+    if max(map(len, titles)) > 1:  # two phrases are hard to tell apart if they are wrapped
+        least = canvas.text_width(phrase for title in titles for phrase in title)
     n_rows = math.ceil(len(pictures) / canvas.n_fitting(least + GAP))
     n_columns = math.ceil(len(pictures) / n_rows)
     column_width = min((canvas.width() - GAP) / n_columns, most + GAP)
