@@ -23,6 +23,7 @@ MAX_FEATURES = 4096
 MAX_ATOMS = 1000
 MAX_CLASS_IMAGES = 100
 PENALTY = 1e-3  # on the squared code of one class's images, each of unit length
+RRC = RRCMethod.model_validate({})  # with its default options
 # The methods that set a query's damaged features aside.
 ROBUST_METHODS = ("rrc", "robust-src")
 
@@ -84,7 +85,7 @@ class Reconstructor:
         pixels = np.array([_picked(training.values[row], shape, step).ravel() for row in rows])
         atoms = safe_divide(pixels, _lengths(pixels))
         dictionary = Dictionary.of(atoms, training.labels[rows], training.n_classes)
-        RRCMethod().coder(dictionary)  # fitted now, so that threads may share it
+        RRC.coder(dictionary)  # fitted now, so that threads may share it
         return cls(training, shape, step, dictionary)
 
     def __call__(self, values: Array, classes: Ints) -> Reconstruction:
@@ -98,7 +99,7 @@ class Reconstructor:
         """
         picked = np.array([_picked(row, self.shape, self.step) for row in values])
         queries = Queries.of(picked.reshape(len(picked), -1))
-        damage = RRCMethod().restore(self.dictionary, queries).damage.reshape(picked.shape)
+        damage = RRC.restore(self.dictionary, queries).damage.reshape(picked.shape)
         masks = damage.max(axis=3)  # a pixel is damaged if any of its channels is
         images = np.empty((len(values), prod(self.shape)), np.float32)
         for label in np.unique(classes):
@@ -126,7 +127,8 @@ class Reconstructor:
 
 def _picked(values: Array, shape: tuple[int, ...], step: int) -> Floats:
     """Return every `step`-th line and column of one image, as (lines, columns, channels)."""
-    return np.nan_to_num(values.reshape(*shape[:2], -1)[::step, ::step].astype(float))
+    pixels: Floats = values.reshape(*shape[:2], -1)[::step, ::step].astype(float)
+    return np.nan_to_num(pixels)
 
 
 def _lengths(rows: Floats) -> Floats:
