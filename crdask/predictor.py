@@ -25,7 +25,8 @@ T = TypeVar("T")
 class Predictor:
     """A classifier, with whatever else is needed to fill, reject and explain new samples.
 
-    `apply` takes any number of samples. The methods that it applies take one batch.
+    Methods such as `probabilities` take one batch. `apply` calls one of them on any number of
+    samples, a batch at a time.
 
     Attributes
     ----------
@@ -35,7 +36,7 @@ class Predictor:
     fill : (n_features,)
         The values for empty cells, if they are to be filled and the model does not do that itself.
     concentration_classifier, rejector, explainer, reconstructor
-        None until the `with_` method of that name has fitted them.
+        Each is None until `with_concentration`, `with_rejector` or `with_explainer` has fitted it.
     """
 
     classifier: Classifier

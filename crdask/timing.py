@@ -1,9 +1,10 @@
-"""Processor time, booked to whoever needed the work.
+"""Measuring processor time, and booking it to the candidates that needed the work.
 
-A task opens a `Ledger`, and the code below it says on whose behalf it is working. A result that
-several candidates share is timed once, and is booked to them all together. So the ledger gives the
-cost of each candidate as if it had run alone, and of any set of them. Without a ledger, nothing is
-timed. Importing modules and compiling or loading Numba's kernels are booked to no one.
+A task opens a `Ledger`, and the code that it calls says with `booked_to` which users it is working
+for. A user is a candidate, or a step that all the candidates of a view need. A result that several
+candidates share is timed once, and is booked to them all together. So the ledger gives the cost of
+each candidate as if it had run alone, and of any set of them. Without a ledger, nothing is timed.
+Importing modules and compiling or loading Numba's kernels are booked to no one.
 """
 
 import sys

@@ -28,14 +28,17 @@ MAX_NEWTON_STEPS = 50
 
 @dataclass(frozen=True, eq=False)
 class DamageDetector:
-    """A logistic regression on each candidate's level and lead; see `combine.familiarity`.
+    """A logistic regression that tells damaged queries from clean ones by their scores.
+
+    It reads two statistics from each candidate. The level is the mean score of the classes that
+    lost, and the lead is how far the winning score lies below the level.
 
     Attributes
     ----------
     centres, spreads : (2, n_candidates)
         The mean and the standard deviation of the levels and of the leads of clean samples.
     coefficients : (2, n_candidates)
-        Those of the standardised statistics. They are 0 for a candidate that is not consulted.
+        The weights of the standardised statistics, which are 0 for a candidate that is not read.
     intercept
     """
 
@@ -46,12 +49,12 @@ class DamageDetector:
 
     @classmethod
     def fitted(cls, clean: Floats, damaged: Floats, consulted: Bools) -> Self:
-        """Learn to tell two sets of samples apart.
+        """Learn to tell damaged samples from clean ones.
 
         Parameters
         ----------
         clean, damaged : (n_samples, n_candidates, n_classes)
-            Their held-out scores. The numbers of samples may differ.
+            The held-out scores of each set. The numbers of samples may differ.
         consulted : (n_candidates,)
             The candidates whose scores may be read.
         """
@@ -173,7 +176,7 @@ class AdaptiveBlend(Blend):
         return self.of(*parts, self.detector.among(columns, n_candidates))
 
     def uncalibrated(self) -> Self:
-        """Return the blend with neither inverse temperature."""
+        """Return the blend with the inverse temperatures of both its parts removed."""
         return replace(self, inverse_temperature=None, damaged=self.damaged.uncalibrated())
 
     def seems_damaged(self, scores: Floats) -> Bools:

@@ -6,7 +6,7 @@ samples of a group correlate by ρ, then n of them are worth m = n / (1 + (n −
 
     prior · (geometric mean of the samples' probabilities / prior)^m,
 
-which is the product for ρ = 0 and the geometric mean for ρ = 1. It is Bayes' rule exactly where the
+which is the product for ρ = 0 and the geometric mean for ρ = 1. It equals Bayes' rule if the
 log-odds are Gaussian and calibrated. A group of one sample keeps that sample's probabilities.
 """
 
@@ -42,7 +42,8 @@ class GroupEvidence:
     log_sums : (n_groups, n_classes)
         The weighted sum of the logarithms of the samples' probabilities.
     weights : (n_groups,)
-        The sum of the samples' weights, which is the number of those that do not abstain.
+        The sum of the samples' weights, which is the number of samples that do not abstain. A
+        sample abstains if its confidence is hardly above chance.
     """
 
     log_sums: Floats
@@ -118,7 +119,10 @@ class GroupRule:
 
 
 def _doubted_shares(evidence: GroupEvidence) -> Floats:
-    """Return how much of the doubt each group gets. A single sample has its own doubt already."""
+    """Return how much of the doubt each group gets. A group of one sample gets none.
+
+    The calibrated probabilities of a single sample already allow for its being misleading.
+    """
     return np.asarray(1 - 1 / np.maximum(evidence.weights, 1))
 
 
@@ -126,7 +130,8 @@ def learn_group_rule(blend: Blend, validation_scores: ValidationScores) -> Group
     """Return the rule for a `blend` that was calibrated on these `validation_scores`.
 
     The correlation and the doubt are their posterior means, given the labels of the validation
-    groups. So few groups leave the rule near its default, and none leave it there.
+    groups. With few groups the rule stays near its default, and with none it keeps the default
+    correlation.
     """
     usable = validation_scores.of_known_classes()
     if not len(usable.labels):

@@ -45,7 +45,7 @@ class SampleSet:
     cube : (n_lines, n_columns, n_features)
         For pixels, the scene around them.
     stored_features
-        By the spelling of a costly view, the samples' features in it, where they are known already.
+        Features that have been computed already, by the spelling of the costly view that gave them.
     """
 
     values: Array
@@ -98,7 +98,7 @@ class SampleSet:
         return replace(self, values=values)
 
     def with_neighbours_of(self, other: "SampleSet") -> Self:
-        """Return the samples with any scene that the same samples have in the `other` set."""
+        """Return the samples with any scene and positions that they have in the `other` set."""
         if other.cube is None:
             return self
         positions = other.positions
@@ -107,7 +107,7 @@ class SampleSet:
         return replace(self, positions=positions, cube=other.cube)
 
     def take(self, rows: Selection) -> Self:
-        """Return the samples at `rows`, in memory. Unless they were, indices must ascend."""
+        """Return the samples at `rows`, in memory. If they have to be read, `rows` must ascend."""
         if self.is_in_memory or (
             isinstance(rows, slice) and not isinstance(self.values, RowSource)
         ):
@@ -167,7 +167,7 @@ class SampleSet:
         return SampleSet.bare(values, positions - (top, 0), lines)
 
     def in_view(self, transform: "Transform") -> Array:
-        """Return the features that `transform` gives, computed once for all who ask."""
+        """Return the features that `transform` gives. They are cached for later calls."""
         if transform not in self._computed_features:
             self._computed_features[transform] = transform(self)
         return self._computed_features[transform]

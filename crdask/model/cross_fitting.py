@@ -31,9 +31,10 @@ N_PROBES = 256
 
 @dataclass(frozen=True, eq=False)
 class Probes:
-    """Some training samples, scored by a fit that holds them but lacks a fold.
+    """Training samples that are scored by a fold's fit, although that fit has learned from them.
 
-    Beside the whole fit's scores for them, they show how scores shrink as a dictionary grows.
+    Comparing these scores with those from the fit on all the samples shows how scores shrink as a
+    dictionary grows. The model's confidence is corrected for that.
 
     Attributes
     ----------
@@ -48,7 +49,7 @@ class Probes:
 
 @dataclass(frozen=True, eq=False)
 class CrossFitted:
-    """What cross-fitting gave, with the views and the training set from which to make the model.
+    """The scores from cross-fitting, with the views and the training set for the final model.
 
     If the samples were not in memory, `views` now start from class moments, and `training` holds
     only some examples. Otherwise both are as they were given.
@@ -73,7 +74,7 @@ def cross_fit(
     Parameters
     ----------
     views
-        Only one, which is `raw`, if the samples are not in memory.
+        The model of each view. If the samples are not in memory, `raw` is the only view.
     training
         The samples as they were read.
     metric
@@ -83,7 +84,7 @@ def cross_fit(
     share
         Whether the folds may share the whole fit's steps that read no label, where that is quicker.
     damage
-        What the validation samples, or their copies, undergo; see `damage_of`.
+        Any damage to apply to the validation samples or to their copies; see `damage_of`.
     """
     split = training.folded(views[0].projections[0].seed)
     folds = folds_of(split, training.positions, training.gap)
@@ -124,7 +125,7 @@ def probes_alone(
 
 
 def _fold_fitters(view: ViewModel, folds: Sequence[Fold], probe_rows: Ints) -> Iterable[FoldFitter]:
-    """Return a fitter for each Φ: of the samples if they are in memory, and else of moments."""
+    """Return a fitter for each Φ, which uses class moments if the samples are not in memory."""
     training = view.training
     if training.is_in_memory:
         return _lazy_sample_fitters(view)
@@ -221,7 +222,7 @@ def _example_rows(training: TrainingSet, probe_rows: Ints) -> Ints:
 
 
 def _as_examples(training: TrainingSet, rows: Ints, fitter: MomentFitter) -> TrainingSet:
-    """Return these rows as examples of the whole set, which no longer refer to where it lies."""
+    """Return these rows in memory, with a summary of the whole set and no link to its source."""
     summary = TrainingSummary(len(training), scanned_means(training))
     examples = training.describing(rows, fitter.values_of(rows))
     return replace(examples, ids=None, subjects=None, positions=None, summary=summary)

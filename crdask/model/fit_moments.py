@@ -1,9 +1,10 @@
-"""Finding the class moments of samples that no process holds, in up to five passes over them.
+"""Finding the class moments of samples that are not in memory, in up to five passes over them.
 
     imputed values ─ the sensor ─ the scaling and distortion ─ the whole samples' mean ─ moments
 
-A pass needs the one before it, and is left out if the setting learns nothing in it. Features have
-unit length, so their moments do not follow from the samples'. One pass serves every Φ and fold.
+A pass needs the one before it, and is left out if the setting learns nothing in it. Features are
+scaled to unit length, so their moments cannot be derived from the samples' moments. One pass serves
+every Φ and fold.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -50,11 +51,12 @@ def learn_moments(
     Parameters
     ----------
     training
-        Its values are read a block at a time.
+        The training samples, whose values are read a block at a time.
     projections
         The draws of one setting's Φ.
     candidates
-        They decide whether the moments of the whole samples are needed too.
+        The candidates to be fitted. With `residual=full` they also need the moments of the whole
+        samples, which are the samples before projection.
     left_out
         For each fit, a mask of the samples that it leaves out, or None.
 
@@ -101,7 +103,10 @@ def count_passes(setting: Setting, candidates: Sequence[Candidate]) -> int:
 
 @dataclass(frozen=True, eq=False)
 class _Passes:
-    """Samples, with `labels` of (n_samples, n_fits) that are LEFT_OUT where a fit omits one."""
+    """The samples to pass over, and their labels in each fit.
+
+    `labels` is (n_samples, n_fits), and holds LEFT_OUT where a fit omits a sample.
+    """
 
     samples: RowSource
     labels: Ints
@@ -127,7 +132,10 @@ class _Passes:
 
 @dataclass(frozen=True, eq=False)
 class _Pass:
-    """What is done to one block. Fits with the same step share its work on the rows they share."""
+    """The work of one pass on one block of samples.
+
+    Fits that have the same step summarise the rows that are in every fit only once.
+    """
 
     summarise: Summariser
     steps: tuple[Any, ...]
@@ -242,7 +250,7 @@ def _scalings(
 def _origins(
     passes: _Passes, setting: Setting, sensors: list[Sensor], candidates: Sequence[Candidate]
 ) -> list[Floats | None]:
-    """Return for each fit what is taken from the whole samples, if a candidate needs those."""
+    """Return each fit's `FittedPool.origin`, or None if no candidate needs unprojected samples."""
     if not needs_full(setting, candidates):
         return [None] * passes.n_fits
     if setting.scale not in CENTRED:

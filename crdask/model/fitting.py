@@ -36,7 +36,7 @@ def shares_fit(setting: Setting, n_samples: int) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class FittedPool:
-    """All that was learned under one Φ: the way from a view's features to every candidate's scores.
+    """The fitted steps that lead from a view's features to every candidate's scores, for one Φ.
 
     Attributes
     ----------
@@ -45,7 +45,8 @@ class FittedPool:
     pool
         The fitted candidates.
     origin : (n_features,)
-        What is taken from whole samples, if a candidate measures its residuals on those.
+        What is subtracted from the whole, unprojected samples. It is None unless a candidate
+        measures its residuals on those samples.
     """
 
     sensor: Sensor
@@ -75,7 +76,7 @@ class FittedPool:
         Parameters
         ----------
         measurements : (n_samples, n_measurements)
-            What the sensor gives for them.
+            The sensor's output for the samples.
         samples : (n_samples, n_features)
             The samples before projection, or None if only their measurements are known.
         status
@@ -83,7 +84,7 @@ class FittedPool:
         noise
             Where a noisy sensor draws these samples' noise. With None, none is added.
         among
-            A dictionary that holds these very samples, and which of its atoms they are.
+            If the samples are atoms of a dictionary, that dictionary and their indices in it.
 
         Returns
         -------
@@ -110,7 +111,7 @@ class FoldFitter(Protocol):
         status
             Says which candidates to skip, and collects their errors.
         fold
-            Its excluded samples are left out. With None, every training sample is learned from.
+            The fold whose excluded samples are left out. With None, all training samples are used.
         """
 
     def score(
@@ -139,19 +140,20 @@ class FoldFitter(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class FoldScores:
-    """What one fold of cross-fitting gave.
+    """The scores and the errors from one fold of cross-fitting.
 
     Attributes
     ----------
     validation_numbers : (n_scored,)
-        The scored samples' indices among all that validate.
+        The scored samples' indices among all the validation samples.
     scores : (n_scored, n_candidates, n_classes)
     status
         The candidates' errors.
     probe_scores : (n_probes, n_candidates, n_classes)
         The same fit's scores for samples that it learned from, if any were asked for.
     copies
-        Its scores for the damaged copies of its samples, numbered among all the copies.
+        The same fit's scores for any damaged copies of the fold's samples. Their
+        `validation_numbers` are indices among all the copies.
     """
 
     validation_numbers: Ints
@@ -177,7 +179,7 @@ def score_fold(
     fitter, fold, candidates, status
         As in `FoldFitter.fit`.
     resample
-        The number of the split, which names the stream of a noisy sensor.
+        The number of the split, which selects the random stream for a sensor's noise.
     probes
         Rows that the fit learns from, and that it is to score as well.
     damaged
@@ -219,10 +221,11 @@ class SampleFitter:
     Attributes
     ----------
     projection, training
+        The draw of Φ, and the training samples in one view.
     sensor
-        That of every fold, if it owes nothing to the samples.
+        The sensor that all the folds share, or None if each must learn its own from the samples.
     measurements : (n_samples, n_measurements)
-        The product with such a sensor's Φ, which every fold shares.
+        The samples multiplied by the shared sensor's Φ, if there is one.
     shared
         While `sharing`, the steps before the candidates and the dictionary of all the samples.
     """
@@ -245,7 +248,7 @@ class SampleFitter:
 
     @contextmanager
     def sharing(self) -> Iterator["SampleFitter"]:
-        """Give a fitter, for one thread, whose fits share every step that reads no label."""
+        """Yield a fitter whose fits share every step that reads no label. It is for one thread."""
         steps, dictionary = self._prepare((), slice(None))
         yield replace(self, shared=(steps, dictionary))
         dictionary.memo.clear()
@@ -279,7 +282,7 @@ class SampleFitter:
         return fitted.score(measurements, self.training.values[rows], status, noise, among)
 
     def _atom_order(self) -> Ints:
-        """Return the training sample that each atom of the whole dictionary is."""
+        """Return, for each atom of the whole dictionary, the index of its training sample."""
         return np.argsort(self.training.labels, kind="stable")
 
     @booked_to(SENSOR)

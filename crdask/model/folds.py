@@ -25,7 +25,7 @@ class Fold:
     excluded : (n_excluded,)
         The rows that it may not learn from: the scored ones and, in a scene, any near them.
     validation_numbers : (n_scored,)
-        The scored samples' indices among all that validate.
+        The scored samples' indices among all the validation samples.
     """
 
     number: int

@@ -69,7 +69,7 @@ def find_known(existing: Sequence[Key], added: Sequence[Key]) -> Ints:
 
 
 def _pair_by_values(existing: dict[int, Key], added: dict[int, Key]) -> dict[int, int]:
-    """Return the model's position for added rows, if chance cannot explain that they agree."""
+    """Map added rows to the model's rows of equal values, unless they may agree by chance."""
     if _rarely_repeat(existing.values()):
         pairs = _pairs(existing, added, with_label=True)
         if len(pairs) >= max(MIN_SHARED_ROWS, min(len(existing), len(added)) / 2):

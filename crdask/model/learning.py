@@ -39,9 +39,10 @@ def learn_model(
     Parameters
     ----------
     spec
-        With one setting and one combiner.
+        The model that is wanted. It must have one setting and one combiner.
     training
-        Its values may stay out of memory if class moments will do, or if only some are drawn.
+        The training samples. They need not be in memory if the candidates can be fitted from class
+        moments, or if the model learns from only a random subset.
     mapper
         Runs the views and the folds.
 
@@ -87,9 +88,9 @@ def requirements_of(spec: ModelSpec, schema: Schema, class_sizes: Ints) -> list[
     Parameters
     ----------
     spec
-        With one setting.
+        The model that is wanted. It must have one setting.
     schema, class_sizes
-        Those of the training set.
+        The training set's schema, and its number of samples in each class.
     """
     (setting,) = spec.settings_for(len(class_sizes), schema.n_features)
     requirements = []

@@ -29,17 +29,17 @@ CONCENTRATION = "lasso:eps=0.02,rule=magnitude"
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What a classifier is made from.
+    """The views, the blend and the training samples from which `fit` makes a `Classifier`.
 
     Attributes
     ----------
     views
     blend
-        Its weights run over the candidates of each view in turn.
+        The blend, with a weight for each candidate of the first view, then the second, and so on.
     training
         The samples as they were read.
     matrices
-        By name, the user's own matrices, which learning the model again would take.
+        The user's own matrices by name, which are kept so that the model can be learned again.
     group_rule
         How the probabilities of a group's samples become one answer.
     """
@@ -56,7 +56,11 @@ class Model:
         return max(each.view.view.radius for each in self.views)
 
     def expect(self, values: object) -> None:
-        """Draw a wide Φ once for all these `values`, if they are sparse and are scored in parts."""
+        """Prepare each Φ for sparse `values` that will be scored in batches.
+
+        A Φ that is too wide to hold is drawn only for the columns in use. This draws them once, and
+        not for every batch. Dense values need no preparation.
+        """
         if is_sparse(values):
             columns = used_columns(values)
             for view in self.views:
@@ -87,14 +91,16 @@ class Model:
     def calibrated(
         self, validation_scores: ValidationScores, probes: Probes | None, mapper: Mapper
     ) -> Self:
-        """Return the model with a confidence that is true for its whole dictionary.
+        """Return the model with its confidence calibrated for the fit on all training samples.
 
         Parameters
         ----------
         validation_scores
-            If the blend has an inverse temperature already, it was learned from these.
+            The held-out scores. Any inverse temperature that the blend has already must have been
+            learned from them.
         probes
-            None unless the validation scores are cross-fitted.
+            They correct for the smaller dictionaries of the folds. None unless the validation
+            scores are cross-fitted.
         mapper
             Runs the views.
         """

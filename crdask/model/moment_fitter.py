@@ -18,14 +18,14 @@ from crdask.timing import SENSOR, booked_to
 
 @dataclass(frozen=True, eq=False)
 class MomentFit:
-    """What one fit under one Φ starts from: the steps before the candidates, and class moments."""
+    """The fitted preprocessing and the class moments, from which to fit candidates for one Φ."""
 
     steps: FittedPool
     classes: tuple[Moments, ...]
 
     @booked_to(SENSOR)
     def dictionary(self) -> Dictionary:
-        """Return a few atoms for each class that have its moments."""
+        """Return a small dictionary in which each class's atoms have that class's moments."""
         n_features = len(self.classes[0].mean)
         if self.steps.origin is not None:  # the whole samples' columns follow the features'
             n_features -= np.asarray(self.steps.sensor.phi).shape[1]
@@ -41,7 +41,7 @@ class MomentFit:
 
 @dataclass(frozen=True, eq=False)
 class MomentFitter:
-    """The `FoldFitter` of training samples that no process holds.
+    """The `FoldFitter` of training samples that are not in memory.
 
     Attributes
     ----------

@@ -15,7 +15,7 @@ def working_schema(schema: Schema, spec: ModelSpec, n_samples: int) -> Schema:
     Parameters
     ----------
     schema
-        That of the samples as they were read.
+        The schema of the samples as they were read.
     spec
     n_samples
         The size of the largest training set.
@@ -23,7 +23,7 @@ def working_schema(schema: Schema, spec: ModelSpec, n_samples: int) -> Schema:
     Raises
     ------
     InputError
-        If so many samples fit in memory in neither form.
+        If `n_samples` would not fit in memory in the form that the spec needs.
     """
     if schema.n_used is None:
         return schema

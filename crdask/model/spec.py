@@ -38,25 +38,30 @@ class NamedCandidate:
 
 @dataclass(frozen=True, eq=False)
 class ModelSpec:
-    """What a model is to be chosen from. Nothing in it was learned from the samples.
+    """The views, candidates, settings and combiners from which a model is to be chosen.
+
+    Nothing in a spec was learned from the samples.
 
     Attributes
     ----------
     views
-        In the order given, with None for `auto`.
+        The views in the order given, with None for `auto`.
     names_views
         Whether the user gave `views`, so that `auto` must not give way to `raw` on a large set.
     candidates
-        Those that the user named.
+        The candidates that the user named.
     pool
-        The candidates that are made to suit the samples, beside the named ones.
+        The name of a pool whose candidates are made to suit the samples, or None. They are used in
+        addition to the named candidates.
     settings
-        With the scale as it was asked for, and no `dim` where all of Fisher's directions are meant.
+        The settings as they were asked for. The scale may still be `auto`, and an `lda` projection
+        has no `dim` if all of Fisher's directions are meant.
     combiners
         Their spellings. With none, a sweep uses all of them.
     metric, seed
     realizations
-        The random Φ of one model. Several are fused.
+        The numbers of the random draws of Φ that one model uses. If there are several, their scores
+        are averaged.
     phi, phi_name
         The user's own Φ, and the name under which it is stored.
     occluders
@@ -91,7 +96,7 @@ class ModelSpec:
         return matrices | self.occluders
 
     def views_for(self, schema: Schema, n_training: int = 0, held: bool = True) -> list[NamedView]:
-        """Return the views that have a candidate, without any that only respell an earlier one.
+        """Return the views that have a candidate. A view that is spelt in two ways appears once.
 
         Parameters
         ----------
@@ -140,7 +145,7 @@ class ModelSpec:
         ----------
         view
         shape
-            That of the view's dictionary.
+            The shape of the view's dictionary.
         schema
         """
         pooled = [NamedCandidate(each, view) for each in self._pool_for(view, shape, schema)]

@@ -23,12 +23,12 @@ EXAMPLE_ROWS = (16, 2048)  # the fewest and the most
 
 
 def needs_full(setting: Setting, candidates: Sequence[Candidate]) -> bool:
-    """Return whether `candidates` need moments of the samples before the `setting` projects."""
+    """Return whether the `setting` projects, and `candidates` need the unprojected samples too."""
     return setting.dim is not None and any(each.method.needs_full for each in candidates)
 
 
 def is_too_large(shape: Shape) -> bool:
-    """Return whether no default should hold a set of this `shape`, as moments could replace it."""
+    """Return whether a set of this `shape` is too large to hold and far exceeds its moments."""
     n_moment_rows = len(shape.class_sizes) * shape.n_features
     is_narrow = shape.n_atoms >= thresholds.MIN_MOMENT_SAVING * n_moment_rows
     return is_narrow and _exceeds(shape, thresholds.MAX_HELD_CELLS)
@@ -71,7 +71,7 @@ class FitRequirements:
 
     @property
     def is_large(self) -> bool:
-        """Whether the set is so large that moments should serve if they can."""
+        """Whether the set is so large that class moments should replace it if they can."""
         return not self.schema.sparse and _exceeds(self.shape, thresholds.MOMENT_CELLS)
 
     @property
@@ -81,7 +81,7 @@ class FitRequirements:
 
     @property
     def moment_cells(self) -> int:
-        """How many numbers one fit keeps of a block."""
+        """How many numbers are in the moments that one fit computes from a block of samples."""
         return max(count * width**2 for count, width in self._moment_shapes())
 
     def held_bytes(self, row_bytes: int) -> int:

@@ -36,7 +36,8 @@ class TrainingSet(SampleSet):
     gap
         How many pixels apart the folds of a scene are kept, if they are.
     summary
-        If the model was fitted from class moments, the set of which these are only some examples.
+        If the model was fitted from class moments, a summary of the whole training set. The samples
+        here are then only some examples from that set.
     """
 
     labels: Ints = field(metadata=COLUMN)
@@ -74,7 +75,7 @@ class TrainingSet(SampleSet):
         return self.summary.column_means if self.summary else column_means(self.values)
 
     def check_held(self, purpose: str) -> None:
-        """Refuse a `purpose` that needs every sample, if only examples of them are held."""
+        """Raise an `InputError` that names the `purpose`, if only some examples are held."""
         if self.summary:
             raise InputError(
                 f"{purpose} needs the training samples themselves, and this model has only the "

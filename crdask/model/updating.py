@@ -48,13 +48,14 @@ class EditableSamples(SampleSet):
         )
 
     def where(self, kept: Bools) -> Self:
-        """Return the `kept` samples, numbered afresh, since gaps would tell where others were."""
+        """Return the `kept` samples, renumbered so that no gap shows where a removed sample was."""
         return replace(self.take(kept), numbers=np.arange(kept.sum()))
 
     def without(self, classes: Collection[str]) -> Self:
         """Return the samples with no trace of these `classes`.
 
-        That goes for a category that only they had, and for a wider number type that they needed.
+        Any category that occurred only in those classes is dropped, and the values get the
+        narrowest number type that the remaining samples need.
         """
         rest = self.where(~np.isin(self.labels, list(classes)))
         if rest.schema.columns and not is_sparse(rest.values):
@@ -94,7 +95,7 @@ class EditableSamples(SampleSet):
         return find_known(own, added)
 
     def count_alike(self, other: Self) -> tuple[int, int]:
-        """Return how many `other` samples have the values of one here, and how many its ID."""
+        """Count the `other` samples whose values occur among these, and those whose ID does."""
         values = {key.values for key in self._keys}
         same_id = np.isin(other.ids, self.ids[self.ids != ""])
         return sum(key.values in values for key in other._keys), int(same_id.sum())
@@ -149,7 +150,7 @@ class EditableSamples(SampleSet):
 
     @cached_property
     def _keys(self) -> list[Key]:
-        """A file is known by its values alone, since its path depends on where it is read from."""
+        """The samples' keys. A file's path is left out, as it depends on where the file is read."""
         ids = np.full(len(self), "a file") if kind_of(self.schema).is_one_file_each else self.ids
         return keys_of(as_format(self.values, self.schema.sparse), ids, self.labels)
 
@@ -175,5 +176,8 @@ def _in_narrowest_type(samples: Array) -> Array:
 
 
 def _unless_blank(texts: Texts) -> Texts | None:
-    """Return the texts in a new array, since one stays as wide as the longest that it ever held."""
+    """Return the texts in a new array, or None if all are blank.
+
+    The old array's string width would still show the length of a text that has been removed.
+    """
     return np.array(texts.tolist()) if (texts != "").any() else None

@@ -1,4 +1,9 @@
-"""The damage that validation samples undergo: as a condition, or as copies to learn from."""
+"""Damage to validation samples, which takes one of two forms.
+
+Under `--occlude` or `--corrupt`, damage is the condition being studied, and every validation sample
+is damaged. Otherwise a few samples may get damaged copies, from which the blend learns to handle
+damaged queries.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,9 +32,10 @@ def suits_copies(schema: Schema, setting: Setting, views: Sequence[NamedView]) -
     Parameters
     ----------
     schema
-        Only images are covered or corrupted by accident.
+        The samples must be images, since only images are covered or corrupted by accident.
     setting
-        A study of a sensor, or of some level of damage, validates under that very condition.
+        It must have no projection, noise, quantisation or damage. A study of any of those validates
+        under the condition that it studies.
     views
         There must be several to choose among. An encoder withstands damage by itself, and would
         take long over the copies.
@@ -57,7 +63,7 @@ def damage_of(
     training
         The samples as they were read, with their schema.
     matrices
-        The user's own by name, among which is any occluder.
+        The user's own matrices by name, which include any occluder.
     seed, resample
         The job's seed, and the number of the split.
     """
@@ -77,11 +83,11 @@ class DamagedFeatures:
     Attributes
     ----------
     stand_ins : (n_validation, n_features)
-        Under a condition, what is scored in place of each validation sample.
+        Under `--occlude` or `--corrupt`, what is scored in place of each validation sample.
     copies : (n_copies, n_features)
-        Otherwise, what is scored besides them.
+        Otherwise, the damaged copies, which are scored as well as the clean validation samples.
     originals : (n_copies,)
-        The ascending indices among the validation samples of those that were copied.
+        For each copy, its original's index among the validation samples. The indices ascend.
     """
 
     stand_ins: Array | None = None
@@ -101,7 +107,7 @@ class DamagedFeatures:
 
 @dataclass(frozen=True, eq=False)
 class DamagedSamples:
-    """All of the validation samples after damage or, with `originals`, copies of those few."""
+    """Validation samples after damage: all of them, or copies of those at `originals`."""
 
     samples: SampleSet
     originals: Ints | None
@@ -116,7 +122,7 @@ class DamagedSamples:
         training
             The samples as they were read, with their numbers.
         rows
-            The ascending indices of those that validate.
+            The ascending indices in `training` of the validation samples.
         """
         originals = copied_samples(len(rows)) if isinstance(damage, MixedDamage) else None
         rows = rows if originals is None else rows[originals]

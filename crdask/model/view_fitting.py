@@ -29,7 +29,7 @@ def method_and_view(spelling: str) -> tuple[str, str | None]:
 
 @dataclass(frozen=True, eq=False)
 class FittedView:
-    """A view's transform, which gets its samples `sparse` or dense, as it was fitted on them."""
+    """A view's fitted transform, whose input is made `sparse` or dense to match its training."""
 
     transform: Transform
     sparse: bool
@@ -51,7 +51,7 @@ def fit_view(view: View, training: Array, schema: Schema, seed: int) -> FittedVi
         The samples as they were read. They are ignored if the view learns nothing.
     schema
     seed
-        That of the job.
+        The job's seed.
     """
     training = as_format(training if view.learns else training[:0], schema.sparse)
     return FittedView(view.fit(training, schema, random_stream(seed, "view")), schema.sparse)

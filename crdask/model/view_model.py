@@ -39,7 +39,7 @@ class ViewedSamples:
         training
             The samples as they were read. If they are not in memory, the view must be `raw`.
         seed
-            That of the job.
+            The job's seed.
         transform
             The view as it was fitted earlier, if it was.
         """
@@ -95,7 +95,7 @@ class ViewModel:
     saved_sensors
         For each Φ, the sensor that an exported model saved, if it did.
     moments
-        For each Φ, what its fit starts from, if `training` holds only examples.
+        For each Φ, the class moments and the preprocessing, if `training` holds only examples.
     fits
         The fit under each Φ, once it is made, so that calibrating and predicting share it.
     """
@@ -148,7 +148,7 @@ def mean_scores(
     features : (n_samples, n_features)
         The samples in that view.
     status
-        Says which candidates to skip. The first error of any other is raised.
+        Says which candidates to skip. If any other candidate fails, the first error is raised.
     measured
         Whether `features` holds the measurements of each Φ, side by side.
 

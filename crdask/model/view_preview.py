@@ -32,7 +32,7 @@ class ViewPreview:
 
     @classmethod
     def of(cls, view: NamedView, some: SampleSet, spec: ModelSpec) -> "ViewPreview":
-        """Apply a view to a few samples, as far as that is needed.
+        """Return a view's preview. The view is applied only if its width or its scale needs that.
 
         Parameters
         ----------
@@ -52,7 +52,7 @@ class ViewPreview:
         return cls(view, width or features.shape[1], features, is_intensities)
 
     def scaled(self, setting: Setting) -> tuple[Setting, str | None]:
-        """Return `setting` with the scale that `auto` means here, and why if the samples chose."""
+        """Return the `setting` with its scale settled, and the reason if the samples decided it."""
         scale = self.view.view.scale if setting.scale == "auto" else setting.scale
         if scale != "auto":
             return replace(setting, scale=scale), None

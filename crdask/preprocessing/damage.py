@@ -38,9 +38,9 @@ class Damage:
     ----------
     schema
     low, high : (n_features,)
-        The range of the training values, from which noise and blocks take theirs.
+        The range of the training values. Noise and occluding blocks have values in this range.
     key
-        Decides all that is random.
+        The seed of every random choice.
     occlude, corrupt
         The share of an image that one block covers, and the share of values that become noise.
     occluder : (height, width, 3)
@@ -79,6 +79,7 @@ class Damage:
         Parameters
         ----------
         occlude, corrupt
+            As in `Damage`.
         occluder : (OCCLUDER_SIDE, 3 * OCCLUDER_SIDE)
             The block's content, as `as_occluder` gives it.
         """
@@ -96,7 +97,10 @@ class Damage:
         return SampleSet.bare(values, samples.positions, _DamagedCube(samples.cube, self))
 
     def values(self, values: Array, numbers: Ints) -> Array:
-        """Return a damaged copy of some `values`, in their own type. Gaps and padding remain."""
+        """Return a damaged copy of the `values` of the samples with these `numbers`.
+
+        The copy has the same type. Gaps and padding remain.
+        """
         damaged, kind = np.array(values), kind_of(self.schema)
         for rows in batches(len(damaged), BATCH_CELLS // damaged.shape[1]):
             batch = kind.with_empty_padding(damaged[rows]).astype(float)

@@ -38,12 +38,12 @@ class StoredCandidate(Stored):
 
 
 class StoredSpec(Stored):
-    """What a model is chosen from. None of it was learned, so an update can start from here.
+    """The stored form of a `ModelSpec`. Nothing in it was learned, so an update can start from it.
 
     Attributes
     ----------
     combiner
-        The one that makes the model.
+        The spelling of the combiner that learns the model's blend.
     views, pool, candidates, settings, realizations, reading
         As in `ModelSpec`, without any baselines.
     matrices, phi
@@ -103,11 +103,11 @@ class StoredSpec(Stored):
         Parameters
         ----------
         setting
-            The one of its settings to learn in.
+            The setting in which to learn, which is one of `settings`.
         metric, seed
-            Those of the model.
+            The model's metric and seed.
         matrices
-            The user's own, by name.
+            The user's own matrices, by name.
         trusted
             The users' classes that may be imported.
         """

@@ -21,7 +21,10 @@ KINDS: dict[str, type[SampleKind]] = {}
 
 
 def register_kind(kind: type[SampleKind]) -> type[SampleKind]:
-    """Offer all training data to `kind` from now on, and return it, so that this can decorate."""
+    """Register a `kind` of sample and return it, so that this can be used as a class decorator.
+
+    From then on, the kind's `recognises` is asked about any training data whose kind is not given.
+    """
     KINDS[kind.name] = kind
     return kind
 

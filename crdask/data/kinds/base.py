@@ -50,7 +50,8 @@ class SampleKind:
     is_intensities
         Whether all features are intensities on one scale, which `--scale auto` takes into account.
     is_costly_to_view
-        Whether a stored view takes long over each sample, so that work goes in small pieces.
+        Whether a view with stored features, such as an encoder, is slow on each sample. Its work is
+        then cut into small tasks.
     can_be_occluded
         Whether `geometry` is a height, a width and any channels, so that a block can cover a part.
     may_stay_sparse
@@ -106,7 +107,10 @@ class SampleKind:
         return None
 
     def caution(self, other: Schema, n_training: int) -> str | None:
-        """Return a note for labelling data of the `other` schema with `n_training`, or None."""
+        """Return a caution about labelling new data of the `other` schema, or None.
+
+        `n_training` is the number of samples that the model learned from.
+        """
         return None
 
     def sketcher(self, some_rows: Callable[[], Array]) -> Sketcher | None:

@@ -42,7 +42,7 @@ class FeatureGroup:
     features : (n_members,)
         The features' indices.
     whole
-        The features of the spectrum or the image that the group is part of.
+        The range of all the features of the spectrum or the image that the group is part of.
     box
         A region's first and last line and its first and last column, from 1.
     """
@@ -55,7 +55,7 @@ class FeatureGroup:
 
 
 def table_groups(schema: Schema, training: SampleSet, used: Ints | None) -> list[FeatureGroup]:
-    """Return a table's columns, with the columns of a spectrum taken in runs.
+    """Return a group for each column of a table, and for each range of a spectrum's columns.
 
     Parameters
     ----------

@@ -22,7 +22,7 @@ class ScenePixels(SampleKind):
         return ["raw", "window:size=3,7,15"]
 
     def caution(self, other: Schema, n_training: int) -> str | None:
-        """Warn that a like scene may hold the training pixels. See `SampleKind.caution`."""
+        """Warn that a similar scene may hold the training pixels. See `SampleKind.caution`."""
         if other.scene != self.schema.scene:
             return None
         return (

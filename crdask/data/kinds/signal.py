@@ -49,7 +49,7 @@ class Signals(SampleKind):
 
     @classmethod
     def recognises(cls, training: SampleSet) -> bool:
-        """Return whether the file of the `training` samples, or their values, show them ordered."""
+        """Return whether the `training` samples are signals, judging by their file and values."""
         schema = training.schema
         if schema.spectrum_files:
             return True
@@ -74,7 +74,7 @@ class Signals(SampleKind):
 
     @property
     def layout(self) -> SignalLayout:
-        """How a row is a signal."""
+        """How a flat row holds a signal: its channels, its axis and whether lengths vary."""
         assert self.schema.signal is not None
         return self.schema.signal
 
@@ -99,7 +99,7 @@ class Signals(SampleKind):
         return lengths_of(self.folded(rows))
 
     def default_views(self, n_training: int) -> list[str]:
-        """Return the values and every view of their shape, reduced if `n_training` is large.
+        """Return the plain values and all the views of signals, reduced if `n_training` is large.
 
         Spectra are seen once as they are, and in the other views corrected for scatter.
         """
@@ -164,7 +164,10 @@ class Signals(SampleKind):
 
 
 def _stated_layout(schema: Schema) -> SignalLayout | None:
-    """Return the layout that a file gave by its wavelengths, its header or its being a spectrum."""
+    """Return the layout that the file states, or None.
+
+    A file states it by giving wavelengths, by a header that is an axis, or by holding one spectrum.
+    """
     if schema.bands and schema.bands.wavelengths:
         axis = np.array(schema.bands.wavelengths)[schema.bands.used]
         # Where two spectrometers overlap, the wavelengths turn back, and so are no axis.

@@ -1,7 +1,7 @@
 """Sketches: short vectors that are close together where two samples are near copies.
 
-A sketcher gives each row up to three sketches. Each ignores other changes, such as a gain or a
-mirror image, and each is searched on its own.
+A sketcher gives each row up to three sketches. Each sketch ignores a different set of changes, such
+as a gain or a mirror image, and each is searched on its own.
 """
 
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Sketcher(Protocol):
 
     @property
     def resolutions(self) -> tuple[float, ...]:
-        """For each sketch, the distance below which being closer still means nothing."""
+        """For each sketch, the smallest meaningful distance. Any smaller one counts the same."""
 
     def __call__(self, rows: Array, /) -> list[Floats]:
         """Return the sketches of `rows`, each of shape (n_rows, at most MAX_WIDTH)."""

@@ -1,6 +1,6 @@
-"""The default pool of samples that have none of their own, such as images.
+"""The default pool of candidates for images, and for any kind of sample with no special pool.
 
-It holds unlike methods, each at a spread of scales, and leaves the tuning to the stack.
+It holds diverse methods, each with a range of parameters, and leaves the tuning to the stack.
 """
 
 from collections.abc import Sequence
@@ -43,11 +43,11 @@ def general_pool(
     Parameters
     ----------
     shape
-        That of the view's dictionary.
+        The shape of the view's dictionary.
     view
         The view's name, without options.
     if_wide
-        The regressions of a dictionary that has both many atoms and many features.
+        The regression candidates to use if the dictionary has both many atoms and many features.
     """
     if shape.n_atoms > thresholds.MAX_EXACT_ATOMS:
         return large_pool(shape, LOCAL if view == "ranks" else LOCAL + MORE_LOCAL)

@@ -1,7 +1,8 @@
 """The default pool for a dictionary too large for an exact kernel.
 
-The members that code over neighbours share one search, and one product of each query's atoms. Those
-on the whole dictionary are nearly free, and see the broad trends that noise hides in a few atoms.
+The candidates that code a query over its nearest atoms share one search for those atoms, and one
+Gram matrix of them. The candidates that use the whole dictionary are nearly free, and see the broad
+trends that noise hides in a few atoms.
 """
 
 from crdask.methods.base import Shape
@@ -23,7 +24,10 @@ MORE_LOCAL = [
 
 
 def large_pool(shape: Shape, local: list[str]) -> list[str]:
-    """Return the spellings of the pool for this `shape`, with the `local` ones over neighbours."""
+    """Return the spellings of the pool for a dictionary of this `shape`.
+
+    The candidates in `local` are made to code each query over its nearest atoms alone.
+    """
     n_neighbours = 128 if shape.n_features in MANY_NEIGHBOURS_FEATURES else 64
     whole = WHOLE + WHITENED if shape.n_features <= MAX_WHITENED_FEATURES else WHOLE
     return whole + [f"{spelling},neighbours={n_neighbours}" for spelling in local]

@@ -27,11 +27,11 @@ def default_pool(
     Parameters
     ----------
     shape
-        That of the view's dictionary.
+        The shape of the view's dictionary.
     view
         The view's name, without options.
     structure
-        That of the samples' kind.
+        How the samples' features relate to each other, as their kind says.
     """
     return parse_candidates(DEFAULT_POOLS[structure](shape, view))
 

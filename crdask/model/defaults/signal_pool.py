@@ -30,8 +30,8 @@ BY_VIEW = {
 def signal_pool(shape: Shape, view: str) -> list[str]:
     """Return the spellings of the pool for a dictionary of this `shape`, in the named `view`.
 
-    Projected features are no longer what the view made, and get the general pool, as does a view
-    that is not made for signals.
+    The general pool is used instead if the view is not made for signals, or if a projection has
+    replaced the view's features.
     """
     if view not in BY_VIEW or shape.n_features < shape.n_raw_features:
         return general_pool(shape, view)

@@ -32,7 +32,8 @@ def table_pool(shape: Shape, view: str) -> list[str]:
 def _column_pickers(shape: Shape, view: str) -> list[str]:
     """Return the spellings that a table adds to the general pool.
 
-    A wide table of many classes adds none, because no few columns serve all of its classes.
+    A wide table of many classes adds none, because no small set of columns separates all its
+    classes.
     """
     is_narrow = shape.n_features <= thresholds.MAX_CHANNELS
     if not is_narrow and len(shape.class_sizes) > FEW_CLASSES:
@@ -44,7 +45,7 @@ def _column_pickers(shape: Shape, view: str) -> list[str]:
 
 
 def _of_long_table(shape: Shape) -> list[str]:
-    """Return cheaper members that do the same work, so that more rows never lose an ability."""
+    """Return cheaper candidates that pick columns, for a table with too many rows for the rest."""
     if shape.n_features > thresholds.MAX_CHANNELS:
         return [LOCAL_FOREST, BY_CLASS_MEANS]
     landmarks = 256 if shape.n_features <= FEW_FEATURES else 512

@@ -33,7 +33,8 @@ class ExportedModel:
     ----------
     folder, metadata
     views
-        The code that `metadata` names, once `trusting` has restored it.
+        The view and candidate objects that `metadata` names. It is empty until `trusting` has
+        restored them.
     """
 
     folder: Folder
@@ -94,7 +95,10 @@ class ExportedModel:
         return rows
 
     def _checked_file(self, name: str) -> io.BytesIO:
-        """Return a file's content, from its waiting copy if a write was killed before moving it."""
+        """Return a file's content, once it has been checked against its hash.
+
+        If a write was killed before it moved the file into place, the hidden copy is read instead.
+        """
         expected = self.metadata.files.get(name, "")
         if expected.isalnum() and stays_inside(name):
             for key in (name, WAITING + expected):

@@ -106,7 +106,7 @@ class ModelFolder:
             self._delete({*own.hashes, *staged, JOURNAL} - set(files))
 
     def _delete(self, names: set[str]) -> None:
-        """Delete the named files. The journal goes last, as it vouches for the others."""
+        """Delete the named files. The journal goes last, as it proves that they are crdask's."""
         for name in sorted(names & set(self.folder.children()), key=lambda name: name == JOURNAL):
             self.folder.delete(name)
 

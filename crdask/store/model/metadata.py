@@ -51,9 +51,9 @@ class ModelMetadata(StoredBlend):
     from_run
         Whether a run's reducer learned the weights, and not an estimator or an update.
     combiner
-        The one that learned the weights, or `tuned` for a single candidate.
+        The combiner that learned the weights, or `tuned` for a single candidate.
     realizations
-        The Φ that the model uses, which are fused if there are several.
+        The numbers of the draws of Φ that the model uses. The scores of several are averaged.
     gap
         How many pixels apart the folds of a scene are kept, if they are.
     class_type
@@ -65,7 +65,7 @@ class ModelMetadata(StoredBlend):
     group_rule
         How a group's samples make one answer. A model that did not record it has the default.
     late_samples, late_classes
-        How many were added after the views and the weights were learned.
+        How many samples and classes were added after the views and the weights were learned.
     files
         The SHA-256 of each array's file.
     """
@@ -97,7 +97,7 @@ class ModelMetadata(StoredBlend):
 
     @property
     def is_export(self) -> bool:
-        """Whether the model is a run's as it was exported."""
+        """Whether the model was exported from a run, and has not been updated since."""
         return self.from_run and not self.late_samples
 
     @property

@@ -35,7 +35,8 @@ class SerializedModel:
     arrays
         By the names of their files, without the extension.
     views
-        The code that `metadata` names. It is empty if the model is only being inspected.
+        The view and candidate objects that `metadata` names. It is empty if the model is only being
+        inspected.
     """
 
     metadata: ModelMetadata
@@ -44,7 +45,7 @@ class SerializedModel:
 
     @classmethod
     def of(cls, metadata: ModelMetadata, model: Model) -> Self:
-        """Return a `model` with all of its candidates, which `metadata` describes."""
+        """Serialize a `model` with all of its candidates, which `metadata` describes."""
         arrays = _training_arrays(model.training)
         arrays |= {name: model.matrices[name] for name in metadata.matrices}
         for index, view_model in enumerate(model.views):
@@ -57,7 +58,7 @@ class SerializedModel:
 
     @classmethod
     def pruned(cls, metadata: ModelMetadata, model: Model) -> Self:
-        """Return a `model` and its `metadata` without the candidates that have no weight."""
+        """Serialize a `model` and its `metadata` without the candidates that have no weight."""
         model = model.pruned()
         return cls.of(metadata.model_copy(update=fields_of(model)), model)
 

@@ -42,9 +42,10 @@ class Timing:
         seconds, count
             The ledger's times, and the number of fits or queries that they are for.
         paths
-            The paths of all those candidates' arrays, from which the pieces get their names.
+            The path of the array of each candidate in the view. A piece of work is named by a hash
+            of the paths of the candidates that need it.
         view
-            The spelling of their view.
+            The spelling of the view.
         """
         timing = cls(count)
         for users, spent in seconds.items():
@@ -84,5 +85,5 @@ class Cost:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Cost":
-        """Return the cost that `asdict` made this `record` of."""
+        """Return the cost in a `record` that `asdict` made."""
         return cls(Timing(**record["fit"]), Timing(**record["query"]))

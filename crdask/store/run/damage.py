@@ -10,7 +10,7 @@ from crdask.store.run.split_scores import SplitScores
 
 
 def split_damage(stored: SplitScores, schema: Schema) -> Damage | None:
-    """Return the damage of a `stored` split's condition or copies, for samples of this `schema`."""
+    """Return the damage for a `stored` split with samples of this `schema`, as `damage_of` does."""
     setting_plan, store = stored.setting_plan, stored.store
     setting = setting_plan.setting
     if not (setting.damages or setting_plan.has_copies):

@@ -26,7 +26,10 @@ PAGE_ROWS = 2048
 
 
 def training_of(store: RunStore, numbers: Ints) -> TrainingSet:
-    """Read the samples of a `store` with these ascending `numbers`, if training has their class."""
+    """Read the samples of a `store` that have these ascending `numbers`, as a training set.
+
+    A sample is left out if its class does not occur in the training file.
+    """
     labels, n_classes = store.labels()[numbers], store.identity.n_classes
     is_known = labels < n_classes
     numbers = numbers[is_known]
@@ -54,8 +57,8 @@ def positions_of(store: RunStore, setting_plan: SettingPlan, numbers: Ints) -> I
 class StoredFeatures:
     """A view that is fitted for one setting of a run, and gives the features of the run's samples.
 
-    Those of a `stored` view are kept in pages of `page_rows`, in which a sample that has not been
-    computed yet is all NaN.
+    A costly view, which is marked as `stored`, keeps its features in the run, in pages of
+    `page_rows` samples. The row of a sample that has not been computed yet is all NaN.
     """
 
     store: RunStore
@@ -175,6 +178,7 @@ def projection_of(
     Parameters
     ----------
     store, setting_plan, view, realization
+        The run, the setting and the view that Φ belongs to, and the number of the draw.
     n_features
         The width of the view.
     record
