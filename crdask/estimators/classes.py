@@ -48,7 +48,8 @@ class CRBoostClassifier(LearningEstimator):
     candidates_
         The candidates' spellings.
     weights_, validation_accuracy_ : (n_candidates,)
-        Each candidate's weight, and its `metric` in cross-fitting.
+        Each candidate's weight, and its `metric` in cross-fitting. If the blend has other weights
+        for damaged images, these are the weights for clean ones.
     damaged_weights_ : (n_candidates,) or None
         The weights for a query that seems damaged, which only the default model of images has.
     """
@@ -71,7 +72,8 @@ class CollaborativeClassifier(LearningEstimator):
     Parameters
     ----------
     candidate
-        Its spelling. If that has several values, as in "ridge:eps=0.01,1", cross-fitting picks one.
+        The candidate's spelling. If that has several values, as in "ridge:eps=0.01,1",
+        cross-fitting picks one.
     """
 
     candidate: str = "ridge"

@@ -35,7 +35,7 @@ from crdask.store.model.metadata import ModelMetadata
 
 
 def in_memory(*columns: Any) -> list[Any]:
-    """Compute those of some small `columns`, such as labels, that are Dask arrays, in one pass."""
+    """Return small `columns`, such as labels, with any Dask arrays computed in one pass."""
     results = iter(compute(*filter(is_lazy, columns)))
     return [next(results) if is_lazy(column) else column for column in columns]
 
@@ -48,7 +48,7 @@ def dask_training(
     Parameters
     ----------
     estimator
-        It is given `n_features_in_`.
+        The estimator, on which this sets `n_features_in_`.
     X
         A Dask array of samples, whose chunks are known.
     labels : (n_samples,)
@@ -87,7 +87,7 @@ def _has_empty_ends(array: Any) -> bool:
 def _must_gather(spec: ModelSpec, schema: Schema, class_sizes: Ints, n_bytes: int) -> bool:
     """Return whether all the samples must be in memory, and refuse them if they would not fit.
 
-    They need not be if only some of them are drawn, or if their class moments will do.
+    They need not be in memory if the model learns from a random subset, or from class moments.
     """
     if spec.most_samples(schema, class_sizes):
         return False
@@ -124,7 +124,7 @@ class DaskQueries:
     Attributes
     ----------
     array
-        It is cut along its first axis alone.
+        The Dask array, which is chunked along its first axis alone.
     read
         Turns one of its chunks into samples.
     lengths
@@ -150,7 +150,7 @@ class DaskQueries:
         X
             The scene's cube.
         metadata
-            That of the model.
+            The model's metadata.
         radius
             How many lines on either side each chunk needs for the model's windows.
         """

@@ -39,11 +39,11 @@ def checked_samples(
     Parameters
     ----------
     estimator
-        While it is being fitted, it is given `n_features_in_` and any `feature_names_in_`.
+        The estimator. During a fit, this sets its `n_features_in_` and any `feature_names_in_`.
     X
         A matrix, a data frame, a stack of images, or a list of images or of their paths.
     schema
-        That of the training samples, or None if these are the training samples.
+        The schema of the training samples, or None if these are the training samples.
     impute
         Whether NaN is allowed.
     """
@@ -83,7 +83,7 @@ def read_as_a_job(X: Any, metadata: ModelMetadata, radius: int) -> SampleSet:
     X
         A path, or samples in memory.
     metadata
-        That of the model.
+        The model's metadata.
     radius
         How far around a scene's pixel the model looks.
     """
@@ -124,7 +124,7 @@ def text_column(name: str, values: ArrayLike | None, n_samples: int) -> Texts | 
     Parameters
     ----------
     name, values
-        The argument.
+        The argument's name, for messages, and its values.
     n_samples
         How many entries it must have.
     """
@@ -163,7 +163,10 @@ def class_fields(classes: Array) -> dict[str, Any]:
 
 
 def _unwrapped(X: Any, schema: Schema) -> Any:
-    """Keep a tuple from passing for (X, y), and a data frame's column numbers for names."""
+    """Return X in a form that the readers cannot misread.
+
+    They would take a tuple for (X, y), and a data frame's column numbers for names.
+    """
     if isinstance(X, tuple):
         return list(X)
     is_numbered = list(getattr(X, "columns", ())) == list(range(schema.n_features))

@@ -1,4 +1,4 @@
-"""Stored predictions against the true labels, which no task ever sees."""
+"""Comparing stored predictions with the true labels, which no task ever sees."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,13 +17,14 @@ def outcomes(
 ) -> Iterator[tuple[slice, dict[str, Array]]]:
     """Yield each block's rows, and its columns together with masks of what became of its samples.
 
-    A sample with no values or no true label is neither `known` nor among the `strangers`.
+    The mask `known` marks samples whose true label is one of the model's classes, and `strangers`
+    marks those with another label. A sample with no values or no true label is in neither.
 
     Parameters
     ----------
     predictions
     true_labels : (n_samples,)
-        With "" where the label is not known.
+        The true labels, with "" where one is not known.
     *names
         The stored columns to read.
     """

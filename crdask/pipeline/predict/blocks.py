@@ -37,7 +37,7 @@ def sharing_model(key: str, model: Model, mapper: Mapper) -> Iterator[None]:
     Parameters
     ----------
     key
-        That of the predictions.
+        The key of the predictions, by which the tasks find the model.
     model
     mapper
         Runs the views while they are fitted.
@@ -64,7 +64,8 @@ class Labeller:
     fill : (n_features,)
         The values for empty cells, if they are to be filled and the model does not do that itself.
     rejection
-        How strangers are told, if they are to be rejected.
+        The rule that recognises strangers, which are samples of no known class, if they are to be
+        rejected.
     """
 
     model: Handle[RunModel | ExportedModel]
@@ -103,7 +104,7 @@ class Labeller:
 
 
 def label_block(labeller: Labeller, block: NewBlock) -> bool:
-    """Write the `labeller`'s answers for a `block`, unless they are there. Return if it did."""
+    """Write the `labeller`'s answers for a `block`. Return False if they were stored already."""
     options, predictions = labeller.options, labeller.predictions.open()
     samples = block.read()
     content_hash = _content_hash(samples)

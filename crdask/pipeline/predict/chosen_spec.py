@@ -29,7 +29,8 @@ def spec_of_choice(
     chosen
         The model's setting.
     allowed
-        The settings that the options left, of which any of the easiest could have been chosen.
+        The settings that match the options. The spec keeps those with the easiest condition (see
+        `SettingPlan.hardness`), since any of them could have been chosen.
     options
     """
     setting_plan = chosen.setting_plan
@@ -81,7 +82,11 @@ def _same_setting(plan: Plan, setting_plan: SettingPlan) -> SettingPlan | None:
 
 
 def _as_asked(setting: Setting, scale: str, n_classes: int) -> Setting:
-    """Undo what the data settled. All of Fisher's directions stay all, whatever the classes."""
+    """Return the setting as the user asked for it, before the data settled its scale and `dim`.
+
+    An `lda` projection onto all of Fisher's directions loses its `dim`, so that it still takes all
+    of them if the number of classes changes.
+    """
     has_every_direction = setting.projection == "lda" and setting.dim == n_classes - 1
     return replace(setting, scale=scale, dim=None if has_every_direction else setting.dim)
 

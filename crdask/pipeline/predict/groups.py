@@ -70,7 +70,7 @@ def group_columns(
     Parameters
     ----------
     predictions
-        Those of the samples, with their probabilities.
+        The predictions for the samples, which must include their probabilities.
     groups, rule
         Which samples belong together, and how their evidence adds up.
     options

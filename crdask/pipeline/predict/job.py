@@ -195,7 +195,10 @@ def _output(data: object, job: PredictJob) -> OutputFile:
 
 
 def _samples_beside(out: OutputFile) -> OutputFile:
-    """Return the output, never itself written, whose blocks hold the samples behind the groups."""
+    """Return the output for the samples' predictions under --per-group.
+
+    Only its folder of blocks is written, and never the file itself.
+    """
     return replace(out, name=f"{out.name}.samples")
 
 

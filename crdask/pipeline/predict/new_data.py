@@ -142,7 +142,7 @@ def _check_ranges(samples: FileSamples, model: Model, measured: bool) -> None:
 
 
 def _some_rows(rows: Rows, count: int) -> Floats:
-    """Return about `count` rows in a few runs, since a streamed file is read by slices."""
+    """Return about `count` rows from a few ranges, since a streamed file is read by slices."""
     run_length = max(count // N_COMPARED_RUNS, 1)
     starts = np.arange(0, rows.shape[0], run_length)
     chosen = starts[evenly_spaced(len(starts), N_COMPARED_RUNS)].tolist()

@@ -37,9 +37,9 @@ class RunModel:
     has_all_rows
         Whether it learns from every row of the training file, and not only from the split's.
     metadata, views
-        What the model is, and the code that this names.
+        The model's metadata, and the view and candidate objects that it names.
     arrays
-        Those of a model that was fitted from moments, so that no worker makes its passes again.
+        The model's arrays if it was fitted from moments, so that no worker repeats the passes.
     """
 
     store: RunStore
@@ -165,5 +165,5 @@ class OpenedModel:
 
 
 def _texts_at(texts: Texts | None, numbers: Ints) -> Texts | None:
-    """Return the training file's texts for some samples. One of a validation file gets ""."""
+    """Return the training file's `texts` at these `numbers`, with "" for other files' samples."""
     return None if texts is None else np.append(texts, "")[np.minimum(numbers, len(texts))]

@@ -101,7 +101,7 @@ def select(
 def _from_moments_if_large(
     source: RunModel, options: ModelSelectionOptions
 ) -> tuple[RunModel, CrossFitted | None]:
-    """Fit a large model from moments if they will do, and else check that its samples fit."""
+    """Fit a large model from moments if it can be, or else check that its samples fit in memory."""
     requirements = source.requirements()
     large = [each for each in requirements if each.is_large]
     if not large:

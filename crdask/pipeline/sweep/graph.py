@@ -5,9 +5,9 @@
 
 Where samples are damaged, `damage_view` comes after `load_view`.
 
-Where the folds share the fit's work, one task does the fit, the folds and their writing. Where no
-process holds the training samples, passes over them come first, and the fits start from moments.
-In `blockwise`, the axes are "r" for realizations, "b" for blocks and "f" for folds.
+Where the folds share the fit's work, one task does the fit, the folds and their writing. Where the
+training samples are not in memory, passes over them come first, and the fits start from moments. In
+`blockwise`, the axes are "r" for realizations, "b" for blocks and "f" for folds.
 """
 
 import uuid

@@ -81,8 +81,9 @@ class IngestedData:
         job
             The sweep's options.
         run
-            The folder in which, or beside which, the samples will be stored, if they are yet to be.
-            Files that are not in memory are then spooled, so that they need not be read again.
+            The run's folder or its parent, or None if no samples are to be stored. With a folder,
+            files that are not in memory are copied to a `Spool`, so that they need not be read
+            again.
         """
         parts = {role: part for role in ROLES if (part := getattr(dataset, role)) is not None}
         parts = _kept_sparse(parts)
@@ -152,7 +153,7 @@ class IngestedData:
 
     @cached_property
     def _regrouped_files(self) -> set[Role]:
-        """The roles of the files whose groups are not those that the run's identity settles."""
+        """The roles of the files whose groups do not follow from the run's identity alone."""
         has_id_subjects = any(part.subjects_from_ids for part in self.parts.values())
         if not (self.groups.n_near_sets or has_id_subjects):
             return set()
@@ -190,7 +191,7 @@ class IngestedData:
 
     @cached_property
     def cubes(self) -> dict[Role, SceneArray]:
-        """The record of each file's scene. It reads them all, so only windows use it."""
+        """The record of each file's scene. This reads every scene, so only window views use it."""
         if flat := [part.source for part in self.parts.values() if part.cube is None]:
             raise InputError(f"{flat[0]} is not a scene, so it has no windows; use --view raw")
         return {

@@ -42,12 +42,12 @@ def labels_of(samples: FileSamples) -> Texts:
 
 
 def recorded_subjects(samples: FileSamples) -> Texts | None:
-    """Return the subjects of `samples` that are part of the run's identity: not those from IDs."""
+    """Return the subjects of `samples` for the run's identity, or None if they came from IDs."""
     return None if samples.subjects_from_ids else samples.subjects
 
 
 def page_rows(samples: FileSamples) -> int:
-    """Return how many of the `samples` go into one page of the store. Sparse ones all do."""
+    """Return how many of the `samples` go into one page of the store: all, if they are sparse."""
     n_rows, n_features = samples.values.shape
     if is_sparse(samples.values):
         return n_rows

@@ -41,7 +41,10 @@ log = logging.getLogger("crdask")
 
 
 def demo_job(job: Job) -> Job:
-    """Return the `job` for fifty digits of each class under a few Φ, unless its flags differ."""
+    """Return the `job` with the demo's defaults for any flags that the user did not give.
+
+    The demo trains on fifty digits of each class, under three draws of a random Φ.
+    """
     given = job.model_fields_set
     demo: dict[str, Any] = {"realizations": 3}
     if not given & {"projection", "phi"}:

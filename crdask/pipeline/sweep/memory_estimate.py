@@ -67,9 +67,11 @@ class MemoryEstimate:
         Parameters
         ----------
         block_status
+            Says which blocks are missing.
         shares
             The work that computes those blocks.
         planner
+            The sweep's planner, which knows its data and what each view needs.
         """
         plan, sources = block_status.plan, block_status.store.identity.sources
         row_bytes = sources["train"].row_bytes
@@ -121,7 +123,10 @@ class MemoryEstimate:
 
 
 def _process_memory(planner: Planner) -> int:
-    """Return the driver's bytes. It holds texts and unstreamed files twice while it reads them."""
+    """Return the bytes that the driver needs.
+
+    Labels, IDs, subjects and files that are not streamed are held twice while they are read.
+    """
     n_bytes = PROCESS_BYTES + BYTES_PER_SAMPLE * planner.store.n_samples
     if any(view.view.name == "encoder" for view in planner.views.values()):
         n_bytes += ENCODER_BYTES

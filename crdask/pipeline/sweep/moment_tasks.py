@@ -1,4 +1,4 @@
-"""The part of a sweep whose training samples no process holds: its passes, and then its tasks."""
+"""The passes and the tasks of a sweep that fits its candidates from class moments."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class _TimedRows(RunRows):
-    """Samples of a run that note the processor `seconds` of each pass over them, on all workers."""
+    """A run's samples, with the processor `seconds` of each pass over them, on all workers."""
 
     seconds: list[float] = field(default_factory=list)
 
@@ -62,7 +62,8 @@ class LearnedMoments:
     Attributes
     ----------
     fits
-        By realization, the fit that the test samples get, and then any for validation.
+        For each realization, the fit that scores the test samples, and then any fits that score the
+        validation samples.
     folds
         The split's folds, if it validates by cross-fitting.
     scored_numbers
@@ -83,6 +84,7 @@ def learn(work: Work, realizations: list[int], engine: Engine) -> LearnedMoments
     Parameters
     ----------
     work
+        The view, the setting and the split.
     realizations
         The numbers of the Φ that lack any scores.
     engine
@@ -128,9 +130,11 @@ def fit_from_moments(
     Parameters
     ----------
     realizations : (1,)
+        The number of the Φ.
     work, learned
+        The view, the setting and the split, and the moments that `learn` found for them.
     role
-        That of the samples to be scored. With --refit, each role has a fit of its own.
+        The role of the samples to be scored. With --refit, each role has a fit of its own.
     """
     realization = int(realizations[0])
     moments = learned.fits[realization][0 if role == "test" else -1]
@@ -149,7 +153,9 @@ def score_folds_from_moments(
     Parameters
     ----------
     realizations : (1,)
+        The number of the Φ.
     work, learned
+        The view, the setting and the split, and the moments that `learn` found for them.
     samples
         What `load_scored_samples` read.
     """

@@ -45,7 +45,7 @@ class Planner:
     ingested, store
         The data, and the store, which need not exist yet.
     candidates
-        The code behind the planned candidates, by spelling.
+        The planned candidates as objects that can be fitted, by spelling.
     shapes
         For each planned setting, the shape of each view's largest dictionary.
     notes
@@ -183,7 +183,7 @@ class Planner:
                 )
 
     def _gaps(self) -> list[int | None]:
-        """Return for each holdout the pixels between training and test regions, or None.
+        """Return, for each holdout, the gap in pixels between training and test regions, or None.
 
         No two windows then share a pixel. The gap is at least that of the `auto` views, so that
         jobs with fewer views test on the same pixels, and their scores are reused.

@@ -28,7 +28,9 @@ MAX_PASS_REALIZATIONS = 10  # so that a killed job loses little
 
 
 def blocks_per_task(n_blocks: int, block_rows: int, n_threads: int) -> int:
-    """Return a size of task that lets all threads end together, yet is worth scheduling.
+    """Return how many blocks to give each task.
+
+    A task is small enough for all threads to end together, yet large enough to be worth scheduling.
 
     Parameters
     ----------
@@ -37,7 +39,7 @@ def blocks_per_task(n_blocks: int, block_rows: int, n_threads: int) -> int:
     block_rows
         The number of samples in a block.
     n_threads
-        The number in the whole cluster.
+        The number of threads in the whole cluster.
     """
     for_even_load = n_blocks // (TASKS_PER_THREAD * n_threads)
     worthwhile = min(ROWS_PER_THREAD * n_threads // block_rows, n_blocks // n_threads)
@@ -46,19 +48,19 @@ def blocks_per_task(n_blocks: int, block_rows: int, n_threads: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Share:
-    """Some work, with how it is cut into tasks.
+    """A piece of `Work`, with how it is cut into tasks.
 
     Attributes
     ----------
     work
     blocks_per_task
-        For each role.
+        For each role of samples, how many blocks one task scores.
     n_folds
         The number of folds of cross-fitting, which is 0 if other samples validate.
     requirements
         What the candidates need of the training set.
     moments
-        If class moments will do, what the passes found, once `with_moments` has made them.
+        The class moments, if the candidates are fitted from them. None until `with_moments`.
     """
 
     work: Work
@@ -68,7 +70,7 @@ class Share:
     moments: LearnedMoments | None = None
 
     def with_moments(self, engine: Engine) -> "Share":
-        """Make the passes on the `engine`, for every Φ that lacks any scores."""
+        """Return the share with class moments, found on the `engine`, for each unfinished Φ."""
         rows = {index[0] for role in self.work.missing for index in self.wanted_tasks(role)}
         realizations = [self.work.first_realization + row for row in sorted(rows)]
         return replace(self, moments=moment_tasks.learn(self.work, realizations, engine))
@@ -76,7 +78,8 @@ class Share:
     def wanted_tasks(self, role: Scored) -> list[tuple[int, ...]]:
         """Return the index in the graph of each task that has blocks of this `role` to write.
 
-        An index is the Φ's place in this share and, unless folds are written, the run of blocks.
+        An index is (the Φ's position in this share, the number of the task's range of blocks). A
+        task that writes the folds' scores has only the first part.
         """
         missing = np.asarray(self.work.missing[role].any(axis=2))
         if role == "validation" and self.n_folds and "damaged" in self.work.missing:
@@ -119,8 +122,9 @@ def plan_shares(
     Parameters
     ----------
     block_status, planner
+        Which blocks are missing, and the planner that knows what each view needs.
     n_threads
-        The number in the whole cluster.
+        The number of threads in the whole cluster.
     wave_size
         About the most tasks that one share may have.
     """

@@ -1,7 +1,7 @@
 """A file's pages, kept from the pass that checks them until the run is ready to take them.
 
-A run is named by its data's content, and every refusal comes before any write. So the pages
-cannot go straight to the store, and without this the file would be read, decoded and hashed twice.
+A run is named by its data's content, and every refusal comes before any write. So the pages cannot
+go straight to the store. Without a spool, the file would be read, decoded and hashed twice.
 """
 
 import os
@@ -31,7 +31,7 @@ def spool_directory(run: Folder, n_bytes: int) -> Path | None:
 
 
 class Spool:
-    """The encoded pages of an array, in a file with no name, which no kill can leave behind.
+    """The encoded pages of an array, in a temporary file that a killed job cannot leave behind.
 
     Its rows can be sliced like those of the array.
 

@@ -56,6 +56,7 @@ def store_features(
     Parameters
     ----------
     block_status
+        Says which blocks are missing.
     views
         The sweep's views, by spelling.
     engine

@@ -38,13 +38,13 @@ _scattered_samples: WorkerCache[Array] = WorkerCache(4)
 
 @dataclass(frozen=True, eq=False)
 class Work:
-    """Some realizations of one view of one setting, on one split.
+    """The scores to compute for one view, one setting, one split and consecutive draws of Φ.
 
     Attributes
     ----------
     store, schema, view
     setting_plan, candidates
-        The setting with this view's candidates alone, and their code.
+        The setting's plan with this view's candidates alone, and those candidates as objects.
     resample
         The number of the split.
     first_realization
@@ -79,12 +79,12 @@ class Work:
     def status(
         self, realization: int, roles: tuple[Scored, ...], blocks: slice = slice(None)
     ) -> CandidateStatus:
-        """Return a status that skips every candidate for which these scores are all stored.
+        """Return a status that skips every candidate whose wanted scores are all stored.
 
         Parameters
         ----------
         realization, roles, blocks
-            The scores that are asked about.
+            The number of the Φ, the roles of the samples, and the blocks whose scores are wanted.
         """
         row = realization - self.first_realization
         is_needed = np.vstack([self.missing[role][row, blocks] for role in roles]).any(axis=0)
@@ -149,11 +149,11 @@ class LoadedView:
     training, features
         The samples in the view, and the view as it was fitted on them.
     damage
-        What the samples of a condition, or else the copies, undergo.
+        Any damage to apply to the scored samples or to their copies; see `damage_of`.
     damaged_features
         The damaged samples that the folds score.
     seconds
-        What the view took.
+        The processor time of fitting and applying the view.
     """
 
     training: TrainingSet
@@ -164,7 +164,10 @@ class LoadedView:
 
 
 def load_view(work: Work, with_validation: bool) -> LoadedView:
-    """Read and view the training samples of some `work`, `with_validation` samples if it refits."""
+    """Read the training samples of some `work`, and fit and apply its view.
+
+    If `with_validation` is true, the validation samples are trained on too, as `--refit` asks.
+    """
     stored = work.open()
     numbers = stored.split.rows("train")
     if with_validation:
@@ -215,7 +218,9 @@ def measure(realizations: Ints, work: Work, loaded: LoadedView) -> MeasuredView:
     Parameters
     ----------
     realizations : (1,)
+        The number of the Φ.
     work, loaded
+        The scores to compute, and what `load_view` or `damage_view` returned.
     """
     n_features = loaded.training.values.shape[1]
     projection = projection_of(
@@ -239,7 +244,7 @@ class FittedRealization:
     status, seconds
         The errors of the fit, and the time of all its steps.
     damage
-        What the samples of a condition, or else the copies, undergo.
+        Any damage to apply to the scored samples or to their copies; see `damage_of`.
     validation_report
         What the folds wrote, if they were fitted in the same task.
     """
@@ -259,8 +264,10 @@ def fit(measured: MeasuredView, work: Work, roles: tuple[Scored, ...]) -> Fitted
     Parameters
     ----------
     measured, work
+        What `measure` returned, and the scores to compute.
     roles
-        A candidate is skipped if its scores for these are all stored.
+        The roles of the samples to be scored. A candidate is skipped if its scores for those
+        samples are all stored.
     """
     status = work.status(measured.realization, roles)
     with Ledger(measured.seconds) as ledger:
@@ -277,9 +284,11 @@ def score(fitted: FittedRealization, blocks: Ints, work: Work, role: Scored) -> 
     Parameters
     ----------
     fitted
+        The candidates, fitted under one Φ.
     blocks
         The blocks' numbers.
     work, role
+        The scores to compute, and the role of the samples in these blocks.
     """
     stored, report = work.open(), WriteReport()
     numbers, block_slices = stored.rows(role), stored.blocks(role)
@@ -390,7 +399,9 @@ def score_one_fold(measured: MeasuredView, fold_numbers: Ints, work: Work) -> Sc
     Parameters
     ----------
     measured
+        What `measure` returned.
     fold_numbers : (1,)
+        The number of the fold.
     work
     """
     fold = work.folds(measured.fitter.training.numbers)[int(fold_numbers[0])]
@@ -401,7 +412,7 @@ def score_one_fold(measured: MeasuredView, fold_numbers: Ints, work: Work) -> Sc
 
 
 def fit_with_folds(measured: MeasuredView, work: Work) -> FittedRealization:
-    """Fit a `measured` view and its folds in one task, which shares their `work`.
+    """Fit a `measured` view of some `work`, and its folds, in one task so that they share steps.
 
     The folds' scores are written here, and `validation_report` passes on the report.
     """

@@ -37,7 +37,7 @@ N_QUERIES = 256
 N_MOMENT_QUERIES = 4096
 N_ENCODED = 16  # the samples on which a costly view is timed
 TRIAL_SECONDS = (0.3, 8)  # a trial grows until it takes a 20th of the estimate, within these
-COMBINER_CELLS = 2**21  # of the made scores on which the combiners are timed
+COMBINER_CELLS = 2**21  # of the synthetic scores on which the combiners are timed
 # What no trial runs.
 START_SECONDS = 1.5
 REPORT_SECONDS = 1.5
@@ -52,8 +52,9 @@ def estimate_seconds(planner: Planner, block_status: BlockStatus, n_threads: int
     Parameters
     ----------
     planner, block_status
+        The sweep's planner, and which blocks are missing.
     n_threads
-        The number in the whole cluster, each of which is taken to be as fast as this one.
+        The number of threads in the whole cluster. Each is taken to be as fast as this one.
     """
     with one_blas_thread():
         pieces = list(_pieces_of_work(planner, block_status))
@@ -122,9 +123,9 @@ class ViewCost:
     n_atoms
         The size of the dictionary.
     fitting
-        One fit or, where the folds share its work, the fit with its folds.
+        The seconds of one fit. They include the folds, if the folds share the fit's work.
     per_query
-        Scoring one sample.
+        The seconds of scoring one sample.
     """
 
     n_atoms: int
@@ -132,7 +133,7 @@ class ViewCost:
     per_query: float
 
     def extrapolated(self, smaller: "ViewCost", n_atoms: int) -> "ViewCost":
-        """Return the cost of `n_atoms`, if it keeps growing by the power it has since `smaller`."""
+        """Return the cost of `n_atoms`, by a power law through this cost and the `smaller` one."""
 
         def grown(now: float, before: float, least_power: float, most_power: float) -> float:
             power = math.log(max(now, 1e-9) / max(before, 1e-9), self.n_atoms / smaller.n_atoms)
@@ -188,7 +189,7 @@ class ViewTrial:
         return n_fits * cost.fitting + cost.per_query * self._count(*SCORED)
 
     def _cost(self, transform: Transform, queries: Array) -> ViewCost:
-        """Double the dictionary until it is whole, or its trial takes too long."""
+        """Estimate the cost by doubling the dictionary until it is whole or takes too long."""
         n_atoms, n_classes = len(self.rows), self.planner.ingested.sample_index.n_classes
         n_draws = self.setting_plan.n_resamples * self.setting_plan.n_realizations
         size = min(max(FIRST_ATOMS, 2 * n_classes), n_atoms)
@@ -266,7 +267,7 @@ class MomentTrial:
         return passes, one_fit * fits_per_realization(setting_plan) + scoring + reading * n_read
 
     def _learn(self, n_realizations: int) -> MomentFit:
-        """Find the block's moments, under made labels so that it has every class."""
+        """Find the block's moments, under synthetic labels so that it has every class."""
         requirements, numbers = self.requirements, np.arange(len(self.block))
         n_classes = min(len(requirements.shape.class_sizes), len(numbers))
         share = self.setting_plan.split.counts["validation"][0] / requirements.shape.n_atoms
@@ -282,7 +283,7 @@ class MomentTrial:
 
 
 def _reducing_seconds(planner: Planner, setting_plan: SettingPlan) -> float:
-    """Return the seconds that reducing one split and one Φ takes, timed on made scores."""
+    """Return the seconds that reducing one split and one Φ takes, timed on synthetic scores."""
     n_classes, members = planner.ingested.sample_index.n_classes, setting_plan.members
     n_validation = min(setting_plan.split.counts["validation"][0], max_validation_rows(n_classes))
     most = max(COMBINER_CELLS // (len(members) * n_classes), 200)

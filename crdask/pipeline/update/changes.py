@@ -187,7 +187,7 @@ class Update:
         return names
 
     def metadata(self) -> ModelMetadata:
-        """Return the old metadata with the new classes, and no word of those that were removed."""
+        """Return the old metadata with the new classes, and no mention of any removed class."""
         old, classes = self.old.metadata, self.classes()
         metadata = without_names(old, set(old.classes) - set(classes))
         return metadata.model_copy(update={"classes": classes, "class_type": self._class_type()})

@@ -47,7 +47,7 @@ def learned_fields(
     model, validation_scores
         What `learn_model` returned.
     combiner
-        The spelling of the one that learned the weights.
+        The spelling of the combiner that learned the weights.
     """
     return fields_of(model) | {
         "description": describe_learned(model, combiner, len(validation_scores.labels) > 0),
@@ -127,8 +127,9 @@ def _still_suits(update: Update) -> bool:
 def relearned_model(update: Update, mapper: Mapper) -> LearnedModel:
     """Learn the model of an `update` from its spec, with `mapper` running the views and folds.
 
-    The run's choice of setting and Φ is kept, unless a removed class had a part in it. A Φ that
-    comes from no sample always stays, since a sensor may have been built on it.
+    The run's choice of setting and Φ is kept, unless a class has been removed, since that class
+    influenced the choice. A random Φ or the user's own is always kept, since a physical sensor may
+    have been built on it.
     """
     old, training = update.old.metadata, update.training()
     settings, realizations = update.spec.settings, update.spec.realizations

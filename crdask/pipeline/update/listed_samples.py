@@ -46,7 +46,7 @@ class SampleList:
     lines : (n_lines,)
         Each line's number in the file.
     rows : (n_lines,)
-        The row that it names, or NO_ROW.
+        The row of the data that each line names, or NO_ROW.
     ids, fingerprints, labels : (n_lines,)
     """
 
@@ -59,15 +59,16 @@ class SampleList:
 
     @classmethod
     def read(cls, options: ReadOptions, schema: Schema, classes: list[str]) -> Self | None:
-        """Read the --label-file, or return None if there is none or it is of another sort.
+        """Read the --label-file, or return None if there is none or it is no such list.
 
         Parameters
         ----------
         options
-            The flags. --label may name another column of labels, and --unlabelled marks that
-            count as empty cells.
+            The reading flags. --label may name another column of labels, and --unlabelled may name
+            values that count as empty cells.
         schema, classes
-            Those of the model. A class is never taken for such a mark as `NA` or `?`.
+            The model's schema and classes. A label such as `NA` or `?` counts as an empty cell
+            unless it is one of the classes.
         """
         table = label_table_if_any(Request(options, "train", schema))
         if table is None or not (table.find(FINGERPRINT) or all(map(table.find, (ROW, "guess")))):
@@ -131,14 +132,15 @@ class SampleList:
         data
             The samples, which may have gained others or changed their order since.
         schema
-            That of the model, which says whether the samples are held sparse.
+            The model's schema, which says whether the samples are held sparse.
         wanted : (n_lines,)
             The lines to look up.
 
         Raises
         ------
         InputError
-            If the data lacks one of those samples, or if the names of one disagree.
+            If the data lacks one of those samples, or if a line's ID and row name different
+            samples.
         """
         schema = replace(data.schema, n_used=schema.n_used)
         ids = data.ids_at(np.arange(len(data))) if self._needs_ids(data, wanted) else None
@@ -150,11 +152,11 @@ class SampleList:
         return np.array([located(line) for line in np.flatnonzero(wanted).tolist()], dtype=int)
 
     def _needs_ids(self, data: FileSamples, wanted: Bools) -> bool:
-        """Return whether to compare IDs. A scene's are made up, and dear to make for each pixel."""
+        """Return whether to compare IDs. A scene's IDs are costly to make for every pixel."""
         return data.ids is not None or bool((self.fingerprints[wanted] == "").any())
 
     def _is_in_place(self, data: FileSamples, schema: Schema) -> bool:
-        """Return whether there are fingerprints, and each is that of the row that it is beside."""
+        """Return whether there are fingerprints, and each matches the row that its line names."""
         checked = self.fingerprints != ""
         rows = self.rows[checked]
         if not len(rows) or rows.min() == NO_ROW or rows.max() >= len(data):
