@@ -50,7 +50,7 @@ def test_with_shuffled_labels_every_view_stays_at_chance():
     signals, labels = bursts(400, seed=0)
     labels = np.random.RandomState(1).permutation(labels)
     model = default(views=["auto", "values:snv=true"]).fit(signals[:200], labels[:200])
-    assert len(model.views_) == 7
+    assert len(model.views_) == 8
     assert np.abs(model.validation_accuracy_ - 0.5).max() < 0.13
     assert abs(model.score(signals[200:], labels[200:]) - 0.5) < 0.13
 
@@ -59,14 +59,15 @@ def test_with_shuffled_labels_every_view_stays_at_chance():
 def test_many_signals_are_reduced_and_still_told_apart(monkeypatch):
     monkeypatch.setattr(thresholds, "MAX_EXACT_ATOMS", 100)
     model = default().fit(*bursts(200, seed=0))
-    assert all("components" in view for view in model.views_)
+    assert all("components" in view for view in model.views_ if view != "ranks")
     assert any("neighbours" in candidate for candidate in model.candidates_)
     assert model.score(*bursts(100, seed=1)) > 0.93
 
 
 def test_spectra_are_seen_as_they_are_and_corrected_for_scatter():
-    plain, *corrected = auto_views(Schema(100, signal=SignalLayout(is_spectrum=True)))
-    assert plain.spelling == "raw" and all(named.view.snv for named in corrected)
+    plain, ranks, *corrected = auto_views(Schema(100, signal=SignalLayout(is_spectrum=True)))
+    assert (plain.spelling, ranks.spelling) == ("raw", "ranks")
+    assert all(named.view.snv for named in corrected)
     assert {named.view.order for named in corrected if named.view.name == "derivative"} == {1, 2}
 
 
@@ -82,5 +83,5 @@ def test_projected_signals_and_other_views_get_the_general_pool():
     whole = Shape.of(200, np.array([20, 20]))
     projected = replace(whole, n_features=30)
     assert len(spellings(whole, "raw", Structure.SEQUENCE)) == 2
-    assert spellings(whole, "ranks", Structure.SEQUENCE) == spellings(whole, "ranks")
+    assert spellings(whole, "my:View", Structure.SEQUENCE) == spellings(whole, "my:View")
     assert spellings(projected, "raw", Structure.SEQUENCE) == spellings(projected, "raw")

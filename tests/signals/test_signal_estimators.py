@@ -4,9 +4,10 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.ndimage
 from synthetic import waves
 
-from crdask import CollaborativeClassifier
+from crdask import CollaborativeClassifier, CRBoostClassifier
 from crdask.data.kinds import kind_of
 from crdask.errors import InputError
 
@@ -58,3 +59,12 @@ def test_a_gap_inside_a_signal_needs_impute():
         CollaborativeClassifier(kind="signal").fit(signals, labels)
     model = CollaborativeClassifier(kind="signal", impute=True).fit(signals, labels)
     assert model.score(signals, labels) == 1
+
+
+def test_signals_whose_label_lies_in_two_points_lose_nothing_by_being_signals():
+    noise = np.random.RandomState(0).standard_normal((450, 120))
+    signals = scipy.ndimage.gaussian_filter1d(noise, 4, axis=1)
+    labels = signals[:, 30] * signals[:, 90] > 0
+    model = CRBoostClassifier().fit(signals[:150], labels[:150])
+    assert "convolutions" in model.views_
+    assert model.score(signals[150:], labels[150:]) > 0.85

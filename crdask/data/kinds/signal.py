@@ -110,11 +110,14 @@ class Signals(SampleKind):
                 options += (OPTIONS_IF_MANY[name],)
             return f"{name}:{','.join(options)}" if options else name
 
-        plain = spelling("values") if is_large or self.layout.lengths_vary else "raw"
+        if self.layout.lengths_vary:
+            plain = [spelling("values")]
+        else:  # each point is then also a column, so that no ability of a table's views is lost
+            plain = [spelling("values") if is_large else "raw", "ranks"]
         if not self.is_spectrum:
-            return [plain, *(spelling(name) for name in OPTIONS_IF_MANY if name != "values")]
+            return [*plain, *(spelling(name) for name in OPTIONS_IF_MANY if name != "values")]
         corrected = [spelling(name, "snv=true") for name in OPTIONS_IF_MANY]
-        return [plain, *corrected, spelling("derivative", "order=2", "snv=true")]
+        return [*plain, *corrected, spelling("derivative", "order=2", "snv=true")]
 
     def mismatch(self, source: str, other: Schema) -> str | None:
         """Refuse signals of another length. See `SampleKind.mismatch`."""

@@ -8,6 +8,7 @@ from crdask import thresholds
 from crdask.methods.base import Shape
 from crdask.model.defaults.general_pool import general_pool
 from crdask.model.defaults.large_pool import LOCAL, large_pool
+from crdask.model.defaults.table_pool import BY_CLASS_MEANS, BY_FOREST, LOCAL_FOREST, MAX_ATOMS
 
 # Classes often differ in directions of little variance, so the regression is hardly smoothed.
 REGRESSION = "ridge:rule=sum,eps=0.001"
@@ -33,6 +34,8 @@ def signal_pool(shape: Shape, view: str) -> list[str]:
     The general pool is used instead if the view is not made for signals, or if a projection has
     replaced the view's features.
     """
+    if view == "ranks":  # for labels that lie in a few points of the axis, as in a table's columns
+        return [BY_CLASS_MEANS, LOCAL_FOREST if shape.n_atoms > MAX_ATOMS else BY_FOREST]
     if view not in BY_VIEW or shape.n_features < shape.n_raw_features:
         return general_pool(shape, view)
     if shape.n_atoms > thresholds.MAX_EXACT_ATOMS:

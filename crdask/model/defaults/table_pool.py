@@ -11,11 +11,8 @@ MAX_ATOMS = 2000  # labels are read, so each fold factorises a Gram matrix of it
 BY_CLASS_MEANS = "ridge:omega=between,rule=sum,eps=1"
 # So wide a kernel is nearly a sum of one function for each column.
 ADDITIVE = "ridge:kernel=manhattan,gamma=0.2,rule=sum,eps=0.3"
-OF_RANKS = [
-    BY_CLASS_MEANS,
-    "ridge:omega=forest,kernel=manhattan,gamma=3,rule=sum,eps=0.3",
-    "nsc:omega=forest,kernel=rbf,gamma=3,eps=0.1",
-]
+BY_FOREST = "ridge:omega=forest,kernel=manhattan,gamma=3,rule=sum,eps=0.3"
+OF_RANKS = [BY_CLASS_MEANS, BY_FOREST, "nsc:omega=forest,kernel=rbf,gamma=3,eps=0.1"]
 IF_NARROW = {
     "raw": ["ridge:omega=forest,kernel=laplacian,rule=sum,eps=0.1"],
     "ranks": [ADDITIVE],
