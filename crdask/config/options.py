@@ -80,15 +80,19 @@ class ReduceOptions(BaseModel):
         "stack:weights=pooled. All by default.",
     )
     metric: Literal["accuracy", "balanced"] = Field(
-        "accuracy", description="What the weights, λ and the choice of model aim at."
+        "accuracy",
+        description="The accuracy that the weights, CROC's λ and the choice of model maximise.",
     )
     target_accuracy: float | None = Field(
-        None, gt=0, le=1, description="Name the fewest measurements that reach this, as in 0.9."
+        None,
+        gt=0,
+        le=1,
+        description="Report the fewest measurements that reach this accuracy, such as 0.9.",
     )
     positive: Label = Field(
-        None, description="The class that sensitivity is about; the rarer of two by default."
+        None, description="The positive class, for sensitivity; by default the rarer of two."
     )
-    name: Pairs = Field((), description="A method's spelling, and its name in figures and LaTeX.")
+    name: Pairs = Field((), description="Give the method SPEC the name TEXT in figures and LaTeX.")
     figure_width: FigureWidth = PAGE_WIDTH
     report: bool = Field(True, description="Write report.html and its figures.")
 
@@ -99,15 +103,17 @@ class ModelSelectionOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     method: str | None = Field(
-        None, description="A candidate or combiner, as any of the tables names it."
+        None, description="A candidate or a combiner, by any name that the run's tables give it."
     )
     setting: Annotated[tuple[str, ...], Many] = Field(
-        (), description="A column of the setting and its value, as in dim=80."
+        (), description="Pick a setting by one of its values, as in dim=80."
     )
     realization: int | None = Field(
-        None, ge=0, description="Which Φ; the best on validation by default."
+        None, ge=0, description="Which draw of Φ, from 0; by default the best in validation."
     )
-    fuse: int | None = Field(None, ge=2, description="Average the scores of so many Φ.")
+    fuse: int | None = Field(
+        None, ge=2, description="Average the scores of the first so many draws of Φ."
+    )
     rows: Literal["all", "split"] = Field(
         "all",
         description="Refit on every row of the training file, or on the split's training samples.",
@@ -153,8 +159,8 @@ class SweepOptions(BaseModel):
     )
     test: Location = Field(
         None,
-        description="Labelled test data; otherwise what the sizes leave over or, with no size, "
-        "30% of each class.",
+        description="Labelled test data. By default, the samples that --train-per-class and "
+        "--validation-per-class leave over or, with no such size, 30% of each class.",
     )
     data_dir: Location = Field(
         None, description="Where a job file's relative data paths start; its own folder by default."
@@ -164,16 +170,18 @@ class SweepOptions(BaseModel):
     )
     overwrite: Overwrite = False
     train_per_class: Annotated[tuple[Size, ...], Many] = Field(
-        (), description="Training samples of each class, or their share. Sizes are nested."
+        (),
+        description="The number or the share of each class's samples to train on. With several "
+        "sizes, each training set contains the smaller ones.",
     )
     validation_per_class: Size | None = Field(
-        None, description="Validation samples of each class, or their share."
+        None, description="The number or the share of each class's samples to validate on."
     )
     test_per_class: Size | None = Field(
-        None, description="Test samples of each class, or their share."
+        None, description="The number or the share of each class's samples to test on."
     )
     limit_per_class: PositiveInt | None = Field(
-        None, description="Split only the first so many of each class of the training file."
+        None, description="Use only the first so many samples of each class in the training file."
     )
     order: Literal["first", "random"] = Field(
         "random", description="Take each class's samples in the file's order, or at random."
@@ -197,13 +205,17 @@ class SweepOptions(BaseModel):
         (),
         description="What the candidates see: a view's name with its options, auto for those that "
         "suit the samples, or package.module:Class. By default auto, or raw if the job names a "
-        "candidate or anything of a sensor.",
+        "candidate, a projection, noise or bits.",
     )
     scale: Annotated[str, one_of("scaling", SCALINGS)] = Field(
-        "auto", description=f"One of {', '.join(SCALINGS)}."
+        "auto", description=f"How features are scaled: one of {', '.join(SCALINGS)}."
     )
     projection: Annotated[tuple[Annotated[str, one_of("projection", PROJECTIONS)], ...], Many] = (
-        Field((), description=f"One of {', '.join(PROJECTIONS)}; gaussian if there is a --dim.")
+        Field(
+            (),
+            description="The kind of matrix Φ that projects features to measurements: one of "
+            f"{', '.join(PROJECTIONS)}. By default gaussian if there is a --dim.",
+        )
     )
     dim: Annotated[tuple[PositiveInt, ...], Many] = Field(
         (), description="The number of measurements, or several, as in 30,56,120."
@@ -224,7 +236,7 @@ class SweepOptions(BaseModel):
         description="Cover this share of each validation and test image with a block; 0 for none.",
     )
     occluder: Location = Field(
-        None, description="An image for that block to show; a smooth random texture by default."
+        None, description="An image for --occlude's block to show; by default a random texture."
     )
     corrupt: Annotated[tuple[Share, ...], Many] = Field(
         (),
@@ -240,9 +252,11 @@ class SweepOptions(BaseModel):
         (), description="Like --candidate, but kept out of the blend."
     )
     refit: bool = Field(
-        False, description="Score the test samples on the training and validation samples together."
+        False, description="Train on the validation samples too before scoring the test samples."
     )
-    dry_run: bool = Field(False, description="Say what the sweep would take, and write nothing.")
+    dry_run: bool = Field(
+        False, description="Estimate the sweep's time, memory and disk space, and write nothing."
+    )
 
 
 class Job(ReadOptions, DeviceOptions, SchedulerOptions, ReduceOptions, SweepOptions):
@@ -359,8 +373,8 @@ class ReduceCommandOptions(BaseModel):
     )
     compare: tuple[str, str] | tuple[()] = Field(
         (),
-        description="Two methods for a paired test, or a method and all, to test it against each "
-        "of the others with Holm's correction.",
+        description="Two methods for a paired test. With 'all' as the second, the first is tested "
+        "against each of the others, with Holm's correction.",
     )
     importance: bool = Field(
         False, description="Measure which columns, bands or regions the chosen model relies on."
@@ -397,8 +411,8 @@ class PredictReadOptions(PartialReadOptions):
     group: str | None = Field(
         None,
         description="With --per-group, the column or variable, in the data or its label file, that "
-        "names each sample's group. For a folder's files, also name, folder or path. By default "
-        "the groups are found as in training, or else by folder.",
+        "names each sample's group. For a folder of files, give 'name', 'folder' or 'path'. "
+        "By default the groups are found as in training, or else by folder.",
     )
 
 
@@ -429,15 +443,17 @@ class LabellingOptions(BaseModel):
         None,
         gt=0,
         lt=1,
-        description="Mark strangers as rejected, so that about this share of samples of no known "
-        "class is accepted.",
+        description="Mark as rejected the samples that seem to be of no known class, so that only "
+        "about this share of such samples is accepted.",
     )
     explain: bool = Field(
         False, description="Name the training samples behind each label, and show them on a page."
     )
     measured: bool = Field(False, description="The data holds measurements Φy under the model's Φ.")
     overwrite: Overwrite = False
-    extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
+    extrapolate: bool = Field(
+        False, description="Accept data that lies far outside the training data."
+    )
 
 
 class PredictJob(
@@ -490,7 +506,9 @@ class SuggestOptions(BaseModel):
         description="The .csv file to fill in, local or s3://. The page is written beside it.",
     )
     overwrite: Overwrite = False
-    extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
+    extrapolate: bool = Field(
+        False, description="Accept data that lies far outside the training data."
+    )
 
 
 class SuggestJob(
@@ -534,13 +552,15 @@ class UpdateOptions(BaseModel):
 
     add: Location = Field(
         None,
-        description="Labelled samples to add, of known or new classes; or, with the "
-        "--label-file that suggest wrote, the data that it read.",
+        description="Labelled samples to add, of known or new classes. If --label-file is a file "
+        "that suggest wrote, give the data that suggest read.",
     )
     remove: Annotated[tuple[Any, ...], Many] = Field((), description="A class to remove.")
     out: Location = Field(None, description="The new model's folder.")
     overwrite: Overwrite = False
-    extrapolate: bool = Field(False, description="Go on with data far outside the training data.")
+    extrapolate: bool = Field(
+        False, description="Accept data that lies far outside the training data."
+    )
 
 
 class UpdateJob(UpdateReadOptions, DeviceOptions, ModelSelectionOptions, UpdateOptions):
@@ -557,14 +577,15 @@ class CompareOptions(BaseModel):
 
     method: Annotated[tuple[str, ...], Many] = Field(
         (),
-        description="A method to rank, as any of the tables names it, or chosen for each run's "
-        "chosen model. By default, those of a paper's tables that every run has.",
+        description="A method to rank, by any name that the tables give it, or 'chosen' for each "
+        "run's chosen model. By default, the methods in the LaTeX tables that every run has.",
     )
     setting: Annotated[tuple[str, ...], Many] = Field(
         (),
-        description="A condition, as in train_size=10; that of each run's chosen model by default.",
+        description="The condition to compare in, as in train_size=10. By default, the condition "
+        "of each run's chosen model.",
     )
-    name: Pairs = Field((), description="A method's spelling, and its name in figures and LaTeX.")
+    name: Pairs = Field((), description="Give the method SPEC the name TEXT in figures and LaTeX.")
     figure_width: FigureWidth = PAGE_WIDTH
     out: Location = Field("comparison", description="The folder to write, local or s3://.")
     overwrite: Overwrite = False

@@ -94,7 +94,7 @@ def _must_gather(spec: ModelSpec, schema: Schema, class_sizes: Ints, n_bytes: in
     n_samples, requirements = int(class_sizes.sum()), requirements_of(spec, schema, class_sizes)
     reason = why_samples_are_needed(requirements)
     if n_samples <= max(max_validation_rows(len(class_sizes)), thresholds.MAX_EXACT_ATOMS):
-        reason = reason or "cross-fitting takes all of so few; use fewer features"
+        reason = reason or "cross-fitting needs every sample of so small a set; use fewer features"
     if reason:
         check_room(n_bytes + sum(each.held_bytes(0) for each in requirements), n_samples, reason)
     return reason is not None

@@ -308,8 +308,8 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         elif training.summary:
             raise InputError(
                 f"{method} needs the training samples themselves, and this model has only the "
-                f"class moments of {training.n_samples:,}; fit one on samples in memory, such as "
-                "X[::100].compute()"
+                f"class moments of {training.n_samples:,} samples; fit a model on samples in "
+                "memory, such as X[::100].compute()"
             )
 
     def _cached_predictor(self, key: object, fit: Callable[[], Predictor]) -> Predictor:

@@ -19,7 +19,7 @@ from crdask.phrases import counted
 
 
 def _suggest(model: str, data: str, **flags: Any) -> None:
-    """Pick the samples of DATA that are most worth labelling, for MODEL: exported or a run's."""
+    """Pick the samples of DATA that are most worth labelling for MODEL, a run or an export."""
     result = api.suggest(model, data, **flags)
     out = flags.get("out", SuggestOptions.model_fields["out"].default)
     click.echo(

@@ -79,8 +79,8 @@ class TrainingSet(SampleSet):
         if self.summary:
             raise InputError(
                 f"{purpose} needs the training samples themselves, and this model has only the "
-                f"class moments of {self.n_samples:,}; learn one from fewer, as with "
-                "--train-per-class and --rows split"
+                f"class moments of {self.n_samples:,} samples; train a model on fewer samples, "
+                "as with --train-per-class and --rows split"
             )
 
     def folded(self, seed: int) -> Split:

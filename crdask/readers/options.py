@@ -52,7 +52,9 @@ class ReadOptions(BaseModel):
         "The variable that holds the samples or, in a table, the column of image paths or of a "
         "long table's values."
     )
-    label_file: str | None = _flag("A separate file of training labels.")
+    label_file: str | None = _flag(
+        "A separate file of labels. In a sweep, it labels the training data."
+    )
     validation_label: str | None = _flag(
         "The validation labels' column or variable, if not --label."
     )
@@ -62,12 +64,13 @@ class ReadOptions(BaseModel):
     test_features: str | None = _flag("The test samples' variable, if not --features.")
     test_label_file: str | None = _flag("A separate file of test labels.")
     kind: AskedKind | None = _flag(
-        "What the samples are. Under 'signal', a three-dimensional array is (sample, channel, "
-        "time), and a row may end early. By default the file or its values decide."
+        "What the samples are: 'signal' or 'table'. With 'signal', a three-dimensional array is "
+        "(sample, channel, time), and a shorter signal may end in empty cells. By default the "
+        "file or its values decide."
     )
     orientation: Literal["auto", "rows", "columns"] = _flag(
-        "Whether samples are a table's rows or its columns, and run along an array's "
-        "first axis or its last. For arrays, the number of labels settles it.",
+        "Whether each sample is a row or a column. In an array, 'rows' means the first axis and "
+        "'columns' the last, and 'auto' goes by the number of labels.",
         "auto",
     )
     ignore: tuple[str, ...] = _flag(
@@ -76,9 +79,10 @@ class ReadOptions(BaseModel):
         (),
     )
     keep: tuple[str, ...] = _flag(
-        "A column that is a feature although it looks like an ID or tells the label: "
-        "a name, a number or a glob. The label's column keeps labels that look alike apart. "
-        "Also a band that its file marks as bad, or 'alpha' for a TIFF's last band.",
+        "A column to keep as a feature although it looks like an ID or gives the label away: "
+        "a name, a number or a glob. It may also be a band that its file marks as bad, or "
+        "'alpha' for a TIFF's last band. Naming the column of labels keeps labels that look "
+        "alike as separate classes.",
         (),
     )
     match_bands: Literal["auto", "position"] = _flag(
@@ -89,14 +93,14 @@ class ReadOptions(BaseModel):
     id: str | None = _flag("The column or variable that names each sample.")
     group: str | None = _flag(
         "The column or variable, in the data or its label file, that names each sample's "
-        "subject, whose samples stay on one side of every split. For a folder's files, also "
-        "name, folder or path. 'none' groups neither subjects nor near copies."
+        "subject, whose samples stay on one side of every split. For a folder of files, give "
+        "'name', 'folder' or 'path'. With 'none', neither subjects nor near copies are grouped."
     )
     group_pattern: str | None = _flag(
         "A regular expression whose first parentheses pick the subject out of the "
         "--group value, the ID or the file name: '^(.+)_' takes 309 from 309_1."
     )
-    impute: bool = _flag("Fill a table's empty cells from the training samples alone.", False)
+    impute: bool = _flag("Fill empty cells with the training samples' means.", False)
     header: Literal["auto", "yes", "no"] = _flag(
         "Whether a table's first row names its columns.", "auto"
     )
@@ -114,8 +118,9 @@ class ReadOptions(BaseModel):
     test_include: tuple[str, ...] = _flag("The test files, if not --include.", ())
     unlabelled: tuple[str, ...] = _flag(
         "A label, a folder or a value in a scene's map that marks samples with no class. "
-        "Training leaves them out; NA also means a blank. In a map the default is whichever of "
-        "0, 255, -1 and the no-data value it holds, and 'none' says that there is no such value.",
+        "Training leaves them out. Giving NA marks empty labels too. For a map, the default is "
+        "whichever of 0, 255, -1 and the no-data value occurs in it, and 'none' says that every "
+        "value is a class.",
         (),
     )
     resize: str | None = _flag("Resize images to HEIGHTxWIDTH, such as 32x28.")
@@ -123,8 +128,8 @@ class ReadOptions(BaseModel):
         "Flat rows are images of HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS."
     )
     image_order: ImageOrder | None = _flag(
-        "Whether flat images were flattened along their rows or, as in MATLAB, down their "
-        "columns. By default it is as in training, or rows."
+        "Whether images were flattened along their 'rows' or, as in MATLAB, down their "
+        "'columns'. By default it is as in training, or rows."
     )
     label_pattern: str | None = _flag(
         "A regular expression whose first parentheses pick the label out of the file name or ID."

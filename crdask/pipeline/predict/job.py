@@ -165,7 +165,7 @@ def _check_not_empty(predictions: Predictions, source: str) -> None:
     n_empty = predictions.n_unlabelled()
     if n_empty == predictions.n_samples:
         predictions.remove()
-        raise InputError(f"{source}: sample 1, feature 1 is NaN, and so is every value")
+        raise InputError(f"{source}: sample 1, feature 1 is NaN, and so is every other value")
     if n_empty:
         log.info(f"  Samples with no values keep their places, with no label: {n_empty:,}.")
 

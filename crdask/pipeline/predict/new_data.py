@@ -70,7 +70,7 @@ def read_new(
     if model.radius and not samples.has_neighbours:
         raise InputError(
             f"{samples.source} is not a scene, and this model looks at each pixel's neighbours; "
-            "for single spectra, take the run's --method stack@raw"
+            "for single spectra, use the run with --method stack@raw"
         )
     if schema.sparse and isinstance(samples.values, SparseRows):
         return replace(samples, values=as_sparse(samples.values.matrix))
@@ -90,7 +90,10 @@ def _n_measurements(metadata: ModelMetadata) -> int:
         raise InputError("--measured needs a model with a Φ, and this one uses all features")
     view, *others = metadata.views
     if others or view.spelling != RAW.spelling:
-        raise InputError("this model has views, which need whole samples")
+        raise InputError(
+            "--measured needs a model of the view raw alone, and this one has other views, which "
+            "need whole samples"
+        )
     if any(identity["options"].get("residual") == "full" for identity in view.candidates.values()):
         raise InputError("this model has residual=full, which needs whole samples")
     return metadata.setting.dim * len(metadata.realizations)

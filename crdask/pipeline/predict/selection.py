@@ -118,7 +118,7 @@ def _from_moments_if_large(
     if n_bytes > usable_memory():
         raise InputError(
             f"{large[0].shape.n_atoms:,} training samples take about {n_bytes / 1e9:,.1f} GB, more "
-            f"than there is, and {reason}, or refit on fewer with --rows split"
+            f"memory than there is, and {reason}, or refit on fewer with --rows split"
         )
     return source, None
 
@@ -164,7 +164,7 @@ def _realizations(setting: SettingChoice, options: ModelSelectionOptions) -> tup
     if (options.fuse or 1) > len(finished) or options.realization not in (None, *finished):
         raise InputError(f"this setting has {len(finished)} finished realizations, counted from 0")
     if options.fuse and options.realization is not None:
-        raise InputError("--fuse takes the first so many Φ, so it takes no --realization")
+        raise InputError("--fuse averages the first draws of Φ, so it takes no --realization")
     if options.fuse:
         return finished[: options.fuse]
     best = setting.best_phi[options.method or setting.method]

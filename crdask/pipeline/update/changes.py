@@ -262,7 +262,7 @@ def _check_labels(known: EditableSamples, new: EditableSamples, indices: Ints, s
     raise InputError(
         f"{source}: the model has {len(conflicts):,} of these samples under another label: "
         f"{name} is {label!r} here, and {earlier_label!r} there. Leave them out or, to move them, "
-        f"--remove {quoted(earlier_label)} and add that class's right samples too"
+        f"--remove {quoted(earlier_label)} and also add back the samples that do belong to it"
     )
 
 

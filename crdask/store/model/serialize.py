@@ -166,7 +166,8 @@ class SerializedModel:
                 projection.expect(used_columns(as_sparse(features)))
             if not np.array_equal(phi_hashes, np.asarray(_phi_hashes(projections))):
                 raise InputError(
-                    "this machine draws another Φ than the model's; use the same NumPy"
+                    "this machine draws a different Φ from the one that the model was trained "
+                    "with; use the version of NumPy that trained it"
                 )
         return projections
 
