@@ -4,6 +4,7 @@ The default model starts with 3 labels a class. Of the other samples, 60% are th
 are the test set. Each of four rounds labels as many samples as there are classes.
 """
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -119,22 +120,26 @@ def gain_row(name: str, n_seeds: int | None) -> list[str]:
 
 
 def cost_row(folder: Path, n_samples: int) -> list[str]:
-    """Return the time and memory of both commands, on a pool of pen strokes with noise added."""
+    """Return both commands' processor time and memory, on a pool of noisy pen strokes."""
     train, test = datasets.pendigits()
     model, pool = folder / "model", folder / "pool.npy"
     crdask.CRBoostClassifier().fit(*datasets.draw_training(train, test, 7, 0)[0]).save(model)
     random = np.random.RandomState(0)
     rows = test.samples[random.randint(len(test.labels), size=n_samples)]
     np.save(pool, (rows + 0.05 * random.normal(size=rows.shape)).astype(np.float32))
-    predicted, suggested = (
-        run_job(job, model, pool, "--out", folder / f"{job}.csv", "--quiet")
-        for job in ("predict", "suggest")
-    )
-    cells = [
-        f"{duration(process.seconds)}, {process.peak_megabytes:,.0f} MB"
-        for process in (predicted, suggested)
-    ]
-    return [f"{n_samples:,}", *cells, f"{suggested.seconds / predicted.seconds:.2f}"]
+    times, cells = [], []
+    for job in ("predict", "suggest"):
+        start = children_seconds()
+        process = run_job(job, model, pool, "--out", folder / f"{job}.csv", "--quiet")
+        times.append(children_seconds() - start)
+        cells.append(f"{duration(times[-1])}, {process.peak_megabytes:,.0f} MB")
+    return [f"{n_samples:,}", *cells, f"{times[1] / times[0]:.2f}"]
+
+
+def children_seconds() -> float:
+    """Return the processor time of all the commands that have finished."""
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 @click.command(help=__doc__)
@@ -147,5 +152,5 @@ def main(parts: tuple[str, ...], seeds: int | None) -> None:
         print_table(columns, (gain_row(name, seeds) for name in names))
     if "cost" in parts:
         with scratch_folder() as folder:
-            rows = (cost_row(folder, n_samples) for n_samples in (10_000, 1_000_000))
+            rows = (cost_row(folder, n_samples) for n_samples in (3000, 100_000, 1_000_000))
             print_table(["Pool", "`predict`", "`suggest`", "Ratio of times"], rows)
