@@ -25,11 +25,12 @@ def _suggest(model: str, data: str, **flags: Any) -> None:
     click.echo(
         f"Suggested {len(result['rows']):,} of {counted(result['samples'], 'sample')}: {out}"
     )
-    if result["unfamiliar"]:
+    if n_unfamiliar := result["unfamiliar"]:
         click.echo(
-            f"  Unlike any labelled sample, so perhaps of a new class: {result['unfamiliar']:,}."
+            f"  Unlike any labelled sample: {n_unfamiliar:,}. Look for a new class in those."
         )
-    click.echo(f"See them in {result['page']}, fill in the column 'label' of {out}, and run:")
+    page = out[: -len(".csv")] + ".html"
+    click.echo(f"See them in {page}, fill in the column 'label' of {out}, and run:")
     words = ["crdask", "update", model, *_passed_on(flags), "--add", data, "--label-file", out]
     click.echo(f"  {' '.join(map(quoted, words))} --out NEW_MODEL")
 

@@ -5,6 +5,7 @@ IDs. `fingerprint` is a hash of its values, and is the one that decides: a sprea
 007 into 7, and rows shift as data grows. `crdask.pipeline.update.listed_samples` reads such a file.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -18,6 +19,7 @@ from crdask.outputs.csv_files import as_text, csv_bytes
 
 ROW, ID, LABEL, FINGERPRINT = "row", "id", "label", "fingerprint"
 FINGERPRINT_BITS = 48
+FINGERPRINT_PATTERN = re.compile("x[0-9a-f]{12}")
 
 
 def fingerprint_numbers(values: Array, schema: Schema, category_hashes: Ints | None = None) -> Ints:

@@ -184,6 +184,13 @@ def test_a_file_that_leaves_doubt_is_refused(loop, change, message):
         loop.update()
 
 
+def test_a_label_file_of_the_users_own_may_have_a_column_named_fingerprint(loop):
+    own = pd.DataFrame({"fingerprint": loop.table["id"], "label": np.arange(90) % 3})
+    own[::-1].to_csv(loop.out, index=False)
+    loop.update()
+    assert training_of(loop.new)[1][15:].tolist() == own["label"].astype(str).tolist()
+
+
 def test_a_mark_of_unlabelled_is_skipped_and_another_name_is_a_new_class(loop):
     loop.edit(lambda table: table.assign(label=["ash", "junk", "ash", "", "junk"]))
     loop.update(unlabelled="junk")

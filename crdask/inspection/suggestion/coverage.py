@@ -10,7 +10,7 @@ experimental design (Yu, Bi and Tresp 2006), with weights. It favours samples th
 - typical, since a sample with no neighbours tells nothing of the others;
 - unlike each other and the labelled ones, since Σ is small near a label.
 
-The constants were set on twelve data sets, which docs/accuracy.md lists.
+docs/accuracy.md lists the data on which the constants were set.
 """
 
 from dataclasses import dataclass

@@ -18,6 +18,7 @@ from crdask.errors import InputError
 from crdask.outputs.csv_files import as_written
 from crdask.outputs.sample_lists import (
     FINGERPRINT,
+    FINGERPRINT_PATTERN,
     ID,
     LABEL,
     ROW,
@@ -30,6 +31,7 @@ from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import BLOCK_BYTES, SparseRows, scattered_rows, sparse_rows
 from crdask.readers.samples import FileSamples
 from crdask.readers.tables.numbers import MISSING
+from crdask.readers.tables.table import Table
 from crdask.readers.unlabelled import are_unlabelled
 
 NO_ROW = -1
@@ -71,7 +73,7 @@ class SampleList:
             unless it is one of the classes.
         """
         table = label_table_if_any(Request(options, "train", schema))
-        if table is None or not (table.find(FINGERPRINT) or all(map(table.find, (ROW, "guess")))):
+        if table is None or not _is_sample_list(table):
             return None
         label_column = table.select_one(options.label or LABEL, "--label", strict=True)
         assert label_column is not None
@@ -225,6 +227,14 @@ class SampleList:
         return InputError(f"{self.source}, row {self.lines[line]}: {cause}")
 
 
+def _is_sample_list(table: Table) -> bool:
+    """Return whether crdask wrote a table. A user's own may have a column `fingerprint` too."""
+    column = table.find(FINGERPRINT)
+    if column and any(FINGERPRINT_PATTERN.fullmatch(cell.lower()) for cell in column.distinct):
+        return True
+    return all(map(table.find, (ROW, "guess")))
+
+
 def _with_leading_zeros(labels: Texts, classes: list[str]) -> Texts:
     """Undo a spreadsheet's change of a class such as 007 to 7, unless two classes are alike."""
     numbered = [name for name in classes if name.isdecimal()]
@@ -255,7 +265,7 @@ def _rows_by(ids: Texts | None, wanted: Texts) -> dict[str, list[int]]:
 
 def _search(data: FileSamples, schema: Schema, wanted: Texts) -> dict[str, list[int]]:
     """Return the rows of each of the `wanted` fingerprints that the data has, by reading it all."""
-    valid = [text for text in wanted.tolist() if re.fullmatch(r"x[0-9a-f]{1,15}", text)]
+    valid = [text for text in wanted.tolist() if FINGERPRINT_PATTERN.fullmatch(text)]
     spellings = {int(text[1:], 16): text for text in valid}
     if not spellings:
         return {}
