@@ -27,6 +27,7 @@ DEFAULT_BENCHMARKS = (
     "growth",
     "estimates",
     "intervals",
+    "size-gains",
     "memory",
     "moments",
     "sparse",
@@ -39,6 +40,7 @@ OTHER_BENCHMARKS = (
     "strangers",
     "false-accept",
     "labelling",
+    "audit",
     "pinned",
 )
 

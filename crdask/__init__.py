@@ -11,6 +11,7 @@ from crdask.version import __version__
 
 if TYPE_CHECKING:
     from crdask.api import (
+        audit,
         compare,
         encode,
         export,
@@ -39,6 +40,7 @@ __all__ = [
     "NSCClassifier",
     "RunError",
     "__version__",
+    "audit",
     "compare",
     "encode",
     "export",

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from crdask.config.job_file import load_job
 from crdask.config.options import (
+    AuditJob,
     CompareOptions,
     ExportJob,
     PredictJob,
@@ -293,6 +294,38 @@ def suggest(model: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
         return suggest_samples(opener, pool, job, _suggestions)
 
 
+def audit(model: Location, /, **flags: Any) -> dict[str, Any]:
+    """Give each training label its probability of being wrong, and write a CSV file and a page.
+
+    To get the verdicts as a data frame, use `load_model(model).audit()`.
+
+    Parameters
+    ----------
+    model
+        The folder of an exported model or of a run.
+    **flags
+        The command's flags, which `crdask audit --help` lists. This is the main one.
+
+        out : path
+            The CSV file. The default is `doubts.csv`, and the page is then `doubts.html`.
+
+    Returns
+    -------
+    dict
+        The number of `samples`; how many labels are `doubtful`, that is, more likely wrong than
+        right; how many are `expected_wrong` in all; how many are `unchecked`, and of which
+        `unchecked_classes`; and the path of the `page`.
+    """
+    from crdask.parallel.start import local_engine
+    from crdask.pipeline.audit.job import audit_model
+    from crdask.pipeline.models import open_model
+
+    job = validated(AuditJob, flags, "")
+    opener = partial(open_model, model, job, local_engine(job.threads), job.quiet)
+    with on_device(job.device):
+        return audit_model(os.fspath(model), opener, job, _doubts)
+
+
 def export(run: Location, /, out: Location, **flags: Any) -> str:
     """Write one of a run's models to a folder of its own, which needs nothing else to predict.
 
@@ -324,7 +357,7 @@ def export(run: Location, /, out: Location, **flags: Any) -> str:
 
 
 def update(model: Location, /, **flags: Any) -> dict[str, Any]:
-    """Write a copy of a model, with samples added or classes removed.
+    """Write a copy of a model, with samples added, labels corrected or classes removed.
 
     Parameters
     ----------
@@ -340,6 +373,9 @@ def update(model: Location, /, **flags: Any) -> dict[str, Any]:
         label_file : path
             With the file that `suggest` wrote, `add` is the pool, of which only the samples whose
             labels are filled in are added.
+        relabel : path
+            The labels to correct: the file that `audit` wrote, with its column `corrected` filled
+            in, or any table with the columns `id` or `row`, and `label`.
         remove : label or list of labels
             The classes to remove.
 
@@ -374,3 +410,10 @@ def _suggestions(content: "PageContent", csv_name: str) -> bytes:
     from crdask.report.explanations import suggestions_page
 
     return suggestions_page(content, csv_name)
+
+
+def _doubts(content: "PageContent", csv_name: str, figures: dict[str, Any]) -> bytes:
+    """Return an audit's page with this `content` and these `figures`, for the file `csv_name`."""
+    from crdask.report.explanations import doubts_page
+
+    return doubts_page(content, csv_name, figures)

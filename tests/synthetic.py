@@ -12,6 +12,14 @@ def subspace_data(sizes, n_features=24, noise=0.6, seed=0, rank=3):
     return samples + noise * np.sqrt(rank) * random.standard_normal(samples.shape), labels
 
 
+def clusters(sizes, n_features=24, noise=0.7, seed=0):
+    """Shuffled samples around centres that lie well apart. Any seed has the same centres."""
+    centres = np.random.RandomState(99).standard_normal((len(sizes), n_features))
+    random = np.random.RandomState(seed)
+    labels = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    return centres[labels] + noise * random.standard_normal((len(labels), n_features)), labels
+
+
 def unit(rows):
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 

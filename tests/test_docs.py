@@ -17,7 +17,15 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from crdask.config.options import CompareOptions, Job, PredictJob, ReduceJob, SuggestJob, UpdateJob
+from crdask.config.options import (
+    AuditJob,
+    CompareOptions,
+    Job,
+    PredictJob,
+    ReduceJob,
+    SuggestJob,
+    UpdateJob,
+)
 from crdask.methods.registry import METHODS, parse_candidates
 
 ROOT = Path(__file__).parents[1]
@@ -62,6 +70,14 @@ def fill_in_labels(path):
         table.assign(label=table["id"].str[:2]).to_csv(path, index=False)
 
 
+def fill_in_correction(path):
+    """Do what the reader does with a file from `audit`: move its first sample to another class."""
+    if path.exists():
+        table = pd.read_csv(path, dtype=str)
+        table.loc[0, "corrected"] = "p1" if table["label"][0] == "p0" else "p0"
+        table.to_csv(path, index=False)
+
+
 def check_gallery(folder):
     seen, why = (pd.read_csv(folder / name) for name in ("seen.csv", "why.csv"))
     for table, stranger in ((seen, "p9"), (why, "p3")):
@@ -87,6 +103,7 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
         elif "python3 -m venv" not in code:  # test_install.py and .ci/run run those
             shell(code, tmp_path)
         fill_in_labels(tmp_path / "next.csv")
+        fill_in_correction(tmp_path / "doubts.csv")
     if page == "signals.md":
         oils = pd.read_csv(tmp_path / "oils.csv")
         assert (oils["id"].str.split("-").str[0] == oils["label"]).all()
@@ -152,7 +169,7 @@ def test_the_readme_lists_every_page():
 
 def test_every_flag_and_every_method_is_in_the_manual():
     manual = " ".join(TEXT.values())
-    jobs = (Job, ReduceJob, PredictJob, SuggestJob, UpdateJob, CompareOptions)
+    jobs = (Job, ReduceJob, PredictJob, SuggestJob, AuditJob, UpdateJob, CompareOptions)
     for field in {field for job in jobs for field in job.model_fields}:
         flag = field.replace("_", "-").replace("validation-", "test-")
         assert re.search(f"--(no-)?{flag}\\b", manual), flag

@@ -7,13 +7,13 @@ docs/intervals.md gives the formulas, and `benchmarks.intervals` simulates them.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 
 from crdask.arrays import Floats, Ints, safe_divide
-from crdask.combine.uncertainty import NEGLIGIBLE, Accuracy, Difference, Estimate
+from crdask.combine.uncertainty import NEGLIGIBLE, Accuracy, Difference, Estimate, GainBetweenSizes
 
 # A classifier's accuracy varies between training sets of n samples by some multiple of σ²/n, where
 # σ² is the variance of one test outcome. Before the splits are seen, that multiple is taken to be
@@ -159,6 +159,12 @@ def _stratum_means(outcomes: Sequence[Outcomes]) -> tuple[Floats, Floats]:
     return weights, safe_divide(sums, weights)
 
 
+def _deviations(outcomes: Sequence[Outcomes]) -> list[Outcomes]:
+    """Return a single method's outcomes, less what each unit would have at its strata's means."""
+    means = _stratum_means(outcomes)[1]
+    return [replace(split, by_unit=split.by_unit - means @ split.weights) for split in outcomes]
+
+
 @dataclass(frozen=True)
 class SampleNoise:
     """The variance that a figure owes to the choice of test samples.
@@ -254,9 +260,12 @@ class Design:
 
     def difference(self, table: Floats, outcomes: Sequence[Outcomes]) -> Difference:
         """Return the mean difference of two accuracies. The parameters are those of `mean`."""
-        weights = _stratum_means(outcomes)[0]
-        max_weight = float(safe_divide(weights, self.stratum_sizes).max())
+        max_weight = self.max_weight(outcomes)
         return Difference(self.mean(table, outcomes), self.tested.in_all_splits, max_weight)
+
+    def max_weight(self, outcomes: Sequence[Outcomes]) -> float:
+        """Return the most that one independent sample adds to the mean of these `outcomes`."""
+        return float(safe_divide(_stratum_means(outcomes)[0], self.stratum_sizes).max())
 
     def mean(self, table: Floats, outcomes: Sequence[Outcomes]) -> Estimate:
         """Return the mean of a figure, with its standard error.
@@ -268,14 +277,14 @@ class Design:
         outcomes
             For each split, the outcomes that the figure is the mean of, as a single method's.
         """
-        means = _stratum_means(outcomes)[1]
-        units = np.concatenate([split.units for split in outcomes])
-        deviations = np.concatenate(
-            [split.by_unit[0] - means @ split.weights for split in outcomes]
-        )
+        return self.estimate(table, self.noise(_deviations(outcomes)))
+
+    def noise(self, deviations: Sequence[Outcomes]) -> SampleNoise:
+        """Return the variance of a figure to which each split's units add these `deviations`."""
+        units = np.concatenate([split.units for split in deviations])
+        by_unit = np.concatenate([split.by_unit[0] for split in deviations])
         dof = max(float(self.stratum_sizes.sum()) - 1, 1)
-        unbiased = deviations * (1 + 1 / dof) ** 0.5
-        return self.estimate(table, SampleNoise.of(units, unbiased, len(outcomes), dof))
+        return SampleNoise.of(units, by_unit * (1 + 1 / dof) ** 0.5, len(deviations), dof)
 
     def estimate(self, table: Floats, noise: SampleNoise) -> Estimate:
         """Return the mean of a figure, adding the effects of training and of Φ to the test `noise`.
@@ -323,3 +332,35 @@ class Design:
         dof = 2 / max(log_variance, NEGLIGIBLE) + 1
         term = total - noise.in_all_splits
         return term, max(dof * (term / total) ** 2, NEGLIGIBLE)
+
+
+@dataclass(frozen=True, eq=False)
+class SizeResult:
+    """One method's results at one training size. `table` and `outcomes` are as in `Design.mean`."""
+
+    design: Design
+    table: Floats
+    outcomes: Sequence[Outcomes]
+
+
+def gain_between(smaller: SizeResult, larger: SizeResult) -> Difference:
+    """Return the test figure at the `larger` training size, less that at the `smaller`.
+
+    Both have the same splits, and number their units alike. They need not test the same samples: a
+    unit adds the difference of its two deviations, of which one is zero if only one size tests it.
+    The smaller training sets are the ones whose draw moves the gain most.
+    """
+    width = max(smaller.table.shape[1], larger.table.shape[1])
+    table = _filled(larger.table, width) - _filled(smaller.table, width)
+    pairs = zip(_deviations(smaller.outcomes), _deviations(larger.outcomes), strict=True)
+    deviations = [after + replace(before, by_unit=-before.by_unit) for before, after in pairs]
+    design = replace(larger.design, trained=smaller.design.trained)
+    estimate = design.estimate(table, design.noise(deviations))
+    max_weight = design.max_weight(larger.outcomes)
+    return GainBetweenSizes(estimate, design.tested.in_all_splits, max_weight)
+
+
+def _filled(table: Floats, width: int) -> Floats:
+    """Return figures for `width` realizations, with a split's mean for any that it lacks."""
+    padded = np.pad(table, ((0, 0), (0, width - table.shape[1])), constant_values=np.nan)
+    return np.where(np.isnan(padded), np.nanmean(table, axis=1, keepdims=True), padded)

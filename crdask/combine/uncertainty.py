@@ -163,3 +163,17 @@ class Difference:
         if self.mean > 0:
             return max(min(low, least_lead), -1.0), min(high, 1.0)
         return max(low, -1.0), min(max(high, -least_lead), 1.0)
+
+
+class GainBetweenSizes(Difference):
+    """A difference whose smallness is itself a finding, so that it must not be overstated."""
+
+    def interval(self) -> tuple[float, float]:
+        """Return the 95% interval, which has some width even if no test sample shows a difference.
+
+        Two models that agree on n samples may still differ on 3 / n of all (the rule of three).
+        """
+        if max(abs(self.mean), self.estimate.error) >= NEGLIGIBLE:
+            return super().interval()
+        reach = 3 / max(self.size, 3)
+        return -reach, reach

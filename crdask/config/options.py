@@ -8,7 +8,15 @@ that section's title. A `…Job` class joins all the sections of one command. Th
 import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from crdask.config.field_types import (
     CandidateName,
@@ -31,6 +39,7 @@ from crdask.views.device import Device
 
 # The options that name data, whose relative paths in a job file start at its `data_dir`.
 DATA_FIELDS = ("train", "validation", "test", "phi", "occluder", *PATH_FIELDS)
+IN_MEMORY = "(an object in memory)"  # what a record of a job holds in the place of such data
 ALL_METHODS = "all"  # as the second method of --compare
 PAGE_WIDTH = 7.0  # inches, the text of a page of two columns
 MAX_DRAWS = 10_000  # of the split, and of Φ
@@ -347,7 +356,7 @@ class Job(ReadOptions, DeviceOptions, SchedulerOptions, ReduceOptions, SweepOpti
             if key in ("overwrite", "device"):  # a later command must not inherit these
                 continue
             if key in (*DATA_FIELDS, "scheduler") and not isinstance(value, str | None):
-                changed[key] = "(an object in memory)"
+                changed[key] = IN_MEMORY
             elif value == Job.model_fields[key].default:
                 continue
             elif isinstance(value, tuple):
@@ -517,6 +526,42 @@ class SuggestJob(
     """All options of `suggest`."""
 
 
+# crdask audit
+
+
+class AuditOptions(BaseModel):
+    """The audit."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    out: Location = Field(
+        "doubts.csv",
+        description="The .csv file of verdicts, local or s3://. The page is written beside it.",
+    )
+    overwrite: Overwrite = False
+    workers: PositiveInt | None = Field(
+        None, description="How many threads; all usable cores by default."
+    )
+    quiet: bool = Field(False, description="Show no progress.")
+    image_shape: str | None = Field(
+        None, description="Draw flat rows on the page as images of HEIGHTxWIDTH."
+    )
+
+    @field_validator("image_shape")
+    @classmethod
+    def _check_shape(cls, text: str | None) -> str | None:
+        return ReadOptions(image_shape=text).image_shape
+
+
+class AuditJob(DeviceOptions, ModelSelectionOptions, AuditOptions):
+    """All options of `audit`."""
+
+    @property
+    def threads(self) -> SchedulerOptions:
+        """Where the work runs, which is in this process, since it holds the samples."""
+        return SchedulerOptions.model_validate({"workers": self.workers})
+
+
 # crdask export
 
 
@@ -554,6 +599,11 @@ class UpdateOptions(BaseModel):
         None,
         description="Labelled samples to add, of known or new classes. If --label-file is a file "
         "that suggest wrote, give the data that suggest read.",
+    )
+    relabel: Location = Field(
+        None,
+        description="Labels to correct: the file that audit wrote, with its column 'corrected' "
+        "filled in, or any table with the columns id or row, and label.",
     )
     remove: Annotated[tuple[Any, ...], Many] = Field((), description="A class to remove.")
     out: Location = Field(None, description="The new model's folder.")

@@ -88,6 +88,13 @@ class SampleSet:
         return self.cube is not None
 
     @property
+    def ids_or_places(self) -> Texts | None:
+        """The samples' IDs or, for pixels that have none, their `pixel_names`."""
+        if self.positions is None or (self.ids is not None and (self.ids != "").any()):
+            return self.ids
+        return pixel_names(self.positions)
+
+    @property
     def row_source(self) -> RowSource:
         """The values, for work that goes through them a block at a time."""
         values: Any = self.values
@@ -189,3 +196,8 @@ Transform = Callable[[SampleSet], Array]
 def pixel_positions(numbers: Ints, cube: Cube) -> Ints:
     """Return the line and column of the pixels of `cube` with these `numbers` in C order."""
     return np.column_stack(np.divmod(numbers, cube.shape[1]))
+
+
+def pixel_names(positions: Ints) -> Texts:
+    """Return a name for the pixel at each of these `positions`: r5c17 is line 5, column 17."""
+    return np.array([f"r{line}c{column}" for line, column in positions.tolist()])

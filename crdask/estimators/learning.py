@@ -1,4 +1,4 @@
-"""Fitting an estimator, changing its classes and samples, and saving it."""
+"""Fitting an estimator, changing its classes, samples and labels, and saving it."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -158,6 +158,27 @@ class LearningEstimator(PredictingEstimator):
         with on_device(self.device):
             return self._apply(update.adding(added, extrapolate))
 
+    def relabel(self, rows: Any, labels: Any) -> Self:
+        """Correct the labels of some training samples, and learn the model again.
+
+        Parameters
+        ----------
+        rows : (n_corrected,)
+            The samples, each by its `row` or by its `id` as `audit` gives them. A number is a row,
+            counted from 0, and a text is an ID.
+        labels : (n_corrected,)
+            Their right labels, of known or new classes. One label alone is given to all of them.
+
+        Returns
+        -------
+        self
+        """
+        from crdask.pipeline.update.corrections import named_corrections
+
+        update = self._start_update()
+        update = update.relabelling(*named_corrections(update.samples, rows, labels))
+        return self._apply(update) if update.must_forget else self
+
     def remove(self, classes: Any) -> Self:
         """Forget some classes, and learn the model again without their samples.
 
@@ -236,7 +257,7 @@ class LearningEstimator(PredictingEstimator):
         return training, classes
 
     def _start_update(self) -> Update:
-        self._check_held("add or remove")
+        self._check_held("add, relabel or remove")
         with on_device(self.device):
             old = SerializedModel.of(self._metadata, self._classifier.model)
             return Update.of(old, self._trusted)

@@ -20,6 +20,8 @@ from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
 from crdask.estimators.dask_inputs import DaskQueries, in_memory
 from crdask.estimators.inputs import checked_samples, numbered_groups, read_as_a_job
+from crdask.inspection.audit.auditor import audit_labels
+from crdask.inspection.audit.table import audit_columns
 from crdask.inspection.open_set import learn_rejection
 from crdask.inspection.reconstruction import Reconstruction
 from crdask.inspection.suggestion.shortlist import Shortlist
@@ -298,6 +300,22 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         answer = with_device(Predictor.reconstruction, self.device)
         by_batch = predictor.apply(answer, self._read(X), self._map)
         return Reconstruction(*map(np.concatenate, zip(*by_batch, strict=True)))
+
+    def audit(self) -> "pd.DataFrame":
+        """Return the probability that each training label is wrong, and the label to consider.
+
+        Returns
+        -------
+        A row for each training sample, in their order, with the columns `row`, `id` (empty if the
+        sample has none), `label`, `suggested` and `error_probability`. `relabel` corrects labels.
+        """
+        import pandas as pd
+
+        self._check_held("audit")
+        model = self._classifier.model
+        with one_blas_thread(), on_device(self.device):
+            audit = audit_labels(model, self._map)
+        return pd.DataFrame(audit_columns(audit, model.training, self.classes_))
 
     def _check_held(self, method: str) -> None:
         """Refuse a method that needs the training samples, if the model has only their moments."""

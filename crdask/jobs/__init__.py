@@ -17,7 +17,17 @@ def main() -> None:
     from crdask.version import __version__
 
     sys.path.insert(0, "")  # as `python -m` does, so that a user's own candidate is found
-    names = ("sweep", "reduce", "compare", "status", "predict", "suggest", "export", "update")
+    names = (
+        "sweep",
+        "reduce",
+        "compare",
+        "status",
+        "predict",
+        "suggest",
+        "audit",
+        "export",
+        "update",
+    )
     commands = [import_module(f"crdask.jobs.{name}").command for name in names]
     group = click.Group("crdask", commands, help="Classify by collaborative representations.")
     launch(click.version_option(__version__)(group))

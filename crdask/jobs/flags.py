@@ -21,7 +21,7 @@ _METAVARS = {
     "figure_width": "INCHES",
 }
 _PAIR_FLAGS = ("compare", "name")
-_PATH_FLAGS = ("train", "validation", "test", "out", "phi", "data_dir", "add")
+_PATH_FLAGS = ("train", "validation", "test", "out", "phi", "data_dir", "add", "relabel")
 
 
 class JobCommand(click.Command):

@@ -12,7 +12,7 @@ from crdask.config.options import (
     SuggestOptions,
     SuggestReadOptions,
 )
-from crdask.files.shell import quoted
+from crdask.files.shell import command_line, flag_words
 from crdask.jobs.command_line import launch
 from crdask.jobs.flags import JobCommand
 from crdask.phrases import counted
@@ -31,23 +31,11 @@ def _suggest(model: str, data: str, **flags: Any) -> None:
         )
     page = out[: -len(".csv")] + ".html"
     click.echo(f"See them in {page}, fill in the column 'label' of {out}, and run:")
-    words = ["crdask", "update", model, *_passed_on(flags), "--add", data, "--label-file", out]
-    click.echo(f"  {' '.join(map(quoted, words))} --out NEW_MODEL")
-
-
-def _passed_on(flags: dict[str, Any]) -> list[str]:
-    """Return the typed flags that `update` needs too, to open the same model and the same data."""
-    words = []
-    for name, value in flags.items():
-        if name not in SuggestReadOptions.model_fields | ModelSelectionOptions.model_fields:
-            continue
-        flag = name.replace("_", "-")
-        if isinstance(value, bool):
-            words.append(f"--{flag}" if value else f"--no-{flag}")
-        else:
-            for each in value if isinstance(value, tuple) else [value]:
-                words += [f"--{flag}", str(each)]
-    return words
+    # `update` needs these flags too, to open the same model and the same data.
+    shared = SuggestReadOptions.model_fields | ModelSelectionOptions.model_fields
+    words = [model, *flag_words({name: flags[name] for name in flags if name in shared})]
+    words += ["--add", data, "--label-file", out, "--out", "NEW_MODEL"]
+    click.echo(f"  {command_line('update', words)}")
 
 
 command = JobCommand(

@@ -16,7 +16,7 @@ from crdask.jobs.flags import JobCommand
 
 
 def _update(model: str, **flags: Any) -> None:
-    """Write a copy of MODEL, a run or an export, with samples added or classes removed."""
+    """Write a copy of MODEL, a run or an export, with other samples, labels or classes."""
     result = api.update(model, **flags)
     size = f"{result['samples']:,} samples of {result['classes']:,} classes"
     click.echo(f"Model: {result['description']}.\nWritten to {flags['out']}: {size}.")

@@ -124,6 +124,31 @@ def probes_alone(
     return _score_views(views, fitters, folds, rows, mapper, share)[1]
 
 
+def held_out_scores(
+    views: Sequence[ViewModel], folds: Sequence[Fold], mapper: Mapper
+) -> tuple[Ints, Floats]:
+    """Score any folds of training samples that are in memory.
+
+    Parameters
+    ----------
+    views, mapper
+        As for `cross_fit`.
+    folds
+        No two may score the same sample. Their `validation_numbers` are not read.
+
+    Returns
+    -------
+    rows : (n_scored,)
+        The ascending indices of the samples that the folds score.
+    scores : (n_scored, n_candidates, n_classes)
+    """
+    none = np.empty(0, dtype=int)
+    rows = np.sort(np.concatenate([none, *(fold.scored for fold in folds)]))
+    folds = [replace(fold, validation_numbers=rows.searchsorted(fold.scored)) for fold in folds]
+    fitters = [_fold_fitters(view, folds, none) for view in views]
+    return rows, _score_views(views, fitters, folds, none, mapper, share=True)[0]
+
+
 def _fold_fitters(view: ViewModel, folds: Sequence[Fold], probe_rows: Ints) -> Iterable[FoldFitter]:
     """Return a fitter for each Φ, which uses class moments if the samples are not in memory."""
     training = view.training

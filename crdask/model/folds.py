@@ -1,6 +1,7 @@
 """The folds of cross-fitting, each of which is scored by a fit that never saw it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -34,6 +35,24 @@ class Fold:
     excluded: Ints
     validation_numbers: Ints
 
+    @classmethod
+    def of(cls, number: int, is_scored: Bools, positions: Ints | None, gap: int | None) -> Self:
+        """Return a fold as if it were the only one that validates.
+
+        Parameters
+        ----------
+        number
+        is_scored : (n_samples,)
+            The training samples that it scores.
+        positions, gap
+            As for `folds_of`.
+        """
+        is_excluded = is_scored
+        if positions is not None and gap is not None:
+            is_excluded = is_scored | near(positions, is_scored, gap)
+        scored, excluded = np.flatnonzero(is_scored), np.flatnonzero(is_excluded)
+        return cls(number, len(is_scored), scored, excluded, np.arange(len(scored)))
+
     @property
     def is_scored(self) -> Bools:
         """For each training sample, whether this fold scores it."""
@@ -64,9 +83,6 @@ def folds_of(split: Split, positions: Ints | None = None, gap: int | None = None
     validation_numbers = np.cumsum(split.folds[split.rows("train")] != UNUSED) - 1
     folds = []
     for number, is_scored in enumerate(split.holdouts()):
-        is_excluded = is_scored
-        if positions is not None and gap is not None:
-            is_excluded = is_scored | near(positions, is_scored, gap)
-        scored, excluded = np.flatnonzero(is_scored), np.flatnonzero(is_excluded)
-        folds.append(Fold(number, len(is_scored), scored, excluded, validation_numbers[scored]))
+        fold = Fold.of(number, is_scored, positions, gap)
+        folds.append(replace(fold, validation_numbers=validation_numbers[fold.scored]))
     return folds

@@ -83,14 +83,19 @@ class TrainingSet(SampleSet):
                 "as with --train-per-class and --rows split"
             )
 
-    def folded(self, seed: int) -> Split:
-        """Return all the samples as a split that validates by cross-fitting, drawn from `seed`."""
+    @property
+    def sample_index(self) -> SampleIndex:
+        """The samples' classes, groups and positions, from which folds are dealt."""
         counts = {ROLES[0]: len(self)}
-        index = SampleIndex(
+        return SampleIndex(
             self.labels, self.groups, (), self.n_classes, counts, positions=self.positions
         )
+
+    def folded(self, seed: int) -> Split:
+        """Return all the samples as a split that validates by cross-fitting, drawn from `seed`."""
         roles = np.full(len(self), ROLES.index("train"), dtype=np.int8)
-        return Split(roles, draw_folds(index, roles, random_stream(seed, "folds", 0), self.gap))
+        random = random_stream(seed, "folds", 0)
+        return Split(roles, draw_folds(self.sample_index, roles, random, self.gap))
 
     def validation_scores(self, scores: Floats, split: Split, metric: Metric) -> ValidationScores:
         """Return cross-fitted scores together with their samples' labels, folds and groups.

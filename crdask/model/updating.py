@@ -1,4 +1,4 @@
-"""A model's training samples, with some added or with classes removed."""
+"""A model's training samples, with some added or relabelled, or with classes removed."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -68,6 +68,14 @@ class EditableSamples(SampleSet):
             rest = rest.encoded_by(inputs)
         schema = kind_of(rest.schema).without_classes(classes)
         return replace(rest, values=_in_narrowest_type(rest.values), schema=schema)
+
+    def relabelled(self, indices: Ints, labels: Texts) -> Self:
+        """Return the samples with new `labels` at these `indices`. Every sample keeps its row."""
+        changed = self.labels.astype(object)
+        changed[indices] = labels
+        emptied = set(self.labels.tolist()) - set(changed.tolist())
+        schema = kind_of(self.schema).without_classes(emptied)
+        return replace(self, labels=changed.astype(np.str_), schema=schema)
 
     def encoded_by(self, inputs: Sequence[ColumnSpec]) -> Self:
         """Return the samples with the categories of these `inputs`. New categories hold zeros."""

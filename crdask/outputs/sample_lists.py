@@ -7,19 +7,26 @@ IDs. `fingerprint` is a hash of its values, and is the one that decides: a sprea
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import xxhash
 
 from crdask.arrays import Array, Ints, Texts
 from crdask.data.hashing import row_hashes
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format
+from crdask.errors import InputError
+from crdask.files import open_folder
 from crdask.outputs.csv_files import as_text, csv_bytes
+from crdask.store.manifest import OutputFile
 
 ROW, ID, LABEL, FINGERPRINT = "row", "id", "label", "fingerprint"
+CORRECTED = "corrected"
 FINGERPRINT_BITS = 48
 FINGERPRINT_PATTERN = re.compile("x[0-9a-f]{12}")
+CHECKED_PATTERN = re.compile(FINGERPRINT_PATTERN.pattern + "-[0-9a-f]{8}")  # see `with_label_check`
 
 
 def fingerprint_numbers(values: Array, schema: Schema, category_hashes: Ints | None = None) -> Ints:
@@ -54,6 +61,41 @@ def fingerprints(values: Array, schema: Schema, category_hashes: Ints | None = N
     """
     numbers = fingerprint_numbers(values, schema, category_hashes).tolist()
     return [f"x{number:0{FINGERPRINT_BITS // 4}x}" for number in numbers]
+
+
+def label_check(label: str) -> str:
+    """Return a short hash of a `label`, which shows later whether a file's label was changed."""
+    return xxhash.xxh32_hexdigest(label.encode(errors="surrogatepass"))
+
+
+def with_label_check(fingerprint: str, label: str) -> str:
+    """Return a sample's `fingerprint`, followed by the check of the `label` that it has now."""
+    return f"{fingerprint}-{label_check(label)}"
+
+
+def split_label_check(cell: str) -> tuple[str, str]:
+    """Return the fingerprint in a `cell`, and its label's check or ""."""
+    fingerprint, _, check = cell.partition("-")
+    return fingerprint, check
+
+
+def list_and_page(location: str, overwrite: bool) -> tuple[OutputFile, OutputFile]:
+    """Return a CSV file and the page beside it, and refuse if the user's work would be lost.
+
+    Parameters
+    ----------
+    location, overwrite
+        The values of `--out` and `--overwrite`.
+    """
+    place = open_folder(location)
+    stem, _, suffix = place.name.rpartition(".")
+    if suffix.lower() != "csv" or not stem:
+        raise InputError(f"--out {location} must end in .csv")
+    out = OutputFile(place.parent, place.name, overwrite)
+    page = replace(out, name=f"{stem}.html")
+    out.check()
+    page.check()
+    return out, page
 
 
 def sample_list_csv(

@@ -204,6 +204,79 @@ class ClassBalance(TypedDict):
     majority_balanced_accuracy: float
 
 
+class SizeFigures(TypedDict):
+    """A training size as it was asked for, its number of samples, and its test figure."""
+
+    train_size: int | float
+    n_train: int
+    test: float
+
+
+class SizeGain(TypedDict):
+    """The gain in the test figure from one training size to the next, with its paired test.
+
+    Attributes
+    ----------
+    condition
+        The other conditions, which both sizes share.
+    n_splits
+        The number of splits that both sizes have. All the figures are of those alone.
+    training_varies
+        Whether the splits train on different samples, so that the interval includes their effect.
+    """
+
+    condition: SettingColumns
+    smaller: SizeFigures
+    larger: SizeFigures
+    n_splits: int
+    training_varies: bool
+    mean: float
+    interval: list[float]
+    p_value: float
+
+
+class SizeSweep(TypedDict):
+    """The sweep that would compare several training sizes.
+
+    Attributes
+    ----------
+    options
+        The keywords in which it differs from the run's own sweep.
+    command
+        The whole command, or None if the data was in memory.
+    """
+
+    options: dict[str, Any]
+    command: str | None
+
+
+class DoubtfulLabel(TypedDict):
+    """A sample of the training file whose label is probably wrong. Its `id` may be empty."""
+
+    row: int
+    id: str
+    label: str
+    suggested: str
+    error_probability: float
+
+
+class Doubts(TypedDict):
+    """What the validation scores say of the labels of the samples that they `checked`.
+
+    Attributes
+    ----------
+    doubtful, expected_wrong
+        How many labels are more likely wrong than right, and the sum of all their probabilities.
+    worst
+        The most doubtful few.
+    """
+
+    checked: int
+    doubtful: int
+    expected_wrong: float
+    worst: list[DoubtfulLabel]
+
+
 class RunResults(ClassBalance):
     """The part of a summary that is computed from the scores.
 
@@ -217,6 +290,8 @@ class RunResults(ClassBalance):
         The method chosen in each of `settings`.
     methods
         Every method of the chosen setting.
+    size_gains, size_sweep
+        The gains between the training sizes or, if there is only one, the sweep that finds them.
     files
         The hash of each output that the reducer wrote, by name.
     """
@@ -235,6 +310,9 @@ class RunResults(ClassBalance):
     settings: list[SettingColumns]
     choices: list[MethodFigures]
     methods: list[MethodRow]
+    size_gains: list[SizeGain]
+    size_sweep: SizeSweep | None
+    doubts: Doubts | None
     costs: list[CandidateCost]
     versions: dict[str, str]
     files: dict[str, str]

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from crdask.arrays import Array, Ints, Texts
-from crdask.data.sample_set import COLUMN, SampleSet, pixel_positions
+from crdask.data.sample_set import COLUMN, SampleSet, pixel_names, pixel_positions
 from crdask.readers.names import Part
 
 
@@ -125,7 +125,7 @@ class FileSamples(SampleSet):
         places = (
             pixel_positions(rows, self.cube) if self.positions is None else self.positions[rows]
         )
-        return np.array([f"r{line}c{column}" for line, column in places.tolist()])
+        return pixel_names(places)
 
     def name_of(self, row: int) -> str:
         """Return what a page calls the sample at `row`: its ID or, if it has none, its position."""

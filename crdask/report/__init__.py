@@ -17,6 +17,7 @@ from crdask.report.sections.damage import damage_section
 from crdask.report.sections.diagnostics import diagnostics_section, subjects_section
 from crdask.report.sections.headlines import conditions_section, views_section
 from crdask.report.sections.importance import importance_section
+from crdask.report.sections.labels import doubts_section, more_labels_section
 from crdask.report.sections.maps import maps_section
 from crdask.report.sections.methods import methods_section, methods_table
 from crdask.report.sections.mistakes import mistakes_section
@@ -38,6 +39,8 @@ SECTIONS = (
     classes_section,
     signals_section,
     mistakes_section,
+    doubts_section,
+    more_labels_section,
     importance_section,
     trends_section,
     methods_section,

@@ -1,7 +1,9 @@
-"""The pages that show samples beside training samples: of `predict --explain` and of `suggest`."""
+"""The pages that show samples beside training samples: `predict --explain`, `suggest`, `audit`."""
 
 import math
+from typing import Any
 
+from crdask.outputs.audit_sentences import doubts_in_words, unchecked_in_words
 from crdask.pipeline.predict.explanation_page import PageContent
 from crdask.report.markup import render_template
 from crdask.report.renderers import renderer_for
@@ -17,6 +19,25 @@ def suggestions_page(content: PageContent, csv_name: str) -> bytes:
     return cases_page("suggestions.html", content, csv_name=csv_name)
 
 
+def doubts_page(content: PageContent, csv_name: str, figures: dict[str, Any]) -> bytes:
+    """Return the page of an audit.
+
+    Parameters
+    ----------
+    content
+        The cases.
+    csv_name
+        The file that goes with the page.
+    figures
+        What `crdask.audit` returns.
+    """
+    verdict = doubts_in_words(figures["doubtful"], figures["expected_wrong"])
+    unchecked = unchecked_in_words(figures["unchecked"], figures["unchecked_classes"])
+    return cases_page(
+        "doubts.html", content, csv_name=csv_name, verdict=verdict, unchecked=unchecked
+    )
+
+
 def cases_page(template: str, content: PageContent, **values: object) -> bytes:
     """Return a page of cases as one HTML file, which opens offline and has no script.
 
@@ -30,7 +51,8 @@ def cases_page(template: str, content: PageContent, **values: object) -> bytes:
         The template's other variables.
     """
     filters = {"count": "{:,}".format, "percent": _percent, "number": _number}
-    draw = renderer_for(content.schema, content.requested_shape).case_drawing(content)
+    renderer = renderer_for(content.schema, content.requested_shape)
+    draw = renderer.case_drawing(content) if content.cases else None
     return render_template(template, filters, content=content, draw=draw, **values).encode()
 
 

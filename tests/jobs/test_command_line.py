@@ -101,7 +101,7 @@ def test_a_flag_that_a_command_never_reads_is_refused(job, flag):
 
 
 @pytest.mark.parametrize(
-    "name", ["sweep", "reduce", "predict", "suggest", "export", "update", "compare"]
+    "name", ["sweep", "reduce", "predict", "suggest", "audit", "export", "update", "compare"]
 )
 def test_help_offers_overwrite_and_no_flag_that_is_refused(name):
     command = import_module(f"crdask.jobs.{name}").command

@@ -245,7 +245,7 @@ def test_an_image_is_known_by_its_pixels_wherever_it_is_read_from(tmp_path):
         with pytest.raises(InputError, match="has all of these samples already"):
             model.add(image, ["a"])
     paths[0].rename(tmp_path / "all/b/moved.png")
-    with pytest.raises(InputError, match=r"b/moved.png is 'b' here, and 'a' there.*--remove a "):
+    with pytest.raises(InputError, match=r"b/moved.png is 'b' here, and 'a' there.*--relabel"):
         model.add(tmp_path / "all")
     done = crdask.update(tmp_path / "model", remove="a", add=tmp_path / "all", out=tmp_path / "new")
     assert done["samples"] == 19

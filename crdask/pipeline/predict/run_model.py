@@ -7,6 +7,7 @@ import numpy as np
 
 from crdask.arrays import Array, Ints, Texts
 from crdask.errors import InputError
+from crdask.inspection.audit.auditor import HeldOutScores
 from crdask.methods.registry import Candidate
 from crdask.model.cross_fitting import CrossFitted, cross_fit
 from crdask.model.mappers import Mapper, in_turn
@@ -158,10 +159,14 @@ class RunModel:
 
 @dataclass(frozen=True, eq=False)
 class OpenedModel:
-    """A model as the driver has loaded it, and the `source` from which a worker loads it again."""
+    """A model as the driver has loaded it, and the `source` from which a worker loads it again.
+
+    For an audit, `validated` keeps any cross-fitted scores that calibrated a run's model.
+    """
 
     source: RunModel | ExportedModel
     model: Model
+    validated: HeldOutScores | None = None
 
 
 def _texts_at(texts: Texts | None, numbers: Ints) -> Texts | None:

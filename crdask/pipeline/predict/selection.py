@@ -8,8 +8,15 @@ import numpy as np
 from crdask.combine.adaptive import AdaptiveBlend
 from crdask.combine.blend import Blend, ValidationScores
 from crdask.combine.registry import parse_combiners
-from crdask.config.options import ModelSelectionOptions, PredictJob, SchedulerOptions, UpdateJob
+from crdask.config.options import (
+    AuditJob,
+    ModelSelectionOptions,
+    PredictJob,
+    SchedulerOptions,
+    UpdateJob,
+)
 from crdask.errors import InputError, unknown
+from crdask.inspection.audit.auditor import HeldOutScores
 from crdask.memory import usable_memory
 from crdask.model.cross_fitting import CrossFitted, cross_fit, probes_alone
 from crdask.model.mappers import Mapper
@@ -20,6 +27,7 @@ from crdask.parallel.blas import one_blas_thread
 from crdask.parallel.start import start_engine
 from crdask.pipeline.predict.chosen_spec import spec_of_choice
 from crdask.pipeline.predict.run_model import OpenedModel, RunModel
+from crdask.splitting.splits import Split
 from crdask.store.model.metadata import ModelMetadata, ViewMetadata
 from crdask.store.run.choice import Choice, SettingChoice, StoredBlend, best_setting
 from crdask.store.run.plan import SettingPlan, matches
@@ -71,7 +79,8 @@ def select(
     source, cross_fitted = _from_moments_if_large(source, options)
     model = source.load(mapper)
 
-    if model.training.n_samples == len(stored.split.rows("train")):
+    is_validated = model.training.n_samples == len(stored.split.rows("train"))
+    if is_validated:
         # The run has validated this very dictionary.
         validation_scores, probes = stored_scores(), None
         columns = [column for used in _weighted(setting_plan, blend).values() for column in used]
@@ -95,7 +104,22 @@ def select(
     changes = dict(StoredBlend.of(model.blend)) | {"group_rule": model.group_rule}
     if not len(validation_scores.labels):
         changes["description"] = metadata.description + UNCALIBRATED
-    return OpenedModel(replace(source, metadata=metadata.model_copy(update=changes)), model)
+    source = replace(source, metadata=metadata.model_copy(update=changes))
+    if isinstance(options, AuditJob):
+        split = stored.split if is_validated else model.training.folded(metadata.seed)
+        return OpenedModel(source, model, _held_out(split, validation_scores, setting_plan))
+    return OpenedModel(source, model)
+
+
+def _held_out(
+    split: Split, validation_scores: ValidationScores, setting_plan: SettingPlan
+) -> HeldOutScores | None:
+    """Return a split's validation scores, if they are of its training samples as those are."""
+    setting = setting_plan.setting
+    if not split.cross_fitted or setting.occlude or setting.corrupt:
+        return None
+    rows = split.rows("train").searchsorted(split.rows("validation"))
+    return HeldOutScores(rows, validation_scores.scores)
 
 
 def _from_moments_if_large(
@@ -124,6 +148,8 @@ def _from_moments_if_large(
 
 
 def _why_options_need_samples(options: ModelSelectionOptions) -> str | None:
+    if isinstance(options, AuditJob):
+        return "an audit needs the samples themselves; audit a part of the data"
     if isinstance(options, UpdateJob):
         return "an update needs the samples themselves; run the sweep again on the new data"
     if isinstance(options, PredictJob):

@@ -13,7 +13,7 @@ from crdask.arrays import Floats, Ints
 from crdask.combine.base import Combiner
 from crdask.combine.blend import Metric, balanced_over_splits
 from crdask.combine.choosing import ValidationNoise, best_of, default_unless_beaten
-from crdask.combine.design import Design, Outcomes
+from crdask.combine.design import Design, Outcomes, SizeResult
 from crdask.combine.registry import default_combiner
 from crdask.combine.uncertainty import Accuracy, Difference
 from crdask.outputs.summary import SettingColumns
@@ -311,6 +311,10 @@ class SettingResult:
     def difference(self, picks: Sequence[Pick]) -> Difference:
         """Return the mean lead in test of `picks`, one from each split, over their rivals."""
         return self.design.difference(*self._draws(picks))
+
+    def size_result(self, picks: Sequence[Pick]) -> SizeResult:
+        """Return the test figures of `picks`, to be compared with those of another size."""
+        return SizeResult(self.design, *self._draws([replace(pick, rival=None) for pick in picks]))
 
     def _draws(self, picks: Sequence[Pick]) -> tuple[Floats, list[Outcomes]]:
         """Return the picks' figures by split and realization, and the outcomes behind them."""

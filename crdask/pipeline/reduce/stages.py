@@ -156,12 +156,17 @@ def tally(reduction: Reduction, engine: Engine) -> None:
 def _tally_calls(reduction: Reduction) -> Iterator[tuple[SplitResult, Call]]:
     """Yield a call for each test block of each split, with that split."""
     headline_settings = [condition.chosen for condition in reduction.conditions]
-    by_split_key: dict[str, list[SettingResult]] = {}
+    # The training sizes of one holdout share their buckets, so that their outcomes can be paired.
+    by_gap: dict[int | None, list[SettingResult]] = {}
     for setting in reduction.settings:
-        by_split_key.setdefault(setting.setting_plan.split.key, []).append(setting)
-    for settings in by_split_key.values():
+        by_gap.setdefault(setting.setting_plan.split.recipe.gap, []).append(setting)
+    for settings in by_gap.values():
         independence = Independence(reduction.store, settings[0].setting_plan, reduction.metric)
-        splits = {split.resample: split for setting in settings for split in setting.splits}
+        splits = {
+            (setting.setting_plan.split.key, split.resample): split
+            for setting in settings
+            for split in setting.splits
+        }
         buckets = independence.buckets(split.stored for split in splits.values())
         for setting in settings:
             confusion_method = setting.choice if setting in headline_settings else None

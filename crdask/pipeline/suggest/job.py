@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from crdask.errors import InputError
 from crdask.files import open_folder
 from crdask.inspection.suggestion.shortlist import PoolSamples, Shortlist
 from crdask.inspection.suggestion.suggester import Suggester, Suggestions, shortlist_size
-from crdask.outputs.sample_lists import LABEL, fingerprints, sample_list_csv
+from crdask.outputs.sample_lists import LABEL, fingerprints, list_and_page, sample_list_csv
 from crdask.parallel.blas import one_blas_thread
 from crdask.parallel.calls import Call
 from crdask.parallel.progress import stage
@@ -87,17 +86,9 @@ def suggest_samples(
 
 def _outputs(data: object, job: SuggestJob) -> tuple[OutputFile, OutputFile]:
     """Return the CSV file and the page, and refuse before any work if something would be lost."""
-    place = open_folder(job.out)
-    stem, _, suffix = place.name.rpartition(".")
-    if suffix.lower() != "csv" or not stem:
-        raise InputError(f"--out {job.out} must end in .csv")
-    if isinstance(data, str) and open_folder(data).is_within(place):
+    if isinstance(data, str) and open_folder(data).is_within(open_folder(job.out)):
         raise InputError(f"--out {job.out} is the data itself; use another --out")
-    out = OutputFile(place.parent, place.name, job.overwrite)
-    page = replace(out, name=f"{stem}.html")
-    out.check()
-    page.check()
-    return out, page
+    return list_and_page(job.out, job.overwrite)
 
 
 def _shortlisted(

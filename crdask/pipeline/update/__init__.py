@@ -1,1 +1,1 @@
-"""Adding samples to a model, and removing classes from it."""
+"""Adding samples to a model, correcting its labels, and removing classes from it."""

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from crdask.arrays import Ints
+from crdask.arrays import Ints, Texts
 from crdask.config.model_spec import LABELLING_FLAGS
 from crdask.data.class_index import ClassIndex
 from crdask.data.class_types import ClassType, sorted_classes, type_after_change
 from crdask.data.sample_set import SampleSet
 from crdask.data.value_checks import check_values, first_bad
 from crdask.errors import InputError
-from crdask.files.shell import quoted
 from crdask.inspection.range_check import far_from_model
 from crdask.model.known_samples import NEW
 from crdask.model.training_set import TrainingSet
@@ -61,15 +60,16 @@ class Update:
         The users' classes that may be imported.
     samples
         The training samples after the changes so far.
-    has_removed
-        Whether any of the old model's samples are gone.
+    must_forget
+        Whether any of the old model's samples are gone or have another label, so that what they
+        taught it must go too.
     """
 
     old: SerializedModel
     spec: StoredSpec
     trusted: Sequence[str]
     samples: EditableSamples
-    has_removed: bool = False
+    must_forget: bool = False
 
     @classmethod
     def of(cls, old: SerializedModel, trusted: Sequence[str]) -> "Update":
@@ -90,11 +90,28 @@ class Update:
         old.training.check_held("an update")
         return cls(old, spec, trusted, editable_samples(old))
 
+    def relabelling(self, indices: Ints, labels: Texts) -> "Update":
+        """Return the update with new `labels`, by name, for the samples at these `indices`."""
+        before = self.samples.labels
+        samples = self.samples.relabelled(indices, labels)
+        n_changed = int((samples.labels != before).sum())
+        if not n_changed:
+            return self
+        notes = [f"Correcting {counted(n_changed, 'label')}"]
+        for what, names in (
+            ("new classes", np.setdiff1d(samples.labels, before)),
+            ("classes left empty", np.setdiff1d(before, samples.labels)),
+        ):
+            if len(names):
+                notes.append(f"{what}: {listing(names.tolist())}")
+        log.info(f"{'; '.join(notes)}.")
+        return replace(self, samples=samples, must_forget=True)
+
     def removing(self, classes: Sequence[object]) -> "Update":
         """Return the update without the samples of these `classes`, as the user typed them."""
         if not len(classes):
             return self
-        class_index = ClassIndex(self.old.metadata.classes)
+        class_index = ClassIndex([*self.old.metadata.classes, *self.samples.labels.tolist()])
         names = [class_index.require(typed) for typed in classes]
         if self._has_windows():
             raise InputError(
@@ -106,7 +123,7 @@ class Update:
         rest = self.samples.without(names)
         removed = counted(len(self.samples) - len(rest), "sample")
         log.info(f"Removing {removed} labelled {listing(dict.fromkeys(names))}.")
-        return replace(self, samples=rest, has_removed=True)
+        return replace(self, samples=rest, must_forget=True)
 
     def read(
         self, source: Any, flags: dict[str, Any], listed: "SampleList | None" = None
@@ -163,7 +180,7 @@ class Update:
         indices = known.indices_of(new, by_values)
         _check_labels(known, new, indices, added.source)
         is_known = indices != NEW
-        if is_known.all() and not self.has_removed:
+        if is_known.all() and not self.must_forget:
             raise InputError(f"{added.source}: the model has all of these samples already")
         if is_known.any():
             log.info(
@@ -183,7 +200,7 @@ class Update:
         """Return the classes that the samples now have, in the model's order."""
         names = sorted_classes(np.unique(self.samples.labels).tolist(), self._class_type())
         if len(names) < 2:
-            raise InputError("the model would have fewer than two classes; remove fewer")
+            raise InputError("the model would have fewer than two classes; remove or relabel fewer")
         return names
 
     def metadata(self) -> ModelMetadata:
@@ -261,8 +278,9 @@ def _check_labels(known: EditableSamples, new: EditableSamples, indices: Ints, s
     label, earlier_label = str(new.labels[first]), str(earlier_labels[first])
     raise InputError(
         f"{source}: the model has {len(conflicts):,} of these samples under another label: "
-        f"{name} is {label!r} here, and {earlier_label!r} there. Leave them out or, to move them, "
-        f"--remove {quoted(earlier_label)} and also add back the samples that do belong to it"
+        f"{name} is {label!r} here, and {earlier_label!r} there, in row "
+        f"{known.numbers[indices[first]]}. Leave them out or, to correct the model's labels, list "
+        "them in a table with the columns id or row, and label, and give that to --relabel"
     )
 
 

@@ -22,8 +22,8 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
     -------
     The new model's `description`, and its numbers of `samples` and `classes`.
     """
-    if job.add is None and not job.remove:
-        raise InputError("nothing would change; give --add DATA or --remove CLASS")
+    if job.add is None and job.relabel is None and not job.remove:
+        raise InputError("nothing would change; give --add DATA, --relabel FILE or --remove CLASS")
     if job.out is None:
         raise InputError("give the new model's folder with --out")
     out = open_folder(job.out)
@@ -32,7 +32,10 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
     # Whether an unmodified model there is this very update is known once the data has been read.
     ModelFolder(out, lambda earlier: not earlier.metadata.is_export, job.overwrite).check()
 
-    update = Update.of(open_serialized(location, job), job.trust).removing(job.remove)
+    update = Update.of(open_serialized(location, job), job.trust)
+    if job.relabel is not None:
+        update = _with_corrections(update, job)
+    update = update.removing(job.remove)
     if job.add is not None:
         update = _with_added(update, job)
     folder = ModelFolder(out, lambda earlier: is_repeat_of(update, earlier), job.overwrite)
@@ -51,6 +54,21 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
         "samples": len(model.training),
         "classes": len(model.metadata.classes),
     }
+
+
+def _with_corrections(update: Update, job: UpdateJob) -> Update:
+    """Return the update with the labels that the file of --relabel decides."""
+    from crdask.pipeline.update.corrections import read_corrections
+
+    if not isinstance(job.relabel, str):
+        raise InputError("relabel takes a file; for labels in memory, use the model's relabel()")
+    update = update.relabelling(*read_corrections(job.relabel, update.samples, job))
+    if not update.must_forget and job.add is None and not job.remove:
+        raise InputError(
+            f"nothing would change: the model has every label of {job.relabel} already. To correct "
+            "one, type the right class into a column 'corrected'"
+        )
+    return update
 
 
 def _with_added(update: Update, job: UpdateJob) -> Update:

@@ -1,7 +1,7 @@
 """The model that an update makes.
 
 A few new samples only join the dictionary. Any other change learns the model again from its spec,
-so that nothing that a removed class taught it remains.
+so that nothing that a removed class or a wrong label taught it remains.
 """
 
 from dataclasses import replace
@@ -80,7 +80,7 @@ def extended_model(update: Update) -> SerializedModel | None:
         len(update.samples) > (1 + MAX_GROWTH) * n_early_samples
         or len(classes) > (1 + MAX_GROWTH) * n_early_classes
     )
-    if update.has_removed or has_grown_much or not _still_suits(update):
+    if update.must_forget or has_grown_much or not _still_suits(update):
         return None
 
     training = update.training()
@@ -127,13 +127,13 @@ def _still_suits(update: Update) -> bool:
 def relearned_model(update: Update, mapper: Mapper) -> LearnedModel:
     """Learn the model of an `update` from its spec, with `mapper` running the views and folds.
 
-    The run's choice of setting and Φ is kept, unless a class has been removed, since that class
-    influenced the choice. A random Φ or the user's own is always kept, since a physical sensor may
-    have been built on it.
+    The run's choice of setting and Φ is kept, unless a class has been removed or a label corrected,
+    since those influenced the choice. A random Φ or the user's own is always kept, since a physical
+    sensor may have been built on it.
     """
     old, training = update.old.metadata, update.training()
     settings, realizations = update.spec.settings, update.spec.realizations
-    if not update.has_removed or old.setting.random or old.setting.projection == "file":
+    if not update.must_forget or old.setting.random or old.setting.projection == "file":
         same = [
             setting
             for setting in settings

@@ -31,7 +31,7 @@ from crdask.readers.options import ReadOptions, Request
 from crdask.readers.rows import BLOCK_BYTES, SparseRows, scattered_rows, sparse_rows
 from crdask.readers.samples import FileSamples
 from crdask.readers.tables.numbers import MISSING
-from crdask.readers.tables.table import Table
+from crdask.readers.tables.table import Column, Table
 from crdask.readers.unlabelled import are_unlabelled
 
 NO_ROW = -1
@@ -76,26 +76,35 @@ class SampleList:
         if table is None or not _is_sample_list(table):
             return None
         label_column = table.select_one(options.label or LABEL, "--label", strict=True)
-        assert label_column is not None
-
-        def cells(name: str) -> Texts:
-            column = table.find(name)
-            texts = column.text.tolist() if column else [""] * len(table.lines)
-            return np.array([as_written(text) for text in texts], dtype=np.str_)
-
-        labels = cells(label_column.name)
-        is_blank = np.isin(np.char.lower(labels), MISSING) & ~np.isin(labels, classes)
+        listed = cls.of(table, table.find(ID), label_column, classes)
+        is_blank = listed.labels == ""
         if options.unlabelled:
-            is_blank |= are_unlabelled(labels, options)
+            is_blank |= are_unlabelled(_cells(table, label_column), options)
         if is_blank.all():
             raise InputError(
-                f"{table.file} has no labels; fill in its column {label_column.name!r} for the "
+                f"{table.file} has no labels; fill in its column {str(label_column)!r} for the "
                 "samples to add, and save it"
             )
-        rows = np.array([_row_number(text) for text in cells(ROW).tolist()])
-        sample_fingerprints = np.char.lower(cells(FINGERPRINT))
-        labels = np.where(is_blank, "", _with_leading_zeros(labels, classes))
-        return cls(table.file.name, table.lines, rows, cells(ID), sample_fingerprints, labels)
+        return replace(listed, labels=np.where(is_blank, "", listed.labels))
+
+    @classmethod
+    def of(
+        cls, table: Table, id_column: Column | None, label_column: Column | None, classes: list[str]
+    ) -> Self:
+        """Return the lines of a table.
+
+        Parameters
+        ----------
+        table
+        id_column, label_column
+            Its columns of IDs and of labels, if it has them.
+        classes
+            Those of the model.
+        """
+        rows = np.array([_row_number(text) for text in _cells(table, table.find(ROW)).tolist()])
+        sample_fingerprints = np.char.lower(_cells(table, table.find(FINGERPRINT)))
+        ids, labels = _cells(table, id_column), labels_in(table, label_column, classes)
+        return cls(table.file.name, table.lines, rows, ids, sample_fingerprints, labels)
 
     def labelled_among(self, data: FileSamples, schema: Schema) -> FileSamples:
         """Return those samples of the `data` that have a label here, in memory and in its order.
@@ -233,6 +242,27 @@ def _is_sample_list(table: Table) -> bool:
     if column and any(FINGERPRINT_PATTERN.fullmatch(cell.lower()) for cell in column.distinct):
         return True
     return all(map(table.find, (ROW, "guess")))
+
+
+def labels_in(table: Table, column: Column | None, classes: list[str]) -> Texts:
+    """Return the labels in a column, with "" for an empty cell or a mark such as NA.
+
+    Parameters
+    ----------
+    table, column
+        With no column, every label is "".
+    classes
+        Those of the model, which are never taken for such a mark.
+    """
+    labels = _cells(table, column)
+    is_blank = np.isin(np.char.lower(labels), MISSING) & ~np.isin(labels, classes)
+    return np.where(is_blank, "", _with_leading_zeros(labels, classes))
+
+
+def _cells(table: Table, column: Column | None) -> Texts:
+    """Return a column's cells as crdask wrote them, or empty ones if there is no such column."""
+    texts = column.text.tolist() if column else [""] * len(table.lines)
+    return np.array([as_written(text) for text in texts], dtype=np.str_)
 
 
 def _with_leading_zeros(labels: Texts, classes: list[str]) -> Texts:

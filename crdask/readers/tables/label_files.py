@@ -288,7 +288,7 @@ def joined_rows(table: Table, ids: Texts, gaps: bool) -> tuple[Column | None, Ar
     likely = id_columns(table.columns)
     likely += [column for column in table.columns if _may_list_ids(column)]
     text_columns = [column for column in table.columns if not column.parsed]
-    id_spellings = _spellings(ids)
+    id_spellings = spellings_of(ids)
     unambiguous = [keys for keys in id_spellings if len(set(keys)) == len(set(ids))]
     misses = []
     partial_joins = []
@@ -296,7 +296,7 @@ def joined_rows(table: Table, ids: Texts, gaps: bool) -> tuple[Column | None, Ar
         if np.array_equal(column.text, ids):
             return column if column.is_unique else None, None
         should_match = column in likely and _is_comparable(column, ids)
-        cell_spellings = _spellings(column.text)
+        cell_spellings = spellings_of(column.text)
         for cells, keys in product(cell_spellings, unambiguous):
             row_of = {cell: row for row, cell in enumerate(cells)}
             absent = [key for key in keys if key not in row_of]
@@ -335,8 +335,8 @@ def _may_list_ids(column: Column) -> bool:
     return is_discrete and (is_varied or is_id(column.name))
 
 
-def _spellings(ids: Texts) -> list[list[str]]:
-    """Return the IDs as whole paths, as file names, and as file names without their suffixes."""
+def spellings_of(ids: Texts) -> list[list[str]]:
+    """Return the `ids` as whole paths, as file names, and as file names with no suffix."""
     paths = [PurePosixPath(name.replace("\\", "/")) for name in ids.tolist()]
     stems = [path.stem if path.suffix[1:2].isalpha() else path.name for path in paths]
     return [[canonical_label(str(path)) for path in paths], [path.name for path in paths], stems]

@@ -26,6 +26,9 @@ from crdask.outputs.summary import (
     json_number,
     rounded,
 )
+from crdask.pipeline.reduce.labels.doubts import doubts_of
+from crdask.pipeline.reduce.labels.size_gains import size_gains
+from crdask.pipeline.reduce.labels.size_sweep import size_sweep
 from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, kappa_of
 from crdask.pipeline.reduce.writers.timings import candidate_costs
 from crdask.store.run.plan import Plan
@@ -56,6 +59,7 @@ def results_of(
     index = [headline["setting"] for headline in headlines].index(reduction.chosen.columns)
     chosen = cast(ChosenHeadline, {**headlines[index], **figures})
     headlines[index] = chosen
+    gains = list(size_gains(reduction))
     return {
         "name": plan.name,
         "metric": reduction.metric,
@@ -76,6 +80,9 @@ def results_of(
             for method, kind in enumerate(reduction.chosen.kinds)
         ],
         "costs": list(candidate_costs(reduction)),
+        "size_gains": gains,
+        "size_sweep": None if gains else size_sweep(reduction, plan),
+        "doubts": doubts_of(reduction.chosen),
         "versions": versions(),
         "files": {},
     }

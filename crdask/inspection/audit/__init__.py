@@ -1,0 +1,1 @@
+"""Finding the training labels that are probably wrong."""
