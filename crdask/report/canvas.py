@@ -14,6 +14,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from fontTools import subset
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -344,5 +345,21 @@ def as_chart(name: str, caption: str, figure: Figure) -> Chart:
     """
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    with _without_layout_tables():
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Chart(name, caption, min(width() / PAGE_WIDTH, 1), png.getvalue(), pdf.getvalue())
+
+
+@contextmanager
+def _without_layout_tables() -> Iterator[None]:
+    """Embed fonts without their rules for layout, since a PDF places every glyph itself.
+
+    Subsetting those tables takes half the time of saving a figure, and Matplotlib has no option to
+    leave them out.
+    """
+    dropped = getattr(subset.Options, "_drop_tables_default", [])
+    subset.Options._drop_tables_default = [*dropped, "GSUB", "GPOS", "GDEF", "MATH"]
+    try:
+        yield
+    finally:
+        subset.Options._drop_tables_default = dropped
