@@ -108,8 +108,10 @@ class Damage:
             occlusion, corruption = self._levels(numbers[rows])
             if occlusion.any():
                 self._occlude(batch, numbers[rows], occlusion)
-            if corruption.any():
-                self._corrupt(batch, numbers[rows], corruption)
+            if (is_corrupted := corruption > 0).any():
+                batch[is_corrupted] = self._corrupted(
+                    batch[is_corrupted], numbers[rows][is_corrupted], corruption[is_corrupted]
+                )
             batch[is_empty] = np.nan
             batch = kind.padded_like(batch, damaged[rows])
             damaged[rows] = batch if damaged.dtype.kind == "f" else np.rint(batch)
@@ -119,7 +121,7 @@ class Damage:
         """Return the share of each sample that is covered, and the share that is corrupted."""
         return np.full(len(numbers), self.occlude), np.full(len(numbers), self.corrupt)
 
-    def _corrupt(self, values: Floats, numbers: Ints, shares: Floats) -> None:
+    def _corrupted(self, values: Floats, numbers: Ints, shares: Floats) -> Floats:
         n_features = values.shape[1]
         order = keyed_uniforms(self.key, "order", numbers, n_features)
         order[np.isnan(values)] = np.inf
@@ -127,7 +129,7 @@ class Damage:
         last = np.sort(order, axis=1)[np.arange(len(order)), counts - 1]
         is_hit = order <= np.where(counts > 0, last, -1)[:, None]
         noise = keyed_uniforms(self.key, "noise", numbers, n_features)
-        values[is_hit] = (self.low + noise * (self.high - self.low))[is_hit]
+        return np.where(is_hit, self.low + noise * (self.high - self.low), values)
 
     def _occlude(self, values: Floats, numbers: Ints, shares: Floats) -> None:
         height, width, n_channels, *_ = *(kind_of(self.schema).geometry or ()), 1
@@ -138,10 +140,8 @@ class Damage:
         ):
             n_lines, n_columns = block_shape(height, width, share)
             if n_lines:
-                top, left = (
-                    int(down * (height - n_lines + 1)),
-                    int(across * (width - n_columns + 1)),
-                )
+                top = int(down * (height - n_lines + 1))
+                left = int(across * (width - n_columns + 1))
                 block = _resized(self._block(number, n_channels), n_lines, n_columns)
                 intensities = self.low[0] + block * (self.high[0] - self.low[0])
                 image[top : top + n_lines, left : left + n_columns] = intensities

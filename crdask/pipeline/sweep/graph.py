@@ -3,7 +3,7 @@
     load_view ─ measure[Φ] ─┬─ fit[Φ] ────────────────── score[Φ, blocks]
                             └─ score_one_fold[Φ, fold] ─ write_folds[Φ]
 
-Where samples are damaged, `damage_view` comes after `load_view`.
+Where samples are damaged, `damage_view` follows `load_view` and one `damage_split` for all views.
 
 Where the folds share the fit's work, one task does the fit, the folds and their writing. Where the
 training samples are not in memory, passes over them come first, and the fits start from moments. In
@@ -45,6 +45,7 @@ class _WaveBuilder:
     graph: dict[Key, Any] = field(default_factory=dict)
     keys: list[Key] = field(default_factory=list)
     loaded_views: dict[tuple[str, int, str, bool], Any] = field(default_factory=dict)
+    damaged_splits: dict[tuple[object, ...], Any] = field(default_factory=dict)
 
     def wave(self) -> Wave:
         return Wave(cull(self.graph, self.keys)[0], self.keys)
@@ -94,7 +95,10 @@ class _WaveBuilder:
         key = split_key, share.work.resample, view, with_validation
         loaded = self.loaded_views.setdefault(key, delayed(tasks.load_view)(work, with_validation))
         if share.work.has_damage:
-            loaded = delayed(tasks.damage_view)(work, loaded)
+            setting = share.work.setting_plan.setting
+            levels = split_key, share.work.resample, setting.occlude, setting.corrupt
+            damaged = self.damaged_splits.setdefault(levels, delayed(tasks.damage_split)(work))
+            loaded = delayed(tasks.damage_view)(work, loaded, damaged)
         return _blockwise(tasks.measure, "r", _realizations(share), "r", work, None, loaded, None)
 
     def _fit_and_score(

@@ -16,7 +16,7 @@ from crdask.methods.registry import Candidate
 from crdask.model.fitting import FittedPool, FoldScores, SampleFitter, joined_scores, score_fold
 from crdask.model.folds import Fold, folds_of
 from crdask.model.training_set import TrainingSet
-from crdask.model.validation_damage import DamagedFeatures, copied_samples
+from crdask.model.validation_damage import DamagedFeatures, DamagedSamples, copied_samples
 from crdask.parallel.cache import WorkerCache
 from crdask.parallel.workers import Handle
 from crdask.preprocessing.damage import Damage
@@ -181,21 +181,38 @@ def load_view(work: Work, with_validation: bool) -> LoadedView:
     return LoadedView(viewed.training, features, ledger.seconds)
 
 
-def damage_view(work: Work, loaded: LoadedView) -> LoadedView:
-    """Return a `loaded` view with the damage of some `work`, which all its Φ and folds share."""
-    stored = work.open()
+def damage_split(work: Work) -> tuple[Damage | None, DamagedSamples | None]:
+    """Return the damage of some `work`, and the damaged samples that every view's folds score."""
+    stored, has_copies = work.open(), work.setting_plan.has_copies
     damage = split_damage(stored, work.schema)
-    has_copies = work.setting_plan.has_copies
-    role: Scored = "damaged" if has_copies else "validation"
-    if not (work.setting_plan.split.cross_fitted and work.missing[role].any()):
+    numbers = stored.rows("damaged" if has_copies else "validation")
+    if not (damage and len(numbers) and work.setting_plan.split.cross_fitted):
+        return damage, None
+    samples = damage(SampleSet.bare(stored.store.take(numbers)), numbers)
+    originals = copied_samples(len(stored.rows("validation"))) if has_copies else None
+    return damage, DamagedSamples(samples, originals)
+
+
+def damage_view(
+    work: Work, loaded: LoadedView, damaged: tuple[Damage | None, DamagedSamples | None]
+) -> LoadedView:
+    """Return a view with its damage, which all its Φ and folds share.
+
+    Parameters
+    ----------
+    work, loaded
+    damaged
+        What `damage_split` returned.
+    """
+    damage, samples = damaged
+    if not any(work.missing[role].any() for role in work.validating_roles):
         return replace(loaded, damage=damage)
-    features = loaded.features.damaged(stored.rows(role), damage)
-    if has_copies:
-        originals = copied_samples(len(stored.rows("validation")))
-        damaged = DamagedFeatures(copies=features, originals=originals)
+    if samples and work.view.view.radius:  # a window needs the damaged scene, not only its pixel
+        stand_ins = loaded.features.damaged(work.open().rows("validation"), damage)
+        features = DamagedFeatures(stand_ins=stand_ins)
     else:
-        damaged = DamagedFeatures(stand_ins=features)
-    return replace(loaded, damage=damage, damaged_features=damaged)
+        features = DamagedFeatures.of(samples, loaded.features.transform)
+    return replace(loaded, damage=damage, damaged_features=features)
 
 
 @dataclass(frozen=True, eq=False)
