@@ -40,7 +40,7 @@ def _gain(smaller: Reduction, larger: Reduction, resamples: Sequence[int]) -> Si
         "smaller": _figures(smaller, before.table, resamples),
         "larger": _figures(larger, after.table, resamples),
         "n_splits": len(resamples),
-        "training_varies": bool(bool(before.design.training_varies)),
+        "training_varies": bool(before.design.training_varies),
         "mean": rounded(gain.mean),
         "interval": [rounded(end) for end in gain.interval()],
         "p_value": rounded(gain.p_value()),
