@@ -34,7 +34,7 @@ def mounts(tmp_path, processes):
 
 
 @pytest.fixture(params=["one node", "several nodes", "s3"])
-def positions(request, tmp_path):
+def places(request, tmp_path):
     """The same folder, as each rival names it."""
     if request.param == "several nodes":
         return [f"{mount}/run" for mount in request.getfixturevalue("mounts")]

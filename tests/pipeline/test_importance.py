@@ -308,7 +308,7 @@ def test_measured_samples_are_judged_by_their_measurements(tmp_path):
 
 @pytest.mark.slow
 def test_of_many_folds_enough_are_taken_and_from_every_class(tmp_path, monkeypatch):
-    monkeypatch.setattr(importance, "FEWEST_SAMPLES", 12)
+    monkeypatch.setattr(importance, "MIN_SAMPLES", 12)
     samples, labels = noise(24, 3)
     samples[:, 0] += 4 * labels
     samples[::5, 1] = np.nan

@@ -235,4 +235,6 @@ def test_likeness_between_named_subjects_does_not_chain_them():
 def test_real_samples_that_are_only_alike_get_no_groups(name, flags, real_data):
     train = read_dataset(f"{real_data}/{name}", None, None, ReadOptions(**flags)).train
     labels = np.unique(train.labels, return_inverse=True)[1]
-    assert groups_of(train.rows[:], labels=labels, shape=train.schema.image_shape).n_near_sets == 0
+    assert (
+        groups_of(train.values[:], labels=labels, shape=train.schema.image_shape).n_near_sets == 0
+    )
