@@ -30,14 +30,22 @@ def test_an_unknown_device_is_refused_by_an_estimator():
 
 
 @pytest.fixture
-def encoder(tmp_path, monkeypatch):
-    """A view's spelling, on a machine whose default device fails at any use."""
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+def network(tmp_path):
+    """The spelling of a view whose network is tiny."""
+    pytest.importorskip("torch")
+    transformers = pytest.importorskip("transformers")
     config = transformers.ConvNextConfig(num_stages=1, hidden_sizes=[8], depths=[1])
     transformers.ConvNextModel(config).save_pretrained(tmp_path / "network")
     transformers.ConvNextImageProcessorPil(size=16).save_pretrained(tmp_path / "network")
-    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
     return f"encoder:model={tmp_path / 'network'}"
+
+
+@pytest.fixture
+def encoder(network, monkeypatch):
+    """That spelling, on a machine whose default device fails at any use."""
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
+    return network
 
 
 @pytest.mark.slow
@@ -68,3 +76,21 @@ def test_an_estimator_runs_its_encoder_on_the_device_given(encoder):
     assert list(model.add(255 - IMAGES, LABELS + 2).remove(0).classes_) == [1, 2, 3]
     with pytest.raises(Exception, match="meta"):
         model.set_params(device=None).predict(IMAGES)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheduler", ["threads", "processes"])
+def test_a_sweep_on_a_gpu_stores_the_residuals_that_the_cpu_gives(network, scheduler, tmp_path):
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("this needs an NVIDIA GPU")
+    job = {"train": (IMAGES, LABELS), "view": network, "candidate": "ridge", "report": False}
+    job |= {"train_per_class": 4, "resamples": 1, "scheduler": scheduler, "workers": 2}
+    on_cpu = crdask.sweep(**job, device="cpu", out=tmp_path / "cpu")
+    on_gpu = crdask.sweep(**job, device="cuda", out=tmp_path / "gpu")
+    np.testing.assert_allclose(on_gpu.residuals("test"), on_cpu.residuals("test"), atol=1e-3)
+    crdask.export(on_gpu.path, tmp_path / "model")
+    labels = {
+        device: crdask.load_model(tmp_path / "model", device=device).predict(IMAGES).tolist()
+        for device in ("cpu", "cuda")
+    }
+    assert labels["cuda"] == labels["cpu"]
