@@ -91,6 +91,17 @@ class Section:
     title: str
     blocks: Sequence[Block]
 
+    def folded(self, teaser: str) -> "FoldedSection":
+        """Return this section folded away, under a `teaser` that says what it holds."""
+        return FoldedSection(self.name, self.title, self.blocks, teaser)
+
+
+@dataclass(frozen=True)
+class FoldedSection(Section):
+    """A section for specialists, which shows only its title and its `teaser` until it is opened."""
+
+    teaser: str
+
 
 @dataclass(frozen=True)
 class Score:

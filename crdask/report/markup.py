@@ -10,7 +10,15 @@ from importlib.resources import files
 import jinja2
 
 from crdask.arrays import batches
-from crdask.report.document import Answer, Chart, Listing, ReportTable, Section, Verdict
+from crdask.report.document import (
+    Answer,
+    Chart,
+    FoldedSection,
+    Listing,
+    ReportTable,
+    Section,
+    Verdict,
+)
 
 MAX_LATEX_ROWS = 40  # a page's worth; a longer table is continued in another
 MAX_NARROW_LETTERS = 60  # a wider table would shrink too far in one column, so it spans the page
@@ -93,14 +101,15 @@ def as_html(title: str, answer: Answer | Verdict, sections: Sequence[Section]) -
     answer
         What stands at the top, above the links to the sections.
     sections
-        The rest of the page, in order.
+        The rest of the page, in order. Those that are folded away go last.
     """
     return render_template(
         "page.html",
         {"base64": lambda content: b64encode(content).decode()},
         title=title,
         answer=answer,
-        sections=sections,
+        sections=[each for each in sections if not isinstance(each, FoldedSection)],
+        folded_sections=[each for each in sections if isinstance(each, FoldedSection)],
         Answer=Answer,
         Chart=Chart,
         Listing=Listing,

@@ -19,7 +19,14 @@ from crdask.outputs.settings import (
 )
 from crdask.outputs.summary import SettingColumns
 from crdask.outputs.wording import MISSING, percent, setting_in_words
-from crdask.report.document import Block, ReportTable, Section, highest_cells, with_spread
+from crdask.report.document import (
+    Block,
+    FoldedSection,
+    ReportTable,
+    Section,
+    highest_cells,
+    with_spread,
+)
 from crdask.report.findings import Findings
 from crdask.report.markup import as_latex
 from crdask.report.paired_tests import marks_in, marks_in_words, paired_tests_table
@@ -41,7 +48,8 @@ def paper_section(findings: Findings) -> Section:
         series = next(series for series in all_series if findings.setting in series)
         blocks.append(_table_by_level(findings, name, key, series))
     blocks.append(_table_by_class(findings, findings.setting))
-    return Section("paper", "Tables for a paper", blocks)
+    teaser = "Each method's score by setting and by class, as the LaTeX files have them."
+    return FoldedSection("paper", "Tables for a paper", blocks, teaser)
 
 
 def paper_files(findings: Findings) -> dict[str, bytes]:

@@ -50,15 +50,26 @@ def _gains(findings: Findings, gains: list[SizeGain]) -> list[Block]:
     chosen = findings.chosen["condition"]
     of_chosen = [gain for gain in gains if gain["condition"].items() <= chosen.items()]
     caption = (
-        f"Test {findings.metric} in percent, and the gain in points. Each split's smaller training "
-        "set is a part of its larger one, and the gain is paired by split and by test sample."
+        f"Each row compares two sizes of training set. It gives the test {findings.metric} in "
+        "percent with each size, and the gain in percentage points. The number of training "
+        "samples is in brackets. The larger set contains the smaller one, so the gain is what the "
+        "added samples bring."
     )
     if not all(gain["training_varies"] for gain in gains):
         caption += (
-            " An interval with a star is for one pair of training sets, and leaves out the luck of "
-            "their draw; --resamples draws several."
+            " A star means that only one set of each size was tried. Other training samples could "
+            "give another gain, and the interval does not allow for that. To try several sets, "
+            "add --resamples 5."
         )
-    columns = ["From", "To", "Splits", "Before", "After", "Gain", "95% interval"]
+    columns = [
+        "Smaller set",
+        "Larger set",
+        "Splits",
+        "With the smaller",
+        "With the larger",
+        "Gain",
+        "95% interval",
+    ]
     rows = [_gain_row(gain) for gain in gains]
     has_conditions = any(gain["condition"] != gains[0]["condition"] for gain in gains)
     if has_conditions:
@@ -91,20 +102,23 @@ def _size(figures: SizeFigures) -> str:
 def _verdict(last: SizeGain) -> str:
     """Return what the gain to the largest size suggests of a further step."""
     low, high = last["interval"]
+    smaller, larger = last["smaller"]["n_train"], last["larger"]["n_train"]
     step = (
-        f"The last step, from {last['smaller']['n_train']:,} to {last['larger']['n_train']:,} "
-        f"training samples, changed the test figure by {in_points(last['mean'])} points (95% "
-        f"interval {in_points(low)} to {in_points(high)})."
+        f"Going from {smaller:,} to {larger:,} training samples changed the test score by "
+        f"{in_points(last['mean'])} percentage points (95% interval {in_points(low)} to "
+        f"{in_points(high)})."
     )
+    next_step = f"Going on to {round(larger**2 / smaller):,} samples"
     if high < SMALL_GAIN:
-        return f"Not much. {step} A further step of that proportion is unlikely to gain a point."
+        return f"Not much. {step} {next_step} is unlikely to gain as much as one point."
     if low > 0:
         return (
-            f"Probably. {step} A further step of that proportion usually gains less. crdask "
-            "suggest picks the samples that are most worth labelling."
+            f"Probably. {step} {next_step} should help again, though probably by less. "
+            "The command crdask suggest picks the samples that are most worth labelling."
         )
     return (
-        f"This run cannot tell. {step} Sizes further apart, or more test samples, would show more."
+        f"This run cannot tell. {step} To find out, compare sizes that are further apart, or test "
+        "on more samples."
     )
 
 

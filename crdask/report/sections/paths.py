@@ -13,7 +13,7 @@ from crdask.outputs.summary import SettingColumns
 from crdask.outputs.wording import MISSING, distinctions, percent
 from crdask.phrases import counted
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, ReportTable, Section
+from crdask.report.document import Block, Chart, FoldedSection, ReportTable, Section
 from crdask.report.findings import Findings
 
 MAX_PAIRS = 4
@@ -65,7 +65,8 @@ def paths_section(findings: Findings) -> Section | None:
     ]
     if len(findings.settings) > 1:
         blocks.append(_chart_by_setting(findings, [path.pair for path in paths[:MAX_PAIRS]]))
-    return Section("paths", "CROC paths", blocks)
+    teaser = "How accuracy changes as CROC moves its weight from one candidate to another."
+    return FoldedSection("paths", "CROC paths", blocks, teaser)
 
 
 def _paths_in(findings: Findings, setting: SettingColumns) -> list[CROCPath]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from crdask.config.options import ReduceOptions, SchedulerOptions
-from crdask.report.document import Block, Listing, ReportTable, Section
+from crdask.report.document import Block, FoldedSection, Listing, ReportTable, Section
 from crdask.report.findings import Findings
 from crdask.report.paper import table_of_timings
 from crdask.store.run.plan import SettingPlan
@@ -25,7 +25,8 @@ def costs_section(findings: Findings) -> Section | None:
         "of a query.",
         replace(table, name="costs", bars=list(slowest_first / slowest_first.max())),
     ]
-    return Section("costs", "What each method costs", blocks)
+    teaser = "The time to train each method, and to label one sample with it."
+    return FoldedSection("costs", "What each method costs", blocks, teaser)
 
 
 def repeat_section(findings: Findings) -> Section:
@@ -57,7 +58,8 @@ def repeat_section(findings: Findings) -> Section:
     ]
     if summary["notes"]:
         blocks += ["What the sweep noted:", Listing("notes", "\n".join(summary["notes"]))]
-    return Section("repeat", "Repeating this run", blocks)
+    teaser = "A job file with every option, the seed, and the versions of the software."
+    return FoldedSection("repeat", "Repeating this run", blocks, teaser)
 
 
 def job_file(findings: Findings) -> str:

@@ -9,7 +9,7 @@ from crdask.arrays import Bools, Floats, Ints, safe_divide
 from crdask.combine.blend import Blend
 from crdask.phrases import counted
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, Section
+from crdask.report.document import Block, Chart, FoldedSection, Section
 from crdask.report.figure_labels import class_labels
 from crdask.report.findings import Findings, by_validation, of_kind
 from crdask.store.run.choice import SettingChoice
@@ -82,7 +82,8 @@ def rescued_section(findings: Findings) -> Section | None:
     ]
     if n_rescued:
         blocks.append(_examples_chart(findings, scored))
-    return Section("rescued", "Samples that the blend rescues", blocks)
+    teaser = "Test samples that the blend gets right although a candidate gets them wrong."
+    return FoldedSection("rescued", "Samples that the blend rescues", blocks, teaser)
 
 
 def _leading_blend(findings: Findings, setting: SettingChoice) -> tuple[str, Blend] | None:

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from crdask.outputs.fonts import shortened
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, ReportTable, Section
+from crdask.report.document import Block, Chart, FoldedSection, ReportTable, Section
 from crdask.report.findings import Findings
 from crdask.report.line_styles import DASHED, SOLID, line_styles
 
@@ -62,7 +62,8 @@ def weights_section(findings: Findings) -> Section | None:
             "scores look like those of the copies, and the first set for any other."
         )
     blocks += [_shares_chart(findings, shares), _shares_table(findings, shares)]
-    return Section("weights", "Learned weights", blocks)
+    teaser = "How much each candidate counts in each blend."
+    return FoldedSection("weights", "Learned weights", blocks, teaser)
 
 
 def _shares_in(table: pd.DataFrame) -> list[BlendShares]:
@@ -176,7 +177,8 @@ def boosting_section(findings: Findings) -> Section | None:
         "and neither says how the blend does on new samples.",
         _boosting_chart(findings, table[table["resample"] == table["resample"].min()]),
     ]
-    return Section("boosting", "Boosting", blocks)
+    teaser = "The error after each round of CRBoosting, beside its theoretical bound."
+    return FoldedSection("boosting", "Boosting", blocks, teaser)
 
 
 def _boosting_chart(findings: Findings, table: pd.DataFrame) -> Chart:
