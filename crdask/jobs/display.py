@@ -105,7 +105,7 @@ def _methods_table(run: Run, max_rows: int) -> Iterator[str]:
     for method, name in shown:
         rows.append([*map(percent, table.loc[method, list(columns.values())]), name])
     metric = metric_in_words(summary["metric"]).capitalize()
-    draws = draws_in_words(int(table["n_resamples"].iloc[0]), int(table["n_draws"].iloc[0]), "x")
+    draws = draws_in_words(int(table["n_resamples"].iloc[0]), int(table["n_draws"].iloc[0]))
     yield ""
     yield f"{metric} in percent; {setting_in_words(setting)}; {draws}:"
     yield from aligned(rows)

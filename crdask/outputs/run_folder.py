@@ -11,7 +11,8 @@ import pandas as pd
 
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
-from crdask.outputs.summary import RunSummary, SettingColumns, read_summary
+from crdask.outputs.method_names import kinds_in, names_of, paper_rows
+from crdask.outputs.summary import RunSummary, SettingColumns, given_names, read_summary
 from crdask.store.run.choice import Choice
 from crdask.store.run.plan import Plan, Scored, SettingPlan, matches
 from crdask.store.run.split_scores import SplitScores
@@ -132,6 +133,13 @@ class Run:
     def predictions(self) -> pd.DataFrame:
         """The label that the chosen model gives each test sample, with its probabilities."""
         return self.table("predictions")
+
+    @cached_property
+    def method_names(self) -> dict[str, str]:
+        """The name under which each method is shown, by spelling: the user's, or the usual one."""
+        kinds = kinds_in(self.methods)
+        in_paper = paper_rows(kinds, [self.summary["reducing"]])
+        return names_of(dict.fromkeys([*kinds, *in_paper]), given_names(self.summary))
 
     @cached_property
     def store(self) -> RunStore:

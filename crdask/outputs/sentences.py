@@ -3,15 +3,11 @@
 from collections.abc import Iterator
 
 from crdask.combine.uncertainty import LEVEL
+from crdask.outputs.answer import HOLDOUTS
 from crdask.outputs.summary import ChosenHeadline, FewestMeasurements, Headline, NotNew, RunSummary
 from crdask.outputs.wording import percent, setting_in_words
 from crdask.phrases import counted
 
-# For each way to hold out a scene's pixels: what is tested, and what the figure is good for.
-HOLDOUTS = {
-    "pixels": ("on pixels scattered among the training pixels", "filling in this scene"),
-    "blocks": ("on regions apart from the training pixels", "new ground"),
-}
 MAX_NAMED_CLASSES = 5
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from crdask.outputs.summary import SettingColumns
 from crdask.store.run.plan import noise_order
 
+_HOLDOUT_NAMES = {"pixels": "scattered pixels", "blocks": "separate regions"}
+
 
 @dataclass(frozen=True)
 class SettingVariable:
@@ -43,7 +45,9 @@ def _size_heading(size: float | str) -> str:
 def _size_phrase(size: float | str) -> str:
     if size == "all":
         return ""
-    return f"{_in_percent(size)} of each class" if isinstance(size, float) else f"{size} per class"
+    if isinstance(size, float):
+        return f"training on {_in_percent(size)} of each class"
+    return f"training on {size} per class"
 
 
 def _unlimited_last(level: float | str) -> float:
@@ -81,7 +85,10 @@ VARIABLES = {
     "occlude": _damage("share of the image occluded", "occluded"),
     "corrupt": _damage("share of the values corrupted", "corrupted"),
     "holdout": SettingVariable(
-        "holdout", str.capitalize, "holdout {}".format, lambda holdout: holdout == "blocks"
+        "holdout",
+        lambda holdout: _HOLDOUT_NAMES[holdout].capitalize(),
+        lambda holdout: f"testing on {_HOLDOUT_NAMES[holdout]}",
+        lambda holdout: holdout == "blocks",
     ),
 }
 DAMAGE_VARIABLES = ("occlude", "corrupt")

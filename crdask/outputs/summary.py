@@ -10,7 +10,7 @@ lacks the later keys, among them `methods`, a headline's `splits` and, in format
 
 import json
 import math
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from crdask.combine.blend import Metric
 from crdask.files import Folder
@@ -22,6 +22,9 @@ SUMMARY = "summary.json"
 # A setting as the tables show it: projection, dim, train_size, scale, noise, bits and, for a
 # scene, holdout.
 SettingColumns = dict[str, Any]
+# Where the test samples come from: a given test set, the folds of cross-validation, a random draw,
+# or what is left after the first samples of each class.
+Scheme = Literal["given", "folds", "random", "first"]
 
 
 class MethodFigures(TypedDict):
@@ -100,6 +103,66 @@ class Gain(TypedDict):
     p_value: float
 
 
+class Evaluation(TypedDict):
+    """How a headline's test figure was measured.
+
+    Attributes
+    ----------
+    folds
+        The number of folds, if the scheme is cross-validation.
+    n_splits, n_realizations
+        The number of splits, and of draws of Φ in each.
+    n_train, n_test
+        The number of samples that an average split trains on, and that its figure counts.
+    n_tested, n_samples
+        The number of different samples that all the splits test, and of all the run's samples.
+    n_subjects, subject_column
+        The number of subjects among the tested samples, and the column that names them. Each is
+        None if there is none, or it is not known.
+    """
+
+    scheme: Scheme
+    folds: int | None
+    n_splits: int
+    n_realizations: int
+    n_train: int
+    n_test: int
+    n_tested: int
+    n_samples: int
+    n_subjects: int | None
+    subject_column: str | None
+
+
+class Chance(TypedDict):
+    """The test figures of always answering `label`, the commonest class of the test samples.
+
+    No rule that ignores the samples' features can expect more, in either figure.
+    """
+
+    label: str
+    accuracy: float
+    balanced_accuracy: float
+
+
+class WorstClass(TypedDict):
+    """The class whose test samples are least often labelled correctly.
+
+    Attributes
+    ----------
+    recall
+        The share of its test samples that are labelled correctly.
+    n_tested
+        The number of its different test samples.
+    n_tied
+        The number of other classes with the same recall.
+    """
+
+    label: str
+    recall: float
+    n_tested: int
+    n_tied: int
+
+
 class Headline(TypedDict):
     """The model chosen in one condition, and how well it tests.
 
@@ -144,6 +207,9 @@ class Headline(TypedDict):
     splits: list[SplitChoice]
     best_candidate: str
     gain: Gain
+    evaluation: Evaluation
+    chance: Chance
+    worst_class: WorstClass | None
 
 
 class DiagnosticFigure(TypedDict):

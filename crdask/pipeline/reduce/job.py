@@ -67,7 +67,7 @@ from crdask.store.run.store import NAMES, STORE, RunStore
 
 log = logging.getLogger("crdask")
 
-REVISION = 4  # raise it when the same scores give other outputs
+REVISION = 5  # raise it when the same scores give other outputs
 
 Tables = dict[str, pd.DataFrame]
 

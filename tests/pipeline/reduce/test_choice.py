@@ -103,7 +103,7 @@ def test_a_large_study_fits_one_screen_and_shows_the_chosen_condition(tmp_path, 
     show_run(crdask.reduce(run.path, compare=("stack", "ridge"), positive=0, quiet=True))
     said = capsys.readouterr().out
     assert len(said.splitlines()) <= 24
-    for words in ("(chosen)", "knn (baseline)", "  7 per class: ", "6 (gaussian 6, 7 per class;"):
+    for words in ("(chosen)", "knn (baseline)", "7 per class: ", "6 (6 Gaussian measurements"):
         assert words in said
 
 

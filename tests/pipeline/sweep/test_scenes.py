@@ -52,7 +52,8 @@ def test_both_holdouts_are_run_and_printed_with_their_meanings(run, capsys):
     assert "average   kappa" in said
     for each in run.summary["headlines"]:
         figures = f"{100 * each['balanced_accuracy']:.2f}  {each['kappa']:.4f}"
-        assert re.search(f"{figures} .* holdout {each['setting']['holdout']}:", said)
+        tested = {"pixels": "scattered pixels", "blocks": "separate regions"}
+        assert re.search(f"{figures} .* {tested[each['setting']['holdout']]}:", said)
     for meaning in ("filling in this scene", "new ground"):
         assert meaning in said
         assert meaning in page

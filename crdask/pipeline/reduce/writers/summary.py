@@ -13,6 +13,7 @@ import numpy as np
 from crdask.combine.blend import balanced_over_splits
 from crdask.combine.choosing import best_of
 from crdask.outputs.summary import (
+    Chance,
     ChosenHeadline,
     ClassBalance,
     FewestMeasurements,
@@ -30,6 +31,7 @@ from crdask.pipeline.reduce.labels.doubts import doubts_of
 from crdask.pipeline.reduce.labels.size_gains import size_gains
 from crdask.pipeline.reduce.labels.size_sweep import size_sweep
 from crdask.pipeline.reduce.results import Pick, Reduction, SettingResult, kappa_of
+from crdask.pipeline.reduce.writers.evaluation import HeadlineBasis, RunSubjects
 from crdask.pipeline.reduce.writers.timings import candidate_costs
 from crdask.store.run.plan import Plan
 from crdask.version import __version__
@@ -55,7 +57,8 @@ def results_of(
         The figures of `predictions.csv`, which the chosen headline gains.
     """
     identity = reduction.store.identity
-    headlines = [_headline(condition) for condition in reduction.conditions]
+    subjects = RunSubjects(reduction.store, plan)
+    headlines = [_headline(condition, subjects) for condition in reduction.conditions]
     index = [headline["setting"] for headline in headlines].index(reduction.chosen.columns)
     chosen = cast(ChosenHeadline, {**headlines[index], **figures})
     headlines[index] = chosen
@@ -68,7 +71,7 @@ def results_of(
         "views": [view for condition in reduction.conditions for view in _views(condition.chosen)],
         "target_accuracy": target,
         "fewest_measurements": list(_fewest_measurements(reduction, target)) if target else [],
-        **_class_balance(reduction.chosen),
+        **_class_balance(reduction.chosen, chosen["chance"]),
         "labels": list(identity.names),
         "n_classes": identity.n_classes,
         "seed": identity.seed,
@@ -95,10 +98,11 @@ def versions() -> dict[str, str]:
     return {"crdask": __version__, "python": platform.python_version(), **libraries}
 
 
-def _headline(condition: Reduction) -> Headline:
+def _headline(condition: Reduction, subjects: RunSubjects) -> Headline:
     """Return one condition's headline. Its test figures are of each split's own choice."""
     setting = condition.chosen
     picks = condition.choices_by_split
+    basis = HeadlineBasis(setting, picks)
     accuracy = setting.accuracy(picks)
     gain = setting.difference(picks)
     by_split = [pick.split.terms[:, pick.method].mean(axis=0) for pick in picks]
@@ -131,6 +135,9 @@ def _headline(condition: Reduction) -> Headline:
             "interval": list(gain.interval()),
             "p_value": gain.p_value(),
         },
+        "evaluation": basis.evaluation(subjects),
+        "chance": basis.chance(),
+        "worst_class": basis.worst_class(),
     }
 
 
@@ -229,16 +236,15 @@ def _fewest_measurements(reduction: Reduction, target: float) -> Iterator[Fewest
         yield {"setting": best.columns, "reached": bool(reaching), **_figures(best, best.choice)}
 
 
-def _class_balance(setting: SettingResult) -> ClassBalance:
+def _class_balance(setting: SettingResult, chance: Chance) -> ClassBalance:
     train_rows = setting.splits[0].stored.split.rows("train")
     train_sizes = np.bincount(setting.store.labels()[train_rows])
     test_sizes = setting.class_sizes
     uneven = any(
         sizes.max() >= UNEVEN_RATIO * sizes[sizes > 0].min() for sizes in (train_sizes, test_sizes)
     )
-    commonest = test_sizes[: len(train_sizes)].max()
     return {
         "uneven": uneven,
-        "majority_accuracy": float(commonest / test_sizes.sum()),
-        "majority_balanced_accuracy": float((commonest > 0) / np.count_nonzero(test_sizes)),
+        "majority_accuracy": chance["accuracy"],
+        "majority_balanced_accuracy": chance["balanced_accuracy"],
     }
