@@ -22,9 +22,9 @@ from crdask.config.options import (
     UpdateJob,
 )
 from crdask.errors import InputError
-from crdask.methods.spelling import validated
 from crdask.scoring import encode as encode
 from crdask.scoring import residuals as residuals
+from crdask.validation import validated
 from crdask.views.device import on_device
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def reduce(run: Location, /, **flags: Any) -> "Run":
     from crdask.pipeline.importance import importance_table
     from crdask.pipeline.reduce.job import reduce_run
 
-    job = validated(ReduceJob, flags, "")
+    job = validated(ReduceJob, flags)
     importance = partial(importance_table, job) if job.importance else None
     with on_device(job.device):
         return reduce_run(run, job, _report, importance)
@@ -167,7 +167,7 @@ def compare(*runs: Location | Iterable[Location], **flags: Any) -> "Comparison":
             locations.append(argument)
         else:
             locations.extend(argument)
-    job = validated(CompareOptions, flags, "")
+    job = validated(CompareOptions, flags)
     return compare_runs(locations, job, partial(comparison_files, figure_width=job.figure_width))
 
 
@@ -209,7 +209,7 @@ def status(run: Location, /, **flags: Any) -> dict[str, Any]:
     from crdask.parallel.progress import stage
     from crdask.pipeline.status import run_status
 
-    options = validated(SchedulerOptions, flags, "")
+    options = validated(SchedulerOptions, flags)
     with stage("verifying blocks", options.quiet):
         return run_status(run, options)
 
@@ -253,7 +253,7 @@ def predict(run: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
     from crdask.pipeline.predict.job import predict_labels
 
     source = os.fspath(data) if isinstance(data, os.PathLike) else data
-    job = validated(PredictJob, flags, "")
+    job = validated(PredictJob, flags)
     with on_device(job.device):
         return predict_labels(
             lambda: open_model(run, job, local_engine(job), job.quiet), source, job, _explanations
@@ -287,7 +287,7 @@ def suggest(model: Location, data: Any, /, **flags: Any) -> dict[str, Any]:
     from crdask.pipeline.models import open_model
     from crdask.pipeline.suggest.job import suggest_samples
 
-    job = validated(SuggestJob, flags, "")
+    job = validated(SuggestJob, flags)
     pool = os.fspath(data) if isinstance(data, os.PathLike) else data
     opener = partial(open_model, model, job, local_engine(job), job.quiet)
     with on_device(job.device):
@@ -320,7 +320,7 @@ def audit(model: Location, /, **flags: Any) -> dict[str, Any]:
     from crdask.pipeline.audit.job import audit_model
     from crdask.pipeline.models import open_model
 
-    job = validated(AuditJob, flags, "")
+    job = validated(AuditJob, flags)
     opener = partial(open_model, model, job, local_engine(job.threads), job.quiet)
     with on_device(job.device):
         return audit_model(os.fspath(model), opener, job, _doubts)
@@ -351,7 +351,7 @@ def export(run: Location, /, out: Location, **flags: Any) -> str:
     """
     from crdask.pipeline.export import export_model
 
-    job = validated(ExportJob, flags | {"out": out}, "")
+    job = validated(ExportJob, flags | {"out": out})
     with on_device(job.device):
         return export_model(run, job)
 
@@ -386,7 +386,7 @@ def update(model: Location, /, **flags: Any) -> dict[str, Any]:
     """
     from crdask.pipeline.update.job import update_model
 
-    job = validated(UpdateJob, flags, "")
+    job = validated(UpdateJob, flags)
     with on_device(job.device):
         return update_model(model, job)
 

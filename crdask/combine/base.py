@@ -38,10 +38,17 @@ class Member:
 
 
 class Combiner(BaseModel):
-    """A rule for weighting candidates, those of one `view` or of all.
+    """A rule for weighting candidates.
 
-    With `weights=pooled` it learns once from every realization. A subclass implements `blends`,
-    and overrides `eligible` if it can use only some kinds of candidate.
+    A subclass implements `blends`, and overrides `eligible` if it can use only some kinds of
+    candidate.
+
+    Attributes
+    ----------
+    weights
+        Whether each draw of Φ has its `own` weights, or one `pooled` set is learned from all draws.
+    view
+        The one view whose candidates are used. By default, those of all views are.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
@@ -153,7 +160,13 @@ def best_single(mistakes: Bools, subset: ValidationSubset) -> Blend:
 
 
 class Tuned(Combiner):
-    """The one candidate that does best on validation, of one `family` if that is given."""
+    """The one candidate that does best in validation.
+
+    Attributes
+    ----------
+    family
+        The one method whose candidates are considered, such as `ridge`.
+    """
 
     name: ClassVar[str] = "tuned"
 

@@ -35,7 +35,15 @@ class Rounds:
 
 
 class CRBoost(Combiner):
-    """Chi and Porikli's Algorithm 1. `domain=shares` divides each sample's scores by their sum."""
+    """CRBoosting, which is Chi and Porikli's Algorithm 1.
+
+    Attributes
+    ----------
+    rounds
+        The most rounds of boosting.
+    domain
+        With `shares`, each sample's `scores` are first divided by their sum.
+    """
 
     name: ClassVar[str] = "crboost"
     taylor: ClassVar[bool] = False
@@ -101,14 +109,20 @@ class CRBoost(Combiner):
 
 
 class CRBoostT(CRBoost):
-    """CRBoosting with steps from the second-order Taylor expansion, eq. (35)."""
+    """CRBoosting-T, whose steps come from a Taylor expansion (Chi and Porikli's equation 35)."""
 
     name: ClassVar[str] = "crboost-t"
     taylor: ClassVar[bool] = True
 
 
 class AdaBoost(Combiner):
-    """SAMME on the candidates' decisions: the paper's baseline."""
+    """AdaBoost (SAMME) on the candidates' decisions, which is Chi and Porikli's baseline.
+
+    Attributes
+    ----------
+    rounds
+        The most rounds of boosting.
+    """
 
     name: ClassVar[str] = "adaboost"
 

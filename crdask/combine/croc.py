@@ -112,7 +112,17 @@ class _Peak(NamedTuple):
 
 
 class CROC(Combiner):
-    """The pair and λ that validation picks. `lambda` fixes λ; `collaborative` names a method."""
+    """CROC, which mixes one subspace method with one collaborative method.
+
+    Validation picks the pair, and the λ in (1 − λ)·subspace + λ·collaborative.
+
+    Attributes
+    ----------
+    mix
+        A fixed λ.
+    collaborative
+        The name of the collaborative method to use, such as `lasso`.
+    """
 
     name: ClassVar[str] = "croc"
 

@@ -8,7 +8,8 @@ from crdask.combine.boosting import AdaBoost, CRBoost, CRBoostT
 from crdask.combine.croc import CROC
 from crdask.combine.stack import Stack
 from crdask.errors import unknown
-from crdask.methods.spelling import expand, validated
+from crdask.methods.spelling import expand
+from crdask.validation import validated
 
 _ALL: tuple[type[Combiner], ...] = (Tuned, CROC, AdaBoost, CRBoost, CRBoostT, Stack)
 COMBINERS = {combiner.name: combiner for combiner in _ALL}

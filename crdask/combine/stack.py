@@ -40,11 +40,17 @@ UNSEEN_COUNT = 0.01
 
 
 class Stack(Combiner):
-    """Non-negative weights and class intercepts of least log-loss; it yields probabilities.
+    """The default blend: non-negative weights of least log-loss, which give probabilities.
 
-    Each candidate is first scaled to a common spread. `penalty` is on the weights' squared distance
-    from equal weights and `shrinkage` on the squared intercepts, both against the loss summed over
-    the independent samples.
+    Each candidate is first scaled to a common spread, and each class gets an intercept. Both
+    penalties are weighed against the loss summed over the independent samples.
+
+    Attributes
+    ----------
+    penalty
+        The penalty on the weights' squared distance from equal weights.
+    shrinkage
+        The penalty on the squared intercepts.
     """
 
     name: ClassVar[str] = "stack"

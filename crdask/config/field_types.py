@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, GetCoreSchemaHandler
@@ -66,11 +67,12 @@ def _as_location(value: Any) -> Any:
 
 
 def _as_size(value: Any) -> int | float:
-    number = float(str(value))
-    if 0 < number < 1:
-        return number
-    if number >= 1 and number.is_integer():
-        return int(number)
+    with suppress(ValueError):
+        number = float(str(value))
+        if 0 < number < 1:
+            return number
+        if number >= 1 and number.is_integer():
+            return int(number)
     raise ValueError("a size is a whole number of samples, or a share between 0 and 1")
 
 

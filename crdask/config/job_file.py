@@ -8,7 +8,7 @@ from typing import Any
 
 from crdask.config.options import DATA_FIELDS, Job
 from crdask.errors import InputError
-from crdask.methods.spelling import validated
+from crdask.validation import validated
 
 
 def load_job(path: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Job:
@@ -20,7 +20,7 @@ def load_job(path: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> J
         If the file cannot be read, or an option is unknown or invalid.
     """
     if path is None:
-        return validated(Job, dict(flags), "")
+        return validated(Job, dict(flags))
     try:
         keys = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -34,7 +34,7 @@ from crdask.config.field_types import (
 from crdask.preprocessing.distortion import noise_level
 from crdask.preprocessing.projections import PROJECTIONS, RANDOM
 from crdask.preprocessing.scaling import SCALINGS
-from crdask.readers.options import PATH_FIELDS, ReadOptions
+from crdask.readers.options import PATH_FIELDS, ReadOptions, checked_image_shape
 from crdask.views.device import Device
 
 # The options that name data, whose relative paths in a job file start at its `data_dir`.
@@ -550,7 +550,7 @@ class AuditOptions(BaseModel):
     @field_validator("image_shape")
     @classmethod
     def _check_shape(cls, text: str | None) -> str | None:
-        return ReadOptions(image_shape=text).image_shape
+        return checked_image_shape(text)
 
 
 class AuditJob(DeviceOptions, ModelSelectionOptions, AuditOptions):

@@ -30,7 +30,6 @@ from crdask.estimators.inputs import (
 from crdask.estimators.predicting import PredictingEstimator
 from crdask.files import open_folder
 from crdask.methods.registry import matrices_in
-from crdask.methods.spelling import validated
 from crdask.model.learning import learn_model
 from crdask.model.model import Model
 from crdask.model.spec import ModelSpec
@@ -45,6 +44,7 @@ from crdask.store.model.folder import ModelFolder
 from crdask.store.model.metadata import ModelMetadata
 from crdask.store.model.serialize import SerializedModel
 from crdask.store.stored_spec import StoredSpec
+from crdask.validation import validated
 from crdask.views.device import Device, on_device
 
 Spellings = str | Sequence[str]
@@ -215,7 +215,7 @@ class LearningEstimator(PredictingEstimator):
     def _spec(self) -> ModelSpec:
         """Return the model that the parameters ask for."""
         flags = {name: getattr(self, name) for name in SHARED_FLAGS} | self._flags()
-        job = validated(Job, flags | {"seed": self._seed()}, "")
+        job = validated(Job, flags | {"seed": self._seed()})
         if len(job.dim) > 1:
             raise InputError("an estimator takes one dim; to try several, use crdask.sweep")
         with on_device(self.device):

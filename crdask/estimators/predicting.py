@@ -26,7 +26,6 @@ from crdask.inspection.open_set import learn_rejection
 from crdask.inspection.reconstruction import Reconstruction
 from crdask.inspection.suggestion.shortlist import Shortlist
 from crdask.inspection.suggestion.suggester import Suggester, shortlist_size
-from crdask.methods.spelling import validated
 from crdask.model.mappers import Mapper, in_turn
 from crdask.model.model import Classifier
 from crdask.parallel.blas import call_limited, one_blas_thread
@@ -34,6 +33,7 @@ from crdask.predictor import Predictor
 from crdask.readers.labels import as_text
 from crdask.readers.lazy import example_of, is_lazy
 from crdask.store.model.metadata import ModelMetadata
+from crdask.validation import validated
 from crdask.views.device import Device, on_device, with_device
 
 if TYPE_CHECKING:
@@ -197,7 +197,7 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         -------
         is_rejected : (n_samples,)
         """
-        validated(LabellingOptions, {"false_accept": false_accept or 0}, "")
+        validated(LabellingOptions, {"false_accept": false_accept or 0})
         self._check_held("rejected")
 
         def fit() -> Predictor:
@@ -251,7 +251,7 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             picked, so a small pool may give fewer than n.
         """
         check_is_fitted(self)
-        count = validated(SuggestOptions, {"count": n}, "").count
+        count = validated(SuggestOptions, {"count": n}).count
         shortlist = Shortlist(shortlist_size(count))
         with one_blas_thread(), on_device(self.device):
             suggester = Suggester.of(self._classifier)

@@ -56,7 +56,7 @@ class Shape:
 class Method(BaseModel):
     """A method with its options, which are its fields.
 
-    The first line of a subclass's docstring is its text in --help.
+    `crdask list` shows a subclass's docstring, and its Attributes section describes the options.
 
     Attributes
     ----------
@@ -168,21 +168,24 @@ class Representation(Method):
         Whether the code is linear in the query and treats all atoms alike. Such a method can be
         fitted from class moments.
     omega
-        The channel weights Ω. Lengths are measured under Ω⁻¹.
+        The channel weights Ω, under whose inverse all lengths are measured: `variance`, `within`,
+        `covariance`, `between`, `forest`, or a file.
     kernel
-        The kernel in whose space the method works.
+        The kernel in whose space the method works: `rbf`, `laplacian`, `manhattan`, `poly` or
+        `linear`.
     gamma
-        The kernel's factor, relative to the scale of the atoms.
+        The kernel's factor, relative to the typical distance between atoms. A larger one gives a
+        narrower kernel.
     degree
-        The degree of the polynomial kernel.
+        The degree of the `poly` kernel.
     landmarks
         How many evenly spaced atoms span the kernel's space.
     neighbours
-        How many of its nearest atoms each query is coded over. See `families.neighbours`.
+        How many of its nearest atoms each query is coded over. By default, it is coded over all.
     log
         Whether a subspace method with `neighbours` gives the logarithm of its distances.
     residual
-        Whether residuals are measured on the features, or on the full samples before projection.
+        Whether residuals are measured on the projected `features`, or on the `full` samples.
     """
 
     linear: ClassVar[bool] = False

@@ -189,7 +189,8 @@ class Coding(Representation):
     Attributes
     ----------
     rule
-        How a code becomes scores. See `apply_rule`.
+        How a code becomes a class's score: `residual` is r = ‖z − Ψᵢsᵢ‖², `regularised` is
+        r/(r + ‖sᵢ‖²), `magnitude` is 1 − ‖sᵢ‖₁/‖s‖₁, and `sum` is 1 − Σsᵢ.
     """
 
     approach: ClassVar[Approach] = "collaborative"

@@ -24,10 +24,11 @@ from crdask.methods.families.sparse import (
     RobustSRC,
 )
 from crdask.methods.families.subspace import NSC
-from crdask.methods.spelling import Spec, expand, validated
+from crdask.methods.spelling import Spec, expand
 from crdask.methods.weights import Given
 from crdask.plugins.loading import import_class, is_target
 from crdask.plugins.sources import package_digest
+from crdask.validation import validated
 
 _BUILT_IN: tuple[type[Method], ...] = (
     NSC,

@@ -2,13 +2,8 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
-
-from crdask.errors import InputError, unknown
-
-ModelT = TypeVar("ModelT", bound=BaseModel)
+from crdask.errors import InputError, brief
 
 
 @dataclass(frozen=True)
@@ -45,43 +40,6 @@ def expand(text: str) -> list[Spec]:
             last_key = next(reversed(values))
             values[last_key].append(item)
         else:
-            raise InputError(f"cannot read {text!r}; write name:key=value,value,key=value")
+            raise InputError(f"cannot read {brief(text)}; write name:key=value,value,key=value")
     combinations = product(*values.values())
     return [Spec(name, dict(zip(values, chosen, strict=True))) for chosen in combinations]
-
-
-def validated(
-    model: type[ModelT], options: dict[str, Any], where: str, kind: str = "option"
-) -> ModelT:
-    """Return a pydantic model built from a user's options.
-
-    Parameters
-    ----------
-    model
-        The class to build.
-    options
-        The values of its fields, by name or alias.
-    where
-        The start of any error message, which says where the options came from.
-    kind
-        What an error message calls a key that is not known.
-
-    Raises
-    ------
-    InputError
-        For the first key that is unknown, or else the first value that is invalid.
-    """
-    keys = [field.alias or name for name, field in model.model_fields.items()]
-    for key in options:
-        if key not in keys:
-            problem = unknown(kind, key, keys) if keys else "it has no options"
-            raise InputError(f"{where}{problem}")
-    try:
-        return model(**options)
-    except ValidationError as error:
-        first = error.errors()[0]
-        message = first["msg"].removeprefix("Value error, ")
-        if first["loc"]:
-            key = str(first["loc"][0])
-            message = f"{key}={first['input']!r}: {message[0].lower()}{message[1:]}"
-        raise InputError(where + message) from None

@@ -26,6 +26,16 @@ def parse_shape(shape: str | None) -> tuple[int, ...]:
     return tuple(map(int, lengths))
 
 
+def checked_image_shape(text: str | None) -> str | None:
+    """Return the usual spelling of the image shape in `text`, which leaves out a single channel."""
+    if text is None:
+        return None
+    lengths = parse_shape(text)
+    if len(lengths) not in (2, 3):
+        raise ValueError("that is not a shape; write it as 28x28 or 32x32x3")
+    return shape_text(lengths[:2] if lengths[2:] == (1,) else lengths)
+
+
 def separator_named(name: str) -> str:
     """Return the character that `name`, a value of --separator, stands for."""
     return _SEPARATOR_NAMES.get(name, name)
@@ -158,21 +168,16 @@ class ReadOptions(BaseModel):
             return None
         lengths = parse_shape(value)
         if len(lengths) not in (1, 2):
-            raise ValueError(f"{value!r} is not a size; write HEIGHTxWIDTH, such as 32x28")
+            raise ValueError("that is not a size; write HEIGHTxWIDTH, such as 32x28")
         return shape_text((lengths[0], lengths[-1]))
 
     @field_validator("image_shape")
     @classmethod
     def _with_channels(cls, value: str | None, fields: ValidationInfo) -> str | None:
-        """Normalize the shape of an image. A single channel is left out."""
-        if value is None:
-            return None
-        lengths = parse_shape(value)
-        if len(lengths) not in (2, 3):
-            raise ValueError(f"{value!r} is not a shape; write it as 28x28 or 32x32x3")
-        if fields.data.get("resize"):
+        shape = checked_image_shape(value)
+        if shape and fields.data.get("resize"):
             raise ValueError("flat rows are not resized; drop --resize, or save a stack of images")
-        return shape_text(lengths[:2] if lengths[2:] == (1,) else lengths)
+        return shape
 
     @field_validator("group_pattern", "label_pattern")
     @classmethod
@@ -180,7 +185,7 @@ class ReadOptions(BaseModel):
         try:
             re.compile(value or "")
         except re.error as error:
-            raise ValueError(f"{value!r} is not a regular expression: {error}") from error
+            raise ValueError(f"that is not a regular expression: {error}") from error
         return value
 
 

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from crdask.arrays import Array, batches
 from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
-from crdask.methods.spelling import Spec, validated
+from crdask.methods.spelling import Spec
+from crdask.validation import validated
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class BatchedTransform:
 class View(BaseModel):
     """A way to turn samples into features, with its options as fields.
 
-    The first line of a subclass's docstring is its help text.
+    `crdask list` shows a subclass's docstring, and its Attributes section describes the options.
 
     Attributes
     ----------
@@ -125,11 +126,12 @@ class View(BaseModel):
 class ReducibleView(View):
     """A view that can be reduced to its leading principal components.
 
+    If `components` is given, the registry wraps the view in `Components`.
+
     Attributes
     ----------
     components
-        The number of components to keep. If it is given, the registry wraps the view in
-        `Components`.
+        How many principal components of the features to keep. By default, the features are kept.
     """
 
     components: PositiveInt | None = Field(None, le=1024)

@@ -22,7 +22,8 @@ from crdask.arrays import Array, Floats
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.methods.spelling import Spec, validated
+from crdask.methods.spelling import Spec
+from crdask.validation import validated
 from crdask.views.base import BatchedTransform
 from crdask.views.images import ImageFrame, ImageView
 from crdask.views.weights import find_model_folder, processor_digest, weights_digest
@@ -37,17 +38,16 @@ _loading = Lock()
 
 
 class Encoder(ImageView):
-    """The features of a pretrained vision model, given by its name on Hugging Face or its folder.
+    """The features of a pretrained vision model.
 
     Attributes
     ----------
     model
-        The name or the folder.
+        The model's name on Hugging Face, or its folder.
     side
-        The shorter side, in pixels, to which images are resized. Unless it is given, `of` fills in
-        the model's own.
+        The shorter side, in pixels, to which images are resized. By default it is the model's own.
     weights
-        The hash of the model's files, which `of` fills in.
+        The hash that the model's files must have. By default it is that of the files found.
     """
 
     name: ClassVar[str] = "encoder"

@@ -121,7 +121,13 @@ def cell_weights(length: int, cells: int) -> Floats:
 
 
 class Thumbnail(ImageView, ReducibleView):
-    """The pixels of the image, reduced until they make about this many `features`."""
+    """The pixels of a smaller copy of the image.
+
+    Attributes
+    ----------
+    features
+        About how many values the smaller copy has.
+    """
 
     name: ClassVar[str] = "thumbnail"
 

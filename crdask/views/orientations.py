@@ -25,7 +25,15 @@ FLAT = 1e-4
 
 
 class Orientations(ImageView, ReducibleView):
-    """The cosine and sine of each pixel's gradient angle, which withstand occlusion."""
+    """The direction of the gradient at each pixel, which withstands occlusion.
+
+    The features are the cosine and the sine of each angle.
+
+    Attributes
+    ----------
+    side
+        Larger images are reduced to about `side`² pixels.
+    """
 
     name: ClassVar[str] = "orientations"
     scale: ClassVar[str] = "unit"

@@ -19,7 +19,13 @@ NEEDS_SCENE = "a window needs the pixels of a scene, with their places in it"
 
 
 class Window(View):
-    """Each band's mean over the `size` by `size` pixels around a pixel of a scene."""
+    """Each band's mean over a square around a pixel of a scene.
+
+    Attributes
+    ----------
+    size
+        The side of the square, in pixels.
+    """
 
     name: ClassVar[str] = "window"
     stored: ClassVar[bool] = True

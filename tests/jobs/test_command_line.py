@@ -14,7 +14,7 @@ from crdask.config.job_file import load_job
 from crdask.config.options import PredictJob, UpdateJob
 from crdask.errors import InputError
 from crdask.methods.registry import METHODS
-from crdask.methods.spelling import validated
+from crdask.validation import validated
 
 
 def run(job, *arguments, cwd):
@@ -96,8 +96,8 @@ def test_help_lists_every_candidate_and_loads_no_heavy_library(tmp_path):
 )
 def test_a_flag_that_a_command_never_reads_is_refused(job, flag):
     with pytest.raises(InputError, match=f"--{flag.replace('_', '-')} is never read by"):
-        validated(job, {flag: "x"}, "")
-    assert validated(job, {flag: None, "sheet": "changes nothing for most data"}, "").sheet
+        validated(job, {flag: "x"})
+    assert validated(job, {flag: None, "sheet": "changes nothing for most data"}).sheet
 
 
 @pytest.mark.parametrize(

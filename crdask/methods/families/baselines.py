@@ -52,7 +52,17 @@ class Baseline(Method):
 
 
 class SVM(Baseline):
-    """scikit-learn's RBF support vector machine; `gamma` is over the median squared distance."""
+    """scikit-learn's support vector machine, with the RBF kernel.
+
+    Attributes
+    ----------
+    C
+        The inverse of the strength of regularisation.
+    gamma
+        The kernel's factor, which is divided by the atoms' median squared distance.
+    balanced
+        Whether every class gets the same total weight.
+    """
 
     name: ClassVar[str] = "svm"
     acronym: ClassVar[str] = "SVM"
@@ -70,7 +80,13 @@ class SVM(Baseline):
 
 
 class KNN(Baseline):
-    """scikit-learn's `k` nearest neighbours."""
+    """scikit-learn's nearest neighbours.
+
+    Attributes
+    ----------
+    k
+        How many neighbours vote.
+    """
 
     name: ClassVar[str] = "knn"
     acronym: ClassVar[str] = "k-NN"
@@ -95,7 +111,15 @@ class KNN(Baseline):
 
 
 class Logistic(Baseline):
-    """scikit-learn's logistic regression."""
+    """scikit-learn's logistic regression.
+
+    Attributes
+    ----------
+    C
+        The inverse of the strength of regularisation.
+    balanced
+        Whether every class gets the same total weight.
+    """
 
     name: ClassVar[str] = "logistic"
     acronym: ClassVar[str] = "Logistic regression"

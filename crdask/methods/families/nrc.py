@@ -47,7 +47,15 @@ class NonNegativeCoder:
 
 
 class NRC(SpanCoding):
-    """A non-negative code, from a few `steps` of ADMM; stopping early is part of the method."""
+    """Non-negative representation (NRC), whose code has no negative coefficients.
+
+    Attributes
+    ----------
+    rho
+        The penalty parameter of ADMM, the iteration that finds the code.
+    steps
+        How many steps of ADMM are taken. Stopping early is part of the method.
+    """
 
     name: ClassVar[str] = "nrc"
     acronym: ClassVar[str] = "NRC"

@@ -26,7 +26,17 @@ class ProCRCScorer:
 
 
 class ProCRC(SpanCoding):
-    """Ridge with a further penalty g·Σᵢ‖Ψs − Ψᵢsᵢ‖², scored by that penalty's terms."""
+    """Probabilistic collaborative representation (ProCRC).
+
+    It is ridge with the further penalty g·Σᵢ‖Ψs − Ψᵢsᵢ‖², and a class's score is its term of that.
+
+    Attributes
+    ----------
+    eps
+        The penalty on the squared code.
+    g
+        The weight of the further penalty.
+    """
 
     name: ClassVar[str] = "procrc"
     acronym: ClassVar[str] = "ProCRC"

@@ -112,7 +112,15 @@ class NRSScorer:
 
 
 class NRS(Representation):
-    """Nearest regularised subspace: per class, minimise ‖z − Ψᵢs‖² + eps·Σ‖z − ψⱼ‖²sⱼ²."""
+    """The nearest regularised subspace (NRS), which favours the atoms near the query.
+
+    Each class has its own code s, which minimises ‖z − Ψᵢs‖² + eps·Σ‖z − ψⱼ‖²sⱼ².
+
+    Attributes
+    ----------
+    eps
+        The penalty on using distant atoms.
+    """
 
     name: ClassVar[str] = "nrs"
     acronym: ClassVar[str] = "NRS"
@@ -190,9 +198,18 @@ class FGLSScorer:
 
 
 class FGLS(Coding):
-    """Feasible generalised least squares: ridge, reweighted by the query's own residual u.
+    """Feasible generalised least squares (FGLS): ridge that trusts badly fitted features less.
 
-    Each step takes Ω = diag(u²/mean(u²) + floor).
+    Each step takes the channel weights Ω = diag(u²/mean(u²) + floor) from the query's residual u.
+
+    Attributes
+    ----------
+    eps
+        The penalty on the squared code.
+    steps
+        How many times the features are weighed again.
+    floor
+        A constant that keeps any one feature from taking all the weight.
     """
 
     name: ClassVar[str] = "fgls"

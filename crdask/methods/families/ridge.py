@@ -220,7 +220,7 @@ class _GramSystem:
 
 
 class LeastSquares(SpanCoding):
-    """The least-squares code s = Ψ⁺z."""
+    """Least squares (CRC), whose code is s = Ψ⁺z."""
 
     name: ClassVar[str] = "ls"
     acronym: ClassVar[str] = "OLS"
@@ -249,9 +249,16 @@ class LeastSquares(SpanCoding):
 
 
 class Ridge(SpanCoding):
-    """Minimise ‖z − Ψs‖² + eps‖Γs‖² (CRC-RLS).
+    """Ridge regression (CRC-RLS), which minimises ‖z − Ψs‖² + eps‖Γs‖².
 
-    `tikhonov` is Γ. With `adaptive` = κ, atom j's penalty is multiplied by 1 + κ‖z − ψⱼ‖².
+    Attributes
+    ----------
+    eps
+        The penalty on the squared code.
+    tikhonov
+        The weights Γ of the training samples: `confidence` learns them, and a file gives them.
+    adaptive
+        A number κ. The penalty of atom ψⱼ is then multiplied by 1 + κ‖z − ψⱼ‖².
     """
 
     name: ClassVar[str] = "ridge"

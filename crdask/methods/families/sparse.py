@@ -106,7 +106,15 @@ class SparseCoding(Coding):
 
 
 class LassoMethod(SparseCoding):
-    """Minimise ‖z − Ψs‖² + eps‖Λ|s|‖₁ (SRC). `l1_weights` is Λ."""
+    """The lasso (SRC), whose sparse code minimises ‖z − Ψs‖² + eps‖Λ|s|‖₁.
+
+    Attributes
+    ----------
+    eps
+        The penalty on the code's absolute values. A larger one gives a sparser code.
+    l1_weights
+        A file of the weights Λ of the training samples.
+    """
 
     name: ClassVar[str] = "lasso"
     acronym: ClassVar[str] = "SRC"
@@ -171,7 +179,17 @@ class LassoMethod(SparseCoding):
 
 
 class ElasticNet(LassoMethod):
-    """Minimise ‖z − Ψs‖² + eps‖Λ|s|‖₁ + l2‖Γs‖²; `compensated` multiplies s by 1 + l2."""
+    """The elastic net, which minimises ‖z − Ψs‖² + eps‖Λ|s|‖₁ + l2‖Γs‖².
+
+    Attributes
+    ----------
+    l2
+        The penalty on the squared code.
+    tikhonov
+        The weights Γ of the training samples: `confidence` learns them, and a file gives them.
+    compensated
+        Whether the code is multiplied by 1 + l2, which makes up for shrinking it twice.
+    """
 
     name: ClassVar[str] = "enet"
     acronym: ClassVar[str] = "EN"
@@ -226,7 +244,15 @@ class RobustScorer:
 
 
 class RobustSRC(SparseCoding):
-    """The lasso over [Ψ, I], scored by ‖z − e − Ψᵢsᵢ‖², for occluded or corrupted samples."""
+    """Robust SRC, a lasso that allows a sparse error e for covered or corrupted features.
+
+    The code is over the dictionary [Ψ, I], and the score is ‖z − e − Ψᵢsᵢ‖².
+
+    Attributes
+    ----------
+    eps
+        The penalty on the absolute values of the code and of the error.
+    """
 
     name: ClassVar[str] = "robust-src"
     acronym: ClassVar[str] = "Robust SRC"
@@ -267,7 +293,13 @@ class RobustSRC(SparseCoding):
 
 
 class GroupLassoMethod(SpanCoding):
-    """Minimise ‖z − Ψs‖² + eps·Σᵢ‖sᵢ‖₂, with one group per class."""
+    """The group lasso, which uses few classes by minimising ‖z − Ψs‖² + eps·Σᵢ‖sᵢ‖₂.
+
+    Attributes
+    ----------
+    eps
+        The penalty on the length of each class's part of the code.
+    """
 
     name: ClassVar[str] = "group-lasso"
     acronym: ClassVar[str] = "Group lasso"
@@ -290,7 +322,13 @@ class GroupLassoMethod(SpanCoding):
 
 
 class OMPMethod(SparseCoding):
-    """Orthogonal matching pursuit, to at most `atoms` atoms."""
+    """Orthogonal matching pursuit (OMP), which adds one atom to the code at a time.
+
+    Attributes
+    ----------
+    atoms
+        The most atoms that a code may use.
+    """
 
     name: ClassVar[str] = "omp"
     acronym: ClassVar[str] = "OMP"

@@ -220,9 +220,16 @@ def _single_class(space: Dictionary, part: slice) -> Dictionary:
 
 
 class NSC(Representation):
-    """Squared distance to each class's span, or to its leading `rank` axes.
+    """The nearest subspace classifier (NSC), which measures the distance to each class's span.
 
-    With `eps`, it is the least ‖z − Ψᵢs‖² + eps‖s‖² over that subspace.
+    The score is the least ‖z − Ψᵢs‖² + eps‖s‖², where eps is 0 unless it is given.
+
+    Attributes
+    ----------
+    rank
+        How many of each class's leading axes span its subspace. By default, all of them do.
+    eps
+        The penalty on the squared code.
     """
 
     name: ClassVar[str] = "nsc"
