@@ -111,5 +111,5 @@ FigureWidth = Annotated[
     Field(ge=2.5, le=20, description="The figures' width in inches; 3.4 suits one column of two."),
 ]
 Overwrite = Annotated[
-    bool, Field(description="Replace outputs even if they may hold work of yours.")
+    bool, Field(description="Replace existing outputs, even if you may have edited them.")
 ]

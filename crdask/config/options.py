@@ -56,11 +56,13 @@ class SchedulerOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     workers: PositiveInt | None = Field(
-        None, description="How many local threads or processes; all usable cores by default."
+        None,
+        description="How many local threads or processes to use; one for each core by default.",
     )
     scheduler: Location = Field(
         "threads",
-        description="threads, processes, sync, a Dask scheduler's address or its scheduler file.",
+        description="Where tasks run: threads, processes, sync (one at a time), or a Dask cluster, "
+        "given by its scheduler's address or file.",
     )
     wait: float = Field(120, ge=0, description="Seconds to wait for a cluster that has no workers.")
     quiet: bool = Field(False, description="Show no progress bar.")
@@ -85,12 +87,13 @@ class ReduceOptions(BaseModel):
 
     combiner: Annotated[tuple[CombinerName, ...], Many] = Field(
         (),
-        description="tuned, croc, adaboost, crboost, crboost-t or stack, with options as in "
-        "stack:weights=pooled. All by default.",
+        description="A rule that blends the candidates, such as stack or crboost. By default all "
+        "of them run.",
     )
     metric: Literal["accuracy", "balanced"] = Field(
         "accuracy",
-        description="The accuracy that the weights, CROC's λ and the choice of model maximise.",
+        description="What the blends and the choice of model maximise. The balanced accuracy "
+        "counts every class alike, however few samples it has.",
     )
     target_accuracy: float | None = Field(
         None,
@@ -101,13 +104,13 @@ class ReduceOptions(BaseModel):
     positive: Label = Field(
         None, description="The positive class, for sensitivity; by default the rarer of two."
     )
-    name: Pairs = Field((), description="Give the method SPEC the name TEXT in figures and LaTeX.")
+    name: Pairs = Field((), description="Call METHOD by the name TEXT wherever it is shown.")
     figure_width: FigureWidth = PAGE_WIDTH
     report: bool = Field(True, description="Write report.html and its figures.")
 
 
 class ModelSelectionOptions(BaseModel):
-    """Which of a run's models is meant. By default, the one that the reducer chose."""
+    """Which of a run's models is used, if not the one that the sweep chose."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -115,20 +118,24 @@ class ModelSelectionOptions(BaseModel):
         None, description="A candidate or a combiner, by any name that the run's tables give it."
     )
     setting: Annotated[tuple[str, ...], Many] = Field(
-        (), description="Pick a setting by one of its values, as in dim=80."
+        (), description="Which of the swept settings to use, as in dim=80."
     )
     realization: int | None = Field(
-        None, ge=0, description="Which draw of Φ, from 0; by default the best in validation."
+        None,
+        ge=0,
+        description="Which draw of the projection Φ, counted from 0; by default the best "
+        "in validation.",
     )
     fuse: int | None = Field(
-        None, ge=2, description="Average the scores of the first so many draws of Φ."
+        None, ge=2, description="Average the scores of the first N draws of Φ."
     )
     rows: Literal["all", "split"] = Field(
         "all",
-        description="Refit on every row of the training file, or on the split's training samples.",
+        description="Whether the model is fitted on all rows of the training file, or only on "
+        "those that the sweep's split trained on.",
     )
     trust: Annotated[tuple[str, ...], Many] = Field(
-        (), description="A package.module:Class that the model may import."
+        (), description="A class of your own, as package.module:Class, that the model may import."
     )
 
 
@@ -162,17 +169,23 @@ class SweepOptions(BaseModel):
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
-    train: Location = Field(None, description="Labelled training data; a demo if left out.")
+    train: Location = Field(
+        None, description="A file or a folder of labelled training data. Without it, a demo runs."
+    )
     validation: Location = Field(
-        None, description="Labelled data to learn the weights on; otherwise they are cross-fitted."
+        None,
+        description="Labelled data on which the blends are learned. By default they are learned by "
+        "cross-validation on the training samples.",
     )
     test: Location = Field(
         None,
-        description="Labelled test data. By default, the samples that --train-per-class and "
-        "--validation-per-class leave over or, with no such size, 30% of each class.",
+        description="Labelled test data. By default, 30% of each class of --train is held out. If "
+        "--train-per-class is given, all samples that are left over are tested.",
     )
     data_dir: Location = Field(
-        None, description="Where a job file's relative data paths start; its own folder by default."
+        None,
+        description="The folder where a job file's relative data paths start; by default the job "
+        "file's own.",
     )
     out: Location = Field(
         None, description="The run's folder, local or s3://; runs/<data>-<fingerprint> by default."
@@ -190,7 +203,7 @@ class SweepOptions(BaseModel):
         None, description="The number or the share of each class's samples to test on."
     )
     limit_per_class: PositiveInt | None = Field(
-        None, description="Use only the first so many samples of each class in the training file."
+        None, description="Use only the first N samples of each class in the training file."
     )
     order: Literal["first", "random"] = Field(
         "random", description="Take each class's samples in the file's order, or at random."
@@ -198,23 +211,28 @@ class SweepOptions(BaseModel):
     resamples: PositiveInt | None = Field(
         None,
         le=MAX_DRAWS,
-        description="Draws of the split. By default 5 or 10 where the data or the training set is "
-        "small, and otherwise 1.",
+        description="How many random splits into training and test samples to draw. By default 5 "
+        "or 10 if there are few samples, and otherwise 1.",
     )
     folds: int | None = Field(
-        None, ge=2, le=MAX_DRAWS, description="Test by k-fold evaluation; --resamples repeats it."
+        None,
+        ge=2,
+        le=MAX_DRAWS,
+        description="Test by N-fold cross-validation, which --resamples repeats.",
     )
     holdout: Annotated[tuple[Literal["pixels", "blocks"], ...], Many] = Field(
         (),
-        description="For a scene: test on scattered pixels, or on blocks that no training pixel's "
-        "window touches. Both if a view has a window, and otherwise pixels.",
+        description="For a scene, test on scattered pixels, or on square regions (blocks) away "
+        "from all training pixels. By default both are tested if a view has a window.",
     )
-    seed: int = Field(0, description="Decides the splits, every Φ, the noise and the damage.")
+    seed: int = Field(
+        0, description="The seed of the splits, the projections, the noise and the damage."
+    )
     view: Annotated[tuple[str, ...], Many] = Field(
         (),
-        description="What the candidates see: a view's name with its options, auto for those that "
-        "suit the samples, or package.module:Class. By default auto, or raw if the job names a "
-        "candidate, a projection, noise or bits.",
+        description="How samples become features: a view such as hog, auto for the views that suit "
+        "the samples, or your own package.module:Class. The default is auto, or raw if the job "
+        "names a candidate, a projection, noise or bits.",
     )
     scale: Annotated[str, one_of("scaling", SCALINGS)] = Field(
         "auto", description=f"How features are scaled: one of {', '.join(SCALINGS)}."
@@ -227,18 +245,26 @@ class SweepOptions(BaseModel):
         )
     )
     dim: Annotated[tuple[PositiveInt, ...], Many] = Field(
-        (), description="The number of measurements, or several, as in 30,56,120."
+        (), description="The number of measurements that Φ makes, or a list such as 30,56,120."
     )
-    realizations: PositiveInt = Field(10, le=MAX_DRAWS, description="Draws of a random Φ.")
-    phi: Location = Field(None, description="Your own Φ, with one row for each measurement.")
-    measured: bool = Field(False, description="The test file holds measurements Φy under --phi.")
+    realizations: PositiveInt = Field(
+        10, le=MAX_DRAWS, description="How many times a random Φ is drawn."
+    )
+    phi: Location = Field(
+        None, description="A file with your own Φ, which has one row for each measurement."
+    )
+    measured: bool = Field(
+        False, description="The test file holds measurements made by --phi, and not whole samples."
+    )
     noise: Annotated[tuple[Annotated[str, AfterValidator(noise_level)], ...], Many] = Field(
         (),
         description="Noise on validation and test measurements: a standard deviation (0.1), an "
         "SNR (20dB), or 0.",
     )
     bits: Annotated[tuple[Annotated[int, Field(ge=0, le=32)], ...], Many] = Field(
-        (), description="Quantise validation and test measurements to so many bits; 0 for none."
+        (),
+        description="Quantise validation and test measurements to N bits; 0 leaves them as "
+        "they are.",
     )
     occlude: Annotated[tuple[Share, ...], Many] = Field(
         (),
@@ -254,11 +280,12 @@ class SweepOptions(BaseModel):
     )
     candidate: Annotated[tuple[CandidateName, ...], Many] = Field(
         (),
-        description="name:key=value,... or package.module:Class; several values make several "
-        "candidates. By default, a pool that suits the data.",
+        description="A method to score, such as ridge:eps=0.03, or your own package.module:Class. "
+        "An option with several values makes several candidates. By default, the candidates are "
+        "picked to suit the data.",
     )
     baseline: Annotated[tuple[CandidateName, ...], Many] = Field(
-        (), description="Like --candidate, but kept out of the blend."
+        (), description="A method to score for comparison, which is kept out of the blends."
     )
     refit: bool = Field(
         False, description="Train on the validation samples too before scoring the test samples."
@@ -446,7 +473,8 @@ class LabellingOptions(BaseModel):
         None,
         ge=0,
         le=1,
-        description="Mark as rejected the samples with less sparsity concentration than this.",
+        description="Mark as rejected the samples whose code is less concentrated on one class "
+        "than this, from 0 (spread evenly) to 1.",
     )
     false_accept: float | None = Field(
         None,
@@ -458,7 +486,10 @@ class LabellingOptions(BaseModel):
     explain: bool = Field(
         False, description="Name the training samples behind each label, and show them on a page."
     )
-    measured: bool = Field(False, description="The data holds measurements Φy under the model's Φ.")
+    measured: bool = Field(
+        False,
+        description="The data holds measurements made by the model's Φ, and not whole samples.",
+    )
     overwrite: Overwrite = False
     extrapolate: bool = Field(
         False, description="Accept data that lies far outside the training data."
@@ -496,10 +527,16 @@ class SuggestReadOptions(PartialReadOptions):
             "suggest, which reads no labels; leave it out, or --ignore a column of them",
         ),
         **dict.fromkeys(
-            ("validation_label", "validation_features", "validation_label_file"),
+            (
+                "validation_label",
+                "validation_features",
+                "validation_label_file",
+                "validation_include",
+            ),
             "suggest, which has no validation data; leave it out",
         ),
         "test_features": "suggest, which has no test data; use --features",
+        "test_include": "suggest, which has no test data; use --include",
         **dict.fromkeys(("group", "group_pattern"), "suggest; give it to update"),
     }
 
@@ -530,17 +567,17 @@ class SuggestJob(
 
 
 class AuditOptions(BaseModel):
-    """The audit."""
+    """What is written, and how."""
 
     model_config = ConfigDict(defer_build=True)
 
     out: Location = Field(
         "doubts.csv",
-        description="The .csv file of verdicts, local or s3://. The page is written beside it.",
+        description="The .csv file to write, local or s3://. The page is written beside it.",
     )
     overwrite: Overwrite = False
     workers: PositiveInt | None = Field(
-        None, description="How many threads; all usable cores by default."
+        None, description="How many threads to use; one for each core by default."
     )
     quiet: bool = Field(False, description="Show no progress.")
     image_shape: str | None = Field(
@@ -632,10 +669,10 @@ class CompareOptions(BaseModel):
     )
     setting: Annotated[tuple[str, ...], Many] = Field(
         (),
-        description="The condition to compare in, as in train_size=10. By default, the condition "
-        "of each run's chosen model.",
+        description="The setting in which methods are compared, as in train_size=10. By default, "
+        "the setting of each run's chosen model.",
     )
-    name: Pairs = Field((), description="Give the method SPEC the name TEXT in figures and LaTeX.")
+    name: Pairs = Field((), description="Call METHOD by the name TEXT wherever it is shown.")
     figure_width: FigureWidth = PAGE_WIDTH
     out: Location = Field("comparison", description="The folder to write, local or s3://.")
     overwrite: Overwrite = False

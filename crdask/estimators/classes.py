@@ -10,6 +10,7 @@ from crdask.config.options import ModelSelectionOptions
 from crdask.data.kinds import kind_of
 from crdask.estimators.learning import LearningEstimator, Spellings
 from crdask.model.spec import ModelSpec
+from crdask.validation import validated
 from crdask.views.device import Device, on_device
 
 
@@ -159,7 +160,7 @@ def load_model(
     from crdask.parallel.start import local_engine
     from crdask.pipeline.models import open_model
 
-    options = ModelSelectionOptions.model_validate({"trust": trust})
+    options = validated(ModelSelectionOptions, {"trust": trust})
     with on_device(device):
         opened = open_model(path, options, local_engine())
     metadata = opened.source.metadata

@@ -7,27 +7,11 @@ os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
 
 
 def main() -> None:
-    """Run `crdask JOB ...`, which does the same as `python -m crdask.jobs.JOB ...`."""
+    """Run `crdask COMMAND ...`, which does the same as `python -m crdask.jobs.COMMAND ...`."""
     import sys
-    from importlib import import_module
-
-    import click
 
     from crdask.jobs.command_line import launch
-    from crdask.version import __version__
+    from crdask.jobs.group import crdask_command
 
     sys.path.insert(0, "")  # as `python -m` does, so that a user's own candidate is found
-    names = (
-        "sweep",
-        "reduce",
-        "compare",
-        "status",
-        "predict",
-        "suggest",
-        "audit",
-        "export",
-        "update",
-    )
-    commands = [import_module(f"crdask.jobs.{name}").command for name in names]
-    group = click.Group("crdask", commands, help="Classify by collaborative representations.")
-    launch(click.version_option(__version__)(group))
+    launch(crdask_command)

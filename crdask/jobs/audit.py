@@ -13,7 +13,11 @@ from crdask.outputs.audit_sentences import doubts_in_words, unchecked_in_words
 
 
 def _audit(model: str, **flags: Any) -> None:
-    """Find the training labels of MODEL, a run or an export, that are probably wrong."""
+    """Find training labels that are probably wrong.
+
+    MODEL is a run's folder or an exported model. The command writes a CSV file with each label's
+    probability of being wrong, and a page that shows the most doubtful samples.
+    """
     result = api.audit(model, **flags)
     out = flags.get("out", AuditOptions.model_fields["out"].default)
     verdict = doubts_in_words(result["doubtful"], result["expected_wrong"])
@@ -35,6 +39,7 @@ command = JobCommand(
     _audit,
     [click.Argument(["model"])],
     [AuditOptions, ModelSelectionOptions, DeviceOptions],
+    example="runs/faces --out doubts.csv",
 )
 
 if __name__ == "__main__":

@@ -11,7 +11,11 @@ from crdask.jobs.flags import JobCommand
 
 
 def _compare(runs: tuple[str, ...], **flags: Any) -> None:
-    """Rank the methods of several RUNS across their data sets, and test the differences."""
+    """Rank methods across several data sets.
+
+    Each RUN is the folder that a sweep wrote for one data set. The command also tests whether the
+    methods' ranks differ by more than chance would give.
+    """
     from crdask.jobs.display import aligned
 
     comparison = api.compare(*runs, **flags)
@@ -34,8 +38,10 @@ def _compare(runs: tuple[str, ...], **flags: Any) -> None:
     click.echo(printable("\n".join(lines)))
 
 
-_RUNS = click.Argument(["runs"], nargs=-1, required=True)
-command = JobCommand("compare", _compare, [_RUNS], [CompareOptions])
+_RUNS = click.Argument(["runs"], nargs=-1, required=True, metavar="RUN...")
+command = JobCommand(
+    "compare", _compare, [_RUNS], [CompareOptions], example="runs/faces runs/flowers runs/signs"
+)
 
 if __name__ == "__main__":
     launch(command)

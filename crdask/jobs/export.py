@@ -11,7 +11,11 @@ from crdask.jobs.flags import JobCommand
 
 
 def _export(run: str, out: str | None = None, **flags: Any) -> None:
-    """Write one of RUN's models, with its Φ, as a folder that predict and Python can load."""
+    """Save a run's model as a folder that works without the run.
+
+    RUN is the folder that a sweep wrote. The model can be given to predict, update, suggest and
+    audit, or loaded in Python with crdask.load_model.
+    """
     if out is None:
         raise click.UsageError("give the model's folder with --out")
     click.echo(f"Model: {api.export(run, out, **flags)}.\nWritten to {out}")
@@ -22,6 +26,7 @@ command = JobCommand(
     _export,
     [click.Argument(["run"])],
     [ExportOptions, ModelSelectionOptions, DeviceOptions],
+    example="runs/faces --out models/faces",
 )
 
 if __name__ == "__main__":

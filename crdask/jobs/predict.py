@@ -19,7 +19,11 @@ from crdask.phrases import counted, listing
 
 
 def _predict(run: str, data: str, **flags: Any) -> None:
-    """Label the samples in DATA, with the model of RUN: a run's folder or an exported model."""
+    """Label new samples.
+
+    MODEL is a run's folder or an exported model. DATA is a file or a folder of the same kind as
+    the training data. If DATA has labels, the accuracy is printed too.
+    """
     result = api.predict(run, data, **flags)
     out = flags.get("out", LabellingOptions.model_fields["out"].default)
     labelled = counted(result["samples"], "sample")
@@ -92,8 +96,9 @@ def _share(part: int, whole: int) -> str:
 command = JobCommand(
     "predict",
     _predict,
-    [click.Argument(["run"]), click.Argument(["data"])],
+    [click.Argument(["run"], metavar="MODEL"), click.Argument(["data"])],
     [LabellingOptions, ModelSelectionOptions, SchedulerOptions, DeviceOptions, PredictReadOptions],
+    example="runs/faces new-faces --out labels.csv",
 )
 
 if __name__ == "__main__":

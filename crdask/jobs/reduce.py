@@ -16,7 +16,10 @@ from crdask.jobs.flags import JobCommand
 
 
 def _reduce(run: str, **flags: Any) -> None:
-    """Learn weights and write the tables and the report again, from RUN's store alone."""
+    """Rebuild a run's blends and report from its stored residuals.
+
+    RUN is the folder that a sweep wrote. The training and test files are not needed.
+    """
     from crdask.jobs.display import show_run
 
     show_run(api.reduce(run, **flags))
@@ -27,6 +30,7 @@ command = JobCommand(
     _reduce,
     [click.Argument(["run"])],
     [ReduceCommandOptions, ReduceOptions, SchedulerOptions, DeviceOptions],
+    example="runs/faces --metric balanced",
 )
 
 if __name__ == "__main__":

@@ -13,7 +13,11 @@ from crdask.jobs.flags import JobCommand
 
 
 def _status(run: str, as_json: bool = False, **flags: Any) -> None:
-    """Say which of RUN's blocks are done, missing, damaged or failed, and its size on disk."""
+    """Show how much of a sweep is done, and check what it stored.
+
+    RUN is the folder that the sweep writes. The command counts the blocks of scores that are done,
+    missing, damaged or failed, and gives the run's size on disk.
+    """
     from crdask.jobs.display import show_status
 
     if as_json:
@@ -24,7 +28,9 @@ def _status(run: str, as_json: bool = False, **flags: Any) -> None:
 
 
 _JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print it all as JSON.")
-command = JobCommand("status", _status, [click.Argument(["run"]), _JSON], [SchedulerOptions])
+command = JobCommand(
+    "status", _status, [click.Argument(["run"]), _JSON], [SchedulerOptions], example="runs/faces"
+)
 
 if __name__ == "__main__":
     launch(command)

@@ -19,7 +19,11 @@ from crdask.phrases import counted
 
 
 def _suggest(model: str, data: str, **flags: Any) -> None:
-    """Pick the samples of DATA that are most worth labelling for MODEL, a run or an export."""
+    """Pick the samples that are most worth labelling next.
+
+    MODEL is a run's folder or an exported model, and DATA is a file or a folder of unlabelled
+    samples. The command writes a CSV file to fill in, and a page that shows the samples.
+    """
     result = api.suggest(model, data, **flags)
     out = flags.get("out", SuggestOptions.model_fields["out"].default)
     click.echo(
@@ -43,6 +47,7 @@ command = JobCommand(
     _suggest,
     [click.Argument(["model"]), click.Argument(["data"])],
     [SuggestOptions, ModelSelectionOptions, SchedulerOptions, DeviceOptions, SuggestReadOptions],
+    example="models/faces new-faces --count 20 --out next.csv",
 )
 
 if __name__ == "__main__":

@@ -9,18 +9,20 @@ from crdask.config.job_file import load_job
 from crdask.config.options import DeviceOptions, ReduceOptions, SchedulerOptions, SweepOptions
 from crdask.jobs.command_line import launch
 from crdask.jobs.flags import JobCommand
-from crdask.methods.registry import METHODS
 from crdask.readers.options import ReadOptions
 from crdask.views.device import on_device
-from crdask.views.registry import VIEWS
 
 
 def _sweep(job: str | None = None, **flags: Any) -> None:
-    """Score candidates over settings and realizations, store the residuals, and learn blends.
+    """Train and test on labelled data, and choose the best model.
 
-    JOB is a TOML file whose keys are these flags' names; a flag overrides it. A flag marked + may
-    be repeated or, for numbers, given a list such as 30,56,120. The sweep covers every combination.
-    With no arguments, a demo runs.
+    The sweep scores many methods, stores their residuals in a folder called a run, and learns to
+    blend them. If it is run again, it computes only what the run lacks. With no arguments, it runs
+    a demo on handwritten digits.
+
+    Where a flag is repeated, or given a list of numbers such as 30,56,120, the sweep covers every
+    combination. JOB_FILE is a TOML file whose keys are the flags' names, and a flag overrides its
+    key. For the methods, views and combiners, run crdask list.
     """
     options = load_job(job, flags)
     if options.dry_run:
@@ -37,9 +39,9 @@ def _sweep(job: str | None = None, **flags: Any) -> None:
 command = JobCommand(
     "sweep",
     _sweep,
-    [click.Argument(["job"], required=False)],
+    [click.Argument(["job"], required=False, metavar="[JOB_FILE]")],
     [SweepOptions, ReduceOptions, SchedulerOptions, DeviceOptions, ReadOptions],
-    {"Candidates": METHODS, "Views": VIEWS},
+    example="--train faces --out runs/faces",
 )
 
 if __name__ == "__main__":

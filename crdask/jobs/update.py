@@ -16,7 +16,11 @@ from crdask.jobs.flags import JobCommand
 
 
 def _update(model: str, **flags: Any) -> None:
-    """Write a copy of MODEL, a run or an export, with other samples, labels or classes."""
+    """Add samples, correct labels or remove classes.
+
+    MODEL is a run's folder or an exported model. It is left as it is, and the changed model is
+    written to --out.
+    """
     result = api.update(model, **flags)
     size = f"{result['samples']:,} samples of {result['classes']:,} classes"
     click.echo(f"Model: {result['description']}.\nWritten to {flags['out']}: {size}.")
@@ -27,6 +31,7 @@ command = JobCommand(
     _update,
     [click.Argument(["model"])],
     [UpdateOptions, ModelSelectionOptions, DeviceOptions, UpdateReadOptions],
+    example="models/faces --add newcomers --out models/more-faces",
 )
 
 if __name__ == "__main__":

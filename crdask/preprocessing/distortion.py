@@ -26,7 +26,7 @@ def noise_level(text: str) -> str | None:
         value = np.nan
     is_valid = abs(value) <= 300 if in_decibels else 0 <= value < np.inf
     if not is_valid:
-        raise InputError(f"noise {text!r} is neither a standard deviation (0.1) nor an SNR (20dB)")
+        raise InputError("noise is a standard deviation, as in 0.1, or an SNR, as in 20dB")
     if in_decibels:
         return f"{value:.12g}dB"
     return f"{value:.12g}" if value else None

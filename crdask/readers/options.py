@@ -46,7 +46,7 @@ def _flag(description: str, default: object = None) -> Any:
 
 
 class ReadOptions(BaseModel):
-    """The options that say how to read files.
+    """How files are read.
 
     Each field is a flag, and the field's description is the flag's help.
     """

@@ -37,7 +37,7 @@ def test_a_list_means_the_repeated_flag_in_python_in_a_job_file_and_on_the_comma
         ({"dim": "1,024"}, "write 1024"),
         ({"noise": "0,05"}, "0.05 for one number"),
         ({"dim": "30,"}, "no value after it"),
-        ({"dim": "30,x"}, "dim='x'"),
+        ({"dim": "30,x"}, "dim must be a whole number, not 'x'"),
     ],
 )
 def test_a_comma_that_cannot_separate_two_numbers_is_refused(flags, message):

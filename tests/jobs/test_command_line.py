@@ -60,7 +60,7 @@ def test_a_job_file_runs_with_overriding_flags_and_prints_its_table(tmp_path):
     ("arguments", "message"),
     [
         (["sweep", "--realisations", "3"], "--realizations"),
-        (["sweep", "--dim", "many"], "valid integer"),
+        (["sweep", "--dim", "many"], "--dim must be a whole number"),
         (["sweep", "absent.toml"], "cannot read the job file"),
         (["sweep", "--train", "a", "--train", "b"], "--train takes one value, but is given 2"),
         (["export", ".", "--out", "a", "--out", "b"], "--out takes one value"),
@@ -76,10 +76,10 @@ def test_bad_input_exits_with_status_2_and_one_line(arguments, message, tmp_path
     assert not list(tmp_path.iterdir())
 
 
-def test_help_lists_every_candidate_and_loads_no_heavy_library(tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "crdask", "sweep", "--help"]
+def test_list_shows_every_candidate_and_no_command_loads_a_heavy_library_to_start():
+    command = [sys.executable, "-X", "importtime", "-m", "crdask", "list"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(f"\n  {name} " in done.stdout for name in METHODS)
+    assert all(f"\n  {name}" in done.stdout for name in METHODS)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & {"numba", "dask", "pandas", "sklearn", "zarr", "scipy.linalg", "matplotlib"}

@@ -133,7 +133,7 @@ def test_spellings_of_one_method_share_an_identity():
         ("ridge:eps", "give eps a value"),
         ("ridge:0.1", "write name:key=value"),
         ("ridge:eps=1,eps=2", "write name:key=value"),
-        ("nsc:rank=2.5", "valid integer"),
+        ("nsc:rank=2.5", "must be a whole number"),
         ("ridge:gamma=3", "gamma needs kernel"),
         ("ridge:omega=varience", "is variance or within or covariance or between or forest or a"),
         ("ridge:omega=short", "size 3 but there are 24 features"),

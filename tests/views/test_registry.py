@@ -43,7 +43,7 @@ def test_raw_rounds_nothing():
         ("ranks:a=1", "it has no options"),
         ("auto:size=3", "auto has no options"),
         ("window:size=4", "must be odd"),
-        ("patches:filters=1000000", "less than or equal to"),
+        ("patches:filters=1000000", "filters must be at most 2,048"),
         ("no_such_module:Class", "cannot be loaded: ModuleNotFoundError"),
         ("sklearn.decomposition:PCA:rank=2", "cannot be loaded: TypeError"),
         ("sklearn.svm:SVC", r"needs fit\(samples\) and transform"),
