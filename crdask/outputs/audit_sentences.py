@@ -19,7 +19,10 @@ def doubts_in_words(n_doubtful: int, expected_wrong: float) -> str:
     if round(expected_wrong) <= n_doubtful:
         return f"{found} probably wrong."
     expected = f"{round(expected_wrong):,}"
-    return f"{found} probably wrong; with the less certain cases, expect about {expected} in all."
+    return (
+        f"{found} probably wrong. Others are less doubtful, but about {expected} wrong labels are "
+        "to be expected in all."
+    )
 
 
 def unchecked_in_words(n_unchecked: int, classes: Sequence[str]) -> str:
@@ -28,5 +31,6 @@ def unchecked_in_words(n_unchecked: int, classes: Sequence[str]) -> str:
         return ""
     return (
         f"{counted(n_unchecked, 'sample')} could not be checked, because holding one out would "
-        f"leave a class with no sample. See that these labels are no slips: {listing(classes)}."
+        f"leave its class with no sample. Check that these labels are not typing mistakes: "
+        f"{listing(classes)}."
     )

@@ -89,7 +89,8 @@ class Audit:
         Returns
         -------
         audit, noise
-            The verdicts, and what judges any further scores of the same candidates.
+            The verdicts, and the fitted model of label noise, which can judge further scores of
+            the same candidates.
         """
         noise = LabelNoise.fitted(held_out.scores, labels[held_out.rows], groups[held_out.rows])
         n_samples = len(labels)
@@ -186,7 +187,10 @@ def _draw_folds(
 
 
 def _worst_doubts(audit: Audit, training: TrainingSet) -> Ints:
-    """Return the doubtful samples, but at most half of a class, which must stay recognisable."""
+    """Return the samples whose labels are probably wrong, worst first.
+
+    At most half of a class is returned, so that the class can be recognised without them.
+    """
     order = audit.worst_first
     halves = np.bincount(training.labels, minlength=training.n_classes) // 2
     return first_of_each_class(training.sample_index, order[audit.is_doubtful[order]], halves)

@@ -37,7 +37,7 @@ BATCH_ROWS = 4096
 
 @dataclass(frozen=True, eq=False)
 class LabelNoise:
-    """A blend of candidates, and what is known of how often the labels depart from it.
+    """A blend that predicts each sample's true class, and the estimated share of wrong labels.
 
     Attributes
     ----------
@@ -128,7 +128,10 @@ def _likelihoods(logits: Floats, labels: Ints, rates: Floats) -> tuple[Floats, F
 
 
 def _learn_blend(scores: Floats, labels: Ints, worth: float) -> tuple[Floats, Floats]:
-    """Return the likeliest weights and intercepts, where each sample is `worth` so much of one."""
+    """Return the weights and intercepts of greatest likelihood.
+
+    Each sample counts as `worth` independent samples, which is less than 1 if there are groups.
+    """
     n_samples, n_candidates, n_classes = scores.shape
     weights = np.zeros(n_candidates)
     if not n_samples:

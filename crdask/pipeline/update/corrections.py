@@ -241,15 +241,18 @@ class _CorrectionsFile:
             if named and not set(named) & set(found):
                 raise self._error(
                     line,
-                    f"the ID {name!r} is not that of the sample that was audited; restore the ID "
-                    f"or, to correct the sample that has it, empty its {ROW} and {FINGERPRINT}",
+                    f"the ID {name!r} is not that of the sample that was audited in this row. "
+                    f"Restore the ID or, if you mean the sample {name!r}, clear the cells under "
+                    f"{ROW!r} and {FINGERPRINT!r}",
                 )
             found = [index for index in found if index in named] or found
         elif named:
             found = named
             if row != NO_ROW and not set(placed) & set(named):
                 raise self._error(
-                    line, f"in this model, {name!r} is not sample {row}; give only one of the two"
+                    line,
+                    f"in this model, {name!r} is not sample {row}; clear either the ID or the "
+                    f"cell under {ROW!r}",
                 )
         elif placed and not (name and finder.has_id(placed[0])):
             found = placed
@@ -259,7 +262,9 @@ class _CorrectionsFile:
         if len(found) > 1:
             rows = listing(map(str, self.samples.numbers[found]))
             raise self._error(
-                line, f"it could mean several of the model's samples; give one {ROW} of {rows}"
+                line,
+                f"it could mean several of the model's samples; put one of these numbers under "
+                f"{ROW!r}: {rows}",
             )
         return found[0]
 
