@@ -184,8 +184,9 @@ class SampleList:
             if named and row != NO_ROW and row not in named:
                 raise self._error(
                     line,
-                    f"the ID {str(self.ids[line])!r} is not that of sample {row}; restore the "
-                    f"ID or, to label the sample that has it, empty its {ROW} and {FINGERPRINT}",
+                    f"the ID {str(self.ids[line])!r} is not that of sample {row}. Restore the "
+                    f"ID or, if you mean the sample with that ID, clear the cells under {ROW!r} "
+                    f"and {FINGERPRINT!r}",
                 )
             if row == NO_ROW and len(named) == 1:
                 return named[0]
