@@ -12,8 +12,8 @@ _shortener.maxother = 80
 _shortener.maxlevel = 2
 
 
-class InputError(ValueError):
-    """An error in the data, the options or the folder given. Commands exit with status 2."""
+class _UserError(Exception):
+    """An error whose message stays short enough to read."""
 
     def __str__(self) -> str:
         """Return the message. One that repeats a large input keeps only its start and its end."""
@@ -25,7 +25,11 @@ class InputError(ValueError):
         return f"{start} [... {len(message) - len(start) - len(end):,} characters ...] {end}"
 
 
-class RunError(RuntimeError):
+class InputError(_UserError, ValueError):
+    """An error in the data, the options or the folder given. Commands exit with status 2."""
+
+
+class RunError(_UserError, RuntimeError):
     """A fault despite good input, such as a full disk. Commands exit with status 1."""
 
 
