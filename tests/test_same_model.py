@@ -75,6 +75,7 @@ def images(samples):
 
 CASES = {
     "dense": lambda: Case.of(views=("raw", "ranks")),
+    "default pool": lambda: Case.of(candidates=(), views=("raw", "ranks")),
     "sparse": lambda: Case.of(wide),
     "dask": lambda: Case.of(chunked),
     "images": lambda: Case.of(images, n_features=144, views=("raw", "hog")),

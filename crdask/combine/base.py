@@ -28,6 +28,8 @@ class Member:
         Whether combiners may give it weight by default.
     view
         The view whose features it reads.
+    is_default
+        Whether its pool is the default one. The stack may then drop it to save time.
     """
 
     spelling: str
@@ -35,6 +37,7 @@ class Member:
     approach: Approach
     blended: bool = True
     view: str = "raw"
+    is_default: bool = False
 
 
 class Combiner(BaseModel):

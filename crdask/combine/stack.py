@@ -20,6 +20,7 @@ from crdask.combine.adaptive import AdaptiveBlend, DamageDetector
 from crdask.combine.base import Combiner, Member, best_single
 from crdask.combine.blend import Blend, ValidationScores, ValidationSubset, scatter
 from crdask.combine.log_loss import LogLoss, minimise
+from crdask.combine.pruning import pruned
 
 # Scores are stored as float32, so a spread below this share of their magnitude is rounding.
 NOISE = 1e-6
@@ -68,14 +69,15 @@ class Stack(Combiner):
 
         Given damaged copies, the stack of all views learns a second blend for damaged queries.
         """
-        blends = self._plain_blends(validation_scores, subsets)
+        blends = self._lean_blends(validation_scores, members, subsets)
         if validation_scores.copies is None or self.view is not None:
             return blends
-        return self._adaptive_blends(validation_scores, subsets, blends)
+        return self._adaptive_blends(validation_scores, members, subsets, blends)
 
     def _adaptive_blends(
         self,
         validation: ValidationScores,
+        members: Sequence[Member],
         subsets: Sequence[ValidationSubset],
         clean: Iterator[Blend],
     ) -> Iterator[Blend]:
@@ -92,7 +94,8 @@ class Stack(Combiner):
         robust = _robust_candidates(copies)
         mixed = ValidationScores.pooled([copies, halves]).of_candidates(robust.tolist())
         masks = [np.isin(np.r_[originals, originals[::2]], subset.rows) for subset in subsets]
-        damaged = self._plain_blends(mixed, [mixed.subset(mask) for mask in masks if mask.any()])
+        mixed_subsets = [mixed.subset(mask) for mask in masks if mask.any()]
+        damaged = self._lean_blends(mixed, [members[index] for index in robust], mixed_subsets)
         for subset, mask, clean_blend in zip(subsets, masks, clean, strict=True):
             if not mask.any():
                 yield clean_blend
@@ -104,6 +107,23 @@ class Stack(Combiner):
                 clean_blend.is_used | damaged_blend.is_used,
             )
             yield AdaptiveBlend.of(clean_blend, damaged_blend, detector)
+
+    def _lean_blends(
+        self,
+        validation_scores: ValidationScores,
+        members: Sequence[Member],
+        subsets: Sequence[ValidationSubset],
+    ) -> Iterator[Blend]:
+        """Yield each subset's blend, and prune the one that becomes the default model.
+
+        That is the blend of the default pool, in all views, that is learned from all the samples.
+        The others serve only to estimate an accuracy.
+        """
+        is_default = self.view is None and all(member.is_default for member in members)
+        blends = self._plain_blends(validation_scores, subsets)
+        for subset, blend in zip(subsets, blends, strict=True):
+            is_whole = len(subset.rows) == len(validation_scores.labels)
+            yield pruned(blend, validation_scores, members) if is_default and is_whole else blend
 
     def _plain_blends(
         self, validation_scores: ValidationScores, subsets: Sequence[ValidationSubset]

@@ -65,7 +65,7 @@ def learn_model(
         if not view.view.radius or view.spelling in training.stored_features
     ]
     views = mapper(lambda view: _view_model(spec, view, training), named_views)
-    members = members_of(views)
+    members = [replace(each, is_default=spec.pool == "default") for each in members_of(views)]
     combiner, *others = parse_combiners(spec.combiners).values()
     if others or not combiner.chooses_from(members):
         raise InputError(f"{spec.combiners[0]} is not one combiner that can weigh these candidates")

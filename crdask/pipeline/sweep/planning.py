@@ -293,6 +293,7 @@ class Planner:
                 },
                 positions=ingested.positions,
                 shares_fit=shares_fit(setting, max(split_plan.counts["train"])),
+                is_default_pool=self.spec.pool == "default",
                 has_copies=self.spec.has_copies(
                     ingested.schema, setting, list(self.views.values())
                 ),

@@ -194,6 +194,8 @@ class SettingPlan(Stored):
         Whether damaged copies of some validation samples are scored too.
     shows_damage
         Whether the tables have the columns `occlude` and `corrupt`, since the sweep varies damage.
+    is_default_pool
+        Whether the candidates include the default pool, whose stack is pruned.
     """
 
     split: SplitPlan
@@ -209,6 +211,7 @@ class SettingPlan(Stored):
     shares_fit: bool = False
     has_copies: bool = False
     shows_damage: bool = False
+    is_default_pool: bool = False
 
     @property
     def roles(self) -> tuple[Scored, ...]:
@@ -223,7 +226,7 @@ class SettingPlan(Stored):
     @property
     def members(self) -> list[Member]:
         """The candidates as combiners know them."""
-        return [candidate.member for candidate in self.candidates]
+        return [replace(each.member, is_default=self.is_default_pool) for each in self.candidates]
 
     @property
     def hardness(self) -> tuple[Any, ...]:

@@ -47,9 +47,10 @@ def run(tmp_path_factory):
 
 def test_the_default_estimator_withstands_damage_that_its_clean_weights_do_not(model):
     assert model.score(NEW, TRUTH) == 1
-    is_right = model.predict(DAMAGED) == np.tile(TRUTH, 2)
+    damaged = np.concatenate([corrupted(NEW, 0.7), covered(NEW)])
+    is_right = model.predict(damaged) == np.tile(TRUTH, 2)
     assert is_right.mean() > 0.9
-    by_clean_weights = (model.residuals(DAMAGED).swapaxes(1, 2) @ model.weights_).argmin(axis=1)
+    by_clean_weights = (model.residuals(damaged).swapaxes(1, 2) @ model.weights_).argmin(axis=1)
     assert np.mean(by_clean_weights == np.tile(TRUTH, 2)) < is_right.mean()
 
 
