@@ -1,6 +1,19 @@
 """The benchmarks' data: real sets, ways to draw from them, and made sets.
 
 The real sets are read from the folder that CRDASK_DATA names.
+
+    CroppedYale/      Extended Yale B's cropped images, as they are distributed
+    mnist/            the four gzipped IDX files
+    flowers/, cifar/, gtsrb/
+                      `train` and `test`, each with a subfolder of images for each class
+    pines/            Indian_pines_corrected.npy and Indian_pines_gt.npy
+    libsvm/           dna.scale and pendigits.scale, with their test sets in `.t` files
+    matlab/           yaleb_rows.mat, which has the faces at 32x32 in `fea` and the labels in `gnd`
+    signals/          NAME.npz with X_train, y_train, X_test and y_test, and the peers' accuracies
+                      in published.csv; sets with several channels are in `multichannel`
+    tables/           UCI's mice protein table, Data_Cortex_Nuclear.csv
+    uci/              NAME.csv.gz with a column `label`, or NAME.mat with X and Y
+    usps.h5, breastmnist.npz
 """
 
 import gzip

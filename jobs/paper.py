@@ -3,6 +3,10 @@
     python jobs/paper.py --data-dir DIR [JOB]...
 
 Jobs on one data set share a store, so nothing is computed twice, and a second call resumes.
+
+The paper states neither its splits nor its penalties, so the job files hold our choices. On MNIST,
+training on the first images of each class gives the paper's NSC figure to the digit. Its
+percentages for Extended Yale B fit 59 images of each person, so the first 59 by file name are used.
 """
 
 import logging

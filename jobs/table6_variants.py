@@ -1,6 +1,12 @@
-"""Why Algorithm 1 misses Table 6: its protocol with one thing changed at a time, over ten Φ.
+"""Why Algorithm 1 falls short in Table 6: its protocol with one change at a time, over ten Φ.
 
 python jobs/table6_variants.py --data-dir DIR
+
+The algorithm picks candidates by their mean margin over their largest, which no rescaling of a
+whole candidate changes. NSC is right more often than the lasso, but its mistakes have the larger
+margins, so all the weight goes to the lasso. Dividing each sample's residuals by their sum reverses
+that. None of the other changes closes the gap, and only the order by file name gives the paper's
+figures for the three candidates.
 """
 
 import re

@@ -3,6 +3,9 @@
 No one set serves both. Occlusion and corruption ruin most candidates, and leave a few robust ones
 that are weaker on clean samples. A detector tells the two kinds of query apart by how well the
 dictionary represents them, which the candidates' own scores show.
+
+The ranges of damage and the constants were chosen on Extended Yale B at 32x32 with random splits,
+MNIST, GTSRB, CIFAR-10 and the flowers.
 """
 
 from collections.abc import Callable

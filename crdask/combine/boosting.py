@@ -1,4 +1,9 @@
-"""CRBoosting in the residual domain, and AdaBoost in the decision domain."""
+"""CRBoosting in the residual domain, and AdaBoost in the decision domain.
+
+As printed, Algorithm 1 can pick a candidate whose step is clipped to zero, which ends the loop
+early. Here only a candidate with ε < 0 is picked, and the best single candidate is taken if there
+is none. A candidate's weight is the sum of its steps.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -3,7 +3,17 @@
 If the study were repeated on new data, the figure would differ for three reasons, whose variances
 add up: other samples would be tested, other samples would be trained on, and other Φ would be
 drawn. Splits of one data set share samples, so they are worth less than independent studies.
-docs/intervals.md gives the formulas, and `benchmarks.intervals` simulates them.
+
+1. The test samples. Dependent samples count together as one *unit*. Each unit's deviations from
+   the mean are summed over all splits and Φ, and then squared. For one split, or for one round of
+   folds, that is the binomial variance.
+2. The training samples. The variance between independent training sets is divided by the
+   effective number of sets. Ten sets with no sample in common count as ten, but five folds overlap
+   so much that they count as 1.25. `_training_term` estimates that variance.
+3. Φ. This is the variance of the realizations' means, divided by their number.
+
+`crdask.combine.uncertainty` turns the sum into an interval, and `benchmarks.intervals` measures how
+often that interval covers the truth.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -8,6 +8,9 @@ samples of a group correlate by ρ, then n of them are worth m = n / (1 + (n −
 
 which is the product for ρ = 0 and the geometric mean for ρ = 1. It equals Bayes' rule if the
 log-odds are Gaussian and calibrated. A group of one sample keeps that sample's probabilities.
+
+The rule takes new groups to be like those of the training data. If that had no groups, and a new
+group's samples are nearly identical, the confidence is somewhat too high.
 """
 
 from dataclasses import dataclass, replace

@@ -1,11 +1,22 @@
 """The stack: non-negative weights of least softmax log-loss, shrunk towards equal weights.
 
 A few validation samples can mislead it in three ways, and each has a remedy here that fades as the
-samples grow in number. docs/combiners.md states the whole objective.
+samples grow in number.
 
 - They favour a lucky candidate: see `_prior_share` and `_common_scale`.
 - They reward a candidate for preferring large classes: see `_size_bonus`.
 - They make the classes that they happen to cover look common: see `_coverage_offsets`.
+
+For C candidates, the weights w ≥ 0 and the classes' intercepts b minimise
+
+    Σ −log softmax(Σₜ wₜ·xₜ + b + offsets)[label] + penalty/(1 − d)·‖w − 2d/C‖² + shrinkage·‖b‖²
+
+over the validation samples, in which the samples of one group together count as one. For each
+class, xₜ is how far candidate t's score lies below its mean score over the classes, on the common
+scale and with the bonus for small classes. d is the prior's share.
+
+The constants were set on synthetic data and on twelve real sets, among them scikit-learn's digits,
+the flowers and Indian Pines, but not satimage, segment, vowel or colon.
 """
 
 from collections.abc import Iterator, Sequence

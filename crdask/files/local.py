@@ -1,4 +1,8 @@
-"""A folder on a disk."""
+"""A folder on a disk.
+
+Writes are not synced. After a power cut the last blocks may be damaged, which their checksums show.
+A killed writer may leave a file that ends in `.partial`, which nothing reads.
+"""
 
 import errno
 import os

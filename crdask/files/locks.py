@@ -4,6 +4,10 @@ A lease is two files of its holder's own. The **claim** is written once, and the
 every second to show that the holder lives, so no clocks are compared. A writer puts down its claim
 first and looks for rivals afterwards: of two that race, at least one sees the other. That needs
 no conditional write, only a listing that is up to date.
+
+A holder that stalls for six seconds while a rival waits loses the lease. If it wakes, both write.
+Their blocks are the same but their tables may not be, so the first job ends with an error that asks
+for a rerun.
 """
 
 import hashlib

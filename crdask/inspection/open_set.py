@@ -2,6 +2,9 @@
 
 The threshold is set from the training samples alone. Each known class in turn is left out of the
 dictionary, and its samples stand in for strangers.
+
+The statistics were chosen on USPS, GTSRB, Letter and Segment, and on other draws of Extended Yale B
+and Pendigits than those of `benchmarks.strangers`.
 """
 
 import logging

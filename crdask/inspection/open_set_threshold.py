@@ -7,6 +7,10 @@ quantile is therefore too low, for three reasons, each of which fades as K grows
 2. The spread between classes is estimated from K means. This matters most where classes overlap.
 3. With probability 1/(K + 1), a new class resembles the known ones more than any stand-in's class
    does. This matters most where the known classes happen to lie far apart.
+
+The form of these corrections was chosen on Segment, USPS, SwedishLeaf, Indian Pines and synthetic
+clusters, and on other draws of Pendigits, Letter, Vowel, Satimage and Extended Yale B than those of
+`benchmarks.false_accept`.
 """
 
 from dataclasses import dataclass

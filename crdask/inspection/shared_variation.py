@@ -3,6 +3,9 @@
 A part that simply came from another sample would bring that sample's baseline with it, and so a
 step that no real sample has. Models fail on such steps wherever they are, and every part would seem
 to matter.
+
+So each sample keeps the share of the part that its other features predict. That prediction is
+linear, so the importance of a region that is at times far brighter than the rest can be overstated.
 """
 
 from dataclasses import dataclass

@@ -3,6 +3,9 @@
 Under `--occlude` or `--corrupt`, damage is the condition being studied, and every validation sample
 is damaged. Otherwise a few samples may get damaged copies, from which the blend learns to handle
 damaged queries.
+
+If a scene's model has windows, and is exported from a corrupted condition, its confidence is
+calibrated on clean pixels.
 """
 
 from collections.abc import Mapping, Sequence

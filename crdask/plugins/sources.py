@@ -1,4 +1,8 @@
-"""Finding and hashing the code behind a user's class, without running any of it."""
+"""Finding and hashing the code behind a user's class, without running any of it.
+
+The hash does not notice a change in a data file, or in a module that is imported by a computed
+name.
+"""
 
 import ast
 import hashlib

@@ -1,12 +1,22 @@
 """Opening what earlier releases stored. Only the loaders call this module.
 
 Each function takes a record as it was stored, and gives it in today's form, so that no other code
-needs to know of older formats. Nothing here writes. `docs/store.md` lists the formats, and
-`tests/store/format-*` holds runs and models of each.
+needs to know of older formats. Nothing here writes. `tests/store/format-*` holds runs and models of
+each format.
 
 Two things need no function here. A field that was added with a default means "as before" when it is
 absent. And where a reader or a view has changed its behaviour, the stored `revision` selects the
 released behaviour in that reader or view.
+
+Each format only adds to the one before it.
+
+- A run of format 2 has no bounds on the confidence, and does not record how its text files were
+  written or what its bands were. It therefore reads new data by the rules of release 0.2.0.
+- A run of format 1 also has no IDs, groups, scenes, features or choice. Its blends are learned
+  again from its scores, under the metric and the choice in its summary.
+- A model of format 2 has no bounds on the confidence, no rule for groups, and no such record of its
+  files.
+- A model of format 1 also has only one view, and no groups, IDs, metric or seed.
 """
 
 import re

@@ -19,7 +19,7 @@ def evidence_of(scores, labels, metric="accuracy"):
 
 
 def documented_terms(scores, n_independent):
-    """The scaled advantages, the spreads, the scales and the prior's share of docs/combiners.md."""
+    """The scaled advantages, the spreads, the scales and the prior's share of the objective."""
     needed = min(7 * scores.shape[1], 200)
     prior_share = needed / (needed + n_independent)
     advantages = scores.mean(axis=2, keepdims=True) - scores

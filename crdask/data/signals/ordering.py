@@ -4,6 +4,9 @@ A table's columns could be shuffled and nothing would be lost. A signal's could 
 in one of two ways. Its neighbouring points are much more alike than its points in general. Or each
 row has been standardised, which makes sense only for one quantity, and no column has a level of its
 own. Flattened images pass those tests too, but they have a seam at the end of each line.
+
+The thresholds were set with the benchmarks' signals, tables and flattened images in view. Signals
+that are mostly noise, and are not standardised, are taken for a table.
 """
 
 import numpy as np

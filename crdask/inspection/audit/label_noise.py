@@ -8,6 +8,9 @@ labels that contradict a sharp one raise ε.
 
 The blend is learned under this likelihood, since an ordinary log-loss bends its weights to fit the
 wrong labels. The error rate and the softmax's temperature are then integrated out on a grid.
+
+The constants were set on eleven data sets that `benchmarks.audit` does not use. The probabilities
+are accurate near 0 and 1, and too low in between.
 """
 
 from dataclasses import dataclass

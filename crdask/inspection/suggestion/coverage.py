@@ -10,7 +10,10 @@ experimental design (Yu, Bi and Tresp 2006), with weights. It favours samples th
 - typical, since a sample with no neighbours tells nothing of the others;
 - unlike each other and the labelled ones, since Σ is small near a label.
 
-docs/accuracy.md lists the data on which the constants were set.
+The constants were set with a kernel ridge model on segment, vowel, letter, vehicle, DNA,
+scikit-learn's digits, USPS, Extended Yale B, Indian Pines, SwedishLeaf, and CIFAR-10 with and
+without the encoder. The tests for junk were set on synthetic noise among seven of those sets and
+among seven classes of GTSRB. Other junk that forms a cluster cannot be told from a new class.
 """
 
 from dataclasses import dataclass

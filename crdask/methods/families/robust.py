@@ -1,4 +1,10 @@
-"""Regularised robust coding, which finds the damaged features of a query and ignores them."""
+"""Regularised robust coding, which finds the damaged features of a query and ignores them.
+
+The constants were chosen on MNIST, on GTSRB, and on other splits, sizes and occluders of Extended
+Yale B than those of `benchmarks.robustness`. On undamaged data the method can be several points
+behind ridge. Its steps run in float32, so its codes can differ in the fourth or fifth digit between
+kinds of processor.
+"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal

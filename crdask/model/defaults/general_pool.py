@@ -1,6 +1,10 @@
 """The default pool of candidates for images, and for any kind of sample with no special pool.
 
 It holds diverse methods, each with a range of parameters, and leaves the tuning to the stack.
+
+The values were chosen on 33 tables, face sets, time series and synthetic sets that the accuracy
+benchmarks do not use. The members that larger dictionaries and `ranks` leave out were weighed on 13
+sets, where leaving them out cost the stack 0.05 points of accuracy on average.
 """
 
 from collections.abc import Sequence

@@ -2,6 +2,10 @@
 
 With few samples the stack stays near equal weights, so a view's number of members is its prior
 weight. Many members in `raw`, which fails wherever patterns shift, would outvote the other views.
+
+The views and this pool were chosen by cross-validation within the training files of the sets in
+`benchmarks.signals`, and on three other sets of the UCR archive. Other ways to pool the filters'
+responses, twice as many filters, and a larger pool each gained nothing there.
 """
 
 from crdask import thresholds

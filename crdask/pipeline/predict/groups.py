@@ -1,4 +1,8 @@
-"""One answer for each group, from the stored predictions of its samples."""
+"""One answer for each group, from the stored predictions of its samples.
+
+Under `--false-accept`, a group is accepted only if most of its samples are. At worst, that doubles
+the share of strangers that are accepted.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass

@@ -2,6 +2,10 @@
 
 Each table has a function that yields its rows for one setting, in batches. A batch maps each
 column's name to its values, or to one value that all the batch's rows share.
+
+In a balanced accuracy over several splits, a class's recall is its mean over the splits that test
+it. If a split lacks a class, that is the mean of the column `test_balanced_term`, and not of the
+splits' own balanced accuracies.
 """
 
 import math

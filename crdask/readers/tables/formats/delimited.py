@@ -1,4 +1,8 @@
-"""CSV, TSV and columns of text. Arrow reads the cells."""
+"""CSV, TSV and columns of text. Arrow reads the cells.
+
+A file that was cut off at the end of a line, or within its last value, cannot be told from a whole
+one.
+"""
 
 import csv
 import io
