@@ -1,12 +1,16 @@
 """The progress bar and the stopwatch."""
 
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from tqdm import tqdm
+
+from crdask.compiling import when_compiling
 
 TERMINAL_SECONDS = 1
 LOG_FILE_SECONDS = 3  # a log file keeps every frame
@@ -46,7 +50,7 @@ def stage(name: str, quiet: bool) -> Iterator[None]:
 
 @contextmanager
 def _ticking(bar: Any) -> Iterator[None]:
-    """Redraw the bar while a long task adds nothing to it."""
+    """Redraw the bar while a long task adds nothing to it, and say if kernels are compiled."""
     if bar.disable:
         yield
         return
@@ -64,10 +68,17 @@ def _ticking(bar: Any) -> Iterator[None]:
     ticker = threading.Thread(target=tick, daemon=True)
     ticker.start()
     try:
-        yield
+        with when_compiling(_say_compiling):
+            yield
     finally:
         ended.set()
         ticker.join()
+
+
+@cache  # so that it is said once
+def _say_compiling() -> None:
+    message = "Compiling the solvers that this job needs. Later jobs load them from a cache."
+    tqdm.write(message, file=sys.stderr)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The combiners' inner loops: exact CROC paths, boosting rounds and the softmax.
 
 The lowest score wins, and a tie goes to the first class. A label past the last class is never
-right.
+right. Each public function allocates the arrays that the kernel of its name then fills.
 """
 
 import math
@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from crdask.arrays import Bools, Floats, Ints
-from crdask.solvers.compiled import REORDER, inner, kernel
+from crdask.solvers.compiled import inner, kernel
 
 # Errors and edges that differ by less than this are equal.
 TIE = 1e-12
@@ -21,7 +21,7 @@ TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 LEAST_LOG_ODDS = -30.0
 
 
-@kernel(fastmath={"contract"}, forceinline=True)
+@kernel(allocates=False, fastmath={"contract"}, forceinline=True)
 def _exp(x: float) -> float:
     """Return exp(x) for −700 ≤ x ≤ 0, to 13 digits. Unlike libm's, it lets a loop vectorise."""
     twos = np.floor(x * (1 / LOG_2) + 0.5)
@@ -32,7 +32,6 @@ def _exp(x: float) -> float:
     return series * np.int64((np.int32(twos) + 1023) << 52).view(np.float64)
 
 
-@kernel
 def weighted_sum(scores: Floats, weights: Floats) -> Floats:
     """Return the sum of the candidates' `scores` under their `weights`, (n_samples, n_classes).
 
@@ -40,21 +39,32 @@ def weighted_sum(scores: Floats, weights: Floats) -> Floats:
     may hold NaN.
     """
     blended = np.zeros((len(scores), scores.shape[2]))
-    for sample in range(len(scores)):
-        for candidate, weight in enumerate(weights):
-            if weight != 0:
-                for label in range(scores.shape[2]):
-                    blended[sample, label] += weight * scores[sample, candidate, label]
+    _weighted_sum(scores, weights, blended)
     return blended
 
 
-@kernel
+@kernel(allocates=False)
+def _weighted_sum(scores: Floats, weights: Floats, blended: Floats) -> None:
+    for sample in range(len(scores)):
+        for candidate in range(len(weights)):
+            weight = weights[candidate]
+            if weight != 0:
+                for label in range(scores.shape[2]):
+                    blended[sample, label] += weight * scores[sample, candidate, label]
+
+
 def argmin_by_candidate(scores: Floats) -> Ints:
     """Return the class of each lowest score, as (n_candidates, n_samples).
 
     `scores` is (n_samples, n_candidates, n_classes).
     """
     winners = np.empty((scores.shape[1], len(scores)), np.int64)
+    _argmin_by_candidate(scores, winners)
+    return winners
+
+
+@kernel(allocates=False)
+def _argmin_by_candidate(scores: Floats, winners: Ints) -> None:
     for sample in range(len(scores)):
         for candidate in range(scores.shape[1]):
             winner = 0
@@ -64,10 +74,9 @@ def argmin_by_candidate(scores: Floats) -> Ints:
                 winner = label if score < least else winner
                 least = min(least, score)
             winners[candidate, sample] = winner
-    return winners
 
 
-@kernel
+@kernel(allocates=False)
 def _interval(first: Floats, second: Floats, label: int) -> tuple[float, float]:
     """Return the closed interval of λ on which one sample is right; it is empty if low > high.
 
@@ -94,7 +103,6 @@ def _interval(first: Floats, second: Floats, label: int) -> tuple[float, float]:
     return low, high
 
 
-@kernel
 def correct_intervals(
     scores: Floats, labels: Ints, margin: Floats, first: int, second: int
 ) -> tuple[Ints, Floats, Floats]:
@@ -117,8 +125,23 @@ def correct_intervals(
         The lowest and highest λ at which each is right. If it never is, low > high.
     """
     rows = np.empty(len(labels), np.int64)
-    count = 0
     low, high = np.empty(len(labels)), np.empty(len(labels))
+    count = _correct_intervals(scores, labels, margin, first, second, rows, low, high)
+    return rows[:count], low[:count], high[:count]
+
+
+@kernel(allocates=False)
+def _correct_intervals(
+    scores: Floats,
+    labels: Ints,
+    margin: Floats,
+    first: int,
+    second: int,
+    rows: Ints,
+    low: Floats,
+    high: Floats,
+) -> int:
+    count = 0
     for sample in range(len(labels)):
         if max(margin[first, sample], margin[second, sample]) >= 0:
             rows[count] = sample
@@ -126,10 +149,9 @@ def correct_intervals(
                 scores[sample, first], scores[sample, second], labels[sample]
             )
             count += 1
-    return rows[:count], low[:count], high[:count]
+    return count
 
 
-@kernel
 def margins(scores: Floats, labels: Ints) -> Floats:
     """Return the true class's score less the best rival's, as (n_candidates, n_samples).
 
@@ -137,7 +159,14 @@ def margins(scores: Floats, labels: Ints) -> Floats:
     negative where the candidate is right, and infinite for a label past the last class.
     """
     result = np.full((scores.shape[1], len(labels)), np.inf)
-    for sample, label in enumerate(labels):
+    _margins(scores, labels, result)
+    return result
+
+
+@kernel(allocates=False)
+def _margins(scores: Floats, labels: Ints, result: Floats) -> None:
+    for sample in range(len(labels)):
+        label = labels[sample]
         if label >= scores.shape[2]:
             continue
         for candidate in range(scores.shape[1]):
@@ -145,10 +174,9 @@ def margins(scores: Floats, labels: Ints) -> Floats:
             for other in range(scores.shape[2]):
                 rival = min(rival, np.inf if other == label else scores[sample, candidate, other])
             result[candidate, sample] = scores[sample, candidate, label] - rival
-    return result
 
 
-@kernel(fastmath=REORDER)
+@inner
 def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
     """Return the weighted sums of the values and of their squares."""
     first = second = 0.0
@@ -158,7 +186,7 @@ def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
     return first, second
 
 
-@kernel(fastmath=REORDER)
+@inner
 def _reweight(logs: Floats, weights: Floats, values: Floats, step: float) -> float:
     """Multiply the samples' weights by exp(step·value), normalise them, and return log Z.
 
@@ -181,7 +209,13 @@ def _reweight(logs: Floats, weights: Floats, values: Floats, step: float) -> flo
     return float(log_z)
 
 
-@kernel
+@kernel(allocates=False)
+def _take_logs(weights: Floats, logs: Floats) -> None:
+    """Fill `logs` by the logarithm that `_reweight` takes; NumPy's may differ in the last bit."""
+    for sample in range(len(weights)):
+        logs[sample] = np.log(weights[sample])
+
+
 def boost(margin: Floats, start: Floats, rounds: int, taylor: bool) -> tuple[Ints, Floats, Floats]:
     """Run Chi and Porikli's Algorithm 1, or its Taylor form (35).
 
@@ -207,14 +241,29 @@ def boost(margin: Floats, start: Floats, rounds: int, taylor: bool) -> tuple[Int
     picks = np.empty(rounds, np.int64)
     steps = np.empty(rounds)
     log_z = np.empty(rounds)
-    weights = start.copy()
-    logs = np.log(start)
+    logs = np.empty_like(start)
     bounds = np.zeros(len(margin))
+    n_rounds = _boost(margin, taylor, start.copy(), logs, bounds, picks, steps, log_z)
+    return picks[:n_rounds], steps[:n_rounds], log_z[:n_rounds]
+
+
+@kernel(allocates=False)
+def _boost(
+    margin: Floats,
+    taylor: bool,
+    weights: Floats,
+    logs: Floats,
+    bounds: Floats,
+    picks: Ints,
+    steps: Floats,
+    log_z: Floats,
+) -> int:
+    _take_logs(weights, logs)
     for candidate in range(len(margin)):
-        for gap in margin[candidate]:
-            bounds[candidate] = max(bounds[candidate], abs(gap))
+        for sample in range(margin.shape[1]):
+            bounds[candidate] = max(bounds[candidate], abs(margin[candidate, sample]))
     n_rounds = 0
-    while n_rounds < rounds:
+    while n_rounds < len(picks):
         best = 0.0
         for candidate in range(len(margin)):
             edge, square = _moments(margin[candidate], weights)
@@ -232,10 +281,9 @@ def boost(margin: Floats, start: Floats, rounds: int, taylor: bool) -> tuple[Int
             break
         log_z[n_rounds] = _reweight(logs, weights, margin[picks[n_rounds]], steps[n_rounds])
         n_rounds += 1
-    return picks[:n_rounds], steps[:n_rounds], log_z[:n_rounds]
+    return n_rounds
 
 
-@kernel
 def samme(wrong: Bools, start: Floats, rounds: int, n_classes: int) -> Floats:
     """Run SAMME, the multi-class AdaBoost, and return each candidate's summed steps.
 
@@ -254,14 +302,21 @@ def samme(wrong: Bools, start: Floats, rounds: int, n_classes: int) -> Floats:
     -------
     (n_candidates,)
     """
-    mistakes = wrong.astype(np.float64)
-    weights = start.copy()
-    logs = np.log(start)
     votes = np.zeros(len(wrong))
+    mistakes = wrong.astype(np.float64, order="C")
+    _samme(mistakes, rounds, n_classes, start.copy(), np.empty_like(start), votes)
+    return votes
+
+
+@kernel(allocates=False)
+def _samme(
+    mistakes: Floats, rounds: int, n_classes: int, weights: Floats, logs: Floats, votes: Floats
+) -> None:
+    _take_logs(weights, logs)
     for _ in range(rounds):
         pick = 0
         least = np.inf
-        for candidate in range(len(wrong)):
+        for candidate in range(len(mistakes)):
             error = _moments(mistakes[candidate], weights)[0]
             if error < least - TIE:
                 pick = candidate
@@ -273,10 +328,8 @@ def samme(wrong: Bools, start: Floats, rounds: int, n_classes: int) -> Floats:
         if least <= TIE:
             break
         _reweight(logs, weights, mistakes[pick], step)
-    return votes
 
 
-@kernel(fastmath=REORDER)
 def advantages(scores: Floats) -> tuple[Floats, Floats, Floats]:
     """Return how far each score lies below its mean over the classes, with two statistics.
 
@@ -291,9 +344,17 @@ def advantages(scores: Floats) -> tuple[Floats, Floats, Floats]:
     """
     n_samples, n_candidates, n_classes = scores.shape
     result = np.empty((n_candidates, n_classes, n_samples), np.float32)
-    means = np.empty(n_samples)
     variances = np.empty((n_samples, n_candidates))
     magnitudes = np.empty_like(variances)
+    _advantages(scores, np.empty(n_samples), result, variances, magnitudes)
+    return result, variances, magnitudes
+
+
+@inner
+def _advantages(
+    scores: Floats, means: Floats, result: Floats, variances: Floats, magnitudes: Floats
+) -> None:
+    n_samples, n_candidates, n_classes = scores.shape
     for first in range(0, n_samples, 64):  # what is transposed then stays in the cache
         samples = range(first, min(first + 64, n_samples))
         for candidate in range(n_candidates):
@@ -306,7 +367,6 @@ def advantages(scores: Floats) -> tuple[Floats, Floats, Floats]:
                     result[candidate, label, sample] = (
                         means[sample] - scores[sample, candidate, label]
                     )
-    return result, variances, magnitudes
 
 
 @inner
@@ -330,7 +390,6 @@ def _dot(a: Floats, b: Floats, n: int) -> float:
     return total
 
 
-@kernel(fastmath=REORDER)
 def softmax(advantage: Floats, mix: Floats, intercepts: Floats, probabilities: Floats) -> Floats:
     """Compute softmax(Σₜ mixₜ·advantageₜ + intercepts) over the classes, for each sample.
 
@@ -347,9 +406,21 @@ def softmax(advantage: Floats, mix: Floats, intercepts: Floats, probabilities: F
     (n_samples,)
         The log of each sample's normaliser.
     """
+    tops = np.full(probabilities.shape[1], -np.inf)
+    _softmax(advantage, mix, intercepts, probabilities, tops, np.zeros(len(tops)))
+    return tops
+
+
+@inner
+def _softmax(
+    advantage: Floats,
+    mix: Floats,
+    intercepts: Floats,
+    probabilities: Floats,
+    tops: Floats,
+    totals: Floats,
+) -> None:
     n_classes, n_samples = probabilities.shape
-    tops = np.full(n_samples, -np.inf)
-    totals = np.zeros(n_samples)
     for label in range(n_classes):
         logits = probabilities[label]
         intercept = intercepts[label]
@@ -373,24 +444,26 @@ def softmax(advantage: Floats, mix: Floats, intercepts: Floats, probabilities: F
     for label in range(n_classes):
         for i in range(n_samples):
             probabilities[label, i] *= totals[i]
-    return tops
 
 
-@kernel(fastmath=REORDER)
 def expectations(advantage: Floats, probabilities: Floats) -> Floats:
     """Return the mean `advantage` under the `probabilities`, as (n_candidates, n_samples).
 
     The arguments' shapes are as for `softmax`.
     """
     means = np.zeros((len(advantage), probabilities.shape[1]))
+    _expectations(advantage, probabilities, means)
+    return means
+
+
+@inner
+def _expectations(advantage: Floats, probabilities: Floats, means: Floats) -> None:
     for label in range(len(probabilities)):
         for candidate in range(len(advantage)):
             for i in range(probabilities.shape[1]):
                 means[candidate, i] += probabilities[label, i] * advantage[candidate, label, i]
-    return means
 
 
-@kernel(fastmath=REORDER)
 def covariances(
     advantage: Floats, probabilities: Floats, weights: Floats, means: Floats, free: Ints
 ) -> tuple[Floats, Floats]:
@@ -417,8 +490,24 @@ def covariances(
     """
     among = np.zeros((len(free), len(free)))
     cross = np.zeros((len(probabilities), len(free)))
-    deviations = np.zeros((len(free), TILE))
-    weighted = np.zeros(TILE)
+    deviations = np.empty((len(free), TILE))
+    weighted = np.empty(TILE)
+    _covariances(advantage, probabilities, weights, means, free, deviations, weighted, among, cross)
+    return among, cross
+
+
+@inner
+def _covariances(
+    advantage: Floats,
+    probabilities: Floats,
+    weights: Floats,
+    means: Floats,
+    free: Ints,
+    deviations: Floats,
+    weighted: Floats,
+    among: Floats,
+    cross: Floats,
+) -> None:
     for first in range(0, len(weights), TILE):
         size = min(TILE, len(weights) - first)
         tile_weights = weights[first:]
@@ -437,4 +526,3 @@ def covariances(
                 for other in range(index + 1):
                     among[index, other] += _dot(weighted, deviations[other], size)
                     among[other, index] = among[index, other]
-    return among, cross

@@ -27,7 +27,7 @@ from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
 # Any kernel's code may depend on these, as well as on the files of its own folder.
-SHARED_SOURCES = ("compiled.py", "lanes.py")
+SHARED_SOURCES = ("compiled.py", "compiler.py", "lanes.py")
 DIGEST_BYTES = hashlib.sha256().digest_size
 
 

@@ -11,10 +11,9 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, register_jitable, register_model
 
 from crdask.arrays import Floats
-from crdask.solvers.compiled import kernel
 
 LANE_BYTES = 128 if binding.get_host_cpu_features().get("avx512f") else 64
 # The number of float64 values in one run, and of float32 values.
@@ -23,11 +22,12 @@ SINGLES = LANE_BYTES // 4
 LINE_BYTES = 64  # one line of the processor's cache
 
 
-@kernel
+@register_jitable
 def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Floats:
     """Return a matrix of zeros whose rows hold whole runs and an odd number of cache lines.
 
-    No load then straddles two lines, and a column does not crowd into one set of the cache.
+    No load then straddles two lines, and a column does not crowd into one set of the cache. Called
+    from Python, this compiles nothing.
 
     Parameters
     ----------

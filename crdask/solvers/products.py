@@ -30,8 +30,13 @@ def product(rows: Array, matrix: Floats) -> Floats:
         part = matrix[:, first : first + DOUBLES]
         run[: len(matrix) * DOUBLES].reshape(-1, DOUBLES)[:, : part.shape[1]] = part
     dtype = rows.dtype if rows.dtype in (np.uint8, np.float32) else np.float64
+    values = aligned_zeros(4, len(matrix), np.float64)
+    sums = aligned_zeros(4, matrix.shape[1], np.float64)
+    nonzero = np.empty(len(matrix), np.uint32)
+    used = np.empty(len(matrix), np.uint8)
     for batch in batches(len(rows), BATCH_ROWS):
-        _product(np.require(rows[batch], dtype, ["C", "A", "W", "E"]), runs, out[batch])
+        batch_rows = np.require(rows[batch], dtype, ["C", "A", "W", "E"])
+        _product(batch_rows, runs, values, sums, nonzero, used, out[batch])
     return out
 
 
@@ -52,14 +57,16 @@ def _four_rows(values: Floats, nonzero: Ints, run: Floats, out: Floats, first: i
     store(out[3], first, d)
 
 
-@kernel
-def _product(rows: Array, runs: Floats, out: Floats) -> None:
-    """Write rows @ matrix to `out`. Each of `runs` holds a few matrix columns, row after row."""
+@kernel(allocates=False)
+def _product(
+    rows: Array, runs: Floats, values: Floats, sums: Floats, nonzero: Ints, used: Ints, out: Floats
+) -> None:
+    """Write rows @ matrix to `out`. Each of `runs` holds a few matrix columns, row after row.
+
+    The other arrays are work space for four rows: their values, their products, the features in
+    which any of them is not zero, and a flag for each feature.
+    """
     width = rows.shape[1]
-    values = aligned_zeros(4, width, np.float64)
-    sums = aligned_zeros(4, out.shape[1], np.float64)
-    nonzero = np.empty(width, np.uint32)
-    used = np.empty(width, np.uint8)
     for first in range(0, len(rows), 4):
         size = min(4, len(rows) - first)
         count = np.uintp(0)
@@ -109,7 +116,10 @@ def _by_triangles(triangles: Floats, queries: Floats) -> Floats:
     """
     if queries.shape[1] != triangles.shape[2]:
         raise ValueError(f"queries have {queries.shape[1]} features, not {triangles.shape[2]}")
-    return _triangle_lengths(as_kernel_array(queries), triangles)
+    lengths = np.empty((len(queries), len(triangles)))
+    tile = aligned_zeros(1, (queries.shape[1] + 1) * DOUBLES, np.float64)[0]
+    _triangle_lengths(as_kernel_array(queries), triangles, tile, np.empty(DOUBLES), lengths)
+    return lengths
 
 
 @inner
@@ -127,15 +137,15 @@ def _tile_lengths(tile: Floats, triangle: Floats, out: Floats) -> None:
     store(out, 0, total)
 
 
-@kernel
-def _triangle_lengths(queries: Floats, triangles: Floats) -> Floats:
-    """Return the squared lengths, (q, K), taking the queries one tile at a time.
+@kernel(allocates=False)
+def _triangle_lengths(
+    queries: Floats, triangles: Floats, tile: Floats, totals: Floats, lengths: Floats
+) -> None:
+    """Fill in the squared `lengths`, (q, K), taking the queries one tile at a time.
 
-    A tile holds a run of queries for each feature, and ends in a run of zeros.
+    The `tile` holds a run of queries for each feature, and ends in a run of zeros. `totals` is
+    work space for one run.
     """
-    lengths = np.empty((len(queries), len(triangles)))
-    totals = np.empty(DOUBLES)
-    tile = aligned_zeros(1, (queries.shape[1] + 1) * DOUBLES, np.float64)[0]
     for first in range(0, len(queries), DOUBLES):
         size = min(DOUBLES, len(queries) - first)
         for i in range(size):
@@ -145,4 +155,3 @@ def _triangle_lengths(queries: Floats, triangles: Floats) -> Floats:
             _tile_lengths(tile, triangles[operator], totals)
             for i in range(size):
                 lengths[first + i, operator] = totals[i]
-    return lengths

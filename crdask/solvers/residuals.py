@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from crdask.arrays import Array, Floats, Ints
-from crdask.solvers.compiled import REORDER, kernel
+from crdask.solvers.compiled import inner
 from crdask.solvers.rows import as_bounds, as_kernel_array
 
 
@@ -42,11 +42,13 @@ def class_residuals(atoms: Array, bounds: Array, queries: Array, codes: csr_arra
     residuals = np.empty((len(queries), len(bounds) - 1))
     starts = codes.indptr.astype(np.int64)
     indices = codes.indices.astype(np.int64)
-    _fill_residuals(atoms, bounds, queries, starts, indices, as_kernel_array(codes.data), residuals)
+    values = as_kernel_array(codes.data)
+    space = np.empty(atoms.shape[1])
+    _fill_residuals(atoms, bounds, queries, starts, indices, values, space, residuals)
     return residuals
 
 
-@kernel(fastmath=REORDER)
+@inner
 def _fill_residuals(
     atoms: Floats,
     bounds: Ints,
@@ -54,11 +56,14 @@ def _fill_residuals(
     starts: Ints,
     indices: Ints,
     values: Floats,
+    residual: Floats,
     out: Floats,
 ) -> None:
-    """Write the (q, K) residuals to `out`, from the codes' CSR arrays with sorted indices."""
+    """Write the (q, K) residuals to `out`, from the codes' CSR arrays with sorted indices.
+
+    `residual` is (d,) work space.
+    """
     d = atoms.shape[1]
-    residual = np.empty(d)
     for i in range(len(queries)):
         entry = starts[i]
         end = starts[i + 1]
@@ -78,7 +83,7 @@ def _fill_residuals(
             out[i, label] = _squared_length(residual)
 
 
-@kernel(fastmath=REORDER)
+@inner
 def _squared_length(vector: Floats) -> float:
     total = 0.0
     for j in range(len(vector)):

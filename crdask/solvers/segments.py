@@ -3,10 +3,9 @@
 import numpy as np
 
 from crdask.arrays import Floats, Ints
-from crdask.solvers.compiled import REORDER, kernel
+from crdask.solvers.compiled import inner
 
 
-@kernel(fastmath=REORDER)
 def segment_energies(rows: Floats, weights: Floats, starts: Ints, stops: Ints) -> Floats:
     """Return Σⱼ weightⱼ·xⱼ² over each segment of each row x.
 
@@ -22,6 +21,14 @@ def segment_energies(rows: Floats, weights: Floats, starts: Ints, stops: Ints) -
     (n_rows, n_segments)
     """
     energies = np.empty((len(rows), len(starts)))
+    _fill_energies(rows, weights, starts, stops, energies)
+    return energies
+
+
+@inner
+def _fill_energies(
+    rows: Floats, weights: Floats, starts: Ints, stops: Ints, energies: Floats
+) -> None:
     for row in range(len(rows)):
         for segment in range(len(starts)):
             values = rows[row, starts[segment] : stops[segment]]
@@ -30,4 +37,3 @@ def segment_energies(rows: Floats, weights: Floats, starts: Ints, stops: Ints) -
             for column in range(len(values)):
                 total += factors[column] * (values[column] * values[column])
             energies[row, segment] = total
-    return energies

@@ -8,7 +8,6 @@ from crdask.solvers.compiled import inner, kernel
 MIN_NODE = 8  # a node of fewer samples is not cut
 
 
-@kernel
 def forest_gains(channels: Floats, labels: Ints, tried: Ints, pivots: Floats) -> Floats:
     """Return the Gini impurity, summed over samples, that each channel's cuts remove.
 
@@ -29,24 +28,63 @@ def forest_gains(channels: Floats, labels: Ints, tried: Ints, pivots: Floats) ->
     (n_channels,)
     """
     gains = np.zeros(len(channels))
-    ends = np.empty(len(labels), dtype=np.int64)
+    space = np.empty((5, len(labels) + 2), dtype=np.int64)
+    _grow_trees(channels, labels, tried, pivots, space, gains)
+    return gains
+
+
+@kernel(allocates=False)
+def _grow_trees(
+    channels: Floats, labels: Ints, tried: Ints, pivots: Floats, space: Ints, gains: Floats
+) -> None:
+    """Grow each tree level by level, and add to `gains`.
+
+    Node i of a level is the samples rows[edges[i]:edges[i + 1]]. `space` holds the rows and edges
+    of one level and of the next, and the ends of a node's classes.
+    """
+    rows, next_rows, edges, next_edges, ends = space[0], space[1], space[2], space[3], space[4]
     for tree in range(len(tried)):
-        nodes = [np.arange(len(labels))]
+        for row in range(len(labels)):
+            rows[row] = row
+        edges[0] = next_edges[0] = 0
+        edges[1] = len(labels)
+        n_nodes = 1
         for level in range(tried.shape[1]):
-            children = nodes[:0]
-            for rows in nodes:
-                runs = ends[: _class_ends(labels, rows, ends)]
-                if len(rows) < MIN_NODE or len(runs) == 1:
+            n_children = 0
+            for index in range(n_nodes):
+                node = rows[edges[index] : edges[index + 1]]
+                runs = ends[: _class_ends(labels, node, ends)]
+                if len(node) < MIN_NODE or len(runs) == 1:
                     continue
                 gain, channel, cut = _best_cut(
-                    channels, rows, runs, tried[tree, level], pivots[tree, level]
+                    channels, node, runs, tried[tree, level], pivots[tree, level]
                 )
                 gains[channel] += gain
-                below = channels[channel][rows] <= cut
-                children.append(rows[below])
-                children.append(rows[~below])
-            nodes = children
-    return gains
+                start = next_edges[n_children]
+                n_below = _partition(channels[channel], node, cut, next_rows[start:])
+                next_edges[n_children + 1] = start + n_below
+                next_edges[n_children + 2] = start + len(node)
+                n_children += 2
+            rows, next_rows = next_rows, rows
+            edges, next_edges = next_edges, edges
+            n_nodes = n_children
+
+
+@inner
+def _partition(values: Floats, rows: Ints, cut: float, out: Ints) -> int:
+    """Write the `rows` whose values are at most `cut` and then the rest; return the first count.
+
+    Each side keeps its order, and so stays sorted by class. `rows` is overwritten.
+    """
+    n_below = n_above = 0
+    for row in rows:  # without a branch, which could not be predicted
+        out[n_below] = rows[n_above] = row
+        is_below = values[row] <= cut
+        n_below += is_below
+        n_above += not is_below
+    for index in range(n_above):
+        out[n_below + index] = rows[index]
+    return n_below
 
 
 @inner

@@ -3,7 +3,7 @@
 import numpy as np
 
 from crdask.arrays import Floats, Ints
-from crdask.solvers.compiled import REORDER, inner, kernel
+from crdask.solvers.compiled import inner, kernel
 
 
 @inner
@@ -31,7 +31,6 @@ def _extract_patch(
         patch[index] *= gain
 
 
-@kernel
 def patches_at(image: Floats, corners: Ints, size: int, floor: float) -> Floats:
     """Return square patches of an image, each as (p − mean) / √(variance + floor).
 
@@ -50,13 +49,16 @@ def patches_at(image: Floats, corners: Ints, size: int, floor: float) -> Floats:
     (n_patches, size² · n_channels)
     """
     patches = np.empty((len(corners), size * size * image.shape[2]), dtype=np.float32)
-    lines = image.reshape(len(image), -1)
-    for row in range(len(corners)):
-        _extract_patch(lines, corners[row, 0], corners[row, 1], size, floor, patches[row])
+    _extract_patches(image.reshape(len(image), -1), corners, size, floor, patches)
     return patches
 
 
-@kernel(fastmath=REORDER)
+@kernel(allocates=False)
+def _extract_patches(lines: Floats, corners: Ints, size: int, floor: float, out: Floats) -> None:
+    for row in range(len(corners)):
+        _extract_patch(lines, corners[row, 0], corners[row, 1], size, floor, out[row])
+
+
 def pooled_responses(
     image: Floats, floor: float, filters: Floats, threshold: float, down: Floats, across: Floats
 ) -> Floats:
@@ -83,20 +85,49 @@ def pooled_responses(
     (n_cells_down, n_cells_across, 2, n_filters)
         The weighted sums of the positive responses, and of the negative ones.
     """
-    size = len(image) - down.shape[1] + 1
     count = filters.shape[1]
     pooled = np.zeros((len(down), len(across), 2, count), dtype=np.float32)
     sums = np.empty_like(pooled[0])
     patches = np.empty((across.shape[1], len(filters)), dtype=np.float32)
+    responses = np.empty((len(patches), count), dtype=np.float32)
     lines = image.reshape(len(image), -1)
+    limit = np.float32(threshold)
+    _pool_image(lines, floor, filters, limit, down, across, patches, responses, sums, pooled)
+    return pooled
+
+
+@kernel
+def _pool_image(
+    lines: Floats,
+    floor: float,
+    filters: Floats,
+    threshold: np.float32,
+    down: Floats,
+    across: Floats,
+    patches: Floats,
+    responses: Floats,
+    sums: Floats,
+    pooled: Floats,
+) -> None:
+    """Add to `pooled`. The `patches`, `responses` and `sums` are work space for one line."""
+    size = len(lines) - down.shape[1] + 1
     for top in range(down.shape[1]):
         for left in range(len(patches)):
             _extract_patch(lines, top, left, size, floor, patches[left])
-        _pool_line(patches @ filters, np.float32(threshold), across, sums)
+        np.dot(patches, filters, responses)
+        _pool_line(responses, threshold, across, sums)
         for cell in range(len(down)):
             if down[cell, top]:
-                pooled[cell] += down[cell, top] * sums
-    return pooled
+                _add(down[cell, top], sums, pooled[cell])
+
+
+@kernel(allocates=False)
+def _add(weight: np.float32, sums: Floats, total: Floats) -> None:
+    """Add `weight` times one line's `sums` to `total`. Both are (n_cells_across, 2, n_filters)."""
+    for cell in range(len(sums)):
+        for sign in range(2):
+            for k in range(sums.shape[2]):
+                total[cell, sign, k] += weight * sums[cell, sign, k]
 
 
 @inner
@@ -105,7 +136,8 @@ def _pool_line(responses: Floats, threshold: np.float32, across: Floats, sums: F
     zero = np.float32(0)
     for cell in range(len(across)):
         above, below = sums[cell, 0], sums[cell, 1]
-        above[:], below[:] = 0, 0
+        for k in range(len(above)):
+            above[k] = below[k] = zero
         for left in range(len(responses)):
             weight = across[cell, left]
             if weight > 0:

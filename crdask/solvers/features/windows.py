@@ -48,7 +48,7 @@ def window_means(strip: Floats, positions: Ints, radius: int) -> Floats:
     return means
 
 
-@kernel
+@kernel(allocates=False)
 def _sum_down(lines: Floats, column: int, sums: Floats, counts: Floats) -> None:
     """Write each band's sum and count of the values that are present in one column."""
     sums[:], counts[:] = 0, 0

@@ -43,18 +43,24 @@ def inner_products(atoms: Floats, chosen: Ints, queries: Floats, grams: Floats) 
         np.dot(rows, rows.T, grams[query])
 
 
-@kernel
 def distances_within(grams: Floats) -> Floats:
     """Return the squared distances among the vectors of each of the `grams`, in the same shape."""
     distances = np.empty_like(grams)
+    _fill_distances(grams, np.empty(grams.shape[1], grams.dtype), distances)
+    return distances
+
+
+@kernel(allocates=False)
+def _fill_distances(grams: Floats, energies: Floats, distances: Floats) -> None:
     for query in range(len(grams)):
-        energies = np.diag(grams[query])
-        for i, energy in enumerate(energies):
+        for i in range(len(energies)):
+            energies[i] = grams[query, i, i]
+        for i in range(len(energies)):
+            energy = energies[i]
             row = distances[query, i]
             products = grams[query, i]
             for j in range(len(row)):
                 row[j] = max(energy + energies[j] - 2 * products[j], 0.0)
-    return distances
 
 
 @inner
@@ -251,7 +257,7 @@ def _advance(code: Floats, members: Ints, signs: Floats, target: Floats) -> int:
     return len(members) - 1
 
 
-@kernel
+@kernel(allocates=False)
 def _share_among_duplicates(gram: Floats, code: Floats, members: Ints) -> None:
     """Give each member and the atoms that equal it the mean of their coefficients."""
     for member in members:

@@ -60,7 +60,7 @@ def _distance(left: Floats, right: Floats) -> np.float32:
     return total
 
 
-@kernel(fastmath=REORDER)
+@inner
 def offer_block(
     points: Floats, first: int, queries: Floats, lower_bounds: Floats, offsets: Floats, heaps: Ints
 ) -> None:

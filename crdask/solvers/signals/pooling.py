@@ -11,10 +11,8 @@ import numpy as np
 from crdask.arrays import Floats, Ints
 from crdask.solvers.compiled import inner, kernel
 from crdask.solvers.lanes import SINGLES, load, plus, store, times
-from crdask.solvers.signals.windows import TAPS, Banks, Workspace, cut_windows
+from crdask.solvers.signals.windows import TAPS, TEAM_SIZE, Banks, Workspace, cut_windows
 
-# The responses of this many filters are held at once. Under `WINS`, those compete.
-TEAM_SIZE = 8
 # A response must pass a threshold by this much, so that rounding decides nothing on a flat signal.
 MARGIN = 1e-5
 
@@ -39,7 +37,7 @@ class Pooling(IntEnum):
     MATCHES = 2
 
 
-@kernel
+@kernel(allocates=False)
 def pool_responses(
     signals: Floats,
     lengths: Ints,
@@ -66,7 +64,7 @@ def pool_responses(
     out : (n_signals, n_banks, n_filters, 2)
         Receives the pooled responses.
     """
-    responses = np.empty((TEAM_SIZE, len(space.trace)), np.float32)
+    responses = space.responses
     for row in range(len(signals)):
         for bank in range(len(filters)):
             count = cut_windows(signals[row], lengths[row], banks, bank, space)
@@ -160,7 +158,7 @@ def _matches(
         out[k, 1] = n_near / len(energies)
 
 
-@kernel(fastmath={"nnan", "nsz"}, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+@kernel(allocates=False, fastmath={"nnan", "nsz"})
 def _least(values: Floats) -> np.float32:
     """Return the least of some `values`. The loop vectorises only if NaN is ruled out."""
     least = values[0]

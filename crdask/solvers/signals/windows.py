@@ -14,6 +14,8 @@ from crdask.solvers.lanes import SINGLES
 
 TAPS = 9
 MAX_TRACES = 3
+# The responses of this many filters are held at once. Under `Pooling.WINS`, those compete.
+TEAM_SIZE = 8
 # This is added to a window's squared length before it is normalised, so that the rounding errors
 # of a flat window are not magnified. The channels have a variance near 1.
 FLAT_ENERGY = 1e-6
@@ -60,12 +62,15 @@ class Workspace(NamedTuple):
     energies : (capacity,)
         Each window's squared length.
     trace, spare : (capacity,)
+    responses : (TEAM_SIZE, capacity)
+        The products of a team of filters with the windows.
     """
 
     windows: Floats
     energies: Floats
     trace: Floats
     spare: Floats
+    responses: Floats
 
 
 def workspace(length: int) -> Workspace:
@@ -73,7 +78,8 @@ def workspace(length: int) -> Workspace:
     # An odd number of runs keeps a column from crowding into one set of the processor's cache.
     capacity = (-(-length // SINGLES) | 1) * SINGLES
     rows = np.zeros((MAX_TRACES * TAPS + 3, capacity), dtype=np.float32)
-    return Workspace(rows[3:], rows[0], rows[1], rows[2])
+    responses = np.zeros((TEAM_SIZE, capacity), dtype=np.float32)
+    return Workspace(rows[3:], rows[0], rows[1], rows[2], responses)
 
 
 @inner
@@ -197,7 +203,7 @@ def _normalise(windows: Floats, gains: Floats, means: Floats) -> None:
             values[t] *= gains[t]
 
 
-@kernel
+@kernel(allocates=False)
 def pick_windows(
     signals: Floats,
     lengths: Ints,
