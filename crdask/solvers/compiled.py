@@ -56,7 +56,7 @@ def kernel(
     def decorate(plain: F) -> F:
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return plain
-        compiled = Kernel(plain, {}, settings | options, KernelCompiler)
+        compiled: Any = Kernel(plain, {}, settings | options, KernelCompiler)
         with suppress(RuntimeError):  # Numba found no writable folder: compile once per process.
             compiled._cache = KernelCache(plain)
         return cast(F, compiled)
