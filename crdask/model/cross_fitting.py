@@ -68,6 +68,7 @@ def cross_fit(
     mapper: Mapper,
     share: bool = True,
     damage: Damage | None = None,
+    enough: int | None = None,
 ) -> CrossFitted:
     """Score the training samples in every view, fold by fold.
 
@@ -85,8 +86,10 @@ def cross_fit(
         Whether the folds may share the whole fit's steps that read no label, where that is quicker.
     damage
         Any damage to apply to the validation samples or to their copies; see `damage_of`.
+    enough
+        If it is given, only about this many independent samples are scored.
     """
-    split = training.folded(views[0].projections[0].seed)
+    split = training.folded(views[0].projections[0].seed, enough)
     folds = folds_of(split, training.positions, training.gap)
     probe_rows = _probe_rows(folds)
     fitters = [_fold_fitters(view, folds, probe_rows) for view in views]

@@ -12,7 +12,7 @@ from crdask.combine.stack import Stack
 from crdask.data.random_streams import random_stream
 from crdask.data.schema import Schema
 from crdask.errors import InputError
-from crdask.model.cross_fitting import cross_fit
+from crdask.model.cross_fitting import CrossFitted, cross_fit
 from crdask.model.mappers import Mapper
 from crdask.model.model import Model
 from crdask.model.sparse_format import working_schema
@@ -29,6 +29,9 @@ from crdask.splitting.thinning import thin_training
 from crdask.views.registry import NamedView
 
 log = logging.getLogger("crdask")
+
+# This many independent samples settle a few dozen weights, and an accuracy to about a point.
+ENOUGH_VALIDATION = 2000
 
 
 def learn_model(
@@ -51,6 +54,27 @@ def learn_model(
     model, validation_scores
         The model, and the scores that its weights rest on.
     """
+    model, fitted = _uncalibrated_model(spec, training, mapper)
+    model = model.calibrated(fitted.validation_scores, fitted.probes, mapper)
+    return model, fitted.validation_scores
+
+
+def learn_lean_model(spec: ModelSpec, training: TrainingSet, mapper: Mapper) -> Model:
+    """Learn a model for someone who is waiting to apply it. The parameters are `learn_model`'s.
+
+    Only ENOUGH_VALIDATION samples of a large set validate, and the candidates that get no weight
+    are dropped before the others are fitted on all the samples.
+    """
+    model, fitted = _uncalibrated_model(spec, training, mapper, ENOUGH_VALIDATION)
+    used = np.flatnonzero(model.blend.is_used).tolist()
+    probes = replace(fitted.probes, scores=fitted.probes.scores[:, used])
+    return model.pruned().calibrated(fitted.validation_scores.of_candidates(used), probes, mapper)
+
+
+def _uncalibrated_model(
+    spec: ModelSpec, training: TrainingSet, mapper: Mapper, enough: int | None = None
+) -> tuple[Model, CrossFitted]:
+    """Cross-fit the candidates on `enough` samples, and return their blend with its scores."""
     training = replace(training, schema=working_schema(training.schema, spec, len(training)))
     most = spec.most_samples(training.schema, np.bincount(training.labels))
     if most is not None:
@@ -75,11 +99,9 @@ def learn_model(
         training.schema, setting, named_views
     )
     damage = damage_of(setting, with_copies, training, spec.matrices(), spec.seed)
-    fitted = cross_fit(views, training, spec.metric, mapper, damage=damage)
+    fitted = cross_fit(views, training, spec.metric, mapper, damage=damage, enough=enough)
     blend = combiner.learn(fitted.validation_scores, members)
-    model = Model(fitted.views, blend, fitted.training, spec.matrices())
-    model = model.calibrated(fitted.validation_scores, fitted.probes, mapper)
-    return model, fitted.validation_scores
+    return Model(fitted.views, blend, fitted.training, spec.matrices()), fitted
 
 
 def requirements_of(spec: ModelSpec, schema: Schema, class_sizes: Ints) -> list[FitRequirements]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crdask.arrays import Array, Floats, Ints
+from crdask.arrays import Array, Floats, Ints, distinct
 from crdask.combine.blend import Metric, ValidationScores, validation_groups
 from crdask.data.missing_values import column_means
 from crdask.data.random_streams import random_stream
@@ -91,11 +91,15 @@ class TrainingSet(SampleSet):
             self.labels, self.groups, (), self.n_classes, counts, positions=self.positions
         )
 
-    def folded(self, seed: int) -> Split:
-        """Return all the samples as a split that validates by cross-fitting, drawn from `seed`."""
+    def folded(self, seed: int, enough: int | None = None) -> Split:
+        """Return all the samples as a split that validates by cross-fitting, drawn from `seed`.
+
+        If `enough` is given, only about that many groups validate.
+        """
         roles = np.full(len(self), ROLES.index("train"), dtype=np.int8)
         random = random_stream(seed, "folds", 0)
-        return Split(roles, draw_folds(self.sample_index, roles, random, self.gap))
+        n_rows = enough and enough * len(self) // len(distinct(self.groups))
+        return Split(roles, draw_folds(self.sample_index, roles, random, self.gap, n_rows))
 
     def validation_scores(self, scores: Floats, split: Split, metric: Metric) -> ValidationScores:
         """Return cross-fitted scores together with their samples' labels, folds and groups.

@@ -43,15 +43,38 @@ def describe_learned(model: Model, combiner: str, is_calibrated: bool) -> str:
     is_calibrated
         Whether any sample could be held out to calibrate it.
     """
+    description = (
+        f"{combiner}, on {_features_of(model)}, learned from {model.training.n_samples:,} samples"
+    )
+    return description if is_calibrated else description + UNCALIBRATED
+
+
+def describe_relearned(model: Model, combiner: str, n_rows: int, n_split_rows: int) -> str:
+    """Return the description of a run's model that was chosen again for more rows.
+
+    Parameters
+    ----------
+    model, combiner
+        As for `describe_learned`.
+    n_rows, n_split_rows
+        The numbers of samples in the training file, and of those that the sweep trained on.
+    """
+    n_used = model.training.n_samples
+    rows = f"all {n_rows:,}" if n_used == n_rows else f"{n_used:,} of the {n_rows:,}"
+    return (
+        f"{combiner}, on {_features_of(model)}, learned again from {rows} samples of the training "
+        f"file, as the run's candidates and weights were chosen for {n_split_rows:,}"
+    )
+
+
+def _features_of(model: Model) -> str:
     views = model.pruned().views
     projections = views[0].projections
-    features = describe_features(
+    return describe_features(
         projections[0].setting,
         [projection.realization for projection in projections],
         [view_model.view.spelling for view_model in views],
     )
-    description = f"{combiner}, on {features}, learned from {model.training.n_samples:,} samples"
-    return description if is_calibrated else description + UNCALIBRATED
 
 
 def group_rule_in_words(rule: GroupRule) -> str:

@@ -62,15 +62,22 @@ def _has_samples(store: RunStore, model: SerializedModel) -> bool:
 
 
 def _has_candidates(store: RunStore, model: SerializedModel) -> bool:
-    """Return whether the run has scored each of the model's candidates, in its view and setting."""
-    setting = model.metadata.setting
+    """Return whether the run has scored each of the model's candidates, in its view and setting.
+
+    A model that was learned again for more rows has candidates of its own. The run must then have
+    the views that those were chosen from.
+    """
+    metadata, setting = model.metadata, model.metadata.setting
     scored = []
     for array_metadata in stored_arrays(store).values():
         key = array_metadata.get("attributes", {})
         if (key.get("projection"), key.get("dim")) == (setting.projection, setting.dim):
             scored.append((key.get("method"), key.get("view", "raw"), key.get("scale")))
+    if metadata.is_relearned and metadata.spec:
+        views = {view for _, view, _ in scored}
+        return bool(views) and all(view.spelling in views for view in metadata.spec.views if view)
     return all(
         (identity, view.spelling, view.scale) in scored
-        for view in model.metadata.views
+        for view in metadata.views
         for identity in view.candidates.values()
     )

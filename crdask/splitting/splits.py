@@ -141,7 +141,11 @@ def draw_split(sample_index: SampleIndex, recipe: SplitRecipe, seed: int, resamp
 
 
 def draw_folds(
-    sample_index: SampleIndex, roles: Ints, random: np.random.RandomState, gap: int | None = None
+    sample_index: SampleIndex,
+    roles: Ints,
+    random: np.random.RandomState,
+    gap: int | None = None,
+    enough: int | None = None,
 ) -> Ints:
     """Deal the validation samples into folds, or the training samples if there are none.
 
@@ -157,6 +161,8 @@ def draw_folds(
         Shuffles the samples, and draws any regions.
     gap
         If it is given, the folds of the training file's scene are regions. See `SplitRecipe`.
+    enough
+        If it is given, only about this many samples get a fold, where that is fewer.
 
     Returns
     -------
@@ -167,6 +173,7 @@ def draw_folds(
     rows = np.flatnonzero(roles == (TRAIN if cross_fitted else VALIDATION)).astype(np.int32)
     random.shuffle(rows)
     max_rows = max_validation_rows(sample_index.n_classes) if cross_fitted else len(rows)
+    max_rows = min(max_rows, enough or max_rows)
     folds = np.full(len(roles), UNUSED, dtype=np.int8)
     if gap is not None and rows.max() < sample_index.counts["train"]:
         dealt = deal_regions(sample_index, rows, N_FOLDS, gap, random, keep_classes=cross_fitted)

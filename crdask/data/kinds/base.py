@@ -24,11 +24,14 @@ class Structure(Enum):
         Each is a quantity of its own, so it is worth picking out those that matter.
     SEQUENCE
         They follow one another along an axis, on which a pattern may shift.
+    BANDS
+        They are the spectrum of one pixel of a scene, and its neighbours' are much the same.
     """
 
     VECTOR = auto()
     COLUMNS = auto()
     SEQUENCE = auto()
+    BANDS = auto()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from crdask.arrays import Array, Ints
-from crdask.data.kinds.base import SampleKind
+from crdask.data.kinds.base import SampleKind, Structure
 from crdask.data.kinds.feature_groups import FeatureGroup, band_groups
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
@@ -15,6 +15,7 @@ class ScenePixels(SampleKind):
     """Samples that are the pixels of one scene, with a feature for each band."""
 
     name: ClassVar[str] = "scene"
+    structure: ClassVar[Structure] = Structure.BANDS
     is_pixels: ClassVar[bool] = True
 
     def default_views(self, n_training: int) -> list[str]:

@@ -7,6 +7,7 @@ from crdask.data.kinds.base import Structure
 from crdask.methods.base import Shape
 from crdask.methods.registry import Candidate, parse_candidates
 from crdask.model.defaults.general_pool import general_pool, subspaces
+from crdask.model.defaults.scene_pool import scene_pool
 from crdask.model.defaults.signal_pool import signal_pool
 from crdask.model.defaults.table_pool import table_pool
 
@@ -16,6 +17,7 @@ DEFAULT_POOLS: dict[Structure, Callable[[Shape, str], list[str]]] = {
     Structure.VECTOR: general_pool,
     Structure.COLUMNS: table_pool,
     Structure.SEQUENCE: signal_pool,
+    Structure.BANDS: scene_pool,
 }
 
 

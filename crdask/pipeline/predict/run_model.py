@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crdask.arrays import Array, Ints, Texts
+from crdask.data.random_streams import random_stream
 from crdask.errors import InputError
 from crdask.inspection.audit.auditor import HeldOutScores
-from crdask.methods.registry import Candidate
+from crdask.memory import usable_memory
 from crdask.model.cross_fitting import CrossFitted, cross_fit
 from crdask.model.mappers import Mapper, in_turn
 from crdask.model.model import Model
@@ -18,12 +19,14 @@ from crdask.model.view_model import ViewedSamples, ViewModel
 from crdask.parallel.engine import Engine
 from crdask.pipeline.run_rows import training_in_store
 from crdask.preprocessing.sparse_embedding import check_span
+from crdask.splitting.thinning import thin_training
 from crdask.store.model.exported import ExportedModel
 from crdask.store.model.metadata import ModelMetadata, RestoredViews
 from crdask.store.model.serialize import SerializedModel
 from crdask.store.run.features import StoredFeatures, positions_of, projection_of, training_of
 from crdask.store.run.plan import SettingPlan
 from crdask.store.run.store import RunStore
+from crdask.views.registry import NamedView
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,8 @@ class RunModel:
         The model's metadata, and the view and candidate objects that it names.
     arrays
         The model's arrays if it was fitted from moments, so that no worker repeats the passes.
+    most
+        If it is given, the model learns from only this many of its rows, which are drawn at random.
     """
 
     store: RunStore
@@ -50,6 +55,7 @@ class RunModel:
     metadata: ModelMetadata
     views: RestoredViews
     arrays: dict[str, Array] | None = None
+    most: int | None = None
 
     def __str__(self) -> str:
         return str(self.store)
@@ -73,12 +79,24 @@ class RunModel:
         is_used[split.rows("train")] = True
         if self.setting_plan.refit:
             is_used[split.rows("validation")] = True
-        return np.flatnonzero(is_used)
+        numbers = np.flatnonzero(is_used)
+        if self.most is None:
+            return numbers
+        random = random_stream(self.metadata.seed, "thinning")
+        return numbers[thin_training(self.store.labels()[numbers], self.most, random)]
+
+    def class_sizes(self) -> Ints:
+        """Return how many samples of each class the model learns from."""
+        return np.bincount(self.store.labels()[self.numbers()])[: len(self.metadata.classes)]
+
+    def matrices(self) -> dict[str, Array]:
+        """Read the user's own matrices, and return them by name."""
+        return {name: self.store.matrix(name) for name in self.metadata.matrices}
 
     def requirements(self) -> list[FitRequirements]:
         """Return what each view needs of the samples, and refuse an unsuitable candidate."""
         source = self.store.identity.sources["train"]
-        class_sizes = np.bincount(self.store.labels()[self.numbers()])[: len(self.metadata.classes)]
+        class_sizes = self.class_sizes()
         schema, requirements = self.metadata.sample_schema, []
         for view, candidates in self.views:
             setting = self.setting_plan.setting_of(view.spelling)
@@ -95,26 +113,33 @@ class RunModel:
 
     def load(self, mapper: Mapper) -> Model:
         """Read the training samples and return the model, with `mapper` running its views."""
-        store, schema = self.store, self.metadata.sample_schema
         if self.arrays is not None:
             return SerializedModel(self.metadata, self.arrays, self.views).deserialize(mapper)
+        training = self.training()
+
+        def view_model(index: int) -> ViewModel:
+            return self._view_model(self.viewed(self.views[index][0], training, mapper), index)
+
+        return self._model(mapper(view_model, range(len(self.views))), training)
+
+    def training(self) -> TrainingSet:
+        """Read the samples that the model learns from."""
+        store, schema = self.store, self.metadata.sample_schema
         training = training_of(store, self.numbers())
         if schema.n_used and self.metadata.setting.in_span:
             check_span(len(training), schema.n_used, "use --rows split")
-        training = replace(
+        return replace(
             self._described(training),
             ids=_texts_at(store.training_ids(), training.numbers),
             subjects=_texts_at(store.training_subjects(), training.numbers),
         )
 
-        def view_model(index: int) -> ViewModel:
-            view, candidates = self.views[index]
-            features = StoredFeatures.fitted(
-                store, self.setting_plan, view, schema, training.values
-            )
-            return self._view_model(features.viewed(training, mapper), candidates)
-
-        return self._model(mapper(view_model, range(len(self.views))), training)
+    def viewed(self, view: NamedView, training: TrainingSet, mapper: Mapper) -> ViewedSamples:
+        """Return the model's `training` samples in a `view`, with `mapper` reading stored pages."""
+        features = StoredFeatures.fitted(
+            self.store, self.setting_plan, view, training.schema, training.values
+        )
+        return features.viewed(training, mapper)
 
     def from_moments(self, engine: Engine) -> tuple["RunModel", CrossFitted]:
         """Fit the model from class moments, in passes that the `engine` runs.
@@ -124,10 +149,10 @@ class RunModel:
         model, cross_fitted
             The same model, which now carries its arrays, and its validation scores.
         """
-        ((view, candidates),) = self.views
+        ((view, _),) = self.views
         training = self._described(training_in_store(self.store, self.numbers(), engine))
         viewed = ViewedSamples.of(view, training, self.metadata.seed)
-        view_model = self._view_model(viewed, candidates)
+        view_model = self._view_model(viewed, 0)
         cross_fitted = cross_fit([view_model], training, self.metadata.metric, in_turn)
         model = self._model(cross_fitted.views, cross_fitted.training)
         return replace(self, arrays=SerializedModel.of(self.metadata, model).arrays), cross_fitted
@@ -142,19 +167,20 @@ class RunModel:
             gap=self.metadata.gap,
         )
 
-    def _view_model(self, viewed: ViewedSamples, candidates: Sequence[Candidate]) -> ViewModel:
-        view, width = viewed.view, viewed.n_features
-        projections = [
-            projection_of(self.store, self.setting_plan, view, realization, width, record=False)
+    def _view_model(self, viewed: ViewedSamples, index: int) -> ViewModel:
+        view, candidates = self.views[index]
+        setting = replace(self.metadata.setting, scale=self.metadata.views[index].scale)
+        draws = [
+            projection_of(
+                self.store, self.setting_plan, view, realization, viewed.n_features, record=False
+            )
             for realization in self.metadata.realizations
         ]
-        return viewed.model(projections, candidates)
+        return viewed.model([replace(draw, setting=setting) for draw in draws], candidates)
 
     def _model(self, views: Sequence[ViewModel], training: TrainingSet) -> Model:
-        matrices = {name: self.store.matrix(name) for name in self.metadata.matrices}
-        return Model(
-            tuple(views), self.metadata.blend, training, matrices, self.metadata.group_rule
-        )
+        metadata = self.metadata
+        return Model(tuple(views), metadata.blend, training, self.matrices(), metadata.group_rule)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +193,28 @@ class OpenedModel:
     source: RunModel | ExportedModel
     model: Model
     validated: HeldOutScores | None = None
+
+
+def check_memory(store: RunStore, requirements: Sequence[FitRequirements], reason: str) -> None:
+    """Raise an `InputError` if a large training set does not fit in memory.
+
+    Parameters
+    ----------
+    store
+        The run that holds the samples.
+    requirements
+        What each view needs of them.
+    reason
+        Why class moments cannot replace them, with a way out.
+    """
+    large = [each for each in requirements if each.is_large]
+    row_bytes = store.identity.sources["train"].row_bytes
+    n_bytes = sum(each.held_bytes(row_bytes) for each in large)
+    if n_bytes > usable_memory():
+        raise InputError(
+            f"{large[0].shape.n_atoms:,} training samples take about {n_bytes / 1e9:,.1f} GB, more "
+            f"memory than there is, and {reason}, or refit on fewer with --rows split"
+        )
 
 
 def _texts_at(texts: Texts | None, numbers: Ints) -> Texts | None:

@@ -17,7 +17,6 @@ from crdask.config.options import (
 )
 from crdask.errors import InputError, unknown
 from crdask.inspection.audit.auditor import HeldOutScores
-from crdask.memory import usable_memory
 from crdask.model.cross_fitting import CrossFitted, cross_fit, probes_alone
 from crdask.model.mappers import Mapper
 from crdask.model.training_mode import why_samples_are_needed
@@ -26,7 +25,8 @@ from crdask.outputs.model_description import UNCALIBRATED, describe_features
 from crdask.parallel.blas import one_blas_thread
 from crdask.parallel.start import start_engine
 from crdask.pipeline.predict.chosen_spec import spec_of_choice
-from crdask.pipeline.predict.run_model import OpenedModel, RunModel
+from crdask.pipeline.predict.relearning import has_outgrown, relearned
+from crdask.pipeline.predict.run_model import OpenedModel, RunModel, check_memory
 from crdask.splitting.splits import Split
 from crdask.store.model.metadata import ModelMetadata, ViewMetadata
 from crdask.store.run.choice import Choice, SettingChoice, StoredBlend, best_setting
@@ -47,7 +47,8 @@ def select(
 ) -> OpenedModel:
     """Return the model that the options pick out of a run.
 
-    Its weights are the reducer's. Its confidence is set here, for the dictionary that it uses.
+    Its weights are the reducer's, unless its rows have outgrown them. Its confidence is set here,
+    for the dictionary that it uses.
 
     Parameters
     ----------
@@ -76,6 +77,8 @@ def select(
     metadata = metadata.model_copy(update={"spec": spec_of_choice(store, chosen, allowed, options)})
     views = metadata.restore(store.matrix, options.trust)
     source = RunModel(store, setting_plan, chosen.resample, options.rows == "all", metadata, views)
+    if has_outgrown(source):
+        return relearned(source, options.trust, mapper)
     source, cross_fitted = _from_moments_if_large(source, options)
     model = source.load(mapper)
 
@@ -127,8 +130,7 @@ def _from_moments_if_large(
 ) -> tuple[RunModel, CrossFitted | None]:
     """Fit a large model from moments if it can be, or else check that its samples fit in memory."""
     requirements = source.requirements()
-    large = [each for each in requirements if each.is_large]
-    if not large:
+    if not any(each.is_large for each in requirements):
         return source, None
     reason = _why_options_need_samples(options) or why_samples_are_needed(requirements)
     if reason is None:
@@ -137,13 +139,7 @@ def _from_moments_if_large(
         with start_engine(scheduling) as engine, one_blas_thread():
             engine.watch(source.store)
             return source.from_moments(engine)
-    row_bytes = source.store.identity.sources["train"].row_bytes
-    n_bytes = sum(each.held_bytes(row_bytes) for each in large)
-    if n_bytes > usable_memory():
-        raise InputError(
-            f"{large[0].shape.n_atoms:,} training samples take about {n_bytes / 1e9:,.1f} GB, more "
-            f"memory than there is, and {reason}, or refit on fewer with --rows split"
-        )
+    check_memory(source.store, requirements, reason)
     return source, None
 
 

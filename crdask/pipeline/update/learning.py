@@ -53,6 +53,7 @@ def learned_fields(
         "description": describe_learned(model, combiner, len(validation_scores.labels) > 0),
         "combiner": combiner,
         "from_run": False,
+        "is_relearned": False,
         "late_samples": 0,
         "late_classes": 0,
     }

@@ -49,7 +49,9 @@ class ModelMetadata(StoredBlend):
     Attributes
     ----------
     from_run
-        Whether a run's reducer learned the weights, and not an estimator or an update.
+        Whether the model was made from a run, and not by an estimator or an update.
+    is_relearned
+        Whether its candidates and weights were then chosen again, for more rows than the run used.
     combiner
         The combiner that learned the weights, or `tuned` for a single candidate.
     realizations
@@ -73,6 +75,7 @@ class ModelMetadata(StoredBlend):
     format: int = FORMAT
     description: str
     from_run: bool = False
+    is_relearned: bool = False
     combiner: str
     metric: Metric
     seed: int
