@@ -172,9 +172,10 @@ class ModelSpec:
         if self.pool is None:
             return []
         make, structure = POOLS[self.pool], kind_of(schema).structure
+        name, radius = view.view.name, view.view.radius
         if not schema.sparse:
-            return make(shape, view.view.name, structure)
+            return make(shape, name, structure, radius)
         # Sparse samples are never too large to hold for their number of columns.
-        pool = make(replace(shape, n_raw_features=0), view.view.name, structure)
+        pool = make(replace(shape, n_raw_features=0), name, structure, radius)
         is_projected = shape.n_features < shape.n_raw_features
         return [each for each in pool if is_projected or not each.method.needs_columns]

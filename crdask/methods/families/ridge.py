@@ -121,7 +121,8 @@ def _fit_sums_in_blocks(
             rows = kernel_coordinates(atoms[block], kernel, landmarks, lens.basis)
             moment += rows.T @ rows
             sums[:, label] += rows.sum(axis=0)
-    return SumScorer(lens, np.linalg.solve(moment, sums))
+    # One small matrix then takes a query's kernel values straight to its sums.
+    return SumScorer(lens.lens, lens.basis @ np.linalg.solve(moment, sums))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,16 +13,9 @@ from crdask.model.defaults.table_pool import table_pool
 
 PoolName = Literal["default", "subspaces"]
 
-DEFAULT_POOLS: dict[Structure, Callable[[Shape, str], list[str]]] = {
-    Structure.VECTOR: general_pool,
-    Structure.COLUMNS: table_pool,
-    Structure.SEQUENCE: signal_pool,
-    Structure.BANDS: scene_pool,
-}
-
 
 def default_pool(
-    shape: Shape, view: str = "raw", structure: Structure = Structure.VECTOR
+    shape: Shape, view: str = "raw", structure: Structure = Structure.VECTOR, radius: int = 0
 ) -> list[Candidate]:
     """Return the default candidates of one view.
 
@@ -34,16 +27,27 @@ def default_pool(
         The view's name, without options.
     structure
         How the samples' features relate to each other, as their kind says.
+    radius
+        How many pixels around a pixel of a scene the view looks.
     """
-    return parse_candidates(DEFAULT_POOLS[structure](shape, view))
+    match structure:
+        case Structure.VECTOR:
+            spellings = general_pool(shape, view)
+        case Structure.COLUMNS:
+            spellings = table_pool(shape, view)
+        case Structure.SEQUENCE:
+            spellings = signal_pool(shape, view)
+        case Structure.BANDS:
+            spellings = scene_pool(shape, view, radius)
+    return parse_candidates(spellings)
 
 
-def subspace_pool(shape: Shape, view: str, structure: Structure) -> list[Candidate]:
+def subspace_pool(shape: Shape, view: str, structure: Structure, radius: int) -> list[Candidate]:
     """Return nearest subspaces of several ranks. The parameters are those of `default_pool`."""
     return parse_candidates(subspaces(shape) or "nsc:eps=0.1")
 
 
-POOLS: dict[PoolName, Callable[[Shape, str, Structure], list[Candidate]]] = {
+POOLS: dict[PoolName, Callable[[Shape, str, Structure, int], list[Candidate]]] = {
     "default": default_pool,
     "subspaces": subspace_pool,
 }

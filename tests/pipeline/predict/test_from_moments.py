@@ -8,7 +8,7 @@ from synthetic import subspace_data
 import crdask
 from crdask.errors import InputError
 from crdask.model import training_mode
-from crdask.pipeline.predict import selection
+from crdask.pipeline.predict import run_model
 
 FLAGS = {"candidate": ["nsc:rank=2", "ridge"], "combiner": "stack", "report": False, "quiet": True}
 NEW = subspace_data([20] * 3, n_features=12, noise=0.5, seed=1, rank=2)[0]
@@ -89,6 +89,6 @@ def test_what_needs_the_samples_gets_them_or_is_refused(run, tmp_path, call_it_l
             chances(model, tmp_path / "c", **flags)
     with pytest.raises(InputError, match=r"remove needs the training samples.*--rows split"):
         crdask.load_model(model).remove([0])
-    monkeypatch.setattr(selection, "usable_memory", lambda: 1000)
+    monkeypatch.setattr(run_model, "usable_memory", lambda: 1000)
     with pytest.raises(InputError, match=r"--reject-concentration needs the .*--rows split"):
         chances(run, tmp_path / "d", reject_concentration=0.1)

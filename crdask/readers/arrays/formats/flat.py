@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from crdask.arrays import Array
+from crdask.arrays import Array, batches
 from crdask.errors import InputError
 from crdask.phrases import shape_text
 from crdask.readers.arrays.axes import with_axes
@@ -18,6 +18,9 @@ from crdask.readers.arrays.variables import Variable, check_unchanged
 from crdask.readers.files import File
 
 _PICKLED = "pickled objects, which could run code and are never opened"
+# Runs of a .npy file that lie this close are read together, since a read costs more than the gap.
+MAX_GAP_BYTES = 2**13
+READ_BYTES = 2**20
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
@@ -103,14 +106,27 @@ def _read_block(file: File, header: _Header, axis: int, span: slice) -> Array:
         axis = len(shape) - 1 - axis
     block = np.empty((*shape[:axis], span.stop - span.start, *shape[axis + 1 :]), header.dtype)
     stride = prod(shape[axis + 1 :]) * header.dtype.itemsize
+    runs = block.reshape(prod(shape[:axis]), -1).view(np.uint8)
+    run_bytes, period = runs.shape[1], shape[axis] * stride  # a period is from one run to the next
+    n_together = max(READ_BYTES // period, 1) if period - run_bytes <= MAX_GAP_BYTES else 1
     stream: Any
     with file.reading("a .npy file"), file.raw() as stream:
         check_unchanged(file, _Header.read(stream), header)
-        for i, run in enumerate(block.reshape(prod(shape[:axis]), -1).view(np.uint8)):
-            stream.seek(header.offset + (i * shape[axis] + span.start) * stride)
-            if stream.readinto(run) < len(run):
-                raise EOFError("it ends early")
+        for part in batches(len(runs), n_together):
+            stream.seek(header.offset + part.start * period + span.start * stride)
+            _read_runs(stream, runs[part], period)
     return block.T if header.fortran_order else block
+
+
+def _read_runs(stream: Any, runs: Array, period: int) -> None:
+    """Fill `runs`, whose rows of bytes start `period` apart in the `stream`, by a single read."""
+    n_runs, run_bytes = runs.shape
+    with_gaps = runs if n_runs == 1 else np.empty((n_runs, period), np.uint8)
+    n_bytes = (n_runs - 1) * period + run_bytes
+    if stream.readinto(with_gaps.reshape(-1)[:n_bytes]) < n_bytes:
+        raise EOFError("it ends early")
+    if n_runs > 1:
+        runs[:] = with_gaps[:, :run_bytes]
 
 
 def idx_variables(file: File) -> list[Variable]:
