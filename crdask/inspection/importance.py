@@ -1,5 +1,6 @@
 """Permutation importance: what a model loses when held-out samples swap some features."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from crdask.data.sparse import Sparse, as_sparse, is_sparse, with_values
 from crdask.inspection.shared_variation import SharedVariation
 from crdask.methods.pool import CandidateStatus
 from crdask.model.model import Classifier
+from crdask.model.view_model import ViewModel
 
 # The share of each probability that is spread evenly over the classes, so that no one sample whose
 # true class has a huge residual rules the log loss.
@@ -132,8 +134,15 @@ class PermutationTest:
         losses = []
         for batch in self._batches(np.arange(len(self.positions))):
             inputs = {radius: pool[self.positions[batch]] for radius, pool in self.pool.items()}
-            losses.append(self._losses(inputs, batch))
+            views = self.classifier.model.views
+            losses.append(self._losses((_features(view, inputs) for view in views), batch))
         return np.concatenate(losses)
+
+    @cached_property
+    def _columnwise(self) -> dict[str, Array]:
+        """The features of the whole pool in each view that treats every column on its own."""
+        views = [each for each in self.classifier.model.views if each.view.view.is_columnwise]
+        return {each.view.spelling: _features(each, self.pool) for each in views}
 
     def rises(self, part: FeatureGroup, donors: Ints) -> Floats:
         """Return how much each sample's error and log loss rise when a part comes from its donors.
@@ -159,19 +168,30 @@ class PermutationTest:
         givers = donors.ravel()
         changed = [_differ(pool[:, part.features], takers, givers) for pool in self.pool.values()]
         shared = {radius: self._shared(radius, part) for radius in self.pool}
-        kind = kind_of(self.classifier.model.training.schema)
         for batch in self._batches(np.flatnonzero(np.any(changed, axis=0))):
-            inputs = {
-                radius: swapped(pool, takers[batch], givers[batch], part.features, shared[radius])
-                for radius, pool in self.pool.items()
-            }
-            if AS_READ in inputs and not self.measured:
-                inputs[AS_READ] = kind.padded_like(
-                    inputs[AS_READ], self.pool[AS_READ][takers[batch]]
-                )
-            rises = self._losses(inputs, samples[batch]) - self.undisturbed[samples[batch]]
+            features = self._disturbed(part, takers[batch], givers[batch], shared)
+            rises = self._losses(features, samples[batch]) - self.undisturbed[samples[batch]]
             np.add.at(totals, samples[batch], rises)
         return totals / len(donors)
+
+    def _disturbed(
+        self, part: FeatureGroup, takers: Ints, givers: Ints, shared: dict[int, Floats | None]
+    ) -> Iterator[Array]:
+        """Yield, for each view, the features of the `takers` with a `part` from the `givers`."""
+        model = self.classifier.model
+        inputs = {
+            radius: swapped(pool, takers, givers, part.features, shared[radius])
+            for radius, pool in self.pool.items()
+        }
+        if AS_READ in inputs and not self.measured:
+            kind = kind_of(model.training.schema)
+            inputs[AS_READ] = kind.padded_like(inputs[AS_READ], self.pool[AS_READ][takers])
+        for view in model.views:
+            if view.view.view.is_columnwise and part.whole is None:
+                # Swapping the columns' features spares the view its work on all the other columns.
+                yield swapped(self._columnwise[view.view.spelling], takers, givers, part.features)
+            else:
+                yield _features(view, inputs)
 
     def _shared(self, radius: int, part: FeatureGroup) -> Floats | None:
         """Return what each sample keeps of a `part` of a spectrum or image, or else None."""
@@ -189,32 +209,35 @@ class PermutationTest:
     def _batches(self, indices: Ints) -> list[Ints]:
         return [indices[cut] for cut in self.classifier.batch_slices(len(indices))]
 
-    def _losses(self, inputs: Inputs, samples: Ints) -> Floats:
-        """Return the error and the log loss of `inputs`, which are versions of these `samples`."""
+    def _losses(self, by_view: Iterable[Array], samples: Ints) -> Floats:
+        """Return the error and the log loss of versions of some `samples`, given `by_view`."""
         blend = self.classifier.blend
-        scores = self._scores(inputs, samples)
+        scores = self._scores(by_view, samples)
         labels = self.labels[samples]
         probabilities = blend.probabilities(scores)
         true = (probabilities * (labels[:, None] == np.arange(probabilities.shape[1]))).sum(axis=1)
         smoothed = (1 - SMOOTHING) * true + SMOOTHING / probabilities.shape[1]
         return np.column_stack([blend.predict(scores) != labels, -np.log(smoothed)])
 
-    def _scores(self, inputs: Inputs, samples: Ints) -> Floats:
-        """Return every candidate's scores of `inputs`, which are versions of these `samples`."""
+    def _scores(self, by_view: Iterable[Array], samples: Ints) -> Floats:
+        """Return every candidate's scores for versions of some `samples`, given `by_view`."""
         stream, numbers = self.noise
         noise = (stream, numbers[samples])
-        views = self.classifier.model.views
         scores = []
-        for view, (fitted,) in zip(views, self.classifier.fitted, strict=True):
-            radius = view.view.view.radius
+        for features, (fitted,) in zip(by_view, self.classifier.fitted, strict=True):
             status = CandidateStatus()
-            features = inputs[radius] if radius else view.transform(SampleSet.bare(inputs[AS_READ]))
             measurements = np.asarray(features, float) if self.measured else fitted.sensor(features)
             scores.append(
                 fitted.score(measurements, None if self.measured else features, status, noise)
             )
             status.raise_first()
         return np.concatenate(scores, axis=1)
+
+
+def _features(view: ViewModel, inputs: Inputs) -> Array:
+    """Return some samples in a `view`. Their windows are given, since they cannot be made here."""
+    radius = view.view.view.radius
+    return inputs[radius] if radius else view.transform(SampleSet.bare(inputs[AS_READ]))
 
 
 def _differ(values: Array, takers: Ints, givers: Ints) -> Bools:

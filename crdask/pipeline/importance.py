@@ -198,8 +198,11 @@ def disturb(task: ImportanceTask) -> list[Outcomes]:
     )
     random = random_stream(source.metadata.seed, "importance", "donors", source.resample)
     donors = trial.donors.draw(len(tested.rows), random)
+    rises = np.vstack([permutation_test.rises(part, donors).T for part in task.parts])
+    outcomes = Outcomes.of(rises, tested.weighted)
     return [
-        Outcomes.of(permutation_test.rises(part, donors).T, tested.weighted) for part in task.parts
+        replace(outcomes, by_unit=outcomes.by_unit[pair], by_stratum=outcomes.by_stratum[pair])
+        for pair in batches(len(rises), 2)
     ]
 
 

@@ -111,14 +111,22 @@ class Scaling:
         features = np.asarray(measurements) if self.span is None else self.span(measurements)
         if self.name == "none":
             return features, np.ones(len(features))
+        scaled = None  # the lifted features are a new array, so they are scaled in place
         if self.name == "zero-mean":
             features = features - features.mean(axis=1, keepdims=True)
         elif self.centre is not None and self.gain is not None:
-            features = np.column_stack(
-                [(features - self.centre) * self.gain, np.ones(len(features))]
-            )
+            features = scaled = _lifted(features, self.centre, self.gain)
         factors = safe_divide(1, np.sqrt(squared_norms(features)))
-        return features * factors[:, None], factors
+        return np.multiply(features, factors[:, None], out=scaled), factors
+
+
+def _lifted(features: Floats, centre: Floats, gain: Floats) -> Floats:
+    """Return the centred and weighted `features`, with a last column of ones, in one new array."""
+    lifted = np.empty((len(features), features.shape[1] + 1))
+    np.subtract(features, centre, out=lifted[:, :-1])
+    lifted[:, :-1] *= gain
+    lifted[:, -1] = 1
+    return lifted
 
 
 def choose_scaling(samples: Array, dim: int, images: bool, projection: str) -> tuple[str, str]:

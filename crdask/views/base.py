@@ -58,6 +58,8 @@ class View(BaseModel):
         need a scene's cube.
     keeps_zeros
         Whether the view takes sparse samples, and gives sparse features.
+    is_columnwise
+        Whether each feature depends only on the column of the samples that has the same index.
     scale
         What `--scale auto` means for these features.
     """
@@ -69,6 +71,7 @@ class View(BaseModel):
     learns: ClassVar[bool] = False
     stored: ClassVar[bool] = False
     keeps_zeros: ClassVar[bool] = False
+    is_columnwise: ClassVar[bool] = False
     scale: ClassVar[str] = "auto"
 
     @classmethod

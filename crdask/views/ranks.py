@@ -26,6 +26,7 @@ class Ranks(View):
     name: ClassVar[str] = "ranks"
     learns: ClassVar[bool] = True
     keeps_zeros: ClassVar[bool] = True
+    is_columnwise: ClassVar[bool] = True
     scale: ClassVar[str] = "centre"
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
