@@ -19,6 +19,7 @@ from crdask.inspection.importance import SMOOTHING, PermutationTest
 from crdask.pipeline import importance
 from crdask.report.sections.importance import bar_labels
 from crdask.store.run.choice import Choice
+from crdask.views.ranks import Ranks
 
 QUICK = {"candidate": ["ridge:eps=1"], "resamples": 1, "report": False, "quiet": True}
 ODD_NAME = "=$a_1$ <b>"
@@ -141,6 +142,16 @@ def test_it_agrees_with_scikit_learns_permutation_importance(tmp_path):
         ours = table.sort_values("first")[name].to_numpy()
         assert (np.abs(ours - theirs.importances_mean) < 3 * error).all()
         assert ours[0] > 15 * error[0]
+
+
+def test_swapping_ranks_gives_what_ranking_the_swapped_samples_gives(tmp_path, monkeypatch):
+    samples, labels = noise(60, 3)
+    train = np.exp(samples + np.outer(labels, [2, 1, 0])), labels
+    swapping = measured(tmp_path, train, view="ranks").table("importance")
+    monkeypatch.setattr(Ranks, "is_columnwise", False)
+    ranking = measured(tmp_path, train, view="ranks").table("importance")
+    pd.testing.assert_frame_equal(swapping, ranking)
+    assert swapping["log_loss_rise_low"][0] > 0
 
 
 def test_a_model_that_has_only_memorised_its_samples_relies_on_nothing(tmp_path):

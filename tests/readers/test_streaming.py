@@ -46,6 +46,15 @@ def test_any_block_is_read_whatever_the_chunks_and_orientation(unlabelled, path,
     assert samples.streamed
 
 
+@pytest.mark.parametrize("shape", [(3000, 5), (900, 400)])
+def test_columns_far_apart_or_in_several_reads_give_the_same_rows(unlabelled, shape):
+    X = np.random.RandomState(0).rand(*shape)
+    WRITERS["fortran.npy"]("a.npy", X)
+    rows = unlabelled("a.npy", Schema(shape[1])).values
+    for block in (slice(0, 7), slice(100, 800), slice(shape[0] - 3, shape[0])):
+        np.testing.assert_array_equal(rows[block], X[block])
+
+
 @pytest.mark.parametrize("path", ["c.npy", "a.h5", "a.zarr"])
 def test_a_worker_that_cannot_see_the_file_gets_an_error(unlabelled, monkeypatch, X, path):
     WRITERS[path](path, X)

@@ -77,6 +77,10 @@ def select(
     metadata = metadata.model_copy(update={"spec": spec_of_choice(store, chosen, allowed, options)})
     views = metadata.restore(store.matrix, options.trust)
     source = RunModel(store, setting_plan, chosen.resample, options.rows == "all", metadata, views)
+    if _is_learned_again(options):
+        # The update takes only the samples and the spec, so no weight or confidence is learned.
+        source, _ = _from_moments_if_large(source, options)
+        return OpenedModel(source, source.load(mapper))
     if has_outgrown(source):
         return relearned(source, options.trust, mapper)
     source, cross_fitted = _from_moments_if_large(source, options)
@@ -112,6 +116,13 @@ def select(
         split = stored.split if is_validated else model.training.folded(metadata.seed)
         return OpenedModel(source, model, _held_out(split, validation_scores, setting_plan))
     return OpenedModel(source, model)
+
+
+def _is_learned_again(options: ModelSelectionOptions) -> bool:
+    """Return whether these are the options of an update that is sure to discard the weights."""
+    if not isinstance(options, UpdateJob):
+        return False
+    return bool(options.remove) or (options.relabel is not None and options.add is None)
 
 
 def _held_out(
