@@ -60,10 +60,15 @@ def learn_model(
 
 
 def learn_lean_model(spec: ModelSpec, training: TrainingSet, mapper: Mapper) -> Model:
-    """Learn a model for someone who is waiting to apply it. The parameters are `learn_model`'s.
+    """Learn a model for someone who is waiting to apply it.
 
     Only ENOUGH_VALIDATION samples of a large set validate, and the candidates that get no weight
     are dropped before the others are fitted on all the samples.
+
+    Parameters
+    ----------
+    spec, training, mapper
+        As for `learn_model`.
     """
     model, fitted = _uncalibrated_model(spec, training, mapper, ENOUGH_VALIDATION)
     used = np.flatnonzero(model.blend.is_used).tolist()

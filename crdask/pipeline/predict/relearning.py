@@ -18,7 +18,7 @@ MAX_GROWTH = 2  # the run's weights serve up to this many times the samples that
 
 
 def has_outgrown(source: RunModel) -> bool:
-    """Return whether a blend of the default pool should be chosen again for the model's rows.
+    """Return whether the blend of a `source` should be chosen again for the rows that it uses.
 
     The run's own blend is kept if the user named its candidates or gave a validation file for its
     weights, or if the weights belong to one draw of a random Φ.

@@ -135,7 +135,14 @@ class RunModel:
         )
 
     def viewed(self, view: NamedView, training: TrainingSet, mapper: Mapper) -> ViewedSamples:
-        """Return the model's `training` samples in a `view`, with `mapper` reading stored pages."""
+        """Return the model's training samples in a view.
+
+        Parameters
+        ----------
+        view, training
+        mapper
+            Runs the pages of a view whose features are stored.
+        """
         features = StoredFeatures.fitted(
             self.store, self.setting_plan, view, training.schema, training.values
         )
