@@ -22,7 +22,7 @@ def _reduce(run: str, **flags: Any) -> None:
     """
     from crdask.jobs.display import show_run
 
-    show_run(api.reduce(run, **flags))
+    show_run(api.reduce(run, **flags), has_named_candidates=bool(flags.get("candidate")))
 
 
 command = JobCommand(

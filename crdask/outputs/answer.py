@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self
 
-from crdask.combine.uncertainty import ALPHA
 from crdask.outputs.method_names import family_of
 from crdask.outputs.run_folder import Run, rows_of
 from crdask.outputs.subject_nouns import SUBJECT, Noun, subject_noun
@@ -20,6 +19,7 @@ from crdask.outputs.summary import (
 from crdask.outputs.wording import (
     DIAGNOSTICS,
     MISSING,
+    comparison_in_words,
     diagnostic,
     difference_in_words,
     digits_of,
@@ -239,6 +239,18 @@ class ResultWording:
             return f"{opening} In validation it was clearly better than the default, {default}."
         return f"{opening} It was the best in validation." if self._n_candidates > 1 else opening
 
+    def setting(self) -> str:
+        """Return the sentence that says which setting the model has, if the run has several."""
+        summary = self.run.summary
+        if len(summary["settings"]) == len(holdouts_of(summary)):
+            return ""
+        condition = self.headline["condition"].items()
+        n_rivals = sum(condition <= setting.items() for setting in summary["settings"])
+        sentence = f"Its setting is {setting_in_words(self.headline['setting'])}"
+        if n_rivals > 1 and self.headline["reason"] != "rule":
+            return f"{sentence}, which was the best of {n_rivals} in validation."
+        return f"{sentence}."
+
     def gain(self) -> str:
         """Return the sentence that compares a chosen blend with the best single method."""
         headline, gain = self.headline, self.headline["gain"]
@@ -249,10 +261,7 @@ class ResultWording:
             rival += f", {self.name(headline['best_candidate'])}"
         if not any(gain["interval"]):
             return f"The model is right on exactly the same test samples as {rival}."
-        if gain["p_value"] >= ALPHA:
-            claim = "is not clearly different from"
-        else:
-            claim = "is clearly better than" if gain["mean"] > 0 else "is clearly worse than"
+        claim = comparison_in_words(gain["mean"], gain["p_value"])
         n_tested = self._evaluation["n_tested"]
         return (
             f"On the test samples, the model {claim} {rival}: "
@@ -266,8 +275,8 @@ class ResultWording:
         if all((each["setting"], each["method"]) == chosen for each in self.headline["splits"]):
             return ""
         return (
-            f"The {self.score} comes from choosing a model anew in each split, without seeing that "
-            "split's test samples, so it can differ from the chosen model's row in a table."
+            f"To keep the test fair, the {self.score} is that of choosing the model again in each "
+            "split, so it can differ from the model's row in a table."
         )
 
     def by_subject(self) -> str:

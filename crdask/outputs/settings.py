@@ -25,6 +25,8 @@ class SettingVariable:
         A function that gives a level's key for sorting.
     is_share
         Whether the levels are shares of one whole, so that a figure can place them to scale.
+    plain_level
+        The phrase for the level that goes without saying, for when it stands beside other levels.
     """
 
     title: str
@@ -32,6 +34,7 @@ class SettingVariable:
     phrase: Callable[[Any], str]
     order: Callable[[Any], Any] = float
     is_share: bool = False
+    plain_level: str = ""
 
 
 def _in_percent(share: float) -> str:
@@ -61,6 +64,7 @@ def _damage(title: str, participle: str) -> SettingVariable:
         _in_percent,
         lambda share: f"{_in_percent(share)} {participle}" if share else "",
         is_share=True,
+        plain_level=f"not {participle}",
     )
 
 
@@ -68,19 +72,21 @@ def _damage(title: str, participle: str) -> SettingVariable:
 VARIABLES = {
     "dim": SettingVariable("number of measurements", str, lambda dim: ""),  # it is told with Φ
     "train_size": SettingVariable(
-        "training samples per class", _size_heading, _size_phrase, _unlimited_last
+        "training samples per class", _size_heading, _size_phrase, _unlimited_last, plain_level="training on all samples",
     ),
     "noise": SettingVariable(
         "noise level",
         lambda noise: "None" if noise == "0" else noise,
         lambda noise: "" if noise == "0" else f"noise {noise}",
         noise_order,
+        plain_level="no noise",
     ),
     "bits": SettingVariable(
         "bits per measurement",
         lambda bits: str(bits or "Exact"),
         lambda bits: f"{bits} bits" if bits else "",
         _unlimited_last,
+        plain_level="exact measurements",
     ),
     "occlude": _damage("share of the image occluded", "occluded"),
     "corrupt": _damage("share of the values corrupted", "corrupted"),

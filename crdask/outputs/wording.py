@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from crdask.outputs.settings import VARIABLES
+from crdask.combine.uncertainty import ALPHA
+from crdask.outputs.settings import VARIABLES, swept
 from crdask.outputs.summary import Headline, SettingColumns
 from crdask.phrases import counted
 
@@ -96,6 +97,13 @@ def difference_in_words(mean: float, interval: Sequence[float], n_samples: int) 
     return f"{points} {unit} (95% interval {ends})"
 
 
+def comparison_in_words(difference: float, p_value: float) -> str:
+    """Return what a paired test's `difference` and `p_value` show, as in "is clearly better than"."""
+    if p_value >= ALPHA:
+        return "is not clearly different from"
+    return "is clearly better than" if difference > 0 else "is clearly worse than"
+
+
 def p_value_in_words(p_value: float) -> str:
     """Return `p_value` as in "p = 0.03" or "p < 0.001"."""
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
@@ -159,8 +167,10 @@ def distinctions(settings: Sequence[SettingColumns]) -> list[str]:
     """Return a phrase for each of `settings`, without the parts that all of them share."""
     described = [setting_in_words(setting).split(", ") for setting in settings]
     shared = set.intersection(*map(set, described))
+    varying = [VARIABLES[key] for key in swept(settings)]
     phrases = []
     for parts in described:
         distinct = [part for part in parts if part not in shared]
-        phrases.append(", ".join(distinct or parts[:1]))
+        plain = [variable.plain_level for variable in varying if variable.plain_level]
+        phrases.append(", ".join(distinct or plain or parts[:1]))
     return phrases
