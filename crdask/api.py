@@ -210,7 +210,7 @@ def status(run: Location, /, **flags: Any) -> dict[str, Any]:
     from crdask.pipeline.status import run_status
 
     options = validated(SchedulerOptions, flags)
-    with stage("verifying blocks", options.quiet):
+    with stage("checking the stored scores", options.quiet):
         return run_status(run, options)
 
 

@@ -11,11 +11,29 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{ending}"
 
 
-def listing(names: Iterable[str], most: int = 6) -> str:
-    """Return the first `most` of the `names`, joined by commas, and say how many more there are."""
+def listing(names: Iterable[str], most: int = 6, separator: str = ", ") -> str:
+    """Return some names as a list in a sentence, and say how many more there are.
+
+    Parameters
+    ----------
+    names
+        All the names.
+    most
+        How many of the first names are given.
+    separator
+        What stands between two names.
+    """
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    return separator.join(names[:most]) + more
+
+
+def note_under(source: str, note: str) -> str:
+    """Return a reader's `note` as a sentence that is indented under a line about its `source`."""
+    sentence = note.removeprefix(f"{source}: ")
+    if sentence != note:
+        sentence = sentence[:1].upper() + sentence[1:]
+    return f"  {sentence}"
 
 
 def shape_text(shape: tuple[int, ...]) -> str:

@@ -167,9 +167,9 @@ def learn_rejection(model: Model, rate: float, mapper: Mapper) -> Rejection:
     turned_away = scores.known @ rejection.weights <= rejection.threshold
     if turned_away.sum() > MAX_KNOWN_REJECTED * len(turned_away):
         log.warning(
-            f"To accept only {100 * rate:g}% of strangers, the model must also turn away about "
-            f"{turned_away.mean():.0%} of the samples of known classes. A higher --false-accept "
-            "lets more of them in."
+            f"To accept only {100 * rate:g}% of the samples of unknown classes, the model must "
+            f"also reject about {turned_away.mean():.0%} of the samples of known classes. A "
+            "higher --false-accept rejects fewer."
         )
     return rejection
 

@@ -6,10 +6,12 @@ import click
 
 from crdask import api
 from crdask.config.options import AuditOptions, DeviceOptions, ModelSelectionOptions
-from crdask.files.shell import command_line, flag_words
+from crdask.files.shell import flag_words
 from crdask.jobs.command_line import launch
 from crdask.jobs.flags import JobCommand
 from crdask.outputs.audit_sentences import doubts_in_words, unchecked_in_words
+from crdask.outputs.terminal.lines import show
+from crdask.outputs.terminal.next_steps import update_command
 
 
 def _audit(model: str, **flags: Any) -> None:
@@ -21,17 +23,16 @@ def _audit(model: str, **flags: Any) -> None:
     result = api.audit(model, **flags)
     out = flags.get("out", AuditOptions.model_fields["out"].default)
     verdict = doubts_in_words(result["doubtful"], result["expected_wrong"])
-    click.echo(f"Of {result['samples']:,} training labels, {verdict}")
+    lines = [f"Of {result['samples']:,} training labels, {verdict}"]
     if unchecked := unchecked_in_words(result["unchecked"], result["unchecked_classes"]):
-        click.echo(f"  {unchecked}")
+        lines.append(unchecked)
     page = out[: -len(".csv")] + ".html"
-    click.echo(
+    lines.append(
         f"See the most doubtful in {page}. To correct any, fill in the column "
         f"'corrected' of {out}, and run:"
     )
     choosing = {name: flags[name] for name in flags if name in ModelSelectionOptions.model_fields}
-    words = [model, *flag_words(choosing), "--relabel", out, "--out", "NEW_MODEL"]
-    click.echo(f"  {command_line('update', words)}")
+    show([*lines, update_command(model, *flag_words(choosing), "--relabel", out)])
 
 
 command = JobCommand(

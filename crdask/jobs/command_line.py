@@ -13,6 +13,7 @@ import click
 
 from crdask.errors import InputError, RunError
 from crdask.files.shell import quoted
+from crdask.outputs.terminal.lines import printable
 
 STOP_SECONDS = 3  # allowed for stopping cleanly after a signal
 GC_THRESHOLD = 20_000  # new objects between two collections
@@ -26,7 +27,7 @@ def _stop(number: int, frame: FrameType | None) -> NoReturn:
     """Unwind on a signal, which ends local workers and the lease, or exit if that is slow."""
     typed = " ".join(map(quoted, sys.orig_argv))
     status = 128 + number
-    message = f"Stopped. Any finished blocks are kept; to resume, run the same command:\n  {typed}"
+    message = f"Stopped. Finished work is kept. To resume, run the same command:\n  {typed}"
     deadline = threading.Timer(STOP_SECONDS, _leave, (message, status))
     deadline.daemon = True
     deadline.start()
@@ -44,13 +45,6 @@ class _Console(logging.Handler):
         stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
         tqdm.write(printable(record.getMessage()), file=stream)
         stream.flush()
-
-
-def printable(text: str) -> str:
-    """Return `text` with its control characters escaped, since users' labels reach the terminal."""
-    return "".join(
-        char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text
-    )
 
 
 def _leave(message: str, status: int) -> NoReturn:
@@ -86,8 +80,8 @@ def launch(command: click.Command) -> None:
     except InputError as error:
         _leave(f"error: {error}", 2)
     except RunError as error:
-        _leave(f"error: {error}\nAny finished blocks are kept; run the same command to resume.", 1)
+        _leave(f"error: {error}\nFinished work is kept. To resume, run the same command.", 1)
     except MemoryError:
-        _leave("error: out of memory; use fewer --workers. Any finished blocks are kept.", 1)
+        _leave("error: out of memory; use fewer --workers. Finished work is kept.", 1)
     except _Stopped as stopped:
         _leave(*stopped.args)

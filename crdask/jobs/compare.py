@@ -6,7 +6,7 @@ import click
 
 from crdask import api
 from crdask.config.options import CompareOptions
-from crdask.jobs.command_line import launch, printable
+from crdask.jobs.command_line import launch
 from crdask.jobs.flags import JobCommand
 
 
@@ -16,26 +16,9 @@ def _compare(runs: tuple[str, ...], **flags: Any) -> None:
     Each RUN is the folder that a sweep wrote for one data set. The command also tests whether the
     methods' ranks differ by more than chance would give.
     """
-    from crdask.jobs.display import aligned
+    from crdask.jobs.display import show_comparison
 
-    comparison = api.compare(*runs, **flags)
-    for warning in comparison.warnings:
-        click.echo(printable(warning), err=True)
-    rows = [
-        [
-            f"{row.mean_rank:.2f}",
-            f"{100 * row.mean_score:.2f}",
-            f"{comparison.names[row.method]} [{row.method}]",
-        ]
-        for row in comparison.ranks.itertuples()
-    ]
-    lines = [
-        *aligned([["mean rank", "mean test", "method"], *rows]),
-        "",
-        comparison.verdict,
-        f"Outputs in {comparison.folder}: comparison.html, ranks.csv, ranks.tex, ...",
-    ]
-    click.echo(printable("\n".join(lines)))
+    show_comparison(api.compare(*runs, **flags))
 
 
 _RUNS = click.Argument(["runs"], nargs=-1, required=True, metavar="RUN...")

@@ -1,11 +1,12 @@
-"""What `sweep`, `reduce` and `status` print.
+"""What `sweep`, `reduce`, `compare` and `status` print.
 
 A run's results start with how good its model is, and end with the command to run next.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import click
 import pandas as pd
 
 from crdask.outputs.answer import ResultWording
@@ -13,18 +14,23 @@ from crdask.outputs.csv_files import as_written
 from crdask.outputs.run_folder import Run, rows_of
 from crdask.outputs.settings import setting_order
 from crdask.outputs.summary import SettingColumns
-from crdask.outputs.terminal.lines import INDENT, short_path, show
+from crdask.outputs.terminal.lines import INDENT, aligned, printable, short_path, show
 from crdask.outputs.terminal.next_steps import command_to_run, export_step
 from crdask.outputs.terminal.tables import MethodsTable, conditions_table
 from crdask.outputs.wording import (
     comparison_in_words,
     difference_in_words,
+    digits_of,
     p_value_in_words,
     setting_in_words,
+    share_in_words,
 )
 from crdask.phrases import counted
 from crdask.pipeline.sweep.memory_estimate import format_bytes
 from crdask.plugins.loading import is_target
+
+if TYPE_CHECKING:
+    from crdask.pipeline.compare.job import Comparison
 
 MAX_SIMILAR_LINES = 3
 MAX_FEATURES = 3
@@ -59,7 +65,7 @@ def _answer(wording: ResultWording) -> Iterator[str]:
 
 
 def _model(run: Run) -> Iterator[str]:
-    """Yield which model was chosen, and the answers to the questions that the user's flags asked."""
+    """Yield which model was chosen, and the answers to what the user's flags asked."""
     wording = ResultWording.of(run)
     yield wording.model()
     yield wording.setting()
@@ -67,7 +73,9 @@ def _model(run: Run) -> Iterator[str]:
     yield from _over_projections(wording)
     if run.has("importance"):
         yield _relied_on(run)
-    fewest = sorted(run.summary["fewest_measurements"], key=lambda each: _order(run, each["setting"]))
+    fewest = sorted(
+        run.summary["fewest_measurements"], key=lambda each: _order(run, each["setting"])
+    )
     yield from _abridged([*map(wording.fewest_measurements, fewest)], "summary.json")
     yield from _abridged([*_comparisons(wording)], "comparison.csv")
 
@@ -133,8 +141,9 @@ def _paired_tests(wording: ResultWording, tests: pd.DataFrame) -> str:
     leads = tests.loc[tests["significant"], "difference"]
     if len(tests) > 1:
         return (
-            f"{first} is clearly better than {(leads > 0).sum()} of the {len(tests)} other methods, "
-            f"and clearly worse than {(leads < 0).sum()} (paired tests with Holm's correction)."
+            f"{first} is clearly better than {(leads > 0).sum()} of the {len(tests)} other "
+            f"methods, and clearly worse than {(leads < 0).sum()} (paired tests with Holm's "
+            "correction)."
         )
     n_tested = wording.headline["evaluation"]["n_tested"]
     return (
@@ -180,6 +189,35 @@ def _own_classes(run: Run) -> Iterator[str]:
     for candidate in plan.candidates:
         names = candidate.identity["name"], plan.view_identity(candidate.view)["name"]
         yield from filter(is_target, names)
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    """Print what a `comparison` of several runs allows one to conclude, and then its ranks."""
+    for warning in comparison.warnings:
+        click.echo(printable(warning), err=True)
+    runs = [compared for group in comparison.data_sets.values() for compared in group]
+    digits = min(digits_of(compared.headline) for compared in runs)
+    rows = [
+        [
+            f"{row.mean_rank:.1f}",
+            share_in_words(row.mean_score, digits),
+            comparison.names[row.method],
+        ]
+        for row in comparison.ranks.itertuples()
+    ]
+    metric = " or ".join(sorted({compared.metric for compared in runs}))
+    page = short_path((comparison.folder / "comparison.html").location)
+    data_sets = counted(len(comparison.data_sets), "data set")
+    show(
+        [
+            comparison.verdict,
+            "",
+            f"Means over {data_sets}, in each of which the best method has rank 1:",
+            *aligned([["rank", f"test {metric}", "method"], *rows]),
+            "",
+            f"The report is {page}, and the CSV files beside it have every figure in full.",
+        ]
+    )
 
 
 def show_status(status: dict[str, Any]) -> None:

@@ -8,6 +8,8 @@ from crdask import api
 from crdask.config.options import DeviceOptions, ExportOptions, ModelSelectionOptions
 from crdask.jobs.command_line import launch
 from crdask.jobs.flags import JobCommand
+from crdask.outputs.terminal.lines import show
+from crdask.outputs.terminal.next_steps import USING_A_MODEL
 
 
 def _export(run: str, out: str | None = None, **flags: Any) -> None:
@@ -18,7 +20,8 @@ def _export(run: str, out: str | None = None, **flags: Any) -> None:
     """
     if out is None:
         raise click.UsageError("give the model's folder with --out")
-    click.echo(f"Model: {api.export(run, out, **flags)}.\nWritten to {out}")
+    description = api.export(run, out, **flags)
+    show([f"Model: {description}.", f"The model is saved in {out}", USING_A_MODEL])
 
 
 command = JobCommand(

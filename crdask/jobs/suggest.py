@@ -12,9 +12,11 @@ from crdask.config.options import (
     SuggestOptions,
     SuggestReadOptions,
 )
-from crdask.files.shell import command_line, flag_words
+from crdask.files.shell import flag_words
 from crdask.jobs.command_line import launch
 from crdask.jobs.flags import JobCommand
+from crdask.outputs.terminal.lines import show
+from crdask.outputs.terminal.next_steps import update_command
 from crdask.phrases import counted
 
 
@@ -26,20 +28,19 @@ def _suggest(model: str, data: str, **flags: Any) -> None:
     """
     result = api.suggest(model, data, **flags)
     out = flags.get("out", SuggestOptions.model_fields["out"].default)
-    click.echo(
-        f"Suggested {len(result['rows']):,} of {counted(result['samples'], 'sample')}: {out}"
-    )
+    total = counted(result["samples"], "sample")
+    lines = [f"Suggested {len(result['rows']):,} of {total} to label next."]
     if n_unfamiliar := result["unfamiliar"]:
-        click.echo(
-            f"  Unlike any labelled sample: {n_unfamiliar:,}. Look for a new class in those."
+        lines.append(
+            f"Unlike any labelled sample: {n_unfamiliar:,} of the suggestions. They may belong to "
+            "a new class."
         )
     page = out[: -len(".csv")] + ".html"
-    click.echo(f"See them in {page}, fill in the column 'label' of {out}, and run:")
+    lines.append(f"See them in {page}, fill in the column 'label' of {out}, and run:")
     # `update` needs these flags too, to open the same model and the same data.
     shared = SuggestReadOptions.model_fields | ModelSelectionOptions.model_fields
-    words = [model, *flag_words({name: flags[name] for name in flags if name in shared})]
-    words += ["--add", data, "--label-file", out, "--out", "NEW_MODEL"]
-    click.echo(f"  {command_line('update', words)}")
+    words = flag_words({name: flags[name] for name in flags if name in shared})
+    show([*lines, update_command(model, *words, "--add", data, "--label-file", out)])
 
 
 command = JobCommand(

@@ -13,6 +13,8 @@ from crdask.config.options import (
 )
 from crdask.jobs.command_line import launch
 from crdask.jobs.flags import JobCommand
+from crdask.outputs.terminal.lines import show
+from crdask.outputs.terminal.next_steps import USING_A_MODEL
 
 
 def _update(model: str, **flags: Any) -> None:
@@ -23,7 +25,8 @@ def _update(model: str, **flags: Any) -> None:
     """
     result = api.update(model, **flags)
     size = f"{result['samples']:,} samples of {result['classes']:,} classes"
-    click.echo(f"Model: {result['description']}.\nWritten to {flags['out']}: {size}.")
+    saved = f"The new model has {size}, and is saved in {flags['out']}"
+    show([f"Model: {result['description']}.", saved, USING_A_MODEL])
 
 
 command = JobCommand(

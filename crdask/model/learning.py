@@ -84,7 +84,10 @@ def _uncalibrated_model(
     most = spec.most_samples(training.schema, np.bincount(training.labels))
     if most is not None:
         kept = thin_training(training.labels, most, random_stream(spec.seed, "thinning"))
-        log.info(f"The default pool learns from {len(kept):,} of the {len(training):,} samples.")
+        log.info(
+            "The training set is too large for memory, so the default methods learn from "
+            f"{len(kept):,} of its {len(training):,} samples."
+        )
         training = training.take(kept)
 
     named_views = [

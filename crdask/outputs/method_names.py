@@ -12,6 +12,7 @@ from crdask.errors import InputError, unknown
 from crdask.methods.registry import METHODS
 from crdask.methods.spelling import expand
 from crdask.model.view_fitting import method_and_view
+from crdask.phrases import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,6 +71,19 @@ def names_of(spellings: Iterable[str], given: Pairs = ()) -> dict[str, str]:
         spelling: names[spelling] if uses[names[spelling]] == 1 else spelling for spelling in parsed
     }
     return distinct | from_user
+
+
+def names_in_words(spellings: Iterable[str], given: Pairs = ()) -> str:
+    """Return the sentence that says what the results call the candidates among `spellings`.
+
+    `given` holds the user's own names, as for `names_of`.
+    """
+    pairs = [
+        f"{name} for {spelling}"
+        for spelling, name in names_of(spellings, given).items()
+        if _Spelling.of(spelling).family not in COMBINERS
+    ]
+    return f"Names in the results: {listing(pairs, separator='; ')}."
 
 
 def _heading(method: _Spelling, methods: Iterable[_Spelling]) -> tuple[str, ...]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from crdask.combine.group_rule import GroupRule
 from crdask.model.model import Model
+from crdask.outputs.wording import measurement_noun
+from crdask.phrases import counted
 from crdask.preprocessing.setting import Setting
 from crdask.views.registry import RAW
 
@@ -11,7 +13,7 @@ UNCALIBRATED = "; its confidence could not be calibrated"
 
 
 def describe_features(setting: Setting, realizations: Sequence[int], views: list[str]) -> str:
-    """Return what a model sees of a sample, such as "80 gaussian measurements of hog".
+    """Return what a model sees of a sample, such as "80 Gaussian measurements of the view hog".
 
     Parameters
     ----------
@@ -22,14 +24,16 @@ def describe_features(setting: Setting, realizations: Sequence[int], views: list
         The spellings of the views that have weight.
     """
     n_fused = len(realizations)
-    features = f"{setting.dim} {setting.projection} measurements" if setting.dim else "all features"
+    features = "all features"
+    if setting.dim:
+        features = counted(setting.dim, measurement_noun(setting.projection))
     if n_fused > 1:
-        features = f"{n_fused} Φ fused, each of {features}, {n_fused * (setting.dim or 0)} in all"
+        features = f"{n_fused} random projections, each to {features}"
     elif setting.random:
-        features += f" (realization {realizations[0]})"
+        features += f" (--realization {realizations[0]})"
     if views == [RAW.spelling]:
-        return f"{features}, scale {setting.scale}"
-    return f"{features} of {' + '.join(views)}"
+        return f"{features}, with --scale {setting.scale}"
+    return f"{features} of the {'view' if len(views) == 1 else 'views'} {' + '.join(views)}"
 
 
 def describe_learned(model: Model, combiner: str, is_calibrated: bool) -> str:
@@ -80,7 +84,10 @@ def _features_of(model: Model) -> str:
 def group_rule_in_words(rule: GroupRule) -> str:
     """Return the sentence that says how a `rule` adds up the samples of a group."""
     if rule.n_groups:
-        basis = f"as learned from the model's own groups ({rule.n_groups:,})"
+        basis = f"learned from {counted(rule.n_groups, 'training group')}"
     else:
-        basis = "by default, since the model has learned from no groups"
-    return f"The samples of a group are taken to correlate by {rule.correlation:.2f}, {basis}."
+        basis = "the default, since the training data had no groups"
+    return (
+        "A group's confidence allows for a correlation of "
+        f"{rule.correlation:.2f} between its samples ({basis})."
+    )

@@ -72,7 +72,11 @@ def _damage(title: str, participle: str) -> SettingVariable:
 VARIABLES = {
     "dim": SettingVariable("number of measurements", str, lambda dim: ""),  # it is told with Φ
     "train_size": SettingVariable(
-        "training samples per class", _size_heading, _size_phrase, _unlimited_last, plain_level="training on all samples",
+        "training samples per class",
+        _size_heading,
+        _size_phrase,
+        _unlimited_last,
+        plain_level="training on all samples",
     ),
     "noise": SettingVariable(
         "noise level",

@@ -49,6 +49,8 @@ def honest_digits(interval: Sequence[float | None], n_samples: int) -> int:
 
 def digits_of(headline: Headline) -> int:
     """Return how many decimals the percentages of `headline`, and of tables beside it, deserve."""
+    if "evaluation" not in headline:  # an earlier release did not record the number of samples
+        return honest_digits(headline.get("interval", (None, None)), 1000)
     return honest_digits(headline["interval"], headline["evaluation"]["n_tested"])
 
 
@@ -63,6 +65,22 @@ def share_in_words(share: float | None, digits: int) -> str:
     while is_inside and float(percent(share, digits)) in (0, 100):
         digits += 1
     return f"{percent(share, digits)}%"
+
+
+def fraction_in_words(part: int, whole: int, noun: str = "") -> str:
+    """Return an exact count with its share, as in "93% (140 of 150 samples)".
+
+    Parameters
+    ----------
+    part, whole
+        The count, and the number out of which it is counted. They set the share's digits.
+    noun
+        What is counted, in the singular, if that needs saying.
+    """
+    share = part / whole
+    width = 4 * math.sqrt(share * (1 - share) / whole)  # about that of a 95% interval
+    out_of = counted(whole, noun) if noun else f"{whole:,}"
+    return f"{share_in_words(share, honest_digits((0, width), whole))} ({part:,} of {out_of})"
 
 
 def range_in_words(interval: Sequence[float | None], digits: int) -> str:
@@ -98,7 +116,7 @@ def difference_in_words(mean: float, interval: Sequence[float], n_samples: int) 
 
 
 def comparison_in_words(difference: float, p_value: float) -> str:
-    """Return what a paired test's `difference` and `p_value` show, as in "is clearly better than"."""
+    """Return what a `difference` and its `p_value` show, as in "is clearly better than"."""
     if p_value >= ALPHA:
         return "is not clearly different from"
     return "is clearly better than" if difference > 0 else "is clearly worse than"
@@ -142,6 +160,11 @@ def draws_in_words(n_splits: int, n_draws: int) -> str:
     return f"{splits} × {n_draws / n_splits:.4g} random projections"
 
 
+def measurement_noun(projection: str) -> str:
+    """Return what one output of this kind of `projection` is called, as in "PCA component"."""
+    return _MEASUREMENTS.get(projection, f"{projection} measurement")
+
+
 def setting_in_words(setting: SettingColumns) -> str:
     """Return a phrase for `setting`, as in "80 Gaussian measurements, noise 0.1".
 
@@ -151,7 +174,7 @@ def setting_in_words(setting: SettingColumns) -> str:
     if projection == "none":
         features = f"all {setting['dim']:,} features" if "dim" in setting else "all features"
     else:
-        noun = _MEASUREMENTS.get(projection, f"{projection} measurement")
+        noun = measurement_noun(projection)
         features = counted(setting["dim"], noun) if "dim" in setting else f"{noun}s"
     condition = condition_in_words(setting)
     return f"{features}, {condition}" if condition else features

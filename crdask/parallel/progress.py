@@ -14,10 +14,11 @@ from crdask.compiling import when_compiling
 
 TERMINAL_SECONDS = 1
 LOG_FILE_SECONDS = 3  # a log file keeps every frame
+BAR_FORMAT = "{l_bar}{bar}| {n:,}/{total:,} {unit} [{elapsed} so far, {remaining} left{postfix}]"
 
 
 @contextmanager
-def progress_bar(total: int, unit: str, quiet: bool, name: str | None = None) -> Iterator[Any]:
+def progress_bar(total: int, unit: str, quiet: bool, name: str) -> Iterator[Any]:
     """Show a progress bar during the `with` block, and yield it for the caller to update.
 
     Parameters
@@ -25,13 +26,16 @@ def progress_bar(total: int, unit: str, quiet: bool, name: str | None = None) ->
     total
         The number of units of work. With 0, no bar is shown.
     unit
-        What one unit is called, such as "block".
+        What the units are called, such as "samples".
     quiet
         Whether to hide the bar.
     name
-        The label in front of the bar.
+        What is being done, which is shown in front of the bar.
     """
-    bar = tqdm(desc=name, total=total, unit=unit, disable=quiet or not total, smoothing=0)
+    is_hidden = quiet or not total
+    bar = tqdm(
+        desc=name, total=total, unit=unit, bar_format=BAR_FORMAT, disable=is_hidden, smoothing=0
+    )
     with bar, _ticking(bar):
         yield bar
 

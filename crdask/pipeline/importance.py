@@ -240,7 +240,7 @@ def importance_table(
 
     errors = []
     rises_by_split = []
-    with progress_bar(sum(map(len, parts)), "part", job.quiet, "importance") as bar:
+    with progress_bar(sum(map(len, parts)), "parts", job.quiet, "measuring importance") as bar:
         for split, split_parts, samples in zip(splits, parts, tested, strict=True):
             with _trial(job, _on_split(choice, split), split, samples, donors) as (trial, error):
                 rises_by_split.append(_rises_by_part(trial, split_parts, engine, bar.update))

@@ -150,10 +150,10 @@ def choose_scaling(samples: Array, dim: int, images: bool, projection: str) -> t
         return "unit", "the samples already have unit length"
     ranges = (high - low)[high > low]
     if not images and len(ranges) and _are_unlike(ranges):
-        return "standard", "the columns have unlike scales"
+        return "standard", "the columns have very different ranges"
     if has_many_dimensions and np.fmin.reduce(low) >= 0 and (images or _like_images(rows)):
-        return "unit", "the features are non-negative and on one scale, as intensities are"
-    return "centre", "the columns are on one scale, and a sample's length may matter"
+        return "unit", "the features are non-negative and have similar ranges, like pixels"
+    return "centre", "the columns have similar ranges, and a sample's magnitude may matter"
 
 
 def _extents(rows: Floats) -> tuple[Floats, Floats, Floats]:

@@ -44,7 +44,10 @@ def read_libsvm(file: File, request: Request) -> FileSamples:
     samples = FileSamples(rows, schema, labels, source=file.name, notes=notes)
     # The format's own advice is to fill in any number where the labels are not known.
     if request.classes and not request.label and labels[0] and (labels == labels[0]).all():
-        note = f"{file}: every label is {labels[0]}; if that is no placeholder, give --label first."
+        note = (
+            f"{file}: every label is {labels[0]}, so the labels are taken as placeholders. If they "
+            "are real, give --label first."
+        )
         return replace(samples, labels=None).noting(note)
     return samples
 

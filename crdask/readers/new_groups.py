@@ -101,7 +101,7 @@ def read_with_groups(
         raise InputError(f"{samples.source}: sample {sample} has no group; fill it in")
     names = np.unique(grouping.groups)
     found = f"{counted(len(names), 'group')}, such as {names[0]}"
-    note = f"{samples.source}: {found}, by {grouping.flags}."
+    note = f"{samples.source}: found {found}, by {grouping.flags}."
     return replace(samples, subjects=grouping.groups, annotations=()).noting(note)
 
 

@@ -41,7 +41,10 @@ def read_text(file: File, request: Request) -> Text:
         return Text(_in_utf8(file, data, named), _code_page(named))
     text = _in_utf8(file, data, detected)
     _check_may_be_western(file, request)
-    note = f"{file}: not Unicode, so read as Windows-1252; name any other with --encoding."
+    note = (
+        f"{file}: the text is not Unicode, so it was read as Windows-1252. If that is wrong, give "
+        "--encoding."
+    )
     return Text(text, _WESTERN, (note,))
 
 

@@ -27,8 +27,9 @@ class ScenePixels(SampleKind):
         if other.scene != self.schema.scene:
             return None
         return (
-            f"The model trained on {n_training:,} pixels of a scene like this. To compare a map "
-            "with that scene's truth, use --rows split and its test pixels alone."
+            f"The model was trained on {n_training:,} pixels of a scene like this. If it is the "
+            "same scene, the map will look better than the model is. For a fair figure, use "
+            "--rows split and count only the test pixels."
         )
 
     def sketcher(self, some_rows: Callable[[], Array]) -> None:

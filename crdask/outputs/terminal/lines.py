@@ -19,7 +19,7 @@ def printable(text: str) -> str:
 
 
 def show(lines: Iterable[str]) -> None:
-    """Print `lines`. A terminal gets sentences that are wrapped between words, and a file does not."""
+    """Print `lines`. In a terminal, long sentences are wrapped between words."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     for line in map(printable, lines):
         if width and not line.startswith(INDENT):

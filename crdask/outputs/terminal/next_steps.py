@@ -8,6 +8,8 @@ from crdask.files import open_folder
 from crdask.files.shell import command_line, flag_words
 from crdask.outputs.terminal.lines import INDENT, short_path
 
+USING_A_MODEL = "`crdask predict` labels new samples with it, and `crdask.load_model` opens it."
+
 
 def command_to_run(job: str, *words: str) -> str:
     """Return the indented line that runs a `job` with these `words`, quoted for the shell."""
@@ -21,13 +23,13 @@ def unused_name(location: str, ending: str) -> str:
     return next(name for name in names if not Path(name).exists())
 
 
-def trust_flags(names: Iterable[str]) -> list[str]:
-    """Return the words that let a command import the user's own classes with these `names`."""
-    return flag_words({"trust": sorted(set(names))})
+def update_command(model: str, *words: str) -> str:
+    """Return the line that updates a `model` with these `words`, and saves it under a new name."""
+    return command_to_run("update", model, *words, "--out", unused_name(model, "updated"))
 
 
 def export_step(run: str, own_classes: Iterable[str]) -> Iterator[str]:
     """Yield the lines that lead from a `run` to its use. Its model may need some `own_classes`."""
     yield "`crdask predict` labels new samples with this run. To save the model on its own, run:"
-    words = [short_path(run), "--out", unused_name(run, "model"), *trust_flags(own_classes)]
-    yield command_to_run("export", *words)
+    trust = flag_words({"trust": sorted(set(own_classes))})
+    yield command_to_run("export", short_path(run), "--out", unused_name(run, "model"), *trust)

@@ -57,7 +57,7 @@ class MethodsTable:
 
     @cached_property
     def _remarks(self) -> dict[str, str]:
-        """The methods that have a row, in order, each with what it is there for, if that needs saying."""
+        """The methods that have a row, in order, each with a remark on its role or with ""."""
         summary = self.run.summary
         chosen = summary["chosen"]
         remarks = {chosen["method"]: "the chosen model"}
@@ -135,9 +135,11 @@ class MethodsTable:
         key = next(iter(swept(settings)), "dim")
         variable = VARIABLES[key]
         headings = [[variable.heading(setting[key]) for setting in settings]]
+        titles = ["method"]
         projections = [setting["projection"] for setting in settings]
         if len(set(projections)) > 1:
             headings.insert(0, projections)
+            titles.insert(0, "projection")
             fixed = condition_in_words(chosen["setting"])
         else:
             fixed = setting_in_words({k: v for k, v in chosen["setting"].items() if k != key})
@@ -145,10 +147,12 @@ class MethodsTable:
 
         _, test = self.run.metric_columns
         rows = [*headings, *zip(*(self._figures(each, test) for each in settings), strict=True)]
-        labels = ["projection", "method"][-len(headings) :] + [*map(self._label, self._remarks)]
+        labels = [*titles, *map(self._label, self._remarks)]
         for start in range(0, len(settings), MAX_COLUMNS):
             part = slice(start, start + MAX_COLUMNS)
-            yield from aligned([[*row[part], label] for row, label in zip(rows, labels, strict=True)])
+            yield from aligned(
+                [[*row[part], label] for row, label in zip(rows, labels, strict=True)]
+            )
 
 
 def conditions_table(run: Run) -> Iterator[str]:

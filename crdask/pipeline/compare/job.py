@@ -63,11 +63,11 @@ class Comparison(Ranking):
 
     def _too_few_in_words(self) -> str:
         n_data_sets, n_methods = self.scores.shape
-        needed = f"two methods take {fewest_data_sets(2)} to tell apart"
+        needed = f"Telling two methods apart takes {fewest_data_sets(2)} data sets"
         if n_methods > 2:
-            needed += f", and these {n_methods} take {fewest_data_sets(n_methods)}"
+            needed += f", and these {n_methods} methods take {fewest_data_sets(n_methods)}"
         return (
-            f"There are too few data sets to conclude anything: only {n_data_sets}, where "
+            f"There are too few data sets to conclude anything: only {n_data_sets}. "
             f"{needed}. The ranks describe this data alone."
         )
 
@@ -77,21 +77,21 @@ class Comparison(Ranking):
             n_testable = max(n for n in range(2, n_methods) if fewest_data_sets(n) <= n_data_sets)
             return (
                 f"There are too few data sets to conclude anything about a pair: {n_methods} "
-                f"methods take {fewest_data_sets(n_methods)}, and there are {n_data_sets}. That is "
-                f"enough for {n_testable} methods, named with --method before their results are "
-                "seen."
+                f"methods take {fewest_data_sets(n_methods)} data sets, and there are "
+                f"{n_data_sets}. That is enough for {n_testable} methods, if you name them with "
+                "--method before you see their results."
             )
         differing = self.pairs[self.pairs["significant"]]
         if differing.empty:
-            return "No pair is told apart, which does not show that the methods are alike."
+            return "No two methods clearly differ, though that does not show that they are alike."
         best = self.ranks["method"][0]
         beaten = differing.loc[differing["first"] == best, "second"]
         beaten_names = ", ".join(self.names[method] for method in beaten) or "no other method"
         tied = self.ranks["mean_rank"][0] == self.ranks["mean_rank"][1]
         return (
-            f"{self.names[best]} ranks {'joint best' if tied else 'best'}, and is told apart from "
-            f"{beaten_names}. Wilcoxon's test with Holm's correction tells apart "
-            f"{len(differing)} of {len(self.pairs)} pairs, at the {ALPHA:.0%} level."
+            f"{self.names[best]} ranks {'joint best' if tied else 'best'}, and is clearly better "
+            f"than {beaten_names}. In all, {len(differing)} of {len(self.pairs)} pairs clearly "
+            f"differ (Wilcoxon's test with Holm's correction, at the {ALPHA:.0%} level)."
         )
 
     @cached_property

@@ -240,7 +240,7 @@ def comparison_warnings(
             )
         for run in runs:
             if not run.summary["complete"]:
-                yield f"{run.path} is unfinished; its finished realizations are used."
+                yield f"{run.path} is unfinished, so only its finished results are used."
     absences = [_absence_in_words(column) for _, column in scores.items() if column.isna().any()]
     if absences:
-        yield f"Only what every run has is ranked: {'; '.join(absences)}."
+        yield f"Only the methods that every run has are ranked: {'; '.join(absences)}."

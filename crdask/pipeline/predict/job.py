@@ -86,7 +86,7 @@ def predict_labels(
     labeller = _labeller(opened, samples, sample_out, sample_job)
     predictions = labeller.predictions.shared
     if job.false_accept:
-        with stage("setting the threshold for strangers", job.quiet):
+        with stage("setting the threshold for unknown classes", job.quiet):
             labeller = replace(labeller, rejection=learn_rejection(model, job.false_accept, mapper))
 
     with predictions.folder.locked(), sharing_model(predictions.key, model, mapper):
@@ -167,7 +167,7 @@ def _check_not_empty(predictions: Predictions, source: str) -> None:
         predictions.remove()
         raise InputError(f"{source}: sample 1, feature 1 is NaN, and so is every other value")
     if n_empty:
-        log.info(f"  Samples with no values keep their places, with no label: {n_empty:,}.")
+        log.info(f"  No label is given to {counted(n_empty, 'sample')} with no values.")
 
 
 def _is_zarr(out: OutputFile) -> bool:

@@ -14,7 +14,7 @@ from crdask.errors import InputError
 from crdask.inspection.range_check import far_from_model
 from crdask.model.model import Model
 from crdask.model.training_mode import example_count
-from crdask.phrases import counted
+from crdask.phrases import counted, note_under
 from crdask.pipeline.predict.run_model import OpenedModel
 from crdask.readers.new_groups import TrainedGroups, read_with_groups
 from crdask.readers.options import ReadOptions
@@ -118,7 +118,7 @@ def check_new(
     sizes = f"{counted(n_samples, 'sample')}, {counted(n_features, 'feature')}"
     log.info(f"Data: {samples.source}: {sizes}.")
     for note in samples.notes:
-        log.info(f"  {note}")
+        log.info(note_under(samples.source, note))
     if caution := kind_of(metadata.sample_schema).caution(samples.schema, model.training.n_samples):
         log.info(f"  {caution}")
     if not extrapolate:

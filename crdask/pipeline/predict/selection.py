@@ -36,8 +36,8 @@ from crdask.store.run.store import RunStore
 
 REASONS = {
     "default": "the default",
-    "validation": "chosen on validation",
-    "rule": "by a fixed rule, as nothing could be validated",
+    "validation": "chosen in validation",
+    "rule": "chosen by a fixed rule, for want of validation samples",
 }
 ROWS = {"all": "every row of the training file", "split": "the split's training samples"}
 

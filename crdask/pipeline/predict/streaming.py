@@ -84,7 +84,7 @@ def stream_blocks(
     """
     with (
         start_engine(options) as engine,
-        progress_bar(len(samples), "sample", options.quiet) as bar,
+        progress_bar(len(samples), "samples", options.quiet, "labelling") as bar,
     ):
 
         def take(rows: slice, result: Any) -> None:

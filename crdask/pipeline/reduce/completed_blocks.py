@@ -84,11 +84,11 @@ def gaps_in(block_status: BlockStatus, settings: list[list[CompletedSplit]]) -> 
         n_completed = sum(len(split.realizations) for splits in settings for split in splits)
         yield (
             f"The run is unfinished: these results are from {n_completed:,} of its {n_planned:,} "
-            "realizations. Run the sweep again to finish it."
+            "combinations of setting, split and projection. Run the sweep again to finish it."
         )
     for state in (State.DAMAGED, State.MISSING):
         if count := block_status.count(state):
             keys = ", ".join(islice(block_status.keys(state), MAX_NAMED_BLOCKS))
             if count > MAX_NAMED_BLOCKS:
                 keys += ", ..."
-            yield f"{count:,} {state.name.lower()}: {keys}"
+            yield f"Chunks of scores that are {state.name.lower()} ({count:,}): {keys}"

@@ -162,7 +162,7 @@ class Reducer:
         completed = list(completed_splits(block_status, self.options, failures))
         warnings = [*dict.fromkeys(failures), *gaps_in(block_status, completed)]
         if not completed:
-            raise RunError(" ".join(["no realization is finished.", *warnings]))
+            raise RunError(" ".join(["the run has no finished results yet.", *warnings]))
         check_compared(completed, self.compare)
         return completed, warnings
 
@@ -296,7 +296,7 @@ def reduce_run(
         names = checked_names(job.name, methods, earlier_names)
         options = options.model_copy(update={"name": names})
     compared = compared_spellings(job.compare, methods, [*earlier_names, *options.name])
-    with start_engine(job) as engine, folder.locked(), stage("reducing", job.quiet):
+    with start_engine(job) as engine, folder.locked(), stage("choosing the model", job.quiet):
         engine.watch(store)
         if folder == source:
             store.create()

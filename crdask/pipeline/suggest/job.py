@@ -112,14 +112,13 @@ def _shortlisted(
             f"{pool.source}: {cause} these samples; give data that is not labelled yet"
         )
     if shortlist.n_known:
-        log.info(
-            f"  Passed over {counted(shortlist.n_known, 'sample')} that the model has already."
-        )
+        log.info(f"  Skipped {counted(shortlist.n_known, 'sample')} that the model has already.")
     if shortlist.n_empty:
-        log.info(f"  Passed over {counted(shortlist.n_empty, 'empty or blank sample')}.")
+        log.info(f"  Skipped {counted(shortlist.n_empty, 'empty or blank sample')}.")
     if opened.model.training.summary:
         log.info(
-            "  The model keeps only class moments, so it may suggest its own training samples."
+            "  The model keeps only a summary of each class, so it may suggest samples that it "
+            "was trained on."
         )
     if len(listed) < job.count:
         log.info(f"  The data has only {counted(len(listed), 'distinct new sample')}.")

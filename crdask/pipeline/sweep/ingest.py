@@ -21,7 +21,7 @@ from crdask.errors import InputError
 from crdask.files import Folder
 from crdask.model.sparse_format import working_schema
 from crdask.model.spec import ModelSpec
-from crdask.phrases import counted
+from crdask.phrases import counted, note_under
 from crdask.pipeline.sweep.input_records import (
     input_record,
     labels_of,
@@ -261,21 +261,21 @@ class IngestedData:
             largest = present[sizes[present].argmax()]
             names = self.sample_index.names
             if smallest == largest:
-                extremes = f"smallest and largest both with {sizes[smallest]:,}"
+                extremes = f"each with {counted(int(sizes[smallest]), 'sample')}"
             else:
                 extremes = (
-                    f"smallest {names[smallest]!r} with {sizes[smallest]:,}, "
-                    f"largest {names[largest]!r} with {sizes[largest]:,}"
+                    f"from {counted(int(sizes[smallest]), 'sample')} in {names[smallest]!r} "
+                    f"to {sizes[largest]:,} in {names[largest]!r}"
                 )
             yield (
                 f"{role.capitalize()}: {part.source}: {len(labels):,} samples, "
                 f"{part.values.shape[1]:,} features, {counted(len(present), 'class')} ({extremes})."
             )
-            yield from ("  " + note.removeprefix(f"{part.source}: ") for note in part.notes)
+            yield from (note_under(part.source, note) for note in part.notes)
             if unseen := [repr(names[label]) for label in present if label >= n_classes]:
                 yield (
-                    f"  {int(sizes[n_classes:].sum()):,} samples have a label that training never "
-                    f"saw ({', '.join(unseen[:5])}); they count as wrong."
+                    f"  {int(sizes[n_classes:].sum()):,} samples have a label that the training "
+                    f"data lacks ({', '.join(unseen[:5])}), so they count as wrong."
                 )
 
 

@@ -11,7 +11,7 @@ from crdask.config.options import Job
 from crdask.errors import InputError, RunError
 from crdask.files import Folder, open_folder
 from crdask.memory import usable_memory
-from crdask.outputs.method_names import checked_names
+from crdask.outputs.method_names import checked_names, names_in_words
 from crdask.outputs.run_folder import Run
 from crdask.parallel.engine import Engine
 from crdask.parallel.local import LocalEngine
@@ -76,10 +76,13 @@ class Sweep:
     @classmethod
     def prepare(cls, job: Job) -> "Sweep":
         """Read a `job`'s data, plan the sweep, and tell the user what was found."""
-        with stage("reading and planning", job.quiet):
+        with stage("reading the data", job.quiet):
             sweep = cls._planned(demo_job(job) if job.train is None else job)
         for note in sweep.plan.notes:
             log.info(note)
+        if job.candidate or job.baseline:
+            methods = planned_methods(sweep.plan, job.combiner)
+            log.info(names_in_words(methods, sweep.job.name))
         return sweep
 
     @classmethod
@@ -121,7 +124,7 @@ class Sweep:
                 self._make_room(estimate, engine)
             except InputError as error:
                 raise InputError(f"{error}\n{estimate}") from None
-            with stage("timing trials", self.job.quiet):
+            with stage("estimating the time", self.job.quiet):
                 n_threads = engine.n_threads
                 seconds = estimate_seconds(self.planner, block_status, n_threads)
         duration = format_duration(self.timings["read"] + seconds)
@@ -136,11 +139,11 @@ class Sweep:
         with start_engine(self.job) as engine:
             if self.store.is_there():
                 engine.watch(self.store)
-            with timed(self.timings, "survey"), stage("verifying blocks", quiet):
+            with timed(self.timings, "survey"), stage("checking the stored scores", quiet):
                 block_status = read_block_status(self.store, self.plan, engine)
                 self._make_room(self._memory_estimate(block_status, engine), engine)
             with self.folder.locked():
-                log.info(f"Run: {self.folder}")
+                log.info(f"The run is saved in {self.folder}")
                 with timed(self.timings, "store"), stage("storing the samples", quiet):
                     self.lay_out()
                     engine.watch(self.store)
@@ -149,7 +152,7 @@ class Sweep:
                     store_features(block_status, self.planner.views, engine, cost_log, quiet)
                     blocks = self._compute(block_status, engine, cost_log)
                 reducer = Reducer(self.job, self.folder, report, overwrite=self.job.overwrite)
-                with stage("reducing", quiet):
+                with stage("choosing the model", quiet):
                     return reducer.reduce(
                         block_status, engine, blocks, self.timings, keep=not blocks["computed"]
                     )
@@ -205,9 +208,9 @@ class Sweep:
         """Compute the missing blocks, and return how many were computed, reused and failed."""
         counts, total = block_status.counts(), WriteReport()
         for key in block_status.keys(State.DAMAGED):
-            log.warning(f"{key} is damaged and will be computed again.")
+            log.warning(f"The chunk of scores {key} is damaged and will be computed again.")
         n_missing = sum(counts.values()) - counts["done"]
-        with progress_bar(n_missing, "block", self.job.quiet) as bar:
+        with progress_bar(n_missing, "chunks", self.job.quiet, "scoring") as bar:
 
             def receive(report: WriteReport) -> None:
                 cost_log.add(report.costs)
@@ -219,12 +222,12 @@ class Sweep:
             engine.run(waves_of(from_samples, engine.wave_size), receive)
             for share in self._shares(block_status, engine):
                 if share.requirements.by_moments:
-                    bar.set_postfix_str("finding class moments")
+                    bar.set_postfix_str("summarising the classes")
                     with_moments = share.with_moments(engine)
                     bar.set_postfix_str("")
                     engine.run(waves_of([with_moments], engine.wave_size), receive)
         if total.computed + total.failed != n_missing:
-            raise RunError(f"only {total.computed} of {n_missing} blocks were written")
+            raise RunError(f"only {total.computed} of {n_missing} chunks of scores were written")
         if n_missing:
             self._record(block_status, total, cost_log)
         return {"computed": total.computed, "reused": counts["done"], "failed": total.failed}

@@ -93,17 +93,21 @@ def group_notes(ingested: IngestedData, recipe: SplitRecipe, split: Split) -> It
     if groups.n_near_sets:
         yield (
             f"Near copies: {groups.n_near_samples:,} samples form "
-            f"{counted(groups.n_near_sets, 'group')}, unless you give --group none."
+            f"{counted(groups.n_near_sets, 'group')}. A group is never split between training and "
+            "testing, unless you give --group none."
         )
     if isinstance(recipe.train, int) and sample_index.has_copies("train"):
-        yield "--train-per-class counts distinct samples, and takes one row of each."
+        yield "Some samples are repeated. --train-per-class counts and takes one row of each."
     for role in ROLES[1:]:
         if role not in ingested.parts:
             continue
         rows = split.rows(role)
         if shared := int(np.isin(sample_index.groups[rows], sample_index.groups[train]).sum()):
             verb = "is" if shared == 1 else "are"
-            yield f"{counted(shared, f'{role} sample')} {verb} in a group that is also trained on."
+            yield (
+                f"{counted(shared, f'{role} sample')} {verb} not new to the model, since the "
+                "training data has the same subject or a copy."
+            )
         elif repeats := ingested.repeats(rows, train):
             verb = "occurs" if repeats == 1 else "occur"
             yield f"{counted(repeats, f'{role} sample')} also {verb} in the training set."

@@ -93,7 +93,7 @@ class MemoryEstimate:
     def __str__(self) -> str:
         most = self.process_memory + self.task_memory
         return (
-            f"{self.blocks_to_compute:,} blocks to compute in {self.tasks:,} tasks; "
+            f"Chunks of scores: {self.blocks_to_compute:,} to compute in {self.tasks:,} tasks; "
             f"{self.blocks_done:,} are done.\n"
             f"Memory per worker: at most {format_bytes(most)} with one "
             f"thread, and {format_bytes(self.task_memory)} more for each further one.\n"

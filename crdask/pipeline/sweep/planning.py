@@ -165,18 +165,23 @@ class Planner:
 
     def _note_views(self) -> None:
         if list(self.views) != [RAW.spelling]:
-            self.notes.append(f"Views: {', '.join(self.views)}.")
+            self.notes.append(
+                f"Views (ways to turn a sample into features): {', '.join(self.views)}."
+            )
         view_names = [view.view.name for view in self.views.values()]
         if advice := kind_of(self.ingested.schema).advice(view_names):
             self.notes.append(advice)
 
     def _note_large_training(self, plan: Plan) -> None:
         if any(requirements.by_moments for _, requirements in self.requirements(plan)):
-            self.notes.append("The training set is large, so its class moments stand in for it.")
+            self.notes.append(
+                "The training set is large, so the methods learn from each class's means and "
+                "covariances, without holding the samples in memory."
+            )
         for setting_plan in plan.setting_plans:
             if setting_plan.split.recipe.most:
                 self.notes.append(
-                    f"The training set is too large to hold, so the default pool learns from "
+                    f"The training set is too large for memory, so the default methods learn from "
                     f"{setting_plan.split.counts['train'][0]:,} samples, drawn at random from each "
                     "class. To learn from all of them, name linear candidates, as in --candidate "
                     "ridge."
@@ -248,7 +253,10 @@ class Planner:
         split_plan, first = self._split_plan(recipe), next(self.splits(recipe))
         self.notes.extend(group_notes(ingested, recipe, first))
         if not len(first.rows("validation")):
-            self.notes.append("No sample can be spared to validate, so blends weigh all alike.")
+            self.notes.append(
+                "There are too few samples to hold any out for validation, so a blend gives every "
+                "method the same weight."
+            )
 
         refit = job.refit and not split_plan.cross_fitted
         training_rows = first.rows("train")
@@ -303,7 +311,7 @@ class Planner:
     def _scaled(self, unscaled: Setting, preview: ViewPreview) -> Setting:
         setting, reason = preview.scaled(unscaled)
         if reason and preview.view is RAW:
-            self.notes.append(f"Scale: {setting.scale}, since {reason}.")
+            self.notes.append(f"Scaling: --scale {setting.scale} was chosen, since {reason}.")
         return setting
 
     def _view_plan(self, preview: ViewPreview, scale: str) -> ViewPlan:

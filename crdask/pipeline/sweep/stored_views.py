@@ -85,7 +85,7 @@ def _fill_pages(
 ) -> None:
     """Store the features of the samples with these `numbers`, and log their time."""
     spelling = features.view.spelling
-    with progress_bar(len(numbers), "sample", quiet, spelling) as bar:
+    with progress_bar(len(numbers), "samples", quiet, f"computing the view {spelling}") as bar:
 
         def take(page: FeaturePage, seconds: float | None) -> None:
             bar.update(len(page.offsets))

@@ -149,7 +149,7 @@ class Update:
             recorded = {key: value for key, value in recorded.items() if key not in LABELLING_FLAGS}
         options = ReadOptions.model_validate(recorded | flags)
         if kept := [f"--{key.replace('_', '-')}" for key in recorded if key not in flags]:
-            log.info(f"Reading with the sweep's {listing(kept)}.")
+            log.info(f"Reading the new data with the flags of the sweep: {listing(kept)}.")
 
         known = self.samples
         pick = partial(listed.labelled_among, schema=known.schema) if listed else None
@@ -183,9 +183,7 @@ class Update:
         if is_known.all() and not self.must_forget:
             raise InputError(f"{added.source}: the model has all of these samples already")
         if is_known.any():
-            log.info(
-                f"Passing over {counted(is_known.sum(), 'sample')} that the model has already."
-            )
+            log.info(f"Skipping {counted(is_known.sum(), 'sample')} that the model has already.")
             new = new.where(~is_known)
         _warn_of_likeness(known, new, added.source)
         if not extrapolate:
@@ -288,6 +286,6 @@ def _warn_of_likeness(known: EditableSamples, new: EditableSamples, source: str)
     for count, what in zip(known.count_alike(new), ("values", "ID"), strict=True):
         if count:
             log.warning(
-                f"{source}: the model keeps an earlier sample of the same {what} beside "
-                f"{count:,} of these."
+                f"{source}: for {count:,} of these samples, the model already has one with the "
+                f"same {what}. It keeps both."
             )

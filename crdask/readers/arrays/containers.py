@@ -211,7 +211,7 @@ def _choice_note(choice: VariableChoice, request: Request) -> str:
     elif choice.arrangement.image_shape:
         kind = "signals" if request.wants_signals or request.options.kind == "signal" else "images"
     else:
-        kind = "columns" if choice.arrangement.axes[0] else "rows"
+        kind = "a sample in each column" if choice.arrangement.axes[0] else "a sample in each row"
     labels = f", labelled by {choice.labels}" if choice.labels else ""
     part = choice.features.part
     what = f"its {part} part, {choice.features}," if part else choice.features

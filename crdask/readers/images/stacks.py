@@ -94,7 +94,7 @@ def stacked(source: str, pictures: Sequence[Picture], request: Request) -> FileS
         )
     if not trained_shape and any(tiff and tiff.has_alpha for tiff in tiffs):
         verdict = "data" if keeps_alpha else f"transparency; --keep {KEEP_ALPHA} reads it as data"
-        notes.append(f"{source}: took the band that its TIFFs call alpha for {verdict}.")
+        notes.append(f"{source}: read the alpha band of its TIFFs as {verdict}.")
     stack_schema = Schema(prod(stack.shape[1:]), image_shape=stack.shape[1:], pixel_type=pixel_type)
     rows = stack.reshape(len(stack), -1)
     return FileSamples(rows, stack_schema, source=source, notes=tuple(notes))

@@ -25,6 +25,7 @@ from crdask.data.signals.ordering import MIN_POINTS
 from crdask.readers.options import Request
 from crdask.readers.samples import Caveat, FileSamples, Parts
 from crdask.readers.signals.stacks import like_training
+from crdask.readers.tables.feature_matrix import IMPUTED
 from crdask.readers.tables.reading import OutsideLabels, read_table
 from crdask.readers.tables.table import Column, Table
 
@@ -99,7 +100,7 @@ def _read_with_gaps(table: Table, request: Request, outside: OutsideLabels | Non
     parts = read_table(table, replace(request, options=options), outside)
 
     def without_count(part: FileSamples) -> FileSamples:
-        notes = tuple(note for note in part.notes if not note.endswith(" to impute."))
+        notes = tuple(note for note in part.notes if not note.endswith(IMPUTED))
         return replace(part, notes=notes)
 
     return _changed(parts, without_count)

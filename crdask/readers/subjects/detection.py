@@ -233,7 +233,10 @@ def find_subjects(samples: FileSamples) -> tuple[SubjectRule | None, list[str]]:
             # What is constant within a subject, such as its age, names no further subjects.
             one_per_subject = all_samples.where(np.unique(subjects, return_index=True)[1])
             _refuse_doubtful_keys(samples, others, one_per_subject)
-            note = f"{finding}; the samples of each form a group, unless you give --group none."
+            note = (
+                f"{finding}. A subject is never split between training and testing, unless you "
+                "give --group none."
+            )
             return rule, [note]
         if n_subjects >= 2 * len(class_names) and not rule.restarts:
             raise InputError(
@@ -247,7 +250,7 @@ def find_subjects(samples: FileSamples) -> tuple[SubjectRule | None, list[str]]:
     for key in sorted(crossed, key=lambda key: key.n_values):
         if key.n_values <= len(classes) / 2:
             finding = _describe(samples, key, key.n_values)
-            return None, [f"{finding}; to keep each on one side of the split, use {key.flag}."]
+            return None, [f"{finding}. To test only on new subjects, give {key.flag}."]
     return None, []
 
 

@@ -12,6 +12,7 @@ from crdask.readers.tables.categories import category_indices
 from crdask.readers.tables.numbers import FAULTS, UNCALCULATED
 from crdask.readers.tables.table import Column, Table
 
+IMPUTED = " will be filled in with training means."  # the end of the note on empty cells
 _TRANSPOSED_COLUMNS = 32  # transposing a few columns at a time stays in the cache
 
 
@@ -66,7 +67,10 @@ def feature_matrix(
         if spec.kind != "text":
             numeric_features.append(start)
         elif unseen := _write_one_hot(values[:, start : start + len(spec.values)], column, spec):
-            notes.append(f"{table.file}: {column} has no feature for {unseen}, so gives zeros.")
+            notes.append(
+                f"{table.file}: {column} holds {unseen}, which the model has no feature for. Such "
+                "cells count as none of the known categories."
+            )
         start += len(spec.feature_names)
     for batch in batches(len(numeric), _TRANSPOSED_COLUMNS):
         features = numeric_features[batch] if has_text else batch
@@ -76,7 +80,7 @@ def feature_matrix(
         blanks = [(column.categories == "")[column.codes] for column in columns]
         values[np.all(blanks, axis=0)] = np.nan
     if n_empty := _count_empty_cells(table, values, sources, request, impute):
-        notes.append(f"{table.file}: {counted(n_empty, 'empty cell')} to impute.")
+        notes.append(f"{table.file}: {counted(n_empty, 'empty cell')}{IMPUTED}")
     return values, tuple(notes)
 
 

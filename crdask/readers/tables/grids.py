@@ -377,7 +377,7 @@ def _transposed_table(
     if not left_out:
         return table
     listed = listing(top[index] or f"column {index + 1}" for index in left_out)
-    return table.noting(f"Left out as no samples: {listed}.")
+    return table.noting(f"Left out these columns, which are not samples: {listed}.")
 
 
 def _corner_name(top: Row, sample_cells: list[str | None]) -> str:

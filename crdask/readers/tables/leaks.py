@@ -44,7 +44,7 @@ class _Screening:
         for column in columns:
             del self.remaining[column]
         if listed := listing(column.name for column in columns if column.number):
-            self.notes.append(f"Left out as {reason}: {listed}.")
+            self.notes.append(f"Left out {reason}: {listed}.")
 
     def refuse(self, doubt: str, columns: Iterable[Column]) -> None:
         """Stop if any of `columns` remains. `doubt` completes the phrase "a column that"."""
@@ -126,32 +126,30 @@ def choose_features(
     """
     screening = _Screening(table, [column for column in free if column not in kept], classes)
     ids = id_columns([*screening.remaining])
-    screening.leave_out("an index or ID", ids)
+    screening.leave_out("as an index or ID", ids)
     declared = screening.where(lambda column: column.name in table.not_features)
-    screening.leave_out("the file's header says", declared)
+    screening.leave_out("as the file's header asks", declared)
     empty = screening.where(lambda column: column.is_numeric and np.isnan(column.numbers).all())
-    screening.leave_out("empty, or neither numbers nor text", empty)
-    screening.leave_out("dates", screening.where(is_written_date))
+    screening.leave_out("as empty, or neither numbers nor text", empty)
+    screening.leave_out("as dates", screening.where(is_written_date))
 
     constants = _class_constants([*screening.remaining], classes)
     copies = [column for column, is_copy in constants.items() if is_copy or column.is_text]
-    screening.leave_out("the label in other words", copies)
+    screening.leave_out("as a copy of the label", copies)
     nested = screening.where(lambda column: _is_nested(column, classes))
     subjects = [column for column in nested if _looks_like_subjects(column, classes.max() + 1)]
-    screening.leave_out("subjects", subjects)
+    screening.leave_out("as names of subjects", subjects)
     free_text = screening.where(lambda column: column.is_text and not has_categories(column))
-    screening.leave_out("text that has one value, or whose values seldom recur", free_text)
+    screening.leave_out("as text that never varies or seldom repeats", free_text)
 
     screening.refuse_giveaways(nested)
-    screening.refuse(
-        "is constant within every class, as a trait or a copy of the label is", constants
-    )
+    screening.refuse("is constant within every class, so it may give the label away", constants)
     for column in screening.where(lambda column: column.is_text):
         what = f"{table.file}: in {column.name!r},"
         check_typing(column.categories, what, "--keep", SHORTEST_WORD)
     numbers = screening.where(lambda column: not column.is_text)
     screening.refuse(
-        "tells the label, and may be a serial number, time or place",
+        "gives the label away, and may be a serial number, time or place",
         _leaking_numbers(numbers, classes),
     )
 
