@@ -128,9 +128,9 @@ class ResultWording:
         evaluation = self._evaluation
         scheme = _scheme_in_words(evaluation)
         if evaluation["n_subjects"] is None:
-            tests_all = evaluation["scheme"] in ("given", "folds")
-            count = evaluation["n_tested"] if tests_all else evaluation["n_samples"]
-            return f"{scheme} of {counted(count, self._sample)}"
+            if evaluation["scheme"] in ("random", "first"):
+                return scheme
+            return f"{scheme} of {counted(evaluation['n_tested'], self._sample)}"
         subjects = self.subject.counted(evaluation["n_subjects"])
         if evaluation["scheme"] == "given":
             return f"{scheme} of {counted(evaluation['n_tested'], self._sample)} from {subjects}"
@@ -211,7 +211,7 @@ class ResultWording:
     def caveats(self) -> Iterator[str]:
         """Yield the sentences that say what the test figure does and does not cover."""
         if self._holdout:
-            yield f"This is the figure for {HOLDOUTS[self._holdout][1]}."
+            yield f"Expect this figure if you use the model for {HOLDOUTS[self._holdout][1]}."
         if not_new := self.headline["not_new"]:
             yield self._not_new(not_new)
         if untested := self.headline["untested_classes"]:
@@ -246,10 +246,10 @@ class ResultWording:
             return ""
         condition = self.headline["condition"].items()
         n_rivals = sum(condition <= setting.items() for setting in summary["settings"])
-        sentence = f"Its setting is {setting_in_words(self.headline['setting'])}"
+        setting = setting_in_words(self.headline["setting"])
         if n_rivals > 1 and self.headline["reason"] != "rule":
-            return f"{sentence}, which was the best of {n_rivals} in validation."
-        return f"{sentence}."
+            return f"Its setting, the best of {n_rivals} in validation, is {setting}."
+        return f"Its setting is {setting}."
 
     def gain(self) -> str:
         """Return the sentence that compares a chosen blend with the best single method."""
@@ -407,7 +407,9 @@ class ResultWording:
             for count in (evaluation["n_train"], evaluation["n_test"])
         )
         split = "The split" if evaluation["n_splits"] == 1 else "An average split"
-        return f"{split} trains on {trained} of the labelled pixels and tests on {tested}."
+        return (
+            f"{split} trains on {trained} of the {total:,} labelled pixels, and tests on {tested}."
+        )
 
     def _not_new(self, not_new: NotNew) -> str:
         if not_new["count"] >= not_new["of"]:

@@ -30,6 +30,6 @@ def update_command(model: str, *words: str) -> str:
 
 def export_step(run: str, own_classes: Iterable[str]) -> Iterator[str]:
     """Yield the lines that lead from a `run` to its use. Its model may need some `own_classes`."""
-    yield "`crdask predict` labels new samples with this run. To save the model on its own, run:"
+    yield "Next, give this run and new samples to `crdask predict`, or save the model on its own:"
     trust = flag_words({"trust": sorted(set(own_classes))})
     yield command_to_run("export", short_path(run), "--out", unused_name(run, "model"), *trust)

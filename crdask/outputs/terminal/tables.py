@@ -11,13 +11,14 @@ from crdask.config.options import ALL_METHODS
 from crdask.outputs.answer import ResultWording
 from crdask.outputs.method_names import kinds_in, standing_for
 from crdask.outputs.run_folder import Run, rows_of
-from crdask.outputs.settings import VARIABLES, setting_order, swept
+from crdask.outputs.settings import VARIABLES, apart_from, setting_order, swept
 from crdask.outputs.summary import Headline, SettingColumns, given_names, holdouts_of
 from crdask.outputs.terminal.lines import INDENT, aligned
 from crdask.outputs.wording import (
     condition_in_words,
     distinctions,
     draws_in_words,
+    measurement_noun,
     range_in_words,
     setting_in_words,
 )
@@ -42,11 +43,10 @@ class MethodsTable:
 
     def lines(self) -> Iterator[str]:
         """Yield the table, with a column for each setting if there are several to compare."""
-        columns = self._swept_settings()
-        if len(columns) == 1:
+        if len(self._swept_settings) == 1:
             yield from self._in_one_setting()
         else:
-            yield from self._across(columns)
+            yield from self._across(self._swept_settings)
         n_hidden = len(set(self.run.methods["method"]) - set(self._remarks))
         if n_hidden:
             yield f"{INDENT}and {n_hidden:,} more in methods.csv"
@@ -71,7 +71,12 @@ class MethodsTable:
         if len(views) > 1:
             for view in views:
                 if not remarks.get(view["method"]):
-                    remarks[view["method"]] = f"the view {view['view']} alone"
+                    names_view = view["method"].endswith(f"@{view['view']}")
+                    which = "this view" if names_view else f"the view {view['view']}"
+                    remarks[view["method"]] = f"{which} alone"
+        for setting, choice in zip(summary["settings"], summary["choices"], strict=True):
+            if setting in self._swept_settings:
+                remarks.setdefault(choice["method"], "chosen in another column")
         return remarks
 
     def _named_methods(self, kinds: dict[str, str]) -> list[str]:
@@ -116,8 +121,9 @@ class MethodsTable:
         yield self._caption(f"{metric} of each method", setting_in_words(setting))
         yield from aligned([[*headings, "method"], *rows])
 
+    @cached_property
     def _swept_settings(self) -> list[SettingColumns]:
-        """Return the settings that get a column each.
+        """The settings that get a column each.
 
         They are those that competed with the chosen one. If none did, and the user has named
         candidates and swept a single condition, they are that condition's levels.
@@ -136,14 +142,17 @@ class MethodsTable:
         variable = VARIABLES[key]
         headings = [[variable.heading(setting[key]) for setting in settings]]
         titles = ["method"]
+        axis = variable.title
+        fixed = condition_in_words(chosen["setting"])
         projections = [setting["projection"] for setting in settings]
         if len(set(projections)) > 1:
             headings.insert(0, projections)
             titles.insert(0, "projection")
-            fixed = condition_in_words(chosen["setting"])
+        elif key == "dim":
+            axis = f"number of {measurement_noun(projections[0])}s"
         else:
-            fixed = setting_in_words({k: v for k, v in chosen["setting"].items() if k != key})
-        yield self._caption(f"Test {self._wording.metric} by {variable.title}", fixed)
+            fixed = setting_in_words(apart_from(chosen["setting"], key))
+        yield self._caption(f"Test {self._wording.metric} by {axis}", fixed)
 
         _, test = self.run.metric_columns
         rows = [*headings, *zip(*(self._figures(each, test) for each in settings), strict=True)]

@@ -25,6 +25,7 @@ from crdask.parallel.calls import Call
 from crdask.parallel.progress import stage
 from crdask.parallel.start import local_engine
 from crdask.parallel.workers import Handle
+from crdask.phrases import counted
 from crdask.pipeline.predict.accuracy import figures_of
 from crdask.pipeline.predict.blocks import Labeller, label_block, sharing_model
 from crdask.pipeline.predict.explanation_page import PageContent, page_content
