@@ -30,7 +30,7 @@ def test_the_demo_runs_from_the_readme_from_a_wheel_and_from_a_git_url(tmp_path)
     run("git", "clone", ROOT, clone, cwd=tmp_path)
     lines = (clone / "README.md").read_text(encoding="utf-8").splitlines()
     first = next(line for line in lines if line.startswith("python3 -m venv"))
-    assert "Validation chose" in run("bash", "-ec", first, cwd=clone)
+    assert "The model's accuracy is" in run("bash", "-ec", first, cwd=clone)
     assert_demo_ran(clone)
 
     elsewhere.mkdir()

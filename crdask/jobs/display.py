@@ -56,6 +56,7 @@ def _answer(wording: ResultWording) -> Iterator[str]:
     yield wording.accuracy()
     yield wording.chance()
     yield wording.measurement()
+    yield wording.interval_limit()
     yield from wording.caveats()
     yield wording.scene_figures() or wording.imbalance()
     if wording.headline is wording.run.summary["chosen"]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from crdask.combine.group_rule import GroupRule
 from crdask.model.model import Model
+from crdask.outputs.method_names import names_of
 from crdask.outputs.wording import measurement_noun
 from crdask.phrases import counted
 from crdask.preprocessing.setting import Setting
@@ -48,7 +49,7 @@ def describe_learned(model: Model, combiner: str, is_calibrated: bool) -> str:
         Whether any sample could be held out to calibrate it.
     """
     description = (
-        f"{combiner}, on {_features_of(model)}, learned from {model.training.n_samples:,} samples"
+        f"{_name_and_features(model, combiner)}, learned from {model.training.n_samples:,} samples"
     )
     return description if is_calibrated else description + UNCALIBRATED
 
@@ -66,19 +67,20 @@ def describe_relearned(model: Model, combiner: str, n_rows: int, n_split_rows: i
     n_used = model.training.n_samples
     rows = f"all {n_rows:,}" if n_used == n_rows else f"{n_used:,} of the {n_rows:,}"
     return (
-        f"{combiner}, on {_features_of(model)}, learned again from {rows} samples of the training "
+        f"{_name_and_features(model, combiner)}, learned again from {rows} samples of the training "
         f"file, as the run's candidates and weights were chosen for {n_split_rows:,}"
     )
 
 
-def _features_of(model: Model) -> str:
+def _name_and_features(model: Model, combiner: str) -> str:
     views = model.pruned().views
     projections = views[0].projections
-    return describe_features(
+    features = describe_features(
         projections[0].setting,
         [projection.realization for projection in projections],
         [view_model.view.spelling for view_model in views],
     )
+    return f"{names_of([combiner])[combiner]}, on {features}"
 
 
 def group_rule_in_words(rule: GroupRule) -> str:

@@ -79,8 +79,9 @@ def fraction_in_words(part: int, whole: int, noun: str = "") -> str:
     """
     share = part / whole
     width = 4 * math.sqrt(share * (1 - share) / whole)  # about that of a 95% interval
+    digits = honest_digits((0, width), whole) if width else 0
     out_of = counted(whole, noun) if noun else f"{whole:,}"
-    return f"{share_in_words(share, honest_digits((0, width), whole))} ({part:,} of {out_of})"
+    return f"{share_in_words(share, digits)} ({part:,} of {out_of})"
 
 
 def range_in_words(interval: Sequence[float | None], digits: int) -> str:

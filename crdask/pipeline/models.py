@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from crdask.config.options import ModelSelectionOptions
 from crdask.errors import InputError
 from crdask.files import Folder, open_folder
-from crdask.outputs.method_names import method_named
+from crdask.outputs.method_names import Pairs, method_named
 from crdask.outputs.summary import given_names, read_summary
 from crdask.parallel.progress import stage
 from crdask.pipeline.predict.run_model import OpenedModel
@@ -47,7 +47,8 @@ def open_model(
         if exported := _exported(folder, options):
             return OpenedModel(exported, exported.load(engine.map))
         store, choice = _store_and_choice(folder, engine)
-        return select(store, choice, _with_spelling(options, folder, choice), engine.map)
+        names = given_names(read_summary(folder))
+        return select(store, choice, _with_spelling(options, names, choice), engine.map, names)
 
 
 def open_serialized(
@@ -75,13 +76,13 @@ def _exported(folder: Folder, options: ModelSelectionOptions) -> ExportedModel |
 
 
 def _with_spelling(
-    options: ModelSelectionOptions, folder: Folder, choice: Choice
+    options: ModelSelectionOptions, names: Pairs, choice: Choice
 ) -> ModelSelectionOptions:
     """Return the options with `--method` spelt out, if it is a name that the run's tables print."""
     methods = [method for setting in choice.settings for method in setting.validation]
     if options.method is None or options.method in methods:
         return options
-    spelling = method_named(options.method, methods, given_names(read_summary(folder)))
+    spelling = method_named(options.method, methods, names)
     return options.model_copy(update={"method": spelling})
 
 

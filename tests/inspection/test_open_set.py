@@ -203,7 +203,7 @@ def test_the_user_is_told_when_most_known_samples_are_turned_away(model, caplog)
     assert not caplog.text
     rejected = rejecting(model_of(*clusters([50] * 3, noise=9)), 0.01)
     assert rejected(clusters([50] * 3, seed=1, noise=9)[0]).mean() > 0.75
-    assert "must also turn away about" in caplog.text
+    assert "must also reject about" in caplog.text
 
 
 def test_two_classes_turn_strangers_away():

@@ -24,7 +24,9 @@ def test_status_counts_and_names_what_is_lacking(finished, processes):
 def test_a_dry_run_writes_nothing_and_foretells_the_store(study, undisturbed, processes, tmp_path):
     said = processes.job("sweep", *study.arguments(tmp_path / "run", dry_run=True)).ends()
     assert not (tmp_path / "run").exists()
-    assert re.search(r"36 blocks to compute in \d+ tasks; 0 are done.\nMemory per worker", said)
+    assert re.search(
+        r"Chunks of scores: 36 to compute in \d+ tasks; 0 are done.\nMemory per worker", said
+    )
     assert re.search(r"Time: about \d+ s on \d+ thread", said)
     store = undisturbed / "residuals.zarr"
     size = sum((store / key).stat().st_size - 4 for key in block_keys(undisturbed))
@@ -33,7 +35,7 @@ def test_a_dry_run_writes_nothing_and_foretells_the_store(study, undisturbed, pr
 
 def test_a_dry_run_counts_only_what_an_extension_adds(study, finished, processes):
     said = processes.job("sweep", *study.arguments(finished, dry_run=True, realizations=4)).ends()
-    assert re.search(r"12 blocks to compute in \d+ tasks; 36 are done", said)
+    assert re.search(r"Chunks of scores: 12 to compute in \d+ tasks; 36 are done", said)
     assert crdask.status(finished)["complete"]
 
 

@@ -94,7 +94,7 @@ def test_a_sweep_and_its_model_stay_nonlinear_and_read_few_samples_at_once(tmp_p
     reads = call_it_large()
     run = crdask.sweep(train=(X, Y), out=tmp_path / "run", **QUIET)
     assert run.summary["chosen"]["accuracy"] > 0.88
-    assert "the default pool learns from 499 samples" in " ".join(run.summary["notes"])
+    assert "the default methods learn from 499 samples" in " ".join(run.summary["notes"])
     crdask.export(run.path, out=tmp_path / "model")
     assert max(reads) <= 500
     assert len(np.load(tmp_path / "model/samples.npy")) == 499

@@ -210,7 +210,9 @@ def test_the_printed_command_gives_the_model_of_a_fresh_fit(audited, filled, tmp
     for _ in range(2):  # repeating an update needs no --overwrite
         assert CliRunner().invoke(update_job.command, words[2:]).exit_code == 0
     fresh = CRBoostClassifier(POOL).fit(X, NAMES[TRUTH]).predict_proba(NEW)
-    np.testing.assert_allclose(crdask.load_model("NEW_MODEL").predict_proba(NEW), fresh, atol=1e-6)
+    np.testing.assert_allclose(
+        crdask.load_model("run-updated").predict_proba(NEW), fresh, atol=1e-6
+    )
 
 
 def test_relabel_in_python_gives_a_fresh_fit_by_rows_or_by_ids():

@@ -257,7 +257,7 @@ def test_a_row_with_an_id_is_not_added_under_a_second_label(caplog):
     with pytest.raises(InputError, match=r"2 of these samples under another label: s0 is '1' here"):
         model.add(X[:2], [1, 1], ids=ids[:2])
     model.add(X[:2] + 0.01, Y[:2], ids=ids[:2])
-    assert "an earlier sample of the same ID beside 2 of these" in caplog.text
+    assert "for 2 of these samples, the model already has one with the same ID" in caplog.text
 
 
 def test_rows_with_no_ids_are_passed_over_only_in_a_table_that_has_grown(twelve, tmp_path, caplog):
@@ -265,7 +265,7 @@ def test_rows_with_no_ids_are_passed_over_only_in_a_table_that_has_grown(twelve,
     assert crdask.update(twelve, add=grown, out=tmp_path / "a")["samples"] == 157
     caplog.clear()
     assert crdask.update(twelve, add=(X[:3], Y[:3]), out=tmp_path / "b")["samples"] == 147
-    assert "an earlier sample of the same values beside 3 of these" in caplog.text
+    assert "for 3 of these samples, the model already has one with the same values" in caplog.text
 
 
 @pytest.mark.parametrize("change", ["grown", "shuffled", "a row dropped", "counted from 1"])

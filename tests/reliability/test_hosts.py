@@ -76,7 +76,7 @@ def test_separate_hosts_give_the_local_results_though_one_is_cut_off(
     assert len(block_keys(out)) < 36
     for node in nodes:
         (node.files / "brake").unlink()
-    assert "Blocks: 36 computed, 0 reused." in driver.ends()
+    assert "Chunks of scores: 36 computed, 0 reused." in driver.ends()
     assert re.search(f"Remove worker .*tcp://{victim.address}", scheduler.output)
     assert len(writers()) > 1
     assert_same_run(out, undisturbed)

@@ -43,7 +43,7 @@ def await_moment(driver, out, seed):
 def assert_resumes(rerun, out, undisturbed):
     before = block_files(out)
     assert 0 < len(before) < 36
-    assert f"Blocks: {36 - len(before)} computed, {len(before)} reused." in rerun().ends()
+    assert f"Chunks of scores: {36 - len(before)} computed, {len(before)} reused." in rerun().ends()
     assert before.items() <= block_files(out).items()
     assert_same_run(out, undisturbed)
 
@@ -88,7 +88,7 @@ def test_a_killed_worker_needs_no_rerun(study, undisturbed, processes, brake, ou
     workers[brake.callers()[-1]].kill()
     before = block_files(out)
     assert len(before) < 36
-    assert "Blocks: 36 computed, 0 reused." in driver.ends()
+    assert "Chunks of scores: 36 computed, 0 reused." in driver.ends()
     assert before.items() <= block_files(out).items()
     assert_same_run(out, undisturbed)
 
@@ -168,7 +168,7 @@ def test_a_signal_stops_the_job_without_waiting_for_its_tasks(
     # A terminal sends Ctrl-C to the whole group, and `kill` sends SIGTERM to one process.
     (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)
     said = driver.ends(128 + number)
-    assert f"to resume, run the same command:\n  {sys.executable} -m crdask.jobs.sweep --" in said
+    assert f"To resume, run the same command:\n  {sys.executable} -m crdask.jobs.sweep --" in said
     assert said.rstrip().endswith(f"--out={out}")
     wait_until(lambda: all(map(is_gone, children)), "the local workers to end")
     assert_resumes(lambda: processes.job("sweep", *study.arguments(out)), out, undisturbed)

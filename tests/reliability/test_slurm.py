@@ -34,7 +34,7 @@ def on_slurm(study, processes, tmp_path):
         status = process.wait()
         said = process.output + "".join(log.read_text() for log in tmp_path.glob("slurm-*.out"))
         assert status == 0, said
-        assert "Blocks: 36 computed" in said
+        assert "Chunks of scores: 36 computed" in said
         assert "Registered to: tls://" in " ".join(said.split())
         assert not list(tmp_path.glob(".crdask-*"))
         return said

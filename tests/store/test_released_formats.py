@@ -91,7 +91,7 @@ def test_a_released_run_gives_its_summarys_choice_without_tables_or_a_write(stor
     before = files_in(stored)
     description = crdask.export(stored / "run", tmp_path / "model")
     assert description.startswith(
-        "lasso, chosen on validation, on 6 gaussian measurements (realization 0)"
+        "SRC, chosen in validation, on 6 Gaussian measurements (--realization 0)"
     )
     assert files_in(stored) == before
 

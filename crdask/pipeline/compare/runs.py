@@ -12,7 +12,7 @@ import xxhash
 
 from crdask.config.aliases import CHOSEN
 from crdask.errors import InputError, unknown
-from crdask.outputs.method_names import kinds_in, paper_rows, standing_for, tuned_families
+from crdask.outputs.method_names import kinds_in, names_of, paper_rows, standing_for, tuned_families
 from crdask.outputs.run_folder import Run, rows_of
 from crdask.outputs.summary import Headline, SettingColumns
 from crdask.outputs.wording import metric_in_words
@@ -212,15 +212,15 @@ def scores_by_run(
     table = pd.DataFrame(scores, [compared.run.path for compared in runs], methods)
     for method in requested:
         if table[method].isna().any():
-            absence = _absence_in_words(table[method])
+            absence = _absence_in_words(table[method], method)
             raise InputError(f"--method: {absence}; leave out one or the other")
     return table
 
 
-def _absence_in_words(scores: pd.Series) -> str:
-    """Return a clause that names the runs in which a method's score is NaN."""
+def _absence_in_words(scores: pd.Series, name: str) -> str:
+    """Return a clause that names the runs in which the method with this `name` has no score."""
     first, *others = scores.index[np.isnan(scores)]
-    clause = f"{scores.name} is not in {first}"
+    clause = f"{name} is not in {first}"
     return f"{clause} and {len(others)} more" if others else clause
 
 
@@ -241,6 +241,11 @@ def comparison_warnings(
         for run in runs:
             if not run.summary["complete"]:
                 yield f"{run.path} is unfinished, so only its finished results are used."
-    absences = [_absence_in_words(column) for _, column in scores.items() if column.isna().any()]
+    names = names_of(scores.columns)
+    absences = [
+        _absence_in_words(scores[method], name)
+        for method, name in names.items()
+        if scores[method].isna().any()
+    ]
     if absences:
         yield f"Only the methods that every run has are ranked: {'; '.join(absences)}."

@@ -21,6 +21,7 @@ from crdask.model.cross_fitting import CrossFitted, cross_fit, probes_alone
 from crdask.model.mappers import Mapper
 from crdask.model.training_mode import why_samples_are_needed
 from crdask.model.validation_damage import damage_of
+from crdask.outputs.method_names import Pairs, names_of
 from crdask.outputs.model_description import UNCALIBRATED, describe_features
 from crdask.parallel.blas import one_blas_thread
 from crdask.parallel.start import start_engine
@@ -43,7 +44,11 @@ ROWS = {"all": "every row of the training file", "split": "the split's training 
 
 
 def select(
-    store: RunStore, choice: Choice, options: ModelSelectionOptions, mapper: Mapper
+    store: RunStore,
+    choice: Choice,
+    options: ModelSelectionOptions,
+    mapper: Mapper,
+    names: Pairs = (),
 ) -> OpenedModel:
     """Return the model that the options pick out of a run.
 
@@ -57,6 +62,8 @@ def select(
     options
     mapper
         Runs the views and the folds.
+    names
+        The user's own names for methods, one of which the model's description may use.
     """
     allowed = _allowed_settings(choice, options)
     chosen = _best_setting(choice, allowed, options.method)
@@ -73,7 +80,7 @@ def select(
     blend = chosen.blend(method, realizations)
     if blend is None:
         blend = parse_combiners([method])[method].learn(stored_scores(), setting_plan.members)
-    metadata = _metadata(store, choice, chosen, options, realizations, blend)
+    metadata = _metadata(store, choice, chosen, options, realizations, blend, names)
     metadata = metadata.model_copy(update={"spec": spec_of_choice(store, chosen, allowed, options)})
     views = metadata.restore(store.matrix, options.trust)
     source = RunModel(store, setting_plan, chosen.resample, options.rows == "all", metadata, views)
@@ -220,6 +227,7 @@ def _metadata(
     options: ModelSelectionOptions,
     realizations: tuple[int, ...],
     blend: Blend,
+    names: Pairs,
 ) -> ModelMetadata:
     setting_plan, identity = chosen.setting_plan, store.identity
     method, weighted = options.method or chosen.method, _weighted(setting_plan, blend)
@@ -236,10 +244,12 @@ def _metadata(
         )
     blend = blend.restricted(np.concatenate(list(weighted.values())))
     features = describe_features(setting_plan.setting, realizations, list(weighted))
+    methods = dict.fromkeys(each for setting in choice.settings for each in setting.validation)
+    name = names_of(methods, names)[method]
     why = "as asked" if options.method else REASONS[chosen.reason]
     return ModelMetadata(
         **dict(StoredBlend.of(blend)),
-        description=f"{method}, {why}, on {features}, refitted on {ROWS[options.rows]}",
+        description=f"{name}, {why}, on {features}, refitted on {ROWS[options.rows]}",
         from_run=True,
         combiner=method if method in chosen.blends else "tuned",
         metric=choice.metric,

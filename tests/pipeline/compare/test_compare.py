@@ -51,7 +51,9 @@ def test_the_files_rank_what_every_run_has_and_each_runs_chosen_model(runs, tmp_
     ranks = pd.read_csv(tmp_path / "ranks.csv").set_index("method")
     assert ranks["mean_rank"].to_dict() == expected.rank(axis=1, ascending=False).mean().to_dict()
     assert list(ranks.loc[[*PAIR, "croc"], "name"]) == ["CRC", "NSC", "Ours <b>$_$"]
-    assert found.warnings == [f"Only what every run has is ranked: knn is not in {runs['a']}."]
+    assert found.warnings == [
+        f"Only the methods that every run has are ranked: k-NN is not in {runs['a']}."
+    ]
 
     page = (tmp_path / "comparison.html").read_text(encoding="utf-8")
     assert "too few data sets to conclude anything" in page
@@ -160,7 +162,7 @@ def test_the_command_concludes_only_with_enough_data_sets(processes, tmp_path):
     flags = ["--out", str(tmp_path / "out"), "--method", "ridge", "--method", weak]
     assert "too few data sets" in processes.job("compare", *six[:5], *flags).ends()
     said = processes.job("compare", *six, *flags).ends()
-    assert "CRC ranks best, and is told apart from DummyClassifier" in said
+    assert "CRC ranks best, and is clearly better than DummyClassifier" in said
     assert pd.read_csv(tmp_path / "out/pairs.csv")["p_holm"][0] == 2 / 2**6
     three = compared(six, tmp_path / "three", method=[*PAIR, weak]).verdict
-    assert "3 methods take 7, and there are 6. That is enough for 2 methods" in three
+    assert "3 methods take 7 data sets, and there are 6. That is enough for 2 methods" in three

@@ -82,10 +82,14 @@ def test_the_command_prints_them(model, tmp_path):
     printed = CliRunner().invoke(command, list(map(str, words)), catch_exceptions=False).output
     found = pd.read_csv(tmp_path / "labels.csv")
     right, accepted = found["label"] == found["true"], ~found["rejected"]
-    assert f"Accuracy: {right.sum() / 249:.2%}, {right.sum()} of 249 samples of known" in printed
-    assert f"9 of them are training samples; on the others, {right[:-9].sum() / 240:.2%}" in printed
-    assert f"accepted: {(right & accepted).sum() / 249:.2%}" in printed
-    assert f"Strangers accepted: {accepted[labels >= 6].mean():.2%}" in printed
+    share = r"[\d.]+%"
+    for line in (
+        rf"Accuracy on the samples of known classes: {share} \({right.sum()} of 249 samples\)",
+        rf"9 of them are training samples. On the others, .* \({right[:-9].sum()} of 240\)",
+        rf"accepted with the right label: {share} \({(right & accepted).sum()} of 249\)",
+        rf"wrongly accepted: {share} \({accepted[labels >= 6].sum()} of {(labels >= 6).sum()}\)",
+    ):
+        assert re.search(line, printed)
 
 
 def test_false_accept_rejects_by_the_models_threshold_or_by_another_flag(predicted, classifier):

@@ -103,7 +103,8 @@ def test_empty_rows_mixed_labels_and_training_samples_are_counted_apart(model, p
     words = [model, tmp_path / "new.csv", "--per-group", "--out", tmp_path / "out.csv"]
     printed = CliRunner().invoke(command, list(map(str, words)), catch_exceptions=False).stdout
     assert f"Labelled 151 groups from {len(table)} samples" in printed
-    assert "of 149 groups with true labels.\n  1 of them hold training samples" in printed
+    assert "Accuracy on the groups that have true labels: " in printed
+    assert "of 149 groups).\n1 of them hold training samples" in printed
     assert "Not counted: 1 group with several true labels" in printed
 
 

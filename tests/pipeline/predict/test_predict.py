@@ -52,8 +52,8 @@ def test_the_default_is_the_reducers_choice_on_one_phi_and_says_so(run, predicte
     with caplog.at_level("INFO", "crdask"):
         default = predicted()
     assert (
-        f"Model: {chosen['method']}, the default, on 14 gaussian measurements "
-        f"(realization {chosen['realization']}), scale unit, refitted on every row"
+        f"Model: {run.method_names[chosen['method']]}, the default, on 14 Gaussian measurements "
+        f"(--realization {chosen['realization']}), with --scale unit, refitted on every row"
     ) in caplog.text
     named = predicted(method=chosen["method"], setting="dim=14", realization=chosen["realization"])
     assert default.equals(named)

@@ -12,6 +12,7 @@ from synthetic import subspace_data
 
 import crdask
 from crdask.jobs.display import show_run
+from crdask.outputs.answer import ResultWording
 
 TRAIN = subspace_data([30] * 4)
 TEST = subspace_data([40] * 4, seed=1)
@@ -62,7 +63,8 @@ def test_a_method_that_really_is_better_is_chosen(tmp_path, capsys):
     assert (chosen["method"], chosen["reason"]) == ("knn@ranks", "validation")
     assert chosen["test"] > tests["stack@raw"] + 0.1
     show_run(run)
-    assert "Validation chose knn@ranks, clearly ahead of stack@raw." in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Model: k-NN. In validation it was clearly better than the default, Stack." in said
 
 
 def test_a_job_with_no_stack_defaults_to_its_last_combiner(tmp_path):
@@ -76,8 +78,8 @@ def test_with_nothing_to_validate_it_says_so_and_takes_the_even_blend(tmp_path, 
     assert (chosen["method"], chosen["reason"], chosen["setting"]["dim"]) == ("stack", "rule", 20)
     show_run(run)
     said = capsys.readouterr().out
-    assert "Nothing could be validated" in said
-    assert "Validation chose" not in said
+    assert "too few samples for validation, so a fixed rule chose it" in said
+    assert "in validation" not in said
     assert "could not be calibrated" in crdask.export(tmp_path, tmp_path / "model", rows="split")
 
 
@@ -89,21 +91,25 @@ def test_each_condition_has_its_own_headline_and_the_easiest_is_the_default(tmp_
     assert run.summary["chosen"]["condition"] == {"train_size": 7, "noise": "0", "bits": 0}
     show_run(run)
     said = capsys.readouterr().out
-    assert len(said.splitlines()) <= 24
     for each in run.summary["headlines"]:
-        assert f"{100 * each['test']:.2f}  {100 * each['interval'][0]:.2f} to " in said
+        wording = ResultWording(run, each)
+        assert re.search(f"{wording.score} +{wording.share(each['interval'][0])} to ", said)
     alone = sweep(tmp_path / "all", **flags | {"train_per_class": 3, "noise": "5dB"})
     assert {key: alone.summary["chosen"][key] for key in headlines[-1]} in headlines
 
 
-def test_a_large_study_fits_one_screen_and_shows_the_chosen_condition(tmp_path, capsys):
+def test_a_large_study_stays_short_and_shows_the_chosen_condition(tmp_path, capsys):
     flags = {"train_per_class": [3, 4, 7], "noise": [0, 0.1, 0.2], "dim": 6, "realizations": 2}
     pool = {"candidate": ["ridge", "nsc:rank=1,2"], "baseline": "knn", "combiner": "stack"}
     run = sweep(tmp_path, target_accuracy=0.01, **flags, **pool)
     show_run(crdask.reduce(run.path, compare=("stack", "ridge"), positive=0, quiet=True))
     said = capsys.readouterr().out
-    assert len(said.splitlines()) <= 24
-    for words in ("(chosen)", "knn (baseline)", "7 per class: ", "6 (6 Gaussian measurements"):
+    assert len(said.splitlines()) <= 48
+    for words in (
+        "the chosen model",
+        "k-NN: a baseline",
+        "is 6 Gaussian measurements, training on 7",
+    ):
         assert words in said
 
 
@@ -143,8 +149,8 @@ def test_outputs_written_elsewhere_hold_their_own_choice(tmp_path):
     sweep(tmp_path / "run")
     crdask.reduce(tmp_path / "run", combiner="croc", out=tmp_path / "other", report=False)
     crdask.reduce(tmp_path / "run", combiner="tuned", out=tmp_path / "other", report=False)
-    assert crdask.export(tmp_path / "other", tmp_path / "model").startswith("tuned, the default")
-    assert crdask.export(tmp_path / "run", tmp_path / "model").startswith("stack, the default")
+    assert crdask.export(tmp_path / "other", tmp_path / "model").startswith("Best single, the")
+    assert crdask.export(tmp_path / "run", tmp_path / "model").startswith("Stack, the default")
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("{}")])

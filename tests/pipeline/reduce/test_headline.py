@@ -56,7 +56,7 @@ def test_test_samples_that_repeat_training_samples_count_in_no_figure(metric, tm
     said = printed(mixed, capsys)
     assert "on the 60 test samples new to the model" in said
     assert "40 other test samples share a subject or a copy with the training data." in said
-    assert f"Including them, the accuracy is {100 * on_all:.2f}% on all 100." in said
+    assert f"accuracy is {on_all:.0%} on all 100." in said
     assert clean.summary["chosen"]["not_new"] is None
 
 
@@ -91,8 +91,8 @@ def test_the_headline_names_the_classes_that_are_never_tested(tmp_path, capsys):
 def test_an_interval_says_what_it_holds_fixed(flags, fixed, tmp_path, capsys):
     run = crdask.sweep(train=gaussians([20, 20]), out=tmp_path, **QUICK | flags)
     assert run.summary["chosen"]["interval_for"] == fixed
-    said = re.search(r"\(95% interval [\d.]+ to [\d.]+(.*?)\)", printed(run, capsys))[1]
-    assert said == (f", for this one {fixed}" if fixed else "")
+    said = re.findall(r"The interval is for this one (.*?);", printed(run, capsys))
+    assert said == {None: [], "Φ": ["random projection"]}.get(fixed, ["training set"])
 
 
 @pytest.mark.parametrize(("n_test", "copies"), [(150, 1), (150, 4), (9000, 1)])
@@ -113,7 +113,9 @@ def test_a_scene_with_windows_has_both_figures_in_its_headline(tmp_path, capsys)
     files = {"train": tmp_path / "cube.npy", "label_file": str(tmp_path / "truth.npy")}
     flags = QUICK | {"view": "window:size=15", "train_per_class": 60, "report": True}
     run = crdask.sweep(resamples=1, out=tmp_path / "run", **files, **flags)
-    scattered, apart = (f"{100 * each['test']:.2f}%" for each in run.summary["headlines"])
+    figure = r"(\d[\d.]*)%\W*95% interval"
+    parts = [figure, "scattered", "filling in this scene", figure, "apart", "new ground"]
+    expected = [100 * each["test"] for each in run.summary["headlines"]]
     for said in (printed(run, capsys), top_of_report(run)):
-        parts = [scattered, "scattered", "filling in this scene", apart, "apart", "new ground"]
-        assert re.search(".*".join(parts), said, re.DOTALL)
+        figures = re.search(".*?".join(parts), said, re.DOTALL).groups()
+        assert list(map(float, figures)) == pytest.approx(expected, abs=0.5)

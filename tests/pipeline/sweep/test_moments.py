@@ -88,7 +88,7 @@ def test_linear_candidates_learn_from_every_sample_in_the_raw_view(files, tmp_pa
     run = crdask.sweep(train=files["train"], resamples=1, out=tmp_path, **FLAGS)
     assert max(reads) <= 500
     assert run.summary["chosen"]["accuracy"] > 0.9
-    assert "its class moments stand in for it" in " ".join(run.summary["notes"])
+    assert "learn from each class's means and covariances" in " ".join(run.summary["notes"])
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_dry_run_counts_the_tasks_of_the_passes(files, tmp_path, call_it_large
     said = Sweep.prepare(Job(dry_run=True, **flags)).estimate()
     assert not list(tmp_path.iterdir())
     # Two passes of 11 blocks and 3 merges; for each Φ a fit, its scores and its cross-fitting.
-    assert f"8 blocks to compute in {2 * 14 + 2 * 3} tasks" in said
+    assert f"scores: 8 to compute in {2 * 14 + 2 * 3} tasks" in said
 
 
 @pytest.fixture

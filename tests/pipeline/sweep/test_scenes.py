@@ -49,11 +49,17 @@ def test_both_holdouts_are_run_and_printed_with_their_meanings(run, capsys):
     assert run.summary["chosen"]["setting"]["holdout"] == "pixels"
     show_run(run)
     said, page = capsys.readouterr().out, run.folder.get("report.html").decode()
-    assert "average   kappa" in said
-    for each in run.summary["headlines"]:
-        figures = f"{100 * each['balanced_accuracy']:.2f}  {each['kappa']:.4f}"
-        tested = {"pixels": "scattered pixels", "blocks": "separate regions"}
-        assert re.search(f"{figures} .* {tested[each['setting']['holdout']]}:", said)
+    figures = re.findall(r"average over the classes is ([\d.]+)%, and kappa is ([\d.]+)\.", said)
+    shares = re.findall(r"of the ([\d,]+) labelled pixels, and tests on (\d+)%", said)
+    for each, (average, kappa), (total, tested) in zip(
+        run.summary["headlines"], figures, shares, strict=True
+    ):
+        assert float(average) == pytest.approx(100 * each["balanced_accuracy"], abs=0.5)
+        assert float(kappa) == pytest.approx(each["kappa"], abs=0.005)
+        split = run.store.split(run.setting_plans(**each["setting"])[0].split.key, 0)
+        assert total == f"{np.count_nonzero(LABELLED):,}"
+        assert int(tested) == round(100 * len(split.rows("test")) / np.count_nonzero(LABELLED))
+    assert "block" not in said.lower()
     for meaning in ("filling in this scene", "new ground"):
         assert meaning in said
         assert meaning in page

@@ -252,7 +252,7 @@ def test_unseen_labels_count_as_wrong(tmp_path):
         cohen_kappa_score(test[1], run.residuals()[:, 0].argmin("class"))
     )
     notes = " ".join(run.summary["notes"])
-    assert "4 samples have a label that training never saw ('7')" in notes
+    assert "4 samples have a label that the training data lacks ('7')" in notes
 
 
 def test_one_training_sample_of_each_class_still_classifies(tmp_path):
