@@ -36,14 +36,17 @@ def test_a_job_file_runs_with_overriding_flags_and_prints_its_table(tmp_path):
     assert results.groupby(["dim", "resample", "realization"]).ngroups == 4
     assert set(results["dim"]) == {7}
     assert json.loads((folder / "summary.json").read_text())["blocks"]["computed"] == 16
-    (line,) = (line for line in done.stdout.splitlines() if line.endswith(" stack (chosen)"))
+    (line,) = (
+        line for line in done.stdout.splitlines() if line.endswith(" Stack: the chosen model")
+    )
     means = results.query("method == 'stack'").mean(numeric_only=True)
-    for column in ("test_accuracy", "test_balanced_accuracy"):
-        assert f"{100 * means[column]:.2f}" in line.split()
+    shown = [float(figure.removesuffix("%")) / 100 for figure in line.split()[1:3]]
+    expected = means[["test_accuracy", "test_balanced_accuracy"]].tolist()
+    assert shown == pytest.approx(expected, abs=0.00501)
     for words in (
         "72 samples, 24 features, 2 classes",
         "worst class",
-        "majority class",
+        "The classes differ in size",
         folder.name,
     ):
         assert words in done.stdout

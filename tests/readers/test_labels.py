@@ -104,7 +104,7 @@ def test_a_label_file_that_is_not_unicode_says_how_it_was_read(read, X, caplog):
     Path("y.txt").write_text("café\nthé\n" * 15, encoding="cp1252")
     train = read(saved(X), label_file="y.txt").train
     assert train.labels[0] == "café"
-    assert "y.txt: not Unicode" in caplog.text
+    assert "y.txt: the text is not Unicode" in caplog.text
 
 
 def test_numbered_samples_are_not_paired_in_order_with_shuffled_names(read, refusal, X, y):

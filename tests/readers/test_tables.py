@@ -288,7 +288,7 @@ def test_subjects_come_from_a_column_or_from_part_of_an_id(read, refusal, assert
     assert_holds(train, X)
     assert train.subjects.tolist() == mice
     path = csv(frame.assign(MouseID=[f"{mouse}_{at % 5}" for at, mouse in enumerate(mice)]))
-    assert "use --group-pattern '^(.+)_'" in read(path).train.notes[-1]
+    assert "give --group-pattern '^(.+)_'" in read(path).train.notes[-1]
     assert "a group of its own" in refusal(path, group="MouseID")
     assert "does not match '300_0'" in refusal(path, group_pattern="-")
     data = read(path, path, group_pattern="^(.+)_")

@@ -113,7 +113,7 @@ def test_a_scene_with_windows_has_both_figures_in_its_headline(tmp_path, capsys)
     files = {"train": tmp_path / "cube.npy", "label_file": str(tmp_path / "truth.npy")}
     flags = QUICK | {"view": "window:size=15", "train_per_class": 60, "report": True}
     run = crdask.sweep(resamples=1, out=tmp_path / "run", **files, **flags)
-    figure = r"(\d[\d.]*)%\W*95% interval"
+    figure = r"(\d[\d.]*)%(?= test|\W*95%)"
     parts = [figure, "scattered", "filling in this scene", figure, "apart", "new ground"]
     expected = [100 * each["test"] for each in run.summary["headlines"]]
     for said in (printed(run, capsys), top_of_report(run)):

@@ -70,7 +70,7 @@ def test_subjects_that_a_test_file_shares_are_counted(tmp_path):
     table[41:].to_csv(tmp_path / "test.csv", index=False)
     files = {role: str(tmp_path / f"{role}.csv") for role in ("train", "test")}
     notes = planned(tmp_path, **files, group="patient").plan.notes
-    assert "3 test samples are not new to the model" in notes
+    assert "3 test samples are not new to the model" in " ".join(notes)
 
 
 def test_a_blank_that_chains_a_class_is_shown_and_the_steps_that_are_named_work(tmp_path):

@@ -101,5 +101,5 @@ def test_an_unfinished_run_reduces_its_finished_realizations_and_says_so(finishe
     next(finished.glob("residuals.zarr/ridge_test_*/c.0.1.2.0")).unlink()
     run = crdask.reduce(finished)
     assert not run.summary["complete"]
-    assert "these results are from 2 of its 3 realizations" in caplog.text
+    assert "these results are from 2 of its 3 combinations" in caplog.text
     assert run.results.equals(whole[whole["realization"] != 1].reset_index(drop=True))
