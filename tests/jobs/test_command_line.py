@@ -55,7 +55,7 @@ def test_a_job_file_runs_with_overriding_flags_and_prints_its_table(tmp_path):
 
     (tmp_path / "study/d.npz").unlink()
     again = run("reduce", folder, "--compare", "stack", "ridge", cwd=tmp_path)
-    assert "stack minus ridge" in again.stdout
+    assert "Stack is not clearly different from CRC: " in again.stdout
     pd.testing.assert_frame_equal(pd.read_csv(folder / "results.csv"), results)
 
 
