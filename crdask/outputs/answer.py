@@ -387,7 +387,7 @@ class ResultWording:
             return ", a blend of two methods"
         if "@" in method:
             return ", a blend of the methods in one view"
-        return f", a blend of {self._n_candidates} methods"
+        return f", a blend chosen from {self._n_candidates} methods"
 
     def _split_sizes(self) -> str:
         evaluation = self._evaluation

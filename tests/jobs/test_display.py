@@ -108,7 +108,7 @@ def test_every_named_method_is_shown_at_every_dimension_under_one_name(printed):
     for spelling, name in names.items():
         figures = by_dim.loc[spelling, "test_accuracy"]
         assert rows[name] == [f"{figure:.0%}" for figure in figures]
-    assert "Model: Blend, a blend of 6 methods." in said
+    assert "Model: Blend, a blend chosen from 6 methods." in said
     assert not re.search("stack|nsc|ridge|block|Φ", said, re.IGNORECASE)
     assert run_last_line(said).startswith("Model: Blend, the default, on ")
 
