@@ -118,6 +118,41 @@ def test_among_many_optimal_codes_the_choice_depends_on_nothing_else(shape):
     assert_allclose(solve(atoms[order], queries, EPS[0]), together[:, order], atol=1e-10)
 
 
+@pytest.mark.parametrize("large", [False, True])
+def test_a_code_is_the_same_to_the_last_bit_in_any_batch(awkward, large):
+    atoms, queries = awkward
+    solver = Lasso(padded_to_large(atoms) if large else atoms)
+    eps = [0.02, 1e-7]
+    together = solver.solve(np.vstack([queries[::-1]] * 5), eps)
+    for row, query in enumerate(queries, start=1):
+        for codes, alone in zip(together, solver.solve([query], eps), strict=True):
+            assert_array_equal(codes[[-row]].toarray(), alone.toarray())
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("n_copies", [0, 20])
+def test_excluded_atoms_are_as_good_as_absent(plain, large, n_copies):
+    atoms, queries = plain
+    atoms = np.vstack([atoms, atoms[:n_copies], atoms[:n_copies]])
+    if large:
+        atoms = padded_to_large(atoms)
+    first, second = np.random.default_rng(0).random((2, len(atoms))) < 0.3
+    kept = ~(first | second)
+    codes = Lasso(atoms).without(first).without(second).solve(queries, [0.02])[0]
+    assert kept[codes.indices].all()
+    assert_allclose(codes.toarray()[:, kept], solve(atoms[kept], queries, 0.02), atol=1e-10)
+
+
+def test_a_path_goes_on_below_what_single_precision_can_tell(monkeypatch):
+    monkeypatch.delattr("crdask.solvers.lasso.solve_by_fallback")
+    rng = np.random.default_rng(0)
+    rows = 1000 * (1 + rng.normal(size=(440, 30)) * 0.9 ** np.arange(30))
+    atoms, queries = rows[:400], rows[400:]
+    all_eps = [1e5, 10.0, 0.2, 0.02]
+    for eps, codes in zip(all_eps, Lasso(atoms).solve(queries, all_eps), strict=True):
+        assert_allclose(codes.toarray(), assert_exact_to_rounding(atoms, queries, eps), atol=1e-7)
+
+
 def test_codes_come_in_the_order_of_the_queries_and_of_eps(plain):
     atoms, _ = plain
     assert_optimal(atoms, np.random.default_rng(0).normal(size=(1100, 15)), [0.5, 2.0, 0.5, 1.0])

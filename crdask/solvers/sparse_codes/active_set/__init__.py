@@ -8,7 +8,10 @@ An atom violates optimality by |ψⱼᵀr| − level · weightⱼ, with r = z �
 the objective, so no support comes twice, whatever the ties. Single precision only ever proposes
 atoms: the code is computed, and certified, in double precision.
 
-`homotopy.follow_paths` solves a dictionary whose Gram matrix fits in memory. It proposes a code
-with the steps of `sketch`, and falls back on those of `exact`. `exact.improve` solves over a pool
-of atoms, with no Gram matrix. Both keep their state in a `Support`, and allocate only at the start.
+There are two searches, which take the same `steps` on a `Support`, each in its own precision.
+`homotopy.follow_paths` searches a `sketch`, the Gram matrix in single precision, and then certifies
+what it found. `exact.improve` searches a pool of atoms in double precision, with no Gram matrix.
+
+Python allocates all the arrays. The kernels pass bare addresses to each other and work in whole
+runs of `lanes`, so every vector is padded with zeros, and so are the atoms and the queries.
 """

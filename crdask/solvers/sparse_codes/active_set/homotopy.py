@@ -2,167 +2,230 @@
 
 import math
 
-import numpy as np
-
-from crdask.arrays import Floats
+from crdask.arrays import Bools, Floats, Ints
 from crdask.solvers.compiled import inner, kernel
-from crdask.solvers.lanes import aligned_zeros
-from crdask.solvers.sparse_codes.active_set.exact import search_exactly
-from crdask.solvers.sparse_codes.active_set.linear_algebra import copy, dot
+from crdask.solvers.lanes import SINGLES, above, address, load, lowest_bit
+from crdask.solvers.sparse_codes.active_set.linear_algebra import dot
 from crdask.solvers.sparse_codes.active_set.problem import (
     EPS32,
     EPS64,
-    FAILED,
     MAX_MAGNITUDE,
     Codes,
     Problem,
 )
 from crdask.solvers.sparse_codes.active_set.sketch import (
+    FAILED,
     Sketch,
     admit_sketched,
-    clear_inverse,
     estimate_violations,
-    rebuild_inverse,
-    settle_sketched,
+    gather_products,
+    lower_level,
 )
+from crdask.solvers.sparse_codes.active_set.steps import code_magnitude, enter
 from crdask.solvers.sparse_codes.active_set.support import (
     Support,
+    as_support,
     clear,
-    code_magnitude,
-    optimality_errors,
-    subtract_code,
+    drop,
+    record,
+    solve,
 )
-from crdask.solvers.sparse_codes.active_set.violators import Scan, find_violators, workspace
+from crdask.solvers.sparse_codes.active_set.violators import (
+    Scan,
+    as_scan,
+    optimality_errors,
+    update_residual,
+)
 
-# The homotopy lowers the level by this factor at a time.
-STRIDE = 4.0
-# Before the last stride, it looks only for atoms that violate at this multiple of the level.
-SLACK = 1.3
+# The homotopy lowers the level by this factor, after each pass that lets in at most FEW atoms.
+STRIDE = 2.0
+FEW = 10
 MAX_REFINEMENTS = 12
+# The most atoms that double precision may let in or drop, before the sketch counts as too coarse.
+MAX_REPAIRS = 8
 
 
-@kernel
+@kernel(allocates=False)
 def follow_paths(
-    problem: Problem, gram: Floats, starts: Floats, queries: Floats, levels: Floats, codes: Codes
+    problem: Problem,
+    sketched: tuple[Floats, Floats, Floats],
+    queries: Floats,
+    levels: Floats,
+    codes: Codes,
+    arrays: tuple[tuple[Floats, Ints, Bools], tuple[Floats, Floats], Floats],
 ) -> None:
     """Compute each query's code at each of its levels, along one homotopy.
+
+    A path ends at the first code that cannot be certified. That code is recorded, as a start for
+    another search, and the query's later ones are left alone.
 
     Parameters
     ----------
     problem
         The atoms and their penalties.
-    gram : (n, n or more)
-        ΨᵀΨ in single precision, with rows from `aligned_zeros`.
-    starts : (q, n)
-        Ψᵀz in single precision.
+    sketched : (n, m or more), (m,) and (q or more, m or more)
+        ΨᵀΨ, the weights and each query's Ψᵀz, in float32. Zeros pad them to m, which is a multiple
+        of `sketch.BLOCK`.
     queries : (q, d)
         Queries of unit length.
     levels : (q, n_levels)
         Each query's levels, which must fall.
     codes
         The arrays that receive the codes. Query i at level l is row l·q + i.
+    arrays
+        The `support_arrays` in float32, the `scan_arrays`, and d + capacity + 4 float64 zeros.
     """
-    support, scan = workspace(problem, len(gram))
-    vectors = aligned_zeros(3, len(gram) + 3, np.float32)
-    weight = vectors[0]
-    correlations = vectors[1]
-    code = vectors[2]
-    copy(problem.weight, weight, len(gram))
-    inverse = aligned_zeros(problem.capacity + 1, problem.capacity + 1, np.float64)
-    every_atom = np.arange(len(gram))
-    for i in range(len(queries)):
-        sketch = Sketch(gram, weight, starts[i], correlations, code, inverse)
-        query = queries[i]
+    support = as_support(arrays[0], problem.capacity)
+    scan = as_scan(arrays[1], problem)
+    before = address(arrays[2], 0)
+    code = address(before, scan.d)
+    n_queries, n_levels = levels.shape
+    gram, weight, starts = sketched
+    for i in range(n_queries):
+        start = address(starts, i * starts.shape[1])
+        sketch = Sketch(address(gram, 0), gram.shape[1], address(weight, 0), start, len(weight))
+        query = address(queries, i * scan.d)
         level = 1.0
-        for level_index in range(levels.shape[1]):
-            row = level_index * len(queries) + i
-            target = levels[i, level_index]
-            certified = _follow_sketch(problem, sketch, support, scan, level, target) and _certify(
-                problem, sketch, support, scan, query, target
-            )
-            if not certified:
-                clear_inverse(inverse, support.size[0])
-            if certified or search_exactly(problem, support, scan, query, target, every_atom):
-                codes.size[row] = support.size[0]
-                level = target
-                copy(support.members, codes.members[row], support.size[0])
-                copy(support.value, codes.value[row], support.size[0])
-            else:
-                codes.size[row] = FAILED
-                level = 1.0
-                clear(support)
-            if not certified:
-                rebuild_inverse(sketch, support)
-        clear_inverse(inverse, support.size[0])
+        for index in range(n_levels):
+            target = levels[i, index]
+            solved = _follow_sketch(sketch, support, scan, level, target, problem.limit)
+            if solved:
+                solved = _certify(sketch, support, scan, query, target, code, before)
+            if not solved:
+                _widen(support, code)
+            record(support, code, solved, codes, index * n_queries + i)
+            if not solved:
+                break
+            level = target
         clear(support)
 
 
 @inner
 def _follow_sketch(
-    problem: Problem, sketch: Sketch, support: Support, scan: Scan, level: float, target: float
+    sketch: Sketch, support: Support, scan: Scan, level: float, target: float, limit: int
 ) -> bool:
     """Follow the homotopy from `level` down to `target` on the sketch alone.
 
-    It ends with fresh estimates of the violations, or returns False if the sketch is too coarse.
+    It ends with fresh estimates of the violations. The result is False if the sketch is too coarse,
+    or the support grows past the `limit`.
     """
-    while True:
-        is_last = level <= 3 * STRIDE * max(target, EPS32)
-        previous = level
-        level = target if is_last else level / STRIDE
-        for i in range(support.size[0]):
-            slope = problem.weight[support.members[i]] * support.sign[i]
-            support.column[i] = (previous - level) * slope
-        settle_sketched(sketch, support)
-        rounds = admitted = 1
-        while admitted:
-            estimate_violations(sketch, support, scan, level if is_last else SLACK * level)
-            admitted = admit_sketched(problem, sketch, support, scan, level)
-            rounds += 1
-            size = support.size[0]
-            if admitted == FAILED or size > problem.limit or rounds > 64 + 4 * problem.capacity:
-                return False
-        if is_last:
+    admitted = 0
+    for _ in range(128 + 4 * support.capacity):
+        if level != target and admitted <= FEW:
+            lower = max(level / STRIDE, target) if level > EPS32 else target
+            lower_level(sketch, support, level - lower)
+            level = lower
+        estimate_violations(sketch, support, level, scan.violations)
+        admitted = admit_sketched(sketch, support, scan, level)
+        if admitted == FAILED or support.size[0] > limit:
+            break
+        if not admitted and level == target:
             return True
+    return False
 
 
 @inner
 def _certify(
-    problem: Problem, sketch: Sketch, support: Support, scan: Scan, query: Floats, level: float
+    sketch: Sketch,
+    support: Support,
+    scan: Scan,
+    query: Floats,
+    level: float,
+    code: Floats,
+    before: Floats,
 ) -> bool:
-    """Refine a proposed code in double precision, and return whether its support is optimal.
+    """Refine a proposal into a `code` in double precision, and return whether that is optimal.
 
     An atom that was clear of the level by more than the sketch's worst error, plus the distance
-    that the residual then moves, is still clear. Only the others need an exact check.
+    that the residual then moves, is still clear. Only the others need an exact check. Where the
+    sketch misjudged an atom by a hair, that atom is let in or dropped, and the check starts again.
     """
-    error = (len(query) + support.size[0] + 8) * EPS32 * code_magnitude(support)
-    before = scan.last_residual
-    size = support.size[0]
-    subtract_code(query, problem.atoms, support, support.residual)
-    copy(support.residual, before, len(query))
-    if not _refine(problem, sketch, support, query, level) or support.size[0] < size:
-        return False
-    for i in range(len(query)):
-        before[i] -= support.residual[i]
-    threshold = np.float32(-2 * max(error, math.sqrt(dot(before, before, len(query)))))
-    pool = scan.pool
-    n_suspects = 0
-    for j in range(len(pool)):
-        if not (scan.violations[j] < threshold or support.in_use[j]):
-            pool[n_suspects] = j
-            n_suspects += 1
-    tolerance = EPS64 * code_magnitude(support)
-    return not find_violators(problem, support, scan, level, pool[:n_suspects], tolerance)
+    for _ in range(MAX_REPAIRS):
+        n = support.size[0]
+        magnitude = code_magnitude(support)
+        tolerance = EPS64 * magnitude
+        moved = _refine(support, scan, query, level, tolerance, code, before)
+        if not (moved < math.inf and magnitude < MAX_MAGNITUDE):
+            break
+        wrong_sign = -1
+        for i in range(n):
+            support.value[i] = code[i]
+            if support.sign[i] * code[i] < 0:
+                wrong_sign = i
+        if wrong_sign >= 0:
+            drop(support, wrong_sign)
+        else:
+            doubt = 2 * max((scan.d + n + 8) * EPS32 * magnitude, moved)
+            atom, violation = _worst_suspect(sketch, scan, level, doubt)
+            if violation <= tolerance:
+                return True
+            sign = (
+                1.0 if dot(address(scan.atoms, atom * scan.d), scan.residual, scan.d) > 0 else -1.0
+            )
+            gather_products(sketch, support, atom)
+            if not enter(support, atom, sign, violation, EPS32):
+                break
+        estimate_violations(sketch, support, level, scan.violations)
+    return False
 
 
 @inner
 def _refine(
-    problem: Problem, sketch: Sketch, support: Support, query: Floats, level: float
-) -> bool:
-    """Refine the members' coefficients, and return whether they are optimal to within rounding."""
-    for _ in range(MAX_REFINEMENTS):
-        magnitude = code_magnitude(support)
-        if optimality_errors(problem, support, level) <= EPS64 * magnitude:
-            return magnitude < MAX_MAGNITUDE
-        settle_sketched(sketch, support)
-        subtract_code(query, problem.atoms, support, support.residual)
-    return False
+    support: Support,
+    scan: Scan,
+    query: Floats,
+    level: float,
+    tolerance: float,
+    code: Floats,
+    before: Floats,
+) -> float:
+    """Refine the support's coefficients into a `code` that meets its conditions to a `tolerance`.
+
+    The result is the distance that the residual moved from its first value, which is kept in
+    `before`. It is infinite if the refinement does not converge.
+    """
+    n = support.size[0]
+    _widen(support, code)
+    for refinement in range(MAX_REFINEMENTS):
+        update_residual(scan, query, support.members, n, code)
+        if not refinement:
+            for j in range(scan.d):
+                before[j] = scan.residual[j]
+        if optimality_errors(scan, support, code, level) <= tolerance:
+            for j in range(scan.d):
+                before[j] -= scan.residual[j]
+            return math.sqrt(dot(before, before, scan.d))
+        solve(support)
+        for i in range(n):
+            code[i] += support.direction[i]
+    return math.inf
+
+
+@inner
+def _widen(support: Support, code: Floats) -> None:
+    """Copy the coefficients of the `support`, and the zeros after them, to a `code` in float64."""
+    for i in range(support.size[0] + 4):
+        code[i] = support.value[i]
+
+
+@inner
+def _worst_suspect(sketch: Sketch, scan: Scan, level: float, doubt: float) -> tuple[int, float]:
+    """Return the worst violator of those whose estimates are above −`doubt`, and its violation.
+
+    The violation is exact. It is 0 if none of those atoms violates optimality.
+    """
+    worst_atom = -1
+    worst = 0.0
+    for first in range(0, sketch.n, SINGLES):
+        suspects = above(load(scan.violations, first), -doubt)
+        while suspects:
+            atom = first + lowest_bit(suspects)
+            suspects &= suspects - 1
+            if not sketch.weight[atom]:  # padding
+                break
+            correlation = dot(address(scan.atoms, atom * scan.d), scan.residual, scan.d)
+            violation = abs(correlation) - level * scan.weight[atom]
+            if violation > worst:
+                worst_atom = atom
+                worst = violation
+    return worst_atom, worst

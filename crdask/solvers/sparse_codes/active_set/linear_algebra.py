@@ -1,105 +1,92 @@
-"""Dot products and triangular solves on the leading entries of arrays that are allocated once."""
-
-import numpy as np
+"""Products of vectors that are padded with zeros to whole runs."""
 
 from crdask.arrays import Floats, Ints
 from crdask.solvers.compiled import inner
+from crdask.solvers.lanes import (
+    DOUBLES,
+    address,
+    filled,
+    load,
+    plus,
+    run_length,
+    store,
+    summed,
+    times,
+)
 
 
 @inner
 def dot(a: Floats, b: Floats, n: int) -> float:
-    """Return the dot product of the first entries of two vectors.
+    """Return the dot product of two vectors.
 
     Parameters
     ----------
-    a, b : (n or more,)
+    a, b
+        Vectors of one precision.
     n
-        The number of entries to use.
+        The number of entries. After them, one of the two must be zero to the end of the run.
     """
-    total = 0.0
-    for i in range(n):
-        total += a[i] * b[i]
-    return total
+    total = filled(a, 0.0)
+    for j in range(0, n, run_length(a)):
+        total = plus(total, times(load(a, j), load(b, j)))
+    return float(summed(total))
 
 
 @inner
-def copy(source: Floats | Ints, target: Floats | Ints, n: int) -> None:
-    """Set target[:n] = source[:n].
+def correlate(atoms: Floats, d: int, rows: Ints, n: int, vector: Floats, out: Floats) -> None:
+    """Set out[:n] = atoms[rows[:n]] @ vector. Taking four rows at once saves many of the loads.
 
     Parameters
     ----------
-    source, target : (n or more,)
-    n
-        The number of entries to copy.
-    """
-    for i in range(n):
-        target[i] = source[i]
-
-
-@inner
-def correlate(table: Floats, rows: Ints, n: int, vector: Floats, out: Floats) -> None:
-    """Set out[:n] = table[rows[:n]] @ vector. Taking four rows at once saves most of the loads.
-
-    Parameters
-    ----------
-    table : (n_rows, d)
-    rows, out : (n or more,)
-    n
-        The number of products.
+    atoms, d
+        The atoms, one after another, and the length of each.
+    rows, n
+        The indices of the atoms wanted, and their number.
     vector : (d,)
+    out : (n + 3 or more,)
     """
-    for i in range(0, n - 3, 4):
-        a, b, c, d = table[rows[i]], table[rows[i + 1]], table[rows[i + 2]], table[rows[i + 3]]
-        p = q = r = s = 0.0
-        for j in range(len(vector)):
-            p += a[j] * vector[j]
-            q += b[j] * vector[j]
-            r += c[j] * vector[j]
-            s += d[j] * vector[j]
-        out[i], out[i + 1], out[i + 2], out[i + 3] = p, q, r, s
-    for i in range(n - n % 4, n):
-        out[i] = dot(table[rows[i]], vector, len(vector))
+    for i in range(0, n, 4):
+        first = address(atoms, rows[i] * d)
+        second = address(atoms, rows[min(i + 1, n - 1)] * d)
+        third = address(atoms, rows[min(i + 2, n - 1)] * d)
+        fourth = address(atoms, rows[min(i + 3, n - 1)] * d)
+        p = q = r = s = filled(vector, 0.0)
+        for j in range(0, d, DOUBLES):
+            lanes = load(vector, j)
+            p = plus(p, times(lanes, load(first, j)))
+            q = plus(q, times(lanes, load(second, j)))
+            r = plus(r, times(lanes, load(third, j)))
+            s = plus(s, times(lanes, load(fourth, j)))
+        out[i] = summed(p)
+        out[i + 1] = summed(q)
+        out[i + 2] = summed(r)
+        out[i + 3] = summed(s)
 
 
 @inner
-def solve_lower(factor: Floats, x: Floats, n: int) -> None:
-    """Replace x[:n] by factor⁻ᵀx, four rows at a time.
+def subtract_code(
+    query: Floats, atoms: Floats, d: int, rows: Ints, n: int, code: Floats, out: Floats
+) -> None:
+    """Set out = query − code[:n] @ atoms[rows[:n]], four rows at a time.
 
     Parameters
     ----------
-    factor : (n or more, n or more)
-        An upper triangle whose diagonal is stored inverted.
-    x : (n or more,)
-    n
-        The size of the system.
+    query, out : (d,)
+    atoms, d
+        The atoms, one after another, and the length of each.
+    rows, n, code
+        The atoms in use, their number, and their coefficients, which zeros must follow.
     """
-    for i in range(0, n - 3, 4):
-        a, b, c, d = factor[i, i:], factor[i + 1, i:], factor[i + 2, i:], factor[i + 3, i:]
-        y = x[i:]
-        y[0] = p = y[0] * a[0]
-        y[1] = q = (y[1] - p * a[1]) * b[1]
-        y[2] = r = (y[2] - p * a[2] - q * b[2]) * c[2]
-        y[3] = s = (y[3] - p * a[3] - q * b[3] - r * c[3]) * d[3]
-        for j in range(np.uintp(4), np.uintp(n - i)):
-            y[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
-    for i in range(n - n % 4, n):
-        x[i] *= factor[i, i]
-        for j in range(i + 1, n):
-            x[j] -= x[i] * factor[i, j]
-
-
-@inner
-def solve_upper(factor: Floats, x: Floats, n: int, out: Floats) -> None:
-    """Set out[:n] = factor⁻¹x, four rows at a time. The parameters are those of `solve_lower`."""
-    for i in range(n - 4, -1, -4):
-        a, b, c, d = factor[i, i:], factor[i + 1, i:], factor[i + 2, i:], factor[i + 3, i:]
-        y = out[i:]
-        p, q, r, s = x[i], x[i + 1], x[i + 2], x[i + 3]
-        for j in range(np.uintp(4), np.uintp(n - i)):
-            p, q, r, s = p - a[j] * y[j], q - b[j] * y[j], r - c[j] * y[j], s - d[j] * y[j]
-        y[3] = s = s * d[3]
-        y[2] = r = (r - s * c[3]) * c[2]
-        y[1] = q = (q - s * b[3] - r * b[2]) * b[1]
-        y[0] = (p - s * a[3] - r * a[2] - q * a[1]) * a[0]
-    for i in range(n % 4 - 1, -1, -1):
-        out[i] = (x[i] - dot(factor[i, i + 1 :], out[i + 1 :], n - i - 1)) * factor[i, i]
+    source = query
+    for i in range(0, max(n, 1), 4):
+        first = address(atoms, rows[i] * d)
+        second = address(atoms, rows[i + 1] * d)
+        third = address(atoms, rows[i + 2] * d)
+        fourth = address(atoms, rows[i + 3] * d)
+        p, q, r, s = -code[i], -code[i + 1], -code[i + 2], -code[i + 3]
+        for j in range(0, d, DOUBLES):
+            total = plus(load(source, j), times(p, load(first, j)))
+            total = plus(total, times(q, load(second, j)))
+            total = plus(total, times(r, load(third, j)))
+            store(out, j, plus(total, times(s, load(fourth, j))))
+        source = out

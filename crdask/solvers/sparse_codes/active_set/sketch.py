@@ -1,131 +1,147 @@
 """The search on a sketch of the problem: its Gram matrix in single precision.
 
-The steps are those of `exact`, but several times as fast. Their result is only a proposal, which
+It is several times as fast as the search of `exact`, but its result is only a proposal, which
 `homotopy` then certifies.
 """
 
 from typing import NamedTuple
 
-import numpy as np
-
 from crdask.arrays import Floats
 from crdask.solvers.compiled import inner
-from crdask.solvers.lanes import DOUBLES, LINE_BYTES, SINGLES, load, plus, prefetch, store, times
-from crdask.solvers.sparse_codes.active_set.linear_algebra import copy, dot
-from crdask.solvers.sparse_codes.active_set.problem import EPS32, EPS64, FAILED, Problem
-from crdask.solvers.sparse_codes.active_set.support import (
-    Support,
-    clear,
-    code_magnitude,
-    first_zero,
-    move,
+from crdask.solvers.lanes import (
+    LINE_BYTES,
+    SINGLES,
+    address,
+    filled,
+    gather,
+    load,
+    magnitudes,
+    plus,
+    prefetch,
+    store,
+    summed,
+    times,
 )
-from crdask.solvers.sparse_codes.active_set.violators import (
-    MIN_VIOLATION_SHARE,
-    Scan,
-    next_nominee,
-    nominate,
-)
+from crdask.solvers.sparse_codes.active_set.problem import EPS32
+from crdask.solvers.sparse_codes.active_set.steps import code_magnitude, enter, settle
+from crdask.solvers.sparse_codes.active_set.support import Support
+from crdask.solvers.sparse_codes.active_set.tiles import TILE
+from crdask.solvers.sparse_codes.active_set.violators import IN_USE, Scan, next_nominee, nominate
 
+# The sketch is padded to a multiple of this many atoms, which is four runs on any processor.
+BLOCK = 4 * TILE
+# A nominee enters only if it still violates by this share of the pass's worst violation.
+MIN_VIOLATION_SHARE = 0.05
 # A pass ends once an atom has entered and this many nominees in a row have not.
-PATIENCE = 3
+PATIENCE = 4
+# What `admit_sketched` returns if the sketch is too coarse.
+FAILED = -1
 
 
 class Sketch(NamedTuple):
-    """One query's problem in single precision, with work space.
+    """The addresses of one query's problem in single precision, padded with zeros.
 
     Attributes
     ----------
-    gram : (n, n or more)
-        ΨᵀΨ, with rows from `aligned_zeros`.
-    weight : (n or more,)
-        The weights of the l1 penalty.
-    start : (n,)
-        Ψᵀz.
-    correlations, code : (n or more,)
-        Work space for Ψᵀr and for the negated coefficients.
-    inverse : (capacity + 1, capacity + 1 or more)
-        The inverse of the support's part of `gram`, in float64, and zeros outside that part.
-        Unlike a factor it is applied and updated in whole rows, which is several times as fast,
-        but it is only good for proposals. Its last row serves as a source of zeros.
+    gram, stride
+        ΨᵀΨ. Row j starts at gram[j · stride].
+    weight, start
+        The weights of the l1 penalty, and Ψᵀz.
+    n
+        The number of atoms, with the padding.
     """
 
     gram: Floats
+    stride: int
     weight: Floats
     start: Floats
-    correlations: Floats
-    code: Floats
-    inverse: Floats
+    n: int
 
 
 @inner
-def estimate_violations(sketch: Sketch, support: Support, scan: Scan, level: float) -> None:
+def lower_level(sketch: Sketch, support: Support, fall: float) -> None:
+    """Keep a code optimal among its own atoms while the level falls.
+
+    Parameters
+    ----------
+    sketch, support
+        The query's problem, and its code so far.
+    fall
+        The old level less the new one.
+    """
+    for j in range(0, support.size[0], SINGLES):
+        weights = gather(sketch.weight, address(support.members, j), 1)
+        store(support.column, j, times(fall, times(weights, load(support.sign, j))))
+    settle(support)
+
+
+@inner
+def estimate_violations(sketch: Sketch, support: Support, level: float, out: Floats) -> None:
     """Estimate by how much every atom violates optimality.
 
     Parameters
     ----------
     sketch, support
         The query's problem, and its code so far.
-    scan
-        The work space that receives the violations. Those of atoms in use are 0.
     level
         The factor on the weighted l1 penalty.
+    out
+        The address that receives the violations. Those of atoms in use are IN_USE.
     """
     n = support.size[0]
-    rows = support.members
-    code = sketch.code
-    gram = sketch.gram
-    width = len(sketch.start)
-    totals = sketch.correlations
-    copy(sketch.start, totals, width)
-    for i in range(n + 3):
-        code[i] = -support.value[i] if i < n else 0.0
-    for i in range(0, n, 4):
-        a, b = gram[rows[i]], gram[rows[min(i + 1, n - 1)]]
-        c, d = gram[rows[min(i + 2, n - 1)]], gram[rows[min(i + 3, n - 1)]]
-        p, q, r, s = code[i], code[i + 1], code[i + 2], code[i + 3]
-        for j in range(0, width, SINGLES):
-            total = plus(plus(load(totals, j), times(p, load(a, j))), times(q, load(b, j)))
-            store(totals, j, plus(plus(total, times(r, load(c, j))), times(s, load(d, j))))
-    for j in range(width + -width % SINGLES):
-        scan.violations[j] = abs(totals[j]) - np.float32(level) * sketch.weight[j]
+    members = support.members
+    for first in range(0, sketch.n, 4 * SINGLES):
+        start = address(sketch.start, first)
+        a, b = times(-1.0, load(start, 0)), times(-1.0, load(start, SINGLES))
+        c, d = times(-1.0, load(start, 2 * SINGLES)), times(-1.0, load(start, 3 * SINGLES))
+        for i in range(n):
+            row = address(sketch.gram, members[i] * sketch.stride + first)
+            value = support.value[i]
+            a = plus(a, times(value, load(row, 0)))
+            b = plus(b, times(value, load(row, SINGLES)))
+            c = plus(c, times(value, load(row, 2 * SINGLES)))
+            d = plus(d, times(value, load(row, 3 * SINGLES)))
+        store(out, first, a)
+        store(out, first + SINGLES, b)
+        store(out, first + 2 * SINGLES, c)
+        store(out, first + 3 * SINGLES, d)
+        for j in range(first, first + 4 * SINGLES, SINGLES):
+            store(out, j, plus(magnitudes(load(out, j)), times(-level, load(sketch.weight, j))))
     for i in range(n):
-        scan.violations[rows[i]] = 0.0
+        out[members[i]] = IN_USE
 
 
 @inner
-def admit_sketched(
-    problem: Problem, sketch: Sketch, support: Support, scan: Scan, level: float
-) -> int:
+def admit_sketched(sketch: Sketch, support: Support, scan: Scan, level: float) -> int:
     """Let in some of the atoms that the last `estimate_violations` showed as violators.
 
     Parameters
     ----------
-    problem
-        The atoms and their penalties.
-    sketch, support, scan, level
+    sketch, support, level
         As in `estimate_violations`.
+    scan
+        The work space that holds the violations.
 
     Returns
     -------
     int
         The number of atoms let in, or FAILED if the sketch is too coarse for one of them.
     """
-    mask = nominate(scan, len(sketch.start))
-    threshold = EPS32 / 8 * code_magnitude(support)
+    mask = nominate(scan, sketch.n)
+    threshold = EPS32 / 2 * code_magnitude(support)
     admitted = misses = 0
     while misses < PATIENCE or not admitted:
         atom = next_nominee(scan, mask, threshold)
         if atom < 0:
             break
         threshold = max(threshold, MIN_VIOLATION_SHARE * scan.violations[atom])
-        correlation = _gather_products(sketch, support, atom)
-        violation = abs(correlation) - level * problem.weight[atom]
+        correlation = gather_products(sketch, support, atom)
+        violation = abs(correlation) - level * scan.weight[atom]
         misses += 1
         if violation > threshold:
-            for j in range(0, len(sketch.start), LINE_BYTES // 4):  # for the next estimate
-                prefetch(sketch.gram[atom], j)
-            if not _enter_sketched(sketch, support, atom, np.sign(correlation), violation):
+            for j in range(0, sketch.n, LINE_BYTES // 4):  # for the next estimate
+                prefetch(sketch.gram, atom * sketch.stride + j)
+            if not enter(support, atom, 1.0 if correlation > 0 else -1.0, violation, EPS32):
                 return FAILED
             admitted += 1
             misses = 0
@@ -133,156 +149,19 @@ def admit_sketched(
 
 
 @inner
-def settle_sketched(sketch: Sketch, support: Support) -> None:
-    """Cancel the gradient in `support`.column by Newton steps on the `sketch`.
+def gather_products(sketch: Sketch, support: Support, atom: int) -> float:
+    """Put an atom's products with the members in support.column, and return its correlation.
 
-    Atoms whose coefficients reach zero are dropped.
+    Parameters
+    ----------
+    sketch, support
+        The query's problem, and its code so far.
+    atom
+        The index of an atom that is not in use.
     """
-    _apply_inverse(sketch.inverse, support.column, support.size[0], support.direction)
-    remaining = 1.0
-    while True:
-        share, blocker = first_zero(support, remaining)
-        move(support, share * remaining)
-        if blocker < 0:
-            return
-        _drop(sketch, support, blocker)
-        remaining *= 1 - share
-
-
-@inner
-def clear_inverse(inverse: Floats, n: int) -> None:
-    """Set the first `n` rows and columns of `inverse` to zero."""
-    for i in range(n):
-        for j in range(0, n, DOUBLES):
-            store(inverse[i], j, load(inverse[-1], 0))
-
-
-@inner
-def rebuild_inverse(sketch: Sketch, support: Support) -> None:
-    """Fill the `sketch`'s cleared inverse for the `support`.
-
-    Atoms that the sketch cannot tell from the others are dropped.
-    """
-    n = support.size[0]
-    clear(support)
-    for i in range(n):
-        atom = support.members[i]
-        size = support.size[0]
-        _gather_products(sketch, support, atom)
-        _apply_inverse(sketch.inverse, support.column, size, support.direction)
-        pivot = 1 - dot(support.column, support.direction, size)
-        if _extend(sketch, support, atom, support.sign[i], pivot):
-            support.value[size] = support.value[i]
-
-
-@inner
-def _enter_sketched(
-    sketch: Sketch, support: Support, atom: int, sign: float, violation: float
-) -> bool:
-    """Grow an atom's coefficient until its violation is gone, keeping the support optimal.
-
-    `_gather_products` must come first. The result is False if the sketch is too coarse.
-    """
-    _apply_inverse(sketch.inverse, support.column, support.size[0], support.direction)
-    value = 0.0
-    pivot = 1 - dot(support.column, support.direction, support.size[0])
-    while True:
-        step = violation / max(pivot, EPS64)
-        share, blocker = first_zero(support, -sign * step)
-        if blocker < 0:
-            break
-        move(support, -sign * share * step)
-        pivot += _drop(sketch, support, blocker)
-        value += share * step
-        violation = (1 - share) * violation
-    n = support.size[0]
-    if not _extend(sketch, support, atom, sign, pivot):
-        return False
-    support.value[n] = sign * value
-    move(support, -sign * step)
-    return True
-
-
-@inner
-def _gather_products(sketch: Sketch, support: Support, atom: int) -> float:
-    """Put an atom's products with the support in support.column, and return its correlation."""
-    correlation = np.float64(sketch.start[atom])
-    for i in range(support.size[0]):
-        support.column[i] = sketch.gram[np.uintp(support.members[i]), np.uintp(atom)]
-    return correlation - dot(support.column, support.value, support.size[0])
-
-
-@inner
-def _extend(sketch: Sketch, support: Support, atom: int, sign: float, pivot: float) -> bool:
-    """Add an atom whose nearest combination of the support is support.direction.
-
-    The result is False if the support is full, or the sketch cannot tell the two apart.
-    """
-    n = support.size[0]
-    direction = support.direction
-    if n == len(support.members) or not pivot > EPS32 * (1 + dot(direction, direction, n)):
-        return False
-    direction[n] = -1.0
-    _rank_one_update(sketch.inverse, 1 / pivot, direction, n + 1)
-    support.members[n] = atom
-    support.sign[n] = sign
-    support.size[0] = n + 1
-    support.in_use[atom] = True
-    return True
-
-
-@inner
-def _drop(sketch: Sketch, support: Support, slot: int) -> float:
-    """Give an atom's slot to the last one, and keep support.direction = inverse·support.column.
-
-    The result is the decrease in column·direction.
-    """
-    n = support.size[0]
-    inverse = sketch.inverse
-    row = support.column
-    for j in range(0, n, DOUBLES):
-        store(row, j, load(inverse[slot], j))
-    direction = support.direction
-    scale = -1 / row[slot]
-    share = scale * direction[slot]
-    decrease = -scale * (direction[slot] * direction[slot])
-    _rank_one_update(inverse, scale, row, n)
-    for j in range(0, n, DOUBLES):
-        store(direction, j, plus(load(direction, j), times(share, load(row, j))))
-    support.size[0] = last = n - 1
-    for j in range(0, n, DOUBLES):
-        store(inverse[slot], j, load(inverse[last], j))
-        store(inverse[last], j, load(inverse[-1], 0))
-    for i in range(last):
-        inverse[i, slot], inverse[i, last] = inverse[i, last], 0.0
-    support.in_use[support.members[slot]] = False
-    support.members[slot] = support.members[last]
-    support.sign[slot] = support.sign[last]
-    support.value[slot] = support.value[last]
-    direction[slot] = direction[last]
-    direction[last] = 0.0
-    return float(decrease)
-
-
-@inner
-def _apply_inverse(inverse: Floats, x: Floats, n: int, out: Floats) -> None:
-    """Set out = inverse·x, followed by at least one zero, up to the end of a run."""
-    for j in range(0, n + 1, DOUBLES):
-        total = load(inverse[-1], 0)
-        for i in range(0, n - 3, 4):
-            part = times(x[i], load(inverse[i], j))
-            for step in range(1, 4):
-                part = plus(part, times(x[i + step], load(inverse[i + step], j)))
-            total = plus(total, part)
-        for i in range(n - n % 4, n):
-            total = plus(total, times(x[i], load(inverse[i], j)))
-        store(out, j, total)
-
-
-@inner
-def _rank_one_update(inverse: Floats, factor: float, x: Floats, n: int) -> None:
-    """Add factor·xxᵀ to the inverse."""
-    for j in range(0, n, DOUBLES):
-        scaled = times(factor, load(x, j))
-        for i in range(n):
-            store(inverse[i], j, plus(load(inverse[i], j), times(x[i], scaled)))
+    explained = filled(sketch.gram, 0.0)
+    for j in range(0, support.size[0], SINGLES):
+        products = gather(address(sketch.gram, atom), address(support.members, j), sketch.stride)
+        store(support.column, j, products)
+        explained = plus(explained, times(products, load(support.value, j)))
+    return float(sketch.start[atom] - summed(explained))
