@@ -113,10 +113,11 @@ def _option(cls: type[BaseModel], field: str, common_bases: set[type]) -> Option
         spelling += f"={info.default:g}"
     elif info.default is not None:
         spelling += f"={info.default}"
-    for owner in cls.__mro__:
+    for owner in (base for base in cls.__mro__ if issubclass(base, BaseModel)):
         attributes = _docstring(owner).partition(_ATTRIBUTES)[2]
         if match := re.search(rf"^{field}\n((?: .*\n?)+)", attributes, re.MULTILINE):
-            return Option(spelling, " ".join(match[1].split()), is_shared=owner in common_bases)
+            is_shared = owner in common_bases and info.default == owner.model_fields[field].default
+            return Option(spelling, " ".join(match[1].split()), is_shared)
     return Option(spelling, "", is_shared=False)
 
 

@@ -268,10 +268,10 @@ class SweepOptions(BaseModel):
     )
     occlude: Annotated[tuple[Share, ...], Many] = Field(
         (),
-        description="Cover this share of each validation and test image with a block; 0 for none.",
+        description="Cover this share of each validation and test image with a square; 0 for none.",
     )
     occluder: Location = Field(
-        None, description="An image for --occlude's block to show; by default a random texture."
+        None, description="An image for --occlude's square to show; by default a random texture."
     )
     corrupt: Annotated[tuple[Share, ...], Many] = Field(
         (),
@@ -319,7 +319,9 @@ class Job(ReadOptions, DeviceOptions, SchedulerOptions, ReduceOptions, SweepOpti
         if self.phi is not None and self.image_order == "columns":
             raise ValueError("--phi measures the rows as they are stored; leave out --image-order")
         if self.occluder is not None and not any(self.occlude):
-            raise ValueError("--occluder is what a block shows, so it needs --occlude, such as 0.3")
+            raise ValueError(
+                "--occluder is what covers the images, so it needs --occlude, such as 0.3"
+            )
         if self.measured and any([*self.occlude, *self.corrupt]):
             raise ValueError(
                 "--occlude and --corrupt damage whole samples, and --measured has none"

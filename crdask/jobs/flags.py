@@ -30,7 +30,7 @@ _VALUE_NAMES = {
     "LABEL": "unlabelled",
     "LEVEL": "noise",
     "MEGABYTES": "size_limit",
-    "METHOD": "baseline candidate combiner method",
+    "METHOD": "baseline candidate method",
     "METHOD TEXT": "name",
     "MODULE:CLASS": "trust",
     "N": "bits count dim folds fuse limit_per_class realization realizations resamples workers",
@@ -42,7 +42,6 @@ _VALUE_NAMES = {
     "SECONDS": "wait",
     "SHARE": "corrupt false_accept occlude reject_concentration reject_confidence target_accuracy",
     "signal|table": "kind",
-    "VIEW": "view",
     "WHERE": "scheduler",
 }
 _METAVARS = {flag: name for name, flags in _VALUE_NAMES.items() for flag in flags.split()}

@@ -221,7 +221,7 @@ class _GramSystem:
 
 
 class LeastSquares(SpanCoding):
-    """Least squares (CRC), whose code is s = Ψ⁺z."""
+    """Ordinary least squares (OLS), whose code is s = Ψ⁺z."""
 
     name: ClassVar[str] = "ls"
     acronym: ClassVar[str] = "OLS"

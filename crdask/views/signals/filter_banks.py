@@ -25,7 +25,7 @@ class FilterView(SignalView):
     Attributes
     ----------
     filters
-        The number of filters, which come in banks of BANK_SIZE.
+        The number of filters, which come in banks of 32.
     """
 
     filters: int = Field(2048, ge=BANK_SIZE, le=2**15, multiple_of=BANK_SIZE)
