@@ -295,17 +295,21 @@ class SampleFitter:
         sensor = self.sensor or Sensor.fitted(self.projection, training.values[kept], labels)
         measurements = self._measure(sensor, kept)
         scaling = Scaling.fitted(setting.scale, measurements, setting.standardises_measurements)
-        features, factors = scaling(measurements)
+        order = np.argsort(labels, kind="stable")
+        atoms, factors = scaling.in_order(measurements, order)
 
         origin = whole_samples = None
         if sensor.phi is not None and any(each.method.needs_full for each in candidates):
             whole_samples = sensor.filled(training.values[kept])
             origin = np.zeros(1) if scaling.centre is None else whole_samples.mean(axis=0)
-            whole_samples = (whole_samples - origin) * factors[:, None]
+            whole_samples = (whole_samples - origin)[order] * factors[:, None]
 
-        numbers, is_lifted = training.numbers[kept], scaling.name in CENTRED
-        dictionary = Dictionary.of(
-            features, labels, training.n_classes, numbers, whole_samples, is_lifted
+        dictionary = Dictionary(
+            atoms=np.ascontiguousarray(atoms, dtype=float),
+            bounds=np.searchsorted(labels[order], np.arange(training.n_classes + 1)),
+            rows=training.numbers[kept][order],
+            full=whole_samples,
+            lifted=scaling.name in CENTRED,
         )
         distortion = Distortion.fitted(self.projection, measurements)
         empty = Pool((), training.n_classes, 1)

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crdask.arrays import Array, Floats, evenly_spaced, safe_divide, squared_norms
+from crdask.arrays import Array, Floats, Ints, batches, evenly_spaced, safe_divide, squared_norms
 from crdask.data.sparse import Sparse, column_sums, is_sparse, row_sums
 from crdask.preprocessing.sparse_embedding import Span
 
 CENTRED = ("centre", "standard")
 SCALINGS = ("auto", "unit", "zero-mean", *CENTRED, "none")
+CACHED_CELLS = 2**15  # so many values stay in the processor's cache
+SHORT_ROW = 2048  # the rounding of NumPy's sum of a much longer row depends on the rows beside it
 
 # These are for `choose_scaling`.
 SCALING_ROWS = 1000  # it looks at so many samples
@@ -118,6 +120,21 @@ class Scaling:
             features = scaled = _lifted(features, self.centre, self.gain)
         factors = safe_divide(1, np.sqrt(squared_norms(features)))
         return np.multiply(features, factors[:, None], out=scaled), factors
+
+    def in_order(self, measurements: Floats, order: Ints) -> tuple[Floats, Floats]:
+        """Return the features and the factors of all the `measurements`, in a new `order`.
+
+        Short, dense rows are scaled a few at a time, which saves making a large array twice.
+        """
+        is_plain = self.span is None and np.asarray(measurements).flags.c_contiguous
+        if not is_plain or measurements.shape[1] > SHORT_ROW:
+            features, factors = self(measurements)
+            return features.take(order, axis=0), factors[order]
+        features = np.empty((len(order), measurements.shape[1] + (self.centre is not None)))
+        factors = np.empty(len(order))
+        for part in batches(len(order), CACHED_CELLS // features.shape[1]):
+            features[part], factors[part] = self(np.asarray(measurements).take(order[part], axis=0))
+        return features, factors
 
 
 def _lifted(features: Floats, centre: Floats, gain: Floats) -> Floats:

@@ -14,7 +14,10 @@ from crdask.solvers.lanes import DOUBLES, aligned_zeros, load, plus, squared, st
 from crdask.solvers.rows import as_kernel_array
 from crdask.solvers.segments import segment_energies
 
-BATCH_ROWS = 256
+BATCH_ROWS = 1024
+# The values of the rows that are packed at once fit the second-level cache.
+PACKED_CELLS = 2**15
+MAX_GROUPS = 16
 # Square operators of up to this many features are replaced by their triangular factors.
 MAX_TRIANGLE = 256
 
@@ -30,27 +33,50 @@ def product(rows: Array, matrix: Floats) -> Floats:
         part = matrix[:, first : first + DOUBLES]
         run[: len(matrix) * DOUBLES].reshape(-1, DOUBLES)[:, : part.shape[1]] = part
     dtype = rows.dtype if rows.dtype in (np.uint8, np.float32) else np.float64
-    values = aligned_zeros(4, len(matrix), np.float64)
-    sums = aligned_zeros(4, matrix.shape[1], np.float64)
-    nonzero = np.empty(len(matrix), np.uint32)
-    used = np.empty(len(matrix), np.uint8)
+    width = len(matrix)
+    n_groups = min(max(PACKED_CELLS // (4 * width), 1), MAX_GROUPS)
+    work_space = (
+        np.empty(width, np.uint8),
+        np.empty(n_groups, np.intp),
+        np.empty((n_groups, width), np.uint32),
+        np.empty((n_groups, 4 * width)),
+        aligned_zeros(4 * n_groups, matrix.shape[1], np.float64),
+    )
     for batch in batches(len(rows), BATCH_ROWS):
         batch_rows = np.require(rows[batch], dtype, ["C", "A", "W", "E"])
-        _product(batch_rows, runs, values, sums, nonzero, used, out[batch])
+        _product(batch_rows, runs, work_space, out[batch])
     return out
 
 
 @inner
-def _four_rows(values: Floats, nonzero: Ints, run: Floats, out: Floats, first: int) -> None:
-    """Multiply four rows of `values` by one run of columns, into `out` from column `first` on.
+def _pack(rows: Array, is_used: Array, columns: Ints, values: Floats) -> int:
+    """List the `columns` in which up to four `rows` are not all zero, and return their number.
 
-    Only the features listed in `nonzero` are read.
+    The rows' four `values` in each of those columns are put side by side.
     """
+    last = len(rows) - 1
+    a, b, c, d = rows[0], rows[min(1, last)], rows[min(2, last)], rows[last]
+    for j in range(len(a)):
+        is_used[j] = (a[j] != 0) | (b[j] != 0) | (c[j] != 0) | (d[j] != 0)
+    count = np.uintp(0)
+    for j in range(len(a)):  # without a branch, which could not be predicted
+        columns[count] = j
+        count += np.uintp(is_used[j])
+    for k in range(np.intp(count)):
+        column = columns[k]
+        values[4 * k], values[4 * k + 1] = a[column], b[column]
+        values[4 * k + 2], values[4 * k + 3] = c[column], d[column]
+    return int(count)
+
+
+@inner
+def _four_rows(columns: Ints, values: Floats, run: Floats, out: Floats, first: int) -> None:
+    """Multiply four packed rows by one `run` of the matrix, into `out` from column `first` on."""
     a = b = c = d = times(0.0, load(run, 0))
-    for j in nonzero:
-        lanes = load(run, j * DOUBLES)
-        a, b = plus(a, times(values[0, j], lanes)), plus(b, times(values[1, j], lanes))
-        c, d = plus(c, times(values[2, j], lanes)), plus(d, times(values[3, j], lanes))
+    for k in range(len(columns)):
+        lanes = load(run, columns[k] * DOUBLES)
+        a, b = plus(a, times(values[4 * k], lanes)), plus(b, times(values[4 * k + 1], lanes))
+        c, d = plus(c, times(values[4 * k + 2], lanes)), plus(d, times(values[4 * k + 3], lanes))
     store(out[0], first, a)
     store(out[1], first, b)
     store(out[2], first, c)
@@ -59,32 +85,25 @@ def _four_rows(values: Floats, nonzero: Ints, run: Floats, out: Floats, first: i
 
 @kernel(allocates=False)
 def _product(
-    rows: Array, runs: Floats, values: Floats, sums: Floats, nonzero: Ints, used: Ints, out: Floats
+    rows: Array,
+    runs: Floats,
+    work_space: tuple[Array, Ints, Ints, Floats, Floats],
+    out: Floats,
 ) -> None:
     """Write rows @ matrix to `out`. Each of `runs` holds a few matrix columns, row after row.
 
-    The other arrays are work space for four rows: their values, their products, the features in
-    which any of them is not zero, and a flag for each feature.
+    Several groups of four rows take their turn at one run, while it is in the nearest cache.
     """
-    width = rows.shape[1]
-    for first in range(0, len(rows), 4):
-        size = min(4, len(rows) - first)
-        count = np.uintp(0)
-        for i in range(size):
-            for j in range(width):
-                values[i, j] = rows[first + i, j]
-        for j in range(width):
-            used[j] = (
-                (values[0, j] != 0)
-                | (values[1, j] != 0)
-                | (values[2, j] != 0)
-                | (values[3, j] != 0)
-            )
-        for j in range(width):  # without a branch, which could not be predicted
-            nonzero[count] = j
-            count += np.uintp(used[j])
+    is_used, counts, columns, values, sums = work_space
+    for first in range(0, len(rows), len(sums)):
+        size = min(len(sums), len(rows) - first)
+        for group in range((size + 3) // 4):
+            four = rows[first + 4 * group : first + 4 * group + 4]
+            counts[group] = _pack(four, is_used, columns[group], values[group])
         for run in range(len(runs)):
-            _four_rows(values, nonzero[:count], runs[run], sums, run * DOUBLES)
+            for group in range((size + 3) // 4):
+                used = columns[group, : counts[group]]
+                _four_rows(used, values[group], runs[run], sums[4 * group :], run * DOUBLES)
         for i in range(size):
             for j in range(out.shape[1]):
                 out[first + i, j] = sums[i, j]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from crdask.preprocessing.sensor import Sensor
-from crdask.solvers.products import squared_lengths
+from crdask.solvers.products import product, squared_lengths
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32])
@@ -23,3 +23,13 @@ def test_squared_lengths_are_those_of_the_plain_products(widths):
     parts = np.split(queries @ operators, edges[1:-1], axis=1)
     expected = np.column_stack([np.sum(part**2, axis=1) for part in parts])
     np.testing.assert_allclose(squared_lengths(operators, edges)(queries), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("width", [1, 300, 8192])
+def test_a_rows_measurements_do_not_depend_on_the_rows_beside_it(width):
+    random = np.random.RandomState(0)
+    samples = random.randint(256, size=(71, width)) * (random.uniform(size=(71, width)) < 0.3)
+    matrix, order = random.standard_normal((width, 11)), random.permutation(71)
+    found = product(samples, matrix)
+    np.testing.assert_allclose(found, samples @ matrix, atol=1e-8)
+    np.testing.assert_array_equal(product(samples[order[:50]], matrix), found[order[:50]])

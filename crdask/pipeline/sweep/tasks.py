@@ -31,9 +31,11 @@ from crdask.views.registry import NamedView
 
 READ_CELLS = 2**22
 READ_ROWS = (256, 4096)  # the fewest and the most samples that are scored at once
+KEPT_BYTES = 2**24
 
-# A few samples from all over a file cost all of its pages, so they are kept for the next Φ.
-_scattered_samples: WorkerCache[Array] = WorkerCache(4)
+# Samples that are kept for the next Φ: all that have a role, if they take up to KEPT_BYTES, or else
+# a few from all over a file, which cost all of its pages. Each key has the hash of the data.
+_kept_samples: WorkerCache[Array] = WorkerCache(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -378,7 +380,7 @@ def _score_block(
         elif features.view.view.stored:
             samples = features.take(numbers[indices[part]])
         else:
-            values = _read_samples(stored.store, numbers[indices[part]])
+            values = _read_samples(stored, role, numbers, indices[part])
             samples = features.transform(SampleSet.bare(values))
         measurements = np.asarray(samples, float) if is_measured else fitted.sensor(samples)
         noise = f"{role}/{stored.resample}", indices[part]
@@ -394,12 +396,19 @@ def _batch_size(stored: SplitScores, features: StoredFeatures) -> int:
     return int(np.clip(READ_CELLS // max(widths), *READ_ROWS))
 
 
-def _read_samples(store: RunStore, numbers: Ints) -> Array:
-    if numbers[-1] - numbers[0] < 4 * len(numbers):
-        return store.take(numbers)
-    # The fingerprint is a hash of the data, so a cached copy is never stale.
-    key = store.identity.fingerprint, tuple(numbers.tolist())
-    return _scattered_samples.get(key, lambda: store.take(numbers))
+def _read_samples(stored: SplitScores, role: Scored, numbers: Ints, indices: Ints) -> Array:
+    """Return the samples at consecutive `indices` among those of a role, which have `numbers`."""
+    store, setting_plan = stored.store, stored.setting_plan
+    n_bytes = len(numbers) * max(source.row_bytes for source in store.identity.sources.values())
+    if setting_plan.n_realizations > 1 and n_bytes <= KEPT_BYTES:
+        role_key = store.identity.fingerprint, setting_plan.split.key, stored.resample, role
+        samples = _kept_samples.get(role_key, lambda: store.take(numbers))
+        return samples[indices[0] : indices[-1] + 1]
+    wanted = numbers[indices]
+    if wanted[-1] - wanted[0] < 4 * len(wanted):
+        return store.take(wanted)
+    key = store.identity.fingerprint, tuple(wanted.tolist())
+    return _kept_samples.get(key, lambda: store.take(wanted))
 
 
 @dataclass(frozen=True, eq=False)
