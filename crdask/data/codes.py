@@ -11,6 +11,7 @@ import numpy as np
 from crdask.arrays import Array, Bools, Ints, Texts, batches, distinct
 
 SORTED_ROWS = 2**18  # the number of values that are sorted or searched for at a time
+CACHED_VALUES = 2**12  # so many stay in the processor's nearest cache
 
 
 def firsts(numbers: Ints) -> Ints:
@@ -26,7 +27,7 @@ def codes_of(values: Array) -> tuple[Array, Ints]:
     uniques = distinct(np.concatenate([values[:0], *(distinct(values[part]) for part in parts)]))
     codes = np.empty(len(values), dtype=np.int32)
     for part in parts:
-        codes[part] = np.searchsorted(uniques, values[part])
+        codes[part] = _positions(uniques, values[part])
     return uniques, codes
 
 
@@ -36,8 +37,18 @@ def occur_in(values: Array, ordered: Array) -> Bools:
     if not len(ordered):
         return occurs
     for part in batches(len(values), SORTED_ROWS):
-        occurs[part] = ordered.take(ordered.searchsorted(values[part]), mode="clip") == values[part]
+        occurs[part] = ordered.take(_positions(ordered, values[part]), mode="clip") == values[part]
     return occurs
+
+
+def _positions(ordered: Array, values: Array) -> Ints:
+    """Return `ordered.searchsorted(values)`. A long array is searched faster in ascending order."""
+    if len(ordered) <= CACHED_VALUES:
+        return ordered.searchsorted(values)
+    order = np.argsort(values)
+    positions = np.empty(len(values), dtype=np.intp)
+    positions[order] = ordered.searchsorted(values[order])
+    return positions
 
 
 def sorted_names(labels: Texts) -> list[str]:

@@ -37,6 +37,8 @@ def dense_row_hashes(rows: Sparse) -> Ints:
 
 def _canonical(values: Array) -> Array:
     """Return a copy of `values` in which equal numbers, and all NaNs, have equal bytes."""
+    if values.dtype.kind != "f":
+        return values.astype("<f8", order="C")
     values = np.add(values, 0.0, dtype="<f8", order="C")  # adding 0 turns −0 into 0
     values[np.isnan(values)] = np.nan
     return values

@@ -20,6 +20,7 @@ from crdask.phrases import listing
 
 DEFAULT_LIMIT = 4000  # megabytes
 MEGABYTE = 10**6
+SMALL_SHARE = 1 / 32  # of the limit, which may be held before the whole size is known
 _OVER_LIMIT = "the size limit of {:,} MB; if that is right, raise --size-limit"
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # The first bytes of files that are not data, and what the user is told of each.
@@ -156,9 +157,14 @@ class File:
         with self._unpacked() as stream:
             if not self.packing:
                 self.check_size(stream.seek(0, io.SEEK_END))
-            # These formats state no size that can be trusted; seeking unpacks and keeps nothing.
-            if self.packing in _UNPACKERS and stream.seek(limit * MEGABYTE + 1) > limit * MEGABYTE:
-                raise InputError(f"{self} unpacks to more than {_OVER_LIMIT.format(limit)}")
+            if self.packing in _UNPACKERS:
+                # These formats state no size that can be trusted. A small file is unpacked once.
+                small = int(limit * MEGABYTE * SMALL_SHARE)
+                if len(content := stream.read(small)) < small:
+                    return content
+                del content
+                if stream.seek(limit * MEGABYTE + 1) > limit * MEGABYTE:  # this keeps nothing
+                    raise InputError(f"{self} unpacks to more than {_OVER_LIMIT.format(limit)}")
             stream.seek(0)
             return stream.read()
 

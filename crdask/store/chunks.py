@@ -20,6 +20,7 @@ from crdask.files import Folder
 
 METADATA = "zarr.json"
 CHECKSUM_BYTES = 4
+INDENTED_BYTES = 2**17
 TEXT = "str"  # the dtype of an array of strings of any length
 Index = tuple[int, ...]
 
@@ -98,7 +99,9 @@ def read_metadata(folder: Folder, path: str) -> dict[str, Any] | None:
 def group_metadata(attributes: Mapping[str, Any]) -> bytes:
     """Return the metadata file of a Zarr group with these `attributes`."""
     node = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    return json.dumps(node, indent=1).encode()
+    text = json.dumps(node)
+    # Only a short record is read by people, and indenting takes ten times as long.
+    return (text if len(text) > INDENTED_BYTES else json.dumps(node, indent=1)).encode()
 
 
 def array_files(**arguments: Any) -> dict[str, bytes]:

@@ -79,6 +79,11 @@ class PredictionCounts:
         self._add_mistakes(block, predicted, np.flatnonzero(~is_right))
 
     def _add_mistakes(self, block: PredictionBlock, predicted: PredictedRows, wrong: Ints) -> None:
+        if self.mistakes is not None and len(self.mistakes) == MAX_MISTAKES:
+            least_confidence = self.mistakes["confidence"].iloc[-1]
+            wrong = wrong[predicted.probabilities[wrong].max(axis=1) >= least_confidence]
+            if not len(wrong):
+                return
         true = block.labels[wrong]
         probabilities = predicted.probabilities[wrong]
         is_true = true[:, None] == np.arange(probabilities.shape[1])
