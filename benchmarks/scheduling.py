@@ -22,11 +22,13 @@ import psutil
 from benchmarks.datasets import LINEAR_POOL, shifted_digits_sweep, write_shifted_digits
 from benchmarks.harness import duration, print_table, python_server, scratch_folder, timed
 from crdask.config.job_file import load_job
+from crdask.config.options import Job
 from crdask.files.local import LocalFolder
 from crdask.parallel import calls
-from crdask.parallel.cluster import ClusterEngine, connect
+from crdask.parallel.cluster import ClusterEngine, open_cluster
 from crdask.parallel.engine import Wave
 from crdask.parallel.local import LocalEngine
+from crdask.parallel.start import Engines
 from crdask.pipeline.block_status import BlockStatus, State, read_block_status
 from crdask.pipeline.reduce.job import Reducer
 from crdask.pipeline.sweep import tasks
@@ -41,10 +43,13 @@ N_SAMPLES = 1_000_000
 N_THREADS = 1000
 START_SECONDS = 120
 STAGES = {
+    "_check_batch": "Check and hash the test file",
+    "_copy_batch": "Store the test file",
     "learn_pooled": "Learn pooled and fused weights",
     "learn_realization": "Learn each Φ's weights",
     "count_span": "Tally",
     "_predict": "Predict",
+    "_draw_elsewhere": "Draw the report's sections",
 }
 
 # On the worker: what was computed, and by function the processor seconds of each call.
@@ -61,7 +66,7 @@ def read_first_phi(self: SplitScores, role: str, _: int, block: int) -> object:
 
 def apply_once(function: Callable[..., object], *arguments: object) -> object:
     """Stand in for a task's call: book its seconds, and reuse the result of an equivalent call."""
-    name = getattr(function, "__name__", "task")
+    name = getattr(getattr(function, "func", function), "__name__", "task")
     if name == "learn_realization":
         key = (name, arguments[1] == 0)
     elif name == "count_span":
@@ -148,9 +153,31 @@ class LargeCluster(ClusterEngine):
         stage.scheduler += scheduler_seconds
         stage.driver += driver_seconds
 
+    @property
+    def driver_seconds(self) -> float:
+        """The driver's processor time in all the booked stages."""
+        return sum(stage.driver for stage in self.stages.values())
+
+    def take_stages(self) -> dict[str, StageCost]:
+        """Return the stages that have been booked, and start afresh."""
+        stages = dict(self.stages)
+        self.stages.clear()
+        return stages
+
     def _scheduler_seconds(self) -> float:
         times = self.scheduler.cpu_times()
         return times.user + times.system
+
+
+class LargeEngines(Engines):
+    """A job's engines, with a `LargeCluster` as the one that the job names."""
+
+    def __init__(self, job: Job, cluster: LargeCluster) -> None:
+        super().__init__(job)
+        self.main = cluster
+
+    def larger_cluster(self) -> LargeCluster:
+        return self.main
 
 
 def nothing(*_: object, **__: object) -> tasks.WriteReport:
@@ -185,10 +212,21 @@ def large_cluster(folder: Path) -> Iterator[LargeCluster]:
     with (
         python_server(*scheduler_command, log=folder / "scheduler.log") as scheduler,
         python_server(*worker_command, log=folder / "worker.log"),
-        connect(str(file), workers=1, patience=START_SECONDS) as engine,
+        open_cluster(str(file), workers=1, patience=START_SECONDS) as engine,
     ):
+        engine.check_ready()
         engine.client.run(prepare_worker)
         yield LargeCluster(engine.client, 600, scheduler=scheduler)
+
+
+def take_in(job: Job, engine: LargeCluster) -> tuple[Sweep, BlockStatus, float]:
+    """Read and store the samples. Return the driver's seconds outside any graph, too."""
+    start = time.process_time()
+    with patch.object(calls, "_apply", apply_once):
+        sweep = Sweep.planned(job, LargeEngines(job, engine))
+        block_status = read_block_status(sweep.store, sweep.plan, LocalEngine(1))
+        sweep.lay_out()
+    return sweep, block_status, time.process_time() - start - engine.driver_seconds
 
 
 def score(sweep: Sweep, block_status: BlockStatus, engine: LargeCluster) -> None:
@@ -205,7 +243,6 @@ def reduce(sweep: Sweep, block_status: BlockStatus, engine: LargeCluster) -> flo
     A first, short reduction loads the code.
     """
     reducer = Reducer(sweep.job, sweep.folder, report_files)
-    scoring = engine.stages["Score"]
     for count in (2, N_PHI):
         for states in block_status.states[0].values():
             states[:, :count] = State.DONE
@@ -217,9 +254,7 @@ def reduce(sweep: Sweep, block_status: BlockStatus, engine: LargeCluster) -> flo
             patch.object(logging.getLogger("crdask"), "disabled", True),
         ):
             reducer.reduce(block_status, engine, {}, {})
-    alone = time.process_time() - start - sum(stage.driver for stage in engine.stages.values())
-    engine.stages = defaultdict(StageCost, {"Score": scoring} | engine.stages)
-    return alone
+    return time.process_time() - start - engine.driver_seconds
 
 
 def estimate(test: Path, pool: list[str]) -> None:
@@ -228,16 +263,14 @@ def estimate(test: Path, pool: list[str]) -> None:
         flags = shifted_digits_sweep(
             test=test, out=folder / "run", realizations=N_PHI, candidate=pool
         )
-        start = time.process_time()
-        sweep = Sweep.prepare(load_job(None, flags))
-        block_status = read_block_status(sweep.store, sweep.plan, LocalEngine(1))
-        sweep.lay_out()
-        before = time.process_time() - start
-        seconds, n_scoring, operations = one_realization(sweep, block_status)
         with large_cluster(folder) as engine:
+            sweep, block_status, before = take_in(load_job(None, flags), engine)
+            stages = engine.take_stages()
+            seconds, n_scoring, operations = one_realization(sweep, block_status)
             score(sweep, block_status, engine)
+            stages |= engine.take_stages()
             after = reduce(sweep, block_status, engine)
-    stages = engine.stages
+            stages |= engine.take_stages()
     stages["Score"].work = N_PHI * seconds
     stages["Score"].chain = seconds / (n_scoring - 1)
     work = sum(stage.work for stage in stages.values())

@@ -8,6 +8,7 @@ stands for a repeated flag. Bad input raises `InputError`, and a fault such as a
 import os
 from collections.abc import Iterable
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from crdask.config.job_file import load_job
@@ -28,6 +29,7 @@ from crdask.validation import validated
 from crdask.views.device import on_device
 
 if TYPE_CHECKING:
+    from crdask.model.mappers import Mapper
     from crdask.outputs.run_folder import Run
     from crdask.pipeline.compare.job import Comparison
     from crdask.pipeline.predict.explanation_page import PageContent
@@ -95,8 +97,8 @@ def sweep(job: Location | None = None, /, **flags: Any) -> "Run":
     options = load_job(job, flags)
     if options.dry_run:
         raise InputError("dry_run belongs to the command line")
-    with on_device(options.device):
-        return Sweep.prepare(options).run(_report)
+    with on_device(options.device), Sweep.prepare(options) as prepared:
+        return prepared.run(_report, partial(import_module, "crdask.report"))
 
 
 def reduce(run: Location, /, **flags: Any) -> "Run":
@@ -391,11 +393,11 @@ def update(model: Location, /, **flags: Any) -> dict[str, Any]:
         return update_model(model, job)
 
 
-def _report(run: "Run") -> dict[str, bytes]:
+def _report(run: "Run", mapper: "Mapper | None") -> dict[str, bytes]:
     """Return the files of the report on `run`, by name. Matplotlib is imported only now."""
     from crdask.report import report_files
 
-    return report_files(run)
+    return report_files(run, mapper)
 
 
 def _explanations(content: "PageContent") -> bytes:

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import crdask
 from crdask import InputError, thresholds
 from crdask.parallel import dask_chunks
-from crdask.pipeline.sweep import ingest, input_records
+from crdask.pipeline.sweep import file_passes, input_records
 from crdask.readers import lazy
 
 LINEAR = ["nsc:rank=2", "ridge:eps=0.01"]
@@ -301,9 +301,8 @@ def test_codes_are_found_a_chunk_at_a_time(few, many, candidate):
 
 @pytest.mark.slow
 def test_the_jobs_read_a_span_at_a_time(many, tmp_path, monkeypatch):
-    monkeypatch.setattr(ingest, "PAGE_BYTES", 300 * 12 * 8)
     monkeypatch.setattr(input_records, "PAGE_BYTES", 300 * 12 * 8)
-    monkeypatch.setattr(ingest, "READ_BYTES", 300 * 12 * 8)
+    monkeypatch.setattr(file_passes, "BATCH_PAGES", 1)
     X, y = (each[:6000] for each in many)
     train, test, new = Watched(X[:3000], 250), Watched(X[3000:], 250), Watched(X, 250)
     flags = {"candidate": LINEAR, "view": "raw", "scheduler": "sync", "quiet": True}

@@ -77,14 +77,16 @@ class SlicedRows(RowSource):
 
     def map_blocks(self, function: Callable[[Array], T], rows: Ints) -> list[T]:
         """Return the results of `function` on the ascending `rows`, slicing once a block."""
-        width = SPARSE_ROW_CELLS if is_sparse(self.matrix) else self.shape[1]
-        results = []
-        for wanted in _blocks_of(rows, width):
-            block = self.matrix[int(wanted[0]) : int(wanted[-1]) + 1]
-            if len(block) != len(wanted):
-                block = block[wanted - wanted[0]]
-            results.append(function(block))
-        return results
+        return [function(self.read_block(block)) for block in self.blocks(rows)]
+
+    def blocks(self, rows: Ints) -> list[Ints]:
+        """Cut the ascending `rows` into the blocks that are each read with one slice."""
+        return _blocks_of(rows, SPARSE_ROW_CELLS if is_sparse(self.matrix) else self.shape[1])
+
+    def read_block(self, rows: Ints) -> Array:
+        """Read the samples at the `rows` of one of the `blocks`."""
+        block: Array = self.matrix[int(rows[0]) : int(rows[-1]) + 1]
+        return block if len(block) == len(rows) else block[rows - rows[0]]
 
     def map_reduce(
         self, summarise: Callable[[Array, Array], T], merge: Callable[..., T], columns: Array

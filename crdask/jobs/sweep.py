@@ -9,6 +9,7 @@ from crdask.config.job_file import load_job
 from crdask.config.options import DeviceOptions, ReduceOptions, SchedulerOptions, SweepOptions
 from crdask.jobs.command_line import launch
 from crdask.jobs.flags import JobCommand
+from crdask.pipeline.sweep import WORKER_SETUP
 from crdask.readers.options import ReadOptions
 from crdask.views.device import on_device
 
@@ -25,11 +26,15 @@ def _sweep(job: str | None = None, **flags: Any) -> None:
     key. For the methods, views and combiners, run crdask list.
     """
     options = load_job(job, flags)
+    if options.scheduler == "processes":
+        from crdask.parallel.fork_server import start_fork_server
+
+        start_fork_server([WORKER_SETUP, "crdask.api", "crdask.report"])
     if options.dry_run:
         from crdask.pipeline.sweep.job import Sweep
 
-        with on_device(options.device):
-            click.echo(Sweep.prepare(options).estimate())
+        with on_device(options.device), Sweep.prepare(options) as prepared:
+            click.echo(prepared.estimate())
         return
     from crdask.jobs.display import show_run
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, wait
 from concurrent.futures import Future as ConcurrentFuture
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,10 +14,12 @@ from typing import Any
 import dask.config
 from distributed import Client, KilledWorker, LocalCluster
 from distributed.comm.core import CommClosedError
+from distributed.worker_memory import parse_memory_limit
 
 from crdask.errors import InputError, RunError, unknown
 from crdask.parallel.blas import limited, one_blas_thread
 from crdask.parallel.engine import Engine, Wave
+from crdask.parallel.fork_server import has_fork_server
 from crdask.parallel.workers import Handle, Shared, version_mismatch_error
 from crdask.version import __version__
 
@@ -30,7 +32,7 @@ CHECK_SECONDS = 1
 RETRIES = 2
 # Workers often join after the job has started, and can only share the tasks that it was cut into.
 ELASTIC_THREADS = 16
-LOCAL_SETTINGS = {
+LOCAL_SETTINGS: dict[str, Any] = {
     # With one task to a process, queuing more would only hold more fitted pools at once.
     "distributed.scheduler.worker-saturation": 1.0,
     # Dask's watch on itself runs on the same cores as the work.
@@ -38,6 +40,8 @@ LOCAL_SETTINGS = {
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.interval": "2s",
     "distributed.admin.system-monitor.gil.enabled": False,
+    # Dask's setting has the system clear fresh pages for every array of over 128 KB.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
 
 
@@ -51,17 +55,20 @@ class ClusterEngine(Engine):
         The `Client` that is connected to the scheduler.
     patience
         The seconds for which the cluster may have no workers, or its scheduler stay silent.
-    elastic
-        Whether more workers may join after the job has started.
+    starting
+        For a cluster of local processes, a future that is done once they have all started. Any
+        other cluster may gain workers at any time.
     address
         The scheduler's address, for messages.
     """
 
     client: Any
     patience: float
-    elastic: bool = True
+    starting: ConcurrentFuture[None] | None = None
     address: str = field(init=False)
     _fruitless_retries: int = 0
+
+    shares_interpreter = False
 
     def __post_init__(self) -> None:
         self.address = getattr(self.client.scheduler, "address", "the address given")
@@ -74,7 +81,7 @@ class ClusterEngine(Engine):
     @property
     def expected_threads(self) -> int:
         """The number of threads to divide the work for, with room for workers that join later."""
-        if self.elastic:
+        if self.starting is None:
             return max(self.n_threads, ELASTIC_THREADS)
         return self.n_threads
 
@@ -95,6 +102,8 @@ class ClusterEngine(Engine):
             return str(self.client.dashboard_link)
 
         log.info(f"Dashboard: {self._ask(link)}")
+        if self.starting is not None:
+            self.starting.result()
         self._await_workers()
         self._check_versions()
 
@@ -262,8 +271,12 @@ class ClusterEngine(Engine):
 
 
 @contextmanager
-def connect(scheduler: Any, workers: int, patience: float) -> Iterator[ClusterEngine]:
-    """Yield an engine on a cluster that has a worker, and afterwards close what was opened here.
+def open_cluster(
+    scheduler: Any, workers: int, patience: float, preload: Sequence[str] = ()
+) -> Iterator[ClusterEngine]:
+    """Yield an engine on a cluster, and afterwards close what was opened here.
+
+    The cluster may have no worker yet: `check_ready` waits for one.
 
     Parameters
     ----------
@@ -274,12 +287,13 @@ def connect(scheduler: Any, workers: int, patience: float) -> Iterator[ClusterEn
         The number of processes of a new local cluster.
     patience
         The seconds to wait for a scheduler file, for workers, or for a silent scheduler.
+    preload
+        The modules that the processes of a new local cluster import as they start.
     """
     with ExitStack() as stack:
-        is_local = scheduler == "processes"
-        if is_local:
-            stack.enter_context(dask.config.set(LOCAL_SETTINGS))
-            scheduler = stack.enter_context(_local_cluster(workers))
+        starting = None
+        if scheduler == "processes":
+            scheduler, starting = stack.enter_context(_local_cluster(workers, preload))
         if isinstance(scheduler, Client):
             client = scheduler
             if client.status != "running":
@@ -287,20 +301,36 @@ def connect(scheduler: Any, workers: int, patience: float) -> Iterator[ClusterEn
         else:
             client = _client(scheduler, patience)
             stack.callback(_close, client)
-        engine = ClusterEngine(client, patience, elastic=not is_local)
-        engine.check_ready()
-        yield engine
+        yield ClusterEngine(client, patience, starting)
 
 
-def _local_cluster(workers: int) -> LocalCluster:
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        silence_logs=logging.ERROR,
-    )
+@contextmanager
+def _local_cluster(
+    workers: int, preload: Sequence[str]
+) -> Iterator[tuple[LocalCluster, ConcurrentFuture[None]]]:
+    """Yield a new cluster, and a future that is done once its processes have started."""
+    settings = dict(LOCAL_SETTINGS)
+    if has_fork_server():
+        settings["distributed.worker.multiprocessing-method"] = "forkserver"
+    with (
+        dask.config.set(settings),
+        LocalCluster(
+            n_workers=0,
+            threads_per_worker=1,
+            memory_limit=parse_memory_limit("auto", 1, workers, logger=log),
+            preload=list(preload),
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            silence_logs=logging.ERROR,
+        ) as cluster,
+    ):
+
+        async def start_workers() -> None:
+            cluster.scale(workers)
+            await cluster
+
+        yield cluster, asyncio.run_coroutine_threadsafe(start_workers(), cluster.loop.asyncio_loop)
 
 
 def _client(scheduler: Any, patience: float) -> Client:

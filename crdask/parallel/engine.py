@@ -36,6 +36,9 @@ class Wave:
 class Engine(ABC):
     """A way of running task graphs: on this process's threads, or on a cluster."""
 
+    # Whether tasks run in the driver's interpreter, where only one runs Python code at a time.
+    shares_interpreter = True
+
     @property
     @abstractmethod
     def n_threads(self) -> int:

@@ -5,9 +5,10 @@ figures with `canvas` and its samples with `renderers`. `markup` writes those ob
 or Markdown. `comparison` and `explanations` make the pages of the other commands that have one.
 """
 
+from crdask.model.mappers import Mapper
 from crdask.outputs.run_folder import Run
-from crdask.report.canvas import house_style
 from crdask.report.document import Chart
+from crdask.report.drawing import drawn_sections
 from crdask.report.findings import Findings
 from crdask.report.markup import as_html, as_latex, as_markdown
 from crdask.report.paper import paper_files, paper_section
@@ -54,11 +55,13 @@ SECTIONS = (
 )
 
 
-def report_files(run: Run) -> dict[str, bytes]:
-    """Return, by name, the `report.html` of `run`, its LaTeX and Markdown tables and `figures/`."""
+def report_files(run: Run, mapper: Mapper | None = None) -> dict[str, bytes]:
+    """Return, by name, the `report.html` of `run`, its LaTeX and Markdown tables and `figures/`.
+
+    With a `mapper`, other processes draw the sections, from the tables in the run's folder.
+    """
     findings = Findings(run)
-    with house_style(findings.summary["reducing"]["figure_width"]):
-        sections = [section for make in SECTIONS if (section := make(findings))]
+    sections = drawn_sections(findings, SECTIONS, mapper)
     table = methods_table(findings)
     files = {
         "report.html": as_html(findings.summary["name"], answer_of(findings), sections).encode(),

@@ -126,9 +126,13 @@ class PagedArray:
         """Write `values` as the rows of `page`."""
         self.chunked.write(self._index(page), values)
 
+    def holds(self, page: int) -> bool:
+        """Return whether `page` is there and is intact."""
+        return self.chunked.holds(self._index(page))
+
     def missing_pages(self) -> Iterator[int]:
         """Yield the number of each page that is missing or damaged."""
-        return (page for page in self.pages if not self.chunked.holds(self._index(page)))
+        return (page for page in self.pages if not self.holds(page))
 
     def save(self, values: Any, dimensions: Sequence[str]) -> None:
         """Write the metadata, and the pages that are missing or damaged.

@@ -15,7 +15,7 @@ from runs import Brake
 from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 from crdask.parallel.blas import one_blas_thread
-from crdask.parallel.cluster import connect
+from crdask.parallel.cluster import open_cluster
 from crdask.parallel.engine import Wave
 from crdask.parallel.local import LocalEngine
 
@@ -122,7 +122,7 @@ def test_a_borrowed_worker_is_limited_only_while_our_tasks_run(lent):
         "wanted-task": Task("wanted-task", limits, List(TaskRef("data"))),
         "wanted-nested": Task("wanted-nested", set, Task("inner", limits, TaskRef("data"))),
     }
-    with connect(lent, 1, PATIENCE) as engine:
+    with open_cluster(lent, 1, PATIENCE) as engine:
         assert owners_limits(lent) == {3}
         assert results(engine, graph) == [{1}] * 3
         assert engine.map(limits, range(40)) == [{1}] * 40
@@ -156,7 +156,7 @@ def test_mkl_is_limited_in_every_thread_and_given_back(lent):
         threadpoolctl.reset_cached_controller()  # as importing a module that uses MKL would
 
     lent.run(load)
-    with connect(lent, 1, PATIENCE) as engine:
+    with open_cluster(lent, 1, PATIENCE) as engine:
         assert engine.map(mkl_threads, range(40)) == [1] * 40
     assert lent.gather(lent.map(mkl_threads, range(40))) == [3] * 40
     assert lent.submit(on_local_threads).result() == ([1] * 8, 3)

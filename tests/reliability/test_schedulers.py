@@ -13,6 +13,8 @@ from processes import Cluster, Processes, wait_until
 from runs import OWN, Brake, assert_same_run
 
 import crdask
+from crdask.report import drawing
+from crdask.report.renderers import RENDERERS
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +50,24 @@ def test_a_client_serves_every_job_and_is_left_open_and_clean(study, cluster, tm
         wait_until(lambda: client.run_on_scheduler(tasks) == 0, "every task to be released")
     assert_same_run(there, here)
     assert out.read_bytes() == (tmp_path / "here.csv").read_bytes()
+
+
+@pytest.mark.slow
+def test_workers_draw_the_drivers_figures_unless_they_lack_its_renderer(
+    study, cluster, tmp_path, monkeypatch
+):
+    def figures(name, **flags):
+        study.sweep(tmp_path / name, report=True, **flags)
+        return {path.name: path.read_bytes() for path in (tmp_path / name / "figures").iterdir()}
+
+    expected = figures("here")
+    drawn_here, draw = [], drawing._draw
+    monkeypatch.setattr(drawing, "_draw", lambda *given: drawn_here.append(1) or draw(*given))
+    assert figures("there", scheduler=cluster.address) == expected != {}
+    assert not drawn_here
+    monkeypatch.setitem(RENDERERS, "own", RENDERERS["table"])
+    assert figures("own", scheduler=cluster.address) == expected
+    assert drawn_here
 
 
 def test_a_workers_complaint_about_the_data_is_not_blamed_on_the_cluster(finished, cluster):

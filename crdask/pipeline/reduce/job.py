@@ -12,6 +12,7 @@ import xxhash
 from crdask.config.options import ReduceJob, ReduceOptions
 from crdask.errors import RunError
 from crdask.files import Folder, open_folder
+from crdask.model.mappers import Mapper
 from crdask.outputs.csv_files import csv_bytes
 from crdask.outputs.method_names import checked_names
 from crdask.outputs.run_folder import Run
@@ -30,6 +31,7 @@ from crdask.pipeline.reduce.checks import (
 )
 from crdask.pipeline.reduce.completed_blocks import completed_splits, gaps_in
 from crdask.pipeline.reduce.decisions import choice_of
+from crdask.pipeline.reduce.head_start import HeadStart
 from crdask.pipeline.reduce.results import Reduction, SplitResult
 from crdask.pipeline.reduce.stages import learn, tally
 from crdask.pipeline.reduce.subjects import SubjectAnswers, SubjectResults
@@ -71,7 +73,7 @@ REVISION = 5  # raise it when the same scores give other outputs
 
 Tables = dict[str, pd.DataFrame]
 
-Report = Callable[[Run], dict[str, bytes]]
+Report = Callable[[Run, Mapper | None], dict[str, bytes]]
 Importance = Callable[[Choice, Sequence[SplitResult], Engine], pd.DataFrame]
 
 
@@ -84,7 +86,8 @@ class Reducer:
     folder
         Where the outputs go.
     report
-        The function that makes the report's files, by name.
+        The function that makes the report's files, by name. It is also given what can run its
+        sections side by side, if anything can.
     compare
         The spellings of two methods for a paired test, or none. The second may be "all".
     importance
@@ -92,6 +95,8 @@ class Reducer:
     overwrite
         Whether the user's files may be replaced. `check_outputs` refuses a job before any work; a
         file that is found to be the user's only now is left alone.
+    head_start
+        Any blends that were learned while the sweep was scoring.
     """
 
     options: ReduceOptions
@@ -100,6 +105,7 @@ class Reducer:
     compare: Sequence[str] = ()
     importance: Importance | None = None
     overwrite: bool = False
+    head_start: HeadStart | None = None
 
     def reduce(
         self,
@@ -140,10 +146,11 @@ class Reducer:
             run = Run(self.folder, {**summary, **provenance})
         else:
             with timed(timings, "reduce"):
-                reduction = learn(store, completed, engine)
+                reduction = learn(store, completed, engine, self.head_start)
                 tally(reduction, engine)
-                is_beside_store = store.folder == self.folder / STORE
-                choice = choice_of(reduction, plan, None if is_beside_store else provenance["run"])
+                choice = choice_of(
+                    reduction, plan, None if self._holds(store) else provenance["run"]
+                )
                 importance = self._measure_importance(choice, reduction, engine)
                 results, diagnostics = self._predict(
                     reduction, plan, engine, outputs if writes_predictions else None
@@ -151,10 +158,14 @@ class Reducer:
                 run = Run(self.folder, {**results, **provenance}, importance)
             with timed(timings, "write"):
                 choice.save(self.folder)
-                self._write(run, reduction, diagnostics, outputs)
+                self._write(run, reduction, diagnostics, outputs, engine)
         check_summary(self.folder, self.overwrite)
         self.folder.put(SUMMARY, with_seal(run.summary))
         return run
+
+    def _holds(self, store: RunStore) -> bool:
+        """Return whether the outputs go beside the `store`."""
+        return store.folder == self.folder / STORE
 
     def _completed(self, block_status: BlockStatus) -> tuple[list[list[CompletedSplit]], list[str]]:
         """Return each setting's completed splits, and warnings about what is left out."""
@@ -243,7 +254,7 @@ class Reducer:
         return json.loads(json.dumps(results)), tables
 
     def _write(
-        self, run: Run, reduction: Reduction, diagnostics: Tables, outputs: OwnFiles
+        self, run: Run, reduction: Reduction, diagnostics: Tables, outputs: OwnFiles, engine: Engine
     ) -> None:
         """Write the tables and the report, and remove what is left of the last reduction."""
         tables = tables_of(reduction) | diagnostics | {"timings": timings_table(reduction)}
@@ -253,7 +264,11 @@ class Reducer:
         run.written |= {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
         hashes = run.summary["files"] | write_outputs(outputs, run.written)
         if self.options.report:
-            hashes |= write_outputs(outputs, self.report(run))
+            run.summary["files"] = hashes
+            # Workers are known to see only the folder of the store.
+            sees_tables = self._holds(reduction.store) and run.written.keys() <= hashes.keys()
+            mapper = engine.map if sees_tables and not engine.shares_interpreter else None
+            hashes = hashes | write_outputs(outputs, self.report(run, mapper))
         for name in set(run.written) - set(hashes):
             run.table(name.removesuffix(".csv"))  # kept in memory, since the file is the user's
         run.written.clear()

@@ -13,6 +13,7 @@ from crdask.combine.choosing import ValidationNoise
 from crdask.combine.design import Outcomes, WeightedSamples
 from crdask.parallel.calls import Call, SharedArgument, merged
 from crdask.parallel.engine import Engine
+from crdask.pipeline.reduce.head_start import HeadStart
 from crdask.pipeline.reduce.independence import Independence
 from crdask.pipeline.reduce.results import Reduction, SettingResult, SplitResult
 from crdask.pipeline.reduce.tally import (
@@ -74,11 +75,16 @@ class _SplitLearner:
         else:
             self.pooled |= learned
 
-    def realization_calls(self) -> Iterator[Call]:
-        """Yield a call for each realization. The pooled blends must have arrived."""
+    def realization_calls(self, head_start: HeadStart | None) -> Iterator[Call]:
+        """Yield a call for each realization, which uses any blends of a `head_start`.
+
+        The pooled blends must have arrived.
+        """
         pooled = SharedArgument(self.pooled)
         for realization in self.split.realizations:
-            yield Call(learn_realization, self.inputs, realization, pooled)
+            own = head_start.take(self.split, realization) if head_start else {}
+            known = SharedArgument(self.pooled | own) if own else pooled
+            yield Call(learn_realization, self.inputs, realization, known)
 
     def take_realization(self, result: RealizationResult, is_right: Bools) -> None:
         """Keep the result of one of the `realization_calls`."""
@@ -105,7 +111,10 @@ class _SplitLearner:
 
 
 def learn(
-    store: RunStore, settings: Sequence[Sequence[CompletedSplit]], engine: Engine
+    store: RunStore,
+    settings: Sequence[Sequence[CompletedSplit]],
+    engine: Engine,
+    head_start: HeadStart | None = None,
 ) -> Reduction:
     """Learn every blend from the validation scores, and return a reduction with no test figures.
 
@@ -117,6 +126,8 @@ def learn(
         The completed splits of each setting.
     engine
         What runs the tasks.
+    head_start
+        Any blends that were learned while the sweep was scoring.
     """
     all_splits = [split for splits in settings for split in splits]
     learners = {split: _SplitLearner(split) for split in all_splits}
@@ -130,7 +141,7 @@ def learn(
     def realization_calls() -> Iterator[tuple[_SplitLearner, Call]]:
         for split in all_splits:
             learner = learners[split]
-            for call in learner.realization_calls():
+            for call in learner.realization_calls(head_start):
                 yield learner, call
 
     def take_realization(learner: _SplitLearner, learned: tuple[RealizationResult, Bools]) -> None:

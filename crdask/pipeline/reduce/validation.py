@@ -127,7 +127,7 @@ class RealizationResult:
 
 
 def learn_realization(
-    inputs: ValidationInput, realization: int, pooled: dict[str, CrossValidatedBlend]
+    inputs: ValidationInput, realization: int, known: dict[str, CrossValidatedBlend]
 ) -> tuple[RealizationResult, Bools]:
     """Learn every combiner's blend for one realization, and measure all methods.
 
@@ -135,8 +135,8 @@ def learn_realization(
     ----------
     inputs, realization
         The split, and the number of one of its realizations.
-    pooled
-        The blends that were learned once for all the split's realizations, by combiner.
+    known
+        The blends that are learned already, by combiner. They include the pooled ones.
 
     Returns
     -------
@@ -149,13 +149,13 @@ def learn_realization(
     members = split.setting_plan.members
     (validation,) = inputs.read_scores([realization])
     learned = [
-        pooled[name] if name in pooled else combiner.cross_validate(validation, members)
+        known[name] if name in known else combiner.cross_validate(validation, members)
         for name, combiner in split.combiners.items()
     ]
     progress = {}
     if realization == split.realizations[0]:
         for name, combiner in split.combiners.items():
-            if isinstance(combiner, CRBoost) and name not in pooled:
+            if isinstance(combiner, CRBoost) and combiner.weights == "own":
                 progress[name] = combiner.progress(validation, members)
     is_right = _is_right(validation, learned)
     result = RealizationResult(

@@ -13,24 +13,40 @@ training samples are not in memory, passes over them come first, and the fits st
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 from dask.delayed import delayed
 from dask.optimization import cull
+from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
 from crdask.parallel.engine import Wave
+from crdask.pipeline.reduce.head_start import HeadStart
 from crdask.pipeline.sweep import moment_tasks, tasks
 from crdask.pipeline.sweep.shares import Share
 from crdask.store.run.plan import SCORED, Scored
 
 
-def waves_of(shares: Iterable[Share], wave_size: int) -> Iterator[Wave]:
-    """Yield graphs of about `wave_size` tasks or fewer, which together do all the `shares`."""
+def waves_of(
+    shares: Iterable[Share], wave_size: int, head_start: HeadStart | None = None
+) -> Iterator[Wave]:
+    """Yield graphs that together do some shares of work.
+
+    Parameters
+    ----------
+    shares
+    wave_size
+        About the most tasks in a graph.
+    head_start
+        If it is given, each Φ's blends are learned as soon as its validation scores are written.
+    """
     builder = _WaveBuilder()
     for share in shares:
         builder.add(share)
+        if head_start is not None:
+            builder.add_learning(share, head_start)
         if len(builder.keys) >= wave_size // 2:
             yield builder.wave()
             builder = _WaveBuilder()
@@ -46,16 +62,29 @@ class _WaveBuilder:
     keys: list[Key] = field(default_factory=list)
     loaded_views: dict[tuple[str, int, str, bool], Any] = field(default_factory=dict)
     damaged_splits: dict[tuple[object, ...], Any] = field(default_factory=dict)
+    # For each Φ of the latest share, by its position, the tasks that write its validation scores.
+    validating: dict[int, list[Key]] = field(default_factory=dict)
 
     def wave(self) -> Wave:
         return Wave(cull(self.graph, self.keys)[0], self.keys)
 
     def add(self, share: Share) -> None:
+        self.validating = {}
         work = delayed(share.work, name=_unique_name("work"), traverse=False)
         if share.moments is None:
             self._add_from_samples(share, work)
         else:
             self._add_from_moments(share, work)
+
+    def add_learning(self, share: Share, head_start: HeadStart) -> None:
+        learner = head_start.learner(share.work.setting_plan, share.work.resample)
+        if learner is None:
+            return
+        name = _unique_name("learn")
+        for row, keys in self.validating.items():
+            learn = partial(learner, share.work.first_realization + row)
+            self.graph[name, row] = Task((name, row), _after, learn, *map(TaskRef, keys))
+            self.keys.append((name, row))
 
     def _add_from_samples(self, share: Share, work: Any) -> None:
         setting_plan = share.work.setting_plan
@@ -117,7 +146,17 @@ class _WaveBuilder:
     def _want(self, reports: Any, share: Share, role: Scored) -> None:
         """Ask for those chunks of an array of reports whose tasks have blocks to write."""
         self.graph.update(reports.dask)
-        self.keys += [(reports.name, *index) for index in share.wanted_tasks(role)]
+        for index in share.wanted_tasks(role):
+            key = reports.name, *index
+            self.keys.append(key)
+            if role != "test":
+                self.validating.setdefault(index[0], []).append(key)
+
+
+def _after(action: Callable[[], None], *_: tasks.WriteReport) -> tasks.WriteReport:
+    """Do something that must wait for other tasks, and report that it wrote nothing."""
+    action()
+    return tasks.WriteReport()
 
 
 def _unique_name(prefix: str) -> str:

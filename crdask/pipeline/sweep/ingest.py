@@ -7,21 +7,21 @@ from functools import cached_property
 
 import numpy as np
 
-from crdask.arrays import Ints, batches
+from crdask.arrays import Ints
 from crdask.config.options import Job
 from crdask.data.codes import encode_labels, occur_in, sorted_names
-from crdask.data.hashing import row_hashes
 from crdask.data.kinds import kind_of
-from crdask.data.row_source import SlicedRows
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse, n_used_if_sparse
-from crdask.data.value_checks import check_values
 from crdask.errors import InputError
 from crdask.files import Folder
 from crdask.model.sparse_format import working_schema
 from crdask.model.spec import ModelSpec
+from crdask.parallel.local import LocalEngine
+from crdask.parallel.start import Engines
 from crdask.phrases import counted, note_under
+from crdask.pipeline.sweep.file_passes import FilePasses, ThreadedRows
 from crdask.pipeline.sweep.input_records import (
     input_record,
     labels_of,
@@ -38,9 +38,7 @@ from crdask.splitting.recipe import Size, SplitRecipe
 from crdask.splitting.sample_index import ROLES, Role, SampleIndex, number_groups
 from crdask.store.pages import PagedArray
 from crdask.store.run.scenes import SceneArray
-from crdask.store.run.store import PAGE_BYTES, Identity, RunStore
-
-READ_BYTES = 2**23  # of a file, read and checked at a time
+from crdask.store.run.store import Identity, RunStore
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +69,7 @@ class IngestedData:
     groups: Groups
 
     @classmethod
-    def of(cls, dataset: Dataset, job: Job, run: Folder | None = None) -> "IngestedData":
+    def of(cls, dataset: Dataset, job: Job, engines: Engines, run: Folder | None) -> "IngestedData":
         """Read every sample once, to check it and hash it, and then find the groups.
 
         Parameters
@@ -80,6 +78,8 @@ class IngestedData:
             The files as the readers opened them.
         job
             The sweep's options.
+        engines
+            What may read the files.
         run
             The run's folder or its parent, or None if no samples are to be stored. With a folder,
             files that are not in memory are copied to a `Spool`, so that they need not be read
@@ -97,15 +97,16 @@ class IngestedData:
         ends = np.cumsum([part.values.shape[0] for part in parts.values()])
         all_hashes = np.empty(ends[-1], dtype="<u8")
         hashes = dict(zip(parts, np.split(all_hashes, ends[:-1]), strict=True))
-        spools = _spools(parts, run)
-        for role, part in parts.items():
-            _read_through(part, job.impute, hashes[role], spools.get(role))
+        passes = {role: FilePasses.of(part, engines) for role, part in parts.items()}
+        spools = _spools(passes, run)
+        for role in parts:
+            passes[role].check(job.impute, hashes[role], spools.get(role))
         sources = {role: input_record(part, hashes[role]) for role, part in parts.items()}
         parts |= {role: replace(parts[role], values=spool) for role, spool in spools.items()}
 
         labels = np.concatenate([encode_labels(labels_of(part), names) for part in parts.values()])
         files = [
-            _sample_file(part, hashes[role], is_measured=job.measured and role == "test")
+            _sample_file(part, hashes[role], job.measured and role == "test", passes[role].threads)
             for role, part in parts.items()
         ]
         groups = find_groups(files, labels[: ends[0]], parts["train"].schema, job.group == "none")
@@ -211,10 +212,16 @@ class IngestedData:
         """Return how many of the samples at `rows` have exactly the values of one at `among`."""
         return int(occur_in(np.sort(self.hashes[rows]), np.sort(self.hashes[among])).sum())
 
-    def copy_into(self, store: RunStore, with_cubes: bool) -> None:
+    def copy_into(self, store: RunStore, engines: Engines, with_cubes: bool) -> None:
         """Write whatever is missing or damaged in the `store`, so that workers need only the run.
 
-        The whole scenes are written too if `with_cubes` is true.
+        Parameters
+        ----------
+        store
+        engines
+            What may read the files.
+        with_cubes
+            Whether the whole scenes are written too.
         """
         store.save_sample_index(self.sample_index)
         store.save_names(
@@ -228,11 +235,11 @@ class IngestedData:
                 self.cubes[role].save(store, part.cube)
             stored = store.samples(role)
             if isinstance(stored, PagedArray):
-                self._copy_pages(stored, role)
+                self._copy_pages(store, stored, role, engines)
             else:
                 stored.save(sparse_rows(part.values, slice(None)))
 
-    def _copy_pages(self, array: PagedArray, role: Role) -> None:
+    def _copy_pages(self, store: RunStore, array: PagedArray, role: Role, engines: Engines) -> None:
         """Copy a file's dense samples from its spool, or else read them again and check them."""
         part = self.parts[role]
         array.write_metadata([f"{role}_row", f"{role}_feature"])
@@ -241,12 +248,8 @@ class IngestedData:
             spool.copy_into(array)
         else:
             hashes = self.hashes[self.sample_index.rows_of(role)]
-            for page in array.missing_pages():
-                rows = array.rows_of(page)
-                values = part.values[rows]
-                if not np.array_equal(row_hashes(values), hashes[rows]):
-                    raise InputError(f"{part.source} changed while it was being read")
-                array.write_page(page, np.asarray(values))
+            passes = FilePasses(part, engines.local) if spool else FilePasses.of(part, engines)
+            passes.copy(store, array, hashes)
         if spool:
             spool.close()
 
@@ -308,26 +311,20 @@ def _check_classes(train: FileSamples, names: list[str]) -> None:
         raise InputError(f"{train.source} has {found}; classifying needs at least two classes")
 
 
-def _sample_file(samples: FileSamples, hashes: Ints, is_measured: bool) -> SampleFile:
+def _sample_file(
+    samples: FileSamples, hashes: Ints, is_measured: bool, threads: LocalEngine
+) -> SampleFile:
     """Describe a file for the search for groups. Measurements cannot be compared with samples."""
-    reader = None if is_measured else SlicedRows(samples.values)
+    reader = None if is_measured else ThreadedRows(samples.values, threads)
     return SampleFile(reader, hashes, samples.subjects)
 
 
-def _read_through(samples: FileSamples, impute: bool, hashes: Ints, spool: Spool | None) -> None:
-    """Check every row of a file, put its hash into `hashes`, and add it to any `spool`."""
-    for batch in batches(len(hashes), page_rows(samples) * (READ_BYTES // PAGE_BYTES)):
-        rows = samples.values[batch]
-        check_values(samples.source, batch.start, rows, impute)
-        hashes[batch] = row_hashes(rows)
-        if spool is not None:
-            spool.append(rows)
-
-
-def _spools(parts: dict[Role, FileSamples], run: Folder | None) -> dict[Role, Spool]:
-    """Return a spool for each dense file that is not in memory, if the `run` needs its pages."""
+def _spools(passes: dict[Role, FilePasses], run: Folder | None) -> dict[Role, Spool]:
+    """Return a spool for each dense file that the driver streams, if the `run` needs its pages."""
     streamed = {
-        role: part for role, part in parts.items() if part.streamed and not is_sparse(part.values)
+        role: each.samples
+        for role, each in passes.items()
+        if each.samples.streamed and each.cluster is None and not is_sparse(each.samples.values)
     }
     if run is None or not streamed:
         return {}

@@ -2,7 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -16,12 +18,14 @@ from crdask.outputs.run_folder import Run
 from crdask.parallel.engine import Engine
 from crdask.parallel.local import LocalEngine
 from crdask.parallel.progress import progress_bar, stage, timed
-from crdask.parallel.start import start_engine
+from crdask.parallel.start import Engines
 from crdask.phrases import counted
 from crdask.pipeline.block_status import BlockStatus, State, read_block_status
 from crdask.pipeline.reduce.checks import check_combiners, check_positive, planned_methods
+from crdask.pipeline.reduce.head_start import HeadStart
 from crdask.pipeline.reduce.job import Reducer, Report
 from crdask.pipeline.reduce.writers.output_files import check_outputs
+from crdask.pipeline.sweep import WORKER_SETUP
 from crdask.pipeline.sweep.cost_log import CostLog
 from crdask.pipeline.sweep.graph import waves_of
 from crdask.pipeline.sweep.ingest import IngestedData
@@ -60,7 +64,7 @@ class Sweep:
 
     Attributes
     ----------
-    job, planner, plan
+    job, engines, planner, plan
     folder
         Where the run goes.
     timings
@@ -68,25 +72,32 @@ class Sweep:
     """
 
     job: Job
+    engines: Engines
     folder: Folder
     planner: Planner
     plan: Plan
     timings: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def prepare(cls, job: Job) -> "Sweep":
-        """Read a `job`'s data, plan the sweep, and tell the user what was found."""
-        with stage("reading the data", job.quiet):
-            sweep = cls._planned(demo_job(job) if job.train is None else job)
-        for note in sweep.plan.notes:
-            log.info(note)
-        if job.candidate or job.baseline:
-            methods = planned_methods(sweep.plan, job.combiner)
-            log.info(names_in_words(methods, sweep.job.name))
-        return sweep
+    @contextmanager
+    def prepare(cls, job: Job) -> Iterator["Sweep"]:
+        """Read a `job`'s data, plan the sweep, tell the user what was found, and yield the sweep.
+
+        Any local worker processes start while the data is read, and end with the `with` block.
+        """
+        with Engines(job, preload=[WORKER_SETUP]) as engines:
+            with stage("reading the data", job.quiet):
+                sweep = cls.planned(demo_job(job) if job.train is None else job, engines)
+            for note in sweep.plan.notes:
+                log.info(note)
+            if job.candidate or job.baseline:
+                methods = planned_methods(sweep.plan, job.combiner)
+                log.info(names_in_words(methods, sweep.job.name))
+            yield sweep
 
     @classmethod
-    def _planned(cls, job: Job) -> "Sweep":
+    def planned(cls, job: Job, engines: Engines) -> "Sweep":
+        """Read a `job`'s data with its `engines`, and return the sweep."""
         start = time.perf_counter()
         spec = spec_of(job)
         if job.train is None:
@@ -96,7 +107,7 @@ class Sweep:
             dataset = read_dataset(job.train, job.validation, job.test, job, test_width=test_width)
         destination = open_folder(job.out or "runs")
         will_copy = not job.dry_run and stored_identity(destination) is None
-        ingested = IngestedData.of(dataset, job, destination if will_copy else None)
+        ingested = IngestedData.of(dataset, job, engines, destination if will_copy else None)
         ingested = ingested.in_working_schema(job, spec)
         check_positive(ingested.identity, job.positive)
 
@@ -108,7 +119,7 @@ class Sweep:
         names = checked_names(job.name, planned_methods(plan, job.combiner))
         job = job.model_copy(update={"name": names})
         plan = plan.model_copy(update={"job": job.in_words()})
-        return cls(job, folder, planner, plan, {"read": time.perf_counter() - start})
+        return cls(job, engines, folder, planner, plan, {"read": time.perf_counter() - start})
 
     @property
     def store(self) -> RunStore:
@@ -117,51 +128,60 @@ class Sweep:
 
     def estimate(self) -> str:
         """Return what the sweep would take, or refuse it as `run` would."""
-        with start_engine(self.job) as engine:
-            block_status = read_block_status(self.store, self.plan, engine)
-            estimate = self._memory_estimate(block_status, engine)
-            try:
-                self._make_room(estimate, engine)
-            except InputError as error:
-                raise InputError(f"{error}\n{estimate}") from None
-            with stage("estimating the time", self.job.quiet):
-                n_threads = engine.n_threads
-                seconds = estimate_seconds(self.planner, block_status, n_threads)
+        engine = self.engines.main
+        block_status = read_block_status(self.store, self.plan, engine)
+        estimate = self._memory_estimate(block_status, engine)
+        try:
+            self._make_room(estimate, engine)
+        except InputError as error:
+            raise InputError(f"{error}\n{estimate}") from None
+        with stage("estimating the time", self.job.quiet):
+            n_threads = engine.n_threads
+            seconds = estimate_seconds(self.planner, block_status, n_threads)
         duration = format_duration(self.timings["read"] + seconds)
         return (
             f"{estimate}\nTime: about {duration} on {counted(n_threads, 'thread')}.\n"
             f"Nothing was written; the run would go to {self.folder}."
         )
 
-    def run(self, report: Report) -> Run:
-        """Compute the blocks that the run lacks, reduce them, and have `report` draw the result."""
-        quiet = self.job.quiet
-        with start_engine(self.job) as engine:
-            if self.store.is_there():
+    def run(self, report: Report, load_report: Callable[[], object]) -> Run:
+        """Compute the blocks that the run lacks, reduce them, and have `report` draw the result.
+
+        `load_report` imports what `report` needs. It is called while the blocks are computed.
+        """
+        engine, quiet = self.engines.main, self.job.quiet
+        if self.store.is_there():
+            engine.watch(self.store)
+        with timed(self.timings, "survey"), stage("checking the stored scores", quiet):
+            block_status = read_block_status(self.store, self.plan, engine)
+            self._make_room(self._memory_estimate(block_status, engine), engine)
+        with self.folder.locked():
+            log.info(f"The run is saved in {self.folder}")
+            with timed(self.timings, "store"), stage("storing the samples", quiet):
+                self.lay_out()
                 engine.watch(self.store)
-            with timed(self.timings, "survey"), stage("checking the stored scores", quiet):
-                block_status = read_block_status(self.store, self.plan, engine)
-                self._make_room(self._memory_estimate(block_status, engine), engine)
-            with self.folder.locked():
-                log.info(f"The run is saved in {self.folder}")
-                with timed(self.timings, "store"), stage("storing the samples", quiet):
-                    self.lay_out()
-                    engine.watch(self.store)
-                with timed(self.timings, "compute"):
-                    cost_log = CostLog(self.store, self.plan, self.planner.views)
-                    store_features(block_status, self.planner.views, engine, cost_log, quiet)
-                    blocks = self._compute(block_status, engine, cost_log)
-                reducer = Reducer(self.job, self.folder, report, overwrite=self.job.overwrite)
-                with stage("choosing the model", quiet):
-                    return reducer.reduce(
-                        block_status, engine, blocks, self.timings, keep=not blocks["computed"]
-                    )
+            head_start = None
+            if engine.shares_interpreter and engine.n_threads > 1:
+                head_start = HeadStart(self.store, self.plan, self.job)
+            with timed(self.timings, "compute"), ThreadPoolExecutor(1) as background:
+                if self.job.report and engine.n_threads > 1 and block_status.count(State.MISSING):
+                    background.submit(load_report)
+                cost_log = CostLog(self.store, self.plan, self.planner.views)
+                store_features(block_status, self.planner.views, engine, cost_log, quiet)
+                blocks = self._compute(block_status, engine, cost_log, head_start)
+            reducer = Reducer(
+                self.job, self.folder, report, overwrite=self.job.overwrite, head_start=head_start
+            )
+            with stage("choosing the model", quiet):
+                return reducer.reduce(
+                    block_status, engine, blocks, self.timings, keep=not blocks["computed"]
+                )
 
     def lay_out(self) -> None:
         """Write all that tasks read, and all metadata, so that tasks write nothing but chunks."""
         store, planner, setting_plans = self.store, self.planner, self.plan.setting_plans
         store.create()
-        planner.ingested.copy_into(store, with_cubes=planner.radius > 0)
+        planner.ingested.copy_into(store, self.engines, with_cubes=planner.radius > 0)
         for name, values in planner.spec.matrices().items():
             store.save_matrix(name, values)
         split_plans = {each.split.key: each.split for each in setting_plans}
@@ -203,7 +223,11 @@ class Sweep:
         estimate.check(engine.memory_per_thread(), self.folder.free_bytes())
 
     def _compute(
-        self, block_status: BlockStatus, engine: Engine, cost_log: CostLog
+        self,
+        block_status: BlockStatus,
+        engine: Engine,
+        cost_log: CostLog,
+        head_start: HeadStart | None,
     ) -> dict[str, int]:
         """Compute the missing blocks, and return how many were computed, reused and failed."""
         counts, total = block_status.counts(), WriteReport()
@@ -219,7 +243,7 @@ class Sweep:
 
             shares = self._shares(block_status, engine)
             from_samples = (share for share in shares if not share.requirements.by_moments)
-            engine.run(waves_of(from_samples, engine.wave_size), receive)
+            engine.run(waves_of(from_samples, engine.wave_size, head_start), receive)
             for share in self._shares(block_status, engine):
                 if share.requirements.by_moments:
                     bar.set_postfix_str("summarising the classes")

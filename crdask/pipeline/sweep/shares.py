@@ -19,9 +19,9 @@ from crdask.pipeline.sweep.tasks import Work
 from crdask.store.run.plan import Scored, SettingPlan
 
 MAX_TASK_ROWS = 2**18
-# The cheapest rows take about 15 µs and scheduling a task about 3 ms, so one scheduler keeps up
-# with its workers if each task has this many rows for every thread in the cluster.
-ROWS_PER_THREAD = 250
+# The cheapest rows take about 10 µs and scheduling a task about 0.5 ms, so one scheduler is idle
+# half the time if each task has this many rows for every thread in the cluster.
+ROWS_PER_THREAD = 100
 TASKS_PER_THREAD = 16
 PASS_CELLS = 2**20  # of the moments and Φ that one task of a pass carries
 MAX_PASS_REALIZATIONS = 10  # so that a killed job loses little

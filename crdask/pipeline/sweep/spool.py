@@ -7,11 +7,12 @@ go straight to the store. Without a spool, the file would be read, decoded and h
 import os
 import shutil
 import tempfile
+import threading
 import weakref
 from pathlib import Path
 from typing import IO
 
-from crdask.arrays import Array, batches
+from crdask.arrays import Array
 from crdask.errors import RunError
 from crdask.files import Folder
 from crdask.files.local import LocalFolder
@@ -33,7 +34,7 @@ def spool_directory(run: Folder, n_bytes: int) -> Path | None:
 class Spool:
     """The encoded pages of an array, in a temporary file that a killed job cannot leave behind.
 
-    Its rows can be sliced like those of the array.
+    Its rows can be sliced like those of the array, from several threads at once.
 
     Parameters
     ----------
@@ -46,28 +47,30 @@ class Spool:
     def __init__(self, array: PagedArray, directory: Path) -> None:
         self.shape = array.shape
         self.dtype = array.dtype
-        self._array = array
+        self.array = array
         self._directory = directory
         self._file: IO[bytes] = tempfile.TemporaryFile(prefix=".crdask", dir=directory)  # noqa: SIM115
-        self._offsets = [0]  # of each page in the file, and of the file's end
+        self._places: dict[int, tuple[int, int]] = {}  # each page's offset in the file, and size
+        self._lock = threading.Lock()
         self.close = weakref.finalize(self, self._file.close)
 
-    def append(self, rows: Array) -> None:
-        """Add the next `rows`, which must fill whole pages unless they are the array's last."""
-        for page in batches(len(rows), self._array.page_rows):
+    def add(self, first_row: int, pages: list[bytes]) -> None:
+        """Keep some consecutive encoded `pages`, which start at `first_row`, in any order."""
+        with self._lock:
             try:
-                self._file.write(self._array.chunked.encode(rows[page]))
+                for number, page in enumerate(pages, first_row // self.array.page_rows):
+                    self._places[number] = self._file.seek(0, os.SEEK_END), len(page)
+                    self._file.write(page)
                 self._file.flush()
             except OSError as error:
                 raise RunError(f"cannot write in {self._directory}: {error.strerror}") from error
-            self._offsets.append(self._file.tell())
 
     def fits(self, array: PagedArray) -> bool:
         """Return whether the pages can be copied into `array` as they are.
 
         They cannot if the run began with the same samples in another type.
         """
-        return array.chunked.chunks == self._array.chunked.chunks and array.dtype == self.dtype
+        return array.chunked.chunks == self.array.chunked.chunks and array.dtype == self.dtype
 
     def copy_into(self, array: PagedArray) -> None:
         """Write the pages that are missing or damaged in `array`, which the spool must fit."""
@@ -75,11 +78,13 @@ class Spool:
             array.chunked.folder.put(array.key(page), self._stored_page(page))
 
     def __getitem__(self, rows: slice, /) -> Array:
-        return self._array.read_slice(rows, self._read_page)
+        return self.array.read_slice(rows, self._read_page)
 
     def _read_page(self, page: int) -> Array:
-        return self._array.decode_page(page, self._stored_page(page))
+        return self.array.decode_page(page, self._stored_page(page))
 
     def _stored_page(self, page: int) -> bytes:
-        self._file.seek(self._offsets[page])
-        return self._file.read(self._offsets[page + 1] - self._offsets[page])
+        offset, size = self._places[page]
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(size)

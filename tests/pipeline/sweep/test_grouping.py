@@ -30,7 +30,8 @@ LABELS = ORIGINS % 2
 
 
 def planned(tmp_path, **flags):
-    return Sweep.prepare(Job(out=str(tmp_path / "run"), **QUICK | flags))
+    with Sweep.prepare(Job(out=str(tmp_path / "run"), **QUICK | flags)) as sweep:
+        return sweep
 
 
 def test_replicates_of_noise_score_chance_unless_they_are_ungrouped(tmp_path):

@@ -112,7 +112,8 @@ def test_what_needs_atoms_that_do_not_fit_is_refused_before_any_write(
 def test_a_dry_run_counts_the_tasks_of_the_passes(files, tmp_path, call_it_large):
     call_it_large()
     flags = FLAGS | SENSOR | {"train": files["train"], "scale": "centre", "out": tmp_path / "run"}
-    said = Sweep.prepare(Job(dry_run=True, **flags)).estimate()
+    with Sweep.prepare(Job(dry_run=True, **flags)) as prepared:
+        said = prepared.estimate()
     assert not list(tmp_path.iterdir())
     # Two passes of 11 blocks and 3 merges; for each Φ a fit, its scores and its cross-fitting.
     assert f"scores: 8 to compute in {2 * 14 + 2 * 3} tasks" in said
