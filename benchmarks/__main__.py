@@ -13,6 +13,7 @@ from benchmarks.harness import hardware
 # Each name is that of a module whose `main` is a command.
 DEFAULT_BENCHMARKS = (
     "defaults",
+    "first-run",
     "large",
     "solvers",
     "sweeps",

@@ -11,12 +11,17 @@ _lock = threading.Lock()
 _waiting: dict[object, Callable[[], object]] = {}
 
 
+def at_next_compiling(key: object, action: Callable[[], object]) -> None:
+    """Call `action` when a kernel is next compiled, in place of any that waits under this `key`."""
+    with _lock:
+        _waiting[key] = action
+
+
 @contextmanager
 def when_compiling(action: Callable[[], object]) -> Iterator[None]:
     """Call `action` once, as soon as any thread compiles a kernel during the `with` block."""
     key = object()
-    with _lock:
-        _waiting[key] = action
+    at_next_compiling(key, action)
     try:
         yield
     finally:

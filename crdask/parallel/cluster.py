@@ -16,6 +16,7 @@ from distributed import Client, KilledWorker, LocalCluster
 from distributed.comm.core import CommClosedError
 from distributed.worker_memory import parse_memory_limit
 
+from crdask.compiling import at_next_compiling, report_compiling
 from crdask.errors import InputError, RunError, unknown
 from crdask.parallel.blas import limited, one_blas_thread
 from crdask.parallel.engine import Engine, Wave
@@ -30,6 +31,7 @@ PROBE_SECONDS = 5
 POLL_SECONDS = 0.02
 CHECK_SECONDS = 1
 RETRIES = 2
+COMPILING_TOPIC = "crdask-compiling"
 # Workers often join after the job has started, and can only share the tasks that it was cut into.
 ELASTIC_THREADS = 16
 LOCAL_SETTINGS: dict[str, Any] = {
@@ -106,6 +108,8 @@ class ClusterEngine(Engine):
             self.starting.result()
         self._await_workers()
         self._check_versions()
+        self.client.subscribe_topic(COMPILING_TOPIC, lambda _: report_compiling())
+        self._probe(_announce_compiling)
 
     def watch(self, shared: Shared) -> None:
         """Ask every worker whether it sees `shared`. See `Engine.watch`."""
@@ -215,7 +219,7 @@ class ClusterEngine(Engine):
             if answer != __version__ and not isinstance(answer, Exception):
                 raise version_mismatch_error(who, answer, __version__)
 
-    def _probe(self, function: Callable[[], Any]) -> dict[str, Any]:
+    def _probe(self, function: Callable[..., Any]) -> dict[str, Any]:
         """Run a function on every worker, and return each one's result or error by its address.
 
         The answer is empty if any worker is slow, as a dying one is. That is harmless, because
@@ -364,6 +368,11 @@ def _await_file(path: Path, patience: float) -> None:
         if time.monotonic() >= deadline:
             raise InputError(f"no scheduler has written the scheduler file {path}")
         time.sleep(0.2)
+
+
+def _announce_compiling(dask_worker: Any) -> None:
+    """Have a worker tell the driver when it next compiles a kernel."""
+    at_next_compiling(COMPILING_TOPIC, lambda: dask_worker.log_event(COMPILING_TOPIC, None))
 
 
 def _is_worth_showing(record: logging.LogRecord) -> bool:

@@ -11,12 +11,14 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numba.extending import is_jitted
 
 import crdask
 import crdask.solvers
 from crdask.solvers.cache import SHARED_SOURCES
+from crdask.solvers.compiled import inner, kernel
 
 KERNEL = """
 @kernel
@@ -110,10 +112,35 @@ def test_an_edit_to_a_callee_in_another_file_compiles_the_caller_again(program, 
     assert program.run() == ["210 compiled"]
 
 
+def uncached(decorator, source, **callees):
+    # A function with no file gets no cache.
+    namespace = {"__name__": __name__} | callees
+    exec(source, namespace)
+    return decorator(namespace["function"])
+
+
+def test_a_callee_is_compiled_once_for_all_constants_and_python_can_still_call_it():
+    entry = uncached(inner, "def function(row, index): return row[index]")
+    ends = uncached(kernel, "def function(row): return entry(row, 0), entry(row, 2)", entry=entry)
+    row = np.array([3.0, 5.0, 7.0])
+    assert ends(row) == (3, 7)
+    assert len(entry._part.signatures) == 1
+    assert not entry.signatures
+    assert entry(row, 1) == 5
+
+
+def test_an_error_in_a_callee_reaches_python():
+    checked = uncached(inner, "def function(x):\n if x < 0: raise ValueError('below')\n return x")
+    twice = uncached(kernel, "def function(x): return 2 * checked(x)", checked=checked)
+    assert twice(4) == 8
+    with pytest.raises(ValueError, match="below"):
+        twice(-4)
+
+
 def all_kernels():
     modules = pkgutil.walk_packages(crdask.solvers.__path__, "crdask.solvers.")
     members = [inspect.getmembers(importlib.import_module(m.name), is_jitted) for m in modules]
-    return {kernel.py_func for named in members for _, kernel in named}
+    return {function.py_func for named in members for _, function in named}
 
 
 def test_no_kernel_takes_a_power_whose_rounding_depends_on_the_order_of_compiling():

@@ -4,10 +4,13 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from dask.system import CPU_COUNT
+
+from crdask.combine.rehearsal import rehearsing
 from crdask.config.model_spec import spec_of
 from crdask.config.options import Job
 from crdask.errors import InputError, RunError
@@ -155,7 +158,7 @@ class Sweep:
         with timed(self.timings, "survey"), stage("checking the stored scores", quiet):
             block_status = read_block_status(self.store, self.plan, engine)
             self._make_room(self._memory_estimate(block_status, engine), engine)
-        with self.folder.locked():
+        with self.folder.locked(), self._rehearsing(engine):
             log.info(f"The run is saved in {self.folder}")
             with timed(self.timings, "store"), stage("storing the samples", quiet):
                 self.lay_out()
@@ -176,6 +179,12 @@ class Sweep:
                 return reducer.reduce(
                     block_status, engine, blocks, self.timings, keep=not blocks["computed"]
                 )
+
+    def _rehearsing(self, engine: Engine) -> AbstractContextManager[None]:
+        """Return a context that lends a core to the combiners' kernels, if others are compiled."""
+        if engine.shares_interpreter and min(engine.n_threads, CPU_COUNT) > 1:
+            return rehearsing(self.job.combiner)
+        return nullcontext()
 
     def lay_out(self) -> None:
         """Write all that tasks read, and all metadata, so that tasks write nothing but chunks."""
