@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast, overload
 import numba
 
 from crdask.solvers.cache import KernelCache
-from crdask.solvers.compiler import Kernel, KernelCompiler
+from crdask.solvers.compiler import KernelCompiler, KernelDispatcher
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,7 +56,7 @@ def kernel(
     def decorate(plain: F) -> F:
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return plain
-        compiled: Any = Kernel(plain, {}, settings | options, KernelCompiler)
+        compiled: Any = KernelDispatcher(plain, {}, settings | options, KernelCompiler)
         with suppress(RuntimeError):  # Numba found no writable folder: compile once per process.
             compiled._cache = KernelCache(plain)
         return cast(F, compiled)

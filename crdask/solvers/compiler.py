@@ -69,7 +69,7 @@ class KernelCompiler(Compiler):
         return super().define_pipelines()  # type: ignore[no-untyped-call]
 
 
-class Kernel(CPUDispatcher):
+class KernelDispatcher(CPUDispatcher):
     """A function that is compiled whole when Python calls it, and as a part when a kernel does."""
 
     @cached_property
