@@ -20,6 +20,12 @@ def batches(n_rows: int, size: int) -> Iterator[slice]:
         yield slice(start, min(start + size, n_rows))
 
 
+def check_width(rows: Array, width: int) -> None:
+    """Raise a ValueError unless `rows` has `width` columns, as a compiled kernel will assume."""
+    if rows.shape[1:] != (width,):
+        raise ValueError(f"rows of shape {rows.shape} do not have {width} columns")
+
+
 def safe_divide(parts: Floats | float, wholes: Floats) -> Floats:
     """Return `parts / wholes`, with 0 wherever the whole is not positive."""
     zeros = np.zeros(np.broadcast(parts, wholes).shape)

@@ -1,17 +1,10 @@
 """The public estimators, which differ only in their candidates and their combiner."""
 
-import os
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
-import numpy as np
-
-from crdask.config.options import ModelSelectionOptions
-from crdask.data.kinds import kind_of
 from crdask.estimators.learning import LearningEstimator, Spellings
 from crdask.model.spec import ModelSpec
-from crdask.validation import validated
-from crdask.views.device import Device, on_device
 
 
 @dataclass(eq=False, repr=False)
@@ -137,52 +130,3 @@ class CROCClassifier(LearningEstimator):
 
     def _spec(self) -> ModelSpec:
         return replace(super()._spec(), pool=None if self.subspace else "subspaces")
-
-
-def load_model(
-    path: str | os.PathLike[str], trust: Spellings = (), device: Device | None = None
-) -> CRBoostClassifier:
-    """Load an exported model, or a run's chosen one, as a fitted estimator.
-
-    Parameters
-    ----------
-    path
-        The folder of the model or of the run.
-    trust
-        Any `package.module:Class` of yours that the model may import.
-    device
-        Where an encoder view runs, as for `CRBoostClassifier`.
-
-    Returns
-    -------
-    An estimator that reads new samples as `crdask predict` does.
-    """
-    from crdask.parallel.start import local_engine
-    from crdask.pipeline.models import open_model
-
-    options = validated(ModelSelectionOptions, {"trust": trust})
-    with on_device(device):
-        opened = open_model(path, options, local_engine())
-    metadata = opened.source.metadata
-    setting, schema, views = metadata.setting, metadata.sample_schema, metadata.views
-    is_raw = [view.spelling for view in views] == ["raw"]
-    spellings = [
-        name if is_raw else f"{name}@{view.spelling}" for view in views for name in view.candidates
-    ]
-    estimator = CRBoostClassifier(
-        spellings,
-        combiner=metadata.combiner,
-        kind="signal" if kind_of(schema).name == "signal" else None,
-        scale=setting.scale if all(view.scale == setting.scale for view in views) else "auto",
-        projection=setting.projection,
-        dim=setting.dim,
-        impute=setting.impute,
-        metric=metadata.metric,
-        random_state=metadata.seed,
-        device=device,
-    )
-    estimator._was_loaded, estimator._trusted = True, options.trust
-    estimator.n_features_in_ = len(schema.inputs) if schema.columns else schema.n_features
-    if schema.column_names:
-        estimator.feature_names_in_ = np.array(schema.column_names, dtype=object)
-    return estimator._adopt(metadata, opened.model)

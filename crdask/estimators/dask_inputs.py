@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from dask.base import compute
 from sklearn.base import BaseEstimator
 
 from crdask import thresholds
@@ -19,7 +18,8 @@ from crdask.data.schema import Schema
 from crdask.data.sparse import as_sparse, is_sparse, stacked
 from crdask.data.value_checks import check_values
 from crdask.errors import InputError
-from crdask.estimators.inputs import checked_samples, read_options_of, values_of
+from crdask.estimators.checks import checked_samples
+from crdask.estimators.inputs import read_options_of, values_of
 from crdask.model.learning import requirements_of
 from crdask.model.spec import ModelSpec
 from crdask.model.training_mode import why_samples_are_needed
@@ -27,17 +27,11 @@ from crdask.parallel.dask_chunks import Chunk, check_room, computed, mapped
 from crdask.parallel.dask_rows import DaskRows
 from crdask.readers import read_unlabelled
 from crdask.readers.in_memory import in_lines
-from crdask.readers.lazy import example_of, in_whole_samples, is_lazy
+from crdask.readers.lazy import example_of, in_whole_samples
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import as_numbers
 from crdask.splitting.splits import max_validation_rows
 from crdask.store.model.metadata import ModelMetadata
-
-
-def in_memory(*columns: Any) -> list[Any]:
-    """Return small `columns`, such as labels, with any Dask arrays computed in one pass."""
-    results = iter(compute(*filter(is_lazy, columns)))
-    return [next(results) if is_lazy(column) else column for column in columns]
 
 
 def dask_training(

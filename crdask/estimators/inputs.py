@@ -1,78 +1,26 @@
-"""What an estimator is given, as a `SampleSet`: by scikit-learn's rules, or as a job reads it."""
+"""What an estimator is given: samples, read as a job reads them, and the columns beside them."""
 
 import os
 import warnings
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 
 from crdask.arrays import Array, Ints, Texts
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
-from crdask.data.sparse import as_format, as_sparse, is_sparse, n_used_if_sparse
 from crdask.data.value_checks import check_values
 from crdask.errors import InputError
-from crdask.readers import read_frame, read_images, read_unlabelled
-from crdask.readers.in_memory import needs_preparing
+from crdask.readers import read_unlabelled
 from crdask.readers.labels import as_text
 from crdask.readers.options import ReadOptions
 from crdask.readers.rows import sparse_rows
 from crdask.readers.samples import Caveat, FileSamples
-from crdask.readers.signals.frames import layout_of_columns, needs_signal_reader, with_axis_of
-from crdask.readers.signals.stacks import signals_in_memory
 from crdask.store.model.metadata import ModelMetadata
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def checked_samples(
-    estimator: BaseEstimator, X: Any, schema: Schema | None, impute: bool
-) -> SampleSet:
-    """Check and convert samples by scikit-learn's rules.
-
-    Parameters
-    ----------
-    estimator
-        The estimator. During a fit, this sets its `n_features_in_` and any `feature_names_in_`.
-    X
-        A matrix, a data frame, a stack of images, or a list of images or of their paths.
-    schema
-        The schema of the training samples, or None if these are the training samples.
-    impute
-        Whether NaN is allowed.
-    """
-    checks = {"dtype": "numeric", "ensure_all_finite": "allow-nan" if impute else True}
-    is_fitting = schema is None
-    are_signals = needs_signal_reader(X, schema) if schema else estimator.kind == "signal"
-    if are_signals:
-        values, schema = _read_signals(estimator, X, schema)
-        values = check_array(values, estimator=estimator, input_name="X", **checks)
-    elif _are_images(X):
-        values, schema = read_images(X, schema)
-        estimator.n_features_in_ = schema.n_features
-        values = check_array(values, estimator=estimator, input_name="X", **checks)
-    elif _has_text(X, schema):
-        validate_data(estimator, X, reset=is_fitting, skip_check_array=True)
-        values, schema = read_frame(X, schema)
-        values = check_array(values, estimator=estimator, input_name="X", **checks)
-    else:
-        values = validate_data(
-            estimator, X, reset=is_fitting, copy=is_fitting, accept_sparse="csr", **checks
-        )
-        values = as_sparse(values) if is_sparse(values) else values
-        if schema is None:
-            names = tuple(getattr(estimator, "feature_names_in_", ())) or None
-            schema = Schema(values.shape[1], names, n_used=n_used_if_sparse(values))
-            values = as_format(values, schema.sparse)
-            if estimator.kind is None and not schema.sparse:
-                schema = with_axis_of(X, schema)
-    return SampleSet(values, schema, ids=ids_of(X))
 
 
 def read_as_a_job(X: Any, metadata: ModelMetadata, radius: int) -> SampleSet:
@@ -170,24 +118,7 @@ def _unwrapped(X: Any, schema: Schema) -> Any:
     if isinstance(X, tuple):
         return list(X)
     is_numbered = list(getattr(X, "columns", ())) == list(range(schema.n_features))
-    return np.asarray(X) if is_numbered and not _has_text(X, schema) else X
-
-
-def _read_signals(estimator: BaseEstimator, X: Any, schema: Schema | None) -> tuple[Array, Schema]:
-    """Return signals as rows, with their schema. Warn of any that had to be shortened."""
-    if schema is None:
-        signals = signals_in_memory(X, "X", None)
-        if hasattr(X, "columns"):
-            validate_data(estimator, X, skip_check_array=True)
-        estimator.n_features_in_ = signals.schema.n_features
-        names = tuple(estimator.feature_names_in_) if _has_names(X) else None
-        return signals.values[:], with_axis_of(X, replace(signals.schema, feature_names=names))
-    if layout_of_columns(X):
-        signals = read_unlabelled(X, ReadOptions(impute=True), schema)
-    else:
-        signals = signals_in_memory(X, "X", schema)
-    warn_of_caveats(signals)
-    return signals.values[:], schema
+    return np.asarray(X) if is_numbered and not has_text(X, schema) else X
 
 
 def warn_of_caveats(samples: FileSamples) -> None:
@@ -197,18 +128,7 @@ def warn_of_caveats(samples: FileSamples) -> None:
             warnings.warn(str(note), stacklevel=2)
 
 
-def _has_names(X: Any) -> bool:
-    return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
-
-
-def _are_images(X: Any) -> bool:
-    """Return whether X is a stack, or a list of paths or of images."""
-    first = X[0] if isinstance(X, list | tuple) and X else None
-    is_stack = len(getattr(X, "shape", ())) > 2 or getattr(first, "ndim", 0) > 1
-    return is_stack or needs_preparing(X, None)
-
-
-def _has_text(X: Any, schema: Schema | None) -> bool:
+def has_text(X: Any, schema: Schema | None) -> bool:
     """Return whether X is a data frame with columns to encode."""
     if not hasattr(X, "columns"):
         return False

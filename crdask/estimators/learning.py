@@ -12,16 +12,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from crdask.arrays import Array, Floats, Ints
-from crdask.combine.adaptive import AdaptiveBlend
-from crdask.combine.blend import Metric, ValidationScores
+from crdask.combine.blend import Metric
 from crdask.config.model_spec import spec_of
 from crdask.config.options import Job
 from crdask.data.kinds import with_kind
 from crdask.data.schema import AskedKind
 from crdask.errors import InputError
-from crdask.estimators.dask_inputs import dask_training, in_memory
+from crdask.estimators.checks import checked_samples
+from crdask.estimators.dask_inputs import dask_training
 from crdask.estimators.inputs import (
-    checked_samples,
     class_fields,
     ids_of,
     text_column,
@@ -31,14 +30,12 @@ from crdask.estimators.predicting import PredictingEstimator
 from crdask.files import open_folder
 from crdask.methods.registry import matrices_in
 from crdask.model.learning import learn_model
-from crdask.model.model import Model
 from crdask.model.spec import ModelSpec
 from crdask.model.training_set import TrainingSet
-from crdask.model.view_model import members_of
 from crdask.parallel.blas import one_blas_thread
 from crdask.pipeline.update.changes import Update
 from crdask.pipeline.update.learning import extended_model, learned_fields, relearned_model
-from crdask.readers.lazy import is_lazy, with_lengths
+from crdask.readers.lazy import in_memory, is_lazy, with_lengths
 from crdask.splitting.groups import SampleFile, find_groups
 from crdask.store.model.folder import ModelFolder
 from crdask.store.model.metadata import ModelMetadata
@@ -84,7 +81,8 @@ class LearningEstimator(PredictingEstimator):
         ----------
         X
             A matrix, dense or sparse; a data frame; a stack of images; or a list of images or of
-            their paths. A Dask array is reduced to class moments, if the candidates allow it.
+            their paths, bytes or open files. A Dask array is reduced to class moments, if the
+            candidates allow it.
         y : (n_samples,)
             The labels.
         groups : (n_samples,)
@@ -206,7 +204,9 @@ class LearningEstimator(PredictingEstimator):
         check_is_fitted(self)
         folder = ModelFolder(open_folder(path))
         folder.check()
-        folder.save(SerializedModel.pruned(self._metadata, self._classifier.model))
+        with one_blas_thread(), on_device(self.device):
+            model = SerializedModel.pruned(self._metadata, self._classifier.model)
+            folder.save(model.with_fits(self._map))
 
     def _flags(self) -> dict[str, Any]:
         """Return the sweep's flags that say what this class learns."""
@@ -268,28 +268,6 @@ class LearningEstimator(PredictingEstimator):
                 model = extended.deserialize(self._map, self._classifier.model)
                 return self._adopt(extended.metadata, model)
             return self._adopt(*relearned_model(update, self._map))
-
-    def _adopt(
-        self,
-        metadata: ModelMetadata,
-        model: Model,
-        validation_scores: ValidationScores | None = None,
-        classes: Array | None = None,
-    ) -> Self:
-        """Make a model this estimator's own. Nothing changes unless the model can be fitted."""
-        self._classifier = model.fit(self._map)
-        self._metadata = metadata
-        self._predictors = {}
-        self.classes_ = metadata.typed_classes if classes is None else classes
-        if validation_scores is not None:
-            self.validation_accuracy_ = ~validation_scores.mistakes() @ validation_scores.weights
-        self.candidates_ = [member.spelling for member in members_of(model.views)]
-        self.views_ = [view_model.view.spelling for view_model in model.views]
-        blend = model.blend
-        self.weights_ = blend.weights
-        self.damaged_weights_ = blend.damaged.weights if isinstance(blend, AdaptiveBlend) else None
-        self.scale_ = model.views[0].projections[0].setting.scale
-        return self
 
 
 def _encoded(targets: Array, samples: Any) -> tuple[Array, Ints]:

@@ -1,153 +1,51 @@
-"""What a fitted estimator says of new samples: at once or, of a Dask array, lazily."""
+"""What a fitted estimator says of samples besides their labels and probabilities."""
 
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from crdask.arrays import Array, Ints
-from crdask.combine.group_rule import GroupEvidence
+from crdask.arrays import Ints
 from crdask.config.options import LabellingOptions, SuggestOptions
 from crdask.data.kinds import kind_of
 from crdask.data.sample_set import SampleSet
 from crdask.errors import InputError
-from crdask.estimators.dask_inputs import DaskQueries, in_memory
-from crdask.estimators.inputs import checked_samples, numbered_groups, read_as_a_job
+from crdask.estimators.checks import checked_samples
+from crdask.estimators.fitted import FittedModel
 from crdask.inspection.audit.auditor import audit_labels
 from crdask.inspection.audit.table import audit_columns
 from crdask.inspection.open_set import learn_rejection
 from crdask.inspection.reconstruction import Reconstruction
 from crdask.inspection.suggestion.shortlist import Shortlist
 from crdask.inspection.suggestion.suggester import Suggester, shortlist_size
-from crdask.model.mappers import Mapper, in_turn
-from crdask.model.model import Classifier
-from crdask.parallel.blas import call_limited, one_blas_thread
+from crdask.model.mappers import in_turn
+from crdask.parallel.blas import one_blas_thread
 from crdask.predictor import Predictor
 from crdask.readers.labels import as_text
-from crdask.readers.lazy import example_of, is_lazy
-from crdask.store.model.metadata import ModelMetadata
+from crdask.readers.lazy import in_memory, is_lazy
 from crdask.validation import validated
-from crdask.views.device import Device, on_device, with_device
+from crdask.views.device import on_device, with_device
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# A Dask graph carries these, so none refers to the estimator, which may be changed meanwhile.
-BatchAnswer = Callable[[Predictor, SampleSet], Array]
+# Threads that want one predictor at once wait for the first of them to prepare it.
+_preparing = threading.RLock()
 
 
-class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """The methods of a fitted estimator.
-
-    `X` is whatever `fit` takes, or the path of a file or folder. For a Dask array, every method
-    that returns an array returns a lazy Dask array.
-    """
-
-    if TYPE_CHECKING:
-        n_jobs: int | None
-        device: Device | None
-        classes_: Array
-        _classifier: Classifier
-        _metadata: ModelMetadata
-        _was_loaded: bool
-        _predictors: dict[object, Predictor]
+class PredictingEstimator(FittedModel, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A fitted scikit-learn classifier, which can also reject, explain, suggest and audit."""
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()
         return state | {"_predictors": {}} if "_predictors" in state else state
-
-    def predict(self, X: Any, groups: ArrayLike | None = None) -> Any:
-        """Label samples, or groups of samples.
-
-        Parameters
-        ----------
-        X
-            The samples, in any form that `fit` takes, or the path of a file or folder.
-        groups : (n_samples,)
-            Each sample's group, such as its patient or its video track, if one answer is wanted
-            for each group. A Dask array is then computed at once.
-
-        Returns
-        -------
-        labels : (n_samples,) or (n_groups,)
-            One of `classes_` for each sample. With `groups`, a pandas series with one for each
-            group, indexed by the sorted groups.
-        """
-        check_is_fitted(self)
-        if groups is not None:
-            import pandas as pd
-
-            table = self.predict_proba(X, groups)
-            labels = self.classes_[table.to_numpy().argmax(axis=1)]
-            return pd.Series(labels, table.index, name="label")
-        return self._answer(X, partial(_labels, self.classes_), self.classes_[:0])
-
-    def predict_proba(self, X: Any, groups: ArrayLike | None = None) -> Any:
-        """Return each class's calibrated probability.
-
-        Parameters
-        ----------
-        X, groups
-            As for `predict`.
-
-        Returns
-        -------
-        probabilities : (n_samples, n_classes) or (n_groups, n_classes)
-            In the order of `classes_`. With `groups`, a data frame indexed by the sorted groups.
-        """
-        check_is_fitted(self)
-        by_sample = self._answer(X, Predictor.probabilities, np.empty((0, len(self.classes_))))
-        if groups is None:
-            return by_sample
-        import pandas as pd
-
-        by_sample, groups = in_memory(by_sample, groups)
-        numbers, names = numbered_groups(groups, len(by_sample))
-        evidence = GroupEvidence.of(numbers, by_sample)
-        by_group = self._classifier.model.group_rule.probabilities(evidence)
-        return pd.DataFrame(by_group, names, self.classes_)
-
-    def decision_function(self, X: Any) -> Any:
-        """Return each class's log-odds, up to a constant.
-
-        Parameters
-        ----------
-        X
-            As for `predict`.
-
-        Returns
-        -------
-        log_odds : (n_samples, n_classes)
-            With two classes, only those of the second, as (n_samples,).
-        """
-        check_is_fitted(self)
-        n_classes = len(self.classes_)
-        like = np.empty(0 if n_classes == 2 else (0, n_classes))
-        return self._answer(X, Predictor.log_odds, like)
-
-    def residuals(self, X: Any) -> Any:
-        """Return every candidate's score for every class. The lowest score wins.
-
-        Parameters
-        ----------
-        X
-            As for `predict`.
-
-        Returns
-        -------
-        residuals : (n_samples, n_candidates, n_classes)
-            In the order of `candidates_` and `classes_`.
-        """
-        check_is_fitted(self)
-        like = np.empty((0, len(self._classifier.blend.weights), len(self.classes_)))
-        return self._answer(X, Predictor.residuals, like)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of samples that are labelled correctly.
@@ -180,7 +78,9 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             From 0, for a code that is spread evenly over the classes, to 1.
         """
         self._check_held("sparsity_concentration")
-        predictor = Predictor(self._classifier).with_concentration(in_turn)
+        predictor = self._cached_predictor(
+            "concentration", lambda: Predictor(self._classifier).with_concentration(in_turn)
+        )
         return self._answer(X, Predictor.concentration, np.empty(0), predictor)
 
     def rejected(self, X: Any, false_accept: float = 0.01) -> Any:
@@ -231,7 +131,7 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             tables = self._dask_queries(X).computed(with_device(table, self.device))
             return pd.concat(tables, ignore_index=True)
         samples = self._read(X)
-        with on_device(self.device):
+        with one_blas_thread(), on_device(self.device):
             return table(samples)
 
     def suggest(self, X: Any, n: int = 20) -> Ints:
@@ -333,48 +233,20 @@ class PredictingEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _cached_predictor(self, key: object, fit: Callable[[], Predictor]) -> Predictor:
         """Return a predictor that costs about a fit, and so is kept until the model changes."""
         if key not in self._predictors:
-            with one_blas_thread(), on_device(self.device):
-                self._predictors[key] = fit()
+            with _preparing, one_blas_thread(), on_device(self.device):
+                if key not in self._predictors:  # another thread may have made it meanwhile
+                    self._predictors[key] = fit()
         return self._predictors[key]
 
+    def _check_fitted(self) -> None:
+        check_is_fitted(self)
+
     def _read(self, X: Any) -> SampleSet:
-        metadata = self._metadata
         if self._was_loaded or isinstance(X, str | os.PathLike):
-            return read_as_a_job(X, metadata, self._classifier.model.radius)
+            return super()._read(X)
+        metadata = self._metadata
         return checked_samples(self, X, metadata.sample_schema, metadata.setting.impute)
-
-    def _dask_queries(self, X: Any) -> DaskQueries:
-        if self._was_loaded and kind_of(self._metadata.sample_schema).is_pixels and X.ndim == 3:
-            return DaskQueries.of_scene(X, self._metadata, self._classifier.model.radius)
-        self._read(example_of(X, "X"))  # checks the shape now, and not in a task
-        return DaskQueries.of(X, self._metadata)
-
-    def _answer(
-        self, X: Any, answer: BatchAnswer, like: Array, predictor: Predictor | None = None
-    ) -> Any:
-        """Return the `answer` for all of X. `like` is the answer for no samples."""
-        predictor = predictor or Predictor(self._classifier)
-        answer = with_device(answer, self.device)
-        if is_lazy(X):
-            return self._dask_queries(X).mapped(partial(_joined, predictor, answer, in_turn), like)
-        return _joined(predictor, answer, self._map, self._read(X))
-
-    def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        """Apply a function on `n_jobs` threads. With several, each keeps to one BLAS thread."""
-        function = with_device(function, self.device)
-        if effective_n_jobs(self.n_jobs) == 1:
-            return in_turn(function, items)
-        calls = (delayed(call_limited)(function, item) for item in items)
-        return list(Parallel(self.n_jobs, require="sharedmem")(calls))
-
-
-def _joined(predictor: Predictor, answer: BatchAnswer, mapper: Mapper, samples: SampleSet) -> Array:
-    return np.concatenate(predictor.apply(answer, samples, mapper))
 
 
 def _screened(suggester: Suggester, count: int, samples: SampleSet) -> tuple[Shortlist, int]:
     return suggester.screen(samples, count), len(samples)
-
-
-def _labels(classes: Array, predictor: Predictor, batch: SampleSet) -> Array:
-    return np.asarray(classes[predictor.class_indices(batch)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, cast
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -93,6 +93,14 @@ class Method(BaseModel):
         the least wins.
         """
         raise NotImplementedError
+
+    def learned(self, scorer: Scorer) -> object:
+        """Return what an exported model keeps of a `scorer` that `fit` gave: by default, all."""
+        return scorer
+
+    def scorer_of(self, learned: Any) -> Scorer:
+        """Return the scorer again, from what the method has `learned`."""
+        return cast(Scorer, learned)
 
     @property
     def has_attributions(self) -> bool:

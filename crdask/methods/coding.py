@@ -28,6 +28,8 @@ def class_sums(values: Codes, bounds: Ints) -> Floats:
     membership = scipy.sparse.csc_array(
         (np.ones(n_atoms), np.arange(n_atoms), bounds), shape=(n_atoms, len(bounds) - 1)
     )
+    if (np.diff(bounds) < 0).any():  # SciPy's kernel trusts them
+        raise ValueError("the bounds of the classes must ascend")
     sums = values @ membership
     return np.asarray(sums.toarray() if scipy.sparse.issparse(sums) else sums)
 

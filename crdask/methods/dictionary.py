@@ -272,7 +272,7 @@ class Dictionary:
         if full is None:
             return self
         return self.shared(
-            "full", lambda: replace(self, atoms=full, full=None, lifted=False, lens=_FullSamples())
+            "full", lambda: replace(self, atoms=full, full=None, lifted=False, lens=FullSamples())
         )
 
     def _class_slice(self, label: int | None) -> slice:
@@ -321,8 +321,9 @@ class DictionaryFold:
     left_out: Bools
 
 
-class _FullSamples(QueryTransform):
+class FullSamples(QueryTransform):
     """The map from queries to the same samples before projection."""
 
     def apply(self, queries: Queries) -> Queries:
+        """Return the `queries` as they were before projection."""
         return Queries.of(queries.features if queries.full is None else queries.full)

@@ -7,7 +7,7 @@ from typing import Literal, cast
 import numpy as np
 
 from crdask import thresholds
-from crdask.arrays import Floats, Ints, batches, evenly_spaced, squared_norms
+from crdask.arrays import Floats, Ints, batches, check_width, evenly_spaced, squared_norms
 from crdask.methods.dictionary import (
     Dictionary,
     Queries,
@@ -119,6 +119,7 @@ def manhattan(left: Floats, right: Floats) -> Floats:
     """Return the (n_left, n_right) L1 distances between the rows of `left` and `right`."""
     from crdask.solvers.neighbours.manhattan import manhattan_distances
 
+    check_width(left, right.shape[1])
     return manhattan_distances(np.ascontiguousarray(left), np.ascontiguousarray(right))
 
 

@@ -9,7 +9,7 @@ from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format
 from crdask.timing import VIEW, booked_to
-from crdask.views.base import View
+from crdask.views.base import Learned, View
 from crdask.views.registry import RAW, VIEWS
 
 
@@ -41,7 +41,9 @@ class FittedView:
 
 
 @booked_to(VIEW)
-def fit_view(view: View, training: Array, schema: Schema, seed: int) -> FittedView:
+def fit_view(
+    view: View, training: Array, schema: Schema, seed: int, learned: Learned | None = None
+) -> FittedView:
     """Fit a view. It reads no labels, so this is done once for all the folds.
 
     Parameters
@@ -52,6 +54,11 @@ def fit_view(view: View, training: Array, schema: Schema, seed: int) -> FittedVi
     schema
     seed
         The job's seed.
+    learned
+        What the view has learned from these samples before, if that was kept.
     """
     training = as_format(training if view.learns else training[:0], schema.sparse)
-    return FittedView(view.fit(training, schema, random_stream(seed, "view")), schema.sparse)
+    random = random_stream(seed, "view")
+    if learned:
+        return FittedView(view.transform_of(learned, training, schema, random), schema.sparse)
+    return FittedView(view.fit(training, schema, random), schema.sparse)

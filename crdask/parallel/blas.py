@@ -9,14 +9,16 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from dask.task_spec import Task, TaskRef
-from dask.typing import Key
 from threadpoolctl import LibController, OpenBLASController, get_cached_controller
 
 from crdask.parallel.accelerate import one_accelerate_thread
 from crdask.views.device import chosen_device, with_device
+
+if TYPE_CHECKING:  # a loaded model limits its threads, and should not wait for Dask's import
+    from dask.task_spec import Task
+    from dask.typing import Key
 
 R = TypeVar("R")
 Limits = list[tuple[LibController, int]]
@@ -114,12 +116,14 @@ def call_limited(function: Callable[..., R], /, *arguments: Any, **options: Any)
         return function(*arguments, **options)
 
 
-def limited(graph: Mapping[Key, Any]) -> dict[Key, Any]:
+def limited(graph: Mapping["Key", Any]) -> dict["Key", Any]:
     """Return a copy of `graph` whose tasks run with one BLAS thread, on the caller's device."""
     return {key: _limited_node(node) for key, node in graph.items()}
 
 
 def _limited_node(node: Any) -> Any:
+    from dask.task_spec import Task, TaskRef
+
     if type(node) is Task:  # its subclasses only gather their arguments
         dependencies = list(node.dependencies)
         run = with_device(partial(_run_whole, node, dependencies), chosen_device())
@@ -129,7 +133,7 @@ def _limited_node(node: Any) -> Any:
     return node
 
 
-def _run_whole(task: Task, dependencies: list[Key], *values: Any) -> Any:
+def _run_whole(task: "Task", dependencies: list["Key"], *values: Any) -> Any:
     """Run a task, and the tasks nested in its arguments, with one BLAS thread.
 
     Limiting only its function would miss the nested tasks, which run before that is called.

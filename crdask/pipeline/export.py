@@ -8,6 +8,7 @@ import numpy as np
 from crdask.config.options import ExportJob
 from crdask.files import Folder, open_folder
 from crdask.model.known_samples import are_same_rows
+from crdask.parallel.start import local_engine
 from crdask.pipeline.models import open_serialized
 from crdask.store.model.exported import METADATA_FILE, ExportedModel
 from crdask.store.model.folder import ModelFolder
@@ -23,14 +24,14 @@ def export_model(location: str | os.PathLike[str], job: ExportJob) -> str:
     out = ModelFolder(open_folder(job.out), is_expendable, job.overwrite)
     out.check()
     model = open_serialized(location, job)
-    out.save(model)
+    out.save(model.with_fits(local_engine().map))
     return model.metadata.description
 
 
 def _comes_from(source: Folder, model: SerializedModel) -> bool:
     """Return whether the model is an export of this run, or a copy of this exported model."""
     if METADATA_FILE in source.children():
-        return ExportedModel.open(source).metadata == model.metadata
+        return model.is_copy_of(ExportedModel.open(source).metadata)
     store = _store_of(source)
     return model.metadata.is_export and _has_samples(store, model) and _has_candidates(store, model)
 

@@ -21,6 +21,16 @@ def is_lazy(values: object) -> bool:
     return isinstance(values, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
+def in_memory(*columns: Any) -> list[Any]:
+    """Return small `columns`, such as labels, with any Dask arrays computed in one pass."""
+    if not any(map(is_lazy, columns)):
+        return list(columns)
+    from dask.base import compute
+
+    results = iter(compute(*filter(is_lazy, columns)))
+    return [next(results) if is_lazy(column) else column for column in columns]
+
+
 def with_lengths(array: Any) -> Any:
     """Return `array` with known chunk sizes. Finding unknown sizes takes a pass over the data."""
     return array.copy().compute_chunk_sizes() if isnan(array.size) else array

@@ -1,6 +1,6 @@
 """The base class of views, and the raw view, which leaves samples as they are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,6 +12,9 @@ from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.methods.spelling import Spec
 from crdask.validation import validated
+
+# The arrays that a view has learned, by name.
+Learned = Mapping[str, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +127,25 @@ class View(BaseModel):
             shared by threads, and a sample's features do not depend on the rest of its batch.
         """
         raise NotImplementedError
+
+    def learned(self, transform: Transform) -> dict[str, Array]:
+        """Return the arrays of a `transform` that took long to learn, for a model to keep."""
+        return {}
+
+    def transform_of(
+        self, learned: Learned, training: Array, schema: Schema, random: np.random.RandomState
+    ) -> Transform:
+        """Return the transform that `fit` gave, from the arrays that it `learned`.
+
+        The other parameters are those of `fit`, for a view that kept nothing. The arrays may come
+        from anyone, so their shapes must be checked before a compiled kernel sees them.
+        """
+        return self.fit(training, schema, random)
+
+
+def function_of(transform: Transform) -> Any:
+    """Return the function that a `transform` applies, if it works in batches, and else None."""
+    return transform.function if isinstance(transform, BatchedTransform) else None
 
 
 class ReducibleView(View):

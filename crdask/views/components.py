@@ -9,7 +9,7 @@ from crdask.arrays import Array, Floats, safe_divide
 from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.methods.linalg.axes import RESOLVED, descending_eigh
-from crdask.views.base import BatchedTransform, View
+from crdask.views.base import BatchedTransform, Learned, View, function_of
 
 SAMPLED_ROWS = 4096
 N_OVERSAMPLES = 64  # further axes that subspace iteration carries along, for accuracy
@@ -89,6 +89,20 @@ class Components(View):
         axes = randomized_axes(rows, n_components, random) * gains[:, None]
         project = ComponentTransform(transform, centre, axes)
         return BatchedTransform(project, n_components, BATCH_ROWS)
+
+    def learned(self, transform: Transform) -> dict[str, Array]:
+        """Return the centre and the axes, and what the view learned. See `View.learned`."""
+        project = function_of(transform)
+        own = {"centre": project.centre, "axes": project.axes}
+        return own | self.view.learned(project.transform)
+
+    def transform_of(
+        self, learned: Learned, training: Array, schema: Schema, random: np.random.RandomState
+    ) -> Transform:
+        """Return the transform with the `learned` axes. See `View.transform_of`."""
+        transform = self.view.transform_of(learned, training, schema, random)
+        project = ComponentTransform(transform, learned["centre"], learned["axes"])
+        return BatchedTransform(project, self.n_features(schema), BATCH_ROWS)
 
 
 def randomized_axes(rows: Floats, count: int, random: np.random.RandomState) -> Floats:

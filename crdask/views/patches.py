@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 from crdask.arrays import Array, Floats, safe_divide, squared_norms
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
-from crdask.views.base import BatchedTransform, ReducibleView
+from crdask.views.base import BatchedTransform, Learned, ReducibleView, function_of
 from crdask.views.images import BATCH_CELLS, ImageFrame, ImageView, image_shape_of
 
 MAX_PATCH_VALUES = 512  # images of many channels get smaller patches
@@ -61,12 +61,27 @@ class Patches(ImageView, ReducibleView):
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         """Learn the filters from random patches of the training images. See `View.fit`."""
         frame = ImageFrame.within(schema, self.side)
-        size = min(self.size, isqrt(MAX_PATCH_VALUES // frame.channels))
-        patches = sample_patches(training, frame, size, random)
+        patches = sample_patches(training, frame, self._size_for(frame), random)
         filters = learn_filters(patches, self.filters, random)
+        return self.transform_of({"filters": filters}, training, schema, random)
+
+    def learned(self, transform: Transform) -> dict[str, Array]:
+        """Return the filters. See `View.learned`."""
+        return {"filters": function_of(transform).filters}
+
+    def transform_of(
+        self, learned: Learned, training: Array, schema: Schema, random: np.random.RandomState
+    ) -> Transform:
+        """Return the transform with the `learned` filters. See `View.transform_of`."""
+        frame = ImageFrame.within(schema, self.side)
+        size = self._size_for(frame)
+        filters = learned["filters"].reshape(size * size * frame.channels, self.filters)
         responses = PatchTransform(frame, size, self.grid, filters)
         width = self.n_features(schema)
         return BatchedTransform(responses, width, BATCH_CELLS // max(schema.n_features, width))
+
+    def _size_for(self, frame: ImageFrame) -> int:
+        return min(self.size, isqrt(MAX_PATCH_VALUES // frame.channels))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from crdask import thresholds
-from crdask.arrays import Array, Floats, Ints, batches
+from crdask.arrays import Array, Floats, Ints, batches, check_width
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.data.sparse import is_sparse
-from crdask.views.base import BatchedTransform, View
+from crdask.views.base import BatchedTransform, Learned, View, function_of
 from crdask.views.sparse_ranks import SparseRankTransform
 
 MAX_QUANTILES = 1024
@@ -37,8 +37,22 @@ class Ranks(View):
         counts = np.empty(len(quantiles), dtype=np.int64)
         for columns in batches(len(quantiles), BATCH_CELLS // len(training)):
             quantiles[columns], counts[columns] = _quantiles(training[:, columns].T)
-        batch_size = BATCH_CELLS // len(counts)
-        return BatchedTransform(RankTransform(quantiles, counts), len(counts), batch_size)
+        learned = {"quantiles": quantiles, "counts": counts}
+        return self.transform_of(learned, training, schema, random)
+
+    def learned(self, transform: Transform) -> dict[str, Array]:
+        """Return the quantiles of dense samples and their counts. See `View.learned`."""
+        ranks = function_of(transform)
+        return {"quantiles": ranks.quantiles, "counts": ranks.counts} if ranks else {}
+
+    def transform_of(
+        self, learned: Learned, training: Array, schema: Schema, random: np.random.RandomState
+    ) -> Transform:
+        """Return the transform with the `learned` quantiles. See `View.transform_of`."""
+        width = training.shape[1]
+        quantiles, counts = learned["quantiles"], learned["counts"]
+        ranks = RankTransform(quantiles.reshape(width, quantiles.shape[1]), counts.reshape(width))
+        return BatchedTransform(ranks, width, BATCH_CELLS // width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +74,7 @@ class RankTransform:
         """Return the rank of each value in `rows`, in an array of the same shape."""
         from crdask.solvers.features.ranks import midranks
 
+        check_width(rows, len(self.counts))
         ranks = midranks(np.array(rows, dtype=float, order="C"), self.quantiles, self.counts)
         if len(self.counts) > thresholds.MIN_SPARSE_WIDTH:
             ranks -= midranks(np.zeros((1, len(self.counts))), self.quantiles, self.counts)

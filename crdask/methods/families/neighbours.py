@@ -12,7 +12,7 @@ import numpy as np
 
 from crdask.arrays import Floats, Ints, safe_divide
 from crdask.methods.attribution import Attributor, for_all_classes
-from crdask.methods.base import Approach, Method, Representation, Shape
+from crdask.methods.base import Approach, Method, Representation, Scorer, Shape
 from crdask.methods.coding import apply_rule, code_attributions
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.families.neighbourhoods import NeighbourFinder, Neighbourhoods
@@ -235,10 +235,20 @@ class LocalMethod(Method):
     def fit(self, dictionary: Dictionary) -> LocalScorer:
         """Prepare only the weights, the kernel and the search. See `Method.fit`."""
         space = self.method.weighted(dictionary)
-        n_neighbours = min(self.n_neighbours, len(dictionary.atoms))
+        return self.scorer_of((space, self.method.fit_kernel(space)))
+
+    def learned(self, scorer: Scorer) -> tuple[Dictionary, Kernel]:
+        """Keep the weighted atoms and the kernel, but not the search. See `Method.learned`."""
+        assert isinstance(scorer, LocalScorer)
+        return scorer.finder.space, scorer.kernel
+
+    def scorer_of(self, learned: tuple[Dictionary, Kernel]) -> LocalScorer:
+        """Set up the search among the `learned` atoms. See `Method.scorer_of`."""
+        space, kernel = learned
+        n_neighbours = min(self.n_neighbours, len(space.atoms))
         finder = NeighbourFinder.of(space, n_neighbours)
         plain = self.method.model_copy(update={"omega": None, "kernel": None, "neighbours": None})
-        return _scorer_class(plain)(finder, n_neighbours, self.method.fit_kernel(space), plain)
+        return _scorer_class(plain)(finder, n_neighbours, kernel, plain)
 
     def fit_attributor(self, dictionary: Dictionary) -> Attributor:
         """Return the attributor of each query's local code. See `Method.fit_attributor`."""

@@ -1,6 +1,6 @@
 """Least squares and ridge codes, with sample weights that may adapt to the query."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, Self
@@ -10,7 +10,7 @@ import scipy
 from pydantic import PositiveFloat, model_validator
 
 from crdask import thresholds
-from crdask.arrays import Bools, Floats, Ints, batches
+from crdask.arrays import Bools, Floats, Ints, batches, check_width
 from crdask.methods.attribution import Attributor, class_by_class
 from crdask.methods.base import Scorer, Shape
 from crdask.methods.coding import (
@@ -41,7 +41,7 @@ from crdask.methods.weights import Given, SampleWeights, penalty_matrix, weighte
 MAX_BLOCK_CELLS = 2**22
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class RidgeResiduals:
     """A scorer of ridge residuals, at a cost per query that does not grow with the atoms.
 
@@ -52,31 +52,41 @@ class RidgeResiduals:
     ----------
     to_span
         Gives the first term, from queries.
-    within_span
-        Gives the second term, from their features.
+    operators : (n_features, n_axes)
+        The matrices Bᵢ − MBᵢLᵢ side by side, which give the second term.
+    sizes
+        The number of columns of each of those matrices.
     """
 
     to_span: SubspaceDistance
-    within_span: Callable[[Floats], Floats]
+    operators: Floats
+    sizes: list[int]
 
     @classmethod
     def fitted(cls, space: Dictionary, eps: float) -> "RidgeResiduals":
         """Return the scorer for the atoms of `space` and the penalty `eps`, which may be 0."""
-        from crdask.solvers.products import squared_lengths
-
         subspaces = Subspaces.linear(space, eps=eps)
         bases = np.hstack([axes.vectors for axes in subspaces.axes])
         values = np.concatenate([axes.values for axes in subspaces.axes])
-        bounds = np.cumsum([0, *(len(axes.values) for axes in subspaces.axes)])
         overall = space.axes(eps)
         # Applying M factor by factor keeps its large entries from meeting the large values.
         shrunk = (overall.vectors.T @ bases) * values / (overall.values + eps)[:, None]
-        return cls(subspaces.distance(), squared_lengths(bases - overall.vectors @ shrunk, bounds))
+        sizes = [len(axes.values) for axes in subspaces.axes]
+        return cls(subspaces.distance(), bases - overall.vectors @ shrunk, sizes)
+
+    def __post_init__(self) -> None:
+        from crdask.solvers.products import squared_lengths
+
+        if min(self.sizes) < 0:  # the kernels trust them
+            raise ValueError("the sizes of the operators must not be negative")
+        bounds = np.cumsum([0, *self.sizes])
+        check_width(self.operators, bounds[-1])
+        self._within_span = squared_lengths(self.operators, bounds)
 
     def __call__(self, queries: Queries) -> Floats:
         """Return the (n_queries, n_classes) residuals of the `queries`."""
         features = self.to_span.subspaces.lens(queries).features
-        return self.to_span(queries) + self.within_span(features)
+        return self.to_span(queries) + self._within_span(features)
 
 
 @dataclass(frozen=True, eq=False)

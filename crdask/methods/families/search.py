@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints, batches, squared_norms
+from crdask.arrays import Floats, Ints, batches, check_width, squared_norms
 from crdask.methods.dictionary import squared_distances
 from crdask.methods.linalg.axes import quick_axes
 
@@ -171,6 +171,7 @@ class NeighbourSearch:
         """
         from crdask.solvers.neighbours.nearest import EMPTY, NUMBER_MASK
 
+        check_width(features, len(self.centre))
         queries = np.clip((features - self.centre) * self.gain, -MAX_COORDINATE, MAX_COORDINATE)
         heaps = np.full((len(queries), count), EMPTY)
         self.index.fill_heaps(queries.astype(np.float32, order="C"), heaps)

@@ -104,6 +104,16 @@ class SparseCoding(Coding):
         space = super().space(dictionary)
         return in_own_span(space) if space.atoms.shape[1] > 2 * len(space.atoms) else space
 
+    def learned(self, scorer: Scorer) -> object:
+        """Keep only the space, since a solver merely indexes its atoms. See `Method.learned`."""
+        if isinstance(scorer, CodeScorer) and not scorer.on_full:
+            return scorer.dictionary
+        return scorer
+
+    def scorer_of(self, learned: Dictionary) -> Scorer:
+        """Set up the solver in the `learned` space. See `Method.scorer_of`."""
+        return CodeScorer(self.coder(learned), learned, self.rule)
+
 
 class LassoMethod(SparseCoding):
     """The lasso (SRC), whose sparse code minimises ‖z − Ψs‖² + eps‖Λ|s|‖₁.

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import ClassVar
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from crdask import thresholds
-from crdask.arrays import Floats, Ints, evenly_spaced
+from crdask.arrays import Floats, Ints, check_width, evenly_spaced
 from crdask.methods.attribution import Attributor, ClassAttributor, class_by_class
 from crdask.methods.base import Approach, Representation, Scorer, Shape
 from crdask.methods.coding import on_feature_scale
@@ -48,11 +49,7 @@ class Subspaces:
     lens: QueryTransform
     axes: tuple[Axes, ...]
     landmark_bounds: Ints | None = None
-    ranks: Ints = field(init=False)
-    _stacked_bases: Floats | None = field(init=False, default=None)
-
-    def __post_init__(self) -> None:
-        self.ranks = np.zeros(len(self.axes), dtype=int)
+    ranks: Ints = field(default_factory=lambda: np.zeros(1, dtype=int))
 
     @classmethod
     def linear(cls, space: Dictionary, rank: int | None = None, eps: float = 0.0) -> "Subspaces":
@@ -78,27 +75,54 @@ class Subspaces:
             fills_space = ranks == np.array([len(axes.vectors) for axes in self.axes])
         ranks[fills_space] = 0
         self.ranks = np.maximum(self.ranks, ranks)
-        self._stacked_bases = None
+        vars(self).pop("in_use", None)
         return SubspaceDistance(self, ranks, np.flatnonzero(fills_space), eps)
 
-    def values(self) -> Floats:
-        """Return the values of the axes that are in use, class after class."""
+    def trimmed(self) -> "Subspaces":
+        """Return the subspaces without the axes that no candidate uses."""
         pairs = zip(self.axes, self.ranks, strict=True)
-        return np.concatenate([axes.values[:rank] for axes, rank in pairs])
+        axes = tuple(Axes(each.values[:rank], each.vectors[:, :rank]) for each, rank in pairs)
+        return replace(self, axes=axes)
+
+    @cached_property
+    def in_use(self) -> "AxesInUse":
+        """The axes that any candidate uses, which are gathered when the first batch needs them."""
+        axes = self.trimmed().axes
+        bases = [each.vectors for each in axes]
+        return AxesInUse(
+            values=np.concatenate([each.values for each in axes]),
+            starts=np.cumsum(self.ranks) - self.ranks,
+            bases=bases if self.landmark_bounds is not None else [np.hstack(bases)],
+        )
 
     def project(self, features: Floats) -> Floats:
         """Return the coordinates of `features` on the axes that are in use, class after class."""
-        bases = [axes.vectors[:, :rank] for axes, rank in zip(self.axes, self.ranks, strict=True)]
-        if self.landmark_bounds is not None:
-            projected = np.empty((len(features), self.ranks.sum()))
-            inputs = np.split(features, self.landmark_bounds[1:-1], axis=1)
-            outputs = np.split(projected, np.cumsum(self.ranks)[:-1], axis=1)
-            for class_features, basis, output in zip(inputs, bases, outputs, strict=True):
-                np.matmul(class_features, basis, out=output)
-            return projected
-        if self._stacked_bases is None:
-            self._stacked_bases = np.hstack(bases)
-        return features @ self._stacked_bases
+        values, starts, bases = self.in_use
+        if self.landmark_bounds is None:
+            return features @ bases[0]
+        projected = np.empty((len(features), len(values)))
+        spans = pairwise(self.landmark_bounds.tolist())
+        for (first, last), start, basis in zip(spans, starts.tolist(), bases, strict=True):
+            output = projected[:, start : start + basis.shape[1]]
+            np.matmul(features[:, first:last], basis, out=output)
+        return projected
+
+
+class AxesInUse(NamedTuple):
+    """The axes of `Subspaces` that any candidate uses, class after class.
+
+    Attributes
+    ----------
+    values : (n_axes,)
+    starts : (n_classes,)
+        Where each class's axes start.
+    bases
+        The axes as columns: in a kernel's space a matrix for each class, and otherwise one for all.
+    """
+
+    values: Floats
+    starts: Ints
+    bases: list[Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,12 +153,14 @@ class SubspaceDistance:
         subspaces = self.subspaces
         mapped = subspaces.lens(queries)
         projected = queries.shared(subspaces, lambda: subspaces.project(mapped.features))
-        values = subspaces.values()
+        values, starts, _ = subspaces.in_use
+        check_width(projected, len(values))
         weights = np.ones_like(values) if self.eps is None else values / (values + self.eps)
-        starts = np.cumsum(subspaces.ranks) - subspaces.ranks
-        explained = segment_energies(projected, weights, starts, starts + self.ranks)
+        stops = starts + self.ranks.reshape(starts.shape)
+        explained = segment_energies(projected, weights, starts, stops)
         distances: Floats = np.maximum(mapped.energy[:, None] - explained, 0)
-        distances[:, self.space_filling] = mapped.outside
+        if len(self.space_filling):
+            distances[:, self.space_filling] = mapped.outside
         return distances
 
 

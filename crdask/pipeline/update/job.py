@@ -6,6 +6,8 @@ from typing import Any
 from crdask.config.options import UpdateJob
 from crdask.errors import InputError
 from crdask.files import open_folder
+from crdask.model.mappers import in_turn
+from crdask.parallel.blas import one_blas_thread
 from crdask.parallel.progress import stage
 from crdask.pipeline.models import open_serialized
 from crdask.pipeline.update.changes import Update
@@ -48,6 +50,8 @@ def update_model(location: str | os.PathLike[str], job: UpdateJob) -> dict[str, 
         with stage("learning the model again", quiet=False):
             learned = relearned_model(update, local_engine().map)
         model = SerializedModel.pruned(learned.metadata, learned.model)
+    with one_blas_thread():
+        model = model.with_fits(in_turn)
     folder.save(model)
     return {
         "description": model.metadata.description,

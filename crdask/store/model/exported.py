@@ -19,7 +19,7 @@ from crdask.model.mappers import Mapper
 from crdask.model.model import Model
 from crdask.store import migrations
 from crdask.store.model.metadata import FORMAT, ModelMetadata, RestoredViews
-from crdask.store.model.serialize import SerializedModel
+from crdask.store.model.serialize import FITS, SerializedModel
 
 METADATA_FILE = "model.json"
 WAITING = ".crdask-next-"  # and then a hash: an array that is about to replace an earlier one
@@ -64,6 +64,11 @@ class ExportedModel:
     def is_there(self) -> bool:
         """Return whether this process can see the folder."""
         return self.folder.is_file(METADATA_FILE)
+
+    @property
+    def has_fits(self) -> bool:
+        """Whether the folder holds the fitted candidates, as those of formats 1 and 2 do not."""
+        return any(name.startswith(FITS) for name in self.metadata.files)
 
     def trusting(self, trusted: Sequence[str]) -> "ExportedModel":
         """Restore the views and candidates, importing only users' `trusted` classes."""

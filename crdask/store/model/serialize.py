@@ -14,15 +14,20 @@ from crdask.errors import InputError
 from crdask.model.mappers import Mapper
 from crdask.model.model import Model
 from crdask.model.training_set import TrainingSet, TrainingSummary
-from crdask.model.view_fitting import fit_view
+from crdask.model.view_fitting import FittedView, fit_view
 from crdask.model.view_model import ViewedSamples, ViewModel
 from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.preprocessing.sensor import Sensor
 from crdask.preprocessing.sparse_projection import DrawnPhi, PartialPhi
 from crdask.store import migrations
+from crdask.store.model.fits import pack_fits, restore_fits
 from crdask.store.model.metadata import ModelMetadata, RestoredViews, fields_of
 from crdask.store.model.serialize_moments import moment_arrays, moments_in
 from crdask.views.registry import RAW
+
+# The start of the names of the arrays that a view has learned, and of that of its packed fits.
+LEARNED = "learned_"
+FITS = "fits"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +42,14 @@ class SerializedModel:
     views
         The view and candidate objects that `metadata` names. It is empty if the model is only being
         inspected.
+    source
+        The model that was serialized, if it is at hand. Its features and fits are then reused.
     """
 
     metadata: ModelMetadata
     arrays: dict[str, Array]
     views: RestoredViews
+    source: Model | None = None
 
     @classmethod
     def of(cls, metadata: ModelMetadata, model: Model) -> Self:
@@ -54,13 +62,33 @@ class SerializedModel:
             for candidate in view_model.candidates:
                 arrays |= {given.digest: given.values for given in candidate.method.given}
         views = tuple((view_model.view, view_model.candidates) for view_model in model.views)
-        return cls(metadata, _present(arrays), views)
+        return cls(metadata, _present(arrays), views, model)
 
     @classmethod
     def pruned(cls, metadata: ModelMetadata, model: Model) -> Self:
         """Serialize a `model` and its `metadata` without the candidates that have no weight."""
         model = model.pruned()
         return cls.of(metadata.model_copy(update=fields_of(model)), model)
+
+    def with_fits(self, mapper: Mapper) -> Self:
+        """Return the model with all that loading it would have to learn or compute.
+
+        That is each view's learned arrays, the training samples' features, and the fitted
+        candidates. `mapper` runs the views.
+        """
+        views = (self.source or self.deserialize(mapper)).views
+        arrays = dict(self.arrays)
+        for index, packed in enumerate(mapper(pack_fits, views)):
+            suffix = _suffix(index, views[index].view.spelling)
+            fitted = _learned_arrays(views[index]) | {FITS: packed}
+            arrays |= {name + suffix: values for name, values in fitted.items()}
+        return replace(self, arrays=arrays)
+
+    def is_copy_of(self, original: ModelMetadata) -> bool:
+        """Return whether this is the `original` model, but for what `with_fits` may have added."""
+        files = {name: sha for name, sha in original.files.items() if not name.startswith(FITS)}
+        is_same = self.metadata.model_copy(update={"files": original.files}) == original
+        return is_same and files.items() <= self.metadata.files.items()
 
     @cached_property
     def training(self) -> TrainingSet:
@@ -97,10 +125,11 @@ class SerializedModel:
         """Return the model with more `training` samples and new `metadata`, and the same Φ."""
         arrays = self.arrays | _training_arrays(training)
         for index, (view, _) in enumerate(self.views):
+            suffix = _suffix(index, view.spelling)
+            arrays[FITS + suffix] = None
             if view.view.stored:
-                features = training.stored_features[view.spelling]
-                arrays["features" + _suffix(index, view.spelling)] = features
-        extended = replace(self, metadata=metadata, arrays=_present(arrays))
+                arrays["features" + suffix] = training.stored_features[view.spelling]
+        extended = replace(self, metadata=metadata, arrays=_present(arrays), source=None)
         for index, (view, _) in enumerate(self.views):
             if view.spelling == RAW.spelling:  # its saved scaling depends on the samples
                 extended.arrays.update(_present(_view_arrays(extended._view_model(index, None))))
@@ -134,20 +163,32 @@ class SerializedModel:
             sensors = [Sensor(None, fill)]
         scale = self.metadata.views[index].scale
         moments = moments_in(self.arrays, scale, sensors) if self.training.summary else ()
-        return viewed.model(projections, candidates, sensors, moments)
+        view_model = viewed.model(projections, candidates, sensors, moments)
+        if (packed := self.arrays.get(FITS + suffix)) is not None:
+            restore_fits(view_model, packed)
+        return view_model
 
     def _viewed(self, index: int, earlier: ViewModel | None) -> ViewedSamples:
         """Apply a view as it was fitted, which was before any late samples were added."""
         metadata, training, view = self.metadata, self.training, self.views[index][0]
+        suffix = _suffix(index, view.spelling)
         if earlier is None:
+            learned = {
+                name.removeprefix(LEARNED).removesuffix(suffix): values
+                for name, values in self.arrays.items()
+                if suffix and name.startswith(LEARNED) and name.endswith(suffix)
+            }
             early = training.values[: len(training) - metadata.late_samples]
-            fitted = fit_view(view.view, early, training.schema, metadata.seed)
-            return ViewedSamples.of(view, training, metadata.seed, fitted)
-        if view.view.stored or view.spelling == RAW.spelling:
-            return ViewedSamples.of(view, training, metadata.seed, earlier.transform)
-        added = SampleSet.bare(training.values[len(earlier.training) :])
-        features = stacked([earlier.training.values, earlier.transform(added)])
-        return ViewedSamples(view, earlier.transform, training.with_values(features))
+            transform = fit_view(view.view, early, training.schema, metadata.seed, learned)
+            features = self.arrays.get("features" + suffix)
+        else:
+            transform, features = earlier.transform, earlier.training.values
+        if features is None or view.view.stored or view.spelling == RAW.spelling:
+            return ViewedSamples.of(view, training, metadata.seed, transform)
+        if len(features) < len(training):
+            added = SampleSet.bare(training.values[len(features) :])
+            features = stacked([features, transform(added)])
+        return ViewedSamples(view, transform, training.with_values(features))
 
     def _projections(
         self, index: int, features: Array, phi: Array | None, phi_hashes: Array | None
@@ -221,6 +262,16 @@ def _view_arrays(view_model: ViewModel) -> dict[str, Array | None]:
     if view_model.moments:
         arrays |= moment_arrays(view_model.moments)
     return arrays
+
+
+def _learned_arrays(view_model: ViewModel) -> dict[str, Array]:
+    """Return what a view has learned, and the training samples' features in it."""
+    view, transform = view_model.view, view_model.transform
+    if view.spelling == RAW.spelling:
+        return {}
+    learned = view.view.learned(transform.transform) if isinstance(transform, FittedView) else {}
+    arrays = {LEARNED + name: values for name, values in learned.items()}
+    return arrays | {"features": view_model.training.values}
 
 
 def _joined(parts: Iterable[object]) -> Array | None:
