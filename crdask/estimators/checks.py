@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
@@ -11,10 +12,12 @@ from crdask.arrays import Array
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
 from crdask.data.sparse import as_format, as_sparse, is_sparse, n_used_if_sparse
+from crdask.errors import InputError, brief
 from crdask.estimators.inputs import has_text, ids_of, warn_of_caveats
 from crdask.readers import read_frame, read_images, read_unlabelled
 from crdask.readers.in_memory import needs_preparing
 from crdask.readers.options import ReadOptions
+from crdask.readers.rows import as_numbers
 from crdask.readers.signals.frames import layout_of_columns, needs_signal_reader, with_axis_of
 from crdask.readers.signals.stacks import signals_in_memory
 
@@ -50,6 +53,7 @@ def checked_samples(
         values, schema = read_frame(X, schema)
         values = check_array(values, estimator=estimator, input_name="X", **checks)
     else:
+        _check_is_matrix(X)
         values = validate_data(
             estimator, X, reset=is_fitting, copy=is_fitting, accept_sparse="csr", **checks
         )
@@ -61,6 +65,32 @@ def checked_samples(
             if estimator.kind is None and not schema.sparse:
                 schema = with_axis_of(X, schema)
     return SampleSet(values, schema, ids=ids_of(X))
+
+
+def _check_is_matrix(X: Any) -> None:
+    """Refuse what scikit-learn would refuse with a message that repeats the whole of X.
+
+    Its own checks of an estimator look for "Reshape your data" and "Complex data not supported".
+    """
+    if is_sparse(X) or hasattr(X, "columns"):
+        return
+    try:
+        values = np.asarray(X)
+    except ValueError:
+        raise InputError("the rows of X differ in length; give each the same columns") from None
+    if values.ndim == 0:
+        raise InputError(f"X is {brief(X)}; give a matrix with a row for each sample")
+    if values.ndim == 1:
+        raise InputError(
+            f"X has shape {values.shape}, but needs a row for each sample. Reshape your data with "
+            "X.reshape(1, -1) if it is one sample, or with X.reshape(-1, 1) if it is one feature"
+        )
+    if values.dtype.kind == "c":
+        raise InputError("Complex data not supported; give the real and imaginary parts as columns")
+    if values.dtype.kind in "SU":
+        raise InputError("X holds text; give numbers, or a data frame, whose text is encoded")
+    if values.dtype == object and any(isinstance(value, str | bytes) for value in values.flat):
+        as_numbers(values, "the data")
 
 
 def _read_signals(estimator: BaseEstimator, X: Any, schema: Schema | None) -> tuple[Array, Schema]:

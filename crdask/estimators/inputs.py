@@ -117,7 +117,7 @@ def _unwrapped(X: Any, schema: Schema) -> Any:
     """
     if isinstance(X, tuple):
         return list(X)
-    is_numbered = list(getattr(X, "columns", ())) == list(range(schema.n_features))
+    is_numbered = hasattr(X, "columns") and list(X.columns) == list(range(schema.n_features))
     return np.asarray(X) if is_numbered and not has_text(X, schema) else X
 
 

@@ -16,6 +16,7 @@ from crdask.timing import booked_to
 BATCH_CELLS = 2**21  # 16 MB for each array that a batch of queries needs
 MIN_BATCH_ROWS = 32
 MAX_BATCH_ROWS = 1024
+MAX_SCORE = float(np.finfo(np.float32).max)  # scores are stored in float32
 
 
 def footprint(candidates: Iterable[Candidate], shape: Shape) -> int:
@@ -168,6 +169,6 @@ class Pool:
         """Return one candidate's scores, if they have the right shape and fit in float32."""
         if scores.shape != (n_queries, self.n_classes):
             raise ValueError(f"scores have shape {scores.shape}, not {n_queries, self.n_classes}")
-        if not np.abs(scores).max() <= np.finfo(np.float32).max:
+        if not np.abs(scores).max() <= MAX_SCORE:
             raise FloatingPointError("scores hold NaN, or numbers too large to store")
         return scores

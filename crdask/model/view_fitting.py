@@ -37,7 +37,8 @@ class FittedView:
     @booked_to(VIEW)
     def __call__(self, batch: SampleSet) -> Array:
         """Return the features of a `batch`, whose values may be in either form."""
-        return self.transform(batch.with_values(as_format(batch.values, self.sparse)))
+        values = as_format(batch.values, self.sparse)
+        return self.transform(batch if values is batch.values else batch.with_values(values))
 
 
 @booked_to(VIEW)

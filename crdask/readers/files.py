@@ -8,7 +8,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -22,6 +22,7 @@ DEFAULT_LIMIT = 4000  # megabytes
 MEGABYTE = 10**6
 SMALL_SHARE = 1 / 32  # of the limit, which may be held before the whole size is known
 _OVER_LIMIT = "the size limit of {:,} MB; if that is right, raise --size-limit"
+_MEMORY_PATH = "content"
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # The first bytes of files that are not data, and what the user is told of each.
 _NOT_DATA = {
@@ -98,6 +99,11 @@ class File:
     def remote(self) -> bool:
         """Whether the file is on S3."""
         return is_url(self.path)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether another library can read the file by its path: it is local and not packed."""
+        return not (self.remote or self.packing)
 
     @property
     def base(self) -> str:
@@ -246,6 +252,54 @@ class File:
             contents = listing((member.filename for member in members), 3) or "nothing"
             raise InputError(f"{self} holds {contents}, not one data file; unpack it first")
         return members[0]
+
+
+@dataclass(frozen=True)
+class MemoryFile(File):
+    """The `content` of a file that was given from Python, which has no other files beside it."""
+
+    content: bytes = field(default=b"", repr=False)
+
+    @classmethod
+    def of(cls, source: Any, name: str, limit: int | None) -> "MemoryFile":
+        """Return the content of bytes or of an open file. A file is read from its start.
+
+        Parameters
+        ----------
+        source
+            Something for which `is_file_content` is true.
+        name, limit
+            As in `File`.
+        """
+        if isinstance(source, io.TextIOBase):
+            raise InputError(f'{name} is a file that is open for text; open it with "rb"')
+        with cls(name, _MEMORY_PATH).reading("a file that is open for reading"):
+            if hasattr(source, "seek") and getattr(source, "seekable", lambda: True)():
+                source.seek(0)
+            content = bytes(source.read() if hasattr(source, "read") else source)
+        return cls(name, _MEMORY_PATH, limit, content)
+
+    @property
+    def is_plain(self) -> bool:
+        """False, since no path leads to the content."""
+        return False
+
+    def is_file(self) -> bool:
+        """Return whether this is the content itself, and not a file that was sought beside it."""
+        return self.base == _MEMORY_PATH
+
+    def raw(self) -> IO[bytes]:
+        """Open the content."""
+        if not self.is_file():
+            raise FileNotFoundError(self.path)
+        return io.BytesIO(self.content)
+
+
+def is_file_content(value: object) -> bool:
+    """Return whether `value` is the bytes of a file, or an open file."""
+    is_bytes = isinstance(value, bytes | bytearray)
+    is_view_of_bytes = isinstance(value, memoryview) and value.ndim == value.itemsize == 1
+    return is_bytes or is_view_of_bytes or callable(getattr(value, "read", None))
 
 
 def _why_not_data(start: bytes) -> str | None:

@@ -18,7 +18,7 @@ from crdask.readers.arrays.containers import chosen_samples
 from crdask.readers.arrays.sample_search import choose_variables
 from crdask.readers.arrays.variable_choice import VariableChoice
 from crdask.readers.arrays.variables import Variable
-from crdask.readers.files import File
+from crdask.readers.files import File, MemoryFile, is_file_content
 from crdask.readers.labels import as_labels, is_one_hot
 from crdask.readers.lazy import SpanReader, example_of, in_whole_samples, is_lazy, with_lengths
 from crdask.readers.options import ReadOptions, Request
@@ -215,7 +215,7 @@ def read_images(
     Parameters
     ----------
     images
-        A stack of images, or a list of paths, PIL images or arrays.
+        A stack of images, or a list of paths, files' bytes, open files, PIL images or arrays.
     schema
         The training schema, to whose size and colours the images are brought. If None, the
         images decide.
@@ -245,19 +245,24 @@ def read_picture(picture: Any, name: str) -> Array:
 
 def needs_preparing(images: Any, schema: Schema | None) -> bool:
     """Return whether `images` are images, and are not yet a stack of the shape in `schema`."""
+    if _is_one_image(images):
+        return True
     shape = getattr(images, "shape", ())
     if len(shape) > 1:
         image_shape = schema and schema.image_shape
         return len(shape) > 2 and image_shape not in (None, Arrangement.along(0, shape).image_shape)
-    if _is_pil_image(images):
-        return True
     items = list(images) if shape or isinstance(images, list | tuple) else []
     if not items:
         return False
     if all(getattr(item, "ndim", 0) > 1 for item in items):
         shapes = {(len(items), *item.shape) for item in items}
         return len(shapes) > 1 or needs_preparing(np.broadcast_to(0, shapes.pop()), schema)
-    return isinstance(items[0], str | os.PathLike) or _is_pil_image(items[0])
+    return isinstance(items[0], str | os.PathLike) or _is_one_image(items[0])
+
+
+def _is_one_image(value: object) -> bool:
+    """Return whether `value` is a PIL image, or the bytes or the open file of what may be one."""
+    return _is_pil_image(value) or is_file_content(value)
 
 
 def _is_pil_image(value: object) -> bool:
@@ -269,7 +274,7 @@ def _listed_images(images: Any, source_name: str, request: Request) -> FileSampl
     """Return a list or a stack of images as samples of one size. Paths become their IDs."""
     from crdask.readers.images.stacks import stacked
 
-    if _is_pil_image(images):
+    if _is_one_image(images):
         images = [images]
     shape = getattr(images, "shape", ())
     if len(shape) > 2:
@@ -281,9 +286,15 @@ def _listed_images(images: Any, source_name: str, request: Request) -> FileSampl
             f"{source_name} is no list or stack of images; put a single image in a list"
         )
     limit = request.options.size_limit
-    pictures = [_as_picture(image, source_name, limit) for image in images]
+    pictures = []
+    for number, image in enumerate(images, 1):
+        if is_file_content(image):
+            name = source_name if len(images) == 1 else f"image {number} of {source_name}"
+            pictures.append(MemoryFile.of(image, name, limit))
+        else:
+            pictures.append(_as_picture(image, source_name, limit))
     samples = stacked(source_name, pictures, request)
-    are_files = all(isinstance(picture, File) for picture in pictures)
+    are_files = all(type(picture) is File for picture in pictures)
     return replace(samples, ids=np.array(list(map(str, pictures))) if are_files else None)
 
 
@@ -297,6 +308,6 @@ def _as_picture(image: Any, source_name: str, limit: int | None) -> Any:
     if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "biuf" or not pixels.size:
         raise InputError(
             f"{source_name} holds {pixels.dtype} of shape {pixels.shape} where an image should be; "
-            "give a path, a PIL image or a (height, width[, channels]) array"
+            "give a path, a file's bytes, a PIL image or a (height, width[, channels]) array"
         )
     return pixels.astype(np.uint8) if pixels.dtype == bool else pixels

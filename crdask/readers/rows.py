@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import prod
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,8 @@ def as_numbers(features: Any, source_name: str) -> Any:
         return values if values.dtype.kind in "biuf" else values.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"{source_name}: X is not an array of real numbers ({error}); give one row per sample"
+            f"{source_name}: X is not an array of real numbers ({shorten(str(error), 120)}); "
+            "give one row per sample"
         ) from error
 
 
@@ -63,6 +65,12 @@ def resized(
     """
     from PIL import Image
 
+    # Where the height shrinks most, the order of Pillow's two passes depends on its version, and so
+    # does its rounding. A run knows its images by their values, so Pillow keeps those cases.
+    if image.ndim > 2 and len(image) - size[0] <= max(image.shape[1] - size[1], 0):
+        from crdask.solvers.images.resizing import resize
+
+        return resize(image, size, "linear", box)
     if image.ndim > 2:
         return np.stack([resized(band, size, box) for band in np.moveaxis(image, -1, 0)], axis=-1)
     plane = Image.fromarray(image.astype(np.float32))

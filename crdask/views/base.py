@@ -29,17 +29,24 @@ class BatchedTransform:
         The number of features that each sample gets.
     batch_size
         The most rows that `function` is given at once.
+    prepare
+        A first step, whose result `function` takes in place of the rows. For a batch that is small
+        enough to be taken whole, views whose first steps are equal share that result.
     """
 
     function: Callable[[Array], Array]
     n_features: int
     batch_size: int
+    prepare: Transform | None = None
 
     def __call__(self, batch: SampleSet) -> Array:
         """Return the features of the samples in `batch`, as (n_samples, n_features) float32."""
         features = np.empty((len(batch.values), self.n_features), dtype=np.float32)
         for part in batches(len(features), self.batch_size):
-            features[part] = self.function(batch.values[part]).reshape(-1, self.n_features)
+            is_whole = part == slice(0, len(features))
+            some = batch if is_whole else SampleSet.bare(batch.values[part])
+            values = some.values if self.prepare is None else some.in_view(self.prepare)
+            features[part] = self.function(values).reshape(-1, self.n_features)
         return features
 
 

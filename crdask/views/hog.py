@@ -12,7 +12,7 @@ from crdask.arrays import Array, Floats, safe_divide
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.views.base import BatchedTransform, ReducibleView
-from crdask.views.images import BATCH_CELLS, ImageFrame, ImageView
+from crdask.views.images import BATCH_CELLS, FramedImages, ImageFrame, ImageView, with_edges
 
 # This share of the image's mean gradient is added to the contrast around each cell, so that
 # dividing by the contrast does not magnify a flat cell's noise.
@@ -49,7 +49,8 @@ class HOG(ImageView, ReducibleView):
         frame = ImageFrame.within(schema, self.side)
         batch_size = BATCH_CELLS // max(schema.n_features, prod(frame.size) * self.bins)
         histograms = HOGTransform(frame, self.grid, self.bins)
-        return BatchedTransform(histograms, self.n_features(schema), batch_size)
+        width = self.n_features(schema)
+        return BatchedTransform(histograms, width, batch_size, FramedImages(frame))
 
 
 @dataclass(frozen=True)
@@ -60,15 +61,15 @@ class HOGTransform:
     grid: int
     bins: int
 
-    def __call__(self, rows: Array) -> Floats:
-        """Return the histograms of the images in `rows`, as (n_images, n_down, n_across, bins).
+    def __call__(self, images: Floats) -> Floats:
+        """Return the histograms of framed `images`, as (n_images, n_down, n_across, bins).
 
         Each cell's histogram is divided by the contrast around the cell, and its root is taken.
         """
         down, across = self.frame.cells(self.grid)
-        votes = orientation_votes(strongest_gradients(self.frame(rows)), self.bins)
+        votes = orientation_votes(strongest_gradients(images), self.bins)
         pooled_down = down @ votes.reshape(*votes.shape[:2], -1)
-        histograms = across @ pooled_down.reshape(len(rows), len(down), -1, self.bins)
+        histograms = across @ pooled_down.reshape(len(images), len(down), -1, self.bins)
         totals = histograms.sum(axis=3, keepdims=True)
         contrast = scipy.ndimage.uniform_filter(totals, (1, 3, 3, 1), mode="nearest")
         contrast += CONTRAST_FLOOR * totals.mean(axis=(1, 2), keepdims=True)
@@ -81,11 +82,17 @@ def strongest_gradients(images: Floats) -> Array:
     `images` is (n_images, height, width, n_channels). The result is (n_images, height, width, 1),
     and holds central differences as the complex numbers across + i·down.
     """
-    padded = np.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="edge")
-    across = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
-    down = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
-    strongest = (across**2 + down**2).argmax(axis=3, keepdims=True)
-    return np.take_along_axis(across + 1j * down, strongest, axis=3)
+    padded = np.moveaxis(with_edges(images, 1, 1), 3, 1).copy()
+    across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
+    down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+    energies = across**2 + down**2
+    gradients = np.empty(across.shape, np.complex64)
+    gradients.real, gradients.imag = across, down
+    strongest, greatest = gradients[:, 0], energies[:, 0]
+    for channel in range(1, images.shape[3]):
+        strongest = np.where(energies[:, channel] > greatest, gradients[:, channel], strongest)
+        greatest = np.maximum(greatest, energies[:, channel])
+    return strongest[..., None]
 
 
 def orientation_votes(gradients: Array, bins: int) -> Floats:
@@ -93,9 +100,13 @@ def orientation_votes(gradients: Array, bins: int) -> Floats:
 
     `gradients` is complex and has shape (..., 1). The result has shape (..., bins).
     """
-    lengths = np.abs(gradients)
-    upper_share, lower_bin = np.modf((np.angle(gradients) / (2 * np.pi) + 1) * bins)
-    votes = np.zeros((*gradients.shape[:-1], bins), dtype=np.float32)
-    for offset, share in enumerate((1 - upper_share, upper_share)):
-        np.put_along_axis(votes, (lower_bin.astype(int) + offset) % bins, share * lengths, axis=-1)
-    return votes
+    flat = gradients.ravel()
+    lengths = np.abs(flat)
+    places = (np.angle(flat) / (2 * np.pi) + 1) * bins
+    lower_bins = np.floor(places)
+    upper_shares = places - lower_bins
+    votes = np.zeros(len(flat) * bins, dtype=np.float32)
+    starts = np.arange(0, len(votes), bins)
+    for offset, shares in enumerate((1 - upper_shares, upper_shares)):
+        votes[starts + (lower_bins.astype(int) + offset) % bins] = shares * lengths
+    return votes.reshape(*gradients.shape[:-1], bins)

@@ -1,15 +1,15 @@
 """The thumbnail view, and what all views of images share: resizing, contrast and grids of cells."""
 
 from dataclasses import dataclass
+from functools import cache
 from math import prod, sqrt
 from typing import ClassVar
 
 import numpy as np
-from PIL import Image
 from pydantic import PositiveInt
 
 from crdask.arrays import Array, Floats
-from crdask.data.sample_set import Transform
+from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.schema import Schema
 from crdask.views.base import BatchedTransform, ReducibleView, View
 
@@ -74,19 +74,34 @@ class ImageFrame:
 
         The result is (n_images, height, width, n_channels) float32.
         """
-        images = np.asarray(rows, dtype=np.float32).reshape(-1, *self.shape)
+        images = np.asarray(rows).reshape(-1, *self.shape)
         if self.size == self.shape[:2]:
-            return images
+            return images.astype(np.float32, copy=False)
+        from crdask.solvers.images.resizing import resize
+
         resized = np.empty((len(images), *self.size, self.channels), dtype=np.float32)
-        for image, channel in np.ndindex(len(images), self.channels):
-            plane = Image.fromarray(images[image, :, :, channel])
-            plane = plane.resize(self.size[::-1], Image.Resampling.BICUBIC)
-            resized[image, :, :, channel] = np.asarray(plane)
+        for index, image in enumerate(images):
+            resized[index] = resize(image, self.size, "cubic")
         return resized
 
     def __call__(self, rows: Array) -> Floats:
         """Return the images in `rows`, stretched to run from 0 to 1 and then resized."""
         return self.resized(stretch_contrast(rows))
+
+
+@dataclass(frozen=True)
+class FramedImages:
+    """What a `frame` does to a batch, as a first step that views of one working size can share."""
+
+    frame: ImageFrame
+
+    def __call__(self, batch: SampleSet) -> Floats:
+        """Return the images of a `batch`, stretched to run from 0 to 1 and then resized."""
+        return self.frame.resized(batch.in_view(_stretched))
+
+
+def _stretched(batch: SampleSet) -> Floats:
+    return stretch_contrast(batch.values)
 
 
 def stretch_contrast(rows: Array) -> Floats:
@@ -96,9 +111,12 @@ def stretch_contrast(rows: Array) -> Floats:
     A missing value takes its row's mean.
     """
     values = rows.astype(np.result_type(rows.dtype, np.float32))
-    values -= np.fmin.reduce(values, axis=1, keepdims=True)
-    ranges = np.fmax.reduce(values, axis=1, keepdims=True)
+    least = np.fmin.reduce(rows, axis=1, keepdims=True).astype(values.dtype)
+    ranges = np.fmax.reduce(rows, axis=1, keepdims=True).astype(values.dtype) - least
+    values -= least
     values /= np.where(ranges > 0, ranges, 1)
+    if rows.dtype.kind != "f":
+        return values
     missing = np.isnan(values)
     for row in np.flatnonzero(missing.any(axis=1)):
         present = values[row, ~missing[row]]
@@ -106,12 +124,27 @@ def stretch_contrast(rows: Array) -> Floats:
     return values
 
 
+def with_edges(images: Floats, before: int, after: int) -> Floats:
+    """Return `images` with their edges repeated, as `np.pad` would at a greater cost for each call.
+
+    Parameters
+    ----------
+    images : (n_images, height, width, n_channels)
+    before, after
+        How many copies of the first line and column, and of the last.
+    """
+    for axis in (2, 1):
+        images = images.take(np.arange(-before, images.shape[axis] + after), axis, mode="clip")
+    return images
+
+
+@cache
 def cell_weights(length: int, cells: int) -> Floats:
     """Return the weights that take means over overlapping `cells` along a side of `length` pixels.
 
     A pixel's weight falls linearly from a cell's centre to the next cell's, so that a small shift
     changes the means little. The result is (n_cells, length) float32. A short side has fewer cells
-    than were asked for.
+    than were asked for. The result is cached, and must not be changed.
     """
     count = max(min(cells, length // MIN_CELL_SIDE), 1)
     # Each pixel's position is measured in cells, from the centre of the first cell.

@@ -5,7 +5,6 @@ Where one image shows something unrelated, those angles are uniform and the cosi
 least squares on these features is robust to occlusion, with no step that looks for it.
 """
 
-from dataclasses import dataclass
 from itertools import product
 from math import prod
 from typing import ClassVar
@@ -17,7 +16,7 @@ from crdask.arrays import Array, Floats
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.views.base import BatchedTransform, ReducibleView
-from crdask.views.images import BATCH_CELLS, ImageFrame, ImageView
+from crdask.views.images import BATCH_CELLS, FramedImages, ImageFrame, ImageView, with_edges
 
 # A gradient far shorter than this share of the image's range has no direction. The share is well
 # above rounding errors, and well below one level of an 8-bit image.
@@ -46,35 +45,29 @@ class Orientations(ImageView, ReducibleView):
 
     def fit(self, training: Array, schema: Schema, random: np.random.RandomState) -> Transform:
         """Return the transform, which learns nothing. See `View.fit`."""
-        directions = GradientDirections(ImageFrame.within(schema, self.side))
+        frame = ImageFrame.within(schema, self.side)
+        batch_size = BATCH_CELLS // (4 * schema.n_features)
         return BatchedTransform(
-            directions, self.n_features(schema), BATCH_CELLS // (4 * schema.n_features)
+            gradient_directions, self.n_features(schema), batch_size, FramedImages(frame)
         )
 
 
-@dataclass(frozen=True)
-class GradientDirections:
-    """The map from images to the mean directions of their gradients, at the size of `frame`.
+def gradient_directions(images: Floats) -> Floats:
+    """Return the mean cosines and sines of the images' gradients, as (n_images, 2, height, width).
 
     A pixel has four gradients in each channel: it is compared with its left or right neighbour,
     and with the one above or below. Their unit vectors are averaged. A corrupted neighbour then
     spoils only half of them, whereas it would take over a central difference.
     """
-
-    frame: ImageFrame
-
-    def __call__(self, rows: Array) -> Floats:
-        """Return the cosines and sines of flattened images, as (n_images, 2, height, width)."""
-        planes = np.moveaxis(self.frame(rows), 3, 1)
-        padded = np.pad(planes, ((0, 0), (0, 0), (1, 1), (1, 1)), mode="edge")
-        across = np.diff(padded[:, :, 1:-1], axis=3)
-        down = np.diff(padded[:, :, :, 1:-1], axis=2)
-        sides = (slice(None, -1), slice(1, None))
-        sums = np.zeros((len(rows), 2, *self.frame.size), dtype=np.float32)
-        for horizontal, vertical in product(sides, sides):
-            dx = across[:, :, :, horizontal]
-            dy = down[:, :, vertical]
-            lengths = np.sqrt(dx * dx + dy * dy + FLAT**2)
-            sums[:, 0] += (dx / lengths).sum(axis=1)
-            sums[:, 1] += (dy / lengths).sum(axis=1)
-        return sums / (4 * self.frame.channels)
+    padded = np.moveaxis(with_edges(images, 1, 1), 3, 1).copy()
+    across = np.diff(padded[:, :, 1:-1], axis=3)
+    down = np.diff(padded[:, :, :, 1:-1], axis=2)
+    sides = (slice(None, -1), slice(1, None))
+    sums = np.zeros((len(images), 2, *images.shape[1:3]), dtype=np.float32)
+    for horizontal, vertical in product(sides, sides):
+        dx = across[:, :, :, horizontal]
+        dy = down[:, :, vertical]
+        lengths = np.sqrt(dx * dx + dy * dy + FLAT**2)
+        sums[:, 0] += (dx / lengths).sum(axis=1)
+        sums[:, 1] += (dy / lengths).sum(axis=1)
+    return sums / (4 * images.shape[3])

@@ -1,8 +1,9 @@
 """Filters learned from small patches of the training images (Coates, Lee and Ng 2011)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil, isqrt
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import scipy
@@ -12,7 +13,17 @@ from crdask.arrays import Array, Floats, safe_divide, squared_norms
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.views.base import BatchedTransform, Learned, ReducibleView, function_of
-from crdask.views.images import BATCH_CELLS, ImageFrame, ImageView, image_shape_of
+from crdask.views.images import (
+    BATCH_CELLS,
+    FramedImages,
+    ImageFrame,
+    ImageView,
+    image_shape_of,
+    with_edges,
+)
+
+if TYPE_CHECKING:
+    from crdask.solvers.images.responses import FilterBank
 
 MAX_PATCH_VALUES = 512  # images of many channels get smaller patches
 SAMPLED_IMAGES = 250
@@ -78,7 +89,8 @@ class Patches(ImageView, ReducibleView):
         filters = learned["filters"].reshape(size * size * frame.channels, self.filters)
         responses = PatchTransform(frame, size, self.grid, filters)
         width = self.n_features(schema)
-        return BatchedTransform(responses, width, BATCH_CELLS // max(schema.n_features, width))
+        batch_size = BATCH_CELLS // max(schema.n_features, width)
+        return BatchedTransform(responses, width, batch_size, FramedImages(frame))
 
     def _size_for(self, frame: ImageFrame) -> int:
         return min(self.size, isqrt(MAX_PATCH_VALUES // frame.channels))
@@ -93,16 +105,22 @@ class PatchTransform:
     grid: int
     filters: Floats
 
-    def __call__(self, rows: Array) -> Floats:
-        """Return the square roots of the filters' pooled responses to each image in `rows`."""
-        from crdask.solvers.features.patches import pooled_responses
+    def __call__(self, images: Floats) -> Floats:
+        """Return the square roots of the filters' pooled responses to framed `images`."""
+        from crdask.solvers.images.responses import pooled_responses
 
         down, across = self.frame.cells(self.grid)
         pooled = [
-            pooled_responses(image, CONTRAST_FLOOR, self.filters, THRESHOLD, down, across)
-            for image in prepare_images(self.frame(rows), self.size)
+            pooled_responses(image, CONTRAST_FLOOR, self._bank, THRESHOLD, down, across)
+            for image in prepare_images(images, self.size)
         ]
         return np.asarray(np.sqrt(pooled))
+
+    @cached_property
+    def _bank(self) -> "FilterBank":
+        from crdask.solvers.images.responses import FilterBank
+
+        return FilterBank.of(self.filters, self.size)
 
 
 def prepare_images(images: Floats, size: int) -> Floats:
@@ -110,9 +128,7 @@ def prepare_images(images: Floats, size: int) -> Floats:
 
     The roots bring out shadows. The padding repeats the edges.
     """
-    margin = ((size - 1) // 2, size // 2)
-    roots = np.sqrt(np.maximum(images, 0), order="C")
-    return np.pad(roots, ((0, 0), margin, margin, (0, 0)), mode="edge")
+    return with_edges(np.sqrt(np.maximum(images, 0), order="C"), (size - 1) // 2, size // 2)
 
 
 def sample_patches(

@@ -83,7 +83,16 @@ def test_hog_is_its_formula(shape):
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize(("shape", "size", "grid"), [(SHAPES[0], 3, 1), (SHAPES[1], 4, 3)])
+@pytest.mark.parametrize(
+    ("shape", "size", "grid"),
+    [
+        (SHAPES[0], 3, 1),
+        (SHAPES[1], 4, 3),
+        (SHAPES[1], 2, 2),
+        (SHAPES[0], 6, 4),
+        (SHAPES[1], 10, 2),
+    ],
+)
 def test_patches_is_its_formula(shape, size, grid):
     training, images = np.random.RandomState(0).rand(2, 3, *shape)
     transform = fitted(Patches(size=size, filters=5, grid=grid), training)

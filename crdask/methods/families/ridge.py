@@ -333,6 +333,17 @@ class Ridge(SpanCoding):
             return _fit_sums(space, self.eps)
         return RidgeResiduals.fitted(space, self.eps)
 
+    def learned(self, scorer: Scorer) -> object:
+        """Fold the atoms of a linear regression into its matrix. See `Method.learned`.
+
+        A query then takes one product for each class, and not one for each atom.
+        """
+        if isinstance(scorer, SumScorer) and isinstance(scorer.lens, KernelValues):
+            landmarks = scorer.lens.landmarks
+            if scorer.lens.kernel.name == "linear":
+                return SumScorer(landmarks.lens, landmarks.points.T @ scorer.matrix)
+        return scorer
+
     def fit_attributor(self, dictionary: Dictionary) -> Attributor:
         """Find the codes from the Gram matrix where `fit` does. See `Method.fit_attributor`."""
         weighted = self.weighted(dictionary)

@@ -62,7 +62,9 @@ class RegularisationPath:
 
     def solve(self, queries: Queries) -> dict[float, Codes]:
         """Return the codes of the `queries`, by level."""
-        features = np.pad(self.lens(queries).features, [(0, 0), (0, self.padding)])
+        features = self.lens(queries).features
+        if self.padding:
+            features = np.pad(features, [(0, 0), (0, self.padding)])
         levels = sorted(self.levels)
         return dict(zip(levels, self.solver.solve(features, levels), strict=True))
 

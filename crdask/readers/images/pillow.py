@@ -1,9 +1,10 @@
 """Images as Pillow decodes them: upright, in grey or colour, and without transparency."""
 
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from math import prod
+from contextlib import ExitStack, contextmanager
+from math import inf, prod
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -17,6 +18,7 @@ HUGE_PIXELS = 2**21  # just over 1080x1920
 # Pillow goes by content, not by name, and would hand PostScript to Ghostscript.
 _FORMATS = ("PPM", "PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 _GREY_MODES = ("L", "I", "I;16", "I;16B", "I;16L", "F")
+_filtering = threading.RLock()
 
 
 def upright_size(picture: File | Image.Image) -> tuple[int, ...]:
@@ -42,7 +44,11 @@ def decoded(picture: File | Image.Image, size: tuple[int, ...] = ()) -> Array:
 
 def _opaque_pixels(image: Image.Image) -> Array:
     """Return an image's upright pixels in grey or RGB, without transparency."""
-    upright = ImageOps.exif_transpose(image)
+    image.load()
+    is_upright = image.getexif().get(Tag.Orientation, 1) == 1
+    upright = image if is_upright else ImageOps.exif_transpose(image)
+    if upright.mode == "RGB" and not upright.has_transparency_data:
+        return np.asarray(upright)
     if upright.mode in _GREY_MODES:
         # Pillow widens 16-bit PGM to 32 bits.
         is_16_bit = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
@@ -71,8 +77,8 @@ def _opened(picture: File | Image.Image) -> Iterator[Image.Image]:
     if isinstance(picture, Image.Image):
         yield picture
         return
-    with picture.reading("an image"), picture.open() as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+    with picture.reading("an image"), picture.open() as stream, ExitStack() as quiet:
+        quiet.enter_context(_no_size_warning())
         try:
             image = Image.open(stream, formats=_FORMATS)
         except Image.DecompressionBombError as error:
@@ -85,4 +91,18 @@ def _opened(picture: File | Image.Image) -> Iterator[Image.Image]:
             raise InputError(
                 f"{picture} holds several images; save each in a file, or --exclude it"
             )
+        if prod(image.size) <= (Image.MAX_IMAGE_PIXELS or inf):
+            quiet.close()  # so that other threads can open images while this one is decoded
         yield image
+
+
+@contextmanager
+def _no_size_warning() -> Iterator[None]:
+    """Silence Pillow's warning of a huge image, since --size-limit decides what is too large.
+
+    Threads take turns, because the filters belong to the whole process. Otherwise one thread could
+    restore another's filter, which would then stay for good.
+    """
+    with _filtering, warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        yield

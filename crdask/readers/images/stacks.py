@@ -186,5 +186,7 @@ def _tiff_pixels(tiff: Tiff, schema: Schema, keeps_alpha: bool) -> Array:
 
 def _without_equal_channels(pixels: Array) -> Array:
     """Return (height, width) pixels if they are grey, even if saved as colour, else all bands."""
-    is_grey = pixels.shape[2:] in ((1,), (3,)) and (pixels == pixels[..., :1]).all()
+    # A few pixels show that most photographs are in colour.
+    parts = (pixels[::16, ::16], pixels)
+    is_grey = pixels.shape[2:] == (3,) and all((part == part[..., :1]).all() for part in parts)
     return pixels[..., 0] if is_grey or pixels.shape[2:] == (1,) else pixels

@@ -9,7 +9,12 @@
     A number that one group's samples share and, where known, the IDs, the subjects and the places
     of a scene's pixels.
 `features_<n>.npy`
-    The training samples in view n, if that view is costly.
+    The training samples in view n, unless that is `raw`. An older model has only costly views'.
+`learned_<name>_<n>.npy`
+    What view n has learned, such as its filters. Without these files it is learned again.
+`fits.npy`, `fits_<n>.npy`
+    The fitted scaling and candidates of `raw` and of view n, as `packing` packs them. Without these
+    files, or if another version of crdask wrote them, they are fitted again.
 `phi.npy`, `fill.npy`, `centre.npy`, `gain.npy`
     Where they are used: Φ with any standardising folded in, the imputed values, and the scaling.
     In a view other than `raw`, the names of Φ and `fill` end in `_<n>`.

@@ -123,7 +123,7 @@ def _opened(file: File, driver: str) -> Iterator[Any]:
 
     # GDAL reads a path of its own faster than a Python file.
     source: dict[str, Any] = {"fp": file.path}
-    if file.remote or file.packing:
+    if not file.is_plain:
         source = {"fp": file.base, "opener": opener}
     with file.reading(f"in the {driver} format"):
         file.raw().close()  # whose errors say more than GDAL's

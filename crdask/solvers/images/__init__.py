@@ -1,0 +1,1 @@
+"""Kernels that resize images and apply filters to them."""
