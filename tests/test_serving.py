@@ -118,9 +118,7 @@ def blas_threads():
     return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
 
 
-def test_threads_get_the_answers_of_one_and_leave_the_process_as_it_was(
-    folder, fitted, monkeypatch
-):
+def test_threads_get_the_same_answers_and_leave_the_process_as_it_was(folder, fitted, monkeypatch):
     model, during, score = crdask.load_model(folder), [], Pool.score
     barrier = threading.Barrier(len(FILES))
 
@@ -161,8 +159,8 @@ def test_a_loaded_model_is_an_estimator_to_whatever_asks(folder, use):
     model = crdask.load_model(folder)
     model.n_jobs = 2
     assert use(model)
-    assert type(model) is CRBoostClassifier
     assert model.get_params()["n_jobs"] == 2
+    assert type(model) is CRBoostClassifier
 
 
 FIRST_CALLS = """

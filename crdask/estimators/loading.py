@@ -66,7 +66,7 @@ class LoadedModel(FittedModel):
     """A `CRBoostClassifier` whose class has not been imported yet.
 
     Importing scikit-learn takes longer than loading a model, and labelling samples does not need
-    it. The first use of anything else, such as `add`, `isinstance` or pickling, turns this very
+    it. The first use of anything else, such as `add`, `get_params` or pickling, turns this very
     object into a `CRBoostClassifier`.
     """
 
@@ -92,16 +92,18 @@ class LoadedModel(FittedModel):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(_as_estimator(self))
+        """The class that the model is to become, which is what `isinstance` asks for."""
+        from crdask.estimators.classes import CRBoostClassifier
+
+        return CRBoostClassifier
 
 
 def _as_estimator(model: LoadedModel) -> Any:
     """Change the class of a loaded model, and return it. Other threads may be using it."""
-    from crdask.estimators.classes import CRBoostClassifier
-
-    for name, default in vars(CRBoostClassifier()).items():
+    estimator_class = model.__class__
+    for name, default in vars(estimator_class()).items():
         vars(model).setdefault(name, default)
-    vars(object)["__class__"].__set__(model, CRBoostClassifier)
+    vars(object)["__class__"].__set__(model, estimator_class)
     return model
 
 
