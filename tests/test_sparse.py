@@ -12,6 +12,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import crdask
 from crdask import thresholds
+from crdask.combine import pruning
 from crdask.data.csr import CSR
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
@@ -79,7 +80,8 @@ def test_every_scaling_gives_the_dense_scores(scale, vocabulary, never_dense):
 
 
 @pytest.mark.parametrize("scale", ["auto", "unit"])
-def test_the_default_pool_and_views_give_the_dense_scores(scale, never_dense):
+def test_the_default_pool_and_views_give_the_dense_scores(scale, never_dense, monkeypatch):
+    monkeypatch.setattr(pruning, "MAX_ERROR", -1)  # the dense pool is named, and so is not pruned
     assert_fits_alike(*counts(), counts(seed=1)[0], None, scale=scale)
 
 

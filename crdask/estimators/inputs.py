@@ -129,7 +129,7 @@ def warn_of_caveats(samples: FileSamples) -> None:
 
 
 def has_text(X: Any, schema: Schema | None) -> bool:
-    """Return whether X is a data frame with columns to encode."""
+    """Return whether X is a data frame with columns to encode, by any training `schema`."""
     if not hasattr(X, "columns"):
         return False
     if schema is not None:

@@ -66,6 +66,8 @@ class View(BaseModel):
     stored
         Whether the features are computed once for a run and stored, because they are costly or
         need a scene's cube.
+    is_repeatable
+        Whether fitting it again surely gives the same features, so that a model may keep those.
     keeps_zeros
         Whether the view takes sparse samples, and gives sparse features.
     is_columnwise
@@ -80,6 +82,7 @@ class View(BaseModel):
     revision: ClassVar[int] = 1
     learns: ClassVar[bool] = False
     stored: ClassVar[bool] = False
+    is_repeatable: ClassVar[bool] = True
     keeps_zeros: ClassVar[bool] = False
     is_columnwise: ClassVar[bool] = False
     scale: ClassVar[str] = "auto"
@@ -136,7 +139,10 @@ class View(BaseModel):
         raise NotImplementedError
 
     def learned(self, transform: Transform) -> dict[str, Array]:
-        """Return the arrays of a `transform` that took long to learn, for a model to keep."""
+        """Return the arrays of a `transform` that took long to learn, for a model to keep.
+
+        It is not asked of a view of sparse samples.
+        """
         return {}
 
     def transform_of(
@@ -151,8 +157,9 @@ class View(BaseModel):
 
 
 def function_of(transform: Transform) -> Any:
-    """Return the function that a `transform` applies, if it works in batches, and else None."""
-    return transform.function if isinstance(transform, BatchedTransform) else None
+    """Return the function that a `transform` applies, which must be a `BatchedTransform`."""
+    assert isinstance(transform, BatchedTransform)
+    return transform.function
 
 
 class ReducibleView(View):

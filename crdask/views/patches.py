@@ -152,7 +152,7 @@ def sample_patches(
     (n_patches, size * size * n_channels)
         About SAMPLED_PATCHES patches, each normalised for brightness and contrast.
     """
-    from crdask.solvers.features.patches import patches_at
+    from crdask.solvers.images.patches import patches_at
 
     rows = random.permutation(len(training))[:SAMPLED_IMAGES]
     patches = []

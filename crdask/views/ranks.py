@@ -41,9 +41,9 @@ class Ranks(View):
         return self.transform_of(learned, training, schema, random)
 
     def learned(self, transform: Transform) -> dict[str, Array]:
-        """Return the quantiles of dense samples and their counts. See `View.learned`."""
+        """Return the quantiles and their counts. See `View.learned`."""
         ranks = function_of(transform)
-        return {"quantiles": ranks.quantiles, "counts": ranks.counts} if ranks else {}
+        return {"quantiles": ranks.quantiles, "counts": ranks.counts}
 
     def transform_of(
         self, learned: Learned, training: Array, schema: Schema, random: np.random.RandomState

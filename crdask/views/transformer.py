@@ -24,6 +24,7 @@ class Transformer(View):
 
     name: ClassVar[str] = "transformer"
     learns: ClassVar[bool] = True
+    is_repeatable: ClassVar[bool] = False
 
     code: UserClass
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-import scipy.sparse
 from synthetic import faces, subspace_data, waves
 
 import crdask
@@ -28,17 +27,13 @@ from crdask.views.ranks import Ranks
 
 X, Y = subspace_data((12, 12, 12))
 NEW, _ = subspace_data((4, 4, 4), seed=1)
+FACES, _ = faces(1, seed=1)
 FAMILIES = [
     *("nsc:rank=2", "nsc:kernel=rbf,eps=0.1", "nsc:omega=covariance,eps=0.1", "ls", "procrc"),
     *("ridge", "ridge:rule=sum", "ridge:kernel=rbf", "ridge:rule=regularised", "nrc", "omp"),
     *("ridge:omega=between,kernel=manhattan,rule=sum", "ridge:kernel=rbf,landmarks=9"),
     *("lasso", "enet:kernel=rbf", "ridge:omega=within,kernel=rbf,neighbours=8"),
 ]
-
-
-def wide(samples):
-    zeros = scipy.sparse.csr_array((len(samples), 5000))
-    return scipy.sparse.hstack([scipy.sparse.csr_array(samples), zeros], format="csr")
 
 
 def forbid_learning(monkeypatch):
@@ -68,12 +63,7 @@ POOL = ["nsc:rank=2", "ridge:kernel=rbf,rule=sum", "lasso"]
 CASES = {
     "table": ({"views": ["raw", "ranks"]}, X, Y, NEW),
     "projected": ({"views": "raw", "dim": 8, "impute": True}, X, Y, NEW),
-    "sparse": ({"views": "raw"}, wide(X), Y, wide(NEW)),
-    "images": (
-        {"views": ["hog", "patches:filters=8,components=9"]},
-        *faces(4),
-        faces(1, seed=1)[0],
-    ),
+    "images": ({"views": ["hog", "patches:filters=8,components=9"]}, *faces(4), FACES),
 }
 
 
@@ -107,11 +97,13 @@ def test_an_update_stores_the_fits_of_the_grown_dictionary(tmp_path, monkeypatch
 
 
 def test_a_users_own_candidate_is_fitted_again_beside_the_stored_ones(tmp_path):
-    model = CRBoostClassifier(["nsc:rank=2", "paced:Centroids", "ridge"], views="raw").fit(X, Y)
-    assert model.weights_.all()
+    model = CRBoostClassifier(["nsc:rank=2", "paced:Centroids", "ridge:eps=0.03"], views="raw")
+    model.fit(*subspace_data((15, 15, 15), 12))
+    new, _ = subspace_data((4, 4, 4), 12, seed=1)
+    assert model.weights_[1] and model.weights_[[0, 2]].any()
     model.save(tmp_path)
     loaded = crdask.load_model(tmp_path, trust="paced:Centroids")
-    np.testing.assert_allclose(loaded.residuals(NEW), model.residuals(NEW), atol=1e-10)
+    np.testing.assert_allclose(loaded.predict_proba(new), model.predict_proba(new), atol=1e-10)
 
 
 def test_another_versions_fits_are_passed_over_until_an_export_replaces_them(tmp_path, monkeypatch):

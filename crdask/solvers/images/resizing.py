@@ -97,7 +97,7 @@ def taps(length: int, start: float, stop: float, count: int, interpolation: Inte
     return Taps(starts, counts, weights / np.cumsum(weights, axis=1)[:, -1:])
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _resize_across(
     lines: Array,
     n_channels: int,
@@ -135,7 +135,7 @@ def _resize_across(
                 four[0, index], four[1, index], four[2, index], four[3, index] = a, b, c, d
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _resize_down(
     lines: Floats, starts: Ints, counts: Ints, weights: Floats, sums: Floats, out: Floats
 ) -> None:

@@ -11,8 +11,7 @@ import numpy as np
 
 from crdask.arrays import Floats
 from crdask.solvers.compiled import inner, kernel
-from crdask.solvers.images.ops import excess
-from crdask.solvers.lanes import SINGLES, aligned_zeros, load, plus, store, times
+from crdask.solvers.lanes import SINGLES, aligned_zeros, filled, larger, load, plus, store, times
 
 # The mixtures are the values of polynomials at these points and at infinity. More points would
 # save more products, but lose more digits.
@@ -117,7 +116,7 @@ def pooled_responses(
     return pooled[..., : bank.n_filters]
 
 
-@kernel
+@kernel(allocates=False)
 def _fill_gains(
     lines: Floats, size: int, n_channels: int, floor: float, totals: Floats, gains: Floats
 ) -> None:
@@ -141,7 +140,7 @@ def _fill_gains(
             gains[top, left] = 1 / np.sqrt(energy / (size * run) - mean * mean + floor)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _pool_bands(
     mixed: Floats,
     gains: Floats,
@@ -182,7 +181,7 @@ def _multiply_line(line: Floats, n_channels: int, n_lefts: int, taps: Floats, ou
     """Write a run of products for each of the first `n_lefts` pixels of a line to `out`."""
     stride = np.uintp(n_channels)
     for left in range(0, n_lefts, GROUP):
-        a = b = c = d = e = f = times(np.float32(0), load(taps, 0))
+        a = b = c = d = e = f = filled(taps, np.float32(0))
         values = line[left * n_channels :]
         for tap in range(np.uintp(len(taps) // SINGLES)):
             run = load(taps, tap * np.uintp(SINGLES))
@@ -205,7 +204,7 @@ def _mix_products(products: Floats, mixture: Floats, gains: Floats, out: Floats)
     """Write one line's responses to `out`, as a run for each patch."""
     width = len(gains) * SINGLES
     for left in range(0, len(gains), 3):
-        a = b = c = times(np.float32(0), load(products, 0))
+        a = b = c = filled(products, np.float32(0))
         for product in range(len(mixture)):
             start = product * width + left * SINGLES
             a = plus(a, times(mixture[product], load(products, start)))
@@ -226,15 +225,16 @@ def _pool_line(
     pooled: Floats,
 ) -> None:
     """Add one line's responses to the run of `pooled` at `first`. `down` weighs that line."""
+    zeros, lowered = filled(responses, np.float32(0)), filled(responses, -threshold)
     for column in range(len(across)):
-        above = below = times(np.float32(0), load(responses, 0))
+        above = below = zeros
         for left in range(across.shape[1]):
             weight = across[column, left]
             if weight > 0:
                 run = load(responses, left * SINGLES)
-                above = plus(above, times(weight, excess(run, threshold)))
+                above = plus(above, times(weight, larger(plus(run, lowered), zeros)))
                 negated = times(np.float32(-1), run)
-                below = plus(below, times(weight, excess(negated, threshold)))
+                below = plus(below, times(weight, larger(plus(negated, lowered), zeros)))
         for row in range(len(down)):
             if down[row] > 0:
                 cell = pooled[row, column]

@@ -14,7 +14,8 @@
     What view n has learned, such as its filters. Without these files it is learned again.
 `fits.npy`, `fits_<n>.npy`
     The fitted scaling and candidates of `raw` and of view n, as `packing` packs them. Without these
-    files, or if another version of crdask wrote them, they are fitted again.
+    files, or if another version of crdask wrote them, they are fitted again. Sparse samples and a
+    user's own view never have them.
 `phi.npy`, `fill.npy`, `centre.npy`, `gain.npy`
     Where they are used: Φ with any standardising folded in, the imputed values, and the scaling.
     In a view other than `raw`, the names of Φ and `fill` end in `_<n>`.

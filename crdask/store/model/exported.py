@@ -67,7 +67,7 @@ class ExportedModel:
 
     @property
     def has_fits(self) -> bool:
-        """Whether the folder holds the fitted candidates, as those of formats 1 and 2 do not."""
+        """Whether the folder holds the fitted candidates, which formats 1 and 2 never do."""
         return any(name.startswith(FITS) for name in self.metadata.files)
 
     def trusting(self, trusted: Sequence[str]) -> "ExportedModel":

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crdask.arrays import Array
-from crdask.data.sparse import is_sparse
 from crdask.methods.coding import CodeScorer, LinearCoder
 from crdask.methods.dictionary import Dictionary, FullSamples, QueryTransform
 from crdask.methods.families.nrc import NonNegativeCoder
@@ -26,7 +25,6 @@ from crdask.model.view_model import ViewModel
 from crdask.preprocessing.distortion import Distortion
 from crdask.preprocessing.scaling import Scaling
 from crdask.preprocessing.sensor import Sensor
-from crdask.preprocessing.sparse_embedding import ColumnPartition, Span
 from crdask.store.model.packing import Packer, Unpacker
 from crdask.version import __version__
 
@@ -35,7 +33,7 @@ log = logging.getLogger("crdask")
 # A model may come from anyone, so a class belongs here only if no values of its fields can make it
 # read or write outside an array. NumPy checks shapes itself, and compiled kernels do not.
 CLASSES = (
-    *(FittedPool, Distortion, Scaling, Span, ColumnPartition, Pool),
+    *(FittedPool, Distortion, Scaling, Pool),
     *(Dictionary, QueryTransform, FullSamples, Whitening, ChannelSelection),
     *(Kernel, KernelValues, Landmarks, SpanCoordinates),
     *(Axes, Subspaces, SubspaceDistance, FullDistance),
@@ -45,7 +43,7 @@ CLASSES = (
 
 
 def pack_fits(view_model: ViewModel) -> Array:
-    """Return a view's fit under each Φ as an array of bytes. It is fitted now if it was not yet."""
+    """Return the fit of a `view_model` under each Φ as bytes. It is fitted now if need be."""
     fits = view_model.fit()
     known = _known_steps(view_model, [fit.sensor for fit in fits])
     known |= _known_atoms(view_model, fits[0])
@@ -60,7 +58,7 @@ def pack_fits(view_model: ViewModel) -> Array:
 
 
 def restore_fits(view_model: ViewModel, packed: Array) -> None:
-    """Give a view the fits that `pack_fits` has `packed`, unless another version did that."""
+    """Give a `view_model` the fits that `pack_fits` has `packed`, unless another version did."""
     try:
         view_model.fits[:] = _unpacked(view_model, Unpacker(packed, CLASSES))
     except ValueError:
@@ -99,7 +97,7 @@ def _known_steps(view_model: ViewModel, sensors: Sequence[Sensor]) -> dict[str, 
 def _known_atoms(view_model: ViewModel, steps: FittedPool) -> dict[str, object]:
     """Return the atoms if they are only the scaled features, which the model holds already."""
     training = view_model.training
-    if view_model.moments or steps.sensor.phi is not None or is_sparse(training.values):
+    if view_model.moments or steps.sensor.phi is not None:
         return {}
     features, _ = steps.scaling(steps.sensor(training.values))
     return {"atoms": Dictionary.of(features, training.labels, training.n_classes).atoms}

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from crdask.arrays import Array
-from crdask.data.sparse import from_vectors, is_sparse
 
 LENGTH_BYTES = 8  # they come first, and give the length of the JSON
 ALIGNMENT = 64  # every array starts at a multiple of this many bytes
@@ -96,9 +95,6 @@ class Packer:
                 return {"known": name}
         if type(value) is np.ndarray and value.dtype.kind in NUMBER_KINDS:
             return {"array": self._add_array(value)}
-        if is_sparse(value):
-            parts = value.data, value.indices, value.indptr, value.shape[1]
-            return {"sparse": list(map(self._add, parts))}
         if type(value) in (tuple, list):
             return {type(value).__name__: list(map(self._add, value))}
         if type(value) not in self._classes:
@@ -163,10 +159,6 @@ class Unpacker:
                 return known[name]
             case {"array": description}:
                 return self._array(*description)
-            case {"sparse": parts}:
-                matrix = from_vectors(*map(part, parts))
-                matrix.check_format()  # SciPy's kernels trust the indices
-                return matrix
             case {"tuple": items}:
                 return tuple(map(part, items))
             case {"list": items}:

@@ -78,9 +78,8 @@ class SerializedModel:
         """
         views = (self.source or self.deserialize(mapper)).views
         arrays = dict(self.arrays)
-        for index, packed in enumerate(mapper(pack_fits, views)):
+        for index, fitted in enumerate(mapper(_fitted_arrays, views)):
             suffix = _suffix(index, views[index].view.spelling)
-            fitted = _learned_arrays(views[index]) | {FITS: packed}
             arrays |= {name + suffix: values for name, values in fitted.items()}
         return replace(self, arrays=arrays)
 
@@ -264,14 +263,21 @@ def _view_arrays(view_model: ViewModel) -> dict[str, Array | None]:
     return arrays
 
 
-def _learned_arrays(view_model: ViewModel) -> dict[str, Array]:
-    """Return what a view has learned, and the training samples' features in it."""
+def _fitted_arrays(view_model: ViewModel) -> dict[str, Array]:
+    """Return a view's packed fits, what it has learned, and the training samples' features in it.
+
+    Sparse samples have none of these, since their fits are dense and would dwarf them.
+    """
     view, transform = view_model.view, view_model.transform
-    if view.spelling == RAW.spelling:
+    features = view_model.training.values
+    if is_sparse(features) or not view.view.is_repeatable:
         return {}
-    learned = view.view.learned(transform.transform) if isinstance(transform, FittedView) else {}
-    arrays = {LEARNED + name: values for name, values in learned.items()}
-    return arrays | {"features": view_model.training.values}
+    arrays = {FITS: pack_fits(view_model)}
+    if view.spelling != RAW.spelling and isinstance(transform, FittedView):
+        learned = view.view.learned(transform.transform)
+        arrays |= {LEARNED + name: values for name, values in learned.items()}
+        arrays["features"] = features
+    return arrays
 
 
 def _joined(parts: Iterable[object]) -> Array | None:
