@@ -52,7 +52,7 @@ def pruned(blend: Blend, validation_scores: ValidationScores, members: Sequence[
     validation = validation_scores.of_candidates(used.tolist())
     whole = blend.restricted(used)
     imitator = Imitator.of(whole, validation)
-    views = np.array([members[index].view for index in used])
+    views = np.array([members[index].view for index in used.tolist()])
     accuracy, loss = _accuracy_and_loss(whole, validation)
     for weights in reversed(list(imitator.ever_fewer(views))):
         smaller = imitator.blend(weights)

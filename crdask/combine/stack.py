@@ -106,7 +106,8 @@ class Stack(Combiner):
         mixed = ValidationScores.pooled([copies, halves]).of_candidates(robust.tolist())
         masks = [np.isin(np.r_[originals, originals[::2]], subset.rows) for subset in subsets]
         mixed_subsets = [mixed.subset(mask) for mask in masks if mask.any()]
-        damaged = self._lean_blends(mixed, [members[index] for index in robust], mixed_subsets)
+        robust_members = [members[index] for index in robust.tolist()]
+        damaged = self._lean_blends(mixed, robust_members, mixed_subsets)
         for subset, mask, clean_blend in zip(subsets, masks, clean, strict=True):
             if not mask.any():
                 yield clean_blend

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from synthetic import faces, subspace_data, waves
+from synthetic import clusters, faces, subspace_data, waves
 
 import crdask
 from crdask import CRBoostClassifier
@@ -98,8 +98,8 @@ def test_an_update_stores_the_fits_of_the_grown_dictionary(tmp_path, monkeypatch
 
 def test_a_users_own_candidate_is_fitted_again_beside_the_stored_ones(tmp_path):
     model = CRBoostClassifier(["nsc:rank=2", "paced:Centroids", "ridge:eps=0.03"], views="raw")
-    model.fit(*subspace_data((15, 15, 15), 12))
-    new, _ = subspace_data((4, 4, 4), 12, seed=1)
+    model.fit(*clusters((8, 8, 8), noise=2))
+    new, _ = clusters((4, 4, 4), noise=2, seed=1)
     assert model.weights_[1] and model.weights_[[0, 2]].any()
     model.save(tmp_path)
     loaded = crdask.load_model(tmp_path, trust="paced:Centroids")
