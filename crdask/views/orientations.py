@@ -70,4 +70,5 @@ def gradient_directions(images: Floats) -> Floats:
         lengths = np.sqrt(dx * dx + dy * dy + FLAT**2)
         sums[:, 0] += (dx / lengths).sum(axis=1)
         sums[:, 1] += (dy / lengths).sum(axis=1)
-    return sums / (4 * images.shape[3])
+    sums /= 4 * images.shape[3]
+    return sums

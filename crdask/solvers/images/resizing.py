@@ -78,7 +78,7 @@ def taps(length: int, start: float, stop: float, count: int, interpolation: Inte
     interpolation
     """
     low, high = np.float32(start), np.float32(stop)
-    if (low, high, count) == (0, length, length):
+    if low == 0 and high == length and count == length:
         return Taps(np.arange(count), np.ones(count, dtype=int), np.ones((count, 1)))
     step = float(high - low) / count
     stretch = max(step, 1.0)
@@ -116,8 +116,8 @@ def _resize_across(
     for top in range(0, len(lines), N_LINES):
         for number in range(min(N_LINES, len(lines) - top)):
             line, copy = lines[top + number], held[number]
-            for index in range(low, high):
-                copy[index] = line[index]
+            for place in range(low, high):
+                copy[place] = line[place]
         first, second, third, fourth = held[0], held[1], held[2], held[3]
         four = out[top : top + N_LINES]
         for pixel in range(np.uintp(len(starts))):

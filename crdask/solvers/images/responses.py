@@ -49,8 +49,13 @@ class FilterBank(NamedTuple):
         of_image, of_filter, of_products = _mixtures(size)
         weights = np.tensordot(of_filter, centred, axes=1)
         weights = np.pad(weights, ((0, 0), (0, 0), (0, -n_filters % MOST_LANES)))
-        arrays = [np.ascontiguousarray(each, np.float32) for each in (weights, of_products)]
-        return cls(np.ascontiguousarray(of_image), *arrays, size, n_filters)
+        return cls(
+            np.ascontiguousarray(of_image),
+            np.ascontiguousarray(weights, np.float32),
+            np.ascontiguousarray(of_products, np.float32),
+            size,
+            n_filters,
+        )
 
 
 def _mixtures(size: int) -> tuple[Floats, Floats, Floats]:
@@ -110,9 +115,11 @@ def pooled_responses(
     mixed = (bank.line_mixtures @ bands).astype(np.float32)
     pooled = np.zeros((len(down), len(across), 2, bank.weights.shape[2]), dtype=np.float32)
     n_runs = n_products * max(bank.weights.shape[1], n_padded)
-    space = aligned_zeros(3, n_runs * SINGLES, np.float32)
+    weights, products, responses = aligned_zeros(3, n_runs * SINGLES, np.float32)
     limit = np.float32(threshold)
-    _pool_bands(mixed, gains, bank, n_channels, limit, down, across, *space, pooled)
+    _pool_bands(
+        mixed, gains, bank, n_channels, limit, down, across, weights, products, responses, pooled
+    )
     return pooled[..., : bank.n_filters]
 
 

@@ -4,8 +4,8 @@ They are objects of this version's classes, so another version passes over them 
 the training samples. So does a candidate whose scorer holds any other class, such as a user's own.
 """
 
-import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from crdask.arrays import Array
@@ -27,8 +27,6 @@ from crdask.preprocessing.scaling import Scaling
 from crdask.preprocessing.sensor import Sensor
 from crdask.store.model.packing import Packer, Unpacker
 from crdask.version import __version__
-
-log = logging.getLogger("crdask")
 
 # A model may come from anyone, so a class belongs here only if no values of its fields can make it
 # read or write outside an array. NumPy checks shapes itself, and compiled kernels do not.
@@ -59,10 +57,8 @@ def pack_fits(view_model: ViewModel) -> Array:
 
 def restore_fits(view_model: ViewModel, packed: Array) -> None:
     """Give a `view_model` the fits that `pack_fits` has `packed`, unless another version did."""
-    try:
+    with suppress(ValueError):
         view_model.fits[:] = _unpacked(view_model, Unpacker(packed, CLASSES))
-    except ValueError:
-        log.info("Another version of crdask saved this model; export it again to load it faster.")
 
 
 def _unpacked(view_model: ViewModel, unpacker: Unpacker) -> list[FittedPool]:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from crdask.arrays import Array
-from crdask.data.sample_set import SampleSet
+from crdask.data.sample_set import SampleSet, Transform
 from crdask.data.sparse import as_sparse, is_sparse, stacked, used_columns
 from crdask.errors import InputError
 from crdask.model.mappers import Mapper
@@ -171,6 +171,7 @@ class SerializedModel:
         """Apply a view as it was fitted, which was before any late samples were added."""
         metadata, training, view = self.metadata, self.training, self.views[index][0]
         suffix = _suffix(index, view.spelling)
+        transform: Transform
         if earlier is None:
             learned = {
                 name.removeprefix(LEARNED).removesuffix(suffix): values
