@@ -6,7 +6,7 @@ queries against every atom, and picks their next pools.
 
 import numpy as np
 
-from crdask.arrays import Floats, Ints, batches, squared_norms
+from crdask.arrays import Bools, Floats, Ints, batches, squared_norms
 from crdask.solvers.sparse_codes.active_set.exact import improve
 from crdask.solvers.sparse_codes.active_set.pools import shortlist
 from crdask.solvers.sparse_codes.active_set.problem import (
@@ -26,6 +26,10 @@ from crdask.solvers.sparse_codes.active_set.tiles import (
     tiled,
 )
 
+# A pool holds the wrong atoms at first, and a dense code over those would be work wasted. So the
+# first round's level is at least this, and each round lowers it by the stride.
+FIRST_LEVEL = 1 / 16
+STRIDE = 2.5
 # Far more than a search needs unless rounding keeps it going.
 MAX_ROUNDS = 200
 
@@ -53,7 +57,7 @@ class WorkingSets:
 
 
 class _Search:
-    """The search for a batch's codes, with each query's latest residual and a pass's work space."""
+    """The search for a batch's codes: each query's latest residual and level, and work space."""
 
     def __init__(self, problem: Problem, tiles: Floats, queries: Floats, codes: Codes) -> None:
         self.problem = problem
@@ -61,6 +65,7 @@ class _Search:
         self.queries = queries
         self.codes = codes
         self.residuals = queries.copy()
+        self.reached: Floats = np.ones(len(queries))
         n = len(problem.atoms)
         self.weight = np.full(round_up(n, TILE), np.nan, np.float32)
         self.weight[:n] = problem.weight
@@ -68,19 +73,28 @@ class _Search:
         self.correlations = product_space(pass_size, n)
         self.listed = np.empty(pass_size * n, np.int32)
 
-    def run(self, levels: Floats, rows: Ints) -> None:
-        """Improve the codes in the (q,) `rows` until each is optimal at its level, or fails."""
+    def run(self, targets: Floats, rows: Ints) -> None:
+        """Improve the codes in the (q,) `rows` until each is optimal at its target, or fails.
+
+        A code that is already optimal at a level on the way goes straight to its target.
+        """
+        levels = np.maximum(np.minimum(self.reached / STRIDE, FIRST_LEVEL), targets)
+        self.reached = targets
         pending = np.arange(len(rows))
         for _ in range(MAX_ROUNDS):
             parts = [pending[part] for part in batches(len(pending), PASS_SIZE)]
-            left = [self._advance(part, levels[part], rows[part]) for part in parts]
-            pending = np.concatenate(left)
+            checks = [self._advance(part, levels[part], rows[part]) for part in parts]
+            is_optimal = np.concatenate(checks)
+            is_done = is_optimal & (levels[pending] == targets[pending])
+            lower = np.where(is_optimal, 0.0, levels[pending] / STRIDE)
+            levels[pending] = np.maximum(lower, targets[pending])
+            pending = pending[self.codes.solved[rows[pending]] & ~is_done]
             if not len(pending):
                 return
         self.codes.solved[rows[pending]] = False
 
-    def _advance(self, indices: Ints, levels: Floats, rows: Ints) -> Ints:
-        """Solve some queries over new pools, and return those that need another round.
+    def _advance(self, indices: Ints, levels: Floats, rows: Ints) -> Bools:
+        """Solve some queries over new pools, and return whether each code is now optimal.
 
         A code is optimal if every atom outside its pool was clear of the level by more than the
         estimate's error, plus the distance that the residual has moved since.
@@ -93,5 +107,5 @@ class _Search:
         shortlist(self.correlations, self.weight, levels, 2 * errors, self.codes, rows, pools, cuts)
         after = improve(self.problem, self.queries[indices], levels, pools, self.codes, rows)
         self.residuals[indices] = after
-        is_optimal = cuts + errors + np.sqrt(squared_norms(after - before)) <= 0
-        return indices.compress(self.codes.solved[rows] & ~is_optimal)
+        is_optimal: Bools = cuts + errors + np.sqrt(squared_norms(after - before)) <= 0
+        return is_optimal
