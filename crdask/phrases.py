@@ -36,6 +36,12 @@ def note_under(source: str, note: str) -> str:
     return f"  {sentence}"
 
 
+def phrase_list(phrases: Iterable[str], conjunction: str = "and") -> str:
+    """Return the distinct `phrases`, at least one, with a `conjunction` as in "a, b and c"."""
+    *others, last = dict.fromkeys(phrases)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
 def shape_text(shape: tuple[int, ...]) -> str:
     """Return `shape` as people write it, such as 112x92."""
     return "x".join(map(str, shape)) or "1"

@@ -6,6 +6,7 @@ Text has the same size at every width, so a narrow figure wraps its labels and s
 
 import io
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -226,8 +227,8 @@ class RowLabels:
 
     @classmethod
     def of(cls, labels: Iterable[str]) -> "RowLabels":
-        """Wrap the `labels` to at most half of the figure's width."""
-        texts = [wrapped(label, width() / 2) for label in labels]
+        """Wrap the `labels` to about half of the figure's width."""
+        texts = [wrapped(label, width() * (0.5 if is_narrow() else 0.56)) for label in labels]
         return cls(texts, label_width(texts), LINE_HEIGHT - WRAP_HEIGHT + text_height(texts))
 
 
@@ -320,6 +321,12 @@ def text_height(texts: Iterable[str]) -> float:
     return WRAP_HEIGHT * max((1 + text.count("\n") for text in texts), default=1)
 
 
+class _Wrapper(textwrap.TextWrapper):
+    """Breaks a line at a space or, in a name such as `corn_no_till`, before one of its words."""
+
+    wordsep_re = re.compile(r"(\s+|(?<=[_,:/-])(?=[^\W\d]))")
+
+
 def wrapped(text: str, inches: float) -> str:
     """Return `text` broken into lines that are at most so many `inches` wide."""
     lines, n_letters = text, len(text)
@@ -327,7 +334,7 @@ def wrapped(text: str, inches: float) -> str:
         return text
     while n_letters > 1 and (widest := text_width([lines])) > inches:
         n_letters = max(min(n_letters - 1, math.ceil(n_letters * inches / widest)), 1)
-        lines = textwrap.fill(text, n_letters)
+        lines = _Wrapper(n_letters).fill(text)
     return lines
 
 
@@ -347,7 +354,16 @@ def as_chart(name: str, caption: str, figure: Figure) -> Chart:
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
     with _without_layout_tables():
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Chart(name, caption, min(width() / PAGE_WIDTH, 1), png.getvalue(), pdf.getvalue())
+    page_share = min(width() / PAGE_WIDTH, 1)
+    return Chart(name, caption, page_share, png.getvalue(), pdf.getvalue(), _texts_in(figure))
+
+
+def _texts_in(figure: Figure) -> list[str]:
+    """Return a figure's titles, labels of rows and legends, each on one line."""
+    texts = [text.get_text() for legend in figure.legends for text in legend.get_texts()]
+    for axes in figure.axes:
+        texts += [axes.get_title("left"), *(text.get_text() for text in axes.texts)]
+    return [text.replace("\n", " ") for text in texts]
 
 
 @contextmanager

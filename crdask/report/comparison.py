@@ -7,14 +7,17 @@ from matplotlib.axes import Axes
 from crdask.combine.uncertainty import ALPHA
 from crdask.config.aliases import CHOSEN
 from crdask.outputs.wording import condition_in_words, percent
-from crdask.phrases import counted
+from crdask.phrases import counted, phrase_list
 from crdask.pipeline.compare.job import Comparison
 from crdask.report import canvas
 from crdask.report.document import (
+    Block,
     Chart,
+    FoldedSection,
+    Opening,
     ReportTable,
     Section,
-    Verdict,
+    Statement,
     highest_cells,
     in_points,
     p_value_text,
@@ -23,6 +26,10 @@ from crdask.report.figure_labels import method_labels
 from crdask.report.markup import as_html, as_latex
 
 MAX_NAMED_DATA_SETS = 8  # in a caption
+PAIRS_INTRODUCTION = (
+    "Each row compares two methods over all the data sets. A test can only find a difference. "
+    "Where it finds none, the methods may be alike, or there may be too few data sets to tell."
+)
 # The diagram's measures, in inches.
 AXIS_MARGIN = 0.42
 RANK_SPACING = 0.2
@@ -40,23 +47,37 @@ def comparison_files(comparison: Comparison, figure_width: float) -> dict[str, b
     scores = _scores_table(comparison)
     pairs = _pairs_table(comparison)
     sections = [
-        Section("ranks", "Mean ranks", [diagram, _ranks_table(comparison, with_spellings=True)]),
-        Section("scores", "Each data set", [scores]),
-        Section("pairs", "Pairs", [pairs]),
-        Section("runs", "The runs", [_runs_table(comparison)]),
+        Section("ranks", "The ranking", [diagram, _ranks_table(comparison, with_spellings=True)]),
+        Section("scores", "The scores on each data set", [scores]),
+        Section("pairs", "Which methods clearly differ", [PAIRS_INTRODUCTION, pairs]),
+        FoldedSection("runs", "The runs", [_runs_table(comparison)], "Where the scores come from."),
     ]
     n_data_sets, n_methods = comparison.scores.shape
     title = f"{counted(n_methods, 'method')} on {counted(n_data_sets, 'data set')}"
-    remarks = []
+    remarks: list[Block] = []
     if CHOSEN in comparison.names:
-        remarks.append("The chosen model is whichever method each run chose on validation.")
-    verdict = Verdict(comparison.verdict, remarks, comparison.warnings)
+        name = comparison.names[CHOSEN]
+        remarks.append(f"“{name}” stands for whichever method each run chose in validation.")
+    answer = [Statement(_leader_in_words(comparison)), Statement(comparison.verdict)]
+    opening = Opening(comparison.warnings, answer, remarks=remarks)
     tables = _ranks_table(comparison), scores, pairs
     return {
-        "comparison.html": as_html(title, verdict, sections).encode(),
+        "comparison.html": as_html(title, opening, sections).encode(),
         **{f"{table.name}.tex": as_latex(table).encode() for table in tables},
         **diagram.files,
     }
+
+
+def _leader_in_words(comparison: Comparison) -> str:
+    """Return the sentences that say how the methods were ranked, and which comes first."""
+    ranks = comparison.ranks
+    best = ranks["mean_rank"].iloc[0]
+    leaders = [comparison.names[method] for method in ranks["method"][ranks["mean_rank"] == best]]
+    verb = "has" if len(leaders) == 1 else "share"
+    return (
+        "On each data set the methods were ranked by their test scores, with 1 for the best. "
+        f"{phrase_list(leaders)} {verb} the best mean rank, {best:.2f}."
+    )
 
 
 def _data_in_words(comparison: Comparison) -> str:
@@ -78,10 +99,10 @@ def _ranks_table(comparison: Comparison, with_spellings: bool = False) -> Report
         rows.append([*cells, f"{row.mean_rank:.2f}", percent(row.mean_score), f"{row.n_best}"])
     return ReportTable(
         "ranks",
-        f"Ranks over {_data_in_words(comparison)}, where 1 is the best and ties "
-        "share their places; the mean test figure in percent; and on how many data sets no other "
-        "method does better.",
-        [*text_columns, "Mean rank", "Mean test", "Best on"],
+        f"Each method's mean rank and mean score in percent over {_data_in_words(comparison)}. "
+        "Rank 1 is the best, and tied methods share their ranks. The last column counts the data "
+        "sets on which no other method does better.",
+        [*text_columns, "Mean rank", "Mean score", "Best on"],
         rows,
         n_text_columns=len(text_columns),
     )
@@ -94,9 +115,9 @@ def _scores_table(comparison: Comparison) -> ReportTable:
     rows = [[name, *map(percent, row)] for name, row in scores.iterrows()]
     return ReportTable(
         "scores",
-        f"Test {' or '.join(sorted(metrics))} in percent on {_data_in_words(comparison)}. A "
-        "method's setting, and a tuned method's variant, are chosen on validation. The highest of "
-        "each row is in bold.",
+        f"Test {' or '.join(sorted(metrics))} in percent on {_data_in_words(comparison)}. "
+        "Validation chose each method's setting and, for a tuned method, its variant. The highest "
+        "of each row is in bold.",
         ["Data set", *methods.map(comparison.names)],
         [*rows, ["Mean rank", *(f"{rank:.2f}" for rank in comparison.ranks["mean_rank"])]],
         bold_cells={(row, 1 + column) for row, column in highest_cells(scores.to_numpy())},
@@ -106,7 +127,7 @@ def _scores_table(comparison: Comparison) -> ReportTable:
 
 def _pairs_table(comparison: Comparison) -> ReportTable:
     pairs = comparison.pairs.sort_values("p_value", kind="stable", ignore_index=True)
-    columns = ["First", "Second", "W/T/L", "Lead", "p", "Holm's p"]
+    columns = ["First", "Second", "Wins/ties/losses", "Lead", "p", "Holm's p"]
     rows = [
         [
             comparison.names[row.first],
@@ -120,9 +141,10 @@ def _pairs_table(comparison: Comparison) -> ReportTable:
     ]
     return ReportTable(
         "pairs",
-        f"Wilcoxon's two-sided signed-rank test of each pair on {_data_in_words(comparison)}, with "
-        "the first's wins, ties and losses, and its mean lead in points. Holm's p is corrected for "
-        f"the number of pairs, and is in bold where a pair is told apart at the {ALPHA:.0%} level.",
+        f"Each pair of methods on {_data_in_words(comparison)}. Wins, ties and losses are those of "
+        "the first method, and so is the mean lead, in percentage points. The p-value is from "
+        "Wilcoxon's two-sided signed-rank test. Holm's p allows for the number of pairs, and is in "
+        f"bold where the difference is significant at the {ALPHA:.0%} level.",
         columns,
         rows,
         n_text_columns=2,
@@ -131,19 +153,19 @@ def _pairs_table(comparison: Comparison) -> ReportTable:
 
 
 def _runs_table(comparison: Comparison) -> ReportTable:
-    columns = ["Data set", "Run", "Condition", "Metric", "Chosen"]
+    columns = ["Data set", "Run", "Condition", "Metric", "Model"]
     rows = [
         [
             name,
             compared.run.path,
             condition_in_words(compared.headline["setting"]) or "all training samples",
             compared.metric,
-            compared.headline["method"],
+            compared.run.method_names[compared.headline["method"]],
         ]
         for name, runs in comparison.data_sets.items()
         for compared in runs
     ]
-    caption = "Each run takes part in one condition; --setting names another."
+    caption = "Each run is compared in one of its conditions. To choose another, use --setting."
     return ReportTable("runs", caption, columns, rows, n_text_columns=len(columns))
 
 
@@ -184,8 +206,9 @@ def _critical_difference_diagram(comparison: Comparison) -> Chart:
         axes.hlines(depth, start, stop, canvas.BLUE, lw=3, clip_on=False, zorder=3)
     axes.set_xlabel(title)
     caption = (
-        "Critical-difference diagram: the best are on the left, and a bar joins methods of which "
-        f"Wilcoxon's test with Holm's correction tells no pair apart at the {ALPHA:.0%} level."
+        "Each method's mean rank, with the best on the left. A blue bar joins methods that do not "
+        "clearly differ. Papers call this a critical-difference diagram; its bars come from "
+        f"Wilcoxon's test with Holm's correction, at the {ALPHA:.0%} level."
     )
     return canvas.as_chart("critical-difference", caption, figure)
 

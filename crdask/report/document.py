@@ -23,13 +23,15 @@ class ReportTable:
     bold_row
         The index of a row to set in bold.
     bars
-        For each row, the length of a bar beside it, from 0 to 1.
+        For each row, the length from 0 to 1 of a bar that draws the last column's value.
     bold_cells
         Single cells to set in bold, by row and column.
     rule_above
         The index of a row that has a line above it.
     spellings
         For each row, how the flags spell its first cell. LaTeX leaves these out.
+    row_notes
+        For each row, a few words on its first cell, which only the page shows.
     marks
         Signs that follow single cells, by row and column. The caption explains them.
     levels_title
@@ -48,6 +50,7 @@ class ReportTable:
     bold_cells: Collection[tuple[int, int]] = ()
     rule_above: int | None = None
     spellings: Sequence[str] = ()
+    row_notes: Sequence[str] = ()
     marks: Mapping[tuple[int, int], str] = field(default_factory=dict)
     levels_title: str = ""
     label: str = ""
@@ -57,7 +60,12 @@ class ReportTable:
 class Chart:
     """A finished figure, as a PNG for the page and as a PDF for a paper.
 
-    `page_share` is the share of the page's width at which its text has the usual size.
+    Attributes
+    ----------
+    page_share
+        The share of the page's width at which its text has the usual size.
+    texts
+        The labels of its rows and of its legends, and the titles of its panels.
     """
 
     name: str
@@ -65,6 +73,7 @@ class Chart:
     page_share: float
     png: bytes
     pdf: bytes
+    texts: Sequence[str]
 
     @property
     def files(self) -> dict[str, bytes]:
@@ -80,7 +89,23 @@ class Listing:
     text: str
 
 
-Block = str | ReportTable | Chart | Listing  # a string is a paragraph
+@dataclass(frozen=True)
+class Excerpt:
+    """A paragraph that is meant to be copied into a paper, and the `references` that it cites."""
+
+    name: str
+    text: str
+    references: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Definitions:
+    """The `meanings` of some terms, by term."""
+
+    meanings: Mapping[str, str]
+
+
+Block = str | ReportTable | Chart | Listing | Excerpt | Definitions  # a string is a paragraph
 
 
 @dataclass(frozen=True)
@@ -104,45 +129,38 @@ class FoldedSection(Section):
 
 
 @dataclass(frozen=True)
-class Score:
-    """A test score at the top of a report.
+class Statement:
+    """A paragraph of a page's answer. The first `figure` in its `text` is set in large type."""
+
+    text: str
+    figure: str = ""
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The top of a page, in the order of these fields.
 
     Attributes
     ----------
-    test
-        The score in percent.
-    scope
-        A phrase that says which samples were scored; empty if all were.
+    warnings
+        Whatever puts the answer in doubt.
+    answer
+        What the reader came to learn, in a few sentences.
+    advice
+        What would most likely improve the model. It is empty if the page is not about one model.
     remarks
-        Sentences on what the score measures, and on what it leaves out.
+        What helps to read the answer.
     """
 
-    test: str
-    interval: str
-    scope: str
-    remarks: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Answer:
-    """The top of a run's report: the chosen model, its scores, and why it was chosen."""
-
-    method: str
-    setting: str
-    metric: str
-    scores: Sequence[Score]
-    verdict: str
-    remarks: Sequence[str]
     warnings: Sequence[str]
+    answer: Sequence[Statement]
+    advice: Sequence[Block] = ()
+    remarks: Sequence[Block] = ()
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """The top of a page that is not about one model, such as a comparison of runs."""
-
-    verdict: str
-    remarks: Sequence[str]
-    warnings: Sequence[str]
+def paragraph(*sentences: str) -> str:
+    """Return those `sentences` that are not empty as one paragraph."""
+    return " ".join(filter(None, sentences))
 
 
 def with_spread(share: float, spread: float) -> str:

@@ -1,14 +1,14 @@
 """Names as figures show them: short, distinct, and in letters that the font has."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from os.path import commonprefix
 
-from crdask.outputs.fonts import drawable, shortened
+from crdask.outputs.fonts import WORD_GAP, drawable, shortened
 from crdask.report.canvas import is_narrow
 
-MAX_METHOD_LETTERS = 46  # so that a legend holds two side by side
-MAX_CLASS_LETTERS = 22
+MAX_METHOD_LETTERS = 100  # figures wrap these labels, so only a freak of a name is cut
+MAX_CLASS_LETTERS = 30
 MAX_NARROW_CLASS_LETTERS = 12
 
 
@@ -39,15 +39,30 @@ def class_labels(names: Sequence[str]) -> list[str]:
 def short_labels(names: Sequence[str], max_letters: int) -> list[str]:
     """Return a label of at most `max_letters` for each of the `names` of classes or columns.
 
-    A name that the font cannot draw, or whose label would be blank or ambiguous, is replaced by its
+    A long name loses its end or, if others begin as it does, the words that they share. A name that
+    the font cannot draw, or whose label would still be blank or ambiguous, is replaced by its
     number from 1, as in "#3".
     """
     labels = [shortened(name, max_letters) for name in names]
-    n_shared = len(commonprefix(names))  # noqa: RUF071  (these are not paths)
-    if len(set(labels)) < len(labels) and n_shared:
-        labels = [shortened(f"…{name[n_shared:]}", max_letters) for name in names]
+    namesakes = defaultdict(list)
+    for index, label in enumerate(labels):
+        namesakes[label].append(index)
+    for indices in namesakes.values():
+        if len(indices) > 1:
+            endings = _endings([names[index] for index in indices], max_letters)
+            for index, ending in zip(indices, endings, strict=True):
+                labels[index] = ending
     n_uses = Counter(labels)
     return [
         label if drawable(name) and label.strip() and n_uses[label] == 1 else f"#{number}"
         for number, (name, label) in enumerate(zip(names, labels, strict=True), 1)
     ]
+
+
+def _endings(names: Sequence[str], max_letters: int) -> list[str]:
+    """Return `names` without as many of the first words that they share as make room."""
+    shared = commonprefix(names)  # noqa: RUF071  (these are not paths)
+    excess = max(map(len, names)) - (max_letters - 1)
+    starts = [gap.end() for gap in WORD_GAP.finditer(shared)]
+    start = next((start for start in starts if start >= excess), len(shared))
+    return [shortened(f"…{name[start:]}", max_letters) for name in names]

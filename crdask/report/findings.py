@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Array, Floats, Ints, evenly_spaced
-from crdask.outputs.method_names import kinds_in, names_of, paper_rows
+from crdask.outputs.answer import ResultWording
+from crdask.outputs.method_names import kinds_in, paper_rows
 from crdask.outputs.run_folder import Run, rows_of
 from crdask.outputs.settings import level_text, setting_order
-from crdask.outputs.summary import ChosenHeadline, Headline, RunSummary, SettingColumns
+from crdask.outputs.summary import ChosenHeadline, Headline, RunSummary, SettingColumns, SizeGain
 from crdask.outputs.wording import draws_in_words, metric_in_words
 from crdask.preprocessing.damage import Damage
 from crdask.report.figure_labels import method_labels
@@ -54,6 +55,22 @@ class Findings:
     def chosen(self) -> ChosenHeadline:
         """The chosen method, with its setting and its scores."""
         return self.summary["chosen"]
+
+    @cached_property
+    def wording(self) -> ResultWording:
+        """The sentences about the chosen model, which the terminal prints too."""
+        return ResultWording.of(self.run)
+
+    def percent(self, share: float | None) -> str:
+        """Return a table's cell for a `share`, with the digits that the test samples support."""
+        return self.wording.share(share).removesuffix("%")
+
+    @property
+    def last_size_gain(self) -> SizeGain | None:
+        """The gain from the step to the largest training size, in the chosen condition."""
+        gains, chosen = self.summary["size_gains"], self.chosen["condition"]
+        of_chosen = [gain for gain in gains if gain["condition"].items() <= chosen.items()]
+        return (of_chosen or gains)[-1] if gains else None
 
     @property
     def setting(self) -> SettingColumns:
@@ -105,36 +122,34 @@ class Findings:
 
     @property
     def draws(self) -> str:
-        """The chosen setting's draws in words, as in "5 splits × 10 Φ"."""
+        """The chosen setting's draws in words, as in "5 splits × 10 random projections"."""
         return self.draws_in(self.setting)
 
     def draws_in(self, setting: SettingColumns) -> str:
-        """Return the draws of `setting` in words, as in "5 splits × 10 Φ"."""
+        """Return the draws of `setting` in words, as `draws` has them."""
         n_splits, n_draws = map(
             int, self.rows("methods", setting)[["n_resamples", "n_draws"]].iloc[0]
         )
         return draws_in_words(n_splits, n_draws)
 
     @property
-    def predictions_clause(self) -> str:
-        """A closing clause that says how the rows of predictions.csv differ from the draws."""
+    def predictions_note(self) -> str:
+        """A sentence on which models made the rows of predictions.csv, if several could have."""
         n_splits = len(self.chosen["splits"])
-        several_phi = self.n_draws > n_splits
+        projection = ", with its best random projection" if self.n_draws > n_splits else ""
         if n_splits > 1:
-            choice = "model and Φ" if several_phi else "model"
-            return f", for which each split chose its own {choice}"
-        return ", under the Φ that validates best" if several_phi else ""
+            return f"Each split's test samples were labelled by that split's model{projection}."
+        return f"They were labelled by the model{projection}." if projection else ""
 
     @cached_property
     def paper_methods(self) -> list[str]:
         """The spellings of the methods that a paper's tables list."""
         return paper_rows(kinds_in(self.run.methods), [self.summary["reducing"]])
 
-    @cached_property
+    @property
     def names(self) -> dict[str, str]:
         """Each method's name, by spelling: the one that the user gave it, or else the usual one."""
-        spellings = dict.fromkeys([*self.run.methods["method"], *self.paper_methods])
-        return names_of(spellings, self.summary["reducing"]["name"])
+        return self.run.method_names
 
     def name_of(self, method: str) -> str:
         """Return the name of a `method` that may be in no table, as one that has failed is not."""

@@ -11,14 +11,16 @@ import jinja2
 
 from crdask.arrays import batches
 from crdask.report.document import (
-    Answer,
     Chart,
+    Definitions,
+    Excerpt,
     FoldedSection,
     Listing,
+    Opening,
     ReportTable,
     Section,
-    Verdict,
 )
+from crdask.report.prose.terms import Glossary
 
 MAX_LATEX_ROWS = 40  # a page's worth; a longer table is continued in another
 MAX_NARROW_LETTERS = 60  # a wider table would shrink too far in one column, so it spans the page
@@ -49,6 +51,7 @@ _LATEX_ESCAPES = str.maketrans(
     }
 )
 _NOT_IN_LABEL = re.compile(r"[^A-Za-z0-9.-]+")
+_BREAK = re.compile(r"(?<=[,:@/_])")  # where a long spelling or path is best broken
 _LIGATURE = re.compile(r"([-',])(?=\1)")
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$&~]")
 
@@ -91,27 +94,32 @@ def render_template(name: str, filters: Mapping[str, Callable[..., str]], **valu
     return environment.get_template(name).render(**values)
 
 
-def as_html(title: str, answer: Answer | Verdict, sections: Sequence[Section]) -> str:
-    """Return a page as one HTML file, with its figures inside it.
+def as_html(title: str, opening: Opening, sections: Sequence[Section]) -> str:
+    """Return a page as one HTML file, with its figures inside it and its terms explained.
 
     Parameters
     ----------
     title
         The page's heading.
-    answer
+    opening
         What stands at the top, above the links to the sections.
     sections
         The rest of the page, in order. Those that are folded away go last.
     """
+    glossary = Glossary()
+    opening = glossary.explain_opening(opening)
+    shown = [each for each in sections if not isinstance(each, FoldedSection)]
+    folded = [each for each in sections if isinstance(each, FoldedSection)]
     return render_template(
         "page.html",
-        {"base64": lambda content: b64encode(content).decode()},
+        {"base64": lambda content: b64encode(content).decode(), "pieces": _BREAK.split},
         title=title,
-        answer=answer,
-        sections=[each for each in sections if not isinstance(each, FoldedSection)],
-        folded_sections=[each for each in sections if isinstance(each, FoldedSection)],
-        Answer=Answer,
+        opening=opening,
+        sections=[glossary.explain_section(section) for section in shown],
+        folded_sections=[glossary.explain_section(section) for section in folded],
         Chart=Chart,
+        Definitions=Definitions,
+        Excerpt=Excerpt,
         Listing=Listing,
         ReportTable=ReportTable,
     )

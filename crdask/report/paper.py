@@ -1,4 +1,4 @@
-"""A paper's tables, for the page and for LaTeX: method by level, class by method, and times."""
+"""What a paper takes from a run: a paragraph on its methods, and tables of scores and times."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,6 +21,7 @@ from crdask.outputs.summary import SettingColumns
 from crdask.outputs.wording import MISSING, percent, setting_in_words
 from crdask.report.document import (
     Block,
+    Excerpt,
     FoldedSection,
     ReportTable,
     Section,
@@ -30,8 +31,20 @@ from crdask.report.document import (
 from crdask.report.findings import Findings
 from crdask.report.markup import as_latex
 from crdask.report.paired_tests import marks_in, marks_in_words, paired_tests_table
+from crdask.report.prose.methods_paragraph import MethodsParagraph
 
-TUNED_NOTE = "A tuned method's variant is chosen on validation."
+TUNED_NOTE = "For a tuned method, validation chose among its variants."
+
+
+def methods_paragraph_section(findings: Findings) -> Section:
+    """Return the section with a paragraph that says, for a paper, what `findings` rests on."""
+    paragraph = MethodsParagraph(findings)
+    blocks: list[Block] = [
+        "This paragraph describes this run, and you may copy and adapt it. Add where your data "
+        "comes from. The word “after” marks a method that crdask has changed from the cited one.",
+        Excerpt("methods-paragraph", paragraph.text, paragraph.references),
+    ]
+    return Section("cite", "For a paper's methods section", blocks)
 
 
 def paper_section(findings: Findings) -> Section:
@@ -40,8 +53,8 @@ def paper_section(findings: Findings) -> Section:
     variables = {f"by_{key}": key for key in keys} or {"by_size": "train_size"}
     files = ", ".join(f"{name}.tex" for name in variables)
     blocks: list[Block] = [
-        f"These are also {files} and by_class.tex, with the other settings, and CSV files of the "
-        "same names. To rename a method, use --name."
+        f"These tables are saved for LaTeX as {files} and by_class.tex, and as CSV files of the "
+        "same names. The files cover every setting. To rename a method, use crdask reduce --name."
     ]
     for name, key in variables.items():
         all_series = series_along(findings.settings, key)
@@ -151,8 +164,8 @@ def table_of_timings(
         f"Test {findings.metric} and processor time on {findings.data_name}: "
         f"{setting_in_words(setting)}, {findings.draws_in(setting)}. Times are for one thread and "
         "include feature extraction, but not compilation or validation. Queries are scored in "
-        "batches. A blend or a tuned method fits every candidate that it chooses from, and "
-        "queries those that it uses."
+        "batches. For a blend or a tuned method, the fit counts every candidate that it chooses "
+        "from, and the query only those that it uses."
     )
     columns = ["Method", "Test (%)", "Fit (s)", "Query (ms)"]
     return ReportTable("timings", caption, columns, rows)

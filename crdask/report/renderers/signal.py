@@ -134,9 +134,12 @@ class SignalPanels:
     def caption(self) -> str:
         """The sentences that say what the plots' directions are."""
         n_channels = self.renderer.kind.geometry[0]
-        across = f"Across: {self.renderer.axis_title}."
+        unit = self.renderer.kind.layout.unit
+        across = f"The horizontal axis is {f'in {unit}' if unit else 'the position in the sample'}."
         if n_channels == 1:
-            return f"{across} All plots run from {self.low[0]:.3g} to {self.high[0]:.3g}."
+            return (
+                f"{across} Every vertical axis runs from {self.low[0]:.3g} to {self.high[0]:.3g}."
+            )
         shown = f"The first {MAX_CHANNELS} of {n_channels}" if n_channels > MAX_CHANNELS else "The"
         return f"{across} {shown} channels lie one above another, each on one scale in all plots."
 

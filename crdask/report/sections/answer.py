@@ -1,105 +1,87 @@
-"""The top of the page: which model was chosen, how good it is, and whether blending helped."""
+"""The answer at the top of the page, and the section on what the model is and how it was tested."""
 
 from collections.abc import Iterator
 
-from crdask.outputs.sentences import (
-    HOLDOUTS,
-    by_subject_in_words,
-    caveats_in_words,
-    fewest_in_words,
-    gain_in_words,
-    interval_in_words,
-    majority_in_words,
-    reason_in_words,
-    scene_figures,
-    scope_in_words,
-)
-from crdask.outputs.summary import Headline, holdouts_of
-from crdask.outputs.wording import percent, setting_in_words
+from crdask.outputs.answer import ResultWording
+from crdask.outputs.summary import holdouts_of
+from crdask.outputs.wording import setting_in_words
 from crdask.phrases import counted
-from crdask.report.document import Answer, Score
+from crdask.report.document import Opening, Section, Statement, paragraph
 from crdask.report.findings import Findings, by_validation, of_kind
+from crdask.report.prose.advice import advice_for
 
 
-def answer_of(findings: Findings) -> Answer:
-    """Return the top of the report, about the model that `findings` chose."""
-    return Answer(
-        method=findings.chosen["method"],
-        setting=setting_in_words(findings.setting),
-        metric=findings.metric,
-        scores=[_score(headline) for headline in holdouts_of(findings.summary)],
-        verdict=_verdict(findings),
-        remarks=[
-            *_split_remarks(findings),
-            *_baseline_remarks(findings),
-            *_measurement_remarks(findings),
-        ],
-        warnings=findings.summary["warnings"],
-    )
+def opening_of(findings: Findings) -> Opening:
+    """Return the top of the report: how good the model of `findings` is, and how to improve it."""
+    chosen, *other_holdouts = ResultWording.of_holdouts(findings.run)
+    preposition = "on" if findings.chosen["evaluation"]["scheme"] == "given" else "with"
+    answer = [_statement(chosen, f"It was measured {preposition} {chosen.design}.")]
+    answer += [_statement(each) for each in other_holdouts]
+    if setting := _which_setting(findings):
+        answer.append(Statement(setting))
+    return Opening(findings.summary["warnings"], answer, advice_for(findings))
 
 
-def _score(headline: Headline) -> Score:
-    return Score(
-        test=percent(headline["test"]),
-        interval=interval_in_words(headline),
-        scope=scope_in_words(headline),
-        remarks=list(caveats_in_words(headline)),
-    )
+def _statement(wording: ResultWording, design: str = "") -> Statement:
+    text = paragraph(wording.accuracy(), wording.chance(), design, *wording.caveats())
+    return Statement(text, wording.score)
 
 
-def _verdict(findings: Findings) -> str:
-    """Return why the method was chosen, and how it compares with the best single candidate."""
-    chosen = findings.chosen
-    if chosen["reason"] == "rule":
-        return f"No sample could be held out. {reason_in_words(chosen)}"
-    n_candidates = len(of_kind(findings.methods, "candidate"))
-    gain = gain_in_words(chosen, n_candidates, findings.names[chosen["best_candidate"]])
-    return f"{reason_in_words(chosen)} {gain}"
+def _which_setting(findings: Findings) -> str:
+    """Return the sentence that says which of several settings the answer is about."""
+    n_settings = len(findings.settings)
+    if n_settings == len(holdouts_of(findings.summary)):
+        return ""
+    setting = {key: value for key, value in findings.setting.items() if key != "holdout"}
+    return f"Of the {n_settings:,} settings tried, the model has {setting_in_words(setting)}."
 
 
-def _split_remarks(findings: Findings) -> Iterator[str]:
-    """Yield paragraphs on how the samples were split, and on what that means for the score."""
-    split = findings.setting_plan.split
-    n_train, n_validation, n_test = (
-        split.counts[role][0] for role in ("train", "validation", "test")
-    )
-    if not n_validation:
-        validation = ""
-    elif split.cross_fitted:
-        validation = "; validation is by cross-fitting on the training samples"
-    else:
-        validation = f", with {n_validation:,} for validation"
-    yield (
-        f"{counted(findings.summary['n_classes'], 'class')}, {findings.draws}. A split trains on "
-        f"{counted(n_train, 'sample')} and tests on {n_test:,}{validation}."
-    )
-    if "by_group" in findings.chosen:
-        yield by_subject_in_words(findings.chosen)
-    if "holdout" in findings.setting:
-        tested, _ = HOLDOUTS[findings.setting["holdout"]]
-        yield f"{scene_figures(findings.chosen).removesuffix('.')}, {tested}."
-    if findings.chosen["chosen_by_split"]:
-        yield (
-            "The figure above is that of letting each split choose its own model, because one "
-            "split's validation samples are another's test samples. It can therefore differ from "
-            "this method's row below."
-        )
+def model_section(findings: Findings) -> Section:
+    """Return the section on the model that `findings` chose, and on what its score rests on."""
+    wording = findings.wording
+    paragraphs = [
+        paragraph(wording.model(), wording.gain(), _best_baseline(findings)),
+        paragraph(
+            f"The data has {counted(findings.summary['n_classes'], 'class')}.",
+            wording.worst_class(),
+            wording.imbalance(),
+            wording.scene_figures(),
+        ),
+        paragraph(*_test_sentences(findings), wording.interval_limit(), wording.choice_by_split()),
+        *_fewest_measurements(findings),
+    ]
+    return Section("model", "The model, and how it was tested", paragraphs)
 
 
-def _baseline_remarks(findings: Findings) -> Iterator[str]:
-    """Yield the scores to beat: the best baseline's and, for uneven classes, the majority's."""
+def _best_baseline(findings: Findings) -> str:
     baselines = by_validation(of_kind(findings.methods, "baseline"))
-    if not baselines.empty:
-        name = findings.names[baselines.index[0]]
-        test = percent(baselines["test"].iloc[0])
-        yield f"The baseline that validates best, {name}, has {test}%."
-    if findings.summary["uneven"]:
-        yield majority_in_words(findings.summary)
+    if baselines.empty:
+        return ""
+    which = "The baseline" if len(baselines) == 1 else "The baseline that was best in validation"
+    name, test = findings.names[baselines.index[0]], baselines["test"].iloc[0]
+    return f"{which}, {name}, scores {findings.wording.share(test)}."
 
 
-def _measurement_remarks(findings: Findings) -> Iterator[str]:
-    """Yield how few measurements suffice in the chosen setting. A later table has the others."""
+def _test_sentences(findings: Findings) -> Iterator[str]:
+    """Yield the sentences that say which samples trained, validated and tested."""
+    chosen, *other_holdouts = ResultWording.of_holdouts(findings.run)
+    evaluation, split = findings.chosen["evaluation"], findings.setting_plan.split
+    yield chosen.measurement().replace("It was", f"The {findings.metric} was", 1)
+    for each in other_holdouts:
+        yield each.measurement().replace("It was", f"The {each.score} was", 1)
+    if evaluation["n_subjects"] is not None and evaluation["scheme"] != "given":
+        subject = chosen.subject.singular
+        yield f"No {subject} is in both training and test, so the score holds for a new {subject}."
+    if n_validation := split.counts["validation"][0]:
+        if split.cross_fitted:
+            yield "For validation, parts of the training samples were left out in turn."
+        else:
+            yield f"Validation used {counted(n_validation, 'further sample')}."
+
+
+def _fewest_measurements(findings: Findings) -> Iterator[str]:
+    """Yield how few measurements suffice in the chosen setting. A table has the other settings."""
     any_dimension = {"dim": 0, "scale": ""}
     for fewest in findings.summary["fewest_measurements"]:
         if fewest["setting"] | any_dimension == findings.setting | any_dimension:
-            yield fewest_in_words(findings.summary, fewest)
+            yield findings.wording.fewest_measurements(fewest)

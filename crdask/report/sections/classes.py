@@ -13,9 +13,9 @@ from matplotlib.colors import PowerNorm
 
 from crdask.arrays import Floats, Ints, safe_divide
 from crdask.outputs.wording import diagnostic, percent
-from crdask.phrases import counted
+from crdask.phrases import counted, phrase_list
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, ReportTable, Section
+from crdask.report.document import Block, Chart, ReportTable, Section, paragraph
 from crdask.report.figure_labels import class_labels
 from crdask.report.findings import Findings
 
@@ -45,20 +45,22 @@ def classes_section(findings: Findings) -> Section:
 
 def _overview(findings: Findings, counts: Ints) -> Iterator[str]:
     """Yield the sentences that give the overall scores."""
-    method = findings.chosen["method"]
+    method, wording = findings.chosen["method"], findings.wording
     scores = findings.methods.loc[method]
-    kappa = scores["test_kappa"]
-    agreement = "no Cohen's kappa" if np.isnan(kappa) else f"a Cohen's kappa of {kappa:.3f}"
-    yield (
-        f"On the test samples {findings.names[method]} has an accuracy of "
-        f"{percent(scores['test_accuracy'])}%, a balanced accuracy of "
-        f"{percent(scores['test_balanced_accuracy'])}% and {agreement}."
-    )
-    if findings.n_draws > 1:
-        yield f"Its confusion matrix is over {findings.draws}."
+    over = f"Over {findings.draws}," if findings.n_draws > 1 else "On the test samples,"
+    figures = [
+        f"an accuracy of {wording.share(scores['test_accuracy'])}",
+        f"a balanced accuracy of {wording.share(scores['test_balanced_accuracy'])}",
+    ]
+    if not np.isnan(scores["test_kappa"]):
+        figures.append(f"a Cohen's kappa of {scores['test_kappa']:.{wording.digits + 2}f}")
+    yield f"{over} {findings.names[method]} has {phrase_list(figures)}."
     n_unseen = int(counts[counts.shape[1] :].any(axis=1).sum())
     if n_unseen:
-        yield f"Training never saw {counted(n_unseen, 'test label')}, whose samples count as wrong."
+        yield (
+            f"The training samples lack {counted(n_unseen, 'class')} of the test samples. Those "
+            "test samples all count as wrong."
+        )
 
 
 def _confusion_chart(counts: Ints, labels: list[str]) -> Chart:
@@ -94,9 +96,13 @@ def _confusion_chart(counts: Ints, labels: list[str]) -> Chart:
         _write_rates(axes, rates)
     if not canvas.is_narrow():
         _draw_recalls(canvas.add_axes(figure, left + side + 0.3, 0.3, 1.35, side), counts)
-    caption = "The confusion matrix. Darker is more, on a square-root scale from 0 to 100%."
+    caption = (
+        "The confusion matrix. Each row is a true class, and shows which classes its test samples "
+        "were given. Right answers lie on the diagonal. Darker is more, and small shares are "
+        "darkened so that they show."
+    )
     if step > 1:
-        caption += f" One class in {step} is named."
+        caption += f" Only one class in {step} is named."
     if any(label.startswith("#") for label in labels):
         caption += " The next table says which class a # stands for."
     return canvas.as_chart("confusion", caption, figure)
@@ -116,7 +122,7 @@ def _draw_recalls(axes: Axes, counts: Ints) -> None:
     thickness = min(0.7 * 72 * axes.bbox.height / axes.figure.dpi / len(counts), 14)
     axes.hlines(np.arange(len(counts)), 0, recalls, canvas.BLUE, linewidth=thickness)
     axes.set(xlim=(0, 100), ylim=(len(counts) - 0.5, -0.5), xticks=[0, 50, 100], yticks=[])
-    axes.set_title("Accuracy (%)")
+    axes.set_title("Labelled correctly (%)")
     axes.grid(axis="x")
 
 
@@ -129,19 +135,26 @@ def _classes_table(findings: Findings) -> ReportTable:
     )
     text_columns = ["Class", "In figures"] if needs_key else ["Class"]
     table = findings.run.table("classes").sort_values("f1", kind="stable")
+    digits = findings.wording.digits
     rows = []
     for record in table.to_dict("records"):
         cells = [names[record["class_index"]]]
         if needs_key:
             cells.append(labels[record["class_index"]])
         cells.append(f"{record['n_predictions']:,}")
-        cells += [percent(record[key], 1) for key in ("precision", "recall", "f1")]
-        rows.append([*cells, diagnostic("auc", record["auc"])])
+        cells.append(diagnostic("auc", record["auc"], digits))
+        rows.append(
+            [*cells, *(findings.percent(record[key]) for key in ("precision", "recall", "f1"))]
+        )
+    caption = paragraph(
+        "Each class's scores, with the hardest class first. Precision, recall and F1 are in "
+        "percent, and the bar draws F1. The tests are the rows of predictions.csv.",
+        findings.predictions_note,
+    )
     return ReportTable(
         "classes",
-        f"The hardest class first, over the rows of predictions.csv{findings.predictions_clause}. "
-        "Precision, recall and F1 are in percent, and the bar is F1.",
-        [*text_columns, "Tested", "Precision", "Recall", "F1", "AUC"],
+        caption,
+        [*text_columns, "Tests", "AUC", "Precision", "Recall", "F1"],
         rows,
         n_text_columns=len(text_columns),
         bars=table["f1"].tolist(),

@@ -20,11 +20,11 @@ def damage_section(findings: Findings) -> Section | None:
         return None
     blocks: list[Block] = [_levels_chart(findings)] if findings.has_pictures else []
     blocks += trend_charts(findings, DAMAGE_VARIABLES)
-    introduction = (
-        "Training samples are clean. Validation samples are damaged as the test samples are, so "
-        "each level's blend has learned from damage of that kind and level."
+    explanation = (
+        "The training samples are clean. Validation samples are damaged as the test samples are, "
+        "so the model at each level was chosen to suit that kind and amount of damage."
     )
-    return Section("damage", "Damaged samples", [introduction, *blocks]) if blocks else None
+    return Section("damage", "Damaged samples", [explanation, *blocks]) if blocks else None
 
 
 def _damage_in_words(setting: SettingColumns) -> list[str]:
@@ -47,7 +47,7 @@ def _levels_chart(findings: Findings) -> Chart:
     versions += [findings.as_scored(sample[0], split.resample, setting) for setting in settings]
     titles = [["clean"], *map(_damage_in_words, settings)]
     caption = (
-        f"The first test sample of {findings.data_name}, clean and as it was scored at each level. "
+        f"The first test sample of {findings.data_name}, clean and with each level of damage. "
         "Other samples are damaged in other places."
     )
     return _grid(findings.renderer.pictures(versions), titles, caption)

@@ -8,50 +8,58 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from crdask.outputs.summary import DiagnosticFigure
-from crdask.outputs.wording import DIAGNOSTICS, MISSING, diagnostic
+from crdask.outputs.wording import DIAGNOSTICS, MISSING, diagnostic, honest_digits
 from crdask.phrases import counted
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, ReportTable, Section
+from crdask.report.document import Block, Chart, FoldedSection, ReportTable, Section, paragraph
 from crdask.report.figure_labels import class_labels
 from crdask.report.findings import Findings
 
 MEANINGS = {
-    "accuracy": "of all {}s, those labelled rightly",
-    "auc": "how often a positive {} is ranked above another",
-    "sensitivity": "of the positive {}s, those called so",
-    "specificity": "of the others, those not called positive",
-    "precision": "of those called positive, those that are",
-    "negative_predictive_value": "of those not called positive, those that are not",
+    "accuracy": "The share of all {0} that are labelled correctly.",
+    "auc": "How often a positive is ranked above a negative.",
+    "sensitivity": "The share of positive {0} that are found.",
+    "specificity": "The share of negative {0} that are called negative.",
+    "precision": "The share of positive answers that are right.",
+    "negative_predictive_value": "The share of negative answers that are right.",
 }
 MIN_DOT_AREA = 8  # square points
 MAX_DOT_AREA = 70
 
 
 def diagnostics_section(findings: Findings) -> Section:
-    """Return the diagnostics in `findings`: a table if a class is positive, and the curves."""
-    blocks: list[Block] = [" ".join(_overview(findings))]
-    if findings.chosen["positive"] is not None:
+    """Return the diagnostics in `findings`: a table if a class is positive, and the curves.
+
+    Without a positive class, the section is folded away.
+    """
+    blocks: list[Block] = [paragraph(*_overview(findings))]
+    positive = findings.chosen["positive"]
+    if positive is not None:
         blocks.append(_diagnostics_table(findings))
     if findings.chosen["auc"] is not None:
         blocks.append(_curves_chart(findings))
-    return Section("diagnostics", "Diagnostic figures", blocks)
+    if positive is not None:
+        return Section("diagnostics", f"Detecting the class “{positive}”", blocks)
+    teaser = "How well the probabilities separate the classes, and whether they can be trusted."
+    return FoldedSection("diagnostics", "The model's probabilities", blocks, teaser)
 
 
 def subjects_section(findings: Findings) -> Section | None:
     """Return the figures in `findings` that count subjects, if each subject has one label."""
-    chosen = findings.chosen
+    chosen, subject = findings.chosen, findings.wording.subject
     if "by_group" not in chosen:
         return None
     by_group = chosen["by_group"]
     overview = (
-        "Each tested subject gets one answer from all its samples, as with predict --per-group. "
-        f"The answers are the {counted(by_group['n_predictions'], 'row')} of "
-        f"group_predictions.csv{findings.predictions_clause}."
+        f"Here each {subject.singular} gets one answer, from all its samples together. To label "
+        "new data in this way, use crdask predict --per-group. The file group_predictions.csv "
+        f"lists the {counted(by_group['n_predictions'], 'answer')}."
     )
     if by_group["n_predictions"] > by_group["n"]:
         overview += (
-            f" They are of {counted(by_group['n'], 'subject')}, since several splits may test one; "
-            "the intervals allow for that. With --folds 5 --resamples 1, each is tested once."
+            f" They are about {subject.counted(by_group['n'])}, because several splits may test "
+            f"the same {subject.singular}; the intervals allow for that. To test each just once, "
+            "sweep with --folds 5 --resamples 1."
         )
     low, high = by_group["interval"]
     accuracy = DiagnosticFigure(
@@ -61,62 +69,79 @@ def subjects_section(findings: Findings) -> Section | None:
         count=by_group["correct"],
         of=by_group["n_predictions"],
     )
-    rows = _rows({"accuracy": accuracy, **by_group["diagnostics"]}, "subject")
     if chosen["positive"] is None:
-        caption = "The AUC is the mean of each class against the rest."
+        caption = (
+            "For the AUC, each class in turn counts as positive, and the results are averaged."
+        )
     else:
-        caption = f"The positive class is “{chosen['positive']}”."
-    table = ReportTable("by-subject", caption, ["Figure", "Value", "95% interval", "Answers"], rows)
-    return Section("subjects", "By subject", [overview, table])
+        caption = f"The class “{chosen['positive']}” counts as positive, and any other as negative."
+    figures = {"accuracy": accuracy, **by_group["diagnostics"]}
+    table = _figures_table("by-subject", caption, figures, subject.plural, by_group["n"])
+    return Section("subjects", f"The result by {subject.singular}", [overview, table])
 
 
 def _overview(findings: Findings) -> Iterator[str]:
     """Yield the sentences that say which samples and which class the diagnostics are of."""
     chosen = findings.chosen
-    n_rows = int(findings.run.table("classes")["n_predictions"].sum())
-    rows = counted(n_rows, "new row" if chosen["not_new"] else "row")
-    yield f"These are of the {rows} of predictions.csv{findings.predictions_clause}."
     if chosen["positive"] is not None:
-        yield f"The positive class is “{chosen['positive']}”; --positive names another."
-    elif chosen["auc"] is not None:
-        auc = chosen["diagnostics"]["auc"]
         yield (
-            f"The mean AUC of each class against the rest is {diagnostic('auc', auc['value'])} "
-            f"(95% interval {_interval('auc', auc)}). For one class's sensitivity and "
-            "specificity, name it with --positive."
+            f"Here the class “{chosen['positive']}” counts as positive, and any other as negative. "
+            "To choose another class, use crdask reduce --positive."
         )
+    elif chosen["auc"] is not None:
+        value, interval = _cells("auc", chosen["diagnostics"]["auc"], _n_tested(findings))
+        yield (
+            f"The classes' mean AUC is {value} (95% interval {interval}). To see how well one "
+            "class is detected, name it with crdask reduce --positive."
+        )
+    n_rows = int(findings.run.table("classes")["n_predictions"].sum())
+    which = " that are new to the model" if chosen["not_new"] else ""
+    yield f"The figures come from the {counted(n_rows, 'row')} of predictions.csv{which}."
+    yield findings.predictions_note
     if chosen["reason"] == "rule":
-        yield "With no sample to hold out, the probabilities could not be calibrated."
+        yield "No sample could be held out to adjust the probabilities, so they are only rough."
     elif findings.summary["metric"] == "balanced":
-        yield "Under --metric balanced the probabilities are those of equally common classes."
+        yield "Under --metric balanced, the probabilities assume equally common classes."
 
 
-def _interval(name: str, estimate: DiagnosticFigure) -> str:
-    if estimate["value"] is None:
-        return MISSING
-    return f"{diagnostic(name, estimate['low'])} to {diagnostic(name, estimate['high'])}"
+def _n_tested(findings: Findings) -> int:
+    return findings.chosen["evaluation"]["n_tested"]
 
 
-def _rows(figures: dict[str, DiagnosticFigure], noun: str) -> list[list[str]]:
-    """Return a table's row for each figure, which counts samples or subjects."""
-    return [
+def _cells(name: str, figure: DiagnosticFigure, n_tested: int) -> tuple[str, str]:
+    """Return a figure's value and its interval, with the digits that they deserve."""
+    if figure["value"] is None:
+        return MISSING, MISSING
+    ends = figure["low"], figure["high"]
+    digits = honest_digits(ends, n_tested)
+    interval = " to ".join(diagnostic(name, end, digits) for end in ends)
+    return diagnostic(name, figure["value"], digits), interval
+
+
+def _figures_table(
+    name: str, caption: str, figures: dict[str, DiagnosticFigure], plural: str, n_tested: int
+) -> ReportTable:
+    """Return a table of `figures`, which count `n_tested` of the samples or subjects `plural`."""
+    rows = [
         [
-            f"{DIAGNOSTICS[name]}: {MEANINGS[name].format(noun)}",
-            diagnostic(name, estimate["value"]),
-            _interval(name, estimate),
-            f"{estimate['count']:,} of {estimate['of']:,}" if estimate["of"] else "",
+            DIAGNOSTICS[key][0].upper() + DIAGNOSTICS[key][1:],
+            *_cells(key, figure, n_tested),
+            f"{figure['count']:,} of {figure['of']:,}" if figure["of"] else "",
         ]
-        for name, estimate in figures.items()
+        for key, figure in figures.items()
     ]
+    notes = [MEANINGS[key].format(plural) for key in figures]
+    columns = ["Figure", "Value", "95% interval", "Answers"]
+    return ReportTable(name, caption, columns, rows, row_notes=notes)
 
 
 def _diagnostics_table(findings: Findings) -> ReportTable:
-    rows = _rows(findings.chosen["diagnostics"], "sample")
     caption = (
-        "A sample is called positive when that is its likeliest class. The last two figures hold "
-        "only where the class is as common as here."
+        "The answer is positive when the positive class is the most probable one. The last two "
+        "rows change if that class is rarer or commoner than it is in this data."
     )
-    return ReportTable("diagnostics", caption, ["Figure", "Value", "95% interval", "Rows"], rows)
+    figures = findings.chosen["diagnostics"]
+    return _figures_table("diagnostics", caption, figures, "samples", _n_tested(findings))
 
 
 def _curves_chart(findings: Findings) -> Chart:
@@ -127,9 +152,11 @@ def _curves_chart(findings: Findings) -> Chart:
     figure, panels = canvas.panel_grid(["ROC", "Precision and recall", "Reliability"], height=1.7)
     roc, precision_recall, reliability = panels
     legend: dict[str, Artist] = {}
+    digits = findings.wording.digits + 2
     for colour, (index, curve) in zip(canvas.COLOURS, curves.items(), strict=False):
         auc, average_precision = classes.loc[index, ["auc", "average_precision"]]
-        label = f"{labels[index]}: AUC {auc:.4f}, average precision {average_precision:.3f}"
+        label = f"{labels[index]}: AUC {auc:.{digits}f}, "
+        label += f"average precision {average_precision:.{digits}f}"
         legend[label] = _draw_curves(roc, precision_recall, curve, colour)
     roc.set(xlabel="1 − specificity", ylabel="sensitivity")
     precision_recall.set(xlabel="recall", ylabel="precision")
@@ -140,12 +167,15 @@ def _curves_chart(findings: Findings) -> Chart:
         axes.plot([0, 1], [0, 1], color=canvas.GREY, linewidth=0.7, linestyle=":", zorder=1)
     canvas.add_legend(figure, legend, max_columns=2)
     caption = (
-        "Reliability sets the mean probability in each tenth of the range against how often it "
-        "held, so true probabilities lie on the diagonal. Larger dots hold more samples."
+        "The first two plots show what happens as less and less probability is demanded before a "
+        "sample is put in a class. On the ROC curve, sensitivity rises as specificity falls, and "
+        "the top left corner is perfect. On the second plot, precision falls as recall rises; its "
+        "mean height is the average precision. The third compares the model's probabilities with "
+        "how often they came true. Dots on the diagonal can be trusted, and larger dots hold more "
+        "samples."
     )
     if not has_positive:
-        n_classes = counted(len(curves), "class")
-        caption = f"The {n_classes} of least AUC, each against the rest. {caption}"
+        caption = f"Curves for the {counted(len(curves), 'class')} with the lowest AUC. {caption}"
     return canvas.as_chart("curves", caption, figure)
 
 

@@ -13,7 +13,6 @@ from crdask.arrays import Floats, evenly_spaced, safe_divide
 from crdask.data.missing_values import column_means
 from crdask.model.training_set import TrainingSet
 from crdask.outputs.csv_files import as_written
-from crdask.outputs.wording import percent
 from crdask.phrases import counted
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
@@ -24,7 +23,7 @@ from crdask.store.run.features import training_of
 
 MAX_BARS = 20
 MAX_ROWS = 10
-MAX_LABEL_LETTERS = 36
+MAX_LABEL_LETTERS = 80
 N_AVERAGED = 300  # training samples, for a mean image or spectrum
 # The two measures of importance, each with the factor that gives the unit in which it is shown.
 MEASURES = {"log_loss_rise": 1, "drop": 100}
@@ -57,8 +56,8 @@ def _overview(findings: Findings, table: pd.DataFrame) -> str:
     n_significant = int((groups["log_loss_rise_low"] > 0).sum())
     if n_significant:
         verdict = (
-            f"For {counted(n_significant, 'part')} the 95% interval of the rise in log loss lies "
-            "above zero, as it would by chance for about one in 40 of those that do not matter."
+            f"Shuffling clearly did harm for {counted(n_significant, 'part')}. About one in 40 of "
+            "the parts that do not matter would pass that test by luck."
         )
     else:
         verdict = (
@@ -66,12 +65,13 @@ def _overview(findings: Findings, table: pd.DataFrame) -> str:
             "samples are too few to tell."
         )
     return (
-        f"Each of {counted(len(groups), 'part')} of the input was shuffled among "
-        f"{counted(int(first['n_samples']), 'test sample')}, from "
-        f"{counted(int(first['n_splits']), 'split')}, and the split's own model labelled them "
-        f"again. Undisturbed, its {findings.metric} on them is {percent(first['undisturbed'])}%. "
-        f"{verdict} This describes the model and not the classes: a part that repeats others can "
-        "count for little."
+        "To see whether the model relies on a part of the input, that part was shuffled among the "
+        "test samples, and the model labelled them again. The more its results suffer, the more "
+        f"it relies on the part. This was done for {counted(len(groups), 'part')}, on "
+        f"{counted(int(first['n_samples']), 'test sample')} from "
+        f"{counted(int(first['n_splits']), 'split')}. With nothing shuffled, the {findings.metric} "
+        f"on those samples is {findings.wording.share(first['undisturbed'])}. {verdict} A part "
+        "that repeats what others say can seem unimportant, even if it separates the classes well."
     )
 
 
@@ -95,9 +95,11 @@ def _importance_table(findings: Findings, table: pd.DataFrame) -> ReportTable:
     drops = _estimate_cells(shown, "drop", digits=1)
     rows = list(zip(shown["feature"], rises, drops, strict=True))
     columns = ["Part", *(title.capitalize() for title in _measure_titles(findings).values())]
-    caption = "The parts that matter most, with 95% intervals; importance.csv has them all."
+    caption = (
+        "The parts that matter most, with 95% intervals in brackets. All are in importance.csv."
+    )
     if is_rest.any():
-        caption += " The columns that separate the training classes least were shuffled as one."
+        caption += " The columns that differ least between the classes were shuffled together."
     return ReportTable("importance", caption, columns, rows)
 
 
@@ -190,9 +192,9 @@ def _bands_chart(findings: Findings, table: pd.DataFrame) -> Chart:
         axes.tick_params(labelbottom=axes is panels[-1])
     panels[-1].set_xlabel(axis_title)
     caption = (
-        "Neighbouring values were shuffled together, and each sample kept its own baseline. Lines "
-        "are 95% intervals, and a bar is blue if its interval lies above zero. The means are "
-        "shaded by the rise in log loss."
+        "Neighbouring values were shuffled together, and each sample kept its own level. Lines "
+        "are 95% intervals, and a bar is blue if its interval lies above zero. In the top "
+        "plot, the shading is darker where the log loss rose more."
     )
     return canvas.as_chart("importance-bands", caption, figure)
 
@@ -223,7 +225,8 @@ def _regions_chart(findings: Findings, table: pd.DataFrame) -> Chart:
         axes.set_axis_off()
     caption = (
         "Each region was replaced by the same region of other images, matched to the image's own "
-        "lighting. A dot marks one whose 95% interval lies above zero."
+        "lighting. The model relies most on the darkest regions. A dot marks a region whose 95% "
+        "interval lies above zero."
     )
     return canvas.as_chart("importance-regions", caption, figure)
 

@@ -1,14 +1,20 @@
 """The training labels: which of them seem to be wrong, and whether more of them would help."""
 
+from crdask.files.shell import command_line
 from crdask.outputs.audit_sentences import doubts_in_words
 from crdask.outputs.settings import VARIABLES
 from crdask.outputs.summary import SizeFigures, SizeGain
-from crdask.outputs.wording import condition_in_words, percent
+from crdask.outputs.wording import (
+    condition_in_words,
+    difference_in_words,
+    honest_digits,
+    percent,
+    points_in_words,
+)
 from crdask.phrases import counted
-from crdask.report.document import Block, Listing, ReportTable, Section, in_points
+from crdask.report.document import Block, FoldedSection, Listing, ReportTable, Section
 from crdask.report.findings import Findings
-
-SMALL_GAIN = 0.01
+from crdask.report.prose.advice import LEAST_GAIN, how_to_sweep
 
 
 def doubts_section(findings: Findings) -> Section | None:
@@ -18,8 +24,11 @@ def doubts_section(findings: Findings) -> Section | None:
         return None
     verdict = doubts_in_words(doubts["doubtful"], doubts["expected_wrong"])
     blocks: list[Block] = [
-        f"Of the {counted(doubts['checked'], 'label')} that validation scored, {verdict} To check "
-        "every training label more closely, and to see the samples, run crdask audit on this run."
+        "A label is in doubt if a model that was trained without that sample clearly prefers "
+        f"another class. Of the {counted(doubts['checked'], 'label')} that were checked in this "
+        f"way, {verdict} The model can be wrong too, so look before you correct. This checks "
+        "every training label more closely, and shows the samples:",
+        Listing("audit", command_line("audit", [findings.run.path, "--out", "doubts.csv"])),
     ]
     if doubts["worst"]:
         rows = [
@@ -31,24 +40,26 @@ def doubts_section(findings: Findings) -> Section | None:
             ]
             for doubt in doubts["worst"]
         ]
-        caption = "The most doubtful labels, and in percent the probability that each is wrong."
+        caption = "The most doubtful labels, with the probability in percent that each is wrong."
         if not doubts["worst"][0]["id"]:
-            caption += " Rows count from 0."
-        columns = ["Sample", "Labelled", "Looks like", "Wrong"]
+            caption += " Rows are counted from 0."
+        columns = ["Sample", "Label", "Looks like", "Probability"]
         blocks.append(ReportTable("doubtful-labels", caption, columns, rows, n_text_columns=3))
-    return Section("doubts", "Labels in doubt", blocks)
+    section = Section("doubts", "Labels in doubt", blocks)
+    return section if doubts["doubtful"] else section.folded("No label stands out as wrong.")
 
 
 def more_labels_section(findings: Findings) -> Section:
-    """Return the gains between the training sizes of `findings`, or how to measure them."""
+    """Return the gains between the training sizes of `findings` or, folded, how to measure them."""
+    title, last = "Would more labels help?", findings.last_size_gain
+    if last is None:
+        teaser = "This run has one size of training set, so it cannot tell."
+        return FoldedSection("more-labels", title, _how_to_find_out(findings), teaser)
+    return Section("more-labels", title, [_verdict(findings, last), _gains_table(findings)])
+
+
+def _gains_table(findings: Findings) -> ReportTable:
     gains = findings.summary["size_gains"]
-    blocks = _gains(findings, gains) if gains else _how_to_find_out(findings)
-    return Section("more-labels", "Would more labels help?", blocks)
-
-
-def _gains(findings: Findings, gains: list[SizeGain]) -> list[Block]:
-    chosen = findings.chosen["condition"]
-    of_chosen = [gain for gain in gains if gain["condition"].items() <= chosen.items()]
     caption = (
         f"Each row compares two sizes of training set. It gives the test {findings.metric} in "
         "percent with each size, and the gain in percentage points. The number of training "
@@ -70,46 +81,48 @@ def _gains(findings: Findings, gains: list[SizeGain]) -> list[Block]:
         "Gain",
         "95% interval",
     ]
-    rows = [_gain_row(gain) for gain in gains]
+    rows = [_gain_row(findings, gain) for gain in gains]
     has_conditions = any(gain["condition"] != gains[0]["condition"] for gain in gains)
     if has_conditions:
         columns.insert(0, "Condition")
         for row, gain in zip(rows, gains, strict=True):
-            row.insert(0, condition_in_words(gain["condition"]) or "plain")
-    table = ReportTable("size-gains", caption, columns, rows, 3 if has_conditions else 2)
-    return [_verdict((of_chosen or gains)[-1]), table]
+            row.insert(0, condition_in_words(gain["condition"]) or "undisturbed")
+    return ReportTable("size-gains", caption, columns, rows, 3 if has_conditions else 2)
 
 
-def _gain_row(gain: SizeGain) -> list[str]:
-    interval = " to ".join(map(in_points, gain["interval"]))
+def _gain_row(findings: Findings, gain: SizeGain) -> list[str]:
+    digits = honest_digits(gain["interval"], findings.chosen["evaluation"]["n_tested"])
+    interval = " to ".join(points_in_words(end, digits) for end in gain["interval"])
     if not gain["training_varies"]:
         interval += " *"
     return [
         _size(gain["smaller"]),
         _size(gain["larger"]),
         str(gain["n_splits"]),
-        percent(gain["smaller"]["test"]),
-        percent(gain["larger"]["test"]),
-        in_points(gain["mean"]),
+        percent(gain["smaller"]["test"], digits),
+        percent(gain["larger"]["test"], digits),
+        points_in_words(gain["mean"], digits),
         interval,
     ]
 
 
 def _size(figures: SizeFigures) -> str:
-    return f"{VARIABLES['train_size'].phrase(figures['train_size'])} ({figures['n_train']:,})"
+    size = figures["train_size"]
+    per_class = "per class" if isinstance(size, int) else "of each class"
+    return f"{VARIABLES['train_size'].heading(size)} {per_class} ({figures['n_train']:,})"
 
 
-def _verdict(last: SizeGain) -> str:
+def _verdict(findings: Findings, last: SizeGain) -> str:
     """Return what the gain to the largest size suggests of a further step."""
     low, high = last["interval"]
     smaller, larger = last["smaller"]["n_train"], last["larger"]["n_train"]
+    n_tested = findings.chosen["evaluation"]["n_tested"]
     step = (
-        f"Going from {smaller:,} to {larger:,} training samples changed the test score by "
-        f"{in_points(last['mean'])} percentage points (95% interval {in_points(low)} to "
-        f"{in_points(high)})."
+        f"Going from {smaller:,} to {larger:,} training samples changed the {findings.metric} by "
+        f"{difference_in_words(last['mean'], last['interval'], n_tested)}."
     )
     next_step = f"Going on to {round(larger**2 / smaller):,} samples"
-    if high < SMALL_GAIN:
+    if high < LEAST_GAIN:
         return f"Not much. {step} {next_step} is unlikely to gain as much as one point."
     if low > 0:
         return (
@@ -125,10 +138,6 @@ def _verdict(last: SizeGain) -> str:
 def _how_to_find_out(findings: Findings) -> list[Block]:
     sweep = findings.summary["size_sweep"]
     if sweep is None:
-        return ["This run cannot tell, and it has too few samples to compare two training sizes."]
-    opening = "This run has one training size, so it cannot tell. To compare several,"
-    if sweep["command"]:
-        instruction = f"{opening} run this in the folder where the sweep was started:"
-        return [instruction, Listing("size-sweep", sweep["command"])]
-    keywords = ", ".join(f"{key}={value!r}" for key, value in sweep["options"].items())
-    return [f"{opening} call crdask.sweep as before, with:", Listing("size-sweep", keywords)]
+        return ["There are too few samples to compare two sizes of training set."]
+    explanation = "To find out, train on several amounts of your data and compare the results."
+    return [explanation, *how_to_sweep("size-sweep", sweep["options"], sweep["command"])]

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.patches import Rectangle
 
 from crdask.arrays import Ints
+from crdask.outputs.answer import HOLDOUTS
 from crdask.outputs.maps import draw_map, legend_entries
 from crdask.report import canvas
 from crdask.report.document import Chart, Section
@@ -88,8 +89,11 @@ def _maps_chart(findings: Findings, setting: SettingChoice) -> Chart:
     if legend:
         canvas.add_legend(figure, legend, LEGEND_COLUMNS)
     holdout = setting.columns["holdout"]
+    tested, _ = HOLDOUTS[holdout]
+    which = " in the first split" if setting.setting_plan.n_resamples > 1 else ""
     caption = (
-        f"Holdout {holdout}, on the first split: {setting.method} learned from the pixels on the "
-        "left alone. White pixels are unlabelled, or have another role."
+        f"Testing {tested}{which}. The model learned only from the pixels on the left. Wherever "
+        "the other two maps differ, it made a mistake. White pixels have no label, or are not "
+        "among that map's pixels."
     )
     return canvas.as_chart(f"map-{holdout}", caption, figure)

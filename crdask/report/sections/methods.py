@@ -1,10 +1,13 @@
 """Every method in the chosen setting: the report's main table, and its figure."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 
 from crdask.outputs.wording import MISSING, percent, setting_in_words
+from crdask.phrases import phrase_list
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
 from crdask.report.findings import Findings, by_validation
@@ -21,18 +24,26 @@ MAX_SHORTFALL = 0.25
 
 
 def methods_section(findings: Findings) -> Section:
-    """Return the figure and table of all methods in `findings`, and any paired tests."""
+    """Return the figure and table of all methods in `findings`, and any paired tests.
+
+    It is folded away unless the user named some methods.
+    """
+    table = methods_table(findings, findings.percent)
     blocks: list[Block] = [
-        "Candidates are single classifiers, combiners blend them, and baselines are kept out of "
-        "the blend. After the chosen one, all are ranked on validation, where a combiner is scored "
-        "on samples that its weights have not seen. Methods share their test samples, so two "
-        "whose intervals overlap may still differ in a paired test.",
+        "The model comes first, and the other methods follow in the order of their scores in "
+        "validation. All are tested on the same samples, so two methods whose intervals overlap "
+        "may still clearly differ. To test that, use crdask reduce --compare.",
         _methods_chart(findings),
-        methods_table(findings),
+        table,
     ]
-    if findings.summary["compared"]:
+    summary = findings.summary
+    if summary["compared"]:
         blocks.append(paired_tests_table(findings))
-    return Section("methods", "Methods compared", blocks)
+    section = Section("methods", "Methods compared", blocks)
+    is_named = summary["job"].keys() & {"candidate", "baseline"} or summary["reducing"]["combiner"]
+    if is_named or summary["compared"]:
+        return section
+    return section.folded(f"The scores of all {len(table.rows):,} methods that were tried.")
 
 
 def _ranked_methods(findings: Findings) -> pd.DataFrame:
@@ -41,27 +52,30 @@ def _ranked_methods(findings: Findings) -> pd.DataFrame:
     return table.iloc[np.argsort(table.index != findings.chosen["method"], kind="stable")]
 
 
-def methods_table(findings: Findings) -> ReportTable:
-    """Return the scores of every method in `findings`, without the columns that would be empty."""
+def methods_table(findings: Findings, cell: Callable[[float], str] = percent) -> ReportTable:
+    """Return the scores of every method in `findings`, each written as a `cell`.
+
+    Columns that would be empty are left out.
+    """
     table = _ranked_methods(findings)
     columns = {
         "Kind": table["kind"],
-        "Validation": table["validation"].map(percent),
-        "Test": table["test"].map(percent),
-        "95% interval": table["low"].map(percent) + "–" + table["high"].map(percent),
+        "Validation": table["validation"].map(cell),
+        "Test": table["test"].map(cell),
+        "95% interval": table["low"].map(cell) + "–" + table["high"].map(cell),
         "s.d.": table["std"].map(percent),
     }
     if findings.summary["metric"] == "balanced":
-        columns["Plain accuracy"] = table["test_accuracy"].map(percent)
+        columns["Plain accuracy"] = table["test_accuracy"].map(cell)
     elif findings.summary["uneven"]:
-        columns["Balanced"] = table["test_balanced_accuracy"].map(percent)
+        columns["Balanced accuracy"] = table["test_balanced_accuracy"].map(cell)
     columns = {name: cells for name, cells in columns.items() if (cells != MISSING).any()}
     caption = (
         f"{findings.metric.capitalize()} in percent on {findings.data_name}: "
         f"{setting_in_words(findings.setting)}, {findings.draws}."
     )
     if "s.d." in columns:
-        caption += " s.d. is the spread of the test figure between draws."
+        caption += " s.d. is the standard deviation of the test score over those trials."
     marks = marks_in(findings, findings.setting, list(table.index))
     test_column = 1 + list(columns).index("Test")
     return ReportTable(
@@ -108,7 +122,16 @@ def _methods_chart(findings: Findings) -> Chart:
     canvas.label_x(axes, f"test {findings.metric} (%)")
     canvas.label_rows(axes, labels.texts, highlighted=table.index == findings.chosen["method"])
     canvas.add_legend(figure, legend, max_columns=len(legend))
-    caption = f"Test {findings.metric}"
+    shown = "each method"
     if len(table) < len(findings.methods):
-        caption += f" of the {len(table)} methods that validate best"
-    return canvas.as_chart("methods", f"{caption}, with 95% intervals.", figure)
+        shown = f"the first {len(table)} methods"
+    kinds = [kind for kind in KIND_STYLES if kind in legend]
+    caption = (
+        f"The {findings.metric} of {shown} on the test samples, with its 95% interval. The marker "
+        f"shows whether it is a {phrase_list(kinds, 'or')}."
+    )
+    if "validation" in legend:
+        caption += " The black tick is its score in validation."
+    if not on_axis.all():
+        caption += " An arrow stands for a score that is off the scale."
+    return canvas.as_chart("methods", caption, figure)

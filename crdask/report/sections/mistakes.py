@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pandas as pd
 
-from crdask.outputs.fonts import shortened
 from crdask.outputs.wording import percent
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, ReportTable, Section
@@ -15,7 +14,6 @@ from crdask.report.sections.signals import mistaken_signals_chart
 
 MAX_MISTAKES = 12
 MIN_COLUMN_WIDTH = 1.1  # inches, for a picture and its labels
-MAX_LABEL_LETTERS = 15
 
 
 def mistakes_section(findings: Findings) -> Section | None:
@@ -24,8 +22,9 @@ def mistakes_section(findings: Findings) -> Section | None:
     if mistakes.empty:
         return None
     blocks: list[Block] = [
-        "Look at these first: a mistake that the model is sure of is often a wrong label. "
-        "mistakes.csv has up to a hundred, and predictions.csv all."
+        "These test samples were given the wrong class with the most confidence. Look at them, "
+        "because such a sample is often spoilt, or its label is wrong. The file mistakes.csv lists "
+        "up to a hundred, and predictions.csv has every test sample."
     ]
     if findings.has_pictures:
         blocks.append(_pictures_chart(findings, mistakes))
@@ -56,22 +55,23 @@ def _mistakes_table(findings: Findings, mistakes: pd.DataFrame) -> ReportTable:
         for mistake in mistakes.to_dict("records")
     ]
     caption = (
-        "In percent, the confidence in the class that was called, and the probability left for the "
-        "label."
+        "The last two columns are in percent: the probability that the model gave to its own "
+        "answer, and the probability that it gave to the sample's label."
     )
     if rows[0][0].startswith("row "):
-        caption += " Rows count from 0."
-    columns = ["Sample", "Labelled", "Called", "Confidence", "For the label"]
+        caption += " Rows are counted from 0."
+    columns = ["Sample", "Label", "Answer", "Confidence", "Label's probability"]
     return ReportTable("sure-mistakes", caption, columns, rows, n_text_columns=3)
 
 
 def _pictures_chart(findings: Findings, mistakes: pd.DataFrame) -> Chart:
-    labels = [
-        shortened(label, MAX_LABEL_LETTERS) for label in class_labels(findings.summary["labels"])
-    ]
+    labels = class_labels(findings.summary["labels"])
     n_columns = canvas.n_fitting(MIN_COLUMN_WIDTH)
     column_width = canvas.width() / n_columns
-    row_height = column_width + 2 * canvas.LINE_HEIGHT
+    side = column_width - 0.15
+    truths = [canvas.wrapped(labels[index], side + 0.05) for index in mistakes["true_index"]]
+    answers = [canvas.wrapped(f"✗ {labels[each]}", side + 0.05) for each in mistakes["label_index"]]
+    row_height = column_width + canvas.text_height(truths) + canvas.text_height(answers) + 0.06
     figure = canvas.new_figure(math.ceil(len(mistakes) / n_columns) * row_height)
     page = canvas.add_page_axes(figure)
     for index, mistake in enumerate(mistakes.to_dict("records")):
@@ -79,9 +79,12 @@ def _pictures_chart(findings: Findings, mistakes: pd.DataFrame) -> Chart:
         top = row * row_height + 0.05
         left = column * column_width + 0.05
         picture = findings.picture(mistake["sample"], mistake["resample"])
-        bottom = top + canvas.draw_picture(page, picture, left, top, column_width - 0.15)
-        true, predicted = labels[mistake["true_index"]], labels[mistake["label_index"]]
-        page.text(left, bottom + 0.14, true, color=canvas.BLUE)
-        page.text(left, bottom + 0.28, f"✗ {predicted}", color=canvas.VERMILION)
-    caption = "Each one's label in blue, and what it was called, in the order of the table."
+        depth = top + canvas.draw_picture(page, picture, left, top, side) + 0.05
+        for text, colour in ((truths[index], canvas.BLUE), (answers[index], canvas.VERMILION)):
+            page.text(left, depth, text, color=colour, va="top")
+            depth += canvas.text_height([text])
+    caption = (
+        "The samples of the table below, in its order. Each has its label in blue, and the model's "
+        "wrong answer in orange."
+    )
     return canvas.as_chart("mistakes", caption, figure)

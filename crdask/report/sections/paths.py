@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from crdask.arrays import Floats
 from crdask.combine.croc import GRID
 from crdask.outputs.summary import SettingColumns
-from crdask.outputs.wording import MISSING, distinctions, percent
+from crdask.outputs.wording import MISSING, distinctions
 from crdask.phrases import counted
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, FoldedSection, ReportTable, Section
@@ -91,8 +91,9 @@ def _paths_in(findings: Findings, setting: SettingColumns) -> list[CROCPath]:
 def _overview(findings: Findings) -> Iterator[str]:
     """Yield the sentences that say what a path is, and which λ `croc` chose."""
     yield (
-        "CROC scores each class by (1 − λ)·subspace + λ·collaborative, so the ends of a "
-        "path are its two candidates."
+        "CROC mixes the scores of two candidates. The subspace candidate rebuilds a sample from "
+        "each class separately, and the collaborative one from all classes at once. The second "
+        "gets the weight λ, and the first 1 − λ. A path is the accuracy as λ goes from 0 to 1."
     )
     if findings.metric != "accuracy":
         yield "The paths show plain accuracy."
@@ -101,12 +102,12 @@ def _overview(findings: Findings) -> Iterator[str]:
     if findings.chosen["validation"] is None or not len(lambdas):
         return
     if len(lambdas) == 1:
-        yield f"On validation, croc chose λ = {lambdas[0]:.2f}."
+        yield f"In validation, CROC chose λ = {lambdas[0]:.2f}."
     else:
         low, median, high = np.quantile(lambdas, [0.25, 0.5, 0.75])
         yield (
-            f"Choosing its pair and λ afresh in each of {len(lambdas):,} draws, croc took a median "
-            f"λ of {median:.2f} (quartiles {low:.2f} and {high:.2f})."
+            f"CROC chose its pair and λ anew in each of {len(lambdas):,} draws. The median λ was "
+            f"{median:.2f}, and half of the values lay between {low:.2f} and {high:.2f}."
         )
 
 
@@ -156,13 +157,13 @@ def _paths_chart(findings: Findings, paths: list[CROCPath]) -> Chart:
     canvas.add_legend(figure, legend)
     caption = []
     if len(shown) < len(paths):
-        caption.append(f"The {len(shown)} of {len(paths)} pairs that validate best.")
+        caption.append(f"The {len(shown)} of {len(paths)} pairs that do best in validation.")
     if validated:
-        caption.append("The marker is at the λ where a path validates best.")
+        caption.append("Each marker is at the λ that does best in validation.")
     if findings.n_draws > 1:
         caption.append(f"Bands are ± one standard deviation over {findings.draws}.")
     if n_single_draws:
-        caption.append(f"Hairlines are {counted(n_single_draws, 'single draw')}.")
+        caption.append(f"The thin lines are {counted(n_single_draws, 'single draw')}.")
     return canvas.as_chart("paths", " ".join(caption) or "The test paths.", figure)
 
 
@@ -215,11 +216,12 @@ def _chart_by_setting(findings: Findings, pairs: list[Pair]) -> Chart:
     canvas.label_y(panels, "test accuracy (%)")
     legend = {_pair_label(findings, pair): lines[pair] for pair in pairs if pair in lines}
     canvas.add_legend(figure, legend)
-    where = "each setting" if shown == findings.settings else f"the {len(shown)} nearest settings"
+    where = "each setting" if shown == findings.settings else f"{len(shown)} similar settings"
     return canvas.as_chart("paths-by-setting", f"The same pairs in {where}.", figure)
 
 
 def _paths_table(findings: Findings, paths: list[CROCPath]) -> ReportTable:
+    percent = findings.percent
     rows = []
     for path in paths:
         test = path.mean["test"]
@@ -232,9 +234,10 @@ def _paths_table(findings: Findings, paths: list[CROCPath]) -> ReportTable:
         rows.append([*names, percent(test[0]), percent(test[-1]), *at_peak, oracle])
     return ReportTable(
         "paths",
-        "Test accuracy in percent along each mean path: at its ends, and at the λ chosen on "
-        "validation. The oracle picks λ on the test samples: it is a ceiling, not a result.",
-        ["Subspace", "Collaborative", "λ = 0", "λ = 1", "Chosen", "Its test", "Oracle"],
+        "Accuracy in percent on the test samples, at the two ends of each path and at the λ that "
+        "validation chose. The last column picks λ by looking at the test samples. It shows the "
+        "most that the pair could reach, and is not a fair result.",
+        ["Subspace", "Collaborative", "λ = 0", "λ = 1", "Chosen λ", "At that λ", "At best"],
         rows,
         n_text_columns=2,
     )

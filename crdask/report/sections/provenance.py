@@ -21,8 +21,8 @@ def costs_section(findings: Findings) -> Section | None:
     slowest_first = query_ms.sort_values(ascending=False, kind="stable")
     table = table_of_timings(findings, findings.setting, list(slowest_first.index))
     blocks: list[Block] = [
-        "These are also timings.tex, with the other settings, and timings.csv. The bar is the time "
-        "of a query.",
+        "To fit a method is to train it, and a query is one sample to label. The bar draws the "
+        "time of a query. The files timings.csv and timings.tex have the times in every setting.",
         replace(table, name="costs", bars=list(slowest_first / slowest_first.max())),
     ]
     teaser = "The time to train each method, and to label one sample with it."
@@ -50,14 +50,17 @@ def repeat_section(findings: Findings) -> Section:
         Listing("job", job),
         ReportTable(
             "versions",
-            "The same data, seed and versions give the same splits, Φ and results.",
+            "The same data, seed and versions give the same splits, projections and results.",
             ["What", "Value"],
             [(key, str(value)) for key, value in facts.items()],
             n_text_columns=2,
         ),
     ]
     if summary["notes"]:
-        blocks += ["What the sweep noted:", Listing("notes", "\n".join(summary["notes"]))]
+        blocks += [
+            "The sweep made these notes on the data and the plan:",
+            Listing("notes", "\n".join(summary["notes"])),
+        ]
     teaser = "A job file with every option, the seed, and the versions of the software."
     return FoldedSection("repeat", "Repeating this run", blocks, teaser)
 

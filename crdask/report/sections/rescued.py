@@ -169,8 +169,9 @@ def _examples_chart(findings: Findings, scored: ScoredSamples) -> Chart:
             _draw_residuals(page, start, max(column_width - 0.62, 0.1), depths, scores, true)
     caption = (
         "Each method's residuals for the classes that come closest; the shortest bar wins. The "
-        "true class is blue, and a wrong answer is orange with a cross. Rows count from 0 in "
-        "their file. The samples were picked for being rescued, so they are not typical."
+        "true class is blue, and a wrong answer is orange with a cross. Rows are counted from 0 "
+        "in their file. The samples were picked because the blend gets them right, so they are "
+        "not typical."
     )
     return canvas.as_chart("rescued", caption, figure)
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Array, Floats, evenly_spaced
-from crdask.outputs.fonts import shortened
 from crdask.report import canvas
 from crdask.report.document import Chart, Section
 from crdask.report.figure_labels import class_labels
@@ -19,7 +18,6 @@ MAX_CLASSES = 24
 SIGNALS_PER_CLASS = 10
 MIN_COLUMN_WIDTH = 1.7  # inches
 MAX_COLUMNS = 4
-MAX_LABEL_LETTERS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +34,7 @@ def signals_section(findings: Findings) -> Section | None:
     renderer = findings.renderer
     if not isinstance(renderer, SignalRenderer):
         return None
-    names = _class_names(findings)
+    names = class_labels(findings.summary["labels"])
     plots = []
     for label in range(min(findings.summary["n_classes"], MAX_CLASSES)):
         if len(rows := findings.training_examples(label)):
@@ -61,7 +59,7 @@ def mistaken_signals_chart(findings: Findings, mistakes: pd.DataFrame) -> Chart 
     renderer = findings.renderer
     if not isinstance(renderer, SignalRenderer) or findings.setting_plan.measured:
         return None
-    names = _class_names(findings)
+    names = class_labels(findings.summary["labels"])
     plots = []
     for mistake in mistakes.to_dict("records"):
         row = findings.as_scored(mistake["sample"], mistake["resample"])
@@ -74,15 +72,11 @@ def mistaken_signals_chart(findings: Findings, mistakes: pd.DataFrame) -> Chart 
         headings = [(names[true], canvas.BLUE), (f"✗ {names[called]}", canvas.VERMILION)]
         plots.append(_Plot(np.vstack([*rows, row]), [*pens, (canvas.INK, 0.9)], headings))
     caption = (
-        "In the order of the table, each mistake in black, over a close training sample of its "
-        "label in blue, and one of the class that was called in orange."
+        "The samples of the table below, in its order, with each mistake in black. Behind it are "
+        "two similar training samples: one with the same label in blue, and one of the class that "
+        "the model answered in orange."
     )
     return _chart("mistakes", caption, renderer, plots)
-
-
-def _class_names(findings: Findings) -> list[str]:
-    labels = class_labels(findings.summary["labels"])
-    return [shortened(label, MAX_LABEL_LETTERS) for label in labels]
 
 
 def _nearest(rows: Array, target: Floats) -> Array:
@@ -95,14 +89,19 @@ def _chart(name: str, caption: str, renderer: SignalRenderer, plots: list[_Plot]
     n_rows = math.ceil(len(plots) / min(canvas.n_fitting(MIN_COLUMN_WIDTH), MAX_COLUMNS))
     n_columns = math.ceil(len(plots) / n_rows)
     column_width = (canvas.width() - 0.1) / n_columns
-    heading_height = len(plots[0].headings) * canvas.LINE_HEIGHT
+    headings = [
+        [(canvas.wrapped(text, column_width - 0.25), colour) for text, colour in plot.headings]
+        for plot in plots
+    ]
+    heading_step = canvas.text_height(text for each in headings for text, _ in each) + 0.03
+    heading_height = len(headings[0]) * heading_step
     row_height = heading_height + panels.height + 0.3
     figure = canvas.new_figure(n_rows * row_height)
     page = canvas.add_page_axes(figure)
     for index, plot in enumerate(plots):
         row, column = divmod(index, n_columns)
         left, top = column * column_width + 0.15, row * row_height + 0.03
-        for line, (text, colour) in enumerate(plot.headings):
-            page.text(left, top + (line + 0.75) * canvas.LINE_HEIGHT, text, color=colour)
+        for line, (text, colour) in enumerate(headings[index]):
+            page.text(left, top + line * heading_step + 0.02, text, color=colour, va="top")
         panels.draw(page, plot.rows, plot.pens, (left, top + heading_height, column_width - 0.25))
     return canvas.as_chart(name, f"{caption} {panels.caption}", figure)

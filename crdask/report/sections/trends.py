@@ -9,18 +9,19 @@ from matplotlib.axes import Axes
 
 from crdask.arrays import Floats
 from crdask.outputs.method_names import standing_for
-from crdask.outputs.sentences import target_in_words
 from crdask.outputs.settings import (
     DAMAGE_VARIABLES,
     VARIABLES,
     apart_from,
     series_along,
     setting_order,
+    swept,
 )
 from crdask.outputs.summary import SettingColumns
-from crdask.outputs.wording import percent, setting_in_words
+from crdask.outputs.wording import distinctions, setting_in_words
+from crdask.phrases import phrase_list
 from crdask.report import canvas
-from crdask.report.document import Block, Chart, ReportTable, Section
+from crdask.report.document import Block, Chart, FoldedSection, ReportTable, Section
 from crdask.report.findings import Findings, by_validation, of_kind
 from crdask.report.line_styles import LineStyle, line_styles
 
@@ -42,9 +43,11 @@ def trends_section(findings: Findings) -> Section | None:
         blocks.append(_settings_table(findings))
     if len(summary["fewest_measurements"]) > 1:
         blocks.append(_fewest_measurements_table(findings))
-    if not findings.rows("fusion").empty:
-        blocks.append(_fusion_table(findings))
-    return Section("trends", "Across the settings", blocks) if blocks else None
+    if not blocks:
+        return None
+    titles = [VARIABLES[key].title for key in swept(findings.settings) if key in keys]
+    title = f"{findings.metric.capitalize()} by {phrase_list(titles or ['setting'])}"
+    return Section("trends", title, blocks)
 
 
 def trend_charts(findings: Findings, keys: Sequence[str]) -> list[Chart]:
@@ -108,10 +111,11 @@ def _trend_chart(findings: Findings, key: str, all_series: list[Series]) -> Char
     legend = {findings.method_labels[method]: line for method, line in lines.items()}
     canvas.add_legend(figure, legend, LEGEND_COLUMNS)
     caption = (
-        f"Test {findings.metric} on {findings.data_name} by {variable.title}, with 95% intervals."
+        f"Each method's {findings.metric} on the test samples, by the {variable.title}. Upright "
+        "lines are 95% intervals."
     )
     if not variable.is_share:
-        caption += " The settings are spaced evenly."
+        caption += " The horizontal axis is not to scale."
     return canvas.as_chart(key.replace("_", "-"), caption, figure)
 
 
@@ -152,16 +156,18 @@ def _draw_trends(
 
 def _settings_table(findings: Findings) -> ReportTable:
     rows = []
-    choices = zip(findings.summary["settings"], findings.summary["choices"], strict=True)
-    for setting, choice in sorted(choices, key=lambda pair: setting_order(pair[0])):
+    pairs = zip(findings.summary["settings"], findings.summary["choices"], strict=True)
+    choices = sorted(pairs, key=lambda pair: setting_order(pair[0]))
+    for label, (setting, choice) in zip(distinctions(findings.settings), choices, strict=True):
         candidate = by_validation(of_kind(findings.methods_in(setting), "candidate")).iloc[0]
         scores = (choice["validation"], choice["test"], candidate["test"])
-        rows.append([setting_in_words(setting), choice["method"], *map(percent, scores)])
+        rows.append([label, findings.name_of(choice["method"]), *map(findings.percent, scores)])
     return ReportTable(
         "settings",
-        f"{findings.metric.capitalize()} in percent of the method chosen in each setting, and "
-        "the test figure of the single candidate that validates best.",
-        ["Setting", "Chosen", "Validation", "Test", "Single candidate"],
+        f"The method that validation chose in each setting, and its {findings.metric} in percent. "
+        "The last column is the test score of the one classifier that did best in validation. "
+        "The model's own setting is in bold.",
+        ["Setting", "Method", "Validation", "Test", "One classifier"],
         rows,
         n_text_columns=2,
         bold_row=findings.settings.index(findings.setting),
@@ -169,14 +175,13 @@ def _settings_table(findings: Findings) -> ReportTable:
 
 
 def _fewest_measurements_table(findings: Findings) -> ReportTable:
-    target = target_in_words(findings.summary)
     rows = [
         [
             setting_in_words(fewest["setting"]),
-            fewest["method"],
+            findings.name_of(fewest["method"]),
             "yes" if fewest["reached"] else "no",
-            percent(fewest["validation"]),
-            percent(fewest["test"]),
+            findings.percent(fewest["validation"]),
+            findings.percent(fewest["test"]),
         ]
         for fewest in sorted(
             findings.summary["fewest_measurements"],
@@ -185,27 +190,33 @@ def _fewest_measurements_table(findings: Findings) -> ReportTable:
     ]
     return ReportTable(
         "fewest",
-        f"The fewest measurements that reach {target} on validation or, where none does, "
-        "those that come nearest.",
+        f"The fewest measurements with which the {findings.metric} in validation reaches "
+        f"{findings.wording.target}. Where no number of them reaches it, the row has the best.",
         ["Setting", "Method", "Reached", "Validation", "Test"],
         rows,
         n_text_columns=3,
     )
 
 
-def _fusion_table(findings: Findings) -> ReportTable:
-    table = findings.rows("fusion")
-    methods = list(dict.fromkeys([findings.chosen["best_candidate"], table["method"].iloc[-1]]))
-    means = table.pivot_table(findings.run.term_column, ["fused", "measurements"], "method")
+def fusion_section(findings: Findings) -> Section | None:
+    """Return the scores of several projections together, or None if `findings` has only one."""
+    fused = findings.rows("fusion")
+    if fused.empty:
+        return None
+    methods = list(dict.fromkeys([findings.chosen["best_candidate"], fused["method"].iloc[-1]]))
+    means = fused.pivot_table(findings.run.term_column, ["fused", "measurements"], "method")
     rows = [
-        [f"{n_fused:,}", f"{n_measurements:,}", *map(percent, scores[methods])]
+        [f"{n_fused:,}", f"{n_measurements:,}", *map(findings.percent, scores[methods])]
         for (n_fused, n_measurements), scores in means.iterrows()
     ]
-    return ReportTable(
+    table = ReportTable(
         "fusion",
-        f"Test {findings.metric} in percent when the scores of several Φ are averaged. Each "
-        "further Φ takes its own measurements.",
-        ["Φ fused", "Measurements", *(findings.names[method] for method in methods)],
+        f"The {findings.metric} in percent on the test samples, when the scores from several "
+        "random projections are averaged. Each projection takes its own measurements, so the "
+        "second column gives their total. To predict in this way, use --fuse.",
+        ["Projections", "Measurements", *(findings.names[method] for method in methods)],
         rows,
         n_text_columns=0,
     )
+    teaser = "What is gained by averaging over several random projections."
+    return FoldedSection("fusion", "Several projections together", [table], teaser)

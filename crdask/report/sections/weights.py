@@ -10,7 +10,6 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from crdask.outputs.fonts import shortened
 from crdask.report import canvas
 from crdask.report.document import Block, Chart, FoldedSection, ReportTable, Section
 from crdask.report.findings import Findings
@@ -21,7 +20,6 @@ MAX_COMBINERS = 3
 MAX_CANDIDATES = 30
 MAX_DOTS = 40
 MAX_BOOSTED = 6
-MIN_TITLE_LETTERS = 6
 NEGLIGIBLE_SHARE = 0.005
 
 
@@ -51,9 +49,9 @@ def weights_section(findings: Findings) -> Section | None:
         return None
     shares = _shares_in(table)
     blocks: list[Block] = [
-        "Candidates' scores differ in scale, so each is shown by its share of the blend: its "
-        "weight times the spread of its scores. Candidates that score much alike can trade shares "
-        "from draw to draw with little effect on accuracy."
+        "A candidate's share says how much of a blend's decision comes from it. It is the "
+        "candidate's weight times the spread of its scores, scaled so that the shares add up to 1. "
+        "Candidates that score much alike can trade shares with little effect on accuracy."
     ]
     if any(each.suffix for each in shares):
         blocks.append(
@@ -98,23 +96,27 @@ def _shares_chart(findings: Findings, shares: list[BlendShares]) -> Chart:
     left = labels.margin
     height = max(len(candidates), 2) * (labels.row_height + 0.04)
     column_width = (canvas.width() - left) / len(drawn)
-    figure = canvas.new_figure(height + 0.75)
-    for column, each in enumerate(drawn):
+    titles = [
+        canvas.wrapped(findings.method_labels[each.combiner] + each.suffix, column_width - 0.1)
+        for each in drawn
+    ]
+    top = 0.16 + canvas.text_height(titles)
+    figure = canvas.new_figure(top + height + 0.45)
+    for column, (each, title) in enumerate(zip(drawn, titles, strict=True)):
         axes = canvas.add_axes(
-            figure, left + column * column_width, 0.3, column_width - 0.2, height
+            figure, left + column * column_width, top, column_width - 0.2, height
         )
         _draw_shares(axes, each.draws[candidates])
-        n_letters = max(int(column_width * 14) - len(each.suffix), MIN_TITLE_LETTERS)
-        axes.set_title(shortened(findings.method_labels[each.combiner], n_letters) + each.suffix)
+        axes.set_title(title)
         canvas.label_rows(axes, [""] * len(candidates) if column else labels.texts)
     if findings.n_draws == 1:
-        caption = "The shares."
+        caption = "Each candidate's share of each blend."
     elif findings.n_draws <= MAX_DOTS:
-        caption = "Bars are mean shares, and dots each draw."
+        caption = "Each bar is a mean share, and each dot is the share in one draw."
     else:
-        caption = f"Bars are mean shares, and dots {MAX_DOTS} evenly spaced quantiles."
+        caption = "Each bar is a mean share, and the dots show how it varies between draws."
     if len(candidates) < len(means):
-        caption += f" The other {len(means) - len(candidates)} candidates have little or none."
+        caption += f" The other {len(means) - len(candidates)} candidates have little or no share."
     return canvas.as_chart("weights", caption, figure)
 
 
@@ -138,12 +140,13 @@ def _draw_shares(axes: Axes, draws: pd.DataFrame) -> None:
 def _shares_table(findings: Findings, shares: list[BlendShares]) -> ReportTable:
     """Return each combiner's heaviest candidate and, over several draws, how stable it is."""
     columns = ["Combiner", "Heaviest candidate", "Its share", "Candidates used"]
-    caption = "Every combiner; weights.csv has all the weights."
+    caption = "The candidate with the largest share in each blend. All weights are in weights.csv."
     if findings.n_draws > 1:
         columns += ["Heaviest in", "Drift"]
         caption += (
-            " The last two columns show stability: the share of draws in which that candidate is "
-            "the heaviest, and how much of a draw's blend lies elsewhere than in the mean."
+            " The last two columns show how stable a blend is. One is the share of draws in which "
+            "that candidate is the heaviest. The other, the drift, is how much of a typical draw's "
+            "blend would have to move to match the mean blend."
         )
     rows = []
     for each in shares:
@@ -172,9 +175,10 @@ def boosting_section(findings: Findings) -> Section | None:
     if table.empty or findings.rows("weights")["candidate"].nunique() < 2:
         return None
     blocks: list[Block] = [
-        "Chi and Porikli's Theorem 4.1 bounds CRBoosting's error on the samples that it learns "
-        "from by ∏Zₜ. The bound is loose: the error need not follow it, "
-        "and neither says how the blend does on new samples.",
+        "CRBoosting builds its blend in rounds, and adds weight to one candidate in each. Chi and "
+        "Porikli's Theorem 4.1 gives an upper bound on its error on the samples that it learns "
+        "from. The error may lie far below the bound, and neither says how the blend does on new "
+        "samples.",
         _boosting_chart(findings, table[table["resample"] == table["resample"].min()]),
     ]
     teaser = "The error after each round of CRBoosting, beside its theoretical bound."
@@ -200,5 +204,5 @@ def _boosting_chart(findings: Findings, table: pd.DataFrame) -> Chart:
     axes.set_xticks(np.log10(ticks), [f"{tick:,}" for tick in ticks])
     axes.set(xlabel="round", ylabel="validation error (%)", ylim=(-2, 102))
     canvas.add_legend(figure, legend, max_columns=2)
-    caption = "Error and bound after each round, in the first draw."
+    caption = "The error and its bound after each round, in the first draw."
     return canvas.as_chart("boosting", caption, figure)

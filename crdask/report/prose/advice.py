@@ -1,0 +1,330 @@
+"""What would most likely improve a run's model, judged by the run's own evidence.
+
+Some steps have a gain that the run has measured, or that it lets one estimate. The step with the
+largest such gain is advised. If there is none, it is the first that applies of the steps that the
+run has not tried.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from crdask.config.options import IN_MEMORY, Job, SchedulerOptions
+from crdask.files.shell import command_line, flag_words
+from crdask.outputs.settings import series_along
+from crdask.outputs.wording import difference_in_words, setting_in_words
+from crdask.phrases import counted
+from crdask.report.document import Block, Listing
+from crdask.report.findings import Findings, by_validation, of_kind
+
+LEAST_GAIN = 0.01  # a step that promises less is not advised
+NEXT_STEP_SHARE = 0.5  # gains diminish, so a step is taken to bring this share of the one before
+NEARLY_PERFECT = 0.995
+MANY_DOUBTS = 0.05  # of the labels; a smaller share may be merely the hardest samples
+MIN_DOUBTS = 3
+NEGLECT = 0.05  # balanced accuracy is so far below plain accuracy if small classes are neglected
+FEW_TRAINED = 0.5  # of the training file
+HARD_PHOTOGRAPHS = 0.9  # an accuracy
+MIN_GROWTH = 1.2  # of the number of measurements, for another sweep to be worth running
+PCA_SHARE = 0.7  # of the training samples; every fold of validation has at least so many
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A step in words, how to take it, and the `gain` in accuracy to expect if that is known."""
+
+    text: str
+    how: Sequence[Block]
+    gain: float = 0.0
+
+
+def advice_for(findings: Findings) -> list[Block]:
+    """Return the paragraphs and the command of the step that is advised for `findings`."""
+    advice = _nothing_to_gain(findings) or _best_measured(findings) or _first_untried(findings)
+    return [advice.text, *advice.how]
+
+
+def how_to_sweep(name: str, options: Mapping[str, Any], command: str | None) -> list[Block]:
+    """Return the instruction for another sweep, and a listing of it.
+
+    Parameters
+    ----------
+    name
+        The listing's ID on the page.
+    options
+        The keywords in which the sweep differs from the run's own.
+    command
+        The whole command, or None if the data was in memory.
+    """
+    if command:
+        return ["Run this in the folder where you started this run:", Listing(name, command)]
+    keywords = ", ".join(f"{key}={value!r}" for key, value in options.items())
+    return ["Call crdask.sweep as before, but with:", Listing(name, keywords)]
+
+
+def _sweep_with(findings: Findings, **changes: Any) -> list[Block]:
+    """Return how to sweep again with some `changes`. An empty list or None leaves an option out."""
+    kept = set(Job.model_fields) - {"out", "data_dir", *SchedulerOptions.model_fields}
+    job = {key: value for key, value in findings.summary["job"].items() if key in kept}
+    changes = {key: value for key, value in changes.items() if value or key in job}
+    options = {key: value for key, value in (job | changes).items() if value is not None}
+    command = None if IN_MEMORY in options.values() else command_line("sweep", flag_words(options))
+    return how_to_sweep("advice", changes, command)
+
+
+def _command(job: str, *words: str) -> list[Block]:
+    return [Listing("advice", command_line(job, words))]
+
+
+def _export(findings: Findings, *words: str) -> list[Block]:
+    return _command("export", findings.run.path, *words, "--out", "model")
+
+
+def _nothing_to_gain(findings: Findings) -> Advice | None:
+    chosen = findings.chosen
+    least = min(chosen["test"], chosen["balanced_accuracy"] or 0)
+    if least < NEARLY_PERFECT or findings.wording.verdict != "better":
+        return None
+    return Advice(
+        "This run shows little to improve, since the model makes few mistakes or none. Test it on "
+        "samples from where it will be used. To save it:",
+        _export(findings),
+    )
+
+
+# Steps whose gain the run gives evidence of
+
+
+def _best_measured(findings: Findings) -> Advice | None:
+    steps = (_more_measurements, _more_labels, _baseline, _small_classes, _by_subject, _doubts)
+    found = [advice for step in steps if (advice := step(findings)) and advice.gain >= LEAST_GAIN]
+    return max(found, key=lambda advice: advice.gain, default=None)
+
+
+def _more_measurements(findings: Findings) -> Advice | None:
+    """Advise more measurements if the score was still rising at the most that were tried."""
+    series = next(s for s in series_along(findings.settings, "dim") if findings.setting in s)
+    if len(series) < 2 or series[-1] != findings.setting:
+        return None
+    summary = findings.summary
+    before, after = (summary["choices"][summary["settings"].index(each)] for each in series[-2:])
+    smaller, largest = (setting["dim"] for setting in series[-2:])
+    next_dim = min(2 * largest, _most_measurements(findings))
+    if next_dim < MIN_GROWTH * largest:
+        return None
+    share = findings.wording.share
+    return Advice(
+        f"Use more measurements. The {findings.metric} was still rising at the most that were "
+        f"tried: from {share(before['test'])} with {smaller:,} to {share(after['test'])} with "
+        f"{largest:,}. The command below adds {next_dim:,}, and reuses what has been computed.",
+        _sweep_with(findings, dim=[*summary["job"]["dim"], next_dim], out=summary["run"]),
+        NEXT_STEP_SHARE * (after["test"] - before["test"]),
+    )
+
+
+def _most_measurements(findings: Findings) -> int:
+    """Return the most measurements that every projection and view of the run can give."""
+    plan = findings.run.plan
+    limits = [plan.sample_schema.n_features]
+    for each in plan.setting_plans:
+        limits += [view.n_features for view in each.views.values()]
+        if each.setting.projection == "pca":
+            limits.append(int(PCA_SHARE * min(each.split.counts["train"])))
+        elif each.setting.projection == "lda":
+            limits.append(findings.summary["n_classes"] - 1)
+    return min(limits)
+
+
+def _more_labels(findings: Findings) -> Advice | None:
+    """Advise more training samples if the last step between training sizes clearly gained."""
+    last = findings.last_size_gain
+    if last is None or last["interval"][0] <= 0:
+        return None
+    n_tested = findings.chosen["evaluation"]["n_tested"]
+    evidence = (
+        f"Train on more samples. Going from {last['smaller']['n_train']:,} to "
+        f"{last['larger']['n_train']:,} changed the {findings.metric} by "
+        f"{difference_in_words(last['mean'], last['interval'], n_tested)}."
+    )
+    gain = NEXT_STEP_SHARE * last["mean"]
+    if n_labelled := _n_labelled_if_few_trained(findings):
+        action = f"This saves a model that learns from all {n_labelled:,} that you have labelled:"
+        return Advice(f"{evidence} {action}", _export(findings), gain)
+    action = "This picks the samples most worth labelling, from your own file UNLABELLED:"
+    return Advice(f"{evidence} {action}", _suggest(findings), gain)
+
+
+def _suggest(findings: Findings) -> list[Block]:
+    return _command("suggest", findings.run.path, "UNLABELLED", "--out", "next.csv")
+
+
+def _n_labelled_if_few_trained(findings: Findings) -> int | None:
+    """Return the size of the training file, if the user had the splits train on little of it."""
+    n_labelled = findings.run.store.identity.sources["train"].n_rows
+    is_few = findings.chosen["evaluation"]["n_train"] < FEW_TRAINED * n_labelled
+    return n_labelled if is_few and findings.setting_plan.split.recipe.train else None
+
+
+def _baseline(findings: Findings) -> Advice | None:
+    """Advise a baseline that beats the model both in validation and on the test samples."""
+    baselines = by_validation(of_kind(findings.methods, "baseline"))
+    if baselines.empty or findings.chosen["validation"] is None:
+        return None
+    method, best = baselines.index[0], baselines.iloc[0]
+    own = findings.methods.loc[findings.chosen["method"]]
+    share = findings.wording.share
+    return Advice(
+        f"Use the baseline {findings.names[method]}. It did better than the model in validation, "
+        f"with {share(best['validation'])} against {share(own['validation'])}, and on the test "
+        f"samples too, with {share(best['test'])} against {share(own['test'])}. To save it:",
+        _export(findings, "--method", method),
+        min(best["validation"] - own["validation"], best["test"] - own["test"]),
+    )
+
+
+def _small_classes(findings: Findings) -> Advice | None:
+    """Advise the balanced metric if the model's accuracy comes at the small classes' expense."""
+    summary, chosen = findings.summary, findings.chosen
+    gap = (chosen["accuracy"] or 0) - (chosen["balanced_accuracy"] or 0)
+    if summary["metric"] == "balanced" or not summary["uneven"] or gap < NEGLECT:
+        return None
+    return Advice(
+        "Give the small classes more weight. The model does worse on them than on the large ones, "
+        f"which is why its balanced accuracy is only "
+        f"{findings.wording.share(chosen['balanced_accuracy'])}. This chooses the model again for "
+        "balanced accuracy, which may cost some plain accuracy:",
+        _command("reduce", summary["run"], "--metric", "balanced"),
+        NEXT_STEP_SHARE * gap,
+    )
+
+
+def _by_subject(findings: Findings) -> Advice | None:
+    """Advise one answer for each subject if that is clearly more accurate."""
+    by_group, accuracy = findings.chosen.get("by_group"), findings.chosen["accuracy"] or 0
+    if by_group is None or (by_group["interval"][0] or 0) <= accuracy:
+        return None
+    wording = findings.wording
+    return Advice(
+        f"Judge each {wording.subject.singular} by all its samples together. "
+        f"{wording.by_subject()} To do so for your own file NEW_DATA:",
+        _command("predict", findings.run.path, "NEW_DATA", "--per-group"),
+        by_group["accuracy"] - accuracy,
+    )
+
+
+def _doubts(findings: Findings) -> Advice | None:
+    """Advise an audit if many labels seem wrong to a model that beats chance."""
+    doubts = findings.summary["doubts"]
+    if doubts is None or findings.wording.verdict != "better":
+        return None
+    if doubts["doubtful"] < max(MANY_DOUBTS * doubts["checked"], MIN_DOUBTS):
+        return None
+    return Advice(
+        f"Check the labels. Of the {doubts['checked']:,} that were examined, "
+        f"{doubts['doubtful']:,} seem to be wrong. This shows you those samples, so that you can "
+        "correct them:",
+        _command("audit", findings.run.path, "--out", "doubts.csv"),
+        NEXT_STEP_SHARE * doubts["doubtful"] / doubts["checked"],
+    )
+
+
+# Steps that the run has not tried
+
+
+def _first_untried(findings: Findings) -> Advice:
+    steps = (_defaults, _unused_labels, _encoder, _check_the_data)
+    return next((advice for step in steps if (advice := step(findings))), _label_more(findings))
+
+
+def _defaults(findings: Findings) -> Advice | None:
+    """Advise the default pool on whole samples, if the user chose the methods or a projection."""
+    summary, plan = findings.summary, findings.setting_plan
+    is_named = "candidate" in summary["job"]
+    is_projected = all(each["projection"] != "none" for each in findings.settings)
+    if plan.measured or not (is_named or is_projected):
+        return None
+    tried = []
+    if is_named:
+        n_candidates = len(of_kind(findings.methods, "candidate"))
+        tried.append(f"tried only the {counted(n_candidates, 'method')} that you named")
+    if is_projected:
+        sensor = {key: findings.setting[key] for key in ("projection", "dim")}
+        tried.append(f"reduced each sample to {setting_in_words(sensor)}")
+    left_out: dict[str, Any] = {"phi": None, "target_accuracy": None}
+    left_out |= {
+        key: [] for key in ("candidate", "baseline", "combiner", "name", "projection", "dim")
+    }
+    out = f"runs/{findings.data_name}-{summary['fingerprint'][:8]}-defaults"
+    return Advice(
+        f"Try crdask's defaults. This run {' and '.join(tried)}. By default, many methods that "
+        "suit the data see the whole samples and are combined, which is usually more accurate.",
+        _sweep_with(findings, **left_out, out=out),
+    )
+
+
+def _unused_labels(findings: Findings) -> Advice | None:
+    """Advise training on the whole file, unless the run shows that more samples gain little."""
+    n_labelled, last = _n_labelled_if_few_trained(findings), findings.last_size_gain
+    if n_labelled is None or (last and last["interval"][1] < LEAST_GAIN):
+        return None
+    return Advice(
+        f"Train on all your labelled samples. The score above comes from learning from only "
+        f"{findings.chosen['evaluation']['n_train']:,} of the {n_labelled:,}. This saves a model "
+        "that learns from all of them:",
+        _export(findings),
+    )
+
+
+def _encoder(findings: Findings) -> Advice | None:
+    """Advise a pretrained network for colour images on which the other views fall short."""
+    plan, job = findings.setting_plan, findings.summary["job"]
+    is_colour = (findings.run.plan.sample_schema.image_shape or ())[2:] == (3,)
+    has_encoder = any(view.identity["name"] == "encoder" for view in plan.views.values())
+    if not is_colour or has_encoder or "phi" in job or findings.chosen["test"] >= HARD_PHOTOGRAPHS:
+        return None
+    return Advice(
+        "Add a pretrained network. These are colour images, and the model still gets "
+        f"{findings.wording.share(1 - findings.chosen['test'])} wrong. On photographs, a network "
+        "that has learned from millions of others usually helps most. It needs crdask's extra "
+        "“encoder”, and is downloaded once.",
+        _sweep_with(
+            findings, view=[*job.get("view", ["auto"]), "encoder"], out=findings.summary["run"]
+        ),
+    )
+
+
+def _check_the_data(findings: Findings) -> Advice | None:
+    """Advise a look at the input if the model does not clearly beat chance."""
+    if findings.wording.verdict == "better":
+        return None
+    n_tested = counted(findings.chosen["evaluation"]["n_tested"], "test sample")
+    return Advice(
+        "Check the data first. Either the samples say little about their classes, or "
+        f"{n_tested} cannot show it. If the right labels and values were read, collect more "
+        "samples, or measure something else about them. The command below only says how your "
+        "files are read.",
+        _sweep_with(findings, dry_run=True),
+    )
+
+
+def _label_more(findings: Findings) -> Advice:
+    """Advise more labels, which is what is left when the run points to nothing else."""
+    opening = "Nothing in this run points to a quick gain"
+    last, sweep = findings.last_size_gain, findings.summary["size_sweep"]
+    if last and last["interval"][1] < LEAST_GAIN:
+        return Advice(
+            f"{opening}, and more training samples gained less than one point. Measure something "
+            "else about the samples. This shows what the model relies on now:",
+            _command("reduce", findings.summary["run"], "--importance"),
+        )
+    if sweep:
+        return Advice(
+            f"{opening}, so more labelled samples are the best hope. Before you collect any, "
+            "measure how much they help by training on several amounts.",
+            how_to_sweep("advice", sweep["options"], sweep["command"]),
+        )
+    return Advice(
+        f"{opening}, so more labelled samples are the best hope. This picks the samples most "
+        "worth labelling, from your own file UNLABELLED:",
+        _suggest(findings),
+    )

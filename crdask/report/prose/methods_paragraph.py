@@ -1,0 +1,260 @@
+"""A paragraph for a paper's methods section, which says what one run did and cites its sources."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from crdask.data.kinds import kind_of
+from crdask.outputs.answer import ResultWording
+from crdask.outputs.method_names import family_of
+from crdask.outputs.settings import VARIABLES, swept
+from crdask.outputs.wording import range_in_words, setting_in_words
+from crdask.phrases import counted, phrase_list
+from crdask.report.findings import Findings, of_kind
+from crdask.report.prose.literature import (
+    BARNES,
+    COMBINER_DESCRIPTIONS,
+    METHOD_DESCRIPTIONS,
+    TIMOFTE,
+    VIEW_DESCRIPTIONS,
+    Description,
+    Reference,
+)
+from crdask.splitting.splits import N_FOLDS
+from crdask.store.run.plan import PlannedCandidate
+
+SCALINGS = {
+    "unit": "scaled to unit length",
+    "zero-mean": "shifted to zero mean and scaled to unit length",
+    "centre": "centred on the training mean, extended by a constant and scaled to unit length",
+    "standard": "standardised by feature, extended by a constant and scaled to unit length",
+}
+PROJECTIONS = {
+    "pixels": "a random selection",
+    "pca": "principal component analysis",
+    "lda": "linear discriminant analysis",
+    "file": "a given matrix",
+    "gaussian": "a random Gaussian matrix",
+}
+# What each condition does to validation and test samples.
+DISTORTIONS = {
+    "occlude": "partly occluded",
+    "corrupt": "partly replaced by uniform noise",
+    "noise": "given Gaussian noise",
+    "bits": "quantised",
+}
+# The options of a method that make it one of Timofte and Van Gool's variants.
+VARIANTS = {
+    "kernel": "kernels",
+    "omega": "feature weights",
+    "tikhonov": "sample weights",
+    "l1_weights": "sample weights",
+    "adaptive": "query-adaptive weights",
+}
+
+
+class MethodsParagraph:
+    """The `text` of the paragraph about a run's `findings`, and the `references` that it cites."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._plan = findings.setting_plan
+        self._cited: set[Reference] = set()
+        parts = (self._data, self._features, self._classifiers, self._choice, self._test)
+        self.text = " ".join(sentence for part in parts for sentence in part())
+        self.references = [reference.full for reference in sorted(self._cited)]
+
+    def _cite(self, reference: Reference, is_adapted: bool = False) -> str:
+        self._cited.add(reference)
+        return f"(after {reference.short})" if is_adapted else f"({reference.short})"
+
+    def _listed(self, names: Iterable[str], descriptions: dict[str, Description]) -> str:
+        """Return what the `names` stand for, with citations. A user's class keeps its name."""
+        phrases = []
+        for name in names:
+            each = descriptions.get(name, Description(name, ""))
+            citation = f" {self._cite(each.source, each.is_adapted)}" if each.source else ""
+            phrases.append(each.phrase + citation)
+        return phrase_list(phrases)
+
+    def _data(self) -> Iterator[str]:
+        findings = self._findings
+        summary = findings.summary
+        yield (
+            f"We used crdask {summary['versions']['crdask']} to classify {_samples(findings)} into "
+            f"{counted(summary['n_classes'], 'class')}."
+        )
+        if limit := self._plan.split.recipe.limit:
+            yield f"Only the first {limit:,} of each class in the training data took part."
+        if self._plan.setting.impute:
+            yield "Any missing value was replaced by its feature's mean in the training samples."
+        varied = [_variable(findings, key) for key in swept(findings.settings) if key != "holdout"]
+        if varied:
+            yield f"We varied {phrase_list(varied)}."
+        distortions = [
+            phrase
+            for key, phrase in DISTORTIONS.items()
+            if any(each.get(key) not in (None, 0, "0") for each in findings.settings)
+        ]
+        if distortions:
+            yield (
+                f"Where stated, validation and test samples were {phrase_list(distortions, 'or')}; "
+                "training samples never were."
+            )
+
+    def _features(self) -> Iterator[str]:
+        plan = self._plan
+        views = [plan.view_identity(view) for view in plan.by_view()]
+        names = [view["name"] for view in views]
+        if names != ["raw"]:
+            yield f"Each sample was described by {self._listed(names, VIEW_DESCRIPTIONS)}."
+        if networks := [each["options"]["model"] for each in views if each["name"] == "encoder"]:
+            yield f"The network was {phrase_list(networks)}, and was not trained further."
+        if any(view["options"].get("snv") for view in views):
+            citation = self._cite(BARNES, is_adapted=True)
+            yield f"For some or all of these, spectra were first corrected for scatter {citation}."
+        if any("components" in view["options"] for view in views):
+            yield "Some or all of these descriptions were reduced to their principal components."
+        if plan.setting.projection != "none":
+            yield self._projection()
+        scales = {plan.setting_of(view).scale for view in plan.by_view()}
+        if "none" not in scales:
+            scale = scales.pop() if len(scales) == 1 else "unit"  # every scaling ends as this does
+            yield f"Feature vectors were {SCALINGS[scale]}."
+
+    def _projection(self) -> str:
+        setting = self._plan.setting
+        means = PROJECTIONS.get(setting.projection, f"a random {setting.projection} matrix")
+        measurements = counted(self._findings.setting["dim"], "measurement")
+        sentence = f"For the result below, features were reduced to {measurements} by {means}"
+        n_drawn = self._findings.chosen["evaluation"]["n_realizations"]
+        return f"{sentence}, which was drawn {n_drawn:,} times." if n_drawn > 1 else f"{sentence}."
+
+    def _classifiers(self) -> Iterator[str]:
+        blended = [each for each in self._plan.candidates if each.blended]
+        baselines = [each for each in self._plan.candidates if not each.blended]
+        yield f"We trained {counted(len(blended), 'classifier')} by {self._families(blended)}."
+        if baselines:
+            yield f"For comparison, we also ran {self._families(baselines)}."
+        variants = [
+            phrase
+            for option, phrase in VARIANTS.items()
+            if any(_has_option(candidate, option) for candidate in self._plan.candidates)
+        ]
+        if variants:
+            citation = self._cite(TIMOFTE, is_adapted=True)
+            yield f"The classifiers included variants with {phrase_list(variants)} {citation}."
+
+    def _families(self, candidates: Sequence[PlannedCandidate]) -> str:
+        return self._listed((each.identity["name"] for each in candidates), METHOD_DESCRIPTIONS)
+
+    def _choice(self) -> Iterator[str]:
+        findings = self._findings
+        chosen = findings.chosen
+        has_several = len(of_kind(findings.methods, "candidate")) > 1
+        if chosen["reason"] == "rule":
+            rule = ", so the classifiers were given equal weights" if has_several else ""
+            yield f"No sample could be held out for validation{rule}."
+            return
+        if has_several:
+            families = map(family_of, of_kind(findings.methods, "combiner").index)
+            blends = [
+                name for name in families if name in COMBINER_DESCRIPTIONS and name != "tuned"
+            ]
+            if blends:
+                combiners = self._listed(blends, COMBINER_DESCRIPTIONS)
+                yield f"Their scores were combined by {combiners}."
+            if self._plan.has_copies and "stack" in blends:
+                yield "Stacking also learned weights for damaged images, from damaged copies."
+        has_rival_settings = len(findings.settings) > len(findings.headlines)
+        if has_several or has_rival_settings:
+            yield (
+                f"All weights between classifiers and all choices of model were based on "
+                f"{self._validation()}, and never on the test samples."
+            )
+        if has_several:
+            yield (
+                f"The default, {findings.name_of(chosen['default'])}, was kept unless another "
+                f"method was significantly better in a paired sign test; {_winners(findings)}."
+            )
+        if self._plan.refit:
+            yield "The validation samples joined the training samples before the test."
+
+    def _validation(self) -> str:
+        split = self._plan.split
+        if not split.cross_fitted:
+            return counted(split.counts["validation"][0], "separate validation sample")
+        if set(split.holdouts) == {N_FOLDS}:
+            return f"{N_FOLDS}-fold cross-validation within the training samples"
+        return "folds held out from the training samples"
+
+    def _test(self) -> Iterator[str]:
+        findings = self._findings
+        wording, evaluation = findings.wording, findings.chosen["evaluation"]
+        is_given = evaluation["scheme"] == "given"
+        about = "about " if evaluation["n_splits"] > 1 else ""
+        yield (
+            f"{findings.metric.capitalize()} was measured {'on' if is_given else 'with'} "
+            f"{wording.design}; a model learned from {about}"
+            f"{counted(evaluation['n_train'], 'sample')}."
+        )
+        if evaluation["n_subjects"] is not None and not is_given:
+            yield f"No {wording.subject.singular} had samples in both training and test."
+        for each in ResultWording.of_holdouts(findings.run):
+            yield _result(findings, each)
+
+
+def _samples(findings: Findings) -> str:
+    """Return the number and the size of a run's samples, as in "400 images of 32 × 32 pixels"."""
+    schema, count = findings.run.plan.sample_schema, findings.chosen["evaluation"]["n_samples"]
+    kind = None if schema.kind else kind_of(schema)  # a user's own kind may not be registered
+    if kind and kind.name == "image":
+        height, width = kind.geometry[:2]
+        return f"{counted(count, 'image')} of {height} × {width} pixels"
+    if kind and kind.name == "scene":
+        return f"{counted(count, 'labelled pixel')} of {counted(schema.n_features, 'band')}"
+    if kind and kind.name == "signal":
+        n_channels, length = kind.geometry
+        size = f"{counted(n_channels, 'channel')} and up to {counted(length, 'point')}"
+        return f"{counted(count, 'signal')} of {size}"
+    return f"{counted(count, 'sample')} of {counted(schema.n_features, 'feature')}"
+
+
+def _variable(findings: Findings, key: str) -> str:
+    """Return a variable that was swept with its levels, as in "the noise level (none and 0.1)"."""
+    variable = VARIABLES[key]
+    levels = sorted({setting[key] for setting in findings.settings}, key=variable.order)
+    headings = [variable.heading(level) for level in levels]
+    words = [heading.lower() if heading.isalpha() else heading for heading in headings]
+    return f"the {variable.title} ({phrase_list(words)})"
+
+
+def _has_option(candidate: PlannedCandidate, option: str) -> bool:
+    """Return whether a built-in candidate uses an `option`. A linear kernel changes nothing."""
+    identity = candidate.identity
+    is_built_in = identity["name"] in METHOD_DESCRIPTIONS
+    return is_built_in and identity["options"].get(option) not in (None, "linear")
+
+
+def _winners(findings: Findings) -> str:
+    """Return a clause that says which methods the splits chose."""
+    counts = Counter(findings.name_of(split["method"]) for split in findings.chosen["splits"])
+    if len(counts) > 1:
+        wins = [f"{name} in {counted(count, 'split')}" for name, count in counts.most_common()]
+        return f"this selected {phrase_list(wins)}"
+    where = " in every split" if counts.total() > 1 else ""
+    return f"this selected {next(iter(counts))}{where}"
+
+
+def _result(findings: Findings, wording: ResultWording) -> str:
+    """Return the sentence with one headline's score, its interval and its chance level."""
+    headline = wording.headline
+    scope = f" {wording.scope}" if wording.scope else ""
+    setting = {key: value for key, value in headline["setting"].items() if key != "holdout"}
+    opening = f"The {wording.metric}"
+    if len(findings.settings) > 1 and swept(findings.settings) != ["holdout"]:
+        opening = f"With {setting_in_words(setting)}, the {wording.metric}"
+    return (
+        f"{opening} was {wording.score} (95% confidence interval "
+        f"{range_in_words(headline['interval'], wording.digits)}){scope}, against a chance level "
+        f"of {wording.share(wording.chance_level)}."
+    )
