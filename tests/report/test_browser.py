@@ -30,7 +30,7 @@ CASES = {
     "awkward names": (AWKWARD, {}),
 }
 # The report forbids scripts, so a page beside it holds it in a frame and measures it.
-PROBE = """<!DOCTYPE html><iframe src="report.html" width="1000" height="800"></iframe><pre></pre>
+PROBE = """<!DOCTYPE html><iframe src="ADDRESS" width="WIDTH" height="800"></iframe><pre></pre>
 <script>onload = () => {
   const page = frames[0].document, all = selector => [...page.querySelectorAll(selector)];
   document.querySelector("pre").textContent = JSON.stringify({
@@ -38,23 +38,31 @@ PROBE = """<!DOCTYPE html><iframe src="report.html" width="1000" height="800"></
     height: page.documentElement.scrollHeight,
     answerEnds: page.querySelector(".card").getBoundingClientRect().bottom,
     images: all("img").map(image => [image.naturalWidth, image.height]),
+    firstFigureStarts: page.querySelector("figure")?.getBoundingClientRect().top,
+    openFolds: all("details[open] > section").map(section => section.id),
     scripts: all("script").length,
     classes: all("#classes-table tbody td:first-child").map(cell => cell.textContent),
   });
 }</script>"""
 
 
-def measured(processes, folder):
-    (folder / "probe.html").write_text(PROBE)
-    browser = processes.program(
+def chromium(processes, *arguments):
+    return processes.program(
         *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
         *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
         "--host-resolver-rules=MAP * ~NOTFOUND",
         *["--no-sandbox"] * (os.geteuid() == 0),
         *(f"--user-data-dir={processes.folder}/profile", "--allow-file-access-from-files"),
-        *("--dump-dom", (folder / "probe.html").as_uri()),
+        *arguments,
+    ).ends()
+
+
+def measured(processes, folder, address="report.html", width=1000):
+    (folder / "probe.html").write_text(
+        PROBE.replace("ADDRESS", address).replace("WIDTH", str(width))
     )
-    return json.loads(html.unescape(re.search("<pre>(.*?)</pre>", browser.ends())[1]))
+    dom = chromium(processes, "--dump-dom", (folder / "probe.html").as_uri())
+    return json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom)[1]))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -72,3 +80,30 @@ def test_the_page_opens_offline_and_stays_readable(processes, tmp_path, case):
     assert all(width > 1000 and height < 1200 for width, height in page["images"])
     assert page["scripts"] == 0
     assert sorted(page["classes"]) == sorted(names)
+    assert page["openFolds"] == []
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("swept")
+    flags = {"dim": [6, 12], "realizations": 1, "resamples": 1, "combiner": "croc"}
+    crdask.sweep(
+        train=subspace_data([30] * 3), candidate=["nsc:rank=3", "ridge"], **flags, out=folder
+    )
+    return folder
+
+
+def test_the_curves_that_were_swept_start_on_the_first_screen(processes, swept):
+    assert measured(processes, swept)["firstFigureStarts"] < 800
+
+
+def test_a_link_opens_a_folded_section_which_fits_a_phone(processes, swept):
+    page = measured(processes, swept, "report.html#paths", width=340)
+    assert (page["openFolds"], page["overflow"]) == (["paths"], 0)
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on PATH")
+def test_folded_sections_are_printed(processes, swept, tmp_path):
+    chromium(processes, f"--print-to-pdf={tmp_path}/page.pdf", (swept / "report.html").as_uri())
+    printed = processes.program("pdftotext", f"{tmp_path}/page.pdf", "-").ends()
+    assert "CROC mixes the scores of two candidates" in " ".join(printed.split())

@@ -133,16 +133,14 @@ def test_users_text_stays_text_and_a_gap_stays_a_gap(explained):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
 @pytest.mark.parametrize("kind", ["table", "images"])
-def test_the_page_fits_a_phone(explained, processes, tmp_path, monkeypatch, kind):
+def test_the_page_fits_a_phone(explained, processes, tmp_path, kind):
     from tests.report import test_browser
 
     if kind == "table":
         awkward_page(explained)
     else:
         explained((X.reshape(-1, 6, 4), AWKWARD[Y]), X.reshape(-1, 6, 4))
-    probe = test_browser.PROBE.replace('"report.html" width="1000"', '"out.html" width="340"')
-    monkeypatch.setattr(test_browser, "PROBE", probe)
-    page = test_browser.measured(processes, tmp_path)
+    page = test_browser.measured(processes, tmp_path, "out.html", width=340)
     assert (page["overflow"], page["scripts"]) == (0, 0)
     assert bool(page["images"]) == (kind == "images")
     assert all(width == 4 and height > 40 for width, height in page["images"])

@@ -1,3 +1,4 @@
+import html
 import re
 import tomllib
 
@@ -13,6 +14,7 @@ import crdask
 from crdask.report.document import ReportTable
 from crdask.report.findings import Findings
 from crdask.report.markup import as_latex, as_markdown
+from crdask.report.sections.headlines import views_section
 from crdask.report.sections.provenance import job_file
 
 FIGURES = (
@@ -43,14 +45,48 @@ def page(run):
     return run.folder.get("report.html").decode()
 
 
-def test_the_page_starts_with_the_chosen_model_its_interval_and_the_paired_test(run, page):
-    chosen, top = run.summary["chosen"], page[page.index("<header") : page.index("<nav")]
-    low, high = (f"{100 * end:.2f}" for end in chosen["interval"])
-    assert f"<strong>{100 * chosen['test']:.2f}%</strong>" in top
-    assert f"(95% interval {low} to {high}, for this one training set)" in top
-    assert f"<code>{chosen['method']}</code>" in top
-    assert f"the best single candidate, {Findings(run).names[chosen['best_candidate']]}" in top
-    assert ("It beats" in top) == (chosen["gain"]["p_value"] < 0.05 and chosen["gain"]["mean"] > 0)
+def text_of(markup):
+    return html.unescape(re.sub("<.*?>", "", markup))
+
+
+def test_the_page_opens_with_the_answer_in_three_sentences_and_with_advice(run, page):
+    chosen = run.summary["chosen"]
+    low, high = chosen["interval"]
+    answer = text_of(re.search('<div class="card">\\s*<p>(.*?)</p>', page)[1])
+    assert answer == (
+        f"The model's accuracy is {chosen['test']:.0%} (95% interval {low:.0%} to {high:.0%}). "
+        "That is clearly better than chance: guessing scores 10%. "
+        "It was measured with one random split of 900 samples."
+    )
+    assert re.search('(?s)most likely improve it.*id="advice">crdask .*<nav>', page)
+
+
+def test_what_was_swept_comes_first_and_the_specialists_sections_are_folded(page):
+    shown, _, folded = page.partition("<details")
+    names = re.findall('<section id="(.*?)"', shown)
+    assert names[:5] == ["trends", "conditions", "more-labels", "methods", "model"]
+    assert "cite" in names
+    assert {"paths", "weights", "boosting", "costs"} <= set(
+        re.findall('<section id="(.*?)"', folded)
+    )
+
+
+def test_the_models_section_has_the_paired_test_under_the_methods_names(run, page):
+    chosen, names = run.summary["chosen"], run.method_names
+    text = text_of(re.search('(?s)<section id="model">.*?</section>', page)[0])
+    assert f"Model: {names[chosen['method']]}" in text
+    assert f"the best single method, {names[chosen['best_candidate']]}" in text
+    is_better = chosen["gain"]["p_value"] < 0.05 and chosen["gain"]["mean"] > 0
+    assert ("the model is clearly better" in text) == is_better
+
+
+def test_the_bar_beside_a_views_share_draws_that_share(tmp_path):
+    flags = {"view": ["raw", "ranks"], "candidate": "ridge", "combiner": "stack", "resamples": 1}
+    run = crdask.sweep(train=subspace_data([20] * 3), **flags, report=False, out=tmp_path)
+    (table,) = views_section(Findings(run)).blocks
+    shares = run.weights.query("method == 'stack'").set_index("view")["share"][["raw", "ranks"]]
+    assert table.bars == pytest.approx([*shares, 0])
+    assert [row[-1] for row in table.rows[:2]] == [f"{share:.0%}" for share in shares]
 
 
 def test_the_page_refers_to_nothing_outside_itself(page):
@@ -75,7 +111,7 @@ def test_the_main_table_is_saved_as_latex_and_markdown(run):
 def test_kappa_is_that_of_the_confusion_matrix(run, page):
     counts = run.table("confusion")
     kappa = cohen_kappa_score(counts["true"], counts["predicted"], sample_weight=counts["count"])
-    assert f"kappa of {kappa:.3f}" in page
+    assert f"kappa of {kappa:.2f}" in page
 
 
 def cells_of(page, table):
@@ -92,8 +128,8 @@ def test_the_page_lists_the_most_confident_mistakes_and_each_class_f1(run, page)
     ]
     assert [row[:3] for row in cells_of(page, "sure-mistakes")] == expected
     scores = f1_score(found["true"], found["label"], average=None)
-    shown = {row[0]: row[4] for row in cells_of(page, "classes")}
-    assert shown == {str(digit): f"{100 * each:.1f}" for digit, each in enumerate(scores)}
+    shown = {row[0]: row[5] for row in cells_of(page, "classes")}
+    assert shown == {str(digit): f"{100 * each:.0f}" for digit, each in enumerate(scores)}
 
 
 def test_two_classes_get_a_table_of_diagnostics_also_with_a_count_and_a_share(tmp_path):
@@ -101,8 +137,8 @@ def test_two_classes_get_a_table_of_diagnostics_also_with_a_count_and_a_share(tm
     run = crdask.sweep(train=subspace_data([30, 20]), **flags, out=tmp_path)
     shown = cells_of(run.folder.get("report.html").decode(), "diagnostics")[1]
     found = run.summary["chosen"]["diagnostics"]["sensitivity"]
-    assert shown[0].startswith("sensitivity")
-    assert shown[1:3] == [f"{found['value']:.1%}", f"{found['low']:.1%} to {found['high']:.1%}"]
+    assert shown[0].startswith("Sensitivity")
+    assert shown[1:3] == [f"{found['value']:.0%}", f"{found['low']:.0%} to {found['high']:.0%}"]
     assert shown[3] == f"{round(10 * found['value'])} of 10"
 
 
@@ -117,7 +153,7 @@ def test_the_job_that_the_page_shows_repeats_the_run(run, tmp_path):
 def test_one_sample_of_each_class_and_one_candidate_still_make_a_page(tmp_path):
     train, test = subspace_data([1, 1]), subspace_data([5, 5], seed=1)
     run = crdask.sweep(train=train, test=test, candidate="ridge", out=tmp_path)
-    assert "No sample could be held out" in run.folder.get("report.html").decode()
+    assert "too few samples for validation" in run.folder.get("report.html").decode()
 
 
 def test_names_stay_text_in_latex_and_markdown():

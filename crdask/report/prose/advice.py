@@ -5,6 +5,8 @@ largest such gain is advised. If there is none, it is the first that applies of 
 run has not tried.
 """
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +16,7 @@ from crdask.files.shell import command_line, flag_words
 from crdask.outputs.settings import series_along
 from crdask.outputs.wording import difference_in_words, setting_in_words
 from crdask.phrases import counted
-from crdask.report.document import Block, Listing
+from crdask.report.document import Block, Listing, paragraph
 from crdask.report.findings import Findings, by_validation, of_kind
 
 LEAST_GAIN = 0.01  # a step that promises less is not advised
@@ -23,6 +25,9 @@ NEARLY_PERFECT = 0.995
 MANY_DOUBTS = 0.05  # of the labels; a smaller share may be merely the hardest samples
 MIN_DOUBTS = 3
 NEGLECT = 0.05  # balanced accuracy is so far below plain accuracy if small classes are neglected
+CLEAR_GAP = 2.5  # standard errors; more than two, since the best in validation is partly lucky
+MAIN_CONFUSION = 0.3  # of all mistakes
+MIN_MISTAKES = 10  # in a draw, for their pattern to mean anything
 FEW_TRAINED = 0.5  # of the training file
 HARD_PHOTOGRAPHS = 0.9  # an accuracy
 MIN_GROWTH = 1.2  # of the number of measurements, for another sweep to be worth running
@@ -57,7 +62,7 @@ def how_to_sweep(name: str, options: Mapping[str, Any], command: str | None) -> 
         The whole command, or None if the data was in memory.
     """
     if command:
-        return ["Run this in the folder where you started this run:", Listing(name, command)]
+        return ["Run this from the same folder as before:", Listing(name, command)]
     keywords = ", ".join(f"{key}={value!r}" for key, value in options.items())
     return ["Call crdask.sweep as before, but with:", Listing(name, keywords)]
 
@@ -96,7 +101,10 @@ def _nothing_to_gain(findings: Findings) -> Advice | None:
 
 
 def _best_measured(findings: Findings) -> Advice | None:
-    steps = (_more_measurements, _more_labels, _baseline, _small_classes, _by_subject, _doubts)
+    steps = (
+        *(_more_measurements, _more_labels, _baseline, _small_classes),
+        *(_by_subject, _doubts, _unlike_test_set),
+    )
     found = [advice for step in steps if (advice := step(findings)) and advice.gain >= LEAST_GAIN]
     return max(found, key=lambda advice: advice.gain, default=None)
 
@@ -228,11 +236,37 @@ def _doubts(findings: Findings) -> Advice | None:
     )
 
 
+def _unlike_test_set(findings: Findings) -> Advice | None:
+    """Advise other training samples if a given test set is clearly harder than validation was."""
+    chosen = findings.chosen
+    test, validation, (low, high) = chosen["test"], chosen["validation"], chosen["interval"]
+    if (
+        chosen["evaluation"]["scheme"] != "given"
+        or validation is None
+        or low is None
+        or high is None
+    ):
+        return None
+    n_validation = findings.setting_plan.split.counts["validation"][0]
+    validation_error = math.sqrt(test * (1 - test) / n_validation)
+    if validation - test < CLEAR_GAP * math.hypot(validation_error, (high - low) / 4):
+        return None
+    share = findings.wording.share
+    return Advice(
+        "Train on samples that are more like the test samples. The model scores "
+        f"{share(validation)} in validation but only {share(test)} on the test set, so the two "
+        "sets seem to differ. Collect new samples in the way that the test set was collected. This "
+        "picks those most worth labelling, from your own file UNLABELLED:",
+        _suggest(findings),
+        NEXT_STEP_SHARE * (validation - test),
+    )
+
+
 # Steps that the run has not tried
 
 
 def _first_untried(findings: Findings) -> Advice:
-    steps = (_defaults, _unused_labels, _encoder, _check_the_data)
+    steps = (_unused_labels, _defaults, _encoder, _check_the_data)
     return next((advice for step in steps if (advice := step(findings))), _label_more(findings))
 
 
@@ -245,8 +279,7 @@ def _defaults(findings: Findings) -> Advice | None:
         return None
     tried = []
     if is_named:
-        n_candidates = len(of_kind(findings.methods, "candidate"))
-        tried.append(f"tried only the {counted(n_candidates, 'method')} that you named")
+        tried.append("tried only the methods that you named")
     if is_projected:
         sensor = {key: findings.setting[key] for key in ("projection", "dim")}
         tried.append(f"reduced each sample to {setting_in_words(sensor)}")
@@ -265,7 +298,8 @@ def _defaults(findings: Findings) -> Advice | None:
 def _unused_labels(findings: Findings) -> Advice | None:
     """Advise training on the whole file, unless the run shows that more samples gain little."""
     n_labelled, last = _n_labelled_if_few_trained(findings), findings.last_size_gain
-    if n_labelled is None or (last and last["interval"][1] < LEAST_GAIN):
+    is_level = last is not None and last["interval"][1] < LEAST_GAIN
+    if n_labelled is None or is_level or findings.wording.verdict != "better":
         return None
     return Advice(
         f"Train on all your labelled samples. The score above comes from learning from only "
@@ -309,22 +343,44 @@ def _check_the_data(findings: Findings) -> Advice | None:
 
 def _label_more(findings: Findings) -> Advice:
     """Advise more labels, which is what is left when the run points to nothing else."""
-    opening = "Nothing in this run points to a quick gain"
     last, sweep = findings.last_size_gain, findings.summary["size_sweep"]
     if last and last["interval"][1] < LEAST_GAIN:
-        return Advice(
-            f"{opening}, and more training samples gained less than one point. Measure something "
-            "else about the samples. This shows what the model relies on now:",
-            _command("reduce", findings.summary["run"], "--importance"),
+        text = paragraph(
+            "Measure something else about the samples, since more training samples gained less "
+            "than one percentage point.",
+            _main_confusion(findings),
+            "This shows what the model relies on now:",
         )
+        return Advice(text, _command("reduce", findings.summary["run"], "--importance"))
+    has_subjects = findings.chosen["evaluation"]["n_subjects"] is not None
+    what = (
+        f"samples from more {findings.wording.subject.plural}" if has_subjects else "more samples"
+    )
+    text = paragraph(
+        f"Label {what}; nothing in this run points to a quicker gain.", _main_confusion(findings)
+    )
     if sweep:
         return Advice(
-            f"{opening}, so more labelled samples are the best hope. Before you collect any, "
-            "measure how much they help by training on several amounts.",
+            f"{text} To see first how much that would help, train on several amounts of your data.",
             how_to_sweep("advice", sweep["options"], sweep["command"]),
         )
-    return Advice(
-        f"{opening}, so more labelled samples are the best hope. This picks the samples most "
-        "worth labelling, from your own file UNLABELLED:",
-        _suggest(findings),
-    )
+    action = "This picks the samples most worth labelling, from your own file UNLABELLED:"
+    return Advice(f"{text} {action}", _suggest(findings))
+
+
+def _main_confusion(findings: Findings) -> str:
+    """Return a sentence on the two classes that cause much of the error, if there are such."""
+    table = findings.rows("confusion")
+    by_pair = Counter[tuple[int, ...]]()
+    for true, predicted, count in table[["true_index", "predicted_index", "count"]].to_numpy():
+        if true != predicted:
+            by_pair[tuple(sorted((true, predicted)))] += count
+    n_classes = findings.summary["n_classes"]
+    if n_classes < 3 or by_pair.total() < MIN_MISTAKES * findings.n_draws:
+        return ""
+    ((pair, count),) = by_pair.most_common(1)
+    share, even_share = count / by_pair.total(), 1 / math.comb(n_classes, 2)
+    if share < max(MAIN_CONFUSION, 2 * even_share):
+        return ""
+    first, second = (findings.summary["labels"][index] for index in pair)
+    return f"Start with {first!r} and {second!r}: {share:.0%} of the mistakes confuse those two classes."

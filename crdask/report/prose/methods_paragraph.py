@@ -4,10 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from crdask.data.kinds import kind_of
+from crdask.data.kinds.image import Images
+from crdask.data.kinds.scene import ScenePixels
+from crdask.data.kinds.signal import Signals
 from crdask.outputs.answer import ResultWording
 from crdask.outputs.method_names import family_of
-from crdask.outputs.settings import VARIABLES, swept
-from crdask.outputs.wording import range_in_words, setting_in_words
+from crdask.outputs.settings import VARIABLES, apart_from, swept
+from crdask.outputs.summary import holdouts_of
+from crdask.outputs.wording import condition_in_words, range_in_words, setting_in_words
 from crdask.phrases import counted, phrase_list
 from crdask.report.findings import Findings, of_kind
 from crdask.report.prose.literature import (
@@ -59,7 +63,14 @@ class MethodsParagraph:
         self._findings = findings
         self._plan = findings.setting_plan
         self._cited: set[Reference] = set()
-        parts = (self._data, self._features, self._classifiers, self._choice, self._test)
+        parts = (
+            self._data,
+            self._features,
+            self._classifiers,
+            self._choice,
+            self._baselines,
+            self._test,
+        )
         self.text = " ".join(sentence for part in parts for sentence in part())
         self.references = [reference.full for reference in sorted(self._cited)]
 
@@ -87,7 +98,8 @@ class MethodsParagraph:
             yield f"Only the first {limit:,} of each class in the training data took part."
         if self._plan.setting.impute:
             yield "Any missing value was replaced by its feature's mean in the training samples."
-        varied = [_variable(findings, key) for key in swept(findings.settings) if key != "holdout"]
+        keys = [key for key in swept(findings.settings) if key not in ("dim", "holdout")]
+        varied = [_variable(findings, key) for key in keys]
         if varied:
             yield f"We varied {phrase_list(varied)}."
         distortions = [
@@ -114,27 +126,30 @@ class MethodsParagraph:
             yield f"For some or all of these, spectra were first corrected for scatter {citation}."
         if any("components" in view["options"] for view in views):
             yield "Some or all of these descriptions were reduced to their principal components."
-        if plan.setting.projection != "none":
-            yield self._projection()
+        yield from self._projections()
         scales = {plan.setting_of(view).scale for view in plan.by_view()}
         if "none" not in scales:
             scale = scales.pop() if len(scales) == 1 else "unit"  # every scaling ends as this does
             yield f"Feature vectors were {SCALINGS[scale]}."
 
-    def _projection(self) -> str:
-        setting = self._plan.setting
-        means = PROJECTIONS.get(setting.projection, f"a random {setting.projection} matrix")
-        measurements = counted(self._findings.setting["dim"], "measurement")
-        sentence = f"For the result below, features were reduced to {measurements} by {means}"
-        n_drawn = self._findings.chosen["evaluation"]["n_realizations"]
-        return f"{sentence}, which was drawn {n_drawn:,} times." if n_drawn > 1 else f"{sentence}."
+    def _projections(self) -> Iterator[str]:
+        settings = [each for each in self._findings.settings if each["projection"] != "none"]
+        if not settings:
+            return
+        names = [each["projection"] for each in settings]
+        means = phrase_list(
+            (PROJECTIONS.get(name, f"a random {name} matrix") for name in names), "or"
+        )
+        dims = phrase_list((f"{dim:,}" for dim in sorted(each["dim"] for each in settings)), "or")
+        whole = "either kept whole or " if len(settings) < len(self._findings.settings) else ""
+        yield f"Features were {whole}reduced to {dims} measurements by {means}."
+        n_drawn = max(plan.n_realizations for plan in self._findings.run.plan.setting_plans)
+        if n_drawn > 1:
+            yield f"Results are averaged over {n_drawn:,} draws of each random projection."
 
     def _classifiers(self) -> Iterator[str]:
         blended = [each for each in self._plan.candidates if each.blended]
-        baselines = [each for each in self._plan.candidates if not each.blended]
         yield f"We trained {counted(len(blended), 'classifier')} by {self._families(blended)}."
-        if baselines:
-            yield f"For comparison, we also ran {self._families(baselines)}."
         variants = [
             phrase
             for option, phrase in VARIANTS.items()
@@ -142,7 +157,11 @@ class MethodsParagraph:
         ]
         if variants:
             citation = self._cite(TIMOFTE, is_adapted=True)
-            yield f"The classifiers included variants with {phrase_list(variants)} {citation}."
+            yield f"We included variants with {phrase_list(variants)} {citation}."
+
+    def _baselines(self) -> Iterator[str]:
+        if baselines := [each for each in self._plan.candidates if not each.blended]:
+            yield f"For comparison only, we also ran {self._families(baselines)}."
 
     def _families(self, candidates: Sequence[PlannedCandidate]) -> str:
         return self._listed((each.identity["name"] for each in candidates), METHOD_DESCRIPTIONS)
@@ -161,15 +180,16 @@ class MethodsParagraph:
                 name for name in families if name in COMBINER_DESCRIPTIONS and name != "tuned"
             ]
             if blends:
+                is_several = len({COMBINER_DESCRIPTIONS[name].phrase for name in blends}) > 1
                 combiners = self._listed(blends, COMBINER_DESCRIPTIONS)
-                yield f"Their scores were combined by {combiners}."
+                yield f"To combine the classifiers, we {'compared' if is_several else 'used'} {combiners}."
             if self._plan.has_copies and "stack" in blends:
                 yield "Stacking also learned weights for damaged images, from damaged copies."
         has_rival_settings = len(findings.settings) > len(findings.headlines)
         if has_several or has_rival_settings:
             yield (
-                f"All weights between classifiers and all choices of model were based on "
-                f"{self._validation()}, and never on the test samples."
+                f"Every choice and weighting of classifiers was based on {self._validation()}, and "
+                "never on the test samples."
             )
         if has_several:
             yield (
@@ -207,15 +227,16 @@ def _samples(findings: Findings) -> str:
     """Return the number and the size of a run's samples, as in "400 images of 32 × 32 pixels"."""
     schema, count = findings.run.plan.sample_schema, findings.chosen["evaluation"]["n_samples"]
     kind = None if schema.kind else kind_of(schema)  # a user's own kind may not be registered
-    if kind and kind.name == "image":
+    if isinstance(kind, Images):
         height, width = kind.geometry[:2]
         return f"{counted(count, 'image')} of {height} × {width} pixels"
-    if kind and kind.name == "scene":
+    if isinstance(kind, ScenePixels):
         return f"{counted(count, 'labelled pixel')} of {counted(schema.n_features, 'band')}"
-    if kind and kind.name == "signal":
+    if isinstance(kind, Signals):
         n_channels, length = kind.geometry
-        size = f"{counted(n_channels, 'channel')} and up to {counted(length, 'point')}"
-        return f"{counted(count, 'signal')} of {size}"
+        size = f"up to {length:,} points" if kind.layout.lengths_vary else counted(length, "point")
+        channels = f" in {n_channels:,} channels" if n_channels > 1 else ""
+        return f"{counted(count, 'signal')} of {size}{channels}"
     return f"{counted(count, 'sample')} of {counted(schema.n_features, 'feature')}"
 
 
@@ -249,9 +270,15 @@ def _result(findings: Findings, wording: ResultWording) -> str:
     """Return the sentence with one headline's score, its interval and its chance level."""
     headline = wording.headline
     scope = f" {wording.scope}" if wording.scope else ""
-    setting = {key: value for key, value in headline["setting"].items() if key != "holdout"}
     opening = f"The {wording.metric}"
-    if len(findings.settings) > 1 and swept(findings.settings) != ["holdout"]:
+    setting = apart_from(headline["setting"], "holdout")
+    if any(split["setting"] != headline["setting"] for split in headline["splits"]):
+        condition = condition_in_words(setting)
+        where = f" ({condition})" if condition else ""
+        opening = (
+            f"With the features chosen by validation in each split{where}, the {wording.metric}"
+        )
+    elif len(findings.settings) > len(holdouts_of(findings.summary)):
         opening = f"With {setting_in_words(setting)}, the {wording.metric}"
     return (
         f"{opening} was {wording.score} (95% confidence interval "

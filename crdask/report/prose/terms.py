@@ -154,6 +154,7 @@ PROSE_TERMS = (
     _plain(
         "Draw",
         "One trial: one division of the samples, with one random projection if the run has any.",
+        r"(?:each|one|first|single|between|of|\d+) draws?",
     ),
 )
 
@@ -176,9 +177,10 @@ NAME_TERMS = (
         "Measurements",
         r"\b(?:[Mm]easurements?|projections?|(?:PCA|LDA) components?)\b",
         "The few numbers to which a projection reduces each sample before it is classified. A "
-        "random projection, such as a Gaussian one, mixes the sample's values at random. PCA keeps "
-        "the directions in which samples vary most, and LDA those that best separate the classes.",
+        "random projection, such as a Gaussian one, mixes the sample's values at random.",
     ),
+    Term("PCA", r"\bPCA\b", "A projection that keeps the directions in which samples vary most."),
+    Term("LDA", r"\bLDA\b", "A projection that keeps the directions that separate the classes."),
     Term("dB", r"\ddB\b", "The ratio of signal to noise in decibels. Fewer means more noise."),
     Term("Bits", r"\d bits\b|bits per", "Each value is rounded to so many binary digits."),
     Term("Occluded", r"\boccluded\b", "So much of each test image is hidden behind one patch."),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from crdask.outputs.answer import ResultWording
+from crdask.outputs.settings import apart_from
 from crdask.outputs.summary import holdouts_of
 from crdask.outputs.wording import setting_in_words
 from crdask.phrases import counted
@@ -32,7 +33,7 @@ def _which_setting(findings: Findings) -> str:
     n_settings = len(findings.settings)
     if n_settings == len(holdouts_of(findings.summary)):
         return ""
-    setting = {key: value for key, value in findings.setting.items() if key != "holdout"}
+    setting = apart_from(findings.setting, "holdout")
     return f"Of the {n_settings:,} settings tried, the model has {setting_in_words(setting)}."
 
 
@@ -64,13 +65,12 @@ def _best_baseline(findings: Findings) -> str:
 
 def _test_sentences(findings: Findings) -> Iterator[str]:
     """Yield the sentences that say which samples trained, validated and tested."""
-    chosen, *other_holdouts = ResultWording.of_holdouts(findings.run)
     evaluation, split = findings.chosen["evaluation"], findings.setting_plan.split
-    yield chosen.measurement().replace("It was", f"The {findings.metric} was", 1)
-    for each in other_holdouts:
-        yield each.measurement().replace("It was", f"The {each.score} was", 1)
+    for wording in ResultWording.of_holdouts(findings.run):
+        yield wording.accuracy()
+        yield wording.measurement()
     if evaluation["n_subjects"] is not None and evaluation["scheme"] != "given":
-        subject = chosen.subject.singular
+        subject = findings.wording.subject.singular
         yield f"No {subject} is in both training and test, so the score holds for a new {subject}."
     if n_validation := split.counts["validation"][0]:
         if split.cross_fitted:

@@ -125,10 +125,10 @@ def _methods_chart(findings: Findings) -> Chart:
     shown = "each method"
     if len(table) < len(findings.methods):
         shown = f"the first {len(table)} methods"
-    kinds = [kind for kind in KIND_STYLES if kind in legend]
+    kinds = [kind for kind in KIND_STYLES if kind in set(findings.methods["kind"])]
     caption = (
-        f"The {findings.metric} of {shown} on the test samples, with its 95% interval. The marker "
-        f"shows whether it is a {phrase_list(kinds, 'or')}."
+        f"The {findings.metric} of {shown} on the test samples, with its 95% interval. Each "
+        f"method is a {phrase_list(kinds, 'or')}."
     )
     if "validation" in legend:
         caption += " The black tick is its score in validation."

@@ -97,7 +97,7 @@ def test_with_one_size_the_printed_command_gives_the_gains(flags, tmp_path, monk
     np.savez("other.npz", **dict(zip("Xy", clusters([12] * 3, noise=2.5, seed=1), strict=True)))
     patient_table(30).to_csv("patients.csv", index=False)
     run = crdask.sweep(**QUICK | {"train": "my data.npz", "resamples": 1} | flags)
-    command = more_labels_section(Findings(run)).blocks[1].text
+    command = more_labels_section(Findings(run)).blocks[-1].text
     assert command == run.summary["size_sweep"]["command"] and not run.summary["size_gains"]
     words = shlex.split(command)
     done = CliRunner().invoke(sweep_job.command, [*words[2:], "--no-report", "--quiet"])

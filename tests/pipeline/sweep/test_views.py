@@ -65,7 +65,7 @@ def test_the_report_shows_each_views_worth_and_its_job_repeats_the_run(run, tmp_
     page, tests = run.folder.get("report.html").decode(), run.methods.set_index("method")
     table = page[page.index('id="views-table"') :].partition("</table>")[0]
     for view in ("raw", "hog", "patches"):
-        assert f"{100 * tests.loc[f'stack@{view}', 'test_accuracy']:.2f}" in table
+        assert f">{100 * tests.loc[f'stack@{view}', 'test_accuracy']:.0f}<" in table
     (tmp_path / "job.toml").write_text(job_file(Findings(run)))
     again = crdask.sweep(
         tmp_path / "job.toml", train=TRAIN, test=TEST, out=tmp_path / "run", **QUICK
