@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from crdask.arrays import Array, Floats, Ints, evenly_spaced
+from crdask.files.shell import command_line
+from crdask.methods.families.subspace import NSC
 from crdask.outputs.answer import ResultWording
 from crdask.outputs.method_names import kinds_in, paper_rows
 from crdask.outputs.run_folder import Run, rows_of
@@ -213,6 +215,32 @@ class Findings:
             chosen = rows[evenly_spaced(len(rows), N_EXAMPLES)]
             self._examples[label] = store.take(chosen) if len(chosen) else np.empty(0)
         return self._examples[label]
+
+    @cached_property
+    def can_learn_from_all_rows(self) -> bool:
+        """Whether the model can be refitted on the whole training file, as commands do by default.
+
+        It cannot if a class would then be so large that its subspace fills the whole space.
+        """
+        plan, store = self.setting_plan, self.run.store
+        source = store.identity.sources["train"]
+        class_sizes = np.bincount(store.labels()[: source.n_rows])
+        for candidate in plan.candidates:
+            if candidate.identity["name"] == NSC.name:
+                options = candidate.identity["options"]
+                method = NSC(**{key: options.get(key) for key in ("rank", "eps", "kernel")})
+                n_features = plan.views.get(candidate.view, source).n_features
+                shape = plan.setting_of(candidate.view).shape(
+                    n_features, class_sizes, source.n_rows
+                )
+                if method.unsupported_reason(shape):
+                    return False
+        return True
+
+    def model_command(self, job: str, *words: str) -> str:
+        """Return the command that runs a `job` on the chosen model, with more `words` after it."""
+        rows = [] if self.can_learn_from_all_rows else ["--rows", "split"]
+        return command_line(job, [self.run.path, *words, *rows])
 
     def file_row(self, sample: int) -> int:
         """Return the row, counted from 0, that the run's `sample` has in its file."""

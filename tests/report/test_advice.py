@@ -1,6 +1,7 @@
 """The advice follows from the run's evidence, and its command works."""
 
 import shlex
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ from synthetic import clusters, exclusive_or, faces, subspace_data
 
 import crdask
 from crdask.config.options import Job
-from crdask.jobs import main
 from crdask.report.findings import Findings
 from crdask.report.prose.advice import advice_for
 
@@ -36,7 +36,7 @@ def advised(tmp_path, monkeypatch):
 
 
 def follow(words):
-    done = CliRunner().invoke(main, words[1:])
+    done = CliRunner().invoke(import_module(f"crdask.jobs.{words[1]}").command, words[2:])
     assert done.exit_code == 0, (done.output, done.exception)
 
 
@@ -109,11 +109,18 @@ def test_many_wrong_labels_ask_for_an_audit_that_finds_them(advised):
 @pytest.mark.parametrize("sizes", [[2, 8], 4])
 def test_labels_that_no_split_used_go_into_the_saved_model(advised, sizes):
     data = subspace_data([60] * 3, noise=0.8)
-    run, text, command = advised(data, train_per_class=sizes, candidate="nsc")
+    run, text, command = advised(data, train_per_class=sizes, candidate="nsc:rank=3")
     assert "180" in text and ("Going from 6 to 24" in text) == (sizes != 4)
     follow(command)
     new = subspace_data([100] * 3, noise=0.8, seed=1)
     assert crdask.load_model("model").score(*new) > run.summary["chosen"]["test"]
+
+
+@pytest.mark.slow
+def test_a_subspace_that_more_samples_would_overfill_is_not_refitted_on_them(advised):
+    _, text, _ = advised(subspace_data([60] * 3, noise=0.8), train_per_class=8, candidate="nsc")
+    assert text.startswith("Try crdask's defaults.")
+    follow(shlex.split(Findings(crdask.open_run("my run")).model_command("audit")))
 
 
 @pytest.mark.slow
@@ -126,7 +133,8 @@ def test_a_model_at_chance_sends_the_user_to_the_data(advised):
 
 @pytest.mark.slow
 def test_a_test_set_from_elsewhere_is_noticed(advised):
-    samples, labels = clusters([40] * 3, noise=4, seed=1)
+    samples, labels = clusters([40] * 3, seed=1)
+    labels[::3] = (labels[::3] + 1) % 3  # they were labelled by other rules
     np.savez("test.npz", X=samples, y=labels)
     _, text, command = advised(clusters([40] * 3), test="test.npz", candidate=LINEAR)
     assert "more like the test samples" in text
@@ -158,7 +166,7 @@ def test_hard_colour_images_ask_for_an_encoder(advised):
 
 @pytest.mark.slow
 def test_with_nothing_else_to_try_the_two_classes_that_are_confused_are_named(advised):
-    samples, labels = clusters([50] * 3, n_features=6, noise=0.4)
-    labels[(labels == 2) & (np.arange(150) % 2 == 0)] = 3
+    samples, labels = clusters([30, 30, 60], n_features=6, noise=0.4)
+    labels[np.flatnonzero(labels == 2)[::2]] = 3
     _, text, command = advised((samples, labels), folds=3, combiner="stack")
     assert "Start with '2' and '3'" in text and "--train-per-class" in command

@@ -102,8 +102,12 @@ def test_a_link_opens_a_folded_section_which_fits_a_phone(processes, swept):
     assert (page["openFolds"], page["overflow"]) == (["paths"], 0)
 
 
-@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on PATH")
 def test_folded_sections_are_printed(processes, swept, tmp_path):
     chromium(processes, f"--print-to-pdf={tmp_path}/page.pdf", (swept / "report.html").as_uri())
-    printed = processes.program("pdftotext", f"{tmp_path}/page.pdf", "-").ends()
-    assert "CROC mixes the scores of two candidates" in " ".join(printed.split())
+    widths = re.findall(
+        rb"/Subtype /Image\s*/Width (\d+)\s*/Height \d+\s*/ColorSpace (?!/DeviceGray)",
+        (tmp_path / "page.pdf").read_bytes(),
+    )
+    shown, _, folded = (swept / "report.html").read_text("utf-8").partition("<details")
+    assert folded.count("<img") >= 3
+    assert widths.count(b"1260") == shown.count("<img") + folded.count("<img")

@@ -77,7 +77,8 @@ def paragraph_of(tmp_path, **flags):
 def test_the_paragraph_cites_only_what_the_run_used(tmp_path):
     flags = {"candidate": "ridge", "combiner": "tuned", "folds": 3, "group": "patient"}
     table = patient_table(30)
-    chosen, text, cited = paragraph_of(tmp_path, train=table, label="label", **flags)
+    table.to_csv(tmp_path / "patients.csv", index=False)
+    chosen, text, cited = paragraph_of(tmp_path / "run", train=tmp_path / "patients.csv", **flags)
     assert cited == {"Zhang 2011"}
     assert f"{len(table)} samples of 6 features into 2 classes" in text
     assert "3-fold cross-validation by patient, 30 patients" in text

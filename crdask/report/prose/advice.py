@@ -77,12 +77,16 @@ def _sweep_with(findings: Findings, **changes: Any) -> list[Block]:
     return how_to_sweep("advice", changes, command)
 
 
-def _command(job: str, *words: str) -> list[Block]:
-    return [Listing("advice", command_line(job, words))]
+def _reduce_with(findings: Findings, *words: str) -> list[Block]:
+    return [Listing("advice", command_line("reduce", [findings.summary["run"], *words]))]
+
+
+def _command(findings: Findings, job: str, *words: str) -> list[Block]:
+    return [Listing("advice", findings.model_command(job, *words))]
 
 
 def _export(findings: Findings, *words: str) -> list[Block]:
-    return _command("export", findings.run.path, *words, "--out", "model")
+    return _command(findings, "export", *words, "--out", "model")
 
 
 def _nothing_to_gain(findings: Findings) -> Advice | None:
@@ -146,7 +150,7 @@ def _most_measurements(findings: Findings) -> int:
 def _more_labels(findings: Findings) -> Advice | None:
     """Advise more training samples if the last step between training sizes clearly gained."""
     last = findings.last_size_gain
-    if last is None or last["interval"][0] <= 0:
+    if last is None or last["interval"][0] <= 0 or not findings.can_learn_from_all_rows:
         return None
     n_tested = findings.chosen["evaluation"]["n_tested"]
     evidence = (
@@ -163,11 +167,13 @@ def _more_labels(findings: Findings) -> Advice | None:
 
 
 def _suggest(findings: Findings) -> list[Block]:
-    return _command("suggest", findings.run.path, "UNLABELLED", "--out", "next.csv")
+    return _command(findings, "suggest", "UNLABELLED", "--out", "next.csv")
 
 
 def _n_labelled_if_few_trained(findings: Findings) -> int | None:
     """Return the size of the training file, if the user had the splits train on little of it."""
+    if not findings.can_learn_from_all_rows:
+        return None
     n_labelled = findings.run.store.identity.sources["train"].n_rows
     is_few = findings.chosen["evaluation"]["n_train"] < FEW_TRAINED * n_labelled
     return n_labelled if is_few and findings.setting_plan.split.recipe.train else None
@@ -201,7 +207,7 @@ def _small_classes(findings: Findings) -> Advice | None:
         f"which is why its balanced accuracy is only "
         f"{findings.wording.share(chosen['balanced_accuracy'])}. This chooses the model again for "
         "balanced accuracy, which may cost some plain accuracy:",
-        _command("reduce", summary["run"], "--metric", "balanced"),
+        _reduce_with(findings, "--metric", "balanced"),
         NEXT_STEP_SHARE * gap,
     )
 
@@ -215,7 +221,7 @@ def _by_subject(findings: Findings) -> Advice | None:
     return Advice(
         f"Judge each {wording.subject.singular} by all its samples together. "
         f"{wording.by_subject()} To do so for your own file NEW_DATA:",
-        _command("predict", findings.run.path, "NEW_DATA", "--per-group"),
+        _command(findings, "predict", "NEW_DATA", "--per-group"),
         by_group["accuracy"] - accuracy,
     )
 
@@ -231,7 +237,7 @@ def _doubts(findings: Findings) -> Advice | None:
         f"Check the labels. Of the {doubts['checked']:,} that were examined, "
         f"{doubts['doubtful']:,} seem to be wrong. This shows you those samples, so that you can "
         "correct them:",
-        _command("audit", findings.run.path, "--out", "doubts.csv"),
+        _command(findings, "audit", "--out", "doubts.csv"),
         NEXT_STEP_SHARE * doubts["doubtful"] / doubts["checked"],
     )
 
@@ -351,7 +357,7 @@ def _label_more(findings: Findings) -> Advice:
             _main_confusion(findings),
             "This shows what the model relies on now:",
         )
-        return Advice(text, _command("reduce", findings.summary["run"], "--importance"))
+        return Advice(text, _reduce_with(findings, "--importance"))
     has_subjects = findings.chosen["evaluation"]["n_subjects"] is not None
     what = (
         f"samples from more {findings.wording.subject.plural}" if has_subjects else "more samples"
@@ -383,4 +389,4 @@ def _main_confusion(findings: Findings) -> str:
     if share < max(MAIN_CONFUSION, 2 * even_share):
         return ""
     first, second = (findings.summary["labels"][index] for index in pair)
-    return f"Start with {first!r} and {second!r}: {share:.0%} of the mistakes confuse those two classes."
+    return f"Start with {first!r} and {second!r}: {share:.0%} of the mistakes confuse those two."

@@ -182,7 +182,8 @@ class MethodsParagraph:
             if blends:
                 is_several = len({COMBINER_DESCRIPTIONS[name].phrase for name in blends}) > 1
                 combiners = self._listed(blends, COMBINER_DESCRIPTIONS)
-                yield f"To combine the classifiers, we {'compared' if is_several else 'used'} {combiners}."
+                verb = "compared" if is_several else "used"
+                yield f"To combine the classifiers, we {verb} {combiners}."
             if self._plan.has_copies and "stack" in blends:
                 yield "Stacking also learned weights for damaged images, from damaged copies."
         has_rival_settings = len(findings.settings) > len(findings.headlines)

@@ -1,6 +1,5 @@
 """The training labels: which of them seem to be wrong, and whether more of them would help."""
 
-from crdask.files.shell import command_line
 from crdask.outputs.audit_sentences import doubts_in_words
 from crdask.outputs.settings import VARIABLES
 from crdask.outputs.summary import SizeFigures, SizeGain
@@ -28,7 +27,7 @@ def doubts_section(findings: Findings) -> Section | None:
         f"another class. Of the {counted(doubts['checked'], 'label')} that were checked in this "
         f"way, {verdict} The model can be wrong too, so look before you correct. This checks "
         "every training label more closely, and shows the samples:",
-        Listing("audit", command_line("audit", [findings.run.path, "--out", "doubts.csv"])),
+        Listing("audit", findings.model_command("audit", "--out", "doubts.csv")),
     ]
     if doubts["worst"]:
         rows = [
