@@ -220,6 +220,8 @@ class MethodsParagraph:
         )
         if evaluation["n_subjects"] is not None and not is_given:
             yield f"No {wording.subject.singular} had samples in both training and test."
+        if gap := max(plan.split.recipe.gap or 0 for plan in findings.run.plan.setting_plans):
+            yield f"Separate test regions lay over {counted(gap, 'pixel')} from any training pixel."
         for each in ResultWording.of_holdouts(findings.run):
             yield _result(findings, each)
 
