@@ -28,11 +28,14 @@ def rows_of(table: pd.DataFrame, setting: SettingColumns) -> pd.DataFrame:
     """Return the rows of a run's `table` that have the values in `setting`."""
     if not setting:
         return table
-    is_same = [
-        (table[key] == value) | (table[key].astype(str).str.lower() == str(value).lower())
-        for key, value in setting.items()
-    ]
-    return table[np.all(is_same, axis=0)]
+    return table[np.all([_has_value(table[key], value) for key, value in setting.items()], axis=0)]
+
+
+def _has_value(column: "pd.Series[Any]", value: object) -> "pd.Series[bool]":
+    """Return whether each cell is `value`, in any type or case."""
+    text = str(value).lower()
+    levels = [level for level in column.unique() if level == value or str(level).lower() == text]
+    return column.isin(levels)
 
 
 @dataclass(eq=False)

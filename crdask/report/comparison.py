@@ -90,7 +90,7 @@ def _data_in_words(comparison: Comparison) -> str:
 
 
 def _ranks_table(comparison: Comparison, with_spellings: bool = False) -> ReportTable:
-    text_columns = ["Method", "Spelling"] if with_spellings else ["Method"]
+    text_columns = ["Method", "In flags"] if with_spellings else ["Method"]
     rows = []
     for row in comparison.ranks.itertuples():
         cells = [comparison.names[row.method]]
