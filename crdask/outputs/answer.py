@@ -138,6 +138,12 @@ class ResultWording:
             subjects += " tested"
         return f"{scheme} by {self._grouping}, {subjects}"
 
+    @property
+    def measured(self) -> str:
+        """The design after a verb, as in "measured with one random split of 90 pixels"."""
+        preposition = "on" if self._evaluation["scheme"] == "given" else "with"
+        return f"measured {preposition} {self.design}"
+
     def share(self, value: float | None) -> str:
         """Return a `value` from 0 to 1 as a percentage with `digits` decimals and its sign."""
         return share_in_words(value, self.digits)
@@ -187,8 +193,7 @@ class ResultWording:
     def measurement(self) -> str:
         """Return the sentences that say how the figure was measured, and on how many samples."""
         evaluation = self._evaluation
-        preposition = "on" if evaluation["scheme"] == "given" else "with"
-        sentences = [f"It was measured {preposition} {self.design}."]
+        sentences = [f"It was {self.measured}."]
         if self._holdout:
             sentences.append(self._scene_share())
         elif evaluation["scheme"] != "folds":

@@ -1,4 +1,4 @@
-"""Figures and settings as people read them. Whole sentences are in `sentences`."""
+"""Figures and settings as people read them. Whole sentences are in `answer`."""
 
 import math
 from collections.abc import Sequence
@@ -128,7 +128,7 @@ def p_value_in_words(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
 
-def diagnostic(name: str, value: float | None, digits: int | None = None) -> str:
+def diagnostic(name: str, value: float | None, digits: int) -> str:
     """Return the `value` of the diagnostic `name`: the AUC as a fraction, any other in percent.
 
     Parameters
@@ -140,8 +140,6 @@ def diagnostic(name: str, value: float | None, digits: int | None = None) -> str
     """
     if value is None or math.isnan(value):
         return MISSING
-    if digits is None:
-        return f"{value:.4f}" if name == "auc" else f"{value:.1%}"
     return f"{value:.{digits + 2}f}" if name == "auc" else share_in_words(value, digits)
 
 

@@ -214,8 +214,7 @@ class MethodsParagraph:
         is_given = evaluation["scheme"] == "given"
         about = "about " if evaluation["n_splits"] > 1 else ""
         yield (
-            f"{findings.metric.capitalize()} was measured {'on' if is_given else 'with'} "
-            f"{wording.design}; a model learned from {about}"
+            f"{findings.metric.capitalize()} was {wording.measured}; a model learned from {about}"
             f"{counted(evaluation['n_train'], 'sample')}."
         )
         if evaluation["n_subjects"] is not None and not is_given:

@@ -15,8 +15,7 @@ from crdask.report.prose.advice import advice_for
 def opening_of(findings: Findings) -> Opening:
     """Return the top of the report: how good the model of `findings` is, and how to improve it."""
     chosen, *other_holdouts = ResultWording.of_holdouts(findings.run)
-    preposition = "on" if findings.chosen["evaluation"]["scheme"] == "given" else "with"
-    answer = [_statement(chosen, f"It was measured {preposition} {chosen.design}.")]
+    answer = [_statement(chosen, f"It was {chosen.measured}.")]
     answer += [_statement(each) for each in other_holdouts]
     if setting := _which_setting(findings):
         answer.append(Statement(setting))
@@ -41,7 +40,7 @@ def model_section(findings: Findings) -> Section:
     """Return the section on the model that `findings` chose, and on what its score rests on."""
     wording = findings.wording
     paragraphs = [
-        paragraph(wording.model(), wording.gain(), _best_baseline(findings)),
+        paragraph(wording.model(), wording.setting(), wording.gain(), _best_baseline(findings)),
         paragraph(
             f"The data has {counted(findings.summary['n_classes'], 'class')}.",
             wording.worst_class(),
