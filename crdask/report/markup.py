@@ -68,7 +68,9 @@ def _spell_out_controls(text: object) -> object:
     )
 
 
-def render_template(name: str, filters: Mapping[str, Callable[..., str]], **values: object) -> str:
+def render_template(
+    name: str, filters: Mapping[str, Callable[..., object]], **values: object
+) -> str:
     """Return one of this package's templates, filled in and escaped as HTML.
 
     Parameters

@@ -56,7 +56,7 @@ def test_the_page_opens_with_the_answer_in_three_sentences_and_with_advice(run, 
     assert answer == (
         f"The model's accuracy is {chosen['test']:.0%} (95% interval {low:.0%} to {high:.0%}). "
         "That is clearly better than chance: guessing scores 10%. "
-        "It was measured with one random split of 900 samples."
+        "It was measured with one random split."
     )
     assert re.search('(?s)most likely improve it.*id="advice">crdask .*<nav>', page)
 

@@ -211,13 +211,13 @@ class MethodsParagraph:
     def _test(self) -> Iterator[str]:
         findings = self._findings
         wording, evaluation = findings.wording, findings.chosen["evaluation"]
-        is_given = evaluation["scheme"] == "given"
-        about = "about " if evaluation["n_splits"] > 1 else ""
+        yield f"{findings.metric.capitalize()} was {wording.measured}."
+        model = "On average, a model" if evaluation["n_splits"] > 1 else "The model"
         yield (
-            f"{findings.metric.capitalize()} was {wording.measured}; a model learned from {about}"
-            f"{counted(evaluation['n_train'], 'sample')}."
+            f"{model} learned from {counted(evaluation['n_train'], 'sample')} and was tested on "
+            f"{evaluation['n_test']:,}."
         )
-        if evaluation["n_subjects"] is not None and not is_given:
+        if evaluation["n_subjects"] is not None and evaluation["scheme"] != "given":
             yield f"No {wording.subject.singular} had samples in both training and test."
         if gap := max(plan.split.recipe.gap or 0 for plan in findings.run.plan.setting_plans):
             yield f"Separate test regions lay over {counted(gap, 'pixel')} from any training pixel."
