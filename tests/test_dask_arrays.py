@@ -145,7 +145,9 @@ def test_the_default_pool_gathers_only_the_samples_that_it_keeps(many, monkeypat
 def test_a_model_of_moments_refuses_what_needs_the_samples(many):
     found = crdask.CRBoostClassifier(LINEAR, views="raw").fit(da.from_array(many[0], 5000), many[1])
     for method in ("rejected", "explain", "sparsity_concentration", "remove"):
-        with pytest.raises(InputError, match=f"{method} needs .* only the class moments of 12,000"):
+        with pytest.raises(
+            InputError, match=f"{method} needs .* only the class moments .*of 12,000"
+        ):
             getattr(found, method)(many[0][:3])
 
 

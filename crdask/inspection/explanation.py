@@ -73,8 +73,8 @@ def check_explainable(model: Model) -> None:
     model.training.check_held("an explanation")
     if not any(_attributable_methods(model)):
         raise InputError(
-            "no candidate that this model weighs has a code, so no training sample carries its "
-            "labels; to explain them, choose a model with one, such as ridge or nsc"
+            "this model cannot explain its labels, because none of its methods represents a "
+            "sample by training samples. Choose a --method that does, such as ridge or nsc"
         )
 
 

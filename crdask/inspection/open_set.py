@@ -78,8 +78,8 @@ def check_rate(model: Model, rate: float, measured: bool = False) -> None:
 def _check_measured(model: Model, measured: bool) -> None:
     if measured and learns_phi(model.views[0]):
         raise InputError(
-            "--false-accept needs whole samples under a Φ that was learned from the known "
-            "classes; leave out --measured, or use a random projection"
+            "--false-accept needs whole samples when the projection was learned from the known "
+            "classes. Leave out --measured, or train with a random projection"
         )
 
 

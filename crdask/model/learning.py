@@ -100,7 +100,10 @@ def _uncalibrated_model(
     members = [replace(each, is_default=spec.pool == "default") for each in members_of(views)]
     combiner, *others = parse_combiners(spec.combiners).values()
     if others or not combiner.chooses_from(members):
-        raise InputError(f"{spec.combiners[0]} is not one combiner that can weigh these candidates")
+        raise InputError(
+            f"{spec.combiners[0]} is not one combiner that can weigh these candidates. Give a "
+            "single combiner that suits them, such as stack"
+        )
 
     setting = views[0].projections[0].setting
     with_copies = isinstance(combiner, Stack) and spec.has_copies(

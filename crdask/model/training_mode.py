@@ -97,14 +97,16 @@ class FitRequirements:
         if spellings := [each.spelling for each in self.candidates if each.method.needs_atoms]:
             verb = "needs" if len(spellings) == 1 else "need"
             return (
-                f"{' and '.join(spellings)} {verb} the samples themselves; "
-                "nsc, ridge, ls and procrc with no kernel need only class moments, so name those"
+                f"{' and '.join(spellings)} {verb} the samples themselves; name only methods that "
+                "can learn from a summary of each class, which are nsc, ridge, ls and procrc "
+                "with no kernel"
             )
         n_moment_rows = max(count * width for count, width in self._moment_shapes())
         if thresholds.MIN_MOMENT_SAVING * n_moment_rows > self.shape.n_atoms:
             return (
-                f"the moments of {len(self.shape.class_sizes):,} classes in so many dimensions "
-                "would be nearly as large; use a random projection with a smaller --dim"
+                f"a summary of {len(self.shape.class_sizes):,} classes in so many dimensions "
+                "would be nearly as large as the samples; use a random projection with a smaller "
+                "--dim"
             )
         return None
 

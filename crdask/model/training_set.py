@@ -78,9 +78,9 @@ class TrainingSet(SampleSet):
         """Raise an `InputError` that names the `purpose`, if only some examples are held."""
         if self.summary:
             raise InputError(
-                f"{purpose} needs the training samples themselves, and this model has only the "
-                f"class moments of {self.n_samples:,} samples; train a model on fewer samples, "
-                "as with --train-per-class and --rows split"
+                f"{purpose} needs the training samples themselves, and this model keeps only the "
+                f"class moments (means and covariances) of {self.n_samples:,} samples. Train a "
+                "model on fewer samples: sweep with --train-per-class, and then give --rows split"
             )
 
     @property

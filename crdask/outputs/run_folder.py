@@ -71,8 +71,11 @@ class Run:
         summary = read_summary(folder)
         if summary is None:
             if has_store:
-                raise InputError(f"{folder} has no results yet; finish the sweep, or reduce it")
-            raise InputError(f"{folder} is not a run")
+                raise InputError(
+                    f"{folder} has no results yet. Finish the sweep, or run `crdask reduce` for "
+                    "the results so far"
+                )
+            raise InputError(f"{folder} is not a run. Give the folder that a sweep wrote")
         return cls(folder, summary)
 
     @property
@@ -102,7 +105,10 @@ class Run:
             content = self.written.get(f"{name}.csv") or self.folder.get(f"{name}.csv")
             # A file that the summary does not list is the user's own.
             if content is None or not self.has(name):
-                raise InputError(f"{self.folder} has no {name}.csv of crdask's; reduce it again")
+                raise InputError(
+                    f"{self.folder} has no {name}.csv that crdask wrote. Run `crdask reduce` on "
+                    "it to write its tables again"
+                )
             self._tables[name] = pd.read_csv(
                 io.BytesIO(content),
                 dtype=dict.fromkeys(_TEXT_COLUMNS, str),
@@ -160,7 +166,9 @@ class Run:
         """The stored blends and choices, from which `predict` and `export` build models."""
         choice = Choice.load(self.folder)
         if choice is None:
-            raise InputError(f"{self.folder} holds no choice; reduce the run again")
+            raise InputError(
+                f"{self.folder} does not record which model was chosen. Run `crdask reduce` on it"
+            )
         return choice
 
     def setting_plans(self, **setting: Any) -> list[SettingPlan]:
@@ -195,7 +203,8 @@ class Run:
         setting_plan, *others = self.setting_plans(**(setting or self.summary["chosen"]["setting"]))
         if others:
             raise InputError(
-                f"{len(others) + 1} settings have {setting}; name more of their columns"
+                f"{len(others) + 1} settings have {setting}. Give more of the wanted setting's "
+                "values, such as dim or noise"
             )
         if resample >= setting_plan.n_resamples or realization >= setting_plan.n_realizations:
             raise InputError(

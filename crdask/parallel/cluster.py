@@ -175,8 +175,8 @@ class ClusterEngine(Engine):
         """
         if self._fruitless_retries == RETRIES:
             raise RunError(
-                "one task has died with several workers, most likely for want of memory; "
-                "see --dry-run for what a task needs"
+                "one task has killed several workers, most likely by running out of memory. Run "
+                "the sweep with --dry-run to see what a task needs"
             ) from error
         self._fruitless_retries += 1
         self._ask(lambda: self.client.retry([f for f in running if f.status == "error"]))

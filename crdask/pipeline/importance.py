@@ -122,8 +122,8 @@ class Donors:
         """Return all the `tested` samples, with as many repeats as `most` scores a split allow."""
         if len(np.unique(np.concatenate([samples.labels for samples in tested]))) < 2:
             raise InputError(
-                "--importance shuffles features among the test samples, which here are all of one "
-                "class; sweep with a --test file that has several"
+                "--importance shuffles features among the test samples, which here are all of "
+                "one class. Run the sweep with a --test file that has several classes"
             )
         rows = np.unique(np.concatenate([samples.rows for samples in tested]))
         return cls(rows, min(most // max(len(samples.rows) for samples in tested), MAX_REPEATS))

@@ -71,7 +71,10 @@ def _exported(folder: Folder, options: ModelSelectionOptions) -> ExportedModel |
         return None
     selecting = set(ModelSelectionOptions.model_fields) - {"trust"}
     if given := sorted(options.model_fields_set & selecting):
-        raise InputError(f"{folder} is one exported model, so there is no --{given[0]} to choose")
+        raise InputError(
+            f"{folder} is one exported model, so there is no --{given[0]} to choose. Leave out "
+            f"--{given[0]}, or give the run that the model came from"
+        )
     return ExportedModel.open(folder).trusting(options.trust)
 
 

@@ -142,6 +142,6 @@ def check_dimension(setting: Setting, n_features: int, n_samples: int, n_classes
     for noun, limit in limits.get(setting.projection, {}).items():
         if (setting.dim or 0) > limit:
             raise InputError(
-                f"projection {setting.projection} cannot give dim {setting.dim}: "
-                f"there are only {limit} {noun}"
+                f"projection {setting.projection} cannot give dim {setting.dim}: there are only "
+                f"{limit} {noun}. Give a --dim of at most {limit}"
             )

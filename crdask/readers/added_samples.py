@@ -58,7 +58,10 @@ def read_added(
     """
     if options.image_shape and parse_shape(options.image_shape) != schema.image_shape:
         kind = f"{shape_text(schema.image_shape)} images" if schema.image_shape else "not images"
-        raise InputError(f"the model's samples are {kind}; leave out --image-shape")
+        raise InputError(
+            f"--image-shape does not fit the model, whose samples are {kind}. Leave out "
+            "--image-shape"
+        )
     has_subjects = options.group != "none"
     if not has_subjects:
         options = options.model_copy(update={"group": None, "group_pattern": None})

@@ -75,7 +75,9 @@ def tables(file: File, file_format: str, request: Request) -> dict[Part, "Table"
         The table of the requested part, and of any other part that a workbook holds.
     """
     if file_format not in _TABLE_READERS:
-        raise InputError(f"{file} is no table or file of arrays; give a .csv, .npy or .mat file")
+        raise InputError(
+            f"{file} is neither a table nor a file of arrays. Give a .csv, .npy or .mat file"
+        )
     result = resolve_name(f"{__package__}.tables.formats.{_TABLE_READERS[file_format]}")(
         file, request
     )
@@ -229,9 +231,9 @@ def _check_ids(ids: Texts, variables: list[Variable], request: Request) -> None:
         listed_ids = as_text(variable.values.ravel())
         if len(set(listed_ids)) == len(ids) and (listed_ids != ids).any():
             raise InputError(
-                f"{variable.location} does not list the samples' IDs in their order; "
-                "save the IDs and "
-                "labels as a table, which is joined on them"
+                f"{variable.location} does not list the samples' IDs in their order, so the "
+                "labels may belong to other samples. Save the IDs and labels as a table, whose "
+                "rows are matched to the samples by ID"
             )
 
 
@@ -276,7 +278,7 @@ def _only_array(file: File, variables: list[Variable]) -> Variable:
     arrays = [variable for variable in arrays if variable.name.lower() == "phi"] or arrays
     if len(arrays) != 1:
         raise InputError(
-            f"{file} holds {inventory(variables)}; save the one matrix or vector of real numbers "
-            "alone, or name it Phi"
+            f"{file} holds {inventory(variables)}, so it is not clear which array is meant. Save "
+            "only the one matrix or vector of real numbers in it, or name it Phi"
         )
     return arrays[0]

@@ -197,7 +197,10 @@ def _take_part(parts: Parts, part: Part) -> FileSamples:
     """Return one part of a source that may hold several."""
     if part not in parts:
         source = next(iter(parts.values())).source
-        raise InputError(f"{source} has no {part} part, only {' and '.join(parts)}; give another")
+        raise InputError(
+            f"{source} has no {part} part, only {' and '.join(parts)}. Give a file that holds the "
+            f"{part} samples"
+        )
     samples = parts[part]
     if part != "train" and len(parts) > 1:
         return samples.noting(f"{samples.source}: took its {part} part.")
@@ -230,10 +233,16 @@ def _check_flags_apply(parts: Parts, separate: set[Part], options: ReadOptions) 
     """
     train = parts["train"]
     if options.resize and not train.schema.image_shape:
-        raise InputError(f"{train.source} holds vectors, not images; leave out --resize")
+        raise InputError(
+            f"--resize is for images, and {train.source} holds vectors, not images. Leave out "
+            "--resize"
+        )
     annotated = [annotation for annotation in train.annotations if annotation.is_settled]
     if options.ignore and not (train.schema.feature_names or train.schema.bands or annotated):
-        raise InputError(f"{train.source} is not a table with columns; leave out --ignore")
+        raise InputError(
+            f"--ignore names columns, and {train.source} is not a table with columns. Leave out "
+            "--ignore"
+        )
     for part in {"validation", "test"} - separate - set(parts):
         for option in ("features", "label", "label_file", "include"):
             if value := getattr(options, f"{part}_{option}"):

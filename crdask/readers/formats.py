@@ -123,7 +123,10 @@ def envi_data(file: File) -> File | None:
     data_files = [sibling for sibling in siblings if sibling.is_file()]
     if len(data_files) != 1:
         beside = " and ".join(data.base for data in data_files) or f"no {stem}.img"
-        raise InputError(f"{file} is an ENVI header with {beside} beside it; give the data's file")
+        raise InputError(
+            f"{file} is an ENVI header with {beside} beside it. Give the file that holds the "
+            "data, and not the header"
+        )
     return data_files[0]
 
 

@@ -81,7 +81,10 @@ class ImageList:
             return None
         if len(candidates) > 1:
             listed = listing(repr(column.name) for column in candidates)
-            raise InputError(f"{table.file} lists images in {listed}; choose with --features")
+            raise InputError(
+                f"{table.file} lists images in {listed}. Choose one of these columns with "
+                "--features"
+            )
         return cls(table, candidates[0], _require_folder(table, candidates[0]))
 
     def read(self, request: Request) -> Parts:
@@ -197,8 +200,8 @@ def _means_the_images(table: Table, paths: Column, request: Request) -> bool:
         name = quoted(paths.name)
         raise InputError(
             f"{table.file} lists images in {paths.name!r}, and also has numbers in "
-            f"{listing(repr(column.name) for column in numbers)}; to learn from the images, "
-            f"with this table as their --label-file, give --features {name}; to learn from the "
+            f"{listing(repr(column.name) for column in numbers)}. To learn from the images, "
+            f"with this table as their --label-file, give --features {name}. To learn from the "
             f"table's own columns, give --id {name}"
         )
     return True
@@ -231,8 +234,9 @@ def _require_folder(table: Table, paths: Column) -> File:
     if (folder := _folder(table, paths)) is None:
         raise InputError(
             f"{table.file} lists images in {paths.name!r}, but {str(paths.text[0])!r} is not "
-            "beside it; give the images' folder in its place, with this table as the --label-file; "
-            f"or, to learn from the table's own columns, give --id {quoted(paths.name)}"
+            "beside it. To learn from the images, give their folder as the data, with this table "
+            "as the --label-file. To learn from the table's own columns, give --id "
+            f"{quoted(paths.name)}"
         )
     return folder
 

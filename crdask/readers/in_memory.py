@@ -233,7 +233,10 @@ def read_images(
     if schema and samples.schema.n_features != schema.n_features:
         shape = samples.schema.image_shape
         expected = schema.image_shape or schema.n_features
-        raise InputError(f"X has images of shape {shape}, not {expected}; give ones like those")
+        raise InputError(
+            f"X has images of shape {shape}, but the model takes {expected}. Give images like the "
+            "training images"
+        )
     return samples.values[:], schema or samples.schema
 
 
@@ -283,7 +286,8 @@ def _listed_images(images: Any, source_name: str, request: Request) -> FileSampl
     is_single = isinstance(images, str) or shape[2:] == (3,)
     if is_single or not (isinstance(images, Collection) and len(images)):
         raise InputError(
-            f"{source_name} is no list or stack of images; put a single image in a list"
+            f"{source_name} is not a list or a stack of images. If it is a single image, put it "
+            "in a list"
         )
     limit = request.options.size_limit
     pictures = []

@@ -45,8 +45,8 @@ def as_labels(values: Array, source: str, *, gaps: bool = False) -> Texts:
         if not is_one_hot(values):
             check_single_labels(values, source, {len(values)})
             raise InputError(
-                f"{source} is {shape_text(values.shape)}, neither a vector nor one-hot; "
-                "give each sample exactly one label"
+                f"{source} is {shape_text(values.shape)}, which is neither a vector nor one-hot. "
+                "Give each sample exactly one label"
             )
         values = values.argmax(axis=1)
     labels = as_text(values.ravel())
@@ -77,9 +77,9 @@ def check_single_labels(values: Array, source: str, lengths: Collection[int]) ->
         if n_labels.max() > 1:
             raise InputError(
                 f"{source} gives sample {np.argmax(n_labels > 1) + 1} several labels, and "
-                "multi-label data is not read; run one job for each class, with that class's "
-                f"0s and 1s as the labels: numpy.save('labels.npy', {name}) saves the first "
-                "class's, for --label-file labels.npy"
+                "multi-label data is not read. Run one job for each class, with that class's 0s "
+                "and 1s as the labels. For the first class, save them with "
+                f"numpy.save('labels.npy', {name}), and give --label-file labels.npy"
             )
 
 
@@ -121,8 +121,9 @@ def _check_not_lists(classes: set[str], hint: str) -> None:
     if len(lists) > 1:
         raise InputError(
             f"the labels {listing(map(repr, lists), 3)} seem to give a sample several labels, and "
-            "multi-label data is not read; run one job for each class, with a label that says "
-            f"whether the sample has it or, to make each combination a class, use {hint}"
+            "multi-label data is not read. Run one job for each class, with a label that says "
+            "whether the sample has that class. To make each combination a class instead, use "
+            f"{hint}"
         )
 
 

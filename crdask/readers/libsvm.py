@@ -123,6 +123,6 @@ def _parse(file: File, lines: list[bytes]) -> Any:
     number = bisect_left(range(len(lines)), True, key=fails)
     cause = "the file may be truncated" if number == len(lines) else "correct that line"
     raise InputError(
-        f"{file}, line {number}: not `label index:value ...` with a numeric label and rising "
-        f"indices ({result}); {cause}"
+        f"{file}, line {number} is not in LIBSVM's format, `label index:value ...` with a numeric "
+        f"label and rising indices ({result}); {cause}"
     )

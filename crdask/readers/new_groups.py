@@ -98,7 +98,10 @@ def read_with_groups(
     grouping = finder.as_flagged() if is_flagged else finder.as_trained(trained)
     if "" in grouping.groups:
         sample = np.argmax(grouping.groups == "") + 1
-        raise InputError(f"{samples.source}: sample {sample} has no group; fill it in")
+        raise InputError(
+            f"{samples.source}: sample {sample} has no group. Fill in the subject that it belongs "
+            "to"
+        )
     names = np.unique(grouping.groups)
     found = f"{counted(len(names), 'group')}, such as {names[0]}"
     note = f"{samples.source}: found {found}, by {grouping.flags}."
@@ -215,16 +218,18 @@ class _GroupFinder:
             return Grouping(in_folders, f"{grouping.flags}, within each folder")
         if spans_folders and "--group-pattern" in grouping.flags:
             raise InputError(
-                f"{source}: training's rule would join files of different folders; if each folder "
-                f"is a group, use {BY_FOLDER}, and to join them use {grouping.flags}"
+                f"{source}: grouping these files as in training would join files of different "
+                f"folders. If each folder is a group, use {BY_FOLDER}. If a group may span "
+                f"folders, use {grouping.flags}"
             )
         return grouping
 
     def _may_be_namesakes(self, grouping: Grouping) -> InputError:
         return InputError(
-            f"{self.samples.source}: in training the subjects' IDs started again in each class, so "
-            f"one ID may stand for several subjects here; if it does not, use {grouping.flags}, "
-            "and otherwise name IDs that tell them apart with --group or --group-pattern"
+            f"{self.samples.source}: in the training data, the subjects' IDs started again in "
+            "each class, so one ID may stand for several subjects here. If each ID is one "
+            f"subject, use {grouping.flags}. Otherwise, name IDs that tell the subjects apart "
+            "with --group or --group-pattern"
         )
 
     def _named_values(self) -> Texts | None:

@@ -176,7 +176,10 @@ class ReadOptions(BaseModel):
     def _with_channels(cls, value: str | None, fields: ValidationInfo) -> str | None:
         shape = checked_image_shape(value)
         if shape and fields.data.get("resize"):
-            raise ValueError("flat rows are not resized; drop --resize, or save a stack of images")
+            raise ValueError(
+                "--resize cannot be used with --image-shape, since flat rows are not resized. "
+                "Leave out --resize, or save the images as a stack"
+            )
         return shape
 
     @field_validator("group_pattern", "label_pattern")

@@ -79,8 +79,9 @@ def _in_utf8(file: File, data: bytes, encoding: str | None) -> bytes:
         return data.decode(encoding or "").removeprefix("\ufeff").encode()
     except (UnicodeError, LookupError) as error:
         raise InputError(
-            f"{file} is not text in {encoding or 'a usual encoding'}, and its name shows no other "
-            "format; give it its format's suffix, or name its --encoding"
+            f"{file} is not text in {encoding or 'a usual encoding'}. If it is text, name its "
+            "encoding with --encoding. If it has another format, add that format's suffix, such "
+            "as .npy, to its name"
         ) from error
 
 
@@ -114,5 +115,5 @@ def _check_may_be_western(file: File, request: Request) -> None:
         if word.encode(_WESTERN, errors="replace").decode(_WESTERN) != word:
             raise InputError(
                 f"{file} is not Unicode, and Windows-1252 cannot spell the training table's "
-                f"{word!r}; name the file's code page with --encoding, or save it as UTF-8"
+                f"{word!r}. Name the file's encoding with --encoding, or save it as UTF-8"
             )

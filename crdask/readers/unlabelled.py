@@ -69,8 +69,8 @@ def skipping_note(source: str, is_unlabelled: Bools, options: ReadOptions) -> st
     marks = listing(map(repr, options.unlabelled))
     if is_unlabelled.all():
         raise InputError(
-            f"{source}: every sample is labelled {marks}, which --unlabelled leaves out; "
-            "give labelled samples here, and label these with `predict`"
+            f"{source}: every sample is labelled {marks}, which --unlabelled leaves out. Give "
+            "labelled samples, or label these with `crdask predict`"
         )
     return f"{source}: left out {counted(int(is_unlabelled.sum()), 'sample')} labelled {marks}."
 

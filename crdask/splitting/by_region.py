@@ -126,5 +126,8 @@ def _sites(sample_index: SampleIndex, rows: Ints, gap: int, random: np.random.Ra
 
 def _positions(sample_index: SampleIndex) -> Ints:
     if sample_index.positions is None:
-        raise InputError("--holdout blocks keeps regions of a scene apart, and this is no scene")
+        raise InputError(
+            "--holdout blocks keeps regions of a scene apart, and this data is not a scene. "
+            "Leave out --holdout"
+        )
     return sample_index.positions

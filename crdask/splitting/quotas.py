@@ -55,8 +55,8 @@ def class_quotas(
         flags = " and ".join(f"--{role}-per-class {size}" for role, size in sizes.items() if size)
         noun = "distinct samples" if any(map(sample_index.has_copies, ROLES)) else "samples"
         raise InputError(
-            f"class {sample_index.names[label]!r} has {limits[label]} {noun}, but {flags} "
-            f"needs {needed[label]}; ask for fewer, or for a share such as 0.5"
+            f"class {sample_index.names[label]!r} has {limits[label]} {noun}, but {flags} needs "
+            f"{needed[label]}. Ask for fewer, or for a share of each class, such as 0.5"
         )
 
     for index, size in enumerate(sizes.values()):

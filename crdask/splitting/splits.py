@@ -217,18 +217,21 @@ def _check_roles(sample_index: SampleIndex, roles: Ints, recipe: SplitRecipe) ->
     if not n_trained.all():
         name = sample_index.names[n_trained.argmin()]
         raise InputError(
-            f"the split leaves class {name!r} with no training sample, "
-            "as its groups reach into the test regions; use --holdout pixels, or no --folds"
+            f"the split leaves class {name!r} with no training sample, because each of its groups "
+            "has pixels in the test regions. Use --holdout pixels, or leave out --folds"
         )
     if (roles == TEST).any():
         return
-    hint = "use fewer --folds" if recipe.folds else "train on fewer"
+    hint = "use fewer --folds" if recipe.folds else "train on fewer with --train-per-class"
     if len(np.unique(sample_index.groups)) <= sample_index.n_classes:
-        hint = "each class is one sample, its repeats or one group; check the labels"
+        hint = (
+            "each class is one sample, its repeats or one group, which training needs. Check the "
+            "labels, or add samples"
+        )
     elif recipe.gap is not None:
         hint += (
-            f", or as test pixels lie over {recipe.gap} from the others, "
-            "use smaller windows or --holdout pixels"
+            f". Test pixels must also lie more than {recipe.gap} pixels from the others, so try "
+            "smaller windows or --holdout pixels"
         )
     elif not recipe.folds:
         hint += ", or give --test"

@@ -201,7 +201,7 @@ def test_a_candidate_with_no_code_leaves_its_influence_to_no_sample():
 
 
 def test_a_model_that_weighs_no_code_is_refused():
-    with pytest.raises(InputError, match="no candidate that this model weighs has a code"):
+    with pytest.raises(InputError, match="this model cannot explain its labels"):
         explained(model_of(["ridge", "svm"], [0.0, 1.0]))
 
 

@@ -429,5 +429,5 @@ def test_the_users_weights_for_features_carry_over_but_not_those_for_samples(tmp
     fresh = CRBoostClassifier(pool, **options).fit(X[Y < 2], Y[Y < 2])
     found = crdask.load_model(tmp_path).remove(2).residuals(NEW)
     np.testing.assert_array_equal(found, fresh.residuals(NEW))
-    with pytest.raises(InputError, match="a weight of yours for each training sample"):
+    with pytest.raises(InputError, match="your own weight for each training sample"):
         CRBoostClassifier("ridge:tikhonov=costs", **options).fit(X[rows], Y[rows]).remove(2)

@@ -192,7 +192,7 @@ def test_lists_of_positions_make_parts(read, assert_holds, X, y, path, lists):
 
 
 def test_a_position_out_of_range_is_refused(refusal, X, y):
-    assert "positions from 0 to 29" in refusal(npz(X=X, y=y, train_idx=[0, 1, 99]))
+    assert "positions, from 0 to 29" in refusal(npz(X=X, y=y, train_idx=[0, 1, 99]))
     assert "several splits" in refusal(npz(X=X, y=y, train_idx=[[0, 1], [2, 3]]))
 
 

@@ -108,7 +108,9 @@ def test_ids_that_only_spell_the_class_are_not_subjects(read):
 
 def test_a_class_of_one_subject_needs_a_flag(refusal):
     path = saved(patient=np.minimum(ROWS // 5, 16))
-    assert "'2' has only one; use --group patient or --group none" in refusal(path)
+    message = refusal(path)
+    for words in ("the class '2' has only one", "use --group patient.", "use --group none"):
+        assert words in message
 
 
 def test_text_is_one_hot_by_the_training_files_values(read, unlabelled):

@@ -225,7 +225,7 @@ def test_images_from_python_are_prepared_as_a_folders(read, unlabelled, assert_h
 
 @pytest.mark.parametrize("given", [np.zeros((6, 5, 3)), np.zeros((4, 30)), [], "a.png"])
 def test_what_is_no_list_of_images_is_refused(given):
-    with pytest.raises(InputError, match=r"put a single image in a list|where an image should be"):
+    with pytest.raises(InputError, match=r"put it in a list|where an image should be"):
         read_images(given, Schema(90, image_shape=(6, 5, 3)))
 
 
@@ -252,7 +252,7 @@ def test_train_and_test_folders_are_parts_not_classes(read, unlabelled, assert_h
 def test_a_third_folder_does_not_turn_parts_into_classes(refusal, images):
     for folder in "train", "test", "spare":
         save_folder(images[:3], f"set/{folder}")
-    assert refusal("set").startswith("set holds spare beside train and test; --exclude")
+    assert refusal("set").startswith("set holds spare beside train and test, so it is not")
 
 
 def test_a_flat_folder_takes_its_labels_from_a_table(read, refusal, assert_holds, images):

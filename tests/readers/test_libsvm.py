@@ -33,7 +33,7 @@ def test_samples_to_label_need_no_label(read, unlabelled, assert_holds):
 
 def test_a_bad_line_is_named(refusal):
     Path("a").write_text("1 1:2\n" * 6 + "2 2:x\n" + "1 1:2\n")
-    assert refusal("a").startswith("a, line 7:")
+    assert refusal("a").startswith("a, line 7 is not in LIBSVM's format")
 
 
 def test_an_enormous_index_is_refused(refusal):

@@ -112,7 +112,7 @@ def test_other_axes_are_aligned(read, assert_holds):
 @pytest.mark.parametrize(
     ("axis", "message"),
     [
-        (AXIS[:12], "runs from 600 to 710, but the commonest axis from 600 to 790"),
+        (AXIS[:12], "runs from 600 to 710, but most of the spectra run from 600 to 790"),
         (1e7 / AXIS, "in one unit"),
         (np.delete(AXIS, 5), "has no point between 640 and 660"),
         (np.r_[AXIS[:5], AXIS[4:]], "line 6 repeats a point of the axis"),

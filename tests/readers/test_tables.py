@@ -103,7 +103,7 @@ def test_a_header_may_be_numbers(read, refusal, assert_holds, X, y):
     assert_holds(read(csv(spectra.assign(grape=y))).train, X, y)
     assert_holds(read(csv(spectra.assign(label=list("abc") * 10))).train, X, "abc" * 10)
     path = csv(spectra.assign(grape=list("abc") * 10))
-    assert "--header yes or --header no" in refusal(path)
+    assert "--header yes if it is a" in refusal(path)
     assert_holds(read(path, header="yes").train, X, "abc" * 10)
 
 

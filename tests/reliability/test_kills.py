@@ -117,7 +117,7 @@ def test_a_task_that_kills_every_worker_ends_the_sweep(study, processes, out):
         wait_until(lambda w=worker: (driver.poll(), w.poll()) != (None, None), "a death")
         if driver.poll() is not None:
             break
-    assert "most likely for want of memory" in driver.ends(1)
+    assert "most likely by running out of memory" in driver.ends(1)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:2])

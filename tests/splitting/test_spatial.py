@@ -149,7 +149,7 @@ def test_a_group_is_never_on_two_sides():
 
 def test_a_scene_too_small_for_the_gap_is_refused_with_the_mend():
     with pytest.raises(
-        InputError, match=r"over 60 from the others, use smaller windows or --holdout"
+        InputError, match=r"than 60 pixels from the others, so try smaller windows or --holdout"
     ):
         draw_split(index_of(fields(0)), SplitRecipe(0.1, gap=60), 0, 0)
 

@@ -37,7 +37,10 @@ class Factor:
         gram.flat[:: len(gram) + 1] += eps
         lower, failed = scipy.linalg.lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
         if failed:
-            raise np.linalg.LinAlgError(f"eps={eps:g} is too small for so singular a Gram matrix")
+            raise np.linalg.LinAlgError(
+                f"eps={eps:g} is too small for training samples that are so nearly dependent; use "
+                "a larger eps"
+            )
         return cls(lower)
 
     @cached_property

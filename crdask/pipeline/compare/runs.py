@@ -100,7 +100,8 @@ class ComparedRun:
             return self.run.store.identity.sources
         except InputError as error:
             raise InputError(
-                f"{self.run.path} needs its store, which tells what data it is of: {error}"
+                f"{self.run.path} cannot be compared without the run's stored samples, which show "
+                f"what data it is of: {error}"
             ) from None
 
     def shares_data(self, other: "ComparedRun") -> bool:
@@ -213,7 +214,9 @@ def scores_by_run(
     for method in requested:
         if table[method].isna().any():
             absence = _absence_in_words(table[method], method)
-            raise InputError(f"--method: {absence}; leave out one or the other")
+            raise InputError(
+                f"--method: {absence}. Leave out that method, or the runs that lack it"
+            )
     return table
 
 

@@ -157,7 +157,10 @@ def _checked_samples(
 ) -> FileSamples:
     samples = read_new(data, job, opened, job.measured, job.per_group)
     if is_map(out.name) and not kind_of(samples.schema).is_pixels:
-        raise InputError(f"{samples.source} is not a scene, so it has no map; write a .csv")
+        raise InputError(
+            f"{samples.source} is not a scene, so it has no map. Give --out a name that ends in "
+            ".csv"
+        )
     check_new(samples, opened, job.extrapolate, job.measured)
     return samples
 
@@ -166,7 +169,10 @@ def _check_not_empty(predictions: Predictions, source: str) -> None:
     n_empty = predictions.n_unlabelled()
     if n_empty == predictions.n_samples:
         predictions.remove()
-        raise InputError(f"{source}: sample 1, feature 1 is NaN, and so is every other value")
+        raise InputError(
+            f"{source}: sample 1, feature 1 is NaN, and so is every other value, so there is "
+            "nothing to label. Check how the data was saved"
+        )
     if n_empty:
         log.info(f"  No label is given to {counted(n_empty, 'sample')} with no values.")
 
@@ -182,7 +188,10 @@ def _output(data: object, job: PredictJob) -> OutputFile:
     if not (_is_zarr(out) or out.name.lower().endswith(".csv") or is_map(out.name)):
         raise InputError(f"--out {job.out} must end in .csv or .zarr or, for a scene, .png or .tif")
     if job.per_group and is_map(out.name):
-        raise InputError("--per-group writes a row for each group, and no map; use a .csv or .zarr")
+        raise InputError(
+            "--per-group writes a row for each group, and no map. Give --out a name that ends in "
+            ".csv or .zarr"
+        )
     inputs = [(data, "the data"), (job.test_label_file or job.label_file, "the label file")]
     for path, what in inputs:
         if isinstance(path, str) and open_folder(path).is_within(place):

@@ -87,15 +87,21 @@ def _trained_groups(metadata: ModelMetadata, model: Model) -> TrainedGroups:
 
 def _n_measurements(metadata: ModelMetadata) -> int:
     if metadata.setting.dim is None:
-        raise InputError("--measured needs a model with a Φ, and this one uses all features")
+        raise InputError(
+            "--measured needs a model with a projection, and this one uses all features. Leave "
+            "out --measured, or train with --dim or --phi"
+        )
     view, *others = metadata.views
     if others or view.spelling != RAW.spelling:
         raise InputError(
             "--measured needs a model of the view raw alone, and this one has other views, which "
-            "need whole samples"
+            "need whole samples. Leave out --measured, or train with --view raw"
         )
     if any(identity["options"].get("residual") == "full" for identity in view.candidates.values()):
-        raise InputError("this model has residual=full, which needs whole samples")
+        raise InputError(
+            "this model has a method with residual=full, which needs whole samples. Leave out "
+            "--measured, or choose another --method"
+        )
     return metadata.setting.dim * len(metadata.realizations)
 
 

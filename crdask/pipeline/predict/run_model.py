@@ -219,8 +219,9 @@ def check_memory(store: RunStore, requirements: Sequence[FitRequirements], reaso
     n_bytes = sum(each.held_bytes(row_bytes) for each in large)
     if n_bytes > usable_memory():
         raise InputError(
-            f"{large[0].shape.n_atoms:,} training samples take about {n_bytes / 1e9:,.1f} GB, more "
-            f"memory than there is, and {reason}, or refit on fewer with --rows split"
+            f"{large[0].shape.n_atoms:,} training samples take about "
+            f"{n_bytes / 1000000000.0:,.1f} GB, more memory than there is, and {reason}. Or refit "
+            "on fewer samples with --rows split"
         )
 
 

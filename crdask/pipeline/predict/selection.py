@@ -25,6 +25,7 @@ from crdask.outputs.method_names import Pairs, names_of
 from crdask.outputs.model_description import UNCALIBRATED, describe_features
 from crdask.parallel.blas import one_blas_thread
 from crdask.parallel.start import start_engine
+from crdask.phrases import listing
 from crdask.pipeline.predict.chosen_spec import spec_of_choice
 from crdask.pipeline.predict.relearning import has_outgrown, relearned
 from crdask.pipeline.predict.run_model import OpenedModel, RunModel, check_memory
@@ -38,7 +39,7 @@ from crdask.store.run.store import RunStore
 REASONS = {
     "default": "the default",
     "validation": "chosen in validation",
-    "rule": "chosen by a fixed rule, for want of validation samples",
+    "rule": "chosen by a fixed rule, as there were no validation samples",
 }
 ROWS = {"all": "every row of the training file", "split": "the split's training samples"}
 
@@ -181,7 +182,12 @@ def _allowed_settings(choice: Choice, options: ModelSelectionOptions) -> list[Se
             raise unknown("column of a setting", key, columns)
     if allowed := [setting for setting in choice.settings if matches(setting.columns, wanted)]:
         return allowed
-    raise InputError(f"the run has no setting with {wanted}")
+    available = dict.fromkeys(
+        " ".join(f"{key}={setting.columns[key]}" for key in wanted) for setting in choice.settings
+    )
+    raise InputError(
+        f"the run has no setting with {' '.join(options.setting)}. It has {listing(available)}"
+    )
 
 
 def _best_setting(
@@ -202,9 +208,15 @@ def _best_setting(
 def _realizations(setting: SettingChoice, options: ModelSelectionOptions) -> tuple[int, ...]:
     finished = setting.realizations
     if (options.fuse or 1) > len(finished) or options.realization not in (None, *finished):
-        raise InputError(f"this setting has {len(finished)} finished realizations, counted from 0")
+        raise InputError(
+            f"this setting has {len(finished)} finished realizations (random projections). "
+            f"--realization counts them from 0, and --fuse can average at most {len(finished)}"
+        )
     if options.fuse and options.realization is not None:
-        raise InputError("--fuse averages the first draws of Φ, so it takes no --realization")
+        raise InputError(
+            "--fuse averages the first random projections, so it takes no --realization. Give "
+            "only one of the two"
+        )
     if options.fuse:
         return finished[: options.fuse]
     best = setting.best_phi[options.method or setting.method]

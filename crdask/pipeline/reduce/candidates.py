@@ -45,7 +45,10 @@ def with_candidates(
     _check_all_found([*blended, *baselines], settings, arrays)
     settings = [setting for setting in settings if _has_blended(setting)]
     if not settings:
-        raise InputError("every candidate is a baseline, which leaves nothing to blend")
+        raise InputError(
+            "every candidate is a baseline, which leaves nothing to blend. Name at least one "
+            "method with --candidate"
+        )
     return plan.model_copy(update={"setting_plans": tuple(settings)})
 
 
@@ -71,7 +74,10 @@ def _check_all_found(
         if not any(c.spelling == in_view(method, view or c.view) for c in candidates):
             stored = sorted({attributes["candidate"] for attributes in arrays.values()})
             wanted = in_view(method, view or RAW.spelling)
-            raise InputError(f"the run holds no scores of {wanted}; it has {'; '.join(stored)}")
+            raise InputError(
+                f"the run holds no scores of {wanted}; it has {'; '.join(stored)}. To add a "
+                "candidate, run the sweep again with it"
+            )
 
 
 def _expanded(spellings: Sequence[str]) -> Iterator[tuple[str, str | None]]:

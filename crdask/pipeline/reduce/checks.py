@@ -22,9 +22,9 @@ def check_combiners(plan: Plan, spellings: Sequence[str]) -> None:
         if combiner.view is not None and combiner.view not in views:
             needs = f"--view {combiner.view}"
         elif combiner.name == "croc":
-            needs = "a subspace and a collaborative one"
+            needs = "a subspace method such as nsc, and a collaborative one such as ridge"
         else:
-            needs = "that family"
+            needs = "a --candidate of that family"
         raise InputError(f"combiner {spelling} has no candidates to weigh; it needs {needs}")
 
 
@@ -72,4 +72,7 @@ def check_compared(settings: list[list[CompletedSplit]], pair: Sequence[str]) ->
     """Refuse a `--compare` unless one of `settings` has both methods of the `pair`."""
     if pair and not any(rivals_among(splits[0].methods, *pair) for splits in settings):
         second = "another method" if pair[1] == ALL_METHODS else pair[1]
-        raise InputError(f"no setting has both {pair[0]} and {second}")
+        raise InputError(
+            f"--compare: no setting has both {pair[0]} and {second}. methods.csv lists each "
+            "setting's methods"
+        )

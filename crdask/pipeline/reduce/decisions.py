@@ -76,7 +76,7 @@ def choice_from_summary(run: Run, engine: Engine) -> Choice:
     block_status = read_block_status(run.store, run.plan, engine)
     completed = list(completed_splits(block_status, options, []))
     if not completed:
-        raise RunError(f"{run.folder} has no finished realization; run the sweep again")
+        raise RunError(f"{run.folder} has no finished results. Run the sweep again to finish it")
     choice = choice_of(learn(run.store, completed, engine), run.plan, None)
     for index, setting in enumerate(choice.settings):
         if matches(setting.columns, chosen.setting) and chosen.method in setting.validation:

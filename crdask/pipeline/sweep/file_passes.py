@@ -198,7 +198,10 @@ def _copy_batch(
         return
     rows = values[start : start + len(hashes)]
     if not np.array_equal(row_hashes(rows), hashes):
-        raise InputError(f"{source} changed while it was being read")
+        raise InputError(
+            f"{source} changed while it was being read. Run the command again when nothing is "
+            "writing to it"
+        )
     for page in missing:
         array.write_page(page, np.asarray(rows[parts[page]]))
 

@@ -194,7 +194,10 @@ class IngestedData:
     def cubes(self) -> dict[Role, SceneArray]:
         """The record of each file's scene. This reads every scene, so only window views use it."""
         if flat := [part.source for part in self.parts.values() if part.cube is None]:
-            raise InputError(f"{flat[0]} is not a scene, so it has no windows; use --view raw")
+            raise InputError(
+                f"{flat[0]} is not a scene, so the view window cannot look at its pixels' "
+                "neighbours. Use --view raw"
+            )
         return {
             role: SceneArray.of(part.cube)
             for role, part in self.parts.items()

@@ -37,7 +37,10 @@ def input_record(samples: FileSamples, hashes: Ints) -> InputRecord:
 def labels_of(samples: FileSamples) -> Texts:
     """Return the labels of a file's `samples`, or raise an `InputError` if it has none."""
     if samples.labels is None:
-        raise InputError(f"{samples.source} has no labels")
+        raise InputError(
+            f"{samples.source} has no labels. Name them with --label, or give their file with "
+            "--label-file"
+        )
     return samples.labels
 
 

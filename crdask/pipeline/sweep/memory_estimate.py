@@ -104,17 +104,23 @@ class MemoryEstimate:
     def check(self, memory: int | None, disk: int | None) -> None:
         """Refuse a sweep that needs more than a thread's `memory` or the free `disk`, in bytes."""
         if self.blocks_to_compute and memory is not None and self.task_memory > memory:
-            hint = "; use fewer workers or training samples, or a --dim"
+            hint = (
+                ". Use fewer --workers, fewer training samples (--train-per-class), or a "
+                "projection to fewer features (--dim)"
+            )
             if self.why_samples_are_needed:
                 hint = (
-                    f", as {self.why_samples_are_needed}, or train on fewer with --train-per-class"
+                    f", because {self.why_samples_are_needed}. Or train on fewer samples with "
+                    "--train-per-class"
                 )
             raise InputError(
                 f"a task needs about {format_bytes(self.task_memory)} of memory but a worker's "
                 f"thread has {format_bytes(memory)}{hint}"
             )
         if self.largest_dim > MAX_DIM:
-            raise InputError(f"--dim {self.largest_dim} is over the limit of {MAX_DIM:,}")
+            raise InputError(
+                f"--dim {self.largest_dim} is over the limit of {MAX_DIM:,}. Give a smaller --dim"
+            )
         if disk is not None and self.score_bytes > disk:
             raise InputError(
                 f"the scores need {format_bytes(self.score_bytes)} but the disk has only "

@@ -136,13 +136,20 @@ class Planner:
         job, phi = self.job, self.spec.phi
         has_test_file = "test" in self.ingested.parts
         if job.folds and has_test_file:
-            raise InputError("--folds tests within the training file, but there is test data too")
+            raise InputError(
+                "--folds tests within the training file, but there is test data too. Leave out "
+                "--folds to use the test data, or give only training data"
+            )
         if job.measured and not has_test_file:
-            raise InputError("--measured describes the --test file, and there is none")
+            raise InputError(
+                "--measured describes the --test file, and there is none. Give the measurements "
+                "with --test, or leave out --measured"
+            )
         if phi is not None and phi.shape[1] != self._n_raw_features:
             raise InputError(
                 f"--phi is {phi.shape[0]}x{phi.shape[1]} but the samples have "
-                f"{self._n_raw_features} features; it needs one row for each measurement"
+                f"{self._n_raw_features} features. It needs one row for each measurement, and one "
+                "column for each feature"
             )
         if any(job.occlude) and not kind_of(self.ingested.schema).can_be_occluded:
             raise InputError(
@@ -150,7 +157,10 @@ class Planner:
                 "rows are, give --image-shape HxW, and otherwise use --corrupt"
             )
         if job.measured and any(each.candidate.method.needs_full for each in self.spec.candidates):
-            raise InputError("residual=full needs whole test samples, and --measured has none")
+            raise InputError(
+                "residual=full needs whole test samples, but with --measured there are only "
+                "their measurements. Leave out residual=full"
+            )
 
     def _check_candidates(self, setting_plans: list[SettingPlan]) -> None:
         """Refuse a candidate that suits no setting, and a setting that no candidate suits."""
@@ -161,7 +171,10 @@ class Planner:
         for setting_plan in setting_plans:
             if not any(candidate.blended for candidate in setting_plan.candidates):
                 spelling, reason = next(iter(self.unsupported_reasons.items()))
-                raise InputError(f"a setting is left with no candidate; for {spelling}, {reason}")
+                raise InputError(
+                    f"a setting is left with no candidate: for {spelling}, {reason}. Add a "
+                    "--candidate that suits every setting"
+                )
 
     def _note_views(self) -> None:
         if list(self.views) != [RAW.spelling]:
@@ -195,10 +208,15 @@ class Planner:
         """
         holdouts, ingested = list(self.job.holdout), self.ingested
         if holdouts and not ingested.positions:
-            raise InputError("--holdout is for a scene, and the training data is not one")
+            raise InputError(
+                "--holdout is for a scene, and the training data is not one. Leave out --holdout"
+            )
         is_one_scene = list(ingested.positions) == list(ingested.parts) == ["train"]
         if "blocks" in holdouts and not is_one_scene:
-            raise InputError("--holdout blocks divides one scene, so it takes no test data")
+            raise InputError(
+                "--holdout blocks divides one scene, so it takes no test data or validation "
+                "data. Leave out that data, or --holdout blocks"
+            )
         if not holdouts:
             holdouts = ["pixels", "blocks"] if is_one_scene and self.radius else ["pixels"]
         gap = 2 * max(self.radius, *(view.view.radius for view in auto_views(ingested.schema)))

@@ -84,8 +84,9 @@ class Update:
             options = candidate.identity["options"]
             if any(options.get(name) in spec.matrices for name in ("tikhonov", "l1_weights")):
                 raise InputError(
-                    f"{candidate.spelling} has a weight of yours for each training sample, so the "
-                    "samples cannot change; run the sweep again, with weights for the new ones"
+                    f"{candidate.spelling} uses your own weight for each training sample, so the "
+                    "samples cannot change. Run the sweep again, with weights for the new "
+                    "samples too"
                 )
         old.training.check_held("an update")
         return cls(old, spec, trusted, editable_samples(old))
@@ -181,7 +182,10 @@ class Update:
         _check_labels(known, new, indices, added.source)
         is_known = indices != NEW
         if is_known.all() and not self.must_forget:
-            raise InputError(f"{added.source}: the model has all of these samples already")
+            raise InputError(
+                f"{added.source}: the model has all of these samples already, so there is nothing "
+                "to add"
+            )
         if is_known.any():
             log.info(f"Skipping {counted(is_known.sum(), 'sample')} that the model has already.")
             new = new.where(~is_known)

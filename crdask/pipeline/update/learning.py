@@ -170,8 +170,8 @@ def _learn(
     spec = update.spec.restore(setting, old.metric, old.seed, matrices, update.trusted)
     if spec.phi is not None and spec.phi.shape[1] != training.schema.n_features:
         raise InputError(
-            "the table's categories would change, and your Φ has a column for each of the "
-            "old ones; run the sweep again, with a Φ for the new ones"
+            "the table's categories would change, but your --phi has a column for each of the "
+            "old categories. Run the sweep again, with a --phi that has columns for the new ones"
         )
     model, scores = learn_model(replace(spec, realizations=realizations), training, mapper)
     return replace(model, matrices=matrices), scores

@@ -210,7 +210,8 @@ class SampleList:
                 raise self._error(
                     line,
                     f"it has no {FINGERPRINT}, nor the ID of one sample of {data.source}, so "
-                    "nothing shows which sample it means; restore those cells, or empty its label",
+                    "nothing shows which sample it means. Restore those cells, or clear this "
+                    "row's label",
                 )
             matches = by_fingerprint.get(self.fingerprints[line], [])
             if not matches:

@@ -294,7 +294,10 @@ def _mask_at_pixels(mask: Variable, pixels: FileSamples, choice: VariableChoice)
     """Return a mask of a scene as a mask of its samples."""
     assert pixels.cube is not None and pixels.positions is not None
     if not _has_entry_for_each(choice, mask):
-        raise InputError(f"{mask.file}: {mask} is not a mask of the map; make it one, or remove it")
+        raise InputError(
+            f"{mask.file}: {mask} should mark a part of the scene, but does not have an entry for "
+            "each pixel. Save it with the shape of the label map, or remove it from the file"
+        )
     values = _entries(choice, mask).reshape(pixels.cube.shape[:2])
     return Variable.from_array(mask.file, mask.name, values[tuple(pixels.positions.T)])
 
@@ -309,10 +312,14 @@ def _indices(variable: Variable, n_rows: int, first: int) -> Ints:
     if _is_mask(variable, n_rows):
         return np.flatnonzero(values)
     if values.size and not is_vector(variable.shape):
-        raise InputError(f"{variable.file}: {variable} holds several splits; keep one, or none")
+        raise InputError(
+            f"{variable.file}: {variable} holds several splits of the samples, and only one can "
+            "be read. Save a single split in it, or remove it from the file and draw splits with "
+            "--resamples"
+        )
     if not (is_whole(values) and ((values >= first) & (values < n_rows + first)).all()):
         raise InputError(
-            f"{variable.file}: {variable} is not a list of positions from {first} to "
-            f"{n_rows + first - 1}; correct it or remove it"
+            f"{variable.file}: {variable} should list samples by their positions, from {first} to "
+            f"{n_rows + first - 1}, but holds other values. Correct it, or remove it from the file"
         )
     return values.astype(np.int64) - first

@@ -242,6 +242,6 @@ def _georeference_error(cube: Grid, truth: Grid, difference: str) -> InputError:
     else:
         hint = "save the map on the scene's grid, with the scene's own coordinates"
     return InputError(
-        f"{labels.file} has another georeference: {difference} those of {scene.file}{shapes}; "
-        f"{hint}"
+        f"{labels.file} has another georeference than its scene: {difference} those of "
+        f"{scene.file}{shapes}. To match them, {hint}"
     )

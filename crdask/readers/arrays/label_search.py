@@ -66,9 +66,10 @@ def choices_with_labels(
             return choices
     _check_not_multi_label(labels, features)
     raise InputError(
-        f"{file}: no labels fit the samples among {inventory(variables)}; labels are a vector or "
-        "a one-hot matrix with one entry per sample, or a map of a cube's size; name them with "
-        f"{request.flag('label')}, or their file with {request.flag('label_file')}"
+        f"{file}: no labels fit the samples among {inventory(variables)}. Labels are a vector or "
+        "a one-hot matrix with one entry per sample or, for a scene, a map of its height and "
+        f"width. Name them with {request.flag('label')}, or give their file with "
+        f"{request.flag('label_file')}"
     )
 
 

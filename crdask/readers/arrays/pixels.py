@@ -84,7 +84,10 @@ def scene_samples(pixels: FileSamples, choice: VariableChoice, request: Request)
         pixels = subset(pixels, np.flatnonzero(~is_empty), truth.file.limit)
         labelled = labelled[~is_empty]
     if not len(labelled):
-        raise InputError(f"{truth.location} labels no pixel that has data; 0 means unlabelled")
+        raise InputError(
+            f"{truth.location} labels no pixel that has data. Check that it is this scene's map, "
+            "and that its classes are not 0, which means unlabelled"
+        )
     positions = np.column_stack(np.divmod(labelled, width))
     labels = class_map.labels(labelled)
     schema = replace(

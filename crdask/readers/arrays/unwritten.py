@@ -50,8 +50,8 @@ def check_written(variable: Variable, axis: int = 0, *, is_cube: bool = False) -
     if is_suspect or (not is_cube and _ends_blank(variable, axis)):
         what = f"{n_absent:,} of its {prod(grid):,} chunks" if is_suspect else "its last samples"
         raise InputError(
-            f"{variable.location} lacks {what}, lost or never written, which would read as "
-            f"{chunks.fill:g}; copy or save it again or, if that is their true value, "
+            f"{variable.location} lacks {what}, which were lost or never written, and would read "
+            f"as {chunks.fill:g}. Copy or save it again. If {chunks.fill:g} is their true value, "
             f"give --keep {variable.name}"
         )
     return variable

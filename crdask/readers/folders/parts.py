@@ -69,8 +69,9 @@ def find_parts(tree: FileTree) -> tuple[dict[Part, FileTree], list[FileTree]]:
             folder = tree.folder
             train, test = part_folders["train"], part_folders["test"]
             raise InputError(
-                f"{folder} holds {listing(sorted(others))} beside {train} and {test}; "
-                f"--exclude that, or give {folder / train} and {folder / test} separately"
+                f"{folder} holds {listing(sorted(others))} beside {train} and {test}, so it is "
+                "not clear which folders are classes. Leave the extra folders out with "
+                f"--exclude, or give {folder / train} and {folder / test} separately"
             )
         return {}, []
     if not part_folders or (to_label and len(part_folders) < 2):
@@ -136,7 +137,8 @@ def _is_wrapper(tree: FileTree, child: str, request: Request) -> bool:
         return repeats_name or names_part or child == inner.only_subfolder
     if repeats_name and not names_part:
         raise InputError(
-            f"{inner.folder} could be a class, or hold the classes; if it holds them, give that "
-            f"folder, and otherwise rename {tree.folder}"
+            f"{inner.folder} could be a class, or hold the classes. If it holds the classes, give "
+            f"that folder itself. If it is a class, rename {tree.folder} so that the two names "
+            "differ"
         )
     return names_part and (repeats_name or child == inner.only_subfolder)

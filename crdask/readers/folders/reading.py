@@ -101,8 +101,10 @@ def _read_tree(
     if request.labelled and not _labelled_elsewhere(request):
         if loose := [path for path in paths if "/" not in path]:
             raise InputError(
-                f"{folder / loose[0]} is not in a class's subfolder; move or --exclude it, "
-                f"list each file's label in {request.flag('label_file')}, or give --label-pattern"
+                f"{folder / loose[0]} is not in a class's subfolder, so it has no label. Move it "
+                "into one, or leave it out with --exclude. If the folders are not the classes, "
+                f"list each file's label in {request.flag('label_file')}, or pick the labels out "
+                "of the file names with --label-pattern"
             )
         labels = as_labels(np.array([path.partition("/")[0] for path in paths]), folder.name)
     elif request.classes:

@@ -62,5 +62,12 @@ def _check_shape(samples: FileSamples, shape: tuple[int, ...]) -> None:
     schema = samples.schema
     is_flat = not schema.scene and all(spec.kind != "text" for spec in schema.columns)
     if not is_flat or prod(shape) != schema.n_features or schema.image_shape not in (None, shape):
-        n_pixels = shape_text(schema.image_shape or (schema.n_features,)) if is_flat else "no"
-        raise InputError(f"{samples.source}: a row has {n_pixels} pixels; correct --image-shape")
+        if not is_flat:
+            raise InputError(
+                f"the samples of {samples.source} are not rows of pixels. Leave out --image-shape"
+            )
+        n_pixels = shape_text(schema.image_shape or (schema.n_features,))
+        raise InputError(
+            f"{samples.source}: a row has {n_pixels} pixels, which does not fit the shape "
+            f"{shape_text(shape)}. Correct --image-shape"
+        )

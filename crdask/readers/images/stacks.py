@@ -78,8 +78,8 @@ def stacked(source: str, pictures: Sequence[Picture], request: Request) -> FileS
     pixel_type = np.result_type(*set(dtypes)).name
     if {pixel_type, schema.pixel_type} == {"uint8", "uint16"}:
         raise InputError(
-            f"{source} has {pixel_type} pixels but the training images have {schema.pixel_type}; "
-            "convert them"
+            f"{source} has {pixel_type} pixels but the training images have {schema.pixel_type}. "
+            f"Convert the new images to {schema.pixel_type}"
         )
     bands = trained_shape[2:] if trained_shape else max(band_shapes)
     stack = np.array([_with_channels(image, bands) for image in images])

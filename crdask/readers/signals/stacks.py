@@ -79,7 +79,10 @@ def _check_may_be_signals(training: FileSamples, options: ReadOptions) -> None:
             "signal; leave it out with --ignore, or leave out --kind"
         )
     if options.image_shape or options.resize:
-        raise InputError(f"{training.source} is read as signals; leave out the flags for images")
+        raise InputError(
+            f"{training.source} is read as signals, so it takes no flags for images, such as "
+            "--image-shape or --resize. Leave them out"
+        )
     if schema.scene or len(schema.image_shape or ()) > 2:
         raise InputError(
             f"{training.source} holds colour images or a scene, whereas signals are (sample, time) "
@@ -117,7 +120,7 @@ def signals_in_memory(X: Any, source: str, schema: Schema | None) -> FileSamples
     if is_signal_list(X):
         signals = [np.atleast_1d(as_numbers(signal, source)) for signal in X]
         if not signals or any(signal.ndim > 2 for signal in signals) or np.ndim(next(iter(X))) == 0:
-            raise InputError(f"{source} is no list of signals; {_SHAPES}")
+            raise InputError(f"{source} is not a list of signals; {_SHAPES}")
         return stacked_signals(source, [np.atleast_2d(signal) for signal in signals], schema)
     array = as_numbers(X.toarray() if hasattr(X, "toarray") else X, source)
     if array.ndim not in (2, 3) or not array.size:
@@ -193,8 +196,9 @@ def _check_shapes(source: str, shapes: Ints, schema: Schema) -> None:
         at = differs.argmax()
         raise InputError(
             f"{source}: signal {at + 1} has {counted(int(channel_counts[at]), 'channel')} of "
-            f"{counted(int(lengths[at]), 'point')}, but {counted(layout.n_channels, 'channel')} "
-            "should be there; give every signal the same channels, as (channel, time)"
+            f"{counted(int(lengths[at]), 'point')}, but should have "
+            f"{counted(layout.n_channels, 'channel')}. Give every signal the same channels, as "
+            "(channel, time)"
         )
     if not layout.lengths_vary and (differs := lengths != length).any():
         at = differs.argmax()

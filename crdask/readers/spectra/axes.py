@@ -38,8 +38,9 @@ def training_axis(spectra: list[Spectrum]) -> Floats | None:
     if is_covered.all(axis=0).mean() < _MIN_SHARED:
         worst = is_covered.sum(axis=1).argmin()
         raise InputError(
-            f"{spectra[worst].file} runs from {extent(axes[worst])}, but the commonest axis from "
-            f"{extent(axis)}; save the spectra over one range and in one unit, or --exclude it"
+            f"{spectra[worst].file} runs from {extent(axes[worst])}, but most of the spectra run "
+            f"from {extent(axis)}. Save the spectra over one range and in one unit, or leave this "
+            "file out with --exclude"
         )
     return axis[is_covered.all(axis=0)]
 

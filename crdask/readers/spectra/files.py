@@ -97,7 +97,7 @@ class SpectrumText:
             if len(values) > 10 and np.ptp(np.diff(values)) < 0.01 * abs(values[1] - values[0]):
                 raise InputError(f"{self.file} has an axis but no values; save it again")
             return Spectrum(self.file, values, None)
-        self._check(np.isnan(axes[0]), "has no place on the axis; correct or remove that line")
+        self._check(np.isnan(axes[0]), "has no value for the axis; correct or remove that line")
         steps = np.diff(axes[0])
         self._check(
             np.r_[False, steps * np.median(steps) <= 0],
@@ -163,8 +163,8 @@ def read_cells(file: File, request: Request) -> SpectrumText:
     runs = [list(run) for is_numeric, run in numeric if is_numeric]
     if not runs:
         raise NoSpectrumError(
-            f"{file} has no line of numbers alone, so it is no spectrum; keep only its axis and "
-            "one column of values, or --exclude it"
+            f"{file} is not a spectrum: it has no line of numbers alone. Keep only its axis and "
+            "one column of values, or leave it out with --exclude"
         )
     point_lines = max(runs, key=len)
     separator, quote = _find_separator(
@@ -211,8 +211,9 @@ def _find_separator(file: File, lines: list[str], request: Request) -> tuple[str
     if is_proven or request.options.decimal == "comma":
         return ";", quote
     raise InputError(
-        f"{file}: {lines[0].strip()!r} could be one number with a decimal comma, or two numbers of "
-        "which the first is no axis; for the first, use --decimal comma"
+        f"{file}: {lines[0].strip()!r} could be one number with a decimal comma, or two numbers. "
+        "If the comma is a decimal mark, use --decimal comma. Otherwise the first column must be "
+        "an axis, in rising or falling order"
     )
 
 
@@ -307,5 +308,6 @@ def _check_shape(file: File, n_points: int, n_columns: int, max_columns: int) ->
     if n_columns > max_columns or n_points < FEWEST_POINTS:
         raise NoSpectrumError(
             f"{file} has {counted(n_points, 'row')} of {counted(n_columns, 'number')}, so it is "
-            "no spectrum; keep only its axis and one column of values, or --exclude it"
+            "not a spectrum. Keep only its axis and one column of values, or leave it out with "
+            "--exclude"
         )

@@ -135,7 +135,7 @@ def _by_position(spectrum: Spectrum, first: Spectrum, n_points: int) -> Floats:
         return spectrum.values
     if not np.allclose(spectrum.axis, first.axis, rtol=1e-3):
         raise InputError(
-            f"{spectrum.file} and {first.file} have different axes, and the model has none to "
-            "match them to; train on spectra with their axis"
+            f"{spectrum.file} and {first.file} have different axes, and the training spectra had "
+            "no axis to match them to. Train on spectra that are saved with their axis"
         )
     return spectrum.values

@@ -240,8 +240,10 @@ def find_subjects(samples: FileSamples) -> tuple[SubjectRule | None, list[str]]:
             return rule, [note]
         if n_subjects >= 2 * len(class_names) and not rule.restarts:
             raise InputError(
-                f"{finding}, but {str(class_names[per_class.argmin()])!r} has only one; "
-                f"use {rule.key.flag} or --group none"
+                f"{finding}, but the class {str(class_names[per_class.argmin()])!r} has only one, "
+                "so it cannot be tested on a new subject. To test the other classes on new "
+                f"subjects, use {rule.key.flag}. To let a subject be in both training and "
+                "testing, use --group none"
             )
 
     _refuse_doubtful_keys(samples, others, all_samples)

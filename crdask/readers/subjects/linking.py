@@ -39,7 +39,10 @@ def with_named_subjects(parts: Parts, options: ReadOptions) -> Parts:
     source = parts["train"].source
     training = subjects["train"]
     if training is None:
-        raise InputError(f"{source} has no column or variable for --group; save the subjects in it")
+        raise InputError(
+            f"{source} has no column or variable for --group. Add one that names each sample's "
+            "subject, or give a --label-file that has one"
+        )
     later = [names for part, names in subjects.items() if part != "train" and names is not None]
     are_unique = len(np.unique(training)) == len(training)
     if are_unique and not any(np.isin(names, training).any() for names in later):
@@ -61,7 +64,10 @@ def _flagged_subjects(samples: FileSamples, options: ReadOptions) -> Texts | Non
     subjects = picked(subjects, options.group_pattern, "--group-pattern", samples.source)
     if "" in subjects:
         sample = np.argmax(subjects == "") + 1
-        raise InputError(f"{samples.source}: sample {sample} has no group; fill it in")
+        raise InputError(
+            f"{samples.source}: sample {sample} has no group. Fill in the subject that it belongs "
+            "to"
+        )
     return subjects
 
 

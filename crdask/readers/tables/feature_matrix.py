@@ -148,5 +148,6 @@ def _check_numeric(table: Table, column: Column, impute: bool) -> None:
         if table.decimal_mark is None and cell.lstrip("+-").replace(",", "").isdigit():
             cause = "could have a decimal comma or a thousands separator; use --decimal comma|point"
         raise InputError(
-            f"{table.describe_cell(row, column)}: {cell!r} {cause}, or train with --ignore"
+            f"{table.describe_cell(row, column)}: {cell!r} {cause}, or leave the column out of "
+            "training with --ignore"
         )

@@ -213,7 +213,8 @@ def _header_and_start(
     if in_doubt and body.may_be_axis(rows[top]):
         raise InputError(
             f"{file}, row {top + 1} ({listing(rows[top], 4)}) may be an axis, such as "
-            "wavelengths, or a sample; use --header yes or --header no"
+            "wavelengths, or a sample. Use --header yes if it is an axis, or --header no if it "
+            "is a sample"
         )
     return None, min([top, *(index for index in rows if body.is_gappy_data(rows[index]))])
 

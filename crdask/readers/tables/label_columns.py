@@ -38,7 +38,10 @@ def column_labels(table: Table, column: Column, request: Request) -> Texts:
     """
     text = column.text
     if _ends_in_summary(column) or _ends_in_summary(table.columns[0]):
-        raise InputError(f"{table.file}, row {table.lines[-1]} sums up the others; remove it")
+        raise InputError(
+            f"{table.file}, row {table.lines[-1]} sums up the others, so it is not a sample. "
+            "Remove that row"
+        )
     is_blank = (text == "") | (text == UNCALCULATED)
     if is_blank.any():
         row = int(is_blank.argmax())
@@ -50,7 +53,8 @@ def column_labels(table: Table, column: Column, request: Request) -> Texts:
     if not table.has_header and in_doubt and _starts_with_heading(column):
         raise InputError(
             f"{table.describe_cell(0, column)}: {str(text[0])!r} could be a heading or a class "
-            "with one sample; use --header yes or --header no"
+            "with one sample. Use --header yes if it is a heading, or --header no if it is a "
+            "class"
         )
     check_holds_classes(table, column, request.flag("label"))
     return text
@@ -63,7 +67,10 @@ def check_holds_classes(table: Table, column: Column, flag: str) -> None:
     """
     is_fractional = column.is_numeric and not column.is_integer
     if is_fractional and len(column.counts) > max(len(table.lines) / 2, 9):
-        raise InputError(f"{table.file}: {column} holds measurements, not classes; use {flag}")
+        raise InputError(
+            f"{table.file}: {column} holds measurements, not classes, and crdask only predicts "
+            f"classes. Name the column of classes with {flag}"
+        )
 
 
 def guess_label(table: Table, columns: list[Column], flag: str) -> Column:
@@ -96,8 +103,9 @@ def guess_label(table: Table, columns: list[Column], flag: str) -> Column:
     if candidates:
         raise InputError(f"{table.file}: the label could be {listed}; choose with {flag}")
     raise InputError(
-        f"{table.file}: no column among {listed} is clearly the label; give its name or number "
-        f"with {flag}, the labels' file with {flag}-file, or --orientation columns"
+        f"{table.file}: no column among {listed} is clearly the label. Give its name or number "
+        f"with {flag}, or the labels' file with {flag}-file. If each column is a sample, give "
+        "--orientation columns"
     )
 
 

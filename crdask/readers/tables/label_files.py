@@ -144,9 +144,8 @@ def labels_among(table: Table, columns: list[Column], request: Request) -> Texts
     if rivals and not request.label:
         listed = quoted(",".join(column.name for column in chosen))
         raise InputError(
-            f"{table.file}: the label could be {listing(map(str, rivals))}, or the 0/1 "
-            f"columns, one for each class; choose with {flag} {quoted(rivals[0].name)} or "
-            f"{flag} {listed}"
+            f"{table.file}: the label could be {listing(map(str, rivals))}, or the 0/1 columns, "
+            f"one for each class. Choose with {flag} {quoted(rivals[0].name)} or {flag} {listed}"
         )
     return labels
 
@@ -315,8 +314,9 @@ def joined_rows(table: Table, ids: Texts, gaps: bool) -> tuple[Column | None, Ar
     if misses:
         _, key, name, example = min(misses)
         raise InputError(
-            f"{table.file} has no row for {key!r}, though {name} lists IDs such as {example!r}; "
-            "add its label, spell the IDs alike, or name the samples' own with --id"
+            f"{table.file} has no row for {key!r}, though {name} lists IDs such as {example!r}. "
+            "Add a row with its label, or spell the IDs alike in both places. If the samples' "
+            "IDs are in another column, name it with --id"
         )
     return None, None
 

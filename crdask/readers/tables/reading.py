@@ -190,7 +190,10 @@ def _without_missing_labels(table: Table, label: Column) -> Table:
     """Return the table without the rows whose label is missing by the file's own rules."""
     kept = label.text != ""
     if not kept.any():
-        raise InputError(f"{table.file}: no row has a label in {label}; label them with `predict`")
+        raise InputError(
+            f"{table.file}: no row has a label in {label}. Training needs labels; to label these "
+            "samples with a model, use `crdask predict`"
+        )
     rows = counted(int((~kept).sum()), "row")
     note = f"{table.file}: left out {rows} whose label is missing ({label.missing_word})."
     table, _ = _with_rows(table, kept, note)

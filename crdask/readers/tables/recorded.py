@@ -96,13 +96,14 @@ def matched_columns(table: Table, free: list[Column], request: Request, labelled
     if missing := [spec.name for spec in schema.inputs if not table.find(spec.name)]:
         raise InputError(
             f"{table.file} lacks {counted(len(missing), 'column')} of the training table: "
-            f"{listing(missing)}; add or rename them, or train with --ignore"
+            f"{listing(missing)}. Add or rename them, or train again without them, using --ignore"
         )
     label = schema.label_column
     if labelled and label and not (table.find(label) or named_as_label(free)):
         raise InputError(
-            f"{table.file} has no label column {label!r}; name its own with "
-            f"{request.flag('label')}, give {request.flag('label_file')}, or use `predict`"
+            f"{table.file} has no label column {label!r}. Name its label column with "
+            f"{request.flag('label')}, or give {request.flag('label_file')}. If it has no labels, "
+            "use `crdask predict`"
         )
     return [(spec, column) for spec in specs if (column := table.find(spec.name))]
 
@@ -161,7 +162,8 @@ def _match_by_position(
     beside = f" beside {others}" if others else ""
     raise InputError(
         f"{table.file} has {counted(len(free), 'column')}, and it is not clear which are the "
-        f"{len(schema.inputs):,} that training took{beside}; give only those, or {hint}"
+        f"{len(schema.inputs):,} feature columns of the training table{beside}. Give only those "
+        f"columns, or {hint}"
     )
 
 

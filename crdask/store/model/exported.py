@@ -56,7 +56,10 @@ class ExportedModel:
                 record = migrations.upgrade_model(record) | {"format": FORMAT}
                 return cls(folder, ModelMetadata.model_validate(record))
         except (ValueError, KeyError, TypeError, AttributeError, ValidationError):
-            raise InputError(f"{folder / METADATA_FILE} is damaged or is not crdask's") from None
+            raise InputError(
+                f"{folder / METADATA_FILE} is damaged or is not crdask's. Check the path, or "
+                "export the model again"
+            ) from None
         raise InputError(
             f"{folder} has model format {record['format']}, newer than {FORMAT}; upgrade crdask"
         )

@@ -71,7 +71,7 @@ class ModelFolder:
         if not is_expendable(earlier):
             raise would_lose(
                 f"{self.folder} holds another model, of {earlier.training.n_samples:,} samples in "
-                f"{len(earlier.metadata.classes):,} classes, which this command does not make again"
+                f"{len(earlier.metadata.classes):,} classes, which would be lost"
             )
 
     def _own_files(self) -> OwnFiles:

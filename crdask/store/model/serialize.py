@@ -207,8 +207,8 @@ class SerializedModel:
                 projection.expect(used_columns(as_sparse(features)))
             if not np.array_equal(phi_hashes, np.asarray(_phi_hashes(projections))):
                 raise InputError(
-                    "this machine draws a different Φ from the one that the model was trained "
-                    "with; use the version of NumPy that trained it"
+                    "this machine draws a different random projection from the one that the "
+                    "model was trained with. Use the version of NumPy that trained it"
                 )
         return projections
 

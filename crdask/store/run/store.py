@@ -214,7 +214,10 @@ class RunStore:
         if self.read("data") is None:
             self.folder.put_new(METADATA, group_metadata(sealed(record)))
         if not self.is_there():
-            raise InputError(f"another sweep has just started a run in {self.folder}")
+            raise InputError(
+                f"another sweep has just started a run in {self.folder}. Wait for it to end, or "
+                "use another --out"
+            )
         for path in ("", "data"):
             self.write(path, record)
         names = np.array(self.identity.names[: self.identity.n_classes], np.dtypes.StringDType())
@@ -463,8 +466,9 @@ class RunStore:
                 hashes.write((realization,), np.array([phi_hash], dtype=np.uint64))
         elif int(hashes.read((realization,))[0]) != phi_hash:
             raise RunError(
-                f"this machine draws another Φ ({name}, realization {realization}) than the one "
-                f"that {self.folder} was computed with; use the same NumPy, or another --out"
+                f"this machine draws another random projection ({name}, realization "
+                f"{realization}) than the one that {self.folder} was computed with. Use the same "
+                "version of NumPy, or another --out"
             )
 
     def _phi_hashes(self, name: str) -> ChunkedArray:

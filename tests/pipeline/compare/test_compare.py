@@ -100,7 +100,7 @@ def test_each_split_takes_the_setting_that_validates_best_in_one_condition(runs,
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"method": ["ridge", "knn"]}, "knn is not in .*a; leave out"),
+        ({"method": ["ridge", "knn"]}, "knn is not in .*a. Leave out"),
         ({"method": ["ridg", "croc"]}, "did you mean 'ridge'"),
         ({"method": ["ridge", "ridge"]}, "takes two methods"),
         ({"name": {"stack": "Ours"}}, "--name: unknown method 'stack'"),

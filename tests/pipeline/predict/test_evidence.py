@@ -171,7 +171,7 @@ def test_a_label_file_is_never_replaced(predicted, tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [({"false_accept": 0.001}, "1,000"), ({"method": "svm", "explain": True}, "has a code")],
+    [({"false_accept": 0.001}, "1,000"), ({"method": "svm", "explain": True}, "cannot explain")],
 )
 def test_refusals_come_before_the_data_is_read(predicted, model, tmp_path, flags, message):
     with pytest.raises(crdask.InputError, match=message):

@@ -85,7 +85,7 @@ def test_what_needs_the_samples_gets_them_or_is_refused(run, tmp_path, call_it_l
     with pytest.raises(InputError, match="far outside"):
         chances(model, tmp_path / "b", 1000 * NEW)
     for flags in ({"reject_concentration": 0.1}, {"explain": True}, {"false_accept": 0.1}):
-        with pytest.raises(InputError, match="only the class moments of 1,500"):
+        with pytest.raises(InputError, match=r"only the class moments .*of 1,500"):
             chances(model, tmp_path / "c", **flags)
     with pytest.raises(InputError, match=r"remove needs the training samples.*--rows split"):
         crdask.load_model(model).remove([0])

@@ -49,7 +49,7 @@ def files_in(folder):
         ({"candidate": "laso"}, "did you mean 'lasso'"),
         ({"candidate": ["ridge", "nsc"], "dim": 5}, "fills all 6 dimensions.*rounding noise"),
         ({"combiner": "stak"}, "did you mean 'stack'"),
-        ({"combiner": "croc"}, "needs a subspace and a collaborative"),
+        ({"combiner": "croc"}, "needs a subspace method such as nsc, and a"),
         ({"phi": np.ones((3, 5))}, "3x5 but the samples have 24 features"),
         ({"measured": True}, "needs the --phi"),
         ({"folds": 3, "test": (X, Y)}, "there is test data too"),

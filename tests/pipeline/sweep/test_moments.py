@@ -94,9 +94,9 @@ def test_linear_candidates_learn_from_every_sample_in_the_raw_view(files, tmp_pa
 @pytest.mark.parametrize(
     ("flags", "said"),
     [
-        ({"baseline": ["lasso", "knn"]}, "lasso and knn need the samples themselves; nsc, ridge"),
+        ({"baseline": ["lasso", "knn"]}, "lasso and knn need the samples themselves; name only"),
         ({"view": "ranks"}, "the view ranks needs the samples themselves; use --view raw"),
-        ({"dim": 50}, "moments of 3 classes .* smaller --dim"),
+        ({"dim": 50}, "summary of 3 classes .* smaller --dim"),
     ],
 )
 def test_what_needs_atoms_that_do_not_fit_is_refused_before_any_write(

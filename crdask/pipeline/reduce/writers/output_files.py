@@ -71,7 +71,7 @@ def _begins_as_predictions(folder: Folder) -> bool:
 def check_summary(folder: Folder, overwrite: bool) -> None:
     """Refuse to replace an edited or foreign `summary.json` in `folder`, unless `overwrite`."""
     if not overwrite and folder.get(SUMMARY) and _unedited_summary(folder) is None:
-        raise would_lose(f"{folder / SUMMARY} exists, and is not as crdask wrote it")
+        raise would_lose(f"{folder / SUMMARY} exists, and was edited or written by another program")
 
 
 def _unedited_summary(folder: Folder) -> RunSummary | None:

@@ -46,7 +46,10 @@ def _opened(file: File) -> Iterator[Any]:
 def _variables(file: File, group: Any, path: str, ancestors: tuple[Any, ...]) -> Iterator[Variable]:
     """Yield the variables below a group. Links back to its `ancestors` are not followed."""
     if "pandas_type" in group.attrs:
-        raise InputError(f"{file} is pandas' own format, which holds pickles; use to_parquet")
+        raise InputError(
+            f"{file} is in pandas' own HDF5 format, which holds pickles that could run code. Load "
+            "it with pandas, and save it with to_parquet"
+        )
     for key in group:
         if key.startswith("#"):  # MATLAB's own bookkeeping
             continue
@@ -169,7 +172,10 @@ def _check_sources(file: File, name: str, node: Any) -> None:
             _check_sources(file, name, source[key])
     mapped = sum(source.vspace.get_select_npoints() for source in sources)
     if node.is_virtual and mapped < node.size and not np.isnan(node.fillvalue):
-        raise InputError(f"{file}: part of the virtual dataset {name} has no source; map all of it")
+        raise InputError(
+            f"{file}: part of the virtual dataset {name} has no source file, so its values are "
+            "unknown. Give every part a source, or save it as an ordinary dataset"
+        )
 
 
 def _lost_source_error(file: File, name: str, source: str) -> InputError:
