@@ -15,7 +15,7 @@ from crdask.jobs.flags import JobCommand
 def _status(run: str, as_json: bool = False, **flags: Any) -> None:
     """Show how much of a sweep is done, and check what it stored.
 
-    RUN is the folder that the sweep writes. The command counts the blocks of scores that are done,
+    RUN is the folder that the sweep writes. The command counts the chunks of scores that are done,
     missing, damaged or failed, and gives the run's size on disk.
     """
     from crdask.jobs.display import show_status

@@ -212,7 +212,7 @@ class SparseRows:
             The rows of the matrix.
         """
         n_rows, n_features = matrix.shape
-        block = f"{source}: a block of samples with {n_features:,} features"
+        block = f"{source}: a batch of samples with {n_features:,} features"
         check_size(block, 8 * max(16 * n_features, n_rows), limit)
         if matrix.dtype == bool:
             return cls(matrix.tocsr().astype(np.uint8))

@@ -140,7 +140,7 @@ def _check_complete(file: File, raster: Any) -> None:
             f"{file} holds several images; save each in a file, or all as the bands of one"
         )
     pixel_bytes = raster.count * np.dtype(raster.dtypes[0]).itemsize
-    file.check_size(prod(raster.block_shapes[0]) * pixel_bytes, "one block")
+    file.check_size(prod(raster.block_shapes[0]) * pixel_bytes, "one tile")
     if raster.driver == "ENVI":  # GDAL reads zeros past the end of one
         header = {key.lower(): value for key, value in raster.tags(ns="ENVI").items()}
         n_bytes = int(header.get("header_offset", 0)) + prod(raster.shape) * pixel_bytes
