@@ -107,7 +107,7 @@ def test_an_edited_output_stops_a_sweep_and_a_reduce_before_any_work(run, name):
 def test_an_edited_file_that_a_job_does_not_write_needs_no_flag_and_is_kept(run):
     def reduce(report):
         files = {"methods.tex": b"table", "figures/paths.pdf": b"figure"}
-        reduce_run(run, ReduceJob(**LOCAL, report=report), lambda _: files)
+        reduce_run(run, ReduceJob(**LOCAL, report=report), lambda *_: files)
 
     reduce(report=True)
     append_to(run / "methods.tex")

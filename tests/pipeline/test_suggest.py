@@ -213,7 +213,7 @@ def test_a_filled_file_is_never_replaced_unasked_and_an_untouched_one_is(loop):
         ({"out": "next.xlsx"}, "must end in .csv"),
         ({"out": "pool.csv", "overwrite": True}, "is the data itself"),
         ({"label": "kind"}, "--label is never read by suggest"),
-        ({"count": 0}, "count=0"),
+        ({"count": 0}, "count must be greater than 0"),
         ({}, "the model has all of these samples"),
     ],
 )
