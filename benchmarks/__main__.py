@@ -25,6 +25,7 @@ DEFAULT_BENCHMARKS = (
     "signals",
     "thinning",
     "gallery",
+    "serving",
     "growth",
     "estimates",
     "intervals",

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from processes import free_ports
 from sklearn.datasets import load_digits
 
 import crdask
@@ -262,11 +263,13 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     for write in (write_images, write_scene, write_visits, write_spectra):
         write(tmp_path)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    text = re.sub(r"(?<=127\.0\.0\.1)(\W+)8000", rf"\g<1>{free_ports(1)[0]}", TEXT[page])
     namespace = {}
     printed = ""
     written = set()
     with ExitStack() as cleanup:
-        for language, code in BLOCK.findall(TEXT[page]):
+        for language, code in BLOCK.findall(text):
             if named := re.match(r"# (\S+\.(py|toml))\n", code):
                 (tmp_path / named[1]).write_text(code, encoding="utf-8")
             elif language == "python":

@@ -2,12 +2,15 @@
 
 import copy
 import io
+import json
 import pickle
 import subprocess
 import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import numpy as np
 import pytest
@@ -18,6 +21,7 @@ from synthetic import faces, subspace_data
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import crdask
+from benchmarks.serving import guides_service, post
 from crdask import CRBoostClassifier, InputError
 from crdask.methods.pool import Pool
 
@@ -181,3 +185,24 @@ def test_a_new_process_answers_many_first_calls_without_the_heavy_libraries(fold
     assert labels == [str(fitted.predict(NEW)[3])] * 8
     assert "numpy" in imported
     assert not {"sklearn", "pandas", "dask", "zarr", "matplotlib", "joblib"} & set(imported)
+
+
+@pytest.mark.slow
+def test_the_guides_service_answers_many_clients_and_survives_bad_requests(folder, fitted):
+    def ask(content):
+        with closing(HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
+            status, body = post(connection, content)
+        return status, json.loads(body)
+
+    with guides_service(folder.parent) as port, ThreadPoolExecutor(4) as pool:
+        (status, refusal), *answers = pool.map(ask, [b"no image", *FILES])
+        with closing(HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
+            connection.request("POST", "/", headers={"Content-Length": str(10**9)})
+            assert connection.getresponse().status == 400
+        assert ask(FILES[0]) == answers[0]
+    assert status == 400 and "is not an image" in refusal["error"]
+    expected = zip(fitted.predict(NEW), fitted.predict_proba(NEW).max(axis=1), strict=True)
+    assert answers == [
+        (200, {"label": label, "confidence": pytest.approx(confidence, abs=1e-3)})
+        for label, confidence in expected
+    ]
