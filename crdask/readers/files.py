@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -110,7 +111,7 @@ class File:
         """The last component of the path."""
         return path_type(self.path)(self.path).name
 
-    @property
+    @cached_property
     def packing(self) -> str:
         """The suffix of the file's compression, such as ".gz", or "" if it has none."""
         suffix = PurePosixPath(self.base.lower()).suffix

@@ -12,7 +12,7 @@ from crdask.arrays import Array, Floats, safe_divide
 from crdask.data.sample_set import Transform
 from crdask.data.schema import Schema
 from crdask.views.base import BatchedTransform, ReducibleView
-from crdask.views.images import BATCH_CELLS, FramedImages, ImageFrame, ImageView, with_edges
+from crdask.views.images import BATCH_CELLS, FramedImages, ImageFrame, ImageView
 
 # This share of the image's mean gradient is added to the contrast around each cell, so that
 # dividing by the contrast does not magnify a flat cell's noise.
@@ -66,6 +66,8 @@ class HOGTransform:
 
         Each cell's histogram is divided by the contrast around the cell, and its root is taken.
         """
+        from crdask.solvers.images.gradients import orientation_votes, strongest_gradients
+
         down, across = self.frame.cells(self.grid)
         votes = orientation_votes(strongest_gradients(images), self.bins)
         pooled_down = down @ votes.reshape(*votes.shape[:2], -1)
@@ -74,39 +76,3 @@ class HOGTransform:
         contrast = scipy.ndimage.uniform_filter(totals, (1, 3, 3, 1), mode="nearest")
         contrast += CONTRAST_FLOOR * totals.mean(axis=(1, 2), keepdims=True)
         return np.sqrt(safe_divide(histograms, contrast))
-
-
-def strongest_gradients(images: Floats) -> Array:
-    """Return each pixel's gradient, in the channel where it is largest.
-
-    `images` is (n_images, height, width, n_channels). The result is (n_images, height, width, 1),
-    and holds central differences as the complex numbers across + i·down.
-    """
-    padded = np.moveaxis(with_edges(images, 1, 1), 3, 1).copy()
-    across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
-    down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
-    energies = across**2 + down**2
-    gradients = np.empty(across.shape, np.complex64)
-    gradients.real, gradients.imag = across, down
-    strongest, greatest = gradients[:, 0], energies[:, 0]
-    for channel in range(1, images.shape[3]):
-        strongest = np.where(energies[:, channel] > greatest, gradients[:, channel], strongest)
-        greatest = np.maximum(greatest, energies[:, channel])
-    return strongest[..., None]
-
-
-def orientation_votes(gradients: Array, bins: int) -> Floats:
-    """Share each gradient's length between the two nearest of `bins` directions.
-
-    `gradients` is complex and has shape (..., 1). The result has shape (..., bins).
-    """
-    flat = gradients.ravel()
-    lengths = np.abs(flat)
-    places = (np.angle(flat) / (2 * np.pi) + 1) * bins
-    lower_bins = np.floor(places)
-    upper_shares = places - lower_bins
-    votes = np.zeros(len(flat) * bins, dtype=np.float32)
-    starts = np.arange(0, len(votes), bins)
-    for offset, shares in enumerate((1 - upper_shares, upper_shares)):
-        votes[starts + (lower_bins.astype(int) + offset) % bins] = shares * lengths
-    return votes.reshape(*gradients.shape[:-1], bins)

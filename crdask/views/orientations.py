@@ -5,7 +5,6 @@ Where one image shows something unrelated, those angles are uniform and the cosi
 least squares on these features is robust to occlusion, with no step that looks for it.
 """
 
-from itertools import product
 from math import prod
 from typing import ClassVar
 
@@ -59,16 +58,8 @@ def gradient_directions(images: Floats) -> Floats:
     and with the one above or below. Their unit vectors are averaged. A corrupted neighbour then
     spoils only half of them, whereas it would take over a central difference.
     """
-    padded = np.moveaxis(with_edges(images, 1, 1), 3, 1).copy()
-    across = np.diff(padded[:, :, 1:-1], axis=3)
-    down = np.diff(padded[:, :, :, 1:-1], axis=2)
-    sides = (slice(None, -1), slice(1, None))
-    sums = np.zeros((len(images), 2, *images.shape[1:3]), dtype=np.float32)
-    for horizontal, vertical in product(sides, sides):
-        dx = across[:, :, :, horizontal]
-        dy = down[:, :, vertical]
-        lengths = np.sqrt(dx * dx + dy * dy + FLAT**2)
-        sums[:, 0] += (dx / lengths).sum(axis=1)
-        sums[:, 1] += (dy / lengths).sum(axis=1)
+    from crdask.solvers.images.gradients import direction_sums
+
+    sums = direction_sums(with_edges(images, 1, 1), FLAT)
     sums /= 4 * images.shape[3]
     return sums
