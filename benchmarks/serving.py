@@ -1,6 +1,7 @@
 """Loading an exported model and answering one query, beside a model that is fitted as it loads.
 
-The last table times the service of docs/serving.md over the loopback interface.
+The first table has processor times. The second has the wall clock's, for the service of
+docs/serving.md over the loopback interface.
 """
 
 import http.client
@@ -37,9 +38,10 @@ from crdask.store.model.serialize import FITS, LEARNED
 N_QUERIES = 100
 START_SECONDS = 120  # the longest that the service may take to listen
 ANSWER_ONCE = """
-import sys, numpy, crdask
+import sys, time, numpy, crdask
 model, query = sys.argv[1:]
 crdask.load_model(model).predict(numpy.load(query) if query.endswith(".npy") else [query])
+print(time.process_time())
 """
 
 
@@ -84,7 +86,7 @@ def save_without_fits(model: Path, copy: Path) -> None:
 
 
 def start_seconds(model: Path, query: Path) -> float:
-    return run_python("-c", ANSWER_ONCE, model, query).seconds
+    return float(run_python("-c", ANSWER_ONCE, model, query).output)
 
 
 def measure(task: Task, folder: Path) -> list[str]:
@@ -97,10 +99,11 @@ def measure(task: Task, folder: Path) -> list[str]:
         first = folder / "query.npy"
     starts = medians_in_turns(*(partial(start_seconds, each, first) for each in (stored, bare)))
 
-    load_seconds = timed(partial(crdask.load_model, stored))
+    load_seconds = timed(partial(crdask.load_model, stored), time.process_time)
     model = crdask.load_model(stored)
     queries = [each.read_bytes() if isinstance(each, Path) else each for each in task.queries]
-    latency = statistics.median(timed(partial(model.predict, query)) for query in queries)
+    calls = (partial(model.predict, query) for query in queries)
+    latency = statistics.median(timed(call, time.process_time) for call in calls)
     megabytes = sum(path.stat().st_size for path in stored.iterdir()) / 1e6
     return [task.name, f"{megabytes:.0f} MB", *map(duration, [*starts, load_seconds, latency])]
 
