@@ -24,6 +24,7 @@ NEXT_STEP_SHARE = 0.5  # gains diminish, so a step is taken to bring this share 
 NEARLY_PERFECT = 0.995
 MANY_DOUBTS = 0.05  # of the labels; a smaller share may be merely the hardest samples
 MIN_DOUBTS = 3
+DOUBTS_OF_ERRORS = 0.5  # a weak model doubts many right labels, so doubts must match its mistakes
 NEGLECT = 0.05  # balanced accuracy is so far below plain accuracy if small classes are neglected
 CLEAR_GAP = 2.5  # standard errors; more than two, since the best in validation is partly lucky
 MAIN_CONFUSION = 0.3  # of all mistakes
@@ -69,7 +70,7 @@ def how_to_sweep(name: str, options: Mapping[str, Any], command: str | None) -> 
 
 def _sweep_with(findings: Findings, **changes: Any) -> list[Block]:
     """Return how to sweep again with some `changes`. An empty list or None leaves an option out."""
-    kept = set(Job.model_fields) - {"out", "data_dir", *SchedulerOptions.model_fields}
+    kept = set(Job.model_fields) - {"out", "data_dir", "report", *SchedulerOptions.model_fields}
     job = {key: value for key, value in findings.summary["job"].items() if key in kept}
     changes = {key: value for key, value in changes.items() if value or key in job}
     options = {key: value for key, value in (job | changes).items() if value is not None}
@@ -129,7 +130,7 @@ def _more_measurements(findings: Findings) -> Advice | None:
         f"Use more measurements. The {findings.metric} was still rising at the most that were "
         f"tried: from {share(before['test'])} with {smaller:,} to {share(after['test'])} with "
         f"{largest:,}. The command below adds {next_dim:,}, and reuses what has been computed.",
-        _sweep_with(findings, dim=[*summary["job"]["dim"], next_dim], out=summary["run"]),
+        _sweep_with(findings, dim=[*summary["job"].get("dim", []), next_dim], out=summary["run"]),
         NEXT_STEP_SHARE * (after["test"] - before["test"]),
     )
 
@@ -227,16 +228,17 @@ def _by_subject(findings: Findings) -> Advice | None:
 
 
 def _doubts(findings: Findings) -> Advice | None:
-    """Advise an audit if many labels seem wrong to a model that beats chance."""
+    """Advise an audit if wrong labels could explain most of a useful model's mistakes."""
     doubts = findings.summary["doubts"]
     if doubts is None or findings.wording.verdict != "better":
         return None
-    if doubts["doubtful"] < max(MANY_DOUBTS * doubts["checked"], MIN_DOUBTS):
+    least_share = max(MANY_DOUBTS, DOUBTS_OF_ERRORS * (1 - findings.chosen["test"]))
+    if doubts["doubtful"] < max(least_share * doubts["checked"], MIN_DOUBTS):
         return None
     return Advice(
         f"Check the labels. Of the {doubts['checked']:,} that were examined, "
-        f"{doubts['doubtful']:,} seem to be wrong. This shows you those samples, so that you can "
-        "correct them:",
+        f"{doubts['doubtful']:,} seem to be wrong, though some may only be hard to classify. This "
+        "shows you those samples, so that you can correct them:",
         _command(findings, "audit", "--out", "doubts.csv"),
         NEXT_STEP_SHARE * doubts["doubtful"] / doubts["checked"],
     )
@@ -254,7 +256,7 @@ def _unlike_test_set(findings: Findings) -> Advice | None:
     ):
         return None
     n_validation = findings.setting_plan.split.counts["validation"][0]
-    validation_error = math.sqrt(test * (1 - test) / n_validation)
+    validation_error = math.sqrt(test * (1 - test) / max(n_validation, 1))
     if validation - test < CLEAR_GAP * math.hypot(validation_error, (high - low) / 4):
         return None
     share = findings.wording.share
