@@ -17,6 +17,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import psutil
 
 import crdask
 from benchmarks import datasets
@@ -142,10 +143,13 @@ def print_service(folder: Path, photographs: Sequence[Path]) -> None:
     with guides_service(folder) as port:
         connection = http.client.HTTPConnection("127.0.0.1", port)
         assert all(post(connection, content)[0] == 200 for content in contents[:5])
+        service = max(psutil.Process().children(), key=psutil.Process.create_time)
+        before = sum(service.cpu_times()[:2])
         seconds = [timed(partial(post, connection, content)) for content in contents]
+        work = (sum(service.cpu_times()[:2]) - before) / len(contents)
         connection.close()
-    row = ["One photograph", *map(duration, np.percentile(seconds, [50, 95]))]
-    print_table(["Over HTTP", "Median", "95th percentile"], [row])
+    row = ["One photograph", *map(duration, [*np.percentile(seconds, [50, 95]), work])]
+    print_table(["Over HTTP", "Median", "95th percentile", "Mean processor time"], [row])
 
 
 @click.command(help=__doc__)
