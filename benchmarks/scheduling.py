@@ -196,7 +196,7 @@ def one_realization(sweep: Sweep, block_status: BlockStatus) -> tuple[float, int
         patch.object(LocalFolder, "get", autospec=True, side_effect=LocalFolder.get) as reads,
         patch.object(LocalFolder, "put", autospec=True, side_effect=LocalFolder.put) as writes,
     ):
-        seconds = timed(lambda: LocalEngine(1).run([wave], nothing))
+        seconds = timed(lambda: LocalEngine(1).run([wave], nothing), time.process_time)
     return seconds, len(wave.keys), reads.call_count + writes.call_count
 
 
@@ -216,6 +216,7 @@ def large_cluster(folder: Path) -> Iterator[LargeCluster]:
     ):
         engine.check_ready()
         engine.client.run(prepare_worker)
+        engine.client.run_on_scheduler(forget_computed)  # so that no stage pays for its imports
         yield LargeCluster(engine.client, 600, scheduler=scheduler)
 
 
