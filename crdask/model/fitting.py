@@ -18,7 +18,7 @@ from crdask.model.validation_damage import DamagedFeatures
 from crdask.preprocessing.distortion import Distortion
 from crdask.preprocessing.projection_draw import ProjectionDraw
 from crdask.preprocessing.scaling import CENTRED, Scaling
-from crdask.preprocessing.sensor import Sensor
+from crdask.preprocessing.sensor import MIN_COMPILED_ROWS, Sensor
 from crdask.preprocessing.setting import Setting
 from crdask.timing import SENSOR, booked_to
 
@@ -225,7 +225,7 @@ class SampleFitter:
     sensor
         The sensor that all the folds share, or None if each must learn its own from the samples.
     measurements : (n_samples, n_measurements)
-        The samples multiplied by the shared sensor's Φ, if there is one.
+        The samples multiplied by the shared sensor's Φ, if there is one and folds share them.
     shared
         While `sharing`, the steps before the candidates and the dictionary of all the samples.
     """
@@ -238,12 +238,21 @@ class SampleFitter:
 
     @classmethod
     @booked_to(SENSOR)
-    def of(cls, projection: ProjectionDraw, training: TrainingSet) -> "SampleFitter":
-        """Measure the `training` samples once, unless the `projection` is learned from them."""
+    def of(
+        cls, projection: ProjectionDraw, training: TrainingSet, has_folds: bool = True
+    ) -> "SampleFitter":
+        """Measure the samples once for all fits, unless Φ is learned from them.
+
+        Parameters
+        ----------
+        projection, training
+        has_folds
+            False if there will be a single fit, for which no measurements need be kept.
+        """
         if projection.setting.learns_to_measure:
             return cls(projection, training)
         sensor = Sensor.fitted(projection, training.values, training.labels)
-        measurements = None if sensor.phi is None else sensor(training.values)
+        measurements = sensor(training.values) if has_folds and sensor.phi is not None else None
         return cls(projection, training, sensor, measurements)
 
     @contextmanager
@@ -293,10 +302,16 @@ class SampleFitter:
         training, setting = self.training, self.projection.setting
         labels = training.labels[kept]
         sensor = self.sensor or Sensor.fitted(self.projection, training.values[kept], labels)
-        measurements = self._measure(sensor, kept)
-        scaling = Scaling.fitted(setting.scale, measurements, setting.standardises_measurements)
         order = np.argsort(labels, kind="stable")
-        atoms, factors = scaling.in_order(measurements, order)
+        if isinstance(kept, slice) and self._can_measure_in_batches(sensor):
+            scaling = Scaling(setting.scale)
+            distortion = None
+            atoms, factors = _atoms_in_batches(training.values, order, sensor, scaling)
+        else:
+            measurements = self._measure(sensor, kept)
+            scaling = Scaling.fitted(setting.scale, measurements, setting.standardises_measurements)
+            distortion = Distortion.fitted(self.projection, measurements)
+            atoms, factors = scaling.in_order(measurements, order)
 
         origin = whole_samples = None
         if sensor.phi is not None and any(each.method.needs_full for each in candidates):
@@ -311,11 +326,34 @@ class SampleFitter:
             full=whole_samples,
             lifted=scaling.name in CENTRED,
         )
-        distortion = Distortion.fitted(self.projection, measurements)
         empty = Pool((), training.n_classes, 1)
         return FittedPool(sensor, distortion, scaling, empty, origin), dictionary
+
+    def _can_measure_in_batches(self, sensor: Sensor) -> bool:
+        """Return whether no step needs all the measurements, and batches would change no digit."""
+        setting = self.projection.setting
+        if self.measurements is not None or setting.scale in CENTRED or setting.distorts:
+            return False
+        return sensor.works_row_by_row(self.training.values)
 
     def _measure(self, sensor: Sensor, rows: Ints | Bools | slice) -> Floats:
         if self.measurements is None:
             return sensor(self.training.values[rows])
         return self.measurements[rows]
+
+
+def _atoms_in_batches(
+    samples: Array, order: Ints, sensor: Sensor, scaling: Scaling
+) -> tuple[Floats, Floats]:
+    """Return the features and the factors of the `samples` in an `order`, a batch at a time.
+
+    The measurements then never leave the processor's cache.
+    """
+    assert isinstance(sensor.phi, np.ndarray)
+    atoms = np.empty((len(order), len(sensor.phi)))
+    factors = np.empty(len(order))
+    n_batches = max(len(order) // (2 * MIN_COMPILED_ROWS), 1)
+    for places in np.array_split(np.arange(len(order)), n_batches):
+        part = slice(places[0], places[-1] + 1)
+        atoms[part], factors[part] = scaling(sensor(samples[order[part]]))
+    return atoms, factors

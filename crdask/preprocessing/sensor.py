@@ -15,6 +15,7 @@ from crdask.timing import SENSOR, booked_to
 
 REVISION = 1  # raise it when the same setting gives other features
 BATCH_CELLS = 2**18  # samples are converted to float64 in batches that fit the processor's cache
+MIN_COMPILED_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,17 @@ class Sensor:
         values = samples.astype(float, copy=False)
         return values if self.fill is None else with_gaps_filled(values, self.fill)
 
+    def works_row_by_row(self, samples: Array) -> bool:
+        """Return whether the compiled product measures these `samples`.
+
+        It suits many dense samples, and a Φ that is tall enough yet fits the processor's cache.
+        Unlike BLAS, it rounds each row in the same way whatever rows are beside it.
+        """
+        if self.fill is not None or is_sparse(samples) or not isinstance(self.phi, np.ndarray):
+            return False
+        is_large = len(samples) >= MIN_COMPILED_ROWS and len(self.phi) >= 32
+        return is_large and self.phi.size <= BATCH_CELLS
+
     @booked_to(SENSOR)
     def __call__(self, samples: Array) -> Floats:
         """Return the measurements of `samples`, as (n_samples, dim).
@@ -83,7 +95,7 @@ class Sensor:
             return self.phi(rows if self.factors is None else times_columns(rows, self.factors))
         if is_sparse(samples):
             return np.asarray(self.filled(samples) @ self.phi.T)
-        if self.fill is None and _suits_compiled_product(samples, self.phi):
+        if self.works_row_by_row(samples):
             from crdask.solvers.products import product
 
             return product(samples, self.phi.T)
@@ -106,8 +118,3 @@ def _learn_dense_phi(
     if projection == "pca":
         return pca_phi(samples, prepare, dim) * factors
     return lda_phi(samples, prepare, labels, dim) * factors
-
-
-def _suits_compiled_product(samples: Array, phi: Floats) -> bool:
-    """Return whether the samples are many, and Φ is tall enough yet fits the processor's cache."""
-    return len(samples) >= 1000 and len(phi) >= 32 and phi.size <= BATCH_CELLS

@@ -232,7 +232,7 @@ class MeasuredView:
 
 
 def measure(realizations: Ints, work: Work, loaded: LoadedView) -> MeasuredView:
-    """Draw one Φ and measure the training samples.
+    """Draw one Φ and, if there are folds to share them, measure the training samples.
 
     Parameters
     ----------
@@ -246,7 +246,8 @@ def measure(realizations: Ints, work: Work, loaded: LoadedView) -> MeasuredView:
         work.store.open(), work.setting_plan, work.view, int(realizations[0]), n_features
     )
     with Ledger(loaded.seconds) as ledger:
-        fitter = SampleFitter.of(projection, loaded.training)
+        has_folds = work.setting_plan.split.holdouts[work.resample] > 0
+        fitter = SampleFitter.of(projection, loaded.training, has_folds)
     return MeasuredView(ledger.seconds, fitter, loaded)
 
 
