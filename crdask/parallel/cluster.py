@@ -295,9 +295,9 @@ def open_cluster(
         The modules that the processes of a new local cluster import as they start.
     """
     with ExitStack() as stack:
-        starting = None
-        if scheduler == "processes":
-            scheduler, starting = stack.enter_context(_local_cluster(workers, preload))
+        is_local = scheduler == "processes"
+        if is_local:
+            scheduler = stack.enter_context(_empty_cluster(workers, preload))
         if isinstance(scheduler, Client):
             client = scheduler
             if client.status != "running":
@@ -305,14 +305,14 @@ def open_cluster(
         else:
             client = _client(scheduler, patience)
             stack.callback(_close, client)
+        # The workers start last, since a new client would wait for any that were starting.
+        starting = _start_workers(scheduler, workers) if is_local else None
         yield ClusterEngine(client, patience, starting)
 
 
 @contextmanager
-def _local_cluster(
-    workers: int, preload: Sequence[str]
-) -> Iterator[tuple[LocalCluster, ConcurrentFuture[None]]]:
-    """Yield a new cluster, and a future that is done once its processes have started."""
+def _empty_cluster(workers: int, preload: Sequence[str]) -> Iterator[LocalCluster]:
+    """Yield a local cluster with no process yet, whose memory will be shared by some `workers`."""
     settings = dict(LOCAL_SETTINGS)
     if has_fork_server():
         settings["distributed.worker.multiprocessing-method"] = "forkserver"
@@ -329,12 +329,20 @@ def _local_cluster(
             silence_logs=logging.ERROR,
         ) as cluster,
     ):
+        # The address above keeps a worker's web server on loopback, but also asks for a dashboard
+        # of its own, which takes half a second to load.
+        cluster.new_spec["options"]["dashboard"] = False
+        yield cluster
 
-        async def start_workers() -> None:
-            cluster.scale(workers)
-            await cluster
 
-        yield cluster, asyncio.run_coroutine_threadsafe(start_workers(), cluster.loop.asyncio_loop)
+def _start_workers(cluster: LocalCluster, workers: int) -> ConcurrentFuture[None]:
+    """Start a cluster's processes, and return a future that is done once they are all up."""
+
+    async def start() -> None:
+        cluster.scale(workers)
+        await cluster
+
+    return asyncio.run_coroutine_threadsafe(start(), cluster.loop.asyncio_loop)
 
 
 def _client(scheduler: Any, patience: float) -> Client:
