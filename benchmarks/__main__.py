@@ -43,6 +43,7 @@ OTHER_BENCHMARKS = (
     "false-accept",
     "labelling",
     "audit",
+    "survey",
     "pinned",
 )
 
