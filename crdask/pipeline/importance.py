@@ -19,7 +19,7 @@ from crdask.combine.blend import balanced_over_splits
 from crdask.combine.design import Design, Outcomes, WeightedSamples
 from crdask.config.options import ModelSelectionOptions, ReduceJob
 from crdask.data.kinds import kind_of
-from crdask.data.kinds.feature_groups import FeatureGroup, measurement_parts
+from crdask.data.kinds.feature_groups import MAX_COLUMNS, FeatureGroup, measurement_parts
 from crdask.data.random_streams import random_stream
 from crdask.data.sample_set import SampleSet
 from crdask.data.schema import Schema
@@ -50,7 +50,9 @@ MIN_SAMPLES = 100  # test samples in all; more splits are taken if each tests on
 MAX_SAMPLES = 2000  # disturbed for one feature group, over all splits and repeats
 MAX_REPEATS = 20
 # The number of disturbed samples that are scored in all, by what it costs to score one.
-BUDGETS = {"table": 200_000, "images": 32_000, "encoder": 6_400}
+BUDGETS = {"table": 200_000, "costly": 32_000, "encoder": 6_400}
+MIN_COSTLY_SAMPLES = 400  # a costly model's part keeps so many, if a cheap model's would have them
+MAX_CHEAP_ATOMS = 2000  # with more, a query takes about as long as an image's views do
 MAX_SCREENED_VALUES = 2**24  # of the training samples in which a table's feature groups are found
 TASK_SAMPLES = 2000  # disturbed samples that one task scores
 DIGITS = 8
@@ -230,8 +232,8 @@ def importance_table(
     splits = _splits_to_use(splits, choice)
     parts = _parts_by_split(splits, choice.sample_schema)
     setting_plan = splits[0].completed.setting_plan
-    budget = BUDGETS[_cost(setting_plan, choice.sample_schema)]
-    most = max(min(budget // len(parts[0]), MAX_SAMPLES) // len(splits), 1)
+    per_part = _samples_per_part(setting_plan, choice.sample_schema, len(parts[0]))
+    most = max(per_part // len(splits), 1)
     independence = Independence(splits[0].stored.store, setting_plan, choice.metric)
     tested = [PermutedSamples.of(split, most, independence.units) for split in splits]
     if choice.metric == "balanced":
@@ -324,11 +326,24 @@ def _parts(stored: SplitScores, schema: Schema) -> list[FeatureGroup]:
     return kind_of(schema).feature_groups(SampleSet(training.values, schema, training.labels), used)
 
 
-def _cost(setting_plan: SettingPlan, schema: Schema) -> str:
-    """Return the key in `BUDGETS` that says how costly it is to score one sample."""
+def _samples_per_part(setting_plan: SettingPlan, schema: Schema, n_parts: int) -> int:
+    """Return how many disturbed samples each part gets, over all the splits and repeats."""
+    shares = {cost: min(budget // n_parts, MAX_SAMPLES) for cost, budget in BUDGETS.items()}
     if any(view.identity["name"] == "encoder" for view in setting_plan.views.values()):
-        return "encoder"
-    return "images" if kind_of(schema).is_costly_to_view and not setting_plan.measured else "table"
+        return shares["encoder"]
+    if _is_costly(setting_plan, schema):
+        return max(shares["costly"], min(shares["table"], MIN_COSTLY_SAMPLES))
+    return shares["table"]
+
+
+def _is_costly(setting_plan: SettingPlan, schema: Schema) -> bool:
+    """Return whether one sample takes long to score, because of its views or the dictionary."""
+    if setting_plan.split.counts["train"][0] > MAX_CHEAP_ATOMS:
+        return True
+    if setting_plan.measured or schema.sparse:
+        return False
+    widths = [schema.n_features, *(view.n_features for view in setting_plan.views.values())]
+    return kind_of(schema).is_costly_to_view or max(widths) > MAX_COLUMNS
 
 
 @contextmanager

@@ -24,6 +24,7 @@ GRID = (4, 8)  # the fewest and the most regions along an image's side
 REGION_SIDE = 4  # pixels, as far as the grid allows
 MAX_COLUMNS = 2000  # a wider table is screened,
 SCREENED_COLUMNS = 500  # and only so many of its columns are measured one by one
+SCREENED_DENSE_COLUMNS = 100  # or so many if it is dense, where each costs a pass over all the rest
 
 _NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?(?:e[+-]\d+)?")
 
@@ -69,14 +70,16 @@ def table_groups(schema: Schema, training: SampleSet, used: Ints | None) -> list
     if schema.bands and schema.bands.wavelengths and used is None:
         return band_groups(schema)
     if used is not None:
-        kept, rest = _screen_columns(_correlation_ratios(training, used), used[:, None])
+        ratios = _correlation_ratios(training, used)
+        kept, rest = _screen_columns(ratios, used[:, None], SCREENED_COLUMNS)
         return [_column(schema, index) for index in used[kept].tolist()] + rest
     groups = list(_columns_and_bands(schema, training.values))
     bands = [group for group in groups if group.kind == "bands"]
     columns = [group for group in groups if group.kind == "column"]
     feature_ratios = _correlation_ratios(training, np.arange(schema.n_features))
     column_ratios = np.array([feature_ratios[column.features].max() for column in columns])
-    kept, rest = _screen_columns(column_ratios, [column.features for column in columns])
+    most = min(SCREENED_COLUMNS, SCREENED_DENSE_COLUMNS)
+    kept, rest = _screen_columns(column_ratios, [column.features for column in columns], most)
     return bands + [columns[index] for index in kept] + rest
 
 
@@ -214,17 +217,17 @@ def _is_smooth(samples: Array) -> bool:
 
 
 def _screen_columns(
-    ratios: Floats, features: Sequence[Ints] | Ints
+    ratios: Floats, features: Sequence[Ints] | Ints, most: int
 ) -> tuple[Ints, list[FeatureGroup]]:
     """Return the indices of the columns to measure one by one, and a group of any others.
 
-    If there are too many columns, those with the highest correlation `ratios` are measured.
+    If there are too many columns, the `most` with the highest correlation `ratios` are measured.
     """
     if len(ratios) <= MAX_COLUMNS:
         return np.arange(len(ratios)), []
     ranking = np.argsort(-ratios, kind="stable")
-    kept = np.sort(ranking[:SCREENED_COLUMNS])
-    others = np.sort(ranking[SCREENED_COLUMNS:])
+    kept = np.sort(ranking[:most])
+    others = np.sort(ranking[most:])
     rest = np.concatenate([features[index] for index in others])
     return kept, [FeatureGroup(f"the other {len(others):,} columns", "rest", rest)]
 

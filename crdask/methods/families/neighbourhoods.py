@@ -1,8 +1,9 @@
 """Each query's nearest atoms, with the kernel values among them that a local method needs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import scipy
@@ -12,6 +13,7 @@ from crdask.methods.coding import Codes
 from crdask.methods.dictionary import Dictionary, Queries
 from crdask.methods.families.search import NeighbourSearch
 from crdask.methods.kernels import Kernel
+from crdask.timing import memoized
 
 CACHED_CELLS = 2**16  # kernel values are used while they are still in the processor's cache
 
@@ -34,6 +36,8 @@ class Neighbourhoods:
         The number of classes in the dictionary.
     products : (n_queries, k + 1, k + 1)
         The inner products among a query's neighbours and, last, the query itself.
+    memo
+        The kernel values, which the candidates that have the same kernel share.
     """
 
     atoms: Floats
@@ -42,11 +46,13 @@ class Neighbourhoods:
     labels: Ints
     n_classes: int
     products: Floats
+    memo: dict[Hashable, Any] = field(default_factory=dict)
 
     def grams(self, kernel: Kernel) -> Iterator[tuple[slice, Floats]]:
         """Yield a few queries at a time: their slice, and their `products` under `kernel`."""
         for batch in batches(len(self.products), CACHED_CELLS // self.products[0].size):
-            yield batch, self._kernel_values(kernel, batch, 0)
+            compute = partial(self._kernel_values, kernel, batch, 0)
+            yield batch, memoized(self.memo, (kernel, batch.start), compute)
 
     def farthest_grams(self, kernel: Kernel) -> Floats:
         """Return the (n_queries, 2, 2) `kernel` values of the farthest neighbour and the query."""
