@@ -1,16 +1,15 @@
 """Every feature's wait on made data of each kind and size, beside a random forest's.
 
 Each feature is timed once, as a Python function and as an estimator's method. It is timed as a
-command too on the small inputs, where starting Python matters. The yardstick is scikit-learn's
-forest of 100 trees, which learns the same samples and labels the same new ones. Beside a command,
-it also imports scikit-learn in a new process. Ratios are of processor time over all threads, which
-a busy machine changes least. The kernels must have been compiled by an earlier job.
+command too on the small and the wide table or, if `command` is named, on any input. The yardstick
+is scikit-learn's forest of 100 trees, which learns the same samples and labels the same new ones.
+Beside a command, it also imports scikit-learn in a new process. Ratios are of processor time over
+all threads, which a busy machine changes least. An earlier job must have compiled the kernels.
 
 NAMES narrow the survey to some kinds (table, images, signals, scene), sizes (small, large, wide),
 routes (command, function, estimator) or features, as in `survey scene large predict export`.
 """
 
-import logging
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -105,8 +104,8 @@ INPUTS = (
     Input("signals", "small", 120, (150,)),
     Input("scene", "small", 1600, (50,)),
     Input("table", "wide", 120, (5000,)),
-    Input("table", "large", 7200, (40,)),
-    Input("images", "large", 600, (96, 96)),
+    Input("table", "large", 6000, (40,)),
+    Input("images", "large", 480, (64, 64)),
     Input("signals", "large", 480, (400,)),
     Input("scene", "large", 14_400, (100,)),
 )
@@ -330,7 +329,7 @@ def chosen(options: Collection[str], names: Collection[str]) -> list[str]:
 def survey(data: Input, names: Collection[str], import_seconds: float) -> Iterator[Result]:
     """Yield the results for one input. `import_seconds` is added to a command's yardstick."""
     routes = chosen(ROUTES, names)
-    if data.size != "small" and "command" not in names:
+    if (data.kind != "table" or data.size == "large") and "command" not in names:
         routes = [route for route in routes if route != "command"]
     with scratch_folder() as folder:
         study = Study(data, folder)
@@ -354,7 +353,6 @@ def main(names: tuple[str, ...]) -> None:
         for data in INPUTS
         if data.kind in chosen(kinds, names) and data.size in chosen(sizes, names)
     ]
-    logging.getLogger("crdask").setLevel(logging.ERROR)
     list(survey(INPUTS[0], ["function", "explain"], 0))  # so that no function's time has imports
     importing = Wait.of(partial(run_python, "-c", "import sklearn.ensemble")).processor_seconds
     results = []

@@ -22,6 +22,15 @@ def test_a_benchmark_prints_a_markdown_table():
     assert "\n|---|--:|--:|--:|--:|\n| 1 split of 96 | " in result.output
 
 
+@pytest.mark.slow
+def test_a_part_of_the_survey_is_run_by_name():
+    names = ["survey", "table", "small", "predict", "remove"]
+    result = CliRunner().invoke(main, names, catch_exceptions=False)
+    rows = re.findall(r"^\| table, 240 of 15 \| (\S+) \| (\S+) \|", result.output, re.MULTILINE)
+    routes = ("command", "function", "estimator")
+    assert rows == [(feature, route) for feature in ("predict", "remove") for route in routes]
+
+
 def test_a_command_is_charged_its_own_memory_and_not_its_parents():
     ballast = np.ones(200_000_000, np.uint8)
     process = harness.run_python("-c", "print(len(b'x' * 50_000_000))")

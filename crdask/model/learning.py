@@ -35,7 +35,7 @@ ENOUGH_VALIDATION = 2000
 
 
 def learn_model(
-    spec: ModelSpec, training: TrainingSet, mapper: Mapper
+    spec: ModelSpec, training: TrainingSet, mapper: Mapper, enough: int | None = None
 ) -> tuple[Model, ValidationScores]:
     """Fit every view and candidate by cross-fitting, learn their blend, and calibrate it.
 
@@ -48,13 +48,15 @@ def learn_model(
         moments, or if the model learns from only a random subset.
     mapper
         Runs the views and the folds.
+    enough
+        If it is given, only about this many independent samples validate.
 
     Returns
     -------
     model, validation_scores
         The model, and the scores that its weights rest on.
     """
-    model, fitted = _uncalibrated_model(spec, training, mapper)
+    model, fitted = _uncalibrated_model(spec, training, mapper, enough)
     model = model.calibrated(fitted.validation_scores, fitted.probes, mapper)
     return model, fitted.validation_scores
 
@@ -77,7 +79,7 @@ def learn_lean_model(spec: ModelSpec, training: TrainingSet, mapper: Mapper) -> 
 
 
 def _uncalibrated_model(
-    spec: ModelSpec, training: TrainingSet, mapper: Mapper, enough: int | None = None
+    spec: ModelSpec, training: TrainingSet, mapper: Mapper, enough: int | None
 ) -> tuple[Model, CrossFitted]:
     """Cross-fit the candidates on `enough` samples, and return their blend with its scores."""
     training = replace(training, schema=working_schema(training.schema, spec, len(training)))

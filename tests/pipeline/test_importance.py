@@ -201,6 +201,21 @@ def test_the_work_is_bounded_however_many_samples_and_classes_there_are(tmp_path
     assert 150 < sum(counts) <= 200 + 20
 
 
+def test_a_long_table_disturbs_fewer_samples_down_to_a_floor(tmp_path, monkeypatch):
+    monkeypatch.setattr(importance, "MAX_CHEAP_ATOMS", 100)
+    monkeypatch.setattr(importance, "MIN_COSTLY_SAMPLES", 30)
+    monkeypatch.setitem(importance.BUDGETS, "costly", 40)
+    table = measured(tmp_path, noise(200, 4)).table("importance")
+    assert (table["n_samples"][0], table["n_repeats"][0]) == (30, 1)
+
+
+def test_of_a_wide_dense_table_a_hundred_columns_are_measured(tmp_path):
+    samples, labels = noise(40, 2100)
+    samples[:, 1234] += 30 * labels
+    table = measured(tmp_path, (samples, labels), scale="centre").table("importance")
+    assert list(table["feature"].iloc[[0, -1]]) == ["column 1235", "the other 2,000 columns"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("gaps", [False, True])
 def test_a_peak_is_found_on_a_baseline_that_varies_far_more(tmp_path, gaps):

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from crdask import thresholds
 from crdask.combine.blend import ValidationScores
 from crdask.combine.choosing import best_of
 from crdask.errors import InputError
-from crdask.model.learning import learn_model
+from crdask.model.learning import ENOUGH_VALIDATION, learn_model
 from crdask.model.mappers import Mapper
 from crdask.model.model import Model
 from crdask.model.training_set import TrainingSet
@@ -173,5 +174,8 @@ def _learn(
             "the table's categories would change, but your --phi has a column for each of the "
             "old categories. Run the sweep again, with a --phi that has columns for the new ones"
         )
-    model, scores = learn_model(replace(spec, realizations=realizations), training, mapper)
+    # The default pool of a large set spends its time on queries, so fewer of them save most of it.
+    is_large = spec.pool == "default" and len(training) > thresholds.MAX_EXACT_ATOMS
+    enough = ENOUGH_VALIDATION if is_large else None
+    model, scores = learn_model(replace(spec, realizations=realizations), training, mapper, enough)
     return replace(model, matrices=matrices), scores

@@ -15,6 +15,7 @@ from crdask.model.mappers import in_turn
 from crdask.model.training_set import TrainingSet
 from crdask.parallel.start import local_engine
 from crdask.pipeline.models import open_model
+from crdask.pipeline.update import learning as update_learning
 
 FLAGS = {"resamples": 1, "combiner": "stack", "report": False, "quiet": True}
 TRAIN, NEW = exclusive_or(160, 4), exclusive_or(200, 4, seed=1)
@@ -137,6 +138,16 @@ def test_removing_a_class_from_a_run_gives_what_removing_it_from_its_export_give
         crdask.update(tmp_path / name, remove=[2], out=tmp_path / f"{name}-less")
     saved = [(tmp_path / f"{name}-less/model.json").read_text() for name in ("run", "model")]
     assert saved[0] == saved[1]
+
+
+def test_an_update_of_a_large_set_validates_on_only_enough_samples(monkeypatch):
+    monkeypatch.setattr(thresholds, "MAX_EXACT_ATOMS", 50)
+    monkeypatch.setattr(update_learning, "ENOUGH_VALIDATION", 20)
+    model = crdask.CRBoostClassifier(views="raw").fit(*clusters([50] * 3, 4, noise=0.01))
+    samples = clusters([5, 5], 4, noise=0.01)[0]
+    assert model.predict_proba(samples).max() > 0.98
+    # Twenty samples without a mistake support no more confidence than 20.5 / 21.
+    assert 0.9 < model.remove([2]).predict_proba(samples).max() < 0.98
 
 
 @pytest.mark.parametrize(("group_size", "n_expected"), [(1, 100), (4, 400), (50, 1000)])
