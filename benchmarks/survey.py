@@ -67,7 +67,7 @@ class Input:
         return f"{self.kind}, {self.n_samples:,} of {'x'.join(map(str, self.shape))}"
 
     def draw(self, count: int, seed: int) -> Labelled:
-        """Return samples that are noisy and shifted copies of their classes' patterns."""
+        """Return `count` noisy copies of the classes' patterns, with noise drawn from `seed`."""
         patterns = np.random.RandomState(0).randn(N_CLASSES * N_STYLES, *self.shape)
         random = np.random.RandomState(seed)
         styles = np.arange(count) // GROUP_SIZE % len(patterns)
@@ -225,7 +225,7 @@ class Study:
         return run
 
     def job(self, feature: str, route: str) -> Job | None:
-        """Return the job that offers a `feature`, or None if there is none for this input."""
+        """Return the job for a `feature`, with an output for this `route`, if there is one."""
         out = self.folder / f"{feature}-{route}"
         table = out.with_suffix(".csv")
         match feature:
@@ -327,7 +327,16 @@ def chosen(options: Collection[str], names: Collection[str]) -> list[str]:
 
 
 def survey(data: Input, names: Collection[str], import_seconds: float) -> Iterator[Result]:
-    """Yield the results for one input. `import_seconds` is added to a command's yardstick."""
+    """Yield the results for one input.
+
+    Parameters
+    ----------
+    data
+    names
+        Any routes and features to keep to.
+    import_seconds
+        What is added to a command's yardstick.
+    """
     routes = chosen(ROUTES, names)
     if (data.kind != "table" or data.size == "large") and "command" not in names:
         routes = [route for route in routes if route != "command"]
