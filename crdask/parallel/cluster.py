@@ -342,7 +342,8 @@ def _start_workers(cluster: LocalCluster, workers: int) -> ConcurrentFuture[None
         cluster.scale(workers)
         await cluster
 
-    return asyncio.run_coroutine_threadsafe(start(), cluster.loop.asyncio_loop)
+    loop: Any = cluster.loop
+    return asyncio.run_coroutine_threadsafe(start(), loop.asyncio_loop)
 
 
 def _client(scheduler: Any, patience: float) -> Client:
