@@ -88,7 +88,9 @@ def _check_is_matrix(X: Any) -> None:
     if values.dtype.kind == "c":
         raise InputError("Complex data not supported; give the real and imaginary parts as columns")
     if values.dtype.kind in "SU":
-        raise InputError("X holds text; give numbers, or a data frame, whose text is encoded")
+        raise InputError(
+            "X holds text; give numbers, or a pandas data frame, whose text crdask encodes for you"
+        )
     if values.dtype == object and any(isinstance(value, str | bytes) for value in values.flat):
         as_numbers(values, "the data")
 

@@ -32,7 +32,8 @@ def load_model(
     path
         The folder of the model or of the run.
     trust
-        Any `package.module:Class` of yours that the model may import.
+        The `package.module:Class` of each method or view of your own that the model uses. Loading
+        imports these, and so runs their code.
     device
         Where an encoder view runs, as for `CRBoostClassifier`.
 
@@ -49,7 +50,7 @@ def load_model(
 def _open(
     path: str | os.PathLike[str], options: ModelSelectionOptions
 ) -> tuple[ModelMetadata, Model]:
-    """Read a model that holds its fits on this thread. Any other is fitted on all the cores."""
+    """Open a model. One that was saved without its fits is fitted again, on all the cores."""
     folder = open_folder(path)
     if METADATA_FILE in folder.children() and (exported := ExportedModel.open(folder)).has_fits:
         with one_blas_thread():

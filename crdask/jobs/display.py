@@ -91,7 +91,7 @@ def _order(run: Run, setting: SettingColumns) -> tuple[Any, ...]:
 def _abridged(lines: list[str], file: str) -> list[str]:
     if len(lines) <= MAX_SIMILAR_LINES:
         return lines
-    return [lines[0], f"{file} has the same for {len(lines) - 1:,} more settings."]
+    return [lines[0], f"The results of {len(lines) - 1:,} more settings are in {file}."]
 
 
 def _over_projections(wording: ResultWording) -> Iterator[str]:

@@ -37,8 +37,8 @@ Verdict = Literal["better", "unclear", "worse"]
 
 # For each way to hold out a scene's pixels: what is tested, and what the figure is good for.
 HOLDOUTS = {
-    "pixels": ("on pixels scattered among the training pixels", "filling in this scene"),
-    "blocks": ("on regions apart from the training pixels", "new ground"),
+    "pixels": ("on pixels scattered among the training pixels", "the other pixels of this scene"),
+    "blocks": ("on regions apart from the training pixels", "areas far from any labels"),
 }
 MAX_NAMED_CLASSES = 5
 STATED_DIAGNOSTICS = ("sensitivity", "specificity", "precision", "auc")
@@ -48,7 +48,7 @@ STATED_DIAGNOSTICS = ("sensitivity", "specificity", "precision", "auc")
 class ResultWording:
     """Plain statements about one `headline` of a `run`, which is the model of one condition.
 
-    A method that is named for a sentence returns whole sentences, or "" if there is nothing to say.
+    Most methods return whole sentences, or "" if there is nothing to say.
     No figure has more digits than its test samples support.
     """
 
@@ -62,7 +62,7 @@ class ResultWording:
 
     @classmethod
     def of_holdouts(cls, run: Run) -> list[Self]:
-        """Return those about the chosen model of `run`, and then about a scene's other holdout."""
+        """Return a wording for the chosen model of `run`, and one for a scene's other holdout."""
         return [cls(run, headline) for headline in holdouts_of(run.summary)]
 
     # Words and figures
@@ -140,7 +140,7 @@ class ResultWording:
 
     @property
     def measured(self) -> str:
-        """The design after a verb, as in "measured with one random split of 90 pixels"."""
+        """How the figure was measured, as in "measured with one random split of 90 pixels"."""
         preposition = "on" if self._evaluation["scheme"] == "given" else "with"
         return f"measured {preposition} {self.design}"
 
@@ -280,8 +280,8 @@ class ResultWording:
         if all((each["setting"], each["method"]) == chosen for each in self.headline["splits"]):
             return ""
         return (
-            f"To keep the test fair, the {self.score} is that of choosing the model again in each "
-            "split, so it can differ from the model's row in a table."
+            f"To keep the test fair, each split chose its own model. The {self.score} is the mean "
+            "over those models, so it can differ from the chosen model's row in a table."
         )
 
     def by_subject(self) -> str:
@@ -291,8 +291,8 @@ class ResultWording:
             return ""
         digits = honest_digits(by_group["interval"], by_group["n"])
         return (
-            f"With one answer for each {self.subject.singular}, the accuracy is "
-            f"{share_in_words(by_group['accuracy'], digits)} (95% interval "
+            f"When the samples of each {self.subject.singular} are combined into one answer, the "
+            f"accuracy is {share_in_words(by_group['accuracy'], digits)} (95% interval "
             f"{range_in_words(by_group['interval'], digits)}) on "
             f"{self.subject.counted(by_group['n'])}."
         )
@@ -337,7 +337,9 @@ class ResultWording:
     def fewest_measurements(self, fewest: FewestMeasurements) -> str:
         """Return the sentence for `fewest`, one of the run's answers to its target accuracy."""
         if fewest["reached"]:
-            claim = f"The smallest setting that reaches {self.target} in validation is"
+            claim = (
+                f"The setting that reaches {self.target} in validation with fewest measurements is"
+            )
         else:
             claim = f"No setting reaches {self.target} in validation. The nearest is"
         return (
@@ -400,7 +402,8 @@ class ResultWording:
         if evaluation["scheme"] == "given":
             if evaluation["n_splits"] == 1:
                 return f"The model learned from {trained}."
-            return f"It is the mean of {evaluation['n_splits']} models, each from {trained}."
+            n_models = evaluation["n_splits"]
+            return f"The figure is the mean over {n_models} models, each trained on {trained}."
         split = "The split" if evaluation["n_splits"] == 1 else "An average split"
         return f"{split} trains on {trained} and tests on {evaluation['n_test']:,}."
 
@@ -419,14 +422,13 @@ class ResultWording:
     def _not_new(self, not_new: NotNew) -> str:
         if not_new["count"] >= not_new["of"]:
             return (
-                "The model learned from the subject or a copy of every test sample, so this figure "
-                "does not hold for new samples."
+                "Every test sample has a copy, or a sample of the same subject, in the training "
+                "data. So this figure does not hold for new samples."
             )
-        share, them = ("shares", "it") if not_new["count"] == 1 else ("share", "them")
         return (
-            f"{counted(not_new['count'], 'other test sample')} {share} a subject or a copy with "
-            f"the training data. Including {them}, the {self.metric} is "
-            f"{self.share(not_new['test_on_all'])} on all {not_new['of']:,}."
+            f"This figure leaves out {counted(not_new['count'], 'test sample')} with a copy, or a "
+            f"sample of the same subject, in the training data. On all {not_new['of']:,} test "
+            f"samples, the {self.metric} is {self.share(not_new['test_on_all'])}."
         )
 
 

@@ -20,8 +20,8 @@ def doubts_in_words(n_doubtful: int, expected_wrong: float) -> str:
         return f"{found} probably wrong."
     expected = f"{round(expected_wrong):,}"
     return (
-        f"{found} probably wrong. Others are less doubtful, but about {expected} wrong labels are "
-        "to be expected in all."
+        f"{found} probably wrong. Some of the other labels may be wrong too: the estimated total "
+        f"is about {expected}."
     )
 
 

@@ -68,7 +68,7 @@ def describe_relearned(model: Model, combiner: str, n_rows: int, n_split_rows: i
     rows = f"all {n_rows:,}" if n_used == n_rows else f"{n_used:,} of the {n_rows:,}"
     return (
         f"{_name_and_features(model, combiner)}, learned again from {rows} samples of the training "
-        f"file, as the run's candidates and weights were chosen for {n_split_rows:,}"
+        f"file, because the run chose its methods and weights for only {n_split_rows:,} samples"
     )
 
 

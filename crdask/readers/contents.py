@@ -279,6 +279,6 @@ def _only_array(file: File, variables: list[Variable]) -> Variable:
     if len(arrays) != 1:
         raise InputError(
             f"{file} holds {inventory(variables)}, so it is not clear which array is meant. Save "
-            "only the one matrix or vector of real numbers in it, or name it Phi"
+            "the wanted matrix or vector of real numbers in a file of its own, or name it Phi"
         )
     return arrays[0]

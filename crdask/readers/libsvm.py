@@ -46,7 +46,7 @@ def read_libsvm(file: File, request: Request) -> FileSamples:
     if request.classes and not request.label and labels[0] and (labels == labels[0]).all():
         note = (
             f"{file}: every label is {labels[0]}, so the labels are taken as placeholders. If they "
-            "are real, give --label first."
+            "are the true labels, add `--label first`."
         )
         return replace(samples, labels=None).noting(note)
     return samples

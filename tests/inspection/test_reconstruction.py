@@ -83,7 +83,7 @@ def test_the_default_model_says_what_seemed_damaged_and_shows_it(tmp_path):
     np.savez(tmp_path / "new.npz", X=new)
     arguments = [tmp_path / "model", tmp_path / "new.npz", "--out", tmp_path / "why.csv"]
     said = CliRunner().invoke(command, [*map(str, arguments), "--explain", "--quiet"]).output
-    assert "Seemed damaged: 75% (6 of 8 samples)." in said
+    assert "unlike the training samples: 75% (6 of 8 samples)." in said
     table = pd.read_csv(tmp_path / "why.csv")
     assert list(table["damaged"]) == list(model.explain(new)["damaged"]) == [False] * 2 + [True] * 6
     assert "the model masks no pixels" in (tmp_path / "why.html").read_text("utf-8")

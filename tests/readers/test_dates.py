@@ -49,4 +49,4 @@ def test_dates_in_text_are_left_out(read, form):
     written = np.where(np.arange(200) == 7, "unknown", MOMENTS.floor("D").strftime(form))
     train = read(saved(written)).train
     assert train.values.shape == (200, 4)
-    assert "Left out as dates: acquired." in train.notes
+    assert "Columns left out as dates: acquired." in train.notes

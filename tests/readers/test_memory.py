@@ -18,7 +18,7 @@ def test_data_frames_are_matched_by_name_and_lose_their_ids(read, unlabelled, as
     data = read((frame.assign(id=range(30)), pd.Series(y)), (frame[list("dcba")], y))
     assert_holds(data.train, X, y)
     assert_holds(data.test, X, y)
-    assert data.train.notes == ("Left out as an index or ID: id.",)
+    assert data.train.notes == ("Columns left out as an index or ID: id.",)
     assert unlabelled(frame, data.train.schema).ids[1] == "s1"
     assert_holds(unlabelled(X, data.train.schema), X)
 

@@ -23,9 +23,9 @@ def prediction_lines(result: dict[str, Any], out: str) -> Iterator[str]:
         yield from _unknown_classes(result, result["samples"], "sample")
     if n_damaged := result.get("damaged"):
         yield (
-            f"Seemed damaged: {fraction_in_words(n_damaged, result['samples'], 'sample')}. They "
-            "look covered, corrupted or unfamiliar, so the methods that tolerate damage labelled "
-            "them."
+            "Partly hidden, corrupted or unlike the training samples: "
+            f"{fraction_in_words(n_damaged, result['samples'], 'sample')}. The model labelled "
+            "these with its methods that tolerate such damage."
         )
     if "page" in result:
         yield f"The explanations are in {result['page']}"
@@ -75,10 +75,13 @@ def _unknown_classes(result: dict[str, Any], n_rows: int, noun: str) -> Iterator
     n_unknown = result.get("strangers", 0)
     if n_unknown:
         labels = listing(map(repr, result["unknown_labels"]))
-        yield f"Of classes that the model does not know: {counted(n_unknown, noun)} ({labels})."
+        yield f"The model does not know the true class of {counted(n_unknown, noun)}: {labels}."
     if "rejected" not in result:
         if n_unknown:
-            yield "They were given known labels. To reject such samples, give --false-accept 0.05."
+            yield (
+                "Each was wrongly given a known label. To reject all but about 5% of such "
+                "samples, give --false-accept 0.05."
+            )
         return
     yield f"Rejected: {fraction_in_words(result['rejected'], n_rows, noun)}."
     if n_known:

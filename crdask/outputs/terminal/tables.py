@@ -112,9 +112,9 @@ class MethodsTable:
         setting = self._wording.headline["setting"]
         headings = dict(zip(("validation", "test"), self.run.metric_columns, strict=True))
         if self.run.summary["metric"] == "balanced":
-            headings["plain test"] = "test_accuracy"
+            headings["test (plain)"] = "test_accuracy"
         elif self.run.summary["uneven"]:
-            headings["balanced test"] = "test_balanced_accuracy"
+            headings["test (balanced)"] = "test_balanced_accuracy"
         columns = [self._figures(setting, column) for column in headings.values()]
         rows = zip(*columns, map(self._label, self._remarks), strict=True)
         metric = self._wording.metric.capitalize()

@@ -51,7 +51,10 @@ def relearned(source: RunModel, trusted: tuple[str, ...], mapper: Mapper) -> Ope
     n_rows = len(source.numbers())
     source = replace(source, most=spec.most_samples(schema, source.class_sizes()))
     requirements = requirements_of(spec, schema, source.class_sizes())
-    check_memory(source.store, requirements, "the default pool needs them all; name a --method")
+    reason = (
+        "the default methods need them all at once; pick one of the run's methods with --method"
+    )
+    check_memory(source.store, requirements, reason)
 
     training = source.training()
     stored_features = {

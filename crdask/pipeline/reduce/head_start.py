@@ -22,15 +22,15 @@ Blends = dict[str, CrossValidatedBlend]
 class HeadStart:
     """The blends of single realizations, which tasks on the driver's own threads have learned.
 
-    They are what the reducer would learn from the same stored scores. It learns any that are not
-    here, such as those of a setting that has lost a candidate.
+    The reducer would learn the same blends from the stored scores. It does learn any that are
+    missing here, such as those of a setting in which a candidate failed.
 
     Parameters
     ----------
     store, plan
         The run's store, and what the sweep computes.
     options
-        What gives the combiners and the metric.
+        The reducer's options, which name the combiners and the metric.
     """
 
     def __init__(self, store: RunStore, plan: Plan, options: ReduceOptions) -> None:
@@ -40,10 +40,10 @@ class HeadStart:
         self._blends: dict[tuple[tuple[str, ...], int, int], Blends] = {}
 
     def learner(self, setting_plan: SettingPlan, resample: int) -> Callable[[int], None] | None:
-        """Return a function that learns a realization's blends, once its validation is stored.
+        """Return a function that learns the blends of one realization in this `resample`.
 
-        The realization is one of this `resample`. Return None if the `setting_plan` has only some
-        of its setting's candidates.
+        Call the function once that realization's validation scores are stored. Return None if the
+        `setting_plan` has only some of its setting's candidates.
         """
         if self._arrays_of(setting_plan) not in self._planned:
             return None
@@ -71,5 +71,5 @@ class HeadStart:
         }
 
     def _arrays_of(self, setting_plan: SettingPlan) -> tuple[str, ...]:
-        """Return the paths of a setting's validation scores, which are hashes of their making."""
+        """Return the paths of a setting's validation scores, which are hashes of their inputs."""
         return tuple(array.path for array in setting_plan.arrays(self._store, "validation"))

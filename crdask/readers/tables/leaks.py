@@ -44,7 +44,7 @@ class _Screening:
         for column in columns:
             del self.remaining[column]
         if listed := listing(column.name for column in columns if column.number):
-            self.notes.append(f"Left out {reason}: {listed}.")
+            self.notes.append(f"Columns left out {reason}: {listed}.")
 
     def refuse(self, doubt: str, columns: Iterable[Column]) -> None:
         """Stop if any of `columns` remains. `doubt` completes the phrase "a column that"."""
@@ -157,6 +157,8 @@ def choose_features(
     if not features:
         cause = f"{table.file} has no column to learn from; check --separator, or use --keep."
         raise InputError(" ".join([cause, *screening.notes]))
+    if texts := listing(column.name for column in screening.where(lambda column: column.is_text)):
+        screening.notes.append(f"Columns of text used as features: {texts}.")
     repeating_ids = [
         column
         for column in ids

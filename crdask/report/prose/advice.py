@@ -34,6 +34,8 @@ HARD_PHOTOGRAPHS = 0.9  # an accuracy
 MIN_GROWTH = 1.2  # of the number of measurements, for another sweep to be worth running
 PCA_SHARE = 0.7  # of the training samples; every fold of validation has at least so many
 
+_UNLABELLED = "Replace UNLABELLED with the path of your unlabelled samples:"
+
 
 @dataclass(frozen=True)
 class Advice:
@@ -163,7 +165,7 @@ def _more_labels(findings: Findings) -> Advice | None:
     if n_labelled := _n_labelled_if_few_trained(findings):
         action = f"This saves a model that learns from all {n_labelled:,} that you have labelled:"
         return Advice(f"{evidence} {action}", _export(findings), gain)
-    action = "This picks the samples most worth labelling, from your own file UNLABELLED:"
+    action = f"This picks the samples most worth labelling. {_UNLABELLED}"
     return Advice(f"{evidence} {action}", _suggest(findings), gain)
 
 
@@ -221,7 +223,7 @@ def _by_subject(findings: Findings) -> Advice | None:
     wording = findings.wording
     return Advice(
         f"Judge each {wording.subject.singular} by all its samples together. "
-        f"{wording.by_subject()} To do so for your own file NEW_DATA:",
+        f"{wording.by_subject()} To do so, put the path of your new samples for NEW_DATA:",
         _command(findings, "predict", "NEW_DATA", "--per-group"),
         by_group["accuracy"] - accuracy,
     )
@@ -264,7 +266,7 @@ def _unlike_test_set(findings: Findings) -> Advice | None:
         "Train on samples that are more like the test samples. The model scores "
         f"{share(validation)} in validation but only {share(test)} on the test set, so the two "
         "sets seem to differ. Collect new samples in the way that the test set was collected. This "
-        "picks those most worth labelling, from your own file UNLABELLED:",
+        f"picks those most worth labelling. {_UNLABELLED}",
         _suggest(findings),
         NEXT_STEP_SHARE * (validation - test),
     )
@@ -341,10 +343,9 @@ def _check_the_data(findings: Findings) -> Advice | None:
         return None
     n_tested = counted(findings.chosen["evaluation"]["n_tested"], "test sample")
     return Advice(
-        "Check the data first. Either the samples say little about their classes, or "
-        f"{n_tested} cannot show it. If the right labels and values were read, collect more "
-        "samples, or measure something else about them. The command below only says how your "
-        "files are read.",
+        "Check the data first. Either the features say little about the classes, or a test with "
+        f"{n_tested} is too small to tell. The command below trains nothing, and shows how your "
+        "files are read. If they are read correctly, collect more samples or other features.",
         _sweep_with(findings, dry_run=True),
     )
 
@@ -372,7 +373,7 @@ def _label_more(findings: Findings) -> Advice:
             f"{text} To see first how much that would help, train on several amounts of your data.",
             how_to_sweep("advice", sweep["options"], sweep["command"]),
         )
-    action = "This picks the samples most worth labelling, from your own file UNLABELLED:"
+    action = f"This picks the samples most worth labelling. {_UNLABELLED}"
     return Advice(f"{text} {action}", _suggest(findings))
 
 

@@ -29,8 +29,8 @@ from crdask.store.run.plan import PlannedCandidate
 SCALINGS = {
     "unit": "scaled to unit length",
     "zero-mean": "shifted to zero mean and scaled to unit length",
-    "centre": "centred on the training mean, extended by a constant and scaled to unit length",
-    "standard": "standardised by feature, extended by a constant and scaled to unit length",
+    "centre": "centred on the training mean, given a constant feature and scaled to unit length",
+    "standard": "standardised by feature, given a constant feature and scaled to unit length",
 }
 PROJECTIONS = {
     "pixels": "a random selection",
@@ -123,7 +123,7 @@ class MethodsParagraph:
             yield f"The network was {phrase_list(networks)}, and was not trained further."
         if any(view["options"].get("snv") for view in views):
             citation = self._cite(BARNES, is_adapted=True)
-            yield f"For some or all of these, spectra were first corrected for scatter {citation}."
+            yield f"For at least one of them, the spectra were corrected for scatter {citation}."
         if any("components" in view["options"] for view in views):
             yield "Some or all of these descriptions were reduced to their principal components."
         yield from self._projections()
@@ -185,7 +185,10 @@ class MethodsParagraph:
                 verb = "compared" if is_several else "used"
                 yield f"To combine the classifiers, we {verb} {combiners}."
             if self._plan.has_copies and "stack" in blends:
-                yield "Stacking also learned weights for damaged images, from damaged copies."
+                yield (
+                    "Stacking also learned a second set of weights for damaged images, from "
+                    "artificially damaged copies of the validation images."
+                )
         has_rival_settings = len(findings.settings) > len(findings.headlines)
         if has_several or has_rival_settings:
             yield (

@@ -182,9 +182,15 @@ NAME_TERMS = (
     Term("PCA", r"\bPCA\b", "A projection that keeps the directions in which samples vary most."),
     Term("LDA", r"\bLDA\b", "A projection that keeps the directions that separate the classes."),
     Term("dB", r"\ddB\b", "The ratio of signal to noise in decibels. Fewer means more noise."),
-    Term("Bits", r"\d bits\b|bits per", "Each value is rounded to so many binary digits."),
-    Term("Occluded", r"\boccluded\b", "So much of each test image is hidden behind one patch."),
-    Term("Corrupted", r"(?:%|values) corrupted\b", "So many of the values are replaced by noise."),
+    Term(
+        "Bits",
+        r"\d bits\b|bits per",
+        "Each value is rounded to the stated number of binary digits.",
+    ),
+    Term("Occluded", r"\boccluded\b", "One square hides the stated share of each test image."),
+    Term(
+        "Corrupted", r"(?:%|values) corrupted\b", "Noise replaces the stated share of the values."
+    ),
     *_method_terms(),
     Term(
         "K before a name",
@@ -200,8 +206,8 @@ NAME_TERMS = (
     Term(
         "Brackets after a name",
         rf"{_ACRONYMS} \((?!tuned\))",
-        "The options that set a variant apart, and what it sees of a sample. For example, a larger "
-        "eps gives a smoother fit.",
+        "The brackets give the options and the features of this variant of the method. For "
+        "example, a larger eps gives a smoother fit.",
     ),
     Term(
         "Pooled",

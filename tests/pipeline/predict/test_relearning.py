@@ -49,7 +49,7 @@ def test_the_model_is_the_one_that_all_the_rows_would_give_and_says_so(run, tmp_
     before = crdask.open_run(run).summary
     description = crdask.export(run, tmp_path / "model")
     assert "learned again from all 160 samples" in description
-    assert description.endswith("were chosen for 10")
+    assert description.endswith("for only 10 samples")
     expected = crdask.CRBoostClassifier().fit(*TRAIN).predict_proba(NEW[0])
     found = crdask.load_model(tmp_path / "model").predict_proba(NEW[0])
     np.testing.assert_allclose(found, expected, atol=1e-5)

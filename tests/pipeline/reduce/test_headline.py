@@ -55,7 +55,7 @@ def test_test_samples_that_repeat_training_samples_count_in_no_figure(metric, tm
     assert chosen["not_new"] == {"count": 40, "of": 100, "test_on_all": pytest.approx(on_all)}
     said = printed(mixed, capsys)
     assert "on the 60 test samples new to the model" in said
-    assert "40 other test samples share a subject or a copy with the training data." in said
+    assert "leaves out 40 test samples with a copy, or a sample of the same subject" in said
     assert f"accuracy is {on_all:.0%} on all 100." in said
     assert clean.summary["chosen"]["not_new"] is None
 
@@ -114,7 +114,7 @@ def test_a_scene_with_windows_has_both_figures_in_its_headline(tmp_path, capsys)
     flags = QUICK | {"view": "window:size=15", "train_per_class": 60, "report": True}
     run = crdask.sweep(resamples=1, out=tmp_path / "run", **files, **flags)
     figure = r"(\d[\d.]*)%(?= test|\W*95%)"
-    parts = [figure, "scattered", "filling in this scene", figure, "apart", "new ground"]
+    parts = [figure, "scattered", "other pixels", figure, "apart", "far from any labels"]
     expected = [100 * each["test"] for each in run.summary["headlines"]]
     for said in (printed(run, capsys), top_of_report(run)):
         figures = re.search(".*?".join(parts), said, re.DOTALL).groups()
