@@ -220,24 +220,18 @@ class Resemblance:
 
 @dataclass(frozen=True, eq=False)
 class _Regression:
-    """A kernel ridge regression from which atoms can be left out without a refit.
+    """A kernel ridge regression from which atoms can be left out without a refit."""
 
-    It holds P = (K + eps·I)⁻¹ and A = PY. Without the atoms F, A becomes A − P[:, F]·P[F,
-    F]⁻¹·A[F].
-    """
-
-    inverse: Floats
+    factor: Factor
     solution: Floats
 
     @classmethod
     def of(cls, gram: Floats, eps: float, targets: Floats) -> "_Regression":
-        inverse = Factor.of(gram, eps).inverse
-        return cls(inverse, inverse @ targets)
+        factor = Factor.of(gram, eps)
+        return cls(factor, factor.solve(targets))
 
     def outputs_without(self, left_out: Bools, values: Floats) -> Floats:
-        rows = self.inverse[left_out]
-        correction = Factor.of(rows.compress(left_out, axis=1)).solve(self.solution[left_out])
-        return values @ self.solution - (values @ rows.T) @ correction
+        return values @ self.factor.solution_without(left_out, self.solution)
 
 
 @dataclass(frozen=True, eq=False)
