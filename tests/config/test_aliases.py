@@ -90,9 +90,9 @@ def test_a_finished_runs_methods_are_found_by_their_printed_names(run, tmp_path)
     flags = {"candidate": ["Ours", "CRC (eps=1)"], "compare": ("src", "CRC")}
     reduced = crdask.reduce(run.path, **flags, out=tmp_path / "reduced")
     assert reduced.summary["compared"] == ["lasso:eps=0.1", "ridge:eps=1"]
-    assert crdask.export(run.path, tmp_path / "a", method="Ours").startswith("lasso:eps=0.1,")
+    assert crdask.export(run.path, tmp_path / "a", method="Ours").startswith("Ours, as asked")
     described = crdask.export(run.path, tmp_path / "b", method="crc (tuned)")
-    assert described.startswith("tuned:family=ridge,")
+    assert described.startswith("CRC (tuned), as asked")
     ranked = crdask.compare(run.path, method=["ours", "k-NN", "Chosen model"], out=tmp_path / "c")
     assert list(ranked.scores) == ["lasso:eps=0.1", "knn", "chosen"]
 

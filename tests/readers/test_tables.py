@@ -194,7 +194,7 @@ def test_ids_and_copies_of_the_label_are_not_features(read, assert_holds, frame,
     frame.insert(0, name, values)
     train = read(csv(frame.rename(columns={"kind": "class"}))).train
     assert_holds(train, X, CLASSES)
-    assert any(note.startswith("Left out") and name in note for note in train.notes)
+    assert any(note.startswith("Columns left out") and name in note for note in train.notes)
 
 
 def test_measurements_named_like_ids_stay_and_keep_overrules(read, frame, X):
