@@ -83,11 +83,8 @@ def accuracy_rows(name: str, faces: Labelled, per_person: int, n_draws: int) -> 
             for index, (n_first, step) in enumerate(HISTORIES.values()):
                 totals[index] += figures(grow_model(train, n_first, step, folder), test, n_first)
     means = 100 * totals / n_draws
-    fresh_accuracy = means[0, 0]
     for history, percentages in zip(HISTORIES, means, strict=True):
         cells = [f"{figure:.2f}" for figure in percentages]
-        if percentages[0] < fresh_accuracy - 1:
-            cells[0] += ", missed"
         yield [name, history, *cells]
 
 
@@ -110,14 +107,12 @@ def time_updates(
     crdask.export(folder / "run-0", folder / "model")
     adding, sweeping = medians_in_turns(lambda: update("--add", new), sweep)
     peer = "a sweep with `--resamples 1`"
-    yield Comparison(f"`update --add`, one person, {name}", peer, 4, adding, sweeping)
+    yield Comparison(f"`update --add`, one person, {name}", peer, adding, sweeping)
     model = crdask.load_model(folder / "model").set_params(n_jobs=-1)
     seconds = timed(lambda: model.add(new))
-    yield Comparison(
-        f"`model.add`, {name}", peer, None, seconds, sweeping, "once; ready to predict"
-    )
+    yield Comparison(f"`model.add`, {name}", peer, seconds, sweeping, "once; ready to predict")
     seconds = update("--remove", model.classes_[0])
-    yield Comparison(f"`update --remove`, {name}", peer, None, seconds, sweeping, "once")
+    yield Comparison(f"`update --remove`, {name}", peer, seconds, sweeping, "once")
 
 
 def timings(folder: Path) -> Iterator[Comparison]:

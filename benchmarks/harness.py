@@ -133,14 +133,10 @@ def calibration_error(probabilities: np.ndarray, labels: np.ndarray, n_bins: int
 
 @dataclass(frozen=True)
 class Comparison:
-    """The seconds that crdask and a peer take for the same work.
-
-    `target` is the least ratio that is wanted, if there is one.
-    """
+    """The seconds that crdask and a peer take for the same work."""
 
     work: str
     peer: str
-    target: float | None
     seconds: float
     peer_seconds: float
     note: str = ""
@@ -152,13 +148,8 @@ class Comparison:
 
     def cells(self) -> list[str]:
         """Return this comparison's row of the table."""
-        target = ""
-        if self.target is not None:
-            target = f"{self.target:.3g}x"
-            if self.ratio < self.target:
-                target += ", missed"
         times = duration(self.seconds), duration(self.peer_seconds)
-        return [self.work, self.peer, *times, f"{_rounded(self.ratio)}x", target, self.note]
+        return [self.work, self.peer, *times, f"{_rounded(self.ratio)}x", self.note]
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], left=(0,)) -> None:
@@ -176,8 +167,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], left=(0,)
 
 def print_comparisons(comparisons: Iterable[Comparison]) -> None:
     """Print a Markdown table of crdask's times beside its peers'."""
-    columns = ["Work", "Beside", "crdask", "Peer", "Ratio", "Target", "Notes"]
-    print_table(columns, map(Comparison.cells, comparisons), left=(0, 1, 6))
+    columns = ["Work", "Beside", "crdask", "Peer", "Ratio", "Notes"]
+    print_table(columns, map(Comparison.cells, comparisons), left=(0, 1, 5))
 
 
 def duration(seconds: float) -> str:

@@ -222,8 +222,8 @@ def row(name: str, n_studies: int) -> list[str]:
     cells = [name]
     for method in range(len(CLASSIFIERS)):
         coverage, width = coverage_and_width([result.accuracy(method) for result in results])
-        missed = width > WIDEST or not COVERAGE[0] <= round(coverage, 2) <= COVERAGE[1]
-        cells.append(f"{coverage:.0%}, {width:.2f}x{' *' if missed else ''}")
+        is_off = width > WIDEST or not COVERAGE[0] <= round(coverage, 2) <= COVERAGE[1]
+        cells.append(f"{coverage:.0%}, {width:.2f}x{' *' if is_off else ''}")
     coverage, width = coverage_and_width([result.difference(1, 2) for result in results])
     return [*cells, f"{coverage:.0%}, {width:.2f}x"]
 

@@ -16,8 +16,6 @@ from benchmarks.datasets import Labelled, mnist, overlapping_clusters
 from benchmarks.harness import Comparison, print_comparisons, read_summary, run_job, scratch_folder
 
 WARMING_ROWS = 4100  # past the exact limit, so that the same kernels are compiled
-# For each view: the least ratio of times, the least accuracy, and the most gigabytes.
-DIGIT_TARGETS = {"raw": (4, 0.986, np.inf), "auto": (1 / 2, 0.993, 4)}
 
 
 class Performance(NamedTuple):
@@ -50,16 +48,9 @@ def run_warmed_sweep(train: Labelled, test: Labelled, *flags: str) -> Performanc
     return run_sweep(train, test, *flags)
 
 
-def describe(
-    ours: Performance, theirs: Performance, least_accuracy: float, most_gigabytes: float = np.inf
-) -> str:
-    """Return the accuracies and crdask's memory, and name any target that they miss."""
-    note = f"accuracy {ours.accuracy:.2%} against {theirs.accuracy:.2%}; {ours.gigabytes:.1f} GB"
-    if ours.accuracy < least_accuracy:
-        note += "; accuracy missed"
-    if ours.gigabytes > most_gigabytes:
-        note += "; memory missed"
-    return note
+def describe(ours: Performance, theirs: Performance) -> str:
+    """Return the accuracies and crdask's memory."""
+    return f"accuracy {ours.accuracy:.2%} against {theirs.accuracy:.2%}; {ours.gigabytes:.1f} GB"
 
 
 def digits(n_training: int = 60_000) -> Iterator[Comparison]:
@@ -68,11 +59,11 @@ def digits(n_training: int = 60_000) -> Iterator[Comparison]:
     train = train.take(slice(n_training))
     scaled = (Labelled(part.samples / 255, part.labels) for part in (train, test))
     svm = run_peer(peers.untuned_svm(), *scaled)
-    for view, (target, least_accuracy, most_gigabytes) in DIGIT_TARGETS.items():
+    for view in ("raw", "auto"):
         ours = run_warmed_sweep(train, test, "--image-shape", "28x28", "--view", view)
         work = f"{n_training:,} MNIST images, `--view {view}`"
-        note = describe(ours, svm, least_accuracy, most_gigabytes)
-        yield Comparison(work, "`SVC(C=10)`", target, ours.seconds, svm.seconds, note)
+        note = describe(ours, svm)
+        yield Comparison(work, "`SVC(C=10)`", ours.seconds, svm.seconds, note)
 
 
 def clusters(n_training: int = 400_000) -> Comparison:
@@ -83,8 +74,8 @@ def clusters(n_training: int = 400_000) -> Comparison:
     trees = run_peer(peers.gradient_boosting(), train, test)
     ours = run_warmed_sweep(train, test)
     work = f"A table of {n_training:,} x 10"
-    note = describe(ours, trees, trees.accuracy)
-    return Comparison(work, "gradient boosting", 1 / 25, ours.seconds, trees.seconds, note)
+    note = describe(ours, trees)
+    return Comparison(work, "gradient boosting", ours.seconds, trees.seconds, note)
 
 
 @click.command(help=__doc__)

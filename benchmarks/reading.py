@@ -34,9 +34,7 @@ def compare(kind: str, features: Array, labels: Array) -> Comparison:
             lambda: read_dataset(path, None, None, ReadOptions()), lambda: pd.read_csv(path)
         )
         size = f"{path.stat().st_size / 10**6:.0f} MB"
-    return Comparison(
-        f"Read a 60,000 x 785 CSV of {kind}", "pandas.read_csv", 0.5, ours, theirs, size
-    )
+    return Comparison(f"Read a 60,000 x 785 CSV of {kind}", "pandas.read_csv", ours, theirs, size)
 
 
 @click.command(help=__doc__)

@@ -144,7 +144,7 @@ def print_times(train: Labelled, test: Labelled, fitted: dict[str, Classifier]) 
     trials = (partial(timed, side, time.process_time) for side in sides)
     peer, *seconds = np.divide(medians_in_turns(*trials), len(images))
     print_comparisons(
-        Comparison(f"{label}, one query", "the general lasso over [Ψ, I]", None, own, peer)
+        Comparison(f"{label}, one query", "the general lasso over [Ψ, I]", own, peer)
         for label, own in zip(fitted, seconds, strict=True)
     )
 

@@ -85,8 +85,8 @@ def race() -> Iterator[Comparison]:
         with threadpool_limits(1):
             seconds = [timed(partial(side, name), time.process_time) for side in sides]
         totals += seconds
-        yield Comparison(name, peer, None, *seconds)
-    yield Comparison("All the sets", peer, 5, *totals)
+        yield Comparison(name, peer, *seconds)
+    yield Comparison("All the sets", peer, *totals)
 
 
 def growth() -> None:

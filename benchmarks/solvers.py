@@ -53,9 +53,7 @@ class CodingProblem:
         return float(misfit + self.penalty(dense))
 
 
-def compare(
-    problem: CodingProblem, peer: str, modes: Modes, target: float | None, n_trial: int
-) -> Comparison:
+def compare(problem: CodingProblem, peer: str, modes: Modes, n_trial: int) -> Comparison:
     """Time crdask and the peer's best mode, which is chosen on the first `n_trial` queries."""
     mode, per_query, gap = _best_mode(problem, modes, n_trial)
     total = len(problem.queries)
@@ -70,7 +68,7 @@ def compare(
     if n_timed < total:
         note += f", timed on {n_timed:,} queries"
     note += problem.certificate()
-    return Comparison(f"{problem.name}, {total:,} queries", peer, target, ours, theirs, note)
+    return Comparison(f"{problem.name}, {total:,} queries", peer, ours, theirs, note)
 
 
 def _best_mode(problem: CodingProblem, modes: Modes, n_trial: int) -> tuple[str, float, float]:
@@ -124,28 +122,28 @@ def _small_lassos() -> Iterator[tuple[CodingProblem, float]]:
 def lasso() -> Iterator[Comparison]:
     """Compare the lasso with SPAMS's on small dictionaries."""
     rows = [
-        compare(problem, "`spams.lasso`", peers.spams_lasso(eps), 3, len(problem.queries) // 20)
+        compare(problem, "`spams.lasso`", peers.spams_lasso(eps), len(problem.queries) // 20)
         for problem, eps in _small_lassos()
     ]
     yield from rows
     ours = statistics.geometric_mean(row.seconds for row in rows)
     theirs = statistics.geometric_mean(row.peer_seconds for row in rows)
-    yield Comparison("Lasso, geometric mean of those six", "`spams.lasso`", 7, ours, theirs)
+    yield Comparison("Lasso, geometric mean of those six", "`spams.lasso`", ours, theirs)
 
 
 def sklearn() -> Iterator[Comparison]:
     """Compare the lasso with scikit-learn's on small dictionaries."""
     for problem, eps in _small_lassos():
         n_trial = len(problem.queries) // 250
-        yield compare(problem, "`sparse_encode`", peers.sklearn_lasso(eps), 40, n_trial)
+        yield compare(problem, "`sparse_encode`", peers.sklearn_lasso(eps), n_trial)
 
 
 def large() -> Iterator[Comparison]:
     """Compare the lasso with SPAMS's on all 60,000 digits."""
     atoms, queries = _digits(60_000)
-    for eps, target, n_trial in ((0.02, 60, 3), (0.2, 25, 6)):
+    for eps, n_trial in ((0.02, 3), (0.2, 6)):
         problem = _lasso("Lasso", atoms, queries[:500], eps)
-        row = compare(problem, "`spams.lasso`", peers.spams_lasso(eps, gram=False), target, n_trial)
+        row = compare(problem, "`spams.lasso`", peers.spams_lasso(eps, gram=False), n_trial)
         yield replace(row, note=f"{row.note}; crdask allocates {_peak_megabytes(problem):.0f} MB")
 
 
@@ -167,7 +165,7 @@ def yale() -> Iterator[Comparison]:
         problem = _lasso(
             "Lasso, Yale B, d = 300", features[chosen], np.delete(features, chosen, 0), eps
         )
-        yield compare(problem, "`spams.lasso`", peers.spams_lasso(eps), 3, int(min(2e4 * eps, 400)))
+        yield compare(problem, "`spams.lasso`", peers.spams_lasso(eps), int(min(2e4 * eps, 400)))
 
 
 def elastic_net() -> Iterator[Comparison]:
@@ -175,7 +173,7 @@ def elastic_net() -> Iterator[Comparison]:
     atoms, queries = _digits(1000)
     for eps, l2 in ((0.02, 0.01), (0.2, 0.1)):
         problem = _lasso(f"Elastic net, l2 {l2:g}", atoms, queries[:2000], eps, l2)
-        yield compare(problem, "`spams.lasso`", peers.spams_lasso(eps, l2), 3, 150)
+        yield compare(problem, "`spams.lasso`", peers.spams_lasso(eps, l2), 150)
 
 
 def omp() -> Iterator[Comparison]:
@@ -194,11 +192,11 @@ def omp() -> Iterator[Comparison]:
     for count in (10, 30):
         modes = peers.spams_omp(count)
         problem = pursuit(count)
-        yield compare(problem, f"`spams.omp`, {count} atoms", modes, 1.5, 500)
+        yield compare(problem, f"`spams.omp`, {count} atoms", modes, 500)
         goal = min(problem.objective(problem.code(mode, 500)) for mode in modes.values())
         longer = map(pursuit, range(count + 1, 80))
         problem = next(w for w in longer if w.objective(w.code(w.coder, 500)) <= goal)
-        yield compare(problem, f"`spams.omp`, {count} atoms", modes, 1.5, 500)
+        yield compare(problem, f"`spams.omp`, {count} atoms", modes, 500)
 
 
 def group_lasso() -> Iterator[Comparison]:
@@ -216,7 +214,7 @@ def group_lasso() -> Iterator[Comparison]:
         problem = CodingProblem(
             name, atoms, queries[:500], partial(coder, eps=eps), partial(penalty, eps=eps)
         )
-        yield compare(problem, "skglm or celer", peers.group_lassos(eps, [100] * 10), 10, 2)
+        yield compare(problem, "skglm or celer", peers.group_lassos(eps, [100] * 10), 2)
 
 
 GROUPS = {

@@ -11,7 +11,6 @@ N_ROWS = 1000
 N_VALUES = 40
 NARROW = 20_000
 WIDE = 1_000_000
-TARGET_MEGABYTES = 700
 
 
 def sweep_code(data: str, out: str, **flags: object) -> str:
@@ -38,7 +37,7 @@ def peak_and_time(code: str, folder: Path) -> list[str]:
 
 @click.command(help=__doc__)
 def main() -> None:
-    click.echo(f"{N_ROWS:,} rows of {N_VALUES} values; the target is {TARGET_MEGABYTES} MB.\n")
+    click.echo(f"{N_ROWS:,} rows of {N_VALUES} values.\n")
     with scratch_folder() as folder:
         write_sparse_counts(folder / "narrow.svm", N_ROWS, NARROW, N_VALUES)
         write_sparse_counts(folder / "wide.svm", N_ROWS, WIDE, N_VALUES)

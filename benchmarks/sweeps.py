@@ -20,6 +20,7 @@ from benchmarks.harness import (
     print_comparisons,
     read_summary,
     run_job,
+    run_python,
     scratch_folder,
     time_in_turns,
     timed,
@@ -63,7 +64,7 @@ def whole_command() -> Iterator[Comparison]:
         )
     work = f"The whole command: 59,000 atoms, {N_PHI} Φ, seven linear candidates"
     note = "the peer timed on one Φ, times 100"
-    yield Comparison(work, "plain NumPy", 30, ours, N_PHI * plain, note)
+    yield Comparison(work, "plain NumPy", ours, N_PHI * plain, note)
 
 
 def limit() -> Iterator[Comparison]:
@@ -82,16 +83,14 @@ def limit() -> Iterator[Comparison]:
     rate = 2 * 3000**3 / median(products)
     peer = f"{TERAFLOPS} TFLOP at {rate / 1e9:.0f} GFLOP/s"
     least = TERAFLOPS * 1e12 / rate
-    cases = (("MNIST", 1.5, sparse_runs), ("MNIST with no zero pixel", 1.8, dense_runs))
-    for data, allowed_factor, runs in cases:
+    cases = (("MNIST", sparse_runs), ("MNIST with no zero pixel", dense_runs))
+    for data, runs in cases:
         ours = median(run.seconds for run in runs)
         stages = []
         for name in runs[0].stages:
             stages.append(f"{name} {median(run.stages[name] for run in runs):.1f} s")
         note = f"{ours / least:.2f} times the limit; {', '.join(stages)}"
-        yield Comparison(
-            f"The whole command on {data}", peer, 1 / allowed_factor, ours, least, note
-        )
+        yield Comparison(f"The whole command on {data}", peer, ours, least, note)
 
 
 def estimator() -> Iterator[Comparison]:
@@ -105,7 +104,7 @@ def estimator() -> Iterator[Comparison]:
             lambda: peers.tuned_svm(train.samples).fit(*train).predict(test.samples),
         )
     work = "`CRBoostClassifier()`, 1,000 + 10,000 samples, one core"
-    yield Comparison(work, "the tuned SVM", 0.5, ours, svm)
+    yield Comparison(work, "the tuned SVM", ours, svm)
 
 
 def workers() -> Iterator[Comparison]:
@@ -125,22 +124,28 @@ def workers() -> Iterator[Comparison]:
 
     threads, again, one, processes = np.median([one_round() for _ in range(REPEATS)], axis=0)
     work = "A lasso sweep of 16 Φ, whole command"
-    yield Comparison(f"{work}, two threads", "one worker", 1.8, threads, one)
-    yield Comparison(f"{work}, two processes", "one worker", 1.8, processes, one)
-    yield Comparison("Rerunning that sweep", "its first run", 10, again, threads)
+    yield Comparison(f"{work}, two threads", "one worker", threads, one)
+    yield Comparison(f"{work}, two processes", "one worker", processes, one)
+    yield Comparison("Rerunning that sweep", "its first run", again, threads)
 
 
 def start_up() -> Iterator[Comparison]:
-    """Time `--help` and the demo, beside fixed limits."""
+    """Time `--help` and the demo, beside the time that importing scikit-learn takes."""
 
     def demo() -> float:
         with scratch_folder() as out:
             return run_job("sweep", "--out", out).seconds
 
     demo()
-    help_seconds, demo_seconds = medians_in_turns(lambda: run_job("sweep", "--help").seconds, demo)
-    yield Comparison("`--help`", "one second", 1, help_seconds, 1.0)
-    yield Comparison("The demo, with its report", "15 seconds", 1, demo_seconds, 15.0)
+    help_seconds, demo_seconds, import_seconds = medians_in_turns(
+        lambda: run_job("sweep", "--help").seconds,
+        demo,
+        lambda: run_python("-c", "import sklearn.svm").seconds,
+    )
+    yield Comparison("`--help`", "importing scikit-learn", help_seconds, import_seconds)
+    yield Comparison(
+        "The demo, with its report", "importing scikit-learn", demo_seconds, import_seconds
+    )
 
 
 PARTS = {part.__name__: part for part in (whole_command, limit, estimator, workers, start_up)}

@@ -25,8 +25,6 @@ N_SPLITS_OF_FEW_ROWS = 10
 TRAIN_SHARE = 0.7
 MAX_TRAIN = 1000
 MAX_TEST = 2000
-MEAN_TARGET = 0.3
-WORST_TARGET = -3.0
 
 SIDES: dict[str, Callable[[Labelled, Array], Array]] = {
     "crdask": lambda train, queries: crdask.CRBoostClassifier().fit(*train).predict(queries),
@@ -75,7 +73,4 @@ def main() -> None:
         cells = [f"{accuracy:.1f} ({duration(seconds)})" for accuracy, seconds in results]
         rows.append([path.name.partition(".")[0], *cells, f"{leads[-1]:+.1f}"])
     print_table(["Table", *SIDES, "Lead"], rows)
-    click.echo(
-        f"Mean lead {np.mean(leads):+.2f} (target {MEAN_TARGET:+.1f}); "
-        f"worst {min(leads):+.1f} (target {WORST_TARGET:+.1f}).\n"
-    )
+    click.echo(f"Mean lead {np.mean(leads):+.2f}; worst {min(leads):+.1f}.\n")

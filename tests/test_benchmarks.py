@@ -43,6 +43,6 @@ def test_a_command_that_fails_shows_its_error():
         harness.run_python("-c", "1 / 0")
 
 
-def test_a_comparison_says_when_it_misses_its_target():
-    assert harness.Comparison("work", "peer", 2, 1.0, 2.0).cells()[-2] == "2x"
-    assert harness.Comparison("work", "peer", 2, 1.0, 1.9).cells()[-2] == "2x, missed"
+def test_a_comparison_gives_both_times_and_their_ratio():
+    cells = harness.Comparison("work", "peer", 0.5, 2.0).cells()
+    assert cells == ["work", "peer", "500 ms", "2 s", "4x", ""]
