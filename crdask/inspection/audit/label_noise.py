@@ -7,13 +7,23 @@ probability that it is wrong. Classes that merely overlap are explained by a fla
 labels that contradict a sharp one raise ε.
 
 The blend is learned under this likelihood, since an ordinary log-loss bends its weights to fit the
-wrong labels. The error rate and the softmax's temperature are then integrated out on a grid.
+wrong labels.
 
-The constants were set on eleven data sets that `benchmarks.audit` does not use. The probabilities
-are accurate near 0 and 1, and too low in between.
+A weak model also contradicts right labels, and sharply. But wrong labels strike samples however
+they look, whereas the model's own mistakes gather on those that no class explains well, such as
+faces in the dark. So the model may fail to recognise a sample, whose true class is then any of
+the K. With the samples ranked by their best residual, the chance of that peaks at the poorest and
+falls evenly to zero. The peak and its reach are the model's *blind spot*. The error rate, the blind
+spot and the softmax's temperature are integrated out on a grid.
+
+The constants were set on eleven data sets that `benchmarks.audit` does not use, and on random
+projections of five of them. With a good model, the probabilities are accurate near 0 and 1, and
+too low in between.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -27,6 +37,10 @@ RATE_PRIOR = (0.5, 4.0)
 MAX_RATE = 0.45
 N_RATES = 64
 SHARPENINGS = 2 ** np.linspace(-2, 2, 17)  # the factors on the logits that are tried
+# The blind spots that are tried, each as its peak and the share of the samples that it reaches.
+BLIND_SPOTS = ((0.0, 1.0), *product((0.4, 1.0), (0.25, 0.5, 1.0)))
+BLIND_SPOT_PRIOR = (0.91, *[0.015] * 6)  # mostly none, so that a good model keeps its power
+NEGLIGIBLE = 1e-12  # a posterior probability
 # Penalties on the weights' squared distance from equal weights, on the square of their sum, and on
 # the squared intercepts. The scores have unit spread, and the loss is a sum over the samples.
 UNEQUAL_PENALTY = 8.0
@@ -47,14 +61,18 @@ class LabelNoise:
     weights : (n_candidates,)
     intercepts : (n_classes,)
         The logits are the intercepts less the weighted scores.
+    best_residuals : (n_fitted,)
+        The least weighted score of each sample that the blend was learned from, in rising order.
     rates : (N_RATES,)
         The error rates that are tried.
-    posterior : (len(SHARPENINGS), N_RATES)
-        The probability of each pair of a factor on the logits and an error rate.
+    posterior : (len(SHARPENINGS) * len(BLIND_SPOTS), N_RATES)
+        The probability of each combination of a factor on the logits, a blind spot and an error
+        rate.
     """
 
     weights: Floats
     intercepts: Floats
+    best_residuals: Floats
     rates: Floats
     posterior: Floats
 
@@ -76,18 +94,21 @@ class LabelNoise:
         worth = n_independent / max(n_samples, 1)
         some = evenly_spaced(n_samples, max(MAX_FITTED_CELLS // (n_candidates * n_classes), 1000))
         weights, intercepts = _learn_blend(scores[some], labels[some], worth)
+        best_residuals = np.sort((weights @ scores[some]).min(axis=1))
 
         # The grid is even in the log-odds, so the prior's exponents are not less by one.
         log_odds = np.linspace(-np.log(100 * n_independent + 100), _logit(MAX_RATE), N_RATES)
         rates = scipy.special.expit(log_odds)
-        log_prior = RATE_PRIOR[0] * np.log(rates) + RATE_PRIOR[1] * np.log1p(-rates)
-        log_posterior = np.tile(log_prior, (len(SHARPENINGS), 1))
+        rate_prior = rates ** RATE_PRIOR[0] * (1 - rates) ** RATE_PRIOR[1]
+        prior = np.outer(np.tile(BLIND_SPOT_PRIOR, len(SHARPENINGS)), rate_prior)
+        noise = cls(weights, intercepts, best_residuals, rates, prior / prior.sum())
+
+        log_posterior = np.log(prior)
         for rows in batches(n_samples, BATCH_ROWS):
-            logits = _logits(scores[rows], weights, intercepts)
-            for row, factor in zip(log_posterior, SHARPENINGS, strict=True):
-                if_right, if_wrong = _likelihoods(factor * logits, labels[rows], rates)
-                row += worth * np.log(if_right + if_wrong).sum(axis=0)
-        return cls(weights, intercepts, rates, scipy.special.softmax(log_posterior))
+            chances = noise._chances(weights @ scores[rows], labels[rows])
+            for row, (own, other) in zip(log_posterior, chances, strict=True):
+                row += worth * np.log(np.hstack([own, other]) @ [1 - rates, rates]).sum(axis=0)
+        return replace(noise, posterior=scipy.special.softmax(log_posterior))
 
     @property
     def rate(self) -> float:
@@ -102,32 +123,49 @@ class LabelNoise:
         probabilities = np.zeros(len(labels))
         favoured = np.zeros(len(labels), dtype=int)
         for rows in batches(len(labels), BATCH_ROWS):
-            logits = _logits(scores[rows], self.weights, self.intercepts)
-            for posterior, factor in zip(self.posterior, SHARPENINGS, strict=True):
-                if_right, if_wrong = _likelihoods(factor * logits, labels[rows], self.rates)
-                probabilities[rows] += (if_wrong / (if_right + if_wrong)) @ posterior
+            residuals = self.weights @ scores[rows]
+            chances = self._chances(residuals, labels[rows])
+            for posterior, (own, other) in zip(self.posterior, chances, strict=True):
+                if posterior.sum() > NEGLIGIBLE:
+                    if_right, if_wrong = (1 - self.rates) * own, self.rates * other
+                    probabilities[rows] += (if_wrong / (if_right + if_wrong)) @ posterior
+            logits = self.intercepts - residuals
             is_tied = logits[np.arange(len(logits)), labels[rows]] == logits.max(axis=1)
             favoured[rows] = np.where(is_tied, labels[rows], logits.argmax(axis=1))
         return probabilities.clip(max=1), favoured
+
+    def _chances(self, residuals: Floats, labels: Ints) -> Iterator[tuple[Floats, Floats]]:
+        """Yield the chance that each sample is of its label's class, and of an average other class.
+
+        There is a pair for each row of the posterior, and both chances are (n_samples, 1). The
+        `residuals` are the weighted scores, as (n_samples, n_classes).
+        """
+        n_classes = len(self.intercepts)
+        typicality = 1 - _ranks(residuals.min(axis=1), self.best_residuals)[:, None]
+        for factor in SHARPENINGS:
+            against = _odds_against(factor * (self.intercepts - residuals), labels)[:, None]
+            for peak, reach in BLIND_SPOTS:
+                unrecognised = peak * (1 - typicality / reach).clip(min=0)
+                own, guess = (1 - unrecognised) / (1 + against), unrecognised / n_classes
+                yield own + guess, own * against / (n_classes - 1) + guess
 
 
 def _logit(probability: float) -> float:
     return float(scipy.special.logit(probability))
 
 
-def _logits(scores: Floats, weights: Floats, intercepts: Floats) -> Floats:
-    return np.asarray(intercepts - weights @ scores)
+def _ranks(values: Floats, ordered: Floats) -> Floats:
+    """Return the share of the `ordered` values that is below each of `values`; ties count half."""
+    below, up_to = ordered.searchsorted(values, "left"), ordered.searchsorted(values, "right")
+    return np.asarray((below + up_to) / (2 * max(len(ordered), 1)))
 
 
-def _likelihoods(logits: Floats, labels: Ints, rates: Floats) -> tuple[Floats, Floats]:
-    """Return the chance of each label arising rightly, and wrongly, as (n_samples, n_rates)."""
+def _odds_against(logits: Floats, labels: Ints) -> Floats:
+    """Return the odds that the softmax of each row of `logits` gives against its label."""
     given = np.arange(len(labels)), labels
     odds = np.exp((logits - logits[given][:, None]).clip(-MAX_LOG_ODDS, MAX_LOG_ODDS))
     odds[given] = 0
-    against = odds.sum(axis=1, keepdims=True)
-    if_right = (1 - rates) / (1 + against)
-    if_wrong = rates / (logits.shape[1] - 1) * against / (1 + against)
-    return if_right, if_wrong
+    return np.asarray(odds.sum(axis=1))
 
 
 def _learn_blend(scores: Floats, labels: Ints, worth: float) -> tuple[Floats, Floats]:
