@@ -106,7 +106,9 @@ class ReduceOptions(BaseModel):
     )
     name: Pairs = Field((), description="Call METHOD by the name TEXT wherever it is shown.")
     figure_width: FigureWidth = PAGE_WIDTH
-    report: bool = Field(True, description="Write report.html and its figures.")
+    report: bool = Field(
+        True, description="Write report.html, its figures, and the tables in LaTeX and Markdown."
+    )
 
 
 class ModelSelectionOptions(BaseModel):

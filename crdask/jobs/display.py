@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import pandas as pd
 
+from crdask.config.options import ALL_METHODS
 from crdask.outputs.answer import ResultWording
 from crdask.outputs.csv_files import as_written
 from crdask.outputs.run_folder import Run, rows_of
@@ -25,7 +26,7 @@ from crdask.outputs.wording import (
     setting_in_words,
     share_in_words,
 )
-from crdask.phrases import counted
+from crdask.phrases import counted, listing, phrase_list
 from crdask.pipeline.sweep.memory_estimate import format_bytes
 from crdask.plugins.loading import is_target
 
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 MAX_SIMILAR_LINES = 3
 MAX_FEATURES = 3
 MAX_NAMED_CHUNKS = 20
+MAX_NAMED_RIVALS = 4
 
 
 def show_run(run: Run, has_named_candidates: bool = False) -> None:
@@ -79,6 +81,8 @@ def _model(run: Run) -> Iterator[str]:
     )
     yield from _abridged([*map(wording.fewest_measurements, fewest)], "summary.json")
     yield from _abridged([*_comparisons(wording)], "comparison.csv")
+    if run.has("comparison") and run.summary["compared"][1] == ALL_METHODS:
+        yield "These are paired tests with Holm's correction, and comparison.csv has them all."
 
 
 def _order(run: Run, setting: SettingColumns) -> tuple[Any, ...]:
@@ -139,12 +143,13 @@ def _comparisons(wording: ResultWording) -> Iterator[str]:
 def _paired_tests(wording: ResultWording, tests: pd.DataFrame) -> str:
     row = tests.iloc[0]
     first = wording.name(row["first"])
-    leads = tests.loc[tests["significant"], "difference"]
     if len(tests) > 1:
+        clear = tests[tests["significant"]]
+        beaten = [*map(wording.name, clear.loc[clear["difference"] > 0, "second"])]
+        better = [*map(wording.name, clear.loc[clear["difference"] < 0, "second"])]
         return (
-            f"{first} is clearly better than {(leads > 0).sum()} of the {len(tests)} other "
-            f"methods, and clearly worse than {(leads < 0).sum()} (paired tests with Holm's "
-            "correction)."
+            f"{first} was tested against {len(tests)} other methods. It is clearly better than "
+            f"{_rivals(beaten)}, and clearly worse than {_rivals(better)}."
         )
     n_tested = wording.headline["evaluation"]["n_tested"]
     return (
@@ -153,6 +158,12 @@ def _paired_tests(wording: ResultWording, tests: pd.DataFrame) -> str:
         f"{difference_in_words(row['difference'], (row['low'], row['high']), n_tested)}, "
         f"{p_value_in_words(row['p_value'])}."
     )
+
+
+def _rivals(names: list[str]) -> str:
+    if len(names) > MAX_NAMED_RIVALS:
+        return listing(names, MAX_NAMED_RIVALS)
+    return phrase_list(names or ["none"])
 
 
 def _outputs(run: Run) -> Iterator[str]:

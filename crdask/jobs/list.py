@@ -24,6 +24,7 @@ def _list(name: str | None = None) -> None:
         formatter.write_paragraph()
         formatter.write_text(
             "Options follow a colon, as in ridge:eps=0.03,kernel=rbf. "
+            "The papers' names, such as src and crc, are accepted too. "
             "For all the options of one of these, run crdask list NAME."
         )
     elif entry := entries.get(plain_spelling(name).partition(":")[0]):

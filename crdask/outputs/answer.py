@@ -123,10 +123,15 @@ class ResultWording:
         return subject_noun(self._evaluation["subject_column"])
 
     @property
+    def scheme(self) -> str:
+        """How the samples were divided, as in "5-fold cross-validation"."""
+        return _scheme_in_words(self._evaluation)
+
+    @property
     def design(self) -> str:
         """How the figure was measured, as in "5-fold cross-validation by mouse, 72 mice"."""
         evaluation = self._evaluation
-        scheme = _scheme_in_words(evaluation)
+        scheme = self.scheme
         if evaluation["n_subjects"] is None:
             if evaluation["scheme"] in ("random", "first"):
                 return scheme
@@ -143,6 +148,13 @@ class ResultWording:
         """How the figure was measured, as in "measured with one random split of 90 pixels"."""
         preposition = "on" if self._evaluation["scheme"] == "given" else "with"
         return f"measured {preposition} {self.design}"
+
+    @property
+    def best_candidate_role(self) -> str:
+        """What sets the headline's best candidate apart. A split may have another best one."""
+        if self.headline["chosen_by_split"]:
+            return "the single method with the best mean in validation"
+        return "the single method that was best in validation"
 
     def share(self, value: float | None) -> str:
         """Return a `value` from 0 to 1 as a percentage with `digits` decimals and its sign."""
@@ -209,9 +221,11 @@ class ResultWording:
             is_faultless = self.headline["accuracy"] == 1
             return f"Every test {self._sample} was labelled correctly." if is_faultless else ""
         recall = share_in_words(worst["recall"], 0)
-        tested = counted(worst["n_tested"], f"test {self._sample}")
+        tested = f"on its {counted(worst['n_tested'], f'test {self._sample}')}"
+        if self._evaluation["n_splits"] > 1:
+            tested = f"over all splits, which tested {worst['n_tested']:,} of its {self._sample}s"
         tied = f", tied with {counted(worst['n_tied'], 'other')}" if worst["n_tied"] else ""
-        return f"The worst class is {worst['label']!r}{tied}: {recall} correct on its {tested}."
+        return f"The worst class is {worst['label']!r}{tied}: {recall} correct {tested}."
 
     def caveats(self) -> Iterator[str]:
         """Yield the sentences that say what the test figure does and does not cover."""
@@ -257,13 +271,13 @@ class ResultWording:
         return f"Its setting is {setting}."
 
     def gain(self) -> str:
-        """Return the sentence that compares a chosen blend with the best single method."""
+        """Return the sentence that compares a chosen blend with picking a single method."""
         headline, gain = self.headline, self.headline["gain"]
         if headline["method"] == headline["best_candidate"] or self._n_candidates == 1:
             return ""
-        rival = "the best single method"
-        if not headline["chosen_by_split"]:
-            rival += f", {self.name(headline['best_candidate'])}"
+        rival = f"{self.best_candidate_role}, {self.name(headline['best_candidate'])}"
+        if headline["chosen_by_split"]:
+            rival = "a single method picked anew in each split by that split's validation"
         if not any(gain["interval"]):
             return f"The model is right on exactly the same test samples as {rival}."
         claim = comparison_in_words(gain["mean"], gain["p_value"])

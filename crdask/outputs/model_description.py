@@ -1,12 +1,14 @@
 """The sentence that says what a model is, which is printed and is saved with the model."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from crdask.combine.group_rule import GroupRule
+from crdask.methods.spelling import expand
 from crdask.model.model import Model
 from crdask.outputs.method_names import names_of
 from crdask.outputs.wording import measurement_noun
-from crdask.phrases import counted
+from crdask.phrases import counted, phrase_list
 from crdask.preprocessing.setting import Setting
 from crdask.views.registry import RAW
 
@@ -34,7 +36,16 @@ def describe_features(setting: Setting, realizations: Sequence[int], views: list
         features += f" (--realization {realizations[0]})"
     if views == [RAW.spelling]:
         return f"{features}, with --scale {setting.scale}"
-    return f"{features} of the {'view' if len(views) == 1 else 'views'} {' + '.join(views)}"
+    return f"{features} of {_views_in_words(views)}" if setting.dim else _views_in_words(views)
+
+
+def _views_in_words(views: list[str]) -> str:
+    """Return a phrase such as "the views raw, hog and patches (2 variants)"."""
+    if len(views) == 1:
+        return f"the view {views[0]}"
+    counts = Counter(expand(view)[0].name for view in views)
+    names = (name if count == 1 else f"{name} ({count} variants)" for name, count in counts.items())
+    return f"the views {phrase_list(names)}"
 
 
 def describe_learned(model: Model, combiner: str, is_calibrated: bool) -> str:

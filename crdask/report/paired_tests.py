@@ -38,10 +38,17 @@ def marks_in(findings: Findings, setting: SettingColumns, methods: Sequence[str]
     return {index: by_spelling[each] for index, each in enumerate(spellings) if each in by_spelling}
 
 
-def marks_in_words(findings: Findings, settings: Sequence[SettingColumns]) -> str:
-    """Return the sentence that explains the marks in a table of `settings`, after a space.
+def marks_in_words(
+    findings: Findings, settings: Sequence[SettingColumns], methods: Sequence[str]
+) -> str:
+    """Return the sentence that explains the marks in a table, after a space.
 
-    It is empty if `findings` has no test in any of them.
+    Parameters
+    ----------
+    findings, settings
+        The run, and the table's settings. If none of them has a test, the result is empty.
+    methods
+        The spellings of the methods that the table shows.
     """
     if not findings.summary["compared"]:
         return ""
@@ -58,7 +65,17 @@ def marks_in_words(findings: Findings, settings: Sequence[SettingColumns]) -> st
         return f"{sentence}."
     n_tests = counted(min(counts), "test") if len(counts) == 1 else "the tests"
     where = " in each column" if len(settings) > 1 else ""
-    return f"{sentence} with Holm's correction for {n_tests}{where}."
+    sentence += f" with Holm's correction for {n_tests}{where}"
+    if any(_has_hidden_rivals(findings, setting, methods) for setting in settings):
+        sentence += ", including those against variants that this table does not show"
+    return f"{sentence}."
+
+
+def _has_hidden_rivals(findings: Findings, setting: SettingColumns, methods: Sequence[str]) -> bool:
+    """Return whether a method was tested in `setting` that is not among a table's `methods`."""
+    available = findings.methods_in(setting).index
+    shown = {standing_for(method, available) for method in methods}
+    return not shown.issuperset(findings.rows("comparison", setting)["second"])
 
 
 def paired_tests_table(findings: Findings) -> ReportTable:

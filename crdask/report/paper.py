@@ -132,7 +132,7 @@ def _table_by_level(
     }
     return ReportTable(
         name.replace("_", "-"),
-        caption + marks_in_words(findings, series),
+        caption + marks_in_words(findings, series, methods),
         ["Method", *(variable.heading(setting[key]) for setting in series)],
         rows,
         bold_cells={(row, 1 + column) for column, row in highest_cells(means.T)},

@@ -52,10 +52,11 @@ def class_quotas(
     too_small = np.flatnonzero((needed > limits) & (available > 0))
     if len(too_small):
         label = too_small[limits[too_small].argmin()]
-        flags = " and ".join(f"--{role}-per-class {size}" for role, size in sizes.items() if size)
+        flags = [f"--{role}-per-class {size}" for role, size in sizes.items() if size]
+        demand = f"{' and '.join(flags)} {'need' if len(flags) > 1 else 'needs'}"
         noun = "distinct samples" if any(map(sample_index.has_copies, ROLES)) else "samples"
         raise InputError(
-            f"class {sample_index.names[label]!r} has {limits[label]} {noun}, but {flags} needs "
+            f"class {sample_index.names[label]!r} has {limits[label]} {noun}, but {demand} "
             f"{needed[label]}. Ask for fewer, or for a share of each class, such as 0.5"
         )
 

@@ -12,7 +12,12 @@ from synthetic import clusters, patient_table
 import crdask
 from crdask.jobs.display import show_run
 from crdask.jobs.group import crdask_command
+from crdask.outputs.answer import ResultWording
 from crdask.outputs.terminal import lines
+from crdask.outputs.terminal.tables import MethodsTable
+from crdask.report.findings import Findings
+from crdask.report.paired_tests import marks_in_words
+from crdask.report.paper import paper_files
 
 QUICK = {"candidate": "ridge", "combiner": "stack", "report": False, "quiet": True, "workers": 1}
 
@@ -54,7 +59,10 @@ def test_the_answer_comes_first_with_its_chance_level_its_design_and_the_worst_c
     assert f"always answering 'well' scores {(table['label'] == 'well').mean():.0%}." in second
     assert third == "It was measured with 5-fold cross-validation by mouse, 72 mice."
     worst, n_samples = recalls.idxmin(), (table["label"] == recalls.idxmin()).sum()
-    assert f"worst class is {worst!r}: {recalls.min():.0%} correct on its {n_samples} test" in said
+    assert (
+        f"worst class is {worst!r}: {recalls.min():.0%} correct over all splits, which tested "
+        f"{n_samples} of its samples."
+    ) in said
     assert not re.search(r"\d\.\d+%", said)
 
 
@@ -111,6 +119,35 @@ def test_every_named_method_is_shown_at_every_dimension_under_one_name(printed):
     assert "Model: Blend, a blend chosen from 6 methods." in said
     assert not re.search("stack|nsc|ridge|block|Φ", said, re.IGNORECASE)
     assert run_last_line(said).startswith("Model: Blend, the default, on ")
+
+
+def test_the_best_row_and_a_pick_in_each_split_have_different_names(printed):
+    flags = {"candidate": "ridge:eps=0.001,1,100", "resamples": 3}
+    run, _ = printed(train=clusters([20] * 3, noise=2), **flags)
+    best = run.method_names[run.summary["chosen"]["best_candidate"]]
+    table = "\n".join(MethodsTable(run, has_named_candidates=False).lines())
+    assert f"{best}: the single method with the best mean in validation" in table
+    gain = ResultWording.of(run).gain()
+    assert "a single method picked anew in each split" in gain
+    assert "best" not in gain
+
+
+def test_a_test_against_all_names_the_rivals_and_admits_those_that_a_table_hides(printed, capsys):
+    flags = {"candidate": "ridge:eps=0.1,1", "baseline": "sklearn.dummy:DummyClassifier"}
+    run, said = printed(train=clusters([30] * 3, noise=0.2), resamples=1, **flags)
+    assert "more in methods.csv" not in said
+    assert "CRC (tuned)" in said  # it is the only row that the user did not ask for
+    run = crdask.reduce(run.path, compare=("stack", "all"), quiet=True)
+    show_run(run)
+    assert (
+        "Stack was tested against 4 other methods. It is clearly better than DummyClassifier, and "
+        "clearly worse than none.\nThese are paired tests with Holm's correction, and "
+        "comparison.csv has them all."
+    ) in capsys.readouterr().out
+    findings = Findings(run)
+    assert b"for 4 tests, including those against variants" in paper_files(findings)["by_size.tex"]
+    with_all_rows = marks_in_words(findings, findings.settings, list(findings.methods.index))
+    assert with_all_rows.endswith("for 4 tests.")
 
 
 def test_the_next_command_quotes_its_paths_trusts_own_code_and_replaces_nothing(printed, tmp_path):

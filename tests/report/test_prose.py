@@ -81,7 +81,7 @@ def test_the_paragraph_cites_only_what_the_run_used(tmp_path):
     chosen, text, cited = paragraph_of(tmp_path / "run", train=tmp_path / "patients.csv", **flags)
     assert cited == {"Zhang 2011"}
     assert f"{len(table)} samples of 6 features into 2 classes" in text
-    assert "3-fold cross-validation by patient, 30 patients" in text
+    assert "3-fold cross-validation, which tested 30 patients in all" in text
     assert f"The accuracy was {chosen['test']:.0%} (95% confidence interval" in text
     assert not re.search("combine|reduced|noise|missing", text)
 
@@ -110,8 +110,44 @@ def test_the_paragraph_follows_the_options(tmp_path):
         "based on 15 separate validation samples",
         "joined the training samples",
         "also ran nearest-neighbour",
+        "Feature vectors were scaled to unit length.",
+        "We ran NSC with rank = 2; KCRC with eps = 0.001 and kernel = rbf.",
+        "We ran k-NN with k = 1.",
     ):
         assert fact in text
+    assert not re.search("fixed rule|Holm", text)
+
+
+def test_the_paragraph_gives_the_scaling_of_each_view(tmp_path):
+    samples, labels = subspace_data([20] * 2, n_features=6)
+    samples[:, 0] *= 1000
+    flags = {"view": ["raw", "ranks"], "candidate": "ridge", "combiner": "stack"}
+    run = crdask.sweep(train=(samples, labels), out=tmp_path, **QUICK | flags)
+    plan, text = run.plan.setting_plans[0], MethodsParagraph(Findings(run)).text
+    assert [plan.setting_of(view).scale for view in flags["view"]] == ["standard", "centre"]
+    assert "its raw values, the feature vector was standardised by feature" in text
+    assert "the training values, the feature vector was centred on the training mean" in text
+    assert "The scaling was chosen by a fixed rule that uses no labels." in text
+
+
+def test_the_paragraph_of_a_study_has_its_option_values_and_its_paired_tests(tmp_path):
+    crdask.sweep(
+        train=subspace_data([20] * 3),
+        candidate=["nsc:rank=1,2", "nsc:eps=0.1", "ridge:eps=0.001,0.03"],
+        combiner="stack",
+        name={"stack": "Ours"},
+        out=tmp_path,
+        **QUICK,
+    )
+    paragraph = MethodsParagraph(Findings(crdask.reduce(tmp_path, compare=("Ours", "all"))))
+    for fact in (
+        "NSC with rank = 1, or with rank = 2, or with eps = 0.1; CRC with eps = 0.001 or 0.03.",
+        "The final model used stacking with non-negative weights (“Ours”), unless",
+        "We compared Ours with every other method and variant",
+        "Holm's correction (Holm 1979)",
+    ):
+        assert fact in paragraph.text
+    assert any(each.startswith("Holm, S. (1979). ") for each in paragraph.references)
 
 
 @pytest.mark.slow

@@ -75,7 +75,9 @@ def test_the_models_section_has_the_paired_test_under_the_methods_names(run, pag
     chosen, names = run.summary["chosen"], run.method_names
     text = text_of(re.search('(?s)<section id="model">.*?</section>', page)[0])
     assert f"Model: {names[chosen['method']]}" in text
-    assert f"the best single method, {names[chosen['best_candidate']]}" in text
+    assert (
+        f"the single method that was best in validation, {names[chosen['best_candidate']]}" in text
+    )
     is_better = chosen["gain"]["p_value"] < 0.05 and chosen["gain"]["mean"] > 0
     assert ("the model is clearly better" in text) == is_better
 

@@ -162,7 +162,7 @@ def test_a_large_training_set_validates_on_a_bounded_share_in_one_refit():
 @pytest.mark.parametrize(
     ("recipe", "message"),
     [
-        (SplitRecipe(15, 6), "class '0' has 20 samples, but .* needs 21"),
+        (SplitRecipe(15, 6), "class '0' has 20 samples, but .* need 21"),
         (SplitRecipe(test=20), "needs 21"),
     ],
 )

@@ -28,8 +28,8 @@ class ScenePixels(SampleKind):
             return None
         return (
             f"The model was trained on {n_training:,} pixels of a scene like this. If it is the "
-            "same scene, the map will look better than the model is. For a fair figure, use "
-            "--rows split and count only the test pixels."
+            "same scene, the map will look better than the model is. For a fair figure, quote the "
+            "accuracy that the sweep measured."
         )
 
     def sketcher(self, some_rows: Callable[[], Array]) -> None:

@@ -260,7 +260,7 @@ class LeastSquares(SpanCoding):
 
 
 class Ridge(SpanCoding):
-    """Ridge regression (CRC-RLS), which minimises ‖z − Ψs‖² + eps‖Γs‖².
+    """Ridge regression (CRC), which minimises ‖z − Ψs‖² + eps‖Γs‖².
 
     Attributes
     ----------

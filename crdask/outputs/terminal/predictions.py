@@ -3,24 +3,27 @@
 from collections.abc import Iterator
 from typing import Any
 
+from crdask.outputs.maps import is_map
 from crdask.outputs.wording import fraction_in_words
 from crdask.phrases import counted, listing
 
 
 def prediction_lines(result: dict[str, Any], out: str) -> Iterator[str]:
     """Yield the lines for the `result` of `crdask.predict`, which wrote its labels to `out`."""
-    labelled = counted(result["samples"], "sample")
+    noun = "pixel" if result.get("is_scene") else "sample"
+    labelled = counted(result["samples"], noun)
     if "by_group" in result:
         labelled = f"{counted(result['by_group']['n'], 'group')} from {labelled}"
-    yield f"Labelled {labelled}. The labels are in {out}"
+    written = "The map is" if is_map(out) else "The labels are"
+    yield f"Labelled {labelled}. {written} in {out}"
     if n_reused := result["reused"]:
         total = counted(n_reused + result["computed"], "chunk")
         yield f"Reused {n_reused:,} of {total} of labels from an earlier run of this command."
     if "by_group" in result:
         yield from _by_group(result)
     else:
-        yield from _accuracy(result, result["samples"], "sample")
-        yield from _unknown_classes(result, result["samples"], "sample")
+        yield from _accuracy(result, result["samples"], noun)
+        yield from _unknown_classes(result, result["samples"], noun)
     if n_damaged := result.get("damaged"):
         yield (
             "Partly hidden, corrupted or unlike the training samples: "
@@ -58,13 +61,13 @@ def _accuracy(result: dict[str, Any], n_rows: int, noun: str) -> Iterator[str]:
         which = ""
     yield f"Accuracy{which}: {fraction_in_words(result['correct'], n_known, noun)}."
     n_repeats = result.get("in_training", 0)
-    verb = "are" if noun == "sample" else "hold"
+    seen = "hold training samples" if noun == "group" else f"are training {noun}s"
     if n_repeats >= n_known:
-        yield f"All of them {verb} training samples, so this says nothing about new data."
+        yield f"All of them {seen}, so this says nothing about new data."
     elif n_repeats:
         n_correct = result["correct"] - result["in_training_correct"]
         yield (
-            f"{n_repeats:,} of them {verb} training samples. On the others, the accuracy is "
+            f"{n_repeats:,} of them {seen}. On the others, the accuracy is "
             f"{fraction_in_words(n_correct, n_known - n_repeats)}."
         )
 

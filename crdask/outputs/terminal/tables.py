@@ -63,7 +63,7 @@ class MethodsTable:
         remarks = {chosen["method"]: "the chosen model"}
         remarks.setdefault(chosen["default"], "the default")
         if not self.has_named_candidates:
-            remarks.setdefault(chosen["best_candidate"], "the best single method")
+            remarks.setdefault(chosen["best_candidate"], self._wording.best_candidate_role)
         kinds = kinds_in(self.run.methods)
         for method in self._named_methods(kinds):
             remarks.setdefault(method, "a baseline" if kinds[method] == "baseline" else "")
@@ -77,6 +77,9 @@ class MethodsTable:
         for setting, choice in zip(summary["settings"], summary["choices"], strict=True):
             if setting in self._swept_settings:
                 remarks.setdefault(choice["method"], "chosen in another column")
+        hidden = kinds.keys() - remarks.keys()
+        if len(hidden) == 1:  # its row takes no more room than a line that says it is hidden
+            remarks[hidden.pop()] = ""
         return remarks
 
     def _named_methods(self, kinds: dict[str, str]) -> list[str]:

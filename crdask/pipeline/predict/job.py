@@ -67,6 +67,7 @@ def predict_labels(
     -------
     The numbers of `samples`, and of blocks `computed` and `reused`, with any other figures.
     Under --per-group, `by_group` has the number `n` of groups, and the figures that count them.
+    If the samples are a scene's pixels, `is_scene` is true.
     """
     out = _output(data, job)
     page = _page_beside(out) if job.explain else None
@@ -101,6 +102,8 @@ def predict_labels(
         else:
             names = SampleNames(samples.ids, samples.labels, sample_names(model.training))
             _write_output(predictions, samples, names, out)
+        if kind_of(samples.schema).is_pixels:
+            figures["is_scene"] = True
         if page:
             with stage("drawing the explanations", job.quiet):
                 page.write([draw(_page_content(labeller, samples, opened, job))])

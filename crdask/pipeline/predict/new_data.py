@@ -121,7 +121,8 @@ def check_new(
     """
     metadata, model = opened.source.metadata, opened.model
     n_samples, n_features = samples.values.shape
-    sizes = f"{counted(n_samples, 'sample')}, {counted(n_features, 'feature')}"
+    row, column = ("pixel", "band") if kind_of(samples.schema).is_pixels else ("sample", "feature")
+    sizes = f"{counted(n_samples, row)}, {counted(n_features, column)}"
     log.info(f"Data: {samples.source}: {sizes}.")
     for note in samples.notes:
         log.info(note_under(samples.source, note))

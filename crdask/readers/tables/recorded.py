@@ -96,7 +96,8 @@ def matched_columns(table: Table, free: list[Column], request: Request, labelled
     if missing := [spec.name for spec in schema.inputs if not table.find(spec.name)]:
         raise InputError(
             f"{table.file} lacks {counted(len(missing), 'column')} of the training table: "
-            f"{listing(missing)}. Add or rename them, or train again without them, using --ignore"
+            f"{listing(missing)}. Add or rename them, or train again without them, using --ignore "
+            "and a new --out"
         )
     label = schema.label_column
     if labelled and label and not (table.find(label) or named_as_label(free)):

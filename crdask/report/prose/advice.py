@@ -16,6 +16,7 @@ from crdask.files.shell import command_line, flag_words
 from crdask.outputs.settings import series_along
 from crdask.outputs.wording import difference_in_words, setting_in_words
 from crdask.phrases import counted
+from crdask.pipeline.reduce.labels.size_sweep import LARGEST_SHARE
 from crdask.report.document import Block, Listing, paragraph
 from crdask.report.findings import Findings, by_validation, of_kind
 
@@ -64,10 +65,13 @@ def how_to_sweep(name: str, options: Mapping[str, Any], command: str | None) -> 
     command
         The whole command, or None if the data was in memory.
     """
+    note = ""
+    if LARGEST_SHARE in options.get("train_per_class", ()):
+        note = f"The share {LARGEST_SHARE} stands for all, since 1 would mean one sample. "
     if command:
-        return ["Run this from the same folder as before:", Listing(name, command)]
+        return [f"{note}Run this from the same folder as before:", Listing(name, command)]
     keywords = ", ".join(f"{key}={value!r}" for key, value in options.items())
-    return ["Call crdask.sweep as before, but with:", Listing(name, keywords)]
+    return [f"{note}Call crdask.sweep as before, but with:", Listing(name, keywords)]
 
 
 def _sweep_with(findings: Findings, **changes: Any) -> list[Block]:

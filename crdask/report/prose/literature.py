@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from crdask.phrases import phrase_list
+
 
 @dataclass(frozen=True, order=True)
 class Reference:
@@ -22,9 +24,8 @@ class Reference:
     @property
     def full(self) -> str:
         """The entry in a list of references."""
-        authors = f"{', '.join(self.authors[:-1])} and {self.authors[-1]}"
         title = self.title if self.title.endswith("?") else f"{self.title}."
-        return f"{authors} ({self.year}). {title} {self.venue}."
+        return f"{phrase_list(self.authors)} ({self.year}). {title} {self.venue}."
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,12 @@ HYDRA = Reference(
     2023,
     "Hydra: competing convolutional kernels for fast and accurate time series classification",
     f"{_DMKD} 37(5), 1779–1805",
+)
+HOLM = Reference(
+    ("Holm, S.",),
+    1979,
+    "A simple sequentially rejective multiple test procedure",
+    "Scandinavian Journal of Statistics 6(2), 65–70",
 )
 LEE = Reference(
     ("Lee, K.", "Ho, J.", "Kriegman, D."),

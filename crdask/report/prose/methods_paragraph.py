@@ -1,8 +1,10 @@
 """A paragraph for a paper's methods section, which says what one run did and cites its sources."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from crdask.combine.uncertainty import ALPHA
+from crdask.config.options import ALL_METHODS
 from crdask.data.kinds import kind_of
 from crdask.data.kinds.image import Images
 from crdask.data.kinds.scene import ScenePixels
@@ -17,12 +19,14 @@ from crdask.report.findings import Findings, of_kind
 from crdask.report.prose.literature import (
     BARNES,
     COMBINER_DESCRIPTIONS,
+    HOLM,
     METHOD_DESCRIPTIONS,
     TIMOFTE,
     VIEW_DESCRIPTIONS,
     Description,
     Reference,
 )
+from crdask.report.prose.option_values import option_values
 from crdask.splitting.splits import N_FOLDS
 from crdask.store.run.plan import PlannedCandidate
 
@@ -31,6 +35,7 @@ SCALINGS = {
     "zero-mean": "shifted to zero mean and scaled to unit length",
     "centre": "centred on the training mean, given a constant feature and scaled to unit length",
     "standard": "standardised by feature, given a constant feature and scaled to unit length",
+    "none": "left unscaled",
 }
 PROJECTIONS = {
     "pixels": "a random selection",
@@ -66,10 +71,12 @@ class MethodsParagraph:
         parts = (
             self._data,
             self._features,
+            self._scaling,
             self._classifiers,
             self._choice,
             self._baselines,
             self._test,
+            self._paired_tests,
         )
         self.text = " ".join(sentence for part in parts for sentence in part())
         self.references = [reference.full for reference in sorted(self._cited)]
@@ -82,7 +89,7 @@ class MethodsParagraph:
         """Return what the `names` stand for, with citations. A user's class keeps its name."""
         phrases = []
         for name in names:
-            each = descriptions.get(name, Description(name, ""))
+            each = _described(name, descriptions)
             citation = f" {self._cite(each.source, each.is_adapted)}" if each.source else ""
             phrases.append(each.phrase + citation)
         return phrase_list(phrases)
@@ -127,10 +134,27 @@ class MethodsParagraph:
         if any("components" in view["options"] for view in views):
             yield "Some or all of these descriptions were reduced to their principal components."
         yield from self._projections()
-        scales = {plan.setting_of(view).scale for view in plan.by_view()}
-        if "none" not in scales:
-            scale = scales.pop() if len(scales) == 1 else "unit"  # every scaling ends as this does
-            yield f"Feature vectors were {SCALINGS[scale]}."
+
+    def _scaling(self) -> Iterator[str]:
+        """Yield how the features were scaled, which may differ by view and by setting."""
+        scales_of_view = defaultdict(set)
+        for plan in self._findings.run.plan.setting_plans:
+            for view in plan.by_view():
+                scales_of_view[plan.view_identity(view)["name"]].add(plan.setting_of(view).scale)
+        views_by_phrase = defaultdict(list)
+        for view, scales in scales_of_view.items():
+            views_by_phrase[_scales_in_words(scales)].append(view)
+        for phrase, views in views_by_phrase.items():
+            if len(views_by_phrase) == 1:
+                yield f"Feature vectors were {phrase}."
+            else:
+                described = (_described(view, VIEW_DESCRIPTIONS).phrase for view in views)
+                yield (
+                    f"Where a sample was described by {phrase_list(described, 'or')}, the feature "
+                    f"vector was {phrase}."
+                )
+        if self._findings.summary["job"].get("scale", "auto") == "auto":
+            yield "The scaling was chosen by a fixed rule that uses no labels."
 
     def _projections(self) -> Iterator[str]:
         settings = [each for each in self._findings.settings if each["projection"] != "none"]
@@ -158,10 +182,13 @@ class MethodsParagraph:
         if variants:
             citation = self._cite(TIMOFTE, is_adapted=True)
             yield f"We included variants with {phrase_list(variants)} {citation}."
+        if "candidate" in self._findings.summary["job"] and not self._plan.is_default_pool:
+            yield from option_values(blended)
 
     def _baselines(self) -> Iterator[str]:
         if baselines := [each for each in self._plan.candidates if not each.blended]:
             yield f"For comparison only, we also ran {self._families(baselines)}."
+            yield from option_values(baselines)
 
     def _families(self, candidates: Sequence[PlannedCandidate]) -> str:
         return self._listed((each.identity["name"] for each in candidates), METHOD_DESCRIPTIONS)
@@ -197,11 +224,17 @@ class MethodsParagraph:
             )
         if has_several:
             yield (
-                f"The default, {findings.name_of(chosen['default'])}, was kept unless another "
-                f"method was significantly better in a paired sign test; {_winners(findings)}."
+                f"The final model used {self._method(chosen['default'])}, unless a paired sign "
+                f"test in validation showed another method to be better; {_winners(findings)}."
             )
         if self._plan.refit:
             yield "The validation samples joined the training samples before the test."
+
+    def _method(self, spelling: str) -> str:
+        """Return a method's name in the tables, after a description if it is a combiner."""
+        name = self._findings.name_of(spelling)
+        description = COMBINER_DESCRIPTIONS.get(family_of(spelling))
+        return f"{description.phrase} (“{name}”)" if description else name
 
     def _validation(self) -> str:
         split = self._plan.split
@@ -214,18 +247,52 @@ class MethodsParagraph:
     def _test(self) -> Iterator[str]:
         findings = self._findings
         wording, evaluation = findings.wording, findings.chosen["evaluation"]
-        yield f"{findings.metric.capitalize()} was {wording.measured}."
+        has_split_subjects = evaluation["n_subjects"] and evaluation["scheme"] != "given"
+        measured = wording.measured
+        if has_split_subjects:
+            subjects = wording.subject.counted(evaluation["n_subjects"] or 0)
+            measured = f"measured with {wording.scheme}, which tested {subjects} in all"
+        yield f"{findings.metric.capitalize()} was {measured}."
         model = "On average, a model" if evaluation["n_splits"] > 1 else "The model"
         yield (
             f"{model} learned from {counted(evaluation['n_train'], 'sample')} and was tested on "
             f"{evaluation['n_test']:,}."
         )
-        if evaluation["n_subjects"] is not None and evaluation["scheme"] != "given":
+        if has_split_subjects:
             yield f"No {wording.subject.singular} had samples in both training and test."
         if gap := max(plan.split.recipe.gap or 0 for plan in findings.run.plan.setting_plans):
             yield f"Separate test regions lay over {counted(gap, 'pixel')} from any training pixel."
         for each in ResultWording.of_holdouts(findings.run):
             yield _result(findings, each)
+
+    def _paired_tests(self) -> Iterator[str]:
+        findings = self._findings
+        if not findings.summary["compared"]:
+            return
+        first, second = findings.summary["compared"]
+        rival = findings.name_of(second)
+        test = f"a two-sided paired test at the {ALPHA:.0%} level"
+        if second == ALL_METHODS:
+            rival = "every other method and variant"
+            where = " in each setting" if len(findings.settings) > 1 else ""
+            test += f", with Holm's correction {self._cite(HOLM)} for the number of tests{where}"
+        yield (
+            f"We compared {findings.name_of(first)} with {rival} on the same test samples, "
+            f"by {test}."
+        )
+
+
+def _described(name: str, descriptions: dict[str, Description]) -> Description:
+    """Return the description of a `name`. That of a user's class is only its name."""
+    return descriptions.get(name, Description(name, ""))
+
+
+def _scales_in_words(scales: set[str]) -> str:
+    """Return what was done to features that have one of these `scales` in each setting."""
+    phrases = [phrase for scale, phrase in SCALINGS.items() if scale in scales]
+    if len(phrases) == 1:
+        return phrases[0]
+    return f"either {', or '.join(phrases)}, depending on the setting"
 
 
 def _samples(findings: Findings) -> str:
@@ -263,7 +330,10 @@ def _has_option(candidate: PlannedCandidate, option: str) -> bool:
 
 def _winners(findings: Findings) -> str:
     """Return a clause that says which methods the splits chose."""
-    counts = Counter(findings.name_of(split["method"]) for split in findings.chosen["splits"])
+    chosen = findings.chosen
+    if all(split["method"] == chosen["default"] for split in chosen["splits"]):
+        return "this happened in no split" if len(chosen["splits"]) > 1 else "this did not happen"
+    counts = Counter(findings.name_of(split["method"]) for split in chosen["splits"])
     if len(counts) > 1:
         wins = [f"{name} in {counted(count, 'split')}" for name, count in counts.most_common()]
         return f"this selected {phrase_list(wins)}"

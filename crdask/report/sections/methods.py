@@ -77,10 +77,11 @@ def methods_table(findings: Findings, cell: Callable[[float], str] = percent) ->
     if "s.d." in columns:
         caption += " s.d. is the standard deviation of the test score over those trials."
     marks = marks_in(findings, findings.setting, list(table.index))
+    legend = marks_in_words(findings, [findings.setting], list(table.index))
     test_column = 1 + list(columns).index("Test")
     return ReportTable(
         "methods",
-        f"{caption} The chosen method is in bold.{marks_in_words(findings, [findings.setting])}",
+        f"{caption} The chosen method is in bold.{legend}",
         ["Method", *columns],
         list(zip(table.index.map(findings.names), *columns.values(), strict=True)),
         n_text_columns=2,

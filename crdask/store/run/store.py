@@ -109,8 +109,12 @@ class Identity(Stored):
         ours = self._content()
         theirs = other._content()
         parts = [part for part in ours | theirs if ours.get(part) != theirs.get(part)]
-        seeds = f"seed ({self.seed}, not {other.seed})"
-        return [seeds if part == "seed" else part for part in parts]
+        details = {"seed": f"seed ({self.seed}, not {other.seed})"}
+        width, other_width = (each.sources["train"].n_features for each in (self, other))
+        if width != other_width:
+            features = f"number of features ({width:,}, not {other_width:,})"
+            details |= {part: features for part in parts if part.endswith("samples")}
+        return list(dict.fromkeys(details.get(part, part) for part in parts))
 
     def _content(self) -> dict[str, Any]:
         """Return the seed and every hash. The keys are hashed too, so they must never change."""
@@ -201,7 +205,8 @@ class RunStore:
         elif differences := existing.differences(identity):
             raise InputError(
                 f"{run} holds the run of another data set or seed, which differs in its "
-                f"{' and '.join(differences)}; use another --out"
+                f"{' and '.join(differences)}; use another --out. The same files are another data "
+                "set if they are read differently, as with another --ignore"
             )
         return cls(run / STORE, existing or identity)
 

@@ -180,7 +180,7 @@ def test_a_lost_choice_of_outputs_written_elsewhere_names_their_run(tmp_path):
 def test_the_report_never_compares_a_model_with_itself(tmp_path):
     run = sweep(tmp_path, combiner="tuned", report=True)
     page = run.folder.get("report.html").decode()
-    assert "best single method:" not in page
+    assert "On the test samples, the model" not in page
     assert "right on exactly the same test samples" in page
     with pytest.raises(crdask.InputError, match="two different methods"):
         crdask.reduce(tmp_path, compare=("tuned", "tuned"))

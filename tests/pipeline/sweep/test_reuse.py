@@ -62,6 +62,13 @@ def test_a_file_changed_under_the_same_name_is_refused(tmp_path, name, array):
         study.sweep(tmp_path / "run")
 
 
+def test_the_refusal_of_other_columns_says_so(study, finished):
+    arrays = np.load(study.flags["train"])
+    given = {"train": (arrays["X"][:, 1:], arrays["y"]), "test": None}
+    with pytest.raises(crdask.InputError, match=r"number of features \(12, not 11\).* --ignore"):
+        study.sweep(finished, **given)
+
+
 def test_changed_data_gets_another_default_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, second = (

@@ -60,6 +60,8 @@ def _sizes(reduction: Reduction) -> list[int | float]:
         fractions = [LAST_FRACTION]
     if isinstance(own, int):
         return sorted({*(math.ceil(fraction * own) for fraction in fractions), own})
+    if own == LARGEST_SHARE:  # it stands for all the samples
+        return [*fractions, own]
     return [*(float(f"{fraction * own:.2g}") for fraction in fractions), own]
 
 
