@@ -275,6 +275,8 @@ class ResultWording:
         headline, gain = self.headline, self.headline["gain"]
         if headline["method"] == headline["best_candidate"] or self._n_candidates == 1:
             return ""
+        if headline["reason"] == "rule":  # without validation, no method is picked
+            return ""
         rival = f"{self.best_candidate_role}, {self.name(headline['best_candidate'])}"
         if headline["chosen_by_split"]:
             rival = "a single method picked anew in each split by that split's validation"

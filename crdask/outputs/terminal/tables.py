@@ -62,7 +62,7 @@ class MethodsTable:
         chosen = summary["chosen"]
         remarks = {chosen["method"]: "the chosen model"}
         remarks.setdefault(chosen["default"], "the default")
-        if not self.has_named_candidates:
+        if not self.has_named_candidates and chosen["reason"] != "rule":
             remarks.setdefault(chosen["best_candidate"], self._wording.best_candidate_role)
         kinds = kinds_in(self.run.methods)
         for method in self._named_methods(kinds):

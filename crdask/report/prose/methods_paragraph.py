@@ -225,7 +225,8 @@ class MethodsParagraph:
         if has_several:
             yield (
                 f"The final model used {self._method(chosen['default'])}, unless a paired sign "
-                f"test in validation showed another method to be better; {_winners(findings)}."
+                "test in validation showed another method to be significantly better; "
+                f"{_winners(findings)}."
             )
         if self._plan.refit:
             yield "The validation samples joined the training samples before the test."
