@@ -29,7 +29,8 @@ MAX_CELLS = 2**21  # of the validation scores that are imitated
 def pruned(blend: Blend, validation_scores: ValidationScores, members: Sequence[Member]) -> Blend:
     """Return a blend of fewer members that gives nearly the same probabilities.
 
-    Whole views are dropped first, since a view's features cost more than any member's scores.
+    Every view that has weight keeps a member. A view that adds nothing on the validation samples
+    may be the only one in which a strange query, such as a blank image, looks unfamiliar.
 
     Parameters
     ----------
@@ -106,17 +107,19 @@ class Imitator:
     def ever_fewer(self, views: Texts) -> Iterator[Floats]:
         """Yield weights with ever more zeros, while they imitate the blend within MAX_ERROR.
 
-        `views` names each member's view.
+        `views` names each member's view, and no view loses all its weight.
         """
         weights = self.whole.weights
-        for units in (views, np.arange(len(views))):
-            while len(present := np.unique(units[weights > 0])) > 1:
-                trials = [self._best((weights > 0) & (units != unit)) for unit in present]
-                fewer, error = min(trials, key=lambda trial: trial[1])
-                if error > MAX_ERROR:
-                    break
-                weights = fewer
-                yield weights
+        while (weights > 0).sum() > len(set(views)):
+            trials = []
+            for dropped in np.flatnonzero(weights > 0):
+                fewer, error = self._best((weights > 0) & (np.arange(len(views)) != dropped))
+                if error <= MAX_ERROR and set(views[fewer > 0]) == set(views):
+                    trials.append((error, fewer))
+            if not trials:
+                return
+            _, weights = min(trials, key=lambda trial: trial[0])
+            yield weights
 
     def blend(self, weights: Floats) -> Blend:
         """Return the blend with these `weights`, and intercepts that keep its mean log-odds."""

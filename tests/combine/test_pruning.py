@@ -34,10 +34,16 @@ def test_members_that_others_repeat_are_dropped_and_new_samples_keep_their_proba
     whole = Blend(np.array([0.2, 0.3, 0.3, 0.1, 0.1]), np.arange(4) / -9, inverse_temperature=2.0)
     smaller = pruned(whole, validation_of(*with_copies(4000, 0)), MEMBERS)
     kept = [member.view for member, used in zip(MEMBERS, smaller.is_used, strict=True) if used]
-    assert kept in (["raw", "raw", "hog"], ["hog", "patches", "patches"])
+    assert kept == ["raw", "hog", "patches"]
     assert np.isclose(smaller.weights.sum(), 1)
     new, _ = with_copies(100, 1)
     np.testing.assert_allclose(smaller.probabilities(new), whole.probabilities(new), atol=0.005)
+
+
+def test_a_view_keeps_a_member_even_if_another_view_repeats_it():
+    whole = Blend(np.full(5, 0.2), inverse_temperature=2.0)
+    members = [replace(member, view=member.spelling) for member in MEMBERS]
+    assert pruned(whole, validation_of(*with_copies(4000, 0)), members) is whole
 
 
 def test_members_that_each_add_something_are_all_kept():

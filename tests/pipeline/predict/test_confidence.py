@@ -107,5 +107,6 @@ def test_a_model_of_fifty_photographs_is_never_sure(real_data, tmp_path):
     paths, truth = photographs("test", 30)
     chances = model.predict_proba(paths)
     assert chances[model.classes_[chances.argmax(axis=1)] != truth].max() < 0.92
-    Image.new("RGB", (320, 240)).save(tmp_path / "black.png")
-    assert model.predict_proba([str(tmp_path / "black.png")]).max() < 0.5
+    for colour in ("black", "grey", "white"):
+        Image.new("RGB", (320, 240), colour).save(tmp_path / "blank.png")
+        assert model.predict_proba([str(tmp_path / "blank.png")]).max() < 0.5
