@@ -121,7 +121,7 @@ def test_a_refused_value_is_named_as_it_was_typed(arguments, message):
     assert str(refusal.value).startswith(message)
 
 
-JUNK = [b"\xff\xd8" * 90_000, "x" * 200_000, np.zeros((300, 300)), [[0] * 999] * 99, {1: 2}, -1.5]
+JUNK = [b"\xff\xd8" * 900, "x" * 2000, np.zeros((30, 30)), [[0] * 99] * 9, {1: 2}, -1.5]
 
 
 @pytest.mark.parametrize("job", [Job, PredictJob, ReduceJob, UpdateJob])

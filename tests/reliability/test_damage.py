@@ -47,7 +47,9 @@ def test_a_harmed_block_is_named_left_out_and_computed_again(study, finished, un
     assert (status["complete"], status[state], status["blocks"]["done"]) == (False, keys, 34)
 
     reduced = crdask.reduce(finished)
-    assert f"2 {state}: {', '.join(keys)}" in reduced.summary["warnings"]
+    assert (
+        f"Chunks of scores that are {state} (2): {', '.join(keys)}" in reduced.summary["warnings"]
+    )
     assert set(reduced.results["realization"]) == {2}
 
     before = block_files(finished)

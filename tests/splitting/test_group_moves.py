@@ -73,7 +73,8 @@ def asks_too_much(sample_index, recipe):
         for fold in range(recipe.folds or 1):
             draw_split(single, recipe, 0, fold)
     except InputError as error:
-        return "needs" in str(error) or (not recipe.folds and asked >= sizes.sum() - 1e-9)
+        is_too_small = "Ask for fewer" in str(error)
+        return is_too_small or (not recipe.folds and asked >= sizes.sum() - 1e-9)
     return False
 
 

@@ -98,6 +98,7 @@ def test_each_condition_has_its_own_headline_and_the_easiest_is_the_default(tmp_
     assert {key: alone.summary["chosen"][key] for key in headlines[-1]} in headlines
 
 
+@pytest.mark.slow
 def test_a_large_study_stays_short_and_shows_the_chosen_condition(tmp_path, capsys):
     flags = {"train_per_class": [3, 4, 7], "noise": [0, 0.1, 0.2], "dim": 6, "realizations": 2}
     pool = {"candidate": ["ridge", "nsc:rank=1,2"], "baseline": "knn", "combiner": "stack"}

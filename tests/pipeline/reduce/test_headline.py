@@ -56,7 +56,7 @@ def test_test_samples_that_repeat_training_samples_count_in_no_figure(metric, tm
     said = printed(mixed, capsys)
     assert "on the 60 test samples new to the model" in said
     assert "leaves out 40 test samples with a copy, or a sample of the same subject" in said
-    assert f"accuracy is {on_all:.0%} on all 100." in said
+    assert re.search(rf"On all 100 test samples, the (balanced )?accuracy is {on_all:.0%}\.", said)
     assert clean.summary["chosen"]["not_new"] is None
 
 
