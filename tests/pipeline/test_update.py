@@ -221,7 +221,7 @@ def test_the_command_replaces_a_class_and_passes_over_images_that_it_has(tmp_pat
     arguments = [model, "--remove", "secret", "--add", tmp_path / "more", "--out", tmp_path / "new"]
     command = [sys.executable, "-m", "crdask.jobs.update", *arguments]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "Passing over 14 samples" in said
+    assert "Skipping 14 samples" in said
     assert "23 samples of 3 classes" in said
     assert (
         crdask.load_model(tmp_path / "new").predict(tmp_path / "more/secret").tolist()

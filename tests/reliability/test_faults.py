@@ -121,7 +121,7 @@ def test_a_scheduler_that_dies_as_the_job_connects_is_named(processes, monkeypat
 
     monkeypatch.setattr(connection, "_client", and_then_lost)
     with pytest.raises(RunError, match="lost the scheduler at"):
-        connection.connect(cluster.address, 1, 5).__enter__()
+        connection.open_cluster(cluster.address, 1, 5).__enter__().check_ready()
 
 
 def test_a_scheduler_with_no_workers_is_waited_for_aloud_and_then_named(study, processes, tmp_path):

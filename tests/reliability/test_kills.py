@@ -16,7 +16,6 @@ from processes import Cluster, wait_until
 from runs import OWN, Brake, assert_same_run, block_files, block_keys
 
 import crdask
-from crdask.phrases import counted
 
 pytestmark = pytest.mark.slow
 SEEDS = (0, 1, 2)
@@ -195,7 +194,7 @@ def test_a_killed_prediction_resumes(study, undisturbed, processes, brake, tmp_p
     assert not out.is_file()
     assert not (out / "label").exists()
     said = processes.job("predict", *arguments).ends()
-    assert f"({counted(19 - n_done, 'block')} computed, {n_done} reused)" in said
+    assert f"Reused {n_done} of 19 chunks of labels" in said
     crdask.predict(undisturbed, data, out=tmp_path / "whole.csv", method=OWN, trust=OWN)
     found = pd.read_csv(out) if out.is_file() else xarray.open_zarr(out, consolidated=False)
     np.testing.assert_array_equal(found["label"], pd.read_csv(tmp_path / "whole.csv")["label"])

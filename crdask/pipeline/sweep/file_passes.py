@@ -159,10 +159,16 @@ class FilePasses:
         """Call `task(rows, item)` for each item. Of several errors, raise that of the first."""
         if self.cluster is not None:
             try:
-                return self.cluster.each(partial(task, self.shared), items, take)
+                self.cluster.each(partial(task, self.shared), items, take)
+                return
             except InputError:
                 pass  # the fault may be that of a worker, so only the driver judges the file
         on_driver = partial(task, self.samples.values)
+        if self.threads.workers == 1:
+            # In the file's order, a chunk that two batches share is read or computed only once.
+            for item in items:
+                take(item, on_driver(item))
+            return
         try:
             self.threads.each(on_driver, items, take)
         except InputError:
