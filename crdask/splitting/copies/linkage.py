@@ -148,7 +148,8 @@ def _spanning_forest(points: Floats, links: Ints) -> Ints:
     codes = distinct(links.min(axis=1) * len(points) + links.max(axis=1))
     links = np.column_stack(np.divmod(codes, len(points)))
     lengths = _lengths(points, links).astype(float) + np.finfo(np.float32).tiny  # 0 is no link
-    graph = scipy.sparse.coo_array((lengths, tuple(links.T)), shape=(len(points),) * 2)
+    ends = links.T.astype(np.int32)  # SciPy 1.16's spanning tree takes no wider indices
+    graph = scipy.sparse.coo_array((lengths, tuple(ends)), shape=(len(points),) * 2)
     return np.column_stack(scipy.sparse.csgraph.minimum_spanning_tree(graph).nonzero()).astype(int)
 
 
