@@ -39,31 +39,37 @@ def checked_samples(
         Whether NaN is allowed.
     """
     checks = {"dtype": "numeric", "ensure_all_finite": "allow-nan" if impute else True}
-    is_fitting = schema is None
     are_signals = needs_signal_reader(X, schema) if schema else estimator.kind == "signal"
     if are_signals:
         values, schema = _read_signals(estimator, X, schema)
-        values = check_array(values, estimator=estimator, input_name="X", **checks)
     elif _are_images(X):
         values, schema = read_images(X, schema)
         estimator.n_features_in_ = schema.n_features
-        values = check_array(values, estimator=estimator, input_name="X", **checks)
     elif has_text(X, schema):
-        validate_data(estimator, X, reset=is_fitting, skip_check_array=True)
+        validate_data(estimator, X, reset=schema is None, skip_check_array=True)
         values, schema = read_frame(X, schema)
-        values = check_array(values, estimator=estimator, input_name="X", **checks)
     else:
-        _check_is_matrix(X)
-        values = validate_data(
-            estimator, X, reset=is_fitting, copy=is_fitting, accept_sparse="csr", **checks
-        )
-        values = as_sparse(values) if is_sparse(values) else values
-        if schema is None:
-            names = tuple(getattr(estimator, "feature_names_in_", ())) or None
-            schema = Schema(values.shape[1], names, n_used=n_used_if_sparse(values))
-            values = as_format(values, schema.sparse)
-            if estimator.kind is None and not schema.sparse:
-                schema = with_axis_of(X, schema)
+        return _checked_matrix(estimator, X, schema, checks)
+    values = check_array(values, estimator=estimator, input_name="X", **checks)
+    return SampleSet(values, schema, ids=ids_of(X))
+
+
+def _checked_matrix(
+    estimator: BaseEstimator, X: Any, schema: Schema | None, checks: dict[str, Any]
+) -> SampleSet:
+    """Convert a matrix or a data frame of numbers. `checks` are keywords of `check_array`."""
+    _check_is_matrix(X)
+    is_fitting = schema is None
+    values = validate_data(
+        estimator, X, reset=is_fitting, copy=is_fitting, accept_sparse="csr", **checks
+    )
+    values = as_sparse(values) if is_sparse(values) else values
+    if schema is None:
+        names = tuple(getattr(estimator, "feature_names_in_", ())) or None
+        schema = Schema(values.shape[1], names, n_used=n_used_if_sparse(values))
+        values = as_format(values, schema.sparse)
+        if estimator.kind is None and not schema.sparse:
+            schema = with_axis_of(X, schema)
     return SampleSet(values, schema, ids=ids_of(X))
 
 
